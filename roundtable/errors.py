@@ -1,0 +1,35 @@
+"""The one exception tree. Every message is written for the user: it names the cause and the fix."""
+
+
+class RoundtableError(Exception):
+    """The work failed or was refused."""
+
+    exit_status = 1
+
+
+class ConfigError(RoundtableError):
+    """The command line, the project file or the machine's set-up is wrong."""
+
+    exit_status = 2
+
+
+class StoreError(RoundtableError):
+    """The database cannot be read or written."""
+
+
+class GitError(RoundtableError):
+    """A git command failed."""
+
+
+class InvalidReply(RoundtableError):
+    """A model's reply cannot be used. The message is shown to the model in the repair call."""
+
+
+class Halted(RoundtableError):
+    """A cap stopped the run, which can be resumed."""
+
+    exit_status = 3
+
+    def __init__(self, cap: str, message: str) -> None:
+        super().__init__(message)
+        self.cap = cap
