@@ -1,8 +1,14 @@
 import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the slow suites, where a skip is a failure")
+    parser.addoption(
+        "--slow", action="store_true", help="also run the slow suites, where a skip is a failure"
+    )
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,0 +1,99 @@
+"""The base class of actors, and the life of an actor's process."""
+
+import contextlib
+import importlib
+import logging
+import os
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from types import TracebackType
+from typing import NoReturn
+
+import pykka
+import zmq
+
+from roundtable_supervisor import wire
+from roundtable_supervisor.client import Client
+from roundtable_supervisor.mailbox import Mailbox, Request
+from roundtable_supervisor.spec import ChildSpec, LastWords
+from roundtable_supervisor.wire import CallError
+
+
+class Actor(pykka.ThreadingActor):
+    """Set up in `__init__(client, **spec.args)`, answer in `on_request`, tidy up in `on_stop`.
+
+    A handler never blocks: hand long work to `in_background`, and reply from there.
+    Raise `CallError` to refuse a request. Any other exception, in any thread, crashes the process.
+    """
+
+    use_daemon_thread = True
+
+    def __init__(self, client: Client) -> None:
+        super().__init__()
+        self.client = client
+
+    def on_request(self, request: Request) -> None:
+        raise CallError("bad_request", f"unknown kind of request: {request.kind}")
+
+    def in_background(self, work: Callable[[], None]) -> threading.Thread:
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        return thread
+
+    def on_receive(self, message: Request) -> None:
+        if message.expired:
+            message.fail("timeout", "the deadline passed before the request was read")
+        elif message.kind == wire.PING:
+            message.reply()
+        elif message.kind == wire.STOP:
+            self.stop()
+        else:
+            try:
+                self.on_request(message)
+            except CallError as error:
+                message.fail(error.code, str(error))
+
+    def _actor_loop(self) -> None:
+        super()._actor_loop()
+        os._exit(0)  # whatever is still unanswered is sent again by its caller
+
+    def _handle_failure(
+        self,
+        exception_type: type[BaseException] | None,
+        exception_value: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        # pykka's public hook, on_failure, does not see failures in on_start and on_stop.
+        _crash(self.client, exception_value)
+
+
+def live(spec: ChildSpec, directory: Path) -> NoReturn:
+    """Be this child until it stops or crashes. The main thread owns the mailbox."""
+    client = Client(directory)
+    threading.excepthook = lambda failure: _crash(client, failure.exc_value)
+    logging.getLogger().addHandler(logging.NullHandler())  # the terminal belongs to the supervisor
+    try:
+        module, _, class_name = spec.actor.partition(":")
+        actor = getattr(importlib.import_module(module), class_name).start(client, **spec.args)
+        mailbox = Mailbox(wire.address(directory, spec.name), spec.mailbox_size)
+        poller = zmq.Poller()
+        mailbox.register(poller)
+        while True:
+            poller.poll()
+            for request in mailbox.exchange():
+                with contextlib.suppress(pykka.ActorDeadError):  # it is in on_stop, and about to exit
+                    actor.tell(request)
+    except BaseException as error:
+        _crash(client, error)
+
+
+def _crash(client: Client, error: BaseException | None) -> NoReturn:
+    try:
+        trace = "".join(traceback.format_exception(error))
+        words = LastWords(os.getpid(), f"raised {type(error).__name__}: {error}", trace)
+        client.call(wire.SUPERVISOR, "last_words", asdict(words), timeout=1)
+    finally:
+        os._exit(1)

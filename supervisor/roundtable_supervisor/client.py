@@ -1,0 +1,108 @@
+"""Calls to actors, which ride out a restart."""
+
+import threading
+import time
+import uuid
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, Self
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from roundtable_supervisor import wire
+from roundtable_supervisor.wire import CallError
+
+BUSY_PAUSE_S = 0.02
+
+
+def dealer() -> zmq.Socket[bytes]:
+    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+    socket.immediate = True  # or stale calls would queue up for the restarted actor
+    socket.linger = 0
+    socket.reconnect_ivl = 10
+    socket.reconnect_ivl_max = 250
+    return socket
+
+
+class Client:
+    """Safe to share between threads: each call borrows a connection of its own."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._idle: defaultdict[str, list[_Connection]] = defaultdict(list)
+        self._lock = threading.Lock()
+
+    def call(
+        self, name: str, kind: str, body: Any = None, *, timeout: float = 60, request_id: str | None = None
+    ) -> Any:
+        call = wire.Call(request_id or uuid.uuid4().hex, time.monotonic() + timeout, kind, body)
+        frame = wire.encode(call)
+        with self._lock:
+            idle = self._idle[name]
+            connection = idle.pop() if idle else _Connection(wire.address(self._directory, name))
+        try:
+            reply = connection.exchange(call, frame)
+            while reply and reply.error == "busy" and time.monotonic() + BUSY_PAUSE_S < call.deadline:
+                time.sleep(BUSY_PAUSE_S)
+                reply = connection.exchange(call, frame) or reply
+        finally:
+            with self._lock:
+                idle.append(connection)
+        if reply is None:
+            raise CallError("timeout", f"{name} did not answer {kind} within {timeout:g} s")
+        if reply.error:
+            raise CallError(reply.error, reply.body)
+        return reply.body
+
+    def close(self) -> None:
+        with self._lock:
+            for idle in self._idle.values():
+                while idle:
+                    idle.pop().close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Connection:
+    """A call in flight vanishes silently with its server, so a monitor tells us when to send it again."""
+
+    def __init__(self, address: str) -> None:
+        self._socket = dealer()
+        self._monitor = self._socket.get_monitor_socket(
+            zmq.EVENT_CONNECTED | zmq.EVENT_DISCONNECTED, f"inproc://{uuid.uuid4().hex}"
+        )
+        self._socket.connect(address)
+        self._connected = False
+        self._poller = zmq.Poller()
+        self._poller.register(self._monitor, zmq.POLLIN)
+
+    def exchange(self, call: wire.Call, frame: bytes) -> wire.Reply | None:
+        sent = False
+        while (left := call.deadline - time.monotonic()) > 0:
+            wants_to_send = self._connected and not sent
+            self._poller.register(self._socket, zmq.POLLIN | (zmq.POLLOUT if wants_to_send else 0))
+            ready = dict(self._poller.poll(int(min(left, 60) * 1000) + 1))
+            try:
+                if ready.get(self._socket, 0) & zmq.POLLIN:
+                    reply = wire.decode_reply(self._socket.recv(zmq.NOBLOCK))
+                    if reply.id in (call.id, ""):  # no id: the server could not read the call
+                        return reply
+                elif self._monitor in ready:
+                    self._connected = recv_monitor_message(self._monitor)["event"] == zmq.EVENT_CONNECTED
+                    sent = False
+                elif ready:
+                    self._socket.send(frame, zmq.NOBLOCK)
+                    sent = True
+            except zmq.Again:
+                continue  # the server went away between the poll and now
+        return None
+
+    def close(self) -> None:
+        self._socket.disable_monitor()
+        self._monitor.close(linger=0)
+        self._socket.close()

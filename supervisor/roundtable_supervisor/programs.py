@@ -1,0 +1,92 @@
+"""Run an outside program so that nothing of it is left afterwards. Usable with or without a supervisor."""
+
+import os
+import selectors
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+CHECK_INTERVAL_S = 0.05
+_GUARDIAN = (
+    f"import sys; sys.path.append({str(Path(__file__).parent.parent)!r}); "
+    "from roundtable_supervisor.guardian import main; main()"
+)
+
+
+def run_program(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    on_stdout: Callable[[bytes], None],
+    on_stderr: Callable[[bytes], None],
+    check: Callable[[], None],
+    stdin: bytes = b"",
+    hold: Sequence[int] = (),
+) -> int:
+    """Return the exit status; as in a shell, 126 and 127 mean that the program could not start.
+
+    `check` is called all the while. An exception from it, or from a reader, ends the program's whole tree.
+    The descriptors in `hold` stay open until the tree is gone, so a lock among them outlasts a killed caller.
+    """
+    far_end, lifeline = os.pipe()
+    try:
+        guardian = subprocess.Popen(
+            [sys.executable, "-IS", "-c", _GUARDIAN, str(far_end), " ".join(map(str, hold)), *argv],
+            cwd=cwd,
+            env={**env, "PWD": str(cwd)},  # some programs trust an inherited PWD over the real one
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            pass_fds=(far_end, *hold),
+            start_new_session=True,
+        )
+    except BaseException:
+        os.close(lifeline)
+        raise
+    finally:
+        os.close(far_end)
+    with guardian:
+        try:
+            _pump(guardian, memoryview(stdin), on_stdout, on_stderr, check)
+        finally:
+            os.close(lifeline)
+    return guardian.returncode if guardian.returncode >= 0 else 128 - guardian.returncode
+
+
+def _pump(
+    guardian: subprocess.Popen[bytes],
+    unsent: memoryview,
+    on_stdout: Callable[[bytes], None],
+    on_stderr: Callable[[bytes], None],
+    check: Callable[[], None],
+) -> None:
+    """The guardian holds the pipes too, so they end only when it does."""
+    stdin, stdout, stderr = guardian.stdin, guardian.stdout, guardian.stderr
+    assert stdin and stdout and stderr  # noqa: PT018
+    os.set_blocking(stdin.fileno(), False)
+    with selectors.DefaultSelector() as selector:
+        selector.register(stdin, selectors.EVENT_WRITE)
+        selector.register(stdout, selectors.EVENT_READ, on_stdout)
+        selector.register(stderr, selectors.EVENT_READ, on_stderr)
+        while selector.get_map():
+            check()
+            gone = guardian.poll() is not None
+            ready = selector.select(0 if gone else CHECK_INTERVAL_S)
+            if gone and not ready:
+                return  # a killed guardian's orphans may still hold the pipes
+            for key, _ in ready:
+                if key.fileobj is stdin:
+                    try:
+                        unsent = unsent[os.write(key.fd, unsent[: 2**16]) :]
+                    except BrokenPipeError:
+                        unsent = unsent[:0]
+                    if not unsent:
+                        selector.unregister(stdin)
+                        stdin.close()
+                elif chunk := os.read(key.fd, 2**16):
+                    key.data(chunk)
+                else:
+                    selector.unregister(key.fileobj)

@@ -1,0 +1,50 @@
+"""Policy as data: how a child is started, restarted and stopped, and what is said when it dies."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Restart = Literal[
+    "permanent",  # always restarted
+    "transient",  # restarted unless it finished
+    "temporary",  # never restarted
+]
+State = Literal["waiting", "starting", "running", "stopping", "finished", "stopped", "failed"]
+
+
+@dataclass(frozen=True)
+class ChildSpec:
+    name: str
+    actor: str  # "package.module:Class"
+    args: dict[str, Any] = field(default_factory=dict, repr=False)  # may carry keys
+    restart: Restart = "permanent"
+    backoff_s: float = 0.01  # doubles with each restart in the window
+    max_backoff_s: float = 2.0
+    max_restarts: int = 10  # one more within the window, and the child has failed
+    window_s: float = 30.0
+    shutdown_grace_s: float = 5.0
+    hang_after_s: float = 15.0
+    mailbox_size: int = 1024
+    tether: str | None = None  # a lock file: the child is stopped once nobody holds it
+
+
+@dataclass(frozen=True)
+class CrashReport:
+    child: str
+    pid: int | None
+    reason: str
+    traceback: str
+    restarts: int
+    restart_in_s: float | None  # None: it will not be restarted
+
+    def __str__(self) -> str:
+        then = "not restarted" if self.restart_in_s is None else f"restart {self.restarts}"
+        return f"{self.child} (pid {self.pid}) {self.reason}; {then}"
+
+
+@dataclass(frozen=True)
+class LastWords:
+    """What a child tells its supervisor as an exception ends it."""
+
+    pid: int
+    reason: str
+    traceback: str

@@ -1,0 +1,260 @@
+"""The supervisor: one thread that starts, watches, restarts and stops the children of one store.
+
+It answers these calls, at the name `wire.SUPERVISOR`:
+
+    start_children [ChildSpec]   start, in order, those that are not there yet
+    stop_child NAME              begin to stop one
+    children                     [{name, pid, state, restarts, last_crash}]
+"""
+
+import contextlib
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+import zmq
+
+from roundtable_supervisor import forkserver, system, wire
+from roundtable_supervisor.child import Child
+from roundtable_supervisor.client import dealer
+from roundtable_supervisor.locks import is_locked
+from roundtable_supervisor.mailbox import Mailbox, Request
+from roundtable_supervisor.spec import ChildSpec, CrashReport, LastWords
+from roundtable_supervisor.wire import CallError
+
+FORK_SERVER_HANG_S = 60.0  # it is silent while it imports
+
+
+class Supervisor:
+    def __init__(
+        self,
+        directory: Path,
+        owner_lock: int,
+        *,
+        on_crash: Callable[[CrashReport], None],
+        preload: Sequence[str] = (),
+        ping_interval_s: float = 1.0,
+    ) -> None:
+        """Start supervising. Takes over `owner_lock`: without it, a bind would steal a live socket."""
+        _raise_descriptor_limit()
+        directory.mkdir(mode=0o700, exist_ok=True)
+        self._directory, self._owner_lock, self._preload = directory, owner_lock, preload
+        self._on_crash, self._ping_interval_s = on_crash, ping_interval_s
+        self._children: dict[str, Child] = {}  # in order of starting
+        self._lines: dict[str, zmq.Socket[bytes]] = {}
+        self._closing: Literal["no", "when_idle", "now"] = "no"
+        self._poller = zmq.Poller()
+        self._mailbox = Mailbox(wire.address(directory, wire.SUPERVISOR), capacity=1024)
+        self._mailbox.register(self._poller)
+        self._launch_fork_server()
+        self._closed = threading.Event()
+        threading.Thread(target=self._run, name="supervisor", daemon=True).start()
+
+    def close(self, *, when_idle: bool = False, timeout: float | None = None) -> bool:
+        """Stop every child, last first; `when_idle`, only once no tethered child is left. True when done."""
+        if self._closing == "no" or not when_idle:
+            self._closing = "when_idle" if when_idle else "now"
+        return self._closed.wait(timeout)
+
+    def _run(self) -> None:
+        next_ping = time.monotonic()
+        try:
+            while self._closing != "now" or self._stop_last_child():
+                ready = dict(self._poller.poll(self._pause_ms()))
+                for request in self._mailbox.exchange():
+                    self._answer(request)
+                self._hear_fork_server()
+                self._hear_children(ready)
+                if time.monotonic() >= next_ping:
+                    next_ping = time.monotonic() + self._ping_interval_s
+                    self._check_health()
+                    self._check_tethers()
+                self._start_and_stop()
+        finally:
+            self._release()
+
+    def _pause_ms(self) -> int:
+        settled = all(child.state == "running" for child in self._children.values() if child.active)
+        hurry = self._closing == "now" or not settled
+        return 5 if hurry else int(min(self._ping_interval_s, 0.25) * 1000)
+
+    def _answer(self, request: Request) -> None:
+        try:
+            request.reply(self._handle(request))
+        except CallError as error:
+            request.fail(error.code, str(error))
+
+    def _handle(self, request: Request) -> Any:
+        match request.kind:
+            case "children":
+                return [_describe(child) for child in self._children.values()]
+            case "start_children":
+                self._add(request.parse(list[ChildSpec]))
+            case "stop_child":
+                if child := self._children.get(request.parse(str)):
+                    child.stop(time.monotonic())
+            case "last_words":
+                words = request.parse(LastWords)
+                if child := self._child_with(words.pid):
+                    child.cause, child.traceback = words.reason, words.traceback
+            case _:
+                raise CallError("bad_request", f"unknown kind of request: {request.kind}")
+        return None
+
+    def _add(self, specs: list[ChildSpec]) -> None:
+        if self._closing == "now":
+            raise CallError("closing", "the supervisor is shutting down")
+        for spec in specs:
+            old = self._children.get(spec.name)
+            if old and old.spec.tether and old.spec != spec:  # its tether has changed hands
+                old.stop(time.monotonic())
+            if old and old.state == "stopping":
+                raise CallError("busy", f"{spec.name} is still stopping")
+        for spec in specs:
+            if spec.name not in self._children or not self._children[spec.name].active:
+                self._children[spec.name] = Child(spec)
+
+    def _start_and_stop(self) -> None:
+        now = time.monotonic()
+        for name, child in self._children.items():
+            if child.state == "waiting" and now >= child.due:
+                child.state = "starting"
+                self._channel.send("spawn", asdict(child.spec))
+            elif child.state == "starting" and child.pid:
+                self._send(name, wire.PING)
+            elif child.state == "stopping" and child.pid:
+                if now < child.due:
+                    self._send(name, wire.STOP)
+                else:
+                    system.send(child.pid, signal.SIGKILL)
+        busy = any(child.spec.tether and child.active for child in self._children.values())
+        if self._closing == "when_idle" and not busy:
+            self._closing = "now"
+
+    def _stop_last_child(self) -> bool:
+        active = [child for child in self._children.values() if child.active]
+        if active:
+            active[-1].stop(time.monotonic())
+        return bool(active)
+
+    def _check_health(self) -> None:
+        """Silence is counted in pings, not by the clock, so our own suspension is not a child's hang."""
+        for name, child in self._children.items():
+            if child.pid is None:
+                continue
+            if child.silent_for_s >= child.spec.hang_after_s:
+                child.cause = f"hung: no answer to pings for {child.spec.hang_after_s:g} s"
+                system.send(child.pid, signal.SIGKILL)
+            child.silent_for_s += self._ping_interval_s
+            self._send(name, wire.PING)
+        if self._fork_server_silent_for_s >= FORK_SERVER_HANG_S:
+            self._fork_server.kill()
+        self._fork_server_silent_for_s += self._ping_interval_s
+        self._channel.send("ping")
+
+    def _check_tethers(self) -> None:
+        for name, child in list(self._children.items()):
+            if child.spec.tether and not is_locked(Path(child.spec.tether)):
+                child.stop(time.monotonic())
+                if not child.active:
+                    del self._children[name]
+
+    def _send(self, name: str, kind: str) -> None:
+        call = wire.Call(kind, float("inf"), kind, None)
+        with contextlib.suppress(zmq.Again):  # it is not listening yet, or no longer
+            self._lines[name].send(wire.encode(call), zmq.NOBLOCK)
+
+    def _hear_children(self, ready: dict[Any, int]) -> None:
+        for name, line in self._lines.items():
+            if line in ready:
+                with contextlib.suppress(zmq.Again):
+                    line.recv(zmq.NOBLOCK)
+                child = self._children[name]
+                child.silent_for_s = 0
+                if child.state == "starting":
+                    child.state = "running"
+
+    def _hear_fork_server(self) -> None:
+        self._channel.flush()
+        try:
+            messages = self._channel.receive()
+        except EOFError:
+            self._replace_fork_server()
+            return
+        for message in messages:
+            self._fork_server_silent_for_s = 0.0
+            match message:
+                case ["spawned", name, pid]:
+                    self._children[name].pid = pid
+                    self._lines[name] = line = dealer()
+                    line.connect(wire.address(self._directory, name))
+                    self._poller.register(line, zmq.POLLIN)
+                case ["exited", pid, code] if child := self._child_with(pid):
+                    self._exited(child, code)
+
+    def _exited(self, child: Child, code: int) -> None:
+        if line := self._lines.pop(child.spec.name, None):
+            self._poller.unregister(line)
+            line.close()
+        if report := child.exited(code, time.monotonic()):
+            self._on_crash(report)
+
+    def _child_with(self, pid: int) -> Child | None:
+        return next((child for child in self._children.values() if child.pid == pid), None)
+
+    def _launch_fork_server(self) -> None:
+        self._fork_server, self._channel = forkserver.launch(self._directory, self._owner_lock, self._preload)
+        self._fork_server_silent_for_s = 0.0
+        self._poller.register(self._channel.fileno(), zmq.POLLIN)
+
+    def _replace_fork_server(self) -> None:
+        self._end_fork_server()
+        for child in self._children.values():
+            if child.has_process:
+                child.cause = "died with the fork server"
+                self._exited(child, -signal.SIGKILL)
+        self._launch_fork_server()
+
+    def _end_fork_server(self) -> None:
+        self._poller.unregister(self._channel.fileno())
+        self._channel.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._fork_server.wait(10)
+        system.send(-self._fork_server.pid, signal.SIGKILL)  # the actors are in its process group
+        self._fork_server.wait()
+
+    def _release(self) -> None:
+        try:
+            self._end_fork_server()
+            for line in self._lines.values():
+                line.close()
+            self._mailbox.close()
+            shutil.rmtree(self._directory, ignore_errors=True)
+        finally:
+            os.close(self._owner_lock)
+            self._closed.set()
+
+
+def _describe(child: Child) -> dict[str, Any]:
+    return {
+        "name": child.spec.name,
+        "pid": child.pid,
+        "state": child.state,
+        "restarts": child.restarts,
+        "last_crash": child.last_crash and asdict(child.last_crash),
+    }
+
+
+def _raise_descriptor_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

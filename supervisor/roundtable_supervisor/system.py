@@ -1,0 +1,73 @@
+"""The Linux-only calls, with what POSIX allows elsewhere. Standard library only: the guardian imports it."""
+
+import ctypes
+import os
+import signal
+import sys
+import time
+
+LINUX = sys.platform == "linux"
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def die_with_parent(parent: int) -> None:
+    """Be killed when the parent goes, even while stopped or stuck."""
+    if LINUX:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def adopt_orphans() -> None:
+    """Become the parent of every descendant that loses its own, `setsid` or not."""
+    if LINUX:
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def children() -> set[int]:
+    """This process's children, adopted ones too. Empty where there is no /proc."""
+    found = set()
+    for pid in filter(str.isdigit, os.listdir("/proc") if LINUX else ()):  # noqa: PTH208
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
+                if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                    found.add(int(pid))
+        except (OSError, IndexError):
+            continue  # it ended while we looked
+    return found
+
+
+def send(pid: int, signum: int) -> None:
+    """Signal a process, or with a negative id its group, that may be gone already."""
+    try:  # noqa: SIM105
+        os.kill(pid, signum)
+    except (ProcessLookupError, PermissionError):
+        pass
+
+
+def end_children(grace_s: float, spare: frozenset[int] = frozenset()) -> None:
+    """End and reap all children but `spare`, and so, as their orphans are adopted, whole trees.
+
+    Only our own unreaped children are signalled, so no id can have passed to a stranger.
+    """
+    kill_at = time.monotonic() + grace_s
+    asked: set[int] = set()
+    while (doomed := children() - spare) and time.monotonic() < kill_at + 5:  # some may not be ours to kill
+        overdue = time.monotonic() > kill_at
+        for pid in doomed if overdue else doomed - asked:
+            send(pid, signal.SIGKILL if overdue else signal.SIGTERM)
+        asked |= doomed
+        time.sleep(0.005)
+        for pid in doomed:
+            os.waitpid(pid, os.WNOHANG)
+
+
+def pipe_of_signals(*signums: int) -> int:
+    """A descriptor from which each of these signals can be read, as one byte."""
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
+    for signum in signums:
+        signal.signal(signum, lambda *_: None)
+    return read_end
