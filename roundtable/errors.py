@@ -33,3 +33,17 @@ class Halted(RoundtableError):
     def __init__(self, cap: str, message: str) -> None:
         super().__init__(message)
         self.cap = cap
+
+
+class SeatFailed(RoundtableError):
+    """A seat gave no usable answer, after its retries, its repair and its fallback."""
+
+
+class InputChanged(ConfigError):
+    """A finished step would now be asked something else, so its answer cannot be reused."""
+
+
+class Interrupted(RoundtableError):
+    """The user stopped the run, which can be resumed."""
+
+    exit_status = 130

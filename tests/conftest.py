@@ -1,6 +1,11 @@
 import pytest
 from hypothesis import settings
 
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.model import FakeModel  # noqa: E402
+from tests.support.project import Project  # noqa: E402
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -23,3 +28,18 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--slow"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture
+def model():
+    model = FakeModel()
+    yield model
+    model.close()
+
+
+@pytest.fixture
+def project(tmp_path, model):
+    """Also checks, after every test, that no process is left."""
+    project = Project(tmp_path, model)
+    yield project
+    project.close()

@@ -22,6 +22,10 @@ from roundtable_supervisor.spec import ChildSpec, LastWords
 from roundtable_supervisor.wire import CallError
 
 
+class GiveUp(Exception):
+    """Crash, and ask not to be restarted. The message is the crash report's reason."""
+
+
 class Actor(pykka.ThreadingActor):
     """Set up in `__init__(client, **spec.args)`, answer in `on_request`, tidy up in `on_stop`.
 
@@ -93,7 +97,9 @@ def live(spec: ChildSpec, directory: Path) -> NoReturn:
 def _crash(client: Client, error: BaseException | None) -> NoReturn:
     try:
         trace = "".join(traceback.format_exception(error))
-        words = LastWords(os.getpid(), f"raised {type(error).__name__}: {error}", trace)
+        final = isinstance(error, GiveUp)
+        reason = f"gave up: {error}" if final else f"raised {type(error).__name__}: {error}"
+        words = LastWords(os.getpid(), reason, trace, final)
         client.call(wire.SUPERVISOR, "last_words", asdict(words), timeout=1)
     finally:
         os._exit(1)

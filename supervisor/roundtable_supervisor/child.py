@@ -17,6 +17,7 @@ class Child:
     recent_restarts: list[float] = field(default_factory=list)
     cause: str = ""  # why it is dying, where that is known before it has died
     traceback: str = ""
+    gave_up: bool = False
     last_crash: CrashReport | None = None
 
     @property
@@ -44,7 +45,7 @@ class Child:
             self.state = "finished"
             return None
         self.recent_restarts = [at for at in self.recent_restarts if now - at < spec.window_s]
-        if spec.restart == "temporary" or len(self.recent_restarts) >= spec.max_restarts:
+        if self.gave_up or spec.restart == "temporary" or len(self.recent_restarts) >= spec.max_restarts:
             self.state, delay = "failed", None
         else:
             delay = min(spec.backoff_s * 2.0 ** min(len(self.recent_restarts), 64), spec.max_backoff_s)

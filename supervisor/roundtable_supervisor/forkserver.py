@@ -16,7 +16,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +65,13 @@ class Channel:
 
 
 def launch(
-    directory: Path, owner_lock: int, preload: Sequence[str]
+    directory: Path, owner_lock: int, preload: Sequence[str], env: Mapping[str, str] | None
 ) -> tuple[subprocess.Popen[bytes], Channel]:
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
             [sys.executable, "-Pm", __name__, str(theirs.fileno()), str(owner_lock), directory, *preload],
+            env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=(theirs.fileno(), owner_lock),

@@ -54,8 +54,8 @@ class Mailbox:
     def __init__(self, address: str, capacity: int) -> None:
         self._capacity = capacity
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.ROUTER)
-        self._socket.maxmsgsize = wire.MAX_MESSAGE_BYTES
-        self._socket.linger = 0
+        self._socket.set(zmq.MAXMSGSIZE, wire.MAX_MESSAGE_BYTES)
+        self._socket.set(zmq.LINGER, 0)
         self._socket.bind(address)
         self._callers: dict[Request, bytes] = {}
         self._outbox: deque[tuple[Request, bytes]] = deque()

@@ -48,3 +48,4 @@ class LastWords:
     pid: int
     reason: str
     traceback: str
+    final: bool  # a restart would not help

@@ -15,7 +15,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
@@ -41,12 +41,13 @@ class Supervisor:
         *,
         on_crash: Callable[[CrashReport], None],
         preload: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
         ping_interval_s: float = 1.0,
     ) -> None:
         """Start supervising. Takes over `owner_lock`: without it, a bind would steal a live socket."""
         _raise_descriptor_limit()
         directory.mkdir(mode=0o700, exist_ok=True)
-        self._directory, self._owner_lock, self._preload = directory, owner_lock, preload
+        self._directory, self._owner_lock, self._preload, self._env = directory, owner_lock, preload, env
         self._on_crash, self._ping_interval_s = on_crash, ping_interval_s
         self._children: dict[str, Child] = {}  # in order of starting
         self._lines: dict[str, zmq.Socket[bytes]] = {}
@@ -104,7 +105,7 @@ class Supervisor:
             case "last_words":
                 words = request.parse(LastWords)
                 if child := self._child_with(words.pid):
-                    child.cause, child.traceback = words.reason, words.traceback
+                    child.cause, child.traceback, child.gave_up = words.reason, words.traceback, words.final
             case _:
                 raise CallError("bad_request", f"unknown kind of request: {request.kind}")
         return None
@@ -211,7 +212,9 @@ class Supervisor:
         return next((child for child in self._children.values() if child.pid == pid), None)
 
     def _launch_fork_server(self) -> None:
-        self._fork_server, self._channel = forkserver.launch(self._directory, self._owner_lock, self._preload)
+        self._fork_server, self._channel = forkserver.launch(
+            self._directory, self._owner_lock, self._preload, self._env
+        )
         self._fork_server_silent_for_s = 0.0
         self._poller.register(self._channel.fileno(), zmq.POLLIN)
 

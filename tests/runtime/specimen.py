@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from roundtable_supervisor import wire
-from roundtable_supervisor.actor import Actor
+from roundtable_supervisor.actor import Actor, GiveUp
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory, try_lock
 from roundtable_supervisor.programs import run_program
@@ -51,6 +51,8 @@ class Specimen(Actor):
                 raise ValueError("from a handler")
             case "raise_in_background":
                 self.in_background(lambda: 1 / 0)
+            case "give_up":
+                raise GiveUp("the disk is full")
             case "hang":
                 threading.Event().wait()
             case "finish":

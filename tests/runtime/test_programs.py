@@ -6,7 +6,7 @@ import pytest
 
 from roundtable_supervisor.programs import run_program
 from tests.runtime.specimen import run_stubborn
-from tests.waiting import alive
+from tests.support.waiting import alive
 
 
 def run(*argv, stdin=b""):

@@ -16,7 +16,7 @@ from roundtable_supervisor.locks import is_locked, socket_directory, try_lock
 from roundtable_supervisor.supervisor import Supervisor
 from roundtable_supervisor.wire import CallError
 from tests.runtime.specimen import spec
-from tests.waiting import alive, until
+from tests.support.waiting import alive, until
 
 ROOT = str(Path(__file__).parents[2])
 
@@ -154,6 +154,13 @@ def test_a_child_that_cannot_start_fails_at_its_restart_limit(tree):
     tree.reaches("failed")
     assert [crash.restart_in_s for crash in tree.crashes] == [0.01, 0.02, None]
     assert "No module named 'no_such_module'" in tree.child()["last_crash"]["reason"]
+
+
+def test_a_child_that_gives_up_is_not_restarted(tree):
+    tree.start(spec())
+    tree.provoke("give_up")
+    tree.reaches("failed")
+    assert [crash.reason for crash in tree.crashes] == ["gave up: the disk is full"]
 
 
 def test_a_transient_child_that_finishes_is_left_alone(tree):

@@ -1,0 +1,38 @@
+"""An embedded llama.cpp model. Each call is a `worker` process, which can be killed at any time."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from roundtable.providers.failures import ProviderError, cut_short
+from roundtable.providers.process import JsonLines, converse
+from roundtable.providers.stream import Stream
+from roundtable.providers.turn import Turn
+
+
+def answer(turn: Turn, folder: Path, stream: Stream) -> None:
+    def on_event(event: dict[str, Any]) -> None:
+        if "error" in event:
+            raise ProviderError("rejected", event["error"], advice="")
+        stream.add_text(event.get("text", ""))
+        if "usage" in event:
+            stream.set_usage(**event["usage"])
+            stream.complete = True
+            if event["finish"] == "length":
+                raise cut_short(event["usage"]["output"])
+
+    request = {
+        "model_path": turn.weights,
+        "prompt": turn.text,
+        "schema": turn.reply_schema,
+        "temperature": turn.agent.temperature,
+        "max_tokens": turn.agent.max_tokens,
+        "context_tokens": turn.provider.context_tokens,
+    }
+    stream.own_cost_usd = 0
+    # By path, since `-m` would import this package, and all that it imports, on every call.
+    argv = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
+    ended = converse(argv, folder, turn.env, json.dumps(request), stream, JsonLines(on_event).feed)
+    if not stream.complete:
+        raise ProviderError("transient", f"llama.cpp ended with {ended}", advice="Check that memory is free")

@@ -1,0 +1,63 @@
+"""One agent. It takes turns from any run, several at once."""
+
+import threading
+from dataclasses import dataclass, field
+
+from roundtable.calling import CANCEL_TURNS, TAKE_TURN
+from roundtable.errors import RoundtableError
+from roundtable.seat import Job, take_turn
+from roundtable_actors.calls import answer, call_through
+from roundtable_supervisor.actor import Actor
+from roundtable_supervisor.client import Client
+from roundtable_supervisor.mailbox import Request
+
+
+@dataclass
+class _InFlight:
+    run_id: str
+    askers: list[Request] = field(default_factory=list)
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+class Seat(Actor):
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self._turns: dict[str, _InFlight] = {}
+        self._changed = threading.Condition()
+
+    def on_request(self, request: Request) -> None:
+        with self._changed:
+            if request.kind == TAKE_TURN:
+                self._take(request.parse(Job), request)
+            elif request.kind == CANCEL_TURNS:
+                for turn in self._turns.values():
+                    if turn.run_id == request.parse(str):
+                        turn.cancelled.set()
+                request.reply()
+            else:
+                super().on_request(request)
+
+    def on_stop(self) -> None:
+        with self._changed:
+            for turn in self._turns.values():
+                turn.cancelled.set()
+            self._changed.wait_for(lambda: not self._turns)
+
+    def _take(self, job: Job, request: Request) -> None:
+        """A restarted conductor asks for the same attempt, and so attaches to the call in flight."""
+        key = job.key.model_dump_json()
+        if key not in self._turns:
+            self._turns[key] = turn = _InFlight(job.key.run_id)
+            self.in_background(lambda: self._work(key, job, turn))
+        self._turns[key].askers.append(request)
+
+    def _work(self, key: str, job: Job, turn: _InFlight) -> None:
+        outcome: object
+        try:
+            outcome = take_turn(job, call_through(self.client), turn.cancelled).model_dump()
+        except RoundtableError as error:
+            outcome = error
+        with self._changed:
+            for request in self._turns.pop(key).askers:
+                answer(request, outcome)
+            self._changed.notify_all()

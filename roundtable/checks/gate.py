@@ -1,0 +1,74 @@
+"""Whether a test run is good enough, beside the run on the starting commit."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel
+
+from roundtable.checks.suite import SuiteRun
+from roundtable.text import listing
+
+Gate = Literal["pass", "no_new_failures"]
+
+
+class TestVerdict(BaseModel):
+    problem: str  # empty if the gate is met
+    counts: str
+    output: str
+    failing: list[str]
+    vanished: list[str]
+    newly_skipped: list[str]
+    flaky: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return not self.problem
+
+
+def judge(gate: Gate, baseline: SuiteRun, runs: Sequence[SuiteRun]) -> TestVerdict:
+    """`runs` are of one commit: the last decides, and those before it show what is flaky."""
+    *earlier, last = runs
+    problem, vanished = _problem(gate, baseline, last), _vanished(baseline, last)
+    flaky = {test for run in earlier for test in run.named("failed")} & last.named("passed")
+    return TestVerdict(
+        problem=problem,
+        counts=last.headline,
+        output=last.output,
+        failing=sorted(last.named("failed")),
+        vanished=vanished,
+        newly_skipped=sorted(last.named("skipped") & (baseline.named("passed") | baseline.named("failed"))),
+        flaky=sorted(flaky) or (["the test command"] if earlier and not problem else []),
+    )
+
+
+def _problem(gate: Gate, baseline: SuiteRun, run: SuiteRun) -> str:
+    if run.stopped:
+        return f"the test command {run.stopped}"
+    failing = run.named("failed")
+    if (
+        baseline.outcomes
+        and not (run.named("passed") or failing)
+        and baseline.named("skipped") != {*baseline.outcomes}
+    ):
+        return "no test ran, though some did on the starting commit"
+    if run.exit_status == 0:
+        return ""
+    if gate == "pass" or baseline.outcomes is None or not failing:
+        return f"tests fail: {listing(sorted(failing), 5)}" if failing else f"tests fail ({run.headline})"
+    if new := failing - baseline.named("failed"):
+        return f"tests newly fail: {listing(sorted(new), 5)}"
+    # With a failing exit status, only a complete run shows that nothing new is broken.
+    if run.exit_status != baseline.exit_status or re.search(r"!+ (stopping after|Interrupted)", run.output):
+        return f"the tests stopped early (exit status {run.exit_status}), so new failures may be hidden"
+    return ""
+
+
+def _vanished(baseline: SuiteRun, run: SuiteRun) -> list[str]:
+    if run.stopped:
+        return []
+    now = (run.outcomes or {}).keys()
+    # A module that cannot be imported is reported as one test, under the module's name.
+    modules = {test.partition("::")[0] for test in now}
+    mended = {module[: dot.start()] for module in modules for dot in re.finditer(r"\.|$", module)}
+    return sorted((baseline.outcomes or {}).keys() - now - mended)

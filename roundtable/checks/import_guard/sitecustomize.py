@@ -1,0 +1,81 @@
+"""Makes every Python under a test command import the workspace's code, and never the checkout's.
+
+An editable install points at the user's checkout, so tests in a worktree would pass or fail by code that
+the engineer never touched. Python imports this file at start-up, from PYTHONPATH. It runs on the project's
+interpreter, which may be old: keep it to the standard library of 3.7.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
+
+CHECKOUT = os.environ.get("ROUNDTABLE_CHECKOUT", "")
+WORKSPACE = os.environ.get("ROUNDTABLE_WORKSPACE", "")
+SOURCE_ROOTS = [root for root in os.environ.get("ROUNDTABLE_SOURCE_ROOTS", "").split(os.pathsep) if root]
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return (path + os.sep).startswith(folder + os.sep)
+
+
+def is_installed(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path
+
+
+def twin(path: str) -> str | None:
+    """The workspace's counterpart of a source path in the checkout."""
+    if is_installed(path):
+        return None
+    path = os.path.realpath(path)
+    if not is_inside(path, CHECKOUT) or is_inside(path, WORKSPACE):
+        return None
+    for prefix in map(os.path.realpath, (sys.prefix, sys.base_prefix)):
+        if is_inside(path, prefix) and not is_inside(CHECKOUT, prefix):  # an environment kept in the checkout
+            return None
+    return WORKSPACE + path[len(CHECKOUT) :]
+
+
+class WorkspaceFinder:
+    """Some editable installs work by an import hook, not by sys.path."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        others = (
+            finder for finder in sys.meta_path[sys.meta_path.index(cls) + 1 :] if hasattr(finder, "find_spec")
+        )
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        ours = twin(spec.origin) if spec and spec.origin and spec.has_location else None
+        if ours is None:
+            return spec
+        if not os.path.exists(ours):
+            raise ModuleNotFoundError(
+                f"No module named {name!r} in Roundtable's workspace. The checkout's copy is not used: "
+                "commit it, list it in copy_files, or build it in setup_command",
+                name=name,
+            )
+        return importlib.util.spec_from_file_location(name, ours)
+
+
+def guard() -> None:
+    sys.path[:] = [(entry and twin(entry)) or entry for entry in sys.path]
+    # Ahead of a plain install of the project too, and behind the standard library.
+    installs = next((index for index, entry in enumerate(sys.path) if is_installed(entry)), len(sys.path))
+    sys.path[installs:installs] = SOURCE_ROOTS
+    sys.meta_path.insert(0, WorkspaceFinder)
+
+
+def run_the_one_we_hide() -> None:
+    spec = PathFinder.find_spec("sitecustomize", sys.path)
+    if spec and spec.loader:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+if __name__ == "sitecustomize":
+    sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+    run_the_one_we_hide()
+    if CHECKOUT:
+        guard()

@@ -1,0 +1,85 @@
+"""Running the test command, and reading what became of each test."""
+
+import re
+import shlex
+import xml.etree.ElementTree as ElementTree
+from collections import Counter
+from pathlib import Path
+from typing import Literal
+
+from roundtable.checks.shell import CommandResult, Shell
+from roundtable.config.schema import Project
+from roundtable.workspace.workspace import WorkingTree
+
+MAX_REPORT_BYTES = 64 * 2**20
+
+Outcome = Literal["passed", "skipped", "failed"]
+_BY_GRAVITY: tuple[Outcome, ...] = ("passed", "skipped", "failed")
+_PYTEST_SUMMARY = re.compile(r"^[= ]*(\d+ \w+.*) in [\d.]+s", re.MULTILINE)
+_CANNOT_START = re.compile(
+    r"^\S.*: No module named \S+$|^\S+: error: unrecognized arguments|can't open file", re.M
+)
+
+
+class SuiteRun(CommandResult):
+    outcomes: dict[str, Outcome] | None = None  # by test id, where there is a report
+
+    @property
+    def counts(self) -> str:
+        if self.outcomes is None:
+            return "".join(_PYTEST_SUMMARY.findall(self.output)[-1:])
+        tally = Counter(self.outcomes.values())
+        parts = [
+            f"{tally[outcome]} {outcome}" for outcome in ("failed", "passed", "skipped") if tally[outcome]
+        ]
+        return ", ".join(parts) or "no tests ran"
+
+    @property
+    def headline(self) -> str:
+        return self.stopped or self.counts or super().headline
+
+    @property
+    def failure_output(self) -> str:
+        return "" if self.exit_status == 0 else self.output
+
+    @property
+    def could_not_start(self) -> bool:
+        if self.exit_status in (0, None) or self.outcomes:
+            return False
+        return self.exit_status in (126, 127) or bool(_CANNOT_START.search(self.output[:2000]))
+
+    def named(self, outcome: Outcome) -> set[str]:
+        return {test for test, its in (self.outcomes or {}).items() if its == outcome}
+
+
+def run_suite(project: Project, shell: Shell, tree: WorkingTree) -> SuiteRun:
+    env = shell.workspace_imports(tree)
+    report = tree.workspace.run_folder / "junit.xml"
+    if project.test_report:
+        report = tree.folder / project.test_report
+    elif re.search(r"\bpy\.?test\b", project.test_command):
+        ours = f"--junitxml={shlex.quote(str(report))} --continue-on-collection-errors"
+        env["PYTEST_ADDOPTS"] = f"{shell.env.get('PYTEST_ADDOPTS', '')} {ours}"
+    report.unlink(missing_ok=True)
+    result = shell.run(project.test_command, tree, project.test_timeout_s, env)
+    outcomes = read_junit(report)
+    report.unlink(missing_ok=True)  # it holds the tests' output, unredacted
+    return SuiteRun(**dict(result), outcomes=outcomes)
+
+
+def read_junit(report: Path) -> dict[str, Outcome] | None:
+    try:
+        if not report.is_file() or report.stat().st_size > MAX_REPORT_BYTES:
+            return None
+        root = ElementTree.parse(report).getroot()
+    except (ElementTree.ParseError, LookupError, ValueError, OSError):
+        return None
+    outcomes: dict[str, Outcome] = {}
+    for case in root.iter("testcase"):
+        test = "::".join(filter(None, (case.get("classname"), case.get("name"))))
+        tags = {child.tag for child in case}
+        outcome: Outcome = (
+            "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
+        )
+        outcomes[test] = max(outcome, outcomes.get(test, "passed"), key=_BY_GRAVITY.index)
+    return outcomes

@@ -1,0 +1,50 @@
+"""The `roundtable` command. Each subcommand's module is imported only when it is used."""
+
+import importlib
+import sys
+from typing import NoReturn
+
+import click
+
+from roundtable.errors import Interrupted, RoundtableError
+from roundtable.text import printable
+
+_MODULE_OF = {"run": "run", "runs": "history", "report": "history", "audit": "history", "clean": "clean"}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULE_OF)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULE_OF:
+            return None
+        command: click.Command = getattr(
+            importlib.import_module(f"{__name__}.{_MODULE_OF[cmd_name]}"), cmd_name
+        )
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="roundtable")
+def roundtable() -> None:
+    """Coding agents from several vendors plan and change one repository together."""
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(roundtable.main(prog_name="roundtable", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit(Interrupted.exit_status)
+    except RoundtableError as error:
+        _fail(str(error), error.exit_status)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"error: {printable(message)}", err=True)
+    sys.exit(status)

@@ -1,0 +1,93 @@
+"""How a run ended, and the next command to type."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from roundtable.cli.common import nearby, say, show, show_json
+from roundtable.errors import Interrupted
+from roundtable.journal.budget import Spend, spend
+from roundtable.journal.records import Run
+from roundtable.pipeline.facts import Facts
+from roundtable.project_folder import ProjectFolder
+from roundtable.report import bill, next_commands
+from roundtable.store.database import Reader
+from roundtable.text import listing, printable
+from roundtable.workspace.branch import tally
+
+_COLOURS = {"succeeded": "green", "failed": "red"}
+
+
+def show_verdict(file: Path, folder: ProjectFolder, run: Run, as_json: bool) -> int:
+    """Returns the exit status."""
+    facts = Facts.model_validate(run.facts)
+    with Reader(folder.database).snapshot() as db:
+        spent = spend(db, run.id)
+    for problem in facts.problems:
+        say(f"{'halted' if run.halted_by else 'error'}: {problem}")
+    if as_json:
+        show_json(summary(folder, run, spent))
+    else:
+        headline = f"{run.status.capitalize()}: {_gist(run, facts)}"
+        click.secho(f"\n{printable(headline)}", fg=_COLOURS.get(run.status, "yellow"), bold=True)
+        for label, value in _details(file, folder, run, facts, spent):
+            show(f"  {label:<7} {value}")
+    return Interrupted.exit_status if run.exit_status is None else run.exit_status
+
+
+def summary(folder: ProjectFolder, run: Run, spent: Spend) -> dict[str, Any]:
+    facts, report = Facts.model_validate(run.facts), folder.report(run.id)
+    return {
+        "run_id": run.id,
+        "status": run.status,
+        "branch": facts.branch,
+        "workspace": facts.workspace.path if facts.workspace.path.exists() else None,
+        "report": report if report.exists() else None,
+        "calls": spent.calls,
+        "halted_by": run.halted_by,
+        "tokens": spent.tokens,
+        "cost_usd": spent.known_cost_usd,
+        "cost_partly_unknown": spent.unpriced_calls > 0,
+        "problems": facts.problems,
+    }
+
+
+def _gist(run: Run, facts: Facts) -> str:
+    if run.status != "succeeded":
+        return facts.problems[0].splitlines()[0].rstrip(":") if facts.problems else "the run can be resumed"
+    if facts.tests:
+        tests = "no test newly fails" if facts.tests.failing else "the tests pass"
+        goal = "every requirement" if facts.requirements else "the objective"
+        return f"{tests}, and the validator finds {goal} met"
+    return f"the plan is in the report; the critic has {'' if facts.plan_accepted else 'not '}accepted it"
+
+
+def _details(
+    file: Path, folder: ProjectFolder, run: Run, facts: Facts, spent: Spend
+) -> list[tuple[str, str]]:
+    rows = []
+    if facts.branch:
+        rows.append(("branch", f"{facts.branch} ({tally(facts.files)})"))
+    if tests := facts.tests:
+        rows.append(("tests", f"{tests.counts} (before: {facts.baseline})"))
+        for label, names in (
+            ("gone", tests.vanished),
+            ("skipped", tests.newly_skipped),
+            ("flaky", tests.flaky),
+        ):
+            rows += [(label, listing(names, 5))] if names else []
+    rows += [("saved", f"unfinished edits, as {ref}") for ref in facts.recovered]
+    rows.append(("spent", bill(run, spent)))
+    if folder.report(run.id).exists():
+        rows.append(("report", str(nearby(folder.report(run.id)))))
+    project = shlex.quote(str(file))
+    if run.status in ("halted", "interrupted"):
+        first = f"raise budget.{run.halted_by}, then: " if run.halted_by not in (None, "usage_limit") else ""
+        commands = [f"{first}roundtable run {project} --resume --run {run.id}"]
+    elif run.status == "succeeded" and facts.branch:
+        commands = next_commands(facts, Path.cwd())
+    else:
+        commands = [f"roundtable report {project} --run {run.id}"]
+    return rows + [("" if index else "next", command) for index, command in enumerate(commands)]

@@ -1,0 +1,138 @@
+"""A YAML file as plain data that remembers its line numbers.
+
+Every scalar stays text, and the schema decides what it means. So `name: 007`, `model: 4.10` and
+`effort: no` arrive as they were typed.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from roundtable.errors import ConfigError
+from roundtable.text import read_text, well_formed
+
+MAX_FILE_BYTES = 2**20
+MAX_DEPTH = 32
+MAX_VALUES = 20_000  # counted after aliases are expanded, as are the characters
+MAX_CHARACTERS = 4 * 2**20
+
+Location = tuple[str | int, ...]
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}", re.ASCII)
+_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+
+
+class Document:
+    def __init__(self, path: Path, env: Mapping[str, str], *, allow_unset: bool = False) -> None:
+        self.path = path
+        self._env, self._allow_unset = env, allow_unset
+        self._lines: dict[Location, int] = {}
+        self._values = self._characters = 0
+        root = _compose(path, read_text(path, MAX_FILE_BYTES))
+        if not isinstance(root, yaml.MappingNode):
+            found = "is empty" if root is None else "is not a set of `key: value` lines"
+            raise ConfigError(f"{path}: the file {found}")
+        self.data: dict[str, Any] = self._plain(root, (), depth=0)
+
+    def complaint(self, location: Location, problem: str) -> str:
+        """FILE:LINE: KEY: PROBLEM, at the nearest line that the file has."""
+        known = (location[:length] for length in range(len(location), 0, -1))
+        line = next((f":{self._lines[place]}" for place in known if place in self._lines), "")
+        key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location)
+        return f"{self.path}{line}: {key[1:] + ': ' if key else ''}{problem}"
+
+    def _plain(self, node: yaml.Node, location: Location, depth: int) -> Any:
+        self._values += 1
+        self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if depth > MAX_DEPTH:
+            raise ConfigError(self.complaint(location[:2], f"aliases nest deeper than {MAX_DEPTH} levels"))
+        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+            limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS // 2**20} MiB"
+            raise ConfigError(self.complaint(location[:2], f"aliases expand past the limit of {limit}"))
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, location, depth)
+        if isinstance(node, yaml.SequenceNode):
+            for index, item in enumerate(node.value):
+                self._lines[*location, index] = item.start_mark.line + 1
+            return [self._plain(item, (*location, index), depth + 1) for index, item in enumerate(node.value)]
+        if "\0" in node.value:
+            raise ConfigError(self.complaint(location, "a value cannot hold a NUL character"))
+        return None if node.tag == _NULL else well_formed(self._expand(node.value, location))
+
+    def _mapping(self, node: yaml.MappingNode, location: Location, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise ConfigError(
+                    f"{self.path}:{line}: a key must be text; quote a value that starts with {{"
+                )
+            if key.tag == _MERGE:
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise ConfigError(f"{self.path}:{line}: `<<` takes an alias of a mapping")
+                    merged = self._plain(source, location, depth + 1) | merged
+                continue
+            here = (*location, key.value)
+            first_line, self._lines[here] = self._lines.get(here), line
+            if key.value in own:
+                raise ConfigError(self.complaint(here, f"duplicate key, also on line {first_line}; keep one"))
+            own[key.value] = self._plain(value, here, depth + 1)
+        return merged | own
+
+    def _expand(self, text: str, location: Location) -> str:
+        def value(found: re.Match[str]) -> str:
+            name, default = found.groups()
+            if default is not None:
+                return self._env.get(name) or default
+            if name not in self._env and not self._allow_unset:
+                fix = f"export it, or write ${{{name}:-default}}"
+                raise ConfigError(self.complaint(location, f"the variable {name} is not set; {fix}"))
+            return self._env.get(name, found[0])
+
+        return _VARIABLE.sub(value, text)
+
+
+class _BoundedLoader(yaml.SafeLoader):
+    depth = nodes = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        self.depth += 1
+        self.nodes += 1
+        if self.depth > MAX_DEPTH or self.nodes > 2 * MAX_VALUES:
+            problem = f"past the limit of {MAX_DEPTH} levels of nesting or {MAX_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+def _compose(path: Path, text: str) -> yaml.Node | None:
+    try:
+        node: yaml.Node | None = yaml.compose(text, _BoundedLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        problem = f"{error.context}: {error.problem}" if error.context else str(error.problem)
+        if error.context_mark and error.context_mark.line != line:
+            problem += f" (it began on line {error.context_mark.line + 1})"
+        source = "".join(text.split("\n")[line : line + 1])
+        raise ConfigError(f"{path}:{line + 1}: {_syntax_advice(problem, source)}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise ConfigError(f"{path}:{line}: remove the control character {chr(error.character)!r}") from None
+    return node
+
+
+def _syntax_advice(problem: str, source: str) -> str:
+    if "'\\t'" in problem or source.lstrip(" ").startswith("\t"):
+        return "YAML does not allow a tab here; use spaces"
+    if "\xa0" in source:
+        return "this line has a no-break space; type ordinary spaces"
+    if "${" in source and "flow" in problem:
+        return 'inside { } or [ ], put a variable in quotes: "${NAME}"'
+    if "mapping values are not allowed" in problem:
+        return "check the indentation, and put quotes around a value that holds `: `"
+    return problem

@@ -1,0 +1,76 @@
+"""Read a project or pricing file, and put each mistake in it into the user's terms."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from roundtable.config.document import Document
+from roundtable.config.schema import Price, ProjectFile, UserPath, nearest
+from roundtable.errors import ConfigError
+
+T = TypeVar("T")
+
+_MAPPING = "expected `key: value` lines, indented below this key"
+_ADVICE = {
+    "missing": "missing; add this key",
+    "model_type": _MAPPING,
+    "dict_type": _MAPPING,
+    "list_type": "expected a list: `[a, b]`, or lines that start with `- `",
+    "string_type": "expected text; put quotes around a value that holds `: ` or starts with { or [",
+    "path_type": "expected a path",
+    "int_parsing": "expected a whole number, in digits only",
+    "float_parsing": "expected a number such as 2.5, with no unit, currency sign or comma",
+    "bool_parsing": "expected true or false",
+}
+
+
+def load_project(document: Document, env: Mapping[str, str]) -> ProjectFile:
+    return _validate(document, ProjectFile, _surroundings(document, env))
+
+
+def project_folder(path: Path, env: Mapping[str, str]) -> Path:
+    """Where a project keeps its runs. Reading them needs no keys, nor the rest of the file to be right."""
+    document = Document(path, env, allow_unset=True)
+    found = _validate(document, _Whereabouts, _surroundings(document, env))
+    return found.runs_dir / found.project.name
+
+
+class _Named(BaseModel):
+    name: str
+
+
+class _Whereabouts(BaseModel):
+    project: _Named
+    runs_dir: Annotated[
+        UserPath, BeforeValidator(lambda path: path or "runs"), Field(validate_default=True)
+    ] = Path("runs")
+
+
+def _surroundings(document: Document, env: Mapping[str, str]) -> dict[str, Any]:
+    return {"folder": document.path.absolute().parent, "home": env.get("HOME") or Path.home()}
+
+
+def load_prices(path: Path, env: Mapping[str, str]) -> dict[str, Price]:
+    return _validate(Document(path, env), dict[str, Price], None)
+
+
+def _validate(document: Document, model: type[T], context: dict[str, Any] | None) -> T:
+    try:
+        return TypeAdapter(model).validate_python(document.data, context=context)
+    except ValidationError as error:
+        raise ConfigError("\n".join(_explain(document, fault) for fault in error.errors()[:10])) from None
+
+
+def _explain(document: Document, fault: ErrorDetails) -> str:
+    details = fault.get("ctx", {})
+    location = (*(part for part in fault["loc"] if part != "[key]"), *details.get("at", ()))
+    if fault["type"] == "literal_error":
+        what = "unknown key" if fault["loc"][-1] == "[key]" else "unknown value"
+        problem = f"{what}; {nearest(str(fault['input']), re.findall(r'[a-z_]{3,}', details['expected']))}"
+    else:
+        problem = _ADVICE.get(fault["type"]) or fault["msg"].replace("Input should be", "expected")
+    return document.complaint(location, problem)

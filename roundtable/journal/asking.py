@@ -1,0 +1,131 @@
+"""Get one usable answer for a step: from the journal if it is there, else from a seat."""
+
+import difflib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from roundtable.calling import TAKE_TURN, seat_name
+from roundtable.errors import Halted, InputChanged, InvalidReply, SeatFailed
+from roundtable.journal.budget import allowance
+from roundtable.journal.commands import Grant, RejectReply
+from roundtable.journal.journal import Journal, fingerprint
+from roundtable.journal.records import Attempt
+from roundtable.journal.recovery import Move, next_move
+from roundtable.providers.turn import Turn
+from roundtable.seat import Job, Outcome
+from roundtable.templates import render
+from roundtable.text import clip, one_line
+
+T = TypeVar("T")
+
+SEAT_PATIENCE_S = 600  # beyond the call's own timeout: for git, and for restarts of the seat or the store
+
+
+@dataclass(frozen=True)
+class Question:
+    step: str
+    seat: str
+    turns: Sequence[Turn]  # for the seat's provider, then for its fallback
+    closing: bool = False  # its first attempt may pass the caps
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    turn: Turn
+    outcome: Outcome
+
+
+def ask(journal: Journal, question: Question, accept: Callable[[Answer], T]) -> T:
+    """`accept` reads an answer or raises `InvalidReply`. It runs again at each replay."""
+    while True:
+        journal.check()
+        history = journal.attempts(question.step)
+        last = history[-1] if history else None
+        if last and last.status == "done":
+            try:
+                return accept(_answer_of(journal, question, last))
+            except InvalidReply as problem:
+                journal.write(RejectReply(key=journal.key(last.name, last.attempt), problem=str(problem)))
+                continue
+        turn, move = _choose(question, history)
+        _wait_until(journal, turn, move.not_before)
+        # Asking for the open attempt again attaches to it, or shows that its seat has died.
+        number = last.attempt if last and last.status == "open" else len(history) + 1
+        _take_turn(journal, question, number, turn, move)
+
+
+def _input_hash(turn: Turn) -> str:
+    return fingerprint(turn.provider_name, turn.model, turn.text)
+
+
+def _choose(question: Question, history: Sequence[Attempt]) -> tuple[Turn, Move]:
+    failures = []
+    for turn in question.turns:
+        input_hash = _input_hash(turn)
+        attempts = [attempt for attempt in history if attempt.input_hash == input_hash]
+        if move := next_move(attempts, turn.agent):
+            return turn, move
+        failures += [(turn.provider_name, each.failure) for each in attempts if each.failure][-1:]
+    reasons = "; then ".join(f"{provider}: {failure.message}" for provider, failure in failures)
+    if any(failure.kind == "usage_limit" for _, failure in failures):
+        raise Halted("usage_limit", reasons)
+    raise SeatFailed(f"the {question.seat} gave no usable answer at step {question.step}. {reasons}")
+
+
+def _wait_until(journal: Journal, turn: Turn, moment: float) -> None:
+    if (pause_s := moment - time.time()) <= 0:
+        return
+    run = journal.run()
+    with journal.reader.snapshot() as db:  # never wait for a call that the budget would refuse
+        seconds_left = allowance(db, run, turn.provider_name, time.time()).seconds
+    journal.note(f"asking {turn.provider_name} again at {time.strftime('%a %X', time.localtime(moment))}")
+    journal.check(min(pause_s, seconds_left or pause_s))
+
+
+def _take_turn(journal: Journal, question: Question, number: int, turn: Turn, move: Move) -> None:
+    input_hash = _input_hash(turn)  # a repair is an attempt at the same input
+    if move.repair and move.repair.failure:
+        with journal.reader.snapshot() as db:
+            reply = clip(move.repair.reply_text(db), min(turn.context_chars // 4, 8000))
+        appendix = render("repair.md", reply=reply, problem=move.repair.failure.message)
+        turn = turn.model_copy(update={"prompt": [*turn.prompt, *appendix]})
+    job = Job(
+        key=journal.key(question.step, number),
+        sitting=journal.sitting,
+        seat=question.seat,
+        input_hash=input_hash,
+        is_repair=move.repair is not None,
+        may_pass_caps=question.closing and number == 1,
+        secrets=journal.redact.secrets,
+        turn=turn,
+    )
+    timeout = turn.agent.timeout_s + SEAT_PATIENCE_S
+    reply = journal.call(seat_name(question.seat), TAKE_TURN, job.model_dump(mode="json"), timeout=timeout)
+    if (grant := Grant.model_validate(reply)).halted_by:
+        raise Halted(grant.halted_by, grant.why)
+
+
+def _answer_of(journal: Journal, question: Question, attempt: Attempt) -> Answer:
+    with journal.reader.snapshot() as db:
+        for turn in question.turns:
+            if _input_hash(turn) == attempt.input_hash:
+                return Answer(attempt.reply_text(db), turn, Outcome.model_validate(attempt.result))
+        difference = _difference(attempt, attempt.prompt_text(db), question.turns)
+    raise InputChanged(
+        f"cannot resume: step {attempt.name} has finished, and its input has changed since. {difference}\n"
+        "Undo the change and resume, or start a new run"
+    )
+
+
+def _difference(attempt: Attempt, old_prompt: str, turns: Sequence[Turn]) -> str:
+    turn = next((turn for turn in turns if turn.provider_name == attempt.provider), None)
+    if turn is None:
+        return f"Its provider was `{attempt.provider}` and is now `{turns[0].provider_name}`."
+    if turn.model != attempt.model:
+        return f"Its model was `{attempt.model or 'the default'}` and is now `{turn.model or 'the default'}`."
+    lines = list(difflib.unified_diff(old_prompt.splitlines(), turn.text.splitlines(), n=0, lineterm=""))[2:]
+    changed = [f"  {line[0]} {one_line(line[1:], 200)}" for line in lines if not line.startswith("@@")]
+    return "\n".join(["Its prompt differs:", *changed[:10]])

@@ -1,0 +1,224 @@
+"""Every write to a run's journal, with the invariants that it keeps."""
+
+import json
+import sqlite3
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from roundtable.config.schema import Budget
+from roundtable.errors import Halted
+from roundtable.journal.budget import Allowance, allowance
+from roundtable.journal.records import EndStatus, Failure, Run, RunStatus, Usage, find_run
+from roundtable.store import texts
+from roundtable.store.events import emit
+from roundtable.store.writer import Command, Refused
+
+_THE_ATTEMPT = "run_id = :run_id AND name = :name AND attempt = :attempt"
+
+
+class StepKey(BaseModel):
+    run_id: str
+    name: str
+    attempt: int
+
+
+class ModelCall(BaseModel):
+    seat: str
+    provider: str
+    model: str
+    prompt: list[str]
+    is_repair: bool = False
+    reservation: Usage = Usage()  # counts against the caps until the real usage is known
+    may_pass_caps: bool = False
+
+
+class Grant(BaseModel):
+    """The reply to `BeginStep`. With no allowance, the step did not begin."""
+
+    allowance: Allowance | None = None
+    halted_by: str | None = None
+    why: str = ""
+
+
+class OpenRun(Command):
+    """Start a run or resume it. A restarted conductor, which brings the same sitting, changes nothing."""
+
+    kind = "run.open"
+    run_id: str
+    sitting: str
+    budget: Budget
+    facts: dict[str, Any]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> RunStatus:
+        run = find_run(db, self.run_id)
+        if run and run.sitting == self.sitting:
+            return run.status
+        db.execute(
+            """INSERT INTO runs (id, kind, status, sitting, budget, facts, created_at, updated_at)
+               VALUES (?, 'pipeline', 'running', ?, ?, ?, ?, ?)
+               ON CONFLICT DO UPDATE SET status = 'running', sitting = excluded.sitting, halted_by = NULL,
+                   exit_status = NULL, budget = excluded.budget, updated_at = excluded.updated_at""",
+            (self.run_id, self.sitting, self.budget.model_dump_json(), json.dumps(self.facts), now, now),
+        )
+        if run:
+            _lose_open_steps(db, run.id, now)
+            # The user has had the chance to mend an outage. An invalid reply was paid for and can still
+            # be repaired, so it is forgiven only if the run had given up.
+            db.execute(
+                """UPDATE steps SET written_off = 1 WHERE run_id = ? AND status = 'failed'
+                   AND (? OR json_extract(failure, '$.kind') != 'invalid_output')""",
+                (run.id, run.status == "failed"),
+            )
+        emit(db, now, self.run_id, "run.resumed" if run else "run.started")
+        return "running"
+
+
+class EndRun(Command):
+    kind = "run.end"
+    run_id: str
+    sitting: str
+    status: EndStatus
+    exit_status: int
+    halted_by: str | None = None
+    facts: dict[str, Any] | None = None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        run = find_run(db, self.run_id)
+        if not run or run.sitting != self.sitting:
+            raise Refused(f"run {self.run_id} has been resumed elsewhere")
+        if run.status not in ("running", "interrupted"):
+            return  # an interruption came just too late
+        _advance_clock(db, run.id, now)
+        db.execute(
+            "UPDATE runs SET status = ?, exit_status = ?, halted_by = ?, facts = ? WHERE id = ?",
+            (self.status, self.exit_status, self.halted_by, json.dumps(self.facts or run.facts), run.id),
+        )
+        if run.status != self.status:
+            emit(db, now, run.id, "run.ended", status=self.status)
+
+
+class Note(Command):
+    kind = "run.note"
+    run_id: str
+    level: Literal["info", "warning"]
+    text: str
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        emit(db, now, self.run_id, "run.note", level=self.level, text=self.text)
+
+
+class BeginStep(Command):
+    """Check the caps and reserve against them in one transaction, so calls asked for at once cannot race."""
+
+    kind = "step.begin"
+    key: StepKey
+    sitting: str
+    input_hash: str
+    call: ModelCall | None = None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> dict[str, Any]:
+        return self._grant(db, now).model_dump()
+
+    def _grant(self, db: sqlite3.Connection, now: float) -> Grant:
+        run, key = find_run(db, self.key.run_id), dict(self.key)
+        if not run or (run.status, run.sitting) != ("running", self.sitting):
+            raise Refused(f"run {self.key.run_id} is no longer running")
+        # A live worker never begins a step twice, so whoever held an open attempt has died.
+        _lose_open_steps(db, run.id, now, self.key)
+        if db.execute(f"SELECT 1 FROM steps WHERE {_THE_ATTEMPT}", key).fetchone():
+            return Grant()
+        try:
+            allowed = self._allowance(db, run, now)
+        except Halted as halt:
+            return Grant(halted_by=halt.cap, why=str(halt))
+        columns = key | {"status": "open", "input_hash": self.input_hash, "began_at": now}
+        who = self.call.model_dump(include={"seat", "provider", "model", "is_repair"}) if self.call else {}
+        if self.call:
+            parts = [texts.intern(db, part) for part in self.call.prompt]
+            columns |= who | dict(self.call.reservation) | {"prompt": json.dumps(parts)}
+        db.execute(f"INSERT INTO steps ({', '.join(columns)}) VALUES (:{', :'.join(columns)})", columns)
+        _advance_clock(db, run.id, now)
+        emit(db, now, run.id, "step.began", name=self.key.name, attempt=self.key.attempt, **who)
+        return Grant(allowance=allowed)
+
+    def _allowance(self, db: sqlite3.Connection, run: Run, now: float) -> Allowance:
+        if not self.call or self.call.may_pass_caps:
+            return Allowance()
+        return allowance(db, run, self.call.provider, now)
+
+
+class FinishStep(Command):
+    kind = "step.finish"
+    key: StepKey
+    headline: str = ""
+    reply: str | None = None
+    result: dict[str, Any] = {}
+    failure: Failure | None = None
+    usage: Usage = Usage()
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        columns = dict(self.usage) | {
+            "status": "failed" if self.failure else "done",
+            "reply": texts.intern(db, self.reply) if self.reply else None,
+            "result": json.dumps(self.result),
+            "failure": self.failure and self.failure.model_dump_json(),
+            "ended_at": now,
+        }
+        assignments = ", ".join(f"{column} = :{column}" for column in columns)
+        finished = db.execute(
+            f"UPDATE steps SET {assignments} WHERE {_THE_ATTEMPT} AND status = 'open' RETURNING began_at",
+            columns | dict(self.key),
+        ).fetchall()
+        if not finished:
+            raise Refused(f"attempt {self.key.attempt} at {self.key.name} has been superseded")
+        _advance_clock(db, self.key.run_id, now)
+        emit(
+            db,
+            now,
+            type="step.ended",
+            **dict(self.key),
+            status=columns["status"],
+            headline=self.failure.message if self.failure else self.headline,
+            seconds=now - finished[0]["began_at"],
+            tokens=self.usage.tokens,
+        )
+
+
+class RejectReply(Command):
+    """The call finished, but what it said cannot be used."""
+
+    kind = "step.reject"
+    key: StepKey
+    problem: str
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        failure = Failure(kind="invalid_output", message=self.problem).model_dump_json()
+        db.execute(
+            f"UPDATE steps SET status = 'failed', failure = :failure WHERE {_THE_ATTEMPT}",
+            dict(self.key) | {"failure": failure},
+        )
+        emit(db, now, type="step.rejected", **dict(self.key), problem=self.problem)
+
+
+COMMANDS = {command.kind: command for command in (OpenRun, EndRun, Note, BeginStep, FinishStep, RejectReply)}
+
+
+def _advance_clock(db: sqlite3.Connection, run_id: str, now: float) -> None:
+    """Kept up at every step, so that the time between a crash and its resume is never charged."""
+    db.execute(
+        """UPDATE runs SET seconds = seconds + max(:now - updated_at, 0), updated_at = :now
+           WHERE id = :id AND status = 'running'""",
+        {"now": now, "id": run_id},
+    )
+
+
+def _lose_open_steps(db: sqlite3.Connection, run_id: str, now: float, up_to: StepKey | None = None) -> None:
+    only, values = ("AND name = ? AND attempt <= ?", (up_to.name, up_to.attempt)) if up_to else ("", ())
+    lost = db.execute(
+        f"""UPDATE steps SET status = 'lost', ended_at = ? WHERE run_id = ? AND status = 'open' {only}
+            RETURNING name, attempt""",
+        (now, run_id, *values),
+    ).fetchall()
+    for step in lost:
+        emit(db, now, run_id, "step.lost", **step)

@@ -1,0 +1,129 @@
+"""Runs and the attempts at their steps, as the store holds them."""
+
+import json
+import sqlite3
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from roundtable.config.schema import Budget
+from roundtable.store import texts
+
+EndStatus = Literal["succeeded", "failed", "halted", "interrupted"]
+RunStatus = Literal["running", EndStatus]
+AttemptStatus = Literal[
+    "open",
+    "done",
+    "failed",
+    "lost",  # its worker died, or its run ended first
+]
+FailureKind = Literal[
+    "transient",  # an outage, a 5xx, a plain rate limit: retried
+    "timeout",  # retried
+    "invalid_output",  # repaired, once
+    "usage_limit",  # never retried: on_usage_limit decides
+    "no_login",
+    "rejected",  # the same request would fail again: an unknown model, a refusal, the turn limit
+    "stopped",  # by us: a cap was reached in mid-call, or the run was interrupted
+]
+
+
+class Failure(BaseModel):
+    kind: FailureKind
+    message: str
+    retry_at: float | None = None  # seconds since the epoch, where the provider named a time
+
+
+class Usage(BaseModel):
+    input_tokens: int = 0  # cache reads are not among them
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    estimated: bool = False
+    cost_usd: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class Attempt(BaseModel):
+    name: str
+    attempt: int
+    status: AttemptStatus
+    input_hash: str
+    seat: str | None
+    provider: str | None
+    model: str | None
+    prompt: list[int]  # ids of its parts
+    is_repair: bool
+    reply: int | None
+    result: dict[str, Any]
+    failure: Failure | None
+    written_off: bool
+    usage: Usage
+    began_at: float
+    ended_at: float | None
+
+    @property
+    def outcome(self) -> str:
+        if self.failure:
+            return f"{self.failure.kind.replace('_', ' ')}: {self.failure.message}"
+        return {"done": "answered", "lost": "lost in a crash", "open": "unfinished"}[self.status]
+
+    def prompt_text(self, db: sqlite3.Connection) -> str:
+        return texts.joined(db, self.prompt)
+
+    def reply_text(self, db: sqlite3.Connection) -> str:
+        return texts.joined(db, [self.reply] if self.reply else [])
+
+
+class Run(BaseModel):
+    id: str
+    status: RunStatus
+    sitting: str
+    budget: Budget
+    facts: dict[str, Any]
+    halted_by: str | None
+    exit_status: int | None
+    created_at: float
+    seconds: float
+    updated_at: float
+
+    def seconds_at(self, now: float) -> float:
+        return self.seconds + (max(now - self.updated_at, 0) if self.status == "running" else 0)
+
+
+def find_run(db: sqlite3.Connection, run_id: str) -> Run | None:
+    row = db.execute("SELECT * FROM runs WHERE id = ?", (run_id,)).fetchone()
+    return _run(row) if row else None
+
+
+def all_runs(db: sqlite3.Connection) -> list[Run]:
+    """Newest first."""
+    return [_run(row) for row in db.execute("SELECT * FROM runs ORDER BY rowid DESC")]
+
+
+def attempts_at(db: sqlite3.Connection, run_id: str, name: str) -> list[Attempt]:
+    rows = db.execute("SELECT * FROM steps WHERE run_id = ? AND name = ? ORDER BY attempt", (run_id, name))
+    return [_attempt(row) for row in rows]
+
+
+def model_calls(db: sqlite3.Connection, run_id: str) -> list[Attempt]:
+    rows = db.execute("SELECT * FROM steps WHERE run_id = ? AND seat IS NOT NULL ORDER BY rowid", (run_id,))
+    return [_attempt(row) for row in rows]
+
+
+def _run(row: sqlite3.Row) -> Run:
+    return Run.model_validate({**row, "budget": json.loads(row["budget"]), "facts": json.loads(row["facts"])})
+
+
+def _attempt(row: sqlite3.Row) -> Attempt:
+    return Attempt.model_validate(
+        {
+            **row,
+            "usage": dict(row),
+            "prompt": json.loads(row["prompt"] or "[]"),
+            "result": json.loads(row["result"] or "{}"),
+            "failure": json.loads(row["failure"] or "null"),
+        }
+    )

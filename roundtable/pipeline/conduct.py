@@ -1,0 +1,114 @@
+"""One sitting of a run, from opening its record to its report, however it ends."""
+
+import contextlib
+from dataclasses import dataclass
+
+from roundtable.calling import CANCEL_TURNS, seat_name
+from roundtable.errors import Halted, InputChanged, Interrupted, RoundtableError, StoreError
+from roundtable.journal.commands import EndRun, OpenRun
+from roundtable.journal.journal import Journal
+from roundtable.journal.records import EndStatus
+from roundtable.pipeline.bench import Bench
+from roundtable.pipeline.facts import Facts
+from roundtable.pipeline.flow import run_pipeline
+from roundtable.pipeline.panel import Panel
+from roundtable.pipeline.spec import RunSpec
+from roundtable.report import write_report
+
+
+@dataclass(frozen=True)
+class _Ending:
+    status: EndStatus
+    exit_status: int
+    halted_by: str | None = None
+
+
+_FAILED = _Ending("failed", RoundtableError.exit_status)
+_INTERRUPTED = _Ending("interrupted", Interrupted.exit_status)
+
+
+def conduct(spec: RunSpec, journal: Journal) -> None:
+    """Raises `StoreError` or `OSError` when the ending itself cannot be recorded."""
+    facts = _first_facts(spec)
+    opening = OpenRun(
+        run_id=spec.run_id,
+        sitting=journal.sitting,
+        budget=spec.config.budget,
+        facts=facts.model_dump(mode="json"),
+    )
+    if journal.write(opening) != "running":
+        return
+    bench = Bench(spec, journal, facts)
+    panel = Panel(spec, journal, bench, facts)
+    try:
+        ending = _run(spec, journal, bench, panel, facts)
+    except InputChanged as refusal:  # the report and the branch stay as the last sitting left them
+        kept = journal.run().facts | {"problems": [str(refusal)]}
+        journal.write(_end(journal, _Ending("interrupted", refusal.exit_status), kept))
+        return
+    try:
+        bench.hand_over()
+    except (RoundtableError, OSError) as error:
+        facts.problems.append(str(error))
+        ending = _FAILED if ending.status == "succeeded" else ending
+    if facts.plan and ending != _INTERRUPTED and "synthesizer" in spec.seats:
+        ending = _summarise(journal, bench, panel, ending)
+    end = _end(journal, ending, journal.redact.everywhere(facts.model_dump(mode="json")))
+    write_report(spec.folder, journal.reader, journal.run().model_copy(update=dict(end)))
+    journal.write(end)
+
+
+def interrupt(spec: RunSpec, journal: Journal) -> None:
+    """From another thread. The record is closed first, so that no call can begin after the cancelling."""
+    journal.stopping.set()
+    with contextlib.suppress(RoundtableError):
+        journal.write(_end(journal, _INTERRUPTED, None))
+    for seat in spec.seats:
+        with contextlib.suppress(RoundtableError):  # a dead seat has nothing to cancel
+            journal.call(seat_name(seat), CANCEL_TURNS, spec.run_id, timeout=1)
+
+
+def _run(spec: RunSpec, journal: Journal, bench: Bench, panel: Panel, facts: Facts) -> _Ending:
+    try:
+        run_pipeline(spec.config, journal, bench, panel)
+    except (InputChanged, StoreError):
+        raise
+    except (RoundtableError, OSError) as error:
+        if journal.stopping.is_set():
+            return _INTERRUPTED
+        facts.problems = [str(error)]
+        if isinstance(error, Halted):
+            return _Ending("halted", error.exit_status, error.cap)
+        facts.problems += facts.shortfalls()
+        return _Ending("failed", getattr(error, "exit_status", _FAILED.exit_status))
+    facts.problems = facts.shortfalls()
+    return _FAILED if facts.problems else _Ending("succeeded", 0)
+
+
+def _summarise(journal: Journal, bench: Bench, panel: Panel, ending: _Ending) -> _Ending:
+    """The verdict does not depend on the summary: without one, the report has the facts alone."""
+    try:
+        panel.summarise(ending.halted_by)
+    except StoreError:
+        raise
+    except RoundtableError as error:
+        if journal.stopping.is_set():
+            return _INTERRUPTED
+        bench.warn(f"the report has no summary: {error}")
+    return ending
+
+
+def _first_facts(spec: RunSpec) -> Facts:
+    project = spec.config.project
+    return Facts(
+        project=project.name,
+        objective=project.objective,
+        requirements=project.requirements,
+        test_command=project.test_command,
+        workspace=spec.workspace.model_copy(update={"env": {}}),
+        in_place=project.read_in_place,
+    )
+
+
+def _end(journal: Journal, ending: _Ending, facts: dict[str, object] | None) -> EndRun:
+    return EndRun(run_id=journal.run_id, sitting=journal.sitting, facts=facts, **vars(ending))

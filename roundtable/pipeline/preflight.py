@@ -1,0 +1,211 @@
+"""Everything that can be checked before a run begins, so that a mistake costs nothing."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from roundtable.config.document import Document
+from roundtable.config.load import load_prices, load_project
+from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Agent, Mode, Price, Role
+from roundtable.errors import ConfigError
+from roundtable.keys import assignments, command_environment, find_secrets
+from roundtable.pipeline.spec import Evidence, RunSpec
+from roundtable.project_folder import ProjectFolder
+from roundtable.providers import readiness
+from roundtable.providers.turn import Turn
+from roundtable.text import listing, read_text
+from roundtable.workspace.git import Git
+from roundtable.workspace.source import Source, locate
+from roundtable.workspace.workspace import Workspace
+
+MAX_DOCUMENT_CHARS = 20_000
+MAX_DOCUMENT_BYTES = 16 * 2**20
+MAX_SCANNED_BYTES = 2**16  # of a copied file, for secrets
+
+
+class Preflight:
+    def __init__(self, path: Path, env: Mapping[str, str], say: Callable[[str], None]) -> None:
+        self._env, self._say = env, say
+        self._document = Document(path, env)
+        self.config = load_project(self._document, env)
+        self.folder = ProjectFolder(self.config.runs_dir / self.config.project.name)
+        self._warnings: list[str] = []
+
+    def spec(self, run_id: str) -> RunSpec:
+        project, env = self.config.project, self._env
+        self._require_programs()
+        source = self._source()
+        copies = self._copies(source)
+        report = [source.subfolder + str(Path(project.test_report))] if project.test_report else []
+        workspace = Workspace(
+            run_id=run_id,
+            run_folder=self.folder.path / run_id,
+            path=self.folder.workspace(run_id, source.checkout, env),
+            source=source,
+            borrowed=copies + report,
+            env=command_environment(env, {}, self.config.key_names),
+        )
+        documents, seats = self._documents(), self._seats()
+        self._warn_of_gaps(seats)
+        return RunSpec(
+            config=self.config,
+            folder_path=self.folder.path,
+            seats=seats,
+            documents=documents,
+            workspace=workspace,
+            copies=copies,
+            command_env=command_environment(env, project.env, self.config.key_names),
+            secrets=self._secrets(source, copies),
+            warnings=list(dict.fromkeys(self._warnings)),
+        )
+
+    @contextlib.contextmanager
+    def _about(self, *location: str | int) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            raise ConfigError(self._document.complaint(location, str(error))) from None
+
+    def _require_programs(self) -> None:
+        path, python = self._env.get("PATH", os.defpath), self.config.project.python
+        if not shutil.which("git", path=path):
+            raise ConfigError("git is not on PATH; install it")
+        with self._about("project", "python"):
+            if python and not shutil.which(python, path=path):
+                raise ConfigError(
+                    f"there is no interpreter at {python}; paths are relative to the project file"
+                )
+        for name in self.config.used_providers:
+            with self._about("providers", name):
+                readiness.require_usable(self.config.providers[name], self._env)
+
+    def _source(self) -> Source:
+        project = self.config.project
+        with self._about("project", "repo"):
+            source = locate(project.repo, self._env)
+        with self._about("project", "base_ref"):
+            if project.base_ref and not (source.repository and source.checkout):
+                raise ConfigError(f"{project.repo} is not a git repository with commits; remove this key")
+            if (
+                project.base_ref
+                and source.checkout
+                and not Git(source.checkout, self._env).commit_id(project.base_ref)
+            ):
+                raise ConfigError(
+                    f"there is no branch or commit `{project.base_ref}`; see `git branch --all`"
+                )
+        return source
+
+    def _copies(self, source: Source) -> list[str]:
+        copies: list[str] = []
+        for index, pattern in enumerate(self.config.project.copy_files):
+            assert source.folder
+            with self._about("project", "copy_files", index):
+                if any("**" in part and part != "**" for part in Path(pattern).parts):
+                    raise ConfigError("`**` must stand alone between slashes")
+                exact = source.folder / pattern
+                found = [exact] if exact.exists() else sorted(source.folder.glob(pattern))
+                if not found:
+                    raise ConfigError(f"nothing in {source.folder} matches `{pattern}`")
+            paths = (path.relative_to(source.folder) for path in found)
+            copies += [source.subfolder + str(path) for path in paths if ".git" not in path.parts]
+        return copies
+
+    def _documents(self) -> list[Evidence]:
+        documents = []
+        for index, path in enumerate(self.config.project.context_files):
+            with self._about("project", "context_files", index):
+                text = read_text(path, MAX_DOCUMENT_BYTES)
+            if len(text) > MAX_DOCUMENT_CHARS:
+                self._warnings.append(
+                    f"only the first {MAX_DOCUMENT_CHARS:,} characters of {path.name} are shown"
+                )
+                text = f"{text[:MAX_DOCUMENT_CHARS]}\n[... the rest is left out ...]"
+            documents.append(Evidence(name=path.name, text=text))
+        return documents
+
+    def _seats(self) -> dict[Role, list[Turn]]:
+        with self._about("pricing"):
+            prices = load_prices(self.config.pricing, self._env) if self.config.pricing else {}
+        seats: dict[Role, list[Turn]] = {}
+        for role, agent in self.config.agents.items():
+            with self._about("agents", role):
+                seats[role] = [self._turn(role, agent, agent.provider, agent.model, prices)]
+                if agent.fallback:
+                    seats[role].append(
+                        self._turn(role, agent, agent.fallback, self._fallback_model(agent), prices)
+                    )
+        return seats
+
+    def _fallback_model(self, agent: Agent) -> str:
+        """The agent's model goes along only to a backend of the same kind that names none of its own."""
+        assert agent.fallback
+        first, second = self.config.providers[agent.provider], self.config.providers[agent.fallback]
+        return (
+            agent.fallback_model or second.model or (agent.model if first.backend == second.backend else "")
+        )
+
+    def _turn(self, role: Role, agent: Agent, name: str, model: str, prices: Mapping[str, Price]) -> Turn:
+        provider, weights = self.config.providers[name], None
+        model = model or readiness.default_model(provider)
+        if provider.type == "local":
+            weights = str(readiness.local_weights(model, self._document.path.absolute().parent, self._say))
+        if model == DEFAULT_LOCAL_MODEL:
+            self._warnings.append(
+                f"{model} is a very small model: it shows the machinery and is no judge of code"
+            )
+        return Turn(
+            provider_name=name,
+            provider=provider,
+            agent=agent,
+            model=model,
+            mode=self._mode(role, agent, name),
+            env=readiness.environment_for(provider, self._env),
+            price=prices.get(model),
+            weights=weights,
+        )
+
+    def _mode(self, role: Role, agent: Agent, provider_name: str) -> Mode:
+        has_tools = self.config.providers[provider_name].type == "cli"
+        if agent.mode == "auto":
+            return "agent" if has_tools and role == "engineer" else "answer"
+        if agent.mode != "answer" and not has_tools:
+            self._warnings.append(f"{provider_name} has no tools, so as the {role} it works in answer mode")
+            return "answer"
+        return agent.mode
+
+    def _warn_of_gaps(self, seats: Mapping[Role, list[Turn]]) -> None:
+        config = self.config
+        unpriced = [
+            f"{role} ({turn.model or turn.provider_name})"
+            for role, turns in seats.items()
+            for turn in turns
+            if not turn.price and turn.provider.type != "local"
+        ]
+        if unpriced:
+            self._warnings.append(
+                f"no price for {listing(dict.fromkeys(unpriced))}: unless the provider reports a cost, these "
+                "calls are outside the total and max_cost_usd. Add the models to a `pricing` file"
+            )
+        needed: list[Role] = ["engineer", "validator"] if config.writes_code else []
+        for role in needed:
+            if role not in seats:
+                self._warnings.append(
+                    f"there is no {role} under `agents`, so the run will fail at that stage"
+                )
+        if config.writes_code and not config.engineer_may_write:
+            self._warnings.append("permissions.engineer.workspace is not `write`, so the run will fail there")
+        if config.project.experiments and not config.writes_code:
+            self._warnings.append("experiments run after the tests, so not below autonomy 2")
+
+    def _secrets(self, source: Source, copies: list[str]) -> dict[str, str]:
+        variables = [*self._env.items(), *self.config.project.env.items()]
+        for provider in self.config.providers.values():
+            variables += [*provider.env.items(), ("base_url", provider.base_url or "")]
+        for path in (source.checkout / name for name in copies if source.checkout):
+            if path.is_file():
+                with path.open(errors="replace") as file:
+                    variables += assignments(file.read(MAX_SCANNED_BYTES))
+        return find_secrets(variables, self.config.key_names)

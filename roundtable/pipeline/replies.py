@@ -1,0 +1,75 @@
+"""What each role must say. Unknown fields are ignored."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator
+
+from roundtable.errors import InvalidReply
+
+_AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+_MayBeNull = BeforeValidator(lambda items: [] if items is None else items)
+
+
+class Criterion(BaseModel):
+    requirement: int
+    text: str
+
+
+class Plan(BaseModel):
+    summary: str
+    steps: list[str]
+    acceptance_criteria: list[Criterion]
+
+
+class Issue(BaseModel):
+    severity: Annotated[Literal["blocker", "major", "minor"], _AnyCase]
+    text: str
+
+
+class Critique(BaseModel):
+    verdict: Annotated[Literal["accept", "revise", "reject"], _AnyCase]
+    issues: Annotated[list[Issue], _MayBeNull] = []
+
+
+class File(BaseModel):
+    path: str
+    content: str
+
+
+class Edit(BaseModel):
+    path: str
+    old: str
+    new: str
+
+
+class Implementation(BaseModel):
+    summary: str
+    files: Annotated[list[File], _MayBeNull] = []
+    edits: Annotated[list[Edit], _MayBeNull] = []
+    delete: Annotated[list[str], _MayBeNull] = []
+
+
+class Check(BaseModel):
+    requirement: int
+    met: bool
+    evidence: Annotated[
+        str, BeforeValidator(lambda said: "; ".join(map(str, said)) if isinstance(said, list) else said)
+    ]
+
+
+class Validation(BaseModel):
+    checks: list[Check]
+
+
+class Summary(BaseModel):
+    summary: str
+
+
+def require_coverage(items: list[Criterion] | list[Check], requirements: list[Any], field: str) -> None:
+    if not requirements:
+        return
+    wanted, given = set(range(1, len(requirements) + 1)), {item.requirement for item in items}
+    if missing := sorted(wanted - given):
+        raise InvalidReply(f"`{field}` has no entry for requirement {', '.join(map(str, missing))}")
+    if unknown := sorted(given - wanted):
+        raise InvalidReply(f"`{field}` names requirement {unknown[0]}, but they run from 1 to {len(wanted)}")

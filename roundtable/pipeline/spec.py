@@ -1,0 +1,37 @@
+"""All that a conductor needs. It travels with the run and stays in memory: it holds keys."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from roundtable.config.schema import ProjectFile, Role
+from roundtable.project_folder import ProjectFolder
+from roundtable.providers.turn import Turn
+from roundtable.workspace.workspace import Workspace
+
+
+class Evidence(BaseModel):
+    name: str
+    text: str
+
+
+class RunSpec(BaseModel):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    config: ProjectFile
+    folder_path: Path
+    seats: dict[Role, list[Turn]]  # with no prompt yet: for the provider, then for its fallback
+    documents: list[Evidence]
+    workspace: Workspace
+    copies: list[str]  # copy_files, as paths from the top of the checkout
+    command_env: dict[str, str]
+    secrets: dict[str, str]
+    warnings: list[str]
+
+    @property
+    def run_id(self) -> str:
+        return self.workspace.run_id
+
+    @property
+    def folder(self) -> ProjectFolder:
+        return ProjectFolder(self.folder_path)

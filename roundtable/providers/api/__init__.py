@@ -1,0 +1,1 @@
+"""Providers on the vendors' SDKs. `exchange` holds what they share."""

@@ -1,0 +1,124 @@
+"""One request through a vendor's SDK: stoppable at any moment, bounded, and forgiving of fussy models.
+
+The SDKs' async clients are used because a blocked read cannot be cancelled. They all live on one loop,
+so a seat's turns share connections.
+"""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import email.utils
+import math
+import re
+import threading
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from typing import Any
+
+from roundtable.providers.failures import ProviderError, classify
+from roundtable.providers.stream import Stream
+from roundtable.providers.turn import Turn
+
+MAX_RESPONSE_BYTES = 128 * 2**20
+NO_KEY = "none"  # given explicitly, or an SDK would look for a key of its own
+
+Send = Callable[[set[str]], Awaitable[None]]
+
+_responses: ContextVar[list[Any]] = ContextVar("responses")
+_rejected: dict[tuple[object, ...], set[str]] = {}
+_loop: asyncio.AbstractEventLoop | None = None
+_loop_lock = threading.Lock()
+
+
+async def _note_response(response: Any) -> None:
+    _responses.get().append(response)
+
+
+def http_options() -> dict[str, Any]:
+    """For an SDK's HTTP client. The turn's timeout is ours to keep, and we watch each response."""
+    return {"timeout": None, "event_hooks": {"response": [_note_response]}}
+
+
+def api_key(turn: Turn) -> str:
+    return turn.env.get(turn.provider.api_key_env or "", "").strip() or NO_KEY
+
+
+def exchange(turn: Turn, stream: Stream, send: Send, optional: Mapping[str, str]) -> None:
+    """Run `send(rejected)`, which leaves out the options named in `rejected`.
+
+    `optional` maps an option to a pattern that its rejection matches. A rejected request costs nothing,
+    so it is sent again within the same attempt.
+    """
+    responses: list[Any] = []
+    future = asyncio.run_coroutine_threadsafe(_negotiate(turn, send, optional, responses), _shared_loop())
+    try:
+        while not concurrent.futures.wait([future], timeout=0.05).done:
+            stream.check()
+            if responses and responses[-1].num_bytes_downloaded > MAX_RESPONSE_BYTES:
+                raise ProviderError("rejected", f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB")
+        future.result()
+    finally:
+        future.cancel()
+    if not stream.complete:
+        raise ProviderError("transient", "the reply broke off before its end")
+
+
+async def _negotiate(turn: Turn, send: Send, optional: Mapping[str, str], responses: list[Any]) -> None:
+    _responses.set(responses)
+    known = _rejected.setdefault(
+        (turn.provider.sdk, turn.provider.base_url, turn.provider.host, turn.model), set()
+    )
+    rejected = set(known)
+    while True:
+        responses.clear()
+        try:
+            await send(rejected)
+            known |= rejected - {"output_cap"}  # another agent's cap may be within the model's
+            return
+        except ProviderError:
+            raise
+        except Exception as error:  # each SDK has its own tree, and a malformed reply can raise anything
+            response = responses[-1] if responses else None
+            blamed = [name for name, sign in optional.items() if re.search(sign, str(error), re.IGNORECASE)]
+            untried = [name for name in blamed if name not in rejected]
+            if not (untried and response is not None and response.status_code in (400, 422)):
+                raise _failure(turn, error, response) from None
+            rejected.add(untried[0])
+
+
+def _failure(turn: Turn, error: Exception, response: Any) -> ProviderError:
+    message = str(error) or type(error).__name__
+    if response is None:
+        where = turn.provider.base_url or turn.provider.host or "the provider"
+        return ProviderError("transient", f"cannot reach {where}: {error.__cause__ or message}")
+    wait_s = _retry_after(response.headers, message)
+    kind = classify(response.status_code, message, wait_s)
+    variable = turn.provider.api_key_env
+    advice = f"Put a valid key in {variable or 'a variable, and name it in api_key_env'}"
+    return ProviderError(
+        kind,
+        message if str(response.status_code) in message else f"HTTP {response.status_code}: {message}",
+        advice=advice if kind == "no_login" else None,
+        retry_at=None if wait_s is None else time.time() + wait_s,
+    )
+
+
+def _retry_after(headers: Mapping[str, str], message: str) -> float | None:
+    """Seconds to wait. Google puts them in the body."""
+    in_body = re.search(r"retryDelay\W+([\d.]+)s", message)
+    value = headers.get("retry-after") or (in_body[1] if in_body else "")
+    for seconds in (float, lambda date: email.utils.parsedate_to_datetime(date).timestamp() - time.time()):
+        with contextlib.suppress(ValueError):
+            if math.isfinite(wait_s := seconds(value)):
+                return min(max(wait_s, 0), 366 * 86400)
+    return None
+
+
+def _shared_loop() -> asyncio.AbstractEventLoop:
+    global _loop
+    with _loop_lock:
+        if _loop is None:
+            _loop = asyncio.new_event_loop()
+            threading.Thread(target=_loop.run_forever, daemon=True).start()
+        return _loop

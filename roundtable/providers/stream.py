@@ -1,0 +1,129 @@
+"""A reply as it arrives, and the one place where a call's limits are checked."""
+
+import threading
+import time
+
+from pydantic import BaseModel
+
+from roundtable.config.schema import Price
+from roundtable.journal.budget import Allowance
+from roundtable.journal.records import Usage
+from roundtable.providers.failures import ProviderError
+from roundtable.providers.turn import Turn
+from roundtable.text import one_line, well_formed
+
+MAX_REPLY_CHARS = 2_000_000
+MAX_TOOL_PREVIEWS = 200
+CHARS_PER_TOKEN = 4  # for estimates, where a provider reports no usage
+
+
+class ToolPreview(BaseModel):
+    name: str
+    input: str
+
+
+class Stream:
+    def __init__(self, turn: Turn, allowance: Allowance, cancelled: threading.Event) -> None:
+        self._turn, self._allowance, self._cancelled = turn, allowance, cancelled
+        self._began = time.monotonic()
+        self._parts: list[str] = []
+        self._reply_chars = self._unreported_chars = 0
+        self._reported: Usage | None = None
+        self.tools: list[ToolPreview] = []
+        self.session_id: str | None = None
+        self.model: str | None = None  # the one that the provider says answered
+        self.own_cost_usd: float | None = None  # the provider's estimate
+        self.complete = False  # the whole reply has been paid for, so no cap is served by stopping it
+
+    @property
+    def text(self) -> str:
+        return well_formed("".join(self._parts))
+
+    def add_text(self, delta: str) -> None:
+        self._reply_chars += len(delta)
+        self._unreported_chars += len(delta)
+        if self._reply_chars > MAX_REPLY_CHARS:
+            raise ProviderError(
+                "invalid_output", f"the reply is over the limit of {MAX_REPLY_CHARS:,} characters"
+            )
+        self._parts.append(delta)
+
+    def add_thinking(self, delta: str) -> None:
+        """Not part of the reply, but paid for."""
+        self._unreported_chars += len(delta)
+
+    def set_text(self, text: str) -> None:
+        """An agent's last message is its reply; those before it were progress notes."""
+        self._parts, self._reply_chars = [], 0
+        self.add_text(text)
+
+    def add_tool(self, name: str, input: str) -> None:
+        if len(self.tools) < MAX_TOOL_PREVIEWS:
+            self.tools.append(
+                ToolPreview(name=well_formed(name[:200]), input=well_formed(one_line(input, 500)))
+            )
+
+    def set_usage(self, input: int, output: int, cached: int = 0) -> None:
+        """The call's totals so far. `input` leaves out cache reads. All zeros means that none is known."""
+        input, output, cached = (min(max(int(count), 0), 10**12) for count in (input, output, cached))
+        if input or output or cached:
+            self._reported = Usage(input_tokens=input, output_tokens=output, cached_tokens=cached)
+            self._unreported_chars = 0
+
+    def add_usage(self, input: int, output: int, cached: int = 0) -> None:
+        so_far = self._reported or Usage()
+        self.set_usage(
+            so_far.input_tokens + input, so_far.output_tokens + output, so_far.cached_tokens + cached
+        )
+
+    def check(self) -> None:
+        elapsed, allowed = time.monotonic() - self._began, self._allowance
+        if self._cancelled.is_set():
+            raise ProviderError("stopped", "the run was interrupted")
+        if elapsed > self._turn.agent.timeout_s:
+            raise ProviderError("timeout", f"timed out after {self._turn.agent.timeout_s:g} s")
+        used = self._seen()
+        for cap, amount, limit in (
+            ("max_seconds", elapsed, allowed.seconds),
+            ("max_tokens", used.tokens, allowed.tokens),
+            ("max_cost_usd", used.cost_usd or 0, allowed.cost_usd),
+        ):
+            if not self.complete and limit is not None and amount > limit:
+                raise ProviderError("stopped", f"stopped in mid-call at {cap}")
+
+    def usage(self, failure: ProviderError | None) -> Usage:
+        """What to charge. Unreported use is estimated, so that the caps hold for every provider."""
+        if self._reported:
+            return self._seen()
+        if failure and failure.failure.kind not in ("timeout", "stopped") and not self._unreported_chars:
+            return Usage(cost_usd=self.own_cost_usd or 0)  # turned away before any work was done
+        return self._with_cost(self._seen().model_copy(update={"input_tokens": prompt_tokens(self._turn)}))
+
+    def _seen(self) -> Usage:
+        usage = self._reported or Usage()
+        if not (self._reported and self.complete):
+            output = usage.output_tokens + self._unreported_chars // CHARS_PER_TOKEN
+            usage = usage.model_copy(update={"output_tokens": output, "estimated": True})
+        return self._with_cost(usage)
+
+    def _with_cost(self, usage: Usage) -> Usage:
+        price = self._turn.price
+        return usage.model_copy(update={"cost_usd": _cost(usage, price) if price else self.own_cost_usd})
+
+
+def prompt_tokens(turn: Turn) -> int:
+    return sum(map(len, turn.prompt)) // CHARS_PER_TOKEN
+
+
+def reservation(turn: Turn) -> Usage:
+    """The charge for a call while it is open, and for good if its seat dies."""
+    usage = Usage(input_tokens=prompt_tokens(turn), estimated=True)
+    return usage.model_copy(update={"cost_usd": turn.price and _cost(usage, turn.price)})
+
+
+def _cost(usage: Usage, price: Price) -> float:
+    cached = price.input if price.cached_input is None else price.cached_input
+    paid = (
+        usage.input_tokens * price.input + usage.output_tokens * price.output + usage.cached_tokens * cached
+    )
+    return paid / 1e6

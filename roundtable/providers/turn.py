@@ -1,0 +1,51 @@
+"""One request to a model, complete in itself, so that it can be sent to wherever it will run."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from roundtable.config.schema import Agent, Mode, Price, Provider
+from roundtable.workspace.workspace import Workspace
+
+DEFAULT_CONTEXT_CHARS = 60_000
+
+
+class Place(BaseModel):
+    """Where a seat with tools works: our workspace at a commit, or, only to read, the user's checkout."""
+
+    workspace: Workspace
+    commit: str
+    live_checkout: Path | None = None
+
+
+class Turn(BaseModel):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    provider_name: str
+    provider: Provider
+    agent: Agent
+    model: str
+    mode: Mode
+    env: dict[str, str]  # only the variables that this provider needs
+    price: Price | None = None
+    weights: str | None = None  # a local model's GGUF file
+    prompt: list[str] = []
+    reply_schema: dict[str, Any] | None = None
+    place: Place | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(self.prompt)
+
+    @property
+    def max_turns(self) -> int:
+        return self.provider.max_turns if self.mode == "answer" else self.agent.max_turns
+
+    @property
+    def context_chars(self) -> int:
+        """How much of the repository a prompt may show."""
+        if self.agent.context_chars is not None:
+            return self.agent.context_chars
+        # At some four characters a token, a quarter of a local model's window.
+        return self.provider.context_tokens if self.provider.type == "local" else DEFAULT_CONTEXT_CHARS

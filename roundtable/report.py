@@ -1,0 +1,70 @@
+"""report.md: a function of the store, so it can be told again at any time."""
+
+import shlex
+import time
+from pathlib import Path
+
+from roundtable.journal.budget import Spend, dollars, spend
+from roundtable.journal.records import Run, model_calls
+from roundtable.pipeline.facts import Facts
+from roundtable.project_folder import ProjectFolder
+from roundtable.store.database import Reader
+from roundtable.templates import render
+from roundtable.text import duration, plural
+from roundtable.workspace.branch import tally
+
+
+def report_text(reader: Reader, run: Run) -> str:
+    with reader.snapshot() as db:
+        calls, spent = model_calls(db, run.id), spend(db, run.id)
+    facts = Facts.model_validate(run.facts)
+    parts = render(
+        "report.md",
+        run=run,
+        facts=facts,
+        calls=calls,
+        bill=bill(run, spent),
+        commands=next_commands(facts),
+        changes=tally(facts.files),
+        dollars=dollars,
+        duration=duration,
+    )
+    return "".join(parts)
+
+
+def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
+    draft = folder.report(run.id).with_suffix(".tmp")
+    draft.write_text(report_text(reader, run), encoding="utf-8")
+    draft.replace(folder.report(run.id))
+
+
+def bill(run: Run, spent: Spend) -> str:
+    """Each measure against its cap."""
+    caps = run.budget
+    measures = (
+        (plural(spent.calls, "call"), caps.max_calls is not None and f"{caps.max_calls:,}"),
+        (plural(spent.tokens, "token"), caps.max_tokens is not None and f"{caps.max_tokens:,}"),
+        (spent.cost, caps.max_cost_usd is not None and dollars(caps.max_cost_usd)),
+        (duration(run.seconds_at(time.time())), caps.max_seconds is not None and duration(caps.max_seconds)),
+    )
+    return " · ".join(f"{used} (cap {cap})" if cap else used for used, cap in measures)
+
+
+def next_commands(facts: Facts, seen_from: Path | None = None) -> list[str]:
+    """How to read the branch, and how to take it."""
+    if not facts.branch:
+        return []
+
+    def quoted(path: Path) -> str:
+        near = seen_from and path.is_relative_to(seen_from)
+        return shlex.quote(str(path.relative_to(seen_from) if seen_from and near else path))
+
+    source = facts.workspace.source
+    if source.repository and source.checkout:
+        git = "git" if source.checkout == seen_from else f"git -C {quoted(source.checkout)}"
+        return [f"{git} show {facts.branch}", f"{git} switch {facts.branch}"]
+    repository = quoted(facts.workspace.repository)
+    return [
+        f"git --git-dir {repository} show {facts.branch}",
+        f"git clone --branch {facts.branch} {repository} {shlex.quote(f'{facts.project}-result')}",
+    ]

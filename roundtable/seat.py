@@ -1,0 +1,103 @@
+"""Taking a turn: begin the step, ask the provider in the right folder, and commit the result."""
+
+import tempfile
+import threading
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from roundtable.calling import Call, write
+from roundtable.errors import RoundtableError
+from roundtable.journal.commands import BeginStep, FinishStep, Grant, ModelCall, StepKey
+from roundtable.keys import Redactor
+from roundtable.providers import provider_for
+from roundtable.providers.failures import ProviderError
+from roundtable.providers.stream import Stream, ToolPreview, reservation
+from roundtable.providers.turn import Turn
+from roundtable.text import listing
+
+
+class Job(BaseModel):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    key: StepKey
+    sitting: str
+    seat: str
+    input_hash: str
+    is_repair: bool = False
+    may_pass_caps: bool = False
+    secrets: dict[str, str] = {}
+    turn: Turn
+
+
+class Outcome(BaseModel):
+    """What a turn gave, beside its text."""
+
+    commit: str | None = None  # agent mode: the workspace as the agent left it
+    warnings: list[str] = []
+    tools: list[ToolPreview] = []
+    session_id: str | None = None
+    answering_model: str | None = None
+
+
+def take_turn(job: Job, call: Call, cancelled: threading.Event) -> Grant:
+    """The result is committed here, not by the conductor, so a paid reply survives the conductor's death."""
+    turn, redact = job.turn, Redactor(job.secrets)
+    model_call = ModelCall(
+        seat=job.seat,
+        provider=turn.provider_name,
+        model=turn.model,
+        prompt=turn.prompt,
+        is_repair=job.is_repair,
+        reservation=reservation(turn),
+        may_pass_caps=job.may_pass_caps,
+    )
+    begin = BeginStep(key=job.key, sitting=job.sitting, input_hash=job.input_hash, call=model_call)
+    grant = Grant.model_validate(write(call, redact, begin))
+    if grant.allowance is None:
+        return grant
+
+    stream, outcome, error = Stream(turn, grant.allowance, cancelled), Outcome(), None
+    try:
+        _answer_in_place(turn, stream, outcome)
+        if not stream.text.strip() and turn.mode != "agent":
+            raise ProviderError("invalid_output", "the reply is empty")
+    except ProviderError as failure:
+        error = failure
+    except (RoundtableError, OSError) as failure:
+        error = ProviderError("rejected", str(failure), advice="")
+    outcome.tools, outcome.session_id, outcome.answering_model = stream.tools, stream.session_id, stream.model
+    finish = FinishStep(
+        key=job.key,
+        reply=stream.text,
+        result=outcome.model_dump(mode="json", exclude_defaults=True),
+        failure=error and error.failure,
+        usage=stream.usage(error),
+    )
+    write(call, redact, finish)
+    return grant
+
+
+def _answer_in_place(turn: Turn, stream: Stream, outcome: Outcome) -> None:
+    provider, place = provider_for(turn.provider), turn.place
+    if place is None:
+        # Empty, because some CLIs inline any file that a prompt names, even with their tools off.
+        with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as nowhere:
+            provider.answer(turn, Path(nowhere), stream)
+    elif place.live_checkout:
+        provider.answer(turn, place.live_checkout, stream)  # nothing is ever undone there
+    elif turn.mode == "agent":
+        with place.workspace.at(place.commit, editing=True) as tree:
+            provider.answer(turn, tree.folder, stream)
+            outcome.commit = tree.snapshot("Engineer's edits")
+            if lost := tree.changed_submodules():
+                outcome.warnings.append(f"edits inside a submodule cannot be kept: {listing(lost)}")
+    else:
+        with place.workspace.at(place.commit) as tree:
+            try:
+                provider.answer(turn, tree.folder, stream)
+            finally:
+                if paths := tree.undo_changes():
+                    outcome.warnings.append(
+                        f"a read-mode seat changed files, which was undone: {listing(paths)}"
+                    )

@@ -1,0 +1,77 @@
+"""Group commit: many commands in one transaction, a savepoint to each."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from roundtable.errors import RoundtableError, StoreError
+from roundtable.store.database import explained, open_for_writing
+from roundtable.store.events import last_event_id
+
+REMEMBER_REPLIES_S = 24 * 3600
+
+
+class Refused(RoundtableError):
+    """A command would break an invariant. Nothing of it is stored."""
+
+
+class Command(BaseModel):
+    """One write. `apply` checks its invariants, changes rows, adds its event and returns the reply."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+    kind: ClassVar[str]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Any:
+        raise NotImplementedError
+
+
+class Writer:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._db: sqlite3.Connection | None = None
+        self._next_pruning = 0.0
+        self.last_event_id = 0
+
+    def commit(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
+        """For each (request id, command), its reply or its error. Replies are durable when this returns."""
+        try:
+            with explained(self._path):
+                self._db = db = self._db or open_for_writing(self._path)
+                with db:
+                    db.execute("BEGIN IMMEDIATE")
+                    now = time.time()
+                    self._prune(db, now)
+                    outcomes = [_apply_once(db, request_id, command, now) for request_id, command in batch]
+                    newest = last_event_id(db)
+        except StoreError as error:
+            return [error] * len(batch)
+        self.last_event_id = newest
+        return outcomes
+
+    def _prune(self, db: sqlite3.Connection, now: float) -> None:
+        if now > self._next_pruning:
+            self._next_pruning = now + 3600
+            db.execute("DELETE FROM commands WHERE at < ?", (now - REMEMBER_REPLIES_S,))
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+
+
+def _apply_once(db: sqlite3.Connection, request_id: str, command: Command, now: float) -> Any:
+    if first := db.execute("SELECT reply FROM commands WHERE request_id = ?", (request_id,)).fetchone():
+        return json.loads(first["reply"])
+    db.execute("SAVEPOINT command")
+    try:
+        outcome = command.apply(db, now)
+        db.execute("INSERT INTO commands VALUES (?, ?, ?)", (request_id, now, json.dumps(outcome)))
+    except (Refused, sqlite3.IntegrityError, OverflowError) as error:
+        db.execute("ROLLBACK TO command")
+        outcome = Refused(f"{command.kind}: {error}")
+    db.execute("RELEASE command")
+    return outcome

@@ -1,0 +1,114 @@
+"""Turn the files in a model's reply into a commit.
+
+The commit is built from git objects, so no path that a model chose is ever opened for writing.
+"""
+
+import re
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+from roundtable.errors import InvalidReply
+from roundtable.workspace.excludes import is_among, is_cache
+from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry
+from roundtable.workspace.workspace import Workspace
+
+_GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.IGNORECASE)  # as any file system may read it
+
+
+class Draft:
+    """Changes to a commit. Each raises `InvalidReply` with words that help the model mend it."""
+
+    def __init__(self, workspace: Workspace, commit: str, unredact: Callable[[str, str], str]) -> None:
+        self._workspace, self._git, self._commit, self._unredact = (
+            workspace,
+            workspace.objects,
+            commit,
+            unredact,
+        )
+        self._entries = self._git.entries(commit)
+        self._texts: dict[str, str | None] = {}
+
+    def write(self, name: str, content: str) -> None:
+        path = self._checked(name)
+        for other in self._paths():
+            if other.startswith(f"{path}/") or path.startswith(f"{other}/"):
+                raise InvalidReply(f"`{name}` clashes with `{other}`: one name cannot be a file and a folder")
+        self._texts[path] = self._in_the_style_of(self._text(path) or "", content)
+
+    def replace(self, name: str, old: str, new: str) -> None:
+        path = self._checked(name)
+        if (text := self._text(path)) is None:
+            raise InvalidReply(f"cannot edit `{name}`: there is no such file. Give a new file under `files`")
+        if old not in text:
+            old = self._in_the_style_of(text, old)
+        if not old or text.count(old) != 1:
+            found = f"is there {text.count(old)} times" if old else "is empty"
+            raise InvalidReply(f"cannot edit `{name}`: `old` must be in the file exactly once, and {found}")
+        self._texts[path] = text.replace(old, self._in_the_style_of(text, new))
+
+    def delete(self, name: str) -> None:
+        path = self._checked(name, deleting=True)
+        doomed = [other for other in self._paths() if is_among(other, [path])]
+        if not doomed:
+            raise InvalidReply(f"cannot delete `{name}`: there is no such file")
+        self._texts |= dict.fromkeys(doomed)
+
+    def commit(self) -> str:
+        changes = {
+            path: None if text is None else self._stored(path, text)
+            for path, text in self._texts.items()
+            if path in self._entries or not is_cache(path)
+        }
+        return self._git.commit(self._git.tree_with(self._commit, changes), self._commit, "Engineer's edits")
+
+    def _checked(self, name: str, deleting: bool = False) -> str:
+        """The path from the top of the workspace."""
+        parts = PurePosixPath(name).parts
+        path = self._workspace.source.subfolder + "/".join(parts)
+        way = [str(place) for place in (PurePosixPath(path), *PurePosixPath(path).parents[:-1])]
+        if not parts or re.search(r"[\x00-\x1f\\]", name) or max(len(part.encode()) for part in parts) > 255:
+            problem = "is not a valid file name"
+        elif len(path) > 1024:
+            problem = "is too long"
+        elif re.match(r"/|~/|[A-Za-z]:/", name) or ".." in parts:
+            problem = "leaves the workspace"
+        elif any(_GIT_FOLDER.fullmatch(part) for part in parts):
+            problem = "is inside .git"
+        elif is_among(path, self._workspace.borrowed):
+            problem = "is a private file"
+        elif any(self._mode(place) == SUBMODULE for place in way):
+            problem = "is in a submodule"
+        elif any(self._mode(place) == SYMLINK for place in (way[1:] if deleting else way)):
+            problem = "goes through a symlink"
+        else:
+            return path
+        raise InvalidReply(
+            f"the path {name[:200]!r} is refused: it {problem}. Use a relative path in the project"
+        )
+
+    def _mode(self, path: str) -> str | None:
+        if path in self._entries:
+            return self._entries[path].mode
+        return SYMLINK if (self._workspace.path / path).is_symlink() else None  # set-up may have made one
+
+    def _paths(self) -> list[str]:
+        return [path for path in self._entries | self._texts if self._texts.get(path, "") is not None]
+
+    def _text(self, path: str) -> str | None:
+        if path in self._texts or path not in self._entries:
+            return self._texts.get(path)
+        return next(self._git.blobs([self._entries[path].object_id])).decode(errors="surrogateescape")
+
+    def _in_the_style_of(self, original: str, text: str) -> str:
+        """A model is shown LF line ends and no secrets; the file keeps its own."""
+        if original.count("\r\n") * 2 > original.count("\n"):
+            text = re.sub(r"\r?\n", "\r\n", text)
+        return self._unredact(text, original)
+
+    def _stored(self, path: str, text: str) -> Entry:
+        object_id = self._git.text(
+            "hash-object", "-w", "--stdin", stdin=text.encode(errors="surrogateescape")
+        )
+        if path in self._entries:
+            return Entry(self._entries[path].mode, object_id)
+        return Entry("100755" if text.startswith("#!") else FILE, object_id)

@@ -1,0 +1,132 @@
+"""git itself, with the user's hooks, signing and background work off."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from roundtable.errors import GitError
+
+SYMLINK, SUBMODULE, FILE = "120000", "160000", "100644"
+_QUIET_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.sparseCheckout=false",
+    "core.splitIndex=false",
+    "core.safecrlf=false",
+    "core.quotePath=false",
+    "color.ui=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+)
+_QUIET_ENVIRONMENT = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",  # or `status` would rewrite the user's index
+    "LC_ALL": "C",
+}
+_FALLBACK_IDENTITY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "Roundtable"), ("EMAIL", "roundtable@localhost"))
+}
+
+
+class Entry(NamedTuple):
+    mode: str
+    object_id: str
+    size: int = 0
+
+
+def shown(path: str) -> str:
+    """A name that may hold bytes of any encoding, as text that can be stored."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Git:
+    cwd: Path
+    env: Mapping[str, str]
+    options: tuple[str, ...] = ()
+    hold: tuple[int, ...] = ()  # locks that must last as long as a command does, even if we are killed
+
+    def run(self, *args: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
+        settings = [word for setting in _QUIET_SETTINGS for word in ("-c", setting)]
+        done = subprocess.run(
+            ["git", "-C", self.cwd, *settings, *self.options, *args],
+            env={**self.env, **_QUIET_ENVIRONMENT},
+            input=stdin,
+            capture_output=True,
+            pass_fds=self.hold,
+        )
+        if done.returncode not in ok:
+            raise GitError(
+                f"git {args[0]} failed in {self.cwd}: {done.stderr.decode(errors='replace').strip()}"
+            )
+        return done.stdout
+
+    def text(self, *args: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).rstrip("\n")
+
+    def records(self, command: str, *args: str, ok: tuple[int, ...] = (0,)) -> list[str]:
+        return os.fsdecode(self.run(command, "-z", *args, ok=ok)).split("\0")[:-1]
+
+    def commit_id(self, name: str) -> str | None:
+        found = self.text("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1))
+        return found or None
+
+    def tree_id(self, commit: str) -> str:
+        return self.text("rev-parse", f"{commit}^{{tree}}")
+
+    def entries(self, commit: str) -> dict[str, Entry]:
+        found = {}
+        for record in self.records("ls-tree", "-r", "-l", "--full-tree", commit):
+            details, _, path = record.partition("\t")
+            mode, _, object_id, size = details.split()
+            found[path] = Entry(mode, object_id, int(size) if size.isdigit() else 0)
+        return found
+
+    def blobs(self, object_ids: list[str]) -> Iterator[bytes]:
+        output, at = self.run("cat-file", "--batch", stdin="\n".join(object_ids).encode()), 0
+        for object_id in object_ids:
+            start = output.index(b"\n", at) + 1
+            if not (size := output[at:start].split()[-1]).isdigit():
+                raise GitError(f"the object {object_id} is missing from {self.cwd}")
+            yield output[start : start + int(size)]
+            at = start + int(size) + 1
+
+    def with_identity(self) -> Self:
+        if all(self.run("var", f"GIT_{who}_IDENT", ok=(0, 128)) for who in ("AUTHOR", "COMMITTER")):
+            return self
+        return replace(self, env={**self.env, **_FALLBACK_IDENTITY})
+
+    def commit(self, tree: str, parent: str | None, message: str) -> str:
+        """A commit on no branch; the parent itself if nothing differs."""
+        if parent and self.tree_id(parent) == tree:
+            return parent
+        parents = ("-p", parent) if parent else ()
+        text = message.replace("\0", "").encode()
+        return self.with_identity().text("commit-tree", "--no-gpg-sign", *parents, tree, stdin=text)
+
+    @contextlib.contextmanager
+    def scratch_index(self, commit: str | None) -> Iterator[Self]:
+        with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+            git = replace(self, env={**self.env, "GIT_INDEX_FILE": f"{folder}/index"})
+            git.run("read-tree", commit or "--empty")
+            yield git
+
+    def tree_with(self, commit: str, changes: Mapping[str, Entry | None]) -> str:
+        """The commit's tree with entries replaced or, for None, removed. No working file is involved."""
+        no_object = "0" * len(commit)
+        removals_first = sorted(changes.items(), key=lambda change: change[1] is not None)
+        lines = (
+            f"{entry.mode} {entry.object_id}\t{path}\0" if entry else f"0 {no_object}\t{path}\0"
+            for path, entry in removals_first
+        )
+        with self.scratch_index(commit) as git:
+            git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(lines)))
+            return git.text("write-tree")

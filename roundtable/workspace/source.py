@@ -1,0 +1,43 @@
+"""What a run starts from: a git checkout, a plain folder, or nothing."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from roundtable.errors import ConfigError, GitError
+from roundtable.workspace.git import Git, shown
+
+
+class Source(BaseModel):
+    checkout: Path | None = None  # the top of the user's files
+    repository: Path | None = None  # their git directory; without one, the run makes its own
+    subfolder: str = ""  # the project's place in a larger repository, with a trailing slash
+
+    @property
+    def folder(self) -> Path | None:
+        return self.checkout and self.checkout / self.subfolder
+
+
+def locate(repo: Path | None, env: Mapping[str, str]) -> Source:
+    if repo is None:
+        return Source()
+    if not repo.is_dir():
+        raise ConfigError(f"{repo} is not a folder; paths are relative to the project file")
+    git = Git(repo, env)
+    try:
+        top = git.text("rev-parse", "--show-toplevel")
+    except GitError as error:
+        if "not a git repository" in str(error) and not (repo / ".git").exists():
+            return Source(checkout=repo)
+        raise ConfigError(f"{error}; name a working checkout or a plain folder") from None
+    subfolder = git.text("rev-parse", "--show-prefix")
+    if not git.commit_id("HEAD") or (subfolder and not git.run("ls-tree", "HEAD")):
+        return Source(checkout=repo)  # git knows nothing of these files
+    repository = (repo / git.text("rev-parse", "--git-common-dir")).resolve()
+    return Source(checkout=Path(top), repository=repository, subfolder=subfolder)
+
+
+def uncommitted_paths(git: Git) -> list[str]:
+    records = git.records("status", "--porcelain", "--no-renames", "--untracked-files=all")
+    return [shown(record[3:]) for record in records]

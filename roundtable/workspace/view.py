@@ -1,0 +1,150 @@
+"""What a seat without tools is shown of a repository: the files that best match the task, within a budget."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from roundtable.text import listing
+from roundtable.workspace.excludes import is_among, is_cache
+from roundtable.workspace.git import shown
+from roundtable.workspace.workspace import Workspace
+
+MAX_FILE_BYTES = 2**20
+MAX_SEARCHED_BYTES = 32 * 2**20
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
+MAX_INSTRUCTION_CHARS = 20_000
+SMALLEST_EXCERPT = 600
+LINES_BEFORE, LINES_AFTER = 3, 45
+OVERHEAD = 20  # characters around each file, beside its name
+
+_WORD = re.compile(r"[^\W\d]\w{2,}")
+_DEFINITION = re.compile(
+    r"\b(?:def|class|func|fn|function|struct|interface|trait|enum)\s+(?:\([^)\n]*\)\s*)?(\w+)"
+)
+_NEVER_SHOWN = re.compile(
+    r"\.env(\.(?!example|sample|template).*)?|\.(netrc|npmrc|pypirc)|id_(rsa|ed25519|ecdsa)|.*\.(pem|key|p12)"
+    r"|.*[.-]lock(\.json|\.yaml)?|go\.sum|.*\.min\.(js|css)|.*\.(map|svg)"
+)
+
+
+@dataclass(frozen=True)
+class Shown:
+    path: str
+    text: str
+    whole: bool
+
+
+@dataclass(frozen=True)
+class View:
+    files: list[Shown]
+    left_out: str  # names, the likeliest first
+
+
+class Snapshot:
+    """The project's text files at one commit."""
+
+    def __init__(self, workspace: Workspace, commit: str, task: str) -> None:
+        git, subfolder = workspace.objects, workspace.source.subfolder
+        entries = {
+            shown(path.removeprefix(subfolder)): entry
+            for path, entry in git.entries(commit).items()
+            if path.startswith(subfolder) and not is_among(path, workspace.borrowed) and not is_cache(path)
+        }
+        wanted, room, task_words = [], MAX_SEARCHED_BYTES, _words(task)
+        for path in sorted(
+            entries, key=lambda path: (-len(_path_words(path) & task_words), entries[path].size)
+        ):
+            entry, private = entries[path], _NEVER_SHOWN.fullmatch(PurePosixPath(path).name)
+            if entry.mode.startswith("100") and not private and entry.size <= min(MAX_FILE_BYTES, room):
+                wanted.append(path)
+                room -= entry.size
+        blobs = zip(wanted, git.blobs([entries[path].object_id for path in wanted]), strict=True)
+        self.paths = list(entries)
+        self._texts = {
+            path: blob.decode(errors="replace").replace("\r\n", "\n")
+            for path, blob in blobs
+            if b"\0" not in blob
+        }
+        self._words = {path: _words(text) | _path_words(path) for path, text in self._texts.items()}
+
+    @property
+    def instructions(self) -> Shown | None:
+        """What the repository tells coding agents."""
+        for path in INSTRUCTION_FILES:
+            if text := self._texts.get(path):
+                return Shown(path, text[:MAX_INSTRUCTION_CHARS], whole=len(text) <= MAX_INSTRUCTION_CHARS)
+        return None
+
+    def view(self, query: str, budget: int) -> View:
+        skip = {self.instructions.path} if self.instructions else set()
+        terms = _words(query)
+        spread = Counter(word for words in self._words.values() for word in words & terms)
+        weights = {word: math.log(1 + len(self._texts) / files) for word, files in spread.items()}
+        ranked = sorted(
+            self._texts.keys() - skip, key=lambda path: (-self._score(path, query, weights), path)
+        )
+        everything_fits = sum(_cost(path, self._texts[path]) for path in ranked) <= budget
+        files, room = [], budget
+        for path in ranked:
+            text, share = self._texts[path], room if everything_fits else min(room, budget // 2)
+            if _cost(path, text) > share:
+                share = min(room, budget // 3) - _cost(path, "")
+                if share < SMALLEST_EXCERPT or not (text := _excerpt(text, weights, share)):
+                    continue
+            files.append(Shown(path, text, whole=text is self._texts[path]))
+            room -= _cost(path, text)
+        seen = {file.path for file in files} | skip
+        rest = [path for path in dict.fromkeys(ranked + self.paths) if path not in seen]
+        return View(files, listing(rest, limit=max(budget // 300, 20)))
+
+    def _score(self, path: str, query: str, weights: dict[str, float]) -> float:
+        """Rare words count for more; a file that is named, or that defines a name, for most."""
+        text = self._texts[path]
+        if not (matches := sorted(self._words[path] & weights.keys())):
+            return 0
+        defined = {name.lower() for name in _DEFINITION.findall(text)}
+        named = 1000 if path in query else 30 if PurePosixPath(path).name in query else 0
+        in_path = _path_words(path)
+        points = sum(weights[word] * (1 + 4 * (word in defined) + 4 * (word in in_path)) for word in matches)
+        return named + points / math.log(len(text) + 100, 100) ** 2
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower()))
+
+
+def _path_words(path: str) -> set[str]:
+    return _words(f"{path} {path.replace('_', ' ')}")
+
+
+def _cost(path: str, text: str) -> int:
+    return len(path) + len(text) + OVERHEAD
+
+
+def _excerpt(text: str, weights: dict[str, float], room: int) -> str:
+    """The stretches around the lines that match best, in the file's order."""
+    lines = text.splitlines(keepends=True)
+    matches = [sorted(_words(line) & weights.keys()) for line in lines]
+    repeats = Counter(word for words in matches for word in words)
+
+    def points(number: int) -> float:
+        defined = {name.lower() for name in _DEFINITION.findall(lines[number])}
+        return sum(weights[word] * (10 if word in defined else 1 / repeats[word]) for word in matches[number])
+
+    kept: set[int] = set()
+    for hit in sorted((number for number, words in enumerate(matches) if words), key=points, reverse=True):
+        room -= 40  # the mark of a gap
+        for number in range(max(hit - LINES_BEFORE, 0), min(hit + LINES_AFTER, len(lines))):
+            if number not in kept and (room := room - len(lines[number])) >= 0:
+                kept.add(number)
+        if room < 0:
+            break
+    pieces, expected = [], 0
+    for number in [*sorted(kept), len(lines)] if kept else []:
+        if number > expected:
+            pieces.append(f"[... lines {expected + 1}-{number} left out ...]\n")
+        pieces += lines[number : number + 1]
+        expected = number + 1
+    return "".join(pieces)

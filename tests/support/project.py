@@ -1,0 +1,222 @@
+"""A user's set-up: a home, a repository with a failing test, a project file, and the real command."""
+
+import contextlib
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from roundtable_supervisor.client import Client
+from roundtable_supervisor.locks import socket_directory
+from roundtable_supervisor.wire import SUPERVISOR, CallError
+from tests.support.waiting import processes_with_home, until
+
+KEY = "sk-test-0123456789abcdef"
+ROLES = ("proposer", "critic", "reviser", "engineer", "validator", "synthesizer")
+BROKEN = "def add(a, b):\n    return a - b\n"
+TESTS = """from calc import add
+
+
+def test_add():
+    assert add(2, 3) == 5
+
+
+def test_zero():
+    assert add(2, 0) == 2
+"""
+QUICK_TEST = "grep -q 'a + b' calc.py"  # for tests that are not about pytest
+TOOLS = (
+    "git sh cat grep sleep setsid mv cp rm ln mkdir touch env yes head true false sed basename dirname uname"
+)
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    def __getitem__(self, key):
+        return self.json[key]
+
+    @property
+    def report(self):
+        return Path(self["report"]).read_text()
+
+
+class Running(subprocess.Popen):
+    def finish(self, expect=None):
+        self.wait(timeout=240)
+        result = Result(self.returncode, *(Path(log).read_text() for log in self.logs))
+        assert "Traceback (most recent call last)" not in result.stderr, result.stderr
+        assert expect in (None, result.status), f"exit status {result.status}\n{result.stderr}{result.stdout}"
+        return result
+
+    @property
+    def progress(self):
+        return self.logs[1].read_text()
+
+
+class Project:
+    def __init__(self, root, model):
+        self.root, self.model = root, model
+        self.home, self.repo, self.bin, self.file = (
+            root / "home",
+            root / "repo",
+            root / "bin",
+            root / "project.yaml",
+        )
+        self.folder = root / "runs/demo"
+        for folder in (self.home, self.bin, root / "logs"):
+            folder.mkdir(parents=True)
+        for tool in TOOLS.split():  # a PATH of our own, with no agent CLI on it
+            (self.bin / tool).symlink_to(shutil.which(tool))
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": str(self.bin),
+            "LANG": "C.UTF-8",
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "FAKE_KEY": KEY,
+        }
+        self.config = {
+            "project": {
+                "name": "demo",
+                "objective": "Fix add in calc.py",
+                "requirements": ["add(2, 3) is 5"],
+                "repo": "repo",
+                "test_command": QUICK_TEST,
+            },
+            "providers": {"fake": self.provider()},
+            "agents": {role: {"provider": "fake", "model": "m", "retry_backoff_s": 0} for role in ROLES},
+        }
+        self.command = [sys.executable, "-m", "roundtable"]
+        self._started = []
+        self.repo.mkdir()
+        self.git("init", "-q", "-b", "main")
+        self.commit({"calc.py": BROKEN, "test_calc.py": TESTS})
+
+    def provider(self):
+        return {
+            "type": "api",
+            "sdk": "openai_compat",
+            "base_url": f"{self.model.address}/v1",
+            "api_key_env": "FAKE_KEY",
+        }
+
+    def set(self, **keys):
+        """Keys under `project`. None removes one."""
+        self.config["project"] |= keys
+
+    def use_pytest(self):
+        self.set(test_command=None)
+
+    def seat_script(self, role, script, **agent):
+        """Seat a shell script as a generic CLI."""
+        self.config["providers"][role] = {"type": "cli", "cli": "generic", "command": ["sh", "-c", script]}
+        self.config["agents"][role] = {"provider": role, "retries": 0, **agent}
+
+    def write(self, files, under=None):
+        for name, text in files.items():
+            path = (under or self.repo) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text if isinstance(text, bytes) else text.encode())
+
+    def commit(self, files, under=None):
+        self.write(files, under)
+        self.git("add", "-A", cwd=under)
+        self.git("commit", "-qm", "work", cwd=under)
+
+    def git(self, *args, cwd=None):
+        me = ("-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always")
+        done = subprocess.run(["git", *me, *args], cwd=cwd or self.repo, env=self.env, capture_output=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.decode()
+
+    def changed_on(self, branch):
+        return self.git("diff", "--name-only", "main", branch).split("\n")[:-1]
+
+    def save(self):
+        self.file.write_text(yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
+
+    def launch(self, *args):
+        logs = [self.root / "logs" / f"{len(self._started)}.{name}" for name in ("out", "err")]
+        with logs[0].open("w") as out, logs[1].open("w") as err:
+            process = Running(
+                [*self.command, *args],
+                cwd=self.root,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+            )
+        process.logs = logs
+        self._started.append(process)
+        return process
+
+    def cli(self, *args, expect=0):
+        return self.launch(*args).finish(expect)
+
+    def start(self, *flags, save=True):
+        if save:
+            self.save()
+        return self.launch("run", self.file, "--json", *flags)
+
+    def run(self, *flags, expect=0):
+        return self.start(*flags).finish(expect)
+
+    def audit(self):
+        return self.cli("audit", self.file, "--json").json
+
+    def query(self, sql):
+        with contextlib.closing(sqlite3.connect(f"file:{self.folder}/roundtable.db?mode=ro", uri=True)) as db:
+            return db.execute(sql).fetchall()
+
+    def actors(self):
+        with Client(socket_directory("roundtable", self.folder / "roundtable.db")) as client:
+            try:
+                return {child["name"]: child for child in client.call(SUPERVISOR, "children", timeout=1)}
+            except CallError:
+                return {}
+
+    def pid_of(self, prefix):
+        def running():
+            actors = self.actors()
+            return [
+                actors[name]["pid"]
+                for name in actors
+                if name.startswith(prefix) and actors[name]["state"] == "running"
+            ]
+
+        return until(running, f"{prefix} to run")[0]
+
+    def assert_nothing_is_left(self):
+        until(lambda: not processes_with_home(self.home), "every process to end", timeout=20)
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            process.wait()
+        try:
+            self.assert_nothing_is_left()
+        finally:
+            shutil.rmtree(socket_directory("roundtable", self.folder / "roundtable.db"), ignore_errors=True)
+
+
+def stored_bytes(folder):
+    """All that Roundtable itself wrote there."""
+    found = b""
+    for place, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name != "workspace"]
+        found += b"".join(Path(place, name).read_bytes() for name in files)
+    return found
