@@ -49,7 +49,12 @@ class ProjectFolder:
         return (state / "roundtable/workspaces" / project / run_id).resolve()
 
     def create(self) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(
+                f"cannot make {self.path}: {error.strerror}; mend that, or choose another runs_dir"
+            ) from None
         # The folder is about to be hidden from git, so it must be ours alone.
         if any(self.path.iterdir()) and not (self.owner_lock.exists() or self.database.exists()):
             raise ConfigError(f"{self.path} holds other files; choose another runs_dir or project name")

@@ -72,6 +72,7 @@ class Shell:
         except _Stop as stop:
             stopped = str(stop)
         text = self.redact(_TERMINAL_COLOUR.sub("", output.decode(errors="replace")))
+        text = text.replace(f"{tree.folder}/", "")  # models copy the paths that they see
         return CommandResult(exit_status=status, stopped=stopped, output=clip(text, KEPT_CHARS))
 
     def workspace_imports(self, tree: WorkingTree) -> dict[str, str]:

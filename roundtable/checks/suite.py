@@ -17,7 +17,7 @@ Outcome = Literal["passed", "skipped", "failed"]
 _BY_GRAVITY: tuple[Outcome, ...] = ("passed", "skipped", "failed")
 _PYTEST_SUMMARY = re.compile(r"^[= ]*(\d+ \w+.*) in [\d.]+s", re.MULTILINE)
 _CANNOT_START = re.compile(
-    r"^\S.*: No module named \S+$|^\S+: error: unrecognized arguments|can't open file", re.M
+    r"^\S.*: No module named \S+$|: error: unrecognized arguments|can't open file", re.M
 )
 
 

@@ -14,8 +14,6 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
-    PositiveInt,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -88,6 +86,8 @@ Program = Annotated[str, AfterValidator(_program)]
 Url = Annotated[str, AfterValidator(_url)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Variables = dict[VariableName, Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+PositiveCount = Annotated[int, Field(gt=0, lt=2**53)]
 Seconds = Annotated[float, Field(gt=0)]
 
 
@@ -115,14 +115,14 @@ class Price(Section):
 
 
 class Caps(Section):
-    max_calls: NonNegativeInt | None = None
-    max_tokens: NonNegativeInt | None = None
+    max_calls: Count | None = None
+    max_tokens: Count | None = None
     max_cost_usd: NonNegativeFloat | None = None
 
 
 class Budget(Caps):
-    max_rounds: NonNegativeInt = 3
-    max_fix_rounds: NonNegativeInt = 1
+    max_rounds: Count = 3
+    max_fix_rounds: Count = 1
     max_seconds: NonNegativeFloat | None = None
     per_provider: dict[str, Caps] = {}
 
@@ -141,14 +141,14 @@ class Provider(Section):
     command: list[str] = []
     binary: Program | None = None
     use_api_key: bool = False
-    max_turns: PositiveInt = 3
+    max_turns: PositiveCount = 3
     extra_args: list[str] = []
     env: Variables = {}
     sdk: Sdk | None = None
     api_key_env: VariableName | None = None
     base_url: Url | None = None
     host: str | None = None
-    context_tokens: Annotated[int, Field(ge=512)] = 8192
+    context_tokens: Annotated[int, Field(ge=512, lt=2**31)] = 8192
 
     @property
     def backend(self) -> str:
@@ -182,22 +182,23 @@ class Agent(Section):
     provider: str
     model: str = ""
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.2
-    max_tokens: PositiveInt = 4096
+    max_tokens: PositiveCount = 4096
     timeout_s: Seconds = 300
     effort: Literal["none", "low", "medium", "high"] = "none"
-    retries: NonNegativeInt = 2
+    retries: Count = 2
     retry_backoff_s: NonNegativeFloat = 3
     fallback: str | None = None
     fallback_model: str = ""
     on_usage_limit: Literal["fallback", "wait", "halt"] = "fallback"
     mode: Literal["auto", Mode] = "auto"
-    max_turns: PositiveInt = 40
-    context_chars: NonNegativeInt | None = None
+    max_turns: PositiveCount = 40
+    context_chars: Count | None = None
 
 
 class Permission(Section):
     workspace: Literal["none", "read", "write"] = "write"
     run_tests: bool = False
+    paths: list[str] = []  # all that the engineer may change; empty is no limit
 
 
 class GitOptions(Section):
@@ -227,7 +228,7 @@ class Project(Section):
     test_timeout_s: Seconds = 300
     test_gate: Literal["pass", "no_new_failures"] = "pass"
     test_report: str | None = None
-    test_retries: NonNegativeInt = 0
+    test_retries: Count = 0
     python: Program | None = None
     env: Variables = {}
     git: GitOptions = GitOptions()
@@ -273,8 +274,8 @@ class ProjectFile(Section):
         return list(dict.fromkeys(filter(None, names)))
 
     @property
-    def engineer_may_write(self) -> bool:
-        return self.permissions.get("engineer", Permission()).workspace == "write"
+    def engineer_permission(self) -> Permission:
+        return self.permissions.get("engineer", Permission())
 
     def seat_for(self, role: Role) -> Role | None:
         """The agent that plays this role."""

@@ -36,7 +36,9 @@ def dollars(amount: float) -> str:
     return f"${amount:.4f}" if 0 < amount < 1 and round(amount, 2) != round(amount, 4) else f"${amount:,.2f}"
 
 
-def spend(db: sqlite3.Connection, run_id: str, provider: str | None = None, *, open_too: bool = True) -> Spend:
+def spend(
+    db: sqlite3.Connection, run_id: str, provider: str | None = None, *, open_too: bool = True
+) -> Spend:
     """An open call counts at its reservation."""
     row = db.execute(
         """SELECT count(*), total(input_tokens + output_tokens), total(cost_usd), count(*) - count(cost_usd)

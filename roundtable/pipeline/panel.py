@@ -21,7 +21,7 @@ from roundtable.structured import parse_reply, strict_schema
 from roundtable.templates import render
 from roundtable.text import one_line, plural
 from roundtable.workspace import branch
-from roundtable.workspace.edits import Draft
+from roundtable.workspace.edits import Draft, require_within
 from roundtable.workspace.view import Snapshot
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ M = TypeVar("M", bound=BaseModel)
 class Panel:
     def __init__(self, spec: RunSpec, journal: Journal, bench: Bench, facts: Facts) -> None:
         self._spec, self._journal, self._bench, self._facts = spec, journal, bench, facts
-        self._project = spec.config.project
+        self._project, self._permission = spec.config.project, spec.config.engineer_permission
         self._task = "\n".join([self._project.objective, *self._project.requirements])
         self._snapshot = functools.lru_cache(2)(lambda commit: Snapshot(spec.workspace, commit, self._task))
 
@@ -108,21 +108,26 @@ class Panel:
 
     def _work(self, step: str, **values: Any) -> Work:
         def accept(answer: Answer) -> Work:
-            if answer.outcome.commit:
-                return Work(answer.outcome.commit, answer.text)
-            reply = parse_reply(answer.text, Implementation)
-            draft = Draft(self._spec.workspace, self._bench.latest, self._journal.redact.restore)
-            for path in reply.delete:
-                draft.delete(path)
-            for file in reply.files:
-                draft.write(file.path, file.content)
-            for edit in reply.edits:
-                draft.replace(edit.path, edit.old, edit.new)
-            return Work(draft.commit(), reply.summary)
+            work = (
+                Work(answer.outcome.commit, answer.text) if answer.outcome.commit else self._drafted(answer)
+            )
+            require_within(self._spec.workspace, self._bench.latest, work.commit, self._permission.paths)
+            return work
 
-        if not self._spec.config.engineer_may_write:
+        if self._permission.workspace != "write":
             raise RoundtableError("the engineer may not write: set permissions.engineer.workspace to `write`")
         return self._ask(Implementation, "engineer", step, "implement.md", accept, values)
+
+    def _drafted(self, answer: Answer) -> Work:
+        reply = parse_reply(answer.text, Implementation)
+        draft = Draft(self._spec.workspace, self._bench.latest, self._journal.redact.restore)
+        for path in reply.delete:
+            draft.delete(path)
+        for file in reply.files:
+            draft.write(file.path, file.content)
+        for edit in reply.edits:
+            draft.replace(edit.path, edit.old, edit.new)
+        return Work(draft.commit(), reply.summary)
 
     def _reply(self, shape: type[M], role: Role, step: str, template: str, **values: Any) -> M:
         return self._ask(shape, role, step, template, lambda answer: parse_reply(answer.text, shape), values)
@@ -141,7 +146,9 @@ class Panel:
             return accept(answer)
 
         if not (seat := self._spec.config.seat_for(role)):
-            raise RoundtableError(f"step {step} needs a {role}: add one under `agents`, and resume")
+            raise RoundtableError(
+                f"step {step} needs a seat for the {role}: add one under `agents`, and resume"
+            )
         turns = [self._turn(blank, shape, template, values) for blank in self._spec.seats[seat]]
         return ask(self._journal, Question(step, seat, turns, closing=role == "synthesizer"), heed)
 
@@ -160,13 +167,14 @@ class Panel:
             instructions=self._snapshot(bench.prepared).instructions,
             view=functools.partial(snapshot.view, query),
             baseline=bench.baseline,
+            writable=self._permission.paths,
             mode=blank.mode,
             room=blank.context_chars,
             **values,
         )
         schema = strict_schema(shape)
         if blank.provider.type == "local":
-            schema = tightened(schema, len(self._project.requirements))
+            schema = tightened(schema, len(self._project.requirements), self._permission.paths)
         live = spec.workspace.source.folder if self._project.read_in_place else None
         place = Place(workspace=spec.workspace, commit=bench.latest, live_checkout=live)
         return blank.model_copy(

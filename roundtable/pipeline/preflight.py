@@ -195,7 +195,7 @@ class Preflight:
                 self._warnings.append(
                     f"there is no {role} under `agents`, so the run will fail at that stage"
                 )
-        if config.writes_code and not config.engineer_may_write:
+        if config.writes_code and config.engineer_permission.workspace != "write":
             self._warnings.append("permissions.engineer.workspace is not `write`, so the run will fail there")
         if config.project.experiments and not config.writes_code:
             self._warnings.append("experiments run after the tests, so not below autonomy 2")

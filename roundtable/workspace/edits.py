@@ -3,16 +3,32 @@
 The commit is built from git objects, so no path that a model chose is ever opened for writing.
 """
 
+import fnmatch
 import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from roundtable.errors import InvalidReply
+from roundtable.text import listing
+from roundtable.workspace.branch import changed_files
 from roundtable.workspace.excludes import is_among, is_cache
 from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry
 from roundtable.workspace.workspace import Workspace
 
 _GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.IGNORECASE)  # as any file system may read it
+
+
+def require_within(workspace: Workspace, since: str, commit: str, allowed: list[str]) -> None:
+    """Refuse a change to anything but the `allowed` files, folders and globs, if any are given."""
+    places = [workspace.source.subfolder + str(PurePosixPath(place)) for place in allowed]
+    outside = [
+        file.path
+        for file in (changed_files(workspace.objects, since, commit) if allowed else ())
+        if not is_among(file.path, places)
+        and not any(fnmatch.fnmatchcase(file.path, glob) for glob in places)
+    ]
+    if outside:
+        raise InvalidReply(f"only {listing(allowed)} may be changed, not {listing(outside)}")
 
 
 class Draft:

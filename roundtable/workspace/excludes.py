@@ -30,6 +30,9 @@ def is_among(path: str, places: Iterable[str]) -> bool:
     return any(path == place or path.startswith(f"{place}/") for place in places)
 
 
+def exact_pattern(path: str) -> str:
+    return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path)
+
+
 def ignore_file(users_own: str, paths: Iterable[str]) -> str:
-    literal = ("/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in paths)
-    return "\n".join([users_own, *CACHES, *literal, ""])
+    return "\n".join([users_own, *CACHES, *map(exact_pattern, paths), ""])

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 
 from roundtable.errors import GitError
 from roundtable.workspace import submodules
-from roundtable.workspace.excludes import ignore_file, is_among
+from roundtable.workspace.excludes import exact_pattern, ignore_file, is_among
 from roundtable.workspace.git import SUBMODULE, Entry, Git, shown
 from roundtable.workspace.source import Source
 from roundtable_supervisor.locks import locked
@@ -175,7 +175,8 @@ class WorkingTree:
     def reset(self) -> None:
         """Ignored files stay: they are what set-up made."""
         self._detach("--hard")
-        self.git.run("clean", "-ffdq")
+        kept = [*self.workspace.borrowed, *_virtual_environments(self.git)]
+        self.git.run("clean", "-ffdq", *(f"--exclude={exact_pattern(path)}" for path in kept))
         submodules.restore(self.git, self.commit)
         self.folder.mkdir(parents=True, exist_ok=True)
 
@@ -208,11 +209,7 @@ class WorkingTree:
 
 def add_everything(git: Git, parent: str | None, borrowed: list[str]) -> str:
     """Stage all files that are not ignored, and return their tree."""
-    environments = [
-        f":(exclude,literal){marker.parent.name}"
-        for marker in git.cwd.glob("*/pyvenv.cfg")
-        if not git.run("check-ignore", marker.parent.name, ok=(0, 1))
-    ]
+    environments = [f":(exclude,literal){path}" for path in _virtual_environments(git)]
     try:
         git.run("add", "--all", "--ignore-errors", "--", ".", *environments)
     except GitError as error:
@@ -229,6 +226,12 @@ def add_everything(git: Git, parent: str | None, borrowed: list[str]) -> str:
             "update-index", "--force-remove", "-z", "--stdin", stdin=os.fsencode("\0".join([*strays, ""]))
         )
     return git.text("write-tree")
+
+
+def _virtual_environments(git: Git) -> list[str]:
+    """Those that git does not ignore by itself: before Python 3.13, they bring no .gitignore."""
+    folders = [str(marker.parent.relative_to(git.cwd)) for marker in git.cwd.glob("*/pyvenv.cfg")]
+    return [folder for folder in folders if not git.run("check-ignore", "--", folder, ok=(0, 1))]
 
 
 def _remove_tree(path: Path) -> None:

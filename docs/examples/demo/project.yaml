@@ -9,6 +9,9 @@ project:
 
 budget: {max_rounds: 1, max_fix_rounds: 3, max_calls: 14}
 
+permissions:
+  engineer: {paths: [primes.py]}  # not the test
+
 providers:
   embedded: {type: local, model: HuggingFaceTB/SmolLM2-360M-Instruct}
 

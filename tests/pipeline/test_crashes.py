@@ -1,0 +1,170 @@
+"""Kill anything at any step: the result is the same, and no finished call is repeated."""
+
+import os
+import random
+import signal
+from collections import Counter
+from itertools import count
+
+import psutil
+import pytest
+
+from tests.support.model import ACCEPT, FIXED, REVISE, writes
+from tests.support.waiting import until
+
+CALLS = ["propose", "critique-1", "revise-1", "critique-2", "implement", "fix-1", "validate-2", "summarise"]
+COMMANDS = ["set-up", "baseline", "test-1", "test-2"]
+STEPS = [*COMMANDS[:2], *CALLS[:5], "test-1", "fix-1", "test-2", *CALLS[6:]]
+VICTIMS = ["storage", "seat", "conductor", "fork server", "supervisor"]
+SEATS = ["proposer", "critic", "reviser", "critic", "engineer", "engineer", "validator", "synthesizer"]
+SEAT_OF = dict(zip(CALLS, SEATS, strict=True))
+
+
+class Course:
+    """A run with a revision and a fix round, which can be made to wait inside any of its steps."""
+
+    def __init__(self, project, stops):
+        self.project, self.model, self.asked = project, project.model, Counter()
+        self.holds = {step: self.model.hold() for step in stops if step in CALLS}
+        self.gates = project.root / "gates"
+        self.gates.mkdir()
+        for step in set(COMMANDS) - set(stops):
+            self.release(step)
+        wait = f'g="{self.gates}/$step"; touch "$g.reached"; until [ -e "$g.open" ]; do sleep 0.02; done'
+        which = "case $(cat calc.py) in *-*) step=baseline;; wrong) step=test-1;; *) step=test-2;; esac"
+        project.set(
+            setup_command=f"step=set-up; {wait}", test_command=f"{which}; {wait}; grep -q 'a + b' calc.py"
+        )
+        for role in set(SEATS):
+            self.model.script(role, self._reply)
+
+    def _reply(self, request):
+        step, reply = {
+            "critic": ("critique-2", ACCEPT) if "numbers too" in request.prompt else ("critique-1", REVISE),
+            "engineer": ("fix-1", None)
+            if "your last change" in request.prompt
+            else ("implement", writes(**{"calc.py": "wrong"})),
+        }.get(request.role) or (next(step for step, seat in SEAT_OF.items() if seat == request.role), None)
+        self.asked[step] += 1
+        if hold := self.holds.get(step):
+            hold.then = reply
+        return hold or reply
+
+    def reach(self, step):
+        if step in CALLS:
+            self.holds[step].wait()
+        else:
+            until((self.gates / f"{step}.reached").exists, step)
+
+    def release(self, step):
+        if step in CALLS:
+            self.holds[step].released.set()
+        else:
+            (self.gates / f"{step}.open").touch()
+
+    def kill(self, victim, run, seat):
+        """Returns the command that now attends the run."""
+        if victim == "supervisor":
+            run.kill()
+            run.wait()
+            self.project.assert_nothing_is_left()
+            return self.project.start("--resume")
+        pid = self.project.pid_of({"seat": f"seat:{seat}", "conductor": "run:"}.get(victim, "storage"))
+        process = psutil.Process(pid).parent() if victim == "fork server" else psutil.Process(pid)
+        process.kill()
+        until(lambda: not psutil.pid_exists(process.pid))
+        return run
+
+    def check(self, result):
+        project = self.project
+        assert result["status"] == "succeeded"
+        assert project.git("show", f"{result['branch']}:calc.py") == FIXED
+        assert project.git("log", "--format=%s", "--name-only", f"main..{result['branch']}").split("\n") == [
+            "Fix add in calc.py", "", "calc.py", "",
+        ]  # fmt: skip
+        assert "add now adds." in result.report
+        assert project.query("PRAGMA integrity_check") == [("ok",)]
+        attempts = project.query("SELECT name, status FROM steps WHERE seat IS NOT NULL ORDER BY rowid")
+        attempts = [
+            ("summarise" if name.startswith("summarise") else name, status) for name, status in attempts
+        ]
+        for step in CALLS:
+            *cut_off, last = [status for name, status in attempts if name == step]
+            assert (last, set(cut_off) - {"lost"}) == ("done", set())
+            assert 1 <= self.asked[step] <= 1 + len(cut_off), "a call was made that the budget did not count"
+        project.assert_nothing_is_left()
+
+
+@pytest.mark.parametrize("victim", VICTIMS)
+def test_killed_inside_each_step(project, victim):
+    # With the fork server die all the seats, and twelve times over would pass their restart limit.
+    stops = STEPS[1::2] if victim == "fork server" else STEPS
+    course = Course(project, stops)
+    run = project.start()
+    for step in stops:
+        course.reach(step)
+        run = course.kill(victim, run, SEAT_OF.get(step, "engineer"))
+        if step in CALLS and victim not in ("storage", "conductor"):
+            until(lambda step=step: course.asked[step] == 2, f"{step} to be asked again")
+        course.release(step)
+    course.check(run.finish(0))
+    # A dead writer or conductor never costs a call. A dead seat costs the one that it had in flight.
+    assert course.asked == {
+        step: 1 + (step in stops and victim not in ("storage", "conductor")) for step in CALLS
+    }
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 24))]
+)
+def test_killed_between_steps_at_seeded_moments(project, seed):
+    chance, course = random.Random(seed), Course(project, stops=["summarise"])
+    run = project.start()
+    project.pid_of("run:")
+    for events in count(1):
+        until(lambda events=events: course.holds["summarise"].reached.is_set() or _events(project) >= events)
+        if course.holds["summarise"].reached.is_set():
+            break
+        if chance.random() < 0.2:
+            run = course.kill(chance.choice(VICTIMS), run, chance.choice(SEATS))
+    course.release("summarise")
+    course.check(run.finish(0))
+
+
+def _events(project):
+    project.pid_of("storage")
+    ready = project.query("PRAGMA user_version") != [(0,)]
+    return ready and project.query("SELECT count(*) FROM events")[0][0]
+
+
+def test_a_stopped_writer_is_found_hung_and_the_run_goes_on(project, model):
+    model.script("critic", hold := model.hold())
+    run = project.start()
+    hold.wait()
+    os.kill(project.pid_of("storage"), signal.SIGSTOP)
+    hold.released.set()
+    assert "hung: no answer to pings" in run.finish(0).stderr
+    assert model.roles.count("critic") == 1
+    assert "storage (pid" in (project.folder / "crashes.log").read_text()
+
+
+def test_an_agent_whose_seat_is_killed_starts_again_from_its_commit_and_its_edits_are_saved(project):
+    started = project.root / "started"
+    first = f"echo half > half.txt; touch {started}; setsid sleep 600 & sleep 600"
+    project.seat_script(
+        "engineer", f"if [ -e {started} ]; then sed -i 's/a - b/a + b/' calc.py; else {first}; fi"
+    )
+    run = project.start()
+    until(started.exists)
+    os.kill(project.pid_of("seat:engineer"), signal.SIGKILL)
+    result = run.finish(0)
+    assert (result["calls"], project.changed_on(result["branch"])) == (6, ["calc.py"])
+    assert project.git("show", f"refs/roundtable/{result['run_id']}/recovered-1:half.txt") == "half\n"
+
+
+def test_an_actor_that_keeps_dying_ends_the_command_and_leaves_the_run_resumable(project, model):
+    model.script("critic", lambda _: os.kill(project.pid_of("seat:critic"), signal.SIGKILL) or model.hold())
+    assert "seat:critic was killed by SIGKILL" in project.run(expect=1).stderr
+    model.script("critic", None)
+    project.run("--resume")
+    assert model.roles.count("proposer") == 1

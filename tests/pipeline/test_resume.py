@@ -1,0 +1,138 @@
+import signal
+
+import psutil
+import pytest
+
+from tests.support.model import REVISE, writes
+from tests.support.waiting import until
+
+
+@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_exits_130_and_resumes(project, model, signum):
+    model.script("validator", hold := model.hold(), None)
+    run = project.start()
+    hold.wait()
+    run.send_signal(signum)
+    stopped = run.finish(130)
+    assert (stopped["status"], project.changed_on(stopped["branch"])) == ("interrupted", ["calc.py"])
+    project.assert_nothing_is_left()
+    assert project.run("--resume", "--run", stopped["run_id"])["status"] == "succeeded"
+    assert model.roles == ["proposer", "critic", "engineer", "validator", "validator", "synthesizer"]
+
+
+def test_a_killed_run_is_listed_as_interrupted_and_has_a_report(project, model):
+    model.script("critic", hold := model.hold())
+    run = project.start()
+    hold.wait()
+    assert project.cli("runs", project.file, "--json")[0]["status"] == "running"
+    assert "still going" in project.run("--resume", expect=1).stderr
+    run.kill()
+    run.wait()
+    assert project.cli("runs", project.file, "--json")[0]["status"] == "interrupted"
+    assert "| critique-1 | critic | fake | m | unfinished |" in project.cli("report", project.file).stdout
+
+
+def test_a_run_opens_no_port(project, model):
+    model.script("critic", hold := model.hold())
+    run = project.start()
+    hold.wait()
+    family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
+    assert len(family) == 10  # the command, the fork server, the writer, six seats and the conductor
+    assert not [each for process in family for each in process.net_connections() if each.status == "LISTEN"]
+
+
+@pytest.mark.parametrize(
+    ("section", "key", "value", "says"),
+    [
+        ("project", "objective", "Fix sub", "step propose has finished"),
+        ("project", "objective", "Fix sub", "- Fix add in calc.py\n  + Fix sub"),
+        ("critic", "model", "n", "model was `m` and is now `n`"),
+        ("project", "include_uncommitted", True, "include_uncommitted was False"),
+    ],
+)
+def test_a_changed_input_is_named_and_refused_and_the_run_stays_resumable(
+    project, model, section, key, value, says
+):
+    project.config["budget"] = {"max_calls": 2}
+    project.run(expect=3)
+    del project.config["budget"]
+    keys = project.config.get(section) or project.config["agents"][section]
+    before, keys[key] = keys.get(key), value
+    assert says in project.run("--resume", expect=2).stderr
+    assert len(model.requests) == 3
+    keys[key] = before
+    project.config["agents"]["critic"] |= {"timeout_s": 99, "max_tokens": 99}  # limits are not input
+    project.run("--resume")
+    assert model.roles[3:] == ["engineer", "validator", "synthesizer"]
+
+
+def test_a_resume_keeps_its_starting_commit_when_the_checkout_moves_on(project):
+    project.config["budget"] = {"max_calls": 1}
+    project.run(expect=3)
+    start = project.git("rev-parse", "HEAD")
+    project.commit({"calc.py": "rewritten meanwhile"})
+    del project.config["budget"]
+    assert project.git("rev-parse", project.run("--resume")["branch"] + "^") == start
+
+
+def test_raising_round_limits_adds_fixes_and_does_not_reopen_the_plan(project, model):
+    project.config["budget"] = {"max_rounds": 1, "max_fix_rounds": 0}
+    model.script("critic", REVISE)
+    model.script("engineer", writes(**{"calc.py": "wrong"}), None)
+    project.run(expect=1)
+    before = len(model.requests)
+    del project.config["budget"]
+    result = project.run("--resume")
+    assert model.roles[before:] == ["engineer", "validator", "synthesizer"]
+    assert "a + b" in project.git("show", f"{result['branch']}:calc.py")
+
+
+def test_resuming_with_nothing_to_do(project, model):
+    assert "no runs" in project.run("--resume", expect=2).stderr
+    first = project.run()
+    assert project.run("--resume").json == first.json
+    assert len(model.requests) == 5
+
+
+@pytest.fixture
+def owner_and_guest(project, model):
+    """Two commands with a run each, both held at the critic, under the first one's supervisor."""
+    holds = [model.hold(), model.hold()]
+    model.script("critic", *holds, None)
+    commands = []
+    for hold in holds:
+        commands.append(project.start(save=not commands))
+        hold.wait()
+    assert not psutil.Process(commands[1].pid).children()
+    return *commands, holds
+
+
+def test_an_owner_stays_for_its_guest(owner_and_guest):
+    owner, guest, holds = owner_and_guest
+    holds[0].released.set()
+    until(lambda: "staying to supervise" in owner.progress)
+    holds[1].released.set()
+    assert [command.finish(0)["calls"] for command in (owner, guest)] == [5, 5]
+
+
+@pytest.mark.parametrize("how", ["SIGKILL", "Ctrl-C twice"])
+def test_a_guest_takes_over_when_the_owner_goes(owner_and_guest, model, how):
+    owner, guest, _ = owner_and_guest
+    if how == "SIGKILL":
+        owner.kill()
+    else:
+        owner.send_signal(signal.SIGINT)
+        until(lambda: "staying to supervise" in owner.progress)
+        owner.send_signal(signal.SIGINT)
+    assert guest.finish(0)["status"] == "succeeded"
+    assert model.roles.count("proposer") == 2
+
+
+def test_a_run_stops_when_its_command_is_killed_under_anothers_supervisor(project, owner_and_guest, model):
+    owner, guest, holds = owner_and_guest
+    guest.kill()
+    until(lambda: ("interrupted",) in project.query("SELECT status FROM runs"))
+    for hold in holds:
+        hold.released.set()
+    owner.finish(0)
+    assert model.roles.count("engineer") == 1

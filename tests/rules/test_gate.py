@@ -1,0 +1,45 @@
+import pytest
+
+from roundtable.checks.gate import judge
+from roundtable.checks.suite import SuiteRun, read_junit
+
+
+def run(exit_status, output="", **outcomes):
+    return SuiteRun(exit_status=exit_status, output=output, outcomes=outcomes or None)
+
+
+@pytest.mark.parametrize(
+    ("after", "problem"),
+    [
+        (run(1, a="passed", b="failed"), ""),
+        (run(1, a="failed", b="passed"), "tests newly fail: a"),
+        (run(1, a="passed", b="failed", c="failed"), "tests newly fail: c"),
+        (run(1, a="passed", b="passed"), "tests fail (2 passed)"),
+        (run(1, "!!! stopping after 1 failures !!!", b="failed"), "stopped early"),
+        (run(139, b="failed"), "stopped early"),
+        (run(0), "no test ran"),
+        (run(0, a="skipped", b="skipped"), "no test ran"),
+    ],
+)
+def test_no_new_failures_needs_proof(after, problem):
+    verdict = judge("no_new_failures", run(1, a="passed", b="failed"), [after])
+    assert problem in verdict.problem
+    assert verdict.passed == (not problem)
+
+
+def test_without_a_report_the_exit_status_decides():
+    assert [judge("no_new_failures", run(1), [run(status)]).passed for status in (0, 1)] == [True, False]
+
+
+def test_a_module_that_can_now_be_imported_has_not_vanished():
+    before, after = run(1, **{"t.a": "failed", "t.b": "failed"}), run(0, **{"t.a.Case::test": "passed"})
+    assert judge("pass", before, [after]).vanished == ["t.b"]
+
+
+def test_counts_come_from_pytests_summary_where_there_is_no_report():
+    assert run(1, "....F\n=== 1 failed, 4 passed in 0.10s ===\n").counts == "1 failed, 4 passed"
+
+
+def test_a_broken_report_counts_as_none(tmp_path):
+    (tmp_path / "junit.xml").write_text("<testsuite><testcase")
+    assert read_junit(tmp_path / "junit.xml") is None

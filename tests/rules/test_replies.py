@@ -1,0 +1,95 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from roundtable.config.schema import Agent
+from roundtable.errors import Halted, InvalidReply
+from roundtable.journal.records import Attempt, Failure
+from roundtable.journal.recovery import next_move
+from roundtable.keys import Redactor, find_secrets
+from roundtable.pipeline.replies import Critique, Implementation, Summary
+from roundtable.structured import parse_reply, strict_schema
+
+prose = st.text(st.characters(exclude_characters='"', exclude_categories=["Cs"]))
+
+
+@given(prose, st.text(), prose)
+def test_json_is_found_in_any_prose(before, summary, after):
+    text = f"{before}\n```json\n{json.dumps({'summary': summary, 'extra': {'summary': 1}})}\n```\n{after}"
+    assert parse_reply(text, Summary).summary == summary
+
+
+def test_the_last_object_that_fits_is_the_reply():
+    text = (
+        '{"level": "info"} Say {"verdict": "reject"}? No: {"verdict": "Accept", "issues": null} {"done": 1}'
+    )
+    assert parse_reply(text, Critique) == Critique(verdict="accept")
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("Looks good to me!", "no JSON object"),
+        ('{"plan": {"summary": "inner"}, "rest": ', "not valid"),
+        ('{"summary": 3}', "summary: Input should be a valid string"),
+        ('{"summary": "\\ud800"}', "required form"),
+        ('{"a":' * 200_000, "nested too deeply"),
+        ('{"' * 1_000_000, "not valid"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_an_unusable_reply_says_why(text, says):
+    with pytest.raises(InvalidReply, match=says):
+        parse_reply(text, Summary)
+
+
+def test_schemas_suit_the_vendors_strict_modes():
+    schema = strict_schema(Implementation)
+    assert schema["required"] == ["summary", "files", "edits", "delete"]
+    assert schema["properties"]["files"]["items"]["additionalProperties"] is False
+    assert "$ref" not in json.dumps(schema)
+
+
+def failed(kind, retry_at=None):
+    failure = Failure(kind=kind, message="", retry_at=retry_at)
+    return Attempt.model_construct(failure=failure, written_off=False, ended_at=100, provider="p")
+
+
+def test_outages_back_off_3_9_27_unless_the_provider_names_a_time():
+    agent = Agent(provider="p", retries=3)
+    moves = [next_move([failed("transient")] * n, agent) for n in range(5)]
+    assert [move and move.not_before for move in moves] == [0, 103, 109, 127, None]
+    assert next_move([failed("transient", retry_at=101)], agent).not_before == 101
+
+
+@pytest.mark.parametrize("kind", ["no_login", "rejected", "usage_limit"])
+def test_what_would_fail_again_is_not_retried(kind):
+    assert next_move([failed(kind)], Agent(provider="p")) is None
+
+
+def test_a_usage_limit_waits_or_halts_as_told():
+    limit = [failed("usage_limit", retry_at=5000)]
+    assert next_move(limit, Agent(provider="p", on_usage_limit="wait")).not_before == 5000
+    with pytest.raises(Halted):
+        next_move(limit, Agent(provider="p", on_usage_limit="halt"))
+
+
+def test_secrets_are_found_by_name_or_in_an_address_and_plain_words_are_not():
+    variables = {
+        "MINE": "plainword",
+        "DB_PASSWORD": "postgres",
+        "DATABASE_URL": "postgres://me:s3cret-pass@db/app",
+        "SLACK_TOKEN": "xoxb-123456",
+        "KEY_FILE": "/etc/keys/service1.pem",
+        "EDITOR": "emacsclient-29",
+    }
+    found = find_secrets(variables.items(), key_names={"MINE"})
+    assert found == {"plainword": "MINE", "s3cret-pass": "DATABASE_URL", "xoxb-123456": "SLACK_TOKEN"}
+
+
+def test_a_mark_is_turned_back_only_in_a_file_that_held_the_secret():
+    redact = Redactor({"abc-12345": "K"})
+    assert redact.restore(redact("x abc-12345"), original="abc-12345") == "x abc-12345"
+    assert redact.restore("x [redacted:K]", original="") == "x [redacted:K]"

@@ -1,0 +1,149 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from roundtable.config.schema import Budget
+from roundtable.journal.commands import BeginStep, EndRun, FinishStep, ModelCall, Note, OpenRun, StepKey
+from roundtable.journal.records import Usage, attempts_at, find_run
+from roundtable.pipeline.preflight import Preflight
+from roundtable.seat import Job
+from roundtable.store.database import Reader, open_for_writing
+from roundtable.store.events import events_after
+from roundtable.store.migrations import MIGRATIONS
+from roundtable.store.writer import Refused, Writer
+from roundtable_supervisor.client import Client
+from roundtable_supervisor.locks import socket_directory, try_lock
+from roundtable_supervisor.spec import ChildSpec
+from roundtable_supervisor.supervisor import Supervisor
+from roundtable_supervisor.wire import SUPERVISOR
+
+
+def opening(sitting="s", **caps):
+    return OpenRun(run_id="r", sitting=sitting, budget=Budget(**caps), facts={})
+
+
+def key(name="a", attempt=1):
+    return StepKey(run_id="r", name=name, attempt=attempt)
+
+
+def begin(name="a", attempt=1, sitting="s", tokens=0):
+    call = ModelCall(seat="x", provider="p", model="m", prompt=["hi"], reservation=Usage(input_tokens=tokens))
+    return BeginStep(key=key(name, attempt), sitting=sitting, input_hash="h", call=call)
+
+
+class Store:
+    def __init__(self, folder):
+        self.writer, self.reader, self.sent = Writer(folder / "db"), Reader(folder / "db"), 0
+
+    def commit(self, *commands):
+        self.sent += len(commands)
+        return self.writer.commit([(str(self.sent - index), each) for index, each in enumerate(commands)])
+
+    def read(self, query, *args):
+        with self.reader.snapshot() as db:
+            return query(db, "r", *args)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path)
+
+
+@given(batches=st.lists(st.lists(st.integers(0, 9), max_size=6), max_size=6))
+def test_a_command_takes_effect_once_however_it_is_batched_and_resent(tmp_path_factory, batches):
+    folder = tmp_path_factory.mktemp("store")
+    for batch in [[], *batches]:
+        writer = Writer(folder / "db")  # as after a restart
+        writer.commit([(str(n), Note(run_id="r", level="info", text=str(n))) for n in batch])
+        writer.close()
+    told = [int(event.data["text"]) for event in Store(folder).read(events_after, 0)]
+    assert told == list(dict.fromkeys(n for batch in batches for n in batch))
+
+
+def test_a_repeated_id_gets_the_first_reply(store):
+    store.commit(opening(max_calls=1))
+    first, again = store.writer.commit([("same", begin()), ("same", begin())])
+    assert first == again
+    assert first["allowance"]
+
+
+def test_a_refused_command_leaves_nothing_and_spares_its_batch(store):
+    outcomes = store.commit(opening(), FinishStep(key=key("never begun"), reply="orphan"), begin())
+    assert [isinstance(outcome, Refused) for outcome in outcomes] == [False, True, False]
+    assert [event.type for event in store.read(events_after, 0)] == ["run.started", "step.began"]
+    assert store.read(lambda db, _: db.execute("SELECT body FROM texts").fetchall()[0][:]) == ("hi",)
+
+
+def test_a_superseded_attempt_and_an_earlier_sitting_are_fenced_out(store):
+    store.commit(opening(), begin(attempt=1), begin(attempt=2))
+    late, current = store.commit(FinishStep(key=key(attempt=1)), FinishStep(key=key(attempt=2)))
+    assert (type(late), current) == (Refused, None)
+    assert [attempt.status for attempt in store.read(attempts_at, "a")] == ["lost", "done"]
+    ending = EndRun(run_id="r", sitting="s", status="failed", exit_status=1)
+    assert list(map(type, store.commit(opening("next"), begin("b"), ending))) == [str, Refused, Refused]
+
+
+def test_open_calls_hold_their_reservation(store):
+    _, *grants = store.commit(opening(max_tokens=100), *(begin(name, tokens=60) for name in "abc"))
+    assert [grant["halted_by"] for grant in grants] == [None, None, "max_tokens"]
+
+
+def test_the_time_between_a_crash_and_its_resume_is_not_charged(tmp_path):
+    db = open_for_writing(tmp_path / "db")
+    for now, command in (
+        (0, opening()),
+        (5, begin()),
+        (9000, opening("next")),
+        (9002, begin("b", sitting="next")),
+    ):
+        command.apply(db, now)
+    assert find_run(db, "r").seconds == 7
+
+
+def test_a_reader_cannot_write_and_sees_one_moment(store):
+    store.commit(opening())
+    with store.reader.snapshot() as db:
+        before = events_after(db, "r", 0)
+        store.commit(begin())
+        assert events_after(db, "r", 0) == before
+        with pytest.raises(sqlite3.OperationalError, match="readonly"):
+            db.execute("DELETE FROM events")
+
+
+def test_a_migration_applies_whole_or_not_at_all(store, tmp_path):
+    store.commit(opening())
+    store.writer.close()
+    with pytest.raises(sqlite3.OperationalError):
+        open_for_writing(tmp_path / "db", [*MIGRATIONS, "CREATE TABLE later (x); NONSENSE"])
+    db = open_for_writing(tmp_path / "db", [*MIGRATIONS, "CREATE TABLE later (x)"])
+    pragmas = [
+        db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("user_version", "journal_mode", "synchronous")
+    ]
+    assert pragmas == [len(MIGRATIONS) + 1, "wal", 2]
+    assert find_run(db, "r").status == "running"
+
+
+def test_of_eight_turns_asked_for_at_once_exactly_two_start(project, model):
+    project.save()
+    turn = Preflight(project.file, project.env, print).spec("r").seats["critic"][0]
+    directory = socket_directory("roundtable-test", project.root)
+    supervisor = Supervisor(directory, try_lock(project.root / "lock"), on_crash=print, env=project.env)
+    tree = [ChildSpec("storage", "roundtable_actors.storage:Storage", {"path": str(project.root / "db")})]
+    tree += [ChildSpec(f"seat:{n}", "roundtable_actors.seat:Seat") for n in range(2)]
+
+    def take_turn(n):
+        job = Job(key=key(str(n)), sitting="s", seat="x", input_hash="h", turn=turn)
+        return client.call(f"seat:{n % 2}", "turn.take", job.model_dump(mode="json"))["halted_by"]
+
+    try:
+        with Client(directory) as client, ThreadPoolExecutor(8) as pool:
+            client.call(SUPERVISOR, "start_children", list(map(asdict, tree)))
+            client.call("storage", OpenRun.kind, opening(max_calls=2).model_dump())
+            halts = list(pool.map(take_turn, range(8)))
+    finally:
+        supervisor.close()
+    assert (halts.count("max_calls"), len(model.requests)) == (6, 2)
