@@ -94,10 +94,11 @@ def _answer_in_place(turn: Turn, stream: Stream, outcome: Outcome) -> None:
                 outcome.warnings.append(f"edits inside a submodule cannot be kept: {listing(lost)}")
     else:
         with place.workspace.at(place.commit) as tree:
+            ignored = tree.ignored()
             try:
                 provider.answer(turn, tree.folder, stream)
             finally:
-                if paths := tree.undo_changes():
+                if paths := tree.undo_changes(ignored):
                     outcome.warnings.append(
                         f"a read-mode seat changed files, which was undone: {listing(paths)}"
                     )

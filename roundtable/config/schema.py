@@ -35,6 +35,7 @@ Cli = Literal["claude", "codex", "gemini", "grok", "agy", "opencode", "generic"]
 Sdk = Literal["openai_compat", "anthropic", "gemini", "ollama"]
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_OLLAMA_HOST = "http://localhost:11434"
 STAND_INS: dict[Role, Role] = {
     "reviser": "proposer",
     "interpreter": "synthesizer",
@@ -153,6 +154,15 @@ class Provider(Section):
     @property
     def backend(self) -> str:
         return f"{self.type}:{self.cli or self.sdk or 'llama.cpp'}"
+
+    @property
+    def program(self) -> str:
+        return self.binary or (self.command[0] if self.command else str(self.cli))
+
+    @property
+    def address(self) -> str:
+        """Empty for an SDK's own default."""
+        return self.base_url or self.host or (DEFAULT_OLLAMA_HOST if self.sdk == "ollama" else "")
 
     @field_validator("command")
     @classmethod

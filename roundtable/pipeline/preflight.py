@@ -13,7 +13,7 @@ from roundtable.errors import ConfigError
 from roundtable.keys import assignments, command_environment, find_secrets
 from roundtable.pipeline.spec import Evidence, RunSpec
 from roundtable.project_folder import ProjectFolder
-from roundtable.providers import readiness
+from roundtable.providers import cli_for, readiness
 from roundtable.providers.turn import Turn
 from roundtable.text import listing, read_text
 from roundtable.workspace.git import Git
@@ -168,12 +168,23 @@ class Preflight:
         )
 
     def _mode(self, role: Role, agent: Agent, provider_name: str) -> Mode:
-        has_tools = self.config.providers[provider_name].type == "cli"
+        provider = self.config.providers[provider_name]
+        has_tools = provider.type == "cli"
         if agent.mode == "auto":
             return "agent" if has_tools and role == "engineer" else "answer"
         if agent.mode != "answer" and not has_tools:
             self._warnings.append(f"{provider_name} has no tools, so as the {role} it works in answer mode")
             return "answer"
+        if (
+            agent.mode == "read"
+            and self.config.project.read_in_place
+            and not cli_for(provider).enforces_read_only
+        ):
+            if provider.cli == "generic":  # the user's own command, on the user's own word
+                self._warnings.append(f"nothing keeps {provider_name} from writing to the checkout")
+            else:
+                self._warnings.append(f"{provider_name} has no read-only mode, so it works in answer mode")
+                return "answer"
         return agent.mode
 
     def _warn_of_gaps(self, seats: Mapping[Role, list[Turn]]) -> None:

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Protocol
 
 from roundtable.config import schema
+from roundtable.providers.cli.base import AgentCli
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
 
 class Provider(Protocol):
-    """What a backend's module offers."""
+    """What a backend offers: an SDK's module, or a CLI's class."""
 
     def answer(self, turn: Turn, folder: Path, stream: Stream) -> None:
         """Put the reply into `stream` as it arrives, and call `stream.check` all the while.
@@ -24,4 +25,9 @@ def module_of(config: schema.Provider) -> str:
 
 
 def provider_for(config: schema.Provider) -> Provider:
-    return importlib.import_module(module_of(config))
+    return cli_for(config) if config.type == "cli" else importlib.import_module(module_of(config))
+
+
+def cli_for(config: schema.Provider) -> type[AgentCli]:
+    cli: type[AgentCli] = importlib.import_module(module_of(config)).CLI
+    return cli

@@ -1,7 +1,12 @@
 """One vocabulary for every backend's failures. Each message ends with what to do next."""
 
+import contextlib
+import email.utils
+import math
 import re
 import time
+from collections.abc import Mapping
+from datetime import datetime, timedelta
 
 from roundtable.errors import RoundtableError
 from roundtable.journal.records import Failure, FailureKind
@@ -11,9 +16,23 @@ LONGEST_RETRY_S = 300  # told to wait longer than this, we have met a usage limi
 
 _USAGE_LIMIT = re.compile(
     r"usage[ _]limit|insufficient_quota|exceeded your current quota|daily quota|credit balance|out of credits"
-    r"|spend(ing)? limit|hit your \w* ?limit",
+    r"|spend(ing)? limit|hit your [\w -]{0,20}limit|RequestsPerDay",
     re.IGNORECASE,
 )
+_NO_LOGIN = re.compile(
+    r"not (logged|signed) in|authentication (is )?required|UNAUTHENTICATED|API key not valid|invalid api key",
+    re.IGNORECASE,
+)
+_RESET_DELAY = re.compile(
+    r"(?:again|retry|resets?) (?:in|after) ((?:\d{1,7}(?:\.\d+)? ?[dhms][a-z]*[ ,]*){1,4})", re.IGNORECASE
+)
+_RESET_CLOCK = re.compile(
+    r"(?:again at|resets(?: at)?) "
+    r"(?:(?P<month>[a-z]{3})[a-z]* (?P<day>\d\d?)[a-z]*,? (?:(?P<year>\d{4}),? )?)?"
+    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d))? ?(?P<half>[ap])m",
+    re.IGNORECASE,
+)
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _ADVICE: dict[FailureKind, str] = {
     "transient": "If this lasts, check the provider's address and status, or give the agent a `fallback`",
     "timeout": "Raise the agent's timeout_s, or give it a `fallback`",
@@ -44,12 +63,45 @@ def _reset_notice(moment: float | None) -> str:
 def classify(status: int | None, message: str, wait_s: float | None = None) -> FailureKind:
     """`status` is HTTP's; None if the server was not reached, or the reply broke off."""
     if status == 402 or _USAGE_LIMIT.search(message) or (status == 429 and (wait_s or 0) > LONGEST_RETRY_S):
-        return "usage_limit"
-    if status in (401, 403):
+        # Google words its per-minute limit as it does a spent quota.
+        return "transient" if "PerMinute" in message and "PerDay" not in message else "usage_limit"
+    if status in (401, 403) or _NO_LOGIN.search(message):
         return "no_login"
     if status is None or status in (408, 409, 429) or not 300 <= status < 500:
         return "transient"
     return "rejected"
+
+
+def retry_after(headers: Mapping[str, str], message: str) -> float | None:
+    """Seconds to wait. Google puts them in the body."""
+    in_body = re.search(r"retryDelay\W+([\d.]+)s", message)
+    value = headers.get("retry-after") or (in_body[1] if in_body else "")
+    for seconds in (float, lambda date: email.utils.parsedate_to_datetime(date).timestamp() - time.time()):
+        with contextlib.suppress(ValueError):
+            if math.isfinite(wait_s := seconds(value)):
+                return min(max(wait_s, 0), 366 * 86400)
+    return None
+
+
+def reset_time(message: str, now: float) -> float | None:
+    """The moment named in "try again in 2h 5m", "try again at 7:53 AM" or "resets Dec 27th, 2026 7pm"."""
+    if delay := _RESET_DELAY.search(message):
+        amounts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|[dhms])", delay[1].lower())
+        return now + sum(float(amount) * _SECONDS_IN[unit] for amount, unit in amounts)
+    if not (clock := _RESET_CLOCK.search(message)):
+        return None
+    with contextlib.suppress(ValueError):
+        hour = int(clock["hour"]) % 12 + 12 * (clock["half"].lower() == "p")
+        day = datetime.fromtimestamp(now)
+        if clock["month"]:
+            day = datetime.strptime(
+                f"{clock['month']} {clock['day']} {clock['year'] or day.year}", "%b %d %Y"
+            )
+        moment = day.replace(hour=hour, minute=int(clock["minute"] or 0), second=59, microsecond=0)
+        return (
+            moment if moment.timestamp() > now or clock["month"] else moment + timedelta(days=1)
+        ).timestamp()
+    return None
 
 
 def cut_short(max_tokens: int) -> ProviderError:

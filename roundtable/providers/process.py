@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from roundtable.providers.failures import ProviderError
-from roundtable.providers.stream import Stream
 from roundtable_supervisor.programs import run_program
 
 MAX_OUTPUT_BYTES = 256 * 2**20
@@ -27,7 +26,7 @@ def converse(
     folder: Path,
     env: Mapping[str, str],
     stdin: str,
-    stream: Stream,
+    check: Callable[[], None],
     on_stdout: Callable[[bytes], None],
 ) -> Exit:
     stderr, total = bytearray(), 0
@@ -49,7 +48,7 @@ def converse(
         stdin=stdin.encode(),
         on_stdout=bounded(on_stdout),
         on_stderr=bounded(stderr.extend),
-        check=stream.check,
+        check=check,
     )
     ended = Exit(status, stderr.decode(errors="replace").strip())
     if status in (126, 127):
@@ -58,7 +57,7 @@ def converse(
 
 
 class JsonLines:
-    """Hands on each line that is a JSON object, as it arrives. Banners and warnings are passed over."""
+    """Hands on each JSON object, as it arrives. Banners and warnings are passed over."""
 
     def __init__(self, on_event: Callable[[dict[str, Any]], None]) -> None:
         self._on_event = on_event
@@ -68,7 +67,11 @@ class JsonLines:
         *ends, rest = chunk.split(b"\n")
         for end in ends:
             self._unfinished += end
-            self.flush()
+            # An indented object runs from a line "{" to a line "}".
+            if bytes(self._unfinished[:2]) in (b"{", b"{\n") and not self._unfinished.endswith(b"\n}"):
+                self._unfinished += b"\n"
+            else:
+                self.flush()
         self._unfinished += rest
         if len(self._unfinished) > MAX_LINE_BYTES:
             raise ProviderError("rejected", f"a line of output is over {MAX_LINE_BYTES // 2**20} MiB")

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Provider
 from roundtable.errors import ConfigError
-from roundtable.keys import basic_environment, is_model_key
+from roundtable.keys import basic_environment
+from roundtable.providers import cli_for
 from roundtable.providers.local.weights import gguf_for
 
 _DEFAULT_MODELS = {
@@ -15,10 +16,6 @@ _DEFAULT_MODELS = {
     "anthropic": "claude-sonnet-5-6",
     "gemini": "gemini-flash-latest",
 }
-
-
-def program_of(provider: Provider) -> str:
-    return provider.binary or (provider.command[0] if provider.command else str(provider.cli))
 
 
 def require_usable(provider: Provider, env: Mapping[str, str]) -> None:
@@ -31,17 +28,18 @@ def require_usable(provider: Provider, env: Mapping[str, str]) -> None:
         if not (key.isascii() and key.isprintable()):
             raise ConfigError(f"the key in {name} holds a line break or a non-ASCII character; copy it again")
     if provider.type == "cli":
-        program = program_of(provider)
-        if not shutil.which(program, path=provider.env.get("PATH") or env.get("PATH", os.defpath)):
-            where = "is not an executable file" if "/" in program else "is not on PATH"
-            raise ConfigError(f"`{program}` {where}; install it, or give its path in `binary`")
+        cli, seat_env = cli_for(provider), environment_for(provider, env)
+        if not shutil.which(provider.program, path=seat_env.get("PATH", os.defpath)):
+            where = "is not an executable file" if "/" in provider.program else "is not on PATH"
+            raise ConfigError(f"`{provider.program}` {where}; {cli.install}, or give its path in `binary`")
 
 
 def environment_for(provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
     if provider.type == "api":
         return {name: env[name] for name in env if name == provider.api_key_env}
-    keys = {name: env[name] for name in env if provider.use_api_key and is_model_key(name)}
-    return basic_environment(env, also="PYTHONPATH" if provider.type == "local" else "") | keys | provider.env
+    if provider.type == "local":
+        return basic_environment(env, also="PYTHONPATH")
+    return cli_for(provider).environment(provider, env) | provider.env
 
 
 def default_model(provider: Provider) -> str:

@@ -1,7 +1,10 @@
 """A reply as it arrives, and the one place where a call's limits are checked."""
 
+import json
 import threading
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -24,7 +27,7 @@ class ToolPreview(BaseModel):
 
 class Stream:
     def __init__(self, turn: Turn, allowance: Allowance, cancelled: threading.Event) -> None:
-        self._turn, self._allowance, self._cancelled = turn, allowance, cancelled
+        self._turn, self.allowance, self._cancelled = turn, allowance, cancelled
         self._began = time.monotonic()
         self._parts: list[str] = []
         self._reply_chars = self._unreported_chars = 0
@@ -57,10 +60,12 @@ class Stream:
         self._parts, self._reply_chars = [], 0
         self.add_text(text)
 
-    def add_tool(self, name: str, input: str) -> None:
+    def add_tool(self, name: str, input: object) -> None:
+        text = input if isinstance(input, str) else json.dumps(input, ensure_ascii=False)
+        self.add_thinking(text)
         if len(self.tools) < MAX_TOOL_PREVIEWS:
             self.tools.append(
-                ToolPreview(name=well_formed(name[:200]), input=well_formed(one_line(input, 500)))
+                ToolPreview(name=well_formed(name[:200]), input=well_formed(one_line(text, 500)))
             )
 
     def set_usage(self, input: int, output: int, cached: int = 0) -> None:
@@ -77,7 +82,7 @@ class Stream:
         )
 
     def check(self) -> None:
-        elapsed, allowed = time.monotonic() - self._began, self._allowance
+        elapsed, allowed = time.monotonic() - self._began, self.allowance
         if self._cancelled.is_set():
             raise ProviderError("stopped", "the run was interrupted")
         if elapsed > self._turn.agent.timeout_s:
@@ -127,3 +132,10 @@ def _cost(usage: Usage, price: Price) -> float:
         usage.input_tokens * price.input + usage.output_tokens * price.output + usage.cached_tokens * cached
     )
     return paid / 1e6
+
+
+def token_counts(usage: Mapping[str, Any]) -> tuple[int, int, int]:
+    """Input, output and cached tokens, from usage in Anthropic's form. A cache write is input."""
+    names = ("input_tokens", "cache_creation_input_tokens", "output_tokens", "cache_read_input_tokens")
+    fresh, written, output, cached = (usage.get(name) or 0 for name in names)
+    return fresh + written, output, cached

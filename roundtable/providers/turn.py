@@ -19,6 +19,14 @@ class Place(BaseModel):
     live_checkout: Path | None = None
 
 
+class McpServer(BaseModel):
+    """Tools for a CLI seat, over Streamable HTTP with a bearer token."""
+
+    name: str
+    url: str
+    token: str
+
+
 class Turn(BaseModel):
     model_config = ConfigDict(hide_input_in_errors=True)
 
@@ -33,10 +41,15 @@ class Turn(BaseModel):
     prompt: list[str] = []
     reply_schema: dict[str, Any] | None = None
     place: Place | None = None
+    mcp: McpServer | None = None
 
     @property
     def text(self) -> str:
         return "".join(self.prompt)
+
+    @property
+    def effort(self) -> str | None:
+        return None if self.agent.effort == "none" else self.agent.effort
 
     @property
     def max_turns(self) -> int:

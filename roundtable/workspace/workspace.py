@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 
 from roundtable.errors import GitError
 from roundtable.workspace import submodules
-from roundtable.workspace.excludes import exact_pattern, ignore_file, is_among
+from roundtable.workspace.excludes import exact_pattern, ignore_file, is_among, is_cache
 from roundtable.workspace.git import SUBMODULE, Entry, Git, shown
 from roundtable.workspace.source import Source
 from roundtable_supervisor.locks import locked
@@ -192,13 +192,20 @@ class WorkingTree:
     def changed_submodules(self) -> list[str]:
         return submodules.changed(self.git, self.commit)
 
-    def undo_changes(self) -> list[str]:
-        """Put back whatever differs from the commit, and name it."""
+    def ignored(self) -> set[str]:
+        return set(self.git.records("ls-files", "--others", "--ignored", "--exclude-standard", "--directory"))
+
+    def undo_changes(self, ignored_before: set[str]) -> list[str]:
+        """Put back whatever differs from the commit, remove ignored files that are new, and name it all."""
         now = self.snapshot("Stray edits")
         paths = (
             self.git.records("diff-tree", "-r", "--name-only", self.commit, now) + self.changed_submodules()
         )
         self.reset()
+        for path in sorted(self.ignored() - ignored_before):
+            if not any(old.startswith(path) for old in ignored_before):
+                _remove_tree(self.git.cwd / path)
+                paths += [] if is_cache(path) else [path]
         return [shown(path) for path in paths]
 
     def _detach(self, how: str) -> None:

@@ -115,8 +115,8 @@ def test_the_branch_holds_only_the_engineers_change(project):
         test_command="touch litter; grep -q new deps.lock && cat generated.txt .env env/pyvenv.cfg",
     )
     caches = "mkdir __pycache__ .pytest_cache; touch __pycache__/a.pyc .pytest_cache/b"
-    commits = "git switch -q --detach; git add -Af; git -c user.name=a -c user.email=a@b commit -qm mine"
-    project.seat_script("engineer", f"git switch -q users-own; {FIX}; {caches}; {commits}")
+    commits = "git add -Af; git -c user.name=a -c user.email=a@b commit -qm mine"
+    project.seat_script("engineer", f"{FIX}; {caches}; {commits}; git symbolic-ref HEAD refs/heads/users-own")
     assert project.changed_on(project.run()["branch"]) == ["calc.py"]
     assert project.git("rev-parse", "users-own") == project.git("rev-parse", "main")
 

@@ -4,6 +4,7 @@ import itertools
 import json
 
 JSON, EVENTS = "application/json", "text/event-stream"
+_ids = itertools.count(1)
 
 
 def strings(value):
@@ -75,7 +76,117 @@ class ChatCompletions:
         }
 
 
-DIALECTS = [ChatCompletions()]
+def named_events(events):
+    return (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+
+
+class Messages:
+    path = "/v1/messages"
+
+    def prompt(self, body):
+        return strings(body["messages"])
+
+    def error(self, error):
+        kind = {401: "authentication_error", 429: "rate_limit_error"}.get(error.status, "api_error")
+        return {"type": "error", "error": {"type": kind, "message": error.message, **error.extra}}
+
+    def respond(self, reply, body, path):
+        return EVENTS, named_events(self._events(reply, body))
+
+    def _events(self, reply, body):
+        uncached, output, cached = reply.usage or (0, 0, 0)
+        usage = {"input_tokens": uncached, "cache_read_input_tokens": cached, "output_tokens": min(output, 1)}
+        message = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "model": body["model"]}
+        yield {"type": "message_start", "message": message | {"content": [], "usage": usage}}
+        if reply.tool:
+            block = {"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": reply.tool[0], "input": {}}
+            deltas = [{"type": "input_json_delta", "partial_json": json.dumps(reply.tool[1])}]
+        else:
+            block, deltas = (
+                {"type": "text", "text": ""},
+                ({"type": "text_delta", "text": text} for text in pieces(reply)),
+            )
+        yield {"type": "content_block_start", "index": 0, "content_block": block}
+        for delta in deltas:
+            yield {"type": "content_block_delta", "index": 0, "delta": delta}
+        if reply.finish:
+            stop = (
+                "tool_use"
+                if reply.tool
+                else {"stop": "end_turn", "length": "max_tokens"}.get(reply.finish, "refusal")
+            )
+            yield {"type": "content_block_stop", "index": 0}
+            yield {
+                "type": "message_delta",
+                "delta": {"stop_reason": stop},
+                "usage": {"output_tokens": output},
+            }
+            yield {"type": "message_stop"}
+
+
+class GenerateContent:
+    path = ":streamGenerateContent"
+
+    def prompt(self, body):
+        return strings(body["contents"])
+
+    def error(self, error):
+        status = {400: "INVALID_ARGUMENT", 429: "RESOURCE_EXHAUSTED"}.get(error.status, "UNKNOWN")
+        return {"error": {"code": error.status, "message": error.message, "status": status, **error.extra}}
+
+    def respond(self, reply, body, path):
+        return EVENTS, data_events(self._chunks(reply))
+
+    def _chunks(self, reply):
+        call = reply.tool and [{"functionCall": {"name": reply.tool[0], "args": reply.tool[1]}}]
+        for part in call or ({"text": text} for text in pieces(reply)):
+            yield {"candidates": [{"content": {"role": "model", "parts": [part]}}]}
+        if reply.finish:
+            finish = {"stop": "STOP", "length": "MAX_TOKENS"}.get(reply.finish, "SAFETY")
+            last = {
+                "candidates": [
+                    {"content": {"role": "model", "parts": [{"text": ""}]}, "finishReason": finish}
+                ]
+            }
+            if reply.usage:
+                uncached, output, cached = reply.usage
+                last["usageMetadata"] = {
+                    "promptTokenCount": uncached + cached,
+                    "cachedContentTokenCount": cached,
+                    "candidatesTokenCount": output - output // 4,
+                    "thoughtsTokenCount": output // 4,
+                    "totalTokenCount": uncached + cached + output,
+                }
+            yield last
+
+
+class OllamaChat:
+    path = "/api/chat"
+
+    def prompt(self, body):
+        return strings(body["messages"])
+
+    def error(self, error):
+        return {"error": error.message}
+
+    def respond(self, reply, body, path):
+        lines = self._lines(reply)
+        return "application/x-ndjson", (json.dumps({"model": body["model"]} | line) + "\n" for line in lines)
+
+    def _lines(self, reply):
+        for text in pieces(reply):
+            yield {"message": {"role": "assistant", "content": text}, "done": False}
+        if reply.finish:
+            counts = dict(zip(("prompt_eval_count", "eval_count"), reply.usage or (), strict=False))
+            yield {
+                "message": {"role": "assistant", "content": ""},
+                "done": True,
+                "done_reason": reply.finish,
+                **counts,
+            }
+
+
+DIALECTS = [ChatCompletions(), Messages(), GenerateContent(), OllamaChat()]
 
 
 def spoken_at(path):

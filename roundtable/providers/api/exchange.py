@@ -6,9 +6,6 @@ so a seat's turns share connections.
 
 import asyncio
 import concurrent.futures
-import contextlib
-import email.utils
-import math
 import re
 import threading
 import time
@@ -16,7 +13,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
-from roundtable.providers.failures import ProviderError, classify
+from roundtable.providers.failures import ProviderError, classify, retry_after
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
@@ -66,9 +63,7 @@ def exchange(turn: Turn, stream: Stream, send: Send, optional: Mapping[str, str]
 
 async def _negotiate(turn: Turn, send: Send, optional: Mapping[str, str], responses: list[Any]) -> None:
     _responses.set(responses)
-    known = _rejected.setdefault(
-        (turn.provider.sdk, turn.provider.base_url, turn.provider.host, turn.model), set()
-    )
+    known = _rejected.setdefault((turn.provider.sdk, turn.provider.address, turn.model), set())
     rejected = set(known)
     while True:
         responses.clear()
@@ -90,9 +85,9 @@ async def _negotiate(turn: Turn, send: Send, optional: Mapping[str, str], respon
 def _failure(turn: Turn, error: Exception, response: Any) -> ProviderError:
     message = str(error) or type(error).__name__
     if response is None:
-        where = turn.provider.base_url or turn.provider.host or "the provider"
+        where = turn.provider.address or "the provider"
         return ProviderError("transient", f"cannot reach {where}: {error.__cause__ or message}")
-    wait_s = _retry_after(response.headers, message)
+    wait_s = retry_after(response.headers, message)
     kind = classify(response.status_code, message, wait_s)
     variable = turn.provider.api_key_env
     advice = f"Put a valid key in {variable or 'a variable, and name it in api_key_env'}"
@@ -102,17 +97,6 @@ def _failure(turn: Turn, error: Exception, response: Any) -> ProviderError:
         advice=advice if kind == "no_login" else None,
         retry_at=None if wait_s is None else time.time() + wait_s,
     )
-
-
-def _retry_after(headers: Mapping[str, str], message: str) -> float | None:
-    """Seconds to wait. Google puts them in the body."""
-    in_body = re.search(r"retryDelay\W+([\d.]+)s", message)
-    value = headers.get("retry-after") or (in_body[1] if in_body else "")
-    for seconds in (float, lambda date: email.utils.parsedate_to_datetime(date).timestamp() - time.time()):
-        with contextlib.suppress(ValueError):
-            if math.isfinite(wait_s := seconds(value)):
-                return min(max(wait_s, 0), 366 * 86400)
-    return None
 
 
 def _shared_loop() -> asyncio.AbstractEventLoop:

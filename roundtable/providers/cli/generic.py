@@ -3,20 +3,35 @@
 import codecs
 from pathlib import Path
 
+from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
 from roundtable.providers.failures import ProviderError, classify
 from roundtable.providers.process import converse
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
 
-def answer(turn: Turn, folder: Path, stream: Stream) -> None:
-    program, *arguments = turn.provider.command
-    argv = [turn.provider.binary or program, *arguments, *turn.provider.extra_args]
-    env = turn.env | {"ROUNDTABLE_MODE": turn.mode, "ROUNDTABLE_MODEL": turn.model}
-    decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
-    ended = converse(argv, folder, env, turn.text, stream, lambda chunk: stream.add_text(decode(chunk)))
-    if ended.status:
-        kind = classify(None, ended.stderr)
-        advice = "Try the provider's command by hand" if kind == "transient" else None
-        raise ProviderError(kind, f"{Path(argv[0]).name} ended with {ended}", advice=advice)
-    stream.complete = True
+class Generic(AgentCli):
+    install = "install it"
+    login = "see the program's own manual"
+    settings = ""
+    keys = r"\w+_API_KEY"
+    enforces_read_only = False
+
+    @classmethod
+    def answer(cls, turn: Turn, folder: Path, stream: Stream) -> None:
+        argv = [turn.provider.program, *turn.provider.command[1:], *turn.provider.extra_args]
+        env = turn.env | {"ROUNDTABLE_MODE": turn.mode, "ROUNDTABLE_MODEL": turn.model}
+        if turn.mcp:
+            env |= {"ROUNDTABLE_MCP_URL": turn.mcp.url, MCP_TOKEN: turn.mcp.token}
+        decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
+        ended = converse(
+            argv, folder, env, turn.text, stream.check, lambda chunk: stream.add_text(decode(chunk))
+        )
+        if ended.status:
+            kind = classify(None, ended.stderr)
+            advice = "Try the provider's command by hand" if kind == "transient" else None
+            raise ProviderError(kind, f"{Path(argv[0]).name} ended with {ended}", advice=advice)
+        stream.complete = True
+
+
+CLI = Generic

@@ -33,6 +33,6 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
     stream.own_cost_usd = 0
     # By path, since `-m` would import this package, and all that it imports, on every call.
     argv = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
-    ended = converse(argv, folder, turn.env, json.dumps(request), stream, JsonLines(on_event).feed)
+    ended = converse(argv, folder, turn.env, json.dumps(request), stream.check, JsonLines(on_event).feed)
     if not stream.complete:
         raise ProviderError("transient", f"llama.cpp ended with {ended}", advice="Check that memory is free")

@@ -1,0 +1,178 @@
+"""What the agent CLIs share: one process a call, JSON events on stdout, and no trust in exit status 0."""
+
+import re
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from roundtable.config.schema import Provider
+from roundtable.journal.records import FailureKind
+from roundtable.keys import basic_environment
+from roundtable.providers.failures import ProviderError, classify, reset_time
+from roundtable.providers.process import Exit, JsonLines, converse
+from roundtable.providers.stream import Stream
+from roundtable.providers.turn import Turn
+
+MCP_TOKEN = "ROUNDTABLE_MCP_TOKEN"  # a variable, because a command line is there for all to read
+LINGER_S = 10.0  # for a CLI that has given its answer and does not exit
+
+_HTTP_STATUS = re.compile(
+    r"(?:status(?: code)?|HTTP|API Error)\W{1,3}([45]\d\d)\b|\(([45]\d\d)\)", re.IGNORECASE
+)
+_MENTION = re.compile(r"(?<![\w\\])@(?=[\"']?([^\s\"'`,;:#()\[\]{}]{1,250}))")
+
+
+class Complaint(NamedTuple):
+    message: str
+    status: int | None = None  # HTTP's
+    kind: FailureKind | None = None  # where the CLI leaves no doubt
+    retry_at: float | None = None
+
+
+class _Lingering(Exception):
+    pass
+
+
+class AgentCli:
+    """One call. A subclass says how its CLI is asked (`arguments`) and what its events mean (`on_event`)."""
+
+    install: ClassVar[str]
+    login: ClassVar[str]
+    settings: ClassVar[str]  # a pattern for the variables that it needs, beyond the basic ones
+    keys: ClassVar[str]  # and for those that it gets only with use_api_key
+    login_check: ClassVar[tuple[str, ...]] = ()  # arguments with which it exits 0 if it is logged in
+    enforces_read_only: ClassVar[bool] = True
+
+    def __init__(self, turn: Turn, folder: Path, scratch: Path, stream: Stream) -> None:
+        self.turn, self.folder, self.scratch, self.stream = turn, folder, scratch, stream
+        self.env = turn.env | ({MCP_TOKEN: turn.mcp.token} if turn.mcp else {})
+        self.complaint: Complaint | None = None
+        self.finished = False
+        self._endings = self._events = self._tool_calls = 0
+        self._heard_at = time.monotonic()
+
+    @classmethod
+    def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        """Without use_api_key, no key: the CLI would bill the API where the user has a subscription."""
+        wanted = basic_environment(env, also=f"{cls.settings}|{cls.keys}")
+        return {
+            name: wanted[name] for name in wanted if provider.use_api_key or not re.fullmatch(cls.keys, name)
+        }
+
+    @classmethod
+    def has_login(cls, env: Mapping[str, str]) -> bool | None:
+        """As far as files and variables tell; None if they do not."""
+        return any(env[name] for name in env if re.fullmatch(cls.keys, name)) or None
+
+    def arguments(self) -> list[str]:
+        """May also add to `env`, and put files in `scratch`."""
+        raise NotImplementedError
+
+    def stdin(self) -> str:
+        return self.turn.text
+
+    def on_event(self, event: dict[str, Any]) -> None:
+        """Feed `stream`; call `finish` at a successful end; set `complaint` at a failure."""
+        raise NotImplementedError
+
+    def on_exit(self, ended: Exit) -> None:
+        """For what only the exit status or stderr tells."""
+
+    @classmethod
+    def answer(cls, turn: Turn, folder: Path, stream: Stream) -> None:
+        with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as scratch:
+            cls(turn, folder, Path(scratch), stream)._run()
+
+    def finish(self) -> None:
+        self.finished, self.complaint = True, None
+        self._endings += 1
+
+    def count_tool(self, name: str, input: object) -> None:
+        """For a CLI that has no turn limit of its own and does not show its turns: a tool call is one."""
+        self.stream.add_tool(name, input)
+        self._tool_calls += 1
+        if self._tool_calls > self.turn.max_turns:
+            raise self.failure(self.out_of_turns())
+
+    def option(self, flag: str, value: object) -> list[str]:
+        return [flag, str(value)] if value else []
+
+    def file(self, name: str, text: str) -> str:
+        path = self.scratch / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return str(path)
+
+    def defused(self, replacement: str) -> str:
+        """The prompt, with no `@name` that would make the CLI inline a file. Decorators are left alone."""
+
+        def defuse(found: re.Match[str]) -> str:
+            name = found[1].rstrip(".!?")
+            is_path = name.startswith(("/", "~")) or (
+                name and "\0" not in name and _exists(self.folder / name)
+            )
+            return replacement if is_path else "@"
+
+        return _MENTION.sub(defuse, self.turn.text)
+
+    def _run(self) -> None:
+        provider = self.turn.provider
+        argv = [provider.program, *self.arguments(), *provider.extra_args]
+        lines = JsonLines(self._hear)
+        try:
+            ended = converse(argv, self.folder, self.env, self.stdin(), self._check, lines.feed)
+        except _Lingering:
+            ended = Exit(0, "")
+        lines.flush()
+        self.on_exit(ended)
+        self.stream.complete = self.finished
+        if self.complaint or ended.status or not self.finished:
+            raise self.failure(self.complaint or self._unexplained(ended))
+
+    def _hear(self, event: dict[str, Any]) -> None:
+        self._events += 1
+        self._heard_at = time.monotonic()
+        try:
+            self.on_event(event)
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+            return  # formats drift; an event in an unknown shape must not cost the call
+        self.stream.complete = self.finished and self._endings == 1  # one that keeps ending is still spending
+
+    def _check(self) -> None:
+        if self.finished and time.monotonic() - self._heard_at > LINGER_S:
+            raise _Lingering
+        self.stream.check()
+
+    def _unexplained(self, ended: Exit) -> Complaint:
+        if ended.status == 0:
+            return Complaint(
+                "it ended without an answer; a tool may have been refused", kind="invalid_output"
+            )
+        never_began = not self._events and ended.status < 128  # a bad flag, most likely
+        return Complaint(f"it ended with {ended}", status=400 if never_began else None)
+
+    def failure(self, complaint: Complaint) -> ProviderError:
+        in_text = _HTTP_STATUS.search(complaint.message)
+        status = int(in_text[1] or in_text[2]) if in_text else complaint.status
+        retry_at = complaint.retry_at or reset_time(complaint.message, time.time())
+        kind = complaint.kind or classify(status, complaint.message, retry_at and retry_at - time.time())
+        advice = {
+            "no_login": f"To log in: {self.login}",
+            "invalid_output": "Check its `mode` and `extra_args`",
+        }
+        if complaint.kind == "rejected":
+            advice["rejected"] = ""
+        message = f"{self.turn.provider.cli}: {complaint.message}"
+        return ProviderError(kind, message, advice=advice.get(kind), retry_at=retry_at)
+
+    def out_of_turns(self) -> Complaint:
+        return Complaint(f"it used all of its {self.turn.max_turns} turns. Raise max_turns", kind="rejected")
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:
+        return False

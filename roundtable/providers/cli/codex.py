@@ -1,0 +1,84 @@
+"""Codex."""
+
+import json
+from typing import Any
+
+from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
+from roundtable.providers.process import Exit
+
+# No switch removes every tool: a patch tool remains, and the sandbox refuses it.
+NO_TOOLS = ["--disable", "shell_tool", "--disable", "multi_agent", "--disable", "view_image"]
+
+
+class Codex(AgentCli):
+    install = "npm install -g @openai/codex"
+    login = "run `codex login`"
+    login_check = ("login", "status")
+    settings = "CODEX_HOME|CODEX_CA_CERTIFICATE|OPENAI_BASE_URL"
+    keys = r"(?!ANTHROPIC|XAI|GROK|GEMINI|GOOGLE)\w+_API_KEY"
+
+    def arguments(self) -> list[str]:
+        turn = self.turn
+        if "OPENAI_API_KEY" in self.env:  # `exec` reads its own variable
+            self.env.setdefault("CODEX_API_KEY", self.env["OPENAI_API_KEY"])
+        config: dict[str, object] = {"approval_policy": "never"}
+        if turn.effort:
+            config["model_reasoning_effort"] = turn.effort
+        if turn.mode == "answer":
+            config |= {"agents.enabled": False, "web_search": "disabled"}
+        if turn.mcp:
+            server = {
+                "url": turn.mcp.url,
+                "bearer_token_env_var": MCP_TOKEN,
+                "required": True,
+                "default_tools_approval_mode": "approve",
+            }
+            config |= {f"mcp_servers.{turn.mcp.name}.{key}": value for key, value in server.items()}
+        schema = turn.reply_schema and self.file("schema.json", json.dumps(turn.reply_schema))
+        return [  # with no prompt among them, it reads stdin
+            *("exec", "--json", "--skip-git-repo-check"),
+            *("--disable", "unbounded_connection_retries"),  # or it waits for the network for ever
+            *("-s", "workspace-write" if turn.mode == "agent" else "read-only"),
+            *(NO_TOOLS if turn.mode == "answer" else ()),
+            *(word for key, value in config.items() for word in ("-c", f"{key}={json.dumps(value)}")),
+            *self.option("-m", turn.model),
+            *self.option("--output-schema", schema),
+        ]
+
+    def on_event(self, event: dict[str, Any]) -> None:
+        """`error` events can be mere warnings, so only the turn's end decides."""
+        match event:
+            case {"type": "thread.started", "thread_id": str(thread)}:
+                self.stream.session_id = thread
+            case {"type": "item.completed", "item": dict(item)}:
+                self._on_item(item)
+            case {"type": "turn.failed", "error": {"message": str(message)}}:
+                self.complaint = Complaint(message)
+            case {"type": "turn.completed"}:
+                self.finish()
+                usage = event.get("usage") or {}
+                cached = usage.get("cached_input_tokens", 0)
+                self.stream.add_usage(
+                    usage.get("input_tokens", 0) - cached, usage.get("output_tokens", 0), cached
+                )
+
+    def on_exit(self, ended: Exit) -> None:
+        if "input_too_large" in ended.stderr:
+            problem = "the prompt exceeds the maximum length, about a million characters. Lower context_chars"
+            self.complaint = Complaint(problem, kind="rejected")
+
+    def _on_item(self, item: dict[str, Any]) -> None:
+        match item:
+            case {"type": "agent_message", "text": str(text)}:
+                self.stream.set_text(text)
+            case {"type": "reasoning", "text": str(text)}:
+                self.stream.add_thinking(text)
+            case {"type": "command_execution", "command": command}:
+                self.count_tool("shell", command)
+            case {"type": "file_change", "changes": changes}:
+                self.count_tool("patch", changes)
+            case {"type": "mcp_tool_call", "server": server, "tool": tool}:
+                self.count_tool(f"{server}.{tool}", item.get("arguments"))
+
+
+CLI = Codex

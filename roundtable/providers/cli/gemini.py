@@ -1,0 +1,132 @@
+"""Gemini CLI. Several of its knobs are only settings, so each call gets a home of its own."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from roundtable.config.schema import Provider
+from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
+from roundtable.providers.process import Exit
+
+KEY = "GEMINI_API_KEY"
+READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
+LOGIN_FILES = ("oauth_creds.json", "google_accounts.json")
+NO_LOGIN, OUT_OF_TURNS = 41, 53
+HTTP_STATUS_BY_EXIT = {status % 256: status for status in (400, 401, 403, 404, 429, 500, 502, 503, 504)}
+
+
+class Gemini(AgentCli):
+    install = "npm install -g @google/gemini-cli"
+    login = f"export {KEY}, or run `gemini` and sign in"
+    settings = r"GEMINI_(CLI_HOME|MODEL)|GOOGLE_(GEMINI_BASE_URL|CLOUD_\w+|GENAI_\w+|APPLICATION_CREDENTIALS)"
+    keys = "(GEMINI|GOOGLE)_API_KEY"
+
+    @classmethod
+    def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        """With no login to bill instead, it gets its key unasked."""
+        return super().environment(provider, env) | (
+            {KEY: env[KEY]} if KEY in env and not _users_auth(env) else {}
+        )
+
+    @classmethod
+    def has_login(cls, env: Mapping[str, str]) -> bool:
+        return bool(env.get(KEY) or _users_auth(env))
+
+    def arguments(self) -> list[str]:
+        self.file(".gemini/settings.json", json.dumps(self._settings()))
+        for name in LOGIN_FILES:  # linked, not copied: a refresh has to reach the user's own
+            if (original := _users_folder(self.env) / name).exists():
+                (self.scratch / ".gemini" / name).symlink_to(original)
+        self.env |= {"GEMINI_CLI_HOME": str(self.scratch), "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+        # `--approval-mode plan` is not read-only: the model can leave it.
+        access = ["--approval-mode", "yolo"] if self.turn.mode == "agent" else ["--policy", self._policy()]
+        return ["-o", "stream-json", *access, *self.option("-m", self.turn.model)]
+
+    def _settings(self) -> dict[str, Any]:
+        turn = self.turn
+        auth = {"selectedType": "gemini-api-key"} if self.env.get(KEY) else _users_auth(self.env)
+        settings: dict[str, Any] = {
+            "security": {"auth": auth},
+            "general": {"maxAttempts": 1 if turn.mode == "answer" else 4},  # its ten take minutes
+            "model": {"maxSessionTurns": turn.max_turns},
+        }
+        if turn.effort and turn.model:
+            thinking = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": turn.effort.upper()}}}
+            settings["modelConfigs"] = {
+                "customOverrides": [{"match": {"model": turn.model}, "modelConfig": thinking}]
+            }
+        if turn.mcp:
+            headers = {"Authorization": f"Bearer ${{{MCP_TOKEN}}}"}
+            settings["mcpServers"] = {
+                turn.mcp.name: {"httpUrl": turn.mcp.url, "headers": headers, "trust": True}
+            }
+        return settings
+
+    def _policy(self) -> str:
+        rules: list[dict[str, object]] = [{"toolName": "*", "decision": "deny", "priority": 900}]
+        if self.turn.mode == "read":
+            rules.append({"toolName": READ_TOOLS, "decision": "allow", "priority": 950})
+        if self.turn.mcp:
+            rules.append(
+                {"mcpName": self.turn.mcp.name, "toolName": "*", "decision": "allow", "priority": 950}
+            )
+        tables = (["[[rule]]", *(f"{key} = {json.dumps(rule[key])}" for key in rule)] for rule in rules)
+        return self.file("policy.toml", "\n".join(line for table in tables for line in table))
+
+    def stdin(self) -> str:
+        return self.defused("\\@")
+
+    def on_event(self, event: dict[str, Any]) -> None:
+        self.stream.session_id = event.get("session_id") or self.stream.session_id
+        match event:
+            case {"type": "init", "model": str(model)}:
+                self.stream.model = model
+            case {"type": "message", "role": "assistant", "content": str(delta)}:
+                self.stream.add_text(delta)
+            case {"type": "tool_use", "tool_name": str(name)}:
+                self.stream.set_text("")  # what came before was a progress note
+                self.stream.add_tool(name, event.get("parameters"))
+            case {"type": "result", "status": status}:
+                if status == "success":
+                    self.finish()
+                else:
+                    self.complaint = Complaint(str((event.get("error") or {}).get("message") or status))
+                stats = event["stats"]  # its output_tokens leaves out thinking
+                self.stream.set_usage(
+                    stats["input"], stats["total_tokens"] - stats["input_tokens"], stats["cached"]
+                )
+            case {"response": str(text), "stats": {"models": models}}:  # extra_args chose `-o json`
+                self.stream.set_text(text)
+                self.finish()
+                for tokens in (model["tokens"] for model in models.values()):
+                    self.stream.add_usage(
+                        tokens["input"], tokens["total"] - tokens["prompt"], tokens["cached"]
+                    )
+
+    def on_exit(self, ended: Exit) -> None:
+        message = self.complaint.message if self.complaint else ended.stderr[-500:]
+        if ended.status == OUT_OF_TURNS:
+            self.complaint = self.out_of_turns()
+        elif ended.status == NO_LOGIN:
+            self.complaint = Complaint(message, kind="no_login")
+        elif ended.status in HTTP_STATUS_BY_EXIT:
+            self.complaint = Complaint(message, HTTP_STATUS_BY_EXIT[ended.status])
+
+
+def _users_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("GEMINI_CLI_HOME") or env.get("HOME", "/"), ".gemini")
+
+
+def _users_auth(env: Mapping[str, str]) -> dict[str, Any]:
+    """How the user has signed in, unless that is by key."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        auth: dict[str, Any] = json.loads((_users_folder(env) / "settings.json").read_bytes())["security"][
+            "auth"
+        ]
+        return {} if auth["selectedType"] == "gemini-api-key" else auth
+    return {"selectedType": "oauth-personal"} if (_users_folder(env) / LOGIN_FILES[0]).exists() else {}
+
+
+CLI = Gemini

@@ -1,0 +1,96 @@
+"""Grok."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from roundtable.providers.cli.base import Complaint
+from roundtable.providers.cli.messages_stream import MessagesStreamCli
+from roundtable.providers.process import Exit
+
+MCP_TOOLS = ["search_tool", "use_tool"]  # its way to every MCP tool
+ZERO_WIDTH_SPACE = "\u200b"
+
+
+class Grok(MessagesStreamCli):
+    install = "npm install -g @xai-official/grok"
+    login = "run `grok login`"
+    settings = r"GROK_(?!AGENT$|SESSION_ID$)\w+"
+    keys = r"(?!ANTHROPIC|OPENAI|CODEX|GEMINI|GOOGLE)\w+_API_KEY"
+
+    @classmethod
+    def has_login(cls, env: Mapping[str, str]) -> bool:
+        home = Path(env.get("GROK_HOME") or f"{env.get('HOME')}/.grok")
+        return bool(super().has_login(env)) or (home / "auth.json").exists()
+
+    def arguments(self) -> list[str]:
+        turn = self.turn
+        self.env |= {"GROK_CLAUDE_MCPS_ENABLED": "false", "GROK_CURSOR_MCPS_ENABLED": "false"}
+        barred = ["Agent", *([] if turn.mcp else MCP_TOOLS)]
+        modes = {
+            # `--tools ""` leaves every tool on, so one is allowed and then barred.
+            "answer": ["--tools", "read_file", "--disallowed-tools", ",".join(["read_file", *barred])],
+            "read": ["--tools", "read_file,grep,list_dir", "--disallowed-tools", ",".join(barred)],
+            "agent": ["--always-approve"],
+        }
+        return [
+            *(
+                "--prompt-file",
+                "/dev/stdin",
+                "--no-auto-update",
+                "--output-format",
+                "streaming-messages-json",
+            ),
+            "--verbatim",  # or a long prompt silently loses its middle
+            *modes[turn.mode],
+            *self._mcp(),
+            *self.option("-m", turn.model),
+            *self.option("--reasoning-effort", turn.effort),
+            *self.option("--json-schema", turn.reply_schema and json.dumps(turn.reply_schema)),
+            *self.option("--max-turns", turn.max_turns),
+        ]
+
+    def _mcp(self) -> list[str]:
+        if not (mcp := self.turn.mcp):
+            return []
+        header = {"name": "Authorization", "value": f"Bearer {mcp.token}"}
+        server = {"name": mcp.name, "type": "http", "url": mcp.url, "headers": [header]}
+        front_matter = json.dumps(
+            {"name": "seat", "description": "A Roundtable seat", "mcpServers": [server]}
+        )
+        return [
+            "--agent",
+            self.file("seat.md", f"---\n{front_matter}\n---\n"),
+            "--allow",
+            f"MCPTool({mcp.name}__*)",
+        ]
+
+    def stdin(self) -> str:
+        return self.defused(f"@{ZERO_WIDTH_SPACE}")
+
+    def on_event(self, event: dict[str, Any]) -> None:
+        match event:
+            case {"type": "error", "message": str(message)}:
+                self.complaint = Complaint(message)
+            case {"stopReason": reason, "sessionId": session}:  # extra_args chose --output-format json
+                result = {
+                    "type": "result",
+                    "session_id": session,
+                    "result": event["text"],
+                    "stop_reason": reason,
+                }
+                details = {
+                    "is_error": reason == "cancelled",
+                    "structured_output": event.get("structuredOutput"),
+                }
+                super().on_event(event | result | details)
+            case _:
+                super().on_event(event)
+
+    def on_exit(self, ended: Exit) -> None:
+        if "max turns reached" in ended.stderr:
+            self.complaint = self.out_of_turns()
+
+
+CLI = Grok

@@ -1,0 +1,156 @@
+"""The four vendors' SDKs against the loopback model."""
+
+import email.utils
+import json
+import socket
+import time
+
+import pytest
+
+from tests.support import turns
+from tests.support.model import Error, Reply
+from tests.support.project import KEY
+
+SDKS = ["openai_compat", "anthropic", "gemini", "ollama"]
+every_sdk = pytest.mark.parametrize("sdk", SDKS)
+
+
+@pytest.fixture
+def ask(sdk, model, tmp_path):
+    def ask(*replies, address=model.address, **fields):
+        model.script(None, *replies)
+        provider = {"type": "api", "sdk": sdk, "base_url": address, "api_key_env": "K"}
+        return turns.ask(provider, tmp_path, {"K": f"{KEY}\n"}, model=tmp_path.name, **fields)
+
+    return ask
+
+
+@every_sdk
+def test_an_answer_with_its_usage(ask, sdk, model):
+    asked = ask("héllo 😀", reply_schema=turns.SCHEMA, agent={"temperature": 0.7, "max_tokens": 321})
+    assert (asked.text, asked.usage.estimated) == ("héllo 😀", False)
+    assert asked.tokens == (100, 20, 0 if sdk == "ollama" else 40)
+    (request,) = model.requests
+    assert request.prompt == "Say hello."
+    assert any(value.endswith(KEY) for value in request.headers.values())
+    for sent in ("0.7", "321", '"verdict"'):
+        assert sent in json.dumps(request.body)
+
+
+@every_sdk
+@pytest.mark.parametrize(
+    ("reply", "kind", "says"),
+    [
+        (Error(500), "transient", "`fallback`"),
+        (Error(429), "transient", "429"),
+        (Reply("half", finish=None), "transient", "broke off"),
+        (Error(429, "You exceeded your current quota"), "usage_limit", "does not say when it resets"),
+        (Error(401), "no_login", "Put a valid key in K"),
+        (Error(404, "no such model"), "rejected", "Check the agent's `model`"),
+        (Reply("cut", finish="length"), "invalid_output", "cut off at 4096 tokens"),
+    ],
+)
+def test_failures_share_one_vocabulary_and_the_sdk_never_retries(ask, model, reply, kind, says):
+    asked = ask(reply)
+    assert (asked.kind, len(model.requests)) == (kind, 1)
+    assert says in asked.failure.message
+    assert (asked.usage.tokens == 0) == isinstance(reply, Error)
+
+
+@pytest.mark.parametrize("sdk", SDKS[:3])
+def test_a_refusal_is_not_retried_and_is_paid_for(ask):
+    asked = ask(Reply("I will not.", finish="refusal"))
+    assert (asked.kind, asked.usage.tokens) == ("rejected", 120)
+    assert "the model refused" in asked.failure.message
+
+
+@every_sdk
+@pytest.mark.parametrize(("wait_s", "kind"), [(20, "transient"), (7200, "usage_limit")])
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_kept_and_a_long_one_is_a_usage_limit(ask, wait_s, kind, as_date):
+    before = time.time()
+    value = email.utils.formatdate(before + wait_s, usegmt=True) if as_date else str(wait_s)
+    failure = ask(Error(429, headers={"retry-after": value})).failure
+    assert failure.kind == kind
+    assert before - 1 <= failure.retry_at - wait_s <= time.time()
+    assert ("It resets at" in failure.message) == (kind == "usage_limit")
+
+
+@pytest.mark.parametrize("sdk", ["gemini"])
+@pytest.mark.parametrize(
+    ("quota", "kind"), [("RequestsPerMinute", "transient"), ("RequestsPerDay", "usage_limit")]
+)
+def test_googles_quotas_are_told_apart(ask, quota, kind):
+    details = [{"violations": [{"quotaId": quota}]}, {"retryDelay": "17s"}]
+    failure = ask(Error(429, "You exceeded your current quota", extra={"details": details})).failure
+    assert (failure.kind, failure.retry_at is not None) == (kind, True)
+
+
+@every_sdk
+def test_missing_usage_is_estimated(ask):
+    usage = ask(Reply("x" * 400, usage=None), prompt="y" * 800).usage
+    assert (usage.input_tokens, usage.output_tokens, usage.estimated) == (200, 100, True)
+
+
+@every_sdk
+def test_what_a_model_rejects_is_left_out_from_then_on(ask, model):
+    def fussy(request):
+        sent = json.dumps(request.body)
+        if "temperature" in sent:
+            return Error(400, "Unsupported value: 'temperature'")
+        return Error(400, "This model does not take a schema") if "verdict" in sent else "fine"
+
+    assert [ask(fussy, reply_schema=turns.SCHEMA).text for _ in range(2)] == ["fine", "fine"]
+    assert len(model.requests) == 3 + 1
+
+
+@pytest.mark.parametrize(
+    ("sdk", "name"),
+    [("openai_compat", "max_tokens"), ("gemini", "maxOutputTokens"), ("ollama", "num_predict")],
+)
+def test_a_rejected_output_cap_is_renamed_or_dropped(ask, sdk, model, name):
+    assert (
+        ask(
+            lambda request: Error(400, f"{name} is not supported") if name in str(request.body) else "ok"
+        ).text
+        == "ok"
+    )
+    assert model.requests[-1].body.get("max_completion_tokens") == (4096 if sdk == "openai_compat" else None)
+
+
+@every_sdk
+def test_a_timeout_and_a_cap_stop_a_call_in_flight(ask, model):
+    assert ask(model.hold(), agent={"timeout_s": 0.2}).kind == "timeout"
+    stopped = ask(Reply(endless=True), allowance={"tokens": 500})
+    assert (stopped.kind, stopped.usage.tokens > 500) == ("stopped", True)
+
+
+@every_sdk
+def test_a_server_that_is_not_there_is_named(ask):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        failure = ask("", address=address).failure
+    assert failure.kind == "transient"
+    assert f"cannot reach {address}" in failure.message
+
+
+@pytest.mark.parametrize("sdk", ["openai_compat"])
+def test_a_server_that_does_not_stream(ask):
+    asked = ask(Reply("whole", whole=True))
+    assert (asked.text, asked.tokens) == ("whole", (100, 20, 40))
+
+
+@pytest.mark.parametrize("sdk", ["ollama"])
+def test_ollamas_window_is_made_to_fit_the_prompt(ask, model):
+    ask("ok", prompt="x" * 60_000)
+    assert model.requests[0].body["options"]["num_ctx"] == 32768
+
+
+def test_one_pipeline_on_all_four_with_an_empty_reply_repaired(project, model):
+    for sdk, role in zip(SDKS, ("proposer", "critic", "engineer", "validator"), strict=True):
+        project.config["providers"][sdk] = project.provider() | {"sdk": sdk, "base_url": model.address}
+        project.config["agents"][role]["provider"] = sdk
+    model.script("critic", " ", None)
+    assert "the reply is empty" in project.run().report
+    assert len({request.path for request in model.requests}) == 5
