@@ -9,7 +9,15 @@ import click
 from roundtable.errors import Interrupted, RoundtableError
 from roundtable.text import printable
 
-_MODULE_OF = {"run": "run", "runs": "history", "report": "history", "audit": "history", "clean": "clean"}
+_MODULE_OF = {
+    "new": "new",
+    "doctor": "doctor",
+    "run": "run",
+    "runs": "history",
+    "report": "history",
+    "audit": "history",
+    "clean": "clean",
+}
 
 
 class _Commands(click.Group):

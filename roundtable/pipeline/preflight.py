@@ -26,8 +26,10 @@ MAX_SCANNED_BYTES = 2**16  # of a copied file, for secrets
 
 
 class Preflight:
-    def __init__(self, path: Path, env: Mapping[str, str], say: Callable[[str], None]) -> None:
-        self._env, self._say = env, say
+    def __init__(
+        self, path: Path, env: Mapping[str, str], say: Callable[[str], None], *, fetch_models: bool = True
+    ) -> None:
+        self._env, self._say, self._fetch_models = env, say, fetch_models
         self._document = Document(path, env)
         self.config = load_project(self._document, env)
         self.folder = ProjectFolder(self.config.runs_dir / self.config.project.name)
@@ -38,13 +40,12 @@ class Preflight:
         self._require_programs()
         source = self._source()
         copies = self._copies(source)
-        report = [source.subfolder + str(Path(project.test_report))] if project.test_report else []
         workspace = Workspace(
             run_id=run_id,
             run_folder=self.folder.path / run_id,
             path=self.folder.workspace(run_id, source.checkout, env),
             source=source,
-            borrowed=copies + report,
+            borrowed=copies + self._own_files(source),
             env=command_environment(env, {}, self.config.key_names),
         )
         documents, seats = self._documents(), self._seats()
@@ -113,6 +114,14 @@ class Preflight:
             copies += [source.subfolder + str(path) for path in paths if ".git" not in path.parts]
         return copies
 
+    def _own_files(self, source: Source) -> list[str]:
+        """The test report and the project file are no part of the work."""
+        report, file = self.config.project.test_report, self._document.path.resolve()
+        paths = [source.subfolder + str(Path(report))] if report else []
+        if source.checkout and file.is_relative_to(source.checkout):
+            paths.append(str(file.relative_to(source.checkout)))
+        return paths
+
     def _documents(self) -> list[Evidence]:
         documents = []
         for index, path in enumerate(self.config.project.context_files):
@@ -150,7 +159,7 @@ class Preflight:
     def _turn(self, role: Role, agent: Agent, name: str, model: str, prices: Mapping[str, Price]) -> Turn:
         provider, weights = self.config.providers[name], None
         model = model or readiness.default_model(provider)
-        if provider.type == "local":
+        if provider.type == "local" and self._fetch_models:
             weights = str(readiness.local_weights(model, self._document.path.absolute().parent, self._say))
         if model == DEFAULT_LOCAL_MODEL:
             self._warnings.append(

@@ -1,0 +1,1 @@
+"""What is installed here, and what a repository needs: the facts behind `doctor` and `new`."""

@@ -1,0 +1,100 @@
+"""Whether each provider is installed and logged in. No model is called."""
+
+import importlib.metadata
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
+
+import httpx
+
+from roundtable.config.schema import Cli, Provider
+from roundtable.errors import ConfigError
+from roundtable.onboarding.probe import Finding, probe
+from roundtable.providers import cli_for, readiness
+
+_SDK_PACKAGES = {
+    "openai_compat": "openai",
+    "anthropic": "anthropic",
+    "gemini": "google-genai",
+    "ollama": "ollama",
+}
+
+
+def usual_providers(env: Mapping[str, str]) -> dict[str, Provider]:
+    """Every CLI, and each API whose key is set."""
+    apis = {
+        "anthropic": Provider(type="api", sdk="anthropic", api_key_env="ANTHROPIC_API_KEY"),
+        "openai": Provider(type="api", sdk="openai_compat", api_key_env="OPENAI_API_KEY"),
+        "gemini_api": Provider(type="api", sdk="gemini", api_key_env="GEMINI_API_KEY"),
+    }
+    clis = {cli: Provider(type="cli", cli=cli) for cli in get_args(Cli) if cli != "generic"}
+    return clis | {name: api for name, api in apis.items() if env.get(api.api_key_env or "")}
+
+
+def examine_all(providers: Mapping[str, Provider], env: Mapping[str, str]) -> list[Finding]:
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda name: examine(name, providers[name], env), providers))
+
+
+def examine(name: str, provider: Provider, env: Mapping[str, str]) -> Finding:
+    try:
+        readiness.require_usable(provider, env)
+    except ConfigError as error:
+        problem, _, fix = str(error).partition("; ")
+        is_api = provider.type == "api"
+        return Finding(name, "problem", problem, fix, installed=is_api, logged_in=False if is_api else None)
+    if provider.type == "cli":
+        return _cli(name, provider, env)
+    return _api(name, provider) if provider.type == "api" else _local(name)
+
+
+def _cli(name: str, provider: Provider, env: Mapping[str, str]) -> Finding:
+    if provider.cli == "generic":  # there is no flag that is safe to try
+        return Finding(name, "ok", f"`{provider.program}` is installed", installed=True)
+    cli, seat_env = cli_for(provider), readiness.environment_for(provider, env)
+    said = probe([provider.program, "--version"], seat_env)
+    if said.status != 0:
+        return Finding(name, "problem", f"it does not run: {said.first_line}", cli.install, installed=True)
+    number = re.search(r"\d+(\.\d+)+\S*", said.first_line)
+    version, logged_in = number[0] if number else said.first_line, cli.has_login(seat_env)
+    if logged_in is None and cli.login_check:
+        status = probe([provider.program, *cli.login_check], seat_env).status
+        logged_in = None if status is None else status == 0
+    if logged_in:
+        return Finding(name, "ok", f"{version}, logged in", "", True, version, True)
+    if logged_in is None:
+        return Finding(
+            name, "warning", f"{version}, login unknown", f"if a call fails, {cli.login}", True, version
+        )
+    has_key = cli.has_login(readiness.environment_for(provider.model_copy(update={"use_api_key": True}), env))
+    fix = cli.login + (", or set use_api_key: true to bill your key" if has_key else "")
+    return Finding(name, "problem", f"{version}, not logged in", fix, True, version, False)
+
+
+def _api(name: str, provider: Provider) -> Finding:
+    package = _SDK_PACKAGES[str(provider.sdk)]
+    version = importlib.metadata.version(package)
+    key = f"{provider.api_key_env} is set (not tried)" if provider.api_key_env else "no key is needed"
+    if provider.sdk == "ollama" and not _answers(provider.address):
+        return Finding(
+            name, "problem", f"nothing answers at {provider.address}", "run `ollama serve`", True, version
+        )
+    return Finding(name, "ok", f"{package} {version}, {key}", "", True, version, True)
+
+
+def _answers(address: str) -> bool:
+    try:
+        httpx.get(address if "://" in address else f"http://{address}", timeout=5)
+    except (httpx.HTTPError, httpx.InvalidURL):
+        return False
+    return True
+
+
+def _local(name: str) -> Finding:
+    try:
+        version = importlib.metadata.version("xllamacpp")
+    except importlib.metadata.PackageNotFoundError:
+        fix = 'run `pip install ".[local]"` in a clone of Roundtable'
+        return Finding(name, "problem", "llama.cpp is not installed", fix, installed=False)
+    return Finding(name, "ok", f"xllamacpp {version}, no account is needed", "", True, version, True)

@@ -1,0 +1,124 @@
+import json
+import os
+from datetime import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from roundtable.providers.cli import base
+from roundtable.providers.failures import reset_time
+from roundtable.providers.process import JsonLines
+from tests.support.turns import SCHEMA, ask
+
+NOW = datetime(2026, 12, 25, 9, 0).timestamp()
+
+
+@pytest.fixture
+def ask_script(tmp_path):
+    def ask_script(cli, script, *args, extra_args=(), **fields):
+        program = tmp_path / "program"
+        program.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" > argv; cat > stdin\n{script}\n')
+        program.chmod(0o755)
+        provider = {"type": "cli", "cli": cli, "binary": str(program), "extra_args": extra_args}
+        return ask(provider, tmp_path, {"PATH": os.defpath, "HOME": str(tmp_path)}, *args, **fields)
+
+    return ask_script
+
+
+def says(*events):
+    return "\n".join(f"echo '{json.dumps(event)}'" for event in events)
+
+
+@given(
+    st.lists(st.dictionaries(st.text(), st.text(), min_size=1), max_size=5),
+    st.integers(1, 40),
+    st.sampled_from([None, 2]),
+)
+def test_events_arrive_whole_however_the_output_is_cut(events, size, indent):
+    output = "".join(
+        f"a banner\n[1]\n{json.dumps(each, ensure_ascii=False, indent=indent)}\n" for each in events
+    ).encode()
+    heard = []
+    lines = JsonLines(heard.append)
+    for start in range(0, len(output), size):
+        lines.feed(output[start : start + size])
+    assert heard == events
+
+
+@pytest.mark.parametrize(
+    ("message", "moment"),
+    [
+        ("or try again at 11:53 AM.", datetime(2026, 12, 25, 11, 53, 59)),
+        ("5-hour limit · resets 7am", datetime(2026, 12, 26, 7, 0, 59)),
+        ("try again at Dec 27th, 2026 12:05 PM", datetime(2026, 12, 27, 12, 5, 59)),
+        ("Try again in 2 days 3 hours 5 minutes.", datetime(2026, 12, 27, 12, 5)),
+        ("Your quota will reset after 1h30m15s.", datetime(2026, 12, 25, 10, 30, 15)),
+        ("try again at Foo 99 1:00 PM", None),
+        ("try again later", None),
+    ],
+)
+def test_reset_times(message, moment):
+    assert reset_time(message, NOW) == (moment and moment.timestamp())
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex", "gemini", "grok", "agy", "opencode"])
+def test_the_prompt_goes_by_stdin_the_knobs_by_flags_and_silence_is_no_answer(ask_script, tmp_path, cli):
+    asked = ask_script(cli, "", "the prompt", extra_args=["--mine", "a b"], model="big-model")
+    argv = (tmp_path / "argv").read_text().splitlines()
+    assert (argv[-2:], "big-model" in argv, "the prompt" in argv) == (["--mine", "a b"], True, False)
+    assert "the prompt" in (tmp_path / "stdin").read_text()
+    assert asked.kind == "invalid_output"
+
+
+def test_a_cli_that_answers_and_then_never_exits(ask_script, monkeypatch):
+    monkeypatch.setattr(base, "LINGER_S", 0.1)
+    assert ask_script("claude", says({"type": "result", "result": "hi"}) + "\nsleep 600").text == "hi"
+
+
+def test_events_of_unknown_shapes_are_passed_over(ask_script):
+    odd = [
+        {"type": "assistant", "message": {"usage": "lots", "content": 3}},
+        {"type": []},
+        {"session_id": {"a": 1}},
+    ]
+    asked = ask_script("claude", says(*odd, {"type": "result", "result": "hi"}))
+    assert asked.text == "hi"
+
+
+def test_a_line_without_end_is_refused(ask_script):
+    assert "over 32 MiB" in ask_script("codex", "head -c 40000000 /dev/zero").failure.message
+
+
+def test_agy_as_its_documents_describe_it(ask_script, tmp_path):
+    usage = {"input_tokens": 100, "output_tokens": 20, "thinking_tokens": 5, "total_tokens": 125}
+    result = {
+        "conversation_id": "c",
+        "status": "SUCCESS",
+        "structured_output": {"verdict": "ok"},
+        "usage": usage,
+    }
+    events = [
+        {"event": "step_update", "step_update": {"text_delta": "Looking"}},
+        {"event": "result", "result": result},
+    ]
+    asked = ask_script("agy", says(*events), "hi", reply_schema=SCHEMA)
+    assert (asked.text, asked.tokens, asked.stream.session_id) == ('{"verdict": "ok"}', (100, 25, 0), "c")
+    assert json.loads((tmp_path / "stdin").read_text()) == {"event": "user", "message": {"content": "hi"}}
+    assert "--add-dir" not in (tmp_path / "argv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        (
+            {"status": "RESOURCE_EXHAUSTED", "short_error": "Resets in 143h2m", "retryable": True},
+            "usage_limit",
+        ),
+        ({"status": "UNAVAILABLE", "short_error": "overloaded", "retryable": True}, "transient"),
+        ({"status": "UNAUTHENTICATED", "short_error": "authentication required"}, "no_login"),
+    ],
+)
+def test_agys_errors(ask_script, error, kind):
+    failure = ask_script("agy", f"echo 'AGY_ERROR: {json.dumps(error)}' >&2; exit 3").failure
+    assert (failure.kind, failure.retry_at is not None) == (kind, kind == "usage_limit")

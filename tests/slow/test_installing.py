@@ -1,0 +1,88 @@
+"""Installed as a user would, away from the checkout, the main job runs."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.model import writes
+
+pytestmark = pytest.mark.slow
+CHECKOUT = Path(__file__).parents[2]
+FOR_PIP = re.compile(r"PATH|HOME|PIP_\w+|SSL_CERT_\w+|REQUESTS_CA_BUNDLE|(?i:\w+_PROXY)")
+
+
+def sh(*argv, cwd):
+    env = {name: value for name, value in os.environ.items() if FOR_PIP.fullmatch(name)}
+    done = subprocess.run(argv, cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_beside_pypis_supervisor(project, origin):
+    root, programs = project.root, project.root / "venv/bin"
+    sh(sys.executable, "-m", "venv", "venv", cwd=root)
+    if origin == "wheel":
+        sh(sys.executable, "-m", "build", "--outdir", "dist", CHECKOUT, cwd=root)  # by way of the sdist
+    package = next(root.glob("dist/*.whl")) if origin == "wheel" else f"git+{CHECKOUT.as_uri()}"
+    sh(programs / "pip", "install", "-q", "-c", CHECKOUT / "constraints.txt", package, "supervisor", cwd=root)
+    assert sh(programs / "supervisord", "--version", cwd=root)
+
+    project.command = [programs / "roundtable"]
+    project.use_pytest()
+    assert "After: 2 passed" in project.run().report
+    project.config["providers"]["fake"] = {"type": "local"}
+    assert "`local` extra" in project.run(expect=2).stderr
+
+
+def test_a_bug_put_into_a_real_project_is_fixed(project, model):
+    """cachetools has a src layout. It is installed as editable, so the checkout's bug is in reach of the tests."""
+    root = project.root
+    sh(sys.executable, "-m", "venv", "venv", cwd=root)
+    pip = root / "venv/bin/pip"
+    sh(pip, "download", "-q", "--no-deps", "--no-binary", "cachetools", "cachetools==5.5.2", cwd=root)
+    sh("tar", "xzf", "cachetools-5.5.2.tar.gz", "--no-same-owner", cwd=root)
+    project.repo = root / "cachetools-5.5.2"
+    source = project.repo / "src/cachetools/__init__.py"
+    right, wrong = (
+        "    def __update(self, key):\n        try:\n            self.__order.move_to_end(key)\n",
+        "last=False)\n",
+    )
+    wrong = right.replace("(key)\n", f"(key, {wrong}")
+    assert source.read_text().count(right) == 1
+    source.write_text(source.read_text().replace(right, wrong))
+    project.git("init", "-q", "-b", "main")
+    project.commit({})
+    sh(pip, "install", "-q", "pytest", "--editable", project.repo, cwd=root)
+    project.set(
+        repo=project.repo.name,
+        python="venv/bin/python",
+        test_command=None,
+        objective="LRUCache evicts the wrong item. Make it evict the least recently used one.",
+    )
+    before = "self.__order[key] = None\n\n\n"  # an unrelated reply first: it must fail the tests
+    edit = {
+        "path": "src/cachetools/__init__.py",
+        "old": f"{wrong}        except KeyError:\n            {before}class RRCache",
+    }
+    model.script(
+        "engineer",
+        writes(**{"NOTES.txt": "looked at it"}),
+        {
+            "summary": "Move a used key to the end.",
+            "delete": ["NOTES.txt"],
+            "edits": [edit | {"new": edit["old"].replace(wrong, right)}],
+        },
+    )
+
+    result = project.run()
+
+    assert "class LRUCache" in model.prompts("engineer")[0]
+    assert "Left out, and not shown to you" in model.prompts("engineer")[0]
+    assert re.search(r"Before: \d+ failed, \d+ passed\n- After: \d{3} passed", result.report)
+    assert project.changed_on(result["branch"]) == ["src/cachetools/__init__.py"]
+    assert right in project.git("show", f"{result['branch']}:src/cachetools/__init__.py")
