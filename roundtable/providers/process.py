@@ -28,8 +28,13 @@ def converse(
     stdin: str,
     check: Callable[[], None],
     on_stdout: Callable[[bytes], None],
+    on_stderr: Callable[[bytes], None] = lambda _: None,
 ) -> Exit:
     stderr, total = bytearray(), 0
+
+    def keep(chunk: bytes) -> None:
+        stderr.extend(chunk)
+        on_stderr(chunk)
 
     def bounded(reader: Callable[[bytes], None]) -> Callable[[bytes], None]:
         def read(chunk: bytes) -> None:
@@ -47,7 +52,7 @@ def converse(
         env=env,
         stdin=stdin.encode(),
         on_stdout=bounded(on_stdout),
-        on_stderr=bounded(stderr.extend),
+        on_stderr=bounded(keep),
         check=check,
     )
     ended = Exit(status, stderr.decode(errors="replace").strip())
