@@ -6,32 +6,32 @@ Left free, a small model repeats itself, skips requirements and invents paths su
 import re
 from typing import Any
 
+Schema = dict[str, Any]
+
 MAX_ITEMS = 5
+MAX_PROSE_ITEMS = 3
 MAX_PROSE_CHARS = 300
 RELATIVE_PATH = "^[A-Za-z0-9_.][A-Za-z0-9_./-]{0,120}$"
 _CODE = ("content", "old", "new")
-_OPTIONAL = ("edits", "delete")
+_PROSE_LISTS = ("steps", "issues")
 
 
-def tightened(schema: dict[str, Any], requirements: int, writable: list[str]) -> dict[str, Any]:
+def tightened(schema: Schema, requirements: int, writable: list[str]) -> Schema:
     named_files = writable if all(re.fullmatch(r"[^*?\[]+\.\w+", path) for path in writable) else []
 
-    def tighten(node: dict[str, Any], name: str) -> dict[str, Any]:
+    def tighten(node: Schema, name: str) -> Schema:
         match node:
             case {"properties": properties}:
                 inner = {key: tighten(value, key) for key, value in properties.items()}
-                return node | {
-                    "properties": inner,
-                    "required": [key for key in inner if key not in _OPTIONAL],
-                }
+                return _one_kind_of_change(inner, bool(named_files)) if "edits" in inner else _object(inner)
             case {"items": {"properties": {"requirement": _}} as item}:
-                item, numbers = tighten(item, name), range(1, max(requirements, 1) + 1)
-                each = [
-                    item | {"properties": item["properties"] | {"requirement": {"const": n}}} for n in numbers
-                ]
+                fields, numbers = tighten(item, name)["properties"], range(1, max(requirements, 1) + 1)
+                each = [_object(fields | {"requirement": {"const": n}}) for n in numbers]
                 return {"type": "array", "prefixItems": each}
             case {"items": item}:
-                most = len(named_files) if named_files and name == "files" else MAX_ITEMS
+                most = MAX_PROSE_ITEMS if name in _PROSE_LISTS else MAX_ITEMS
+                if named_files and name == "files":
+                    most = len(named_files)
                 return node | {"items": tighten(item, name), "maxItems": most}
             case {"type": "string"} if name in ("path", "delete"):
                 return node | ({"enum": named_files} if named_files else {"pattern": RELATIVE_PATH})
@@ -40,3 +40,21 @@ def tightened(schema: dict[str, Any], requirements: int, writable: list[str]) ->
         return node
 
     return tighten(schema, "")
+
+
+def _one_kind_of_change(fields: dict[str, Schema], files_are_named: bool) -> Schema:
+    """Offered every kind at once, a small model fills them all, and the junk spoils the good one.
+
+    The summary comes last, or the code would follow a made-up summary instead of the task.
+    """
+    kinds = ("files", "edits") if files_are_named else ("files", "edits", "delete")
+    return {
+        "anyOf": [
+            _object({kind: fields[kind] | {"minItems": 1}, "summary": fields["summary"]}) for kind in kinds
+        ]
+    }
+
+
+def _object(fields: dict[str, Schema]) -> Schema:
+    """The model writes the fields in this order."""
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}

@@ -3,9 +3,10 @@
 project:
   name: primes
   repo: repo
-  objective: Write the Python function is_prime(n) in primes.py.
+  objective: Write the Python function divisors(n) in primes.py.
   requirements:
-    - is_prime returns True for prime numbers and False for other numbers.
+    - divisors returns the list of all numbers from 1 to n that divide n.
+  test_command: python -m pytest -q --tb=no  # tracebacks slow this model, and it copies from them
 
 budget: {max_rounds: 1, max_fix_rounds: 3, max_calls: 14}
 
@@ -16,7 +17,9 @@ providers:
   embedded: {type: local, model: HuggingFaceTB/SmolLM2-360M-Instruct}
 
 agents:
-  proposer: &seat {provider: embedded, temperature: 0, max_tokens: 900}
+  proposer: &seat {provider: embedded, temperature: 0.2, max_tokens: 900}
   critic: *seat
+  reviser: *seat  # called only if the critic objects
   engineer: *seat
   validator: *seat
+  synthesizer: *seat

@@ -1,2 +1,2 @@
-def is_prime(n):
+def divisors(n):
     raise NotImplementedError

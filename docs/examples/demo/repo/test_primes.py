@@ -1,5 +1,9 @@
-from primes import is_prime
+from primes import divisors
 
 
-def test_primes_below_twenty():
-    assert [n for n in range(20) if is_prime(n)] == [2, 3, 5, 7, 11, 13, 17, 19]
+def test_a_prime_has_two_divisors():
+    assert len(divisors(13)) == 2
+
+
+def test_sum_of_divisors():
+    assert sum(divisors(12)) == 28
