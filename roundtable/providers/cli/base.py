@@ -77,8 +77,17 @@ class AgentCli:
         """Feed `stream`; call `finish` at a successful end; set `complaint` at a failure."""
         raise NotImplementedError
 
+    def on_stderr(self, chunk: bytes) -> None:
+        """For a CLI that tells only its log why it waits."""
+
     def on_exit(self, ended: Exit) -> None:
         """For what only the exit status or stderr tells."""
+
+    def check(self) -> None:
+        """Called all the while; raises to end the call."""
+        if self.finished and time.monotonic() - self._heard_at > LINGER_S:
+            raise _Lingering
+        self.stream.check()
 
     @classmethod
     def answer(cls, turn: Turn, folder: Path, stream: Stream) -> None:
@@ -122,7 +131,9 @@ class AgentCli:
         argv = [provider.program, *self.arguments(), *provider.extra_args]
         lines = JsonLines(self._hear)
         try:
-            ended = converse(argv, self.folder, self.env, self.stdin(), self._check, lines.feed)
+            ended = converse(
+                argv, self.folder, self.env, self.stdin(), self.check, lines.feed, self.on_stderr
+            )
         except _Lingering:
             ended = Exit(0, "")
         lines.flush()
@@ -139,11 +150,6 @@ class AgentCli:
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
             return  # formats drift; an event in an unknown shape must not cost the call
         self.stream.complete = self.finished and self._endings == 1  # one that keeps ending is still spending
-
-    def _check(self) -> None:
-        if self.finished and time.monotonic() - self._heard_at > LINGER_S:
-            raise _Lingering
-        self.stream.check()
 
     def _unexplained(self, ended: Exit) -> Complaint:
         if ended.status == 0:

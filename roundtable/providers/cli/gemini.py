@@ -39,10 +39,11 @@ class Gemini(AgentCli):
         for name in LOGIN_FILES:  # linked, not copied: a refresh has to reach the user's own
             if (original := _users_folder(self.env) / name).exists():
                 (self.scratch / ".gemini" / name).symlink_to(original)
-        self.env |= {"GEMINI_CLI_HOME": str(self.scratch), "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+        self.env["GEMINI_CLI_HOME"] = str(self.scratch)
         # `--approval-mode plan` is not read-only: the model can leave it.
         access = ["--approval-mode", "yolo"] if self.turn.mode == "agent" else ["--policy", self._policy()]
-        return ["-o", "stream-json", *access, *self.option("-m", self.turn.model)]
+        # GEMINI_CLI_TRUST_WORKSPACE, unlike this flag, would also run the commands in a repository's settings.
+        return ["-o", "stream-json", "--skip-trust", *access, *self.option("-m", self.turn.model)]
 
     def _settings(self) -> dict[str, Any]:
         turn = self.turn

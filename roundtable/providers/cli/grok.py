@@ -26,7 +26,7 @@ class Grok(MessagesStreamCli):
 
     def arguments(self) -> list[str]:
         turn = self.turn
-        self.env |= {"GROK_CLAUDE_MCPS_ENABLED": "false", "GROK_CURSOR_MCPS_ENABLED": "false"}
+        self.env = self._defaults() | self.env
         barred = ["Agent", *([] if turn.mcp else MCP_TOOLS)]
         modes = {
             # `--tools ""` leaves every tool on, so one is allowed and then barred.
@@ -35,13 +35,8 @@ class Grok(MessagesStreamCli):
             "agent": ["--always-approve"],
         }
         return [
-            *(
-                "--prompt-file",
-                "/dev/stdin",
-                "--no-auto-update",
-                "--output-format",
-                "streaming-messages-json",
-            ),
+            *("--prompt-file", "/dev/stdin", "--no-auto-update"),
+            *("--output-format", "streaming-messages-json"),
             "--verbatim",  # or a long prompt silently loses its middle
             *modes[turn.mode],
             *self._mcp(),
@@ -50,6 +45,19 @@ class Grok(MessagesStreamCli):
             *self.option("--json-schema", turn.reply_schema and json.dumps(turn.reply_schema)),
             *self.option("--max-turns", turn.max_turns),
         ]
+
+    def _defaults(self) -> dict[str, str]:
+        env = {
+            "GROK_CLAUDE_MCPS_ENABLED": "false",
+            "GROK_CURSOR_MCPS_ENABLED": "false",
+            "GROK_TURN_SUMMARY": "false",  # a model call that its usage leaves out
+            # Left alone, it retries in silence for many minutes.
+            "GROK_MAX_RETRIES": "0" if self.turn.mode == "answer" else "4",
+            "GROK_TURN_TRANSIENT_RETRY": "false",
+        }
+        # And it sits out a 429's retry-after. As a file, this yields to either of the user's own overlays.
+        overlay = json.dumps({"models": {"rate_limit_retry_threshold": 1}})
+        return env | {"GROK_CONFIG_PATH": self.file("overlay.json", overlay)}
 
     def _mcp(self) -> list[str]:
         if not (mcp := self.turn.mcp):

@@ -1,21 +1,30 @@
 """OpenCode."""
 
+import contextlib
 import json
+import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from roundtable.errors import GitError
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
-from roundtable.providers.failures import ProviderError, retry_after
+from roundtable.providers.failures import ProviderError, classify, retry_after
+from roundtable.providers.stream import Stream
+from roundtable.providers.turn import Turn
+from roundtable.workspace.git import Git
 
 CONFIG = "OPENCODE_CONFIG_CONTENT"
 SEAT = "roundtable-seat"
-PERMISSIONS = {
+PERMISSIONS: dict[str, dict[str, object]] = {
     "answer": {"*": "deny"},
     "read": {"*": "deny", "read": "allow", "grep": "allow", "glob": "allow"},
     "agent": {"external_directory": "deny"},  # left at "ask", a look outside ends the run with no answer
 }
+# It retries in silence, for as long as a server says. Its own back-off is over in some 80 s.
+PATIENCE_S = {"answer": 5.0, "read": 90.0, "agent": 90.0}
+_LOGGED_ERROR = re.compile(r'message="stream error".* small=false .*error\.error="(?:AI_\w+: )?(.*)"')
 
 
 class OpenCode(AgentCli):
@@ -24,12 +33,29 @@ class OpenCode(AgentCli):
     settings = r"OPENCODE_(CONFIG\w*|DISABLE_\w+|EXPERIMENTAL\w*)"
     keys = r"\w+_API_KEY"
     _steps = 0
+    _log = b""
+    _retrying: tuple[float, str] | None = None  # since when, and why
 
     @classmethod
     def has_login(cls, env: Mapping[str, str]) -> bool | None:
         """Its own configuration can name models that need none."""
         data = Path(env.get("XDG_DATA_HOME") or f"{env.get('HOME')}/.local/share")
         return super().has_login(env) or (data / "opencode/auth.json").exists() or None
+
+    @classmethod
+    def answer(cls, turn: Turn, folder: Path, stream: Stream) -> None:
+        litter = _new_project_marker(folder, turn.env)
+        try:
+            super().answer(turn, folder, stream)
+        finally:
+            if litter:
+                litter.unlink(missing_ok=True)
+
+    @property
+    def _reads_from_outside(self) -> bool:
+        """No switch keeps it from running the plugins of a repository in which it starts."""
+        names = (".opencode", "opencode.json", "opencode.jsonc")
+        return self.turn.mode == "read" and any((self.folder / name).exists() for name in names)
 
     def arguments(self) -> list[str]:
         turn = self.turn
@@ -39,24 +65,46 @@ class OpenCode(AgentCli):
             raise ProviderError(
                 "rejected", f"{CONFIG} is not a JSON object", advice="Mend or unset it"
             ) from None
-        permission = PERMISSIONS[turn.mode]
+        permission, start = PERMISSIONS[turn.mode], self.folder
+        if self._reads_from_outside:
+            permission, start = permission | {"external_directory": {f"{start}/*": "allow"}}, self.scratch
         if turn.mcp:
             headers = {"Authorization": f"Bearer {{env:{MCP_TOKEN}}}"}
             server = {"type": "remote", "url": turn.mcp.url, "oauth": False, "headers": headers}
             config["mcp"] = config.get("mcp", {}) | {turn.mcp.name: server}
             permission = permission | {f"{turn.mcp.name}_*": "allow"}
-        # An agent of our own, because its rules come last and so outrank the user's and the repository's.
+        # An agent of our own, because its rules come last and so outrank the user's.
         seat = {"mode": "primary", "permission": permission, "steps": turn.max_turns}
         config["agent"] = config.get("agent", {}) | {SEAT: seat}
         self.env |= {CONFIG: json.dumps(config), "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+        # Or it obeys a repository's opencode.json, rewrites it, and installs packages in .opencode.
+        self.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         return [
-            *("run", "--format", "json", "--agent", SEAT, "--dir", str(self.folder)),
+            *("run", "--format", "json", "--agent", SEAT, "--dir", str(start)),
+            *("--print-logs", "--log-level", "ERROR"),
             *("--title", "Roundtable"),  # or it spends a call on one
             *self.option("-m", turn.model),
             *self.option("--variant", turn.effort),
         ]
 
+    def stdin(self) -> str:
+        where = f"The repository is not your working directory but {self.folder}. Give tools that path.\n\n"
+        return where + self.turn.text if self._reads_from_outside else self.turn.text
+
+    def on_stderr(self, chunk: bytes) -> None:
+        lines, _, self._log = (self._log + chunk).rpartition(b"\n")
+        for message in _LOGGED_ERROR.findall(lines.decode(errors="replace")):
+            if classify(None, message) == "usage_limit":
+                raise self.failure(Complaint(message))
+            self._retrying = self._retrying or (time.monotonic(), message)
+
+    def check(self) -> None:
+        super().check()
+        if self._retrying and time.monotonic() - self._retrying[0] > PATIENCE_S[self.turn.mode]:
+            raise self.failure(Complaint(self._retrying[1]))
+
     def on_event(self, event: dict[str, Any]) -> None:
+        self._retrying = None
         self.stream.session_id = event.get("sessionID") or self.stream.session_id
         match event:
             case {"type": "step_start"}:
@@ -82,6 +130,14 @@ class OpenCode(AgentCli):
         cache = tokens.get("cache", {})
         output = tokens["output"] + tokens.get("reasoning", 0)
         self.stream.add_usage(tokens["input"] + cache.get("write", 0), output, cache.get("read", 0))
+
+
+def _new_project_marker(folder: Path, env: Mapping[str, str]) -> Path | None:
+    """Where it will note its id for the project, in the user's .git; None if that is there already."""
+    with contextlib.suppress(GitError, OSError):
+        marker = folder / Git(folder, env).text("rev-parse", "--git-common-dir") / "opencode"
+        return None if marker.exists() else marker
+    return None
 
 
 def _complaint(error: dict[str, Any]) -> Complaint:
