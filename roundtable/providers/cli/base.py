@@ -21,7 +21,7 @@ LINGER_S = 10.0  # for a CLI that has given its answer and does not exit
 _HTTP_STATUS = re.compile(
     r"(?:status(?: code)?|HTTP|API Error)\W{1,3}([45]\d\d)\b|\(([45]\d\d)\)", re.IGNORECASE
 )
-_MENTION = re.compile(r"(?<![\w\\])@(?=[\"']?([^\s\"'`,;:#()\[\]{}]{1,250}))")
+_MENTION = re.compile(r"(?<!\\)@(?=[\"']?([^\s\"'`,;:#()\[\]{}]{1,250}))")
 
 
 class Complaint(NamedTuple):
@@ -44,9 +44,17 @@ class AgentCli:
     keys: ClassVar[str]  # and for those that it gets only with use_api_key
     login_check: ClassVar[tuple[str, ...]] = ()  # arguments with which it exits 0 if it is logged in
     enforces_read_only: ClassVar[bool] = True
+    runs_from: ClassVar[
+        tuple[str, ...]
+    ] = ()  # a repository's files whose hooks no flag keeps it from running
 
     def __init__(self, turn: Turn, folder: Path, scratch: Path, stream: Stream) -> None:
         self.turn, self.folder, self.scratch, self.stream = turn, folder, scratch, stream
+        self.prompt = turn.text
+        if turn.mode == "read" and any(_exists(folder / name) for name in self.runs_from):
+            self.folder = Path(tempfile.mkdtemp(dir=scratch))  # so it reads the repository from outside
+            self.prompt = f"The repository is at {folder}. Give your tools full paths.\n\n{turn.text}"
+        self.repository = folder
         self.env = turn.env | ({MCP_TOKEN: turn.mcp.token} if turn.mcp else {})
         self.complaint: Complaint | None = None
         self.finished = False
@@ -71,7 +79,7 @@ class AgentCli:
         raise NotImplementedError
 
     def stdin(self) -> str:
-        return self.turn.text
+        return self.prompt
 
     def on_event(self, event: dict[str, Any]) -> None:
         """Feed `stream`; call `finish` at a successful end; set `complaint` at a failure."""
@@ -115,16 +123,14 @@ class AgentCli:
         return str(path)
 
     def defused(self, replacement: str) -> str:
-        """The prompt, with no `@name` that would make the CLI inline a file. Decorators are left alone."""
+        """The prompt, with no `@name` that would make the CLI inline a file. Code is left as it is."""
 
         def defuse(found: re.Match[str]) -> str:
             name = found[1].rstrip(".!?")
-            is_path = name.startswith(("/", "~")) or (
-                name and "\0" not in name and _exists(self.folder / name)
-            )
-            return replacement if is_path else "@"
+            path = Path(self.env.get("HOME", "/"), name[2:]) if name.startswith("~/") else self.folder / name
+            return replacement if name and _exists(path) else "@"
 
-        return _MENTION.sub(defuse, self.turn.text)
+        return _MENTION.sub(defuse, self.prompt)
 
     def _run(self) -> None:
         provider = self.turn.provider

@@ -39,11 +39,17 @@ class Codex(AgentCli):
             *("exec", "--json", "--skip-git-repo-check"),
             *("--disable", "unbounded_connection_retries"),  # or it waits for the network for ever
             *("-s", "workspace-write" if turn.mode == "agent" else "read-only"),
+            *(() if turn.mode == "agent" else self._distrust()),
             *(NO_TOOLS if turn.mode == "answer" else ()),
             *(word for key, value in config.items() for word in ("-c", f"{key}={json.dumps(value)}")),
             *self.option("-m", turn.model),
             *self.option("--output-schema", schema),
         ]
+
+    def _distrust(self) -> list[str]:
+        """A trusted repository's servers, and any command that a rule allows, run outside the sandbox."""
+        folder = json.dumps(str(self.folder.resolve()), ensure_ascii=False)
+        return ["--ignore-rules", "-c", f'projects={{{folder}={{trust_level="untrusted"}}}}']
 
     def on_event(self, event: dict[str, Any]) -> None:
         """`error` events can be mere warnings, so only the turn's end decides."""

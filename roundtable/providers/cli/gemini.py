@@ -13,6 +13,8 @@ from roundtable.providers.process import Exit
 KEY = "GEMINI_API_KEY"
 READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
 LOGIN_FILES = ("oauth_creds.json", "google_accounts.json")
+# It exits with output still queued, so the answer can be lost behind its echo of a long prompt.
+BLOCKING_STDOUT = "process.stdout._handle?.setBlocking?.(true)"
 NO_LOGIN, OUT_OF_TURNS = 41, 53
 HTTP_STATUS_BY_EXIT = {status % 256: status for status in (400, 401, 403, 404, 429, 500, 502, 503, 504)}
 
@@ -39,10 +41,12 @@ class Gemini(AgentCli):
         for name in LOGIN_FILES:  # linked, not copied: a refresh has to reach the user's own
             if (original := _users_folder(self.env) / name).exists():
                 (self.scratch / ".gemini" / name).symlink_to(original)
+        preload = json.dumps(self.file("blocking.cjs", BLOCKING_STDOUT), ensure_ascii=False)
+        self.env["NODE_OPTIONS"] = f"{self.env.get('NODE_OPTIONS', '')} --require {preload}"
         self.env["GEMINI_CLI_HOME"] = str(self.scratch)
         # `--approval-mode plan` is not read-only: the model can leave it.
         access = ["--approval-mode", "yolo"] if self.turn.mode == "agent" else ["--policy", self._policy()]
-        # GEMINI_CLI_TRUST_WORKSPACE, unlike this flag, would also run the commands in a repository's settings.
+        # GEMINI_CLI_TRUST_WORKSPACE, unlike this flag, would run the commands in a repository's settings.
         return ["-o", "stream-json", "--skip-trust", *access, *self.option("-m", self.turn.model)]
 
     def _settings(self) -> dict[str, Any]:
@@ -52,6 +56,8 @@ class Gemini(AgentCli):
             "security": {"auth": auth},
             "general": {"maxAttempts": 1 if turn.mode == "answer" else 4},  # its ten take minutes
             "model": {"maxSessionTurns": turn.max_turns},
+            # Or `@property` inlines any file with "property" in its name, after a search for every such word.
+            "context": {"fileFiltering": {"enableRecursiveFileSearch": False}},
         }
         if turn.effort and turn.model:
             thinking = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": turn.effort.upper()}}}

@@ -18,6 +18,7 @@ class Grok(MessagesStreamCli):
     login = "run `grok login`"
     settings = r"GROK_(?!AGENT$|SESSION_ID$)\w+"
     keys = r"(?!ANTHROPIC|OPENAI|CODEX|GEMINI|GOOGLE)\w+_API_KEY"
+    runs_from = (".grok", ".claude", ".cursor", ".mcp.json", ".envrc")  # once the user has trusted the folder
 
     @classmethod
     def has_login(cls, env: Mapping[str, str]) -> bool:

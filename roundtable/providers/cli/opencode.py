@@ -20,7 +20,7 @@ SEAT = "roundtable-seat"
 PERMISSIONS: dict[str, dict[str, object]] = {
     "answer": {"*": "deny"},
     "read": {"*": "deny", "read": "allow", "grep": "allow", "glob": "allow"},
-    "agent": {"external_directory": "deny"},  # left at "ask", a look outside ends the run with no answer
+    "agent": {"external_directory": "deny"},
 }
 # It retries in silence, for as long as a server says. Its own back-off is over in some 80 s.
 PATIENCE_S = {"answer": 5.0, "read": 90.0, "agent": 90.0}
@@ -32,6 +32,7 @@ class OpenCode(AgentCli):
     login = "run `opencode auth login`"
     settings = r"OPENCODE_(CONFIG\w*|DISABLE_\w+|EXPERIMENTAL\w*)"
     keys = r"\w+_API_KEY"
+    runs_from = (".opencode", "opencode.json", "opencode.jsonc")  # plugins, even with --pure
     _steps = 0
     _log = b""
     _retrying: tuple[float, str] | None = None  # since when, and why
@@ -51,12 +52,6 @@ class OpenCode(AgentCli):
             if litter:
                 litter.unlink(missing_ok=True)
 
-    @property
-    def _reads_from_outside(self) -> bool:
-        """No switch keeps it from running the plugins of a repository in which it starts."""
-        names = (".opencode", "opencode.json", "opencode.jsonc")
-        return self.turn.mode == "read" and any((self.folder / name).exists() for name in names)
-
     def arguments(self) -> list[str]:
         turn = self.turn
         try:
@@ -65,9 +60,9 @@ class OpenCode(AgentCli):
             raise ProviderError(
                 "rejected", f"{CONFIG} is not a JSON object", advice="Mend or unset it"
             ) from None
-        permission, start = PERMISSIONS[turn.mode], self.folder
-        if self._reads_from_outside:
-            permission, start = permission | {"external_directory": {f"{start}/*": "allow"}}, self.scratch
+        permission = PERMISSIONS[turn.mode]
+        if self.folder != self.repository:
+            permission = permission | {"external_directory": {f"{self.repository}/*": "allow"}}
         if turn.mcp:
             headers = {"Authorization": f"Bearer {{env:{MCP_TOKEN}}}"}
             server = {"type": "remote", "url": turn.mcp.url, "oauth": False, "headers": headers}
@@ -80,16 +75,13 @@ class OpenCode(AgentCli):
         # Or it obeys a repository's opencode.json, rewrites it, and installs packages in .opencode.
         self.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         return [
-            *("run", "--format", "json", "--agent", SEAT, "--dir", str(start)),
+            *("run", "--format", "json", "--agent", SEAT, "--dir", str(self.folder)),
             *("--print-logs", "--log-level", "ERROR"),
             *("--title", "Roundtable"),  # or it spends a call on one
+            *(["--auto"] if turn.mode == "agent" else []),  # or whatever is set to "ask" ends the run
             *self.option("-m", turn.model),
             *self.option("--variant", turn.effort),
         ]
-
-    def stdin(self) -> str:
-        where = f"The repository is not your working directory but {self.folder}. Give tools that path.\n\n"
-        return where + self.turn.text if self._reads_from_outside else self.turn.text
 
     def on_stderr(self, chunk: bytes) -> None:
         lines, _, self._log = (self._log + chunk).rpartition(b"\n")
