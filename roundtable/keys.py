@@ -4,7 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-_SECRET_NAME = re.compile(r"(^|_)((API)?KEY|TOKEN|SECRET|PASSW(OR)?D|CREDENTIALS?)(_|$)", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"^(?!GIT_CONFIG_KEY_)(.*_)?((API)?KEY|TOKEN|SECRET|PASSW(OR)?D|CREDENTIALS?)(_|$)", re.IGNORECASE
+)
 _MODEL_KEY_NAME = re.compile(r"API_?KEY$|^ANTHROPIC_AUTH_TOKEN$|^CLAUDE_CODE_OAUTH_TOKEN$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _ASSIGNMENT = re.compile(r"""^\W*(?:export\s+)?([\w.-]+)["']?\s*[=:]\s*["']?([^"'\s]+)""", re.MULTILINE)
@@ -88,9 +90,6 @@ class Redactor:
             return [self.everywhere(item) for item in value]
         return value
 
-    def restore(self, text: str, original: str) -> str:
-        """Undo the marks in a model's copy of a file, but only for secrets that the file already held."""
-        for secret, mark in self._marks.items():
-            if secret in original:
-                text = text.replace(mark, secret)
-        return text
+    def marked_in(self, text: str) -> dict[str, str]:
+        """Each secret whose mark is in the text, with that mark."""
+        return {secret: mark for secret, mark in self._marks.items() if mark in text}

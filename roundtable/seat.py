@@ -14,7 +14,9 @@ from roundtable.providers import provider_for
 from roundtable.providers.failures import ProviderError
 from roundtable.providers.stream import Stream, ToolPreview, reservation
 from roundtable.providers.turn import Turn
-from roundtable.text import listing
+from roundtable.text import listing, well_formed
+from roundtable.workspace.tree import WorkingTree
+from roundtable.workspace.workspace import Workspace
 
 
 class Job(BaseModel):
@@ -66,7 +68,8 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event) -> Grant:
         error = failure
     except (RoundtableError, OSError) as failure:
         error = ProviderError("rejected", str(failure), advice="")
-    outcome.tools, outcome.session_id, outcome.answering_model = stream.tools, stream.session_id, stream.model
+    outcome.tools = stream.tools
+    outcome.session_id, outcome.answering_model = _label(stream.session_id), _label(stream.model)
     finish = FinishStep(
         key=job.key,
         reply=stream.text,
@@ -86,19 +89,34 @@ def _answer_in_place(turn: Turn, stream: Stream, outcome: Outcome) -> None:
             provider.answer(turn, Path(nowhere), stream)
     elif place.live_checkout:
         provider.answer(turn, place.live_checkout, stream)  # nothing is ever undone there
-    elif turn.mode == "agent":
-        with place.workspace.at(place.commit, editing=True) as tree:
-            provider.answer(turn, tree.folder, stream)
-            outcome.commit = tree.snapshot("Engineer's edits")
-            if lost := tree.changed_submodules():
-                outcome.warnings.append(f"edits inside a submodule cannot be kept: {listing(lost)}")
     else:
-        with place.workspace.at(place.commit) as tree:
+        workspace, editing = place.workspace, turn.mode == "agent"
+        with workspace.at(place.commit, editing=editing) as tree:
             ignored = tree.ignored()
             try:
                 provider.answer(turn, tree.folder, stream)
+                if editing:
+                    outcome.commit = workspace.take_edits(tree)
             finally:
-                if paths := tree.undo_changes(ignored):
-                    outcome.warnings.append(
-                        f"a read-mode seat changed files, which was undone: {listing(paths)}"
-                    )
+                outcome.warnings = _tidy_up(workspace, tree, ignored, editing)
+
+
+def _tidy_up(workspace: Workspace, tree: WorkingTree, ignored_before: set[str], editing: bool) -> list[str]:
+    """Leave nothing that the tests would see and the branch would lack. Returns warnings."""
+    aside = workspace.set_aside_folder
+    if editing:
+        found = {
+            "edits inside a submodule cannot be kept": tree.changed_submodules(),
+            f"git ignores these new files, so they were moved to {aside}": tree.set_aside(
+                ignored_before, aside
+            ),
+        }
+    else:
+        undone = tree.undo_changes() + tree.set_aside(ignored_before, aside)
+        found = {"a read-mode seat changed files, which was undone": undone}
+    return [f"{what}: {listing(paths)}" for what, paths in found.items() if paths]
+
+
+def _label(value: object) -> str | None:
+    """A provider can put anything where a name belongs."""
+    return well_formed(value[:200]) if isinstance(value, str) else None

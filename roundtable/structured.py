@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,37 +12,47 @@ from roundtable.errors import InvalidReply
 M = TypeVar("M", bound=BaseModel)
 
 MAX_CANDIDATES = 100
-_OBJECT_START = re.compile(r'\{\s*"')
+_OBJECT_START = re.compile(r'\{\s*"(\w*)')
 _SCALARS = {str: "string", int: "integer", bool: "boolean"}
 
 
 def parse_reply(text: str, model: type[M]) -> M:
-    """Models wrap JSON in prose and fences, and think aloud first: the last object that fits wins."""
-    problems: list[str] = []
-    for candidate in reversed(list(_objects(text, problems))):
-        try:
-            return model.model_validate_json(json.dumps(candidate))
-        except ValidationError as error:
-            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-            problems.append(f"the JSON does not have the required form ({'; '.join(faults)})")
-    raise InvalidReply(problems[0] if problems else "the reply holds no JSON object")
+    """Models wrap JSON in prose and fences, and think aloud first. The last object that has a field of the
+    reply is the reply; if that one is broken, no earlier draft stands in for it."""
+    candidates = list(_candidates(text))
+    if not candidates:
+        raise InvalidReply("the reply holds no JSON object")
+    meant = [each for each in candidates if each.keys & model.model_fields.keys()]
+    reply = (meant or candidates)[-1]
+    if reply.problem:
+        raise InvalidReply(reply.problem)
+    try:
+        return model.model_validate_json(json.dumps(reply.value))
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+        raise InvalidReply(f"the JSON does not have the required form ({'; '.join(faults)})") from None
 
 
-def _objects(text: str, problems: list[str]) -> Iterator[Any]:
+class _Candidate(NamedTuple):
+    keys: set[str]  # of a broken object, only the first
+    value: Any = None
+    problem: str = ""
+
+
+def _candidates(text: str) -> Iterator[_Candidate]:
     decoder, position = json.JSONDecoder(strict=False), 0  # raw line breaks in strings are common, and plain
     for _ in range(MAX_CANDIDATES):
         if not (start := _OBJECT_START.search(text, position)):
             return
         try:
-            found, position = decoder.raw_decode(text, start.start())
-            yield found
+            value, position = decoder.raw_decode(text, start.start())
+            yield _Candidate(set(value), value)
         except json.JSONDecodeError as error:
-            problems.append(
-                f"the JSON is not valid: {error.msg} at line {error.lineno}, column {error.colno}"
-            )
+            problem = f"the JSON is not valid: {error.msg} at line {error.lineno}, column {error.colno}"
+            yield _Candidate({start[1]}, problem=problem)
             position = max(error.pos, start.end())  # a piece of a broken object is not the reply
         except (RecursionError, ValueError):
-            problems.append("the JSON is nested too deeply, or holds too long a number")
+            yield _Candidate({start[1]}, problem="the JSON is nested too deeply, or holds too long a number")
             return
 
 

@@ -13,6 +13,11 @@ _BYTE_ORDER_MARKS = (  # UTF-32 first: its mark begins with UTF-16's
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+# Text is cut between words, because a key that is cut in two can no longer be redacted.
+_FIRST_WORD, _LAST_WORD = (
+    re.compile(r"^[\w+/=.-]{1,200}", re.ASCII),
+    re.compile(r"[\w+/=.-]{1,200}$", re.ASCII),
+)
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -52,7 +57,11 @@ def clip(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int = 300) -> str:
     line = " ".join(text.split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    return line if len(line) <= limit else _LAST_WORD.sub("", line[: limit - 1]) + "…"
+
+
+def last_words(text: str, limit: int) -> str:
+    return text if len(text) <= limit else "…" + _FIRST_WORD.sub("", text[-limit:])
 
 
 def listing(names: Iterable[str], limit: int = 20) -> str:

@@ -4,7 +4,6 @@ from typing import Any
 
 from roundtable.errors import StoreError
 from roundtable.journal.journal import Journal
-from roundtable.keys import Redactor
 from roundtable.pipeline.conduct import conduct, interrupt
 from roundtable.pipeline.spec import RunSpec
 from roundtable.store.database import Reader
@@ -18,7 +17,7 @@ class PipelineConductor(Actor):
         super().__init__(client)
         self._spec = run = RunSpec.model_validate(spec)
         reader = Reader(run.folder.database)
-        self._journal = Journal(run.run_id, sitting, reader, call_through(client), Redactor(run.secrets))
+        self._journal = Journal(run.run_id, sitting, reader, call_through(client), run.redact)
         self._finished = False
 
     def on_start(self) -> None:

@@ -52,13 +52,14 @@ def _problem(gate: Gate, baseline: SuiteRun, run: SuiteRun) -> str:
         and baseline.named("skipped") != {*baseline.outcomes}
     ):
         return "no test ran, though some did on the starting commit"
-    if run.exit_status == 0:
-        return ""
-    if gate == "pass" or baseline.outcomes is None or not failing:
-        return f"tests fail: {listing(sorted(failing), 5)}" if failing else f"tests fail ({run.headline})"
+    if not failing:
+        return "" if run.exit_status == 0 else f"tests fail ({run.headline})"
+    # The report outranks exit status 0, which may be a pipe's.
+    if gate == "pass" or baseline.outcomes is None:
+        return f"tests fail: {listing(sorted(failing), 5)}"
     if new := failing - baseline.named("failed"):
         return f"tests newly fail: {listing(sorted(new), 5)}"
-    # With a failing exit status, only a complete run shows that nothing new is broken.
+    # Only a complete run shows that nothing new is broken.
     if run.exit_status != baseline.exit_status or re.search(r"!+ (stopping after|Interrupted)", run.output):
         return f"the tests stopped early (exit status {run.exit_status}), so new failures may be hidden"
     return ""

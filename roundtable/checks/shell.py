@@ -1,18 +1,18 @@
 """Running one of the project's commands in the workspace."""
 
-import os
 import re
 import shlex
 import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from roundtable.checks.imports import guard_variables, guarded_command
 from roundtable.journal.journal import StepResult
 from roundtable.keys import Redactor
 from roundtable.text import clip
-from roundtable.workspace.workspace import WorkingTree
+from roundtable.workspace.tree import WorkingTree
+from roundtable.workspace.workspace import Workspace
 from roundtable_supervisor.programs import run_program
 
 MAX_OUTPUT_BYTES = 64 * 2**20
@@ -23,6 +23,7 @@ _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 class CommandResult(StepResult):
     exit_status: int | None  # None if we stopped it
     stopped: str = ""
+    timeout_s: float = 0
     output: str
 
     @property
@@ -36,6 +37,7 @@ class _Stop(Exception):
 
 @dataclass(frozen=True)
 class Shell:
+    workspace: Workspace
     env: Mapping[str, str] = field(repr=False)  # without keys
     python: str | None
     redact: Redactor
@@ -73,23 +75,19 @@ class Shell:
             stopped = str(stop)
         text = self.redact(_TERMINAL_COLOUR.sub("", output.decode(errors="replace")))
         text = text.replace(f"{tree.folder}/", "")  # models copy the paths that they see
-        return CommandResult(exit_status=status, stopped=stopped, output=clip(text, KEPT_CHARS))
+        return CommandResult(
+            exit_status=status, stopped=stopped, timeout_s=timeout_s, output=clip(text, KEPT_CHARS)
+        )
 
-    def workspace_imports(self, tree: WorkingTree) -> dict[str, str]:
-        """The variables that make Python run the workspace's code as it is now."""
+    def run_guarded(
+        self, command: str, tree: WorkingTree, since: str, timeout_s: float, **env: str
+    ) -> CommandResult:
+        """For commands that run the project's code, as it has been changed `since` a commit."""
         # Bytecode is trusted by size and whole seconds, which a quick one-character fix does not change.
-        env = {"PYTHONDONTWRITEBYTECODE": "1"}
-        if checkout := tree.workspace.source.checkout:
-            source = tree.folder / "src"
-            roots = [source] if source.is_dir() and not (source / "__init__.py").exists() else [tree.folder]
-            guard = str(Path(__file__).with_name("import_guard"))
-            env |= {
-                "PYTHONPATH": os.pathsep.join(filter(None, (guard, self.env.get("PYTHONPATH")))),
-                "ROUNDTABLE_CHECKOUT": str(checkout),
-                "ROUNDTABLE_WORKSPACE": str(tree.workspace.path),
-                "ROUNDTABLE_SOURCE_ROOTS": os.pathsep.join(map(str, roots)),
-            }
-        return env
+        env["PYTHONDONTWRITEBYTECODE"] = "1"
+        if checkout := self.workspace.source.checkout:
+            command, env = guarded_command(command), env | guard_variables(self.env, checkout, tree, since)
+        return self.run(command, tree, timeout_s, env)
 
 
 def with_interpreter(command: str, python: str | None) -> str:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.config.schema import Project
-from roundtable.workspace.workspace import WorkingTree
+from roundtable.workspace.tree import WorkingTree
 
 MAX_REPORT_BYTES = 64 * 2**20
 
@@ -17,7 +17,7 @@ Outcome = Literal["passed", "skipped", "failed"]
 _BY_GRAVITY: tuple[Outcome, ...] = ("passed", "skipped", "failed")
 _PYTEST_SUMMARY = re.compile(r"^[= ]*(\d+ \w+.*) in [\d.]+s", re.MULTILINE)
 _CANNOT_START = re.compile(
-    r"^\S.*: No module named \S+$|: error: unrecognized arguments|can't open file", re.M
+    r"^\S.*: No module named [\w.]+$|: error: unrecognized arguments|can't open file", re.M
 )
 
 
@@ -52,16 +52,16 @@ class SuiteRun(CommandResult):
         return {test for test, its in (self.outcomes or {}).items() if its == outcome}
 
 
-def run_suite(project: Project, shell: Shell, tree: WorkingTree) -> SuiteRun:
-    env = shell.workspace_imports(tree)
-    report = tree.workspace.run_folder / "junit.xml"
+def run_suite(project: Project, shell: Shell, tree: WorkingTree, since: str) -> SuiteRun:
+    env = {}
+    report = shell.workspace.run_folder / "junit.xml"
     if project.test_report:
         report = tree.folder / project.test_report
     elif re.search(r"\bpy\.?test\b", project.test_command):
         ours = f"--junitxml={shlex.quote(str(report))} --continue-on-collection-errors"
         env["PYTEST_ADDOPTS"] = f"{shell.env.get('PYTEST_ADDOPTS', '')} {ours}"
     report.unlink(missing_ok=True)
-    result = shell.run(project.test_command, tree, project.test_timeout_s, env)
+    result = shell.run_guarded(project.test_command, tree, since, project.test_timeout_s, **env)
     outcomes = read_junit(report)
     report.unlink(missing_ok=True)  # it holds the tests' output, unredacted
     return SuiteRun(**dict(result), outcomes=outcomes)

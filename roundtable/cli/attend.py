@@ -10,7 +10,6 @@ from roundtable.calling import conductor_name
 from roundtable.cli.host import Host, NoOwnerYet
 from roundtable.cli.progress import Progress
 from roundtable.errors import Interrupted, RoundtableError
-from roundtable.keys import Redactor
 from roundtable.pipeline.spec import RunSpec
 from roundtable.providers import module_of
 from roundtable_supervisor.spec import CrashReport
@@ -21,7 +20,7 @@ _ENDED = ("finished", "stopped", "failed")
 
 class Attendant:
     def __init__(self, spec: RunSpec, env: Mapping[str, str], progress: Progress) -> None:
-        self._spec, self._progress, self._redact = spec, progress, Redactor(spec.secrets)
+        self._spec, self._progress, self._redact = spec, progress, spec.redact
         self._tree = importlib.import_module(TREE)
         providers = {module_of(turn.provider) for turns in spec.seats.values() for turn in turns}
         self._host = Host(spec.folder, [*self._tree.PRELOAD, *sorted(providers)], env, self._redact)

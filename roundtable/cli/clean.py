@@ -34,8 +34,8 @@ def clean(file: Path, unfinished_too: bool, as_json: bool) -> None:
         ):
             continue
         try:
-            saved += workspace.rescue(any_edits=True)
             workspace.remove()
+            saved += workspace.saved_edits()
             removed.append(workspace.path)
         finally:
             os.close(tether)

@@ -43,6 +43,5 @@ def new(file: Path, objective: str | None, root: Path, force: bool, as_json: boo
     show(f"Wrote {file}")
     show(f"  seats  {listing(providers) or 'none found, so the embedded model; see `roundtable doctor`'}")
     show(f"  tests  {runner.test_command if runner else 'none recognised; set test_command'}")
-    show(
-        f"  next   {'' if objective else 'write your objective in it, then: '}roundtable run {shlex.quote(str(file))}"
-    )
+    first = "" if objective else "write your objective in it, then: "
+    show(f"  next   {first}roundtable run {shlex.quote(str(file))}")

@@ -60,7 +60,7 @@ def _gist(run: Run, facts: Facts) -> str:
     if facts.tests:
         tests = "no test newly fails" if facts.tests.failing else "the tests pass"
         goal = "every requirement" if facts.requirements else "the objective"
-        return f"{tests}, and the validator finds {goal} met"
+        return f"{tests}, and the validator finds {goal} met" if facts.checks else tests
     return f"the plan is in the report; the critic has {'' if facts.plan_accepted else 'not '}accepted it"
 
 

@@ -13,6 +13,7 @@ from roundtable.journal.commands import Grant, RejectReply
 from roundtable.journal.journal import Journal, fingerprint
 from roundtable.journal.records import Attempt
 from roundtable.journal.recovery import Move, next_move
+from roundtable.providers.stream import reservation
 from roundtable.providers.turn import Turn
 from roundtable.seat import Job, Outcome
 from roundtable.templates import render
@@ -62,17 +63,22 @@ def _input_hash(turn: Turn) -> str:
 
 
 def _choose(question: Question, history: Sequence[Attempt]) -> tuple[Turn, Move]:
-    failures = []
+    lasts: list[Attempt] = []
     for turn in question.turns:
         input_hash = _input_hash(turn)
         attempts = [attempt for attempt in history if attempt.input_hash == input_hash]
         if move := next_move(attempts, turn.agent):
             return turn, move
-        failures += [(turn.provider_name, each.failure) for each in attempts if each.failure][-1:]
-    reasons = "; then ".join(f"{provider}: {failure.message}" for provider, failure in failures)
-    if any(failure.kind == "usage_limit" for _, failure in failures):
+        lasts.append(attempts[-1])
+    reasons = "; then ".join(map(_reason, lasts))
+    if any(last.failure and last.failure.kind == "usage_limit" for last in lasts):
         raise Halted("usage_limit", reasons)
     raise SeatFailed(f"the {question.seat} gave no usable answer at step {question.step}. {reasons}")
+
+
+def _reason(attempt: Attempt) -> str:
+    who, why = f"{attempt.provider}: ", attempt.failure.message if attempt.failure else attempt.outcome
+    return who + why.removeprefix(who)
 
 
 def _wait_until(journal: Journal, turn: Turn, moment: float) -> None:
@@ -80,7 +86,7 @@ def _wait_until(journal: Journal, turn: Turn, moment: float) -> None:
         return
     run = journal.run()
     with journal.reader.snapshot() as db:  # never wait for a call that the budget would refuse
-        seconds_left = allowance(db, run, turn.provider_name, time.time()).seconds
+        seconds_left = allowance(db, run, turn.provider_name, time.time(), reservation(turn)).seconds
     journal.note(f"asking {turn.provider_name} again at {time.strftime('%a %X', time.localtime(moment))}")
     journal.check(min(pause_s, seconds_left or pause_s))
 

@@ -7,7 +7,10 @@ from pydantic import BaseModel
 
 from roundtable.config.schema import Caps
 from roundtable.errors import Halted
-from roundtable.journal.records import Run
+from roundtable.journal.records import Run, Usage
+
+# A prompt's size is only estimated, so it is refused only when it is over by more than this.
+ESTIMATE_SLACK_TOKENS = 1000
 
 
 @dataclass(frozen=True)
@@ -49,16 +52,18 @@ def spend(
     return Spend(row[0], int(row[1]), round(row[2], 9), row[3])
 
 
-def allowance(db: sqlite3.Connection, run: Run, provider: str, now: float) -> Allowance:
-    """Raises `Halted` if any cap has been reached."""
+def allowance(db: sqlite3.Connection, run: Run, provider: str, now: float, prompt: Usage) -> Allowance:
+    """Raises `Halted` if a cap has been reached, or the prompt alone would pass one."""
+    sure_tokens = max(prompt.tokens - ESTIMATE_SLACK_TOKENS, 0)
+    sure_cost = (prompt.cost_usd or 0) * sure_tokens / max(prompt.tokens, 1)
     scopes: list[tuple[str, Caps, Spend]] = [("", run.budget, spend(db, run.id))]
     if caps := run.budget.per_provider.get(provider):
         scopes.append((f"per_provider.{provider}.", caps, spend(db, run.id, provider)))
     tokens, cost = [], []
     for prefix, caps, spent in scopes:
         _left(f"{prefix}max_calls", caps.max_calls, spent.calls)
-        tokens += _left(f"{prefix}max_tokens", caps.max_tokens, spent.tokens)
-        cost += _left(f"{prefix}max_cost_usd", caps.max_cost_usd, spent.known_cost_usd)
+        tokens += _left(f"{prefix}max_tokens", caps.max_tokens, spent.tokens, sure_tokens)
+        cost += _left(f"{prefix}max_cost_usd", caps.max_cost_usd, spent.known_cost_usd, sure_cost)
     seconds = _left("max_seconds", run.budget.max_seconds, run.seconds_at(now))
     return Allowance(
         tokens=min(map(int, tokens), default=None),
@@ -67,9 +72,10 @@ def allowance(db: sqlite3.Connection, run: Run, provider: str, now: float) -> Al
     )
 
 
-def _left(key: str, cap: float | None, used: float) -> list[float]:
+def _left(key: str, cap: float | None, used: float, needed: float = 0) -> list[float]:
     if cap is None:
         return []
-    if used >= cap:
-        raise Halted(key, f"budget.{key} is reached: {round(used, 4):,.10g} used of {cap:,.10g}")
+    if used + needed >= cap:
+        state = "is reached" if used >= cap else "has no room for the next prompt"
+        raise Halted(key, f"budget.{key} {state}: {round(used, 4):,.10g} used of {cap:,.10g}")
     return [cap - used]

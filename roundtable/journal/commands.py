@@ -66,8 +66,8 @@ class OpenRun(Command):
             # The user has had the chance to mend an outage. An invalid reply was paid for and can still
             # be repaired, so it is forgiven only if the run had given up.
             db.execute(
-                """UPDATE steps SET written_off = 1 WHERE run_id = ? AND status = 'failed'
-                   AND (? OR json_extract(failure, '$.kind') != 'invalid_output')""",
+                """UPDATE steps SET written_off = 1 WHERE run_id = ? AND status IN ('failed', 'lost')
+                   AND (? OR json_extract(failure, '$.kind') IS NOT 'invalid_output')""",
                 (run.id, run.status == "failed"),
             )
         emit(db, now, self.run_id, "run.resumed" if run else "run.started")
@@ -145,7 +145,7 @@ class BeginStep(Command):
     def _allowance(self, db: sqlite3.Connection, run: Run, now: float) -> Allowance:
         if not self.call or self.call.may_pass_caps:
             return Allowance()
-        return allowance(db, run, self.call.provider, now)
+        return allowance(db, run, self.call.provider, now, self.call.reservation)
 
 
 class FinishStep(Command):

@@ -8,6 +8,7 @@ from roundtable.config.schema import Agent
 from roundtable.errors import Halted
 from roundtable.journal.records import Attempt
 
+MAX_LOST = 5  # a call that kills its seat each time must not be paid for without end
 UNKNOWN_RESET_S = 300.0
 SHORTEST_LIMIT_WAIT_S = 1.0
 LONGEST_BACKOFF_S = 300.0
@@ -22,6 +23,8 @@ class Move:
 def next_move(attempts: Sequence[Attempt], agent: Agent) -> Move | None:
     """How to ask this provider next, given its attempts at this prompt; None if it has had its chances."""
     failed = [(each, each.failure) for each in attempts if each.failure and not each.written_off]
+    if sum(each.status == "lost" and not each.written_off for each in attempts) >= MAX_LOST:
+        return None
     if not failed:
         return Move()
     counts = Counter(failure.kind for _, failure in failed)

@@ -64,7 +64,8 @@ def _what_is_missing(command: str, folder: Path, env: Mapping[str, str]) -> str:
         return f"`{program}` is not installed"
     if "python" in Path(program).name and arguments[:1] == ["-m"] and arguments[1:]:
         module = arguments[1].partition(".")[0]
-        look = "import importlib.util as u, sys; sys.path.append(sys.argv[2]); sys.exit(not u.find_spec(sys.argv[1]))"
-        if probe([program, "-c", look, module, str(folder)], env).status != 0:
+        look = "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))"
+        path = os.pathsep.join([str(folder), env.get("PYTHONPATH", "")])
+        if probe([program, "-c", look, module], {**env, "PYTHONPATH": path}).status != 0:
             return f"{program} has no module {module}"
     return ""

@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass
 
 from roundtable.calling import CANCEL_TURNS, seat_name
-from roundtable.errors import Halted, InputChanged, Interrupted, RoundtableError, StoreError
+from roundtable.errors import GitError, Halted, InputChanged, Interrupted, RoundtableError, StoreError
 from roundtable.journal.commands import EndRun, OpenRun
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import EndStatus
@@ -47,14 +47,18 @@ def conduct(spec: RunSpec, journal: Journal) -> None:
         journal.write(_end(journal, _Ending("interrupted", refusal.exit_status), kept))
         return
     try:
-        bench.hand_over()
+        bench.publish()
     except (RoundtableError, OSError) as error:
         facts.problems.append(str(error))
         ending = _FAILED if ending.status == "succeeded" else ending
     if facts.plan and ending != _INTERRUPTED and "synthesizer" in spec.seats:
         ending = _summarise(journal, bench, panel, ending)
+    bench.hand_over()
     end = _end(journal, ending, journal.redact.everywhere(facts.model_dump(mode="json")))
     write_report(spec.folder, journal.reader, journal.run().model_copy(update=dict(end)))
+    if ending.status == "succeeded":  # so it is never resumed
+        with contextlib.suppress(GitError):
+            spec.workspace.let_go()
     journal.write(end)
 
 

@@ -83,6 +83,10 @@ class Panel:
         values = {"plan": plan, "tests": tests, "diff": diff, "results": self._facts.experiments}
         step = self._of_this_change("validate")
         self._facts.checks = self._ask(Validation, "validator", step, "validate.md", accept, values).checks
+        if not self._facts.checks:
+            self._bench.warn(
+                "there are no requirements and the validator checked nothing: only the tests speak"
+            )
 
     def summarise(self, halted_by: str | None) -> None:
         """The closing call. Other facts make another step, so a resumed run gets a summary of its own."""
@@ -93,8 +97,8 @@ class Panel:
         ).summary
 
     def _of_this_change(self, step: str) -> str:
-        """A resume with more fix rounds makes a new change, which is judged afresh."""
-        return f"{step}-{self._bench.changes}" if self._bench.changes > 1 else step
+        """A resume can bring a new change or a new test result, which is judged afresh."""
+        return f"{step}-{fingerprint(self._bench.latest, self._facts.tests)[:4]}"
 
     def _plan(self, role: Role, step: str, template: str, **values: Any) -> Plan:
         def accept(answer: Answer) -> Plan:
@@ -120,7 +124,7 @@ class Panel:
 
     def _drafted(self, answer: Answer) -> Work:
         reply = parse_reply(answer.text, Implementation)
-        draft = Draft(self._spec.workspace, self._bench.latest, self._journal.redact.restore)
+        draft = Draft(self._spec.workspace, self._bench.latest, self._journal.redact)
         for path in reply.delete:
             draft.delete(path)
         for file in reply.files:

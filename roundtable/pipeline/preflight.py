@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from roundtable.checks.imports import escapes_the_guard
 from roundtable.config.document import Document
 from roundtable.config.load import load_prices, load_project
 from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Agent, Mode, Price, Role
@@ -16,6 +17,7 @@ from roundtable.project_folder import ProjectFolder
 from roundtable.providers import cli_for, readiness
 from roundtable.providers.turn import Turn
 from roundtable.text import listing, read_text
+from roundtable.workspace.branch import PREFIX
 from roundtable.workspace.git import Git
 from roundtable.workspace.source import Source, locate
 from roundtable.workspace.workspace import Workspace
@@ -78,6 +80,12 @@ class Preflight:
                 raise ConfigError(
                     f"there is no interpreter at {python}; paths are relative to the project file"
                 )
+        with self._about("project", "test_command"):
+            if self.config.project.repo and escapes_the_guard(self.config.project.test_command):
+                raise ConfigError(
+                    "with -I, -E or `env -i`, Python could import the checkout's code in place of the "
+                    "workspace's; remove that"
+                )
         for name in self.config.used_providers:
             with self._about("providers", name):
                 readiness.require_usable(self.config.providers[name], self._env)
@@ -86,6 +94,14 @@ class Preflight:
         project = self.config.project
         with self._about("project", "repo"):
             source = locate(project.repo, self._env)
+            if (
+                source.repository
+                and source.checkout
+                and Git(source.checkout, self._env).commit_id(f"refs/heads/{PREFIX}")
+            ):
+                raise ConfigError(
+                    f"git cannot make {PREFIX}/RUN while a branch is named `{PREFIX}`; rename that"
+                )
         with self._about("project", "base_ref"):
             if project.base_ref and not (source.repository and source.checkout):
                 raise ConfigError(f"{project.repo} is not a git repository with commits; remove this key")

@@ -2,16 +2,17 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, Field
 
 from roundtable.errors import InvalidReply
 
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 _MayBeNull = BeforeValidator(lambda items: [] if items is None else items)
+Number = Annotated[int, Field(ge=0, lt=10**6)]
 
 
 class Criterion(BaseModel):
-    requirement: int
+    requirement: Number
     text: str
 
 
@@ -50,7 +51,7 @@ class Implementation(BaseModel):
 
 
 class Check(BaseModel):
-    requirement: int
+    requirement: Number
     met: bool
     evidence: Annotated[
         str, BeforeValidator(lambda said: "; ".join(map(str, said)) if isinstance(said, list) else said)

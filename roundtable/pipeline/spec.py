@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.config.schema import ProjectFile, Role
+from roundtable.keys import Redactor
 from roundtable.project_folder import ProjectFolder
 from roundtable.providers.turn import Turn
 from roundtable.workspace.workspace import Workspace
@@ -31,6 +32,10 @@ class RunSpec(BaseModel):
     @property
     def run_id(self) -> str:
         return self.workspace.run_id
+
+    @property
+    def redact(self) -> Redactor:
+        return Redactor(self.secrets)
 
     @property
     def folder(self) -> ProjectFolder:

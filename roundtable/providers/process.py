@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from roundtable.providers.failures import ProviderError
+from roundtable.text import last_words
 from roundtable_supervisor.programs import run_program
 
 MAX_OUTPUT_BYTES = 256 * 2**20
@@ -18,7 +19,7 @@ class Exit(NamedTuple):
     stderr: str  # its end; programs are noisy there even when all is well
 
     def __str__(self) -> str:
-        return f"exit status {self.status}" + (f": {self.stderr[-500:]}" if self.stderr else "")
+        return f"exit status {self.status}" + (f": {last_words(self.stderr, 500)}" if self.stderr else "")
 
 
 def converse(

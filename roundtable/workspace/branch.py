@@ -6,6 +6,8 @@ from roundtable.errors import GitError
 from roundtable.text import plural
 from roundtable.workspace.git import Entry, Git, shown
 
+PREFIX = "roundtable"
+
 
 class ChangedFile(BaseModel):
     path: str

@@ -5,14 +5,14 @@ The commit is built from git objects, so no path that a model chose is ever open
 
 import fnmatch
 import re
-from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from roundtable.errors import InvalidReply
+from roundtable.keys import Redactor
 from roundtable.text import listing
 from roundtable.workspace.branch import changed_files
 from roundtable.workspace.excludes import is_among, is_cache
-from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry
+from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git
 from roundtable.workspace.workspace import Workspace
 
 _GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.IGNORECASE)  # as any file system may read it
@@ -34,13 +34,8 @@ def require_within(workspace: Workspace, since: str, commit: str, allowed: list[
 class Draft:
     """Changes to a commit. Each raises `InvalidReply` with words that help the model mend it."""
 
-    def __init__(self, workspace: Workspace, commit: str, unredact: Callable[[str, str], str]) -> None:
-        self._workspace, self._git, self._commit, self._unredact = (
-            workspace,
-            workspace.objects,
-            commit,
-            unredact,
-        )
+    def __init__(self, workspace: Workspace, commit: str, redact: Redactor) -> None:
+        self._workspace, self._git, self._commit, self._redact = workspace, workspace.objects, commit, redact
         self._entries = self._git.entries(commit)
         self._texts: dict[str, str | None] = {}
 
@@ -119,12 +114,18 @@ class Draft:
         """A model is shown LF line ends and no secrets; the file keeps its own."""
         if original.count("\r\n") * 2 > original.count("\n"):
             text = re.sub(r"\r?\n", "\r\n", text)
-        return self._unredact(text, original)
+        for secret, mark in self._redact.marked_in(text).items():
+            if self._git.run("grep", "-lF", "-f", "-", self._commit, stdin=secret.encode(), ok=(0, 1)):
+                text = text.replace(mark, secret)  # it is no secret from this repository
+            elif mark not in original:
+                raise InvalidReply(f"{mark} stands for a secret, which must not be written to a file")
+        return text
 
     def _stored(self, path: str, text: str) -> Entry:
-        object_id = self._git.text(
-            "hash-object", "-w", "--stdin", stdin=text.encode(errors="surrogateescape")
-        )
-        if path in self._entries:
-            return Entry(self._entries[path].mode, object_id)
+        data = text.encode(errors="surrogateescape")
+        if path in self._entries:  # the model saw it as git stores it
+            return Entry(self._entries[path].mode, self._git.text("hash-object", "-w", "--stdin", stdin=data))
+        # A new file passes through the filters that .gitattributes names for it, such as LFS.
+        git = Git(self._workspace.path, self._git.env, (*self._git.options, "--work-tree=."))
+        object_id = git.text("hash-object", "-w", "--stdin", f"--path={path}", stdin=data)
         return Entry("100755" if text.startswith("#!") else FILE, object_id)

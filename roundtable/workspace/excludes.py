@@ -35,4 +35,4 @@ def exact_pattern(path: str) -> str:
 
 
 def ignore_file(users_own: str, paths: Iterable[str]) -> str:
-    return "\n".join([users_own, *CACHES, *map(exact_pattern, paths), ""])
+    return "\n".join([users_own, *CACHES, ".env", *map(exact_pattern, paths), ""])

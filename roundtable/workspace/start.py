@@ -1,11 +1,15 @@
 """Choosing the commit that a run starts from."""
 
+import shutil
+
 from roundtable.config.schema import Project
 from roundtable.errors import ConfigError
 from roundtable.text import listing
-from roundtable.workspace.excludes import is_among
+from roundtable.workspace.excludes import is_among, is_cache
+from roundtable.workspace.git import shown
 from roundtable.workspace.source import uncommitted_paths
-from roundtable.workspace.workspace import Workspace, add_everything
+from roundtable.workspace.tree import add_everything, ignored_paths
+from roundtable.workspace.workspace import Workspace
 
 
 def starting_commit(workspace: Workspace, project: Project) -> tuple[str, list[str]]:
@@ -14,7 +18,7 @@ def starting_commit(workspace: Workspace, project: Project) -> tuple[str, list[s
     if source.checkout is None:
         return objects.commit(objects.text("mktree"), None, "Empty project"), []
     if source.repository is None:
-        return _snapshot(workspace, None, "Project files"), []
+        return _snapshot(workspace, None, "Project files"), _not_copied(workspace)
     commit = workspace.checkout.commit_id(project.base_ref or "HEAD")
     if commit is None:
         raise ConfigError(f"there is no branch or commit `{project.base_ref}` in {source.checkout}")
@@ -31,5 +35,19 @@ def starting_commit(workspace: Workspace, project: Project) -> tuple[str, list[s
 
 
 def _snapshot(workspace: Workspace, parent: str | None, message: str) -> str:
+    users_index = workspace.checkout.cwd / workspace.checkout.text("rev-parse", "--git-path", "index")
     with workspace.checkout.scratch_index(parent) as git:
+        if parent and users_index.exists():  # it knows which files a sparse checkout only leaves out
+            shutil.copy2(users_index, git.env["GIT_INDEX_FILE"])
         return git.commit(add_everything(git, parent, workspace.borrowed), parent, message)
+
+
+def _not_copied(workspace: Workspace) -> list[str]:
+    def matters(path: str) -> bool:
+        holds_runs = workspace.run_folder.is_relative_to(workspace.checkout.cwd / path.partition("/")[0])
+        return not (holds_runs or is_cache(path) or is_among(path.rstrip("/"), workspace.borrowed))
+
+    paths = [shown(path) for path in ignored_paths(workspace.checkout) if matters(path)]
+    return [f"ignored files were not copied: {listing(paths)}. If they are needed, use copy_files"] * bool(
+        paths
+    )

@@ -20,7 +20,7 @@ class ChildSpec:
     backoff_s: float = 0.01  # doubles with each restart in the window
     max_backoff_s: float = 2.0
     max_restarts: int = 10  # one more within the window, and the child has failed
-    window_s: float = 30.0
+    window_s: float = 60.0
     shutdown_grace_s: float = 5.0
     hang_after_s: float = 15.0
     mailbox_size: int = 1024

@@ -18,6 +18,8 @@ from tests.support.model import FIXED, PLAN, Reply, writes
         ),
         (lambda p: p.env.pop("FAKE_KEY"), "providers.fake: the variable FAKE_KEY is not set"),
         (lambda p: p.env.update(FAKE_KEY="clé"), "non-ASCII"),
+        (lambda p: p.git("branch", "roundtable"), "a branch is named `roundtable`"),
+        (lambda p: p.set(test_command="python -I -m pytest"), "could import the checkout's code"),
         (lambda p: p.set(repo="nowhere"), "nowhere is not a folder"),
         (lambda p: p.set(base_ref="nope"), "project.base_ref: there is no branch or commit `nope`"),
         (lambda p: p.set(python="env/bin/python"), "project.python: there is no interpreter"),

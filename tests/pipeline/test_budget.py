@@ -92,3 +92,11 @@ def test_the_known_cost_is_held_to_the_cap_when_the_total_is_partly_unknown(pric
     assert "no price for proposer (unpriced):" in result.stderr
     assert model.roles == ["proposer", "critic", "synthesizer"]
     assert "$0.44, partly unknown" in result.report
+
+
+@pytest.mark.parametrize("budget", [{"max_tokens": 5000}, {"max_cost_usd": 5}])
+def test_a_prompt_that_alone_would_pass_a_cap_is_not_sent(priced, model, budget):
+    priced.commit({"big.py": "x = 1\n" * 8000})
+    priced.config["budget"] = budget
+    assert "has no room for the next prompt" in priced.run(expect=3).stderr
+    assert model.requests == []

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 from collections import Counter
 from itertools import count
@@ -12,7 +13,7 @@ import pytest
 from tests.support.model import ACCEPT, FIXED, REVISE, writes
 from tests.support.waiting import until
 
-CALLS = ["propose", "critique-1", "revise-1", "critique-2", "implement", "fix-1", "validate-2", "summarise"]
+CALLS = ["propose", "critique-1", "revise-1", "critique-2", "implement", "fix-1", "validate", "summarise"]
 COMMANDS = ["set-up", "baseline", "test-1", "test-2"]
 STEPS = [*COMMANDS[:2], *CALLS[:5], "test-1", "fix-1", "test-2", *CALLS[6:]]
 VICTIMS = ["storage", "seat", "conductor", "fork server", "supervisor"]
@@ -85,9 +86,7 @@ class Course:
         assert "add now adds." in result.report
         assert project.query("PRAGMA integrity_check") == [("ok",)]
         attempts = project.query("SELECT name, status FROM steps WHERE seat IS NOT NULL ORDER BY rowid")
-        attempts = [
-            ("summarise" if name.startswith("summarise") else name, status) for name, status in attempts
-        ]
+        attempts = [(re.sub(r"-\w{4}$", "", name), status) for name, status in attempts]
         for step in CALLS:
             *cut_off, last = [status for name, status in attempts if name == step]
             assert (last, set(cut_off) - {"lost"}) == ("done", set())
@@ -162,9 +161,10 @@ def test_an_agent_whose_seat_is_killed_starts_again_from_its_commit_and_its_edit
     assert project.git("show", f"refs/roundtable/{result['run_id']}/recovered-1:half.txt") == "half\n"
 
 
-def test_an_actor_that_keeps_dying_ends_the_command_and_leaves_the_run_resumable(project, model):
+def test_a_call_that_keeps_killing_its_seat_is_given_up_and_the_run_stays_resumable(project, model):
     model.script("critic", lambda _: os.kill(project.pid_of("seat:critic"), signal.SIGKILL) or model.hold())
-    assert "seat:critic was killed by SIGKILL" in project.run(expect=1).stderr
+    assert "fake: lost in a crash" in project.run(expect=1).stderr
+    assert model.roles.count("critic") == 5
     model.script("critic", None)
     project.run("--resume")
     assert model.roles.count("proposer") == 1

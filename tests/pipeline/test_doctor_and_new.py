@@ -73,12 +73,12 @@ def test_with_one_cli_logged_in_new_writes_a_file_that_runs_as_it_is(project):
     def result(role):
         return json.dumps({"type": "result", "structured_output": USUAL_REPLIES[role]})
 
-    replies = "".join(f"*'the {role} in'*) echo '{result(role)}';; " for role in USUAL_REPLIES if role)
+    replies = "".join(f"*'the {role} in'*) printf %s '{result(role)}';; " for role in USUAL_REPLIES if role)
     install(
         project,
         "claude",
         f"""[ "$1" = auth ] && exit; case "$*" in *acceptEdits*) sed -i 's/a - b/a + b/' calc.py;; esac
-        case $(head -n 1) in *'the engineer in'*) echo '{{"type": "result", "result": "Done."}}';; {replies} esac""",
+        case $(head -n 1) in {replies} esac""",
     )
     objective = 'Fix "add": it\'s wrong # really\nand that is all'
     project.file = project.repo / "project.yaml"

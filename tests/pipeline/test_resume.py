@@ -1,4 +1,5 @@
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
@@ -135,4 +136,30 @@ def test_a_run_stops_when_its_command_is_killed_under_anothers_supervisor(projec
     for hold in holds:
         hold.released.set()
     owner.finish(0)
+    assert model.roles.count("engineer") == 1
+
+
+def test_a_halted_run_survives_hand_edits_clean_and_gc_and_a_success_leaves_only_its_branch(project):
+    project.write({"uncommitted.txt": "x"})
+    project.set(include_uncommitted=True, setup_command="touch made-by-setup")
+    project.config["budget"] = {"max_calls": 3}
+    halted = project.run(expect=3)
+    Path(halted["workspace"], "mine.py").write_text("mine")
+    project.run("--resume", expect=3)
+    project.cli("clean", project.file, "--all")
+    project.git("gc", "-q", "--prune=now")
+    del project.config["budget"]
+    project.run("--resume")
+    saved = f"refs/roundtable/{halted['run_id']}/recovered-1"
+    assert project.git("show", f"{saved}:mine.py") == "mine"
+    refs = project.git("for-each-ref", "--format=%(refname)").split()
+    assert refs == ["refs/heads/main", f"refs/heads/{halted['branch']}", saved]
+
+
+def test_a_test_run_that_timed_out_is_taken_again_with_more_time(project, model):
+    project.set(test_command="grep -q 'a + b' calc.py && sleep 1", test_timeout_s=0.5)
+    project.config["budget"] = {"max_fix_rounds": 0}
+    project.run(expect=1)
+    project.set(test_timeout_s=60)
+    project.run("--resume")
     assert model.roles.count("engineer") == 1

@@ -110,3 +110,25 @@ def test_python_is_roundtables_own_unless_another_is_named(project, model):
     )
     project.run()
     assert sys.executable in model.prompts("proposer")[0]
+
+
+def test_a_command_that_sets_pythonpath_itself_is_still_guarded(project, model):
+    install(project, "editable by path")
+    project.set(test_command=f"PYTHONPATH=. {project.repo}/env/bin/python -m pytest -q | cat")
+    model.script("engineer", writes(**{"src/calc/__init__.py": BROKEN}))
+    assert project.run(expect=1)["problems"] == ["tests fail: test_calc::test_add"]
+
+
+def test_a_changed_package_outranks_its_plain_install_in_any_layout(project, model):
+    install(project, "a plain install")
+    project.git("mv", "src", "lib")
+    project.commit({})
+    model.script("engineer", writes(**{"lib/calc/__init__.py": BROKEN}))
+    assert "After: 1 failed, 1 passed" in project.run(expect=1).report
+
+
+def test_a_test_of_a_module_that_is_yet_to_be_written_can_start(project):
+    project.git("rm", "-q", "calc.py")
+    project.commit({})
+    project.set(test_command="python test_calc.py")
+    assert "Before: exit status 1" in project.run().report

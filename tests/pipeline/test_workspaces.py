@@ -237,3 +237,39 @@ def test_a_resume_never_moves_a_branch_that_the_user_has_built_on(project, model
     del project.config["budget"]
     assert "so it was left alone" in project.run("--resume", expect=1).stderr
     assert project.git("show", f"{branch}:mine.txt") == "mine"
+
+
+def test_tests_cannot_lean_on_an_ignored_file_that_the_branch_would_lack(project):
+    project.commit({".gitignore": "lib/\n"})
+    project.set(test_command="cat lib/helper.py")
+    project.seat_script("engineer", f"{FIX}; mkdir lib; echo precious > lib/helper.py")
+    result = project.run(expect=1)
+    assert "git ignores these new files" in result.stderr
+    assert (project.folder / result["run_id"] / "set-aside/lib/helper.py").read_text() == "precious\n"
+
+
+def test_a_sparse_checkouts_missing_files_are_not_deletions(project):
+    project.commit({"near/a": "a", "far/b": "b"})
+    project.git("sparse-checkout", "set", "near")
+    project.write({"near/new": "new"})
+    project.set(include_uncommitted=True)
+    assert project.changed_on(project.run()["branch"]) == ["calc.py", "near/new"]
+
+
+def test_a_plain_folders_ignored_files_and_dotenv_are_named_not_committed(project):
+    shutil.rmtree(project.repo / ".git")
+    project.write({".gitignore": "data/\n", "data/big.csv": "", ".env": "A=1", "__pycache__/a.pyc": ""})
+    assert "ignored files were not copied: .env, data/." in project.run().stderr
+
+
+def test_a_new_file_passes_through_gits_filters(project, model):
+    project.git("config", "filter.shout.clean", "sed s/quiet/LOUD/")
+    project.commit({".gitattributes": "*.txt filter=shout\n"})
+    model.script("engineer", writes(**{"calc.py": FIXED, "new.txt": "quiet\n"}))
+    assert project.git("show", f"{project.run()['branch']}:new.txt") == "LOUD\n"
+
+
+def test_git_settings_in_the_environment_are_not_taken_for_keys(project):
+    project.env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "From CI"}
+    project.env["EMAIL"] = "ci@example.com"
+    assert project.git("log", "-1", "--format=%an", project.run()["branch"]) == "From CI\n"

@@ -15,18 +15,25 @@ from tests.support.project import BROKEN
 def workspace(project):
     source = locate(project.repo, project.env)
     place = {"run_folder": project.root, "path": project.root / "workspace"}
+    place["path"].mkdir()
     return Workspace(run_id="r", source=source, borrowed=[".env"], env=project.env, **place)
 
 
 @pytest.fixture
 def draft(project, workspace):
     (project.repo / "link").symlink_to(project.root)
-    project.write({"run.sh": "#!/bin/sh\n", "dos.txt": b"caf\xe9\r\ntwo\r\ntwo\r\n", "pkg/mod.py": ""})
+    project.write(
+        {"run.sh": "#!/bin/sh\n", "dos.txt": b"caf\xe9\r\ntwo\r\ntwo\r\n", "pkg/mod.py": "in-the-repo-1"}
+    )
     (project.repo / "run.sh").chmod(0o755)
     project.commit({})
     project.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
     project.git("commit", "-qm", "submodule")
-    return Draft(workspace, project.git("rev-parse", "HEAD").strip(), Redactor({}).restore)
+    return Draft(
+        workspace,
+        project.git("rev-parse", "HEAD").strip(),
+        Redactor({"in-the-repo-1": "A", "only-in-the-env-2": "B"}),
+    )
 
 
 @pytest.mark.parametrize(
@@ -102,3 +109,10 @@ def test_secrets_binaries_and_symlinks_are_named_but_never_shown(project, worksp
     view = Snapshot(workspace, "HEAD", "").view("", budget=10_000)
     assert sorted(file.path for file in view.files) == ["calc.py", "test_calc.py"]
     assert view.left_out == ".env.production, link, logo.png, server.pem"
+
+
+def test_a_mark_is_turned_back_only_for_a_value_that_the_repository_holds(project, draft):
+    draft.write("copy.py", "x = '[redacted:A]'")
+    assert project.git("show", f"{draft.commit()}:copy.py") == "x = 'in-the-repo-1'"
+    with pytest.raises(InvalidReply, match="stands for a secret"):
+        draft.write("leak.py", "x = '[redacted:B]'")

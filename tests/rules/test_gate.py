@@ -17,6 +17,7 @@ def run(exit_status, output="", **outcomes):
         (run(1, a="passed", b="passed"), "tests fail (2 passed)"),
         (run(1, "!!! stopping after 1 failures !!!", b="failed"), "stopped early"),
         (run(139, b="failed"), "stopped early"),
+        (run(0, a="failed", b="failed"), "tests newly fail: a"),
         (run(0), "no test ran"),
         (run(0, a="skipped", b="skipped"), "no test ran"),
     ],

@@ -11,6 +11,7 @@ from roundtable.journal.recovery import next_move
 from roundtable.keys import Redactor, find_secrets
 from roundtable.pipeline.replies import Critique, Implementation, Summary
 from roundtable.structured import parse_reply, strict_schema
+from roundtable.text import last_words, one_line
 
 prose = st.text(st.characters(exclude_characters='"', exclude_categories=["Cs"]))
 
@@ -21,7 +22,7 @@ def test_json_is_found_in_any_prose(before, summary, after):
     assert parse_reply(text, Summary).summary == summary
 
 
-def test_the_last_object_that_fits_is_the_reply():
+def test_the_last_object_with_a_field_of_the_reply_is_the_reply():
     text = (
         '{"level": "info"} Say {"verdict": "reject"}? No: {"verdict": "Accept", "issues": null} {"done": 1}'
     )
@@ -33,6 +34,7 @@ def test_the_last_object_that_fits_is_the_reply():
     [
         ("Looks good to me!", "no JSON object"),
         ('{"plan": {"summary": "inner"}, "rest": ', "not valid"),
+        ('Draft: {"summary": "met"} No, wait: {"summary": "not "met""}', "not valid"),
         ('{"summary": 3}', "summary: Input should be a valid string"),
         ('{"summary": "\\ud800"}', "required form"),
         ('{"a":' * 200_000, "nested too deeply"),
@@ -54,7 +56,9 @@ def test_schemas_suit_the_vendors_strict_modes():
 
 def failed(kind, retry_at=None):
     failure = Failure(kind=kind, message="", retry_at=retry_at)
-    return Attempt.model_construct(failure=failure, written_off=False, ended_at=100, provider="p")
+    return Attempt.model_construct(
+        status="failed", failure=failure, written_off=False, ended_at=100, provider="p"
+    )
 
 
 def test_outages_back_off_3_9_27_unless_the_provider_names_a_time():
@@ -89,7 +93,9 @@ def test_secrets_are_found_by_name_or_in_an_address_and_plain_words_are_not():
     assert found == {"plainword": "MINE", "s3cret-pass": "DATABASE_URL", "xoxb-123456": "SLACK_TOKEN"}
 
 
-def test_a_mark_is_turned_back_only_in_a_file_that_held_the_secret():
-    redact = Redactor({"abc-12345": "K"})
-    assert redact.restore(redact("x abc-12345"), original="abc-12345") == "x abc-12345"
-    assert redact.restore("x [redacted:K]", original="") == "x [redacted:K]"
+@given(st.integers(0, 700))
+def test_a_key_is_never_cut_in_two(at):
+    key = "sk-0123456789abcdef"
+    text = f"{'a ' * at}{key}{' b' * 200}"
+    for cut in (one_line(text, 600), last_words(text, 410)):
+        assert not set(Redactor({key: "K"})(cut)) & set("0123456789")

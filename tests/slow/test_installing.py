@@ -40,7 +40,7 @@ def test_beside_pypis_supervisor(project, origin):
 
 
 def test_a_bug_put_into_a_real_project_is_fixed(project, model):
-    """cachetools has a src layout. It is installed as editable, so the checkout's bug is in reach of the tests."""
+    """cachetools has a src layout. Installed as editable, the checkout's bug is in the tests' reach."""
     root = project.root
     sh(sys.executable, "-m", "venv", "venv", cwd=root)
     pip = root / "venv/bin/pip"
@@ -48,11 +48,8 @@ def test_a_bug_put_into_a_real_project_is_fixed(project, model):
     sh("tar", "xzf", "cachetools-5.5.2.tar.gz", "--no-same-owner", cwd=root)
     project.repo = root / "cachetools-5.5.2"
     source = project.repo / "src/cachetools/__init__.py"
-    right, wrong = (
-        "    def __update(self, key):\n        try:\n            self.__order.move_to_end(key)\n",
-        "last=False)\n",
-    )
-    wrong = right.replace("(key)\n", f"(key, {wrong}")
+    right = "    def __update(self, key):\n        try:\n            self.__order.move_to_end(key)\n"
+    wrong = right.replace("move_to_end(key)", "move_to_end(key, False)")
     assert source.read_text().count(right) == 1
     source.write_text(source.read_text().replace(right, wrong))
     project.git("init", "-q", "-b", "main")
@@ -64,20 +61,9 @@ def test_a_bug_put_into_a_real_project_is_fixed(project, model):
         test_command=None,
         objective="LRUCache evicts the wrong item. Make it evict the least recently used one.",
     )
-    before = "self.__order[key] = None\n\n\n"  # an unrelated reply first: it must fail the tests
-    edit = {
-        "path": "src/cachetools/__init__.py",
-        "old": f"{wrong}        except KeyError:\n            {before}class RRCache",
-    }
-    model.script(
-        "engineer",
-        writes(**{"NOTES.txt": "looked at it"}),
-        {
-            "summary": "Move a used key to the end.",
-            "delete": ["NOTES.txt"],
-            "edits": [edit | {"new": edit["old"].replace(wrong, right)}],
-        },
-    )
+    edit = {"path": "src/cachetools/__init__.py", "old": wrong, "new": right}
+    fix = {"summary": "Move a used key to the end.", "delete": ["NOTES.txt"], "edits": [edit]}
+    model.script("engineer", writes(**{"NOTES.txt": "This first try must fail the tests."}), fix)
 
     result = project.run()
 

@@ -15,7 +15,8 @@ from typing import Any
 
 CHECKOUT = os.environ.get("ROUNDTABLE_CHECKOUT", "")
 WORKSPACE = os.environ.get("ROUNDTABLE_WORKSPACE", "")
-SOURCE_ROOTS = [root for root in os.environ.get("ROUNDTABLE_SOURCE_ROOTS", "").split(os.pathsep) if root]
+SOURCE_ROOT = os.environ.get("ROUNDTABLE_SOURCE_ROOT", "")
+CHANGED_PACKAGES = os.environ.get("ROUNDTABLE_CHANGED_PACKAGES", "").split(os.pathsep)
 
 
 def is_inside(path: str, folder: str) -> bool:
@@ -48,6 +49,9 @@ class WorkspaceFinder:
             finder for finder in sys.meta_path[sys.meta_path.index(cls) + 1 :] if hasattr(finder, "find_spec")
         )
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if path is None and spec and is_installed(spec.origin or ""):  # a plain install, from any layout
+            folders = [os.path.dirname(each) for each in CHANGED_PACKAGES if os.path.basename(each) == name]
+            return PathFinder.find_spec(name, folders) or spec
         ours = twin(spec.origin) if spec and spec.origin and spec.has_location else None
         if ours is None:
             return spec
@@ -64,7 +68,7 @@ def guard() -> None:
     sys.path[:] = [(entry and twin(entry)) or entry for entry in sys.path]
     # Ahead of a plain install of the project too, and behind the standard library.
     installs = next((index for index, entry in enumerate(sys.path) if is_installed(entry)), len(sys.path))
-    sys.path[installs:installs] = SOURCE_ROOTS
+    sys.path.insert(installs, SOURCE_ROOT)
     sys.meta_path.insert(0, WorkspaceFinder)
 
 

@@ -1,0 +1,116 @@
+"""A worktree's files, while we hold its lock."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from roundtable.errors import GitError
+from roundtable.workspace import submodules
+from roundtable.workspace.excludes import exact_pattern, is_among, is_cache
+from roundtable.workspace.git import SUBMODULE, Entry, Git, shown
+
+
+@dataclass(frozen=True)
+class WorkingTree:
+    git: Git
+    commit: str
+    folder: Path  # the project's, which in a monorepo is below the top
+    borrowed: list[str]
+
+    def reset(self) -> None:
+        """Ignored files stay: they are what set-up made."""
+        try:
+            self._reset()
+        except GitError:
+            _open_folders(self.git.cwd)
+            self._reset()
+
+    def snapshot(self, message: str) -> str:
+        """A commit of the files as they are, whatever was staged or committed meanwhile."""
+        self._detach("--mixed")
+        tree = add_everything(self.git, self.commit, self.borrowed)
+        # A submodule's new commit would exist only in this workspace.
+        pins = {path: Entry(SUBMODULE, pin) for path, pin in submodules.pinned(self.git, self.commit).items()}
+        moved = {path: pins.get(path) for path in submodules.pinned(self.git, tree)}
+        return self.git.commit(self.git.tree_with(tree, moved) if moved else tree, self.commit, message)
+
+    def changed_submodules(self) -> list[str]:
+        return submodules.changed(self.git, self.commit)
+
+    def ignored(self) -> set[str]:
+        return set(ignored_paths(self.git))
+
+    def set_aside(self, ignored_before: set[str], place: Path) -> list[str]:
+        """Move out the ignored files that are new, but for caches. No commit holds them, so no test may."""
+        moved = []
+        for path in sorted(self.ignored() - ignored_before):
+            holds_old = any(old.startswith(path) for old in ignored_before)
+            if not holds_old and not is_cache(path) and os.path.lexists(self.git.cwd / path):
+                remove_tree(place / path)
+                (place / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(self.git.cwd / path, place / path)
+                moved.append(shown(path))
+        return moved
+
+    def undo_changes(self) -> list[str]:
+        """Put back whatever differs from the commit, and name it."""
+        paths = self.git.records("diff-tree", "-r", "--name-only", self.commit, self.snapshot("Stray edits"))
+        paths += self.changed_submodules()
+        self.reset()
+        return [shown(path) for path in paths]
+
+    def _reset(self) -> None:
+        self._detach("--hard")
+        kept = [*self.borrowed, *_virtual_environments(self.git)]
+        self.git.run("clean", "-ffdq", *(f"--exclude={exact_pattern(path)}" for path in kept))
+        submodules.restore(self.git, self.commit)
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def _detach(self, how: str) -> None:
+        # First, or `reset` would move any branch that an agent had switched to.
+        self.git.run("update-ref", "--no-deref", "HEAD", self.commit)
+        self.git.run("reset", "-q", how, self.commit)
+
+
+def ignored_paths(git: Git) -> list[str]:
+    return git.records("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+
+
+def add_everything(git: Git, parent: str | None, borrowed: list[str]) -> str:
+    """Stage all files that are not ignored, and return their tree."""
+    environments = [f":(exclude,literal){path}" for path in _virtual_environments(git)]
+    try:
+        git.run("add", "--all", "--ignore-errors", "--", ".", *environments)
+    except GitError as error:
+        # A nested repository with no commit cannot be added; anything else is a real failure.
+        errors = [line for line in str(error).splitlines() if "error:" in line or "fatal:" in line]
+        if not errors or any("does not have a commit checked out" not in line for line in errors):
+            raise
+    if borrowed:  # a `!` line in a .gitignore outranks our excludes
+        tracked = git.entries(parent) if parent else {}
+        new = (path for path in git.records("ls-files") if path not in tracked)
+        strays = "".join(f"{path}\0" for path in new if is_among(path, borrowed))
+        git.run("update-index", "--force-remove", "-z", "--stdin", stdin=os.fsencode(strays))
+    return git.text("write-tree")
+
+
+def remove_tree(path: Path) -> None:
+    if path.is_symlink() or path.is_file():
+        path.unlink()
+    elif path.exists():
+        _open_folders(path)
+        shutil.rmtree(path)
+
+
+def _open_folders(top: Path) -> None:
+    """Some package managers and tests leave folders read-only."""
+    for folder, _, _ in os.walk(top):
+        if not os.access(folder, os.W_OK):
+            Path(folder).chmod(0o755)
+
+
+def _virtual_environments(git: Git) -> list[str]:
+    """Those that git does not ignore by itself: before Python 3.13, they bring no .gitignore."""
+    folders = [marker.parent.name for marker in git.cwd.glob("*/pyvenv.cfg")]
+    return [folder for folder in folders if not git.run("check-ignore", "--", folder, ok=(0, 1))]
