@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from roundtable.journal.budget import Spend, dollars, spend
-from roundtable.journal.records import Run, model_calls
+from roundtable.journal.records import Run, model_calls, title
 from roundtable.pipeline.facts import Facts
 from roundtable.project_folder import ProjectFolder
 from roundtable.store.database import Reader
@@ -26,6 +26,7 @@ def report_text(reader: Reader, run: Run) -> str:
         bill=bill(run, spent),
         commands=next_commands(facts),
         changes=tally(facts.files),
+        title=title,
         dollars=dollars,
         duration=duration,
     )

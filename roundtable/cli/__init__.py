@@ -1,6 +1,8 @@
 """The `roundtable` command. Each subcommand's module is imported only when it is used."""
 
+import errno
 import importlib
+import io
 import sys
 from typing import NoReturn
 
@@ -40,6 +42,9 @@ def roundtable() -> None:
 
 
 def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # not every locale can spell what a model says
     try:
         sys.exit(roundtable.main(prog_name="roundtable", standalone_mode=False))
     except click.ClickException as error:
@@ -50,7 +55,8 @@ def main() -> NoReturn:
     except RoundtableError as error:
         _fail(str(error), error.exit_status)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+        what = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+        _fail(what + ("; the disk is full, so free some space" if error.errno == errno.ENOSPC else ""), 1)
 
 
 def _fail(message: str, status: int) -> NoReturn:

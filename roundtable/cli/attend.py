@@ -12,7 +12,7 @@ from roundtable.cli.progress import Progress
 from roundtable.errors import Interrupted, RoundtableError
 from roundtable.pipeline.spec import RunSpec
 from roundtable.providers import module_of
-from roundtable_supervisor.spec import CrashReport
+from roundtable_supervisor.spec import GAVE_UP, CrashReport
 
 TREE = "roundtable_actors.tree"  # by name: imports go from the actors to the rules, never back
 _ENDED = ("finished", "stopped", "failed")
@@ -68,15 +68,20 @@ class Attendant:
             if (child := children.get(name)) and child["last_crash"]:
                 crash = CrashReport(**child["last_crash"])
                 if child["state"] == "failed":
-                    raise RoundtableError(
-                        self._redact(f"{name} {crash.reason}\nSee {self._spec.folder.crash_log}")
-                    )
+                    raise RoundtableError(self._redact(self._obituary(crash)))
                 if child["restarts"] > known:
                     self._restarts[name] = child["restarts"]
                     self._progress.warn(self._redact(str(crash)))
         conductor = children.get(self._conductor)
         if (not self._restarts or not conductor or conductor["state"] in _ENDED) and not self._has_verdict():
             self._start(children)
+
+    def _obituary(self, crash: CrashReport) -> str:
+        if crash.reason.startswith(GAVE_UP):  # its own words are meant for the user
+            return crash.reason.removeprefix(GAVE_UP)
+        return (
+            f"{crash.child} keeps crashing: it {crash.reason}. See {self._spec.folder.crash_log}, then resume"
+        )
 
     def _start(self, present: Mapping[str, Mapping[str, int]]) -> None:
         self._sitting, self._restarts = uuid.uuid4().hex, {}

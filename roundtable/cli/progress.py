@@ -10,7 +10,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from roundtable.journal.budget import spend
-from roundtable.journal.records import Run, find_run
+from roundtable.journal.records import Run, find_run, title
 from roundtable.report import bill
 from roundtable.store.database import Reader
 from roundtable.store.events import Event, events_after, last_event_id
@@ -97,9 +97,9 @@ class Progress:
                     ),
                 )
             case "step.rejected":
-                self._print(("✗ ", "red"), (f"{data['name']}: {one_line(data['problem'])}", ""))
+                self._print(("✗ ", "red"), (f"{title(data['name'])}: {one_line(data['problem'])}", ""))
             case "step.lost":
-                self._print(("✗ ", "red"), (f"{data['name']}: cut off by a crash", ""))
+                self._print(("✗ ", "red"), (f"{title(data['name'])}: cut off by a crash", ""))
 
     def _label(self, step: dict[str, Any]) -> str:
         who = (
@@ -107,7 +107,7 @@ class Progress:
             if "seat" in step
             else ""
         )
-        return f"{step['name']:<14} {who:<24}"
+        return f"{title(step['name']):<11} {who:<24}"
 
     def _print(self, *pieces: tuple[str, str]) -> None:
         with contextlib.suppress(OSError):  # the terminal may be gone

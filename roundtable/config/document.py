@@ -118,7 +118,7 @@ def _compose(path: Path, text: str) -> yaml.Node | None:
         problem = f"{error.context}: {error.problem}" if error.context else str(error.problem)
         if error.context_mark and error.context_mark.line != line:
             problem += f" (it began on line {error.context_mark.line + 1})"
-        source = "".join(text.split("\n")[line : line + 1])
+        source = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])  # the cause may be a line earlier
         raise ConfigError(f"{path}:{line + 1}: {_syntax_advice(problem, source)}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
@@ -127,10 +127,12 @@ def _compose(path: Path, text: str) -> yaml.Node | None:
 
 
 def _syntax_advice(problem: str, source: str) -> str:
-    if "'\\t'" in problem or source.lstrip(" ").startswith("\t"):
+    if "'\\t'" in problem or re.search(r"^ *\t", source, re.MULTILINE):
         return "YAML does not allow a tab here; use spaces"
     if "\xa0" in source:
-        return "this line has a no-break space; type ordinary spaces"
+        return "there is a no-break space here or on the line before; type ordinary spaces"
+    if "```" in source:
+        return "remove the Markdown fence (```)"
     if "${" in source and "flow" in problem:
         return 'inside { } or [ ], put a variable in quotes: "${NAME}"'
     if "mapping values are not allowed" in problem:

@@ -32,6 +32,11 @@ def fingerprint(*inputs: Any) -> str:
     return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
+def about(step: str, *subject: Any) -> str:
+    """The name of a step that is taken anew, not refused, when its subject differs at a resume."""
+    return f"{step}@{fingerprint(*subject)[:8]}"
+
+
 @dataclass(frozen=True)
 class Journal:
     run_id: str

@@ -1,6 +1,7 @@
 """Runs and the attempts at their steps, as the store holds them."""
 
 import json
+import re
 import sqlite3
 from typing import Any, Literal
 
@@ -26,6 +27,11 @@ FailureKind = Literal[
     "rejected",  # the same request would fail again: an unknown model, a refusal, the turn limit
     "stopped",  # by us: a cap was reached in mid-call, or the run was interrupted
 ]
+
+
+def title(step: str) -> str:
+    """A step's name for people: without the mark of its subject."""
+    return re.sub(r"@[0-9a-f]{8}$", "", step)
 
 
 class Failure(BaseModel):

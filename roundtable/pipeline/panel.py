@@ -10,7 +10,7 @@ from roundtable.checks.gate import TestVerdict
 from roundtable.config.schema import Role
 from roundtable.errors import RoundtableError
 from roundtable.journal.asking import Answer, Question, ask
-from roundtable.journal.journal import Journal, fingerprint
+from roundtable.journal.journal import Journal, about
 from roundtable.pipeline.bench import Bench, Work
 from roundtable.pipeline.facts import ExperimentResult, Facts
 from roundtable.pipeline.grammar import tightened
@@ -91,14 +91,14 @@ class Panel:
     def summarise(self, halted_by: str | None) -> None:
         """The closing call. Other facts make another step, so a resumed run gets a summary of its own."""
         findings = "".join(render("findings.md", facts=self._facts, halted_by=halted_by))
-        step = f"summarise-{fingerprint(findings)[:4]}"
+        step = about("summarise", findings)
         self._facts.summary = self._reply(
             Summary, "synthesizer", step, "summarise.md", findings=findings
         ).summary
 
     def _of_this_change(self, step: str) -> str:
         """A resume can bring a new change or a new test result, which is judged afresh."""
-        return f"{step}-{fingerprint(self._bench.latest, self._facts.tests)[:4]}"
+        return about(step, self._bench.latest, self._facts.tests)
 
     def _plan(self, role: Role, step: str, template: str, **values: Any) -> Plan:
         def accept(answer: Answer) -> Plan:
@@ -150,9 +150,7 @@ class Panel:
             return accept(answer)
 
         if not (seat := self._spec.config.seat_for(role)):
-            raise RoundtableError(
-                f"step {step} needs a seat for the {role}: add one under `agents`, and resume"
-            )
+            raise RoundtableError(f"the run needs a seat for the {role}: add one under `agents`, and resume")
         turns = [self._turn(blank, shape, template, values) for blank in self._spec.seats[seat]]
         return ask(self._journal, Question(step, seat, turns, closing=role == "synthesizer"), heed)
 

@@ -18,7 +18,7 @@ import zmq
 from roundtable_supervisor import wire
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Mailbox, Request
-from roundtable_supervisor.spec import ChildSpec, LastWords
+from roundtable_supervisor.spec import GAVE_UP, ChildSpec, LastWords
 from roundtable_supervisor.wire import CallError
 
 
@@ -98,7 +98,7 @@ def _crash(client: Client, error: BaseException | None) -> NoReturn:
     try:
         trace = "".join(traceback.format_exception(error))
         final = isinstance(error, GiveUp)
-        reason = f"gave up: {error}" if final else f"raised {type(error).__name__}: {error}"
+        reason = f"{GAVE_UP}{error}" if final else f"raised {type(error).__name__}: {error}"
         words = LastWords(os.getpid(), reason, trace, final)
         client.call(wire.SUPERVISOR, "last_words", asdict(words), timeout=1)
     finally:

@@ -8,6 +8,7 @@ Restart = Literal[
     "transient",  # restarted unless it finished
     "temporary",  # never restarted
 ]
+GAVE_UP = "gave up: "  # starts the reason of a child that asked not to be restarted
 State = Literal["waiting", "starting", "running", "stopping", "finished", "stopped", "failed"]
 
 

@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 import signal
 from collections import Counter
 from itertools import count
@@ -86,7 +85,7 @@ class Course:
         assert "add now adds." in result.report
         assert project.query("PRAGMA integrity_check") == [("ok",)]
         attempts = project.query("SELECT name, status FROM steps WHERE seat IS NOT NULL ORDER BY rowid")
-        attempts = [(re.sub(r"-\w{4}$", "", name), status) for name, status in attempts]
+        attempts = [(name.partition("@")[0], status) for name, status in attempts]
         for step in CALLS:
             *cut_off, last = [status for name, status in attempts if name == step]
             assert (last, set(cut_off) - {"lost"}) == ("done", set())

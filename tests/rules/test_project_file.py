@@ -117,6 +117,8 @@ def test_paths_are_relative_to_the_file_or_the_home(load, tmp_path):
         ),
         (GOOD.replace(">\n    Fix it.", "Fix: it"), ":3: check the indentation, and put quotes"),
         (GOOD.encode("latin-1"), ":2: this is not UTF-8"),
+        (GOOD.replace("name: ", "name:\xa0"), "no-break space"),
+        (f"```yaml\n{GOOD}```\n", ":1: remove the Markdown fence"),
         ("", "the file is empty"),
         ("- a list\n", "not a set of `key: value` lines"),
         ("#" * 2**21, "over the limit of 1 MiB"),
