@@ -60,7 +60,11 @@ def test_every_recording(case, tmp_path):
     asked = replay(case, tmp_path)
     assert asked.kind == FAILURES.get(case, FAILURES.get(name)), asked.failure
     if not asked.failure:
-        expected = {"answer": [HELLO, "FIRSTMARK"], "edit": ["Done."], "schema": [VERDICT, VERDICT.replace(" ", "")]}
+        expected = {
+            "answer": [HELLO, "FIRSTMARK"],
+            "edit": ["Done."],
+            "schema": [VERDICT, VERDICT.replace(" ", "")],
+        }
         assert asked.text in expected.get(name, [asked.text or "some text"])
         assert asked.stream.session_id
         assert (asked.usage.tokens > 0, asked.usage.estimated) == (True, False)

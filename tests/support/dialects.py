@@ -57,7 +57,7 @@ class ChatCompletions:
     def _message(self, reply, text):
         if reply.tool:
             function = {"name": reply.tool[0], "arguments": json.dumps(reply.tool[1])}
-            call = {"index": 0, "id": "call_1", "type": "function", "function": function}
+            call = {"index": 0, "id": f"call_{next(_ids)}", "type": "function", "function": function}
             return {"role": "assistant", "tool_calls": [call]}
         return {"role": "assistant", "refusal" if reply.finish == "refusal" else "content": text}
 
@@ -124,6 +124,41 @@ class Messages:
             yield {"type": "message_stop"}
 
 
+class Responses:
+    path = "/responses"
+    error = ChatCompletions.error
+
+    def prompt(self, body):
+        return strings(body["input"])
+
+    def respond(self, reply, body, path):
+        return EVENTS, named_events(self._events(reply))
+
+    def _events(self, reply):
+        response = {"id": f"resp_{next(_ids)}"}
+        yield {"type": "response.created", "response": response}
+        yield {"type": "response.output_item.done", "item": self._item(reply)}
+        if reply.finish:
+            uncached, output, cached = reply.usage or (0, 0, 0)
+            usage = {
+                "input_tokens": uncached + cached,
+                "input_tokens_details": {"cached_tokens": cached},
+                "output_tokens": output,
+                "total_tokens": uncached + cached + output,
+            }
+            yield {"type": "response.completed", "response": response | {"usage": usage}}
+
+    def _item(self, reply):
+        if not reply.tool:
+            content = [{"type": "output_text", "text": reply.text}]
+            return {"type": "message", "id": f"msg_{next(_ids)}", "role": "assistant", "content": content}
+        name, arguments = reply.tool
+        call = {"name": name, "call_id": f"call_{next(_ids)}"}
+        if isinstance(arguments, str):  # a tool that takes free text
+            return call | {"type": "custom_tool_call", "input": arguments}
+        return call | {"type": "function_call", "arguments": json.dumps(arguments)}
+
+
 class GenerateContent:
     path = ":streamGenerateContent"
 
@@ -186,7 +221,7 @@ class OllamaChat:
             }
 
 
-DIALECTS = [ChatCompletions(), Messages(), GenerateContent(), OllamaChat()]
+DIALECTS = [ChatCompletions(), Messages(), Responses(), GenerateContent(), OllamaChat()]
 
 
 def spoken_at(path):
