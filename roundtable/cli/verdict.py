@@ -14,7 +14,7 @@ from roundtable.pipeline.facts import Facts
 from roundtable.project_folder import ProjectFolder
 from roundtable.report import bill, next_commands
 from roundtable.store.database import Reader
-from roundtable.text import listing, printable
+from roundtable.text import listing, one_line, printable
 from roundtable.workspace.branch import tally
 
 _COLOURS = {"succeeded": "green", "failed": "red"}
@@ -56,7 +56,11 @@ def summary(folder: ProjectFolder, run: Run, spent: Spend) -> dict[str, Any]:
 
 def _gist(run: Run, facts: Facts) -> str:
     if run.status != "succeeded":
-        return facts.problems[0].splitlines()[0].rstrip(":") if facts.problems else "the run can be resumed"
+        return (
+            one_line(facts.problems[0].partition("\n")[0].rstrip(":"), 120)
+            if facts.problems
+            else "the run can be resumed"
+        )
     if facts.tests:
         tests = "no test newly fails" if facts.tests.failing else "the tests pass"
         goal = "every requirement" if facts.requirements else "the objective"
