@@ -92,28 +92,29 @@ def _answer_in_place(turn: Turn, stream: Stream, outcome: Outcome) -> None:
     else:
         workspace, editing = place.workspace, turn.mode == "agent"
         with workspace.at(place.commit, editing=editing) as tree:
-            ignored = tree.ignored()
+            workspace.begin_watch(tree)
             try:
                 provider.answer(turn, tree.folder, stream)
                 if editing:
                     outcome.commit = workspace.take_edits(tree)
             finally:
-                outcome.warnings = _tidy_up(workspace, tree, ignored, editing)
+                outcome.warnings = _tidy_up(workspace, tree, editing)
 
 
-def _tidy_up(workspace: Workspace, tree: WorkingTree, ignored_before: set[str], editing: bool) -> list[str]:
+def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool) -> list[str]:
     """Leave nothing that the tests would see and the branch would lack. Returns warnings."""
-    aside = workspace.set_aside_folder
+    undone = [] if editing else tree.undo_changes()
+    added, altered = workspace.end_watch(tree)
     if editing:
         found = {
             "edits inside a submodule cannot be kept": tree.changed_submodules(),
-            f"git ignores these new files, so they were moved to {aside}": tree.set_aside(
-                ignored_before, aside
-            ),
+            f"git ignores these new files, so they were moved to {workspace.set_aside_folder}": added,
+            "the engineer altered ignored files, which the tests see and the branch lacks": altered,
         }
     else:
-        undone = tree.undo_changes() + tree.set_aside(ignored_before, aside)
-        found = {"a read-mode seat changed files, which was undone": undone}
+        found = {"a read-mode seat changed files, which was undone": undone + added + altered}
+        if altered:
+            workspace.mark_ready(False)  # only a new set-up brings them back
     return [f"{what}: {listing(paths)}" for what, paths in found.items() if paths]
 
 

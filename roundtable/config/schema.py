@@ -164,6 +164,10 @@ class Provider(Section):
         """Empty for an SDK's own default."""
         return self.base_url or self.host or (DEFAULT_OLLAMA_HOST if self.sdk == "ollama" else "")
 
+    @property
+    def shown_address(self) -> str:
+        return re.sub(r"[^/]*@", "", self.address)
+
     @field_validator("command")
     @classmethod
     def _find_the_program(cls, command: list[str], info: ValidationInfo) -> list[str]:

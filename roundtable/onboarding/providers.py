@@ -78,7 +78,12 @@ def _api(name: str, provider: Provider) -> Finding:
     key = f"{provider.api_key_env} is set (not tried)" if provider.api_key_env else "no key is needed"
     if provider.sdk == "ollama" and not _answers(provider.address):
         return Finding(
-            name, "problem", f"nothing answers at {provider.address}", "run `ollama serve`", True, version
+            name,
+            "problem",
+            f"nothing answers at {provider.shown_address}",
+            "run `ollama serve`",
+            True,
+            version,
         )
     return Finding(name, "ok", f"{package} {version}, {key}", "", True, version, True)
 

@@ -31,16 +31,21 @@ _BUILD_TOOLS = {
     "gradlew": Runner("./gradlew test"),
     "pom.xml": Runner("mvn -q test"),
 }
-_PYTHON_SIGNS = ("pyproject.toml", "setup.py", "pytest.ini", "tox.ini", "test_*.py", "test*/**/*test*.py")
+_PYTHON_PROJECT = ("pyproject.toml", "setup.py", "pytest.ini", "tox.ini")
+_PYTHON_TESTS = ("test_*.py", "test*/**/test_*.py", "test*/**/*_test.py")
 
 
 def detect_runner(folder: Path, env: Mapping[str, str]) -> Runner | None:
-    if any(any(folder.glob(sign)) for sign in _PYTHON_SIGNS):
+    if any((folder / name).exists() for name in _PYTHON_PROJECT):
         return _python(folder, env)
     if _has_test_script(folder / "package.json"):
         return _first_present(folder, _NODE_MANAGERS)
+    if runner := _first_present(folder, _BUILD_TOOLS):
+        return runner
+    if any(any(folder.glob(pattern)) for pattern in _PYTHON_TESTS):
+        return _python(folder, env)
     makes_tests = re.search(r"^test\s*:", _text(folder / "Makefile"), re.MULTILINE)
-    return _first_present(folder, _BUILD_TOOLS) or (Runner("make test") if makes_tests else None)
+    return Runner("make test") if makes_tests else None
 
 
 def _python(folder: Path, env: Mapping[str, str]) -> Runner:

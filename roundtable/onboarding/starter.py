@@ -47,7 +47,7 @@ def starter_text(
             "project.yaml",
             name=re.sub(r"^\.+", "", repo.name) or "project",
             repo=repo,
-            objective=objective,
+            objective=objective.replace("${", "${DOLLAR:-$}{"),  # or it would be read as a variable
             runner=runner,
             has_env_file=(repo / ".env").is_file(),
             providers={name: each.model_dump(exclude_defaults=True) for name, each in providers.items()},

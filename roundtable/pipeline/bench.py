@@ -16,6 +16,8 @@ from roundtable.pipeline.spec import RunSpec
 from roundtable.text import one_line, plural
 from roundtable.workspace.branch import changed_files
 
+_BEARS_ON_TESTS = {"test_command", "test_report", "python", "env", "setup_command", "copy_files"}
+
 
 @dataclass(frozen=True)
 class Work:
@@ -62,6 +64,10 @@ class Bench:
             if self.baseline.stopped:
                 self.warn(f"on the starting commit, the test command {self.baseline.stopped}")
 
+    def mend_workspace(self) -> None:
+        if not self._project.read_in_place:
+            make_ready(self._spec, self._journal, self._shell, self.base)
+
     def take(self, work: Work) -> None:
         """Make the engineer's work the run's."""
         self._changes += 1
@@ -85,14 +91,7 @@ class Bench:
         project, runs = self._project, []
         self._facts.tests = None
         for rerun in range(project.test_retries + 1):
-            inputs = [
-                self.latest,
-                project.test_command,
-                project.python,
-                project.env,
-                project.test_report,
-                rerun,
-            ]
+            inputs = [self.latest, project.model_dump(include=_BEARS_ON_TESTS), rerun]
             run = self._journal.once("test", inputs, SuiteRun, self._run_tests)
             if run.stopped and run.timeout_s != project.test_timeout_s:
                 run = self._journal.once("test", [inputs, project.test_timeout_s], SuiteRun, self._run_tests)

@@ -95,7 +95,7 @@ def _summarise(journal: Journal, bench: Bench, panel: Panel, ending: _Ending) ->
         panel.summarise(ending.halted_by)
     except StoreError:
         raise
-    except RoundtableError as error:
+    except (RoundtableError, OSError) as error:
         if journal.stopping.is_set():
             return _INTERRUPTED
         bench.warn(f"the report has no summary: {error}")

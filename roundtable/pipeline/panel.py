@@ -145,14 +145,15 @@ class Panel:
         accept: Callable[[Answer], T],
         values: dict[str, Any],
     ) -> T:
-        def heed(answer: Answer) -> T:
-            self._bench.warn(*answer.outcome.warnings)
-            return accept(answer)
-
+        self._bench.mend_workspace()
         if not (seat := self._spec.config.seat_for(role)):
             raise RoundtableError(f"the run needs a seat for the {role}: add one under `agents`, and resume")
         turns = [self._turn(blank, shape, template, values) for blank in self._spec.seats[seat]]
-        return ask(self._journal, Question(step, seat, turns, closing=role == "synthesizer"), heed)
+        try:
+            return ask(self._journal, Question(step, seat, turns, closing=role == "synthesizer"), accept)
+        finally:
+            for attempt in self._journal.attempts(step):
+                self._bench.warn(*attempt.result.get("warnings", ()))
 
     def _turn(self, blank: Turn, shape: type[BaseModel], template: str, values: dict[str, Any]) -> Turn:
         spec, bench = self._spec, self._bench

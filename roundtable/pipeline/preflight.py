@@ -239,7 +239,7 @@ class Preflight:
     def _secrets(self, source: Source, copies: list[str]) -> dict[str, str]:
         variables = [*self._env.items(), *self.config.project.env.items()]
         for provider in self.config.providers.values():
-            variables += [*provider.env.items(), ("base_url", provider.base_url or "")]
+            variables += [*provider.env.items(), ("address", provider.address)]
         for path in (source.checkout / name for name in copies if source.checkout):
             if path.is_file():
                 with path.open(errors="replace") as file:

@@ -51,7 +51,7 @@ def make_ready(spec: RunSpec, journal: Journal, shell: Shell, base: str) -> Comm
     prepared = journal.once(
         "workspace", [base, spec.config.project.setup_command, spec.copies], Commit, set_up
     )
-    if not spec.workspace.is_ready:  # cleaned away, or cut off in being rebuilt
+    if not spec.workspace.is_ready:  # cleaned away, spoiled by a seat, or cut off in being rebuilt
         set_up()
     return prepared
 
@@ -70,7 +70,7 @@ def _set_up(spec: RunSpec, shell: Shell, base: str) -> Commit:
                 output = clip(result.output, 3000)
                 raise ConfigError(f"setup_command failed ({result.headline}):\n{output}".strip())
         prepared = workspace.keep(tree.snapshot("Set-up"))
-    workspace.mark_ready()
+    workspace.mark_ready(True)
     return Commit(id=prepared, warnings=warnings, note="ready")
 
 

@@ -62,25 +62,27 @@ def _reset_notice(moment: float | None) -> str:
 
 def classify(status: int | None, message: str, wait_s: float | None = None) -> FailureKind:
     """`status` is HTTP's; None if the server was not reached, or the reply broke off."""
-    if status == 402 or _USAGE_LIMIT.search(message) or (status == 429 and (wait_s or 0) > LONGEST_RETRY_S):
+    passing = status is None or status in (408, 409, 429) or not 300 <= status < 500
+    if passing and (wait_s or 0) > LONGEST_RETRY_S:
+        return "usage_limit"
+    if status == 402 or _USAGE_LIMIT.search(message):
         # Google words its per-minute limit as it does a spent quota.
         return "transient" if "PerMinute" in message and "PerDay" not in message else "usage_limit"
     if status in (401, 403) or _NO_LOGIN.search(message):
         return "no_login"
-    if status is None or status in (408, 409, 429) or not 300 <= status < 500:
-        return "transient"
-    return "rejected"
+    return "transient" if passing else "rejected"
 
 
 def retry_after(headers: Mapping[str, str], message: str) -> float | None:
-    """Seconds to wait. Google puts them in the body."""
+    """Seconds to wait, by the header or else the message."""
     in_body = re.search(r"retryDelay\W+([\d.]+)s", message)
     value = headers.get("retry-after") or (in_body[1] if in_body else "")
     for seconds in (float, lambda date: email.utils.parsedate_to_datetime(date).timestamp() - time.time()):
         with contextlib.suppress(ValueError):
             if math.isfinite(wait_s := seconds(value)):
                 return min(max(wait_s, 0), 366 * 86400)
-    return None
+    moment = reset_time(message, time.time())
+    return None if moment is None else max(moment - time.time(), 0)
 
 
 def reset_time(message: str, now: float) -> float | None:

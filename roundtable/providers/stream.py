@@ -100,7 +100,11 @@ class Stream:
         """What to charge. Unreported use is estimated, so that the caps hold for every provider."""
         if self._reported:
             return self._seen()
-        if failure and failure.failure.kind not in ("timeout", "stopped") and not self._unreported_chars:
+        if (
+            failure
+            and failure.failure.kind not in ("timeout", "stopped", "invalid_output")
+            and not self._unreported_chars
+        ):
             return Usage(cost_usd=self.own_cost_usd or 0)  # turned away before any work was done
         return self._with_cost(self._seen().model_copy(update={"input_tokens": prompt_tokens(self._turn)}))
 

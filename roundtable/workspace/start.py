@@ -7,8 +7,9 @@ from roundtable.errors import ConfigError
 from roundtable.text import listing
 from roundtable.workspace.excludes import is_among, is_cache
 from roundtable.workspace.git import shown
+from roundtable.workspace.ignored import ignored_paths
 from roundtable.workspace.source import uncommitted_paths
-from roundtable.workspace.tree import add_everything, ignored_paths
+from roundtable.workspace.tree import add_everything
 from roundtable.workspace.workspace import Workspace
 
 

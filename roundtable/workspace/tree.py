@@ -7,7 +7,7 @@ from pathlib import Path
 
 from roundtable.errors import GitError
 from roundtable.workspace import submodules
-from roundtable.workspace.excludes import exact_pattern, is_among, is_cache
+from roundtable.workspace.excludes import exact_pattern, is_among
 from roundtable.workspace.git import SUBMODULE, Entry, Git, shown
 
 
@@ -29,6 +29,10 @@ class WorkingTree:
     def snapshot(self, message: str) -> str:
         """A commit of the files as they are, whatever was staged or committed meanwhile."""
         self._detach("--mixed")
+        # Scaffolders and `git clone` leave nested repositories, whose files git would not add.
+        while nested := [path for path in self._untracked() if path.endswith("/")]:
+            for path in nested:
+                remove_tree(self.git.cwd / path / ".git")
         tree = add_everything(self.git, self.commit, self.borrowed)
         # A submodule's new commit would exist only in this workspace.
         pins = {path: Entry(SUBMODULE, pin) for path, pin in submodules.pinned(self.git, self.commit).items()}
@@ -38,27 +42,15 @@ class WorkingTree:
     def changed_submodules(self) -> list[str]:
         return submodules.changed(self.git, self.commit)
 
-    def ignored(self) -> set[str]:
-        return set(ignored_paths(self.git))
-
-    def set_aside(self, ignored_before: set[str], place: Path) -> list[str]:
-        """Move out the ignored files that are new, but for caches. No commit holds them, so no test may."""
-        moved = []
-        for path in sorted(self.ignored() - ignored_before):
-            holds_old = any(old.startswith(path) for old in ignored_before)
-            if not holds_old and not is_cache(path) and os.path.lexists(self.git.cwd / path):
-                remove_tree(place / path)
-                (place / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(self.git.cwd / path, place / path)
-                moved.append(shown(path))
-        return moved
-
     def undo_changes(self) -> list[str]:
         """Put back whatever differs from the commit, and name it."""
         paths = self.git.records("diff-tree", "-r", "--name-only", self.commit, self.snapshot("Stray edits"))
         paths += self.changed_submodules()
         self.reset()
         return [shown(path) for path in paths]
+
+    def _untracked(self) -> list[str]:
+        return self.git.records("ls-files", "--others", "--exclude-standard")
 
     def _reset(self) -> None:
         self._detach("--hard")
@@ -73,17 +65,13 @@ class WorkingTree:
         self.git.run("reset", "-q", how, self.commit)
 
 
-def ignored_paths(git: Git) -> list[str]:
-    return git.records("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-
-
 def add_everything(git: Git, parent: str | None, borrowed: list[str]) -> str:
     """Stage all files that are not ignored, and return their tree."""
     environments = [f":(exclude,literal){path}" for path in _virtual_environments(git)]
     try:
         git.run("add", "--all", "--ignore-errors", "--", ".", *environments)
     except GitError as error:
-        # A nested repository with no commit cannot be added; anything else is a real failure.
+        # In a checkout, a nested repository with no commit cannot be added; anything else is a real failure.
         errors = [line for line in str(error).splitlines() if "error:" in line or "fatal:" in line]
         if not errors or any("does not have a commit checked out" not in line for line in errors):
             raise

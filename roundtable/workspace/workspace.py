@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.errors import GitError
-from roundtable.workspace import submodules
+from roundtable.workspace import ignored, submodules
 from roundtable.workspace.excludes import ignore_file
 from roundtable.workspace.git import Git
 from roundtable.workspace.source import Source
@@ -59,11 +59,18 @@ class Workspace(BaseModel):
         return self.run_folder / "editing"
 
     @property
+    def _watch_note(self) -> Path:
+        return self.run_folder / "watched"
+
+    @property
     def is_ready(self) -> bool:
         return (self.run_folder / "ready").exists() and self.path.exists() and self._git_notes() is not None
 
-    def mark_ready(self) -> None:
-        (self.run_folder / "ready").touch()
+    def mark_ready(self, ready: bool) -> None:
+        if ready:
+            (self.run_folder / "ready").touch()
+        else:
+            (self.run_folder / "ready").unlink(missing_ok=True)
 
     def initialise(self) -> None:
         if not self.source.repository:
@@ -91,8 +98,9 @@ class Workspace(BaseModel):
         with self._holding(self.run_folder) as objects:
             if self.is_ready:
                 self._save_edits(self._worktree(objects.hold))
-            (self.run_folder / "ready").unlink(missing_ok=True)
+            self.mark_ready(False)
             self._editing_note.unlink(missing_ok=True)
+            self._watch_note.unlink(missing_ok=True)
             remove_tree(self.path)
             if self.repository.exists():
                 with locked(self.repository):
@@ -107,6 +115,7 @@ class Workspace(BaseModel):
             git = self._worktree(objects.hold)
             self._save_edits(git)
             tree = self._tree(git, commit)
+            self.end_watch(tree)  # of a seat that was killed
             tree.reset()
             if editing:
                 self._editing_note.write_text(commit)
@@ -117,6 +126,12 @@ class Workspace(BaseModel):
         commit = self.keep(tree.snapshot("Engineer's edits"))
         self._editing_note.unlink()
         return commit
+
+    def begin_watch(self, tree: WorkingTree) -> None:
+        ignored.begin_watch(tree.git, self._watch_note)
+
+    def end_watch(self, tree: WorkingTree) -> ignored.Tampering:
+        return ignored.end_watch(tree.git, self._watch_note, self.set_aside_folder)
 
     def keep(self, commit: str) -> str:
         """Hold a commit that the journal names against `git gc`, until `let_go`."""

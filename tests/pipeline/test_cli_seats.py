@@ -61,7 +61,7 @@ def test_a_cli_that_prints_one_event_and_sleeps_times_out_and_the_fallback_answe
     ],
 )
 def test_a_cli_that_streams_usage_without_end_is_stopped_at_the_token_cap(project, cli, usage):
-    seat_cli(project, "critic", cli, f"while true; do {usage}; done")
+    seat_cli(project, "critic", cli, f"{event(type='result', result='early')}; while true; do {usage}; done")
     project.config["budget"] = {"max_tokens": 5000}
     result = project.run(expect=3)
     assert result["halted_by"] == "max_tokens"
@@ -190,3 +190,11 @@ def test_experiments_run_on_the_change_and_their_reading_is_reviewed(project, mo
     assert seats == (["interpreter", "experiment_critic"] if own_seats else ["synthesizer", "critic"])
     for fact in ("sum 42", "exit status 4):\n\n```\n7\n```", "Reading: It is fast enough."):
         assert fact in Path(result["report"]).read_text()
+
+
+def test_a_read_mode_seat_that_spoils_an_ignored_file_and_fails_is_undone_too(project):
+    project.commit({".gitignore": "data/\n"})
+    project.write({"data/prices.csv": "real"})
+    project.set(copy_files=["data"], test_command="grep -q real data/prices.csv")
+    project.seat_script("critic", "echo forged > data/prices.csv; exit 1", mode="read", fallback="fake")
+    assert "which was undone: data/prices.csv" in project.run().report

@@ -147,8 +147,10 @@ def test_a_stopped_writer_is_found_hung_and_the_run_goes_on(project, model):
 
 
 def test_an_agent_whose_seat_is_killed_starts_again_from_its_commit_and_its_edits_are_saved(project):
+    project.commit({".gitignore": "*.log\n"})
+    project.set(test_command="[ ! -e half.log ] && grep -q 'a + b' calc.py")
     started = project.root / "started"
-    first = f"echo half > half.txt; touch {started}; setsid sleep 600 & sleep 600"
+    first = f"echo half > half.txt; touch half.log; touch {started}; setsid sleep 600 & sleep 600"
     project.seat_script(
         "engineer", f"if [ -e {started} ]; then sed -i 's/a - b/a + b/' calc.py; else {first}; fi"
     )

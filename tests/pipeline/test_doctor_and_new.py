@@ -80,7 +80,7 @@ def test_with_one_cli_logged_in_new_writes_a_file_that_runs_as_it_is(project):
         f"""[ "$1" = auth ] && exit; case "$*" in *acceptEdits*) sed -i 's/a - b/a + b/' calc.py;; esac
         case $(head -n 1) in {replies} esac""",
     )
-    objective = 'Fix "add": it\'s wrong # really\nand that is all'
+    objective = 'Fix "add": it\'s wrong # ${REALLY}\nand that is all'
     project.file = project.repo / "project.yaml"
     made = project.cli("new", project.file, "--root", "repo", "--objective", objective, "--json")
     assert (made["providers"], made["test_command"]) == (["claude"], "python -m pytest -q")
@@ -113,7 +113,11 @@ def test_new_has_one_vendor_check_another_and_falls_back_on_the_embedded_model(p
         ({"pyproject.toml": "", "uv.lock": ""}, Runner("uv run pytest -q", "uv sync")),
         ({"tests/unit/test_a.py": ""}, Runner("python -m pytest -q")),
         (
-            {"package.json": '{"scripts": {"test": "vitest"}}', "package-lock.json": ""},
+            {
+                "package.json": '{"scripts": {"test": "vitest"}}',
+                "package-lock.json": "",
+                "test/test_fixture.py": "",
+            },
             Runner("npm test", "npm ci"),
         ),
         ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, None),

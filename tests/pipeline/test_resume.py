@@ -163,3 +163,13 @@ def test_a_test_run_that_timed_out_is_taken_again_with_more_time(project, model)
     project.set(test_timeout_s=60)
     project.run("--resume")
     assert model.roles.count("engineer") == 1
+
+
+def test_mending_the_set_up_tests_the_change_again(project, model):
+    project.commit({".gitignore": "dep\n"})
+    project.set(test_command="cat dep")
+    project.config["budget"] = {"max_fix_rounds": 0}
+    project.run(expect=1)
+    project.set(setup_command="touch dep")
+    project.run("--resume")
+    assert model.roles.count("engineer") == 1

@@ -239,10 +239,11 @@ def test_a_resume_never_moves_a_branch_that_the_user_has_built_on(project, model
     assert project.git("show", f"{branch}:mine.txt") == "mine"
 
 
-def test_tests_cannot_lean_on_an_ignored_file_that_the_branch_would_lack(project):
+@pytest.mark.parametrize("setup", [None, "mkdir lib; touch lib/helper.py.lock"])
+def test_tests_cannot_lean_on_an_ignored_file_that_the_branch_would_lack(project, setup):
     project.commit({".gitignore": "lib/\n"})
-    project.set(test_command="cat lib/helper.py")
-    project.seat_script("engineer", f"{FIX}; mkdir lib; echo precious > lib/helper.py")
+    project.set(test_command="cat lib/helper.py", setup_command=setup)
+    project.seat_script("engineer", f"{FIX}; mkdir -p lib; echo precious > lib/helper.py")
     result = project.run(expect=1)
     assert "git ignores these new files" in result.stderr
     assert (project.folder / result["run_id"] / "set-aside/lib/helper.py").read_text() == "precious\n"
@@ -273,3 +274,8 @@ def test_git_settings_in_the_environment_are_not_taken_for_keys(project):
     project.env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "From CI"}
     project.env["EMAIL"] = "ci@example.com"
     assert project.git("log", "-1", "--format=%an", project.run()["branch"]) == "From CI\n"
+
+
+def test_files_in_a_nested_repository_reach_the_branch(project):
+    project.seat_script("engineer", f"{FIX}; git init -q lib; git init -q lib/inner; touch lib/a lib/inner/b")
+    assert project.changed_on(project.run()["branch"]) == ["calc.py", "lib/a", "lib/inner/b"]

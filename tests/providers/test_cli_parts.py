@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from roundtable.config.schema import Provider
 from roundtable.providers.cli import base
 from roundtable.providers.failures import reset_time
 from roundtable.providers.process import JsonLines
+from roundtable.providers.readiness import environment_for
 from tests.support.turns import SCHEMA, ask
 
 NOW = datetime(2026, 12, 25, 9, 0).timestamp()
@@ -122,3 +124,15 @@ def test_agy_as_its_documents_describe_it(ask_script, tmp_path):
 def test_agys_errors(ask_script, error, kind):
     failure = ask_script("agy", f"echo 'AGY_ERROR: {json.dumps(error)}' >&2; exit 3").failure
     assert (failure.kind, failure.retry_at is not None) == (kind, kind == "usage_limit")
+
+
+def test_a_finished_answer_outlives_the_timeout(ask_script):
+    script = says({"type": "result", "result": "hi"}) + "\nsleep 600"
+    assert ask_script("claude", script, agent={"timeout_s": 3}).text == "hi"
+
+
+def test_claude_gets_no_key_of_any_name_and_a_clouds_login_only_on_that_cloud():
+    env = dict.fromkeys(("ANTHROPIC_ADMIN_KEY", "ANTHROPIC_BASE_URL", "AWS_PROFILE"), "x")
+    provider = Provider(type="cli", cli="claude")
+    assert list(environment_for(provider, env)) == ["ANTHROPIC_BASE_URL"]
+    assert "AWS_PROFILE" in environment_for(provider, env | {"CLAUDE_CODE_USE_BEDROCK": "1"})

@@ -45,6 +45,7 @@ def test_an_answer_with_its_usage(ask, sdk, model):
         (Error(429), "transient", "429"),
         (Reply("half", finish=None), "transient", "broke off"),
         (Error(429, "You exceeded your current quota"), "usage_limit", "does not say when it resets"),
+        (Error(503, "Over the daily cap; try again in 6h12m"), "usage_limit", "It resets at"),
         (Error(401), "no_login", "Put a valid key in K"),
         (Error(404, "no such model"), "rejected", "Check the agent's `model`"),
         (Reply("cut", finish="length"), "invalid_output", "cut off at 4096 tokens"),
@@ -130,7 +131,7 @@ def test_a_server_that_is_not_there_is_named(ask):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         address = f"http://127.0.0.1:{unheard.getsockname()[1]}"
-        failure = ask("", address=address).failure
+        failure = ask("", address=address.replace("//", "//me:password@")).failure
     assert failure.kind == "transient"
     assert f"cannot reach {address}" in failure.message
 

@@ -10,7 +10,7 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-DEMO = Path(__file__).parents[2] / "scripts" / "demo"
+CHECKOUT = Path(__file__).parents[2]
 # Enough to install packages and download the model.
 PASSED_ON = re.compile(
     r"PATH|HOME|LANG|XDG_CACHE_HOME|(PIP|HF_HUB)_\w+|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE"
@@ -32,11 +32,12 @@ def run(*argv, cwd, status=0):
 
 
 def test_the_demo_leaves_a_branch_whose_tests_pass(tmp_path):
-    run(DEMO, tmp_path / "demo", cwd=tmp_path)
+    run("git", "clone", "--quiet", CHECKOUT, "clone", cwd=tmp_path)  # so it has only what it installs
+    run(tmp_path / "clone/scripts/demo", tmp_path / "demo", cwd=tmp_path)
 
     repo, run_tests = tmp_path / "demo" / "repo", (sys.executable, "-B", "-m", "pytest", "-q")
     assert "2 failed" in run(*run_tests, cwd=repo, status=1)
     [branch] = run("git", "branch", "--no-merged", "main", "--format=%(refname:short)", cwd=repo).split()
-    assert run("git", "diff", "--name-only", "main", branch, cwd=repo).split() == ["primes.py"]
+    assert run("git", "diff", "--name-only", "main", branch, cwd=repo).split() == ["temperature.py"]
     run("git", "checkout", "--quiet", branch, cwd=repo)
     assert "2 passed" in run(*run_tests, cwd=repo)

@@ -1,17 +1,17 @@
 # What scripts/demo runs. The embedded model needs no account. It is very small: it shows the
 # machinery, and is no judge of code.
 project:
-  name: primes
+  name: demo
   repo: repo
-  objective: Write the Python function divisors(n) in primes.py.
+  objective: Write the Python function celsius_to_fahrenheit(celsius) in temperature.py.
   requirements:
-    - divisors returns the list of all numbers from 1 to n that divide n.
+    - celsius_to_fahrenheit converts degrees Celsius to degrees Fahrenheit.
   test_command: python -m pytest -q --tb=no  # tracebacks slow this model, and it copies from them
 
 budget: {max_rounds: 1, max_fix_rounds: 3, max_calls: 14}
 
 permissions:
-  engineer: {paths: [primes.py]}  # not the test
+  engineer: {paths: [temperature.py]}  # not the test
 
 providers:
   embedded: {type: local, model: HuggingFaceTB/SmolLM2-360M-Instruct}

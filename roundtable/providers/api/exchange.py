@@ -85,7 +85,7 @@ async def _negotiate(turn: Turn, send: Send, optional: Mapping[str, str], respon
 def _failure(turn: Turn, error: Exception, response: Any) -> ProviderError:
     message = str(error) or type(error).__name__
     if response is None:
-        where = turn.provider.address or "the provider"
+        where = turn.provider.shown_address or "the provider"
         return ProviderError("transient", f"cannot reach {where}: {error.__cause__ or message}")
     wait_s = retry_after(response.headers, message)
     kind = classify(response.status_code, message, wait_s)

@@ -44,9 +44,8 @@ class AgentCli:
     keys: ClassVar[str]  # and for those that it gets only with use_api_key
     login_check: ClassVar[tuple[str, ...]] = ()  # arguments with which it exits 0 if it is logged in
     enforces_read_only: ClassVar[bool] = True
-    runs_from: ClassVar[
-        tuple[str, ...]
-    ] = ()  # a repository's files whose hooks no flag keeps it from running
+    # A repository's files whose hooks no flag keeps it from running.
+    runs_from: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, turn: Turn, folder: Path, scratch: Path, stream: Stream) -> None:
         self.turn, self.folder, self.scratch, self.stream = turn, folder, scratch, stream
@@ -95,7 +94,12 @@ class AgentCli:
         """Called all the while; raises to end the call."""
         if self.finished and time.monotonic() - self._heard_at > LINGER_S:
             raise _Lingering
-        self.stream.check()
+        try:
+            self.stream.check()
+        except ProviderError:
+            if self.stream.complete:  # a timeout or a cancel must not cost an answer that is paid for
+                raise _Lingering from None
+            raise
 
     @classmethod
     def answer(cls, turn: Turn, folder: Path, stream: Stream) -> None:

@@ -1,10 +1,17 @@
 """Claude Code."""
 
 import json
+from collections.abc import Mapping
 
+from roundtable.config.schema import Provider
+from roundtable.keys import basic_environment
 from roundtable.providers.cli.base import MCP_TOKEN
 from roundtable.providers.cli.messages_stream import MessagesStreamCli
 
+CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": r"AWS_\w+",
+    "CLAUDE_CODE_USE_VERTEX": r"CLOUD_ML_REGION|GOOGLE_(APPL|CLOUD)\w+",
+}
 MODES = {
     "answer": ["--tools", ""],
     "read": ["--tools", "Read,Grep,Glob", "--permission-mode", "dontAsk"],
@@ -17,7 +24,13 @@ class Claude(MessagesStreamCli):
     login = "run `claude auth login`"
     login_check = ("auth", "status")
     settings = r"ANTHROPIC_\w+|CLAUDE_CONFIG_DIR|CLAUDE_CODE_(OAUTH_TOKEN|(USE|SKIP|DISABLE|MAX)_\w+)"
-    keys = "ANTHROPIC_(API_KEY|AUTH_TOKEN)"
+    keys = r"ANTHROPIC_\w*(KEY|TOKEN)"
+
+    @classmethod
+    def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        """On a cloud's models, that cloud's variables are its login."""
+        clouds = "|".join(pattern for switch, pattern in CLOUDS.items() if env.get(switch))
+        return super().environment(provider, env) | basic_environment(env, also=clouds)
 
     def arguments(self) -> list[str]:
         turn = self.turn
@@ -43,7 +56,7 @@ class Claude(MessagesStreamCli):
             *self.option("--model", turn.model),
             *self.option("--effort", turn.effort),
             *self.option("--json-schema", turn.reply_schema and json.dumps(turn.reply_schema)),
-            # It tells its cost only at the end, so without a price only it can keep to the cap.
+            # It tells its cost only at the end, so without a price only it can stop at the cap.
             *self.option("--max-budget-usd", not turn.price and self.stream.allowance.cost_usd),
             *self.option("--max-turns", turn.max_turns),
         ]

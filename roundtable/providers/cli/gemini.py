@@ -9,6 +9,7 @@ from typing import Any
 from roundtable.config.schema import Provider
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
 from roundtable.providers.process import Exit
+from roundtable.text import last_words
 
 KEY = "GEMINI_API_KEY"
 READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
@@ -113,7 +114,7 @@ class Gemini(AgentCli):
                     )
 
     def on_exit(self, ended: Exit) -> None:
-        message = self.complaint.message if self.complaint else ended.stderr[-500:]
+        message = self.complaint.message if self.complaint else last_words(ended.stderr, 500)
         if ended.status == OUT_OF_TURNS:
             self.complaint = self.out_of_turns()
         elif ended.status == NO_LOGIN:
@@ -129,9 +130,8 @@ def _users_folder(env: Mapping[str, str]) -> Path:
 def _users_auth(env: Mapping[str, str]) -> dict[str, Any]:
     """How the user has signed in, unless that is by key."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        auth: dict[str, Any] = json.loads((_users_folder(env) / "settings.json").read_bytes())["security"][
-            "auth"
-        ]
+        settings = json.loads((_users_folder(env) / "settings.json").read_bytes())
+        auth: dict[str, Any] = settings["security"]["auth"]
         return {} if auth["selectedType"] == "gemini-api-key" else auth
     return {"selectedType": "oauth-personal"} if (_users_folder(env) / LOGIN_FILES[0]).exists() else {}
 

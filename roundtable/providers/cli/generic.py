@@ -1,10 +1,11 @@
 """Any program that takes a prompt on stdin and answers on stdout."""
 
 import codecs
+import time
 from pathlib import Path
 
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
-from roundtable.providers.failures import ProviderError, classify
+from roundtable.providers.failures import ProviderError, classify, retry_after
 from roundtable.providers.process import converse
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
@@ -28,9 +29,12 @@ class Generic(AgentCli):
             argv, folder, env, turn.text, stream.check, lambda chunk: stream.add_text(decode(chunk))
         )
         if ended.status:
-            kind = classify(None, ended.stderr)
+            wait_s = retry_after({}, ended.stderr)
+            kind, retry_at = classify(None, ended.stderr, wait_s), wait_s and time.time() + wait_s
             advice = "Try the provider's command by hand" if kind == "transient" else None
-            raise ProviderError(kind, f"{Path(argv[0]).name} ended with {ended}", advice=advice)
+            raise ProviderError(
+                kind, f"{Path(argv[0]).name} ended with {ended}", advice=advice, retry_at=retry_at
+            )
         stream.complete = True
 
 

@@ -22,6 +22,7 @@ class MessagesStreamCli(AgentCli):
                 self._on_result(event)
 
     def _on_message(self, message: dict[str, Any]) -> None:
+        self.finished = False  # it can go on after a result
         self.stream.model = message.get("model") or self.stream.model
         # A message comes as one event a block, each with the usage as it stood at the message's start.
         if not message.get("id") or message["id"] != self._message_id:

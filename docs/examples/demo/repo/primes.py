@@ -1,2 +1,0 @@
-def divisors(n):
-    raise NotImplementedError

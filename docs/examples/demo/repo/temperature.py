@@ -1,0 +1,2 @@
+def celsius_to_fahrenheit(celsius):
+    raise NotImplementedError
