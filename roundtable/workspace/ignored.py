@@ -1,4 +1,4 @@
-"""Ignored files. No commit holds them and no reset touches them, so what a seat does to them is watched here."""
+"""Ignored files. No commit holds them and no reset touches them, so a seat's effect on them is watched."""
 
 import contextlib
 import json
