@@ -168,7 +168,7 @@ class Panel:
             project=self._project,
             documents=spec.documents,
             instructions=self._snapshot(bench.prepared).instructions,
-            view=functools.partial(snapshot.view, query),
+            view=functools.partial(snapshot.view, query, first=self._permission.paths),
             baseline=bench.baseline,
             writable=self._permission.paths,
             mode=blank.mode,

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -77,13 +78,14 @@ class Snapshot:
                 return Shown(path, text[:MAX_INSTRUCTION_CHARS], whole=len(text) <= MAX_INSTRUCTION_CHARS)
         return None
 
-    def view(self, query: str, budget: int) -> View:
+    def view(self, query: str, budget: int, first: Collection[str] = ()) -> View:
         skip = {self.instructions.path} if self.instructions else set()
         terms = _words(query)
         spread = Counter(word for words in self._words.values() for word in words & terms)
         weights = {word: math.log(1 + len(self._texts) / files) for word, files in spread.items()}
         ranked = sorted(
-            self._texts.keys() - skip, key=lambda path: (-self._score(path, query, weights), path)
+            self._texts.keys() - skip,
+            key=lambda path: (path not in first, -self._score(path, query, weights), path),
         )
         everything_fits = sum(_cost(path, self._texts[path]) for path in ranked) <= budget
         files, room = [], budget

@@ -20,6 +20,6 @@ agents:
   proposer: &seat {provider: embedded, temperature: 0.2, max_tokens: 900}
   critic: *seat
   reviser: *seat  # called only if the critic objects
-  engineer: *seat
+  engineer: {<<: *seat, context_chars: 280}  # room for its own file alone: it copies whatever else it sees
   validator: *seat
   synthesizer: *seat
