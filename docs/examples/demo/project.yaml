@@ -16,10 +16,10 @@ permissions:
 providers:
   embedded: {type: local, model: HuggingFaceTB/SmolLM2-360M-Instruct}
 
+# This model copies whatever code it is shown. So the seats see little, and the engineer writes its file afresh.
 agents:
-  proposer: &seat {provider: embedded, temperature: 0.2, max_tokens: 900}
+  proposer: &seat {provider: embedded, temperature: 0, max_tokens: 900, context_chars: 280}
   critic: *seat
-  reviser: *seat  # called only if the critic objects
-  engineer: {<<: *seat, context_chars: 280}  # room for its own file alone: it copies whatever else it sees
+  engineer: {<<: *seat, temperature: 0.2, context_chars: 0}
   validator: *seat
   synthesizer: *seat

@@ -20,7 +20,6 @@ import psutil
 Json = dict[str, Any]
 Emit = Callable[[Json], None]
 
-_SEED = 1
 _MAX_THREADS = 16  # beyond this, memory bandwidth is the limit
 _LOG_ERRORS_ONLY = 1
 _LOOP_CHARS = 2000
@@ -135,7 +134,6 @@ def _chat_request(request: Request) -> Json:
         "messages": [{"role": "user", "content": prompt}],
         "temperature": request.temperature,
         "max_tokens": request.max_tokens,
-        "seed": _SEED,
         "stream": True,
         "timings_per_token": True,  # so that a reply cut short still has its token counts
     }
