@@ -92,9 +92,9 @@ def test_usage_counts_the_prompt_and_a_reply_cut_at_max_tokens(start):
     assert last == {"usage": {"input": 100 + chat_template_tokens, "output": 9}, "finish": "length"}
 
 
-def test_sampling_is_repeatable(start):
-    first, second = (outcome(start(prompt="Tell a story.", temperature=1, max_tokens=20)) for _ in range(2))
-    assert first == second
+def test_a_second_try_is_a_new_sample(start):
+    first, second = (outcome(start(prompt="Tell a story.", temperature=2, max_tokens=40)) for _ in range(2))
+    assert first != second
 
 
 def test_a_reply_that_fills_the_window_ends_as_too_long(start):
