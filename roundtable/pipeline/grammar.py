@@ -4,6 +4,7 @@ Left free, a small model repeats itself, skips requirements and invents paths su
 """
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 Schema = dict[str, Any]
@@ -16,14 +17,19 @@ _CODE = ("content", "old", "new")
 _PROSE_LISTS = ("steps", "issues")
 
 
-def tightened(schema: Schema, requirements: int, writable: list[str]) -> Schema:
+def tightened(
+    schema: Schema, requirements: int, writable: list[str], excerpted: Collection[str] = ()
+) -> Schema:
     named_files = writable if all(re.fullmatch(r"[^*?\[]+\.\w+", path) for path in writable) else []
+    kinds = ["files", "edits", "delete"]
+    if named_files:  # and a file that was seen only in part cannot be written whole
+        kinds = ["edits"] if set(named_files) <= set(excerpted) else ["files", "edits"]
 
     def tighten(node: Schema, name: str) -> Schema:
         match node:
             case {"properties": properties}:
                 inner = {key: tighten(value, key) for key, value in properties.items()}
-                return _one_kind_of_change(inner, bool(named_files)) if "edits" in inner else _object(inner)
+                return _one_kind_of_change(inner, kinds) if "edits" in inner else _object(inner)
             case {"items": {"properties": {"requirement": _}} as item}:
                 fields, numbers = tighten(item, name)["properties"], range(1, max(requirements, 1) + 1)
                 each = [_object(fields | {"requirement": {"const": n}}) for n in numbers]
@@ -42,12 +48,11 @@ def tightened(schema: Schema, requirements: int, writable: list[str]) -> Schema:
     return tighten(schema, "")
 
 
-def _one_kind_of_change(fields: dict[str, Schema], files_are_named: bool) -> Schema:
+def _one_kind_of_change(fields: dict[str, Schema], kinds: list[str]) -> Schema:
     """Offered every kind at once, a small model fills them all, and the junk spoils the good one.
 
     The summary comes last, or the code would follow a made-up summary instead of the task.
     """
-    kinds = ("files", "edits") if files_are_named else ("files", "edits", "delete")
     return {
         "anyOf": [
             _object({kind: fields[kind] | {"minItems": 1}, "summary": fields["summary"]}) for kind in kinds

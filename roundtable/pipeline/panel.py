@@ -22,7 +22,7 @@ from roundtable.templates import render
 from roundtable.text import one_line, plural
 from roundtable.workspace import branch
 from roundtable.workspace.edits import Draft, require_within
-from roundtable.workspace.view import Snapshot
+from roundtable.workspace.view import Snapshot, View
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -113,7 +113,9 @@ class Panel:
     def _work(self, step: str, **values: Any) -> Work:
         def accept(answer: Answer) -> Work:
             work = (
-                Work(answer.outcome.commit, answer.text) if answer.outcome.commit else self._drafted(answer)
+                Work(answer.outcome.commit, answer.text)
+                if answer.outcome.commit
+                else self._drafted(answer, values)
             )
             require_within(self._spec.workspace, self._bench.latest, work.commit, self._permission.paths)
             return work
@@ -122,13 +124,14 @@ class Panel:
             raise RoundtableError("the engineer may not write: set permissions.engineer.workspace to `write`")
         return self._ask(Implementation, "engineer", step, "implement.md", accept, values)
 
-    def _drafted(self, answer: Answer) -> Work:
+    def _drafted(self, answer: Answer, values: dict[str, Any]) -> Work:
         reply = parse_reply(answer.text, Implementation)
+        excerpted = self._view(values, answer.turn.context_chars).excerpted
         draft = Draft(self._spec.workspace, self._bench.latest, self._journal.redact)
         for path in reply.delete:
             draft.delete(path)
         for file in reply.files:
-            draft.write(file.path, file.content)
+            draft.write(file.path, file.content, seen_in_part=file.path in excerpted)
         for edit in reply.edits:
             draft.replace(edit.path, edit.old, edit.new)
         return Work(draft.commit(), reply.summary)
@@ -155,20 +158,20 @@ class Panel:
             for attempt in self._journal.attempts(step):
                 self._bench.warn(*attempt.result.get("warnings", ()))
 
+    def _view(self, values: dict[str, Any], room: int) -> View:
+        baseline = self._bench.baseline
+        clues = [values.get("plan"), values.get("tests") or (baseline and baseline.failure_output)]
+        query = "\n".join([self._task, *(_clue(clue) for clue in clues if clue)])
+        return self._snapshot(self._bench.latest).view(query, room, first=self._permission.paths)
+
     def _turn(self, blank: Turn, shape: type[BaseModel], template: str, values: dict[str, Any]) -> Turn:
         spec, bench = self._spec, self._bench
-        snapshot = self._snapshot(bench.latest)
-        clues = [
-            values.get("plan"),
-            values.get("tests") or (bench.baseline and bench.baseline.failure_output),
-        ]
-        query = "\n".join([self._task, *(_clue(clue) for clue in clues if clue)])
         prompt = render(
             template,
             project=self._project,
             documents=spec.documents,
             instructions=self._snapshot(bench.prepared).instructions,
-            view=functools.partial(snapshot.view, query, first=self._permission.paths),
+            view=functools.partial(self._view, values),
             baseline=bench.baseline,
             writable=self._permission.paths,
             mode=blank.mode,
@@ -177,7 +180,8 @@ class Panel:
         )
         schema = strict_schema(shape)
         if blank.provider.type == "local":
-            schema = tightened(schema, len(self._project.requirements), self._permission.paths)
+            excerpted = self._view(values, blank.context_chars).excerpted
+            schema = tightened(schema, len(self._project.requirements), self._permission.paths, excerpted)
         live = spec.workspace.source.folder if self._project.read_in_place else None
         place = Place(workspace=spec.workspace, commit=bench.latest, live_checkout=live)
         return blank.model_copy(

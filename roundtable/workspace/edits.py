@@ -39,8 +39,12 @@ class Draft:
         self._entries = self._git.entries(commit)
         self._texts: dict[str, str | None] = {}
 
-    def write(self, name: str, content: str) -> None:
+    def write(self, name: str, content: str, seen_in_part: bool = False) -> None:
         path = self._checked(name)
+        if seen_in_part and len(content) * 2 < len(self._text(path) or ""):
+            raise InvalidReply(
+                f"you saw only excerpts of `{name}`, and this would drop the rest. Use `edits`"
+            )
         for other in self._paths():
             if other.startswith(f"{path}/") or path.startswith(f"{other}/"):
                 raise InvalidReply(f"`{name}` clashes with `{other}`: one name cannot be a file and a folder")

@@ -42,6 +42,10 @@ class View:
     files: list[Shown]
     left_out: str  # names, the likeliest first
 
+    @property
+    def excerpted(self) -> list[str]:
+        return [file.path for file in self.files if not file.whole]
+
 
 class Snapshot:
     """The project's text files at one commit."""

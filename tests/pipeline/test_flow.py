@@ -218,3 +218,11 @@ def test_terminal_escapes_in_a_reply_are_shown_not_obeyed(project, model):
     shown = project.run().stderr + project.cli("report", project.file).stdout
     assert "\x1b" not in shown
     assert shown.count("plain \\x1b]0;title\\x07") == 2
+
+
+def test_a_file_seen_in_excerpts_is_not_replaced_by_a_fragment(project, model):
+    project.commit({"calc.py": BROKEN + "filler = 1\n" * 10_000})
+    edit = {"summary": "Fixed.", "edits": [{"path": "calc.py", "old": "a - b", "new": "a + b"}]}
+    model.script("engineer", writes(**{"calc.py": FIXED}), edit)
+    assert "| `calc.py` | changed | 1 | 1 |" in project.run().report
+    assert "you saw only excerpts of `calc.py`" in model.prompts("engineer")[1]

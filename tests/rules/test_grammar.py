@@ -57,3 +57,8 @@ def test_prose_is_bounded_and_code_is_not():
 def test_every_requirement_is_answered_in_order(shape, name, requirements, numbers):
     entries = fields(shape, requirements)[name]["prefixItems"]
     assert [entry["properties"]["requirement"]["const"] for entry in entries] == numbers
+
+
+def test_a_file_seen_only_in_part_can_only_be_edited():
+    schema = tightened(strict_schema(Implementation), 1, ["big.py"], excerpted=["big.py"])
+    assert [choice["required"] for choice in schema["anyOf"]] == [["edits", "summary"]]
