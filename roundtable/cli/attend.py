@@ -41,8 +41,8 @@ class Attendant:
 
     def leave(self) -> None:
         """An owner stays until the runs of other commands have ended. Interrupted, it lets them take over."""
-        seen, told = self._interrupts, False
-        while not self._host.close(when_idle=self._interrupts == seen < 2, timeout=0.25):
+        last_straw, told = min(self._interrupts + 1, 2), False  # the next interrupt, or the second
+        while not self._host.close(when_idle=self._interrupts < last_straw, timeout=0.25):
             with contextlib.suppress(NoOwnerYet):
                 if not told and self._serves_others():
                     self._progress.note(
