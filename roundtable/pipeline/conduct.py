@@ -110,7 +110,6 @@ def _first_facts(spec: RunSpec) -> Facts:
         requirements=project.requirements,
         test_command=project.test_command,
         workspace=spec.workspace.model_copy(update={"env": {}}),
-        in_place=project.read_in_place,
     )
 
 

@@ -21,7 +21,6 @@ class Facts(BaseModel):
     requirements: list[str]
     test_command: str
     workspace: Workspace  # without its environment
-    in_place: bool = False
     base: str | None = None
     baseline: str | None = None
     plan: Plan | None = None
