@@ -71,8 +71,10 @@ class Course:
             return self.project.start("--resume")
         pid = self.project.pid_of({"seat": f"seat:{seat}", "conductor": "run:"}.get(victim, "storage"))
         process = psutil.Process(pid).parent() if victim == "fork server" else psutil.Process(pid)
+        doomed = {pid, *(child.pid for child in process.children())}
         process.kill()
-        until(lambda: not psutil.pid_exists(process.pid))
+        # Or the next victim could be chosen from a list that still names the dead.
+        until(lambda: (actors := self.project.actors()) and not doomed & {a["pid"] for a in actors.values()})
         return run
 
     def check(self, result):
