@@ -131,8 +131,10 @@ class Budget(Caps):
 _KEYS_OF_TYPE = {
     "cli": {"cli", "command", "binary", "use_api_key", "max_turns", "extra_args", "env"},
     "api": {"sdk", "api_key_env", "base_url", "host"},
-    "local": {"context_tokens"},
 }
+# A provider's window in tokens, and its calls at one time, unless it says otherwise.
+_USUAL_WINDOW = {"local": 8192, "ollama": 16_384, "cli": 128_000, "api": 128_000}
+_USUAL_SLOTS = {"local": 1, "ollama": 2, "cli": 4, "api": 128}
 
 
 class Provider(Section):
@@ -149,7 +151,16 @@ class Provider(Section):
     api_key_env: VariableName | None = None
     base_url: Url | None = None
     host: str | None = None
-    context_tokens: Annotated[int, Field(ge=512, lt=2**31)] = 8192
+    context_tokens: Annotated[int, Field(ge=512, lt=2**31)] | None = None
+    max_concurrent: PositiveCount | None = None
+
+    @property
+    def window_tokens(self) -> int:
+        return self.context_tokens or _USUAL_WINDOW["ollama" if self.sdk == "ollama" else self.type]
+
+    @property
+    def slots(self) -> int:
+        return self.max_concurrent or _USUAL_SLOTS["ollama" if self.sdk == "ollama" else self.type]
 
     @property
     def backend(self) -> str:

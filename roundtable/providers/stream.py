@@ -23,6 +23,7 @@ CHARS_PER_TOKEN = 4  # for estimates, where a provider reports no usage
 class ToolPreview(BaseModel):
     name: str
     input: str
+    output: str = ""
 
 
 class Stream:

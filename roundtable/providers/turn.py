@@ -27,6 +27,13 @@ class McpServer(BaseModel):
     token: str
 
 
+class NamedAgent(BaseModel):
+    """One of a CLI's own agents, which brings its prompt, model and tools."""
+
+    name: str
+    project: Path  # the user's folder, whose agents count beside the user's own
+
+
 class Turn(BaseModel):
     model_config = ConfigDict(hide_input_in_errors=True)
 
@@ -42,6 +49,8 @@ class Turn(BaseModel):
     reply_schema: dict[str, Any] | None = None
     place: Place | None = None
     mcp: McpServer | None = None
+    named_agent: NamedAgent | None = None
+    preview_chars: int = 500  # of each tool's output
 
     @property
     def text(self) -> str:
@@ -61,4 +70,4 @@ class Turn(BaseModel):
         if self.agent.context_chars is not None:
             return self.agent.context_chars
         # At some four characters a token, a quarter of a local model's window.
-        return self.provider.context_tokens if self.provider.type == "local" else DEFAULT_CONTEXT_CHARS
+        return self.provider.window_tokens if self.provider.type == "local" else DEFAULT_CONTEXT_CHARS

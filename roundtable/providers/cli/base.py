@@ -46,6 +46,7 @@ class AgentCli:
     enforces_read_only: ClassVar[bool] = True
     # A repository's files whose hooks no flag keeps it from running.
     runs_from: ClassVar[tuple[str, ...]] = ()
+    has_named_agents: ClassVar[bool] = False
 
     def __init__(self, turn: Turn, folder: Path, scratch: Path, stream: Stream) -> None:
         self.turn, self.folder, self.scratch, self.stream = turn, folder, scratch, stream
@@ -72,6 +73,11 @@ class AgentCli:
     def has_login(cls, env: Mapping[str, str]) -> bool | None:
         """As far as files and variables tell; None if they do not."""
         return any(env[name] for name in env if re.fullmatch(cls.keys, name)) or None
+
+    @classmethod
+    def named_agents(cls, env: Mapping[str, str], project: Path) -> list[str]:
+        """Its own agents, the user's and the project's, as far as files tell. Starts no program."""
+        return []
 
     def arguments(self) -> list[str]:
         """May also add to `env`, and put files in `scratch`."""

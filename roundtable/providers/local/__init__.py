@@ -28,7 +28,7 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
         "schema": turn.reply_schema,
         "temperature": turn.agent.temperature,
         "max_tokens": turn.agent.max_tokens,
-        "context_tokens": turn.provider.context_tokens,
+        "context_tokens": turn.provider.window_tokens,
     }
     stream.own_cost_usd = 0
     # By path, since `-m` would import this package, and all that it imports, on every call.
