@@ -1,6 +1,7 @@
 """A reply as it arrives, and the one place where a call's limits are checked."""
 
 import json
+import re
 import threading
 import time
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from roundtable.text import one_line, well_formed
 MAX_REPLY_CHARS = 2_000_000
 MAX_TOOL_PREVIEWS = 200
 CHARS_PER_TOKEN = 4  # for estimates, where a provider reports no usage
+_LAST_WORD = re.compile(r"[\w+/=.-]{1,200}\Z", re.ASCII)
 
 
 class ToolPreview(BaseModel):
@@ -34,6 +36,7 @@ class Stream:
         self._reply_chars = self._unreported_chars = 0
         self._reported: Usage | None = None
         self.tools: list[ToolPreview] = []
+        self._awaiting_output: dict[str, ToolPreview] = {}  # by call id, as calls can be parallel
         self.session_id: str | None = None
         self.model: str | None = None  # the one that the provider says answered
         self.own_cost_usd: float | None = None  # the provider's estimate
@@ -61,13 +64,19 @@ class Stream:
         self._parts, self._reply_chars = [], 0
         self.add_text(text)
 
-    def add_tool(self, name: str, input: object) -> None:
+    def add_tool(self, name: str, input: object, *, output: object = None, call_id: str = "") -> None:
+        """An output that comes later goes to `set_tool_output`, with the same `call_id`."""
         text = input if isinstance(input, str) else json.dumps(input, ensure_ascii=False)
         self.add_thinking(text)
         if len(self.tools) < MAX_TOOL_PREVIEWS:
-            self.tools.append(
-                ToolPreview(name=well_formed(name[:200]), input=well_formed(one_line(text, 500)))
-            )
+            tool = ToolPreview(name=well_formed(name[:200]), input=well_formed(one_line(text, 500)))
+            tool.output = _preview(output, self._turn.preview_chars)
+            self.tools.append(tool)
+            self._awaiting_output[call_id] = tool
+
+    def set_tool_output(self, call_id: str, output: object) -> None:
+        if tool := self._awaiting_output.pop(call_id, None):
+            tool.output = _preview(output, self._turn.preview_chars)
 
     def set_usage(self, input: int, output: int, cached: int = 0) -> None:
         """The call's totals so far. `input` leaves out cache reads. All zeros means that none is known."""
@@ -119,6 +128,24 @@ class Stream:
     def _with_cost(self, usage: Usage) -> Usage:
         price = self._turn.price
         return usage.model_copy(update={"cost_usd": _cost(usage, price) if price else self.own_cost_usd})
+
+
+def _preview(output: object, limit: int) -> str:
+    """Cut between words, because a key that is cut in two can no longer be redacted."""
+    text = well_formed(_text_of(output).rstrip().lstrip("\r\n")) if limit > 0 else ""
+    return text if len(text) <= max(limit, 0) else _LAST_WORD.sub("", text[: limit - 1]) + "…"
+
+
+def _text_of(output: object) -> str:
+    """Of a string, an error, or content blocks in MCP's or Anthropic's form. An image has none."""
+    match output:
+        case str(text) | {"text": str(text)} | {"message": str(text)}:
+            return text
+        case {"content": content}:
+            return _text_of(content)
+        case list(blocks):
+            return "\n".join(filter(None, map(_text_of, blocks)))
+    return ""
 
 
 def prompt_tokens(turn: Turn) -> int:

@@ -29,7 +29,7 @@ def ask_script(tmp_path):
 
 
 def says(*events):
-    return "\n".join(f"echo '{json.dumps(event)}'" for event in events)
+    return "\n".join(f"printf '%s\\n' '{json.dumps(event)}'" for event in events)
 
 
 @given(
@@ -86,6 +86,58 @@ def test_events_of_unknown_shapes_are_passed_over(ask_script):
     ]
     asked = ask_script("claude", says(*odd, {"type": "result", "result": "hi"}))
     assert asked.text == "hi"
+
+
+def tool_events(*outputs):
+    """Parallel calls, whose results come in the opposite order."""
+    calls = [{"type": "tool_use", "id": f"c{n}", "name": "Read"} for n in range(len(outputs))]
+    results = [
+        {"type": "tool_result", "tool_use_id": f"c{n}", "content": output} for n, output in enumerate(outputs)
+    ]
+    return says(
+        {"type": "assistant", "message": {"content": calls}},
+        {"type": "user", "message": {"content": results[::-1]}},
+    )
+
+
+def outputs_of(asked):
+    return [tool.output for tool in asked.stream.tools]
+
+
+def test_parallel_calls_get_their_own_outputs(ask_script):
+    blocks = [{"type": "text", "text": "a"}, {"type": "image", "source": {}}, {"type": "text", "text": "b"}]
+    asked = ask_script("claude", tool_events("first", blocks, None, "half \ud83d"))
+    assert outputs_of(asked) == ["first", "a\nb", "", "half \ufffd"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "preview"),
+    [(0, ""), (1, "…"), (27, "one\n  key: …"), (28, "one\n  key: sk-0123456789abcd")],
+)
+def test_an_output_is_cut_between_words_and_keeps_its_lines(ask_script, limit, preview):
+    asked = ask_script("claude", tool_events("one\n  key: sk-0123456789abcd\n"), preview_chars=limit)
+    assert outputs_of(asked) == [preview]
+
+
+def test_groks_records_of_its_tools_become_text(ask_script):
+    records = [
+        {"type": "ReadFile", "FileContent": {"content": "1→a", "total_lines": 1}},
+        {"type": "ReadFile", "FileNotFound": "no such file"},
+        {"type": "GrepSearch", "stdout": list("é".encode()), "stderr": []},
+        {"type": "Bash", "output": [104], "output_for_prompt": "exit: 0"},
+        {"type": "New", "a": 1, "b": 2},
+    ]
+    asked = ask_script("grok", tool_events(*map(json.dumps, records), "plain"))
+    assert outputs_of(asked) == ["1→a", "no such file", "é", "exit: 0", json.dumps(records[-1]), "plain"]
+
+
+def test_agys_tool_outputs_and_errors(ask_script):
+    steps = [("ACTIVE", {}), ("DONE", {"output": "found"}), ("ERROR", {"error": {"message": "denied"}})]
+    events = [
+        {"event": "step_update", "state": state, "tool_info": {"name": "run_command", **info}}
+        for state, info in steps
+    ]
+    assert outputs_of(ask_script("agy", says(*events), mode="read")) == ["found", "denied"]
 
 
 def test_a_line_without_end_is_refused(ask_script):

@@ -44,8 +44,9 @@ class Agy(AgentCli):
         self.stream.session_id = body.get("conversation_id") or self.stream.session_id
         if kind == "step_update":
             self.stream.add_text(body.get("text_delta") or "")
-            if (tool := body.get("tool_info")) and str(body.get("state")).upper() == "DONE":
-                self.count_tool(str(tool.get("name") or body.get("step_type")), tool)
+            if (tool := body.get("tool_info")) and str(body.get("state")).upper() in ("DONE", "ERROR"):
+                name = str(tool.get("name") or body.get("step_type"))
+                self.count_tool(name, tool.get("parameters"), tool.get("error") or tool.get("output"))
         elif kind == "result":
             self._on_result(body)
 

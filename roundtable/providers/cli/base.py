@@ -14,6 +14,7 @@ from roundtable.providers.failures import ProviderError, classify, reset_time
 from roundtable.providers.process import Exit, JsonLines, converse
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
+from roundtable.text import listing, well_formed
 
 MCP_TOKEN = "ROUNDTABLE_MCP_TOKEN"  # a variable, because a command line is there for all to read
 LINGER_S = 10.0  # for a CLI that has given its answer and does not exit
@@ -116,9 +117,9 @@ class AgentCli:
         self.finished, self.complaint = True, None
         self._endings += 1
 
-    def count_tool(self, name: str, input: object) -> None:
+    def count_tool(self, name: str, input: object, output: object = None) -> None:
         """For a CLI that has no turn limit of its own and does not show its turns: a tool call is one."""
-        self.stream.add_tool(name, input)
+        self.stream.add_tool(name, input, output=output)
         self._tool_calls += 1
         if self._tool_calls > self.turn.max_turns:
             raise self.failure(self.out_of_turns())
@@ -129,7 +130,7 @@ class AgentCli:
     def file(self, name: str, text: str) -> str:
         path = self.scratch / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        path.write_text(well_formed(text), encoding="utf-8")
         return str(path)
 
     def defused(self, replacement: str) -> str:
@@ -144,6 +145,7 @@ class AgentCli:
 
     def _run(self) -> None:
         provider = self.turn.provider
+        self._check_named_agent()
         argv = [provider.program, *self.arguments(), *provider.extra_args]
         lines = JsonLines(self._hear)
         try:
@@ -157,6 +159,15 @@ class AgentCli:
         self.stream.complete = self.finished
         if self.complaint or ended.status or not self.finished:
             raise self.failure(self.complaint or self._unexplained(ended))
+
+    def _check_named_agent(self) -> None:
+        """Left to itself, a CLI may fall back to its default agent, which has every tool."""
+        if not (agent := self.turn.named_agent):
+            return
+        if agent.name not in (known := self.named_agents(self.env, agent.project)):
+            problem = f"{self.turn.provider.cli} has no agent named `{agent.name}`"
+            advice = f"Use one of: {listing(known)}" if known else "Define it, or leave out `agent`"
+            raise ProviderError("rejected", problem, advice=advice)
 
     def _hear(self, event: dict[str, Any]) -> None:
         self._events += 1

@@ -80,11 +80,12 @@ class Codex(AgentCli):
             case {"type": "reasoning", "text": str(text)}:
                 self.stream.add_thinking(text)
             case {"type": "command_execution", "command": command}:
-                self.count_tool("shell", command)
+                self.count_tool("shell", command, item.get("aggregated_output"))
             case {"type": "file_change", "changes": changes}:
                 self.count_tool("patch", changes)
             case {"type": "mcp_tool_call", "server": server, "tool": tool}:
-                self.count_tool(f"{server}.{tool}", item.get("arguments"))
+                output = item.get("error") or item.get("result")
+                self.count_tool(f"{server}.{tool}", item.get("arguments"), output)
 
 
 CLI = Codex

@@ -95,7 +95,9 @@ class Gemini(AgentCli):
                 self.stream.add_text(delta)
             case {"type": "tool_use", "tool_name": str(name)}:
                 self.stream.set_text("")  # what came before was a progress note
-                self.stream.add_tool(name, event.get("parameters"))
+                self.stream.add_tool(name, event.get("parameters"), call_id=str(event.get("tool_id")))
+            case {"type": "tool_result", "tool_id": str(call_id)}:
+                self.stream.set_tool_output(call_id, event.get("error") or event.get("output"))
             case {"type": "result", "status": status}:
                 if status == "success":
                     self.finish()

@@ -1,5 +1,6 @@
 """Grok."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -97,9 +98,30 @@ class Grok(MessagesStreamCli):
             case _:
                 super().on_event(event)
 
+    def on_tool_result(self, call_id: str, content: object) -> None:
+        with contextlib.suppress(ValueError, TypeError, RecursionError):
+            content = _shown_to_the_model(json.loads(str(content)))
+        super().on_tool_result(call_id, content)
+
     def on_exit(self, ended: Exit) -> None:
         if "max turns reached" in ended.stderr:
             self.complaint = self.out_of_turns()
+
+
+def _shown_to_the_model(result: object) -> object:
+    """It prints each tool's own record, where output can be a list of bytes."""
+    match result:
+        case {"output_for_prompt": text} | {"tool_output_for_prompt": text} | {"content": text}:
+            return text
+        case {"stdout": list(stdout), "stderr": list(stderr)}:
+            return bytes(stdout + stderr).decode(errors="replace")
+        case {"type": "MCP", "output": dict(outcome)}:
+            return list(outcome.values())
+        case dict(record) if "type" in record and len(record) == 2:  # beside FileContent, say
+            return _shown_to_the_model(next(record[key] for key in record if key != "type"))
+        case dict():
+            return json.dumps(result, ensure_ascii=False)
+    return result
 
 
 CLI = Grok

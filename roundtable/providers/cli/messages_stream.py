@@ -16,10 +16,17 @@ class MessagesStreamCli(AgentCli):
         match event:
             case {"type": "assistant", "message": dict(message)} if not event.get("is_api_error_message"):
                 self._on_message(message)
+            case {"type": "user", "message": {"content": list(blocks)}}:
+                for block in blocks:
+                    if block.get("type") == "tool_result":
+                        self.on_tool_result(block["tool_use_id"], block.get("content"))
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": moment}}:
                 self._resets_at = float(moment)
             case {"type": "result"}:
                 self._on_result(event)
+
+    def on_tool_result(self, call_id: str, content: object) -> None:
+        self.stream.set_tool_output(call_id, content)
 
     def _on_message(self, message: dict[str, Any]) -> None:
         self.finished = False  # it can go on after a result
@@ -33,7 +40,7 @@ class MessagesStreamCli(AgentCli):
                 case {"type": "text", "text": str(text)}:
                     self.stream.set_text(text)
                 case {"type": "tool_use", "name": str(name)}:
-                    self.stream.add_tool(name, block.get("input"))
+                    self.stream.add_tool(name, block.get("input"), call_id=str(block.get("id")))
                 case {"type": "thinking", "thinking": str(thinking)}:
                     self.stream.add_thinking(thinking)
 
