@@ -2,21 +2,27 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 
 from roundtable.config.schema import Provider
 from roundtable.keys import basic_environment
 from roundtable.providers.cli.base import MCP_TOKEN
+from roundtable.providers.cli.claude_agents import find_agents, tool_of
 from roundtable.providers.cli.messages_stream import MessagesStreamCli
+from roundtable.providers.turn import NamedAgent
 
 CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": r"AWS_\w+",
     "CLAUDE_CODE_USE_VERTEX": r"CLOUD_ML_REGION|GOOGLE_(APPL|CLOUD)\w+",
 }
-MODES = {
-    "answer": ["--tools", ""],
-    "read": ["--tools", "Read,Grep,Glob", "--permission-mode", "dontAsk"],
-    "agent": ["--permission-mode", "acceptEdits"],  # --dangerously-skip-permissions fails as root
+READ_TOOLS, WEB_TOOLS = ["Read", "Grep", "Glob"], ["WebFetch", "WebSearch"]
+TOOLS = {"answer": ["--tools", ""], "read": ["--tools", ",".join(READ_TOOLS)], "agent": []}
+NAMED_AGENTS_TOOLS = {
+    "answer": [],
+    "read": [*READ_TOOLS, *WEB_TOOLS],
+    "agent": [*READ_TOOLS, *WEB_TOOLS, "Edit", "Write", "NotebookEdit", "Bash"],
 }
+PERMISSION_MODES = {"read": "dontAsk", "agent": "acceptEdits"}  # --dangerously-skip-permissions fails as root
 
 
 class Claude(MessagesStreamCli):
@@ -25,6 +31,7 @@ class Claude(MessagesStreamCli):
     login_check = ("auth", "status")
     settings = r"ANTHROPIC_\w+|CLAUDE_CONFIG_DIR|CLAUDE_CODE_(OAUTH_TOKEN|(USE|SKIP|DISABLE|MAX)_\w+)"
     keys = r"ANTHROPIC_\w*(KEY|TOKEN)"
+    has_named_agents = True
 
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
@@ -32,12 +39,19 @@ class Claude(MessagesStreamCli):
         clouds = "|".join(pattern for switch, pattern in CLOUDS.items() if env.get(switch))
         return super().environment(provider, env) | basic_environment(env, also=clouds)
 
+    @classmethod
+    def named_agents(cls, env: Mapping[str, str], project: Path) -> list[str]:
+        return sorted(find_agents(env, project))
+
     def arguments(self) -> list[str]:
         turn = self.turn
         self.env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@name` in a prompt inlines that file
         # Its ten retries take minutes. A few are worth it only where a failure would lose many turns.
         self.env.setdefault("CLAUDE_CODE_MAX_RETRIES", "0" if turn.mode == "answer" else "3")
-        allowed = ["Bash"] if turn.mode == "agent" else []
+        if turn.named_agent:
+            tools, allowed = self._as_named_agent(turn.named_agent)
+        else:
+            tools, allowed = TOOLS[turn.mode], ["Bash"] if turn.mode == "agent" else []
         mcp = None
         if turn.mcp:
             server = {
@@ -50,7 +64,8 @@ class Claude(MessagesStreamCli):
         return [
             *("-p", "--output-format", "stream-json", "--verbose", "--strict-mcp-config"),
             *("--setting-sources", "user"),  # a repository's hooks would run with no trust prompt
-            *MODES[turn.mode],
+            *tools,
+            *self.option("--permission-mode", PERMISSION_MODES.get(turn.mode)),
             *self.option("--allowedTools", ",".join(allowed)),
             *self.option("--mcp-config", mcp),
             *self.option("--model", turn.model),
@@ -60,6 +75,19 @@ class Claude(MessagesStreamCli):
             *self.option("--max-budget-usd", not turn.price and self.stream.allowance.cost_usd),
             *self.option("--max-turns", turn.max_turns),
         ]
+
+    def _as_named_agent(self, named: NamedAgent) -> tuple[list[str], list[str]]:
+        """Its flags, and the rules to approve. It runs from a copy, which outranks the agent's own file."""
+        agent = find_agents(self.env, named.project)[named.name]
+        rules = agent.rules_for(NAMED_AGENTS_TOOLS[self.turn.mode])
+        flags = [
+            *("--agents", self.file("agents.json", json.dumps({named.name: agent.definition}))),
+            *("--agent", named.name),
+            *("--tools", ",".join(dict.fromkeys(map(tool_of, rules)))),
+            *self.option("--disallowedTools", ",".join(agent.denied)),
+        ]
+        # File tools need no approval in the workspace, and one would open the rest of the disk to them.
+        return flags, [rule for rule in rules if tool_of(rule) in ("Bash", *WEB_TOOLS)]
 
 
 CLI = Claude

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.errors import GitError
+from roundtable.providers.cli.agent_files import mapping
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
+from roundtable.providers.cli.opencode_agents import CONFIG, Configuration
 from roundtable.providers.failures import ProviderError, classify, retry_after
 from roundtable.providers.stream import Stream
-from roundtable.providers.turn import Turn
+from roundtable.providers.turn import NamedAgent, Turn
 from roundtable.workspace.git import Git
 
-CONFIG = "OPENCODE_CONFIG_CONTENT"
 SEAT = "roundtable-seat"
 PERMISSIONS: dict[str, dict[str, object]] = {
     "answer": {"*": "deny"},
@@ -33,6 +34,7 @@ class OpenCode(AgentCli):
     settings = r"OPENCODE_(CONFIG\w*|DISABLE_\w+|EXPERIMENTAL\w*)"
     keys = r"\w+_API_KEY"
     runs_from = (".opencode", "opencode.json", "opencode.jsonc")  # plugins, even with --pure
+    has_named_agents = True
     _steps = 0
     _log = b""
     _retrying: tuple[float, str] | None = None  # since when, and why
@@ -42,6 +44,10 @@ class OpenCode(AgentCli):
         """Its own configuration can name models that need none."""
         data = Path(env.get("XDG_DATA_HOME") or f"{env.get('HOME')}/.local/share")
         return super().has_login(env) or (data / "opencode/auth.json").exists() or None
+
+    @classmethod
+    def named_agents(cls, env: Mapping[str, str], project: Path) -> list[str]:
+        return Configuration(env, project).agents
 
     @classmethod
     def answer(cls, turn: Turn, folder: Path, stream: Stream) -> None:
@@ -60,28 +66,55 @@ class OpenCode(AgentCli):
             raise ProviderError(
                 "rejected", f"{CONFIG} is not a JSON object", advice="Mend or unset it"
             ) from None
-        permission = PERMISSIONS[turn.mode]
+        granted: dict[str, object] = {}
         if self.folder != self.repository:
-            permission = permission | {"external_directory": {f"{self.repository}/*": "allow"}}
+            granted["external_directory"] = {f"{self.repository}/*": "allow"}
         if turn.mcp:
             headers = {"Authorization": f"Bearer {{env:{MCP_TOKEN}}}"}
             server = {"type": "remote", "url": turn.mcp.url, "oauth": False, "headers": headers}
             config["mcp"] = config.get("mcp", {}) | {turn.mcp.name: server}
-            permission = permission | {f"{turn.mcp.name}_*": "allow"}
-        # An agent of our own, because its rules come last and so outrank the user's.
-        seat = {"mode": "primary", "permission": permission, "steps": turn.max_turns}
-        config["agent"] = config.get("agent", {}) | {SEAT: seat}
+            granted[f"{turn.mcp.name}_*"] = "allow"
+        if turn.named_agent:
+            self._confine(turn.named_agent, config, granted)
+        else:  # an agent of our own, because its rules come last and so outrank the user's
+            permission = PERMISSIONS[turn.mode] | granted
+            seat = {"mode": "primary", "permission": permission, "steps": turn.max_turns}
+            config["agent"] = config.get("agent", {}) | {SEAT: seat}
         self.env |= {CONFIG: json.dumps(config), "OPENCODE_DISABLE_AUTOUPDATE": "1"}
         # Or it obeys a repository's opencode.json, rewrites it, and installs packages in .opencode.
         self.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         return [
-            *("run", "--format", "json", "--agent", SEAT, "--dir", str(self.folder)),
+            *("run", "--format", "json", "--dir", str(self.folder)),
+            *("--agent", turn.named_agent.name if turn.named_agent else SEAT),
             *("--print-logs", "--log-level", "ERROR"),
             *("--title", "Roundtable"),  # or it spends a call on one
             *(["--auto"] if turn.mode == "agent" else []),  # or whatever is set to "ask" ends the run
             *self.option("-m", turn.model),
             *self.option("--variant", turn.effort),
         ]
+
+    def _confine(self, agent: NamedAgent, config: dict[str, Any], granted: dict[str, object]) -> None:
+        """Add to `config` the project's part of the agent, and rules that outrank the agent's own."""
+        name, turn, files = agent.name, self.turn, Configuration(self.env, agent.project)
+        # As a subagent, or if disabled, it would give way to the default agent; so it is that, too.
+        fields = {"name": name, "mode": "primary", "disable": False, "steps": turn.max_turns}
+        fields |= files.project_settings(name)
+        if prompt := files.project_prompt(name):  # by file, so that no `{env:...}` in it is expanded
+            fields["prompt"] = f"{{file:{self.file('prompt.md', prompt)}}}"
+        tools = files.permission(name, turn.mode)
+        if self.folder != self.repository:
+            tools["read"] = _from_outside(tools["read"], self.repository)
+        # The last rule wins, but a merge leaves a key where the user put it. So ours are spelled anew:
+        # "read *" matches just what "read" does.
+        everything = files.unused_wildcard(name)
+        permission: dict[str, object] = {everything: "deny", "doom_loop *": "allow"}
+        permission |= {f"{tool} *": rules for tool, rules in (tools | granted).items()}
+        if files.is_users_mode(name):  # that section is merged later still
+            _merge(config, {"mode": {name: fields | {"permission": permission}}})
+            permission = {f"{everything}*": "deny"}
+        _merge(config, {"agent": {name: fields | {"permission": permission}}, "default_agent": name})
+        others = [server for server in files.users_servers if not turn.mcp or server != turn.mcp.name]
+        _merge(config, {"mcp": {server: {"enabled": False} for server in others}})
 
     def on_stderr(self, chunk: bytes) -> None:
         lines, _, self._log = (self._log + chunk).rpartition(b"\n")
@@ -107,7 +140,8 @@ class OpenCode(AgentCli):
             case {"type": "text", "part": {"text": str(text)}}:
                 self.stream.set_text(text)
             case {"type": "tool_use", "part": {"tool": str(name), "state": dict(state)}}:
-                self.stream.add_tool(name, state.get("input"))
+                output = state.get("error") or state.get("output")
+                self.stream.add_tool(name, state.get("input"), output=output)
             case {"type": "step_finish", "part": dict(step)}:
                 self._on_step(step)
             case {"type": "error", "error": dict(error)}:
@@ -122,6 +156,24 @@ class OpenCode(AgentCli):
         cache = tokens.get("cache", {})
         output = tokens["output"] + tokens.get("reasoning", 0)
         self.stream.add_usage(tokens["input"] + cache.get("write", 0), output, cache.get("read", 0))
+
+
+def _merge(config: dict[str, Any], more: dict[str, Any]) -> None:
+    for key, value in more.items():
+        if isinstance(value, dict):
+            config[key] = mapping(config.get(key))
+            _merge(config[key], value)
+        else:
+            config[key] = value
+
+
+def _from_outside(rules: dict[str, str], repository: Path) -> dict[str, str]:
+    """Paths are matched relative to where it starts, so `secrets/*` needs the way to the repository."""
+    return {
+        spelling: action
+        for pattern, action in rules.items()
+        for spelling in ([pattern] if pattern.startswith("*") else [pattern, f"*{repository.name}/{pattern}"])
+    }
 
 
 def _new_project_marker(folder: Path, env: Mapping[str, str]) -> Path | None:

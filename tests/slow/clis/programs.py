@@ -264,7 +264,7 @@ class OpenCode(Program):
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": f"{self.address}/v1", "apiKey": "{env:FAKE_API_KEY}"},
-            "models": {"m1": {"variants": {"low": {"reasoningEffort": "low"}}}},
+            "models": {"m1": {"variants": {"low": {"reasoningEffort": "low"}}}, "m2": {}},
         }
         config = {"$schema": "https://opencode.ai/config.json", "provider": {"fake": provider}}
         return {".config/opencode/opencode.json": json.dumps(config | {"permission": {"edit": "ask"}})}

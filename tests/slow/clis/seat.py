@@ -19,9 +19,8 @@ class Seat:
 
     def ask(self, prompt="Say hello.", *, agent=None, **fields):
         provider, agent = self.program.provider(), {"timeout_s": 120} | (agent or {})
-        return ask(
-            provider, self.folder, self.project.env, prompt, agent=agent, model=provider["model"], **fields
-        )
+        fields = {"model": provider["model"]} | fields
+        return ask(provider, self.folder, self.project.env, prompt, agent=agent, **fields)
 
     @property
     def requests(self):
