@@ -88,6 +88,26 @@ def test_usage_cost_and_tool_previews(case, tokens, cost, tools, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("case", "outputs"),
+    [
+        ("claude/read", ["1\talpha\n2", "No such tool available: Write"]),
+        ("claude/mcp", ["pong:a", "pong:b"]),
+        ("codex/read", ["alpha"]),
+        ("codex/edit", ["", "CODEX_VERSION"]),
+        ("codex/mcp", ["pong:a", "pong:b"]),
+        ("codex/mcp_unapproved", ["requires approval", "requires approval"]),
+        ("gemini/read", ["", 'Tool "write_file" not found']),
+        ("gemini/mcp", ["pong:a", "pong:b"]),
+        ("opencode/read", ["<content>\n1: alpha\n", "unavailable tool"]),
+        ("grok/edit_unapproved_stream", ["User cancelled the execution"]),
+    ],
+)
+def test_a_preview_holds_the_tools_output_or_error(case, outputs, tmp_path):
+    for tool, expected in zip(replay(case, tmp_path).stream.tools, outputs, strict=True):
+        assert expected in tool.output if expected else tool.output == ""
+
+
+@pytest.mark.parametrize(
     ("case", "says"),
     [
         ("claude/usage_limit", "It resets at 2026-12-25"),

@@ -76,6 +76,12 @@ def test_read_mode_reads_and_cannot_write_whatever_the_repository_allows(seat, p
     assert (asked.text, asked.tokens) == ("Done.", (500, 100, 200))
     assert SECRET in seat.requests[-1].prompt
     assert "return a - b" in seat.requests[-1].prompt
+    read, searched, *refused = (tool.output for tool in asked.stream.tools)
+    if program.name == "gemini":  # it prints neither
+        assert (read, searched) == ("", "")
+    else:
+        assert (SECRET in read, "return a - b" in searched, "\\n" in read + searched) == (True, True, False)
+    assert all(refused)
     assert seat.changes == []
 
 
@@ -94,7 +100,8 @@ def test_an_mcp_tool_can_be_called_and_the_mode_still_holds(seat, mode):
     with PingServer() as server:
         write = seat.program.write(seat.folder / "new.txt", "new\n")
         seat.script(seat.program.mcp(server.attachment.name, TOOL), write, "Done.")
-        assert seat.ask(mode=mode, mcp=server.attachment).text == "Done."
+        asked = seat.ask(mode=mode, mcp=server.attachment)
+    assert (asked.text, asked.stream.tools[0].output) == ("Done.", ANSWER)
     assert server.calls == [TOOL]
     assert ANSWER in seat.requests[-1].prompt
     assert server.attachment.token not in seat.requests[-1].prompt
