@@ -42,6 +42,10 @@ class Actor(pykka.ThreadingActor):
     def on_request(self, request: Request) -> None:
         raise CallError("bad_request", f"unknown kind of request: {request.kind}")
 
+    def on_ping(self, request: Request) -> None:
+        """An actor whose work is on another thread can answer from there, to show that it lives too."""
+        request.reply()
+
     def in_background(self, work: Callable[[], None]) -> threading.Thread:
         thread = threading.Thread(target=work, daemon=True)
         thread.start()
@@ -51,7 +55,7 @@ class Actor(pykka.ThreadingActor):
         if message.expired:
             message.fail("timeout", "the deadline passed before the request was read")
         elif message.kind == wire.PING:
-            message.reply()
+            self.on_ping(message)
         elif message.kind == wire.STOP:
             self.stop()
         else:

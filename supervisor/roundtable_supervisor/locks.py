@@ -36,11 +36,18 @@ def locked(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def is_locked(path: Path) -> bool:
+def share_lock(path: Path) -> int:
+    """A descriptor that holds the lock, along with any others who share it, until it is closed."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    return descriptor
+
+
+def is_locked(path: Path, *, shared_too: bool = False) -> bool:
     """Looking takes the lock for an instant, so give `try_lock` a little patience where others may look."""
     try:
         with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(file, (fcntl.LOCK_EX if shared_too else fcntl.LOCK_SH) | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
     except FileNotFoundError:

@@ -25,6 +25,7 @@ class ChildSpec:
     shutdown_grace_s: float = 5.0
     hang_after_s: float = 15.0
     mailbox_size: int = 1024
+    stage: int = 0  # the highest stage stops first, all together; stage 0 last, in reverse order
     tether: str | None = None  # a lock file: the child is stopped once nobody holds it
 
 

@@ -4,6 +4,7 @@ It answers these calls, at the name `wire.SUPERVISOR`:
 
     start_children [ChildSpec]   start, in order, those that are not there yet
     stop_child NAME              begin to stop one
+    forget_child NAME            drop one that has ended from the list
     children                     [{name, pid, state, restarts, last_crash}]
 """
 
@@ -60,7 +61,7 @@ class Supervisor:
         threading.Thread(target=self._run, name="supervisor", daemon=True).start()
 
     def close(self, *, when_idle: bool = False, timeout: float | None = None) -> bool:
-        """Stop every child, last first; `when_idle`, only once no tethered child is left. True when done."""
+        """Stop every child, in order; `when_idle`, only once no tethered child is left. True when done."""
         if self._closing == "no" or not when_idle:
             self._closing = "when_idle" if when_idle else "now"
         return self._closed.wait(timeout)
@@ -68,7 +69,7 @@ class Supervisor:
     def _run(self) -> None:
         next_ping = time.monotonic()
         try:
-            while self._closing != "now" or self._stop_last_child():
+            while self._closing != "now" or self._stop_next_stage():
                 ready = dict(self._poller.poll(self._pause_ms()))
                 for request in self._mailbox.exchange():
                     self._answer(request)
@@ -102,6 +103,9 @@ class Supervisor:
             case "stop_child":
                 if child := self._children.get(request.parse(str)):
                     child.stop(time.monotonic())
+            case "forget_child":
+                if (child := self._children.get(request.parse(str))) and not child.active:
+                    del self._children[child.spec.name]
             case "last_words":
                 words = request.parse(LastWords)
                 if child := self._child_with(words.pid):
@@ -140,10 +144,12 @@ class Supervisor:
         if self._closing == "when_idle" and not busy:
             self._closing = "now"
 
-    def _stop_last_child(self) -> bool:
+    def _stop_next_stage(self) -> bool:
         active = [child for child in self._children.values() if child.active]
-        if active:
-            active[-1].stop(time.monotonic())
+        stage = max((child.spec.stage for child in active), default=0)
+        for child in active if stage else active[-1:]:
+            if child.spec.stage == stage:
+                child.stop(time.monotonic())
         return bool(active)
 
     def _check_health(self) -> None:
