@@ -38,6 +38,10 @@ class Halted(RoundtableError):
 class SeatFailed(RoundtableError):
     """A seat gave no usable answer, after its retries, its repair and its fallback."""
 
+    def __init__(self, seat: str, step: str, reasons: str) -> None:
+        super().__init__(f"the {seat} gave no usable answer at step {step}. {reasons}")
+        self.reasons = reasons
+
 
 class InputChanged(ConfigError):
     """A finished step would now be asked something else, so its answer cannot be reused."""

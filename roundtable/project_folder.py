@@ -1,15 +1,17 @@
-"""runs/<name>/: a project's database, and a folder for each run."""
+"""Where a store lies: its database, its owner's lock, and a folder for each run."""
 
+import contextlib
 import hashlib
+import json
+import os
 import secrets
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Self
 
 from roundtable.errors import ConfigError
-from roundtable.journal.records import Run, all_runs
-from roundtable.store.database import Reader
 from roundtable_supervisor.locks import is_locked
 
 
@@ -18,16 +20,53 @@ def new_run_id() -> str:
 
 
 @dataclass(frozen=True)
+class Owner:
+    """Who holds a store, as it says in the lock file."""
+
+    pid: int
+    since: float
+    resident: str | None = None  # the command, of one that stays when no run is left
+    url: str | None = None  # of its gateway
+    certificate: str | None = None
+
+    @classmethod
+    def of(cls, lock: Path) -> Self | None:
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            owner = cls(**json.loads(lock.read_bytes()))
+            os.kill(owner.pid, 0)
+            return owner if is_locked(lock) else None
+        return None
+
+    def __str__(self) -> str:
+        who = f"`roundtable {self.resident}`" if self.resident else "another roundtable command"
+        since = time.strftime("%a %H:%M", time.localtime(self.since))
+        return f"{who} (pid {self.pid}, since {since}{f', at {self.url}' if self.url else ''})"
+
+
+@dataclass(frozen=True)
 class ProjectFolder:
     path: Path
+    named_database: Path | None = None  # a root's, which can be anywhere
 
     @property
     def database(self) -> Path:
-        return self.path / "roundtable.db"
+        return self.named_database or self.path / "roundtable.db"
 
     @property
     def owner_lock(self) -> Path:
-        return self.path / "owner.lock"
+        return Path(f"{self.database}-owner") if self.named_database else self.path / "owner.lock"
+
+    def announce(self, owner: Owner) -> None:
+        """Call this only under the owner lock."""
+        with contextlib.suppress(OSError):  # a full disk is reported by the store
+            self.owner_lock.write_text(json.dumps(asdict(owner)))
+
+    def owner(self) -> Owner | None:
+        return Owner.of(self.owner_lock)
+
+    def resident(self) -> Owner | None:
+        owner = self.owner()
+        return owner if owner and owner.resident else None
 
     @property
     def crash_log(self) -> Path:
@@ -62,31 +101,3 @@ class ProjectFolder:
         with (self.path / ".gitignore").open("a") as hidden:
             if not hidden.tell():
                 hidden.write("*\n")
-
-    def runs(self) -> list[Run]:
-        """Newest first. One that claims to be running, with no command attending it, was cut off."""
-        reader = Reader(self.database)
-        if not reader.has_tables():
-            return []
-        with reader.snapshot() as db:
-            runs = all_runs(db)
-        for run in runs:
-            if run.status == "running" and not is_locked(self.tether(run.id)):
-                run.status = "interrupted"
-        return runs
-
-    def find(self, run_id: str | None) -> Run:
-        """By default, the newest."""
-        runs = self.runs()
-        if not runs:
-            raise ConfigError(f"there are no runs in {self.path} yet")
-        if found := next((run for run in runs if run_id in (None, run.id)), None):
-            return found
-        raise ConfigError(f"there is no run {run_id}; the newest are {', '.join(run.id for run in runs[:3])}")
-
-    def to_resume(self) -> Run:
-        """The newest idle run, or if that succeeded, an earlier one that was left unfinished."""
-        newest = self.find(None)
-        idle = [run for run in self.runs() if run.status != "running"] or [newest]
-        unfinished = (run for run in idle if run.status in ("halted", "interrupted"))
-        return next(unfinished, idle[0]) if idle[0].status == "succeeded" else idle[0]

@@ -4,6 +4,7 @@ import shlex
 import time
 from pathlib import Path
 
+from roundtable.files import write_whole
 from roundtable.journal.budget import Spend, dollars, spend
 from roundtable.journal.records import Run, model_calls, title
 from roundtable.pipeline.facts import Facts
@@ -34,9 +35,7 @@ def report_text(reader: Reader, run: Run) -> str:
 
 
 def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
-    draft = folder.report(run.id).with_suffix(".tmp")
-    draft.write_text(report_text(reader, run), encoding="utf-8")
-    draft.replace(folder.report(run.id))
+    write_whole({folder.report(run.id): report_text(reader, run)})
 
 
 def bill(run: Run, spent: Spend) -> str:

@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
@@ -11,7 +12,7 @@ from roundtable.errors import RoundtableError
 from roundtable.journal.commands import BeginStep, FinishStep, Grant, ModelCall, StepKey
 from roundtable.keys import Redactor
 from roundtable.providers import provider_for
-from roundtable.providers.failures import ProviderError
+from roundtable.providers.failures import CutShort, ProviderError
 from roundtable.providers.stream import Stream, ToolPreview, reservation
 from roundtable.providers.turn import Turn
 from roundtable.text import listing, well_formed
@@ -28,6 +29,7 @@ class Job(BaseModel):
     input_hash: str
     is_repair: bool = False
     may_pass_caps: bool = False
+    keeps_cut_reply: bool = False
     secrets: dict[str, str] = {}
     turn: Turn
 
@@ -42,7 +44,7 @@ class Outcome(BaseModel):
     answering_model: str | None = None
 
 
-def take_turn(job: Job, call: Call, cancelled: threading.Event) -> Grant:
+def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callable[[Stream], None]) -> Grant:
     """The result is committed here, not by the conductor, so a paid reply survives the conductor's death."""
     turn, redact = job.turn, Redactor(job.secrets)
     model_call = ModelCall(
@@ -53,6 +55,7 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event) -> Grant:
         is_repair=job.is_repair,
         reservation=reservation(turn),
         may_pass_caps=job.may_pass_caps,
+        slots=turn.provider.slots,
     )
     begin = BeginStep(key=job.key, sitting=job.sitting, input_hash=job.input_hash, call=model_call)
     grant = Grant.model_validate(write(call, redact, begin))
@@ -60,12 +63,16 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event) -> Grant:
         return grant
 
     stream, outcome, error = Stream(turn, grant.allowance, cancelled), Outcome(), None
+    on_begin(stream)
     try:
         _answer_in_place(turn, stream, outcome)
         if not stream.text.strip() and turn.mode != "agent":
             raise ProviderError("invalid_output", "the reply is empty")
     except ProviderError as failure:
-        error = failure
+        if isinstance(failure, CutShort) and job.keeps_cut_reply and stream.text.strip():
+            outcome.warnings.append("the reply was cut off before its end")
+        else:
+            error = failure
     except (RoundtableError, OSError) as failure:
         error = ProviderError("rejected", str(failure), advice="")
     outcome.tools = stream.tools

@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 from hypothesis import settings
 
@@ -5,6 +7,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.model import FakeModel  # noqa: E402
 from tests.support.project import Project  # noqa: E402
+from tests.support.table import Table  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -43,3 +46,25 @@ def project(tmp_path, model):
     project = Project(tmp_path, model)
     yield project
     project.close()
+
+
+@pytest.fixture
+def table(tmp_path, model):
+    table = Table(tmp_path, model)
+    yield table
+    table.close()
+
+
+@pytest.fixture(scope="module")
+def _served(tmp_path_factory):
+    place = tmp_path_factory.mktemp("served")
+    with contextlib.closing(FakeModel()) as model, contextlib.closing(Table(place, model)) as table:
+        table.serve()
+        yield table
+
+
+@pytest.fixture
+def served(_served):
+    """A table under `start`, shared by a module's tests, each of which finds the model as new."""
+    _served.reset()
+    return _served

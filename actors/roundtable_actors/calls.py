@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from roundtable.calling import Call
-from roundtable.errors import RoundtableError, StoreError
+from roundtable.calling import Call, code_of, refusal
+from roundtable.errors import RoundtableError
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Request
 from roundtable_supervisor.wire import CallError
@@ -14,13 +14,13 @@ def call_through(client: Client) -> Call:
         try:
             return client.call(name, kind, body, timeout=timeout, request_id=request_id)
         except CallError as error:
-            raise (StoreError if error.code == "store" else RoundtableError)(str(error)) from None
+            raise refusal(error.code, str(error)) from None
 
     return call
 
 
 def answer(request: Request, outcome: Any) -> None:
     if isinstance(outcome, RoundtableError):
-        request.fail("store" if isinstance(outcome, StoreError) else "refused", str(outcome))
+        request.fail(code_of(outcome), str(outcome))
     else:
         request.reply(outcome)

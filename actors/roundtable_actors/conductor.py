@@ -1,10 +1,14 @@
 """One run. It holds nothing that matters: restarted, it replays the journal and goes on."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from roundtable.debate import conduct as debate
+from roundtable.debate.spec import DebateSpec
 from roundtable.errors import StoreError
 from roundtable.journal.journal import Journal
-from roundtable.pipeline.conduct import conduct, interrupt
+from roundtable.pipeline import conduct as pipeline
 from roundtable.pipeline.spec import RunSpec
 from roundtable.store.database import Reader
 from roundtable_actors.calls import call_through
@@ -12,27 +16,41 @@ from roundtable_supervisor.actor import Actor, GiveUp
 from roundtable_supervisor.client import Client
 
 
-class PipelineConductor(Actor):
-    def __init__(self, client: Client, spec: dict[str, Any], sitting: str) -> None:
+class _Conductor(Actor):
+    def __init__(
+        self, client: Client, run: RunSpec | DebateSpec, sitting: str, conduct: Callable[[Journal], None]
+    ) -> None:
         super().__init__(client)
-        self._spec = run = RunSpec.model_validate(spec)
         reader = Reader(run.folder.database)
         self._journal = Journal(run.run_id, sitting, reader, call_through(client), run.redact)
+        self._seats, self._conduct = list(run.seats), conduct
         self._finished = False
 
     def on_start(self) -> None:
-        self._thread = self.in_background(self._conduct)
+        self._thread = self.in_background(self._see_through)
 
     def on_stop(self) -> None:
         if not self._finished:
-            interrupt(self._spec, self._journal)
+            self._journal.interrupt(self._seats)
             self._thread.join()
 
-    def _conduct(self) -> None:
+    def _see_through(self) -> None:
         try:
-            conduct(self._spec, self._journal)
+            self._conduct(self._journal)
         except (StoreError, OSError) as error:  # each restart could pay for a reply that cannot be stored
             raise GiveUp(str(error)) from None
         self._finished = True
         if not self._journal.stopping.is_set():
             self.stop()
+
+
+class PipelineConductor(_Conductor):
+    def __init__(self, client: Client, spec: dict[str, Any], sitting: str) -> None:
+        run = RunSpec.model_validate(spec)
+        super().__init__(client, run, sitting, partial(pipeline.conduct, run))
+
+
+class DebateConductor(_Conductor):
+    def __init__(self, client: Client, spec: dict[str, Any], sitting: str) -> None:
+        run = DebateSpec.model_validate(spec)
+        super().__init__(client, run, sitting, partial(debate.conduct, run))

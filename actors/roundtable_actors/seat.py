@@ -2,10 +2,13 @@
 
 import threading
 from dataclasses import dataclass, field
+from functools import partial
 
-from roundtable.calling import CANCEL_TURNS, TAKE_TURN
+from roundtable.calling import CANCEL_TURNS, PEEK_AT_TURN, TAKE_TURN
 from roundtable.errors import RoundtableError
+from roundtable.providers.stream import Stream
 from roundtable.seat import Job, take_turn
+from roundtable.text import last_words
 from roundtable_actors.calls import answer, call_through
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
@@ -17,6 +20,7 @@ class _InFlight:
     run_id: str
     askers: list[Request] = field(default_factory=list)
     cancelled: threading.Event = field(default_factory=threading.Event)
+    stream: Stream | None = None  # once it has its provider's slot
 
 
 class Seat(Actor):
@@ -29,6 +33,8 @@ class Seat(Actor):
         with self._changed:
             if request.kind == TAKE_TURN:
                 self._take(request.parse(Job), request)
+            elif request.kind == PEEK_AT_TURN:
+                request.reply(self._said_so_far(request.parse(str)))
             elif request.kind == CANCEL_TURNS:
                 for turn in self._turns.values():
                     if turn.run_id == request.parse(str):
@@ -43,6 +49,11 @@ class Seat(Actor):
                 turn.cancelled.set()
             self._changed.wait_for(lambda: not self._turns)
 
+    def _said_so_far(self, run_id: str) -> str:
+        """For a live display, which must redact it."""
+        streams = [turn.stream for turn in self._turns.values() if turn.run_id == run_id and turn.stream]
+        return last_words(streams[0].text, 4000) if streams else ""
+
     def _take(self, job: Job, request: Request) -> None:
         """A restarted conductor asks for the same attempt, and so attaches to the call in flight."""
         key = job.key.model_dump_json()
@@ -54,7 +65,8 @@ class Seat(Actor):
     def _work(self, key: str, job: Job, turn: _InFlight) -> None:
         outcome: object
         try:
-            outcome = take_turn(job, call_through(self.client), turn.cancelled).model_dump()
+            on_begin = partial(setattr, turn, "stream")
+            outcome = take_turn(job, call_through(self.client), turn.cancelled, on_begin).model_dump()
         except RoundtableError as error:
             outcome = error
         with self._changed:

@@ -1,29 +1,46 @@
 """The only SQLite writer. Whatever arrives during one commit shares the next."""
 
 import queue
+import uuid
 from pathlib import Path
+from typing import NamedTuple
 
 from roundtable.calling import WAIT_FOR_EVENTS
-from roundtable.journal.commands import COMMANDS
-from roundtable.store.writer import Command, Writer
+from roundtable.debate import commands as debate
+from roundtable.journal import commands as journal
+from roundtable.project_folder import Owner
+from roundtable.store.writer import Command, NotYet, Writer
 from roundtable_actors.calls import answer
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Request
 
+COMMANDS = {command.kind: command for command in (*journal.COMMANDS, *debate.COMMANDS)}
+
+
+class Watch(NamedTuple):
+    """Answered once the run, or any run, has an event past the cursor."""
+
+    run_id: str | None
+    cursor: int
+
 
 class Storage(Actor):
-    def __init__(self, client: Client, path: str) -> None:
+    def __init__(self, client: Client, path: str, owner_lock: str) -> None:
         super().__init__(client)
-        self._writer = Writer(Path(path))
-        self._queue: queue.SimpleQueue[tuple[Request, Command | int] | None] = queue.SimpleQueue()
+        owner = Owner.of(Path(owner_lock))
+        self._writer, self._owned_since = Writer(Path(path)), owner.since if owner else 0
+        self._queue: queue.SimpleQueue[tuple[Request, Command | Watch] | None] = queue.SimpleQueue()
+        # Neither outlives a crash, nor has to: callers send their requests again.
+        self._line: dict[str, tuple[Request, Command]] = {}  # first come, first served
+        self._watchers: list[tuple[Request, Watch]] = []
         self._thread = self.in_background(self._commit_batches)
 
     def on_request(self, request: Request) -> None:
         if request.kind in COMMANDS:
             self._queue.put((request, request.parse(COMMANDS[request.kind])))
-        elif request.kind == WAIT_FOR_EVENTS:  # answered once there is an event past this cursor
-            self._queue.put((request, request.parse(int)))
+        elif request.kind == WAIT_FOR_EVENTS:
+            self._queue.put((request, request.parse(Watch)))
         else:
             super().on_request(request)
 
@@ -33,21 +50,36 @@ class Storage(Actor):
         self._writer.close()
 
     def _commit_batches(self) -> None:
-        watchers: list[tuple[Request, int]] = []
-        self._writer.commit([])  # migrates the file for its readers
+        # This also migrates the file for its readers.
+        self._writer.commit([(uuid.uuid4().hex, journal.LoseOrphans(begun_before=self._owned_since))])
         while True:
             taken = [self._queue.get(), *(self._queue.get() for _ in range(self._queue.qsize()))]
             arrived = list(filter(None, taken))
-            if batch := [(request, body) for request, body in arrived if isinstance(body, Command)]:
-                outcomes = self._writer.commit([(request.id, command) for request, command in batch])
-                for (request, _), outcome in zip(batch, outcomes, strict=True):
-                    answer(request, outcome)
-            watchers += [(request, body) for request, body in arrived if isinstance(body, int)]
-            watchers = [(request, cursor) for request, cursor in watchers if not self._wake(request, cursor)]
+            if commands := [(request, body) for request, body in arrived if isinstance(body, Command)]:
+                self._commit(commands)
+            self._watchers += [(request, body) for request, body in arrived if isinstance(body, Watch)]
+            self._watchers = [watcher for watcher in self._watchers if not self._wake(*watcher)]
             if None in taken:
                 return
 
-    def _wake(self, watcher: Request, cursor: int) -> bool:
-        if due := cursor < self._writer.last_event_id or watcher.expired:
-            watcher.reply()
+    def _commit(self, commands: list[tuple[Request, Command]]) -> None:
+        """Those that may wait go last, in the order of their line, to find what the others have freed."""
+        batch = []
+        for request, command in commands:
+            if (place := command.place_in_line) is None:
+                batch.append((request, command))
+                continue
+            if earlier := self._line.get(place):
+                earlier[0].fail("refused", "it was asked for again")
+            self._line[place] = request, command
+        batch += self._line.values()
+        outcomes = self._writer.commit([(request.id, command) for request, command in batch])
+        for (request, command), outcome in zip(batch, outcomes, strict=True):
+            if not isinstance(outcome, NotYet):
+                self._line.pop(command.place_in_line or "", None)
+                answer(request, outcome)
+
+    def _wake(self, request: Request, watch: Watch) -> bool:
+        if due := request.expired or watch.cursor < self._writer.last_event_id(watch.run_id):
+            request.reply()
         return due

@@ -1,26 +1,63 @@
-"""The supervision tree. Children stop in reverse order: conductors, then seats, and the writer last."""
+"""The supervision tree. It stops from the top stage down: the gateway, conductors, seats, and the writer."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from roundtable.calling import STORAGE, conductor_name, seat_name
-from roundtable.pipeline.spec import RunSpec
+from roundtable.calling import GATEWAY, STORAGE, conductor_name, seat_name
+from roundtable.project_folder import ProjectFolder
+from roundtable.root import Root
 from roundtable_supervisor.spec import ChildSpec
 
-PRELOAD = ("roundtable_actors.storage", "roundtable_actors.seat", "roundtable_actors.conductor")
+if TYPE_CHECKING:  # they bring pydantic, which a thin command does without
+    from roundtable.debate.spec import DebateSpec
+    from roundtable.gateway.endpoints import Endpoints
+    from roundtable.pipeline.spec import RunSpec
+
+FOR_RUNS = (
+    "roundtable_actors.storage",
+    "roundtable_actors.seat",
+    "roundtable_actors.conductor",
+)  # to preload
 # The window is long enough to hold that many restarts at the longest backoff.
 _child = partial(ChildSpec, max_restarts=20, window_s=300)
 
 
-def for_pipeline(spec: RunSpec, sitting: str) -> list[ChildSpec]:
+def storage(folder: ProjectFolder) -> ChildSpec:
+    args = {"path": str(folder.database), "owner_lock": str(folder.owner_lock)}
+    return _child(STORAGE, "roundtable_actors.storage:Storage", args)
+
+
+def seat(agent: str) -> ChildSpec:
+    return _child(seat_name(agent), "roundtable_actors.seat:Seat", stage=1)
+
+
+def gateway(root: Root, endpoints: "Endpoints", env: Mapping[str, str]) -> ChildSpec:
+    args = {"root": root.as_text(), "endpoints": endpoints.model_dump(mode="json"), "env": dict(env)}
+    return _child(GATEWAY, "roundtable_actors.gateway:Gateway", args, stage=3)
+
+
+def for_pipeline(spec: "RunSpec", sitting: str) -> list[ChildSpec]:
+    return _for_run("PipelineConductor", spec, sitting, tethered=True)
+
+
+def for_debate(spec: "DebateSpec", sitting: str, *, tethered: bool) -> list[ChildSpec]:
+    """Untethered, it goes on when the command that began it has gone."""
+    return _for_run("DebateConductor", spec, sitting, tethered)
+
+
+def _for_run(conductor: str, spec: "RunSpec | DebateSpec", sitting: str, tethered: bool) -> list[ChildSpec]:
+    args: dict[str, Any] = {"spec": spec.model_dump(mode="json"), "sitting": sitting}
     return [
-        _child(STORAGE, "roundtable_actors.storage:Storage", {"path": str(spec.folder.database)}),
-        *(_child(seat_name(seat), "roundtable_actors.seat:Seat") for seat in spec.seats),
+        storage(spec.folder),
+        *map(seat, spec.seats),
         _child(
             conductor_name(spec.run_id),
-            "roundtable_actors.conductor:PipelineConductor",
-            {"spec": spec.model_dump(mode="json"), "sitting": sitting},
+            f"roundtable_actors.conductor:{conductor}",
+            args,
             restart="transient",
             shutdown_grace_s=15,  # to save the engineer's edits and write the report
-            tether=str(spec.folder.tether(spec.run_id)),
+            stage=2,
+            tether=str(spec.folder.tether(spec.run_id)) if tethered else None,
         ),
     ]

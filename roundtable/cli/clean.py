@@ -1,42 +1,59 @@
-"""`roundtable clean FILE`"""
+"""`roundtable clean [FILE]`"""
 
 import os
 from pathlib import Path
 
 import click
 
-from roundtable.cli.common import environment, json_option, nearby, project_file, show, show_json
-from roundtable.config.load import project_folder
+from roundtable.cli.common import (
+    environment,
+    json_option,
+    nearby,
+    optional_project_file,
+    root_option,
+    show,
+    show_json,
+)
+from roundtable.cli.history import store_of
+from roundtable.debate.reading import discard, left_behind
+from roundtable.journal.history import runs_in
 from roundtable.pipeline.facts import Facts
-from roundtable.project_folder import ProjectFolder
+from roundtable.root import Root
 from roundtable_supervisor.locks import try_lock
 
 
 @click.command()
-@project_file
+@optional_project_file
+@root_option
 @click.option(
     "--all", "unfinished_too", is_flag=True, help="Halted and interrupted runs too; a resume rebuilds it."
 )
 @json_option
-def clean(file: Path, unfinished_too: bool, as_json: bool) -> None:
+def clean(file: Path | None, root: Root, unfinished_too: bool, as_json: bool) -> None:
     """Remove finished runs' workspaces. Branches and reports are kept, and uncommitted edits are saved."""
-    env = environment()
-    folder = ProjectFolder(project_folder(file, env))
+    env, folder = environment(), store_of(file, root)
     removed, saved = [], []
-    for run in folder.runs():
-        workspace = Facts.model_validate(run.facts).workspace.model_copy(update={"env": env})
-        wanted = run.status in ("succeeded", "failed") or unfinished_too
-        # A project folder that was moved or copied still names the old place, which is not ours to clean.
-        ours = workspace.run_folder == folder.path / run.id and workspace.run_folder.exists()
+    for run in runs_in(folder):
+        wanted = run.status in ("succeeded", "failed", "cancelled") or (
+            unfinished_too and run.status != "running"
+        )
         if (
-            not (wanted and ours and workspace.path.exists())
+            not (wanted and (folder.path / run.id).is_dir())
             or (tether := try_lock(folder.tether(run.id))) is None
         ):
             continue
         try:
-            workspace.remove()
-            saved += workspace.saved_edits()
-            removed.append(workspace.path)
+            if run.kind == "debate":
+                for snapshot in left_behind(root, run.id, env):
+                    discard(snapshot)
+                    removed.append(snapshot.path)
+                continue
+            workspace = Facts.model_validate(run.facts).workspace.model_copy(update={"env": env})
+            # A project folder that was moved or copied still names the old place, which is not ours to clean.
+            if workspace.run_folder == folder.path / run.id and workspace.path.exists():
+                workspace.remove()
+                saved += workspace.saved_edits()
+                removed.append(workspace.path)
         finally:
             os.close(tether)
     if as_json:

@@ -2,16 +2,63 @@
 
 import json
 import os
+import re
+import signal
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from roundtable.keys import without_git_location
+from roundtable.root import Root
 from roundtable.text import printable, well_formed
 
 project_file = click.argument("file", type=click.Path(path_type=Path))
+optional_project_file = click.argument("file", type=click.Path(path_type=Path), required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+_SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_AMOUNT = rf"(\d{{1,12}}(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS_IN)})"
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def root_option(command: F) -> F:
+    def find(_context: click.Context, _option: click.Parameter, path: Path) -> Root:
+        return Root.at(path.expanduser(), environment())
+
+    folder = click.Path(path_type=Path)
+    about = "The project's folder. Default: ."
+    return click.option("--root", type=folder, default=".", metavar="DIR", callback=find, help=about)(command)
+
+
+class _Duration(click.ParamType[float]):
+    """Seconds, from text such as 250ms or 1m30s."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if not re.fullmatch(rf"[+-]?(0|(?:{_AMOUNT})+)", str(value)):
+            self.fail(f"`{value}` is not a duration; write it with a unit, such as 250ms, 2s or 1m30s")
+        seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(_AMOUNT, value))
+        return -seconds if value.startswith("-") else seconds
+
+
+DURATION = _Duration()
+
+
+class Interrupts:
+    """Counts the signals that ask a command to end, so that it can end in order."""
+
+    count = 0
+
+    def listen(self) -> None:
+        for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signum != signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN:  # as under nohup
+                signal.signal(signum, self._note)
+
+    def _note(self, *_: object) -> None:
+        self.count += 1
 
 
 def environment() -> dict[str, str]:

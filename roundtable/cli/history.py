@@ -3,33 +3,58 @@
 import json
 import time
 from pathlib import Path
+from typing import Any
 
 import click
 
-from roundtable.cli.common import environment, json_option, project_file, say, show, show_json, table
+from roundtable.cli.common import (
+    environment,
+    json_option,
+    optional_project_file,
+    root_option,
+    say,
+    show,
+    show_json,
+    table,
+)
 from roundtable.cli.verdict import summary
 from roundtable.config.load import project_folder
-from roundtable.journal.budget import spend
-from roundtable.journal.records import model_calls
+from roundtable.debate.lookup import named_debate, report_of, result_of
+from roundtable.journal.budget import Spend, spend
+from roundtable.journal.history import named_run, runs_in
+from roundtable.journal.records import Run, model_calls
 from roundtable.project_folder import ProjectFolder
 from roundtable.report import report_text
+from roundtable.root import Root
 from roundtable.store.database import Reader
 
 run_option = click.option("--run", "run_id", metavar="ID", help="Default: the newest run.")
 
 
+def store_of(file: Path | None, root: Root) -> ProjectFolder:
+    return ProjectFolder(project_folder(file, environment())) if file else root.folder
+
+
+def _summary(folder: ProjectFolder, run: Run, spent: Spend, with_turns: bool = False) -> dict[str, Any]:
+    if run.kind == "pipeline":
+        return summary(folder, run, spent)
+    debate = named_debate(folder, run.id)
+    return {"run_id": run.id, "kind": run.kind} | result_of(folder, debate, with_turns=with_turns)
+
+
 @click.command()
-@project_file
+@optional_project_file
+@root_option
 @json_option
-def runs(file: Path, as_json: bool) -> None:
-    """List a project's runs, newest first."""
-    folder = ProjectFolder(project_folder(file, environment()))
+def runs(file: Path | None, root: Root, as_json: bool) -> None:
+    """List the runs of a project FILE, or else of the root, newest first."""
+    folder = store_of(file, root)
     listed, reader = [], Reader(folder.database)
-    for run in folder.runs():
+    for run in runs_in(folder):
         with reader.snapshot() as db:
             listed.append((run, spend(db, run.id)))
     if as_json:
-        show_json([summary(folder, run, spent) for run, spent in listed])
+        show_json([_summary(folder, run, spent) for run, spent in listed])
     elif listed:
         rows = [
             [
@@ -38,7 +63,7 @@ def runs(file: Path, as_json: bool) -> None:
                 str(spent.calls),
                 f"{spent.tokens:,}",
                 spent.cost,
-                run.facts["branch"] or "-",
+                run.facts.get("branch") or "-",
             ]
             for run, spent in listed
         ]
@@ -48,29 +73,33 @@ def runs(file: Path, as_json: bool) -> None:
 
 
 @click.command()
-@project_file
+@optional_project_file
+@root_option
 @run_option
 @json_option
-def report(file: Path, run_id: str | None, as_json: bool) -> None:
+def report(file: Path | None, root: Root, run_id: str | None, as_json: bool) -> None:
     """Print a run's report."""
-    folder = ProjectFolder(project_folder(file, environment()))
-    run, reader = folder.find(run_id), Reader(folder.database)
-    text = report_text(reader, run)
+    folder = store_of(file, root)
+    run, reader = named_run(folder, run_id), Reader(folder.database)
+    text = (
+        report_of(folder, named_debate(folder, run.id)) if run.kind == "debate" else report_text(reader, run)
+    )
     if as_json:
         with reader.snapshot() as db:
-            show_json(summary(folder, run, spend(db, run.id)) | {"markdown": text})
+            show_json(_summary(folder, run, spend(db, run.id), with_turns=True) | {"markdown": text})
     else:
         show(text.rstrip("\n"))
 
 
 @click.command()
-@project_file
+@optional_project_file
+@root_option
 @run_option
 @json_option
-def audit(file: Path, run_id: str | None, as_json: bool) -> None:
+def audit(file: Path | None, root: Root, run_id: str | None, as_json: bool) -> None:
     """Print every prompt and reply of a run, failed attempts too."""
-    folder = ProjectFolder(project_folder(file, environment()))
-    run = folder.find(run_id)
+    folder = store_of(file, root)
+    run = named_run(folder, run_id)
     with Reader(folder.database).snapshot() as db:
         calls = [(call, call.prompt_text(db), call.reply_text(db)) for call in model_calls(db, run.id)]
     if as_json:

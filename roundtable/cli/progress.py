@@ -4,11 +4,12 @@ import contextlib
 import time
 from typing import Any, Self
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from roundtable.errors import Interrupted
 from roundtable.journal.budget import spend
 from roundtable.journal.records import Run, find_run, title
 from roundtable.report import bill
@@ -24,10 +25,10 @@ class _Console(Console):
 
 class Progress:
     def __init__(self, reader: Reader, run_id: str) -> None:
-        self._reader, self._run_id = reader, run_id
+        self._reader, self.run_id = reader, run_id
         self._console = _Console(stderr=True, highlight=False, soft_wrap=True)
         self._spinner = Spinner("dots")
-        self._live = Live(self._spinner, console=self._console, transient=True, auto_refresh=False)
+        self._live = Live(console=self._console, transient=True, auto_refresh=False, redirect_stdout=False)
         self._latest: Event | None = None  # the beginning of the step under way
         self.cursor = 0
         if reader.has_tables():  # earlier sittings are not told again
@@ -43,13 +44,17 @@ class Progress:
         with contextlib.suppress(OSError):
             self._live.stop()
 
+    def has_verdict(self, sitting: str) -> bool:
+        run = self.refresh()
+        return bool(run and run.sitting == sitting and run.exit_status not in (None, Interrupted.exit_status))
+
     def refresh(self) -> Run | None:
         if not self._reader.has_tables():
             return None
         with self._reader.snapshot() as db:
-            events, self.cursor = events_after(db, self._run_id, self.cursor), last_event_id(db)
-            run = find_run(db, self._run_id)
-            spent = bill(run, spend(db, self._run_id, open_too=False)) if run else ""
+            events, self.cursor = events_after(db, self.run_id, self.cursor), last_event_id(db)
+            run = find_run(db, self.run_id)
+            spent = bill(run, spend(db, self.run_id, open_too=False)) if run else ""
         for event in events:
             self._tell(event, spent)
         doing = (
@@ -61,8 +66,7 @@ class Progress:
             printable(doing), (spent, "dim"), no_wrap=True, overflow="ellipsis"
         )
         if self._live.is_started:
-            with contextlib.suppress(OSError):
-                self._live.refresh()
+            self._draw(self._display())
         return run
 
     def note(self, text: str) -> None:
@@ -71,13 +75,18 @@ class Progress:
     def warn(self, text: str) -> None:
         self._print(("warning: ", "yellow"), (text, ""))
 
+    def _display(self) -> RenderableType:
+        return self._spinner
+
+    def _draw(self, display: RenderableType) -> None:
+        with contextlib.suppress(OSError):
+            self._live.update(display, refresh=self._live.is_started)
+
     def _tell(self, event: Event, spent: str) -> None:
         data = event.data
         match event.type:
             case "run.started" | "run.resumed":
-                self._print(
-                    (f"{'Run' if event.type == 'run.started' else 'Resuming'} {self._run_id}", "bold")
-                )
+                self._print((f"{'Run' if event.type == 'run.started' else 'Resuming'} {self.run_id}", "bold"))
             case "run.note":
                 (self.warn if data["level"] == "warning" else self.note)(data["text"])
             case "step.began":

@@ -1,1 +1,1 @@
-"""The project file: its keys (`schema`), its syntax (`document`), and both together (`load`)."""
+"""Configuration: the keys of a project file (`schema`) and of a root (`root_schema`), and reading them."""

@@ -4,8 +4,9 @@ Every scalar stays text, and the schema decides what it means. So `name: 007`, `
 `effort: no` arrive as they were typed.
 """
 
+import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,16 +26,28 @@ _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
 class Document:
-    def __init__(self, path: Path, env: Mapping[str, str], *, allow_unset: bool = False) -> None:
+    def __init__(
+        self, path: Path, env: Mapping[str, str], *, allow_unset: bool = False, optional: bool = False
+    ) -> None:
+        """An `optional` file may be empty, or not be there."""
         self.path = path
         self._env, self._allow_unset = env, allow_unset
         self._lines: dict[Location, int] = {}
         self._values = self._characters = 0
-        root = _compose(path, read_text(path, MAX_FILE_BYTES))
-        if not isinstance(root, yaml.MappingNode):
+        absent = optional and not (path.exists() or path.is_symlink())
+        root = None if absent else _compose(path, read_text(path, MAX_FILE_BYTES))
+        if not (isinstance(root, yaml.MappingNode) or (optional and root is None)):
             found = "is empty" if root is None else "is not a set of `key: value` lines"
             raise ConfigError(f"{path}: the file {found}")
-        self.data: dict[str, Any] = self._plain(root, (), depth=0)
+        self.data: dict[str, Any] = self._plain(root, (), depth=0) if root else {}
+
+    @contextlib.contextmanager
+    def about(self, *location: str | int) -> Iterator[None]:
+        """Lay a `ConfigError` from inside at this key."""
+        try:
+            yield
+        except ConfigError as error:
+            raise ConfigError(self.complaint(location, str(error))) from None
 
     def complaint(self, location: Location, problem: str) -> str:
         """FILE:LINE: KEY: PROBLEM, at the nearest line that the file has."""

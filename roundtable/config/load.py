@@ -1,4 +1,4 @@
-"""Read a project or pricing file, and put each mistake in it into the user's terms."""
+"""Read a project, root or pricing file, and put each mistake in it into the user's terms."""
 
 import re
 from collections.abc import Mapping
@@ -9,8 +9,10 @@ from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationE
 from pydantic_core import ErrorDetails
 
 from roundtable.config.document import Document
+from roundtable.config.root_schema import Mcp, RootConfig
 from roundtable.config.schema import Price, ProjectFile, UserPath, nearest
 from roundtable.errors import ConfigError
+from roundtable.root import Root
 
 T = TypeVar("T")
 
@@ -30,6 +32,21 @@ _ADVICE = {
 
 def load_project(document: Document, env: Mapping[str, str]) -> ProjectFile:
     return _validate(document, ProjectFile, _surroundings(document, env))
+
+
+def load_root_config(root: Root, env: Mapping[str, str]) -> tuple[RootConfig, Document]:
+    document = Document(root.config_file, env, optional=True)
+    return _validate(document, RootConfig, _surroundings(document, env) | {"folder": root.path}), document
+
+
+def load_mcp(root: Root, env: Mapping[str, str]) -> Mcp:
+    """Finding the gateway needs no keys, nor the rest of the file to be right."""
+    document = Document(root.config_file, env, allow_unset=True, optional=True)
+    return _validate(document, _Listening, _surroundings(document, env) | {"folder": root.path}).mcp
+
+
+class _Listening(BaseModel):
+    mcp: Annotated[Mcp, BeforeValidator(lambda keys: keys or {}), Field(validate_default=True)] = {}  # type: ignore[assignment]
 
 
 def project_folder(path: Path, env: Mapping[str, str]) -> Path:

@@ -34,6 +34,7 @@ Mode = Literal["answer", "read", "agent"]
 Cli = Literal["claude", "codex", "gemini", "grok", "agy", "opencode", "generic"]
 Sdk = Literal["openai_compat", "anthropic", "gemini", "ollama"]
 
+KNOWN_CLIS: list[Cli] = [cli for cli in get_args(Cli) if cli != "generic"]
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_OLLAMA_HOST = "http://localhost:11434"
 STAND_INS: dict[Role, Role] = {
@@ -49,9 +50,9 @@ def mistake(problem: str, *at: str | int) -> PydanticCustomError:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    known = list(choices)
+    known = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word.strip().lower(), known, n=1)
-    return f"did you mean `{close[0]}`?" if close else f"use one of: {', '.join(known)}"
+    return f"did you mean `{known[close[0]]}`?" if close else f"use one of: {', '.join(known.values())}"
 
 
 def _expand_home(text: str, info: ValidationInfo) -> str:
@@ -236,16 +237,9 @@ class Experiment(Section):
     command: str
 
 
-class Project(Section):
-    name: str
-    objective: str
-    requirements: list[str] = []
-    domain: Literal["trading"] | None = None
-    context_files: list[UserPath] = []
-    repo: UserPath | None = None
-    base_ref: str | None = None
-    include_uncommitted: bool = False
-    read_in_place: bool = False
+class Tooling(Section):
+    """How a workspace is set up and tested."""
+
     copy_files: list[str] = []
     setup_command: str | None = None
     setup_timeout_s: Seconds = 1800
@@ -257,6 +251,25 @@ class Project(Section):
     python: Program | None = None
     env: Variables = {}
     git: GitOptions = GitOptions()
+
+    @model_validator(mode="after")
+    def _paths_stay_inside(self) -> Self:
+        for key, paths in (("copy_files", self.copy_files), ("test_report", [self.test_report or "-"])):
+            if any(not Path(path).parts or path[0] in "/~" or ".." in Path(path).parts for path in paths):
+                raise mistake("write a path relative to the repository, and inside it", key)
+        return self
+
+
+class Project(Tooling):
+    name: str
+    objective: str
+    requirements: list[str] = []
+    domain: Literal["trading"] | None = None
+    context_files: list[UserPath] = []
+    repo: UserPath | None = None
+    base_ref: str | None = None
+    include_uncommitted: bool = False
+    read_in_place: bool = False
     experiments: list[Experiment] = []
 
     @model_validator(mode="after")
@@ -269,9 +282,6 @@ class Project(Section):
         for key in ("include_uncommitted", "read_in_place"):
             if getattr(self, key) and self.base_ref:
                 raise mistake("this takes the checkout as it is, so it cannot go with base_ref", key)
-        for key, paths in (("copy_files", self.copy_files), ("test_report", [self.test_report or "-"])):
-            if any(not Path(path).parts or path[0] in "/~" or ".." in Path(path).parts for path in paths):
-                raise mistake("write a path relative to the repository, and inside it", key)
         return self
 
 

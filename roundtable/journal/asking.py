@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from roundtable.calling import TAKE_TURN, seat_name
+from roundtable.calling import IN_LINE_S, TAKE_TURN, seat_name
 from roundtable.errors import Halted, InputChanged, InvalidReply, SeatFailed
 from roundtable.journal.budget import allowance
 from roundtable.journal.commands import Grant, RejectReply
@@ -21,8 +21,6 @@ from roundtable.text import clip, one_line
 
 T = TypeVar("T")
 
-SEAT_PATIENCE_S = 600  # beyond the call's own timeout: for git, and for restarts of the seat or the store
-
 
 @dataclass(frozen=True)
 class Question:
@@ -30,6 +28,8 @@ class Question:
     seat: str
     turns: Sequence[Turn]  # for the seat's provider, then for its fallback
     closing: bool = False  # its first attempt may pass the caps
+    # A remark is prose that becomes history: it stands if it is cut short, or its prompt has changed since.
+    is_remark: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _choose(question: Question, history: Sequence[Attempt]) -> tuple[Turn, Move]
     reasons = "; then ".join(map(_reason, lasts))
     if any(last.failure and last.failure.kind == "usage_limit" for last in lasts):
         raise Halted("usage_limit", reasons)
-    raise SeatFailed(f"the {question.seat} gave no usable answer at step {question.step}. {reasons}")
+    raise SeatFailed(question.seat, question.step, reasons)
 
 
 def _reason(attempt: Attempt) -> str:
@@ -105,20 +105,21 @@ def _take_turn(journal: Journal, question: Question, number: int, turn: Turn, mo
         input_hash=input_hash,
         is_repair=move.repair is not None,
         may_pass_caps=question.closing and number == 1,
+        keeps_cut_reply=question.is_remark,
         secrets=journal.redact.secrets,
         turn=turn,
     )
-    timeout = turn.agent.timeout_s + SEAT_PATIENCE_S
-    reply = journal.call(seat_name(question.seat), TAKE_TURN, job.model_dump(mode="json"), timeout=timeout)
+    reply = journal.call(seat_name(question.seat), TAKE_TURN, job.model_dump(mode="json"), timeout=IN_LINE_S)
     if (grant := Grant.model_validate(reply)).halted_by:
         raise Halted(grant.halted_by, grant.why)
 
 
 def _answer_of(journal: Journal, question: Question, attempt: Attempt) -> Answer:
     with journal.reader.snapshot() as db:
-        for turn in question.turns:
-            if _input_hash(turn) == attempt.input_hash:
-                return Answer(attempt.reply_text(db), turn, Outcome.model_validate(attempt.result))
+        asked = [turn for turn in question.turns if _input_hash(turn) == attempt.input_hash]
+        if asked or question.is_remark:
+            turn = (asked or question.turns)[0]
+            return Answer(attempt.reply_text(db), turn, Outcome.model_validate(attempt.result))
         difference = _difference(attempt, attempt.prompt_text(db), question.turns)
     raise InputChanged(
         f"cannot resume: step {attempt.name} has finished, and its input has changed since. {difference}\n"

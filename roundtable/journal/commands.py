@@ -7,12 +7,12 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from roundtable.config.schema import Budget
-from roundtable.errors import Halted
+from roundtable.errors import Halted, Interrupted, RoundtableError
 from roundtable.journal.budget import Allowance, allowance
-from roundtable.journal.records import EndStatus, Failure, Run, RunStatus, Usage, find_run
+from roundtable.journal.records import UNFINISHED, EndStatus, Failure, Run, RunStatus, Usage, find_run
 from roundtable.store import texts
 from roundtable.store.events import emit
-from roundtable.store.writer import Command, Refused
+from roundtable.store.writer import Command, NotYet, Refused
 
 _THE_ATTEMPT = "run_id = :run_id AND name = :name AND attempt = :attempt"
 
@@ -31,6 +31,7 @@ class ModelCall(BaseModel):
     is_repair: bool = False
     reservation: Usage = Usage()  # counts against the caps until the real usage is known
     may_pass_caps: bool = False
+    slots: int | None = None  # the provider's calls at one time, over all runs
 
 
 class Grant(BaseModel):
@@ -54,22 +55,10 @@ class OpenRun(Command):
         run = find_run(db, self.run_id)
         if run and run.sitting == self.sitting:
             return run.status
-        db.execute(
-            """INSERT INTO runs (id, kind, status, sitting, budget, facts, created_at, updated_at)
-               VALUES (?, 'pipeline', 'running', ?, ?, ?, ?, ?)
-               ON CONFLICT DO UPDATE SET status = 'running', sitting = excluded.sitting, halted_by = NULL,
-                   exit_status = NULL, budget = excluded.budget, updated_at = excluded.updated_at""",
-            (self.run_id, self.sitting, self.budget.model_dump_json(), json.dumps(self.facts), now, now),
-        )
         if run:
-            _lose_open_steps(db, run.id, now)
-            # The user has had the chance to mend an outage. An invalid reply was paid for and can still
-            # be repaired, so it is forgiven only if the run had given up.
-            db.execute(
-                """UPDATE steps SET written_off = 1 WHERE run_id = ? AND status IN ('failed', 'lost')
-                   AND (? OR json_extract(failure, '$.kind') IS NOT 'invalid_output')""",
-                (run.id, run.status == "failed"),
-            )
+            begin_sitting(db, run, self.sitting, self.budget, now)
+        else:
+            add_run(db, self.run_id, "pipeline", self.sitting, self.budget, self.facts, now)
         emit(db, now, self.run_id, "run.resumed" if run else "run.started")
         return "running"
 
@@ -87,7 +76,7 @@ class EndRun(Command):
         run = find_run(db, self.run_id)
         if not run or run.sitting != self.sitting:
             raise Refused(f"run {self.run_id} has been resumed elsewhere")
-        if run.status not in ("running", "interrupted"):
+        if run.status not in UNFINISHED:
             return  # an interruption came just too late
         _advance_clock(db, run.id, now)
         db.execute(
@@ -96,6 +85,37 @@ class EndRun(Command):
         )
         if run.status != self.status:
             emit(db, now, run.id, "run.ended", status=self.status)
+
+
+class StopRun(Command):
+    """End an unfinished run from outside. Its conductor, if it has one, can write no more."""
+
+    kind = "run.stop"
+    run_id: str
+    status: Literal["cancelled", "failed", "interrupted"]
+    problem: str
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        run = find_run(db, self.run_id)
+        if not run or run.status not in UNFINISHED:
+            raise Refused(f"{self.run_id} has already ended")
+        exit_status = (RoundtableError if self.status == "failed" else Interrupted).exit_status
+        db.execute(
+            """UPDATE runs SET status = ?, exit_status = ?, sitting = '', updated_at = ?,
+               facts = json_set(facts, '$.problems', json_array(?)) WHERE id = ?""",
+            (self.status, exit_status, now, self.problem, run.id),
+        )
+        emit(db, now, run.id, "run.ended", status=self.status)
+
+
+class LoseOrphans(Command):
+    """Steps that an earlier owner of the store left open have no worker, and must hold no slots."""
+
+    kind = "step.orphans"
+    begun_before: float
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        _lose(db, now, "began_at < ?", self.begun_before)
 
 
 class Note(Command):
@@ -109,13 +129,17 @@ class Note(Command):
 
 
 class BeginStep(Command):
-    """Check the caps and reserve against them in one transaction, so calls asked for at once cannot race."""
+    """Reserve budget and a provider's slot in one transaction, so calls asked for at once cannot race."""
 
     kind = "step.begin"
     key: StepKey
     sitting: str
     input_hash: str
     call: ModelCall | None = None
+
+    @property
+    def place_in_line(self) -> str:
+        return self.key.model_dump_json()
 
     def apply(self, db: sqlite3.Connection, now: float) -> dict[str, Any]:
         return self._grant(db, now).model_dump()
@@ -124,8 +148,10 @@ class BeginStep(Command):
         run, key = find_run(db, self.key.run_id), dict(self.key)
         if not run or (run.status, run.sitting) != ("running", self.sitting):
             raise Refused(f"run {self.key.run_id} is no longer running")
+        if self.call and not self._has_slot(db, self.call):
+            raise NotYet
         # A live worker never begins a step twice, so whoever held an open attempt has died.
-        _lose_open_steps(db, run.id, now, self.key)
+        _lose(db, now, "run_id = ? AND name = ? AND attempt <= ?", *key.values())
         if db.execute(f"SELECT 1 FROM steps WHERE {_THE_ATTEMPT}", key).fetchone():
             return Grant()
         try:
@@ -135,12 +161,21 @@ class BeginStep(Command):
         columns = key | {"status": "open", "input_hash": self.input_hash, "began_at": now}
         who = self.call.model_dump(include={"seat", "provider", "model", "is_repair"}) if self.call else {}
         if self.call:
-            parts = [texts.intern(db, part) for part in self.call.prompt]
-            columns |= who | dict(self.call.reservation) | {"prompt": json.dumps(parts)}
+            prompt = texts.intern_prompt(db, self.call.prompt)
+            columns |= who | dict(self.call.reservation) | {"prompt": prompt}
         db.execute(f"INSERT INTO steps ({', '.join(columns)}) VALUES (:{', :'.join(columns)})", columns)
         _advance_clock(db, run.id, now)
         emit(db, now, run.id, "step.began", name=self.key.name, attempt=self.key.attempt, **who)
         return Grant(allowance=allowed)
+
+    def _has_slot(self, db: sqlite3.Connection, call: ModelCall) -> bool:
+        taken = db.execute(
+            """SELECT count(*) FROM steps JOIN runs ON runs.id = run_id
+               WHERE steps.status = 'open' AND provider = ? AND runs.status = 'running'
+               AND NOT (run_id = ? AND name = ?)""",
+            (call.provider, self.key.run_id, self.key.name),
+        ).fetchone()[0]
+        return call.slots is None or taken < call.slots
 
     def _allowance(self, db: sqlite3.Connection, run: Run, now: float) -> Allowance:
         if not self.call or self.call.may_pass_caps:
@@ -201,7 +236,39 @@ class RejectReply(Command):
         emit(db, now, type="step.rejected", **dict(self.key), problem=self.problem)
 
 
-COMMANDS = {command.kind: command for command in (OpenRun, EndRun, Note, BeginStep, FinishStep, RejectReply)}
+COMMANDS = (OpenRun, EndRun, StopRun, LoseOrphans, Note, BeginStep, FinishStep, RejectReply)
+
+
+def add_run(
+    db: sqlite3.Connection,
+    run_id: str,
+    kind: str,
+    sitting: str,
+    budget: Budget,
+    facts: dict[str, Any],
+    now: float,
+) -> None:
+    db.execute(
+        """INSERT INTO runs (id, kind, status, sitting, budget, facts, created_at, updated_at)
+           VALUES (?, ?, 'running', ?, ?, ?, ?, ?)""",
+        (run_id, kind, sitting, budget.model_dump_json(), json.dumps(facts), now, now),
+    )
+
+
+def begin_sitting(db: sqlite3.Connection, run: Run, sitting: str, budget: Budget, now: float) -> None:
+    db.execute(
+        """UPDATE runs SET status = 'running', sitting = ?, halted_by = NULL, exit_status = NULL, budget = ?,
+           updated_at = ? WHERE id = ?""",
+        (sitting, budget.model_dump_json(), now, run.id),
+    )
+    _lose(db, now, "run_id = ?", run.id)
+    # The user has had the chance to mend an outage. An invalid reply was paid for and can still
+    # be repaired, so it is forgiven only if the run had given up.
+    db.execute(
+        """UPDATE steps SET written_off = 1 WHERE run_id = ? AND status IN ('failed', 'lost')
+           AND (? OR json_extract(failure, '$.kind') IS NOT 'invalid_output')""",
+        (run.id, run.status == "failed"),
+    )
 
 
 def _advance_clock(db: sqlite3.Connection, run_id: str, now: float) -> None:
@@ -213,12 +280,11 @@ def _advance_clock(db: sqlite3.Connection, run_id: str, now: float) -> None:
     )
 
 
-def _lose_open_steps(db: sqlite3.Connection, run_id: str, now: float, up_to: StepKey | None = None) -> None:
-    only, values = ("AND name = ? AND attempt <= ?", (up_to.name, up_to.attempt)) if up_to else ("", ())
+def _lose(db: sqlite3.Connection, now: float, which: str, *values: object) -> None:
     lost = db.execute(
-        f"""UPDATE steps SET status = 'lost', ended_at = ? WHERE run_id = ? AND status = 'open' {only}
-            RETURNING name, attempt""",
-        (now, run_id, *values),
+        f"""UPDATE steps SET status = 'lost', ended_at = ? WHERE status = 'open' AND {which}
+            RETURNING run_id, name, attempt""",
+        (now, *values),
     ).fetchall()
     for step in lost:
-        emit(db, now, run_id, "step.lost", **step)
+        emit(db, now, type="step.lost", **step)

@@ -1,17 +1,18 @@
 """A conductor's handle on its run's journal."""
 
+import contextlib
 import hashlib
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from roundtable.calling import Call, write
-from roundtable.errors import Interrupted
-from roundtable.journal.commands import BeginStep, FinishStep, Note, StepKey
+from roundtable.calling import CANCEL_TURNS, Call, seat_name, write
+from roundtable.errors import Interrupted, RoundtableError
+from roundtable.journal.commands import BeginStep, EndRun, FinishStep, Note, StepKey
 from roundtable.journal.records import Attempt, Run, attempts_at, find_run
 from roundtable.keys import Redactor
 from roundtable.store.database import Reader
@@ -85,3 +86,18 @@ class Journal:
     def check(self, pause_s: float = 0) -> None:
         if self.stopping.wait(min(pause_s, threading.TIMEOUT_MAX)):
             raise Interrupted("the run was interrupted")
+
+    def interrupt(self, seats: Iterable[str]) -> None:
+        """From another thread. The record is closed first, so that no call can begin after the cancelling."""
+        self.stopping.set()
+        status = Interrupted.exit_status
+        with contextlib.suppress(RoundtableError):
+            self.write(
+                EndRun(run_id=self.run_id, sitting=self.sitting, status="interrupted", exit_status=status)
+            )
+        self.cancel_turns(seats)
+
+    def cancel_turns(self, seats: Iterable[str]) -> None:
+        for seat in seats:
+            with contextlib.suppress(RoundtableError):  # a dead seat has nothing to cancel
+                self.call(seat_name(seat), CANCEL_TURNS, self.run_id, timeout=1)

@@ -10,8 +10,9 @@ from pydantic import BaseModel
 from roundtable.config.schema import Budget
 from roundtable.store import texts
 
-EndStatus = Literal["succeeded", "failed", "halted", "interrupted"]
+EndStatus = Literal["succeeded", "failed", "halted", "interrupted", "cancelled"]
 RunStatus = Literal["running", EndStatus]
+UNFINISHED = ("running", "interrupted")
 AttemptStatus = Literal[
     "open",
     "done",
@@ -60,7 +61,7 @@ class Attempt(BaseModel):
     seat: str | None
     provider: str | None
     model: str | None
-    prompt: list[int]  # ids of its parts
+    prompt: int | None
     is_repair: bool
     reply: int | None
     result: dict[str, Any]
@@ -77,14 +78,15 @@ class Attempt(BaseModel):
         return {"done": "answered", "lost": "lost in a crash", "open": "unfinished"}[self.status]
 
     def prompt_text(self, db: sqlite3.Connection) -> str:
-        return texts.joined(db, self.prompt)
+        return texts.prompt(db, self.prompt)
 
     def reply_text(self, db: sqlite3.Connection) -> str:
-        return texts.joined(db, [self.reply] if self.reply else [])
+        return texts.text(db, self.reply)
 
 
 class Run(BaseModel):
     id: str
+    kind: Literal["pipeline", "debate"]
     status: RunStatus
     sitting: str
     budget: Budget
@@ -128,7 +130,6 @@ def _attempt(row: sqlite3.Row) -> Attempt:
         {
             **row,
             "usage": dict(row),
-            "prompt": json.loads(row["prompt"] or "[]"),
             "result": json.loads(row["result"] or "{}"),
             "failure": json.loads(row["failure"] or "null"),
         }

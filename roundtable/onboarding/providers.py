@@ -4,11 +4,10 @@ import importlib.metadata
 import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import get_args
 
 import httpx
 
-from roundtable.config.schema import Cli, Provider
+from roundtable.config.schema import KNOWN_CLIS, Provider
 from roundtable.errors import ConfigError
 from roundtable.onboarding.probe import Finding, probe
 from roundtable.providers import cli_for, readiness
@@ -28,7 +27,7 @@ def usual_providers(env: Mapping[str, str]) -> dict[str, Provider]:
         "openai": Provider(type="api", sdk="openai_compat", api_key_env="OPENAI_API_KEY"),
         "gemini_api": Provider(type="api", sdk="gemini", api_key_env="GEMINI_API_KEY"),
     }
-    clis = {cli: Provider(type="cli", cli=cli) for cli in get_args(Cli) if cli != "generic"}
+    clis = {cli: Provider(type="cli", cli=cli) for cli in KNOWN_CLIS}
     return clis | {name: api for name, api in apis.items() if env.get(api.api_key_env or "")}
 
 

@@ -3,7 +3,6 @@
 import contextlib
 from dataclasses import dataclass
 
-from roundtable.calling import CANCEL_TURNS, seat_name
 from roundtable.errors import GitError, Halted, InputChanged, Interrupted, RoundtableError, StoreError
 from roundtable.journal.commands import EndRun, OpenRun
 from roundtable.journal.journal import Journal
@@ -60,16 +59,6 @@ def conduct(spec: RunSpec, journal: Journal) -> None:
         with contextlib.suppress(GitError):
             spec.workspace.let_go()
     journal.write(end)
-
-
-def interrupt(spec: RunSpec, journal: Journal) -> None:
-    """From another thread. The record is closed first, so that no call can begin after the cancelling."""
-    journal.stopping.set()
-    with contextlib.suppress(RoundtableError):
-        journal.write(_end(journal, _INTERRUPTED, None))
-    for seat in spec.seats:
-        with contextlib.suppress(RoundtableError):  # a dead seat has nothing to cancel
-            journal.call(seat_name(seat), CANCEL_TURNS, spec.run_id, timeout=1)
 
 
 def _run(spec: RunSpec, journal: Journal, bench: Bench, panel: Panel, facts: Facts) -> _Ending:

@@ -1,22 +1,23 @@
 """Everything that can be checked before a run begins, so that a mistake costs nothing."""
 
-import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 from roundtable.checks.imports import escapes_the_guard
 from roundtable.config.document import Document
 from roundtable.config.load import load_prices, load_project
-from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Agent, Mode, Price, Role
+from roundtable.config.schema import Agent, Mode, Role
 from roundtable.errors import ConfigError
 from roundtable.keys import assignments, command_environment, find_secrets
 from roundtable.pipeline.spec import Evidence, RunSpec
 from roundtable.project_folder import ProjectFolder
 from roundtable.providers import cli_for, readiness
+from roundtable.providers.seating import Seating, price_warnings, small_model_warnings
 from roundtable.providers.turn import Turn
-from roundtable.text import listing, read_text
+from roundtable.text import read_text
 from roundtable.workspace.branch import PREFIX
 from roundtable.workspace.git import Git
 from roundtable.workspace.source import Source, locate
@@ -33,6 +34,7 @@ class Preflight:
     ) -> None:
         self._env, self._say, self._fetch_models = env, say, fetch_models
         self._document = Document(path, env)
+        self._about = self._document.about
         self.config = load_project(self._document, env)
         self.folder = ProjectFolder(self.config.runs_dir / self.config.project.name)
         self._warnings: list[str] = []
@@ -63,13 +65,6 @@ class Preflight:
             secrets=self._secrets(source, copies),
             warnings=list(dict.fromkeys(self._warnings)),
         )
-
-    @contextlib.contextmanager
-    def _about(self, *location: str | int) -> Iterator[None]:
-        try:
-            yield
-        except ConfigError as error:
-            raise ConfigError(self._document.complaint(location, str(error))) from None
 
     def _require_programs(self) -> None:
         path, python = self._env.get("PATH", os.defpath), self.config.project.python
@@ -154,43 +149,13 @@ class Preflight:
     def _seats(self) -> dict[Role, list[Turn]]:
         with self._about("pricing"):
             prices = load_prices(self.config.pricing, self._env) if self.config.pricing else {}
-        seats: dict[Role, list[Turn]] = {}
+        folder = self._document.path.absolute().parent
+        seating = Seating(self.config.providers, prices, self._env, folder, self._say, self._fetch_models)
+        seats = {}
         for role, agent in self.config.agents.items():
             with self._about("agents", role):
-                seats[role] = [self._turn(role, agent, agent.provider, agent.model, prices)]
-                if agent.fallback:
-                    seats[role].append(
-                        self._turn(role, agent, agent.fallback, self._fallback_model(agent), prices)
-                    )
+                seats[role] = seating.turns(agent, partial(self._mode, role, agent))
         return seats
-
-    def _fallback_model(self, agent: Agent) -> str:
-        """The agent's model goes along only to a backend of the same kind that names none of its own."""
-        assert agent.fallback
-        first, second = self.config.providers[agent.provider], self.config.providers[agent.fallback]
-        return (
-            agent.fallback_model or second.model or (agent.model if first.backend == second.backend else "")
-        )
-
-    def _turn(self, role: Role, agent: Agent, name: str, model: str, prices: Mapping[str, Price]) -> Turn:
-        provider, weights = self.config.providers[name], None
-        model = model or readiness.default_model(provider)
-        if provider.type == "local" and self._fetch_models:
-            weights = str(readiness.local_weights(model, self._document.path.absolute().parent, self._say))
-        if model == DEFAULT_LOCAL_MODEL:
-            self._warnings.append(
-                f"{model} is a very small model: it shows the machinery and is no judge of code"
-            )
-        return Turn(
-            provider_name=name,
-            provider=provider,
-            agent=agent,
-            model=model,
-            mode=self._mode(role, agent, name),
-            env=readiness.environment_for(provider, self._env),
-            price=prices.get(model),
-            weights=weights,
-        )
 
     def _mode(self, role: Role, agent: Agent, provider_name: str) -> Mode:
         provider = self.config.providers[provider_name]
@@ -214,17 +179,8 @@ class Preflight:
 
     def _warn_of_gaps(self, seats: Mapping[Role, list[Turn]]) -> None:
         config = self.config
-        unpriced = [
-            f"{role} ({turn.model or turn.provider_name})"
-            for role, turns in seats.items()
-            for turn in turns
-            if not turn.price and turn.provider.type != "local"
-        ]
-        if unpriced:
-            self._warnings.append(
-                f"no price for {listing(dict.fromkeys(unpriced))}: unless the provider reports a cost, these "
-                "calls are outside the total and max_cost_usd. Add the models to a `pricing` file"
-            )
+        by_name = {str(role): turns for role, turns in seats.items()}
+        self._warnings += small_model_warnings(by_name) + price_warnings(by_name)
         needed: list[Role] = ["engineer", "validator"] if config.writes_code else []
         for role in needed:
             if role not in seats:

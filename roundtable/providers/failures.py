@@ -23,6 +23,11 @@ _NO_LOGIN = re.compile(
     r"not (logged|signed) in|authentication (is )?required|UNAUTHENTICATED|API key not valid|invalid api key",
     re.IGNORECASE,
 )
+_OVERFLOW = re.compile(
+    r"context[ _](length|window|size)|(prompt|input|request) (is )?too[ _](long|large)|too many tokens"
+    r"|exceeds the maximum (length|number of tokens)|maximum prompt length",
+    re.IGNORECASE,
+)
 _RESET_DELAY = re.compile(
     r"(?:again|retry|resets?) (?:in|after) ((?:\d{1,7}(?:\.\d+)? ?[dhms][a-z]*[ ,]*){1,4})", re.IGNORECASE
 )
@@ -106,12 +111,21 @@ def reset_time(message: str, now: float) -> float | None:
     return None
 
 
+class CutShort(ProviderError):
+    """The reply reached the agent's max_tokens."""
+
+
 def cut_short(max_tokens: int) -> ProviderError:
-    return ProviderError(
+    return CutShort(
         "invalid_output",
         f"the reply was cut off at {max_tokens} tokens",
         advice="It must be shorter, or the agent's max_tokens higher",
     )
+
+
+def overflowed(message: str) -> bool:
+    """Whether a failure says that the prompt is past the model's window."""
+    return bool(_OVERFLOW.search(message))
 
 
 def refusal(reason: str) -> ProviderError:

@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -28,11 +29,11 @@ def open_for_writing(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqli
 
 
 class Reader:
-    """Needs no owner, and can change nothing."""
+    """Needs no owner, and can change nothing. Each thread reads through a connection of its own."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._db: sqlite3.Connection | None = None
+        self._local = threading.local()
 
     def has_tables(self) -> bool:
         if not self.path.exists():
@@ -51,7 +52,7 @@ class Reader:
     def snapshot(self) -> Iterator[sqlite3.Connection]:
         """Everything read inside is of one moment."""
         with explained(self.path):
-            self._db = db = self._db or _connect(self.path, "ro")
+            self._local.db = db = getattr(self._local, "db", None) or _connect(self.path, "ro")
             db.execute("BEGIN")
             try:
                 yield db

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 class Event(NamedTuple):
     id: int
     at: float
+    run_id: str | None
     type: str
     data: dict[str, Any]
 
@@ -19,12 +20,16 @@ def emit(db: sqlite3.Connection, now: float, run_id: str, type: str, **data: Any
     )
 
 
-def events_after(db: sqlite3.Connection, run_id: str, cursor: int) -> list[Event]:
+def events_after(db: sqlite3.Connection, run_id: str | None, cursor: int) -> list[Event]:
+    """Of one run, or of all."""
+    only = "AND run_id = :run_id" if run_id else ""
     rows = db.execute(
-        "SELECT id, at, type, data FROM events WHERE run_id = ? AND id > ? ORDER BY id", (run_id, cursor)
+        f"SELECT id, at, run_id, type, data FROM events WHERE id > :cursor {only} ORDER BY id",
+        {"cursor": cursor, "run_id": run_id},
     )
-    return [Event(row["id"], row["at"], row["type"], json.loads(row["data"])) for row in rows]
+    return [Event(id, at, run, type, json.loads(data)) for id, at, run, type, data in rows]
 
 
-def last_event_id(db: sqlite3.Connection) -> int:
-    return int(db.execute("SELECT coalesce(max(id), 0) FROM events").fetchone()[0])
+def last_event_id(db: sqlite3.Connection, run_id: str | None = None) -> int:
+    only = "WHERE run_id = :run_id" if run_id else ""
+    return db.execute(f"SELECT max(id) FROM events {only}", {"run_id": run_id}).fetchone()[0] or 0

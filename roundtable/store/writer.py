@@ -1,5 +1,6 @@
 """Group commit: many commands in one transaction, a savepoint to each."""
 
+import contextlib
 import json
 import sqlite3
 import time
@@ -20,11 +21,20 @@ class Refused(RoundtableError):
     """A command would break an invariant. Nothing of it is stored."""
 
 
+class NotYet(Refused):
+    """A command has to wait for something that another holds. It is tried again after each commit."""
+
+
 class Command(BaseModel):
     """One write. `apply` checks its invariants, changes rows, adds its event and returns the reply."""
 
     model_config = ConfigDict(hide_input_in_errors=True)
     kind: ClassVar[str]
+
+    @property
+    def place_in_line(self) -> str | None:
+        """Of a command that may raise `NotYet`. A later one with the same place takes it over."""
+        return None
 
     def apply(self, db: sqlite3.Connection, now: float) -> Any:
         raise NotImplementedError
@@ -35,7 +45,6 @@ class Writer:
         self._path = path
         self._db: sqlite3.Connection | None = None
         self._next_pruning = 0.0
-        self.last_event_id = 0
 
     def commit(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
         """For each (request id, command), its reply or its error. Replies are durable when this returns."""
@@ -46,12 +55,14 @@ class Writer:
                     db.execute("BEGIN IMMEDIATE")
                     now = time.time()
                     self._prune(db, now)
-                    outcomes = [_apply_once(db, request_id, command, now) for request_id, command in batch]
-                    newest = last_event_id(db)
+                    return [_apply_once(db, request_id, command, now) for request_id, command in batch]
         except StoreError as error:
             return [error] * len(batch)
-        self.last_event_id = newest
-        return outcomes
+
+    def last_event_id(self, run_id: str | None) -> int:
+        with contextlib.suppress(StoreError), explained(self._path):  # each write reports a broken file
+            return last_event_id(self._db, run_id) if self._db else 0
+        return 0
 
     def _prune(self, db: sqlite3.Connection, now: float) -> None:
         if now > self._next_pruning:
@@ -72,6 +83,6 @@ def _apply_once(db: sqlite3.Connection, request_id: str, command: Command, now: 
         db.execute("INSERT INTO commands VALUES (?, ?, ?)", (request_id, now, json.dumps(outcome)))
     except (Refused, sqlite3.IntegrityError, OverflowError) as error:
         db.execute("ROLLBACK TO command")
-        outcome = Refused(f"{command.kind}: {error}")
+        outcome = error if isinstance(error, Refused) else Refused(f"{command.kind}: {error}")
     db.execute("RELEASE command")
     return outcome

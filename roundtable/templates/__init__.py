@@ -12,7 +12,7 @@ from roundtable.text import clip, listing, one_line
 _SMALL_PART = 200
 
 
-def _fence(text: str) -> str:
+def fence(text: str) -> str:
     """Backticks that nothing in the text can close."""
     return "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
 
@@ -30,7 +30,7 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters |= {
-    "fence": _fence,
+    "fence": fence,
     "cell": _cell,
     "clip": clip,
     "listing": listing,

@@ -13,6 +13,12 @@ from roundtable.workspace.tree import add_everything
 from roundtable.workspace.workspace import Workspace
 
 
+def checkout_as_it_is(workspace: Workspace) -> str:
+    """A commit of the user's files, uncommitted work included."""
+    head = workspace.checkout.commit_id("HEAD") if workspace.source.repository else None
+    return _snapshot(workspace, head, "The checkout, with its uncommitted work")
+
+
 def starting_commit(workspace: Workspace, project: Project) -> tuple[str, list[str]]:
     """The commit, and warnings of what it lacks."""
     source, objects = workspace.source, workspace.objects

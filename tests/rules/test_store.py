@@ -132,7 +132,8 @@ def test_of_eight_turns_asked_for_at_once_exactly_two_start(project, model):
     turn = Preflight(project.file, project.env, print).spec("r").seats["critic"][0]
     directory = socket_directory("roundtable-test", project.root)
     supervisor = Supervisor(directory, try_lock(project.root / "lock"), on_crash=print, env=project.env)
-    tree = [ChildSpec("storage", "roundtable_actors.storage:Storage", {"path": str(project.root / "db")})]
+    store = {"path": str(project.root / "db"), "owner_lock": str(project.root / "lock")}
+    tree = [ChildSpec("storage", "roundtable_actors.storage:Storage", store)]
     tree += [ChildSpec(f"seat:{n}", "roundtable_actors.seat:Seat") for n in range(2)]
 
     def take_turn(n):

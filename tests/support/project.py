@@ -63,6 +63,10 @@ class Running(subprocess.Popen):
         return result
 
     @property
+    def output(self):
+        return self.logs[0].read_text()
+
+    @property
     def progress(self):
         return self.logs[1].read_text()
 
@@ -76,7 +80,8 @@ class Project:
             root / "bin",
             root / "project.yaml",
         )
-        self.folder = root / "runs/demo"
+        self.cwd, self.folder = root, root / "runs/demo"
+        self.database = self.folder / "roundtable.db"
         for folder in (self.home, self.bin, root / "logs"):
             folder.mkdir(parents=True)
         for tool in TOOLS.split():  # a PATH of our own, with no agent CLI on it
@@ -149,14 +154,14 @@ class Project:
     def save(self):
         self.file.write_text(yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
 
-    def launch(self, *args):
+    def launch(self, *args, stdin=subprocess.DEVNULL):
         logs = [self.root / "logs" / f"{len(self._started)}.{name}" for name in ("out", "err")]
         with logs[0].open("w") as out, logs[1].open("w") as err:
             process = Running(
                 [*self.command, *args],
-                cwd=self.root,
+                cwd=self.cwd,
                 env=self.env,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=out,
                 stderr=err,
             )
@@ -179,11 +184,11 @@ class Project:
         return self.cli("audit", self.file, "--json").json
 
     def query(self, sql):
-        with contextlib.closing(sqlite3.connect(f"file:{self.folder}/roundtable.db?mode=ro", uri=True)) as db:
+        with contextlib.closing(sqlite3.connect(f"file:{self.database}?mode=ro", uri=True)) as db:
             return db.execute(sql).fetchall()
 
     def actors(self):
-        with Client(socket_directory("roundtable", self.folder / "roundtable.db")) as client:
+        with Client(socket_directory("roundtable", self.database)) as client:
             try:
                 return {child["name"]: child for child in client.call(SUPERVISOR, "children", timeout=1)}
             except CallError:
@@ -210,7 +215,7 @@ class Project:
         try:
             self.assert_nothing_is_left()
         finally:
-            shutil.rmtree(socket_directory("roundtable", self.folder / "roundtable.db"), ignore_errors=True)
+            shutil.rmtree(socket_directory("roundtable", self.database), ignore_errors=True)
 
 
 def stored_bytes(folder):

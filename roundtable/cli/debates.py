@@ -1,0 +1,59 @@
+"""`roundtable debates`, `agents`, `say` and `cancel`"""
+
+import click
+
+from roundtable.cli import common
+from roundtable.cli.common import environment, json_option, root_option, show, show_json, table
+from roundtable.cli.operator import use_tool
+from roundtable.debate.lookup import debates_in, outline
+from roundtable.root import Root
+
+debate_option = click.option("--run", "run_id", metavar="ID", required=True, help="The debate's session id.")
+
+
+@click.command()
+@root_option
+@json_option
+def debates(root: Root, as_json: bool) -> None:
+    """List debates, newest first."""
+    found = debates_in(root.folder)[::-1]
+    if as_json:
+        show_json([outline(debate) for debate in found])
+    elif found:
+        rows = [
+            [d.id, d.state, f"{d.round}/{d.agenda.last_round}", "→".join(d.agenda.agents), d.agenda.title]
+            for d in found
+        ]
+        show(table([["DEBATE", "STATUS", "ROUND", "AGENTS", "TITLE"], *rows]))
+    else:
+        common.say("No debates yet.")
+
+
+@click.command()
+@root_option
+@json_option
+def agents(root: Root, as_json: bool) -> None:
+    """List the agents that can debate: the root's own, and the CLIs that are installed."""
+    result = use_tool(root, environment(), "available_agents", {})
+    show_json(result["agents"]) if as_json else show(result["text"])
+
+
+@click.command()
+@debate_option
+@click.argument("text")
+@root_option
+@json_option
+def say(run_id: str, text: str, root: Root, as_json: bool) -> None:
+    """Interject in a debate. The next speaker hears it."""
+    result = use_tool(root, environment(), "roundtable_say", {"sessionID": run_id, "text": text})
+    show_json(result) if as_json else show(f"The next speaker of {result['sessionID']} will hear this.")
+
+
+@click.command()
+@debate_option
+@root_option
+@json_option
+def cancel(run_id: str, root: Root, as_json: bool) -> None:
+    """Stop a debate, and its calls in flight. What was said is kept."""
+    result = use_tool(root, environment(), "roundtable_cancel", {"sessionID": run_id})
+    show_json(result) if as_json else show(f"Cancelled {result['sessionID']}.")

@@ -1,0 +1,58 @@
+"""What `start` prints: one line on stdout for each event that a person would want to know of."""
+
+import contextlib
+import time
+
+from roundtable.cli.common import show
+from roundtable.journal.records import title
+from roundtable.keys import Redactor
+from roundtable.store.database import Reader
+from roundtable.store.events import Event, events_after, last_event_id
+from roundtable.text import duration, one_line, plural
+
+
+class Log:
+    def __init__(self, reader: Reader, redact: Redactor) -> None:
+        self._reader, self._redact = reader, redact
+        self.cursor = 0
+        if reader.has_tables():
+            with reader.snapshot() as db:
+                self.cursor = last_event_id(db)
+
+    def say(self, text: str, at: float | None = None) -> None:
+        with contextlib.suppress(OSError):  # serving does not end because nobody is reading
+            show(f"{time.strftime('%H:%M:%S', time.localtime(at))}  {one_line(self._redact(text), 1000)}")
+
+    def catch_up(self) -> None:
+        if not self._reader.has_tables():
+            return
+        with self._reader.snapshot() as db:
+            events = events_after(db, None, self.cursor)
+        for event in events:
+            self.cursor = event.id
+            if words := _words_for(event):
+                self.say(f"{event.run_id}: {words}" if event.run_id else words, event.at)
+
+
+def _words_for(event: Event) -> str | None:
+    data = event.data
+    match event.type:
+        case "debate.opened":
+            verb = "opened" if data["part"] == 1 else "extended"
+            return f"{verb}, {'→'.join(data['agents'])}: {data['title']}"
+        case "debate.taken_up" if data["again"]:
+            return "picked up where it was cut off"
+        case "debate.interjected":
+            return "the user interjects"
+        case "debate.remark" if data["kind"] == "skipped":
+            return f"{data['agent']} is skipped in round {data['round']}"
+        case "step.ended":
+            gist = data["headline"] or plural(data["tokens"], "token")
+            return f"{title(data['name'])} {data['status']} in {duration(data['seconds'])}: {gist}"
+        case "step.lost":
+            return f"{title(data['name'])} was cut off by a crash"
+        case "run.note":
+            return f"{'warning: ' if data['level'] == 'warning' else ''}{data['text']}"
+        case "run.ended":
+            return str(data["status"])
+    return None

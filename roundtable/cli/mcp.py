@@ -1,0 +1,127 @@
+"""`roundtable mcp ...`. Each subcommand imports its own parts, so that a bridge starts quickly."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from roundtable.cli.common import (
+    DURATION,
+    environment,
+    json_option,
+    nearby,
+    root_option,
+    say,
+    show,
+    show_json,
+)
+from roundtable.errors import ConfigError
+from roundtable.files import write_whole
+from roundtable.gateway.harnesses import HARNESSES
+from roundtable.gateway.names import MAX_BODY_BYTES
+from roundtable.root import Root
+from roundtable.text import read_text
+
+
+@click.group()
+def mcp() -> None:
+    """Connect MCP clients, and call tools by hand."""
+
+
+@mcp.command()
+@click.argument("harness", type=click.Choice(list(HARNESSES)))
+@root_option
+@json_option
+def config(harness: str, root: Root, as_json: bool) -> None:
+    """Print the settings that give a harness this root's tools. No file is changed."""
+    # By absolute paths, because a harness has its own PATH and its own working folder.
+    bridge = [sys.executable, "-Pm", "roundtable", "mcp", "stdio", "--root", str(root.path), "--autostart"]
+    snippet = HARNESSES[harness](bridge)
+    say(f"Add this to {nearby(root.path / snippet.file)}:")
+    show_json(snippet.settings) if as_json else show(snippet.text)
+
+
+@mcp.command()
+@root_option
+@click.option("--url", help="A gateway to use in place of the root's own.")
+@click.option(
+    "--autostart", is_flag=True, help="Start a supervisor if none runs. It ends when it is not needed."
+)
+def stdio(root: Root, url: str | None, autostart: bool) -> None:
+    """Bridge MCP on stdin and stdout to this root's gateway."""
+    import asyncio
+
+    from roundtable.gateway.bridge import Bridge
+    from roundtable.gateway.finding import Finder
+
+    if url and autostart:
+        raise click.UsageError("--autostart starts this root's own gateway, so it cannot go with --url")
+    asyncio.run(Bridge(Finder(root, environment(), url, autostart=autostart), say).run())
+
+
+@mcp.command()
+@root_option
+def serve(root: Root) -> None:
+    """Serve only the line-JSON socket, in the foreground, until Ctrl-C."""
+    from roundtable.cli.resident import Residence, Resident
+
+    Resident(root, environment(), Residence(command="mcp serve", socket_only=True)).serve()
+
+
+@mcp.command()
+@root_option
+@click.option("--tool", required=True, metavar="NAME", help="`mcp inspect` lists them.")
+@click.option(
+    "--args-file", type=click.Path(path_type=Path), metavar="JSON_FILE", help="A JSON object; - is stdin."
+)
+@click.option("--socket", "by_socket", is_flag=True, help="Send it to the running line-JSON socket.")
+@click.option(
+    "--timeout", type=DURATION, default="1h", show_default=True, help="For a reply from the socket."
+)
+@click.option("--json", is_flag=True, hidden=True, expose_value=False)
+def call(root: Root, tool: str, args_file: Path | None, by_socket: bool, timeout: float) -> None:
+    """Call one tool, and print its result as JSON."""
+    if not tool.strip():
+        raise click.BadParameter("it is empty", param_hint="--tool")
+    env, arguments = environment(), _arguments_in(args_file) if args_file else {}
+    if by_socket:
+        from roundtable.config.load import load_mcp
+        from roundtable.gateway.unix import call_at
+
+        show_json(call_at(load_mcp(root, env).socket_path, tool, arguments, max(timeout, 0.001)))
+    else:
+        from roundtable.cli.operator import use_tool
+
+        show_json(use_tool(root, env, tool, arguments))
+
+
+@mcp.command()
+@root_option
+@click.option("--write", is_flag=True, help="Also rewrite the generated files under .roundtable/mcp/.")
+@json_option
+def inspect(root: Root, write: bool, as_json: bool) -> None:
+    """List the tools' names."""
+    from roundtable.config.load import load_mcp, load_root_config
+    from roundtable.gateway.manifest import generated_files, schemas
+
+    if not root.config_file.exists():
+        raise ConfigError(f"{root.config_file} is missing; run `roundtable init`")
+    env = environment()
+    load_root_config(root, env)
+    if write:
+        write_whole(generated_files(root, load_mcp(root, env)))
+    show_json(schemas()) if as_json else show("\n".join(str(tool["name"]) for tool in schemas()))
+
+
+def _arguments_in(file: Path) -> dict[str, Any]:
+    try:
+        arguments = json.loads(read_text(Path("/dev/stdin") if str(file) == "-" else file, MAX_BODY_BYTES))
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{file}:{error.lineno}: this is not JSON ({error.msg})") from None
+    except (RecursionError, ValueError):
+        arguments = []
+    if not isinstance(arguments, dict | None):
+        raise ConfigError(f"{file}: expected a JSON object of the tool's arguments")
+    return arguments or {}

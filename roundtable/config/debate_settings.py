@@ -1,0 +1,88 @@
+"""roundtable.json, the user's settings for debates, which lies with OpenCode's own configuration."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError
+
+from roundtable.config.document import MAX_FILE_BYTES
+from roundtable.config.schema import Section
+from roundtable.errors import ConfigError
+from roundtable.files import write_whole
+from roundtable.text import read_text
+
+MOST_ROUNDS = 50
+SCHEMA_FILE = "roundtable.schema.json"
+OBSERVER_PROMPT = (
+    "You are an impartial observer. Write an executive summary of the debate for someone who has not read "
+    "it: the answer that the speakers reached, the reasons that carried it, where they still disagree, and "
+    "what to do next. Report only what was said."
+)
+
+
+class DebateSettings(Section):
+    """Settings for Roundtable's debates."""
+
+    defaultTimeoutMs: Annotated[
+        int, Field(gt=0, lt=2**53, description="For one turn, unless the agent has a timeout_s.")
+    ] = 300_000
+    loopSimilarityThreshold: Annotated[
+        float,
+        Field(ge=0, le=1, description="A turn more like an earlier one than this repeats it. 1 is off."),
+    ] = 0.85
+    toolOutputPreviewMax: Annotated[
+        int, Field(ge=0, le=100_000, description="Characters of each tool's output that others are shown.")
+    ] = 500
+    maxRounds: Annotated[
+        int, Field(gt=0, description=f"The most that one call may ask for. {MOST_ROUNDS} is the ceiling.")
+    ] = 10
+    defaultObserverPrompt: Annotated[str, Field(description="What the observer is asked.")] = OBSERVER_PROMPT
+    navigation: Annotated[
+        Literal["link", "auto", "none"], Field(description="For OpenCode's plugin, which shares this file.")
+    ] = "link"
+
+
+def json_schema() -> str:
+    schema = DebateSettings.model_json_schema()
+    schema["properties"] = {"$schema": {"type": "string"}} | schema["properties"]
+    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(draft | schema | {"additionalProperties": False}, indent=2) + "\n"
+
+
+def load_settings(env: Mapping[str, str], *, create: bool = True) -> DebateSettings:
+    config_home = env.get("XDG_CONFIG_HOME") or Path(env.get("HOME") or Path.home(), ".config")
+    path = Path(config_home, "opencode/roundtable.json")
+    if not path.exists():
+        if create and path.parent.is_dir() and not path.is_symlink():
+            _create(path)
+        return DebateSettings()
+    data = _parse(path)
+    data.pop("$schema", None)
+    try:
+        return DebateSettings.model_validate(data)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = (*fault["loc"], *fault.get("ctx", {}).get("at", ()))[0]
+        raise ConfigError(f"{path}: {key}: {fault['msg'].replace('Input should be', 'expected')}") from None
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    fix = "mend the file, or remove it to get the defaults"
+    try:
+        data = json.loads(read_text(path, MAX_FILE_BYTES))
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{path}:{error.lineno}: this is not JSON ({error.msg}); {fix}") from None
+    except (RecursionError, ValueError):
+        data = None
+    if not isinstance(data, dict):
+        raise ConfigError(f"{path}: expected a JSON object of settings; {fix}")
+    return data
+
+
+def _create(path: Path) -> None:
+    defaults = {"$schema": f"./{SCHEMA_FILE}"} | DebateSettings().model_dump()
+    with contextlib.suppress(OSError):  # a read-only home is no reason to refuse a debate
+        write_whole({path.with_name(SCHEMA_FILE): json_schema(), path: json.dumps(defaults, indent=2) + "\n"})

@@ -1,0 +1,176 @@
+"""Every key of .roundtable/config.yaml, with its default. docs/root.md says what each one means."""
+
+import ipaddress
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from roundtable.config.debate_settings import DebateSettings
+from roundtable.config.schema import (
+    KNOWN_CLIS,
+    Agent,
+    Budget,
+    PositiveCount,
+    Provider,
+    Section,
+    Tooling,
+    UserPath,
+    mistake,
+    nearest,
+)
+from roundtable.root import DEFAULT_DATABASE
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = re.fullmatch(r"(?:\[([\da-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})", text, re.ASCII)
+        if not found or int(found[3]) > 65535:
+            raise mistake("write HOST:PORT, such as 127.0.0.1:7117")
+        return cls(found[1] or found[2] or "0.0.0.0", int(found[3]))
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[^\s,]+( [^\s,]+)*", name) or len(name) > 100 or not name.isprintable():
+        raise mistake("a name is up to 100 characters on one line, with no comma")
+    return name
+
+
+class Storage(Section):
+    sqlite_path: Annotated[UserPath, Field(validate_default=True)] = Path(DEFAULT_DATABASE)
+
+
+class Mcp(Section):
+    http_address: Annotated[str, AfterValidator(lambda text: str(Address.parse(text)))] = "127.0.0.1:7117"
+    socket_path: Annotated[UserPath, Field(validate_default=True)] = Path(".roundtable/mcp/roundtable.sock")
+    tls_cert_file: UserPath | None = None
+    tls_key_file: UserPath | None = None
+    require_token: bool = False
+
+    @model_validator(mode="after")
+    def _tls_is_whole(self) -> Self:
+        if bool(self.tls_cert_file) != bool(self.tls_key_file):
+            absent = "tls_key_file" if self.tls_cert_file else "tls_cert_file"
+            raise mistake("missing; TLS needs both a certificate and its key", absent)
+        return self
+
+
+class Adapter(Section):
+    command: Annotated[
+        list[str], BeforeValidator(lambda words: shlex.split(words) if isinstance(words, str) else words)
+    ] = []
+    resume_pattern: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_capabilities(cls, data: Any) -> Any:
+        """What each CLI supports is built in, so `supports_*` keys change nothing."""
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if not key.startswith("supports_")}
+
+
+class Member(Agent):
+    """An agent of a root."""
+
+    provider: str = ""
+    adapter: str | None = None
+    prompt: str = ""
+    agent: str | None = None
+    count: Annotated[int, Field(ge=0, le=100)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _adapter_as_provider(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        if not (provider := data.get("provider") or data.get("adapter")):
+            raise mistake("missing; name one of `providers`, or write `adapter: codex`", "provider")
+        return data | {"provider": provider}
+
+
+class Sandbox(Section):
+    kind: Literal["container", "bubblewrap", "host"] | None = None
+    image: str | None = None
+    allow_hosts: list[str] = []
+    memory: str = "2g"
+    cpus: Annotated[float, Field(gt=0)] = 2
+    pids: PositiveCount = 512
+
+
+class Executor(Section):
+    kind: Literal["local", "ray"] = "local"
+    address: str | None = None
+
+
+class RootConfig(Tooling):
+    version: Annotated[int, Field(ge=1, le=1)] = 1
+    project_name: str = ""
+    storage: Annotated[Storage, Field(validate_default=True)] = {}  # type: ignore[assignment]
+    mcp: Annotated[Mcp, Field(validate_default=True)] = {}  # type: ignore[assignment]
+    providers: dict[str, Provider] = {}
+    agents: dict[Annotated[str, AfterValidator(_name)], Member] = {}
+    adapters: dict[str, Adapter] = {}
+    debate: DebateSettings = DebateSettings()
+    budget: Budget = Budget()
+    pricing: UserPath | None = None
+    test_gate: Literal["pass", "no_new_failures"] = "no_new_failures"
+    sandbox: Sandbox = Sandbox()
+    land: Literal["branch", "checkout"] | None = None
+    executor: Executor = Executor()
+
+    @property
+    def all_providers(self) -> dict[str, Provider]:
+        """Each CLI is a provider under its own name, unless `providers` takes that name."""
+        found = {str(cli): Provider(type="cli", cli=cli) for cli in KNOWN_CLIS}
+        for name, adapter in self.adapters.items():
+            if adapter.command and name in found:
+                program, *words = adapter.command
+                found[name] = found[name].model_copy(update={"binary": program, "extra_args": words})
+            elif adapter.command:
+                found[name] = Provider(type="cli", cli="generic", command=adapter.command)
+        return found | self.providers
+
+    @property
+    def members(self) -> dict[str, Member]:
+        """`reviewers: {count: 2}` is reviewer-1 and reviewer-2."""
+        found: dict[str, Member] = {}
+        for name, member in self.agents.items():
+            count = 1 if member.count is None and name in ("implementers", "reviewers") else member.count
+            numbered = [f"{name.removesuffix('s')}-{number + 1}" for number in range(count or 0)]
+            found |= dict.fromkeys([name] if count is None else numbered, member)
+        return found
+
+    @property
+    def key_names(self) -> set[str]:
+        return {provider.api_key_env for provider in self.providers.values() if provider.api_key_env}
+
+    @model_validator(mode="after")
+    def _references_resolve(self) -> Self:
+        known = self.all_providers
+        references = [(name, ("budget", "per_provider", name)) for name in self.budget.per_provider]
+        for name, member in self.agents.items():
+            key = "adapter" if member.adapter == member.provider else "provider"
+            references.append((member.provider, ("agents", name, key)))
+            if member.fallback:
+                references.append((member.fallback, ("agents", name, "fallback")))
+        for name, location in references:
+            if name not in known:
+                raise mistake(f"no provider is named `{name}`; {nearest(name, known)}", *location)
+        return self

@@ -1,0 +1,90 @@
+"""One sitting of a debate, from taking it up to its summary, however it ends."""
+
+import contextlib
+from collections.abc import Iterator
+
+from roundtable.debate.commands import TakeUpDebate
+from roundtable.debate.floor import Floor
+from roundtable.debate.flow import run_debate
+from roundtable.debate.reading import Reading
+from roundtable.debate.records import Conclusion
+from roundtable.debate.speakers import Speakers
+from roundtable.debate.spec import DebateSpec
+from roundtable.errors import Halted, RoundtableError, StoreError
+from roundtable.files import write_whole
+from roundtable.journal.commands import EndRun
+from roundtable.journal.journal import Journal
+from roundtable.store import tokens
+from roundtable.templates import render
+
+
+def conduct(spec: DebateSpec, journal: Journal) -> None:
+    """Raises `StoreError` when the ending itself cannot be recorded."""
+    reading, conclusion = Reading(spec, journal), Conclusion()
+    try:
+        errors = _sit(spec, journal, reading, conclusion) if _take_up(spec, journal) else None
+    finally:
+        reading.remove()
+    run = journal.run()
+    if (
+        errors is None
+        or journal.stopping.is_set()
+        or (run.status, run.sitting) != ("running", journal.sitting)
+    ):
+        journal.cancel_turns(spec.seats)
+        return  # whoever stopped it has closed the record
+    halted_by = errors[0].cap if errors and isinstance(errors[0], Halted) else None
+    conclusion.problems = list(map(str, errors))
+    ending = EndRun(
+        run_id=spec.run_id,
+        sitting=journal.sitting,
+        status="halted" if halted_by else "failed" if errors else "succeeded",
+        exit_status=Halted.exit_status if halted_by else int(bool(errors)),
+        halted_by=halted_by,
+        facts=conclusion.model_dump(mode="json"),
+    )
+    with _noting([]):  # refused, if a cancel has just come first
+        journal.write(ending)
+
+
+def _take_up(spec: DebateSpec, journal: Journal) -> bool:
+    digests = {
+        seat: tokens.digest(turn.mcp.token) for seat in spec.seats for turn in spec.seats[seat] if turn.mcp
+    }
+    taking = TakeUpDebate(
+        run_id=spec.run_id,
+        part=spec.agenda.part,
+        sitting=journal.sitting,
+        budget=spec.budget,
+        token_digests=digests,
+    )
+    return bool(journal.write(taking))
+
+
+def _sit(spec: DebateSpec, journal: Journal, reading: Reading, conclusion: Conclusion) -> list[Exception]:
+    errors: list[Exception] = []
+    floor = Floor(spec, journal, Speakers(spec, journal, reading))
+    with _noting(errors):
+        for warning in spec.warnings:
+            journal.note(warning, "warning")
+        reading.take_snapshot()
+        run_debate(spec.agenda, floor)
+    if floor.minutes.final_answers and not journal.stopping.is_set():
+        with _noting(errors):
+            summary = floor.summarise()
+            parts = render("debate/summary.md", summary=summary, agenda=spec.agenda, minutes=floor.minutes)
+            conclusion.summary = "".join(parts).strip()
+            if path := spec.agenda.summary_path:
+                write_whole({path: f"{conclusion.summary}\n"})
+                conclusion.saved_to = path
+    return errors
+
+
+@contextlib.contextmanager
+def _noting(errors: list[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except StoreError:
+        raise
+    except (RoundtableError, OSError) as error:
+        errors.append(error)

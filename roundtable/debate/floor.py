@@ -1,0 +1,159 @@
+"""A debate's steps: who is asked what, and what goes into the transcript."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from roundtable.debate.commands import AddRemark, Advance
+from roundtable.debate.loops import only_repeats
+from roundtable.debate.minutes import Minutes
+from roundtable.debate.prompts import Brief
+from roundtable.debate.records import Phase, Remark, transcript
+from roundtable.debate.speakers import NoAnswer, Speakers
+from roundtable.debate.spec import DebateSpec
+from roundtable.debate.voting import FEWEST_ANSWERS, read_ballot, shown_to
+from roundtable.errors import Halted, RoundtableError
+from roundtable.journal.journal import Journal, about
+
+
+class Floor:
+    def __init__(self, spec: DebateSpec, journal: Journal, speakers: Speakers) -> None:
+        self._spec, self._agenda, self._journal, self._speakers = spec, spec.agenda, journal, speakers
+        self.minutes = Minutes(spec.agenda)
+        self._catch_up()
+
+    def open_round(self, round: int) -> None:
+        self._advance(round, "debating")
+
+    def hear(self, agent: str, round: int) -> None:
+        if not self._has_had_its_turn(agent, round):
+            self._record(self._turn(agent, round, self._history()))
+
+    def hear_all_at_once(self, round: int) -> None:
+        unheard = [each for each in self._history() if each.round != round or each.agent is None]
+        waiting = [agent for agent in self._agenda.agents if not self._has_had_its_turn(agent, round)]
+        self._at_once([partial(self._turn, agent, round, unheard) for agent in waiting])
+
+    def require_a_speaker(self, round: int) -> None:
+        if not self.minutes.of("turn", round):
+            reasons = "".join(f"\n  {each.agent}: {each.text}" for each in self.minutes.of("skipped", round))
+            raise RoundtableError(f"no agent answered in round {round}:{reasons}")
+
+    def is_going_in_circles(self, round: int) -> bool:
+        """Never while the user has just spoken: the speakers may not all have heard it."""
+        key, minutes = f"impasse-{round}", self.minutes
+        if minutes.has(key) or minutes.last_round > round:  # decided before a restart
+            return minutes.has(key)
+        earlier, latest = ([turn.text for turn in minutes.of("turn", at)] for at in (round - 1, round))
+        threshold = self._spec.settings.loopSimilarityThreshold
+        if minutes.of("interjection", round) or not only_repeats(earlier, latest, threshold):
+            return False
+        self._notice(
+            key, f"Loop detected: round {round} only repeated earlier turns, so the debate ends here."
+        )
+        return True
+
+    def hold_vote(self) -> None:
+        answers, part = self.minutes.final_answers, self._agenda.part
+        if len(answers) < FEWEST_ANSWERS:
+            self._notice(f"no-vote-{part}", f"There was no vote: it needs {FEWEST_ANSWERS} final answers.")
+            return
+        self._advance(self.minutes.last_round, "voting")
+        steps = {voter: f"vote-{part}-{voter}" for voter in answers}
+        waiting = [voter for voter, step in steps.items() if not self.minutes.has(step)]
+        self._at_once([partial(self._ballot, voter, steps[voter], answers) for voter in waiting])
+
+    def summarise(self) -> str:
+        """Another transcript makes another step, so a resumed debate gets a summary of its own."""
+        agenda, minutes = self._agenda, self.minutes
+        self._advance(minutes.last_round, "consolidating")
+        said = sum(remark.kind != "summary" for remark in minutes.remarks)
+        step = about("summary", agenda.part, said)
+        instructions = agenda.observer_prompt or self._spec.settings.defaultObserverPrompt
+        values = {"instructions": instructions, "tally": minutes.tally}
+        brief = Brief("observer", agenda.observer, self._history(), values)
+        try:
+            reply = self._speakers.observe(step, brief, list(minutes.final_answers))
+        except NoAnswer as failure:
+            raise RoundtableError(f"the observer gave no summary. {failure}") from None
+        self._record(reply.remark(step, "summary", minutes.last_round, agenda.observer))
+        return reply.text
+
+    def _history(self) -> list[Remark]:
+        """Ballots reach only the observer, as a tally. A summary is history once the debate is extended."""
+        return [
+            remark
+            for remark in self.minutes.remarks
+            if remark.kind != "ballot"
+            and (remark.kind != "summary" or remark.round < self._agenda.first_round)
+        ]
+
+    def _has_had_its_turn(self, agent: str, round: int) -> bool:
+        """A seat that failed is asked again at a resume, unless the debate went on without it."""
+        step = _turn_step(agent, round)
+        if not self.minutes.has(f"{step}-skipped"):
+            return self.minutes.has(step)
+        return any(turn.round >= round for turn in self.minutes.of("turn"))
+
+    def _turn(self, agent: str, round: int, history: Sequence[Remark]) -> Remark:
+        step = _turn_step(agent, round)
+        try:
+            reply = self._speakers.speak(step, Brief("debater", agent, history, {"round": round}))
+        except NoAnswer as failure:
+            return Remark(key=f"{step}-skipped", kind="skipped", round=round, agent=agent, text=str(failure))
+        return reply.remark(step, "turn", round, agent)
+
+    def _ballot(self, voter: str, step: str, answers: dict[str, str]) -> Remark:
+        shown, round = shown_to(voter, list(answers)), self.minutes.last_round
+        users_words = [remark for remark in self.minutes.remarks if remark.kind in ("topic", "interjection")]
+        papers = [  # a turn with no agent is headed by its number
+            Remark(key=f"{step}-{number}", kind="turn", round=number, text=answers[agent])
+            for number, agent in enumerate(shown, start=1)
+        ]
+        try:
+            reply = self._speakers.vote(step, Brief("voter", voter, users_words + papers), len(shown))
+        except NoAnswer as failure:
+            return Remark(key=step, kind="skipped", round=round, agent=voter, text=f"no ballot: {failure}")
+        ballot = read_ballot(reply.text, len(shown))
+        ranking = [shown[number - 1] for number in ballot.ranking]
+        return Remark(
+            key=step,
+            kind="ballot",
+            round=round,
+            agent=voter,
+            text=ballot.reason,
+            ranking=ranking,
+            notes=reply.notes,
+        )
+
+    def _at_once(self, steps: Sequence[Callable[[], Remark]]) -> None:
+        """They are recorded in speaking order. One that a cap refuses does not cost the others theirs."""
+        halt = None
+        with ThreadPoolExecutor(len(steps) or 1) as pool:
+            for future in [pool.submit(step) for step in steps]:
+                try:
+                    self._record(future.result())
+                except Halted as error:
+                    halt = halt or error
+        if halt:
+            raise halt
+
+    def _notice(self, key: str, text: str) -> None:
+        self._record(Remark(key=key, kind="notice", round=self.minutes.last_round, text=text))
+
+    def _record(self, remark: Remark) -> None:
+        self._journal.write(AddRemark(run_id=self._spec.run_id, sitting=self._journal.sitting, remark=remark))
+        self._catch_up()
+
+    def _advance(self, round: int, phase: Phase) -> None:
+        run_id, sitting = self._spec.run_id, self._journal.sitting
+        self._journal.write(Advance(run_id=run_id, sitting=sitting, round=round, phase=phase))
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        with self._journal.reader.snapshot() as db:
+            self.minutes.extend(transcript(db, self._spec.run_id, len(self.minutes.remarks)))
+
+
+def _turn_step(agent: str, round: int) -> str:
+    return f"round-{round}-{agent}"

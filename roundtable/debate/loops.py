@@ -1,0 +1,32 @@
+"""Telling when a debate only repeats itself: Jaccard similarity of bigrams."""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Sequence
+
+# Bigrams are of words, because any two long texts share most of their letter pairs. In scripts that are
+# written without spaces (Thai, Lao, Tibetan, Burmese, Khmer, kana, Han), each character is a word.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_WORD = re.compile(f"[{_UNSPACED}]|(?:(?![{_UNSPACED}])[\\w\u0300-\u036f\u0900-\u0dff])+")
+_LONGEST_WORD = 40  # past this, it is text that has lost its spaces
+
+
+def _bigrams(text: str) -> set[tuple[str, str]]:
+    text = unicodedata.normalize("NFKC", text).casefold()
+    words = _WORD.findall(text) or list(text.strip())
+    units = [unit for word in words for unit in (word if len(word) > _LONGEST_WORD else [word])]
+    return set(itertools.pairwise(units if len(units) > 1 else ["", *units]))
+
+
+def similarity(one: str, other: str) -> float:
+    ours, theirs = _bigrams(one), _bigrams(other)
+    return len(ours & theirs) / len(ours | theirs) if ours or theirs else 1.0
+
+
+def only_repeats(earlier: Sequence[str], latest: Sequence[str], threshold: float) -> bool:
+    """Whether each of the latest turns is like some turn before it."""
+    return bool(earlier) and all(
+        any(similarity(turn, before) > threshold for before in [*earlier, *latest[:index]])
+        for index, turn in enumerate(latest)
+    )

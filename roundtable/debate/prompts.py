@@ -1,0 +1,52 @@
+"""What debaters, voters and the observer are asked: an opening, the history, and a task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from roundtable.debate.compaction import Entry, Fitted, fit, size
+from roundtable.debate.records import Agenda, Remark
+from roundtable.providers.turn import Turn
+from roundtable.templates import fence, render
+
+BYTES_PER_TOKEN = 3  # cautious: English has about four
+
+
+@dataclass(frozen=True)
+class Brief:
+    """One question, before it is fitted to a provider."""
+
+    role: str  # names its task's template
+    agent: str | None  # None for the built-in observer
+    remarks: Sequence[Remark]
+    values: dict[str, Any] = field(default_factory=dict)
+
+
+class Prompts:
+    def __init__(self, agenda: Agenda, personas: dict[str, str]) -> None:
+        self._agenda, self._personas = agenda, personas
+        self._entries: dict[str, Entry] = {}
+
+    def prompt(self, brief: Brief, turn: Turn, files: object, squeeze: float) -> tuple[list[str], Fitted]:
+        """`squeeze` is the share of its size that the history may keep, after a provider has refused it."""
+        values = brief.values | {"agenda": self._agenda, "role": brief.role, "agent": brief.agent}
+        persona = self._personas.get(brief.agent or "", "")
+        opening = render("debate/opening.md", persona=persona, mode=turn.mode, files=files, **values)
+        task = render(f"debate/{brief.role}.md", **values)
+        entries = [self._entry(remark) for remark in brief.remarks]
+        window = turn.provider.window_tokens
+        room = (window - min(turn.agent.max_tokens, window // 3)) * BYTES_PER_TOKEN - size(opening + task)
+        history = fit(entries, int(min(room, sum(entry.size for entry in entries)) * squeeze))
+        return [*opening, *history.parts, *task], history
+
+    def _entry(self, remark: Remark) -> Entry:
+        """Each is fenced, so that no speaker can pass words off as another's or the user's."""
+        if remark.key not in self._entries:
+            essential = remark.kind in ("topic", "interjection")
+            heading = "".join(render("debate/heading.md", remark=remark, agenda=self._agenda))
+            tools = render("debate/tools.md", tools=remark.tools) if remark.tools else []
+            # Why a seat failed is for the user: it would name the provider.
+            body = ["(no answer)" if remark.kind == "skipped" else remark.text, *tools]
+            marks = fence("".join(body))
+            self._entries[remark.key] = Entry(f"{heading}{marks}\n", body, f"\n{marks}\n\n", essential)
+        return self._entries[remark.key]

@@ -1,0 +1,187 @@
+"""The stdio bridge: each JSON-RPC line becomes a POST to the gateway, and is sent again if that restarts.
+
+It passes messages on as they are, so it speaks whichever revision of MCP its two ends do.
+"""
+
+import asyncio
+import contextlib
+import json
+import sys
+import threading
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Any
+
+import httpx
+
+from roundtable.errors import RoundtableError
+from roundtable.gateway.finding import Finder
+from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES
+
+RESTART_S = 60.0  # how long a call waits for a gateway that has gone
+DRAIN_S = 10.0  # for calls in flight when the input ends
+_PARSE_ERROR, _INVALID_REQUEST, _UNAVAILABLE = -32700, -32600, -32000
+_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+Message = dict[str, Any]
+
+
+class _Gone(Exception):
+    """The gateway did not answer, and may be back."""
+
+
+class Bridge:
+    def __init__(self, finder: Finder, say: Callable[[str], None]) -> None:
+        self._finder, self._say = finder, say
+        self._version: str | None = None  # as `initialize` settled it
+        self._in_flight: dict[asyncio.Task[None], Any] = {}
+
+    async def run(self) -> None:
+        """Until the input ends."""
+        await self._finder.require_a_gateway()
+        async for line in _input_lines():
+            self._take(line)
+        if self._in_flight:
+            await asyncio.wait(self._in_flight, timeout=DRAIN_S)
+
+    def _take(self, line: bytes) -> None:
+        try:
+            message = json.loads(line)
+        except (ValueError, RecursionError):
+            too_long = f"a message may hold at most {MAX_BODY_BYTES // 2**20} MiB"
+            _write(_error(None, _PARSE_ERROR, too_long if len(line) > MAX_BODY_BYTES else "this is not JSON"))
+            return
+        if not isinstance(message, dict):
+            _write(_error(None, _INVALID_REQUEST, "send one JSON-RPC message on each line"))
+        elif message.get("method") == "notifications/cancelled":  # over HTTP, that is hanging up
+            for task, request_id in self._in_flight.items():
+                if request_id == _params(message).get("requestId"):
+                    task.cancel()
+        else:
+            task = asyncio.create_task(self._forward(message, line))
+            self._in_flight[task] = message.get("id")
+            task.add_done_callback(self._in_flight.pop)
+
+    async def _forward(self, message: Message, line: bytes) -> None:
+        headers = self._routing(message) | {CALL_HEADER: uuid.uuid4().hex}
+        progress, gone_since = _Progress(), None
+        try:
+            while True:
+                began = time.monotonic()
+                try:
+                    return await self._post(message, line, headers, progress)
+                except _Gone as gone:
+                    if gone_since is None or time.monotonic() - began > 5:  # it had been back
+                        gone_since = time.monotonic()
+                        self._say(f"waiting for the gateway: {gone}")
+                    if time.monotonic() - gone_since > RESTART_S:
+                        raise RoundtableError(f"{gone}. Run `roundtable start`, and call again") from None
+                    await asyncio.sleep(0.1)
+        except RoundtableError as error:
+            self._say(f"error: {error}")
+            if _is_request(message):
+                _write(_error(message["id"], _UNAVAILABLE, str(error)))
+
+    async def _post(
+        self, message: Message, line: bytes, headers: Mapping[str, str], progress: "_Progress"
+    ) -> None:
+        if not (gateway := self._finder.find()):
+            raise _Gone(self._finder.absence)
+        try:
+            async with gateway.client.stream("POST", gateway.url, content=line, headers=headers) as response:
+                if response.status_code == 421 and self._finder.follows_a_root:
+                    raise _Gone(f"{gateway.url} now serves another project")
+                async for reply in _messages_in(response):
+                    if "method" in reply:
+                        _write(progress.onward(reply))
+                    elif _is_request(message):
+                        if message["method"] == "initialize":
+                            self._version = reply.get("result", {}).get("protocolVersion")
+                        return _write(reply | {"id": message["id"]})
+        except httpx.TransportError as error:
+            raise _Gone(f"{gateway.url}: {error or type(error).__name__}") from None
+        if _is_request(message):
+            raise _Gone(f"{gateway.url} hung up")
+        return None
+
+    def _routing(self, message: Message) -> dict[str, str]:
+        """From the revision 2026-07-28 on, each message names its revision, and headers repeat its route."""
+        meta = _params(message).get("_meta")
+        if isinstance(meta, dict) and _VERSION_KEY in meta:
+            route = {"protocol-version": meta[_VERSION_KEY], "method": message.get("method")}
+            route["name"] = _params(message).get("name")
+        else:
+            route = {"protocol-version": self._version if message.get("method") != "initialize" else None}
+        return {
+            f"mcp-{key}": value.strip()
+            for key, value in route.items()
+            if isinstance(value, str) and value.isascii() and value.isprintable()
+        }
+
+
+class _Progress:
+    """A restarted gateway counts from 1 again, and a call's progress may only rise."""
+
+    latest = 0.0
+
+    def onward(self, notification: Message) -> Message:
+        if notification["method"] == "notifications/progress":
+            self.latest = max(notification["params"]["progress"], self.latest + 1)
+            notification["params"]["progress"] = self.latest
+        return notification
+
+
+async def _messages_in(response: httpx.Response) -> AsyncIterator[Message]:
+    if response.headers.get("content-type", "").startswith("text/event-stream"):
+        rest = b""
+        async for chunk in response.aiter_bytes():  # not by lines: httpx also breaks them at U+2028
+            *lines, rest = (rest + chunk).split(b"\n")
+            for data in (line[5:] for line in lines if line.startswith(b"data:") and line[5:].strip()):
+                yield json.loads(data)
+        return
+    body: Any = (await response.aread()).decode(errors="replace")
+    with contextlib.suppress(ValueError):
+        body = json.loads(body)
+    if isinstance(body, dict) and "jsonrpc" in body:
+        yield body
+    elif response.status_code != 202:
+        why = body.get("error", body) if isinstance(body, dict) else body
+        raise RoundtableError(f"the gateway answered {response.status_code}: {str(why)[:300]}")
+
+
+async def _input_lines() -> AsyncIterator[bytes]:
+    """Read on a thread, because the input may be a file, which an event loop cannot wait on."""
+    loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
+
+    def read() -> None:
+        with contextlib.suppress(RuntimeError), open(0, "rb", closefd=False) as stream:
+            while line := stream.readline(2 * MAX_BODY_BYTES):
+                rest = line
+                while len(rest) == 2 * MAX_BODY_BYTES and not rest.endswith(b"\n"):
+                    rest = stream.readline(2 * MAX_BODY_BYTES)
+                loop.call_soon_threadsafe(lines.put_nowait, line)
+            loop.call_soon_threadsafe(lines.put_nowait, b"")
+
+    threading.Thread(target=read, daemon=True).start()
+    while line := await lines.get():
+        if line.strip():
+            yield line
+
+
+def _params(message: Message) -> Message:
+    params = message.get("params")
+    return params if isinstance(params, dict) else {}
+
+
+def _is_request(message: Message) -> bool:
+    return "id" in message and "method" in message
+
+
+def _error(request_id: Any, code: int, text: str) -> Message:
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": text}}
+
+
+def _write(message: Message) -> None:
+    with contextlib.suppress(BrokenPipeError):  # the input ends next
+        sys.stdout.buffer.write(json.dumps(message).encode() + b"\n")
+        sys.stdout.buffer.flush()

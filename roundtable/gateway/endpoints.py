@@ -1,0 +1,99 @@
+"""Where the gateway listens, checked before it starts, so that a mistake is told in the terminal."""
+
+import errno
+import os
+import shlex
+import socket
+import ssl
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from roundtable.config.root_schema import Address, Mcp
+from roundtable.errors import ConfigError, RoundtableError
+from roundtable.gateway.names import TOKEN_VARIABLE
+from roundtable.text import one_line
+from roundtable_supervisor import lineage
+
+_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Endpoints(BaseModel):
+    address: Address | None  # None: only the socket
+    socket_path: Path
+    certificate: Path | None = None
+    key: Path | None = None
+    needs_token: bool = False
+    warnings: list[str] = []
+
+    @property
+    def url(self) -> str | None:
+        """From this machine."""
+        if not self.address:
+            return None
+        nearby = Address(_EVERYWHERE.get(self.address.host, self.address.host), self.address.port)
+        return f"http{'s' if self.certificate else ''}://{nearby}/mcp"
+
+
+def endpoints_for(
+    mcp: Mcp, env: Mapping[str, str], address: Address | None, *, http: bool, any_port: bool
+) -> Endpoints:
+    if not http:
+        return Endpoints(address=None, socket_path=mcp.socket_path)
+    address, has_token = address or Address.parse(mcp.http_address), bool(env.get(TOKEN_VARIABLE))
+    if not address.is_loopback and not (mcp.tls_cert_file and has_token):
+        lacks = {"TLS (mcp.tls_cert_file and mcp.tls_key_file)": mcp.tls_cert_file, TOKEN_VARIABLE: has_token}
+        needs = " and ".join(what for what, is_there in lacks.items() if not is_there)
+        raise ConfigError(f"{address} is not a loopback address, so it needs {needs}")
+    if mcp.tls_cert_file:
+        _check_tls(mcp.tls_cert_file, mcp.tls_key_file)
+    with listen(address, or_any_port=any_port) as trial:  # the port is fixed now, to hold across restarts
+        port = trial.getsockname()[1]
+    no_way_in = f"mcp.require_token is set and {TOKEN_VARIABLE} is not, so only seats can call over HTTP"
+    return Endpoints(
+        address=Address(address.host, port),
+        socket_path=mcp.socket_path,
+        certificate=mcp.tls_cert_file,
+        key=mcp.tls_key_file,
+        needs_token=mcp.require_token or not address.is_loopback,
+        warnings=[no_way_in] if mcp.require_token and not has_token else [],
+    )
+
+
+def listen(address: Address, *, or_any_port: bool = False) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        listener = socket.create_server(address, family=family, backlog=1024)
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise ConfigError(
+                f"cannot listen on {address}: {error.strerror}; change mcp.http_address"
+            ) from None
+        if or_any_port:
+            return listen(Address(address.host, 0))
+        fix = "stop that, or choose another port with --address or mcp.http_address"
+        raise RoundtableError(f"{address} is in use by {_holder_of(address.port)}; {fix}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a reply in two writes waits 40 ms
+    return listener
+
+
+def _holder_of(port: int) -> str:
+    for pid in lineage.holders(port, lineage.processes(), listening=True):
+        words = lineage.command_line(pid)
+        if "roundtable_supervisor.forkserver" in words:  # a gateway: its owner is the one to stop
+            above = (each for each in lineage.ancestry(pid) if lineage.command_line(each) != words)
+            pid = next(above, pid)
+            words = lineage.command_line(pid)
+        shown = one_line(shlex.join([os.path.basename(word) for word in words[:1]] + words[1:]), 200)  # noqa: PTH119
+        return f"pid {pid} (`{shown}`, in {lineage.working_folder(pid)})"
+    return "a process that this user cannot see"
+
+
+def _check_tls(certificate: Path, key: Path | None) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        why = "they must be a PEM certificate and its key, with no passphrase"
+        reason = why if isinstance(error, ssl.SSLError) else error.strerror
+        raise ConfigError(f"cannot use {certificate} and {key} for TLS: {reason}") from None

@@ -1,0 +1,128 @@
+"""How a bridge finds its root's gateway: from the owner's note, so never another project's by its port."""
+
+import asyncio
+import ssl
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import httpx
+
+from roundtable.debate import nesting
+from roundtable.errors import ConfigError, RoundtableError
+from roundtable.gateway.names import ROOT_HEADER, TOKEN_VARIABLE, mark_of
+from roundtable.root import Root
+from roundtable.text import last_words
+from roundtable_supervisor.locks import share_lock
+
+STARTING_S = 60.0
+
+
+class Gateway(NamedTuple):
+    url: str
+    client: httpx.AsyncClient
+
+
+class Finder:
+    def __init__(self, root: Root, env: Mapping[str, str], url: str | None, *, autostart: bool) -> None:
+        self._root, self._env, self._url = root, env, url and _checked(url)
+        # A debater's own MCP servers run in its snapshot, where a supervisor would be of no use.
+        self._autostart = autostart and not nesting.is_inside_a_debate(env)
+        self.follows_a_root = url is None
+        self._started: subprocess.Popen[bytes] | None = None
+        self._log = root.folder.path / "start.log"
+        self._gateways: dict[tuple[str, str | None], Gateway] = {}
+        if self._autostart:
+            root.create()
+        if self.follows_a_root and root.folder.path.is_dir():
+            share_lock(root.bridges_lock)  # while it is held, a supervisor that was started on demand stays
+
+    @property
+    def absence(self) -> str:
+        if owner := self._root.folder.owner():
+            return f"{self._root.path} is held by {owner}, which serves no HTTP"
+        return f"no gateway is running for {self._root.path}"
+
+    def find(self) -> Gateway | None:
+        if self._url:
+            return self._at(self._url, None)
+        if (owner := self._root.folder.owner()) and owner.url:
+            return self._at(owner.url, owner.certificate)
+        if self._autostart and not (owner and owner.resident):
+            self._start()
+        return None
+
+    async def require_a_gateway(self) -> None:
+        """So that a harness shows this server as failed, and why, and not as one whose every call fails."""
+        give_up_at = time.monotonic() + STARTING_S
+        while True:
+            if gateway := self.find():
+                try:
+                    await gateway.client.get(httpx.URL(gateway.url).join("/healthz"), timeout=10)
+                    return
+                except httpx.TransportError as error:
+                    problem = f"cannot reach {gateway.url}: {error or type(error).__name__}"
+            else:
+                problem = self.absence
+            is_coming = self.follows_a_root and (
+                gateway or (self._autostart and not self._root.folder.resident())
+            )
+            if not is_coming or time.monotonic() > give_up_at:
+                raise RoundtableError(f"{problem}. Run `roundtable start` there, or add --autostart")
+            await asyncio.sleep(0.05)
+
+    def _start(self) -> None:
+        if self._started and self._started.poll() is None:
+            return
+        failed, self._started = self._started and self._started.returncode > 0, None
+        if failed and not self._root.folder.owner():  # with an owner, it only lost to another bridge's
+            why = last_words(self._log.read_text(errors="replace"), 1000).strip()
+            raise RoundtableError(f"`roundtable start` failed: {why.rpartition('error: ')[2]}")
+        with self._log.open("ab") as log:
+            self._started = subprocess.Popen(
+                [sys.executable, "-Pm", "roundtable", "start", "--on-demand", "--root", self._root.path],
+                cwd=self._root.path,
+                env=self._env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # debates and other bridges may need it after this one
+            )
+
+    def _at(self, url: str, certificate: str | None) -> Gateway:
+        if (url, certificate) not in self._gateways:
+            headers = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+            if token := self._env.get(TOKEN_VARIABLE):
+                headers["authorization"] = f"Bearer {token.strip()}"
+            if self.follows_a_root:
+                headers[ROOT_HEADER] = mark_of(self._root.path)
+            client = httpx.AsyncClient(
+                headers=httpx.Headers(headers, encoding="utf-8"),
+                verify=_trust(certificate) if url.startswith("https") else False,
+                trust_env=False,  # a proxy must not see the token
+                timeout=httpx.Timeout(60, connect=10),  # a stream that waits is pinged every 15 s
+                limits=httpx.Limits(max_connections=None),
+            )
+            self._gateways[url, certificate] = Gateway(url, client)
+        return self._gateways[url, certificate]
+
+
+def _trust(certificate: str | None) -> ssl.SSLContext:
+    """Our own root's gateway is known by its very certificate, whatever names that holds."""
+    context = ssl.create_default_context(cafile=certificate)
+    if certificate:
+        context.check_hostname = False
+        context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
+def _checked(url: str) -> str:
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
+        raise ConfigError("--url must be a full address, such as http://127.0.0.1:7117/mcp")
+    return str(parsed.copy_with(path="/mcp") if parsed.path == "/" else parsed)

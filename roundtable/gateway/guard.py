@@ -1,0 +1,81 @@
+"""Who may come in over HTTP: the checks of Host, Origin, root and token."""
+
+import fnmatch
+import socket
+from collections.abc import Collection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from roundtable.debate import nesting
+from roundtable.errors import StoreError
+from roundtable.gateway.desk import Desk, Unauthorized
+from roundtable.gateway.endpoints import Endpoints
+from roundtable.gateway.names import ROOT_HEADER, TOKEN_VARIABLE, mark_of
+from roundtable.tools.declaring import Caller
+
+CALLER = "roundtable.caller"  # in the ASGI scope
+HEALTH = "/healthz"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, desk: Desk, endpoints: Endpoints, root: Path) -> None:
+        self._app, self._desk, self._needs_token = app, desk, endpoints.needs_token
+        self._hosts, self._root = _names_of(endpoints), mark_of(root)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(scope, Headers(scope=scope))
+        if not refusal:
+            await self._app(scope, receive, send)
+            return
+        status, why = refusal
+        challenge = {"www-authenticate": "Bearer"} if status == 401 else {}
+        await JSONResponse({"error": why}, status, challenge)(scope, receive, send)
+
+    def _refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
+        if not self._are_ours([f"//{host}" for host in headers.getlist("host")] or [""]):
+            return 421, "the Host header does not name this server"
+        if not self._are_ours(headers.getlist("origin")):
+            return 403, "pages of this Origin may not call this server"
+        if headers.get(ROOT_HEADER, self._root) != self._root:
+            return 421, "this gateway serves another project"
+        if scope["path"] == HEALTH:
+            return None
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        if (scheme or self._needs_token) and scheme.lower() != "bearer":
+            return 401, f"send the header `Authorization: Bearer`, with the value of {TOKEN_VARIABLE}"
+        try:
+            seat = self._desk.seat_with(token.strip()) if scheme else None
+        except (Unauthorized, StoreError) as error:
+            return 401 if isinstance(error, Unauthorized) else 503, str(error)
+        scope[CALLER] = Caller(seat, is_debating=lambda: nesting.connection_is_marked(scope["client"][1]))
+        return None
+
+    def _are_ours(self, addresses: list[str]) -> bool:
+        try:
+            hosts = [urlsplit(address).hostname or "" for address in addresses]
+        except ValueError:
+            return False
+        return all(any(fnmatch.fnmatchcase(host, name) for name in self._hosts) for host in hosts)
+
+
+def _names_of(endpoints: Endpoints) -> Collection[str]:
+    """A web page can point its own name at this machine, so a request must use one of ours."""
+    assert endpoints.address
+    names = {"localhost", "127.0.0.1", "::1", endpoints.address.host}
+    if not endpoints.address.is_loopback:
+        names.add(socket.gethostname())
+    if endpoints.certificate:
+        from cryptography import x509
+
+        for extension in x509.load_pem_x509_certificate(endpoints.certificate.read_bytes()).extensions:
+            if isinstance(extension.value, x509.SubjectAlternativeName):
+                names |= {
+                    str(name.value)
+                    for name in extension.value
+                    if isinstance(name, x509.DNSName | x509.IPAddress)
+                }
+    return {name.lower() for name in names}

@@ -1,0 +1,147 @@
+"""MCP over Streamable HTTP, on the official SDK. It is stateless, so a restart costs a client nothing."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.responses import JSONResponse
+from starlette.types import Message, Receive, Scope, Send
+
+from roundtable.errors import RoundtableError
+from roundtable.gateway.desk import Desk
+from roundtable.gateway.guard import CALLER, HEALTH
+from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES
+from roundtable.tools import tools_for
+from roundtable.tools.declaring import Context, Result
+
+_EXCHANGE = "roundtable.exchange"  # in the ASGI scope
+INSTRUCTIONS = (
+    "Roundtable seats other coding agents beside you. For a second opinion, call available_agents and then "
+    "roundtable."
+)
+
+
+@dataclass(eq=False)
+class _Exchange:
+    """One POST. A result counts as delivered only if its caller was still there for it."""
+
+    context: Context | None = None
+    request_id: str | None = None
+    given_up: bool = False
+
+
+class McpApp:
+    def __init__(self, desk: Desk, unready: Callable[[], Awaitable[list[str]]]) -> None:
+        self._desk, self._unready = desk, unready
+        self._exchanges: set[_Exchange] = set()
+        server: Server[Any] = Server(
+            "roundtable",
+            version=version("roundtable"),
+            instructions=INSTRUCTIONS,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            get_tool_input_schema=lambda _: {"type": "object"},  # or each call would list the tools first
+        )
+        server.add_notification_handler(
+            "notifications/cancelled", types.CancelledNotificationParams, self._give_up
+        )
+        # Replies are event streams, because plain JSON ones would drop progress.
+        self.sessions = StreamableHTTPSessionManager(
+            server, stateless=True, max_request_body_size=MAX_BODY_BYTES
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] == HEALTH:
+            unready = await self._unready()
+            health = {"status": "waiting", "for": unready} if unready else {"status": "ok"}
+            await JSONResponse(health, 503 if unready else 200)(scope, receive, send)
+        elif scope["path"].rstrip("/") == "/mcp":
+            await self._exchange(scope, receive, send)
+        else:
+            await JSONResponse({"error": "MCP is at /mcp"}, 404)(scope, receive, send)
+
+    async def _exchange(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope[_EXCHANGE] = exchange = _Exchange()
+        is_answered = False
+
+        async def receive_or_notice_a_hang_up() -> Message:
+            message = await receive()
+            if message["type"] == "http.disconnect" and not is_answered:
+                exchange.given_up = True
+            return message
+
+        async def send_and_notice_the_answer(message: Message) -> None:
+            nonlocal is_answered
+            is_answered |= bool(exchange.context and message.get("body") and not exchange.given_up)
+            await send(message)
+
+        self._exchanges.add(exchange)
+        try:
+            await self.sessions.handle_request(scope, receive_or_notice_a_hang_up, send_and_notice_the_answer)
+        finally:
+            self._exchanges.discard(exchange)
+        if exchange.context and is_answered and not exchange.given_up:
+            self._desk.delivered(exchange.context)
+
+    async def _give_up(self, _: ServerRequestContext[Any], params: types.CancelledNotificationParams) -> None:
+        """With no sessions the id may be another client's, so this stops nothing: it only keeps a result
+        for a retry."""
+        for exchange in self._exchanges:
+            exchange.given_up |= exchange.request_id == str(params.request_id)
+
+    async def _list_tools(self, ctx: ServerRequestContext[Any], _: Any) -> types.ListToolsResult:
+        assert ctx.request
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=tool.name,
+                    description=tool.description,
+                    input_schema=tool.schema,
+                    annotations=types.ToolAnnotations(read_only_hint=tool.only_reads),
+                )
+                for tool in tools_for(ctx.request.scope[CALLER])
+            ]
+        )
+
+    async def _call_tool(
+        self, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        assert ctx.request
+        loop, steps, exchange = asyncio.get_running_loop(), itertools.count(1), ctx.request.scope[_EXCHANGE]
+
+        def report(message: str) -> None:
+            sending = asyncio.run_coroutine_threadsafe(
+                ctx.session.report_progress(next(steps), None, message), loop
+            )
+            with contextlib.suppress(
+                Exception
+            ):  # a caller that has gone, or does not read, loses its progress
+                sending.result(timeout=5)
+
+        caller, call_id = ctx.request.scope[CALLER], ctx.request.headers.get(CALL_HEADER)
+        context = self._desk.context(caller=caller, call_id=call_id, report=report)
+        exchange.request_id = str(ctx.request_id)
+        try:
+            result = await self._desk.use(context, params.name, params.arguments or {})
+        except RoundtableError as error:
+            return types.CallToolResult(
+                content=[types.TextContent(type="text", text=str(error))], is_error=True
+            )
+        finally:
+            exchange.context = context
+        return types.CallToolResult(
+            content=[types.TextContent(type="text", text=_as_text(result))], structured_content=result
+        )
+
+
+def _as_text(result: Result) -> str:
+    return result["text"] if "text" in result else json.dumps(result, ensure_ascii=False)

@@ -1,0 +1,42 @@
+"""The files under .roundtable/mcp/ that describe the tools and the server."""
+
+import json
+from pathlib import Path
+
+from roundtable.config.root_schema import Address, Mcp
+from roundtable.gateway.endpoints import Endpoints
+from roundtable.root import Root
+from roundtable.templates import render
+from roundtable.tools import TOOLS
+
+
+def manifest() -> str:
+    return "".join(render("root/manifest.md", tools=TOOLS.values()))
+
+
+def schemas() -> list[dict[str, object]]:
+    return [
+        {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
+        for tool in TOOLS.values()
+    ]
+
+
+def generated_files(root: Root, mcp: Mcp) -> dict[Path, str]:
+    """They may be committed, so their paths start from the root."""
+    socket_path = root.path / mcp.socket_path
+    if socket_path.is_relative_to(root.path):
+        socket_path = socket_path.relative_to(root.path)
+    address = Address.parse(mcp.http_address)
+    server = {
+        "name": "roundtable",
+        "url": Endpoints(address=address, socket_path=socket_path, certificate=mcp.tls_cert_file).url,
+        "socket_path": str(socket_path),
+        "command": "roundtable",
+        "args": ["mcp", "stdio", "--root", "."],
+    }
+    folder = root.own_folder / "mcp"
+    return {
+        folder / "AGENT_MCP_MANIFEST.md": manifest(),
+        folder / "tools.schema.json": json.dumps({"tools": schemas()}, indent=2) + "\n",
+        folder / "server.json": json.dumps(server, indent=2) + "\n",
+    }

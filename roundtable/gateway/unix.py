@@ -1,0 +1,69 @@
+"""The two ends of the line-JSON socket's path."""
+
+import contextlib
+import json
+import os
+import socket
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from roundtable.errors import ConfigError, RoundtableError
+
+
+def listen_at(path: Path) -> socket.socket:
+    """Only its owner can connect. A dead socket is replaced; a live one, or any other file, is not."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_socket():
+            with contextlib.suppress(ConnectionRefusedError), _connect(path):
+                raise ConfigError(f"another program listens at {path}; change mcp.socket_path")
+            path.unlink()
+        listener = socket.socket(socket.AF_UNIX)
+        with _short(path) as name:
+            listener.bind(name)
+        path.chmod(0o600)  # nobody can connect before `listen`
+        listener.listen(1024)
+    except OSError as error:
+        why = "that is a file, not a socket" if path.exists() else error.strerror or error
+        raise ConfigError(f"cannot listen at {path}: {why}; change mcp.socket_path") from None
+    return listener
+
+
+def call_at(path: Path, tool: str, arguments: Mapping[str, Any], timeout_s: float) -> Any:
+    try:
+        with _connect(path) as line, line.makefile("rb") as replies:
+            line.settimeout(timeout_s)
+            line.sendall(json.dumps({"tool": tool, "args": arguments}).encode() + b"\n")
+            reply = json.loads(replies.readline())
+    except (FileNotFoundError, ConnectionRefusedError):
+        raise RoundtableError(
+            f"nothing listens at {path}; run `roundtable start`, or leave out --socket"
+        ) from None
+    except (TimeoutError, ConnectionError, ValueError) as error:
+        how = f"within {timeout_s:g} s" if isinstance(error, TimeoutError) else "before it hung up"
+        raise RoundtableError(
+            f"the gateway did not answer {how}; the call may still have taken effect"
+        ) from None
+    if not reply["ok"]:
+        raise RoundtableError(reply["error"])
+    return reply["result"]
+
+
+@contextlib.contextmanager
+def _connect(path: Path) -> Iterator[socket.socket]:
+    with socket.socket(socket.AF_UNIX) as line:
+        line.settimeout(10)
+        with _short(path) as name:
+            line.connect(name)
+        yield line
+
+
+@contextlib.contextmanager
+def _short(path: Path) -> Iterator[str]:
+    """A socket's address holds about 100 bytes, so a long path is spelled from its own folder."""
+    if len(os.fsencode(path)) < 100:
+        yield str(path)
+    else:
+        with contextlib.chdir(path.parent):
+            yield path.name

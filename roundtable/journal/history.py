@@ -1,0 +1,43 @@
+"""A store's runs, as a command that only reads sees them."""
+
+from roundtable.errors import ConfigError
+from roundtable.journal.records import Run, all_runs
+from roundtable.project_folder import ProjectFolder
+from roundtable.store.database import Reader
+from roundtable_supervisor.locks import is_locked
+
+
+def as_it_stands(folder: ProjectFolder, run: Run) -> Run:
+    """One that claims to be running, with no command attending it, was cut off."""
+    if run.status == "running" and not (is_locked(folder.tether(run.id)) or folder.resident()):
+        return run.model_copy(update={"status": "interrupted"})
+    return run
+
+
+def runs_in(folder: ProjectFolder) -> list[Run]:
+    """Newest first."""
+    reader = Reader(folder.database)
+    if not reader.has_tables():
+        return []
+    with reader.snapshot() as db:
+        return [as_it_stands(folder, run) for run in all_runs(db)]
+
+
+def named_run(folder: ProjectFolder, run_id: str | None) -> Run:
+    """By default, the newest."""
+    runs = runs_in(folder)
+    if not runs:
+        raise ConfigError(
+            f"there {f'is no run {run_id}: there ' if run_id else ''}are no runs in {folder.path} yet"
+        )
+    if found := next((run for run in runs if run_id in (None, run.id, f"#{run.id}")), None):
+        return found
+    raise ConfigError(f"there is no run {run_id}; the newest are {', '.join(run.id for run in runs[:3])}")
+
+
+def run_to_resume(folder: ProjectFolder) -> Run:
+    """The newest idle run, or if that succeeded, an earlier one that was left unfinished."""
+    newest = named_run(folder, None)
+    idle = [run for run in runs_in(folder) if run.status != "running"] or [newest]
+    unfinished = (run for run in idle if run.status in ("halted", "interrupted"))
+    return next(unfinished, idle[0]) if idle[0].status == "succeeded" else idle[0]

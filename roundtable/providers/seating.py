@@ -1,0 +1,70 @@
+"""From an agent's configuration to the blank turns that its seat takes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Agent, Mode, Price, Provider
+from roundtable.providers import readiness
+from roundtable.providers.turn import Turn
+from roundtable.text import listing
+
+
+@dataclass(frozen=True)
+class Seating:
+    providers: Mapping[str, Provider]
+    prices: Mapping[str, Price]
+    env: Mapping[str, str]
+    folder: Path  # that a local model's path is relative to
+    say: Callable[[str], None]
+    fetch_models: bool = True
+
+    def turns(self, agent: Agent, mode_on: Callable[[str], Mode]) -> list[Turn]:
+        """For its provider, then for its fallback."""
+        choices = [(agent.provider, agent.model)]
+        if agent.fallback:
+            choices.append((agent.fallback, self._fallback_model(agent, agent.fallback)))
+        return [self._turn(agent, name, model, mode_on(name)) for name, model in choices]
+
+    def _fallback_model(self, agent: Agent, fallback: str) -> str:
+        """The agent's model goes along only to a backend of the same kind that names none of its own."""
+        first, second = self.providers[agent.provider], self.providers[fallback]
+        return (
+            agent.fallback_model or second.model or (agent.model if first.backend == second.backend else "")
+        )
+
+    def _turn(self, agent: Agent, name: str, model: str, mode: Mode) -> Turn:
+        provider, weights = self.providers[name], None
+        model = model or readiness.default_model(provider)
+        if provider.type == "local" and self.fetch_models:
+            weights = str(readiness.local_weights(model, self.folder, self.say))
+        return Turn(
+            provider_name=name,
+            provider=provider,
+            agent=Agent.model_validate(agent.model_dump(include=set(Agent.model_fields))),
+            model=model,
+            mode=mode,
+            env=readiness.environment_for(provider, self.env),
+            price=self.prices.get(model),
+            weights=weights,
+        )
+
+
+def small_model_warnings(seats: Mapping[str, list[Turn]]) -> list[str]:
+    seated = any(turn.model == DEFAULT_LOCAL_MODEL for turns in seats.values() for turn in turns)
+    warning = f"{DEFAULT_LOCAL_MODEL} is a very small model: it shows the machinery and is no judge of code"
+    return [warning] if seated else []
+
+
+def price_warnings(seats: Mapping[str, list[Turn]]) -> list[str]:
+    unpriced = [
+        f"{seat} ({turn.model or turn.provider_name})"
+        for seat, turns in seats.items()
+        for turn in turns
+        if not turn.price and turn.provider.type != "local"
+    ]
+    warning = (
+        f"no price for {listing(dict.fromkeys(unpriced))}: unless the provider reports a cost, these "
+        "calls are outside the total and max_cost_usd. Add the models to a `pricing` file"
+    )
+    return [warning] if unpriced else []

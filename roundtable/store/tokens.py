@@ -1,0 +1,36 @@
+"""Seats' tokens for the gateway. Only their hashes are stored."""
+
+import hashlib
+import secrets
+import sqlite3
+from typing import NamedTuple
+
+
+class Bearer(NamedTuple):
+    agent_id: str
+    role: str
+    run_id: str
+
+
+def new_token() -> str:
+    return f"rts_{secrets.token_urlsafe(24)}"
+
+
+def digest(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def reissue(db: sqlite3.Connection, run_id: str, role: str, digests: dict[str, str]) -> None:
+    """`digests` is by agent. The run's earlier tokens stop working."""
+    db.execute("DELETE FROM tokens WHERE run_id = ?", (run_id,))
+    rows = [(hashed, run_id, agent, role) for agent, hashed in digests.items()]
+    db.executemany("INSERT INTO tokens VALUES (?, ?, ?, ?)", rows)
+
+
+def bearer_of(db: sqlite3.Connection, token: str) -> Bearer | None:
+    row = db.execute(
+        """SELECT agent_id, role, run_id FROM tokens JOIN runs ON runs.id = run_id
+           WHERE digest = ? AND status = 'running'""",
+        (digest(token),),
+    ).fetchone()
+    return Bearer(*row) if row else None

@@ -1,0 +1,25 @@
+# Every key is optional, and the agent CLIs that are installed can debate with none of them.
+version: 1
+project_name: {{ name }}
+
+storage:
+  sqlite_path: .roundtable/roundtable.db
+
+mcp:
+  http_address: "127.0.0.1:7117"   # an address that is not loopback needs TLS and ROUNDTABLE_MCP_TOKEN
+  socket_path: .roundtable/mcp/roundtable.sock
+  tls_cert_file: ""
+  tls_key_file: ""
+  require_token: false
+
+# providers:
+#   openai: {type: api, sdk: openai_compat, api_key_env: OPENAI_API_KEY, model: MODEL}
+#   embedded: {type: local}
+
+# agents:
+#   planner: {adapter: claude, prompt: You plan. Prefer the smallest change that works.}
+#   skeptic: {provider: openai, prompt: You look for what would break.}
+
+# budget: {max_calls: 40, max_cost_usd: 5}   # for each debate
+
+# debate: {maxRounds: 10}   # the keys of roundtable.json, which this overrides

@@ -1,0 +1,4 @@
+# What a patch needs before it lands at the table.
+approvals_required: 1
+tests_required: true
+high_risk_paths: []   # globs that need a security review and a human's approval

@@ -1,0 +1,30 @@
+"""The tools, each declared once for MCP, the socket, the command line and the generated files."""
+
+from roundtable.config.schema import nearest
+from roundtable.errors import RoundtableError
+from roundtable.text import one_line
+from roundtable.tools import debates
+from roundtable.tools.declaring import Caller, Tool
+
+TOOLS = {
+    tool.name: tool
+    for tool in sorted(
+        (value for module in (debates,) for value in vars(module).values() if isinstance(value, Tool)),
+        key=lambda tool: tool.name,
+    )
+}
+_BY_PLAIN_NAME = {name.replace(".", "_"): tool for name, tool in TOOLS.items()}
+
+
+def tools_for(caller: Caller) -> list[Tool]:
+    return [tool for tool in TOOLS.values() if tool.is_open_to(caller)]
+
+
+def tool_for(name: str, caller: Caller) -> Tool:
+    """`_` stands for `.`, which some harnesses cannot put in a name."""
+    if not (tool := _BY_PLAIN_NAME.get(name.replace(".", "_"))):
+        known = [each.name for each in tools_for(caller)]
+        raise RoundtableError(f"there is no tool `{one_line(name, 100)}`; {nearest(name[:100], known)}")
+    if caller.seat and not tool.is_open_to(caller):
+        raise RoundtableError(tool.why_closed or f"a {caller.seat.role} may not use {tool.name}")
+    return tool

@@ -1,0 +1,230 @@
+"""The tools of debates."""
+
+import math
+import time
+from functools import partial
+from typing import Annotated
+
+from pydantic import Field
+
+from roundtable.calling import SUPERVISOR, conductor_name, wait_for_events, write
+from roundtable.config.debate_settings import MOST_ROUNDS
+from roundtable.debate import nesting
+from roundtable.debate.commands import EXPLICIT, Collect, Interject, ResumeDebate, earlier_try
+from roundtable.debate.convening import Convener
+from roundtable.debate.lookup import debates_in, named_debate, outline, result_of
+from roundtable.debate.records import Debate, transcript
+from roundtable.debate.requests import DebateRequest, path_for_a_summary, require_words
+from roundtable.debate.roster import availability
+from roundtable.errors import RoundtableError
+from roundtable.journal.commands import StopRun
+from roundtable.journal.journal import fingerprint
+from roundtable.store.database import Reader
+from roundtable.store.events import last_event_id
+from roundtable.text import one_line
+from roundtable.tools.declaring import Arguments, Context, Mutation, Result, tool
+
+HEARTBEAT_S = 10  # clients that restart their timeout at each progress report never run out
+RECEIPT_S = 0.5  # for a result that has just been delivered to be recorded as such
+DEBATERS = ("debater",)
+SessionId = Annotated[str, Field(description="A debate's id, such as ses_0a1b2c3d4e5f.")]
+
+
+class Debating(Mutation):
+    prompt: Annotated[
+        str,
+        Field(
+            description="The topic, with all that the agents need: they do not see your conversation. "
+            'It may hold instructions for a round or an agent, such as "Round 2 - reviewer: find the flaws".'
+        ),
+    ]
+    agents: Annotated[
+        list[str] | None,
+        Field(
+            description="Two or more names from available_agents, in speaking order. Not needed to extend."
+        ),
+    ] = None
+    rounds: Annotated[
+        int,
+        Field(description=f"Turns for each agent, up to the maxRounds setting and {MOST_ROUNDS} at most."),
+    ] = 1
+    observer: Annotated[
+        str | None, Field(description="The agent who writes the summary. Default: built-in.")
+    ] = None
+    sessionID: Annotated[
+        str | None, Field(description="Extend this concluded debate: same agents, and the history is kept.")
+    ] = None
+    title: Annotated[str | None, Field(description="Default: the start of the prompt.")] = None
+    observerPrompt: Annotated[str | None, Field(description="What the observer is asked to write.")] = None
+    blind: Annotated[
+        bool, Field(description="The first round is answered independently, and the speakers are anonymous.")
+    ] = False
+    vote: Annotated[
+        bool, Field(description="Each agent ranks the others' final answers. It needs three agents.")
+    ] = False
+    wait: Annotated[
+        bool,
+        Field(description="With false, return the sessionID at once; roundtable_result has the summary."),
+    ] = True
+    summary_path: Annotated[
+        str | None, Field(description="Also save the summary as this new file, relative to the project.")
+    ] = None
+
+
+@tool("roundtable", why_closed=nesting.REFUSAL)
+def roundtable(context: Context, args: Debating) -> Result:
+    """Get second and third opinions: other coding agents debate a question in turn, and you get an observer's
+    summary and a sessionID. Use it for a design choice, a review, or a bug that you are stuck on. Agents that
+    have tools read a snapshot of the repository, uncommitted work included, and change nothing.
+
+    Call available_agents first, for the names. A debate takes minutes and spends the user's budget. To follow
+    up, pass its sessionID with a new prompt, which costs less than starting again.
+
+    If this call times out, make the very same call again: it joins the debate that is running."""
+    if context.caller.is_debating():
+        raise RoundtableError(nesting.REFUSAL)
+    same_call = args.model_dump(exclude={"wait", "request_id"})
+    call_hash = f"{EXPLICIT}{fingerprint(args.request_id)}" if args.request_id else fingerprint(same_call)
+    run_id = _rejoin(context, call_hash) or _open(context, args, call_hash)
+    debate = _follow(context, run_id, math.inf if args.wait else 0)
+    result = _hand_over(context, debate, with_turns=False)
+    if args.wait and not result["summary"]:
+        reasons = "; ".join(result["problems"]) or "its supervisor stopped"
+        raise RoundtableError(f"debate {run_id} has no summary ({result['status']}): {reasons}")
+    return result
+
+
+class Awaiting(Arguments):
+    sessionID: SessionId
+    wait_seconds: Annotated[
+        float,
+        Field(ge=0, le=86400, description="Wait this long for it to end. Keep it under your own timeout."),
+    ] = 0
+    transcript: Annotated[bool, Field(description="Return every turn too. That can be long.")] = False
+
+
+@tool("roundtable_result", roles=DEBATERS)
+def roundtable_result(context: Context, args: Awaiting) -> Result:
+    """The status of a debate and, once it has ended, its summary. Use it after `roundtable` with wait: false,
+    or to read an earlier debate again. While the status is "running", call it again."""
+    run_id = named_debate(context.root.folder, args.sessionID).id
+    if context.caller.seat and context.caller.seat.run_id == run_id and args.wait_seconds:
+        raise RoundtableError("this debate is waiting for your own turn; answer instead of waiting")
+    return _hand_over(context, _follow(context, run_id, args.wait_seconds), with_turns=args.transcript)
+
+
+@tool("available_agents", roles=DEBATERS)
+def available_agents(context: Context, args: Arguments) -> Result:
+    """The names that `roundtable` accepts as agents and as its observer."""
+    known = Convener(context.root, context.env, context.report).roster
+    agents = [
+        {
+            "name": name,
+            "provider": member.provider,
+            "model": member.model or None,
+            "prompt": member.prompt or None,
+        }
+        for name, member in known.items()
+    ]
+    return {"text": availability(known), "agents": agents}
+
+
+@tool("active_roundtables", roles=DEBATERS)
+def active_roundtables(context: Context, args: Arguments) -> Result:
+    """The debates that have not ended: each one's sessionID, agents, round and phase."""
+    active = debates_in(context.root.folder, unfinished_only=True)
+    lines = "".join(f"\n- {debate.line}" for debate in active)
+    text = f"Active roundtables:{lines}" if active else "No active roundtables."
+    return {"text": text, "roundtables": [outline(debate) for debate in active]}
+
+
+class Saying(Mutation):
+    sessionID: SessionId
+    text: Annotated[str, Field(description="A correction, a new fact or a question.")]
+
+
+@tool("roundtable_say")
+def roundtable_say(context: Context, args: Saying) -> Result:
+    """Interject in a running debate, in the user's name. Every later speaker and the observer hear it."""
+    debate = _for_the_user(context, args.sessionID)
+    require_words(args.text, "the text")
+    context.write(Interject(run_id=debate.id, text=args.text), args.request_id)
+    return outline(debate)
+
+
+class Cancelling(Mutation):
+    sessionID: SessionId
+
+
+@tool("roundtable_cancel")
+def roundtable_cancel(context: Context, args: Cancelling) -> Result:
+    """Stop a running debate and its model calls. What was said is kept, and there is no summary."""
+    run_id = _for_the_user(context, args.sessionID).id
+    context.write(StopRun(run_id=run_id, status="cancelled", problem="it was cancelled"), args.request_id)
+    context.call(SUPERVISOR, "stop_child", conductor_name(run_id))
+    return outline(named_debate(context.root.folder, run_id))
+
+
+def _for_the_user(context: Context, name: str) -> Debate:
+    if context.caller.is_debating():
+        raise RoundtableError("a speaker may not steer a debate; answer in your own turn")
+    return named_debate(context.root.folder, name)
+
+
+def _rejoin(context: Context, call_hash: str) -> str | None:
+    folder, reader = context.root.folder, Reader(context.root.database)
+    give_up_at = time.monotonic() + RECEIPT_S
+    while reader.has_tables():
+        with reader.snapshot() as db:
+            run_id, cursor = earlier_try(db, call_hash, time.time()), last_event_id(db)
+        if not run_id:
+            break
+        debate = named_debate(folder, run_id)
+        if debate.run.status == "interrupted":
+            spec = Convener(context.root, context.env, context.report).spec(run_id, debate.agenda)
+            write(context.call, spec.redact, ResumeDebate(run_id=run_id, budget=spec.budget))
+            context.launch(spec)
+        elif debate.is_over and not debate.collected and (left := give_up_at - time.monotonic()) > 0:
+            wait_for_events(context.call, run_id, cursor, left)
+            continue
+        return run_id
+    return None
+
+
+def _open(context: Context, args: Debating, call_hash: str) -> str:
+    request = DebateRequest(
+        **args.model_dump(include={"prompt", "agents", "rounds", "observer", "title", "blind", "vote"}),
+        observer_prompt=args.observerPrompt,
+        extend=args.sessionID,
+        summary_path=path_for_a_summary(args.summary_path, context.root.path) if args.summary_path else None,
+    )
+    spec, opening = Convener(context.root, context.env, context.report).plan(request, call_hash)
+    run_id: str = write(context.call, spec.redact, opening)
+    if run_id == spec.run_id:  # or else the same call has just come twice
+        context.launch(spec)
+    return run_id
+
+
+def _follow(context: Context, run_id: str, seconds: float) -> Debate:
+    folder, reader = context.root.folder, Reader(context.root.database)
+    deadline, heard, told_at = time.monotonic() + seconds, 0, -math.inf
+    while True:
+        with reader.snapshot() as db:
+            cursor, remarks = last_event_id(db, run_id), transcript(db, run_id, heard)
+        debate, now = named_debate(folder, run_id), time.monotonic()
+        heard += len(remarks)
+        news = [each for each in remarks if each.kind != "topic" and each.round >= debate.agenda.first_round]
+        if seconds and (news or now > told_at + HEARTBEAT_S):
+            told_at = now
+            for words in [f"{each.heading}: {one_line(each.text, 160)}" for each in news] or [debate.line]:
+                context.report(words)
+        is_adrift = debate.run.status == "interrupted" and not folder.owner()
+        if debate.is_over or is_adrift or now >= deadline or context.abandoned.is_set():
+            return debate
+        wait_for_events(context.call, run_id, cursor, min(deadline - now, 2))
+
+
+def _hand_over(context: Context, debate: Debate, *, with_turns: bool) -> Result:
+    if debate.is_over and not debate.collected and not context.caller.seat:
+        context.on_delivery.append(partial(context.write, Collect(run_id=debate.id, part=debate.agenda.part)))
+    return result_of(context.root.folder, debate, with_turns=with_turns)

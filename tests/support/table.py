@@ -1,0 +1,143 @@
+"""A project root with three agents on the fake model, and the ways to call its tools."""
+
+import asyncio
+import contextlib
+import json
+import re
+import signal
+import socket
+
+import httpx
+import yaml
+from mcp import Client, StdioServerParameters
+
+from tests.support.project import Project
+from tests.support.waiting import until
+
+AGENTS = ("ann", "bob", "cat")
+ACCEPT = {"accept": "application/json, text/event-stream"}
+
+
+def speaker(request):
+    """An agent's name, or "observer"."""
+    return "observer" if "You are the observer" in request.prompt else request.body["model"]
+
+
+def round_of(request):
+    return int(re.search(r"This is round (\d+)", request.prompt)[1])
+
+
+def usual_remark(request):
+    """No two are alike, so no loop is detected."""
+    if speaker(request) == "observer":
+        return "They agree."
+    if "# Your vote" in request.prompt:
+        return {"ranking": [1, 2], "reason": "It came first."}
+    return f"{speaker(request)}-says-{round_of(request)}"
+
+
+class Refusal(Exception):
+    pass
+
+
+class Table(Project):
+    def __init__(self, root, model):
+        super().__init__(root, model)
+        self.cwd = self.repo
+        self.own = self.repo / ".roundtable"
+        self.folder, self.database = self.own / "runs", self.own / "roundtable.db"
+        self.url = self.server = None
+        self.reset()
+
+    def reset(self):
+        self.config = {
+            "mcp": {"http_address": "127.0.0.1:0"},
+            "providers": {"fake": self.provider()},
+            "agents": {name: {"provider": "fake", "model": name, "retry_backoff_s": 0} for name in AGENTS},
+        }
+        self.save()
+        self.model.requests.clear()
+        self.script()
+
+    def save(self):
+        self.write({".roundtable/config.yaml": yaml.safe_dump(self.config, sort_keys=False)})
+
+    def script(self, **replies):
+        """By speaker: a reply as for `FakeModel.script`, or a list of them before the usual ones."""
+
+        def reply_to(request):
+            reply = replies.get(speaker(request))
+            if isinstance(reply, list):
+                reply = reply.pop(0) if reply else None
+            reply = reply(request) if callable(reply) else reply
+            return usual_remark(request) if reply is None else reply
+
+        self.model.script(None, reply_to)
+
+    @property
+    def speakers(self):
+        return [speaker(request) for request in self.model.requests]
+
+    def prompts(self, name):
+        return [request.prompt for request in self.model.requests if speaker(request) == name]
+
+    def debate(self, *flags, prompt="Tabs or spaces?", agents="ann,bob", expect=0):
+        self.save()
+        return self.cli("debate", prompt, "--agents", agents, "--json", *flags, expect=expect)
+
+    def serve(self, *command):
+        """`roundtable start`, or another command that stays."""
+        self.save()
+        self.server = server = self.launch(*(command or ["start"]))
+        until(lambda: "socket at" in server.output or server.poll() is not None, "the gateway to listen")
+        assert server.poll() is None, server.progress
+        self.url = next(iter(re.findall(r"MCP at (\S+)", server.output)), None)
+        return server
+
+    def stop(self):
+        self.server.send_signal(signal.SIGINT)
+        return self.server.finish(0)
+
+    def post(self, method, params=None, headers=None, **options):
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}
+        options = {"timeout": 120, "trust_env": False, "verify": False} | options
+        return httpx.post(self.url, json=message, headers=ACCEPT | (headers or {}), **options)
+
+    def rpc(self, method, params=None, token=None):
+        response = self.post(method, params, token and {"authorization": f"Bearer {token}"})
+        assert response.status_code == 200, response.text
+        return json.loads(re.findall(r"^data: (.+)$", response.text, re.MULTILINE)[-1])["result"]
+
+    def call(self, tool, /, token=None, **arguments):
+        """Over plain HTTP, with no handshake."""
+        result = self.rpc("tools/call", {"name": tool, "arguments": arguments}, token)
+        if result.get("isError"):
+            raise Refusal(result["content"][0]["text"])
+        return result["structuredContent"]
+
+    def with_client(self, work, *, mode="auto", bridge=None):
+        """Run `await work(client)` on the official client: over HTTP, or a bridge with these flags."""
+        command = [*self.command, "mcp", "stdio", "--root", str(self.repo), *(bridge or ())]
+        stdio = StdioServerParameters(command=command[0], args=command[1:], env=self.env)
+
+        async def session():
+            async with Client(self.url if bridge is None else stdio, mode=mode) as client:
+                return await work(client)
+
+        return asyncio.run(asyncio.wait_for(session(), 180))
+
+    @contextlib.contextmanager
+    def line_socket(self):
+        with socket.socket(socket.AF_UNIX) as line, line.makefile("rwb") as stream:
+            line.settimeout(60)
+            with contextlib.chdir(self.own / "mcp"):
+                line.connect("roundtable.sock")
+
+            def ask(request):
+                stream.write(
+                    (request if isinstance(request, bytes) else json.dumps(request).encode()) + b"\n"
+                )
+                stream.flush()
+                return json.loads(stream.readline())
+
+            yield ask
