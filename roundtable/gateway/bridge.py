@@ -16,7 +16,7 @@ from typing import Any
 import httpx
 
 from roundtable.errors import RoundtableError
-from roundtable.gateway.finding import Finder
+from roundtable.gateway.finding import Absent, Finder
 from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES
 
 RESTART_S = 60.0  # how long a call waits for a gateway that has gone
@@ -24,10 +24,6 @@ DRAIN_S = 10.0  # for calls in flight when the input ends
 _PARSE_ERROR, _INVALID_REQUEST, _UNAVAILABLE = -32700, -32600, -32000
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 Message = dict[str, Any]
-
-
-class _Gone(Exception):
-    """The gateway did not answer, and may be back."""
 
 
 class Bridge:
@@ -70,7 +66,7 @@ class Bridge:
                 began = time.monotonic()
                 try:
                     return await self._post(message, line, headers, progress)
-                except _Gone as gone:
+                except Absent as gone:
                     if gone_since is None or time.monotonic() - began > 5:  # it had been back
                         gone_since = time.monotonic()
                         self._say(f"waiting for the gateway: {gone}")
@@ -85,12 +81,11 @@ class Bridge:
     async def _post(
         self, message: Message, line: bytes, headers: Mapping[str, str], progress: "_Progress"
     ) -> None:
-        if not (gateway := self._finder.find()):
-            raise _Gone(self._finder.absence)
+        gateway = self._finder.find()
         try:
             async with gateway.client.stream("POST", gateway.url, content=line, headers=headers) as response:
                 if response.status_code == 421 and self._finder.follows_a_root:
-                    raise _Gone(f"{gateway.url} now serves another project")
+                    raise Absent(f"{gateway.url} now serves another project")
                 async for reply in _messages_in(response):
                     if "method" in reply:
                         _write(progress.onward(reply))
@@ -99,9 +94,9 @@ class Bridge:
                             self._version = reply.get("result", {}).get("protocolVersion")
                         return _write(reply | {"id": message["id"]})
         except httpx.TransportError as error:
-            raise _Gone(f"{gateway.url}: {error or type(error).__name__}") from None
+            raise Absent(f"{gateway.url}: {error or type(error).__name__}") from None
         if _is_request(message):
-            raise _Gone(f"{gateway.url} hung up")
+            raise Absent(f"{gateway.url} hung up")
         return None
 
     def _routing(self, message: Message) -> dict[str, str]:

@@ -20,6 +20,14 @@ from roundtable_supervisor.locks import share_lock
 STARTING_S = 60.0
 
 
+class Absent(Exception):
+    """The gateway does not answer, and may be back."""
+
+    def __init__(self, why: str, is_coming: bool = True) -> None:
+        super().__init__(why)
+        self.is_coming = is_coming
+
+
 class Gateway(NamedTuple):
     url: str
     client: httpx.AsyncClient
@@ -39,38 +47,32 @@ class Finder:
         if self.follows_a_root and root.folder.path.is_dir():
             share_lock(root.bridges_lock)  # while it is held, a supervisor that was started on demand stays
 
-    @property
-    def absence(self) -> str:
-        if owner := self._root.folder.owner():
-            return f"{self._root.path} is held by {owner}, which serves no HTTP"
-        return f"no gateway is running for {self._root.path}"
-
-    def find(self) -> Gateway | None:
+    def find(self) -> Gateway:
         if self._url:
             return self._at(self._url, None)
-        if (owner := self._root.folder.owner()) and owner.url:
+        owner = self._root.folder.owner()
+        if owner and owner.url:
             return self._at(owner.url, owner.certificate)
-        if self._autostart and not (owner and owner.resident):
+        if is_coming := self._autostart and not (owner and owner.resident):
             self._start()
-        return None
+        if owner:
+            raise Absent(f"{self._root.path} is held by {owner}, which serves no HTTP", is_coming)
+        raise Absent(f"no gateway is running for {self._root.path}", is_coming)
 
     async def require_a_gateway(self) -> None:
         """So that a harness shows this server as failed, and why, and not as one whose every call fails."""
         give_up_at = time.monotonic() + STARTING_S
         while True:
-            if gateway := self.find():
-                try:
-                    await gateway.client.get(httpx.URL(gateway.url).join("/healthz"), timeout=10)
-                    return
-                except httpx.TransportError as error:
-                    problem = f"cannot reach {gateway.url}: {error or type(error).__name__}"
-            else:
-                problem = self.absence
-            is_coming = self.follows_a_root and (
-                gateway or (self._autostart and not self._root.folder.resident())
-            )
-            if not is_coming or time.monotonic() > give_up_at:
-                raise RoundtableError(f"{problem}. Run `roundtable start` there, or add --autostart")
+            try:
+                url, client = self.find()
+                await client.get(httpx.URL(url).join("/healthz"), timeout=10)
+                return
+            except httpx.TransportError as error:
+                absent = Absent(f"cannot reach {url}: {error or type(error).__name__}", self.follows_a_root)
+            except Absent as error:
+                absent = error
+            if not absent.is_coming or time.monotonic() > give_up_at:
+                raise RoundtableError(f"{absent}. Run `roundtable start` there, or add --autostart")
             await asyncio.sleep(0.05)
 
     def _start(self) -> None:
