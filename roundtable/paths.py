@@ -1,0 +1,47 @@
+"""One name for each file of a root, however a caller spells it."""
+
+import os
+import unicodedata
+from pathlib import Path
+
+from roundtable.errors import ConfigError, RoundtableError
+from roundtable.text import one_line, well_formed
+
+LONGEST_PATH = 1024
+
+
+class OutsideTheRoot(RoundtableError):
+    """The path, or a symlink on it, leads out of the project."""
+
+
+def inside(root: Path, spelling: str) -> str:
+    """From the root, with no `.`, `..` or symlink; the root itself is ".". The file need not exist."""
+    shown = one_line(well_formed(spelling), 200)
+    if (
+        not spelling.strip()
+        or "\0" in spelling
+        or len(spelling) > LONGEST_PATH
+        or well_formed(spelling) != spelling
+    ):
+        raise ConfigError(
+            f"`{shown}` is not a path: write one from the root, of up to {LONGEST_PATH} characters"
+        )
+    if "\\" in spelling and not os.path.lexists(root / spelling):
+        spelling = spelling.replace("\\", "/")
+    if spelling.startswith("~/"):
+        raise OutsideTheRoot(f"{shown} is not a path from the root, {root}")
+    path = Path(os.path.realpath(root / _as_stored(root, spelling)))
+    if not path.is_relative_to(root):
+        raise OutsideTheRoot(f"{shown} is outside the root, {root}")
+    return well_formed(path.relative_to(root).as_posix())
+
+
+def _as_stored(root: Path, spelling: str) -> str:
+    """An accent can be one character or two. The spelling that exists wins, and else the composed one."""
+    if spelling.isascii():
+        return spelling
+    place = root
+    for name in Path(spelling).parts:
+        forms = [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+        place /= next((form for form in forms if os.path.lexists(place / form)), forms[1])
+    return str(place)
