@@ -1,0 +1,8 @@
+"""The definitions in a source file: their names, where their text lies, and its hash."""
+
+from roundtable.symbols.extraction import symbols_in
+from roundtable.symbols.languages import is_supported
+from roundtable.symbols.naming import named
+from roundtable.symbols.source import Symbol, digest, read_source
+
+__all__ = ["Symbol", "digest", "is_supported", "named", "read_source", "symbols_in"]

@@ -1,0 +1,50 @@
+"""What differs between the languages. The rest is in queries/."""
+
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+
+@dataclass(frozen=True)
+class Language:
+    grammar: str
+    queries: tuple[str, ...]  # files in queries/. Where two patterns match one node, the earlier counts
+    wrappers: tuple[str, ...] = ()  # nodes around a definition that are part of its text
+    prefixes: tuple[str, ...] = ()  # nodes before it that are
+
+
+PYTHON = Language("python", ("python",), wrappers=("decorated_definition",))
+GO = Language("go", ("go",), wrappers=("type_declaration", "const_declaration", "var_declaration"))
+RUST = Language("rust", ("rust",), prefixes=("attribute_item",))
+JAVA = Language("java", ("java",), wrappers=("field_declaration", "constant_declaration"))
+JAVASCRIPT = Language(
+    "javascript",
+    ("ecmascript", "javascript"),
+    wrappers=(
+        "lexical_declaration",
+        "variable_declaration",
+        "expression_statement",
+        "ambient_declaration",
+        "export_statement",
+    ),
+    prefixes=("decorator",),
+)
+TYPESCRIPT = replace(JAVASCRIPT, grammar="typescript", queries=("ecmascript", "typescript"))
+TSX = replace(TYPESCRIPT, grammar="tsx")
+
+_BY_EXTENSION = {
+    **dict.fromkeys((".py", ".pyi"), PYTHON),
+    **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), JAVASCRIPT),
+    **dict.fromkeys((".ts", ".mts", ".cts"), TYPESCRIPT),
+    ".tsx": TSX,
+    ".go": GO,
+    ".rs": RUST,
+    ".java": JAVA,
+}
+
+
+def language_of(path: str) -> Language | None:
+    return _BY_EXTENSION.get(PurePosixPath(path).suffix.lower())
+
+
+def is_supported(path: str) -> bool:
+    return language_of(path) is not None
