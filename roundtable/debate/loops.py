@@ -9,14 +9,15 @@ from collections.abc import Sequence
 # written without spaces (Thai, Lao, Tibetan, Burmese, Khmer, kana, Han), each character is a word.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _WORD = re.compile(f"[{_UNSPACED}]|(?:(?![{_UNSPACED}])[\\w\u0300-\u036f\u0900-\u0dff])+")
-_LONGEST_WORD = 40  # past this, it is text that has lost its spaces
+_LONGEST_MEAN_WORD = 40  # past this, it is text that has lost its spaces
 
 
 def _bigrams(text: str) -> set[tuple[str, str]]:
     text = unicodedata.normalize("NFKC", text).casefold()
     words = _WORD.findall(text) or list(text.strip())
-    units = [unit for word in words for unit in (word if len(word) > _LONGEST_WORD else [word])]
-    return set(itertools.pairwise(units if len(units) > 1 else ["", *units]))
+    if len(text) > _LONGEST_MEAN_WORD * len(text.split()):  # then every three letters are a word
+        words = [word[at : at + 3] for word in words for at in range(max(len(word) - 2, 1))]
+    return set(itertools.pairwise(words if len(words) > 1 else ["", *words]))
 
 
 def similarity(one: str, other: str) -> float:

@@ -43,13 +43,20 @@ def read_ballot(text: str, answers: int) -> Ballot:
     try:
         ballot = parse_reply(text, Ballot)
     except InvalidReply:
-        if not (line := _RANKING_IN_PROSE.search(text)):
+        line = next(filter(_is_meant, _RANKING_IN_PROSE.finditer(text)), None)
+        if not line or '"ranking"' in text:  # broken JSON is repaired, not guessed at
             raise
         reason = text[: line.start()] + text[line.end() :]
         ballot = Ballot(ranking=list(map(int, re.findall(r"\d+", line[1]))), reason=reason.strip())
     if not ballot.ranking or not all(1 <= number <= answers for number in ballot.ranking):
         raise InvalidReply(f"`ranking` must list the numbers from 1 to {answers}, best first")
     return Ballot(ranking=list(dict.fromkeys(ballot.ranking)), reason=ballot.reason)
+
+
+def _is_meant(line: re.Match[str]) -> bool:
+    """One bare number amid other text is a heading or a list's mark."""
+    is_alone = line[0].strip() == line.string.strip()
+    return is_alone or "rank" in line[0].lower() or len(re.findall(r"\d+", line[1])) > 1
 
 
 @dataclass(frozen=True)
