@@ -2,14 +2,15 @@
 
 import contextlib
 import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from roundtable.config.document import MAX_FILE_BYTES
-from roundtable.config.schema import Section
+from roundtable.config.schema import Section, mistake
 from roundtable.errors import ConfigError
 from roundtable.files import write_whole
 from roundtable.text import read_text
@@ -44,6 +45,16 @@ class DebateSettings(Section):
         Literal["link", "auto", "none"], Field(description="For OpenCode's plugin, which shares this file.")
     ] = "link"
 
+    @field_validator(
+        "defaultTimeoutMs", "loopSimilarityThreshold", "toolOutputPreviewMax", "maxRounds", mode="before"
+    )
+    @classmethod
+    def _is_no_switch(cls, value: Any) -> Any:
+        """`"loopSimilarityThreshold": false` is meant as "off", and as 0 would end every debate."""
+        if isinstance(value, bool):
+            raise mistake("expected a number")
+        return value
+
 
 def json_schema() -> str:
     schema = DebateSettings.model_json_schema()
@@ -71,8 +82,15 @@ def load_settings(env: Mapping[str, str], *, create: bool = True) -> DebateSetti
 
 def _parse(path: Path) -> dict[str, Any]:
     fix = "mend the file, or remove it to get the defaults"
+
+    def without_doubles(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise ConfigError(f"{path}: {key}: this key is given twice; remove one")
+        return dict(pairs)
+
     try:
-        data = json.loads(read_text(path, MAX_FILE_BYTES))
+        data = json.loads(read_text(path, MAX_FILE_BYTES), object_pairs_hook=without_doubles)
     except json.JSONDecodeError as error:
         raise ConfigError(f"{path}:{error.lineno}: this is not JSON ({error.msg}); {fix}") from None
     except (RecursionError, ValueError):
