@@ -30,6 +30,7 @@ class Job(BaseModel):
     is_repair: bool = False
     may_pass_caps: bool = False
     keeps_cut_reply: bool = False
+    notes: list[str] = []  # on the prompt. They are stored with the reply, for a replay to find
     secrets: dict[str, str] = {}
     turn: Turn
 
@@ -62,7 +63,7 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
     if grant.allowance is None:
         return grant
 
-    stream, outcome, error = Stream(turn, grant.allowance, cancelled), Outcome(), None
+    stream, outcome, error = Stream(turn, grant.allowance, cancelled), Outcome(warnings=job.notes), None
     on_begin(stream)
     try:
         _answer_in_place(turn, stream, outcome)
@@ -105,7 +106,7 @@ def _answer_in_place(turn: Turn, stream: Stream, outcome: Outcome) -> None:
                 if editing:
                     outcome.commit = workspace.take_edits(tree)
             finally:
-                outcome.warnings = _tidy_up(workspace, tree, editing)
+                outcome.warnings += _tidy_up(workspace, tree, editing)
 
 
 def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool) -> list[str]:

@@ -51,7 +51,9 @@ def debate(prompt: str | None, resume: str | None, root: Root, as_json: bool, **
     env = environment()
     if nesting.is_inside_a_debate(env):
         raise RoundtableError(nesting.REFUSAL)
-    if resume and (prompt is not None or any(options.values())):
+    if resume and (
+        prompt is not None or any(each is not None and each is not False for each in options.values())
+    ):
         raise click.UsageError("--resume finishes a debate as it was asked for; to add to one, use --extend")
     Reader(root.database).verify()
     convener = Convener(root, env, say)
@@ -115,6 +117,7 @@ def _request(
         agents=[name.strip() for name in agents.split(",") if name.strip()] if agents else None,
         rounds=1 if rounds is None else rounds,
         summary_path=save and save.expanduser().absolute(),
+        may_replace_file=save is not None,
         **options,
     )
 

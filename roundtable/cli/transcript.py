@@ -26,6 +26,7 @@ class Transcript(Progress):
         super().__init__(Reader(spec.folder.database), spec.run_id)
         self._host, self._agenda, self._on_stderr = host, spec.agenda, on_stderr
         self._heard = 0
+        self._open: dict[str, Event] = {}  # the beginnings of the steps under way, by name
         if self._reader.has_tables():  # what earlier commands have shown is not shown again
             with self._reader.snapshot() as db:
                 self._heard = len(transcript(db, spec.run_id))
@@ -48,10 +49,7 @@ class Transcript(Progress):
     def _show(self, remark: Remark) -> None:
         if remark.kind == "skipped":
             self.warn(f"{remark.heading}: {remark.text}")
-        elif remark.kind not in (
-            "topic",
-            "summary",
-        ):  # the one is known, and the other comes with the verdict
+        elif remark.kind not in ("topic", "summary"):  # one is known, and one comes with the verdict
             tools = "".join(f"  › {one_line(f'{tool.name} {tool.input}', 100)}\n" for tool in remark.tools)  # noqa: RUF001
             with contextlib.suppress(OSError):  # a debate does not end because nobody is reading
                 self._draw(Text())
@@ -63,13 +61,20 @@ class Transcript(Progress):
     def _tell(self, event: Event, spent: str) -> None:
         match event.type:
             case "debate.opened" | "run.resumed":
-                self._print((f"Debate {self.run_id}: {self._agenda.title}", "bold"))
+                self._print((f"Debate {self.run_id}: {self._host.redact(self._agenda.title)}", "bold"))
             case "step.began":
-                self._latest = event
+                self._open[event.data["name"]] = event
             case "step.ended" if event.data["status"] == "done":
-                self._latest = None
+                pass  # its remark is shown
             case _:
                 super()._tell(event, spent)
+        if event.type in ("step.ended", "step.lost"):
+            self._open.pop(event.data["name"], None)
+        # Of those that speak at once, the one whose turn is shown next.
+        order = {agent: at for at, agent in enumerate(self._agenda.agents)}
+        self._latest = min(
+            self._open.values(), key=lambda e: order.get(e.data.get("seat", ""), 0), default=None
+        )
 
     def _label(self, step: dict[str, Any]) -> str:
         return title(step["name"])

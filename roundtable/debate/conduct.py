@@ -2,10 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 
 from roundtable.debate.commands import TakeUpDebate
 from roundtable.debate.floor import Floor
 from roundtable.debate.flow import run_debate
+from roundtable.debate.minutes import Minutes
 from roundtable.debate.reading import Reading
 from roundtable.debate.records import Conclusion
 from roundtable.debate.speakers import Speakers
@@ -72,12 +74,21 @@ def _sit(spec: DebateSpec, journal: Journal, reading: Reading, conclusion: Concl
     if floor.minutes.final_answers and not journal.stopping.is_set():
         with _noting(errors):
             summary = floor.summarise()
-            parts = render("debate/summary.md", summary=summary, agenda=spec.agenda, minutes=floor.minutes)
-            conclusion.summary = "".join(parts).strip()
+            facts = {"agenda": spec.agenda, "minutes": floor.minutes, "stopped": bool(errors)}
+            conclusion.summary = "".join(render("debate/summary.md", summary=summary, **facts)).strip()
             if path := spec.agenda.summary_path:
+                if not spec.agenda.may_replace_file:
+                    _require_free(path, floor.minutes)
                 write_whole({path: f"{conclusion.summary}\n"})
                 conclusion.saved_to = path
     return errors
+
+
+def _require_free(path: Path, minutes: Minutes) -> None:
+    """It was when the debate began. Since then, only an earlier sitting may have written it."""
+    ours = tuple(summary.text.strip().encode() for summary in minutes.of_this_part("summary"))
+    if path.is_symlink() or (path.exists() and not (path.is_file() and path.read_bytes().startswith(ours))):
+        raise RoundtableError(f"the summary was not saved: {path} has appeared since the debate began")
 
 
 @contextlib.contextmanager

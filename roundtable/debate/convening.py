@@ -15,9 +15,10 @@ from roundtable.debate import nesting
 from roundtable.debate.commands import OpenDebate
 from roundtable.debate.lookup import named_debate
 from roundtable.debate.records import Agenda
-from roundtable.debate.requests import DebateRequest, agenda_for, file_asked_for
-from roundtable.debate.roster import member_named, roster
+from roundtable.debate.requests import DebateRequest, agenda_for, check_agents, file_asked_for
+from roundtable.debate.roster import availability, member_named, roster
 from roundtable.debate.spec import DebateSpec
+from roundtable.debate.voting import FEWEST_ANSWERS
 from roundtable.errors import ConfigError
 from roundtable.keys import command_environment, find_secrets
 from roundtable.providers import cli_for, readiness
@@ -54,6 +55,8 @@ class Convener:
         earlier = named_debate(self._root.folder, request.extend) if request.extend else None
         for name in request.agents or ():
             self._member(name)
+        if not earlier:
+            check_agents(request.agents or [], availability(self.roster))
         path = request.summary_path or file_asked_for(request.observer_prompt, self._root.path)
         agenda = agenda_for(replace(request, summary_path=path), earlier, self._settings)
         spec = self.spec(earlier.id if earlier else f"ses_{secrets.token_hex(6)}", agenda)
@@ -78,6 +81,8 @@ class Convener:
         caps = [config.budget, *config.budget.per_provider.values()]
         if any(each.max_cost_usd is not None for each in caps):
             warnings += price_warnings(seats)
+        if agenda.vote and len(agenda.agents) < FEWEST_ANSWERS:
+            warnings.append(f"there will be no vote: it needs {FEWEST_ANSWERS} agents")
         return DebateSpec(
             run_id=run_id,
             folder=self._root.folder,

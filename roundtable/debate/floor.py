@@ -6,7 +6,7 @@ from functools import partial
 
 from roundtable.debate.commands import AddRemark, Advance
 from roundtable.debate.loops import only_repeats
-from roundtable.debate.minutes import Minutes
+from roundtable.debate.minutes import SKIPPED, Minutes, turn_key
 from roundtable.debate.prompts import Brief
 from roundtable.debate.records import Phase, Remark, transcript
 from roundtable.debate.speakers import NoAnswer, Speakers
@@ -26,12 +26,16 @@ class Floor:
         self._advance(round, "debating")
 
     def hear(self, agent: str, round: int) -> None:
-        if not self._has_had_its_turn(agent, round):
-            self._record(self._turn(agent, round, self._history()))
+        if self.minutes.has_had_its_turn(agent, round):
+            return
+        still_to_speak = self._agenda.agents[self._agenda.agents.index(agent) :]
+        earlier_tries = {turn_key(each, round) + SKIPPED for each in still_to_speak}
+        history = [remark for remark in self.minutes.history() if remark.key not in earlier_tries]
+        self._record(self._turn(agent, round, history))
 
     def hear_all_at_once(self, round: int) -> None:
-        unheard = [each for each in self._history() if each.round != round or each.agent is None]
-        waiting = [agent for agent in self._agenda.agents if not self._has_had_its_turn(agent, round)]
+        unheard = [each for each in self.minutes.history() if each.round != round or each.agent is None]
+        waiting = [agent for agent in self._agenda.agents if not self.minutes.has_had_its_turn(agent, round)]
         self._at_once([partial(self._turn, agent, round, unheard) for agent in waiting])
 
     def require_a_speaker(self, round: int) -> None:
@@ -71,7 +75,7 @@ class Floor:
         step = about("summary", agenda.part, said)
         instructions = agenda.observer_prompt or self._spec.settings.defaultObserverPrompt
         values = {"instructions": instructions, "tally": minutes.tally}
-        brief = Brief("observer", agenda.observer, self._history(), values)
+        brief = Brief("observer", agenda.observer, self.minutes.history(), values)
         try:
             reply = self._speakers.observe(step, brief, list(minutes.final_answers))
         except NoAnswer as failure:
@@ -79,28 +83,12 @@ class Floor:
         self._record(reply.remark(step, "summary", minutes.last_round, agenda.observer))
         return reply.text
 
-    def _history(self) -> list[Remark]:
-        """Ballots reach only the observer, as a tally. A summary is history once the debate is extended."""
-        return [
-            remark
-            for remark in self.minutes.remarks
-            if remark.kind != "ballot"
-            and (remark.kind != "summary" or remark.round < self._agenda.first_round)
-        ]
-
-    def _has_had_its_turn(self, agent: str, round: int) -> bool:
-        """A seat that failed is asked again at a resume, unless the debate went on without it."""
-        step = _turn_step(agent, round)
-        if not self.minutes.has(f"{step}-skipped"):
-            return self.minutes.has(step)
-        return any(turn.round >= round for turn in self.minutes.of("turn"))
-
     def _turn(self, agent: str, round: int, history: Sequence[Remark]) -> Remark:
-        step = _turn_step(agent, round)
+        step = turn_key(agent, round)
         try:
             reply = self._speakers.speak(step, Brief("debater", agent, history, {"round": round}))
         except NoAnswer as failure:
-            return Remark(key=f"{step}-skipped", kind="skipped", round=round, agent=agent, text=str(failure))
+            return Remark(key=step + SKIPPED, kind="skipped", round=round, agent=agent, text=str(failure))
         return reply.remark(step, "turn", round, agent)
 
     def _ballot(self, voter: str, step: str, answers: dict[str, str]) -> Remark:
@@ -153,7 +141,3 @@ class Floor:
     def _catch_up(self) -> None:
         with self._journal.reader.snapshot() as db:
             self.minutes.extend(transcript(db, self._spec.run_id, len(self.minutes.remarks)))
-
-
-def _turn_step(agent: str, round: int) -> str:
-    return f"round-{round}-{agent}"

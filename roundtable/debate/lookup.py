@@ -68,7 +68,7 @@ def result_of(folder: ProjectFolder, debate: Debate, *, with_turns: bool) -> dic
         "skipped": [
             {"agent": each.agent, "round": each.round, "reason": each.text}
             for each in minutes.of_this_part("skipped")
-            if not minutes.has(each.key.removesuffix("-skipped")) or not each.key.endswith("-skipped")
+            if not minutes.is_made_good(each)
         ],
         "notes": notes,
         "problems": conclusion.problems,

@@ -5,6 +5,12 @@ from collections.abc import Iterable
 from roundtable.debate.records import Agenda, Remark, RemarkKind
 from roundtable.debate.voting import Tally, tally
 
+SKIPPED = "-skipped"  # ends the key of a remark that stands in place of a turn
+
+
+def turn_key(agent: str, round: int) -> str:
+    return f"round-{round}-{agent}"
+
 
 class Minutes:
     def __init__(self, agenda: Agenda, remarks: Iterable[Remark] = ()) -> None:
@@ -26,6 +32,37 @@ class Minutes:
 
     def of_this_part(self, kind: RemarkKind) -> list[Remark]:
         return [each for each in self.of(kind) if each.round >= self._agenda.first_round]
+
+    def has_had_its_turn(self, agent: str, round: int) -> bool:
+        """A seat that failed is asked again at a resume, unless the debate went on without it."""
+        key = turn_key(agent, round)
+        if self.has(key) or not self.has(key + SKIPPED):
+            return self.has(key)
+        return any(
+            turn.round > round or (turn.round == round and not self.has(turn.key + SKIPPED))
+            for turn in self.of("turn")
+        )
+
+    def is_made_good(self, skip: Remark) -> bool:
+        """Whether the turn was taken after all, at a resume."""
+        return skip.key.endswith(SKIPPED) and self.has(skip.key.removesuffix(SKIPPED))
+
+    def history(self) -> list[Remark]:
+        """What models are shown. Ballots reach only the observer, as a tally. A part's last summary is
+        history once the debate is extended."""
+        last_summaries, latest = set(), None
+        for remark in self.remarks:
+            if remark.kind == "summary":
+                latest = remark.key
+            elif remark.kind == "topic":
+                last_summaries.add(latest)
+
+        def is_shown(remark: Remark) -> bool:
+            if remark.kind == "skipped":
+                return remark.key.endswith(SKIPPED) and not self.is_made_good(remark)
+            return remark.key in last_summaries if remark.kind == "summary" else remark.kind != "ballot"
+
+        return list(filter(is_shown, self.remarks))
 
     @property
     def last_round(self) -> int:

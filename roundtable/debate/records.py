@@ -36,6 +36,7 @@ class Agenda(BaseModel):
     anonymous: bool = False  # once blind, always anonymous
     vote: bool = False
     summary_path: Path | None = None
+    may_replace_file: bool = False  # only if the user named it, not a model
 
     @property
     def rounds(self) -> range:

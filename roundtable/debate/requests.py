@@ -32,6 +32,7 @@ class DebateRequest:
     blind: bool = False
     vote: bool = False
     summary_path: Path | None = None
+    may_replace_file: bool = False
 
 
 def file_asked_for(observer_prompt: str | None, root: Path) -> Path | None:
@@ -69,8 +70,6 @@ def agenda_for(request: DebateRequest, earlier: Debate | None, settings: DebateS
     _check_rounds(request.rounds, settings)
     if earlier:
         _check_extension(request, earlier)
-    else:
-        _check_agents(request.agents or [])
     if request.summary_path:
         _check_writable(request.summary_path)
     was = earlier.agenda if earlier else None
@@ -87,6 +86,7 @@ def agenda_for(request: DebateRequest, earlier: Debate | None, settings: DebateS
         anonymous=request.blind or bool(was and was.anonymous),
         vote=request.vote,
         summary_path=request.summary_path,
+        may_replace_file=request.may_replace_file,
     )
 
 
@@ -101,10 +101,10 @@ def _check_rounds(rounds: int, settings: DebateSettings) -> None:
         raise ConfigError(f"{rounds} rounds are too many: {', and '.join(limits)}. A debate can be extended")
 
 
-def _check_agents(agents: list[str]) -> None:
+def check_agents(agents: list[str], availability: str) -> None:
     if not 2 <= len(agents) <= MOST_AGENTS:
         bound = "at least 2" if len(agents) < 2 else f"at most {MOST_AGENTS}"
-        raise ConfigError(f"a debate needs {bound} agents, and this has {len(agents)}")
+        raise ConfigError(f"a debate needs {bound} agents, and this has {len(agents)}. {availability}")
     if twice := next((name for name in agents if agents.count(name) > 1), None):
         raise ConfigError(f"`{twice}` is named twice; to seat one provider twice, configure two agents")
 
@@ -122,7 +122,8 @@ def _check_extension(request: DebateRequest, earlier: Debate) -> None:
 
 def _check_writable(path: Path) -> None:
     nearest = next(place for place in path.parents if place.exists())
-    if path.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
+    is_no_file = path.exists() and not path.is_file()  # a device or a pipe would be replaced by a file
+    if is_no_file or not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise ConfigError(
             f"the summary cannot be saved as {path}: name a file in a folder that you can write to"
         )

@@ -69,7 +69,9 @@ class Speakers:
         for squeeze in SQUEEZES:
             fitted = [self._fill(blank, seat, brief, squeeze) for blank in blanks]
             turns = [turn for turn, _ in fitted]
-            question = Question(step, seat, turns, closing=brief.role == "observer", is_remark=True)
+            notes = [list(filter(None, [_stand_in(turn, turns[0]), notice])) for turn, notice in fitted]
+            closing = brief.role == "observer"
+            question = Question(step, seat, turns, closing=closing, is_remark=True, notes=notes)
             try:
                 answer = ask(self._journal, question, accept)
             except SeatFailed as failure:
@@ -81,10 +83,7 @@ class Speakers:
                     raise NoAnswer(str(halt)) from None
                 raise
             break
-        at = turns.index(answer.turn)
-        stood_in = at and f"{answer.turn.provider_name} answered in place of {turns[0].provider_name}"
-        notes = [stood_in, fitted[at][1], *answer.outcome.warnings]
-        return Reply(answer.text, answer.outcome.tools, [note for note in notes if note])
+        return Reply(answer.text, answer.outcome.tools, answer.outcome.warnings)
 
     def _fill(self, blank: Turn, seat: str, brief: Brief, squeeze: float) -> tuple[Turn, str | None]:
         """The turn, and a notice if its history is compacted."""
@@ -101,3 +100,10 @@ class Speakers:
 def _without_tools(blank: Turn, **changes: Any) -> Turn:
     agent = blank.agent.model_copy(update={"context_chars": None})
     return blank.model_copy(update={"mode": "answer", "mcp": None, "agent": agent, **changes})
+
+
+def _stand_in(turn: Turn, first: Turn) -> str | None:
+    names = [turn.provider_name, first.provider_name]
+    if names[0] == names[1]:
+        names = [f"{each.provider_name} ({each.model or 'default model'})" for each in (turn, first)]
+    return " answered in place of ".join(names) if names[0] != names[1] else None

@@ -30,6 +30,7 @@ class Question:
     closing: bool = False  # its first attempt may pass the caps
     # A remark is prose that becomes history: it stands if it is cut short, or its prompt has changed since.
     is_remark: bool = False
+    notes: Sequence[list[str]] = ()  # for each of the turns: what its outcome is to say about it
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ def _wait_until(journal: Journal, turn: Turn, moment: float) -> None:
 
 def _take_turn(journal: Journal, question: Question, number: int, turn: Turn, move: Move) -> None:
     input_hash = _input_hash(turn)  # a repair is an attempt at the same input
+    notes = question.notes[question.turns.index(turn)] if question.notes else []
     if move.repair and move.repair.failure:
         with journal.reader.snapshot() as db:
             reply = clip(move.repair.reply_text(db), min(turn.context_chars // 4, 8000))
@@ -106,6 +108,7 @@ def _take_turn(journal: Journal, question: Question, number: int, turn: Turn, mo
         is_repair=move.repair is not None,
         may_pass_caps=question.closing and number == 1,
         keeps_cut_reply=question.is_remark,
+        notes=notes,
         secrets=journal.redact.secrets,
         turn=turn,
     )
