@@ -1,6 +1,7 @@
 """`roundtable debate`"""
 
 import contextlib
+import os
 import shlex
 import sys
 from collections.abc import Callable, Mapping
@@ -126,12 +127,15 @@ def _show_verdict(root: Root, ended: Debate, as_json: bool) -> int:
     conclusion, status = ended.conclusion, ended.run.status
     for problem in conclusion.problems:
         say(f"{'error' if status == 'failed' else status}: {problem}")
-    with contextlib.suppress(BrokenPipeError):
+    try:
         if as_json:
             show_json(result_of(root.folder, ended, with_turns=True))
         elif conclusion.summary:
             click.secho("── Summary", bold=True)
             show(f"{conclusion.summary}\n")
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`. Python would flush again at exit, and fail
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     say(f"{ended.line} · {bill_of(root.folder, ended)}")
     if conclusion.saved_to:
         say(f"  saved   {nearby(conclusion.saved_to)}")

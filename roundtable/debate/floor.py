@@ -40,7 +40,10 @@ class Floor:
 
     def require_a_speaker(self, round: int) -> None:
         if not self.minutes.of("turn", round):
-            reasons = "".join(f"\n  {each.agent}: {each.text}" for each in self.minutes.of("skipped", round))
+            reasons = "".join(  # a reason starts with its provider, whose name is often the agent's
+                f"\n  {each.agent}: {each.text.removeprefix(f'{each.agent}: ')}"
+                for each in self.minutes.of("skipped", round)
+            )
             raise RoundtableError(f"no agent answered in round {round}:{reasons}")
 
     def is_going_in_circles(self, round: int) -> bool:

@@ -10,6 +10,7 @@ from roundtable.providers.turn import Turn
 from roundtable.templates import fence, render
 
 BYTES_PER_TOKEN = 3  # cautious: English has about four
+LEAST_SHARE = 1 / 8  # of the window, for the speakers' words: with none, a long topic would get no debate
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Prompts:
         entries = [self._entry(remark) for remark in brief.remarks]
         window = turn.provider.window_tokens
         room = (window - min(turn.agent.max_tokens, window // 3)) * BYTES_PER_TOKEN - size(opening + task)
+        users_words = sum(entry.size for entry in entries if entry.essential)
+        room = max(room, users_words + int(window * LEAST_SHARE) * BYTES_PER_TOKEN)
         history = fit(entries, int(min(room, sum(entry.size for entry in entries)) * squeeze))
         return [*opening, *history.parts, *task], history
 

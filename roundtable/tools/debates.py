@@ -92,6 +92,7 @@ def roundtable(context: Context, args: Debating) -> Result:
     debate = _follow(context, run_id, math.inf if args.wait else 0)
     result = _hand_over(context, debate, with_turns=False)
     if args.wait and not result["summary"]:
+        context.delivered()  # a failure is a result too: the same call again is a new try
         reasons = "; ".join(result["problems"]) or "its supervisor stopped"
         raise RoundtableError(f"debate {run_id} has no summary ({result['status']}): {reasons}")
     return result

@@ -1,5 +1,7 @@
 """Seats that fail, windows that overflow, and caps."""
 
+import json
+
 import pytest
 
 from tests.debate.helpers import debate, debate_of_three, outcome, report, turns_of
@@ -73,6 +75,14 @@ def test_no_summary_is_invented_and_the_same_call_again_is_a_new_try(served):
     assert served.call("roundtable", **asked)["summary"] == "They agree."
 
 
+def test_a_failure_that_mcp_call_has_printed_is_not_given_again(served):
+    asked = {"prompt": "Anyone at all?", "agents": ["ann", "bob"]}
+    served.write({"../asked.json": json.dumps(asked)})
+    served.script(ann=[Error(401)], bob=[Error(401)])
+    served.cli("mcp", "call", "--tool", "roundtable", "--args-file", "../asked.json", expect=1)
+    assert served.call("roundtable", **asked)["summary"] == "They agree."
+
+
 @pytest.mark.parametrize("blind", [False, True])
 def test_after_an_outage_a_resume_asks_everyone_again(served, blind):
     served.script(ann=[Error(401)], bob=[Error(401)], cat=[Error(401)])
@@ -103,6 +113,12 @@ def test_history_past_a_window_is_compacted_and_the_transcript_says_so(served):
     assert "left out" not in served.prompts("ann")[-1]
     assert [note.split(": ")[0] for note in result["notes"]] == ["bob, round 2", "bob, round 3"]
     assert report(served, result["sessionID"]).count("Note: the history was compacted") == 2
+
+
+def test_a_topic_that_fills_the_window_does_not_crowd_out_the_debate(served):
+    served.config["providers"]["fake"]["context_tokens"] = 3000
+    assert debate(served, "Read this. " * 600)["notes"] == []
+    assert "ann-says-1" in served.prompts("bob")[0]
 
 
 def test_a_window_that_is_smaller_than_was_thought_is_found_by_halving(served):

@@ -82,6 +82,7 @@ def test_storage_grows_with_the_turns_and_not_with_their_square(served):
     assert links < 15 * len(turns)
 
 
+@pytest.mark.slow
 def test_start_picks_up_every_unfinished_debate_after_a_sigkill(table):
     holds = [table.model.hold() for _ in range(4)]
     table.script(ann=on_topic, bob=list(holds))

@@ -6,6 +6,8 @@ import pty
 import signal
 import subprocess
 
+import pytest
+
 from tests.debate.helpers import turns_of
 from tests.support.model import Error
 from tests.support.project import KEY, stored_bytes
@@ -41,6 +43,16 @@ def test_turns_stream_into_a_pipe_and_the_debate_can_be_read_back(table):
     assert shown["clean"] == "Nothing to clean.\n"
 
 
+def test_a_debate_succeeds_when_nobody_reads_its_output(served):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [*served.command, "debate", "Tabs?", "--agents", "ann,bob"]
+    done = subprocess.run(command, cwd=served.repo, env=served.env, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, b"Broken" in done.stderr) == (0, False)
+    assert served.speakers == ["ann", "bob", "observer"]
+
+
 def test_ctrl_c_cancels_and_a_resume_repeats_no_finished_turn(table):
     hold = table.model.hold()
     table.script(bob=[hold])
@@ -56,6 +68,7 @@ def test_ctrl_c_cancels_and_a_resume_repeats_no_finished_turn(table):
     assert table.speakers == ["ann", "bob", "bob", "observer"]
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_the_words_as_they_are_said_and_who_is_still_to_answer(table):
     go = table.root / "go"
     os.mkfifo(go)
@@ -81,6 +94,8 @@ def test_a_terminal_shows_the_words_as_they_are_said_and_who_is_still_to_answer(
         until(lambda: table.speakers and table.query("SELECT 1 FROM steps WHERE status = 'done'"), "bob")
         until(lambda: shows("I would say [redacted:FAKE_KEY] and"), "ann's words so far")
         assert "── ann".encode() not in shown
+        del shown[:]
+        until(lambda: shows("round-1-ann"), "the live line")
         go.write_text("on.")
         until(lambda: shows("--extend ses_"), "the verdict")
         assert running.wait(60) == 0
@@ -89,7 +104,7 @@ def test_a_terminal_shows_the_words_as_they_are_said_and_who_is_still_to_answer(
         running.wait()
         os.close(screen)
     assert KEY.encode() not in shown
-    assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")  # the cursor is back
+    assert shown.rindex(b"\x1b[?25h") > shown.rfind(b"\x1b[?25l")  # the cursor is back
 
 
 def test_no_key_is_stored_or_sent_in_a_prompt(table):
