@@ -4,8 +4,21 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-DEBATE_S = 3600  # harnesses cut a tool call off after a minute or so, and a debate takes longer
+from roundtable.gateway.names import TOKEN_VARIABLE
+
+DEBATE_S = 3600  # some harnesses cut a tool call off after minutes, and a debate can take longer
+GROK_DEBATE_S = 6000  # its present default, which was once a minute
 STARTUP_S = 60
+# A supervisor that the bridge starts has only what the harness gave the bridge. Gemini withholds whatever
+# looks like a secret, and Codex all but a few basics, unless the snippet names it.
+SECRETS = [
+    TOKEN_VARIABLE,
+    *("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "GEMINI_API_KEY", "OPENAI_API_KEY", "XAI_API_KEY"),
+]
+SETTINGS = [
+    *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"),
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "HTTPS_PROXY", "NO_PROXY"),
+]
 
 
 class Snippet(NamedTuple):
@@ -33,14 +46,21 @@ def _opencode(command: list[str]) -> Snippet:
 
 
 HARNESSES: dict[str, Callable[[list[str]], Snippet]] = {
-    "claude": _servers(".mcp.json"),
+    "claude": _servers(".mcp.json"),  # it waits for as long as progress is reported
+    # Not `required`, with which Codex would not start at all for someone who lacks Roundtable.
     "codex": _servers(
-        ".codex/config.toml", "mcp_servers", startup_timeout_sec=STARTUP_S, tool_timeout_sec=DEBATE_S
+        ".codex/config.toml",
+        "mcp_servers",
+        env_vars=[*SECRETS, *SETTINGS],
+        startup_timeout_sec=STARTUP_S,
+        tool_timeout_sec=DEBATE_S,
     ),
-    "gemini": _servers(".gemini/settings.json", timeout=DEBATE_S * 1000),
+    "gemini": _servers(
+        ".gemini/settings.json", env={name: f"${name}" for name in SECRETS}, timeout=DEBATE_S * 1000
+    ),
     "opencode": _opencode,
     "grok": _servers(
-        ".grok/config.toml", "mcp_servers", startup_timeout_sec=STARTUP_S, tool_timeout_sec=DEBATE_S
+        ".grok/config.toml", "mcp_servers", startup_timeout_sec=STARTUP_S, tool_timeout_sec=GROK_DEBATE_S
     ),
     "agy": _servers(".agents/mcp_config.json"),
 }

@@ -14,7 +14,7 @@ INSTALLED = ROOT / ".tools/clis/node_modules/.bin"
 RESETS_IN_S = 7200
 
 
-def call(tool, **arguments):
+def call(tool, /, **arguments):
     return Reply(tool=(tool, arguments))
 
 
@@ -79,8 +79,8 @@ class Claude(Program):
     def shell(self, command):
         return call("Bash", command=command)
 
-    def mcp(self, server, tool):
-        return call(f"mcp__{server}__{tool}")
+    def mcp(self, server, tool, /, **arguments):
+        return call(f"mcp__{server}__{tool}", **arguments)
 
     def usage_limit(self):
         limit = {
@@ -138,12 +138,13 @@ class Codex(Program):
     def shell(self, command):
         return self._script("exec_command", {"cmd": command})
 
-    def mcp(self, server, tool):
-        return self._script(f"mcp__{server}__{tool}", {})
+    def mcp(self, server, tool, /, **arguments):
+        patience = '// @exec: {"yield_time_ms": 900000}\n'  # or after 30 s the model has to poll
+        return self._script(f"mcp__{server}__{tool}", arguments, patience)
 
-    def _script(self, tool, argument):
+    def _script(self, tool, argument, patience=""):
         """Its own models reach every tool through one that runs JavaScript."""
-        return Reply(tool=("exec", f"text(await tools.{tool}({json.dumps(argument)}))"))
+        return Reply(tool=("exec", f"{patience}text(await tools.{tool}({json.dumps(argument)}))"))
 
     def usage_limit(self):
         limit = {
@@ -198,8 +199,8 @@ class Gemini(Program):
     def shell(self, command):
         return call("run_shell_command", command=command)
 
-    def mcp(self, server, tool):
-        return call(f"mcp_{server}_{tool}")
+    def mcp(self, server, tool, /, **arguments):
+        return call(f"mcp_{server}_{tool}", **arguments)
 
     def usage_limit(self):
         violation = {"quotaId": "GenerateRequestsPerDayPerProjectPerModel-FreeTier"}
@@ -250,8 +251,8 @@ class Grok(Program):
     def shell(self, command):
         return call("run_terminal_command", command=command, description="Run it")
 
-    def mcp(self, server, tool):
-        return call("use_tool", tool_name=f"{server}__{tool}", tool_input={})
+    def mcp(self, server, tool, /, **arguments):
+        return call("use_tool", tool_name=f"{server}__{tool}", tool_input=arguments)
 
 
 class OpenCode(Program):
@@ -290,8 +291,8 @@ class OpenCode(Program):
     def shell(self, command):
         return call("bash", command=command, description="Run it")
 
-    def mcp(self, server, tool):
-        return call(f"{server}_{tool}")
+    def mcp(self, server, tool, /, **arguments):
+        return call(f"{server}_{tool}", **arguments)
 
 
 PROGRAMS = {program.name: program for program in (Claude, Codex, Gemini, Grok, OpenCode)}
@@ -309,8 +310,8 @@ def put_on_path(name, project):
     (project.root / "tmp").mkdir(exist_ok=True)
 
 
-def install(name, project):
-    program = PROGRAMS[name](project.model.address, project.repo)
+def install(name, project, model=None):
+    program = PROGRAMS[name]((model or project.model).address, project.repo)
     put_on_path(name, project)
     project.env |= program.variables()
     project.write(program.configuration(), under=project.home)
