@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from roundtable.symbols.languages import Language, language_of
 from roundtable.symbols.source import Symbol
-from roundtable.symbols.syntax import Captures, Syntax
+from roundtable.symbols.syntax import Captures, Syntax, Unparsable
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -34,7 +34,10 @@ def symbols_in(path: str, source: bytes) -> list[Symbol]:
     if not (language := language_of(path)):
         return []
     syntax = Syntax(language.grammar, source)
-    definitions = sorted(_definitions(syntax, language), key=lambda each: (each.start, -each.end))
+    try:
+        definitions = sorted(_definitions(syntax, language), key=lambda each: (each.start, -each.end))
+    except Unparsable:
+        return []
     return list(_nested(definitions, syntax))
 
 

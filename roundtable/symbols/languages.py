@@ -11,6 +11,11 @@ class Language:
     wrappers: tuple[str, ...] = ()  # nodes around a definition that are part of its text
     prefixes: tuple[str, ...] = ()  # nodes before it that are
 
+    @property
+    def family(self) -> str:
+        """The languages of one family import each other's files, and in the same way."""
+        return self.queries[0]
+
 
 PYTHON = Language("python", ("python",), wrappers=("decorated_definition",))
 GO = Language("go", ("go",), wrappers=("type_declaration", "const_declaration", "var_declaration"))

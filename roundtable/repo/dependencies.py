@@ -1,0 +1,59 @@
+"""What a file imports, and which files import it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from roundtable.errors import RoundtableError
+from roundtable.repo.resolving import RESOLVERS
+from roundtable.repo.sweeping import Findings, Hit, sweep
+from roundtable.repo.visible import VisibleFiles
+from roundtable.symbols.imports import imports_in
+from roundtable.symbols.languages import language_of
+from roundtable.text import one_line
+
+
+class Dependency(NamedTuple):
+    module: str  # as it is written
+    line: int
+    path: str | None  # a file of the root, or the folder of a Go or Java package
+
+
+class Dependencies:
+    def __init__(self, files: VisibleFiles, path: str) -> None:
+        if not (family := _family_of(path)):
+            raise RoundtableError(
+                f"imports are not read from files such as {path}; look for its name with repo.search"
+            )
+        every = files.every()
+        self._files, self._path = files, path
+        self._resolver = RESOLVERS[family](files, every)
+        self._possible_importers = [each for each in every if each != path and _family_of(each) == family]
+
+    def imports(self) -> list[Dependency]:
+        return list(self._of(self._path, self._files.read(self._path)))
+
+    def importers(self, limit: int, cursor: str | None) -> Findings:
+        """Each with its first import of the file."""
+        targets, clue = self._resolver.targets_for(self._path), self._resolver.clue_to(self._path).encode()
+
+        def first_import(importer: str, source: bytes) -> Iterator[Hit]:
+            for dependency in self._of(importer, source) if clue in source else ():
+                if dependency.path in targets:
+                    yield Hit(importer, dependency.line, dependency.module)
+                    return
+
+        return sweep(self._files, self._possible_importers, first_import, limit, cursor)
+
+    def _of(self, importer: str, source: bytes) -> Iterator[Dependency]:
+        """Each file, and each module from outside the root, once."""
+        seen = {importer}  # as by Rust's `use super::*` in a block of tests
+        for written in imports_in(importer, source):
+            for path in self._resolver.resolve(importer, written) or (None,):
+                if (key := path or f"/{written.module}") not in seen:
+                    seen.add(key)
+                    yield Dependency(one_line(written.module), written.line, path)
+
+
+def _family_of(path: str) -> str | None:
+    language = language_of(path)
+    return language.family if language else None

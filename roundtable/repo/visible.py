@@ -1,0 +1,139 @@
+"""Which files of a root are open to agents: those that git would list, less our runtime files.
+
+A single file is checked against the same listing that a search walks, so the two cannot disagree.
+"""
+
+import contextlib
+import functools
+import os
+import stat
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+from roundtable.errors import GitError, RoundtableError
+from roundtable.keys import without_git_location
+from roundtable.paths import inside
+from roundtable.root import Root
+from roundtable.symbols import read_source
+from roundtable.text import well_formed
+from roundtable.workspace.git import SUBMODULE, Git
+
+_DATABASE_SUFFIXES = ("", "-wal", "-shm", "-journal", "-owner")
+_IGNORED_ANYWHERE = (".env", ".env.local", ".env.*.local")  # even if nobody thought of ignoring them
+_IGNORED_WITHOUT_GIT = ("node_modules/", ".venv/", "__pycache__/")
+
+
+class VisibleFiles:
+    """For one call: it remembers what it has seen."""
+
+    def __init__(self, root: Root, env: Mapping[str, str]) -> None:
+        self._root, self._env = root.path, without_git_location(env)
+        self._runs = f"{root.folder.path.resolve()}/"
+        self._database_files = {f"{root.database}{suffix}" for suffix in _DATABASE_SUFFIXES}
+        self._is_real = functools.cache(lambda folder: os.path.realpath(folder) == folder)
+
+    def file(self, spelling: str) -> str:
+        """The path of one file from the root, or a refusal that says why it is closed."""
+        path = inside(self._root, spelling)
+        if (self._root / path).is_dir():
+            raise RoundtableError(f"{path} is a folder; name a file, or look through it with repo.search")
+        return self.named_by(path)[0]
+
+    def named_by(self, spelling: str) -> list[str]:
+        """One file, or those in a folder."""
+        path = inside(self._root, spelling)
+        if not (found := self._under(path)) and (why := self._why_closed(path)):
+            raise RoundtableError(f"{path} {why}")
+        return found
+
+    def every(self) -> list[str]:
+        return self._under(".")
+
+    def read(self, path: str) -> bytes:
+        """`path` is one that this object gave."""
+        return read_source(self._root / path)
+
+    def _under(self, path: str) -> list[str]:
+        return sorted(filter(self._is_open, set(_listed_by_git(Git(self._root, self._env), path))))
+
+    def _is_open(self, path: str) -> bool:
+        """No symlinks: what one leads to is listed under its own name, if it is open."""
+        place = f"{self._root}/{path}"
+        if self._is_runtime(place) or well_formed(path) != path:
+            return False
+        try:
+            return stat.S_ISREG(os.lstat(place).st_mode) and self._is_real(place.rpartition("/")[0])
+        except OSError:  # tracked, but deleted
+            return False
+
+    def _is_runtime(self, place: str) -> bool:
+        return place in self._database_files or f"{place}/".startswith(self._runs)
+
+    def _why_closed(self, path: str) -> str | None:
+        """None for an open folder that has no open file."""
+        place = self._root / path
+        if ".git" in PurePosixPath(path).parts:
+            return "is closed: it belongs to git"
+        if self._is_runtime(str(place)):
+            return "is closed: it is one of Roundtable's runtime files"
+        if not place.exists():
+            return "does not exist; paths start at the root"
+        if place.is_file():
+            return "is closed: it is an ignored file, and those may hold secrets"
+        if not place.is_dir():
+            return "is closed: it is not a regular file"
+        return "is closed: all that it holds is ignored" if path != "." and any(place.iterdir()) else None
+
+
+def _listed_by_git(git: Git, under: str) -> Iterator[str]:
+    """Tracked files, and others that are not ignored. A repository within answers for its own."""
+    wanted = PurePosixPath(under)
+    # git finds nothing for a path that leads into another repository, so ask for that repository.
+    folders = reversed(wanted.parents[:-1])
+    asked = next((folder for folder in folders if os.path.lexists(git.cwd / folder / ".git")), wanted)
+    for name, is_repository in _entries(git, str(asked)):
+        if not is_repository:
+            if asked == wanted or PurePosixPath(name).is_relative_to(wanted):
+                yield name
+        elif (folder := git.cwd / name).is_dir() and folder.resolve() == folder != git.cwd:
+            rest = str(wanted.relative_to(name)) if wanted.is_relative_to(name) else "."
+            if os.path.lexists(folder / ".git") and (rest != "." or folder.is_relative_to(git.cwd / wanted)):
+                yield from (f"{name}/{inner}" for inner in _listed_by_git(Git(folder, git.env), rest))
+
+
+def _entries(git: Git, under: str) -> Iterator[tuple[str, bool]]:
+    """Each name, and whether it is that of a repository."""
+    with _with_a_repository(git) as (git, ignored):
+        which = ("--cached", "--others", "--exclude-standard", *(f"--exclude={each}" for each in ignored))
+        records = git.records("ls-files", "-t", "--stage", *which, "--", f":(literal){under}")
+    for record in records:
+        if record.startswith("? "):
+            yield record[2:].removesuffix("/"), record.endswith("/")
+        else:
+            details, _, name = record.partition("\t")
+            yield name, details.split()[1] == SUBMODULE
+
+
+@contextlib.contextmanager
+def _with_a_repository(git: Git) -> Iterator[tuple[Git, tuple[str, ...]]]:
+    """Where there is none, an empty one elsewhere lets git read the folder's .gitignore files."""
+    if _is_in_a_repository(git):
+        yield git, _IGNORED_ANYWHERE
+        return
+    with tempfile.TemporaryDirectory(prefix="roundtable-") as empty:
+        Git(Path(empty), git.env).run("init", "--quiet", "--bare", "--template=")
+        options = (f"--git-dir={empty}", f"--work-tree={git.cwd}")
+        yield Git(git.cwd, git.env, options), _IGNORED_ANYWHERE + _IGNORED_WITHOUT_GIT
+
+
+def _is_in_a_repository(git: Git) -> bool:
+    """One that ignores the whole folder, as a home's dotfiles may, has nothing to say about its files."""
+    try:
+        if not git.run("rev-parse", "--show-prefix").strip():
+            return True
+    except GitError as error:
+        if "not a git repository" in str(error):
+            return False
+        raise  # a repository that git will not read has ignore rules that we cannot know
+    return not git.run("check-ignore", ".", ok=(0, 1))
