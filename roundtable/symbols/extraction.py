@@ -33,7 +33,7 @@ def symbols_in(path: str, source: bytes) -> list[Symbol]:
     """In source order. Of a file with syntax errors, those that can be made out."""
     if not (language := language_of(path)):
         return []
-    syntax = Syntax(language.grammar, source)
+    syntax = Syntax(language, source)
     try:
         definitions = sorted(_definitions(syntax, language), key=lambda each: (each.start, -each.end))
     except Unparsable:

@@ -23,7 +23,7 @@ def imports_in(path: str, source: bytes) -> list[Import]:
     """In source order."""
     if not (language := language_of(path)):
         return []
-    syntax = Syntax(language.grammar, source)
+    syntax = Syntax(language, source)
     read = _rust_import if language is RUST else _import
     try:
         return sorted({read(captures, syntax) for captures in syntax.matches(f"imports/{language.family}")})

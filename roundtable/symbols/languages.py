@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 class Language:
     grammar: str
     queries: tuple[str, ...]  # files in queries/. Where two patterns match one node, the earlier counts
+    keywords: str  # a pattern for the words that start a definition
     wrappers: tuple[str, ...] = ()  # nodes around a definition that are part of its text
     prefixes: tuple[str, ...] = ()  # nodes before it that are
 
@@ -17,13 +18,29 @@ class Language:
         return self.queries[0]
 
 
-PYTHON = Language("python", ("python",), wrappers=("decorated_definition",))
-GO = Language("go", ("go",), wrappers=("type_declaration", "const_declaration", "var_declaration"))
-RUST = Language("rust", ("rust",), prefixes=("attribute_item",))
-JAVA = Language("java", ("java",), wrappers=("field_declaration", "constant_declaration"))
+PYTHON = Language("python", ("python",), "async|class|def", wrappers=("decorated_definition",))
+GO = Language(
+    "go",
+    ("go",),
+    "const|func|type|var",
+    wrappers=("type_declaration", "const_declaration", "var_declaration"),
+)
+RUST = Language(
+    "rust",
+    ("rust",),
+    r"async|const|enum|fn|impl\S*|mod|pub\S*|static|struct|trait|type|unsafe",
+    prefixes=("attribute_item",),
+)
+JAVA = Language(
+    "java",
+    ("java",),
+    "abstract|class|enum|final|interface|public|record",
+    wrappers=("field_declaration", "constant_declaration"),
+)
 JAVASCRIPT = Language(
     "javascript",
     ("ecmascript", "javascript"),
+    "abstract|async|class|const|declare|enum|export|function|interface|let|namespace|type|var",
     wrappers=(
         "lexical_declaration",
         "variable_declaration",

@@ -52,7 +52,7 @@ def _advice(wanted: str, names: Collection[str], path: str) -> str:
     if not is_supported(path):
         return "symbols are not read from files of this type, so name the whole file"
     if not names:
-        return "it defines none, so name the whole file"
+        return "none can be made out in it, so name the whole file"
     if near := _near(wanted, names):
         return f"the nearest are: {', '.join(near)}"
     return f"it has: {listing(names, NAMES_SHOWN)}"

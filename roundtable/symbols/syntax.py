@@ -5,14 +5,19 @@ It runs inside an actor, so no file may crash it or keep it for long.
 
 import bisect
 import functools
+import itertools
 import re
 import time
 from collections.abc import Iterator
 from importlib import resources
 from typing import TYPE_CHECKING, Any, cast
 
+from roundtable.symbols.languages import PYTHON, Language
+from roundtable.symbols.mending import fresh_starts, with_brackets_on_one_line
+
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node, Query, Tree
+    from tree_sitter import Language as Grammar
+    from tree_sitter import Node, Query
 
 CPU_SECONDS = 10.0  # for one file
 DEEPEST_MATCH = 1000  # in nodes
@@ -31,17 +36,19 @@ class Unparsable(Exception):
 class Syntax:
     """One file."""
 
-    def __init__(self, grammar: str, source: bytes) -> None:
-        self._grammar, self._source = grammar, source
+    def __init__(self, language: Language, source: bytes) -> None:
+        self._language, self._source = language, source
         self._deadline = time.thread_time() + CPU_SECONDS
 
     def matches(self, *query_files: str) -> Iterator[Captures]:
         """In the order of the patterns. What the caller does with each counts towards the deadline."""
         from tree_sitter import QueryCursor
 
-        cursor = QueryCursor(_query(self._grammar, query_files))
+        cursor = QueryCursor(_query(self._language.grammar, query_files))
         cursor.set_max_start_depth(DEEPEST_MATCH)
-        found = cursor.matches(self._parse().root_node, progress_callback=self._is_late)
+        found = []
+        for root in self._roots():
+            found += cursor.matches(root, progress_callback=self._is_late)
         for _, captures in sorted(found, key=lambda match: match[0]):
             if self._is_late():
                 raise Unparsable
@@ -57,18 +64,31 @@ class Syntax:
     def _line_ends(self) -> list[int]:
         return [found.start() for found in re.finditer(b"\n", self._source)]
 
-    def _parse(self) -> "Tree":
-        from tree_sitter import Parser
-
-        if self._grammar == "python" and len(set(_INDENTATION.findall(self._source))) > _MOST_INDENTATIONS:
+    def _roots(self) -> list["Node"]:
+        """One tree, or for a file with errors one for each piece, so that an error stays in its own."""
+        source, is_python = self._source, self._language is PYTHON
+        if is_python and len(set(_INDENTATION.findall(source))) > _MOST_INDENTATIONS:
             raise Unparsable
-        try:  # only a parse that reads in pieces can be cancelled
-            return Parser(_language(self._grammar)).parse(self._read, progress_callback=self._is_late)
+        root = self._parse(source, 0, len(source))
+        if root.has_error and is_python and (joined := with_brackets_on_one_line(source)) != source:
+            root = self._parse(source := joined, 0, len(source))
+        cuts = sorted({0, *fresh_starts(source, root, self._language.keywords)})
+        if len(cuts) == 1:
+            return [root]
+        return [self._parse(source, start, end) for start, end in itertools.pairwise([*cuts, len(source)])]
+
+    def _parse(self, source: bytes, start: int, end: int) -> "Node":
+        from tree_sitter import Parser, Range
+
+        def read(offset: int, _point: object) -> bytes:  # only a parse that reads in pieces can be cancelled
+            return source[offset : offset + _BYTES_A_READ]
+
+        piece = Range((0, 0), (end - start, 0), start, end)  # its rows are never looked at
+        parser = Parser(_grammar(self._language.grammar), included_ranges=[piece])
+        try:
+            return parser.parse(read, progress_callback=self._is_late).root_node
         except ValueError:
             raise Unparsable from None
-
-    def _read(self, offset: int, _point: object) -> bytes:
-        return self._source[offset : offset + _BYTES_A_READ]
 
     def _is_late(self, *_progress: object) -> bool:
         """tree-sitter holds the interpreter's lock; its calls to this also let other threads run."""
@@ -76,10 +96,10 @@ class Syntax:
 
 
 @functools.cache
-def _language(grammar: str) -> "Language":
+def _grammar(name: str) -> "Grammar":
     from tree_sitter_language_pack import get_language
 
-    return get_language(cast(Any, grammar))
+    return get_language(cast(Any, name))
 
 
 @functools.cache
@@ -87,4 +107,4 @@ def _query(grammar: str, files: tuple[str, ...]) -> "Query":
     from tree_sitter import Query
 
     folder = resources.files("roundtable.symbols") / "queries"
-    return Query(_language(grammar), "\n".join((folder / f"{name}.scm").read_text("utf-8") for name in files))
+    return Query(_grammar(grammar), "\n".join((folder / f"{name}.scm").read_text("utf-8") for name in files))

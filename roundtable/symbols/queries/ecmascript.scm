@@ -13,9 +13,8 @@
 (pair key: (_) @name value: [(arrow_function) (function_expression) (generator_function)]) @method
 (expression_statement
   (assignment_expression
-    left: (member_expression) @name
-    right: [(arrow_function) (function_expression) (generator_function)]) @function
-  (#match? @name "^[\\w$.#]+$"))
+    left: (member_expression object: [(identifier) (this) (member_expression object: [(identifier) (this)])]) @name
+    right: [(arrow_function) (function_expression) (generator_function)]) @function)
 
 (export_statement "default" @name value: (class)) @class
 (export_statement "default" @name value: [(arrow_function) (function_expression) (generator_function)]) @function

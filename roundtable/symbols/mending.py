@@ -1,0 +1,42 @@
+"""Second tries at a file in which the parser found errors. Neither moves a byte."""
+
+import io
+import itertools
+import re
+import tokenize
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_AS_ASCII = bytes(range(128)) + b"x" * 128  # so that a column is a byte
+_DEPTH_CHANGE = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+
+
+def with_brackets_on_one_line(python: bytes) -> bytes:
+    """Python ignores indentation within brackets. The grammar does not always, and then ends the block."""
+    lines = io.BytesIO(python.translate(_AS_ASCII)).readlines()
+    line_starts = [0, *itertools.accumulate(map(len, lines))]
+    joined, depth = bytearray(python), 0
+    try:
+        for token in tokenize.generate_tokens(map(bytes.decode, lines).__next__):
+            if token.type == tokenize.OP:
+                depth += _DEPTH_CHANGE.get(token.string, 0)
+            elif depth and token.type in (tokenize.NL, tokenize.COMMENT):
+                start = line_starts[token.start[0] - 1] + token.start[1]
+                joined[start : start + len(token.string)] = b" " * len(token.string)
+    except (tokenize.TokenError, SyntaxError):
+        return python
+    return bytes(joined)
+
+
+def fresh_starts(source: bytes, root: "Node", keywords: str) -> Iterator[int]:
+    """A bracket left open swallows the rest of a file. A definition at the margin is where to start anew."""
+    at_the_margin = re.compile(rf"^(?:(@|#\[)|(?:{keywords})\s)".encode(), re.MULTILINE)
+    for broken in [root] if root.is_error else (child for child in root.children if child.has_error):
+        is_decorated = False
+        for found in at_the_margin.finditer(source, broken.start_byte, broken.end_byte):
+            if not is_decorated:
+                yield found.start()
+            is_decorated = bool(found[1])
