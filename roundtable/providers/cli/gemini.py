@@ -8,7 +8,7 @@ from typing import Any
 
 from roundtable.config.schema import Provider
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
-from roundtable.providers.process import Exit
+from roundtable.providers.process import Exit, JsonLines
 from roundtable.text import last_words
 
 KEY = "GEMINI_API_KEY"
@@ -97,7 +97,8 @@ class Gemini(AgentCli):
                 self.stream.set_text("")  # what came before was a progress note
                 self.stream.add_tool(name, event.get("parameters"), call_id=str(event.get("tool_id")))
             case {"type": "tool_result", "tool_id": str(call_id)}:
-                self.stream.set_tool_output(call_id, event.get("error") or event.get("output"))
+                if output := event.get("error") or event.get("output"):
+                    self.stream.set_tool_output(call_id, output)
             case {"type": "result", "status": status}:
                 if status == "success":
                     self.finish()
@@ -116,6 +117,7 @@ class Gemini(AgentCli):
                     )
 
     def on_exit(self, ended: Exit) -> None:
+        self._recover_tool_outputs()
         message = self.complaint.message if self.complaint else last_words(ended.stderr, 500)
         if ended.status == OUT_OF_TURNS:
             self.complaint = self.out_of_turns()
@@ -123,6 +125,20 @@ class Gemini(AgentCli):
             self.complaint = Complaint(message, kind="no_login")
         elif ended.status in HTTP_STATUS_BY_EXIT:
             self.complaint = Complaint(message, HTTP_STATUS_BY_EXIT[ended.status])
+
+    def _recover_tool_outputs(self) -> None:
+        """It prints nothing of what it reads or finds, but its record of the session has that."""
+        for record in self.scratch.glob(".gemini/tmp/*/chats/*.jsonl"):
+            with contextlib.suppress(OSError):
+                JsonLines(self._on_recorded).feed(record.read_bytes())
+
+    def _on_recorded(self, message: dict[str, Any]) -> None:
+        match message:
+            case {"type": "user", "content": list(parts)}:
+                for part in parts:
+                    match part:
+                        case {"functionResponse": {"id": str(call_id), "response": {"output": output}}}:
+                            self.stream.set_tool_output(call_id, output)
 
 
 def _users_folder(env: Mapping[str, str]) -> Path:

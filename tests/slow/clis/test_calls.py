@@ -77,10 +77,7 @@ def test_read_mode_reads_and_cannot_write_whatever_the_repository_allows(seat, p
     assert SECRET in seat.requests[-1].prompt
     assert "return a - b" in seat.requests[-1].prompt
     read, searched, *refused = (tool.output for tool in asked.stream.tools)
-    if program.name == "gemini":  # it prints neither
-        assert (read, searched) == ("", "")
-    else:
-        assert (SECRET in read, "return a - b" in searched, "\\n" in read + searched) == (True, True, False)
+    assert (SECRET in read, "return a - b" in searched, "\\n" in read + searched) == (True, True, False)
     assert all(refused)
     assert seat.changes == []
 
