@@ -74,6 +74,8 @@ class Grok(MessagesStreamCli):
             self.file("seat.md", f"---\n{front_matter}\n---\n"),
             "--allow",
             f"MCPTool({mcp.name}__*)",
+            # The server from `mcp config`. A call that is neither allowed nor denied ends the run.
+            *self.option("--deny", mcp.name != "roundtable" and "MCPTool(roundtable__*)"),
         ]
 
     def stdin(self) -> str:

@@ -21,11 +21,17 @@ HEADLESS = {
     "grok": ["--prompt-file", "/dev/stdin", "--no-auto-update", "--allow", "MCPTool(roundtable__*)"],
     "opencode": ["run", "--title", "Asking"],
 }
-# These show their model a server's tools only when it asks.
+# These show their model a server's tools only when it asks. One at a time, as they cut a long answer short.
+NAMES = [name.replace(".", "_") for name in TOOLS]
 LOOK_UP = {
-    "claude": call("ToolSearch", query="+roundtable", max_results=100),
-    "codex": Reply(tool=("exec", '// @exec: {"max_output_tokens": 50000}\ntext(ALL_TOOLS)')),
-    "grok": call("search_tool", query=" ".join(TOOLS).replace(".", " "), limit=100),
+    "claude": [call("ToolSearch", query="select:" + ",".join(f"mcp__roundtable__{name}" for name in NAMES))],
+    "codex": [
+        Reply(tool=("exec", f"text(ALL_TOOLS.find(tool => tool.name == 'mcp__roundtable__{name}'))"))
+        for name in NAMES
+    ],
+    "grok": [
+        call("search_tool", query=f"{tool.name} {tool.description}", limit=2) for tool in TOOLS.values()
+    ],
 }
 
 
@@ -54,8 +60,7 @@ class Harness:
     def run(self, *replies):
         """One session, in which its model gives these replies. Returns all that the model was told."""
         program, table = self.program, self.table
-        look_up = [LOOK_UP[program.name]] if program.name in LOOK_UP else []
-        script = in_order(program, [*look_up, *replies, "Done."])
+        script = in_order(program, [*LOOK_UP.get(program.name, []), *replies, "Done."])
 
         def reply_to(request):
             reply = self._while_connecting(request) or script(request)
