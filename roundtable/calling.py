@@ -11,6 +11,8 @@ if TYPE_CHECKING:  # it brings pydantic, which a thin command does without
 
 SUPERVISOR = "supervisor"
 STORAGE = "storage"
+CLAIMS = "claims"
+SESSIONS = "sessions"
 GATEWAY = "gateway"
 WAIT_FOR_EVENTS = "events.wait"
 TAKE_TURN = "turn.take"

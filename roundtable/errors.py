@@ -17,6 +17,10 @@ class StoreError(RoundtableError):
     """The database cannot be read or written."""
 
 
+class Refused(RoundtableError):
+    """A write would break an invariant. Nothing of it is stored."""
+
+
 class GitError(RoundtableError):
     """A git command failed."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -9,6 +10,7 @@ from roundtable.config.document import Document
 from roundtable.errors import ConfigError
 from roundtable.files import write_whole
 from roundtable.project_folder import ProjectFolder
+from roundtable.store.database import Reader
 
 OWN_FOLDER = ".roundtable"
 DEFAULT_DATABASE = f"{OWN_FOLDER}/roundtable.db"
@@ -24,7 +26,7 @@ class Root:
     @classmethod
     def at(cls, path: Path, env: Mapping[str, str]) -> Self:
         """Finding the store needs no keys, nor the rest of the configuration to be right."""
-        if not path.is_dir():
+        if not (path := path.expanduser()).is_dir():
             raise ConfigError(f"--root {path} is not a folder")
         path = path.resolve()
         document = Document(path / OWN_FOLDER / "config.yaml", env, allow_unset=True, optional=True)
@@ -51,6 +53,10 @@ class Root:
     @property
     def folder(self) -> ProjectFolder:
         return ProjectFolder(self.own_folder / "runs", self.database)
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader(self.database)
 
     @property
     def bridges_lock(self) -> Path:

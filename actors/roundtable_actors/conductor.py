@@ -6,11 +6,13 @@ from typing import Any
 
 from roundtable.debate import conduct as debate
 from roundtable.debate.spec import DebateSpec
-from roundtable.errors import StoreError
+from roundtable.errors import RoundtableError, StoreError
 from roundtable.journal.journal import Journal
+from roundtable.keys import Redactor
 from roundtable.pipeline import conduct as pipeline
 from roundtable.pipeline.spec import RunSpec
 from roundtable.store.database import Reader
+from roundtable.table import conduct as table
 from roundtable_actors.calls import call_through
 from roundtable_supervisor.actor import Actor, GiveUp
 from roundtable_supervisor.client import Client
@@ -54,3 +56,24 @@ class DebateConductor(_Conductor):
     def __init__(self, client: Client, spec: dict[str, Any], sitting: str) -> None:
         run = DebateSpec.model_validate(spec)
         super().__init__(client, run, sitting, partial(debate.conduct, run))
+
+
+class TableConductor(Actor):
+    """Stopping it ends nothing: the run stays active for the next conductor."""
+
+    def __init__(self, client: Client, spec: dict[str, Any], sitting: str) -> None:
+        super().__init__(client)
+        self._run = run = table.TableSpec.model_validate(spec)
+        self._journal = Journal(
+            run.run_id, sitting, Reader(run.folder.database), call_through(client), Redactor({})
+        )
+
+    def on_start(self) -> None:
+        self.in_background(self._see_through)
+
+    def _see_through(self) -> None:
+        try:
+            table.conduct(self._run, self._journal)
+        except RoundtableError as error:
+            raise GiveUp(str(error)) from None
+        self.stop()

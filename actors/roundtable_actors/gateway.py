@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.calling import GATEWAY, SUPERVISOR, conductor_name
+from roundtable.config.load import secrets_at
 from roundtable.debate.spec import DebateSpec
 from roundtable.errors import RoundtableError
 from roundtable.gateway.endpoints import Endpoints
 from roundtable.gateway.serving import Serving
+from roundtable.keys import Redactor
 from roundtable.root import Root
 from roundtable.tools.declaring import Caller, Context
 from roundtable_actors import tree
@@ -26,7 +28,8 @@ class Gateway(Actor):
     ) -> None:
         super().__init__(client)
         self._call = call_through(client)
-        blank = Context(Root(*map(Path, root)), env, self._call, self._launch, Caller())
+        place = Root(*map(Path, root))
+        blank = Context(place, env, Redactor(secrets_at(place, env)), self._call, self._launch, Caller())
         try:
             self._serving = Serving(blank, Endpoints.model_validate(endpoints), self._unready)
         except RoundtableError as error:

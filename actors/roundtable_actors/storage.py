@@ -10,12 +10,16 @@ from roundtable.debate import commands as debate
 from roundtable.journal import commands as journal
 from roundtable.project_folder import Owner
 from roundtable.store.writer import Command, NotYet, Writer
+from roundtable.table import claiming, memory, registering, tasks, tick, turns
 from roundtable_actors.calls import answer
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Request
 
-COMMANDS = {command.kind: command for command in (*journal.COMMANDS, *debate.COMMANDS)}
+_DOMAINS = (journal, debate, claiming, registering, tasks, turns, memory, tick)
+COMMANDS: dict[str, type[Command]] = {
+    command.kind: command for domain in _DOMAINS for command in domain.COMMANDS
+}
 
 
 class Watch(NamedTuple):

@@ -1,10 +1,10 @@
 """The supervision tree. It stops from the top stage down: the gateway, conductors, seats, and the writer."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from roundtable.calling import GATEWAY, STORAGE, conductor_name, seat_name
+from roundtable.calling import CLAIMS, GATEWAY, SESSIONS, STORAGE, conductor_name, seat_name
 from roundtable.project_folder import ProjectFolder
 from roundtable.root import Root
 from roundtable_supervisor.spec import ChildSpec
@@ -13,12 +13,14 @@ if TYPE_CHECKING:  # they bring pydantic, which a thin command does without
     from roundtable.debate.spec import DebateSpec
     from roundtable.gateway.endpoints import Endpoints
     from roundtable.pipeline.spec import RunSpec
+    from roundtable.table.conduct import TableSpec
 
 FOR_RUNS = (
     "roundtable_actors.storage",
     "roundtable_actors.seat",
     "roundtable_actors.conductor",
 )  # to preload
+FOR_THE_TABLE = ("roundtable_actors.storage", "roundtable_actors.services")
 # The window is long enough to hold that many restarts at the longest backoff.
 _child = partial(ChildSpec, max_restarts=20, window_s=300)
 
@@ -26,6 +28,14 @@ _child = partial(ChildSpec, max_restarts=20, window_s=300)
 def storage(folder: ProjectFolder) -> ChildSpec:
     args = {"path": str(folder.database), "owner_lock": str(folder.owner_lock)}
     return _child(STORAGE, "roundtable_actors.storage:Storage", args)
+
+
+def table(root: Root) -> list[ChildSpec]:
+    return [
+        storage(root.folder),
+        _child(CLAIMS, "roundtable_actors.services:Claims", {"root": root.as_text()}),
+        _child(SESSIONS, "roundtable_actors.services:Sessions", {"root": root.as_text()}),
+    ]
 
 
 def seat(agent: str) -> ChildSpec:
@@ -38,19 +48,29 @@ def gateway(root: Root, endpoints: "Endpoints", env: Mapping[str, str]) -> Child
 
 
 def for_pipeline(spec: "RunSpec", sitting: str) -> list[ChildSpec]:
-    return _for_run("PipelineConductor", spec, sitting, tethered=True)
+    return _for_run("PipelineConductor", spec, spec.seats, sitting, tethered=True)
 
 
 def for_debate(spec: "DebateSpec", sitting: str, *, tethered: bool) -> list[ChildSpec]:
     """Untethered, it goes on when the command that began it has gone."""
-    return _for_run("DebateConductor", spec, sitting, tethered)
+    return _for_run("DebateConductor", spec, spec.seats, sitting, tethered)
 
 
-def _for_run(conductor: str, spec: "RunSpec | DebateSpec", sitting: str, tethered: bool) -> list[ChildSpec]:
+def for_table(spec: "TableSpec", sitting: str, *, tethered: bool) -> list[ChildSpec]:
+    return _for_run("TableConductor", spec, (), sitting, tethered)
+
+
+def _for_run(
+    conductor: str,
+    spec: "RunSpec | DebateSpec | TableSpec",
+    seats: Iterable[str],
+    sitting: str,
+    tethered: bool,
+) -> list[ChildSpec]:
     args: dict[str, Any] = {"spec": spec.model_dump(mode="json"), "sitting": sitting}
     return [
         storage(spec.folder),
-        *map(seat, spec.seats),
+        *map(seat, seats),
         _child(
             conductor_name(spec.run_id),
             f"roundtable_actors.conductor:{conductor}",

@@ -33,7 +33,7 @@ def clean(file: Path | None, root: Root, unfinished_too: bool, as_json: bool) ->
     """Remove finished runs' workspaces. Branches and reports are kept, and uncommitted edits are saved."""
     env, folder = environment(), store_of(file, root)
     removed, saved = [], []
-    for run in runs_in(folder):
+    for run in (run for run in runs_in(folder) if run.kind != "table"):
         wanted = run.status in ("succeeded", "failed", "cancelled") or (
             unfinished_too and run.status != "running"
         )

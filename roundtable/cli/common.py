@@ -4,14 +4,16 @@ import json
 import os
 import re
 import signal
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
+from roundtable.errors import ConfigError
 from roundtable.keys import without_git_location
-from roundtable.root import Root
+from roundtable.root import OWN_FOLDER, Root
+from roundtable.table.records import NAME_RULE, is_a_name
 from roundtable.text import printable, well_formed
 
 project_file = click.argument("file", type=click.Path(path_type=Path))
@@ -20,16 +22,48 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _AMOUNT = rf"(\d{{1,12}}(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS_IN)})"
-F = TypeVar("F", bound=Callable[..., Any])
 
 
-def root_option(command: F) -> F:
-    def find(_context: click.Context, _option: click.Parameter, path: Path) -> Root:
-        return Root.at(path.expanduser(), environment())
+def _find_root(_context: click.Context, _option: click.Parameter, path: Path) -> Root:
+    return Root.at(path, environment())
 
-    folder = click.Path(path_type=Path)
-    about = "The project's folder. Default: ."
-    return click.option("--root", type=folder, default=".", metavar="DIR", callback=find, help=about)(command)
+
+_ROOT: dict[str, Any] = {
+    "type": click.Path(path_type=Path),
+    "default": ".",
+    "metavar": "DIR",
+    "help": "The project's folder. Default: .",
+}
+root_option = click.option("--root", callback=_find_root, **_ROOT)
+root_path_option = click.option("--root", "path", **_ROOT)
+table_option = click.option("--root", callback=lambda *given: require_a_table(_find_root(*given)), **_ROOT)
+
+
+def require_a_table(root: Root) -> Root:
+    """Or a command in the wrong folder would begin a second table, where all is free to claim."""
+    if root.own_folder.is_dir():
+        return root
+    above = next((folder for folder in root.path.parents if (folder / OWN_FOLDER).is_dir()), None)
+    fix = f"add --root {above}" if above else "run `roundtable init` there, or give --root"
+    raise ConfigError(f"{root.path} has no {OWN_FOLDER}/; {fix}")
+
+
+class _Text(click.ParamType[str]):
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return well_formed(value)
+
+
+class _Name(click.ParamType[str | None]):
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str | None:
+        if not value and not (param and (param.required or isinstance(param.default, str))):
+            return None  # so that a script can pass a variable that is empty
+        if not is_a_name(value):
+            self.fail(NAME_RULE)
+        return str(value)
 
 
 class _Duration(click.ParamType[float]):
@@ -44,13 +78,13 @@ class _Duration(click.ParamType[float]):
         return -seconds if value.startswith("-") else seconds
 
 
-DURATION = _Duration()
+DURATION, NAME, TEXT = _Duration(), _Name(), _Text()
 
 
 class Interrupts:
     """Counts the signals that ask a command to end, so that it can end in order."""
 
-    count = 0
+    count = 0  # signals come to the process, so all share it
 
     def listen(self) -> None:
         for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -58,7 +92,7 @@ class Interrupts:
                 signal.signal(signum, self._note)
 
     def _note(self, *_: object) -> None:
-        self.count += 1
+        Interrupts.count += 1
 
 
 def environment() -> dict[str, str]:
@@ -71,6 +105,12 @@ def environment() -> dict[str, str]:
 def show(text: str) -> None:
     """A result, on stdout."""
     click.echo(printable(text))
+
+
+def show_rows(rows: Iterable[Iterable[object]]) -> None:
+    """One record a line, with tabs between its fields, and - for one that is empty."""
+    if lines := ["\t".join(re.sub(r"[^\S ]+", " ", str(field or "-")) for field in row) for row in rows]:
+        show("\n".join(lines))
 
 
 def show_json(value: Any) -> None:

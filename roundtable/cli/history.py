@@ -27,6 +27,9 @@ from roundtable.project_folder import ProjectFolder
 from roundtable.report import report_text
 from roundtable.root import Root
 from roundtable.store.database import Reader
+from roundtable.table import runs as table_runs
+from roundtable.table import tasks
+from roundtable.templates import render
 
 run_option = click.option("--run", "run_id", metavar="ID", help="Default: the newest run.")
 
@@ -38,6 +41,9 @@ def store_of(file: Path | None, root: Root) -> ProjectFolder:
 def _summary(folder: ProjectFolder, run: Run, spent: Spend, with_turns: bool = False) -> dict[str, Any]:
     if run.kind == "pipeline":
         return summary(folder, run, spent)
+    if run.kind == "table":
+        with Reader(folder.database).snapshot() as db:
+            return table_runs.summary(table_runs.named_table_run(db, run.id))
     debate = named_debate(folder, run.id)
     return {"run_id": run.id, "kind": run.kind} | result_of(folder, debate, with_turns=with_turns)
 
@@ -59,7 +65,7 @@ def runs(file: Path | None, root: Root, as_json: bool) -> None:
         rows = [
             [
                 run.id,
-                run.status,
+                "active" if (run.kind, run.status) == ("table", "running") else run.status,
                 str(spent.calls),
                 f"{spent.tokens:,}",
                 spent.cost,
@@ -81,9 +87,14 @@ def report(file: Path | None, root: Root, run_id: str | None, as_json: bool) -> 
     """Print a run's report."""
     folder = store_of(file, root)
     run, reader = named_run(folder, run_id), Reader(folder.database)
-    text = (
-        report_of(folder, named_debate(folder, run.id)) if run.kind == "debate" else report_text(reader, run)
-    )
+    if run.kind == "table":
+        with reader.snapshot() as db:
+            record, listed = table_runs.named_table_run(db, run.id), tasks.listed(db, {"run_id": run.id}, -1)
+        text = "".join(render("table_report.md", run=record, tasks=listed))
+    elif run.kind == "debate":
+        text = report_of(folder, named_debate(folder, run.id))
+    else:
+        text = report_text(reader, run)
     if as_json:
         with reader.snapshot() as db:
             show_json(_summary(folder, run, spend(db, run.id), with_turns=True) | {"markdown": text})

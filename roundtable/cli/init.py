@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from roundtable.cli.common import environment, json_option, nearby, show, show_json
+from roundtable.cli.common import environment, json_option, nearby, root_path_option, show, show_json
 from roundtable.config.load import load_mcp
 from roundtable.config.root_schema import Mcp
 from roundtable.files import write_whole
@@ -20,15 +20,13 @@ _STARTERS = ("config.yaml", "policy.yaml", "PROTOCOL.md", "tasks/README.md", "me
 
 
 @click.command()
-@click.option(
-    "--root", "path", type=click.Path(path_type=Path), default=".", metavar="DIR", help="Default: ."
-)
+@root_path_option
 @click.option("--force", is_flag=True, help="Overwrite the generated files. The database is kept.")
 @json_option
 def init(path: Path, force: bool, as_json: bool) -> None:
     """Write .roundtable/: a commented configuration, the policy, the protocol and the database."""
     env = environment()
-    if not path.exists():
+    if not (path := path.expanduser()).exists():
         path.mkdir(parents=True)
     if force and path.is_dir():  # the configuration is about to be replaced, and may be broken
         root = Root(path.resolve(), path.resolve() / DEFAULT_DATABASE)

@@ -1,19 +1,20 @@
-"""What `start` prints: one line on stdout for each event that a person would want to know of."""
+"""What `start` and a table run print: one line for each event that a person would want to know of."""
 
 import contextlib
 import time
 
-from roundtable.cli.common import show
+from roundtable.cli.common import say, show
 from roundtable.journal.records import title
 from roundtable.keys import Redactor
 from roundtable.store.database import Reader
 from roundtable.store.events import Event, events_after, last_event_id
+from roundtable.table.watching import event_record, in_words
 from roundtable.text import duration, one_line, plural
 
 
 class Log:
-    def __init__(self, reader: Reader, redact: Redactor) -> None:
-        self._reader, self._redact = reader, redact
+    def __init__(self, reader: Reader, redact: Redactor, to_stderr: bool) -> None:
+        self._reader, self._redact, self._print = reader, redact, say if to_stderr else show
         self.cursor = 0
         if reader.has_tables():
             with reader.snapshot() as db:
@@ -21,7 +22,9 @@ class Log:
 
     def say(self, text: str, at: float | None = None) -> None:
         with contextlib.suppress(OSError):  # serving does not end because nobody is reading
-            show(f"{time.strftime('%H:%M:%S', time.localtime(at))}  {one_line(self._redact(text), 1000)}")
+            self._print(
+                f"{time.strftime('%H:%M:%S', time.localtime(at))}  {one_line(self._redact(text), 1000)}"
+            )
 
     def catch_up(self) -> None:
         if not self._reader.has_tables():
@@ -55,4 +58,7 @@ def _words_for(event: Event) -> str | None:
             return f"{'warning: ' if data['level'] == 'warning' else ''}{data['text']}"
         case "run.ended":
             return str(data["status"])
-    return None
+        case "run.started" | "run.resumed":
+            return event.type.removeprefix("run.")
+    is_of_the_table = event.type.startswith(("claim.", "session.", "task.", "agent.", "memory.", "decision."))
+    return in_words(event_record(event._asdict())) if is_of_the_table else None

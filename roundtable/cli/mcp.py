@@ -20,6 +20,7 @@ from roundtable.cli.common import (
 from roundtable.errors import ConfigError
 from roundtable.files import write_whole
 from roundtable.gateway.harnesses import HARNESSES
+from roundtable.gateway.hooks import claude_hook
 from roundtable.gateway.names import MAX_BODY_BYTES
 from roundtable.root import Root
 from roundtable.text import read_text
@@ -33,12 +34,23 @@ def mcp() -> None:
 @mcp.command()
 @click.argument("harness", type=click.Choice(list(HARNESSES)))
 @root_option
+@click.option(
+    "--hooks", is_flag=True, help="Print instead the hook that stops an edit of what another holds."
+)
 @json_option
-def config(harness: str, root: Root, as_json: bool) -> None:
+def config(harness: str, root: Root, hooks: bool, as_json: bool) -> None:
     """Print the settings that give a harness this root's tools. No file is changed."""
     # By absolute paths, because a harness has its own PATH and its own working folder.
-    bridge = [sys.executable, "-Pm", "roundtable", "mcp", "stdio", "--root", str(root.path), "--autostart"]
-    snippet = HARNESSES[harness](bridge)
+    program, place = [sys.executable, "-Pm", "roundtable"], ["--root", str(root.path)]
+    if hooks and harness != "claude":
+        raise click.UsageError(
+            f"--hooks is for claude; for {harness}, call `roundtable claims check` yourself"
+        )
+    snippet = (
+        claude_hook([*program, "claims", "hook", *place])
+        if hooks
+        else HARNESSES[harness]([*program, "mcp", "stdio", *place, "--autostart"])
+    )
     say(f"Add this to {nearby(root.path / snippet.file)}:")
     show_json(snippet.settings) if as_json else show(snippet.text)
 
@@ -67,7 +79,9 @@ def serve(root: Root) -> None:
     """Serve only the line-JSON socket, in the foreground, until Ctrl-C."""
     from roundtable.cli.resident import Residence, Resident
 
-    Resident(root, environment(), Residence(command="mcp serve", socket_only=True)).serve()
+    Resident(
+        root, environment(), Residence("mcp serve", tick_s=None, http=False, inherits_debates=False)
+    ).serve()
 
 
 @mcp.command()

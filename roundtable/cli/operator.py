@@ -1,24 +1,39 @@
-"""Using a tool from the command line, with the operator's rights and no gateway."""
+"""Acting on a root from the command line, with the operator's rights and no gateway."""
 
+import contextlib
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from roundtable.calling import SUPERVISOR
+from roundtable.calling import SUPERVISOR, Call
 from roundtable.cli.host import Host, tree
-from roundtable.debate import nesting
 from roundtable.keys import Redactor, find_secrets
 from roundtable.root import Root
-from roundtable.tools import tool_for
-from roundtable.tools.declaring import Caller, Context
 
 if TYPE_CHECKING:
     from roundtable.debate.spec import DebateSpec
 
 
+@contextlib.contextmanager
+def connected(root: Root, env: Mapping[str, str]) -> Iterator[Call]:
+    """To the root's actors, which are hosted here if they run nowhere else. No key passes through it."""
+    with _host_of(root, env) as host:
+
+        def call(name: str, kind: str, body: Any, **options: Any) -> Any:
+            root.create()
+            return host.call(name, kind, host.redact.everywhere(body), **options)
+
+        yield call
+
+
 def use_tool(root: Root, env: Mapping[str, str], name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    with Host(root.folder, env, Redactor(find_secrets(env.items(), ()))) as host:
+    from roundtable.config.load import secrets_at  # these bring pydantic, which a thin command does without
+    from roundtable.debate import nesting
+    from roundtable.tools import tool_for
+    from roundtable.tools.declaring import Caller, Context
+
+    with _host_of(root, env) as host:
 
         def call(*request: Any, **options: Any) -> Any:
             root.create()  # only now, so that reading and refusals leave nothing behind
@@ -35,7 +50,12 @@ def use_tool(root: Root, env: Mapping[str, str], name: str, arguments: Mapping[s
                 attend(spec, None, env, quiet=True, then=int)
 
         caller = Caller(is_debating=lambda: nesting.is_inside_a_debate(env))
-        context = Context(root, env, call, launch, caller)
+        context = Context(root, env, Redactor(secrets_at(root, env)), call, launch, caller)
         result = tool_for(name, caller).use(context, arguments)
         context.delivered()
         return result
+
+
+def _host_of(root: Root, env: Mapping[str, str]) -> Host:
+    redact = Redactor(find_secrets(env.items(), ()))
+    return Host(root.folder, env, redact, tree.FOR_THE_TABLE, on_call=tree.table(root))

@@ -1,48 +1,86 @@
-"""`roundtable run FILE`"""
+"""`roundtable run [FILE]`"""
 
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from roundtable.cli.attend import Attendant, modules_for
-from roundtable.cli.common import environment, json_option, project_file, say
-from roundtable.cli.host import Host, tree
-from roundtable.cli.progress import Progress
-from roundtable.cli.verdict import show_verdict
-from roundtable.errors import Interrupted
-from roundtable.journal.history import named_run, run_to_resume, runs_in
-from roundtable.pipeline.preflight import Preflight
-from roundtable.project_folder import new_run_id
-from roundtable.store.database import Reader
+from roundtable.cli.common import DURATION, environment, json_option, optional_project_file, root_path_option
+from roundtable.root import Root
+from roundtable.text import well_formed
+
+_FOR_BOTH = ("file", "resume", "run_id", "as_json")
 
 
 @click.command()
-@project_file
+@optional_project_file
 @click.option("--resume", is_flag=True, help="Go on with a run. No finished call is repeated.")
-@click.option("--run", "run_id", metavar="ID", help="The run to resume. Default: the newest unfinished one.")
+@click.option("--run", "run_id", metavar="ID", help="The run to resume, or a new table run's id.")
+@root_path_option
+@click.option("--goal", metavar="TEXT", help="Of a new table run.")
+@click.option("--headless", is_flag=True, help="No gateway, and one cycle unless --max-iterations is given.")
+@click.option(
+    "--interval", "interval_s", type=DURATION, default="1s", show_default=True, help="Between cycles."
+)
+@click.option(
+    "--retry-backoff",
+    "retry_backoff_s",
+    type=DURATION,
+    default="250ms",
+    show_default=True,
+    help="After a failed cycle.",
+)
+@click.option(
+    "--max-consecutive-errors",
+    type=click.IntRange(1),
+    default=5,
+    show_default=True,
+    metavar="N",
+    help="Then the run fails.",
+)
+@click.option(
+    "--max-iterations",
+    type=click.IntRange(0, 2**53),
+    default=0,
+    metavar="N",
+    help="Cycles. Default: 0, no limit.",
+)
 @json_option
-def run(file: Path, resume: bool, run_id: str | None, as_json: bool) -> int:
-    """Take a project file's objective to a tested branch and a report."""
-    if run_id and not resume:
-        raise click.UsageError("--run names a run to resume; add --resume")
-    env = environment()
-    preflight = Preflight(file, env, say)
-    folder, reader = preflight.folder, Reader(preflight.folder.database)
-    reader.verify()
-    earlier = (named_run(folder, run_id) if run_id else run_to_resume(folder)) if resume else None
-    if earlier and earlier.status == "succeeded":
-        say(f"Run {earlier.id} has already succeeded.")
-        return show_verdict(file, folder, earlier, as_json)
+@click.pass_context
+def run(
+    context: click.Context,
+    /,
+    file: Path | None,
+    resume: bool,
+    run_id: str | None,
+    path: Path,
+    goal: str | None,
+    headless: bool,
+    as_json: bool,
+    **pace: Any,
+) -> int:
+    """With FILE, take that project's objective to a tested branch and a report.
 
-    spec = preflight.spec(earlier.id if earlier else new_run_id())
-    folder.create()
-    host = Host(folder, env, spec.redact, modules_for(spec.seats.values()))
-    attendant = Attendant(host, Progress(reader, spec.run_id), partial(tree.for_pipeline, spec))
-    try:
-        with attendant.attending():
-            attendant.see_through()
-        ended = next((each for each in runs_in(folder) if each.id == spec.run_id), None)
-        return show_verdict(file, folder, ended, as_json) if ended else Interrupted.exit_status
-    finally:
-        attendant.leave()
+    With none, conduct a table run: it gives agents their turns until its tasks are done.
+    """
+    env = environment()
+    if file:
+        from roundtable.cli.pipeline_run import run_a_pipeline
+
+        for option in context.command.params:
+            given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+            if given and option.name not in _FOR_BOTH:
+                raise click.UsageError(f"{option.opts[0]} is for a table run, which takes no FILE ({file})")
+        if run_id and not resume:
+            raise click.UsageError("--run names a run to resume; add --resume")
+        return run_a_pipeline(file, env, resume, run_id, as_json)
+
+    from roundtable.cli.table_run import run_at_the_table
+
+    if min(pace["interval_s"], pace["retry_backoff_s"]) < 0:
+        raise click.UsageError("--interval and --retry-backoff cannot be negative")
+    pace["interval_s"] = pace["interval_s"] or 1
+    pace["max_iterations"] = pace["max_iterations"] or int(headless)
+    opening = {"run_id": run_id, "goal": goal and well_formed(goal), "resume": resume}
+    return run_at_the_table(Root.at(path, env), env, opening, pace, headless=headless, as_json=as_json)

@@ -12,7 +12,7 @@ from roundtable.root import Root
 
 @click.command()
 @root_option
-@click.option("--interval", type=DURATION, default="1s", show_default=True, help="Between looks at the runs.")
+@click.option("--interval", type=DURATION, default="1s", show_default=True, help="Between a run's ticks.")
 @click.option("--address", metavar="HOST:PORT", help="In place of mcp.http_address. Port 0 is any free one.")
 @click.option("--on-demand", is_flag=True, hidden=True)  # for `mcp stdio --autostart`
 def start(root: Root, interval: float, address: str | None, on_demand: bool) -> None:
@@ -24,8 +24,8 @@ def start(root: Root, interval: float, address: str | None, on_demand: bool) -> 
         listen_at = Address.parse(address) if address else None
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--address") from None
-    residence = Residence(interval_s=interval if interval > 0 else 1, address=listen_at, on_demand=on_demand)
-    Resident(root, environment(), residence).serve()
+    residence = Residence(tick_s=interval if interval > 0 else 1, address=listen_at, any_port=on_demand)
+    Resident(root, environment(), residence).serve(on_demand=on_demand)
 
 
 @click.command()

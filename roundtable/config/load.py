@@ -9,9 +9,10 @@ from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationE
 from pydantic_core import ErrorDetails
 
 from roundtable.config.document import Document
-from roundtable.config.root_schema import Mcp, RootConfig
+from roundtable.config.root_schema import Mcp, RootConfig, Team
 from roundtable.config.schema import Price, ProjectFile, UserPath, nearest
 from roundtable.errors import ConfigError
+from roundtable.keys import find_secrets
 from roundtable.root import Root
 
 T = TypeVar("T")
@@ -43,6 +44,27 @@ def load_mcp(root: Root, env: Mapping[str, str]) -> Mcp:
     """Finding the gateway needs no keys, nor the rest of the file to be right."""
     document = Document(root.config_file, env, allow_unset=True, optional=True)
     return _validate(document, _Listening, _surroundings(document, env) | {"folder": root.path}).mcp
+
+
+def load_team(root: Root, env: Mapping[str, str]) -> Team:
+    document = Document(root.config_file, env, allow_unset=True, optional=True)
+    document.data = {key: value for key, value in document.data.items() if key in Team.model_fields}
+    return _validate(document, Team, _surroundings(document, env))
+
+
+def secrets_at(root: Root, env: Mapping[str, str]) -> dict[str, str]:
+    """With a configuration that cannot be read, those that their names give away."""
+    try:
+        return secrets_of(load_root_config(root, env)[0], env)
+    except ConfigError:
+        return find_secrets(env.items(), ())
+
+
+def secrets_of(config: RootConfig, env: Mapping[str, str]) -> dict[str, str]:
+    variables = [*env.items(), *config.env.items()]
+    for provider in config.providers.values():
+        variables += [*provider.env.items(), ("address", provider.address)]
+    return find_secrets(variables, config.key_names)
 
 
 class _Listening(BaseModel):

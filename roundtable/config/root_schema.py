@@ -15,6 +15,7 @@ from roundtable.config.schema import (
     Budget,
     PositiveCount,
     Provider,
+    Seconds,
     Section,
     Tooling,
     UserPath,
@@ -22,6 +23,15 @@ from roundtable.config.schema import (
     nearest,
 )
 from roundtable.root import DEFAULT_DATABASE
+
+_RESUME = {
+    "claude": "--resume",
+    "codex": "resume",
+    "gemini": "--resume",
+    "grok": "--resume",
+    "agy": "--conversation",
+    "opencode": "--session",
+}
 
 
 class Address(NamedTuple):
@@ -119,15 +129,35 @@ class Executor(Section):
     address: str | None = None
 
 
-class RootConfig(Tooling):
+class Team(Section):
+    """The keys that the table reads. They need no variable to be set."""
+
+    agents: dict[Annotated[str, AfterValidator(_name)], Member] = {}
+    adapters: dict[str, Adapter] = {}
+
+    @property
+    def members(self) -> dict[str, Member]:
+        """`reviewers: {count: 2}` is reviewer-1 and reviewer-2."""
+        found: dict[str, Member] = {}
+        for name, member in self.agents.items():
+            count = 1 if member.count is None and name in ("implementers", "reviewers") else member.count
+            numbered = [f"{name.removesuffix('s')}-{number + 1}" for number in range(count or 0)]
+            found |= dict.fromkeys([name] if count is None else numbered, member)
+        return found
+
+    def resume_pattern(self, adapter: str) -> str | None:
+        built_in = adapter in _RESUME and f"{adapter} {_RESUME[adapter]} {{{{external_session_id}}}}"
+        return self.adapters.get(adapter, Adapter()).resume_pattern or built_in or None
+
+
+class RootConfig(Tooling, Team):
     version: Annotated[int, Field(ge=1, le=1)] = 1
     project_name: str = ""
     storage: Annotated[Storage, Field(validate_default=True)] = {}  # type: ignore[assignment]
     mcp: Annotated[Mcp, Field(validate_default=True)] = {}  # type: ignore[assignment]
     providers: dict[str, Provider] = {}
-    agents: dict[Annotated[str, AfterValidator(_name)], Member] = {}
-    adapters: dict[str, Adapter] = {}
     debate: DebateSettings = DebateSettings()
+    turn_timeout_s: Seconds = 300
     budget: Budget = Budget()
     pricing: UserPath | None = None
     test_gate: Literal["pass", "no_new_failures"] = "no_new_failures"
@@ -146,16 +176,6 @@ class RootConfig(Tooling):
             elif adapter.command:
                 found[name] = Provider(type="cli", cli="generic", command=adapter.command)
         return found | self.providers
-
-    @property
-    def members(self) -> dict[str, Member]:
-        """`reviewers: {count: 2}` is reviewer-1 and reviewer-2."""
-        found: dict[str, Member] = {}
-        for name, member in self.agents.items():
-            count = 1 if member.count is None and name in ("implementers", "reviewers") else member.count
-            numbered = [f"{name.removesuffix('s')}-{number + 1}" for number in range(count or 0)]
-            found |= dict.fromkeys([name] if count is None else numbered, member)
-        return found
 
     @property
     def key_names(self) -> set[str]:

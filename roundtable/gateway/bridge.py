@@ -17,12 +17,14 @@ import httpx
 
 from roundtable.errors import RoundtableError
 from roundtable.gateway.finding import Absent, Finder
+from roundtable.gateway.identity import Identity
 from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES
 
 RESTART_S = 60.0  # how long a call waits for a gateway that has gone
 DRAIN_S = 10.0  # for calls in flight when the input ends
 _PARSE_ERROR, _INVALID_REQUEST, _UNAVAILABLE = -32700, -32600, -32000
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+_CLIENT_KEY = "io.modelcontextprotocol/clientInfo"
 Message = dict[str, Any]
 
 
@@ -30,6 +32,7 @@ class Bridge:
     def __init__(self, finder: Finder, say: Callable[[str], None]) -> None:
         self._finder, self._say = finder, say
         self._version: str | None = None  # as `initialize` settled it
+        self._identity: Identity | None = None  # from the first message on
         self._in_flight: dict[asyncio.Task[None], Any] = {}
 
     async def run(self) -> None:
@@ -39,6 +42,8 @@ class Bridge:
             self._take(line)
         if self._in_flight:
             await asyncio.wait(self._in_flight, timeout=DRAIN_S)
+        if self._identity:
+            await self._identity.leave()
 
     def _take(self, line: bytes) -> None:
         try:
@@ -59,7 +64,10 @@ class Bridge:
             task.add_done_callback(self._in_flight.pop)
 
     async def _forward(self, message: Message, line: bytes) -> None:
-        headers = self._routing(message) | {CALL_HEADER: uuid.uuid4().hex}
+        introduction = _params(message).get("clientInfo") or _meta(message).get(_CLIENT_KEY)
+        identity = self._identity = self._identity or Identity(self._finder, introduction)
+        await identity.wait_until_known()
+        headers = self._routing(message) | identity.headers | {CALL_HEADER: uuid.uuid4().hex}
         progress, gone_since = _Progress(), None
         try:
             while True:
@@ -101,8 +109,7 @@ class Bridge:
 
     def _routing(self, message: Message) -> dict[str, str]:
         """From the revision 2026-07-28 on, each message names its revision, and headers repeat its route."""
-        meta = _params(message).get("_meta")
-        if isinstance(meta, dict) and _VERSION_KEY in meta:
+        if _VERSION_KEY in (meta := _meta(message)):
             route = {"protocol-version": meta[_VERSION_KEY], "method": message.get("method")}
             route["name"] = _params(message).get("name")
         else:
@@ -166,6 +173,11 @@ async def _input_lines() -> AsyncIterator[bytes]:
 def _params(message: Message) -> Message:
     params = message.get("params")
     return params if isinstance(params, dict) else {}
+
+
+def _meta(message: Message) -> Message:
+    meta = _params(message).get("_meta")
+    return meta if isinstance(meta, dict) else {}
 
 
 def _is_request(message: Message) -> bool:

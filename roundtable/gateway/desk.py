@@ -13,8 +13,6 @@ from typing import Any, TypeVar
 
 from roundtable.errors import RoundtableError
 from roundtable.gateway.names import TOKEN_VARIABLE
-from roundtable.keys import Redactor, find_secrets
-from roundtable.store.database import Reader
 from roundtable.store.tokens import Bearer, bearer_of
 from roundtable.tools import tool_for
 from roundtable.tools.declaring import Context, Result
@@ -30,8 +28,12 @@ class Unauthorized(RoundtableError):
 class Desk:
     def __init__(self, blank: Context) -> None:
         """`blank` is what all calls share."""
-        self._blank, self._reader = blank, Reader(blank.root.database)
-        self._redact = Redactor(find_secrets(blank.env.items(), ()))
+        self._blank, self._reader, self._redact, self.call = (
+            blank,
+            blank.root.reader,
+            blank.redact,
+            blank.call,
+        )
         self._threads = ThreadPoolExecutor(MOST_CALLS)
 
     def seat_with(self, token: str) -> Bearer | None:

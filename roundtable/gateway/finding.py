@@ -47,13 +47,13 @@ class Finder:
         if self.follows_a_root and root.folder.path.is_dir():
             share_lock(root.bridges_lock)  # while it is held, a supervisor that was started on demand stays
 
-    def find(self) -> Gateway:
+    def find(self, *, or_start: bool = True) -> Gateway:
         if self._url:
             return self._at(self._url, None)
         owner = self._root.folder.owner()
         if owner and owner.url:
             return self._at(owner.url, owner.certificate)
-        if is_coming := self._autostart and not (owner and owner.resident):
+        if is_coming := or_start and self._autostart and not (owner and owner.resident):
             self._start()
         if owner:
             raise Absent(f"{self._root.path} is held by {owner}, which serves no HTTP", is_coming)

@@ -1,6 +1,7 @@
 """Who may come in over HTTP: the checks of Host, Origin, root and token."""
 
 import fnmatch
+import re
 import socket
 from collections.abc import Collection
 from pathlib import Path
@@ -14,7 +15,7 @@ from roundtable.debate import nesting
 from roundtable.errors import StoreError
 from roundtable.gateway.desk import Desk, Unauthorized
 from roundtable.gateway.endpoints import Endpoints
-from roundtable.gateway.names import ROOT_HEADER, TOKEN_VARIABLE, mark_of
+from roundtable.gateway.names import ROOT_HEADER, SESSION_HEADER, TOKEN_VARIABLE, mark_of
 from roundtable.tools.declaring import Caller
 
 CALLER = "roundtable.caller"  # in the ASGI scope
@@ -51,7 +52,10 @@ class Guard:
             seat = self._desk.seat_with(token.strip()) if scheme else None
         except (Unauthorized, StoreError) as error:
             return 401 if isinstance(error, Unauthorized) else 503, str(error)
-        scope[CALLER] = Caller(seat, is_debating=lambda: nesting.connection_is_marked(scope["client"][1]))
+        session = None if seat else headers.get(SESSION_HEADER)
+        if session is not None and not re.fullmatch(r"[\w-]{1,100}", session, re.ASCII):
+            return 400, f"the header {SESSION_HEADER} is not a session's id"
+        scope[CALLER] = Caller(seat, lambda: nesting.connection_is_marked(scope["client"][1]), session)
         return None
 
     def _are_ours(self, addresses: list[str]) -> bool:

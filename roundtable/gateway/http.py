@@ -19,14 +19,16 @@ from starlette.types import Message, Receive, Scope, Send
 from roundtable.errors import RoundtableError
 from roundtable.gateway.desk import Desk
 from roundtable.gateway.guard import CALLER, HEALTH
-from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES
+from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, SESSION_PATH
+from roundtable.gateway.presence import Presence
 from roundtable.tools import tools_for
 from roundtable.tools.declaring import Context, Result
 
 _EXCHANGE = "roundtable.exchange"  # in the ASGI scope
 INSTRUCTIONS = (
-    "Roundtable seats other coding agents beside you. For a second opinion, call available_agents and then "
-    "roundtable."
+    "Other coding agents may be at work here. Before you edit a file or a symbol, claim it with "
+    "resource.claim, and release it afterwards; table.get_state shows the tasks and who holds what. For a "
+    "second opinion, call available_agents and then roundtable."
 )
 
 
@@ -41,7 +43,7 @@ class _Exchange:
 
 class McpApp:
     def __init__(self, desk: Desk, unready: Callable[[], Awaitable[list[str]]]) -> None:
-        self._desk, self._unready = desk, unready
+        self._desk, self._unready, self._presence = desk, unready, Presence(desk)
         self._exchanges: set[_Exchange] = set()
         server: Server[Any] = Server(
             "roundtable",
@@ -64,6 +66,8 @@ class McpApp:
             unready = await self._unready()
             health = {"status": "waiting", "for": unready} if unready else {"status": "ok"}
             await JSONResponse(health, 503 if unready else 200)(scope, receive, send)
+        elif scope["path"] == SESSION_PATH:
+            await self._presence(scope, receive, send)
         elif scope["path"].rstrip("/") == "/mcp":
             await self._exchange(scope, receive, send)
         else:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from roundtable.config.root_schema import Address, Mcp
+from roundtable.files import write_whole
 from roundtable.gateway.endpoints import Endpoints
 from roundtable.root import Root
 from roundtable.templates import render
@@ -19,6 +20,15 @@ def schemas() -> list[dict[str, object]]:
         {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
         for tool in TOOLS.values()
     ]
+
+
+def refresh(root: Root, mcp: Mcp) -> None:
+    """In a root that has been initialised, rewrite those that are out of date."""
+    if root.config_file.exists():
+        files = generated_files(root, mcp).items()
+        write_whole(
+            {path: text for path, text in files if not path.is_file() or path.read_bytes() != text.encode()}
+        )
 
 
 def generated_files(root: Root, mcp: Mcp) -> dict[Path, str]:

@@ -7,6 +7,8 @@ TOKEN_VARIABLE = "ROUNDTABLE_MCP_TOKEN"
 MAX_BODY_BYTES = 4 * 2**20
 ROOT_HEADER = "roundtable-root"  # so that a port which has changed hands leads to no other project
 CALL_HEADER = "roundtable-call"  # the same each time that one call is sent
+SESSION_HEADER = "roundtable-session"  # a bridge's identity
+SESSION_PATH = "/session"
 
 
 def mark_of(root: Path) -> str:

@@ -9,6 +9,8 @@ from roundtable_supervisor.locks import is_locked
 
 def as_it_stands(folder: ProjectFolder, run: Run) -> Run:
     """One that claims to be running, with no command attending it, was cut off."""
+    if run.kind == "table":  # it waits for work, with or without a conductor
+        return run
     if run.status == "running" and not (is_locked(folder.tether(run.id)) or folder.resident()):
         return run.model_copy(update={"status": "interrupted"})
     return run

@@ -86,7 +86,7 @@ class Attempt(BaseModel):
 
 class Run(BaseModel):
     id: str
-    kind: Literal["pipeline", "debate"]
+    kind: Literal["pipeline", "debate", "table"]
     status: RunStatus
     sitting: str
     budget: Budget

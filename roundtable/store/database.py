@@ -49,8 +49,14 @@ class Reader:
                     raise _damaged(self.path, "it fails SQLite's check")
 
     @contextlib.contextmanager
-    def snapshot(self) -> Iterator[sqlite3.Connection]:
-        """Everything read inside is of one moment."""
+    def snapshot(self, *, or_empty: bool = False) -> Iterator[sqlite3.Connection]:
+        """Everything read inside is of one moment. `or_empty`, a store that is not there is empty."""
+        if or_empty and not self.has_tables():
+            with contextlib.closing(sqlite3.connect(":memory:")) as blank:
+                blank.row_factory = sqlite3.Row
+                blank.executescript(";".join(MIGRATIONS))
+                yield blank
+            return
         with explained(self.path):
             self._local.db = db = getattr(self._local, "db", None) or _connect(self.path, "ro")
             db.execute("BEGIN")

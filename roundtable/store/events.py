@@ -13,11 +13,10 @@ class Event(NamedTuple):
     data: dict[str, Any]
 
 
-def emit(db: sqlite3.Connection, now: float, run_id: str, type: str, **data: Any) -> None:
-    db.execute(
-        "INSERT INTO events (at, run_id, type, data) VALUES (?, ?, ?, ?)",
-        (now, run_id, type, json.dumps(data)),
-    )
+def emit(db: sqlite3.Connection, now: float, run_id: str | None, type: str, **data: Any) -> int:
+    """Returns its id."""
+    query = "INSERT INTO events (at, run_id, type, data) VALUES (?, ?, ?, ?)"
+    return db.execute(query, (now, run_id, type, json.dumps(data))).lastrowid or 0
 
 
 def events_after(db: sqlite3.Connection, run_id: str | None, cursor: int) -> list[Event]:

@@ -101,5 +101,137 @@ MIGRATIONS = (
         role TEXT NOT NULL
     ) STRICT, WITHOUT ROWID;
     CREATE INDEX tokens_by_run ON tokens (run_id);
+
+    -- At the table, a run_id or a task_id is a label unless it has REFERENCES.
+    CREATE TABLE claims (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        ticket TEXT NOT NULL,  -- shared by those that were granted together
+        resource_id TEXT NOT NULL,
+        resource_type TEXT NOT NULL,
+        path TEXT NOT NULL,
+        symbol TEXT,
+        scope TEXT NOT NULL,
+        head TEXT NOT NULL,  -- the two keys of the overlap index
+        tail TEXT NOT NULL,
+        agent_id TEXT NOT NULL,
+        session_id TEXT,  -- of the bridge that renews it
+        claim_type TEXT NOT NULL,
+        status TEXT NOT NULL,
+        task_id TEXT,
+        run_id TEXT,
+        base_hash TEXT,
+        rationale TEXT NOT NULL,
+        resume_policy TEXT NOT NULL,
+        fence INTEGER NOT NULL,
+        ttl_seconds REAL NOT NULL,
+        created_at REAL NOT NULL,
+        expires_at REAL NOT NULL,
+        reason TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX active_claims_by_head ON claims (claim_type, head) WHERE status = 'active';
+    CREATE INDEX active_claims_by_tail ON claims (claim_type, tail) WHERE status = 'active';
+    CREATE INDEX claims_by_status ON claims (status, expires_at);
+    CREATE INDEX claims_by_ticket ON claims (ticket);
+    CREATE INDEX claims_by_resource ON claims (resource_id);
+    CREATE INDEX claims_by_agent ON claims (agent_id, status);
+    CREATE INDEX claims_by_session ON claims (session_id, status) WHERE session_id IS NOT NULL;
+    CREATE INDEX claims_by_task ON claims (task_id, status) WHERE task_id IS NOT NULL;
+
+    CREATE TABLE waiters (  -- the line for claims. Who was turned away stays for a day, to be told why
+        number INTEGER PRIMARY KEY,
+        ticket TEXT NOT NULL UNIQUE,
+        petition TEXT NOT NULL,
+        until REAL NOT NULL,
+        refusal TEXT
+    ) STRICT;
+    CREATE INDEX the_line ON waiters (number) WHERE refusal IS NULL;
+
+    CREATE TABLE sessions (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        agent_id TEXT NOT NULL,
+        run_id TEXT,
+        adapter TEXT NOT NULL,
+        status TEXT NOT NULL,
+        cwd TEXT NOT NULL,
+        provider TEXT,
+        model TEXT,
+        external_session_id TEXT,
+        resume_command TEXT,
+        resume_pattern TEXT,
+        mcp_socket TEXT,
+        pid INTEGER,
+        stale_after_s REAL NOT NULL,
+        registered_at REAL NOT NULL,
+        last_seen_at REAL NOT NULL,
+        last_event_id INTEGER NOT NULL DEFAULT 0,  -- when it was last seen
+        stale_at REAL,  -- NULL once it is stale or has ended
+        ended_at REAL
+    ) STRICT;
+    CREATE INDEX sessions_by_agent ON sessions (agent_id);
+    CREATE INDEX living_sessions ON sessions (stale_at) WHERE stale_at IS NOT NULL;
+
+    CREATE TABLE tasks (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        title TEXT NOT NULL,
+        body_md TEXT NOT NULL,
+        status TEXT NOT NULL,
+        priority INTEGER NOT NULL,
+        risk TEXT NOT NULL,
+        assigned_agent_id TEXT,
+        run_id TEXT REFERENCES runs,
+        created_at REAL NOT NULL,
+        updated_at REAL NOT NULL
+    ) STRICT;
+    CREATE INDEX tasks_by_status ON tasks (status);
+    CREATE INDEX tasks_by_run ON tasks (run_id, status);
+
+    CREATE TABLE task_needs (
+        task_id TEXT NOT NULL REFERENCES tasks (id),
+        needs TEXT NOT NULL REFERENCES tasks (id),
+        PRIMARY KEY (task_id, needs)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE turns (
+        id INTEGER PRIMARY KEY REFERENCES events,  -- the request's
+        run_id TEXT NOT NULL REFERENCES runs,
+        agent_id TEXT NOT NULL,
+        reason_md TEXT NOT NULL,
+        status TEXT NOT NULL,
+        updated_at REAL NOT NULL
+    ) STRICT;
+    CREATE INDEX turns_by_run ON turns (run_id, status);
+
+    CREATE TABLE decisions (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        decision TEXT NOT NULL,
+        rationale_md TEXT NOT NULL,
+        decided_by TEXT NOT NULL,
+        proposal_id TEXT,
+        task_id TEXT,
+        created_at REAL NOT NULL
+    ) STRICT;
+
+    CREATE TABLE memories (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        scope TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        title TEXT NOT NULL,
+        body_md TEXT NOT NULL,
+        importance REAL NOT NULL,
+        status TEXT NOT NULL,
+        stale_reason_md TEXT,
+        source_event_id INTEGER REFERENCES events,
+        task_id TEXT,
+        agent_id TEXT,
+        created_at REAL NOT NULL
+    ) STRICT;
+    CREATE VIRTUAL TABLE memory_words USING fts5 (  -- its rowid is a memory's number
+        title, body, content = '', tokenize = 'porter unicode61 remove_diacritics 2'
+    );
     """,
 )

@@ -27,6 +27,13 @@ def reissue(db: sqlite3.Connection, run_id: str, role: str, digests: dict[str, s
     db.executemany("INSERT INTO tokens VALUES (?, ?, ?, ?)", rows)
 
 
+def is_at_work(db: sqlite3.Connection, agent_id: str) -> bool:
+    query = (
+        "SELECT 1 FROM runs CROSS JOIN tokens ON run_id = runs.id WHERE status = 'running' AND agent_id = ?"
+    )
+    return bool(db.execute(query, (agent_id,)).fetchone())
+
+
 def bearer_of(db: sqlite3.Connection, token: str) -> Bearer | None:
     row = db.execute(
         """SELECT agent_id, role, run_id FROM tokens JOIN runs ON runs.id = run_id

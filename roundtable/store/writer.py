@@ -10,15 +10,12 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from roundtable.errors import RoundtableError, StoreError
+from roundtable.errors import Refused as Refused
+from roundtable.errors import StoreError
 from roundtable.store.database import explained, open_for_writing
 from roundtable.store.events import last_event_id
 
 REMEMBER_REPLIES_S = 24 * 3600
-
-
-class Refused(RoundtableError):
-    """A command would break an invariant. Nothing of it is stored."""
 
 
 class NotYet(Refused):

@@ -3,13 +3,18 @@
 from roundtable.config.schema import nearest
 from roundtable.errors import RoundtableError
 from roundtable.text import one_line
-from roundtable.tools import debates
+from roundtable.tools import claims, debates, memory, repo, table, tasks
 from roundtable.tools.declaring import Caller, Tool
 
 TOOLS = {
     tool.name: tool
     for tool in sorted(
-        (value for module in (debates,) for value in vars(module).values() if isinstance(value, Tool)),
+        (
+            value
+            for module in (claims, debates, memory, repo, table, tasks)
+            for value in vars(module).values()
+            if isinstance(value, Tool)
+        ),
         key=lambda tool: tool.name,
     )
 }

@@ -155,7 +155,7 @@ def roundtable_say(context: Context, args: Saying) -> Result:
     text = args.text
     with contextlib.suppress(ConfigError):  # a file that is being edited must not keep the user from speaking
         text = Redactor(secrets_of(load_root_config(context.root, context.env)[0], context.env))(text)
-    context.write(Interject(run_id=debate.id, text=text), args.request_id)
+    context.write(Interject(run_id=debate.id, text=text), args)
     return outline(debate)
 
 
@@ -167,7 +167,7 @@ class Cancelling(Mutation):
 def roundtable_cancel(context: Context, args: Cancelling) -> Result:
     """Stop a running debate and its model calls. What was said is kept, and there is no summary."""
     run_id = _for_the_user(context, args.sessionID).id
-    context.write(StopRun(run_id=run_id, status="cancelled", problem="it was cancelled"), args.request_id)
+    context.write(StopRun(run_id=run_id, status="cancelled", problem="it was cancelled"), args)
     context.call(SUPERVISOR, "stop_child", conductor_name(run_id))
     return outline(named_debate(context.root.folder, run_id))
 
@@ -233,5 +233,7 @@ def _follow(context: Context, run_id: str, seconds: float) -> Debate:
 
 def _hand_over(context: Context, debate: Debate, *, with_turns: bool) -> Result:
     if debate.is_over and not debate.collected and not context.caller.seat:
-        context.on_delivery.append(partial(context.write, Collect(run_id=debate.id, part=debate.agenda.part)))
+        context.on_delivery.append(
+            partial(write, context.call, context.redact, Collect(run_id=debate.id, part=debate.agenda.part))
+        )
     return result_of(context.root.folder, debate, with_turns=with_turns)

@@ -1,35 +1,46 @@
 """What a tool is: a name, words for a model, checked arguments, the roles that see it, and a handler."""
 
 import inspect
+import re
+import sqlite3
 import threading
 import typing
 from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from roundtable.calling import Call, write
 from roundtable.config.schema import mistake, nearest
-from roundtable.errors import ConfigError
+from roundtable.errors import ConfigError, RoundtableError
 from roundtable.journal.journal import fingerprint
-from roundtable.keys import Redactor, find_secrets
+from roundtable.keys import Redactor
 from roundtable.root import Root
-from roundtable.store.tokens import Bearer
+from roundtable.store.tokens import Bearer, is_at_work
 from roundtable.store.writer import Command
+from roundtable.table.claims import Holder
+from roundtable.table.records import NAME_RULE, is_a_name
 from roundtable.text import one_line, well_formed
 
 if TYPE_CHECKING:
     from roundtable.debate.spec import DebateSpec
 
 Result = dict[str, Any]
+SEATS = ("chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle")  # of a table
 
 
 @dataclass(frozen=True)
 class Caller:
     seat: Bearer | None = None  # with none, it is the operator's own harness
     is_debating: Callable[[], bool] = bool  # asked only when it matters: finding out takes a look at /proc
+    session: str | None = None  # of its stdio bridge
+
+    @property
+    def name(self) -> str | None:
+        return self.seat.agent_id if self.seat else self.session
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,7 @@ class Context:
 
     root: Root
     env: Mapping[str, str]
+    redact: Redactor
     call: Call
     launch: Callable[["DebateSpec"], None]
     caller: Caller
@@ -46,16 +58,59 @@ class Context:
     abandoned: threading.Event = field(default_factory=threading.Event)  # the caller has gone
     on_delivery: list[Callable[[], object]] = field(default_factory=list)
 
-    def write(self, command: Command, request_id: str | None = None) -> Any:
-        """`request_id` is the caller's own word, so it holds for that caller and that kind of write alone."""
-        key = request_id or self.call_id
-        who = self.caller.seat and self.caller.seat.agent_id
-        redact = Redactor(find_secrets(self.env.items(), ()))
-        return write(self.call, redact, command, key and fingerprint(command.kind, who, key))
+    def snapshot(self) -> AbstractContextManager[sqlite3.Connection]:
+        return self.root.reader.snapshot(or_empty=True)
+
+    def write(self, command: Command, args: "Mutation") -> Any:
+        return write(self.call, self.redact, command, self.request_id(command.kind, args))
+
+    def ask(self, actor: str, kind: str, body: Any, args: "Mutation") -> Any:
+        return self.call(actor, kind, self.redact.everywhere(body), request_id=self.request_id(kind, args))
+
+    def request_id(self, kind: str, args: "Mutation") -> str | None:
+        """A caller's own id holds only for that very call, so two agents who both count from 1 do not mix."""
+        key = args.request_id or self.call_id
+        return key and fingerprint(kind, key, self.caller.name, args.model_dump(exclude={"wait_seconds"}))
+
+    def acting_as(self, agent_id: str | None) -> Holder:
+        seat, name = self.caller.seat, agent_id or self.caller.name
+        if not name:
+            raise ConfigError("agent_id is missing: say who you are, with a name that no other agent uses")
+        if seat and name != seat.agent_id:
+            raise RoundtableError(f"your token is {seat.agent_id}'s, so you cannot act as {name}")
+        if agent_id and not seat:
+            with self.snapshot() as db:
+                if is_at_work(db, agent_id):
+                    raise RoundtableError(
+                        f"{agent_id} is a seat at work, which only its token speaks for; use another name"
+                    )
+        return Holder(name, self.caller.session)
+
+    def author(self, agent_id: str | None) -> str | None:
+        """For what may also be done anonymously."""
+        return self.acting_as(agent_id).agent_id if agent_id else self.caller.name
 
     def delivered(self) -> None:
         for action in self.on_delivery:
             action()
+
+
+def _a_name(text: str) -> str:
+    if not is_a_name(text):
+        raise mistake(NAME_RULE)
+    return text
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise mistake("it is empty")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_a_name)]
+Words = Annotated[str, AfterValidator(_not_blank)]
+Title = Annotated[str, Field(max_length=500), AfterValidator(_not_blank)]
+Markdown = Annotated[str, Field(max_length=100_000)]
 
 
 class Arguments(BaseModel):
@@ -63,8 +118,10 @@ class Arguments(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_and_given(cls, data: Mapping[str, Any]) -> dict[str, Any]:
+    def _known_and_given(cls, data: object) -> dict[str, Any]:
         """Models fill in optional arguments with null or "" when they mean to leave them out."""
+        if not isinstance(data, Mapping):
+            raise mistake("expected an object")
         fields = cls.model_fields
         for key in data:
             if key not in fields:
@@ -79,6 +136,33 @@ class Mutation(Arguments):
     request_id: Annotated[
         str | None, Field(max_length=200, description="Any unique text. A retry with the same one acts once.")
     ] = None
+
+
+class Acting(Mutation):
+    agent_id: Annotated[
+        Name | None,
+        Field(description="Who you are. Leave it out if a stdio bridge or a token has given you a name."),
+    ] = None
+
+
+class Page(Arguments):
+    limit: Annotated[int, Field(gt=0, le=1000, description="The most to return.")] = 100
+    cursor: Annotated[str | None, Field(description="The next_cursor of the page before.")] = None
+
+    @property
+    def offset(self) -> int:
+        """For results that have no order of their own to go on from."""
+        if not re.fullmatch(r"[0-9]{1,9}", self.cursor or "0"):
+            raise ConfigError("that is not a cursor; pass the next_cursor of the last page")
+        return int(self.cursor or 0)
+
+    def by_offset(self, name: str, records: list[Any]) -> Result:
+        """`records` holds one more than the limit if there is another page."""
+        has_more = len(records) > self.limit
+        return {
+            name: records[: self.limit],
+            "next_cursor": str(self.offset + self.limit) if has_more else None,
+        }
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ class Supervisor:
             raise CallError("closing", "the supervisor is shutting down")
         for spec in specs:
             old = self._children.get(spec.name)
-            if old and old.spec.tether and old.spec != spec:  # its tether has changed hands
+            if old and (old.spec.tether or spec.tether) and old.spec != spec:  # it has changed hands
                 old.stop(time.monotonic())
             if old and old.state == "stopping":
                 raise CallError("busy", f"{spec.name} is still stopping")

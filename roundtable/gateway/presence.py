@@ -1,0 +1,75 @@
+"""A bridge's session lasts as long as one request of its own: the kernel tells us at once if it dies."""
+
+import asyncio
+import contextlib
+from functools import partial
+from typing import Annotated
+
+from pydantic import BaseModel, Field, ValidationError
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from roundtable.calling import SESSIONS
+from roundtable.errors import RoundtableError
+from roundtable.gateway.desk import Desk
+from roundtable.gateway.guard import CALLER
+from roundtable.table import asking
+from roundtable.table.records import Record
+
+BEAT_S = 10
+STALE_AFTER_S = 45  # for when the gateway dies along with the bridge
+
+
+class Arrival(BaseModel):
+    adapter: Annotated[str, Field(pattern=r"^[\w.-]{1,50}$")]
+    cwd: Annotated[str, Field(max_length=4096)]
+    pid: Annotated[int | None, Field(gt=0, lt=2**31)] = None
+
+
+class Presence:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._latest: dict[str, object] = {}  # a request that has been replaced must not end its session
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        session = scope[CALLER].session
+        try:
+            if not session or scope["method"] not in ("POST", "DELETE"):
+                raise RoundtableError("this is for `roundtable mcp stdio`")
+            if scope["method"] == "POST":
+                arrival = Arrival.model_validate_json(await _body(receive))
+                return await self._stay(session, arrival, receive, send)
+            self._latest.pop(session, None)
+            await self._ask(asking.END_SESSION, {"id": session, "is_final": True, "release_all": True})
+            reply = JSONResponse({})
+        except (RoundtableError, ValidationError) as error:
+            reply = JSONResponse({"error": str(error)}, 400)
+        return await reply(scope, receive, send)
+
+    async def _stay(self, session: str, arrival: Arrival, receive: Receive, send: Send) -> None:
+        self._latest[session] = this = object()
+        names = {"id": session, "agent_id": session, "stale_after_s": STALE_AFTER_S}
+        await self._ask(asking.REGISTER, arrival.model_dump() | names)
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+        hang_up = asyncio.ensure_future(receive())
+        with contextlib.suppress(RoundtableError):  # the operator has ended it, and the bridge registers anew
+            while not hang_up.done():
+                await send({"type": "http.response.body", "body": b"\n", "more_body": True})
+                if not (await asyncio.wait([hang_up], timeout=BEAT_S))[0]:
+                    await self._ask(asking.HEARTBEAT, {"id": session})
+            if self._latest.get(session) is this:
+                del self._latest[session]
+                await self._ask(asking.END_SESSION, {"id": session, "status": "lost", "is_final": True})
+        hang_up.cancel()
+        await send({"type": "http.response.body", "body": b""})
+
+    async def _ask(self, kind: str, body: Record) -> None:
+        await self._desk.in_thread(partial(self._desk.call, SESSIONS, kind, body))
+
+
+async def _body(receive: Receive) -> bytes:
+    body, more = b"", True
+    while more and len(body) < 2**16:
+        message = await receive()
+        body, more = body + message.get("body", b""), message.get("more_body", False)
+    return body

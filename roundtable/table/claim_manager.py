@@ -1,0 +1,113 @@
+"""The claim manager's work: all that needs the files or a clock. The writer's transaction decides."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from roundtable.calling import Call, wait_for_events, write
+from roundtable.errors import RoundtableError
+from roundtable.keys import Redactor
+from roundtable.store.database import Reader
+from roundtable.store.events import last_event_id
+from roundtable.store.writer import Command
+from roundtable.table import asking
+from roundtable.table.claiming import EndClaim, Expire, Rebase, Renew, Suspend, TakeClaims, Withdraw
+from roundtable.table.claims import USUAL_TTL_S, ClaimType, ResumePolicy, claims_where
+from roundtable.table.line import Petition, Wish
+from roundtable.table.resolving import current_hash, is_same_hash, resolve
+
+LISTEN_S = 1.0  # then a waiting caller asks again, which shows that it is still there
+
+
+class Wanted(BaseModel):
+    resource_id: str
+    claim_type: ClaimType = "write"
+    base_hash: str | None = None
+    id: str | None = None
+
+
+class Asked(BaseModel):
+    wanted: Annotated[list[Wanted], Field(min_length=1)]
+    agent_id: str
+    session_id: str | None = None
+    task_id: str | None = None
+    run_id: str | None = None
+    rationale: str = ""
+    resume_policy: ResumePolicy = "hold"
+    ttl_seconds: Annotated[float, Field(gt=0, le=asking.LONGEST_TTL_S)] = USUAL_TTL_S
+    wait_seconds: Annotated[float, Field(ge=0, le=asking.LONGEST_WAIT_S)] = 0
+
+
+class Reconcile(BaseModel):
+    actor: str = "system"
+    agent_id: str | None = None
+    run_id: str | None = None
+
+
+class ClaimManager:
+    def __init__(self, root: Path, reader: Reader, call: Call) -> None:
+        self._root, self._reader, self._call = root, reader, call
+        self.handlers: dict[str, tuple[type[Any], Callable[[Any, str], Any]]] = {
+            asking.TAKE: (Asked, self._take),
+            asking.LISTEN: (str, self._listen),
+            asking.RECONCILE: (Reconcile, self._reconcile),
+            **{command.kind: (command, self._write) for command in (Withdraw, EndClaim, Renew, Expire)},
+        }
+
+    def keep_time(self) -> None:
+        with self._reader.snapshot() as db:
+            now = time.time()
+            due = db.execute(
+                """SELECT 1 FROM claims WHERE status = 'active' AND expires_at <= ?
+                   UNION ALL SELECT 1 FROM waiters WHERE refusal IS NULL AND until <= ?""",
+                (now, now),
+            ).fetchone()
+        if due:
+            self._write(Expire())
+
+    def _take(self, asked: Asked, request_id: str) -> Any:
+        wishes = {}
+        for wanted in asked.wanted:
+            resource = resolve(self._root, wanted.resource_id)
+            hash_now, terms = current_hash(self._root, resource), wanted.model_dump(exclude={"resource_id"})
+            wishes[resource, wanted.claim_type] = Wish(resource=resource, hash_now=hash_now, **terms)
+        petition = Petition(
+            wishes=list(wishes.values()), **asked.model_dump(exclude={"wanted", "wait_seconds"})
+        )
+        return self._write(TakeClaims(petition=petition, wait_seconds=asked.wait_seconds), request_id)
+
+    def _listen(self, ticket: str, _request_id: str) -> Any:
+        """The claims, or none if the wait goes on."""
+        stop_at = time.monotonic() + LISTEN_S
+        while True:
+            with self._reader.snapshot() as db:
+                cursor, granted = last_event_id(db), claims_where(db, "ticket = ?", ticket)
+                waiter = db.execute("SELECT * FROM waiters WHERE ticket = ?", (ticket,)).fetchone()
+            if granted:
+                hashes = {claim.id: current_hash(self._root, claim.resource) for claim in granted}
+                return self._write(Rebase(hashes=hashes))
+            if not waiter or waiter["refusal"]:
+                raise RoundtableError(waiter["refusal"] if waiter else "that wait ended long ago; ask again")
+            if (left := min(stop_at - time.monotonic(), waiter["until"] - time.time())) <= 0:
+                self._write(Expire(only_in_the_way=True))
+                return []
+            wait_for_events(self._call, None, cursor, left)
+
+    def _reconcile(self, asked: Reconcile, request_id: str) -> Any:
+        which = "status = 'active' AND base_hash IS NOT NULL AND claim_type IN ('write', 'exclusive')"
+        with self._reader.snapshot(or_empty=True) as db:
+            held = claims_where(db, f"{which} AND coalesce(agent_id = ?, 1)", asked.agent_id)
+        stale = {
+            claim.id: claim.base_hash
+            for claim in held
+            if claim.base_hash
+            and (current := current_hash(self._root, claim.resource))
+            and not is_same_hash(claim.base_hash, current)
+        }
+        return self._write(Suspend(stale_hashes=stale, actor=asked.actor, run_id=asked.run_id), request_id)
+
+    def _write(self, command: Command, request_id: str | None = None) -> Any:
+        return write(self._call, Redactor({}), command, request_id)  # callers redact: only they hold keys

@@ -1,0 +1,147 @@
+"""Claims as the store holds them, and the index that finds those which overlap a resource."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, NamedTuple, Self
+
+from roundtable.store.events import emit
+from roundtable.table.records import Record, as_record, timestamp, whole_if_it_is
+from roundtable.table.resources import Resource
+
+ClaimType = Literal["write", "exclusive", "read", "review"]
+ClaimStatus = Literal["active", "released", "revoked", "expired", "suspended"]
+ResumePolicy = Literal["hold", "release"]
+USUAL_TTL_S = 900
+CONFLICTS: dict[ClaimType, tuple[ClaimType, ...]] = {
+    "write": ("write", "exclusive"),
+    "exclusive": ("write", "exclusive", "read", "review"),
+    "read": ("exclusive",),
+    "review": ("exclusive",),
+}
+
+
+class Holder(NamedTuple):
+    agent_id: str
+    session_id: str | None = None  # of a bridge
+
+    def is_also(self, other: "Holder") -> bool:
+        """Two bridges that give one name are still two agents."""
+        sessions = {self.session_id, other.session_id} - {None}
+        return self.agent_id == other.agent_id and len(sessions) < 2
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str
+    resource: Resource
+    agent_id: str
+    session_id: str | None
+    claim_type: ClaimType
+    status: ClaimStatus
+    task_id: str | None
+    run_id: str | None
+    base_hash: str | None
+    rationale: str
+    resume_policy: ResumePolicy
+    fence: int  # higher than that of any earlier grant
+    ttl_seconds: float
+    created_at: float
+    expires_at: float
+    reason: str  # why it is no longer active
+
+    @classmethod
+    def of(cls, row: sqlite3.Row) -> Self:
+        resource = Resource(row["resource_type"], row["path"], row["symbol"], tuple(json.loads(row["scope"])))
+        return cls(
+            resource=resource,
+            **{each.name: row[each.name] for each in fields(cls) if each.name != "resource"},
+        )
+
+    @property
+    def holder(self) -> Holder:
+        return Holder(self.agent_id, self.session_id)
+
+    @property
+    def record(self) -> Record:
+        resource = self.resource
+        about = {"resource_id": resource.id, "resource_type": resource.type, "path": resource.path}
+        plain = as_record(vars(self), without=("resource",))
+        return (
+            {"id": self.id}
+            | about
+            | {"symbol": resource.symbol}
+            | plain
+            | {"ttl_seconds": whole_if_it_is(self.ttl_seconds)}
+        )
+
+    def __str__(self) -> str:
+        task = f"for task {self.task_id}" if self.task_id else "with no task"
+        return (
+            f"{self.agent_id} holds {self.resource.id} ({self.claim_type}) {task}, "
+            f"and claim {self.id} expires at {timestamp(self.expires_at)}"
+        )
+
+
+def claims_where(db: sqlite3.Connection, condition: str, *values: Any) -> list[Claim]:
+    rows = db.execute(f"SELECT * FROM claims WHERE {condition}", values).fetchall()
+    return [
+        Claim.of(row) for row in sorted(rows, key=lambda row: row["number"])
+    ]  # SQLite would sort by a scan
+
+
+def overlapping(
+    db: sqlite3.Connection, resource: Resource, types: Iterable[ClaimType] = tuple(CONFLICTS)
+) -> list[Claim]:
+    """The active claims, oldest first. Only those that share the resource's head, or its tail, are read."""
+    by_tail = resource.type == "glob" and len(resource.tail) > len(resource.head)
+    column, key = ("tail", resource.tail) if by_tail else ("head", resource.head)
+    among = f"""SELECT * FROM claims INDEXED BY active_claims_by_{column}
+                WHERE status = 'active' AND claim_type IN (SELECT value FROM json_each(:types))"""
+    rows = db.execute(
+        f"""{among} AND {column} IN (SELECT value FROM json_each(:starts)) UNION ALL
+            {among} AND {column} > :key AND {column} < :key || char(0x10FFFF) ORDER BY number""",
+        {
+            "types": json.dumps(list(types)),
+            "starts": json.dumps([key[:n] for n in range(len(key) + 1)]),
+            "key": key,
+        },
+    )
+    return [claim for claim in map(Claim.of, rows) if claim.resource.overlaps(resource)]
+
+
+def conflicting(db: sqlite3.Connection, resource: Resource, type: ClaimType, holder: Holder) -> list[Claim]:
+    return [claim for claim in overlapping(db, resource, CONFLICTS[type]) if not claim.holder.is_also(holder)]
+
+
+def overdue(db: sqlite3.Connection, now: float) -> list[Claim]:
+    return claims_where(db, "status = 'active' AND expires_at <= ?", now)
+
+
+def move(
+    db: sqlite3.Connection,
+    now: float,
+    claim: Claim,
+    status: ClaimStatus,
+    actor: str,
+    reason: str,
+    run_id: str | None = None,
+) -> Claim:
+    """Take a claim out of force. The caller then serves the line."""
+    db.execute("UPDATE claims SET status = ?, reason = ? WHERE id = ?", (status, reason, claim.id))
+    announce(db, now, claim, f"claim.{status}", actor, run_id, reason=reason)
+    return replace(claim, status=status, reason=reason)
+
+
+def announce(
+    db: sqlite3.Connection,
+    now: float,
+    claim: Claim,
+    type: str,
+    actor: str,
+    run_id: str | None = None,
+    **more: Any,
+) -> int:
+    about = {"claim_id": claim.id, "agent_id": claim.agent_id, "resource_id": claim.resource.id} | more
+    return emit(db, now, run_id or claim.run_id, type, actor_id=actor, task_id=claim.task_id, **about)

@@ -1,0 +1,198 @@
+"""Granting claims: all or none, first come first served, and never into a deadlock.
+
+Every request joins the line. One that may not wait is refused at once if it cannot be served.
+"""
+
+import json
+import sqlite3
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from pydantic import BaseModel
+
+from roundtable.store.events import emit
+from roundtable.table import claims, sessions
+from roundtable.table.claims import CONFLICTS, Claim, ClaimType, Holder, ResumePolicy
+from roundtable.table.records import insert, new_id, timestamp
+from roundtable.table.resources import Resource
+
+GONE_AFTER_S = 5.0  # past its own deadline, nobody is there to hear of a grant
+MOST_NAMED = 5
+_DEADLOCK = "Waiting would deadlock: that agent is waiting for you. Release yours, then ask for all at once"
+
+
+class Wish(BaseModel):
+    resource: Resource
+    claim_type: ClaimType
+    base_hash: str | None = None  # the caller's word
+    hash_now: str | None = None  # stands in for it, unless there is a wait in which the text may change
+    id: str | None = None
+
+
+class Petition(BaseModel):
+    wishes: list[Wish]
+    agent_id: str
+    session_id: str | None
+    task_id: str | None
+    run_id: str | None
+    rationale: str
+    resume_policy: ResumePolicy
+    ttl_seconds: float
+
+    @property
+    def holder(self) -> Holder:
+        return Holder(self.agent_id, self.session_id)
+
+    def conflicts_with(self, other: "Petition") -> bool:
+        return not self.holder.is_also(other.holder) and any(
+            theirs.claim_type in CONFLICTS[ours.claim_type] and ours.resource.overlaps(theirs.resource)
+            for ours in self.wishes
+            for theirs in other.wishes
+        )
+
+    def __str__(self) -> str:
+        return ", ".join(wish.resource.id for wish in self.wishes[:MOST_NAMED])
+
+
+@dataclass(eq=False)
+class Waiter:
+    ticket: str
+    petition: Petition
+    until: float
+    in_the_way: list[Claim] = field(default_factory=list)
+    granted: list[Claim] = field(default_factory=list)
+    refusal: str | None = None
+
+
+def serve(db: sqlite3.Connection, now: float, newcomer: Waiter | None = None) -> None:
+    """Run after anything that may have freed a resource."""
+    rows = db.execute("SELECT * FROM waiters WHERE refusal IS NULL ORDER BY number").fetchall()
+    line = [
+        Waiter(row["ticket"], Petition.model_validate_json(row["petition"]), row["until"]) for row in rows
+    ]
+    line += [newcomer] if newcomer else []
+    while line:
+        for waiter in line:
+            waiter.in_the_way = in_the_way(db, now, waiter.petition.wishes, waiter.petition.holder)
+        if not (served := _next_served(line, now)):
+            return
+        line.remove(served)
+        if served.refusal:
+            db.execute("UPDATE waiters SET refusal = ? WHERE ticket = ?", (served.refusal, served.ticket))
+            if served is not newcomer:
+                petition = served.petition
+                emit(
+                    db,
+                    now,
+                    petition.run_id,
+                    "claim.refused",
+                    actor_id=petition.agent_id,
+                    task_id=petition.task_id,
+                    reason=served.refusal,
+                )
+        else:
+            db.execute("DELETE FROM waiters WHERE ticket = ?", (served.ticket,))
+            served.granted = [_grant(db, now, served, wish) for wish in served.petition.wishes]
+
+
+def _next_served(line: list[Waiter], now: float) -> Waiter | None:
+    """One to grant, or, with its `refusal` set, one to turn away."""
+    waits_for: dict[Holder, set[Holder]] = defaultdict(set)
+    for waiter in line:
+        us, holders = waiter.petition.holder, {claim.holder for claim in waiter.in_the_way}
+        if waiter.until <= now - (0 if holders else GONE_AFTER_S):
+            return _refused(waiter, "Wait for it with wait_seconds, or work on something else")
+        if holders & _waiting_for(us, waits_for):
+            return _refused(waiter, _DEADLOCK)
+        waits_for[us] |= holders
+    if all(waiter.in_the_way for waiter in line):
+        return None
+    for place, waiter in enumerate(line):
+        us = waiter.petition.holder
+        behind_us = _waiting_for(us, waits_for)  # they can go on only after us, so we may pass them
+        ahead = [
+            each
+            for each in line[:place]
+            if each.petition.holder not in behind_us and each.petition.conflicts_with(waiter.petition)
+        ]
+        if not ahead and not waiter.in_the_way:
+            return waiter
+        if waiter.until <= now:
+            first, until = ahead[0].petition, timestamp(ahead[0].until)
+            why = f"{first.agent_id} is ahead of you in the line for {first}, until {until} at the latest"
+            return _refused(waiter, f"{why}. Join the line with wait_seconds")
+        waits_for[us] |= {each.petition.holder for each in ahead}
+    return None
+
+
+def _waiting_for(holder: Holder, waits_for: dict[Holder, set[Holder]]) -> set[Holder]:
+    """All who do so, directly or through others."""
+    found, latest = set[Holder](), {holder}
+    while latest := {
+        who for who, whom in waits_for.items() if who not in found and not whom.isdisjoint(latest)
+    }:
+        found |= latest
+    return found
+
+
+def _refused(waiter: Waiter, advice: str) -> Waiter:
+    named, more = waiter.in_the_way[:MOST_NAMED], len(waiter.in_the_way) - MOST_NAMED
+    holders = "; ".join([*map(str, named), *[f"and {more} more"] * (more > 0)])
+    waiter.refusal = f"{waiter.petition} was not granted: {holders + '. ' if holders else ''}{advice}"
+    return waiter
+
+
+def in_the_way(db: sqlite3.Connection, now: float, wishes: list[Wish], holder: Holder) -> list[Claim]:
+    """What has lapsed is cleared away here, so that nobody waits on a timer, or on a supervisor being up."""
+    found = {
+        claim.id: claim
+        for wish in wishes
+        for claim in claims.conflicting(db, wish.resource, wish.claim_type, holder)
+    }
+    lapsed = [claim for claim in found.values() if claim.expires_at <= now]
+    for claim in lapsed:
+        claims.move(db, now, claim, "expired", "system", "its TTL ran out")
+    theirs = {name for claim in found.values() for name in claim.holder}
+    dead = (
+        [each for each in sessions.silent(db, now) if {each["agent_id"], each["id"]} & theirs]
+        if found
+        else []
+    )
+    for session in dead:
+        sessions.bury(db, now, session, "stale")
+    return in_the_way(db, now, wishes, holder) if lapsed or dead else list(found.values())
+
+
+def _grant(db: sqlite3.Connection, now: float, waiter: Waiter, wish: Wish) -> Claim:
+    petition, resource = waiter.petition, wish.resource
+    claim = Claim(
+        **petition.model_dump(exclude={"wishes"}),
+        id=wish.id or new_id("claim"),
+        resource=resource,
+        claim_type=wish.claim_type,
+        status="active",
+        base_hash=wish.base_hash or wish.hash_now,
+        fence=0,
+        created_at=now,
+        expires_at=sessions.lease(db, now, petition.ttl_seconds, petition.session_id),
+        reason="",
+    )
+    # An event's id only ever rises, which is all that a fencing number has to do.
+    claim = replace(
+        claim,
+        fence=claims.announce(db, now, claim, "claim.granted", claim.agent_id, claim_type=claim.claim_type),
+    )
+    insert(
+        db,
+        "claims",
+        **{column: value for column, value in vars(claim).items() if column != "resource"},
+        ticket=waiter.ticket,
+        resource_id=resource.id,
+        resource_type=resource.type,
+        path=resource.path,
+        symbol=resource.symbol,
+        scope=json.dumps(resource.scope),
+        head=resource.head,
+        tail=resource.tail,
+    )
+    return claim

@@ -1,0 +1,132 @@
+"""What agents leave for each other: memories, found by full-text search, and decisions."""
+
+import re
+import sqlite3
+
+from roundtable.store.events import emit
+from roundtable.store.writer import Command, Refused
+from roundtable.table.records import Record, as_record, insert, new_id, whole_if_it_is
+
+MOST_TERMS = 32
+# Thai, Lao, Tibetan, Burmese, Khmer, kana and Han have no spaces, so each character is indexed as a word.
+_UNSPACED = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
+)
+
+
+class Remember(Command):
+    kind = "memory.record"
+    scope: str
+    memory_kind: str
+    title: str
+    body_md: str
+    importance: float
+    source_event_id: int | None
+    task_id: str | None
+    agent_id: str | None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        columns = self.model_dump(exclude={"memory_kind"}) | {
+            "id": new_id("memory"),
+            "kind": self.memory_kind,
+        }
+        if self.source_event_id:
+            query = "SELECT json_extract(data, '$.task_id') FROM events WHERE id = ?"
+            if not (source := db.execute(query, (self.source_event_id,)).fetchone()):
+                raise Refused(f"there is no event {self.source_event_id}; table.watch has their ids")
+            columns["task_id"] = self.task_id or source[0]
+        number = insert(db, "memories", status="active", created_at=now, **columns)
+        insert(db, "memory_words", rowid=number, title=_spaced(self.title), body=_spaced(self.body_md))
+        about = {"memory_id": columns["id"], "title": self.title}
+        emit(db, now, None, "memory.recorded", actor_id=self.agent_id, task_id=columns["task_id"], **about)
+        return _named(db, columns["id"])
+
+
+class MarkStale(Command):
+    kind = "memory.mark_stale"
+    memory_id: str
+    reason_md: str
+    agent_id: str | None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        memory = _named(db, self.memory_id)
+        query = "UPDATE memories SET status = 'stale', stale_reason_md = ? WHERE id = ?"
+        db.execute(query, (self.reason_md, self.memory_id))
+        about = {"memory_id": self.memory_id, "title": memory["title"]}
+        emit(db, now, None, "memory.marked_stale", actor_id=self.agent_id, task_id=memory["task_id"], **about)
+        return _named(db, self.memory_id)
+
+
+class Decide(Command):
+    kind = "decision.record"
+    decision: str
+    rationale_md: str
+    decided_by: str
+    proposal_id: str | None
+    task_id: str | None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        columns = {"id": new_id("decision"), **self.model_dump(), "created_at": now}
+        insert(db, "decisions", **columns)
+        task = db.execute("SELECT run_id FROM tasks WHERE id = ?", (self.task_id,)).fetchone()
+        about = {"decision_id": columns["id"], "title": self.decision}
+        emit(
+            db,
+            now,
+            task and task[0],
+            "decision.recorded",
+            actor_id=self.decided_by,
+            task_id=self.task_id,
+            **about,
+        )
+        return as_record(columns)
+
+
+COMMANDS = (Remember, MarkStale, Decide)
+
+
+def search(db: sqlite3.Connection, query: str, filters: Record, limit: int, skip: int) -> list[Record]:
+    """Those with every word, or failing that with any, the best first. No word is an operator."""
+    words = [word for word in query.replace("\0", " ").split() if re.search(r"[^\W_]", word)][:MOST_TERMS]
+    terms = ['"{}"'.format(_spaced(word).replace('"', '""')) for word in words]
+    given = {column: value for column, value in filters.items() if value is not None}
+    found = f"""FROM memory_words JOIN memories ON number = memory_words.rowid WHERE memory_words MATCH :words
+                {"".join(f" AND {column} = :{column}" for column in given)}"""
+    for joint in (" AND ", " OR ") if terms else ():
+        values = given | {"words": joint.join(terms), "limit": limit, "skip": skip}
+        if db.execute(f"SELECT 1 {found}", values).fetchone():
+            order = "bm25(memory_words, 3, 1), importance DESC, number DESC"
+            rows = db.execute(f"SELECT memories.* {found} ORDER BY {order} LIMIT :limit OFFSET :skip", values)
+            return [_record(row) for row in rows]
+    return []
+
+
+def most_important(
+    db: sqlite3.Connection, scope: str | None, task_id: str | None, limit: int
+) -> list[Record]:
+    rows = db.execute(
+        """SELECT * FROM memories WHERE status = 'active' AND coalesce(scope = :scope, 1)
+           AND (:task IS NULL OR task_id = :task OR scope IN (:task, 'task:' || :task))
+           ORDER BY importance DESC, number DESC LIMIT :limit""",
+        {"scope": scope, "task": task_id, "limit": limit},
+    )
+    return [_record(row) for row in rows]
+
+
+def latest_decisions(db: sqlite3.Connection, task_id: str | None, limit: int) -> list[Record]:
+    query = "SELECT * FROM decisions WHERE ?1 IS NULL OR task_id = ?1 ORDER BY number DESC LIMIT ?2"
+    return [as_record(row) for row in db.execute(query, (task_id, limit))]
+
+
+def _named(db: sqlite3.Connection, memory_id: str) -> Record:
+    if not (row := db.execute("SELECT * FROM memories WHERE id = ?", (memory_id,)).fetchone()):
+        raise Refused(f"there is no memory {memory_id}; memory.query finds their ids")
+    return _record(row)
+
+
+def _record(row: sqlite3.Row) -> Record:
+    return as_record(row) | {"importance": whole_if_it_is(row["importance"])}
+
+
+def _spaced(text: str) -> str:
+    return _UNSPACED.sub(r" \g<0> ", text)

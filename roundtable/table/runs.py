@@ -1,0 +1,73 @@
+"""Table runs as the store holds them. One is active until its tasks are finished, whether or not it ticks."""
+
+import json
+import sqlite3
+from typing import Any
+
+from roundtable.errors import Refused
+from roundtable.store.events import emit
+from roundtable.table.records import Record, timestamp
+
+
+def run_record(row: sqlite3.Row) -> Record:
+    facts = json.loads(row["facts"])
+    return {
+        "id": row["id"],
+        "status": "active" if row["status"] == "running" else row["status"],
+        "goal": facts["goal"],
+        "problems": facts.get("problems", []),
+        "created_at": timestamp(row["created_at"]),
+    }
+
+
+def summary(run: Record) -> Record:
+    """In the shape of a pipeline's. A table run calls no model, and makes no branch."""
+    nothing = dict.fromkeys(("branch", "workspace", "report", "halted_by")) | {"calls": 0}
+    return {
+        "run_id": run["id"],
+        "kind": "table",
+        **{key: run[key] for key in ("status", "goal", "problems")},
+        **nothing,
+    }
+
+
+def table_runs(db: sqlite3.Connection, condition: str = "1", *values: Any) -> list[Record]:
+    """Oldest first."""
+    rows = db.execute(f"SELECT * FROM runs WHERE kind = 'table' AND {condition} ORDER BY rowid", values)
+    return [run_record(row) for row in rows]
+
+
+def active_runs(db: sqlite3.Connection) -> list[Record]:
+    return table_runs(db, "status = 'running'")
+
+
+def find_table_run(db: sqlite3.Connection, run_id: str) -> Record | None:
+    return next(iter(table_runs(db, "id = ?", run_id)), None)
+
+
+def named_table_run(db: sqlite3.Connection, run_id: str) -> Record:
+    if run := find_table_run(db, run_id):
+        return run
+    active = ", ".join(each["id"] for each in active_runs(db)[-5:])
+    known = f"the active ones are {active}" if active else "`roundtable run --goal TEXT` begins one"
+    raise Refused(f"there is no table run {run_id}; {known}")
+
+
+def wake(db: sqlite3.Connection, now: float, run_id: str) -> None:
+    """For new work. A run that had only run out of work goes on."""
+    status = named_table_run(db, run_id)["status"]
+    if status == "succeeded":
+        reactivate(db, now, run_id)
+    elif status != "active":
+        raise Refused(
+            f"run {run_id} has ended ({status}); `roundtable run --resume --run {run_id}` goes on with it"
+        )
+
+
+def reactivate(db: sqlite3.Connection, now: float, run_id: str) -> None:
+    db.execute(
+        """UPDATE runs SET status = 'running', exit_status = NULL, facts = json_remove(facts, '$.problems'),
+           updated_at = ? WHERE id = ?""",
+        (now, run_id),
+    )
+    emit(db, now, run_id, "run.resumed")

@@ -1,0 +1,164 @@
+"""Tasks: each has a priority, the tasks that must be done before it, and at most one owner."""
+
+import sqlite3
+from typing import Any, Literal
+
+from roundtable.store.events import emit
+from roundtable.store.writer import Command, Refused
+from roundtable.table import claims, line, runs, sessions
+from roundtable.table.records import Record, as_record, insert, new_id, position
+
+TaskStatus = Literal["open", "in_progress", "blocked", "in_review", "done", "cancelled"]
+Risk = Literal["low", "normal", "high"]
+FINISHED = ("done", "cancelled")
+_AT_WORK = ("in_progress", "in_review")
+
+
+class CreateTask(Command):
+    """It can depend only on tasks that exist, so dependencies never form a cycle."""
+
+    kind = "task.create"
+    title: str
+    body_md: str
+    priority: int
+    risk: Risk
+    assigned_agent_id: str | None
+    run_id: str | None
+    depends_on: list[str]
+    actor: str | None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        if self.run_id:
+            runs.wake(db, now, self.run_id)
+        task_id, columns = new_id("task"), self.model_dump(exclude={"depends_on", "actor"})
+        insert(db, "tasks", id=task_id, status="open", created_at=now, updated_at=now, **columns)
+        for needed in dict.fromkeys(self.depends_on):
+            insert(db, "task_needs", task_id=task_id, needs=named(db, needed)["id"])
+        emit(db, now, self.run_id, "task.created", actor_id=self.actor, task_id=task_id, title=self.title)
+        return named(db, task_id)
+
+
+class UpdateTask(Command):
+    """Of those who race for a task, the first becomes its owner. Opening it again gives it up."""
+
+    kind = "task.update"
+    task_id: str
+    status: TaskStatus | None
+    assigned_agent_id: str | None
+    run_id: str | None
+    actor: str | None  # None is the operator
+    may_speak_for_others: bool = False
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        task = named(db, self.task_id)
+        status, owner = self.status or task["status"], self._owner_of(db, task)
+        if task["status"] in FINISHED and status not in ("open", task["status"]):
+            raise Refused(f"{task['id']} is {task['status']}; set it to open first, if there is more to do")
+        if status in (*_AT_WORK, "done") and status != task["status"] and task["waiting_for"]:
+            raise Refused(
+                f"{task['id']} depends on {', '.join(task['waiting_for'])}, which must be done first"
+            )
+        if (run_id := self.run_id or task["run_id"]) and (status not in FINISHED or run_id != task["run_id"]):
+            runs.wake(db, now, run_id)
+        _set(db, now, task | {"run_id": run_id}, status, owner, self.actor or owner)
+        if status in FINISHED:
+            for claim in claims.claims_where(
+                db, "task_id = ? AND status IN ('active', 'suspended')", task["id"]
+            ):
+                claims.move(db, now, claim, "released", "system", f"its task is {status}")
+            line.serve(db, now)
+        return named(db, task["id"])
+
+    def _owner_of(self, db: sqlite3.Connection, task: Record) -> str | None:
+        """After this change."""
+        owner: str | None = task["assigned_agent_id"]
+        gives_up = self.status == "open" and not self.assigned_agent_id
+        taker = self.assigned_agent_id or (self.actor if self.status == "in_progress" else None)
+        if owner and (taker not in (None, owner) or not self._may_change_a_task_of(db, owner)):
+            is_dead = sessions.has_died(db, owner)
+            if not (gives_up and is_dead):
+                fix = (
+                    "Its session has died, so you may set it to open, then take it"
+                    if is_dead
+                    else "Take another"
+                )
+                raise Refused(f"{task['id']} is {task['status']}, and belongs to {owner}. {fix}")
+        return None if gives_up else taker or owner
+
+    def _may_change_a_task_of(self, db: sqlite3.Connection, owner: str) -> bool:
+        """A person's harness may speak for any name that has no living session to speak for itself."""
+        return self.actor in (None, owner) or (self.may_speak_for_others and not sessions.is_alive(db, owner))
+
+
+COMMANDS = (CreateTask, UpdateTask)
+
+
+def give_up(db: sqlite3.Connection, now: float, agent_id: str) -> None:
+    for task in unfinished_of(db, agent_id):
+        _set(db, now, task, "open" if task["status"] == "in_progress" else task["status"], None, "system")
+
+
+def listed(
+    db: sqlite3.Connection, filters: dict[str, Any], limit: int, cursor: str | None = None
+) -> list[Record]:
+    """The most urgent first, and then the oldest."""
+    given = {column: value for column, value in filters.items() if value is not None}
+    where = "".join(f" AND {column} = :{column}" for column in given)
+    rows = db.execute(
+        f"""SELECT * FROM tasks WHERE (:after = 0 OR
+            (-priority, number) > (SELECT -priority, number FROM tasks WHERE number = :after)){where}
+            ORDER BY priority DESC, number LIMIT :limit""",
+        given | {"after": position(db, "tasks", cursor), "limit": limit},
+    )
+    return [_record(db, row) for row in rows.fetchall()]
+
+
+def unfinished_of(db: sqlite3.Connection, agent_id: str) -> list[Record]:
+    return [
+        task for task in listed(db, {"assigned_agent_id": agent_id}, -1) if task["status"] not in FINISHED
+    ]
+
+
+def unfinished(db: sqlite3.Connection, run_id: str | None, limit: int) -> list[Record]:
+    query = """SELECT * FROM tasks WHERE status IN ('open', 'in_progress', 'blocked', 'in_review')
+               AND (:run IS NULL OR run_id = :run) ORDER BY priority DESC, number LIMIT :limit"""
+    return [_record(db, row) for row in db.execute(query, {"run": run_id, "limit": limit}).fetchall()]
+
+
+def next_free(db: sqlite3.Connection) -> Record | None:
+    free = (task for task in listed(db, {"status": "open"}, -1) if not task["assigned_agent_id"])
+    return next((task for task in free if not task["waiting_for"]), None)
+
+
+def named(db: sqlite3.Connection, task_id: str) -> Record:
+    if not (row := db.execute("SELECT * FROM tasks WHERE id = ?", (task_id,)).fetchone()):
+        raise Refused(f"there is no task {task_id}; task.list has their ids")
+    return _record(db, row)
+
+
+def _record(db: sqlite3.Connection, row: sqlite3.Row) -> Record:
+    query = "SELECT id, status FROM task_needs JOIN tasks ON id = needs WHERE task_id = ? ORDER BY number"
+    needs = db.execute(query, (row["id"],)).fetchall()
+    return as_record(row) | {
+        "depends_on": [each["id"] for each in needs],
+        "waiting_for": [each["id"] for each in needs if each["status"] != "done"],
+    }
+
+
+def _set(
+    db: sqlite3.Connection, now: float, task: Record, status: str, owner: str | None, actor: str | None
+) -> None:
+    db.execute(
+        "UPDATE tasks SET status = ?, assigned_agent_id = ?, run_id = ?, updated_at = ? WHERE id = ?",
+        (status, owner, task["run_id"], now, task["id"]),
+    )
+    emit(
+        db,
+        now,
+        task["run_id"],
+        "task.updated",
+        actor_id=actor,
+        task_id=task["id"],
+        status=status,
+        assigned_agent_id=owner,
+    )

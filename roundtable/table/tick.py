@@ -1,0 +1,88 @@
+"""One cycle of a table run, and the writes that begin and end the run."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from roundtable.config.schema import Budget
+from roundtable.journal.commands import add_run
+from roundtable.journal.records import find_run
+from roundtable.store.events import emit
+from roundtable.store.writer import Command, Refused
+from roundtable.table import runs, turns
+from roundtable.table.records import Record
+
+
+class Tick(Command):
+    kind = "table.tick"
+    run_id: str
+    turn_timeout_s: float
+
+    def chores(self, db: sqlite3.Connection, now: float) -> Iterator[Callable[[], object]]:
+        """What is due. A reader can ask too, so a quiet table costs no writes."""
+        waiting = turns.unfinished(db, self.run_id)
+        if (
+            waiting
+            and waiting[0]["status"] != "requested"
+            and now >= waiting[0]["updated_at"] + self.turn_timeout_s
+        ):
+            yield partial(turns.move, db, now, waiting.pop(0), "timed_out")
+        if waiting and waiting[0]["status"] == "requested":
+            yield partial(turns.move, db, now, waiting[0], "scheduled")
+        statuses = {
+            row[0] for row in db.execute("SELECT DISTINCT status FROM tasks WHERE run_id = ?", (self.run_id,))
+        }
+        if not waiting and "done" in statuses and statuses <= {"done", "cancelled"}:
+            yield partial(self._conclude, db, now)
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        if runs.named_table_run(db, self.run_id)["status"] == "active":
+            for chore in self.chores(db, now):
+                chore()
+
+    def _conclude(self, db: sqlite3.Connection, now: float) -> None:
+        db.execute(
+            "UPDATE runs SET status = 'succeeded', exit_status = 0, updated_at = ? WHERE id = ?",
+            (now, self.run_id),
+        )
+        emit(db, now, self.run_id, "run.ended", status="succeeded")
+
+
+class OpenTableRun(Command):
+    kind = "table.open"
+    run_id: str
+    goal: str | None
+    resume: bool
+
+    def earlier(self, db: sqlite3.Connection) -> Record | None:
+        """The run to go on with, if it is not a new one."""
+        if not find_run(db, self.run_id) and not self.resume:
+            return None
+        run = runs.named_table_run(db, self.run_id)
+        if self.goal and self.goal != run["goal"]:
+            raise Refused(f"run {self.run_id} has another goal; leave out --goal, or begin a new run")
+        if run["status"] != "active" and not self.resume:
+            raise Refused(f"run {self.run_id} has ended ({run['status']}); add --resume to go on with it")
+        return run
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        if self.earlier(db):
+            runs.reactivate(db, now, self.run_id)
+        else:
+            add_run(db, self.run_id, "table", "", Budget(), {"goal": self.goal or ""}, now)
+            emit(db, now, self.run_id, "run.started", goal=self.goal or "")
+
+
+class Adjourn(Command):
+    """A conductor has made all the cycles that it was asked for. The run stays active."""
+
+    kind = "table.adjourn"
+    run_id: str
+    sitting: str
+    cycles: int
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        emit(db, now, self.run_id, "run.adjourned", sitting=self.sitting, cycles=self.cycles)
+
+
+COMMANDS = (Tick, OpenTableRun, Adjourn)

@@ -1,0 +1,80 @@
+"""Turn requests: a run's floor goes to one agent at a time, first come first served."""
+
+import sqlite3
+from typing import Literal
+
+from roundtable.store.events import emit
+from roundtable.store.writer import Command, Refused
+from roundtable.table import runs
+from roundtable.table.records import Record, as_record, insert
+
+_EVENTS = {
+    "scheduled": "agent.turn_scheduled",
+    "started": "agent.turn_started",
+    "completed": "agent.turn_completed",
+    "timed_out": "agent.turn_timed_out",
+}
+
+
+class RequestTurn(Command):
+    kind = "turn.request"
+    run_id: str
+    agent_id: str
+    reason_md: str
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        runs.wake(db, now, self.run_id)
+        turn_id = emit(db, now, self.run_id, "agent.turn_requested", actor_id=self.agent_id)
+        insert(db, "turns", id=turn_id, status="requested", updated_at=now, **self.model_dump())
+        return _record(db, turn_id)
+
+
+class AdvanceTurn(Command):
+    kind = "turn.advance"
+    run_id: str
+    agent_id: str
+    request_event_id: int
+    status: Literal["started", "completed"]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        query = "SELECT * FROM turns WHERE id = ? AND run_id = ?"
+        if not (turn := db.execute(query, (self.request_event_id, self.run_id)).fetchone()):
+            raise Refused(f"run {self.run_id} has no turn request {self.request_event_id}")
+        if turn["agent_id"] != self.agent_id:
+            raise Refused(f"turn {turn['id']} belongs to {turn['agent_id']}, not to {self.agent_id}")
+        if turn["status"] != ("scheduled" if self.status == "started" else "started"):
+            advice = {
+                "requested": "is not scheduled yet; wait for agent.turn_scheduled in table.watch",
+                "scheduled": "has not started; call agent.turn_start first",
+                "timed_out": "has timed out; ask for another",
+            }
+            raise Refused(f"turn {turn['id']} {advice.get(turn['status'], 'has already ' + turn['status'])}")
+        move(db, now, turn, self.status)
+        return _record(db, turn["id"])
+
+
+COMMANDS = (RequestTurn, AdvanceTurn)
+
+
+def unfinished(db: sqlite3.Connection, run_id: str) -> list[sqlite3.Row]:
+    """In order. Only the first can have the floor."""
+    query = (
+        "SELECT * FROM turns WHERE run_id = ? AND status IN ('requested', 'scheduled', 'started') ORDER BY id"
+    )
+    return db.execute(query, (run_id,)).fetchall()
+
+
+def move(db: sqlite3.Connection, now: float, turn: sqlite3.Row, status: str) -> None:
+    db.execute("UPDATE turns SET status = ?, updated_at = ? WHERE id = ?", (status, now, turn["id"]))
+    agent = turn["agent_id"]
+    emit(
+        db, now, turn["run_id"], _EVENTS[status], actor_id=agent, agent_id=agent, request_event_id=turn["id"]
+    )
+
+
+def turn_record(turn: sqlite3.Row) -> Record:
+    return as_record(turn) | {"request_event_id": turn["id"]}
+
+
+def _record(db: sqlite3.Connection, turn_id: int) -> Record:
+    return turn_record(db.execute("SELECT * FROM turns WHERE id = ?", (turn_id,)).fetchone())

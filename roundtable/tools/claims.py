@@ -1,0 +1,196 @@
+"""The tools of claims."""
+
+import itertools
+import time
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from roundtable import repo, symbols
+from roundtable.calling import CLAIMS
+from roundtable.errors import ConfigError
+from roundtable.table import asking
+from roundtable.table.claims import USUAL_TTL_S, Claim, ClaimStatus, ClaimType, ResumePolicy, overlapping
+from roundtable.table.records import Record, matching, page
+from roundtable.table.resolving import ABSENT, current_hash, resolve, spelled, stored_id
+from roundtable.table.resources import Resource
+from roundtable.tools.declaring import SEATS, Acting, Arguments, Context, Name, Page, Result, Words, tool
+
+MOST_AT_ONCE = 200
+ResourceId = Annotated[
+    str,
+    Field(
+        description="file:PATH, directory:PATH, glob:PATTERN, symbol:PATH#NAME (Class.method for a member), "
+        "or any other TYPE:NAME for a named lock. Paths are from the project's root."
+    ),
+]
+ClaimId = Annotated[Name, Field(description="The id that resource.claim gave.")]
+Ttl = Annotated[float, Field(gt=0, le=asking.LONGEST_TTL_S, description="How long it lasts unless renewed.")]
+_TYPES = "write conflicts with write; exclusive with everything; read and review only with exclusive."
+
+
+class Naming(Arguments):
+    resource_id: ResourceId | None = None
+    resource_type: Annotated[str | None, Field(description="With path, in place of resource_id.")] = None
+    path: Annotated[str | None, Field(description="With resource_type.")] = None
+    symbol: Annotated[str | None, Field(description="With the type symbol.")] = None
+    claim_type: Annotated[ClaimType | None, Field(description=f"Default: write. {_TYPES}")] = None
+    base_hash: Annotated[
+        Name | None, Field(description="Of the text that you read. Default: as it is now.")
+    ] = None
+
+
+class Claiming(Acting, Naming):
+    resources: Annotated[
+        list[
+            Annotated[
+                Naming, BeforeValidator(lambda item: {"resource_id": item} if isinstance(item, str) else item)
+            ]
+        ]
+        | None,
+        Field(max_length=MOST_AT_ONCE, description="Several in place of one. You get all of them or none."),
+    ] = None
+    task_id: Annotated[
+        Name | None, Field(description="The task that it is for. Finishing that releases it.")
+    ] = None
+    run_id: Annotated[Name | None, Field(description="Labels its events.")] = None
+    ttl_seconds: Ttl = USUAL_TTL_S
+    rationale: Annotated[str, Field(max_length=10_000, description="What you mean to do.")] = ""
+    resume_policy: Annotated[
+        ResumePolicy | None,
+        Field(description="If your session dies: hold it until the TTL, or release it (a bridge's default)."),
+    ] = None
+    wait_seconds: Annotated[
+        float,
+        Field(ge=0, le=asking.LONGEST_WAIT_S, description="Wait in line this long, if another holds it."),
+    ] = 0
+
+
+@tool("resource.claim", roles=SEATS)
+def claim(context: Context, args: Claiming) -> Result:
+    """Claim what you are about to edit, so that no other agent changes it under you. Claim the least that
+    you need: two agents can hold two methods of one class. A file need not exist yet.
+
+    If another agent's claim conflicts, you are refused and told who holds it: do not edit it then. Ask for
+    all that a change needs in one call, and release it when you are done."""
+    holder, seat = context.acting_as(args.agent_id), context.caller.seat
+    if args.resources and (args.resource_id or args.path or args.symbol or args.base_hash):
+        raise ConfigError("give either one resource or `resources`, not both")
+    wanted = [
+        {
+            "resource_id": spelled(each.resource_id, each.resource_type, each.path, each.symbol),
+            "claim_type": each.claim_type or args.claim_type or "write",
+            "base_hash": each.base_hash,
+        }
+        for each in args.resources or [args]
+    ]
+    asked = (
+        args.model_dump(include={"task_id", "ttl_seconds", "rationale", "wait_seconds"}) | holder._asdict()
+    )
+    asked["run_id"] = seat.run_id if seat else args.run_id
+    asked["resume_policy"] = args.resume_policy or ("release" if holder.session_id else "hold")
+    # A caller who brought a request_id means to come back for the answer.
+    is_abandoned = bool if args.request_id else context.abandoned.is_set
+    request_id = context.request_id(asking.TAKE, args)
+    granted = asking.take_claims(
+        context.call, context.redact.everywhere(asked | {"wanted": wanted}), request_id, is_abandoned
+    )
+    return {"claims": granted} if args.resources else {"claim": granted[0]}
+
+
+class Releasing(Acting):
+    claim_id: ClaimId
+    reason: Annotated[str, Field(max_length=10_000, description="For the log.")] = ""
+
+
+@tool("resource.release", roles=SEATS)
+def release(context: Context, args: Releasing) -> Result:
+    """Give up one of your claims. The next in line gets it."""
+    actor = context.acting_as(args.agent_id)
+    ending = {"claim_id": args.claim_id, "status": "released", "actor": actor, "reason": args.reason}
+    return {"claim": context.ask(CLAIMS, asking.END, ending, args)}
+
+
+class Renewing(Acting):
+    claim_id: ClaimId
+    ttl_seconds: Ttl | None = None
+    base_hash: Annotated[
+        Name | None, Field(description="A new one, from resource.get. It lifts a suspension.")
+    ] = None
+
+
+@tool("resource.renew", roles=SEATS)
+def renew(context: Context, args: Renewing) -> Result:
+    """Start the TTL of one of your claims again. A stdio bridge does this for you while it runs."""
+    renewal = args.model_dump(include={"claim_id", "ttl_seconds", "base_hash"})
+    return {
+        "claim": context.ask(
+            CLAIMS, asking.RENEW, renewal | {"actor": context.acting_as(args.agent_id)}, args
+        )
+    }
+
+
+class Filtering(Page):
+    resource_id: ResourceId | None = None
+    agent_id: Annotated[Name | None, Field(description="Only this agent's.")] = None
+    status: Annotated[ClaimStatus | None, Field(description="Default: any.")] = None
+
+
+@tool("resource.claim_status", roles=SEATS)
+def claim_status(context: Context, args: Filtering) -> Result:
+    """List claims, oldest first. For those in force, pass the status active. The filters are exact;
+    resource.get also finds claims that only overlap."""
+    filters = args.model_dump(include={"agent_id", "status"})
+    filters["resource_id"] = args.resource_id and stored_id(context.root.path, args.resource_id)
+    with context.snapshot() as db:
+        rows = matching(db, "claims", filters, args.limit + 1, args.cursor)
+    return page("claims", [Claim.of(row).record for row in rows], args.limit)
+
+
+class Getting(Arguments):
+    resource_id: ResourceId
+
+
+@tool("resource.get", roles=SEATS)
+def get(context: Context, args: Getting) -> Result:
+    """A resource as it is now, with its hash and a symbol's lines, and the active claims that overlap it."""
+    root = context.root.path
+    resource = resolve(root, args.resource_id)
+    about = _described(resource) | {"current_hash": current_hash(root, resource)}
+    if resource.symbol and about["current_hash"] != ABSENT:
+        found = symbols.symbols_in(resource.path, symbols.read_source(root / resource.path))
+        definitions = symbols.named(found, resource.symbol, resource.path)
+        about |= {"start_line": definitions[0].start_line, "end_line": definitions[-1].end_line}
+    with context.snapshot() as db:
+        held = [each.record for each in overlapping(db, resource) if each.expires_at > time.time()]
+    return {"resource": about, "claims": held[:MOST_AT_ONCE], "claims_left_out": len(held[MOST_AT_ONCE:])}
+
+
+class Searching(Page):
+    query: Annotated[Words, Field(max_length=200, description="Part of a path, a symbol's name or a lock's.")]
+
+
+@tool("resource.search", roles=SEATS)
+def search(context: Context, args: Searching) -> Result:
+    """Find the ids of resources: those that have been claimed, and then the project's files and symbols."""
+    skip = args.offset
+    with context.snapshot() as db:
+        claimed = db.execute(
+            """SELECT DISTINCT resource_type, path, symbol FROM claims
+               WHERE instr(lower(resource_id), lower(?)) ORDER BY resource_id LIMIT ?""",
+            (args.query, skip + args.limit + 1),
+        ).fetchall()
+    in_the_files = (
+        Resource("symbol", path, symbol.name) if symbol else Resource("file", path)
+        for path, symbol in repo.names_matching(context.root, context.env, args.query)
+    )
+    found: dict[Resource, None] = {}
+    for resource in itertools.chain((Resource(*row) for row in claimed), in_the_files):
+        found[resource] = None
+        if len(found) > skip + args.limit:
+            break
+    return args.by_offset("resources", [_described(resource) for resource in found][skip:])
+
+
+def _described(resource: Resource) -> Record:
+    return {"id": resource.id, "type": resource.type, "path": resource.path, "symbol": resource.symbol}

@@ -1,0 +1,56 @@
+"""The tools that look at the whole table."""
+
+import time
+from typing import Annotated
+
+from pydantic import Field
+
+from roundtable.calling import wait_for_events
+from roundtable.config.load import load_team
+from roundtable.store.events import last_event_id
+from roundtable.table import runs, watching
+from roundtable.tools.declaring import SEATS, Arguments, Context, Name, Result, tool
+
+
+class Looking(Arguments):
+    run_id: Annotated[Name | None, Field(description="Only this run, with its tasks and turns.")] = None
+
+
+@tool("table.get_state", roles=SEATS)
+def get_state(context: Context, args: Looking) -> Result:
+    """The table at one moment: who you are, the runs, the unfinished tasks, the claims in force and the
+    living sessions. Start here. To follow what happens next, give its last_event_id to table.watch."""
+    members = load_team(context.root, context.env).members
+    with context.snapshot() as db:
+        chosen = [runs.named_table_run(db, args.run_id)] if args.run_id else runs.table_runs(db)
+        state = watching.state(db, members, chosen, args.run_id)
+        return {"agent_id": context.author(None), **state, "last_event_id": last_event_id(db)}
+
+
+class Watching(Arguments):
+    run_id: Annotated[Name | None, Field(description="Only this run's events.")] = None
+    limit: Annotated[int, Field(description=f"The most events, up to {watching.MOST_EVENTS}.")] = (
+        watching.USUAL_LIMIT
+    )
+    after_event_id: Annotated[
+        int | None,
+        Field(ge=0, lt=2**63, description="Return the events that follow this one. Default: the newest."),
+    ] = None
+    wait_seconds: Annotated[
+        float, Field(ge=0, le=86400, description="If there is no event, wait this long for one.")
+    ] = 0
+
+
+@tool("table.watch", roles=SEATS)
+def watch(context: Context, args: Watching) -> Result:
+    """Events, oldest first, with the table's counts and blocked tasks. To miss nothing, pass
+    next_after_event_id as the next after_event_id, and call again at once while has_more_events is true."""
+    members, deadline = load_team(context.root, context.env).members, time.monotonic() + args.wait_seconds
+    after = args.after_event_id
+    while True:
+        with context.snapshot() as db:
+            state = watching.watch(db, members, args.run_id, args.limit, after)
+        after = state["next_after_event_id"]
+        if state["events"] or (left := deadline - time.monotonic()) <= 0 or context.abandoned.is_set():
+            return state
+        wait_for_events(context.call, args.run_id, after, min(left, 2))

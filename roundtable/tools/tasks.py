@@ -1,0 +1,164 @@
+"""The tools of tasks and turns."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from roundtable.errors import ConfigError
+from roundtable.table import tasks
+from roundtable.table.records import page
+from roundtable.table.tasks import CreateTask, Risk, TaskStatus, UpdateTask
+from roundtable.table.turns import AdvanceTurn, RequestTurn
+from roundtable.tools.declaring import (
+    SEATS,
+    Acting,
+    Arguments,
+    Context,
+    Markdown,
+    Name,
+    Page,
+    Result,
+    Title,
+    tool,
+)
+
+# What models write when they do not look at the schema.
+_OTHER_WORDS = {
+    "todo": "open",
+    "pending": "open",
+    "completed": "done",
+    "closed": "done",
+    "canceled": "cancelled",
+    "medium": "normal",
+    "critical": "high",
+}
+_PRIORITIES = {"low": -1, "normal": 0, "high": 1}
+
+
+def _usual_word(value: object) -> object:
+    return _OTHER_WORDS.get(value.lower(), value.lower()) if isinstance(value, str) else value
+
+
+def _as_a_number(value: object) -> object:
+    return _PRIORITIES.get(str(_usual_word(value)), value)
+
+
+Status = Annotated[TaskStatus, BeforeValidator(_usual_word)]
+TaskId = Annotated[Name, Field(description="From task.create or task.list.")]
+RunId = Annotated[Name, Field(description="A table run, from table.get_state.")]
+
+
+class Creating(Acting):
+    title: Annotated[Title, Field(description="One line.")]
+    body_md: Annotated[Markdown, Field(description="What to do, and how to tell that it is done.")]
+    priority: Annotated[
+        int, Field(ge=-(10**9), le=10**9, description="Higher comes first."), BeforeValidator(_as_a_number)
+    ] = 0
+    risk: Annotated[Risk, BeforeValidator(_usual_word), Field(description="Of getting it wrong.")] = "normal"
+    assigned_agent_id: Annotated[Name | None, Field(description="Its owner. Default: whoever takes it.")] = (
+        None
+    )
+    depends_on: Annotated[
+        list[Name], Field(max_length=200, description="Tasks that must be done first.")
+    ] = []
+    run_id: RunId | None = None
+
+
+@tool("task.create", roles=SEATS)
+def create(context: Context, args: Creating) -> Result:
+    """Add a task to the table. A run is over when all of its tasks are done."""
+    seat, fields = context.caller.seat, args.model_dump(exclude={"agent_id", "request_id"})
+    command = CreateTask(
+        **fields | {"run_id": seat.run_id if seat else args.run_id}, actor=context.author(args.agent_id)
+    )
+    return {"task": context.write(command, args)}
+
+
+class Getting(Arguments):
+    task_id: TaskId
+
+
+@tool("task.get", roles=SEATS)
+def get(context: Context, args: Getting) -> Result:
+    """One task. `waiting_for` lists those that it depends on and that are not done."""
+    with context.snapshot() as db:
+        return {"task": tasks.named(db, args.task_id)}
+
+
+class Listing(Page):
+    status: Annotated[Status | None, Field(description="Default: any.")] = None
+    assigned_agent_id: Annotated[Name | None, Field(description="Only this agent's.")] = None
+    run_id: RunId | None = None
+
+
+@tool("task.list", roles=SEATS)
+def list_tasks(context: Context, args: Listing) -> Result:
+    """List tasks, the most urgent first. One is free to take if it is open, has no assigned_agent_id, and has
+    nothing in waiting_for."""
+    with context.snapshot() as db:
+        found = tasks.listed(db, args.model_dump(exclude={"limit", "cursor"}), args.limit + 1, args.cursor)
+    return page("tasks", found, args.limit)
+
+
+class Updating(Acting):
+    task_id: TaskId
+    status: Annotated[Status | None, Field(description="in_progress takes it, and open gives it up.")] = None
+    assigned_agent_id: Annotated[Name | None, Field(description="Its owner from now on. Default: you.")] = (
+        None
+    )
+    run_id: RunId | None = None
+
+
+@tool("task.update_status", roles=SEATS)
+def update_status(context: Context, args: Updating) -> Result:
+    """Take a task by setting it to in_progress: if another agent was first, you are refused. Setting it to
+    done or cancelled also releases the claims that were taken for it."""
+    if not (args.status or args.assigned_agent_id or args.run_id):
+        raise ConfigError("give a status, an assigned_agent_id or a run_id")
+    if not context.caller.seat and args.assigned_agent_id and args.status == "in_progress":
+        context.acting_as(args.assigned_agent_id)  # taking it in another's name is speaking for them
+    command = UpdateTask(
+        **args.model_dump(exclude={"agent_id", "request_id"}),
+        actor=context.author(args.agent_id),
+        may_speak_for_others=not (context.caller.seat or args.agent_id),
+    )
+    return {"task": context.write(command, args)}
+
+
+class Requesting(Acting):
+    run_id: RunId
+    reason_md: Annotated[Markdown, Field(description="What you need the floor for.")]
+
+
+@tool("agent.turn_request", roles=SEATS)
+def turn_request(context: Context, args: Requesting) -> Result:
+    """Ask for a run's floor, which one agent has at a time, first come first served. Wait in table.watch
+    for the event agent.turn_scheduled with your request_event_id, then call agent.turn_start."""
+    agent_id = context.acting_as(args.agent_id).agent_id
+    turn = context.write(RequestTurn(run_id=args.run_id, agent_id=agent_id, reason_md=args.reason_md), args)
+    return {"turn": turn, "request_event_id": turn["id"]}
+
+
+class Advancing(Acting):
+    run_id: RunId
+    request_event_id: Annotated[int, Field(ge=0, lt=2**63, description="From agent.turn_request.")]
+
+
+@tool("agent.turn_start", roles=SEATS)
+def turn_start(context: Context, args: Advancing) -> Result:
+    """Take the floor, once your turn is scheduled. A turn that is left idle times out."""
+    return _advance(context, args, "started")
+
+
+@tool("agent.turn_complete", roles=SEATS)
+def turn_complete(context: Context, args: Advancing) -> Result:
+    """Give the floor to the next agent."""
+    return _advance(context, args, "completed")
+
+
+def _advance(context: Context, args: Advancing, status: Literal["started", "completed"]) -> Result:
+    agent_id = context.acting_as(args.agent_id).agent_id
+    command = AdvanceTurn(
+        run_id=args.run_id, agent_id=agent_id, request_event_id=args.request_event_id, status=status
+    )
+    return {"turn": context.write(command, args)}
