@@ -136,4 +136,5 @@ def _is_in_a_repository(git: Git) -> bool:
         if "not a git repository" in str(error):
             return False
         raise  # a repository that git will not read has ignore rules that we cannot know
-    return not git.run("check-ignore", ".", ok=(0, 1))
+    # Asked from above, since git takes "." as ignored by a rule for the folder's contents too.
+    return not Git(git.cwd.parent, git.env).run("check-ignore", f"./{git.cwd.name}", ok=(0, 1))

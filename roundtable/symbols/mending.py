@@ -1,5 +1,6 @@
 """Second tries at a file in which the parser found errors. Neither moves a byte."""
 
+import bisect
 import io
 import itertools
 import re
@@ -33,10 +34,12 @@ def with_brackets_on_one_line(python: bytes) -> bytes:
 
 def fresh_starts(source: bytes, root: "Node", keywords: str) -> Iterator[int]:
     """A bracket left open swallows the rest of a file. A definition at the margin is where to start anew."""
+    broken = [root] if root.is_error else [child for child in root.children if child.has_error]
+    if not broken:
+        return
     at_the_margin = re.compile(rf"^(?:(@|#\[)|(?:{keywords})\s)".encode(), re.MULTILINE)
-    for broken in [root] if root.is_error else (child for child in root.children if child.has_error):
-        is_decorated = False
-        for found in at_the_margin.finditer(source, broken.start_byte, broken.end_byte):
-            if not is_decorated:
-                yield found.start()
-            is_decorated = bool(found[1])
+    ends, is_decorated = [node.end_byte for node in broken], False
+    for found in at_the_margin.finditer(source, 0, ends[-1]):
+        if not is_decorated and broken[bisect.bisect_right(ends, found.start())].start_byte <= found.start():
+            yield found.start()
+        is_decorated = bool(found[1])

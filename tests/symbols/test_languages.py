@@ -127,6 +127,11 @@ def test_a_bracket_left_open_does_not_swallow_what_follows(path, broken, after):
     assert texts(path, f"{broken}\n\n{after}\n")["after"] == after
 
 
+def test_a_definition_with_an_error_keeps_its_attributes():
+    text = "#[test]\nfn broken() { let = ; }"
+    assert texts("a.rs", f"fn before() {{}}\n{text}\n")["broken"] == text
+
+
 def test_python_may_indent_as_it_likes_within_brackets():
     method = "def f(self):\n        return (é +  # why\n    1)"
     found = texts("a.py", f"class A:\n    {method}\n    def g(self): pass\n")

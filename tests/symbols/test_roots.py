@@ -30,6 +30,12 @@ def test_a_subfolder_obeys_the_rules_above_it(project):
     assert_open(files_of(project, project.repo / "app"), ["new.py", "old.py"], ["a.key", "../calc.py"])
 
 
+@pytest.mark.parametrize("rules", ["app/*\n!app/a.py\n", "*\n!*/\n!*.py\n"])
+def test_a_subfolder_with_only_some_files_allowed(project, rules):
+    project.write({".gitignore": rules, "app/a.py": "", "app/a.key": ""})
+    assert_open(files_of(project, project.repo / "app"), ["a.py"], ["a.key"])
+
+
 def test_a_folder_that_its_repository_ignores_stands_alone(project):
     project.write({".gitignore": "*\n", "app/.gitignore": "*.key\n", "app/a.py": "", "app/a.key": ""})
     assert_open(files_of(project, project.repo / "app"), [".gitignore", "a.py"], ["a.key"])

@@ -18,7 +18,7 @@ class Resolver(ABC):
 
     @abstractmethod
     def resolve(self, importer: str, written: Import) -> list[str]:
-        """Files, or the folders of a package. None for a module from outside the root."""
+        """Files, or the folders of a package. Empty for a module from outside the root."""
 
     @abstractmethod
     def clue_to(self, path: str) -> str:

@@ -13,7 +13,7 @@
 (pair key: (_) @name value: [(arrow_function) (function_expression) (generator_function)]) @method
 (expression_statement
   (assignment_expression
-    left: (member_expression object: [(identifier) (this) (member_expression object: [(identifier) (this)])]) @name
+    left: (member_expression object: [(identifier) (this) (member_expression)]) @name
     right: [(arrow_function) (function_expression) (generator_function)]) @function)
 
 (export_statement "default" @name value: (class)) @class
