@@ -5,6 +5,7 @@ import ipaddress
 import json
 import ssl
 import stat
+from pathlib import Path
 
 import httpx
 import pytest
@@ -12,6 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from roundtable.gateway.manifest import manifest
 from roundtable.gateway.names import MAX_BODY_BYTES
 from roundtable.tools import TOOLS
 from tests.support.table import ACCEPT, Refusal
@@ -82,6 +84,17 @@ def test_schemas_are_plain_and_described():
         assert tool.description
         assert not any(word in json.dumps(tool.schema) for word in ("$ref", "anyOf", "null"))
         assert all(about.get("description") and about["type"] for about in tool.schema["properties"].values())
+
+
+def test_tools_are_listed_with_plain_names_on_request(served):
+    listed = served.with_client(lambda client: client.list_tools(), bridge=["--plain-names"]).tools
+    assert [tool.name for tool in listed] == [name.replace(".", "_") for name in TOOLS]
+
+
+def test_the_tools_page_is_what_the_declarations_give():
+    assert (Path(__file__).parents[2] / "docs/tools.md").read_text() == manifest(), (
+        "run scripts/generate-docs"
+    )
 
 
 def test_the_socket_answers_each_line(served):

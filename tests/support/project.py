@@ -187,6 +187,10 @@ class Project:
         with contextlib.closing(sqlite3.connect(f"file:{self.database}?mode=ro", uri=True)) as db:
             return db.execute(sql).fetchall()
 
+    def change(self, sql):
+        with contextlib.closing(sqlite3.connect(self.database)) as db:
+            db.executescript(sql)
+
     def actors(self):
         with Client(socket_directory("roundtable", self.database)) as client:
             try:
