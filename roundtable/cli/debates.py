@@ -2,13 +2,17 @@
 
 import click
 
+from roundtable.calling import write
 from roundtable.cli import common
 from roundtable.cli.common import environment, json_option, root_option, show, show_json, table
-from roundtable.cli.operator import use_tool
+from roundtable.cli.operator import connected, use_tool
 from roundtable.debate.lookup import debates_in, outline
+from roundtable.journal.commands import StopRun
+from roundtable.keys import Redactor
 from roundtable.root import Root
+from roundtable.table import runs
 
-debate_option = click.option("--run", "run_id", metavar="ID", required=True, help="The debate's session id.")
+debate_option = click.option("--run", "run_id", metavar="ID", required=True, help="From `debates` or `runs`.")
 
 
 @click.command()
@@ -54,6 +58,13 @@ def say(run_id: str, text: str, root: Root, as_json: bool) -> None:
 @root_option
 @json_option
 def cancel(run_id: str, root: Root, as_json: bool) -> None:
-    """Stop a debate, and its calls in flight. What was said is kept."""
-    result = use_tool(root, environment(), "roundtable_cancel", {"sessionID": run_id})
-    show_json(result) if as_json else show(f"Cancelled {result['sessionID']}.")
+    """Stop a debate and its calls in flight, or end a table run. What was said and done is kept."""
+    with root.reader.snapshot(or_empty=True) as db:
+        table_run = runs.find_table_run(db, run_id)
+    if table_run:
+        with connected(root, environment()) as call:
+            write(call, Redactor({}), StopRun(run_id=run_id, status="cancelled", problem="it was cancelled"))
+        result = runs.summary(table_run | {"status": "cancelled"})
+    else:
+        result = use_tool(root, environment(), "roundtable_cancel", {"sessionID": run_id})
+    show_json(result) if as_json else show(f"Cancelled {result.get('sessionID', run_id)}.")

@@ -19,8 +19,7 @@ from roundtable.cli.common import (
 )
 from roundtable.errors import ConfigError
 from roundtable.files import write_whole
-from roundtable.gateway.harnesses import HARNESSES
-from roundtable.gateway.hooks import claude_hook
+from roundtable.gateway.harnesses import HARNESSES, claude_hook
 from roundtable.gateway.names import MAX_BODY_BYTES
 from roundtable.root import Root
 from roundtable.text import read_text
@@ -61,7 +60,8 @@ def config(harness: str, root: Root, hooks: bool, as_json: bool) -> None:
 @click.option(
     "--autostart", is_flag=True, help="Start a supervisor if none runs. It ends when it is not needed."
 )
-def stdio(root: Root, url: str | None, autostart: bool) -> None:
+@click.option("--plain-names", is_flag=True, help="List tools as task_get, not task.get.")
+def stdio(root: Root, url: str | None, autostart: bool, plain_names: bool) -> None:
     """Bridge MCP on stdin and stdout to this root's gateway."""
     import asyncio
 
@@ -70,7 +70,7 @@ def stdio(root: Root, url: str | None, autostart: bool) -> None:
 
     if url and autostart:
         raise click.UsageError("--autostart starts this root's own gateway, so it cannot go with --url")
-    asyncio.run(Bridge(Finder(root, environment(), url, autostart=autostart), say).run())
+    asyncio.run(Bridge(Finder(root, environment(), url, autostart=autostart), say, plain_names).run())
 
 
 @mcp.command()

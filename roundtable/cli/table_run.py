@@ -8,7 +8,7 @@ from typing import Any
 
 from roundtable.calling import write
 from roundtable.cli.attend import Attendant
-from roundtable.cli.common import Interrupts, require_a_table, say, show, show_json
+from roundtable.cli.common import Interrupts, require_a_table, say, show_json, show_rows
 from roundtable.cli.host import Host, tree
 from roundtable.cli.log import Log
 from roundtable.cli.progress import Progress
@@ -24,7 +24,6 @@ from roundtable.store.events import Event
 from roundtable.table import runs
 from roundtable.table.conduct import TableSpec
 from roundtable.table.tick import OpenTableRun
-from roundtable.text import one_line
 
 
 def run_at_the_table(
@@ -98,7 +97,7 @@ def _attend(
         if as_json:
             show_json(runs.summary(run))
         else:
-            show(f"RUN\t{run['id']}\t{run['status']}\t{one_line(run['goal'])}")
+            show_rows([["RUN", run["id"], run["status"], run["goal"]]])
         return (ending and ending.exit_status) or 0 if was_seen_through else Interrupted.exit_status
     finally:
         attendant.leave()

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from roundtable.config.debate_settings import load_settings
-from roundtable.config.load import load_prices, load_root_config
-from roundtable.config.root_schema import Member, RootConfig
+from roundtable.config.load import load_prices, load_root_config, secrets_of
+from roundtable.config.root_schema import Member
 from roundtable.config.schema import Mode
 from roundtable.debate import nesting
 from roundtable.debate.commands import OpenDebate
@@ -20,7 +20,7 @@ from roundtable.debate.roster import availability, member_named, roster
 from roundtable.debate.spec import DebateSpec
 from roundtable.debate.voting import FEWEST_ANSWERS
 from roundtable.errors import ConfigError
-from roundtable.keys import command_environment, find_secrets
+from roundtable.keys import command_environment
 from roundtable.providers import cli_for, readiness
 from roundtable.providers.seating import Seating, price_warnings, small_model_warnings
 from roundtable.providers.turn import McpServer, NamedAgent, Turn
@@ -32,13 +32,6 @@ from roundtable.workspace.workspace import Workspace
 
 # A folder that git does not know is copied whole, and may be a home directory.
 MOST_PLAIN_FILES, MOST_PLAIN_BYTES = 5000, 200 * 2**20
-
-
-def secrets_of(config: RootConfig, env: Mapping[str, str]) -> dict[str, str]:
-    variables = [*env.items(), *config.env.items()]
-    for provider in config.providers.values():
-        variables += [*provider.env.items(), ("address", provider.address)]
-    return find_secrets(variables, config.key_names)
 
 
 class Convener:

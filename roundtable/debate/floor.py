@@ -88,8 +88,9 @@ class Floor:
 
     def _turn(self, agent: str, round: int, history: Sequence[Remark]) -> Remark:
         step = turn_key(agent, round)
+        values = {"round": round, "is_first": not any(remark.kind == "turn" for remark in history)}
         try:
-            reply = self._speakers.speak(step, Brief("debater", agent, history, {"round": round}))
+            reply = self._speakers.speak(step, Brief("debater", agent, history, values))
         except NoAnswer as failure:
             return Remark(key=step + SKIPPED, kind="skipped", round=round, agent=agent, text=str(failure))
         return reply.remark(step, "turn", round, agent)

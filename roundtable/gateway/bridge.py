@@ -18,7 +18,7 @@ import httpx
 from roundtable.errors import RoundtableError
 from roundtable.gateway.finding import Absent, Finder
 from roundtable.gateway.identity import Identity
-from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES
+from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER
 
 RESTART_S = 60.0  # how long a call waits for a gateway that has gone
 DRAIN_S = 10.0  # for calls in flight when the input ends
@@ -29,7 +29,8 @@ Message = dict[str, Any]
 
 
 class Bridge:
-    def __init__(self, finder: Finder, say: Callable[[str], None]) -> None:
+    def __init__(self, finder: Finder, say: Callable[[str], None], plain_names: bool) -> None:
+        self._wishes = {NAMES_HEADER: "plain"} if plain_names else {}
         self._finder, self._say = finder, say
         self._version: str | None = None  # as `initialize` settled it
         self._identity: Identity | None = None  # from the first message on
@@ -67,7 +68,7 @@ class Bridge:
         introduction = _params(message).get("clientInfo") or _meta(message).get(_CLIENT_KEY)
         identity = self._identity = self._identity or Identity(self._finder, introduction)
         await identity.wait_until_known()
-        headers = self._routing(message) | identity.headers | {CALL_HEADER: uuid.uuid4().hex}
+        headers = self._routing(message) | identity.headers | self._wishes | {CALL_HEADER: uuid.uuid4().hex}
         progress, gone_since = _Progress(), None
         try:
             while True:

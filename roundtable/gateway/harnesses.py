@@ -1,6 +1,7 @@
-"""What to put in a harness's configuration so that it launches the stdio bridge."""
+"""What to put in a harness's configuration so that it launches the stdio bridge, or the hook."""
 
 import json
+import shlex
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -40,9 +41,21 @@ def _servers(file: str, key: str = "mcpServers", **more: Any) -> Callable[[list[
     )
 
 
+def claude_hook(command: list[str]) -> Snippet:
+    hook = {"type": "command", "command": shlex.join(command)}
+    edits = {"matcher": "Edit|MultiEdit|Write|NotebookEdit", "hooks": [hook]}
+    return Snippet(".claude/settings.json", {"hooks": {"PreToolUse": [edits]}})
+
+
 def _opencode(command: list[str]) -> Snippet:
     server = {"type": "local", "command": command, "timeout": DEBATE_S * 1000}
     return Snippet("opencode.json", {"mcp": {"roundtable": server}})
+
+
+def _grok(command: list[str]) -> Snippet:
+    """It drops, in silence, any tool with a dot in its name."""
+    timeouts = {"startup_timeout_sec": STARTUP_S, "tool_timeout_sec": GROK_DEBATE_S}
+    return _servers(".grok/config.toml", "mcp_servers", **timeouts)([*command, "--plain-names"])
 
 
 HARNESSES: dict[str, Callable[[list[str]], Snippet]] = {
@@ -59,8 +72,6 @@ HARNESSES: dict[str, Callable[[list[str]], Snippet]] = {
         ".gemini/settings.json", env={name: f"${name}" for name in SECRETS}, timeout=DEBATE_S * 1000
     ),
     "opencode": _opencode,
-    "grok": _servers(
-        ".grok/config.toml", "mcp_servers", startup_timeout_sec=STARTUP_S, tool_timeout_sec=GROK_DEBATE_S
-    ),
+    "grok": _grok,
     "agy": _servers(".agents/mcp_config.json"),
 }

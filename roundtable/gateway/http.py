@@ -19,7 +19,7 @@ from starlette.types import Message, Receive, Scope, Send
 from roundtable.errors import RoundtableError
 from roundtable.gateway.desk import Desk
 from roundtable.gateway.guard import CALLER, HEALTH
-from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, SESSION_PATH
+from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER, SESSION_PATH
 from roundtable.gateway.presence import Presence
 from roundtable.tools import tools_for
 from roundtable.tools.declaring import Context, Result
@@ -104,10 +104,11 @@ class McpApp:
 
     async def _list_tools(self, ctx: ServerRequestContext[Any], _: Any) -> types.ListToolsResult:
         assert ctx.request
+        is_plain = ctx.request.headers.get(NAMES_HEADER) == "plain"
         return types.ListToolsResult(
             tools=[
                 types.Tool(
-                    name=tool.name,
+                    name=tool.name.replace(".", "_") if is_plain else tool.name,
                     description=tool.description,
                     input_schema=tool.schema,
                     annotations=types.ToolAnnotations(read_only_hint=tool.only_reads),

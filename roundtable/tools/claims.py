@@ -25,7 +25,9 @@ ResourceId = Annotated[
     ),
 ]
 ClaimId = Annotated[Name, Field(description="The id that resource.claim gave.")]
-Ttl = Annotated[float, Field(gt=0, le=asking.LONGEST_TTL_S, description="How long it lasts unless renewed.")]
+Ttl = Annotated[
+    float, Field(ge=0.1, le=asking.LONGEST_TTL_S, description="How long it lasts unless renewed.")
+]
 _TYPES = "write conflicts with write; exclusive with everything; read and review only with exclusive."
 
 

@@ -1,6 +1,5 @@
 """The tools of debates."""
 
-import contextlib
 import math
 import time
 from functools import partial
@@ -10,15 +9,15 @@ from pydantic import Field
 
 from roundtable.calling import SUPERVISOR, conductor_name, wait_for_events, write
 from roundtable.config.debate_settings import MOST_ROUNDS
-from roundtable.config.load import load_root_config
+from roundtable.config.load import secrets_at
 from roundtable.debate import nesting
 from roundtable.debate.commands import EXPLICIT, Collect, Interject, ResumeDebate, earlier_try
-from roundtable.debate.convening import Convener, secrets_of
+from roundtable.debate.convening import Convener
 from roundtable.debate.lookup import debates_in, named_debate, outline, result_of
 from roundtable.debate.records import Debate, transcript
 from roundtable.debate.requests import DebateRequest, path_for_a_summary, require_words
 from roundtable.debate.roster import availability
-from roundtable.errors import ConfigError, RoundtableError
+from roundtable.errors import RoundtableError
 from roundtable.journal.commands import StopRun
 from roundtable.journal.journal import fingerprint
 from roundtable.keys import Redactor
@@ -152,9 +151,7 @@ def roundtable_say(context: Context, args: Saying) -> Result:
     """Interject in a running debate, in the user's name. Every later speaker and the observer hear it."""
     debate = _for_the_user(context, args.sessionID)
     require_words(args.text, "the text")
-    text = args.text
-    with contextlib.suppress(ConfigError):  # a file that is being edited must not keep the user from speaking
-        text = Redactor(secrets_of(load_root_config(context.root, context.env)[0], context.env))(text)
+    text = Redactor(secrets_at(context.root, context.env))(args.text)  # as the debate was configured
     context.write(Interject(run_id=debate.id, text=text), args)
     return outline(debate)
 

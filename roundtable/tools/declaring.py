@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from roundtable.debate.spec import DebateSpec
 
 Result = dict[str, Any]
+LARGEST = 2**53 - 1  # JavaScript clients round anything above it
 SEATS = ("chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle")  # of a table
 
 
@@ -146,7 +147,7 @@ class Acting(Mutation):
 
 
 class Page(Arguments):
-    limit: Annotated[int, Field(gt=0, le=1000, description="The most to return.")] = 100
+    limit: Annotated[int, Field(ge=1, le=1000, description="The most to return.")] = 100
     cursor: Annotated[str | None, Field(description="The next_cursor of the page before.")] = None
 
     @property

@@ -9,6 +9,7 @@ from roundtable.table.memory import Decide, MarkStale, Remember
 from roundtable.table.records import as_record, matching, page
 from roundtable.text import one_line
 from roundtable.tools.declaring import (
+    LARGEST,
     SEATS,
     Acting,
     Arguments,
@@ -36,7 +37,7 @@ class Recording(Acting):
     body_md: Annotated[Markdown, Field(description="What you learned, and how you know.")]
     importance: Annotated[float, Field(ge=0, le=100, description="From 0 to 100.")] = 50
     source_event_id: Annotated[
-        int | None, Field(ge=0, lt=2**63, description="The event that it came from.")
+        int | None, Field(ge=0, le=LARGEST, description="The event that it came from.")
     ] = None
     task_id: AboutTask = None
 

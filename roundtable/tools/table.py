@@ -9,7 +9,7 @@ from roundtable.calling import wait_for_events
 from roundtable.config.load import load_team
 from roundtable.store.events import last_event_id
 from roundtable.table import runs, watching
-from roundtable.tools.declaring import SEATS, Arguments, Context, Name, Result, tool
+from roundtable.tools.declaring import LARGEST, SEATS, Arguments, Context, Name, Result, tool
 
 
 class Looking(Arguments):
@@ -34,7 +34,7 @@ class Watching(Arguments):
     )
     after_event_id: Annotated[
         int | None,
-        Field(ge=0, lt=2**63, description="Return the events that follow this one. Default: the newest."),
+        Field(ge=0, le=LARGEST, description="Return the events that follow this one. Default: the newest."),
     ] = None
     wait_seconds: Annotated[
         float, Field(ge=0, le=86400, description="If there is no event, wait this long for one.")

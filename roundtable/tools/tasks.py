@@ -10,6 +10,7 @@ from roundtable.table.records import page
 from roundtable.table.tasks import CreateTask, Risk, TaskStatus, UpdateTask
 from roundtable.table.turns import AdvanceTurn, RequestTurn
 from roundtable.tools.declaring import (
+    LARGEST,
     SEATS,
     Acting,
     Arguments,
@@ -141,7 +142,7 @@ def turn_request(context: Context, args: Requesting) -> Result:
 
 class Advancing(Acting):
     run_id: RunId
-    request_event_id: Annotated[int, Field(ge=0, lt=2**63, description="From agent.turn_request.")]
+    request_event_id: Annotated[int, Field(ge=0, le=LARGEST, description="From agent.turn_request.")]
 
 
 @tool("agent.turn_start", roles=SEATS)
