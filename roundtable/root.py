@@ -63,6 +63,11 @@ class Root:
         """Shared by the stdio bridges that are running."""
         return self.folder.path / "bridges.lock"
 
+    def own_files(self, top: Path) -> list[str]:
+        """Those under `top`, as paths from it. They are no part of the project."""
+        beside = (Path(f"{self.database}{end}") for end in ("", "-wal", "-shm", "-owner"))
+        return [str(path.relative_to(top)) for path in (self.own_folder, *beside) if path.is_relative_to(top)]
+
     def create(self) -> None:
         """Only what the store needs. `init` writes the rest."""
         for folder in (self.folder.path, self.database.parent):

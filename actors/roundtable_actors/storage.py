@@ -8,6 +8,7 @@ from typing import NamedTuple
 from roundtable.calling import WAIT_FOR_EVENTS
 from roundtable.debate import commands as debate
 from roundtable.journal import commands as journal
+from roundtable.landing import proposing, queueing, reviewing
 from roundtable.project_folder import Owner
 from roundtable.store.writer import Command, NotYet, Writer
 from roundtable.table import claiming, memory, registering, tasks, tick, turns
@@ -16,7 +17,19 @@ from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Request
 
-_DOMAINS = (journal, debate, claiming, registering, tasks, turns, memory, tick)
+_DOMAINS = (
+    journal,
+    debate,
+    claiming,
+    registering,
+    tasks,
+    turns,
+    memory,
+    tick,
+    proposing,
+    reviewing,
+    queueing,
+)
 COMMANDS: dict[str, type[Command]] = {
     command.kind: command for domain in _DOMAINS for command in domain.COMMANDS
 }

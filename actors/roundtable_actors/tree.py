@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from roundtable.calling import CLAIMS, GATEWAY, SESSIONS, STORAGE, conductor_name, seat_name
+from roundtable.calling import CLAIMS, GATEWAY, INTEGRATOR, SESSIONS, STORAGE, conductor_name, seat_name
 from roundtable.project_folder import ProjectFolder
 from roundtable.root import Root
 from roundtable_supervisor.spec import ChildSpec
@@ -21,6 +21,7 @@ FOR_RUNS = (
     "roundtable_actors.conductor",
 )  # to preload
 FOR_THE_TABLE = ("roundtable_actors.storage", "roundtable_actors.services")
+FOR_A_RESIDENT = ("roundtable_actors.integrator", "roundtable_actors.gateway")
 # The window is long enough to hold that many restarts at the longest backoff.
 _child = partial(ChildSpec, max_restarts=20, window_s=300)
 
@@ -36,6 +37,11 @@ def table(root: Root) -> list[ChildSpec]:
         _child(CLAIMS, "roundtable_actors.services:Claims", {"root": root.as_text()}),
         _child(SESSIONS, "roundtable_actors.services:Sessions", {"root": root.as_text()}),
     ]
+
+
+def integrator(root: Root, env: Mapping[str, str]) -> ChildSpec:
+    args = {"root": root.as_text(), "env": dict(env)}
+    return _child(INTEGRATOR, "roundtable_actors.integrator:Integrator", args, shutdown_grace_s=30, stage=1)
 
 
 def seat(agent: str) -> ChildSpec:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from roundtable.checks.shell import CommandResult, Shell
-from roundtable.config.schema import Project
+from roundtable.config.schema import Tooling
 from roundtable.workspace.tree import WorkingTree
 
 MAX_REPORT_BYTES = 64 * 2**20
@@ -52,7 +52,7 @@ class SuiteRun(CommandResult):
         return {test for test, its in (self.outcomes or {}).items() if its == outcome}
 
 
-def run_suite(project: Project, shell: Shell, tree: WorkingTree, since: str) -> SuiteRun:
+def run_suite(project: Tooling, shell: Shell, tree: WorkingTree, since: str) -> SuiteRun:
     env = {}
     report = shell.workspace.run_folder / "junit.xml"
     if project.test_report:

@@ -39,9 +39,9 @@ class Host:
         redact: Redactor,
         preload: Sequence[str] = (),
         on_crash: Callable[[CrashReport], None] = lambda _: None,
-        on_call: Sequence[ChildSpec] = (),
+        on_call: Mapping[str, Sequence[ChildSpec]] = {},
     ) -> None:
-        """`on_call` are the actors that `call` may start, beside the writer."""
+        """`on_call` says which actors a call to each name needs, beside the writer."""
         self._on_call = on_call
         self.folder, self.redact, self._preload, self._on_crash = folder, redact, preload, on_crash
         # Actors serve other commands' runs too, so they get no keys: each run brings its own.
@@ -91,7 +91,7 @@ class Host:
                 if child and child["state"] == "failed" and started:
                     raise RoundtableError(self.obituary(CrashReport(**child["last_crash"])))
                 if not child or child["state"] in ENDED:
-                    self.start([tree.storage(self.folder)] if name == STORAGE else self._on_call)
+                    self.start([tree.storage(self.folder), *self._on_call.get(name, ())])
                     started = True
                 return self._client.call(name, kind, body, timeout=min(left, 2), request_id=request_id)
             except NoOwnerYet:

@@ -60,5 +60,5 @@ def _words_for(event: Event) -> str | None:
             return str(data["status"])
         case "run.started" | "run.resumed":
             return event.type.removeprefix("run.")
-    is_of_the_table = event.type.startswith(("claim.", "session.", "task.", "agent.", "memory.", "decision."))
+    is_of_the_table = "actor_id" in data
     return in_words(event_record(event._asdict())) if is_of_the_table else None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from roundtable.calling import SUPERVISOR, Call
+from roundtable.calling import CLAIMS, INTEGRATOR, SESSIONS, SUPERVISOR, Call
 from roundtable.cli.host import Host, tree
 from roundtable.keys import Redactor, find_secrets
 from roundtable.root import Root
@@ -58,4 +58,5 @@ def use_tool(root: Root, env: Mapping[str, str], name: str, arguments: Mapping[s
 
 def _host_of(root: Root, env: Mapping[str, str]) -> Host:
     redact = Redactor(find_secrets(env.items(), ()))
-    return Host(root.folder, env, redact, tree.FOR_THE_TABLE, on_call=tree.table(root))
+    needs = {CLAIMS: tree.table(root), SESSIONS: tree.table(root), INTEGRATOR: [tree.integrator(root, env)]}
+    return Host(root.folder, env, redact, tree.FOR_THE_TABLE, on_call=needs)

@@ -51,7 +51,7 @@ class Resident:
         redact = Redactor(secrets_of(self._config, env))
         self.log = Log(root.reader, redact, residence.logs_to_stderr)
         providers = sorted({module_of(provider) for provider in self._config.providers.values()})
-        preload = [*tree.FOR_RUNS, *tree.FOR_THE_TABLE, "roundtable_actors.gateway", *providers]
+        preload = [*tree.FOR_RUNS, *tree.FOR_THE_TABLE, *tree.FOR_A_RESIDENT, *providers]
         self._host = Host(root.folder, env, redact, preload, lambda crash: self.log.say(str(crash)))
         self._housekeeping = Housekeeping(
             root,
@@ -123,7 +123,11 @@ class Resident:
         return endpoints
 
     def _open(self, endpoints: Endpoints) -> None:
-        specs = [*tree.table(self._root), tree.gateway(self._root, endpoints, self._env)]
+        specs = [
+            *tree.table(self._root),
+            tree.integrator(self._root, self._env),
+            tree.gateway(self._root, endpoints, self._env),
+        ]
         children: Children = {}
         while any(children.get(spec.name, {}).get("state") != "running" for spec in specs):
             if Interrupts.count:

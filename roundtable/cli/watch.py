@@ -30,7 +30,7 @@ USUAL_INTERVAL_S = 2
 @table_option
 @json_option
 def table(root: Root, as_json: bool) -> None:
-    """Print the table's runs, and how many agents, tasks, claims and memories it has."""
+    """Print the table's runs, and how many agents, tasks, claims, proposals and memories it has."""
     members = load_team(root, environment()).members
     with root.reader.snapshot(or_empty=True) as db:
         runs, totals = table_runs(db), watching.totals(db, members)
@@ -72,7 +72,7 @@ def watch(
     interval: float,
     as_json: bool,
 ) -> None:
-    """Print what is going on: counts, blocked tasks and events. With --json, one object a line."""
+    """Print what is going on: counts, what waits, landings and events. With --json, one object a line."""
     Interrupts().listen()
     members = load_team(root, environment()).members
     while not Interrupts.count:
@@ -96,6 +96,12 @@ def _lines(state: Record) -> Iterator[list[object]]:
     yield ["WATCH", f"run={state['run_id'] or '-'}", *(f"{name}={state[name]}" for name in counts)]
     for task in state["blocked_tasks"]:
         yield ["BLOCKED", task["id"], task["title"]]
+    for proposal in state["proposals"]:
+        yield ["PROPOSAL", proposal["id"], proposal["status"], proposal["title"]]
+    for approval in state["approvals"]:
+        yield ["APPROVAL", approval["id"], approval["status"], approval["subject"]]
+    for transaction in state["transactions"]:
+        yield ["TX", transaction["id"], transaction["status"], transaction["proposal_id"]]
     for event in state["events"]:
         yield ["EVENT", event["id"], event["type"], event["actor_id"], event["task_id"]]
 

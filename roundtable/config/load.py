@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationE
 from pydantic_core import ErrorDetails
 
 from roundtable.config.document import Document
+from roundtable.config.policy import Policy
 from roundtable.config.root_schema import Mcp, RootConfig, Team
 from roundtable.config.schema import Price, ProjectFile, UserPath, nearest
 from roundtable.errors import ConfigError
@@ -50,6 +51,10 @@ def load_team(root: Root, env: Mapping[str, str]) -> Team:
     document = Document(root.config_file, env, allow_unset=True, optional=True)
     document.data = {key: value for key, value in document.data.items() if key in Team.model_fields}
     return _validate(document, Team, _surroundings(document, env))
+
+
+def load_policy(root: Root, env: Mapping[str, str]) -> Policy:
+    return _validate(Document(root.own_folder / "policy.yaml", env, optional=True), Policy, None)
 
 
 def secrets_at(root: Root, env: Mapping[str, str]) -> dict[str, str]:

@@ -158,16 +158,12 @@ class Convener:
         """Seats that speak in turn share one. Those that speak at once each have their own."""
         root, checkout = self._root, source.checkout
         assert checkout
-        own = [
-            root.path / OWN_FOLDER,
-            *(root.database.with_name(root.database.name + end) for end in _BESIDE),
-        ]
         first = Workspace(
             run_id=run_id,
             run_folder=root.folder.path / run_id / "snapshot",
             path=root.folder.workspace(run_id, checkout, self._env),
             source=source,
-            borrowed=[str(path.relative_to(checkout)) for path in own if path.is_relative_to(checkout)],
+            borrowed=root.own_files(checkout),
             env=command_environment(self._env, {}, self._config.key_names),
         )
         others = (
@@ -183,9 +179,6 @@ class Convener:
         return dict(
             zip(seats, itertools.chain([first], others if apart else itertools.repeat(first)), strict=False)
         )
-
-
-_BESIDE = ("", "-wal", "-shm", "-owner")
 
 
 def _is_too_big_to_copy(top: str) -> bool:

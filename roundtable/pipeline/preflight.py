@@ -11,7 +11,7 @@ from roundtable.config.document import Document
 from roundtable.config.load import load_prices, load_project
 from roundtable.config.schema import Agent, Mode, Role
 from roundtable.errors import ConfigError
-from roundtable.keys import assignments, command_environment, find_secrets
+from roundtable.keys import command_environment, find_secrets
 from roundtable.pipeline.spec import Evidence, RunSpec
 from roundtable.project_folder import ProjectFolder
 from roundtable.providers import cli_for, readiness
@@ -19,13 +19,13 @@ from roundtable.providers.seating import Seating, price_warnings, small_model_wa
 from roundtable.providers.turn import Turn
 from roundtable.text import read_text
 from roundtable.workspace.branch import PREFIX
+from roundtable.workspace.copies import files_to_copy, secrets_among
 from roundtable.workspace.git import Git
 from roundtable.workspace.source import Source, locate
 from roundtable.workspace.workspace import Workspace
 
 MAX_DOCUMENT_CHARS = 20_000
 MAX_DOCUMENT_BYTES = 16 * 2**20
-MAX_SCANNED_BYTES = 2**16  # of a copied file, for secrets
 
 
 class Preflight:
@@ -113,16 +113,8 @@ class Preflight:
     def _copies(self, source: Source) -> list[str]:
         copies: list[str] = []
         for index, pattern in enumerate(self.config.project.copy_files):
-            assert source.folder
             with self._about("project", "copy_files", index):
-                if any("**" in part and part != "**" for part in Path(pattern).parts):
-                    raise ConfigError("`**` must stand alone between slashes")
-                exact = source.folder / pattern
-                found = [exact] if exact.exists() else sorted(source.folder.glob(pattern))
-                if not found:
-                    raise ConfigError(f"nothing in {source.folder} matches `{pattern}`")
-            paths = (path.relative_to(source.folder) for path in found)
-            copies += [source.subfolder + str(path) for path in paths if ".git" not in path.parts]
+                copies += files_to_copy(source, pattern)
         return copies
 
     def _own_files(self, source: Source) -> list[str]:
@@ -196,8 +188,4 @@ class Preflight:
         variables = [*self._env.items(), *self.config.project.env.items()]
         for provider in self.config.providers.values():
             variables += [*provider.env.items(), ("address", provider.address)]
-        for path in (source.checkout / name for name in copies if source.checkout):
-            if path.is_file():
-                with path.open(errors="replace") as file:
-                    variables += assignments(file.read(MAX_SCANNED_BYTES))
-        return find_secrets(variables, self.config.key_names)
+        return secrets_among(source, copies) | find_secrets(variables, self.config.key_names)

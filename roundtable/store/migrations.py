@@ -233,5 +233,133 @@ MIGRATIONS = (
     CREATE VIRTUAL TABLE memory_words USING fts5 (  -- its rowid is a memory's number
         title, body, content = '', tokenize = 'porter unicode61 remove_diacritics 2'
     );
+
+    CREATE TABLE proposals (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        status TEXT NOT NULL,
+        revision INTEGER NOT NULL,  -- the latest, which alone counts
+        task_id TEXT NOT NULL REFERENCES tasks (id),
+        run_id TEXT,
+        agent_id TEXT NOT NULL,
+        session_id TEXT,
+        title TEXT NOT NULL,
+        summary_md TEXT NOT NULL,
+        risk TEXT NOT NULL,
+        details TEXT NOT NULL,
+        branch TEXT,  -- NULL: it lands in the checkout
+        reason_md TEXT,  -- why it was rejected
+        created_at REAL NOT NULL
+    ) STRICT;
+    CREATE INDEX proposals_by_status ON proposals (status);
+    CREATE INDEX proposals_by_task ON proposals (task_id);
+
+    CREATE TABLE revisions (
+        proposal_id TEXT NOT NULL REFERENCES proposals (id),
+        revision INTEGER NOT NULL,
+        changes TEXT NOT NULL,  -- each path, with git's ids of its bytes before and after
+        secrets TEXT NOT NULL,  -- where it adds any
+        created_at REAL NOT NULL,
+        patch TEXT NOT NULL,
+        PRIMARY KEY (proposal_id, revision)
+    ) STRICT;
+
+    CREATE TABLE backing (  -- the claims that an open proposal stands on
+        claim_id TEXT NOT NULL REFERENCES claims (id),
+        proposal_id TEXT NOT NULL REFERENCES proposals (id),
+        PRIMARY KEY (claim_id, proposal_id)
+    ) STRICT, WITHOUT ROWID;
+    CREATE INDEX backing_by_proposal ON backing (proposal_id);
+
+    CREATE TABLE votes (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        proposal_id TEXT NOT NULL,
+        revision INTEGER NOT NULL,
+        agent_id TEXT NOT NULL,
+        vote TEXT NOT NULL,
+        reason_md TEXT NOT NULL,
+        confidence REAL,
+        created_at REAL NOT NULL,
+        FOREIGN KEY (proposal_id, revision) REFERENCES revisions
+    ) STRICT;
+    CREATE INDEX votes_by_revision ON votes (proposal_id, revision);
+
+    CREATE TABLE security_reviews (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        proposal_id TEXT NOT NULL,
+        revision INTEGER NOT NULL,
+        agent_id TEXT,
+        verdict TEXT,  -- the reviewer's own; NULL for the scan alone
+        status TEXT NOT NULL,
+        summary_md TEXT NOT NULL,
+        created_at REAL NOT NULL,
+        FOREIGN KEY (proposal_id, revision) REFERENCES revisions
+    ) STRICT;
+    CREATE INDEX security_reviews_by_revision ON security_reviews (proposal_id, revision);
+
+    CREATE TABLE approvals (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        status TEXT NOT NULL,
+        subject TEXT NOT NULL,
+        reason_md TEXT NOT NULL,
+        proposal_id TEXT,
+        revision INTEGER,
+        task_id TEXT,
+        requested_by TEXT,
+        note TEXT NOT NULL DEFAULT '',
+        created_at REAL NOT NULL,
+        decided_at REAL,
+        FOREIGN KEY (proposal_id, revision) REFERENCES revisions
+    ) STRICT;
+    CREATE INDEX approvals_by_status ON approvals (status);
+    CREATE INDEX approvals_by_revision ON approvals (proposal_id, revision);
+
+    CREATE TABLE test_runs (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        status TEXT NOT NULL,
+        proposal_id TEXT,
+        revision INTEGER,
+        task_id TEXT,
+        command TEXT,
+        is_the_gate INTEGER NOT NULL,  -- it ran the project's own command
+        created_at REAL NOT NULL,
+        result TEXT NOT NULL,
+        FOREIGN KEY (proposal_id, revision) REFERENCES revisions
+    ) STRICT;
+    CREATE INDEX test_runs_by_revision ON test_runs (proposal_id, revision);
+
+    CREATE TABLE jobs (  -- the merge queue
+        number INTEGER PRIMARY KEY,
+        status TEXT NOT NULL,
+        proposal_id TEXT,
+        revision INTEGER,
+        test_run_id TEXT REFERENCES test_runs (id),  -- NULL for a landing
+        tries INTEGER NOT NULL DEFAULT 0,
+        refusal TEXT
+    ) STRICT;
+    CREATE INDEX jobs_by_status ON jobs (status);
+    CREATE INDEX jobs_by_proposal ON jobs (proposal_id);
+
+    CREATE TABLE transactions (  -- written before the files change, so that a crash can be finished
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        status TEXT NOT NULL,
+        proposal_id TEXT NOT NULL UNIQUE REFERENCES proposals (id),
+        revision INTEGER NOT NULL,
+        task_id TEXT NOT NULL,
+        job INTEGER NOT NULL UNIQUE REFERENCES jobs,
+        test_run_id TEXT REFERENCES test_runs (id),
+        branch TEXT,
+        commit_id TEXT,
+        changes TEXT NOT NULL,  -- as they were merged onto the target
+        undo TEXT,  -- likewise, of its rollback
+        notes TEXT NOT NULL,
+        created_at REAL NOT NULL
+    ) STRICT;
+    CREATE INDEX transactions_by_status ON transactions (status);
     """,
 )

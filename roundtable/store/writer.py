@@ -71,6 +71,12 @@ class Writer:
             self._db.close()
 
 
+def reply_to(db: sqlite3.Connection, request_id: str) -> Any:
+    """For one who prepares a command at some cost, and can tell that it has been written already."""
+    first = db.execute("SELECT reply FROM commands WHERE request_id = ?", (request_id,)).fetchone()
+    return first and json.loads(first["reply"])
+
+
 def _apply_once(db: sqlite3.Connection, request_id: str, command: Command, now: float) -> Any:
     if first := db.execute("SELECT reply FROM commands WHERE request_id = ?", (request_id,)).fetchone():
         return json.loads(first["reply"])

@@ -85,6 +85,9 @@ class EndClaim(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> Record:
         claim = _standing(db, self.claim_id, self.actor if self.status == "released" else None)
+        if claims.is_pinned(db, claim):
+            fix = "try again in a moment, or if that was cut off, run `roundtable start` to finish it"
+            raise Refused(f"claim {claim.id} is pinned by a patch that is landing; {fix}")
         ended = claims.move(db, now, claim, self.status, self.actor.agent_id, self.reason, self.run_id)
         line.serve(db, now)
         return ended.record
@@ -139,9 +142,7 @@ class Expire(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> list[Record]:
         due = [] if self.only_in_the_way else claims.overdue(db, now if self.at is None else self.at)
-        expired = [
-            claims.move(db, now, each, "expired", "system", "its TTL ran out", self.run_id) for each in due
-        ]
+        expired = [claim for each in due for claim in claims.expire(db, now, each, self.run_id)]
         line.serve(db, now)
         db.execute("DELETE FROM waiters WHERE until < ?", (now - REMEMBER_REPLIES_S,))
         return [claim.record for claim in expired]
@@ -170,6 +171,7 @@ class Suspend(Command):
             for claim in claims_where(
                 db, "id = ? AND status = 'active' AND base_hash = ?", claim_id, base_hash
             )
+            if not claims.is_pinned(db, claim)
         ]
         line.serve(db, now)
         return [claim.record for claim in suspended]

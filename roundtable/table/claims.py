@@ -134,6 +134,35 @@ def move(
     return replace(claim, status=status, reason=reason)
 
 
+def expire(db: sqlite3.Connection, now: float, claim: Claim, run_id: str | None = None) -> list[Claim]:
+    """The time that a patch spends in the queue is not its author's fault, so its claims are renewed."""
+    if not is_queued(db, claim):
+        return [move(db, now, claim, "expired", "system", "its TTL ran out", run_id)]
+    db.execute("UPDATE claims SET expires_at = ? WHERE id = ?", (now + max(claim.ttl_seconds, 1), claim.id))
+    return []
+
+
+def release_unless_needed(db: sqlite3.Connection, now: float, claim: Claim, reason: str) -> bool:
+    """An agent may propose a patch and leave at once. What the patch stands on then lasts for its TTL."""
+    if db.execute("SELECT 1 FROM backing WHERE claim_id = ?", (claim.id,)).fetchone():
+        return False
+    move(db, now, claim, "released", "system", reason)
+    return True
+
+
+def is_queued(db: sqlite3.Connection, claim: Claim) -> bool:
+    query = """SELECT 1 FROM backing JOIN jobs USING (proposal_id)
+               WHERE claim_id = ? AND status = 'waiting' AND test_run_id IS NULL"""
+    return bool(db.execute(query, (claim.id,)).fetchone())
+
+
+def is_pinned(db: sqlite3.Connection, claim: Claim) -> bool:
+    """From the last check of the gates until the landing is recorded, nobody else may be given the text."""
+    query = """SELECT 1 FROM backing JOIN transactions USING (proposal_id)
+               WHERE claim_id = ? AND status = 'applying'"""
+    return bool(db.execute(query, (claim.id,)).fetchone())
+
+
 def announce(
     db: sqlite3.Connection,
     now: float,

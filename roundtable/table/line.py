@@ -151,7 +151,7 @@ def in_the_way(db: sqlite3.Connection, now: float, wishes: list[Wish], holder: H
     }
     lapsed = [claim for claim in found.values() if claim.expires_at <= now]
     for claim in lapsed:
-        claims.move(db, now, claim, "expired", "system", "its TTL ran out")
+        claims.expire(db, now, claim)
     theirs = {name for claim in found.values() for name in claim.holder}
     dead = (
         [each for each in sessions.silent(db, now) if {each["agent_id"], each["id"]} & theirs]

@@ -6,7 +6,7 @@ import sqlite3
 from typing import Any
 
 from roundtable.store.events import emit
-from roundtable.table.claims import claims_where, move
+from roundtable.table.claims import claims_where, release_unless_needed
 from roundtable.table.records import Record, as_record
 
 STALE_AFTER_S = 120.0
@@ -57,10 +57,10 @@ def bury(
     if not is_alive(db, session["agent_id"]):
         unbound = "agent_id = ? AND status IN ('active', 'suspended') AND +session_id IS NULL"
         held += claims_where(db, unbound, session["agent_id"])
+    reason = f"its session {'ended' if is_over else 'went stale'}"
     for claim in held:
-        if release_all or claim.resume_policy == "release":
-            move(db, now, claim, "released", "system", f"its session {'ended' if is_over else 'went stale'}")
-        else:
+        is_given_up = release_all or claim.resume_policy == "release"
+        if not (is_given_up and release_unless_needed(db, now, claim, reason)):
             query = "UPDATE claims SET expires_at = min(expires_at, ? + ttl_seconds) WHERE id = ?"
             db.execute(query, (now, claim.id))
 

@@ -60,13 +60,7 @@ class UpdateTask(Command):
             )
         if (run_id := self.run_id or task["run_id"]) and (status not in FINISHED or run_id != task["run_id"]):
             runs.wake(db, now, run_id)
-        _set(db, now, task | {"run_id": run_id}, status, owner, self.actor or owner)
-        if status in FINISHED:
-            for claim in claims.claims_where(
-                db, "task_id = ? AND status IN ('active', 'suspended')", task["id"]
-            ):
-                claims.move(db, now, claim, "released", "system", f"its task is {status}")
-            line.serve(db, now)
+        set_status(db, now, task | {"run_id": run_id}, status, owner, self.actor or owner)
         return named(db, task["id"])
 
     def _owner_of(self, db: sqlite3.Connection, task: Record) -> str | None:
@@ -94,8 +88,14 @@ COMMANDS = (CreateTask, UpdateTask)
 
 
 def give_up(db: sqlite3.Connection, now: float, agent_id: str) -> None:
+    """But not one whose patch is waiting to land, or another agent would do it again."""
+    proposed = "SELECT 1 FROM proposals WHERE task_id = ? AND status IN ('pending', 'in_review')"
     for task in unfinished_of(db, agent_id):
-        _set(db, now, task, "open" if task["status"] == "in_progress" else task["status"], None, "system")
+        if db.execute(proposed, (task["id"],)).fetchone():
+            continue
+        set_status(
+            db, now, task, "open" if task["status"] == "in_progress" else task["status"], None, "system"
+        )
 
 
 def listed(
@@ -145,7 +145,7 @@ def _record(db: sqlite3.Connection, row: sqlite3.Row) -> Record:
     }
 
 
-def _set(
+def set_status(
     db: sqlite3.Connection, now: float, task: Record, status: str, owner: str | None, actor: str | None
 ) -> None:
     db.execute(
@@ -162,3 +162,7 @@ def _set(
         status=status,
         assigned_agent_id=owner,
     )
+    if status in FINISHED:
+        for claim in claims.claims_where(db, "task_id = ? AND status IN ('active', 'suspended')", task["id"]):
+            claims.release_unless_needed(db, now, claim, f"its task is {status}")
+        line.serve(db, now)

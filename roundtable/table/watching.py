@@ -13,6 +13,11 @@ from roundtable.text import clip, one_line
 
 USUAL_LIMIT, MOST_EVENTS = 10, 200
 MOST_LISTED = 100
+_AWAITING = {
+    "blocked_tasks": "id, title FROM tasks WHERE status = 'blocked'",
+    "proposals": "id, status, title, revision FROM proposals WHERE status IN ('pending', 'in_review')",
+    "approvals": "id, status, subject, proposal_id FROM approvals WHERE status = 'requested'",
+}
 _COUNTS = {
     "open_tasks": "tasks WHERE status IN ('open', 'in_progress', 'blocked', 'in_review')",
     "active_claims": "claims WHERE status = 'active'",
@@ -44,14 +49,12 @@ def watch(
         {"after": after or 0, "run_id": run_id, "limit": limit + 1},
     ).fetchall()
     events = [event_record(row) for row in sorted(rows[:limit], key=lambda row: row["id"])]
-    blocked = db.execute(
-        f"SELECT id, title FROM tasks WHERE status = 'blocked' ORDER BY number LIMIT {MOST_EVENTS}"
-    )
     return {
         "run_id": run_id,
         "active_agents": len(agents(db, members)),
         **{name: _count(db, rows) for name, rows in _COUNTS.items()},
-        "blocked_tasks": [dict(task) for task in blocked],
+        **_awaiting(db),
+        "transactions": _listed(db, "id, status, proposal_id FROM transactions", limit)[::-1],
         "events": events,
         "next_after_event_id": events[-1]["id"] if events else last_event_id(db) if after is None else after,
         "has_more_events": after is not None and len(rows) > limit,
@@ -71,6 +74,7 @@ def state(db: sqlite3.Connection, members: Collection[str], runs: list[Record], 
             task | {"body_md": clip(task["body_md"], 500)} for task in tasks.unfinished(db, run_id, most)
         ],
         "claims": [Claim.of(row).record for row in held],
+        **_awaiting(db),
         "sessions": [session_record(row) for row in living],
         "turns": [turns.turn_record(turn) for each in active for turn in turns.unfinished(db, each)],
     }
@@ -90,7 +94,7 @@ def in_words(event: Record) -> str:
         event["actor_id"] and f"by {event['actor_id']}",
         subject,
         task,
-        data.get("status"),
+        *(data.get(key) for key in ("status", "proposal_id", "approval_id", "transaction_id")),
     ]
     reason = f": {data['reason']}" if data.get("reason") else ""
     return one_line(" ".join(filter(None, words)) + reason)
@@ -101,8 +105,8 @@ def totals(db: sqlite3.Connection, members: Collection[str]) -> dict[str, int]:
         "agents": len(agents(db, members)),
         "tasks": _count(db, "tasks"),
         "claims": _count(db, "claims"),
-        "proposals": 0,  # this store has no place for either: nothing proposes or lands a patch
-        "transactions": 0,
+        "proposals": _count(db, "proposals"),
+        "transactions": _count(db, "transactions"),
         "memory": _count(db, "memories"),
     }
 
@@ -111,6 +115,15 @@ def agents(db: sqlite3.Connection, members: Collection[str]) -> list[str]:
     """Those that are configured, and those with a living session."""
     living = db.execute("SELECT agent_id FROM sessions WHERE stale_at IS NOT NULL")
     return list(dict.fromkeys([*members, *(row[0] for row in living)]))
+
+
+def _awaiting(db: sqlite3.Connection) -> dict[str, list[Record]]:
+    return {name: _listed(db, rows, MOST_EVENTS)[::-1] for name, rows in _AWAITING.items()}
+
+
+def _listed(db: sqlite3.Connection, rows: str, limit: int) -> list[Record]:
+    """The newest first."""
+    return [dict(row) for row in db.execute(f"SELECT {rows} ORDER BY number DESC LIMIT ?", (limit,))]
 
 
 def _count(db: sqlite3.Connection, rows: str) -> int:

@@ -3,7 +3,7 @@
 from roundtable.config.schema import nearest
 from roundtable.errors import RoundtableError
 from roundtable.text import one_line
-from roundtable.tools import claims, debates, memory, repo, table, tasks
+from roundtable.tools import claims, debates, memory, proposals, repo, reviews, table, tasks
 from roundtable.tools.declaring import Caller, Tool
 
 TOOLS = {
@@ -11,7 +11,7 @@ TOOLS = {
     for tool in sorted(
         (
             value
-            for module in (claims, debates, memory, repo, table, tasks)
+            for module in (claims, debates, memory, proposals, repo, reviews, table, tasks)
             for value in vars(module).values()
             if isinstance(value, Tool)
         ),

@@ -45,6 +45,7 @@ def _as_a_number(value: object) -> object:
 
 
 Status = Annotated[TaskStatus, BeforeValidator(_usual_word)]
+AnyRisk = Annotated[Risk, BeforeValidator(_usual_word), Field(description="Of getting it wrong.")]
 TaskId = Annotated[Name, Field(description="From task.create or task.list.")]
 RunId = Annotated[Name, Field(description="A table run, from table.get_state.")]
 
@@ -55,7 +56,7 @@ class Creating(Acting):
     priority: Annotated[
         int, Field(ge=-(10**9), le=10**9, description="Higher comes first."), BeforeValidator(_as_a_number)
     ] = 0
-    risk: Annotated[Risk, BeforeValidator(_usual_word), Field(description="Of getting it wrong.")] = "normal"
+    risk: AnyRisk = "normal"
     assigned_agent_id: Annotated[Name | None, Field(description="Its owner. Default: whoever takes it.")] = (
         None
     )

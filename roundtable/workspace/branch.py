@@ -18,12 +18,17 @@ class ChangedFile(BaseModel):
 
 def transplant(git: Git, since: str, until: str, onto: str, message: str) -> str:
     """A commit on `onto` with the files that differ between two others. So what set-up changed stays out."""
+    return git.commit(git.tree_with(onto, differences(git, since, until)), onto, message)
+
+
+def differences(git: Git, since: str, until: str) -> dict[str, Entry | None]:
+    """Each path that differs, as the later commit has it."""
     records = git.records("diff-tree", "-r", "--no-renames", since, until)
     changes = {}
     for details, path in zip(records[::2], records[1::2], strict=True):
         _, mode, _, object_id, status = details.split()
         changes[path] = None if status == "D" else Entry(mode, object_id)
-    return git.commit(git.tree_with(onto, changes), onto, message)
+    return changes
 
 
 def changed_files(git: Git, base: str, commit: str) -> list[ChangedFile]:

@@ -12,10 +12,8 @@ from roundtable.keys import Redactor
 from roundtable.text import listing
 from roundtable.workspace.branch import changed_files
 from roundtable.workspace.excludes import is_among, is_cache
-from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git
+from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git, is_gits_folder
 from roundtable.workspace.workspace import Workspace
-
-_GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.IGNORECASE)  # as any file system may read it
 
 
 def require_within(workspace: Workspace, since: str, commit: str, allowed: list[str]) -> None:
@@ -87,7 +85,7 @@ class Draft:
             problem = "is too long"
         elif re.match(r"/|~/|[A-Za-z]:/", name) or ".." in parts:
             problem = "leaves the workspace"
-        elif any(_GIT_FOLDER.fullmatch(part) for part in parts):
+        elif any(map(is_gits_folder, parts)):
             problem = "is inside .git"
         elif is_among(path, self._workspace.borrowed):
             problem = "is a private file"

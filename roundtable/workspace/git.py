@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -40,6 +41,11 @@ class Entry(NamedTuple):
     mode: str
     object_id: str
     size: int = 0
+
+
+def is_gits_folder(name: str) -> bool:
+    """As any file system may read it."""
+    return bool(re.fullmatch(r"(\.git|git~1)[. ]*(:.*)?", name, re.IGNORECASE))
 
 
 def shown(path: str) -> str:

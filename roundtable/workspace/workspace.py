@@ -79,7 +79,9 @@ class Workspace(BaseModel):
         setting = self.objects.text("config", "--path", "core.excludesFile", ok=(0, 1))
         users_own = Path(setting or f"{config_home}/git/ignore")
         text = ignore_file(os.fsdecode(users_own.read_bytes()) if users_own.is_file() else "", self.borrowed)
-        (self.run_folder / "excludes").write_bytes(os.fsencode(text))
+        draft = self.run_folder / "excludes.tmp"  # git may be reading it
+        draft.write_bytes(os.fsencode(text))
+        draft.replace(self.run_folder / "excludes")
 
     def create(self, commit: str) -> list[str]:
         """From nothing, whatever an earlier try left. Returns warnings."""

@@ -1,0 +1,38 @@
+""".roundtable/policy.yaml: what a patch needs before it lands. It is read again for each landing."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from roundtable.config.schema import Count, Section, mistake
+from roundtable.errors import ConfigError
+from roundtable.table import globs
+
+
+def _a_glob(text: str) -> str:
+    try:
+        globs.parse(text)
+    except ConfigError as error:
+        raise mistake(str(error)) from None
+    return text
+
+
+Globs = list[Annotated[str, AfterValidator(_a_glob)]]
+
+
+class Policy(Section):
+    approvals_required: Count = 1
+    tests_required: bool = True
+    high_risk_paths: Globs = []
+    secrets_allowed_in: Globs = []
+
+
+def among(paths: Iterable[str], patterns: list[str]) -> list[str]:
+    """As in .gitignore: a folder stands for all that is in it, and a name with no slash for any depth."""
+    wide = [
+        f"{'' if '/' in each.rstrip('/') else '**/'}{each.removeprefix('./').strip('/')}/**"
+        for each in patterns
+    ]
+    parsed = [pattern for each in wide for pattern in globs.parse(each)]
+    return [path for path in paths if any(globs.intersect(each, globs.literally(path)) for each in parsed)]

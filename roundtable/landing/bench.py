@@ -1,0 +1,128 @@
+"""The one workspace where the table's tests run. It is set up once, and again when a lock file changes."""
+
+import contextlib
+import fnmatch
+import re
+from collections.abc import Callable
+
+from pydantic import BaseModel, ValidationError
+
+from roundtable.checks.gate import TestVerdict, judge
+from roundtable.checks.imports import escapes_the_guard
+from roundtable.checks.setting_up import set_up
+from roundtable.checks.shell import Shell
+from roundtable.checks.suite import SuiteRun, run_suite
+from roundtable.errors import ConfigError
+from roundtable.files import write_whole
+from roundtable.journal.journal import fingerprint
+from roundtable.landing.site import Site
+from roundtable.text import one_line
+from roundtable.workspace.branch import differences
+from roundtable.workspace.git import SUBMODULE
+
+LOCK_FILES = (
+    *("*.lock", "*.lockb", "*.lockfile", "*-lock.json", "*-lock.yaml", "npm-shrinkwrap.json", "package.json"),
+    *("*requirements*.txt", "*constraints*.txt", "pyproject.toml", "pylock*.toml", "setup.py", "setup.cfg"),
+    *("environment.y*ml", "go.mod", "go.sum", "Cargo.toml", "pom.xml", "*.gradle", "*.gradle.kts"),
+)
+_IS_A_LOCK_FILE = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).match
+_BEARS_ON_TESTS = {"test_command", "test_report", "test_timeout_s", "python", "env", "setup_command"}
+
+
+class _SetUp(BaseModel):
+    key: str  # of all that it was made from
+    base: str
+    prepared: str  # the base, with whatever set-up changed
+
+
+class Bench:
+    def __init__(self, site: Site, check: Callable[[], None], known: dict[str, SuiteRun]) -> None:
+        """`known` holds the latest runs, by tree: one landing's result is the next one's baseline."""
+        self._site, self._workspace, self._git, self._known = (
+            site,
+            site.workspace,
+            site.workspace.objects,
+            known,
+        )
+        self._shell = Shell(site.workspace, site.command_env, site.config.python, site.redact, check)
+        self._note = site.workspace.run_folder / "set-up.json"
+        if site.config.sandbox.kind not in (None, "host"):
+            raise ConfigError(
+                site.document.complaint(
+                    ("sandbox", "kind"), "tests can only run on the host; set `kind: host`"
+                )
+            )
+        if escapes_the_guard(site.config.test_command):
+            problem = "with -I, -E or `env -i` the tests could import the checkout's code; leave that out"
+            raise ConfigError(site.document.complaint(("test_command",), problem))
+
+    def test(self, commit: str, before: str, command: str | None = None) -> tuple[TestVerdict, SuiteRun]:
+        """The baseline is run only if this run alone does not settle the gate."""
+        config, runs = self._site.config, []
+        gate = "pass" if command else config.test_gate
+        for _ in range(config.test_retries + 1):
+            runs.append(run := self._run(commit, before, command))
+            if run.could_not_start and not command:
+                fix = "Check test_command in config.yaml, set `python`, or install it in setup_command"
+                raise ConfigError(
+                    f"the tests cannot start ({run.headline}): {one_line(run.output, 600)}. {fix}"
+                )
+            is_clean = (
+                run.exit_status == 0
+                and not run.named("failed")
+                and (run.outcomes is None or run.named("passed"))
+            )
+            baseline = self._known.get(self._key(before)) if not command else None
+            if not (baseline or is_clean or command or run.outcomes is None):
+                baseline = self._run(before, before, None)
+            verdict = judge(gate, baseline or SuiteRun(exit_status=0, output=""), runs)
+            if (
+                gate != "pass"
+                and baseline
+                and run.outcomes == baseline.outcomes == {}
+                and run.exit_status == baseline.exit_status
+            ):
+                verdict.problem = ""  # a project with no tests has none that newly fails
+            if verdict.passed:
+                break
+        return verdict, run
+
+    def _run(self, commit: str, before: str, command: str | None) -> SuiteRun:
+        tooling = self._site.config.model_copy(update={"test_command": command} if command else {})
+        with self._workspace.at(self._prepared(commit)) as tree:
+            run = run_suite(tooling, self._shell, tree, before)
+        if not command and not run.stopped:
+            self._known[self._key(commit)] = run
+            for oldest in list(self._known)[:-8]:
+                del self._known[oldest]
+        return run
+
+    def _key(self, commit: str) -> str:
+        return fingerprint(self._git.tree_id(commit), self._site.config.model_dump(include=_BEARS_ON_TESTS))
+
+    def _prepared(self, commit: str) -> str:
+        """The commit with what set-up made or changed, in a workspace that is ready for it."""
+        key, made = self._set_up_key(commit), None
+        with contextlib.suppress(OSError, ValidationError):
+            made = _SetUp.model_validate_json(self._note.read_bytes())
+        if not (made and made.key == key and self._workspace.is_ready and self._git.commit_id(made.prepared)):
+            self._note.unlink(missing_ok=True)
+            self._workspace.let_go()
+            prepared, _ = set_up(self._site.config, self._shell, self._site.copies, commit)
+            made = _SetUp(key=key, base=commit, prepared=prepared)
+            write_whole({self._note: made.model_dump_json()})
+        ours = differences(self._git, made.base, made.prepared)
+        for path in differences(self._git, made.base, commit) if ours else ():
+            ours.pop(path, None)  # what is being tested outranks set-up's version of it
+        return self._git.commit(self._git.tree_with(commit, ours), commit, "Set-up") if ours else commit
+
+    def _set_up_key(self, commit: str) -> str:
+        config, checkout = self._site.config, self._workspace.source.checkout
+        assert checkout
+        locks = {
+            path: entry.object_id
+            for path, entry in self._git.entries(commit).items()
+            if entry.mode == SUBMODULE or (config.setup_command and _IS_A_LOCK_FILE(path.rpartition("/")[2]))
+        }
+        copies = {name: (checkout / name).stat().st_mtime_ns for name in self._site.copies}
+        return fingerprint(locks, copies, config.setup_command, config.python, config.env)

@@ -1,0 +1,83 @@
+"""From a patch's text to a revision: the files as they were, and as the patch leaves them."""
+
+import contextlib
+import json
+import re
+import sqlite3
+from collections.abc import Iterator
+from functools import partial
+
+from roundtable.errors import GitError
+from roundtable.landing.inspecting import faults_of_paths, plain_path
+from roundtable.landing.proposing import Revision
+from roundtable.landing.records import Change
+from roundtable.landing.site import Site
+from roundtable.landing.targets import Target
+from roundtable.patches.applying import Edit, File, applied
+from roundtable.patches.diffs import BadPatch, FilePatch, parse
+from roundtable.patches.merging import merged
+from roundtable.patches.secrets import added_secrets
+
+RECENT_LANDINGS = 50
+
+
+def draft(site: Site, target: Target, db: sqlite3.Connection, patch: str) -> Revision:
+    patches = parse(patch)
+    will_exist = _name_from_the_root(site, target, patches)
+    if fault := next(faults_of_paths(site, target, will_exist), None):
+        raise BadPatch(fault)
+    files = target.read(will_exist)
+    edits = applied(patches, files, partial(_earlier_versions, site, db, files), site.git.env)
+    if all(merged(path, edit, files[path], site.git.env) == files[path] for path, edit in edits.items()):
+        raise BadPatch(f"{next(iter(edits))}: hunk 1 does not apply: the change is there already")
+    for edit in edits.values():
+        _hide_our_keys(site, edit)
+    return Revision(patch=patch, changes=site.store(edits), secrets=added_secrets(edits))
+
+
+def _name_from_the_root(site: Site, target: Target, patches: list[FilePatch]) -> dict[str, bool]:
+    """Returns each path, and whether a file will be there. git names them from its own top."""
+    names = {name: plain_path(name) for each in patches for name in (each.old, each.new) if name}
+    prefix = site.workspace.source.subfolder
+    if (
+        prefix
+        and all(path.startswith(prefix) for path in names.values())
+        and not target.kind_of(prefix.rstrip("/"))
+    ):
+        names = {name: path.removeprefix(prefix) for name, path in names.items()}
+    for each in patches:
+        each.old, each.new = each.old and names[each.old], each.new and names[each.new]
+    return {each.old: each.keeps_old for each in patches if each.old} | {
+        each.new: True for each in patches if each.new
+    }
+
+
+def _earlier_versions(
+    site: Site, db: sqlite3.Connection, files: dict[str, File | None], patch: FilePatch
+) -> Iterator[File]:
+    """The author may have read the file before another patch landed, or have diffed against a commit."""
+    if not (now := files[patch.name]):
+        return
+    landings = db.execute("SELECT changes FROM transactions ORDER BY number DESC LIMIT ?", (RECENT_LANDINGS,))
+    changes = [
+        Change.model_validate(each)
+        for row in landings.fetchall()
+        for each in json.loads(row[0])
+        if each["path"] == patch.name
+    ]
+    names = [
+        *re.findall(r"^[0-9a-f]{7,64}", patch.index),
+        *(each.before.blob for each in changes if each.before),
+    ]
+    for name in [*names, f"HEAD:{site.workspace.source.subfolder}{patch.name}"]:
+        with contextlib.suppress(GitError):
+            yield File(now.mode, site.workspace.checkout.run("cat-file", "blob", name))
+
+
+def _hide_our_keys(site: Site, edit: Edit) -> None:
+    """A key of ours is not stored even in git. Its mark then shuts the gate of secrets."""
+    for key in site.redact.secrets:
+        if edit.after and not (edit.before and key.encode() in edit.before.data):
+            edit.after = File(
+                edit.after.mode, edit.after.data.replace(key.encode(), site.redact(key).encode())
+            )

@@ -1,0 +1,230 @@
+"""The integrator's work: it drafts proposals, answers for their gates, and works through the queue."""
+
+import contextlib
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from roundtable.calling import Call, wait_for_events, write
+from roundtable.config.load import secrets_at
+from roundtable.errors import Interrupted, Refused, RoundtableError, StoreError
+from roundtable.keys import Redactor
+from roundtable.landing import asking, gates
+from roundtable.landing.committing import Committer, PutBack
+from roundtable.landing.drafting import draft
+from roundtable.landing.inspecting import inspect
+from roundtable.landing.lander import Lander
+from roundtable.landing.proposing import Cover, Propose, Revise
+from roundtable.landing.queueing import (
+    MOST_TRIES,
+    EnqueueLanding,
+    EnqueueTests,
+    RefuseJob,
+    TakeJob,
+    landing_under_way,
+)
+from roundtable.landing.records import Proposal, find_proposal, one, open_proposal, transaction_record
+from roundtable.landing.site import Site
+from roundtable.landing.targets import target_of
+from roundtable.root import Root
+from roundtable.store.events import last_event_id
+from roundtable.store.writer import Command, reply_to
+from roundtable.table import tasks
+from roundtable.table.claims import Holder
+from roundtable.table.records import Record
+
+LISTEN_S = 1.0
+_TROUBLE_PAUSE_S = 2.0
+
+
+class Proposing(BaseModel):
+    model_config = ConfigDict(hide_input_in_errors=True)
+    cover: Cover
+    patch: str
+
+
+class Revising(BaseModel):
+    model_config = ConfigDict(hide_input_in_errors=True)
+    proposal_id: str
+    author: Holder
+    patch: str
+
+
+class Applying(BaseModel):
+    proposal_id: str
+    revision: int | None
+    actor: str | None
+
+
+class Integrator:
+    def __init__(self, root: Root, env: Mapping[str, str], call: Call) -> None:
+        self._root, self._env, self._call = root, env, call
+        self._redact = Redactor(secrets_at(root, env))
+        self._stopping, self._is_wanted = threading.Event(), threading.Event()
+        self._committer = Committer(root, env, self._write)
+        self._lander = Lander(root, env, self._write, self._committer, self._stopping)
+        self._trouble: str | None = None  # that keeps the queue from moving
+        self.handlers: dict[str, tuple[type[Any], Callable[[Any, str], Any]]] = {
+            asking.PROPOSE: (Proposing, self._propose),
+            asking.REVISE: (Revising, self._revise),
+            asking.VALIDATE: (str, self._validate),
+            asking.APPLY: (Applying, self._apply),
+            asking.TEST: (EnqueueTests, self._write),
+            asking.LISTEN: (int, self._listen),
+            asking.ROLL_BACK: (str, self._roll_back),
+        }
+
+    def work(self, *, unasked: bool) -> None:
+        """Until it is stopped. Under a passing command, the queue moves only once somebody waits for it."""
+        if unasked:
+            self._is_wanted.set()
+        while not self._stopping.is_set():
+            try:
+                self._committer.recover()
+                self._is_wanted.wait()
+                self._is_wanted.clear()
+                while job := self._next_job():
+                    self._do(job)
+                self._trouble = None
+            except Interrupted:
+                return
+            except (RoundtableError, OSError) as error:
+                self._trouble = str(error)
+                self._stopping.wait(_TROUBLE_PAUSE_S)
+                self._is_wanted.set()
+
+    def stop(self) -> None:
+        """Tests are cut off, and run again. Files that are being written are finished first."""
+        self._stopping.set()
+        self._committer.lock.acquire()
+
+    def _next_job(self) -> sqlite3.Row | None:
+        with self._root.reader.snapshot(or_empty=True) as db:
+            job: sqlite3.Row | None = db.execute(
+                "SELECT * FROM jobs WHERE status = 'waiting' ORDER BY number"
+            ).fetchone()
+        return job
+
+    def _do(self, job: sqlite3.Row) -> None:
+        self._trouble = None
+        try:
+            if not self._write(TakeJob(job=job["number"])):
+                raise Refused(
+                    f"it was cut off {MOST_TRIES} times; see {self._root.folder.crash_log}, and try again"
+                )
+            self._lander.run_tests(job) if job["test_run_id"] else self._lander.land(job)
+        except PutBack:
+            pass
+        except (Interrupted, StoreError):
+            raise
+        except (RoundtableError, OSError) as error:
+            self._write(RefuseJob(job=job["number"], refusal=str(error)))
+
+    @contextlib.contextmanager
+    def _looking(self) -> Iterator[tuple[Site, sqlite3.Connection]]:
+        with self._committer.lock:
+            self._committer.recover()
+            site = Site(self._root, self._env)
+            with self._root.reader.snapshot(or_empty=True) as db:
+                yield site, db
+
+    def _propose(self, asked: Proposing, request_id: str) -> Any:
+        with self._looking() as (site, db):
+            if first := reply_to(db, request_id):  # it may have landed since, and would no longer apply
+                return first
+            branch = site.branch_for(tasks.named(db, asked.cover.task_id)["run_id"])
+            revision = draft(site, target_of(site, branch), db, asked.patch)
+        return write(
+            self._call, site.redact, Propose(cover=asked.cover, branch=branch, revision=revision), request_id
+        )
+
+    def _revise(self, asked: Revising, request_id: str) -> Any:
+        with self._looking() as (site, db):
+            if first := reply_to(db, request_id):
+                return first
+            revision = draft(
+                site, target_of(site, open_proposal(db, asked.proposal_id).branch), db, asked.patch
+            )
+        return write(
+            self._call,
+            site.redact,
+            Revise(proposal_id=asked.proposal_id, author=asked.author, revision=revision),
+            request_id,
+        )
+
+    def _validate(self, proposal_id: str, _request_id: str) -> Record:
+        """It runs no tests: their gate is told by the last run of this revision, if there has been one."""
+        with self._looking() as (site, db):
+            proposal = open_proposal(db, proposal_id)
+            last_run = db.execute(
+                """SELECT id FROM test_runs WHERE proposal_id = ? AND revision = ? AND is_the_gate
+                   AND status IN ('passed', 'failed') ORDER BY number DESC""",
+                (proposal.id, proposal.revision),
+            ).fetchone()
+            verdicts = _verdicts(site, db, proposal, last_run and last_run[0])
+        failures = [
+            {"gate": each["gate"], "problem": problem} for each in verdicts for problem in each["problems"]
+        ]
+        return {
+            "proposal_id": proposal.id,
+            "revision": proposal.revision,
+            "valid": not failures,
+            "failures": site.redact.everywhere(failures),
+            "passed": [
+                each["gate"] for each in verdicts if each["passed"] and (last_run or each["gate"] != "tests")
+            ],
+            "tests_run_at_landing": site.policy.tests_required,
+        }
+
+    def _apply(self, asked: Applying, _request_id: str) -> Any:
+        """What can be refused at once takes no place in the line. A refusal is never remembered."""
+        with self._looking() as (site, db):
+            if (job := landing_under_way(db, asked.proposal_id)) and asked.revision in (
+                None,
+                find_proposal(db, asked.proposal_id).revision,
+            ):
+                return job
+            proposal = open_proposal(db, asked.proposal_id, asked.revision)
+            if refusal := gates.refusal(proposal, _verdicts(site, db, proposal, None)):
+                raise Refused(site.redact(refusal))
+        job = self._write(
+            EnqueueLanding(proposal_id=proposal.id, revision=proposal.revision, actor=asked.actor)
+        )
+        self._is_wanted.set()
+        return job
+
+    def _listen(self, job_number: int, _request_id: str) -> bool:
+        """Whether the job is done. Raises its refusal."""
+        self._is_wanted.set()
+        stop_at = time.monotonic() + LISTEN_S
+        while True:
+            with self._root.reader.snapshot() as db:
+                cursor = last_event_id(db)
+                job = db.execute("SELECT * FROM jobs WHERE number = ?", (job_number,)).fetchone()
+            if job["status"] == "refused":
+                raise Refused(job["refusal"])
+            if job["status"] == "waiting" and self._trouble:
+                raise RoundtableError(f"it keeps its place, but the queue cannot move: {self._trouble}")
+            if job["status"] == "done" or (left := stop_at - time.monotonic()) <= 0:
+                return bool(job["status"] == "done")
+            wait_for_events(self._call, None, cursor, left)
+
+    def _roll_back(self, transaction_id: str, request_id: str) -> Record:
+        self._committer.roll_back(transaction_id, request_id)
+        with self._root.reader.snapshot() as db:
+            return transaction_record(one(db, "transactions", transaction_id, "transaction"))
+
+    def _write(self, command: Command, request_id: str | None = None) -> Any:
+        return write(self._call, self._redact, command, request_id)
+
+
+def _verdicts(
+    site: Site, db: sqlite3.Connection, proposal: Proposal, test_run_id: str | None
+) -> list[Record]:
+    found, _ = inspect(site, target_of(site, proposal.branch), db, proposal)
+    found.test_run_id = test_run_id
+    return gates.judge(gates.Case(db, time.time(), proposal, found))

@@ -1,0 +1,116 @@
+"""One job of the merge queue: a landing, or a test run that somebody asked for."""
+
+import itertools
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from roundtable.checks.suite import SuiteRun
+from roundtable.errors import Interrupted, Refused
+from roundtable.landing import gates
+from roundtable.landing.bench import Bench
+from roundtable.landing.committing import Committer
+from roundtable.landing.inspecting import inspect
+from roundtable.landing.queueing import BeginLanding, RecordTests
+from roundtable.landing.records import one, open_proposal
+from roundtable.landing.site import Site
+from roundtable.landing.targets import Files, Target, target_of
+from roundtable.patches.applying import Edit
+from roundtable.root import Root
+from roundtable.store.writer import Command
+from roundtable.text import listing
+from roundtable.workspace.branch import differences
+from roundtable.workspace.git import shown
+
+MOST_TEST_RUNS = 3  # of one landing, while others keep editing the checkout
+
+
+class Lander:
+    def __init__(
+        self,
+        root: Root,
+        env: Mapping[str, str],
+        write: Callable[[Command], Any],
+        committer: Committer,
+        stopping: threading.Event,
+    ) -> None:
+        self._root, self._env, self._write, self._stopping = root, env, write, stopping
+        self._known_runs: dict[str, SuiteRun] = {}
+        self._committer = committer
+
+    def land(self, job: sqlite3.Row) -> None:
+        """Raises `RoundtableError` if it is refused, and then nothing has changed."""
+        tested, test_run_id = "", None
+        for runs in itertools.count():  # after each test run, all is looked at again
+            with self._committer.lock:
+                site = Site(self._root, self._env)
+                target, found, edits = self._examine(site, job, test_run_id)
+                before = after = ""
+                if site.policy.tests_required:
+                    after = target.snapshot_with(before := target.snapshot(), _afters(edits))
+                untested = list(differences(site.git, tested, after)) if tested and after else []
+                if not after or (tested and not untested) or runs == MOST_TEST_RUNS:
+                    notes = [_note_of(untested, edits, site.workspace.source.subfolder)] if untested else []
+                    begin = BeginLanding(
+                        job=job["number"], found=found, changes=site.store(edits), notes=notes
+                    )
+                    self._committer.carry_out(site, self._write(begin))
+                    return
+            tested, test_run_id = after, self._test(site, job, after, before)
+
+    def run_tests(self, job: sqlite3.Row) -> None:
+        with self._committer.lock, self._root.reader.snapshot() as db:
+            site = Site(self._root, self._env)
+            run = one(db, "test_runs", job["test_run_id"], "test run")
+            task = db.execute("SELECT run_id FROM tasks WHERE id = ?", (run["task_id"],)).fetchone()
+            proposal = open_proposal(db, job["proposal_id"], job["revision"]) if job["proposal_id"] else None
+            target = target_of(site, proposal.branch if proposal else site.branch_for(task and task[0]))
+            before = after = target.snapshot()
+            if proposal:
+                found, edits = inspect(site, target, db, proposal)
+                if fault := next(iter(found.bad_paths + found.conflicts), None):
+                    raise Refused(fault)
+                after = target.snapshot_with(before, _afters(edits))
+        self._test(site, job, after, before, run["command"])
+
+    def _examine(
+        self, site: Site, job: sqlite3.Row, test_run_id: str | None
+    ) -> tuple[Target, gates.Inspection, dict[str, Edit]]:
+        with self._root.reader.snapshot() as db:
+            proposal = open_proposal(db, job["proposal_id"], job["revision"])
+            target = target_of(site, proposal.branch)
+            found, edits = inspect(site, target, db, proposal)
+            found.test_run_id = test_run_id
+            if refusal := gates.refusal(proposal, gates.judge(gates.Case(db, time.time(), proposal, found))):
+                raise Refused(refusal)
+        return target, found, edits
+
+    def _test(
+        self, site: Site, job: sqlite3.Row, commit: str, before: str, command: str | None = None
+    ) -> str:
+        verdict, run = Bench(site, self._check, self._known_runs).test(commit, before, command)
+        result = verdict.model_dump() | {"exit_status": run.exit_status, "tree": site.git.tree_id(commit)}
+        recording = RecordTests(
+            job=job["number"],
+            command=site.redact(command or site.config.test_command),
+            status="passed" if verdict.passed else "failed",
+            result=site.redact.everywhere(result),
+        )
+        return str(self._write(recording))
+
+    def _check(self) -> None:
+        if self._stopping.is_set():
+            raise Interrupted("the integrator is stopping")
+
+
+def _afters(edits: Mapping[str, Edit]) -> Files:
+    return {path: edit.after for path, edit in edits.items()}
+
+
+def _note_of(untested: list[str], edits: Mapping[str, Edit], subfolder: str) -> str:
+    """Someone who never stops typing must not keep every patch out, unless it is in the patch's own files."""
+    if own := [path for path in edits if subfolder + path in untested]:
+        raise Refused(f"{listing(own, 5)} kept changing while the tests ran; call patch.apply again")
+    return f"these kept changing, and differ from what was tested: {listing(map(shown, untested))}"

@@ -1,0 +1,123 @@
+"""Proposals and what belongs to their revisions, as the store holds them."""
+
+import json
+import sqlite3
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from roundtable.errors import Refused
+from roundtable.table.claims import Holder
+from roundtable.table.records import Record, as_record
+
+ProposalStatus = Literal["pending", "in_review", "applied", "rejected", "rolled_back"]
+Vote = Literal["approve", "approve_with_notes", "revise", "reject", "veto", "abstain"]
+OPEN = ("pending", "in_review")
+APPROVING = ("approve", "approve_with_notes")
+
+
+class Version(NamedTuple):
+    mode: str
+    blob: str  # git's id of the very bytes
+
+
+class Change(BaseModel):
+    path: str
+    before: Version | None
+    after: Version | None
+    hunks: list[tuple[int, int]] = []
+
+    @property
+    def outline(self) -> Record:
+        status = "added" if not self.before else "deleted" if not self.after else "changed"
+        return {"path": self.path, "status": status, "base": self.before and self.before.blob}
+
+
+class Proposal(BaseModel):
+    """At its latest revision."""
+
+    id: str
+    status: ProposalStatus
+    revision: int
+    task_id: str
+    run_id: str | None
+    agent_id: str
+    session_id: str | None
+    title: str
+    summary_md: str
+    branch: str | None  # None: it lands in the checkout
+    changes: list[Change]
+    secrets: list[tuple[str, int, str]]
+
+    @property
+    def author(self) -> Holder:
+        return Holder(self.agent_id, self.session_id)
+
+    @property
+    def paths(self) -> list[str]:
+        return [change.path for change in self.changes]
+
+
+def one(db: sqlite3.Connection, table: str, record_id: str, what: str) -> sqlite3.Row:
+    row: sqlite3.Row | None = db.execute(f"SELECT * FROM {table} WHERE id = ?", (record_id,)).fetchone()
+    if not row:
+        raise Refused(f"there is no {what} {record_id}")
+    return row
+
+
+def find_proposal(db: sqlite3.Connection, proposal_id: str) -> Proposal:
+    row = one(db, "proposals", proposal_id, "proposal")
+    query = "SELECT changes, secrets FROM revisions WHERE proposal_id = ? AND revision = ?"
+    changes, secrets = map(json.loads, db.execute(query, (proposal_id, row["revision"])).fetchone())
+    return Proposal.model_validate({**row, "changes": changes, "secrets": secrets})
+
+
+def open_proposal(db: sqlite3.Connection, proposal_id: str, revision: int | None = None) -> Proposal:
+    """One that may still be changed or judged."""
+    proposal = find_proposal(db, proposal_id)
+    if proposal.status not in OPEN:
+        raise Refused(
+            f"{proposal_id} is {proposal.status.replace('_', ' ')}; for more changes, make a new proposal"
+        )
+    if db.execute("SELECT 1 FROM transactions WHERE proposal_id = ?", (proposal_id,)).fetchone():
+        raise Refused(f"{proposal_id} has passed its gates, and is landing now")
+    if revision not in (None, proposal.revision):
+        raise Refused(f"{proposal_id} is at revision {proposal.revision}, not {revision}; read it again")
+    return proposal
+
+
+def latest(db: sqlite3.Connection, table: str, proposal: Proposal, which: str = "1") -> list[sqlite3.Row]:
+    """Each agent's last word on this revision."""
+    query = f"SELECT * FROM {table} WHERE proposal_id = ? AND revision = ? AND {which} ORDER BY number"
+    return list(
+        {row["agent_id"]: row for row in db.execute(query, (proposal.id, proposal.revision))}.values()
+    )
+
+
+def proposal_record(db: sqlite3.Connection, proposal_id: str, *, with_patch: bool = False) -> Record:
+    row, proposal = one(db, "proposals", proposal_id, "proposal"), find_proposal(db, proposal_id)
+    queued = "SELECT 1 FROM jobs WHERE status = 'waiting' AND proposal_id = ? AND test_run_id IS NULL"
+    landed = db.execute("SELECT id FROM transactions WHERE proposal_id = ?", (proposal_id,)).fetchone()
+    record: Record = as_record(row, without=("details",)) | json.loads(row["details"])
+    record |= {
+        "files": [change.outline for change in proposal.changes],
+        "queued": bool(db.execute(queued, (proposal_id,)).fetchone()),
+        "transaction_id": landed and landed["id"],
+    }
+    if with_patch:
+        query = "SELECT patch FROM revisions WHERE proposal_id = ? AND revision = ?"
+        record["patch"] = db.execute(query, (proposal_id, proposal.revision)).fetchone()[0]
+    return record
+
+
+def transaction_record(row: sqlite3.Row) -> Record:
+    files = [Change.model_validate(each).outline for each in json.loads(row["changes"])]
+    return as_record(row, without=("changes", "undo", "notes", "job")) | {
+        "files": files,
+        "notes": json.loads(row["notes"]),
+    }
+
+
+def test_run_record(row: sqlite3.Row) -> Record:
+    record: Record = as_record(row, without=("result",)) | json.loads(row["result"])
+    return record | {"is_the_gate": bool(row["is_the_gate"])}

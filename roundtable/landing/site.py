@@ -1,0 +1,101 @@
+"""The repository as a landing sees it: the configuration, the test workspace, and the versions of files."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from roundtable.config.load import load_policy, load_root_config, secrets_of
+from roundtable.errors import ConfigError, GitError
+from roundtable.keys import Redactor, command_environment
+from roundtable.landing.records import Change, Version
+from roundtable.patches.applying import Edit, File
+from roundtable.root import Root
+from roundtable.workspace.branch import PREFIX
+from roundtable.workspace.copies import files_to_copy, secrets_among
+from roundtable.workspace.git import FILE, Git
+from roundtable.workspace.source import locate
+from roundtable.workspace.workspace import Workspace
+
+OWN_NAME = ".table"  # under runs/, where no run can have it
+_DURABLY = ("-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=batch")
+
+
+class Site:
+    """For one request, so that each reads the configuration and the policy as they are then."""
+
+    def __init__(self, root: Root, env: Mapping[str, str]) -> None:
+        if not shutil.which("git", path=env.get("PATH", os.defpath)):
+            raise ConfigError("patches need git, which is not on the PATH of the supervisor; install it")
+        self.root, self.policy = root, load_policy(root, env)
+        self.config, self.document = load_root_config(root, env)
+        self.command_env = command_environment(env, self.config.env, self.config.key_names)
+        source = locate(root.path, env)
+        assert source.checkout
+        with self.document.about("copy_files"):
+            self.copies = [name for each in self.config.copy_files for name in files_to_copy(source, each)]
+        self.redact = Redactor(secrets_of(self.config, env) | secrets_among(source, self.copies))
+        report = [source.subfolder + str(Path(self.config.test_report))] if self.config.test_report else []
+        self.workspace = Workspace(
+            run_id="table",
+            run_folder=root.folder.path / OWN_NAME,
+            path=root.folder.workspace(OWN_NAME, source.checkout, env),
+            source=source,
+            borrowed=[*root.own_files(source.checkout), *self.copies, *report],
+            env=command_environment(env, {}, self.config.key_names),
+        )
+        self.workspace.run_folder.mkdir(parents=True, exist_ok=True)
+        self.workspace.initialise()
+        self.git: Git = replace(self.workspace.objects, options=(*self.workspace.objects.options, *_DURABLY))
+
+    def branch_for(self, run_id: str | None) -> str | None:
+        """Where a new proposal is to land. None is the checkout."""
+        if self.config.land != "branch":
+            return None
+        if not self.workspace.source.repository:
+            raise ConfigError(
+                self.document.complaint(("land",), "a branch needs a git repository with a commit")
+            )
+        return f"{PREFIX}/{re.sub(r'[.][.]+|:|[.]$', '-', run_id or 'table')}"
+
+    def store(self, edits: Mapping[str, Edit]) -> list[Change]:
+        """Their bytes go into git, unfiltered, where a private ref holds them against `git gc`."""
+        contents = list({file.data for edit in edits.values() for file in (edit.before, edit.after) if file})
+        blobs = dict(zip(contents, self.hash_all(contents), strict=True))
+        listing = "".join(f"{FILE} blob {blob}\t{blob}\n" for blob in blobs.values())
+        tree = self.git.text("mktree", stdin=listing.encode())
+        self.git.run("update-ref", f"refs/{PREFIX}/table/files/{tree}", tree)
+
+        def version(file: File | None) -> Version | None:
+            return Version(file.mode, blobs[file.data]) if file else None
+
+        return [
+            Change(path=path, before=version(edit.before), after=version(edit.after), hunks=edit.hunks)
+            for path, edit in sorted(edits.items())
+        ]
+
+    def load(self, changes: Iterable[Change]) -> dict[str, Edit]:
+        changes = list(changes)
+        blobs = list({each.blob for change in changes for each in (change.before, change.after) if each})
+        try:
+            contents = dict(zip(blobs, self.git.blobs(blobs), strict=True))
+        except GitError:
+            raise GitError(
+                f"the repository no longer has this patch's files, under refs/{PREFIX}/table/"
+            ) from None
+
+        def file(version: Version | None) -> File | None:
+            return File(version.mode, contents[version.blob]) if version else None
+
+        return {each.path: Edit(file(each.before), file(each.after), each.hunks) for each in changes}
+
+    def hash_all(self, contents: list[bytes]) -> list[str]:
+        with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+            files = [Path(folder, str(number)) for number in range(len(contents))]
+            for file, content in zip(files, contents, strict=True):
+                file.write_bytes(content)
+            names = b"".join(bytes(file) + b"\n" for file in files)
+            return self.git.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()

@@ -1,0 +1,211 @@
+"""Where a patch lands: the checkout's working files, or a branch. HEAD and the index are never touched."""
+
+import contextlib
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Literal, Protocol
+
+from roundtable.errors import RoundtableError
+from roundtable.landing.site import Site
+from roundtable.patches.applying import EXECUTABLE, MAX_FILE_BYTES, File
+from roundtable.workspace.branch import publish
+from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry
+from roundtable.workspace.start import checkout_as_it_is
+from roundtable.workspace.tree import remove_tree
+
+Files = Mapping[str, File | None]  # by path from the root. None is no file
+Kind = Literal["file", "symlink", "folder", "repository", "special file"]
+
+
+class Target(Protocol):
+    def kind_of(self, path: str) -> Kind | None: ...
+
+    def files_under(self, folder: str) -> list[str]: ...
+
+    def read(self, paths: Iterable[str]) -> dict[str, File | None]: ...
+
+    def snapshot(self) -> str:
+        """A commit of all that is there now."""
+
+    def snapshot_with(self, snapshot: str, files: Files) -> str: ...
+
+    def write(self, files: Files, message: str) -> None:
+        """Durably. If it is cut short, each file is wholly old or wholly new."""
+
+
+def target_of(site: Site, branch: str | None) -> Target:
+    return Branch(site, branch) if branch else Checkout(site)
+
+
+def folders_above(path: str) -> list[str]:
+    """The outermost first."""
+    return [str(folder) for folder in reversed(PurePosixPath(path).parents[:-1])]
+
+
+class Checkout:
+    def __init__(self, site: Site) -> None:
+        self._site, self._top = site, site.root.path
+
+    def kind_of(self, path: str) -> Kind | None:
+        try:
+            mode = (self._top / path).lstat().st_mode
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if stat.S_ISDIR(mode):
+            return "repository" if (self._top / path / ".git").exists() else "folder"
+        return "symlink" if stat.S_ISLNK(mode) else "file" if stat.S_ISREG(mode) else "special file"
+
+    def files_under(self, folder: str) -> list[str]:
+        found = (self._top / folder).rglob("*")
+        return [str(each.relative_to(self._top)) for each in found if each.is_symlink() or not each.is_dir()]
+
+    def read(self, paths: Iterable[str]) -> dict[str, File | None]:
+        return {path: self._read(path) for path in paths}
+
+    def _read(self, path: str) -> File | None:
+        file, kind = self._top / path, self.kind_of(path)
+        if kind == "symlink":
+            return File(SYMLINK, bytes(file.readlink()))
+        if kind != "file":
+            return None
+        _require_small(path, (status := file.stat()).st_size)
+        return File(EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE, file.read_bytes())
+
+    def snapshot(self) -> str:
+        return checkout_as_it_is(self._site.workspace)
+
+    def snapshot_with(self, snapshot: str, files: Files) -> str:
+        """Each file passes through the filters that .gitattributes names for it, as the snapshot's did."""
+        git, prefix = self._site.workspace.checkout, self._site.workspace.source.subfolder
+
+        def entry(path: str, file: File) -> Entry:
+            how = "--no-filters" if file.mode == SYMLINK else f"--path={path}"
+            return Entry(file.mode, git.text("hash-object", "-w", "--stdin", how, stdin=file.data))
+
+        changes = {prefix + path: file and entry(prefix + path, file) for path, file in files.items()}
+        return git.commit(git.tree_with(snapshot, changes), snapshot, "The checkout, with a patch")
+
+    def write(self, files: Files, message: str) -> None:
+        """All are written aside first, so that a full disk changes none."""
+        aside = self._site.workspace.run_folder / "incoming"
+        remove_tree(aside)
+        aside.mkdir()
+        drafts = {
+            path: self._draft(aside / str(number), path, file)
+            for number, (path, file) in enumerate(files.items())
+            if file
+        }
+        for path in files.keys() - drafts.keys():
+            (self._top / path).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # at the first that is not empty
+                for folder in reversed(folders_above(path)):
+                    (self._top / folder).rmdir()
+        for path, draft in drafts.items():
+            (self._top / path).parent.mkdir(parents=True, exist_ok=True)
+            if self.kind_of(path) == "folder" and not self.files_under(path):
+                shutil.rmtree(self._top / path)
+            _move(draft, self._top / path)
+        for folder in {".", *(folder for path in files for folder in folders_above(path))}:
+            if self.kind_of(folder) in ("folder", "repository"):
+                _sync(self._top / folder)
+
+    def _draft(self, draft: Path, path: str, file: File) -> Path:
+        if file.mode == SYMLINK:
+            draft.symlink_to(os.fsdecode(file.data))
+            return draft
+        draft.write_bytes(file.data)
+        bits = stat.S_IMODE((self._top / path if self.kind_of(path) == "file" else draft).stat().st_mode)
+        if bool(bits & stat.S_IXUSR) != (file.mode == EXECUTABLE):
+            bits = bits | (bits & 0o444) >> 2 if file.mode == EXECUTABLE else bits & ~0o111
+        draft.chmod(bits)
+        _sync(draft)
+        return draft
+
+
+class Branch:
+    """A new one starts from HEAD. It is read once, and a write checks that it has not moved."""
+
+    def __init__(self, site: Site, name: str) -> None:
+        self._site, self._git, self._name, self._prefix = (
+            site,
+            site.git,
+            name,
+            site.workspace.source.subfolder,
+        )
+
+    def snapshot(self) -> str:
+        return self._tip
+
+    @cached_property
+    def _tip(self) -> str:
+        tip = self._git.commit_id(f"refs/heads/{self._name}") or self._site.workspace.checkout.commit_id(
+            "HEAD"
+        )
+        if not tip:
+            raise RoundtableError(f"there is no commit to start the branch {self._name} from")
+        return tip
+
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        every = self._git.entries(self._tip).items()
+        return {
+            path.removeprefix(self._prefix): entry for path, entry in every if path.startswith(self._prefix)
+        }
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        innermost = {path.rpartition("/")[0] for path in self._entries}
+        return {above for folder in innermost for above in folders_above(f"{folder}/-")}
+
+    def kind_of(self, path: str) -> Kind | None:
+        if not (entry := self._entries.get(path)):
+            return "folder" if path in self._folders else None
+        return "symlink" if entry.mode == SYMLINK else "repository" if entry.mode == SUBMODULE else "file"
+
+    def files_under(self, folder: str) -> list[str]:
+        return [path for path in self._entries if path.startswith(f"{folder}/")]
+
+    def read(self, paths: Iterable[str]) -> dict[str, File | None]:
+        files: dict[str, File | None] = dict.fromkeys(paths)
+        present = {path: self._entries[path] for path in files if self.kind_of(path) in ("file", "symlink")}
+        for path, entry in present.items():
+            _require_small(path, entry.size)
+        contents = self._git.blobs([entry.object_id for entry in present.values()])
+        return files | {
+            path: File(present[path].mode, data) for path, data in zip(present, contents, strict=True)
+        }
+
+    def snapshot_with(self, snapshot: str, files: Files, message: str = "The branch, with a patch") -> str:
+        blobs = iter(self._site.hash_all([file.data for file in files.values() if file]))
+        changes = {
+            self._prefix + path: file and Entry(file.mode, next(blobs)) for path, file in files.items()
+        }
+        return self._git.commit(self._git.tree_with(snapshot, changes), snapshot, message)
+
+    def write(self, files: Files, message: str) -> None:
+        publish(self._git, self._name, self.snapshot_with(self._tip, files, message), ours=[self._tip])
+
+
+def _require_small(path: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise RoundtableError(
+            f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB for a file to patch"
+        )
+
+
+def _move(draft: Path, file: Path) -> None:
+    if draft.parent.stat().st_dev != file.parent.stat().st_dev:  # a rename is whole only within a file system
+        draft = Path(shutil.copy2(draft, file.with_name(".roundtable-incoming"), follow_symlinks=False))
+    draft.replace(file)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

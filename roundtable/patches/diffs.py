@@ -1,0 +1,236 @@
+"""Reading a unified diff, git's or a model's. Line counts are only a hint; what is not plain is refused."""
+
+import codecs
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from roundtable.errors import RoundtableError
+from roundtable.text import one_line
+
+MAX_PATCH_BYTES = 2 * 2**20
+MOST_FILES = 2000
+_RANGES = re.compile(r"@@+ *-(\d{1,9})(?:,(\d{1,9}))? +\+\d{1,9}(?:,(\d{1,9}))? *@@")
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_EPOCH = re.compile(r"\t(1970-01-01 \d\d:\d\d:00|1969-12-31 \d\d:\d\d:00)")  # how `diff -N` marks no file
+_GIT_HEADER = re.compile(
+    r"((?:new file|deleted file|old|new) mode|(?:rename|copy) (?:from|to)|(?:\w*similarity )?index) (.+)"
+)
+
+
+class BadPatch(RoundtableError):
+    """The patch cannot be read, or does not fit the files."""
+
+
+class Line(NamedTuple):
+    sign: str  # " ", "-" or "+"
+    text: bytes  # with its line end, if it has one
+
+
+@dataclass
+class Hunk:
+    header: str
+    start: int | None  # where it says that its old lines begin, from 0
+    lines: list[Line]
+
+
+@dataclass
+class FilePatch:
+    old: str | None  # None: the file is new
+    new: str | None  # None: the file is deleted
+    old_mode: str | None = None
+    mode: str | None = None
+    keeps_old: bool = False  # a copy, not a rename
+    hunks: list[Hunk] = field(default_factory=list)
+    index: str = ""  # OLD..NEW, git's ids of the two contents
+    binary: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.new or self.old or ""
+
+
+def parse(patch: str) -> list[FilePatch]:
+    if not patch.strip():
+        raise BadPatch("the patch is empty; send a unified diff, as `git diff` prints it")
+    if len(patch.encode()) > MAX_PATCH_BYTES:
+        raise BadPatch(
+            f"the patch is over the limit of {MAX_PATCH_BYTES // 2**20} MiB; split it into several"
+        )
+    if not re.search(r"(?<!\r)\n", patch):  # the patch itself was saved with CRLF
+        patch = patch.replace("\r\n", "\n")
+    files = _Reader(patch.lstrip("\ufeff").removesuffix("\n").split("\n")).files()
+    if not files:
+        raise BadPatch("the patch is not a unified diff: it needs lines `--- a/PATH`, `+++ b/PATH` and `@@`")
+    if len(files) > MOST_FILES:
+        raise BadPatch(f"the patch changes more than {MOST_FILES} files; split it into several")
+    return files
+
+
+class _Reader:
+    def __init__(self, lines: list[str]) -> None:
+        self._lines, self._at, self._is_fenced = lines, 0, False
+
+    def files(self) -> list[FilePatch]:
+        found: list[FilePatch] = []
+        while self._at < len(self._lines):
+            line = self._lines[self._at]
+            if line.startswith("diff --git ") or self._names_a_file(self._at):
+                found.append(self._file())
+            elif line.startswith("@@"):
+                raise BadPatch(
+                    f"line {self._at + 1} of the patch begins a hunk, and no `---` and `+++` name its file"
+                )
+            elif line.startswith("--- ") and self._peek(1).startswith("+++ "):
+                raise BadPatch(
+                    f"{one_line(self._peek(1)[4:], 200)}: hunk 1 is missing; it begins with a line `@@`"
+                )
+            elif line.startswith(("Binary files ", "Only in ")):
+                raise BadPatch(
+                    f"the patch lacks the content of `{one_line(line, 200)}`; use `git diff --binary`"
+                )
+            else:  # prose, or a mail's headers
+                self._is_fenced |= line.startswith("```")
+                self._at += 1
+        return found
+
+    def _peek(self, ahead: int = 0) -> str:
+        return self._lines[self._at + ahead] if self._at + ahead < len(self._lines) else ""
+
+    def _names_a_file(self, at: int) -> bool:
+        """All three lines, since a hunk may remove a line that starts with two dashes."""
+        starts = ("--- ", "+++ ", "@@")
+        return len(lines := self._lines[at : at + 3]) == 3 and all(map(str.startswith, lines, starts))
+
+    def _file(self) -> FilePatch:
+        said: dict[str, str] = {}
+        old = new = None
+        if is_gits := self._peek().startswith("diff --git "):
+            old = new = _name_in_both_halves(self._peek().removeprefix("diff --git ").rstrip())
+            self._at += 1
+            while header := _GIT_HEADER.fullmatch(self._peek().rstrip("\r")):
+                said[header[1]], self._at = header[2], self._at + 1
+        if self._peek().startswith("--- ") and self._peek(1).startswith("+++ "):
+            old, new = _names(self._peek()[4:], self._peek(1)[4:], new, is_gits)
+            self._at += 2
+        for how in ("rename", "copy"):
+            if f"{how} from" in said and f"{how} to" in said:
+                old, new = _unquoted(said[f"{how} from"]), _unquoted(said[f"{how} to"])
+        index, _, same_mode = said.get("index", "").partition(" ")
+        file = FilePatch(
+            old=None if "new file mode" in said else old,
+            new=None if "deleted file mode" in said else new,
+            old_mode=said.get("old mode") or said.get("deleted file mode") or same_mode or None,
+            mode=said.get("new mode") or said.get("new file mode"),
+            keeps_old="copy from" in said,
+            index=index,
+        )
+        if not file.name:
+            raise BadPatch(f"no file is named in the header that ends at line {self._at} of the patch")
+        if self._peek() == "GIT binary patch":
+            file.binary = self._section()
+        while self._peek().startswith("@@"):
+            file.hunks.append(self._hunk(f"{file.name}: hunk {len(file.hunks) + 1}"))
+        if not (
+            file.hunks
+            or file.binary
+            or file.mode
+            or file.old != file.new
+            or self._peek().startswith("Binary")
+        ):
+            raise BadPatch(f"{file.name}: hunk 1 is missing; it begins with a line `@@`")
+        return file
+
+    def _section(self) -> list[str]:
+        """This line, and those up to the next hunk or file."""
+        start, self._at = self._at, self._at + 1
+        while self._at < len(self._lines):
+            if self._peek().startswith(
+                ("@@", "diff ", "Index: ", "Binary files ", "Only in ")
+            ) or self._names_a_file(self._at):
+                break
+            self._at += 1
+        return self._lines[start : self._at]
+
+    def _hunk(self, where: str) -> Hunk:
+        first_line = self._at + 2
+        header, *section = self._section()
+        ranges = _RANGES.match(header)
+        length = next((at for at, line in enumerate(section) if line[:1] not in " +-\\\r"), len(section))
+        counted = ranges and _counted(section[:length], int(ranges[2] or 1), int(ranges[3] or 1))
+        if counted is None:
+            while length and section[length - 1] in ("", "\r"):
+                length -= 1
+        body, rest = (
+            section[: counted or length],
+            [line for line in section[counted or length :] if line.strip()],
+        )
+        is_closed = rest and (rest[0] == "-- " or (self._is_fenced and rest[0].startswith("```")))
+        if rest and not is_closed and (not counted or any(line[0] in "+-" for line in rest)):
+            line = first_line + section.index(rest[0], len(body))
+            raise BadPatch(f"{where}: line {line} of the patch starts with none of ` `, `+` and `-`")
+        lines = _signed(body)
+        if all(line.sign == " " for line in lines):
+            raise BadPatch(f"{where} changes nothing: no line of it starts with `+` or `-`")
+        has_old_lines = any(line.sign != "+" for line in lines)
+        return Hunk(one_line(header, 100), ranges and max(int(ranges[1]) - has_old_lines, 0), lines)
+
+
+def _counted(body: list[str], old: int, new: int) -> int | None:
+    """How many lines the hunk has, if its counts are right: they run out, and no more of it follows."""
+    for at, line in enumerate([*body, ""]):
+        if old == new == 0 and not line.startswith("\\"):
+            is_over = line == "-- " or not any(each.strip() for each in body[at:])
+            return at if is_over and at else None
+        old, new = old - (line[:1] not in ("+", "\\")), new - (line[:1] not in ("-", "\\"))
+    return None
+
+
+def _signed(body: list[str]) -> list[Line]:
+    lines: list[Line] = []
+    for line in body:
+        if line in ("", "\r"):  # an empty line of context that has lost its space
+            lines.append(Line(" ", f"{line}\n".encode()))
+        elif line[0] in " +-":
+            lines.append(Line(line[0], f"{line[1:]}\n".encode()))
+        elif line[0] == "\\" and lines:  # no newline at end of file
+            lines[-1] = Line(lines[-1].sign, lines[-1].text.removesuffix(b"\n"))
+    return lines
+
+
+def _name_in_both_halves(names: str) -> str | None:
+    """Of `a/NAME b/NAME`, where the name may hold spaces. A rename has its names on other lines."""
+    quoted = re.fullmatch(f"({_QUOTED}) ({_QUOTED})", names)
+    old, new = map(
+        _unquoted, quoted.groups() if quoted else (names[: len(names) // 2], names[len(names) // 2 + 1 :])
+    )
+    if old == new:
+        return new
+    return new.partition("/")[2] if old.partition("/")[2] == new.partition("/")[2] else None
+
+
+def _names(old_text: str, new_text: str, known: str | None, is_gits: bool) -> tuple[str | None, str | None]:
+    old, new = (_unquoted(text.partition("\t")[0].strip()) for text in (old_text, new_text))
+    is_new, is_gone = (
+        name == "/dev/null" or bool(_EPOCH.search(text)) for name, text in ((old, old_text), (new, new_text))
+    )
+    if known and known in (old, new, old.partition("/")[2], new.partition("/")[2]):
+        old = new = known
+    elif (
+        old != new and old.partition("/")[2] == new.partition("/")[2] != "" and "/dev/null" not in (old, new)
+    ):
+        old = new = new.partition("/")[2]  # a/ and b/, or two folders that were compared
+    elif old.startswith("a/") or new.startswith("b/"):
+        old, new = old.removeprefix("a/"), new.removeprefix("b/")
+    elif not is_gits and old.startswith(new) and old != new:  # x.orig and x
+        old = new
+    return None if is_new else old, None if is_gone else new
+
+
+def _unquoted(name: str) -> str:
+    if not re.fullmatch(_QUOTED, name):
+        return name
+    try:
+        return codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1").decode()
+    except UnicodeError:
+        raise BadPatch(f"the file name {one_line(name, 200)} is not UTF-8") from None

@@ -1,0 +1,110 @@
+"""Applying one file's hunks. They are found by their text, and every line that they do not change is kept."""
+
+import codecs
+import re
+from collections.abc import Callable, Sequence
+
+from roundtable.patches.diffs import BadPatch, FilePatch, Hunk
+from roundtable.text import one_line
+
+Span = tuple[int, int]  # of lines, from 0, without the last
+# From exact to loose: a model sees no line ends, and drops the spaces before them.
+_LIKENESSES: tuple[Callable[[bytes], bytes], ...] = (bytes, lambda line: line.rstrip(b"\r\n"), bytes.rstrip)
+
+
+def lines_of(data: bytes) -> list[bytes]:
+    """Only LF ends a line, as for git."""
+    return re.findall(rb"[^\n]*\n|[^\n]+", data)
+
+
+def apply_hunks(patch: FilePatch, data: bytes) -> tuple[bytes, list[Span]]:
+    """The new content, and the old lines that each hunk met."""
+    mentions_bom = any(line.text.startswith(codecs.BOM_UTF8) for hunk in patch.hunks for line in hunk.lines)
+    bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) and not mentions_bom else b""
+    lines = lines_of(data.removeprefix(bom))
+    removed: set[int] = set()
+    added: dict[int, list[bytes]] = {}
+    spans: list[Span] = []
+    drift = 0
+    for number, hunk in enumerate(patch.hunks, start=1):
+        where = f"{patch.name}: hunk {number} ({hunk.header})"
+        old = [line.text for line in hunk.lines if line.sign != "+"]
+        start = _locate(hunk, old, lines, drift, spans[-1][1] if spans else 0, where)
+        drift = 0 if hunk.start is None else start - hunk.start
+        line_end, at = _line_end_for(old, lines[start : start + len(old)], lines), start
+        taken = removed | added.keys()
+        for line in hunk.lines:
+            if line.sign != " " and at in taken:
+                raise BadPatch(f"{where} changes line {at + 1}, as an earlier hunk does; make them one")
+            if line.sign == "+":
+                added.setdefault(at, []).append(
+                    re.sub(rb"\r?\n", line_end, line.text) if line_end else line.text
+                )
+            else:
+                removed |= {at} if line.sign == "-" else set()
+                at += 1
+        spans.append((start, at))
+    result = [
+        line
+        for at, kept in enumerate([*lines, b""])
+        for line in (*added.get(at, ()), kept * (at not in removed))
+        if line
+    ]
+    usual = _usual_line_end(lines) or b"\n"
+    ended = (line if line.endswith(b"\n") else line + usual for line in result[:-1])
+    return b"".join([bom, *ended, *result[-1:]]), spans
+
+
+def _locate(hunk: Hunk, old: list[bytes], lines: list[bytes], drift: int, after: int, where: str) -> int:
+    if not old:
+        start = (hunk.start or 0) + drift
+        if lines and (hunk.start is None or start > len(lines)):
+            raise BadPatch(f"{where} has no lines of context, and the file has no such line to add after")
+        return start if lines else 0
+    stated = [] if hunk.start is None else [hunk.start + drift, hunk.start]
+    for start in stated:
+        found = lines[max(start, 0) : start + len(old)]
+        if start >= 0 and list(map(bytes.rstrip, found)) == list(map(bytes.rstrip, old)):
+            return start
+    for likeness in _LIKENESSES:
+        places = _places(list(map(likeness, old)), list(map(likeness, lines)))
+        if len(choices := [place for place in places if place >= after] or places) == 1:
+            return choices[0]
+        if choices:
+            numbers = " and ".join(str(place + 1) for place in choices[:2])
+            raise BadPatch(f"{where} fits at lines {numbers}; give its true line number, or more context")
+    present = set(map(bytes.rstrip, lines))
+    missing = next((line for line in old if line.rstrip() not in present), None)
+    why = (
+        f"the file has no line `{one_line(missing.decode(), 100)}`"
+        if missing
+        else "the file lacks its lines in that order"
+    )
+    raise BadPatch(f"{where} does not apply: {why}. Read the file again, and make a new patch")
+
+
+def _places(wanted: Sequence[bytes], lines: Sequence[bytes]) -> list[int]:
+    """Each line is made one character, so that a string search finds the runs in linear time."""
+    letters = {line: chr(number) for number, line in enumerate(set(wanted), start=1)}
+    needle, haystack = ("".join(letters.get(line, "\0") for line in each) for each in (wanted, lines))
+    places = [haystack.find(needle)]
+    while places[-1] >= 0 and len(places) <= 100:
+        places.append(haystack.find(needle, places[-1] + 1))
+    return [place for place in places if place >= 0]
+
+
+def _line_end_for(old: list[bytes], found: list[bytes], lines: list[bytes]) -> bytes | None:
+    """For a hunk's new lines. None leaves them as they are: it has shown that it knows the file's own."""
+    ends = [
+        (ours.endswith(b"\r\n"), theirs.endswith(b"\r\n"))
+        for ours, theirs in zip(old, found, strict=True)
+        if theirs.endswith(b"\n")
+    ]
+    if ends and all(ours == theirs for ours, theirs in ends):
+        return None
+    return _usual_line_end(found) or _usual_line_end(lines)
+
+
+def _usual_line_end(lines: list[bytes]) -> bytes | None:
+    ends = [line.endswith(b"\r\n") for line in lines if line.endswith(b"\n")]
+    return None if not ends else b"\r\n" if 2 * sum(ends) > len(ends) else b"\n"

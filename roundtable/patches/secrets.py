@@ -1,0 +1,59 @@
+"""Secrets that a change adds. The shapes are the ones that their issuers publish, so false alarms are few."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from roundtable.patches.applying import Edit
+
+OWN_KEY = "a key from the environment that Roundtable runs in"
+_SHAPES = {
+    "a private key": rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\\[rn]|\s|[\"'+,])*[\w+/=:-]{0,64}",
+    "an AWS access key": rb"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
+    "a GitHub token": rb"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,})",
+    "a GitLab token": rb"\bglpat-[\w-]{20,}",
+    "a model's API key": rb"\b(?:sk-(?=[\w-]{0,200}\d)[\w-]{20,}|xai-[A-Za-z0-9]{40,}|hf_[A-Za-z0-9]{30,})",
+    "a Google API key": rb"\bAIza[\w-]{35}",
+    "a Slack token": rb"\bxox[abeprs]-[\w-]{10,}|hooks\.slack\.com/services/T\w+/B\w+/\w{16,}",
+    "a Stripe key": rb"\b[rs]k_live_[A-Za-z0-9]{16,}",
+    "a package registry's token": rb"\b(?:npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{50,})",
+    OWN_KEY: rb"\[redacted:[^\]\n]{1,100}\]",
+}
+# Any value could follow these, so it counts only if it looks random.
+_SETTINGS = {
+    "a password in an address": rb"://[^/:@\s]{1,100}:([^/@\s${}<>%]{10,200})@",
+    "a key or password": rb"(?i)(?:secret|passw(?:or)?d|token|api[_-]?key|access[_-]?key)"
+    rb"\w{0,30}[\"']?\s{0,5}[:=]\s{0,5}"
+    rb"(?:[\"']([^\"'\s${}<>]{16,200})[\"']|([\w+/=-]{24,200})\s*(?:\n|$))",
+}
+_RANDOM_BITS = 3.5  # for each character
+
+
+def added_secrets(edits: Mapping[str, Edit]) -> list[tuple[str, int, str]]:
+    """(path, line, what it looks like), and never the value. One that only moves is not added."""
+    known = {value for edit in edits.values() if edit.before for _, _, value in _found_in(edit.before.data)}
+    findings: dict[tuple[str, int], str] = {}
+    for path, edit in edits.items():
+        data = edit.after.data if edit.after else b""
+        for kind, at, value in _found_in(data):
+            if value not in known and len(findings) < 100:
+                findings.setdefault((path, data.count(b"\n", 0, at) + 1), kind)
+    return [(*place, kind) for place, kind in sorted(findings.items())]
+
+
+def _found_in(data: bytes) -> Iterator[tuple[str, int, bytes]]:
+    for kind, shape in _SHAPES.items():
+        yield from ((kind, found.start(), found[0]) for found in re.finditer(shape, data))
+    for kind, setting in _SETTINGS.items():
+        for found in re.finditer(setting, data):
+            if _looks_random(value := found[found.lastindex or 0]):
+                yield kind, found.start(), value
+
+
+def _looks_random(value: bytes) -> bool:
+    shares = [count / len(value) for count in Counter(value).values()]
+    is_mixed = bool(re.search(rb"\d", value) and re.search(rb"[A-Za-z]", value))
+    return is_mixed and -sum(share * math.log2(share) for share in shares) >= min(
+        _RANDOM_BITS, math.log2(len(value)) - 0.5
+    )

@@ -1,0 +1,199 @@
+"""The tools that propose a patch and land it."""
+
+import time
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from roundtable.calling import INTEGRATOR
+from roundtable.errors import RoundtableError
+from roundtable.landing import asking
+from roundtable.landing.proposing import Reject, RequestReview
+from roundtable.landing.records import ProposalStatus, proposal_record, transaction_record
+from roundtable.table.records import matching, page
+from roundtable.tools.declaring import (
+    LARGEST,
+    SEATS,
+    Acting,
+    Arguments,
+    Context,
+    Markdown,
+    Name,
+    Page,
+    Result,
+    Title,
+    tool,
+)
+from roundtable.tools.tasks import AnyRisk, TaskId
+
+HEARTBEAT_S = 10
+AUTHORS = ("implementer", "tester", "architect")
+ProposalId = Annotated[Name, Field(description="From proposal.create or proposal.list.")]
+Revision = Annotated[
+    int | None,
+    Field(ge=1, le=LARGEST, description="The one that you read. If there is a newer, you are refused."),
+]
+Patch = Annotated[
+    str,
+    Field(
+        description="A unified diff, as `git diff --binary` prints it, with paths from the project's root."
+    ),
+]
+Texts = Annotated[list[Markdown], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Creating(Acting):
+    task_id: TaskId
+    title: Annotated[Title, Field(description="As for a commit.")]
+    summary_md: Annotated[Markdown, Field(description="What it changes, and why.")]
+    patch: Patch
+    affected_resources: Annotated[
+        Texts, Field(description="For reviewers. The gates go by the patch itself.")
+    ] = []
+    risk: AnyRisk = "normal"
+    expected_tests: Annotated[Texts, Field(description="The tests that show that it works.")] = []
+    rollback_notes: Annotated[
+        Markdown, Field(description="What undoing it would take, beyond the files.")
+    ] = ""
+
+
+@tool("proposal.create", roles=AUTHORS)
+def create(context: Context, args: Creating) -> Result:
+    """Offer a patch for review, in place of editing the files yourself. Claim all that it changes first.
+    Others can vote on it at once, and patch.apply lands it when it has passed every gate."""
+    cover = args.model_dump(include={"task_id", "title", "summary_md", "risk"}) | {
+        "author": context.acting_as(args.agent_id),
+        "details": args.model_dump(include={"affected_resources", "expected_tests", "rollback_notes"}),
+    }
+    return {"proposal": _send(context, asking.PROPOSE, {"cover": cover, "patch": args.patch}, args)}
+
+
+class Attaching(Acting):
+    proposal_id: ProposalId
+    patch: Patch
+
+
+@tool("proposal.attach_patch", roles=AUTHORS)
+def attach_patch(context: Context, args: Attaching) -> Result:
+    """Replace your proposal's whole patch. That makes a new revision, and voids every vote, test result,
+    review and approval of the earlier ones."""
+    asked = {"proposal_id": args.proposal_id, "author": context.acting_as(args.agent_id), "patch": args.patch}
+    return {"proposal": _send(context, asking.REVISE, asked, args)}
+
+
+class AboutAProposal(Arguments):
+    proposal_id: ProposalId
+
+
+@tool("proposal.get", roles=SEATS)
+def get(context: Context, args: AboutAProposal) -> Result:
+    """A proposal with its latest patch. Pass its `revision` when you vote."""
+    with context.snapshot() as db:
+        return {"proposal": proposal_record(db, args.proposal_id, with_patch=True)}
+
+
+class Listing(Page):
+    task_id: TaskId | None = None
+    status: Annotated[ProposalStatus | None, Field(description="Default: any.")] = None
+
+
+@tool("proposal.list", roles=SEATS)
+def list_proposals(context: Context, args: Listing) -> Result:
+    """List proposals, oldest first, without their patches. The open ones are pending or in_review."""
+    with context.snapshot() as db:
+        rows = matching(
+            db, "proposals", args.model_dump(include={"task_id", "status"}), args.limit + 1, args.cursor
+        )
+        return page("proposals", [proposal_record(db, row["id"]) for row in rows], args.limit)
+
+
+class ActingOnAProposal(Acting):
+    proposal_id: ProposalId
+
+
+@tool("proposal.request_review", roles=SEATS)
+def request_review(context: Context, args: ActingOnAProposal) -> Result:
+    """Tell the table that a proposal is ready for votes."""
+    command = RequestReview(proposal_id=args.proposal_id, actor=context.author(args.agent_id))
+    return {"proposal": context.write(command, args)}
+
+
+@tool("patch.validate", roles=SEATS)
+def validate(context: Context, args: AboutAProposal) -> Result:
+    """List every gate that a proposal fails now, and how to pass it. It runs no tests."""
+    validation: Result = context.call(
+        INTEGRATOR, asking.VALIDATE, args.proposal_id, timeout=asking.PATIENCE_S
+    )
+    return validation
+
+
+class Applying(ActingOnAProposal):
+    revision: Revision = None
+    wait: Annotated[
+        bool, Field(description="With false, return once it is in the queue; watch for patch.applied.")
+    ] = True
+
+
+@tool("patch.apply", roles=("chair", *AUTHORS))
+def apply(context: Context, args: Applying) -> Result:
+    """Land a proposal. It waits its turn in the merge queue, and every gate is checked, with the tests
+    run on the tree as it will be. If it lands, its task is done. If it is refused, nothing has changed: mend
+    what the refusal names, and call again.
+
+    If this call times out, the landing goes on, and calling again joins it."""
+    require_no_debater(context)
+    asked = {
+        "proposal_id": args.proposal_id,
+        "revision": args.revision,
+        "actor": context.author(args.agent_id),
+    }
+    job = context.call(INTEGRATOR, asking.APPLY, asked, timeout=asking.PATIENCE_S)
+    if (
+        args.wait or not context.root.folder.resident()
+    ):  # with no supervisor, nobody else would see it through
+        asking.wait_for(context.call, job, context.abandoned.is_set, heartbeat(context))
+    with context.snapshot() as db:
+        landed = db.execute("SELECT * FROM transactions WHERE job = ?", (job,)).fetchone()
+        return {
+            "transaction": landed and transaction_record(landed),
+            "proposal": proposal_record(db, args.proposal_id),
+        }
+
+
+class Rejecting(ActingOnAProposal):
+    reason_md: Annotated[Markdown, Field(description="Why.")]
+
+
+@tool("patch.reject", roles=("chair", "reviewer", "security"))
+def reject(context: Context, args: Rejecting) -> Result:
+    """Close a proposal for good. To ask for changes instead, vote `revise`."""
+    command = Reject(
+        proposal_id=args.proposal_id, reason_md=args.reason_md, actor=context.author(args.agent_id)
+    )
+    return {"proposal": context.write(command, args)}
+
+
+def require_no_debater(context: Context) -> None:
+    """A debater's CLI may reach us through the user's own MCP settings, with the operator's rights."""
+    if context.caller.is_debating():
+        raise RoundtableError("a speaker in a debate may only read; answer in your own turn")
+
+
+def heartbeat(context: Context) -> Callable[[], None]:
+    told_at = time.monotonic()
+
+    def beat() -> None:
+        nonlocal told_at
+        if time.monotonic() > told_at + HEARTBEAT_S:
+            told_at = time.monotonic()
+            context.report("in the queue, or being tested")
+
+    return beat
+
+
+def _send(context: Context, kind: str, asked: Result, args: Acting) -> Result:
+    """Not redacted here, since the patch must arrive as it was written. The integrator stores no key."""
+    request_id = context.request_id(kind, args)
+    proposal: Result = context.call(INTEGRATOR, kind, asked, timeout=asking.PATIENCE_S, request_id=request_id)
+    return proposal

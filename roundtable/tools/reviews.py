@@ -1,0 +1,215 @@
+"""The tools that judge a proposal: votes, security reviews, a human's approval, and tests."""
+
+import itertools
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from roundtable import repo
+from roundtable.calling import INTEGRATOR
+from roundtable.config.load import load_policy, load_root_config
+from roundtable.errors import RoundtableError
+from roundtable.landing import asking
+from roundtable.landing.gates import secrets_in
+from roundtable.landing.records import (
+    Vote,
+    find_proposal,
+    latest,
+    one,
+    open_proposal,
+    proposal_record,
+    test_run_record,
+)
+from roundtable.landing.reviewing import CastVote, RequestApproval, ReviewSecurity
+from roundtable.table.records import as_record
+from roundtable.tools.declaring import (
+    SEATS,
+    Acting,
+    Arguments,
+    Context,
+    Markdown,
+    Mutation,
+    Name,
+    Result,
+    Title,
+    tool,
+)
+from roundtable.tools.proposals import (
+    AboutAProposal,
+    ActingOnAProposal,
+    ProposalId,
+    Revision,
+    heartbeat,
+    require_no_debater,
+)
+from roundtable.tools.tasks import TaskId
+
+MOST_SUGGESTED = 20
+_A_TEST = re.compile(r"(^|[/_.-])(tests?|specs?|__tests__)[/_.-]|Tests?\.java$")
+_VERDICTS = {
+    "approved": ("approve", "pass", "passed", "ok", "clean"),
+    "rejected": ("reject", "fail", "failed", "veto", "vetoed", "blocked"),
+}
+
+
+def _a_verdict(word: object) -> object:
+    return next((verdict for verdict, others in _VERDICTS.items() if word in others), word)
+
+
+class Voting(ActingOnAProposal):
+    vote: Annotated[
+        Vote, Field(description="Only the first two count towards landing, and only a veto blocks it.")
+    ]
+    reason_md: Annotated[Markdown, Field(description="What you checked, and what must change.")]
+    confidence: Annotated[
+        float | None, Field(ge=0, le=100, description="From 0 to 1. It is only recorded.")
+    ] = None
+    revision: Revision = None
+
+
+@tool("vote.cast", roles=SEATS)
+def cast(context: Context, args: Voting) -> Result:
+    """Vote on a proposal that you have read with proposal.get, and pass that `revision`. A later vote of
+    yours replaces this one. You cannot approve your own work."""
+    fields = args.model_dump(exclude={"agent_id", "request_id"})
+    return {
+        "vote": context.write(CastVote(**fields, agent_id=context.acting_as(args.agent_id).agent_id), args)
+    }
+
+
+@tool("vote.list", roles=SEATS)
+def list_votes(context: Context, args: AboutAProposal) -> Result:
+    """The votes that count: each agent's last on the latest revision. Earlier ones are under `void_votes`."""
+    with context.snapshot() as db:
+        counting = {vote["id"] for vote in latest(db, "votes", find_proposal(db, args.proposal_id))}
+        every = db.execute(
+            "SELECT * FROM votes WHERE proposal_id = ? ORDER BY number", (args.proposal_id,)
+        ).fetchall()
+    return {
+        "votes": [as_record(vote) for vote in every if vote["id"] in counting],
+        "void_votes": [as_record(vote) for vote in every if vote["id"] not in counting][-100:],
+    }
+
+
+class Reviewing(ActingOnAProposal):
+    status: Annotated[
+        Annotated[Literal["approved", "rejected"], BeforeValidator(_a_verdict)] | None,
+        Field(description="Your own verdict, if you have read the patch. A rejection blocks it."),
+    ] = None
+    summary_md: Annotated[Markdown, Field(description="What you checked, and what you found.")] = ""
+    revision: Revision = None
+
+
+@tool("security.review", roles=("security", "reviewer", "chair"))
+def review(context: Context, args: Reviewing) -> Result:
+    """Record a security review of a proposal, which a high-risk path needs. The scan for secrets always runs,
+    and if it finds one the review is rejected, whatever your verdict."""
+    with context.snapshot() as db:
+        proposal = open_proposal(db, args.proposal_id, args.revision)
+    command = ReviewSecurity(
+        proposal_id=proposal.id,
+        revision=proposal.revision,
+        agent_id=context.author(args.agent_id),
+        verdict=args.status,
+        summary_md=args.summary_md,
+        findings=secrets_in(proposal, load_policy(context.root, context.env)),
+    )
+    return {"review": context.write(command, args)}
+
+
+class Asking(Acting):
+    subject: Annotated[Title, Field(description="The question, in one line.")]
+    reason_md: Annotated[Markdown, Field(description="What the human needs to know to answer.")]
+    proposal_id: ProposalId | None = None
+    task_id: TaskId | None = None
+
+
+@tool("human.request_approval", roles=SEATS)
+def request_approval(context: Context, args: Asking) -> Result:
+    """Ask the human. With a proposal_id, that revision cannot land until they approve. They answer in their
+    own terminal, so tell them the approval's id if you can; never answer for them."""
+    command = RequestApproval(
+        **args.model_dump(exclude={"agent_id", "request_id"}), requested_by=context.author(args.agent_id)
+    )
+    return {"approval": context.write(command, args)}
+
+
+class AboutAnApproval(Arguments):
+    approval_id: Annotated[Name, Field(description="From human.request_approval.")]
+
+
+@tool("human.approval_status", roles=SEATS)
+def approval_status(context: Context, args: AboutAnApproval) -> Result:
+    """An approval: requested, approved, denied, or void because its patch was replaced."""
+    with context.snapshot() as db:
+        return {"approval": as_record(one(db, "approvals", args.approval_id, "approval"))}
+
+
+class Choosing(Arguments):
+    proposal_id: ProposalId | None = None
+    task_id: TaskId | None = None
+    command: Annotated[
+        str | None,
+        Field(max_length=10_000, description="In place of the project's test command. The gate ignores it."),
+    ] = None
+
+
+@tool("test.suggest", roles=SEATS)
+def suggest(context: Context, args: Choosing) -> Result:
+    """The command that the gate runs, and the test files that are named like the files of a proposal, or of a
+    task's claims."""
+    with context.snapshot() as db:
+        proposal = (
+            proposal_record(db, args.proposal_id) if args.proposal_id else {"files": [], "expected_tests": []}
+        )
+        query = "SELECT path FROM claims WHERE task_id = ? AND resource_type IN ('file', 'symbol')"
+        paths = [each["path"] for each in (*proposal["files"], *db.execute(query, (args.task_id,)))]
+    stems = list(dict.fromkeys(PurePosixPath(path).stem for path in paths))[:MOST_SUGGESTED]
+    named_alike = (
+        path
+        for stem in stems
+        for path, _ in itertools.takewhile(
+            lambda found: not found[1], repo.names_matching(context.root, context.env, stem)
+        )
+    )
+    files = [path for path in dict.fromkeys(itertools.chain(paths, named_alike)) if _A_TEST.search(path)]
+    command = context.redact(load_root_config(context.root, context.env)[0].test_command)
+    commands = list(dict.fromkeys(filter(None, (args.command, command))))
+    return {
+        "commands": commands,
+        "test_files": files[:MOST_SUGGESTED],
+        "expected_tests": proposal["expected_tests"],
+    }
+
+
+class Testing(Mutation, Choosing):
+    wait: Annotated[
+        bool, Field(description="With false, return at once; test.get_result has the outcome.")
+    ] = True
+
+
+@tool("test.run", roles=SEATS)
+def run(context: Context, args: Testing) -> Result:
+    """Run the tests in Roundtable's own workspace, on the project as it is or with a proposal's patch. It
+    lands nothing, and patch.apply runs them again."""
+    require_no_debater(context)
+    if args.command and context.caller.seat:
+        raise RoundtableError("a seat may run only the project's test command; leave out `command`")
+    asked = args.model_dump(include={"proposal_id", "task_id", "command"})
+    job, run_id = context.ask(INTEGRATOR, asking.TEST, asked, args)
+    if args.wait or not context.root.folder.resident():
+        asking.wait_for(context.call, job, context.abandoned.is_set, heartbeat(context))
+    return get_result.handler(context, AboutATestRun(test_run_id=run_id))
+
+
+class AboutATestRun(Arguments):
+    test_run_id: Annotated[Name, Field(description="From test.run, or from a refusal of patch.apply.")]
+
+
+@tool("test.get_result", roles=SEATS)
+def get_result(context: Context, args: AboutATestRun) -> Result:
+    """A test run: queued, passed, failed or not_run, with the tests that fail and the end of the output."""
+    with context.snapshot() as db:
+        return {"test_run": test_run_record(one(db, "test_runs", args.test_run_id, "test run"))}
