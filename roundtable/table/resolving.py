@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import os.path
 import re
 import unicodedata
 from pathlib import Path
@@ -48,6 +49,8 @@ def resolve(root: Path, resource_id: str) -> Resource:
         re.fullmatch(r"[\w.-]{1,50}", type) and rest.strip() and len(rest) <= 2000 and rest.isprintable()
     ):
         raise ConfigError(f"`{one_line(resource_id, 100)}` is not a resource id; write {_FORMS}")
+    if not os.path.lexists(root / rest):
+        rest = rest.strip()  # as in `file: a.py`
     if type == "glob":
         return Resource("glob", _glob(root, rest))
     if type == "symbol":
@@ -59,6 +62,9 @@ def resolve(root: Path, resource_id: str) -> Resource:
         return Resource("directory" if (root / path).is_dir() else "file", path)
     if "*" in path:
         raise ConfigError(f"there is no {type} `{path}`; to claim by a pattern, write glob:{path}")
+    if (part := re.fullmatch(r"(.+?)(#[^/]+|:[\d:-]+)", path)) and (root / part[1]).is_file():
+        # As the name of a new file it would be granted, and guard nothing.
+        raise ConfigError(f"there is no {type} `{path}`; write file:{part[1]}, or symbol:{part[1]}#NAME")
     return Resource("directory" if rest.endswith("/") else type, path)
 
 

@@ -148,3 +148,14 @@ def test_bad_input_changes_nothing(served, tool, arguments, words):
     with pytest.raises(Refusal, match=words):
         served.call(tool, **arguments)
     assert not served.call("resource.claim_status", agent_id="a")["claims"]
+
+
+def test_a_slip_in_a_held_files_name_is_not_granted_as_a_new_file(served, own):
+    served.write({(path := own("held.py")): "def add():\n    pass\n"})
+    claim(served, "ann", f"file:{path}")
+    for spelling in (f"file: {path}", f"file:{path} ", f"glob: {own('h*')}", f"symbol: {path}#add"):
+        with pytest.raises(Refusal, match="ann holds"):
+            claim(served, "bob", spelling)
+    for part in ("#add", ":1", ":1-2"):
+        with pytest.raises(Refusal, match=f"write file:{path}, or symbol:{path}#NAME"):
+            claim(served, "bob", f"file:{path}{part}")
