@@ -68,6 +68,9 @@ class UpdateTask(Command):
         owner: str | None = task["assigned_agent_id"]
         gives_up = self.status == "open" and not self.assigned_agent_id
         taker = self.assigned_agent_id or (self.actor if self.status == "in_progress" else None)
+        if self.status == task["status"] == "in_progress" and not taker:  # or all who race for it would win
+            whose = f"belongs to {owner}" if owner else "was taken with no name"
+            raise Refused(f"{task['id']} is in_progress, and {whose}. Take another, or give your agent_id")
         if owner and (taker not in (None, owner) or not self._may_change_a_task_of(db, owner)):
             is_dead = sessions.has_died(db, owner)
             if not (gives_up and is_dead):

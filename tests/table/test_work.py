@@ -170,3 +170,11 @@ def test_memory_is_searched_by_its_words(served):
     digest = served.call("memory.summarize", task_id="T-1")
     assert (digest["memory_ids"], "No cache" in digest["summary"]) == ([cache], True)
     assert KEY not in json.dumps(served.query("SELECT * FROM memories"))
+
+
+@pytest.mark.parametrize("first", [{"agent_id": "ann"}, {}])
+def test_a_caller_with_no_name_does_not_win_a_task_that_is_taken(served, first):
+    task_id = task(served)
+    set_status(served, task_id, "in_progress", **first)
+    with pytest.raises(Refusal, match="Take another"):
+        set_status(served, task_id, "in_progress")
