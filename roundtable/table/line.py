@@ -95,6 +95,15 @@ def serve(db: sqlite3.Connection, now: float, newcomer: Waiter | None = None) ->
             served.granted = [_grant(db, now, served, wish) for wish in served.petition.wishes]
 
 
+def turn_away(db: sqlite3.Connection, session_id: str) -> None:
+    """What was granted to a session after its end, nothing would release."""
+    db.execute(
+        """UPDATE waiters SET refusal = 'its session ended while it waited; ask again'
+           WHERE refusal IS NULL AND json_extract(petition, '$.session_id') = ?""",
+        (session_id,),
+    )
+
+
 def _next_served(line: list[Waiter], now: float) -> Waiter | None:
     """One to grant, or, with its `refusal` set, one to turn away."""
     waits_for: dict[Holder, set[Holder]] = defaultdict(set)

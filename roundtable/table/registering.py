@@ -85,6 +85,7 @@ class EndSession(Command):
         if self.status == "active":
             raise Refused("a session that ends cannot be `active`; give another status, or none")
         sessions.bury(db, now, session, self.status, release_all=self.release_all)
+        line.turn_away(db, self.id)
         if self.is_final:
             tasks.give_up(db, now, session["agent_id"])
         line.serve(db, now)

@@ -135,3 +135,13 @@ def test_a_bridges_heartbeats_renew_its_claims_however_short_their_ttl(store):
     store.apply(EndSession(id="s", status="lost"))
     store.now += 1
     assert len(store.apply(Expire())) == 1
+
+
+def test_a_session_that_ends_leaves_the_line(store):
+    register(store, "s", "s")
+    store.take("ann", "a")
+    store.take("s", "a", wait=60, session="s", policy="release")
+    store.take("bob", "a", wait=60)
+    store.apply(EndSession(id="s", status="lost"))
+    store.release_all("ann")
+    assert store.held == {("bob", "a")}
