@@ -1,5 +1,6 @@
 """`roundtable claims ...`"""
 
+import signal
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -114,6 +115,9 @@ def claim(
         "base_hash": base_hash or None,
         "id": claim_id,
     }
+    for signum in (signal.SIGTERM, signal.SIGHUP):  # leave the line as for Ctrl-C, or be granted when gone
+        if signal.getsignal(signum) != signal.SIG_IGN:
+            signal.signal(signum, signal.default_int_handler)
     with connected(root, environment()) as call:
         _report_one(asking.take_claims(call, asked | {"wanted": [wanted]})[0], as_json)
 

@@ -3,8 +3,11 @@
 import json
 import shlex
 import shutil
+import signal
 
 import pytest
+
+from tests.support.waiting import until
 
 
 @pytest.fixture(params=["with start", "alone"])
@@ -50,6 +53,19 @@ def test_claims(table, rows):
         ["claim.suspended", "me", "-"],
         ["claim.expired", "system", "-"],
     ]
+
+
+@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
+def test_a_wait_that_is_told_to_end_leaves_the_line(table, rows, signum):
+    rows("claims claim --id C --agent ann --path a")
+    line = "claims claim --agent bob --path a --wait 600"
+    waiter = table.launch(*line.split(), "--root", table.repo)
+    # It knows its ticket once it has listened for a while, which ends with a write.
+    until(lambda: table.query("SELECT 1 FROM commands WHERE reply = '[]'"))
+    waiter.send_signal(signum)
+    waiter.finish(130)
+    rows("claims release --claim C --actor ann")
+    assert rows("claims list --status active") == []
 
 
 def test_sessions_and_resume(table, rows):
