@@ -61,7 +61,7 @@ def config(harness: str, root: Root, hooks: bool, as_json: bool) -> None:
     "--autostart", is_flag=True, help="Start a supervisor if none runs. It ends when it is not needed."
 )
 @click.option("--plain-names", is_flag=True, help="List tools as task_get, not task.get.")
-def stdio(root: Root, url: str | None, autostart: bool, plain_names: bool) -> None:
+def stdio(root: Root, url: str | None, autostart: bool, plain_names: bool) -> int:
     """Bridge MCP on stdin and stdout to this root's gateway."""
     import asyncio
 
@@ -70,7 +70,7 @@ def stdio(root: Root, url: str | None, autostart: bool, plain_names: bool) -> No
 
     if url and autostart:
         raise click.UsageError("--autostart starts this root's own gateway, so it cannot go with --url")
-    asyncio.run(Bridge(Finder(root, environment(), url, autostart=autostart), say, plain_names).run())
+    return asyncio.run(Bridge(Finder(root, environment(), url, autostart=autostart), say, plain_names).run())
 
 
 @mcp.command()

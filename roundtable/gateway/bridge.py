@@ -6,6 +6,7 @@ It passes messages on as they are, so it speaks whichever revision of MCP its tw
 import asyncio
 import contextlib
 import json
+import signal
 import sys
 import threading
 import time
@@ -15,7 +16,7 @@ from typing import Any
 
 import httpx
 
-from roundtable.errors import RoundtableError
+from roundtable.errors import Interrupted, RoundtableError
 from roundtable.gateway.finding import Absent, Finder
 from roundtable.gateway.identity import Identity
 from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER
@@ -36,15 +37,26 @@ class Bridge:
         self._identity: Identity | None = None  # from the first message on
         self._in_flight: dict[asyncio.Task[None], Any] = {}
 
-    async def run(self) -> None:
-        """Until the input ends."""
+    async def run(self) -> int:
+        """Until the input ends, or a signal asks: that is how Claude Code ends it. Returns an exit status."""
+        relaying = asyncio.create_task(self._relay())
+        for signum in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(signum, relaying.cancel)
+        try:
+            await relaying
+        except asyncio.CancelledError:
+            return Interrupted.exit_status
+        finally:
+            if self._identity:
+                await self._identity.leave()
+        return 0
+
+    async def _relay(self) -> None:
         await self._finder.require_a_gateway()
         async for line in _input_lines():
             self._take(line)
         if self._in_flight:
             await asyncio.wait(self._in_flight, timeout=DRAIN_S)
-        if self._identity:
-            await self._identity.leave()
 
     def _take(self, line: bytes) -> None:
         try:

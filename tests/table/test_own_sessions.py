@@ -81,6 +81,16 @@ def test_each_bridge_is_its_own_agent_until_it_ends(served, own):
     other.end()
 
 
+@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
+def test_a_bridge_that_is_asked_to_end_releases_all_as_if_its_input_had_ended(served, own, signum):
+    bridge = Bridge(served)
+    me = bridge.call("resource.claim", path=own("a"), resume_policy="hold")["claim"]["agent_id"]
+    bridge.process.send_signal(signum)
+    bridge.process.finish(130)
+    bridge.process.stdin.close()
+    assert served.call("resource.claim_status", agent_id=me)["claims"][0]["status"] == "released"
+
+
 def test_a_killed_holder_gives_way_by_its_policy_or_its_ttl(served, own):
     holder = Bridge(served)
     holder.call("resource.claim", path=own("released"))
