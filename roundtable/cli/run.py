@@ -33,7 +33,7 @@ _FOR_BOTH = ("file", "resume", "run_id", "as_json")
 )
 @click.option(
     "--max-consecutive-errors",
-    type=click.IntRange(1),
+    type=click.IntRange(1, 2**53),
     default=5,
     show_default=True,
     metavar="N",
