@@ -12,6 +12,7 @@ from roundtable.cli.common import (
     environment,
     json_option,
     nearby,
+    require_a_table,
     root_option,
     say,
     show,
@@ -107,7 +108,12 @@ def call(root: Root, tool: str, args_file: Path | None, by_socket: bool, timeout
         show_json(call_at(load_mcp(root, env).socket_path, tool, arguments, max(timeout, 0.001)))
     else:
         from roundtable.cli.operator import use_tool
+        from roundtable.tools import tool_for
+        from roundtable.tools.declaring import Caller
 
+        family, dot, _ = tool_for(tool, Caller()).name.partition(".")
+        if dot and family != "repo":  # debates and reading files work in any folder
+            require_a_table(root)
         show_json(use_tool(root, env, tool, arguments))
 
 

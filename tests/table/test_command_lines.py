@@ -180,5 +180,8 @@ def test_a_command_in_the_wrong_folder_begins_no_second_table(table):
         f"add --root {table.repo}"
         in table.cli("claims", "claim", "--agent", "a", "--path", "a", expect=2).stderr
     )
+    table.write({"sub/ask.json": json.dumps({"agent_id": "a", "path": "a"})})
+    table.cli("mcp", "call", "--tool", "resource_claim", "--args-file", "ask.json", expect=2)
+    assert not (table.cwd / ".roundtable").exists()
     shutil.rmtree(table.own)
     assert "roundtable init" in table.cli("table", expect=2).stderr
