@@ -7,6 +7,7 @@ import json
 import sqlite3
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 
 from pydantic import BaseModel
 
@@ -28,6 +29,9 @@ class Wish(BaseModel):
     hash_now: str | None = None  # stands in for it, unless there is a wait in which the text may change
     id: str | None = None
 
+    def conflicts_with(self, other: "Wish") -> bool:
+        return other.claim_type in CONFLICTS[self.claim_type] and self.resource.overlaps(other.resource)
+
 
 class Petition(BaseModel):
     wishes: list[Wish]
@@ -44,11 +48,17 @@ class Petition(BaseModel):
         return Holder(self.agent_id, self.session_id)
 
     def conflicts_with(self, other: "Petition") -> bool:
-        return not self.holder.is_also(other.holder) and any(
-            theirs.claim_type in CONFLICTS[ours.claim_type] and ours.resource.overlaps(theirs.resource)
-            for ours in self.wishes
-            for theirs in other.wishes
-        )
+        """In the order of their heads, so that a wish meets only those whose head starts its own."""
+        if self.holder.is_also(other.holder):
+            return False
+        wishes = [(wish.resource.head, wish, each) for each in (self, other) for wish in each.wishes]
+        above: list[tuple[str, Wish, Petition]] = []
+        for head, wish, whose in sorted(wishes, key=itemgetter(0)):
+            above = [each for each in above if head.startswith(each[0])]
+            if any(petition is not whose and wish.conflicts_with(theirs) for _, theirs, petition in above):
+                return True
+            above.append((head, wish, whose))
+        return False
 
     def __str__(self) -> str:
         return ", ".join(wish.resource.id for wish in self.wishes[:MOST_NAMED])

@@ -8,6 +8,7 @@ import pytest
 from roundtable.errors import Refused
 from roundtable.table.claiming import Expire, Renew, Withdraw
 from roundtable.table.registering import EndSession, Heartbeat, Register
+from roundtable.table.resources import Resource
 
 TYPES = ("write", "exclusive", "read", "review")
 
@@ -45,6 +46,18 @@ def test_nobody_passes_a_waiter_but_those_it_waits_for(store):
     assert store.held == {("bob", "a"), ("bob", "b"), ("dan", "elsewhere")}
     store.release_all("bob")
     assert ("cat", "b") in store.held
+
+
+def test_large_sets_in_the_line_are_not_compared_pair_by_pair(store, monkeypatch):
+    for name in "xyz":
+        store.take("ann", f"{name}/0")
+        store.take(name, *(f"{name}/{number}" for number in range(200)), wait=60)
+    compared, overlaps = [], Resource.overlaps
+    monkeypatch.setattr(Resource, "overlaps", lambda *pair: compared.append(pair) or overlaps(*pair))
+    assert store.take("bob", "elsewhere")["claims"]
+    assert len(compared) < 100
+    with pytest.raises(Refused, match="y is ahead of you"):
+        store.take("bob", "a", Resource("glob", "y/?9"), "zz")
 
 
 def test_a_wait_that_would_close_a_circle_is_refused(store):
