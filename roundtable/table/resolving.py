@@ -135,5 +135,9 @@ def _glob(root: Path, text: str) -> str:
         raise OutsideTheRoot(
             f"`{text}` could lead outside the root: leave `.`, `..` and `//` out of its wild part"
         )
+    if sum(map(len, globs.alternatives("/".join(rest)))) > globs.LONGEST_SPELLED_OUT:
+        raise ConfigError(
+            f"with its braces spelled out, a glob is at most {globs.LONGEST_SPELLED_OUT} characters"
+        )
     globs.parse(glob)
     return glob

@@ -140,6 +140,7 @@ def test_a_retry_acts_once_and_lists_are_paged(served, own):
             {"agent_id": "a", "resources": ["file:b", "symbol:calc.py#ad"]},
             "nearest are: add",
         ),
+        ("resource.claim", {"agent_id": "a", "resource_id": f"glob:{'{,*}' * 5}{'*?' * 110}"}, "spelled out"),
         ("resource.release", {"agent_id": "a", "claim_id": "nothing"}, "there is no claim nothing"),
         ("resource.claim_status", {"cursor": "nothing"}, "not a cursor"),
     ],
