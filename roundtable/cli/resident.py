@@ -20,6 +20,7 @@ from roundtable.keys import Redactor
 from roundtable.project_folder import Owner
 from roundtable.providers import module_of
 from roundtable.root import Root
+from roundtable.store.database import Watched
 from roundtable.table.conduct import TableSpec
 from roundtable_supervisor.locks import is_locked, try_lock
 from roundtable_supervisor.spec import CrashReport
@@ -62,6 +63,7 @@ class Resident:
             inherits_debates=residence.inherits_debates,
         )
         self._next_look, self.is_busy = 0.0, True
+        self._files = Watched(root.database, root.folder.owner_lock)
 
     def serve(self, *, on_demand: bool = False) -> None:
         """Until it is interrupted; `on_demand`, only while a bridge or a run needs it."""
@@ -95,6 +97,7 @@ class Resident:
             self._host.wait_for_events(None, self.log.cursor, LOOK_AROUND_S)
 
     def look_around(self, *, now: bool = False) -> None:
+        self._files.require_unchanged()  # or the next command would become a second owner
         self.log.catch_up()
         if now or time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + LOOK_AROUND_S
@@ -137,6 +140,7 @@ class Resident:
                     self._host.start(specs)
                 time.sleep(0.02)
                 children = self._children()
+        self._files.require_unchanged()
         self.log.say(f"serving {self._root.path} (pid {os.getpid()})")
         if endpoints.url:
             self.log.say(f"MCP at {endpoints.url}")

@@ -28,6 +28,24 @@ def open_for_writing(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqli
     return db
 
 
+class Watched:
+    """Files that somebody keeps open. Deleted, as by `git clean -x`, they would go on taking writes."""
+
+    def __init__(self, *paths: Path) -> None:
+        self._inodes: dict[Path, int | None] = dict.fromkeys(paths)
+
+    def require_unchanged(self) -> None:
+        """Since each was first seen."""
+        for path, known in self._inodes.items():
+            try:
+                inode = path.stat().st_ino
+            except FileNotFoundError:
+                inode = None
+            if known not in (None, inode):
+                raise StoreError(f"{path} was deleted or replaced while it was in use; start again")
+            self._inodes[path] = inode
+
+
 class Reader:
     """Needs no owner, and can change nothing. Each thread reads through a connection of its own."""
 

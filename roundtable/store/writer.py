@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from roundtable.errors import Refused as Refused
 from roundtable.errors import StoreError
-from roundtable.store.database import explained, open_for_writing
+from roundtable.store.database import Watched, explained, open_for_writing
 from roundtable.store.events import last_event_id
 
 REMEMBER_REPLIES_S = 24 * 3600
@@ -39,7 +39,7 @@ class Command(BaseModel):
 
 class Writer:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._file = path, Watched(path)
         self._db: sqlite3.Connection | None = None
         self._next_pruning = 0.0
 
@@ -48,6 +48,7 @@ class Writer:
         try:
             with explained(self._path):
                 self._db = db = self._db or open_for_writing(self._path)
+                self._file.require_unchanged()
                 with db:
                     db.execute("BEGIN IMMEDIATE")
                     now = time.time()

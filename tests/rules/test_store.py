@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roundtable.config.schema import Budget
+from roundtable.errors import StoreError
 from roundtable.journal.commands import BeginStep, EndRun, FinishStep, ModelCall, Note, OpenRun, StepKey
 from roundtable.journal.records import Usage, attempts_at, find_run
 from roundtable.pipeline.preflight import Preflight
@@ -148,3 +149,11 @@ def test_of_eight_turns_asked_for_at_once_exactly_two_start(project, model):
     finally:
         supervisor.close()
     assert (halts.count("max_calls"), len(model.requests)) == (6, 2)
+
+
+def test_a_write_to_a_deleted_file_is_not_acknowledged(tmp_path):
+    writer = Writer(tmp_path / "db")
+    writer.commit([])
+    (tmp_path / "db").unlink()
+    assert isinstance(writer.commit([("1", opening())])[0], StoreError)
+    writer.close()

@@ -185,3 +185,11 @@ def test_a_command_in_the_wrong_folder_begins_no_second_table(table):
     assert not (table.cwd / ".roundtable").exists()
     shutil.rmtree(table.own)
     assert "roundtable init" in table.cli("table", expect=2).stderr
+
+
+@pytest.mark.parametrize("name", ["roundtable.db", "roundtable.db-owner"])
+def test_start_does_not_go_on_with_a_store_that_was_deleted(table, name):
+    server = table.serve()
+    table.call("resource.claim", agent_id="ann", path="a")
+    (table.own / name).unlink()
+    assert "was deleted or replaced" in server.finish(1).stderr
