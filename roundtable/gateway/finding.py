@@ -1,6 +1,7 @@
 """How a bridge finds its root's gateway: from the owner's note, so never another project's by its port."""
 
 import asyncio
+import os
 import ssl
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from roundtable.errors import ConfigError, RoundtableError
 from roundtable.gateway.names import ROOT_HEADER, TOKEN_VARIABLE, mark_of
 from roundtable.root import Root
 from roundtable.text import last_words
+from roundtable_supervisor import lineage
 from roundtable_supervisor.locks import share_lock
 
 STARTING_S = 60.0
@@ -44,14 +46,17 @@ class Finder:
         self._gateways: dict[tuple[str, str | None], Gateway] = {}
         if self._autostart:
             root.create()
-        if self.follows_a_root and root.folder.path.is_dir():
-            share_lock(root.bridges_lock)  # while it is held, a supervisor that was started on demand stays
+        # While it is held, a supervisor that was started on demand stays.
+        is_there = self.follows_a_root and root.folder.path.is_dir()
+        self._lock = share_lock(root.bridges_lock) if is_there else None
+        self._served_by: int | None = None  # a pid
 
     def find(self, *, or_start: bool = True) -> Gateway:
         if self._url:
             return self._at(self._url, None)
         owner = self._root.folder.owner()
         if owner and owner.url:
+            self._served_by = owner.pid
             return self._at(owner.url, owner.certificate)
         if is_coming := or_start and self._autostart and not (owner and owner.resident):
             self._start()
@@ -78,6 +83,12 @@ class Finder:
     def _start(self) -> None:
         if self._started and self._started.poll() is None:
             return
+        if self._lock is not None and not os.fstat(self._lock).st_nlink:  # deleted, as by `git clean -x`
+            if self._served_by and lineage.command_line(self._served_by):
+                return  # it is leaving, and would take a successor's sockets along
+            os.close(self._lock)
+            self._root.create()
+            self._lock, self._started = share_lock(self._root.bridges_lock), None
         failed, self._started = self._started and self._started.returncode > 0, None
         if failed and not self._root.folder.owner():  # with an owner, it only lost to another bridge's
             why = last_words(self._log.read_text(errors="replace"), 1000).strip()

@@ -107,3 +107,15 @@ def test_each_snippet_is_valid_and_names_the_root(served):
     assert str(served.repo) in printed["mcpServers"]["roundtable"]["args"]
     assert ".mcp.json" in printed.stderr
     assert "'opencode'" in served.cli("mcp", "config", "emacs", expect=2).stderr
+
+
+def test_a_bridge_starts_afresh_after_git_clean(table):
+    table.git("add", ".roundtable/config.yaml")
+
+    async def work(client):
+        await client.call_tool("resource.claim", {"path": "a", "agent_id": "ann"})
+        table.git("clean", "-xfd")
+        return await client.call_tool("resource.claim", {"path": "b", "agent_id": "bob"})
+
+    assert not table.with_client(work, bridge=["--autostart"]).is_error
+    assert table.query("SELECT agent_id FROM claims") == [("bob",)]
