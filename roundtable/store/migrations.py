@@ -181,6 +181,7 @@ MIGRATIONS = (
         priority INTEGER NOT NULL,
         risk TEXT NOT NULL,
         assigned_agent_id TEXT,
+        session_id TEXT,  -- of the bridge that took it
         run_id TEXT REFERENCES runs,
         created_at REAL NOT NULL,
         updated_at REAL NOT NULL

@@ -47,6 +47,7 @@ class UpdateTask(Command):
     assigned_agent_id: str | None
     run_id: str | None
     actor: str | None  # None is the operator
+    session_id: str | None = None  # of the caller's bridge
     may_speak_for_others: bool = False
 
     def apply(self, db: sqlite3.Connection, now: float) -> Record:
@@ -60,7 +61,9 @@ class UpdateTask(Command):
             )
         if (run_id := self.run_id or task["run_id"]) and (status not in FINISHED or run_id != task["run_id"]):
             runs.wake(db, now, run_id)
-        set_status(db, now, task | {"run_id": run_id}, status, owner, self.actor or owner)
+        session_id = (self.session_id if self.status == "in_progress" else None) or task["session_id"]
+        changed = task | {"run_id": run_id, "session_id": session_id}
+        set_status(db, now, changed, status, owner, self.actor or owner)
         return named(db, task["id"])
 
     def _owner_of(self, db: sqlite3.Connection, task: Record) -> str | None:
@@ -71,6 +74,9 @@ class UpdateTask(Command):
         if self.status == task["status"] == "in_progress" and not taker:  # or all who race for it would win
             whose = f"belongs to {owner}" if owner else "was taken with no name"
             raise Refused(f"{task['id']} is in_progress, and {whose}. Take another, or give your agent_id")
+        bridge = task["session_id"]  # two bridges that give one name are still two agents
+        if bridge and self.session_id not in (None, bridge) and sessions.is_alive(db, bridge):
+            raise Refused(f"{task['id']} is {task['status']}, and belongs to session {bridge}. Take another")
         if owner and (taker not in (None, owner) or not self._may_change_a_task_of(db, owner)):
             is_dead = sessions.has_died(db, owner)
             if not (gives_up and is_dead):
@@ -91,14 +97,13 @@ COMMANDS = (CreateTask, UpdateTask)
 
 
 def give_up(db: sqlite3.Connection, now: float, agent_id: str) -> None:
-    """But not one whose patch is waiting to land, or another agent would do it again."""
+    """Of a bridge, whose name is its session's id, and which may have taken tasks under other names."""
+    taken = [task for task in listed(db, {"session_id": agent_id}, -1) if task["status"] not in FINISHED]
     proposed = "SELECT 1 FROM proposals WHERE task_id = ? AND status IN ('pending', 'in_review')"
-    for task in unfinished_of(db, agent_id):
-        if db.execute(proposed, (task["id"],)).fetchone():
-            continue
-        set_status(
-            db, now, task, "open" if task["status"] == "in_progress" else task["status"], None, "system"
-        )
+    for task in {task["id"]: task for task in unfinished_of(db, agent_id) + taken}.values():
+        if not db.execute(proposed, (task["id"],)).fetchone():  # or another agent would do it again
+            status = "open" if task["status"] == "in_progress" else task["status"]
+            set_status(db, now, task, status, None, "system")
 
 
 def listed(
@@ -152,8 +157,9 @@ def set_status(
     db: sqlite3.Connection, now: float, task: Record, status: str, owner: str | None, actor: str | None
 ) -> None:
     db.execute(
-        "UPDATE tasks SET status = ?, assigned_agent_id = ?, run_id = ?, updated_at = ? WHERE id = ?",
-        (status, owner, task["run_id"], now, task["id"]),
+        """UPDATE tasks SET status = ?, assigned_agent_id = ?, session_id = ?, run_id = ?, updated_at = ?
+           WHERE id = ?""",
+        (status, owner, owner and task["session_id"], task["run_id"], now, task["id"]),
     )
     emit(
         db,

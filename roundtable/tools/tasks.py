@@ -122,6 +122,7 @@ def update_status(context: Context, args: Updating) -> Result:
     command = UpdateTask(
         **args.model_dump(exclude={"agent_id", "request_id"}),
         actor=context.author(args.agent_id),
+        session_id=context.caller.session,
         may_speak_for_others=not (context.caller.seat or args.agent_id),
     )
     return {"task": context.write(command, args)}

@@ -81,6 +81,19 @@ def test_each_bridge_is_its_own_agent_until_it_ends(served, own):
     other.end()
 
 
+def test_of_two_bridges_that_give_one_name_one_has_the_task_until_it_ends(served):
+    one, other = Bridge(served), Bridge(served)
+    task_id = one.call("task.create", title="Mine", body_md="")["task"]["id"]
+    taking = {"task_id": task_id, "status": "in_progress", "agent_id": "claude"}
+    one.call("task.update_status", **taking)
+    with pytest.raises(Refusal, match="belongs to session claude-code-"):
+        other.call("task.update_status", **taking)
+    one.end()
+    assert other.call("task.get", task_id=task_id)["task"]["status"] == "open"
+    other.call("task.update_status", **taking)
+    other.end()
+
+
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
 def test_a_bridge_that_is_asked_to_end_releases_all_as_if_its_input_had_ended(served, own, signum):
     bridge = Bridge(served)
