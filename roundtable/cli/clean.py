@@ -17,6 +17,7 @@ from roundtable.cli.common import (
 from roundtable.cli.history import store_of
 from roundtable.debate.reading import discard, left_behind
 from roundtable.journal.history import runs_in
+from roundtable.landing.site import bench_left_by
 from roundtable.pipeline.facts import Facts
 from roundtable.root import Root
 from roundtable_supervisor.locks import try_lock
@@ -26,7 +27,7 @@ from roundtable_supervisor.locks import try_lock
 @optional_project_file
 @root_option
 @click.option(
-    "--all", "unfinished_too", is_flag=True, help="Halted and interrupted runs too; a resume rebuilds it."
+    "--all", "unfinished_too", is_flag=True, help="Also of halted and interrupted runs, and the table's."
 )
 @json_option
 def clean(file: Path | None, root: Root, unfinished_too: bool, as_json: bool) -> None:
@@ -56,6 +57,9 @@ def clean(file: Path | None, root: Root, unfinished_too: bool, as_json: bool) ->
                 removed.append(workspace.path)
         finally:
             os.close(tether)
+    if unfinished_too and not file and not folder.owner() and (bench := bench_left_by(root, env)):
+        bench.remove()
+        removed.append(bench.path)
     if as_json:
         show_json({"removed": removed, "saved": saved})
         return

@@ -18,7 +18,7 @@ from roundtable.patches.merging import Conflict, merged
 from roundtable.root import Root
 from roundtable.store.writer import reply_to
 from roundtable.table.claims import claims_where
-from roundtable.table.resolving import current_hash
+from roundtable.table.resolving import hashes_of
 from roundtable.text import one_line
 
 
@@ -97,11 +97,7 @@ class Committer:
             held = claims_where(
                 db, "id IN (SELECT claim_id FROM backing WHERE proposal_id = ?)", transaction["proposal_id"]
             )
-        hashes = {}
-        for claim in held:
-            with contextlib.suppress(RoundtableError, OSError):  # it has landed, whatever can be read now
-                if digest := current_hash(self._root.path, claim.resource):
-                    hashes[claim.id] = digest
+        hashes = hashes_of(self._root.path, held)
         return FinishLanding(transaction_id=transaction["id"], commit=None, hashes=hashes)
 
 

@@ -147,7 +147,7 @@ class FinishLanding(Command):
     kind = "landing.finish"
     transaction_id: str
     commit: str | None
-    hashes: dict[str, str]  # by claim: the text that its holder has just landed is its new base
+    hashes: dict[str, str | None]  # by claim: the text that its holder has just landed is its new base
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         transaction = _moved(db, self.transaction_id, "applying", "applied", self.commit)

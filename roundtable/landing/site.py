@@ -17,7 +17,7 @@ from roundtable.root import Root
 from roundtable.workspace.branch import PREFIX
 from roundtable.workspace.copies import files_to_copy, secrets_among
 from roundtable.workspace.git import FILE, Git
-from roundtable.workspace.source import locate
+from roundtable.workspace.source import Source, locate
 from roundtable.workspace.workspace import Workspace
 
 OWN_NAME = ".table"  # under runs/, where no run can have it
@@ -39,14 +39,8 @@ class Site:
             self.copies = [name for each in self.config.copy_files for name in files_to_copy(source, each)]
         self.redact = Redactor(secrets_of(self.config, env) | secrets_among(source, self.copies))
         report = [source.subfolder + str(Path(self.config.test_report))] if self.config.test_report else []
-        self.workspace = Workspace(
-            run_id="table",
-            run_folder=root.folder.path / OWN_NAME,
-            path=root.folder.workspace(OWN_NAME, source.checkout, env),
-            source=source,
-            borrowed=[*root.own_files(source.checkout), *self.copies, *report],
-            env=command_environment(env, {}, self.config.key_names),
-        )
+        self.workspace = _workspace(root, source, command_environment(env, {}, self.config.key_names))
+        self.workspace.borrowed = [*root.own_files(source.checkout), *self.copies, *report]
         self.workspace.run_folder.mkdir(parents=True, exist_ok=True)
         self.workspace.initialise()
         self.git: Git = replace(self.workspace.objects, options=(*self.workspace.objects.options, *_DURABLY))
@@ -99,3 +93,14 @@ class Site:
                 file.write_bytes(content)
             names = b"".join(bytes(file) + b"\n" for file in files)
             return self.git.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
+
+
+def bench_left_by(root: Root, env: Mapping[str, str]) -> Workspace | None:
+    if not (root.folder.path / OWN_NAME / "ready").exists():
+        return None
+    return _workspace(root, locate(root.path, env), env)
+
+
+def _workspace(root: Root, source: Source, env: Mapping[str, str]) -> Workspace:
+    path, notes = root.folder.workspace(OWN_NAME, source.checkout, env), root.folder.path / OWN_NAME
+    return Workspace(run_id="table", run_folder=notes, path=path, source=source, env=dict(env))

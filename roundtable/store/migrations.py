@@ -112,8 +112,9 @@ MIGRATIONS = (
         path TEXT NOT NULL,
         symbol TEXT,
         scope TEXT NOT NULL,
-        head TEXT NOT NULL,  -- the two keys of the overlap index
+        head TEXT NOT NULL,  -- the three keys by which overlaps are found
         tail TEXT NOT NULL,
+        depth INTEGER NOT NULL,
         agent_id TEXT NOT NULL,
         session_id TEXT,  -- of the bridge that renews it
         claim_type TEXT NOT NULL,
@@ -131,6 +132,7 @@ MIGRATIONS = (
     ) STRICT;
     CREATE INDEX active_claims_by_head ON claims (claim_type, head) WHERE status = 'active';
     CREATE INDEX active_claims_by_tail ON claims (claim_type, tail) WHERE status = 'active';
+    CREATE INDEX active_claims_by_depth ON claims (claim_type, depth, head) WHERE status = 'active';
     CREATE INDEX claims_by_status ON claims (status, expires_at);
     CREATE INDEX claims_by_ticket ON claims (ticket);
     CREATE INDEX claims_by_resource ON claims (resource_id);

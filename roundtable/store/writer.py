@@ -11,11 +11,12 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.errors import Refused as Refused
-from roundtable.errors import StoreError
+from roundtable.errors import RoundtableError, StoreError
 from roundtable.store.database import Watched, explained, open_for_writing
 from roundtable.store.events import last_event_id
 
 REMEMBER_REPLIES_S = 24 * 3600
+_OF_ONE_COMMAND = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError)
 
 
 class NotYet(Refused):
@@ -85,8 +86,10 @@ def _apply_once(db: sqlite3.Connection, request_id: str, command: Command, now: 
     try:
         outcome = command.apply(db, now)
         db.execute("INSERT INTO commands VALUES (?, ?, ?)", (request_id, now, json.dumps(outcome)))
-    except (Refused, sqlite3.IntegrityError, OverflowError) as error:
+    except Exception as error:  # a crash would come again with each retry, and take the whole batch along
+        if isinstance(error, sqlite3.DatabaseError) and not isinstance(error, _OF_ONE_COMMAND):
+            raise
         db.execute("ROLLBACK TO command")
-        outcome = error if isinstance(error, Refused) else Refused(f"{command.kind}: {error}")
+        outcome = error if isinstance(error, RoundtableError) else Refused(f"{command.kind}: {error}")
     db.execute("RELEASE command")
     return outcome

@@ -17,9 +17,9 @@ from roundtable.table import asking
 from roundtable.table.claiming import EndClaim, Expire, Rebase, Renew, Suspend, TakeClaims, Withdraw
 from roundtable.table.claims import USUAL_TTL_S, ClaimType, ResumePolicy, claims_where
 from roundtable.table.line import Petition, Wish
-from roundtable.table.resolving import current_hash, is_same_hash, resolve
+from roundtable.table.resolving import current_hash, hashes_of, is_same_hash, resolve
 
-LISTEN_S = 1.0  # then a waiting caller asks again, which shows that it is still there
+LISTEN_S = 1.0  # then a waiting caller asks again, and so can give up in between
 
 
 class Wanted(BaseModel):
@@ -87,8 +87,7 @@ class ClaimManager:
                 cursor, granted = last_event_id(db), claims_where(db, "ticket = ?", ticket)
                 waiter = db.execute("SELECT * FROM waiters WHERE ticket = ?", (ticket,)).fetchone()
             if granted:
-                hashes = {claim.id: current_hash(self._root, claim.resource) for claim in granted}
-                return self._write(Rebase(hashes=hashes))
+                return self._write(Rebase(hashes=hashes_of(self._root, granted)))
             if not waiter or waiter["refusal"]:
                 raise RoundtableError(waiter["refusal"] if waiter else "that wait ended long ago; ask again")
             if (left := min(stop_at - time.monotonic(), waiter["until"] - time.time())) <= 0:

@@ -1,8 +1,10 @@
 """Claims as the store holds them, and the index that finds those which overlap a resource."""
 
+import contextlib
+import itertools
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -14,6 +16,7 @@ ClaimType = Literal["write", "exclusive", "read", "review"]
 ClaimStatus = Literal["active", "released", "revoked", "expired", "suspended"]
 ResumePolicy = Literal["hold", "release"]
 USUAL_TTL_S = 900
+MOST_CONFLICTS = 500
 CONFLICTS: dict[ClaimType, tuple[ClaimType, ...]] = {
     "write": ("write", "exclusive"),
     "exclusive": ("write", "exclusive", "read", "review"),
@@ -85,34 +88,38 @@ class Claim:
 
 
 def claims_where(db: sqlite3.Connection, condition: str, *values: Any) -> list[Claim]:
+    """Oldest first. With an ORDER BY, SQLite would scan the table and pass over its indexes."""
     rows = db.execute(f"SELECT * FROM claims WHERE {condition}", values).fetchall()
-    return [
-        Claim.of(row) for row in sorted(rows, key=lambda row: row["number"])
-    ]  # SQLite would sort by a scan
+    return [Claim.of(row) for row in sorted(rows, key=lambda row: row["number"])]
 
 
 def overlapping(
     db: sqlite3.Connection, resource: Resource, types: Iterable[ClaimType] = tuple(CONFLICTS)
-) -> list[Claim]:
-    """The active claims, oldest first. Only those that share the resource's head, or its tail, are read."""
-    by_tail = resource.type == "glob" and len(resource.tail) > len(resource.head)
-    column, key = ("tail", resource.tail) if by_tail else ("head", resource.head)
-    among = f"""SELECT * FROM claims INDEXED BY active_claims_by_{column}
-                WHERE status = 'active' AND claim_type IN (SELECT value FROM json_each(:types))"""
-    rows = db.execute(
-        f"""{among} AND {column} IN (SELECT value FROM json_each(:starts)) UNION ALL
-            {among} AND {column} > :key AND {column} < :key || char(0x10FFFF) ORDER BY number""",
-        {
-            "types": json.dumps(list(types)),
-            "starts": json.dumps([key[:n] for n in range(len(key) + 1)]),
-            "key": key,
-        },
-    )
-    return [claim for claim in map(Claim.of, rows) if claim.resource.overlaps(resource)]
+) -> Iterator[Claim]:
+    """The active claims, as they are found. Only those that share the resource's head or tail are read."""
+    index, column, within = "head", "head", ""
+    if resource.type == "glob" and resource.deepest:
+        index, within = "depth", f"AND depth IN ({', '.join(map(str, range(resource.deepest + 1)))})"
+    elif resource.type == "glob" and len(resource.tail) > len(resource.head):
+        index = column = "tail"
+    key: str = getattr(resource, column)
+    among = f"""SELECT * FROM claims INDEXED BY active_claims_by_{index}
+                WHERE status = 'active' AND claim_type IN (SELECT value FROM json_each(:types)) {within}"""
+    query = f"""{among} AND {column} IN (SELECT value FROM json_each(:starts)) UNION ALL
+                {among} AND {column} > :key AND {column} < :key || char(0x10FFFF)"""
+    starts = [key[:length] for length in range(len(key) + 1)]
+    values = {"types": json.dumps(list(types)), "starts": json.dumps(starts), "key": key}
+    with contextlib.closing(db.execute(query, values)) as rows:
+        for row in rows:
+            is_like = row["tail"].startswith(resource.tail) or resource.tail.startswith(row["tail"])
+            if is_like and (claim := Claim.of(row)).resource.overlaps(resource):
+                yield claim
 
 
 def conflicting(db: sqlite3.Connection, resource: Resource, type: ClaimType, holder: Holder) -> list[Claim]:
-    return [claim for claim in overlapping(db, resource, CONFLICTS[type]) if not claim.holder.is_also(holder)]
+    """Enough to refuse on: a claim on the root may be in the way of every other."""
+    others = (each for each in overlapping(db, resource, CONFLICTS[type]) if not each.holder.is_also(holder))
+    return list(itertools.islice(others, MOST_CONFLICTS))
 
 
 def overdue(db: sqlite3.Connection, now: float) -> list[Claim]:

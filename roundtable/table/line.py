@@ -155,31 +155,26 @@ def _waiting_for(holder: Holder, waits_for: dict[Holder, set[Holder]]) -> set[Ho
 
 
 def _refused(waiter: Waiter, advice: str) -> Waiter:
-    named, more = waiter.in_the_way[:MOST_NAMED], len(waiter.in_the_way) - MOST_NAMED
-    holders = "; ".join([*map(str, named), *[f"and {more} more"] * (more > 0)])
+    named, more = waiter.in_the_way[:MOST_NAMED], waiter.in_the_way[MOST_NAMED:]
+    holders = "; ".join([*map(str, named), *["and there are more"] * bool(more)])
     waiter.refusal = f"{waiter.petition} was not granted: {holders + '. ' if holders else ''}{advice}"
     return waiter
 
 
 def in_the_way(db: sqlite3.Connection, now: float, wishes: list[Wish], holder: Holder) -> list[Claim]:
     """What has lapsed is cleared away here, so that nobody waits on a timer, or on a supervisor being up."""
-    found = {
-        claim.id: claim
-        for wish in wishes
-        for claim in claims.conflicting(db, wish.resource, wish.claim_type, holder)
-    }
-    lapsed = [claim for claim in found.values() if claim.expires_at <= now]
-    for claim in lapsed:
-        claims.expire(db, now, claim)
-    theirs = {name for claim in found.values() for name in claim.holder}
-    dead = (
-        [each for each in sessions.silent(db, now) if {each["agent_id"], each["id"]} & theirs]
-        if found
-        else []
-    )
-    for session in dead:
-        sessions.bury(db, now, session, "stale")
-    return in_the_way(db, now, wishes, holder) if lapsed or dead else list(found.values())
+    while True:
+        conflicts = (claims.conflicting(db, wish.resource, wish.claim_type, holder) for wish in wishes)
+        found = list({claim.id: claim for each in conflicts for claim in each}.values())
+        lapsed = [claim for claim in found if claim.expires_at <= now]
+        for claim in lapsed:
+            claims.expire(db, now, claim)
+        theirs = {name for claim in found for name in claim.holder}
+        dead = [each for each in sessions.silent(db, now) if {each["agent_id"], each["id"]} & theirs]
+        for session in dead:
+            sessions.bury(db, now, session, "stale")
+        if not (lapsed or dead):
+            return found
 
 
 def _grant(db: sqlite3.Connection, now: float, waiter: Waiter, wish: Wish) -> Claim:
@@ -213,5 +208,6 @@ def _grant(db: sqlite3.Connection, now: float, waiter: Waiter, wish: Wish) -> Cl
         scope=json.dumps(resource.scope),
         head=resource.head,
         tail=resource.tail,
+        depth=resource.depth,
     )
     return claim

@@ -1,16 +1,19 @@
 """From a caller's words to one resource, as the files are now."""
 
+import contextlib
 import hashlib
 import itertools
 import os.path
 import re
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 
 from roundtable import symbols
 from roundtable.errors import ConfigError, RoundtableError
 from roundtable.paths import OutsideTheRoot, inside
 from roundtable.table import globs
+from roundtable.table.claims import Claim
 from roundtable.table.resources import PATH_TYPES, Resource
 from roundtable.text import one_line
 
@@ -93,6 +96,16 @@ def current_hash(root: Path, resource: Resource) -> str | None:
         return symbol_hash(resource, symbols.read_source(file))
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def hashes_of(root: Path, claims: Iterable[Claim]) -> dict[str, str | None]:
+    """By claim id. For after a grant or a landing, which a file that cannot be read must not undo."""
+    hashes: dict[str, str | None] = {}
+    for claim in claims:
+        hashes[claim.id] = None
+        with contextlib.suppress(RoundtableError, OSError):
+            hashes[claim.id] = current_hash(root, claim.resource)
+    return hashes
 
 
 def symbol_hash(resource: Resource, source: bytes) -> str:

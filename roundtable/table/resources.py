@@ -47,6 +47,16 @@ class Resource:
         return "" if self.type == "directory" else self.path[::-1]
 
     @cached_property
+    def depth(self) -> int:
+        """The fewest names in a path that it covers."""
+        return min(len(pattern) - pattern.count(None) for pattern in self._patterns)
+
+    @cached_property
+    def deepest(self) -> int | None:
+        """The most, if there is a limit."""
+        return None if any(None in each for each in self._patterns) else max(map(len, self._patterns))
+
+    @cached_property
     def _patterns(self) -> list[globs.Pattern]:
         if self.type == "glob":
             return globs.parse(self.path)

@@ -164,8 +164,9 @@ def get(context: Context, args: Getting) -> Result:
         definitions = symbols.named(found, resource.symbol, resource.path)
         about |= {"start_line": definitions[0].start_line, "end_line": definitions[-1].end_line}
     with context.snapshot() as db:
-        held = [each.record for each in overlapping(db, resource) if each.expires_at > time.time()]
-    return {"resource": about, "claims": held[:MOST_AT_ONCE], "claims_left_out": len(held[MOST_AT_ONCE:])}
+        in_force = (each for each in overlapping(db, resource) if each.expires_at > time.time())
+        held = [each.record for each in itertools.islice(in_force, MOST_AT_ONCE + 1)]
+    return {"resource": about, "claims": held[:MOST_AT_ONCE], "has_more_claims": len(held) > MOST_AT_ONCE}
 
 
 class Searching(Page):

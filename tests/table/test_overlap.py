@@ -57,7 +57,8 @@ def test_the_index_agrees_with_brute_force(store, seed):
     store.take("ann", *resources)
     for asked in resources:
         expected = [held for held in resources if not covers[held].isdisjoint(covers[asked])]
-        assert [claim.resource for claim in overlapping(store.db, asked)] == expected, asked
+        found = sorted(overlapping(store.db, asked), key=lambda claim: claim.fence)
+        assert [claim.resource for claim in found] == expected, asked
 
 
 @pytest.mark.parametrize(
@@ -85,7 +86,7 @@ def test_the_cost_of_a_claim_does_not_grow_with_unrelated_ones(store):
     def steps_for_some_claims():
         steps = []
         store.db.set_progress_handler(lambda: steps.append(1), 10)
-        store.take("bob", "src/a.py", Resource("glob", "**/*.md"), Resource("directory", "docs"))
+        store.take("bob", "src/a.py", *(Resource("glob", each) for each in ("**/*.md", "*.py", "docs/**")))
         store.release_all("bob")
         store.db.set_progress_handler(None, 0)
         return len(steps)
