@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 
 import pytest
 from hypothesis import settings
@@ -68,3 +69,13 @@ def served(_served):
     """A table under `start`, shared by a module's tests, each of which finds the model as new."""
     _served.reset()
     return _served
+
+
+_numbers = itertools.count()
+
+
+@pytest.fixture
+def own():
+    """Names that no other test at a shared table uses."""
+    number = next(_numbers)
+    return lambda name: f"t{number}{name}"

@@ -227,5 +227,5 @@ def stored_bytes(folder):
     found = b""
     for place, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if name != "workspace"]
-        found += b"".join(Path(place, name).read_bytes() for name in files)
+        found += b"".join(Path(place, name).read_bytes() for name in files if Path(place, name).is_file())
     return found

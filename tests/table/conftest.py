@@ -1,5 +1,3 @@
-import itertools
-
 import pytest
 
 from roundtable.store.database import open_for_writing
@@ -61,13 +59,3 @@ def store(tmp_path):
     store = Store(tmp_path / "db")
     yield store
     store.db.close()
-
-
-_numbers = itertools.count()
-
-
-@pytest.fixture
-def own():
-    """Names that no other test at a shared table uses."""
-    number = next(_numbers)
-    return lambda name: f"t{number}{name}"
