@@ -1,5 +1,6 @@
 """What the gates need to know of the files: the paths, the merge, and which claims cover it."""
 
+import contextlib
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping
@@ -13,8 +14,10 @@ from roundtable.landing.targets import Target, folders_above
 from roundtable.patches.applying import Edit
 from roundtable.patches.merging import Conflict, merged
 from roundtable.patches.reach import beyond, changed_among
+from roundtable.paths import OutsideTheRoot, inside
 from roundtable.root import OWN_FOLDER
-from roundtable.table.claims import Claim
+from roundtable.table.claims import Claim, conflicting
+from roundtable.table.resources import Resource
 from roundtable.text import one_line
 from roundtable.workspace.excludes import is_among
 from roundtable.workspace.git import is_gits_folder
@@ -37,7 +40,9 @@ def inspect(
         found.conflicts.append(f"{proposal.paths[0]}: hunk 1 no longer applies: the change is there already")
     for path, edit in edits.items():
         try:
-            found.claim_ids += [claim.id for claim in _covering(path, edit, own_claims(db, proposal, path))]
+            found.claim_ids += [
+                claim.id for claim in _covering(path, edit, _held_on(site, db, proposal, path))
+            ]
         except _Unclaimed as part:
             found.unclaimed.append(f"{proposal.agent_id} holds no write claim on {part}")
     return found, edits
@@ -83,6 +88,16 @@ def faults_of_paths(site: Site, target: Target, will_exist: Mapping[str, bool]) 
             and any(will_exist.get(each, True) for each in target.files_under(path))
         ):
             yield f"{path} is a folder; name the files in it"
+
+
+def _held_on(site: Site, db: sqlite3.Connection, proposal: Proposal, path: str) -> list[Claim]:
+    """A claim that names a symlink is on what that leads to. It serves for the link too, if that is free."""
+    held = own_claims(db, proposal, path)
+    if held or conflicting(db, Resource("file", path), "write", proposal.author):
+        return held
+    with contextlib.suppress(OutsideTheRoot):
+        return own_claims(db, proposal, inside(site.root.path, path))
+    return []
 
 
 class _Unclaimed(Exception):

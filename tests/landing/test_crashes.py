@@ -58,7 +58,8 @@ OLD = {"changed.py": PAIR, "deleted": "old\n"}
 NEW = {"changed.py": PAIR.replace("1", "10"), "new": "new\n"}
 
 
-@pytest.mark.parametrize("where", ["checkout", pytest.param("branch", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("where", ["checkout", "branch"])
 def test_killed_at_each_step(fused, where):
     table, fuse = fused, fused.home / "fuse"
     configure(table, land=where)

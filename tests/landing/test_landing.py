@@ -101,6 +101,12 @@ def test_an_edit_while_the_tests_run_is_kept_and_tested(served, path):
     )
 
 
+def test_a_symlink_can_be_claimed_by_its_name_and_removed(served, path, own):
+    (served.repo / (link := own("link"))).symlink_to(path)
+    land(served, propose(served, f"diff --git a/{link} b/{link}\ndeleted file mode 120000\n", f"file:{link}"))
+    assert (files_in(served.repo).get(link), (served.repo / path).read_text()) == (None, PAIR)
+
+
 def test_a_rollback_that_would_undo_later_work_is_refused(served, path):
     transaction = land(served, propose(served, change(served, path, "1", "10"), f"file:{path}"))
     served.write({path: PAIR.replace("1", "11")})

@@ -12,6 +12,7 @@ from tests.support.model import ACCEPT, Error
 from tests.support.project import BROKEN
 from tests.support.waiting import alive, until
 
+pytestmark = pytest.mark.slow
 SAY_ACCEPT = f"echo '{json.dumps(ACCEPT)}'"
 
 

@@ -96,6 +96,7 @@ class Course:
 
 
 @pytest.mark.parametrize("victim", VICTIMS)
+@pytest.mark.slow
 def test_killed_inside_each_step(project, victim):
     # With the fork server die all the seats, and twelve times over would pass their restart limit.
     stops = STEPS[1::2] if victim == "fork server" else STEPS
@@ -137,6 +138,7 @@ def _events(project):
     return ready and project.query("SELECT count(*) FROM events")[0][0]
 
 
+@pytest.mark.slow
 def test_a_stopped_writer_is_found_hung_and_the_run_goes_on(project, model):
     model.script("critic", hold := model.hold())
     run = project.start()
@@ -164,6 +166,7 @@ def test_an_agent_whose_seat_is_killed_starts_again_from_its_commit_and_its_edit
     assert project.git("show", f"refs/roundtable/{result['run_id']}/recovered-1:half.txt") == "half\n"
 
 
+@pytest.mark.slow
 def test_a_call_that_keeps_killing_its_seat_is_given_up_and_the_run_stays_resumable(project, model):
     model.script("critic", lambda _: os.kill(project.pid_of("seat:critic"), signal.SIGKILL) or model.hold())
     assert "fake: lost in a crash" in project.run(expect=1).stderr

@@ -51,6 +51,7 @@ def test_a_run_opens_no_port(project, model):
         ("project", "include_uncommitted", True, "include_uncommitted was False"),
     ],
 )
+@pytest.mark.slow
 def test_a_changed_input_is_named_and_refused_and_the_run_stays_resumable(
     project, model, section, key, value, says
 ):
@@ -76,6 +77,7 @@ def test_a_resume_keeps_its_starting_commit_when_the_checkout_moves_on(project):
     assert project.git("rev-parse", project.run("--resume")["branch"] + "^") == start
 
 
+@pytest.mark.slow
 def test_raising_round_limits_adds_fixes_and_does_not_reopen_the_plan(project, model):
     project.config["budget"] = {"max_rounds": 1, "max_fix_rounds": 0}
     model.script("critic", REVISE)
@@ -139,6 +141,7 @@ def test_a_run_stops_when_its_command_is_killed_under_anothers_supervisor(projec
     assert model.roles.count("engineer") == 1
 
 
+@pytest.mark.slow
 def test_a_halted_run_survives_hand_edits_clean_and_gc_and_a_success_leaves_only_its_branch(project):
     project.write({"uncommitted.txt": "x"})
     project.set(include_uncommitted=True, setup_command="touch made-by-setup")
@@ -156,6 +159,7 @@ def test_a_halted_run_survives_hand_edits_clean_and_gc_and_a_success_leaves_only
     assert refs == ["refs/heads/main", f"refs/heads/{halted['branch']}", saved]
 
 
+@pytest.mark.slow
 def test_a_test_run_that_timed_out_is_taken_again_with_more_time(project, model):
     project.set(test_command="grep -q 'a + b' calc.py && sleep 1", test_timeout_s=0.5)
     project.config["budget"] = {"max_fix_rounds": 0}

@@ -10,7 +10,7 @@ import pytest
 from tests.support.waiting import until
 
 
-@pytest.fixture(params=["with start", "alone"])
+@pytest.fixture(params=["with start", pytest.param("alone", marks=pytest.mark.slow)])
 def rows(request, table):
     """Runs a line from another folder, with --root, and gives the fields of each line that it prints."""
     if request.param == "with start":
