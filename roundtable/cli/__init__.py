@@ -51,6 +51,8 @@ class _Commands(click.Group):
         command: click.Command = getattr(
             importlib.import_module(f"{__name__}.{_MODULE_OF[cmd_name]}"), cmd_name
         )
+        for each in (command, *getattr(command, "commands", {}).values()):
+            each.short_help = each.get_short_help_str(200)  # in a list, wrapped and not cut off
         return command
 
 

@@ -42,11 +42,13 @@ table_option = click.option("--root", callback=lambda *given: require_a_table(_f
 
 def require_a_table(root: Root) -> Root:
     """Or a command in the wrong folder would begin a second table, where all is free to claim."""
-    if root.own_folder.is_dir():
+    if root.config_file.exists():
         return root
-    above = next((folder for folder in root.path.parents if (folder / OWN_FOLDER).is_dir()), None)
+    above = next((each for each in root.path.parents if (each / OWN_FOLDER / "config.yaml").exists()), None)
+    if root.own_folder.is_dir() and not above:  # a debate, or `start`, has made it
+        return root
     fix = f"add --root {above}" if above else "run `roundtable init` there, or give --root"
-    raise ConfigError(f"{root.path} has no {OWN_FOLDER}/; {fix}")
+    raise ConfigError(f"{root.path} has no {OWN_FOLDER}/config.yaml; {fix}")
 
 
 class _Text(click.ParamType[str]):

@@ -175,14 +175,14 @@ def test_wrong_usage_changes_nothing(table, line, advice):
 
 def test_a_command_in_the_wrong_folder_begins_no_second_table(table):
     table.cwd = table.repo / "sub"
-    table.cwd.mkdir()
+    (table.cwd / ".roundtable").mkdir(parents=True)  # as a debate there leaves it
     assert (
         f"add --root {table.repo}"
         in table.cli("claims", "claim", "--agent", "a", "--path", "a", expect=2).stderr
     )
     table.write({"sub/ask.json": json.dumps({"agent_id": "a", "path": "a"})})
     table.cli("mcp", "call", "--tool", "resource_claim", "--args-file", "ask.json", expect=2)
-    assert not (table.cwd / ".roundtable").exists()
+    assert not any((table.cwd / ".roundtable").iterdir())
     shutil.rmtree(table.own)
     assert "roundtable init" in table.cli("table", expect=2).stderr
 
