@@ -1,5 +1,6 @@
 """Secrets that a change adds. The shapes are the ones that their issuers publish, so false alarms are few."""
 
+import itertools
 import math
 import re
 from collections import Counter
@@ -9,6 +10,7 @@ from roundtable.patches.applying import Edit
 
 OWN_KEY = "a key from the environment that Roundtable runs in"
 _SHAPES = {
+    OWN_KEY: rb"\[redacted:[^\]\n]{1,100}\]",  # first, since no policy excuses it
     "a private key": rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\\[rn]|\s|[\"'+,])*[\w+/=:-]{0,64}",
     "an AWS access key": rb"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
     "a GitHub token": rb"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,})",
@@ -18,7 +20,6 @@ _SHAPES = {
     "a Slack token": rb"\bxox[abeprs]-[\w-]{10,}|hooks\.slack\.com/services/T\w+/B\w+/\w{16,}",
     "a Stripe key": rb"\b[rs]k_live_[A-Za-z0-9]{16,}",
     "a package registry's token": rb"\b(?:npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{50,})",
-    OWN_KEY: rb"\[redacted:[^\]\n]{1,100}\]",
 }
 # Any value could follow these, so it counts only if it looks random.
 _SETTINGS = {
@@ -28,6 +29,7 @@ _SETTINGS = {
     rb"(?:[\"']([^\"'\s${}<>]{16,200})[\"']|([\w+/=-]{24,200})\s*(?:\n|$))",
 }
 _RANDOM_BITS = 3.5  # for each character
+_MOST_IN_A_FILE = 20  # not in the patch, or a file where they are allowed would hide the others
 
 
 def added_secrets(edits: Mapping[str, Edit]) -> list[tuple[str, int, str]]:
@@ -36,9 +38,9 @@ def added_secrets(edits: Mapping[str, Edit]) -> list[tuple[str, int, str]]:
     findings: dict[tuple[str, int], str] = {}
     for path, edit in edits.items():
         data = edit.after.data if edit.after else b""
-        for kind, at, value in _found_in(data):
-            if value not in known and len(findings) < 100:
-                findings.setdefault((path, data.count(b"\n", 0, at) + 1), kind)
+        new = ((kind, at) for kind, at, value in _found_in(data) if value not in known)
+        for kind, at in itertools.islice(new, _MOST_IN_A_FILE):
+            findings.setdefault((path, data.count(b"\n", 0, at) + 1), kind)
     return [(*place, kind) for place, kind in sorted(findings.items())]
 
 

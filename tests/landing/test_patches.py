@@ -231,3 +231,11 @@ def test_secrets(line, is_secret):
         ("f", 2)
     ] * is_secret
     assert added_secrets({"old": Edit(with_it, None), "new": Edit(None, with_it)}) == []
+
+
+def test_many_secrets_in_one_file_hide_no_other():
+    many = "".join(f"AKIA{number:016}\n" for number in range(200))
+    texts = {"fixture": f"{many[:20]} [redacted:KEY]\n{many}", "code": "AKIA" + "X" * 16}
+    found = added_secrets({path: Edit(None, plain(text.encode())) for path, text in texts.items()})
+    assert found[0] == ("code", 1, "an AWS access key")
+    assert "from the environment" in found[1][2]
