@@ -11,7 +11,8 @@ from roundtable.patches.applying import Edit
 OWN_KEY = "a key from the environment that Roundtable runs in"
 _SHAPES = {
     OWN_KEY: rb"\[redacted:[^\]\n]{1,100}\]",  # first, since no policy excuses it
-    "a private key": rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\\[rn]|\s|[\"'+,])*[\w+/=:-]{0,64}",
+    "a private key": rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\\[rn]|\s|[\"'+,])*[\w+/=:-]*"
+    rb"(?:(?:\\[rn]|\s|[\"'+,])++[\w+/=]{20,})*",  # all of it: OpenSSH's keys share their first line
     "an AWS access key": rb"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
     "a GitHub token": rb"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,})",
     "a GitLab token": rb"\bglpat-[\w-]{20,}",

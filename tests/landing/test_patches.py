@@ -239,3 +239,9 @@ def test_many_secrets_in_one_file_hide_no_other():
     found = added_secrets({path: Edit(None, plain(text.encode())) for path, text in texts.items()})
     assert found[0] == ("code", 1, "an AWS access key")
     assert "from the environment" in found[1][2]
+
+
+def test_a_private_key_that_replaces_another_is_added():
+    opening = "-----BEGIN OPENSSH " + "PRIVATE KEY-----\n" + "b3Bl" * 17 + "ZW\n"  # as all of a type do
+    old, new = (plain(f"{opening}{letter * 70}\n".encode()) for letter in "xy")
+    assert added_secrets({"f": Edit(old, new)}) == [("f", 1, "a private key")]
