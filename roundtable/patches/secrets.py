@@ -26,7 +26,7 @@ _SHAPES = {
 _SETTINGS = {
     "a password in an address": rb"://[^/:@\s]{1,100}:([^/@\s${}<>%]{10,200})@",
     "a key or password": rb"(?i)(?:secret|passw(?:or)?d|token|api[_-]?key|access[_-]?key)"
-    rb"\w{0,30}[\"']?\s{0,5}[:=]\s{0,5}"
+    rb"\w{0,30}[\"']?\s{0,5}(?:[:=]|=>|:[ &\w]{0,20}=)\s{0,5}"
     rb"(?:[\"']([^\"'\s${}<>]{16,200})[\"']|([\w+/=-]{24,200})\s*(?:\n|$))",
 }
 _RANDOM_BITS = 3.5  # for each character

@@ -245,3 +245,8 @@ def test_a_private_key_that_replaces_another_is_added():
     opening = "-----BEGIN OPENSSH " + "PRIVATE KEY-----\n" + "b3Bl" * 17 + "ZW\n"  # as all of a type do
     old, new = (plain(f"{opening}{letter * 70}\n".encode()) for letter in "xy")
     assert added_secrets({"f": Edit(old, new)}) == [("f", 1, "a private key")]
+
+
+@pytest.mark.parametrize("start", ["password := ", "password: str = ", "TOKEN: &str = ", "'secret' => "])
+def test_a_password_is_found_however_it_is_assigned(start):
+    assert added_secrets({"f": Edit(None, plain(f'{start}"q7Zr1Lp0Xw9Tb4Ny"'.encode()))})
