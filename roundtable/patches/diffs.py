@@ -131,15 +131,18 @@ class _Reader:
             file.binary = self._section()
         while self._peek().startswith("@@"):
             file.hunks.append(self._hunk(f"{file.name}: hunk {len(file.hunks) + 1}"))
-        if not (
-            file.hunks
-            or file.binary
-            or file.mode
-            or file.old != file.new
-            or self._peek().startswith("Binary")
-        ):
+        needs_none = file.mode or file.old != file.new or self._peek().startswith("Binary")
+        if not (file.hunks or file.binary or (needs_none and not self._changes_follow())):
             raise BadPatch(f"{file.name}: hunk 1 is missing; it begins with a line `@@`")
         return file
+
+    def _changes_follow(self) -> bool:
+        """Lines of a hunk that lacks its `@@`, which would be skipped as prose."""
+        at = self._at
+        while at < len(self._lines) and self._lines[at][:1] in " \r":
+            at += 1
+        line = self._peek(at - self._at)
+        return line.startswith(("+", "-")) and line != "-- " and not self._names_a_file(at)
 
     def _section(self) -> list[str]:
         """This line, and those up to the next hunk or file."""

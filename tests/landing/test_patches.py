@@ -250,3 +250,16 @@ def test_a_private_key_that_replaces_another_is_added():
 @pytest.mark.parametrize("start", ["password := ", "password: str = ", "TOKEN: &str = ", "'secret' => "])
 def test_a_password_is_found_however_it_is_assigned(start):
     assert added_secrets({"f": Edit(None, plain(f'{start}"q7Zr1Lp0Xw9Tb4Ny"'.encode()))})
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "diff --git a/g b/g\nnew file mode 100644\n--- /dev/null\n+++ b/g\n",
+        "diff --git a/g b/g\nnew file mode 100644\n\n",
+        "diff --git a/f b/g\nrename from f\nrename to g\n a\n-b\n",
+    ],
+)
+def test_lines_with_no_hunk_are_not_dropped(header):
+    with pytest.raises(BadPatch, match="g: hunk 1 is missing"):
+        after(f"{header}+B\n", ABC)
