@@ -149,7 +149,7 @@ class _Reader:
         start, self._at = self._at, self._at + 1
         while self._at < len(self._lines):
             if self._peek().startswith(
-                ("@@", "diff ", "Index: ", "Binary files ", "Only in ")
+                ("@@", "diff -", "Index: ", "Binary files ", "Only in ")
             ) or self._names_a_file(self._at):
                 break
             self._at += 1
@@ -168,7 +168,10 @@ class _Reader:
             section[: counted or length],
             [line for line in section[counted or length :] if line.strip()],
         )
-        is_closed = rest and (rest[0] == "-- " or (self._is_fenced and rest[0].startswith("```")))
+        # A fence with more of the hunk right after it is the file's own.
+        goes_on = any(line.startswith((" ", "+", "-")) for line in section[length + 1 : length + 2])
+        is_fence = rest and self._is_fenced and rest[0].startswith("```") and (counted or not goes_on)
+        is_closed = rest and (rest[0] == "-- " or is_fence)
         if rest and not is_closed and (not counted or any(line[0] in "+-" for line in rest)):
             line = first_line + section.index(rest[0], len(body))
             raise BadPatch(f"{where}: line {line} of the patch starts with none of ` `, `+` and `-`")

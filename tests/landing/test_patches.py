@@ -263,3 +263,9 @@ def test_a_password_is_found_however_it_is_assigned(start):
 def test_lines_with_no_hunk_are_not_dropped(header):
     with pytest.raises(BadPatch, match="g: hunk 1 is missing"):
         after(f"{header}+B\n", ABC)
+
+
+@pytest.mark.parametrize("line", ["diff = 1", "```", "```sh"])
+def test_context_that_lost_its_space_does_not_end_the_hunk(line):
+    with pytest.raises(BadPatch, match="f: hunk 1: line 7"):
+        after(f"```diff\n{HEAD}@@\n-a\n+A\n{line}\n-b\n+B\n```\n", f"a\n{line}\nb\n".encode())
