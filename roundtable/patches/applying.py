@@ -1,5 +1,6 @@
 """From a patch and the files that it names to those files as it would leave them."""
 
+import hashlib
 import os
 import posixpath
 import re
@@ -86,6 +87,11 @@ def _result(patch: FilePatch, source: File | None, env: Mapping[str, str]) -> tu
     if patch.new is None:
         if data.strip() and patch.hunks:
             raise BadPatch(f"{patch.name}: hunk 1 deletes the file, which has more lines than it shows")
+        # git shows no lines of an empty or a binary file, so only the id says what was meant.
+        if source and (patch.binary or _is_named(b"", patch)) and not _is_named(source.data, patch):
+            raise BadPatch(
+                f"{patch.name}: hunk 1 deletes the file, which has changed since the patch was made"
+            )
         return None, spans
     mode = patch.mode or (source.mode if source else FILE)
     if mode == SYMLINK:
@@ -95,6 +101,12 @@ def _result(patch: FilePatch, source: File | None, env: Mapping[str, str]) -> tu
     else:
         mode = EXECUTABLE if int(mode, 8) & 0o100 else FILE
     return File(mode, data), spans
+
+
+def _is_named(data: bytes, patch: FilePatch) -> bool:
+    """Whether this is the old content, by git's id of it, if the patch gives one."""
+    blob, said = b"blob %d\0%b" % (len(data), data), patch.index.partition("..")[0]
+    return any(hashlib.new(kind, blob).hexdigest().startswith(said) for kind in ("sha1", "sha256"))
 
 
 def _require_a_tame_link(path: str, data: bytes) -> None:

@@ -269,3 +269,13 @@ def test_lines_with_no_hunk_are_not_dropped(header):
 def test_context_that_lost_its_space_does_not_end_the_hunk(line):
     with pytest.raises(BadPatch, match="f: hunk 1: line 7"):
         after(f"```diff\n{HEAD}@@\n-a\n+A\n{line}\n-b\n+B\n```\n", f"a\n{line}\nb\n".encode())
+
+
+@pytest.mark.parametrize(
+    ("data", "rest"), [(b"", "e69de29..0000000\n"), (b"\0", "f76dd238..0000\nGIT binary patch\nliteral 0\n")]
+)
+def test_a_deletion_that_shows_no_lines_is_only_of_the_content_that_it_names(data, rest):
+    patch = f"diff --git a/f b/f\ndeleted file mode 100644\nindex {rest}"
+    assert after(patch, data) is None
+    with pytest.raises(BadPatch, match="f: hunk 1 deletes the file, which has changed"):
+        after(patch, b"the user's work\n")
