@@ -228,8 +228,10 @@ def _names(old_text: str, new_text: str, known: str | None, is_gits: bool) -> tu
         old = new = new.partition("/")[2]  # a/ and b/, or two folders that were compared
     elif old.startswith("a/") or new.startswith("b/"):
         old, new = old.removeprefix("a/"), new.removeprefix("b/")
-    elif not is_gits and old.startswith(new) and old != new:  # x.orig and x
+    if not is_gits and old.startswith(new):  # x.orig and x
         old = new
+    elif not is_gits and new.startswith(f"{old}."):  # x and x.new
+        new = old
     return None if is_new else old, None if is_gone else new
 
 

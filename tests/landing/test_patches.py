@@ -279,3 +279,9 @@ def test_a_deletion_that_shows_no_lines_is_only_of_the_content_that_it_names(dat
     assert after(patch, data) is None
     with pytest.raises(BadPatch, match="f: hunk 1 deletes the file, which has changed"):
         after(patch, b"the user's work\n")
+
+
+@pytest.mark.parametrize("names", [("f", "f.new"), ("a/f", "b/f.new"), ("a/f.orig", "b/f")])
+def test_a_diff_against_a_copy_beside_the_file_renames_nothing(names):
+    (patch,) = parse("--- {}\n+++ {}\n@@ -2 +2 @@\n-b\n+B\n".format(*names))
+    assert (patch.old, patch.new) == ("f", "f")
