@@ -130,7 +130,7 @@ class _Reader:
         if self._peek() == "GIT binary patch":
             file.binary = self._section()
         while self._peek().startswith("@@"):
-            file.hunks.append(self._hunk(f"{file.name}: hunk {len(file.hunks) + 1}"))
+            file.hunks.append(self._hunk(f"{file.name}: hunk {len(file.hunks) + 1}", file.old is None))
         needs_none = file.mode or file.old != file.new or self._peek().startswith("Binary")
         if not (file.hunks or file.binary or (needs_none and not self._changes_follow())):
             raise BadPatch(f"{file.name}: hunk 1 is missing; it begins with a line `@@`")
@@ -155,7 +155,7 @@ class _Reader:
             self._at += 1
         return self._lines[start : self._at]
 
-    def _hunk(self, where: str) -> Hunk:
+    def _hunk(self, where: str, is_new: bool) -> Hunk:
         first_line = self._at + 2
         header, *section = self._section()
         ranges = _RANGES.match(header)
@@ -176,7 +176,8 @@ class _Reader:
             line = first_line + section.index(rest[0], len(body))
             raise BadPatch(f"{where}: line {line} of the patch starts with none of ` `, `+` and `-`")
         lines = _signed(body)
-        if all(line.sign == " " for line in lines):
+        is_an_empty_file = is_new and not lines and ranges and ranges[3] == "0"
+        if all(line.sign == " " for line in lines) and not is_an_empty_file:
             raise BadPatch(f"{where} changes nothing: no line of it starts with `+` or `-`")
         has_old_lines = any(line.sign != "+" for line in lines)
         return Hunk(one_line(header, 100), ranges and max(int(ranges[1]) - has_old_lines, 0), lines)

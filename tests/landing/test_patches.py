@@ -285,3 +285,8 @@ def test_a_deletion_that_shows_no_lines_is_only_of_the_content_that_it_names(dat
 def test_a_diff_against_a_copy_beside_the_file_renames_nothing(names):
     (patch,) = parse("--- {}\n+++ {}\n@@ -2 +2 @@\n-b\n+B\n".format(*names))
     assert (patch.old, patch.new) == ("f", "f")
+
+
+def test_an_empty_new_file_as_a_model_writes_it():
+    empty = "--- /dev/null\n+++ b/g\n@@ -0,0 +0,0 @@\n"
+    assert after(empty, ABC) == after(f"{empty}{HEAD}@@\n-b\n", ABC) == b""
