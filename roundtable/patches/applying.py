@@ -110,6 +110,8 @@ def _is_named(data: bytes, patch: FilePatch) -> bool:
 
 
 def _require_a_tame_link(path: str, data: bytes) -> None:
+    if len(data) > 1024:
+        raise BadPatch(f"{path}: a symlink's target is too long")
     target = os.fsdecode(data)
     names = posixpath.normpath(posixpath.join(posixpath.dirname(path), target)).lower().split("/")
     climbs_back = re.search(r"(^|/)(?!\.\.?/)[^/]+/(.*/)?\.\.(/|$)", target)  # through what may be a link

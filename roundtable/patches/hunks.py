@@ -25,14 +25,14 @@ def apply_hunks(patch: FilePatch, data: bytes) -> tuple[bytes, list[Span]]:
     removed: set[int] = set()
     added: dict[int, list[bytes]] = {}
     spans: list[Span] = []
-    drift = 0
+    taken: set[int] = set()  # by earlier hunks
+    drift, usual = 0, _usual_line_end(lines)
     for number, hunk in enumerate(patch.hunks, start=1):
         where = f"{patch.name}: hunk {number} ({hunk.header})"
         old = [line.text for line in hunk.lines if line.sign != "+"]
         start = _locate(hunk, old, lines, drift, spans[-1][1] if spans else 0, where)
         drift = 0 if hunk.start is None else start - hunk.start
-        line_end, at = _line_end_for(old, lines[start : start + len(old)], lines), start
-        taken = removed | added.keys()
+        line_end, at = _line_end_for(old, lines[start : start + len(old)], usual), start
         for line in hunk.lines:
             if line.sign != " " and at in taken:
                 raise BadPatch(f"{where} changes line {at + 1}, as an earlier hunk does; make them one")
@@ -44,14 +44,14 @@ def apply_hunks(patch: FilePatch, data: bytes) -> tuple[bytes, list[Span]]:
                 removed |= {at} if line.sign == "-" else set()
                 at += 1
         spans.append((start, at))
+        taken.update(each for each in range(start, at + 1) if each in removed or each in added)
     result = [
         line
         for at, kept in enumerate([*lines, b""])
         for line in (*added.get(at, ()), kept * (at not in removed))
         if line
     ]
-    usual = _usual_line_end(lines) or b"\n"
-    ended = (line if line.endswith(b"\n") else line + usual for line in result[:-1])
+    ended = (line if line.endswith(b"\n") else line + (usual or b"\n") for line in result[:-1])
     return b"".join([bom, *ended, *result[-1:]]), spans
 
 
@@ -93,7 +93,7 @@ def _places(wanted: Sequence[bytes], lines: Sequence[bytes]) -> list[int]:
     return [place for place in places if place >= 0]
 
 
-def _line_end_for(old: list[bytes], found: list[bytes], lines: list[bytes]) -> bytes | None:
+def _line_end_for(old: list[bytes], found: list[bytes], usual: bytes | None) -> bytes | None:
     """For a hunk's new lines. None leaves them as they are: it has shown that it knows the file's own."""
     ends = [
         (ours.endswith(b"\r\n"), theirs.endswith(b"\r\n"))
@@ -102,7 +102,7 @@ def _line_end_for(old: list[bytes], found: list[bytes], lines: list[bytes]) -> b
     ]
     if ends and all(ours == theirs for ours, theirs in ends):
         return None
-    return _usual_line_end(found) or _usual_line_end(lines)
+    return _usual_line_end(found) or usual
 
 
 def _usual_line_end(lines: list[bytes]) -> bytes | None:

@@ -17,7 +17,8 @@ def beyond(path: str, before: bytes, after: bytes, allowed: Collection[Scope]) -
         if not any(scope[: len(each)] == each[: len(scope)] for each in allowed)  # neither holds the other
         and texts(before, old.get(scope, ())) != texts(after, new.get(scope, ()))
     ]
-    if innermost := [scope for scope in others if not any(each[:-1] == scope for each in others)]:
+    holders = {scope[:-1] for scope in others}
+    if innermost := [scope for scope in others if scope not in holders]:
         return listing((".".join(scope) for scope in innermost), 5)
     rest_before, rest_after = _rest(before, old, allowed), _rest(after, new, allowed)
     if rest_before == rest_after:

@@ -4,6 +4,7 @@ import os
 import random
 import re
 import subprocess
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -290,3 +291,14 @@ def test_a_diff_against_a_copy_beside_the_file_renames_nothing(names):
 def test_an_empty_new_file_as_a_model_writes_it():
     empty = "--- /dev/null\n+++ b/g\n@@ -0,0 +0,0 @@\n"
     assert after(empty, ABC) == after(f"{empty}{HEAD}@@\n-b\n", ABC) == b""
+
+
+def test_a_patch_near_the_limit_takes_no_quadratic_time():
+    started, count = time.process_time(), 30_000
+    hunks = "".join(f"@@ -{number},0 +{2 * number} @@\n+y\n" for number in range(1, count + 1))
+    assert after(HEAD + hunks, b"x\n" * count) == b"x\ny\n" * count
+    functions = "".join(f"def f{number}(): 1\n" for number in range(count // 2)).encode()
+    assert beyond("a.py", b"", functions, [("g",)])
+    with pytest.raises(BadPatch, match="symlink"):
+        after(f"diff --git a/g b/g\nnew file mode 120000\n@@\n+{'a/' * 200_000}a\n\\\n", ABC)
+    assert time.process_time() - started < 10
