@@ -81,12 +81,17 @@ class Checkout:
     def snapshot_with(self, snapshot: str, files: Files) -> str:
         """Each file passes through the filters that .gitattributes names for it, as the snapshot's did."""
         git, prefix = self._site.workspace.checkout, self._site.workspace.source.subfolder
+        entries = git.entries(snapshot)
 
         def entry(path: str, file: File) -> Entry:
-            how = "--no-filters" if file.mode == SYMLINK else f"--path={path}"
-            return Entry(file.mode, git.text("hash-object", "-w", "--stdin", how, stdin=file.data))
+            mode, is_raw = file.mode, file.mode == SYMLINK
+            if (now := self._read(path)) and (held := entries.get(prefix + path)):
+                mode = held.mode if now.mode == file.mode else mode  # they differ under core.fileMode=false
+                is_raw |= b"\r\n" in now.data and held.size == len(now.data)  # text=auto spares such a file
+            how = "--no-filters" if is_raw else f"--path={prefix}{path}"
+            return Entry(mode, git.text("hash-object", "-w", "--stdin", how, stdin=file.data))
 
-        changes = {prefix + path: file and entry(prefix + path, file) for path, file in files.items()}
+        changes = {prefix + path: file and entry(path, file) for path, file in files.items()}
         return git.commit(git.tree_with(snapshot, changes), snapshot, "The checkout, with a patch")
 
     def write(self, files: Files, message: str) -> None:

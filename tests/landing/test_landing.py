@@ -246,3 +246,15 @@ def test_it_lands_with_no_supervisor(table, where):
     table.call = call
     assert land(table, propose(table, patch, "symbol:calc.py#add", votes=0))["status"] == "applied"
     assert "a + b" in (table.repo / "calc.py").read_text()
+
+
+def test_the_tests_see_a_patched_file_as_they_would_once_it_has_landed(table):
+    table.commit({"run.sh": "cat dos.txt | sed 's/\\r/R/'\n", "dos.txt": "a\r\nb\r\n"})
+    table.git("config", "core.fileMode", "false")
+    table.git("update-index", "--chmod=+x", "run.sh")
+    table.commit({".gitattributes": "* text=auto\n"})
+    configure(table, test_command="./run.sh")
+    table.serve()
+    patch = change(table, "run.sh", "R", "CR") + diff("dos.txt", "a\nb\n", "a\nB\n")
+    run_id = land(table, propose(table, patch, "directory:."))["test_run_id"]
+    assert table.call("test.get_result", test_run_id=run_id)["test_run"]["output"] == "aCR\nBCR\n"
