@@ -56,8 +56,16 @@ class Checkout:
         except (FileNotFoundError, NotADirectoryError):
             return None
         if stat.S_ISDIR(mode):
-            return "repository" if (self._top / path / ".git").exists() else "folder"
+            return "repository" if self._is_a_repository(path) else "folder"
         return "symlink" if stat.S_ISLNK(mode) else "file" if stat.S_ISREG(mode) else "special file"
+
+    def _is_a_repository(self, folder: str) -> bool:
+        """A submodule that is not checked out is an empty folder, which only the index tells from others."""
+        if any((self._top / folder).iterdir()):
+            return (self._top / folder / ".git").exists()
+        name = self._site.workspace.source.subfolder + folder
+        staged = self._site.workspace.checkout.records("ls-files", "--stage", "--", f":(literal){name}")
+        return any(each.startswith(SUBMODULE) and each.endswith(f"\t{name}") for each in staged)
 
     def files_under(self, folder: str) -> list[str]:
         found = (self._top / folder).rglob("*")

@@ -240,3 +240,13 @@ def test_a_broken_policy_lets_nothing_through(served, path, patch):
     configure(served, "aprovals_required: 0")
     with pytest.raises(Refusal, match=r"policy.yaml:1.*did you mean `approvals_required`"):
         land(served, proposal_id)
+
+
+def test_a_submodule_that_is_not_checked_out_is_no_folder(served, path, own):
+    (served.repo / own("sub")).mkdir()
+    served.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},{own('sub')}")
+    try:
+        with pytest.raises(Refusal, match="a repository"):
+            propose(served, diff(f"{own('sub')}/a", None, "a\n"))
+    finally:
+        served.git("update-index", "--force-remove", own("sub"))
