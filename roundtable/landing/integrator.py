@@ -73,7 +73,7 @@ class Integrator:
             asking.REVISE: (Revising, self._revise),
             asking.VALIDATE: (str, self._validate),
             asking.APPLY: (Applying, self._apply),
-            asking.TEST: (EnqueueTests, self._write),
+            asking.TEST: (EnqueueTests, self._test),
             asking.LISTEN: (int, self._listen),
             asking.ROLL_BACK: (str, self._roll_back),
         }
@@ -196,6 +196,11 @@ class Integrator:
         )
         self._is_wanted.set()
         return job
+
+    def _test(self, asked: EnqueueTests, request_id: str) -> Any:
+        queued = self._write(asked, request_id)
+        self._is_wanted.set()
+        return queued
 
     def _listen(self, job_number: int, _request_id: str) -> bool:
         """Whether the job is done. Raises its refusal."""

@@ -258,3 +258,14 @@ def test_the_tests_see_a_patched_file_as_they_would_once_it_has_landed(table):
     patch = change(table, "run.sh", "R", "CR") + diff("dos.txt", "a\nb\n", "a\nB\n")
     run_id = land(table, propose(table, patch, "directory:."))["test_run_id"]
     assert table.call("test.get_result", test_run_id=run_id)["test_run"]["output"] == "aCR\nBCR\n"
+
+
+def test_a_test_run_that_nobody_waits_for_is_run(served, path):
+    for _ in range(2):  # the first may find the queue still moving
+        run_id = served.call("test.run", wait=False)["test_run"]["id"]
+        until(
+            lambda run_id=run_id: (
+                served.call("test.get_result", test_run_id=run_id)["test_run"]["status"] == "passed"
+            ),
+            timeout=15,
+        )
