@@ -1,5 +1,6 @@
 """The repository as a landing sees it: the configuration, the test workspace, and the versions of files."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -74,17 +75,19 @@ class Site:
     def load(self, changes: Iterable[Change]) -> dict[str, Edit]:
         changes = list(changes)
         blobs = list({each.blob for change in changes for each in (change.before, change.after) if each})
-        try:
-            contents = dict(zip(blobs, self.git.blobs(blobs), strict=True))
-        except GitError:
-            raise GitError(
-                f"the repository no longer has this patch's files, under refs/{PREFIX}/table/"
-            ) from None
+        contents = dict(zip(blobs, self._contents(blobs), strict=True))
 
         def file(version: Version | None) -> File | None:
             return File(version.mode, contents[version.blob]) if version else None
 
         return {each.path: Edit(file(each.before), file(each.after), each.hunks) for each in changes}
+
+    def _contents(self, blobs: list[str]) -> list[bytes]:
+        """What was stored before the project had a commit is in a repository of our own."""
+        for git in (self.git, self.workspace.model_copy(update={"source": Source()}).objects):
+            with contextlib.suppress(GitError):
+                return list(git.blobs(blobs))
+        raise GitError(f"the repository no longer has this patch's files, under refs/{PREFIX}/table/")
 
     def hash_all(self, contents: list[bytes]) -> list[str]:
         with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:

@@ -269,3 +269,17 @@ def test_a_test_run_that_nobody_waits_for_is_run(served, path):
             ),
             timeout=15,
         )
+
+
+def test_proposals_and_landings_outlast_the_first_commit(table):
+    shutil.rmtree(table.repo / ".git")
+    table.git("init", "-q", "-b", "main")
+    table.write({".gitignore": ".roundtable\n"})
+    configure(table)
+    table.serve()
+    first = land(table, propose(table, change(table, "calc.py", "a - b", "a + b"), "file:calc.py"))
+    second = propose(table, diff("new", None, "new\n"), "file:new")
+    table.commit({})
+    assert land(table, second)["status"] == "applied"
+    table.cli("rollback", first["id"])
+    assert "a - b" in (table.repo / "calc.py").read_text()
