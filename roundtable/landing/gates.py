@@ -87,7 +87,8 @@ def security_review(case: Case) -> Iterator[str]:
 
 def human_approval(case: Case) -> Iterator[str]:
     """Once a human has been asked, the answer counts, whatever the paths."""
-    query = "SELECT * FROM approvals WHERE proposal_id = ? AND revision = ? ORDER BY number DESC"
+    query = """SELECT * FROM approvals WHERE proposal_id = ? AND revision = ?
+               ORDER BY status = 'requested' DESC, decided_at DESC"""
     asked = case.db.execute(query, (case.proposal.id, case.proposal.revision)).fetchone()
     if not asked and case.risky_paths:
         fix = "Call human.request_approval with this proposal_id"

@@ -250,3 +250,11 @@ def test_a_submodule_that_is_not_checked_out_is_no_folder(served, path, own):
             propose(served, diff(f"{own('sub')}/a", None, "a\n"))
     finally:
         served.git("update-index", "--force-remove", own("sub"))
+
+
+def test_a_humans_last_answer_counts(served, path, patch):
+    proposal_id = propose(served, patch, f"file:{path}")
+    served.cli("approve", first := ask_a_human(served, proposal_id))
+    served.cli("approve", ask_a_human(served, proposal_id))
+    served.cli("deny", first)
+    assert_kept_out_by(served, "human_approval", proposal_id, "denied")
