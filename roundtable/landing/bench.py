@@ -4,6 +4,7 @@ import contextlib
 import fnmatch
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,6 +19,7 @@ from roundtable.journal.journal import fingerprint
 from roundtable.landing.site import Site
 from roundtable.text import one_line
 from roundtable.workspace.branch import differences
+from roundtable.workspace.excludes import is_among
 from roundtable.workspace.git import SUBMODULE
 
 LOCK_FILES = (
@@ -25,7 +27,7 @@ LOCK_FILES = (
     *("*requirements*.txt", "*constraints*.txt", "pyproject.toml", "pylock*.toml", "setup.py", "setup.cfg"),
     *("environment.y*ml", "go.mod", "go.sum", "Cargo.toml", "pom.xml", "*.gradle", "*.gradle.kts"),
 )
-_IS_A_LOCK_FILE = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).match
+_NAMES_A_LOCK_FILE = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).match
 _BEARS_ON_TESTS = {"test_command", "test_report", "test_timeout_s", "python", "env", "setup_command"}
 
 
@@ -122,7 +124,20 @@ class Bench:
         locks = {
             path: entry.object_id
             for path, entry in self._git.entries(commit).items()
-            if entry.mode == SUBMODULE or (config.setup_command and _IS_A_LOCK_FILE(path.rpartition("/")[2]))
+            if entry.mode == SUBMODULE
+            or (config.setup_command and _is_a_lock_file(path))
+            or is_among(path, self._site.copies)  # a patch's version, which the next reset would delete
         }
-        copies = {name: (checkout / name).stat().st_mtime_ns for name in self._site.copies}
+        copies = {name: _last_change(checkout / name) for name in self._site.copies}
         return fingerprint(locks, copies, config.setup_command, config.python, config.env)
+
+
+def _is_a_lock_file(path: str) -> bool:
+    *folders, name = path.split("/")
+    is_in_requirements = folders[-1:] == ["requirements"] and name.endswith((".txt", ".in"))
+    return is_in_requirements or bool(_NAMES_A_LOCK_FILE(name))
+
+
+def _last_change(copied: Path) -> int:
+    """A folder's own time says nothing of edits to the files in it."""
+    return max([copied.stat().st_mtime_ns, *(each.lstat().st_mtime_ns for each in copied.rglob("*"))])

@@ -283,3 +283,26 @@ def test_proposals_and_landings_outlast_the_first_commit(table):
     assert land(table, second)["status"] == "applied"
     table.cli("rollback", first["id"])
     assert "a - b" in (table.repo / "calc.py").read_text()
+
+
+def test_the_workspace_follows_requirements_in_a_folder_and_copied_files(table):
+    table.commit({".gitignore": "/local\n/made\n", "requirements/dev.txt": "1\n"})
+    table.write({"local/deep/settings": "a\n"})
+    configure(
+        table,
+        copy_files=["local"],
+        setup_command="cp requirements/dev.txt made",
+        test_command="cat made local/deep/settings",
+    )
+    table.serve()
+
+    def seen(**about):
+        return table.call("test.run", **about)["test_run"]["output"].split()
+
+    assert seen() == ["1", "a"]
+    table.write({"requirements/dev.txt": "2\n"})
+    after_requirements = seen()
+    table.write({"local/deep/settings": "b\n"})
+    after_the_copy = seen()
+    seen(proposal_id=propose(table, diff("local/deep/settings", "b\n", "c\n")))
+    assert (after_requirements, after_the_copy, seen()) == (["2", "a"], ["2", "b"], ["2", "b"])
