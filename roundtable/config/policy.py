@@ -32,6 +32,8 @@ def among(paths: Iterable[str], patterns: list[str]) -> list[str]:
     """As in .gitignore: a folder stands for all that is in it, and a name with no slash for any depth."""
     wide = [
         f"{'' if '/' in each.rstrip('/') else '**/'}{each.removeprefix('./').strip('/')}/**"
+        if each.strip("/") not in ("", ".")
+        else "**"
         for each in patterns
     ]
     parsed = [pattern for each in wide for pattern in globs.parse(each)]

@@ -258,3 +258,8 @@ def test_a_humans_last_answer_counts(served, path, patch):
     served.cli("approve", ask_a_human(served, proposal_id))
     served.cli("deny", first)
     assert_kept_out_by(served, "human_approval", proposal_id, "denied")
+
+
+def test_the_root_as_a_high_risk_path(served, path, patch):
+    configure(served, "high_risk_paths: ['.']")
+    assert shut_gates(served, propose(served, patch, f"file:{path}")) == ["security_review", "human_approval"]
