@@ -74,14 +74,21 @@ def _contents(path: str, base: bytes, ours: bytes, theirs: bytes, env: Mapping[s
         return _Text(source, outline(path, source))
 
     was, sides = parsed(base), (parsed(ours), parsed(theirs))
-    new = dict(_changed_by_one(was, *sides))
-    old = {scope: was.of(scope) for scope in new}
-    rests = [parsed(side.having(old)) for side in sides]
-    for scope, definitions in was.symbols.items():
-        is_a_body = definitions[0].kind in _BODIES
-        if is_a_body and len({tuple(each.of(scope)) for each in (was, *rests)}) == 3:
-            raise _Clash(definitions[0])
-    return parsed(_by_lines(base, rests[0].source, rests[1].source, env)).having(new)
+
+    def around(new: dict[Scope, list[bytes]]) -> bytes:
+        old = {scope: was.of(scope) for scope in new}
+        rests = [parsed(side.having(old)) for side in sides]
+        for scope, definitions in was.symbols.items():
+            is_a_body = definitions[0].kind in _BODIES
+            if is_a_body and len({tuple(each.of(scope)) for each in (was, *rests)}) == 3:
+                raise _Clash(definitions[0])
+        rest = parsed(_by_lines(base, rests[0].source, rests[1].source, env))
+        # With a syntax error a symbol may now end elsewhere, and its new text would replace more or less.
+        if any(each.of(scope) != old[scope] for each in (*rests, rest) for scope in new):
+            return around({})
+        return rest.having(new)
+
+    return around(dict(_changed_by_one(was, *sides)))
 
 
 def _changed_by_one(was: _Text, ours: _Text, theirs: _Text) -> Iterator[tuple[Scope, list[bytes]]]:

@@ -302,3 +302,11 @@ def test_a_patch_near_the_limit_takes_no_quadratic_time():
     with pytest.raises(BadPatch, match="symlink"):
         after(f"diff --git a/g b/g\nnew file mode 120000\n@@\n+{'a/' * 200_000}a\n\\\n", ABC)
     assert time.process_time() - started < 10
+
+
+def test_a_half_typed_function_loses_no_lines_in_a_merge():
+    base = "def f():\n    try:\n        g()\n    except E:\n        return 1\n    return 0\n"
+    base += "\n\ndef h():\n    return 6\n"
+    users, agents = ("    try:\n", ""), ("return 6", "return 60")
+    both = base.replace(*users).replace(*agents)
+    assert merge("a.py", base, agents, users) == merge("a.py", base, users, agents) == both
