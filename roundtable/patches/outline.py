@@ -10,7 +10,7 @@ from roundtable.symbols import Symbol, symbols_in
 Outline = dict[tuple[str, ...], list[Symbol]]  # by scope
 _COMMENT_AFTER = {
     "python": re.compile(rb"[ \t]*#[^\r\n]*"),
-    "other": re.compile(rb"[ \t]*//[^\r\n]*"),
+    "other": re.compile(rb"[ \t]*//(?:(?!\xe2\x80[\xa8\xa9])[^\r\n])*"),  # in JavaScript, U+2028 and 9 end it
 }
 
 
@@ -58,7 +58,7 @@ def _with_doc_comments(symbol: Symbol, source: bytes) -> Symbol:
     start = symbol.start_byte
     while (line := source.rfind(b"\n", 0, start)) >= 0 and not source[line:start].strip():
         above = source[source.rfind(b"\n", 0, line) + 1 : line]
-        if above.lstrip().startswith(b"//"):
+        if _COMMENT_AFTER["other"].fullmatch(above.rstrip()):
             opening = line - len(above.lstrip())
         elif above.rstrip().endswith(b"*/"):
             opening = source.rfind(b"/*", 0, line)

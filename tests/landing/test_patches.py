@@ -310,3 +310,11 @@ def test_a_half_typed_function_loses_no_lines_in_a_merge():
     users, agents = ("    try:\n", ""), ("return 6", "return 60")
     both = base.replace(*users).replace(*agents)
     assert merge("a.py", base, agents, users) == merge("a.py", base, users, agents) == both
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\u2028"])
+@pytest.mark.parametrize("shape", ["{comment}\n{symbol}\n", "{symbol} {comment}\n"])
+def test_code_after_an_odd_line_end_is_no_part_of_a_comment(line_end, shape):
+    symbol = "function f() { return 1 }"
+    changed = shape.format(symbol=symbol, comment=f"//{line_end}run()")
+    assert "run()" in beyond("a.js", f"{symbol}\n".encode(), changed.encode(), [("f",)])
