@@ -1,8 +1,11 @@
 """Applying one file's hunks. They are found by their text, and every line that they do not change is kept."""
 
+import bisect
 import codecs
+import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cached_property
 
 from roundtable.patches.diffs import BadPatch, FilePatch, Hunk
 from roundtable.text import one_line
@@ -17,11 +20,34 @@ def lines_of(data: bytes) -> list[bytes]:
     return re.findall(rb"[^\n]*\n|[^\n]+", data)
 
 
+class _Search:
+    """The file is made one string, once, so that a string search finds each run of lines."""
+
+    def __init__(self, lines: list[bytes], likeness: Callable[[bytes], bytes]) -> None:
+        self._lines, self._likeness = lines, likeness
+
+    def places(self, wanted: list[bytes]) -> list[int]:
+        needle, (haystack, starts) = "".join(self._spelled(wanted)) + " ", self._haystack
+        found = [haystack.find(needle)]
+        while found[-1] >= 0 and len(found) <= 100:
+            found.append(haystack.find(needle, found[-1] + 1))
+        return [bisect.bisect_left(starts, at) for at in found if at >= 0]
+
+    @cached_property
+    def _haystack(self) -> tuple[str, list[int]]:
+        words = self._spelled(self._lines)
+        return "".join(words) + " ", [0, *itertools.accumulate(map(len, words))]
+
+    def _spelled(self, lines: list[bytes]) -> list[str]:
+        return [f" {self._likeness(line).hex()}" for line in lines]
+
+
 def apply_hunks(patch: FilePatch, data: bytes) -> tuple[bytes, list[Span]]:
     """The new content, and the old lines that each hunk met."""
     mentions_bom = any(line.text.startswith(codecs.BOM_UTF8) for hunk in patch.hunks for line in hunk.lines)
     bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) and not mentions_bom else b""
     lines = lines_of(data.removeprefix(bom))
+    searches = [_Search(lines, likeness) for likeness in _LIKENESSES]
     removed: set[int] = set()
     added: dict[int, list[bytes]] = {}
     spans: list[Span] = []
@@ -30,7 +56,7 @@ def apply_hunks(patch: FilePatch, data: bytes) -> tuple[bytes, list[Span]]:
     for number, hunk in enumerate(patch.hunks, start=1):
         where = f"{patch.name}: hunk {number} ({hunk.header})"
         old = [line.text for line in hunk.lines if line.sign != "+"]
-        start = _locate(hunk, old, lines, drift, spans[-1][1] if spans else 0, where)
+        start = _locate(hunk, old, lines, searches, drift, spans[-1][1] if spans else 0, where)
         drift = 0 if hunk.start is None else start - hunk.start
         line_end, at = _line_end_for(old, lines[start : start + len(old)], usual), start
         for line in hunk.lines:
@@ -55,7 +81,15 @@ def apply_hunks(patch: FilePatch, data: bytes) -> tuple[bytes, list[Span]]:
     return b"".join([bom, *ended, *result[-1:]]), spans
 
 
-def _locate(hunk: Hunk, old: list[bytes], lines: list[bytes], drift: int, after: int, where: str) -> int:
+def _locate(
+    hunk: Hunk,
+    old: list[bytes],
+    lines: list[bytes],
+    searches: list[_Search],
+    drift: int,
+    after: int,
+    where: str,
+) -> int:
     if not old:
         start = (hunk.start or 0) + drift
         if lines and (hunk.start is None or start > len(lines)):
@@ -66,8 +100,8 @@ def _locate(hunk: Hunk, old: list[bytes], lines: list[bytes], drift: int, after:
         found = lines[max(start, 0) : start + len(old)]
         if start >= 0 and list(map(bytes.rstrip, found)) == list(map(bytes.rstrip, old)):
             return start
-    for likeness in _LIKENESSES:
-        places = _places(list(map(likeness, old)), list(map(likeness, lines)))
+    for search in searches:
+        places = search.places(old)
         if len(choices := [place for place in places if place >= after] or places) == 1:
             return choices[0]
         if choices:
@@ -81,16 +115,6 @@ def _locate(hunk: Hunk, old: list[bytes], lines: list[bytes], drift: int, after:
         else "the file lacks its lines in that order"
     )
     raise BadPatch(f"{where} does not apply: {why}. Read the file again, and make a new patch")
-
-
-def _places(wanted: Sequence[bytes], lines: Sequence[bytes]) -> list[int]:
-    """Each line is made one character, so that a string search finds the runs in linear time."""
-    letters = {line: chr(number) for number, line in enumerate(set(wanted), start=1)}
-    needle, haystack = ("".join(letters.get(line, "\0") for line in each) for each in (wanted, lines))
-    places = [haystack.find(needle)]
-    while places[-1] >= 0 and len(places) <= 100:
-        places.append(haystack.find(needle, places[-1] + 1))
-    return [place for place in places if place >= 0]
 
 
 def _line_end_for(old: list[bytes], found: list[bytes], usual: bytes | None) -> bytes | None:

@@ -318,3 +318,10 @@ def test_code_after_an_odd_line_end_is_no_part_of_a_comment(line_end, shape):
     symbol = "function f() { return 1 }"
     changed = shape.format(symbol=symbol, comment=f"//{line_end}run()")
     assert "run()" in beyond("a.js", f"{symbol}\n".encode(), changed.encode(), [("f",)])
+
+
+def test_many_hunks_with_no_line_numbers_are_found_quickly():
+    started, lines = time.process_time(), [f"line {number}\n" for number in range(30_000)]
+    patch = HEAD + "".join(f"@@\n-{line}" for line in lines[::10])
+    assert after(patch, "".join(lines).encode()).count(b"\n") == 27_000
+    assert time.process_time() - started < 5
