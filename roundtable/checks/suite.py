@@ -52,12 +52,16 @@ class SuiteRun(CommandResult):
         return {test for test, its in (self.outcomes or {}).items() if its == outcome}
 
 
+def gives_a_report(project: Tooling) -> bool:
+    return bool(project.test_report or re.search(r"\bpy\.?test\b", project.test_command))
+
+
 def run_suite(project: Tooling, shell: Shell, tree: WorkingTree, since: str) -> SuiteRun:
     env = {}
     report = shell.workspace.run_folder / "junit.xml"
     if project.test_report:
         report = tree.folder / project.test_report
-    elif re.search(r"\bpy\.?test\b", project.test_command):
+    elif gives_a_report(project):
         ours = f"--junitxml={shlex.quote(str(report))} --continue-on-collection-errors"
         env["PYTEST_ADDOPTS"] = f"{shell.env.get('PYTEST_ADDOPTS', '')} {ours}"
     report.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from roundtable.checks.gate import TestVerdict, judge
 from roundtable.checks.imports import escapes_the_guard
 from roundtable.checks.setting_up import set_up
 from roundtable.checks.shell import Shell
-from roundtable.checks.suite import SuiteRun, run_suite
+from roundtable.checks.suite import SuiteRun, gives_a_report, run_suite
 from roundtable.errors import ConfigError
 from roundtable.files import write_whole
 from roundtable.journal.journal import fingerprint
@@ -28,6 +28,7 @@ LOCK_FILES = (
     *("environment.y*ml", "go.mod", "go.sum", "Cargo.toml", "pom.xml", "*.gradle", "*.gradle.kts"),
 )
 _NAMES_A_LOCK_FILE = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).match
+_NO_BASELINE = SuiteRun(exit_status=0, output="")
 _BEARS_ON_TESTS = {"test_command", "test_report", "test_timeout_s", "python", "env", "setup_command"}
 
 
@@ -59,35 +60,32 @@ class Bench:
             raise ConfigError(site.document.complaint(("test_command",), problem))
 
     def test(self, commit: str, before: str, command: str | None = None) -> tuple[TestVerdict, SuiteRun]:
-        """The baseline is run only if this run alone does not settle the gate."""
-        config, runs = self._site.config, []
-        gate = "pass" if command else config.test_gate
-        for _ in range(config.test_retries + 1):
-            runs.append(run := self._run(commit, before, command))
-            if run.could_not_start and not command:
-                fix = "Check test_command in config.yaml, set `python`, or install it in setup_command"
-                raise ConfigError(
-                    f"the tests cannot start ({run.headline}): {one_line(run.output, 600)}. {fix}"
-                )
-            is_clean = (
-                run.exit_status == 0
-                and not run.named("failed")
-                and (run.outcomes is None or run.named("passed"))
-            )
-            baseline = self._known.get(self._key(before)) if not command else None
-            if not (baseline or is_clean or command or run.outcomes is None):
-                baseline = self._run(before, before, None)
-            verdict = judge(gate, baseline or SuiteRun(exit_status=0, output=""), runs)
+        runs = []
+        for _ in range(self._site.config.test_retries + 1):
+            runs.append(self._run(commit, before, command))
             if (
-                gate != "pass"
-                and baseline
-                and run.outcomes == baseline.outcomes == {}
-                and run.exit_status == baseline.exit_status
-            ):
-                verdict.problem = ""  # a project with no tests has none that newly fails
-            if verdict.passed:
+                verdict := judge("pass", _NO_BASELINE, runs) if command else self._judge(runs, before)
+            ).passed:
                 break
-        return verdict, run
+        return verdict, runs[-1]
+
+    def _judge(self, runs: list[SuiteRun], before: str) -> TestVerdict:
+        """The baseline is run only if it could change the verdict."""
+        config, run = self._site.config, runs[-1]
+        if run.could_not_start:
+            fix = "Check test_command in config.yaml, set `python`, or install it in setup_command"
+            raise ConfigError(f"the tests cannot start ({run.headline}): {one_line(run.output, 600)}. {fix}")
+        is_clean = run.exit_status == 0 and run.named("passed") and not run.named("failed")
+        baseline = self._known.get(self._key(before))
+        if not baseline and not is_clean and gives_a_report(config):
+            baseline = self._run(before, before, None)
+        verdict = judge(config.test_gate, baseline or _NO_BASELINE, runs)
+        has_no_tests = (
+            baseline and run.outcomes == baseline.outcomes == {} and run.exit_status == baseline.exit_status
+        )
+        if has_no_tests and config.test_gate == "no_new_failures":
+            verdict.problem = ""
+        return verdict
 
     def _run(self, commit: str, before: str, command: str | None) -> SuiteRun:
         tooling = self._site.config.model_copy(update={"test_command": command} if command else {})

@@ -7,9 +7,11 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from roundtable.config.load import load_policy, load_root_config, secrets_of
+from roundtable.config.policy import Policy
 from roundtable.errors import ConfigError, GitError
 from roundtable.keys import Redactor, command_environment
 from roundtable.landing.records import Change, Version
@@ -31,7 +33,7 @@ class Site:
     def __init__(self, root: Root, env: Mapping[str, str]) -> None:
         if not shutil.which("git", path=env.get("PATH", os.defpath)):
             raise ConfigError("patches need git, which is not on the PATH of the supervisor; install it")
-        self.root, self.policy = root, load_policy(root, env)
+        self.root, self._env = root, env
         self.config, self.document = load_root_config(root, env)
         self.command_env = command_environment(env, self.config.env, self.config.key_names)
         source = locate(root.path, env)
@@ -45,6 +47,11 @@ class Site:
         self.workspace.run_folder.mkdir(parents=True, exist_ok=True)
         self.workspace.initialise()
         self.git: Git = replace(self.workspace.objects, options=(*self.workspace.objects.options, *_DURABLY))
+
+    @cached_property
+    def policy(self) -> Policy:
+        """Not read until it is needed, so that a mistake in it keeps no crash from being mended."""
+        return load_policy(self.root, self._env)
 
     def branch_for(self, run_id: str | None) -> str | None:
         """Where a new proposal is to land. None is the checkout."""

@@ -79,6 +79,15 @@ def _result(patch: FilePatch, source: File | None, env: Mapping[str, str]) -> tu
         raise BadPatch(f"{patch.old}: hunk 1 does not apply: there is no such file. Paths are from the root")
     if source and source.mode == SYMLINK and patch.old_mode != SYMLINK and (patch.hunks or patch.binary):
         raise BadPatch(f"{patch.old} is a symlink, and a patch may not go through one; patch the file itself")
+    if (
+        only_adds
+        and source
+        and source.data
+        and not patch.index
+        and [each.start for each in patch.hunks] == [0]
+    ):
+        why = "it may be the whole file, or go before it. Give lines of context"
+        raise BadPatch(f"{patch.name}: hunk 1 is written as for an empty file, and this one is not: {why}")
     data, spans = source.data if source else b"", list[Span]()
     if patch.binary:
         data = _binary(patch, data, env)
@@ -129,8 +138,9 @@ def _binary(patch: FilePatch, data: bytes, env: Mapping[str, str]) -> bytes:
     sizes = [
         int(size) for line in patch.binary for size in re.findall(r"^(?:literal|delta) (\d{1,18})", line)
     ]
+    too_large = BadPatch(f"{patch.name} would be over the limit of {MAX_FILE_BYTES // 2**20} MiB")
     if max(sizes, default=0) > MAX_FILE_BYTES:
-        raise BadPatch(f"{patch.name} would be over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+        raise too_large
     if patch.new is None:
         return b""
     is_new = "new file mode 100644\n" * (patch.old is None)
@@ -147,4 +157,6 @@ def _binary(patch: FilePatch, data: bytes, env: Mapping[str, str]) -> bytes:
         except GitError:
             why = "it is damaged, or the file has changed. Make it again with `git diff --binary`"
             raise BadPatch(f"{patch.name}: hunk 1, which is binary, does not apply: {why}") from None
+        if file.stat().st_size > MAX_FILE_BYTES:  # a small delta can make a large file
+            raise too_large
         return file.read_bytes()

@@ -219,6 +219,10 @@ def tool(
 
 def _mended(value: Any) -> Any:
     if isinstance(value, Mapping):
+        if (
+            isinstance(patch := value.get("patch"), str) and well_formed(patch) != patch
+        ):  # it must land exactly
+            raise ConfigError("the patch is not UTF-8; for a file in another encoding, send a binary patch")
         return {well_formed(key): _mended(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_mended, value))

@@ -263,3 +263,16 @@ def test_a_humans_last_answer_counts(served, path, patch):
 def test_the_root_as_a_high_risk_path(served, path, patch):
     configure(served, "high_risk_paths: ['.']")
     assert shut_gates(served, propose(served, patch, f"file:{path}")) == ["security_review", "human_approval"]
+
+
+def test_tests_that_are_made_to_exit_early_do_not_pass(served, own):
+    served.write({(name := f"test_{own('x')}.py"): "def test_x(): pass\n"})
+    configure(served, test_command=f"python -m pytest -q {name}")
+    proposal_id = propose(served, change(served, name, "def", "import os; os._exit(0)\ndef"), f"file:{name}")
+    assert_kept_out_by(served, "tests", proposal_id, "no test ran")
+
+
+def test_a_patch_that_is_not_utf8_is_refused(served, patch):
+    asked = {"task_id": "t", "agent_id": "a", "title": "t", "summary_md": "", "patch": patch + "+caf\udce9\n"}
+    with served.line_socket() as ask:
+        assert "not UTF-8" in ask({"tool": "proposal.create", "args": asked})["error"]

@@ -82,6 +82,7 @@ def test_what_the_patch_does_not_change_is_kept(data, hunk, expected):
         (HEAD + "@@ -1 +1 @@\n-a\n+A\nb\n-c\n", "f: hunk 1: line 6"),
         (HEAD + "@@\n-c\n+C\n", "f: hunk 1 (@@) fits at lines 3 and 4"),
         (HEAD + "@@\n+x\n", "no lines of context"),
+        (HEAD + "@@ -0,0 +1 @@\n+x\n", "it may be the whole file"),
         (HEAD + "@@\n-a\n+A\n@@\n-a\n+B\n", "as an earlier hunk does"),
         ("--- /dev/null\n+++ b/g\n@@ -0,0 +1,3 @@\n+a\nb\nc\n", "g: hunk 1: line 5"),
         ("--- /dev/null\n+++ b/f\n@@\n+a\n", "f exists already"),

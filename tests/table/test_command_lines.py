@@ -184,6 +184,7 @@ def test_a_command_in_the_wrong_folder_begins_no_second_table(table):
     table.cli("mcp", "call", "--tool", "resource_claim", "--args-file", "ask.json", expect=2)
     assert not any((table.cwd / ".roundtable").iterdir())
     shutil.rmtree(table.own)
+    table.cwd = table.repo
     assert "roundtable init" in table.cli("table", expect=2).stderr
 
 
