@@ -53,6 +53,10 @@ class Proposal(BaseModel):
     def author(self) -> Holder:
         return Holder(self.agent_id, self.session_id)
 
+    def is_by(self, agent_id: str | None, session_id: str | None) -> bool:
+        """A bridge is one agent, whatever names it gives."""
+        return agent_id == self.agent_id or bool(session_id and session_id == self.session_id)
+
     @property
     def paths(self) -> list[str]:
         return [change.path for change in self.changes]
@@ -87,11 +91,13 @@ def open_proposal(db: sqlite3.Connection, proposal_id: str, revision: int | None
 
 
 def latest(db: sqlite3.Connection, table: str, proposal: Proposal, which: str = "1") -> list[sqlite3.Row]:
-    """Each agent's last word on this revision."""
+    """Each agent's last word on this revision. A name has one voice, and so has a bridge."""
     query = f"SELECT * FROM {table} WHERE proposal_id = ? AND revision = ? AND {which} ORDER BY number"
-    return list(
+    rows = list(
         {row["agent_id"]: row for row in db.execute(query, (proposal.id, proposal.revision))}.values()
     )
+    last_of = {row["session_id"]: row for row in sorted(rows, key=lambda row: row["number"])}
+    return [row for row in rows if not row["session_id"] or last_of[row["session_id"]] is row]
 
 
 def proposal_record(db: sqlite3.Connection, proposal_id: str, *, with_patch: bool = False) -> Record:

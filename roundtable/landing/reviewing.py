@@ -17,13 +17,14 @@ class CastVote(Command):
     proposal_id: str
     revision: int | None
     agent_id: str
+    session_id: str | None
     vote: Vote
     reason_md: str
     confidence: float | None
 
     def apply(self, db: sqlite3.Connection, now: float) -> Record:
         proposal = open_proposal(db, self.proposal_id, self.revision)
-        if self.vote in APPROVING and self.agent_id == proposal.agent_id:
+        if self.vote in APPROVING and proposal.is_by(self.agent_id, self.session_id):
             raise Refused(
                 f"{proposal.id} is your own work, which you cannot approve; call proposal.request_review"
             )
@@ -40,13 +41,14 @@ class ReviewSecurity(Command):
     proposal_id: str
     revision: int
     agent_id: str | None
+    session_id: str | None
     verdict: Literal["approved", "rejected"] | None
     summary_md: str
     findings: list[str]
 
     def apply(self, db: sqlite3.Connection, now: float) -> Record:
         proposal = open_proposal(db, self.proposal_id, self.revision)
-        if self.verdict == "approved" and self.agent_id == proposal.agent_id:
+        if self.verdict == "approved" and proposal.is_by(self.agent_id, self.session_id):
             raise Refused(f"{proposal.id} is your own work, whose security another must approve")
         review = self.model_dump(exclude={"findings"}) | {"id": new_id("review"), "created_at": now}
         review["status"] = "rejected" if self.findings else self.verdict or "approved"

@@ -280,6 +280,7 @@ MIGRATIONS = (
         proposal_id TEXT NOT NULL,
         revision INTEGER NOT NULL,
         agent_id TEXT NOT NULL,
+        session_id TEXT,
         vote TEXT NOT NULL,
         reason_md TEXT NOT NULL,
         confidence REAL,
@@ -294,6 +295,7 @@ MIGRATIONS = (
         proposal_id TEXT NOT NULL,
         revision INTEGER NOT NULL,
         agent_id TEXT,
+        session_id TEXT,
         verdict TEXT,  -- the reviewer's own; NULL for the scan alone
         status TEXT NOT NULL,
         summary_md TEXT NOT NULL,

@@ -74,9 +74,7 @@ def cast(context: Context, args: Voting) -> Result:
     """Vote on a proposal that you have read with proposal.get, and pass that `revision`. A later vote of
     yours replaces this one. You cannot approve your own work."""
     fields = args.model_dump(exclude={"agent_id", "request_id"})
-    return {
-        "vote": context.write(CastVote(**fields, agent_id=context.acting_as(args.agent_id).agent_id), args)
-    }
+    return {"vote": context.write(CastVote(**fields, **context.acting_as(args.agent_id)._asdict()), args)}
 
 
 @tool("vote.list", roles=SEATS)
@@ -112,6 +110,7 @@ def review(context: Context, args: Reviewing) -> Result:
         proposal_id=proposal.id,
         revision=proposal.revision,
         agent_id=context.author(args.agent_id),
+        session_id=context.caller.session,
         verdict=args.status,
         summary_md=args.summary_md,
         findings=secrets_in(proposal, load_policy(context.root, context.env)),

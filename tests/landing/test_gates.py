@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.bridge import Bridge
 from tests.support.landing import (
     SlowTests,
     change,
@@ -112,6 +113,19 @@ def test_votes(served, path, patch):
     assert_kept_out_by(served, "votes", proposal_id, "cat has vetoed")
     vote(served, proposal_id, "cat", "abstain")
     assert land(served, proposal_id)
+
+
+def test_a_bridge_has_one_voice_whatever_names_it_gives(served, path, patch):
+    configure(served, "approvals_required: 2")
+    author, reviewer = Bridge(served), Bridge(served)
+    proposal_id = propose(served, patch, f"file:{path}", call=author.call, votes=0)
+    with pytest.raises(Refusal, match="your own work"):
+        vote(author, proposal_id, "somebody-else")
+    for name in ("one", "two"):
+        vote(reviewer, proposal_id, name)
+    assert_kept_out_by(served, "votes", proposal_id, "has 1 of the 2")
+    author.end()
+    reviewer.end()
 
 
 def test_secrets(served, path):
