@@ -177,6 +177,19 @@ def test_every_kind_of_change_lands_in_the_checkout_and_rolls_back(table):
     assert table.git("worktree", "list").count("\n") == 1
 
 
+def test_it_lands_in_a_linked_worktree_that_git_checks_out_with_crlf(table):
+    table.git("config", "core.autocrlf", "true")
+    table.git("worktree", "add", "-q", "-b", "side", linked := table.root / "linked")
+    main, table.repo, table.cwd = table.repo, linked, linked
+    configure(table, test_command="grep -q 'a + b' calc.py")
+    table.serve()
+    land(table, propose(table, change(table, "calc.py", "a - b", "a + b"), "symbol:calc.py#add"))
+    assert (linked / "calc.py").read_bytes() == b"def add(a, b):\r\n    return a + b\r\n"
+    assert table.git("diff", "--numstat") == "1\t1\tcalc.py\n"
+    assert "a - b" in (main / "calc.py").read_text()
+    table.stop()
+
+
 def test_it_lands_on_a_runs_branch_and_leaves_the_checkout(table):
     patch, copy = a_patch_of_every_kind(table)
     configure(table, land="branch", test_command="./run.sh")
