@@ -18,6 +18,8 @@ _FIRST_WORD, _LAST_WORD = (
     re.compile(r"^[\w+/=.-]{1,200}", re.ASCII),
     re.compile(r"[\w+/=.-]{1,200}$", re.ASCII),
 )
+# For a character class: the scripts with no spaces (Thai, Lao, Tibetan, Burmese, Khmer, kana, Han).
+UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 

@@ -16,7 +16,7 @@ from roundtable.cli.common import (
 )
 from roundtable.cli.operator import connected
 from roundtable.landing import asking
-from roundtable.landing.records import one
+from roundtable.landing.records import one, patch_of
 from roundtable.landing.reviewing import DecideApproval
 from roundtable.root import Root
 from roundtable.table.records import as_record, matching
@@ -36,20 +36,15 @@ def approvals(approval_id: str | None, root: Root, decided_too: bool, as_json: b
     with root.reader.snapshot(or_empty=True) as db:
         if approval_id:
             rows = [one(db, "approvals", approval_id, "approval")]
-            query = "SELECT patch FROM revisions WHERE proposal_id = ? AND revision = ?"
-            patch = db.execute(query, (rows[0]["proposal_id"], rows[0]["revision"])).fetchone()
+            patch = patch_of(db, rows[0]["proposal_id"], rows[0]["revision"])
         else:
             rows = matching(db, "approvals", {"status": None if decided_too else "requested"})
     if as_json:
-        show_json(
-            as_record(rows[0]) | {"patch": patch and patch[0]}
-            if approval_id
-            else [as_record(row) for row in rows]
-        )
+        show_json(as_record(rows[0]) | {"patch": patch} if approval_id else [as_record(row) for row in rows])
         return
     show_rows([row[key] for key in _LINE] for row in rows)
     if approval_id:
-        show(f"\n{rows[0]['reason_md'].strip()}\n\n{patch[0] if patch else ''}".rstrip())
+        show(f"\n{rows[0]['reason_md'].strip()}\n\n{patch or ''}".rstrip())
     elif not rows:
         say("Nothing waits for you.")
 

@@ -26,7 +26,6 @@ from roundtable.debate.spec import DebateSpec
 from roundtable.errors import Interrupted, RoundtableError
 from roundtable.journal.commands import StopRun
 from roundtable.root import Root
-from roundtable.store.database import Reader
 from roundtable.store.writer import Command
 from roundtable.text import well_formed
 
@@ -56,7 +55,7 @@ def debate(prompt: str | None, resume: str | None, root: Root, as_json: bool, **
         prompt is not None or any(each is not None and each is not False for each in options.values())
     ):
         raise click.UsageError("--resume finishes a debate as it was asked for; to add to one, use --extend")
-    Reader(root.database).verify()
+    root.reader.verify()
     convener = Convener(root, env, say)
     opening: Command
     if resume:

@@ -12,7 +12,7 @@ from roundtable.config.root_schema import Mcp
 from roundtable.files import write_whole
 from roundtable.gateway.manifest import generated_files
 from roundtable.root import DEFAULT_DATABASE, IGNORED, IGNORED_BEFORE_INIT, Root
-from roundtable.store.database import Reader, open_for_writing
+from roundtable.store.database import open_for_writing
 from roundtable.templates import render
 from roundtable_supervisor.locks import try_lock
 
@@ -32,7 +32,7 @@ def init(path: Path, force: bool, as_json: bool) -> None:
         root = Root(path.resolve(), path.resolve() / DEFAULT_DATABASE)
     else:
         root = Root.at(path, env)
-    Reader(root.database).verify()
+    root.reader.verify()
     name = json.dumps(root.path.name, ensure_ascii=False).replace("${", "$ {")
     files = {root.own_folder / each: "".join(render(f"root/{each}", name=name)) for each in _STARTERS}
     files |= generated_files(root, Mcp() if force else load_mcp(root, env))

@@ -123,15 +123,14 @@ def call(root: Root, tool: str, args_file: Path | None, by_socket: bool, timeout
 @json_option
 def inspect(root: Root, write: bool, as_json: bool) -> None:
     """List the tools' names."""
-    from roundtable.config.load import load_mcp, load_root_config
+    from roundtable.config.load import load_root_config
     from roundtable.gateway.manifest import generated_files, schemas
 
     if not root.config_file.exists():
         raise ConfigError(f"{root.config_file} is missing; run `roundtable init`")
-    env = environment()
-    load_root_config(root, env)
+    configured = load_root_config(root, environment())[0]
     if write:
-        write_whole(generated_files(root, load_mcp(root, env)))
+        write_whole(generated_files(root, configured.mcp))
     show_json(schemas()) if as_json else show("\n".join(str(tool["name"]) for tool in schemas()))
 
 

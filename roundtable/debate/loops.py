@@ -5,10 +5,11 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from roundtable.text import UNSPACED
+
 # Bigrams are of words, because any two long texts share most of their letter pairs. In scripts that are
-# written without spaces (Thai, Lao, Tibetan, Burmese, Khmer, kana, Han), each character is a word.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-_WORD = re.compile(f"[{_UNSPACED}]|(?:(?![{_UNSPACED}])[\\w\u0300-\u036f\u0900-\u0dff])+")
+# written without spaces, each character is a word.
+_WORD = re.compile(f"[{UNSPACED}]|(?:(?![{UNSPACED}])[\\w\u0300-\u036f\u0900-\u0dff])+")
 _LONGEST_MEAN_WORD = 40  # past this, it is text that has lost its spaces
 
 

@@ -157,11 +157,10 @@ class FinishLanding(Command):
         db.executemany("UPDATE claims SET base_hash = ?2 WHERE id = ?1", self.hashes.items())
         announce(db, now, proposal, "patch.applied", "integrator", transaction_id=self.transaction_id)
         task = tasks.named(db, proposal.task_id)
-        others = "SELECT 1 FROM proposals WHERE task_id = ? AND status IN ('pending', 'in_review')"
         is_theirs = (
             task["assigned_agent_id"] in (None, proposal.agent_id) and task["status"] not in tasks.FINISHED
         )
-        if is_theirs and not db.execute(others, (task["id"],)).fetchone():
+        if is_theirs and not tasks.has_an_open_proposal(db, task["id"]):
             tasks.set_status(db, now, task, "done", proposal.agent_id, "integrator")
         let_go(db, now, proposal)
 
@@ -254,9 +253,16 @@ def _add_test_run(db: sqlite3.Connection, now: float, **columns: Any) -> str:
 
 def _tell_of_tests(db: sqlite3.Connection, now: float, run_id: str) -> None:
     run = one(db, "test_runs", run_id, "test run")
-    task = db.execute("SELECT run_id FROM tasks WHERE id = ?", (run["task_id"],)).fetchone()
     about = {"test_run_id": run_id, "proposal_id": run["proposal_id"], "status": run["status"]}
-    emit(db, now, task and task[0], "test.finished", actor_id="integrator", task_id=run["task_id"], **about)
+    emit(
+        db,
+        now,
+        tasks.run_of(db, run["task_id"]),
+        "test.finished",
+        actor_id="integrator",
+        task_id=run["task_id"],
+        **about,
+    )
 
 
 def _as_json(changes: list[Change]) -> str:

@@ -100,6 +100,12 @@ def latest(db: sqlite3.Connection, table: str, proposal: Proposal, which: str = 
     return [row for row in rows if not row["session_id"] or last_of[row["session_id"]] is row]
 
 
+def patch_of(db: sqlite3.Connection, proposal_id: str | None, revision: int | None) -> str | None:
+    query = "SELECT patch FROM revisions WHERE proposal_id = ? AND revision = ?"
+    row = db.execute(query, (proposal_id, revision)).fetchone()
+    return row["patch"] if row else None
+
+
 def proposal_record(db: sqlite3.Connection, proposal_id: str, *, with_patch: bool = False) -> Record:
     row, proposal = one(db, "proposals", proposal_id, "proposal"), find_proposal(db, proposal_id)
     queued = "SELECT 1 FROM jobs WHERE status = 'waiting' AND proposal_id = ? AND test_run_id IS NULL"
@@ -111,8 +117,7 @@ def proposal_record(db: sqlite3.Connection, proposal_id: str, *, with_patch: boo
         "transaction_id": landed and landed["id"],
     }
     if with_patch:
-        query = "SELECT patch FROM revisions WHERE proposal_id = ? AND revision = ?"
-        record["patch"] = db.execute(query, (proposal_id, proposal.revision)).fetchone()[0]
+        record["patch"] = patch_of(db, proposal_id, proposal.revision)
     return record
 
 

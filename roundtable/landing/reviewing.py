@@ -7,6 +7,7 @@ from roundtable.landing.proposing import announce
 from roundtable.landing.records import APPROVING, Vote, one, open_proposal
 from roundtable.store.events import emit
 from roundtable.store.writer import Command, Refused
+from roundtable.table import tasks
 from roundtable.table.records import Record, as_record, insert, new_id
 
 
@@ -109,12 +110,11 @@ COMMANDS = (CastVote, ReviewSecurity, RequestApproval, DecideApproval)
 
 def _announced(db: sqlite3.Connection, now: float, approval_id: str, actor: str | None) -> Record:
     approval = one(db, "approvals", approval_id, "approval")
-    task = db.execute("SELECT run_id FROM tasks WHERE id = ?", (approval["task_id"],)).fetchone()
     about = {"approval_id": approval_id, "proposal_id": approval["proposal_id"], "title": approval["subject"]}
     emit(
         db,
         now,
-        task and task[0],
+        tasks.run_of(db, approval["task_id"]),
         f"approval.{approval['status']}",
         actor_id=actor,
         task_id=approval["task_id"],

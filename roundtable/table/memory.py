@@ -5,13 +5,12 @@ import sqlite3
 
 from roundtable.store.events import emit
 from roundtable.store.writer import Command, Refused
+from roundtable.table import tasks
 from roundtable.table.records import Record, as_record, insert, new_id, whole_if_it_is
+from roundtable.text import UNSPACED
 
 MOST_TERMS = 32
-# Thai, Lao, Tibetan, Burmese, Khmer, kana and Han have no spaces, so each character is indexed as a word.
-_UNSPACED = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
-)
+_UNSPACED = re.compile(f"[{UNSPACED}]")  # each such character is indexed as a word
 
 
 class Remember(Command):
@@ -68,12 +67,11 @@ class Decide(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> Record:
         columns = {"id": new_id("decision"), **self.model_dump(), "created_at": now}
         insert(db, "decisions", **columns)
-        task = db.execute("SELECT run_id FROM tasks WHERE id = ?", (self.task_id,)).fetchone()
         about = {"decision_id": columns["id"], "title": self.decision}
         emit(
             db,
             now,
-            task and task[0],
+            tasks.run_of(db, self.task_id),
             "decision.recorded",
             actor_id=self.decided_by,
             task_id=self.task_id,

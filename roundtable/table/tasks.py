@@ -96,12 +96,22 @@ class UpdateTask(Command):
 COMMANDS = (CreateTask, UpdateTask)
 
 
+def run_of(db: sqlite3.Connection, task_id: str | None) -> str | None:
+    """None too for an id that is only a label."""
+    task = db.execute("SELECT run_id FROM tasks WHERE id = ?", (task_id,)).fetchone()
+    return task["run_id"] if task else None
+
+
+def has_an_open_proposal(db: sqlite3.Connection, task_id: str) -> bool:
+    query = "SELECT 1 FROM proposals WHERE task_id = ? AND status IN ('pending', 'in_review')"
+    return bool(db.execute(query, (task_id,)).fetchone())
+
+
 def give_up(db: sqlite3.Connection, now: float, agent_id: str) -> None:
     """Of a bridge, whose name is its session's id, and which may have taken tasks under other names."""
     taken = [task for task in listed(db, {"session_id": agent_id}, -1) if task["status"] not in FINISHED]
-    proposed = "SELECT 1 FROM proposals WHERE task_id = ? AND status IN ('pending', 'in_review')"
     for task in {task["id"]: task for task in unfinished_of(db, agent_id) + taken}.values():
-        if not db.execute(proposed, (task["id"],)).fetchone():  # or another agent would do it again
+        if not has_an_open_proposal(db, task["id"]):  # or another agent would do it again
             status = "open" if task["status"] == "in_progress" else task["status"]
             set_status(db, now, task, status, None, "system")
 

@@ -24,9 +24,8 @@ from roundtable.keys import Redactor
 from roundtable.store.database import Reader
 from roundtable.store.events import last_event_id
 from roundtable.text import one_line
-from roundtable.tools.declaring import Arguments, Context, Mutation, Result, tool
+from roundtable.tools.declaring import HEARTBEAT_S, Arguments, Context, Mutation, Result, tool
 
-HEARTBEAT_S = 10  # clients that restart their timeout at each progress report never run out
 RECEIPT_S = 0.5  # for a result that has just been delivered to be recorded as such
 DEBATERS = ("debater",)
 SessionId = Annotated[str, Field(description="A debate's id, such as ses_0a1b2c3d4e5f.")]

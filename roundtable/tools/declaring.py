@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from roundtable.debate.spec import DebateSpec
 
 Result = dict[str, Any]
+HEARTBEAT_S = 10  # clients that restart their timeout at each progress report never run out
 LARGEST = 2**53 - 1  # JavaScript clients round anything above it
 SEATS = ("chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle")  # of a table
 

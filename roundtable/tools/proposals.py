@@ -13,6 +13,7 @@ from roundtable.landing.proposing import Reject, RequestReview
 from roundtable.landing.records import ProposalStatus, proposal_record, transaction_record
 from roundtable.table.records import matching, page
 from roundtable.tools.declaring import (
+    HEARTBEAT_S,
     LARGEST,
     SEATS,
     Acting,
@@ -27,7 +28,6 @@ from roundtable.tools.declaring import (
 )
 from roundtable.tools.tasks import AnyRisk, TaskId
 
-HEARTBEAT_S = 10
 AUTHORS = ("implementer", "tester", "architect")
 ProposalId = Annotated[Name, Field(description="From proposal.create or proposal.list.")]
 Revision = Annotated[
