@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.config.schema import Agent, Mode, Price, Provider
+from roundtable.sandbox.cell import Cell
 from roundtable.workspace.workspace import Workspace
 
 DEFAULT_CONTEXT_CHARS = 60_000
@@ -17,13 +18,15 @@ class Place(BaseModel):
     workspace: Workspace
     commit: str
     live_checkout: Path | None = None
+    keeps_edits: bool = False  # of an earlier attempt at this commit
 
 
 class McpServer(BaseModel):
     """Tools for a CLI seat, over Streamable HTTP with a bearer token."""
 
     name: str
-    url: str
+    url: str = ""
+    socket: Path | None = None  # in place of a url: the sandbox makes one that leads here
     token: str
 
 
@@ -50,6 +53,9 @@ class Turn(BaseModel):
     place: Place | None = None
     mcp: McpServer | None = None
     named_agent: NamedAgent | None = None
+    sandbox: Cell = Cell()
+    home: Path | None = None  # a sandboxed seat's own, which outlasts the turn. None: one is thrown away
+    session_file: Path | None = None  # where a CLI's session is noted, for later turns to go on with
     preview_chars: int = 500  # of each tool's output
 
     @property
