@@ -10,7 +10,9 @@ from roundtable.errors import ConfigError
 from roundtable.keys import basic_environment
 from roundtable.providers import cli_for
 from roundtable.providers.local.weights import gguf_for
+from roundtable.sandbox.cell import Cell
 
+HOST = Cell()
 _DEFAULT_MODELS = {
     "openai_compat": "gpt-5.5",
     "anthropic": "claude-sonnet-5-6",
@@ -18,7 +20,7 @@ _DEFAULT_MODELS = {
 }
 
 
-def require_usable(provider: Provider, env: Mapping[str, str]) -> None:
+def require_usable(provider: Provider, env: Mapping[str, str], cell: Cell = HOST) -> None:
     if name := provider.api_key_env:
         key = env.get(name, "").strip()
         if not key:
@@ -27,7 +29,7 @@ def require_usable(provider: Provider, env: Mapping[str, str]) -> None:
             raise ConfigError(f"the variable {variable} is not set; export the key in it")
         if not (key.isascii() and key.isprintable()):
             raise ConfigError(f"the key in {name} holds a line break or a non-ASCII character; copy it again")
-    if provider.type == "cli":
+    if provider.type == "cli" and cell.kind != "container":
         cli, seat_env = cli_for(provider), environment_for(provider, env)
         if not shutil.which(provider.program, path=seat_env.get("PATH", os.defpath)):
             where = "is not an executable file" if "/" in provider.program else "is not on PATH"

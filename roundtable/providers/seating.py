@@ -1,12 +1,13 @@
 """From an agent's configuration to the blank turns that its seat takes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Agent, Mode, Price, Provider
 from roundtable.providers import readiness
 from roundtable.providers.turn import Turn
+from roundtable.sandbox.cell import Cell
 from roundtable.text import listing
 
 
@@ -18,6 +19,7 @@ class Seating:
     folder: Path  # that a local model's path is relative to
     say: Callable[[str], None]
     fetch_models: bool = True
+    cell: Cell = field(default_factory=Cell)  # where its CLIs run
 
     def turns(self, agent: Agent, mode_on: Callable[[str], Mode]) -> list[Turn]:
         """For its provider, then for its fallback."""
@@ -47,6 +49,7 @@ class Seating:
             env=readiness.environment_for(provider, self.env),
             price=self.prices.get(model),
             weights=weights,
+            sandbox=self.cell if provider.type == "cli" else Cell(),
         )
 
 
