@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from roundtable.checks.imports import guard_variables, guarded_command
 from roundtable.journal.journal import StepResult
 from roundtable.keys import Redactor
+from roundtable.sandbox import Cell
 from roundtable.text import clip
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
@@ -42,6 +43,7 @@ class Shell:
     python: str | None
     redact: Redactor
     check: Callable[[], None]
+    cell: Cell = Cell()
 
     def run(
         self, command: str, tree: WorkingTree, timeout_s: float, extra_env: Mapping[str, str] | None = None

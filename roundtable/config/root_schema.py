@@ -13,8 +13,8 @@ from roundtable.config.schema import (
     KNOWN_CLIS,
     Agent,
     Budget,
-    PositiveCount,
     Provider,
+    Sandbox,
     Seconds,
     Section,
     Tooling,
@@ -113,15 +113,6 @@ class Member(Agent):
         if not (provider := data.get("provider") or data.get("adapter")):
             raise mistake("missing; name one of `providers`, or write `adapter: codex`", "provider")
         return data | {"provider": provider}
-
-
-class Sandbox(Section):
-    kind: Literal["container", "bubblewrap", "host"] | None = None
-    image: str | None = None
-    allow_hosts: list[str] = []
-    memory: str = "2g"
-    cpus: Annotated[float, Field(gt=0)] = 2
-    pids: PositiveCount = 512
 
 
 class Executor(Section):

@@ -232,6 +232,41 @@ class GitOptions(Section):
     hooks: bool = False
 
 
+def _size_in_bytes(text: str) -> int:
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.lower(), re.ASCII)
+    size = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " ")) if found else 0
+    if not 16 * 2**20 <= size < 2**60:
+        raise mistake("write a size of 16m or more, such as 512m or 2g")
+    return size
+
+
+def _size(value: object) -> str:
+    _size_in_bytes(str(value))
+    return str(value)
+
+
+def _host_pattern(text: str) -> str:
+    found = re.fullmatch(
+        r"(?:(?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?|\[[\da-fA-F:.]+\])(?::(\d{1,5}))?", text, re.ASCII
+    )
+    if not found or not 0 < int(found[1] or 443) < 2**16:
+        raise mistake("write a host with no scheme or path, such as pypi.org, *.npmjs.org or localhost:5432")
+    return text
+
+
+class Sandbox(Section):
+    kind: Literal["container", "bubblewrap", "host"] | None = None
+    image: str | None = None
+    allow_hosts: list[Annotated[str, AfterValidator(_host_pattern)]] = []
+    memory: Annotated[str, BeforeValidator(_size)] = "2g"
+    cpus: Annotated[float, Field(ge=0.01)] = 2
+    pids: Annotated[int, Field(ge=16, le=2**22)] = 512
+
+    @property
+    def memory_bytes(self) -> int:
+        return _size_in_bytes(self.memory)
+
+
 class Experiment(Section):
     name: str
     command: str
@@ -294,6 +329,7 @@ class ProjectFile(Section):
     providers: dict[str, Provider]
     agents: dict[Role, Agent]
     permissions: dict[Role, Permission] = {}
+    sandbox: Sandbox = Sandbox()
 
     @property
     def writes_code(self) -> bool:

@@ -1,1 +1,69 @@
 """Where a seat, a set-up or a test runs: a container, bubblewrap, or the host."""
+
+import hashlib
+import importlib
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import cast
+
+from roundtable.config import schema
+from roundtable.project_folder import ProjectFolder
+from roundtable.sandbox.cell import DEFAULT_IMAGE, Access, Cell, Kind
+from roundtable.sandbox.room import Room, Sandbox
+
+__all__ = ["Access", "Cell", "Kind", "Room", "cell_for", "opened", "require_ready"]
+
+
+def cell_for(settings: schema.Sandbox, default: Kind, env: Mapping[str, str], folder: ProjectFolder) -> Cell:
+    """Starts nothing and refuses nothing: `require_ready` says what is missing."""
+    if (kind := settings.kind or default) == "host":
+        return Cell()
+    proxies = {use: env.get(f"{use}_proxy") or env.get(f"{use.upper()}_PROXY") for use in _PROXY_USES}
+    return Cell(
+        kind=kind,
+        image=settings.image or DEFAULT_IMAGE,
+        allow_hosts=tuple(settings.allow_hosts),
+        memory_bytes=settings.memory_bytes,
+        cpus=settings.cpus,
+        pids=settings.pids,
+        engine=_find_engine(env) if kind == "container" else None,
+        bwrap=shutil.which("bwrap", path=env.get("PATH", os.defpath)) if kind == "bubblewrap" else None,
+        store=hashlib.sha256(os.fsencode(folder.database.resolve())).hexdigest()[:16],
+        owner_lock=folder.owner_lock,
+        private=(folder.path, *([Path(env["HOME"])] if env.get("HOME") else [])),
+        proxies={use: value for use, value in proxies.items() if value},
+    )
+
+
+def require_ready(cell: Cell) -> None:
+    """Raise a `ConfigError` that says what is missing and how to get it."""
+    _backend(cell).require_ready(cell)
+
+
+def opened(cell: Cell, access: Access) -> AbstractContextManager[Room]:
+    return _backend(cell).opened(cell, access)
+
+
+_PROXY_USES = ("http", "https", "no")
+
+
+def _backend(cell: Cell) -> Sandbox:
+    """Imported on use, since the docker SDK is slow to load."""
+    return cast(Sandbox, importlib.import_module(f"{__name__}.{cell.kind}"))
+
+
+def _find_engine(env: Mapping[str, str]) -> str | None:
+    if named := env.get("DOCKER_HOST") or env.get("CONTAINER_HOST"):
+        return named
+    runtime = env.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"
+    usual = (
+        "/var/run/docker.sock",
+        f"{runtime}/docker.sock",
+        f"{runtime}/podman/podman.sock",
+        "/run/podman/podman.sock",
+    )
+    ours_first = sorted(filter(os.path.exists, usual), key=lambda path: not os.access(path, os.W_OK))
+    return f"unix://{ours_first[0]}" if ours_first else None

@@ -12,6 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.errors import GitError
+from roundtable.sandbox.cell import Access
 from roundtable.workspace import ignored, submodules
 from roundtable.workspace.excludes import ignore_file
 from roundtable.workspace.git import Git
@@ -122,6 +123,10 @@ class Workspace(BaseModel):
             if editing:
                 self._editing_note.write_text(commit)
             yield tree
+
+    def access(self, writable: bool) -> Access:
+        """What a sandboxed job needs of this workspace. Call it under `at`, anew for each job."""
+        return Access(writable=(self.path,)) if writable else Access(readable=(self.path,))
 
     def take_edits(self, tree: WorkingTree) -> str:
         """Commit what was written under `editing`, after which it needs no saving."""
