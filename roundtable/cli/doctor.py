@@ -9,7 +9,7 @@ import click
 from roundtable.cli.common import environment, json_option, say, show, show_json
 from roundtable.errors import RoundtableError
 from roundtable.keys import Redactor, command_environment, find_secrets
-from roundtable.onboarding.probe import Finding
+from roundtable.onboarding.finding import Finding
 from roundtable.onboarding.providers import examine_all, usual_providers
 from roundtable.onboarding.runners import Runner, detect_runner
 from roundtable.onboarding.tools import examine_container_engine, examine_git, examine_tests

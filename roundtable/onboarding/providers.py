@@ -9,8 +9,9 @@ import httpx
 
 from roundtable.config.schema import KNOWN_CLIS, Provider
 from roundtable.errors import ConfigError
-from roundtable.onboarding.probe import Finding, probe
+from roundtable.onboarding.finding import Finding
 from roundtable.providers import cli_for, readiness
+from roundtable.providers.probe import probe
 
 _SDK_PACKAGES = {
     "openai_compat": "openai",

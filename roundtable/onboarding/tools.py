@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from roundtable.checks.shell import with_interpreter
-from roundtable.onboarding.probe import Finding, probe
+from roundtable.onboarding.finding import Finding
 from roundtable.onboarding.runners import Runner
+from roundtable.providers.probe import probe
 
 OLDEST_GIT = (2, 30)
 

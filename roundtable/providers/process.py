@@ -13,6 +13,8 @@ MAX_OUTPUT_BYTES = 256 * 2**20
 MAX_LINE_BYTES = 32 * 2**20
 STDERR_KEPT_BYTES = 16_000
 
+Runner = Callable[..., int]  # `run_program`, or a sandbox's like of it
+
 
 class Exit(NamedTuple):
     status: int
@@ -30,6 +32,9 @@ def converse(
     check: Callable[[], None],
     on_stdout: Callable[[bytes], None],
     on_stderr: Callable[[bytes], None] = lambda _: None,
+    *,
+    run: Runner = run_program,
+    launcher: Sequence[str] = (),
 ) -> Exit:
     stderr, total = bytearray(), 0
 
@@ -47,8 +52,8 @@ def converse(
 
         return read
 
-    status = run_program(
-        argv,
+    status = run(
+        [*launcher, *argv],
         cwd=folder,
         env=env,
         stdin=stdin.encode(),

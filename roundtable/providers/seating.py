@@ -37,6 +37,7 @@ class Seating:
 
     def _turn(self, agent: Agent, name: str, model: str, mode: Mode) -> Turn:
         provider, weights = self.providers[name], None
+        cell = self.cell if provider.type == "cli" else Cell()  # the others run no code
         model = model or readiness.default_model(provider)
         if provider.type == "local" and self.fetch_models:
             weights = str(readiness.local_weights(model, self.folder, self.say))
@@ -46,10 +47,11 @@ class Seating:
             agent=Agent.model_validate(agent.model_dump(include=set(Agent.model_fields))),
             model=model,
             mode=mode,
-            env=readiness.environment_for(provider, self.env),
+            env=readiness.environment_for(provider, self.env, cell),
             price=self.prices.get(model),
             weights=weights,
-            sandbox=self.cell if provider.type == "cli" else Cell(),
+            sandbox=cell,
+            login=readiness.separate_login(provider, self.env, cell),
         )
 
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from roundtable.config.schema import Price
 from roundtable.journal.budget import Allowance
 from roundtable.journal.records import Usage
+from roundtable.keys import Redactor
 from roundtable.providers.failures import ProviderError
 from roundtable.providers.turn import Turn
 from roundtable.text import one_line, well_formed
@@ -45,6 +46,16 @@ class Stream:
     @property
     def text(self) -> str:
         return well_formed("".join(self._parts))
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the model has done anything yet."""
+        return bool(self._reported or self._unreported_chars or self.tools)
+
+    def redact(self, redact: Redactor) -> None:
+        self._parts = [redact("".join(self._parts))]
+        for tool in self.tools:
+            tool.input, tool.output = redact(tool.input), redact(tool.output)
 
     def add_text(self, delta: str) -> None:
         self._reply_chars += len(delta)

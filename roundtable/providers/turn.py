@@ -55,6 +55,7 @@ class Turn(BaseModel):
     named_agent: NamedAgent | None = None
     sandbox: Cell = Cell()
     home: Path | None = None  # a sandboxed seat's own, which outlasts the turn. None: one is thrown away
+    login: Path | None = None  # the folder of the login that sandboxed seats share
     session_file: Path | None = None  # where a CLI's session is noted, for later turns to go on with
     preview_chars: int = 500  # of each tool's output
 

@@ -16,6 +16,9 @@ class Agy(AgentCli):
     login = "run `agy` and sign in"
     settings = r"AGY_\w+"
     keys = "(GEMINI|GOOGLE)_API_KEY"
+    key = "GEMINI_API_KEY"
+    hosts = ("generativelanguage.googleapis.com",)
+    resume_flag = "--conversation"
     enforces_read_only = False  # it has no such mode, nor one without tools
 
     def arguments(self) -> list[str]:
@@ -64,9 +67,8 @@ class Agy(AgentCli):
             self.finish()
         usage = result.get("usage") or {}
         prompt, cached = usage.get("input_tokens", 0), usage.get("cache_read_tokens", 0)
-        self.stream.set_usage(
-            prompt, max(usage.get("output_tokens", 0), usage.get("total_tokens", 0) - prompt - cached), cached
-        )
+        output = max(usage.get("output_tokens", 0), usage.get("total_tokens", 0) - prompt - cached)
+        self.stream.set_usage(*self.new_tokens((prompt, output, cached)))
 
     def on_exit(self, ended: Exit) -> None:
         with contextlib.suppress(ValueError, LookupError, TypeError):

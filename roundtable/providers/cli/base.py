@@ -3,13 +3,16 @@
 import re
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from roundtable.config.schema import Provider
 from roundtable.journal.records import FailureKind
-from roundtable.keys import basic_environment
+from roundtable.keys import Redactor, basic_environment
+from roundtable.providers.cli.logins import Login, secrets_in
+from roundtable.providers.cli.quarters import Quarters, quarters_for
+from roundtable.providers.cli.sessions import Session, is_an_id, note_session, noted_session
 from roundtable.providers.failures import ProviderError, classify, reset_time
 from roundtable.providers.process import Exit, JsonLines, converse
 from roundtable.providers.stream import Stream
@@ -43,20 +46,31 @@ class AgentCli:
     login: ClassVar[str]
     settings: ClassVar[str]  # a pattern for the variables that it needs, beyond the basic ones
     keys: ClassVar[str]  # and for those that it gets only with use_api_key
+    token: ClassVar[str] = ""  # the variable for a subscription's token, which bills nothing more
+    key: ClassVar[str] = ""  # the usual one for a key, to name in advice
+    hosts: ClassVar[tuple[str, ...]] = ()  # its vendor's, for the model and for refreshing a login
+    separate_login: ClassVar[Login | None] = None
+    resume_flag: ClassVar[str] = ""
     login_check: ClassVar[tuple[str, ...]] = ()  # arguments with which it exits 0 if it is logged in
     enforces_read_only: ClassVar[bool] = True
     # A repository's files whose hooks no flag keeps it from running.
     runs_from: ClassVar[tuple[str, ...]] = ()
     has_named_agents: ClassVar[bool] = False
+    copies_named_agents: ClassVar[bool] = False  # so the CLI itself need not reach the user's files
 
-    def __init__(self, turn: Turn, folder: Path, scratch: Path, stream: Stream) -> None:
+    def __init__(self, quarters: Quarters, folder: Path, stream: Stream, resumed: Session | None) -> None:
+        turn, scratch = quarters.turn, quarters.scratch
         self.turn, self.folder, self.scratch, self.stream = turn, folder, scratch, stream
+        self._quarters, self._noted = quarters, resumed
+        self.resumed = resumed
+        self.is_sandboxed = not turn.sandbox.is_host
         self.prompt = turn.text
         if turn.mode == "read" and any(_exists(folder / name) for name in self.runs_from):
             self.folder = Path(tempfile.mkdtemp(dir=scratch))  # so it reads the repository from outside
             self.prompt = f"The repository is at {folder}. Give your tools full paths.\n\n{turn.text}"
         self.repository = folder
         self.env = turn.env | ({MCP_TOKEN: turn.mcp.token} if turn.mcp else {})
+        self.agents_env = quarters.users_env if self.copies_named_agents else self.env
         self.complaint: Complaint | None = None
         self.finished = False
         self._endings = self._events = self._tool_calls = 0
@@ -74,6 +88,30 @@ class AgentCli:
     def has_login(cls, env: Mapping[str, str]) -> bool | None:
         """As far as files and variables tell; None if they do not."""
         return any(env[name] for name in env if re.fullmatch(cls.keys, name)) or None
+
+    @classmethod
+    def sandbox_environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        """What leads to the user's own files is dropped later, at the sandbox's door."""
+        return cls.environment(provider, env)
+
+    @classmethod
+    def needs_login(cls, provider: Provider, env: Mapping[str, str]) -> bool:
+        """Whether a sandboxed call with these variables is sure to fail without the separate login."""
+        return not any(env[name] for name in env if re.fullmatch(cls.keys, name) or name == cls.token)
+
+    @classmethod
+    def sandbox_login(cls) -> str:
+        """How to give it one."""
+        ways = [
+            cls.separate_login and f"run `roundtable login {cls.__module__.rpartition('.')[2]}`",
+            cls.token and f"export {cls.token}",
+            f"export {cls.key or 'its key'} and set the provider's `use_api_key: true` to bill that key",
+        ]
+        return ", or ".join(way for way in ways if way)
+
+    @classmethod
+    def hosts_for(cls, model: str) -> tuple[str, ...]:
+        return cls.hosts
 
     @classmethod
     def named_agents(cls, env: Mapping[str, str], project: Path) -> list[str]:
@@ -110,8 +148,65 @@ class AgentCli:
 
     @classmethod
     def answer(cls, turn: Turn, folder: Path, stream: Stream) -> None:
-        with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as scratch:
-            cls(turn, folder, Path(scratch), stream)._run()
+        login = turn.login and cls.separate_login and cls.separate_login.file_in(turn.login)
+        secrets = secrets_in(login) if login else {}
+        try:
+            cls._resume_or_begin(turn, folder, stream)
+        except ProviderError as error:
+            message = _redactor(secrets, login)(error.failure.message)
+            error.failure = error.failure.model_copy(update={"message": message})
+            raise
+        finally:
+            stream.redact(_redactor(secrets, login))
+
+    @classmethod
+    def _resume_or_begin(cls, turn: Turn, folder: Path, stream: Stream) -> None:
+        if session := noted_session(turn, folder):
+            try:
+                return cls._call(turn, folder, stream, session)
+            except ProviderError as error:
+                # Each CLI words an unknown or broken session in its own way, but none gets any work done.
+                if stream.has_begun or error.failure.kind not in ("rejected", "invalid_output"):
+                    raise
+            stream.session_id, stream.complete, stream.own_cost_usd = None, False, None
+        return cls._call(turn, folder, stream, None)
+
+    @classmethod
+    def _call(cls, turn: Turn, folder: Path, stream: Stream, resumed: Session | None) -> None:
+        with quarters_for(turn, folder, cls.hosts_for(turn.model), cls.separate_login) as quarters:
+            cls(quarters, folder, stream, resumed).run()
+
+    def converse(self, argv: list[str], on_stdout: Callable[[bytes], None]) -> Exit:
+        return converse(
+            *(argv, self.folder, self.env, self.stdin(), self.check, on_stdout, self.on_stderr),
+            run=self._quarters.run,
+            launcher=self._quarters.launcher,
+        )
+
+    def new_tokens(self, totals: tuple[int, int, int]) -> tuple[int, int, int]:
+        """This call's part of the session's totals. They are noted for the next call."""
+        earlier = self.resumed.tokens if self.resumed else (0, 0, 0)
+        self._note(tokens=totals)
+        input, output, cached = (total - before for total, before in zip(totals, earlier, strict=True))
+        return totals if min(input, output, cached) < 0 else (input, output, cached)
+
+    def new_cost(self, total: float) -> float:
+        """Likewise. A total below the earlier one has started again from nothing."""
+        earlier = self.resumed.cost_usd if self.resumed else 0
+        if total:
+            self._note(cost_usd=total)
+        return total - earlier if total >= earlier else total
+
+    def _note(self, **totals: object) -> None:
+        file, found = self.turn.session_file, self.stream.session_id
+        if not (file and found and is_an_id(found)):
+            return
+        session = self._noted
+        if not (session and session.id == found):
+            session = Session(cli=str(self.turn.provider.cli), folder=self.repository, id=found)
+        if (session := Session.model_validate(session.model_dump() | totals)) != self._noted:
+            note_session(file, session)
+            self._noted = session
 
     def finish(self) -> None:
         self.finished, self.complaint = True, None
@@ -143,15 +238,15 @@ class AgentCli:
 
         return _MENTION.sub(defuse, self.prompt)
 
-    def _run(self) -> None:
+    def run(self) -> None:
         provider = self.turn.provider
         self._check_named_agent()
         argv = [provider.program, *self.arguments(), *provider.extra_args]
+        if self.resumed:  # last, because for Codex it is a subcommand
+            argv += [self.resume_flag, self.resumed.id]
         lines = JsonLines(self._hear)
         try:
-            ended = converse(
-                argv, self.folder, self.env, self.stdin(), self.check, lines.feed, self.on_stderr
-            )
+            ended = self.converse(argv, lines.feed)
         except _Lingering:
             ended = Exit(0, "")
         lines.flush()
@@ -164,8 +259,10 @@ class AgentCli:
         """Left to itself, a CLI may fall back to its default agent, which has every tool."""
         if not (agent := self.turn.named_agent):
             return
-        if agent.name not in (known := self.named_agents(self.env, agent.project)):
+        if agent.name not in (known := self.named_agents(self.agents_env, agent.project)):
             problem = f"{self.turn.provider.cli} has no agent named `{agent.name}`"
+            if self.is_sandboxed and not self.copies_named_agents:
+                problem += " in the project, and a sandbox cannot read your own"
             advice = f"Use one of: {listing(known)}" if known else "Define it, or leave out `agent`"
             raise ProviderError("rejected", problem, advice=advice)
 
@@ -176,6 +273,7 @@ class AgentCli:
             self.on_event(event)
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
             return  # formats drift; an event in an unknown shape must not cost the call
+        self._note()
         self.stream.complete = self.finished and self._endings == 1  # one that keeps ending is still spending
 
     def _unexplained(self, ended: Exit) -> Complaint:
@@ -192,7 +290,7 @@ class AgentCli:
         retry_at = complaint.retry_at or reset_time(complaint.message, time.time())
         kind = complaint.kind or classify(status, complaint.message, retry_at and retry_at - time.time())
         advice = {
-            "no_login": f"To log in: {self.login}",
+            "no_login": f"To log in: {self.sandbox_login() if self.is_sandboxed else self.login}",
             "invalid_output": "Check its `mode` and `extra_args`",
         }
         if complaint.kind == "rejected":
@@ -202,6 +300,11 @@ class AgentCli:
 
     def out_of_turns(self) -> Complaint:
         return Complaint(f"it used all of its {self.turn.max_turns} turns. Raise max_turns", kind="rejected")
+
+
+def _redactor(earlier: dict[str, str], login: Path | None) -> Redactor:
+    """For the login as it was before the call, and as a refresh may have left it."""
+    return Redactor(earlier | (secrets_in(login) if login else {}))
 
 
 def _exists(path: Path) -> bool:

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from roundtable.config.schema import Provider
 from roundtable.keys import basic_environment
 from roundtable.providers.cli.base import MCP_TOKEN
 from roundtable.providers.cli.claude_agents import find_agents, tool_of
+from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.messages_stream import MessagesStreamCli
 from roundtable.providers.turn import NamedAgent
 
@@ -31,13 +33,23 @@ class Claude(MessagesStreamCli):
     login_check = ("auth", "status")
     settings = r"ANTHROPIC_\w+|CLAUDE_CONFIG_DIR|CLAUDE_CODE_(OAUTH_TOKEN|(USE|SKIP|DISABLE|MAX)_\w+)"
     keys = r"ANTHROPIC_\w*(KEY|TOKEN)"
-    has_named_agents = True
+    token, key = "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY"
+    hosts = ("api.anthropic.com", "platform.claude.com")
+    separate_login = Login(
+        ("auth", "login"), ".claude/.credentials.json", folder_variable="CLAUDE_SECURESTORAGE_CONFIG_DIR"
+    )
+    has_named_agents = copies_named_agents = True
 
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
         """On a cloud's models, that cloud's variables are its login."""
         clouds = "|".join(pattern for switch, pattern in CLOUDS.items() if env.get(switch))
         return super().environment(provider, env) | basic_environment(env, also=clouds)
+
+    @classmethod
+    def needs_login(cls, provider: Provider, env: Mapping[str, str]) -> bool:
+        on_a_cloud = any(env[name] for name in env if name.startswith("CLAUDE_CODE_USE_"))
+        return super().needs_login(provider, env) and not on_a_cloud
 
     @classmethod
     def named_agents(cls, env: Mapping[str, str], project: Path) -> list[str]:
@@ -76,9 +88,16 @@ class Claude(MessagesStreamCli):
             *self.option("--max-turns", turn.max_turns),
         ]
 
+    def cost_of(self, result: dict[str, Any]) -> float:
+        """It is the whole session's, unless the earlier part was lost. Its tokens by model tell which."""
+        total = super().cost_of(result)
+        new = self.new_cost(total)
+        by_model = [each.get("outputTokens", 0) for each in (result.get("modelUsage") or {}).values()]
+        return total if by_model and sum(by_model) == result["usage"]["output_tokens"] else new
+
     def _as_named_agent(self, named: NamedAgent) -> tuple[list[str], list[str]]:
         """Its flags, and the rules to approve. It runs from a copy, which outranks the agent's own file."""
-        agent = find_agents(self.env, named.project)[named.name]
+        agent = find_agents(self.agents_env, named.project)[named.name]
         rules = agent.rules_for(NAMED_AGENTS_TOOLS[self.turn.mode])
         flags = [
             *("--agents", self.file("agents.json", json.dumps({named.name: agent.definition}))),

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
+from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import Exit
 
 # No switch removes every tool: a patch tool remains, and the sandbox refuses it.
@@ -14,8 +15,12 @@ class Codex(AgentCli):
     install = "npm install -g @openai/codex"
     login = "run `codex login`"
     login_check = ("login", "status")
-    settings = "CODEX_HOME|CODEX_CA_CERTIFICATE|OPENAI_BASE_URL"
+    settings = "CODEX_(HOME|CA_CERTIFICATE|ACCESS_TOKEN)|OPENAI_BASE_URL"
     keys = r"(?!ANTHROPIC|XAI|GROK|GEMINI|GOOGLE)\w+_API_KEY"
+    token, key = "CODEX_ACCESS_TOKEN", "OPENAI_API_KEY"
+    hosts = ("api.openai.com", "chatgpt.com", "auth.openai.com")
+    separate_login = Login(("login",), ".codex/auth.json")
+    resume_flag = "resume"
 
     def arguments(self) -> list[str]:
         turn = self.turn
@@ -38,13 +43,19 @@ class Codex(AgentCli):
         return [  # with no prompt among them, it reads stdin
             *("exec", "--json", "--skip-git-repo-check"),
             *("--disable", "unbounded_connection_retries"),  # or it waits for the network for ever
-            *("-s", "workspace-write" if turn.mode == "agent" else "read-only"),
+            *("-s", self._confinement()),
             *(() if turn.mode == "agent" else self._distrust()),
             *(NO_TOOLS if turn.mode == "answer" else ()),
             *(word for key, value in config.items() for word in ("-c", f"{key}={json.dumps(value)}")),
             *self.option("-m", turn.model),
             *self.option("--output-schema", schema),
         ]
+
+    def _confinement(self) -> str:
+        """Its own sandbox cannot start inside ours, where the mounts keep it to the mode."""
+        if self.is_sandboxed and self.turn.mode != "answer":
+            return "danger-full-access"
+        return "workspace-write" if self.turn.mode == "agent" else "read-only"
 
     def _distrust(self) -> list[str]:
         """A trusted repository's servers, and any command that a rule allows, run outside the sandbox."""
@@ -64,9 +75,8 @@ class Codex(AgentCli):
                 self.finish()
                 usage = event.get("usage") or {}
                 cached = usage.get("cached_input_tokens", 0)
-                self.stream.add_usage(
-                    usage.get("input_tokens", 0) - cached, usage.get("output_tokens", 0), cached
-                )
+                totals = usage.get("input_tokens", 0) - cached, usage.get("output_tokens", 0), cached
+                self.stream.set_usage(*self.new_tokens(totals))
 
     def on_exit(self, ended: Exit) -> None:
         if "input_too_large" in ended.stderr:

@@ -8,12 +8,14 @@ from typing import Any
 
 from roundtable.config.schema import Provider
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
-from roundtable.providers.process import Exit, JsonLines
+from roundtable.providers.cli.logins import Login
+from roundtable.providers.process import MAX_LINE_BYTES, Exit, JsonLines
 from roundtable.text import last_words
 
 KEY = "GEMINI_API_KEY"
 READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
 LOGIN_FILES = ("oauth_creds.json", "google_accounts.json")
+SESSIONS = ".gemini-sessions"
 # It exits with output still queued, so the answer can be lost behind its echo of a long prompt.
 BLOCKING_STDOUT = "process.stdout._handle?.setBlocking?.(true)"
 NO_LOGIN, OUT_OF_TURNS = 41, 53
@@ -25,6 +27,14 @@ class Gemini(AgentCli):
     login = f"export {KEY}, or run `gemini` and sign in"
     settings = r"GEMINI_(CLI_HOME|MODEL)|GOOGLE_(GEMINI_BASE_URL|CLOUD_\w+|GENAI_\w+|APPLICATION_CREDENTIALS)"
     keys = "(GEMINI|GOOGLE)_API_KEY"
+    key = KEY
+    hosts = tuple(
+        f"{name}.googleapis.com" for name in ("generativelanguage", "cloudcode-pa", "oauth2", "www")
+    )
+    separate_login = Login(
+        (), ".gemini/oauth_creds.json", home_is_scratch=True, hint="Sign in with Google, then type /quit"
+    )
+    resume_flag = "--resume"
 
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
@@ -34,14 +44,21 @@ class Gemini(AgentCli):
         )
 
     @classmethod
+    def sandbox_environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        return super().environment(provider, env)
+
+    @classmethod
     def has_login(cls, env: Mapping[str, str]) -> bool:
         return bool(env.get(KEY) or _users_auth(env))
 
     def arguments(self) -> list[str]:
         self.file(".gemini/settings.json", json.dumps(self._settings()))
-        for name in LOGIN_FILES:  # linked, not copied: a refresh has to reach the user's own
+        for name in () if self.is_sandboxed else LOGIN_FILES:  # on the host, the login is the user's own
             if (original := _users_folder(self.env) / name).exists():
                 (self.scratch / ".gemini" / name).symlink_to(original)
+        if self.turn.home:  # only its sessions last; its settings are made anew for each call
+            (self.turn.home / SESSIONS).mkdir(exist_ok=True)
+            (self.scratch / ".gemini/tmp").symlink_to(self.turn.home / SESSIONS)
         preload = json.dumps(self.file("blocking.cjs", BLOCKING_STDOUT), ensure_ascii=False)
         self.env["NODE_OPTIONS"] = f"{self.env.get('NODE_OPTIONS', '')} --require {preload}"
         self.env["GEMINI_CLI_HOME"] = str(self.scratch)
@@ -52,9 +69,8 @@ class Gemini(AgentCli):
 
     def _settings(self) -> dict[str, Any]:
         turn = self.turn
-        auth = {"selectedType": "gemini-api-key"} if self.env.get(KEY) else _users_auth(self.env)
         settings: dict[str, Any] = {
-            "security": {"auth": auth},
+            "security": {"auth": self._auth()},
             "general": {"maxAttempts": 1 if turn.mode == "answer" else 4},  # its ten take minutes
             "model": {"maxSessionTurns": turn.max_turns},
             # Or `@property` inlines any file with "property" in its name, after a search for every such word.
@@ -71,6 +87,13 @@ class Gemini(AgentCli):
                 turn.mcp.name: {"httpUrl": turn.mcp.url, "headers": headers, "trust": True}
             }
         return settings
+
+    def _auth(self) -> dict[str, Any]:
+        if self.env.get(KEY):
+            return {"selectedType": "gemini-api-key"}
+        if self.is_sandboxed:
+            return {"selectedType": "oauth-personal"} if self.turn.login else {}
+        return _users_auth(self.env)
 
     def _policy(self) -> str:
         rules: list[dict[str, object]] = [{"toolName": "*", "decision": "deny", "priority": 900}]
@@ -130,7 +153,10 @@ class Gemini(AgentCli):
         """It prints nothing of what it reads or finds, but its record of the session has that."""
         for record in self.scratch.glob(".gemini/tmp/*/chats/*.jsonl"):
             with contextlib.suppress(OSError):
-                JsonLines(self._on_recorded).feed(record.read_bytes())
+                if (
+                    record.is_file() and record.stat().st_size < MAX_LINE_BYTES
+                ):  # a seat can put anything there
+                    JsonLines(self._on_recorded).feed(record.read_bytes())
 
     def _on_recorded(self, message: dict[str, Any]) -> None:
         match message:

@@ -2,13 +2,12 @@
 
 import codecs
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
-from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
+from roundtable.config.schema import Provider
+from roundtable.providers.cli.base import AgentCli
 from roundtable.providers.failures import ProviderError, classify, retry_after
-from roundtable.providers.process import converse
-from roundtable.providers.stream import Stream
-from roundtable.providers.turn import Turn
 
 
 class Generic(AgentCli):
@@ -19,15 +18,17 @@ class Generic(AgentCli):
     enforces_read_only = False
 
     @classmethod
-    def answer(cls, turn: Turn, folder: Path, stream: Stream) -> None:
+    def needs_login(cls, provider: Provider, env: Mapping[str, str]) -> bool:
+        return False
+
+    def run(self) -> None:
+        turn, stream = self.turn, self.stream
         argv = [turn.provider.program, *turn.provider.command[1:], *turn.provider.extra_args]
-        env = turn.env | {"ROUNDTABLE_MODE": turn.mode, "ROUNDTABLE_MODEL": turn.model}
+        self.env |= {"ROUNDTABLE_MODE": turn.mode, "ROUNDTABLE_MODEL": turn.model}
         if turn.mcp:
-            env |= {"ROUNDTABLE_MCP_URL": turn.mcp.url, MCP_TOKEN: turn.mcp.token}
+            self.env["ROUNDTABLE_MCP_URL"] = turn.mcp.url
         decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
-        ended = converse(
-            argv, folder, env, turn.text, stream.check, lambda chunk: stream.add_text(decode(chunk))
-        )
+        ended = self.converse(argv, lambda chunk: stream.add_text(decode(chunk)))
         if ended.status:
             wait_s = retry_after({}, ended.stderr)
             kind, retry_at = classify(None, ended.stderr, wait_s), wait_s and time.time() + wait_s

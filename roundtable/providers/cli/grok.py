@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.providers.cli.base import Complaint
+from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.messages_stream import MessagesStreamCli
 from roundtable.providers.process import Exit
 
@@ -19,6 +20,9 @@ class Grok(MessagesStreamCli):
     login = "run `grok login`"
     settings = r"GROK_(?!AGENT$|SESSION_ID$)\w+"
     keys = r"(?!ANTHROPIC|OPENAI|CODEX|GEMINI|GOOGLE)\w+_API_KEY"
+    key = "XAI_API_KEY"
+    hosts = ("api.x.ai", "cli-chat-proxy.grok.com", "auth.x.ai")
+    separate_login = Login(("login",), ".grok/auth.json", file_variable="GROK_AUTH_PATH")
     runs_from = (".grok", ".claude", ".cursor", ".mcp.json", ".envrc")  # once the user has trusted the folder
 
     @classmethod

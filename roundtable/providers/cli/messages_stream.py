@@ -8,6 +8,7 @@ from roundtable.providers.stream import token_counts
 
 
 class MessagesStreamCli(AgentCli):
+    resume_flag = "--resume"
     _message_id = ""
     _resets_at: float | None = None
 
@@ -62,4 +63,7 @@ class MessagesStreamCli(AgentCli):
         elif result.get("stop_reason") != "cancelled":  # then only stderr says why
             self.complaint = Complaint(said, result.get("api_error_status"))
         self.stream.set_usage(*token_counts(result.get("usage") or {}))
-        self.stream.own_cost_usd = float(result.get("total_cost_usd") or 0) or None  # 0 stands for unknown
+        self.stream.own_cost_usd = self.cost_of(result) or None  # 0 stands for unknown
+
+    def cost_of(self, result: dict[str, Any]) -> float:
+        return float(result.get("total_cost_usd") or 0)

@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from roundtable.config.schema import Provider
 from roundtable.errors import GitError
 from roundtable.providers.cli.agent_files import mapping
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
+from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.opencode_agents import CONFIG, Configuration
 from roundtable.providers.failures import ProviderError, classify, retry_after
 from roundtable.providers.stream import Stream
@@ -25,6 +27,15 @@ PERMISSIONS: dict[str, dict[str, object]] = {
 }
 # It retries in silence, for as long as a server says. Its own back-off is over in some 80 s.
 PATIENCE_S = {"answer": 5.0, "read": 90.0, "agent": 90.0}
+VENDORS_HOSTS = {  # by the first part of a model's name
+    "anthropic": ("api.anthropic.com",),
+    "openai": ("api.openai.com", "chatgpt.com", "auth.openai.com"),
+    "google": ("generativelanguage.googleapis.com",),
+    "xai": ("api.x.ai", "auth.x.ai"),
+    "openrouter": ("openrouter.ai",),
+    "github-copilot": ("api.githubcopilot.com",),
+    "opencode": ("opencode.ai",),
+}
 _LOGGED_ERROR = re.compile(r'message="stream error".* small=false .*error\.error="(?:AI_\w+: )?(.*)"')
 
 
@@ -33,6 +44,9 @@ class OpenCode(AgentCli):
     login = "run `opencode auth login`"
     settings = r"OPENCODE_(CONFIG\w*|DISABLE_\w+|EXPERIMENTAL\w*)"
     keys = r"\w+_API_KEY"
+    hosts = ("models.opencode.ai",)  # its list of models
+    separate_login = Login(("auth", "login"), ".local/share/opencode/auth.json")
+    resume_flag = "--session"
     runs_from = (".opencode", "opencode.json", "opencode.jsonc")  # plugins, even with --pure
     has_named_agents = True
     _steps = 0
@@ -44,6 +58,18 @@ class OpenCode(AgentCli):
         """Its own configuration can name models that need none."""
         data = Path(env.get("XDG_DATA_HOME") or f"{env.get('HOME')}/.local/share")
         return super().has_login(env) or (data / "opencode/auth.json").exists() or None
+
+    @classmethod
+    def needs_login(cls, provider: Provider, env: Mapping[str, str]) -> bool:
+        """Some of its own models need none."""
+        is_a_vendors = provider.model.partition("/")[0] in VENDORS_HOSTS.keys() - {"opencode"}
+        return is_a_vendors and CONFIG not in env and super().needs_login(provider, env)
+
+    @classmethod
+    def hosts_for(cls, model: str) -> tuple[str, ...]:
+        """With no model named, its login decides, so it may be any vendor's."""
+        vendors = [model.partition("/")[0]] if model else VENDORS_HOSTS
+        return (*cls.hosts, *(host for vendor in vendors for host in VENDORS_HOSTS.get(vendor, ())))
 
     @classmethod
     def named_agents(cls, env: Mapping[str, str], project: Path) -> list[str]:
