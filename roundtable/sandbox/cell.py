@@ -45,3 +45,11 @@ class Access:
     stand_ins: tuple[tuple[Path, Path], ...] = ()  # a writable folder, and the path that it is shown at
     programs: tuple[str, ...] = ()  # that the job will start, beside argv[0]; bubblewrap shows them
     private: tuple[Path, ...] = ()  # as in a `Cell`
+
+    @property
+    def binds(self) -> list[tuple[Path, Path, bool]]:
+        """Each path, where it is shown, and whether it is writable; a folder before what lies in it."""
+        found = {path: (path, path, False) for path in self.readable if path.exists()}
+        found |= {path: (path, path, True) for path in self.writable}
+        found |= {place: (path, place, True) for path, place in self.stand_ins}
+        return [found[place] for place in sorted(found)]

@@ -1,0 +1,205 @@
+"""A container for each program, through Docker's API, which Podman serves too."""
+
+import contextlib
+import os
+import re
+import secrets
+import socket
+import struct
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from docker.types import LogConfig, Mount
+
+from roundtable.errors import ConfigError, RoundtableError
+from roundtable.sandbox.cell import Access, Cell
+from roundtable.sandbox.engine import HALL_LABEL, OWNER_LABEL, STORE_LABEL, Engine, connected
+from roundtable.sandbox.hall import INSIDE, THROW_AWAY_HOME, Hall, opened_hall
+from roundtable.sandbox.room import OUT_OF_MEMORY, Room
+from roundtable_supervisor.programs import CHECK_INTERVAL_S
+
+_FRAME = struct.Struct(">BxxxL")  # which stream, and how many bytes follow
+_KILLED = 137
+# These name the host's files; the image has its own.
+_OF_THE_HOST = re.compile(
+    r"PATH|SHELL|(DY)?LD_\w+|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
+    r"|VIRTUAL_ENV|PYTHONHOME"
+)
+_LOCALE = re.compile(r"LANG|LANGUAGE|LC_\w+")
+
+
+def require_ready(cell: Cell) -> None:
+    with connected(cell) as engine:
+        try:
+            with engine.speaking():
+                engine.reap()
+                engine.require_image()
+                engine.limits()
+        except RoundtableError as error:
+            raise ConfigError(str(error)) from None
+
+
+@contextlib.contextmanager
+def opened(cell: Cell, access: Access) -> Iterator[Room]:
+    with connected(cell) as engine, opened_hall(cell, access) as hall:
+        with engine.speaking():
+            engine.reap()
+            engine.require_image()
+            limits = engine.limits()
+        yield _Containers(engine, hall, limits)
+
+
+@dataclass(frozen=True)
+class _Containers:
+    engine: Engine
+    hall: Hall
+    limits: Mapping[str, Any]
+
+    @property
+    def table_url(self) -> str | None:
+        return self.hall.table_url
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        on_stdout: Callable[[bytes], None],
+        on_stderr: Callable[[bytes], None],
+        check: Callable[[], None],
+        stdin: bytes = b"",
+        hold: Sequence[int] = (),
+    ) -> int:
+        engine, api, name = self.engine, self.engine.api, f"roundtable-{secrets.token_hex(6)}"
+        last_words = bytearray()
+
+        def on_error(chunk: bytes) -> None:
+            last_words[:] = (last_words + chunk)[-1000:]
+            on_stderr(chunk)
+
+        with self._removing(name, hold), contextlib.ExitStack() as stack:
+            stack.callback(self.hall.tell_refusals, on_stderr)
+            # A file, since Podman breaks off the output of a program that leaves a stream unread.
+            (self.hall.folder / name).write_bytes(stdin)
+            stack.callback((self.hall.folder / name).unlink)
+            with engine.speaking():
+                self._create(name, argv, cwd, env)
+                streams = stack.enter_context(_attached(engine, name))
+                api.start(name)
+            _pump(streams, {1: on_stdout, 2: on_error}, check)
+            state = self._wait(name, check)
+        status = int(state["ExitCode"])
+        if status == _KILLED and state.get("OOMKilled") and OUT_OF_MEMORY.encode() not in last_words:
+            on_stderr(f"{self._out_of_memory}\n".encode())
+        return status
+
+    @property
+    def _out_of_memory(self) -> str:
+        return f"{OUT_OF_MEMORY} ({self.engine.cell.memory_bytes // 2**20} MiB); raise sandbox.memory"
+
+    def _create(self, name: str, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+        api, cell, limits = self.engine.api, self.engine.cell, dict(self.limits)
+        user = limits.pop("user")
+        config = api.create_container_config(
+            cell.image,
+            list(argv),
+            entrypoint=["/bin/sh", f"{INSIDE}/enter.sh", f"{INSIDE}/{name}"],
+            user=user,
+            working_dir=str(cwd),
+            environment=[f"{key}={value}" for key, value in self._environment(env, cwd).items()],
+            healthcheck={"test": ["NONE"]},
+            labels={
+                STORE_LABEL: cell.store,
+                OWNER_LABEL: str(os.getpid()),
+                HALL_LABEL: str(self.hall.folder),
+            },
+            host_config=api.create_host_config(
+                network_mode="none",
+                read_only=True,
+                cap_drop=["ALL"],
+                # SELinux would have us relabel the user's files before a container could read them.
+                security_opt=["no-new-privileges", "label=disable"],
+                tmpfs=dict.fromkeys(("/tmp", THROW_AWAY_HOME), "rw,exec,nosuid,nodev,mode=1777"),
+                mounts=self._mounts(),
+                log_config=LogConfig(type="none"),  # output may hold keys
+                **limits,
+            ),
+        )
+        api.create_container_from_config(config, name)
+
+    def _environment(self, env: Mapping[str, str], cwd: Path) -> dict[str, str]:
+        ours = {"LANG": "C.UTF-8", "ROUNDTABLE_OUT_OF_MEMORY": self._out_of_memory}
+        names = (name for name in env if not _OF_THE_HOST.fullmatch(name) and not _LOCALE.fullmatch(name))
+        return self.hall.environment({name: env[name] for name in names}, cwd) | ours
+
+    def _mounts(self) -> list[Mount]:
+        binds = [(self.hall.folder, Path(INSIDE), False), *self.hall.access.binds]
+        return [Mount(str(at), str(path), "bind", read_only=not writable) for path, at, writable in binds]
+
+    def _wait(self, name: str, check: Callable[[], None]) -> dict[str, Any]:
+        """By asking: Podman's own wait looks only four times a second, and would not let us `check`."""
+        while True:
+            with self.engine.speaking():
+                state: dict[str, Any] = self.engine.api.inspect_container(name)["State"]
+            if not state["Running"]:
+                return state
+            check()
+            time.sleep(0.01)
+
+    @contextlib.contextmanager
+    def _removing(self, name: str, hold: Sequence[int]) -> Iterator[None]:
+        script = Path(__file__).with_name("undertaker.py")
+        with subprocess.Popen(
+            [sys.executable, "-IS", script, self.engine.socket_path, name],
+            env={key: value for key, value in os.environ.items() if key in ("HOME", "LD_LIBRARY_PATH")},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=hold,
+            start_new_session=True,
+        ) as undertaker:
+            try:
+                yield
+            finally:
+                # If this fails, the undertaker tries, and after it the next job.
+                with contextlib.suppress(RoundtableError), self.engine.speaking():
+                    self.engine.remove(name)
+                    undertaker.kill()
+
+
+@contextlib.contextmanager
+def _attached(engine: Engine, name: str) -> Iterator[socket.socket]:
+    wrapper: Any = engine.api.attach_socket(name, {"stdout": 1, "stderr": 1, "stream": 1})
+    with wrapper._sock as streams, contextlib.closing(wrapper._response):
+        yield streams
+
+
+def _pump(
+    streams: socket.socket, readers: Mapping[int, Callable[[bytes], None]], check: Callable[[], None]
+) -> None:
+    """Until the container's output ends."""
+    unread = bytearray()
+    streams.settimeout(CHECK_INTERVAL_S)
+    while True:
+        check()
+        try:
+            chunk = streams.recv(2**16)
+        except TimeoutError:
+            continue
+        except ConnectionError:
+            return
+        if not chunk:
+            return
+        unread += chunk
+        while len(unread) >= _FRAME.size:
+            stream, size = _FRAME.unpack_from(unread)
+            if len(unread) < (end := _FRAME.size + size):
+                break
+            readers.get(stream, readers[2])(bytes(unread[_FRAME.size : end]))
+            del unread[:end]

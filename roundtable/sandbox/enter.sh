@@ -1,0 +1,16 @@
+# How a container starts its job: under the relay if the image has a Python, and telling of a lack of memory,
+# which an engine does not always notice. The arguments are the file that holds its stdin, then the command.
+input=$1
+shift
+if [ "$input" != - ]; then
+    exec <"$input"
+    command -v python3 >/dev/null && exec python3 -IS "${0%/*}/relay.py" /bin/sh "$0" - "$@"
+fi
+(exec "$@")
+status=$?
+for counts in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
+    [ $status != 0 ] && [ -r $counts ] && while read -r name count; do
+        [ "$name" = oom_kill ] && [ "$count" != 0 ] && echo "$ROUNDTABLE_OUT_OF_MEMORY" >&2
+    done <$counts
+done
+exit $status

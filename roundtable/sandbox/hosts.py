@@ -1,0 +1,92 @@
+"""Which hosts a job may reach."""
+
+import ipaddress
+import socket
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+from urllib.parse import urlsplit
+
+from roundtable.project_folder import Owner
+
+WEB_PORTS = (80, 443)  # what a host with no port stands for
+
+_Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+class Forbidden(Exception):
+    """The message is shown to the job, and to the user."""
+
+
+class Target(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str, usual_port: int) -> Self:
+        """Raises ValueError."""
+        parts = urlsplit(f"//{text}")
+        if not parts.hostname or not text.isascii() or not text.isprintable():
+            raise ValueError(text)
+        return cls(parts.hostname.removesuffix("."), parts.port or usual_port)
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host in ("localhost", "127.0.0.1", "::1")
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class AllowList:
+    targets: frozenset[Target]
+    owner_lock: Path | None
+
+    @classmethod
+    def of(cls, patterns: Iterable[str], owner_lock: Path | None) -> Self:
+        return cls(frozenset(Target.parse(each, port) for each in patterns for port in WEB_PORTS), owner_lock)
+
+    def require_listed(self, target: Target) -> None:
+        if target not in self.targets and not any(
+            host.startswith("*.") and target.host.endswith(host[1:]) and target.port == port
+            for host, port in self.targets
+        ):
+            entry = str(target).rpartition(":")[0] if target.port in WEB_PORTS else target
+            raise Forbidden(f"{target} is not allowed; to allow it, add `{entry}` to sandbox.allow_hosts")
+
+    def require_harmless(self, target: Target, addresses: Iterable[str]) -> None:
+        """By what the name resolved to, so that no spelling matters."""
+        for address in map(_plain, addresses):
+            if target.port == self.gateway_port and _is_this_machine(address):
+                raise Forbidden(f"{target} is Roundtable's own gateway, which no sandbox may reach")
+            # Anyone may own a name under a wildcard, and point it anywhere.
+            if target not in self.targets and _is_this_machine(address):
+                raise Forbidden(f"{target} leads to {address}; to allow that, name it in sandbox.allow_hosts")
+
+    @property
+    def gateway_port(self) -> int | None:
+        """Read each time, since the gateway may begin after the job does."""
+        owner = Owner.of(self.owner_lock) if self.owner_lock else None
+        if not (owner and owner.url):
+            return None
+        url = urlsplit(owner.url)
+        return url.port or (443 if url.scheme == "https" else 80)
+
+
+def _plain(text: str) -> _Address:
+    address = ipaddress.ip_address(text)
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _is_this_machine(address: _Address) -> bool:
+    """Or its link, where a cloud keeps its metadata."""
+    if address.is_loopback or address.is_unspecified or address.is_link_local:
+        return True
+    try:
+        with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as trial:
+            trial.bind((str(address), 0))  # only an address of our own can be bound
+    except OSError:
+        return False
+    return True

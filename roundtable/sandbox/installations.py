@@ -1,0 +1,88 @@
+"""What bubblewrap must show of the host for a program to start, and no more."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from roundtable.sandbox.hall import is_within
+
+SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
+# Of a prefix such as ~/.local, never `share` or `etc`, where programs keep their logins.
+_PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
+_MOST_LINKS = 40
+
+
+class Installations:
+    def __init__(self, search_path: str, jobs_own: tuple[Path, ...], private: tuple[Path, ...]) -> None:
+        """Nothing in `jobs_own` is followed: a job could plant a link there to whatever it wants shown."""
+        self._jobs_own, self._private = jobs_own, private
+        folders = [Path(folder) for folder in search_path.split(os.pathsep)]
+        self._search = [each for each in folders if each.is_absolute() and not self._is_the_jobs(each)]
+        self._seen: set[Path] = set()
+        self.shown: set[Path] = set()
+        self.links: dict[Path, Path] = {}
+
+    def add_links_to_the_system(self) -> None:
+        """Those on PATH, which show nothing that is not there anyway."""
+        for folder in (each for each in self._search if not is_within(each, SYSTEM)):
+            with contextlib.suppress(OSError):
+                for path in filter(Path.is_symlink, folder.iterdir()):
+                    if is_within(target := folder / path.readlink(), SYSTEM):
+                        self.links[path] = target
+
+    def add(self, program: str) -> None:
+        if "/" not in program:
+            program = shutil.which(program, path=os.pathsep.join(map(str, self._search))) or ""
+        path = Path(program)
+        if not path.is_absolute() or path in self._seen:
+            return
+        self._seen.add(path)
+        for _ in range(_MOST_LINKS):
+            if self._is_the_jobs(path) or not os.path.isfile(path):  # noqa: PTH113
+                return
+            self._add_home_of(path)
+            if not path.is_symlink():
+                self._show(path)
+                self.add(_interpreter_of(path))
+                return
+            target = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
+            self.links[path], path = target, target
+
+    def _add_home_of(self, path: Path) -> None:
+        prefix = path.parent.parent
+        if is_within(path, SYSTEM):
+            return
+        if "node_modules" in path.parts:  # the outermost, since a package's dependencies lie beside it
+            self._show(Path(*path.parts[: path.parts.index("node_modules") + 1]))
+        elif (prefix / "pyvenv.cfg").is_file() or (
+            path.name.startswith("python") and any(prefix.glob("lib/python3*/os.py"))
+        ):
+            for part in _PARTS_OF_A_PREFIX:
+                self._show(prefix / part)
+            if not path.name.startswith("python"):
+                self.add(str(path.with_name("python")))
+        elif path.name == "node" and (prefix / "include/node").is_dir():
+            self._show(path.parent)
+            self._show(prefix / "lib/node_modules")
+
+    def _show(self, path: Path) -> None:
+        holds_a_private_place = any(place.resolve().is_relative_to(path.resolve()) for place in self._private)
+        if path.exists() and not holds_a_private_place and not is_within(path, SYSTEM):
+            self.shown.add(path)
+
+    def _is_the_jobs(self, path: Path) -> bool:
+        real = Path(os.path.realpath(path.parent), path.name)
+        return is_within(path, self._jobs_own) or is_within(real, self._jobs_own)
+
+
+def _interpreter_of(script: Path) -> str:
+    """Empty if it has none."""
+    try:
+        with script.open("rb") as file:
+            first = file.readline(256)
+    except OSError:
+        return ""
+    words = os.fsdecode(first[2:]).split() if first.startswith(b"#!") else []
+    named = (word for word in words if Path(word).name != "env" and word[0] != "-" and "=" not in word)
+    return next(named, "")
