@@ -14,6 +14,8 @@ from roundtable.text import printable
 _MODULE_OF = {
     "new": "new",
     "doctor": "doctor",
+    "login": "login",
+    "image": "image",
     "run": "run",
     "init": "init",
     "start": "start",

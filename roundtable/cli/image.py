@@ -1,0 +1,16 @@
+"""`roundtable image`"""
+
+from importlib.resources import files
+
+import click
+
+
+@click.command()
+def image() -> None:
+    """Print the Containerfile of the image that sandboxed seats run in.
+
+    \b
+    To build it:
+      roundtable image | podman build -t roundtable-agent -
+    """
+    click.echo(files("roundtable.sandbox").joinpath("Containerfile").read_text(encoding="utf-8"), nl=False)

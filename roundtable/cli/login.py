@@ -1,0 +1,27 @@
+"""`roundtable login PROVIDER`"""
+
+import click
+
+from roundtable.cli.common import environment, root_option, say, show
+from roundtable.config.load import load_root_config
+from roundtable.config.schema import nearest
+from roundtable.errors import ConfigError
+from roundtable.onboarding.login import log_in
+from roundtable.root import Root
+
+
+@click.command()
+@click.argument("provider")
+@click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
+@root_option
+def login(provider: str, arguments: tuple[str, ...], root: Root) -> None:
+    """Run a CLI's own login, for sandboxed seats alone. Your own login is not touched.
+
+    ARGUMENTS go to that login, as in `roundtable login codex -- --device-auth`.
+    """
+    env = environment()
+    providers = load_root_config(root, env)[0].all_providers
+    if provider not in providers:
+        raise ConfigError(f"no provider is named `{provider}`; {nearest(provider, providers)}")
+    folder = log_in(providers[provider], arguments, env, say)
+    show(f"Sandboxed {providers[provider].cli} seats are logged in. To undo that, delete {folder}")
