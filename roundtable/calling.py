@@ -3,7 +3,7 @@
 import contextlib
 from typing import TYPE_CHECKING, Any, Protocol
 
-from roundtable.errors import ConfigError, RoundtableError, StoreError
+from roundtable.errors import BadPatch, ConfigError, Refused, RoundtableError, StoreError
 from roundtable.keys import Redactor
 
 if TYPE_CHECKING:  # it brings pydantic, which a thin command does without
@@ -21,7 +21,12 @@ PEEK_AT_TURN = "turn.peek"
 CANCEL_TURNS = "turn.cancel"
 
 IN_LINE_S = 7 * 86400  # a turn waits for a provider's slot until its run ends
-_ERRORS: dict[str, type[RoundtableError]] = {"store": StoreError, "usage": ConfigError}
+_ERRORS: dict[str, type[RoundtableError]] = {
+    "store": StoreError,
+    "usage": ConfigError,
+    "patch": BadPatch,
+    "refused": Refused,
+}
 
 
 class Call(Protocol):

@@ -21,6 +21,10 @@ class Refused(RoundtableError):
     """A write would break an invariant. Nothing of it is stored."""
 
 
+class BadPatch(Refused):
+    """A patch cannot be read, or does not apply. Its author can mend that."""
+
+
 class GitError(RoundtableError):
     """A git command failed."""
 

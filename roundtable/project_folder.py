@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from roundtable.errors import ConfigError
-from roundtable_supervisor.locks import is_locked
+from roundtable_supervisor.locks import is_locked, socket_directory
 
 
 def new_run_id() -> str:
@@ -67,6 +67,11 @@ class ProjectFolder:
     def resident(self) -> Owner | None:
         owner = self.owner()
         return owner if owner and owner.resident else None
+
+    @property
+    def seats_socket(self) -> Path:
+        """Where the gateway serves MCP to seats alone, whether or not it has a port."""
+        return socket_directory("roundtable", self.database) / "seats.sock"
 
     @property
     def crash_log(self) -> Path:

@@ -16,6 +16,7 @@ from roundtable.providers.failures import CutShort, ProviderError
 from roundtable.providers.stream import Stream, ToolPreview, reservation
 from roundtable.providers.turn import Turn
 from roundtable.text import listing, well_formed
+from roundtable.workspace import unfinished
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
 
@@ -100,6 +101,8 @@ def _answer_in_place(turn: Turn, stream: Stream, outcome: Outcome) -> None:
     else:
         workspace, editing = place.workspace, turn.mode == "agent"
         with workspace.at(place.commit, editing=editing) as tree:
+            if editing and place.keeps_edits:
+                unfinished.take_up(workspace, tree)
             workspace.begin_watch(tree)
             try:
                 provider.answer(turn, tree.folder, stream)

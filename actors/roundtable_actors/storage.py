@@ -12,6 +12,7 @@ from roundtable.landing import proposing, queueing, reviewing
 from roundtable.project_folder import Owner
 from roundtable.store.writer import Command, NotYet, Writer
 from roundtable.table import claiming, memory, registering, tasks, tick, turns
+from roundtable.team import commands as team
 from roundtable_actors.calls import answer
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
@@ -29,6 +30,7 @@ _DOMAINS = (
     proposing,
     reviewing,
     queueing,
+    team,
 )
 COMMANDS: dict[str, type[Command]] = {
     command.kind: command for domain in _DOMAINS for command in domain.COMMANDS

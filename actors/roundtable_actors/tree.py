@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # they bring pydantic, which a thin command does without
     from roundtable.gateway.endpoints import Endpoints
     from roundtable.pipeline.spec import RunSpec
     from roundtable.table.conduct import TableSpec
+    from roundtable.team.spec import TeamSpec
 
 FOR_RUNS = (
     "roundtable_actors.storage",
@@ -21,6 +22,7 @@ FOR_RUNS = (
     "roundtable_actors.conductor",
 )  # to preload
 FOR_THE_TABLE = ("roundtable_actors.storage", "roundtable_actors.services")
+FOR_A_TEAM = ("roundtable_actors.services", "roundtable_actors.integrator")
 FOR_A_RESIDENT = ("roundtable_actors.integrator", "roundtable_actors.gateway")
 # The window is long enough to hold that many restarts at the longest backoff.
 _child = partial(ChildSpec, max_restarts=20, window_s=300)
@@ -48,8 +50,9 @@ def seat(agent: str) -> ChildSpec:
     return _child(seat_name(agent), "roundtable_actors.seat:Seat", stage=1)
 
 
-def gateway(root: Root, endpoints: "Endpoints", env: Mapping[str, str]) -> ChildSpec:
-    args = {"root": root.as_text(), "endpoints": endpoints.model_dump(mode="json"), "env": dict(env)}
+def gateway(root: Root, endpoints: "Endpoints | None", env: Mapping[str, str]) -> ChildSpec:
+    listening = endpoints.model_dump(mode="json") if endpoints else {}
+    args = {"root": root.as_text(), "endpoints": listening, "env": dict(env)}
     return _child(GATEWAY, "roundtable_actors.gateway:Gateway", args, stage=3)
 
 
@@ -66,14 +69,28 @@ def for_table(spec: "TableSpec", sitting: str, *, tethered: bool) -> list[ChildS
     return _for_run("TableConductor", spec, (), sitting, tethered)
 
 
+def for_team(
+    spec: "TeamSpec", root: Root, env: Mapping[str, str], sitting: str, *, tethered: bool
+) -> list[ChildSpec]:
+    """A gateway that is up already is kept. Otherwise, seats that have tools get one with no port."""
+    has_tools = any(each.token for each in spec.seats.values())
+    return [
+        *table(root),
+        integrator(root, env),
+        *([gateway(root, None, env)] if has_tools else []),
+        *_for_run("TeamConductor", spec, spec.seats, sitting, tethered, {"tethered": tethered})[1:],
+    ]
+
+
 def _for_run(
     conductor: str,
     spec: "RunSpec | DebateSpec | TableSpec",
     seats: Iterable[str],
     sitting: str,
     tethered: bool,
+    more: Mapping[str, Any] = {},
 ) -> list[ChildSpec]:
-    args: dict[str, Any] = {"spec": spec.model_dump(mode="json"), "sitting": sitting}
+    args = {"spec": spec.model_dump(mode="json"), "sitting": sitting, **more}
     return [
         storage(spec.folder),
         *map(seat, seats),

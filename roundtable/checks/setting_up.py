@@ -1,10 +1,35 @@
-"""Making a workspace ready for tests, from nothing."""
+"""Making a workspace ready for tests: from nothing, and again when a lock file changes."""
+
+import contextlib
+import fnmatch
+import re
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
 
 from roundtable.checks.shell import Shell
 from roundtable.config.schema import Tooling
 from roundtable.errors import ConfigError
+from roundtable.files import write_whole
+from roundtable.journal.journal import fingerprint
 from roundtable.text import clip, listing
+from roundtable.workspace.branch import differences
 from roundtable.workspace.copies import copy_in
+from roundtable.workspace.excludes import is_among
+from roundtable.workspace.git import SUBMODULE
+
+LOCK_FILES = (
+    *("*.lock", "*.lockb", "*.lockfile", "*-lock.json", "*-lock.yaml", "npm-shrinkwrap.json", "package.json"),
+    *("*requirements*.txt", "*constraints*.txt", "pyproject.toml", "pylock*.toml", "setup.py", "setup.cfg"),
+    *("environment.y*ml", "go.mod", "go.sum", "Cargo.toml", "pom.xml", "*.gradle", "*.gradle.kts"),
+)
+_NAMES_A_LOCK_FILE = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).match
+
+
+class _SetUp(BaseModel):
+    key: str  # of all that it was made from
+    base: str
+    prepared: str  # the base, with whatever set-up changed
 
 
 def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tuple[str, list[str]]:
@@ -17,10 +42,57 @@ def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tupl
         copy_in(workspace, name)
     with workspace.at(base) as tree:
         if tooling.setup_command:
-            result = shell.run(tooling.setup_command, tree, tooling.setup_timeout_s)
+            result = shell.declaring(tooling).run(tooling.setup_command, tree, tooling.setup_timeout_s)
             if result.exit_status != 0:
                 output = clip(result.output, 3000)
                 raise ConfigError(f"setup_command failed ({result.headline}):\n{output}".strip())
         prepared = workspace.keep(tree.snapshot("Set-up"))
     workspace.mark_ready(True)
     return prepared, warnings
+
+
+def made_ready(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
+    """The commit with what set-up made or changed. An earlier set-up serves for as long as it can."""
+    workspace, git, note = (
+        shell.workspace,
+        shell.workspace.objects,
+        shell.workspace.run_folder / "set-up.json",
+    )
+    key, made = _key(tooling, shell, copies, commit), None
+    with contextlib.suppress(OSError, ValidationError):
+        made = _SetUp.model_validate_json(note.read_bytes())
+    if not (made and made.key == key and workspace.is_ready and git.commit_id(made.prepared)):
+        note.unlink(missing_ok=True)
+        workspace.let_go()
+        made = _SetUp(key=key, base=commit, prepared=set_up(tooling, shell, copies, commit)[0])
+        write_whole({note: made.model_dump_json()})
+    ours = differences(git, made.base, made.prepared)
+    for path in differences(git, made.base, commit) if ours else ():
+        ours.pop(path, None)  # the work outranks set-up's version of it
+    return git.commit(git.tree_with(commit, ours), commit, "Set-up") if ours else commit
+
+
+def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
+    checkout = shell.workspace.source.checkout
+    assert checkout
+    locks = {
+        path: entry.object_id
+        for path, entry in shell.workspace.objects.entries(commit).items()
+        if entry.mode == SUBMODULE
+        or (tooling.setup_command and _is_a_lock_file(path))
+        or is_among(path, copies)  # a patch's version, which the next reset would delete
+    }
+    copied = {name: _last_change(checkout / name) for name in copies}
+    machine = [shell.cell.kind, shell.cell.image, tooling.python, tooling.env]
+    return fingerprint(locks, copied, tooling.setup_command, machine)
+
+
+def _is_a_lock_file(path: str) -> bool:
+    *folders, name = path.split("/")
+    is_in_requirements = folders[-1:] == ["requirements"] and name.endswith((".txt", ".in"))
+    return is_in_requirements or bool(_NAMES_A_LOCK_FILE(name))
+
+
+def _last_change(copied: Path) -> int:
+    """A folder's own time says nothing of edits to the files in it."""
+    return max([copied.stat().st_mtime_ns, *(each.lstat().st_mtime_ns for each in copied.rglob("*"))])

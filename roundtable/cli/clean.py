@@ -17,9 +17,10 @@ from roundtable.cli.common import (
 from roundtable.cli.history import store_of
 from roundtable.debate.reading import discard, left_behind
 from roundtable.journal.history import runs_in
-from roundtable.landing.site import bench_left_by
+from roundtable.landing.site import Layout, bench_left_by
 from roundtable.pipeline.facts import Facts
 from roundtable.root import Root
+from roundtable.team import workspaces
 from roundtable_supervisor.locks import try_lock
 
 
@@ -34,7 +35,7 @@ def clean(file: Path | None, root: Root, unfinished_too: bool, as_json: bool) ->
     """Remove finished runs' workspaces. Branches and reports are kept, and uncommitted edits are saved."""
     env, folder = environment(), store_of(file, root)
     removed, saved = [], []
-    for run in (run for run in runs_in(folder) if run.kind != "table"):
+    for run in (run for run in runs_in(folder) if run.kind != "table" or run.facts.get("team")):
         wanted = run.status in ("succeeded", "failed", "cancelled") or (
             unfinished_too and run.status != "running"
         )
@@ -44,6 +45,13 @@ def clean(file: Path | None, root: Root, unfinished_too: bool, as_json: bool) ->
         ):
             continue
         try:
+            if run.kind == "table":
+                layout = Layout(root, env)
+                seats = workspaces.left_by(layout, run.id)
+                removed += [seat.path for seat in seats if seat.path.exists()]
+                workspaces.clear_away(workspaces.of_the_run(layout, run.id), seats)
+                saved += [ref for seat in seats for ref in seat.saved_edits()]
+                continue
             if run.kind == "debate":
                 for snapshot in left_behind(root, run.id, env):
                     discard(snapshot)

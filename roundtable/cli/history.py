@@ -29,6 +29,7 @@ from roundtable.root import Root
 from roundtable.store.database import Reader
 from roundtable.table import runs as table_runs
 from roundtable.table import tasks
+from roundtable.team import morning
 from roundtable.templates import render
 
 run_option = click.option("--run", "run_id", metavar="ID", help="Default: the newest run.")
@@ -41,6 +42,8 @@ def store_of(file: Path | None, root: Root) -> ProjectFolder:
 def _summary(folder: ProjectFolder, run: Run, spent: Spend, with_turns: bool = False) -> dict[str, Any]:
     if run.kind == "pipeline":
         return summary(folder, run, spent)
+    if run.facts.get("team"):
+        return morning.after(folder, Reader(folder.database), run).summary()
     if run.kind == "table":
         with Reader(folder.database).snapshot() as db:
             return table_runs.summary(table_runs.named_table_run(db, run.id))
@@ -87,7 +90,9 @@ def report(file: Path | None, root: Root, run_id: str | None, as_json: bool) -> 
     """Print a run's report."""
     folder = store_of(file, root)
     run, reader = named_run(folder, run_id), Reader(folder.database)
-    if run.kind == "table":
+    if run.facts.get("team"):
+        text = morning.after(folder, reader, run).text()
+    elif run.kind == "table":
         with reader.snapshot() as db:
             record, listed = table_runs.named_table_run(db, run.id), tasks.listed(db, {"run_id": run.id}, -1)
         text = "".join(render("table_report.md", run=record, tasks=listed))

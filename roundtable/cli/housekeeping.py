@@ -15,7 +15,9 @@ from roundtable.errors import RoundtableError
 from roundtable.journal.commands import StopRun
 from roundtable.root import Root
 from roundtable.table.conduct import TableSpec
-from roundtable.table.runs import active_runs
+from roundtable.table.records import Record
+from roundtable.table.runs import active_runs, branch_of
+from roundtable.team.mustering import Muster
 from roundtable_supervisor.locks import is_locked
 from roundtable_supervisor.spec import CrashReport
 
@@ -32,11 +34,11 @@ class Housekeeping:
         say: Callable[[str], None],
         *,
         table_spec: Callable[[str], TableSpec] | None,
-        inherits_debates: bool,
+        inherits_runs: bool,
     ) -> None:
         """With no `table_spec`, table runs are left alone."""
         self._root, self._env, self._host, self._say = root, env, host, say
-        self._table_spec, self._inherits_debates = table_spec, inherits_debates
+        self._table_spec, self._inherits_runs = table_spec, inherits_runs
         self._has_looked = False  # at the debates that earlier owners left
 
     def look_after(self, children: Children) -> bool:
@@ -53,7 +55,7 @@ class Housekeeping:
             table_runs = active_runs(db)
         for run in table_runs:
             if self._table_spec and self._lacks_a_conductor(run["id"], children):
-                self._host.start(tree.for_table(self._table_spec(run["id"]), "", tethered=False))
+                self._conduct(run, self._table_spec(run["id"]))
         is_busy = any(not debate.is_over for debate in debates)
         for name, child in children.items():
             if name.startswith(conductor_name("")):
@@ -82,7 +84,7 @@ class Housekeeping:
         return not self._has_looked or not (debate.is_over or is_being_launched)
 
     def _pick_up(self, debate: Debate) -> None:
-        if not self._inherits_debates and not self._has_looked:
+        if not self._inherits_runs and not self._has_looked:
             self._stop(debate.id, "interrupted", "it was cut off; `roundtable start` picks it up")
             return
         try:
@@ -91,6 +93,25 @@ class Housekeeping:
             self._stop(debate.id, "interrupted", f"it could not be picked up: {error}")
         else:
             self._host.start(tree.for_debate(spec, uuid.uuid4().hex, tethered=False))
+
+    def _conduct(self, run: Record, spec: TableSpec) -> None:
+        """Only `start` seats a team unasked. A run that somebody steers can go on without its own."""
+        is_auto = run["team"] == "auto"
+        if run["team"] and self._inherits_runs:
+            try:
+                with self._root.reader.snapshot() as db:
+                    branch = branch_of(db, run["id"]) or None
+                team = Muster(self._root, self._env, self._say).spec(spec, run["goal"], is_auto, branch)
+            except (RoundtableError, OSError) as error:
+                if is_auto:
+                    self._stop(run["id"], "interrupted", f"it could not be picked up: {error}")
+                else:
+                    self._say(f"{run['id']}: it goes on without its team: {error}")
+            else:
+                self._host.start(tree.for_team(team, self._root, self._env, uuid.uuid4().hex, tethered=False))
+                return
+        if not is_auto:
+            self._host.start(tree.for_table(spec, "", tethered=False))
 
     def _stop(self, run_id: str, status: Literal["failed", "interrupted"], problem: str) -> None:
         self._say(f"{run_id}: {problem}")

@@ -49,6 +49,10 @@ def _words_for(event: Event) -> str | None:
             return "the user interjects"
         case "debate.remark" if data["kind"] == "skipped":
             return f"{data['agent']} is skipped in round {data['round']}"
+        case "step.began" if "seat" in data and "/" in data["name"]:
+            return f"{title(data['name'])}: asking {data['seat']} ({data['provider']})"
+        case "step.rejected":
+            return f"{title(data['name'])}: the reply cannot be used: {data['problem']}"
         case "step.ended":
             gist = data["headline"] or plural(data["tokens"], "token")
             return f"{title(data['name'])} {data['status']} in {duration(data['seconds'])}: {gist}"

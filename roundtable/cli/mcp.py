@@ -81,7 +81,7 @@ def serve(root: Root) -> None:
     from roundtable.cli.resident import Residence, Resident
 
     Resident(
-        root, environment(), Residence("mcp serve", tick_s=None, http=False, inherits_debates=False)
+        root, environment(), Residence("mcp serve", tick_s=None, http=False, inherits_runs=False)
     ).serve()
 
 

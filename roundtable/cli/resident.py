@@ -40,7 +40,7 @@ class Residence:
     address: Address | None = None  # in place of the configured one
     any_port: bool = False  # if that one is taken
     http: bool = True
-    inherits_debates: bool = True  # those that an earlier owner left unfinished
+    inherits_runs: bool = True  # the debates and teams that an earlier owner left unfinished
     logs_to_stderr: bool = False
 
 
@@ -60,7 +60,7 @@ class Resident:
             self._host,
             self.log.say,
             table_spec=self._table_spec if residence.tick_s else None,
-            inherits_debates=residence.inherits_debates,
+            inherits_runs=residence.inherits_runs,
         )
         self._next_look, self.is_busy = 0.0, True
         self._files = Watched(root.database, root.folder.owner_lock)

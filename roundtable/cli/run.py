@@ -19,7 +19,14 @@ _FOR_BOTH = ("file", "resume", "run_id", "as_json")
 @click.option("--run", "run_id", metavar="ID", help="The run to resume, or a new table run's id.")
 @root_path_option
 @click.option("--goal", metavar="TEXT", help="Of a new table run.")
-@click.option("--headless", is_flag=True, help="No gateway, and one cycle unless --max-iterations is given.")
+@click.option(
+    "--auto", is_flag=True, help="The chair plans the goal, and the team works until it is done or stuck."
+)
+@click.option(
+    "--headless",
+    is_flag=True,
+    help="No gateway or UI. Without --auto, one cycle unless --max-iterations is given.",
+)
 @click.option(
     "--interval", "interval_s", type=DURATION, default="1s", show_default=True, help="Between cycles."
 )
@@ -56,13 +63,15 @@ def run(
     run_id: str | None,
     path: Path,
     goal: str | None,
+    auto: bool,
     headless: bool,
     as_json: bool,
     **pace: Any,
 ) -> int:
     """With FILE, take that project's objective to a tested branch and a report.
 
-    With none, conduct a table run: it gives agents their turns until its tasks are done.
+    With none, conduct a table run, until its tasks are done. With --goal and --auto, a team plans them and
+    leaves a branch that is ready for a pull request.
     """
     env = environment()
     if file:
@@ -81,6 +90,9 @@ def run(
     if min(pace["interval_s"], pace["retry_backoff_s"]) < 0:
         raise click.UsageError("--interval and --retry-backoff cannot be negative")
     pace["interval_s"] = pace["interval_s"] or 1
-    pace["max_iterations"] = pace["max_iterations"] or int(headless)
+    if auto and not (resume or (goal or "").strip()):
+        raise click.UsageError("--auto needs --goal TEXT, or --resume")
     opening = {"run_id": run_id, "goal": goal and well_formed(goal), "resume": resume}
-    return run_at_the_table(Root.at(path, env), env, opening, pace, headless=headless, as_json=as_json)
+    return run_at_the_table(
+        Root.at(path, env), env, opening, pace, auto=auto, headless=headless, as_json=as_json
+    )

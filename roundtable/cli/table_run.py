@@ -7,23 +7,29 @@ from functools import partial
 from typing import Any
 
 from roundtable.calling import write
-from roundtable.cli.attend import Attendant
+from roundtable.cli.attend import Attendant, modules_for
 from roundtable.cli.common import Interrupts, require_a_table, say, show_json, show_rows
 from roundtable.cli.host import Host, tree
 from roundtable.cli.log import Log
 from roundtable.cli.progress import Progress
 from roundtable.cli.resident import AlreadyServed, Residence, Resident
+from roundtable.cli.verdict import show_the_morning
 from roundtable.config.load import load_root_config, secrets_of
 from roundtable.errors import ConfigError, Interrupted, RoundtableError
 from roundtable.gateway.manifest import refresh
-from roundtable.journal.records import find_run
+from roundtable.journal.records import UNFINISHED, find_run
 from roundtable.keys import Redactor
 from roundtable.project_folder import new_run_id
 from roundtable.root import Root
 from roundtable.store.events import Event
 from roundtable.table import runs
 from roundtable.table.conduct import TableSpec
+from roundtable.table.records import Record
 from roundtable.table.tick import OpenTableRun
+from roundtable.team import morning
+from roundtable.team.mustering import Muster
+from roundtable.team.spec import TeamSpec
+from roundtable_supervisor.spec import ChildSpec
 
 
 def run_at_the_table(
@@ -32,6 +38,7 @@ def run_at_the_table(
     opening: Mapping[str, Any],
     pace: Mapping[str, Any],
     *,
+    auto: bool,
     headless: bool,
     as_json: bool,
 ) -> int:
@@ -40,26 +47,54 @@ def run_at_the_table(
     root.reader.verify()
     command = OpenTableRun(**{**opening, "run_id": _chosen(root, opening["run_id"], opening["resume"])})
     with root.reader.snapshot(or_empty=True) as db:
-        command.earlier(db)  # a refusal should not cost a gateway's start
+        earlier = command.earlier(db)  # a refusal should not cost a gateway's start
+    auto |= bool(earlier and earlier["team"] == "auto")
     spec = TableSpec(run_id=command.run_id, folder=root.folder, turn_timeout_s=config.turn_timeout_s, **pace)
-    host = Host(root.folder, env, Redactor(secrets_of(config, env)), tree.FOR_RUNS)
+    spec.max_iterations = spec.max_iterations or int(headless and not auto)
+    children, preload = partial(tree.for_table, spec, tethered=True), tree.FOR_RUNS
+    if auto or (not headless and any(role == "implementer" for role, _ in config.seats.values())):
+        team = _muster(root, env, spec, command, earlier, auto)
+        command = command.model_copy(
+            update={"team": "auto" if auto else "interactive", "branch": team.branch}
+        )
+        children = partial(tree.for_team, team, root, env, tethered=True)
+        preload = [*modules_for(seat.turns for seat in team.seats.values()), *tree.FOR_A_TEAM]
+    host = Host(root.folder, env, Redactor(secrets_of(config, env)), preload)
     root.create()
     refresh(root, config.mcp)
+    attend = partial(_attend, root, host, children, command, as_json=as_json)
+    to_stderr = as_json or auto
     if not headless and not root.folder.resident():
         residence = Residence(
-            "run", spec.interval_s, any_port=True, inherits_debates=False, logs_to_stderr=as_json
+            "run", spec.interval_s, any_port=True, inherits_runs=False, logs_to_stderr=to_stderr
         )
         resident = Resident(root, env, residence)
         with contextlib.suppress(AlreadyServed), resident.serving():
-            status = _attend(root, host, spec, command, resident.look_around, as_json)
+            status = attend(resident.look_around)
             resident.look_around(now=True)
             if resident.is_busy and not Interrupts.count:
                 say("staying to supervise other runs of this project; Ctrl-C stops that")
                 resident.stay_while(lambda: resident.is_busy)
             return status
-    return _attend(
-        root, host, spec, command, Log(root.reader, host.redact, headless or as_json).catch_up, as_json
-    )
+    return attend(Log(root.reader, host.redact, headless or to_stderr).catch_up)
+
+
+def _muster(
+    root: Root,
+    env: Mapping[str, str],
+    spec: TableSpec,
+    opening: OpenTableRun,
+    earlier: Record | None,
+    auto: bool,
+) -> TeamSpec:
+    muster, goal = Muster(root, env, say), earlier["goal"] if earlier else opening.goal or ""
+    if auto and not goal.strip():
+        raise ConfigError(f"run {spec.run_id} has no goal for a chair to plan; begin one with --goal")
+    with root.reader.snapshot(or_empty=True) as db:
+        branch = runs.branch_of(db, spec.run_id)
+    if branch is None:
+        branch = muster.branch_for(spec.run_id, auto, is_new=not earlier)
+    return muster.spec(spec, goal, auto, branch or None)
 
 
 def _chosen(root: Root, run_id: str | None, resume: bool) -> str:
@@ -78,29 +113,37 @@ def _chosen(root: Root, run_id: str | None, resume: bool) -> str:
 def _attend(
     root: Root,
     host: Host,
-    spec: TableSpec,
+    children: Callable[[str], list[ChildSpec]],
     opening: OpenTableRun,
     meanwhile: Callable[[], None],
+    *,
     as_json: bool,
 ) -> int:
-    attendant = Attendant(
-        host, _Ticking(root, spec.run_id, meanwhile), partial(tree.for_table, spec, tethered=True)
-    )
+    attendant = Attendant(host, _Ticking(root, opening.run_id, meanwhile), children)
     try:
         with attendant.attending():
             write(host.call, host.redact, opening)
             was_seen_through = attendant.see_through()
+        meanwhile()
         with root.reader.snapshot() as db:
-            run, ending = runs.named_table_run(db, spec.run_id), find_run(db, spec.run_id)
-        for problem in run["problems"]:
-            say(f"{'error' if run['status'] == 'failed' else run['status']}: {problem}")
-        if as_json:
-            show_json(runs.summary(run))
+            run, ending = runs.named_table_run(db, opening.run_id), find_run(db, opening.run_id)
+        assert ending
+        if run["team"]:
+            show_the_morning(morning.after(root.folder, root.reader, ending), as_json)
         else:
-            show_rows([["RUN", run["id"], run["status"], run["goal"]]])
-        return (ending and ending.exit_status) or 0 if was_seen_through else Interrupted.exit_status
+            _show(run, as_json)
+        return (ending.exit_status or 0) if was_seen_through else Interrupted.exit_status
     finally:
         attendant.leave()
+
+
+def _show(run: Record, as_json: bool) -> None:
+    for problem in run["problems"]:
+        say(f"{'error' if run['status'] == 'failed' else run['status']}: {problem}")
+    if as_json:
+        show_json(runs.summary(run))
+    else:
+        show_rows([["RUN", run["id"], run["status"], run["goal"]]])
 
 
 class _Ticking(Progress):
@@ -116,7 +159,7 @@ class _Ticking(Progress):
     def has_verdict(self, sitting: str) -> bool:
         run = self.refresh()
         self._meanwhile()
-        return bool(run and (run.status != "running" or sitting in self._adjourned))
+        return bool(run and (run.status not in UNFINISHED or sitting in self._adjourned))
 
     def _tell(self, event: Event, spent: str) -> None:
         if event.type == "run.adjourned":

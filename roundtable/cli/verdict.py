@@ -14,7 +14,8 @@ from roundtable.pipeline.facts import Facts
 from roundtable.project_folder import ProjectFolder
 from roundtable.report import bill, next_commands
 from roundtable.store.database import Reader
-from roundtable.text import listing, one_line, printable
+from roundtable.team.morning import Morning
+from roundtable.text import listing, one_line, plural, printable
 from roundtable.workspace.branch import tally
 
 _COLOURS = {"succeeded": "green", "failed": "red"}
@@ -35,6 +36,31 @@ def show_verdict(file: Path, folder: ProjectFolder, run: Run, as_json: bool) -> 
         for label, value in _details(file, folder, run, facts, spent):
             show(f"  {label:<7} {value}")
     return Interrupted.exit_status if run.exit_status is None else run.exit_status
+
+
+def show_the_morning(morning: Morning, as_json: bool) -> None:
+    """Of a team's run."""
+    run, report = morning.run, morning.folder.report(morning.run.id)
+    for problem in run.facts.get("problems", []):
+        say(f"{'error' if morning.outcome == 'failed' else morning.outcome}: {problem}")
+    if as_json:
+        for item in morning.left:
+            say(f"not landed: {one_line(item.task['title'], 100)}: {one_line(item.why_not)}")
+        show_json(morning.summary())
+        return
+    total = len(morning.landed) + len(morning.left)
+    headline = f"{morning.outcome.capitalize()}: {len(morning.landed)} of {plural(total, 'task')} landed"
+    click.secho(f"\n{headline}", fg=_COLOURS.get(run.status, "yellow"), bold=True)
+    for item in morning.landed:
+        show(f"  ✓ {one_line(item.task['title'], 100)}")
+    for item in morning.left:
+        show(f"  ✗ {one_line(item.task['title'], 100)}: {one_line(item.why_not)}")
+    rows = [("run", run.id), ("branch", morning.branch), ("spent", morning.bill)]
+    rows += [("report", str(nearby(report)))] if report.exists() else []
+    commands = morning.to_open_a_pull_request + morning.to_go_on
+    for label, value in rows + [("" if index else "next", command) for index, command in enumerate(commands)]:
+        if value:
+            show(f"  {label:<7} {value}")
 
 
 def summary(folder: ProjectFolder, run: Run, spent: Spend) -> dict[str, Any]:

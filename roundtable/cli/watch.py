@@ -31,7 +31,7 @@ USUAL_INTERVAL_S = 2
 @json_option
 def table(root: Root, as_json: bool) -> None:
     """Print the table's runs, and how many agents, tasks, claims, proposals and memories it has."""
-    members = load_team(root, environment()).members
+    members = load_team(root, environment()).ids
     with root.reader.snapshot(or_empty=True) as db:
         runs, totals = table_runs(db), watching.totals(db, members)
     if as_json:
@@ -74,7 +74,7 @@ def watch(
 ) -> None:
     """Print what is going on: counts, what waits, landings and events. With --json, one object a line."""
     Interrupts().listen()
-    members = load_team(root, environment()).members
+    members = load_team(root, environment()).ids
     while not Interrupts.count:
         with root.reader.snapshot(or_empty=True) as db:
             state = watching.watch(

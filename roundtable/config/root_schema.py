@@ -1,10 +1,11 @@
 """Every key of .roundtable/config.yaml, with its default. docs/root.md says what each one means."""
 
 import ipaddress
+import itertools
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, cast, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -24,6 +25,8 @@ from roundtable.config.schema import (
 )
 from roundtable.root import DEFAULT_DATABASE
 
+TableRole = Literal["chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle"]
+_SEAT = re.compile(rf"({'|'.join(get_args(TableRole))})(?:s|(-\w[\w-]*))?", re.ASCII)
 _RESUME = {
     "claude": "--resume",
     "codex": "resume",
@@ -135,6 +138,23 @@ class Team(Section):
             numbered = [f"{name.removesuffix('s')}-{number + 1}" for number in range(count or 0)]
             found |= dict.fromkeys([name] if count is None else numbered, member)
         return found
+
+    @property
+    def seats(self) -> dict[str, tuple[TableRole, str]]:
+        """The agents that have a role at a table, by id: that role, and their key under `agents`."""
+        named = [(key, found) for key in self.agents if (found := _SEAT.fullmatch(key))]
+        seats = {key: (cast(TableRole, found[1]), key) for key, found in named if found[2]}
+        for key, found in (each for each in named if not each[1][2]):
+            count = self.agents[key].count
+            free = (name for number in itertools.count(1) if (name := f"{found[1]}-{number}") not in seats)
+            ids = list(itertools.islice(free, 1 if count is None else count))
+            seats |= dict.fromkeys(ids, (cast(TableRole, found[1]), key))
+        return seats
+
+    @property
+    def ids(self) -> list[str]:
+        """As the table knows them: `chair` is chair-1."""
+        return [*self.seats, *(name for name in self.members if not _SEAT.fullmatch(name))]
 
     def resume_pattern(self, adapter: str) -> str | None:
         built_in = adapter in _RESUME and f"{adapter} {_RESUME[adapter]} {{{{external_session_id}}}}"

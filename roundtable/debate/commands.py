@@ -90,7 +90,8 @@ class TakeUpDebate(Command):
         if (debate.run.status, debate.run.sitting) != ("running", self.sitting):
             begin_sitting(db, debate.run, self.sitting, self.budget, now)
             db.execute("UPDATE runs SET facts = '{}' WHERE id = ?", (self.run_id,))
-            tokens.reissue(db, self.run_id, "debater", self.token_digests)
+            bearers = {digest: (agent, "debater") for agent, digest in self.token_digests.items()}
+            tokens.reissue(db, self.run_id, bearers)
             emit(db, now, self.run_id, "debate.taken_up", again=bool(debate.run.sitting))
         return True
 

@@ -20,8 +20,10 @@ _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Endpoints(BaseModel):
-    address: Address | None  # None: only the socket
-    socket_path: Path
+    """Beside these, it always has its socket for seats."""
+
+    address: Address | None = None
+    socket_path: Path | None = None  # for line-JSON
     certificate: Path | None = None
     key: Path | None = None
     needs_token: bool = False

@@ -20,12 +20,15 @@ from roundtable.tools.declaring import Caller
 
 CALLER = "roundtable.caller"  # in the ASGI scope
 HEALTH = "/healthz"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, desk: Desk, endpoints: Endpoints, root: Path) -> None:
-        self._app, self._desk, self._needs_token = app, desk, endpoints.needs_token
-        self._hosts, self._root = _names_of(endpoints), mark_of(root)
+    def __init__(self, app: ASGIApp, desk: Desk, endpoints: Endpoints | None, root: Path) -> None:
+        """With no `endpoints`, it guards the socket that sandboxes lead to, where there is no operator."""
+        self._app, self._desk, self._is_for_seats = app, desk, not endpoints
+        self._needs_token = endpoints.needs_token if endpoints else True
+        self._hosts, self._root = _names_of(endpoints) if endpoints else _LOOPBACK, mark_of(root)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope, Headers(scope=scope))
@@ -52,6 +55,9 @@ class Guard:
             seat = self._desk.seat_with(token.strip()) if scheme else None
         except (Unauthorized, StoreError) as error:
             return 401 if isinstance(error, Unauthorized) else 503, str(error)
+        if self._is_for_seats:
+            scope[CALLER] = Caller(seat)
+            return None if seat else (401, "only a seat's token is taken here")
         session = None if seat else headers.get(SESSION_HEADER)
         if session is not None and not re.fullmatch(r"[\w-]{1,100}", session, re.ASCII):
             return 400, f"the header {SESSION_HEADER} is not a session's id"
@@ -69,7 +75,7 @@ class Guard:
 def _names_of(endpoints: Endpoints) -> Collection[str]:
     """A web page can point its own name at this machine, so a request must use one of ours."""
     assert endpoints.address
-    names = {"localhost", "127.0.0.1", "::1", endpoints.address.host}
+    names = {*_LOOPBACK, endpoints.address.host}
     if not endpoints.address.is_loopback:
         names.add(socket.gethostname())
     if endpoints.certificate:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 from collections.abc import Callable
 from functools import partial
 
@@ -23,7 +24,8 @@ class Serving:
         self._root, self._endpoints, self._desk = blank.root, endpoints, Desk(blank)
         self._app = McpApp(self._desk, partial(self._desk.in_thread, unready))
         self._port = endpoints.address and listen(endpoints.address)
-        self._socket = listen_at(endpoints.socket_path)
+        self._lines = endpoints.socket_path and listen_at(endpoints.socket_path)
+        self._seats = listen_at(blank.root.folder.seats_socket)
         self.loop = asyncio.new_event_loop()
 
     def run(self) -> None:
@@ -31,21 +33,27 @@ class Serving:
 
     def close(self) -> None:
         """Calls in flight are cut off by the process's end, and their callers ask again."""
-        with contextlib.suppress(OSError):
-            self._endpoints.socket_path.unlink()
+        for path in filter(None, (self._endpoints.socket_path, self._root.folder.seats_socket)):
+            with contextlib.suppress(OSError):
+                path.unlink()
 
     async def _serve(self) -> None:
-        converse = partial(lines.converse, self._desk)
-        server = await asyncio.start_unix_server(
-            converse, sock=self._socket, limit=MAX_BODY_BYTES, backlog=1024
-        )
-        if not self._port:
-            await server.serve_forever()
-            return
+        async with self._app.sessions.run(), asyncio.TaskGroup() as servers:
+            servers.create_task(self._serve_http(self._seats, None))
+            if self._port:
+                servers.create_task(self._serve_http(self._port, self._endpoints))
+            if self._lines:
+                converse = partial(lines.converse, self._desk)
+                server = await asyncio.start_unix_server(
+                    converse, sock=self._lines, limit=MAX_BODY_BYTES, backlog=1024
+                )
+                await server.serve_forever()
+
+    async def _serve_http(self, listener: socket.socket, endpoints: Endpoints | None) -> None:
         config = uvicorn.Config(
-            Guard(self._app, self._desk, self._endpoints, self._root.path),
-            ssl_certfile=self._endpoints.certificate,
-            ssl_keyfile=self._endpoints.key,
+            Guard(self._app, self._desk, endpoints, self._root.path),
+            ssl_certfile=endpoints.certificate if endpoints else None,
+            ssl_keyfile=endpoints.key if endpoints else None,
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -55,5 +63,4 @@ class Serving:
             server_header=False,
             timeout_keep_alive=120,  # longer than clients keep a connection, so that it is they who close it
         )
-        async with self._app.sessions.run():
-            await uvicorn.Server(config).serve([self._port])
+        await uvicorn.Server(config).serve([listener])

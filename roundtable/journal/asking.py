@@ -2,13 +2,13 @@
 
 import difflib
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from roundtable.calling import IN_LINE_S, TAKE_TURN, seat_name
 from roundtable.errors import Halted, InputChanged, InvalidReply, SeatFailed
-from roundtable.journal.budget import allowance
+from roundtable.journal.budget import allowance, parked
 from roundtable.journal.commands import Grant, RejectReply
 from roundtable.journal.journal import Journal, fingerprint
 from roundtable.journal.records import Attempt
@@ -28,8 +28,8 @@ class Question:
     seat: str
     turns: Sequence[Turn]  # for the seat's provider, then for its fallback
     closing: bool = False  # its first attempt may pass the caps
-    # A remark is prose that becomes history: it stands if it is cut short, or its prompt has changed since.
-    is_remark: bool = False
+    is_remark: bool = False  # prose that becomes history, and stands even if it is cut short
+    outlives_its_prompt: bool = False  # the answer stands at a replay, whatever would be asked by then
     notes: Sequence[list[str]] = ()  # for each of the turns: what its outcome is to say about it
 
 
@@ -52,29 +52,44 @@ def ask(journal: Journal, question: Question, accept: Callable[[Answer], T]) -> 
             except InvalidReply as problem:
                 journal.write(RejectReply(key=journal.key(last.name, last.attempt), problem=str(problem)))
                 continue
-        turn, move = _choose(question, history)
-        _wait_until(journal, turn, move.not_before)
         # Asking for the open attempt again attaches to it, or shows that its seat has died.
-        number = last.attempt if last and last.status == "open" else len(history) + 1
-        _take_turn(journal, question, number, turn, move)
+        is_open = bool(last and last.status == "open")
+        with journal.reader.snapshot() as db:
+            resets = {} if is_open else parked(db, journal.run_id, time.time())
+        turn, move = _choose(question, history, resets)
+        _wait_until(journal, turn, move.not_before)
+        if last and last.status == "lost":
+            turn = _after_a_crash(turn)
+        _take_turn(journal, question, len(history) + (not is_open), turn, move)
+
+
+def _after_a_crash(turn: Turn) -> Turn:
+    """Edits that no session remembers may be half made, so the seat starts again from its commit."""
+    if not turn.place or (turn.session_file and turn.session_file.exists()):
+        return turn
+    return turn.model_copy(update={"place": turn.place.model_copy(update={"keeps_edits": False})})
 
 
 def _input_hash(turn: Turn) -> str:
     return fingerprint(turn.provider_name, turn.model, turn.text)
 
 
-def _choose(question: Question, history: Sequence[Attempt]) -> tuple[Turn, Move]:
-    lasts: list[Attempt] = []
+def _choose(question: Question, history: Sequence[Attempt], resets: Mapping[str, float]) -> tuple[Turn, Move]:
+    reasons, is_at_a_limit = [], False
     for turn in question.turns:
-        input_hash = _input_hash(turn)
+        input_hash, reset_at = _input_hash(turn), resets.get(turn.provider_name, 0)
         attempts = [attempt for attempt in history if attempt.input_hash == input_hash]
-        if move := next_move(attempts, turn.agent):
-            return turn, move
-        lasts.append(attempts[-1])
-    reasons = "; then ".join(map(_reason, lasts))
-    if any(last.failure and last.failure.kind == "usage_limit" for last in lasts):
-        raise Halted("usage_limit", reasons)
-    raise SeatFailed(question.seat, question.step, reasons)
+        move = next_move(attempts, turn.agent)
+        if move and (not reset_at or turn.agent.on_usage_limit == "wait"):
+            return turn, replace(move, not_before=max(move.not_before, reset_at))
+        failure = None if move else attempts[-1].failure
+        is_at_a_limit |= bool(move or (failure and failure.kind == "usage_limit"))
+        reasons.append(f"{turn.provider_name} is at its usage limit" if move else _reason(attempts[-1]))
+        if move and turn.agent.on_usage_limit == "halt":
+            break
+    if is_at_a_limit:
+        raise Halted("usage_limit", "; then ".join(reasons))
+    raise SeatFailed(question.seat, question.step, "; then ".join(reasons))
 
 
 def _reason(attempt: Attempt) -> str:
@@ -120,7 +135,7 @@ def _take_turn(journal: Journal, question: Question, number: int, turn: Turn, mo
 def _answer_of(journal: Journal, question: Question, attempt: Attempt) -> Answer:
     with journal.reader.snapshot() as db:
         asked = [turn for turn in question.turns if _input_hash(turn) == attempt.input_hash]
-        if asked or question.is_remark:
+        if asked or question.is_remark or question.outlives_its_prompt:
             turn = (asked or question.turns)[0]
             return Answer(attempt.reply_text(db), turn, Outcome.model_validate(attempt.result))
         difference = _difference(attempt, attempt.prompt_text(db), question.turns)

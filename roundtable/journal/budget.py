@@ -11,6 +11,9 @@ from roundtable.journal.records import Run, Usage
 
 # A prompt's size is only estimated, so it is refused only when it is over by more than this.
 ESTIMATE_SLACK_TOKENS = 1000
+# A call that parks its provider is not one of max_calls, though what it used before that is counted.
+_SPEND = """count(*) - count(parks_until), total(input_tokens + output_tokens), total(cost_usd),
+            count(*) FILTER (WHERE cost_usd IS NULL AND parks_until IS NULL)"""
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,29 @@ def spend(
 ) -> Spend:
     """An open call counts at its reservation."""
     row = db.execute(
-        """SELECT count(*), total(input_tokens + output_tokens), total(cost_usd), count(*) - count(cost_usd)
-           FROM steps WHERE run_id = ? AND seat IS NOT NULL AND provider = coalesce(?, provider)
-           AND (? OR status != 'open')""",
+        f"""SELECT {_SPEND} FROM steps WHERE run_id = ? AND seat IS NOT NULL
+            AND provider = coalesce(?, provider) AND (? OR status != 'open')""",
         (run_id, provider, open_too),
     ).fetchone()
-    return Spend(row[0], int(row[1]), round(row[2], 9), row[3])
+    return _spend(*row)
+
+
+def spend_by_seat(db: sqlite3.Connection, run_id: str) -> dict[str, Spend]:
+    """In the order of their first calls."""
+    query = f"""SELECT seat, {_SPEND} FROM steps WHERE run_id = ? AND seat IS NOT NULL
+                GROUP BY seat ORDER BY min(rowid)"""
+    return {seat: _spend(*measures) for seat, *measures in db.execute(query, (run_id,))}
+
+
+def _spend(calls: int, tokens: float, cost_usd: float, unpriced_calls: int) -> Spend:
+    return Spend(calls, int(tokens), round(cost_usd, 9), unpriced_calls)
+
+
+def parked(db: sqlite3.Connection, run_id: str, now: float) -> dict[str, float]:
+    """The providers that a usage limit holds back, each with its reset."""
+    query = """SELECT provider, max(parks_until) FROM steps
+               WHERE run_id = ? AND parks_until > ? AND NOT written_off GROUP BY provider"""
+    return {provider: until for provider, until in db.execute(query, (run_id, now))}  # noqa: C416
 
 
 def allowance(db: sqlite3.Connection, run: Run, provider: str, now: float, prompt: Usage) -> Allowance:

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 
 from roundtable.config.schema import Budget
 from roundtable.errors import Halted, Interrupted, RoundtableError
-from roundtable.journal.budget import Allowance, allowance
+from roundtable.journal.budget import Allowance, allowance, parked
 from roundtable.journal.records import UNFINISHED, EndStatus, Failure, Run, RunStatus, Usage, find_run
+from roundtable.journal.recovery import reset_of
 from roundtable.store import texts
 from roundtable.store.events import emit
 from roundtable.store.writer import Command, NotYet, Refused
@@ -154,6 +155,8 @@ class BeginStep(Command):
         _lose(db, now, "run_id = ? AND name = ? AND attempt <= ?", *key.values())
         if db.execute(f"SELECT 1 FROM steps WHERE {_THE_ATTEMPT}", key).fetchone():
             return Grant()
+        if self.call and self.call.provider in parked(db, run.id, now):  # while it waited for a slot
+            return Grant()
         try:
             allowed = self._allowance(db, run, now)
         except Halted as halt:
@@ -199,6 +202,7 @@ class FinishStep(Command):
             "result": json.dumps(self.result),
             "failure": self.failure and self.failure.model_dump_json(),
             "ended_at": now,
+            "parks_until": self._parks_until(db, now),
         }
         assignments = ", ".join(f"{column} = :{column}" for column in columns)
         finished = db.execute(
@@ -218,6 +222,12 @@ class FinishStep(Command):
             seconds=now - finished[0]["began_at"],
             tokens=self.usage.tokens,
         )
+
+    def _parks_until(self, db: sqlite3.Connection, now: float) -> float | None:
+        if not (self.failure and self.failure.kind == "usage_limit"):
+            return None
+        run = find_run(db, self.key.run_id)
+        return reset_of(self.failure, now) if run and run.kind == "table" else None
 
 
 class RejectReply(Command):
@@ -272,11 +282,17 @@ def begin_sitting(db: sqlite3.Connection, run: Run, sitting: str, budget: Budget
 
 
 def _advance_clock(db: sqlite3.Connection, run_id: str, now: float) -> None:
-    """Kept up at every step, so that the time between a crash and its resume is never charged."""
+    """Kept up at every step, so that the time between a crash and its resume is never charged.
+
+    While a provider is parked and no other is being asked, the clock stands still until the reset.
+    """
+    resets = parked(db, run_id, now).values()
+    in_flight = "SELECT 1 FROM steps WHERE status = 'open' AND provider IS NOT NULL AND +run_id = ?"
+    goes_on_at = min(resets) if resets and not db.execute(in_flight, (run_id,)).fetchone() else now
     db.execute(
-        """UPDATE runs SET seconds = seconds + max(:now - updated_at, 0), updated_at = :now
+        """UPDATE runs SET seconds = seconds + max(:now - updated_at, 0), updated_at = :goes_on_at
            WHERE id = :id AND status = 'running'""",
-        {"now": now, "id": run_id},
+        {"now": now, "goes_on_at": goes_on_at, "id": run_id},
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from roundtable.config.schema import Agent
 from roundtable.errors import Halted
-from roundtable.journal.records import Attempt
+from roundtable.journal.records import Attempt, Failure
 
 MAX_LOST = 5  # a call that kills its seat each time must not be paid for without end
 UNKNOWN_RESET_S = 300.0
@@ -18,6 +18,10 @@ LONGEST_BACKOFF_S = 300.0
 class Move:
     not_before: float = 0
     repair: Attempt | None = None
+
+
+def reset_of(usage_limit: Failure, met_at: float) -> float:
+    return max(usage_limit.retry_at or met_at + UNKNOWN_RESET_S, met_at + SHORTEST_LIMIT_WAIT_S)
 
 
 def next_move(attempts: Sequence[Attempt], agent: Agent) -> Move | None:
@@ -39,8 +43,7 @@ def next_move(attempts: Sequence[Attempt], agent: Agent) -> Move | None:
         return Move(failure.retry_at or ended_at + backoff_s, repair)
     if failure.kind == "usage_limit":
         if agent.on_usage_limit == "wait":
-            reset_at = failure.retry_at or ended_at + UNKNOWN_RESET_S
-            return Move(max(reset_at, ended_at + SHORTEST_LIMIT_WAIT_S), repair)
+            return Move(reset_of(failure, ended_at), repair)
         if agent.on_usage_limit == "halt":
             raise Halted("usage_limit", f"{last.provider}: {failure.message}")
         return None

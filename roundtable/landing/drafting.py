@@ -7,14 +7,14 @@ import sqlite3
 from collections.abc import Iterator
 from functools import partial
 
-from roundtable.errors import GitError
+from roundtable.errors import BadPatch, GitError
 from roundtable.landing.inspecting import faults_of_paths, plain_path
 from roundtable.landing.proposing import Revision
 from roundtable.landing.records import Change
 from roundtable.landing.site import Site
 from roundtable.landing.targets import Target
 from roundtable.patches.applying import Edit, File, applied
-from roundtable.patches.diffs import BadPatch, FilePatch, parse
+from roundtable.patches.diffs import FilePatch, parse
 from roundtable.patches.merging import merged
 from roundtable.patches.secrets import added_secrets
 

@@ -25,6 +25,7 @@ class Inspection(BaseModel):
     bad_paths: list[str] = []
     conflicts: list[str] = []
     unclaimed: list[str] = []
+    unclaimed_paths: list[str] = []
     claim_ids: list[str] = []  # that cover the rest
     test_run_id: str | None = None  # on the tree as it will be. None: the landing has yet to run them
 

@@ -5,7 +5,7 @@ import re
 import sqlite3
 from collections.abc import Iterator, Mapping
 
-from roundtable.errors import RoundtableError
+from roundtable.errors import BadPatch
 from roundtable.landing.gates import Inspection
 from roundtable.landing.proposing import own_claims
 from roundtable.landing.records import Proposal
@@ -45,6 +45,7 @@ def inspect(
             ]
         except _Unclaimed as part:
             found.unclaimed.append(f"{proposal.agent_id} holds no write claim on {part}")
+            found.unclaimed_paths.append(path)
     return found, edits
 
 
@@ -52,14 +53,14 @@ def plain_path(spelling: str) -> str:
     """Unlike a claim's, a patch's path is taken as it is written: nothing is resolved."""
     names = [name for name in spelling.split("/") if name not in ("", ".")]
     if spelling.startswith(("/", "~/")) or ".." in names:
-        raise RoundtableError(f"{one_line(spelling, 200)} leads outside the root; write paths from the root")
+        raise BadPatch(f"{one_line(spelling, 200)} leads outside the root; write paths from the root")
     if (
         not names
         or re.search(r"[\x00-\x1f\\]", spelling)
         or len(spelling) > 1024
         or max(len(each.encode()) for each in names) > 255
     ):
-        raise RoundtableError(f"{spelling[:200]!r} is not a valid path")
+        raise BadPatch(f"{spelling[:200]!r} is not a valid path")
     return "/".join(names)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.calling import Call, wait_for_events, write
-from roundtable.config.load import secrets_at
+from roundtable.config.load import load_policy, secrets_at
 from roundtable.errors import Interrupted, Refused, RoundtableError, StoreError
 from roundtable.keys import Redactor
 from roundtable.landing import asking, gates
@@ -52,6 +52,7 @@ class Revising(BaseModel):
     proposal_id: str
     author: Holder
     patch: str
+    addendum: str = ""
 
 
 class Applying(BaseModel):
@@ -73,6 +74,8 @@ class Integrator:
             asking.REVISE: (Revising, self._revise),
             asking.VALIDATE: (str, self._validate),
             asking.APPLY: (Applying, self._apply),
+            asking.POLICY: (type(None), lambda *_: load_policy(root, env).model_dump()),
+            asking.SNAPSHOT: (str, self._snapshot),
             asking.TEST: (EnqueueTests, self._test),
             asking.LISTEN: (int, self._listen),
             asking.ROLL_BACK: (str, self._roll_back),
@@ -136,7 +139,7 @@ class Integrator:
         with self._looking() as (site, db):
             if first := reply_to(db, request_id):  # it may have landed since, and would no longer apply
                 return first
-            branch = site.branch_for(tasks.named(db, asked.cover.task_id)["run_id"])
+            branch = site.branch_for(db, tasks.named(db, asked.cover.task_id)["run_id"])
             revision = draft(site, target_of(site, branch), db, asked.patch)
         return write(
             self._call, site.redact, Propose(cover=asked.cover, branch=branch, revision=revision), request_id
@@ -152,7 +155,9 @@ class Integrator:
         return write(
             self._call,
             site.redact,
-            Revise(proposal_id=asked.proposal_id, author=asked.author, revision=revision),
+            Revise(
+                proposal_id=asked.proposal_id, author=asked.author, revision=revision, addendum=asked.addendum
+            ),
             request_id,
         )
 
@@ -165,7 +170,7 @@ class Integrator:
                    AND status IN ('passed', 'failed') ORDER BY number DESC""",
                 (proposal.id, proposal.revision),
             ).fetchone()
-            verdicts = _verdicts(site, db, proposal, last_run and last_run[0])
+            verdicts, found = _verdicts(site, db, proposal, last_run and last_run[0])
         failures = [
             {"gate": each["gate"], "problem": problem} for each in verdicts for problem in each["problems"]
         ]
@@ -178,7 +183,13 @@ class Integrator:
                 each["gate"] for each in verdicts if each["passed"] and (last_run or each["gate"] != "tests")
             ],
             "tests_run_at_landing": site.policy.tests_required,
+            "unclaimed_paths": found.unclaimed_paths,
         }
+
+    def _snapshot(self, run_id: str, _request_id: str) -> str:
+        """Of what the run's patches land on, between two landings."""
+        with self._looking() as (site, db):
+            return target_of(site, site.branch_for(db, run_id)).snapshot()
 
     def _apply(self, asked: Applying, _request_id: str) -> Any:
         """What can be refused at once takes no place in the line. A refusal is never remembered."""
@@ -189,7 +200,7 @@ class Integrator:
             ):
                 return job
             proposal = open_proposal(db, asked.proposal_id, asked.revision)
-            if refusal := gates.refusal(proposal, _verdicts(site, db, proposal, None)):
+            if refusal := gates.refusal(proposal, _verdicts(site, db, proposal, None)[0]):
                 raise Refused(site.redact(refusal))
         job = self._write(
             EnqueueLanding(proposal_id=proposal.id, revision=proposal.revision, actor=asked.actor)
@@ -229,7 +240,7 @@ class Integrator:
 
 def _verdicts(
     site: Site, db: sqlite3.Connection, proposal: Proposal, test_run_id: str | None
-) -> list[Record]:
+) -> tuple[list[Record], gates.Inspection]:
     found, _ = inspect(site, target_of(site, proposal.branch), db, proposal)
     found.test_run_id = test_run_id
-    return gates.judge(gates.Case(db, time.time(), proposal, found))
+    return gates.judge(gates.Case(db, time.time(), proposal, found)), found

@@ -20,7 +20,6 @@ from roundtable.landing.targets import Files, Target, target_of
 from roundtable.patches.applying import Edit
 from roundtable.root import Root
 from roundtable.store.writer import Command
-from roundtable.table import tasks
 from roundtable.text import listing
 from roundtable.workspace.branch import differences
 from roundtable.workspace.git import shown
@@ -66,9 +65,7 @@ class Lander:
             site = Site(self._root, self._env)
             run = one(db, "test_runs", job["test_run_id"], "test run")
             proposal = open_proposal(db, job["proposal_id"], job["revision"]) if job["proposal_id"] else None
-            target = target_of(
-                site, proposal.branch if proposal else site.branch_for(tasks.run_of(db, run["task_id"]))
-            )
+            target = target_of(site, proposal.branch if proposal else site.branch_for(db, run["run_id"]))
             before = after = target.snapshot()
             if proposal:
                 found, edits = inspect(site, target, db, proposal)

@@ -63,6 +63,7 @@ class Revise(Command):
     proposal_id: str
     author: Holder
     revision: Revision
+    addendum: str = ""  # to its summary
 
     def apply(self, db: sqlite3.Connection, now: float) -> Record:
         proposal = open_proposal(db, self.proposal_id)
@@ -70,7 +71,9 @@ class Revise(Command):
             raise Refused(
                 f"only its author, {proposal.agent_id}, may change {proposal.id}; vote `revise` instead"
             )
-        db.execute("UPDATE proposals SET revision = revision + 1 WHERE id = ?", (proposal.id,))
+        summary = "\n\n".join(dict.fromkeys(filter(None, (proposal.summary_md, self.addendum))))
+        query = "UPDATE proposals SET revision = revision + 1, summary_md = ? WHERE id = ?"
+        db.execute(query, (summary, proposal.id))
         _void_approvals(db, proposal.id)
         _add(db, now, proposal.id, proposal.revision + 1, self.revision, "proposal.revised")
         return proposal_record(db, proposal.id)

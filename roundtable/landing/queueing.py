@@ -39,6 +39,7 @@ class EnqueueTests(Command):
     proposal_id: str | None
     task_id: str | None
     command: str | None
+    run_id: str | None = None  # unless its task has one
 
     def apply(self, db: sqlite3.Connection, now: float) -> list[Any]:
         revision = open_proposal(db, self.proposal_id).revision if self.proposal_id else None
@@ -239,6 +240,7 @@ def _moved(
 def _add_test_run(db: sqlite3.Connection, now: float, **columns: Any) -> str:
     if columns["proposal_id"]:
         columns["task_id"] = find_proposal(db, columns["proposal_id"]).task_id
+    columns["run_id"] = tasks.run_of(db, columns["task_id"]) or columns.get("run_id")
     insert(
         db,
         "test_runs",
@@ -257,7 +259,7 @@ def _tell_of_tests(db: sqlite3.Connection, now: float, run_id: str) -> None:
     emit(
         db,
         now,
-        tasks.run_of(db, run["task_id"]),
+        run["run_id"],
         "test.finished",
         actor_id="integrator",
         task_id=run["task_id"],

@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-import re
 import shutil
+import sqlite3
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -17,7 +17,9 @@ from roundtable.keys import Redactor, command_environment
 from roundtable.landing.records import Change, Version
 from roundtable.patches.applying import Edit, File
 from roundtable.root import Root
-from roundtable.workspace.branch import PREFIX
+from roundtable.sandbox import cell_for
+from roundtable.table import runs
+from roundtable.workspace.branch import PREFIX, ref_name
 from roundtable.workspace.copies import files_to_copy, secrets_among
 from roundtable.workspace.git import FILE, Git
 from roundtable.workspace.source import Source, locate
@@ -27,8 +29,8 @@ OWN_NAME = ".table"  # under runs/, where no run can have it
 _DURABLY = ("-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=batch")
 
 
-class Site:
-    """For one request, so that each reads the configuration and the policy as they are then."""
+class Layout:
+    """The configuration, and where it puts things. It writes nothing."""
 
     def __init__(self, root: Root, env: Mapping[str, str]) -> None:
         if not shutil.which("git", path=env.get("PATH", os.defpath)):
@@ -44,24 +46,34 @@ class Site:
         report = [source.subfolder + str(Path(self.config.test_report))] if self.config.test_report else []
         self.workspace = _workspace(root, source, command_environment(env, {}, self.config.key_names))
         self.workspace.borrowed = [*root.own_files(source.checkout), *self.copies, *report]
-        self.workspace.run_folder.mkdir(parents=True, exist_ok=True)
-        self.workspace.initialise()
-        self.git: Git = replace(self.workspace.objects, options=(*self.workspace.objects.options, *_DURABLY))
+        self.sandbox = cell_for(self.config.sandbox, "container", env, root.folder)
 
     @cached_property
     def policy(self) -> Policy:
         """Not read until it is needed, so that a mistake in it keeps no crash from being mended."""
         return load_policy(self.root, self._env)
 
-    def branch_for(self, run_id: str | None) -> str | None:
-        """Where a new proposal is to land. None is the checkout."""
-        if self.config.land != "branch":
-            return None
+    def branch_named(self, run_id: str) -> str:
         if not self.workspace.source.repository:
-            raise ConfigError(
-                self.document.complaint(("land",), "a branch needs a git repository with a commit")
-            )
-        return f"{PREFIX}/{re.sub(r'[.][.]+|:|[.]$', '-', run_id or 'table')}"
+            problem = "a branch needs a git repository with a commit; make one, or set `land: checkout`"
+            raise ConfigError(self.document.complaint(("land",), problem))
+        return f"{PREFIX}/{ref_name(run_id)}"
+
+
+class Site(Layout):
+    """For one request, so that each reads the configuration and the policy as they are then."""
+
+    def __init__(self, root: Root, env: Mapping[str, str]) -> None:
+        super().__init__(root, env)
+        self.workspace.run_folder.mkdir(parents=True, exist_ok=True)
+        self.workspace.initialise()
+        self.git: Git = replace(self.workspace.objects, options=(*self.workspace.objects.options, *_DURABLY))
+
+    def branch_for(self, db: sqlite3.Connection, run_id: str | None) -> str | None:
+        """Where a new proposal is to land. None is the checkout."""
+        if (fixed := runs.branch_of(db, run_id)) is not None:
+            return fixed or None
+        return self.branch_named(run_id or "table") if self.config.land == "branch" else None
 
     def store(self, edits: Mapping[str, Edit]) -> list[Change]:
         """Their bytes go into git, unfiltered, where a private ref holds them against `git gc`."""

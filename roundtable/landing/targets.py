@@ -41,6 +41,11 @@ def target_of(site: Site, branch: str | None) -> Target:
     return Branch(site, branch) if branch else Checkout(site)
 
 
+def start_of(branch: str) -> str:
+    """The ref that says where a branch is to start, if that is not HEAD."""
+    return f"refs/{branch}/start"
+
+
 def folders_above(path: str) -> list[str]:
     """The outermost first."""
     return [str(folder) for folder in reversed(PurePosixPath(path).parents[:-1])]
@@ -140,7 +145,7 @@ class Checkout:
 
 
 class Branch:
-    """A new one starts from HEAD. It is read once, and a write checks that it has not moved."""
+    """It is read once, and a write checks that it has not moved."""
 
     def __init__(self, site: Site, name: str) -> None:
         self._site, self._git, self._name, self._prefix = (
@@ -155,8 +160,10 @@ class Branch:
 
     @cached_property
     def _tip(self) -> str:
-        tip = self._git.commit_id(f"refs/heads/{self._name}") or self._site.workspace.checkout.commit_id(
-            "HEAD"
+        tip = (
+            self._git.commit_id(f"refs/heads/{self._name}")
+            or self._git.commit_id(start_of(self._name))
+            or self._site.workspace.checkout.commit_id("HEAD")
         )
         if not tip:
             raise RoundtableError(f"there is no commit to start the branch {self._name} from")

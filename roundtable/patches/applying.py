@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from roundtable.errors import GitError
-from roundtable.patches.diffs import BadPatch, FilePatch
+from roundtable.errors import BadPatch, GitError
+from roundtable.patches.diffs import FilePatch
 from roundtable.patches.hunks import Span, apply_hunks
 from roundtable.workspace.git import FILE, SYMLINK, Git
 

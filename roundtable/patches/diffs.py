@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from roundtable.errors import RoundtableError
+from roundtable.errors import BadPatch
 from roundtable.text import one_line
 
 MAX_PATCH_BYTES = 2 * 2**20
@@ -16,10 +16,6 @@ _EPOCH = re.compile(r"\t(1970-01-01 \d\d:\d\d:00|1969-12-31 \d\d:\d\d:00)")  # h
 _GIT_HEADER = re.compile(
     r"((?:new file|deleted file|old|new) mode|(?:rename|copy) (?:from|to)|(?:\w*similarity )?index) (.+)"
 )
-
-
-class BadPatch(RoundtableError):
-    """The patch cannot be read, or does not fit the files."""
 
 
 class Line(NamedTuple):

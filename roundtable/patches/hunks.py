@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 
-from roundtable.patches.diffs import BadPatch, FilePatch, Hunk
+from roundtable.errors import BadPatch
+from roundtable.patches.diffs import FilePatch, Hunk
 from roundtable.text import one_line
 
 Span = tuple[int, int]  # of lines, from 0, without the last

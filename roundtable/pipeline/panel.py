@@ -21,7 +21,7 @@ from roundtable.structured import parse_reply, strict_schema
 from roundtable.templates import render
 from roundtable.text import one_line, plural
 from roundtable.workspace import branch
-from roundtable.workspace.edits import Draft, require_within
+from roundtable.workspace.edits import require_within
 from roundtable.workspace.view import Snapshot, View
 
 T = TypeVar("T")
@@ -127,14 +127,8 @@ class Panel:
     def _drafted(self, answer: Answer, values: dict[str, Any]) -> Work:
         reply = parse_reply(answer.text, Implementation)
         excerpted = self._view(values, answer.turn.context_chars).excerpted
-        draft = Draft(self._spec.workspace, self._bench.latest, self._journal.redact)
-        for path in reply.delete:
-            draft.delete(path)
-        for file in reply.files:
-            draft.write(file.path, file.content, seen_in_part=file.path in excerpted)
-        for edit in reply.edits:
-            draft.replace(edit.path, edit.old, edit.new)
-        return Work(draft.commit(), reply.summary)
+        commit = reply.committed(self._spec.workspace, self._bench.latest, excerpted, self._journal.redact)
+        return Work(commit, reply.summary)
 
     def _reply(self, shape: type[M], role: Role, step: str, template: str, **values: Any) -> M:
         return self._ask(shape, role, step, template, lambda answer: parse_reply(answer.text, shape), values)

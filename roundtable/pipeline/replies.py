@@ -5,9 +5,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 
 from roundtable.errors import InvalidReply
+from roundtable.keys import Redactor
+from roundtable.workspace.edits import Draft
+from roundtable.workspace.workspace import Workspace
 
-_AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
-_MayBeNull = BeforeValidator(lambda items: [] if items is None else items)
+AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+MayBeNull = BeforeValidator(lambda items: [] if items is None else items)
 Number = Annotated[int, Field(ge=0, lt=10**6)]
 
 
@@ -23,13 +26,13 @@ class Plan(BaseModel):
 
 
 class Issue(BaseModel):
-    severity: Annotated[Literal["blocker", "major", "minor"], _AnyCase]
+    severity: Annotated[Literal["blocker", "major", "minor"], AnyCase]
     text: str
 
 
 class Critique(BaseModel):
-    verdict: Annotated[Literal["accept", "revise", "reject"], _AnyCase]
-    issues: Annotated[list[Issue], _MayBeNull] = []
+    verdict: Annotated[Literal["accept", "revise", "reject"], AnyCase]
+    issues: Annotated[list[Issue], MayBeNull] = []
 
 
 class File(BaseModel):
@@ -45,9 +48,19 @@ class Edit(BaseModel):
 
 class Implementation(BaseModel):
     summary: str
-    files: Annotated[list[File], _MayBeNull] = []
-    edits: Annotated[list[Edit], _MayBeNull] = []
-    delete: Annotated[list[str], _MayBeNull] = []
+    files: Annotated[list[File], MayBeNull] = []
+    edits: Annotated[list[Edit], MayBeNull] = []
+    delete: Annotated[list[str], MayBeNull] = []
+
+    def committed(self, workspace: Workspace, onto: str, excerpted: list[str], redact: Redactor) -> str:
+        draft = Draft(workspace, onto, redact)
+        for path in self.delete:
+            draft.delete(path)
+        for file in self.files:
+            draft.write(file.path, file.content, seen_in_part=file.path in excerpted)
+        for edit in self.edits:
+            draft.replace(edit.path, edit.old, edit.new)
+        return draft.commit()
 
 
 class Check(BaseModel):

@@ -59,6 +59,7 @@ MIGRATIONS = (
         reply INTEGER REFERENCES texts,
         result TEXT,
         failure TEXT,
+        parks_until REAL,  -- at a table, a usage limit holds back its provider for every seat
         written_off INTEGER NOT NULL DEFAULT 0,  -- a failure that a resume has forgiven
         input_tokens INTEGER NOT NULL DEFAULT 0,
         cached_tokens INTEGER NOT NULL DEFAULT 0,
@@ -69,6 +70,7 @@ MIGRATIONS = (
         ended_at REAL,
         PRIMARY KEY (run_id, name, attempt)
     ) STRICT;
+    CREATE INDEX parking_steps ON steps (run_id, parks_until) WHERE parks_until IS NOT NULL;
     CREATE INDEX open_steps ON steps (provider) WHERE status = 'open';
 
     CREATE TABLE debates (
@@ -195,6 +197,14 @@ MIGRATIONS = (
         task_id TEXT NOT NULL REFERENCES tasks (id),
         needs TEXT NOT NULL REFERENCES tasks (id),
         PRIMARY KEY (task_id, needs)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE assignments (  -- what a team keeps beside a task
+        task_id TEXT PRIMARY KEY REFERENCES tasks (id),
+        resources TEXT NOT NULL DEFAULT '[]',
+        take INTEGER NOT NULL DEFAULT 0,  -- how often it has been begun afresh
+        problem TEXT,  -- for which it was set aside. Empty once a resume has given it another chance
+        approval_id TEXT  -- that it waits for
     ) STRICT, WITHOUT ROWID;
 
     CREATE TABLE turns (
@@ -329,6 +339,7 @@ MIGRATIONS = (
         proposal_id TEXT,
         revision INTEGER,
         task_id TEXT,
+        run_id TEXT,
         command TEXT,
         is_the_gate INTEGER NOT NULL,  -- it ran the project's own command
         created_at REAL NOT NULL,

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import sqlite3
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
@@ -20,10 +21,10 @@ def digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-def reissue(db: sqlite3.Connection, run_id: str, role: str, digests: dict[str, str]) -> None:
-    """`digests` is by agent. The run's earlier tokens stop working."""
+def reissue(db: sqlite3.Connection, run_id: str, bearers: Mapping[str, tuple[str, str]]) -> None:
+    """`bearers` has the agent and the role for each digest. The run's earlier tokens stop working."""
     db.execute("DELETE FROM tokens WHERE run_id = ?", (run_id,))
-    rows = [(hashed, run_id, agent, role) for agent, hashed in digests.items()]
+    rows = [(hashed, run_id, *bearer) for hashed, bearer in bearers.items()]
     db.executemany("INSERT INTO tokens VALUES (?, ?, ?, ?)", rows)
 
 

@@ -2,6 +2,8 @@
 
 import itertools
 import time
+from collections.abc import Callable
+from functools import partial
 
 from pydantic import BaseModel
 
@@ -25,14 +27,22 @@ class TableSpec(BaseModel):
 
 
 def conduct(spec: TableSpec, journal: Journal) -> None:
-    """Raises `StoreError` when the ending itself cannot be recorded."""
-    tick, errors = Tick(run_id=spec.run_id, turn_timeout_s=spec.turn_timeout_s), 0
+    """Of a run with no team."""
+    keep_ticking(spec, journal, partial(take_turns, spec, journal), journal.check)
+
+
+def keep_ticking(
+    spec: TableSpec, journal: Journal, tick: Callable[[], bool], pause: Callable[[float], None]
+) -> None:
+    """While `tick` says that the run goes on. Raises `StoreError` when the ending cannot be recorded."""
+    errors = 0
     for cycle in itertools.count(1):
         try:
-            if not _cycle(tick, journal):
+            if not tick():
                 return
             errors = 0
         except RoundtableError as error:
+            journal.check()
             errors += 1
             if errors >= spec.max_consecutive_errors or cycle == spec.max_iterations:
                 problem = f"{plural(errors, 'cycle')} in a row failed: {error}"
@@ -41,11 +51,12 @@ def conduct(spec: TableSpec, journal: Journal) -> None:
         if cycle == spec.max_iterations:
             journal.write(Adjourn(run_id=spec.run_id, sitting=journal.sitting, cycles=cycle))
             return
-        journal.check(pause_s=spec.retry_backoff_s if errors else spec.interval_s)
+        pause(spec.retry_backoff_s if errors else spec.interval_s)
 
 
-def _cycle(tick: Tick, journal: Journal) -> bool:
+def take_turns(spec: TableSpec, journal: Journal, *, concludes: bool = True) -> bool:
     """Returns whether the run was still active."""
+    tick = Tick(run_id=spec.run_id, turn_timeout_s=spec.turn_timeout_s, concludes=concludes)
     with journal.reader.snapshot() as db:
         if named_table_run(db, tick.run_id)["status"] != "active":
             return False

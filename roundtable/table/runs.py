@@ -15,13 +15,14 @@ def run_record(row: sqlite3.Row) -> Record:
         "id": row["id"],
         "status": "active" if row["status"] == "running" else row["status"],
         "goal": facts["goal"],
+        "team": facts.get("team"),
         "problems": facts.get("problems", []),
         "created_at": timestamp(row["created_at"]),
     }
 
 
 def summary(run: Record) -> Record:
-    """In the shape of a pipeline's. A table run calls no model, and makes no branch."""
+    """In the shape of a pipeline's. With no team, a table run calls no model."""
     nothing = dict.fromkeys(("branch", "workspace", "report", "halted_by")) | {"calls": 0}
     return {
         "run_id": run["id"],
@@ -53,6 +54,16 @@ def named_table_run(db: sqlite3.Connection, run_id: str) -> Record:
     raise Refused(f"there is no table run {run_id}; {known}")
 
 
+def has_a_team(db: sqlite3.Connection, run_id: str | None) -> bool:
+    return bool(table_runs(db, "id = ? AND json_extract(facts, '$.team') IS NOT NULL", run_id))
+
+
+def branch_of(db: sqlite3.Connection, run_id: str | None) -> str | None:
+    """Fixed when a team sat down. Empty for the checkout, and None where the configuration decides."""
+    row = db.execute("SELECT json_extract(facts, '$.branch') FROM runs WHERE id = ?", (run_id,)).fetchone()
+    return row[0] if row else None
+
+
 def wake(db: sqlite3.Connection, now: float, run_id: str) -> None:
     """For new work. A run that had only run out of work goes on."""
     status = named_table_run(db, run_id)["status"]
@@ -65,9 +76,15 @@ def wake(db: sqlite3.Connection, now: float, run_id: str) -> None:
 
 
 def reactivate(db: sqlite3.Connection, now: float, run_id: str) -> None:
+    """A run that had given up on a seat's replies asks again."""
     db.execute(
-        """UPDATE runs SET status = 'running', exit_status = NULL, facts = json_remove(facts, '$.problems'),
-           updated_at = ? WHERE id = ?""",
+        """UPDATE steps SET written_off = 1 WHERE run_id = ?1 AND status = 'failed'
+           AND (SELECT status FROM runs WHERE id = ?1) = 'failed'""",
+        (run_id,),
+    )
+    db.execute(
+        """UPDATE runs SET status = 'running', exit_status = NULL, halted_by = NULL, updated_at = ?,
+           facts = json_remove(facts, '$.problems', '$.blocked') WHERE id = ?""",
         (now, run_id),
     )
     emit(db, now, run_id, "run.resumed")

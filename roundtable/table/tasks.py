@@ -11,7 +11,7 @@ from roundtable.table.records import Record, as_record, insert, new_id, position
 TaskStatus = Literal["open", "in_progress", "blocked", "in_review", "done", "cancelled"]
 Risk = Literal["low", "normal", "high"]
 FINISHED = ("done", "cancelled")
-_AT_WORK = ("in_progress", "in_review")
+AT_WORK = ("in_progress", "in_review")
 
 
 class CreateTask(Command):
@@ -49,13 +49,18 @@ class UpdateTask(Command):
     actor: str | None  # None is the operator
     session_id: str | None = None  # of the caller's bridge
     may_speak_for_others: bool = False
+    is_by_a_seat: bool = False
 
     def apply(self, db: sqlite3.Connection, now: float) -> Record:
         task = named(db, self.task_id)
+        if self.is_by_a_seat and runs.has_a_team(db, task["run_id"]):
+            raise Refused(
+                "a team's tasks are handed out and closed by the table; do your part, and end your turn"
+            )
         status, owner = self.status or task["status"], self._owner_of(db, task)
         if task["status"] in FINISHED and status not in ("open", task["status"]):
             raise Refused(f"{task['id']} is {task['status']}; set it to open first, if there is more to do")
-        if status in (*_AT_WORK, "done") and status != task["status"] and task["waiting_for"]:
+        if status in (*AT_WORK, "done") and status != task["status"] and task["waiting_for"]:
             raise Refused(
                 f"{task['id']} depends on {', '.join(task['waiting_for'])}, which must be done first"
             )

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Literal
 
 from roundtable.config.schema import Budget
 from roundtable.journal.commands import add_run
@@ -17,6 +18,7 @@ class Tick(Command):
     kind = "table.tick"
     run_id: str
     turn_timeout_s: float
+    concludes: bool = True  # a team ends its run itself, with a report
 
     def chores(self, db: sqlite3.Connection, now: float) -> Iterator[Callable[[], object]]:
         """What is due. A reader can ask too, so a quiet table costs no writes."""
@@ -32,7 +34,7 @@ class Tick(Command):
         statuses = {
             row[0] for row in db.execute("SELECT DISTINCT status FROM tasks WHERE run_id = ?", (self.run_id,))
         }
-        if not waiting and "done" in statuses and statuses <= {"done", "cancelled"}:
+        if self.concludes and not waiting and "done" in statuses and statuses <= {"done", "cancelled"}:
             yield partial(self._conclude, db, now)
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
@@ -53,6 +55,8 @@ class OpenTableRun(Command):
     run_id: str
     goal: str | None
     resume: bool
+    team: Literal["auto", "interactive"] | None = None
+    branch: str | None = None  # of a team. None: the checkout
 
     def earlier(self, db: sqlite3.Connection) -> Record | None:
         """The run to go on with, if it is not a new one."""
@@ -71,6 +75,9 @@ class OpenTableRun(Command):
         else:
             add_run(db, self.run_id, "table", "", Budget(), {"goal": self.goal or ""}, now)
             emit(db, now, self.run_id, "run.started", goal=self.goal or "")
+        if self.team:
+            query = "UPDATE runs SET facts = json_set(facts, '$.team', ?, '$.branch', ?) WHERE id = ?"
+            db.execute(query, (self.team, self.branch or "", self.run_id))
 
 
 class Adjourn(Command):

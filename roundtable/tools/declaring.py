@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from roundtable.calling import Call, write
+from roundtable.config.root_schema import TableRole
 from roundtable.config.schema import mistake, nearest
 from roundtable.errors import ConfigError, RoundtableError
 from roundtable.journal.journal import fingerprint
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 Result = dict[str, Any]
 HEARTBEAT_S = 10  # clients that restart their timeout at each progress report never run out
 LARGEST = 2**53 - 1  # JavaScript clients round anything above it
-SEATS = ("chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle")  # of a table
+SEATS: tuple[str, ...] = typing.get_args(TableRole)
 
 
 @dataclass(frozen=True)

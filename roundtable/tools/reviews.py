@@ -69,7 +69,7 @@ class Voting(ActingOnAProposal):
     revision: Revision = None
 
 
-@tool("vote.cast", roles=SEATS)
+@tool("vote.cast", roles=("chair", "architect", "reviewer", "tester", "security"))
 def cast(context: Context, args: Voting) -> Result:
     """Vote on a proposal that you have read with proposal.get, and pass that `revision`. A later vote of
     yours replaces this one. You cannot approve your own work."""
@@ -197,6 +197,7 @@ def run(context: Context, args: Testing) -> Result:
     if args.command and context.caller.seat:
         raise RoundtableError("a seat may run only the project's test command; leave out `command`")
     asked = args.model_dump(include={"proposal_id", "task_id", "command"})
+    asked["run_id"] = context.caller.seat and context.caller.seat.run_id
     job, run_id = context.ask(INTEGRATOR, asking.TEST, asked, args)
     if args.wait or not context.root.folder.resident():
         asking.wait_for(context.call, job, context.abandoned.is_set, heartbeat(context))

@@ -20,7 +20,7 @@ class Looking(Arguments):
 def get_state(context: Context, args: Looking) -> Result:
     """The table at one moment: who you are, the runs, the unfinished tasks, the claims in force and the
     living sessions. Start here. To follow what happens next, give its last_event_id to table.watch."""
-    members = load_team(context.root, context.env).members
+    members = load_team(context.root, context.env).ids
     with context.snapshot() as db:
         chosen = [runs.named_table_run(db, args.run_id)] if args.run_id else runs.table_runs(db)
         state = watching.state(db, members, chosen, args.run_id)
@@ -45,7 +45,7 @@ class Watching(Arguments):
 def watch(context: Context, args: Watching) -> Result:
     """Events, oldest first, with the table's counts and blocked tasks. To miss nothing, pass
     next_after_event_id as the next after_event_id, and call again at once while has_more_events is true."""
-    members, deadline = load_team(context.root, context.env).members, time.monotonic() + args.wait_seconds
+    members, deadline = load_team(context.root, context.env).ids, time.monotonic() + args.wait_seconds
     after = args.after_event_id
     while True:
         with context.snapshot() as db:

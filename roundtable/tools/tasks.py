@@ -123,6 +123,7 @@ def update_status(context: Context, args: Updating) -> Result:
         **args.model_dump(exclude={"agent_id", "request_id"}),
         actor=context.author(args.agent_id),
         session_id=context.caller.session,
+        is_by_a_seat=bool(context.caller.seat),
         may_speak_for_others=not (context.caller.seat or args.agent_id),
     )
     return {"task": context.write(command, args)}

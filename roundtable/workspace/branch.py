@@ -1,5 +1,7 @@
 """The run's branch: the starting commit, and on it one commit that holds only the engineer's change."""
 
+import re
+
 from pydantic import BaseModel
 
 from roundtable.errors import GitError
@@ -14,6 +16,11 @@ class ChangedFile(BaseModel):
     status: str  # added, changed or deleted
     added: int | None  # lines; None for a binary file
     removed: int | None
+
+
+def ref_name(run_id: str) -> str:
+    """Without what git forbids, of all that an id may hold."""
+    return re.sub(r"[.][.]+|:|[.]$", "-", run_id)
 
 
 def transplant(git: Git, since: str, until: str, onto: str, message: str) -> str:

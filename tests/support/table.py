@@ -52,6 +52,7 @@ class Table(Project):
     def reset(self):
         self.config = {
             "mcp": {"http_address": "127.0.0.1:0"},
+            "sandbox": {"kind": "host"},
             "providers": {"fake": self.provider()},
             "agents": {name: {"provider": "fake", "model": name, "retry_backoff_s": 0} for name in AGENTS},
         }

@@ -1,0 +1,1 @@
+"""A table run with seats: a chair plans, implementers work side by side, and reviewers vote."""

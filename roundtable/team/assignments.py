@@ -1,0 +1,99 @@
+"""A team's tasks as the store holds them, and which of them can be handed out."""
+
+import json
+import sqlite3
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from roundtable.table import claims, tasks
+from roundtable.table.claims import Claim, Holder
+from roundtable.table.records import Record
+from roundtable.table.resources import Resource
+
+RESOURCES = TypeAdapter(list[Resource])
+
+
+@dataclass(frozen=True)
+class Assignment:
+    task: Record
+    resources: list[Resource]
+    take: int = 0  # how often it has been begun afresh
+    problem: str | None = None  # for which it was set aside
+    approval_id: str | None = None  # that it waits for
+
+    @property
+    def id(self) -> str:
+        return str(self.task["id"])
+
+    @property
+    def owner(self) -> str:
+        return self.task["assigned_agent_id"] or ""
+
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self.take) and self.task["status"] in tasks.AT_WORK
+
+
+def named(db: sqlite3.Connection, task_id: str) -> Assignment:
+    return _of(db, tasks.named(db, task_id))
+
+
+def of_a_run(db: sqlite3.Connection, run_id: str) -> list[Assignment]:
+    """The most urgent first."""
+    return [_of(db, task) for task in tasks.listed(db, {"run_id": run_id}, -1)]
+
+
+def to_hand_out(
+    db: sqlite3.Connection, now: float, run_id: str, implementers: Collection[str], busy: dict[str, str]
+) -> Iterator[tuple[Assignment, str]]:
+    """Each with a free implementer. `busy` has the task of each of the others.
+
+    Work that a crash or a halt cut off comes first, and goes back to the seat that has its edits.
+    """
+    free = [each for each in implementers if each not in busy]
+    waiting = (each for each in of_a_run(db, run_id) if each.id not in busy.values())
+    for assignment in sorted(waiting, key=lambda each: not each.is_under_way):
+        if not free:
+            return
+        if not is_ready(db, assignment, implementers):
+            continue
+        seat = assignment.owner if assignment.owner in implementers else free[0]
+        if seat in free and not in_the_way(db, now, assignment.resources, seat, assignment.id):
+            free.remove(seat)
+            yield assignment, seat
+        elif seat in free and assignment.is_under_way:
+            free.remove(seat)
+
+
+def is_ready(db: sqlite3.Connection, assignment: Assignment, implementers: Collection[str]) -> bool:
+    """But for its claims and a free seat."""
+    task = assignment.task
+    if task["waiting_for"] or task["session_id"]:  # the latter: somebody's own harness has taken it
+        return False
+    if task["status"] == "open":
+        return not assignment.owner or assignment.owner in implementers
+    if not (assignment.take and assignment.owner.startswith("implementer-")):
+        return False
+    if task["status"] != "blocked":
+        return assignment.is_under_way
+    if not assignment.approval_id:
+        return assignment.problem == ""  # a resume gives it another chance
+    query = "SELECT 1 FROM approvals WHERE id = ? AND status != 'requested'"
+    return bool(db.execute(query, (assignment.approval_id,)).fetchone())
+
+
+def in_the_way(
+    db: sqlite3.Connection, now: float, resources: list[Resource], seat: str, task_id: str
+) -> list[Claim]:
+    found = (claim for each in resources for claim in claims.conflicting(db, each, "write", Holder(seat)))
+    return [claim for claim in found if claim.expires_at > now and claim.task_id != task_id]
+
+
+def _of(db: sqlite3.Connection, task: Record) -> Assignment:
+    row = db.execute("SELECT * FROM assignments WHERE task_id = ?", (task["id"],)).fetchone()
+    if not row:  # it did not come from the chair's plan
+        return Assignment(task, [])
+    resources = RESOURCES.validate_python(json.loads(row["resources"]))
+    return Assignment(task, resources, row["take"], row["problem"], row["approval_id"])

@@ -1,0 +1,101 @@
+"""An implementer's files: the commit that a round starts from, and the patch that comes of it."""
+
+from roundtable.checks.setting_up import made_ready
+from roundtable.checks.shell import Shell
+from roundtable.journal.journal import Journal, StepResult
+from roundtable.patches.applying import Edit, File
+from roundtable.patches.merging import Conflict, merged
+from roundtable.team.spec import Seat, TeamSpec
+from roundtable.workspace.branch import differences, transplant
+from roundtable.workspace.git import SUBMODULE, Entry, shown
+
+
+class Change(StepResult):
+    """Two commits, between which lies nothing but the implementer's work."""
+
+    base: str
+    commit: str
+
+
+class Footing(StepResult):
+    target: str  # as it was when the round began
+    carried: str  # that, with the work of earlier rounds
+    start: str  # that, with whatever set-up changed
+    dropped: list[str] = []  # files whose earlier work no longer merges
+
+    @property
+    def headline(self) -> str:
+        return f"from {self.target[:10]}"
+
+
+class Desk:
+    def __init__(self, spec: TeamSpec, seat: Seat, journal: Journal) -> None:
+        self._spec, self._seat, self._git, self._keep = (
+            spec,
+            seat,
+            spec.workspace.objects,
+            spec.workspace.keep,
+        )
+        self._shell = Shell(
+            seat.workspace, spec.command_env, spec.tooling.python, spec.redact, journal.check, spec.sandbox
+        )
+
+    def footing(self, name: str, target: str, earlier: Change | None) -> Footing:
+        carried, dropped = self._carried(earlier, target) if earlier else (target, [])
+        prepared = self.ready(carried)
+        # A commit of its own, by which the seat's unfinished edits are told from those of another task.
+        tree, git = self._git.tree_id(prepared), self._git.with_identity()
+        start = git.text("commit-tree", "--no-gpg-sign", "-p", prepared, "-m", f"Start of {name}", tree)
+        return Footing(target=target, carried=carried, start=self._keep(start), dropped=dropped)
+
+    def ready(self, commit: str) -> str:
+        """The commit with what set-up changed, in a workspace that is ready for it."""
+        if self._seat.has_files:
+            return made_ready(self._spec.tooling, self._shell, self._spec.copies, commit)
+        self._seat.workspace.path.mkdir(parents=True, exist_ok=True)  # git wants a folder to stand in
+        return commit
+
+    def change(self, footing: Footing, work: str) -> Change:
+        commit = transplant(self._git, footing.start, work, footing.carried, "The implementer's change")
+        return Change(base=footing.target, commit=self._keep(commit))
+
+    def patch(self, change: Change) -> str:
+        """A patch is text, so a file in another encoding goes into it as binary."""
+        options = ("diff-tree", "-p", "--binary", "--full-index", "--ignore-submodules")
+        whole = self._git.run(*options, "-M", change.base, change.commit)
+        if _is_text(whole):
+            return whole.decode()
+        parts = []
+        for path in differences(self._git, change.base, change.commit):
+            one_file = (*options, change.base, change.commit, "--", f":(literal){path}")
+            if not _is_text(part := self._git.run(*one_file)):
+                part = self._git.run("-c", "core.bigFileThreshold=1", "-c", "core.quotePath=true", *one_file)
+            parts.append(part.decode(errors="replace"))
+        return "".join(parts)
+
+    def _carried(self, earlier: Change, target: str) -> tuple[str, list[str]]:
+        """The earlier work on top of all that has landed since."""
+        ours, dropped = differences(self._git, earlier.base, earlier.commit), []
+        theirs = differences(self._git, earlier.base, target)
+        if both := ours.keys() & theirs.keys():
+            bases = self._git.entries(earlier.base)
+        for path in sorted(both):
+            edit = Edit(self._file(bases.get(path)), self._file(ours.pop(path)))
+            try:
+                file = merged(path, edit, self._file(theirs[path]), self._git.env)
+            except Conflict:
+                dropped.append(shown(path))
+            else:
+                ours[path] = file and Entry(
+                    file.mode, self._git.text("hash-object", "-w", "--stdin", stdin=file.data)
+                )
+        return self._git.commit(self._git.tree_with(target, ours), target, "Earlier work"), dropped
+
+    def _file(self, entry: Entry | None) -> File | None:
+        if not entry or entry.mode == SUBMODULE:
+            return None
+        return File(entry.mode, next(self._git.blobs([entry.object_id])))
+
+
+def _is_text(patch: bytes) -> bool:
+    return b"\0" not in patch and patch.decode(errors="ignore").encode() == patch

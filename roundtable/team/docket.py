@@ -1,0 +1,199 @@
+"""A task's dealings with the integrator: making its proposal, and seeing that through the gates."""
+
+import time
+from collections import defaultdict
+from typing import Any
+
+from roundtable.calling import wait_for_events
+from roundtable.errors import BadPatch, Refused
+from roundtable.journal.journal import fingerprint
+from roundtable.landing import asking
+from roundtable.landing.proposing import RequestReview
+from roundtable.landing.queueing import landing_under_way
+from roundtable.landing.records import OPEN, find_proposal, one, test_run_record
+from roundtable.landing.reviewing import RequestApproval, ReviewSecurity
+from roundtable.store.events import last_event_id
+from roundtable.table.records import Record, matching
+from roundtable.table.resources import Resource
+from roundtable.team import assignments
+from roundtable.team.assignments import Assignment
+from roundtable.team.clerk import Clerk
+from roundtable.team.commands import Advance, Widen
+from roundtable.team.findings import Finding, Submission, WaitsForAHuman
+from roundtable.text import clip, listing
+
+MOST_SUMMARY_CHARS, MOST_OUTPUT_CHARS = 4000, 8000
+_THE_AUTHORS_TO_MEND = ("paths", "base", "secrets")
+
+
+class Docket:
+    def __init__(self, clerk: Clerk, assignment: Assignment) -> None:
+        self._clerk, self._write, self._assignment = clerk, clerk.journal.write, assignment
+        self.about: dict[str, Any] = clerk.sitting | {"task_id": assignment.id, "take": assignment.take}
+
+    def submit(self, step: str, patch: str, summary: str, earlier: Submission) -> Submission:
+        """What no review could pass goes back at once, and costs no reviewer's call."""
+        with self._clerk.snapshot() as db:
+            theirs = matching(db, "proposals", {"task_id": self._assignment.id})
+        proposal = next((dict(each) for each in reversed(theirs) if each["status"] in OPEN), None)
+        unchanged = earlier.model_dump(include={"proposal_id", "revision"})
+        if patch:
+            try:
+                proposal = self._propose(step, patch, summary, proposal)
+            except BadPatch as error:
+                return Submission(**unchanged, fault="conflict", text=f"The patch cannot be used: {error}")
+        elif not proposal or (proposal["id"], proposal["revision"]) == (
+            earlier.proposal_id,
+            earlier.revision,
+        ):
+            self._await_answers()  # it may have stopped to ask. Or else it proposed with its own tools
+            return Submission(**unchanged, fault="tests", text="No change: the files were left as they were.")
+        made = {"proposal_id": proposal["id"], "revision": proposal["revision"]}
+        if finding := _for_the_author(self._gates(proposal["id"])[0]):
+            return Submission(**made, **dict(finding))
+        self._write(RequestReview(proposal_id=proposal["id"], actor=self._assignment.owner))
+        self._write(Advance(**self.about, status="in_review"))
+        return Submission(**made, text=f"{proposal['id']}, revision {proposal['revision']}")
+
+    def land(self, submitted: Submission) -> Finding:
+        with self._clerk.snapshot() as db:
+            job = landing_under_way(db, submitted.proposal_id)
+        if not job and (finding := self._clear_the_way(submitted)):
+            return finding
+        asked = {"proposal_id": submitted.proposal_id, "revision": None, "actor": self._assignment.owner}
+        try:
+            self._clerk.wait_for(job or self._clerk.integrator(asking.APPLY, asked))
+        except Refused:
+            if finding := self._clear_the_way(submitted) or self._failed_tests(submitted):
+                return finding
+            raise
+        return Finding(text="landed")
+
+    def _propose(self, step: str, patch: str, summary: str, earlier: Record | None) -> Record:
+        task, author = self._assignment.task, [self._assignment.owner, None]
+        summary, request_id = clip(summary.strip(), MOST_SUMMARY_CHARS), fingerprint(task["run_id"], step)
+        if earlier and earlier["agent_id"] == self._assignment.owner:
+            asked = {"proposal_id": earlier["id"], "author": author, "patch": patch, "addendum": summary}
+            return dict(self._clerk.integrator(asking.REVISE, asked, request_id))
+        details = {
+            "affected_resources": [each.id for each in self._assignment.resources],
+            "expected_tests": [],
+            "rollback_notes": "",
+        }
+        cover = {"task_id": task["id"], "author": author, "title": task["title"], "risk": task["risk"]}
+        cover |= {"summary_md": summary, "details": details}
+        return dict(self._clerk.integrator(asking.PROPOSE, {"cover": cover, "patch": patch}, request_id))
+
+    def _gates(self, proposal_id: str) -> tuple[dict[str, list[str]], list[str]]:
+        """The problems at each gate that is shut, and the paths that lack a claim."""
+        validation, shut = self._clerk.integrator(asking.VALIDATE, proposal_id), defaultdict(list)
+        for failure in validation["failures"]:
+            shut[failure["gate"]].append(failure["problem"])
+        return dict(shut), validation["unclaimed_paths"]
+
+    def _clear_the_way(self, submitted: Submission) -> Finding | None:
+        """Open the gates that are ours to open."""
+        with self._clerk.snapshot() as db:
+            proposal = one(db, "proposals", submitted.proposal_id, "proposal")
+        if proposal["status"] == "rejected":
+            return Finding(fault="review", text=f"The proposal was rejected: {proposal['reason_md']}")
+        self._await_answers()
+        shut, unclaimed = self._gates(proposal["id"])
+        if finding := _for_the_author(shut):
+            return finding
+        if vetoes := [
+            each for gate in ("votes", "security_review") for each in shut.get(gate, ()) if _is_a_no(each)
+        ]:
+            return Finding(fault="review", text="\n".join(vetoes))
+        if "security_review" in shut:
+            self._write(_the_scan_alone(proposal["id"], proposal["revision"]))
+        if "human_approval" in shut:
+            return self._ask_a_human(dict(proposal), had_a_reviewer="security_review" not in shut)
+        return self._claim(unclaimed) if "claims" in shut else None
+
+    def _await_answers(self) -> None:
+        with self._clerk.snapshot() as db:
+            for asked in matching(db, "approvals", {"task_id": self._assignment.id, "status": "requested"}):
+                raise WaitsForAHuman(asked["id"], asked["subject"])
+
+    def _ask_a_human(self, proposal: Record, had_a_reviewer: bool) -> Finding:
+        """One who says no and says why is a reviewer. One who only says no has ended the matter."""
+        about = {"proposal_id": proposal["id"], "revision": proposal["revision"], "status": "denied"}
+        with self._clerk.snapshot() as db:
+            denials, paths = matching(db, "approvals", about), find_proposal(db, proposal["id"]).paths
+        if denials and denials[-1]["note"]:
+            return Finding(fault="review", text=f"A human has denied it: {denials[-1]['note']}")
+        if denials:
+            raise Refused(f"a human has denied it ({denials[-1]['id']})")
+        lack = "" if had_a_reviewer else " No security seat has read it; the scan for secrets found none."
+        request = RequestApproval(
+            subject=proposal["title"],
+            reason_md=f"It has passed review, and a high-risk path is among {listing(paths)}.{lack}",
+            proposal_id=proposal["id"],
+            task_id=None,
+            requested_by=proposal["agent_id"],
+        )
+        raise WaitsForAHuman(self._write(request)["id"], proposal["title"])
+
+    def _claim(self, paths: list[str]) -> Finding | None:
+        """A teammate's claim ends with its task, and is waited for. An outsider's may last for days."""
+        clerk, ours = self._clerk, self._assignment
+        wanted = [*ours.resources, *(Resource("file", path) for path in paths)]
+        while not self._write(Widen(**self.about, paths=paths)):
+            while True:
+                with clerk.snapshot() as db:
+                    cursor, held = (
+                        last_event_id(db),
+                        assignments.in_the_way(db, time.time(), wanted, ours.owner, ours.id),
+                    )
+                for claim in held:
+                    is_a_teammates = claim.agent_id in clerk.spec.seats and claim.run_id == clerk.spec.run_id
+                    if not is_a_teammates:
+                        self._write(Widen(**self.about, paths=[]))
+                        return Finding(fault="conflict", text=f"{claim}. Leave that out of your change.")
+                wait_for_events(clerk.journal.call, None, cursor, 0.5 if held else 0.05)
+                clerk.journal.check()
+                if not held:
+                    break
+        return None
+
+    def _failed_tests(self, submitted: Submission) -> Finding | None:
+        about = {"proposal_id": submitted.proposal_id, "is_the_gate": True}
+        with self._clerk.snapshot() as db:
+            revision = find_proposal(db, submitted.proposal_id).revision
+            runs = matching(db, "test_runs", about | {"revision": revision})
+        return failing(test_run_record(runs[-1])) if runs else None
+
+
+def failing(test_run: Record) -> Finding | None:
+    if test_run["status"] != "failed":
+        return None
+    problem, output = test_run["problem"], clip(test_run["output"], MOST_OUTPUT_CHARS)
+    return Finding(fault="tests", text=f"With the patch, {problem}.\n\n{output}".strip())
+
+
+def _for_the_author(shut: dict[str, list[str]]) -> Finding | None:
+    # A gate's advice is for those who call the tools themselves.
+    problems = [
+        problem.partition(". Read the file again")[0]
+        for gate in _THE_AUTHORS_TO_MEND
+        for problem in shut.get(gate, ())
+    ]
+    return Finding(fault="conflict", text="\n".join(problems[:20])) if problems else None
+
+
+def _is_a_no(problem: str) -> bool:
+    """From someone outside the team, whose word counts at the gate as a seat's does."""
+    return " has vetoed it " in problem or " rejected it " in problem
+
+
+def _the_scan_alone(proposal_id: str, revision: int) -> ReviewSecurity:
+    return ReviewSecurity(
+        proposal_id=proposal_id,
+        revision=revision,
+        agent_id=None,
+        session_id=None,
+        verdict=None,
+        summary_md="The team has no security seat, so this is the scan for secrets alone.",
+        findings=[],
+    )

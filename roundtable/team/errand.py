@@ -1,0 +1,120 @@
+"""One task, from its implementer's first turn to its landing. Run again, it replays what it has done."""
+
+import contextlib
+from collections import Counter
+from functools import partial
+from itertools import count
+
+from roundtable.errors import Halted, Interrupted, Refused, RoundtableError, StoreError
+from roundtable.journal.asking import Answer
+from roundtable.landing.proposing import Reject
+from roundtable.landing.records import patch_of
+from roundtable.pipeline.replies import Implementation
+from roundtable.structured import parse_reply
+from roundtable.table.records import matching
+from roundtable.table.registering import Heartbeat
+from roundtable.team.assignments import Assignment
+from roundtable.team.clerk import Brief, Clerk, Sight
+from roundtable.team.commands import Advance, PutDown
+from roundtable.team.desk import Change, Desk, Footing
+from roundtable.team.docket import Docket
+from roundtable.team.findings import Finding, Submission, WaitsForAHuman
+from roundtable.team.review import Review
+from roundtable.text import plural
+
+
+class Errand:
+    def __init__(self, clerk: Clerk, assignment: Assignment) -> None:
+        self._clerk, self._assignment, self._seat = clerk, assignment, clerk.spec.seats[assignment.owner]
+        self._name = assignment.id + (f".{assignment.take}" if assignment.take > 1 else "")
+        self._desk, self._docket = Desk(clerk.spec, self._seat, clerk.journal), Docket(clerk, assignment)
+
+    def run(self) -> None:
+        """Whatever goes wrong holds up only this task. Raises `Halted` at a cap."""
+        put_down = partial(PutDown, **self._docket.about)
+        try:
+            self._see_through()
+        except StoreError:
+            raise
+        except (Halted, Interrupted):
+            self._write_unless_late(put_down())
+            raise
+        except WaitsForAHuman as wait:
+            self._write_unless_late(put_down(problem=str(wait), approval_id=wait.approval_id))
+        except (RoundtableError, OSError) as error:
+            self._write_unless_late(put_down(problem=None if self._is_stopping else str(error)))
+        else:
+            self._write_unless_late(put_down(has_landed=True))
+
+    def _see_through(self) -> None:
+        once, docket = self._clerk.once, self._docket
+        change, submitted, finding, returns = None, Submission(), Finding(), Counter[str]()
+        for round in count(1):
+            step = f"{self._name}/{{}}-{round}".format
+            footing = once(step("prepare"), Footing, partial(self._prepare, step("implement"), change))
+            change, summary = self._implement(step("implement"), footing, submitted, finding)
+            proposing = partial(docket.submit, step("propose"), self._desk.patch(change), summary, submitted)
+            finding = submitted = once(step("propose"), Submission, proposing)
+            if not finding.fault:
+                review = Review(self._clerk, self._assignment, step("review"), submitted, change)
+                finding = once(step("review"), Finding, review.hold)
+            if not finding.fault:
+                finding = once(step("land"), Finding, partial(docket.land, submitted))
+            if not finding.fault:
+                return
+            returns[finding.cap] += 1
+            if returns[finding.cap] > getattr(self._clerk.spec.budget, finding.cap):
+                raise self._giving_up(submitted, finding, round)
+
+    def _prepare(self, name: str, earlier: Change | None) -> Footing:
+        self._clerk.journal.write(Advance(**self._docket.about, status="in_progress"))
+        return self._desk.footing(name, self._clerk.target(), earlier)
+
+    def _implement(
+        self, step: str, footing: Footing, earlier: Submission, finding: Finding
+    ) -> tuple[Change, str]:
+        def accept(answer: Answer) -> tuple[Change, str]:
+            if session := answer.outcome.session_id:
+                self._write_unless_late(Heartbeat(id=self._seat.session.id, external_session_id=session))
+            if answer.outcome.commit:
+                return self._desk.change(footing, answer.outcome.commit), answer.text
+            reply = parse_reply(answer.text, Implementation)
+            excerpted = sight.view(answer.turn.context_chars).excerpted
+            work = reply.committed(self._seat.workspace, footing.start, excerpted, clerk.journal.redact)
+            return self._desk.change(footing, work), reply.summary
+
+        clerk, task = self._clerk, self._assignment.task
+        paths = [each.path for each in self._assignment.resources if each.type in ("file", "symbol")]
+        query = "\n".join([task["title"], task["body_md"], finding.text])
+        sight = Sight(clerk.spec.workspace, footing.start, query, list(dict.fromkeys(paths)))
+        with clerk.snapshot() as db:
+            asked = matching(db, "approvals", {"task_id": task["id"], "proposal_id": None})
+            patch = patch_of(db, earlier.proposal_id, earlier.revision)
+        values = {
+            "task": task,
+            "resources": self._assignment.resources,
+            "notes": clerk.journal.run().facts.get("notes", {}),
+            "finding": finding,
+            "dropped": footing.dropped,
+            "earlier_patch": patch or "",
+            "answers": [each for each in asked if each["decided_at"] and not each["proposal_id"]],
+        }
+        if not self._seat.workspace.is_ready:  # cleaned away since the round began
+            self._desk.ready(footing.carried)
+        brief = Brief("implement.md", sight, values, Implementation, session=self._name)
+        return clerk.ask(step, self._seat, brief, accept)
+
+    def _giving_up(self, submitted: Submission, finding: Finding, rounds: int) -> RoundtableError:
+        why = f"given up after {plural(rounds, 'round')} (budget.{finding.cap}). {finding.text}"
+        if submitted.proposal_id:
+            self._write_unless_late(Reject(proposal_id=submitted.proposal_id, reason_md=why, actor="system"))
+        return Refused(why)
+
+    @property
+    def _is_stopping(self) -> bool:
+        return self._clerk.journal.stopping.is_set()
+
+    def _write_unless_late(self, command: Heartbeat | PutDown | Reject) -> None:
+        """The run, the task or the proposal may have been ended from outside."""
+        with contextlib.suppress(Refused):
+            self._clerk.journal.write(command)

@@ -1,0 +1,34 @@
+"""What a step of a task can come to, short of its landing."""
+
+from typing import Literal
+
+from roundtable.errors import RoundtableError
+from roundtable.journal.journal import StepResult
+from roundtable.text import one_line
+
+
+class Finding(StepResult):
+    """With a `fault`, the patch goes back to its author."""
+
+    fault: Literal["review", "conflict", "tests"] | None = None
+    text: str = ""
+
+    @property
+    def cap(self) -> str:
+        """The key of `budget` that bounds how often it may."""
+        return "max_fix_rounds" if self.fault == "tests" else "max_rounds"
+
+    @property
+    def headline(self) -> str:
+        return one_line(f"back to its author: {self.text}" if self.fault else self.text, 200)
+
+
+class Submission(Finding):
+    proposal_id: str = ""
+    revision: int = 0
+
+
+class WaitsForAHuman(RoundtableError):
+    def __init__(self, approval_id: str, subject: str) -> None:
+        super().__init__(f"it waits for a human ({one_line(subject, 200)}): roundtable approve {approval_id}")
+        self.approval_id = approval_id

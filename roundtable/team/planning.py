@@ -1,0 +1,156 @@
+"""Before the tasks: fix where the run starts, try the tests, and have the chair split the goal."""
+
+from functools import partial
+
+from roundtable.errors import (
+    ConfigError,
+    Halted,
+    Interrupted,
+    RoundtableError,
+    SeatFailed,
+    StoreError,
+)
+from roundtable.journal.asking import Answer
+from roundtable.journal.journal import StepResult, about
+from roundtable.landing import asking
+from roundtable.landing.targets import start_of
+from roundtable.structured import parse_reply
+from roundtable.table import memory
+from roundtable.team import assignments
+from roundtable.team.clerk import Brief, Clerk, Sight
+from roundtable.team.commands import AdoptPlan, PlannedTask
+from roundtable.team.replies import Plan, checked
+from roundtable.team.spec import Seat
+from roundtable.text import clip, listing, one_line, plural
+from roundtable.workspace.excludes import is_among
+from roundtable.workspace.source import uncommitted_paths
+
+MEMORIES_SHOWN, MOST_NOTE_CHARS = 30, 8000
+
+
+class Start(StepResult):
+    commit: str
+    base_branch: str = ""  # that a pull request would go to
+    warnings: list[str] = []
+
+    @property
+    def headline(self) -> str:
+        return f"from {self.base_branch or self.commit[:10]}"
+
+
+class Trial(StepResult):
+    counts: str = ""
+    problem: str = ""
+
+    @property
+    def headline(self) -> str:
+        return self.counts or "the policy asks for no tests"
+
+
+def open_the_run(clerk: Clerk) -> None:
+    spec, journal = clerk.spec, clerk.journal
+    start = clerk.once("start", Start, partial(_start, clerk))
+    for workspace in (seat.workspace for seat in spec.seats.values()):
+        workspace.run_folder.mkdir(parents=True, exist_ok=True)
+        workspace.initialise()
+    for warning in spec.warnings + start.warnings:
+        journal.note(warning, "warning")
+    if spec.auto and "notes" not in journal.run().facts:
+        trial = clerk.once("baseline", Trial, partial(_try_the_tests, clerk))
+        if trial.problem:
+            journal.note(
+                f"before any change, {trial.problem}. Only a patch that mends this can land", "warning"
+            )
+        _plan(clerk, Sight(spec.workspace, start.commit, spec.goal), trial)
+
+
+def remember(clerk: Clerk) -> None:
+    """The memory oracle's last word, for the runs to come."""
+    for oracle in clerk.spec.seated("memory_oracle")[:1]:
+        with clerk.snapshot() as db:
+            work = [each for each in assignments.of_a_run(db, clerk.spec.run_id) if each.take]
+        if not work:
+            return
+        step = about("remember", [(each.id, each.task["status"]) for each in work])
+        brief = Brief(
+            "remember.md", Sight(clerk.spec.workspace, clerk.target(), clerk.spec.goal), {"work": work}
+        )
+        try:
+            lessons = _consult(clerk, step, oracle, brief)
+        except Halted:
+            return  # the work is no less done
+        if lessons:
+            record = memory.Remember(
+                scope="project",
+                memory_kind="lesson",
+                title=one_line(f"From the run for: {clerk.spec.goal}", 200),
+                body_md=lessons,
+                importance=0.5,
+                source_event_id=None,
+                task_id=None,
+                agent_id=oracle.id,
+            )
+            clerk.journal.write(record, f"{clerk.spec.run_id}/{step}")
+
+
+def _start(clerk: Clerk) -> Start:
+    """The user may switch branches overnight, so the branch's start is fixed now."""
+    spec, workspace = clerk.spec, clerk.spec.workspace
+    commit = clerk.target()
+    if not spec.branch:
+        return Start(commit=commit)
+    workspace.initialise()
+    workspace.objects.run("update-ref", start_of(spec.branch), commit)
+    left_out = [
+        each for each in uncommitted_paths(workspace.checkout) if not is_among(each, workspace.borrowed)
+    ]
+    warning = f"the branch starts from HEAD, and lacks your uncommitted changes to {listing(left_out)}"
+    base_branch = workspace.checkout.text("symbolic-ref", "-q", "--short", "HEAD", ok=(0, 1))
+    return Start(commit=commit, base_branch=base_branch, warnings=[warning] if left_out else [])
+
+
+def _try_the_tests(clerk: Clerk) -> Trial:
+    """A set-up that fails should cost a minute, and not a night."""
+    if not clerk.integrator(asking.POLICY, None)["tests_required"]:
+        return Trial()
+    try:
+        run = clerk.test(None)
+    except (Interrupted, StoreError):
+        raise
+    except RoundtableError as error:
+        raise ConfigError(str(error)) from None
+    return Trial(counts=run["counts"], problem=run["problem"])
+
+
+def _plan(clerk: Clerk, sight: Sight, trial: Trial) -> None:
+    def accept(answer: Answer) -> list[PlannedTask]:
+        return checked(parse_reply(answer.text, Plan), spec.root)
+
+    spec, notes = clerk.spec, {}
+    with clerk.snapshot() as db:
+        found = memory.search(db, spec.goal, {"status": "active"}, MEMORIES_SHOWN, 0)
+        found += memory.most_important(db, None, None, MEMORIES_SHOWN)
+    if memories := list({each["id"]: each for each in found}.values())[:MEMORIES_SHOWN]:
+        for oracle in spec.seated("memory_oracle")[:1]:
+            notes["memory oracle"] = _consult(
+                clerk, "recall", oracle, Brief("recall.md", sight, {"memories": memories})
+            )
+    for architect in spec.seated("architect")[:1]:
+        notes["architect"] = _consult(clerk, "design", architect, Brief("design.md", sight, {"notes": notes}))
+    chair = spec.seated("chair")[0]
+    values = {"notes": notes, "baseline": trial.counts, "implementers": len(spec.seated("implementer"))}
+    try:
+        tasks = clerk.ask("plan", chair, Brief("plan.md", sight, values, Plan), accept)
+    except SeatFailed as failure:
+        raise RoundtableError(f"{chair.id} gave no plan that can be used. {failure.reasons}") from None
+    clerk.journal.write(AdoptPlan(**clerk.sitting, chair=chair.id, tasks=tasks, notes=notes))
+    clerk.journal.note(f"the plan has {plural(len(tasks), 'task')}")
+
+
+def _consult(clerk: Clerk, step: str, seat: Seat, brief: Brief) -> str:
+    """The team can do without advice."""
+    try:
+        return clerk.ask(step, seat, brief, lambda answer: clip(answer.text.strip(), MOST_NOTE_CHARS))
+    except SeatFailed as failure:
+        clerk.journal.note(f"going on without {seat.id}: {failure.reasons}", "warning")
+        return ""

@@ -1,0 +1,95 @@
+"""A team on the fake model, and a project for it to change."""
+
+import json
+import re
+
+from tests.support.table import Table
+
+SHAPES = "def area(w, h):\n    return 0\n\n\ndef perimeter(w, h):\n    return 0\n"
+APPROVE = {"vote": "approve", "reason_md": "It does its task."}
+REVISE = {"vote": "revise", "reason_md": "Name things better."}
+
+
+def task(title, *resources, after=()):
+    return {"title": title, "body_md": f"Do {title}.", "resources": resources, "depends_on": after}
+
+
+def title_of(request):
+    return re.search(r"^# (?:Your|The) task: (.+)$", request.prompt, re.MULTILINE)[1]
+
+
+def seat_of(request):
+    return re.search(r"Your id is (\S+)\.", request.prompt)[1]
+
+
+def makes(**files):
+    return {"summary": "Made it.", "files": [{"path": path, "content": text} for path, text in files.items()]}
+
+
+def replaces(path, old, new):
+    return {"summary": "Changed it.", "edits": [{"path": path, "old": old, "new": new}]}
+
+
+def its_own_file(request):
+    return makes(**{f"{title_of(request)}.txt": "done\n"})
+
+
+class Team(Table):
+    """Unless a test says otherwise, each task makes a file named after itself, and is approved."""
+
+    def reset(self):
+        super().reset()
+        seat = {"provider": "fake", "model": "m", "retry_backoff_s": 0}
+        self.config |= {
+            "test_command": "true",
+            "budget": {"max_calls": 100},
+            "agents": {"chair": seat, "implementers": seat | {"count": 2}, "reviewers": dict(seat)},
+        }
+        self.policy("")
+        self.plan(task("one", "file:one.txt"))
+        self.implement()
+        self.model.script("reviewer", APPROVE)
+
+    def policy(self, text):
+        self.write({".roundtable/policy.yaml": text})
+
+    def plan(self, *tasks):
+        self.model.script("chair", {"tasks": tasks})
+
+    def implement(self, **replies):
+        """By task: a list of replies, as for `FakeModel.script`, before the usual one."""
+
+        def reply_to(request):
+            waiting = replies.get(title_of(request))
+            reply = waiting.pop(0) if waiting else its_own_file
+            return reply(request) if callable(reply) else reply
+
+        self.model.script("implementer", reply_to)
+
+    def seat(self, name, **keys):
+        self.config["agents"][name] = {"provider": "fake", "model": "m", "retry_backoff_s": 0} | keys
+
+    def seat_program(self, name, *command, **keys):
+        self.config["providers"][name] = {"type": "cli", "cli": "generic", "command": list(map(str, command))}
+        self.config["agents"][name] = {"provider": name, "retry_backoff_s": 0} | keys
+
+    def begin(self, *flags, goal="Finish the project", headless=True):
+        self.save()
+        how = flags if "--resume" in flags else ("--goal", goal, "--auto", *flags)
+        return self.launch("run", *how, "--json", "--interval", "50ms", *["--headless"] * headless)
+
+    def go(self, *flags, expect=0, **options):
+        return self.begin(*flags, **options).finish(expect)
+
+    def asked(self, role, title=None):
+        mine = (each for each in self.model.requests if each.role == role)
+        return [each for each in mine if title in (None, title and title_of(each))]
+
+    def subjects(self, branch):
+        return self.git("log", "--reverse", "--format=%s", f"main..{branch}").splitlines()
+
+    def statuses(self):
+        return dict(self.query("SELECT title, status FROM tasks"))
+
+    def events(self, type):
+        return [json.loads(data) for (data,) in self.query(f"SELECT data FROM events WHERE type = '{type}'")]

@@ -1,0 +1,11 @@
+import contextlib
+
+import pytest
+
+from tests.support.team import Team
+
+
+@pytest.fixture
+def team(tmp_path, model):
+    with contextlib.closing(Team(tmp_path, model)) as team:
+        yield team

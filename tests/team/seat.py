@@ -1,0 +1,44 @@
+"""An implementer for `cli: generic`. It tries the table's tools, and leaves their answers in its file."""
+
+import json
+import os
+import re
+import sys
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+
+def rpc(method, params, token=os.environ["ROUNDTABLE_MCP_TOKEN"]):
+    headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+    headers |= {"authorization": f"Bearer {token}"} if token else {}
+    message = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
+    try:
+        with urllib.request.urlopen(
+            urllib.request.Request(os.environ["ROUNDTABLE_MCP_URL"], message, headers)
+        ) as reply:
+            return json.loads(re.findall(r"^data: (.+)$", reply.read().decode(), re.MULTILINE)[-1])["result"]
+    except urllib.error.HTTPError as refusal:
+        return refusal.code
+
+
+def call(name, **arguments):
+    return rpc("tools/call", {"name": name, "arguments": arguments})["content"][0]["text"]
+
+
+prompt = sys.stdin.read()
+task_id = re.search(r"task_id (task-\w+)", prompt)[1]
+if "# Your task: ask" in prompt and "You asked a human" not in prompt:
+    call("human.request_approval", subject="Which colour?", reason_md="It is not said.", task_id=task_id)
+    sys.exit()
+tried = {
+    "answer": re.findall(r"They have .+", prompt),
+    "tools": [tool["name"] for tool in rpc("tools/list", {})["tools"]],
+    "as_itself": call("resource.claim", resource_id="lock:mine"),
+    "as_another": call("resource.claim", resource_id="lock:theirs", agent_id="reviewer-1"),
+    "with_no_token": rpc("tools/list", {}, None),
+    "with_the_operators": rpc("tools/list", {}, "the-operators-token"),
+    "closing_its_task": call("task.update_status", task_id=task_id, status="done"),
+}
+Path("tried.json").write_text(json.dumps(tried))
+print("I tried them.")
