@@ -55,7 +55,7 @@ def probe_as_seat(
     argv: Sequence[str], provider: Provider, env: dict[str, str], cell: Cell, login: Path | None = None
 ) -> Said:
     """With all that a seat of this provider has, but its vendor's hosts."""
-    agent = Agent(provider="")
+    agent = Agent(provider="probed")
     turn = Turn(
         provider_name="",
         provider=provider,

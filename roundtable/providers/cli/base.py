@@ -12,7 +12,13 @@ from roundtable.journal.records import FailureKind
 from roundtable.keys import Redactor, basic_environment
 from roundtable.providers.cli.logins import Login, secrets_in
 from roundtable.providers.cli.quarters import Quarters, quarters_for
-from roundtable.providers.cli.sessions import Session, is_an_id, note_session, noted_session
+from roundtable.providers.cli.sessions import (
+    Session,
+    is_an_id,
+    may_blame_the_session,
+    note_session,
+    noted_session,
+)
 from roundtable.providers.failures import ProviderError, classify, reset_time
 from roundtable.providers.process import Exit, JsonLines, converse
 from roundtable.providers.stream import Stream
@@ -97,7 +103,11 @@ class AgentCli:
     @classmethod
     def needs_login(cls, provider: Provider, env: Mapping[str, str]) -> bool:
         """Whether a sandboxed call with these variables is sure to fail without the separate login."""
-        return not any(env[name] for name in env if re.fullmatch(cls.keys, name) or name == cls.token)
+        return not cls.has_key_or_token(env)
+
+    @classmethod
+    def has_key_or_token(cls, env: Mapping[str, str]) -> bool:
+        return any(env[name] for name in env if re.fullmatch(cls.keys, name) or name == cls.token)
 
     @classmethod
     def sandbox_login(cls) -> str:
@@ -165,8 +175,7 @@ class AgentCli:
             try:
                 return cls._call(turn, folder, stream, session)
             except ProviderError as error:
-                # Each CLI words an unknown or broken session in its own way, but none gets any work done.
-                if stream.has_begun or error.failure.kind not in ("rejected", "invalid_output"):
+                if stream.has_begun or not may_blame_the_session(error.failure):
                     raise
             stream.session_id, stream.complete, stream.own_cost_usd = None, False, None
         return cls._call(turn, folder, stream, None)

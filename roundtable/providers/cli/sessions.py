@@ -7,9 +7,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from roundtable.journal.records import Failure
 from roundtable.providers.turn import Turn
 
 _ID = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)  # it goes on a command line
+_NAMES_A_SESSION = re.compile(r"session|conversation|rollout", re.IGNORECASE)
 
 
 class Session(BaseModel):
@@ -33,6 +35,13 @@ def noted_session(turn: Turn, folder: Path) -> Session | None:
 
 def is_an_id(value: object) -> bool:
     return isinstance(value, str) and bool(_ID.fullmatch(value))
+
+
+def may_blame_the_session(failure: Failure) -> bool:
+    """Each CLI has its own words for a lost one. An outage or a limit must not cost a good one."""
+    if failure.kind == "transient":
+        return bool(_NAMES_A_SESSION.search(failure.message))
+    return failure.kind in ("rejected", "invalid_output")
 
 
 def note_session(file: Path, session: Session) -> None:
