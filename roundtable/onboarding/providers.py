@@ -8,10 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 
 from roundtable.config.schema import KNOWN_CLIS, Provider
-from roundtable.errors import ConfigError
+from roundtable.errors import RoundtableError
 from roundtable.onboarding.finding import Finding
 from roundtable.providers import cli_for, readiness
-from roundtable.providers.probe import probe
+from roundtable.providers.probe import Said, probe, probe_as_seat
+from roundtable.providers.readiness import HOST
+from roundtable.sandbox import Cell
 
 _SDK_PACKAGES = {
     "openai_compat": "openai",
@@ -32,44 +34,63 @@ def usual_providers(env: Mapping[str, str]) -> dict[str, Provider]:
     return clis | {name: api for name, api in apis.items() if env.get(api.api_key_env or "")}
 
 
-def examine_all(providers: Mapping[str, Provider], env: Mapping[str, str]) -> list[Finding]:
+def examine_all(
+    providers: Mapping[str, Provider], env: Mapping[str, str], cell: Cell = HOST
+) -> list[Finding]:
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda name: examine(name, providers[name], env), providers))
+        return list(pool.map(lambda name: examine(name, providers[name], env, cell), providers))
 
 
-def examine(name: str, provider: Provider, env: Mapping[str, str]) -> Finding:
+def examine(name: str, provider: Provider, env: Mapping[str, str], cell: Cell = HOST) -> Finding:
     try:
+        if provider.type == "cli":
+            readiness.require_installed(provider, env, cell)
+            return _cli(name, provider, env, cell)
         readiness.require_usable(provider, env)
-    except ConfigError as error:
+    except RoundtableError as error:
         problem, _, fix = str(error).partition("; ")
         is_api = provider.type == "api"
         return Finding(name, "problem", problem, fix, installed=is_api, logged_in=False if is_api else None)
-    if provider.type == "cli":
-        return _cli(name, provider, env)
     return _api(name, provider) if provider.type == "api" else _local(name)
 
 
-def _cli(name: str, provider: Provider, env: Mapping[str, str]) -> Finding:
+def _cli(name: str, provider: Provider, env: Mapping[str, str], cell: Cell) -> Finding:
     if provider.cli == "generic":  # there is no flag that is safe to try
         return Finding(name, "ok", f"`{provider.program}` is installed", installed=True)
-    cli, seat_env = cli_for(provider), readiness.environment_for(provider, env)
-    said = probe([provider.program, "--version"], seat_env)
+    cli, seat_env = cli_for(provider), readiness.environment_for(provider, env, cell)
+    login = readiness.separate_login(provider, env, cell)
+
+    def ask(*arguments: str) -> Said:
+        argv = [provider.program, *arguments]
+        return probe(argv, seat_env) if cell.is_host else probe_as_seat(argv, provider, seat_env, cell, login)
+
+    said = ask("--version")
     if said.status != 0:
         return Finding(name, "problem", f"it does not run: {said.first_line}", cli.install, installed=True)
     number = re.search(r"\d+(\.\d+)+\S*", said.first_line)
-    version, logged_in = number[0] if number else said.first_line, cli.has_login(seat_env)
-    if logged_in is None and cli.login_check:
-        status = probe([provider.program, *cli.login_check], seat_env).status
+    version = number[0] if number else said.first_line
+    logged_in = cli.has_login(seat_env) if cell.is_host else _has_login_inside(provider, env, cell)
+    if logged_in is None and cli.login_check and (cell.is_host or login):
+        status = ask(*cli.login_check).status
         logged_in = None if status is None else status == 0
     if logged_in:
         return Finding(name, "ok", f"{version}, logged in", "", True, version, True)
+    fix = cli.login if cell.is_host else cli.sandbox_login()
     if logged_in is None:
-        return Finding(
-            name, "warning", f"{version}, login unknown", f"if a call fails, {cli.login}", True, version
-        )
+        return Finding(name, "warning", f"{version}, login unknown", f"if a call fails, {fix}", True, version)
     has_key = cli.has_login(readiness.environment_for(provider.model_copy(update={"use_api_key": True}), env))
-    fix = cli.login + (", or set use_api_key: true to bill your key" if has_key else "")
+    fix += ", or set use_api_key: true to bill your key" if has_key and cell.is_host else ""
     return Finding(name, "problem", f"{version}, not logged in", fix, True, version, False)
+
+
+def _has_login_inside(provider: Provider, env: Mapping[str, str], cell: Cell) -> bool | None:
+    """As far as files and variables tell. A CLI that can check its login is left to do so."""
+    cli = cli_for(provider)
+    if cli.has_key_or_token(readiness.environment_for(provider, env, cell)):
+        return True
+    if readiness.separate_login(provider, env, cell):
+        return None if cli.login_check else True
+    return False if readiness.lacks_login(provider, env, cell) else None
 
 
 def _api(name: str, provider: Provider) -> Finding:

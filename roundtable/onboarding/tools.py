@@ -7,10 +7,15 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from roundtable import sandbox
 from roundtable.checks.shell import with_interpreter
+from roundtable.errors import RoundtableError
+from roundtable.keys import basic_environment
 from roundtable.onboarding.finding import Finding
 from roundtable.onboarding.runners import Runner
-from roundtable.providers.probe import probe
+from roundtable.providers.probe import Said, probe
+from roundtable.providers.readiness import HOST
+from roundtable.sandbox import Access, Cell
 
 OLDEST_GIT = (2, 30)
 
@@ -36,23 +41,48 @@ def examine_container_engine(env: Mapping[str, str]) -> Finding:
     detail = (
         f"{engines[0]} is installed, but its engine does not answer" if engines else "no Podman or Docker"
     )
-    fix = f"{'start it' if engines else 'install one'} if your tests need it; a pipeline itself does not"
+    fix = (
+        f"{'start it' if engines else 'install one'} for a sandboxed team; a pipeline or a debate needs none"
+    )
     return Finding("containers", "warning", detail, fix, installed=bool(engines))
 
 
-def examine_tests(runner: Runner | None, folder: Path, env: Mapping[str, str]) -> Finding:
+def examine_sandbox(cell: Cell) -> Finding:
+    try:
+        sandbox.require_ready(cell)
+    except RoundtableError as error:
+        problem, _, fix = str(error).partition("; ")
+        return Finding("sandbox", "problem", problem, fix)
+    is_container = cell.kind == "container"
+    return Finding(
+        "sandbox", "ok", f"the image {cell.image}, at {cell.engine}" if is_container else cell.kind
+    )
+
+
+def examine_tests(
+    runner: Runner | None, folder: Path | None, env: Mapping[str, str], cell: Cell = HOST
+) -> Finding:
     """The tests are not run: that could take long, and would write to the checkout."""
     if runner is None:
         return Finding("tests", "warning", "no test runner was recognised here", "set project.test_command")
-    if not (missing := _what_is_missing(with_interpreter(runner.test_command, runner.python), folder, env)):
+    command = with_interpreter(runner.test_command, _interpreter(runner, folder, cell))
+    if not (missing := _what_is_missing(command, folder, env, cell)):
         return Finding("tests", "ok", f"`{runner.test_command}` can start", installed=True)
     fix = "install it, or set project.python or project.setup_command"
+    if cell.kind == "container":
+        missing, fix = f"{missing} in {cell.image}", "add it to the image, or set setup_command"
     if runner.setup_command:
         return Finding("tests", "warning", missing, "none, if setup_command provides it", installed=False)
     return Finding("tests", "problem", missing, fix, installed=False)
 
 
-def _what_is_missing(command: str, folder: Path, env: Mapping[str, str]) -> str:
+def _interpreter(runner: Runner, folder: Path | None, cell: Cell) -> str | None:
+    """A container has the image's, and none of the checkout's."""
+    is_the_images = runner.python and not (folder and Path(runner.python).is_relative_to(folder))
+    return runner.python if cell.kind != "container" or is_the_images else "python3"
+
+
+def _what_is_missing(command: str, folder: Path | None, env: Mapping[str, str], cell: Cell) -> str:
     try:
         words = [word for word in shlex.split(command) if not re.match(r"\w+=", word)]
     except ValueError as error:
@@ -60,13 +90,20 @@ def _what_is_missing(command: str, folder: Path, env: Mapping[str, str]) -> str:
     program, *arguments = words or [""]
     if program.startswith(("(", "{", "$", "~")):
         return ""  # only a shell can tell
-    program = str(folder / program) if "/" in program else program
-    if probe(["/bin/sh", "-c", 'command -v "$0"', program], env).status != 0:
+    program = str((folder or Path("/")) / program) if "/" in program else program
+
+    def ask(*argv: str, **variables: str) -> Said:
+        with sandbox.opened(cell, Access(readable=(folder,) if folder else (), programs=(program,))) as room:
+            if cell.is_host:
+                return probe(argv, {**env, **variables})
+            return probe(argv, basic_environment(env) | variables, room.run, Path("/"))
+
+    if ask("/bin/sh", "-c", 'command -v "$0"', program).status != 0:
         return f"`{program}` is not installed"
     if "python" in Path(program).name and arguments[:1] == ["-m"] and arguments[1:]:
         module = arguments[1].partition(".")[0]
         look = "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))"
-        path = os.pathsep.join([str(folder), env.get("PYTHONPATH", "")])
-        if probe([program, "-c", look, module], {**env, "PYTHONPATH": path}).status != 0:
+        path = os.pathsep.join([str(folder or ""), env.get("PYTHONPATH", "")])
+        if ask(program, "-c", look, module, PYTHONPATH=path).status != 0:
             return f"{program} has no module {module}"
     return ""

@@ -6,6 +6,7 @@ import pytest
 from roundtable.onboarding.runners import Runner, detect_runner
 from roundtable.pipeline.preflight import Preflight
 from tests.support.model import USUAL_REPLIES
+from tests.support.sandboxes import offer_bwrap
 
 RECORDINGS = Path(__file__).parents[1] / "providers/recordings"
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
@@ -67,6 +68,29 @@ def test_doctor_checks_what_a_project_needs_and_calls_no_model(project, model):
     assert "has no module no_such_runner" in shown
     assert "FAKE_KEY is not set" in shown
     assert (model.requests, project.folder.exists()) == ([], False)
+
+
+def test_doctor_checks_a_team_in_its_sandbox_and_needs_an_engine_only_for_one(table):
+    def examined(expect):
+        table.save()
+        return checks(table.cli("doctor", "--root", table.repo, "--json", expect=expect))
+
+    install(table, "codex", 'test -s "$HOME/.codex/auth.json"')
+    table.write({".codex/auth.json": "{}"}, under=table.home)
+    table.env["DOCKER_HOST"] = f"unix://{table.root}/stopped.sock"
+    table.config |= {"sandbox": {"kind": "container"}, "test_command": "true"}
+    assert examined(0)["sandbox"]["status"] == "warning"
+
+    table.config["agents"] = {"implementers": {"adapter": "codex"}}
+    assert "is not running" in examined(1)["sandbox"]["detail"]
+
+    offer_bwrap(table)
+    table.config["sandbox"] = {"kind": "bubblewrap"}
+    found = examined(1)
+    assert (found["tests"]["status"], found["codex"]["detail"]) == ("ok", "1.2.3, not logged in")
+    assert "roundtable login codex" in found["codex"]["fix"]
+    table.write({".local/state/roundtable/logins/codex/auth.json": "{}"}, under=table.home)
+    assert examined(0)["codex"]["logged_in"]
 
 
 def test_with_one_cli_logged_in_new_writes_a_file_that_runs_as_it_is(project):

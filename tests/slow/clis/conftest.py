@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.slow.clis.image import cell_of, contained
 from tests.slow.clis.programs import PROGRAMS, install
 from tests.slow.clis.seat import Seat
 from tests.support.model import FakeModel
+from tests.support.sandboxes import podman  # noqa: F401
 
 CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x40000000, 0x8914, 1
 libc = ctypes.CDLL(None, use_errno=True)
@@ -46,3 +48,10 @@ def seat(request, project):
     before = seat.users_files()
     yield seat
     assert seat.users_files() == before
+
+
+@pytest.fixture(params=PROGRAMS)
+def boxed(request, project, podman):  # noqa: F811
+    """A seat in a container. Also checks, after every test, that none is left."""
+    yield Seat(contained(request.param, project, podman), project, cell_of(project, podman))
+    assert podman.containers() == []

@@ -1,21 +1,25 @@
 """The least of an MCP server over Streamable HTTP: one tool, for callers with the right bearer token."""
 
 import json
+import socket
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 
 from roundtable.providers.turn import McpServer
 
 TOOL, ANSWER = "ping", "pong from the table"
 
 
-class PingServer(ThreadingHTTPServer):
+class PingServer(ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        url = f"http://127.0.0.1:{self.server_port}/mcp"
-        self.attachment = McpServer(name="table", url=url, token="token-0123456789")
+    def __init__(self, path=None):
+        """With a path, on that socket, as the gateway is for seats."""
+        self.address_family = socket.AF_UNIX if path else socket.AF_INET
+        super().__init__(str(path) if path else ("127.0.0.1", 0), _Handler)
+        url = "" if path else f"http://127.0.0.1:{self.server_address[1]}/mcp"
+        self.attachment = McpServer(name="table", url=url, socket=path, token="token-0123456789")
         self.calls = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 

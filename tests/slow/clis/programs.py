@@ -11,6 +11,7 @@ from tests.support.project import KEY
 
 ROOT = Path(__file__).parents[3]
 INSTALLED = ROOT / ".tools/clis/node_modules/.bin"
+PINS = re.findall(r"(claude|codex|gemini|grok|opencode).*@(.+)", (ROOT / "scripts/clis.txt").read_text())
 RESETS_IN_S = 7200
 
 
@@ -28,6 +29,10 @@ class Program:
 
     def provider(self):
         return {"type": "cli", "cli": self.name, "model": self.model, "use_api_key": True}
+
+    def sandboxed_provider(self):
+        """The user's files are not there to say where its model is."""
+        return self.provider()
 
     def is_side_call(self, request):
         return False
@@ -98,6 +103,12 @@ class Codex(Program):
 
     def variables(self):
         return {"OPENAI_API_KEY": KEY}
+
+    def sandboxed_provider(self):
+        fake = f'{{name="fake",base_url="{self.address}/v1",requires_openai_auth=true}}'
+        return self.provider() | {
+            "extra_args": ["-c", 'model_provider="fake"', "-c", f"model_providers.fake={fake}"]
+        }
 
     def configuration(self):
         # Signed in as to OpenAI, but without the WebSocket that it would try first.
@@ -260,6 +271,10 @@ class OpenCode(Program):
 
     def variables(self):
         return {"FAKE_API_KEY": KEY, "OPENCODE_DISABLE_MODELS_FETCH": "1"}
+
+    def sandboxed_provider(self):
+        [config] = self.configuration().values()
+        return self.provider() | {"env": {"OPENCODE_CONFIG_CONTENT": config}}
 
     def configuration(self):
         provider = {

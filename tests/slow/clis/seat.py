@@ -2,12 +2,17 @@
 
 import re
 
+from roundtable.config.schema import Provider
+from roundtable.providers.readiness import separate_login
+from roundtable.sandbox import Cell
 from tests.support.turns import ask
 
 
 class Seat:
-    def __init__(self, program, project):
+    def __init__(self, program, project, cell=None):
         self.program, self.project, self.model = program, project, project.model
+        self.provider = program.sandboxed_provider() if cell else program.provider()
+        self.cell = cell or Cell()
         self.folder = project.root / "workspace"
         project.git("worktree", "add", "-q", "--detach", self.folder)
 
@@ -18,9 +23,10 @@ class Seat:
         self.model.script(None, in_order(self.program, replies))
 
     def ask(self, prompt="Say hello.", *, agent=None, **fields):
-        provider, agent = self.program.provider(), {"timeout_s": 120} | (agent or {})
-        fields = {"model": provider["model"]} | fields
-        return ask(provider, self.folder, self.project.env, prompt, agent=agent, **fields)
+        provider, env, agent = self.provider, self.project.env, {"timeout_s": 120} | (agent or {})
+        login = separate_login(Provider(**provider), env, self.cell)
+        fields = {"model": provider["model"], "sandbox": self.cell, "login": login} | fields
+        return ask(provider, self.folder, env, prompt, agent=agent, **fields)
 
     @property
     def requests(self):

@@ -1,18 +1,15 @@
 """The `roundtable` command, with the real CLIs on its PATH."""
 
 import json
-import re
 
 import pytest
 
-from tests.slow.clis.programs import PROGRAMS, ROOT, call, install, put_on_path
+from tests.slow.clis.programs import PINS, PROGRAMS, call, install, put_on_path
 from tests.slow.clis.seat import in_order
 from tests.support.model import ACCEPT, FIXED, USUAL_REPLIES
 from tests.support.project import KEY
 
 pytestmark = pytest.mark.slow
-
-PINS = re.findall(r"(claude|codex|gemini|grok|opencode).*@(.+)", (ROOT / "scripts/clis.txt").read_text())
 
 
 def test_a_pipeline_of_all_five_lands_a_tested_change(project, model):

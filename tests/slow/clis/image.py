@@ -1,0 +1,53 @@
+"""An image with the real CLIs in it, and a project whose seats run there."""
+
+import functools
+import os
+import shutil
+from pathlib import Path
+
+from roundtable import sandbox
+from roundtable.config.schema import Sandbox
+from roundtable.project_folder import ProjectFolder
+from tests.slow.clis.programs import INSTALLED, PROGRAMS
+from tests.support.sandboxes import SYSTEM_PATH
+
+NAME = "localhost/test-agents"
+
+
+@functools.cache
+def agents_image(podman):
+    """Debian with Node, ripgrep and the five CLIs. Returns its name."""
+    assert INSTALLED.exists(), "run scripts/install-clis"
+    (context := podman.folder / "agents").mkdir()
+    (context / "place").touch()
+    path = f"/opt/clis/node_modules/.bin:/opt/clis:{SYSTEM_PATH}"
+    (context / "Containerfile").write_text(
+        f"FROM {podman.debian()}\nENV PATH={path}\nCOPY place /opt/clis/\n"
+    )
+    podman.run("build", "--pull-never", "--network", "none", "--tag", NAME, context)
+    # Straight into its top layer, by hard links: the builder would take minutes over these 1.4 GB.
+    layer = Path(podman.run("image", "inspect", "--format", "{{.GraphDriver.Data.UpperDir}}", NAME).strip())
+    clis = layer / "opt/clis"
+    shutil.copytree(INSTALLED.parent, clis / "node_modules", symlinks=True, copy_function=_link_or_copy)
+    for tool in ("node", "rg"):
+        _link_or_copy(os.path.realpath(shutil.which(tool)), clis / tool)
+    return NAME
+
+
+def _link_or_copy(source, target):
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)
+
+
+def contained(name, project, podman):
+    """That CLI, for seats in containers. The host's PATH does not have it."""
+    program = PROGRAMS[name](project.model.address, project.repo)
+    project.env |= podman.env | program.variables()
+    return program
+
+
+def cell_of(project, podman):
+    folder = ProjectFolder(project.folder, project.database)
+    return sandbox.cell_for(Sandbox(image=agents_image(podman)), "container", project.env, folder)
