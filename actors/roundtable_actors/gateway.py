@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from roundtable.calling import GATEWAY, SUPERVISOR, conductor_name
+from roundtable.calling import AWAIT_GATEWAY, GATEWAY, SUPERVISOR, conductor_name
 from roundtable.config.load import secrets_at
 from roundtable.debate.spec import DebateSpec
 from roundtable.errors import RoundtableError
@@ -35,6 +35,11 @@ class Gateway(Actor):
         except RoundtableError as error:
             raise GiveUp(str(error)) from None
         self.in_background(self._serving.run)
+
+    def on_request(self, request: Request) -> None:
+        if request.kind != AWAIT_GATEWAY:
+            super().on_request(request)
+        self.on_ping(request)
 
     def on_ping(self, request: Request) -> None:
         self._serving.loop.call_soon_threadsafe(request.reply)

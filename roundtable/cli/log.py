@@ -16,6 +16,7 @@ class Log:
     def __init__(self, reader: Reader, redact: Redactor, to_stderr: bool) -> None:
         self._reader, self._redact, self._print = reader, redact, say if to_stderr else show
         self.cursor = 0
+        self.own_run: str | None = None  # whose lines need not name it
         if reader.has_tables():
             with reader.snapshot() as db:
                 self.cursor = last_event_id(db)
@@ -34,7 +35,8 @@ class Log:
         for event in events:
             self.cursor = event.id
             if words := _words_for(event):
-                self.say(f"{event.run_id}: {words}" if event.run_id else words, event.at)
+                is_of_another = event.run_id not in (None, self.own_run)
+                self.say(f"{event.run_id}: {words}" if is_of_another else words, event.at)
 
 
 def _words_for(event: Event) -> str | None:
@@ -64,5 +66,7 @@ def _words_for(event: Event) -> str | None:
             return str(data["status"])
         case "run.started" | "run.resumed":
             return event.type.removeprefix("run.")
+    if data.get("session_id") == f"{event.run_id}/{data.get('actor_id')}":
+        return None  # a team's seats come and go with their run
     is_of_the_table = "actor_id" in data
     return in_words(event_record(event._asdict())) if is_of_the_table else None

@@ -63,12 +63,15 @@ def run_at_the_table(
     root.create()
     refresh(root, config.mcp)
     attend = partial(_attend, root, host, children, command, as_json=as_json)
-    to_stderr = as_json or auto
+    to_stderr, own_run = as_json or auto, spec.run_id if auto else None
+    if auto:
+        say(f"Run {spec.run_id}")
     if not headless and not root.folder.resident():
         residence = Residence(
             "run", spec.interval_s, any_port=True, inherits_runs=False, logs_to_stderr=to_stderr
         )
         resident = Resident(root, env, residence)
+        resident.log.own_run = own_run
         with contextlib.suppress(AlreadyServed), resident.serving():
             status = attend(resident.look_around)
             resident.look_around(now=True)
@@ -76,7 +79,9 @@ def run_at_the_table(
                 say("staying to supervise other runs of this project; Ctrl-C stops that")
                 resident.stay_while(lambda: resident.is_busy)
             return status
-    return attend(Log(root.reader, host.redact, headless or to_stderr).catch_up)
+    log = Log(root.reader, host.redact, headless or to_stderr)
+    log.own_run = own_run
+    return attend(log.catch_up)
 
 
 def _muster(

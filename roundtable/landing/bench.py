@@ -36,7 +36,7 @@ class Bench:
         )
         self._shell = Shell(
             site.workspace, site.command_env, site.config.python, site.redact, check, site.sandbox
-        )
+        ).declaring(site.config)
         sandbox.require_ready(site.sandbox)
         if escapes_the_guard(site.config.test_command):
             problem = "with -I, -E or `env -i` the tests could import the checkout's code; leave that out"

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from roundtable.calling import INTEGRATOR
+from roundtable.calling import AWAIT_GATEWAY, GATEWAY, INTEGRATOR
 from roundtable.errors import RoundtableError
 from roundtable.journal.asking import Answer, Question, ask
 from roundtable.journal.journal import Journal, StepResult, fingerprint
@@ -86,6 +86,8 @@ class Clerk:
             if seat.has_files and not seat.workspace.is_ready:
                 seat.workspace.create(brief.sight.commit)
                 seat.workspace.mark_ready(True)
+            if seat.token:  # a CLI that finds no tools as it starts goes on without them
+                self.journal.call(GATEWAY, AWAIT_GATEWAY, None)
             return ask(self.journal, Question(step, seat.id, turns, outlives_its_prompt=True), accept)
 
     def integrator(self, kind: str, body: Any, request_id: str | None = None) -> Any:

@@ -1,5 +1,9 @@
 """An implementer's files: the commit that a round starts from, and the patch that comes of it."""
 
+import base64
+import string
+import zlib
+
 from roundtable.checks.setting_up import made_ready
 from roundtable.checks.shell import Shell
 from roundtable.journal.journal import Journal, StepResult
@@ -38,7 +42,7 @@ class Desk:
         )
         self._shell = Shell(
             seat.workspace, spec.command_env, spec.tooling.python, spec.redact, journal.check, spec.sandbox
-        )
+        ).declaring(spec.tooling)
 
     def footing(self, name: str, target: str, earlier: Change | None) -> Footing:
         carried, dropped = self._carried(earlier, target) if earlier else (target, [])
@@ -66,10 +70,11 @@ class Desk:
         if _is_text(whole):
             return whole.decode()
         parts = []
-        for path in differences(self._git, change.base, change.commit):
-            one_file = (*options, change.base, change.commit, "--", f":(literal){path}")
-            if not _is_text(part := self._git.run(*one_file)):
-                part = self._git.run("-c", "core.bigFileThreshold=1", "-c", "core.quotePath=true", *one_file)
+        for path, entry in differences(self._git, change.base, change.commit).items():
+            part = self._git.run(*options, change.base, change.commit, "--", f":(literal){path}")
+            if not _is_text(part):
+                after = self._file(entry)
+                part = part.partition(b"\n--- ")[0] + _as_binary(after.data if after else b"")
             parts.append(part.decode(errors="replace"))
         return "".join(parts)
 
@@ -95,6 +100,14 @@ class Desk:
         if not entry or entry.mode == SUBMODULE:
             return None
         return File(entry.mode, next(self._git.blobs([entry.object_id])))
+
+
+def _as_binary(content: bytes) -> bytes:
+    """In git's form: deflated, and then in base 85, with a letter for each line's length."""
+    packed, lengths = zlib.compress(content), (string.ascii_uppercase + string.ascii_lowercase).encode()
+    chunks = (packed[start : start + len(lengths)] for start in range(0, len(packed), len(lengths)))
+    lines = (bytes([lengths[len(chunk) - 1]]) + base64.b85encode(chunk, pad=True) + b"\n" for chunk in chunks)
+    return b"\nGIT binary patch\nliteral %d\n%b\n" % (len(content), b"".join(lines))
 
 
 def _is_text(patch: bytes) -> bool:

@@ -32,7 +32,7 @@ class Docket:
         self.about: dict[str, Any] = clerk.sitting | {"task_id": assignment.id, "take": assignment.take}
 
     def submit(self, step: str, patch: str, summary: str, earlier: Submission) -> Submission:
-        """What no review could pass goes back at once, and costs no reviewer's call."""
+        """What no review could pass goes back at once. A proposal made with the seat's own tools counts."""
         with self._clerk.snapshot() as db:
             theirs = matching(db, "proposals", {"task_id": self._assignment.id})
         proposal = next((dict(each) for each in reversed(theirs) if each["status"] in OPEN), None)
@@ -46,7 +46,10 @@ class Docket:
             earlier.proposal_id,
             earlier.revision,
         ):
-            self._await_answers()  # it may have stopped to ask. Or else it proposed with its own tools
+            if self._await_answers():  # it had stopped to ask
+                return Submission(
+                    **unchanged, fault="review", text="You stopped to ask a human, who has answered."
+                )
             return Submission(**unchanged, fault="tests", text="No change: the files were left as they were.")
         made = {"proposal_id": proposal["id"], "revision": proposal["revision"]}
         if finding := _for_the_author(self._gates(proposal["id"])[0]):
@@ -111,10 +114,13 @@ class Docket:
             return self._ask_a_human(dict(proposal), had_a_reviewer="security_review" not in shut)
         return self._claim(unclaimed) if "claims" in shut else None
 
-    def _await_answers(self) -> None:
+    def _await_answers(self) -> bool:
+        """Returns whether a human has been asked anything about the task itself."""
         with self._clerk.snapshot() as db:
-            for asked in matching(db, "approvals", {"task_id": self._assignment.id, "status": "requested"}):
-                raise WaitsForAHuman(asked["id"], asked["subject"])
+            asked = matching(db, "approvals", {"task_id": self._assignment.id})
+        for unanswered in (each for each in asked if each["status"] == "requested"):
+            raise WaitsForAHuman(unanswered["id"], unanswered["subject"])
+        return any(not each["proposal_id"] for each in asked)
 
     def _ask_a_human(self, proposal: Record, had_a_reviewer: bool) -> Finding:
         """One who says no and says why is a reviewer. One who only says no has ended the matter."""

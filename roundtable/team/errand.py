@@ -5,7 +5,7 @@ from collections import Counter
 from functools import partial
 from itertools import count
 
-from roundtable.errors import Halted, Interrupted, Refused, RoundtableError, StoreError
+from roundtable.errors import Halted, Interrupted, Refused, RoundtableError, SeatFailed, StoreError
 from roundtable.journal.asking import Answer
 from roundtable.landing.proposing import Reject
 from roundtable.landing.records import patch_of
@@ -102,7 +102,10 @@ class Errand:
         if not self._seat.workspace.is_ready:  # cleaned away since the round began
             self._desk.ready(footing.carried)
         brief = Brief("implement.md", sight, values, Implementation, session=self._name)
-        return clerk.ask(step, self._seat, brief, accept)
+        try:
+            return clerk.ask(step, self._seat, brief, accept)
+        except SeatFailed as failure:
+            raise Refused(f"{self._seat.id} gave no usable answer. {failure.reasons}") from None
 
     def _giving_up(self, submitted: Submission, finding: Finding, rounds: int) -> RoundtableError:
         why = f"given up after {plural(rounds, 'round')} (budget.{finding.cap}). {finding.text}"

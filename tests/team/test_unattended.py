@@ -32,7 +32,7 @@ def test_a_usage_limit_parks_its_provider_and_costs_no_attempt_and_no_time(team,
     running = team.begin()
     ((reset_at,),) = until(lambda: team.query("SELECT parks_until FROM steps WHERE parks_until"), "the limit")
     assert team.query("SELECT status FROM claims WHERE path = 'one.txt'") == [("active",)]
-    team.cli("claims", "release", "--id", "mine", "--actor", "me")
+    team.cli("claims", "release", "--claim", "mine", "--actor", "me")
     result = running.finish(0)
 
     assert team.git("show", f"{result['branch']}:one.txt") == "first half\nsecond half\n"
@@ -138,8 +138,9 @@ def test_kills_at_seeded_moments_lose_and_double_nothing(team, model, seed):
     team.plan(*(task(title, f"lock:{number % 3}") for number, title in enumerate(titles)))
     running, seen = team.begin("--run", "night"), 0
     for _ in range(12):
+        beyond = seen + chance.randint(3, 20)
 
-        def has_moved_on(beyond=seen + chance.randint(3, 20), running=running):
+        def has_moved_on(beyond=beyond, running=running):
             has_begun = team.actors() and model.requests
             latest = team.query("SELECT max(id) FROM events")[0][0] if has_begun else 0
             return running.poll() is not None or (latest > beyond and latest)

@@ -19,7 +19,14 @@ mcp:
 # agents:
 #   planner: {adapter: claude, prompt: You plan. Prefer the smallest change that works.}
 #   skeptic: {provider: openai, prompt: You look for what would break.}
+#   chair: {adapter: claude}   # these three make a team, for `roundtable run --goal TEXT --auto`
+#   implementers: {count: 2, adapter: claude}
+#   reviewers: {count: 1, adapter: codex}
 
-# budget: {max_calls: 40, max_cost_usd: 5}   # for each debate
+# budget: {max_calls: 40, max_cost_usd: 5}   # for each debate, and each run of a team
+
+# sandbox: {kind: container, allow_hosts: [pypi.org, files.pythonhosted.org]}   # or bubblewrap, or host
+# setup_command: python3 -m venv .venv && .venv/bin/pip install -e . pytest
+# test_command: .venv/bin/python -m pytest -q
 
 # debate: {maxRounds: 10}   # the keys of roundtable.json, which this overrides
