@@ -212,7 +212,7 @@ class AgentCli:
             return
         session = self._noted
         if not (session and session.id == found):
-            session = Session(cli=str(self.turn.provider.cli), folder=self.repository, id=found)
+            session = Session(cli=str(self.turn.provider.cli), folder=self.folder, id=found)
         if (session := Session.model_validate(session.model_dump() | totals)) != self._noted:
             note_session(file, session)
             self._noted = session

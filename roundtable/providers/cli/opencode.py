@@ -77,7 +77,7 @@ class OpenCode(AgentCli):
 
     @classmethod
     def answer(cls, turn: Turn, folder: Path, stream: Stream) -> None:
-        litter = _new_project_marker(folder, turn.env)
+        litter = _new_project_marker(folder, turn.env) if turn.sandbox.is_host else None
         try:
             super().answer(turn, folder, stream)
         finally:

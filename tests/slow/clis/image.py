@@ -5,6 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
+import certifi
+
 from roundtable import sandbox
 from roundtable.config.schema import Sandbox
 from roundtable.project_folder import ProjectFolder
@@ -31,6 +33,8 @@ def agents_image(podman):
     shutil.copytree(INSTALLED.parent, clis / "node_modules", symlinks=True, copy_function=_link_or_copy)
     for tool in ("node", "rg"):
         _link_or_copy(os.path.realpath(shutil.which(tool)), clis / tool)
+    (layer / "etc/ssl/certs").mkdir(parents=True)  # with none, Grok cannot make even a plain HTTP client
+    shutil.copy(certifi.where(), layer / "etc/ssl/certs/ca-certificates.crt")
     return NAME
 
 

@@ -1,5 +1,6 @@
 """Each real CLI in a container: its tools, the table, and a session that outlasts a kill."""
 
+import itertools
 import json
 import time
 from types import SimpleNamespace
@@ -9,7 +10,8 @@ import pytest
 from roundtable.providers.cli.logins import login_folder
 from tests.slow.clis.image import agents_image
 from tests.slow.clis.mcp_server import ANSWER, TOOL, PingServer
-from tests.slow.clis.programs import PINS
+from tests.slow.clis.programs import PINS, call
+from tests.slow.clis.seat import in_order
 from tests.support.model import Reply
 
 pytestmark = pytest.mark.slow
@@ -20,6 +22,18 @@ def lasting(seat):
     if seat.program.name == "grok":  # only a file can tell it of our model
         seat.project.write(seat.program.configuration(), under=home)
     return {"home": home, "session_file": seat.project.root / "notes/session"}
+
+
+def once_connected(program, script):
+    """Grok does not wait for its servers, so its model searches until they are there."""
+    tries = itertools.count()
+
+    def reply(request):
+        if program.name != "grok" or program.is_side_call(request) or '"status": "ready"' in request.prompt:
+            return script(request)
+        return call("search_tool", query=f"{TOOL} {next(tries)}")
+
+    return reply
 
 
 def test_it_edits_calls_the_table_and_after_a_kill_goes_on_with_its_session(boxed, monkeypatch):
@@ -36,10 +50,12 @@ def test_it_edits_calls_the_table_and_after_a_kill_goes_on_with_its_session(boxe
         assert json.loads(kept["session_file"].read_text())["id"] == killed.stream.session_id
         assert boxed.changes == ["?? copy.txt", "?? new.txt"]
 
-        boxed.script(program.mcp("table", TOOL), "Done.")
+        boxed.model.script(
+            None, once_connected(program, in_order(program, [program.mcp("table", TOOL), "Done."]))
+        )
         resumed = boxed.ask("Go on.", **fields)
     assert (resumed.text, resumed.stream.session_id) == ("Done.", killed.stream.session_id)
-    assert (server.calls, resumed.stream.tools[0].output) == ([TOOL], ANSWER)
+    assert (server.calls, resumed.stream.tools[-1].output) == ([TOOL], ANSWER)
     assert "aubergine" in boxed.requests[-1].prompt
 
 
