@@ -11,7 +11,7 @@ from roundtable.config.schema import Provider
 from roundtable.errors import ConfigError
 from roundtable.providers.cli.logins import login_folder
 from roundtable.providers.cli.quarters import base_url_hosts
-from roundtable.providers.readiness import require_usable, separate_login
+from roundtable.providers.readiness import environment_for, require_usable, separate_login
 from roundtable.providers.turn import NamedAgent
 from roundtable.sandbox import Cell
 from tests.support.sandboxes import offer_bwrap
@@ -101,6 +101,12 @@ def test_the_users_own_login_does_not_count_in_a_sandbox(project, cell, variable
     assert ("`roundtable login claude`" in problem and "use_api_key" in problem) != is_usable
 
 
+def test_in_a_sandbox_not_even_gemini_gets_a_key_unasked(project):
+    provider, env = Provider(type="cli", cli="gemini"), project.env | {"GEMINI_API_KEY": TOKEN}
+    given = [environment_for(provider, env, Cell(kind=kind)) for kind in ("host", "container")]
+    assert ["GEMINI_API_KEY" in each for each in given] == [True, False]
+
+
 def test_gemini_gets_the_separate_login_alone_and_its_refresh_is_kept_and_not_stored(project, cell):
     script = """cd "$GEMINI_CLI_HOME/.gemini"; cat *.json >&2
     echo '{"token": "refreshed-0123456789-abcdef"}' > draft; mv draft oauth_creds.json
@@ -115,6 +121,18 @@ def test_gemini_gets_the_separate_login_alone_and_its_refresh_is_kept_and_not_st
     assert (said.count("[redacted:login]"), "own" in said, "0123456789" in said) == (2, False, False)
     assert "refreshed" in (shared / "oauth_creds.json").read_text()
     assert (project.home / ".gemini/oauth_creds.json").read_text() == "own"
+
+
+def test_a_failure_names_the_host_that_the_sandbox_refused(project, model, cell):
+    (project.bin / "python3").symlink_to(os.path.realpath("/usr/bin/python3"))
+    fetch = f"import urllib.request as web; web.urlopen('{model.address}')"
+    failed = json.dumps({"type": "turn.failed", "error": {"message": "no connection"}})
+    provider = install(project, "codex", f"""no_proxy= NO_PROXY= python3 -c "{fetch}"; echo '{failed}'""")
+    failure = ask(provider, project.repo, project.env, sandbox=cell).failure
+    assert (failure.kind, f"{model.server_port}` to sandbox.allow_hosts" in failure.message) == (
+        "transient",
+        True,
+    )
 
 
 def test_the_users_named_agents_in_a_sandbox(project, cell):

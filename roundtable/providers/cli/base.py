@@ -3,7 +3,7 @@
 import re
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -23,7 +23,7 @@ from roundtable.providers.failures import ProviderError, classify, reset_time
 from roundtable.providers.process import Exit, JsonLines, converse
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
-from roundtable.text import listing, well_formed
+from roundtable.text import listing, one_line, well_formed
 
 MCP_TOKEN = "ROUNDTABLE_MCP_TOKEN"  # a variable, because a command line is there for all to read
 LINGER_S = 10.0  # for a CLI that has given its answer and does not exit
@@ -31,6 +31,7 @@ LINGER_S = 10.0  # for a CLI that has given its answer and does not exit
 _HTTP_STATUS = re.compile(
     r"(?:status(?: code)?|HTTP|API Error)\W{1,3}([45]\d\d)\b|\(([45]\d\d)\)", re.IGNORECASE
 )
+_SANDBOX_SAYS = re.compile(r"^roundtable: (.+)$", re.MULTILINE)
 _MENTION = re.compile(r"(?<!\\)@(?=[\"']?([^\s\"'`,;:#()\[\]{}]{1,250}))")
 
 
@@ -262,7 +263,9 @@ class AgentCli:
         self.on_exit(ended)
         self.stream.complete = self.finished
         if self.complaint or ended.status or not self.finished:
-            raise self.failure(self.complaint or self._unexplained(ended))
+            raise self.failure(
+                self.complaint or self._unexplained(ended), _SANDBOX_SAYS.findall(ended.stderr)
+            )
 
     def _check_named_agent(self) -> None:
         """Left to itself, a CLI may fall back to its default agent, which has every tool."""
@@ -293,7 +296,8 @@ class AgentCli:
         never_began = not self._events and ended.status < 128  # a bad flag, most likely
         return Complaint(f"it ended with {ended}", status=400 if never_began else None)
 
-    def failure(self, complaint: Complaint) -> ProviderError:
+    def failure(self, complaint: Complaint, asides: Sequence[str] = ()) -> ProviderError:
+        """`asides` are shown and not judged, since a refused host may have been only for telemetry."""
         in_text = _HTTP_STATUS.search(complaint.message)
         status = int(in_text[1] or in_text[2]) if in_text else complaint.status
         retry_at = complaint.retry_at or reset_time(complaint.message, time.time())
@@ -305,6 +309,8 @@ class AgentCli:
         if complaint.kind == "rejected":
             advice["rejected"] = ""
         message = f"{self.turn.provider.cli}: {complaint.message}"
+        if news := [aside for aside in dict.fromkeys(asides) if aside not in message]:
+            message = f"{one_line(message, 300)} (the sandbox says: {'. '.join(news)})"
         return ProviderError(kind, message, advice=advice.get(kind), retry_at=retry_at)
 
     def out_of_turns(self) -> Complaint:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import socket
 import time
 from types import SimpleNamespace
 
@@ -59,7 +60,21 @@ def test_it_edits_calls_the_table_and_after_a_kill_goes_on_with_its_session(boxe
     assert "aubergine" in boxed.requests[-1].prompt
 
 
-def test_a_reader_whose_session_is_unknown_begins_anew_and_cannot_write(boxed):
+def through_the_proxy(seat, monkeypatch):
+    """Give the model a name that only the proxy, which runs in this process, can resolve."""
+    resolve, program = socket.getaddrinfo, seat.program
+    monkeypatch.setattr(
+        socket,
+        "getaddrinfo",
+        lambda host, *rest, **keys: resolve(host.replace("model.test", "127.0.0.1"), *rest, **keys),
+    )
+    program.address = program.address.replace("127.0.0.1", "model.test")
+    seat.project.env |= program.variables()
+    seat.provider = program.sandboxed_provider()
+
+
+def test_a_reader_behind_the_proxy_whose_session_is_unknown_begins_anew_and_cannot_write(boxed, monkeypatch):
+    through_the_proxy(boxed, monkeypatch)
     program, folder, kept = boxed.program, boxed.folder, lasting(boxed)
     lost = {"cli": program.name, "folder": str(folder), "id": "11111111-1111-4111-8111-111111111111"}
     boxed.project.write({"notes/session": json.dumps(lost)}, under=boxed.project.root)
@@ -67,6 +82,7 @@ def test_a_reader_whose_session_is_unknown_begins_anew_and_cannot_write(boxed):
     asked = boxed.ask(mode="read", **kept)
     assert (asked.text, asked.tokens, boxed.changes) == ("Done.", (300, 60, 120), [])
     assert "return a - b" in boxed.requests[-1].prompt
+    assert boxed.requests[-1].headers["host"].startswith("model.test")
     assert json.loads(kept["session_file"].read_text())["id"] == asked.stream.session_id != lost["id"]
 
 
