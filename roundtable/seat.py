@@ -1,5 +1,6 @@
 """Taking a turn: begin the step, ask the provider in the right folder, and commit the result."""
 
+import re
 import tempfile
 import threading
 from collections.abc import Callable
@@ -15,10 +16,12 @@ from roundtable.providers import provider_for
 from roundtable.providers.failures import CutShort, ProviderError
 from roundtable.providers.stream import Stream, ToolPreview, reservation
 from roundtable.providers.turn import Turn
-from roundtable.text import listing, well_formed
+from roundtable.text import last_words, listing, well_formed
 from roundtable.workspace import unfinished
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
+
+LIVE_CHARS = 4000
 
 
 class Job(BaseModel):
@@ -88,6 +91,12 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
     )
     write(call, redact, finish)
     return grant
+
+
+def words_so_far(stream: Stream, redact: Redactor) -> str:
+    """For a live display. The last word waits until it is whole, because half a key cannot be redacted."""
+    said = re.sub(r"(?<!\S)\S*\Z", "", last_words(redact(stream.text), LIVE_CHARS))
+    return "".join(f"  {redact(f'{tool.name} {tool.input}')}\n" for tool in stream.tools[-5:]) + said.rstrip()
 
 
 def _answer_in_place(turn: Turn, stream: Stream, outcome: Outcome) -> None:

@@ -6,9 +6,9 @@ from functools import partial
 
 from roundtable.calling import CANCEL_TURNS, PEEK_AT_TURN, TAKE_TURN
 from roundtable.errors import RoundtableError
+from roundtable.keys import Redactor
 from roundtable.providers.stream import Stream
-from roundtable.seat import Job, take_turn
-from roundtable.text import last_words
+from roundtable.seat import Job, take_turn, words_so_far
 from roundtable_actors.calls import answer, call_through
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
@@ -18,6 +18,7 @@ from roundtable_supervisor.mailbox import Request
 @dataclass
 class _InFlight:
     run_id: str
+    redact: Redactor
     askers: list[Request] = field(default_factory=list)
     cancelled: threading.Event = field(default_factory=threading.Event)
     stream: Stream | None = None  # once it has its provider's slot
@@ -50,15 +51,17 @@ class Seat(Actor):
             self._changed.wait_for(lambda: not self._turns)
 
     def _said_so_far(self, run_id: str) -> str:
-        """For a live display, which must redact it."""
-        streams = [turn.stream for turn in self._turns.values() if turn.run_id == run_id and turn.stream]
-        return last_words(streams[0].text, 4000) if streams else ""
+        """Redacted here, since whoever watches may not have the run's keys to look for."""
+        for turn in self._turns.values():
+            if turn.run_id == run_id and turn.stream:
+                return words_so_far(turn.stream, turn.redact)
+        return ""
 
     def _take(self, job: Job, request: Request) -> None:
         """A restarted conductor asks for the same attempt, and so attaches to the call in flight."""
         key = job.key.model_dump_json()
         if key not in self._turns:
-            self._turns[key] = turn = _InFlight(job.key.run_id)
+            self._turns[key] = turn = _InFlight(job.key.run_id, Redactor(job.secrets))
             self.in_background(lambda: self._work(key, job, turn))
         self._turns[key].askers.append(request)
 

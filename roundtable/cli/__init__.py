@@ -20,6 +20,7 @@ _MODULE_OF = {
     "init": "init",
     "start": "start",
     "ps": "start",
+    "ui": "ui",
     "debate": "debate",
     "debates": "debates",
     "agents": "debates",

@@ -20,6 +20,7 @@ from roundtable.landing.records import one, patch_of
 from roundtable.landing.reviewing import DecideApproval
 from roundtable.root import Root
 from roundtable.table.records import as_record, matching
+from roundtable.team.assignments import how_to_go_on
 
 _LINE = ("id", "status", "proposal_id", "revision", "subject")
 approval_argument = click.argument("approval_id", metavar="ID", type=NAME)
@@ -86,3 +87,6 @@ def _decide(root: Root, decision: DecideApproval, as_json: bool) -> None:
     with connected(root, environment()) as call:
         approval = call(STORAGE, decision.kind, decision.model_dump())
         show_json(approval) if as_json else show_rows([[approval[key] for key in _LINE]])
+    with root.reader.snapshot() as db:
+        if hint := how_to_go_on(db, approval["task_id"]):
+            say(hint)

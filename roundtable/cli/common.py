@@ -100,6 +100,10 @@ class Interrupts:
         Interrupts.count += 1
 
 
+class Terminal:
+    is_taken = False  # by the UI, which shows what would have been said
+
+
 def environment() -> dict[str, str]:
     """Less the variables that are not UTF-8, which cannot cross the wire."""
     return without_git_location(

@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-from roundtable.cli.common import say, show
+from roundtable.cli.common import Terminal, say, show
 from roundtable.journal.records import title
 from roundtable.keys import Redactor
 from roundtable.store.database import Reader
@@ -22,6 +22,8 @@ class Log:
                 self.cursor = last_event_id(db)
 
     def say(self, text: str, at: float | None = None) -> None:
+        if Terminal.is_taken:
+            return
         with contextlib.suppress(OSError):  # serving does not end because nobody is reading
             self._print(
                 f"{time.strftime('%H:%M:%S', time.localtime(at))}  {one_line(self._redact(text), 1000)}"

@@ -1,6 +1,8 @@
 """Acting on a root from the command line, with the operator's rights and no gateway."""
 
 import contextlib
+import sys
+import threading
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -27,7 +29,10 @@ def connected(root: Root, env: Mapping[str, str]) -> Iterator[Call]:
         yield call
 
 
-def use_tool(root: Root, env: Mapping[str, str], name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def use_tool(
+    root: Root, env: Mapping[str, str], name: str, arguments: Mapping[str, Any], *, detach: bool = False
+) -> dict[str, Any]:
+    """With `detach`, a debate that has no supervisor to stay with it gets a command of its own."""
     from roundtable.config.load import secrets_at  # these bring pydantic, which a thin command does without
     from roundtable.debate import nesting
     from roundtable.tools import tool_for
@@ -43,6 +48,9 @@ def use_tool(root: Root, env: Mapping[str, str], name: str, arguments: Mapping[s
             if root.folder.resident():
                 children = tree.for_debate(spec, uuid.uuid4().hex, tethered=False)
                 host.call(SUPERVISOR, "start_children", [asdict(child) for child in children])
+            elif detach:
+                host.hand_over()
+                _leave_to_itself(root, env, "debate", "--resume", spec.run_id)
             else:  # nobody else would see it through
                 from roundtable.cli.debate import attend
 
@@ -54,6 +62,22 @@ def use_tool(root: Root, env: Mapping[str, str], name: str, arguments: Mapping[s
         result = tool_for(name, caller).use(context, arguments)
         context.delivered()
         return result
+
+
+def _leave_to_itself(root: Root, env: Mapping[str, str], *arguments: str) -> None:
+    import subprocess
+
+    with (root.folder.path / "start.log").open("ab") as log:
+        command = [sys.executable, "-Pm", "roundtable", *arguments, "--root", str(root.path)]
+        process = subprocess.Popen(
+            command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=log,
+            start_new_session=True,
+        )
+    threading.Thread(target=process.wait, daemon=True).start()
 
 
 def _host_of(root: Root, env: Mapping[str, str]) -> Host:

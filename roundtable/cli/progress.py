@@ -9,6 +9,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from roundtable.cli.common import Terminal
 from roundtable.errors import Interrupted
 from roundtable.journal.budget import spend
 from roundtable.journal.records import Run, find_run, title
@@ -119,5 +120,7 @@ class Progress:
         return f"{title(step['name']):<11} {who:<24}"
 
     def _print(self, *pieces: tuple[str, str]) -> None:
+        if Terminal.is_taken:
+            return
         with contextlib.suppress(OSError):  # the terminal may be gone
             self._console.print(Text.assemble(*((printable(text), style) for text, style in pieces)))

@@ -14,6 +14,7 @@ from roundtable.cli.log import Log
 from roundtable.cli.progress import Progress
 from roundtable.cli.resident import AlreadyServed, Residence, Resident
 from roundtable.cli.verdict import show_the_morning
+from roundtable.cli.window import Window, has_a_terminal
 from roundtable.config.load import load_root_config, secrets_of
 from roundtable.errors import ConfigError, Interrupted, RoundtableError
 from roundtable.gateway.manifest import refresh
@@ -62,7 +63,9 @@ def run_at_the_table(
     host = Host(root.folder, env, Redactor(secrets_of(config, env)), preload)
     root.create()
     refresh(root, config.mcp)
-    attend = partial(_attend, root, host, children, command, as_json=as_json)
+    opens_ui = not (headless or as_json) and has_a_terminal(env)
+    window = partial(Window, root, env, spec.run_id) if opens_ui else None
+    attend = partial(_attend, root, host, children, command, open_window=window, as_json=as_json)
     to_stderr, own_run = as_json or auto, spec.run_id if auto else None
     if auto:
         say(f"Run {spec.run_id}")
@@ -122,13 +125,18 @@ def _attend(
     opening: OpenTableRun,
     meanwhile: Callable[[], None],
     *,
+    open_window: Callable[[], Window] | None,
     as_json: bool,
 ) -> int:
-    attendant = Attendant(host, _Ticking(root, opening.run_id, meanwhile), children)
+    ticking = _Ticking(root, opening.run_id, meanwhile, stays_open=opening.team != "auto")
+    attendant = Attendant(host, ticking, children)
     try:
-        with attendant.attending():
+        with attendant.attending(), contextlib.ExitStack() as closing:
             write(host.call, host.redact, opening)
-            was_seen_through = attendant.see_through()
+            if open_window:
+                ticking.window = closing.enter_context(contextlib.closing(open_window()))
+            while (was_seen_through := attendant.see_through()) and ticking.is_given_more(host):
+                pass
         meanwhile()
         with root.reader.snapshot() as db:
             run, ending = runs.named_table_run(db, opening.run_id), find_run(db, opening.run_id)
@@ -154,8 +162,11 @@ def _show(run: Record, as_json: bool) -> None:
 class _Ticking(Progress):
     """It prints nothing itself: the log tells of the whole table, and `meanwhile` keeps that going."""
 
-    def __init__(self, root: Root, run_id: str, meanwhile: Callable[[], None]) -> None:
+    def __init__(self, root: Root, run_id: str, meanwhile: Callable[[], None], stays_open: bool) -> None:
+        """If its window `stays_open`, a run that has done its tasks waits there for more."""
         super().__init__(root.reader, run_id)
+        self.window: Window | None = None
+        self._stays_open = stays_open
         self._meanwhile, self._adjourned = meanwhile, set[str]()
 
     def __enter__(self) -> "_Ticking":
@@ -164,7 +175,21 @@ class _Ticking(Progress):
     def has_verdict(self, sitting: str) -> bool:
         run = self.refresh()
         self._meanwhile()
+        if self.window:
+            self.window.is_open()
         return bool(run and (run.status not in UNFINISHED or sitting in self._adjourned))
+
+    def is_given_more(self, host: Host) -> bool:
+        """Waits until it is, or until its window is closed."""
+        while self._stays_open and self.window and not Interrupts.count:
+            run = self.refresh()
+            if not run or run.status != "succeeded":
+                return bool(run and run.status == "running" and not self._adjourned)
+            if not self.window.is_open(goes_on=False):
+                break
+            self._meanwhile()
+            host.wait_for_events(self.run_id, self.cursor, timeout=0.25)
+        return False
 
     def _tell(self, event: Event, spent: str) -> None:
         if event.type == "run.adjourned":

@@ -82,7 +82,5 @@ class Transcript(Progress):
     def _display(self) -> Group:
         seat = self._latest and self._latest.data.get("seat")
         words = seat and self._host.glance(seat_name(seat), PEEK_AT_TURN, self.run_id, timeout=0.05)
-        # The last word waits until it is whole, because the start of a key cannot be redacted.
-        whole_words = self._host.redact(words or "").split()[:-1]
-        lines = textwrap.wrap(printable(" ".join(whole_words)), max(self._console.width - 1, 1))
+        lines = textwrap.wrap(printable(" ".join((words or "").split())), max(self._console.width - 1, 1))
         return Group(*(Text(line, "dim") for line in lines[-LIVE_LINES:]), super()._display())

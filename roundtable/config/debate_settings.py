@@ -42,7 +42,7 @@ class DebateSettings(Section):
     ] = 10
     defaultObserverPrompt: Annotated[str, Field(description="What the observer is asked.")] = OBSERVER_PROMPT
     navigation: Annotated[
-        Literal["link", "auto", "none"], Field(description="For OpenCode's plugin, which shares this file.")
+        Literal["link", "auto", "none"], Field(description="What the UI does when a debate begins.")
     ] = "link"
 
     @field_validator(

@@ -1,7 +1,8 @@
 """What a run has spent, and whether it may make another call. Checked inside the writer's transaction."""
 
+import operator
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from pydantic import BaseModel
 
@@ -22,6 +23,9 @@ class Spend:
     tokens: int
     known_cost_usd: float
     unpriced_calls: int
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(*map(operator.add, astuple(self), astuple(other)))
 
     @property
     def cost(self) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 
@@ -25,6 +26,15 @@ def events_after(db: sqlite3.Connection, run_id: str | None, cursor: int) -> lis
     rows = db.execute(
         f"SELECT id, at, run_id, type, data FROM events WHERE id > :cursor {only} ORDER BY id",
         {"cursor": cursor, "run_id": run_id},
+    )
+    return [Event(id, at, run, type, json.loads(data)) for id, at, run, type, data in rows]
+
+
+def events_of(db: sqlite3.Connection, types: Collection[str], cursor: int) -> list[Event]:
+    rows = db.execute(
+        """SELECT id, at, run_id, type, data FROM events
+           WHERE id > ? AND type IN (SELECT value FROM json_each(?)) ORDER BY id""",
+        (cursor, json.dumps(list(types))),
     )
     return [Event(id, at, run, type, json.loads(data)) for id, at, run, type, data in rows]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from roundtable.table import claims, tasks
+from roundtable.table import claims, runs, tasks
 from roundtable.table.claims import Claim, Holder
 from roundtable.table.records import Record
 from roundtable.table.resources import Resource
@@ -89,6 +89,13 @@ def in_the_way(
 ) -> list[Claim]:
     found = (claim for each in resources for claim in claims.conflicting(db, each, "write", Holder(seat)))
     return [claim for claim in found if claim.expires_at > now and claim.task_id != task_id]
+
+
+def how_to_go_on(db: sqlite3.Connection, task_id: str | None) -> str:
+    """For a human who has just answered, if the team that asked has stopped."""
+    run = runs.find_table_run(db, tasks.run_of(db, task_id) or "")
+    has_stopped = run and run["team"] and run["status"] not in ("active", "succeeded")
+    return f"`roundtable run --resume --run {run['id']}` goes on with it." if run and has_stopped else ""
 
 
 def _of(db: sqlite3.Connection, task: Record) -> Assignment:

@@ -1,0 +1,39 @@
+"""`roundtable ui`"""
+
+import os
+import threading
+
+import click
+
+from roundtable.cli.common import environment, root_option
+from roundtable.cli.window import has_a_terminal
+from roundtable.errors import ConfigError
+from roundtable.root import Root
+
+
+@click.command()
+@root_option
+@click.option("--run", "run_id", metavar="ID", help="The run that new tasks go to. A debate's is opened.")
+@click.option("--lifeline", type=int, hidden=True)  # a pipe from `run`, whose end closes the UI
+def ui(root: Root, run_id: str | None, lifeline: int | None) -> int:
+    """Watch and steer this root's runs. Leaving it stops none of them."""
+    env = environment()
+    if not has_a_terminal(env):
+        raise ConfigError("the UI needs a terminal; `roundtable watch --follow` prints plain lines")
+    from roundtable.journal.history import named_run  # `--help` does without these
+    from roundtable.tui.app import RoundtableApp
+    from roundtable.tui.link import Link
+
+    root.reader.has_tables()  # which refuses a file that is not ours to read
+    run = named_run(root.folder, run_id) if run_id and lifeline is None else None
+    link = Link(root, env, run.id if run else run_id)
+    app = RoundtableApp(link, debate=run.id if run and run.kind == "debate" else None)
+
+    def leave_with_the_run(pipe: int) -> None:
+        os.read(pipe, 1)
+        app.leave()
+
+    if lifeline is not None:
+        threading.Thread(target=leave_with_the_run, args=(lifeline,), daemon=True).start()
+    app.run()
+    return app.return_code or 0

@@ -1,0 +1,249 @@
+"""The application: tabs, pages on top of them, keys, and the thread that follows the event cursor."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, cast
+
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, Horizontal
+from textual.content import Content
+from textual.message import Message
+from textual.screen import ModalScreen
+from textual.widgets import Footer, Label
+
+from roundtable.errors import RoundtableError
+from roundtable.store.events import Event
+from roundtable.tui import steering, views
+from roundtable.tui.content import Subject, Verb, in_a_line, inert
+from roundtable.tui.dialogs import CommandLine, Form, Help, Request
+from roundtable.tui.link import WAIT_S, Link, News
+from roundtable.tui.listing import Listing
+from roundtable.tui.views import Looked, Page, View
+
+TABS = ("overview", "tasks", "proposals", "debates", "actors", "events")
+COMMANDS = {"/roundtables": "tab('debates')", "/debate": "new_debate", "/task": "new_task", "/quit": "quit"}
+_VERB_KEYS = {
+    "approve": "a",
+    "deny": "d",
+    "revoke": "r",
+    "interject": "i",
+    "extend": "e",
+    "cancel": "c",
+    "reopen": "o",
+}
+QUIET_S = 0.05  # between two reads of the news
+
+
+class Heard(Message):
+    def __init__(self, news: News) -> None:
+        super().__init__()
+        self.news = news
+
+
+class RoundtableApp(App[None]):
+    CSS_PATH, ENABLE_COMMAND_PALETTE, AUTO_FOCUS = "app.tcss", False, None
+    # With priority, a key has had its effect before the next is read, so typing ahead cannot go astray.
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "back", "Back"),
+        *(
+            Binding(key, f"steer('{verb}')", verb.capitalize(), priority=True)
+            for verb, key in _VERB_KEYS.items()
+        ),
+        Binding("t", "new_task", "Task", priority=True),
+        Binding("n", "new_debate", "Debate", priority=True),
+        Binding("slash", "command", show=False, priority=True),
+        Binding("question_mark", "help", "Keys", priority=True),
+        Binding("q", "quit", "Leave", priority=True),
+        Binding("ctrl+c", "quit", show=False),
+        *(
+            Binding(str(key), f"tab('{tab}')", show=False, priority=True)
+            for key, tab in enumerate(TABS, start=1)
+        ),
+    ]
+
+    def __init__(self, link: Link, debate: str | None = None) -> None:
+        """It opens on `debate`, if one is given."""
+        super().__init__()
+        self._first_debate = debate
+        self.animation_level = "none"
+        self._link, self._tabs = link, dict(zip(TABS, views.tabs(link), strict=True))
+        self._tab, self._pages = "overview", list[Page]()
+        self._led_to: Page | None = None  # by `navigation: auto`
+        self._body, self._status = Container(*self._tabs.values(), id="body"), Label(id="status")
+        self._leaving, self._trouble = threading.Event(), ""
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="top"):
+            for key, tab in enumerate(TABS, start=1):
+                yield Label(
+                    f"[@click=app.tab('{tab}')]{key} {tab.capitalize()}[/]", id=f"to-{tab}", classes="tab"
+                )
+            yield self._status
+        yield self._body
+        yield Footer(compact=True)
+
+    async def on_mount(self) -> None:
+        self._bring_forward()
+        if self._first_debate:
+            await self.action_open_debate(self._first_debate)
+        self.set_interval(1, self._on_second)
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    def on_unmount(self) -> None:
+        self._leaving.set()
+
+    def leave(self) -> None:
+        """From any thread, at any time."""
+        self._leaving.set()
+
+    @property
+    def view(self) -> View[Any]:
+        """The one in sight."""
+        return self._pages[-1] if self._pages else self._tabs[self._tab]
+
+    @property
+    def subject(self) -> Subject | None:
+        if self._pages:
+            return self._pages[-1].subject
+        return self.focused.subject if isinstance(self.focused, Listing) else None
+
+    def subject_of(self, verb: object) -> Subject | None:
+        """On the first screen, what waits can be answered from any panel."""
+        waiting = [each.subject for each in self.view.query("#waiting").results(Listing)]
+        near = [self.subject, *(waiting if verb in ("approve", "deny") else ())]
+        return next((each for each in near if each and verb in each.verbs), None)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if isinstance(self.screen, ModalScreen):
+            return action in ("focus_next", "focus_previous")
+        if action == "steer":
+            return bool(self.subject_of(parameters[0]))
+        return action != "back" or bool(self._pages)
+
+    async def action_tab(self, tab: str) -> None:
+        while self._pages:
+            await self._pages.pop().remove()
+        self._tab = tab
+        self._bring_forward()
+
+    async def action_back(self) -> None:
+        await self._pages.pop().remove()
+        self._bring_forward()
+
+    async def action_steer(self, verb: str) -> None:
+        if subject := self.subject_of(verb):
+            await self._ask(partial(steering.VERBS[cast(Verb, verb)], self._link, subject))
+
+    async def action_new_task(self) -> None:
+        await self._ask(partial(steering.new_task, self._link, self.subject))
+
+    async def action_new_debate(self) -> None:
+        await self._ask(partial(steering.new_debate, self._link))
+
+    async def action_help(self) -> None:
+        await self.push_screen(Help())
+
+    async def action_command(self) -> None:
+        await self.push_screen(CommandLine(list(COMMANDS)), self._obey)
+
+    async def action_open_debate(self, run_id: str) -> None:
+        await self.open(Subject("debate", run_id))
+
+    async def on_listing_opened(self, opened: Listing.Opened) -> None:
+        await self.open(opened.subject)
+
+    async def open(self, subject: Subject) -> None:
+        self._pages.append(page := Page(self._link, subject))
+        await self._body.mount(page)
+        self._bring_forward()
+
+    async def on_heard(self, heard: Heard) -> None:
+        self._show_status()
+        self.view.look()
+        for event in heard.news.events:
+            await self._announce(event)
+
+    def on_looked(self, looked: Looked) -> None:
+        if looked.trouble and looked.trouble != self._trouble:
+            self._tell(looked.trouble, is_bad=True)
+        self._trouble = looked.trouble
+
+    def _follow(self) -> None:
+        """Each look at the store is set off by an event, or by the supervisor's coming or going."""
+        last: News | None = None
+        while not self._leaving.wait(QUIET_S if last else 0):
+            try:
+                news = self._link.news_after(last.cursor if last else None)
+            except (RoundtableError, OSError) as error:
+                self.post_message(Looked(str(error)))
+                self._leaving.wait(WAIT_S)
+                continue
+            if not last or news[:2] != last[:2]:
+                self.post_message(Heard(news))
+            last = news
+        self.call_later(self.exit)
+
+    def _on_second(self) -> None:
+        """For the clocks in the rows. The supervision tree is in no table, and has no events."""
+        for listing in self.view.query(Listing):
+            listing.refresh()
+        if self._tab == "actors":
+            self.view.look()
+
+    async def _announce(self, event: Event) -> None:
+        navigation, run_id = self._link.navigation, event.run_id or ""
+        is_in_sight = bool(self._pages) and self._pages[-1].subject.id == run_id
+        if event.type == "approval.requested":
+            self._tell(f"Waiting for you: {in_a_line(event.data['title'], 200)}")
+        elif event.type == "run.ended":
+            if is_in_sight and self._pages[-1] is self._led_to and not isinstance(self.screen, ModalScreen):
+                await self.action_back()
+            self._tell(f"{run_id}: {event.data['status']}")
+        elif not is_in_sight and navigation == "auto":
+            await self.action_open_debate(run_id)
+            self._led_to = self._pages[-1]
+        elif not is_in_sight and navigation == "link" and run_id.isidentifier():
+            self.notify(f"A debate has begun: [@click=app.open_debate('{run_id}')]#{run_id}[/]", timeout=10)
+
+    async def _obey(self, typed: str | None) -> None:
+        if not typed or typed == "/":
+            return
+        meant = [typed] if typed in COMMANDS else [each for each in COMMANDS if each.startswith(typed)]
+        if len(meant) == 1:
+            await self.run_action(COMMANDS[meant[0]])
+        else:
+            self._tell(f"There is no command {typed}. There are {', '.join(COMMANDS)}.", is_bad=True)
+
+    async def _ask(self, make: Callable[[], Request]) -> None:
+        try:
+            request = await asyncio.to_thread(make)
+        except (RoundtableError, OSError) as error:
+            self._tell(str(error), is_bad=True)
+        else:
+            await self.push_screen(Form(request), lambda outcome: self._tell(outcome) if outcome else None)
+
+    def _tell(self, text: str, is_bad: bool = False) -> None:
+        self.notify(
+            inert(text[:600]),
+            severity="error" if is_bad else "information",
+            markup=False,
+            timeout=8 if is_bad else 3,
+        )
+
+    def _bring_forward(self) -> None:
+        for view in (*self._tabs.values(), *self._pages):
+            view.display = view is self.view
+        for label in self._body.screen.query(".tab"):
+            label.set_class(label.id == f"to-{self._tab}", "chosen")
+        self.view.take_focus()
+        self.view.look()
+        self._show_status()
+        self.refresh_bindings()
+
+    def _show_status(self) -> None:
+        is_live = bool(self._link.owner)
+        self._status.update(Content("● live" if is_live else "○ offline"))
+        self._status.set_class(is_live, "live")

@@ -1,0 +1,131 @@
+"""What the views are made of. Text and its tone are kept apart, so nothing that an agent wrote is markup."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from rich.cells import chop_cells
+from rich.style import Style
+
+Tone = Literal["plain", "dim", "strong", "heading", "good", "bad", "warn", "busy", "link", "diff"]
+Kind = Literal["run", "debate", "seat", "claim", "task", "proposal", "approval", "actor", "event"]
+Verb = Literal["approve", "deny", "revoke", "interject", "extend", "cancel", "reopen"]
+
+STYLES: dict[Tone, Style] = {
+    "plain": Style(),
+    "diff": Style(),
+    "dim": Style(dim=True),
+    "strong": Style(bold=True),
+    "heading": Style(bold=True, color="cyan"),
+    "good": Style(color="green"),
+    "bad": Style(color="red"),
+    "warn": Style(color="yellow"),
+    "busy": Style(color="cyan"),
+    "link": Style(color="cyan", underline=True),
+}
+_STATUSES: dict[Tone, str] = {
+    "good": "done succeeded applied approved approve approve_with_notes passed",
+    "bad": "failed rejected reject veto denied lost refused",
+    "warn": "blocked halted interrupted revise requested suspended rolled_back backoff restarting",
+    "busy": "active running in_progress in_review pending debating voting consolidating",
+}
+_TONE_OF = {status: tone for tone, statuses in _STATUSES.items() for status in statuses.split()}
+_DIFF_TONES: dict[str, Tone] = {"+": "good", "-": "bad", "@": "busy", " ": "plain"}
+_CONTROLS = [*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0)]
+# Those that turn the direction of writing or break a line, and halves of a pair.
+_INVISIBLE = [0x061C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A), *range(0xD800, 0xE000)]
+_SPELLED = {code: f"\\x{code:02x}" for code in _CONTROLS} | {code: f"\\u{code:04x}" for code in _INVISIBLE}
+_NEEDS_SPELLING = re.compile(f"[{''.join(_SPELLED.values())}]")
+
+
+class Span(NamedTuple):
+    text: str
+    tone: Tone = "plain"
+
+
+Cell = str | Span | Callable[[], Span]  # a function is asked at each drawing, for what the clock changes
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a row or a page is about."""
+
+    kind: Kind
+    id: str
+    title: str = ""
+    verbs: Mapping[Verb, str] = field(default_factory=dict)  # each with the id that it acts on
+
+
+@dataclass(frozen=True)
+class Row:
+    subject: Subject
+    cells: Sequence[Cell]
+
+
+@dataclass(frozen=True)
+class Document:
+    subject: Subject
+    blocks: Sequence[Span]  # each begins a line
+
+
+def inert(text: str) -> str:
+    """With all that a terminal would obey spelled out. Line breaks stay."""
+    text = text.replace("\r\n", "\n")
+    return (text.translate(_SPELLED) if _NEEDS_SPELLING.search(text) else text).expandtabs(4)
+
+
+def in_a_line(text: str, limit: int = 500) -> str:
+    return inert(text[:limit]).replace("\n", " ")
+
+
+def status(word: str) -> Span:
+    return Span(word.replace("_", " "), _TONE_OF.get(word, "dim"))
+
+
+def heading(text: str) -> Span:
+    return Span(f"\n{text}", "heading")
+
+
+def age(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"
+
+
+def since(moment: float) -> Cell:
+    return lambda: Span(age(time.time() - moment), "dim")
+
+
+def clock(moment: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(moment))
+
+
+def wrapped(block: Span, width: int) -> Iterator[Span]:
+    """Quick enough for megabytes."""
+    for line in inert(block.text).split("\n"):
+        tone = _tone_in_a_diff(line) if block.tone == "diff" else block.tone
+        pieces = _at_spaces(line, width) if block.tone != "diff" else [line]
+        for piece in pieces:
+            if piece.isascii():
+                starts = range(0, len(piece) or 1, width)
+                yield from (Span(piece[start : start + width], tone) for start in starts)
+            else:
+                yield from (Span(part, tone) for part in chop_cells(piece, width))
+
+
+def _at_spaces(line: str, width: int) -> Iterator[str]:
+    start = 0
+    while len(line) - start > width:
+        space = line.rfind(" ", start + 1, start + width + 1)
+        yield line[start : space if space > 0 else start + width]
+        start = space + 1 if space > 0 else start + width
+    yield line[start:]
+
+
+def _tone_in_a_diff(line: str) -> Tone:
+    if line.startswith(("diff --git ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null")):
+        return "strong" if line[0] == "d" else "dim"
+    return _DIFF_TONES.get(line[:1], "dim")

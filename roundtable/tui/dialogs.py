@@ -1,0 +1,176 @@
+"""Dialogs. A form stays open until its action has succeeded, so that a refusal costs nothing typed."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
+from textual.message import Message
+from textual.screen import ModalScreen
+from textual.suggester import SuggestFromList
+from textual.widgets import Button, Checkbox, Input, Label, TextArea
+
+from roundtable.errors import RoundtableError
+from roundtable.tui.content import Span, inert
+from roundtable.tui.pager import Pager
+
+Answers = dict[str, str]  # by field. A switch that is on is "yes"
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    label: str
+    value: str = ""
+    kind: Literal["line", "text", "switch"] = "line"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a form asks, and what it does with the answers. `act` returns a few words for the user."""
+
+    title: str
+    about: str
+    fields: Sequence[Field]
+    button: str
+    act: Callable[[Answers], str]
+
+
+class _Prose(TextArea):
+    """Enter sends it, as in a chat. What is pasted keeps its lines."""
+
+    class Sent(Message):
+        pass
+
+    async def _on_key(self, event: events.Key) -> None:
+        if event.key in ("enter", "ctrl+j"):
+            event.stop().prevent_default()
+            self.post_message(self.Sent()) if event.key == "enter" else self.insert("\n")
+
+
+class Form(ModalScreen[str | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave", show=False)]
+
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        self._request, self._is_acting = request, False
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(classes="dialog", can_focus=False) as frame:
+            frame.border_title = self._request.title
+            frame.border_subtitle = "enter sends · tab moves · esc leaves"
+            if self._request.about:
+                yield Label(Content(inert(self._request.about[:600])), classes="about")
+            for field in self._request.fields:
+                if field.kind == "switch":
+                    yield Checkbox(field.label, id=field.name, compact=True)
+                    continue
+                yield Label(field.label, classes="label")
+                yield (_Prose if field.kind == "text" else Input)(field.value, id=field.name, compact=True)
+            yield Label(id="refusal")
+            with Horizontal(classes="buttons"):
+                yield Button(self._request.button, "primary", id="confirm", compact=True)
+                yield Button("Back", id="back", compact=True)
+
+    def on_mount(self) -> None:
+        self.set_focus(self.query("Input, TextArea, Button").first())  # at once, for one who types ahead
+
+    def on_button_pressed(self, pressed: Button.Pressed) -> None:
+        self._send() if pressed.button.id == "confirm" else self.action_leave()
+
+    def on_input_submitted(self, submitted: Input.Submitted) -> None:
+        submitted.stop()
+        self._send()
+
+    def on__prose_sent(self) -> None:
+        self._send()
+
+    def action_leave(self) -> None:
+        if not self._is_acting:
+            self.dismiss(None)
+
+    def _send(self) -> None:
+        if not self._is_acting:
+            self._is_acting = True
+            self.run_worker(self._act({field.name: self._answer_to(field) for field in self._request.fields}))
+
+    def _answer_to(self, field: Field) -> str:
+        match self.query_one(f"#{field.name}"):
+            case Checkbox(value=is_on):
+                return "yes" if is_on else ""
+            case TextArea(text=text) | Input(value=text):
+                return text.strip()
+        raise AssertionError(field)
+
+    async def _act(self, answers: Answers) -> None:
+        refusal, button = self.query_one("#refusal", Label), self.query_one("#confirm", Button)
+        button.label = f"{self._request.button} …"
+        try:
+            self.dismiss(await asyncio.to_thread(self._request.act, answers))
+        except (RoundtableError, OSError) as error:
+            refusal.update(Content(inert(str(error)[:1000])))
+            refusal.display, button.label = True, self._request.button
+            refusal.call_after_refresh(refusal.scroll_visible, animate=False)
+        self._is_acting = False
+
+
+class CommandLine(ModalScreen[str | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)", show=False)]
+
+    def __init__(self, commands: Sequence[str]) -> None:
+        super().__init__()
+        self._commands = commands
+
+    def compose(self) -> ComposeResult:
+        yield Label("  ".join(self._commands), classes="label")
+        yield Input("/", suggester=SuggestFromList(self._commands), select_on_focus=False, compact=True)
+
+    def on_mount(self) -> None:
+        self.set_focus(self.query_one(Input))
+
+    def on_input_submitted(self, submitted: Input.Submitted) -> None:
+        submitted.stop()
+        self.dismiss(submitted.value.strip())
+
+
+class Help(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss", show=False)]
+    KEYS: ClassVar[dict[str, dict[str, str]]] = {
+        "Look": {
+            "1 to 6": "Overview, tasks, proposals, debates, actors, events",
+            "tab": "The next panel",
+            "j k ↑ ↓ g G": "Move; to the first or the last",
+            "enter, esc": "Open what is chosen; go back",
+            "f": "Filter the events",
+            "/roundtables": "List the debates. / shows the other commands",
+        },
+        "Steer": {
+            "a, d": "Approve or deny",
+            "r": "Revoke a claim",
+            "t, o": "Add a task; open a blocked one again",
+            "n, e, i": "Start a debate; extend it; interject in it",
+            "c": "Cancel a debate, a run or a task",
+        },
+        "Also": {
+            "mouse": "Click a tab, a row or a key below. A double click opens",
+            "q": "Leave. No run stops",
+        },
+    }
+
+    def compose(self) -> ComposeResult:
+        yield (pager := Pager())
+        pager.border_title, pager.border_subtitle = "Keys", "esc leaves"
+
+    async def on_mount(self) -> None:
+        blocks = []
+        for group, keys in self.KEYS.items():
+            blocks += [Span(group, "heading"), *(Span(f"  {key:<14}{does}") for key, does in keys.items())]
+        await self.query_one(Pager).show(blocks)
+
+    def on_click(self) -> None:
+        self.dismiss()

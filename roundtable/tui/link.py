@@ -1,0 +1,107 @@
+"""The UI's way to a root. Looking starts no process, and needs no supervisor."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from roundtable.calling import CLAIMS, PEEK_AT_TURN, STORAGE, SUPERVISOR, seat_name
+from roundtable.cli.host import Host
+from roundtable.cli.operator import connected, use_tool
+from roundtable.config.debate_settings import load_settings
+from roundtable.config.load import load_root_config, load_team, secrets_at
+from roundtable.errors import ConfigError, StoreError
+from roundtable.keys import Redactor
+from roundtable.landing.reviewing import DecideApproval
+from roundtable.project_folder import Owner
+from roundtable.root import Root
+from roundtable.store.database import Reader, Watched
+from roundtable.store.events import Event, events_of, last_event_id
+from roundtable.store.writer import Command
+from roundtable.table import asking
+
+_NEWSWORTHY = ("debate.opened", "run.ended", "approval.requested")
+WAIT_S, MOST_NEWS = 1.0, 20
+
+
+class News(NamedTuple):
+    cursor: int
+    owner: Owner | None
+    events: list[Event]  # only those to tell a person of
+
+
+class Link:
+    def __init__(self, root: Root, env: Mapping[str, str], own_run: str | None = None) -> None:
+        self.own_run = own_run  # that the UI was opened for
+        self.root, self.env, self.redact = root, env, Redactor(secrets_at(root, env))
+        self.reader, self._file = Reader(root.database), Watched(root.database)
+        self.owner = root.folder.owner()
+        self.host = Host(root.folder, {}, self.redact)
+
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[sqlite3.Connection]:
+        with self.reader.snapshot(or_empty=True) as db:
+            yield db
+
+    def news_after(self, cursor: int | None) -> News:
+        """Waits a little for some. With no cursor, it starts from now."""
+        if cursor is not None:
+            self.host.wait_for_events(None, cursor, WAIT_S)
+        try:
+            self._file.require_unchanged()
+        except StoreError:  # as after `git clean -x`: follow the new one
+            self.reader, self._file, cursor = Reader(self.root.database), Watched(self.root.database), 0
+        self.owner = self.root.folder.owner()
+        if not self.reader.has_tables():
+            return News(0, self.owner, [])
+        with self.snapshot() as db:
+            events = [] if cursor is None else events_of(db, _NEWSWORTHY, cursor)
+            return News(last_event_id(db), self.owner, events[-MOST_NEWS:])
+
+    @cached_property
+    def navigation(self) -> str:
+        """A configuration that is wrong is told of when a debate is started."""
+        with contextlib.suppress(ConfigError):
+            own = load_root_config(self.root, self.env)[0].debate
+            return (
+                own if "navigation" in own.model_fields_set else load_settings(self.env, create=False)
+            ).navigation
+        return "link"
+
+    @cached_property
+    def configured(self) -> dict[str, str]:
+        """Each agent's provider."""
+        with contextlib.suppress(ConfigError):
+            team = load_team(self.root, self.env)
+            members = team.members | {seat: team.agents[key] for seat, (_, key) in team.seats.items()}
+            return {name: members[name].provider for name in team.ids}
+        return {}
+
+    def actors(self) -> list[dict[str, Any]] | None:
+        children: list[dict[str, Any]] | None = self.redact.everywhere(
+            self.owner and self.host.glance(SUPERVISOR, "children")
+        )
+        return children
+
+    def words_of(self, seat: str, run_id: str) -> str:
+        """What a seat has said so far, in a turn that is under way."""
+        return (self.owner and self.host.glance(seat_name(seat), PEEK_AT_TURN, run_id, timeout=0.3)) or ""
+
+    def use(self, tool: str, **arguments: Any) -> dict[str, Any]:
+        """A debate that this begins outlasts the UI."""
+        return use_tool(self.root, self.env, tool, arguments, detach=True)
+
+    def write(self, command: Command) -> Any:
+        with connected(self.root, self.env) as call:
+            return call(STORAGE, command.kind, self.redact.everywhere(command.model_dump()))
+
+    def decide(self, approval_id: str, approves: bool, note: str) -> Any:
+        return self.write(
+            DecideApproval(approval_id=approval_id, status="approved" if approves else "denied", note=note)
+        )
+
+    def revoke(self, claim_id: str, reason: str) -> None:
+        ending = {"claim_id": claim_id, "status": "revoked", "actor": ["human", None], "reason": reason}
+        with connected(self.root, self.env) as call:
+            call(CLAIMS, asking.END, ending)

@@ -1,0 +1,254 @@
+"""The tabs and the page. Each reads the store when it is told of news, and only while it is in sight."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from typing import ClassVar, Generic, TypeVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.message import Message
+from textual.widget import Widget
+from textual.widgets import Input
+
+from roundtable.errors import RoundtableError
+from roundtable.tui import board, lists
+from roundtable.tui.content import Document, Row, Subject, in_a_line
+from roundtable.tui.link import Link
+from roundtable.tui.listing import Column, Listing
+from roundtable.tui.pager import Pager
+from roundtable.tui.pages import page_for
+
+T = TypeVar("T")
+Source = Callable[[Link, sqlite3.Connection], T]
+STREAMING_S = 0.25
+
+
+class Looked(Message):
+    """A view has read the store, or has failed to."""
+
+    def __init__(self, trouble: str) -> None:
+        super().__init__()
+        self.trouble = trouble
+
+
+class View(Widget, Generic[T]):
+    rest_s = 0.1  # between two looks, however fast the events come
+
+    def __init__(self, link: Link, source: Source[T], id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._link, self.source = link, source
+        self._is_stale = self._is_looking = False
+
+    def look(self) -> None:
+        self._is_stale = True
+        if not self._is_looking:
+            self._is_looking = True
+            self.run_worker(self._keep_up())
+
+    async def show(self, found: T) -> None:
+        raise NotImplementedError
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self.query(Listing).first())
+
+    async def _keep_up(self) -> None:
+        while self._is_stale:
+            self._is_stale = False
+            try:
+                await self.show(await asyncio.to_thread(self._read))
+                self.post_message(Looked(""))
+            except (RoundtableError, OSError) as error:
+                self.post_message(Looked(str(error)))
+            await asyncio.sleep(self.rest_s)
+        self._is_looking = False
+
+    def _read(self) -> T:
+        with self._link.snapshot() as db:
+            return self.source(self._link, db)
+
+
+class Overview(View[board.Board]):
+    def __init__(self, link: Link) -> None:
+        super().__init__(link, board.read, "overview")
+        self._has_shown = False
+
+    def compose(self) -> ComposeResult:
+        def panel(id: str, title: str, empty: str, *columns: Column) -> Listing:
+            return Listing(title, *columns, empty=empty, id=id, headed=False)
+
+        rest, age = Column(""), Column("", 4, right=True)
+        yield panel("waiting", "Waiting for you", "Nothing.", Column("", 8), rest, Column("", 16), age)
+        names = Column("", 6), rest, Column("", 24, needs=105), Column("", 18)
+        money = Column("", 9, right=True)
+        yield panel(
+            "runs",
+            "Runs, and spend against the budget",
+            "None yet. Press n to start a debate.",
+            *names,
+            Column("", 24),
+            money,
+        )
+        who, tokens = (Column("", 18), Column("", 12)), Column("", 10, needs=95, right=True)
+        yield panel("seats", "Seats", "No agent is configured or connected.", *who, rest, age, tokens, money)
+        with Horizontal():
+            yield panel("claims", "Claims", "None is held.", rest, Column("", 9, needs=55), Column("", 14))
+            yield panel("queue", "Merge queue", "Empty.", Column("", 11), rest)
+
+    async def show(self, found: board.Board) -> None:
+        for name in ("waiting", "runs", "seats", "queue"):
+            self.query_one(f"#{name}", Listing).show(getattr(found, name))
+        self.query_one("#claims", Listing).show(found.claims, found.claim_count)
+        self.query_one("#waiting").set_class(bool(found.waiting), "urgent")
+        self.query_one("#waiting").styles.height = min(len(found.waiting) or 1, 3) + 2
+        self.query_one("#runs").styles.height = min(len(found.runs) or 1, max(self.size.height // 7, 2)) + 2
+        if not self._has_shown and not found.waiting and self.query_one("#waiting").has_focus:
+            self.query_one("#runs").focus()
+        self._has_shown = True
+
+    def on_resize(self) -> None:
+        self.look()
+
+
+class Tab(View[list[Row]]):
+    """One list."""
+
+    def __init__(
+        self, link: Link, source: Source[list[Row]], title: str, empty: str, *columns: Column
+    ) -> None:
+        super().__init__(link, source, title.lower())
+        self.listing = Listing(title, *columns, empty=empty, id=f"{title.lower()}-list")
+
+    def compose(self) -> ComposeResult:
+        yield self.listing
+
+    async def show(self, found: list[Row]) -> None:
+        self.listing.show(found)
+
+
+class Events(Tab):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("f", "filter", "Filter", priority=True),
+        Binding("escape", "clear", show=False),
+    ]
+
+    def __init__(self, link: Link) -> None:
+        columns = Column("TIME", 8), Column("TYPE", 18), Column("WHO", 14), Column("WHAT")
+        super().__init__(link, lists.EventLog(), "Events", "None, or none that holds those words.", *columns)
+        self._filter = Input(placeholder="f filters by words, such as: claim implementer-1", compact=True)
+
+    def compose(self) -> ComposeResult:
+        yield self.listing
+        yield self._filter
+
+    async def show(self, found: list[Row]) -> None:
+        self.listing.show(found, follow=True)
+
+    def action_filter(self) -> None:
+        self.screen.set_focus(self._filter)
+
+    def action_clear(self) -> None:
+        self._filter.value = ""
+        self.take_focus()
+
+    def on_input_changed(self, changed: Input.Changed) -> None:
+        self.source = lists.EventLog(changed.value)
+        self.look()
+
+    def on_input_submitted(self, submitted: Input.Submitted) -> None:
+        submitted.stop()
+        self.take_focus()
+
+
+class Page(View[Document]):
+    """One record."""
+
+    def __init__(self, link: Link, subject: Subject) -> None:
+        super().__init__(link, page_for(subject))
+        self.subject, self._streams = subject, subject.kind in ("debate", "seat")
+        self.pager, self._is_being_said = Pager(follows=self._streams), False
+        if subject.kind in ("proposal", "approval", "task"):
+            self.rest_s = 1.0  # their gates cost the integrator some work
+
+    def compose(self) -> ComposeResult:
+        yield self.pager
+
+    def on_mount(self) -> None:
+        self._entitle()
+        if self._streams:
+            self.set_interval(STREAMING_S, self._listen)
+
+    async def show(self, found: Document) -> None:
+        self.subject = found.subject
+        self._entitle()
+        first, *rest = found.blocks
+        await self.pager.show([first._replace(text=first.text.lstrip("\n")), *rest])
+        self._is_being_said = any(block.tone == "busy" for block in found.blocks)
+        self.refresh_bindings()
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self.pager)
+
+    def _listen(self) -> None:
+        """Words in mid-turn are in no event."""
+        if self._is_being_said and self.display:
+            self.look()
+
+    def _entitle(self) -> None:
+        name = f"{self.subject.kind.capitalize()}: {self.subject.title or self.subject.id}"
+        self.pager.border_title = Content(in_a_line(name, 200))
+
+
+def tabs(link: Link) -> list[View[list[Row]] | Overview]:
+    age, state = Column("AGE", 4, right=True), Column("STATUS", 14)
+    return [
+        Overview(link),
+        Tab(
+            link,
+            lists.tasks,
+            "Tasks",
+            "None yet. Press t to add one.",
+            state,
+            Column("TITLE"),
+            Column("OWNER", 16),
+            Column("ID", 16, needs=100),
+            age,
+        ),
+        Tab(
+            link,
+            lists.proposals,
+            "Proposals",
+            "None yet.",
+            state,
+            Column("TITLE"),
+            Column("AUTHOR", 16),
+            Column("REV", 3, right=True),
+            Column("VOTES", 7),
+            age,
+        ),
+        Tab(
+            link,
+            lists.debates,
+            "Debates",
+            "None yet. Press n to start one.",
+            Column("ID", 17),
+            Column("TITLE"),
+            Column("AGENTS", 30, needs=90),
+            Column("STATE", 18),
+            Column("COST", 9, right=True),
+        ),
+        Tab(
+            link,
+            lists.actors,
+            "Actors",
+            "No supervisor is running. `roundtable start` runs one.",
+            Column("NAME", 34),
+            Column("PID", 8, right=True),
+            Column("STATE", 13),
+            Column("RESTARTS", 8, right=True),
+            Column("LAST CRASH"),
+        ),
+        Events(link),
+    ]
