@@ -1,0 +1,3 @@
+from scripts.benchmarks.measuring import Row
+
+ROWS: dict[str, Row] = {}
