@@ -73,6 +73,7 @@ class RoundtableApp(App[None]):
         self._tab, self._pages = "overview", list[Page]()
         self._led_to: Page | None = None  # by `navigation: auto`
         self._body, self._status = Container(*self._tabs.values(), id="body"), Label(id="status")
+        self._keys = Footer(compact=True)
         self._leaving, self._trouble = threading.Event(), ""
 
     def compose(self) -> ComposeResult:
@@ -83,13 +84,14 @@ class RoundtableApp(App[None]):
                 )
             yield self._status
         yield self._body
-        yield Footer(compact=True)
+        yield self._keys
 
     async def on_mount(self) -> None:
         self._bring_forward()
         if self._first_debate:
             await self.action_open_debate(self._first_debate)
         self.set_interval(1, self._on_second)
+        self.screen_change_signal.subscribe(self, self._on_screen_change)
         threading.Thread(target=self._follow, daemon=True).start()
 
     def on_unmount(self) -> None:
@@ -185,6 +187,9 @@ class RoundtableApp(App[None]):
                 self.post_message(Heard(news))
             last = news
         self.call_later(self.exit)
+
+    def _on_screen_change(self, _: object) -> None:
+        self._keys.visible = not isinstance(self.screen, ModalScreen)
 
     def _on_second(self) -> None:
         """For the clocks in the rows. The supervision tree is in no table, and has no events."""

@@ -34,11 +34,12 @@ def read(link: Link, db: sqlite3.Connection) -> Board:
         (ENDED_RUNS_SHOWN,),
     )
     runs = [as_it_stands(link.root.folder, run) for (each,) in ids.fetchall() if (run := find_run(db, each))]
+    latest = sorted(runs, key=lambda run: run.updated_at)[-1:]
     held = "FROM claims WHERE status IN ('active', 'suspended')"
     return Board(
         waiting=_waiting(db),
         runs=[_run_row(link, db, run) for run in runs],
-        seats=_seats(link, db, [run for run in runs if run.status == "running"] or runs[:1]),
+        seats=_seats(link, db, [run for run in runs if run.status == "running"] or latest),
         claims=[_claim_row(claim) for claim in db.execute(f"SELECT * {held} LIMIT {MOST_ROWS}")],
         claim_count=db.execute(f"SELECT count(*) {held}").fetchone()[0],
         queue=_queue(db),

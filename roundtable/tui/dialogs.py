@@ -53,6 +53,14 @@ class _Prose(TextArea):
             self.post_message(self.Sent()) if event.key == "enter" else self.insert("\n")
 
 
+class _Switch(Checkbox):
+    """Textual's own tells off from on by colour alone."""
+
+    @property
+    def _button(self) -> Content:
+        return Content("[x]" if self.value else "[ ]")
+
+
 class Form(ModalScreen[str | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave", show=False)]
 
@@ -68,7 +76,7 @@ class Form(ModalScreen[str | None]):
                 yield Label(Content(inert(self._request.about[:600])), classes="about")
             for field in self._request.fields:
                 if field.kind == "switch":
-                    yield Checkbox(field.label, id=field.name, compact=True)
+                    yield _Switch(field.label, id=field.name, compact=True)
                     continue
                 yield Label(field.label, classes="label")
                 yield (_Prose if field.kind == "text" else Input)(field.value, id=field.name, compact=True)

@@ -18,6 +18,7 @@ from roundtable.report import bill
 from roundtable.store import texts
 from roundtable.table import tasks
 from roundtable.table.records import matching, timestamp
+from roundtable.table.runs import has_a_team
 from roundtable.text import clip, duration, plural
 from roundtable.tui import board
 from roundtable.tui.content import Document, Kind, Span, Subject, clock, heading, status
@@ -168,6 +169,8 @@ def _gates(link: Link, db: sqlite3.Connection, proposal: Proposal) -> list[Span]
         for failure in validation["failures"] if validation else ():
             problems[failure["gate"]] += [failure["problem"]] if failure["gate"] in _NEED_THE_FILES else []
         unknown += [] if validation else _NEED_THE_FILES
+        if problems["claims"] and has_a_team(db, proposal.run_id):  # which claims the rest as it lands
+            problems["claims"], unknown = [], ["claims", *unknown]
     name = {gate: gate.replace("_", " ") for gate in problems}
     if runs:
         name["tests"] += f" ({json.loads(runs[-1]['result'])['counts']})"

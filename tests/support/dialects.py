@@ -17,8 +17,13 @@ def strings(value):
 
 
 def pieces(reply):
+    if reply.endless:
+        yield from itertools.repeat("on and on " * 20)
     half = len(reply.text) // 2
-    return itertools.repeat("on and on " * 20) if reply.endless else [reply.text[:half], reply.text[half:]]
+    yield reply.text[:half]
+    if reply.halfway:
+        reply.halfway.released.wait()
+    yield reply.text[half:]
 
 
 def data_events(events):

@@ -48,6 +48,7 @@ class Reply:
     usage: tuple | None = (100, 20, 40)  # uncached input, output, cached input
     tool: tuple | None = None  # name, arguments
     endless: bool = False  # streams text until the caller hangs up
+    halfway: "Hold | None" = None  # the second half of its text waits for this
     whole: bool = False  # not streamed, whatever was asked for
 
 

@@ -1,0 +1,62 @@
+"""Driving the UI through Textual's pilot, and reading its screen as a user would."""
+
+import asyncio
+import time
+
+from textual.events import Key
+
+from roundtable.root import Root
+from roundtable.tui.app import RoundtableApp
+from roundtable.tui.link import Link
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
+
+    @property
+    def strips(self):
+        return self.app.screen._compositor.render_strips()
+
+    @property
+    def lines(self):
+        return [strip.text.replace("\N{NO-BREAK SPACE}", " ") for strip in self.strips]
+
+    @property
+    def screen(self):
+        return "\n".join(self.lines)
+
+    async def until(self, condition, what):
+        give_up_at = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < give_up_at, f"waited for {what}:\n{self.screen}"
+            await asyncio.sleep(0.02)
+
+    async def sees(self, *texts):
+        await self.until(lambda: all(text in self.screen for text in texts), texts)
+
+    async def misses(self, text):
+        await self.until(lambda: text not in self.screen, f"{text} to go")
+
+    async def types(self, text, *keys):
+        for character in text:  # with no pause between them, as a quick typist
+            self.app.post_message(Key({" ": "space", "/": "slash"}.get(character, character), character))
+        await self.press(*keys)
+
+    async def clicks(self, text, times=1):
+        """Where it stands last on the screen."""
+        await self.sees(text)
+        y = max(y for y, line in enumerate(self.lines) if text in line)
+        await self.pilot.click(offset=(self.lines[y].rindex(text) + 1, y), times=times)
+
+    def style_of(self, text):
+        return next(each.style for strip in self.strips for each in strip if text in each.text)
+
+
+def with_the_ui(table, act, size=(80, 24), **options):
+    async def session():
+        app = RoundtableApp(Link(Root.at(table.repo, table.env), table.env), **options)
+        async with app.run_test(size=size, notifications=True) as pilot:
+            await act(User(pilot))
+
+    asyncio.run(session())

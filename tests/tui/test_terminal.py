@@ -1,0 +1,68 @@
+"""The real command in a real terminal."""
+
+import contextlib
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.scene import GOAL, set_the_scene, wait_for_the_middle
+from tests.support.team import Team
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
+
+
+class Tmux:
+    def __init__(self, team, *arguments, **env):
+        self._tmux = [shutil.which("tmux"), "-u", "-f", "/dev/null", "-S", team.root / "tmux"]
+        self._env = team.env | {"SHELL": shutil.which("sh")} | env
+        command = f"trap : INT; {shlex.join([*team.command, *arguments])}; echo exit status $?; cat"
+        self.run("new-session", "-d", "-x", "80", "-y", "24", "-c", team.repo, command)
+
+    def run(self, *arguments):
+        return subprocess.check_output([*self._tmux, *arguments], env=self._env, text=True)
+
+    def press(self, *keys):
+        self.run("send-keys", *keys)
+
+    def sees(self, *texts):
+        until(lambda: all(text in self.run("capture-pane", "-pJ") for text in texts), str(texts))
+
+    def close(self):
+        self.run("kill-server")
+
+
+@pytest.fixture
+def team(tmp_path, model):
+    with contextlib.closing(Team(tmp_path, model)) as team:
+        yield team
+
+
+def test_run_opens_the_ui_and_goes_on_when_it_is_left(team):
+    holds = set_the_scene(team)
+    with contextlib.closing(Tmux(team, "run", "--goal", GOAL, "--auto", NO_COLOR="1")) as terminal:
+        wait_for_the_middle(team, holds)
+        terminal.sees("approve?  Let only owners export", "implement: Test the export", "/$5.00", "landed")
+        colours = re.findall(r"\x1b\[[\d;]*?[34]8;2;(\d+);(\d+);(\d+)", terminal.run("capture-pane", "-pe"))
+        assert all(len(set(colour)) == 1 for colour in colours)
+        terminal.press("a", "Enter")
+        terminal.sees("It is approved.")
+        terminal.press("q")
+        terminal.sees("The run goes on.")
+        for hold in holds:
+            hold.released.set()
+        terminal.sees("Done: 6 of 6 tasks landed", "exit status 0")
+
+
+def test_an_interactive_run_waits_in_the_ui_for_more_tasks(team):
+    team.save()
+    with contextlib.closing(Tmux(team, "run", "--goal", "Tidy up")) as terminal:
+        for title in ("first", "second"):
+            terminal.sees("Tidy up", "t Task")
+            terminal.press("t", title, "Enter")
+            terminal.sees(f"landed  {title}", "succeeded")
+        terminal.press("q")
+        terminal.sees("Done: 2 of 2 tasks landed", "exit status 0")
