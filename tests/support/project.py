@@ -1,6 +1,7 @@
 """A user's set-up: a home, a repository with a failing test, a project file, and the real command."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -106,7 +107,7 @@ class Project:
             "agents": {role: {"provider": "fake", "model": "m", "retry_backoff_s": 0} for role in ROLES},
         }
         self.command = [sys.executable, "-m", "roundtable"]
-        self._started = []
+        self._started, self._numbers = [], itertools.count()
         self.repo.mkdir()
         self.git("init", "-q", "-b", "main")
         self.commit({"calc.py": BROKEN, "test_calc.py": TESTS})
@@ -155,7 +156,8 @@ class Project:
         self.file.write_text(yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
 
     def launch(self, *args, stdin=subprocess.DEVNULL):
-        logs = [self.root / "logs" / f"{len(self._started)}.{name}" for name in ("out", "err")]
+        number = next(self._numbers)
+        logs = [self.root / "logs" / f"{number}.{name}" for name in ("out", "err")]
         with logs[0].open("w") as out, logs[1].open("w") as err:
             process = Running(
                 [*self.command, *args],

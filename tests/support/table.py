@@ -40,6 +40,17 @@ class Refusal(Exception):
     pass
 
 
+def result_of(response):
+    assert response.status_code == 200, response.text
+    return json.loads(re.findall(r"^data: (.+)$", response.text, re.MULTILINE)[-1])["result"]
+
+
+def content_of(result):
+    if result.get("isError"):
+        raise Refusal(result["content"][0]["text"])
+    return result["structuredContent"]
+
+
 class Table(Project):
     def __init__(self, root, model):
         super().__init__(root, model)
@@ -105,16 +116,11 @@ class Table(Project):
         return httpx.post(self.url, json=message, headers=ACCEPT | (headers or {}), **options)
 
     def rpc(self, method, params=None, token=None):
-        response = self.post(method, params, token and {"authorization": f"Bearer {token}"})
-        assert response.status_code == 200, response.text
-        return json.loads(re.findall(r"^data: (.+)$", response.text, re.MULTILINE)[-1])["result"]
+        return result_of(self.post(method, params, token and {"authorization": f"Bearer {token}"}))
 
     def call(self, tool, /, token=None, **arguments):
         """Over plain HTTP, with no handshake."""
-        result = self.rpc("tools/call", {"name": tool, "arguments": arguments}, token)
-        if result.get("isError"):
-            raise Refusal(result["content"][0]["text"])
-        return result["structuredContent"]
+        return content_of(self.rpc("tools/call", {"name": tool, "arguments": arguments}, token))
 
     def with_client(self, work, *, mode="auto", bridge=None):
         """Run `await work(client)` on the official client: over HTTP, or a bridge with these flags."""

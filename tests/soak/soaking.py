@@ -1,0 +1,127 @@
+"""One soak: the load and the chaos side by side, and then the checks."""
+
+import contextlib
+import random
+import signal
+import socket
+import threading
+import time
+import traceback
+from dataclasses import dataclass, field
+
+from tests.soak import history
+from tests.soak.chaos import Chaos
+from tests.soak.moods import MoodyModel
+from tests.soak.workers import PAIRS, Load
+from tests.support.sandboxes import offer_bwrap
+from tests.support.table import AGENTS
+from tests.support.team import Team
+from tests.support.waiting import processes_with_home, until
+
+WORKERS = {"debate": 2, "claim": 3, "land": 2, "team": 1}
+CALM_SHARE = 0.45  # of the time, at its end, in which the elders are not killed
+# Its sleeper would outlive it, but for its guardian.
+IMPLEMENTER = """part=$(sed -n 's/^# Your task: //p'); setsid sleep 1000 >/dev/null 2>&1 &
+                 mkdir -p team; echo work >> team/$part; echo Done."""
+
+
+@dataclass
+class Outcome:
+    figures: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+
+def soak(place, seconds, seed, sandbox="host", podman=None):
+    outcome = Outcome()
+    with contextlib.closing(MoodyModel(seed)) as model, contextlib.closing(Team(place, model)) as table:
+        _configure(table, sandbox, podman)
+        load, chaos = Load(table), Chaos(table, random.Random(seed))
+        _run(table, load, chaos, seconds, seed, outcome.faults)
+        with contextlib.suppress(AssertionError):
+            until(
+                lambda: not processes_with_home(table.home) and not (podman and podman.containers()),
+                timeout=20,
+            )
+        outcome.faults += [f"{each} is left" for each in processes_with_home(table.home)]
+        outcome.faults += [
+            f"the container {each} is left" for each in (podman.containers() if podman else ())
+        ]
+        grants = table.query("SELECT id, type, data FROM events WHERE type LIKE 'claim.%' ORDER BY id")
+        outcome.faults += [
+            *history.no_acknowledged_write_is_lost_or_doubled(table, load.acknowledged),
+            *history.no_grant_conflicts(grants),
+            *history.no_finished_call_is_repeated(table, model.asked),
+            *history.no_patch_is_half_landed(table, load.acknowledged["teams"]),
+            *(f"it grows: {words}" for words, is_flat in chaos.growth() if not is_flat),
+        ]
+        crashes = (table.folder / "crashes.log").read_text() if chaos.blows else ""
+        outcome.faults += ["an actor crashed by itself; see crashes.log"] * ("Traceback" in crashes)
+        outcome.figures = [
+            f"{seconds / 60:g} minutes, seed {seed}, sandbox {sandbox}",
+            "Acknowledged: " + ", ".join(f"{len(ids):,} {kind}" for kind, ids in load.acknowledged.items()),
+            f"Model requests: {len(model.asked):,}, of which {model.failures:,} were made to fail",
+            *(_blows(chaos, how) for how in ("kills", "stops")),
+            *(words for words, _ in chaos.growth()),
+        ]
+    return outcome
+
+
+def _configure(table, sandbox, podman):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    table.commit({f"pairs/{pair}.{side}": "0\n" for pair in range(PAIRS) for side in "ab"})
+    patient = {"retries": 30, "timeout_s": 120}
+    for name in (*AGENTS, "chair", "reviewers"):
+        table.seat(name, **patient)
+    table.seat_program("implementers", "sh", "-c", IMPLEMENTER, count=2, **patient)
+    table.config |= {
+        "mcp": {"http_address": address},
+        "budget": {"max_calls": 1000, "max_rounds": 30},
+        "sandbox": {"kind": sandbox} | ({"image": podman.debian()} if podman else {}),
+    }
+    table.env |= podman.env if podman else {}
+    if sandbox == "bubblewrap":
+        offer_bwrap(table)
+    table.serve()
+
+
+def _run(table, load, chaos, seconds, seed, faults):
+    def work(kind, name):
+        chance = random.Random(f"{seed} {name}")
+        try:
+            while not load.is_over.wait(chance.uniform(0.05, 0.3)):
+                getattr(load, kind)(name, chance)
+        except Exception:
+            faults.append(f"{name} failed: {traceback.format_exc(limit=-2)}")
+
+    def keep_it_served():
+        if (status := table.server.poll()) is not None:
+            if status != -signal.SIGKILL:
+                faults.append(f"`start` ended with status {status}: {table.server.progress[-1000:]}")
+            table.server = table.launch("start")
+
+    names = [(kind, f"{kind}-{number}") for kind, count in WORKERS.items() for number in range(count)]
+    workers = [threading.Thread(target=work, args=each, daemon=True) for each in names]
+    for worker in workers:
+        worker.start()
+    chance, ends_at = random.Random(seed), time.monotonic() + seconds
+    while (left := ends_at - time.monotonic()) > 0 and not faults:
+        time.sleep(chance.uniform(1, 4))
+        if is_calm := left < seconds * CALM_SHARE:
+            chaos.sample()
+        chaos.strike(spares_the_elders=is_calm)
+        time.sleep(0.1)
+        keep_it_served()
+    load.is_over.set()
+    until(
+        lambda: keep_it_served() or not any(each.is_alive() for each in workers),
+        "the load to end",
+        timeout=400,
+    )
+    until(lambda: "socket at" in table.server.output, "`start` to serve")
+    table.stop()
+
+
+def _blows(chaos, how):
+    counts = {name: count for (kind, name), count in sorted(chaos.blows.items()) if kind == how}
+    return f"{sum(counts.values())} {how}: " + ", ".join(f"{name} {count}" for name, count in counts.items())

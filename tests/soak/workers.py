@@ -1,0 +1,100 @@
+"""The load. Each worker retries as a client should, and notes what it was told had been done."""
+
+import threading
+import time
+import uuid
+from collections import defaultdict
+
+import httpx
+
+from tests.support.landing import diff
+from tests.support.table import ACCEPT, Refusal, content_of, result_of
+
+PAIRS = 3  # of files, which every patch changes together
+CLAIMABLE = ["directory:c", "directory:c/a", "file:c/a/1", "file:c/a/2", "file:c/b/1", "glob:c/*/1", "lock:x"]
+PATIENCE_S = 300
+
+
+class Load:
+    def __init__(self, table):
+        self.table, self.is_over = table, threading.Event()
+        self.acknowledged = defaultdict(list)  # ids, by what the store must show of them
+        self._client = httpx.Client(trust_env=False, timeout=PATIENCE_S)
+
+    def call(self, tool, **arguments):
+        """Once, however often it has to be sent."""
+        arguments |= {} if tool == "roundtable_result" else {"request_id": uuid.uuid4().hex}
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+        message["params"] = {"name": tool, "arguments": arguments}
+        give_up_at = time.monotonic() + PATIENCE_S
+        while True:
+            try:
+                return content_of(result_of(self._client.post(self.table.url, json=message, headers=ACCEPT)))
+            except (httpx.TransportError, AssertionError, IndexError):  # no answer, or half of one
+                assert time.monotonic() < give_up_at, f"{tool} had no answer in {PATIENCE_S} s"
+                time.sleep(0.2)
+
+    def debate(self, name, chance):
+        agents = chance.sample(["ann", "bob", "cat"], 2)
+        asked = {"prompt": f"Topic {uuid.uuid4()}", "agents": agents, "rounds": 3, "wait": False}
+        debate = self.call("roundtable", **asked)
+        self.acknowledged["debates"].append(debate["sessionID"])
+        give_up_at = time.monotonic() + PATIENCE_S
+        while debate["status"] in ("running", "interrupted"):
+            assert time.monotonic() < give_up_at, f"{debate['sessionID']} never ended"
+            debate = self.call("roundtable_result", sessionID=debate["sessionID"], wait_seconds=5)
+
+    def claim(self, name, chance):
+        terms = {"claim_type": chance.choice(["write", "write", "exclusive", "read"]), "ttl_seconds": 5}
+        wanted = chance.sample(CLAIMABLE, chance.randint(1, 2))
+        try:
+            claims = self.call("resource.claim", agent_id=name, resources=wanted, wait_seconds=2, **terms)[
+                "claims"
+            ]
+        except Refusal:
+            return
+        self.acknowledged["claims"] += [claim["id"] for claim in claims]
+        memory = self.call(
+            "memory.record", agent_id=name, scope="soak", kind="note", title=name, body_md="Held."
+        )
+        self.acknowledged["memories"].append(memory["memory"]["id"])
+        for claim in claims if chance.random() < 0.98 else ():  # the rest are left to lapse
+            try:
+                self.call("resource.release", agent_id=name, claim_id=claim["id"])
+                self.acknowledged["releases"].append(claim["id"])
+            except Refusal as refusal:
+                if "expired" not in str(refusal):
+                    raise
+
+    def land(self, name, chance):
+        pair, me = chance.randrange(PAIRS), {"agent_id": name}
+        paths = [f"pairs/{pair}.{side}" for side in "ab"]
+        task = self.call("task.create", title=f"pair {pair}", body_md="", assigned_agent_id=name)["task"][
+            "id"
+        ]
+        self.acknowledged["tasks"].append(task)
+        try:
+            self.call("resource.claim", resources=[f"file:{path}" for path in paths], task_id=task, **me)
+        except Refusal:
+            self.call("task.update_status", task_id=task, status="cancelled")
+            return
+        count = int((self.table.repo / paths[0]).read_text())
+        patch = "".join(diff(path, f"{count}\n", f"{count + 1}\n") for path in paths)
+        proposal = self.call("proposal.create", task_id=task, title="Count", summary_md="", patch=patch, **me)
+        about = {"proposal_id": proposal["proposal"]["id"]}
+        self.acknowledged["proposals"].append(about["proposal_id"])
+        vote = self.call("vote.cast", agent_id="voter", vote="approve", reason_md="", **about)
+        self.acknowledged["votes"].append(vote["vote"]["id"])
+        self.acknowledged["transactions"].append(self.call("patch.apply", **about)["transaction"]["id"])
+
+    def team(self, name, chance):
+        run_id = f"team-{uuid.uuid4().hex[:8]}"
+        for _ in range(20):
+            has_begun = self.table.query(f"SELECT 1 FROM runs WHERE id = '{run_id}'")
+            how = ["--resume"] if has_begun else ["--goal", run_id, "--auto"]
+            command = self.table.launch("run", "--run", run_id, "--headless", "--interval", "100ms", *how)
+            if (result := command.finish()).status == 0:
+                self.acknowledged["teams"].append(run_id)
+                return
+            assert result.status < 0, result.stderr[-2000:]  # it was killed, as the store's owner
+        raise AssertionError(f"{run_id} never ended")
