@@ -1,24 +1,32 @@
 """Running one of the project's commands in the workspace."""
 
+import os
 import re
 import shlex
 import sys
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
 
-from roundtable.checks.imports import guard_variables, guarded_command
+from roundtable import sandbox
+from roundtable.checks.imports import GUARD, guard_variables, guarded_command
+from roundtable.config.schema import Tooling
 from roundtable.journal.journal import StepResult
-from roundtable.keys import Redactor
-from roundtable.sandbox import Cell
+from roundtable.keys import Redactor, basic_environment
+from roundtable.sandbox import Access, Cell
+from roundtable.sandbox.room import OUT_OF_MEMORY
 from roundtable.text import clip
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
-from roundtable_supervisor.programs import run_program
 
 MAX_OUTPUT_BYTES = 64 * 2**20
 KEPT_CHARS = 32_000
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_PROGRAM_NAME = re.compile(
+    r"(?:^|[;&|(`\n])\s*(?:(?:\w+=\S*|env|exec|time|then|do|else)\s+)*([\w.+-]+)(?!/)\b"
+)
 
 
 class CommandResult(StepResult):
@@ -43,12 +51,32 @@ class Shell:
     python: str | None
     redact: Redactor
     check: Callable[[], None]
+    # Of `env`, all that a sandbox gets beside the basics: any other variable may hold a secret.
+    declared: frozenset[str] = field(default=frozenset(), kw_only=True)
     cell: Cell = Cell()
 
+    def declaring(self, tooling: Tooling) -> Self:
+        return replace(self, declared=frozenset(tooling.env))
+
+    def on_the_host(self) -> Self:
+        return replace(self, cell=Cell())
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        if self.cell.is_host:
+            return self.env
+        return basic_environment(self.env) | {name: self.env[name] for name in self.declared & {*self.env}}
+
     def run(
-        self, command: str, tree: WorkingTree, timeout_s: float, extra_env: Mapping[str, str] | None = None
+        self,
+        command: str,
+        tree: WorkingTree,
+        timeout_s: float,
+        extra_env: Mapping[str, str] | None = None,
+        also_writable: tuple[Path, ...] = (),
     ) -> CommandResult:
         output, printed, deadline = bytearray(), 0, time.monotonic() + timeout_s
+        status, stopped = None, ""
 
         def keep(chunk: bytes) -> None:
             nonlocal printed
@@ -62,19 +90,28 @@ class Shell:
             if time.monotonic() > deadline:
                 raise _Stop(f"timed out after {timeout_s:g} s")
 
-        status, stopped = None, ""
+        def heed(chunk: bytes) -> None:
+            """The command's own stderr goes to its stdout, so this is the sandbox speaking."""
+            nonlocal stopped
+            keep(chunk)
+            if OUT_OF_MEMORY.encode() in chunk:
+                stopped = "ran out of memory"
+
         try:
-            status = run_program(
-                ["/bin/sh", "-c", f"exec 2>&1; {with_interpreter(command, self.python)}"],
-                cwd=tree.folder,
-                env={**self.env, **(extra_env or {})},
-                on_stdout=keep,
-                on_stderr=keep,
-                check=check,
-                hold=tree.git.hold,
-            )
+            with sandbox.opened(self.cell, self._access(command, also_writable)) as room:
+                status = room.run(
+                    ["/bin/sh", "-c", f"exec 2>&1; {with_interpreter(command, self._interpreter(tree))}"],
+                    cwd=tree.folder,
+                    env={**self.variables, **(extra_env or {})},
+                    on_stdout=keep,
+                    on_stderr=heed,
+                    check=check,
+                    hold=tree.git.hold,
+                )
         except _Stop as stop:
             stopped = str(stop)
+        finally:
+            tree.disarm()
         text = self.redact(_TERMINAL_COLOUR.sub("", output.decode(errors="replace")))
         text = text.replace(f"{tree.folder}/", "")  # models copy the paths that they see
         return CommandResult(
@@ -82,14 +119,48 @@ class Shell:
         )
 
     def run_guarded(
-        self, command: str, tree: WorkingTree, since: str, timeout_s: float, **env: str
+        self,
+        command: str,
+        tree: WorkingTree,
+        since: str,
+        timeout_s: float,
+        extra_env: Mapping[str, str] | None = None,
+        also_writable: tuple[Path, ...] = (),
     ) -> CommandResult:
         """For commands that run the project's code, as it has been changed `since` a commit."""
         # Bytecode is trusted by size and whole seconds, which a quick one-character fix does not change.
-        env["PYTHONDONTWRITEBYTECODE"] = "1"
+        env = {**(extra_env or {}), "PYTHONDONTWRITEBYTECODE": "1"}
         if checkout := self.workspace.source.checkout:
-            command, env = guarded_command(command), env | guard_variables(self.env, checkout, tree, since)
-        return self.run(command, tree, timeout_s, env)
+            command, env = (
+                guarded_command(command),
+                env | guard_variables(self.variables, checkout, tree, since),
+            )
+        return self.run(command, tree, timeout_s, env, also_writable)
+
+    def _access(self, command: str, also_writable: tuple[Path, ...]) -> Access:
+        if self.cell.is_host:
+            return Access()
+        access = self.workspace.access(writable=True)
+        return replace(
+            access,
+            writable=(*access.writable, *also_writable),
+            readable=(*access.readable, Path(GUARD)),
+            # Only names on PATH: an agent may have chosen the command, and must not choose what is shown.
+            programs=(self.python or sys.executable, *_PROGRAM_NAME.findall(command)),
+        )
+
+    def _interpreter(self, tree: WorkingTree) -> str | None:
+        """What a leading `python` stands for."""
+        if self.cell.is_host or (self.python and self.cell.kind == "bubblewrap"):
+            return self.python
+        own, checkout = tree.folder / ".venv/bin/python", self.workspace.source.checkout
+        if self.python:
+            if not (checkout and Path(self.python).is_relative_to(checkout)):
+                return self.python  # one of the image's
+            own = self.workspace.path / Path(self.python).relative_to(checkout)
+        if os.path.lexists(own):  # a link to an interpreter that may exist only inside
+            return str(own)
+        return "python3" if self.cell.kind == "container" else None
 
 
 def with_interpreter(command: str, python: str | None) -> str:

@@ -1,5 +1,6 @@
 """Running the test command, and reading what became of each test."""
 
+import os
 import re
 import shlex
 import xml.etree.ElementTree as ElementTree
@@ -9,6 +10,7 @@ from typing import Literal
 
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.config.schema import Tooling
+from roundtable.workspace.leftovers import remove_tree
 from roundtable.workspace.tree import WorkingTree
 
 MAX_REPORT_BYTES = 64 * 2**20
@@ -57,18 +59,30 @@ def gives_a_report(project: Tooling) -> bool:
 
 
 def run_suite(project: Tooling, shell: Shell, tree: WorkingTree, since: str) -> SuiteRun:
-    env = {}
-    report = shell.workspace.run_folder / "junit.xml"
+    shell, env, reports = shell.declaring(project), {}, shell.workspace.run_folder / "test-report"
+    top, report = reports, reports / "junit.xml"
     if project.test_report:
-        report = tree.folder / project.test_report
+        top, report = tree.git.cwd, tree.folder / project.test_report
     elif gives_a_report(project):
         ours = f"--junitxml={shlex.quote(str(report))} --continue-on-collection-errors"
-        env["PYTEST_ADDOPTS"] = f"{shell.env.get('PYTEST_ADDOPTS', '')} {ours}"
-    report.unlink(missing_ok=True)
-    result = shell.run_guarded(project.test_command, tree, since, project.test_timeout_s, **env)
-    outcomes = read_junit(report)
-    report.unlink(missing_ok=True)  # it holds the tests' output, unredacted
-    return SuiteRun(**dict(result), outcomes=outcomes)
+        env["PYTEST_ADDOPTS"] = f"{shell.variables.get('PYTEST_ADDOPTS', '')} {ours}"
+
+    def is_in_reach(path: Path) -> bool:
+        """A sandboxed test could leave a symlink, to have us read or delete a file outside."""
+        return shell.cell.is_host or Path(os.path.realpath(path)).is_relative_to(top.resolve())
+
+    def clear() -> None:
+        if is_in_reach(report.parent):
+            remove_tree(report)
+        remove_tree(reports)
+
+    clear()
+    reports.mkdir()
+    try:
+        result = shell.run_guarded(project.test_command, tree, since, project.test_timeout_s, env, (reports,))
+        return SuiteRun(**dict(result), outcomes=read_junit(report) if is_in_reach(report) else None)
+    finally:
+        clear()  # the report holds the tests' output, unredacted
 
 
 def read_junit(report: Path) -> dict[str, Outcome] | None:

@@ -4,7 +4,7 @@ import itertools
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from roundtable.config.debate_settings import load_settings
@@ -25,6 +25,7 @@ from roundtable.providers import cli_for, readiness
 from roundtable.providers.seating import Seating, price_warnings, small_model_warnings
 from roundtable.providers.turn import McpServer, NamedAgent, Turn
 from roundtable.root import OWN_FOLDER, Root
+from roundtable.sandbox import cell_for, require_ready
 from roundtable.store.tokens import new_token
 from roundtable.workspace.excludes import is_cache
 from roundtable.workspace.source import Source, locate
@@ -42,6 +43,7 @@ class Convener:
         self._config, self._document = load_root_config(root, env)
         overrides = self._config.debate.model_dump(exclude_unset=True)
         self._settings = load_settings(env).model_copy(update=overrides)
+        self._cell = cell_for(self._config.sandbox, "host", env, root.folder)
         self.roster = roster(self._config, env, root.path)
 
     def plan(self, request: DebateRequest, call_hash: str | None = None) -> tuple[DebateSpec, OpenDebate]:
@@ -61,16 +63,18 @@ class Convener:
     def spec(self, run_id: str, agenda: Agenda) -> DebateSpec:
         config = self._config
         members = {name: self._member(name) for name in [*agenda.agents, agenda.observer] if name}
+        self._require_a_place(members.values())
         wanting = [name for name, member in members.items() if self._wants_the_repository(member)]
         source, warnings = self._source() if wanting else (None, [])
         with self._document.about("pricing"):
             prices = load_prices(config.pricing, self._env) if config.pricing else {}
-        seating = Seating(config.all_providers, prices, self._env, self._root.path, self._say)
+        seating = Seating(
+            config.all_providers, prices, self._env, self._root.path, self._say, cell=self._cell
+        )
         seats = {}
         for name, member in members.items():
             with self._document.about("agents", name):
                 seats[name] = self._turns(run_id, agenda, member, seating, can_read=source is not None)
-        self._require_the_host(seats)
         caps = [config.budget, *config.budget.per_provider.values()]
         if any(each.max_cost_usd is not None for each in caps):
             warnings += price_warnings(seats)
@@ -105,7 +109,7 @@ class Convener:
         self, run_id: str, agenda: Agenda, member: Member, seating: Seating, can_read: bool
     ) -> list[Turn]:
         def mode_on(provider: str) -> Mode:
-            readiness.require_usable(seating.providers[provider], self._env)
+            readiness.require_usable(seating.providers[provider], self._env, self._cell)
             return "read" if can_read and self._has_tools(member, provider) else "answer"
 
         if "timeout_s" not in member.model_fields_set:
@@ -128,16 +132,20 @@ class Convener:
     def _gateway(self, agenda: Agenda) -> McpServer | None:
         """Not for anonymous speakers, whom its tools would name, nor over TLS, which a CLI may not trust."""
         owner = self._root.folder.resident()
-        if not owner or not owner.url or owner.certificate or agenda.anonymous:
+        if not owner or agenda.anonymous:
+            return None
+        if not self._cell.is_host:
+            return McpServer(name="table", socket=self._root.folder.seats_socket, token=new_token())
+        if not owner.url or owner.certificate:
             return None
         return McpServer(name="table", url=owner.url, token=new_token())
 
-    def _require_the_host(self, seats: Mapping[str, list[Turn]]) -> None:
+    def _require_a_place(self, members: Iterable[Member]) -> None:
         config = self._config
-        runs_code = any(turn.provider.type == "cli" for turns in seats.values() for turn in turns)
-        if runs_code and config.sandbox.kind not in (None, "host"):
-            problem = "CLI debaters can only run on the host; set `kind: host`, or remove this key"
-            raise ConfigError(self._document.complaint(("sandbox", "kind"), problem))
+        providers = (name for member in members for name in (member.provider, member.fallback) if name)
+        if any(config.all_providers[name].type == "cli" for name in providers):
+            with self._document.about("sandbox", "kind"):
+                require_ready(self._cell)
         if config.executor.kind != "local":
             problem = "debates can only run on this machine; set `kind: local`"
             raise ConfigError(self._document.complaint(("executor", "kind"), problem))

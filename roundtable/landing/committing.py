@@ -69,10 +69,11 @@ class Committer:
             proposal = find_proposal(db, transaction["proposal_id"])
         is_landing, target = transaction["status"] == "applying", target_of(site, transaction["branch"])
         edits = _edits_in(site, transaction["changes" if is_landing else "undo"])
+        warnings = []
         try:
             if left := _onto(site, target, edits):
                 files = {path: edit.after for path, edit in left.items()}
-                target.write(files, _message(proposal, transaction_id, is_landing))
+                warnings = target.write(files, _message(proposal, transaction_id, is_landing))
         except (RoundtableError, OSError) as error:
             _put_back(site, target, edits)
             refusal = f"the files of {proposal.id} could not be written, so all are as they were: {error}"
@@ -83,7 +84,7 @@ class Committer:
             )
             raise PutBack(refusal) from None
         self._write(
-            self._landed(site, transaction)
+            self._landed(site, transaction).model_copy(update={"notes": warnings})
             if is_landing
             else FinishRollback(transaction_id=transaction_id, is_done=True)
         )

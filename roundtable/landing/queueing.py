@@ -149,10 +149,13 @@ class FinishLanding(Command):
     transaction_id: str
     commit: str | None
     hashes: dict[str, str | None]  # by claim: the text that its holder has just landed is its new base
+    notes: list[str] = []
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         transaction = _moved(db, self.transaction_id, "applying", "applied", self.commit)
         proposal = find_proposal(db, transaction["proposal_id"])
+        notes = json.dumps(json.loads(transaction["notes"]) + self.notes)
+        db.execute("UPDATE transactions SET notes = ? WHERE id = ?", (notes, self.transaction_id))
         db.execute("UPDATE proposals SET status = 'applied' WHERE id = ?", (proposal.id,))
         db.execute("UPDATE jobs SET status = 'done' WHERE number = ?", (transaction["job"],))
         db.executemany("UPDATE claims SET base_hash = ?2 WHERE id = ?1", self.hashes.items())

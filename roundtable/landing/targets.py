@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Literal, Protocol
 
+from roundtable.checks.shell import Shell
+from roundtable.checks.signing import commit_as_the_user
 from roundtable.errors import RoundtableError
 from roundtable.landing.site import Site
 from roundtable.patches.applying import EXECUTABLE, MAX_FILE_BYTES, File
@@ -33,8 +35,8 @@ class Target(Protocol):
 
     def snapshot_with(self, snapshot: str, files: Files) -> str: ...
 
-    def write(self, files: Files, message: str) -> None:
-        """Durably. If it is cut short, each file is wholly old or wholly new."""
+    def write(self, files: Files, message: str) -> list[str]:
+        """Durably. If it is cut short, each file is wholly old or wholly new. Returns warnings."""
 
 
 def target_of(site: Site, branch: str | None) -> Target:
@@ -107,7 +109,7 @@ class Checkout:
         changes = {prefix + path: file and entry(path, file) for path, file in files.items()}
         return git.commit(git.tree_with(snapshot, changes), snapshot, "The checkout, with a patch")
 
-    def write(self, files: Files, message: str) -> None:
+    def write(self, files: Files, message: str) -> list[str]:
         """All are written aside first, so that a full disk changes none."""
         aside = self._site.workspace.run_folder / "incoming"
         remove_tree(aside)
@@ -130,6 +132,7 @@ class Checkout:
         for folder in {".", *(folder for path in files for folder in folders_above(path))}:
             if self.kind_of(folder) in ("folder", "repository"):
                 _sync(self._top / folder)
+        return []
 
     def _draft(self, draft: Path, path: str, file: File) -> Path:
         if file.mode == SYMLINK:
@@ -206,8 +209,15 @@ class Branch:
         }
         return self._git.commit(self._git.tree_with(snapshot, changes), snapshot, message)
 
-    def write(self, files: Files, message: str) -> None:
-        publish(self._git, self._name, self.snapshot_with(self._tip, files, message), ours=[self._tip])
+    def write(self, files: Files, message: str) -> list[str]:
+        site, commit, warnings = self._site, self.snapshot_with(self._tip, files, message), list[str]()
+        if site.config.git.sign or site.config.git.hooks:
+            if not site.workspace.is_ready:  # no tests have been run
+                site.workspace.create(commit)
+            shell = Shell(site.workspace, site.command_env, site.config.python, site.redact, lambda: None)
+            commit, warnings = commit_as_the_user(site.config, shell, self._tip, commit)
+        publish(self._git, self._name, commit, ours=[self._tip])
+        return warnings
 
 
 def _require_small(path: str, size: int) -> None:

@@ -32,8 +32,8 @@ class Bench:
         self._spec, self._project, self._journal, self._facts = spec, spec.config.project, journal, facts
         self._workspace, self._git = spec.workspace, spec.workspace.objects
         self._shell = Shell(
-            spec.workspace, spec.command_env, self._project.python, spec.redact, journal.check
-        )
+            spec.workspace, spec.command_env, self._project.python, spec.redact, journal.check, spec.cell
+        ).declaring(self._project)
         self._changes = 0
         self.baseline: SuiteRun | None = None
         self.base = ""  # where the branch starts
@@ -103,9 +103,7 @@ class Bench:
 
     def sign_off(self) -> None:
         if (options := self._project.git).sign or options.hooks:
-            commit = partial(
-                delivery.commit_as_the_user, self._spec, self._shell, self.base, self.deliverable
-            )
+            commit = partial(delivery.sign_off, self._spec, self._shell, self.base, self.deliverable)
             self._heed(self._journal.once(delivery.STEP, [self.deliverable, options], Commit, commit))
 
     def run_experiments(self) -> list[ExperimentResult]:

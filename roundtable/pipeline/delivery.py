@@ -1,6 +1,7 @@
 """The commit that the user gets, and the branch that holds it."""
 
 from roundtable.checks.shell import Shell
+from roundtable.checks.signing import commit_as_the_user
 from roundtable.journal.journal import Journal
 from roundtable.pipeline.preparation import Commit
 from roundtable.pipeline.spec import RunSpec
@@ -27,22 +28,9 @@ def commit_change(spec: RunSpec, base: str, prepared: str, work: str, summary: s
     )
 
 
-def commit_as_the_user(spec: RunSpec, shell: Shell, base: str, plain: str) -> Commit:
-    """With their hooks or signing. If those fail, the plain commit stands."""
-    project, git = spec.config.project, spec.workspace.objects
-    hooks = "" if project.git.hooks else "-c core.hooksPath=/dev/null"
-    command = f"git {hooks} commit --quiet {'-S' if project.git.sign else '--no-gpg-sign'} -C {plain}"
-    with spec.workspace.at(plain) as tree:
-        tree.git.run("update-ref", "--no-deref", "HEAD", base)
-        result = shell.run(command, tree, project.test_timeout_s, git.with_identity().env)
-        made = tree.git.commit_id("HEAD")
-    if result.exit_status != 0 or not made:
-        problem = f"failed ({one_line(result.output) or result.headline})"
-    elif git.tree_id(made) != git.tree_id(plain):
-        problem = "changed files after they were tested"
-    else:
-        return Commit(id=spec.workspace.keep(made))
-    return Commit(id=plain, warnings=[f"your git hooks or signing {problem}; the branch has a plain commit"])
+def sign_off(spec: RunSpec, shell: Shell, base: str, plain: str) -> Commit:
+    commit, warnings = commit_as_the_user(spec.config.project, shell, base, plain)
+    return Commit(id=spec.workspace.keep(commit), warnings=warnings)
 
 
 def publish(spec: RunSpec, journal: Journal, base: str) -> str | None:

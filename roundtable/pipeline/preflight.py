@@ -17,6 +17,7 @@ from roundtable.project_folder import ProjectFolder
 from roundtable.providers import cli_for, readiness
 from roundtable.providers.seating import Seating, price_warnings, small_model_warnings
 from roundtable.providers.turn import Turn
+from roundtable.sandbox import cell_for, require_ready
 from roundtable.text import read_text
 from roundtable.workspace.branch import PREFIX
 from roundtable.workspace.copies import files_to_copy, secrets_among
@@ -37,6 +38,7 @@ class Preflight:
         self._about = self._document.about
         self.config = load_project(self._document, env)
         self.folder = ProjectFolder(self.config.runs_dir / self.config.project.name)
+        self.cell = cell_for(self.config.sandbox, "host", env, self.folder)
         self._warnings: list[str] = []
 
     def spec(self, run_id: str) -> RunSpec:
@@ -62,6 +64,7 @@ class Preflight:
             workspace=workspace,
             copies=copies,
             command_env=command_environment(env, project.env, self.config.key_names),
+            cell=self.cell,
             secrets=self._secrets(source, copies),
             warnings=list(dict.fromkeys(self._warnings)),
         )
@@ -71,7 +74,7 @@ class Preflight:
         if not shutil.which("git", path=path):
             raise ConfigError("git is not on PATH; install it")
         with self._about("project", "python"):
-            if python and not shutil.which(python, path=path):
+            if python and self.cell.kind != "container" and not shutil.which(python, path=path):
                 raise ConfigError(
                     f"there is no interpreter at {python}; paths are relative to the project file"
                 )
@@ -81,9 +84,19 @@ class Preflight:
                     "with -I, -E or `env -i`, Python could import the checkout's code in place of the "
                     "workspace's; remove that"
                 )
+        if self._runs_code:
+            with self._about("sandbox", "kind"):
+                require_ready(self.cell)
         for name in self.config.used_providers:
             with self._about("providers", name):
-                readiness.require_usable(self.config.providers[name], self._env)
+                readiness.require_usable(self.config.providers[name], self._env, self.cell)
+
+    @property
+    def _runs_code(self) -> bool:
+        config = self.config
+        has_a_cli = any(config.providers[name].type == "cli" for name in config.used_providers)
+        sets_up = bool(config.project.setup_command) and not config.project.read_in_place
+        return config.writes_code or sets_up or has_a_cli
 
     def _source(self) -> Source:
         project = self.config.project
@@ -142,7 +155,9 @@ class Preflight:
         with self._about("pricing"):
             prices = load_prices(self.config.pricing, self._env) if self.config.pricing else {}
         folder = self._document.path.absolute().parent
-        seating = Seating(self.config.providers, prices, self._env, folder, self._say, self._fetch_models)
+        seating = Seating(
+            self.config.providers, prices, self._env, folder, self._say, self._fetch_models, cell=self.cell
+        )
         seats = {}
         for role, agent in self.config.agents.items():
             with self._about("agents", role):

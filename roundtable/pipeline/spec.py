@@ -8,6 +8,7 @@ from roundtable.config.schema import ProjectFile, Role
 from roundtable.keys import Redactor
 from roundtable.project_folder import ProjectFolder
 from roundtable.providers.turn import Turn
+from roundtable.sandbox import Cell
 from roundtable.workspace.workspace import Workspace
 
 
@@ -26,6 +27,7 @@ class RunSpec(BaseModel):
     workspace: Workspace
     copies: list[str]  # copy_files, as paths from the top of the checkout
     command_env: dict[str, str]
+    cell: Cell = Cell()  # for set-up, tests and experiments
     secrets: dict[str, str]
     warnings: list[str]
 

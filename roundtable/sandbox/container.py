@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from docker.types import LogConfig, Mount
+from docker.types import Healthcheck, LogConfig, Mount
 
 from roundtable.errors import ConfigError, RoundtableError
 from roundtable.sandbox.cell import Access, Cell
@@ -113,7 +113,7 @@ class _Containers:
             user=user,
             working_dir=str(cwd),
             environment=[f"{key}={value}" for key, value in self._environment(env, cwd).items()],
-            healthcheck={"test": ["NONE"]},
+            healthcheck=Healthcheck(test=["NONE"]),
             labels={
                 STORE_LABEL: cell.store,
                 OWNER_LABEL: str(os.getpid()),

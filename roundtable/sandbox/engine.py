@@ -37,8 +37,7 @@ class Engine:
         except APIError as error:
             if not error.is_client_error():
                 raise
-            recipe = Path(__file__).with_name("Containerfile")
-            build = f"`podman build -t {image} -f {recipe} {recipe.parent}` (or the same with `docker`)"
+            build = f"`roundtable image | podman build -t {image} -` (or the same with `docker`)"
             how = (
                 f"build it with {build}" if image == DEFAULT_IMAGE else f"pull it, or build ours with {build}"
             )

@@ -13,12 +13,16 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor asks every orphan to end
     engine, name = sys.argv[1:]
     sys.stdin.buffer.read()
-    # Podman's forced removal alone would first wait for the container to stop.
-    for request in (f"POST /containers/{name}/kill", f"DELETE /containers/{name}?force=true&v=true"):
-        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as line:
+    # Podman's forced removal alone would first wait for the container to stop. Both are sent before either
+    # is answered, since a supervisor that is dying leaves us only a second.
+    requests = (f"POST /containers/{name}/kill", f"DELETE /containers/{name}?force=true&v=true")
+    lines = [socket.socket(socket.AF_UNIX) for _ in requests]
+    with contextlib.suppress(OSError):
+        for line, request in zip(lines, requests, strict=True):
             line.settimeout(60)
             line.connect(engine)
             line.sendall(f"{request} HTTP/1.0\r\nContent-Length: 0\r\n\r\n".encode())
+        for line in lines:
             line.recv(1)
 
 

@@ -1,10 +1,12 @@
 """`copy_files`: the ignored files that a workspace borrows from the checkout."""
 
+import os
 import shutil
 from pathlib import Path
 
 from roundtable.errors import ConfigError
 from roundtable.keys import assignments, find_secrets
+from roundtable.workspace.leftovers import leads_elsewhere
 from roundtable.workspace.source import Source
 from roundtable.workspace.workspace import Workspace
 
@@ -35,11 +37,22 @@ def secrets_among(source: Source, copies: list[str]) -> dict[str, str]:
 
 def copy_in(workspace: Workspace, name: str) -> None:
     assert workspace.source.checkout
-    original, copy = workspace.source.checkout / name, workspace.path / name
-    if not copy.resolve().is_relative_to(workspace.path):
-        return  # a tracked symlink already leads there
+    _copy(workspace.source.checkout / name, workspace.path / name, workspace.path)
+
+
+def _copy(original: Path, copy: Path, top: Path, follow: bool = True) -> None:
+    if leads_elsewhere(top, copy):
+        real = Path(os.path.realpath(copy))
+        if not real.is_relative_to(top) or ".git" in real.relative_to(top).parts:
+            return  # a tracked symlink already leads there
+        copy = real
     copy.parent.mkdir(parents=True, exist_ok=True)
-    if original.is_dir():
-        shutil.copytree(original, copy, symlinks=True, dirs_exist_ok=True)
-    else:
+    if original.is_symlink() and not follow:
+        if not os.path.lexists(copy):
+            copy.symlink_to(original.readlink())
+    elif original.is_dir():
+        copy.mkdir(exist_ok=True)
+        for each in original.iterdir():
+            _copy(each, copy / each.name, top, follow=False)
+    elif original.is_file():
         shutil.copy2(original, copy)

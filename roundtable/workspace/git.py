@@ -53,6 +53,18 @@ def shown(path: str) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
+def config_file(settings: Mapping[str, str]) -> bytes:
+    def quoted(text: str) -> str:
+        return '"' + re.sub(r'(["\\])', r"\\\1", text).replace("\n", "\\n") + '"'
+
+    lines = []
+    for key, value in settings.items():
+        section, *between, name = key.split(".")
+        heading = f"{section} {quoted('.'.join(between))}" if between else section
+        lines.append(f"[{heading}]\n{name} = {quoted(value)}\n")
+    return os.fsencode("".join(lines))
+
+
 @dataclass(frozen=True)
 class Git:
     cwd: Path
@@ -80,6 +92,12 @@ class Git:
 
     def records(self, command: str, *args: str, ok: tuple[int, ...] = (0,)) -> list[str]:
         return os.fsdecode(self.run(command, "-z", *args, ok=ok)).split("\0")[:-1]
+
+    def settings(self, pattern: str) -> dict[str, str]:
+        records = (
+            each.partition("\n") for each in self.records("config", "--get-regexp", pattern, ok=(0, 1))
+        )
+        return {key: value if has_value else "true" for key, has_value, value in records}
 
     def commit_id(self, name: str) -> str | None:
         found = self.text("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1))

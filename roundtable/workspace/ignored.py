@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from roundtable.workspace.excludes import is_cache
 from roundtable.workspace.git import Git, shown
+from roundtable.workspace.leftovers import clear_the_way
 
 _TOOLS_OWN = {"pyvenv.cfg", "CACHEDIR.TAG"}  # a folder that holds one of these is a cache
 
@@ -36,7 +37,7 @@ def end_watch(git: Git, note: Path, aside: Path) -> Tampering:
     before, now = json.loads(note.read_text()), _inventory(git)
     added = sorted(now.keys() - before.keys())
     for path in added:
-        (aside / path).parent.mkdir(parents=True, exist_ok=True)
+        clear_the_way(aside, aside / path)  # an earlier turn's symlink may lie there
         shutil.move(git.cwd / path, aside / path)
     note.unlink()
     altered = [path for path in sorted(before) if before[path] != _stamp(git.cwd / path)]

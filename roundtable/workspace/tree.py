@@ -1,7 +1,6 @@
 """A worktree's files, while we hold its lock."""
 
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,9 @@ from roundtable.errors import GitError
 from roundtable.workspace import submodules
 from roundtable.workspace.excludes import exact_pattern, is_among
 from roundtable.workspace.git import SUBMODULE, Entry, Git, shown
+from roundtable.workspace.leftovers import leads_elsewhere, open_folders, remove_traps, remove_tree
+
+__all__ = ["WorkingTree", "add_everything", "remove_tree"]
 
 
 @dataclass(frozen=True)
@@ -17,17 +19,27 @@ class WorkingTree:
     commit: str
     folder: Path  # the project's, which in a monorepo is below the top
     borrowed: list[str]
+    modules: Path  # holds the submodules' git folders
+    sandboxed_note: Path  # exists once a sandboxed job has been let write here
+
+    def disarm(self) -> None:
+        """Make the files safe for our own git to look at."""
+        if self.sandboxed_note.exists():
+            remove_traps(self.git.cwd, no_repository_in=(self.folder, *self.folder.parents))
+            submodules.mend(self.git, self.commit, self.modules)
 
     def reset(self) -> None:
         """Ignored files stay: they are what set-up made."""
+        self.disarm()
         try:
             self._reset()
         except GitError:
-            _open_folders(self.git.cwd)
+            open_folders(self.git.cwd)
             self._reset()
 
     def snapshot(self, message: str) -> str:
         """A commit of the files as they are, whatever was staged or committed meanwhile."""
+        self.disarm()
         self._detach("--mixed")
         # Scaffolders and `git clone` leave nested repositories, whose files git would not add.
         while nested := [path for path in self._untracked() if path.endswith("/")]:
@@ -40,7 +52,8 @@ class WorkingTree:
         return self.git.commit(self.git.tree_with(tree, moved) if moved else tree, self.commit, message)
 
     def changed_submodules(self) -> list[str]:
-        return submodules.changed(self.git, self.commit)
+        self.disarm()
+        return submodules.changed(self.git, self.commit, self.modules)
 
     def undo_changes(self) -> list[str]:
         """Put back whatever differs from the commit, and name it."""
@@ -56,7 +69,9 @@ class WorkingTree:
         self._detach("--hard")
         kept = [*self.borrowed, *_virtual_environments(self.git)]
         self.git.run("clean", "-ffdq", *(f"--exclude={exact_pattern(path)}" for path in kept))
-        submodules.restore(self.git, self.commit)
+        submodules.restore(self.git, self.commit, self.modules)
+        if leads_elsewhere(self.git.cwd, self.folder):
+            raise GitError(f"the project's folder, {self.folder.name}, has been replaced with a symlink")
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def _detach(self, how: str) -> None:
@@ -81,21 +96,6 @@ def add_everything(git: Git, parent: str | None, borrowed: list[str]) -> str:
         strays = "".join(f"{path}\0" for path in new if is_among(path, borrowed))
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=os.fsencode(strays))
     return git.text("write-tree")
-
-
-def remove_tree(path: Path) -> None:
-    if path.is_symlink() or path.is_file():
-        path.unlink()
-    elif path.exists():
-        _open_folders(path)
-        shutil.rmtree(path)
-
-
-def _open_folders(top: Path) -> None:
-    """Some package managers and tests leave folders read-only."""
-    for folder, _, _ in os.walk(top):
-        if not os.access(folder, os.W_OK):
-            Path(folder).chmod(0o755)
 
 
 def _virtual_environments(git: Git) -> list[str]:

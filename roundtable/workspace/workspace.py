@@ -5,6 +5,8 @@ Its HEAD stays detached, so the run's branch is always free for the user to swit
 
 import contextlib
 import os
+import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,11 +15,12 @@ from pydantic import BaseModel, ConfigDict
 
 from roundtable.errors import GitError
 from roundtable.sandbox.cell import Access
-from roundtable.workspace import ignored, submodules
+from roundtable.workspace import ignored, stand_in, submodules
 from roundtable.workspace.excludes import ignore_file
-from roundtable.workspace.git import Git
+from roundtable.workspace.git import Git, config_file
+from roundtable.workspace.leftovers import remove_tree
 from roundtable.workspace.source import Source
-from roundtable.workspace.tree import WorkingTree, remove_tree
+from roundtable.workspace.tree import WorkingTree
 from roundtable_supervisor.locks import locked
 
 
@@ -42,7 +45,7 @@ class Workspace(BaseModel):
     @property
     def objects(self) -> Git:
         """For work on commits and refs, which needs no working files and no lock."""
-        return Git(self.run_folder, self.env, (f"--git-dir={self.repository}",))
+        return Git(self.run_folder, self.env, (*self._filtering, f"--git-dir={self.repository}"))
 
     @property
     def checkout(self) -> Git:
@@ -54,6 +57,18 @@ class Workspace(BaseModel):
     @property
     def _excluding(self) -> tuple[str, str]:
         return "-c", f"core.excludesFile={self.run_folder / 'excludes'}"
+
+    @property
+    def _filtering(self) -> tuple[str, str]:
+        return "-c", f"include.path={self.run_folder / 'filters'}"
+
+    @property
+    def _modules(self) -> Path:
+        return self.run_folder / "modules"
+
+    @property
+    def _sandboxed_note(self) -> Path:
+        return self.run_folder / "sandboxed"
 
     @property
     def _editing_note(self) -> Path:
@@ -80,9 +95,21 @@ class Workspace(BaseModel):
         setting = self.objects.text("config", "--path", "core.excludesFile", ok=(0, 1))
         users_own = Path(setting or f"{config_home}/git/ignore")
         text = ignore_file(os.fsdecode(users_own.read_bytes()) if users_own.is_file() else "", self.borrowed)
-        draft = self.run_folder / "excludes.tmp"  # git may be reading it
-        draft.write_bytes(os.fsencode(text))
-        draft.replace(self.run_folder / "excludes")
+        for name, content in (("excludes", os.fsencode(text)), ("filters", config_file(self._filters()))):
+            draft = self.run_folder / f"{name}.tmp"  # git may be reading it
+            draft.write_bytes(content)
+            draft.replace(self.run_folder / name)
+
+    def _filters(self) -> dict[str, str]:
+        """The user's, made to run in the checkout. In the worktree, a filter such as `./clean.sh` or
+        `python -m tidy` would run whatever a job had put there."""
+        git = Git(self.run_folder, self.env, (f"--git-dir={self.repository}",))
+        move = f"cd {shlex.quote(str(self.source.checkout or self.run_folder))} || exit; "
+        return {
+            key: (move if key.endswith(".process") else move.replace("%", "%%")) + command
+            for key, command in git.settings(r"^filter\..*\.(clean|smudge|process)$").items()
+            if command and not re.match(r"git[- ]lfs ", command)  # it looks at the working file too
+        }
 
     def create(self, commit: str) -> list[str]:
         """From nothing, whatever an earlier try left. Returns warnings."""
@@ -94,7 +121,7 @@ class Workspace(BaseModel):
                 alone.run("worktree", "add", "-q", "--detach", "--no-checkout", self.path, commit)
             git = self._worktree(objects.hold)
             git.run("reset", "-q", "--hard", commit)
-            return submodules.populate(git, commit, self.source.checkout)
+            return submodules.populate(git, commit, self.source.checkout, self._modules)
 
     def remove(self) -> None:
         """Only our own worktree is forgotten; `git worktree prune` would judge the user's too."""
@@ -104,7 +131,8 @@ class Workspace(BaseModel):
             self.mark_ready(False)
             self._editing_note.unlink(missing_ok=True)
             self._watch_note.unlink(missing_ok=True)
-            remove_tree(self.path)
+            for ours in (self.path, self._modules, self.run_folder / "stand-in.git", self._sandboxed_note):
+                remove_tree(ours)
             if self.repository.exists():
                 with locked(self.repository):
                     if notes := self._git_notes():
@@ -126,7 +154,20 @@ class Workspace(BaseModel):
 
     def access(self, writable: bool) -> Access:
         """What a sandboxed job needs of this workspace. Call it under `at`, anew for each job."""
-        return Access(writable=(self.path,)) if writable else Access(readable=(self.path,))
+        notes, private = self._known_notes(), self.run_folder / "stand-in.git"
+        remove_tree(private)
+        git = Git(self.run_folder, self.env, (f"--git-dir={notes}",))
+        stand_in.build(private, git, notes, self.repository, self.run_folder / "excludes")
+        if writable:
+            self._sandboxed_note.touch()
+        stores = (self.repository / "objects", *self._modules.glob("*/objects"))
+        borrowed = [each for store in stores for each in stand_in.object_stores(store)]
+        return Access(
+            writable=(self.path,) if writable else (),
+            readable=(self.path / ".git" if writable else self.path, self._modules, *borrowed),
+            stand_ins=((private, notes),),
+            private=(self.repository, *filter(None, [self.source.checkout])),
+        )
 
     def take_edits(self, tree: WorkingTree) -> str:
         """Commit what was written under `editing`, after which it needs no saving."""
@@ -138,6 +179,8 @@ class Workspace(BaseModel):
         ignored.begin_watch(tree.git, self._watch_note)
 
     def end_watch(self, tree: WorkingTree) -> ignored.Tampering:
+        if self._watch_note.exists():
+            tree.disarm()
         return ignored.end_watch(tree.git, self._watch_note, self.set_aside_folder)
 
     def keep(self, commit: str) -> str:
@@ -173,7 +216,7 @@ class Workspace(BaseModel):
         self._editing_note.unlink(missing_ok=True)
 
     def _tree(self, git: Git, commit: str) -> WorkingTree:
-        return WorkingTree(git, commit, self.folder, self.borrowed)
+        return WorkingTree(git, commit, self.folder, self.borrowed, self._modules, self._sandboxed_note)
 
     @contextlib.contextmanager
     def _holding(self, place: Path) -> Iterator[Git]:
@@ -189,13 +232,18 @@ class Workspace(BaseModel):
                     return pointer.parent
         return None
 
-    def _worktree(self, hold: tuple[int, ...]) -> Git:
-        """Under the lock, mend what a killed git or a careless agent can break."""
+    def _known_notes(self) -> Path:
         if not (notes := self._git_notes()):
             raise GitError(f"git no longer knows the workspace {self.path}; resume the run to rebuild it")
+        return notes
+
+    def _worktree(self, hold: tuple[int, ...]) -> Git:
+        """Under the lock, mend what a killed git or a careless agent can break."""
+        notes = self._known_notes()
         for stale in notes.glob("*.lock"):
             stale.unlink()
         self.path.mkdir(exist_ok=True)
         remove_tree(self.path / ".git")
         (self.path / ".git").write_bytes(os.fsencode(f"gitdir: {notes}\n"))
-        return Git(self.path, self.env, (*self._excluding, f"--git-dir={notes}", "--work-tree=."), hold)
+        options = (*self._excluding, *self._filtering, f"--git-dir={notes}", "--work-tree=.")
+        return Git(self.path, self.env, options, hold)

@@ -230,3 +230,16 @@ def test_an_interactive_run_does_the_tasks_that_it_is_given_in_the_checkout(team
     assert "Done: 1 of 2 tasks landed" in running.finish(0).stdout
     assert sorted(path.name for path in team.repo.glob("*.txt")) == ["wanted.txt"]
     assert team.git("branch", "--list", "roundtable/*") == ""
+
+
+@pytest.mark.slow
+def test_the_users_hooks_see_each_commit_and_cannot_cost_one(team):
+    hook = team.repo / ".git/hooks/commit-msg"
+    hook.write_text('#!/bin/sh\n! grep -q ^refused "$1" && echo "Hooked: yes" >> "$1"\n')
+    hook.chmod(0o755)
+    team.config["git"] = {"hooks": True}
+    team.plan(task("accepted"), task("refused", after=[1]))
+    result = team.go()
+    messages = [team.git("log", "-1", "--format=%B", f"{result['branch']}~{back}") for back in (1, 0)]
+    assert ["Hooked: yes" in message for message in messages] == [True, False]
+    assert "your git hooks or signing failed" in result.report

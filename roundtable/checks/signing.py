@@ -1,0 +1,28 @@
+"""Making a commit again, with the user's own hooks or signing."""
+
+import shlex
+
+from roundtable.checks.shell import Shell
+from roundtable.config.schema import Tooling
+from roundtable.text import one_line
+
+
+def commit_as_the_user(tooling: Tooling, shell: Shell, base: str, plain: str) -> tuple[str, list[str]]:
+    """The commit, and warnings. If the hooks or the signing fail, the plain commit stands."""
+    workspace, git = shell.workspace, shell.workspace.objects
+    hooks = "" if tooling.git.hooks else "-c core.hooksPath=/dev/null"
+    signing = "-S" if tooling.git.sign else "--no-gpg-sign"
+    # From the top, since a subfolder's files could be laid out as a repository with its own settings.
+    command = f"git -C {shlex.quote(str(workspace.path))} {hooks} commit --quiet {signing} -C {plain}"
+    with workspace.at(plain) as tree:
+        tree.git.run("update-ref", "--no-deref", "HEAD", base)
+        # The hooks and the signing key are the user's, and no sandbox has them.
+        result = shell.on_the_host().run(command, tree, tooling.test_timeout_s, git.with_identity().env)
+        made = tree.git.commit_id("HEAD")
+    if result.exit_status != 0 or not made:
+        problem = f"failed ({one_line(result.output) or result.headline})"
+    elif git.tree_id(made) != git.tree_id(plain):
+        problem = "changed files after they were tested"
+    else:
+        return made, []
+    return plain, [f"your git hooks or signing {problem}; the branch has a plain commit"]

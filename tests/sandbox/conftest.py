@@ -1,0 +1,27 @@
+import contextlib
+
+import pytest
+
+from tests.support.sandboxes import offer_bwrap, podman  # noqa: F401
+from tests.support.team import Team
+
+
+@pytest.fixture
+def team(tmp_path, model):
+    with contextlib.closing(Team(tmp_path, model)) as team:
+        yield team
+
+
+@pytest.fixture(params=["bubblewrap", pytest.param("container", marks=pytest.mark.slow)])
+def confine(request):
+    """Gives a project what it needs for each kind of sandbox in turn, and returns its `sandbox` settings."""
+
+    def confine(project):
+        if request.param == "bubblewrap":
+            offer_bwrap(project)
+            return {"kind": "bubblewrap"}
+        engine = request.getfixturevalue("podman")
+        project.env |= engine.env
+        return {"kind": "container", "image": engine.debian()}
+
+    return confine
