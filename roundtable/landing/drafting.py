@@ -15,7 +15,7 @@ from roundtable.landing.site import Site
 from roundtable.landing.targets import Target
 from roundtable.patches.applying import Edit, File, applied
 from roundtable.patches.diffs import FilePatch, parse
-from roundtable.patches.merging import merged
+from roundtable.patches.merging import Conflict, merged
 from roundtable.patches.secrets import added_secrets
 
 RECENT_LANDINGS = 50
@@ -28,7 +28,11 @@ def draft(site: Site, target: Target, db: sqlite3.Connection, patch: str) -> Rev
         raise BadPatch(fault)
     files = target.read(will_exist)
     edits = applied(patches, files, partial(_earlier_versions, site, db, files), site.git.env)
-    if all(merged(path, edit, files[path], site.git.env) == files[path] for path, edit in edits.items()):
+    try:
+        results = {path: merged(path, edit, files[path], site.git.env) for path, edit in edits.items()}
+    except Conflict as conflict:
+        raise BadPatch(str(conflict)) from None
+    if all(file == files[path] for path, file in results.items()):
         raise BadPatch(f"{next(iter(edits))}: hunk 1 does not apply: the change is there already")
     for edit in edits.values():
         _hide_our_keys(site, edit)

@@ -8,7 +8,6 @@ from itertools import count
 from roundtable.errors import Halted, Interrupted, Refused, RoundtableError, SeatFailed, StoreError
 from roundtable.journal.asking import Answer
 from roundtable.landing.proposing import Reject
-from roundtable.landing.records import patch_of
 from roundtable.pipeline.replies import Implementation
 from roundtable.structured import parse_reply
 from roundtable.table.records import matching
@@ -52,7 +51,7 @@ class Errand:
         for round in count(1):
             step = f"{self._name}/{{}}-{round}".format
             footing = once(step("prepare"), Footing, partial(self._prepare, step("implement"), change))
-            change, summary = self._implement(step("implement"), footing, submitted, finding)
+            change, summary = self._implement(step("implement"), footing, change, finding)
             proposing = partial(docket.submit, step("propose"), self._desk.patch(change), summary, submitted)
             finding = submitted = once(step("propose"), Submission, proposing)
             if not finding.fault:
@@ -71,7 +70,7 @@ class Errand:
         return self._desk.footing(name, self._clerk.target(), earlier)
 
     def _implement(
-        self, step: str, footing: Footing, earlier: Submission, finding: Finding
+        self, step: str, footing: Footing, earlier: Change | None, finding: Finding
     ) -> tuple[Change, str]:
         def accept(answer: Answer) -> tuple[Change, str]:
             if session := answer.outcome.session_id:
@@ -89,14 +88,13 @@ class Errand:
         sight = Sight(clerk.spec.workspace, footing.start, query, list(dict.fromkeys(paths)))
         with clerk.snapshot() as db:
             asked = matching(db, "approvals", {"task_id": task["id"], "proposal_id": None})
-            patch = patch_of(db, earlier.proposal_id, earlier.revision)
         values = {
             "task": task,
             "resources": self._assignment.resources,
             "notes": clerk.journal.run().facts.get("notes", {}),
             "finding": finding,
             "dropped": footing.dropped,
-            "earlier_patch": patch or "",
+            "earlier_patch": self._desk.patch(earlier) if earlier and footing.dropped else "",
             "answers": [each for each in asked if each["decided_at"] and not each["proposal_id"]],
         }
         if not self._seat.workspace.is_ready:  # cleaned away since the round began

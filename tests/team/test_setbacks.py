@@ -1,0 +1,23 @@
+"""What sends a task back to its author, and must neither block it nor hold up the others."""
+
+import pytest
+
+from tests.support.team import replaces, task
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_patch_that_a_landing_overtook_before_it_was_proposed_goes_back(team, model):
+    team.plan(task("quick"), task("late"))
+    quick = model.hold(replaces("calc.py", "a - b", "a + b"))
+    late = model.hold(replaces("calc.py", "a - b", "sum((a, b))"))
+    team.implement(quick=[quick], late=[late, replaces("calc.py", "a + b", "sum((a, b))")])
+    running = team.begin()
+    late.wait()
+    quick.released.set()
+    until(lambda: team.statuses()["quick"] == "done", "the first to land")
+    late.released.set()
+
+    assert team.subjects(running.finish(0)["branch"]) == ["quick", "late"]
+    assert "+    return sum((a, b))" in team.asked("implementer", "late")[1].prompt
