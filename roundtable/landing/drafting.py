@@ -17,13 +17,15 @@ from roundtable.patches.applying import Edit, File, applied
 from roundtable.patches.diffs import FilePatch, parse
 from roundtable.patches.merging import Conflict, merged
 from roundtable.patches.secrets import added_secrets
+from roundtable.text import listing
 
 RECENT_LANDINGS = 50
 
 
-def draft(site: Site, target: Target, db: sqlite3.Connection, patch: str) -> Revision:
+def draft(site: Site, target: Target, db: sqlite3.Connection, patch: str, from_the_top: bool) -> Revision:
+    """`from_the_top`: its paths are known to be git's, so that nothing need be guessed."""
     patches = parse(patch)
-    will_exist = _name_from_the_root(site, target, patches)
+    will_exist = _name_from_the_root(site, target, patches, from_the_top)
     if fault := next(faults_of_paths(site, target, will_exist), None):
         raise BadPatch(fault)
     files = target.read(will_exist)
@@ -39,15 +41,16 @@ def draft(site: Site, target: Target, db: sqlite3.Connection, patch: str) -> Rev
     return Revision(patch=patch, changes=site.store(edits), secrets=added_secrets(edits))
 
 
-def _name_from_the_root(site: Site, target: Target, patches: list[FilePatch]) -> dict[str, bool]:
+def _name_from_the_root(
+    site: Site, target: Target, patches: list[FilePatch], from_the_top: bool
+) -> dict[str, bool]:
     """Returns each path, and whether a file will be there. git names them from its own top."""
     names = {name: plain_path(name) for each in patches for name in (each.old, each.new) if name}
     prefix = site.workspace.source.subfolder
-    if (
-        prefix
-        and all(path.startswith(prefix) for path in names.values())
-        and not target.kind_of(prefix.rstrip("/"))
-    ):
+    outside = [path for path in names.values() if not path.startswith(prefix)]
+    if from_the_top and outside:
+        raise BadPatch(f"only files under {prefix} may change, and not {listing(outside, 10)}")
+    if from_the_top or (prefix and not outside and not target.kind_of(prefix.rstrip("/"))):
         names = {name: path.removeprefix(prefix) for name, path in names.items()}
     for each in patches:
         each.old, each.new = each.old and names[each.old], each.new and names[each.new]

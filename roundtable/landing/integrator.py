@@ -45,6 +45,7 @@ class Proposing(BaseModel):
     model_config = ConfigDict(hide_input_in_errors=True)
     cover: Cover
     patch: str
+    from_the_top: bool = False
 
 
 class Revising(BaseModel):
@@ -53,6 +54,7 @@ class Revising(BaseModel):
     author: Holder
     patch: str
     addendum: str = ""
+    from_the_top: bool = False
 
 
 class Applying(BaseModel):
@@ -140,7 +142,7 @@ class Integrator:
             if first := reply_to(db, request_id):  # it may have landed since, and would no longer apply
                 return first
             branch = site.branch_for(db, tasks.named(db, asked.cover.task_id)["run_id"])
-            revision = draft(site, target_of(site, branch), db, asked.patch)
+            revision = draft(site, target_of(site, branch), db, asked.patch, asked.from_the_top)
         return write(
             self._call, site.redact, Propose(cover=asked.cover, branch=branch, revision=revision), request_id
         )
@@ -149,9 +151,8 @@ class Integrator:
         with self._looking() as (site, db):
             if first := reply_to(db, request_id):
                 return first
-            revision = draft(
-                site, target_of(site, open_proposal(db, asked.proposal_id).branch), db, asked.patch
-            )
+            target = target_of(site, open_proposal(db, asked.proposal_id).branch)
+            revision = draft(site, target, db, asked.patch, asked.from_the_top)
         return write(
             self._call,
             site.redact,

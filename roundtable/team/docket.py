@@ -75,8 +75,9 @@ class Docket:
     def _propose(self, step: str, patch: str, summary: str, earlier: Record | None) -> Record:
         task, author = self._assignment.task, [self._assignment.owner, None]
         summary, request_id = clip(summary.strip(), MOST_SUMMARY_CHARS), fingerprint(task["run_id"], step)
+        asked: Record = {"patch": patch, "from_the_top": True}
         if earlier and earlier["agent_id"] == self._assignment.owner:
-            asked = {"proposal_id": earlier["id"], "author": author, "patch": patch, "addendum": summary}
+            asked |= {"proposal_id": earlier["id"], "author": author, "addendum": summary}
             return dict(self._clerk.integrator(asking.REVISE, asked, request_id))
         details = {
             "affected_resources": [each.id for each in self._assignment.resources],
@@ -85,7 +86,7 @@ class Docket:
         }
         cover = {"task_id": task["id"], "author": author, "title": task["title"], "risk": task["risk"]}
         cover |= {"summary_md": summary, "details": details}
-        return dict(self._clerk.integrator(asking.PROPOSE, {"cover": cover, "patch": patch}, request_id))
+        return dict(self._clerk.integrator(asking.PROPOSE, asked | {"cover": cover}, request_id))
 
     def _gates(self, proposal_id: str) -> tuple[dict[str, list[str]], list[str]]:
         """The problems at each gate that is shut, and the paths that lack a claim."""

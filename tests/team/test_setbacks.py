@@ -21,3 +21,18 @@ def test_a_patch_that_a_landing_overtook_before_it_was_proposed_goes_back(team, 
 
     assert team.subjects(running.finish(0)["branch"]) == ["quick", "late"]
     assert "+    return sum((a, b))" in team.asked("implementer", "late")[1].prompt
+
+
+def test_in_a_folder_of_a_repository_files_land_where_they_were_written_and_only_there(team):
+    team.commit({"app/app/main.py": "old\n"})  # a package that is named after its folder
+    script = """
+        case $(cat) in
+        *"only files under app/ may change, and not stray.txt"*) rm ../stray.txt;;
+        *) echo new > app/main.py; echo x > ../stray.txt;;
+        esac; echo Done."""
+    team.seat_program("implementers", "sh", "-c", script)
+    team.plan(task("one", "file:app/main.py"))
+    team.save()
+    team.cwd = team.repo / "app"
+    team.own.rename(team.cwd / ".roundtable")
+    assert team.changed_on(team.go()["branch"]) == ["app/app/main.py"]
