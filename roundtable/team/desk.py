@@ -26,6 +26,7 @@ class Footing(StepResult):
     carried: str  # that, with the work of earlier rounds
     start: str  # that, with whatever set-up changed
     dropped: list[str] = []  # files whose earlier work no longer merges
+    answers: int = 0  # that humans had given to the task's questions
 
     @property
     def headline(self) -> str:

@@ -31,12 +31,20 @@ class Docket:
         self._clerk, self._write, self._assignment = clerk, clerk.journal.write, assignment
         self.about: dict[str, Any] = clerk.sitting | {"task_id": assignment.id, "take": assignment.take}
 
-    def submit(self, step: str, patch: str, summary: str, earlier: Submission) -> Submission:
+    def answers(self) -> list[Record]:
+        """What humans have said to questions about the task itself."""
+        with self._clerk.snapshot() as db:
+            asked = matching(db, "approvals", {"task_id": self._assignment.id})
+        return [dict(each) for each in asked if each["decided_at"] and not each["proposal_id"]]
+
+    def submit(self, step: str, patch: str, summary: str, earlier: Submission, answers: int) -> Submission:
         """What no review could pass goes back at once. A proposal made with the seat's own tools counts."""
+        unchanged = earlier.model_dump(include={"proposal_id", "revision"})
+        if finding := self._await_answers(answers):  # it has stopped to ask, perhaps in mid-edit
+            return Submission(**unchanged, **dict(finding))
         with self._clerk.snapshot() as db:
             theirs = matching(db, "proposals", {"task_id": self._assignment.id})
         proposal = next((dict(each) for each in reversed(theirs) if each["status"] in OPEN), None)
-        unchanged = earlier.model_dump(include={"proposal_id", "revision"})
         if patch:
             try:
                 proposal = self._propose(step, patch, summary, proposal)
@@ -46,12 +54,8 @@ class Docket:
             earlier.proposal_id,
             earlier.revision,
         ):
-            if self._await_answers():  # it had stopped to ask
-                return Submission(
-                    **unchanged, fault="review", text="You stopped to ask a human, who has answered."
-                )
             return Submission(**unchanged, fault="tests", text="No change: the files were left as they were.")
-        made = {"proposal_id": proposal["id"], "revision": proposal["revision"]}
+        made = {"proposal_id": proposal["id"], "revision": proposal["revision"], "answers": answers}
         if finding := _for_the_author(self._gates(proposal["id"])[0]):
             return Submission(**made, **dict(finding))
         self._write(RequestReview(proposal_id=proposal["id"], actor=self._assignment.owner))
@@ -101,7 +105,8 @@ class Docket:
             proposal = one(db, "proposals", submitted.proposal_id, "proposal")
         if proposal["status"] == "rejected":
             return Finding(fault="review", text=f"The proposal was rejected: {proposal['reason_md']}")
-        self._await_answers()
+        if finding := self._await_answers(submitted.answers):
+            return finding
         shut, unclaimed = self._gates(proposal["id"])
         if finding := _for_the_author(shut):
             return finding
@@ -115,13 +120,15 @@ class Docket:
             return self._ask_a_human(dict(proposal), had_a_reviewer="security_review" not in shut)
         return self._claim(unclaimed) if "claims" in shut else None
 
-    def _await_answers(self) -> bool:
-        """Returns whether a human has been asked anything about the task itself."""
+    def _await_answers(self, known: int) -> Finding | None:
+        """Nothing goes further until its author has read them all, since one may be a no."""
         with self._clerk.snapshot() as db:
             asked = matching(db, "approvals", {"task_id": self._assignment.id})
         for unanswered in (each for each in asked if each["status"] == "requested"):
             raise WaitsForAHuman(unanswered["id"], unanswered["subject"])
-        return any(not each["proposal_id"] for each in asked)
+        if len(self.answers()) > known:
+            return Finding(fault="review", text="A human has answered a question about this task.")
+        return None
 
     def _ask_a_human(self, proposal: Record, had_a_reviewer: bool) -> Finding:
         """One who says no and says why is a reviewer. One who only says no has ended the matter."""

@@ -10,7 +10,6 @@ from roundtable.journal.asking import Answer
 from roundtable.landing.proposing import Reject
 from roundtable.pipeline.replies import Implementation
 from roundtable.structured import parse_reply
-from roundtable.table.records import matching
 from roundtable.table.registering import Heartbeat
 from roundtable.team.assignments import Assignment
 from roundtable.team.clerk import Brief, Clerk, Sight
@@ -52,7 +51,8 @@ class Errand:
             step = f"{self._name}/{{}}-{round}".format
             footing = once(step("prepare"), Footing, partial(self._prepare, step("implement"), change))
             change, summary = self._implement(step("implement"), footing, change, finding)
-            proposing = partial(docket.submit, step("propose"), self._desk.patch(change), summary, submitted)
+            patch = self._desk.patch(change)
+            proposing = partial(docket.submit, step("propose"), patch, summary, submitted, footing.answers)
             finding = submitted = once(step("propose"), Submission, proposing)
             if not finding.fault:
                 review = Review(self._clerk, self._assignment, step("review"), submitted, change)
@@ -67,7 +67,8 @@ class Errand:
 
     def _prepare(self, name: str, earlier: Change | None) -> Footing:
         self._clerk.journal.write(Advance(**self._docket.about, status="in_progress"))
-        return self._desk.footing(name, self._clerk.target(), earlier)
+        footing = self._desk.footing(name, self._clerk.target(), earlier)
+        return footing.model_copy(update={"answers": len(self._docket.answers())})
 
     def _implement(
         self, step: str, footing: Footing, earlier: Change | None, finding: Finding
@@ -86,8 +87,6 @@ class Errand:
         paths = [each.path for each in self._assignment.resources if each.type in ("file", "symbol")]
         query = "\n".join([task["title"], task["body_md"], finding.text])
         sight = Sight(clerk.spec.workspace, footing.start, query, list(dict.fromkeys(paths)))
-        with clerk.snapshot() as db:
-            asked = matching(db, "approvals", {"task_id": task["id"], "proposal_id": None})
         values = {
             "task": task,
             "resources": self._assignment.resources,
@@ -95,7 +94,7 @@ class Errand:
             "finding": finding,
             "dropped": footing.dropped,
             "earlier_patch": self._desk.patch(earlier) if earlier and footing.dropped else "",
-            "answers": [each for each in asked if each["decided_at"] and not each["proposal_id"]],
+            "answers": self._docket.answers(),
         }
         if not self._seat.workspace.is_ready:  # cleaned away since the round began
             self._desk.ready(footing.carried)

@@ -26,6 +26,7 @@ class Finding(StepResult):
 class Submission(Finding):
     proposal_id: str = ""
     revision: int = 0
+    answers: int = 0  # from humans, that its author had read
 
 
 class WaitsForAHuman(RoundtableError):

@@ -72,9 +72,12 @@ def test_a_seat_has_its_roles_tools_under_its_own_name_and_can_stop_to_ask(team)
     team.seat_program("implementers", sys.executable, Path(__file__).with_name("seat.py"))
     team.plan(task("ask"))
     approving = team.go(expect=1)["next"][0].split()
+    assert not team.asked("reviewer")  # of half-made work
     team.cli(*approving[1:], "--reason", "Blue.")
-    tried = json.loads(team.git("show", f"{team.go('--resume')['branch']}:tried.json"))
+    branch = team.go("--resume")["branch"]
+    tried = json.loads(team.git("show", f"{branch}:tried.json"))
 
+    assert team.changed_on(branch) == ["begun.txt", "tried.json"]
     assert tried["answer"] == ["They have approved it: Blue."]
     assert "resource.claim" in tried["tools"]
     assert not {"vote.cast", "patch.reject", "roundtable"} & set(tried["tools"])
