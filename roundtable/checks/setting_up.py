@@ -23,6 +23,7 @@ LOCK_FILES = (
     *("*requirements*.txt", "*constraints*.txt", "pyproject.toml", "pylock*.toml", "setup.py", "setup.cfg"),
     *("environment.y*ml", "go.mod", "go.sum", "Cargo.toml", "pom.xml", "*.gradle", "*.gradle.kts"),
 )
+SET_UP_FAILED = "setup_command failed"
 _NAMES_A_LOCK_FILE = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).match
 
 
@@ -45,7 +46,7 @@ def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tupl
             result = shell.declaring(tooling).run(tooling.setup_command, tree, tooling.setup_timeout_s)
             if result.exit_status != 0:
                 output = clip(result.output, 3000)
-                raise ConfigError(f"setup_command failed ({result.headline}):\n{output}".strip())
+                raise ConfigError(f"{SET_UP_FAILED} ({result.headline}):\n{output}".strip())
         prepared = workspace.keep(tree.snapshot("Set-up"))
     workspace.mark_ready(True)
     return prepared, warnings

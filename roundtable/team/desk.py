@@ -3,9 +3,11 @@
 import base64
 import string
 import zlib
+from functools import partial
 
 from roundtable.checks.setting_up import made_ready
 from roundtable.checks.shell import Shell
+from roundtable.errors import ConfigError
 from roundtable.journal.journal import Journal, StepResult
 from roundtable.patches.applying import Edit, File
 from roundtable.patches.merging import Conflict, merged
@@ -47,18 +49,25 @@ class Desk:
 
     def footing(self, name: str, target: str, earlier: Change | None) -> Footing:
         carried, dropped = self._carried(earlier, target) if earlier else (target, [])
-        prepared = self.ready(carried)
+        prepared = self.ready(target, carried)
         # A commit of its own, by which the seat's unfinished edits are told from those of another task.
         tree, git = self._git.tree_id(prepared), self._git.with_identity()
         start = git.text("commit-tree", "--no-gpg-sign", "-p", prepared, "-m", f"Start of {name}", tree)
         return Footing(target=target, carried=carried, start=self._keep(start), dropped=dropped)
 
-    def ready(self, commit: str) -> str:
-        """The commit with what set-up changed, in a workspace that is ready for it."""
-        if self._seat.has_files:
-            return made_ready(self._spec.tooling, self._shell, self._spec.copies, commit)
-        self._seat.workspace.path.mkdir(parents=True, exist_ok=True)  # git wants a folder to stand in
-        return commit
+    def ready(self, target: str, carried: str) -> str:
+        """`carried` with what set-up changed, in a workspace that is ready for it."""
+        if not self._seat.has_files:
+            self._seat.workspace.path.mkdir(parents=True, exist_ok=True)  # git wants a folder to stand in
+            return carried
+        set_up = partial(made_ready, self._spec.tooling, self._shell, self._spec.copies)
+        try:
+            return set_up(carried)
+        except ConfigError:
+            if carried == target:
+                raise
+        # The earlier work has broken set-up, and its author needs a workspace to mend that in.
+        return transplant(self._git, target, carried, set_up(target), "Earlier work")
 
     def change(self, footing: Footing, work: str) -> Change:
         commit = transplant(self._git, footing.start, work, footing.carried, "The implementer's change")

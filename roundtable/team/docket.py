@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from roundtable.calling import wait_for_events
+from roundtable.checks.setting_up import SET_UP_FAILED
 from roundtable.errors import BadPatch, Refused
 from roundtable.journal.journal import fingerprint
 from roundtable.landing import asking
@@ -70,8 +71,11 @@ class Docket:
         asked = {"proposal_id": submitted.proposal_id, "revision": None, "actor": self._assignment.owner}
         try:
             self._clerk.wait_for(job or self._clerk.integrator(asking.APPLY, asked))
-        except Refused:
-            if finding := self._clear_the_way(submitted) or self._failed_tests(submitted):
+        except Refused as refusal:
+            finding = (
+                self._clear_the_way(submitted) or failed_set_up(refusal) or self._failed_tests(submitted)
+            )
+            if finding:
                 return finding
             raise
         return Finding(text="landed")
@@ -184,6 +188,12 @@ def failing(test_run: Record) -> Finding | None:
         return None
     problem, output = test_run["problem"], clip(test_run["output"], MOST_OUTPUT_CHARS)
     return Finding(fault="tests", text=f"With the patch, {problem}.\n\n{output}".strip())
+
+
+def failed_set_up(refusal: Refused) -> Finding | None:
+    """A patch to a lock file can break it."""
+    is_of_set_up = str(refusal).startswith(SET_UP_FAILED)
+    return Finding(fault="tests", text=f"With the patch, {refusal}") if is_of_set_up else None
 
 
 def _for_the_author(shut: dict[str, list[str]]) -> Finding | None:

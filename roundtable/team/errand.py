@@ -97,7 +97,7 @@ class Errand:
             "answers": self._docket.answers(),
         }
         if not self._seat.workspace.is_ready:  # cleaned away since the round began
-            self._desk.ready(footing.carried)
+            self._desk.ready(footing.target, footing.carried)
         brief = Brief("implement.md", sight, values, Implementation, session=self._name)
         try:
             return clerk.ask(step, self._seat, brief, accept)

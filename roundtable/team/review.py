@@ -14,7 +14,7 @@ from roundtable.table.memory import Decide
 from roundtable.team.assignments import Assignment
 from roundtable.team.clerk import Brief, Clerk, Sight
 from roundtable.team.desk import Change
-from roundtable.team.docket import failing
+from roundtable.team.docket import failed_set_up, failing
 from roundtable.team.findings import Finding, Submission
 from roundtable.team.replies import Ballot
 from roundtable.team.spec import Seat
@@ -58,7 +58,12 @@ class Review:
         raise Refused(". ".join([lack, *(self._silent or ["The other reviewers abstained"])]))
 
     def _test(self) -> Finding:
-        run = self._clerk.test(self._submitted.proposal_id)
+        try:
+            run = self._clerk.test(self._submitted.proposal_id)
+        except Refused as refusal:
+            if finding := failed_set_up(refusal):
+                return finding
+            raise
         return failing(run) or Finding(text=run["counts"])
 
     def _reviewers(self, needed: int) -> tuple[list[Seat], list[Seat]]:

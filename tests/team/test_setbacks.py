@@ -36,3 +36,15 @@ def test_in_a_folder_of_a_repository_files_land_where_they_were_written_and_only
     team.cwd = team.repo / "app"
     team.own.rename(team.cwd / ".roundtable")
     assert team.changed_on(team.go()["branch"]) == ["app/app/main.py"]
+
+
+def test_a_patch_that_breaks_set_up_goes_back(team):
+    team.commit({"requirements.txt": "good\n"})
+    team.config["setup_command"] = "! grep misspelt requirements.txt"
+    script = """
+        case $(cat) in
+        *"setup_command failed"*) sed -i s/misspelt/better/ requirements.txt;;
+        *) echo misspelt >> requirements.txt;;
+        esac; echo Done."""
+    team.seat_program("implementers", "sh", "-c", script)
+    assert team.git("show", f"{team.go()['branch']}:requirements.txt") == "good\nbetter\n"
