@@ -91,6 +91,16 @@ def in_the_way(
     return [claim for claim in found if claim.expires_at > now and claim.task_id != task_id]
 
 
+def stray_claims(db: sqlite3.Connection, run_id: str, seats: Collection[str]) -> list[Claim]:
+    """Of seats with no task under way. Nothing else would end them, since a seat's claims are kept alive."""
+    held = claims.claims_where(
+        db, "status = 'active' AND +run_id = ? AND +claim_type IN ('write', 'exclusive')", run_id
+    )
+    query = "SELECT assigned_agent_id FROM tasks WHERE run_id = ? AND status IN (?, ?)"
+    idle = set(seats) - {row[0] for row in db.execute(query, (run_id, *tasks.AT_WORK))}
+    return [claim for claim in held if claim.agent_id in idle and not claims.is_pinned(db, claim)]
+
+
 def how_to_go_on(db: sqlite3.Connection, task_id: str | None) -> str:
     """For a human who has just answered, if the team that asked has stopped."""
     run = runs.find_table_run(db, tasks.run_of(db, task_id) or "")

@@ -48,6 +48,17 @@ class KeepAlive(_OfASitting):
             )
 
 
+class Sweep(_OfASitting):
+    kind = "team.sweep"
+    seats: list[str]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        self.require_the_floor(db)
+        for claim in assignments.stray_claims(db, self.run_id, self.seats):
+            claims.move(db, now, claim, "released", "system", "its seat has no task")
+        line.serve(db, now)
+
+
 class TakeUp(_OfASitting):
     """Replies whether there is a run to conduct. A restarted conductor, with its sitting, changes nothing."""
 
@@ -223,7 +234,7 @@ class DropStep(Command):
         db.execute(query, tuple(dict(self.key).values()))
 
 
-COMMANDS = (KeepAlive, TakeUp, StandDown, AdoptPlan, HandOut, Advance, Widen, PutDown, DropStep)
+COMMANDS = (KeepAlive, Sweep, TakeUp, StandDown, AdoptPlan, HandOut, Advance, Widen, PutDown, DropStep)
 
 
 def _save(db: sqlite3.Connection, task_id: str, **columns: Any) -> None:
@@ -260,11 +271,11 @@ def _claim(
 
 
 def _release(db: sqlite3.Connection, now: float, assignment: Assignment, reason: str) -> None:
-    """Also those that its seat took by itself, without naming the task."""
-    theirs = "agent_id = ? AND status IN ('active', 'suspended') AND +task_id IS NULL AND +run_id = ?"
+    """Also those that its seat took by itself, naming no task or another."""
+    theirs = "agent_id = ? AND status IN ('active', 'suspended') AND +task_id IS NOT ? AND +run_id = ?"
     held = claims.claims_where(db, "task_id = ? AND status IN ('active', 'suspended')", assignment.id)
     if assignment.is_under_way or assignment.task["status"] in tasks.FINISHED:
-        held += claims.claims_where(db, theirs, assignment.owner, assignment.task["run_id"])
+        held += claims.claims_where(db, theirs, assignment.owner, assignment.id, assignment.task["run_id"])
     for claim in held:
         if not claims.is_pinned(db, claim):
             claims.move(db, now, claim, "released", "system", reason)

@@ -18,7 +18,7 @@ from roundtable.table.claims import USUAL_TTL_S
 from roundtable.table.conduct import keep_ticking, take_turns
 from roundtable.team import assignments, morning, planning, workspaces
 from roundtable.team.clerk import Clerk
-from roundtable.team.commands import HandOut, KeepAlive, StandDown, TakeUp
+from roundtable.team.commands import HandOut, KeepAlive, StandDown, Sweep, TakeUp
 from roundtable.team.errand import Errand
 from roundtable.team.spec import TeamSpec
 from roundtable.text import plural
@@ -82,6 +82,7 @@ class Sitting:
             self._kept_alive_at = time.time()
         take_turns(self._spec, self._journal, concludes=False)
         self._collect()
+        self._sweep()
         if _CHAIR not in self._workers and not self._trouble:
             self._hand_out()
         if self._workers:
@@ -105,6 +106,12 @@ class Sitting:
                 if task["status"] not in tasks.AT_WORK or task["assigned_agent_id"] != seat:
                     worker.journal.stopping.set()
                     self._journal.cancel_turns([seat])
+
+    def _sweep(self) -> None:
+        with self._journal.reader.snapshot() as db:
+            strays = assignments.stray_claims(db, self._spec.run_id, self._spec.seats)
+        if strays:
+            self._journal.write(Sweep(**self._ours, seats=list(self._spec.seats)))
 
     def _hand_out(self) -> None:
         busy = {seat: worker.task_id for seat, worker in self._workers.items()}

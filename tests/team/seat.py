@@ -1,4 +1,4 @@
-"""An implementer for `cli: generic`. It tries the table's tools, and leaves their answers in its file."""
+"""A seat for `cli: generic`. It tries the table's tools; an implementer leaves their answers in its file."""
 
 import json
 import os
@@ -27,6 +27,10 @@ def call(name, **arguments):
 
 
 prompt = sys.stdin.read()
+if "You are the reviewer" in prompt:
+    assert json.loads(call("resource.claim", resource_id="file:one.txt"))["claim"]
+    print(json.dumps({"vote": "approve", "reason_md": "I have claimed it, to read it in peace."}))
+    sys.exit()
 task_id = re.search(r"task_id (task-\w+)", prompt)[1]
 if "# Your task: ask" in prompt and "You asked a human" not in prompt:
     Path("begun.txt").write_text("half of it")

@@ -1,5 +1,8 @@
 """What sends a task back to its author, and must neither block it nor hold up the others."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
 from tests.support.team import replaces, task
@@ -48,3 +51,9 @@ def test_a_patch_that_breaks_set_up_goes_back(team):
         esac; echo Done."""
     team.seat_program("implementers", "sh", "-c", script)
     assert team.git("show", f"{team.go()['branch']}:requirements.txt") == "good\nbetter\n"
+
+
+def test_a_claim_that_a_reviewer_takes_keeps_nothing_from_landing(team):
+    team.seat_program("reviewers", sys.executable, Path(__file__).with_name("seat.py"))
+    team.plan(task("one"))
+    assert team.subjects(team.go()["branch"]) == ["one"]
