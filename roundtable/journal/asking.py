@@ -57,7 +57,8 @@ def ask(journal: Journal, question: Question, accept: Callable[[Answer], T]) -> 
         with journal.reader.snapshot() as db:
             resets = {} if is_open else parked(db, journal.run_id, time.time())
         turn, move = _choose(question, history, resets)
-        _wait_until(journal, turn, move.not_before)
+        if not is_open:
+            _wait_until(journal, turn, move.not_before)
         if last and last.status == "lost":
             turn = _after_a_crash(turn)
         _take_turn(journal, question, len(history) + (not is_open), turn, move)
@@ -75,18 +76,24 @@ def _input_hash(turn: Turn) -> str:
 
 
 def _choose(question: Question, history: Sequence[Attempt], resets: Mapping[str, float]) -> tuple[Turn, Move]:
-    reasons, is_at_a_limit = [], False
+    reasons, is_at_a_limit, waits = [], False, []
+    # If the last resort would be waited for, so is whichever provider comes back first.
+    is_patient = question.turns[-1].agent.on_usage_limit == "wait"
     for turn in question.turns:
         input_hash, reset_at = _input_hash(turn), resets.get(turn.provider_name, 0)
         attempts = [attempt for attempt in history if attempt.input_hash == input_hash]
-        move = next_move(attempts, turn.agent)
-        if move and (not reset_at or turn.agent.on_usage_limit == "wait"):
-            return turn, replace(move, not_before=max(move.not_before, reset_at))
+        move = next_move(attempts, question.turns[-1].agent if is_patient else turn.agent)
+        if move and not reset_at:
+            return turn, move
+        if move and is_patient:
+            waits.append((turn, replace(move, not_before=max(move.not_before, reset_at))))
         failure = None if move else attempts[-1].failure
         is_at_a_limit |= bool(move or (failure and failure.kind == "usage_limit"))
         reasons.append(f"{turn.provider_name} is at its usage limit" if move else _reason(attempts[-1]))
-        if move and turn.agent.on_usage_limit == "halt":
+        if move and turn.agent.on_usage_limit != "fallback":
             break
+    if waits:
+        return min(waits, key=lambda wait: wait[1].not_before)
     if is_at_a_limit:
         raise Halted("usage_limit", "; then ".join(reasons))
     raise SeatFailed(question.seat, question.step, "; then ".join(reasons))

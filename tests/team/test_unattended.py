@@ -13,6 +13,8 @@ from tests.support.model import Error
 from tests.support.team import APPROVE, its_own_file, task
 from tests.support.waiting import until
 
+LIMIT = "You have hit your usage limit"
+
 
 def test_a_usage_limit_parks_its_provider_and_costs_no_attempt_and_no_time(team, model):
     """The first seat to meet it has made half of its edits."""
@@ -47,13 +49,23 @@ def test_a_usage_limit_parks_its_provider_and_costs_no_attempt_and_no_time(team,
 def test_a_seat_with_a_fallback_passes_over_a_parked_provider(team, model):
     team.config["providers"] |= {"limited": team.provider()}
     team.seat("implementers", provider="limited", model="dear", fallback="fake", fallback_model="cheap")
-    limit = Error(429, "You have hit your usage limit", {"retry-after": "7200"})
+    limit = Error(429, LIMIT, {"retry-after": "7200"})
     model.script(
         "implementer", lambda request: limit if request.body["model"] == "dear" else its_own_file(request)
     )
     team.plan(task("one"), task("two"))
     assert team.go()["calls"] == 5
     assert [each.body["model"] for each in team.asked("implementer")] == ["dear", "cheap", "cheap"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fallback", [Error(429, LIMIT, {"retry-after": "7200"}), Error(401)])
+def test_a_seat_whose_fallback_is_no_help_goes_on_at_its_own_reset(team, model, fallback):
+    team.config["providers"] |= {"spare": team.provider()}
+    team.seat("implementers", fallback="spare", fallback_model="cheap")
+    team.implement(one=[Error(429, LIMIT, {"retry-after": "4"}), fallback])
+    team.go()
+    assert [each.body["model"] for each in team.asked("implementer")] == ["m", "cheap", "m"]
 
 
 def test_a_seat_that_timed_out_goes_on_from_its_edits(team):
