@@ -20,6 +20,7 @@ from roundtable.templates import render
 from roundtable.text import clip, one_line
 
 T = TypeVar("T")
+LOOK_AGAIN_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -105,13 +106,21 @@ def _reason(attempt: Attempt) -> str:
 
 
 def _wait_until(journal: Journal, turn: Turn, moment: float) -> None:
-    if (pause_s := moment - time.time()) <= 0:
+    """Never for a call that the budget would refuse, and other seats go on spending it."""
+    if moment <= time.time():
         return
-    run = journal.run()
-    with journal.reader.snapshot() as db:  # never wait for a call that the budget would refuse
-        seconds_left = allowance(db, run, turn.provider_name, time.time(), reservation(turn)).seconds
-    journal.note(f"asking {turn.provider_name} again at {time.strftime('%a %X', time.localtime(moment))}")
-    journal.check(min(pause_s, seconds_left or pause_s))
+    prompt, when = reservation(turn), time.strftime("%a %X", time.localtime(moment))
+
+    def require_a_budget() -> None:
+        run = journal.run()
+        with journal.reader.snapshot() as db:
+            allowance(db, run, turn.provider_name, time.time(), prompt)
+
+    require_a_budget()
+    journal.note(f"asking {turn.provider_name} again at {when}")
+    while (pause_s := moment - time.time()) > 0:
+        journal.check(min(pause_s, LOOK_AGAIN_S))
+        require_a_budget()
 
 
 def _take_turn(journal: Journal, question: Question, number: int, turn: Turn, move: Move) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.model import Error
-from tests.support.team import APPROVE, its_own_file, task
+from tests.support.team import APPROVE, its_own_file, seat_of, task
 from tests.support.waiting import until
 
 LIMIT = "You have hit your usage limit"
@@ -66,6 +66,22 @@ def test_a_seat_whose_fallback_is_no_help_goes_on_at_its_own_reset(team, model, 
     team.implement(one=[Error(429, LIMIT, {"retry-after": "4"}), fallback])
     team.go()
     assert [each.body["model"] for each in team.asked("implementer")] == ["m", "cheap", "m"]
+
+
+@pytest.mark.slow
+def test_a_run_that_reaches_a_cap_does_not_wait_for_a_parked_seat(team, model):
+    team.config["providers"] |= {"limited": team.provider()}
+    team.config["budget"] = {"max_calls": 4}
+    team.seat("implementers")
+    team.seat("implementer-limited", provider="limited")
+    team.plan(task("one"), task("two"), task("three"))
+    hold, limit = model.hold(APPROVE), Error(429, LIMIT, {"retry-after": "7200"})
+    model.script("implementer", lambda asked: limit if "-limited" in seat_of(asked) else its_own_file(asked))
+    model.script("reviewer", hold)
+    running = team.begin()
+    until(lambda: "asking limited again" in running.progress, "the seat to wait")
+    hold.released.set()
+    assert running.finish(3)["halted_by"] == "max_calls"
 
 
 def test_a_seat_that_timed_out_goes_on_from_its_edits(team):
