@@ -76,7 +76,7 @@ def remember(clerk: Clerk) -> None:
             "remember.md", Sight(clerk.spec.workspace, clerk.target(), clerk.spec.goal), {"work": work}
         )
         try:
-            lessons = _consult(clerk, step, oracle, brief)
+            lessons = _consult(clerk, step, _impatient(oracle), brief)
         except Halted:
             return  # the work is no less done
         if lessons:
@@ -91,6 +91,14 @@ def remember(clerk: Clerk) -> None:
                 agent_id=oracle.id,
             )
             clerk.journal.write(record, f"{clerk.spec.run_id}/{step}")
+
+
+def _impatient(seat: Seat) -> Seat:
+    """At a usage limit it uses its fallback or halts, and so keeps no finished run from ending."""
+    agent = seat.turns[0].agent.model_copy(update={"on_usage_limit": "fallback"})
+    return seat.model_copy(
+        update={"turns": [turn.model_copy(update={"agent": agent}) for turn in seat.turns]}
+    )
 
 
 def _start(clerk: Clerk) -> Start:

@@ -53,6 +53,7 @@ def test_a_seat_with_a_fallback_passes_over_a_parked_provider(team, model):
     model.script(
         "implementer", lambda request: limit if request.body["model"] == "dear" else its_own_file(request)
     )
+    team.seat("memory_oracle", provider="limited")  # whose last word is not waited for
     team.plan(task("one"), task("two"))
     assert team.go()["calls"] == 5
     assert [each.body["model"] for each in team.asked("implementer")] == ["dear", "cheap", "cheap"]
