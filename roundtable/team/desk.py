@@ -75,7 +75,8 @@ class Desk:
 
     def patch(self, change: Change) -> str:
         """A patch is text, so a file in another encoding goes into it as binary."""
-        options = ("diff-tree", "-p", "--binary", "--full-index", "--ignore-submodules")
+        quoting = ("-c", "core.quotePath=true")  # so that a name's bytes survive too
+        options = (*quoting, "diff-tree", "-p", "--binary", "--full-index", "--ignore-submodules")
         whole = self._git.run(*options, "-M", change.base, change.commit)
         if _is_text(whole):
             return whole.decode()

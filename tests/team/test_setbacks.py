@@ -57,3 +57,20 @@ def test_a_claim_that_a_reviewer_takes_keeps_nothing_from_landing(team):
     team.seat_program("reviewers", sys.executable, Path(__file__).with_name("seat.py"))
     team.plan(task("one"))
     assert team.subjects(team.go()["branch"]) == ["one"]
+
+
+def test_odd_changes_land_as_they_were_made_and_a_name_that_cannot_goes_back(team):
+    team.commit({"crlf": b"a\r\nb\r\n", "old name": "text\n", "gone": "", "link": "t\n", "made": "1\n"})
+    team.git("config", "core.quotePath", "false")
+    team.config["setup_command"] = "echo 2 > made"
+    script = r"""
+        case $(cat) in
+        *"has come back"*) rm caf*;;
+        *) printf 'a\r\nc\r\n' > crlf; mv "old name" "new näme"; rm gone link; ln -s crlf link
+           echo x > "$(printf 'caf\351')";;
+        esac; echo Done."""
+    team.seat_program("implementers", "sh", "-c", script)
+    branch = team.go()["branch"]
+    assert team.changed_on(branch) == ["crlf", "gone", "link", "new näme"]
+    team.git("switch", "-q", branch)
+    assert (team.repo / "link").read_bytes() == b"a\r\nc\r\n"
