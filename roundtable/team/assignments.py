@@ -91,6 +91,17 @@ def in_the_way(
     return [claim for claim in found if claim.expires_at > now and claim.task_id != task_id]
 
 
+def is_a_seats(db: sqlite3.Connection, claim: Claim) -> bool:
+    """Of this run's team or another's. It ends with its task, while an outsider's may last for days."""
+    query = "SELECT 1 FROM sessions WHERE id = ? || '/' || ?"
+    return bool(db.execute(query, (claim.run_id, claim.agent_id)).fetchone())
+
+
+def waits_for_a_seat(db: sqlite3.Connection, now: float, assignment: Assignment) -> bool:
+    held = in_the_way(db, now, assignment.resources, assignment.owner, assignment.id)
+    return any(is_a_seats(db, claim) for claim in held)
+
+
 def stray_claims(db: sqlite3.Connection, run_id: str, seats: Collection[str]) -> list[Claim]:
     """Of seats with no task under way. Nothing else would end them, since a seat's claims are kept alive."""
     held = claims.claims_where(

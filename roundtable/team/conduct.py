@@ -130,6 +130,9 @@ class Sitting:
             work = assignments.of_a_run(db, run_id)
             left = [each for each in work if each.task["status"] not in tasks.FINISHED]
             awaited = [why for each in left if (why := morning.outsiders_of(db, each, self._implementers))]
+            ready = (each for each in left if assignments.is_ready(db, each, self._implementers))
+            if any(assignments.waits_for_a_seat(db, time.time(), each) for each in ready):
+                self._worked_at = time.monotonic()  # another team is at work, however long it takes
             has_turns = bool(turns.unfinished(db, run_id))
         is_done = not left and any(each.task["status"] == "done" for each in work)
         if self._trouble:

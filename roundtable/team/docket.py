@@ -14,6 +14,7 @@ from roundtable.landing.queueing import landing_under_way
 from roundtable.landing.records import OPEN, find_proposal, one, test_run_record
 from roundtable.landing.reviewing import RequestApproval, ReviewSecurity
 from roundtable.store.events import last_event_id
+from roundtable.table.claims import Claim
 from roundtable.table.records import Record, matching
 from roundtable.table.resources import Resource
 from roundtable.team import assignments
@@ -154,25 +155,20 @@ class Docket:
         raise WaitsForAHuman(self._write(request)["id"], proposal["title"])
 
     def _claim(self, paths: list[str]) -> Finding | None:
-        """A teammate's claim ends with its task, and is waited for. An outsider's may last for days."""
+        """A seat's claim is waited for. An outsider's sends the patch back."""
         clerk, ours = self._clerk, self._assignment
         wanted = [*ours.resources, *(Resource("file", path) for path in paths)]
-        while not self._write(Widen(**self.about, paths=paths)):
-            while True:
-                with clerk.snapshot() as db:
-                    cursor, held = (
-                        last_event_id(db),
-                        assignments.in_the_way(db, time.time(), wanted, ours.owner, ours.id),
-                    )
-                for claim in held:
-                    is_a_teammates = claim.agent_id in clerk.spec.seats and claim.run_id == clerk.spec.run_id
-                    if not is_a_teammates:
-                        self._write(Widen(**self.about, paths=[]))
-                        return Finding(fault="conflict", text=f"{claim}. Leave that out of your change.")
-                wait_for_events(clerk.journal.call, None, cursor, 0.5 if held else 0.05)
-                clerk.journal.check()
-                if not held:
-                    break
+        held: list[Claim] = []
+        while held or not self._write(Widen(**self.about, paths=paths)):
+            with clerk.snapshot() as db:
+                cursor = last_event_id(db)
+                held = assignments.in_the_way(db, time.time(), wanted, ours.owner, ours.id)
+                outsiders = [claim for claim in held if not assignments.is_a_seats(db, claim)]
+            if outsiders:
+                self._write(Widen(**self.about, paths=[]))
+                return Finding(fault="conflict", text=f"{outsiders[0]}. Leave that out of your change.")
+            wait_for_events(clerk.journal.call, None, cursor, 0.5)
+            clerk.journal.check()
         return None
 
     def _failed_tests(self, submitted: Submission) -> Finding | None:

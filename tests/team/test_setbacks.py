@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.team import replaces, task
+from tests.support.team import makes, replaces, task
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -74,3 +74,18 @@ def test_odd_changes_land_as_they_were_made_and_a_name_that_cannot_goes_back(tea
     assert team.changed_on(branch) == ["crlf", "gone", "link", "new näme"]
     team.git("switch", "-q", branch)
     assert (team.repo / "link").read_bytes() == b"a\r\nc\r\n"
+
+
+def test_a_patch_waits_for_a_file_that_another_runs_seat_holds(team, model):
+    model.script("chair", {"tasks": [task("a"), task("b", "file:c.txt")]}, {"tasks": [task("c")]})
+    hold = model.hold(makes(**{"b.txt": "done\n"}))
+    team.implement(b=[hold])
+    first = team.begin("--run", "first")
+    hold.wait()
+    second = team.launch("run", "--goal", "More", "--auto", "--headless", "--run", "second")
+    landing = "SELECT 1 FROM steps WHERE run_id = 'second' AND name LIKE '%/land-1'"
+    until(lambda: team.query(landing), "the second run to want the file")
+    hold.released.set()
+    first.finish(0)
+    second.finish(0)
+    assert len(team.asked("implementer", "c")) == 1
