@@ -25,6 +25,7 @@ from roundtable.team.findings import Finding, Submission, WaitsForAHuman
 from roundtable.text import clip, listing
 
 MOST_SUMMARY_CHARS, MOST_OUTPUT_CHARS = 4000, 8000
+MOST_LANDINGS = 3
 _THE_AUTHORS_TO_MEND = ("paths", "base", "secrets")
 
 
@@ -64,7 +65,7 @@ class Docket:
         self._write(Advance(**self.about, status="in_review"))
         return Submission(**made, text=f"{proposal['id']}, revision {proposal['revision']}")
 
-    def land(self, submitted: Submission) -> Finding:
+    def land(self, submitted: Submission, tries: int = MOST_LANDINGS) -> Finding:
         with self._clerk.snapshot() as db:
             job = landing_under_way(db, submitted.proposal_id)
         if not job and (finding := self._clear_the_way(submitted)):
@@ -78,6 +79,8 @@ class Docket:
             )
             if finding:
                 return finding
+            if "\n- claims: " in str(refusal) and tries > 1:  # one was lost in the queue, and is held again
+                return self.land(submitted, tries - 1)
             raise
         return Finding(text="landed")
 

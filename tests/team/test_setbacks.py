@@ -89,3 +89,15 @@ def test_a_patch_waits_for_a_file_that_another_runs_seat_holds(team, model):
     first.finish(0)
     second.finish(0)
     assert len(team.asked("implementer", "c")) == 1
+
+
+def test_a_claim_that_is_lost_in_the_queue_is_taken_again(team):
+    testing, go_on = team.root / "testing", team.root / "go-on"
+    waiting = f"touch {testing}; until [ -e {go_on} ]; do sleep 0.05; done"
+    team.config["test_command"] = f"if [ -e one.txt ]; then {waiting}; fi"
+    running = team.begin("--run", "night")
+    until(testing.exists, "the landing's tests")
+    ((claim,),) = team.query("SELECT id FROM claims WHERE status = 'active'")
+    team.cli("claims", "revoke", "--claim", claim, "--actor", "me", "--reason", "By mistake.")
+    go_on.touch()
+    assert running.finish(0)["calls"] == 3
