@@ -53,6 +53,8 @@ class Morning:
             return "at a usage limit" if self.run.halted_by == "usage_limit" else "out of budget"
         if self.run.status == "failed" and self.run.facts.get("blocked"):
             return "blocked"
+        if self.run.status == "succeeded" and any(item.task["status"] != "cancelled" for item in self.left):
+            return "reopened"  # by a rollback
         return {"succeeded": "done", "running": "active"}.get(self.run.status, self.run.status)
 
     @property
@@ -84,7 +86,7 @@ class Morning:
 
     @property
     def to_go_on(self) -> list[str]:
-        if self.run.status in ("succeeded", "running"):
+        if self.outcome in ("done", "active"):
             return []
         cap = self.run.halted_by
         why = f"   # after raising budget.{cap}" if cap not in (None, "usage_limit") else ""
@@ -165,7 +167,8 @@ def _item(db: sqlite3.Connection, run: Run, assignment: Assignment) -> Item:
     chosen = [each for each in proposals if each["status"] == "applied"] or proposals
     item = Item(task, find_proposal(db, chosen[-1]["id"]) if chosen else None)
     if task["status"] != "done":
-        item.why_not = _why_not(db, run, assignment)
+        is_undone = task["status"] == "open" and item.proposal and item.proposal.status == "rolled_back"
+        item.why_not = "it was rolled back" if is_undone else _why_not(db, run, assignment)
     if not item.proposal or item.proposal.status != "applied":
         return item
     votes = latest(db, "votes", item.proposal)
@@ -192,7 +195,8 @@ def _why_not(db: sqlite3.Connection, run: Run, assignment: Assignment) -> str:
     if task["status"] == "cancelled":
         return "it was cancelled"
     if task["status"] == "blocked":
-        return assignment.problem or "it was marked as blocked"
+        retrying = "it was blocked, and the run has not yet come to its next try"
+        return "it was marked as blocked" if assignment.problem is None else assignment.problem or retrying
     if task["waiting_for"]:
         titles = (f"“{one_line(tasks.named(db, each)['title'], 100)}”" for each in task["waiting_for"])
         return f"it depends on {listing(titles)}, which has not landed"

@@ -101,3 +101,12 @@ def test_a_claim_that_is_lost_in_the_queue_is_taken_again(team):
     team.cli("claims", "revoke", "--claim", claim, "--actor", "me", "--reason", "By mistake.")
     go_on.touch()
     assert running.finish(0)["calls"] == 3
+
+
+def test_a_task_that_is_rolled_back_is_reported_so_and_done_afresh(team):
+    branch = team.go()["branch"]
+    team.cli("rollback", team.query("SELECT id FROM transactions")[0][0])
+    report = team.cli("report", "--json")
+    assert (report["outcome"], report["tasks"][0]["problem"]) == ("reopened", "it was rolled back")
+    assert team.go(*report["next"][-1].split()[2:])["outcome"] == "done"
+    assert team.subjects(branch) == ["one", 'Revert "one"', "one"]
