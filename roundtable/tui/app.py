@@ -47,7 +47,9 @@ class RoundtableApp(App[None]):
     CSS_PATH, ENABLE_COMMAND_PALETTE, AUTO_FOCUS = "app.tcss", False, None
     # With priority, a key has had its effect before the next is read, so typing ahead cannot go astray.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "back", "Back"),
+        Binding("escape", "back", "Back", priority=True),
+        Binding("tab", "focus_next", show=False, priority=True),
+        Binding("shift+tab", "focus_previous", show=False, priority=True),
         *(
             Binding(key, f"steer('{verb}')", verb.capitalize(), priority=True)
             for verb, key in _VERB_KEYS.items()
@@ -154,8 +156,13 @@ class RoundtableApp(App[None]):
     async def action_open_debate(self, run_id: str) -> None:
         await self.open(Subject("debate", run_id))
 
+    async def action_open_chosen(self) -> None:
+        if self.subject:
+            await self.open(self.subject)
+
     async def on_listing_opened(self, opened: Listing.Opened) -> None:
-        await self.open(opened.subject)
+        if not self._pages:  # which an earlier click has opened
+            await self.open(opened.subject)
 
     async def open(self, subject: Subject) -> None:
         self._pages.append(page := Page(self._link, subject))

@@ -18,6 +18,14 @@ from roundtable.tui.content import STYLES, Cell, Row, Span, Subject, in_a_line
 
 GAP, MEASURED_ROWS = 2, 200
 _CURSOR = Style(reverse=True)  # which needs no colour
+_MOVES = {
+    "up,k": "move(-1)",
+    "down,j": "move(1)",
+    "pageup": "turn(-1)",
+    "pagedown": "turn(1)",
+    "home,g": "move(-1_000_000_000)",
+    "end,G": "move(1_000_000_000)",
+}
 
 
 @dataclass(frozen=True)
@@ -29,14 +37,10 @@ class Column:
 
 
 class Listing(ScrollView, can_focus=True):
+    # With priority, as the app's keys have: else an action would overtake the moves that chose its row.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "Open"),
-        Binding("up,k", "move(-1)", show=False),
-        Binding("down,j", "move(1)", show=False),
-        Binding("pageup", "turn(-1)", show=False),
-        Binding("pagedown", "turn(1)", show=False),
-        Binding("home,g", "move(-1_000_000_000)", show=False),
-        Binding("end,G", "move(1_000_000_000)", show=False),
+        Binding("enter", "app.open_chosen", "Open", priority=True),
+        *(Binding(keys, move, show=False, priority=True) for keys, move in _MOVES.items()),
     ]
 
     @dataclass
@@ -79,11 +83,7 @@ class Listing(ScrollView, can_focus=True):
         if 0 <= at < len(self.rows):
             self.action_move(at - self.cursor)
             if event.chain > 1 or event.style.underline:
-                self.action_open()
-
-    def action_open(self) -> None:
-        if self.subject:
-            self.post_message(self.Opened(self.subject))
+                self.post_message(self.Opened(self.rows[at].subject))
 
     def action_move(self, rows: int) -> None:
         self.cursor = max(min(self.cursor + rows, len(self.rows) - 1), 0)

@@ -131,7 +131,7 @@ class Tab(View[list[Row]]):
 class Events(Tab):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("f", "filter", "Filter", priority=True),
-        Binding("escape", "clear", show=False),
+        Binding("escape", "clear", show=False, priority=True),
     ]
 
     def __init__(self, link: Link) -> None:

@@ -43,6 +43,12 @@ class User:
             self.app.post_message(Key({" ": "space", "/": "slash"}.get(character, character), character))
         await self.press(*keys)
 
+    async def rattles(self, *keys):
+        """All at once, as over a slow line."""
+        for key in keys:
+            self.app.post_message(Key(key, key if len(key) == 1 else None))
+        await self.pilot.pause()
+
     async def clicks(self, text, times=1):
         """Where it stands last on the screen."""
         await self.sees(text)

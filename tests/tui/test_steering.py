@@ -152,3 +152,21 @@ def test_with_no_supervisor_a_debate_outlasts_the_ui(table):
     bobs_turn.wait()
     bobs_turn.released.set()
     until(lambda: table.query("SELECT 1 FROM runs WHERE status = 'succeeded'"), "the debate to end")
+
+
+def test_keys_that_come_at_once_take_effect_in_their_order(table):
+    table.serve()
+    for title in ("first", "second", "third"):
+        table.call("task.create", title=title, body_md="Do it.")
+
+    async def act(user):
+        await user.press("2")
+        await user.sees("third")
+        await user.rattles("j", "enter", "enter", "escape", "j", "c", "enter")
+        await user.sees("Cancelled", "Tasks (3)")
+        await user.rattles("t", "A", "tab", "B", "enter")
+        await user.sees("Tasks (4)")
+
+    with_the_ui(table, act)
+    assert table.query("SELECT title FROM tasks WHERE status = 'cancelled'") == [("third",)]
+    assert table.query("SELECT body_md FROM tasks WHERE title = 'A'") == [("B",)]
