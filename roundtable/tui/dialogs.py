@@ -61,9 +61,19 @@ class _Switch(Checkbox):
         return Content("[x]" if self.value else "[ ]")
 
 
-class Form(ModalScreen[str | None]):
+class _Dialog(ModalScreen[str | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave", show=False)]
 
+    def close(self, outcome: str | None = None) -> None:
+        """Once: a second key or click may be on its way, and would close the screen below."""
+        if self.app.screen is self:
+            self.dismiss(outcome)
+
+    def action_leave(self) -> None:
+        self.close()
+
+
+class Form(_Dialog):
     def __init__(self, request: Request) -> None:
         super().__init__()
         self._request, self._is_acting = request, False
@@ -100,10 +110,10 @@ class Form(ModalScreen[str | None]):
 
     def action_leave(self) -> None:
         if not self._is_acting:
-            self.dismiss(None)
+            self.close()
 
     def _send(self) -> None:
-        if not self._is_acting:
+        if not self._is_acting and self.app.screen is self:
             self._is_acting = True
             self.run_worker(self._act({field.name: self._answer_to(field) for field in self._request.fields}))
 
@@ -119,7 +129,7 @@ class Form(ModalScreen[str | None]):
         refusal, button = self.query_one("#refusal", Label), self.query_one("#confirm", Button)
         button.label = f"{self._request.button} …"
         try:
-            self.dismiss(await asyncio.to_thread(self._request.act, answers))
+            self.close(await asyncio.to_thread(self._request.act, answers))
         except (RoundtableError, OSError) as error:
             refusal.update(Content(inert(str(error)[:1000])))
             refusal.display, button.label = True, self._request.button
@@ -127,9 +137,7 @@ class Form(ModalScreen[str | None]):
         self._is_acting = False
 
 
-class CommandLine(ModalScreen[str | None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(None)", show=False)]
-
+class CommandLine(_Dialog):
     def __init__(self, commands: Sequence[str]) -> None:
         super().__init__()
         self._commands = commands
@@ -143,11 +151,11 @@ class CommandLine(ModalScreen[str | None]):
 
     def on_input_submitted(self, submitted: Input.Submitted) -> None:
         submitted.stop()
-        self.dismiss(submitted.value.strip())
+        self.close(submitted.value.strip())
 
 
-class Help(ModalScreen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss", show=False)]
+class Help(_Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("question_mark,q", "leave", show=False)]
     KEYS: ClassVar[dict[str, dict[str, str]]] = {
         "Look": {
             "1 to 6": "Overview, tasks, proposals, debates, actors, events",
@@ -181,4 +189,4 @@ class Help(ModalScreen[None]):
         await self.query_one(Pager).show(blocks)
 
     def on_click(self) -> None:
-        self.dismiss()
+        self.close()

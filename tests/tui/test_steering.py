@@ -130,7 +130,8 @@ def test_the_keys_and_a_wrong_command(served):
         await user.press("question_mark")
         await user.sees("/roundtables", "Leave. No run stops")
         await user.press("escape")
-        await user.types("/nope", "enter")
+        await user.types("/nope")
+        await user.rattles("enter", "enter", "enter")
         await user.sees("There is no command /nope")
         await user.press("q")
         assert user.app._exit
