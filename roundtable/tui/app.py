@@ -59,7 +59,7 @@ class RoundtableApp(App[None]):
         Binding("slash", "command", show=False, priority=True),
         Binding("question_mark", "help", "Keys", priority=True),
         Binding("q", "quit", "Leave", priority=True),
-        Binding("ctrl+c", "quit", show=False),
+        Binding("ctrl+c", "interrupt", show=False, priority=True),
         *(
             Binding(str(key), f"tab('{tab}')", show=False, priority=True)
             for key, tab in enumerate(TABS, start=1)
@@ -122,7 +122,7 @@ class RoundtableApp(App[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if isinstance(self.screen, ModalScreen):
-            return action in ("focus_next", "focus_previous")
+            return action in ("focus_next", "focus_previous", "interrupt")
         if action == "steer":
             return bool(self.subject_of(parameters[0]))
         return action != "back" or bool(self._pages)
@@ -132,6 +132,10 @@ class RoundtableApp(App[None]):
             await self._pages.pop().remove()
         self._tab = tab
         self._bring_forward()
+
+    def action_interrupt(self) -> None:
+        """Unlike `q`, it leaves from a dialog too."""
+        self.exit()
 
     async def action_back(self) -> None:
         await self._pages.pop().remove()

@@ -174,7 +174,7 @@ class Help(_Dialog):
         },
         "Also": {
             "mouse": "Click a tab, a row or a key below. A double click opens",
-            "q": "Leave. No run stops",
+            "q, ctrl+c": "Leave. No run stops",
         },
     }
 
