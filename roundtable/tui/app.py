@@ -14,14 +14,13 @@ from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Footer, Label
 
-from roundtable.errors import RoundtableError
 from roundtable.store.events import Event
 from roundtable.tui import steering, views
-from roundtable.tui.content import Subject, Verb, in_a_line, inert
+from roundtable.tui.content import Subject, Verb, in_a_line, in_words, inert
 from roundtable.tui.dialogs import CommandLine, Form, Help, Request
 from roundtable.tui.link import WAIT_S, Link, News
 from roundtable.tui.listing import Listing
-from roundtable.tui.views import Looked, Page, View
+from roundtable.tui.views import Page, View
 
 TABS = ("overview", "tasks", "proposals", "debates", "actors", "events")
 COMMANDS = {"/roundtables": "tab('debates')", "/debate": "new_debate", "/task": "new_task", "/quit": "quit"}
@@ -76,7 +75,7 @@ class RoundtableApp(App[None]):
         self._led_to: Page | None = None  # by `navigation: auto`
         self._body, self._status = Container(*self._tabs.values(), id="body"), Label(id="status")
         self._keys = Footer(compact=True)
-        self._leaving, self._trouble = threading.Event(), ""
+        self._leaving, self._store_trouble, self._warning = threading.Event(), "", Label(id="warning")
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):
@@ -85,6 +84,7 @@ class RoundtableApp(App[None]):
                     f"[@click=app.tab('{tab}')]{key} {tab.capitalize()}[/]", id=f"to-{tab}", classes="tab"
                 )
             yield self._status
+        yield self._warning
         yield self._body
         yield self._keys
 
@@ -174,15 +174,14 @@ class RoundtableApp(App[None]):
         self._bring_forward()
 
     async def on_heard(self, heard: Heard) -> None:
+        self._store_trouble = heard.news.trouble
         self._show_status()
         self.view.look()
         for event in heard.news.events:
             await self._announce(event)
 
-    def on_looked(self, looked: Looked) -> None:
-        if looked.trouble and looked.trouble != self._trouble:
-            self._tell(looked.trouble, is_bad=True)
-        self._trouble = looked.trouble
+    def on_looked(self) -> None:
+        self._show_status()
 
     def _follow(self) -> None:
         """Each look at the store is set off by an event, or by the supervisor's coming or going."""
@@ -190,12 +189,12 @@ class RoundtableApp(App[None]):
         while not self._leaving.wait(QUIET_S if last else 0):
             try:
                 news = self._link.news_after(last.cursor if last else None)
-            except (RoundtableError, OSError) as error:
-                self.post_message(Looked(str(error)))
-                self._leaving.wait(WAIT_S)
-                continue
-            if not last or news[:2] != last[:2]:
+            except Exception as error:
+                news = News(last.cursor if last else None, None, [], in_words(error))
+            if not last or news != last._replace(events=[]):
                 self.post_message(Heard(news))
+            if news.trouble:
+                self._leaving.wait(WAIT_S)
             last = news
         self.call_later(self.exit)
 
@@ -236,8 +235,8 @@ class RoundtableApp(App[None]):
     async def _ask(self, make: Callable[[], Request]) -> None:
         try:
             request = await asyncio.to_thread(make)
-        except (RoundtableError, OSError) as error:
-            self._tell(str(error), is_bad=True)
+        except Exception as error:
+            self._tell(in_words(error), is_bad=True)
         else:
             await self.push_screen(Form(request), lambda outcome: self._tell(outcome) if outcome else None)
 
@@ -260,6 +259,11 @@ class RoundtableApp(App[None]):
         self.refresh_bindings()
 
     def _show_status(self) -> None:
+        """A warning stays for as long as what is in sight may be wrong."""
         is_live = bool(self._link.owner)
-        self._status.update(Content("● live" if is_live else "○ offline"))
+        trouble = self._store_trouble or self.view.trouble or inert(self._link.misconfigured)
+        for label, text in ((self._status, "● live" if is_live else "○ offline"), (self._warning, trouble)):
+            if str(label.content) != text:  # which spares a layout
+                label.update(Content(text))
         self._status.set_class(is_live, "live")
+        self._warning.display = bool(trouble)

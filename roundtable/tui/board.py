@@ -163,7 +163,8 @@ def cost(spent: Spend) -> Span:
 def _seats(link: Link, db: sqlite3.Connection, runs: list[Run]) -> list[Row]:
     """Those of the runs in sight, those with a living session, and then those that are only configured."""
     living = db.execute(f"SELECT * FROM sessions WHERE stale_at IS NOT NULL LIMIT {MOST_ROWS}").fetchall()
-    providers = link.configured | {each["agent_id"]: each["provider"] or each["adapter"] for each in living}
+    configured = link.configured()
+    providers = configured | {each["agent_id"]: each["provider"] or each["adapter"] for each in living}
     doing, spent = dict[str, tuple[Span, float | None]](), dict[str, Spend]()
     for run in runs:
         for seat, more in spend_by_seat(db, run.id).items():
@@ -193,7 +194,7 @@ def _seats(link: Link, db: sqlite3.Connection, runs: list[Run]) -> list[Row]:
         use = [Span(f"{_short(own.tokens)} tok", "dim"), cost(own)] if own else ["", ""]
         cells = [seat, Span(providers.get(seat, ""), "dim"), words, since(began_at) if began_at else "", *use]
         rows.append(Row(Subject("seat", seat, seat), cells))
-    order = {seat: place for place, seat in enumerate(link.configured)}
+    order = {seat: place for place, seat in enumerate(configured)}
     return sorted(
         rows, key=lambda row: (row.subject.id not in (*spent, *doing), order.get(row.subject.id, len(order)))
     )

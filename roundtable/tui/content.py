@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 from rich.cells import chop_cells
 from rich.style import Style
 
+from roundtable.errors import RoundtableError
+
 Tone = Literal["plain", "dim", "strong", "heading", "good", "bad", "warn", "busy", "link", "diff"]
 Kind = Literal["run", "debate", "seat", "claim", "task", "proposal", "approval", "actor", "event"]
 Verb = Literal["approve", "deny", "revoke", "interject", "extend", "cancel", "reopen"]
@@ -78,6 +80,12 @@ def inert(text: str) -> str:
 
 def in_a_line(text: str, limit: int = 500) -> str:
     return inert(text[:limit]).replace("\n", " ")
+
+
+def in_words(error: Exception) -> str:
+    """Any error is told of. Textual would end on it, and print each frame's variables, keys among them."""
+    is_foreseen = isinstance(error, RoundtableError | OSError)
+    return inert((str(error) if is_foreseen else f"{type(error).__name__}: {error}")[:1000])
 
 
 def status(word: str) -> Span:

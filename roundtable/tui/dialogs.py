@@ -15,8 +15,7 @@ from textual.screen import ModalScreen
 from textual.suggester import SuggestFromList
 from textual.widgets import Button, Checkbox, Input, Label, TextArea
 
-from roundtable.errors import RoundtableError
-from roundtable.tui.content import Span, inert
+from roundtable.tui.content import Span, in_words, inert
 from roundtable.tui.pager import Pager
 
 Answers = dict[str, str]  # by field. A switch that is on is "yes"
@@ -130,8 +129,8 @@ class Form(_Dialog):
         button.label = f"{self._request.button} …"
         try:
             self.close(await asyncio.to_thread(self._request.act, answers))
-        except (RoundtableError, OSError) as error:
-            refusal.update(Content(inert(str(error)[:1000])))
+        except Exception as error:
+            refusal.update(Content(in_words(error)))
             refusal.display, button.label = True, self._request.button
             refusal.call_after_refresh(refusal.scroll_visible, animate=False)
         self._is_acting = False

@@ -26,9 +26,10 @@ WAIT_S, MOST_NEWS = 1.0, 20
 
 
 class News(NamedTuple):
-    cursor: int
+    cursor: int | None
     owner: Owner | None
     events: list[Event]  # only those to tell a person of
+    trouble: str = ""  # why the store cannot be read
 
 
 class Link:
@@ -37,6 +38,7 @@ class Link:
         self.root, self.env, self.redact = root, env, Redactor(secrets_at(root, env))
         self.reader, self._file = Reader(root.database), Watched(root.database)
         self.owner = root.folder.owner()
+        self.misconfigured = ""  # how, once that has been seen
         self.host = Host(root.folder, {}, self.redact)
 
     @contextlib.contextmanager
@@ -51,7 +53,7 @@ class Link:
         try:
             self._file.require_unchanged()
         except StoreError:  # as after `git clean -x`: follow the new one
-            self.reader, self._file, cursor = Reader(self.root.database), Watched(self.root.database), 0
+            self.reader, self._file, cursor = Reader(self.root.database), Watched(self.root.database), None
         self.owner = self.root.folder.owner()
         if not self.reader.has_tables():
             return News(0, self.owner, [])
@@ -61,7 +63,6 @@ class Link:
 
     @cached_property
     def navigation(self) -> str:
-        """A configuration that is wrong is told of when a debate is started."""
         with contextlib.suppress(ConfigError):
             own = load_root_config(self.root, self.env)[0].debate
             return (
@@ -69,14 +70,19 @@ class Link:
             ).navigation
         return "link"
 
-    @cached_property
     def configured(self) -> dict[str, str]:
-        """Each agent's provider."""
-        with contextlib.suppress(ConfigError):
-            team = load_team(self.root, self.env)
-            members = team.members | {seat: team.agents[key] for seat, (_, key) in team.seats.items()}
-            return {name: members[name].provider for name in team.ids}
-        return {}
+        """Each agent's provider. A wrong configuration is read again, until it is mended."""
+        try:
+            providers, self.misconfigured = self._providers, ""
+        except ConfigError as error:
+            providers, self.misconfigured = {}, str(error)
+        return providers
+
+    @cached_property
+    def _providers(self) -> dict[str, str]:
+        team = load_team(self.root, self.env)
+        members = team.members | {seat: team.agents[key] for seat, (_, key) in team.seats.items()}
+        return {name: members[name].provider for name in team.ids}
 
     def actors(self) -> list[dict[str, Any]] | None:
         children: list[dict[str, Any]] | None = self.redact.everywhere(

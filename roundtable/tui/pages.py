@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from roundtable.calling import INTEGRATOR
 from roundtable.config.load import load_policy
 from roundtable.debate.records import Remark, find_debate, transcript
-from roundtable.errors import Refused
+from roundtable.errors import ConfigError, Refused
 from roundtable.journal.budget import spend
 from roundtable.journal.history import as_it_stands
 from roundtable.journal.records import Run, find_run, title
@@ -160,7 +160,10 @@ def _gates(link: Link, db: sqlite3.Connection, proposal: Proposal) -> list[Span]
     problems: dict[str, list[str]] = {gate.__name__: [] for gate in gates.GATES}
     unknown = [] if runs else ["tests"]
     if proposal.status in OPEN:
-        found = gates.Inspection(revision=proposal.revision, policy=load_policy(link.root, link.env))
+        try:
+            found = gates.Inspection(revision=proposal.revision, policy=load_policy(link.root, link.env))
+        except ConfigError as error:  # the votes and the diff are still worth reading
+            return [Span(f"✗ policy: {error}", "bad")]
         found.test_run_id = runs[-1]["id"] if runs else None
         problems = {
             each["gate"]: each["problems"] for each in gates.judge(gates.Case(db, 0, proposal, found))

@@ -13,9 +13,8 @@ from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Input
 
-from roundtable.errors import RoundtableError
 from roundtable.tui import board, lists
-from roundtable.tui.content import Document, Row, Subject, in_a_line
+from roundtable.tui.content import Document, Row, Subject, in_a_line, in_words
 from roundtable.tui.link import Link
 from roundtable.tui.listing import Column, Listing
 from roundtable.tui.pager import Pager
@@ -29,10 +28,6 @@ STREAMING_S = 0.25
 class Looked(Message):
     """A view has read the store, or has failed to."""
 
-    def __init__(self, trouble: str) -> None:
-        super().__init__()
-        self.trouble = trouble
-
 
 class View(Widget, Generic[T]):
     rest_s = 0.1  # between two looks, however fast the events come
@@ -41,6 +36,7 @@ class View(Widget, Generic[T]):
         super().__init__(id=id)
         self._link, self.source = link, source
         self._is_stale = self._is_looking = False
+        self.trouble = ""  # why its last look failed
 
     def look(self) -> None:
         self._is_stale = True
@@ -59,9 +55,10 @@ class View(Widget, Generic[T]):
             self._is_stale = False
             try:
                 await self.show(await asyncio.to_thread(self._read))
-                self.post_message(Looked(""))
-            except (RoundtableError, OSError) as error:
-                self.post_message(Looked(str(error)))
+                self.trouble = ""
+            except Exception as error:
+                self.trouble = in_words(error)
+            self.post_message(Looked())
             await asyncio.sleep(self.rest_s)
         self._is_looking = False
 

@@ -1,12 +1,14 @@
 import os
 import signal
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from roundtable.tui.content import Span, wrapped
 from roundtable.tui.link import Link
+from tests.support.landing import configure, diff, propose
 from tests.support.model import Reply
 from tests.support.pilot import with_the_ui
 from tests.support.project import KEY
@@ -104,3 +106,33 @@ def test_it_shows_restarts_and_reconnects(table):
 
 def test_with_no_terminal_it_says_what_to_use(served):
     assert "watch --follow" in served.cli("ui", expect=2).stderr
+
+
+@pytest.mark.slow
+def test_what_cannot_be_read_is_named_for_as_long_as_it_is_so(table):
+    table.serve()
+    configure(table)
+    propose(table, diff("new.py", None, "fresh = 1\n"), "file:new.py", agent="dev")
+    table.stop()
+    table.write({".roundtable/policy.yaml": "[", ".roundtable/config.yaml": "agents: 3"})
+    table.change("INSERT INTO events (at, type, data) VALUES (0, 'step.odd', '{}')")
+    [(version,)] = table.query("PRAGMA user_version")
+
+    async def act(user):
+        await user.sees("config.yaml", "A change")
+        table.save()
+        await user.press("1")
+        await user.misses("config.yaml")
+        await user.clicks("A change", times=2)
+        await user.sees("✗ policy", "+fresh = 1")
+        await user.press("6")
+        await user.sees("KeyError")
+        await user.press("1")
+        table.change("PRAGMA user_version = 999")
+        await user.sees("newer Roundtable")
+        table.change(f"PRAGMA user_version = {version}")
+        await user.misses("newer Roundtable")
+        table.database.unlink()
+        await user.misses("A change")
+
+    with_the_ui(table, act, size=(160, 30))
