@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from rich.cells import chop_cells
+from rich.cells import cell_len, chop_cells
 from rich.style import Style
 
 from roundtable.errors import RoundtableError
@@ -40,6 +40,7 @@ _CONTROLS = [*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0)]
 _INVISIBLE = [0x061C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A), *range(0xD800, 0xE000)]
 _SPELLED = {code: f"\\x{code:02x}" for code in _CONTROLS} | {code: f"\\u{code:04x}" for code in _INVISIBLE}
 _NEEDS_SPELLING = re.compile(f"[{''.join(_SPELLED.values())}]")
+_LINES, _STEP_CHARS = re.compile(r"^.*$", re.MULTILINE), 50_000
 
 
 class Span(NamedTuple):
@@ -47,6 +48,7 @@ class Span(NamedTuple):
     tone: Tone = "plain"
 
 
+Line = tuple[str, Tone]  # a plain tuple: the garbage collector would stop the UI to visit a million spans
 Cell = str | Span | Callable[[], Span]  # a function is asked at each drawing, for what the clock changes
 
 
@@ -111,26 +113,28 @@ def clock(moment: float) -> str:
     return time.strftime("%H:%M:%S", time.localtime(moment))
 
 
-def wrapped(block: Span, width: int) -> Iterator[Span]:
-    """Quick enough for megabytes."""
-    for line in inert(block.text).split("\n"):
-        tone = _tone_in_a_diff(line) if block.tone == "diff" else block.tone
-        pieces = _at_spaces(line, width) if block.tone != "diff" else [line]
-        for piece in pieces:
-            if piece.isascii():
-                starts = range(0, len(piece) or 1, width)
-                yield from (Span(piece[start : start + width], tone) for start in starts)
-            else:
-                yield from (Span(part, tone) for part in chop_cells(piece, width))
+def wrapped(block: Span, width: int) -> Iterator[Line]:
+    """In small steps, between which the UI's thread can run."""
+    text = block.text.replace("\r\n", "\n")
+    text = "".join(inert(text[at : at + _STEP_CHARS]) for at in range(0, len(text), _STEP_CHARS))
+    for found in _LINES.finditer(text):
+        tone = _tone_in_a_diff(found[0]) if block.tone == "diff" else block.tone
+        for piece in _pieces(found[0], width, at_spaces=block.tone != "diff"):
+            yield piece, tone
 
 
-def _at_spaces(line: str, width: int) -> Iterator[str]:
+def _pieces(line: str, width: int, at_spaces: bool) -> Iterator[str]:
     start = 0
-    while len(line) - start > width:
-        space = line.rfind(" ", start + 1, start + width + 1)
-        yield line[start : space if space > 0 else start + width]
-        start = space + 1 if space > 0 else start + width
-    yield line[start:]
+    while True:
+        piece = line[start : start + width]
+        if not piece.isascii() and cell_len(piece) > width:
+            piece = chop_cells(piece, width)[0] or piece[0]
+        if (end := start + len(piece)) == len(line):
+            yield piece
+            return
+        space = line.rfind(" ", start + 1, end + 1) if at_spaces else -1
+        yield line[start:space] if space > 0 else piece
+        start = space + 1 if space > 0 else end
 
 
 def _tone_in_a_diff(line: str) -> Tone:

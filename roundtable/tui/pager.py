@@ -11,7 +11,7 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from roundtable.tui.content import STYLES, Span, wrapped
+from roundtable.tui.content import STYLES, Line, Span, wrapped
 
 
 class Pager(ScrollView, can_focus=True):
@@ -26,13 +26,15 @@ class Pager(ScrollView, can_focus=True):
     def __init__(self, *, follows: bool = False) -> None:
         """One that `follows` keeps its end in sight, until it is scrolled away from that."""
         super().__init__()
-        self.lines: list[Span] = []
+        self.lines: list[Line] = []
         self._follows, self._wrapping = follows, asyncio.Lock()
         self._blocks: Sequence[Span] = []
-        self._wrapped: dict[tuple[Span, int], list[Span]] = {}  # by block and width
+        self._wrapped: dict[tuple[Span, int], list[Line]] = {}  # by block and width
 
     async def show(self, blocks: Sequence[Span]) -> None:
         self._blocks = blocks
+        if not self.size:  # it is wrapped once its width is known
+            return
         async with self._wrapping:
             width = max(self.scrollable_content_region.width - 2, 10)
             lines = await asyncio.to_thread(self._wrap, self._blocks, width)
@@ -53,12 +55,12 @@ class Pager(ScrollView, can_focus=True):
             self.rich_style
         )
 
-    def _wrap(self, blocks: Sequence[Span], width: int) -> list[Span]:
+    def _wrap(self, blocks: Sequence[Span], width: int) -> list[Line]:
         known = self._wrapped
         self._wrapped = {
             (each, width): known.get((each, width)) or list(wrapped(each, width)) for each in blocks
         }
-        lines: list[Span] = []
+        lines: list[Line] = []
         for block in blocks:
             lines += self._wrapped[block, width]
         return lines
