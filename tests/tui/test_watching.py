@@ -13,8 +13,8 @@ from tests.support.model import Reply
 from tests.support.pilot import with_the_ui
 from tests.support.project import KEY
 
-HOSTILE = "[red]x[/] [@click=app.quit]y \x1b]0;z\x07 \u202e<b>"
-SHOWN = r"[red]x[/] [@click=app.quit]y \x1b]0;z\x07 \u202e<b>"
+HOSTILE = "[red]x[/] [@click=app.quit]y \x1b]0;z\x07 \u202e<b>\u200b\U000e0041"
+SHOWN = r"[red]x[/] [@click=app.quit]y \x1b]0;z\x07 \u202e<b>\u200b\U000e0041"
 
 
 @given(st.text(), st.integers(2, 30), st.sampled_from(["plain", "diff"]))
