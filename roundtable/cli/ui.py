@@ -1,6 +1,7 @@
 """`roundtable ui`"""
 
 import os
+import signal
 import threading
 
 import click
@@ -35,5 +36,6 @@ def ui(root: Root, run_id: str | None, lifeline: int | None) -> int:
 
     if lifeline is not None:
         threading.Thread(target=leave_with_the_run, args=(lifeline,), daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda *_: app.leave())  # so that it gives the terminal back
     app.run()
     return app.return_code or 0

@@ -4,8 +4,10 @@ import contextlib
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 
+import psutil
 import pytest
 
 from tests.support.scene import GOAL, set_the_scene, wait_for_the_middle
@@ -66,3 +68,21 @@ def test_an_interactive_run_waits_in_the_ui_for_more_tasks(team):
             terminal.sees(f"landed  {title}", "succeeded")
         terminal.press("q")
         terminal.sees("Done: 2 of 2 tasks landed", "exit status 0")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "signum"), [(["ui"], signal.SIGTERM), (["run", "--goal", "Tidy up"], signal.SIGKILL)]
+)
+def test_a_ui_that_is_ended_by_a_signal_leaves_the_terminal_as_it_was(team, arguments, signum):
+    team.save()
+    with contextlib.closing(Tmux(team, *arguments)) as terminal:
+        terminal.sees("t Task")
+        shell = psutil.Process(int(terminal.run("display", "-p", "#{pane_pid}")))
+        next(each for each in shell.children(recursive=True) if "ui" in each.cmdline()).send_signal(signum)
+        terminal.sees("exit status 0" if arguments == ["ui"] else "The run goes on.")
+        assert terminal.run("display", "-p", "#{alternate_on}#{mouse_any_flag}#{cursor_flag}") == "001\n"
+        terminal.press("echoed")
+        terminal.sees("echoed")
+        if arguments != ["ui"]:
+            terminal.press("C-c")
+            terminal.sees("exit status")
