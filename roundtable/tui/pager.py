@@ -33,6 +33,12 @@ class Pager(ScrollView, can_focus=True):
 
     async def show(self, blocks: Sequence[Span]) -> None:
         self._blocks = blocks
+        await self._lay_out()
+
+    def on_resize(self) -> None:
+        self.run_worker(self._lay_out)  # type: ignore[arg-type]
+
+    async def _lay_out(self) -> None:
         if not self.size:  # it is wrapped once its width is known
             return
         async with self._wrapping:
@@ -43,9 +49,6 @@ class Pager(ScrollView, can_focus=True):
             if self._follows and was_at_the_end:
                 self.scroll_end(animate=False, x_axis=False)
             self.refresh()
-
-    def on_resize(self) -> None:
-        self.run_worker(self.show(self._blocks))
 
     def render_line(self, y: int) -> Strip:
         at = y + self.scroll_offset.y

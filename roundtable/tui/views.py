@@ -42,7 +42,8 @@ class View(Widget, Generic[T]):
         self._is_stale = True
         if not self._is_looking:
             self._is_looking = True
-            self.run_worker(self._keep_up())
+            # Not yet called: a coroutine that is cancelled before it begins leaves a warning.
+            self.run_worker(self._keep_up)  # type: ignore[arg-type]
 
     async def show(self, found: T) -> None:
         raise NotImplementedError
