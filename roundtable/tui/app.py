@@ -115,9 +115,10 @@ class RoundtableApp(App[None]):
         return self.focused.subject if isinstance(self.focused, Listing) else None
 
     def subject_of(self, verb: object) -> Subject | None:
-        """On the first screen, what waits can be answered from any panel."""
-        waiting = [each.subject for each in self.view.query("#waiting").results(Listing)]
-        near = [self.subject, *(waiting if verb in ("approve", "deny") else ())]
+        """What waits can be answered from any panel, unless the chosen row could be taken for it."""
+        near = [self.subject]
+        if verb in ("approve", "deny") and not (self.subject and self.subject.kind in ("proposal", "claim")):
+            near += [each.subject for each in self.view.query("#waiting").results(Listing)]
         return next((each for each in near if each and verb in each.verbs), None)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

@@ -4,11 +4,12 @@ import secrets
 from collections.abc import Callable
 
 from roundtable.debate.lookup import named_debate
-from roundtable.errors import ConfigError
+from roundtable.errors import ConfigError, Refused
 from roundtable.journal.commands import StopRun
+from roundtable.landing.records import one
 from roundtable.table.runs import active_runs, table_runs
 from roundtable.team.assignments import how_to_go_on
-from roundtable.tui.content import Subject, Verb
+from roundtable.tui.content import Subject, Verb, in_a_line
 from roundtable.tui.dialogs import Answers, Field, Request
 from roundtable.tui.link import Link
 
@@ -111,8 +112,14 @@ def _answer(verb: Verb) -> Callable[[Link, Subject], Request]:
             with link.snapshot() as db:
                 return f"It is {approval['status']}. {how_to_go_on(db, approval['task_id'])}"
 
+        with link.snapshot() as db:
+            asked = one(db, "approvals", subject.verbs[verb], "approval")
+        if asked["status"] != "requested":  # since its row was drawn
+            raise Refused(f"{asked['id']} is already {asked['status']}")
+        why = f"{asked['requested_by'] or 'It'} asks: {asked['reason_md']}"
+        about = f"{in_a_line(asked['subject'], 140)}\n{in_a_line(why)}"
         fields = [Field("note", "A reason, for the agent that asked (optional)")]
-        return Request(f"{verb.capitalize()} this?", subject.title, fields, verb.capitalize(), act)
+        return Request(f"{verb.capitalize()} this?", about, fields, verb.capitalize(), act)
 
     return request
 

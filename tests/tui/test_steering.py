@@ -35,8 +35,11 @@ def test_what_waits_is_shown_with_its_diff_and_is_approved_or_denied(served):
         await user.misses("Approve this?")
         await user.press("escape")
         await user.sees("Waiting for you (1)")
+        await user.clicks("A change")
+        await user.misses("Deny")  # which would seem to be about this proposal
+        await user.clicks("approve?")
         await user.clicks("Deny")
-        await user.sees("Deny this?", "May I go on?")
+        await user.sees("Deny this?", "May I go on?", "asks: It is risky.")
         await user.clicks("Deny")
         await user.sees("Nothing.")
         assert status_of(served, "approvals", second["id"]) == "denied"
