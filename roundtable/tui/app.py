@@ -12,7 +12,7 @@ from textual.containers import Container, Horizontal
 from textual.content import Content
 from textual.message import Message
 from textual.screen import ModalScreen
-from textual.widgets import Footer, Label
+from textual.widgets import Footer, Input, Label
 
 from roundtable.store.events import Event
 from roundtable.tui import steering, views
@@ -72,7 +72,7 @@ class RoundtableApp(App[None]):
         self.animation_level = "none"
         self._link, self._tabs = link, dict(zip(TABS, views.tabs(link), strict=True))
         self._tab, self._pages = "overview", list[Page]()
-        self._led_to: Page | None = None  # by `navigation: auto`
+        self._led_to: Page | None = None  # by `navigation: auto`, which keeps one such page at a time
         self._body, self._status = Container(*self._tabs.values(), id="body"), Label(id="status")
         self._keys = Footer(compact=True)
         self._leaving, self._store_trouble, self._warning = threading.Event(), "", Label(id="warning")
@@ -212,16 +212,21 @@ class RoundtableApp(App[None]):
     async def _announce(self, event: Event) -> None:
         navigation, run_id = self._link.navigation, event.run_id or ""
         is_in_sight = bool(self._pages) and self._pages[-1].subject.id == run_id
+        is_filtering = isinstance(self._body.screen.focused, Input)  # whose next letters would be commands
         if event.type == "approval.requested":
             self._tell(f"Waiting for you: {in_a_line(event.data['title'], 200)}")
         elif event.type == "run.ended":
-            if is_in_sight and self._pages[-1] is self._led_to and not isinstance(self.screen, ModalScreen):
+            if is_in_sight and self.view is self._led_to and not isinstance(self.screen, ModalScreen):
                 await self.action_back()
             self._tell(f"{run_id}: {event.data['status']}")
-        elif not is_in_sight and navigation == "auto":
+        elif is_in_sight or navigation == "none":
+            return
+        elif navigation == "auto" and not is_filtering:
+            if self.view is self._led_to:
+                await self.action_back()
             await self.action_open_debate(run_id)
             self._led_to = self._pages[-1]
-        elif not is_in_sight and navigation == "link" and run_id.isidentifier():
+        elif run_id.isidentifier():
             self.notify(f"A debate has begun: [@click=app.open_debate('{run_id}')]#{run_id}[/]", timeout=10)
 
     async def _obey(self, typed: str | None) -> None:
