@@ -19,14 +19,23 @@ MOST_EVENTS = 5000
 _OF_NO_USE_IN_A_ROW = ("sitting", "claim_id", "revision", "attempt", "is_repair", "model")
 
 
+def count_of(table: str, db: sqlite3.Connection) -> int:
+    """Without a scan, since none is ever deleted."""
+    return db.execute(f"SELECT max(rowid) FROM {table}").fetchone()[0] or 0
+
+
 def tasks(link: Link, db: sqlite3.Connection) -> list[Row]:
-    """The unfinished ones first."""
-    unfinished = "status IN ('open', 'in_progress', 'blocked', 'in_review')"
+    """The unfinished ones first. However many are open, those at work and the newest are among them."""
+    begun = "status IN ('in_progress', 'in_review', 'blocked')"
+    unfinished = f"(status = 'open' OR {begun})"
     found = db.execute(
         f"""SELECT *, (SELECT count(*) FROM task_needs JOIN tasks AS other ON other.id = needs
                        WHERE task_id = tasks.id AND other.status != 'done') AS waits_for
-            FROM tasks WHERE {unfinished} OR number > (SELECT max(number) FROM tasks) - {MOST_ROWS}
-            ORDER BY NOT {unfinished}, iif({unfinished}, number, -number) LIMIT {2 * MOST_ROWS}"""
+            FROM tasks WHERE number IN (
+                SELECT * FROM (SELECT number FROM tasks WHERE status = 'open' LIMIT {MOST_ROWS})
+                UNION SELECT * FROM (SELECT number FROM tasks WHERE {begun} LIMIT {MOST_ROWS})
+                UNION SELECT * FROM (SELECT number FROM tasks ORDER BY number DESC LIMIT {MOST_ROWS}))
+            ORDER BY NOT {unfinished}, iif({unfinished}, number, -number)"""
     )
     rows = []
     for task in found:

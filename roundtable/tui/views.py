@@ -48,6 +48,9 @@ class View(Widget, Generic[T]):
     async def show(self, found: T) -> None:
         raise NotImplementedError
 
+    def read(self, db: sqlite3.Connection) -> T:
+        return self.source(self._link, db)
+
     def take_focus(self) -> None:
         self.screen.set_focus(self.query(Listing).first())
 
@@ -65,7 +68,7 @@ class View(Widget, Generic[T]):
 
     def _read(self) -> T:
         with self._link.snapshot() as db:
-            return self.source(self._link, db)
+            return self.read(db)
 
 
 class Overview(View[board.Board]):
@@ -111,19 +114,24 @@ class Overview(View[board.Board]):
 
 
 class Tab(View[list[Row]]):
-    """One list."""
+    """One list. If it has a `table`, it says how many rows of that it leaves out."""
 
     def __init__(
-        self, link: Link, source: Source[list[Row]], title: str, empty: str, *columns: Column
+        self, link: Link, source: Source[list[Row]], title: str, empty: str, *columns: Column, table: str = ""
     ) -> None:
         super().__init__(link, source, title.lower())
+        self._table, self._total = table, 0
         self.listing = Listing(title, *columns, empty=empty, id=f"{title.lower()}-list")
 
     def compose(self) -> ComposeResult:
         yield self.listing
 
     async def show(self, found: list[Row]) -> None:
-        self.listing.show(found)
+        self.listing.show(found, self._total)
+
+    def read(self, db: sqlite3.Connection) -> list[Row]:
+        self._total = lists.count_of(self._table, db) if self._table else 0
+        return super().read(db)
 
 
 class Events(Tab):
@@ -213,6 +221,7 @@ def tabs(link: Link) -> list[View[list[Row]] | Overview]:
             Column("OWNER", 16),
             Column("ID", 16, needs=100),
             age,
+            table="tasks",
         ),
         Tab(
             link,
@@ -225,6 +234,7 @@ def tabs(link: Link) -> list[View[list[Row]] | Overview]:
             Column("REV", 3, right=True),
             Column("VOTES", 7),
             age,
+            table="proposals",
         ),
         Tab(
             link,
@@ -236,6 +246,7 @@ def tabs(link: Link) -> list[View[list[Row]] | Overview]:
             Column("AGENTS", 30, needs=90),
             Column("STATE", 18),
             Column("COST", 9, right=True),
+            table="debates",
         ),
         Tab(
             link,

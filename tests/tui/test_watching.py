@@ -55,6 +55,7 @@ def test_an_agents_text_stays_text_and_its_keys_stay_hidden(served):
         served.call("roundtable_cancel", sessionID=debate)
 
 
+@pytest.mark.slow
 def test_a_huge_reply_and_a_long_log_are_read_once_and_a_quiet_table_not_at_all(table, monkeypatch):
     debate = table.debate()["sessionID"]
     table.change(
@@ -62,7 +63,9 @@ def test_a_huge_reply_and_a_long_log_are_read_once_and_a_quiet_table_not_at_all(
            WHERE body = 'They agree.';
            WITH RECURSIVE each(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM each WHERE n < 100000)
            INSERT INTO events (at, type, data)
-           SELECT 0, 'run.note', json_object('text', 'note ' || n || '.') FROM each"""
+           SELECT 0, 'run.note', json_object('text', 'note ' || n || '.') FROM each;
+           INSERT INTO tasks (id, title, body_md, status, priority, risk, created_at, updated_at)
+           SELECT id, 'task ' || id, '', 'open', 0, 'low', 0, 0 FROM events WHERE id <= 3000"""
     )
     monkeypatch.setenv("NO_COLOR", "1")
     waits, wait = [], Link.news_after
@@ -71,6 +74,10 @@ def test_a_huge_reply_and_a_long_log_are_read_once_and_a_quiet_table_not_at_all(
     async def act(user):
         await user.sees("THE END")
         assert len(user.app.view.pager.lines) > 5_000_000 // 80
+        await user.press("2")
+        await user.sees("Tasks (1,000 of 3,000)")
+        await user.press("G")
+        await user.sees("task 3000")
         await user.press("6")
         await user.sees("Events (5,000)", "note 100000.")
         assert user.style_of("note 100000.").reverse  # the cursor needs no colour
@@ -84,6 +91,7 @@ def test_a_huge_reply_and_a_long_log_are_read_once_and_a_quiet_table_not_at_all(
     with_the_ui(table, act, debate=debate)
 
 
+@pytest.mark.slow
 def test_it_shows_restarts_and_reconnects(table):
     table.serve()
 
