@@ -208,7 +208,7 @@ def step_in_words(db: sqlite3.Connection, name: str) -> str:
         return title(name)
     stage, _, round = rest.partition("/")[0].partition("-")
     stage = "debate" if "/debate/" in rest else stage
-    return f"{stage}{'' if round == '1' else f' (round {round})'}: {task['title']}"
+    return f"{stage}{'' if round in ('', '1') else f' (round {round})'}: {task['title']}"
 
 
 def _claim_row(claim: sqlite3.Row) -> Row:

@@ -16,7 +16,7 @@ from textual.strip import Strip
 
 from roundtable.tui.content import STYLES, Cell, Row, Span, Subject, in_a_line
 
-GAP, MEASURED_ROWS = 2, 200
+GAP, MEASURED_ROWS, WIDEST = 2, 200, 160
 _CURSOR = Style(reverse=True)  # which needs no colour
 _MOVES = {
     "up,k": "move(-1)",
@@ -31,7 +31,7 @@ _MOVES = {
 @dataclass(frozen=True)
 class Column:
     title: str
-    most: int = 0  # cells. 0 takes the room that the others leave
+    most: int = 0  # cells. The one with 0 takes the room that the others leave
     needs: int = 0  # the table's width, below which it is left out
     right: bool = False
 
@@ -131,12 +131,15 @@ class Listing(ScrollView, can_focus=True):
         def width_of(at: int) -> int:
             texts = (_drawn(row.cells[at]).text for row in self.rows[:MEASURED_ROWS])
             longest = max(map(cell_len, [shown[at].title * self._top, *texts]))
+            if not shown[at].most:
+                return longest
             is_ticking = any(callable(row.cells[at]) for row in self.rows[:MEASURED_ROWS])
             return shown[at].most if is_ticking else max(min(longest, shown[at].most), 1)
 
         fixed = {at: width_of(at) for at in shown if shown[at].most}
         left = room - 2 - sum(fixed.values()) - GAP * (len(shown) - 1)
-        self._widths = {at: fixed.get(at, max(left // max(len(shown) - len(fixed), 1), 4)) for at in shown}
+        usual = left - max(room - WIDEST, 0)  # any wider, and the eye would lose the row on its way across
+        self._widths = {at: fixed.get(at) or max(min(left, width_of(at)), usual, 4) for at in shown}
 
 
 def _drawn(cell: Cell) -> Span:

@@ -80,22 +80,24 @@ class Overview(View[board.Board]):
         def panel(id: str, title: str, empty: str, *columns: Column) -> Listing:
             return Listing(title, *columns, empty=empty, id=id, headed=False)
 
-        rest, age = Column(""), Column("", 4, right=True)
-        yield panel("waiting", "Waiting for you", "Nothing.", Column("", 8), rest, Column("", 16), age)
-        names = Column("", 6), rest, Column("", 24, needs=105), Column("", 18)
+        rest, age, asker = Column(""), Column("", 4, right=True), Column("", 16, needs=60)
+        yield panel("waiting", "Waiting for you", "Nothing.", Column("", 8), rest, asker, age)
+        names = Column("", 6, needs=70), rest, Column("", 24, needs=105), Column("", 18)
         money = Column("", 9, right=True)
         yield panel(
             "runs",
             "Runs, and spend against the budget",
             "None yet. Press n to start a debate.",
             *names,
-            Column("", 24),
+            Column("", 24, needs=60),
             money,
         )
-        who, tokens = (Column("", 18), Column("", 12)), Column("", 10, needs=95, right=True)
+        who, tokens = (Column("", 18), Column("", 12, needs=70)), Column("", 10, needs=95, right=True)
         yield panel("seats", "Seats", "No agent is configured or connected.", *who, rest, age, tokens, money)
         with Horizontal():
-            yield panel("claims", "Claims", "None is held.", rest, Column("", 9, needs=55), Column("", 14))
+            yield panel(
+                "claims", "Claims", "None is held.", rest, Column("", 9, needs=55), Column("", 14, needs=30)
+            )
             yield panel("queue", "Merge queue", "Empty.", Column("", 11), rest)
 
     async def show(self, found: board.Board) -> None:
