@@ -43,6 +43,7 @@ class Heard(Message):
 
 
 class RoundtableApp(App[None]):
+    TITLE = "Roundtable"
     CSS_PATH, ENABLE_COMMAND_PALETTE, AUTO_FOCUS = "app.tcss", False, None
     # With priority, a key has had its effect before the next is read, so typing ahead cannot go astray.
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -75,7 +76,8 @@ class RoundtableApp(App[None]):
         self._led_to: Page | None = None  # by `navigation: auto`, which keeps one such page at a time
         self._body, self._status = Container(*self._tabs.values(), id="body"), Label(id="status")
         self._keys = Footer(compact=True)
-        self._leaving, self._store_trouble, self._warning = threading.Event(), "", Label(id="warning")
+        self._asked, self._warning = Label(id="asked"), Label(id="warning")
+        self._leaving, self._news = threading.Event(), News(None, None, [])
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):
@@ -83,6 +85,7 @@ class RoundtableApp(App[None]):
                 yield Label(
                     f"[@click=app.tab('{tab}')]{key} {tab.capitalize()}[/]", id=f"to-{tab}", classes="tab"
                 )
+            yield self._asked
             yield self._status
         yield self._warning
         yield self._body
@@ -175,7 +178,7 @@ class RoundtableApp(App[None]):
         self._bring_forward()
 
     async def on_heard(self, heard: Heard) -> None:
-        self._store_trouble = heard.news.trouble
+        self._news = heard.news
         self._show_status()
         self.view.look()
         for event in heard.news.events:
@@ -191,7 +194,7 @@ class RoundtableApp(App[None]):
             try:
                 news = self._link.news_after(last.cursor if last else None)
             except Exception as error:
-                news = News(last.cursor if last else None, None, [], in_words(error))
+                news = News(last.cursor if last else None, None, [], trouble=in_words(error))
             if not last or news != last._replace(events=[]):
                 self.post_message(Heard(news))
             if news.trouble:
@@ -267,8 +270,10 @@ class RoundtableApp(App[None]):
     def _show_status(self) -> None:
         """A warning stays for as long as what is in sight may be wrong."""
         is_live = bool(self._link.owner)
-        trouble = self._store_trouble or self.view.trouble or inert(self._link.misconfigured)
-        for label, text in ((self._status, "● live" if is_live else "○ offline"), (self._warning, trouble)):
+        trouble = self._news.trouble or self.view.trouble or inert(self._link.misconfigured)
+        asked = f"! {self._news.asked}" if self._news.asked else ""
+        state = "● live" if is_live else "○ offline"
+        for label, text in ((self._asked, asked), (self._status, state), (self._warning, trouble)):
             if str(label.content) != text:  # which spares a layout
                 label.update(Content(text))
         self._status.set_class(is_live, "live")

@@ -29,6 +29,7 @@ class News(NamedTuple):
     cursor: int | None
     owner: Owner | None
     events: list[Event]  # only those to tell a person of
+    asked: int = 0  # approvals that wait
     trouble: str = ""  # why the store cannot be read
 
 
@@ -59,7 +60,8 @@ class Link:
             return News(0, self.owner, [])
         with self.snapshot() as db:
             events = [] if cursor is None else events_of(db, _NEWSWORTHY, cursor)
-            return News(last_event_id(db), self.owner, events[-MOST_NEWS:])
+            asked = db.execute("SELECT count(*) FROM approvals WHERE status = 'requested'").fetchone()[0]
+            return News(last_event_id(db), self.owner, events[-MOST_NEWS:], asked)
 
     @cached_property
     def navigation(self) -> str:

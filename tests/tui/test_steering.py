@@ -24,7 +24,7 @@ def test_what_waits_is_shown_with_its_diff_and_is_approved_or_denied(served):
             ]
             for subject, more in (("May it land?", {"proposal_id": proposal_id}), ("May I go on?", {}))
         )
-        await user.sees("Waiting for you (2)", "needs you")
+        await user.sees("Waiting for you (2)", "needs you", "! 2 ● live")
         await user.clicks("approve?  May it land?", times=2)
         await user.sees("It is risky.", "✓ claims", "✗ human approval", "reviewer-0: approve. Read.")
         await user.press("G")
