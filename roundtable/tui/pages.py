@@ -177,15 +177,23 @@ def _gates(link: Link, db: sqlite3.Connection, proposal: Proposal) -> list[Span]
     name = {gate: gate.replace("_", " ") for gate in problems}
     if runs:
         name["tests"] += f" ({json.loads(runs[-1]['result'])['counts']})"
+    had = {
+        "security_review": latest(db, "security_reviews", proposal, "verdict IS NOT NULL"),
+        "human_approval": matching(
+            db, "approvals", {"proposal_id": proposal.id, "revision": proposal.revision}
+        ),
+    }
+    needless = [gate for gate in had if not had[gate] and not problems[gate]]  # a tick would say it was given
     passed = [
         f"✓ {name[gate]}".replace(" ", "\N{NO-BREAK SPACE}")
         for gate in problems
-        if not problems[gate] and gate not in unknown
+        if not problems[gate] and gate not in (*unknown, *needless)
     ]
     when = "checked at the landing" if proposal.status in OPEN else "not run"
     return [
         Span("  ".join(passed), "good"),
         *(Span(f"✗ {name[gate]}: {problem}", "bad") for gate in problems for problem in problems[gate]),
+        *([Span(f"· {', '.join(name[gate] for gate in needless)}: not needed", "dim")] if needless else []),
         *([Span(f"· {', '.join(unknown)}: {when}", "dim")] if unknown else []),
     ]
 

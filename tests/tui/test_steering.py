@@ -27,6 +27,7 @@ def test_what_waits_is_shown_with_its_diff_and_is_approved_or_denied(served):
         await user.sees("Waiting for you (2)", "needs you", "! 2 ● live")
         await user.clicks("approve?  May it land?", times=2)
         await user.sees("It is risky.", "✓ claims", "✗ human approval", "reviewer-0: approve. Read.")
+        await user.sees("security review: not needed")
         await user.press("G")
         await user.sees("+fresh = 1")
         assert user.style_of("+fresh = 1").color != user.style_of("+++ b/new.py").color
