@@ -1,11 +1,13 @@
 """The application: tabs, pages on top of them, keys, and the thread that follows the event cursor."""
 
 import asyncio
+import re
 import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, cast
 
+from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
@@ -98,6 +100,11 @@ class RoundtableApp(App[None]):
         self.set_interval(1, self._on_second)
         self.screen_change_signal.subscribe(self, self._on_screen_change)
         threading.Thread(target=self._follow, daemon=True).start()
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Paste):  # a field would draw its escapes as they are
+            event.text = "\t".join(map(inert, re.sub(r"\r\n?", "\n", event.text).split("\t")))
+        await super().on_event(event)
 
     def on_unmount(self) -> None:
         self._leaving.set()

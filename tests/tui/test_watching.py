@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
+from textual.events import Paste
 
 from roundtable.tui.content import Span, wrapped
 from roundtable.tui.link import Link
@@ -47,6 +48,9 @@ def test_an_agents_text_stays_text_and_its_keys_stay_hidden(served):
             await user.press(*keys)
             await user.sees(SHOWN)
             assert "\x1b" not in user.screen
+        await user.press("slash")
+        user.app.post_message(Paste(HOSTILE))
+        await user.sees(f"/{SHOWN}")
 
     try:
         with_the_ui(served, act, size=(120, 30), debate=debate)
