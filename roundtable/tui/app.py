@@ -102,6 +102,8 @@ class RoundtableApp(App[None]):
         threading.Thread(target=self._follow, daemon=True).start()
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.InputEvent) and self._has_left:
+            return
         if isinstance(event, events.Paste):  # a field would draw its escapes as they are
             event.text = "\t".join(map(inert, re.sub(r"\r\n?", "\n", event.text).split("\t")))
         await super().on_event(event)
@@ -112,6 +114,11 @@ class RoundtableApp(App[None]):
     def leave(self) -> None:
         """From any thread, at any time."""
         self._leaving.set()
+
+    @property
+    def _has_left(self) -> bool:
+        """Keys and news may still be in the queue, but nothing can be opened any more."""
+        return self.return_code is not None
 
     @property
     def view(self) -> View[Any]:
@@ -185,6 +192,8 @@ class RoundtableApp(App[None]):
         self._bring_forward()
 
     async def on_heard(self, heard: Heard) -> None:
+        if self._has_left:
+            return
         self._news = heard.news
         self._show_status()
         self.view.look()

@@ -66,8 +66,9 @@ def test_an_interactive_run_waits_in_the_ui_for_more_tasks(team):
             terminal.sees("Tidy up", "t Task")
             terminal.press("t", title, "Enter")
             terminal.sees(f"landed  {title}", "succeeded")
-        terminal.press("q")
+        terminal.press("q", "t")
         terminal.sees("Done: 2 of 2 tasks landed", "exit status 0")
+        assert "Traceback" not in terminal.run("capture-pane", "-p", "-S", "-")
 
 
 @pytest.mark.parametrize(
