@@ -1,3 +1,117 @@
-from scripts.benchmarks.measuring import Row
+"""What the process tree costs: a restart, a crowd of debates, and doing nothing."""
 
-ROWS: dict[str, Row] = {}
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from roundtable.calling import STORAGE, SUPERVISOR, WAIT_FOR_EVENTS
+from roundtable.root import DEFAULT_DATABASE
+from roundtable_supervisor.client import Client
+from roundtable_supervisor.locks import socket_directory
+from scripts.benchmarks.measuring import Figure, Result, Row, Trial, interleaved
+from scripts.benchmarks.sides import AGENTS, Roundtable, Served, environment, new_folder
+from tests.support.instant import Call, instant_model
+from tests.support.waiting import until
+
+COLLECTING = {"PYTHONPATH": str(Path(__file__).with_name("collecting"))}
+
+
+def restart(trial: Trial) -> Iterator[Result]:
+    """Each kill is a supervisor's first, because the pause before a restart doubles with each."""
+
+    def killed() -> float:
+        folder = new_folder(trial.scratch)
+        sockets = socket_directory("roundtable", folder / DEFAULT_DATABASE)
+        with Roundtable(model).staying(folder), Client(sockets) as client:
+            ask = partial(client.call, STORAGE, WAIT_FOR_EVENTS, [None, -1])  # answered from the open store
+            ask()
+            pid = next(each["pid"] for each in client.call(SUPERVISOR, "children") if each["name"] == STORAGE)
+            began = time.monotonic()
+            os.kill(pid, signal.SIGKILL)
+            ask()
+            return (time.monotonic() - began) * 1000
+
+    def imported() -> float:
+        command, began = [sys.executable, "-c", "import roundtable_actors.storage"], time.monotonic()
+        subprocess.run(command, env=environment(trial.scratch), check=True)
+        return (time.monotonic() - began) * 1000
+
+    with instant_model() as model:
+        figures = interleaved({"killed": killed, "imported": imported}, 1 if trial.is_quick else 5, "ms")
+    beside = ("a cold import of its module", figures["imported"])
+    yield Result("A killed actor (the writer) answers again", figures["killed"], beside, at_most=1)
+
+
+def crowd(trial: Trial) -> Iterator[Result]:
+    many, rounds, pause_s = (5, 1, 0.05) if trial.is_quick else (100, 3, 1)
+
+    def seconds(at_once: int) -> float:
+        began = time.monotonic()
+        served.debate(rounds, at_once=at_once)
+        took = time.monotonic() - began
+        assert len(model.take_calls()) == at_once * (rounds * len(AGENTS) + 1)
+        return took
+
+    with (
+        instant_model(pause_s=pause_s) as model,
+        Roundtable(model).staying(new_folder(trial.scratch)) as served,
+    ):
+        figures = interleaved({"many": partial(seconds, many), "one": partial(seconds, 1)}, 2, "s")
+    work = f"{many} debates at once ({rounds * len(AGENTS)} turns, {pause_s:g} s a model call)"
+    yield Result(work, figures["many"], ("one such debate", figures["one"]), at_most=1.5)
+
+
+def crowd_memory(trial: Trial) -> Iterator[Result]:
+    """With every debate waiting for its summary, so at its largest."""
+    many, rounds = (5, 1) if trial.is_quick else (100, 3)
+    calls: list[Call] = []
+
+    def all_are_waiting() -> bool:
+        calls.extend(model.take_calls())
+        return len(calls) == many * (rounds * len(AGENTS) + 1)
+
+    with (
+        instant_model(never_answers="You are the observer") as model,
+        Roundtable(model).staying(new_folder(trial.scratch), COLLECTING) as served,
+    ):
+        served.debate(rounds, at_once=many, wait=False)
+        until(all_are_waiting, "every debate to reach its summary")
+        for process in (processes := served.processes):
+            process.send_signal(signal.SIGUSR1)
+        until(lambda: len(list(served.folder.glob("collected-*"))) == len(processes), "the collections")
+        each = _megabytes(served) / many
+    yield Result(f"PSS for each of {many} debates, after a full collection", Figure([each], "MB"), at_most=12)
+
+
+def idle(trial: Trial) -> Iterator[Result]:
+    settle_s, span_s, spans = (0, 0.5, 1) if trial.is_quick else (3, 4, 5)
+    shares, sizes = [], []
+    with instant_model() as model, Roundtable(model).staying(new_folder(trial.scratch)) as served:
+        time.sleep(settle_s)
+        for _ in range(spans):
+            used, began = _cpu_seconds(served), time.monotonic()
+            time.sleep(span_s)
+            shares.append((_cpu_seconds(served) - used) / (time.monotonic() - began) * 100)
+            sizes.append(_megabytes(served))
+    yield Result("Idle `start`: share of a core", Figure(shares, "%"), at_most=1)
+    yield Result("Idle `start`: PSS", Figure(sizes, "MB"), at_most=200)
+
+
+def _cpu_seconds(served: Served) -> float:
+    """From the scheduler, which counts nanoseconds. Clock ticks are too coarse for this."""
+    threads = [
+        file for each in served.processes for file in Path(f"/proc/{each.pid}/task").glob("*/schedstat")
+    ]
+    return sum(int(file.read_text().split()[0]) for file in threads) / 1e9
+
+
+def _megabytes(served: Served) -> float:
+    return sum(process.memory_full_info().pss for process in served.processes) / 1e6
+
+
+ROWS: dict[str, Row] = {"restart": restart, "crowd": crowd, "crowd-memory": crowd_memory, "idle": idle}
