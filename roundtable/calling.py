@@ -21,6 +21,7 @@ TAKE_TURN = "turn.take"
 PEEK_AT_TURN = "turn.peek"
 CANCEL_TURNS = "turn.cancel"
 
+GATHER_S = 0.05  # a display lets events gather for so long, so that it does not slow down what it shows
 IN_LINE_S = 7 * 86400  # a turn waits for a provider's slot until its run ends
 _ERRORS: dict[str, type[RoundtableError]] = {
     "store": StoreError,

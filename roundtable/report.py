@@ -1,17 +1,16 @@
 """report.md: a function of the store, so it can be told again at any time."""
 
 import shlex
-import time
 from pathlib import Path
 
 from roundtable.files import write_whole
-from roundtable.journal.budget import Spend, dollars, spend
+from roundtable.journal.budget import bill, dollars, spend
 from roundtable.journal.records import Run, model_calls, title
 from roundtable.pipeline.facts import Facts
 from roundtable.project_folder import ProjectFolder
 from roundtable.store.database import Reader
 from roundtable.templates import render
-from roundtable.text import duration, plural
+from roundtable.text import duration
 from roundtable.workspace.branch import tally
 
 
@@ -36,18 +35,6 @@ def report_text(reader: Reader, run: Run) -> str:
 
 def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
     write_whole({folder.report(run.id): report_text(reader, run)})
-
-
-def bill(run: Run, spent: Spend) -> str:
-    """Each measure against its cap."""
-    caps = run.budget
-    measures = (
-        (plural(spent.calls, "call"), caps.max_calls is not None and f"{caps.max_calls:,}"),
-        (plural(spent.tokens, "token"), caps.max_tokens is not None and f"{caps.max_tokens:,}"),
-        (spent.cost, caps.max_cost_usd is not None and dollars(caps.max_cost_usd)),
-        (duration(run.seconds_at(time.time())), caps.max_seconds is not None and duration(caps.max_seconds)),
-    )
-    return " · ".join(f"{used} (cap {cap})" if cap else used for used, cap in measures)
 
 
 def next_commands(facts: Facts, seen_from: Path | None = None) -> list[str]:

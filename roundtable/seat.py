@@ -1,5 +1,6 @@
 """Taking a turn: begin the step, ask the provider in the right folder, and commit the result."""
 
+import os
 import re
 import tempfile
 import threading
@@ -101,7 +102,9 @@ def words_so_far(stream: Stream, redact: Redactor) -> str:
 
 def _answer_in_place(turn: Turn, stream: Stream, outcome: Outcome) -> None:
     provider, place = provider_for(turn.provider), turn.place
-    if place is None:
+    if turn.provider.type == "api" and place is None:
+        provider.answer(turn, Path(os.devnull), stream)  # it runs no program, so it needs no folder
+    elif place is None:
         # Empty, because some CLIs inline any file that a prompt names, even with their tools off.
         with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as nowhere:
             provider.answer(turn, Path(nowhere), stream)

@@ -16,14 +16,19 @@ if TYPE_CHECKING:  # they bring pydantic, which a thin command does without
     from roundtable.table.conduct import TableSpec
     from roundtable.team.spec import TeamSpec
 
-FOR_RUNS = (
-    "roundtable_actors.storage",
-    "roundtable_actors.seat",
-    "roundtable_actors.conductor",
-)  # to preload
+# What the fork server preloads.
+_FOR_TURNS = ("roundtable_actors.storage", "roundtable_actors.seat")
+FOR_A_PIPELINE = (*_FOR_TURNS, "roundtable_actors.conductors.pipeline")
+FOR_A_DEBATE = (*_FOR_TURNS, "roundtable_actors.conductors.debate")
 FOR_THE_TABLE = ("roundtable_actors.storage", "roundtable_actors.services")
-FOR_A_TEAM = ("roundtable_actors.services", "roundtable_actors.integrator")
-FOR_A_RESIDENT = ("roundtable_actors.integrator", "roundtable_actors.gateway")
+FOR_A_TABLE_RUN = ("roundtable_actors.storage", "roundtable_actors.conductors.table")
+FOR_A_TEAM = (
+    *_FOR_TURNS,
+    *FOR_THE_TABLE,
+    "roundtable_actors.integrator",
+    "roundtable_actors.conductors.team",
+)
+FOR_A_RESIDENT = (*FOR_A_DEBATE, *FOR_A_TABLE_RUN, *FOR_A_TEAM, "roundtable_actors.gateway")
 # The window is long enough to hold that many restarts at the longest backoff.
 _child = partial(ChildSpec, max_restarts=20, window_s=300)
 
@@ -57,16 +62,16 @@ def gateway(root: Root, endpoints: "Endpoints | None", env: Mapping[str, str]) -
 
 
 def for_pipeline(spec: "RunSpec", sitting: str) -> list[ChildSpec]:
-    return _for_run("PipelineConductor", spec, spec.seats, sitting, tethered=True)
+    return _for_run("pipeline:PipelineConductor", spec, spec.seats, sitting, tethered=True)
 
 
 def for_debate(spec: "DebateSpec", sitting: str, *, tethered: bool) -> list[ChildSpec]:
     """Untethered, it goes on when the command that began it has gone."""
-    return _for_run("DebateConductor", spec, spec.seats, sitting, tethered)
+    return _for_run("debate:DebateConductor", spec, spec.seats, sitting, tethered)
 
 
 def for_table(spec: "TableSpec", sitting: str, *, tethered: bool) -> list[ChildSpec]:
-    return _for_run("TableConductor", spec, (), sitting, tethered)
+    return _for_run("table:TableConductor", spec, (), sitting, tethered)
 
 
 def for_team(
@@ -78,7 +83,7 @@ def for_team(
         *table(root),
         integrator(root, env),
         *([gateway(root, None, env)] if has_tools else []),
-        *_for_run("TeamConductor", spec, spec.seats, sitting, tethered, {"tethered": tethered})[1:],
+        *_for_run("team:TeamConductor", spec, spec.seats, sitting, tethered, {"tethered": tethered})[1:],
     ]
 
 
@@ -96,7 +101,7 @@ def _for_run(
         *map(seat, seats),
         _child(
             conductor_name(spec.run_id),
-            f"roundtable_actors.conductor:{conductor}",
+            f"roundtable_actors.conductors.{conductor}",
             args,
             restart="transient",
             shutdown_grace_s=15,  # to save the engineer's edits and write the report

@@ -1,6 +1,8 @@
 """The `roundtable` command. Each subcommand's module is imported only when it is used."""
 
+import atexit
 import errno
+import gc
 import importlib
 import io
 import sys
@@ -66,6 +68,8 @@ def roundtable() -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # most of what a command makes is its imports, which are never garbage
+    atexit.register(gc.freeze)  # nor is there any use in collecting at the end
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # not every locale can spell what a model says

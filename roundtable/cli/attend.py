@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from roundtable.calling import conductor_name
 from roundtable.cli.common import Interrupts
-from roundtable.cli.host import ENDED, Host, NoOwnerYet, tree
+from roundtable.cli.host import ENDED, Host, NoOwnerYet
 from roundtable.cli.progress import Progress
 from roundtable.errors import RoundtableError
 from roundtable.providers import module_of
@@ -17,9 +17,8 @@ from roundtable_supervisor.spec import ChildSpec, CrashReport
 
 
 def modules_for(seats: Iterable[list[Turn]]) -> list[str]:
-    """What the fork server imports once for a run's actors."""
-    providers = {module_of(turn.provider) for turns in seats for turn in turns}
-    return [*tree.FOR_RUNS, *sorted(providers)]
+    """Their providers', for the fork server to import once."""
+    return sorted({module_of(turn.provider) for turns in seats for turn in turns})
 
 
 class Attendant:

@@ -1,7 +1,6 @@
 """Reaching a store's supervisor: connect to its owner, or become the owner. Both then make the same calls."""
 
 import contextlib
-import importlib
 import os
 import time
 import uuid
@@ -10,8 +9,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
 from roundtable.calling import STORAGE, WAIT_FOR_EVENTS, refusal
+from roundtable.cli import head_start
+from roundtable.cli.head_start import tree as tree
 from roundtable.errors import RoundtableError
-from roundtable.keys import Redactor, basic_environment
+from roundtable.keys import Redactor
 from roundtable.project_folder import Owner, ProjectFolder
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory, try_lock
@@ -21,7 +22,6 @@ from roundtable_supervisor.wire import SUPERVISOR, CallError
 if TYPE_CHECKING:
     from roundtable_supervisor.supervisor import Supervisor
 
-tree = importlib.import_module("roundtable_actors.tree")  # by name: imports never go from rules to actors
 SILENT_OWNER_S = 60
 ENDED = ("finished", "stopped", "failed")
 _UNANSWERED = ("timeout", "busy", "closing")
@@ -44,8 +44,7 @@ class Host:
         """`on_call` says which actors a call to each name needs, beside the writer."""
         self._on_call = on_call
         self.folder, self.redact, self._preload, self._on_crash = folder, redact, preload, on_crash
-        # Actors serve other commands' runs too, so they get no keys: each run brings its own.
-        self._env = basic_environment(env, also=r"PYTHON\w+")
+        self._env = head_start.actors_environment(env)
         self._directory = socket_directory("roundtable", folder.database)
         self._client = Client(self._directory)
         self._supervisor: Supervisor | None = None
@@ -63,7 +62,12 @@ class Host:
 
         self.folder.announce(owner)
         self._supervisor = Supervisor(
-            self._directory, lock, on_crash=self._log, preload=self._preload, env=self._env
+            self._directory,
+            lock,
+            on_crash=self._log,
+            preload=self._preload,
+            env=self._env,
+            fork_server=head_start.take(),
         )
 
     def children(self, timeout: float = 1) -> dict[str, dict[str, Any]]:
@@ -143,6 +147,7 @@ class Host:
             time.sleep(0.05)
             raise NoOwnerYet from None
         self._heard_at = time.monotonic()
+        head_start.dismiss()
         return reply
 
     def _log(self, crash: CrashReport) -> None:

@@ -52,7 +52,7 @@ def use_tool(
                 host.hand_over()
                 _leave_to_itself(root, env, "debate", "--resume", spec.run_id)
             else:  # nobody else would see it through
-                from roundtable.cli.debate import attend
+                from roundtable.cli.debating import attend
 
                 host.hand_over()
                 attend(spec, None, env, quiet=True, then=int)

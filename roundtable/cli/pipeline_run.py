@@ -29,7 +29,7 @@ def run_a_pipeline(
 
     spec = preflight.spec(earlier.id if earlier else new_run_id())
     folder.create()
-    host = Host(folder, env, spec.redact, modules_for(spec.seats.values()))
+    host = Host(folder, env, spec.redact, [*tree.FOR_A_PIPELINE, *modules_for(spec.seats.values())])
     attendant = Attendant(host, Progress(reader, spec.run_id), partial(tree.for_pipeline, spec))
     try:
         with attendant.attending():

@@ -11,9 +11,8 @@ from rich.text import Text
 
 from roundtable.cli.common import Terminal
 from roundtable.errors import Interrupted
-from roundtable.journal.budget import spend
+from roundtable.journal.budget import bill, spend
 from roundtable.journal.records import Run, find_run, title
-from roundtable.report import bill
 from roundtable.store.database import Reader
 from roundtable.store.events import Event, events_after, last_event_id
 from roundtable.text import duration, one_line, printable

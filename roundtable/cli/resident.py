@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from roundtable.calling import GATEWAY, conductor_name, seat_name
+from roundtable.calling import GATEWAY, GATHER_S, conductor_name, seat_name
 from roundtable.cli.common import Interrupts
 from roundtable.cli.host import Host, NoOwnerYet, tree
 from roundtable.cli.housekeeping import Children, Housekeeping
@@ -52,7 +52,7 @@ class Resident:
         redact = Redactor(secrets_of(self._config, env))
         self.log = Log(root.reader, redact, residence.logs_to_stderr)
         providers = sorted({module_of(provider) for provider in self._config.providers.values()})
-        preload = [*tree.FOR_RUNS, *tree.FOR_THE_TABLE, *tree.FOR_A_RESIDENT, *providers]
+        preload = [*tree.FOR_A_RESIDENT, *providers]
         self._host = Host(root.folder, env, redact, preload, lambda crash: self.log.say(str(crash)))
         self._housekeeping = Housekeeping(
             root,
@@ -94,6 +94,7 @@ class Resident:
             self.look_around()
             if not is_needed():
                 return
+            time.sleep(GATHER_S)
             self._host.wait_for_events(None, self.log.cursor, LOOK_AROUND_S)
 
     def look_around(self, *, now: bool = False) -> None:

@@ -3,6 +3,7 @@
 import click
 
 from roundtable.calling import SUPERVISOR
+from roundtable.cli import head_start
 from roundtable.cli.common import DURATION, environment, json_option, root_option, show, show_json, table
 from roundtable.cli.host import Host
 from roundtable.errors import RoundtableError
@@ -17,6 +18,9 @@ from roundtable.root import Root
 @click.option("--on-demand", is_flag=True, hidden=True)  # for `mcp stdio --autostart`
 def start(root: Root, interval: float, address: str | None, on_demand: bool) -> None:
     """Serve MCP and supervise this root's runs, in the foreground, until Ctrl-C."""
+    env = environment()
+    if not root.folder.owner():
+        head_start.launch(head_start.tree.FOR_A_RESIDENT, env)
     from roundtable.cli.resident import Residence, Resident  # `ps` does without
     from roundtable.config.root_schema import Address
 
@@ -25,7 +29,7 @@ def start(root: Root, interval: float, address: str | None, on_demand: bool) -> 
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--address") from None
     residence = Residence(tick_s=interval if interval > 0 else 1, address=listen_at, any_port=on_demand)
-    Resident(root, environment(), residence).serve(on_demand=on_demand)
+    Resident(root, env, residence).serve(on_demand=on_demand)
 
 
 @click.command()

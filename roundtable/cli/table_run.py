@@ -52,7 +52,7 @@ def run_at_the_table(
     auto |= bool(earlier and earlier["team"] == "auto")
     spec = TableSpec(run_id=command.run_id, folder=root.folder, turn_timeout_s=config.turn_timeout_s, **pace)
     spec.max_iterations = spec.max_iterations or int(headless and not auto)
-    children, preload = partial(tree.for_table, spec, tethered=True), tree.FOR_RUNS
+    children, preload = partial(tree.for_table, spec, tethered=True), tree.FOR_A_TABLE_RUN
     if auto or (not headless and any(role == "implementer" for role, _ in config.seats.values())):
         team = _muster(root, env, spec, command, earlier, auto)
         command = command.model_copy(

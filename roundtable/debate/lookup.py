@@ -1,14 +1,14 @@
 """Reading debates back. None of this needs a supervisor."""
 
+import sqlite3
 from typing import Any
 
 from roundtable.debate.minutes import Minutes
 from roundtable.debate.records import Debate, find_debate, transcript, unfinished_debates
 from roundtable.errors import ConfigError
-from roundtable.journal.budget import spend
+from roundtable.journal.budget import bill, spend
 from roundtable.journal.history import as_it_stands
 from roundtable.project_folder import ProjectFolder
-from roundtable.report import bill
 from roundtable.store.database import Reader
 from roundtable.templates import render
 
@@ -20,8 +20,8 @@ def debates_in(folder: ProjectFolder, *, unfinished_only: bool = False) -> list[
         return []
     with reader.snapshot() as db:
         every = (row["run_id"] for row in db.execute("SELECT run_id FROM debates ORDER BY rowid"))
-        found = [find_debate(db, run_id) for run_id in (unfinished_debates(db) if unfinished_only else every)]
-    return [_as_it_stands(folder, debate) for debate in found if debate]
+        wanted = unfinished_debates(db) if unfinished_only else every
+        return list(filter(None, (debate_as_it_stands(db, folder, run_id) for run_id in wanted)))
 
 
 def named_debate(folder: ProjectFolder, name: str) -> Debate:
@@ -29,16 +29,17 @@ def named_debate(folder: ProjectFolder, name: str) -> Debate:
     reader = Reader(folder.database)
     if reader.has_tables():
         with reader.snapshot() as db:
-            if debate := find_debate(db, name.strip().removeprefix("#")):
-                return _as_it_stands(folder, debate)
+            if debate := debate_as_it_stands(db, folder, name.strip().removeprefix("#")):
+                return debate
     newest = ", ".join(debate.id for debate in debates_in(folder)[:-4:-1])
     raise ConfigError(
         f"unknown sessionID `{name}`; {f'the newest are {newest}' if newest else 'there are none here'}"
     )
 
 
-def _as_it_stands(folder: ProjectFolder, debate: Debate) -> Debate:
-    return debate.model_copy(update={"run": as_it_stands(folder, debate.run)})
+def debate_as_it_stands(db: sqlite3.Connection, folder: ProjectFolder, run_id: str) -> Debate | None:
+    debate = find_debate(db, run_id)
+    return debate and debate.model_copy(update={"run": as_it_stands(folder, debate.run)})
 
 
 def outline(debate: Debate) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import operator
 import sqlite3
+import time
 from dataclasses import astuple, dataclass
 
 from pydantic import BaseModel
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 from roundtable.config.schema import Caps
 from roundtable.errors import Halted
 from roundtable.journal.records import Run, Usage
+from roundtable.text import duration, plural
 
 # A prompt's size is only estimated, so it is refused only when it is over by more than this.
 ESTIMATE_SLACK_TOKENS = 1000
@@ -44,6 +46,18 @@ class Allowance(BaseModel):
 
 def dollars(amount: float) -> str:
     return f"${amount:.4f}" if 0 < amount < 1 and round(amount, 2) != round(amount, 4) else f"${amount:,.2f}"
+
+
+def bill(run: Run, spent: Spend) -> str:
+    """Each measure against its cap."""
+    caps = run.budget
+    measures = (
+        (plural(spent.calls, "call"), caps.max_calls is not None and f"{caps.max_calls:,}"),
+        (plural(spent.tokens, "token"), caps.max_tokens is not None and f"{caps.max_tokens:,}"),
+        (spent.cost, caps.max_cost_usd is not None and dollars(caps.max_cost_usd)),
+        (duration(run.seconds_at(time.time())), caps.max_seconds is not None and duration(caps.max_seconds)),
+    )
+    return " · ".join(f"{used} (cap {cap})" if cap else used for used, cap in measures)
 
 
 def spend(

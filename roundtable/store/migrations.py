@@ -25,9 +25,9 @@ MIGRATIONS = (
 
     CREATE TABLE prompts (  -- a tree, so that prompts which begin alike share their rows
         id INTEGER PRIMARY KEY,
+        digest BLOB NOT NULL UNIQUE,  -- of its whole text
         start INTEGER NOT NULL,  -- the prompt that this one goes on from, or 0
-        part INTEGER NOT NULL REFERENCES texts,
-        UNIQUE (start, part)
+        part INTEGER NOT NULL REFERENCES texts
     ) STRICT;
 
     CREATE TABLE runs (

@@ -2,7 +2,7 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 
 def intern(db: sqlite3.Connection, body: str) -> int:
@@ -14,15 +14,25 @@ def intern(db: sqlite3.Connection, body: str) -> int:
     return int(row["id"])
 
 
-def intern_prompt(db: sqlite3.Connection, parts: Iterable[str]) -> int | None:
+def intern_prompt(db: sqlite3.Connection, parts: Sequence[str]) -> int | None:
     """Only what follows the longest start that is already stored takes room."""
-    prompt = 0
+    digests, so_far = [], hashlib.sha256()
     for part in parts:
-        link = (prompt, intern(db, part))
-        row = db.execute("SELECT id FROM prompts WHERE start = ? AND part = ?", link).fetchone()
-        row = row or db.execute("INSERT INTO prompts VALUES (NULL, ?, ?) RETURNING id", link).fetchall()[0]
-        prompt = row["id"]
+        so_far.update(part.encode())
+        digests.append(so_far.digest()[:16])
+    prompt, stored = 0, len(parts)
+    while stored and not (prompt := _prompt_with(db, digests[stored - 1])):
+        stored -= 1
+    for part, digest in zip(parts[stored:], digests[stored:], strict=True):
+        if part:
+            link = (digest, prompt, intern(db, part))
+            prompt = db.execute("INSERT INTO prompts VALUES (NULL, ?, ?, ?)", link).lastrowid or 0
     return prompt or None
+
+
+def _prompt_with(db: sqlite3.Connection, digest: bytes) -> int:
+    row = db.execute("SELECT id FROM prompts WHERE digest = ?", (digest,)).fetchone()
+    return row["id"] if row else 0
 
 
 def text(db: sqlite3.Connection, id: int | None) -> str:

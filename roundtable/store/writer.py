@@ -70,6 +70,8 @@ class Writer:
 
     def close(self) -> None:
         if self._db:
+            with contextlib.suppress(sqlite3.Error):  # closing leaves the log if a reader has the file open
+                self._db.executescript("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")
             self._db.close()
 
 

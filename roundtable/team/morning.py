@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from roundtable.files import write_whole
-from roundtable.journal.budget import Spend, spend, spend_by_seat
+from roundtable.journal.budget import Spend, bill, spend, spend_by_seat
 from roundtable.journal.records import Run, attempts_at
 from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest
 from roundtable.project_folder import ProjectFolder
-from roundtable.report import bill
 from roundtable.store.database import Reader
 from roundtable.table import tasks
 from roundtable.table.records import Record, matching

@@ -39,6 +39,12 @@ _templates.filters |= {
 }
 
 
+def compile_all(folder: str) -> None:
+    """Called at import, it is done once in the fork server, and not in each actor."""
+    for template in _templates.list_templates(filter_func=lambda name: name.startswith((folder, "_blocks"))):
+        _templates.get_template(template)
+
+
 def render(template: str, **values: Any) -> list[str]:
     """The text in parts. A large value is a part of its own, so the store keeps one copy for all prompts."""
     parts = [""]

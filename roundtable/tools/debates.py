@@ -7,13 +7,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from roundtable.calling import SUPERVISOR, conductor_name, wait_for_events, write
+from roundtable.calling import GATHER_S, SUPERVISOR, conductor_name, wait_for_events, write
 from roundtable.config.debate_settings import MOST_ROUNDS
 from roundtable.config.load import secrets_at
 from roundtable.debate import nesting
 from roundtable.debate.commands import EXPLICIT, Collect, Interject, ResumeDebate, earlier_try
 from roundtable.debate.convening import Convener
-from roundtable.debate.lookup import debates_in, named_debate, outline, result_of
+from roundtable.debate.lookup import debate_as_it_stands, debates_in, named_debate, outline, result_of
 from roundtable.debate.records import Debate, transcript
 from roundtable.debate.requests import DebateRequest, path_for_a_summary, require_words
 from roundtable.debate.roster import availability
@@ -214,7 +214,8 @@ def _follow(context: Context, run_id: str, seconds: float) -> Debate:
     while True:
         with reader.snapshot() as db:
             cursor, remarks = last_event_id(db, run_id), transcript(db, run_id, heard)
-        debate, now = named_debate(folder, run_id), time.monotonic()
+            debate, now = debate_as_it_stands(db, folder, run_id), time.monotonic()
+        assert debate, "a debate is opened before it is followed"
         heard += len(remarks)
         news = [each for each in remarks if each.kind != "topic" and each.round >= debate.agenda.first_round]
         if seconds and (news or now > told_at + HEARTBEAT_S):
@@ -224,6 +225,7 @@ def _follow(context: Context, run_id: str, seconds: float) -> Debate:
         is_adrift = debate.run.status == "interrupted" and not folder.owner()
         if debate.is_over or is_adrift or now >= deadline or context.abandoned.is_set():
             return debate
+        time.sleep(min(deadline - now, GATHER_S))
         wait_for_events(context.call, run_id, cursor, min(deadline - now, 2))
 
 

@@ -9,12 +9,11 @@ from roundtable.calling import INTEGRATOR
 from roundtable.config.load import load_policy
 from roundtable.debate.records import Remark, find_debate, transcript
 from roundtable.errors import ConfigError, Refused
-from roundtable.journal.budget import spend
+from roundtable.journal.budget import bill, spend
 from roundtable.journal.history import as_it_stands
 from roundtable.journal.records import Run, find_run, title
 from roundtable.landing import asking, gates
 from roundtable.landing.records import OPEN, Proposal, find_proposal, latest, one, patch_of
-from roundtable.report import bill
 from roundtable.store import texts
 from roundtable.table import tasks
 from roundtable.table.records import matching, timestamp

@@ -1,5 +1,6 @@
 """Calls to actors, which ride out a restart."""
 
+import sys
 import threading
 import time
 import uuid
@@ -8,12 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from roundtable_supervisor import wire
 from roundtable_supervisor.wire import CallError
 
 BUSY_PAUSE_S = 0.02
+READABLE, WRITABLE = int(zmq.POLLIN), int(zmq.POLLOUT)  # arithmetic on enums is slow
 
 
 def dealer() -> zmq.Socket[bytes]:
@@ -85,15 +86,16 @@ class _Connection:
         sent = False
         while (left := call.deadline - time.monotonic()) > 0:
             wants_to_send = self._connected and not sent
-            self._poller.register(self._socket, zmq.POLLIN | (zmq.POLLOUT if wants_to_send else 0))
+            self._poller.register(self._socket, READABLE | (WRITABLE if wants_to_send else 0))
             ready = dict(self._poller.poll(int(min(left, 60) * 1000) + 1))
             try:
-                if ready.get(self._socket, 0) & zmq.POLLIN:
+                if ready.get(self._socket, 0) & READABLE:
                     reply = wire.decode_reply(self._socket.recv(zmq.NOBLOCK))
                     if reply.id in (call.id, ""):  # no id: the server could not read the call
                         return reply
                 elif self._monitor in ready:
-                    self._connected = recv_monitor_message(self._monitor)["event"] == zmq.EVENT_CONNECTED
+                    event = self._monitor.recv_multipart()[0][:2]  # pyzmq's parser would import asyncio
+                    self._connected = int.from_bytes(event, sys.byteorder) == zmq.EVENT_CONNECTED
                     sent = False
                 elif ready:
                     self._socket.send(frame, zmq.NOBLOCK)

@@ -11,11 +11,13 @@ import contextlib
 import gc
 import importlib
 import os
+import resource
 import select
 import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -44,6 +46,11 @@ class Channel:
         self.unsent += msgpack.packb(message)
         self.flush()
 
+    def share(self, descriptor: int) -> None:
+        """The other end keeps it open for life. Send it first, while there is sure to be room."""
+        with contextlib.suppress(ConnectionError):
+            socket.send_fds(self._stream, [msgpack.packb(["keep"])], [descriptor])
+
     def flush(self) -> None:
         with contextlib.suppress(BlockingIOError, ConnectionError):  # `receive` reports a lost peer
             while self.unsent:
@@ -51,12 +58,15 @@ class Channel:
 
     def receive(self) -> list[Any]:
         try:
-            if not (data := self._stream.recv(2**20)):
-                raise EOFError
+            data, shared, *_ = socket.recv_fds(self._stream, 2**16, 1)
         except BlockingIOError:
             return []
         except ConnectionError:
             raise EOFError from None
+        if not data:
+            raise EOFError
+        for descriptor in shared:
+            os.set_inheritable(descriptor, False)
         self._unpacker.feed(data)
         return list(self._unpacker)
 
@@ -64,23 +74,41 @@ class Channel:
         self._stream.close()
 
 
-def launch(
-    directory: Path, owner_lock: int, preload: Sequence[str], env: Mapping[str, str] | None
-) -> tuple[subprocess.Popen[bytes], Channel]:
-    ours, theirs = socket.socketpair()
-    with theirs:
-        process = subprocess.Popen(
-            [sys.executable, "-Pm", __name__, str(theirs.fileno()), str(owner_lock), directory, *preload],
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            pass_fds=(theirs.fileno(), owner_lock),
-            start_new_session=True,  # Ctrl-C is for the supervisor, which stops its children in order
-        )
-    return process, Channel(ours)
+class ForkServer:
+    """It needs no lock to import, so a command can launch it long before there is a supervisor."""
+
+    def __init__(self, preload: Sequence[str], env: Mapping[str, str] | None) -> None:
+        _raise_descriptor_limit()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-Pm", __name__, str(theirs.fileno()), *preload],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the supervisor, which stops its children in order
+            )
+        self.channel = Channel(ours)
+
+    def end(self, grace_s: float = 0) -> None:
+        self.channel.close()
+        give_up_at = time.monotonic() + grace_s
+        while self.process.poll() is None and time.monotonic() < give_up_at:
+            time.sleep(0.002)
+        system.send(-self.process.pid, signal.SIGKILL)  # the actors are in its process group
+        self.process.wait()
 
 
-def serve(channel: Channel, directory: Path) -> None:
+def _raise_descriptor_limit() -> None:
+    """For the supervisor, and for the actors, which inherit it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def serve(channel: Channel) -> None:
     signals = system.pipe_of_signals(signal.SIGCHLD)
     actors: set[int] = set()
     try:
@@ -95,8 +123,10 @@ def serve(channel: Channel, directory: Path) -> None:
                 match message:
                     case ["ping"]:
                         channel.send("pong")
-                    case ["spawn", fields]:
-                        pid = _fork(ChildSpec(**fields), directory, channel)
+                    case ["preload", modules]:
+                        _preload(modules)
+                    case ["spawn", fields, directory]:
+                        pid = _fork(ChildSpec(**fields), Path(os.fsdecode(directory)), channel)
                         actors.add(pid)
                         channel.send("spawned", fields["name"], pid)
     except EOFError:
@@ -105,6 +135,15 @@ def serve(channel: Channel, directory: Path) -> None:
         for pid in actors:
             system.send(pid, signal.SIGKILL)
         system.end_children(STRAY_GRACE_S)
+
+
+def _preload(modules: Sequence[str]) -> None:
+    gc.disable()  # nearly all that an import makes is kept, so collecting would only take time
+    for module in modules:
+        with contextlib.suppress(Exception):  # the actor that needs the module will report this
+            importlib.import_module(module)
+    gc.freeze()  # or each child's first full collection would copy every page
+    gc.enable()
 
 
 def _bury(actors: set[int], channel: Channel) -> None:
@@ -138,15 +177,11 @@ def _fork(spec: ChildSpec, directory: Path, channel: Channel) -> int:
 
 
 def main() -> None:
-    channel, owner_lock, directory, *preload = sys.argv[1:]
-    for descriptor in (channel, owner_lock):
-        os.set_inheritable(int(descriptor), False)
+    channel, *preload = sys.argv[1:]
+    os.set_inheritable(int(channel), False)
     system.adopt_orphans()
-    for module in ("roundtable_supervisor.actor", *preload):
-        with contextlib.suppress(Exception):  # the actor that needs the module will report this
-            importlib.import_module(module)
-    gc.freeze()  # or each child's first full collection would copy every page
-    serve(Channel(socket.socket(fileno=int(channel))), Path(directory))
+    _preload(["roundtable_supervisor.actor", *preload])
+    serve(Channel(socket.socket(fileno=int(channel))))
     os._exit(0)
 
 

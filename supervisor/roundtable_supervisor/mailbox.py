@@ -3,15 +3,17 @@
 import contextlib
 import os
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import zmq
 from pydantic import TypeAdapter, ValidationError
 
 from roundtable_supervisor import wire
+from roundtable_supervisor.client import READABLE
 from roundtable_supervisor.wire import CallError
 
 T = TypeVar("T")
@@ -62,6 +64,8 @@ class Mailbox:
         self._wake_read, self._wake_write = os.pipe()
         os.set_blocking(self._wake_read, False)
         os.set_blocking(self._wake_write, False)
+        for end in (self._wake_read, self._wake_write):  # not in `close`: any thread may yet `wake`
+            weakref.finalize(self, os.close, end).atexit = False
 
     def register(self, poller: zmq.Poller) -> None:
         poller.register(self._socket, zmq.POLLIN)
@@ -78,20 +82,23 @@ class Mailbox:
         while self._outbox:
             request, frame = self._outbox.popleft()
             if caller := self._callers.pop(request, None):
-                self._socket.send_multipart([caller, frame])
+                self._send(caller, frame)
         for _ in range(self._capacity):  # bounded, so that a flood cannot hold up the replies
-            try:
-                caller, *_, frame = self._socket.recv_multipart(zmq.NOBLOCK)
-            except zmq.Again:
+            if not cast(int, self._socket.get(zmq.EVENTS)) & READABLE:
                 return
+            caller, *_, frame = self._socket.recv_multipart()
             if admitted := self._admit(caller, frame):
                 yield admitted
+
+    def _send(self, caller: bytes, frame: bytes) -> None:
+        self._socket.send(caller, zmq.SNDMORE)
+        self._socket.send(frame)
 
     def _admit(self, caller: bytes, frame: bytes) -> Request | None:
         try:
             request = Request(*wire.decode_call(frame), self._answer)
         except CallError as error:
-            self._socket.send_multipart([caller, wire.encode(wire.Reply("", error.code, str(error)))])
+            self._send(caller, wire.encode(wire.Reply("", error.code, str(error))))
             return None
         if len(self._callers) >= self._capacity:
             self._callers = {waiting: who for waiting, who in self._callers.items() if not waiting.expired}
@@ -112,5 +119,3 @@ class Mailbox:
 
     def close(self) -> None:
         self._socket.close()
-        os.close(self._wake_read)
-        os.close(self._wake_write)

@@ -10,10 +10,8 @@ It answers these calls, at the name `wire.SUPERVISOR`:
 
 import contextlib
 import os
-import resource
 import shutil
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -23,9 +21,10 @@ from typing import Any, Literal
 
 import zmq
 
-from roundtable_supervisor import forkserver, system, wire
+from roundtable_supervisor import system, wire
 from roundtable_supervisor.child import Child
 from roundtable_supervisor.client import dealer
+from roundtable_supervisor.forkserver import ForkServer
 from roundtable_supervisor.locks import is_locked
 from roundtable_supervisor.mailbox import Mailbox, Request
 from roundtable_supervisor.spec import ChildSpec, CrashReport, LastWords
@@ -43,10 +42,13 @@ class Supervisor:
         on_crash: Callable[[CrashReport], None],
         preload: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
+        fork_server: ForkServer | None = None,
         ping_interval_s: float = 1.0,
     ) -> None:
-        """Start supervising. Takes over `owner_lock`: without it, a bind would steal a live socket."""
-        _raise_descriptor_limit()
+        """Start supervising. Takes over `owner_lock`: without it, a bind would steal a live socket.
+
+        It takes over `fork_server` too, which the caller may have launched to save time.
+        """
         directory.mkdir(mode=0o700, exist_ok=True)
         self._directory, self._owner_lock, self._preload, self._env = directory, owner_lock, preload, env
         self._on_crash, self._ping_interval_s = on_crash, ping_interval_s
@@ -56,7 +58,7 @@ class Supervisor:
         self._poller = zmq.Poller()
         self._mailbox = Mailbox(wire.address(directory, wire.SUPERVISOR), capacity=1024)
         self._mailbox.register(self._poller)
-        self._launch_fork_server()
+        self._engage(fork_server or ForkServer(preload, env))
         self._closed = threading.Event()
         threading.Thread(target=self._run, name="supervisor", daemon=True).start()
 
@@ -64,13 +66,14 @@ class Supervisor:
         """Stop every child, in order; `when_idle`, only once no tethered child is left. True when done."""
         if self._closing == "no" or not when_idle:
             self._closing = "when_idle" if when_idle else "now"
+            self._mailbox.wake()
         return self._closed.wait(timeout)
 
     def _run(self) -> None:
         next_ping = time.monotonic()
         try:
             while self._closing != "now" or self._stop_next_stage():
-                ready = dict(self._poller.poll(self._pause_ms()))
+                ready = dict(self._poller.poll(self._pause_ms(next_ping)))
                 for request in self._mailbox.exchange():
                     self._answer(request)
                 self._hear_fork_server()
@@ -83,10 +86,10 @@ class Supervisor:
         finally:
             self._release()
 
-    def _pause_ms(self) -> int:
+    def _pause_ms(self, next_ping: float) -> int:
         settled = all(child.state == "running" for child in self._children.values() if child.active)
         hurry = self._closing == "now" or not settled
-        return 5 if hurry else int(min(self._ping_interval_s, 0.25) * 1000)
+        return 5 if hurry else int(max(next_ping - time.monotonic(), 0) * 1000) + 1
 
     def _answer(self, request: Request) -> None:
         try:
@@ -132,7 +135,7 @@ class Supervisor:
         for name, child in self._children.items():
             if child.state == "waiting" and now >= child.due:
                 child.state = "starting"
-                self._channel.send("spawn", asdict(child.spec))
+                self._channel.send("spawn", asdict(child.spec), bytes(self._directory))
             elif child.state == "starting" and child.pid:
                 self._send(name, wire.PING)
             elif child.state == "stopping" and child.pid:
@@ -163,7 +166,7 @@ class Supervisor:
             child.silent_for_s += self._ping_interval_s
             self._send(name, wire.PING)
         if self._fork_server_silent_for_s >= FORK_SERVER_HANG_S:
-            self._fork_server.kill()
+            self._fork_server.process.kill()
         self._fork_server_silent_for_s += self._ping_interval_s
         self._channel.send("ping")
 
@@ -217,10 +220,10 @@ class Supervisor:
     def _child_with(self, pid: int) -> Child | None:
         return next((child for child in self._children.values() if child.pid == pid), None)
 
-    def _launch_fork_server(self) -> None:
-        self._fork_server, self._channel = forkserver.launch(
-            self._directory, self._owner_lock, self._preload, self._env
-        )
+    def _engage(self, fork_server: ForkServer) -> None:
+        self._fork_server, self._channel = fork_server, fork_server.channel
+        self._channel.share(self._owner_lock)
+        self._channel.send("preload", self._preload)
         self._fork_server_silent_for_s = 0.0
         self._poller.register(self._channel.fileno(), zmq.POLLIN)
 
@@ -230,15 +233,11 @@ class Supervisor:
             if child.has_process:
                 child.cause = "died with the fork server"
                 self._exited(child, -signal.SIGKILL)
-        self._launch_fork_server()
+        self._engage(ForkServer(self._preload, self._env))
 
     def _end_fork_server(self) -> None:
         self._poller.unregister(self._channel.fileno())
-        self._channel.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._fork_server.wait(10)
-        system.send(-self._fork_server.pid, signal.SIGKILL)  # the actors are in its process group
-        self._fork_server.wait()
+        self._fork_server.end(grace_s=10)
 
     def _release(self) -> None:
         try:
@@ -260,10 +259,3 @@ def _describe(child: Child) -> dict[str, Any]:
         "restarts": child.restarts,
         "last_crash": child.last_crash and asdict(child.last_crash),
     }
-
-
-def _raise_descriptor_limit() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
-    if 0 <= soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

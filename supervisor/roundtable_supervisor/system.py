@@ -27,6 +27,11 @@ def adopt_orphans() -> None:
 
 def children() -> set[int]:
     """This process's children, adopted ones too. Empty where there is no /proc."""
+    try:  # /proc lists each thread's, if the kernel was built to, and both our callers have one thread
+        with open(f"/proc/self/task/{os.getpid()}/children") as listed:  # noqa: PTH123
+            return set(map(int, listed.read().split()))
+    except OSError:
+        pass
     found = set()
     for pid in filter(str.isdigit, os.listdir("/proc") if LINUX else ()):  # noqa: PTH208
         try:

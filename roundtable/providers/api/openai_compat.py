@@ -13,6 +13,7 @@ from roundtable.providers.failures import cut_short, refusal
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
+_Events = openai.AsyncStream[object]
 OPTIONAL = {
     "temperature": "temperature",
     "max_tokens": "max_tokens",  # then max_completion_tokens is tried
@@ -68,13 +69,21 @@ def _request(turn: Turn, rejected: set[str]) -> dict[str, Any]:
 
 
 async def _chunks(client: openai.AsyncOpenAI, request: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
-    """Some servers answer in one piece even when asked to stream."""
-    async with client.chat.completions.with_streaming_response.create(**request) as response:
-        if "event-stream" not in response.headers.get("content-type", ""):
-            yield json.loads(await response.read())
-            return
-        async for chunk in await response.parse():
-            yield chunk.to_dict(warnings=False)
+    """Untyped, because the SDK's models cost more time than the rest of a call, and we read few fields."""
+    events = await client.post(
+        "/chat/completions",
+        body=request,
+        options={"security": {"bearer_auth": True}},
+        cast_to=object,
+        stream=True,
+        stream_cls=_Events,
+    )
+    async with events:
+        if "event-stream" in events.response.headers.get("content-type", ""):
+            async for chunk in events:
+                yield chunk
+        else:  # some servers answer in one piece even when asked to stream
+            yield json.loads(await events.response.aread())
 
 
 def _count(usage: dict[str, Any], stream: Stream) -> None:
