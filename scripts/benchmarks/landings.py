@@ -1,0 +1,73 @@
+"""The rows that land patches: a team's tasks, and one patch in a large repository."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from scripts.benchmarks.measuring import Figure, Result, Trial, interleaved
+from scripts.benchmarks.roots import root_at
+from tests.support.landing import change, configure, land, propose
+from tests.support.table import Table
+from tests.support.team import APPROVE, Team, its_own_file, task
+
+
+def team(trial: Trial) -> Iterator[Result]:
+    tasks, most, call_s = (2, 2, 0.0) if trial.is_quick else (16, 8, 2.0)
+    numbers = itertools.count()
+
+    def slowly(reply: object, request: object) -> object:
+        time.sleep(call_s)
+        return reply(request) if callable(reply) else reply
+
+    def seconds_with(implementers: int) -> float:
+        with root_at(trial.scratch / str(next(numbers)), Team) as table:
+            table.config["agents"]["implementers"]["count"] = implementers
+            plan = {"tasks": [task(f"part{number}", f"file:part{number}.txt") for number in range(tasks)]}
+            for role, reply in {"chair": plan, "implementer": its_own_file, "reviewer": APPROVE}.items():
+                table.model.script(role, partial(slowly, reply))
+            began = time.perf_counter()
+            result = table.go()
+            taken = time.perf_counter() - began
+            assert len(table.subjects(result["branch"])) == tasks
+            return taken
+
+    # One implementer takes over a minute, nearly all of it waiting, so it has one run, between the others.
+    before = [] if trial.is_quick else [seconds_with(most)]
+    alone = Figure([seconds_with(1)], "s")
+    together = Figure([*before, *(seconds_with(most) for _ in range(1 if trial.is_quick else 2))], "s")
+    work = f"{tasks} independent tasks, {most} implementers, {call_s:g} s a model call"
+    yield Result(work, together, ("1 implementer", alone), at_most=0.25)
+
+
+def landing(trial: Trial) -> Iterator[Result]:
+    most, fewest, rounds = (200, 20, 1) if trial.is_quick else (20_000, 2000, 7)
+    with contextlib.ExitStack() as stack:
+        tables = {size: stack.enter_context(root_at(trial.scratch / str(size))) for size in (most, fewest)}
+        for size, table in tables.items():
+            table.write({_file(number): f"NUMBER = {number}\n" * 40 + "END = 0\n" for number in range(size)})
+            table.git("add", "-A")
+            table.git("-c", "gc.auto=0", "commit", "-qm", "Many files")
+            table.git("gc", "-q")  # as in a clone
+            table.serve()
+        files = itertools.count()
+        for target, where in {"checkout": "in the checkout", "branch": "on a branch"}.items():
+            for table in tables.values():
+                configure(table, land=target)
+            sides = {str(size): partial(_land_a_patch, table, files) for size, table in tables.items()}
+            large, small = interleaved(sides, rounds, "ms").values()
+            work = f"Landing a patch {where}, {most:,} files, tests aside"
+            yield Result(work, large, (f"{fewest:,} files", small), at_most=3)
+
+
+def _file(number: int) -> str:
+    return f"package{number // 400}/part{number // 20 % 20}/module{number}.py"
+
+
+def _land_a_patch(table: Table, files: Iterator[int]) -> float:
+    path = _file(next(files))
+    proposal_id = propose(table, change(table, path, "END = 0", "END = 1"), f"file:{path}")
+    began = time.perf_counter()
+    land(table, proposal_id)
+    return (time.perf_counter() - began) * 1000
