@@ -101,8 +101,8 @@ class _Conducted(Command):
     sitting: str
 
     def require_the_floor(self, db: sqlite3.Connection) -> None:
-        run = _existing(db, self.run_id).run
-        if (run.status, run.sitting) != ("running", self.sitting):
+        query = "SELECT 1 FROM runs WHERE id = ? AND status = 'running' AND sitting = ?"
+        if not db.execute(query, (self.run_id, self.sitting)).fetchone():
             raise Refused(f"{self.run_id} is no longer running")
 
 

@@ -18,6 +18,13 @@ from roundtable.gateway.unix import listen_at
 from roundtable.tools.declaring import Context
 
 
+class _Server(uvicorn.Server):
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second to see if it should exit. Ours ends with its process."""
+        await self.on_tick(0)
+        await asyncio.Future()
+
+
 class Serving:
     def __init__(self, blank: Context, endpoints: Endpoints, unready: Callable[[], list[str]]) -> None:
         """Raises `RoundtableError` if it cannot listen. `unready` names the actors that do not answer."""
@@ -61,6 +68,7 @@ class Serving:
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            date_header=False,  # nothing would keep it current
             timeout_keep_alive=120,  # longer than clients keep a connection, so that it is they who close it
         )
-        await uvicorn.Server(config).serve([listener])
+        await _Server(config).serve([listener])

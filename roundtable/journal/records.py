@@ -1,5 +1,6 @@
 """Runs and the attempts at their steps, as the store holds them."""
 
+import functools
 import json
 import re
 import sqlite3
@@ -122,7 +123,13 @@ def model_calls(db: sqlite3.Connection, run_id: str) -> list[Attempt]:
 
 
 def _run(row: sqlite3.Row) -> Run:
-    return Run.model_validate({**row, "budget": json.loads(row["budget"]), "facts": json.loads(row["facts"])})
+    return Run.model_validate({**row, "budget": _budget(row["budget"]), "facts": json.loads(row["facts"])})
+
+
+@functools.lru_cache(64)
+def _budget(stored: str) -> Budget:
+    """Each step reads its run's."""
+    return Budget.model_validate_json(stored)
 
 
 def _attempt(row: sqlite3.Row) -> Attempt:

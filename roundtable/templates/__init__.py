@@ -39,9 +39,9 @@ _templates.filters |= {
 }
 
 
-def compile_all(folder: str) -> None:
+def precompile(*templates: str) -> None:
     """Called at import, it is done once in the fork server, and not in each actor."""
-    for template in _templates.list_templates(filter_func=lambda name: name.startswith((folder, "_blocks"))):
+    for template in templates:
         _templates.get_template(template)
 
 

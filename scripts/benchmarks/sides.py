@@ -23,6 +23,7 @@ AGENTS = ("ann", "bob", "cat")
 TOPIC = "Tabs or spaces?"
 PEERS = Path(__file__).with_name("peers")
 PEERS_ENVIRONMENT = Path(__file__).parents[2] / ".tools/peers"
+KEY_NAME = "OPENAI_API_KEY"
 NO_TRACING = {"LANGSMITH_TRACING": "false", "AUTOGEN_DISABLE_RUNTIME_TRACING": "true"}
 
 Debating = Callable[[int], None]  # holds a debate of so many rounds
@@ -40,7 +41,7 @@ def new_folder(scratch: Path) -> Path:
 
 def environment(home: Path) -> dict[str, str]:
     """Nothing of the caller's: no key, no proxy, and no agent CLI on PATH."""
-    return {"HOME": str(home), "PATH": str(home / "bin"), "LANG": "C.UTF-8"}
+    return {"HOME": str(home), "PATH": str(home / "bin"), "LANG": "C.UTF-8", KEY_NAME: "a-dummy-key-0123"}
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,14 @@ class Roundtable:
             "mcp": {"http_address": "127.0.0.1:0"},
             "debate": {"maxRounds": 50},
             "budget": {"max_calls": 1000},
-            "providers": {"instant": {"type": "api", "sdk": "openai_compat", "base_url": self.model.url}},
+            "providers": {
+                "instant": {
+                    "type": "api",
+                    "sdk": "openai_compat",
+                    "base_url": self.model.url,
+                    "api_key_env": KEY_NAME,
+                }
+            },
             "agents": {name: {"provider": "instant", "model": "instant"} for name in AGENTS},
         }
         (folder / ".roundtable").mkdir()

@@ -5,11 +5,11 @@ from typing import Any
 
 from roundtable.debate import conduct as debate
 from roundtable.debate.spec import DebateSpec
-from roundtable.templates import compile_all
+from roundtable.templates import precompile
 from roundtable_actors.conductors.base import Conductor
 from roundtable_supervisor.client import Client
 
-compile_all("debate/")
+precompile(*(f"debate/{name}.md" for name in ("opening", "heading", "debater", "observer", "summary")))
 
 
 class DebateConductor(Conductor):

@@ -6,19 +6,21 @@ from typing import Any
 
 import anthropic
 
-from roundtable.providers.api.exchange import api_key, exchange, http_options
+from roundtable.providers.api.exchange import api_key, exchange, shared_http
 from roundtable.providers.failures import cut_short, refusal
 from roundtable.providers.stream import Stream, token_counts
 from roundtable.providers.turn import Turn
 
 OPTIONAL = {"temperature": "temperature", "schema": r"output_config|schema|output format|structured output"}
+_http = shared_http(anthropic.DefaultAsyncHttpxClient)
 
 
 @functools.cache
 def _client(base_url: str | None, key: str) -> anthropic.AsyncAnthropic:
-    http = anthropic.DefaultAsyncHttpxClient(**http_options())
     root = base_url and base_url.rstrip("/").removesuffix("/v1")  # the SDK adds it
-    return anthropic.AsyncAnthropic(base_url=root, api_key=key, max_retries=0, timeout=None, http_client=http)
+    return anthropic.AsyncAnthropic(
+        base_url=root, api_key=key, max_retries=0, timeout=None, http_client=_http()
+    )
 
 
 def answer(turn: Turn, folder: Path, stream: Stream) -> None:

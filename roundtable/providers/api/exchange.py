@@ -6,12 +6,15 @@ so a seat's turns share connections.
 
 import asyncio
 import concurrent.futures
+import contextlib
+import functools
+import importlib
 import re
 import threading
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from roundtable.providers.failures import ProviderError, classify, retry_after
 from roundtable.providers.stream import Stream
@@ -20,6 +23,7 @@ from roundtable.providers.turn import Turn
 MAX_RESPONSE_BYTES = 128 * 2**20
 NO_KEY = "none"  # given explicitly, or an SDK would look for a key of its own
 
+H = TypeVar("H")
 Send = Callable[[set[str]], Awaitable[None]]
 
 _responses: ContextVar[list[Any]] = ContextVar("responses")
@@ -35,6 +39,18 @@ async def _note_response(response: Any) -> None:
 def http_options() -> dict[str, Any]:
     """For an SDK's HTTP client. The turn's timeout is ours to keep, and we watch each response."""
     return {"timeout": None, "event_hooks": {"response": [_note_response]}}
+
+
+def shared_http(make: Callable[..., H]) -> Callable[[], H]:
+    """One HTTP client for an SDK, made at import: so once in the fork server, and not in each seat.
+
+    Its certificates, and what it imports on first use, take a tenth of a second. It opens no connection yet.
+    """
+    http = functools.cache(lambda: make(**http_options()))
+    with contextlib.suppress(Exception):  # such as a malformed proxy: the first call meets it, and reports it
+        http()
+        importlib.import_module("anyio._backends._asyncio")
+    return http
 
 
 def api_key(turn: Turn) -> str:

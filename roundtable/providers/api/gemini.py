@@ -7,7 +7,7 @@ import httpx
 from google import genai
 from google.genai import types
 
-from roundtable.providers.api.exchange import api_key, exchange, http_options
+from roundtable.providers.api.exchange import api_key, exchange, shared_http
 from roundtable.providers.failures import cut_short, refusal
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
@@ -17,6 +17,7 @@ OPTIONAL = {
     "output_cap": "max_?output_?tokens",
     "schema": "schema|json mode|mime_?type",
 }
+_http = shared_http(httpx.AsyncClient)
 
 
 @functools.cache
@@ -24,7 +25,7 @@ def _client(base_url: str | None, key: str) -> genai.Client:
     options = types.HttpOptions(
         base_url=base_url and base_url.rstrip("/").removesuffix("/v1beta"),  # the SDK adds it
         retry_options=types.HttpRetryOptions(attempts=1),
-        httpx_async_client=httpx.AsyncClient(**http_options()),
+        httpx_async_client=_http(),
     )
     return genai.Client(api_key=key, vertexai=False, http_options=options)
 

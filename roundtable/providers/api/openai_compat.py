@@ -8,7 +8,7 @@ from typing import Any
 
 import openai
 
-from roundtable.providers.api.exchange import api_key, exchange, http_options
+from roundtable.providers.api.exchange import api_key, exchange, shared_http
 from roundtable.providers.failures import cut_short, refusal
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
@@ -22,12 +22,14 @@ OPTIONAL = {
     "stream_options": "stream_options|include_usage",
     "stream": r"\bstream(ing)?\b",
 }
+_http = shared_http(openai.DefaultAsyncHttpxClient)
 
 
 @functools.cache
 def _client(base_url: str | None, key: str) -> openai.AsyncOpenAI:
-    http = openai.DefaultAsyncHttpxClient(**http_options())
-    return openai.AsyncOpenAI(base_url=base_url, api_key=key, max_retries=0, timeout=None, http_client=http)
+    return openai.AsyncOpenAI(
+        base_url=base_url, api_key=key, max_retries=0, timeout=None, http_client=_http()
+    )
 
 
 def answer(turn: Turn, folder: Path, stream: Stream) -> None:

@@ -10,7 +10,7 @@ from autogen_ext.models.openai import OpenAIChatCompletionClient
 url, topic, *agents = sys.argv[1:]
 ABILITIES = dict.fromkeys(("vision", "function_calling", "json_output", "structured_output"), False)
 model = OpenAIChatCompletionClient(
-    model="instant", base_url=url, api_key="none", model_info=ABILITIES | {"family": "unknown"}
+    model="instant", base_url=url, model_info=ABILITIES | {"family": "unknown"}
 )
 
 

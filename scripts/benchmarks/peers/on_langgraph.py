@@ -10,7 +10,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 
 url, topic, *agents = sys.argv[1:]
-model = ChatOpenAI(model="instant", base_url=url, api_key="none")
+model = ChatOpenAI(model="instant", base_url=url)
 
 
 class Debate(MessagesState):
