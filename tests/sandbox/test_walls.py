@@ -54,7 +54,7 @@ def test_a_seat_reaches_its_own_files_its_own_tools_and_listed_hosts_and_nothing
         team.seat_program(
             "implementers", "python3", "-c", Path(__file__).with_name("tries.py").read_text(), places
         )
-        team.config["test_command"] = f"! echo overwritten > {team.repo}/calc.py"
+        team.config["test_command"] = f"echo overwritten > {team.repo}/calc.py; true"
         tried = json.loads(team.git("show", f"{team.go()['branch']}:tried.json"))
 
     # A path that is not mounted may be writable in the sandbox's own /tmp, so it is the files that tell.

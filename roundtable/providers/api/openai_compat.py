@@ -13,7 +13,7 @@ from roundtable.providers.failures import cut_short, refusal
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
-_Events = openai.AsyncStream[object]
+_Events = openai.AsyncStream[Any]
 OPTIONAL = {
     "temperature": "temperature",
     "max_tokens": "max_tokens",  # then max_completion_tokens is tried
