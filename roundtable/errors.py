@@ -29,6 +29,10 @@ class GitError(RoundtableError):
     """A git command failed."""
 
 
+class NodeLost(RoundtableError):
+    """A job's node or worker has gone. The job can be run again, and its first result will never come."""
+
+
 class InvalidReply(RoundtableError):
     """A model's reply cannot be used. The message is shown to the model in the repair call."""
 

@@ -1,26 +1,20 @@
-"""Taking a turn: begin the step, ask the provider in the right folder, and commit the result."""
+"""Taking a turn: begin the step, have an executor ask the provider, and commit the result."""
 
-import os
 import re
-import tempfile
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.calling import Call, write
-from roundtable.errors import RoundtableError
-from roundtable.journal.commands import BeginStep, FinishStep, Grant, ModelCall, StepKey
+from roundtable.errors import NodeLost, RoundtableError
+from roundtable.executors import executor_for
+from roundtable.journal.commands import BeginStep, FinishStep, Grant, LoseStep, ModelCall, StepKey
 from roundtable.keys import Redactor
-from roundtable.providers import provider_for
 from roundtable.providers.failures import CutShort, ProviderError
-from roundtable.providers.stream import Stream, ToolPreview, reservation
+from roundtable.providers.stream import Outcome, Stream, reservation
 from roundtable.providers.turn import Turn
-from roundtable.text import last_words, listing, well_formed
-from roundtable.workspace import unfinished
-from roundtable.workspace.tree import WorkingTree
-from roundtable.workspace.workspace import Workspace
+from roundtable.text import last_words, well_formed
 
 LIVE_CHARS = 4000
 
@@ -38,16 +32,6 @@ class Job(BaseModel):
     notes: list[str] = []  # on the prompt. They are stored with the reply, for a replay to find
     secrets: dict[str, str] = {}
     turn: Turn
-
-
-class Outcome(BaseModel):
-    """What a turn gave, beside its text."""
-
-    commit: str | None = None  # agent mode: the workspace as the agent left it
-    warnings: list[str] = []
-    tools: list[ToolPreview] = []
-    session_id: str | None = None
-    answering_model: str | None = None
 
 
 def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callable[[Stream], None]) -> Grant:
@@ -71,9 +55,12 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
     stream, outcome, error = Stream(turn, grant.allowance, cancelled), Outcome(warnings=job.notes), None
     on_begin(stream)
     try:
-        _answer_in_place(turn, stream, outcome)
+        executor_for(turn.cluster).answer(turn, stream, outcome, redact)
         if not stream.text.strip() and turn.mode != "agent":
             raise ProviderError("invalid_output", "the reply is empty")
+    except NodeLost as loss:
+        write(call, redact, LoseStep(key=job.key, why=str(loss), usage=stream.usage(None)))
+        return grant
     except ProviderError as failure:
         if isinstance(failure, CutShort) and job.keeps_cut_reply and stream.text.strip():
             outcome.warnings.append("the reply was cut off before its end")
@@ -98,47 +85,6 @@ def words_so_far(stream: Stream, redact: Redactor) -> str:
     """For a live display. The last word waits until it is whole, because half a key cannot be redacted."""
     said = re.sub(r"(?<!\S)\S*\Z", "", last_words(redact(stream.text), LIVE_CHARS))
     return "".join(f"  {redact(f'{tool.name} {tool.input}')}\n" for tool in stream.tools[-5:]) + said.rstrip()
-
-
-def _answer_in_place(turn: Turn, stream: Stream, outcome: Outcome) -> None:
-    provider, place = provider_for(turn.provider), turn.place
-    if turn.provider.type == "api" and place is None:
-        provider.answer(turn, Path(os.devnull), stream)  # it runs no program, so it needs no folder
-    elif place is None:
-        # Empty, because some CLIs inline any file that a prompt names, even with their tools off.
-        with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as nowhere:
-            provider.answer(turn, Path(nowhere), stream)
-    elif place.live_checkout:
-        provider.answer(turn, place.live_checkout, stream)  # nothing is ever undone there
-    else:
-        workspace, editing = place.workspace, turn.mode == "agent"
-        with workspace.at(place.commit, editing=editing) as tree:
-            if editing and place.keeps_edits:
-                unfinished.take_up(workspace, tree)
-            workspace.begin_watch(tree)
-            try:
-                provider.answer(turn, tree.folder, stream)
-                if editing:
-                    outcome.commit = workspace.take_edits(tree)
-            finally:
-                outcome.warnings += _tidy_up(workspace, tree, editing)
-
-
-def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool) -> list[str]:
-    """Leave nothing that the tests would see and the branch would lack. Returns warnings."""
-    undone = [] if editing else tree.undo_changes()
-    added, altered = workspace.end_watch(tree)
-    if editing:
-        found = {
-            "edits inside a submodule cannot be kept": tree.changed_submodules(),
-            f"git ignores these new files, so they were moved to {workspace.set_aside_folder}": added,
-            "the engineer altered ignored files, which the tests see and the branch lacks": altered,
-        }
-    else:
-        found = {"a read-mode seat changed files, which was undone": undone + added + altered}
-        if altered:
-            workspace.mark_ready(False)  # only a new set-up brings them back
-    return [f"{what}: {listing(paths)}" for what, paths in found.items() if paths]
 
 
 def _label(value: object) -> str | None:

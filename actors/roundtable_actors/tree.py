@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # they bring pydantic, which a thin command does without
     from roundtable.team.spec import TeamSpec
 
 # What the fork server preloads.
-_FOR_TURNS = ("roundtable_actors.storage", "roundtable_actors.seat")
+_FOR_TURNS = ("roundtable_actors.storage", "roundtable_actors.seat", "roundtable.executors.local")
 FOR_A_PIPELINE = (*_FOR_TURNS, "roundtable_actors.conductors.pipeline")
 FOR_A_DEBATE = (*_FOR_TURNS, "roundtable_actors.conductors.debate")
 FOR_THE_TABLE = ("roundtable_actors.storage", "roundtable_actors.services")

@@ -3,18 +3,15 @@
 import contextlib
 import fnmatch
 import re
-from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from roundtable.checks.shell import Shell
 from roundtable.config.schema import Tooling
-from roundtable.errors import ConfigError
 from roundtable.files import write_whole
 from roundtable.journal.journal import fingerprint
-from roundtable.text import clip, listing
 from roundtable.workspace.branch import differences
-from roundtable.workspace.copies import copy_in
+from roundtable.workspace.copies import last_changes
 from roundtable.workspace.excludes import is_among
 from roundtable.workspace.git import SUBMODULE
 
@@ -33,25 +30,6 @@ class _SetUp(BaseModel):
     prepared: str  # the base, with whatever set-up changed
 
 
-def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tuple[str, list[str]]:
-    """The base with whatever set-up changed, and warnings."""
-    workspace = shell.workspace
-    warnings = workspace.create(base)
-    if tracked := sorted(workspace.objects.entries(base).keys() & copies):
-        warnings.append(f"git tracks these copy_files, so they stay as committed: {listing(tracked)}")
-    for name in copies:
-        copy_in(workspace, name)
-    with workspace.at(base) as tree:
-        if tooling.setup_command:
-            result = shell.declaring(tooling).run(tooling.setup_command, tree, tooling.setup_timeout_s)
-            if result.exit_status != 0:
-                output = clip(result.output, 3000)
-                raise ConfigError(f"{SET_UP_FAILED} ({result.headline}):\n{output}".strip())
-        prepared = workspace.keep(tree.snapshot("Set-up"))
-    workspace.mark_ready(True)
-    return prepared, warnings
-
-
 def made_ready(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
     """The commit with what set-up made or changed. An earlier set-up serves for as long as it can."""
     workspace, git, note = (
@@ -65,7 +43,8 @@ def made_ready(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -
     if not (made and made.key == key and workspace.is_ready and git.commit_id(made.prepared)):
         note.unlink(missing_ok=True)
         workspace.let_go()
-        made = _SetUp(key=key, base=commit, prepared=set_up(tooling, shell, copies, commit)[0])
+        prepared, _ = shell.executor.set_up(tooling, shell, copies, commit)
+        made = _SetUp(key=key, base=commit, prepared=prepared)
         write_whole({note: made.model_dump_json()})
     ours = differences(git, made.base, made.prepared)
     for path in differences(git, made.base, commit) if ours else ():
@@ -83,17 +62,11 @@ def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
         or (tooling.setup_command and _is_a_lock_file(path))
         or is_among(path, copies)  # a patch's version, which the next reset would delete
     }
-    copied = {name: _last_change(checkout / name) for name in copies}
-    machine = [shell.cell.kind, shell.cell.image, tooling.python, tooling.env]
-    return fingerprint(locks, copied, tooling.setup_command, machine)
+    machine = [shell.cell.kind, shell.cell.image, tooling.python, tooling.env, bool(shell.cluster)]
+    return fingerprint(locks, last_changes(checkout, copies), tooling.setup_command, machine)
 
 
 def _is_a_lock_file(path: str) -> bool:
     *folders, name = path.split("/")
     is_in_requirements = folders[-1:] == ["requirements"] and name.endswith((".txt", ".in"))
     return is_in_requirements or bool(_NAMES_A_LOCK_FILE(name))
-
-
-def _last_change(copied: Path) -> int:
-    """A folder's own time says nothing of edits to the files in it."""
-    return max([copied.stat().st_mtime_ns, *(each.lstat().st_mtime_ns for each in copied.rglob("*"))])

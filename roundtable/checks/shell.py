@@ -13,6 +13,8 @@ from typing import Self
 from roundtable import sandbox
 from roundtable.checks.imports import GUARD, guard_variables, guarded_command
 from roundtable.config.schema import Tooling
+from roundtable.executors import Executor, executor_for
+from roundtable.executors.cluster import Cluster
 from roundtable.journal.journal import StepResult
 from roundtable.keys import Redactor, basic_environment
 from roundtable.sandbox import Access, Cell
@@ -54,6 +56,11 @@ class Shell:
     # Of `env`, all that a sandbox gets beside the basics: any other variable may hold a secret.
     declared: frozenset[str] = field(default=frozenset(), kw_only=True)
     cell: Cell = Cell()
+    cluster: Cluster | None = None  # that its executor sends jobs to. `run` itself is always on this machine
+
+    @property
+    def executor(self) -> Executor:
+        return executor_for(self.cluster)
 
     def declaring(self, tooling: Tooling) -> Self:
         return replace(self, declared=frozenset(tooling.env))

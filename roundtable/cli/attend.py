@@ -17,8 +17,8 @@ from roundtable_supervisor.spec import ChildSpec, CrashReport
 
 
 def modules_for(seats: Iterable[list[Turn]]) -> list[str]:
-    """Their providers', for the fork server to import once."""
-    return sorted({module_of(turn.provider) for turns in seats for turn in turns})
+    """Of the providers that they call from this machine, for the fork server to import once."""
+    return sorted({module_of(turn.provider) for turns in seats for turn in turns if not turn.cluster})
 
 
 class Attendant:

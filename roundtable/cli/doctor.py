@@ -11,6 +11,8 @@ from roundtable.config.load import load_policy, load_root_config, secrets_at
 from roundtable.config.root_schema import RootConfig
 from roundtable.config.schema import Provider
 from roundtable.errors import RoundtableError
+from roundtable.executors.cluster import Needs, cluster_for
+from roundtable.executors.ray.survey import survey
 from roundtable.keys import Redactor, command_environment
 from roundtable.onboarding.finding import Finding
 from roundtable.onboarding.providers import examine_all, usual_providers
@@ -20,6 +22,7 @@ from roundtable.pipeline.preflight import Preflight
 from roundtable.root import Root
 from roundtable.sandbox import Cell, cell_for
 from roundtable.store.database import Reader
+from roundtable.team.mustering import needs_of_a_team
 
 _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
 
@@ -32,7 +35,8 @@ def doctor(file: Path | None, root: Root, as_json: bool) -> int:
     """Check the providers, git, the container engine and the test command. No model is called.
 
     With FILE, check what that project needs; else what the root's team needs, if it has one. What would
-    run in a sandbox is checked from inside it. Exits 1 if something stands in the way of a run.
+    run in a sandbox is checked from inside it, and a cluster on each of its nodes.
+    Exits 1 if something stands in the way of a run.
     """
     env = environment()
     redact = Redactor(secrets_at(root, env))
@@ -54,22 +58,31 @@ def doctor(file: Path | None, root: Root, as_json: bool) -> int:
 def _for_root(root: Root, env: Mapping[str, str]) -> list[Finding]:
     config, _ = load_root_config(root, env)
     cell = cell_for(config.sandbox, "container", env, root.folder)
+    if config.executor.kind != "local":
+        return _for_a_roots_cluster(root, config, env)
     if config.seats:
         return _for_team(root, config, cell, env)
     is_chosen = config.sandbox.model_fields_set and not cell.is_host
     return [_not_needed(examine_sandbox(cell)) if is_chosen else _engine(env), *_for_machine(root.path, env)]
 
 
+def _for_a_roots_cluster(root: Root, config: RootConfig, env: Mapping[str, str]) -> list[Finding]:
+    needs = Needs(providers=config.providers_of(config.agents.values()), has_a_table=True)
+    if config.seats:
+        needs = needs_of_a_team(config, load_policy(root, env))
+    cell = cell_for(config.sandbox, "container" if config.seats else "host", env, root.folder)
+    cluster = cluster_for(config, config, cell, env, config.key_names)
+    assert cluster
+    return survey(cluster, needs, env, Redactor(secrets_at(root, env)), is_thorough=True)
+
+
 def _for_team(root: Root, config: RootConfig, cell: Cell, env: Mapping[str, str]) -> list[Finding]:
-    members = [config.agents[key] for _, key in config.seats.values()]
-    names = filter(None, (name for member in members for name in (member.provider, member.fallback)))
-    providers = {name: config.all_providers[name] for name in names}
-    runs_tests = load_policy(root, env).tests_required
+    needs = needs_of_a_team(config, load_policy(root, env))
+    providers, runs_tests = needs.providers, needs.runs_commands
     place = _engine(env) if cell.is_host else examine_sandbox(cell)
     if place.status == "problem":
-        is_needed = runs_tests or providers != _outside_any_sandbox(providers)
         return [
-            place if is_needed else _not_needed(place),
+            place if needs.a_sandbox else _not_needed(place),
             *examine_all(_outside_any_sandbox(providers), env),
         ]
     runner = Runner(config.test_command, config.setup_command, config.python)
@@ -86,9 +99,8 @@ def _for_machine(folder: Path, env: Mapping[str, str]) -> list[Finding]:
     return [_not_needed(tests), *providers]
 
 
-def _for_project(preflight: Preflight, env: Mapping[str, str]) -> list[Finding]:
-    config, project = preflight.config, preflight.config.project
-    cell = cell_for(config.sandbox, "host", env, preflight.folder)
+def _on_this_machine(preflight: Preflight, env: Mapping[str, str]) -> list[Finding]:
+    config, project, cell = preflight.config, preflight.config.project, preflight.cell
     place = _engine(env) if cell.is_host else examine_sandbox(cell)
     if place.status == "problem":
         return [place]
@@ -97,6 +109,16 @@ def _for_project(preflight: Preflight, env: Mapping[str, str]) -> list[Finding]:
     findings = [place, tests if config.writes_code else _not_needed(tests)]
     for finding in examine_all(config.providers, env, cell):
         findings.append(finding if finding.name in config.used_providers else _not_needed(finding))
+    return findings
+
+
+def _for_project(preflight: Preflight, env: Mapping[str, str]) -> list[Finding]:
+    if preflight.cluster:
+        findings = survey(
+            preflight.cluster, preflight.needs, env, Redactor(preflight.secrets), is_thorough=True
+        )
+    else:
+        findings = _on_this_machine(preflight, env)
     if any(finding.status == "problem" for finding in findings):
         return findings  # the preflight would only say the first of these again
     try:

@@ -4,6 +4,7 @@ import ipaddress
 import itertools
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, cast, get_args
 
@@ -14,8 +15,8 @@ from roundtable.config.schema import (
     KNOWN_CLIS,
     Agent,
     Budget,
+    Placement,
     Provider,
-    Sandbox,
     Seconds,
     Section,
     Tooling,
@@ -118,11 +119,6 @@ class Member(Agent):
         return data | {"provider": provider}
 
 
-class Executor(Section):
-    kind: Literal["local", "ray"] = "local"
-    address: str | None = None
-
-
 class Team(Section):
     """The keys that the table reads. They need no variable to be set."""
 
@@ -161,7 +157,7 @@ class Team(Section):
         return self.adapters.get(adapter, Adapter()).resume_pattern or built_in or None
 
 
-class RootConfig(Tooling, Team):
+class RootConfig(Tooling, Team, Placement):
     version: Annotated[int, Field(ge=1, le=1)] = 1
     project_name: str = ""
     storage: Annotated[Storage, Field(validate_default=True)] = {}  # type: ignore[assignment]
@@ -172,9 +168,7 @@ class RootConfig(Tooling, Team):
     budget: Budget = Budget()
     pricing: UserPath | None = None
     test_gate: Literal["pass", "no_new_failures"] = "no_new_failures"
-    sandbox: Sandbox = Sandbox()
     land: Literal["branch", "checkout"] | None = None
-    executor: Executor = Executor()
 
     @property
     def all_providers(self) -> dict[str, Provider]:
@@ -187,6 +181,11 @@ class RootConfig(Tooling, Team):
             elif adapter.command:
                 found[name] = Provider(type="cli", cli="generic", command=adapter.command)
         return found | self.providers
+
+    def providers_of(self, members: Iterable[Member]) -> dict[str, Provider]:
+        """With their fallbacks."""
+        known = self.all_providers
+        return {name: known[name] for each in members for name in (each.provider, each.fallback) if name}
 
     @property
     def key_names(self) -> set[str]:

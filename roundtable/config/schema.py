@@ -91,6 +91,8 @@ Variables = dict[VariableName, Annotated[str, BeforeValidator(lambda value: "" i
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 PositiveCount = Annotated[int, Field(gt=0, lt=2**53)]
 Seconds = Annotated[float, Field(gt=0)]
+Port = Annotated[int, Field(gt=0, lt=2**16)]
+Resources = dict[str, Annotated[float, Field(ge=0.001)]]  # of a Ray node
 
 
 class Section(BaseModel):
@@ -154,6 +156,7 @@ class Provider(Section):
     host: str | None = None
     context_tokens: Annotated[int, Field(ge=512, lt=2**31)] | None = None
     max_concurrent: PositiveCount | None = None
+    resources: Resources = {}
 
     @property
     def window_tokens(self) -> int:
@@ -267,6 +270,31 @@ class Sandbox(Section):
         return _size_in_bytes(self.memory)
 
 
+class Executor(Section):
+    kind: Literal["local", "ray"] = "local"
+    address: str | None = None
+    resources: Resources = {}  # for set-up and tests
+    gateway_host: str | None = None
+    gateway_ports: tuple[Port, Port] | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.kind == "ray" and not re.fullmatch(r"auto|(ray://)?[^\s/@]+:\d{1,5}", self.address or ""):
+            raise mistake(
+                "write the head's HOST:6379, or ray://HOST:10001 from outside the cluster", "address"
+            )
+        if self.gateway_ports and self.gateway_ports[0] > self.gateway_ports[1]:
+            raise mistake("write the first port and then the last, such as [7200, 7299]", "gateway_ports")
+        return self
+
+
+class Placement(Section):
+    """Where jobs run."""
+
+    sandbox: Sandbox = Sandbox()
+    executor: Executor = Executor()
+
+
 class Experiment(Section):
     name: str
     command: str
@@ -286,6 +314,11 @@ class Tooling(Section):
     python: Program | None = None
     env: Variables = {}
     git: GitOptions = GitOptions()
+
+    @property
+    def plain(self) -> "Tooling":
+        """Without the keys of whatever section it is a part of."""
+        return Tooling.model_validate(self.model_dump(include=set(Tooling.model_fields)))
 
     @model_validator(mode="after")
     def _paths_stay_inside(self) -> Self:
@@ -320,7 +353,7 @@ class Project(Tooling):
         return self
 
 
-class ProjectFile(Section):
+class ProjectFile(Placement):
     project: Project
     autonomy: Annotated[int, Field(ge=0, le=4)] = 2
     runs_dir: Annotated[UserPath, Field(validate_default=True)] = Path("runs")
@@ -329,7 +362,6 @@ class ProjectFile(Section):
     providers: dict[str, Provider]
     agents: dict[Role, Agent]
     permissions: dict[Role, Permission] = {}
-    sandbox: Sandbox = Sandbox()
 
     @property
     def writes_code(self) -> bool:

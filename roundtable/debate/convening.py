@@ -20,8 +20,10 @@ from roundtable.debate.roster import availability, member_named, roster
 from roundtable.debate.spec import DebateSpec
 from roundtable.debate.voting import FEWEST_ANSWERS
 from roundtable.errors import ConfigError
-from roundtable.keys import command_environment
-from roundtable.providers import cli_for, readiness
+from roundtable.executors.cluster import Needs, cluster_for
+from roundtable.executors.ray.survey import require_fit
+from roundtable.keys import Redactor, command_environment
+from roundtable.providers import cli_for
 from roundtable.providers.seating import Seating, price_warnings, small_model_warnings
 from roundtable.providers.turn import McpServer, NamedAgent, Turn
 from roundtable.root import OWN_FOLDER, Root
@@ -44,6 +46,7 @@ class Convener:
         overrides = self._config.debate.model_dump(exclude_unset=True)
         self._settings = load_settings(env).model_copy(update=overrides)
         self._cell = cell_for(self._config.sandbox, "host", env, root.folder)
+        self._cluster = cluster_for(self._config, self._config, self._cell, env, self._config.key_names)
         self.roster = roster(self._config, env, root.path)
 
     def plan(self, request: DebateRequest, call_hash: str | None = None) -> tuple[DebateSpec, OpenDebate]:
@@ -63,13 +66,19 @@ class Convener:
     def spec(self, run_id: str, agenda: Agenda) -> DebateSpec:
         config = self._config
         members = {name: self._member(name) for name in [*agenda.agents, agenda.observer] if name}
-        self._require_a_place(members.values())
+        self._require_a_place(members.values(), agenda)
         wanting = [name for name, member in members.items() if self._wants_the_repository(member)]
         source, warnings = self._source() if wanting else (None, [])
         with self._document.about("pricing"):
             prices = load_prices(config.pricing, self._env) if config.pricing else {}
         seating = Seating(
-            config.all_providers, prices, self._env, self._root.path, self._say, cell=self._cell
+            config.all_providers,
+            prices,
+            self._env,
+            self._root.path,
+            self._say,
+            cell=self._cell,
+            cluster=self._cluster,
         )
         seats = {}
         for name, member in members.items():
@@ -109,7 +118,7 @@ class Convener:
         self, run_id: str, agenda: Agenda, member: Member, seating: Seating, can_read: bool
     ) -> list[Turn]:
         def mode_on(provider: str) -> Mode:
-            readiness.require_usable(seating.providers[provider], self._env, self._cell)
+            seating.require_usable(provider)
             return "read" if can_read and self._has_tools(member, provider) else "answer"
 
         if "timeout_s" not in member.model_fields_set:
@@ -134,21 +143,20 @@ class Convener:
         owner = self._root.folder.resident()
         if not owner or agenda.anonymous:
             return None
-        if not self._cell.is_host:
+        if self._cluster or not self._cell.is_host:
             return McpServer(name="table", socket=self._root.folder.seats_socket, token=new_token())
         if not owner.url or owner.certificate:
             return None
         return McpServer(name="table", url=owner.url, token=new_token())
 
-    def _require_a_place(self, members: Iterable[Member]) -> None:
-        config = self._config
-        providers = (name for member in members for name in (member.provider, member.fallback) if name)
-        if any(config.all_providers[name].type == "cli" for name in providers):
+    def _require_a_place(self, members: Iterable[Member], agenda: Agenda) -> None:
+        needs = Needs(providers=self._config.providers_of(members), has_a_table=bool(self._gateway(agenda)))
+        if self._cluster:
+            with self._document.about("executor"):
+                require_fit(self._cluster, needs, self._env, Redactor(secrets_of(self._config, self._env)))
+        elif needs.a_sandbox:
             with self._document.about("sandbox", "kind"):
                 require_ready(self._cell)
-        if config.executor.kind != "local":
-            problem = "debates can only run on this machine; set `kind: local`"
-            raise ConfigError(self._document.complaint(("executor", "kind"), problem))
 
     def _source(self) -> tuple[Source | None, list[str]]:
         """What the seats can read, or a warning of why they cannot."""

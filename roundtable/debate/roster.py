@@ -41,6 +41,8 @@ def availability(known: Mapping[str, Member]) -> str:
 
 
 def _problem(config: RootConfig, cli: str, env: Mapping[str, str]) -> str | None:
+    if config.executor.kind != "local":
+        return None  # it is for the nodes to have, and they are asked before a debate
     try:
         readiness.require_usable(config.all_providers[cli], env)
     except ConfigError as error:

@@ -13,9 +13,9 @@ from roundtable.journal.commands import Grant, RejectReply
 from roundtable.journal.journal import Journal, fingerprint
 from roundtable.journal.records import Attempt
 from roundtable.journal.recovery import Move, next_move
-from roundtable.providers.stream import reservation
+from roundtable.providers.stream import Outcome, reservation
 from roundtable.providers.turn import Turn
-from roundtable.seat import Job, Outcome
+from roundtable.seat import Job
 from roundtable.templates import render
 from roundtable.text import clip, one_line
 

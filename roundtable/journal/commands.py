@@ -230,6 +230,24 @@ class FinishStep(Command):
         return reset_of(self.failure, now) if run and run.kind == "table" else None
 
 
+class LoseStep(Command):
+    """Its node has gone. The call is charged with what it was last seen to have used, and is made again."""
+
+    kind = "step.lose"
+    key: StepKey
+    why: str
+    usage: Usage
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        assignments = ", ".join(f"{column} = :{column}" for column in dict(self.usage))
+        db.execute(
+            f"UPDATE steps SET {assignments} WHERE {_THE_ATTEMPT} AND status = 'open'",
+            dict(self.usage) | dict(self.key),
+        )
+        emit(db, now, self.key.run_id, "run.note", level="warning", text=f"{self.key.name}: {self.why}")
+        _lose(db, now, "run_id = ? AND name = ? AND attempt = ?", *dict(self.key).values())
+
+
 class RejectReply(Command):
     """The call finished, but what it said cannot be used."""
 
@@ -246,7 +264,7 @@ class RejectReply(Command):
         emit(db, now, type="step.rejected", **dict(self.key), problem=self.problem)
 
 
-COMMANDS = (OpenRun, EndRun, StopRun, LoseOrphans, Note, BeginStep, FinishStep, RejectReply)
+COMMANDS = (OpenRun, EndRun, StopRun, LoseOrphans, Note, BeginStep, FinishStep, LoseStep, RejectReply)
 
 
 def add_run(

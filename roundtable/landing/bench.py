@@ -7,7 +7,7 @@ from roundtable.checks.gate import TestVerdict, judge
 from roundtable.checks.imports import escapes_the_guard
 from roundtable.checks.setting_up import made_ready
 from roundtable.checks.shell import Shell
-from roundtable.checks.suite import SuiteRun, gives_a_report, run_suite
+from roundtable.checks.suite import SuiteRun, gives_a_report
 from roundtable.errors import ConfigError
 from roundtable.journal.journal import fingerprint
 from roundtable.landing.site import Site
@@ -35,9 +35,16 @@ class Bench:
             known,
         )
         self._shell = Shell(
-            site.workspace, site.command_env, site.config.python, site.redact, check, site.sandbox
+            site.workspace,
+            site.command_env,
+            site.config.python,
+            site.redact,
+            check,
+            site.sandbox,
+            site.cluster,
         ).declaring(site.config)
-        sandbox.require_ready(site.sandbox)
+        if not site.cluster:
+            sandbox.require_ready(site.sandbox)
         if escapes_the_guard(site.config.test_command):
             problem = "with -I, -E or `env -i` the tests could import the checkout's code; leave that out"
             raise ConfigError(site.document.complaint(("test_command",), problem))
@@ -72,8 +79,8 @@ class Bench:
 
     def _run(self, commit: str, before: str, command: str | None) -> SuiteRun:
         tooling = self._site.config.model_copy(update={"test_command": command} if command else {})
-        with self._workspace.at(made_ready(tooling, self._shell, self._site.copies, commit)) as tree:
-            run = run_suite(tooling, self._shell, tree, before)
+        ready = made_ready(tooling, self._shell, self._site.copies, commit)
+        run = self._shell.executor.test(tooling, self._shell, ready, before)
         if not command and not run.stopped:
             self._known[self._key(commit)] = run
             for oldest in list(self._known)[:-8]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from roundtable.config.load import load_policy, load_root_config, secrets_of
 from roundtable.config.policy import Policy
 from roundtable.errors import ConfigError, GitError
+from roundtable.executors.cluster import cluster_for
 from roundtable.keys import Redactor, command_environment
 from roundtable.landing.records import Change, Version
 from roundtable.patches.applying import Edit, File
@@ -47,6 +48,9 @@ class Layout:
         self.workspace = _workspace(root, source, command_environment(env, {}, self.config.key_names))
         self.workspace.borrowed = [*root.own_files(source.checkout), *self.copies, *report]
         self.sandbox = cell_for(self.config.sandbox, "container", env, root.folder)
+        self.cluster = cluster_for(
+            self.config, self.config, self.sandbox, env, self.config.key_names, self.copies
+        )
 
     @cached_property
     def policy(self) -> Policy:

@@ -1,7 +1,7 @@
 """One line of what `doctor` reports."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 
 @dataclass(frozen=True)
@@ -13,3 +13,9 @@ class Finding:
     installed: bool | None = None
     version: str | None = None
     logged_in: bool | None = None  # None: there is no telling without a paid call
+
+    @classmethod
+    def of_a_problem(cls, name: str, error: Exception) -> Self:
+        """Our messages give the cause, a semicolon, and the fix."""
+        problem, _, fix = str(error).partition("; ")
+        return cls(name, "problem", problem, fix)

@@ -4,6 +4,7 @@ import importlib.metadata
 import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import httpx
 
@@ -48,9 +49,10 @@ def examine(name: str, provider: Provider, env: Mapping[str, str], cell: Cell = 
             return _cli(name, provider, env, cell)
         readiness.require_usable(provider, env)
     except RoundtableError as error:
-        problem, _, fix = str(error).partition("; ")
         is_api = provider.type == "api"
-        return Finding(name, "problem", problem, fix, installed=is_api, logged_in=False if is_api else None)
+        return replace(
+            Finding.of_a_problem(name, error), installed=is_api, logged_in=False if is_api else None
+        )
     return _api(name, provider) if provider.type == "api" else _local(name)
 
 

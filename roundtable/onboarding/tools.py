@@ -51,8 +51,7 @@ def examine_sandbox(cell: Cell) -> Finding:
     try:
         sandbox.require_ready(cell)
     except RoundtableError as error:
-        problem, _, fix = str(error).partition("; ")
-        return Finding("sandbox", "problem", problem, fix)
+        return Finding.of_a_problem("sandbox", error)
     is_container = cell.kind == "container"
     return Finding(
         "sandbox", "ok", f"the image {cell.image}, at {cell.engine}" if is_container else cell.kind

@@ -5,7 +5,7 @@ from functools import partial
 
 from roundtable.checks.gate import TestVerdict, judge
 from roundtable.checks.shell import Shell
-from roundtable.checks.suite import SuiteRun, run_suite
+from roundtable.checks.suite import SuiteRun
 from roundtable.config.schema import Experiment
 from roundtable.errors import ConfigError, GitError, RoundtableError
 from roundtable.journal.journal import Journal
@@ -32,7 +32,13 @@ class Bench:
         self._spec, self._project, self._journal, self._facts = spec, spec.config.project, journal, facts
         self._workspace, self._git = spec.workspace, spec.workspace.objects
         self._shell = Shell(
-            spec.workspace, spec.command_env, self._project.python, spec.redact, journal.check, spec.cell
+            spec.workspace,
+            spec.command_env,
+            self._project.python,
+            spec.redact,
+            journal.check,
+            spec.cell,
+            spec.cluster,
         ).declaring(self._project)
         self._changes = 0
         self.baseline: SuiteRun | None = None
@@ -134,8 +140,7 @@ class Bench:
         return commit.id
 
     def _run_tests(self) -> SuiteRun:
-        with self._workspace.at(self.latest) as tree:
-            return run_suite(self._project, self._shell, tree, self.prepared)
+        return self._shell.executor.test(self._project, self._shell, self.latest, self.prepared)
 
     def _run_baseline(self) -> SuiteRun:
         if (run := self._run_tests()).could_not_start:
@@ -146,8 +151,6 @@ class Bench:
         return run
 
     def _run_experiment(self, experiment: Experiment) -> ExperimentResult:
-        with self._workspace.at(self.latest) as tree:
-            result = self._shell.run_guarded(
-                experiment.command, tree, self.prepared, self._project.test_timeout_s
-            )
+        shell, timeout_s = self._shell, self._project.test_timeout_s
+        result = shell.executor.run(experiment.command, shell, self.latest, self.prepared, timeout_s)
         return ExperimentResult(**dict(result), **dict(experiment))

@@ -11,7 +11,9 @@ from roundtable.config.document import Document
 from roundtable.config.load import load_prices, load_project
 from roundtable.config.schema import Agent, Mode, Role
 from roundtable.errors import ConfigError
-from roundtable.keys import command_environment, find_secrets
+from roundtable.executors.cluster import Cluster, Needs, cluster_for
+from roundtable.executors.ray.survey import require_fit
+from roundtable.keys import Redactor, command_environment, find_secrets
 from roundtable.pipeline.spec import Evidence, RunSpec
 from roundtable.project_folder import ProjectFolder
 from roundtable.providers import cli_for, readiness
@@ -39,13 +41,27 @@ class Preflight:
         self.config = load_project(self._document, env)
         self.folder = ProjectFolder(self.config.runs_dir / self.config.project.name)
         self.cell = cell_for(self.config.sandbox, "host", env, self.folder)
+        self.cluster = self._cluster([])
         self._warnings: list[str] = []
+
+    def _cluster(self, copies: list[str]) -> Cluster | None:
+        config = self.config
+        return cluster_for(config, config.project, self.cell, self._env, config.key_names, copies)
+
+    @property
+    def needs(self) -> Needs:
+        config = self.config
+        sets_up = bool(config.project.setup_command) and not config.project.read_in_place
+        providers = {name: config.providers[name] for name in config.used_providers}
+        return Needs(providers=providers, runs_commands=config.writes_code or sets_up)
 
     def spec(self, run_id: str) -> RunSpec:
         project, env = self.config.project, self._env
         self._require_programs()
         source = self._source()
         copies = self._copies(source)
+        secrets, self.cluster = secrets_among(source, copies) | self.secrets, self._cluster(copies)
+        self._require_a_place(Redactor(secrets))
         workspace = Workspace(
             run_id=run_id,
             run_folder=self.folder.path / run_id,
@@ -65,7 +81,8 @@ class Preflight:
             copies=copies,
             command_env=command_environment(env, project.env, self.config.key_names),
             cell=self.cell,
-            secrets=self._secrets(source, copies),
+            cluster=self.cluster,
+            secrets=secrets,
             warnings=list(dict.fromkeys(self._warnings)),
         )
 
@@ -74,7 +91,8 @@ class Preflight:
         if not shutil.which("git", path=path):
             raise ConfigError("git is not on PATH; install it")
         with self._about("project", "python"):
-            if python and self.cell.kind != "container" and not shutil.which(python, path=path):
+            is_here = self.cell.kind != "container" and not self.cluster
+            if python and is_here and not shutil.which(python, path=path):
                 raise ConfigError(
                     f"there is no interpreter at {python}; paths are relative to the project file"
                 )
@@ -84,19 +102,18 @@ class Preflight:
                     "with -I, -E or `env -i`, Python could import the checkout's code in place of the "
                     "workspace's; remove that"
                 )
-        if self._runs_code:
+
+    def _require_a_place(self, redact: Redactor) -> None:
+        if self.cluster:
+            with self._about("executor"):
+                require_fit(self.cluster, self.needs, self._env, redact)
+            return
+        if self.needs.a_sandbox:
             with self._about("sandbox", "kind"):
                 require_ready(self.cell)
         for name in self.config.used_providers:
             with self._about("providers", name):
                 readiness.require_usable(self.config.providers[name], self._env, self.cell)
-
-    @property
-    def _runs_code(self) -> bool:
-        config = self.config
-        has_a_cli = any(config.providers[name].type == "cli" for name in config.used_providers)
-        sets_up = bool(config.project.setup_command) and not config.project.read_in_place
-        return config.writes_code or sets_up or has_a_cli
 
     def _source(self) -> Source:
         project = self.config.project
@@ -156,7 +173,14 @@ class Preflight:
             prices = load_prices(self.config.pricing, self._env) if self.config.pricing else {}
         folder = self._document.path.absolute().parent
         seating = Seating(
-            self.config.providers, prices, self._env, folder, self._say, self._fetch_models, cell=self.cell
+            self.config.providers,
+            prices,
+            self._env,
+            folder,
+            self._say,
+            self._fetch_models,
+            self.cell,
+            self.cluster,
         )
         seats = {}
         for role, agent in self.config.agents.items():
@@ -199,8 +223,9 @@ class Preflight:
         if config.project.experiments and not config.writes_code:
             self._warnings.append("experiments run after the tests, so not below autonomy 2")
 
-    def _secrets(self, source: Source, copies: list[str]) -> dict[str, str]:
+    @property
+    def secrets(self) -> dict[str, str]:
         variables = [*self._env.items(), *self.config.project.env.items()]
         for provider in self.config.providers.values():
             variables += [*provider.env.items(), ("address", provider.address)]
-        return secrets_among(source, copies) | find_secrets(variables, self.config.key_names)
+        return find_secrets(variables, self.config.key_names)

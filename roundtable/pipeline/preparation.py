@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from roundtable.checks.setting_up import set_up
 from roundtable.checks.shell import Shell
 from roundtable.errors import InputChanged
 from roundtable.journal.journal import Journal, StepResult
@@ -53,5 +52,5 @@ def make_ready(spec: RunSpec, journal: Journal, shell: Shell, base: str) -> Comm
 
 
 def _set_up(spec: RunSpec, shell: Shell, base: str) -> Commit:
-    prepared, warnings = set_up(spec.config.project, shell, spec.copies, base)
+    prepared, warnings = shell.executor.set_up(spec.config.project, shell, spec.copies, base)
     return Commit(id=prepared, warnings=warnings, note="ready")

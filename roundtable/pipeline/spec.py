@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.config.schema import ProjectFile, Role
+from roundtable.executors.cluster import Cluster
 from roundtable.keys import Redactor
 from roundtable.project_folder import ProjectFolder
 from roundtable.providers.turn import Turn
@@ -28,6 +29,7 @@ class RunSpec(BaseModel):
     copies: list[str]  # copy_files, as paths from the top of the checkout
     command_env: dict[str, str]
     cell: Cell = Cell()  # for set-up, tests and experiments
+    cluster: Cluster | None = None
     secrets: dict[str, str]
     warnings: list[str]
 

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from typing import Self
 
 from roundtable.errors import RoundtableError
 from roundtable.journal.records import Failure, FailureKind
@@ -57,6 +58,13 @@ class ProviderError(RoundtableError):
         sentences.append(_ADVICE.get(kind, "") if advice is None else advice)
         super().__init__(". ".join(filter(None, sentences)))
         self.failure = Failure(kind=kind, message=str(self), retry_at=retry_at)
+
+    @classmethod
+    def relayed(cls, failure: Failure) -> Self:
+        """One that was raised, and worded, on another machine."""
+        error = cls("rejected", failure.message, advice="")
+        error.failure = failure
+        return error
 
 
 def _reset_notice(moment: float | None) -> str:

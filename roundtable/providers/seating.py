@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Agent, Mode, Price, Provider
+from roundtable.executors.cluster import Cluster
 from roundtable.providers import readiness
 from roundtable.providers.turn import Turn
 from roundtable.sandbox.cell import Cell
@@ -20,6 +21,12 @@ class Seating:
     say: Callable[[str], None]
     fetch_models: bool = True
     cell: Cell = field(default_factory=Cell)  # where its CLIs run
+    cluster: Cluster | None = None  # whose nodes bring their own keys, logins and models
+
+    def require_usable(self, name: str) -> None:
+        """A cluster's nodes are surveyed for all providers at once."""
+        if not self.cluster:
+            readiness.require_usable(self.providers[name], self.env, self.cell)
 
     def turns(self, agent: Agent, mode_on: Callable[[str], Mode]) -> list[Turn]:
         """For its provider, then for its fallback."""
@@ -39,7 +46,7 @@ class Seating:
         provider, weights = self.providers[name], None
         cell = self.cell if provider.type == "cli" else Cell()  # the others run no code
         model = model or readiness.default_model(provider)
-        if provider.type == "local" and self.fetch_models:
+        if provider.type == "local" and self.fetch_models and not self.cluster:
             weights = str(readiness.local_weights(model, self.folder, self.say))
         return Turn(
             provider_name=name,
@@ -47,11 +54,12 @@ class Seating:
             agent=Agent.model_validate(agent.model_dump(include=set(Agent.model_fields))),
             model=model,
             mode=mode,
-            env=readiness.environment_for(provider, self.env, cell),
+            env=readiness.environment_for(provider, {} if self.cluster else self.env, cell),
             price=self.prices.get(model),
             weights=weights,
             sandbox=cell,
-            login=readiness.separate_login(provider, self.env, cell),
+            cluster=self.cluster,
+            login=None if self.cluster else readiness.separate_login(provider, self.env, cell),
         )
 
 

@@ -29,6 +29,16 @@ class ToolPreview(BaseModel):
     output: str = ""
 
 
+class Outcome(BaseModel):
+    """What a turn gave, beside its text."""
+
+    commit: str | None = None  # agent mode: the workspace as the agent left it
+    warnings: list[str] = []
+    tools: list[ToolPreview] = []
+    session_id: str | None = None
+    answering_model: str | None = None
+
+
 class Stream:
     def __init__(self, turn: Turn, allowance: Allowance, cancelled: threading.Event) -> None:
         self._turn, self.allowance, self._cancelled = turn, allowance, cancelled
@@ -41,6 +51,7 @@ class Stream:
         self.session_id: str | None = None
         self.model: str | None = None  # the one that the provider says answered
         self.own_cost_usd: float | None = None  # the provider's estimate
+        self.counted_elsewhere: Usage | None = None  # by the node that makes the call
         self.complete = False  # the whole reply has been paid for, so no cap is served by stopping it
 
     @property
@@ -102,15 +113,21 @@ class Stream:
             so_far.input_tokens + input, so_far.output_tokens + output, so_far.cached_tokens + cached
         )
 
-    def check(self) -> None:
-        elapsed, allowed = time.monotonic() - self._began, self.allowance
+    def check_the_run(self) -> None:
+        """The limits that hold while a call waits for a node, too."""
         if self._cancelled.is_set():
             raise ProviderError("stopped", "the run was interrupted")
+        limit = self.allowance.seconds
+        if not self.complete and limit is not None and time.monotonic() - self._began > limit:
+            raise ProviderError("stopped", "stopped in mid-call at max_seconds")
+
+    def check(self) -> None:
+        self.check_the_run()
+        elapsed, allowed = time.monotonic() - self._began, self.allowance
         if elapsed > self._turn.agent.timeout_s:
             raise ProviderError("timeout", f"timed out after {self._turn.agent.timeout_s:g} s")
         used = self._seen()
         for cap, amount, limit in (
-            ("max_seconds", elapsed, allowed.seconds),
             ("max_tokens", used.tokens, allowed.tokens),
             ("max_cost_usd", used.cost_usd or 0, allowed.cost_usd),
         ):
@@ -119,6 +136,8 @@ class Stream:
 
     def usage(self, failure: ProviderError | None) -> Usage:
         """What to charge. Unreported use is estimated, so that the caps hold for every provider."""
+        if self.counted_elsewhere:
+            return self.counted_elsewhere
         if self._reported:
             return self._seen()
         if (

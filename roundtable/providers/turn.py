@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.config.schema import Agent, Mode, Price, Provider
+from roundtable.executors.cluster import Cluster
 from roundtable.sandbox.cell import Cell
 from roundtable.workspace.workspace import Workspace
 
@@ -54,6 +55,7 @@ class Turn(BaseModel):
     mcp: McpServer | None = None
     named_agent: NamedAgent | None = None
     sandbox: Cell = Cell()
+    cluster: Cluster | None = None  # None: it is taken on this machine
     home: Path | None = None  # a sandboxed seat's own, which outlasts the turn. None: one is thrown away
     login: Path | None = None  # the folder of the login that sandboxed seats share
     session_file: Path | None = None  # where a CLI's session is noted, for later turns to go on with

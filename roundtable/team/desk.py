@@ -44,7 +44,13 @@ class Desk:
             spec.workspace.keep,
         )
         self._shell = Shell(
-            seat.workspace, spec.command_env, spec.tooling.python, spec.redact, journal.check, spec.sandbox
+            seat.workspace,
+            spec.command_env,
+            spec.tooling.python,
+            spec.redact,
+            journal.check,
+            spec.sandbox,
+            spec.cluster,
         ).declaring(spec.tooling)
 
     def footing(self, name: str, target: str, earlier: Change | None) -> Footing:

@@ -5,11 +5,14 @@ from functools import partial
 
 from roundtable import sandbox
 from roundtable.config.load import load_prices
-from roundtable.config.root_schema import Member, TableRole
-from roundtable.config.schema import Caps, Mode, Tooling
+from roundtable.config.policy import Policy
+from roundtable.config.root_schema import Member, RootConfig, TableRole
+from roundtable.config.schema import Caps, Mode
 from roundtable.errors import ConfigError
+from roundtable.executors.cluster import Needs
+from roundtable.executors.ray.survey import require_fit
 from roundtable.landing.site import Layout
-from roundtable.providers import cli_for, readiness
+from roundtable.providers import cli_for
 from roundtable.providers.seating import Seating, price_warnings, small_model_warnings
 from roundtable.providers.turn import McpServer, NamedAgent
 from roundtable.root import Root
@@ -28,6 +31,11 @@ _EXAMPLES = {
     "implementer": "implementers: {count: 2, adapter: claude}",
     "reviewer": "reviewers: {count: 1, adapter: codex}",
 }
+
+
+def needs_of_a_team(config: RootConfig, policy: Policy) -> Needs:
+    providers = config.providers_of(config.agents[key] for _, key in config.seats.values())
+    return Needs(providers=providers, runs_commands=policy.tests_required, has_a_table=True)
 
 
 class Muster:
@@ -54,11 +62,17 @@ class Muster:
         self._require_a_quorum(auto)
         if auto:
             self._require_a_cap()
-        self._require_a_sandbox()
+        self._require_a_place()
         with self._document.about("pricing"):
             prices = load_prices(config.pricing, self._env) if config.pricing else {}
         seating = Seating(
-            config.all_providers, prices, self._env, self._root.path, self._say, cell=layout.sandbox
+            config.all_providers,
+            prices,
+            self._env,
+            self._root.path,
+            self._say,
+            cell=layout.sandbox,
+            cluster=layout.cluster,
         )
         seats = {}
         for seat_id, (role, key) in config.seats.items():
@@ -77,8 +91,9 @@ class Muster:
             budget=config.budget,
             seats=seats,
             workspace=of_the_run(layout, table.run_id),
-            tooling=Tooling.model_validate(config.model_dump(include=set(Tooling.model_fields))),
+            tooling=config.plain,
             sandbox=layout.sandbox,
+            cluster=layout.cluster,
             copies=layout.copies,
             command_env=layout.command_env,
             secrets=layout.redact.secrets
@@ -105,8 +120,7 @@ class Muster:
             return bool(caps) and any(getattr(caps, key) is not None for key in Caps.model_fields)
 
         budget = self._config.budget
-        members = (self._config.agents[key] for _, key in self._config.seats.values())
-        providers = filter(None, (name for each in members for name in (each.provider, each.fallback)))
+        providers = needs_of_a_team(self._config, self._layout.policy).providers
         has_own_caps = all(is_capped(budget.per_provider.get(name)) for name in providers)
         if not (is_capped(budget) or budget.max_seconds is not None or has_own_caps):
             problem = (
@@ -115,22 +129,17 @@ class Muster:
             )
             raise ConfigError(self._document.complaint(("budget",), problem))
 
-    def _require_a_sandbox(self) -> None:
-        """API seats run no code, so with no tests either, none is needed."""
-        config = self._config
-        if config.executor.kind != "local":
-            problem = "a team can only run on this machine; set `kind: local`"
-            raise ConfigError(self._document.complaint(("executor", "kind"), problem))
-        members = (config.agents[key] for _, key in config.seats.values())
-        providers = filter(None, (name for each in members for name in (each.provider, each.fallback)))
-        if self._layout.policy.tests_required or any(
-            config.all_providers[each].type == "cli" for each in providers
-        ):
-            sandbox.require_ready(self._layout.sandbox)
+    def _require_a_place(self) -> None:
+        layout, needs = self._layout, needs_of_a_team(self._config, self._layout.policy)
+        if layout.cluster:
+            with self._document.about("executor"):
+                require_fit(layout.cluster, needs, self._env, layout.redact)
+        elif needs.a_sandbox:
+            sandbox.require_ready(layout.sandbox)
 
     def _seat(self, run_id: str, seat_id: str, role: TableRole, member: Member, seating: Seating) -> Seat:
         workspace = of_a_seat(self._layout, run_id, seat_id)
-        turns = seating.turns(member, partial(self._mode, role, member))
+        turns = seating.turns(member, partial(self._mode, role, member, seating))
         if "on_usage_limit" not in member.model_fields_set or member.on_usage_limit == "fallback":
             turns[-1].agent = turns[-1].agent.model_copy(update={"on_usage_limit": "wait"})
         tools = McpServer(name="table", socket=self._root.folder.seats_socket, token=new_token())
@@ -144,7 +153,8 @@ class Muster:
                     f"{member.provider} has no agents of its own; use `prompt` in place of `agent`"
                 )
             turns[0].named_agent = NamedAgent(name=member.agent, project=self._root.path)
-        adapter, is_on_the_host = provider.cli or provider.type, self._layout.sandbox.kind == "host"
+        adapter = provider.cli or provider.type
+        is_on_the_host = self._layout.sandbox.is_host and not self._layout.cluster
         session = Register(
             id=f"{run_id}/{seat_id}",
             agent_id=seat_id,
@@ -166,9 +176,9 @@ class Muster:
             session=session,
         )
 
-    def _mode(self, role: TableRole, member: Member, provider_name: str) -> Mode:
+    def _mode(self, role: TableRole, member: Member, seating: Seating, provider_name: str) -> Mode:
         provider = self._config.all_providers[provider_name]
-        readiness.require_usable(provider, self._env, self._layout.sandbox)
+        seating.require_usable(provider_name)
         if member.mode == ("read" if role == "implementer" else "agent"):
             raise ConfigError("`mode: agent` is for implementers alone, and `read` for every other seat")
         if provider.type != "cli" or member.mode == "answer":

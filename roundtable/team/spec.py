@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from roundtable.config.root_schema import TableRole
 from roundtable.config.schema import Budget, Tooling
+from roundtable.executors.cluster import Cluster
 from roundtable.keys import Redactor
 from roundtable.providers.turn import Turn
 from roundtable.sandbox.cell import Cell
@@ -44,6 +45,7 @@ class TeamSpec(TableSpec):
     workspace: Workspace  # has no files: it holds the run's commits
     tooling: Tooling
     sandbox: Cell
+    cluster: Cluster | None = None
     copies: list[str]
     command_env: dict[str, str]
     secrets: dict[str, str]

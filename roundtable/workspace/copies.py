@@ -35,6 +35,15 @@ def secrets_among(source: Source, copies: list[str]) -> dict[str, str]:
     return find_secrets(variables, ())
 
 
+def last_changes(checkout: Path, copies: list[str]) -> dict[str, int]:
+    """A folder's own time says nothing of edits to the files in it."""
+    return {
+        name: max([path.stat().st_mtime_ns, *(each.lstat().st_mtime_ns for each in path.rglob("*"))])
+        for name in copies
+        for path in [checkout / name]
+    }
+
+
 def copy_in(workspace: Workspace, name: str) -> None:
     assert workspace.source.checkout
     _copy(workspace.source.checkout / name, workspace.path / name, workspace.path)

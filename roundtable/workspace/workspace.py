@@ -14,6 +14,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.errors import GitError
+from roundtable.files import write_whole
 from roundtable.sandbox.cell import Access
 from roundtable.workspace import ignored, stand_in, submodules
 from roundtable.workspace.excludes import ignore_file
@@ -87,6 +88,14 @@ class Workspace(BaseModel):
             (self.run_folder / "ready").touch()
         else:
             (self.run_folder / "ready").unlink(missing_ok=True)
+
+    def mark_set_up(self, base: str) -> None:
+        write_whole({self.run_folder / "ready": base})
+
+    @property
+    def set_up_at(self) -> str | None:
+        """The commit that it was set up from, if it is ready and was set up."""
+        return (self.is_ready and (self.run_folder / "ready").read_text()) or None
 
     def initialise(self) -> None:
         if not self.source.repository:
@@ -189,12 +198,23 @@ class Workspace(BaseModel):
         return commit
 
     def let_go(self) -> None:
-        deletions = "".join(f"delete {ref}\n" for ref in self._refs("kept"))
+        self._delete(self._refs("kept"))
+
+    def _delete(self, refs: list[str]) -> None:
+        deletions = "".join(f"delete {ref}\n" for ref in refs)
         with self._holding(self.repository) as alone:  # deleting takes git's one lock on packed-refs
             alone.run("update-ref", "--stdin", stdin=deletions.encode())
 
     def saved_edits(self) -> list[str]:
         return self._refs("recovered-*") if (self.repository / "HEAD").exists() else []
+
+    def add_saved_edits(self, commit: str) -> None:
+        self.objects.run(
+            "update-ref", f"{self._private_refs}/recovered-{len(self.saved_edits()) + 1}", commit
+        )
+
+    def forget_saved_edits(self) -> None:
+        self._delete(self.saved_edits())
 
     @property
     def set_aside_folder(self) -> Path:
@@ -212,7 +232,7 @@ class Workspace(BaseModel):
     def _save_edits(self, git: Git) -> None:
         since = self._editing_note.exists() and self._editing_note.read_text()
         if since and (edits := self._tree(git, since).snapshot("Unfinished edits")) != since:
-            git.run("update-ref", f"{self._private_refs}/recovered-{len(self.saved_edits()) + 1}", edits)
+            self.add_saved_edits(edits)
         self._editing_note.unlink(missing_ok=True)
 
     def _tree(self, git: Git, commit: str) -> WorkingTree:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import yaml
 
+from roundtable.calling import PEEK_AT_TURN, seat_name
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory
 from roundtable_supervisor.wire import SUPERVISOR, CallError
@@ -199,6 +200,12 @@ class Project:
                 return {child["name"]: child for child in client.call(SUPERVISOR, "children", timeout=1)}
             except CallError:
                 return {}
+
+    def peek(self, seat):
+        """What it has said so far, in the store's one run."""
+        ((run_id,),) = self.query("SELECT id FROM runs")
+        with Client(socket_directory("roundtable", self.database)) as client:
+            return client.call(seat_name(seat), PEEK_AT_TURN, run_id)
 
     def pid_of(self, prefix):
         def running():

@@ -1,11 +1,5 @@
 """The real CLIs never meet the network: each test runs where loopback is all there is."""
 
-import ctypes
-import fcntl
-import os
-import socket
-import struct
-from pathlib import Path
 
 import pytest
 
@@ -13,25 +7,14 @@ from tests.slow.clis.image import cell_of, contained
 from tests.slow.clis.programs import PROGRAMS, install
 from tests.slow.clis.seat import Seat
 from tests.support.model import FakeModel
+from tests.support.network import no_network
 from tests.support.sandboxes import podman  # noqa: F401
-
-CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x40000000, 0x8914, 1
-libc = ctypes.CDLL(None, use_errno=True)
 
 
 @pytest.fixture(autouse=True)
 def loopback_only():
-    """A new network namespace for this thread, and so for the threads and processes that it starts."""
-    with Path("/proc/thread-self/ns/net").open() as outside:
-        failed = libc.unshare(CLONE_NEWNET)
-        assert not failed, f"no network namespace ({os.strerror(ctypes.get_errno())}); run this suite as root"
-        try:
-            with socket.socket() as handle:
-                fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-            assert [name for _, name in socket.if_nameindex()] == ["lo"]
-            yield
-        finally:
-            assert libc.setns(outside.fileno(), CLONE_NEWNET) == 0
+    with no_network():
+        yield
 
 
 @pytest.fixture

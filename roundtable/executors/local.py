@@ -1,0 +1,89 @@
+"""The executor for this machine. A cluster's nodes do their jobs with it too."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from roundtable.checks.setting_up import SET_UP_FAILED
+from roundtable.checks.shell import CommandResult, Shell
+from roundtable.checks.suite import SuiteRun, run_suite
+from roundtable.config.schema import Tooling
+from roundtable.errors import ConfigError
+from roundtable.keys import Redactor
+from roundtable.providers import provider_for
+from roundtable.providers.stream import Outcome, Stream
+from roundtable.providers.turn import Turn
+from roundtable.text import clip, listing
+from roundtable.workspace import unfinished
+from roundtable.workspace.copies import copy_in
+from roundtable.workspace.tree import WorkingTree
+from roundtable.workspace.workspace import Workspace
+
+
+def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> None:
+    provider, place = provider_for(turn.provider), turn.place
+    if turn.provider.type == "api" and place is None:
+        provider.answer(turn, Path(os.devnull), stream)  # it runs no program, so it needs no folder
+    elif place is None:
+        # Empty, because some CLIs inline any file that a prompt names, even with their tools off.
+        with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as nowhere:
+            provider.answer(turn, Path(nowhere), stream)
+    elif place.live_checkout:
+        provider.answer(turn, place.live_checkout, stream)  # nothing is ever undone there
+    else:
+        workspace, editing = place.workspace, turn.mode == "agent"
+        with workspace.at(place.commit, editing=editing) as tree:
+            if editing and place.keeps_edits:
+                unfinished.take_up(workspace, tree)
+            workspace.begin_watch(tree)
+            try:
+                provider.answer(turn, tree.folder, stream)
+                if editing:
+                    outcome.commit = workspace.take_edits(tree)
+            finally:
+                outcome.warnings += _tidy_up(workspace, tree, editing)
+
+
+def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tuple[str, list[str]]:
+    workspace = shell.workspace
+    warnings = workspace.create(base)
+    if tracked := sorted(workspace.objects.entries(base).keys() & copies):
+        warnings.append(f"git tracks these copy_files, so they stay as committed: {listing(tracked)}")
+    for name in copies:
+        copy_in(workspace, name)
+    with workspace.at(base) as tree:
+        if tooling.setup_command:
+            result = shell.declaring(tooling).run(tooling.setup_command, tree, tooling.setup_timeout_s)
+            if result.exit_status != 0:
+                output = clip(result.output, 3000)
+                raise ConfigError(f"{SET_UP_FAILED} ({result.headline}):\n{output}".strip())
+        prepared = workspace.keep(tree.snapshot("Set-up"))
+    workspace.mark_set_up(base)
+    return prepared, warnings
+
+
+def test(tooling: Tooling, shell: Shell, commit: str, since: str) -> SuiteRun:
+    with shell.workspace.at(commit) as tree:
+        return run_suite(tooling, shell, tree, since)
+
+
+def run(command: str, shell: Shell, commit: str, since: str, timeout_s: float) -> CommandResult:
+    with shell.workspace.at(commit) as tree:
+        return shell.run_guarded(command, tree, since, timeout_s)
+
+
+def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool) -> list[str]:
+    """Leave nothing that the tests would see and the branch would lack. Returns warnings."""
+    undone = [] if editing else tree.undo_changes()
+    added, altered = workspace.end_watch(tree)
+    if editing:
+        found = {
+            "edits inside a submodule cannot be kept": tree.changed_submodules(),
+            f"git ignores these new files, so they were moved to {workspace.set_aside_folder}": added,
+            "the engineer altered ignored files, which the tests see and the branch lacks": altered,
+        }
+    else:
+        found = {"a read-mode seat changed files, which was undone": undone + added + altered}
+        if altered:
+            workspace.mark_ready(False)  # only a new set-up brings them back
+    return [f"{what}: {listing(paths)}" for what, paths in found.items() if paths]

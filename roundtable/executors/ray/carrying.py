@@ -1,0 +1,115 @@
+"""Files between machines that share none: commits go out as a git bundle, and work comes back as a patch."""
+
+import os
+import stat
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from roundtable.errors import GitError, RoundtableError
+from roundtable.executors.ray.messages import Copy, Patch
+from roundtable.keys import Redactor
+from roundtable.workspace.branch import differences
+from roundtable.workspace.git import SUBMODULE, Git, shown
+
+MOST_TIPS = 64
+MAX_COPIED_BYTES = 256 * 2**20
+_TIPS, _TAGS = "refs/carried", "refs/tags"
+
+
+def tips(git: Git) -> list[str]:
+    return git.text("for-each-ref", "--format=%(objectname)", _TIPS, _TAGS).split()
+
+
+def bundle(git: Git, commits: Collection[str], held: Collection[str]) -> bytes:
+    """With their tags, and without what is reached from `held`. Empty if nothing is lacking.
+
+    `git bundle create` takes only refs, and the user's repository is to get none for this.
+    """
+    merged = (f"--merged={commit}" for commit in commits)
+    tags = git.text("for-each-ref", "--format=%(objectname) %(refname)", *merged, _TAGS).splitlines()
+    refs = [f"{commit} {_TIPS}/{commit}" for commit in commits] + tags
+    if not (lacking := [ref for ref in refs if ref.split()[0] not in held]):
+        return b""
+    kinds = git.text("cat-file", "--batch-check", stdin="\n".join(held).encode()).splitlines()
+    shared = {name: kind for name, kind, *_ in map(str.split, kinds) if kind != "missing"}
+    head = [
+        "# v3 git bundle",
+        f"@object-format={object_format(git)}",
+        *(f"-{name}" for name, kind in shared.items() if kind == "commit"),
+        *lacking,
+    ]
+    revisions = "".join([*(f"{ref.split()[0]}\n" for ref in lacking), *(f"^{name}\n" for name in shared)])
+    pack = git.run("pack-objects", "--revs", "--thin", "--stdout", "-q", stdin=revisions.encode())
+    return os.fsencode("\n".join(head) + "\n\n") + pack
+
+
+def object_format(git: Git) -> str:
+    return git.text("rev-parse", "--show-object-format")
+
+
+def unbundle(git: Git, file: Path) -> None:
+    """The oldest tips are forgotten, which only makes some later bundle larger than it need be."""
+    older = git.text("for-each-ref", "--format=%(refname)", "--sort=-committerdate", _TIPS).split()[
+        MOST_TIPS:
+    ]
+    refs = {
+        name: target for target, name in map(str.split, git.text("bundle", "unbundle", file).splitlines())
+    }
+    changes = [f"update {name} {target}\n" for name, target in refs.items()]
+    changes += [f"delete {name}\n" for name in older if name not in refs]
+    git.run("update-ref", "--stdin", stdin=os.fsencode("".join(changes)))
+
+
+def patch(git: Git, base: str, commit: str, redact: Redactor) -> Patch:
+    """Refuses one that would carry a secret away from this machine."""
+    _require_no_secret(git, base, commit, redact)
+    text = git.run("diff-tree", "-p", "--binary", "--full-index", "--no-renames", base, commit)
+    return Patch(text=text, tree=git.tree_id(commit))
+
+
+def _require_no_secret(git: Git, base: str, commit: str, redact: Redactor) -> None:
+    def secrets_in(since: str, until: str) -> set[tuple[str, str]]:
+        changes = differences(git, since, until).items()
+        files = {path: entry.object_id for path, entry in changes if entry and entry.mode != SUBMODULE}
+        return {
+            (path, name)
+            for path, content in zip(files, git.blobs(list(files.values())), strict=True)
+            for secret, name in redact.secrets.items()
+            if secret in path or os.fsencode(secret) in content
+        }
+
+    if redact.secrets and (found := secrets_in(base, commit)) and (found := found - secrets_in(commit, base)):
+        path, name = min(found)
+        raise RoundtableError(f"{shown(path)} holds the node's secret {name}, so the edits may not leave it")
+
+
+def applied(git: Git, base: str, patch: Patch, message: str) -> str:
+    with git.scratch_index(base) as index:
+        if patch.text:
+            index.run("apply", "--cached", "--whitespace=nowarn", stdin=patch.text)
+        if index.text("write-tree") != patch.tree:
+            raise GitError("a node's patch does not give the files that the node has")
+    return git.commit(patch.tree, base, message)
+
+
+def copies(checkout: Path, names: list[str], redact: Redactor) -> list[Copy]:
+    """copy_files, with each secret in them replaced by its name."""
+    found, size = [], 0
+    for path, status in (each for name in names for each in _walk(checkout / name, follow=True)):
+        if (size := size + status.st_size) > MAX_COPIED_BYTES:
+            limit = f"{MAX_COPIED_BYTES // 2**20} MiB"
+            raise RoundtableError(
+                f"copy_files come to over {limit}; have setup_command make them on the node"
+            )
+        is_file, is_link = stat.S_ISREG(status.st_mode), stat.S_ISLNK(status.st_mode)
+        content = path.read_bytes() if is_file else bytes(path.readlink()) if is_link else b""
+        hidden = os.fsencode(redact(os.fsdecode(content)))
+        found.append(Copy(path=bytes(path.relative_to(checkout)), mode=status.st_mode, content=hidden))
+    return found
+
+
+def _walk(path: Path, follow: bool = False) -> Iterator[tuple[Path, os.stat_result]]:
+    yield path, (status := path.stat(follow_symlinks=follow))
+    if stat.S_ISDIR(status.st_mode):
+        for each in path.iterdir():
+            yield from _walk(each)

@@ -1,0 +1,186 @@
+"""The executor that sends jobs to a cluster. The coordinator keeps the commits, and runs none of the code."""
+
+import contextlib
+import socket
+from pathlib import Path
+
+from roundtable.checks.shell import CommandResult, Shell
+from roundtable.checks.suite import SuiteRun
+from roundtable.config.schema import Tooling
+from roundtable.errors import NodeLost, RoundtableError
+from roundtable.executors import local
+from roundtable.executors.cluster import Recipe
+from roundtable.executors.ray import carrying, connection, door
+from roundtable.executors.ray.messages import (
+    Answer,
+    Answered,
+    Ground,
+    Holdings,
+    Job,
+    Parcel,
+    Progress,
+    Result,
+    Run,
+    SetUp,
+    Test,
+)
+from roundtable.executors.ray.survey import FOR_A_COMMAND, FOR_A_TURN
+from roundtable.journal.journal import fingerprint
+from roundtable.journal.records import Usage
+from roundtable.journal.recovery import MAX_LOST
+from roundtable.keys import Redactor
+from roundtable.providers.failures import CutShort, ProviderError
+from roundtable.providers.stream import Outcome, Stream
+from roundtable.providers.turn import Turn
+from roundtable.sandbox import Cell
+from roundtable.workspace import unfinished
+from roundtable.workspace.copies import last_changes
+from roundtable.workspace.workspace import Workspace
+
+
+def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> None:
+    assert turn.cluster
+    cluster, place = turn.cluster, turn.place
+    keeps_edits = bool(place and place.keeps_edits and turn.mode == "agent")
+    edits = unfinished.latest(place.workspace, place.commit) if place and keeps_edits else None
+    bare = turn.model_copy(update={"cluster": None, "place": None, "mcp": None, "sandbox": Cell()})
+    work = Answer(turn=bare, allowance=stream.allowance, keeps_edits=keeps_edits, earlier_edits=edits)
+    # A seat that can only read has no use for what set-up makes.
+    base = place.workspace.set_up_at if place and turn.mode == "agent" else None
+    load = place and _Load(place.workspace, cluster.recipe, redact, place.commit, base, edits)
+    job = load.job(work) if load else Job(recipe=cluster.recipe, work=work)
+
+    def follow(progress: Progress) -> None:
+        stream.set_text(progress.words and f"{progress.words}\n")
+        stream.counted_elsewhere = progress.usage
+
+    stream.counted_elsewhere = Usage(cost_usd=0)  # while no node has it
+    resources = FOR_A_TURN | turn.provider.resources
+    with connection.worker(cluster, resources, stream.check_the_run) as line, contextlib.ExitStack() as doors:
+        holdings = line.offer(job, redact)
+        parcel = load.parcel(holdings) if load else Parcel()
+        if turn.mcp and turn.mcp.socket:
+            opening = door.opened(cluster.settings, holdings.node, turn.mcp.socket, turn.mcp.token)
+            parcel.door = doors.enter_context(opening)
+        stream.counted_elsewhere = None
+        try:
+            result = line.see_through(parcel, follow)
+        except ProviderError:
+            if not (last_word := line.stop()) or _take_in(last_word, turn, stream, outcome):
+                raise
+            return  # its reply was paid for, and came just in time
+    if failure := _take_in(result, turn, stream, outcome):
+        raise failure
+
+
+def _take_in(result: Result, turn: Turn, stream: Stream, outcome: Outcome) -> ProviderError | None:
+    answered = Answered.model_validate(result.value)
+    theirs = Outcome.model_validate(answered.outcome)
+    stream.set_text(answered.text)
+    stream.counted_elsewhere, stream.tools = answered.usage, theirs.tools
+    stream.session_id, stream.model = theirs.session_id, theirs.answering_model
+    outcome.warnings += theirs.warnings
+    if result.patch and (place := turn.place):
+        message = "Unfinished edits" if answered.failure else "Engineer's edits"
+        commit = carrying.applied(place.workspace.objects, place.commit, result.patch, message)
+        if answered.failure:
+            place.workspace.add_saved_edits(commit)
+        else:
+            outcome.commit = place.workspace.keep(commit)
+    if not answered.failure:
+        return None
+    return (CutShort if answered.is_cut_short else ProviderError).relayed(answered.failure)
+
+
+def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tuple[str, list[str]]:
+    """The worktree here is for the user to look at. A node sets up its own, with its first job in it."""
+    workspace = shell.workspace
+    prepared, warnings = local.set_up(tooling.model_copy(update={"setup_command": None}), shell, copies, base)
+    if tooling.setup_command:
+        workspace.mark_ready(False)
+        patch = _command(SetUp(), tooling, shell, base, set_up_at=base).patch
+        assert patch
+        prepared = workspace.keep(carrying.applied(workspace.objects, base, patch, "Set-up"))
+        workspace.mark_set_up(base)
+    return prepared, warnings
+
+
+def test(tooling: Tooling, shell: Shell, commit: str, since: str) -> SuiteRun:
+    result = _command(Test(since=since), tooling, shell, commit, shell.workspace.set_up_at)
+    return SuiteRun.model_validate(shell.redact.everywhere(result.value))
+
+
+def run(command: str, shell: Shell, commit: str, since: str, timeout_s: float) -> CommandResult:
+    assert shell.cluster
+    work = Run(command=command, since=since, timeout_s=timeout_s)
+    result = _command(work, shell.cluster.recipe.tooling, shell, commit, shell.workspace.set_up_at)
+    return CommandResult.model_validate(shell.redact.everywhere(result.value))
+
+
+def _command(
+    work: SetUp | Test | Run, tooling: Tooling, shell: Shell, commit: str, set_up_at: str | None
+) -> Result:
+    """It calls no model, so it is simply run again when its node is lost."""
+    assert shell.cluster
+    cluster = shell.cluster
+    recipe = cluster.recipe.model_copy(update={"tooling": tooling.plain})
+    since = None if isinstance(work, SetUp) else work.since
+    load = _Load(shell.workspace, recipe, shell.redact, commit, set_up_at, since)
+    for _ in range(MAX_LOST):
+        try:
+            with connection.worker(cluster, FOR_A_COMMAND | cluster.settings.resources, shell.check) as line:
+                return line.see_through(load.parcel(line.offer(load.job(work), shell.redact)))
+        except NodeLost as loss:
+            last = loss
+    raise RoundtableError(f"a job was lost {MAX_LOST} times running; the last time, {last}")
+
+
+class _Load:
+    """The files of a job that works in a workspace."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        recipe: Recipe,
+        redact: Redactor,
+        commit: str,
+        set_up_at: str | None,
+        other_commit: str | None,
+    ) -> None:
+        self._workspace, self._recipe, self._redact = workspace, recipe, redact
+        self._commit, self._set_up_at = commit, set_up_at
+        self._commits = set(filter(None, (commit, set_up_at, other_commit)))
+        self._checkout = workspace.source.checkout
+        self._copies = recipe.copies if set_up_at else []
+
+    def job(self, work: Answer | SetUp | Test | Run) -> Job:
+        workspace, checkout = self._workspace, self._checkout
+        ground = Ground(
+            project=_name_for(workspace.repository),
+            workspace=_name_for(workspace.run_folder),
+            subfolder=workspace.source.subfolder,
+            borrowed=workspace.borrowed,
+            object_format=carrying.object_format(workspace.objects),
+            commit=self._commit,
+            set_up_at=self._set_up_at,
+            copies_stamp=fingerprint(last_changes(checkout, self._copies) if checkout else {}),
+        )
+        tooling = self._recipe.tooling
+        if tooling.python and checkout and Path(tooling.python).is_relative_to(checkout):
+            tooling = tooling.model_copy(update={"python": f"./{Path(tooling.python).relative_to(checkout)}"})
+        return Job(recipe=self._recipe.model_copy(update={"tooling": tooling}), ground=ground, work=work)
+
+    def parcel(self, holdings: Holdings) -> Parcel:
+        shallow = self._workspace.repository / "shallow"
+        parcel = Parcel(
+            bundle=carrying.bundle(self._workspace.objects, self._commits, set(holdings.tips)),
+            shallow=shallow.read_bytes() if shallow.exists() else b"",
+        )
+        if self._checkout and self._copies and not holdings.has_copies:
+            parcel.copies = carrying.copies(self._checkout, self._copies, self._redact)
+        return parcel
+
+
+def _name_for(path: Path) -> str:
+    """Several coordinators may share a cluster."""
+    return fingerprint(socket.gethostname(), str(path))[:16]

@@ -1,0 +1,55 @@
+"""What a node has of its own: variables, keys, logins and a sandbox."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from roundtable.config.schema import Provider
+from roundtable.errors import ConfigError
+from roundtable.executors.cluster import Recipe
+from roundtable.executors.ray.depot import node_folder
+from roundtable.keys import Redactor, command_environment, find_secrets
+from roundtable.project_folder import ProjectFolder
+from roundtable.sandbox import cell_for
+
+_MARK = re.compile(r"\[redacted:([^\]\s]+)\]")
+
+
+class Machine:
+    def __init__(self, recipe: Recipe, env: Mapping[str, str]) -> None:
+        """`env` is what `ray start` was given."""
+        self._key_names, self._secrets = recipe.key_names, find_secrets(env.items(), recipe.key_names)
+        self.env = {name: value for name, value in env.items() if not name.startswith("RAY_")}
+        self.folder = node_folder(env)
+        self.cell = cell_for(recipe.sandbox, "host", self.env, ProjectFolder(self.folder))
+
+    @property
+    def redact(self) -> Redactor:
+        return Redactor(self._secrets)
+
+    def command_env(self, extra: Mapping[str, str]) -> dict[str, str]:
+        return command_environment(self.env, extra, self._key_names)
+
+    def fill(self, text: str) -> str:
+        """Put this node's value in the place of each secret that the coordinator has left out.
+
+        Only for what the user wrote. An agent could write a mark, to be handed any variable.
+        """
+
+        def value_of(mark: re.Match[str]) -> str:
+            if not (value := self.env.get(mark[1])):
+                raise ConfigError(f"no job carries the secret {mark[1]}; export it before `ray start`")
+            self._secrets = self._secrets | {value: mark[1]}
+            return value
+
+        return _MARK.sub(value_of, text)
+
+    def filled(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.filled(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.filled(item) for item in value]
+        return self.fill(value) if isinstance(value, str) else value
+
+    def provider(self, given: Provider) -> Provider:
+        return Provider.model_validate(self.filled(given.model_dump()))

@@ -1,0 +1,193 @@
+"""One job on its node: it is given this machine's paths, keys and sandbox, and goes to the local executor."""
+
+import contextlib
+import threading
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+from roundtable.checks.setting_up import made_ready
+from roundtable.checks.shell import Shell
+from roundtable.config.schema import Tooling
+from roundtable.errors import Interrupted, RoundtableError
+from roundtable.executors import local
+from roundtable.executors.ray import carrying, door
+from roundtable.executors.ray.depot import Depot
+from roundtable.executors.ray.examining import examine
+from roundtable.executors.ray.machine import Machine
+from roundtable.executors.ray.messages import (
+    Answer,
+    Answered,
+    Examine,
+    Holdings,
+    Job,
+    Parcel,
+    Patch,
+    Progress,
+    Result,
+    Run,
+    SetUp,
+    Test,
+)
+from roundtable.providers import readiness
+from roundtable.providers.failures import CutShort, ProviderError
+from roundtable.providers.stream import Outcome, Stream
+from roundtable.providers.turn import McpServer, NamedAgent, Place, Turn
+from roundtable.sandbox import Cell
+from roundtable.seat import words_so_far
+from roundtable.workspace import unfinished
+from roundtable.workspace.workspace import Workspace
+
+
+class Shift:
+    def __init__(self, job: Job, env: Mapping[str, str]) -> None:
+        self._job, self.machine, self.stopping = job, Machine(job.recipe, env), threading.Event()
+        self._depot = job.ground and Depot(job.ground, self.machine.command_env({}))
+        self._commit = job.ground.commit if job.ground else ""
+        self._stream: Stream | None = None
+
+    def holdings(self, node: str) -> Holdings:
+        if not self._depot:
+            return Holdings(node=node)
+        return Holdings(node=node, tips=self._depot.tips, has_copies=self._depot.has_copies)
+
+    def progress(self) -> Progress:
+        if not self._stream:
+            return Progress()
+        return Progress(words=words_so_far(self._stream, self.machine.redact), usage=self._stream.usage(None))
+
+    def work(self, parcel: Parcel) -> Result:
+        work = self._job.work
+        if isinstance(work, Examine):
+            findings = examine(work, self.machine, self._job.recipe, parcel.door)
+            return Result(value={"findings": [asdict(finding) for finding in findings]})
+        with contextlib.ExitStack() as stack:
+            if self._depot:
+                stack.enter_context(self._depot.stocked(parcel, self.machine.fill, self._check))
+            prepared = self._prepare() if self._depot else None
+            match work:
+                case Answer():
+                    return self._answer(
+                        work, stack.enter_context(door.entered(parcel.door)) if parcel.door else None
+                    )
+                case SetUp():
+                    return Result(patch=self._patch(prepared))
+                case Test(since=since):
+                    return Result(
+                        value=local.test(self._tooling, self._shell, self._commit, since).model_dump()
+                    )
+                case Run(command=command, since=since, timeout_s=timeout_s):
+                    return Result(
+                        value=local.run(command, self._shell, self._commit, since, timeout_s).model_dump()
+                    )
+
+    def _check(self) -> None:
+        if self.stopping.is_set():
+            raise Interrupted("the job was stopped")
+
+    @property
+    def _workspace(self) -> Workspace:
+        assert self._depot
+        return self._depot.workspace
+
+    @property
+    def _tooling(self) -> Tooling:
+        """An interpreter in the coordinator's checkout comes as a relative path, for set-up to make here."""
+        given = self._job.recipe.tooling
+        python = given.python
+        if python and python.startswith("./"):
+            python = str(self._workspace.path / python) if given.setup_command else None
+        filled = self.machine.filled(given.model_dump(include={"env", "setup_command"}))
+        return given.model_copy(update=filled | {"python": python})
+
+    @property
+    def _shell(self) -> Shell:
+        tooling, machine = self._tooling, self.machine
+        env = machine.command_env(tooling.env)
+        return Shell(
+            self._workspace, env, tooling.python, machine.redact, self._check, machine.cell
+        ).declaring(tooling)
+
+    def _prepare(self) -> str | None:
+        """From the same commit as on the coordinator, whichever node did the set-up for it."""
+        assert self._job.ground
+        if base := self._job.ground.set_up_at:
+            return made_ready(self._tooling, self._shell, self._job.recipe.copies, base)
+        if not self._workspace.is_ready:
+            self._workspace.create(self._commit)
+            self._workspace.mark_ready(True)
+        return None
+
+    def _patch(self, commit: str | None) -> Patch | None:
+        if not commit:
+            return None
+        return carrying.patch(self._workspace.objects, self._commit, commit, self.machine.redact)
+
+    def _answer(self, work: Answer, table: McpServer | None) -> Result:
+        turn, outcome, error = self._at_home(work, table), Outcome(), None
+        is_editing = turn.mode == "agent" and turn.place
+        if is_editing:
+            self._bring_back(work, turn)
+        self._stream = stream = Stream(turn, work.allowance, self.stopping)
+        try:
+            local.answer(turn, stream, outcome, self.machine.redact)
+        except ProviderError as failure:
+            error = failure
+        except (RoundtableError, OSError) as failure:
+            error = ProviderError("rejected", str(failure), advice="")
+        try:
+            patch = self._patch(self._unfinished_edits() if error and is_editing else outcome.commit)
+        except RoundtableError as failure:
+            patch, error = None, error or ProviderError("rejected", str(failure), advice="")
+        outcome.tools, outcome.session_id, outcome.answering_model = (
+            stream.tools,
+            stream.session_id,
+            stream.model,
+        )
+        answered = Answered(
+            text=stream.text,
+            outcome=outcome.model_dump(warnings=False),
+            usage=stream.usage(error),
+            failure=error and error.failure,
+            is_cut_short=isinstance(error, CutShort),
+        )
+        return Result(value=answered.model_dump(), patch=patch)
+
+    def _at_home(self, work: Answer, table: McpServer | None) -> Turn:
+        turn, machine = work.turn, self.machine
+        provider = machine.provider(turn.provider)
+        cell = machine.cell if provider.type == "cli" else Cell()
+        if provider.type == "api":
+            readiness.require_usable(provider, machine.env)
+        own = self._depot.folder if self._depot else None
+        place = own and Place(workspace=self._workspace, commit=self._commit, keeps_edits=True)
+        project = self._workspace.folder if own else machine.folder
+        here = {
+            "provider": provider,
+            "sandbox": cell,
+            "env": readiness.environment_for(provider, machine.env, cell) | machine.filled(turn.env),
+            "login": readiness.separate_login(provider, machine.env, cell),
+            "weights": self._weights(turn) if provider.type == "local" else None,
+            "place": place,
+            "mcp": table,
+            "home": own and turn.home and own / "home",
+            "session_file": own and turn.session_file and own / "sessions" / turn.session_file.name,
+            "named_agent": turn.named_agent and NamedAgent(name=turn.named_agent.name, project=project),
+        }
+        return turn.model_copy(update=here)
+
+    def _weights(self, turn: Turn) -> str:
+        return str(readiness.local_weights(turn.model, Path.home(), lambda _: self._check()))
+
+    def _bring_back(self, work: Answer, turn: Turn) -> None:
+        """The coordinator knows which edits count. Those of a lost job do not, nor does its session."""
+        self._unfinished_edits()
+        self._workspace.forget_saved_edits()
+        if work.earlier_edits:
+            self._workspace.add_saved_edits(work.earlier_edits)
+        if turn.session_file and not work.keeps_edits:
+            turn.session_file.unlink(missing_ok=True)
+
+    def _unfinished_edits(self) -> str | None:
+        with self._workspace.at(self._commit):  # which saves them
+            return unfinished.latest(self._workspace, self._commit)
