@@ -142,7 +142,7 @@ def test_a_debater_reads_the_checkout_as_it_is_and_is_heard_as_it_speaks(table, 
     table.script(ann=Reply("Early words come before later words.", halfway=(hold := model.hold())))
     table.save()
     running = table.launch("debate", "Tabs?", "--agents", "ann,bob", "--rounds", "1", "--json")
-    hold.wait()
+    until(lambda: model.requests, "the first call", timeout=180)
     until(lambda: "Early words" in table.peek("ann"), "the first words")
     hold.released.set()
     running.finish(0)

@@ -19,7 +19,12 @@ from tests.support.waiting import processes_with_home, until
 
 NODES_KEY = "sk-node-fedcba9876543210"
 HEAD, CLIENTS = "127.0.0.1:6379", "ray://127.0.0.1:10001"
-QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_IMPORT_WARNING": "1"}
+# The token is this suite's own, for a cluster that nothing else can reach.
+RAYS_OWN = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": "0123456789abcdef" * 4,
+}
 # Ray's own patience with a silent node is about half a minute.
 PROMPT = {
     "health_check_initial_delay_ms": 0,
@@ -33,7 +38,7 @@ class Node:
     def __init__(self, cluster, number, flags, env):
         self.address, self.home = f"127.0.0.{number}", cluster.folder / f"node-{number}"
         self.home.mkdir()
-        self.env = QUIET | {"HOME": str(self.home), "PATH": str(cluster.bin), "LANG": "C.UTF-8"} | env
+        self.env = RAYS_OWN | {"HOME": str(self.home), "PATH": str(cluster.bin), "LANG": "C.UTF-8"} | env
         start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats"]
         start += [f"--node-ip-address={self.address}", f"--object-store-memory={2**28}", *flags]
         start += [f"--min-worker-port={11000 + 500 * number}", f"--max-worker-port={11499 + 500 * number}"]
@@ -124,7 +129,7 @@ class Cluster:
     def take(self, project, address=HEAD):
         """Have the project's jobs sent here. It keeps no key of its own."""
         project.config["executor"] = {"kind": "ray", "address": address}
-        project.env |= QUIET
+        project.env |= RAYS_OWN
         project.env.pop("FAKE_KEY", None)
 
     def close(self):

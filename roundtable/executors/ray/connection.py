@@ -19,6 +19,7 @@ from roundtable.text import duration, last_words
 
 # Ray reads these as it is imported.
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
+os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "error")  # its warnings would go to the user's terminal
 
 PLACING_S = 1800  # time enough for an autoscaler, or for a large bundle
 SILENCE_S = 120  # of a worker that is stuck on a live node

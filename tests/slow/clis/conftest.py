@@ -1,6 +1,5 @@
 """The real CLIs never meet the network: each test runs where loopback is all there is."""
 
-
 import pytest
 
 from tests.slow.clis.image import cell_of, contained

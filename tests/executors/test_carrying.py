@@ -1,0 +1,107 @@
+"""Bundles, patches and the node's cache, between real repositories. None of this needs Ray."""
+
+import os
+import random
+import socket
+import time
+
+import pytest
+
+from roundtable.errors import GitError, RoundtableError
+from roundtable.executors.ray import carrying
+from roundtable.executors.ray.depot import KEEP_WORKSPACES_S, Depot
+from roundtable.executors.ray.messages import Ground, Parcel, Patch
+from roundtable.keys import Redactor
+from roundtable.workspace.git import Git
+
+NOTHING = Redactor({})
+
+
+def git_of(project, repo=None):
+    return Git(project.root, project.env, (f"--git-dir={repo or project.repo}/.git",))
+
+
+def carry(project, git, commit, workspace="one", **parcel):
+    ground = Ground(
+        project="p",
+        workspace=workspace,
+        subfolder="",
+        borrowed=[],
+        object_format=carrying.object_format(git),
+        commit=commit,
+        set_up_at=None,
+        copies_stamp="",
+    )
+    depot = Depot(ground, project.env)
+    bundle = carrying.bundle(git, [commit], depot.tips)
+    with depot.stocked(Parcel(bundle=bundle, **parcel), str, bool):
+        depot.workspace.create(commit)
+    return depot, bundle
+
+
+def test_any_change_goes_out_as_a_difference_and_comes_back_the_same(project):
+    chance, git = random.Random(10), git_of(project)
+    project.commit({"big": chance.randbytes(50_000)})
+    project.git("tag", "-am", "first", "v1")
+    assert len(carry(project, git, git.commit_id("HEAD"))[1]) > 50_000
+    names = ["a", "sp ace", "ü/ß", "-dash", 'q"uote', "tab\there", os.fsdecode(b"lat\xefn")]
+    for _ in range(4):
+        base = git.commit_id("HEAD")
+        for name in chance.sample(names, 3):
+            if (project.repo / name).exists() and chance.random() < 0.5:
+                (project.repo / name).unlink()
+            else:
+                project.write({name: bytes(chance.choices(b"a \r\n\0\xff", k=chance.randrange(12)))})
+                (project.repo / name).chmod(chance.choice([0o644, 0o755]))
+        project.commit({})
+        depot, bundle = carry(project, git, commit := git.commit_id("HEAD"))
+        assert len(bundle) < 2000
+        patch = carrying.patch(depot.workspace.objects, base, commit, NOTHING)
+        assert git.tree_id(carrying.applied(git, base, patch, "Back")) == git.tree_id(commit)
+    assert carry(project, git, commit)[1] == b""
+    assert project.git("describe", cwd=depot.workspace.path).startswith("v1-4-")
+
+
+def test_a_shallow_clone_is_carried_as_far_as_it_goes(project):
+    project.commit({"more": "x"})
+    project.git("clone", "-q", "--depth=1", f"file://{project.repo}", clone := project.root / "clone")
+    git = git_of(project, clone)
+    depot, _ = carry(project, git, git.commit_id("HEAD"), shallow=(clone / ".git/shallow").read_bytes())
+    assert project.git("log", "--format=%s", cwd=depot.workspace.path) == "work\n"
+
+
+def test_a_workspace_is_swept_a_day_after_its_last_job(project):
+    git = git_of(project)
+    old, recent = (carry(project, git, git.commit_id("HEAD"), name)[0] for name in ("old", "recent"))
+    os.utime(old.folder / "used", (0, time.time() - KEEP_WORKSPACES_S - 1))
+    carry(project, git, git.commit_id("HEAD"), "new")
+    assert (old.folder.exists(), recent.workspace.path.exists()) == (False, True)
+    assert "old" not in recent.workspace.objects.text("worktree", "list").replace(str(project.root), "")
+
+
+def test_a_patch_is_refused_if_it_adds_a_secret_or_is_not_what_it_claims(project):
+    git, redact = git_of(project), Redactor({"hunter2-hunter2": "PASSWORD"})
+    first = git.commit_id("HEAD")
+    project.commit({"packed": b"\0hunter2-hunter2"})
+    with pytest.raises(RoundtableError, match="packed holds the node's secret PASSWORD"):
+        carrying.patch(git, first, second := git.commit_id("HEAD"), redact)
+    project.commit({"packed": b"\0hunter2-hunter2, as before"})
+    patch = carrying.patch(git, second, git.commit_id("HEAD"), redact)
+    with pytest.raises(GitError, match="does not give the files"):
+        carrying.applied(git, second, Patch(text=patch.text, tree=git.tree_id(first)), "Back")
+
+
+@pytest.mark.parametrize(
+    ("executor", "problem"),
+    [
+        ({"kind": "ray"}, "write the head's HOST:6379"),
+        ({"kind": "ray", "address": "127.0.0.1:PORT"}, "cannot reach a Ray cluster at 127.0.0.1:PORT"),
+    ],
+)
+def test_a_cluster_that_is_not_there_is_named_before_any_call(project, model, executor, problem):
+    with socket.socket() as unheard:  # a port of our own, on which nothing listens
+        unheard.bind(("127.0.0.1", 0))
+        own = str(unheard.getsockname()[1])
+        project.config["executor"] = {key: value.replace("PORT", own) for key, value in executor.items()}
+        assert problem.replace("PORT", own) in project.run(expect=2).stderr
+    assert not model.requests
