@@ -13,6 +13,7 @@ from roundtable.table.records import Record
 from roundtable.table.resources import Resource
 
 RESOURCES = TypeAdapter(list[Resource])
+ANSWERED = "a human has answered, and it waits for its implementer"
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,12 @@ def is_ready(db: sqlite3.Connection, assignment: Assignment, implementers: Colle
         return assignment.is_under_way
     if not assignment.approval_id:
         return assignment.problem == ""  # a resume gives it another chance
+    return _is_answered(db, assignment.approval_id)
+
+
+def _is_answered(db: sqlite3.Connection, approval_id: str | None) -> bool:
     query = "SELECT 1 FROM approvals WHERE id = ? AND status != 'requested'"
-    return bool(db.execute(query, (assignment.approval_id,)).fetchone())
+    return bool(approval_id and db.execute(query, (approval_id,)).fetchone())
 
 
 def in_the_way(
@@ -124,4 +129,5 @@ def _of(db: sqlite3.Connection, task: Record) -> Assignment:
     if not row:  # it did not come from the chair's plan
         return Assignment(task, [])
     resources = RESOURCES.validate_python(json.loads(row["resources"]))
-    return Assignment(task, resources, row["take"], row["problem"], row["approval_id"])
+    problem = ANSWERED if _is_answered(db, row["approval_id"]) else row["problem"]
+    return Assignment(task, resources, row["take"], problem, row["approval_id"])

@@ -81,6 +81,7 @@ def test_each_test_is_reported_and_a_failure_goes_back_to_the_engineer(project, 
     result = project.run()
     assert "test_calc::test_add" in model.prompts("engineer")[1]
     assert "2 passed" in result.report
+    assert ".cc:" not in result.stderr  # Ray's own log
     assert result["tokens"] == 120 * result["calls"]
 
 
@@ -93,7 +94,7 @@ def test_a_set_up_that_fails_stops_the_run_before_any_call(project, model):
 def test_failures_keep_their_kinds(project, model):
     model.script("proposer", Error(500), None)
     model.script("critic", Error(401, "invalid api key"))
-    assert "Log in, or set a valid key" in project.run(expect=1).stderr
+    assert "Put a valid key in FAKE_KEY" in project.run(expect=1).stderr
     failures = project.query("SELECT failure ->> 'kind' FROM steps WHERE failure IS NOT NULL ORDER BY rowid")
     assert failures == [("transient",), ("no_login",)]
 

@@ -31,7 +31,7 @@ PROMPT = {
     "health_check_period_ms": 1000,
     "health_check_failure_threshold": 3,
 }
-_HIDING = 'while [ "$1" != -- ]; do mount -t tmpfs none "$1" || exit; shift; done; shift; exec "$@"'
+_HIDING = 'while [ "$1" != -- ]; do mount -t tmpfs -o mode=700 none "$1" || exit; shift; done; shift; exec "$@"'
 
 
 class Node:

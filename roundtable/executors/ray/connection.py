@@ -19,7 +19,6 @@ from roundtable.text import duration, last_words
 
 # Ray reads these as it is imported.
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
-os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "error")  # its warnings would go to the user's terminal
 
 PLACING_S = 1800  # time enough for an autoscaler, or for a large bundle
 SILENCE_S = 120  # of a worker that is stuck on a live node
@@ -62,7 +61,7 @@ def _init(address: str) -> None:
     import ray
 
     try:
-        with contextlib.chdir("/"):  # Ray puts a driver's folder first on each worker's import path
+        with _hushed(), contextlib.chdir("/"):  # Ray puts our folder first on each worker's import path
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:  # it raises half a dozen kinds, and plain `Exception`
         said = " ".join(last_words(str(error), 600).split()).replace("; ", ", ")
@@ -70,6 +69,17 @@ def _init(address: str) -> None:
         if "version" in said.lower():
             fix = "install the same Ray and Python here as on the nodes"
         raise ConfigError(f"cannot join the Ray cluster at {address}: {said}; {fix}") from None
+
+
+@contextlib.contextmanager
+def _hushed() -> Iterator[None]:
+    """Until Ray has a log file, its core writes notices to the user's terminal."""
+    with open(os.dup(2)) as terminal, open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(terminal.fileno(), 2)
 
 
 def nodes() -> list[dict[str, Any]]:
@@ -94,7 +104,7 @@ def worker(
         "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False) if node_id else "SPREAD",
         "runtime_env": _WORKERS_ENVIRONMENT,
     }
-    line = Line(check)
+    line = Line(check, is_placed_by_ray=not node_id)
     try:
         line.actor = ray.remote(Worker).options(**options).remote()
         yield line
@@ -123,8 +133,8 @@ def _leave() -> None:
 class Line:
     """To one worker."""
 
-    def __init__(self, check: Callable[[], None]) -> None:
-        self._check, self.where = check, ""
+    def __init__(self, check: Callable[[], None], is_placed_by_ray: bool) -> None:
+        self._check, self._is_placed_by_ray, self.where = check, is_placed_by_ray, ""
         self.actor: Any = None
 
     def offer(self, job: Job, redact: Redactor) -> Holdings:
@@ -169,7 +179,7 @@ class Line:
 
     def _failure(self, result: Result) -> RoundtableError:
         kind = ConfigError if result.is_misconfigured else RoundtableError
-        return kind(f"{result.problem}\n({self.where.strip()})")
+        return kind(f"{result.problem}\n({self.where.strip()})" if self._is_placed_by_ray else result.problem)
 
     def _await(self, future: Any, patience_s: float) -> Any:
         import ray
