@@ -37,6 +37,14 @@ def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
     write_whole({folder.report(run.id): report_text(reader, run)})
 
 
+def why_it_succeeded(facts: Facts) -> str:
+    if facts.tests:
+        tests = "no test newly fails" if facts.tests.failing else "the tests pass"
+        goal = "every requirement" if facts.requirements else "the objective"
+        return f"{tests}, and the validator finds {goal} met" if facts.checks else tests
+    return f"the plan is in the report; the critic has {'' if facts.plan_accepted else 'not '}accepted it"
+
+
 def next_commands(facts: Facts, seen_from: Path | None = None) -> list[str]:
     """How to read the branch, and how to take it."""
     if not facts.branch:

@@ -12,7 +12,7 @@ from roundtable.journal.budget import Spend, bill, spend
 from roundtable.journal.records import Run
 from roundtable.pipeline.facts import Facts
 from roundtable.project_folder import ProjectFolder
-from roundtable.report import next_commands
+from roundtable.report import next_commands, why_it_succeeded
 from roundtable.store.database import Reader
 from roundtable.text import listing, one_line, plural, printable
 from roundtable.workspace.branch import tally
@@ -89,11 +89,7 @@ def _gist(run: Run, facts: Facts) -> str:
             if facts.problems
             else "the run can be resumed"
         )
-    if facts.tests:
-        tests = "no test newly fails" if facts.tests.failing else "the tests pass"
-        goal = "every requirement" if facts.requirements else "the objective"
-        return f"{tests}, and the validator finds {goal} met" if facts.checks else tests
-    return f"the plan is in the report; the critic has {'' if facts.plan_accepted else 'not '}accepted it"
+    return why_it_succeeded(facts)
 
 
 def _details(

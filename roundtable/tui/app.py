@@ -16,9 +16,10 @@ from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, Label
 
+from roundtable.inert import inert
 from roundtable.store.events import Event
 from roundtable.tui import steering, views
-from roundtable.tui.content import Subject, Verb, in_a_line, in_words, inert
+from roundtable.tui.content import Subject, Verb, in_a_line, in_words
 from roundtable.tui.dialogs import CommandLine, Form, Help, Request
 from roundtable.tui.link import WAIT_S, Link, News
 from roundtable.tui.listing import Listing

@@ -8,8 +8,9 @@ from functools import partial
 from roundtable.debate.records import find_debate
 from roundtable.journal.budget import Spend, dollars, parked, spend, spend_by_seat
 from roundtable.journal.history import as_it_stands
-from roundtable.journal.records import Run, find_run, title
+from roundtable.journal.records import Run, find_run
 from roundtable.table.tasks import AT_WORK
+from roundtable.team.steps import step_in_words
 from roundtable.text import plural
 from roundtable.tui.content import Cell, Row, Span, Subject, Tone, Verb, age, clock, since, status
 from roundtable.tui.link import Link
@@ -198,17 +199,6 @@ def _seats(link: Link, db: sqlite3.Connection, runs: list[Run]) -> list[Row]:
     return sorted(
         rows, key=lambda row: (row.subject.id not in (*spent, *doing), order.get(row.subject.id, len(order)))
     )
-
-
-def step_in_words(db: sqlite3.Connection, name: str) -> str:
-    """A team's step begins with its task's id, which says less than its title."""
-    task_id, _, rest = name.partition("/")
-    task = db.execute("SELECT title FROM tasks WHERE id = ?", (task_id.partition(".")[0],)).fetchone()
-    if not task:
-        return title(name)
-    stage, _, round = rest.partition("/")[0].partition("-")
-    stage = "debate" if "/debate/" in rest else stage
-    return f"{stage}{'' if round in ('', '1') else f' (round {round})'}: {task['title']}"
 
 
 def _claim_row(claim: sqlite3.Row) -> Row:

@@ -10,6 +10,7 @@ from rich.cells import cell_len, chop_cells
 from rich.style import Style
 
 from roundtable.errors import RoundtableError
+from roundtable.inert import inert
 
 Tone = Literal["plain", "dim", "strong", "heading", "good", "bad", "warn", "busy", "link", "diff"]
 Kind = Literal["run", "debate", "seat", "claim", "task", "proposal", "approval", "actor", "event"]
@@ -35,14 +36,6 @@ _STATUSES: dict[Tone, str] = {
 }
 _TONE_OF = {status: tone for tone, statuses in _STATUSES.items() for status in statuses.split()}
 _DIFF_TONES: dict[str, Tone] = {"+": "good", "-": "bad", "@": "busy", " ": "plain"}
-_CONTROLS = [*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0)]
-_TURNING = [0x061C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A)]  # or breaking a line
-# These can hide words in a diff that a person approves. Joiners stay: scripts and emoji need them.
-_HIDDEN = [0xAD, 0x180E, 0x200B, *range(0x2060, 0x2065), 0xFEFF, *range(0xE0000, 0xE0080)]
-_SPELLED = {
-    code: f"\\x{code:02x}" if code <= 0xFF else f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
-    for code in (*_CONTROLS, *_TURNING, *_HIDDEN, *range(0xD800, 0xE000))  # the last are halves of a pair
-}
 _LINES, _STEP_CHARS = re.compile(r"^.*$", re.MULTILINE), 50_000
 
 
@@ -75,13 +68,6 @@ class Row:
 class Document:
     subject: Subject
     blocks: Sequence[Span]  # each begins a line
-
-
-def inert(text: str) -> str:
-    """With all that a terminal would obey spelled out. Line breaks stay."""
-    text = text.replace("\r\n", "\n")
-    is_plain = text.replace("\n", "").isprintable()
-    return text if is_plain else text.translate(_SPELLED).expandtabs(4)
 
 
 def in_a_line(text: str, limit: int = 500) -> str:

@@ -15,7 +15,8 @@ from textual.screen import ModalScreen
 from textual.suggester import SuggestFromList
 from textual.widgets import Button, Checkbox, Input, Label, TextArea
 
-from roundtable.tui.content import Span, in_words, inert
+from roundtable.inert import inert
+from roundtable.tui.content import Span, in_words
 from roundtable.tui.pager import Pager
 
 Answers = dict[str, str]  # by field. A switch that is on is "yes"

@@ -10,6 +10,7 @@ from roundtable.journal.budget import spend
 from roundtable.journal.history import as_it_stands
 from roundtable.landing.records import APPROVING
 from roundtable.store.events import last_event_id
+from roundtable.team.steps import step_in_words
 from roundtable.tui import board
 from roundtable.tui.board import MOST_ROWS
 from roundtable.tui.content import Cell, Row, Span, Subject, Tone, clock, since, status
@@ -124,7 +125,7 @@ class EventLog:
 def _event_row(db: sqlite3.Connection, event: sqlite3.Row) -> Row:
     data = json.loads(event["data"])
     if event["type"].startswith("step."):
-        data["name"] = board.step_in_words(db, data["name"])
+        data["name"] = step_in_words(db, data["name"])
     elif task := db.execute("SELECT title FROM tasks WHERE id = ?", (data.get("task_id"),)).fetchone():
         data.setdefault("title", task["title"])
     who = next(filter(None, [data.pop(key, None) for key in ("actor_id", "seat", "agent")]), "")

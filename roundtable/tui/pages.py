@@ -18,6 +18,7 @@ from roundtable.store import texts
 from roundtable.table import tasks
 from roundtable.table.records import matching, timestamp
 from roundtable.table.runs import has_a_team
+from roundtable.team.steps import step_in_words
 from roundtable.text import clip, duration, plural
 from roundtable.tui import board
 from roundtable.tui.content import Document, Kind, Span, Subject, clock, heading, status
@@ -230,7 +231,7 @@ def _seat(link: Link, db: sqlite3.Connection, seat: str) -> Document:
     query = f"SELECT * FROM steps WHERE {recent} AND seat = ? ORDER BY rowid DESC LIMIT {CALLS_SHOWN}"
     blocks = []
     for call in reversed(db.execute(query, (seat,)).fetchall()):
-        blocks.append(heading(f"{clock(call['began_at'])}  {board.step_in_words(db, call['name'])}"))
+        blocks.append(heading(f"{clock(call['began_at'])}  {step_in_words(db, call['name'])}"))
         if call["status"] == "open":
             blocks += [
                 Span(f"{call['provider']} is answering …", "busy"),
