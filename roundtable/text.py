@@ -62,6 +62,13 @@ def one_line(text: str, limit: int = 300) -> str:
     return line if len(line) <= limit else _LAST_WORD.sub("", line[: limit - 1]) + "…"
 
 
+def first_words(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    near_the_end = max(limit - 200, 0)
+    return text[:near_the_end] + _LAST_WORD.sub("", text[near_the_end:limit])
+
+
 def last_words(text: str, limit: int) -> str:
     return text if len(text) <= limit else "…" + _FIRST_WORD.sub("", text[-limit:])
 

@@ -1,6 +1,7 @@
 """`roundtable runs`, `report` and `audit`: they only read, so they need no supervisor."""
 
 import json
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import click
 from roundtable.cli.common import (
     environment,
     json_option,
+    nearby,
     optional_project_file,
     root_option,
     say,
@@ -20,6 +22,8 @@ from roundtable.cli.common import (
 from roundtable.cli.verdict import summary
 from roundtable.config.load import project_folder
 from roundtable.debate.lookup import named_debate, report_of, result_of
+from roundtable.errors import RoundtableError
+from roundtable.files import write_whole
 from roundtable.journal.budget import Spend, spend
 from roundtable.journal.history import named_run, runs_in
 from roundtable.journal.records import Run, model_calls
@@ -31,6 +35,7 @@ from roundtable.table import runs as table_runs
 from roundtable.table import tasks
 from roundtable.team import morning
 from roundtable.templates import render
+from roundtable.text import printable
 
 run_option = click.option("--run", "run_id", metavar="ID", help="Default: the newest run.")
 
@@ -85,26 +90,64 @@ def runs(file: Path | None, root: Root, as_json: bool) -> None:
 @optional_project_file
 @root_option
 @run_option
+@click.option("--html", "as_html", is_flag=True, help="As one page to share. At a terminal, saved to a file.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, allow_dash=True, readable=False, path_type=Path),
+    metavar="FILE",
+    help="Save it there, and print that path. - is stdout.",
+)
 @json_option
-def report(file: Path | None, root: Root, run_id: str | None, as_json: bool) -> None:
-    """Print a run's report."""
+def report(
+    file: Path | None, root: Root, run_id: str | None, as_html: bool, output: Path | None, as_json: bool
+) -> None:
+    """Print a run's report, or make a page of it to share."""
+    if as_json and (as_html or output):
+        raise click.UsageError("--json goes with neither --html nor --output")
     folder = store_of(file, root)
     run, reader = named_run(folder, run_id), Reader(folder.database)
-    if run.facts.get("team"):
-        text = morning.after(folder, reader, run).text()
-    elif run.kind == "table":
-        with reader.snapshot() as db:
-            record, listed = table_runs.named_table_run(db, run.id), tasks.listed(db, {"run_id": run.id}, -1)
-        text = "".join(render("table_report.md", run=record, tasks=listed))
-    elif run.kind == "debate":
-        text = report_of(folder, named_debate(folder, run.id))
-    else:
-        text = report_text(reader, run)
+    if as_html:
+        from roundtable.html_report import html_report
+
+        if not output and sys.stdout.isatty():
+            output = folder.report(run.id).with_suffix(".html")
+        project = file.resolve().parent if file else root.path
+        _deliver(html_report(folder, run, project, environment()), output)
+        return
+    text = _markdown(folder, reader, run)
     if as_json:
         with reader.snapshot() as db:
             show_json(_summary(folder, run, spend(db, run.id), with_turns=True) | {"markdown": text})
+    elif output:
+        _deliver(printable(text), output)
     else:
         show(text.rstrip("\n"))
+
+
+def _markdown(folder: ProjectFolder, reader: Reader, run: Run) -> str:
+    if run.facts.get("team"):
+        return morning.after(folder, reader, run).text()
+    if run.kind == "table":
+        with reader.snapshot() as db:
+            record, listed = table_runs.named_table_run(db, run.id), tasks.listed(db, {"run_id": run.id}, -1)
+        return "".join(render("table_report.md", run=record, tasks=listed))
+    if run.kind == "debate":
+        return report_of(folder, named_debate(folder, run.id))
+    return report_text(reader, run)
+
+
+def _deliver(text: str, output: Path | None) -> None:
+    if output is None or output == Path("-"):
+        click.echo(text.encode(), nl=False)  # UTF-8, whatever the locale
+    elif output.exists() and not output.is_file():  # a pipe or a device, which must not be replaced
+        output.write_bytes(text.encode())
+    else:
+        try:
+            write_whole({output: text})
+        except OSError as error:
+            raise RoundtableError(f"cannot write {output}: {error.strerror}") from None
+        show(str(nearby(output)))
 
 
 @click.command()

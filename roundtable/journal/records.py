@@ -117,6 +117,12 @@ def attempts_at(db: sqlite3.Connection, run_id: str, name: str) -> list[Attempt]
     return [_attempt(row) for row in rows]
 
 
+def all_attempts(db: sqlite3.Connection, run_id: str) -> list[Attempt]:
+    return [
+        _attempt(row) for row in db.execute("SELECT * FROM steps WHERE run_id = ? ORDER BY rowid", (run_id,))
+    ]
+
+
 def model_calls(db: sqlite3.Connection, run_id: str) -> list[Attempt]:
     rows = db.execute("SELECT * FROM steps WHERE run_id = ? AND seat IS NOT NULL ORDER BY rowid", (run_id,))
     return [_attempt(row) for row in rows]

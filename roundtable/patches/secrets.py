@@ -45,6 +45,12 @@ def added_secrets(edits: Mapping[str, Edit]) -> list[tuple[str, int, str]]:
     return [(*place, kind) for place, kind in sorted(findings.items())]
 
 
+def secret_values(text: str) -> set[str]:
+    """All in the text that looks like a secret, less what is already redacted."""
+    found = _found_in(text.encode(errors="replace"))
+    return {value.decode(errors="ignore") for kind, _, value in found if kind != OWN_KEY}
+
+
 def _found_in(data: bytes) -> Iterator[tuple[str, int, bytes]]:
     for kind, shape in _SHAPES.items():
         yield from ((kind, found.start(), found[0]) for found in re.finditer(shape, data))
