@@ -5,6 +5,7 @@ import errno
 import gc
 import importlib
 import io
+import os
 import sys
 from typing import NoReturn
 
@@ -13,37 +14,35 @@ import click
 from roundtable.errors import Interrupted, RoundtableError
 from roundtable.text import printable
 
-_MODULE_OF = {
-    "new": "new",
-    "doctor": "doctor",
-    "login": "login",
-    "image": "image",
-    "run": "run",
-    "init": "init",
-    "start": "start",
-    "ps": "start",
-    "ui": "ui",
-    "debate": "debate",
-    "debates": "debates",
-    "agents": "debates",
-    "say": "debates",
-    "cancel": "debates",
-    "table": "watch",
-    "watch": "watch",
-    "claims": "claims",
-    "sessions": "sessions",
-    "resume": "sessions",
-    "approvals": "approvals",
-    "approve": "approvals",
-    "deny": "approvals",
-    "rollback": "approvals",
-    "symbols": "symbols",
-    "mcp": "mcp",
-    "runs": "history",
-    "report": "history",
-    "audit": "history",
-    "clean": "clean",
+_BY_PURPOSE = {  # each command, with its module
+    "Set up": {
+        "doctor": "doctor",
+        "new": "new",
+        "init": "init",
+        "login": "login",
+        "image": "image",
+        "completion": "completion",
+    },
+    "Run": {"run": "run", "start": "start", "cancel": "debates"},
+    "Debate": {"debate": "debate", "debates": "debates", "agents": "debates", "say": "debates"},
+    "Watch": {"ui": "ui", "watch": "watch", "table": "watch", "ps": "start"},
+    "Decide": {
+        "approvals": "approvals",
+        "approve": "approvals",
+        "deny": "approvals",
+        "rollback": "approvals",
+    },
+    "Look back": {"runs": "history", "report": "history", "audit": "history", "clean": "clean"},
+    "Share a checkout": {
+        "mcp": "mcp",
+        "claims": "claims",
+        "sessions": "sessions",
+        "resume": "sessions",
+        "symbols": "symbols",
+    },
 }
+_MODULE_OF = {name: module for commands in _BY_PURPOSE.values() for name, module in commands.items()}
+COMPLETING = "_ROUNDTABLE_COMPLETE"  # set by a shell at a Tab
 
 
 class _Commands(click.Group):
@@ -58,7 +57,29 @@ class _Commands(click.Group):
         )
         for each in (command, *getattr(command, "commands", {}).values()):
             each.short_help = each.get_short_help_str(200)  # in a list, wrapped and not cut off
+            each.format_epilog = _write_examples  # type: ignore[method-assign]
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULE_OF))
+        for purpose, names in _BY_PURPOSE.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            with formatter.section(purpose):
+                formatter.write_dl(
+                    [(name.ljust(width), each.short_help or "") for name, each in commands.items()]
+                )
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        _write_examples(ctx, formatter)
+
+
+def _write_examples(ctx: click.Context, formatter: click.HelpFormatter) -> None:
+    from roundtable.cli.examples import EXAMPLES
+
+    examples = EXAMPLES.get(ctx.command_path.partition(" ")[2], ())
+    with formatter.section("Examples" if len(examples) > 1 else "Example"):
+        for example in examples:
+            formatter.write(f"  {example}\n")  # never wrapped, so it can be pasted
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -73,6 +94,10 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # not every locale can spell what a model says
+    if os.environ.get(COMPLETING):
+        from roundtable.cli.completion import answer_the_shell
+
+        sys.exit(answer_the_shell(roundtable))
     try:
         sys.exit(roundtable.main(prog_name="roundtable", standalone_mode=False))
     except click.ClickException as error:

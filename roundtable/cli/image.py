@@ -7,10 +7,5 @@ import click
 
 @click.command()
 def image() -> None:
-    """Print the Containerfile of the image that sandboxed seats run in.
-
-    \b
-    To build it:
-      roundtable image | podman build -t roundtable-agent -
-    """
+    """Print the Containerfile of the image that sandboxed seats run in."""
     click.echo(files("roundtable.sandbox").joinpath("Containerfile").read_text(encoding="utf-8"), nl=False)

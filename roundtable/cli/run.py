@@ -69,7 +69,9 @@ def run(
     as_json: bool,
     **pace: Any,
 ) -> int:
-    """With FILE, take that project's objective to a tested branch and a report.
+    """Run a pipeline, or a team at the table.
+
+    With FILE, take that project's objective to a tested branch and a report.
 
     With none, conduct a table run, until its tasks are done. With --goal and --auto, a team plans them and
     leaves a branch that is ready for a pull request.
