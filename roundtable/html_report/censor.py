@@ -9,11 +9,11 @@ from roundtable.keys import Redactor, find_secrets
 from roundtable.patches.secrets import secret_values
 
 MARK = "[redacted]"
-# In a diff, each line of a key begins with a sign. Signs and line breaks stay, so the diff still reads.
+# A key's line breaks stay, so that a diff keeps its lines.
 _PRIVATE_KEY = re.compile(
-    r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)(.{0,20000}?)(?=-----END|\Z)", re.DOTALL
+    r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)((?:(?!-----END).){0,20000})", re.DOTALL
 )
-_BASE64 = re.compile(r"(?<!\\)[A-Za-z0-9/][A-Za-z0-9+/=]{15,}")
+_BASE64 = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{20,}")
 _THE_SAME_EVERYWHERE = ("/", "/usr", "/usr/local", "/tmp")
 
 

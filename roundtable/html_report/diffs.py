@@ -1,29 +1,24 @@
-"""Git's diffs as files of numbered lines. It reads whatever it is given, and refuses nothing."""
+"""Patches as files of numbered lines. They are read by the same parser as for a landing."""
 
+import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from roundtable.errors import BadPatch
 from roundtable.html_report.story import Patch
+from roundtable.patches.diffs import FilePatch, parse
 from roundtable.text import first_words
 
 MOST_LINES, MOST_LINES_OF_A_FILE, MOST_FILES, LONGEST_LINE = 20_000, 2000, 500, 500
 _FILE = re.compile(r"^diff --git ", re.MULTILINE)
-_HUNK = re.compile(r"@@ -(\d{1,12})(?:,\d+)? \+(\d{1,12})")
-_NAME = re.compile(r"^(?:rename to |copy to |\+\+\+ (?=\"?b/)|--- (?=\"?a/))(.*?)\t?$", re.MULTILINE)
-_NOTES = {
-    "new file": "added",
-    "deleted file": "deleted",
-    "rename from": "renamed",
-    "old mode": "mode changed",
-    "Binary files": "binary",
-    "GIT binary patch": "binary",
-}
+_KINDS = {"+": "added", "-": "removed", " ": "same"}
 
 
 class Line(NamedTuple):
-    kind: Literal["added", "removed", "same", "hunk"]
+    kind: str
     old: int | None
     new: int | None
     text: str
@@ -32,11 +27,11 @@ class Line(NamedTuple):
 @dataclass(frozen=True)
 class File:
     path: str
-    notes: list[str]
-    added: int
-    removed: int
-    lines: list[Line]
-    left_out: int  # lines
+    note: str
+    added: int = 0
+    removed: int = 0
+    lines: Sequence[Line] = ()
+    left_out: int = 0  # lines
 
 
 @dataclass(frozen=True)
@@ -50,48 +45,60 @@ def read(patches: Sequence[Patch], censor: Callable[[str], str]) -> Iterator[Dif
     """They share one page's room. A file that finds none still has its name and its counts."""
     room = MOST_LINES
     for patch in patches:
-        sections, files = _FILE.split(patch.text)[1:], []
-        for section in sections[:MOST_FILES]:
-            files.append(_file(section, min(room, MOST_LINES_OF_A_FILE), censor))
-            room -= len(files[-1].lines)
-        yield Diff(patch, files, len(sections) - len(files))
+        found, files = _files_in(patch.text), []
+        for each in found[:MOST_FILES]:
+            file = each if isinstance(each, File) else _drawn(each, min(room, MOST_LINES_OF_A_FILE), censor)
+            files.append(file)
+            room -= len(file.lines)
+        yield Diff(patch, files, len(found) - len(files))
 
 
-def _file(section: str, room: int, censor: Callable[[str], str]) -> File:
-    header, at, rest = section.partition("\n@@")
-    rows = (at + rest).removesuffix("\n").split("\n")[1:]
-    shown = [row if len(row) <= LONGEST_LINE else f"{first_words(row, LONGEST_LINE)}…" for row in rows[:room]]
-    # Together, since a secret may span lines.
-    lines = list(_numbered(censor("\n".join(shown)).split("\n"))) if shown else []
-    return File(
-        _path(header),
-        [note for start, note in _NOTES.items() if f"\n{start}" in header],
-        sum(row.startswith("+") for row in rows),
-        sum(row.startswith("-") for row in rows),
-        lines,
-        len(rows) - len(shown),
-    )
+def _files_in(patch: str) -> Sequence[FilePatch | File]:
+    """A pipeline's diff is git's own, and may hold files that no proposal could. Those are only named."""
+    try:
+        return parse(patch)
+    except BadPatch:
+        sections = _FILE.split(patch)[1:]
+    if len(sections) != 1:
+        return [file for section in sections for file in _files_in(f"diff --git {section}")]
+    new_name = re.split(r' (?="?b/)', sections[0].partition("\n")[0], maxsplit=1)[-1].replace("b/", "", 1)
+    return [File(new_name, "binary" if "\nBinary files " in patch else "cannot be shown")]
 
 
-def _path(header: str) -> str:
-    """A name that git has quoted stays quoted: its escapes are there to be seen."""
-    both = header.partition("\n")[0]
-    name = next(reversed(_NAME.findall(header)), both[len(both) // 2 + 1 :])
-    is_bare = "\n+++ " not in header and "\nrename to " in header
-    return name if is_bare else re.sub(r'^("?)[ab]/', r"\1", name)
+def _drawn(file: FilePatch, room: int, censor: Callable[[str], str]) -> File:
+    every = _lines(file)
+    shown = list(itertools.islice(every, room))
+    texts = censor("\n".join(line.text for line in shown)).split("\n")  # together: a secret may span lines
+    lines = [line._replace(text=text) for line, text in zip(shown, texts, strict=False)]
+    signs = Counter(line.sign for hunk in file.hunks for line in hunk.lines)
+    return File(file.name, _note(file), signs["+"], signs["-"], lines, sum(1 for _ in every))
 
 
-def _numbered(rows: list[str]) -> Iterator[Line]:
-    old = new = 0
-    for row in rows:
-        sign, text = row[:1], row[1:].removesuffix("\r")
-        if hunk := _HUNK.match(row):
-            old, new = int(hunk[1]) - 1, int(hunk[2]) - 1
-        if sign in ("@", "\\"):
-            yield Line("hunk", None, None, row)
-        elif sign == "+":
-            yield Line("added", None, new := new + 1, text)
-        elif sign == "-":
-            yield Line("removed", old := old + 1, None, text)
-        else:
-            yield Line("same", old := old + 1, new := new + 1, text)
+def _note(file: FilePatch) -> str:
+    notes = {
+        "added": not file.old,
+        "deleted": not file.new,
+        f"{'copied' if file.keeps_old else 'renamed'} from {file.old}": file.old and file.old != file.name,
+        f"mode {file.mode}": file.mode and file.mode != (file.old_mode or "100644"),
+        "binary": file.binary,
+    }
+    return ", ".join(note for note, holds in notes.items() if holds)
+
+
+def _lines(file: FilePatch) -> Iterator[Line]:
+    growth = 0
+    for hunk in file.hunks:
+        yield Line("hunk", None, None, hunk.header)
+        old = hunk.start or 0
+        for sign, data in hunk.lines:
+            old, growth = old + (sign != "+"), growth + (sign == "+") - (sign == "-")
+            is_placed = hunk.start is not None  # a model's hunk need not say where it belongs
+            text = data.decode(errors="replace").removesuffix("\n").removesuffix("\r")
+            yield Line(
+                _KINDS[sign],
+                old if is_placed and sign != "+" else None,
+                old + growth if is_placed and sign != "-" else None,
+                text if len(text) <= LONGEST_LINE else f"{first_words(text, LONGEST_LINE)}…",
+            )
+            if not data.endswith(b"\n"):
+                yield Line("hunk", None, None, "No newline at the end of the file")

@@ -1,9 +1,11 @@
 """Drawing a story. Every value that a template prints is censored, made inert and escaped, unasked."""
 
 import base64
+import functools
 import hashlib
 import json
 import re
+import string
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -39,8 +41,7 @@ _TONE_OF = {status: tone for tone, statuses in _STATUSES.items() for status in s
 
 def draw(story: Story, censor: Censor) -> str:
     style = (_FOLDER / "style.css").read_text(encoding="utf-8")
-    timeline = lay_out(story.activities)
-    seats = dict.fromkeys([*story.ledger.by_seat, *filter(None, timeline.lanes if timeline else ())])
+    seats = _by_role([*story.ledger.by_seat, *(each.seat for each in story.activities if each.seat)])
     template = _environment(censor).get_template(f"{story.ledger.run.kind}.html")
     return template.render(
         story.particulars,
@@ -51,19 +52,22 @@ def draw(story: Story, censor: Censor) -> str:
         colours={seat: f"seat-{number % _COLOURS}" for number, seat in enumerate(seats)},
         gauges=spending.gauges(story.ledger),
         bills=spending.bills(story.ledger),
-        timeline=timeline,
+        timeline=lay_out(story.activities),
         diffs=list(diffs.read(story.patches, censor)),
         transcript=_fitted(story.transcript),
     )
 
 
 def _environment(censor: Censor) -> jinja2.Environment:
+    @functools.cache  # most values are a seat's name or a status, thousands of times
+    def harmless(text: str) -> str:
+        kept = first_words(text, LONGEST_TEXT)
+        return inert(censor(kept)) + ("" if kept == text else "…")
+
     def shown(value: Any) -> Any:
         if value is None or isinstance(value, Markup | int | float):
             return "" if value is None else value
-        text = str(value)
-        kept = first_words(text, LONGEST_TEXT)
-        return inert(censor(kept)) + ("" if kept == text else "…")
+        return harmless(str(value))
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER),
@@ -90,6 +94,13 @@ def _environment(censor: Censor) -> jinja2.Environment:
         "tone": lambda status: _TONE_OF.get(status.replace(" ", "_"), "plain"),
     }
     return environment
+
+
+def _by_role(seats: Sequence[str]) -> list[str]:
+    """Roles in the order in which they appeared, and a role's seats by their numbers."""
+    role_of = {seat: seat.rstrip(string.digits) for seat in seats}
+    roles = list(role_of.values())
+    return sorted(role_of, key=lambda seat: (roles.index(role_of[seat]), len(seat), seat))
 
 
 def _fitted(transcript: Sequence[Entry]) -> list[Entry]:

@@ -17,10 +17,11 @@ from roundtable.store.events import events_of
 from roundtable.table.records import matching
 from roundtable.team import morning
 from roundtable.team.steps import step_in_words
-from roundtable.text import plural
+from roundtable.text import last_words, plural
 
 # Its other steps wrap a seat's call, or take no time.
 _OWN_WORK = ("baseline", "tests", "land")
+_OUTPUT_CHARS = 4000  # of each test run, of which a night has hundreds
 _GATES_ON_DEMAND = {"security_review": "security review", "human_approval": "approval"}
 
 
@@ -131,6 +132,7 @@ def _findings(db: sqlite3.Connection, proposal: sqlite3.Row) -> Iterator[Finding
         result = json.loads(row["result"])
         words = [result.get("counts"), result.get("problem"), not row["is_the_gate"] and row["command"]]
         said = " · ".join(filter(None, words))
-        yield Finding(at, revision, "tests", None, row["status"], said, result.get("output", ""))
+        output = last_words(result.get("output", ""), _OUTPUT_CHARS)
+        yield Finding(at, revision, "tests", None, row["status"], said, output)
     for at, revision, row in rows("transactions"):
         yield Finding(at, revision, "landing", None, row["status"], (row["commit_id"] or "")[:10])

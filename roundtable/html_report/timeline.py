@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from roundtable.text import duration, one_line
 
-_THINNEST = 0.25  # and what begins within that of a bar joins it, so a lane's bars are bounded
+_THINNEST = 0.25  # of a bar; what begins within that of one, and ends as it did, joins it
 _SHORTEST_FOLD_S, _MOST_FOLDS, _FOLD_SHARE = 60, 6, 0.08
-_MOST_TICKS, _MOST_ROWS, _LETTERS_IN_A_PERCENT = 8, 4, 1.6
+_MOST_TICKS, _MOST_ROWS, _LETTERS_IN_A_PERCENT = 8, 4, 1.5
 _TICK_STEPS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200)
 
 
@@ -37,10 +37,13 @@ class Bar:
 
     @property
     def caption(self) -> str:
-        """As much of its label as fits at the page's full width."""
+        """As much of its label as fits at the page's full width: words of its subject, or else its stage."""
         room = int(self.width * _LETTERS_IN_A_PERCENT) - 1
-        fitting = one_line(self.first.label, room) if room > 3 and not self.others else ""
-        return "" if fitting == "…" else fitting.replace(": …", "").replace(" …", "…")
+        stage, _, subject = self.first.label.partition(": ")
+        if self.others or len(stage) > room:
+            return ""
+        fitting = one_line(subject, max(room - len(stage) - 2, 1)).replace(" …", "…")
+        return stage if fitting in ("", "…") else f"{stage}: {fitting}"
 
 
 Lane = list[list[Bar]]  # its rows
@@ -94,15 +97,16 @@ class _Axis:
 def lay_out(activities: Sequence[Activity]) -> Timeline | None:
     if not activities:
         return None
-    in_order = sorted(activities, key=lambda each: each.began_at)
+    # The clock may have been set back during one.
+    forwards = (each._replace(ended_at=max(each.began_at, each.ended_at)) for each in activities)
+    in_order = sorted(forwards, key=lambda each: each.began_at)
     axis, lanes = _Axis(in_order), dict[str | None, Lane]()
     for each in in_order:
         x = min(axis.place(each.began_at), 100 - _THINNEST)
         bar = Bar(each, x, max(axis.place(each.ended_at) - x, _THINNEST))
         _add(bar, lanes.setdefault(each.seat, [[]]))
     folds = [Mark(axis.place(a), duration(b - a), axis.place(b) - axis.place(a)) for a, b in axis.folds]
-    ours_last = dict(sorted(lanes.items(), key=lambda lane: lane[0] is None))
-    return Timeline(ours_last, list(axis.ticks()), folds)
+    return Timeline(lanes, list(axis.ticks()), folds)
 
 
 def _elapsed(seconds: float) -> str:
