@@ -34,7 +34,7 @@ _CLAIMS = (
     "SELECT id, agent_id || ' ' || resource_id, number FROM claims WHERE status IN ('active', 'suspended')"
 )
 _SESSIONS = "SELECT id, agent_id || ' ' || status, number FROM sessions"
-_BY_PARAMETER = {
+IDS_FOR = {
     "--run": _RUNS,
     "say --run": f"{_DEBATES} AND status = 'running'",
     "cancel --run": f"{_RUNS} WHERE status IN ('running', 'interrupted')",
@@ -75,7 +75,7 @@ def _offer_ids(roundtable: click.Group, completer: ShellComplete) -> None:
         for each in (command, *getattr(command, "commands", {}).values()):
             for parameter in each.params:
                 name = parameter.opts[0]
-                if query := _BY_PARAMETER.get(f"{each.name} {name}") or _BY_PARAMETER.get(name):
+                if query := IDS_FOR.get(f"{each.name} {name}") or IDS_FOR.get(name):
                     parameter.shell_complete = _Ids(query)  # type: ignore[method-assign]
 
 
