@@ -1,0 +1,60 @@
+"""The README's pictures: one team run on the scripted model, seen in the UI and then in its report."""
+
+import contextlib
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support.browser import Browser
+from tests.support.model import FakeModel
+from tests.support.pilot import with_the_ui
+from tests.support.scene import GOAL, set_the_scene, wait_for_the_middle
+from tests.support.team import Team
+
+THINK_S = 5
+SMALL = {"format": "webp", "quality": 92}
+TERMINAL, WIDTH, SCALE = (120, 22), 1100, 1.5
+
+
+def the_ui_in_mid_run(team, holds):
+    """As a page. The approval that waits in it is then given."""
+    screens = []
+
+    async def act(user):
+        await user.sees("approve?", "implement: Test the export", "landed", "Approve")
+        assert str(team.root) not in user.screen
+        screens.append(user.app.export_screenshot(title="roundtable ui"))
+        await user.press("a", "enter")
+        await user.sees("It is approved.")
+
+    wait_for_the_middle(team, holds)
+    with_the_ui(team, act, size=TERMINAL)
+    offline = re.sub(r"@font-face \{.*?\}", "", screens[0], flags=re.DOTALL)
+    style = "body { margin: 0 } svg { display: block } text { font-family: DejaVu Sans Mono !important }"
+    return f'<!doctype html><meta charset="utf-8"><style>{style}</style>{offline}'
+
+
+def make(pictures, scratch):
+    ui, report = scratch / "ui.html", scratch / "report.html"
+    with contextlib.closing(FakeModel()) as model, contextlib.closing(Team(scratch / "team", model)) as team:
+        holds = set_the_scene(team, THINK_S)
+        run = team.begin(goal=GOAL)
+        ui.write_text(the_ui_in_mid_run(team, holds))
+        for hold in holds:
+            hold.released.set()
+        run.finish(0)
+        team.cli("report", "--html", "--output", report)
+
+    pictures.mkdir(parents=True, exist_ok=True)
+    with contextlib.closing(Browser(scratch)) as browser:
+        browser.open(ui, size=(WIDTH, 900), scale=SCALE)
+        (pictures / "ui.webp").write_bytes(browser.picture(**SMALL))
+        for scheme in ("light", "dark"):
+            browser.open(report, scheme, size=(WIDTH, 900), scale=SCALE)
+            (pictures / f"report-{scheme}.webp").write_bytes(browser.picture("#spend", margin=16, **SMALL))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        make(Path(sys.argv[1]), Path(scratch))
