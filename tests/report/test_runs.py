@@ -9,7 +9,7 @@ import pytest
 
 from tests.report.pages import LEAKED_TOKEN, SHOWN, SHOWN_NAME, Page, multiply_calls, page_of
 from tests.support.landing import configure, diff, land, propose
-from tests.support.model import writes
+from tests.support.model import Error, writes
 
 
 def test_a_pipeline(pipeline):
@@ -100,6 +100,7 @@ def test_a_run_as_it_goes_on_is_cut_off_fails_and_loses_its_repository(project):
     assert "1,001 to 1,026" in page["transcript"]
 
 
+@pytest.mark.slow
 def test_a_table_with_no_team_has_a_lane_for_each_agent(served):
     configure(served)
     run = served.cli("run", "--goal", "Tidy up", "--headless", "--json")["run_id"]
@@ -130,3 +131,23 @@ def test_output(team):
     refused = team.cli("report", "--html", "--output", "calc.py/report.html", expect=1)
     assert refused.stderr.startswith("error: cannot write calc.py/report.html")
     assert "--json goes with neither" in team.cli("report", "--html", "--json", expect=2).stderr
+
+
+@pytest.mark.slow
+def test_a_pipeline_that_failed_before_any_call(project):
+    project.set(setup_command="echo no such package; false")
+    project.run(expect=2)
+    page = page_of(project)
+    assert "Failed." in page["header"]
+    assert "no such package" in page["header"]
+    assert "not checked add(2, 3) is 5" in page["evidence"]
+    assert page.lanes == ["Roundtable"]
+
+
+@pytest.mark.slow
+def test_a_debate_in_which_nobody_answered(table):
+    table.script(ann=Error(400, "no such model"), bob=Error(400, "no such model"))
+    table.debate(expect=1)
+    page = page_of(table)
+    assert "Failed. 0 turns" in page["header"]
+    assert "no such model" in page["transcript"]
