@@ -74,10 +74,14 @@ def seats(trial: Trial) -> Iterator[Result]:
         here = [psutil.Process(each["pid"]) for name, each in team.actors().items() if "implementer" in name]
         before = [sum(process.cpu_times()[:2]) for process in here]
         time.sleep(span_s)
-        shares = [100 * (sum(each.cpu_times()[:2]) - used) / span_s for each, used in zip(here, before, strict=True)]
+        shares = [
+            100 * (sum(each.cpu_times()[:2]) - used) / span_s for each, used in zip(here, before, strict=True)
+        ]
         yield Result("A remote seat at work: share of a coordinator's core", Figure(shares, "%"))
         yield Result("A remote seat at work: PSS on the coordinator", _sizes(here))
-        yield Result("A remote seat at work: PSS on its node, its CLI aside", _sizes(cluster.running("ray::Worker")))
+        yield Result(
+            "A remote seat at work: PSS on its node, its CLI aside", _sizes(cluster.running("ray::Worker"))
+        )
 
 
 def _sizes(processes: list[psutil.Process]) -> Figure:

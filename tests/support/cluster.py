@@ -31,7 +31,9 @@ PROMPT = {
     "health_check_period_ms": 1000,
     "health_check_failure_threshold": 3,
 }
-_HIDING = 'while [ "$1" != -- ]; do mount -t tmpfs -o mode=700 none "$1" || exit; shift; done; shift; exec "$@"'
+_HIDING = (
+    'while [ "$1" != -- ]; do mount -t tmpfs -o mode=700 none "$1" || exit; shift; done; shift; exec "$@"'
+)
 
 
 class Node:
@@ -43,6 +45,8 @@ class Node:
         start += [f"--node-ip-address={self.address}", f"--object-store-memory={2**28}", *flags]
         start += [f"--min-worker-port={11000 + 500 * number}", f"--max-worker-port={11499 + 500 * number}"]
         if number > 1:
+            # The engine runs outside this namespace, and has to find the sockets that it mounts.
+            hidden = cluster.hidden[:1] if "DOCKER_HOST" in env else cluster.hidden
             start = [
                 shutil.which("unshare"),
                 "--mount",
@@ -50,7 +54,7 @@ class Node:
                 "-c",
                 _HIDING,
                 "sh",
-                *cluster.hidden,
+                *hidden,
                 "--",
                 *start,
             ]
