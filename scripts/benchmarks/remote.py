@@ -1,4 +1,4 @@
-"""What a job costs on a Ray cluster, here on one machine. It needs root, for a network of the cluster's own."""
+"""What a job costs on a Ray cluster, on one machine. It needs root, for the cluster's own network."""
 
 import contextlib
 import itertools

@@ -13,6 +13,7 @@ from tests.support.team import SHAPES, its_own_file, replaces, task
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
+OPEN_CALLS = "SELECT 1 FROM steps WHERE status = 'open' AND provider IS NOT NULL"
 
 
 @pytest.fixture(autouse=True)
@@ -69,9 +70,6 @@ def test_a_team_finishes_with_no_patch_lost_or_doubled(team, model, cluster):
     assert "was lost" in result.stderr
 
 
-OPEN_CALLS = "SELECT 1 FROM steps WHERE status = 'open' AND provider IS NOT NULL"
-
-
 def test_tests_run_again_elsewhere_and_a_seat_that_comes_back_late_is_shut_out(team, cluster):
     cluster.take(team)
     notes = cluster.folder / "notes"
@@ -80,7 +78,7 @@ def test_tests_run_again_elsewhere_and_a_seat_that_comes_back_late_is_shut_out(t
     seat = f'if {first_time}; then echo "$ROUNDTABLE_MCP_URL $ROUNDTABLE_MCP_TOKEN" > {notes}/table; '
     seat += "sleep 7101; echo late > one.txt; else echo timely > one.txt; fi"
     team.seat_program("implementers", "sh", "-c", seat, "seat")
-    team.config["test_command"] = f"if mkdir {notes}/tests; then sleep 7102; fi"
+    team.config["test_command"] = f"if test -e one.txt && mkdir {notes}/tests; then sleep 7102; fi"
     running = team.begin()
     (sleeper,) = until(lambda: asleep(cluster, "7101"), "the seat", 240)
     url, token = (notes / "table").read_text().split()
