@@ -50,27 +50,18 @@ class Proxy:
 
     def _open_for(self, line: socket.socket) -> socket.socket:
         """Read one request's head, and return a connection that is ready for whatever follows it."""
-        first, *headers = _read_head(line)
-        if not (request := _REQUEST.fullmatch(first)):
-            raise ValueError(first)
-        method, host, path, tunnel, version = request.groups()
-        if (method == "CONNECT") != bool(tunnel):
-            raise ValueError(first)
-        target = Target.parse(tunnel, 443) if tunnel else Target.parse(host, 80)
+        target, onward = read_request(line)
         self._allowed.require_listed(target)
-        upstream = self._upstream_for(target, "https" if tunnel else "http")
+        upstream = self._upstream_for(target, "http" if onward else "https")
         far_end = self._connect_through(upstream, target) if upstream else self._connect(target)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(far_end.close)
             if upstream:
                 _ask_for_tunnel(far_end, upstream, target)
-            if tunnel:
-                line.sendall(_head("HTTP/1.1 200 Connection established"))
+            if onward:
+                far_end.sendall(onward)
             else:
-                # The next request may be for another host, so it must come on a new connection.
-                kept = [*(each for each in headers if not _FOR_THE_PROXY.match(each)), "Connection: close"]
-                path = path if path.startswith("/") else f"/{path}"
-                far_end.sendall(_head(f"{method} {path} {version}", *kept))
+                line.sendall(_head("HTTP/1.1 200 Connection established"))
             on_failure.pop_all()
         return far_end
 
@@ -118,6 +109,22 @@ class Proxy:
                 f"your {scheme.upper()}_PROXY is not an http:// proxy, the only kind that is supported"
             )
         return upstream
+
+
+def read_request(line: socket.socket) -> tuple[Target, bytes]:
+    """Where it goes, and the head to send there, which is empty for a tunnel. Raises ValueError."""
+    first, *headers = _read_head(line)
+    if not (request := _REQUEST.fullmatch(first)):
+        raise ValueError(first)
+    method, host, path, tunnel, version = request.groups()
+    if (method == "CONNECT") != bool(tunnel):
+        raise ValueError(first)
+    if tunnel:
+        return Target.parse(tunnel, 443), b""
+    # The next request may be for another host, so it must come on a new connection.
+    kept = [*(each for each in headers if not _FOR_THE_PROXY.match(each)), "Connection: close"]
+    path = path if path.startswith("/") else f"/{path}"
+    return Target.parse(host, 80), _head(f"{method} {path} {version}", *kept)
 
 
 def _resolve(target: Target) -> list[str]:
