@@ -1,5 +1,6 @@
 """A project root: the folder that debates and the table are about, and its .roundtable/."""
 
+import os.path
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,7 +37,8 @@ class Root:
         if "${" in database:
             raise ConfigError(document.complaint(("storage", "sqlite_path"), "export its variable"))
         home = env.get("HOME") or Path.home()
-        return cls(path, (path / (f"{home}{database[1:]}" if database[:2] == "~/" else database)).resolve())
+        database = f"{home}{database[1:]}" if database[:2] == "~/" else database
+        return cls(path, Path(os.path.realpath(path / database)))  # `resolve` raises at a loop of symlinks
 
     def as_text(self) -> list[str]:
         """For a child spec. `Root(*map(Path, text))` is the way back."""

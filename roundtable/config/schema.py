@@ -1,6 +1,7 @@
 """Every key of a project file, with its default. docs/configuration.md says what each one means."""
 
 import difflib
+import os.path
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -62,7 +63,10 @@ def _expand_home(text: str, info: ValidationInfo) -> str:
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    return Path(info.context["folder"], _expand_home(str(path), info)).resolve() if info.context else path
+    if not info.context:
+        return path
+    # `Path.resolve` raises at a loop of symlinks.
+    return Path(os.path.realpath(Path(info.context["folder"], _expand_home(str(path), info))))
 
 
 def _program(name: str, info: ValidationInfo) -> str:
@@ -254,6 +258,10 @@ def _host_pattern(text: str) -> str:
     )
     if not found or not 0 < int(found[1] or 443) < 2**16:
         raise mistake("write a host with no scheme or path, such as pypi.org, *.npmjs.org or localhost:5432")
+    try:
+        urlsplit(f"//{text}")
+    except ValueError:
+        raise mistake("write a host's IPv6 address between the brackets, such as [::1]:5432") from None
     return text
 
 
