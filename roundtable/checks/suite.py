@@ -17,7 +17,7 @@ MAX_REPORT_BYTES = 64 * 2**20
 
 Outcome = Literal["passed", "skipped", "failed"]
 _BY_GRAVITY: tuple[Outcome, ...] = ("passed", "skipped", "failed")
-_PYTEST_SUMMARY = re.compile(r"^[= ]*(\d+ \w+.*) in [\d.]+s", re.MULTILINE)
+_PYTEST_SUMMARY = re.compile(r"^[= ]*(\d+ \w.*) in [\d.]+s", re.MULTILINE)
 _CANNOT_START = re.compile(
     r"^\S.*: No module named [\w.]+$|: error: unrecognized arguments|can't open file", re.M
 )
