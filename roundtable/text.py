@@ -14,10 +14,8 @@ _BYTE_ORDER_MARKS = (  # UTF-32 first: its mark begins with UTF-16's
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 # Text is cut between words, because a key that is cut in two can no longer be redacted.
-_FIRST_WORD, _LAST_WORD = (
-    re.compile(r"^[\w+/=.-]{1,200}", re.ASCII),
-    re.compile(r"[\w+/=.-]{1,200}$", re.ASCII),
-)
+_FIRST_WORD = re.compile(r"^[\w+/=.-]{1,200}", re.ASCII)
+_LAST_WORD = re.compile(r"[\w+/=.-]{1,200}\Z", re.ASCII)
 # For a character class: the scripts with no spaces (Thai, Lao, Tibetan, Burmese, Khmer, kana, Han).
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -37,7 +35,7 @@ def read_text(path: Path, max_bytes: int) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}:{line}: this is not UTF-8 or UTF-16 text; save it as UTF-8") from None
-    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
+    return re.sub(r"(?<!\r)\r++\n", "\n", text.lstrip("\ufeff")).replace("\r", "\n")
 
 
 def _encoding(data: bytes) -> str:
@@ -58,8 +56,11 @@ def clip(text: str, limit: int) -> str:
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= limit else _LAST_WORD.sub("", line[: limit - 1]) + "…"
+    return first_words(" ".join(text.split()), limit)
+
+
+def first_words(text: str, limit: int) -> str:
+    return text if len(text) <= limit else _LAST_WORD.sub("", text[: limit - 1]) + "…"
 
 
 def first_words(text: str, limit: int) -> str:

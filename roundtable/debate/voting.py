@@ -14,7 +14,8 @@ from roundtable.structured import parse_reply, strict_schema
 
 FEWEST_ANSWERS = 3  # with two, each voter has only one to rank
 _RANKING_IN_PROSE = re.compile(
-    r"^\W*(?:rank\w*\W*)?((?:(?:answer ?)?\d{1,3}\b[ ,>\]]*)+)\.?\s*$", re.IGNORECASE | re.MULTILINE
+    r"^[^\w\n]*+(?:rank\w*+\W*+)?((?:(?:answer ?)?\d{1,3}\b[ ,>\]]*+)++)\.?[^\S\n]*+$",
+    re.IGNORECASE | re.MULTILINE,
 )
 
 
@@ -43,6 +44,7 @@ def read_ballot(text: str, answers: int) -> Ballot:
     try:
         ballot = parse_reply(text, Ballot)
     except InvalidReply:
+        text = text.strip()
         line = next(filter(_is_meant, _RANKING_IN_PROSE.finditer(text)), None)
         if not line or '"ranking"' in text:  # broken JSON is repaired, not guessed at
             raise
@@ -55,7 +57,7 @@ def read_ballot(text: str, answers: int) -> Ballot:
 
 def _is_meant(line: re.Match[str]) -> bool:
     """One bare number amid other text is a heading or a list's mark."""
-    is_alone = line[0].strip() == line.string.strip()
+    is_alone = line[0] == line.string
     return is_alone or "rank" in line[0].lower() or len(re.findall(r"\d+", line[1])) > 1
 
 
