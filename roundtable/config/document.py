@@ -89,11 +89,11 @@ class Document:
                         raise ConfigError(f"{self.path}:{line}: `<<` takes an alias of a mapping")
                     merged = self._plain(source, location, depth + 1) | merged
                 continue
-            here = (*location, key.value)
+            here = (*location, name := well_formed(key.value))
             first_line, self._lines[here] = self._lines.get(here), line
-            if key.value in own:
+            if name in own:
                 raise ConfigError(self.complaint(here, f"duplicate key, also on line {first_line}; keep one"))
-            own[key.value] = self._plain(value, here, depth + 1)
+            own[name] = self._plain(value, here, depth + 1)
         return merged | own
 
     def _expand(self, text: str, location: Location) -> str:
@@ -121,6 +121,13 @@ class _BoundedLoader(yaml.SafeLoader):
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
+
+    def fetch_more_tokens(self) -> Any:
+        try:
+            return super().fetch_more_tokens()
+        except (ValueError, OverflowError):  # PyYAML hands its digits to `chr` and `int` unchecked
+            problem = "an escape or a number is out of range; for a plain backslash, use single quotes"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark()) from None
 
 
 def _compose(path: Path, text: str) -> yaml.Node | None:
