@@ -8,6 +8,7 @@ from roundtable.errors import ConfigError, RoundtableError
 from roundtable.text import one_line, well_formed
 
 LONGEST_PATH = 1024
+NAME_BYTES, PATH_BYTES = 255, 4095  # the most that Linux takes
 
 
 class OutsideTheRoot(RoundtableError):
@@ -33,6 +34,10 @@ def inside(root: Path, spelling: str) -> str:
     path = Path(os.path.realpath(root / _as_stored(root, spelling)))
     if not path.is_relative_to(root):
         raise OutsideTheRoot(f"{shown} is outside the root, {root}")
+    if len(bytes(path)) > PATH_BYTES or any(len(os.fsencode(name)) > NAME_BYTES for name in path.parts):
+        raise ConfigError(
+            f"`{shown}` is too long: a name has at most {NAME_BYTES} bytes, and a full path {PATH_BYTES}"
+        )
     return well_formed(path.relative_to(root).as_posix())
 
 

@@ -12,7 +12,7 @@ from roundtable.errors import ConfigError
 MOST_ALTERNATIVES = 32
 LONGEST_GLOB = 256
 LONGEST_SPELLED_OUT = 1024  # comparing two costs the product of their lengths, and the writer waits for it
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_BRACES = re.compile(r"\{(?!(?<=\[\{)\])([^{},]*,[^{}]*)\}")  # but `[{]` is a brace itself
 _TOKEN = re.compile(r"\*+|\[[!^]?+.[^\]]*\]|.", re.DOTALL)
 _WILDCARD = re.compile(r"[*?\[\]{}]")
 

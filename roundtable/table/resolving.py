@@ -81,7 +81,8 @@ def stored_id(root: Path, resource_id: str) -> str:
 
 def resolve_a_path(root: Path, text: str) -> Resource:
     """PATH, or PATH#SYMBOL."""
-    is_a_symbol = symbols.is_supported(text.partition("#")[0]) and "#" in text and not (root / text).exists()
+    path, mark, _ = text.partition("#")
+    is_a_symbol = mark and symbols.is_supported(path) and not os.path.lexists(root / text)
     return resolve(root, f"{'symbol' if is_a_symbol else 'file'}:{text}")
 
 
