@@ -11,9 +11,10 @@ from typing import Self
 
 from roundtable.errors import RoundtableError
 from roundtable.journal.records import Failure, FailureKind
-from roundtable.text import one_line
+from roundtable.text import one_line, well_formed
 
 LONGEST_RETRY_S = 300  # told to wait longer than this, we have met a usage limit
+_FARTHEST_RESET_S = 10 * 366 * 86400  # a later time is a slip, such as milliseconds for seconds
 
 _USAGE_LIMIT = re.compile(
     r"usage[ _]limit|insufficient_quota|exceeded your current quota|daily quota|credit balance|out of credits"
@@ -52,7 +53,9 @@ class ProviderError(RoundtableError):
     def __init__(
         self, kind: FailureKind, what: str, *, advice: str | None = None, retry_at: float | None = None
     ) -> None:
-        sentences = [one_line(what, 600).rstrip(".")]
+        if retry_at and not 0 < retry_at < time.time() + _FARTHEST_RESET_S:
+            retry_at = None
+        sentences = [well_formed(one_line(what, 600)).rstrip(".")]
         if kind == "usage_limit":
             sentences = [f"usage limit: {sentences[0]}", _reset_notice(retry_at)]
         sentences.append(_ADVICE.get(kind, "") if advice is None else advice)
@@ -91,7 +94,7 @@ def retry_after(headers: Mapping[str, str], message: str) -> float | None:
     in_body = re.search(r"retryDelay\W+([\d.]+)s", message)
     value = headers.get("retry-after") or (in_body[1] if in_body else "")
     for seconds in (float, lambda date: email.utils.parsedate_to_datetime(date).timestamp() - time.time()):
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, OverflowError):
             if math.isfinite(wait_s := seconds(value)):
                 return min(max(wait_s, 0), 366 * 86400)
     moment = reset_time(message, time.time())

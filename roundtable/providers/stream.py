@@ -1,11 +1,10 @@
 """A reply as it arrives, and the one place where a call's limits are checked."""
 
 import json
-import re
 import threading
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
@@ -15,12 +14,14 @@ from roundtable.journal.records import Usage
 from roundtable.keys import Redactor
 from roundtable.providers.failures import ProviderError
 from roundtable.providers.turn import Turn
-from roundtable.text import one_line, well_formed
+from roundtable.text import first_words, one_line, well_formed
+
+T = TypeVar("T")
 
 MAX_REPLY_CHARS = 2_000_000
 MAX_TOOL_PREVIEWS = 200
 CHARS_PER_TOKEN = 4  # for estimates, where a provider reports no usage
-_LAST_WORD = re.compile(r"[\w+/=.-]{1,200}\Z", re.ASCII)
+_MOST_COST_USD = 10**9
 
 
 class ToolPreview(BaseModel):
@@ -39,7 +40,37 @@ class Outcome(BaseModel):
     answering_model: str | None = None
 
 
+class _Told(Generic[T]):
+    """What a provider says of its call. A value that `read` cannot use leaves the one before it."""
+
+    def __init__(self, read: Callable[[object], T | None]) -> None:
+        self._read = read
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, stream: "Stream", _owner: type) -> T | None:
+        return vars(stream).get(self._name)
+
+    def __set__(self, stream: "Stream", said: object) -> None:
+        if (value := self._read(said)) is not None or said is None:
+            vars(stream)[self._name] = value
+
+
+def _a_name(said: object) -> str | None:
+    return well_formed(said[:1000]) if isinstance(said, str) else None
+
+
+def _dollars(said: object) -> float | None:
+    """A negative sum or a NaN would switch the cap off."""
+    return said if isinstance(said, int | float) and 0 <= said < _MOST_COST_USD else None
+
+
 class Stream:
+    session_id = _Told(_a_name)
+    model = _Told(_a_name)  # the one that the provider says answered
+    own_cost_usd = _Told(_dollars)  # the provider's estimate
+
     def __init__(self, turn: Turn, allowance: Allowance, cancelled: threading.Event) -> None:
         self._turn, self.allowance, self._cancelled = turn, allowance, cancelled
         self._began = time.monotonic()
@@ -48,9 +79,6 @@ class Stream:
         self._reported: Usage | None = None
         self.tools: list[ToolPreview] = []
         self._awaiting_output: dict[str, ToolPreview] = {}  # by call id, as calls can be parallel
-        self.session_id: str | None = None
-        self.model: str | None = None  # the one that the provider says answered
-        self.own_cost_usd: float | None = None  # the provider's estimate
         self.counted_elsewhere: Usage | None = None  # by the node that makes the call
         self.complete = False  # the whole reply has been paid for, so no cap is served by stopping it
 
@@ -69,7 +97,7 @@ class Stream:
             tool.input, tool.output = redact(tool.input), redact(tool.output)
 
     def add_text(self, delta: str) -> None:
-        self._reply_chars += len(delta)
+        self._reply_chars += len(_require_text(delta))
         self._unreported_chars += len(delta)
         if self._reply_chars > MAX_REPLY_CHARS:
             raise ProviderError(
@@ -83,6 +111,7 @@ class Stream:
 
     def set_text(self, text: str) -> None:
         """An agent's last message is its reply; those before it were progress notes."""
+        _require_text(text)
         self._parts, self._reply_chars = [], 0
         self.add_text(text)
 
@@ -160,10 +189,14 @@ class Stream:
         return usage.model_copy(update={"cost_usd": _cost(usage, price) if price else self.own_cost_usd})
 
 
+def _require_text(said: object) -> str:
+    if not isinstance(said, str):
+        raise TypeError(f"the reply's text is a {type(said).__name__}")
+    return said
+
+
 def _preview(output: object, limit: int) -> str:
-    """Cut between words, because a key that is cut in two can no longer be redacted."""
-    text = well_formed(_text_of(output).rstrip().lstrip("\r\n")) if limit > 0 else ""
-    return text if len(text) <= max(limit, 0) else _LAST_WORD.sub("", text[: limit - 1]) + "…"
+    return first_words(well_formed(_text_of(output).rstrip().lstrip("\r\n")), limit) if limit > 0 else ""
 
 
 def _text_of(output: object) -> str:

@@ -283,7 +283,7 @@ class AgentCli:
         self._heard_at = time.monotonic()
         try:
             self.on_event(event)
-        except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError):
             return  # formats drift; an event in an unknown shape must not cost the call
         self._note()
         self.stream.complete = self.finished and self._endings == 1  # one that keeps ending is still spending
@@ -299,7 +299,8 @@ class AgentCli:
     def failure(self, complaint: Complaint, asides: Sequence[str] = ()) -> ProviderError:
         """`asides` are shown and not judged, since a refused host may have been only for telemetry."""
         in_text = _HTTP_STATUS.search(complaint.message)
-        status = int(in_text[1] or in_text[2]) if in_text else complaint.status
+        stated = complaint.status if isinstance(complaint.status, int) else None  # it is the CLI's word
+        status = int(in_text[1] or in_text[2]) if in_text else stated
         retry_at = complaint.retry_at or reset_time(complaint.message, time.time())
         kind = complaint.kind or classify(status, complaint.message, retry_at and retry_at - time.time())
         advice = {

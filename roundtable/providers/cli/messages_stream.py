@@ -47,7 +47,7 @@ class MessagesStreamCli(AgentCli):
 
     def _on_result(self, result: dict[str, Any]) -> None:
         subtype = result.get("subtype")
-        said = result.get("result") or "; ".join(map(str, result.get("errors") or [])) or str(subtype)
+        said = str(result.get("result") or "; ".join(map(str, result.get("errors") or [])) or subtype)
         if not result.get("is_error"):  # an API error has the subtype "success" too
             structured = result.get("structured_output")
             self.stream.set_text(result.get("result") or "" if structured is None else json.dumps(structured))
