@@ -6,11 +6,12 @@ import uuid
 
 from roundtable.config.schema import Budget
 from roundtable.debate.records import Agenda, Debate, Phase, Remark, find_debate
+from roundtable.errors import Refused
 from roundtable.journal.commands import add_run, begin_sitting
 from roundtable.journal.records import UNFINISHED
 from roundtable.store import texts, tokens
 from roundtable.store.events import emit
-from roundtable.store.writer import Command, Refused
+from roundtable.store.writer import Command
 
 KEPT_FOR_A_RETRY_S = 3600
 EXPLICIT = "id:"  # starts the hash of a call that brought a request_id

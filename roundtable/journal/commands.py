@@ -7,13 +7,13 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from roundtable.config.schema import Budget
-from roundtable.errors import Halted, Interrupted, RoundtableError
+from roundtable.errors import Halted, Interrupted, Refused, RoundtableError
 from roundtable.journal.budget import Allowance, allowance, parked
 from roundtable.journal.records import UNFINISHED, EndStatus, Failure, Run, RunStatus, Usage, find_run
 from roundtable.journal.recovery import reset_of
 from roundtable.store import texts
 from roundtable.store.events import emit
-from roundtable.store.writer import Command, NotYet, Refused
+from roundtable.store.writer import Command, NotYet
 
 _THE_ATTEMPT = "run_id = :run_id AND name = :name AND attempt = :attempt"
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from roundtable.errors import Refused
 from roundtable.landing.records import Change, Proposal, find_proposal, open_proposal, proposal_record
 from roundtable.store.events import emit
-from roundtable.store.writer import Command, Refused
+from roundtable.store.writer import Command
 from roundtable.table import claims, line, sessions, tasks
 from roundtable.table.claims import Holder
 from roundtable.table.records import Record, insert, new_id

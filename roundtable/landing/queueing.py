@@ -4,11 +4,12 @@ import json
 import sqlite3
 from typing import Any, Literal
 
+from roundtable.errors import Refused
 from roundtable.landing import gates
 from roundtable.landing.proposing import announce, back, let_go
 from roundtable.landing.records import Change, find_proposal, one, open_proposal
 from roundtable.store.events import emit
-from roundtable.store.writer import Command, Refused
+from roundtable.store.writer import Command
 from roundtable.table import tasks
 from roundtable.table.records import insert, new_id
 

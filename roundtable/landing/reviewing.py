@@ -3,10 +3,11 @@
 import sqlite3
 from typing import Literal
 
+from roundtable.errors import Refused
 from roundtable.landing.proposing import announce
 from roundtable.landing.records import APPROVING, Vote, one, open_proposal
 from roundtable.store.events import emit
-from roundtable.store.writer import Command, Refused
+from roundtable.store.writer import Command
 from roundtable.table import tasks
 from roundtable.table.records import Record, as_record, insert, new_id
 

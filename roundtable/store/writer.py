@@ -10,8 +10,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from roundtable.errors import Refused as Refused
-from roundtable.errors import RoundtableError, StoreError
+from roundtable.errors import Refused, RoundtableError, StoreError
 from roundtable.store.database import Watched, explained, open_for_writing
 from roundtable.store.events import last_event_id
 

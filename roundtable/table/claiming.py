@@ -4,8 +4,9 @@ import sqlite3
 from dataclasses import replace
 from typing import Literal
 
+from roundtable.errors import Refused
 from roundtable.store.events import emit
-from roundtable.store.writer import REMEMBER_REPLIES_S, Command, Refused
+from roundtable.store.writer import REMEMBER_REPLIES_S, Command
 from roundtable.table import asking, claims, line, sessions
 from roundtable.table.claims import Claim, Holder, claims_where
 from roundtable.table.records import Record, insert, new_id

@@ -3,8 +3,9 @@
 import re
 import sqlite3
 
+from roundtable.errors import Refused
 from roundtable.store.events import emit
-from roundtable.store.writer import Command, Refused
+from roundtable.store.writer import Command
 from roundtable.table import tasks
 from roundtable.table.records import Record, as_record, insert, new_id, whole_if_it_is
 from roundtable.text import UNSPACED

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from roundtable.errors import Refused
 from roundtable.store.events import last_event_id
-from roundtable.store.writer import Command, Refused
+from roundtable.store.writer import Command
 from roundtable.table import asking, line, sessions, tasks
 from roundtable.table.records import Record
 from roundtable.table.sessions import STALE_AFTER_S, session_record

@@ -3,8 +3,9 @@
 import sqlite3
 from typing import Any, Literal
 
+from roundtable.errors import Refused
 from roundtable.store.events import emit
-from roundtable.store.writer import Command, Refused
+from roundtable.store.writer import Command
 from roundtable.table import claims, line, runs, sessions
 from roundtable.table.records import Record, as_record, insert, new_id, position
 

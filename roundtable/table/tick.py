@@ -6,10 +6,11 @@ from functools import partial
 from typing import Literal
 
 from roundtable.config.schema import Budget
+from roundtable.errors import Refused
 from roundtable.journal.commands import add_run
 from roundtable.journal.records import find_run
 from roundtable.store.events import emit
-from roundtable.store.writer import Command, Refused
+from roundtable.store.writer import Command
 from roundtable.table import runs, turns
 from roundtable.table.records import Record
 

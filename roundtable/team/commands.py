@@ -7,12 +7,13 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from roundtable.config.schema import Budget
+from roundtable.errors import Refused
 from roundtable.journal.commands import EndRun, StepKey, begin_sitting
 from roundtable.journal.records import UNFINISHED, find_run
 from roundtable.landing.proposing import Reject
 from roundtable.store import tokens
 from roundtable.store.events import emit
-from roundtable.store.writer import Command, Refused
+from roundtable.store.writer import Command
 from roundtable.table import claims, line, sessions, tasks
 from roundtable.table.records import insert, new_id
 from roundtable.table.registering import Register

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roundtable.config.schema import Budget
-from roundtable.errors import StoreError
+from roundtable.errors import Refused, StoreError
 from roundtable.journal.commands import BeginStep, EndRun, FinishStep, ModelCall, Note, OpenRun, StepKey
 from roundtable.journal.records import Usage, attempts_at, find_run
 from roundtable.pipeline.preflight import Preflight
@@ -15,7 +15,7 @@ from roundtable.seat import Job
 from roundtable.store.database import Reader, open_for_writing
 from roundtable.store.events import events_after
 from roundtable.store.migrations import MIGRATIONS
-from roundtable.store.writer import Refused, Writer
+from roundtable.store.writer import Writer
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory, try_lock
 from roundtable_supervisor.spec import ChildSpec
