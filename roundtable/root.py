@@ -65,10 +65,15 @@ class Root:
         """Shared by the stdio bridges that are running."""
         return self.folder.path / "bridges.lock"
 
+    @property
+    def database_files(self) -> list[Path]:
+        """With SQLite's side files, and the owner's lock."""
+        return [Path(f"{self.database}{end}") for end in ("", "-wal", "-shm", "-journal", "-owner")]
+
     def own_files(self, top: Path) -> list[str]:
         """Those under `top`, as paths from it. They are no part of the project."""
-        beside = (Path(f"{self.database}{end}") for end in ("", "-wal", "-shm", "-owner"))
-        return [str(path.relative_to(top)) for path in (self.own_folder, *beside) if path.is_relative_to(top)]
+        ours = (self.own_folder, *self.database_files)
+        return [str(path.relative_to(top)) for path in ours if path.is_relative_to(top)]
 
     def create(self) -> None:
         """Only what the store needs. `init` writes the rest."""

@@ -19,7 +19,6 @@ from roundtable.symbols import read_source
 from roundtable.text import well_formed
 from roundtable.workspace.git import SUBMODULE, Git
 
-_DATABASE_SUFFIXES = ("", "-wal", "-shm", "-journal", "-owner")
 _IGNORED_ANYWHERE = (".env", ".env.local", ".env.*.local")  # even if nobody thought of ignoring them
 _IGNORED_WITHOUT_GIT = ("node_modules/", ".venv/", "__pycache__/")
 
@@ -30,7 +29,7 @@ class VisibleFiles:
     def __init__(self, root: Root, env: Mapping[str, str]) -> None:
         self._root, self._env = root.path, without_git_location(env)
         self._runs = f"{root.folder.path.resolve()}/"
-        self._database_files = {f"{root.database}{suffix}" for suffix in _DATABASE_SUFFIXES}
+        self._database_files = set(map(str, root.database_files))
         self._is_real = functools.cache(lambda folder: os.path.realpath(folder) == folder)
 
     def file(self, spelling: str) -> str:
