@@ -111,8 +111,7 @@ def call(root: Root, tool: str, args_file: Path | None, by_socket: bool, timeout
         from roundtable.tools import tool_for
         from roundtable.tools.declaring import Caller
 
-        family, dot, _ = tool_for(tool, Caller()).name.partition(".")
-        if dot and family != "repo":  # debates and reading files work in any folder
+        if tool_for(tool, Caller()).needs_a_table:
             require_a_table(root)
         show_json(use_tool(root, env, tool, arguments))
 

@@ -72,7 +72,7 @@ class Debating(Mutation):
     ] = None
 
 
-@tool("roundtable", why_closed=nesting.REFUSAL)
+@tool("roundtable", why_closed=nesting.REFUSAL, needs_a_table=False)
 def roundtable(context: Context, args: Debating) -> Result:
     """Get second and third opinions: other coding agents debate a question in turn, and you get an observer's
     summary and a sessionID. Use it for a design choice, a review, or a bug that you are stuck on. Agents that
@@ -105,7 +105,7 @@ class Awaiting(Arguments):
     transcript: Annotated[bool, Field(description="Return every turn too. That can be long.")] = False
 
 
-@tool("roundtable_result", roles=DEBATERS)
+@tool("roundtable_result", roles=DEBATERS, needs_a_table=False)
 def roundtable_result(context: Context, args: Awaiting) -> Result:
     """The status of a debate and, once it has ended, its summary. Use it after `roundtable` with wait: false,
     or to read an earlier debate again. While the status is "running", call it again."""
@@ -115,7 +115,7 @@ def roundtable_result(context: Context, args: Awaiting) -> Result:
     return _hand_over(context, _follow(context, run_id, args.wait_seconds), with_turns=args.transcript)
 
 
-@tool("available_agents", roles=DEBATERS)
+@tool("available_agents", roles=DEBATERS, needs_a_table=False)
 def available_agents(context: Context, args: Arguments) -> Result:
     """The names that `roundtable` accepts as agents and as its observer."""
     known = Convener(context.root, context.env, context.report).roster
@@ -131,7 +131,7 @@ def available_agents(context: Context, args: Arguments) -> Result:
     return {"text": availability(known), "agents": agents}
 
 
-@tool("active_roundtables", roles=DEBATERS)
+@tool("active_roundtables", roles=DEBATERS, needs_a_table=False)
 def active_roundtables(context: Context, args: Arguments) -> Result:
     """The debates that have not ended: each one's sessionID, agents, round and phase."""
     active = debates_in(context.root.folder, unfinished_only=True)
@@ -145,7 +145,7 @@ class Saying(Mutation):
     text: Annotated[str, Field(description="A correction, a new fact or a question.")]
 
 
-@tool("roundtable_say")
+@tool("roundtable_say", needs_a_table=False)
 def roundtable_say(context: Context, args: Saying) -> Result:
     """Interject in a running debate, in the user's name. Every later speaker and the observer hear it."""
     debate = _for_the_user(context, args.sessionID)
@@ -159,7 +159,7 @@ class Cancelling(Mutation):
     sessionID: SessionId
 
 
-@tool("roundtable_cancel")
+@tool("roundtable_cancel", needs_a_table=False)
 def roundtable_cancel(context: Context, args: Cancelling) -> Result:
     """Stop a running debate and its model calls. What was said is kept, and there is no summary."""
     run_id = _for_the_user(context, args.sessionID).id

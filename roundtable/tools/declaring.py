@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -118,6 +118,7 @@ Markdown = Annotated[str, Field(max_length=100_000)]
 
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+    never_mended: ClassVar[tuple[str, ...]] = ()  # in the others, what is not Unicode is replaced
 
     @model_validator(mode="before")
     @classmethod
@@ -176,6 +177,7 @@ class Tool:
     handler: Callable[[Context, Any], Result]
     roles: Collection[str]  # of the seats that see it. The operator sees every tool
     why_closed: str | None
+    needs_a_table: bool  # if not, it works in any folder
 
     @property
     def only_reads(self) -> bool:
@@ -192,7 +194,8 @@ class Tool:
 
     def use(self, context: Context, arguments: Mapping[str, Any]) -> Result:
         try:
-            checked = self.arguments.model_validate(_mended(arguments))
+            exact = {name: arguments[name] for name in self.arguments.never_mended if name in arguments}
+            checked = self.arguments.model_validate(_mended(arguments) | exact)
         except ValidationError as error:
             faults = (
                 f"{'.'.join(map(str, (*fault['loc'], *fault.get('ctx', {}).get('at', ()))))}: {fault['msg']}"
@@ -207,24 +210,21 @@ class Tool:
 
 
 def tool(
-    name: str, *, roles: Collection[str] = (), why_closed: str | None = None
+    name: str, *, roles: Collection[str] = (), why_closed: str | None = None, needs_a_table: bool = True
 ) -> Callable[[Callable[[Context, Any], Result]], Tool]:
     """The handler's docstring is what a model reads, and its `args` annotation is the tool's input."""
 
     def declare(handler: Callable[[Context, Any], Result]) -> Tool:
         paragraphs = (inspect.getdoc(handler) or "").split("\n\n")
         description = "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
-        return Tool(name, description, typing.get_type_hints(handler)["args"], handler, roles, why_closed)
+        arguments = typing.get_type_hints(handler)["args"]
+        return Tool(name, description, arguments, handler, roles, why_closed, needs_a_table)
 
     return declare
 
 
 def _mended(value: Any) -> Any:
     if isinstance(value, Mapping):
-        if (
-            isinstance(patch := value.get("patch"), str) and well_formed(patch) != patch
-        ):  # it must land exactly
-            raise ConfigError("the patch is not UTF-8; for a file in another encoding, send a binary patch")
         return {well_formed(key): _mended(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_mended, value))

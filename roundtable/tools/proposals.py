@@ -7,11 +7,13 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from roundtable.calling import INTEGRATOR
+from roundtable.config.schema import mistake
 from roundtable.errors import RoundtableError
 from roundtable.landing import asking
 from roundtable.landing.proposing import Reject, RequestReview
 from roundtable.landing.records import ProposalStatus, proposal_record, transaction_record
 from roundtable.table.records import matching, page
+from roundtable.text import well_formed
 from roundtable.tools.declaring import (
     HEARTBEAT_S,
     LARGEST,
@@ -34,16 +36,29 @@ Revision = Annotated[
     int | None,
     Field(ge=1, le=LARGEST, description="The one that you read. If there is a newer, you are refused."),
 ]
+Texts = Annotated[list[Markdown], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+def _in_unicode(patch: object) -> object:
+    if isinstance(patch, str) and well_formed(patch) != patch:
+        raise mistake("it is not UTF-8; for a file in another encoding, send a binary patch")
+    return patch
+
+
 Patch = Annotated[
     str,
+    BeforeValidator(_in_unicode),
     Field(
         description="A unified diff, as `git diff --binary` prints it, with paths from the project's root."
     ),
 ]
-Texts = Annotated[list[Markdown], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
-class Creating(Acting):
+class WithAPatch(Acting):
+    never_mended = ("patch",)  # it must land exactly
+
+
+class Creating(WithAPatch):
     task_id: TaskId
     title: Annotated[Title, Field(description="As for a commit.")]
     summary_md: Annotated[Markdown, Field(description="What it changes, and why.")]
@@ -69,7 +84,7 @@ def create(context: Context, args: Creating) -> Result:
     return {"proposal": _send(context, asking.PROPOSE, {"cover": cover, "patch": args.patch}, args)}
 
 
-class Attaching(Acting):
+class Attaching(WithAPatch):
     proposal_id: ProposalId
     patch: Patch
 

@@ -46,7 +46,7 @@ class AboutAFile(Page):
     path: FilePath
 
 
-@tool("repo.read_file", roles=SEATS)
+@tool("repo.read_file", roles=SEATS, needs_a_table=False)
 def read_file(context: Context, args: Reading) -> Result:
     """Read a text file of the project, or a range of its lines. `hash` is the SHA-256 of the whole file.
 
@@ -73,7 +73,7 @@ def read_file(context: Context, args: Reading) -> Result:
     )
 
 
-@tool("repo.search", roles=SEATS)
+@tool("repo.search", roles=SEATS, needs_a_table=False)
 def search_files(context: Context, args: Searching) -> Result:
     """Find the lines of the project's files that hold a text. Binary and ignored files are left out."""
     found = search(VisibleFiles(context.root, context.env), args.query, args.path, args.limit, args.cursor)
@@ -81,7 +81,7 @@ def search_files(context: Context, args: Searching) -> Result:
     return {"matches": matches, "next_cursor": found.next_cursor} | _note(*_gaps_in(found))
 
 
-@tool("repo.symbols", roles=SEATS)
+@tool("repo.symbols", roles=SEATS, needs_a_table=False)
 def list_symbols(context: Context, args: AboutAFile) -> Result:
     """List the functions, classes, methods and types of a Python, Go, TypeScript, JavaScript, Rust or Java
     file, with their lines.
@@ -116,7 +116,7 @@ def list_symbols(context: Context, args: AboutAFile) -> Result:
     return {"symbols": records, "next_cursor": next_cursor} | _note(next_cursor and MORE)
 
 
-@tool("repo.dependency_context", roles=SEATS)
+@tool("repo.dependency_context", roles=SEATS, needs_a_table=False)
 def dependency_context(context: Context, args: AboutAFile) -> Result:
     """Tell what a source file imports, and which files of the project import it. `imported_by` is paged.
 
