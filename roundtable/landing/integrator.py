@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from roundtable.calling import Call, wait_for_events, write
+from roundtable.calling import Call, write
 from roundtable.config.load import load_policy, secrets_at
 from roundtable.errors import Interrupted, Refused, RoundtableError, StoreError
 from roundtable.keys import Redactor
@@ -30,14 +30,13 @@ from roundtable.landing.queueing import (
 from roundtable.landing.records import Proposal, find_proposal, one, open_proposal, transaction_record
 from roundtable.landing.site import Site
 from roundtable.landing.targets import target_of
+from roundtable.listening import looks
 from roundtable.root import Root
-from roundtable.store.events import last_event_id
 from roundtable.store.writer import Command, reply_to
 from roundtable.table import tasks
 from roundtable.table.claims import Holder
 from roundtable.table.records import Record
 
-LISTEN_S = 1.0
 _TROUBLE_PAUSE_S = 2.0
 
 
@@ -217,18 +216,15 @@ class Integrator:
     def _listen(self, job_number: int, _request_id: str) -> bool:
         """Whether the job is done. Raises its refusal."""
         self._is_wanted.set()
-        stop_at = time.monotonic() + LISTEN_S
-        while True:
-            with self._root.reader.snapshot() as db:
-                cursor = last_event_id(db)
-                job = db.execute("SELECT * FROM jobs WHERE number = ?", (job_number,)).fetchone()
+        sql = "SELECT * FROM jobs WHERE number = ?"
+        for job in looks(self._call, self._root.reader, lambda db: db.execute(sql, [job_number]).fetchone()):
             if job["status"] == "refused":
                 raise Refused(job["refusal"])
             if job["status"] == "waiting" and self._trouble:
                 raise RoundtableError(f"it keeps its place, but the queue cannot move: {self._trouble}")
-            if job["status"] == "done" or (left := stop_at - time.monotonic()) <= 0:
-                return bool(job["status"] == "done")
-            wait_for_events(self._call, None, cursor, left)
+            if job["status"] == "done":
+                return True
+        return False
 
     def _roll_back(self, transaction_id: str, request_id: str) -> Record:
         self._committer.roll_back(transaction_id, request_id)

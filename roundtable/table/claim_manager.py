@@ -1,5 +1,6 @@
 """The claim manager's work: all that needs the files or a clock. The writer's transaction decides."""
 
+import sqlite3
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -7,19 +8,17 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from roundtable.calling import Call, wait_for_events, write
+from roundtable.calling import Call, write
 from roundtable.errors import RoundtableError
 from roundtable.keys import Redactor
+from roundtable.listening import looks
 from roundtable.store.database import Reader
-from roundtable.store.events import last_event_id
 from roundtable.store.writer import Command
 from roundtable.table import asking
 from roundtable.table.claiming import EndClaim, Expire, Rebase, Renew, Suspend, TakeClaims, Withdraw
-from roundtable.table.claims import USUAL_TTL_S, ClaimType, ResumePolicy, claims_where
+from roundtable.table.claims import USUAL_TTL_S, Claim, ClaimType, ResumePolicy, claims_where
 from roundtable.table.line import Petition, Wish
 from roundtable.table.resolving import current_hash, hashes_of, is_same_hash, resolve
-
-LISTEN_S = 1.0  # then a waiting caller asks again, and so can give up in between
 
 
 class Wanted(BaseModel):
@@ -81,19 +80,18 @@ class ClaimManager:
 
     def _listen(self, ticket: str, _request_id: str) -> Any:
         """The claims, or none if the wait goes on."""
-        stop_at = time.monotonic() + LISTEN_S
-        while True:
-            with self._reader.snapshot() as db:
-                cursor, granted = last_event_id(db), claims_where(db, "ticket = ?", ticket)
-                waiter = db.execute("SELECT * FROM waiters WHERE ticket = ?", (ticket,)).fetchone()
+
+        def read(db: sqlite3.Connection) -> tuple[list[Claim], Any]:
+            waiter = db.execute("SELECT * FROM waiters WHERE ticket = ?", (ticket,)).fetchone()
+            return claims_where(db, "ticket = ?", ticket), waiter
+
+        for granted, waiter in looks(self._call, self._reader, read, lambda it: it[1]["until"] - time.time()):
             if granted:
                 return self._write(Rebase(hashes=hashes_of(self._root, granted)))
             if not waiter or waiter["refusal"]:
                 raise RoundtableError(waiter["refusal"] if waiter else "that wait ended long ago; ask again")
-            if (left := min(stop_at - time.monotonic(), waiter["until"] - time.time())) <= 0:
-                self._write(Expire(only_in_the_way=True))
-                return []
-            wait_for_events(self._call, None, cursor, left)
+        self._write(Expire(only_in_the_way=True))
+        return []
 
     def _reconcile(self, asked: Reconcile, request_id: str) -> Any:
         which = "status = 'active' AND base_hash IS NOT NULL AND claim_type IN ('write', 'exclusive')"
