@@ -16,7 +16,6 @@ from roundtable.root import OWN_FOLDER, Root
 from roundtable.table.records import NAME_RULE, is_a_name
 from roundtable.text import printable, well_formed
 
-project_file = click.argument("file", type=click.Path(path_type=Path))
 optional_project_file = click.argument("file", type=click.Path(path_type=Path), required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
