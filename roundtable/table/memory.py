@@ -30,6 +30,7 @@ class Remember(Command):
             "id": new_id("memory"),
             "kind": self.memory_kind,
         }
+        columns["source_event_id"] = self.source_event_id or None  # models write 0 for none
         if self.source_event_id:
             query = "SELECT json_extract(data, '$.task_id') FROM events WHERE id = ?"
             if not (source := db.execute(query, (self.source_event_id,)).fetchone()):
