@@ -93,6 +93,7 @@ def _result(patch: FilePatch, source: File | None, env: Mapping[str, str]) -> tu
         data = _binary(patch, data, env)
     elif patch.hunks:
         data, spans = apply_hunks(patch, data)
+        _require_small(patch, len(data))  # or it could be neither patched again nor rolled back
     if patch.new is None:
         if data.strip() and patch.hunks:
             raise BadPatch(f"{patch.name}: hunk 1 deletes the file, which has more lines than it shows")
@@ -118,6 +119,11 @@ def _is_named(data: bytes, patch: FilePatch) -> bool:
     return any(hashlib.new(kind, blob).hexdigest().startswith(said) for kind in ("sha1", "sha256"))
 
 
+def _require_small(patch: FilePatch, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise BadPatch(f"{patch.name} would be over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+
+
 def _require_a_tame_link(path: str, data: bytes) -> None:
     if len(data) > 1024:
         raise BadPatch(f"{path}: a symlink's target is too long")
@@ -138,9 +144,7 @@ def _binary(patch: FilePatch, data: bytes, env: Mapping[str, str]) -> bytes:
     sizes = [
         int(size) for line in patch.binary for size in re.findall(r"^(?:literal|delta) (\d{1,18})", line)
     ]
-    too_large = BadPatch(f"{patch.name} would be over the limit of {MAX_FILE_BYTES // 2**20} MiB")
-    if max(sizes, default=0) > MAX_FILE_BYTES:
-        raise too_large
+    _require_small(patch, max(sizes, default=0))
     if patch.new is None:
         return b""
     is_new = "new file mode 100644\n" * (patch.old is None)
@@ -157,6 +161,5 @@ def _binary(patch: FilePatch, data: bytes, env: Mapping[str, str]) -> bytes:
         except GitError:
             why = "it is damaged, or the file has changed. Make it again with `git diff --binary`"
             raise BadPatch(f"{patch.name}: hunk 1, which is binary, does not apply: {why}") from None
-        if file.stat().st_size > MAX_FILE_BYTES:  # a small delta can make a large file
-            raise too_large
+        _require_small(patch, file.stat().st_size)  # a small delta can make a large file
         return file.read_bytes()
