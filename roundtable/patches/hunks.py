@@ -12,6 +12,7 @@ from roundtable.patches.diffs import FilePatch, Hunk
 from roundtable.text import one_line
 
 Span = tuple[int, int]  # of lines, from 0, without the last
+_MOST_PLACES = 100
 # From exact to loose: a model sees no line ends, and drops the spaces before them.
 _LIKENESSES: tuple[Callable[[bytes], bytes], ...] = (bytes, lambda line: line.rstrip(b"\r\n"), bytes.rstrip)
 
@@ -22,15 +23,33 @@ def lines_of(data: bytes) -> list[bytes]:
 
 
 class _Search:
-    """The file is made one string, once, so that a string search finds each run of lines."""
+    """Finds runs of lines without reading the whole file again for each hunk."""
 
-    def __init__(self, lines: list[bytes], likeness: Callable[[bytes], bytes]) -> None:
-        self._lines, self._likeness = lines, likeness
+    def __init__(self, lines: list[bytes], likeness: Callable[[bytes], bytes], hunks: list[Hunk]) -> None:
+        self._lines, self._likeness, self._hunks = lines, likeness, hunks
 
     def places(self, wanted: list[bytes]) -> list[int]:
+        alike = list(map(self._likeness, wanted))
+        ahead, anchors = min(enumerate(self._index[line] for line in alike), key=lambda each: len(each[1]))
+        if len(anchors) > _MOST_PLACES:
+            return self._by_string_search(wanted)
+        starts = (anchor - ahead for anchor in anchors if anchor >= ahead)
+        return [at for at in starts if list(map(self._likeness, self._lines[at : at + len(alike)])) == alike]
+
+    @cached_property
+    def _index(self) -> dict[bytes, list[int]]:
+        """Where the file has each line of the patch."""
+        index = {self._likeness(line.text): list[int]() for hunk in self._hunks for line in hunk.lines}
+        for at, line in enumerate(map(self._likeness, self._lines)):
+            if line in index:
+                index[line].append(at)
+        return index
+
+    def _by_string_search(self, wanted: list[bytes]) -> list[int]:
+        """Where even the rarest line is common, comparing at each of its places would cost more."""
         needle, (haystack, starts) = "".join(self._spelled(wanted)) + " ", self._haystack
         found = [haystack.find(needle)]
-        while found[-1] >= 0 and len(found) <= 100:
+        while found[-1] >= 0 and len(found) <= _MOST_PLACES:
             found.append(haystack.find(needle, found[-1] + 1))
         return [bisect.bisect_left(starts, at) for at in found if at >= 0]
 
@@ -48,7 +67,7 @@ def apply_hunks(patch: FilePatch, data: bytes) -> tuple[bytes, list[Span]]:
     mentions_bom = any(line.text.startswith(codecs.BOM_UTF8) for hunk in patch.hunks for line in hunk.lines)
     bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) and not mentions_bom else b""
     lines = lines_of(data.removeprefix(bom))
-    searches = [_Search(lines, likeness) for likeness in _LIKENESSES]
+    searches = [_Search(lines, likeness, patch.hunks) for likeness in _LIKENESSES]
     removed: set[int] = set()
     added: dict[int, list[bytes]] = {}
     spans: list[Span] = []

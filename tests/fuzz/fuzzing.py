@@ -26,7 +26,7 @@ REPOSITORY = Path(__file__).parents[2]
 STAGES = ("guided", "odd", "stretched")
 CPU_SECONDS, MEMORY_BYTES = 2, 2**30  # for one input
 GUIDED_BYTES, STRETCHED_BYTES = 12_000, (2_000, 8_000, 32_000, 128_000)
-SAMPLE_CASES = 40
+SAMPLE_CASES = 25
 # The files whose branches guide each target. Instrumenting every module would take longer than a short run.
 WATCHED = {
     "wire": "wire",

@@ -29,10 +29,13 @@ def nested(depth):
 def test_what_once_raised_or_passed_a_cap(tmp_path):
     reset = {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": 1e308}}
     used = {"type": "command_execution", "command": "ls", "aggregated_output": nested(400)}
+    added = "".join(f"+line number {n} of the file\n" for n in range(40_000))
+    unplaced = "".join(f"@@\n-line number {n} of the file\n" for n in range(0, 40_000, 8))
     found = {
         "project": ["\r" * 200_000, "project: {name: a, objective: b, repo: loop}"],
         "config": ['"\\ud800": 1', "\n" * 60_000, "storage: {sqlite_path: loop}"],
         "replies": ["\n" * 200_000, "1\n" * 100_000],
+        "patches": [f"--- /dev/null\n+++ b/f\n@@\n{added}--- a/f\n+++ b/f\n{unplaced}"],
         "junit": ["1 " + "a" * 200_000],
         "streams": [
             stream("claude", RESULT | {"session_id": True}),

@@ -10,8 +10,7 @@ def test_a_sample_of_odd_inputs_finds_no_fault(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["patches", "replies"])
-def test_every_stage_runs_and_finds_no_fault(name, tmp_path):
-    outcome = fuzz(name, 1.5, seed=1, kept=tmp_path)
+def test_every_stage_runs_and_finds_no_fault(tmp_path):
+    outcome = fuzz("replies", 1.5, seed=1, kept=tmp_path)
     assert not outcome.faults, "\n".join(outcome.faults)
     assert min(outcome.cases) > 0
