@@ -63,7 +63,8 @@ class Document:
             raise ConfigError(self.complaint(location[:2], f"aliases nest deeper than {MAX_DEPTH} levels"))
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS // 2**20} MiB"
-            raise ConfigError(self.complaint(location[:2], f"aliases expand past the limit of {limit}"))
+            problem = f"the file is past the limit of {limit}, counted as its aliases expand"
+            raise ConfigError(self.complaint(location[:2], problem))
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, location, depth)
         if isinstance(node, yaml.SequenceNode):

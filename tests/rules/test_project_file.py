@@ -124,7 +124,7 @@ def test_paths_are_relative_to_the_file_or_the_home(load, tmp_path):
         ("#" * 2**21, "over the limit of 1 MiB"),
         ("a: " + "[" * 100_000, "32 levels"),
         ("a: &a [*a]\n", "aliases nest deeper"),
-        (LAUGHS, "aliases expand past the limit"),
+        (LAUGHS, "counted as its aliases expand"),
     ],
     ids=lambda value: str(value)[-40:],
 )
