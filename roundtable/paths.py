@@ -17,7 +17,7 @@ class OutsideTheRoot(RoundtableError):
 
 def inside(root: Path, spelling: str) -> str:
     """From the root, with no `.`, `..` or symlink; the root itself is ".". The file need not exist."""
-    shown = one_line(well_formed(spelling), 200)
+    shown = one_line(spelling, 200)
     if (
         not spelling.strip()
         or "\0" in spelling

@@ -56,7 +56,8 @@ def clip(text: str, limit: int) -> str:
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    return first_words(" ".join(text.split()), limit)
+    """Fit for a message, whatever it quotes."""
+    return well_formed(first_words(" ".join(text.split()), limit))
 
 
 def first_words(text: str, limit: int) -> str:

@@ -11,7 +11,7 @@ from typing import Self
 
 from roundtable.errors import RoundtableError
 from roundtable.journal.records import Failure, FailureKind
-from roundtable.text import one_line, well_formed
+from roundtable.text import one_line
 
 LONGEST_RETRY_S = 300  # told to wait longer than this, we have met a usage limit
 _FARTHEST_RESET_S = 10 * 366 * 86400  # a later time is a slip, such as milliseconds for seconds
@@ -55,7 +55,7 @@ class ProviderError(RoundtableError):
     ) -> None:
         if retry_at and not 0 < retry_at < time.time() + _FARTHEST_RESET_S:
             retry_at = None
-        sentences = [well_formed(one_line(what, 600)).rstrip(".")]
+        sentences = [one_line(what, 600).rstrip(".")]
         if kind == "usage_limit":
             sentences = [f"usage limit: {sentences[0]}", _reset_notice(retry_at)]
         sentences.append(_ADVICE.get(kind, "") if advice is None else advice)

@@ -120,7 +120,7 @@ class Stream:
         text = input if isinstance(input, str) else json.dumps(input, ensure_ascii=False)
         self.add_thinking(text)
         if len(self.tools) < MAX_TOOL_PREVIEWS:
-            tool = ToolPreview(name=well_formed(name[:200]), input=well_formed(one_line(text, 500)))
+            tool = ToolPreview(name=well_formed(name[:200]), input=one_line(text, 500))
             tool.output = _preview(output, self._turn.preview_chars)
             self.tools.append(tool)
             self._awaiting_output[call_id] = tool

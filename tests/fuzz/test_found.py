@@ -32,6 +32,7 @@ def test_what_once_raised_or_passed_a_cap(tmp_path):
     added = "".join(f"+line number {n} of the file\n" for n in range(40_000))
     unplaced = "".join(f"@@\n-line number {n} of the file\n" for n in range(0, 40_000, 8))
     found = {
+        "requests": ['{"tool": "\\ud800"}'],
         "project": ["\r" * 200_000, "project: {name: a, objective: b, repo: loop}"],
         "config": ['"\\ud800": 1', "\n" * 60_000, "storage: {sqlite_path: loop}"],
         "replies": ["\n" * 200_000, "1\n" * 100_000],
