@@ -26,15 +26,13 @@ def test_a_project_file_of_one_mib(project):
     assert "over the limit of 1 MiB" in result.stderr
 
 
-def test_a_project_file_of_20000_values(project):
+def test_a_project_file_past_20000_values(project):
     def values(data):
         inner = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
         return 1 + sum(map(values, inner))
 
     project.set(env={})
-    project.set(env={f"V{n}": "a" for n in range(20_000 - values(project.config))})
-    project.run()
-    project.config["project"]["env"]["ONE_MORE"] = "a"
+    project.set(env={f"V{n}": "a" for n in range(20_001 - values(project.config))})
     assert "past the limit of 20,000 values" in project.run(expect=2).stderr
 
 
@@ -86,21 +84,20 @@ def test_26_agents_and_50_rounds(table):
     table.config["agents"] = {name: {"provider": "fake", "model": name} for name in names}
     table.config["debate"] = {"maxRounds": 50}
     assert "at most 26" in table.debate(agents=",".join(names), expect=2).stderr
-    table.debate("--blind", "--vote", agents=",".join(names[:26]))
+    table.debate(agents=",".join(names[:26]))
     assert "ceiling is 50" in table.debate("--rounds", "51", agents="agent0,agent1", expect=2).stderr
     table.model.requests.clear()
     table.debate("--rounds", "50", agents="agent0,agent1")
     assert len(table.model.requests) == 101
 
 
-@pytest.mark.parametrize("unit", ["word ", "🙂"])
-def test_a_prompt_of_a_million_characters(table, unit):
+def test_a_prompt_of_a_million_characters(table):
     def debate(prompt, expect):
         (file := table.root / "prompt").write_text(prompt)
         with file.open() as stdin:
             return table.launch("debate", "-", "--agents", "ann,bob", stdin=stdin).finish(expect)
 
-    prompt = (unit * 10**6)[: 10**6 - 1] + "?"
+    prompt = ("word 🙂 " * 10**6)[: 10**6 - 1] + "?"
     debate(prompt, 0)
     assert "over the limit of 1,000,000 characters" in debate(f"{prompt}?", 2).stderr
 

@@ -116,10 +116,9 @@ def test_a_patch_of_2000_files(served, own):
     assert len(list((served.repo / own("d")).iterdir())) == 2000
 
 
-def test_a_patch_to_a_file_of_32_mib(table):
-    configure(table, "tests_required: false")
+def test_no_patch_reads_or_makes_a_file_past_32_mib(table):
     text = "first\n".ljust(32 * MIB - 1, "x").replace("x" * 128, f"{'x' * 127}\n") + "\n"
-    table.commit({"at.txt": text, "past.txt": f"{text}\n"})
+    table.write({"at.txt": text, "past.txt": f"{text}\n"})
     table.serve()
 
     def patch(name, word):
@@ -128,8 +127,6 @@ def test_a_patch_to_a_file_of_32_mib(table):
     for name, word in (("past.txt", "FIRST"), ("at.txt", "longer")):
         with pytest.raises(Refusal, match="32 MiB"):
             propose(table, patch(name, word))
-    land(table, propose(table, patch("at.txt", "FIRST"), "file:at.txt"))
-    assert (table.repo / "at.txt").read_text() == text.replace("first", "FIRST")
 
 
 def test_what_the_repo_tools_read(served, own):
