@@ -2,6 +2,7 @@
 
 import queue
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,7 +78,8 @@ class Storage(Actor):
             if commands := [(request, body) for request, body in arrived if isinstance(body, Command)]:
                 self._commit(commands)
             self._watchers += [(request, body) for request, body in arrived if isinstance(body, Watch)]
-            self._watchers = [watcher for watcher in self._watchers if not self._wake(*watcher)]
+            latest = self._writer.last_event_ids({watch.run_id for _, watch in self._watchers})
+            self._watchers = [watcher for watcher in self._watchers if not self._wake(*watcher, latest)]
             if None in taken:
                 return
 
@@ -98,7 +100,7 @@ class Storage(Actor):
                 self._line.pop(command.place_in_line or "", None)
                 answer(request, outcome)
 
-    def _wake(self, request: Request, watch: Watch) -> bool:
-        if due := request.expired or watch.cursor < self._writer.last_event_id(watch.run_id):
+    def _wake(self, request: Request, watch: Watch, latest: Mapping[str | None, int]) -> bool:
+        if due := request.expired or watch.cursor < latest.get(watch.run_id, 0):
             request.reply()
         return due

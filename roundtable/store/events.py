@@ -42,3 +42,13 @@ def events_of(db: sqlite3.Connection, types: Collection[str], cursor: int) -> li
 def last_event_id(db: sqlite3.Connection, run_id: str | None = None) -> int:
     only = "WHERE run_id = :run_id" if run_id else ""
     return db.execute(f"SELECT max(id) FROM events {only}", {"run_id": run_id}).fetchone()[0] or 0
+
+
+def last_event_ids(db: sqlite3.Connection, run_ids: Collection[str | None]) -> dict[str | None, int]:
+    """Of many runs in one query. None stands for all runs."""
+    rows = db.execute(
+        """SELECT value, iif(value != '', (SELECT max(id) FROM events WHERE run_id = value),
+           (SELECT max(id) FROM events)) FROM json_each(?)""",
+        (json.dumps(list(run_ids)),),
+    )
+    return {run_id: last or 0 for run_id, last in rows}

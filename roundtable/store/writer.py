@@ -4,7 +4,7 @@ import contextlib
 import json
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from roundtable.errors import Refused, RoundtableError, StoreError
 from roundtable.store.database import Watched, explained, open_for_writing
-from roundtable.store.events import last_event_id
+from roundtable.store.events import last_event_ids
 
 REMEMBER_REPLIES_S = 24 * 3600
 _OF_ONE_COMMAND = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError)
@@ -57,10 +57,10 @@ class Writer:
         except StoreError as error:
             return [error] * len(batch)
 
-    def last_event_id(self, run_id: str | None) -> int:
+    def last_event_ids(self, run_ids: Collection[str | None]) -> dict[str | None, int]:
         with contextlib.suppress(StoreError), explained(self._path):  # each write reports a broken file
-            return last_event_id(self._db, run_id) if self._db else 0
-        return 0
+            return last_event_ids(self._db, run_ids) if self._db and run_ids else {}
+        return {}
 
     def _prune(self, db: sqlite3.Connection, now: float) -> None:
         if now > self._next_pruning:
