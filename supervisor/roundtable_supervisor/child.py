@@ -12,6 +12,7 @@ class Child:
     state: State = "waiting"
     pid: int | None = None
     due: float = 0.0  # waiting: when to start it. stopping: when to kill it
+    was_told_to_stop: bool = False
     silent_for_s: float = 0.0
     restarts: int = 0
     recent_restarts: list[float] = field(default_factory=list)

@@ -9,6 +9,7 @@ It answers these calls, at the name `wire.SUPERVISOR`:
 """
 
 import contextlib
+import math
 import os
 import shutil
 import signal
@@ -30,6 +31,7 @@ from roundtable_supervisor.mailbox import Mailbox, Request
 from roundtable_supervisor.spec import ChildSpec, CrashReport, LastWords
 from roundtable_supervisor.wire import CallError
 
+SHORTEST_PAUSE_MS = 2
 FORK_SERVER_HANG_S = 60.0  # it is silent while it imports
 
 
@@ -73,6 +75,7 @@ class Supervisor:
         next_ping = time.monotonic()
         try:
             while self._closing != "now" or self._stop_next_stage():
+                self._start_and_stop()
                 ready = dict(self._poller.poll(self._pause_ms(next_ping)))
                 for request in self._mailbox.exchange():
                     self._answer(request)
@@ -82,14 +85,16 @@ class Supervisor:
                     next_ping = time.monotonic() + self._ping_interval_s
                     self._check_health()
                     self._check_tethers()
-                self._start_and_stop()
+                if self._closing == "when_idle" and not self._has_tethered_children():
+                    self._closing = "now"
         finally:
             self._release()
 
     def _pause_ms(self, next_ping: float) -> int:
-        settled = all(child.state == "running" for child in self._children.values() if child.active)
-        hurry = self._closing == "now" or not settled
-        return 5 if hurry else int(max(next_ping - time.monotonic(), 0) * 1000) + 1
+        if self._closing == "now" or self._channel.unsent:
+            return SHORTEST_PAUSE_MS
+        dues = [child.due for child in self._children.values() if child.state in ("waiting", "stopping")]
+        return max(math.ceil((min([next_ping, *dues]) - time.monotonic()) * 1000), SHORTEST_PAUSE_MS)
 
     def _answer(self, request: Request) -> None:
         try:
@@ -136,16 +141,15 @@ class Supervisor:
             if child.state == "waiting" and now >= child.due:
                 child.state = "starting"
                 self._channel.send("spawn", asdict(child.spec), bytes(self._directory))
-            elif child.state == "starting" and child.pid:
-                self._send(name, wire.PING)
             elif child.state == "stopping" and child.pid:
-                if now < child.due:
-                    self._send(name, wire.STOP)
-                else:
+                if now >= child.due:
                     system.send(child.pid, signal.SIGKILL)
-        busy = any(child.spec.tether and child.active for child in self._children.values())
-        if self._closing == "when_idle" and not busy:
-            self._closing = "now"
+                elif not child.was_told_to_stop:
+                    child.was_told_to_stop = True
+                    self._send(name, wire.STOP)
+
+    def _has_tethered_children(self) -> bool:
+        return any(child.spec.tether and child.active for child in self._children.values())
 
     def _stop_next_stage(self) -> bool:
         active = [child for child in self._children.values() if child.active]
@@ -179,7 +183,7 @@ class Supervisor:
 
     def _send(self, name: str, kind: str) -> None:
         call = wire.Call(kind, float("inf"), kind, None)
-        with contextlib.suppress(zmq.Again):  # it is not listening yet, or no longer
+        with contextlib.suppress(zmq.Again):  # it has long stopped reading
             self._lines[name].send(wire.encode(call), zmq.NOBLOCK)
 
     def _hear_children(self, ready: dict[Any, int]) -> None:
@@ -205,7 +209,9 @@ class Supervisor:
                 case ["spawned", name, pid]:
                     self._children[name].pid = pid
                     self._lines[name] = line = dealer()
+                    line.immediate = False  # the line is for this one process, so calls can wait for it
                     line.connect(wire.address(self._directory, name))
+                    self._send(name, wire.PING)
                     self._poller.register(line, zmq.POLLIN)
                 case ["exited", pid, code] if child := self._child_with(pid):
                     self._exited(child, code)
