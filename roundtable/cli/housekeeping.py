@@ -9,8 +9,8 @@ from typing import Any, Literal
 from roundtable.calling import conductor_name, seat_name, write
 from roundtable.cli.host import ENDED, Host, tree
 from roundtable.debate.convening import Convener
-from roundtable.debate.lookup import debates_in
-from roundtable.debate.records import Debate
+from roundtable.debate.lookup import debate_as_it_stands
+from roundtable.debate.records import Debate, unfinished_debates
 from roundtable.errors import RoundtableError
 from roundtable.journal.commands import StopRun
 from roundtable.root import Root
@@ -23,6 +23,10 @@ from roundtable_supervisor.spec import CrashReport
 
 LAUNCH_S = 2.0  # for whoever opens a debate to start its conductor, with their own keys
 Children = Mapping[str, Mapping[str, Any]]
+
+
+def _is_up(name: str, children: Children) -> bool:
+    return name in children and children[name]["state"] not in ENDED
 
 
 class Housekeeping:
@@ -46,17 +50,20 @@ class Housekeeping:
         for name, child in children.items():
             if name.startswith(seat_name("")) and child["state"] == "failed":
                 self._host.start([tree.seat(name.removeprefix(seat_name("")))])  # conductors wait for it
-        debates = debates_in(self._root.folder, unfinished_only=True)
+        with self._root.reader.snapshot(or_empty=True) as db:
+            unfinished, table_runs = unfinished_debates(db), active_runs(db)
+            unconducted = [run_id for run_id in unfinished if not _is_up(conductor_name(run_id), children)]
+            debates = [
+                each for run_id in unconducted if (each := debate_as_it_stands(db, self._root.folder, run_id))
+            ]
         for debate in debates:
             if self._lacks_a_conductor(debate.id, children) and self._is_adrift(debate):
                 self._pick_up(debate)
         self._has_looked = True
-        with self._root.reader.snapshot(or_empty=True) as db:
-            table_runs = active_runs(db)
         for run in table_runs:
             if self._table_spec and self._lacks_a_conductor(run["id"], children):
                 self._conduct(run, self._table_spec(run["id"]))
-        is_busy = any(not debate.is_over for debate in debates)
+        is_busy = len(debates) < len(unfinished) or any(not debate.is_over for debate in debates)
         for name, child in children.items():
             if name.startswith(conductor_name("")):
                 if self._is_attended(name.removeprefix(conductor_name(""))):
@@ -71,7 +78,7 @@ class Housekeeping:
     def _lacks_a_conductor(self, run_id: str, children: Children) -> bool:
         """A run whose conductor keeps crashing fails here, and so lacks none."""
         conductor = children.get(conductor_name(run_id))
-        if (conductor and conductor["state"] not in ENDED) or self._is_attended(run_id):
+        if _is_up(conductor_name(run_id), children) or self._is_attended(run_id):
             return False
         if conductor and conductor["state"] == "failed":
             self._stop(run_id, "failed", self._host.obituary(CrashReport(**conductor["last_crash"])))

@@ -155,6 +155,8 @@ class Stream:
         elapsed, allowed = time.monotonic() - self._began, self.allowance
         if elapsed > self._turn.agent.timeout_s:
             raise ProviderError("timeout", f"timed out after {self._turn.agent.timeout_s:g} s")
+        if allowed.seconds is allowed.tokens is allowed.cost_usd is None:
+            return
         used = self._seen()
         for cap, amount, limit in (
             ("max_tokens", used.tokens, allowed.tokens),

@@ -5,7 +5,6 @@ so a seat's turns share connections.
 """
 
 import asyncio
-import concurrent.futures
 import contextlib
 import functools
 import importlib
@@ -65,8 +64,11 @@ def exchange(turn: Turn, stream: Stream, send: Send, optional: Mapping[str, str]
     """
     responses: list[Any] = []
     future = asyncio.run_coroutine_threadsafe(_negotiate(turn, send, optional, responses), _shared_loop())
+    ended = threading.Lock()  # the cheapest thing to wait on, and every call in flight wakes often
+    ended.acquire()
+    future.add_done_callback(lambda _: ended.release())
     try:
-        while not concurrent.futures.wait([future], timeout=0.05).done:
+        while not ended.acquire(timeout=0.05):
             stream.check()
             if responses and responses[-1].num_bytes_downloaded > MAX_RESPONSE_BYTES:
                 raise ProviderError("rejected", f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB")
