@@ -55,7 +55,7 @@ class Answering(Actor):
         body = request.parse(model)
         with self._lock:
             if request.id not in self._askers:
-                self.in_background(
+                self.workers.run(
                     lambda: self._answer(request.id, outcome_of(lambda: handler(body, request.id)))
                 )
             self._askers.setdefault(request.id, []).append(request)

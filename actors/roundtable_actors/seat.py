@@ -62,7 +62,7 @@ class Seat(Actor):
         key = job.key.model_dump_json()
         if key not in self._turns:
             self._turns[key] = turn = _InFlight(job.key.run_id, Redactor(job.secrets))
-            self.in_background(lambda: self._work(key, job, turn))
+            self.workers.run(lambda: self._work(key, job, turn))
         self._turns[key].askers.append(request)
 
     def _work(self, key: str, job: Job, turn: _InFlight) -> None:

@@ -1,12 +1,12 @@
 """Where every way in meets the tools. Handlers block, so each call has a thread."""
 
 import asyncio
+import contextlib
 import hmac
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from roundtable.gateway.names import TOKEN_VARIABLE
 from roundtable.store.tokens import Bearer, bearer_of
 from roundtable.tools import tool_for
 from roundtable.tools.declaring import Context, Result
+from roundtable_supervisor.workers import Workers
 
 T = TypeVar("T")
 MOST_CALLS = 1000  # at one time. Most only wait
@@ -34,7 +35,7 @@ class Desk:
             blank.redact,
             blank.call,
         )
-        self._threads = ThreadPoolExecutor(MOST_CALLS)
+        self._workers, self._room = Workers(), asyncio.Semaphore(MOST_CALLS)
 
     def seat_with(self, token: str) -> Bearer | None:
         """None for the operator's token."""
@@ -71,7 +72,32 @@ class Desk:
 
     def delivered(self, context: Context) -> None:
         if context.on_delivery and not context.abandoned.is_set():
-            self._threads.submit(context.delivered)
+            self._workers.run(partial(_quietly, context.delivered))
 
     async def in_thread(self, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self._threads.submit(work))
+        """If the caller is cancelled, the work goes on, and keeps its room until it has ended."""
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[T] = loop.create_future()
+
+        def settle(report: Callable[[Any], None], value: object) -> None:
+            self._room.release()
+            if not outcome.cancelled():
+                report(value)
+
+        def run() -> None:
+            try:
+                loop.call_soon_threadsafe(settle, outcome.set_result, work())
+            except BaseException as error:
+                failure = (
+                    RuntimeError(error) if isinstance(error, StopIteration) else error
+                )  # as asyncio has it
+                loop.call_soon_threadsafe(settle, outcome.set_exception, failure)
+
+        await self._room.acquire()
+        self._workers.run(run)
+        return await outcome
+
+
+def _quietly(work: Callable[[], None]) -> None:
+    with contextlib.suppress(Exception):  # its caller has had the answer, so there is nobody to tell
+        work()

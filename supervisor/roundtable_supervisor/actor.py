@@ -1,43 +1,70 @@
 """The base class of actors, and the life of an actor's process."""
 
-import contextlib
 import importlib
 import logging
 import os
 import threading
 import traceback
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from types import TracebackType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import pykka
-import zmq
+from pykka._envelope import Envelope
 
 from roundtable_supervisor import wire
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Mailbox, Request
 from roundtable_supervisor.spec import GAVE_UP, ChildSpec, LastWords
 from roundtable_supervisor.wire import CallError
+from roundtable_supervisor.workers import Workers
 
 
 class GiveUp(Exception):
     """Crash, and ask not to be restarted. The message is the crash report's reason."""
 
 
+class _Inbox:
+    """Gives pykka its requests straight from the mailbox, with no thread and no queue between them."""
+
+    def __init__(self) -> None:
+        self.mailbox: Mailbox | None = None
+        self._told: deque[Envelope[Any]] = deque()  # from within the process: to stop
+        self._arrived: Iterator[Request] = iter(())
+
+    def put(self, envelope: Envelope[Any], /) -> None:
+        self._told.append(envelope)
+        if self.mailbox:
+            self.mailbox.wake()
+
+    def get(self) -> Envelope[Any]:
+        assert self.mailbox
+        while not self._told:
+            if request := next(self._arrived, None):
+                return Envelope(request)
+            self.mailbox.wait()
+            self._arrived = self.mailbox.arrived()
+        return self._told.popleft()
+
+    def empty(self) -> bool:
+        return not self._told
+
+
 class Actor(pykka.ThreadingActor):
     """Set up in `__init__(client, **spec.args)`, answer in `on_request`, tidy up in `on_stop`.
 
-    A handler never blocks: hand long work to `in_background`, and reply from there.
+    A handler never blocks: hand long work to `workers`, and reply from there.
     Raise `CallError` to refuse a request. Any other exception, in any thread, crashes the process.
     """
 
-    use_daemon_thread = True
+    actor_inbox: _Inbox
 
     def __init__(self, client: Client) -> None:
         super().__init__()
-        self.client = client
+        self.client, self.workers = client, Workers()
 
     def on_request(self, request: Request) -> None:
         raise CallError("bad_request", f"unknown kind of request: {request.kind}")
@@ -47,6 +74,7 @@ class Actor(pykka.ThreadingActor):
         request.reply()
 
     def in_background(self, work: Callable[[], None]) -> threading.Thread:
+        """For work that lasts as long as the actor."""
         thread = threading.Thread(target=work, daemon=True)
         thread.start()
         return thread
@@ -64,8 +92,14 @@ class Actor(pykka.ThreadingActor):
             except CallError as error:
                 message.fail(error.code, str(error))
 
-    def _actor_loop(self) -> None:
-        super()._actor_loop()
+    @staticmethod
+    def _create_actor_inbox() -> Any:
+        return _Inbox()
+
+    def serve(self, mailbox: Mailbox) -> NoReturn:
+        """On this thread, in place of pykka's `start`."""
+        self.actor_inbox.mailbox = mailbox
+        self._actor_loop()
         os._exit(0)  # whatever is still unanswered is sent again by its caller
 
     def _handle_failure(
@@ -79,21 +113,14 @@ class Actor(pykka.ThreadingActor):
 
 
 def live(spec: ChildSpec, directory: Path) -> NoReturn:
-    """Be this child until it stops or crashes. The main thread owns the mailbox."""
+    """Be this child until it stops or crashes."""
     client = Client(directory)
     threading.excepthook = lambda failure: _crash(client, failure.exc_value)
     logging.getLogger().addHandler(logging.NullHandler())  # the terminal belongs to the supervisor
     try:
         module, _, class_name = spec.actor.partition(":")
-        actor = getattr(importlib.import_module(module), class_name).start(client, **spec.args)
-        mailbox = Mailbox(wire.address(directory, spec.name), spec.mailbox_size)
-        poller = zmq.Poller()
-        mailbox.register(poller)
-        while True:
-            poller.poll()
-            for request in mailbox.exchange():
-                with contextlib.suppress(pykka.ActorDeadError):  # it is in on_stop, and about to exit
-                    actor.tell(request)
+        actor: Actor = getattr(importlib.import_module(module), class_name)(client, **spec.args)
+        actor.serve(Mailbox(wire.address(directory, spec.name), spec.mailbox_size))
     except BaseException as error:
         _crash(client, error)
 

@@ -1,10 +1,10 @@
-"""The receiving end: a bounded ROUTER socket that one thread owns and any thread can reply through."""
+"""The receiving end: a bounded ROUTER socket that one thread reads and any thread can reply through."""
 
 import contextlib
 import os
+import threading
 import time
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -53,46 +53,55 @@ class Request:
 
 
 class Mailbox:
+    """Its reader calls `wait` and `arrived` in turn.
+
+    A reply is sent by the thread that has it, since waking another costs more than the sending. So the socket
+    is used under a lock, and what is waited on is its descriptor, which signals only a change.
+    """
+
     def __init__(self, address: str, capacity: int) -> None:
         self._capacity = capacity
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.ROUTER)
         self._socket.set(zmq.MAXMSGSIZE, wire.MAX_MESSAGE_BYTES)
         self._socket.set(zmq.LINGER, 0)
         self._socket.bind(address)
+        self._lock = threading.Lock()
         self._callers: dict[Request, bytes] = {}
-        self._outbox: deque[tuple[Request, bytes]] = deque()
+        self._is_drained = False  # its reader has found it empty, and counts on being woken
         self._wake_read, self._wake_write = os.pipe()
-        os.set_blocking(self._wake_read, False)
         os.set_blocking(self._wake_write, False)
         for end in (self._wake_read, self._wake_write):  # not in `close`: any thread may yet `wake`
             weakref.finalize(self, os.close, end).atexit = False
+        self.poller = zmq.Poller()  # its reader may add whatever else it waits for
+        self.poller.register(self._socket.fileno(), zmq.POLLIN)
+        self.poller.register(self._wake_read, zmq.POLLIN)
 
-    def register(self, poller: zmq.Poller) -> None:
-        poller.register(self._socket, zmq.POLLIN)
-        poller.register(self._wake_read, zmq.POLLIN)
+    def wait(self, timeout_ms: int | None = None) -> dict[Any, int]:
+        """Until a request may have come, or `wake` is called. Returns what is ready in the poller."""
+        ready = dict(self.poller.poll(timeout_ms if self._is_drained else 0))
+        self._is_drained = False
+        if self._wake_read in ready:
+            os.read(self._wake_read, 2**16)
+        return ready
 
     def wake(self) -> None:
-        with contextlib.suppress(BlockingIOError):  # a full pipe wakes the owner just as well
+        with contextlib.suppress(BlockingIOError):  # a full pipe wakes the reader just as well
             os.write(self._wake_write, b"!")
 
-    def exchange(self) -> Iterator[Request]:
-        """Send the replies that are ready, then yield the requests that have come. Never blocks."""
-        with contextlib.suppress(BlockingIOError):
-            os.read(self._wake_read, 2**16)
-        while self._outbox:
-            request, frame = self._outbox.popleft()
-            if caller := self._callers.pop(request, None):
-                self._send(caller, frame)
-        for _ in range(self._capacity):  # bounded, so that a flood cannot hold up the replies
-            if not cast(int, self._socket.get(zmq.EVENTS)) & READABLE:
-                return
-            caller, *_, frame = self._socket.recv_multipart()
-            if admitted := self._admit(caller, frame):
+    def arrived(self) -> Iterator[Request]:
+        """Never blocks."""
+        for _ in range(self._capacity):  # bounded, so that a flood cannot hold up the reader's other work
+            with self._lock:
+                if not self._has_more():
+                    self._is_drained = True
+                    return
+                caller, *_, frame = self._socket.recv_multipart()
+                admitted = self._admit(caller, frame)
+            if admitted:
                 yield admitted
 
-    def _send(self, caller: bytes, frame: bytes) -> None:
-        self._socket.send(caller, zmq.SNDMORE)
-        self._socket.send(frame)
+    def _has_more(self) -> bool:
+        return bool(cast(int, self._socket.get(zmq.EVENTS)) & READABLE)
 
     def _admit(self, caller: bytes, frame: bytes) -> Request | None:
         try:
@@ -102,11 +111,11 @@ class Mailbox:
             return None
         if len(self._callers) >= self._capacity:
             self._callers = {waiting: who for waiting, who in self._callers.items() if not waiting.expired}
-        full = len(self._callers) >= self._capacity and request.kind not in (wire.PING, wire.STOP)
-        self._callers[request] = caller
-        if full:
-            request.fail("busy", f"the mailbox already holds {self._capacity} requests")
+        if len(self._callers) >= self._capacity and request.kind not in (wire.PING, wire.STOP):
+            why = f"the mailbox already holds {self._capacity} requests"
+            self._send(caller, wire.encode(wire.Reply(request.id, "busy", why)))
             return None
+        self._callers[request] = caller
         return request
 
     def _answer(self, request: Request, reply: wire.Reply) -> None:
@@ -114,8 +123,16 @@ class Mailbox:
             frame = wire.encode(reply)
         except CallError as error:
             frame = wire.encode(wire.Reply(reply.id, error.code, str(error)))
-        self._outbox.append((request, frame))
-        self.wake()
+        with self._lock:
+            if caller := self._callers.pop(request, None):
+                self._send(caller, frame)
+                if self._is_drained and self._has_more():  # sending can use up the descriptor's signal
+                    self._is_drained = False
+                    self.wake()
+
+    def _send(self, caller: bytes, frame: bytes) -> None:
+        self._socket.send(caller, zmq.SNDMORE)
+        self._socket.send(frame)
 
     def close(self) -> None:
         self._socket.close()

@@ -57,9 +57,8 @@ class Supervisor:
         self._children: dict[str, Child] = {}  # in order of starting
         self._lines: dict[str, zmq.Socket[bytes]] = {}
         self._closing: Literal["no", "when_idle", "now"] = "no"
-        self._poller = zmq.Poller()
         self._mailbox = Mailbox(wire.address(directory, wire.SUPERVISOR), capacity=1024)
-        self._mailbox.register(self._poller)
+        self._poller = self._mailbox.poller
         self._engage(fork_server or ForkServer(preload, env))
         self._closed = threading.Event()
         threading.Thread(target=self._run, name="supervisor", daemon=True).start()
@@ -76,8 +75,8 @@ class Supervisor:
         try:
             while self._closing != "now" or self._stop_next_stage():
                 self._start_and_stop()
-                ready = dict(self._poller.poll(self._pause_ms(next_ping)))
-                for request in self._mailbox.exchange():
+                ready = self._mailbox.wait(self._pause_ms(next_ping))
+                for request in self._mailbox.arrived():
                     self._answer(request)
                 self._hear_fork_server()
                 self._hear_children(ready)
