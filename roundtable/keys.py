@@ -82,6 +82,8 @@ class Redactor:
         return text
 
     def everywhere(self, value: Any) -> Any:
+        if not self._marks:
+            return value
         if isinstance(value, str):
             return self(value)
         if isinstance(value, dict):

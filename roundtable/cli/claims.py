@@ -3,12 +3,13 @@
 import signal
 import time
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from roundtable.calling import CLAIMS
+from roundtable.calling import CLAIMS, Call
 from roundtable.cli.common import (
     NAME,
     TEXT,
@@ -19,7 +20,6 @@ from roundtable.cli.common import (
     show_rows,
     table_option,
 )
-from roundtable.cli.operator import connected
 from roundtable.root import Root
 from roundtable.table import asking
 from roundtable.table.claims import USUAL_TTL_S, Claim, ClaimStatus, ClaimType, ResumePolicy
@@ -118,7 +118,7 @@ def claim(
     for signum in (signal.SIGTERM, signal.SIGHUP):  # leave the line as for Ctrl-C, or be granted when gone
         if signal.getsignal(signum) != signal.SIG_IGN:
             signal.signal(signum, signal.default_int_handler)
-    with connected(root, environment()) as call:
+    with _connected(root) as call:
         _report_one(asking.take_claims(call, asked | {"wanted": [wanted]})[0], as_json)
 
 
@@ -131,7 +131,7 @@ def claim(
 @json_option
 def release(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
     """Give up a claim, as its holder."""
-    with connected(root, environment()) as call:
+    with _connected(root) as call:
         _report_one(
             call(CLAIMS, asking.END, ending | {"status": "released", "actor": [actor, None]}), as_json
         )
@@ -146,7 +146,7 @@ def release(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
 @json_option
 def revoke(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
     """Take a claim away from whoever holds it."""
-    with connected(root, environment()) as call:
+    with _connected(root) as call:
         _report_one(call(CLAIMS, asking.END, ending | {"status": "revoked", "actor": [actor, None]}), as_json)
 
 
@@ -165,7 +165,7 @@ def revoke(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
 @json_option
 def renew(root: Root, actor: str, as_json: bool, **renewal: Any) -> None:
     """Start a claim's TTL again."""
-    with connected(root, environment()) as call:
+    with _connected(root) as call:
         _report_one(call(CLAIMS, asking.RENEW, renewal | {"actor": [actor, None]}), as_json)
 
 
@@ -182,7 +182,7 @@ def renew(root: Root, actor: str, as_json: bool, **renewal: Any) -> None:
 @json_option
 def expire(root: Root, as_json: bool, **which: Any) -> None:
     """Expire every active claim whose time is up, and list them."""
-    with connected(root, environment()) as call:
+    with _connected(root) as call:
         _report(call(CLAIMS, asking.EXPIRE, which), ("id", "status"), as_json)
 
 
@@ -194,7 +194,7 @@ def expire(root: Root, as_json: bool, **which: Any) -> None:
 @json_option
 def reconcile(root: Root, as_json: bool, **which: Any) -> None:
     """Suspend every write or exclusive claim whose text no longer has its base hash, and list them."""
-    with connected(root, environment()) as call:
+    with _connected(root) as call:
         _report(call(CLAIMS, asking.RECONCILE, which, timeout=600), ("id", "agent_id", "status"), as_json)
 
 
@@ -225,6 +225,12 @@ def hook(path: Path) -> int:
     from roundtable.cli.hook import judge_an_edit
 
     return judge_an_edit(path)
+
+
+def _connected(root: Root) -> AbstractContextManager[Call]:
+    from roundtable.cli.operator import connected  # it brings the runtime, which reading does without
+
+    return connected(root, environment())
 
 
 def _report(records: Iterable[Record], columns: tuple[str, ...], as_json: bool) -> None:

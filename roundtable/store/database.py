@@ -19,6 +19,7 @@ def open_for_writing(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqli
         try:
             version = _version(db, path, len(migrations))
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+            db.execute("PRAGMA temp_store = MEMORY")  # or a command's savepoint spills into a file
             for number, script in enumerate(migrations[version:], start=version + 1):
                 stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}"
                 db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
@@ -69,19 +70,20 @@ class Reader:
     @contextlib.contextmanager
     def snapshot(self, *, or_empty: bool = False) -> Iterator[sqlite3.Connection]:
         """Everything read inside is of one moment. `or_empty`, a store that is not there is empty."""
-        if or_empty and not self.has_tables():
-            with contextlib.closing(sqlite3.connect(":memory:")) as blank:
-                blank.row_factory = sqlite3.Row
-                blank.executescript(";".join(MIGRATIONS))
-                yield blank
-            return
-        with explained(self.path):
-            self._local.db = db = getattr(self._local, "db", None) or _connect(self.path, "ro")
-            db.execute("BEGIN")
-            try:
-                yield db
-            finally:
-                db.rollback()
+        if not or_empty or self.path.exists():
+            with explained(self.path):
+                self._local.db = db = getattr(self._local, "db", None) or _connect(self.path, "ro")
+                db.execute("BEGIN")
+                try:
+                    if not or_empty or _version(db, self.path, len(MIGRATIONS)):
+                        yield db
+                        return
+                finally:
+                    db.rollback()
+        with contextlib.closing(sqlite3.connect(":memory:")) as blank:
+            blank.row_factory = sqlite3.Row
+            blank.executescript(";".join(MIGRATIONS))
+            yield blank
 
 
 @contextlib.contextmanager

@@ -27,7 +27,8 @@ class TakeClaims(Command):
             )
             if claims_where(db, "id = ?", chosen) or db.execute(promised, (chosen,)).fetchone():
                 raise Refused(f"there is already a claim {chosen}; choose another id, or leave it out")
-        waiter = line.Waiter(new_id("ticket"), petition, now + self.wait_seconds)
+        ticket = new_id(f"ticket-{now:.0f}")  # in order of time, which keeps its index's writes together
+        waiter = line.Waiter(ticket, petition, now + self.wait_seconds)
         line.serve(db, now, waiter)
         if waiter.refusal:
             raise Refused(waiter.refusal)

@@ -107,7 +107,7 @@ def overlapping(
                 WHERE status = 'active' AND claim_type IN (SELECT value FROM json_each(:types)) {within}"""
     query = f"""{among} AND {column} IN (SELECT value FROM json_each(:starts)) UNION ALL
                 {among} AND {column} > :key AND {column} < :key || char(0x10FFFF)"""
-    starts = [key[:length] for length in range(len(key) + 1)]
+    starts = ["", *itertools.accumulate(key)]
     values = {"types": json.dumps(list(types)), "starts": json.dumps(starts), "key": key}
     with contextlib.closing(db.execute(query, values)) as rows:
         for row in rows:

@@ -166,6 +166,8 @@ def in_the_way(db: sqlite3.Connection, now: float, wishes: list[Wish], holder: H
     while True:
         conflicts = (claims.conflicting(db, wish.resource, wish.claim_type, holder) for wish in wishes)
         found = list({claim.id: claim for each in conflicts for claim in each}.values())
+        if not found:
+            return []
         lapsed = [claim for claim in found if claim.expires_at <= now]
         for claim in lapsed:
             claims.expire(db, now, claim)

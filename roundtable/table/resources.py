@@ -49,6 +49,8 @@ class Resource:
     @cached_property
     def depth(self) -> int:
         """The fewest names in a path that it covers."""
+        if self.type != "glob":
+            return sum(name != "." for name in self.path.split("/"))
         return min(len(pattern) - pattern.count(None) for pattern in self._patterns)
 
     @cached_property

@@ -6,7 +6,6 @@ import itertools
 import json
 import re
 import time
-import uuid
 
 import zmq
 
@@ -30,7 +29,7 @@ def _free_file() -> str:
 def rate_over_zeromq(address: str, clients: int, seconds: float) -> float:
     def ask(socket: zmq.Socket[bytes]) -> None:
         body = {"agent_id": names[socket], "wanted": [{"resource_id": _free_file()}]}
-        call = wire.Call(uuid.uuid4().hex, time.monotonic() + _PATIENCE_S, asking.TAKE, body)
+        call = wire.Call(wire.new_call_id(), time.monotonic() + _PATIENCE_S, asking.TAKE, body)
         socket.send(wire.encode(call))
 
     with contextlib.ExitStack() as stack:
@@ -64,7 +63,8 @@ def rate_over_mcp(port: int, clients: int, seconds: float) -> float:
                 body = await (
                     reader.readexactly(int(length[1])) if length else reader.readuntil(b"0\r\n\r\n")
                 )
-                assert b'"result"' in body and b'"isError":true' not in body, body
+                assert b'"result"' in body, body
+                assert b'"isError":true' not in body, body
                 answered += 1
             return answered
 

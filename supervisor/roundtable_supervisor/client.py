@@ -37,7 +37,7 @@ class Client:
     def call(
         self, name: str, kind: str, body: Any = None, *, timeout: float = 60, request_id: str | None = None
     ) -> Any:
-        call = wire.Call(request_id or uuid.uuid4().hex, time.monotonic() + timeout, kind, body)
+        call = wire.Call(request_id or wire.new_call_id(), time.monotonic() + timeout, kind, body)
         frame = wire.encode(call)
         with self._lock:
             idle = self._idle[name]

@@ -27,6 +27,7 @@ import msgpack
 from roundtable_supervisor import system
 from roundtable_supervisor.spec import ChildSpec
 
+YOUNG_OBJECTS = 10_000  # between collections. At the usual 700, most that is looked at is still in use
 STRAY_GRACE_S = 1.0  # longer than a guardian needs to end its own tree
 
 
@@ -143,6 +144,7 @@ def _preload(modules: Sequence[str]) -> None:
         with contextlib.suppress(Exception):  # the actor that needs the module will report this
             importlib.import_module(module)
     gc.freeze()  # or each child's first full collection would copy every page
+    gc.set_threshold(YOUNG_OBJECTS)
     gc.enable()
 
 

@@ -1,6 +1,8 @@
 """The envelopes that cross a socket, and the addresses they go to."""
 
 import hashlib
+import os
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +35,11 @@ class Reply(NamedTuple):
     id: str
     error: str | None  # a code; the body is then the message
     body: Any
+
+
+def new_call_id() -> str:
+    """In order of time, so that a receiver which stores them writes to one page of its index."""
+    return f"{time.time_ns():x}{os.urandom(8).hex()}"
 
 
 def encode(envelope: Call | Reply) -> bytes:
