@@ -5,6 +5,7 @@ Every scalar stays text, and the schema decides what it means. So `name: 007`, `
 """
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -131,6 +132,7 @@ class _BoundedLoader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark()) from None
 
 
+@functools.lru_cache(8)  # an actor reads the file again for each request, and parsing is most of that
 def _compose(path: Path, text: str) -> yaml.Node | None:
     try:
         node: yaml.Node | None = yaml.compose(text, _BoundedLoader)

@@ -28,6 +28,7 @@ from roundtable.root import DEFAULT_DATABASE
 
 TableRole = Literal["chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle"]
 _SEAT = re.compile(rf"({'|'.join(get_args(TableRole))})(?:s|(-\w[\w-]*))?", re.ASCII)
+_CLI_PROVIDERS = {str(cli): Provider(type="cli", cli=cli) for cli in KNOWN_CLIS}
 _RESUME = {
     "claude": "--resume",
     "codex": "resume",
@@ -173,7 +174,7 @@ class RootConfig(Tooling, Team, Placement):
     @property
     def all_providers(self) -> dict[str, Provider]:
         """Each CLI is a provider under its own name, unless `providers` takes that name."""
-        found = {str(cli): Provider(type="cli", cli=cli) for cli in KNOWN_CLIS}
+        found = dict(_CLI_PROVIDERS)
         for name, adapter in self.adapters.items():
             if adapter.command and name in found:
                 program, *words = adapter.command
