@@ -14,11 +14,18 @@ from roundtable_supervisor import wire
 from roundtable_supervisor.wire import CallError
 
 BUSY_PAUSE_S = 0.02
+MOST_SOCKETS = 8192  # a call in flight takes three, and ZeroMQ's own limit is 1,023
 READABLE, WRITABLE = int(zmq.POLLIN), int(zmq.POLLOUT)  # arithmetic on enums is slow
 
 
+def new_socket(kind: int) -> zmq.Socket[bytes]:
+    context = zmq.Context.instance()
+    context.set(zmq.MAX_SOCKETS, MOST_SOCKETS)  # it counts only before the first socket
+    return context.socket(kind)
+
+
 def dealer() -> zmq.Socket[bytes]:
-    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+    socket = new_socket(zmq.DEALER)
     socket.immediate = True  # or stale calls would queue up for the restarted actor
     socket.linger = 0
     socket.reconnect_ivl = 10

@@ -13,7 +13,7 @@ import zmq
 from pydantic import TypeAdapter, ValidationError
 
 from roundtable_supervisor import wire
-from roundtable_supervisor.client import READABLE
+from roundtable_supervisor.client import READABLE, new_socket
 from roundtable_supervisor.wire import CallError
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class Mailbox:
 
     def __init__(self, address: str, capacity: int) -> None:
         self._capacity = capacity
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.ROUTER)
+        self._socket = new_socket(zmq.ROUTER)
         self._socket.set(zmq.MAXMSGSIZE, wire.MAX_MESSAGE_BYTES)
         self._socket.set(zmq.LINGER, 0)
         self._socket.bind(address)
