@@ -1,7 +1,6 @@
 """The way in for MCP clients. It holds nothing that matters: a debate does not notice its death."""
 
 import uuid
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +48,7 @@ class Gateway(Actor):
 
     def _launch(self, spec: DebateSpec) -> None:
         children = tree.for_debate(spec, uuid.uuid4().hex, tethered=False)
-        self._call(SUPERVISOR, "start_children", [asdict(child) for child in children])
+        self._call(SUPERVISOR, "start_children", [vars(child) for child in children])
 
     def _unready(self) -> list[str]:
         """Conductors come and go with their runs, and do not count."""

@@ -5,7 +5,6 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
 from roundtable.calling import STORAGE, WAIT_FOR_EVENTS, refusal
@@ -74,7 +73,7 @@ class Host:
         return {child["name"]: child for child in self._ask("children", timeout=timeout)}
 
     def start(self, specs: Sequence[ChildSpec]) -> None:
-        self._ask("start_children", [asdict(spec) for spec in specs])
+        self._ask("start_children", [vars(spec) for spec in specs])
 
     def stop(self, name: str) -> None:
         self._ask("stop_child", name)

@@ -5,7 +5,6 @@ import sys
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from roundtable.calling import CLAIMS, INTEGRATOR, SESSIONS, SUPERVISOR, Call
@@ -47,7 +46,7 @@ def use_tool(
         def launch(spec: "DebateSpec") -> None:
             if root.folder.resident():
                 children = tree.for_debate(spec, uuid.uuid4().hex, tethered=False)
-                host.call(SUPERVISOR, "start_children", [asdict(child) for child in children])
+                host.call(SUPERVISOR, "start_children", [vars(child) for child in children])
             elif detach:
                 host.hand_over()
                 _leave_to_itself(root, env, "debate", "--resume", spec.run_id)

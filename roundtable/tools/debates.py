@@ -21,7 +21,6 @@ from roundtable.errors import RoundtableError
 from roundtable.journal.commands import StopRun
 from roundtable.journal.journal import fingerprint
 from roundtable.keys import Redactor
-from roundtable.store.database import Reader
 from roundtable.store.events import last_event_id
 from roundtable.text import one_line
 from roundtable.tools.declaring import HEARTBEAT_S, Arguments, Context, Mutation, Result, tool
@@ -175,7 +174,7 @@ def _for_the_user(context: Context, name: str) -> Debate:
 
 
 def _rejoin(context: Context, call_hash: str) -> str | None:
-    folder, reader = context.root.folder, Reader(context.root.database)
+    folder, reader = context.root.folder, context.root.reader
     give_up_at = time.monotonic() + RECEIPT_S
     while reader.has_tables():
         with reader.snapshot() as db:
@@ -209,7 +208,7 @@ def _open(context: Context, args: Debating, call_hash: str) -> str:
 
 
 def _follow(context: Context, run_id: str, seconds: float) -> Debate:
-    folder, reader = context.root.folder, Reader(context.root.database)
+    folder, reader = context.root.folder, context.root.reader
     deadline, heard, told_at = time.monotonic() + seconds, 0, -math.inf
     while True:
         with reader.snapshot() as db:
@@ -225,8 +224,8 @@ def _follow(context: Context, run_id: str, seconds: float) -> Debate:
         is_adrift = debate.run.status == "interrupted" and not folder.owner()
         if debate.is_over or is_adrift or now >= deadline or context.abandoned.is_set():
             return debate
-        time.sleep(min(deadline - now, GATHER_S))
         wait_for_events(context.call, run_id, cursor, min(deadline - now, 2))
+        time.sleep(max(min(deadline - time.monotonic(), GATHER_S), 0))  # a turn's events come together
 
 
 def _hand_over(context: Context, debate: Debate, *, with_turns: bool) -> Result:

@@ -139,7 +139,7 @@ class Supervisor:
         for name, child in self._children.items():
             if child.state == "waiting" and now >= child.due:
                 child.state = "starting"
-                self._channel.send("spawn", asdict(child.spec), bytes(self._directory))
+                self._channel.send("spawn", vars(child.spec), bytes(self._directory))
             elif child.state == "stopping" and child.pid:
                 if now >= child.due:
                     system.send(child.pid, signal.SIGKILL)

@@ -68,7 +68,7 @@ def exchange(turn: Turn, stream: Stream, send: Send, optional: Mapping[str, str]
     ended.acquire()
     future.add_done_callback(lambda _: ended.release())
     try:
-        while not ended.acquire(timeout=0.05):
+        while not ended.acquire(timeout=0.1):
             stream.check()
             if responses and responses[-1].num_bytes_downloaded > MAX_RESPONSE_BYTES:
                 raise ProviderError("rejected", f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB")
