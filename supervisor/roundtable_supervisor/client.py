@@ -19,7 +19,7 @@ READABLE, WRITABLE = int(zmq.POLLIN), int(zmq.POLLOUT)  # arithmetic on enums is
 
 
 def new_socket(kind: int) -> zmq.Socket[bytes]:
-    context = zmq.Context.instance()
+    context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
     context.set(zmq.MAX_SOCKETS, MOST_SOCKETS)  # it counts only before the first socket
     return context.socket(kind)
 
