@@ -43,13 +43,18 @@ class Lander:
     def land(self, job: sqlite3.Row) -> None:
         """Raises `RoundtableError` if it is refused, and then nothing has changed."""
         tested, test_run_id = "", None
+        patched: dict[
+            object, str
+        ] = {}  # by the target's tree and the files, which are seldom new after a run
         for runs in itertools.count():  # after each test run, all is looked at again
             with self._committer.lock:
                 site = Site(self._root, self._env)
                 target, found, edits = self._examine(site, job, test_run_id)
                 before = after = ""
                 if site.policy.tests_required:
-                    after = target.snapshot_with(before := target.snapshot(), _afters(edits))
+                    before, files = target.snapshot(), _afters(edits)
+                    key = (site.git.tree_id(before), *files.items())
+                    after = patched[key] = patched.get(key) or target.snapshot_with(before, files)
                 untested = list(differences(site.git, tested, after)) if tested and after else []
                 if not after or (tested and not untested) or runs == MOST_TEST_RUNS:
                     notes = [_note_of(untested, edits, site.workspace.source.subfolder)] if untested else []

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from roundtable.checks.shell import Shell
 from roundtable.checks.signing import commit_as_the_user
@@ -15,7 +15,7 @@ from roundtable.errors import RoundtableError
 from roundtable.landing.site import Site
 from roundtable.patches.applying import EXECUTABLE, MAX_FILE_BYTES, File
 from roundtable.workspace.branch import publish
-from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry
+from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git
 from roundtable.workspace.start import checkout_as_it_is
 from roundtable.workspace.tree import remove_tree
 
@@ -96,7 +96,7 @@ class Checkout:
     def snapshot_with(self, snapshot: str, files: Files) -> str:
         """Each file passes through the filters that .gitattributes names for it, as the snapshot's did."""
         git, prefix = self._site.workspace.checkout, self._site.workspace.source.subfolder
-        entries = git.entries(snapshot)
+        entries = git.entries(snapshot, [prefix + path for path in files])
 
         def entry(path: str, file: File) -> Entry:
             mode, is_raw = file.mode, file.mode == SYMLINK
@@ -173,28 +173,22 @@ class Branch:
         return tip
 
     @cached_property
-    def _entries(self) -> dict[str, Entry]:
-        every = self._git.entries(self._tip).items()
-        return {
-            path.removeprefix(self._prefix): entry for path, entry in every if path.startswith(self._prefix)
-        }
-
-    @cached_property
-    def _folders(self) -> set[str]:
-        innermost = {path.rpartition("/")[0] for path in self._entries}
-        return {above for folder in innermost for above in folders_above(f"{folder}/-")}
+    def _listing(self) -> "_Listing":
+        return _listing_of(self._git, self._tip, self._prefix)
 
     def kind_of(self, path: str) -> Kind | None:
-        if not (entry := self._entries.get(path)):
-            return "folder" if path in self._folders else None
+        if not (entry := self._listing.entries.get(path)):
+            return "folder" if path in self._listing.folders else None
         return "symlink" if entry.mode == SYMLINK else "repository" if entry.mode == SUBMODULE else "file"
 
     def files_under(self, folder: str) -> list[str]:
-        return [path for path in self._entries if path.startswith(f"{folder}/")]
+        return [path for path in self._listing.entries if path.startswith(f"{folder}/")]
 
     def read(self, paths: Iterable[str]) -> dict[str, File | None]:
         files: dict[str, File | None] = dict.fromkeys(paths)
-        present = {path: self._entries[path] for path in files if self.kind_of(path) in ("file", "symlink")}
+        present = {
+            path: self._listing.entries[path] for path in files if self.kind_of(path) in ("file", "symlink")
+        }
         for path, entry in present.items():
             _require_small(path, entry.size)
         contents = self._git.blobs([entry.object_id for entry in present.values()])
@@ -218,6 +212,26 @@ class Branch:
             commit, warnings = commit_as_the_user(site.config, shell, self._tip, commit)
         publish(self._git, self._name, commit, ours=[self._tip])
         return warnings
+
+
+class _Listing(NamedTuple):
+    entries: dict[str, Entry]  # by path from the root
+    folders: set[str]
+
+
+_latest_listing: dict[tuple[str, str], _Listing] = {}
+
+
+def _listing_of(git: Git, commit: str, prefix: str) -> _Listing:
+    """The latest is kept: a commit never changes, and each step of a landing looks at it."""
+    if not (listing := _latest_listing.get((commit, prefix))):
+        every = git.entries(commit).items()
+        entries = {path.removeprefix(prefix): entry for path, entry in every if path.startswith(prefix)}
+        innermost = {path.rpartition("/")[0] for path in entries}
+        listing = _Listing(entries, {above for folder in innermost for above in folders_above(f"{folder}/-")})
+        _latest_listing.clear()
+        _latest_listing[commit, prefix] = listing
+    return listing
 
 
 def _require_small(path: str, size: int) -> None:

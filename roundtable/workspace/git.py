@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 from roundtable.errors import GitError
 
 SYMLINK, SUBMODULE, FILE = "120000", "160000", "100644"
+_MOST_PATHSPECS = 50  # that are sure to fit a command line
 _QUIET_SETTINGS = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -106,9 +107,11 @@ class Git:
     def tree_id(self, commit: str) -> str:
         return self.text("rev-parse", f"{commit}^{{tree}}")
 
-    def entries(self, commit: str) -> dict[str, Entry]:
+    def entries(self, commit: str, at_least: Collection[str] = ()) -> dict[str, Entry]:
+        """Every file's. Name the paths that matter, and the rest may be left out."""
         found = {}
-        for record in self.records("ls-tree", "-r", "-l", "--full-tree", commit):
+        only = [f":(literal){path}" for path in at_least] if len(at_least) <= _MOST_PATHSPECS else []
+        for record in self.records("ls-tree", "-r", "-l", "--full-tree", commit, "--", *only):
             details, _, path = record.partition("\t")
             mode, _, object_id, size = details.split()
             found[path] = Entry(mode, object_id, int(size) if size.isdigit() else 0)

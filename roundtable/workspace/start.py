@@ -43,8 +43,9 @@ def starting_commit(workspace: Workspace, project: Project) -> tuple[str, list[s
 
 def _snapshot(workspace: Workspace, parent: str | None, message: str) -> str:
     users_index = workspace.checkout.cwd / workspace.checkout.text("rev-parse", "--git-path", "index")
-    with workspace.checkout.scratch_index(parent) as git:
-        if parent and users_index.exists():  # it knows which files a sparse checkout only leaves out
+    from_their_index = parent and users_index.exists()  # it knows which files a sparse checkout leaves out
+    with workspace.checkout.scratch_index(None if from_their_index else parent) as git:
+        if from_their_index:
             shutil.copy2(users_index, git.env["GIT_INDEX_FILE"])
         return git.commit(add_everything(git, parent, workspace.borrowed), parent, message)
 

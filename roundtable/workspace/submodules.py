@@ -76,6 +76,8 @@ def changed(git: Git, commit: str, modules: Path) -> list[str]:
 
 
 def _populated(git: Git, commit: str, modules: Path) -> dict[str, tuple[Git, str]]:
+    if not modules.exists():  # as in most projects, which are spared a listing of the whole tree
+        return {}
     return {
         path: (_inner(git, path, modules), pin)
         for path, pin in pinned(git, commit).items()

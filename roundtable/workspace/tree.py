@@ -6,7 +6,7 @@ from pathlib import Path
 
 from roundtable.errors import GitError
 from roundtable.workspace import submodules
-from roundtable.workspace.excludes import exact_pattern, is_among
+from roundtable.workspace.excludes import exact_pattern
 from roundtable.workspace.git import SUBMODULE, Entry, Git, shown
 from roundtable.workspace.leftovers import leads_elsewhere, open_folders, remove_traps, remove_tree
 
@@ -90,10 +90,11 @@ def add_everything(git: Git, parent: str | None, borrowed: list[str]) -> str:
         errors = [line for line in str(error).splitlines() if "error:" in line or "fatal:" in line]
         if not errors or any("does not have a commit checked out" not in line for line in errors):
             raise
-    if borrowed:  # a `!` line in a .gitignore outranks our excludes
-        tracked = git.entries(parent) if parent else {}
-        new = (path for path in git.records("ls-files") if path not in tracked)
-        strays = "".join(f"{path}\0" for path in new if is_among(path, borrowed))
+    # A `!` line in a .gitignore outranks our excludes.
+    places = tuple(f"{place}/" for place in borrowed)
+    if places and (staged := [path for path in git.records("ls-files") if f"{path}/".startswith(places)]):
+        tracked = git.entries(parent, staged) if parent else {}
+        strays = "".join(f"{path}\0" for path in staged if path not in tracked)
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=os.fsencode(strays))
     return git.text("write-tree")
 
