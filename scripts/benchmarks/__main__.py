@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from scripts.benchmarks import debates, runtime, table
+from scripts.benchmarks import claims, debates, landings, runtime
 from scripts.benchmarks.measuring import Trial
 
-ROWS = debates.ROWS | table.ROWS | runtime.ROWS
+ROWS = debates.ROWS | claims.ROWS | runtime.ROWS | landings.ROWS
 HEADING = "| Work | Roundtable | Beside | Ratio | Target |\n|---|--:|---|--:|---|"
 PAGE = Path(__file__).parents[2] / "docs/performance.md"
 
@@ -19,6 +19,7 @@ PAGE = Path(__file__).parents[2] / "docs/performance.md"
 @click.option("--quick", is_flag=True, help="Small sizes and few samples, to see that the rows work.")
 @click.option("--write", is_flag=True, help="Put the table into docs/performance.md.")
 def bench(rows: tuple[str, ...], quick: bool, write: bool) -> None:
+    """Measure these ROWS, or all of them."""
     if write and (rows or quick):
         raise click.UsageError("--write takes a whole, full run")
     lines = [HEADING]

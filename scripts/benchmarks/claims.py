@@ -18,7 +18,7 @@ from roundtable_supervisor import wire
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory
 from scripts.benchmarks.clients import file_numbered, rate_over_mcp, rate_over_zeromq
-from scripts.benchmarks.measuring import Result, Trial, interleaved
+from scripts.benchmarks.measuring import Result, Row, Trial, interleaved
 from scripts.benchmarks.roots import root_at
 from tests.support.table import Table
 
@@ -140,3 +140,12 @@ def _milliseconds(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return (time.perf_counter() - began) * 1000
+
+
+ROWS: dict[str, Row] = {
+    "claims-mcp": over_mcp,
+    "claims-zeromq": over_zeromq,
+    "claims-held": with_many_held,
+    "watch": watch,
+    "claims-list": listing,
+}

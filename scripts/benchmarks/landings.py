@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from scripts.benchmarks.measuring import Figure, Result, Trial, interleaved
+from scripts.benchmarks.measuring import Figure, Result, Row, Trial, interleaved
 from scripts.benchmarks.roots import root_at
 from tests.support.landing import change, configure, land, propose
 from tests.support.table import Table
@@ -27,8 +27,9 @@ def team(trial: Trial) -> Iterator[Result]:
             plan = {"tasks": [task(f"part{number}", f"file:part{number}.txt") for number in range(tasks)]}
             for role, reply in {"chair": plan, "implementer": its_own_file, "reviewer": APPROVE}.items():
                 table.model.script(role, partial(slowly, reply))
+            table.save()
             began = time.perf_counter()
-            result = table.go()
+            result = table.cli("run", "--goal", "Finish the project", "--auto", "--headless", "--json")
             taken = time.perf_counter() - began
             assert len(table.subjects(result["branch"])) == tasks
             return taken
@@ -71,3 +72,6 @@ def _land_a_patch(table: Table, files: Iterator[int]) -> float:
     began = time.perf_counter()
     land(table, proposal_id)
     return (time.perf_counter() - began) * 1000
+
+
+ROWS: dict[str, Row] = {"team": team, "landing": landing}

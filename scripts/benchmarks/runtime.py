@@ -30,11 +30,13 @@ def restart(trial: Trial) -> Iterator[Result]:
         with Roundtable(model).staying(folder), Client(sockets) as client:
             ask = partial(client.call, STORAGE, WAIT_FOR_EVENTS, [None, -1])  # answered from the open store
             ask()
-            pid = next(each["pid"] for each in client.call(SUPERVISOR, "children") if each["name"] == STORAGE)
+            pid = _writers_pid(client)
             began = time.monotonic()
             os.kill(pid, signal.SIGKILL)
             ask()
-            return (time.monotonic() - began) * 1000
+            took = time.monotonic() - began
+            assert _writers_pid(client) != pid, "it was the old process that answered"
+            return took * 1000
 
     def imported() -> float:
         command, began = [sys.executable, "-c", "import roundtable_actors.storage"], time.monotonic()
@@ -69,23 +71,29 @@ def crowd(trial: Trial) -> Iterator[Result]:
 def crowd_memory(trial: Trial) -> Iterator[Result]:
     """With every debate waiting for its summary, so at its largest."""
     many, rounds = (5, 1) if trial.is_quick else (100, 3)
-    calls: list[Call] = []
 
-    def all_are_waiting() -> bool:
-        calls.extend(model.take_calls())
-        return len(calls) == many * (rounds * len(AGENTS) + 1)
+    def megabytes(at_once: int) -> float:
+        calls: list[Call] = []
 
-    with (
-        instant_model(never_answers="You are the observer") as model,
-        Roundtable(model).staying(new_folder(trial.scratch), COLLECTING) as served,
-    ):
-        served.debate(rounds, at_once=many, wait=False)
-        until(all_are_waiting, "every debate to reach its summary")
-        for process in (processes := served.processes):
-            process.send_signal(signal.SIGUSR1)
-        until(lambda: len(list(served.folder.glob("collected-*"))) == len(processes), "the collections")
-        each = _megabytes(served) / many
-    yield Result(f"PSS for each of {many} debates, after a full collection", Figure([each], "MB"), at_most=12)
+        def all_are_waiting() -> bool:
+            calls.extend(model.take_calls())
+            return len(calls) == at_once * (rounds * len(AGENTS) + 1)
+
+        with (
+            instant_model(never_answers="You are the observer") as model,
+            Roundtable(model).staying(new_folder(trial.scratch), COLLECTING) as served,
+        ):
+            served.debate(rounds, at_once=at_once, wait=False)
+            until(all_are_waiting, "every debate to reach its summary")
+            for process in (processes := served.processes):
+                process.send_signal(signal.SIGUSR1)
+            until(lambda: len(list(served.folder.glob("collected-*"))) == len(processes), "the collections")
+            return _megabytes(served)
+
+    one, crowded = megabytes(1), megabytes(many)
+    added, shared_out = Figure([(crowded - one) / (many - 1)], "MB"), Figure([crowded / many], "MB")
+    yield Result(f"PSS that each of {many} debates adds, after a full collection", added, at_most=12)
+    yield Result(f"PSS of all processes, divided by the {many} debates", shared_out, at_most=12)
 
 
 def idle(trial: Trial) -> Iterator[Result]:
@@ -100,6 +108,10 @@ def idle(trial: Trial) -> Iterator[Result]:
             sizes.append(_megabytes(served))
     yield Result("Idle `start`: share of a core", Figure(shares, "%"), at_most=1)
     yield Result("Idle `start`: PSS", Figure(sizes, "MB"), at_most=200)
+
+
+def _writers_pid(client: Client) -> int:
+    return int(next(each["pid"] for each in client.call(SUPERVISOR, "children") if each["name"] == STORAGE))
 
 
 def _cpu_seconds(served: Served) -> float:

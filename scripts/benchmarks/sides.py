@@ -90,6 +90,7 @@ class Roundtable:
         ):
             try:
                 until(lambda: "socket at" in log.read_text() or start.poll() is not None, "start to listen")
+                assert start.poll() is None, "start has ended"
                 yield Served(folder, psutil.Process(start.pid))
             finally:
                 start.send_signal(signal.SIGINT)
@@ -152,5 +153,5 @@ def _install_peers() -> None:
         return
     print(f"Installing the peers into {os.path.relpath(PEERS_ENVIRONMENT)}", file=sys.stderr)
     subprocess.run([sys.executable, "-m", "venv", "--clear", PEERS_ENVIRONMENT], check=True)
-    subprocess.run([PEERS_ENVIRONMENT / "bin/pip", "install", "--quiet", "--requirement", pins], check=True)
+    subprocess.run([PEERS_ENVIRONMENT / "bin/pip", "install", "-qq", "--requirement", pins], check=True)
     stamp.write_text(pins.read_text())
