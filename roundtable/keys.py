@@ -89,8 +89,17 @@ class Redactor:
         if isinstance(value, dict):
             return {self.everywhere(key): self.everywhere(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
+            if len(value) > 8 and self._are_clean_texts(value):  # as the many parts of a prompt are
+                return list(value)
             return [self.everywhere(item) for item in value]
         return value
+
+    def _are_clean_texts(self, items: Iterable[Any]) -> bool:
+        try:
+            whole = "".join(items)
+        except TypeError:
+            return False
+        return not any(secret in whole for secret in self._marks)
 
     def marked_in(self, text: str) -> dict[str, str]:
         """Each secret whose mark is in the text, with that mark."""

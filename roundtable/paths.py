@@ -1,6 +1,7 @@
 """One name for each file of a root, however a caller spells it."""
 
 import os
+import stat
 import unicodedata
 from pathlib import Path
 
@@ -31,6 +32,8 @@ def inside(root: Path, spelling: str) -> str:
         spelling = spelling.replace("\\", "/")
     if spelling.startswith("~/"):
         raise OutsideTheRoot(f"{shown} is not a path from the root, {root}")
+    if _is_plain(root, spelling):
+        return spelling
     path = Path(os.path.realpath(root / _as_stored(root, spelling)))
     if not path.is_relative_to(root):
         raise OutsideTheRoot(f"{shown} is outside the root, {root}")
@@ -39,6 +42,21 @@ def inside(root: Path, spelling: str) -> str:
             f"`{shown}` is too long: a name has at most {NAME_BYTES} bytes, and a full path {PATH_BYTES}"
         )
     return well_formed(path.relative_to(root).as_posix())
+
+
+def _is_plain(root: Path, spelling: str) -> bool:
+    """As most are, which then need no look at the folders above the root."""
+    names = spelling.split("/")
+    if not spelling.isascii() or not {"", ".", ".."}.isdisjoint(names):
+        return False
+    place = str(root)
+    for name in names:
+        try:
+            if stat.S_ISLNK(os.lstat(place := f"{place}/{name}").st_mode):
+                return False
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+    return True
 
 
 def _as_stored(root: Path, spelling: str) -> str:

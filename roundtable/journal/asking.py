@@ -1,6 +1,7 @@
 """Get one usable answer for a step: from the journal if it is there, else from a seat."""
 
 import difflib
+import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -73,7 +74,8 @@ def _after_a_crash(turn: Turn) -> Turn:
 
 
 def _input_hash(turn: Turn) -> str:
-    return fingerprint(turn.provider_name, turn.model, turn.text)
+    prompt = hashlib.sha256(turn.text.encode(errors="surrogatepass"))  # far quicker than as JSON
+    return fingerprint(turn.provider_name, turn.model, prompt.hexdigest())
 
 
 def _choose(question: Question, history: Sequence[Attempt], resets: Mapping[str, float]) -> tuple[Turn, Move]:

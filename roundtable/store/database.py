@@ -75,7 +75,7 @@ class Reader:
                 self._local.db = db = getattr(self._local, "db", None) or _connect(self.path, "ro")
                 db.execute("BEGIN")
                 try:
-                    if not or_empty or _version(db, self.path, len(MIGRATIONS)):
+                    if not or_empty or self._is_migrated(db):
                         yield db
                         return
                 finally:
@@ -84,6 +84,12 @@ class Reader:
             blank.row_factory = sqlite3.Row
             blank.executescript(";".join(MIGRATIONS))
             yield blank
+
+    def _is_migrated(self, db: sqlite3.Connection) -> bool:
+        """A connection's file that has its tables keeps them."""
+        if not getattr(self._local, "version", 0):
+            self._local.version = _version(db, self.path, len(MIGRATIONS))
+        return bool(self._local.version)
 
 
 @contextlib.contextmanager

@@ -63,5 +63,5 @@ def page(name: str, records: list[Record], limit: int) -> Record:
 
 
 def insert(db: sqlite3.Connection, table: str, **columns: Any) -> int:
-    query = f"INSERT INTO {table} ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"
-    return db.execute(query, columns).lastrowid or 0
+    query = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    return db.execute(query, tuple(columns.values())).lastrowid or 0

@@ -52,7 +52,7 @@ def resolve(root: Path, resource_id: str) -> Resource:
         re.fullmatch(r"[\w.-]{1,50}", type) and rest.strip() and len(rest) <= 2000 and rest.isprintable()
     ):
         raise ConfigError(f"`{one_line(resource_id, 100)}` is not a resource id; write {_FORMS}")
-    if not os.path.lexists(root / rest):
+    if rest != rest.strip() and not os.path.lexists(root / rest):
         rest = rest.strip()  # as in `file: a.py`
     if type == "glob":
         return Resource("glob", _glob(root, rest))
