@@ -57,11 +57,11 @@ def clip(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int = 300) -> str:
     """Fit for a message, whatever it quotes."""
-    return well_formed(first_words(" ".join(text.split()), limit))
+    return well_formed(shortened(" ".join(text.split()), limit))
 
 
-def first_words(text: str, limit: int) -> str:
-    return text if len(text) <= limit else _LAST_WORD.sub("", text[: limit - 1]) + "…"
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else first_words(text, limit - 1) + "…"
 
 
 def first_words(text: str, limit: int) -> str:

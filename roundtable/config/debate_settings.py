@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError, field_validator
 
 from roundtable.config.document import MAX_FILE_BYTES
-from roundtable.config.schema import Section, mistake
+from roundtable.config.sections import Section, mistake
 from roundtable.errors import ConfigError
 from roundtable.files import write_whole
 from roundtable.text import read_text

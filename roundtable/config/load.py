@@ -11,7 +11,8 @@ from pydantic_core import ErrorDetails
 from roundtable.config.document import Document
 from roundtable.config.policy import Policy
 from roundtable.config.root_schema import Mcp, RootConfig, Team
-from roundtable.config.schema import Price, ProjectFile, UserPath, nearest
+from roundtable.config.schema import Price, ProjectFile
+from roundtable.config.sections import UserPath, nearest
 from roundtable.errors import ConfigError
 from roundtable.keys import find_secrets
 from roundtable.root import Root

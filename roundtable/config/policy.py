@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from roundtable.config.schema import Count, Section, mistake
+from roundtable.config.sections import Count, Section, mistake
 from roundtable.errors import ConfigError
 from roundtable.table import globs
 

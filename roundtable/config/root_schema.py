@@ -11,19 +11,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, cast, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from roundtable.config.debate_settings import DebateSettings
-from roundtable.config.schema import (
-    KNOWN_CLIS,
-    Agent,
-    Budget,
-    Placement,
-    Provider,
-    Seconds,
-    Section,
-    Tooling,
-    UserPath,
-    mistake,
-    nearest,
-)
+from roundtable.config.placement import Placement
+from roundtable.config.schema import KNOWN_CLIS, Agent, Budget, Provider, Tooling
+from roundtable.config.sections import Seconds, Section, UserPath, mistake, nearest
 from roundtable.root import DEFAULT_DATABASE
 
 TableRole = Literal["chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle"]

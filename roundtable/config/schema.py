@@ -1,25 +1,33 @@
 """Every key of a project file, with its default. docs/configuration.md says what each one means."""
 
-import difflib
-import os.path
 import re
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
-from urllib.parse import urlsplit
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     ValidationInfo,
     field_validator,
     model_validator,
 )
-from pydantic_core import PydanticCustomError
+
+from roundtable.config.placement import Placement
+from roundtable.config.sections import (
+    Count,
+    PositiveCount,
+    Program,
+    Resources,
+    Seconds,
+    Section,
+    Url,
+    UserPath,
+    VariableName,
+    Variables,
+    mistake,
+    nearest,
+    program_path,
+)
 
 Role = Literal[
     "proposer",
@@ -43,75 +51,6 @@ STAND_INS: dict[Role, Role] = {
     "interpreter": "synthesizer",
     "experiment_critic": "critic",
 }
-
-
-def mistake(problem: str, *at: str | int) -> PydanticCustomError:
-    """An error about the key `at`, below the one that is being checked."""
-    return PydanticCustomError("mistake", "{problem}", {"problem": problem, "at": at})
-
-
-def nearest(word: str, choices: Iterable[str]) -> str:
-    known = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word.strip().lower(), known, n=1)
-    return f"did you mean `{known[close[0]]}`?" if close else f"use one of: {', '.join(known.values())}"
-
-
-def _expand_home(text: str, info: ValidationInfo) -> str:
-    if info.context and (text == "~" or text.startswith("~/")):
-        return str(info.context["home"]) + text[1:]
-    return text
-
-
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    if not info.context:
-        return path
-    # `Path.resolve` raises at a loop of symlinks.
-    return Path(os.path.realpath(Path(info.context["folder"], _expand_home(str(path), info))))
-
-
-def _program(name: str, info: ValidationInfo) -> str:
-    """Not resolved: a virtual environment's interpreter is a symlink that must stay one."""
-    return str(info.context["folder"] / _expand_home(name, info)) if info.context and "/" in name else name
-
-
-def _url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise mistake("write a full address, such as http://localhost:8080/v1")
-    return text
-
-
-def _variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name):  # never echoed: it may be the key itself
-        raise mistake("write the variable's name, such as OPENAI_API_KEY, not its value and no ${ }")
-    return name
-
-
-UserPath = Annotated[Path, AfterValidator(_beside_the_file)]
-Program = Annotated[str, AfterValidator(_program)]
-Url = Annotated[str, AfterValidator(_url)]
-VariableName = Annotated[str, AfterValidator(_variable_name)]
-Variables = dict[VariableName, Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]]
-Count = Annotated[int, Field(ge=0, lt=2**53)]
-PositiveCount = Annotated[int, Field(gt=0, lt=2**53)]
-Seconds = Annotated[float, Field(gt=0)]
-Port = Annotated[int, Field(gt=0, lt=2**16)]
-Resources = dict[str, Annotated[float, Field(ge=0.001)]]  # of a Ray node
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys_with_values(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        for key in data:
-            if key not in cls.model_fields:
-                raise mistake(f"unknown key; {nearest(key, cls.model_fields)}", key)
-        # An empty value means "the default", which lets ${VAR:-} work.
-        return {key: value for key, value in data.items() if value not in (None, "")}
 
 
 class Price(Section):
@@ -190,7 +129,7 @@ class Provider(Section):
     @field_validator("command")
     @classmethod
     def _find_the_program(cls, command: list[str], info: ValidationInfo) -> list[str]:
-        return [_program(program, info) for program in command[:1]] + command[1:]
+        return [program_path(program, info) for program in command[:1]] + command[1:]
 
     @model_validator(mode="after")
     def _keys_fit_the_type(self) -> Self:
@@ -237,70 +176,6 @@ class Permission(Section):
 class GitOptions(Section):
     sign: bool = False
     hooks: bool = False
-
-
-def _size_in_bytes(text: str) -> int:
-    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.lower(), re.ASCII)
-    size = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " ")) if found else 0
-    if not 16 * 2**20 <= size < 2**60:
-        raise mistake("write a size of 16m or more, such as 512m or 2g")
-    return size
-
-
-def _size(value: object) -> str:
-    _size_in_bytes(str(value))
-    return str(value)
-
-
-def _host_pattern(text: str) -> str:
-    found = re.fullmatch(
-        r"(?:(?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?|\[[\da-fA-F:.]+\])(?::(\d{1,5}))?", text, re.ASCII
-    )
-    if not found or not 0 < int(found[1] or 443) < 2**16:
-        raise mistake("write a host with no scheme or path, such as pypi.org, *.npmjs.org or localhost:5432")
-    try:
-        urlsplit(f"//{text}")
-    except ValueError:
-        raise mistake("write a host's IPv6 address between the brackets, such as [::1]:5432") from None
-    return text
-
-
-class Sandbox(Section):
-    kind: Literal["container", "bubblewrap", "host"] | None = None
-    image: str | None = None
-    allow_hosts: list[Annotated[str, AfterValidator(_host_pattern)]] = []
-    memory: Annotated[str, BeforeValidator(_size)] = "2g"
-    cpus: Annotated[float, Field(ge=0.01)] = 2
-    pids: Annotated[int, Field(ge=16, le=2**22)] = 512
-
-    @property
-    def memory_bytes(self) -> int:
-        return _size_in_bytes(self.memory)
-
-
-class Executor(Section):
-    kind: Literal["local", "ray"] = "local"
-    address: str | None = None
-    resources: Resources = {}  # for set-up and tests
-    gateway_host: str | None = None
-    gateway_ports: tuple[Port, Port] | None = None
-
-    @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        if self.kind == "ray" and not re.fullmatch(r"auto|(ray://)?[^\s/@]+:\d{1,5}", self.address or ""):
-            raise mistake(
-                "write the head's HOST:6379, or ray://HOST:10001 from outside the cluster", "address"
-            )
-        if self.gateway_ports and self.gateway_ports[0] > self.gateway_ports[1]:
-            raise mistake("write the first port and then the last, such as [7200, 7299]", "gateway_ports")
-        return self
-
-
-class Placement(Section):
-    """Where jobs run."""
-
-    sandbox: Sandbox = Sandbox()
-    executor: Executor = Executor()
 
 
 class Experiment(Section):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from roundtable.config import schema
+from roundtable.config import placement, schema
 from roundtable.sandbox.cell import Cell
 
 
@@ -13,7 +13,7 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    sandbox: schema.Sandbox  # with its kind
+    sandbox: placement.Sandbox  # with its kind
     tooling: schema.Tooling
     copies: list[str]
     key_names: list[str]
@@ -22,7 +22,7 @@ class Recipe(BaseModel):
 class Cluster(BaseModel):
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    settings: schema.Executor
+    settings: placement.Executor
     variables: dict[str, str] = Field(repr=False)  # Ray's own, such as its token. They stay on this machine
     recipe: Recipe
 
@@ -43,7 +43,7 @@ class Needs(BaseModel):
 
 
 def cluster_for(
-    config: schema.Placement,
+    config: placement.Placement,
     tooling: schema.Tooling,
     cell: Cell,
     env: Mapping[str, str],

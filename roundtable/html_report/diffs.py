@@ -10,7 +10,7 @@ from typing import NamedTuple
 from roundtable.errors import BadPatch
 from roundtable.html_report.story import Patch
 from roundtable.patches.diffs import FilePatch, parse
-from roundtable.text import first_words
+from roundtable.text import shortened
 
 MOST_LINES, MOST_LINES_OF_A_FILE, MOST_FILES, LONGEST_LINE = 20_000, 2000, 500, 500
 _FILE = re.compile(r"^diff --git ", re.MULTILINE)
@@ -98,7 +98,7 @@ def _lines(file: FilePatch) -> Iterator[Line]:
                 _KINDS[sign],
                 old if is_placed and sign != "+" else None,
                 old + growth if is_placed and sign != "-" else None,
-                text if len(text) <= LONGEST_LINE else f"{first_words(text, LONGEST_LINE)}…",
+                shortened(text, LONGEST_LINE),
             )
             if not data.endswith(b"\n"):
                 yield Line("hunk", None, None, "No newline at the end of the file")

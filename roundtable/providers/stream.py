@@ -14,7 +14,7 @@ from roundtable.journal.records import Usage
 from roundtable.keys import Redactor
 from roundtable.providers.failures import ProviderError
 from roundtable.providers.turn import Turn
-from roundtable.text import first_words, one_line, well_formed
+from roundtable.text import one_line, shortened, well_formed
 
 T = TypeVar("T")
 
@@ -198,7 +198,7 @@ def _require_text(said: object) -> str:
 
 
 def _preview(output: object, limit: int) -> str:
-    return first_words(well_formed(_text_of(output).rstrip().lstrip("\r\n")), limit) if limit > 0 else ""
+    return shortened(well_formed(_text_of(output).rstrip().lstrip("\r\n")), limit) if limit > 0 else ""
 
 
 def _text_of(output: object) -> str:

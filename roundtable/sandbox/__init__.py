@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import cast
 
-from roundtable.config import schema
+from roundtable.config import placement
 from roundtable.project_folder import ProjectFolder
 from roundtable.sandbox.cell import DEFAULT_IMAGE, Access, Cell, Kind
 from roundtable.sandbox.room import Room, Sandbox
@@ -17,7 +17,9 @@ from roundtable.sandbox.room import Room, Sandbox
 __all__ = ["Access", "Cell", "Kind", "Room", "cell_for", "opened", "require_ready"]
 
 
-def cell_for(settings: schema.Sandbox, default: Kind, env: Mapping[str, str], folder: ProjectFolder) -> Cell:
+def cell_for(
+    settings: placement.Sandbox, default: Kind, env: Mapping[str, str], folder: ProjectFolder
+) -> Cell:
     """Starts nothing and refuses nothing: `require_ready` says what is missing."""
     if (kind := settings.kind or default) == "host":
         return Cell()

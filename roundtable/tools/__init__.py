@@ -1,6 +1,6 @@
 """The tools, each declared once for MCP, the socket, the command line and the generated files."""
 
-from roundtable.config.schema import nearest
+from roundtable.config.sections import nearest
 from roundtable.errors import RoundtableError
 from roundtable.text import one_line
 from roundtable.tools import claims, debates, memory, proposals, repo, reviews, table, tasks

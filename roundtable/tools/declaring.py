@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from roundtable.calling import Call, write
 from roundtable.config.root_schema import TableRole
-from roundtable.config.schema import mistake, nearest
+from roundtable.config.sections import mistake, nearest
 from roundtable.errors import ConfigError, RoundtableError
 from roundtable.journal.journal import fingerprint
 from roundtable.keys import Redactor

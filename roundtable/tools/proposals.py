@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from roundtable.calling import INTEGRATOR
-from roundtable.config.schema import mistake
+from roundtable.config.sections import mistake
 from roundtable.errors import RoundtableError
 from roundtable.landing import asking
 from roundtable.landing.proposing import Reject, RequestReview

@@ -22,8 +22,9 @@ from pydantic import ValidationError
 from roundtable.checks.suite import SuiteRun, read_junit
 from roundtable.config import load
 from roundtable.config.document import Document
+from roundtable.config.placement import Sandbox
 from roundtable.config.policy import among
-from roundtable.config.schema import KNOWN_CLIS, Agent, Provider, Sandbox
+from roundtable.config.schema import KNOWN_CLIS, Agent, Provider
 from roundtable.debate.voting import read_ballot
 from roundtable.errors import RoundtableError
 from roundtable.journal.budget import Allowance

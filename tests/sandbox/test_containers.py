@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from roundtable import sandbox
-from roundtable.config.schema import Sandbox
+from roundtable.config.placement import Sandbox
 from roundtable.errors import ConfigError
 from roundtable.project_folder import ProjectFolder
 from roundtable.sandbox import Access, Cell

@@ -15,7 +15,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
-from roundtable.config import schema
+from roundtable.config import placement
 from roundtable.errors import ConfigError
 from roundtable.executors.ray.messages import Door
 from roundtable.providers.turn import McpServer
@@ -26,7 +26,7 @@ _Line = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 @contextlib.contextmanager
-def opened(settings: schema.Executor, node: str, seats_socket: Path, token: str) -> Iterator[Door]:
+def opened(settings: placement.Executor, node: str, seats_socket: Path, token: str) -> Iterator[Door]:
     """On the coordinator, at the address by which it reaches that node."""
     own, (certificate, tls) = _address_towards(node), _identity()
     listener = _listen(own, settings.gateway_ports)

@@ -8,7 +8,7 @@ from pathlib import Path
 import certifi
 
 from roundtable import sandbox
-from roundtable.config.schema import Sandbox
+from roundtable.config.placement import Sandbox
 from roundtable.project_folder import ProjectFolder
 from tests.slow.clis.programs import INSTALLED, PROGRAMS
 from tests.support.sandboxes import SYSTEM_PATH

@@ -1,0 +1,89 @@
+"""What the settings are built from: sections with known keys, checked values, and words for a mistake."""
+
+import difflib
+import os.path
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+
+def mistake(problem: str, *at: str | int) -> PydanticCustomError:
+    """An error about the key `at`, below the one that is being checked."""
+    return PydanticCustomError("mistake", "{problem}", {"problem": problem, "at": at})
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    known = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.strip().lower(), known, n=1)
+    return f"did you mean `{known[close[0]]}`?" if close else f"use one of: {', '.join(known.values())}"
+
+
+def _expand_home(text: str, info: ValidationInfo) -> str:
+    if info.context and (text == "~" or text.startswith("~/")):
+        return str(info.context["home"]) + text[1:]
+    return text
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    if not info.context:
+        return path
+    # `Path.resolve` raises at a loop of symlinks.
+    return Path(os.path.realpath(Path(info.context["folder"], _expand_home(str(path), info))))
+
+
+def program_path(name: str, info: ValidationInfo) -> str:
+    """Not resolved: a virtual environment's interpreter is a symlink that must stay one."""
+    return str(info.context["folder"] / _expand_home(name, info)) if info.context and "/" in name else name
+
+
+def _url(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise mistake("write a full address, such as http://localhost:8080/v1")
+    return text
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name):  # never echoed: it may be the key itself
+        raise mistake("write the variable's name, such as OPENAI_API_KEY, not its value and no ${ }")
+    return name
+
+
+UserPath = Annotated[Path, AfterValidator(_beside_the_file)]
+Program = Annotated[str, AfterValidator(program_path)]
+Url = Annotated[str, AfterValidator(_url)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+Variables = dict[VariableName, Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+PositiveCount = Annotated[int, Field(gt=0, lt=2**53)]
+Seconds = Annotated[float, Field(gt=0)]
+Port = Annotated[int, Field(gt=0, lt=2**16)]
+Resources = dict[str, Annotated[float, Field(ge=0.001)]]  # of a Ray node
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_with_values(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields:
+                raise mistake(f"unknown key; {nearest(key, cls.model_fields)}", key)
+        # An empty value means "the default", which lets ${VAR:-} work.
+        return {key: value for key, value in data.items() if value not in (None, "")}
