@@ -100,6 +100,10 @@ class Git:
         )
         return {key: value if has_value else "true" for key, has_value, value in records}
 
+    @property
+    def object_format(self) -> str:
+        return self.text("rev-parse", "--show-object-format")
+
     def commit_id(self, name: str) -> str | None:
         found = self.text("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1))
         return found or None

@@ -6,6 +6,7 @@ import hashlib
 import os
 import posixpath
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +28,8 @@ def populate(git: Git, commit: str, checkout: Path | None, modules: Path) -> lis
         try:
             if users_copy and Git(users_copy, git.env).commit_id(pin):
                 _clone(inner, own, "--shared", "--", str(users_copy))
+            elif git.commit_id(pin):  # as on a cluster's node, which is sent it
+                _borrow(inner, own, git)
             else:
                 _clone(inner, own, "--", _url(git, path, checkout))
             inner.run("checkout", "-q", "--detach", pin)
@@ -101,6 +104,18 @@ def _clone(inner: Git, own: Path, *source: str) -> None:
     for folder in (inner.cwd, own.parent):
         folder.mkdir(parents=True, exist_ok=True)
     replace(inner, options=()).run("clone", "-q", "--no-checkout", f"--separate-git-dir={own}", *source, ".")
+
+
+def _borrow(inner: Git, own: Path, lender: Git) -> None:
+    """Not by `clone --shared`, which takes the lender's tags, and shares nothing with a shallow one."""
+    store = lender.cwd / lender.text("rev-parse", "--git-common-dir")
+    for folder in (inner.cwd, own.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    how = f"--object-format={lender.object_format}", f"--separate-git-dir={own}"
+    replace(inner, options=()).run("init", "-q", "--template=", *how)
+    (own / "objects/info/alternates").write_bytes(bytes(store / "objects") + b"\n")
+    if (store / "shallow").exists():
+        shutil.copyfile(store / "shallow", own / "shallow")
 
 
 def _forget_any_password(inner: Git) -> None:

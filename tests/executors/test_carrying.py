@@ -27,14 +27,14 @@ def carry(project, git, commit, workspace="one", **parcel):
         workspace=workspace,
         subfolder="",
         borrowed=[],
-        object_format=carrying.object_format(git),
+        object_format=git.object_format,
         commit=commit,
         set_up_at=None,
         copies_stamp="",
     )
     depot = Depot(ground, project.env)
     bundle = carrying.bundle(git, [commit], depot.tips)
-    with depot.stocked(Parcel(bundle=bundle, **parcel), str, bool):
+    with depot.stocked(Parcel(bundles=[bundle] if bundle else [], **parcel), str, bool):
         depot.workspace.create(commit)
     return depot, bundle
 
@@ -66,7 +66,7 @@ def test_a_shallow_clone_is_carried_as_far_as_it_goes(project):
     project.commit({"more": "x"})
     project.git("clone", "-q", "--depth=1", f"file://{project.repo}", clone := project.root / "clone")
     git = git_of(project, clone)
-    depot, _ = carry(project, git, git.commit_id("HEAD"), shallow=(clone / ".git/shallow").read_bytes())
+    depot, _ = carry(project, git, git.commit_id("HEAD"), shallow=carrying.shallow_commits(clone / ".git"))
     assert project.git("log", "--format=%s", cwd=depot.workspace.path) == "work\n"
 
 

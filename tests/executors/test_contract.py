@@ -1,6 +1,7 @@
 """What a user can count on, whichever executor does the jobs."""
 
 import json
+import shutil
 import signal
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import psutil
 import pytest
 
 from tests.support.cluster import a_cluster
-from tests.support.model import FIXED, Error, Reply
+from tests.support.model import ACCEPT, FIXED, Error, Reply
+from tests.support.project import BROKEN, QUICK_TEST
 from tests.support.sandboxes import offer_bwrap
 from tests.support.team import task
 from tests.support.waiting import until
@@ -72,6 +74,44 @@ def test_a_pipeline_is_set_up_changed_and_tested(project, model):
     assert project.git("show", f"{branch}:ends") == "a\r\nb"
     assert project.git("ls-tree", branch, "link").startswith("120000")
     assert f"v1\n{FIXED.strip()}" in model.prompts("interpreter")[0]
+
+
+def test_submodules_are_there_though_their_addresses_lead_nowhere(project):
+    for name, part in (("inner", None), ("outer", "inner")):
+        (library := project.root / name).mkdir()
+        project.git("init", "-q", cwd=library)
+        project.commit({"old.txt": "x"}, under=library)
+        if part:
+            project.git("submodule", "add", "-q", "--depth=1", f"file://{project.root / part}", cwd=library)
+        project.commit({f"{name}.txt": name}, under=library)
+    project.git("submodule", "add", "-q", "../outer")
+    project.git("submodule", "update", "-q", "--init", "--recursive", "--depth=1")
+    project.commit({})
+    for name in ("inner", "outer"):
+        shutil.rmtree(project.root / name)
+    project.config["sandbox"] = {"kind": "bubblewrap"}
+    project.set(test_command="cat outer/outer.txt outer/inner/inner.txt && git -C outer/inner log")
+    assert project.changed_on(project.run()["branch"]) == ["calc.py"]
+
+
+def test_a_project_may_be_one_folder_of_a_repository(project):
+    project.commit({"part/calc.py": BROKEN, "beside.txt": "x"})
+    project.set(repo="repo/part", test_command=f"{QUICK_TEST} && test -e ../beside.txt")
+    assert project.changed_on(project.run()["branch"]) == ["part/calc.py"]
+
+
+def test_a_project_may_be_a_plain_folder(project):
+    shutil.rmtree(project.repo / ".git")
+    assert (Path(project.run()["workspace"]) / "calc.py").read_text() == FIXED
+    assert (project.repo / "calc.py").read_text() == BROKEN
+
+
+def test_a_seat_that_reads_in_place_sees_uncommitted_files(project):
+    project.write({"draft.txt": "uncommitted thought"})
+    project.config["autonomy"] = 0
+    project.set(read_in_place=True)
+    project.seat_script("critic", f"grep -q thought draft.txt && echo '{json.dumps(ACCEPT)}'", mode="read")
+    assert project.run()["status"] == "succeeded"
 
 
 def test_each_test_is_reported_and_a_failure_goes_back_to_the_engineer(project, model):

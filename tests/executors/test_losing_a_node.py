@@ -8,7 +8,9 @@ import httpx
 import psutil
 import pytest
 
-from tests.support.cluster import a_cluster
+from tests.support.cluster import CLIENTS, HEAD, a_cluster
+from tests.support.model import FIXED
+from tests.support.project import KEY
 from tests.support.team import SHAPES, its_own_file, replaces, task
 from tests.support.waiting import until
 
@@ -105,6 +107,26 @@ def test_tests_run_again_elsewhere_and_a_seat_that_comes_back_late_is_shut_out(t
     result = running.finish(0)
     assert team.git("show", f"{result['branch']}:one.txt") == "timely\n"
     assert team.subjects(result["branch"]) == ["one"]
+
+
+@pytest.mark.parametrize("address", [HEAD, CLIENTS])
+def test_a_run_whose_head_dies_says_so_and_can_be_resumed_here(project, model, cluster, address):
+    cluster.take(project, address)
+    project.seat_script("engineer", "sleep 7103")
+    running = project.start()
+    until(lambda: asleep(cluster, "7103"), "the engineer", 240)
+    cluster.nodes[0].kill()
+    import time
+
+    t = time.time()
+    r = running.finish()
+    print(time.time() - t, r.status, r.stderr, len(asleep(cluster, "7103")))
+    assert "cluster" in r.stderr
+    del project.config["executor"]
+    project.env["FAKE_KEY"] = KEY
+    project.seat_script("engineer", f"printf '{FIXED}' > calc.py; echo Done.")
+    assert project.run("--resume")["status"] == "succeeded"
+    assert model.roles.count("proposer") == 1
 
 
 def asleep(cluster, seconds):

@@ -6,45 +6,63 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from roundtable.errors import GitError, RoundtableError
-from roundtable.executors.ray.messages import Copy, Patch
+from roundtable.executors.ray.messages import Copy, Parcel, Patch
 from roundtable.keys import Redactor
 from roundtable.workspace.branch import differences
 from roundtable.workspace.git import SUBMODULE, Git, shown
+from roundtable.workspace.workspace import Workspace
 
 MOST_TIPS = 64
 MAX_COPIED_BYTES = 256 * 2**20
-_TIPS, _TAGS = "refs/carried", "refs/tags"
+_TIPS, _PINS, _TAGS = "refs/carried", "refs/pinned", "refs/tags"
 
 
 def tips(git: Git) -> list[str]:
-    return git.text("for-each-ref", "--format=%(objectname)", _TIPS, _TAGS).split()
+    return git.text("for-each-ref", "--format=%(objectname)", _TIPS, _PINS, _TAGS).split()
+
+
+def parcel(workspace: Workspace, commits: Collection[str], held: Collection[str]) -> Parcel:
+    """Submodules go along, since a node may have no way to their addresses."""
+    inner = workspace.submodule_repositories
+    bundles = [bundle(workspace.objects, commits, held)]
+    bundles += [_submodule_bundle(Git(each, workspace.env, (f"--git-dir={each}",)), held) for each in inner]
+    cuts = [commit for each in (workspace.repository, *inner) for commit in shallow_commits(each)]
+    return Parcel(bundles=list(filter(None, bundles)), shallow=cuts)
+
+
+def shallow_commits(repository: Path) -> list[str]:
+    file = repository / "shallow"
+    return file.read_text().split() if file.exists() else []
 
 
 def bundle(git: Git, commits: Collection[str], held: Collection[str]) -> bytes:
-    """With their tags, and without what is reached from `held`. Empty if nothing is lacking.
-
-    `git bundle create` takes only refs, and the user's repository is to get none for this.
-    """
+    """With their tags, and without what is reached from `held`. Empty if nothing is lacking."""
     merged = (f"--merged={commit}" for commit in commits)
     tags = git.text("for-each-ref", "--format=%(objectname) %(refname)", *merged, _TAGS).splitlines()
-    refs = [f"{commit} {_TIPS}/{commit}" for commit in commits] + tags
+    return _bundle(git, [f"{commit} {_TIPS}/{commit}" for commit in commits] + tags, held)
+
+
+def _submodule_bundle(git: Git, held: Collection[str]) -> bytes:
+    """It joins the project's own objects on the node, so its tags stay behind."""
+    pin = git.commit_id("HEAD")
+    return _bundle(git, [f"{pin} {_PINS}/{pin}"], held) if pin else b""
+
+
+def _bundle(git: Git, refs: list[str], held: Collection[str]) -> bytes:
+    """`git bundle create` takes only refs that exist, and the user's repository is to get none for this."""
     if not (lacking := [ref for ref in refs if ref.split()[0] not in held]):
         return b""
     kinds = git.text("cat-file", "--batch-check", stdin="\n".join(held).encode()).splitlines()
     shared = {name: kind for name, kind, *_ in map(str.split, kinds) if kind != "missing"}
     head = [
         "# v3 git bundle",
-        f"@object-format={object_format(git)}",
+        f"@object-format={git.object_format}",
         *(f"-{name}" for name, kind in shared.items() if kind == "commit"),
         *lacking,
     ]
     revisions = "".join([*(f"{ref.split()[0]}\n" for ref in lacking), *(f"^{name}\n" for name in shared)])
     pack = git.run("pack-objects", "--revs", "--thin", "--stdout", "-q", stdin=revisions.encode())
     return os.fsencode("\n".join(head) + "\n\n") + pack
-
-
-def object_format(git: Git) -> str:
-    return git.text("rev-parse", "--show-object-format")
 
 
 def unbundle(git: Git, file: Path) -> None:

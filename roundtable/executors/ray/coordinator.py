@@ -160,7 +160,7 @@ class _Load:
             workspace=_name_for(workspace.run_folder),
             subfolder=workspace.source.subfolder,
             borrowed=workspace.borrowed,
-            object_format=carrying.object_format(workspace.objects),
+            object_format=workspace.objects.object_format,
             commit=self._commit,
             set_up_at=self._set_up_at,
             copies_stamp=fingerprint(last_changes(checkout, self._copies) if checkout else {}),
@@ -171,11 +171,7 @@ class _Load:
         return Job(recipe=self._recipe.model_copy(update={"tooling": tooling}), ground=ground, work=work)
 
     def parcel(self, holdings: Holdings) -> Parcel:
-        shallow = self._workspace.repository / "shallow"
-        parcel = Parcel(
-            bundle=carrying.bundle(self._workspace.objects, self._commits, set(holdings.tips)),
-            shallow=shallow.read_bytes() if shallow.exists() else b"",
-        )
+        parcel = carrying.parcel(self._workspace, self._commits, set(holdings.tips))
         if self._checkout and self._copies and not holdings.has_copies:
             parcel.copies = carrying.copies(self._checkout, self._copies, self._redact)
         return parcel

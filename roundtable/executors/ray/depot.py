@@ -9,6 +9,7 @@ from pathlib import Path
 
 from roundtable.executors.ray import carrying
 from roundtable.executors.ray.messages import Copy, Ground, Parcel
+from roundtable.files import write_whole
 from roundtable.workspace.git import Git
 from roundtable.workspace.leftovers import clear_the_way, remove_tree
 from roundtable.workspace.source import Source
@@ -69,16 +70,18 @@ class Depot:
             os.close(lock)
 
     def _take_commits(self, parcel: Parcel) -> None:
-        if not parcel.bundle:
+        if not parcel.bundles:
             return
         with locked(self._repository):
             for stale in self._repository.glob("refs/*/*.lock"):  # of a job that was killed here
                 stale.unlink()
             if parcel.shallow:
-                (self._repository / "shallow").write_bytes(parcel.shallow)
-            (file := self.folder / "bundle").write_bytes(parcel.bundle)
-            carrying.unbundle(self._git, file)
-            file.unlink()
+                cuts = {*parcel.shallow, *carrying.shallow_commits(self._repository)}
+                write_whole({self._repository / "shallow": "".join(f"{commit}\n" for commit in cuts)})
+            for bundle in parcel.bundles:
+                (file := self.folder / "bundle").write_bytes(bundle)
+                carrying.unbundle(self._git, file)
+                file.unlink()
 
     def _take_copies(self, copies: list[Copy], fill: Callable[[str], str]) -> None:
         checkout, note = self.folder / "checkout", self.folder / "copied"

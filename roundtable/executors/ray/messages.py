@@ -106,8 +106,8 @@ class Copy(Message):
 class Parcel(Message):
     """What the node lacks."""
 
-    bundle: bytes = b""
-    shallow: bytes = b""  # the commits at which a shallow clone's history is cut off
+    bundles: list[bytes] = []  # the project's, and its submodules'
+    shallow: list[str] = []  # the commits at which shallow clones' histories are cut off
     copies: list[Copy] | None = None
     door: Door | None = None
 
