@@ -116,12 +116,8 @@ def test_a_run_whose_head_dies_says_so_and_can_be_resumed_here(project, model, c
     running = project.start()
     until(lambda: asleep(cluster, "7103"), "the engineer", 240)
     cluster.nodes[0].kill()
-    import time
-
-    t = time.time()
-    r = running.finish()
-    print(time.time() - t, r.status, r.stderr, len(asleep(cluster, "7103")))
-    assert "cluster" in r.stderr
+    assert f"cannot reach a Ray cluster at {address}" in running.finish(1).stderr
+    until(lambda: not asleep(cluster, "7103"), "the engineer's processes to end", 120)
     del project.config["executor"]
     project.env["FAKE_KEY"] = KEY
     project.seat_script("engineer", f"printf '{FIXED}' > calc.py; echo Done.")

@@ -57,13 +57,17 @@ def _require_listening(address: str) -> None:
         ) from None
 
 
-def _init(address: str) -> None:
+def _init(address: str, tries: int = 3) -> None:
     import ray
 
     try:
         with _hushed(), contextlib.chdir("/"):  # Ray puts our folder first on each worker's import path
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:  # it raises half a dozen kinds, and plain `Exception`
+        if tries > 1 and "Starting Ray client server failed" in str(error):  # as it does now and then
+            ray.shutdown()
+            _init(address, tries - 1)
+            return
         said = " ".join(last_words(str(error), 600).split()).replace("; ", ", ")
         fix = "use ray://HOST:10001, or join this machine with `ray start --address=HOST:6379 --num-cpus=0`"
         if "version" in said.lower():
