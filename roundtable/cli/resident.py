@@ -1,6 +1,7 @@
 """An owner that stays: it keeps the gateway and the table's actors up, and tells what happens."""
 
 import contextlib
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -26,6 +27,7 @@ from roundtable_supervisor.locks import is_locked, try_lock
 from roundtable_supervisor.spec import CrashReport
 
 LOOK_AROUND_S = 0.5
+QUIET_LOOK_S = 3.0  # while no run is going and nothing is written
 FIRST_BRIDGE_S = 3.0  # for the bridge that started us to be seen
 
 
@@ -62,7 +64,7 @@ class Resident:
             table_spec=self._table_spec if residence.tick_s else None,
             inherits_runs=residence.inherits_runs,
         )
-        self._next_look, self.is_busy = 0.0, True
+        self._looked_at, self._looked_up_to, self.is_busy = -math.inf, 0, True
         self._files = Watched(root.database, root.folder.owner_lock)
 
     def serve(self, *, on_demand: bool = False) -> None:
@@ -100,8 +102,9 @@ class Resident:
     def look_around(self, *, now: bool = False) -> None:
         self._files.require_unchanged()  # or the next command would become a second owner
         self.log.catch_up()
-        if now or time.monotonic() >= self._next_look:
-            self._next_look = time.monotonic() + LOOK_AROUND_S
+        is_quiet = not self.is_busy and self._looked_up_to == self.log.cursor
+        if now or time.monotonic() >= self._looked_at + (QUIET_LOOK_S if is_quiet else LOOK_AROUND_S):
+            self._looked_at, self._looked_up_to = time.monotonic(), self.log.cursor
             with contextlib.suppress(NoOwnerYet):
                 self.is_busy = self._housekeeping.look_after(self._children())
 

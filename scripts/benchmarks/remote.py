@@ -68,7 +68,7 @@ def seats(trial: Trial) -> Iterator[Result]:
         cluster.take(team)
         team.config["agents"]["implementers"]["count"] = many
         team.plan(*(task(f"t{number}", f"file:t{number}.txt") for number in range(many)))
-        team.model.script("implementer", team.model.hold())
+        team.model.script("implementer", team.model.hold("Too late."))
         team.begin()
         until(lambda: len(team.asked("implementer")) == many, "every seat's call", timeout=300)
         here = [psutil.Process(each["pid"]) for name, each in team.actors().items() if "implementer" in name]
