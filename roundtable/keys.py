@@ -70,6 +70,12 @@ def find_secrets(variables: Iterable[tuple[str, str]], key_names: Collection[str
     return found
 
 
+def secret_part(name: str, value: str) -> str:
+    """What a mark with this variable's name stands for: of an address, only the password."""
+    is_all_secret = _SECRET_NAME.search(name) or is_model_key(name)
+    return value if is_all_secret or not (password := _URL_PASSWORD.search(value)) else password[1]
+
+
 class Redactor:
     def __init__(self, secrets: Mapping[str, str]) -> None:
         self.secrets = dict(secrets)

@@ -40,7 +40,7 @@ def made_ready(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -
     key, made = _key(tooling, shell, copies, commit), None
     with contextlib.suppress(OSError, ValidationError):
         made = _SetUp.model_validate_json(note.read_bytes())
-    if not (made and made.key == key and workspace.is_ready and git.commit_id(made.prepared)):
+    if not (made and made.key == key and workspace.set_up_at and git.commit_id(made.prepared)):
         note.unlink(missing_ok=True)
         workspace.let_go()
         prepared, _ = shell.executor.set_up(tooling, shell, copies, commit)

@@ -27,9 +27,10 @@ def files_to_copy(source: Source, pattern: str) -> list[str]:
 
 
 def secrets_among(source: Source, copies: list[str]) -> dict[str, str]:
-    variables = []
-    for path in (source.checkout / name for name in copies if source.checkout):
-        if path.is_file():
+    """Within a folder only `.env` files are read, since code has much that looks like a secret."""
+    named, variables = [source.checkout / name for name in copies if source.checkout], []
+    for path in [*named, *(each for folder in named for each in folder.rglob("*.env*"))]:
+        if path.is_file() and (path in named or "env" in path.name.split(".")):
             with path.open(errors="replace") as file:
                 variables += assignments(file.read(MAX_SCANNED_BYTES))
     return find_secrets(variables, ())

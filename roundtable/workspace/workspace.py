@@ -68,11 +68,6 @@ class Workspace(BaseModel):
         return self.run_folder / "modules"
 
     @property
-    def submodule_repositories(self) -> list[Path]:
-        """Each has its pinned commit for HEAD, unless a job has moved it."""
-        return sorted(self._modules.glob("*"))
-
-    @property
     def _sandboxed_note(self) -> Path:
         return self.run_folder / "sandboxed"
 
@@ -174,7 +169,7 @@ class Workspace(BaseModel):
         stand_in.build(private, git, notes, self.repository, self.run_folder / "excludes")
         if writable:
             self._sandboxed_note.touch()
-        stores = [each / "objects" for each in (self.repository, *self.submodule_repositories)]
+        stores = (self.repository / "objects", *self._modules.glob("*/objects"))
         borrowed = [each for store in stores for each in stand_in.object_stores(store)]
         return Access(
             writable=(self.path,) if writable else (),

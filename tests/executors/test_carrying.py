@@ -60,13 +60,15 @@ def test_any_change_goes_out_as_a_difference_and_comes_back_the_same(project):
         assert git.tree_id(carrying.applied(git, base, patch, "Back")) == git.tree_id(commit)
     assert carry(project, git, commit)[1] == b""
     assert project.git("describe", cwd=depot.workspace.path).startswith("v1-4-")
+    project.git("tag", "v2")
+    assert project.git("tag", cwd=carry(project, git, commit)[0].workspace.path) == "v1\nv2\n"
 
 
 def test_a_shallow_clone_is_carried_as_far_as_it_goes(project):
     project.commit({"more": "x"})
     project.git("clone", "-q", "--depth=1", f"file://{project.repo}", clone := project.root / "clone")
     git = git_of(project, clone)
-    depot, _ = carry(project, git, git.commit_id("HEAD"), shallow=carrying.shallow_commits(clone / ".git"))
+    depot, _ = carry(project, git, git.commit_id("HEAD"), shallow=carrying.shallow_commits(git))
     assert project.git("log", "--format=%s", cwd=depot.workspace.path) == "work\n"
 
 

@@ -10,49 +10,59 @@ from roundtable.executors.ray.messages import Copy, Parcel, Patch
 from roundtable.keys import Redactor
 from roundtable.workspace.branch import differences
 from roundtable.workspace.git import SUBMODULE, Git, shown
+from roundtable.workspace.submodules import pinned
 from roundtable.workspace.workspace import Workspace
 
 MOST_TIPS = 64
 MAX_COPIED_BYTES = 256 * 2**20
 _TIPS, _PINS, _TAGS = "refs/carried", "refs/pinned", "refs/tags"
+_AS_A_TIP = "--format=%(objectname) %(refname)"
 
 
 def tips(git: Git) -> list[str]:
-    return git.text("for-each-ref", "--format=%(objectname)", _TIPS, _PINS, _TAGS).split()
+    """Each is an object's id and a ref's name, as in the head of a bundle."""
+    return git.text("for-each-ref", _AS_A_TIP, _TIPS, _PINS, _TAGS).splitlines()
 
 
 def parcel(workspace: Workspace, commits: Collection[str], held: Collection[str]) -> Parcel:
-    """Submodules go along, since a node may have no way to their addresses."""
-    inner = workspace.submodule_repositories
-    bundles = [bundle(workspace.objects, commits, held)]
-    bundles += [_submodule_bundle(Git(each, workspace.env, (f"--git-dir={each}",)), held) for each in inner]
-    cuts = [commit for each in (workspace.repository, *inner) for commit in shallow_commits(each)]
+    """Submodules go along, since a node may have no way to their addresses. They join the project's own
+    objects there, so their tags stay behind."""
+    git, places = workspace.objects, [workspace.path, *filter(None, [workspace.source.checkout])]
+    pins = {pin: inner for commit in commits for pin, inner in _submodules(git, commit, places)}
+    bundles = [bundle(git, commits, held)]
+    bundles += [_bundle(inner, [f"{pin} {_PINS}/{pin}"], held) for pin, inner in pins.items()]
+    cuts = [commit for each in (git, *pins.values()) for commit in shallow_commits(each)]
     return Parcel(bundles=list(filter(None, bundles)), shallow=cuts)
 
 
-def shallow_commits(repository: Path) -> list[str]:
-    file = repository / "shallow"
+def _submodules(git: Git, commit: str, places: list[Path]) -> Iterator[tuple[str, Git]]:
+    """Each pinned commit, and theirs, with a repository that has it, if one of these checkouts does."""
+    for path, pin in pinned(git, commit).items():
+        below = [place / path for place in places]
+        clones = (Git(place, git.env) for place in below if (place / ".git").exists())
+        if inner := next((each for each in clones if each.commit_id(pin)), None):
+            yield pin, inner
+            yield from _submodules(inner, pin, below)
+
+
+def shallow_commits(git: Git) -> list[str]:
+    file = git.cwd / git.text("rev-parse", "--git-path", "shallow")
     return file.read_text().split() if file.exists() else []
 
 
 def bundle(git: Git, commits: Collection[str], held: Collection[str]) -> bytes:
-    """With their tags, and without what is reached from `held`. Empty if nothing is lacking."""
+    """With their tags, and without what is reached from the tips in `held`. Empty if nothing is lacking."""
     merged = (f"--merged={commit}" for commit in commits)
-    tags = git.text("for-each-ref", "--format=%(objectname) %(refname)", *merged, _TAGS).splitlines()
+    tags = git.text("for-each-ref", _AS_A_TIP, *merged, _TAGS).splitlines()
     return _bundle(git, [f"{commit} {_TIPS}/{commit}" for commit in commits] + tags, held)
-
-
-def _submodule_bundle(git: Git, held: Collection[str]) -> bytes:
-    """It joins the project's own objects on the node, so its tags stay behind."""
-    pin = git.commit_id("HEAD")
-    return _bundle(git, [f"{pin} {_PINS}/{pin}"], held) if pin else b""
 
 
 def _bundle(git: Git, refs: list[str], held: Collection[str]) -> bytes:
     """`git bundle create` takes only refs that exist, and the user's repository is to get none for this."""
-    if not (lacking := [ref for ref in refs if ref.split()[0] not in held]):
+    if not (lacking := [ref for ref in refs if ref not in held]):
         return b""
-    kinds = git.text("cat-file", "--batch-check", stdin="\n".join(held).encode()).splitlines()
+    theirs = "\n".join({tip.split()[0] for tip in held})
+    kinds = git.text("cat-file", "--batch-check", stdin=theirs.encode()).splitlines()
     shared = {name: kind for name, kind, *_ in map(str.split, kinds) if kind != "missing"}
     head = [
         "# v3 git bundle",

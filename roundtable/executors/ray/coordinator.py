@@ -156,7 +156,8 @@ class _Load:
     def job(self, work: Answer | SetUp | Test | Run) -> Job:
         workspace, checkout = self._workspace, self._checkout
         ground = Ground(
-            project=_name_for(workspace.repository),
+            # A node that has a shallow history could not be sent the rest as a difference.
+            project=_name_for(workspace.repository, *carrying.shallow_commits(workspace.objects)),
             workspace=_name_for(workspace.run_folder),
             subfolder=workspace.source.subfolder,
             borrowed=workspace.borrowed,
@@ -177,6 +178,6 @@ class _Load:
         return parcel
 
 
-def _name_for(path: Path) -> str:
+def _name_for(path: Path, *more: str) -> str:
     """Several coordinators may share a cluster."""
-    return fingerprint(socket.gethostname(), str(path))[:16]
+    return fingerprint(socket.gethostname(), str(path), *more)[:16]

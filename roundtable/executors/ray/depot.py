@@ -76,7 +76,7 @@ class Depot:
             for stale in self._repository.glob("refs/*/*.lock"):  # of a job that was killed here
                 stale.unlink()
             if parcel.shallow:
-                cuts = {*parcel.shallow, *carrying.shallow_commits(self._repository)}
+                cuts = {*parcel.shallow, *carrying.shallow_commits(self._git)}
                 write_whole({self._repository / "shallow": "".join(f"{commit}\n" for commit in cuts)})
             for bundle in parcel.bundles:
                 (file := self.folder / "bundle").write_bytes(bundle)

@@ -8,7 +8,7 @@ from roundtable.config.schema import Provider
 from roundtable.errors import ConfigError
 from roundtable.executors.cluster import Recipe
 from roundtable.executors.ray.depot import node_folder
-from roundtable.keys import Redactor, command_environment, find_secrets
+from roundtable.keys import Redactor, command_environment, find_secrets, secret_part
 from roundtable.project_folder import ProjectFolder
 from roundtable.sandbox import cell_for
 
@@ -37,7 +37,7 @@ class Machine:
         """
 
         def value_of(mark: re.Match[str]) -> str:
-            if not (value := self.env.get(mark[1])):
+            if not (value := secret_part(mark[1], self.env.get(mark[1], ""))):
                 raise ConfigError(f"no job carries the secret {mark[1]}; export it before `ray start`")
             self._secrets = self._secrets | {value: mark[1]}
             return value

@@ -1,6 +1,7 @@
 """One job on its node: it is given this machine's paths, keys and sandbox, and goes to the local executor."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -45,6 +46,7 @@ class Shift:
         self._depot = job.ground and Depot(job.ground, self.machine.command_env({}))
         self._commit = job.ground.commit if job.ground else ""
         self._stream: Stream | None = None
+        self._warnings: list[str] = []
 
     def holdings(self, node: str) -> Holdings:
         if not self._depot:
@@ -74,11 +76,11 @@ class Shift:
                     return Result(patch=self._patch(prepared))
                 case Test(since=since):
                     return Result(
-                        value=local.test(self._tooling, self._shell, self._commit, since).model_dump()
+                        value=local.test(self._tooling, self._shell(), self._commit, since).model_dump()
                     )
                 case Run(command=command, since=since, timeout_s=timeout_s):
                     return Result(
-                        value=local.run(command, self._shell, self._commit, since, timeout_s).model_dump()
+                        value=local.run(command, self._shell(), self._commit, since, timeout_s).model_dump()
                     )
 
     def _check(self) -> None:
@@ -92,29 +94,29 @@ class Shift:
 
     @property
     def _tooling(self) -> Tooling:
-        """An interpreter in the coordinator's checkout comes as a relative path, for set-up to make here."""
         given = self._job.recipe.tooling
-        python = given.python
-        if python and python.startswith("./"):
-            python = str(self._workspace.path / python) if given.setup_command else None
-        filled = self.machine.filled(given.model_dump(include={"env", "setup_command"}))
-        return given.model_copy(update=filled | {"python": python})
+        return given.model_copy(
+            update=self.machine.filled(given.model_dump(include={"env", "setup_command"}))
+        )
 
-    @property
-    def _shell(self) -> Shell:
+    def _shell(self, *, is_set_up: bool = True) -> Shell:
+        """An interpreter in the coordinator's checkout comes as a relative path, for set-up to make here."""
         tooling, machine = self._tooling, self.machine
+        if (python := tooling.python) and python.startswith("./"):
+            made = self._workspace.path / python
+            python = str(made) if is_set_up and os.path.lexists(made) else None
         env = machine.command_env(tooling.env)
-        return Shell(
-            self._workspace, env, tooling.python, machine.redact, self._check, machine.cell
-        ).declaring(tooling)
+        return Shell(self._workspace, env, python, machine.redact, self._check, machine.cell).declaring(
+            tooling
+        )
 
     def _prepare(self) -> str | None:
         """From the same commit as on the coordinator, whichever node did the set-up for it."""
         assert self._job.ground
         if base := self._job.ground.set_up_at:
-            return made_ready(self._tooling, self._shell, self._job.recipe.copies, base)
+            return made_ready(self._tooling, self._shell(is_set_up=False), self._job.recipe.copies, base)
         if not self._workspace.is_ready:
-            self._workspace.create(self._commit)
+            self._warnings = self._workspace.create(self._commit)
             self._workspace.mark_ready(True)
         return None
 
@@ -124,7 +126,7 @@ class Shift:
         return carrying.patch(self._workspace.objects, self._commit, commit, self.machine.redact)
 
     def _answer(self, work: Answer, table: McpServer | None) -> Result:
-        turn, outcome, error = self._at_home(work, table), Outcome(), None
+        turn, outcome, error = self._at_home(work, table), Outcome(warnings=self._warnings), None
         is_editing = turn.mode == "agent" and turn.place
         if is_editing:
             self._bring_back(work, turn)
