@@ -103,6 +103,12 @@ def load_prices(path: Path, env: Mapping[str, str]) -> dict[str, Price]:
     return _validate(Document(path, env), dict[str, Price], None)
 
 
+def prices_named_in(document: Document, path: Path | None, env: Mapping[str, str]) -> dict[str, Price]:
+    """A mistake in the file is laid at the `pricing` key that names it."""
+    with document.about("pricing"):
+        return load_prices(path, env) if path else {}
+
+
 def _validate(document: Document, model: type[T], context: dict[str, Any] | None) -> T:
     try:
         return TypeAdapter(model).validate_python(document.data, context=context)

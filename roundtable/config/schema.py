@@ -73,6 +73,10 @@ class Budget(Caps):
     max_seconds: NonNegativeFloat | None = None
     per_provider: dict[str, Caps] = {}
 
+    @property
+    def has_a_cost_cap(self) -> bool:
+        return any(caps.max_cost_usd is not None for caps in (self, *self.per_provider.values()))
+
 
 _KEYS_OF_TYPE = {
     "cli": {"cli", "command", "binary", "use_api_key", "max_turns", "extra_args", "env"},

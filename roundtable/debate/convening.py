@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from roundtable.config.debate_settings import load_settings
-from roundtable.config.load import load_prices, load_root_config, secrets_of
+from roundtable.config.load import load_root_config, prices_named_in, secrets_of
 from roundtable.config.root_schema import Member
 from roundtable.config.schema import Mode
 from roundtable.debate import nesting
@@ -19,13 +19,11 @@ from roundtable.debate.requests import DebateRequest, agenda_for, check_agents, 
 from roundtable.debate.roster import availability, member_named, roster
 from roundtable.debate.spec import DebateSpec
 from roundtable.debate.voting import FEWEST_ANSWERS
-from roundtable.errors import ConfigError
 from roundtable.executors.cluster import Needs, cluster_for
 from roundtable.executors.ray.survey import require_fit
 from roundtable.keys import Redactor, command_environment
-from roundtable.providers import cli_for
 from roundtable.providers.seating import Seating, price_warnings, small_model_warnings
-from roundtable.providers.turn import McpServer, NamedAgent, Turn
+from roundtable.providers.turn import McpServer, Turn
 from roundtable.root import OWN_FOLDER, Root
 from roundtable.sandbox import cell_for, require_ready
 from roundtable.store.tokens import new_token
@@ -69,11 +67,9 @@ class Convener:
         self._require_a_place(members.values(), agenda)
         wanting = [name for name, member in members.items() if self._wants_the_repository(member)]
         source, warnings = self._source() if wanting else (None, [])
-        with self._document.about("pricing"):
-            prices = load_prices(config.pricing, self._env) if config.pricing else {}
         seating = Seating(
             config.all_providers,
-            prices,
+            prices_named_in(self._document, config.pricing, self._env),
             self._env,
             self._root.path,
             self._say,
@@ -84,8 +80,7 @@ class Convener:
         for name, member in members.items():
             with self._document.about("agents", name):
                 seats[name] = self._turns(run_id, agenda, member, seating, can_read=source is not None)
-        caps = [config.budget, *config.budget.per_provider.values()]
-        if any(each.max_cost_usd is not None for each in caps):
+        if config.budget.has_a_cost_cap:
             warnings += price_warnings(seats)
         if agenda.vote and len(agenda.agents) < FEWEST_ANSWERS:
             warnings.append(f"there will be no vote: it needs {FEWEST_ANSWERS} agents")
@@ -130,12 +125,7 @@ class Convener:
                 turn.env[nesting.MARK] = run_id
                 turn.mcp = gateway if turn.mode == "read" else None
         if member.agent:
-            provider = turns[0].provider
-            if not (provider.type == "cli" and cli_for(provider).has_named_agents):
-                raise ConfigError(
-                    f"{member.provider} has no agents of its own; use `prompt` in place of `agent`"
-                )
-            turns[0].named_agent = NamedAgent(name=member.agent, project=self._root.path)
+            turns[0].named_agent = seating.named_agent(turns[0], member.agent)
         return turns
 
     def _gateway(self, agenda: Agenda) -> McpServer | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from roundtable.checks.imports import escapes_the_guard
 from roundtable.config.document import Document
-from roundtable.config.load import load_prices, load_project
+from roundtable.config.load import load_project, prices_named_in
 from roundtable.config.schema import Agent, Mode, Role
 from roundtable.errors import ConfigError
 from roundtable.executors.cluster import Cluster, Needs, cluster_for
@@ -169,12 +169,10 @@ class Preflight:
         return documents
 
     def _seats(self) -> dict[Role, list[Turn]]:
-        with self._about("pricing"):
-            prices = load_prices(self.config.pricing, self._env) if self.config.pricing else {}
         folder = self._document.path.absolute().parent
         seating = Seating(
             self.config.providers,
-            prices,
+            prices_named_in(self._document, self.config.pricing, self._env),
             self._env,
             folder,
             self._say,

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Agent, Mode, Price, Provider
+from roundtable.errors import ConfigError
 from roundtable.executors.cluster import Cluster
-from roundtable.providers import readiness
-from roundtable.providers.turn import Turn
+from roundtable.providers import cli_for, readiness
+from roundtable.providers.turn import NamedAgent, Turn
 from roundtable.sandbox.cell import Cell
 from roundtable.text import listing
 
@@ -17,7 +18,7 @@ class Seating:
     providers: Mapping[str, Provider]
     prices: Mapping[str, Price]
     env: Mapping[str, str]
-    folder: Path  # that a local model's path is relative to
+    folder: Path  # where a local model's path starts, and a CLI's own agents are looked for
     say: Callable[[str], None]
     fetch_models: bool = True
     cell: Cell = field(default_factory=Cell)  # where its CLIs run
@@ -34,6 +35,13 @@ class Seating:
         if agent.fallback:
             choices.append((agent.fallback, self._fallback_model(agent, agent.fallback)))
         return [self._turn(agent, name, model, mode_on(name)) for name, model in choices]
+
+    def named_agent(self, turn: Turn, name: str) -> NamedAgent:
+        if not (turn.provider.type == "cli" and cli_for(turn.provider).has_named_agents):
+            raise ConfigError(
+                f"{turn.provider_name} has no agents of its own; use `prompt` in place of `agent`"
+            )
+        return NamedAgent(name=name, project=self.folder)
 
     def _fallback_model(self, agent: Agent, fallback: str) -> str:
         """The agent's model goes along only to a backend of the same kind that names none of its own."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from roundtable import sandbox
-from roundtable.config.load import load_prices
+from roundtable.config.load import prices_named_in
 from roundtable.config.policy import Policy
 from roundtable.config.root_schema import Member, RootConfig, TableRole
 from roundtable.config.schema import Caps, Mode
@@ -12,9 +12,8 @@ from roundtable.errors import ConfigError
 from roundtable.executors.cluster import Needs
 from roundtable.executors.ray.survey import require_fit
 from roundtable.landing.site import Layout
-from roundtable.providers import cli_for
 from roundtable.providers.seating import Seating, price_warnings, small_model_warnings
-from roundtable.providers.turn import McpServer, NamedAgent
+from roundtable.providers.turn import McpServer
 from roundtable.root import Root
 from roundtable.store.tokens import new_token
 from roundtable.table.claims import USUAL_TTL_S
@@ -63,11 +62,9 @@ class Muster:
         if auto:
             self._require_a_cap()
         self._require_a_place()
-        with self._document.about("pricing"):
-            prices = load_prices(config.pricing, self._env) if config.pricing else {}
         seating = Seating(
             config.all_providers,
-            prices,
+            prices_named_in(self._document, config.pricing, self._env),
             self._env,
             self._root.path,
             self._say,
@@ -79,9 +76,6 @@ class Muster:
             with self._document.about("agents", key):
                 seats[seat_id] = self._seat(table.run_id, seat_id, role, config.agents[key], seating)
         turns = {seat.id: seat.turns for seat in seats.values()}
-        is_priced = any(
-            caps.max_cost_usd is not None for caps in (config.budget, *config.budget.per_provider.values())
-        )
         return TeamSpec(
             **dict(table),
             root=self._root.path,
@@ -98,7 +92,8 @@ class Muster:
             command_env=layout.command_env,
             secrets=layout.redact.secrets
             | {each.token: "seat token" for each in seats.values() if each.token},
-            warnings=small_model_warnings(turns) + (price_warnings(turns) if is_priced else []),
+            warnings=small_model_warnings(turns)
+            + (price_warnings(turns) if config.budget.has_a_cost_cap else []),
         )
 
     def _require_a_quorum(self, auto: bool) -> None:
@@ -148,11 +143,7 @@ class Muster:
             turn.home = workspace.path.with_name(f"{seat_id}.home")
         provider = turns[0].provider
         if member.agent:
-            if not (provider.type == "cli" and cli_for(provider).has_named_agents):
-                raise ConfigError(
-                    f"{member.provider} has no agents of its own; use `prompt` in place of `agent`"
-                )
-            turns[0].named_agent = NamedAgent(name=member.agent, project=self._root.path)
+            turns[0].named_agent = seating.named_agent(turns[0], member.agent)
         adapter = provider.cli or provider.type
         is_on_the_host = self._layout.sandbox.is_host and not self._layout.cluster
         session = Register(
