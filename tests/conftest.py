@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.model import FakeModel  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 from tests.support.table import Table  # noqa: E402
+from tests.support.team import Team  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -59,6 +60,12 @@ def table(tmp_path, model):
     table = Table(tmp_path, model)
     yield table
     table.close()
+
+
+@pytest.fixture
+def team(tmp_path, model):
+    with contextlib.closing(Team(tmp_path, model)) as team:
+        yield team
 
 
 @pytest.fixture(scope="module")

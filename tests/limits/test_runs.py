@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.model import FIXED, PLAN, writes
 from tests.support.project import QUICK_TEST
-from tests.support.team import Team, task
+from tests.support.team import task
 
 pytestmark = pytest.mark.slow
 MIB = 2**20
@@ -100,13 +100,6 @@ def test_a_prompt_of_a_million_characters(table):
     prompt = ("word 🙂 " * 10**6)[: 10**6 - 1] + "?"
     debate(prompt, 0)
     assert "over the limit of 1,000,000 characters" in debate(f"{prompt}?", 2).stderr
-
-
-@pytest.fixture
-def team(tmp_path, model):
-    team = Team(tmp_path, model)
-    yield team
-    team.close()
 
 
 def test_a_plan_of_200_tasks_and_a_long_goal(team):

@@ -1,15 +1,6 @@
-import contextlib
-
 import pytest
 
 from tests.support.sandboxes import offer_bwrap, podman  # noqa: F401
-from tests.support.team import Team
-
-
-@pytest.fixture
-def team(tmp_path, model):
-    with contextlib.closing(Team(tmp_path, model)) as team:
-        yield team
 
 
 @pytest.fixture(params=["bubblewrap", pytest.param("container", marks=pytest.mark.slow)])

@@ -11,7 +11,6 @@ import psutil
 import pytest
 
 from tests.support.scene import GOAL, set_the_scene, wait_for_the_middle
-from tests.support.team import Team
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -35,12 +34,6 @@ class Tmux:
 
     def close(self):
         self.run("kill-server")
-
-
-@pytest.fixture
-def team(tmp_path, model):
-    with contextlib.closing(Team(tmp_path, model)) as team:
-        yield team
 
 
 def test_run_opens_the_ui_and_goes_on_when_it_is_left(team):
