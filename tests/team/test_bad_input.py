@@ -66,6 +66,10 @@ def test_what_a_team_lacks_is_named_before_any_call(team, model):
     for change, problem in [
         ({"budget": {"max_rounds": 2}}, "--auto needs at least one cap"),
         ({"agents": {"implementers": {"provider": "fake"}}}, "the team has no chair and no reviewer"),
+        (
+            {"agents": whole["agents"] | {"chair": {"provider": "fake", "agent": "plan"}}},
+            "no agents of its own",
+        ),
         ({"sandbox": {}}, nowhere.removeprefix("unix://")),
         ({"setup_command": "echo no such package; false"}, "no such package"),
         ({"test_command": "not-a-program"}, "the tests cannot start"),
