@@ -64,7 +64,8 @@ def _init(address: str, tries: int = 3) -> None:
         with _hushed(), contextlib.chdir("/"):  # Ray puts our folder first on each worker's import path
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:  # it raises half a dozen kinds, and plain `Exception`
-        if tries > 1 and "Starting Ray client server failed" in str(error):  # as it does now and then
+        # Ray Client's proxy forks while gRPC's threads are at work, and now and then the child dies of it.
+        if tries > 1 and "Initialization failure from server" in str(error):
             ray.shutdown()
             _init(address, tries - 1)
             return
