@@ -57,7 +57,8 @@ def test_a_cli_that_prints_one_event_and_sleeps_times_out_and_the_fallback_answe
     ("cli", "usage"),
     [
         ("claude", event(type="assistant", message={"usage": {"input_tokens": 100}})),
-        ("codex", event(type="turn.completed", usage={"input_tokens": 100})),
+        # Its figures are the session's totals.
+        ("codex", event(type="turn.completed", usage={"input_tokens": 0}).replace("0", "'$((n += 100))'")),
         ("opencode", event(type="step_finish", part={"tokens": {"input": 100, "output": 0}})),
     ],
 )
