@@ -21,7 +21,7 @@ from roundtable_supervisor.programs import run_program
 # A turn mostly waits, and must never keep out the tests that it asks for. Its share keeps it off a head that
 # has no CPUs.
 FOR_A_TURN, FOR_A_COMMAND = {"CPU": 0.01}, {"CPU": 0.5}
-PATIENCE_S = 120
+PATIENCE_S = 180  # enough for Ray Client to fail twice, at a minute each
 
 
 class Request(BaseModel):
