@@ -25,6 +25,8 @@ def populate(git: Git, commit: str, checkout: Path | None, modules: Path) -> lis
     for path, pin in pinned(git, commit).items():
         users_copy = checkout / path if checkout and (checkout / path / ".git").exists() else None
         inner, own = _inner(git, path, modules), _git_folder(git.cwd / path, modules)
+        for folder in (inner.cwd, own.parent):
+            folder.mkdir(parents=True, exist_ok=True)
         try:
             if users_copy and Git(users_copy, git.env).commit_id(pin):
                 _clone(inner, own, "--shared", "--", str(users_copy))
@@ -101,16 +103,12 @@ def _inner(git: Git, path: str, modules: Path) -> Git:
 
 
 def _clone(inner: Git, own: Path, *source: str) -> None:
-    for folder in (inner.cwd, own.parent):
-        folder.mkdir(parents=True, exist_ok=True)
     replace(inner, options=()).run("clone", "-q", "--no-checkout", f"--separate-git-dir={own}", *source, ".")
 
 
 def _borrow(inner: Git, own: Path, lender: Git) -> None:
     """Not by `clone --shared`, which takes the lender's tags, and shares nothing with a shallow one."""
     store = lender.cwd / lender.text("rev-parse", "--git-common-dir")
-    for folder in (inner.cwd, own.parent):
-        folder.mkdir(parents=True, exist_ok=True)
     how = f"--object-format={lender.object_format}", f"--separate-git-dir={own}"
     replace(inner, options=()).run("init", "-q", "--template=", *how)
     (own / "objects/info/alternates").write_bytes(bytes(store / "objects") + b"\n")
