@@ -1,5 +1,6 @@
 """From a goal to a branch."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -78,8 +79,8 @@ def test_a_goal_ends_in_a_branch_with_one_commit_a_task(team, model):
     ]
     assert all(f"**{title}**" in Path(create[-1]).read_text() for title in ("area", "perimeter", "docs"))
     assert "approved by reviewer-1" in result.report
-    # Below the bill, whose clock runs on for a moment after the file is written.
-    assert team.cli("report").stdout.partition("##")[2] == result.report.partition("##")[2]
+    clock = re.compile(r" · (?:[\d.]+[ms])+$", re.MULTILINE)  # it runs on after the file is written
+    assert clock.sub("", team.cli("report").stdout, count=1) == clock.sub("", result.report, count=1)
     assert team.query("SELECT count(*) FROM claims WHERE status = 'active'") == [(0,)]
     assert team.git("for-each-ref", f"refs/{branch}") == ""
     assert len(team.git("worktree", "list").splitlines()) == 2  # the checkout, and the table's tests
