@@ -19,6 +19,7 @@ from roundtable.landing import asking
 from roundtable.landing.records import one, patch_of
 from roundtable.landing.reviewing import DecideApproval
 from roundtable.root import Root
+from roundtable.table import tasks
 from roundtable.table.records import as_record, matching
 from roundtable.team.assignments import how_to_go_on
 
@@ -81,6 +82,18 @@ def rollback(transaction: str, root: Root, as_json: bool) -> None:
         show_json(undone) if as_json else show_rows(
             [[undone[key] for key in ("id", "status", "proposal_id")]]
         )
+    _report_again(root, undone["task_id"])
+
+
+def _report_again(root: Root, task_id: str) -> None:
+    """A team that has stopped would leave a pull request's text that names what is no longer there."""
+    from roundtable.journal.records import find_run
+    from roundtable.team import morning
+
+    with root.reader.snapshot() as db:
+        run = find_run(db, tasks.run_of(db, task_id) or "")
+    if run and run.facts.get("team") and root.folder.report(run.id).exists():
+        morning.write(root.folder, root.reader, run)
 
 
 def _decide(root: Root, decision: DecideApproval, as_json: bool) -> None:

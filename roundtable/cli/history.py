@@ -56,6 +56,11 @@ def _summary(folder: ProjectFolder, run: Run, spent: Spend, with_turns: bool = F
     return {"run_id": run.id, "kind": run.kind} | result_of(folder, debate, with_turns=with_turns)
 
 
+def _branch(folder: ProjectFolder, reader: Reader, run: Run) -> str | None:
+    """A team's has a name from the start, and exists once something has landed."""
+    return morning.after(folder, reader, run).branch if run.facts.get("team") else run.facts.get("branch")
+
+
 @click.command()
 @optional_project_file
 @root_option
@@ -77,7 +82,7 @@ def runs(file: Path | None, root: Root, as_json: bool) -> None:
                 str(spent.calls),
                 f"{spent.tokens:,}",
                 spent.cost,
-                run.facts.get("branch") or "-",
+                _branch(folder, reader, run) or "-",
             ]
             for run, spent in listed
         ]

@@ -102,12 +102,16 @@ def allowance(db: sqlite3.Connection, run: Run, provider: str, now: float, promp
         _left(f"{prefix}max_calls", caps.max_calls, spent.calls)
         tokens += _left(f"{prefix}max_tokens", caps.max_tokens, spent.tokens, sure_tokens)
         cost += _left(f"{prefix}max_cost_usd", caps.max_cost_usd, spent.known_cost_usd, sure_cost)
-    seconds = _left("max_seconds", run.budget.max_seconds, run.seconds_at(now))
     return Allowance(
         tokens=min(map(int, tokens), default=None),
         cost_usd=min(cost, default=None),
-        seconds=min(seconds, default=None),
+        seconds=seconds_left(run, now),
     )
+
+
+def seconds_left(run: Run, now: float) -> float | None:
+    """Raises `Halted` if there are none."""
+    return min(_left("max_seconds", run.budget.max_seconds, run.seconds_at(now)), default=None)
 
 
 def _left(key: str, cap: float | None, used: float, needed: float = 0) -> list[float]:

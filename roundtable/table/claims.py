@@ -27,10 +27,14 @@ CONFLICTS: dict[ClaimType, tuple[ClaimType, ...]] = {
 
 class Holder(NamedTuple):
     agent_id: str
-    session_id: str | None = None  # of a bridge
+    session_id: str | None = None  # of a bridge, or of a team's seat
+
+    @classmethod
+    def seat(cls, run_id: str, agent_id: str) -> Self:
+        return cls(agent_id, f"{run_id}/{agent_id}")
 
     def is_also(self, other: "Holder") -> bool:
-        """Two bridges that give one name are still two agents."""
+        """Two bridges that give one name are still two agents, and so are two runs' seats."""
         sessions = {self.session_id, other.session_id} - {None}
         return self.agent_id == other.agent_id and len(sessions) < 2
 
@@ -65,6 +69,11 @@ class Claim:
     @property
     def holder(self) -> Holder:
         return Holder(self.agent_id, self.session_id)
+
+    @property
+    def is_a_seats(self) -> bool:
+        """Then it ends with its task, while an outsider's may last for days."""
+        return self.run_id is not None and self.holder == Holder.seat(self.run_id, self.agent_id)
 
     @property
     def record(self) -> Record:

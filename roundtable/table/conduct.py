@@ -28,11 +28,19 @@ class TableSpec(BaseModel):
 
 def conduct(spec: TableSpec, journal: Journal) -> None:
     """Of a run with no team."""
-    keep_ticking(spec, journal, partial(take_turns, spec, journal), journal.check)
+
+    def fail(problem: str) -> None:
+        journal.write(StopRun(run_id=spec.run_id, status="failed", problem=problem))
+
+    keep_ticking(spec, journal, partial(take_turns, spec, journal), journal.check, fail)
 
 
 def keep_ticking(
-    spec: TableSpec, journal: Journal, tick: Callable[[], bool], pause: Callable[[float], None]
+    spec: TableSpec,
+    journal: Journal,
+    tick: Callable[[], bool],
+    pause: Callable[[float], None],
+    fail: Callable[[str], None],
 ) -> None:
     """While `tick` says that the run goes on. Raises `StoreError` when the ending cannot be recorded."""
     errors = 0
@@ -45,8 +53,7 @@ def keep_ticking(
             journal.check()
             errors += 1
             if errors >= spec.max_consecutive_errors or cycle == spec.max_iterations:
-                problem = f"{plural(errors, 'cycle')} in a row failed: {error}"
-                journal.write(StopRun(run_id=spec.run_id, status="failed", problem=problem))
+                fail(f"{plural(errors, 'cycle')} in a row failed: {error}")
                 return
         if cycle == spec.max_iterations:
             journal.write(Adjourn(run_id=spec.run_id, sitting=journal.sitting, cycles=cycle))

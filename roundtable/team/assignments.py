@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
@@ -31,6 +31,9 @@ class Assignment:
     @property
     def owner(self) -> str:
         return self.task["assigned_agent_id"] or ""
+
+    def holder(self, seat: str) -> Holder:
+        return Holder.seat(self.task["run_id"], seat)
 
     @property
     def is_under_way(self) -> bool:
@@ -61,7 +64,7 @@ def to_hand_out(
         if not is_ready(db, assignment, implementers):
             continue
         seat = assignment.owner if assignment.owner in implementers else free[0]
-        if seat in free and not in_the_way(db, now, assignment.resources, seat, assignment.id):
+        if seat in free and not in_the_way(db, now, assignment, seat):
             free.remove(seat)
             yield assignment, seat
         elif seat in free and assignment.is_under_way:
@@ -90,21 +93,20 @@ def _is_answered(db: sqlite3.Connection, approval_id: str | None) -> bool:
 
 
 def in_the_way(
-    db: sqlite3.Connection, now: float, resources: list[Resource], seat: str, task_id: str
+    db: sqlite3.Connection, now: float, assignment: Assignment, seat: str, more: Iterable[Resource] = ()
 ) -> list[Claim]:
-    found = (claim for each in resources for claim in claims.conflicting(db, each, "write", Holder(seat)))
-    return [claim for claim in found if claim.expires_at > now and claim.task_id != task_id]
-
-
-def is_a_seats(db: sqlite3.Connection, claim: Claim) -> bool:
-    """Of this run's team or another's. It ends with its task, while an outsider's may last for days."""
-    query = "SELECT 1 FROM sessions WHERE id = ? || '/' || ?"
-    return bool(db.execute(query, (claim.run_id, claim.agent_id)).fetchone())
+    holder, wanted = assignment.holder(seat), [*assignment.resources, *more]
+    found = (claim for each in wanted for claim in claims.conflicting(db, each, "write", holder))
+    return [claim for claim in found if claim.expires_at > now and claim.task_id != assignment.id]
 
 
 def waits_for_a_seat(db: sqlite3.Connection, now: float, assignment: Assignment) -> bool:
-    held = in_the_way(db, now, assignment.resources, assignment.owner, assignment.id)
-    return any(is_a_seats(db, claim) for claim in held)
+    return any(claim.is_a_seats for claim in in_the_way(db, now, assignment, assignment.owner))
+
+
+def task_in_hand(db: sqlite3.Connection, run_id: str, seat: str) -> str | None:
+    theirs = tasks.listed(db, {"run_id": run_id, "assigned_agent_id": seat}, -1)
+    return next((task["id"] for task in theirs if task["status"] in tasks.AT_WORK), None)
 
 
 def stray_claims(db: sqlite3.Connection, run_id: str, seats: Collection[str]) -> list[Claim]:

@@ -42,11 +42,6 @@ class KeepAlive(_OfASitting):
         self.require_the_floor(db)
         for session in self.sessions:
             session.apply(db, now)
-            db.execute(
-                """UPDATE claims SET expires_at = max(expires_at, ? + ttl_seconds)
-                   WHERE agent_id = ? AND status = 'active' AND run_id = ?""",
-                (now, session.agent_id, self.run_id),
-            )
 
 
 class Sweep(_OfASitting):
@@ -258,8 +253,7 @@ def _claim(
         return True
     petition = line.Petition(
         wishes=[line.Wish(resource=resource, claim_type="write") for resource in lacking],
-        agent_id=seat,
-        session_id=None,
+        **assignment.holder(seat)._asdict(),
         task_id=assignment.id,
         run_id=assignment.task["run_id"],
         rationale=assignment.task["title"],

@@ -58,7 +58,7 @@ class Sitting:
             return
         self._start(_CHAIR, "", planning.open_the_run)
         with contextlib.suppress(Interrupted):
-            keep_ticking(spec, self._journal, self._tick, self._pause)
+            keep_ticking(spec, self._journal, self._tick, self._pause, self._fail)
         self._stand_down(None)
         self._pool.shutdown()
         if self._journal.run().status in ("cancelled", "interrupted"):
@@ -162,6 +162,9 @@ class Sitting:
         if isinstance(error, Halted):
             return self._end(self._ending("halted", error.exit_status, str(error), error.cap))
         return self._end(self._ending("failed", getattr(error, "exit_status", 1), str(error)))
+
+    def _fail(self, problem: str) -> None:
+        self._end_by(RoundtableError(problem))
 
     def _ending(
         self,

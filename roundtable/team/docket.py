@@ -7,6 +7,7 @@ from typing import Any
 from roundtable.calling import wait_for_events
 from roundtable.checks.setting_up import SET_UP_FAILED
 from roundtable.errors import BadPatch, Refused
+from roundtable.journal.budget import seconds_left
 from roundtable.journal.journal import fingerprint
 from roundtable.landing import asking
 from roundtable.landing.proposing import RequestReview
@@ -85,7 +86,7 @@ class Docket:
         return Finding(text="landed")
 
     def _propose(self, step: str, patch: str, summary: str, earlier: Record | None) -> Record:
-        task, author = self._assignment.task, [self._assignment.owner, None]
+        task, author = self._assignment.task, self._assignment.holder(self._assignment.owner)
         summary, request_id = clip(summary.strip(), MOST_SUMMARY_CHARS), fingerprint(task["run_id"], step)
         asked: Record = {"patch": patch, "from_the_top": True}
         if earlier and earlier["agent_id"] == self._assignment.owner:
@@ -160,18 +161,18 @@ class Docket:
     def _claim(self, paths: list[str]) -> Finding | None:
         """A seat's claim is waited for. An outsider's sends the patch back."""
         clerk, ours = self._clerk, self._assignment
-        wanted = [*ours.resources, *(Resource("file", path) for path in paths)]
+        files = [Resource("file", path) for path in paths]
         held: list[Claim] = []
         while held or not self._write(Widen(**self.about, paths=paths)):
             with clerk.snapshot() as db:
                 cursor = last_event_id(db)
-                held = assignments.in_the_way(db, time.time(), wanted, ours.owner, ours.id)
-                outsiders = [claim for claim in held if not assignments.is_a_seats(db, claim)]
-            if outsiders:
+                held = assignments.in_the_way(db, time.time(), ours, ours.owner, files)
+            if outsiders := [claim for claim in held if not claim.is_a_seats]:
                 self._write(Widen(**self.about, paths=[]))
                 return Finding(fault="conflict", text=f"{outsiders[0]}. Leave that out of your change.")
             wait_for_events(clerk.journal.call, None, cursor, 0.5)
             clerk.journal.check()
+            seconds_left(clerk.journal.run(), time.time())
         return None
 
     def _failed_tests(self, submitted: Submission) -> Finding | None:

@@ -148,12 +148,14 @@ def write(folder: ProjectFolder, reader: Reader, run: Run) -> None:
     morning = after(folder, reader, run)
     for_a_branch = {morning.pull_request: morning.text("pull_request.md")} if morning.branch else {}
     write_whole({folder.report(run.id): morning.text(), **for_a_branch})
+    if not morning.branch:  # all that it described has been rolled back
+        morning.pull_request.unlink(missing_ok=True)
 
 
 def outsiders_of(db: sqlite3.Connection, assignment: Assignment, implementers: Collection[str]) -> str:
     """Who outside the team a task waits for, if anyone."""
     if assignments.is_ready(db, assignment, implementers):
-        held = assignments.in_the_way(db, time.time(), assignment.resources, assignment.owner, assignment.id)
+        held = assignments.in_the_way(db, time.time(), assignment, assignment.owner)
         return str(held[0]) if held else "another agent is ahead of it in the line for its claims"
     is_theirs = assignment.owner or assignment.task["status"] in tasks.AT_WORK
     if is_theirs and assignment.owner not in implementers and assignment.task["status"] != "blocked":

@@ -16,7 +16,7 @@ from roundtable.providers.seating import Seating, price_warnings, small_model_wa
 from roundtable.providers.turn import McpServer
 from roundtable.root import Root
 from roundtable.store.tokens import new_token
-from roundtable.table.claims import USUAL_TTL_S
+from roundtable.table.claims import USUAL_TTL_S, Holder
 from roundtable.table.conduct import TableSpec
 from roundtable.table.registering import Register
 from roundtable.team.spec import Seat, TeamSpec
@@ -147,7 +147,7 @@ class Muster:
         adapter = provider.cli or provider.type
         is_on_the_host = self._layout.sandbox.is_host and not self._layout.cluster
         session = Register(
-            id=f"{run_id}/{seat_id}",
+            id=str(Holder.seat(run_id, seat_id).session_id),
             agent_id=seat_id,
             run_id=run_id,
             adapter=adapter,

@@ -10,10 +10,12 @@ from roundtable.errors import InvalidReply, RoundtableError
 from roundtable.landing.records import APPROVING, Vote
 from roundtable.pipeline.replies import AnyCase, MayBeNull
 from roundtable.table.resolving import resolve
+from roundtable.table.resources import PATH_TYPES, Resource
 from roundtable.team.commands import PlannedTask
 from roundtable.text import one_line
 
 MOST_TASKS, MOST_RESOURCES = 200, 200
+_TYPES = (*PATH_TYPES, "lock")
 
 
 class Task(BaseModel):
@@ -50,7 +52,7 @@ def checked(plan: Plan, root: Path) -> list[PlannedTask]:
         resources = []
         for resource_id in task.resources[:MOST_RESOURCES]:
             try:
-                resources.append(resolve(root, resource_id))
+                resources.append(_of_a_known_type(resolve(root, resource_id)))
             except (RoundtableError, OSError) as error:
                 faults.append(f"task {number} names an unknown resource, {one_line(resource_id)}: {error}")
         if len(task.resources) > MOST_RESOURCES:
@@ -64,6 +66,13 @@ def checked(plan: Plan, root: Path) -> list[PlannedTask]:
     if faults:
         raise InvalidReply("; ".join(faults[:10]))
     return tasks
+
+
+def _of_a_known_type(resource: Resource) -> Resource:
+    """At the table any other type is a lock, but a chair that writes `function:add` means to guard text."""
+    if resource.type not in _TYPES:
+        raise InvalidReply(f"its type must be one of {', '.join(_TYPES)}")
+    return resource
 
 
 def _faults_of_order(plan: Plan) -> list[str]:

@@ -90,7 +90,7 @@ def claim(context: Context, args: Claiming) -> Result:
         args.model_dump(include={"task_id", "ttl_seconds", "rationale", "wait_seconds"}) | holder._asdict()
     )
     asked["run_id"] = seat.run_id if seat else args.run_id
-    asked["resume_policy"] = args.resume_policy or ("release" if holder.session_id else "hold")
+    asked["resume_policy"] = args.resume_policy or ("release" if holder.session_id and not seat else "hold")
     # A caller who brought a request_id means to come back for the answer.
     is_abandoned = bool if args.request_id else context.abandoned.is_set
     request_id = context.request_id(asking.TAKE, args)

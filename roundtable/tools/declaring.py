@@ -87,7 +87,7 @@ class Context:
                     raise RoundtableError(
                         f"{agent_id} is a seat at work, which only its token speaks for; use another name"
                     )
-        return Holder(name, self.caller.session)
+        return Holder.seat(seat.run_id, name) if seat else Holder(name, self.caller.session)
 
     def author(self, agent_id: str | None) -> str | None:
         """For what may also be done anonymously."""

@@ -24,6 +24,7 @@ from roundtable.landing.records import (
 )
 from roundtable.landing.reviewing import CastVote, RequestApproval, ReviewSecurity
 from roundtable.table.records import as_record
+from roundtable.team.assignments import task_in_hand
 from roundtable.tools.declaring import (
     SEATS,
     Acting,
@@ -129,9 +130,11 @@ class Asking(Acting):
 def request_approval(context: Context, args: Asking) -> Result:
     """Ask the human. With a proposal_id, that revision cannot land until they approve. They answer in their
     own terminal, so tell them the approval's id if you can; never answer for them."""
-    command = RequestApproval(
-        **args.model_dump(exclude={"agent_id", "request_id"}), requested_by=context.author(args.agent_id)
-    )
+    asked = args.model_dump(exclude={"agent_id", "request_id"})
+    if (seat := context.caller.seat) and not args.task_id:
+        with context.snapshot() as db:
+            asked["task_id"] = task_in_hand(db, seat.run_id, seat.agent_id)
+    command = RequestApproval(**asked, requested_by=context.author(args.agent_id))
     return {"approval": context.write(command, args)}
 
 

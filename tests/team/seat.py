@@ -34,7 +34,7 @@ if "You are the reviewer" in prompt:
 task_id = re.search(r"task_id (task-\w+)", prompt)[1]
 if "# Your task: ask" in prompt and "You asked a human" not in prompt:
     Path("begun.txt").write_text("half of it")
-    call("human.request_approval", subject="Which colour?", reason_md="It is not said.", task_id=task_id)
+    call("human.request_approval", subject="Which colour?", reason_md="It is not said.")
     sys.exit()
 tried = {
     "answer": re.findall(r"They have .+", prompt),

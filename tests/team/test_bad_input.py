@@ -19,6 +19,7 @@ from tests.support.team import task
             "task 2 names an unknown resource, symbol:calc.py#nope",
         ),
         ([task("a", "file:../outside")], "unknown resource, file:../outside"),
+        ([task("a", "function:calc.py#add")], "its type must be one of file, directory"),
         ([task("a", "calc.py")], "is not a resource id"),
         ([task(" ")], "task 1 has no title"),
         ([task("a")] * 201, "the plan has 201 tasks"),
@@ -54,6 +55,7 @@ def test_a_bad_plan_goes_back_once_and_then_fails(team, model):
     assert "in a cycle" in model.prompts("chair")[1]
     assert "chair-1 gave no plan that can be used. fake: the plan has no tasks" in result.stderr
     assert (result["status"], result["branch"], team.statuses()) == ("failed", None, {})
+    assert "roundtable/" not in team.cli("runs").stdout
 
     team.plan(task("one"))
     assert team.subjects(team.go("--resume")["branch"]) == ["one"]

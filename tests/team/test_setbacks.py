@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.team import makes, replaces, task
+from tests.support.team import APPROVE, makes, replaces, task
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -76,19 +76,38 @@ def test_odd_changes_land_as_they_were_made_and_a_name_that_cannot_goes_back(tea
     assert (team.repo / "link").read_bytes() == b"a\r\nc\r\n"
 
 
-def test_a_patch_waits_for_a_file_that_another_runs_seat_holds(team, model):
-    model.script("chair", {"tasks": [task("a"), task("b", "file:c.txt")]}, {"tasks": [task("c")]})
+def two_runs_want_one_file(team, model, **budget):
+    """Each has an `implementer-1`. The first holds the file until it is released."""
+    model.script("chair", {"tasks": [task("b", "file:c.txt")]}, {"tasks": [task("c")]})
     hold = model.hold(makes(**{"b.txt": "done\n"}))
     team.implement(b=[hold])
     first = team.begin("--run", "first")
     hold.wait()
-    second = team.launch("run", "--goal", "More", "--auto", "--headless", "--run", "second")
+    team.config["budget"] |= budget
+    team.save()
+    return hold, first, team.launch("run", "--goal", "More", "--auto", "--headless", "--run", "second")
+
+
+def test_a_patch_waits_for_a_file_that_another_runs_seat_of_the_same_name_holds(team, model):
+    hold, first, second = two_runs_want_one_file(team, model)
     landing = "SELECT 1 FROM steps WHERE run_id = 'second' AND name LIKE '%/land-1'"
     until(lambda: team.query(landing), "the second run to want the file")
     hold.released.set()
     first.finish(0)
     second.finish(0)
     assert len(team.asked("implementer", "c")) == 1
+    history = "SELECT run_id, type FROM events WHERE type LIKE 'claim.%' AND data LIKE '%file:c.txt%'"
+    assert team.query(f"{history} ORDER BY id") == [
+        (run, f"claim.{what}") for run in ("first", "second") for what in ("granted", "released")
+    ]
+
+
+def test_max_seconds_ends_a_wait_for_another_runs_seat(team, model):
+    hold, first, second = two_runs_want_one_file(team, model, max_seconds=10)
+    second.finish(3)
+    assert team.cli("report", "--run", "second", "--json")["halted_by"] == "max_seconds"
+    hold.released.set()
+    first.finish(0)
 
 
 def test_a_claim_that_is_lost_in_the_queue_is_taken_again(team):
@@ -104,9 +123,27 @@ def test_a_claim_that_is_lost_in_the_queue_is_taken_again(team):
 
 
 def test_a_task_that_is_rolled_back_is_reported_so_and_done_afresh(team):
-    branch = team.go()["branch"]
+    done = team.go()
+    branch = done["branch"]
     team.cli("rollback", team.query("SELECT id FROM transactions")[0][0])
+    assert "it was rolled back" in done.report
+    assert not Path(done["pull_request"]).exists()
     report = team.cli("report", "--json")
     assert (report["outcome"], report["tasks"][0]["problem"]) == ("reopened", "it was rolled back")
     assert team.go(*report["next"][-1].split()[2:])["outcome"] == "done"
     assert team.subjects(branch) == ["one", 'Revert "one"', "one"]
+
+
+def test_a_run_whose_ticks_keep_failing_still_leaves_its_report(team, model):
+    team.plan(task("one"), task("two", after=[1]))
+    hold = model.hold(APPROVE)
+    model.script("reviewer", hold)
+    running = team.begin("--retry-backoff", "1ms")
+    hold.wait()
+    team.change(
+        "CREATE TRIGGER fault BEFORE UPDATE OF take ON assignments BEGIN SELECT RAISE(ABORT, 'a fault'); END"
+    )
+    hold.released.set()
+    result = running.finish(1)
+    assert team.subjects(result["branch"]) == ["one"]
+    assert "cycles in a row failed: team.hand_out: a fault" in result.report
