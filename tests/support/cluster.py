@@ -111,7 +111,8 @@ class Cluster:
     def begin(self):
         """The head takes no jobs."""
         flags = ["--head", "--num-cpus=0", "--include-dashboard=false", f"--temp-dir={self.folder}/ray"]
-        self._start([*flags, f"--system-config={json.dumps(PROMPT)}"], {})
+        # With gRPC's fork handlers on, the server that Ray Client forks for a driver now and then dies.
+        self._start([*flags, f"--system-config={json.dumps(PROMPT)}"], {"GRPC_ENABLE_FORK_SUPPORT": "0"})
 
     def add(self, resources=None, **env):
         flags = [f"--address={HEAD}", "--num-cpus=1", f"--resources={json.dumps(resources or {})}"]
