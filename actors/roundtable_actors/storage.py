@@ -1,41 +1,39 @@
 """The only SQLite writer. Whatever arrives during one commit shares the next."""
 
+import functools
 import queue
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from roundtable.calling import WAIT_FOR_EVENTS
 from roundtable.debate import commands as debate
 from roundtable.journal import commands as journal
-from roundtable.landing import proposing, queueing, reviewing
 from roundtable.project_folder import Owner
 from roundtable.store.writer import Command, NotYet, Writer
-from roundtable.table import claiming, memory, registering, tasks, tick, turns
-from roundtable.team import commands as team
 from roundtable_actors.calls import answer
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Request
 
-_DOMAINS = (
-    journal,
-    debate,
-    claiming,
-    registering,
-    tasks,
-    turns,
-    memory,
-    tick,
-    proposing,
-    reviewing,
-    queueing,
-    team,
-)
-COMMANDS: dict[str, type[Command]] = {
-    command.kind: command for domain in _DOMAINS for command in domain.COMMANDS
-}
+
+def _by_kind(*domains: ModuleType) -> dict[str, type[Command]]:
+    return {command.kind: command for domain in domains for command in domain.COMMANDS}
+
+
+_OF_RUNS = _by_kind(journal, debate)
+
+
+@functools.cache
+def _of_the_table() -> dict[str, type[Command]]:
+    """Imported at need, so that a lone debate or pipeline starts without them."""
+    from roundtable.landing import proposing, queueing, reviewing
+    from roundtable.table import claiming, memory, registering, tasks, tick, turns
+    from roundtable.team import commands as team
+
+    return _by_kind(claiming, registering, tasks, turns, memory, tick, proposing, reviewing, queueing, team)
 
 
 class Watch(NamedTuple):
@@ -57,10 +55,10 @@ class Storage(Actor):
         self._thread = self.in_background(self._commit_batches)
 
     def on_request(self, request: Request) -> None:
-        if request.kind in COMMANDS:
-            self._queue.put((request, request.parse(COMMANDS[request.kind])))
-        elif request.kind == WAIT_FOR_EVENTS:
+        if request.kind == WAIT_FOR_EVENTS:
             self._queue.put((request, request.parse(Watch)))
+        elif command := _OF_RUNS.get(request.kind) or _of_the_table().get(request.kind):
+            self._queue.put((request, request.parse(command)))
         else:
             super().on_request(request)
 

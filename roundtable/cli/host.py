@@ -96,7 +96,9 @@ class Host:
                 if not child or child["state"] in ENDED:
                     self.start([tree.storage(self.folder), *self._on_call.get(name, ())])
                     started = True
-                return self._client.call(name, kind, body, timeout=min(left, 2), request_id=request_id)
+                if child and child["pid"]:
+                    return self._client.call(name, kind, body, timeout=min(left, 2), request_id=request_id)
+                time.sleep(0.01)  # a call made now would back off, and be up to a quarter of a second late
             except NoOwnerYet:
                 continue
             except CallError as error:
