@@ -126,4 +126,8 @@ def test_a_run_whose_head_dies_says_so_and_can_be_resumed_here(project, model, c
 
 
 def asleep(cluster, seconds):
-    return [each for each in cluster.running(f"sleep {seconds}") if each.name() == "sleep"]
+    found = []
+    for process in cluster.running(f"sleep {seconds}"):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [process] * (process.name() == "sleep")
+    return found
