@@ -29,7 +29,9 @@ def test_beside_pypis_supervisor(project, origin):
     if origin == "wheel":
         sh(sys.executable, "-m", "build", "--outdir", "dist", CHECKOUT, cwd=root)  # by way of the sdist
     package = next(root.glob("dist/*.whl")) if origin == "wheel" else f"git+{CHECKOUT.as_uri()}"
-    sh(programs / "pip", "install", "-q", "-c", CHECKOUT / "constraints.txt", package, "supervisor", cwd=root)
+    # Compiling modules that the run never imports would be most of this test's time.
+    flags = ("-q", "--no-compile", "-c", CHECKOUT / "constraints.txt")
+    sh(programs / "pip", "install", *flags, package, "supervisor", cwd=root)
     assert sh(programs / "supervisord", "--version", cwd=root)
 
     project.command = [programs / "roundtable"]

@@ -117,6 +117,7 @@ class Cluster:
     def add(self, resources=None, **env):
         flags = [f"--address={HEAD}", "--num-cpus=1", f"--resources={json.dumps(resources or {})}"]
         own = {"FAKE_KEY": NODES_KEY, "GIT_CONFIG_NOSYSTEM": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        own["RAY_worker_niceness"] = "0"  # at Ray's 15, the tests that run beside these starve them
         return self._start(flags, own | env)
 
     def _start(self, flags, env):

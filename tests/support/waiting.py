@@ -8,10 +8,13 @@ import psutil
 
 def until(condition, what="the condition", timeout=60):
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
+    while True:
+        began = time.thread_time()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
-    return value
+        # A costly look, such as at every process, must not take a core from what it waits for.
+        time.sleep(min(max(0.01, 4 * (time.thread_time() - began)), 0.5))
 
 
 def alive(pid):
