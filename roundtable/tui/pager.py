@@ -47,7 +47,9 @@ class Pager(ScrollView, can_focus=True):
             was_at_the_end = self.scroll_target_y >= self.max_scroll_y
             self.lines, self.virtual_size = lines, Size(0, len(lines))
             if self._follows and was_at_the_end:
-                self.scroll_end(animate=False, x_axis=False)
+                # Textual drops a scroll that comes before the scrollbar shows, unless it is forced.
+                self.scroll_end(animate=False, x_axis=False, immediate=True, force=True)
+                self.vertical_scrollbar.position = self.scroll_y
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
