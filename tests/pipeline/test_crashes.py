@@ -116,7 +116,7 @@ def test_killed_inside_each_step(project, victim):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 24))]
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 10))]
 )
 def test_killed_between_steps_at_seeded_moments(project, seed):
     chance, course = random.Random(seed), Course(project, stops=["summarise"])

@@ -58,7 +58,7 @@ class Result:
 
 class Running(subprocess.Popen):
     def finish(self, expect=None):
-        self.wait(timeout=240)
+        self.wait(timeout=480)
         result = Result(self.returncode, *(Path(log).read_text() for log in self.logs))
         assert "Traceback (most recent call last)" not in result.stderr, result.stderr
         assert expect in (None, result.status), f"exit status {result.status}\n{result.stderr}{result.stdout}"

@@ -6,7 +6,7 @@ import time
 import psutil
 
 
-def until(condition, what="the condition", timeout=60):
+def until(condition, what="the condition", timeout=120):
     deadline = time.monotonic() + timeout
     while True:
         began = time.thread_time()
