@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from roundtable.calling import Call, code_of, refusal
-from roundtable.errors import RoundtableError
+from roundtable.core.errors import RoundtableError
+from roundtable.store.rpc import Call, code_of, refusal
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Request

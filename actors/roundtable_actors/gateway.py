@@ -4,15 +4,15 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from roundtable.calling import AWAIT_GATEWAY, GATEWAY, SUPERVISOR, conductor_name
 from roundtable.config.load import secrets_at
-from roundtable.debate.spec import DebateSpec
-from roundtable.errors import RoundtableError
+from roundtable.config.root import Root
+from roundtable.core.errors import RoundtableError
+from roundtable.core.secrets import Redactor
 from roundtable.gateway.endpoints import Endpoints
-from roundtable.gateway.serving import Serving
-from roundtable.keys import Redactor
-from roundtable.root import Root
-from roundtable.tools.declaring import Caller, Context
+from roundtable.gateway.server import Serving
+from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY, SUPERVISOR, conductor_name
+from roundtable.tools.declaration import Caller, Context
+from roundtable.workflows.debate.spec import DebateSpec
 from roundtable_actors import tree
 from roundtable_actors.calls import call_through
 from roundtable_supervisor.actor import Actor, GiveUp

@@ -3,8 +3,8 @@
 from functools import partial
 from pathlib import Path
 
+from roundtable.config.root import Root
 from roundtable.landing import integrator
-from roundtable.root import Root
 from roundtable_actors.calls import Answering, call_through
 from roundtable_supervisor.client import Client
 

@@ -4,11 +4,12 @@ import threading
 from dataclasses import dataclass, field
 from functools import partial
 
-from roundtable.calling import CANCEL_TURNS, PEEK_AT_TURN, TAKE_TURN
-from roundtable.errors import RoundtableError
-from roundtable.keys import Redactor
+from roundtable.agents.seat import Job, take_turn
+from roundtable.core.errors import RoundtableError
+from roundtable.core.secrets import Redactor
+from roundtable.providers.live import words_so_far
 from roundtable.providers.stream import Stream
-from roundtable.seat import Job, take_turn, words_so_far
+from roundtable.store.rpc import CANCEL_TURNS, PEEK_AT_TURN, TAKE_TURN
 from roundtable_actors.calls import answer, call_through
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from roundtable.root import Root
+from roundtable.config.root import Root
 from roundtable.table.claim_manager import ClaimManager
 from roundtable.table.registry import Registry
 from roundtable_actors.calls import Answering, call_through, outcome_of

@@ -8,11 +8,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from roundtable.calling import WAIT_FOR_EVENTS
-from roundtable.debate import commands as debate
 from roundtable.journal import commands as journal
-from roundtable.project_folder import Owner
+from roundtable.store.project_folder import Owner
+from roundtable.store.rpc import WAIT_FOR_EVENTS
 from roundtable.store.writer import Command, NotYet, Writer
+from roundtable.workflows.debate import commands as debate
 from roundtable_actors.calls import answer
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
@@ -29,11 +29,22 @@ _OF_RUNS = _by_kind(journal, debate)
 @functools.cache
 def _of_the_table() -> dict[str, type[Command]]:
     """Imported at need, so that a lone debate or pipeline starts without them."""
-    from roundtable.landing import proposing, queueing, reviewing
-    from roundtable.table import claiming, memory, registering, tasks, tick, turns
-    from roundtable.team import commands as team
+    from roundtable.landing import proposal_commands, queue_commands, review_commands
+    from roundtable.table import claim_commands, memory, session_commands, tasks, tick, turns
+    from roundtable.workflows.team import commands as team
 
-    return _by_kind(claiming, registering, tasks, turns, memory, tick, proposing, reviewing, queueing, team)
+    return _by_kind(
+        claim_commands,
+        session_commands,
+        tasks,
+        turns,
+        memory,
+        tick,
+        proposal_commands,
+        review_commands,
+        queue_commands,
+        team,
+    )
 
 
 class Watch(NamedTuple):
@@ -85,7 +96,7 @@ class Storage(Actor):
         """Those that may wait go last, in the order of their line, to find what the others have freed."""
         batch = []
         for request, command in commands:
-            if (place := command.place_in_line) is None:
+            if (place := command.queue_key) is None:
                 batch.append((request, command))
                 continue
             if earlier := self._line.get(place):
@@ -95,7 +106,7 @@ class Storage(Actor):
         outcomes = self._writer.commit([(request.id, command) for request, command in batch])
         for (request, command), outcome in zip(batch, outcomes, strict=True):
             if not isinstance(outcome, NotYet):
-                self._line.pop(command.place_in_line or "", None)
+                self._line.pop(command.queue_key or "", None)
                 answer(request, outcome)
 
     def _wake(self, request: Request, watch: Watch, latest: Mapping[str | None, int]) -> bool:

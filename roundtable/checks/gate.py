@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from roundtable.checks.suite import SuiteRun
-from roundtable.text import listing
+from roundtable.core.text import listing
 
 Gate = Literal["pass", "no_new_failures"]
 

@@ -10,16 +10,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from roundtable import sandbox
 from roundtable.checks.imports import GUARD, guard_variables, guarded_command
+from roundtable.config.cluster import Cluster
 from roundtable.config.schema import Tooling
-from roundtable.executors import Executor, executor_for
-from roundtable.executors.cluster import Cluster
+from roundtable.core.secrets import Redactor, basic_environment
+from roundtable.core.text import clip
 from roundtable.journal.journal import StepResult
-from roundtable.keys import Redactor, basic_environment
-from roundtable.sandbox import Access, Cell
-from roundtable.sandbox.room import OUT_OF_MEMORY
-from roundtable.text import clip
+from roundtable.sandbox import Access, SandboxConfig, open_sandbox
+from roundtable.sandbox.session import OUT_OF_MEMORY
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
 
@@ -55,22 +53,18 @@ class Shell:
     check: Callable[[], None]
     # Of `env`, all that a sandbox gets beside the basics: any other variable may hold a secret.
     declared: frozenset[str] = field(default=frozenset(), kw_only=True)
-    cell: Cell = Cell()
+    sandbox: SandboxConfig = SandboxConfig()
     cluster: Cluster | None = None  # that its executor sends jobs to. `run` itself is always on this machine
-
-    @property
-    def executor(self) -> Executor:
-        return executor_for(self.cluster)
 
     def declaring(self, tooling: Tooling) -> Self:
         return replace(self, declared=frozenset(tooling.env))
 
     def on_the_host(self) -> Self:
-        return replace(self, cell=Cell())
+        return replace(self, sandbox=SandboxConfig())
 
     @property
     def variables(self) -> Mapping[str, str]:
-        if self.cell.is_host:
+        if self.sandbox.is_host:
             return self.env
         return basic_environment(self.env) | {name: self.env[name] for name in self.declared & {*self.env}}
 
@@ -105,7 +99,7 @@ class Shell:
                 stopped = "ran out of memory"
 
         try:
-            with sandbox.opened(self.cell, self._access(command, also_writable)) as room:
+            with open_sandbox(self.sandbox, self._access(command, also_writable)) as room:
                 status = room.run(
                     ["/bin/sh", "-c", f"exec 2>&1; {with_interpreter(command, self._interpreter(tree))}"],
                     cwd=tree.folder,
@@ -145,7 +139,7 @@ class Shell:
         return self.run(command, tree, timeout_s, env, also_writable)
 
     def _access(self, command: str, also_writable: tuple[Path, ...]) -> Access:
-        if self.cell.is_host:
+        if self.sandbox.is_host:
             return Access()
         access = self.workspace.access(writable=True)
         return replace(
@@ -158,7 +152,7 @@ class Shell:
 
     def _interpreter(self, tree: WorkingTree) -> str | None:
         """What a leading `python` stands for."""
-        if self.cell.is_host or (self.python and self.cell.kind == "bubblewrap"):
+        if self.sandbox.is_host or (self.python and self.sandbox.kind == "bubblewrap"):
             return self.python
         own, checkout = tree.folder / ".venv/bin/python", self.workspace.source.checkout
         if self.python:
@@ -167,7 +161,7 @@ class Shell:
             own = self.workspace.path / Path(self.python).relative_to(checkout)
         if os.path.lexists(own):  # a link to an interpreter that may exist only inside
             return str(own)
-        return "python3" if self.cell.kind == "container" else None
+        return "python3" if self.sandbox.kind == "container" else None
 
 
 def with_interpreter(command: str, python: str | None) -> str:

@@ -4,7 +4,7 @@ import shlex
 
 from roundtable.checks.shell import Shell
 from roundtable.config.schema import Tooling
-from roundtable.text import one_line
+from roundtable.core.text import one_line
 
 
 def commit_as_the_user(tooling: Tooling, shell: Shell, base: str, plain: str) -> tuple[str, list[str]]:

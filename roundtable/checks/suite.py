@@ -10,7 +10,7 @@ from typing import Literal
 
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.config.schema import Tooling
-from roundtable.workspace.leftovers import remove_tree
+from roundtable.workspace.sanitize import remove_tree
 from roundtable.workspace.tree import WorkingTree
 
 MAX_REPORT_BYTES = 64 * 2**20
@@ -69,7 +69,7 @@ def run_suite(project: Tooling, shell: Shell, tree: WorkingTree, since: str) -> 
 
     def is_in_reach(path: Path) -> bool:
         """A sandboxed test could leave a symlink, to have us read or delete a file outside."""
-        return shell.cell.is_host or Path(os.path.realpath(path)).is_relative_to(top.resolve())
+        return shell.sandbox.is_host or Path(os.path.realpath(path)).is_relative_to(top.resolve())
 
     def clear() -> None:
         if is_in_reach(report.parent):

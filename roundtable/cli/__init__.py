@@ -11,8 +11,8 @@ from typing import NoReturn
 
 import click
 
-from roundtable.errors import Interrupted, RoundtableError
-from roundtable.text import printable
+from roundtable.core.errors import Interrupted, RoundtableError
+from roundtable.core.text import printable
 
 _BY_PURPOSE = {  # each command, with its module
     "Set up": {

@@ -2,7 +2,6 @@
 
 import click
 
-from roundtable.calling import INTEGRATOR, STORAGE
 from roundtable.cli.common import (
     NAME,
     TEXT,
@@ -14,14 +13,15 @@ from roundtable.cli.common import (
     show_rows,
     table_option,
 )
-from roundtable.cli.operator import connected
-from roundtable.landing import asking
+from roundtable.client.operator import connected
+from roundtable.config.root import Root
+from roundtable.landing import rpc
 from roundtable.landing.records import one, patch_of
-from roundtable.landing.reviewing import DecideApproval
-from roundtable.root import Root
+from roundtable.landing.review_commands import DecideApproval
+from roundtable.store.rows import as_record, matching
+from roundtable.store.rpc import INTEGRATOR, STORAGE
 from roundtable.table import tasks
-from roundtable.table.records import as_record, matching
-from roundtable.team.assignments import how_to_go_on
+from roundtable.workflows.team.assignments import how_to_go_on
 
 _LINE = ("id", "status", "proposal_id", "revision", "subject")
 approval_argument = click.argument("approval_id", metavar="ID", type=NAME)
@@ -78,7 +78,7 @@ def deny(root: Root, as_json: bool, **decision: str) -> None:
 def rollback(transaction: str, root: Root, as_json: bool) -> None:
     """Undo a landing, and open its task again. Later changes to its files are kept."""
     with connected(root, environment()) as call:
-        undone = call(INTEGRATOR, asking.ROLL_BACK, transaction, timeout=asking.PATIENCE_S)
+        undone = call(INTEGRATOR, rpc.ROLL_BACK, transaction, timeout=rpc.TIMEOUT_S)
         show_json(undone) if as_json else show_rows(
             [[undone[key] for key in ("id", "status", "proposal_id")]]
         )
@@ -88,12 +88,12 @@ def rollback(transaction: str, root: Root, as_json: bool) -> None:
 def _report_again(root: Root, task_id: str) -> None:
     """A team that has stopped would leave a pull request's text that names what is no longer there."""
     from roundtable.journal.records import find_run
-    from roundtable.team import morning
+    from roundtable.reports import team
 
     with root.reader.snapshot() as db:
         run = find_run(db, tasks.run_of(db, task_id) or "")
-    if run and run.facts.get("team") and root.folder.report(run.id).exists():
-        morning.write(root.folder, root.reader, run)
+    if run and run.kind == "team" and root.folder.report(run.id).exists():
+        team.write(root.folder, root.reader, run)
 
 
 def _decide(root: Root, decision: DecideApproval, as_json: bool) -> None:

@@ -9,7 +9,6 @@ from typing import Any, get_args
 
 import click
 
-from roundtable.calling import CLAIMS, Call
 from roundtable.cli.common import (
     NAME,
     TEXT,
@@ -20,10 +19,11 @@ from roundtable.cli.common import (
     show_rows,
     table_option,
 )
-from roundtable.root import Root
-from roundtable.table import asking
-from roundtable.table.claims import USUAL_TTL_S, Claim, ClaimStatus, ClaimType, ResumePolicy
-from roundtable.table.records import Record, matching
+from roundtable.config.root import Root
+from roundtable.store.rows import Record, matching
+from roundtable.store.rpc import CLAIMS, Call
+from roundtable.table import rpc
+from roundtable.table.claims import DEFAULT_TTL_S, Claim, ClaimStatus, ClaimType, ResumePolicy
 
 _LINE = ("id", "agent_id", "claim_type", "status", "resource_id")
 run_label = click.option(
@@ -47,7 +47,7 @@ def claims() -> None:
 def list_claims(root: Root, resource: str | None, as_json: bool, **filters: str | None) -> None:
     """List claims, oldest first: id, agent, type, status and resource."""
     if resource:
-        from roundtable.table.resolving import stored_id
+        from roundtable.table.resolve import stored_id
 
         filters["resource_id"] = stored_id(root.path, resource)
     with root.reader.snapshot(or_empty=True) as db:
@@ -80,8 +80,8 @@ def list_claims(root: Root, resource: str | None, as_json: bool, **filters: str 
 @click.option(
     "--ttl",
     "ttl_seconds",
-    type=click.IntRange(1, asking.LONGEST_TTL_S),
-    default=USUAL_TTL_S,
+    type=click.IntRange(1, rpc.MAX_TTL_S),
+    default=DEFAULT_TTL_S,
     show_default=True,
     metavar="SECONDS",
 )
@@ -96,7 +96,7 @@ def list_claims(root: Root, resource: str | None, as_json: bool, **filters: str 
 @click.option(
     "--wait",
     "wait_seconds",
-    type=click.IntRange(0, asking.LONGEST_WAIT_S),
+    type=click.IntRange(0, rpc.MAX_WAIT_S),
     default=0,
     metavar="SECONDS",
     help="Wait in line, if another holds it.",
@@ -106,7 +106,7 @@ def claim(
     root: Root, claim_id: str | None, claim_type: str, base_hash: str | None, as_json: bool, **asked: Any
 ) -> None:
     """Claim a resource. Exits 1, naming the holder, if another agent's claim conflicts."""
-    from roundtable.table.resolving import spelled
+    from roundtable.table.resolve import spelled
 
     resource_id = spelled(*(asked.pop(key) for key in ("resource_id", "resource_type", "path", "symbol")))
     wanted = {
@@ -119,7 +119,7 @@ def claim(
         if signal.getsignal(signum) != signal.SIG_IGN:
             signal.signal(signum, signal.default_int_handler)
     with _connected(root) as call:
-        _report_one(asking.take_claims(call, asked | {"wanted": [wanted]})[0], as_json)
+        _report_one(rpc.take_claims(call, asked | {"wanted": [wanted]})[0], as_json)
 
 
 @claims.command()
@@ -132,9 +132,7 @@ def claim(
 def release(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
     """Give up a claim, as its holder."""
     with _connected(root) as call:
-        _report_one(
-            call(CLAIMS, asking.END, ending | {"status": "released", "actor": [actor, None]}), as_json
-        )
+        _report_one(call(CLAIMS, rpc.END, ending | {"status": "released", "actor": [actor, None]}), as_json)
 
 
 @claims.command()
@@ -147,7 +145,7 @@ def release(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
 def revoke(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
     """Take a claim away from whoever holds it."""
     with _connected(root) as call:
-        _report_one(call(CLAIMS, asking.END, ending | {"status": "revoked", "actor": [actor, None]}), as_json)
+        _report_one(call(CLAIMS, rpc.END, ending | {"status": "revoked", "actor": [actor, None]}), as_json)
 
 
 @claims.command()
@@ -157,7 +155,7 @@ def revoke(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
 @click.option(
     "--ttl",
     "ttl_seconds",
-    type=click.IntRange(1, asking.LONGEST_TTL_S),
+    type=click.IntRange(1, rpc.MAX_TTL_S),
     metavar="SECONDS",
     help="Default: as before.",
 )
@@ -166,7 +164,7 @@ def revoke(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
 def renew(root: Root, actor: str, as_json: bool, **renewal: Any) -> None:
     """Start a claim's TTL again."""
     with _connected(root) as call:
-        _report_one(call(CLAIMS, asking.RENEW, renewal | {"actor": [actor, None]}), as_json)
+        _report_one(call(CLAIMS, rpc.RENEW, renewal | {"actor": [actor, None]}), as_json)
 
 
 @claims.command()
@@ -183,7 +181,7 @@ def renew(root: Root, actor: str, as_json: bool, **renewal: Any) -> None:
 def expire(root: Root, as_json: bool, **which: Any) -> None:
     """Expire every active claim whose time is up, and list them."""
     with _connected(root) as call:
-        _report(call(CLAIMS, asking.EXPIRE, which), ("id", "status"), as_json)
+        _report(call(CLAIMS, rpc.EXPIRE, which), ("id", "status"), as_json)
 
 
 @claims.command()
@@ -195,7 +193,7 @@ def expire(root: Root, as_json: bool, **which: Any) -> None:
 def reconcile(root: Root, as_json: bool, **which: Any) -> None:
     """Suspend every write or exclusive claim whose text no longer has its base hash, and list them."""
     with _connected(root) as call:
-        _report(call(CLAIMS, asking.RECONCILE, which, timeout=600), ("id", "agent_id", "status"), as_json)
+        _report(call(CLAIMS, rpc.RECONCILE, which, timeout=600), ("id", "agent_id", "status"), as_json)
 
 
 @claims.command()
@@ -205,8 +203,8 @@ def reconcile(root: Root, as_json: bool, **which: Any) -> None:
 @json_option
 def check(path: str, root: Root, agent_id: str, as_json: bool) -> int:
     """Exit 1, naming the holder, if another agent's claim covers PATH. That may also be PATH#SYMBOL."""
-    from roundtable.table.guarding import held_by_others
-    from roundtable.table.resolving import resolve_a_path
+    from roundtable.table.edit_guard import held_by_others
+    from roundtable.table.resolve import resolve_a_path
 
     resource = resolve_a_path(root.path, path)
     with root.reader.snapshot(or_empty=True) as db:
@@ -228,7 +226,7 @@ def hook(path: Path) -> int:
 
 
 def _connected(root: Root) -> AbstractContextManager[Call]:
-    from roundtable.cli.operator import connected  # it brings the runtime, which reading does without
+    from roundtable.client.operator import connected  # it brings the runtime, which reading does without
 
     return connected(root, environment())
 

@@ -15,12 +15,12 @@ from roundtable.cli.common import (
     show_json,
 )
 from roundtable.cli.history import store_of
-from roundtable.debate.reading import discard, left_behind
+from roundtable.config.root import Root
 from roundtable.journal.history import runs_in
-from roundtable.landing.site import Layout, bench_left_by
-from roundtable.pipeline.facts import Facts
-from roundtable.root import Root
-from roundtable.team import workspaces
+from roundtable.landing.repository import ProjectContext, bench_left_by
+from roundtable.workflows.debate.snapshot import discard, left_behind
+from roundtable.workflows.pipeline.facts import Facts
+from roundtable.workflows.team import workspaces
 from roundtable_supervisor.locks import try_lock
 
 
@@ -35,7 +35,7 @@ def clean(file: Path | None, root: Root, unfinished_too: bool, as_json: bool) ->
     """Remove finished runs' workspaces. Branches and reports are kept, and uncommitted edits are saved."""
     env, folder = environment(), store_of(file, root)
     removed, saved = [], []
-    for run in (run for run in runs_in(folder) if run.kind != "table" or run.facts.get("team")):
+    for run in (run for run in runs_in(folder) if run.kind != "table"):
         wanted = run.status in ("succeeded", "failed", "cancelled") or (
             unfinished_too and run.status != "running"
         )
@@ -45,8 +45,8 @@ def clean(file: Path | None, root: Root, unfinished_too: bool, as_json: bool) ->
         ):
             continue
         try:
-            if run.kind == "table":
-                layout = Layout(root, env)
+            if run.kind == "team":
+                layout = ProjectContext(root, env)
                 seats = workspaces.left_by(layout, run.id)
                 removed += [seat.path for seat in seats if seat.path.exists()]
                 workspaces.clear_away(workspaces.of_the_run(layout, run.id), seats)

@@ -10,17 +10,17 @@ from typing import Any
 
 import click
 
-from roundtable.errors import ConfigError
-from roundtable.keys import without_git_location
-from roundtable.root import OWN_FOLDER, Root
-from roundtable.table.records import NAME_RULE, is_a_name
-from roundtable.text import printable, well_formed
+from roundtable.config.root import OWN_FOLDER, Root
+from roundtable.core.errors import ConfigError
+from roundtable.core.secrets import without_git_location
+from roundtable.core.text import printable, well_formed
+from roundtable.store.rows import NAME_RULE, is_a_name
 
 optional_project_file = click.argument("file", type=click.Path(path_type=Path), required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 _SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_LONGEST_S = 10 * 366 * 86400
+_MAX_DURATION_S = 10 * 366 * 86400
 _AMOUNT = rf"(\d{{1,12}}(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS_IN)})"
 
 
@@ -77,8 +77,8 @@ class _Duration(click.ParamType[float]):
         if not re.fullmatch(rf"[+-]?(0|(?:{_AMOUNT})+)", str(value)):
             self.fail(f"`{value}` is not a duration; write it with a unit, such as 250ms, 2s or 1m30s")
         seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(_AMOUNT, value))
-        if seconds > _LONGEST_S:  # clocks and timers overflow
-            self.fail(f"it can be at most {_LONGEST_S // 3600}h")
+        if seconds > _MAX_DURATION_S:  # clocks and timers overflow
+            self.fail(f"it can be at most {_MAX_DURATION_S // 3600}h")
         return -seconds if value.startswith("-") else seconds
 
 

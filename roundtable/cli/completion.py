@@ -12,13 +12,13 @@ from click.shell_completion import CompletionItem, ShellComplete, get_completion
 
 from roundtable.cli import COMPLETING
 from roundtable.cli.common import environment
-from roundtable.inert import inert
-from roundtable.project_folder import ProjectFolder
-from roundtable.root import Root
+from roundtable.config.root import Root
+from roundtable.core.escape import escape_controls
+from roundtable.core.text import one_line
 from roundtable.store.database import Reader
-from roundtable.text import one_line
+from roundtable.store.project_folder import ProjectFolder
 
-_MOST_OFFERED = 50
+_MAX_OFFERED = 50
 # Agents choose some ids, and bash puts an offer on the command line unquoted.
 _NEEDS_NO_QUOTES = re.compile(r"\w[\w.@+-]*", re.ASCII)
 
@@ -84,13 +84,15 @@ class _Ids:
         self._query = query
 
     def __call__(self, ctx: click.Context, incomplete: str) -> list[CompletionItem[str]]:
-        return list(itertools.islice(self._newest_first(_store(ctx), incomplete), _MOST_OFFERED))
+        return list(itertools.islice(self._newest_first(_store(ctx), incomplete), _MAX_OFFERED))
 
     def _newest_first(self, reader: Reader, start: str) -> Iterator[CompletionItem[str]]:
         with reader.snapshot(or_empty=True) as db:
             for id, about, _ in db.execute(f"{self._query} ORDER BY 3 DESC"):
                 if id.startswith(start) and _NEEDS_NO_QUOTES.fullmatch(id):
-                    words = inert(one_line(about or "", 60)).replace(",", "")  # fish would cut it at a comma
+                    words = escape_controls(one_line(about or "", 60)).replace(
+                        ",", ""
+                    )  # fish would cut it at a comma
                     yield CompletionItem(id, help=words)
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from roundtable.cli import head_start
 from roundtable.cli.common import environment, json_option, root_option
-from roundtable.debate import nesting
-from roundtable.errors import RoundtableError
-from roundtable.root import Root
+from roundtable.client import prefork
+from roundtable.config.root import Root
+from roundtable.core.errors import RoundtableError
+from roundtable.workflows.debate import nesting
 
 
 @click.command()
@@ -38,7 +38,7 @@ def debate(prompt: str | None, resume: str | None, root: Root, as_json: bool, **
     ):
         raise click.UsageError("--resume finishes a debate as it was asked for; to add to one, use --extend")
     if not root.folder.owner():
-        head_start.launch(head_start.tree.FOR_A_DEBATE, env)
-    from roundtable.cli.debating import hold_a_debate
+        prefork.launch(prefork.tree.FOR_A_DEBATE, env)
+    from roundtable.cli.debate_run import hold_a_debate
 
     return hold_a_debate(root, env, prompt, resume, as_json, options)

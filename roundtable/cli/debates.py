@@ -2,15 +2,15 @@
 
 import click
 
-from roundtable.calling import write
 from roundtable.cli import common
 from roundtable.cli.common import environment, json_option, root_option, show, show_json, table
-from roundtable.cli.operator import connected, use_tool
-from roundtable.debate.lookup import debates_in, outline
+from roundtable.client.operator import connected, use_tool
+from roundtable.config.root import Root
+from roundtable.core.secrets import Redactor
 from roundtable.journal.commands import StopRun
-from roundtable.keys import Redactor
-from roundtable.root import Root
+from roundtable.store.rpc import write
 from roundtable.table import runs
+from roundtable.workflows.debate.lookup import debates_in, outline
 
 debate_option = click.option("--run", "run_id", metavar="ID", required=True, help="From `debates` or `runs`.")
 

@@ -7,22 +7,22 @@ from pathlib import Path
 import click
 
 from roundtable.cli.common import environment, json_option, root_option, say, show, show_json
+from roundtable.config.cluster import Needs, cluster_for
 from roundtable.config.load import load_policy, load_root_config, secrets_at
+from roundtable.config.root import Root
 from roundtable.config.root_schema import RootConfig
 from roundtable.config.schema import Provider
-from roundtable.errors import RoundtableError
-from roundtable.executors.cluster import Needs, cluster_for
-from roundtable.executors.ray.survey import survey
-from roundtable.keys import Redactor, command_environment
-from roundtable.onboarding.finding import Finding
-from roundtable.onboarding.providers import examine_all, usual_providers
-from roundtable.onboarding.runners import Runner, detect_runner
-from roundtable.onboarding.tools import examine_container_engine, examine_git, examine_sandbox, examine_tests
-from roundtable.pipeline.preflight import Preflight
-from roundtable.root import Root
-from roundtable.sandbox import Cell, cell_for
+from roundtable.core.errors import RoundtableError
+from roundtable.core.secrets import Redactor, command_environment
+from roundtable.doctor.finding import Finding
+from roundtable.doctor.programs import examine_container_engine, examine_git, examine_sandbox, examine_tests
+from roundtable.doctor.providers import examine_all, usual_providers
+from roundtable.doctor.test_detection import Runner, detect_runner
+from roundtable.executors.ray.cluster_health import survey
+from roundtable.sandbox import SandboxConfig, sandbox_config
 from roundtable.store.database import Reader
-from roundtable.team.mustering import needs_of_a_team
+from roundtable.workflows.pipeline.preflight import PipelinePreflight
+from roundtable.workflows.team.preflight import needs_of_a_team
 
 _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
 
@@ -42,7 +42,9 @@ def doctor(file: Path | None, root: Root, as_json: bool) -> int:
     redact = Redactor(secrets_at(root, env))
     findings = [examine_git(env)]
     findings += (
-        _for_project(Preflight(file, env, say, fetch_models=False), env) if file else _for_root(root, env)
+        _for_project(PipelinePreflight(file, env, say, fetch_models=False), env)
+        if file
+        else _for_root(root, env)
     )
     healthy = all(finding.status != "problem" for finding in findings)
     if as_json:
@@ -57,37 +59,42 @@ def doctor(file: Path | None, root: Root, as_json: bool) -> int:
 
 def _for_root(root: Root, env: Mapping[str, str]) -> list[Finding]:
     config, _ = load_root_config(root, env)
-    cell = cell_for(config.sandbox, "container", env, root.folder)
+    sandbox = sandbox_config(config.sandbox, "container", env, root.folder)
     if config.executor.kind != "local":
         return _for_a_roots_cluster(root, config, env)
     if config.seats:
-        return _for_team(root, config, cell, env)
-    is_chosen = config.sandbox.model_fields_set and not cell.is_host
-    return [_not_needed(examine_sandbox(cell)) if is_chosen else _engine(env), *_for_machine(root.path, env)]
+        return _for_team(root, config, sandbox, env)
+    is_chosen = config.sandbox.model_fields_set and not sandbox.is_host
+    return [
+        _not_needed(examine_sandbox(sandbox)) if is_chosen else _engine(env),
+        *_for_machine(root.path, env),
+    ]
 
 
 def _for_a_roots_cluster(root: Root, config: RootConfig, env: Mapping[str, str]) -> list[Finding]:
     needs = Needs(providers=config.providers_of(config.agents.values()), has_a_table=True)
     if config.seats:
         needs = needs_of_a_team(config, load_policy(root, env))
-    cell = cell_for(config.sandbox, "container" if config.seats else "host", env, root.folder)
-    cluster = cluster_for(config, config, cell, env, config.key_names)
+    sandbox = sandbox_config(config.sandbox, "container" if config.seats else "host", env, root.folder)
+    cluster = cluster_for(config, config, sandbox.kind, env, config.key_names)
     assert cluster
     return survey(cluster, needs, env, Redactor(secrets_at(root, env)), is_thorough=True)
 
 
-def _for_team(root: Root, config: RootConfig, cell: Cell, env: Mapping[str, str]) -> list[Finding]:
+def _for_team(
+    root: Root, config: RootConfig, sandbox: SandboxConfig, env: Mapping[str, str]
+) -> list[Finding]:
     needs = needs_of_a_team(config, load_policy(root, env))
     providers, runs_tests = needs.providers, needs.runs_commands
-    place = _engine(env) if cell.is_host else examine_sandbox(cell)
+    place = _engine(env) if sandbox.is_host else examine_sandbox(sandbox)
     if place.status == "problem":
         return [
             place if needs.a_sandbox else _not_needed(place),
             *examine_all(_outside_any_sandbox(providers), env),
         ]
     runner = Runner(config.test_command, config.setup_command, config.python)
-    tests = examine_tests(runner, root.path, command_environment(env, config.env, config.key_names), cell)
-    return [place, tests if runs_tests else _not_needed(tests), *examine_all(providers, env, cell)]
+    tests = examine_tests(runner, root.path, command_environment(env, config.env, config.key_names), sandbox)
+    return [place, tests if runs_tests else _not_needed(tests), *examine_all(providers, env, sandbox)]
 
 
 def _for_machine(folder: Path, env: Mapping[str, str]) -> list[Finding]:
@@ -99,20 +106,22 @@ def _for_machine(folder: Path, env: Mapping[str, str]) -> list[Finding]:
     return [_not_needed(tests), *providers]
 
 
-def _on_this_machine(preflight: Preflight, env: Mapping[str, str]) -> list[Finding]:
-    config, project, cell = preflight.config, preflight.config.project, preflight.cell
-    place = _engine(env) if cell.is_host else examine_sandbox(cell)
+def _on_this_machine(preflight: PipelinePreflight, env: Mapping[str, str]) -> list[Finding]:
+    config, project, sandbox = preflight.config, preflight.config.project, preflight.sandbox
+    place = _engine(env) if sandbox.is_host else examine_sandbox(sandbox)
     if place.status == "problem":
         return [place]
     runner = Runner(project.test_command, project.setup_command, project.python)
-    tests = examine_tests(runner, project.repo, command_environment(env, project.env, config.key_names), cell)
+    tests = examine_tests(
+        runner, project.repo, command_environment(env, project.env, config.key_names), sandbox
+    )
     findings = [place, tests if config.writes_code else _not_needed(tests)]
-    for finding in examine_all(config.providers, env, cell):
+    for finding in examine_all(config.providers, env, sandbox):
         findings.append(finding if finding.name in config.used_providers else _not_needed(finding))
     return findings
 
 
-def _for_project(preflight: Preflight, env: Mapping[str, str]) -> list[Finding]:
+def _for_project(preflight: PipelinePreflight, env: Mapping[str, str]) -> list[Finding]:
     if preflight.cluster:
         findings = survey(
             preflight.cluster, preflight.needs, env, Redactor(preflight.secrets), is_thorough=True

@@ -21,21 +21,22 @@ from roundtable.cli.common import (
 )
 from roundtable.cli.verdict import summary
 from roundtable.config.load import project_folder
-from roundtable.debate.lookup import named_debate, report_of, result_of
-from roundtable.errors import RoundtableError
-from roundtable.files import write_whole
+from roundtable.config.root import Root
+from roundtable.core.errors import RoundtableError
+from roundtable.core.files import write_whole
+from roundtable.core.text import printable
 from roundtable.journal.budget import Spend, spend
 from roundtable.journal.history import named_run, runs_in
 from roundtable.journal.records import Run, model_calls
-from roundtable.project_folder import ProjectFolder
-from roundtable.report import report_text
-from roundtable.root import Root
+from roundtable.reports import team
+from roundtable.reports.debate import report_of
+from roundtable.reports.pipeline import report_text
+from roundtable.reports.templates import REPORTS
 from roundtable.store.database import Reader
+from roundtable.store.project_folder import ProjectFolder
 from roundtable.table import runs as table_runs
 from roundtable.table import tasks
-from roundtable.team import morning
-from roundtable.templates import render
-from roundtable.text import printable
+from roundtable.workflows.debate.lookup import named_debate, result_of
 
 run_option = click.option("--run", "run_id", metavar="ID", help="Default: the newest run.")
 
@@ -47,8 +48,8 @@ def store_of(file: Path | None, root: Root) -> ProjectFolder:
 def _summary(folder: ProjectFolder, run: Run, spent: Spend, with_turns: bool = False) -> dict[str, Any]:
     if run.kind == "pipeline":
         return summary(folder, run, spent)
-    if run.facts.get("team"):
-        return morning.after(folder, Reader(folder.database), run).summary()
+    if run.kind == "team":
+        return team.load(folder, Reader(folder.database), run).summary()
     if run.kind == "table":
         with Reader(folder.database).snapshot() as db:
             return table_runs.summary(table_runs.named_table_run(db, run.id))
@@ -58,7 +59,7 @@ def _summary(folder: ProjectFolder, run: Run, spent: Spend, with_turns: bool = F
 
 def _branch(folder: ProjectFolder, reader: Reader, run: Run) -> str | None:
     """A team's has a name from the start, and exists once something has landed."""
-    return morning.after(folder, reader, run).branch if run.facts.get("team") else run.facts.get("branch")
+    return team.load(folder, reader, run).branch if run.kind == "team" else run.facts.get("branch")
 
 
 @click.command()
@@ -78,7 +79,7 @@ def runs(file: Path | None, root: Root, as_json: bool) -> None:
         rows = [
             [
                 run.id,
-                "active" if (run.kind, run.status) == ("table", "running") else run.status,
+                "active" if run.is_at_a_table and run.status == "running" else run.status,
                 str(spent.calls),
                 f"{spent.tokens:,}",
                 spent.cost,
@@ -113,7 +114,7 @@ def report(
     folder = store_of(file, root)
     run, reader = named_run(folder, run_id), Reader(folder.database)
     if as_html:
-        from roundtable.html_report import html_report
+        from roundtable.reports.html import html_report
 
         if not output and sys.stdout.isatty():
             output = folder.report(run.id).with_suffix(".html")
@@ -131,12 +132,12 @@ def report(
 
 
 def _markdown(folder: ProjectFolder, reader: Reader, run: Run) -> str:
-    if run.facts.get("team"):
-        return morning.after(folder, reader, run).text()
+    if run.kind == "team":
+        return team.load(folder, reader, run).text()
     if run.kind == "table":
         with reader.snapshot() as db:
             record, listed = table_runs.named_table_run(db, run.id), tasks.listed(db, {"run_id": run.id}, -1)
-        return "".join(render("table_report.md", run=record, tasks=listed))
+        return REPORTS.text("table.md", run=record, tasks=listed)
     if run.kind == "debate":
         return report_of(folder, named_debate(folder, run.id))
     return report_text(reader, run)

@@ -6,11 +6,11 @@ import time
 from pathlib import Path
 
 from roundtable.cli.common import environment, say
-from roundtable.errors import RoundtableError
-from roundtable.paths import OutsideTheRoot, inside
-from roundtable.root import Root
+from roundtable.config.root import Root
+from roundtable.core.errors import RoundtableError
+from roundtable.core.paths import OutsideTheRoot, inside
 from roundtable.table.claims import Claim
-from roundtable.table.guarding import held_by_others, session_beside_us, touched_by
+from roundtable.table.edit_guard import held_by_others, session_beside_us, touched_by
 from roundtable.table.resources import Resource
 
 ALLOW, WARN, BLOCK = 0, 1, 2  # as Claude Code reads a hook's exit status

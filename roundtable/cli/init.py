@@ -8,12 +8,12 @@ import click
 
 from roundtable.cli.common import environment, json_option, nearby, root_path_option, show, show_json
 from roundtable.config.load import load_mcp
+from roundtable.config.root import DEFAULT_DATABASE, IGNORED, IGNORED_BEFORE_INIT, Root
 from roundtable.config.root_schema import Mcp
-from roundtable.files import write_whole
+from roundtable.core.files import write_whole
+from roundtable.doctor.templates import STARTERS
 from roundtable.gateway.manifest import generated_files
-from roundtable.root import DEFAULT_DATABASE, IGNORED, IGNORED_BEFORE_INIT, Root
 from roundtable.store.database import open_for_writing
-from roundtable.templates import render
 from roundtable_supervisor.locks import try_lock
 
 _STARTERS = ("config.yaml", "policy.yaml", "PROTOCOL.md", "tasks/README.md", "memory/README.md")
@@ -34,13 +34,13 @@ def init(path: Path, force: bool, as_json: bool) -> None:
         root = Root.at(path, env)
     root.reader.verify()
     name = json.dumps(root.path.name, ensure_ascii=False).replace("${", "$ {")
-    files = {root.own_folder / each: "".join(render(f"root/{each}", name=name)) for each in _STARTERS}
+    files = {root.own_folder / each: STARTERS.text(f"root/{each}", name=name) for each in _STARTERS}
     files |= generated_files(root, Mcp() if force else load_mcp(root, env))
     files[root.own_folder / ".gitignore"] = IGNORED
     written = {file: text for file, text in files.items() if force or _is_free(file)}
     write_whole(written)
     root.create()
-    if (lock := try_lock(root.folder.owner_lock, patience_s=0.1)) is not None:  # else its owner has made it
+    if (lock := try_lock(root.folder.owner_lock, timeout_s=0.1)) is not None:  # else its owner has made it
         try:
             open_for_writing(root.database).close()
         finally:

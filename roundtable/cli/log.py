@@ -4,12 +4,12 @@ import contextlib
 import time
 
 from roundtable.cli.common import Terminal, say, show
+from roundtable.core.secrets import Redactor
+from roundtable.core.text import duration, one_line, plural
 from roundtable.journal.records import title
-from roundtable.keys import Redactor
 from roundtable.store.database import Reader
 from roundtable.store.events import Event, events_after, last_event_id
-from roundtable.table.watching import event_record, in_words
-from roundtable.text import duration, one_line, plural
+from roundtable.views.table import event_record, in_words
 
 
 class Log:

@@ -4,10 +4,10 @@ import click
 
 from roundtable.cli.common import environment, root_option, say, show
 from roundtable.config.load import load_root_config
+from roundtable.config.root import Root
 from roundtable.config.sections import nearest
-from roundtable.errors import ConfigError
-from roundtable.onboarding.login import log_in
-from roundtable.root import Root
+from roundtable.core.errors import ConfigError
+from roundtable.doctor.login import log_in
 
 
 @click.command()

@@ -18,12 +18,12 @@ from roundtable.cli.common import (
     show,
     show_json,
 )
-from roundtable.errors import ConfigError
-from roundtable.files import write_whole
+from roundtable.config.root import Root
+from roundtable.core.errors import ConfigError
+from roundtable.core.files import write_whole
+from roundtable.core.text import read_text
 from roundtable.gateway.harnesses import HARNESSES, claude_hook
 from roundtable.gateway.names import MAX_BODY_BYTES
-from roundtable.root import Root
-from roundtable.text import read_text
 
 
 @click.group()
@@ -67,7 +67,7 @@ def stdio(root: Root, url: str | None, autostart: bool, plain_names: bool) -> in
     import asyncio
 
     from roundtable.gateway.bridge import Bridge
-    from roundtable.gateway.finding import Finder
+    from roundtable.gateway.discovery import Finder
 
     if url and autostart:
         raise click.UsageError("--autostart starts this root's own gateway, so it cannot go with --url")
@@ -78,10 +78,10 @@ def stdio(root: Root, url: str | None, autostart: bool, plain_names: bool) -> in
 @root_option
 def serve(root: Root) -> None:
     """Serve only the line-JSON socket, in the foreground, until Ctrl-C."""
-    from roundtable.cli.resident import Residence, Resident
+    from roundtable.client.daemon import Daemon, DaemonOptions
 
-    Resident(
-        root, environment(), Residence("mcp serve", tick_s=None, http=False, inherits_runs=False)
+    Daemon(
+        root, environment(), DaemonOptions("mcp serve", tick_s=None, http=False, inherits_runs=False)
     ).serve()
 
 
@@ -107,9 +107,9 @@ def call(root: Root, tool: str, args_file: Path | None, by_socket: bool, timeout
 
         show_json(call_at(load_mcp(root, env).socket_path, tool, arguments, max(timeout, 0.001)))
     else:
-        from roundtable.cli.operator import use_tool
+        from roundtable.client.operator import use_tool
         from roundtable.tools import tool_for
-        from roundtable.tools.declaring import Caller
+        from roundtable.tools.declaration import Caller
 
         if tool_for(tool, Caller()).needs_a_table:
             require_a_table(root)

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from roundtable.cli.common import environment, json_option, show, show_json
-from roundtable.errors import ConfigError
-from roundtable.onboarding.runners import detect_runner
-from roundtable.onboarding.starter import DEFAULT_OBJECTIVE, ready_providers, starter_text
-from roundtable.text import listing
+from roundtable.core.errors import ConfigError
+from roundtable.core.text import listing
+from roundtable.doctor.starter_project import DEFAULT_OBJECTIVE, ready_providers, starter_text
+from roundtable.doctor.test_detection import detect_runner
 
 
 @click.command()

@@ -4,22 +4,22 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from roundtable.cli.attend import Attendant, modules_for
 from roundtable.cli.common import say
-from roundtable.cli.host import Host, tree
 from roundtable.cli.progress import Progress
 from roundtable.cli.verdict import show_verdict
-from roundtable.errors import Interrupted
+from roundtable.client.follower import RunFollower, modules_for
+from roundtable.client.supervisor import SupervisorClient, tree
+from roundtable.core.errors import Interrupted
 from roundtable.journal.history import named_run, run_to_resume, runs_in
-from roundtable.pipeline.preflight import Preflight
-from roundtable.project_folder import new_run_id
 from roundtable.store.database import Reader
+from roundtable.store.project_folder import new_run_id
+from roundtable.workflows.pipeline.preflight import PipelinePreflight
 
 
 def run_a_pipeline(
     file: Path, env: Mapping[str, str], resume: bool, run_id: str | None, as_json: bool
 ) -> int:
-    preflight = Preflight(file, env, say)
+    preflight = PipelinePreflight(file, env, say)
     folder, reader = preflight.folder, Reader(preflight.folder.database)
     reader.verify()
     earlier = (named_run(folder, run_id) if run_id else run_to_resume(folder)) if resume else None
@@ -29,8 +29,10 @@ def run_a_pipeline(
 
     spec = preflight.spec(earlier.id if earlier else new_run_id())
     folder.create()
-    host = Host(folder, env, spec.redact, [*tree.FOR_A_PIPELINE, *modules_for(spec.seats.values())])
-    attendant = Attendant(host, Progress(reader, spec.run_id), partial(tree.for_pipeline, spec))
+    host = SupervisorClient(
+        folder, env, spec.redact, [*tree.FOR_A_PIPELINE, *modules_for(spec.seats.values())]
+    )
+    attendant = RunFollower(host, Progress(reader, spec.run_id), partial(tree.for_pipeline, spec))
     try:
         with attendant.attending():
             attendant.see_through()

@@ -10,12 +10,12 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from roundtable.cli.common import Terminal
-from roundtable.errors import Interrupted
+from roundtable.core.errors import Interrupted
+from roundtable.core.text import duration, one_line, printable
 from roundtable.journal.budget import bill, spend
 from roundtable.journal.records import Run, find_run, title
 from roundtable.store.database import Reader
 from roundtable.store.events import Event, events_after, last_event_id
-from roundtable.text import duration, one_line, printable
 
 
 class _Console(Console):
@@ -44,9 +44,9 @@ class Progress:
         with contextlib.suppress(OSError):
             self._live.stop()
 
-    def has_verdict(self, sitting: str) -> bool:
+    def has_verdict(self, epoch: str) -> bool:
         run = self.refresh()
-        return bool(run and run.sitting == sitting and run.exit_status not in (None, Interrupted.exit_status))
+        return bool(run and run.epoch == epoch and run.exit_status not in (None, Interrupted.exit_status))
 
     def refresh(self) -> Run | None:
         if not self._reader.has_tables():

@@ -6,10 +6,10 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from roundtable.cli import head_start
 from roundtable.cli.common import DURATION, environment, json_option, optional_project_file, root_path_option
-from roundtable.root import Root
-from roundtable.text import well_formed
+from roundtable.client import prefork
+from roundtable.config.root import Root
+from roundtable.core.text import well_formed
 
 _FOR_BOTH = ("file", "resume", "run_id", "as_json")
 
@@ -78,7 +78,7 @@ def run(
     """
     env = environment()
     if file:
-        head_start.launch(head_start.tree.FOR_A_PIPELINE, env)
+        prefork.launch(prefork.tree.FOR_A_PIPELINE, env)
         from roundtable.cli.pipeline_run import run_a_pipeline
 
         for option in context.command.params:

@@ -6,7 +6,6 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from roundtable.calling import SESSIONS
 from roundtable.cli.common import (
     DURATION,
     NAME,
@@ -20,12 +19,13 @@ from roundtable.cli.common import (
     show_rows,
     table_option,
 )
-from roundtable.cli.operator import connected
-from roundtable.root import Root
-from roundtable.table import asking
-from roundtable.table.records import Record, matching
+from roundtable.client.operator import connected
+from roundtable.config.root import Root
+from roundtable.core.text import well_formed
+from roundtable.store.rows import Record, matching
+from roundtable.store.rpc import SESSIONS
+from roundtable.table import rpc
 from roundtable.table.sessions import STALE_AFTER_S, session_record
-from roundtable.text import well_formed
 
 _LINE = ("id", "agent_id", "run_id", "adapter", "status", "last_seen_at", "resume_command")
 session_option = click.option("--session", "id", type=NAME, required=True, metavar="ID")
@@ -79,7 +79,7 @@ def register(root: Root, cwd: Path, as_json: bool, **session: Any) -> None:
         raise click.BadParameter("it must be more than zero", param_hint="--stale-after")
     pattern = load_team(root, environment()).resume_pattern(session["adapter"])
     place = well_formed(str(cwd.expanduser().absolute()))
-    _change(root, asking.REGISTER, session | {"cwd": place, "resume_pattern": pattern}, as_json)
+    _change(root, rpc.REGISTER, session | {"cwd": place, "resume_pattern": pattern}, as_json)
 
 
 @sessions.command()
@@ -90,7 +90,7 @@ def register(root: Root, cwd: Path, as_json: bool, **session: Any) -> None:
 @json_option
 def heartbeat(root: Root, as_json: bool, **beat: Any) -> None:
     """Show that a session is alive."""
-    _change(root, asking.HEARTBEAT, beat, as_json)
+    _change(root, rpc.HEARTBEAT, beat, as_json)
 
 
 @sessions.command()
@@ -100,7 +100,7 @@ def heartbeat(root: Root, as_json: bool, **beat: Any) -> None:
 @json_option
 def end(root: Root, as_json: bool, **ending: Any) -> None:
     """End a session. Its agent's claims follow their resume policies."""
-    _change(root, asking.END_SESSION, ending, as_json)
+    _change(root, rpc.END_SESSION, ending, as_json)
 
 
 @click.command()
@@ -110,15 +110,17 @@ def end(root: Root, as_json: bool, **ending: Any) -> None:
 @json_option
 def resume(root: Root, as_json: bool, **whose: str | None) -> None:
     """Reconcile an agent's claims and print its briefing: task, claims, what changed, and the next step."""
-    from roundtable.table.watching import in_words
-    from roundtable.templates import render
+    from roundtable.core.templates import Templates
+    from roundtable.views.table import in_words
 
     if sum(map(bool, whose.values())) != 1:
         raise click.UsageError("give either --session or --agent")
     with connected(root, environment()) as call:
-        briefing = call(SESSIONS, asking.RESUME, whose, timeout=600)
+        briefing = call(SESSIONS, rpc.RESUME, whose, timeout=600)
     show_json(briefing) if as_json else show(
-        "".join(render("briefing.md", in_words=in_words, **briefing)).strip()
+        Templates(Path(__file__).with_name("templates"))
+        .text("briefing.md", in_words=in_words, **briefing)
+        .strip()
     )
 
 

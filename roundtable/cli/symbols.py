@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from roundtable.cli.common import json_option, show, show_json
+from roundtable.core.text import well_formed
 from roundtable.symbols import is_supported, read_source, symbols_in
-from roundtable.text import well_formed
 
 
 @click.command()

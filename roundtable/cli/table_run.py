@@ -6,30 +6,30 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from roundtable.calling import write
-from roundtable.cli.attend import Attendant, modules_for
 from roundtable.cli.common import Interrupts, require_a_table, say, show_json, show_rows
-from roundtable.cli.host import Host, tree
 from roundtable.cli.log import Log
 from roundtable.cli.progress import Progress
-from roundtable.cli.resident import AlreadyServed, Residence, Resident
+from roundtable.cli.ui_process import UiProcess, has_a_terminal
 from roundtable.cli.verdict import show_the_morning
-from roundtable.cli.window import Window, has_a_terminal
+from roundtable.client.daemon import AlreadyServed, Daemon, DaemonOptions
+from roundtable.client.follower import RunFollower, modules_for
+from roundtable.client.supervisor import SupervisorClient, tree
 from roundtable.config.load import load_root_config, secrets_of
-from roundtable.errors import ConfigError, Interrupted, RoundtableError
+from roundtable.config.root import Root
+from roundtable.core.errors import ConfigError, Interrupted, RoundtableError
+from roundtable.core.secrets import Redactor
 from roundtable.gateway.manifest import refresh
 from roundtable.journal.records import UNFINISHED, find_run
-from roundtable.keys import Redactor
-from roundtable.project_folder import new_run_id
-from roundtable.root import Root
+from roundtable.reports import team as morning
 from roundtable.store.events import Event
+from roundtable.store.project_folder import new_run_id
+from roundtable.store.rows import Record
+from roundtable.store.rpc import write
 from roundtable.table import runs
-from roundtable.table.conduct import TableSpec
-from roundtable.table.records import Record
 from roundtable.table.tick import OpenTableRun
-from roundtable.team import morning
-from roundtable.team.mustering import Muster
-from roundtable.team.spec import TeamSpec
+from roundtable.workflows.table.runner import TableSpec
+from roundtable.workflows.team.preflight import TeamPreflight
+from roundtable.workflows.team.spec import TeamSpec
 from roundtable_supervisor.spec import ChildSpec
 
 
@@ -60,20 +60,20 @@ def run_at_the_table(
         )
         children = partial(tree.for_team, team, root, env, tethered=True)
         preload = [*modules_for(seat.turns for seat in team.seats.values()), *tree.FOR_A_TEAM]
-    host = Host(root.folder, env, Redactor(secrets_of(config, env)), preload)
+    host = SupervisorClient(root.folder, env, Redactor(secrets_of(config, env)), preload)
     root.create()
     refresh(root, config.mcp)
     opens_ui = not (headless or as_json) and has_a_terminal(env)
-    window = partial(Window, root, env, spec.run_id) if opens_ui else None
+    window = partial(UiProcess, root, env, spec.run_id) if opens_ui else None
     attend = partial(_attend, root, host, children, command, open_window=window, as_json=as_json)
     to_stderr, own_run = as_json or auto, spec.run_id if auto else None
     if auto:
         say(f"Run {spec.run_id}")
     if not headless and not root.folder.resident():
-        residence = Residence(
+        residence = DaemonOptions(
             "run", spec.interval_s, any_port=True, inherits_runs=False, logs_to_stderr=to_stderr
         )
-        resident = Resident(root, env, residence)
+        resident = Daemon(root, env, residence)
         resident.log.own_run = own_run
         with contextlib.suppress(AlreadyServed), resident.serving():
             status = attend(resident.look_around)
@@ -95,7 +95,7 @@ def _muster(
     earlier: Record | None,
     auto: bool,
 ) -> TeamSpec:
-    muster, goal = Muster(root, env, say), earlier["goal"] if earlier else opening.goal or ""
+    muster, goal = TeamPreflight(root, env, say), earlier["goal"] if earlier else opening.goal or ""
     if auto and not goal.strip():
         raise ConfigError(f"run {spec.run_id} has no goal for a chair to plan; begin one with --goal")
     with root.reader.snapshot(or_empty=True) as db:
@@ -120,16 +120,16 @@ def _chosen(root: Root, run_id: str | None, resume: bool) -> str:
 
 def _attend(
     root: Root,
-    host: Host,
+    host: SupervisorClient,
     children: Callable[[str], list[ChildSpec]],
     opening: OpenTableRun,
     meanwhile: Callable[[], None],
     *,
-    open_window: Callable[[], Window] | None,
+    open_window: Callable[[], UiProcess] | None,
     as_json: bool,
 ) -> int:
     ticking = _Ticking(root, opening.run_id, meanwhile, stays_open=opening.team != "auto")
-    attendant = Attendant(host, ticking, children)
+    attendant = RunFollower(host, ticking, children)
     try:
         with attendant.attending(), contextlib.ExitStack() as closing:
             write(host.call, host.redact, opening)
@@ -142,7 +142,7 @@ def _attend(
             run, ending = runs.named_table_run(db, opening.run_id), find_run(db, opening.run_id)
         assert ending
         if run["team"]:
-            show_the_morning(morning.after(root.folder, root.reader, ending), as_json)
+            show_the_morning(morning.load(root.folder, root.reader, ending), as_json)
         else:
             _show(run, as_json)
         return (ending.exit_status or 0) if was_seen_through else Interrupted.exit_status
@@ -165,21 +165,21 @@ class _Ticking(Progress):
     def __init__(self, root: Root, run_id: str, meanwhile: Callable[[], None], stays_open: bool) -> None:
         """If its window `stays_open`, a run that has done its tasks waits there for more."""
         super().__init__(root.reader, run_id)
-        self.window: Window | None = None
+        self.window: UiProcess | None = None
         self._stays_open = stays_open
         self._meanwhile, self._adjourned = meanwhile, set[str]()
 
     def __enter__(self) -> "_Ticking":
         return self
 
-    def has_verdict(self, sitting: str) -> bool:
+    def has_verdict(self, epoch: str) -> bool:
         run = self.refresh()
         self._meanwhile()
         if self.window:
             self.window.is_open()
-        return bool(run and (run.status not in UNFINISHED or sitting in self._adjourned))
+        return bool(run and (run.status not in UNFINISHED or epoch in self._adjourned))
 
-    def is_given_more(self, host: Host) -> bool:
+    def is_given_more(self, host: SupervisorClient) -> bool:
         """Waits until it is, or until its window is closed."""
         while self._stays_open and self.window and not Interrupts.count:
             run = self.refresh()

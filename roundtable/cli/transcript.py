@@ -8,21 +8,21 @@ import click
 from rich.console import Group
 from rich.text import Text
 
-from roundtable.calling import PEEK_AT_TURN, seat_name
-from roundtable.cli.host import Host
 from roundtable.cli.progress import Progress
-from roundtable.debate.records import Remark, find_debate, transcript
-from roundtable.debate.spec import DebateSpec
+from roundtable.client.supervisor import SupervisorClient
+from roundtable.core.text import one_line, printable
 from roundtable.journal.records import Run, title
 from roundtable.store.database import Reader
 from roundtable.store.events import Event
-from roundtable.text import one_line, printable
+from roundtable.store.rpc import PEEK_AT_TURN, seat_name
+from roundtable.workflows.debate.records import Message, find_debate, transcript
+from roundtable.workflows.debate.spec import DebateSpec
 
 LIVE_LINES = 6
 
 
-class Transcript(Progress):
-    def __init__(self, host: Host, spec: DebateSpec, *, on_stderr: bool) -> None:
+class TranscriptPrinter(Progress):
+    def __init__(self, host: SupervisorClient, spec: DebateSpec, *, on_stderr: bool) -> None:
         super().__init__(Reader(spec.folder.database), spec.run_id)
         self._host, self._agenda, self._on_stderr = host, spec.agenda, on_stderr
         self._heard = 0
@@ -31,7 +31,7 @@ class Transcript(Progress):
             with self._reader.snapshot() as db:
                 self._heard = len(transcript(db, spec.run_id))
 
-    def has_verdict(self, sitting: str) -> bool:
+    def has_verdict(self, epoch: str) -> bool:
         """Whoever ends it: any command may cancel a debate, or extend it."""
         with self._reader.snapshot() as db:
             debate = find_debate(db, self.run_id)
@@ -46,7 +46,7 @@ class Transcript(Progress):
             self._show(remark)
         return super().refresh()
 
-    def _show(self, remark: Remark) -> None:
+    def _show(self, remark: Message) -> None:
         if remark.kind == "skipped":
             self.warn(f"{remark.heading}: {remark.text}")
         elif remark.kind not in ("topic", "summary"):  # one is known, and one comes with the verdict
@@ -81,6 +81,6 @@ class Transcript(Progress):
 
     def _display(self) -> Group:
         seat = self._latest and self._latest.data.get("seat")
-        words = seat and self._host.glance(seat_name(seat), PEEK_AT_TURN, self.run_id, timeout=0.05)
+        words = seat and self._host.try_call(seat_name(seat), PEEK_AT_TURN, self.run_id, timeout=0.05)
         lines = textwrap.wrap(printable(" ".join((words or "").split())), max(self._console.width - 1, 1))
         return Group(*(Text(line, "dim") for line in lines[-LIVE_LINES:]), super()._display())

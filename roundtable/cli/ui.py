@@ -7,9 +7,9 @@ import threading
 import click
 
 from roundtable.cli.common import environment, root_option
-from roundtable.cli.window import has_a_terminal
-from roundtable.errors import ConfigError
-from roundtable.root import Root
+from roundtable.cli.ui_process import has_a_terminal
+from roundtable.config.root import Root
+from roundtable.core.errors import ConfigError
 
 
 @click.command()
@@ -23,11 +23,11 @@ def ui(root: Root, run_id: str | None, lifeline: int | None) -> int:
         raise ConfigError("the UI needs a terminal; `roundtable watch --follow` prints plain lines")
     from roundtable.journal.history import named_run  # `--help` does without these
     from roundtable.tui.app import RoundtableApp
-    from roundtable.tui.link import Link
+    from roundtable.tui.data_source import DataSource
 
     root.reader.has_tables()  # which refuses a file that is not ours to read
     run = named_run(root.folder, run_id) if run_id and lifeline is None else None
-    link = Link(root, env, run.id if run else run_id)
+    link = DataSource(root, env, run.id if run else run_id)
     app = RoundtableApp(link, debate=run.id if run and run.kind == "debate" else None)
 
     def leave_with_the_run(pipe: int) -> None:

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from roundtable.cli.common import nearby, say, show, show_json
-from roundtable.errors import Interrupted
+from roundtable.core.errors import Interrupted
+from roundtable.core.text import listing, one_line, plural, printable
 from roundtable.journal.budget import Spend, bill, spend
 from roundtable.journal.records import Run
-from roundtable.pipeline.facts import Facts
-from roundtable.project_folder import ProjectFolder
-from roundtable.report import next_commands, why_it_succeeded
+from roundtable.reports.pipeline import next_commands, why_it_succeeded
 from roundtable.store.database import Reader
-from roundtable.text import listing, one_line, plural, printable
+from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workspace.branch import tally
 
 if TYPE_CHECKING:  # a pipeline does without the team
-    from roundtable.team.morning import Morning
+    from roundtable.reports.team import TeamReport
 
 _COLOURS = {"succeeded": "green", "failed": "red"}
 
@@ -40,7 +40,7 @@ def show_verdict(file: Path, folder: ProjectFolder, run: Run, as_json: bool) -> 
     return Interrupted.exit_status if run.exit_status is None else run.exit_status
 
 
-def show_the_morning(morning: "Morning", as_json: bool) -> None:
+def show_the_morning(morning: "TeamReport", as_json: bool) -> None:
     """Of a team's run."""
     run, report = morning.run, morning.folder.report(morning.run.id)
     for problem in run.facts.get("problems", []):

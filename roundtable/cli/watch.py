@@ -18,12 +18,12 @@ from roundtable.cli.common import (
     table_option,
 )
 from roundtable.config.load import load_team
-from roundtable.root import Root
-from roundtable.table import watching
-from roundtable.table.records import Record
+from roundtable.config.root import Root
+from roundtable.store.rows import Record
 from roundtable.table.runs import table_runs
+from roundtable.views import table as watching
 
-USUAL_INTERVAL_S = 2
+DEFAULT_INTERVAL_S = 2
 
 
 @click.command()
@@ -47,7 +47,7 @@ def table(root: Root, as_json: bool) -> None:
 @click.option(
     "--limit",
     type=int,
-    default=watching.USUAL_LIMIT,
+    default=watching.DEFAULT_LIMIT,
     show_default=True,
     metavar="N",
     help="Of the newest events.",
@@ -60,7 +60,7 @@ def table(root: Root, as_json: bool) -> None:
 )
 @click.option("--follow", is_flag=True, help="Go on until Ctrl-C. No event is skipped or repeated.")
 @click.option(
-    "--interval", type=DURATION, default=f"{USUAL_INTERVAL_S}s", show_default=True, help="Between looks."
+    "--interval", type=DURATION, default=f"{DEFAULT_INTERVAL_S}s", show_default=True, help="Between looks."
 )
 @json_option
 def watch(
@@ -78,7 +78,7 @@ def watch(
     while not Interrupts.count:
         with root.reader.snapshot(or_empty=True) as db:
             state = watching.watch(
-                db, members, run_id, limit if after is None else watching.MOST_EVENTS, after
+                db, members, run_id, limit if after is None else watching.MAX_EVENTS, after
             )
         after = state["next_after_event_id"]
         with contextlib.suppress(BrokenPipeError):
@@ -86,7 +86,7 @@ def watch(
             if state["has_more_events"]:
                 continue
             if follow:
-                _pause(interval if interval > 0 else USUAL_INTERVAL_S)
+                _pause(interval if interval > 0 else DEFAULT_INTERVAL_S)
                 continue
         return
 

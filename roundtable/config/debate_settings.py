@@ -11,11 +11,11 @@ from pydantic import Field, ValidationError, field_validator
 
 from roundtable.config.document import MAX_FILE_BYTES
 from roundtable.config.sections import Section, mistake
-from roundtable.errors import ConfigError
-from roundtable.files import write_whole
-from roundtable.text import read_text
+from roundtable.core.errors import ConfigError
+from roundtable.core.files import write_whole
+from roundtable.core.text import read_text
 
-MOST_ROUNDS = 50
+MAX_ROUNDS = 50
 SCHEMA_FILE = "roundtable.schema.json"
 OBSERVER_PROMPT = (
     "You are an impartial observer. Write an executive summary of the debate for someone who has not read "
@@ -38,7 +38,7 @@ class DebateSettings(Section):
         int, Field(ge=0, le=100_000, description="Characters of each tool's output that others are shown.")
     ] = 500
     maxRounds: Annotated[
-        int, Field(gt=0, description=f"The most that one call may ask for. {MOST_ROUNDS} is the ceiling.")
+        int, Field(gt=0, description=f"The most that one call may ask for. {MAX_ROUNDS} is the ceiling.")
     ] = 10
     defaultObserverPrompt: Annotated[str, Field(description="What the observer is asked.")] = OBSERVER_PROMPT
     navigation: Annotated[

@@ -13,8 +13,8 @@ from typing import Any
 
 import yaml
 
-from roundtable.errors import ConfigError
-from roundtable.text import read_text, well_formed
+from roundtable.core.errors import ConfigError
+from roundtable.core.text import read_text, well_formed
 
 MAX_FILE_BYTES = 2**20
 MAX_DEPTH = 32

@@ -10,12 +10,12 @@ from pydantic_core import ErrorDetails
 
 from roundtable.config.document import Document
 from roundtable.config.policy import Policy
+from roundtable.config.root import Root
 from roundtable.config.root_schema import Mcp, RootConfig, Team
 from roundtable.config.schema import Price, ProjectFile
 from roundtable.config.sections import UserPath, nearest
-from roundtable.errors import ConfigError
-from roundtable.keys import find_secrets
-from roundtable.root import Root
+from roundtable.core.errors import ConfigError
+from roundtable.core.secrets import find_secrets
 
 T = TypeVar("T")
 

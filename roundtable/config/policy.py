@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from roundtable.config.sections import Count, Section, mistake
-from roundtable.errors import ConfigError
-from roundtable.table import globs
+from roundtable.core import globs
+from roundtable.core.errors import ConfigError
 
 
 def _a_glob(text: str) -> str:

@@ -12,9 +12,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from roundtable.config.debate_settings import DebateSettings
 from roundtable.config.placement import Placement
+from roundtable.config.root import DEFAULT_DATABASE
 from roundtable.config.schema import KNOWN_CLIS, Agent, Budget, Provider, Tooling
 from roundtable.config.sections import Seconds, Section, UserPath, mistake, nearest
-from roundtable.root import DEFAULT_DATABASE
 
 TableRole = Literal["chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle"]
 _SEAT = re.compile(rf"({'|'.join(get_args(TableRole))})(?:s|(-\w[\w-]*))?", re.ASCII)

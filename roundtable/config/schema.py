@@ -83,8 +83,8 @@ _KEYS_OF_TYPE = {
     "api": {"sdk", "api_key_env", "base_url", "host"},
 }
 # A provider's window in tokens, and its calls at one time, unless it says otherwise.
-_USUAL_WINDOW = {"local": 8192, "ollama": 16_384, "cli": 128_000, "api": 128_000}
-_USUAL_SLOTS = {"local": 1, "ollama": 2, "cli": 4, "api": 128}
+_DEFAULT_WINDOW = {"local": 8192, "ollama": 16_384, "cli": 128_000, "api": 128_000}
+_DEFAULT_SLOTS = {"local": 1, "ollama": 2, "cli": 4, "api": 128}
 
 
 class Provider(Section):
@@ -107,11 +107,11 @@ class Provider(Section):
 
     @property
     def window_tokens(self) -> int:
-        return self.context_tokens or _USUAL_WINDOW["ollama" if self.sdk == "ollama" else self.type]
+        return self.context_tokens or _DEFAULT_WINDOW["ollama" if self.sdk == "ollama" else self.type]
 
     @property
     def slots(self) -> int:
-        return self.max_concurrent or _USUAL_SLOTS["ollama" if self.sdk == "ollama" else self.type]
+        return self.max_concurrent or _DEFAULT_SLOTS["ollama" if self.sdk == "ollama" else self.type]
 
     @property
     def backend(self) -> str:

@@ -3,9 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Protocol, cast
 
+from roundtable.config.cluster import Cluster
 from roundtable.config.schema import Tooling
-from roundtable.executors.cluster import Cluster
-from roundtable.keys import Redactor
+from roundtable.core.secrets import Redactor
 
 if TYPE_CHECKING:  # they name a `Cluster`, and so import this package
     from roundtable.checks.shell import CommandResult, Shell

@@ -4,16 +4,16 @@ import os
 import tempfile
 from pathlib import Path
 
-from roundtable.checks.setting_up import SET_UP_FAILED
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.checks.suite import SuiteRun, run_suite
 from roundtable.config.schema import Tooling
-from roundtable.errors import ConfigError
-from roundtable.keys import Redactor
+from roundtable.core.errors import ConfigError
+from roundtable.core.secrets import Redactor
+from roundtable.core.text import clip, listing
+from roundtable.executors.set_up import SET_UP_FAILED
 from roundtable.providers import provider_for
 from roundtable.providers.stream import Outcome, Stream
 from roundtable.providers.turn import Turn
-from roundtable.text import clip, listing
 from roundtable.workspace import unfinished
 from roundtable.workspace.copies import copy_in
 from roundtable.workspace.tree import WorkingTree

@@ -16,8 +16,8 @@ from typing import Any
 
 import httpx
 
-from roundtable.errors import Interrupted, RoundtableError
-from roundtable.gateway.finding import Absent, Finder
+from roundtable.core.errors import Interrupted, RoundtableError
+from roundtable.gateway.discovery import Absent, Finder
 from roundtable.gateway.identity import Identity
 from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from roundtable.config.root_schema import Address, Mcp
-from roundtable.errors import ConfigError, RoundtableError
+from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.core.text import one_line
 from roundtable.gateway.names import TOKEN_VARIABLE
-from roundtable.text import one_line
 from roundtable_supervisor import lineage
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}

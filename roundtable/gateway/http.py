@@ -16,13 +16,13 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from roundtable.errors import RoundtableError
-from roundtable.gateway.desk import Desk
-from roundtable.gateway.guard import CALLER, HEALTH
+from roundtable.core.errors import RoundtableError
+from roundtable.gateway.auth import CALLER, HEALTH
+from roundtable.gateway.dispatcher import ToolDispatcher
 from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER, SESSION_PATH
 from roundtable.gateway.presence import Presence
 from roundtable.tools import tools_for
-from roundtable.tools.declaring import Context, Result
+from roundtable.tools.declaration import Context, Result
 
 _EXCHANGE = "roundtable.exchange"  # in the ASGI scope
 INSTRUCTIONS = (
@@ -42,7 +42,7 @@ class _Exchange:
 
 
 class McpApp:
-    def __init__(self, desk: Desk, unready: Callable[[], Awaitable[list[str]]]) -> None:
+    def __init__(self, desk: ToolDispatcher, unready: Callable[[], Awaitable[list[str]]]) -> None:
         self._desk, self._unready, self._presence = desk, unready, Presence(desk)
         self._exchanges: set[_Exchange] = set()
         server: Server[Any] = Server(

@@ -9,10 +9,10 @@ from typing import Any
 
 import httpx
 
-from roundtable.errors import RoundtableError
-from roundtable.gateway.finding import Absent, Finder
+from roundtable.core.errors import RoundtableError
+from roundtable.core.text import well_formed
+from roundtable.gateway.discovery import Absent, Finder
 from roundtable.gateway.names import SESSION_HEADER, SESSION_PATH
-from roundtable.text import well_formed
 
 
 class Identity:

@@ -3,16 +3,18 @@
 import json
 from pathlib import Path
 
+from roundtable.config.root import Root
 from roundtable.config.root_schema import Address, Mcp
-from roundtable.files import write_whole
+from roundtable.core.files import write_whole
+from roundtable.core.templates import Templates
 from roundtable.gateway.endpoints import Endpoints
-from roundtable.root import Root
-from roundtable.templates import render
 from roundtable.tools import TOOLS
+
+_TEMPLATES = Templates(Path(__file__).with_name("templates"))
 
 
 def manifest() -> str:
-    return "".join(render("root/manifest.md", tools=TOOLS.values()))
+    return _TEMPLATES.text("manifest.md", tools=TOOLS.values())
 
 
 def schemas() -> list[dict[str, object]]:

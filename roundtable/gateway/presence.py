@@ -9,12 +9,12 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
-from roundtable.calling import SESSIONS
-from roundtable.errors import RoundtableError
-from roundtable.gateway.desk import Desk
-from roundtable.gateway.guard import CALLER
-from roundtable.table import asking
-from roundtable.table.records import Record
+from roundtable.core.errors import RoundtableError
+from roundtable.gateway.auth import CALLER
+from roundtable.gateway.dispatcher import ToolDispatcher
+from roundtable.store.rows import Record
+from roundtable.store.rpc import SESSIONS
+from roundtable.table import rpc
 
 BEAT_S = 10
 STALE_AFTER_S = 45  # for when the gateway dies along with the bridge
@@ -27,7 +27,7 @@ class Arrival(BaseModel):
 
 
 class Presence:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ToolDispatcher) -> None:
         self._desk = desk
         self._latest: dict[str, object] = {}  # a request that has been replaced must not end its session
 
@@ -40,7 +40,7 @@ class Presence:
                 arrival = Arrival.model_validate_json(await _body(receive))
                 return await self._stay(session, arrival, receive, send)
             self._latest.pop(session, None)
-            await self._ask(asking.END_SESSION, {"id": session, "is_final": True, "release_all": True})
+            await self._ask(rpc.END_SESSION, {"id": session, "is_final": True, "release_all": True})
             reply = JSONResponse({})
         except (RoundtableError, ValidationError) as error:
             reply = JSONResponse({"error": str(error)}, 400)
@@ -49,17 +49,17 @@ class Presence:
     async def _stay(self, session: str, arrival: Arrival, receive: Receive, send: Send) -> None:
         self._latest[session] = this = object()
         names = {"id": session, "agent_id": session, "stale_after_s": STALE_AFTER_S}
-        await self._ask(asking.REGISTER, arrival.model_dump() | names)
+        await self._ask(rpc.REGISTER, arrival.model_dump() | names)
         await send({"type": "http.response.start", "status": 200, "headers": []})
         hang_up = asyncio.ensure_future(receive())
         with contextlib.suppress(RoundtableError):  # the operator has ended it, and the bridge registers anew
             while not hang_up.done():
                 await send({"type": "http.response.body", "body": b"\n", "more_body": True})
                 if not (await asyncio.wait([hang_up], timeout=BEAT_S))[0]:
-                    await self._ask(asking.HEARTBEAT, {"id": session})
+                    await self._ask(rpc.HEARTBEAT, {"id": session})
             if self._latest.get(session) is this:
                 del self._latest[session]
-                await self._ask(asking.END_SESSION, {"id": session, "status": "lost", "is_final": True})
+                await self._ask(rpc.END_SESSION, {"id": session, "status": "lost", "is_final": True})
         hang_up.cancel()
         await send({"type": "http.response.body", "body": b""})
 

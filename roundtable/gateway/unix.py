@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from roundtable.errors import ConfigError, RoundtableError
+from roundtable.core.errors import ConfigError, RoundtableError
 
 
 def listen_at(path: Path) -> socket.socket:

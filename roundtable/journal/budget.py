@@ -8,12 +8,15 @@ from dataclasses import astuple, dataclass
 from pydantic import BaseModel
 
 from roundtable.config.schema import Caps
-from roundtable.errors import Halted
-from roundtable.journal.records import Run, Usage
-from roundtable.text import duration, plural
+from roundtable.core.errors import Halted
+from roundtable.core.text import duration, plural
+from roundtable.journal.records import Failure, Run, Usage
 
 # A prompt's size is only estimated, so it is refused only when it is over by more than this.
 ESTIMATE_SLACK_TOKENS = 1000
+MAX_LOST = 5  # a call that kills its seat each time must not be paid for without end
+UNKNOWN_RESET_S = 300.0
+MIN_LIMIT_WAIT_S = 1.0
 # A call that parks its provider is not one of max_calls, though what it used before that is counted.
 _SPEND = """count(*) - count(parks_until), total(input_tokens + output_tokens), total(cost_usd),
             count(*) FILTER (WHERE cost_usd IS NULL AND parks_until IS NULL)"""
@@ -83,7 +86,11 @@ def _spend(calls: int, tokens: float, cost_usd: float, unpriced_calls: int) -> S
     return Spend(calls, int(tokens), round(cost_usd, 9), unpriced_calls)
 
 
-def parked(db: sqlite3.Connection, run_id: str, now: float) -> dict[str, float]:
+def reset_of(usage_limit: Failure, met_at: float) -> float:
+    return max(usage_limit.retry_at or met_at + UNKNOWN_RESET_S, met_at + MIN_LIMIT_WAIT_S)
+
+
+def rate_limited_providers(db: sqlite3.Connection, run_id: str, now: float) -> dict[str, float]:
     """The providers that a usage limit holds back, each with its reset."""
     query = """SELECT provider, max(parks_until) FROM steps
                WHERE run_id = ? AND parks_until > ? AND NOT written_off GROUP BY provider"""

@@ -7,10 +7,9 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from roundtable.config.schema import Budget
-from roundtable.errors import Halted, Interrupted, Refused, RoundtableError
-from roundtable.journal.budget import Allowance, allowance, parked
+from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError
+from roundtable.journal.budget import Allowance, allowance, rate_limited_providers, reset_of
 from roundtable.journal.records import UNFINISHED, EndStatus, Failure, Run, RunStatus, Usage, find_run
-from roundtable.journal.recovery import reset_of
 from roundtable.store import texts
 from roundtable.store.events import emit
 from roundtable.store.writer import Command, NotYet
@@ -48,18 +47,18 @@ class OpenRun(Command):
 
     kind = "run.open"
     run_id: str
-    sitting: str
+    epoch: str
     budget: Budget
     facts: dict[str, Any]
 
     def apply(self, db: sqlite3.Connection, now: float) -> RunStatus:
         run = find_run(db, self.run_id)
-        if run and run.sitting == self.sitting:
+        if run and run.epoch == self.epoch:
             return run.status
         if run:
-            begin_sitting(db, run, self.sitting, self.budget, now)
+            begin_epoch(db, run, self.epoch, self.budget, now)
         else:
-            add_run(db, self.run_id, "pipeline", self.sitting, self.budget, self.facts, now)
+            add_run(db, self.run_id, "pipeline", self.epoch, self.budget, self.facts, now)
         emit(db, now, self.run_id, "run.resumed" if run else "run.started")
         return "running"
 
@@ -67,7 +66,7 @@ class OpenRun(Command):
 class EndRun(Command):
     kind = "run.end"
     run_id: str
-    sitting: str
+    epoch: str
     status: EndStatus
     exit_status: int
     halted_by: str | None = None
@@ -75,7 +74,7 @@ class EndRun(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         run = find_run(db, self.run_id)
-        if not run or run.sitting != self.sitting:
+        if not run or run.epoch != self.epoch:
             raise Refused(f"run {self.run_id} has been resumed elsewhere")
         if run.status not in UNFINISHED:
             return  # an interruption came just too late
@@ -134,12 +133,12 @@ class BeginStep(Command):
 
     kind = "step.begin"
     key: StepKey
-    sitting: str
+    epoch: str
     input_hash: str
     call: ModelCall | None = None
 
     @property
-    def place_in_line(self) -> str:
+    def queue_key(self) -> str:
         return self.key.model_dump_json()
 
     def apply(self, db: sqlite3.Connection, now: float) -> dict[str, Any]:
@@ -147,7 +146,7 @@ class BeginStep(Command):
 
     def _grant(self, db: sqlite3.Connection, now: float) -> Grant:
         run, key = find_run(db, self.key.run_id), dict(self.key)
-        if not run or (run.status, run.sitting) != ("running", self.sitting):
+        if not run or (run.status, run.epoch) != ("running", self.epoch):
             raise Refused(f"run {self.key.run_id} is no longer running")
         if self.call and not self._has_slot(db, self.call):
             raise NotYet
@@ -155,7 +154,9 @@ class BeginStep(Command):
         _lose(db, now, "run_id = ? AND name = ? AND attempt <= ?", *key.values())
         if db.execute(f"SELECT 1 FROM steps WHERE {_THE_ATTEMPT}", key).fetchone():
             return Grant()
-        if self.call and self.call.provider in parked(db, run.id, now):  # while it waited for a slot
+        if self.call and self.call.provider in rate_limited_providers(
+            db, run.id, now
+        ):  # while it waited for a slot
             return Grant()
         try:
             allowed = self._allowance(db, run, now)
@@ -227,7 +228,7 @@ class FinishStep(Command):
         if not (self.failure and self.failure.kind == "usage_limit"):
             return None
         run = find_run(db, self.key.run_id)
-        return reset_of(self.failure, now) if run and run.kind == "table" else None
+        return reset_of(self.failure, now) if run and run.is_at_a_table else None
 
 
 class LoseStep(Command):
@@ -271,7 +272,7 @@ def add_run(
     db: sqlite3.Connection,
     run_id: str,
     kind: str,
-    sitting: str,
+    epoch: str,
     budget: Budget,
     facts: dict[str, Any],
     now: float,
@@ -279,15 +280,15 @@ def add_run(
     db.execute(
         """INSERT INTO runs (id, kind, status, sitting, budget, facts, created_at, updated_at)
            VALUES (?, ?, 'running', ?, ?, ?, ?, ?)""",
-        (run_id, kind, sitting, budget.model_dump_json(), json.dumps(facts), now, now),
+        (run_id, kind, epoch, budget.model_dump_json(), json.dumps(facts), now, now),
     )
 
 
-def begin_sitting(db: sqlite3.Connection, run: Run, sitting: str, budget: Budget, now: float) -> None:
+def begin_epoch(db: sqlite3.Connection, run: Run, epoch: str, budget: Budget, now: float) -> None:
     db.execute(
         """UPDATE runs SET status = 'running', sitting = ?, halted_by = NULL, exit_status = NULL, budget = ?,
            updated_at = ? WHERE id = ?""",
-        (sitting, budget.model_dump_json(), now, run.id),
+        (epoch, budget.model_dump_json(), now, run.id),
     )
     _lose(db, now, "run_id = ?", run.id)
     # The user has had the chance to mend an outage. An invalid reply was paid for and can still
@@ -304,7 +305,7 @@ def _advance_clock(db: sqlite3.Connection, run_id: str, now: float) -> None:
 
     While a provider is parked and no other is being asked, the clock stands still until the reset.
     """
-    resets = parked(db, run_id, now).values()
+    resets = rate_limited_providers(db, run_id, now).values()
     in_flight = "SELECT 1 FROM steps WHERE status = 'open' AND provider IS NOT NULL AND +run_id = ?"
     goes_on_at = min(resets) if resets and not db.execute(in_flight, (run_id,)).fetchone() else now
     db.execute(

@@ -1,15 +1,15 @@
 """A store's runs, as a command that only reads sees them."""
 
-from roundtable.errors import ConfigError
+from roundtable.core.errors import ConfigError
 from roundtable.journal.records import Run, all_runs
-from roundtable.project_folder import ProjectFolder
 from roundtable.store.database import Reader
+from roundtable.store.project_folder import ProjectFolder
 from roundtable_supervisor.locks import is_locked
 
 
 def as_it_stands(folder: ProjectFolder, run: Run) -> Run:
     """One that claims to be running, with no command attending it, was cut off."""
-    if run.kind == "table":  # it waits for work, with or without a conductor
+    if run.is_at_a_table:  # it waits for work, with or without a conductor
         return run
     if run.status == "running" and not (is_locked(folder.tether(run.id)) or folder.resident()):
         return run.model_copy(update={"status": "interrupted"})

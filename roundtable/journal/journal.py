@@ -10,12 +10,12 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from roundtable.calling import CANCEL_TURNS, Call, seat_name, write
-from roundtable.errors import Interrupted, RoundtableError
+from roundtable.core.errors import Interrupted, RoundtableError
+from roundtable.core.secrets import Redactor
 from roundtable.journal.commands import BeginStep, EndRun, FinishStep, Note, StepKey
 from roundtable.journal.records import Attempt, Run, attempts_at, find_run
-from roundtable.keys import Redactor
 from roundtable.store.database import Reader
+from roundtable.store.rpc import CANCEL_TURNS, Call, seat_name, write
 from roundtable.store.writer import Command
 
 
@@ -33,7 +33,7 @@ def fingerprint(*inputs: Any) -> str:
     return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
-def about(step: str, *subject: Any) -> str:
+def keyed_step(step: str, *subject: Any) -> str:
     """The name of a step that is taken anew, not refused, when its subject differs at a resume."""
     return f"{step}@{fingerprint(*subject)[:8]}"
 
@@ -41,7 +41,7 @@ def about(step: str, *subject: Any) -> str:
 @dataclass(frozen=True)
 class Journal:
     run_id: str
-    sitting: str
+    epoch: str
     reader: Reader
     call: Call
     redact: Redactor
@@ -72,7 +72,7 @@ class Journal:
                 return result_type.model_validate(attempt.result)
         self.check()
         key = self.key(name, len(history) + 1)
-        if not self.write(BeginStep(key=key, sitting=self.sitting, input_hash=input_hash))["allowance"]:
+        if not self.write(BeginStep(key=key, epoch=self.epoch, input_hash=input_hash))["allowance"]:
             return self.once(name, inputs, result_type, work)  # a dead conductor's last write came in late
         result = work()
         stored = self.redact.everywhere(result.model_dump(mode="json"))
@@ -81,7 +81,7 @@ class Journal:
 
     def note(self, text: str, level: Literal["info", "warning"] = "info") -> None:
         """Tell the user. The request id keeps a restarted conductor from saying it again."""
-        self.write(Note(run_id=self.run_id, level=level, text=text), fingerprint(self.sitting, text))
+        self.write(Note(run_id=self.run_id, level=level, text=text), fingerprint(self.epoch, text))
 
     def check(self, pause_s: float = 0) -> None:
         if self.stopping.wait(min(pause_s, threading.TIMEOUT_MAX)):
@@ -92,9 +92,7 @@ class Journal:
         self.stopping.set()
         status = Interrupted.exit_status
         with contextlib.suppress(RoundtableError):
-            self.write(
-                EndRun(run_id=self.run_id, sitting=self.sitting, status="interrupted", exit_status=status)
-            )
+            self.write(EndRun(run_id=self.run_id, epoch=self.epoch, status="interrupted", exit_status=status))
         self.cancel_turns(seats)
 
     def cancel_turns(self, seats: Iterable[str]) -> None:

@@ -87,9 +87,9 @@ class Attempt(BaseModel):
 
 class Run(BaseModel):
     id: str
-    kind: Literal["pipeline", "debate", "table"]
+    kind: str  # a key of `workflows.registry.KINDS`
     status: RunStatus
-    sitting: str
+    epoch: str
     budget: Budget
     facts: dict[str, Any]
     halted_by: str | None
@@ -97,6 +97,11 @@ class Run(BaseModel):
     created_at: float
     seconds: float
     updated_at: float
+
+    @property
+    def is_at_a_table(self) -> bool:
+        """Whether it works through tasks. Such a run stays active while no process runs it."""
+        return self.kind in ("table", "team")
 
     def seconds_at(self, now: float) -> float:
         return self.seconds + (max(now - self.updated_at, 0) if self.status == "running" else 0)
@@ -129,7 +134,12 @@ def model_calls(db: sqlite3.Connection, run_id: str) -> list[Attempt]:
 
 
 def _run(row: sqlite3.Row) -> Run:
-    return Run.model_validate({**row, "budget": _budget(row["budget"]), "facts": json.loads(row["facts"])})
+    facts = json.loads(row["facts"])
+    # A team can join a table run at a resume, so its row keeps the kind `table` and its facts tell the rest.
+    kind = "team" if row["kind"] == "table" and facts.get("team") else row["kind"]
+    return Run.model_validate(
+        {**row, "kind": kind, "epoch": row["sitting"], "budget": _budget(row["budget"]), "facts": facts}
+    )
 
 
 @functools.lru_cache(64)

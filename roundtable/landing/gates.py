@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from roundtable.config.policy import Policy, among
+from roundtable.core.text import listing, one_line, plural
 from roundtable.landing.records import APPROVING, Proposal, latest
 from roundtable.patches.secrets import OWN_KEY
+from roundtable.store.rows import Record
 from roundtable.table.claims import claims_where, is_queued
-from roundtable.table.records import Record
-from roundtable.text import listing, one_line, plural
 
 
 class Inspection(BaseModel):
@@ -31,7 +31,7 @@ class Inspection(BaseModel):
 
 
 @dataclass(frozen=True)
-class Case:
+class GateContext:
     db: sqlite3.Connection
     now: float
     proposal: Proposal
@@ -42,11 +42,11 @@ class Case:
         return listing(among(self.proposal.paths, self.found.policy.high_risk_paths), 5)
 
 
-def paths(case: Case) -> Iterator[str]:
+def paths(case: GateContext) -> Iterator[str]:
     yield from case.found.bad_paths
 
 
-def claims(case: Case) -> Iterator[str]:
+def claims(case: GateContext) -> Iterator[str]:
     for fault in case.found.unclaimed:
         yield f"{fault}. Claim it with resource.claim, or leave it out of the patch"
     for claim in claims_where(
@@ -57,12 +57,12 @@ def claims(case: Case) -> Iterator[str]:
             yield f"the claim on {claim.resource.id} is {state}. Claim it again"
 
 
-def base(case: Case) -> Iterator[str]:
+def base(case: GateContext) -> Iterator[str]:
     for conflict in case.found.conflicts:
         yield f"{conflict}. Read the file again, and send a new patch with proposal.attach_patch"
 
 
-def votes(case: Case) -> Iterator[str]:
+def votes(case: GateContext) -> Iterator[str]:
     cast, needed = latest(case.db, "votes", case.proposal), case.found.policy.approvals_required
     for veto in (vote for vote in cast if vote["vote"] == "veto"):
         why = one_line(veto["reason_md"])
@@ -72,12 +72,12 @@ def votes(case: Case) -> Iterator[str]:
         yield f"{has}. Ask another agent to review it and call vote.cast"
 
 
-def secrets(case: Case) -> Iterator[str]:
+def secrets(case: GateContext) -> Iterator[str]:
     for finding in secrets_in(case.proposal, case.found.policy):
         yield f"{finding}. Take it out. If it is none, a human can set secrets_allowed_in in policy.yaml"
 
 
-def security_review(case: Case) -> Iterator[str]:
+def security_review(case: GateContext) -> Iterator[str]:
     reviews = latest(case.db, "security_reviews", case.proposal, "verdict IS NOT NULL")
     for review in (each for each in reviews if each["verdict"] == "rejected"):
         who, why = review["agent_id"] or "the operator", one_line(review["summary_md"])
@@ -86,7 +86,7 @@ def security_review(case: Case) -> Iterator[str]:
         yield f"high-risk paths ({case.risky_paths}) need a security review. Call security.review"
 
 
-def human_approval(case: Case) -> Iterator[str]:
+def human_approval(case: GateContext) -> Iterator[str]:
     """Once a human has been asked, the answer counts, whatever the paths."""
     query = """SELECT * FROM approvals WHERE proposal_id = ? AND revision = ?
                ORDER BY status = 'requested' DESC, decided_at DESC"""
@@ -100,14 +100,14 @@ def human_approval(case: Case) -> Iterator[str]:
         yield f"a human has denied it ({one_line(asked['note']) or 'with no reason given'}). Send a new patch"
 
 
-def tests(case: Case) -> Iterator[str]:
+def tests(case: GateContext) -> Iterator[str]:
     run = case.db.execute("SELECT * FROM test_runs WHERE id = ?", (case.found.test_run_id,)).fetchone()
     if case.found.policy.tests_required and run and run["status"] != "passed":
         problem = json.loads(run["result"])["problem"]
         yield f"{problem}. Read {run['id']} with test.get_result, then mend the patch or try again"
 
 
-GATES: tuple[Callable[[Case], Iterator[str]], ...] = (
+GATES: tuple[Callable[[GateContext], Iterator[str]], ...] = (
     paths,
     claims,
     base,
@@ -119,7 +119,7 @@ GATES: tuple[Callable[[Case], Iterator[str]], ...] = (
 )
 
 
-def judge(case: Case) -> list[Record]:
+def judge(case: GateContext) -> list[Record]:
     faults = {gate.__name__: list(gate(case)) for gate in GATES}
     return [{"gate": name, "passed": not found, "problems": found} for name, found in faults.items()]
 

@@ -9,18 +9,18 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from roundtable.calling import Call, write
 from roundtable.config.load import load_policy, secrets_at
-from roundtable.errors import Interrupted, Refused, RoundtableError, StoreError
-from roundtable.keys import Redactor
-from roundtable.landing import asking, gates
-from roundtable.landing.committing import Committer, PutBack
-from roundtable.landing.drafting import draft
-from roundtable.landing.inspecting import inspect
+from roundtable.config.root import Root
+from roundtable.core.errors import Interrupted, Refused, RoundtableError, StoreError
+from roundtable.core.secrets import Redactor
+from roundtable.landing import gates, rpc
+from roundtable.landing.committer import Committer, Reverted
+from roundtable.landing.draft import draft
+from roundtable.landing.inspection import inspect
 from roundtable.landing.lander import Lander
-from roundtable.landing.proposing import Cover, Propose, Revise
-from roundtable.landing.queueing import (
-    MOST_TRIES,
+from roundtable.landing.proposal_commands import ProposalMeta, Propose, Revise
+from roundtable.landing.queue_commands import (
+    MAX_TRIES,
     EnqueueLanding,
     EnqueueTests,
     RefuseJob,
@@ -28,21 +28,21 @@ from roundtable.landing.queueing import (
     landing_under_way,
 )
 from roundtable.landing.records import Proposal, find_proposal, one, open_proposal, transaction_record
-from roundtable.landing.site import Site
+from roundtable.landing.repository import LandingRepo
 from roundtable.landing.targets import target_of
-from roundtable.listening import looks
-from roundtable.root import Root
+from roundtable.store.long_poll import long_poll
+from roundtable.store.rows import Record
+from roundtable.store.rpc import Call, write
 from roundtable.store.writer import Command, reply_to
 from roundtable.table import tasks
 from roundtable.table.claims import Holder
-from roundtable.table.records import Record
 
 _TROUBLE_PAUSE_S = 2.0
 
 
 class Proposing(BaseModel):
     model_config = ConfigDict(hide_input_in_errors=True)
-    cover: Cover
+    cover: ProposalMeta
     patch: str
     from_the_top: bool = False
 
@@ -71,15 +71,15 @@ class Integrator:
         self._lander = Lander(root, env, self._write, self._committer, self._stopping)
         self._trouble: str | None = None  # that keeps the queue from moving
         self.handlers: dict[str, tuple[type[Any], Callable[[Any, str], Any]]] = {
-            asking.PROPOSE: (Proposing, self._propose),
-            asking.REVISE: (Revising, self._revise),
-            asking.VALIDATE: (str, self._validate),
-            asking.APPLY: (Applying, self._apply),
-            asking.POLICY: (type(None), lambda *_: load_policy(root, env).model_dump()),
-            asking.SNAPSHOT: (str, self._snapshot),
-            asking.TEST: (EnqueueTests, self._test),
-            asking.LISTEN: (int, self._listen),
-            asking.ROLL_BACK: (str, self._roll_back),
+            rpc.PROPOSE: (Proposing, self._propose),
+            rpc.REVISE: (Revising, self._revise),
+            rpc.VALIDATE: (str, self._validate),
+            rpc.APPLY: (Applying, self._apply),
+            rpc.POLICY: (type(None), lambda *_: load_policy(root, env).model_dump()),
+            rpc.SNAPSHOT: (str, self._snapshot),
+            rpc.TEST: (EnqueueTests, self._test),
+            rpc.LISTEN: (int, self._listen),
+            rpc.ROLL_BACK: (str, self._roll_back),
         }
 
     def work(self, *, unasked: bool) -> None:
@@ -118,10 +118,10 @@ class Integrator:
         try:
             if not self._write(TakeJob(job=job["number"])):
                 raise Refused(
-                    f"it was cut off {MOST_TRIES} times; see {self._root.folder.crash_log}, and try again"
+                    f"it was cut off {MAX_TRIES} times; see {self._root.folder.crash_log}, and try again"
                 )
             self._lander.run_tests(job) if job["test_run_id"] else self._lander.land(job)
-        except PutBack:
+        except Reverted:
             pass
         except (Interrupted, StoreError):
             raise
@@ -129,10 +129,10 @@ class Integrator:
             self._write(RefuseJob(job=job["number"], refusal=str(error)))
 
     @contextlib.contextmanager
-    def _looking(self) -> Iterator[tuple[Site, sqlite3.Connection]]:
+    def _looking(self) -> Iterator[tuple[LandingRepo, sqlite3.Connection]]:
         with self._committer.lock:
             self._committer.recover()
-            site = Site(self._root, self._env)
+            site = LandingRepo(self._root, self._env)
             with self._root.reader.snapshot(or_empty=True) as db:
                 yield site, db
 
@@ -217,7 +217,9 @@ class Integrator:
         """Whether the job is done. Raises its refusal."""
         self._is_wanted.set()
         sql = "SELECT * FROM jobs WHERE number = ?"
-        for job in looks(self._call, self._root.reader, lambda db: db.execute(sql, [job_number]).fetchone()):
+        for job in long_poll(
+            self._call, self._root.reader, lambda db: db.execute(sql, [job_number]).fetchone()
+        ):
             if job["status"] == "refused":
                 raise Refused(job["refusal"])
             if job["status"] == "waiting" and self._trouble:
@@ -236,8 +238,8 @@ class Integrator:
 
 
 def _verdicts(
-    site: Site, db: sqlite3.Connection, proposal: Proposal, test_run_id: str | None
+    site: LandingRepo, db: sqlite3.Connection, proposal: Proposal, test_run_id: str | None
 ) -> tuple[list[Record], gates.Inspection]:
     found, _ = inspect(site, target_of(site, proposal.branch), db, proposal)
     found.test_run_id = test_run_id
-    return gates.judge(gates.Case(db, time.time(), proposal, found)), found
+    return gates.judge(gates.GateContext(db, time.time(), proposal, found)), found

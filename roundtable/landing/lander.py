@@ -8,23 +8,23 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from roundtable.checks.suite import SuiteRun
-from roundtable.errors import Interrupted, Refused
+from roundtable.config.root import Root
+from roundtable.core.errors import Interrupted, Refused
+from roundtable.core.text import listing
 from roundtable.landing import gates
-from roundtable.landing.bench import Bench
-from roundtable.landing.committing import Committer
-from roundtable.landing.inspecting import inspect
-from roundtable.landing.queueing import BeginLanding, RecordTests
+from roundtable.landing.committer import Committer
+from roundtable.landing.inspection import inspect
+from roundtable.landing.queue_commands import BeginLanding, RecordTests
 from roundtable.landing.records import one, open_proposal
-from roundtable.landing.site import Site
+from roundtable.landing.repository import LandingRepo
 from roundtable.landing.targets import Files, Target, target_of
-from roundtable.patches.applying import Edit
-from roundtable.root import Root
+from roundtable.landing.test_runs import LandingTests
+from roundtable.patches.apply import Edit
 from roundtable.store.writer import Command
-from roundtable.text import listing
 from roundtable.workspace.branch import differences
 from roundtable.workspace.git import shown
 
-MOST_TEST_RUNS = 3  # of one landing, while others keep editing the checkout
+MAX_TEST_RUNS = 3  # of one landing, while others keep editing the checkout
 
 
 class Lander:
@@ -48,7 +48,7 @@ class Lander:
         ] = {}  # by the target's tree and the files, which are seldom new after a run
         for runs in itertools.count():  # after each test run, all is looked at again
             with self._committer.lock:
-                site = Site(self._root, self._env)
+                site = LandingRepo(self._root, self._env)
                 target, found, edits = self._examine(site, job, test_run_id)
                 before = after = ""
                 if site.policy.tests_required:
@@ -56,7 +56,7 @@ class Lander:
                     key = (site.git.tree_id(before), *files.items())
                     after = patched[key] = patched.get(key) or target.snapshot_with(before, files)
                 untested = list(differences(site.git, tested, after)) if tested and after else []
-                if not after or (tested and not untested) or runs == MOST_TEST_RUNS:
+                if not after or (tested and not untested) or runs == MAX_TEST_RUNS:
                     notes = [_note_of(untested, edits, site.workspace.source.subfolder)] if untested else []
                     begin = BeginLanding(
                         job=job["number"], found=found, changes=site.store(edits), notes=notes
@@ -67,7 +67,7 @@ class Lander:
 
     def run_tests(self, job: sqlite3.Row) -> None:
         with self._committer.lock, self._root.reader.snapshot() as db:
-            site = Site(self._root, self._env)
+            site = LandingRepo(self._root, self._env)
             run = one(db, "test_runs", job["test_run_id"], "test run")
             proposal = open_proposal(db, job["proposal_id"], job["revision"]) if job["proposal_id"] else None
             target = target_of(site, proposal.branch if proposal else site.branch_for(db, run["run_id"]))
@@ -80,21 +80,23 @@ class Lander:
         self._test(site, job, after, before, run["command"])
 
     def _examine(
-        self, site: Site, job: sqlite3.Row, test_run_id: str | None
+        self, site: LandingRepo, job: sqlite3.Row, test_run_id: str | None
     ) -> tuple[Target, gates.Inspection, dict[str, Edit]]:
         with self._root.reader.snapshot() as db:
             proposal = open_proposal(db, job["proposal_id"], job["revision"])
             target = target_of(site, proposal.branch)
             found, edits = inspect(site, target, db, proposal)
             found.test_run_id = test_run_id
-            if refusal := gates.refusal(proposal, gates.judge(gates.Case(db, time.time(), proposal, found))):
+            if refusal := gates.refusal(
+                proposal, gates.judge(gates.GateContext(db, time.time(), proposal, found))
+            ):
                 raise Refused(refusal)
         return target, found, edits
 
     def _test(
-        self, site: Site, job: sqlite3.Row, commit: str, before: str, command: str | None = None
+        self, site: LandingRepo, job: sqlite3.Row, commit: str, before: str, command: str | None = None
     ) -> str:
-        verdict, run = Bench(site, self._check, self._known_runs).test(commit, before, command)
+        verdict, run = LandingTests(site, self._check, self._known_runs).test(commit, before, command)
         result = verdict.model_dump() | {"exit_status": run.exit_status, "tree": site.git.tree_id(commit)}
         recording = RecordTests(
             job=job["number"],

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from roundtable.errors import Refused
+from roundtable.core.errors import Refused
+from roundtable.store.rows import Record, as_record
 from roundtable.table.claims import Holder
-from roundtable.table.records import Record, as_record
 
 ProposalStatus = Literal["pending", "in_review", "applied", "rejected", "rolled_back"]
 Vote = Literal["approve", "approve_with_notes", "revise", "reject", "veto", "abstain"]

@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple, Protocol
 
 from roundtable.checks.shell import Shell
 from roundtable.checks.signing import commit_as_the_user
-from roundtable.errors import RoundtableError
-from roundtable.landing.site import Site
-from roundtable.patches.applying import EXECUTABLE, MAX_FILE_BYTES, File
+from roundtable.core.errors import RoundtableError
+from roundtable.landing.repository import LandingRepo
+from roundtable.patches.apply import EXECUTABLE, MAX_FILE_BYTES, File
 from roundtable.workspace.branch import publish
 from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git
 from roundtable.workspace.start import checkout_as_it_is
@@ -39,7 +39,7 @@ class Target(Protocol):
         """Durably. If it is cut short, each file is wholly old or wholly new. Returns warnings."""
 
 
-def target_of(site: Site, branch: str | None) -> Target:
+def target_of(site: LandingRepo, branch: str | None) -> Target:
     return Branch(site, branch) if branch else Checkout(site)
 
 
@@ -54,7 +54,7 @@ def folders_above(path: str) -> list[str]:
 
 
 class Checkout:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: LandingRepo) -> None:
         self._site, self._top = site, site.root.path
 
     def kind_of(self, path: str) -> Kind | None:
@@ -150,7 +150,7 @@ class Checkout:
 class Branch:
     """It is read once, and a write checks that it has not moved."""
 
-    def __init__(self, site: Site, name: str) -> None:
+    def __init__(self, site: LandingRepo, name: str) -> None:
         self._site, self._git, self._name, self._prefix = (
             site,
             site.git,

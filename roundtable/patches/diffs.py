@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from roundtable.errors import BadPatch
-from roundtable.text import one_line
+from roundtable.core.errors import BadPatch
+from roundtable.core.text import one_line
 
 MAX_PATCH_BYTES = 2 * 2**20
-MOST_FILES = 2000
+MAX_FILES = 2000
 _RANGES = re.compile(r"@@+ *-(\d{1,9})(?:,(\d{1,9}))? +\+\d{1,9}(?:,(\d{1,9}))? *@@")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _EPOCH = re.compile(r"\t(1970-01-01 \d\d:\d\d:00|1969-12-31 \d\d:\d\d:00)")  # how `diff -N` marks no file
@@ -58,8 +58,8 @@ def parse(patch: str) -> list[FilePatch]:
     files = _Reader(patch.lstrip("\ufeff").removesuffix("\n").split("\n")).files()
     if not files:
         raise BadPatch("the patch is not a unified diff: it needs lines `--- a/PATH`, `+++ b/PATH` and `@@`")
-    if len(files) > MOST_FILES:
-        raise BadPatch(f"the patch changes more than {MOST_FILES} files; split it into several")
+    if len(files) > MAX_FILES:
+        raise BadPatch(f"the patch changes more than {MAX_FILES} files; split it into several")
     return files
 
 

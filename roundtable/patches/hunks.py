@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 
-from roundtable.errors import BadPatch
+from roundtable.core.errors import BadPatch
+from roundtable.core.text import one_line
 from roundtable.patches.diffs import FilePatch, Hunk
-from roundtable.text import one_line
 
 Span = tuple[int, int]  # of lines, from 0, without the last
-_MOST_PLACES = 100
+_MAX_PLACES = 100
 # From exact to loose: a model sees no line ends, and drops the spaces before them.
 _LIKENESSES: tuple[Callable[[bytes], bytes], ...] = (bytes, lambda line: line.rstrip(b"\r\n"), bytes.rstrip)
 
@@ -31,7 +31,7 @@ class _Search:
     def places(self, wanted: list[bytes]) -> list[int]:
         alike = list(map(self._likeness, wanted))
         ahead, anchors = min(enumerate(self._index[line] for line in alike), key=lambda each: len(each[1]))
-        if len(anchors) > _MOST_PLACES:
+        if len(anchors) > _MAX_PLACES:
             return self._by_string_search(wanted)
         starts = (anchor - ahead for anchor in anchors if anchor >= ahead)
         return [at for at in starts if list(map(self._likeness, self._lines[at : at + len(alike)])) == alike]
@@ -49,7 +49,7 @@ class _Search:
         """Where even the rarest line is common, comparing at each of its places would cost more."""
         needle, (haystack, starts) = "".join(self._spelled(wanted)) + " ", self._haystack
         found = [haystack.find(needle)]
-        while found[-1] >= 0 and len(found) <= _MOST_PLACES:
+        while found[-1] >= 0 and len(found) <= _MAX_PLACES:
             found.append(haystack.find(needle, found[-1] + 1))
         return [bisect.bisect_left(starts, at) for at in found if at >= 0]
 

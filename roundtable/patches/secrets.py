@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from roundtable.patches.applying import Edit
+from roundtable.patches.apply import Edit
 
 OWN_KEY = "a key from the environment that Roundtable runs in"
 _SHAPES = {
@@ -30,7 +30,7 @@ _SETTINGS = {
     rb"(?:[\"']([^\"'\s${}<>]{16,200})[\"']|([\w+/=-]{24,200})\s*(?:\n|$))",
 }
 _RANDOM_BITS = 3.5  # for each character
-_MOST_IN_A_FILE = 20  # not in the patch, or a file where they are allowed would hide the others
+_MAX_IN_A_FILE = 20  # not in the patch, or a file where they are allowed would hide the others
 
 
 def added_secrets(edits: Mapping[str, Edit]) -> list[tuple[str, int, str]]:
@@ -40,7 +40,7 @@ def added_secrets(edits: Mapping[str, Edit]) -> list[tuple[str, int, str]]:
     for path, edit in edits.items():
         data = edit.after.data if edit.after else b""
         new = ((kind, at) for kind, at, value in _found_in(data) if value not in known)
-        for kind, at in itertools.islice(new, _MOST_IN_A_FILE):
+        for kind, at in itertools.islice(new, _MAX_IN_A_FILE):
             findings.setdefault((path, data.count(b"\n", 0, at) + 1), kind)
     return [(*place, kind) for place, kind in sorted(findings.items())]
 

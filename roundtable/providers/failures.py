@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Self
 
-from roundtable.errors import RoundtableError
+from roundtable.core.errors import RoundtableError
+from roundtable.core.text import one_line
 from roundtable.journal.records import Failure, FailureKind
-from roundtable.text import one_line
 
-LONGEST_RETRY_S = 300  # told to wait longer than this, we have met a usage limit
+MAX_RETRY_S = 300  # told to wait longer than this, we have met a usage limit
 _FARTHEST_RESET_S = 10 * 366 * 86400  # a later time is a slip, such as milliseconds for seconds
 
 _USAGE_LIMIT = re.compile(
@@ -79,7 +79,7 @@ def _reset_notice(moment: float | None) -> str:
 def classify(status: int | None, message: str, wait_s: float | None = None) -> FailureKind:
     """`status` is HTTP's; None if the server was not reached, or the reply broke off."""
     passing = status is None or status in (408, 409, 429) or not 300 <= status < 500
-    if passing and (wait_s or 0) > LONGEST_RETRY_S:
+    if passing and (wait_s or 0) > MAX_RETRY_S:
         return "usage_limit"
     if status == 402 or _USAGE_LIMIT.search(message):
         # Google words its per-minute limit as it does a spent quota.

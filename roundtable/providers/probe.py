@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from roundtable.config.schema import Agent, Provider
 from roundtable.providers import cli_for
-from roundtable.providers.cli.quarters import quarters_for
+from roundtable.providers.cli.launch_env import quarters_for
 from roundtable.providers.process import Runner
 from roundtable.providers.turn import Turn
-from roundtable.sandbox.cell import Cell
+from roundtable.sandbox.config import SandboxConfig
 from roundtable_supervisor.programs import run_program
 
-PATIENCE_S = 30
+TIMEOUT_S = 30
 
 
 class Said(NamedTuple):
@@ -30,7 +30,7 @@ class Said(NamedTuple):
 def probe(
     argv: Sequence[str], env: Mapping[str, str], run: Runner = run_program, cwd: Path | None = None
 ) -> Said:
-    out, err, deadline = bytearray(), bytearray(), time.monotonic() + PATIENCE_S
+    out, err, deadline = bytearray(), bytearray(), time.monotonic() + TIMEOUT_S
 
     def check() -> None:
         if time.monotonic() > deadline or len(out) + len(err) > 2**20:
@@ -47,12 +47,16 @@ def probe(
                 check=check,
             )
         except TimeoutError:
-            return Said(None, "", f"no answer to `{argv[-1]}` within {PATIENCE_S} s")
+            return Said(None, "", f"no answer to `{argv[-1]}` within {TIMEOUT_S} s")
     return Said(status, out.decode(errors="replace").strip(), err.decode(errors="replace").strip())
 
 
 def probe_as_seat(
-    argv: Sequence[str], provider: Provider, env: dict[str, str], cell: Cell, login: Path | None = None
+    argv: Sequence[str],
+    provider: Provider,
+    env: dict[str, str],
+    sandbox: SandboxConfig,
+    login: Path | None = None,
 ) -> Said:
     """With all that a seat of this provider has, but its vendor's hosts."""
     agent = Agent(provider="probed")
@@ -63,7 +67,7 @@ def probe_as_seat(
         model="",
         mode="answer",
         env=env,
-        sandbox=cell,
+        sandbox=sandbox,
         login=login,
     )
     with quarters_for(turn, None, (), cli_for(provider).separate_login) as quarters:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from roundtable.core.text import last_words
 from roundtable.providers.failures import ProviderError
-from roundtable.text import last_words
 from roundtable_supervisor.programs import run_program
 
 MAX_OUTPUT_BYTES = 256 * 2**20

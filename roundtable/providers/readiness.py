@@ -5,18 +5,18 @@ import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from roundtable import sandbox
 from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Provider
-from roundtable.errors import ConfigError
-from roundtable.keys import basic_environment
+from roundtable.core.errors import ConfigError
+from roundtable.core.secrets import basic_environment
 from roundtable.providers import cli_for
+from roundtable.providers.cli.launch_env import base_url_hosts
 from roundtable.providers.cli.logins import login_folder
-from roundtable.providers.cli.quarters import base_url_hosts
 from roundtable.providers.local.weights import gguf_for
 from roundtable.providers.probe import probe_as_seat
-from roundtable.sandbox.cell import Cell
+from roundtable.sandbox import require_sandbox
+from roundtable.sandbox.config import SandboxConfig
 
-HOST = Cell()
+HOST = SandboxConfig()
 _DEFAULT_MODELS = {
     "openai_compat": "gpt-5.5",
     "anthropic": "claude-sonnet-5-6",
@@ -24,7 +24,7 @@ _DEFAULT_MODELS = {
 }
 
 
-def require_usable(provider: Provider, env: Mapping[str, str], cell: Cell = HOST) -> None:
+def require_usable(provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig = HOST) -> None:
     if name := provider.api_key_env:
         key = env.get(name, "").strip()
         if not key:
@@ -34,53 +34,55 @@ def require_usable(provider: Provider, env: Mapping[str, str], cell: Cell = HOST
         if not (key.isascii() and key.isprintable()):
             raise ConfigError(f"the key in {name} holds a line break or a non-ASCII character; copy it again")
     if provider.type == "cli":
-        require_installed(provider, env, cell)
-        if lacks_login(provider, env, cell):
+        require_installed(provider, env, sandbox)
+        if lacks_login(provider, env, sandbox):
             raise ConfigError(
                 f"{provider.cli} has no login in the sandbox, where your own is never used; "
                 + cli_for(provider).sandbox_login()
             )
 
 
-def require_installed(provider: Provider, env: Mapping[str, str], cell: Cell) -> None:
-    program, seat_env = provider.program, environment_for(provider, env, cell)
-    if cell.kind != "container" and not shutil.which(program, path=seat_env.get("PATH", os.defpath)):
+def require_installed(provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig) -> None:
+    program, seat_env = provider.program, environment_for(provider, env, sandbox)
+    if sandbox.kind != "container" and not shutil.which(program, path=seat_env.get("PATH", os.defpath)):
         where = "is not an executable file" if "/" in program else "is not on PATH"
         raise ConfigError(f"`{program}` {where}; {cli_for(provider).install}, or give its path in `binary`")
-    if cell.kind == "container":
-        sandbox.require_ready(cell)
-        said = probe_as_seat(["/bin/sh", "-c", 'command -v "$0"', program], provider, seat_env, cell)
+    if sandbox.kind == "container":
+        require_sandbox(sandbox)
+        said = probe_as_seat(["/bin/sh", "-c", 'command -v "$0"', program], provider, seat_env, sandbox)
         if said.status != 0:
             why = f" ({said.first_line})" if said.first_line else ""
             raise ConfigError(
-                f"the image {cell.image} has no `{program}`{why}; add it to the Containerfile that "
+                f"the image {sandbox.image} has no `{program}`{why}; add it to the Containerfile that "
                 "`roundtable image` prints and build that, or name another image in `sandbox.image`"
             )
 
 
-def lacks_login(provider: Provider, env: Mapping[str, str], cell: Cell) -> bool:
+def lacks_login(provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig) -> bool:
     """Whether a sandboxed seat is sure to have none. One that is pointed elsewhere may need none."""
-    seat_env = environment_for(provider, env, cell)
-    if cell.is_host or provider.env or provider.extra_args or base_url_hosts(seat_env, ()):
+    seat_env = environment_for(provider, env, sandbox)
+    if sandbox.is_host or provider.env or provider.extra_args or base_url_hosts(seat_env, ()):
         return False
-    return not separate_login(provider, env, cell) and cli_for(provider).needs_login(provider, seat_env)
+    return not separate_login(provider, env, sandbox) and cli_for(provider).needs_login(provider, seat_env)
 
 
-def separate_login(provider: Provider, env: Mapping[str, str], cell: Cell) -> Path | None:
+def separate_login(provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig) -> Path | None:
     """The folder that `roundtable login` has made, if this provider's seats are to use it."""
-    if cell.is_host or not (login := cli_for(provider).separate_login):
+    if sandbox.is_host or not (login := cli_for(provider).separate_login):
         return None
     folder = login_folder(str(provider.cli), env)
     return folder if login.file_in(folder).is_file() else None
 
 
-def environment_for(provider: Provider, env: Mapping[str, str], cell: Cell = HOST) -> dict[str, str]:
+def environment_for(
+    provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig = HOST
+) -> dict[str, str]:
     if provider.type == "api":
         return {name: env[name] for name in env if name == provider.api_key_env}
     if provider.type == "local":
         return basic_environment(env, also="PYTHONPATH")
     cli = cli_for(provider)
-    return (cli.environment if cell.is_host else cli.sandbox_environment)(provider, env) | provider.env
+    return (cli.environment if sandbox.is_host else cli.sandbox_environment)(provider, env) | provider.env
 
 
 def default_model(provider: Provider) -> str:

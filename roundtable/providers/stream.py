@@ -9,19 +9,19 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 from roundtable.config.schema import Price
+from roundtable.core.secrets import Redactor
+from roundtable.core.text import one_line, shortened, well_formed
 from roundtable.journal.budget import Allowance
 from roundtable.journal.records import Usage
-from roundtable.keys import Redactor
 from roundtable.providers.failures import ProviderError
 from roundtable.providers.turn import Turn
-from roundtable.text import one_line, shortened, well_formed
 
 T = TypeVar("T")
 
 MAX_REPLY_CHARS = 2_000_000
 MAX_TOOL_PREVIEWS = 200
 CHARS_PER_TOKEN = 4  # for estimates, where a provider reports no usage
-_MOST_COST_USD = 10**9
+_MAX_COST_USD = 10**9
 
 
 class ToolPreview(BaseModel):
@@ -40,7 +40,7 @@ class Outcome(BaseModel):
     answering_model: str | None = None
 
 
-class _Told(Generic[T]):
+class _ValidatedField(Generic[T]):
     """What a provider says of its call. A value that `read` cannot use leaves the one before it."""
 
     def __init__(self, read: Callable[[object], T | None]) -> None:
@@ -63,13 +63,13 @@ def _a_name(said: object) -> str | None:
 
 def _dollars(said: object) -> float | None:
     """A negative sum or a NaN would switch the cap off."""
-    return said if isinstance(said, int | float) and 0 <= said < _MOST_COST_USD else None
+    return said if isinstance(said, int | float) and 0 <= said < _MAX_COST_USD else None
 
 
 class Stream:
-    session_id = _Told(_a_name)
-    model = _Told(_a_name)  # the one that the provider says answered
-    own_cost_usd = _Told(_dollars)  # the provider's estimate
+    session_id = _ValidatedField(_a_name)
+    model = _ValidatedField(_a_name)  # the one that the provider says answered
+    own_cost_usd = _ValidatedField(_dollars)  # the provider's estimate
 
     def __init__(self, turn: Turn, allowance: Allowance, cancelled: threading.Event) -> None:
         self._turn, self.allowance, self._cancelled = turn, allowance, cancelled

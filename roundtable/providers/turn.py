@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from roundtable.config.cluster import Cluster
 from roundtable.config.schema import Agent, Mode, Price, Provider
-from roundtable.executors.cluster import Cluster
-from roundtable.sandbox.cell import Cell
+from roundtable.sandbox.config import SandboxConfig
 from roundtable.workspace.workspace import Workspace
 
 DEFAULT_CONTEXT_CHARS = 60_000
@@ -54,7 +54,7 @@ class Turn(BaseModel):
     place: Place | None = None
     mcp: McpServer | None = None
     named_agent: NamedAgent | None = None
-    sandbox: Cell = Cell()
+    sandbox: SandboxConfig = SandboxConfig()
     cluster: Cluster | None = None  # None: it is taken on this machine
     home: Path | None = None  # a sandboxed seat's own, which outlasts the turn. None: one is thrown away
     login: Path | None = None  # the folder of the login that sandboxed seats share

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from roundtable.errors import RoundtableError
-from roundtable.repo.resolving import RESOLVERS
-from roundtable.repo.sweeping import Findings, Hit, sweep
+from roundtable.core.errors import RoundtableError
+from roundtable.core.text import one_line
+from roundtable.repo.resolvers import RESOLVERS
+from roundtable.repo.scan import Findings, Hit, sweep
 from roundtable.repo.visible import VisibleFiles
 from roundtable.symbols.imports import imports_in
 from roundtable.symbols.languages import language_of
-from roundtable.text import one_line
 
 
 class Dependency(NamedTuple):

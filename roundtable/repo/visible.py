@@ -11,12 +11,12 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from roundtable.errors import GitError, RoundtableError
-from roundtable.keys import without_git_location
-from roundtable.paths import inside
-from roundtable.root import Root
+from roundtable.config.root import Root
+from roundtable.core.errors import GitError, RoundtableError
+from roundtable.core.paths import inside
+from roundtable.core.secrets import without_git_location
+from roundtable.core.text import well_formed
 from roundtable.symbols import read_source
-from roundtable.text import well_formed
 from roundtable.workspace.git import SUBMODULE, Git
 
 _IGNORED_ANYWHERE = (".env", ".env.local", ".env.*.local")  # even if nobody thought of ignoring them

@@ -10,21 +10,29 @@ from pathlib import Path
 from typing import cast
 
 from roundtable.config import placement
-from roundtable.project_folder import ProjectFolder
-from roundtable.sandbox.cell import DEFAULT_IMAGE, Access, Cell, Kind
-from roundtable.sandbox.room import Room, Sandbox
+from roundtable.sandbox.config import DEFAULT_IMAGE, Access, Kind, SandboxConfig
+from roundtable.sandbox.session import SandboxBackend, SandboxSession
+from roundtable.store.project_folder import ProjectFolder
 
-__all__ = ["Access", "Cell", "Kind", "Room", "cell_for", "opened", "require_ready"]
+__all__ = [
+    "Access",
+    "Kind",
+    "SandboxConfig",
+    "SandboxSession",
+    "open_sandbox",
+    "require_sandbox",
+    "sandbox_config",
+]
 
 
-def cell_for(
+def sandbox_config(
     settings: placement.Sandbox, default: Kind, env: Mapping[str, str], folder: ProjectFolder
-) -> Cell:
-    """Starts nothing and refuses nothing: `require_ready` says what is missing."""
+) -> SandboxConfig:
+    """Starts nothing and refuses nothing: `require_sandbox` says what is missing."""
     if (kind := settings.kind or default) == "host":
-        return Cell()
+        return SandboxConfig()
     proxies = {use: env.get(f"{use}_proxy") or env.get(f"{use.upper()}_PROXY") for use in _PROXY_USES}
-    return Cell(
+    return SandboxConfig(
         kind=kind,
         image=settings.image or DEFAULT_IMAGE,
         allow_hosts=tuple(settings.allow_hosts),
@@ -40,21 +48,21 @@ def cell_for(
     )
 
 
-def require_ready(cell: Cell) -> None:
+def require_sandbox(sandbox: SandboxConfig) -> None:
     """Raise a `ConfigError` that says what is missing and how to get it."""
-    _backend(cell).require_ready(cell)
+    _backend(sandbox).require_ready(sandbox)
 
 
-def opened(cell: Cell, access: Access) -> AbstractContextManager[Room]:
-    return _backend(cell).opened(cell, access)
+def open_sandbox(sandbox: SandboxConfig, access: Access) -> AbstractContextManager[SandboxSession]:
+    return _backend(sandbox).opened(sandbox, access)
 
 
 _PROXY_USES = ("http", "https", "no")
 
 
-def _backend(cell: Cell) -> Sandbox:
+def _backend(sandbox: SandboxConfig) -> SandboxBackend:
     """Imported on use, since the docker SDK is slow to load."""
-    return cast(Sandbox, importlib.import_module(f"{__name__}.{cell.kind}"))
+    return cast(SandboxBackend, importlib.import_module(f"{__name__}.{sandbox.kind}"))
 
 
 def _find_engine(env: Mapping[str, str]) -> str | None:

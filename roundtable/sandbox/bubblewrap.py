@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundtable.errors import ConfigError
-from roundtable.sandbox.cell import Access, Cell
-from roundtable.sandbox.hall import INSIDE, THROW_AWAY_HOME, Hall, is_within, opened_hall
+from roundtable.core.errors import ConfigError
+from roundtable.core.text import one_line
+from roundtable.sandbox.config import Access, SandboxConfig
 from roundtable.sandbox.installations import SYSTEM, Installations
-from roundtable.sandbox.room import Room
-from roundtable.text import one_line
+from roundtable.sandbox.session import SandboxSession
+from roundtable.sandbox.socket_dir import INSIDE, THROW_AWAY_HOME, SocketDir, is_within, opened_hall
 from roundtable_supervisor.programs import run_program
 
 _OTHERWISE = "or choose `sandbox: {kind: container}`, or `sandbox: {kind: host}` for no sandbox"
@@ -30,8 +30,8 @@ _SETTINGS = (
 _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
-def require_ready(cell: Cell) -> None:
-    trial = [_bwrap(cell), *_APART, *_system(), "/bin/sh", "-c", ":"]
+def require_ready(sandbox: SandboxConfig) -> None:
+    trial = [_bwrap(sandbox), *_APART, *_system(), "/bin/sh", "-c", ":"]
     try:
         done = subprocess.run(trial, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
         problem = done.returncode and (
@@ -47,15 +47,15 @@ def require_ready(cell: Cell) -> None:
 
 
 @contextlib.contextmanager
-def opened(cell: Cell, access: Access) -> Iterator[Room]:
-    with opened_hall(cell, access) as hall:
-        yield _Namespaces(cell, hall)
+def opened(sandbox: SandboxConfig, access: Access) -> Iterator[SandboxSession]:
+    with opened_hall(sandbox, access) as hall:
+        yield _Namespaces(sandbox, hall)
 
 
 @dataclass(frozen=True)
 class _Namespaces:
-    cell: Cell
-    hall: Hall
+    sandbox: SandboxConfig
+    hall: SocketDir
 
     @property
     def table_url(self) -> str | None:
@@ -78,7 +78,7 @@ class _Namespaces:
         relay = [python, "-IS", f"{INSIDE}/relay.py"]
         try:
             return run_program(
-                [_bwrap(self.cell), *walls, "--remount-ro", "/", "--chdir", str(cwd), *relay, *argv],
+                [_bwrap(self.sandbox), *walls, "--remount-ro", "/", "--chdir", str(cwd), *relay, *argv],
                 cwd=cwd,
                 env=self.hall.environment(env, cwd),  # inherited, since anyone can read a command line
                 on_stdout=on_stdout,
@@ -92,7 +92,7 @@ class _Namespaces:
 
     def _mounts(self, programs: list[str], env: Mapping[str, str]) -> list[str]:
         access = self.hall.access
-        private, jobs_own = (*self.cell.private, *access.private), (*access.writable, *access.readable)
+        private, jobs_own = (*self.sandbox.private, *access.private), (*access.writable, *access.readable)
         found = Installations(env.get("PATH", os.defpath), jobs_own, (*private, Path("/tmp"), Path("/run")))
         found.add_links_to_the_system()
         for program in (*programs, *access.programs):
@@ -120,12 +120,12 @@ class _Namespaces:
         return words
 
 
-def _bwrap(cell: Cell) -> str:
-    if not cell.bwrap:
+def _bwrap(sandbox: SandboxConfig) -> str:
+    if not sandbox.bwrap:
         raise ConfigError(
             f"bwrap is not on PATH; install the package `bubblewrap` (Linux only), {_OTHERWISE}"
         )
-    return cell.bwrap
+    return sandbox.bwrap
 
 
 def _system() -> list[str]:

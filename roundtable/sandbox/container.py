@@ -16,11 +16,11 @@ from typing import Any
 
 from docker.types import Healthcheck, LogConfig, Mount
 
-from roundtable.errors import ConfigError, RoundtableError
-from roundtable.sandbox.cell import Access, Cell
+from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.sandbox.config import Access, SandboxConfig
 from roundtable.sandbox.engine import HALL_LABEL, OWNER_LABEL, STORE_LABEL, Engine, connected
-from roundtable.sandbox.hall import INSIDE, THROW_AWAY_HOME, Hall, opened_hall
-from roundtable.sandbox.room import OUT_OF_MEMORY, Room
+from roundtable.sandbox.session import OUT_OF_MEMORY, SandboxSession
+from roundtable.sandbox.socket_dir import INSIDE, THROW_AWAY_HOME, SocketDir, opened_hall
 from roundtable_supervisor.programs import CHECK_INTERVAL_S
 
 _FRAME = struct.Struct(">BxxxL")  # which stream, and how many bytes follow
@@ -33,8 +33,8 @@ _OF_THE_HOST = re.compile(
 _LOCALE = re.compile(r"LANG|LANGUAGE|LC_\w+")
 
 
-def require_ready(cell: Cell) -> None:
-    with connected(cell) as engine:
+def require_ready(sandbox: SandboxConfig) -> None:
+    with connected(sandbox) as engine:
         try:
             with engine.speaking():
                 engine.reap()
@@ -45,8 +45,8 @@ def require_ready(cell: Cell) -> None:
 
 
 @contextlib.contextmanager
-def opened(cell: Cell, access: Access) -> Iterator[Room]:
-    with connected(cell) as engine, opened_hall(cell, access) as hall:
+def opened(sandbox: SandboxConfig, access: Access) -> Iterator[SandboxSession]:
+    with connected(sandbox) as engine, opened_hall(sandbox, access) as hall:
         with engine.speaking():
             engine.reap()
             engine.require_image()
@@ -57,7 +57,7 @@ def opened(cell: Cell, access: Access) -> Iterator[Room]:
 @dataclass(frozen=True)
 class _Containers:
     engine: Engine
-    hall: Hall
+    hall: SocketDir
     limits: Mapping[str, Any]
 
     @property
@@ -101,13 +101,13 @@ class _Containers:
 
     @property
     def _out_of_memory(self) -> str:
-        return f"{OUT_OF_MEMORY} ({self.engine.cell.memory_bytes // 2**20} MiB); raise sandbox.memory"
+        return f"{OUT_OF_MEMORY} ({self.engine.sandbox.memory_bytes // 2**20} MiB); raise sandbox.memory"
 
     def _create(self, name: str, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
-        api, cell, limits = self.engine.api, self.engine.cell, dict(self.limits)
+        api, sandbox, limits = self.engine.api, self.engine.sandbox, dict(self.limits)
         user = limits.pop("user")
         config = api.create_container_config(
-            cell.image,
+            sandbox.image,
             list(argv),
             entrypoint=["/bin/sh", f"{INSIDE}/enter.sh", f"{INSIDE}/{name}"],
             user=user,
@@ -115,7 +115,7 @@ class _Containers:
             environment=[f"{key}={value}" for key, value in self._environment(env, cwd).items()],
             healthcheck=Healthcheck(test=["NONE"]),
             labels={
-                STORE_LABEL: cell.store,
+                STORE_LABEL: sandbox.store,
                 OWNER_LABEL: str(os.getpid()),
                 HALL_LABEL: str(self.hall.folder),
             },
@@ -154,7 +154,7 @@ class _Containers:
 
     @contextlib.contextmanager
     def _removing(self, name: str, hold: Sequence[int]) -> Iterator[None]:
-        script = Path(__file__).with_name("undertaker.py")
+        script = Path(__file__).with_name("reaper.py")
         with subprocess.Popen(
             [sys.executable, "-IS", script, self.engine.socket_path, name],
             env={key: value for key, value in os.environ.items() if key in ("HOME", "LD_LIBRARY_PATH")},
@@ -163,14 +163,14 @@ class _Containers:
             stderr=subprocess.DEVNULL,
             pass_fds=hold,
             start_new_session=True,
-        ) as undertaker:
+        ) as reaper:
             try:
                 yield
             finally:
-                # If this fails, the undertaker tries, and after it the next job.
+                # If this fails, the reaper tries, and after it the next job.
                 with contextlib.suppress(RoundtableError), self.engine.speaking():
                     self.engine.remove(name)
-                    undertaker.kill()
+                    reaper.kill()
 
 
 @contextlib.contextmanager

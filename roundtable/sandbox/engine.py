@@ -10,12 +10,12 @@ from typing import Any
 import docker
 from docker.errors import APIError, DockerException, NotFound
 
-from roundtable.errors import ConfigError, RoundtableError
-from roundtable.sandbox.cell import DEFAULT_IMAGE, Cell
-from roundtable.sandbox.hall import is_in_use
+from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.sandbox.config import DEFAULT_IMAGE, SandboxConfig
+from roundtable.sandbox.socket_dir import is_in_use
 
 STORE_LABEL, OWNER_LABEL, HALL_LABEL = "roundtable.store", "roundtable.owner", "roundtable.hall"
-PATIENCE_S = 60
+TIMEOUT_S = 60
 _OTHERWISE = "or choose `sandbox: {kind: bubblewrap}`, or `sandbox: {kind: host}` for no sandbox"
 _START = "`systemctl --user start podman.socket`, or `sudo systemctl start docker`"
 _described: dict[str, dict[str, Any]] = {}  # by socket; Podman takes longer over this than over a whole job
@@ -24,14 +24,14 @@ _described: dict[str, dict[str, Any]] = {}  # by socket; Podman takes longer ove
 @dataclass(frozen=True)
 class Engine:
     api: docker.APIClient
-    cell: Cell
+    sandbox: SandboxConfig
 
     @property
     def socket_path(self) -> str:
-        return _socket_path(self.cell)
+        return _socket_path(self.sandbox)
 
     def require_image(self) -> None:
-        image = self.cell.image
+        image = self.sandbox.image
         try:
             self.api.inspect_image(image)
         except APIError as error:
@@ -41,13 +41,13 @@ class Engine:
             how = (
                 f"build it with {build}" if image == DEFAULT_IMAGE else f"pull it, or build ours with {build}"
             )
-            raise ConfigError(f"the engine at {self.cell.engine} has no image `{image}`; {how}") from None
+            raise ConfigError(f"the engine at {self.sandbox.engine} has no image `{image}`; {how}") from None
 
     def limits(self) -> dict[str, Any]:
         """With the user under which files that are written are the caller's own."""
         if self.socket_path not in _described:
             _described[self.socket_path] = self.api.info()
-        info, cell = _described[self.socket_path], self.cell
+        info, sandbox = _described[self.socket_path], self.sandbox
         options = " ".join(info.get("SecurityOptions") or ())
         is_rootless = "name=rootless" in options or info.get("Rootless")
         if is_rootless and str(info.get("CgroupVersion")) == "1":
@@ -57,17 +57,21 @@ class Engine:
         return {
             "user": "0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}",
             "userns_mode": "host" if "name=userns" in options else None,
-            "mem_limit": cell.memory_bytes,
-            "memswap_limit": cell.memory_bytes,
-            "nano_cpus": int(min(cell.cpus, info.get("NCPU") or cell.cpus) * 1e9),  # Docker refuses more
-            "pids_limit": cell.pids,
+            "mem_limit": sandbox.memory_bytes,
+            "memswap_limit": sandbox.memory_bytes,
+            "nano_cpus": int(
+                min(sandbox.cpus, info.get("NCPU") or sandbox.cpus) * 1e9
+            ),  # Docker refuses more
+            "pids_limit": sandbox.pids,
         }
 
     def reap(self) -> None:
         """This store's containers whose callers are gone."""
-        for container in self.api.containers(all=True, filters={"label": f"{STORE_LABEL}={self.cell.store}"}):
+        for container in self.api.containers(
+            all=True, filters={"label": f"{STORE_LABEL}={self.sandbox.store}"}
+        ):
             labels = container["Labels"]
-            is_ours = labels.get(STORE_LABEL) == self.cell.store and HALL_LABEL in labels
+            is_ours = labels.get(STORE_LABEL) == self.sandbox.store and HALL_LABEL in labels
             if is_ours and not is_in_use(Path(labels[HALL_LABEL])):
                 with contextlib.suppress(APIError):  # another may be at it
                     self.remove(container["Id"])
@@ -84,34 +88,34 @@ class Engine:
             yield
         except (DockerException, OSError) as error:
             why = error.explanation if isinstance(error, APIError) else "it stopped answering"
-            raise RoundtableError(f"the container engine at {self.cell.engine} failed: {why}") from None
+            raise RoundtableError(f"the container engine at {self.sandbox.engine} failed: {why}") from None
 
 
 @contextlib.contextmanager
-def connected(cell: Cell) -> Iterator[Engine]:
-    path = _socket_path(cell)
+def connected(sandbox: SandboxConfig) -> Iterator[Engine]:
+    path = _socket_path(sandbox)
     try:
-        api = docker.APIClient(f"unix://{path}", version="auto", timeout=PATIENCE_S)
+        api = docker.APIClient(f"unix://{path}", version="auto", timeout=TIMEOUT_S)
     except (DockerException, OSError):
         if os.path.exists(path) and not os.access(path, os.W_OK):  # noqa: PTH110
             problem = "is closed to you; join the group that owns its socket, or use rootless Podman"
         else:
             problem = f"is not running; start it ({_START})"
-        raise ConfigError(f"the container engine at {cell.engine} {problem}, {_OTHERWISE}") from None
+        raise ConfigError(f"the container engine at {sandbox.engine} {problem}, {_OTHERWISE}") from None
     api.trust_env = False  # or the user's proxy would be asked for the engine
     with api:
-        yield Engine(api, cell)
+        yield Engine(api, sandbox)
 
 
-def _socket_path(cell: Cell) -> str:
-    if not cell.engine:
+def _socket_path(sandbox: SandboxConfig) -> str:
+    if not sandbox.engine:
         raise ConfigError(
             f"no container engine was found. Install Podman or Docker and start it ({_START}), "
             f"or name its socket in DOCKER_HOST, {_OTHERWISE}"
         )
-    if not cell.engine.startswith("unix://"):
+    if not sandbox.engine.startswith("unix://"):
         raise ConfigError(
             "the container engine must be on this machine, since it mounts the workspace; "
             f"set DOCKER_HOST to a unix:// address, {_OTHERWISE}"
         )
-    return "/" + cell.engine.removeprefix("unix://").lstrip("/")
+    return "/" + sandbox.engine.removeprefix("unix://").lstrip("/")

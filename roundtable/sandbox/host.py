@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from roundtable.sandbox.cell import Access, Cell
-from roundtable.sandbox.room import Room
-from roundtable.sandbox.serving import lead_to, serving
+from roundtable.sandbox.config import Access, SandboxConfig
+from roundtable.sandbox.connections import lead_to, serving
+from roundtable.sandbox.session import SandboxSession
 from roundtable_supervisor.programs import run_program
 
 
@@ -18,12 +18,12 @@ class _Host:
     run = staticmethod(run_program)
 
 
-def require_ready(cell: Cell) -> None:
+def require_ready(sandbox: SandboxConfig) -> None:
     """The host needs nothing."""
 
 
 @contextlib.contextmanager
-def opened(cell: Cell, access: Access) -> Iterator[Room]:
+def opened(sandbox: SandboxConfig, access: Access) -> Iterator[SandboxSession]:
     if not access.table:
         yield _Host()
         return

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
-from roundtable.project_folder import Owner
+from roundtable.store.project_folder import Owner
 
 WEB_PORTS = (80, 443)  # what a host with no port stands for
 

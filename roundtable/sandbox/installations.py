@@ -5,12 +5,12 @@ import os
 import shutil
 from pathlib import Path
 
-from roundtable.sandbox.hall import is_within
+from roundtable.sandbox.socket_dir import is_within
 
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
 # Of a prefix such as ~/.local, never `share` or `etc`, where programs keep their logins.
 _PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 
 
 class Installations:
@@ -38,7 +38,7 @@ class Installations:
         if not path.is_absolute() or path in self._seen:
             return
         self._seen.add(path)
-        for _ in range(_MOST_LINKS):
+        for _ in range(_MAX_LINKS):
             if self._is_the_jobs(path) or not os.path.isfile(path):  # noqa: PTH113
                 return
             self._add_home_of(path)

@@ -11,8 +11,8 @@ from roundtable.sandbox.hosts import AllowList, Forbidden, Target
 from roundtable.sandbox.relay import splice
 
 MAX_HEAD_BYTES = 2**16
-MOST_REFUSALS = 10
-PATIENCE_S = 30
+MAX_REFUSALS = 10
+TIMEOUT_S = 30
 _REQUEST = re.compile(r"([A-Z]+) (?:(?i:http://)([^/?#\s]+)(\S*)|(\S+)) (HTTP/1\.[01])")
 _FOR_THE_PROXY = re.compile(r"(proxy-[\w-]+|keep-alive):|connection:(?!.*upgrade)", re.IGNORECASE)
 
@@ -45,7 +45,7 @@ class Proxy:
             _reply(line, "403 Forbidden", str(refusal))
 
     def _note(self, refusal: Forbidden) -> None:
-        if str(refusal) not in self.refusals and len(self.refusals) < MOST_REFUSALS:
+        if str(refusal) not in self.refusals and len(self.refusals) < MAX_REFUSALS:
             self.refusals.append(str(refusal))
 
     def _open_for(self, line: socket.socket) -> socket.socket:
@@ -132,7 +132,7 @@ def _resolve(target: Target) -> list[str]:
 
 
 def _dial(host: str, port: int) -> socket.socket:
-    far_end = socket.create_connection((host, port), PATIENCE_S)
+    far_end = socket.create_connection((host, port), TIMEOUT_S)
     far_end.settimeout(None)
     far_end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return far_end
@@ -170,6 +170,6 @@ def _reply(line: socket.socket, status: str, message: str) -> None:
     headers = ("Content-Type: text/plain", f"Content-Length: {len(body)}", "Connection: close")
     line.sendall(_head(f"HTTP/1.1 {status}", *headers) + body)
     line.shutdown(socket.SHUT_WR)
-    line.settimeout(PATIENCE_S)
+    line.settimeout(TIMEOUT_S)
     while line.recv(2**16):  # closing with a request unread would lose the reply
         pass

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from roundtable.errors import StoreError
+from roundtable.core.errors import StoreError
 from roundtable.store.migrations import MIGRATIONS
 
 APPLICATION_ID = int.from_bytes(b"RTBL")

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from roundtable.errors import Refused, RoundtableError, StoreError
+from roundtable.core.errors import Refused, RoundtableError, StoreError
 from roundtable.store.database import Watched, explained, open_for_writing
 from roundtable.store.events import last_event_ids
 
@@ -29,7 +29,7 @@ class Command(BaseModel):
     kind: ClassVar[str]
 
     @property
-    def place_in_line(self) -> str | None:
+    def queue_key(self) -> str | None:
         """Of a command that may raise `NotYet`. A later one with the same place takes it over."""
         return None
 

@@ -15,7 +15,7 @@ from roundtable.symbols.syntax import Captures, Syntax, Unparsable
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-LONGEST_NAME = 500
+MAX_NAME_CHARS = 500
 _KINDS_WITH_METHODS = {"class", "impl", "trait"}
 _TYPE_NAMES = {"type_identifier", "primitive_type"}
 _LIST_PUNCTUATION = {"(", ","}
@@ -64,7 +64,7 @@ def _nested(definitions: list[_Definition], syntax: Syntax) -> Iterator[Symbol]:
             around.pop()
         scope = (*around[-1].scope, own_name) if around else (own_name,)
         name = ".".join(scope)
-        if len(name) > LONGEST_NAME or scope_of.setdefault(name, scope) != scope:
+        if len(name) > MAX_NAME_CHARS or scope_of.setdefault(name, scope) != scope:
             left_out_until = end  # no claim could name it; one on what holds it covers it
             continue
         if kind == "function" and around and around[-1].kind in _KINDS_WITH_METHODS:

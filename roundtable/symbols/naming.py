@@ -4,11 +4,11 @@ import difflib
 import re
 from collections.abc import Collection, Sequence
 
-from roundtable.errors import RoundtableError
-from roundtable.symbols.extraction import LONGEST_NAME
+from roundtable.core.errors import RoundtableError
+from roundtable.core.text import listing, one_line
+from roundtable.symbols.extraction import MAX_NAME_CHARS
 from roundtable.symbols.languages import is_supported
 from roundtable.symbols.source import Symbol
-from roundtable.text import listing, one_line
 
 NAMES_SHOWN = 10
 _RESPELLINGS = [
@@ -28,7 +28,7 @@ _RESPELLINGS = [
 def named(symbols: Sequence[Symbol], name: str, path: str) -> list[Symbol]:
     """Every definition under a name: overloads, a getter and its setter, a type and its impl blocks."""
     names = dict.fromkeys(symbol.name for symbol in symbols)
-    meant = name if name in names else _meant_by(name[:LONGEST_NAME], names, path)
+    meant = name if name in names else _meant_by(name[:MAX_NAME_CHARS], names, path)
     return [symbol for symbol in symbols if symbol.name == meant]
 
 

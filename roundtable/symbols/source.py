@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundtable.errors import RoundtableError
-from roundtable.text import well_formed
+from roundtable.core.errors import RoundtableError
+from roundtable.core.text import well_formed
 
-LARGEST_SOURCE = 4 * 2**20
+MAX_SOURCE_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,17 @@ class Symbol:
 
 
 def read_source(file: Path) -> bytes:
-    """A regular file of up to LARGEST_SOURCE bytes."""
+    """A regular file of up to MAX_SOURCE_BYTES bytes."""
     shown = well_formed(str(file))
     try:
         if not stat.S_ISREG(file.stat().st_mode):
             raise RoundtableError(f"{shown} is not a regular file")
         with open(file, "rb", opener=_without_waiting) as stream:
-            source = stream.read(LARGEST_SOURCE + 1) or b""
+            source = stream.read(MAX_SOURCE_BYTES + 1) or b""
     except OSError as error:
         raise RoundtableError(f"{shown} cannot be read: {error.strerror}") from None
-    if len(source) > LARGEST_SOURCE:
-        raise RoundtableError(f"{shown} is over the limit of {LARGEST_SOURCE // 2**20} MiB")
+    if len(source) > MAX_SOURCE_BYTES:
+        raise RoundtableError(f"{shown} is over the limit of {MAX_SOURCE_BYTES // 2**20} MiB")
     return source
 
 

@@ -13,7 +13,7 @@ from importlib import resources
 from typing import TYPE_CHECKING, Any, cast
 
 from roundtable.symbols.languages import PYTHON, Language
-from roundtable.symbols.mending import fresh_starts, with_brackets_on_one_line
+from roundtable.symbols.recovery import fresh_starts, with_brackets_on_one_line
 
 if TYPE_CHECKING:
     from tree_sitter import Language as Grammar
@@ -23,7 +23,7 @@ CPU_SECONDS = 10.0  # for one file
 DEEPEST_MATCH = 1000  # in nodes
 _BYTES_A_READ = 1024
 # The Python grammar writes past a buffer at 384 levels or more. Python itself stops at 100.
-_MOST_INDENTATIONS = 300
+_MAX_INDENTATIONS = 300
 _INDENTATION = re.compile(rb"[\n\r\f\0]((?:[ \t]|\\\r?\n)++)")
 
 Captures = dict[str, "Node"]
@@ -67,7 +67,7 @@ class Syntax:
     def _roots(self) -> list["Node"]:
         """One tree, or for a file with errors one for each piece, so that an error stays in its own."""
         source, is_python = self._source, self._language is PYTHON
-        if is_python and len(set(_INDENTATION.findall(source))) > _MOST_INDENTATIONS:
+        if is_python and len(set(_INDENTATION.findall(source))) > _MAX_INDENTATIONS:
             raise Unparsable
         root = self._parse(source, 0, len(source))
         if root.has_error and is_python and (joined := with_brackets_on_one_line(source)) != source:

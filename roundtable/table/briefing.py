@@ -2,14 +2,14 @@
 
 import sqlite3
 
-from roundtable.errors import RoundtableError
+from roundtable.core.errors import RoundtableError
+from roundtable.store.rows import Record
 from roundtable.table import tasks
 from roundtable.table.claims import Claim, claims_where
-from roundtable.table.records import Record
 from roundtable.table.sessions import session_record
-from roundtable.table.watching import event_record
+from roundtable.views.table import event_record
 
-MOST_EVENTS = 20
+MAX_EVENTS = 20
 
 
 def session_to_resume(db: sqlite3.Connection, session_id: str | None, agent_id: str | None) -> sqlite3.Row:
@@ -42,7 +42,7 @@ def briefing(db: sqlite3.Connection, session: sqlite3.Row, now: float) -> Record
     lost = [claim for claim in lost if claim.task_id not in finished]
     own = tasks.unfinished_of(db, agent)
     news = "FROM events WHERE id > ? AND type NOT LIKE 'step.%' AND type NOT LIKE 'debate.%'"
-    events = db.execute(f"SELECT * {news} ORDER BY id DESC LIMIT {MOST_EVENTS}", (since,)).fetchall()
+    events = db.execute(f"SELECT * {news} ORDER BY id DESC LIMIT {MAX_EVENTS}", (since,)).fetchall()
     return {
         "session": session_record(session),
         "tasks": own,

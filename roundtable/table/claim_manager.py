@@ -8,17 +8,17 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from roundtable.calling import Call, write
-from roundtable.errors import RoundtableError
-from roundtable.keys import Redactor
-from roundtable.listening import looks
+from roundtable.core.errors import RoundtableError
+from roundtable.core.secrets import Redactor
 from roundtable.store.database import Reader
+from roundtable.store.long_poll import long_poll
+from roundtable.store.rpc import Call, write
 from roundtable.store.writer import Command
-from roundtable.table import asking
-from roundtable.table.claiming import EndClaim, Expire, Rebase, Renew, Suspend, TakeClaims, Withdraw
-from roundtable.table.claims import USUAL_TTL_S, Claim, ClaimType, ResumePolicy, claims_where
-from roundtable.table.line import Petition, Wish
-from roundtable.table.resolving import current_hash, hashes_of, is_same_hash, resolve
+from roundtable.table import rpc
+from roundtable.table.claim_commands import EndClaim, Expire, Rebase, Renew, Suspend, TakeClaims, Withdraw
+from roundtable.table.claim_queue import ClaimItem, ClaimRequest
+from roundtable.table.claims import DEFAULT_TTL_S, Claim, ClaimType, ResumePolicy, claims_where
+from roundtable.table.resolve import current_hash, hashes_of, is_same_hash, resolve
 
 
 class Wanted(BaseModel):
@@ -36,8 +36,8 @@ class Asked(BaseModel):
     run_id: str | None = None
     rationale: str = ""
     resume_policy: ResumePolicy = "hold"
-    ttl_seconds: Annotated[float, Field(gt=0, le=asking.LONGEST_TTL_S)] = USUAL_TTL_S
-    wait_seconds: Annotated[float, Field(ge=0, le=asking.LONGEST_WAIT_S)] = 0
+    ttl_seconds: Annotated[float, Field(gt=0, le=rpc.MAX_TTL_S)] = DEFAULT_TTL_S
+    wait_seconds: Annotated[float, Field(ge=0, le=rpc.MAX_WAIT_S)] = 0
 
 
 class Reconcile(BaseModel):
@@ -50,9 +50,9 @@ class ClaimManager:
     def __init__(self, root: Path, reader: Reader, call: Call) -> None:
         self._root, self._reader, self._call = root, reader, call
         self.handlers: dict[str, tuple[type[Any], Callable[[Any, str], Any]]] = {
-            asking.TAKE: (Asked, self._take),
-            asking.LISTEN: (str, self._listen),
-            asking.RECONCILE: (Reconcile, self._reconcile),
+            rpc.TAKE: (Asked, self._take),
+            rpc.LISTEN: (str, self._listen),
+            rpc.RECONCILE: (Reconcile, self._reconcile),
             **{command.kind: (command, self._write) for command in (Withdraw, EndClaim, Renew, Expire)},
         }
 
@@ -72,8 +72,8 @@ class ClaimManager:
         for wanted in asked.wanted:
             resource = resolve(self._root, wanted.resource_id)
             hash_now, terms = current_hash(self._root, resource), wanted.model_dump(exclude={"resource_id"})
-            wishes[resource, wanted.claim_type] = Wish(resource=resource, hash_now=hash_now, **terms)
-        petition = Petition(
+            wishes[resource, wanted.claim_type] = ClaimItem(resource=resource, hash_now=hash_now, **terms)
+        petition = ClaimRequest(
             wishes=list(wishes.values()), **asked.model_dump(exclude={"wanted", "wait_seconds"})
         )
         return self._write(TakeClaims(petition=petition, wait_seconds=asked.wait_seconds), request_id)
@@ -85,7 +85,9 @@ class ClaimManager:
             waiter = db.execute("SELECT * FROM waiters WHERE ticket = ?", (ticket,)).fetchone()
             return claims_where(db, "ticket = ?", ticket), waiter
 
-        for granted, waiter in looks(self._call, self._reader, read, lambda it: it[1]["until"] - time.time()):
+        for granted, waiter in long_poll(
+            self._call, self._reader, read, lambda it: it[1]["until"] - time.time()
+        ):
             if granted:
                 return self._write(Rebase(hashes=hashes_of(self._root, granted)))
             if not waiter or waiter["refusal"]:

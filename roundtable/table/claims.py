@@ -9,14 +9,14 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple, Self
 
 from roundtable.store.events import emit
-from roundtable.table.records import Record, as_record, timestamp, whole_if_it_is
+from roundtable.store.rows import Record, as_record, timestamp, whole_if_it_is
 from roundtable.table.resources import Resource
 
 ClaimType = Literal["write", "exclusive", "read", "review"]
 ClaimStatus = Literal["active", "released", "revoked", "expired", "suspended"]
 ResumePolicy = Literal["hold", "release"]
-USUAL_TTL_S = 900
-MOST_CONFLICTS = 500
+DEFAULT_TTL_S = 900
+MAX_CONFLICTS = 500
 CONFLICTS: dict[ClaimType, tuple[ClaimType, ...]] = {
     "write": ("write", "exclusive"),
     "exclusive": ("write", "exclusive", "read", "review"),
@@ -128,7 +128,7 @@ def overlapping(
 def conflicting(db: sqlite3.Connection, resource: Resource, type: ClaimType, holder: Holder) -> list[Claim]:
     """Enough to refuse on: a claim on the root may be in the way of every other."""
     others = (each for each in overlapping(db, resource, CONFLICTS[type]) if not each.holder.is_also(holder))
-    return list(itertools.islice(others, MOST_CONFLICTS))
+    return list(itertools.islice(others, MAX_CONFLICTS))
 
 
 def overdue(db: sqlite3.Connection, now: float) -> list[Claim]:

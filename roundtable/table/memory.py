@@ -3,14 +3,14 @@
 import re
 import sqlite3
 
-from roundtable.errors import Refused
+from roundtable.core.errors import Refused
+from roundtable.core.text import UNSPACED
 from roundtable.store.events import emit
+from roundtable.store.rows import Record, as_record, insert, new_id, whole_if_it_is
 from roundtable.store.writer import Command
 from roundtable.table import tasks
-from roundtable.table.records import Record, as_record, insert, new_id, whole_if_it_is
-from roundtable.text import UNSPACED
 
-MOST_TERMS = 32
+MAX_TERMS = 32
 _UNSPACED = re.compile(f"[{UNSPACED}]")  # each such character is indexed as a word
 
 
@@ -87,7 +87,7 @@ COMMANDS = (Remember, MarkStale, Decide)
 
 def search(db: sqlite3.Connection, query: str, filters: Record, limit: int, skip: int) -> list[Record]:
     """Those with every word, or failing that with any, the best first. No word is an operator."""
-    words = [word for word in query.replace("\0", " ").split() if re.search(r"[^\W_]", word)][:MOST_TERMS]
+    words = [word for word in query.replace("\0", " ").split() if re.search(r"[^\W_]", word)][:MAX_TERMS]
     terms = ['"{}"'.format(_spaced(word).replace('"', '""')) for word in words]
     given = {column: value for column, value in filters.items() if value is not None}
     found = f"""FROM memory_words JOIN memories ON number = memory_words.rowid WHERE memory_words MATCH :words

@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from roundtable.calling import CLAIMS, Call, write
-from roundtable.keys import Redactor
+from roundtable.core.secrets import Redactor
 from roundtable.store.database import Reader
+from roundtable.store.rows import Record
+from roundtable.store.rpc import CLAIMS, Call, write
 from roundtable.store.writer import Command
-from roundtable.table import asking, sessions
+from roundtable.table import rpc, sessions
 from roundtable.table.briefing import briefing, session_to_resume
-from roundtable.table.records import Record
-from roundtable.table.registering import EndSession, Heartbeat, MarkStale, Register
+from roundtable.table.session_commands import EndSession, Heartbeat, MarkStale, Register
 
 
 class Resume(BaseModel):
@@ -25,7 +25,7 @@ class Registry:
     def __init__(self, reader: Reader, call: Call) -> None:
         self._reader, self._call = reader, call
         self.handlers: dict[str, tuple[type[Any], Callable[[Any, str], Any]]] = {
-            asking.RESUME: (Resume, self._resume),
+            rpc.RESUME: (Resume, self._resume),
             **{command.kind: (command, self._write) for command in (Register, Heartbeat, EndSession)},
         }
 
@@ -39,7 +39,7 @@ class Registry:
         with self._reader.snapshot(or_empty=True) as db:
             session = session_to_resume(db, asked.session_id, asked.agent_id)
         whose = {"agent_id": session["agent_id"], "run_id": session["run_id"]}
-        self._call(CLAIMS, asking.RECONCILE, whose, request_id=request_id)
+        self._call(CLAIMS, rpc.RECONCILE, whose, request_id=request_id)
         with self._reader.snapshot() as db:
             return briefing(db, session, time.time())
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from roundtable.table import globs
+from roundtable.core import globs
 
 PATH_TYPES = ("file", "directory", "glob", "symbol")  # any other type is a plain named lock
 

@@ -4,9 +4,9 @@ import json
 import sqlite3
 from typing import Any
 
-from roundtable.errors import Refused
+from roundtable.core.errors import Refused
 from roundtable.store.events import emit
-from roundtable.table.records import Record, timestamp
+from roundtable.store.rows import Record, timestamp
 
 
 def run_record(row: sqlite3.Row) -> Record:

@@ -6,8 +6,8 @@ import sqlite3
 from typing import Any
 
 from roundtable.store.events import emit
+from roundtable.store.rows import Record, as_record
 from roundtable.table.claims import claims_where, release_unless_needed
-from roundtable.table.records import Record, as_record
 
 STALE_AFTER_S = 120.0
 _PLACE_FOR_THE_ID = re.compile(r"\{\{\s*external_session_id\s*\}\}")
@@ -43,7 +43,7 @@ def announce(db: sqlite3.Connection, now: float, session: sqlite3.Row, type: str
     )
 
 
-def bury(
+def close_session(
     db: sqlite3.Connection, now: float, session: sqlite3.Row, status: str, *, release_all: bool = False
 ) -> None:
     """Apply each claim's resume policy. A stale session may come back; any other status is its end."""

@@ -3,11 +3,11 @@
 import sqlite3
 from typing import Any, Literal
 
-from roundtable.errors import Refused
+from roundtable.core.errors import Refused
 from roundtable.store.events import emit
+from roundtable.store.rows import Record, as_record, insert, new_id, position
 from roundtable.store.writer import Command
-from roundtable.table import claims, line, runs, sessions
-from roundtable.table.records import Record, as_record, insert, new_id, position
+from roundtable.table import claim_queue, claims, runs, sessions
 
 TaskStatus = Literal["open", "in_progress", "blocked", "in_review", "done", "cancelled"]
 Risk = Literal["low", "normal", "high"]
@@ -190,4 +190,4 @@ def set_status(
     if status in FINISHED:
         for claim in claims.claims_where(db, "task_id = ? AND status IN ('active', 'suspended')", task["id"]):
             claims.release_unless_needed(db, now, claim, f"its task is {status}")
-        line.serve(db, now)
+        claim_queue.grant_waiting(db, now)

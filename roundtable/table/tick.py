@@ -6,13 +6,13 @@ from functools import partial
 from typing import Literal
 
 from roundtable.config.schema import Budget
-from roundtable.errors import Refused
+from roundtable.core.errors import Refused
 from roundtable.journal.commands import add_run
 from roundtable.journal.records import find_run
 from roundtable.store.events import emit
+from roundtable.store.rows import Record
 from roundtable.store.writer import Command
 from roundtable.table import runs, turns
-from roundtable.table.records import Record
 
 
 class Tick(Command):
@@ -81,16 +81,16 @@ class OpenTableRun(Command):
             db.execute(query, (self.team, self.branch or "", self.run_id))
 
 
-class Adjourn(Command):
+class PauseRun(Command):
     """A conductor has made all the cycles that it was asked for. The run stays active."""
 
     kind = "table.adjourn"
     run_id: str
-    sitting: str
+    epoch: str
     cycles: int
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        emit(db, now, self.run_id, "run.adjourned", sitting=self.sitting, cycles=self.cycles)
+        emit(db, now, self.run_id, "run.adjourned", sitting=self.epoch, cycles=self.cycles)
 
 
-COMMANDS = (Tick, OpenTableRun, Adjourn)
+COMMANDS = (Tick, OpenTableRun, PauseRun)

@@ -3,11 +3,11 @@
 import sqlite3
 from typing import Literal
 
-from roundtable.errors import Refused
+from roundtable.core.errors import Refused
 from roundtable.store.events import emit
+from roundtable.store.rows import Record, as_record, insert
 from roundtable.store.writer import Command
 from roundtable.table import runs
-from roundtable.table.records import Record, as_record, insert
 
 _EVENTS = {
     "scheduled": "agent.turn_scheduled",

@@ -1,10 +1,10 @@
 """The tools, each declared once for MCP, the socket, the command line and the generated files."""
 
 from roundtable.config.sections import nearest
-from roundtable.errors import RoundtableError
-from roundtable.text import one_line
+from roundtable.core.errors import RoundtableError
+from roundtable.core.text import one_line
 from roundtable.tools import claims, debates, memory, proposals, repo, reviews, table, tasks
-from roundtable.tools.declaring import Caller, Tool
+from roundtable.tools.declaration import Caller, Tool
 
 TOOLS = {
     tool.name: tool

@@ -7,16 +7,16 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from roundtable import repo, symbols
-from roundtable.calling import CLAIMS
-from roundtable.errors import ConfigError
-from roundtable.table import asking
-from roundtable.table.claims import USUAL_TTL_S, Claim, ClaimStatus, ClaimType, ResumePolicy, overlapping
-from roundtable.table.records import Record, matching, page
-from roundtable.table.resolving import ABSENT, current_hash, resolve, spelled, stored_id
+from roundtable.core.errors import ConfigError
+from roundtable.store.rows import Record, matching, page
+from roundtable.store.rpc import CLAIMS
+from roundtable.table import rpc
+from roundtable.table.claims import DEFAULT_TTL_S, Claim, ClaimStatus, ClaimType, ResumePolicy, overlapping
+from roundtable.table.resolve import ABSENT, current_hash, resolve, spelled, stored_id
 from roundtable.table.resources import Resource
-from roundtable.tools.declaring import SEATS, Acting, Arguments, Context, Name, Page, Result, Words, tool
+from roundtable.tools.declaration import SEATS, Acting, Arguments, Context, Name, Page, Result, Words, tool
 
-MOST_AT_ONCE = 200
+MAX_AT_ONCE = 200
 ResourceId = Annotated[
     str,
     Field(
@@ -25,9 +25,7 @@ ResourceId = Annotated[
     ),
 ]
 ClaimId = Annotated[Name, Field(description="The id that resource.claim gave.")]
-Ttl = Annotated[
-    float, Field(ge=0.1, le=asking.LONGEST_TTL_S, description="How long it lasts unless renewed.")
-]
+Ttl = Annotated[float, Field(ge=0.1, le=rpc.MAX_TTL_S, description="How long it lasts unless renewed.")]
 _TYPES = "write conflicts with write; exclusive with everything; read and review only with exclusive."
 
 
@@ -50,13 +48,13 @@ class Claiming(Acting, Naming):
             ]
         ]
         | None,
-        Field(max_length=MOST_AT_ONCE, description="Several in place of one. You get all of them or none."),
+        Field(max_length=MAX_AT_ONCE, description="Several in place of one. You get all of them or none."),
     ] = None
     task_id: Annotated[
         Name | None, Field(description="The task that it is for. Finishing that releases it.")
     ] = None
     run_id: Annotated[Name | None, Field(description="Labels its events.")] = None
-    ttl_seconds: Ttl = USUAL_TTL_S
+    ttl_seconds: Ttl = DEFAULT_TTL_S
     rationale: Annotated[str, Field(max_length=10_000, description="What you mean to do.")] = ""
     resume_policy: Annotated[
         ResumePolicy | None,
@@ -64,7 +62,7 @@ class Claiming(Acting, Naming):
     ] = None
     wait_seconds: Annotated[
         float,
-        Field(ge=0, le=asking.LONGEST_WAIT_S, description="Wait in line this long, if another holds it."),
+        Field(ge=0, le=rpc.MAX_WAIT_S, description="Wait in line this long, if another holds it."),
     ] = 0
 
 
@@ -93,8 +91,8 @@ def claim(context: Context, args: Claiming) -> Result:
     asked["resume_policy"] = args.resume_policy or ("release" if holder.session_id and not seat else "hold")
     # A caller who brought a request_id means to come back for the answer.
     is_abandoned = bool if args.request_id else context.abandoned.is_set
-    request_id = context.request_id(asking.TAKE, args)
-    granted = asking.take_claims(
+    request_id = context.request_id(rpc.TAKE, args)
+    granted = rpc.take_claims(
         context.call, context.redact.everywhere(asked | {"wanted": wanted}), request_id, is_abandoned
     )
     return {"claims": granted} if args.resources else {"claim": granted[0]}
@@ -110,7 +108,7 @@ def release(context: Context, args: Releasing) -> Result:
     """Give up one of your claims. The next in line gets it."""
     actor = context.acting_as(args.agent_id)
     ending = {"claim_id": args.claim_id, "status": "released", "actor": actor, "reason": args.reason}
-    return {"claim": context.ask(CLAIMS, asking.END, ending, args)}
+    return {"claim": context.ask(CLAIMS, rpc.END, ending, args)}
 
 
 class Renewing(Acting):
@@ -126,9 +124,7 @@ def renew(context: Context, args: Renewing) -> Result:
     """Start the TTL of one of your claims again. A stdio bridge does this for you while it runs."""
     renewal = args.model_dump(include={"claim_id", "ttl_seconds", "base_hash"})
     return {
-        "claim": context.ask(
-            CLAIMS, asking.RENEW, renewal | {"actor": context.acting_as(args.agent_id)}, args
-        )
+        "claim": context.ask(CLAIMS, rpc.RENEW, renewal | {"actor": context.acting_as(args.agent_id)}, args)
     }
 
 
@@ -165,8 +161,8 @@ def get(context: Context, args: Getting) -> Result:
         about |= {"start_line": definitions[0].start_line, "end_line": definitions[-1].end_line}
     with context.snapshot() as db:
         in_force = (each for each in overlapping(db, resource) if each.expires_at > time.time())
-        held = [each.record for each in itertools.islice(in_force, MOST_AT_ONCE + 1)]
-    return {"resource": about, "claims": held[:MOST_AT_ONCE], "has_more_claims": len(held) > MOST_AT_ONCE}
+        held = [each.record for each in itertools.islice(in_force, MAX_AT_ONCE + 1)]
+    return {"resource": about, "claims": held[:MAX_AT_ONCE], "has_more_claims": len(held) > MAX_AT_ONCE}
 
 
 class Searching(Page):

@@ -7,23 +7,29 @@ from typing import Annotated
 
 from pydantic import Field
 
-from roundtable.calling import GATHER_S, SUPERVISOR, conductor_name, wait_for_events, write
-from roundtable.config.debate_settings import MOST_ROUNDS
+from roundtable.config.debate_settings import MAX_ROUNDS
 from roundtable.config.load import secrets_at
-from roundtable.debate import nesting
-from roundtable.debate.commands import EXPLICIT, Collect, Interject, ResumeDebate, earlier_try
-from roundtable.debate.convening import Convener
-from roundtable.debate.lookup import debate_as_it_stands, debates_in, named_debate, outline, result_of
-from roundtable.debate.records import Debate, transcript
-from roundtable.debate.requests import DebateRequest, path_for_a_summary, require_words
-from roundtable.debate.roster import availability
-from roundtable.errors import RoundtableError
+from roundtable.core.errors import RoundtableError
+from roundtable.core.secrets import Redactor
+from roundtable.core.text import one_line
 from roundtable.journal.commands import StopRun
 from roundtable.journal.journal import fingerprint
-from roundtable.keys import Redactor
 from roundtable.store.events import last_event_id
-from roundtable.text import one_line
-from roundtable.tools.declaring import HEARTBEAT_S, Arguments, Context, Mutation, Result, tool
+from roundtable.store.rpc import GATHER_S, SUPERVISOR, conductor_name, wait_for_events, write
+from roundtable.tools.declaration import HEARTBEAT_S, Arguments, Context, Mutation, Result, tool
+from roundtable.workflows.debate import nesting
+from roundtable.workflows.debate.commands import EXPLICIT, Collect, Interject, ResumeDebate, earlier_try
+from roundtable.workflows.debate.lookup import (
+    debate_as_it_stands,
+    debates_in,
+    named_debate,
+    outline,
+    result_of,
+)
+from roundtable.workflows.debate.preflight import DebatePreflight
+from roundtable.workflows.debate.records import Debate, transcript
+from roundtable.workflows.debate.requests import DebateRequest, path_for_a_summary, require_words
+from roundtable.workflows.debate.roster import availability
 
 RECEIPT_S = 0.5  # for a result that has just been delivered to be recorded as such
 DEBATERS = ("debater",)
@@ -46,7 +52,7 @@ class Debating(Mutation):
     ] = None
     rounds: Annotated[
         int,
-        Field(description=f"Turns for each agent, up to the maxRounds setting and {MOST_ROUNDS} at most."),
+        Field(description=f"Turns for each agent, up to the maxRounds setting and {MAX_ROUNDS} at most."),
     ] = 1
     observer: Annotated[
         str | None, Field(description="The agent who writes the summary. Default: built-in.")
@@ -117,7 +123,7 @@ def roundtable_result(context: Context, args: Awaiting) -> Result:
 @tool("available_agents", roles=DEBATERS, needs_a_table=False)
 def available_agents(context: Context, args: Arguments) -> Result:
     """The names that `roundtable` accepts as agents and as its observer."""
-    known = Convener(context.root, context.env, context.report).roster
+    known = DebatePreflight(context.root, context.env, context.report).roster
     agents = [
         {
             "name": name,
@@ -183,7 +189,7 @@ def _rejoin(context: Context, call_hash: str) -> str | None:
             break
         debate = named_debate(folder, run_id)
         if debate.run.status == "interrupted":
-            spec = Convener(context.root, context.env, context.report).spec(run_id, debate.agenda)
+            spec = DebatePreflight(context.root, context.env, context.report).spec(run_id, debate.agenda)
             write(context.call, spec.redact, ResumeDebate(run_id=run_id, budget=spec.budget))
             context.launch(spec)
         elif debate.is_over and not debate.collected and (left := give_up_at - time.monotonic()) > 0:
@@ -200,7 +206,7 @@ def _open(context: Context, args: Debating, call_hash: str) -> str:
         extend=args.sessionID,
         summary_path=path_for_a_summary(args.summary_path, context.root.path) if args.summary_path else None,
     )
-    spec, opening = Convener(context.root, context.env, context.report).plan(request, call_hash)
+    spec, opening = DebatePreflight(context.root, context.env, context.report).plan(request, call_hash)
     run_id: str = write(context.call, spec.redact, opening)
     if run_id == spec.run_id:  # or else the same call has just come twice
         context.launch(spec)

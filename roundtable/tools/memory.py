@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from roundtable.core.text import one_line
+from roundtable.store.rows import as_record, matching, page
 from roundtable.table import memory
 from roundtable.table.memory import Decide, MarkStale, Remember
-from roundtable.table.records import as_record, matching, page
-from roundtable.text import one_line
-from roundtable.tools.declaring import (
+from roundtable.tools.declaration import (
     LARGEST,
     SEATS,
     Acting,
@@ -24,7 +24,7 @@ from roundtable.tools.declaring import (
     tool,
 )
 
-MOST_SUMMARISED = 30
+MAX_SUMMARISED = 30
 Scope = Annotated[Name, Field(description="What it is about, such as project, a folder, or a task's id.")]
 Kind = Annotated[Name, Field(description="Such as fact, convention, pitfall or handoff.")]
 AboutTask = Annotated[Name | None, Field(description="The task that it is about.")]
@@ -76,17 +76,17 @@ class Summarising(Arguments):
 def summarize(context: Context, args: Summarising) -> Result:
     """A digest of the most important memories and the latest decisions, a line each. No model writes it."""
     with context.snapshot() as db:
-        memories = memory.most_important(db, args.scope, args.task_id, MOST_SUMMARISED + 1)
+        memories = memory.most_important(db, args.scope, args.task_id, MAX_SUMMARISED + 1)
         decisions = (
             []
             if args.scope and not args.task_id
-            else memory.latest_decisions(db, args.task_id, MOST_SUMMARISED)
+            else memory.latest_decisions(db, args.task_id, MAX_SUMMARISED)
         )
     lines = [
         f"- {each['title']} ({each['kind']}, {each['id']}): {one_line(each['body_md'])}" for each in memories
     ]
-    lines[MOST_SUMMARISED:] = ["- There are more: search them with memory.query."] * (
-        len(lines) > MOST_SUMMARISED
+    lines[MAX_SUMMARISED:] = ["- There are more: search them with memory.query."] * (
+        len(lines) > MAX_SUMMARISED
     )
     lines += [
         f"- Decided by {each['decided_by']}: {one_line(each['decision'])} ({one_line(each['rationale_md'])})"
@@ -94,7 +94,7 @@ def summarize(context: Context, args: Summarising) -> Result:
     ]
     return {
         "summary": "\n".join(lines) or "Nothing has been recorded.",
-        "memory_ids": [each["id"] for each in memories[:MOST_SUMMARISED]],
+        "memory_ids": [each["id"] for each in memories[:MAX_SUMMARISED]],
     }
 
 

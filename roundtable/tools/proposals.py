@@ -6,15 +6,15 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from roundtable.calling import INTEGRATOR
 from roundtable.config.sections import mistake
-from roundtable.errors import RoundtableError
-from roundtable.landing import asking
-from roundtable.landing.proposing import Reject, RequestReview
+from roundtable.core.errors import RoundtableError
+from roundtable.core.text import well_formed
+from roundtable.landing import rpc
+from roundtable.landing.proposal_commands import Reject, RequestReview
 from roundtable.landing.records import ProposalStatus, proposal_record, transaction_record
-from roundtable.table.records import matching, page
-from roundtable.text import well_formed
-from roundtable.tools.declaring import (
+from roundtable.store.rows import matching, page
+from roundtable.store.rpc import INTEGRATOR
+from roundtable.tools.declaration import (
     HEARTBEAT_S,
     LARGEST,
     SEATS,
@@ -81,7 +81,7 @@ def create(context: Context, args: Creating) -> Result:
         "author": context.acting_as(args.agent_id),
         "details": args.model_dump(include={"affected_resources", "expected_tests", "rollback_notes"}),
     }
-    return {"proposal": _send(context, asking.PROPOSE, {"cover": cover, "patch": args.patch}, args)}
+    return {"proposal": _send(context, rpc.PROPOSE, {"cover": cover, "patch": args.patch}, args)}
 
 
 class Attaching(WithAPatch):
@@ -94,7 +94,7 @@ def attach_patch(context: Context, args: Attaching) -> Result:
     """Replace your proposal's whole patch. That makes a new revision, and voids every vote, test result,
     review and approval of the earlier ones."""
     asked = {"proposal_id": args.proposal_id, "author": context.acting_as(args.agent_id), "patch": args.patch}
-    return {"proposal": _send(context, asking.REVISE, asked, args)}
+    return {"proposal": _send(context, rpc.REVISE, asked, args)}
 
 
 class AboutAProposal(Arguments):
@@ -137,9 +137,7 @@ def request_review(context: Context, args: ActingOnAProposal) -> Result:
 @tool("patch.validate", roles=SEATS)
 def validate(context: Context, args: AboutAProposal) -> Result:
     """List every gate that a proposal fails now, and how to pass it. It runs no tests."""
-    validation: Result = context.call(
-        INTEGRATOR, asking.VALIDATE, args.proposal_id, timeout=asking.PATIENCE_S
-    )
+    validation: Result = context.call(INTEGRATOR, rpc.VALIDATE, args.proposal_id, timeout=rpc.TIMEOUT_S)
     return validation
 
 
@@ -163,11 +161,11 @@ def apply(context: Context, args: Applying) -> Result:
         "revision": args.revision,
         "actor": context.author(args.agent_id),
     }
-    job = context.call(INTEGRATOR, asking.APPLY, asked, timeout=asking.PATIENCE_S)
+    job = context.call(INTEGRATOR, rpc.APPLY, asked, timeout=rpc.TIMEOUT_S)
     if (
         args.wait or not context.root.folder.resident()
     ):  # with no supervisor, nobody else would see it through
-        asking.wait_for(context.call, job, context.abandoned.is_set, heartbeat(context))
+        rpc.wait_for(context.call, job, context.abandoned.is_set, heartbeat(context))
     with context.snapshot() as db:
         landed = db.execute("SELECT * FROM transactions WHERE job = ?", (job,)).fetchone()
         return {
@@ -210,5 +208,5 @@ def heartbeat(context: Context) -> Callable[[], None]:
 def _send(context: Context, kind: str, asked: Result, args: Acting) -> Result:
     """Not redacted here, since the patch must arrive as it was written. The integrator stores no key."""
     request_id = context.request_id(kind, args)
-    proposal: Result = context.call(INTEGRATOR, kind, asked, timeout=asking.PATIENCE_S, request_id=request_id)
+    proposal: Result = context.call(INTEGRATOR, kind, asked, timeout=rpc.TIMEOUT_S, request_id=request_id)
     return proposal

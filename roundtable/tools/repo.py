@@ -6,17 +6,17 @@ from typing import Annotated
 
 from pydantic import Field
 
-from roundtable.errors import ConfigError, RoundtableError
+from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.core.text import listing, plural
 from roundtable.repo.dependencies import Dependencies
-from roundtable.repo.reading import MOST_CHARACTERS, Position, excerpt, is_binary
-from roundtable.repo.searching import search
-from roundtable.repo.sweeping import BAD_CURSOR, Findings
+from roundtable.repo.read import MAX_CHARACTERS, Position, excerpt, is_binary
+from roundtable.repo.scan import BAD_CURSOR, Findings
+from roundtable.repo.search import search
 from roundtable.repo.visible import VisibleFiles
 from roundtable.symbols import Symbol, digest, is_supported, symbols_in
-from roundtable.text import listing, plural
-from roundtable.tools.declaring import SEATS, Arguments, Context, Page, Result, tool
+from roundtable.tools.declaration import SEATS, Arguments, Context, Page, Result, tool
 
-MOST_IMPORTS = 500
+MAX_IMPORTS = 500
 MORE = "There may be more: call again with next_cursor as the cursor."
 FilePath = Annotated[str, Field(description="A file, from the project's root, such as src/app.py.")]
 
@@ -68,7 +68,7 @@ def read_file(context: Context, args: Reading) -> Result:
         "truncated": part.rest is not None,
     }
     return {"file": file} | _note(
-        part.rest and f"Cut at the limit of {MOST_CHARACTERS:,} characters. {_how_to_read_on(part.rest)}",
+        part.rest and f"Cut at the limit of {MAX_CHARACTERS:,} characters. {_how_to_read_on(part.rest)}",
         None if text.encode() == source else "Bytes that are not UTF-8 are shown as \ufffd.",
     )
 
@@ -126,14 +126,14 @@ def dependency_context(context: Context, args: AboutAFile) -> Result:
     files = VisibleFiles(context.root, context.env)
     dependencies = Dependencies(files, path := files.file(args.path))
     imports, importers = dependencies.imports(), dependencies.importers(args.limit, args.cursor)
-    left_out = imports[MOST_IMPORTS:]
+    left_out = imports[MAX_IMPORTS:]
     return {
         "path": path,
-        "imports": [each._asdict() for each in imports[:MOST_IMPORTS]],
+        "imports": [each._asdict() for each in imports[:MAX_IMPORTS]],
         "imported_by": [{"path": hit.path, "line": hit.line, "module": hit.text} for hit in importers.hits],
         "next_cursor": importers.next_cursor,
     } | _note(
-        f"Imports were cut at {MOST_IMPORTS}; read on from line {left_out[0].line}." if left_out else None,
+        f"Imports were cut at {MAX_IMPORTS}; read on from line {left_out[0].line}." if left_out else None,
         *_gaps_in(importers),
     )
 

@@ -8,10 +8,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from roundtable import repo
-from roundtable.calling import INTEGRATOR
 from roundtable.config.load import load_policy, load_root_config
-from roundtable.errors import RoundtableError
-from roundtable.landing import asking
+from roundtable.core.errors import RoundtableError
+from roundtable.landing import rpc
 from roundtable.landing.gates import secrets_in
 from roundtable.landing.records import (
     Vote,
@@ -22,10 +21,10 @@ from roundtable.landing.records import (
     proposal_record,
     test_run_record,
 )
-from roundtable.landing.reviewing import CastVote, RequestApproval, ReviewSecurity
-from roundtable.table.records import as_record
-from roundtable.team.assignments import task_in_hand
-from roundtable.tools.declaring import (
+from roundtable.landing.review_commands import CastVote, RequestApproval, ReviewSecurity
+from roundtable.store.rows import as_record
+from roundtable.store.rpc import INTEGRATOR
+from roundtable.tools.declaration import (
     SEATS,
     Acting,
     Arguments,
@@ -46,8 +45,9 @@ from roundtable.tools.proposals import (
     require_no_debater,
 )
 from roundtable.tools.tasks import TaskId
+from roundtable.workflows.team.assignments import task_in_hand
 
-MOST_SUGGESTED = 20
+MAX_SUGGESTED = 20
 _A_TEST = re.compile(r"(^|[/_.-])(tests?|specs?|__tests__)[/_.-]|Tests?\.java$")
 _VERDICTS = {
     "approved": ("approve", "pass", "passed", "ok", "clean"),
@@ -168,7 +168,7 @@ def suggest(context: Context, args: Choosing) -> Result:
         )
         query = "SELECT path FROM claims WHERE task_id = ? AND resource_type IN ('file', 'symbol')"
         paths = [each["path"] for each in (*proposal["files"], *db.execute(query, (args.task_id,)))]
-    stems = list(dict.fromkeys(PurePosixPath(path).stem for path in paths))[:MOST_SUGGESTED]
+    stems = list(dict.fromkeys(PurePosixPath(path).stem for path in paths))[:MAX_SUGGESTED]
     named_alike = (
         path
         for stem in stems
@@ -181,7 +181,7 @@ def suggest(context: Context, args: Choosing) -> Result:
     commands = list(dict.fromkeys(filter(None, (args.command, command))))
     return {
         "commands": commands,
-        "test_files": files[:MOST_SUGGESTED],
+        "test_files": files[:MAX_SUGGESTED],
         "expected_tests": proposal["expected_tests"],
     }
 
@@ -201,9 +201,9 @@ def run(context: Context, args: Testing) -> Result:
         raise RoundtableError("a seat may run only the project's test command; leave out `command`")
     asked = args.model_dump(include={"proposal_id", "task_id", "command"})
     asked["run_id"] = context.caller.seat and context.caller.seat.run_id
-    job, run_id = context.ask(INTEGRATOR, asking.TEST, asked, args)
+    job, run_id = context.ask(INTEGRATOR, rpc.TEST, asked, args)
     if args.wait or not context.root.folder.resident():
-        asking.wait_for(context.call, job, context.abandoned.is_set, heartbeat(context))
+        rpc.wait_for(context.call, job, context.abandoned.is_set, heartbeat(context))
     return get_result.handler(context, AboutATestRun(test_run_id=run_id))
 
 

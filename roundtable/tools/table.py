@@ -5,11 +5,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from roundtable.calling import wait_for_events
 from roundtable.config.load import load_team
 from roundtable.store.events import last_event_id
-from roundtable.table import runs, watching
-from roundtable.tools.declaring import LARGEST, SEATS, Arguments, Context, Name, Result, tool
+from roundtable.store.rpc import wait_for_events
+from roundtable.table import runs
+from roundtable.tools.declaration import LARGEST, SEATS, Arguments, Context, Name, Result, tool
+from roundtable.views import table
 
 
 class Looking(Arguments):
@@ -23,14 +24,14 @@ def get_state(context: Context, args: Looking) -> Result:
     members = load_team(context.root, context.env).ids
     with context.snapshot() as db:
         chosen = [runs.named_table_run(db, args.run_id)] if args.run_id else runs.table_runs(db)
-        state = watching.state(db, members, chosen, args.run_id)
+        state = table.state(db, members, chosen, args.run_id)
         return {"agent_id": context.author(None), **state, "last_event_id": last_event_id(db)}
 
 
 class Watching(Arguments):
     run_id: Annotated[Name | None, Field(description="Only this run's events.")] = None
-    limit: Annotated[int, Field(description=f"The most events, up to {watching.MOST_EVENTS}.")] = (
-        watching.USUAL_LIMIT
+    limit: Annotated[int, Field(description=f"The most events, up to {table.MAX_EVENTS}.")] = (
+        table.DEFAULT_LIMIT
     )
     after_event_id: Annotated[
         int | None,
@@ -49,7 +50,7 @@ def watch(context: Context, args: Watching) -> Result:
     after = args.after_event_id
     while True:
         with context.snapshot() as db:
-            state = watching.watch(db, members, args.run_id, args.limit, after)
+            state = table.watch(db, members, args.run_id, args.limit, after)
         after = state["next_after_event_id"]
         if state["events"] or (left := deadline - time.monotonic()) <= 0 or context.abandoned.is_set():
             return state

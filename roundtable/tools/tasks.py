@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from roundtable.errors import ConfigError
+from roundtable.core.errors import ConfigError
+from roundtable.store.rows import page
 from roundtable.table import tasks
-from roundtable.table.records import page
 from roundtable.table.tasks import CreateTask, Risk, TaskStatus, UpdateTask
 from roundtable.table.turns import AdvanceTurn, RequestTurn
-from roundtable.tools.declaring import (
+from roundtable.tools.declaration import (
     LARGEST,
     SEATS,
     Acting,

@@ -16,14 +16,14 @@ from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, Label
 
-from roundtable.inert import inert
+from roundtable.core.escape import escape_controls
 from roundtable.store.events import Event
-from roundtable.tui import steering, views
+from roundtable.tui import actions, tabs
 from roundtable.tui.content import Subject, Verb, in_a_line, in_words
+from roundtable.tui.data_source import WAIT_S, DataSource, Update
 from roundtable.tui.dialogs import CommandLine, Form, Help, Request
-from roundtable.tui.link import WAIT_S, Link, News
 from roundtable.tui.listing import Listing
-from roundtable.tui.views import Page, View
+from roundtable.tui.tabs import Page, View
 
 TABS = ("overview", "tasks", "proposals", "debates", "actors", "events")
 COMMANDS = {"/roundtables": "tab('debates')", "/debate": "new_debate", "/task": "new_task", "/quit": "quit"}
@@ -40,7 +40,7 @@ QUIET_S = 0.05  # between two reads of the news
 
 
 class Heard(Message):
-    def __init__(self, news: News) -> None:
+    def __init__(self, news: Update) -> None:
         super().__init__()
         self.news = news
 
@@ -69,18 +69,18 @@ class RoundtableApp(App[None]):
         ),
     ]
 
-    def __init__(self, link: Link, debate: str | None = None) -> None:
+    def __init__(self, link: DataSource, debate: str | None = None) -> None:
         """It opens on `debate`, if one is given."""
         super().__init__()
         self._first_debate = debate
         self.animation_level = "none"
-        self._link, self._tabs = link, dict(zip(TABS, views.tabs(link), strict=True))
+        self._link, self._tabs = link, dict(zip(TABS, tabs.tabs(link), strict=True))
         self._tab, self._pages = "overview", list[Page]()
         self._led_to: Page | None = None  # by `navigation: auto`, which keeps one such page at a time
         self._body, self._status = Container(*self._tabs.values(), id="body"), Label(id="status")
         self._keys = Footer(compact=True)
         self._asked, self._warning = Label(id="asked"), Label(id="warning")
-        self._leaving, self._news = threading.Event(), News(None, None, [])
+        self._leaving, self._news = threading.Event(), Update(None, None, [])
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):
@@ -106,7 +106,7 @@ class RoundtableApp(App[None]):
         if isinstance(event, events.InputEvent) and self._has_left:
             return
         if isinstance(event, events.Paste):  # a field would draw its escapes as they are
-            event.text = "\t".join(map(inert, re.sub(r"\r\n?", "\n", event.text).split("\t")))
+            event.text = "\t".join(map(escape_controls, re.sub(r"\r\n?", "\n", event.text).split("\t")))
         await super().on_event(event)
 
     def on_unmount(self) -> None:
@@ -162,13 +162,13 @@ class RoundtableApp(App[None]):
 
     async def action_steer(self, verb: str) -> None:
         if subject := self.subject_of(verb):
-            await self._ask(partial(steering.VERBS[cast(Verb, verb)], self._link, subject))
+            await self._ask(partial(actions.VERBS[cast(Verb, verb)], self._link, subject))
 
     async def action_new_task(self) -> None:
-        await self._ask(partial(steering.new_task, self._link, self.subject))
+        await self._ask(partial(actions.new_task, self._link, self.subject))
 
     async def action_new_debate(self) -> None:
-        await self._ask(partial(steering.new_debate, self._link))
+        await self._ask(partial(actions.new_debate, self._link))
 
     async def action_help(self) -> None:
         await self.push_screen(Help())
@@ -206,12 +206,12 @@ class RoundtableApp(App[None]):
 
     def _follow(self) -> None:
         """Each look at the store is set off by an event, or by the supervisor's coming or going."""
-        last: News | None = None
+        last: Update | None = None
         while not self._leaving.wait(QUIET_S if last else 0):
             try:
                 news = self._link.news_after(last.cursor if last else None)
             except Exception as error:
-                news = News(last.cursor if last else None, None, [], trouble=in_words(error))
+                news = Update(last.cursor if last else None, None, [], trouble=in_words(error))
             if not last or news != last._replace(events=[]):
                 self.post_message(Heard(news))
             if news.trouble:
@@ -268,7 +268,7 @@ class RoundtableApp(App[None]):
 
     def _tell(self, text: str, is_bad: bool = False) -> None:
         self.notify(
-            inert(text[:600]),
+            escape_controls(text[:600]),
             severity="error" if is_bad else "information",
             markup=False,
             timeout=8 if is_bad else 3,
@@ -287,7 +287,7 @@ class RoundtableApp(App[None]):
     def _show_status(self) -> None:
         """A warning stays for as long as what is in sight may be wrong."""
         is_live = bool(self._link.owner)
-        trouble = self._news.trouble or self.view.trouble or inert(self._link.misconfigured)
+        trouble = self._news.trouble or self.view.trouble or escape_controls(self._link.misconfigured)
         asked = f"! {self._news.asked}" if self._news.asked else ""
         state = "● live" if is_live else "○ offline"
         for label, text in ((self._asked, asked), (self._status, state), (self._warning, trouble)):

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 from rich.cells import cell_len, chop_cells
 from rich.style import Style
 
-from roundtable.errors import RoundtableError
-from roundtable.inert import inert
+from roundtable.core.errors import RoundtableError
+from roundtable.core.escape import escape_controls
 
 Tone = Literal["plain", "dim", "strong", "heading", "good", "bad", "warn", "busy", "link", "diff"]
 Kind = Literal["run", "debate", "seat", "claim", "task", "proposal", "approval", "actor", "event"]
@@ -71,13 +71,13 @@ class Document:
 
 
 def in_a_line(text: str, limit: int = 500) -> str:
-    return inert(text[:limit]).replace("\n", " ")
+    return escape_controls(text[:limit]).replace("\n", " ")
 
 
 def in_words(error: Exception) -> str:
     """Any error is told of. Textual would end on it, and print each frame's variables, keys among them."""
     is_foreseen = isinstance(error, RoundtableError | OSError)
-    return inert((str(error) if is_foreseen else f"{type(error).__name__}: {error}")[:1000])
+    return escape_controls((str(error) if is_foreseen else f"{type(error).__name__}: {error}")[:1000])
 
 
 def status(word: str) -> Span:
@@ -106,7 +106,7 @@ def clock(moment: float) -> str:
 def wrapped(block: Span, width: int) -> Iterator[Line]:
     """In small steps, between which the UI's thread can run."""
     text = block.text.replace("\r\n", "\n")
-    text = "".join(inert(text[at : at + _STEP_CHARS]) for at in range(0, len(text), _STEP_CHARS))
+    text = "".join(escape_controls(text[at : at + _STEP_CHARS]) for at in range(0, len(text), _STEP_CHARS))
     for found in _LINES.finditer(text):
         tone = _tone_in_a_diff(found[0]) if block.tone == "diff" else block.tone
         for piece in _pieces(found[0], width, at_spaces=block.tone != "diff"):

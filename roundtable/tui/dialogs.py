@@ -15,7 +15,7 @@ from textual.screen import ModalScreen
 from textual.suggester import SuggestFromList
 from textual.widgets import Button, Checkbox, Input, Label, TextArea
 
-from roundtable.inert import inert
+from roundtable.core.escape import escape_controls
 from roundtable.tui.content import Span, in_words
 from roundtable.tui.pager import Pager
 
@@ -83,7 +83,7 @@ class Form(_Dialog):
             frame.border_title = self._request.title
             frame.border_subtitle = "enter sends · tab moves · esc leaves"
             if self._request.about:
-                yield Label(Content(inert(self._request.about[:600])), classes="about")
+                yield Label(Content(escape_controls(self._request.about[:600])), classes="about")
             for field in self._request.fields:
                 if field.kind == "switch":
                     yield _Switch(field.label, id=field.name, compact=True)

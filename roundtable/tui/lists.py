@@ -5,18 +5,18 @@ import sqlite3
 from collections import deque
 from functools import partial
 
-from roundtable.debate.records import find_debate
 from roundtable.journal.budget import spend
 from roundtable.journal.history import as_it_stands
 from roundtable.landing.records import APPROVING
 from roundtable.store.events import last_event_id
-from roundtable.team.steps import step_in_words
-from roundtable.tui import board
-from roundtable.tui.board import MOST_ROWS
+from roundtable.tui import overview
 from roundtable.tui.content import Cell, Row, Span, Subject, Tone, clock, since, status
-from roundtable.tui.link import Link
+from roundtable.tui.data_source import DataSource
+from roundtable.tui.overview import MAX_ROWS
+from roundtable.workflows.debate.records import find_debate
+from roundtable.workflows.team.step_names import step_in_words
 
-MOST_EVENTS = 5000
+MAX_EVENTS = 5000
 _OF_NO_USE_IN_A_ROW = ("sitting", "claim_id", "revision", "attempt", "is_repair", "model")
 
 
@@ -25,7 +25,7 @@ def count_of(table: str, db: sqlite3.Connection) -> int:
     return db.execute(f"SELECT max(rowid) FROM {table}").fetchone()[0] or 0
 
 
-def tasks(link: Link, db: sqlite3.Connection) -> list[Row]:
+def tasks(link: DataSource, db: sqlite3.Connection) -> list[Row]:
     """The unfinished ones first. However many are open, those at work and the newest are among them."""
     begun = "status IN ('in_progress', 'in_review', 'blocked')"
     unfinished = f"(status = 'open' OR {begun})"
@@ -33,9 +33,9 @@ def tasks(link: Link, db: sqlite3.Connection) -> list[Row]:
         f"""SELECT *, (SELECT count(*) FROM task_needs JOIN tasks AS other ON other.id = needs
                        WHERE task_id = tasks.id AND other.status != 'done') AS waits_for
             FROM tasks WHERE number IN (
-                SELECT * FROM (SELECT number FROM tasks WHERE status = 'open' LIMIT {MOST_ROWS})
-                UNION SELECT * FROM (SELECT number FROM tasks WHERE {begun} LIMIT {MOST_ROWS})
-                UNION SELECT * FROM (SELECT number FROM tasks ORDER BY number DESC LIMIT {MOST_ROWS}))
+                SELECT * FROM (SELECT number FROM tasks WHERE status = 'open' LIMIT {MAX_ROWS})
+                UNION SELECT * FROM (SELECT number FROM tasks WHERE {begun} LIMIT {MAX_ROWS})
+                UNION SELECT * FROM (SELECT number FROM tasks ORDER BY number DESC LIMIT {MAX_ROWS}))
             ORDER BY NOT {unfinished}, iif({unfinished}, number, -number)"""
     )
     rows = []
@@ -43,45 +43,47 @@ def tasks(link: Link, db: sqlite3.Connection) -> list[Row]:
         is_waiting = task["status"] == "open" and task["waits_for"]
         state = Span(f"needs {task['waits_for']} more", "dim") if is_waiting else status(task["status"])
         names = [Span(task[key] or "", "dim") for key in ("assigned_agent_id", "id")]
-        rows.append(Row(board.task_subject(task), [state, task["title"], *names, since(task["updated_at"])]))
+        rows.append(
+            Row(overview.task_subject(task), [state, task["title"], *names, since(task["updated_at"])])
+        )
     return rows
 
 
-def proposals(link: Link, db: sqlite3.Connection) -> list[Row]:
+def proposals(link: DataSource, db: sqlite3.Connection) -> list[Row]:
     rows = []
-    for each in db.execute(f"SELECT * FROM proposals ORDER BY number DESC LIMIT {MOST_ROWS}").fetchall():
+    for each in db.execute(f"SELECT * FROM proposals ORDER BY number DESC LIMIT {MAX_ROWS}").fetchall():
         query = "SELECT agent_id, vote FROM votes WHERE proposal_id = ? AND revision = ? ORDER BY number"
         votes = list(dict(db.execute(query, (each["id"], each["revision"])).fetchall()).values())
         ayes = sum(vote in APPROVING for vote in votes)
         noes = len(votes) - ayes - votes.count("abstain")
         tally = Span(f"+{ayes} -{noes}", "warn" if noes else "good") if votes else ""
         about = [Span(each["agent_id"], "dim"), str(each["revision"]), tally, since(each["created_at"])]
-        rows.append(Row(board.proposal_subject(db, each), [status(each["status"]), each["title"], *about]))
+        rows.append(Row(overview.proposal_subject(db, each), [status(each["status"]), each["title"], *about]))
     return rows
 
 
-def debates(link: Link, db: sqlite3.Connection) -> list[Row]:
+def debates(link: DataSource, db: sqlite3.Connection) -> list[Row]:
     """The running ones first."""
-    ids = db.execute(f"SELECT run_id FROM debates ORDER BY rowid DESC LIMIT {MOST_ROWS}").fetchall()
+    ids = db.execute(f"SELECT run_id FROM debates ORDER BY rowid DESC LIMIT {MAX_ROWS}").fetchall()
     found = [debate for (each,) in ids if (debate := find_debate(db, each))]
     rows = []
     for debate in sorted(found, key=lambda each: each.run.status != "running"):
         run = as_it_stands(link.root.folder, debate.run)
         cells: list[Cell] = [
-            board.debate_link(link, run.id),
+            overview.debate_link(link, run.id),
             debate.agenda.title,
             Span("→".join(debate.agenda.agents), "dim"),
         ]
         rows.append(
             Row(
-                board.run_subject(db, run),
-                [*cells, board.run_state(link, db, run), board.cost(spend(db, run.id))],
+                overview.run_subject(db, run),
+                [*cells, overview.run_state(link, db, run), overview.cost(spend(db, run.id))],
             )
         )
     return rows
 
 
-def actors(link: Link, db: sqlite3.Connection) -> list[Row]:
+def actors(link: DataSource, db: sqlite3.Connection) -> list[Row]:
     owner, children = link.owner, link.actors()
     if not owner:
         return []
@@ -106,15 +108,15 @@ class EventLog:
 
     def __init__(self, words: str = "") -> None:
         self._words, self._cursor = words.lower().split()[:20], 0
-        self._rows: deque[Row] = deque(maxlen=MOST_EVENTS)
+        self._rows: deque[Row] = deque(maxlen=MAX_EVENTS)
 
-    def __call__(self, link: Link, db: sqlite3.Connection) -> list[Row]:
+    def __call__(self, link: DataSource, db: sqlite3.Connection) -> list[Row]:
         latest = last_event_id(db)
         if latest < self._cursor:  # another store
-            self._cursor, self._rows = 0, deque(maxlen=MOST_EVENTS)
+            self._cursor, self._rows = 0, deque(maxlen=MAX_EVENTS)
         spelled = [json.dumps(word)[1:-1] for word in self._words]  # as `data` holds them
         holding = " AND instr(lower(type || ' ' || coalesce(run_id, '') || ' ' || data), ?)" * len(spelled)
-        query = f"SELECT * FROM events WHERE id > ? {holding} ORDER BY id DESC LIMIT {MOST_EVENTS}"
+        query = f"SELECT * FROM events WHERE id > ? {holding} ORDER BY id DESC LIMIT {MAX_EVENTS}"
         self._rows.extendleft(
             map(partial(_event_row, db), reversed(db.execute(query, (self._cursor, *spelled)).fetchall()))
         )

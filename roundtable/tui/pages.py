@@ -5,26 +5,26 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator
 
-from roundtable.calling import INTEGRATOR
 from roundtable.config.load import load_policy
-from roundtable.debate.records import Remark, find_debate, transcript
-from roundtable.errors import ConfigError, Refused
+from roundtable.core.errors import ConfigError, Refused
+from roundtable.core.text import clip, duration, plural
 from roundtable.journal.budget import bill, spend
 from roundtable.journal.history import as_it_stands
 from roundtable.journal.records import Run, find_run, title
-from roundtable.landing import asking, gates
+from roundtable.landing import gates, rpc
 from roundtable.landing.records import OPEN, Proposal, find_proposal, latest, one, patch_of
 from roundtable.store import texts
+from roundtable.store.rows import matching, timestamp
+from roundtable.store.rpc import INTEGRATOR
 from roundtable.table import tasks
-from roundtable.table.records import matching, timestamp
 from roundtable.table.runs import has_a_team
-from roundtable.team.steps import step_in_words
-from roundtable.text import clip, duration, plural
-from roundtable.tui import board
+from roundtable.tui import overview
 from roundtable.tui.content import Document, Kind, Span, Subject, clock, heading, status
-from roundtable.tui.link import Link
+from roundtable.tui.data_source import DataSource
+from roundtable.workflows.debate.records import Message, find_debate, transcript
+from roundtable.workflows.team.step_names import step_in_words
 
-Page = Callable[[Link, sqlite3.Connection], Document]
+Page = Callable[[DataSource, sqlite3.Connection], Document]
 CALLS_SHOWN, REPLY_CHARS = 20, 2000
 _OBJECT_IDS = re.compile(r"^index [0-9a-f]+\.\.[0-9a-f]+.*\n", re.MULTILINE)
 _NEED_THE_FILES = ("paths", "claims", "base")
@@ -42,7 +42,7 @@ class _Debate:
     def __init__(self, run_id: str) -> None:
         self._run_id, self._heard, self._said = run_id, 0, list[Span]()
 
-    def __call__(self, link: Link, db: sqlite3.Connection) -> Document:
+    def __call__(self, link: DataSource, db: sqlite3.Connection) -> Document:
         if not (debate := find_debate(db, self._run_id)):
             raise Refused(f"there is no debate {self._run_id}")
         for remark in transcript(db, self._run_id, self._heard):
@@ -56,13 +56,13 @@ class _Debate:
         )
         for (text,) in db.execute(waiting, (run.id,)):
             now += [Span("\nYour interjection, for the next speaker", "warn"), Span(text)]
-        state = board.run_state(link, db, run)
+        state = overview.run_state(link, db, run)
         foot = [Span(f"\n#{run.id} · {state.text} · {bill(run, spend(db, run.id))}", "dim")]
         foot += [Span(problem, "bad") for problem in debate.conclusion.problems]
-        return Document(board.run_subject(db, run), [*self._said, *now, *foot])
+        return Document(overview.run_subject(db, run), [*self._said, *now, *foot])
 
 
-def _remark(remark: Remark) -> Iterator[Span]:
+def _remark(remark: Message) -> Iterator[Span]:
     is_a_warning = remark.kind in ("skipped", "notice", "interjection")
     yield Span(f"\n{remark.heading}", "warn") if is_a_warning else heading(remark.heading)
     yield from (Span(f"  {tool.name} {tool.input}", "dim") for tool in remark.tools)
@@ -75,23 +75,23 @@ def _open_calls(db: sqlite3.Connection, which: str, value: str) -> list[sqlite3.
     return db.execute(query, (value,)).fetchall()
 
 
-def _run(link: Link, db: sqlite3.Connection, run_id: str) -> Document:
+def _run(link: DataSource, db: sqlite3.Connection, run_id: str) -> Document:
     run: Run | None = find_run(db, run_id)
     if not run:
         raise Refused(f"there is no run {run_id}")
     blocks = [
         Span(run.facts.get("goal") or "It has no goal.", "strong"),
-        *_facts(run=run.id, state=board.run_state(link, db, run).text, branch=run.facts.get("branch")),
+        *_facts(run=run.id, state=overview.run_state(link, db, run).text, branch=run.facts.get("branch")),
         *_facts(spent=bill(run, spend(db, run.id))),
         *(Span(problem, "bad") for problem in run.facts.get("problems", ())),
         heading("Tasks"),
     ]
-    for task in tasks.listed(db, {"run_id": run_id}, board.MOST_ROWS):
+    for task in tasks.listed(db, {"run_id": run_id}, overview.MAX_ROWS):
         state = status(task["status"])
         blocks += [Span(f"{state.text:<12} {task['title']}", state.tone), *_problem(db, task["id"])]
     if (report := link.root.folder.report(run_id)).exists() and run.status != "running":
         blocks += [heading("Report"), Span(str(report))]
-    return Document(board.run_subject(db, run), blocks)
+    return Document(overview.run_subject(db, run), blocks)
 
 
 def _problem(db: sqlite3.Connection, task_id: str) -> list[Span]:
@@ -99,7 +99,7 @@ def _problem(db: sqlite3.Connection, task_id: str) -> list[Span]:
     return [Span(problem, "dim") for (problem,) in db.execute(query, (task_id,))]
 
 
-def _task(link: Link, db: sqlite3.Connection, task_id: str) -> Document:
+def _task(link: DataSource, db: sqlite3.Connection, task_id: str) -> Document:
     task = tasks.named(db, task_id)
     needs = [
         f"{each['title']} ({each['status']})" for each in (tasks.named(db, it) for it in task["depends_on"])
@@ -118,19 +118,19 @@ def _task(link: Link, db: sqlite3.Connection, task_id: str) -> Document:
             heading(f"Its proposal, {proposal['id']}"),
             *_judged(link, db, find_proposal(db, proposal["id"])),
         ]
-    return Document(board.task_subject(one(db, "tasks", task_id, "task")), blocks)
+    return Document(overview.task_subject(one(db, "tasks", task_id, "task")), blocks)
 
 
-def _proposal(link: Link, db: sqlite3.Connection, proposal_id: str) -> Document:
+def _proposal(link: DataSource, db: sqlite3.Connection, proposal_id: str) -> Document:
     row, proposal = one(db, "proposals", proposal_id, "proposal"), find_proposal(db, proposal_id)
     state = status(proposal.status).text
     about = f"{proposal.id} by {proposal.agent_id} · revision {proposal.revision} · {state}"
     blocks = [Span(proposal.title, "strong"), Span(about, "dim"), Span(proposal.summary_md.strip())]
     blocks += [Span(row["reason_md"], "bad")] if row["reason_md"] else []
-    return Document(board.proposal_subject(db, row), blocks + _judged(link, db, proposal))
+    return Document(overview.proposal_subject(db, row), blocks + _judged(link, db, proposal))
 
 
-def _judged(link: Link, db: sqlite3.Connection, proposal: Proposal) -> list[Span]:
+def _judged(link: DataSource, db: sqlite3.Connection, proposal: Proposal) -> list[Span]:
     votes = [
         Span(
             f"{vote['agent_id']}: {status(vote['vote']).text}. {vote['reason_md']}", status(vote["vote"]).tone
@@ -153,7 +153,7 @@ def _judged(link: Link, db: sqlite3.Connection, proposal: Proposal) -> list[Span
     ]
 
 
-def _gates(link: Link, db: sqlite3.Connection, proposal: Proposal) -> list[Span]:
+def _gates(link: DataSource, db: sqlite3.Connection, proposal: Proposal) -> list[Span]:
     """Those that need the files are known only while an integrator runs, and the tests once they have."""
     about = {"proposal_id": proposal.id, "revision": proposal.revision, "is_the_gate": True}
     runs = [run for run in matching(db, "test_runs", about) if run["status"] in ("passed", "failed")]
@@ -166,9 +166,9 @@ def _gates(link: Link, db: sqlite3.Connection, proposal: Proposal) -> list[Span]
             return [Span(f"✗ policy: {error}", "bad")]
         found.test_run_id = runs[-1]["id"] if runs else None
         problems = {
-            each["gate"]: each["problems"] for each in gates.judge(gates.Case(db, 0, proposal, found))
+            each["gate"]: each["problems"] for each in gates.judge(gates.GateContext(db, 0, proposal, found))
         }
-        validation = link.owner and link.host.glance(INTEGRATOR, asking.VALIDATE, proposal.id, timeout=2)
+        validation = link.owner and link.host.try_call(INTEGRATOR, rpc.VALIDATE, proposal.id, timeout=2)
         for failure in validation["failures"] if validation else ():
             problems[failure["gate"]] += [failure["problem"]] if failure["gate"] in _NEED_THE_FILES else []
         unknown += [] if validation else _NEED_THE_FILES
@@ -198,7 +198,7 @@ def _gates(link: Link, db: sqlite3.Connection, proposal: Proposal) -> list[Span]
     ]
 
 
-def _approval(link: Link, db: sqlite3.Connection, approval_id: str) -> Document:
+def _approval(link: DataSource, db: sqlite3.Connection, approval_id: str) -> Document:
     asked = one(db, "approvals", approval_id, "approval")
     blocks = [
         Span(asked["subject"], "strong"),
@@ -212,20 +212,20 @@ def _approval(link: Link, db: sqlite3.Connection, approval_id: str) -> Document:
         and (proposal := find_proposal(db, asked["proposal_id"])).revision == asked["revision"]
     ):
         blocks += _judged(link, db, proposal)
-    return Document(board.approval_subject(asked), blocks)
+    return Document(overview.approval_subject(asked), blocks)
 
 
-def _claim(link: Link, db: sqlite3.Connection, claim_id: str) -> Document:
+def _claim(link: DataSource, db: sqlite3.Connection, claim_id: str) -> Document:
     claim = one(db, "claims", claim_id, "claim")
     told = {key: claim[key] for key in ("status", "rationale", "reason")}
     facts = _facts(
         claim=claim_id, holder=claim["agent_id"], type=claim["claim_type"], task=claim["task_id"], **told
     )
     lease = _facts(granted=timestamp(claim["created_at"]), expires=timestamp(claim["expires_at"]))
-    return Document(board.claim_subject(claim), [Span(claim["resource_id"], "strong"), *facts, *lease])
+    return Document(overview.claim_subject(claim), [Span(claim["resource_id"], "strong"), *facts, *lease])
 
 
-def _seat(link: Link, db: sqlite3.Connection, seat: str) -> Document:
+def _seat(link: DataSource, db: sqlite3.Connection, seat: str) -> Document:
     """Its latest calls, and what it is saying now."""
     recent = "rowid > (SELECT max(rowid) FROM steps) - 2000"
     query = f"SELECT * FROM steps WHERE {recent} AND seat = ? ORDER BY rowid DESC LIMIT {CALLS_SHOWN}"
@@ -246,7 +246,7 @@ def _seat(link: Link, db: sqlite3.Connection, seat: str) -> Document:
     return Document(Subject("seat", seat, seat), blocks or [Span("It has made no call lately.", "dim")])
 
 
-def _actor(link: Link, db: sqlite3.Connection, name: str) -> Document:
+def _actor(link: DataSource, db: sqlite3.Connection, name: str) -> Document:
     child = next((each for each in link.actors() or () if each["name"] == name), None)
     if not child:
         words = str(link.owner) if link.owner and name == "supervisor" else "It is not running."
@@ -257,7 +257,7 @@ def _actor(link: Link, db: sqlite3.Connection, name: str) -> Document:
     return Document(Subject("actor", name, name), blocks)
 
 
-def _event(link: Link, db: sqlite3.Connection, event_id: str) -> Document:
+def _event(link: DataSource, db: sqlite3.Connection, event_id: str) -> Document:
     event = one(db, "events", event_id, "event")
     facts = _facts(event=event_id, at=timestamp(event["at"]), run=event["run_id"])
     data = json.dumps(json.loads(event["data"]), indent=2, ensure_ascii=False)
@@ -268,7 +268,7 @@ def _facts(**facts: object) -> list[Span]:
     return [Span(f"{label:<10}{value}") for label, value in facts.items() if value]
 
 
-_PAGES: dict[Kind, Callable[[Link, sqlite3.Connection, str], Document]] = {
+_PAGES: dict[Kind, Callable[[DataSource, sqlite3.Connection, str], Document]] = {
     "run": _run,
     "task": _task,
     "proposal": _proposal,

@@ -4,8 +4,8 @@ import re
 
 from pydantic import BaseModel
 
-from roundtable.errors import GitError
-from roundtable.text import plural
+from roundtable.core.errors import GitError
+from roundtable.core.text import plural
 from roundtable.workspace.git import Entry, Git, shown
 
 PREFIX = "roundtable"

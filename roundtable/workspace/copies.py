@@ -4,9 +4,9 @@ import os
 import shutil
 from pathlib import Path
 
-from roundtable.errors import ConfigError
-from roundtable.keys import assignments, find_secrets
-from roundtable.workspace.leftovers import leads_elsewhere
+from roundtable.core.errors import ConfigError
+from roundtable.core.secrets import assignments, find_secrets
+from roundtable.workspace.sanitize import leads_elsewhere
 from roundtable.workspace.source import Source
 from roundtable.workspace.workspace import Workspace
 

@@ -7,9 +7,9 @@ import fnmatch
 import re
 from pathlib import PurePosixPath
 
-from roundtable.errors import InvalidReply
-from roundtable.keys import Redactor
-from roundtable.text import listing
+from roundtable.core.errors import InvalidReply
+from roundtable.core.secrets import Redactor
+from roundtable.core.text import listing
 from roundtable.workspace.branch import changed_files
 from roundtable.workspace.excludes import is_among, is_cache
 from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git, is_gits_folder

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from roundtable.errors import GitError
+from roundtable.core.errors import GitError
 
 SYMLINK, SUBMODULE, FILE = "120000", "160000", "100644"
-_MOST_PATHSPECS = 50  # that are sure to fit a command line
+_MAX_PATHSPECS = 50  # that are sure to fit a command line
 _QUIET_SETTINGS = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -114,7 +114,7 @@ class Git:
     def entries(self, commit: str, at_least: Collection[str] = ()) -> dict[str, Entry]:
         """Every file's. Name the paths that matter, and the rest may be left out."""
         found = {}
-        only = [f":(literal){path}" for path in at_least] if len(at_least) <= _MOST_PATHSPECS else []
+        only = [f":(literal){path}" for path in at_least] if len(at_least) <= _MAX_PATHSPECS else []
         for record in self.records("ls-tree", "-r", "-l", "--full-tree", commit, "--", *only):
             details, _, path = record.partition("\t")
             mode, _, object_id, size = details.split()

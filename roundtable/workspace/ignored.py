@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from roundtable.workspace.excludes import is_cache
 from roundtable.workspace.git import Git, shown
-from roundtable.workspace.leftovers import clear_the_way
+from roundtable.workspace.sanitize import clear_the_way
 
 _TOOLS_OWN = {"pyvenv.cfg", "CACHEDIR.TAG"}  # a folder that holds one of these is a cache
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from roundtable.errors import ConfigError, GitError
+from roundtable.core.errors import ConfigError, GitError
 from roundtable.workspace.git import Git, shown
 
 

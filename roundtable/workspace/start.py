@@ -3,8 +3,8 @@
 import shutil
 
 from roundtable.config.schema import Project
-from roundtable.errors import ConfigError
-from roundtable.text import listing
+from roundtable.core.errors import ConfigError
+from roundtable.core.text import listing
 from roundtable.workspace.excludes import is_among, is_cache
 from roundtable.workspace.git import shown
 from roundtable.workspace.ignored import ignored_paths

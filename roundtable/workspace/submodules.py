@@ -10,9 +10,9 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from roundtable.errors import GitError
+from roundtable.core.errors import GitError
 from roundtable.workspace.git import SUBMODULE, Git
-from roundtable.workspace.leftovers import leads_elsewhere, remove_tree
+from roundtable.workspace.sanitize import leads_elsewhere, remove_tree
 
 
 def pinned(git: Git, commit: str) -> dict[str, str]:

@@ -4,11 +4,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundtable.errors import GitError
+from roundtable.core.errors import GitError
 from roundtable.workspace import submodules
 from roundtable.workspace.excludes import exact_pattern
 from roundtable.workspace.git import SUBMODULE, Entry, Git, shown
-from roundtable.workspace.leftovers import leads_elsewhere, open_folders, remove_traps, remove_tree
+from roundtable.workspace.sanitize import leads_elsewhere, open_folders, remove_traps, remove_tree
 
 __all__ = ["WorkingTree", "add_everything", "remove_tree"]
 

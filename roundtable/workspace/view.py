@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from roundtable.text import listing
+from roundtable.core.text import listing
 from roundtable.workspace.excludes import is_among, is_cache
 from roundtable.workspace.git import shown
 from roundtable.workspace.workspace import Workspace

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from roundtable.errors import GitError
-from roundtable.files import write_whole
-from roundtable.sandbox.cell import Access
-from roundtable.workspace import ignored, stand_in, submodules
+from roundtable.core.errors import GitError
+from roundtable.core.files import write_whole
+from roundtable.sandbox.config import Access
+from roundtable.workspace import ignored, shadow_git, submodules
 from roundtable.workspace.excludes import ignore_file
 from roundtable.workspace.git import Git, config_file
-from roundtable.workspace.leftovers import remove_tree
+from roundtable.workspace.sanitize import remove_tree
 from roundtable.workspace.source import Source
 from roundtable.workspace.tree import WorkingTree
 from roundtable_supervisor.locks import locked
@@ -166,11 +166,11 @@ class Workspace(BaseModel):
         notes, private = self._known_notes(), self.run_folder / "stand-in.git"
         remove_tree(private)
         git = Git(self.run_folder, self.env, (f"--git-dir={notes}",))
-        stand_in.build(private, git, notes, self.repository, self.run_folder / "excludes")
+        shadow_git.build(private, git, notes, self.repository, self.run_folder / "excludes")
         if writable:
             self._sandboxed_note.touch()
         stores = (self.repository / "objects", *self._modules.glob("*/objects"))
-        borrowed = [each for store in stores for each in stand_in.object_stores(store)]
+        borrowed = [each for store in stores for each in shadow_git.object_stores(store)]
         return Access(
             writable=(self.path,) if writable else (),
             readable=(self.path / ".git" if writable else self.path, self._modules, *borrowed),

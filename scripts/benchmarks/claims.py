@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from urllib.parse import urlsplit
 
-from roundtable.calling import CLAIMS
 from roundtable.store.database import open_for_writing
 from roundtable.store.events import emit
-from roundtable.table import asking
+from roundtable.store.rpc import CLAIMS
+from roundtable.table import rpc
 from roundtable_supervisor import wire
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory
@@ -60,10 +60,10 @@ def with_many_held(trial: Trial) -> Iterator[Result]:
     def one_claim(client: Client) -> float:
         asked = {"agent_id": "ann", "wanted": [{"resource_id": f"file:{file_numbered(most)}"}]}
         began = time.perf_counter()
-        (claim,) = client.call(CLAIMS, asking.TAKE, asked)["claims"]
+        (claim,) = client.call(CLAIMS, rpc.TAKE, asked)["claims"]
         taken = time.perf_counter() - began
         ending = {"claim_id": claim["id"], "status": "released", "actor": ["ann", None]}
-        client.call(CLAIMS, asking.END, ending)
+        client.call(CLAIMS, rpc.END, ending)
         return taken * 1000
 
     most, sides = 1000 if trial.is_quick else 100_000, {}
@@ -128,7 +128,7 @@ def _hold(table: Table, count: int) -> None:
         for first in range(0, count, 100):
             wanted = [{"resource_id": f"file:{file_numbered(each)}"} for each in range(first, first + 100)]
             asked = {"agent_id": f"holder-{first}", "wanted": wanted, "ttl_seconds": 86400}
-            client.call(CLAIMS, asking.TAKE, asked)
+            client.call(CLAIMS, rpc.TAKE, asked)
 
 
 def _look(ask: Callable[[object], dict[str, object]]) -> None:

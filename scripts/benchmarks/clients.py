@@ -9,11 +9,11 @@ import time
 
 import zmq
 
-from roundtable.table import asking
+from roundtable.table import rpc
 from roundtable_supervisor import wire
 
 MCP_REVISION = "2026-07-28"
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 _numbers = itertools.count()
 
 
@@ -29,7 +29,7 @@ def _free_file() -> str:
 def rate_over_zeromq(address: str, clients: int, seconds: float) -> float:
     def ask(socket: zmq.Socket[bytes]) -> None:
         body = {"agent_id": names[socket], "wanted": [{"resource_id": _free_file()}]}
-        call = wire.Call(wire.new_call_id(), time.monotonic() + _PATIENCE_S, asking.TAKE, body)
+        call = wire.Call(wire.new_call_id(), time.monotonic() + _TIMEOUT_S, rpc.TAKE, body)
         socket.send(wire.encode(call))
 
     with contextlib.ExitStack() as stack:
@@ -41,7 +41,7 @@ def rate_over_zeromq(address: str, clients: int, seconds: float) -> float:
             poller.register(socket, zmq.POLLIN)
             ask(socket)
         while poller.sockets:
-            ready = poller.poll(_PATIENCE_S * 1000)
+            ready = poller.poll(_TIMEOUT_S * 1000)
             assert ready, f"{address} does not answer"
             for socket, _ in ready:
                 reply = wire.decode_reply(socket.recv())
@@ -69,7 +69,7 @@ def rate_over_mcp(port: int, clients: int, seconds: float) -> float:
             return answered
 
     async def all_clients() -> list[int]:
-        async with asyncio.timeout(seconds + _PATIENCE_S):
+        async with asyncio.timeout(seconds + _TIMEOUT_S):
             return await asyncio.gather(*(client(f"agent-{number}") for number in range(clients)))
 
     began = time.perf_counter()

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from roundtable.calling import STORAGE, SUPERVISOR, WAIT_FOR_EVENTS
-from roundtable.root import DEFAULT_DATABASE
+from roundtable.config.root import DEFAULT_DATABASE
+from roundtable.store.rpc import STORAGE, SUPERVISOR, WAIT_FOR_EVENTS
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory
 from scripts.benchmarks.measuring import Figure, Result, Row, Trial, interleaved

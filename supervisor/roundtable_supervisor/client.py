@@ -14,13 +14,13 @@ from roundtable_supervisor import wire
 from roundtable_supervisor.wire import CallError
 
 BUSY_PAUSE_S = 0.02
-MOST_SOCKETS = 8192  # a call in flight takes three, and ZeroMQ's own limit is 1,023
+MAX_SOCKETS = 8192  # a call in flight takes three, and ZeroMQ's own limit is 1,023
 READABLE, WRITABLE = int(zmq.POLLIN), int(zmq.POLLOUT)  # arithmetic on enums is slow
 
 
 def new_socket(kind: int) -> zmq.Socket[bytes]:
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
-    context.set(zmq.MAX_SOCKETS, MOST_SOCKETS)  # it counts only before the first socket
+    context.set(zmq.MAX_SOCKETS, MAX_SOCKETS)  # it counts only before the first socket
     return context.socket(kind)
 
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
-def try_lock(path: Path, patience_s: float = 0) -> int | None:
+def try_lock(path: Path, timeout_s: float = 0) -> int | None:
     """A descriptor that holds the lock until it is closed, or None if another holds it."""
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
-    give_up_at = time.monotonic() + patience_s
+    give_up_at = time.monotonic() + timeout_s
     while True:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

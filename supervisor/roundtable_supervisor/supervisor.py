@@ -31,7 +31,7 @@ from roundtable_supervisor.mailbox import Mailbox, Request
 from roundtable_supervisor.spec import ChildSpec, CrashReport, LastWords
 from roundtable_supervisor.wire import CallError
 
-SHORTEST_PAUSE_MS = 2
+MIN_PAUSE_MS = 2
 FORK_SERVER_HANG_S = 60.0  # it is silent while it imports
 
 
@@ -91,9 +91,9 @@ class Supervisor:
 
     def _pause_ms(self, next_ping: float) -> int:
         if self._closing == "now" or self._channel.unsent:
-            return SHORTEST_PAUSE_MS
+            return MIN_PAUSE_MS
         dues = [child.due for child in self._children.values() if child.state in ("waiting", "stopping")]
-        return max(math.ceil((min([next_ping, *dues]) - time.monotonic()) * 1000), SHORTEST_PAUSE_MS)
+        return max(math.ceil((min([next_ping, *dues]) - time.monotonic()) * 1000), MIN_PAUSE_MS)
 
     def _answer(self, request: Request) -> None:
         try:

@@ -4,7 +4,7 @@ import queue
 import threading
 from collections.abc import Callable
 
-MOST_IDLE = 32
+MAX_IDLE = 32
 Work = Callable[[], object]
 
 
@@ -25,6 +25,6 @@ class Workers:
     def _serve(self, inbox: queue.SimpleQueue[Work]) -> None:
         while True:
             inbox.get()()
-            if len(self._idle) >= MOST_IDLE:
+            if len(self._idle) >= MAX_IDLE:
                 return
             self._idle.append(inbox)

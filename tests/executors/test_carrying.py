@@ -7,11 +7,11 @@ import time
 
 import pytest
 
-from roundtable.errors import GitError, RoundtableError
-from roundtable.executors.ray import carrying
-from roundtable.executors.ray.depot import KEEP_WORKSPACES_S, Depot
-from roundtable.executors.ray.messages import Ground, Parcel, Patch
-from roundtable.keys import Redactor
+from roundtable.core.errors import GitError, RoundtableError
+from roundtable.core.secrets import Redactor
+from roundtable.executors.ray import transfer
+from roundtable.executors.ray.messages import JobBase, Patch, Payload
+from roundtable.executors.ray.repo_cache import KEEP_WORKSPACES_S, RepoCache
 from roundtable.workspace.git import Git
 
 NOTHING = Redactor({})
@@ -22,7 +22,7 @@ def git_of(project, repo=None):
 
 
 def carry(project, git, commit, workspace="one", **parcel):
-    ground = Ground(
+    ground = JobBase(
         project="p",
         workspace=workspace,
         subfolder="",
@@ -32,9 +32,9 @@ def carry(project, git, commit, workspace="one", **parcel):
         set_up_at=None,
         copies_stamp="",
     )
-    depot = Depot(ground, project.env)
-    bundle = carrying.bundle(git, [commit], depot.tips)
-    with depot.stocked(Parcel(bundles=[bundle] if bundle else [], **parcel), str, bool):
+    depot = RepoCache(ground, project.env)
+    bundle = transfer.bundle(git, [commit], depot.tips)
+    with depot.stocked(Payload(bundles=[bundle] if bundle else [], **parcel), str, bool):
         depot.workspace.create(commit)
     return depot, bundle
 
@@ -56,8 +56,8 @@ def test_any_change_goes_out_as_a_difference_and_comes_back_the_same(project):
         project.commit({})
         depot, bundle = carry(project, git, commit := git.commit_id("HEAD"))
         assert len(bundle) < 2000
-        patch = carrying.patch(depot.workspace.objects, base, commit, NOTHING)
-        assert git.tree_id(carrying.applied(git, base, patch, "Back")) == git.tree_id(commit)
+        patch = transfer.patch(depot.workspace.objects, base, commit, NOTHING)
+        assert git.tree_id(transfer.applied(git, base, patch, "Back")) == git.tree_id(commit)
     assert carry(project, git, commit)[1] == b""
     assert project.git("describe", cwd=depot.workspace.path).startswith("v1-4-")
     project.git("tag", "v2")
@@ -68,7 +68,7 @@ def test_a_shallow_clone_is_carried_as_far_as_it_goes(project):
     project.commit({"more": "x"})
     project.git("clone", "-q", "--depth=1", f"file://{project.repo}", clone := project.root / "clone")
     git = git_of(project, clone)
-    depot, _ = carry(project, git, git.commit_id("HEAD"), shallow=carrying.shallow_commits(git))
+    depot, _ = carry(project, git, git.commit_id("HEAD"), shallow=transfer.shallow_commits(git))
     assert project.git("log", "--format=%s", cwd=depot.workspace.path) == "work\n"
 
 
@@ -86,11 +86,11 @@ def test_a_patch_is_refused_if_it_adds_a_secret_or_is_not_what_it_claims(project
     first = git.commit_id("HEAD")
     project.commit({"packed": b"\0hunter2-hunter2"})
     with pytest.raises(RoundtableError, match="packed holds the node's secret PASSWORD"):
-        carrying.patch(git, first, second := git.commit_id("HEAD"), redact)
+        transfer.patch(git, first, second := git.commit_id("HEAD"), redact)
     project.commit({"packed": b"\0hunter2-hunter2, as before"})
-    patch = carrying.patch(git, second, git.commit_id("HEAD"), redact)
+    patch = transfer.patch(git, second, git.commit_id("HEAD"), redact)
     with pytest.raises(GitError, match="does not give the files"):
-        carrying.applied(git, second, Patch(text=patch.text, tree=git.tree_id(first)), "Back")
+        transfer.applied(git, second, Patch(text=patch.text, tree=git.tree_id(first)), "Back")
 
 
 @pytest.mark.parametrize(

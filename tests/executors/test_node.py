@@ -2,14 +2,14 @@
 
 import pytest
 
+from roundtable.config.cluster import JobConfig
 from roundtable.config.placement import Sandbox
 from roundtable.config.schema import Agent, Provider, Tooling
-from roundtable.executors.cluster import Recipe
+from roundtable.core.secrets import Redactor
 from roundtable.executors.ray.coordinator import _Load
 from roundtable.executors.ray.messages import Answer, Job, Run
-from roundtable.executors.ray.node import Shift
+from roundtable.executors.ray.node import NodeJob
 from roundtable.journal.budget import Allowance
-from roundtable.keys import Redactor
 from roundtable.providers.turn import Turn
 from roundtable.workspace.copies import secrets_among
 from roundtable.workspace.source import locate
@@ -32,7 +32,7 @@ class Sender:
             dict(project.env),
             Redactor(secrets_among(self.workspace.source, copies)),
         )
-        self._recipe = Recipe(
+        self._recipe = JobConfig(
             sandbox=Sandbox(kind="host"), tooling=Tooling(**tooling), copies=list(copies), key_names=[]
         )
 
@@ -63,7 +63,7 @@ class Sender:
     def _send(self, work, set_up_at):
         load = _Load(self.workspace, self._recipe, self._redact, self.head, set_up_at, None)
         job = self._redact.everywhere(load.job(work).model_dump(mode="json"))
-        shift = Shift(Job.model_validate(job), self.nodes_env)
+        shift = NodeJob(Job.model_validate(job), self.nodes_env)
         self.parcel = load.parcel(shift.holdings("node"))
         return shift.work(self.parcel).value
 

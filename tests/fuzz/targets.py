@@ -19,33 +19,34 @@ from types import SimpleNamespace
 
 from pydantic import ValidationError
 
+from roundtable.agents.replies import Implementation
+from roundtable.agents.structured import parse_reply
 from roundtable.checks.suite import SuiteRun, read_junit
 from roundtable.config import load
 from roundtable.config.document import Document
 from roundtable.config.placement import Sandbox
 from roundtable.config.policy import among
+from roundtable.config.root import Root
 from roundtable.config.schema import KNOWN_CLIS, Agent, Provider
-from roundtable.debate.voting import read_ballot
-from roundtable.errors import RoundtableError
+from roundtable.core import globs
+from roundtable.core.errors import RoundtableError
+from roundtable.core.secrets import assignments
 from roundtable.journal.budget import Allowance
-from roundtable.keys import assignments
-from roundtable.patches.applying import Edit, File, applied
+from roundtable.patches.apply import Edit, File, applied
 from roundtable.patches.diffs import parse
-from roundtable.patches.merging import merged
+from roundtable.patches.merge import merged
 from roundtable.patches.secrets import added_secrets
-from roundtable.pipeline import replies as pipeline
 from roundtable.providers import cli_for, failures
-from roundtable.providers.cli.quarters import Quarters
+from roundtable.providers.cli.launch_env import LaunchEnv
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
-from roundtable.root import Root
 from roundtable.sandbox.hosts import AllowList, Forbidden, Target
 from roundtable.sandbox.proxy import read_request
-from roundtable.structured import parse_reply
 from roundtable.symbols import syntax
-from roundtable.table import globs
-from roundtable.table.resolving import resolve
-from roundtable.team import replies as team
+from roundtable.table.resolve import resolve
+from roundtable.workflows.debate.voting import read_ballot
+from roundtable.workflows.pipeline import replies as pipeline
+from roundtable.workflows.team import replies as team
 from roundtable_supervisor import wire
 
 REPOSITORY = Path(__file__).parents[2]
@@ -85,13 +86,13 @@ def envelopes(_):
 
 
 def requests(_):
-    from roundtable.gateway import lines  # slow to import
+    from roundtable.gateway import jsonl  # slow to import
     from roundtable.tools import tool_for
-    from roundtable.tools.declaring import Caller
+    from roundtable.tools.declaration import Caller
 
     def check(data):
         with may_refuse():
-            name, arguments, _ = lines._parse(data)
+            name, arguments, _ = jsonl._parse(data)
             tool = tool_for(name, Caller(None, bool))
             replace(tool, handler=lambda _, checked: checked.model_dump_json()).use(None, arguments)
 
@@ -230,7 +231,7 @@ def against_git(folder):
 
 
 def replies(folder):
-    models = (pipeline.Plan, pipeline.Critique, pipeline.Implementation, pipeline.Validation, team.Ballot)
+    models = (pipeline.Plan, pipeline.Critique, Implementation, pipeline.Validation, team.Ballot)
 
     def check(data):
         text = text_of(data)
@@ -286,7 +287,7 @@ def streams(folder):
             return 1 if stderr else 0
 
         stream, failure = Stream(turns[number], Allowance(), threading.Event()), None
-        cli = classes[number](Quarters(turns[number], ENV, folder, run), folder, stream, None)
+        cli = classes[number](LaunchEnv(turns[number], ENV, folder, run), folder, stream, None)
         cli.arguments = list
         try:
             cli.run()

@@ -6,12 +6,12 @@ import pytest
 
 from roundtable.config.document import Document
 from roundtable.config.load import load_root_config
+from roundtable.config.root import Root
 from roundtable.config.schema import KNOWN_CLIS
-from roundtable.errors import ConfigError
+from roundtable.core import globs
+from roundtable.core.errors import ConfigError
 from roundtable.providers.failures import retry_after
-from roundtable.root import Root
-from roundtable.table import globs
-from roundtable.table.resolving import resolve, resolve_a_path
+from roundtable.table.resolve import resolve, resolve_a_path
 from tests.fuzz.fuzzing import replay
 
 RESULT = {"type": "result", "result": "Hello."}

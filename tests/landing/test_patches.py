@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roundtable.errors import RoundtableError
-from roundtable.patches.applying import Edit, File, applied
+from roundtable.core.errors import RoundtableError
+from roundtable.patches.apply import Edit, File, applied
 from roundtable.patches.diffs import MAX_PATCH_BYTES, BadPatch, parse
-from roundtable.patches.merging import Conflict, merged
-from roundtable.patches.reach import beyond
+from roundtable.patches.merge import Conflict, merged
+from roundtable.patches.scope import beyond
 from roundtable.patches.secrets import added_secrets
 
 ENV = {"PATH": os.defpath, "GIT_CONFIG_NOSYSTEM": "1"}

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from roundtable.errors import ConfigError
+from roundtable.core.errors import ConfigError
 from roundtable.providers.local.weights import gguf_for
 
 gguf = pytest.importorskip("gguf")

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from roundtable.config.schema import Provider
-from roundtable.errors import ConfigError
+from roundtable.core.errors import ConfigError
+from roundtable.providers.cli.launch_env import base_url_hosts
 from roundtable.providers.cli.logins import login_folder
-from roundtable.providers.cli.quarters import base_url_hosts
 from roundtable.providers.readiness import environment_for, require_usable, separate_login
 from roundtable.providers.turn import NamedAgent
-from roundtable.sandbox import Cell
+from roundtable.sandbox import SandboxConfig
 from tests.support.sandboxes import offer_bwrap
 from tests.support.turns import ask
 
@@ -38,12 +38,12 @@ def codex_turn(thread, tokens):
 
 
 @pytest.fixture
-def cell(project):
+def sandbox(project):
     offer_bwrap(project)
     project.env["PATH"] += os.pathsep + str(project.root / "more")
     (project.root / "more").mkdir()
     (project.root / "more/mktemp").symlink_to("/usr/bin/mktemp")
-    return Cell(kind="bubblewrap", bwrap=str(project.bin / "bwrap"))
+    return SandboxConfig(kind="bubblewrap", bwrap=str(project.bin / "bwrap"))
 
 
 def test_a_session_is_resumed_where_it_began_and_charged_only_for_what_is_new(project):
@@ -90,11 +90,11 @@ def test_only_base_urls_open_a_host():
         ({}, {"env": {"ANTHROPIC_AUTH_TOKEN": TOKEN}}, True),
     ],
 )
-def test_the_users_own_login_does_not_count_in_a_sandbox(project, cell, variables, keys, is_usable):
+def test_the_users_own_login_does_not_count_in_a_sandbox(project, sandbox, variables, keys, is_usable):
     provider = Provider(**install(project, "claude", ""), **keys)
     project.write({".claude/.credentials.json": "{}"}, under=project.home)
     try:
-        require_usable(provider, project.env | variables, cell)
+        require_usable(provider, project.env | variables, sandbox)
         problem = ""
     except ConfigError as error:
         problem = str(error)
@@ -103,11 +103,11 @@ def test_the_users_own_login_does_not_count_in_a_sandbox(project, cell, variable
 
 def test_in_a_sandbox_not_even_gemini_gets_a_key_unasked(project):
     provider, env = Provider(type="cli", cli="gemini"), project.env | {"GEMINI_API_KEY": TOKEN}
-    given = [environment_for(provider, env, Cell(kind=kind)) for kind in ("host", "container")]
+    given = [environment_for(provider, env, SandboxConfig(kind=kind)) for kind in ("host", "container")]
     assert ["GEMINI_API_KEY" in each for each in given] == [True, False]
 
 
-def test_gemini_gets_the_separate_login_alone_and_its_refresh_is_kept_and_not_stored(project, cell):
+def test_gemini_gets_the_separate_login_alone_and_its_refresh_is_kept_and_not_stored(project, sandbox):
     script = """cd "$GEMINI_CLI_HOME/.gemini"; cat *.json >&2
     echo '{"token": "refreshed-0123456789-abcdef"}' > draft; mv draft oauth_creds.json
     cat oauth_creds.json >&2; exit 1"""
@@ -116,29 +116,29 @@ def test_gemini_gets_the_separate_login_alone_and_its_refresh_is_kept_and_not_st
         dict.fromkeys(("oauth_creds.json", "google_accounts.json"), "own"), project.home / ".gemini"
     )
     project.write({"oauth_creds.json": json.dumps({"token": TOKEN})}, under=shared)
-    login = separate_login(Provider(**provider), project.env, cell)
-    said = ask(provider, project.repo, project.env, sandbox=cell, login=login).failure.message
+    login = separate_login(Provider(**provider), project.env, sandbox)
+    said = ask(provider, project.repo, project.env, sandbox=sandbox, login=login).failure.message
     assert (said.count("[redacted:login]"), "own" in said, "0123456789" in said) == (2, False, False)
     assert "refreshed" in (shared / "oauth_creds.json").read_text()
     assert (project.home / ".gemini/oauth_creds.json").read_text() == "own"
 
 
-def test_a_failure_names_the_host_that_the_sandbox_refused(project, model, cell):
+def test_a_failure_names_the_host_that_the_sandbox_refused(project, model, sandbox):
     (project.bin / "python3").symlink_to(os.path.realpath("/usr/bin/python3"))
     fetch = f"import urllib.request as web; web.urlopen('{model.address}')"
     failed = json.dumps({"type": "turn.failed", "error": {"message": "no connection"}})
     provider = install(project, "codex", f"""no_proxy= NO_PROXY= python3 -c "{fetch}"; echo '{failed}'""")
-    failure = ask(provider, project.repo, project.env, sandbox=cell).failure
+    failure = ask(provider, project.repo, project.env, sandbox=sandbox).failure
     assert (failure.kind, f"{model.server_port}` to sandbox.allow_hosts" in failure.message) == (
         "transient",
         True,
     )
 
 
-def test_the_users_named_agents_in_a_sandbox(project, cell):
+def test_the_users_named_agents_in_a_sandbox(project, sandbox):
     agent = "---\nname: planner\ndescription: Plans.\n---\nYou plan."
     project.write({".claude/agents/a.md": agent, ".config/opencode/agents/planner.md": agent}, project.home)
-    fields = {"sandbox": cell, "named_agent": NamedAgent(name="planner", project=project.repo)}
+    fields = {"sandbox": sandbox, "named_agent": NamedAgent(name="planner", project=project.repo)}
     shows_it = 'until [ "$1" = --agents ]; do shift; done; cat "$2" >&2; exit 1'
     claude = ask(install(project, "claude", shows_it), project.repo, project.env, **fields)
     assert "You plan." in claude.failure.message

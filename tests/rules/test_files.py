@@ -2,8 +2,8 @@
 
 import pytest
 
-from roundtable.errors import InvalidReply
-from roundtable.keys import Redactor
+from roundtable.core.errors import InvalidReply
+from roundtable.core.secrets import Redactor
 from roundtable.workspace.edits import Draft
 from roundtable.workspace.source import locate
 from roundtable.workspace.view import Snapshot

@@ -2,9 +2,10 @@
 
 import pytest
 
-from roundtable.pipeline.grammar import MAX_PROSE_CHARS, MAX_PROSE_ITEMS, RELATIVE_PATH, tightened
-from roundtable.pipeline.replies import Implementation, Plan, Validation
-from roundtable.structured import strict_schema
+from roundtable.agents.grammar import MAX_PROSE_CHARS, MAX_PROSE_ITEMS, RELATIVE_PATH, tightened
+from roundtable.agents.replies import Implementation
+from roundtable.agents.structured import strict_schema
+from roundtable.workflows.pipeline.replies import Plan, Validation
 
 
 def fields(shape, requirements=1):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from roundtable.config.document import Document
 from roundtable.config.load import load_prices, load_project
-from roundtable.errors import ConfigError
+from roundtable.core.errors import ConfigError
 
 GOOD = """\
 project:

@@ -4,14 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from roundtable.agents.replies import Implementation
+from roundtable.agents.retry import next_retry
+from roundtable.agents.structured import parse_reply, strict_schema
 from roundtable.config.schema import Agent
-from roundtable.errors import Halted, InvalidReply
+from roundtable.core.errors import Halted, InvalidReply
+from roundtable.core.secrets import Redactor, find_secrets
+from roundtable.core.text import last_words, one_line
 from roundtable.journal.records import Attempt, Failure
-from roundtable.journal.recovery import next_move
-from roundtable.keys import Redactor, find_secrets
-from roundtable.pipeline.replies import Critique, Implementation, Summary
-from roundtable.structured import parse_reply, strict_schema
-from roundtable.text import last_words, one_line
+from roundtable.workflows.pipeline.replies import Critique, Summary
 
 prose = st.text(st.characters(exclude_characters='"', exclude_categories=["Cs"]))
 
@@ -63,21 +64,21 @@ def failed(kind, retry_at=None):
 
 def test_outages_back_off_3_9_27_unless_the_provider_names_a_time():
     agent = Agent(provider="p", retries=3)
-    moves = [next_move([failed("transient")] * n, agent) for n in range(5)]
+    moves = [next_retry([failed("transient")] * n, agent) for n in range(5)]
     assert [move and move.not_before for move in moves] == [0, 103, 109, 127, None]
-    assert next_move([failed("transient", retry_at=101)], agent).not_before == 101
+    assert next_retry([failed("transient", retry_at=101)], agent).not_before == 101
 
 
 @pytest.mark.parametrize("kind", ["no_login", "rejected", "usage_limit"])
 def test_what_would_fail_again_is_not_retried(kind):
-    assert next_move([failed(kind)], Agent(provider="p")) is None
+    assert next_retry([failed(kind)], Agent(provider="p")) is None
 
 
 def test_a_usage_limit_waits_or_halts_as_told():
     limit = [failed("usage_limit", retry_at=5000)]
-    assert next_move(limit, Agent(provider="p", on_usage_limit="wait")).not_before == 5000
+    assert next_retry(limit, Agent(provider="p", on_usage_limit="wait")).not_before == 5000
     with pytest.raises(Halted):
-        next_move(limit, Agent(provider="p", on_usage_limit="halt"))
+        next_retry(limit, Agent(provider="p", on_usage_limit="halt"))
 
 
 def test_secrets_are_found_by_name_or_in_an_address_and_plain_words_are_not():

@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from roundtable.agents.seat import Job
 from roundtable.config.schema import Budget
-from roundtable.errors import Refused, StoreError
+from roundtable.core.errors import Refused, StoreError
 from roundtable.journal.commands import BeginStep, EndRun, FinishStep, ModelCall, Note, OpenRun, StepKey
 from roundtable.journal.records import Usage, attempts_at, find_run
-from roundtable.pipeline.preflight import Preflight
-from roundtable.seat import Job
 from roundtable.store.database import Reader, open_for_writing
 from roundtable.store.events import events_after
 from roundtable.store.migrations import MIGRATIONS
 from roundtable.store.writer import Writer
+from roundtable.workflows.pipeline.preflight import PipelinePreflight
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory, try_lock
 from roundtable_supervisor.spec import ChildSpec
@@ -23,17 +23,17 @@ from roundtable_supervisor.supervisor import Supervisor
 from roundtable_supervisor.wire import SUPERVISOR
 
 
-def opening(sitting="s", **caps):
-    return OpenRun(run_id="r", sitting=sitting, budget=Budget(**caps), facts={})
+def opening(epoch="s", **caps):
+    return OpenRun(run_id="r", epoch=epoch, budget=Budget(**caps), facts={})
 
 
 def key(name="a", attempt=1):
     return StepKey(run_id="r", name=name, attempt=attempt)
 
 
-def begin(name="a", attempt=1, sitting="s", tokens=0):
+def begin(name="a", attempt=1, epoch="s", tokens=0):
     call = ModelCall(seat="x", provider="p", model="m", prompt=["hi"], reservation=Usage(input_tokens=tokens))
-    return BeginStep(key=key(name, attempt), sitting=sitting, input_hash="h", call=call)
+    return BeginStep(key=key(name, attempt), epoch=epoch, input_hash="h", call=call)
 
 
 class Store:
@@ -84,7 +84,7 @@ def test_a_superseded_attempt_and_an_earlier_sitting_are_fenced_out(store):
     late, current = store.commit(FinishStep(key=key(attempt=1)), FinishStep(key=key(attempt=2)))
     assert (type(late), current) == (Refused, None)
     assert [attempt.status for attempt in store.read(attempts_at, "a")] == ["lost", "done"]
-    ending = EndRun(run_id="r", sitting="s", status="failed", exit_status=1)
+    ending = EndRun(run_id="r", epoch="s", status="failed", exit_status=1)
     assert list(map(type, store.commit(opening("next"), begin("b"), ending))) == [str, Refused, Refused]
 
 
@@ -99,7 +99,7 @@ def test_the_time_between_a_crash_and_its_resume_is_not_charged(tmp_path):
         (0, opening()),
         (5, begin()),
         (9000, opening("next")),
-        (9002, begin("b", sitting="next")),
+        (9002, begin("b", epoch="next")),
     ):
         command.apply(db, now)
     assert find_run(db, "r").seconds == 7
@@ -130,7 +130,7 @@ def test_a_migration_applies_whole_or_not_at_all(store, tmp_path):
 
 def test_of_eight_turns_asked_for_at_once_exactly_two_start(project, model):
     project.save()
-    turn = Preflight(project.file, project.env, print).spec("r").seats["critic"][0]
+    turn = PipelinePreflight(project.file, project.env, print).spec("r").seats["critic"][0]
     directory = socket_directory("roundtable-test", project.root)
     supervisor = Supervisor(directory, try_lock(project.root / "lock"), on_crash=print, env=project.env)
     store = {"path": str(project.root / "db"), "owner_lock": str(project.root / "lock")}
@@ -138,7 +138,7 @@ def test_of_eight_turns_asked_for_at_once_exactly_two_start(project, model):
     tree += [ChildSpec(f"seat:{n}", "roundtable_actors.seat:Seat") for n in range(2)]
 
     def take_turn(n):
-        job = Job(key=key(str(n)), sitting="s", seat="x", input_hash="h", turn=turn)
+        job = Job(key=key(str(n)), epoch="s", seat="x", input_hash="h", turn=turn)
         return client.call(f"seat:{n % 2}", "turn.take", job.model_dump(mode="json"))["halted_by"]
 
     try:

@@ -7,21 +7,20 @@ import signal
 
 import pytest
 
-from roundtable import sandbox
 from roundtable.config.placement import Sandbox
-from roundtable.errors import ConfigError
-from roundtable.project_folder import ProjectFolder
-from roundtable.sandbox import Access, Cell
-from roundtable.sandbox.room import OUT_OF_MEMORY
+from roundtable.core.errors import ConfigError
+from roundtable.sandbox import Access, SandboxConfig, open_sandbox, require_sandbox, sandbox_config
+from roundtable.sandbox.session import OUT_OF_MEMORY
+from roundtable.store.project_folder import ProjectFolder
 from tests.support.waiting import processes_with_home, until
 
 slow = pytest.mark.slow
 
 
 def run(podman, folder, script, **settings):
-    cell = sandbox.cell_for(Sandbox(**settings), "container", podman.env, ProjectFolder(folder))
+    sandbox = sandbox_config(Sandbox(**settings), "container", podman.env, ProjectFolder(folder))
     output = bytearray()
-    with sandbox.opened(cell, Access(writable=(folder,))) as room:
+    with open_sandbox(sandbox, Access(writable=(folder,))) as room:
         status = room.run(
             ["sh", "-c", script],
             cwd=folder,
@@ -35,7 +34,7 @@ def run(podman, folder, script, **settings):
 
 def test_with_no_engine_it_says_how_to_get_one():
     with pytest.raises(ConfigError, match=r"Install Podman or Docker.*kind: host"):
-        sandbox.require_ready(Cell(kind="container"))
+        require_sandbox(SandboxConfig(kind="container"))
 
 
 @slow

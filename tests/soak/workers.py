@@ -12,26 +12,26 @@ from tests.support.table import ACCEPT, Refusal, content_of, result_of
 
 PAIRS = 3  # of files, which every patch changes together
 CLAIMABLE = ["directory:c", "directory:c/a", "file:c/a/1", "file:c/a/2", "file:c/b/1", "glob:c/*/1", "lock:x"]
-PATIENCE_S = 300
+TIMEOUT_S = 300
 
 
 class Load:
     def __init__(self, table):
         self.table, self.is_over = table, threading.Event()
         self.acknowledged = defaultdict(list)  # ids, by what the store must show of them
-        self._client = httpx.Client(trust_env=False, timeout=PATIENCE_S)
+        self._client = httpx.Client(trust_env=False, timeout=TIMEOUT_S)
 
     def call(self, tool, **arguments):
         """Once, however often it has to be sent."""
         arguments |= {} if tool == "roundtable_result" else {"request_id": uuid.uuid4().hex}
         message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
         message["params"] = {"name": tool, "arguments": arguments}
-        give_up_at = time.monotonic() + PATIENCE_S
+        give_up_at = time.monotonic() + TIMEOUT_S
         while True:
             try:
                 return content_of(result_of(self._client.post(self.table.url, json=message, headers=ACCEPT)))
             except (httpx.TransportError, AssertionError, IndexError):  # no answer, or half of one
-                assert time.monotonic() < give_up_at, f"{tool} had no answer in {PATIENCE_S} s"
+                assert time.monotonic() < give_up_at, f"{tool} had no answer in {TIMEOUT_S} s"
                 time.sleep(0.2)
 
     def debate(self, name, chance):
@@ -39,7 +39,7 @@ class Load:
         asked = {"prompt": f"Topic {uuid.uuid4()}", "agents": agents, "rounds": 3, "wait": False}
         debate = self.call("roundtable", **asked)
         self.acknowledged["debates"].append(debate["sessionID"])
-        give_up_at = time.monotonic() + PATIENCE_S
+        give_up_at = time.monotonic() + TIMEOUT_S
         while debate["status"] in ("running", "interrupted"):
             assert time.monotonic() < give_up_at, f"{debate['sessionID']} never ended"
             debate = self.call("roundtable_result", sessionID=debate["sessionID"], wait_seconds=5)

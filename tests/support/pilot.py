@@ -5,9 +5,9 @@ import time
 
 from textual.events import Key
 
-from roundtable.root import Root
+from roundtable.config.root import Root
 from roundtable.tui.app import RoundtableApp
-from roundtable.tui.link import Link
+from roundtable.tui.data_source import DataSource
 
 
 class User:
@@ -61,7 +61,7 @@ class User:
 
 def with_the_ui(table, act, size=(80, 24), **options):
     async def session():
-        app = RoundtableApp(Link(Root.at(table.repo, table.env), table.env), **options)
+        app = RoundtableApp(DataSource(Root.at(table.repo, table.env), table.env), **options)
         async with app.run_test(size=size, notifications=True) as pilot:
             await act(User(pilot))
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-from roundtable.calling import PEEK_AT_TURN, seat_name
+from roundtable.store.rpc import PEEK_AT_TURN, seat_name
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory
 from roundtable_supervisor.wire import SUPERVISOR, CallError

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from roundtable.config.root import Root
 from roundtable.repo.dependencies import Dependencies
 from roundtable.repo.visible import VisibleFiles
-from roundtable.root import Root
 
 PYTHON = {
     "src/shop/__init__.py": "from .cart import Cart  # -> src/shop/cart.py",

@@ -1,6 +1,6 @@
 import pytest
 
-from roundtable.errors import RoundtableError
+from roundtable.core.errors import RoundtableError
 from roundtable.symbols import named, symbols_in
 from tests.symbols.examples import EXAMPLES
 

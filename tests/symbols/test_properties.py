@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roundtable.errors import RoundtableError
+from roundtable.core.errors import RoundtableError
 from roundtable.symbols import digest, named, read_source, symbols_in, syntax
 from roundtable.symbols.imports import imports_in
-from roundtable.symbols.source import LARGEST_SOURCE
+from roundtable.symbols.source import MAX_SOURCE_BYTES
 from tests.symbols.examples import EXAMPLES
 
 # What opens a file, a member, what starts a comment, and what closes the file.
@@ -105,9 +105,9 @@ def test_threads_get_the_same_answers():
 
 def test_only_a_regular_file_within_the_limit_is_read(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    (tmp_path / "largest").write_bytes(b"x" * LARGEST_SOURCE)
-    (tmp_path / "larger").write_bytes(b"x" * (LARGEST_SOURCE + 1))
-    assert len(read_source(tmp_path / "largest")) == LARGEST_SOURCE
+    (tmp_path / "largest").write_bytes(b"x" * MAX_SOURCE_BYTES)
+    (tmp_path / "larger").write_bytes(b"x" * (MAX_SOURCE_BYTES + 1))
+    assert len(read_source(tmp_path / "largest")) == MAX_SOURCE_BYTES
     refusals = {"pipe": "not a regular", ".": "not a regular", "larger": "4 MiB", "absent": "No such file"}
     for name, why in refusals.items():
         with pytest.raises(RoundtableError, match=why):

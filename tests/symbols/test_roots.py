@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from roundtable.errors import RoundtableError
-from roundtable.repo import names_matching, searching, sweeping
+from roundtable.config.root import Root
+from roundtable.core.errors import RoundtableError
+from roundtable.repo import names_matching, scan, search
 from roundtable.repo.visible import VisibleFiles
-from roundtable.root import Root
 
 
 def files_of(project, folder=None):
@@ -104,9 +104,9 @@ def test_the_index_is_left_alone(project):
 
 
 def test_a_search_that_runs_out_of_time_goes_on_from_its_cursor(project, monkeypatch):
-    monkeypatch.setattr(sweeping, "SECONDS_A_PAGE", 0)
-    first = searching.search(files_of(project), "test_zero", ".", 10, None)
-    second = searching.search(files_of(project), "test_zero", ".", 10, first.next_cursor)
+    monkeypatch.setattr(scan, "SECONDS_A_PAGE", 0)
+    first = search.search(files_of(project), "test_zero", ".", 10, None)
+    second = search.search(files_of(project), "test_zero", ".", 10, first.next_cursor)
     assert first.hits == []
     assert ([hit.path for hit in second.hits], second.next_cursor) == (["test_calc.py"], None)
 
@@ -121,5 +121,5 @@ def test_names_of_files_come_before_names_of_symbols(project, monkeypatch):
     in_calc = [("calc.py", "add"), ("test_calc.py", "test_add")]
     assert names("Add") == [("z/ADDONS.md", None), ("A.java", "A.add"), *in_calc]
     assert names("a.ad") == [("A.java", "A.add")]
-    monkeypatch.setattr(searching, "MOST_BYTES_PARSED", 1)
+    monkeypatch.setattr(search, "MAX_BYTES_PARSED", 1)
     assert names("add") == [("z/ADDONS.md", None), ("A.java", "A.add")]

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from roundtable.repo.reading import MOST_CHARACTERS
-from roundtable.symbols.source import LARGEST_SOURCE
-from roundtable.tools.repo import MOST_IMPORTS
+from roundtable.repo.read import MAX_CHARACTERS
+from roundtable.symbols.source import MAX_SOURCE_BYTES
+from roundtable.tools.repo import MAX_IMPORTS
 from tests.support.table import Refusal
 
 TOOLS_OF_A_FILE = ("repo.read_file", "repo.symbols", "repo.dependency_context")
@@ -122,7 +122,7 @@ def test_an_empty_file_and_one_that_is_not_utf8(served):
 
 
 def test_the_notes_of_a_cut_file_lead_through_all_of_it(served):
-    text = "short line\n" * 8000 + "x" * (2 * MOST_CHARACTERS + 5) + "\nend\n"
+    text = "short line\n" * 8000 + "x" * (2 * MAX_CHARACTERS + 5) + "\nend\n"
     served.write({"long.txt": text})
     result = served.call("repo.read_file", path="long.txt")
     parts = [result["file"]["content"]]
@@ -131,7 +131,7 @@ def test_the_notes_of_a_cut_file_lead_through_all_of_it(served):
         result = served.call("repo.read_file", path="long.txt", **dict(map(str.split, advice)))
         parts.append(result["file"]["content"])
     assert "".join(parts) == text
-    assert max(map(len, parts)) == MOST_CHARACTERS
+    assert max(map(len, parts)) == MAX_CHARACTERS
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_bad_arguments(served, tool, arguments, why):
 
 
 def test_binary_and_huge_files(served):
-    served.write({"odd/image.png": b"\0needle", "odd/huge.txt": b"needle" + b" " * LARGEST_SOURCE})
+    served.write({"odd/image.png": b"\0needle", "odd/huge.txt": b"needle" + b" " * MAX_SOURCE_BYTES})
     for path, why in (("odd/image.png", "binary file of 7 bytes"), ("odd/huge.txt", "limit of 4 MiB")):
         with pytest.raises(Refusal, match=why):
             served.call("repo.read_file", path=path)
@@ -208,10 +208,10 @@ def test_symbols_come_with_their_resource_ids(served):
 
 
 def test_dependency_context_is_bounded(served):
-    served.write({"hub/core.py": "".join(f"import m{number}\n" for number in range(MOST_IMPORTS + 1))})
+    served.write({"hub/core.py": "".join(f"import m{number}\n" for number in range(MAX_IMPORTS + 1))})
     served.write({f"hub/{name}.py": "import core\nfrom core import x\n" for name in "abc"})
     result = served.call("repo.dependency_context", path="hub/core.py")
-    assert len(result["imports"]) == MOST_IMPORTS
-    assert f"read on from line {MOST_IMPORTS + 1}" in result["note"]
+    assert len(result["imports"]) == MAX_IMPORTS
+    assert f"read on from line {MAX_IMPORTS + 1}" in result["note"]
     found = pages(served, "repo.dependency_context", "imported_by", path="hub/core.py", limit=2)
     assert [[each["path"] for each in page] for page in found] == [["hub/a.py", "hub/b.py"], ["hub/c.py"]]

@@ -1,8 +1,8 @@
 import pytest
 
 from roundtable.store.database import open_for_writing
-from roundtable.table.claiming import EndClaim, TakeClaims
-from roundtable.table.line import Petition, Wish
+from roundtable.table.claim_commands import EndClaim, TakeClaims
+from roundtable.table.claim_queue import ClaimItem, ClaimRequest
 from roundtable.table.resources import Resource
 
 
@@ -25,8 +25,8 @@ class Store:
 
     def take(self, agent, *resources, wait=0, type="write", ttl=900, session=None, policy="hold"):
         resources = [each if isinstance(each, Resource) else Resource("file", each) for each in resources]
-        petition = Petition(
-            wishes=[Wish(resource=each, claim_type=type) for each in resources],
+        petition = ClaimRequest(
+            wishes=[ClaimItem(resource=each, claim_type=type) for each in resources],
             agent_id=agent,
             session_id=session,
             task_id=None,

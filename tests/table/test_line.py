@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from roundtable.errors import Refused
-from roundtable.table.claiming import Expire, Renew, Withdraw
-from roundtable.table.registering import EndSession, Heartbeat, Register
+from roundtable.core.errors import Refused
+from roundtable.table.claim_commands import Expire, Renew, Withdraw
 from roundtable.table.resources import Resource
+from roundtable.table.session_commands import EndSession, Heartbeat, Register
 
 TYPES = ("write", "exclusive", "read", "review")
 

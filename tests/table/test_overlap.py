@@ -8,9 +8,9 @@ import unicodedata
 
 import pytest
 
-from roundtable.errors import RoundtableError
+from roundtable.core.errors import RoundtableError
 from roundtable.table.claims import overlapping
-from roundtable.table.resolving import resolve, spelled
+from roundtable.table.resolve import resolve, spelled
 from roundtable.table.resources import Resource
 
 NAMES = ["a", "b", "ab"]

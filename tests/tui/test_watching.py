@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from textual.events import Paste
 
 from roundtable.tui.content import Span, wrapped
-from roundtable.tui.link import Link
+from roundtable.tui.data_source import DataSource
 from tests.support.landing import configure, diff, propose
 from tests.support.model import Reply
 from tests.support.pilot import with_the_ui
@@ -72,8 +72,8 @@ def test_a_huge_reply_and_a_long_log_are_read_once_and_a_quiet_table_not_at_all(
            SELECT id, 'task ' || id, '', 'open', 0, 'low', 0, 0 FROM events WHERE id <= 3000"""
     )
     monkeypatch.setenv("NO_COLOR", "1")
-    waits, wait = [], Link.news_after
-    monkeypatch.setattr(Link, "news_after", lambda *given: waits.append(1) or wait(*given))
+    waits, wait = [], DataSource.news_after
+    monkeypatch.setattr(DataSource, "news_after", lambda *given: waits.append(1) or wait(*given))
 
     async def act(user):
         await user.sees("THE END")

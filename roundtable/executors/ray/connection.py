@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from roundtable.errors import ConfigError, NodeLost, RoundtableError
-from roundtable.executors.cluster import Cluster
-from roundtable.executors.ray.messages import Holdings, Job, Parcel, Progress, Result, release
+from roundtable.config.cluster import Cluster
+from roundtable.core.errors import ConfigError, NodeLost, RoundtableError
+from roundtable.core.secrets import Redactor
+from roundtable.core.text import duration, last_words
+from roundtable.executors.ray.messages import CacheState, Job, Payload, Progress, Result, release
 from roundtable.executors.ray.worker import Worker
-from roundtable.keys import Redactor
-from roundtable.text import duration, last_words
 
 # Ray reads these as it is imported.
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
@@ -96,7 +96,7 @@ def nodes() -> list[dict[str, Any]]:
 @contextlib.contextmanager
 def worker(
     cluster: Cluster, resources: Mapping[str, float], check: Callable[[], None], node_id: str | None = None
-) -> Iterator["Line"]:
+) -> Iterator["WorkerHandle"]:
     """Afterwards it is killed, and its job's processes with it. Raises `NodeLost`."""
     join(cluster)
     import ray
@@ -109,7 +109,7 @@ def worker(
         "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False) if node_id else "SPREAD",
         "runtime_env": _WORKERS_ENVIRONMENT,
     }
-    line = Line(check, is_placed_by_ray=not node_id)
+    line = WorkerHandle(check, is_placed_by_ray=not node_id)
     try:
         line.actor = ray.remote(Worker).options(**options).remote()
         yield line
@@ -135,14 +135,14 @@ def _leave() -> None:
         ray.shutdown()
 
 
-class Line:
+class WorkerHandle:
     """To one worker."""
 
     def __init__(self, check: Callable[[], None], is_placed_by_ray: bool) -> None:
         self._check, self._is_placed_by_ray, self.where = check, is_placed_by_ray, ""
         self.actor: Any = None
 
-    def offer(self, job: Job, redact: Redactor) -> Holdings:
+    def offer(self, job: Job, redact: Redactor) -> CacheState:
         """The one way into a job, so the one place that has to keep keys out of it."""
         try:
             node, its_release = self._await(self.actor.identify.remote(), PLACING_S)
@@ -160,10 +160,12 @@ class Line:
         )
         if isinstance(answer, Result):
             raise self._failure(answer)
-        assert isinstance(answer, Holdings)
+        assert isinstance(answer, CacheState)
         return answer
 
-    def see_through(self, parcel: Parcel, on_progress: Callable[[Progress], None] = lambda _: None) -> Result:
+    def see_through(
+        self, parcel: Payload, on_progress: Callable[[Progress], None] = lambda _: None
+    ) -> Result:
         self._await(self.actor.begin.remote(parcel), PLACING_S)
         while not isinstance(news := self._await(self.actor.poll.remote(False), SILENCE_S), Result):
             on_progress(news)
@@ -186,13 +188,13 @@ class Line:
         kind = ConfigError if result.is_misconfigured else RoundtableError
         return kind(f"{result.problem}\n({self.where.strip()})" if self._is_placed_by_ray else result.problem)
 
-    def _await(self, future: Any, patience_s: float) -> Any:
+    def _await(self, future: Any, timeout_s: float) -> Any:
         import ray
 
-        give_up_at = time.monotonic() + patience_s
+        give_up_at = time.monotonic() + timeout_s
         while True:
             self._check()
             if ray.wait([future], timeout=0.1)[0]:
                 return ray.get(future)
             if time.monotonic() > give_up_at:
-                raise NodeLost(f"its worker{self.where} has not answered for {duration(patience_s)}")
+                raise NodeLost(f"its worker{self.where} has not answered for {duration(timeout_s)}")

@@ -6,33 +6,33 @@ from pathlib import Path
 
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.checks.suite import SuiteRun
+from roundtable.config.cluster import JobConfig
 from roundtable.config.schema import Tooling
-from roundtable.errors import NodeLost, RoundtableError
+from roundtable.core.errors import NodeLost, RoundtableError
+from roundtable.core.secrets import Redactor
 from roundtable.executors import local
-from roundtable.executors.cluster import Recipe
-from roundtable.executors.ray import carrying, connection, door
+from roundtable.executors.ray import connection, transfer, tunnel
+from roundtable.executors.ray.cluster_health import FOR_A_COMMAND, FOR_A_TURN
 from roundtable.executors.ray.messages import (
     Answer,
     Answered,
-    Ground,
-    Holdings,
+    CacheState,
     Job,
-    Parcel,
+    JobBase,
+    Payload,
     Progress,
     Result,
     Run,
     SetUp,
     Test,
 )
-from roundtable.executors.ray.survey import FOR_A_COMMAND, FOR_A_TURN
+from roundtable.journal.budget import MAX_LOST
 from roundtable.journal.journal import fingerprint
 from roundtable.journal.records import Usage
-from roundtable.journal.recovery import MAX_LOST
-from roundtable.keys import Redactor
 from roundtable.providers.failures import CutShort, ProviderError
 from roundtable.providers.stream import Outcome, Stream
 from roundtable.providers.turn import Turn
-from roundtable.sandbox import Cell
+from roundtable.sandbox import SandboxConfig
 from roundtable.workspace import unfinished
 from roundtable.workspace.copies import last_changes
 from roundtable.workspace.workspace import Workspace
@@ -43,7 +43,7 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
     cluster, place = turn.cluster, turn.place
     keeps_edits = bool(place and place.keeps_edits and turn.mode == "agent")
     edits = unfinished.latest(place.workspace, place.commit) if place and keeps_edits else None
-    bare = turn.model_copy(update={"cluster": None, "place": None, "mcp": None, "sandbox": Cell()})
+    bare = turn.model_copy(update={"cluster": None, "place": None, "mcp": None, "sandbox": SandboxConfig()})
     work = Answer(turn=bare, allowance=stream.allowance, keeps_edits=keeps_edits, earlier_edits=edits)
     # A seat that can only read has no use for what set-up makes.
     base = place.workspace.set_up_at if place and turn.mode == "agent" else None
@@ -58,9 +58,9 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
     resources = FOR_A_TURN | turn.provider.resources
     with connection.worker(cluster, resources, stream.check_the_run) as line, contextlib.ExitStack() as doors:
         holdings = line.offer(job, redact)
-        parcel = load.parcel(holdings) if load else Parcel()
+        parcel = load.parcel(holdings) if load else Payload()
         if turn.mcp and turn.mcp.socket:
-            opening = door.opened(cluster.settings, holdings.node, turn.mcp.socket, turn.mcp.token)
+            opening = tunnel.opened(cluster.settings, holdings.node, turn.mcp.socket, turn.mcp.token)
             parcel.door = doors.enter_context(opening)
         stream.counted_elsewhere = None
         try:
@@ -82,7 +82,7 @@ def _take_in(result: Result, turn: Turn, stream: Stream, outcome: Outcome) -> Pr
     outcome.warnings += theirs.warnings
     if result.patch and (place := turn.place):
         message = "Unfinished edits" if answered.failure else "Engineer's edits"
-        commit = carrying.applied(place.workspace.objects, place.commit, result.patch, message)
+        commit = transfer.applied(place.workspace.objects, place.commit, result.patch, message)
         if answered.failure:
             place.workspace.add_saved_edits(commit)
         else:
@@ -100,7 +100,7 @@ def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tupl
         workspace.mark_ready(False)
         patch = _command(SetUp(), tooling, shell, base, set_up_at=base).patch
         assert patch
-        prepared = workspace.keep(carrying.applied(workspace.objects, base, patch, "Set-up"))
+        prepared = workspace.keep(transfer.applied(workspace.objects, base, patch, "Set-up"))
         workspace.mark_set_up(base)
     return prepared, warnings
 
@@ -141,7 +141,7 @@ class _Load:
     def __init__(
         self,
         workspace: Workspace,
-        recipe: Recipe,
+        recipe: JobConfig,
         redact: Redactor,
         commit: str,
         set_up_at: str | None,
@@ -155,9 +155,9 @@ class _Load:
 
     def job(self, work: Answer | SetUp | Test | Run) -> Job:
         workspace, checkout = self._workspace, self._checkout
-        ground = Ground(
+        ground = JobBase(
             # A node that has a shallow history could not be sent the rest as a difference.
-            project=_name_for(workspace.repository, *carrying.shallow_commits(workspace.objects)),
+            project=_name_for(workspace.repository, *transfer.shallow_commits(workspace.objects)),
             workspace=_name_for(workspace.run_folder),
             subfolder=workspace.source.subfolder,
             borrowed=workspace.borrowed,
@@ -171,10 +171,10 @@ class _Load:
             tooling = tooling.model_copy(update={"python": f"./{Path(tooling.python).relative_to(checkout)}"})
         return Job(recipe=self._recipe.model_copy(update={"tooling": tooling}), ground=ground, work=work)
 
-    def parcel(self, holdings: Holdings) -> Parcel:
-        parcel = carrying.parcel(self._workspace, self._commits, set(holdings.tips))
+    def parcel(self, holdings: CacheState) -> Payload:
+        parcel = transfer.parcel(self._workspace, self._commits, set(holdings.tips))
         if self._checkout and self._copies and not holdings.has_copies:
-            parcel.copies = carrying.copies(self._checkout, self._copies, self._redact)
+            parcel.copies = transfer.copies(self._checkout, self._copies, self._redact)
         return parcel
 
 

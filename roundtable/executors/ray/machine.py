@@ -4,24 +4,24 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from roundtable.config.cluster import JobConfig
 from roundtable.config.schema import Provider
-from roundtable.errors import ConfigError
-from roundtable.executors.cluster import Recipe
-from roundtable.executors.ray.depot import node_folder
-from roundtable.keys import Redactor, command_environment, find_secrets, secret_part
-from roundtable.project_folder import ProjectFolder
-from roundtable.sandbox import cell_for
+from roundtable.core.errors import ConfigError
+from roundtable.core.secrets import Redactor, command_environment, find_secrets, secret_part
+from roundtable.executors.ray.repo_cache import node_folder
+from roundtable.sandbox import sandbox_config
+from roundtable.store.project_folder import ProjectFolder
 
 _MARK = re.compile(r"\[redacted:([^\]\s]+)\]")
 
 
 class Machine:
-    def __init__(self, recipe: Recipe, env: Mapping[str, str]) -> None:
+    def __init__(self, recipe: JobConfig, env: Mapping[str, str]) -> None:
         """`env` is what `ray start` was given."""
         self._key_names, self._secrets = recipe.key_names, find_secrets(env.items(), recipe.key_names)
         self.env = {name: value for name, value in env.items() if not name.startswith("RAY_")}
         self.folder = node_folder(env)
-        self.cell = cell_for(recipe.sandbox, "host", self.env, ProjectFolder(self.folder))
+        self.sandbox = sandbox_config(recipe.sandbox, "host", self.env, ProjectFolder(self.folder))
 
     @property
     def redact(self) -> Redactor:

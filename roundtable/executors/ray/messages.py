@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 import roundtable
-from roundtable.executors.cluster import Needs, Recipe
+from roundtable.config.cluster import JobConfig, Needs
 from roundtable.journal.budget import Allowance
 from roundtable.journal.records import Failure, Usage
 from roundtable.providers.turn import Turn
@@ -28,7 +28,7 @@ class Message(BaseModel):
     model_config = ConfigDict(hide_input_in_errors=True)
 
 
-class Ground(Message):
+class JobBase(Message):
     """The files that a job starts from."""
 
     project: str  # names the node's repository
@@ -75,12 +75,12 @@ Work = Answer | SetUp | Test | Run | Examine
 
 
 class Job(Message):
-    recipe: Recipe
-    ground: Ground | None = None
+    recipe: JobConfig
+    ground: JobBase | None = None
     work: Annotated[Work, Field(discriminator="kind")]
 
 
-class Holdings(Message):
+class CacheState(Message):
     """What a node has already."""
 
     node: str  # its address
@@ -88,7 +88,7 @@ class Holdings(Message):
     has_copies: bool = True
 
 
-class Door(Message):
+class Tunnel(Message):
     """The way to the table's tools, for as long as one job lasts."""
 
     host: str
@@ -103,13 +103,13 @@ class Copy(Message):
     content: bytes  # of a link, its target
 
 
-class Parcel(Message):
+class Payload(Message):
     """What the node lacks."""
 
     bundles: list[bytes] = []  # the project's, and its submodules'
     shallow: list[str] = []  # the commits at which shallow clones' histories are cut off
     copies: list[Copy] | None = None
-    door: Door | None = None
+    door: Tunnel | None = None
 
 
 class Patch(Message):

@@ -7,58 +7,58 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from roundtable.checks.setting_up import made_ready
 from roundtable.checks.shell import Shell
 from roundtable.config.schema import Tooling
-from roundtable.errors import Interrupted, RoundtableError
+from roundtable.core.errors import Interrupted, RoundtableError
 from roundtable.executors import local
-from roundtable.executors.ray import carrying, door
-from roundtable.executors.ray.depot import Depot
-from roundtable.executors.ray.examining import examine
+from roundtable.executors.ray import transfer, tunnel
 from roundtable.executors.ray.machine import Machine
 from roundtable.executors.ray.messages import (
     Answer,
     Answered,
+    CacheState,
     Examine,
-    Holdings,
     Job,
-    Parcel,
     Patch,
+    Payload,
     Progress,
     Result,
     Run,
     SetUp,
     Test,
 )
+from roundtable.executors.ray.node_health import examine
+from roundtable.executors.ray.repo_cache import RepoCache
+from roundtable.executors.set_up import ensure_set_up
 from roundtable.providers import readiness
 from roundtable.providers.failures import CutShort, ProviderError
+from roundtable.providers.live import words_so_far
 from roundtable.providers.stream import Outcome, Stream
 from roundtable.providers.turn import McpServer, NamedAgent, Place, Turn
-from roundtable.sandbox import Cell
-from roundtable.seat import words_so_far
+from roundtable.sandbox import SandboxConfig
 from roundtable.workspace import unfinished
 from roundtable.workspace.workspace import Workspace
 
 
-class Shift:
+class NodeJob:
     def __init__(self, job: Job, env: Mapping[str, str]) -> None:
         self._job, self.machine, self.stopping = job, Machine(job.recipe, env), threading.Event()
-        self._depot = job.ground and Depot(job.ground, self.machine.command_env({}))
+        self._depot = job.ground and RepoCache(job.ground, self.machine.command_env({}))
         self._commit = job.ground.commit if job.ground else ""
         self._stream: Stream | None = None
         self._warnings: list[str] = []
 
-    def holdings(self, node: str) -> Holdings:
+    def holdings(self, node: str) -> CacheState:
         if not self._depot:
-            return Holdings(node=node)
-        return Holdings(node=node, tips=self._depot.tips, has_copies=self._depot.has_copies)
+            return CacheState(node=node)
+        return CacheState(node=node, tips=self._depot.tips, has_copies=self._depot.has_copies)
 
     def progress(self) -> Progress:
         if not self._stream:
             return Progress()
         return Progress(words=words_so_far(self._stream, self.machine.redact), usage=self._stream.usage(None))
 
-    def work(self, parcel: Parcel) -> Result:
+    def work(self, parcel: Payload) -> Result:
         work = self._job.work
         if isinstance(work, Examine):
             findings = examine(work, self.machine, self._job.recipe, parcel.door)
@@ -70,7 +70,7 @@ class Shift:
             match work:
                 case Answer():
                     return self._answer(
-                        work, stack.enter_context(door.entered(parcel.door)) if parcel.door else None
+                        work, stack.enter_context(tunnel.entered(parcel.door)) if parcel.door else None
                     )
                 case SetUp():
                     return Result(patch=self._patch(prepared))
@@ -106,7 +106,7 @@ class Shift:
             made = self._workspace.path / python
             python = str(made) if is_set_up and os.path.lexists(made) else None
         env = machine.command_env(tooling.env)
-        return Shell(self._workspace, env, python, machine.redact, self._check, machine.cell).declaring(
+        return Shell(self._workspace, env, python, machine.redact, self._check, machine.sandbox).declaring(
             tooling
         )
 
@@ -114,7 +114,7 @@ class Shift:
         """From the same commit as on the coordinator, whichever node did the set-up for it."""
         assert self._job.ground
         if base := self._job.ground.set_up_at:
-            return made_ready(self._tooling, self._shell(is_set_up=False), self._job.recipe.copies, base)
+            return ensure_set_up(self._tooling, self._shell(is_set_up=False), self._job.recipe.copies, base)
         if not self._workspace.is_ready:
             self._warnings = self._workspace.create(self._commit)
             self._workspace.mark_ready(True)
@@ -123,7 +123,7 @@ class Shift:
     def _patch(self, commit: str | None) -> Patch | None:
         if not commit:
             return None
-        return carrying.patch(self._workspace.objects, self._commit, commit, self.machine.redact)
+        return transfer.patch(self._workspace.objects, self._commit, commit, self.machine.redact)
 
     def _answer(self, work: Answer, table: McpServer | None) -> Result:
         turn, outcome, error = self._at_home(work, table), Outcome(warnings=self._warnings), None
@@ -158,7 +158,7 @@ class Shift:
     def _at_home(self, work: Answer, table: McpServer | None) -> Turn:
         turn, machine = work.turn, self.machine
         provider = machine.provider(turn.provider)
-        cell = machine.cell if provider.type == "cli" else Cell()
+        sandbox = machine.sandbox if provider.type == "cli" else SandboxConfig()
         if provider.type == "api":
             readiness.require_usable(provider, machine.env)
         own = self._depot.folder if self._depot else None
@@ -166,9 +166,9 @@ class Shift:
         project = self._workspace.folder if own else machine.folder
         here = {
             "provider": provider,
-            "sandbox": cell,
-            "env": readiness.environment_for(provider, machine.env, cell) | machine.filled(turn.env),
-            "login": readiness.separate_login(provider, machine.env, cell),
+            "sandbox": sandbox,
+            "env": readiness.environment_for(provider, machine.env, sandbox) | machine.filled(turn.env),
+            "login": readiness.separate_login(provider, machine.env, sandbox),
             "weights": self._weights(turn) if provider.type == "local" else None,
             "place": place,
             "mcp": table,

@@ -4,9 +4,9 @@ import os
 import threading
 from typing import Any
 
-from roundtable.errors import ConfigError, RoundtableError
-from roundtable.executors.ray.messages import Holdings, Job, Parcel, Progress, Result, release
-from roundtable.executors.ray.node import Shift
+from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.executors.ray.messages import CacheState, Job, Payload, Progress, Result, release
+from roundtable.executors.ray.node import NodeJob
 
 POLL_S = 0.25
 
@@ -21,14 +21,14 @@ class Worker:
         self._node: str = get_node_ip_address()
         return self._node, release()
 
-    def accept(self, job: dict[str, Any]) -> Holdings | Result:
+    def accept(self, job: dict[str, Any]) -> CacheState | Result:
         try:
-            self._shift = Shift(Job.model_validate(job), os.environ)
+            self._shift = NodeJob(Job.model_validate(job), os.environ)
             return self._shift.holdings(self._node)
         except (RoundtableError, OSError) as error:
             return Result(problem=str(error))
 
-    def begin(self, parcel: Parcel) -> None:
+    def begin(self, parcel: Payload) -> None:
         self._result: Result | None = None
         self._thread = threading.Thread(target=self._work, args=(parcel,), daemon=True)
         self._thread.start()
@@ -39,7 +39,7 @@ class Worker:
         self._thread.join(POLL_S)
         return self._result or self._shift.progress()
 
-    def _work(self, parcel: Parcel) -> None:
+    def _work(self, parcel: Payload) -> None:
         try:
             result = self._shift.work(parcel)
         except Exception as error:  # whatever it is, the coordinator is waiting

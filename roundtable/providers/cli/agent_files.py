@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from roundtable.errors import ConfigError
-from roundtable.text import read_text
+from roundtable.core.errors import ConfigError
+from roundtable.core.text import read_text
 
 MAX_FILE_BYTES = 2**20
 MAX_FRONT_MATTER_CHARS = 50_000

@@ -5,7 +5,7 @@ import json
 import math
 from typing import Any
 
-from roundtable.providers.cli.base import AgentCli, Complaint
+from roundtable.providers.cli.base import AgentCli, CliError
 from roundtable.providers.process import Exit
 
 ERROR_MARK = "AGY_ERROR:"
@@ -60,9 +60,9 @@ class Agy(AgentCli):
             self.turn.mode == "agent" and result.get("denied_actions")
         )
         if result.get("status") != "SUCCESS":
-            self.complaint = Complaint(str(result.get("error") or result.get("status")))
+            self.complaint = CliError(str(result.get("error") or result.get("status")))
         elif unfinished and structured is None:
-            self.complaint = Complaint(f"its answer is incomplete: {unfinished}", kind="invalid_output")
+            self.complaint = CliError(f"its answer is incomplete: {unfinished}", kind="invalid_output")
         elif self.stream.text.strip():
             self.finish()
         usage = result.get("usage") or {}
@@ -74,7 +74,7 @@ class Agy(AgentCli):
         with contextlib.suppress(ValueError, LookupError, TypeError):
             error = json.loads(ended.stderr.rpartition(ERROR_MARK)[2].splitlines()[0])
             message = f"{error['status']}: {error.get('short_error')}"
-            self.complaint = Complaint(message, status=None if error.get("retryable") else 400)
+            self.complaint = CliError(message, status=None if error.get("retryable") else 400)
         # It can call an exhausted quota retryable, with the reset days away.
         if self.complaint and "RESOURCE_EXHAUSTED" in self.complaint.message:
             self.complaint = self.complaint._replace(kind="usage_limit")

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from roundtable.config.schema import Provider
+from roundtable.core.secrets import Redactor, basic_environment
+from roundtable.core.text import listing, one_line, well_formed
 from roundtable.journal.records import FailureKind
-from roundtable.keys import Redactor, basic_environment
+from roundtable.providers.cli.launch_env import LaunchEnv, quarters_for
 from roundtable.providers.cli.logins import Login, secrets_in
-from roundtable.providers.cli.quarters import Quarters, quarters_for
 from roundtable.providers.cli.sessions import (
     Session,
     is_an_id,
@@ -23,7 +24,6 @@ from roundtable.providers.failures import ProviderError, classify, reset_time
 from roundtable.providers.process import Exit, JsonLines, converse
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
-from roundtable.text import listing, one_line, well_formed
 
 MCP_TOKEN = "ROUNDTABLE_MCP_TOKEN"  # a variable, because a command line is there for all to read
 LINGER_S = 10.0  # for a CLI that has given its answer and does not exit
@@ -35,7 +35,7 @@ _SANDBOX_SAYS = re.compile(r"^roundtable: (.+)$", re.MULTILINE)
 _MENTION = re.compile(r"(?<!\\)@(?=[\"']?([^\s\"'`,;:#()\[\]{}]{1,250}))")
 
 
-class Complaint(NamedTuple):
+class CliError(NamedTuple):
     message: str
     status: int | None = None  # HTTP's
     kind: FailureKind | None = None  # where the CLI leaves no doubt
@@ -65,7 +65,7 @@ class AgentCli:
     has_named_agents: ClassVar[bool] = False
     copies_named_agents: ClassVar[bool] = False  # so the CLI itself need not reach the user's files
 
-    def __init__(self, quarters: Quarters, folder: Path, stream: Stream, resumed: Session | None) -> None:
+    def __init__(self, quarters: LaunchEnv, folder: Path, stream: Stream, resumed: Session | None) -> None:
         turn, scratch = quarters.turn, quarters.scratch
         self.turn, self.folder, self.scratch, self.stream = turn, folder, scratch, stream
         self._quarters, self._noted = quarters, resumed
@@ -78,7 +78,7 @@ class AgentCli:
         self.repository = folder
         self.env = turn.env | ({MCP_TOKEN: turn.mcp.token} if turn.mcp else {})
         self.agents_env = quarters.users_env if self.copies_named_agents else self.env
-        self.complaint: Complaint | None = None
+        self.complaint: CliError | None = None
         self.finished = False
         self._endings = self._events = self._tool_calls = 0
         self._heard_at = time.monotonic()
@@ -288,15 +288,13 @@ class AgentCli:
         self._note()
         self.stream.complete = self.finished and self._endings == 1  # one that keeps ending is still spending
 
-    def _unexplained(self, ended: Exit) -> Complaint:
+    def _unexplained(self, ended: Exit) -> CliError:
         if ended.status == 0:
-            return Complaint(
-                "it ended without an answer; a tool may have been refused", kind="invalid_output"
-            )
+            return CliError("it ended without an answer; a tool may have been refused", kind="invalid_output")
         never_began = not self._events and ended.status < 128  # a bad flag, most likely
-        return Complaint(f"it ended with {ended}", status=400 if never_began else None)
+        return CliError(f"it ended with {ended}", status=400 if never_began else None)
 
-    def failure(self, complaint: Complaint, asides: Sequence[str] = ()) -> ProviderError:
+    def failure(self, complaint: CliError, asides: Sequence[str] = ()) -> ProviderError:
         """`asides` are shown and not judged, since a refused host may have been only for telemetry."""
         in_text = _HTTP_STATUS.search(complaint.message)
         stated = complaint.status if isinstance(complaint.status, int) else None  # it is the CLI's word
@@ -314,8 +312,8 @@ class AgentCli:
             message = f"{one_line(message, 300)} (the sandbox says: {'. '.join(news)})"
         return ProviderError(kind, message, advice=advice.get(kind), retry_at=retry_at)
 
-    def out_of_turns(self) -> Complaint:
-        return Complaint(f"it used all of its {self.turn.max_turns} turns. Raise max_turns", kind="rejected")
+    def out_of_turns(self) -> CliError:
+        return CliError(f"it used all of its {self.turn.max_turns} turns. Raise max_turns", kind="rejected")
 
 
 def _redactor(earlier: dict[str, str], login: Path | None) -> Redactor:

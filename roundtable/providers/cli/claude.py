@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.config.schema import Provider
-from roundtable.keys import basic_environment
+from roundtable.core.secrets import basic_environment
 from roundtable.providers.cli.base import MCP_TOKEN
 from roundtable.providers.cli.claude_agents import find_agents, tool_of
 from roundtable.providers.cli.logins import Login

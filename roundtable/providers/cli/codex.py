@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
+from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import Exit
 
@@ -70,7 +70,7 @@ class Codex(AgentCli):
             case {"type": "item.completed", "item": dict(item)}:
                 self._on_item(item)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
-                self.complaint = Complaint(message)
+                self.complaint = CliError(message)
             case {"type": "turn.completed"}:
                 self.finish()
                 usage = event.get("usage") or {}
@@ -81,7 +81,7 @@ class Codex(AgentCli):
     def on_exit(self, ended: Exit) -> None:
         if "input_too_large" in ended.stderr:
             problem = "the prompt exceeds the maximum length, about a million characters. Lower context_chars"
-            self.complaint = Complaint(problem, kind="rejected")
+            self.complaint = CliError(problem, kind="rejected")
 
     def _on_item(self, item: dict[str, Any]) -> None:
         match item:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.config.schema import Provider
-from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
+from roundtable.core.text import last_words
+from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import MAX_LINE_BYTES, Exit, JsonLines
-from roundtable.text import last_words
 
 KEY = "GEMINI_API_KEY"
 READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
@@ -126,7 +126,7 @@ class Gemini(AgentCli):
                 if status == "success":
                     self.finish()
                 else:
-                    self.complaint = Complaint(str((event.get("error") or {}).get("message") or status))
+                    self.complaint = CliError(str((event.get("error") or {}).get("message") or status))
                 stats = event["stats"]  # its output_tokens leaves out thinking
                 self.stream.set_usage(
                     stats["input"], stats["total_tokens"] - stats["input_tokens"], stats["cached"]
@@ -145,9 +145,9 @@ class Gemini(AgentCli):
         if ended.status == OUT_OF_TURNS:
             self.complaint = self.out_of_turns()
         elif ended.status == NO_LOGIN:
-            self.complaint = Complaint(message, kind="no_login")
+            self.complaint = CliError(message, kind="no_login")
         elif ended.status in HTTP_STATUS_BY_EXIT:
-            self.complaint = Complaint(message, HTTP_STATUS_BY_EXIT[ended.status])
+            self.complaint = CliError(message, HTTP_STATUS_BY_EXIT[ended.status])
 
     def _recover_tool_outputs(self) -> None:
         """It prints nothing of what it reads or finds, but its record of the session has that."""

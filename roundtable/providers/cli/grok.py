@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from roundtable.providers.cli.base import Complaint
+from roundtable.providers.cli.base import CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.messages_stream import MessagesStreamCli
 from roundtable.providers.process import Exit
@@ -88,7 +88,7 @@ class Grok(MessagesStreamCli):
     def on_event(self, event: dict[str, Any]) -> None:
         match event:
             case {"type": "error", "message": str(message)}:
-                self.complaint = Complaint(message)
+                self.complaint = CliError(message)
             case {"stopReason": reason, "sessionId": session}:  # extra_args chose --output-format json
                 result = {
                     "type": "result",

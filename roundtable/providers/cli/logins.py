@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MAX_LOGIN_BYTES = 2**20
-SHORTEST_TOKEN = 20
+MIN_TOKEN = 20
 # Runs inside, because a seat may have left links in its home that lead somewhere else on the host.
 # A CLI that writes by renaming replaces the link, so then its file is handed back.
 _LINKING = """shared=$1 own=$2; shift 2
@@ -66,5 +66,5 @@ def _tokens(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         for item in value.values():
             yield from _tokens(item)
-    elif isinstance(value, str) and len(value) >= SHORTEST_TOKEN and not value.startswith("http"):
+    elif isinstance(value, str) and len(value) >= MIN_TOKEN and not value.startswith("http"):
         yield value

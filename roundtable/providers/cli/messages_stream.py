@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from roundtable.providers.cli.base import AgentCli, Complaint
+from roundtable.providers.cli.base import AgentCli, CliError
 from roundtable.providers.stream import token_counts
 
 
@@ -57,11 +57,11 @@ class MessagesStreamCli(AgentCli):
         elif subtype == "error_max_turns":
             self.complaint = self.out_of_turns()
         elif subtype == "error_max_budget_usd":
-            self.complaint = Complaint("stopped in mid-call at max_cost_usd", kind="stopped")
+            self.complaint = CliError("stopped in mid-call at max_cost_usd", kind="stopped")
         elif result.get("api_error") == "usage_limit_reached" or self._resets_at:
-            self.complaint = Complaint(said, kind="usage_limit", retry_at=self._resets_at)
+            self.complaint = CliError(said, kind="usage_limit", retry_at=self._resets_at)
         elif result.get("stop_reason") != "cancelled":  # then only stderr says why
-            self.complaint = Complaint(said, result.get("api_error_status"))
+            self.complaint = CliError(said, result.get("api_error_status"))
         self.stream.set_usage(*token_counts(result.get("usage") or {}))
         self.stream.own_cost_usd = self.cost_of(result) or None  # 0 stands for unknown
 

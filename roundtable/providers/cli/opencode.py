@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.config.schema import Provider
-from roundtable.errors import GitError
+from roundtable.core.errors import GitError
 from roundtable.providers.cli.agent_files import mapping
-from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, Complaint
+from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.opencode_agents import CONFIG, Configuration
 from roundtable.providers.failures import ProviderError, classify, retry_after
@@ -26,7 +26,7 @@ PERMISSIONS: dict[str, dict[str, object]] = {
     "agent": {"external_directory": "deny"},
 }
 # It retries in silence, for as long as a server says. Its own back-off is over in some 80 s.
-PATIENCE_S = {"answer": 5.0, "read": 90.0, "agent": 90.0}
+TIMEOUT_S = {"answer": 5.0, "read": 90.0, "agent": 90.0}
 VENDORS_HOSTS = {  # by the first part of a model's name
     "anthropic": ("api.anthropic.com",),
     "openai": ("api.openai.com", "chatgpt.com", "auth.openai.com"),
@@ -146,13 +146,13 @@ class OpenCode(AgentCli):
         lines, _, self._log = (self._log + chunk).rpartition(b"\n")
         for message in _LOGGED_ERROR.findall(lines.decode(errors="replace")):
             if classify(None, message) == "usage_limit":
-                raise self.failure(Complaint(message))
+                raise self.failure(CliError(message))
             self._retrying = self._retrying or (time.monotonic(), message)
 
     def check(self) -> None:
         super().check()
-        if self._retrying and time.monotonic() - self._retrying[0] > PATIENCE_S[self.turn.mode]:
-            raise self.failure(Complaint(self._retrying[1]))
+        if self._retrying and time.monotonic() - self._retrying[0] > TIMEOUT_S[self.turn.mode]:
+            raise self.failure(CliError(self._retrying[1]))
 
     def on_event(self, event: dict[str, Any]) -> None:
         self._retrying = None
@@ -210,13 +210,13 @@ def _new_project_marker(folder: Path, env: Mapping[str, str]) -> Path | None:
     return None
 
 
-def _complaint(error: dict[str, Any]) -> Complaint:
+def _complaint(error: dict[str, Any]) -> CliError:
     data = error.get("data") or {}
     message = str(data.get("message") or error.get("name"))
     if error.get("name") == "ProviderAuthError" or "Check server logs" in message:  # it is no more exact
-        return Complaint(f"{message} Most likely its model is unknown or has no login", kind="no_login")
+        return CliError(f"{message} Most likely its model is unknown or has no login", kind="no_login")
     wait_s = retry_after(data.get("responseHeaders") or {}, message)
-    return Complaint(message, data.get("statusCode"), retry_at=wait_s and time.time() + wait_s)
+    return CliError(message, data.get("statusCode"), retry_at=wait_s and time.time() + wait_s)
 
 
 CLI = OpenCode

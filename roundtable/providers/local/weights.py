@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from roundtable.errors import ConfigError
+from roundtable.core.errors import ConfigError
 
 Say = Callable[[str], None]
 

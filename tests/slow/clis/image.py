@@ -7,9 +7,9 @@ from pathlib import Path
 
 import certifi
 
-from roundtable import sandbox
 from roundtable.config.placement import Sandbox
-from roundtable.project_folder import ProjectFolder
+from roundtable.sandbox import sandbox_config
+from roundtable.store.project_folder import ProjectFolder
 from tests.slow.clis.programs import INSTALLED, PROGRAMS
 from tests.support.sandboxes import SYSTEM_PATH
 
@@ -54,4 +54,4 @@ def contained(name, project, podman):
 
 def cell_of(project, podman):
     folder = ProjectFolder(project.folder, project.database)
-    return sandbox.cell_for(Sandbox(image=agents_image(podman)), "container", project.env, folder)
+    return sandbox_config(Sandbox(image=agents_image(podman)), "container", project.env, folder)

@@ -4,15 +4,15 @@ import re
 
 from roundtable.config.schema import Provider
 from roundtable.providers.readiness import separate_login
-from roundtable.sandbox import Cell
+from roundtable.sandbox import SandboxConfig
 from tests.support.turns import ask
 
 
 class Seat:
-    def __init__(self, program, project, cell=None):
+    def __init__(self, program, project, sandbox=None):
         self.program, self.project, self.model = program, project, project.model
-        self.provider = program.sandboxed_provider() if cell else program.provider()
-        self.cell = cell or Cell()
+        self.provider = program.sandboxed_provider() if sandbox else program.provider()
+        self.sandbox = sandbox or SandboxConfig()
         self.folder = project.root / "workspace"
         project.git("worktree", "add", "-q", "--detach", self.folder)
 
@@ -24,8 +24,8 @@ class Seat:
 
     def ask(self, prompt="Say hello.", *, agent=None, **fields):
         provider, env, agent = self.provider, self.project.env, {"timeout_s": 120} | (agent or {})
-        login = separate_login(Provider(**provider), env, self.cell)
-        fields = {"model": provider["model"], "sandbox": self.cell, "login": login} | fields
+        login = separate_login(Provider(**provider), env, self.sandbox)
+        fields = {"model": provider["model"], "sandbox": self.sandbox, "login": login} | fields
         return ask(provider, self.folder, env, prompt, agent=agent, **fields)
 
     @property

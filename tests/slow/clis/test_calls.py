@@ -135,7 +135,7 @@ def test_a_seat_with_tools_outlives_one_server_error(seat):
 
 @only("grok", "opencode")
 def test_a_long_retry_after_is_not_waited_out_whatever_its_wording(seat, monkeypatch):
-    monkeypatch.setitem(opencode.PATIENCE_S, "agent", 1)
+    monkeypatch.setitem(opencode.TIMEOUT_S, "agent", 1)
     seat.script(Error(429, "Slow down", {"retry-after": str(RESETS_IN_S)}))
     asked = seat.ask(mode="agent")
     assert asked.kind == "transient"

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from roundtable.debate.nesting import REFUSAL
+from roundtable.workflows.debate.nesting import REFUSAL
 from tests.slow.clis.harness import snippet_for
 from tests.slow.clis.programs import PROGRAMS, install
 from tests.slow.clis.seat import in_order

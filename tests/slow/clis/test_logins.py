@@ -61,7 +61,7 @@ def test_four_seats_on_one_subscription_neither_copy_nor_refresh_the_users_own_l
     homes = [project.root / f"seat-{number}.home" for number in range(5)]
     with TokenServer() as server:
         address = f"127.0.0.1:{server.server_port}"
-        boxed.cell = boxed.cell.model_copy(update={"allow_hosts": (address,)})
+        boxed.sandbox = boxed.sandbox.model_copy(update={"allow_hosts": (address,)})
         boxed.provider |= {
             "use_api_key": False,
             "env": {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": f"http://{address}"},

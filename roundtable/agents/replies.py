@@ -1,0 +1,40 @@
+"""The reply of a seat that writes code, and validators that any reply model can use."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator
+
+from roundtable.core.secrets import Redactor
+from roundtable.workspace.edits import Draft
+from roundtable.workspace.workspace import Workspace
+
+AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+MayBeNull = BeforeValidator(lambda items: [] if items is None else items)
+
+
+class File(BaseModel):
+    path: str
+    content: str
+
+
+class Edit(BaseModel):
+    path: str
+    old: str
+    new: str
+
+
+class Implementation(BaseModel):
+    summary: str
+    files: Annotated[list[File], MayBeNull] = []
+    edits: Annotated[list[Edit], MayBeNull] = []
+    delete: Annotated[list[str], MayBeNull] = []
+
+    def committed(self, workspace: Workspace, onto: str, excerpted: list[str], redact: Redactor) -> str:
+        draft = Draft(workspace, onto, redact)
+        for path in self.delete:
+            draft.delete(path)
+        for file in self.files:
+            draft.write(file.path, file.content, seen_in_part=file.path in excerpted)
+        for edit in self.edits:
+            draft.replace(edit.path, edit.old, edit.new)
+        return draft.commit()

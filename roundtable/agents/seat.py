@@ -1,0 +1,83 @@
+"""Taking a turn: begin the step, have an executor ask the provider, and commit the result."""
+
+import threading
+from collections.abc import Callable
+
+from pydantic import BaseModel, ConfigDict
+
+from roundtable.core.errors import NodeLost, RoundtableError
+from roundtable.core.secrets import Redactor
+from roundtable.core.text import well_formed
+from roundtable.executors import executor_for
+from roundtable.journal.commands import BeginStep, FinishStep, Grant, LoseStep, ModelCall, StepKey
+from roundtable.providers.failures import CutShort, ProviderError
+from roundtable.providers.stream import Outcome, Stream, reservation
+from roundtable.providers.turn import Turn
+from roundtable.store.rpc import Call, write
+
+
+class Job(BaseModel):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    key: StepKey
+    epoch: str
+    seat: str
+    input_hash: str
+    is_repair: bool = False
+    may_pass_caps: bool = False
+    keeps_cut_reply: bool = False
+    notes: list[str] = []  # on the prompt. They are stored with the reply, for a replay to find
+    secrets: dict[str, str] = {}
+    turn: Turn
+
+
+def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callable[[Stream], None]) -> Grant:
+    """The result is committed here, not by the conductor, so a paid reply survives the conductor's death."""
+    turn, redact = job.turn, Redactor(job.secrets)
+    model_call = ModelCall(
+        seat=job.seat,
+        provider=turn.provider_name,
+        model=turn.model,
+        prompt=turn.prompt,
+        is_repair=job.is_repair,
+        reservation=reservation(turn),
+        may_pass_caps=job.may_pass_caps,
+        slots=turn.provider.slots,
+    )
+    begin = BeginStep(key=job.key, epoch=job.epoch, input_hash=job.input_hash, call=model_call)
+    grant = Grant.model_validate(write(call, redact, begin))
+    if grant.allowance is None:
+        return grant
+
+    stream, outcome, error = Stream(turn, grant.allowance, cancelled), Outcome(warnings=job.notes), None
+    on_begin(stream)
+    try:
+        executor_for(turn.cluster).answer(turn, stream, outcome, redact)
+        if not stream.text.strip() and turn.mode != "agent":
+            raise ProviderError("invalid_output", "the reply is empty")
+    except NodeLost as loss:
+        write(call, redact, LoseStep(key=job.key, why=str(loss), usage=stream.usage(None)))
+        return grant
+    except ProviderError as failure:
+        if isinstance(failure, CutShort) and job.keeps_cut_reply and stream.text.strip():
+            outcome.warnings.append("the reply was cut off before its end")
+        else:
+            error = failure
+    except (RoundtableError, OSError) as failure:
+        error = ProviderError("rejected", str(failure), advice="")
+    outcome.tools = stream.tools
+    outcome.session_id, outcome.answering_model = _label(stream.session_id), _label(stream.model)
+    finish = FinishStep(
+        key=job.key,
+        reply=stream.text,
+        result=outcome.model_dump(mode="json", exclude_defaults=True),
+        failure=error and error.failure,
+        usage=stream.usage(error),
+    )
+    write(call, redact, finish)
+    return grant
+
+
+def _label(value: object) -> str | None:
+    """A provider can put anything where a name belongs."""
+    return well_formed(value[:200]) if isinstance(value, str) else None

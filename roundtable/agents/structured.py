@@ -1,0 +1,68 @@
+"""JSON replies: the schema that asks for one, and finding one in whatever came back."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from roundtable.core.errors import InvalidReply
+
+M = TypeVar("M", bound=BaseModel)
+
+MAX_CANDIDATES = 100
+_OBJECT_START = re.compile(r'\{\s*"(\w*)')
+_SCALARS = {str: "string", int: "integer", bool: "boolean"}
+
+
+def parse_reply(text: str, model: type[M]) -> M:
+    """Models wrap JSON in prose and fences, and think aloud first. The last object that has a field of the
+    reply is the reply; if that one is broken, no earlier draft stands in for it."""
+    candidates = list(_candidates(text))
+    if not candidates:
+        raise InvalidReply("the reply holds no JSON object")
+    meant = [each for each in candidates if each.keys & model.model_fields.keys()]
+    reply = (meant or candidates)[-1]
+    if reply.problem:
+        raise InvalidReply(reply.problem)
+    try:
+        return model.model_validate_json(json.dumps(reply.value))
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+        raise InvalidReply(f"the JSON does not have the required form ({'; '.join(faults)})") from None
+
+
+class _Candidate(NamedTuple):
+    keys: set[str]  # of a broken object, only the first
+    value: Any = None
+    problem: str = ""
+
+
+def _candidates(text: str) -> Iterator[_Candidate]:
+    decoder, position = json.JSONDecoder(strict=False), 0  # raw line breaks in strings are common, and plain
+    for _ in range(MAX_CANDIDATES):
+        if not (start := _OBJECT_START.search(text, position)):
+            return
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+            yield _Candidate(set(value), value)
+        except json.JSONDecodeError as error:
+            problem = f"the JSON is not valid: {error.msg} at line {error.lineno}, column {error.colno}"
+            yield _Candidate({start[1]}, problem=problem)
+            position = max(error.pos, start.end())  # a piece of a broken object is not the reply
+        except (RecursionError, ValueError):
+            yield _Candidate({start[1]}, problem="the JSON is nested too deeply, or holds too long a number")
+            return
+
+
+def strict_schema(shape: Any) -> dict[str, Any]:
+    """In the subset that every vendor's strict mode takes: no references, and every property required."""
+    if get_origin(shape) is list:
+        return {"type": "array", "items": strict_schema(get_args(shape)[0])}
+    if get_origin(shape) is Literal:
+        return {"type": "string", "enum": list(get_args(shape))}
+    if shape in _SCALARS:
+        return {"type": _SCALARS[shape]}
+    fields = {name: strict_schema(field.annotation) for name, field in shape.model_fields.items()}
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}

@@ -1,0 +1,83 @@
+"""A project root: the folder that debates and the table are about, and its .roundtable/."""
+
+import os.path
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from roundtable.config.document import Document
+from roundtable.core.errors import ConfigError
+from roundtable.core.files import write_whole
+from roundtable.store.database import Reader
+from roundtable.store.project_folder import ProjectFolder
+
+OWN_FOLDER = ".roundtable"
+DEFAULT_DATABASE = f"{OWN_FOLDER}/roundtable.db"
+IGNORED = "# Runtime files\n/*.db\n/*.db-*\n/runs/\n*.sock\n"
+IGNORED_BEFORE_INIT = f"{IGNORED}/.gitignore\n"  # so that a debate leaves `git status` clean
+
+
+@dataclass(frozen=True)
+class Root:
+    path: Path
+    database: Path
+
+    @classmethod
+    def at(cls, path: Path, env: Mapping[str, str]) -> Self:
+        """Finding the store needs no keys, nor the rest of the configuration to be right."""
+        if not (path := path.expanduser()).is_dir():
+            raise ConfigError(f"--root {path} is not a folder")
+        path = path.resolve()
+        document = Document(path / OWN_FOLDER / "config.yaml", env, allow_unset=True, optional=True)
+        storage = document.data.get("storage")
+        named = storage.get("sqlite_path") if isinstance(storage, dict) else None
+        database = named if named and isinstance(named, str) else DEFAULT_DATABASE
+        if "${" in database:
+            raise ConfigError(document.complaint(("storage", "sqlite_path"), "export its variable"))
+        home = env.get("HOME") or Path.home()
+        database = f"{home}{database[1:]}" if database[:2] == "~/" else database
+        return cls(path, Path(os.path.realpath(path / database)))  # `resolve` raises at a loop of symlinks
+
+    def as_text(self) -> list[str]:
+        """For a child spec. `Root(*map(Path, text))` is the way back."""
+        return [str(self.path), str(self.database)]
+
+    @property
+    def own_folder(self) -> Path:
+        return self.path / OWN_FOLDER
+
+    @property
+    def config_file(self) -> Path:
+        return self.own_folder / "config.yaml"
+
+    @property
+    def folder(self) -> ProjectFolder:
+        return ProjectFolder(self.own_folder / "runs", self.database)
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader(self.database)
+
+    @property
+    def bridges_lock(self) -> Path:
+        """Shared by the stdio bridges that are running."""
+        return self.folder.path / "bridges.lock"
+
+    @property
+    def database_files(self) -> list[Path]:
+        """With SQLite's side files, and the owner's lock."""
+        return [Path(f"{self.database}{end}") for end in ("", "-wal", "-shm", "-journal", "-owner")]
+
+    def own_files(self, top: Path) -> list[str]:
+        """Those under `top`, as paths from it. They are no part of the project."""
+        ours = (self.own_folder, *self.database_files)
+        return [str(path.relative_to(top)) for path in ours if path.is_relative_to(top)]
+
+    def create(self) -> None:
+        """Only what the store needs. `init` writes the rest."""
+        for folder in (self.folder.path, self.database.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        if not (ignore_file := self.own_folder / ".gitignore").exists():
+            write_whole({ignore_file: IGNORED_BEFORE_INIT})

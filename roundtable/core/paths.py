@@ -1,0 +1,70 @@
+"""One name for each file of a root, however a caller spells it."""
+
+import os
+import stat
+import unicodedata
+from pathlib import Path
+
+from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.core.text import one_line, well_formed
+
+MAX_PATH_CHARS = 1024
+NAME_BYTES, PATH_BYTES = 255, 4095  # the most that Linux takes
+
+
+class OutsideTheRoot(RoundtableError):
+    """The path, or a symlink on it, leads out of the project."""
+
+
+def inside(root: Path, spelling: str) -> str:
+    """From the root, with no `.`, `..` or symlink; the root itself is ".". The file need not exist."""
+    shown = one_line(spelling, 200)
+    if (
+        not spelling.strip()
+        or "\0" in spelling
+        or len(spelling) > MAX_PATH_CHARS
+        or well_formed(spelling) != spelling
+    ):
+        raise ConfigError(
+            f"`{shown}` is not a path: write one from the root, of up to {MAX_PATH_CHARS} characters"
+        )
+    if "\\" in spelling and not os.path.lexists(root / spelling):
+        spelling = spelling.replace("\\", "/")
+    if spelling.startswith("~/"):
+        raise OutsideTheRoot(f"{shown} is not a path from the root, {root}")
+    if _is_plain(root, spelling):
+        return spelling
+    path = Path(os.path.realpath(root / _as_stored(root, spelling)))
+    if not path.is_relative_to(root):
+        raise OutsideTheRoot(f"{shown} is outside the root, {root}")
+    if len(bytes(path)) > PATH_BYTES or any(len(os.fsencode(name)) > NAME_BYTES for name in path.parts):
+        raise ConfigError(
+            f"`{shown}` is too long: a name has at most {NAME_BYTES} bytes, and a full path {PATH_BYTES}"
+        )
+    return well_formed(path.relative_to(root).as_posix())
+
+
+def _is_plain(root: Path, spelling: str) -> bool:
+    """As most are, which then need no look at the folders above the root."""
+    names = spelling.split("/")
+    if not spelling.isascii() or not {"", ".", ".."}.isdisjoint(names):
+        return False
+    place = str(root)
+    for name in names:
+        try:
+            if stat.S_ISLNK(os.lstat(place := f"{place}/{name}").st_mode):
+                return False
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+    return True
+
+
+def _as_stored(root: Path, spelling: str) -> str:
+    """An accent can be one character or two. The spelling that exists wins, and else the composed one."""
+    if spelling.isascii():
+        return spelling
+    place = root
+    for name in Path(spelling).parts:
+        forms = [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+        place /= next((form for form in forms if os.path.lexists(place / form)), forms[1])
+    return str(place)

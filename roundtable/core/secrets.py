@@ -1,0 +1,112 @@
+"""Keeping keys away from programs that do not need them, and out of everything that is stored."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+_SECRET_NAME = re.compile(
+    r"^(?!GIT_CONFIG_KEY_)(.*_)?((API)?KEY|TOKEN|SECRET|PASSW(OR)?D|CREDENTIALS?)(_|$)", re.IGNORECASE
+)
+_MODEL_KEY_NAME = re.compile(r"API_?KEY$|^ANTHROPIC_AUTH_TOKEN$|^CLAUDE_CODE_OAUTH_TOKEN$", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_ASSIGNMENT = re.compile(r"""^[^\w\n]*+(?:export\s+)?([\w.-]+)["']?\s*[=:]\s*["']?([^"'\s]+)""", re.MULTILINE)
+# Set inside a git hook; they would point every git command at the user's checkout.
+_GIT_LOCATION = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE)")
+_MIN_KEY = 8
+# What any program needs to start, find its login and reach the network.
+_BASIC_NAME = re.compile(
+    r"PATH|HOME|USER|LOGNAME|SHELL|TERM|TZ|TMPDIR|LANG|LANGUAGE|LC_\w+|XDG_\w+|DBUS_SESSION_BUS_ADDRESS"
+    r"|(?i:(HTTPS?|ALL|NO)_PROXY)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
+    r"|(DY)?LD_LIBRARY_PATH"
+)
+
+
+def basic_environment(env: Mapping[str, str], also: str = "") -> dict[str, str]:
+    """The basic variables, and those whose names match the pattern `also`."""
+    return {name: env[name] for name in env if _BASIC_NAME.fullmatch(name) or re.fullmatch(also, name)}
+
+
+def without_git_location(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not _GIT_LOCATION.fullmatch(name)}
+
+
+def is_model_key(name: str) -> bool:
+    return bool(_MODEL_KEY_NAME.search(name))
+
+
+def command_environment(
+    inherited: Mapping[str, str], extra: Mapping[str, str], key_names: Collection[str]
+) -> dict[str, str]:
+    """For set-up and tests. No inherited secret passes; `extra` may bring one back, but no model's key."""
+    env = {name: value for name, value in inherited.items() if not _SECRET_NAME.search(name)} | dict(extra)
+    keys = {inherited[name] for name in key_names if len(inherited.get(name, "")) >= _MIN_KEY}
+    return {
+        name: value
+        for name, value in env.items()
+        if name not in key_names and not is_model_key(name) and value not in keys
+    }
+
+
+def assignments(text: str) -> list[tuple[str, str]]:
+    """The name-value pairs of a file such as `.env`."""
+    return _ASSIGNMENT.findall(text)
+
+
+def find_secrets(variables: Iterable[tuple[str, str]], key_names: Collection[str]) -> dict[str, str]:
+    """Each secret value, with its variable's name.
+
+    A password that is a plain short word is passed over: hiding "postgres" everywhere would garble code.
+    """
+    found = {}
+    for name, value in variables:
+        if name in key_names or is_model_key(name):
+            if len(value.strip()) >= _MIN_KEY:
+                found[value.strip()] = name
+            continue
+        for candidate in [value] if _SECRET_NAME.search(name) else _URL_PASSWORD.findall(value):
+            shortest = _MIN_KEY if re.search(r"\d", candidate) else 12
+            if len(candidate) >= shortest and not candidate.startswith("/"):
+                found[candidate] = name
+    return found
+
+
+def secret_part(name: str, value: str) -> str:
+    """What a mark with this variable's name stands for: of an address, only the password."""
+    is_all_secret = _SECRET_NAME.search(name) or is_model_key(name)
+    return value if is_all_secret or not (password := _URL_PASSWORD.search(value)) else password[1]
+
+
+class Redactor:
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self.secrets = dict(secrets)
+        longest_first = sorted(secrets, key=len, reverse=True)
+        self._marks = {secret: f"[redacted:{secrets[secret]}]" for secret in longest_first}
+
+    def __call__(self, text: str) -> str:
+        for secret, mark in self._marks.items():
+            text = text.replace(secret, mark)
+        return text
+
+    def everywhere(self, value: Any) -> Any:
+        if not self._marks:
+            return value
+        if isinstance(value, str):
+            return self(value)
+        if isinstance(value, dict):
+            return {self.everywhere(key): self.everywhere(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            if len(value) > 8 and self._are_clean_texts(value):  # as the many parts of a prompt are
+                return list(value)
+            return [self.everywhere(item) for item in value]
+        return value
+
+    def _are_clean_texts(self, items: Iterable[Any]) -> bool:
+        try:
+            whole = "".join(items)
+        except TypeError:
+            return False
+        return not any(secret in whole for secret in self._marks)
+
+    def marked_in(self, text: str) -> dict[str, str]:
+        """Each secret whose mark is in the text, with that mark."""
+        return {secret: mark for secret, mark in self._marks.items() if mark in text}

@@ -1,0 +1,109 @@
+"""Whether git, a container engine and the test command are there."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from roundtable.checks.shell import with_interpreter
+from roundtable.core.errors import RoundtableError
+from roundtable.core.secrets import basic_environment
+from roundtable.doctor.finding import Finding
+from roundtable.doctor.test_detection import Runner
+from roundtable.providers.probe import Said, probe
+from roundtable.providers.readiness import HOST
+from roundtable.sandbox import Access, SandboxConfig, open_sandbox, require_sandbox
+
+OLDEST_GIT = (2, 30)
+
+
+def examine_git(env: Mapping[str, str]) -> Finding:
+    found = re.search(r"version ((\d+)\.(\d+)\S*)", probe(["git", "--version"], env).stdout)
+    if not found:
+        return Finding("git", "problem", "not installed", "install git", installed=False)
+    if (int(found[2]), int(found[3])) < OLDEST_GIT:
+        return Finding(
+            "git", "problem", f"{found[1]} is too old", "install git 2.30 or newer", True, found[1]
+        )
+    return Finding("git", "ok", found[1], installed=True, version=found[1])
+
+
+def examine_container_engine(env: Mapping[str, str]) -> Finding:
+    """Never a problem: a pipeline runs on the host."""
+    engines = [name for name in ("podman", "docker") if shutil.which(name, path=env.get("PATH", os.defpath))]
+    for engine in engines:
+        if probe([engine, "info"], env).status == 0:
+            version = probe([engine, "--version"], env).first_line
+            return Finding("containers", "ok", version, installed=True, version=version)
+    detail = (
+        f"{engines[0]} is installed, but its engine does not answer" if engines else "no Podman or Docker"
+    )
+    fix = (
+        f"{'start it' if engines else 'install one'} for a sandboxed team; a pipeline or a debate needs none"
+    )
+    return Finding("containers", "warning", detail, fix, installed=bool(engines))
+
+
+def examine_sandbox(sandbox: SandboxConfig) -> Finding:
+    try:
+        require_sandbox(sandbox)
+    except RoundtableError as error:
+        return Finding.of_a_problem("sandbox", error)
+    is_container = sandbox.kind == "container"
+    return Finding(
+        "sandbox", "ok", f"the image {sandbox.image}, at {sandbox.engine}" if is_container else sandbox.kind
+    )
+
+
+def examine_tests(
+    runner: Runner | None, folder: Path | None, env: Mapping[str, str], sandbox: SandboxConfig = HOST
+) -> Finding:
+    """The tests are not run: that could take long, and would write to the checkout."""
+    if runner is None:
+        return Finding("tests", "warning", "no test runner was recognised here", "set project.test_command")
+    command = with_interpreter(runner.test_command, _interpreter(runner, folder, sandbox))
+    if not (missing := _what_is_missing(command, folder, env, sandbox)):
+        return Finding("tests", "ok", f"`{runner.test_command}` can start", installed=True)
+    fix = "install it, or set project.python or project.setup_command"
+    if sandbox.kind == "container":
+        missing, fix = f"{missing} in {sandbox.image}", "add it to the image, or set setup_command"
+    if runner.setup_command:
+        return Finding("tests", "warning", missing, "none, if setup_command provides it", installed=False)
+    return Finding("tests", "problem", missing, fix, installed=False)
+
+
+def _interpreter(runner: Runner, folder: Path | None, sandbox: SandboxConfig) -> str | None:
+    """A container has the image's, and none of the checkout's."""
+    is_the_images = runner.python and not (folder and Path(runner.python).is_relative_to(folder))
+    return runner.python if sandbox.kind != "container" or is_the_images else "python3"
+
+
+def _what_is_missing(
+    command: str, folder: Path | None, env: Mapping[str, str], sandbox: SandboxConfig
+) -> str:
+    try:
+        words = [word for word in shlex.split(command) if not re.match(r"\w+=", word)]
+    except ValueError as error:
+        return f"the command cannot be parsed: {error}"
+    program, *arguments = words or [""]
+    if program.startswith(("(", "{", "$", "~")):
+        return ""  # only a shell can tell
+    program = str((folder or Path("/")) / program) if "/" in program else program
+
+    def ask(*argv: str, **variables: str) -> Said:
+        with open_sandbox(sandbox, Access(readable=(folder,) if folder else (), programs=(program,))) as room:
+            if sandbox.is_host:
+                return probe(argv, {**env, **variables})
+            return probe(argv, basic_environment(env) | variables, room.run, Path("/"))
+
+    if ask("/bin/sh", "-c", 'command -v "$0"', program).status != 0:
+        return f"`{program}` is not installed"
+    if "python" in Path(program).name and arguments[:1] == ["-m"] and arguments[1:]:
+        module = arguments[1].partition(".")[0]
+        look = "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))"
+        path = os.pathsep.join([str(folder or ""), env.get("PYTHONPATH", "")])
+        if ask(program, "-c", look, module, PYTHONPATH=path).status != 0:
+            return f"{program} has no module {module}"
+    return ""

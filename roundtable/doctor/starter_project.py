@@ -1,0 +1,69 @@
+"""A first project file, from what is installed and from the repository."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import yaml
+
+from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Provider
+from roundtable.doctor.providers import examine_all, usual_providers
+from roundtable.doctor.templates import STARTERS
+from roundtable.doctor.test_detection import Runner
+from roundtable.providers import cli_for
+
+DEFAULT_OBJECTIVE = "Find one real bug or unhandled edge case, fix it, and add a test that shows the fix."
+
+
+def ready_providers(env: Mapping[str, str]) -> dict[str, Provider]:
+    """Those that are logged in, subscriptions before keys; failing that, those that may be."""
+    usual = usual_providers(env)
+    findings = examine_all(usual, env)
+    for status in ("ok", "warning"):
+        if ready := {each.name: usual[each.name] for each in findings if each.status == status}:
+            return ready
+    return {}
+
+
+def starter_text(
+    file: Path, repo: Path, objective: str, providers: Mapping[str, Provider], runner: Runner | None
+) -> str:
+    providers = providers or {"embedded": Provider(type="local", model=DEFAULT_LOCAL_MODEL)}
+    maker, *others = providers
+    checker = others[0] if others else maker
+
+    def seat(name: str, reads: bool = False, **more: object) -> str:
+        provider = providers[name]
+        can_read = reads and provider.type == "cli" and cli_for(provider).enforces_read_only
+        return _yaml({"provider": name} | ({"mode": "read"} if can_read else {}) | more)
+
+    def beside_the_file(path: str | Path) -> str:
+        near = Path(path).is_relative_to(repo)
+        return _yaml(os.path.relpath(path, file.absolute().parent) if near else str(path))
+
+    return "".join(
+        STARTERS.parts(
+            "project.yaml",
+            name=re.sub(r"^\.+", "", repo.name) or "project",
+            repo=repo,
+            objective=objective.replace("${", "${DOLLAR:-$}{"),  # or it would be read as a variable
+            runner=runner,
+            has_env_file=(repo / ".env").is_file(),
+            providers={name: each.model_dump(exclude_defaults=True) for name, each in providers.items()},
+            maker=maker,
+            checker=checker,
+            seat=seat,
+            yaml=_yaml,
+            path=beside_the_file,
+        )
+    )
+
+
+def _yaml(value: object) -> str:
+    """On one line, quoted only where it has to be."""
+    style = '"' if isinstance(value, str) and "\n" in value else None
+    text = yaml.safe_dump(
+        value, default_flow_style=True, default_style=style, sort_keys=False, allow_unicode=True, width=2**30
+    )
+    return text.removesuffix("...\n").strip()

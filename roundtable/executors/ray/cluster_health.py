@@ -1,0 +1,83 @@
+"""Checking a cluster before a run, in a process of its own, which can be ended if Ray hangs or exits."""
+
+import importlib.util
+import json
+import os
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from roundtable.config.cluster import Cluster, Needs
+from roundtable.core.errors import ConfigError
+from roundtable.core.secrets import Redactor, basic_environment
+from roundtable.core.text import last_words
+from roundtable.doctor.finding import Finding
+from roundtable_supervisor.programs import run_program
+
+# A turn mostly waits, and must never keep out the tests that it asks for. Its share keeps it off a head that
+# has no CPUs.
+FOR_A_TURN, FOR_A_COMMAND = {"CPU": 0.01}, {"CPU": 0.5}
+TIMEOUT_S = 180  # enough for Ray Client to fail twice, at a minute each
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    cluster: Cluster
+    needs: Needs
+    secrets: dict[str, str]
+    is_thorough: bool
+
+
+def require_fit(cluster: Cluster, needs: Needs, env: Mapping[str, str], redact: Redactor) -> None:
+    for finding in survey(cluster, needs, env, redact, is_thorough=False):
+        if finding.status == "problem":
+            where = "" if finding.name == "cluster" else f"{finding.name}: "
+            raise ConfigError(f"{where}{finding.detail}; {finding.fix}".removesuffix("; "))
+
+
+def survey(
+    cluster: Cluster, needs: Needs, env: Mapping[str, str], redact: Redactor, *, is_thorough: bool
+) -> list[Finding]:
+    if not importlib.util.find_spec("ray"):
+        return [
+            Finding("cluster", "problem", "Ray is not installed", "install Roundtable with its extra `ray`")
+        ]
+    request = Request(cluster=cluster, needs=needs, secrets=redact.secrets, is_thorough=is_thorough)
+    said, noise, give_up_at = bytearray(), bytearray(), time.monotonic() + TIMEOUT_S
+
+    def check() -> None:
+        if time.monotonic() > give_up_at:
+            raise TimeoutError
+
+    try:
+        run_program(
+            [sys.executable, "-m", __name__],
+            cwd=Path("/"),
+            env=basic_environment(env, also=r"PYTHON\w+|RAY_\w+"),
+            stdin=request.model_dump_json().encode(),
+            on_stdout=said.extend,
+            on_stderr=noise.extend,
+            check=check,
+        )
+        return [Finding(**finding) for finding in json.loads(said)]
+    except TimeoutError:
+        problem = f"the cluster at {cluster.settings.address} did not answer within {TIMEOUT_S} s"
+    except ValueError:
+        problem = f"Ray ended without an answer: {last_words(noise.decode(errors='replace'), 400)}"
+    return [Finding("cluster", "problem", redact(problem), "see what `ray status` says")]
+
+
+if __name__ == "__main__":
+    from roundtable.executors.ray.health_process import findings_for
+
+    with os.fdopen(os.dup(1), "w") as ours:
+        os.dup2(2, 1)  # Ray prints too
+        json.dump(
+            [asdict(each) for each in findings_for(Request.model_validate_json(sys.stdin.read()))], ours
+        )
+    os._exit(0)  # Ray's own farewell is slow

@@ -1,0 +1,141 @@
+"""Files between machines that share none: commits go out as a git bundle, and work comes back as a patch."""
+
+import os
+import stat
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from roundtable.core.errors import GitError, RoundtableError
+from roundtable.core.secrets import Redactor
+from roundtable.executors.ray.messages import Copy, Patch, Payload
+from roundtable.workspace.branch import differences
+from roundtable.workspace.git import SUBMODULE, Git, shown
+from roundtable.workspace.submodules import pinned
+from roundtable.workspace.workspace import Workspace
+
+MAX_TIPS = 64
+MAX_COPIED_BYTES = 256 * 2**20
+_TIPS, _PINS, _TAGS = "refs/carried", "refs/pinned", "refs/tags"
+_AS_A_TIP = "--format=%(objectname) %(refname)"
+
+
+def tips(git: Git) -> list[str]:
+    """Each is an object's id and a ref's name, as in the head of a bundle."""
+    return git.text("for-each-ref", _AS_A_TIP, _TIPS, _PINS, _TAGS).splitlines()
+
+
+def parcel(workspace: Workspace, commits: Collection[str], held: Collection[str]) -> Payload:
+    """Submodules go along, since a node may have no way to their addresses. They join the project's own
+    objects there, so their tags stay behind."""
+    git, places = workspace.objects, [workspace.path, *filter(None, [workspace.source.checkout])]
+    pins = {pin: inner for commit in commits for pin, inner in _submodules(git, commit, places)}
+    bundles = [bundle(git, commits, held)]
+    bundles += [_bundle(inner, [f"{pin} {_PINS}/{pin}"], held) for pin, inner in pins.items()]
+    cuts = [commit for each in (git, *pins.values()) for commit in shallow_commits(each)]
+    return Payload(bundles=list(filter(None, bundles)), shallow=cuts)
+
+
+def _submodules(git: Git, commit: str, places: list[Path]) -> Iterator[tuple[str, Git]]:
+    """Each pinned commit, and theirs, with a repository that has it, if one of these checkouts does."""
+    for path, pin in pinned(git, commit).items():
+        below = [place / path for place in places]
+        clones = (Git(place, git.env) for place in below if (place / ".git").exists())
+        if inner := next((each for each in clones if each.commit_id(pin)), None):
+            yield pin, inner
+            yield from _submodules(inner, pin, below)
+
+
+def shallow_commits(git: Git) -> list[str]:
+    file = git.cwd / git.text("rev-parse", "--git-path", "shallow")
+    return file.read_text().split() if file.exists() else []
+
+
+def bundle(git: Git, commits: Collection[str], held: Collection[str]) -> bytes:
+    """With their tags, and without what is reached from the tips in `held`. Empty if nothing is lacking."""
+    merged = (f"--merged={commit}" for commit in commits)
+    tags = git.text("for-each-ref", _AS_A_TIP, *merged, _TAGS).splitlines()
+    return _bundle(git, [f"{commit} {_TIPS}/{commit}" for commit in commits] + tags, held)
+
+
+def _bundle(git: Git, refs: list[str], held: Collection[str]) -> bytes:
+    """`git bundle create` takes only refs that exist, and the user's repository is to get none for this."""
+    if not (lacking := [ref for ref in refs if ref not in held]):
+        return b""
+    theirs = "\n".join({tip.split()[0] for tip in held})
+    kinds = git.text("cat-file", "--batch-check", stdin=theirs.encode()).splitlines()
+    shared = {name: kind for name, kind, *_ in map(str.split, kinds) if kind != "missing"}
+    head = [
+        "# v3 git bundle",
+        f"@object-format={git.object_format}",
+        *(f"-{name}" for name, kind in shared.items() if kind == "commit"),
+        *lacking,
+    ]
+    revisions = "".join([*(f"{ref.split()[0]}\n" for ref in lacking), *(f"^{name}\n" for name in shared)])
+    pack = git.run("pack-objects", "--revs", "--thin", "--stdout", "-q", stdin=revisions.encode())
+    return os.fsencode("\n".join(head) + "\n\n") + pack
+
+
+def unbundle(git: Git, file: Path) -> None:
+    """The oldest tips are forgotten, which only makes some later bundle larger than it need be."""
+    older = git.text("for-each-ref", "--format=%(refname)", "--sort=-committerdate", _TIPS).split()[MAX_TIPS:]
+    refs = {
+        name: target for target, name in map(str.split, git.text("bundle", "unbundle", file).splitlines())
+    }
+    changes = [f"update {name} {target}\n" for name, target in refs.items()]
+    changes += [f"delete {name}\n" for name in older if name not in refs]
+    git.run("update-ref", "--stdin", stdin=os.fsencode("".join(changes)))
+
+
+def patch(git: Git, base: str, commit: str, redact: Redactor) -> Patch:
+    """Refuses one that would carry a secret away from this machine."""
+    _require_no_secret(git, base, commit, redact)
+    text = git.run("diff-tree", "-p", "--binary", "--full-index", "--no-renames", base, commit)
+    return Patch(text=text, tree=git.tree_id(commit))
+
+
+def _require_no_secret(git: Git, base: str, commit: str, redact: Redactor) -> None:
+    def secrets_in(since: str, until: str) -> set[tuple[str, str]]:
+        changes = differences(git, since, until).items()
+        files = {path: entry.object_id for path, entry in changes if entry and entry.mode != SUBMODULE}
+        return {
+            (path, name)
+            for path, content in zip(files, git.blobs(list(files.values())), strict=True)
+            for secret, name in redact.secrets.items()
+            if secret in path or os.fsencode(secret) in content
+        }
+
+    if redact.secrets and (found := secrets_in(base, commit)) and (found := found - secrets_in(commit, base)):
+        path, name = min(found)
+        raise RoundtableError(f"{shown(path)} holds the node's secret {name}, so the edits may not leave it")
+
+
+def applied(git: Git, base: str, patch: Patch, message: str) -> str:
+    with git.scratch_index(base) as index:
+        if patch.text:
+            index.run("apply", "--cached", "--whitespace=nowarn", stdin=patch.text)
+        if index.text("write-tree") != patch.tree:
+            raise GitError("a node's patch does not give the files that the node has")
+    return git.commit(patch.tree, base, message)
+
+
+def copies(checkout: Path, names: list[str], redact: Redactor) -> list[Copy]:
+    """copy_files, with each secret in them replaced by its name."""
+    found, size = [], 0
+    for path, status in (each for name in names for each in _walk(checkout / name, follow=True)):
+        if (size := size + status.st_size) > MAX_COPIED_BYTES:
+            limit = f"{MAX_COPIED_BYTES // 2**20} MiB"
+            raise RoundtableError(
+                f"copy_files come to over {limit}; have setup_command make them on the node"
+            )
+        is_file, is_link = stat.S_ISREG(status.st_mode), stat.S_ISLNK(status.st_mode)
+        content = path.read_bytes() if is_file else bytes(path.readlink()) if is_link else b""
+        hidden = os.fsencode(redact(os.fsdecode(content)))
+        found.append(Copy(path=bytes(path.relative_to(checkout)), mode=status.st_mode, content=hidden))
+    return found
+
+
+def _walk(path: Path, follow: bool = False) -> Iterator[tuple[Path, os.stat_result]]:
+    yield path, (status := path.stat(follow_symlinks=follow))
+    if stat.S_ISDIR(status.st_mode):
+        for each in path.iterdir():
+            yield from _walk(each)

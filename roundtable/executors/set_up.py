@@ -1,0 +1,73 @@
+"""Making a workspace ready for tests: from nothing, and again when a lock file changes."""
+
+import contextlib
+import fnmatch
+import re
+
+from pydantic import BaseModel, ValidationError
+
+from roundtable.checks.shell import Shell
+from roundtable.config.schema import Tooling
+from roundtable.core.files import write_whole
+from roundtable.executors import executor_for
+from roundtable.journal.journal import fingerprint
+from roundtable.workspace.branch import differences
+from roundtable.workspace.copies import last_changes
+from roundtable.workspace.excludes import is_among
+from roundtable.workspace.git import SUBMODULE
+
+LOCK_FILES = (
+    *("*.lock", "*.lockb", "*.lockfile", "*-lock.json", "*-lock.yaml", "npm-shrinkwrap.json", "package.json"),
+    *("*requirements*.txt", "*constraints*.txt", "pyproject.toml", "pylock*.toml", "setup.py", "setup.cfg"),
+    *("environment.y*ml", "go.mod", "go.sum", "Cargo.toml", "pom.xml", "*.gradle", "*.gradle.kts"),
+)
+SET_UP_FAILED = "setup_command failed"
+_NAMES_A_LOCK_FILE = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).match
+
+
+class _SetUp(BaseModel):
+    key: str  # of all that it was made from
+    base: str
+    prepared: str  # the base, with whatever set-up changed
+
+
+def ensure_set_up(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
+    """The commit with what set-up made or changed. An earlier set-up serves for as long as it can."""
+    workspace, git, note = (
+        shell.workspace,
+        shell.workspace.objects,
+        shell.workspace.run_folder / "set-up.json",
+    )
+    key, made = _key(tooling, shell, copies, commit), None
+    with contextlib.suppress(OSError, ValidationError):
+        made = _SetUp.model_validate_json(note.read_bytes())
+    if not (made and made.key == key and workspace.set_up_at and git.commit_id(made.prepared)):
+        note.unlink(missing_ok=True)
+        workspace.let_go()
+        prepared, _ = executor_for(shell.cluster).set_up(tooling, shell, copies, commit)
+        made = _SetUp(key=key, base=commit, prepared=prepared)
+        write_whole({note: made.model_dump_json()})
+    ours = differences(git, made.base, made.prepared)
+    for path in differences(git, made.base, commit) if ours else ():
+        ours.pop(path, None)  # the work outranks set-up's version of it
+    return git.commit(git.tree_with(commit, ours), commit, "Set-up") if ours else commit
+
+
+def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
+    checkout = shell.workspace.source.checkout
+    assert checkout
+    locks = {
+        path: entry.object_id
+        for path, entry in shell.workspace.objects.entries(commit).items()
+        if entry.mode == SUBMODULE
+        or (tooling.setup_command and _is_a_lock_file(path))
+        or is_among(path, copies)  # a patch's version, which the next reset would delete
+    }
+    machine = [shell.sandbox.kind, shell.sandbox.image, tooling.python, tooling.env, bool(shell.cluster)]
+    return fingerprint(locks, last_changes(checkout, copies), tooling.setup_command, machine)
+
+
+def _is_a_lock_file(path: str) -> bool:
+    *folders, name = path.split("/")
+    is_in_requirements = folders[-1:] == ["requirements"] and name.endswith((".txt", ".in"))
+    return is_in_requirements or bool(_NAMES_A_LOCK_FILE(name))

@@ -1,0 +1,91 @@
+"""Who may come in over HTTP: the checks of Host, Origin, root and token."""
+
+import fnmatch
+import re
+import socket
+from collections.abc import Collection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from roundtable.core.errors import StoreError
+from roundtable.gateway.dispatcher import ToolDispatcher, Unauthorized
+from roundtable.gateway.endpoints import Endpoints
+from roundtable.gateway.names import ROOT_HEADER, SESSION_HEADER, TOKEN_VARIABLE, mark_of
+from roundtable.tools.declaration import Caller
+from roundtable.workflows.debate import nesting
+
+CALLER = "roundtable.caller"  # in the ASGI scope
+HEALTH = "/healthz"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class AuthMiddleware:
+    def __init__(self, app: ASGIApp, desk: ToolDispatcher, endpoints: Endpoints | None, root: Path) -> None:
+        """With no `endpoints`, it guards the socket that sandboxes lead to, where there is no operator."""
+        self._app, self._desk, self._is_for_seats = app, desk, not endpoints
+        self._needs_token = endpoints.needs_token if endpoints else True
+        self._hosts, self._root = _names_of(endpoints) if endpoints else _LOOPBACK, mark_of(root)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(scope, Headers(scope=scope))
+        if not refusal:
+            await self._app(scope, receive, send)
+            return
+        status, why = refusal
+        challenge = {"www-authenticate": "Bearer"} if status == 401 else {}
+        await JSONResponse({"error": why}, status, challenge)(scope, receive, send)
+
+    def _refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
+        if not self._are_ours([f"//{host}" for host in headers.getlist("host")] or [""]):
+            return 421, "the Host header does not name this server"
+        if not self._are_ours(headers.getlist("origin")):
+            return 403, "pages of this Origin may not call this server"
+        if headers.get(ROOT_HEADER, self._root) != self._root:
+            return 421, "this gateway serves another project"
+        if scope["path"] == HEALTH:
+            return None
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        if (scheme or self._needs_token) and scheme.lower() != "bearer":
+            return 401, f"send the header `Authorization: Bearer`, with the value of {TOKEN_VARIABLE}"
+        try:
+            seat = self._desk.seat_with(token.strip()) if scheme else None
+        except (Unauthorized, StoreError) as error:
+            return 401 if isinstance(error, Unauthorized) else 503, str(error)
+        if self._is_for_seats:
+            scope[CALLER] = Caller(seat)
+            return None if seat else (401, "only a seat's token is taken here")
+        session = None if seat else headers.get(SESSION_HEADER)
+        if session is not None and not re.fullmatch(r"[\w-]{1,100}", session, re.ASCII):
+            return 400, f"the header {SESSION_HEADER} is not a session's id"
+        scope[CALLER] = Caller(seat, lambda: nesting.connection_is_marked(scope["client"][1]), session)
+        return None
+
+    def _are_ours(self, addresses: list[str]) -> bool:
+        try:
+            hosts = [urlsplit(address).hostname or "" for address in addresses]
+        except ValueError:
+            return False
+        return all(any(fnmatch.fnmatchcase(host, name) for name in self._hosts) for host in hosts)
+
+
+def _names_of(endpoints: Endpoints) -> Collection[str]:
+    """A web page can point its own name at this machine, so a request must use one of ours."""
+    assert endpoints.address
+    names = {*_LOOPBACK, endpoints.address.host}
+    if not endpoints.address.is_loopback:
+        names.add(socket.gethostname())
+    if endpoints.certificate:
+        from cryptography import x509
+
+        for extension in x509.load_pem_x509_certificate(endpoints.certificate.read_bytes()).extensions:
+            if isinstance(extension.value, x509.SubjectAlternativeName):
+                names |= {
+                    str(name.value)
+                    for name in extension.value
+                    if isinstance(name, x509.DNSName | x509.IPAddress)
+                }
+    return {name.lower() for name in names}

@@ -1,0 +1,118 @@
+"""What the gates need to know of the files: the paths, the merge, and which claims cover it."""
+
+import contextlib
+import re
+import sqlite3
+from collections.abc import Iterator, Mapping
+
+from roundtable.config.root import OWN_FOLDER
+from roundtable.core.errors import BadPatch
+from roundtable.core.paths import OutsideTheRoot, inside
+from roundtable.core.text import one_line
+from roundtable.landing.gates import Inspection
+from roundtable.landing.proposal_commands import own_claims
+from roundtable.landing.records import Proposal
+from roundtable.landing.repository import LandingRepo
+from roundtable.landing.targets import Target, folders_above
+from roundtable.patches.apply import Edit
+from roundtable.patches.merge import Conflict, merged
+from roundtable.patches.scope import beyond, changed_among
+from roundtable.table.claims import Claim, conflicting
+from roundtable.table.resources import Resource
+from roundtable.workspace.excludes import is_among
+from roundtable.workspace.git import is_gits_folder
+
+
+def inspect(
+    site: LandingRepo, target: Target, db: sqlite3.Connection, proposal: Proposal
+) -> tuple[Inspection, dict[str, Edit]]:
+    """With it come the edits as they would land now."""
+    found, edits = Inspection(revision=proposal.revision, policy=site.policy), site.load(proposal.changes)
+    found.bad_paths = list(
+        faults_of_paths(site, target, {path: bool(edit.after) for path, edit in edits.items()})
+    )
+    for path, now in {} if found.bad_paths else target.read(edits).items():
+        try:
+            edits[path] = Edit(now, merged(path, edits[path], now, site.git.env))
+        except Conflict as conflict:
+            found.conflicts.append(str(conflict))
+    if not (edits := {path: edit for path, edit in edits.items() if edit.before != edit.after}):
+        found.conflicts.append(f"{proposal.paths[0]}: hunk 1 no longer applies: the change is there already")
+    for path, edit in edits.items():
+        try:
+            found.claim_ids += [
+                claim.id for claim in _covering(path, edit, _held_on(site, db, proposal, path))
+            ]
+        except _Unclaimed as part:
+            found.unclaimed.append(f"{proposal.agent_id} holds no write claim on {part}")
+            found.unclaimed_paths.append(path)
+    return found, edits
+
+
+def plain_path(spelling: str) -> str:
+    """Unlike a claim's, a patch's path is taken as it is written: nothing is resolved."""
+    names = [name for name in spelling.split("/") if name not in ("", ".")]
+    if spelling.startswith(("/", "~/")) or ".." in names:
+        raise BadPatch(f"{one_line(spelling, 200)} leads outside the root; write paths from the root")
+    if (
+        not names
+        or re.search(r"[\x00-\x1f\\]", spelling)
+        or len(spelling) > 1024
+        or max(len(each.encode()) for each in names) > 255
+    ):
+        raise BadPatch(f"{spelling[:200]!r} is not a valid path")
+    return "/".join(names)
+
+
+def faults_of_paths(site: LandingRepo, target: Target, will_exist: Mapping[str, bool]) -> Iterator[str]:
+    ours = site.root.own_files(site.root.path)
+    for path, stays in will_exist.items():
+        names = path.split("/")
+        above = {folder: target.kind_of(folder) for folder in folders_above(path)}
+        barrier = next((each for each, kind in above.items() if kind not in (None, "folder", "file")), None)
+        file_above = next(
+            (each for each, kind in above.items() if will_exist.get(each, kind == "file")), None
+        )
+        if any(map(is_gits_folder, names)):
+            yield f"{path} is inside .git, which no patch may change"
+        elif OWN_FOLDER in map(str.lower, names) or is_among(path, ours):
+            yield f"{path} is Roundtable's own ({OWN_FOLDER}), which only a human may change"
+        elif barrier:
+            yield f"{path} goes through {barrier}, a {above[barrier]}; a patch may not"
+        elif stays and file_above:
+            yield f"{path} cannot be made, because {file_above} is a file"
+        elif (kind := target.kind_of(path)) in ("repository", "special file"):
+            yield f"{path} is a {kind}, which cannot be patched"
+        elif (
+            stays
+            and kind == "folder"
+            and any(will_exist.get(each, True) for each in target.files_under(path))
+        ):
+            yield f"{path} is a folder; name the files in it"
+
+
+def _held_on(site: LandingRepo, db: sqlite3.Connection, proposal: Proposal, path: str) -> list[Claim]:
+    """A claim that names a symlink is on what that leads to. It serves for the link too, if that is free."""
+    held = own_claims(db, proposal, path)
+    if held or conflicting(db, Resource("file", path), "write", proposal.author):
+        return held
+    with contextlib.suppress(OutsideTheRoot):
+        return own_claims(db, proposal, inside(site.root.path, path))
+    return []
+
+
+class _Unclaimed(Exception):
+    pass
+
+
+def _covering(path: str, edit: Edit, held: list[Claim]) -> list[Claim]:
+    """Of two claims that would do, the one that lasts longer."""
+    by_scope = {claim.resource.scope: claim for claim in sorted(held, key=lambda claim: claim.expires_at)}
+    if () in by_scope:
+        return [by_scope[()]]
+    before, after = edit.before, edit.after
+    if not (by_scope and before and after and before.mode == after.mode):
+        raise _Unclaimed(f"file:{path}")
+    if rest := beyond(path, before.data, after.data, by_scope):
+        raise _Unclaimed(f"what it changes in {path}: {rest}")
+    return [by_scope[scope] for scope in changed_among(path, before.data, after.data, by_scope)] or held

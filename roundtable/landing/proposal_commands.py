@@ -1,0 +1,174 @@
+"""The writes that make, revise and close a proposal."""
+
+import json
+import sqlite3
+from typing import Any
+
+from pydantic import BaseModel
+
+from roundtable.core.errors import Refused
+from roundtable.landing.records import Change, Proposal, find_proposal, open_proposal, proposal_record
+from roundtable.store.events import emit
+from roundtable.store.rows import Record, insert, new_id
+from roundtable.store.writer import Command
+from roundtable.table import claim_queue, claims, sessions, tasks
+from roundtable.table.claims import Holder
+from roundtable.table.resources import Resource
+
+
+class Revision(BaseModel):
+    patch: str  # as it was sent, for reviewers. What lands is `changes`
+    changes: list[Change]
+    secrets: list[tuple[str, int, str]]
+
+
+class ProposalMeta(BaseModel):
+    """All of a proposal but its patch."""
+
+    task_id: str
+    author: Holder
+    title: str
+    summary_md: str
+    risk: str
+    details: dict[str, Any]
+
+
+class Propose(Command):
+    kind = "proposal.create"
+    cover: ProposalMeta
+    branch: str | None
+    revision: Revision
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        cover, proposal_id = self.cover, new_id("proposal")
+        insert(
+            db,
+            "proposals",
+            **cover.model_dump(exclude={"author", "details"}) | cover.author._asdict(),
+            id=proposal_id,
+            run_id=tasks.named(db, cover.task_id)["run_id"],
+            details=json.dumps(cover.details),
+            branch=self.branch,
+            status="pending",
+            revision=1,
+            created_at=now,
+        )
+        _add(db, now, proposal_id, 1, self.revision, "proposal.created")
+        return proposal_record(db, proposal_id)
+
+
+class Revise(Command):
+    """All that was said of earlier revisions is void from here on, since the gates read only the latest."""
+
+    kind = "proposal.revise"
+    proposal_id: str
+    author: Holder
+    revision: Revision
+    addendum: str = ""  # to its summary
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        proposal = open_proposal(db, self.proposal_id)
+        if not self.author.is_also(proposal.author):
+            raise Refused(
+                f"only its author, {proposal.agent_id}, may change {proposal.id}; vote `revise` instead"
+            )
+        summary = "\n\n".join(dict.fromkeys(filter(None, (proposal.summary_md, self.addendum))))
+        query = "UPDATE proposals SET revision = revision + 1, summary_md = ? WHERE id = ?"
+        db.execute(query, (summary, proposal.id))
+        _void_approvals(db, proposal.id)
+        _add(db, now, proposal.id, proposal.revision + 1, self.revision, "proposal.revised")
+        return proposal_record(db, proposal.id)
+
+
+class RequestReview(Command):
+    kind = "proposal.request_review"
+    proposal_id: str
+    actor: str | None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        proposal = open_proposal(db, self.proposal_id)
+        db.execute("UPDATE proposals SET status = 'in_review' WHERE id = ?", (proposal.id,))
+        announce(db, now, proposal, "proposal.review_requested", self.actor)
+        return proposal_record(db, proposal.id)
+
+
+class Reject(Command):
+    kind = "proposal.reject"
+    proposal_id: str
+    reason_md: str
+    actor: str | None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        proposal = open_proposal(db, self.proposal_id)
+        db.execute(
+            "UPDATE proposals SET status = 'rejected', reason_md = ? WHERE id = ?",
+            (self.reason_md, proposal.id),
+        )
+        _void_approvals(db, proposal.id)
+        announce(db, now, proposal, "proposal.rejected", self.actor, reason=self.reason_md[:300])
+        unpin_claims(db, now, proposal)
+        return proposal_record(db, proposal.id)
+
+
+COMMANDS = (Propose, Revise, RequestReview, Reject)
+
+
+def announce(
+    db: sqlite3.Connection, now: float, proposal: Proposal, type: str, actor: str | None, **more: Any
+) -> int:
+    about = {"proposal_id": proposal.id, "revision": proposal.revision, "title": proposal.title} | more
+    return emit(db, now, proposal.run_id, type, actor_id=actor, task_id=proposal.task_id, **about)
+
+
+def own_claims(db: sqlite3.Connection, proposal: Proposal, path: str) -> list[claims.Claim]:
+    """The author's that allow a write to the file, or to some of it. They may be past their time."""
+    held = claims.overlapping(db, Resource("file", path), ("write", "exclusive"))
+    return [claim for claim in held if claim.holder.is_also(proposal.author)]
+
+
+def pin_claims(db: sqlite3.Connection, proposal: Proposal) -> None:
+    """Note the claims that it stands on, which then outlast their session and their task."""
+    db.execute("DELETE FROM backing WHERE proposal_id = ?", (proposal.id,))
+    held = {claim.id for path in proposal.paths for claim in own_claims(db, proposal, path)}
+    db.executemany("INSERT INTO backing VALUES (?, ?)", [(claim_id, proposal.id) for claim_id in held])
+
+
+def unpin_claims(db: sqlite3.Connection, now: float, proposal: Proposal) -> None:
+    """Release the claims that were only kept for its sake."""
+    backing = "id IN (SELECT claim_id FROM backing WHERE proposal_id = ?) AND +status = 'active'"
+    kept = claims.claims_where(db, backing, proposal.id)
+    db.execute("DELETE FROM backing WHERE proposal_id = ?", (proposal.id,))
+    for claim in kept:
+        task = db.execute("SELECT status FROM tasks WHERE id = ?", (claim.task_id,)).fetchone()
+        is_orphaned = claim.resume_policy == "release" and sessions.has_died(
+            db, claim.session_id or claim.agent_id
+        )
+        if is_orphaned or (task and task["status"] in tasks.FINISHED):
+            claims.release_unless_needed(db, now, claim, "its work is over")
+    claim_queue.grant_waiting(db, now)
+
+
+def _void_approvals(db: sqlite3.Connection, proposal_id: str) -> None:
+    query = (
+        "UPDATE approvals SET status = 'void' WHERE proposal_id = ? AND status IN ('requested', 'approved')"
+    )
+    db.execute(query, (proposal_id,))
+
+
+def _add(
+    db: sqlite3.Connection, now: float, proposal_id: str, number: int, revision: Revision, event: str
+) -> None:
+    stored = revision.model_dump(mode="json")
+    columns = {key: json.dumps(stored[key]) for key in ("changes", "secrets")}
+    insert(
+        db,
+        "revisions",
+        proposal_id=proposal_id,
+        revision=number,
+        patch=revision.patch,
+        created_at=now,
+        **columns,
+    )
+    proposal = find_proposal(db, proposal_id)
+    pin_claims(db, proposal)
+    announce(db, now, proposal, event, proposal.agent_id)

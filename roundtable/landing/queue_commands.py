@@ -1,0 +1,275 @@
+"""The writes of the merge queue. A transaction is recorded before any file changes, and again after."""
+
+import json
+import sqlite3
+from typing import Any, Literal
+
+from roundtable.core.errors import Refused
+from roundtable.landing import gates
+from roundtable.landing.proposal_commands import announce, pin_claims, unpin_claims
+from roundtable.landing.records import Change, find_proposal, one, open_proposal
+from roundtable.store.events import emit
+from roundtable.store.rows import insert, new_id
+from roundtable.store.writer import Command
+from roundtable.table import tasks
+
+MAX_TRIES = 10  # a job that kills the integrator each time must not hold up the queue for ever
+
+
+class EnqueueLanding(Command):
+    """Replies with its job. Asking again joins that one, and so keeps its place."""
+
+    kind = "queue.landing"
+    proposal_id: str
+    revision: int
+    actor: str | None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> int:
+        if job := landing_under_way(db, self.proposal_id):
+            return job
+        proposal = open_proposal(db, self.proposal_id, self.revision)
+        pin_claims(db, proposal)
+        announce(db, now, proposal, "patch.queued", self.actor)
+        return insert(db, "jobs", proposal_id=proposal.id, revision=proposal.revision, status="waiting")
+
+
+class EnqueueTests(Command):
+    """They share the landings' workspace, and so their line. Replies with the job and the test run."""
+
+    kind = "queue.tests"
+    proposal_id: str | None
+    task_id: str | None
+    command: str | None
+    run_id: str | None = None  # unless its task has one
+
+    def apply(self, db: sqlite3.Connection, now: float) -> list[Any]:
+        revision = open_proposal(db, self.proposal_id).revision if self.proposal_id else None
+        run_id = _add_test_run(db, now, revision=revision, is_the_gate=not self.command, **self.model_dump())
+        about = {"proposal_id": self.proposal_id, "revision": revision, "test_run_id": run_id}
+        return [insert(db, "jobs", status="waiting", **about), run_id]
+
+
+class TakeJob(Command):
+    kind = "queue.take"
+    job: int
+
+    def apply(self, db: sqlite3.Connection, now: float) -> bool:
+        query = "UPDATE jobs SET tries = tries + 1 WHERE number = ? RETURNING tries"
+        return bool(db.execute(query, (self.job,)).fetchall()[0][0] <= MAX_TRIES)
+
+
+class RecordTests(Command):
+    kind = "queue.tested"
+    job: int
+    command: str
+    status: Literal["passed", "failed"]
+    result: dict[str, Any]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> str:
+        job = _job(db, self.job)
+        about = {"proposal_id": job["proposal_id"], "revision": job["revision"]}
+        run_id: str = job["test_run_id"] or _add_test_run(db, now, is_the_gate=True, **about)
+        query = "UPDATE test_runs SET status = ?, command = ?, result = ? WHERE id = ?"
+        db.execute(query, (self.status, self.command, json.dumps(self.result), run_id))
+        if job["test_run_id"]:
+            db.execute("UPDATE jobs SET status = 'done' WHERE number = ?", (self.job,))
+        _tell_of_tests(db, now, run_id)
+        return run_id
+
+
+class RefuseJob(Command):
+    """A landing that has begun to change files can be refused only once they have been put back."""
+
+    kind = "queue.refuse"
+    job: int
+    refusal: str
+    is_put_back: bool = False
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        job = _job(db, self.job)
+        db.execute(
+            "UPDATE jobs SET status = 'refused', refusal = ? WHERE number = ?", (self.refusal, self.job)
+        )
+        if (
+            db.execute("DELETE FROM transactions WHERE job = ?", (self.job,)).rowcount
+            and not self.is_put_back
+        ):
+            raise Refused(self.refusal)
+        if job["test_run_id"]:
+            query = "UPDATE test_runs SET status = 'not_run', result = json_object('problem', ?) WHERE id = ?"
+            db.execute(query, (self.refusal, job["test_run_id"]))
+            _tell_of_tests(db, now, job["test_run_id"])
+        else:
+            announce(
+                db,
+                now,
+                find_proposal(db, job["proposal_id"]),
+                "patch.refused",
+                "integrator",
+                reason=self.refusal[:1000],
+            )
+
+
+class BeginLanding(Command):
+    """The moment of landing: every gate is asked again, and from here on nothing can reopen one."""
+
+    kind = "landing.begin"
+    job: int
+    found: gates.Inspection
+    changes: list[Change]
+    notes: list[str]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> str:
+        proposal = open_proposal(db, _job(db, self.job)["proposal_id"], self.found.revision)
+        if self.found.policy.tests_required and not self.found.test_run_id:
+            raise Refused(f"{proposal.id} has not been tested")
+        if refusal := gates.refusal(proposal, gates.judge(gates.GateContext(db, now, proposal, self.found))):
+            raise Refused(refusal)
+        db.executemany(
+            "INSERT OR IGNORE INTO backing VALUES (?, ?)",
+            [(each, proposal.id) for each in self.found.claim_ids],
+        )
+        insert(
+            db,
+            "transactions",
+            id=(transaction_id := new_id("tx")),
+            status="applying",
+            **proposal.model_dump(include={"revision", "branch", "task_id"}),
+            proposal_id=proposal.id,
+            job=self.job,
+            test_run_id=self.found.test_run_id,
+            changes=_as_json(self.changes),
+            notes=json.dumps(self.notes),
+            created_at=now,
+        )
+        return transaction_id
+
+
+class FinishLanding(Command):
+    kind = "landing.finish"
+    transaction_id: str
+    commit: str | None
+    hashes: dict[str, str | None]  # by claim: the text that its holder has just landed is its new base
+    notes: list[str] = []
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        transaction = _moved(db, self.transaction_id, "applying", "applied", self.commit)
+        proposal = find_proposal(db, transaction["proposal_id"])
+        notes = json.dumps(json.loads(transaction["notes"]) + self.notes)
+        db.execute("UPDATE transactions SET notes = ? WHERE id = ?", (notes, self.transaction_id))
+        db.execute("UPDATE proposals SET status = 'applied' WHERE id = ?", (proposal.id,))
+        db.execute("UPDATE jobs SET status = 'done' WHERE number = ?", (transaction["job"],))
+        db.executemany("UPDATE claims SET base_hash = ?2 WHERE id = ?1", self.hashes.items())
+        announce(db, now, proposal, "patch.applied", "integrator", transaction_id=self.transaction_id)
+        task = tasks.named(db, proposal.task_id)
+        is_theirs = (
+            task["assigned_agent_id"] in (None, proposal.agent_id) and task["status"] not in tasks.FINISHED
+        )
+        if is_theirs and not tasks.has_an_open_proposal(db, task["id"]):
+            tasks.set_status(db, now, task, "done", proposal.agent_id, "integrator")
+        unpin_claims(db, now, proposal)
+
+
+class BeginRollback(Command):
+    kind = "rollback.begin"
+    transaction_id: str
+    undo: list[Change]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> str:
+        _moved(db, self.transaction_id, "applied", "rolling_back")
+        db.execute(
+            "UPDATE transactions SET undo = ? WHERE id = ?", (_as_json(self.undo), self.transaction_id)
+        )
+        return self.transaction_id
+
+
+class FinishRollback(Command):
+    kind = "rollback.finish"
+    transaction_id: str
+    is_done: bool  # or else the files are as the landing left them
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        transaction = _moved(
+            db, self.transaction_id, "rolling_back", "rolled_back" if self.is_done else "applied"
+        )
+        if self.is_done:
+            proposal = find_proposal(db, transaction["proposal_id"])
+            db.execute("UPDATE proposals SET status = 'rolled_back' WHERE id = ?", (proposal.id,))
+            announce(db, now, proposal, "patch.rolled_back", "human", transaction_id=self.transaction_id)
+            if (task := tasks.named(db, proposal.task_id))["status"] == "done":
+                tasks.set_status(db, now, task, "open", None, "human")
+
+
+COMMANDS = (
+    EnqueueLanding,
+    EnqueueTests,
+    TakeJob,
+    RecordTests,
+    RefuseJob,
+    BeginLanding,
+    FinishLanding,
+    BeginRollback,
+    FinishRollback,
+)
+
+
+def landing_under_way(db: sqlite3.Connection, proposal_id: str) -> int | None:
+    """The job that has landed the proposal as it now is, or is going to."""
+    job = db.execute(
+        """SELECT jobs.number FROM jobs JOIN proposals ON proposals.id = proposal_id
+           WHERE proposal_id = ? AND jobs.revision = proposals.revision AND test_run_id IS NULL
+           AND jobs.status != 'refused' AND proposals.status NOT IN ('rejected', 'rolled_back')""",
+        (proposal_id,),
+    ).fetchone()
+    return int(job[0]) if job else None
+
+
+def _job(db: sqlite3.Connection, number: int) -> sqlite3.Row:
+    job: sqlite3.Row = db.execute("SELECT * FROM jobs WHERE number = ?", (number,)).fetchone()
+    if job["status"] != "waiting":
+        raise Refused(f"job {number} is over")
+    return job
+
+
+def _moved(
+    db: sqlite3.Connection, transaction_id: str, was: str, status: str, commit: str | None = None
+) -> sqlite3.Row:
+    if (present := one(db, "transactions", transaction_id, "transaction")["status"]) != was:
+        raise Refused(f"{transaction_id} is {present.replace('_', ' ')}")
+    query = "UPDATE transactions SET status = ?, commit_id = coalesce(?, commit_id) WHERE id = ?"
+    db.execute(query, (status, commit, transaction_id))
+    return one(db, "transactions", transaction_id, "transaction")
+
+
+def _add_test_run(db: sqlite3.Connection, now: float, **columns: Any) -> str:
+    if columns["proposal_id"]:
+        columns["task_id"] = find_proposal(db, columns["proposal_id"]).task_id
+    columns["run_id"] = tasks.run_of(db, columns["task_id"]) or columns.get("run_id")
+    insert(
+        db,
+        "test_runs",
+        id=(run_id := new_id("test")),
+        status="queued",
+        result="{}",
+        created_at=now,
+        **columns,
+    )
+    return run_id
+
+
+def _tell_of_tests(db: sqlite3.Connection, now: float, run_id: str) -> None:
+    run = one(db, "test_runs", run_id, "test run")
+    about = {"test_run_id": run_id, "proposal_id": run["proposal_id"], "status": run["status"]}
+    emit(
+        db,
+        now,
+        run["run_id"],
+        "test.finished",
+        actor_id="integrator",
+        task_id=run["task_id"],
+        **about,
+    )
+
+
+def _as_json(changes: list[Change]) -> str:
+    return json.dumps([change.model_dump(mode="json") for change in changes])

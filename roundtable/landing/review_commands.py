@@ -1,0 +1,124 @@
+"""The writes that judge one revision of a proposal: votes, security reviews and a human's approval."""
+
+import sqlite3
+from typing import Literal
+
+from roundtable.core.errors import Refused
+from roundtable.landing.proposal_commands import announce
+from roundtable.landing.records import APPROVING, Vote, one, open_proposal
+from roundtable.store.events import emit
+from roundtable.store.rows import Record, as_record, insert, new_id
+from roundtable.store.writer import Command
+from roundtable.table import tasks
+
+
+class CastVote(Command):
+    """It replaces the same agent's earlier vote on this revision."""
+
+    kind = "vote.cast"
+    proposal_id: str
+    revision: int | None
+    agent_id: str
+    session_id: str | None
+    vote: Vote
+    reason_md: str
+    confidence: float | None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        proposal = open_proposal(db, self.proposal_id, self.revision)
+        if self.vote in APPROVING and proposal.is_by(self.agent_id, self.session_id):
+            raise Refused(
+                f"{proposal.id} is your own work, which you cannot approve; call proposal.request_review"
+            )
+        vote = {"id": new_id("vote"), **self.model_dump(), "revision": proposal.revision, "created_at": now}
+        insert(db, "votes", **vote)
+        announce(db, now, proposal, "vote.cast", self.agent_id, status=self.vote)
+        return as_record(vote)
+
+
+class ReviewSecurity(Command):
+    """With no verdict it records the scan alone. No verdict outweighs what the scan found."""
+
+    kind = "security.review"
+    proposal_id: str
+    revision: int
+    agent_id: str | None
+    session_id: str | None
+    verdict: Literal["approved", "rejected"] | None
+    summary_md: str
+    findings: list[str]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        proposal = open_proposal(db, self.proposal_id, self.revision)
+        if self.verdict == "approved" and proposal.is_by(self.agent_id, self.session_id):
+            raise Refused(f"{proposal.id} is your own work, whose security another must approve")
+        review = self.model_dump(exclude={"findings"}) | {"id": new_id("review"), "created_at": now}
+        review["status"] = "rejected" if self.findings else self.verdict or "approved"
+        insert(db, "security_reviews", **review)
+        announce(db, now, proposal, "security.reviewed", self.agent_id, status=review["status"])
+        return as_record(review) | {"findings": self.findings}
+
+
+class RequestApproval(Command):
+    kind = "approval.request"
+    subject: str
+    reason_md: str
+    proposal_id: str | None
+    task_id: str | None
+    requested_by: str | None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        approval: Record = self.model_dump() | {
+            "id": new_id("approval"),
+            "status": "requested",
+            "created_at": now,
+        }
+        if self.proposal_id:
+            proposal = open_proposal(db, self.proposal_id)
+            query = "SELECT * FROM approvals WHERE proposal_id = ? AND status = 'requested'"
+            if waiting := db.execute(query, (proposal.id,)).fetchone():  # a human is asked once
+                return as_record(waiting)
+            approval |= {"revision": proposal.revision, "task_id": proposal.task_id}
+        insert(db, "approvals", **approval)
+        return _announced(db, now, approval["id"], self.requested_by)
+
+
+class DecideApproval(Command):
+    """A human may change their mind until the patch has landed."""
+
+    kind = "approval.decide"
+    approval_id: str
+    status: Literal["approved", "denied"]
+    note: str
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        approval = one(db, "approvals", self.approval_id, "approval")
+        if approval["status"] == "void":
+            raise Refused(
+                f"{self.approval_id} is void: its patch has been replaced or rejected since it was asked for"
+            )
+        if approval["status"] == self.status:
+            raise Refused(f"{self.approval_id} is already {self.status}")
+        if approval["proposal_id"]:
+            open_proposal(db, approval["proposal_id"], approval["revision"])
+        query = "UPDATE approvals SET status = ?, note = ?, decided_at = ? WHERE id = ?"
+        db.execute(query, (self.status, self.note, now, self.approval_id))
+        return _announced(db, now, self.approval_id, "human")
+
+
+COMMANDS = (CastVote, ReviewSecurity, RequestApproval, DecideApproval)
+
+
+def _announced(db: sqlite3.Connection, now: float, approval_id: str, actor: str | None) -> Record:
+    approval = one(db, "approvals", approval_id, "approval")
+    about = {"approval_id": approval_id, "proposal_id": approval["proposal_id"], "title": approval["subject"]}
+    emit(
+        db,
+        now,
+        tasks.run_of(db, approval["task_id"]),
+        f"approval.{approval['status']}",
+        actor_id=actor,
+        task_id=approval["task_id"],
+        **about,
+    )
+    return as_record(approval)

@@ -1,0 +1,128 @@
+"""Carrying a change from its base to a file that has moved on since.
+
+git calls two changes on adjacent lines a conflict. So each symbol that only one side changed is first put
+back as it was; git merges what remains; and then those symbols get their new texts.
+"""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from roundtable.core.errors import GitError, RoundtableError
+from roundtable.patches.apply import Edit, File
+from roundtable.patches.hunks import lines_of
+from roundtable.patches.outline import Outline, outline, spliced, texts
+from roundtable.patches.scope import Scope
+from roundtable.symbols import Symbol
+from roundtable.workspace.git import SYMLINK, Git
+
+_BODIES = ("function", "method", "constructor")  # two changes to one of these are never independent
+
+
+class Conflict(RoundtableError):
+    """What a patch changes has changed since its base."""
+
+    def __init__(self, path: str, hunk: int, what: str) -> None:
+        super().__init__(f"{path}: hunk {hunk} no longer applies: {what} since the patch was made")
+        self.path = path
+
+
+class _Clash(Exception):
+    def __init__(self, symbol: Symbol | None = None) -> None:
+        self.symbol = symbol
+
+
+class _Text(NamedTuple):
+    source: bytes
+    symbols: Outline
+
+    def of(self, scope: Scope) -> list[bytes]:
+        return texts(self.source, self.symbols.get(scope, ()))
+
+    def having(self, new: Mapping[Scope, list[bytes]]) -> bytes:
+        if any(len(self.of(scope)) != len(each) for scope, each in new.items()):
+            raise _Clash
+        return spliced(
+            self.source, [pair for scope in new for pair in zip(self.symbols[scope], new[scope], strict=True)]
+        )
+
+
+def merged(path: str, edit: Edit, now: File | None, env: Mapping[str, str]) -> File | None:
+    base, ours = edit.before, edit.after
+    if now in (base, ours):
+        return ours
+    if not (base and ours and now):
+        what = "has been created" if not base else "has been deleted or moved" if not now else "has changed"
+        raise Conflict(path, 1, f"the file {what}")
+    mode = now.mode if ours.mode == base.mode else ours.mode
+    try:
+        if SYMLINK in (base.mode, ours.mode, now.mode):
+            raise _Clash
+        return File(mode, _contents(path, base.data, ours.data, now.data, env))
+    except _Clash as clash:
+        what = clash.symbol.name if clash.symbol else "the text that it changes"
+        number = _hunk_at_fault(edit, base.data, now.data, clash.symbol)
+        raise Conflict(path, number, f"{what} has changed") from None
+
+
+def _contents(path: str, base: bytes, ours: bytes, theirs: bytes, env: Mapping[str, str]) -> bytes:
+    if base in (ours, theirs) or ours == theirs:
+        return theirs if base == ours else ours
+
+    def parsed(source: bytes) -> _Text:
+        return _Text(source, outline(path, source))
+
+    was, sides = parsed(base), (parsed(ours), parsed(theirs))
+
+    def around(new: dict[Scope, list[bytes]]) -> bytes:
+        old = {scope: was.of(scope) for scope in new}
+        rests = [parsed(side.having(old)) for side in sides]
+        for scope, definitions in was.symbols.items():
+            is_a_body = definitions[0].kind in _BODIES
+            if is_a_body and len({tuple(each.of(scope)) for each in (was, *rests)}) == 3:
+                raise _Clash(definitions[0])
+        rest = parsed(_by_lines(base, rests[0].source, rests[1].source, env))
+        # With a syntax error a symbol may now end elsewhere, and its new text would replace more or less.
+        if any(each.of(scope) != old[scope] for each in (*rests, rest) for scope in new):
+            return around({})
+        return rest.having(new)
+
+    return around(dict(_changed_by_one(was, *sides)))
+
+
+def _changed_by_one(was: _Text, ours: _Text, theirs: _Text) -> Iterator[tuple[Scope, list[bytes]]]:
+    """The outermost such symbols, with their new texts."""
+    taken: set[Scope] = set()
+    for scope in sorted(was.symbols, key=len):
+        old, versions = was.of(scope), (ours.of(scope), theirs.of(scope))
+        if any(scope[:depth] in taken for depth in range(len(scope))):
+            continue
+        if old in versions and versions[0] != versions[1] and len(versions[0]) == len(versions[1]):
+            taken.add(scope)
+            yield scope, versions[versions[0] == old]
+
+
+def _by_lines(base: bytes, ours: bytes, theirs: bytes, env: Mapping[str, str]) -> bytes:
+    if base in (ours, theirs):
+        return theirs if base == ours else ours
+    with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+        files = {Path(folder, "ours"): ours, Path(folder, "base"): base, Path(folder, "theirs"): theirs}
+        for file, content in files.items():
+            file.write_bytes(content)
+        try:
+            return Git(Path(folder), env).run("merge-file", "--stdout", "--quiet", *files)
+        except GitError:  # a conflict, or files that are binary
+            raise _Clash from None
+
+
+def _hunk_at_fault(edit: Edit, base: bytes, now: bytes, symbol: Symbol | None) -> int:
+    lines = lines_of(base)
+    for number, (start, end) in enumerate(edit.hunks, start=1):
+        if (
+            (start < symbol.end_line and end >= symbol.start_line)
+            if symbol
+            else b"".join(lines[start:end]) not in now
+        ):
+            return number
+    return 1

@@ -1,0 +1,42 @@
+"""Whether a change stays inside some symbols. Both texts are parsed: line numbers prove nothing."""
+
+from collections.abc import Collection
+
+from roundtable.core.text import listing, one_line
+from roundtable.patches.outline import Outline, outline, spliced, texts
+
+Scope = tuple[str, ...]
+
+
+def beyond(path: str, before: bytes, after: bytes, allowed: Collection[Scope]) -> str | None:
+    """What it changes outside them, in words. They may also be deleted, or gain an overload."""
+    old, new = outline(path, before), outline(path, after)
+    others = [
+        scope
+        for scope in sorted(old.keys() | new.keys())
+        if not any(scope[: len(each)] == each[: len(scope)] for each in allowed)  # neither holds the other
+        and texts(before, old.get(scope, ())) != texts(after, new.get(scope, ()))
+    ]
+    holders = {scope[:-1] for scope in others}
+    if innermost := [scope for scope in others if scope not in holders]:
+        return listing((".".join(scope) for scope in innermost), 5)
+    rest_before, rest_after = _rest(before, old, allowed), _rest(after, new, allowed)
+    if rest_before == rest_after:
+        return None
+    pairs = zip([*rest_before, b""], [*rest_after, b""], strict=False)
+    was, now = next(pair for pair in pairs if pair[0] != pair[1])
+    line = now if len(rest_after) >= len(rest_before) else was
+    return f"the line `{one_line(line.decode(errors='replace'), 80)}`, which is in none of your symbols"
+
+
+def changed_among(path: str, before: bytes, after: bytes, scopes: Collection[Scope]) -> set[Scope]:
+    old, new = outline(path, before), outline(path, after)
+    return {
+        scope for scope in scopes if texts(before, old.get(scope, ())) != texts(after, new.get(scope, ()))
+    }
+
+
+def _rest(source: bytes, symbols: Outline, allowed: Collection[Scope]) -> list[bytes]:
+    """Blank lines are left out, because a symbol that goes takes some with it."""
+    rest = spliced(source, [(each, b"") for scope in allowed for each in symbols.get(scope, ())])
+    return [line for line in rest.split(b"\n") if line.strip()]

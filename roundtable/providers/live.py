@@ -1,0 +1,15 @@
+"""The text of a reply that is still arriving, for a live display."""
+
+import re
+
+from roundtable.core.secrets import Redactor
+from roundtable.core.text import last_words
+from roundtable.providers.stream import Stream
+
+LIVE_CHARS = 4000
+
+
+def words_so_far(stream: Stream, redact: Redactor) -> str:
+    """For a live display. The last word waits until it is whole, because half a key cannot be redacted."""
+    said = re.sub(r"(?<!\S)\S*\Z", "", last_words(redact(stream.text), LIVE_CHARS))
+    return "".join(f"  {redact(f'{tool.name} {tool.input}')}\n" for tool in stream.tools[-5:]) + said.rstrip()

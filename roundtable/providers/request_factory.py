@@ -1,0 +1,91 @@
+"""From an agent's configuration to the blank turns that its seat takes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from roundtable.config.cluster import Cluster
+from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Agent, Mode, Price, Provider
+from roundtable.core.errors import ConfigError
+from roundtable.core.text import listing
+from roundtable.providers import cli_for, readiness
+from roundtable.providers.turn import NamedAgent, Turn
+from roundtable.sandbox.config import SandboxConfig
+
+
+@dataclass(frozen=True)
+class RequestFactory:
+    providers: Mapping[str, Provider]
+    prices: Mapping[str, Price]
+    env: Mapping[str, str]
+    folder: Path  # where a local model's path starts, and a CLI's own agents are looked for
+    say: Callable[[str], None]
+    fetch_models: bool = True
+    sandbox: SandboxConfig = field(default_factory=SandboxConfig)  # where its CLIs run
+    cluster: Cluster | None = None  # whose nodes bring their own keys, logins and models
+
+    def require_usable(self, name: str) -> None:
+        """A cluster's nodes are surveyed for all providers at once."""
+        if not self.cluster:
+            readiness.require_usable(self.providers[name], self.env, self.sandbox)
+
+    def turns(self, agent: Agent, mode_on: Callable[[str], Mode]) -> list[Turn]:
+        """For its provider, then for its fallback."""
+        choices = [(agent.provider, agent.model)]
+        if agent.fallback:
+            choices.append((agent.fallback, self._fallback_model(agent, agent.fallback)))
+        return [self._turn(agent, name, model, mode_on(name)) for name, model in choices]
+
+    def named_agent(self, turn: Turn, name: str) -> NamedAgent:
+        if not (turn.provider.type == "cli" and cli_for(turn.provider).has_named_agents):
+            raise ConfigError(
+                f"{turn.provider_name} has no agents of its own; use `prompt` in place of `agent`"
+            )
+        return NamedAgent(name=name, project=self.folder)
+
+    def _fallback_model(self, agent: Agent, fallback: str) -> str:
+        """The agent's model goes along only to a backend of the same kind that names none of its own."""
+        first, second = self.providers[agent.provider], self.providers[fallback]
+        return (
+            agent.fallback_model or second.model or (agent.model if first.backend == second.backend else "")
+        )
+
+    def _turn(self, agent: Agent, name: str, model: str, mode: Mode) -> Turn:
+        provider, weights = self.providers[name], None
+        sandbox = self.sandbox if provider.type == "cli" else SandboxConfig()  # the others run no code
+        model = model or readiness.default_model(provider)
+        if provider.type == "local" and self.fetch_models and not self.cluster:
+            weights = str(readiness.local_weights(model, self.folder, self.say))
+        return Turn(
+            provider_name=name,
+            provider=provider,
+            agent=Agent.model_validate(agent.model_dump(include=set(Agent.model_fields))),
+            model=model,
+            mode=mode,
+            env=readiness.environment_for(provider, {} if self.cluster else self.env, sandbox),
+            price=self.prices.get(model),
+            weights=weights,
+            sandbox=sandbox,
+            cluster=self.cluster,
+            login=None if self.cluster else readiness.separate_login(provider, self.env, sandbox),
+        )
+
+
+def small_model_warnings(seats: Mapping[str, list[Turn]]) -> list[str]:
+    seated = any(turn.model == DEFAULT_LOCAL_MODEL for turns in seats.values() for turn in turns)
+    warning = f"{DEFAULT_LOCAL_MODEL} is a very small model: it shows the machinery and is no judge of code"
+    return [warning] if seated else []
+
+
+def price_warnings(seats: Mapping[str, list[Turn]]) -> list[str]:
+    unpriced = [
+        f"{seat} ({turn.model or turn.provider_name})"
+        for seat, turns in seats.items()
+        for turn in turns
+        if not turn.price and turn.provider.type != "local"
+    ]
+    warning = (
+        f"no price for {listing(dict.fromkeys(unpriced))}: unless the provider reports a cost, these "
+        "calls are outside the total and max_cost_usd. Add the models to a `pricing` file"
+    )
+    return [warning] if unpriced else []

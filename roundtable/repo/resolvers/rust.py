@@ -1,0 +1,84 @@
+"""Rust: a path leads to the file of the innermost module that it names."""
+
+import posixpath
+import tomllib
+from functools import cached_property
+
+from roundtable.repo.resolvers.base import Resolver, folder_of, folders_above, joined, stem_of
+from roundtable.symbols.imports import Import
+
+_FOLDER_OWNERS = ("mod.rs", "lib.rs", "main.rs")
+_FOLDERS_OF_CRATES = ("src/bin", "tests", "examples", "benches")  # each file in one is a crate
+
+
+class Rust(Resolver):
+    def resolve(self, importer: str, written: Import) -> list[str]:
+        first, *rest = names = [name.removeprefix("r#") for name in written.module.lstrip(":").split("::")]
+        here = joined(self._folder_of_submodules(importer), *written.within)
+        if first == "crate":
+            return self._innermost(self._crate_root(importer), rest)
+        if first == "super":
+            climbs = names.count("super")
+            if climbs <= len(written.within):
+                return self._innermost(importer, [*written.within[:-climbs], *names[climbs:]])
+            return self._innermost(self._file_of(joined(here, *[".."] * climbs)), names[climbs:])
+        if first == "self" or self._submodule(here, first):
+            return self._innermost(importer, [*written.within, *(rest if first == "self" else names)])
+        return self._innermost(self._libraries.get(first), rest)
+
+    def clue_to(self, path: str) -> str:
+        """A module's own submodules call it `super` or `crate`."""
+        below = self._folder_of_submodules(path)
+        if below == folder_of(path) or any(other.startswith(f"{below}/") for other in self.paths):
+            return ""
+        return "" if path in self._libraries.values() else stem_of(path)
+
+    def _innermost(self, start: str | None, names: list[str]) -> list[str]:
+        if not start:
+            return []
+        found, folder = [start], self._folder_of_submodules(start)
+        for name in names:  # one with no file of its own may be a `mod` block, with files below it
+            found, folder = self._submodule(folder, name) or found, joined(folder, name)
+        return found
+
+    def _submodule(self, folder: str, name: str) -> list[str]:
+        return self.first_of(joined(folder, file) for file in (f"{name}.rs", f"{name}/mod.rs"))
+
+    def _file_of(self, folder: str) -> str | None:
+        """Of the module whose submodules lie in this folder."""
+        candidates = [f"{folder}.rs", *(joined(folder, name) for name in _FOLDER_OWNERS)]
+        return next(iter(self.first_of(candidates)), None)
+
+    def _folder_of_submodules(self, path: str) -> str:
+        is_owner = posixpath.basename(path) in _FOLDER_OWNERS or path in self._lone_crates
+        return folder_of(path) if is_owner else path.removesuffix(".rs")
+
+    def _crate_root(self, path: str) -> str | None:
+        if path in self._lone_crates or posixpath.basename(path) in ("lib.rs", "main.rs"):
+            return path
+        roots = (joined(folder, name) for folder in folders_above(path) for name in ("lib.rs", "main.rs"))
+        return next(iter(self.first_of(roots)), None)
+
+    @cached_property
+    def _lone_crates(self) -> set[str]:
+        """The files that start a crate, though they are not called lib.rs or main.rs."""
+        packages = [folder for folder, _ in self.manifests("Cargo.toml")]
+        folders = {joined(package, name) for package in packages for name in _FOLDERS_OF_CRATES}
+        in_folders = {path for path in self.paths if path.endswith(".rs") and folder_of(path) in folders}
+        return {*in_folders, *self._libraries.values(), *(joined(each, "build.rs") for each in packages)}
+
+    @cached_property
+    def _libraries(self) -> dict[str, str]:
+        """The first file of each library crate, by the name that `use` knows it by."""
+        libraries = {}
+        for folder, text in self.manifests("Cargo.toml"):
+            try:
+                manifest = tomllib.loads(text)
+                library = manifest.get("lib", {})
+                name = (library.get("name") or manifest["package"]["name"]).replace("-", "_")
+                start = joined(folder, library.get("path", "src/lib.rs"))
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                continue  # a workspace's, or one that is being edited
+            if start in self.paths:
+                libraries[name] = start
+        return libraries

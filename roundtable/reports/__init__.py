@@ -1,0 +1,1 @@
+"""Reports of a run, in Markdown and as one HTML page."""

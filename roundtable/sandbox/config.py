@@ -1,0 +1,55 @@
+"""Which sandbox a job runs in, and what that job may reach. Both travel with the job."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Kind = Literal["container", "bubblewrap", "host"]
+
+DEFAULT_IMAGE = "roundtable-agent"
+
+
+class SandboxConfig(BaseModel):
+    """The `sandbox` settings, with their defaults filled in."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    kind: Kind = "host"
+    image: str = DEFAULT_IMAGE
+    allow_hosts: tuple[str, ...] = ()
+    memory_bytes: int = 2 * 2**30
+    cpus: float = 2
+    pids: int = 512
+    engine: str | None = None  # the address of Docker or Podman, if one was found
+    bwrap: str | None = None  # its path, if it was found
+    store: str = ""  # labels this project's containers
+    owner_lock: Path | None = None  # says where the gateway is, which no job may reach
+    private: tuple[Path, ...] = ()  # never shown whole, even if a program is installed there
+    proxies: dict[str, str] = Field(default={}, repr=False)  # the user's own: `http`, `https` and `no`
+
+    @property
+    def is_host(self) -> bool:
+        return self.kind == "host"
+
+
+@dataclass(frozen=True)
+class Access:
+    """Paths are the same inside as outside. Add to one with `dataclasses.replace`, which loses no field."""
+
+    writable: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+    hosts: tuple[str, ...] = ()  # beside allow_hosts: the job's own provider
+    table: Path | None = None  # the gateway's socket for seats
+    stand_ins: tuple[tuple[Path, Path], ...] = ()  # a writable folder, and the path that it is shown at
+    programs: tuple[str, ...] = ()  # that the job will start, beside argv[0]; bubblewrap shows them
+    private: tuple[Path, ...] = ()  # as in a `SandboxConfig`
+
+    @property
+    def binds(self) -> list[tuple[Path, Path, bool]]:
+        """Each path, where it is shown, and whether it is writable; a folder before what lies in it."""
+        found = {path: (path, path, False) for path in self.readable if path.exists()}
+        found |= {path: (path, path, True) for path in self.writable}
+        found |= {place: (path, place, True) for path, place in self.stand_ins}
+        return [found[place] for place in sorted(found)]

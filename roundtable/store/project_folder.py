@@ -1,0 +1,108 @@
+"""Where a store lies: its database, its owner's lock, and a folder for each run."""
+
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+from roundtable.core.errors import ConfigError
+from roundtable_supervisor.locks import is_locked, socket_directory
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+
+
+@dataclass(frozen=True)
+class Owner:
+    """Who holds a store, as it says in the lock file."""
+
+    pid: int
+    since: float
+    resident: str | None = None  # the command, of one that stays when no run is left
+    url: str | None = None  # of its gateway
+    certificate: str | None = None
+
+    @classmethod
+    def of(cls, lock: Path) -> Self | None:
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            owner = cls(**json.loads(lock.read_bytes()))
+            os.kill(owner.pid, 0)
+            return owner if is_locked(lock) else None
+        return None
+
+    def __str__(self) -> str:
+        who = f"`roundtable {self.resident}`" if self.resident else "another roundtable command"
+        since = time.strftime("%a %H:%M", time.localtime(self.since))
+        return f"{who} (pid {self.pid}, since {since}{f', at {self.url}' if self.url else ''})"
+
+
+@dataclass(frozen=True)
+class ProjectFolder:
+    path: Path
+    named_database: Path | None = None  # a root's, which can be anywhere
+
+    @property
+    def database(self) -> Path:
+        return self.named_database or self.path / "roundtable.db"
+
+    @property
+    def owner_lock(self) -> Path:
+        return Path(f"{self.database}-owner") if self.named_database else self.path / "owner.lock"
+
+    def announce(self, owner: Owner) -> None:
+        """Call this only under the owner lock."""
+        with contextlib.suppress(OSError):  # a full disk is reported by the store
+            self.owner_lock.write_text(json.dumps(asdict(owner)))
+
+    def owner(self) -> Owner | None:
+        return Owner.of(self.owner_lock)
+
+    def resident(self) -> Owner | None:
+        owner = self.owner()
+        return owner if owner and owner.resident else None
+
+    @property
+    def seats_socket(self) -> Path:
+        """Where the gateway serves MCP to seats alone, whether or not it has a port."""
+        return socket_directory("roundtable", self.database) / "seats.sock"
+
+    @property
+    def crash_log(self) -> Path:
+        return self.path / "crashes.log"
+
+    def report(self, run_id: str) -> Path:
+        return self.path / run_id / "report.md"
+
+    def tether(self, run_id: str) -> Path:
+        """Locked by the command that attends the run. Without that command, the run stops."""
+        return self.path / run_id / "attended.lock"
+
+    def workspace(self, run_id: str, checkout: Path | None, env: Mapping[str, str]) -> Path:
+        """Never inside the checkout, where tools that search upwards would find the user's files."""
+        if not (checkout and self.path.is_relative_to(checkout)):
+            return self.path / run_id / "workspace"
+        state = Path(env.get("XDG_STATE_HOME") or Path(env.get("HOME") or Path.home(), ".local/state"))
+        project = f"{checkout.name}-{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}"
+        return (state / "roundtable/workspaces" / project / run_id).resolve()
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(
+                f"cannot make {self.path}: {error.strerror}; mend that, or choose another runs_dir"
+            ) from None
+        # The folder is about to be hidden from git, so it must be ours alone.
+        if any(self.path.iterdir()) and not (self.owner_lock.exists() or self.database.exists()):
+            raise ConfigError(f"{self.path} holds other files; choose another runs_dir or project name")
+        self.owner_lock.touch()
+        with (self.path / ".gitignore").open("a") as hidden:
+            if not hidden.tell():
+                hidden.write("*\n")

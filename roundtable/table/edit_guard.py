@@ -1,0 +1,67 @@
+"""Whether an edit by a person's own harness would touch what another agent holds."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from roundtable import symbols
+from roundtable.table.claims import CONFLICTS, Claim, overlapping
+from roundtable.table.resolve import symbol_hash
+from roundtable.table.resources import Resource
+from roundtable_supervisor import lineage
+
+_SHELLS = ("sh", "bash", "dash", "zsh")
+
+
+def held_by_others(
+    db: sqlite3.Connection, now: float, resource: Resource, is_ours: Callable[[Claim], bool]
+) -> list[Claim]:
+    found = overlapping(db, resource, CONFLICTS["write"])
+    return [claim for claim in found if claim.expires_at > now and not is_ours(claim)]
+
+
+def session_beside_us(db: sqlite3.Connection) -> str | None:
+    """A hook and a bridge know each other only as descendants of one harness. The nearest bridge is ours."""
+    above = (pid for pid in lineage.ancestry(os.getppid()) if not _is_a_shell(pid))
+    harness, by_distance = next(above, None), dict[int, list[str]]()
+    for session_id, pid in db.execute("SELECT id, pid FROM sessions WHERE stale_at IS NOT NULL AND pid"):
+        if harness in (ancestry := list(lineage.ancestry(pid))):
+            by_distance.setdefault(ancestry.index(harness), []).append(session_id)
+    nearest = by_distance[min(by_distance)] if by_distance else []
+    return nearest[0] if len(nearest) == 1 else None
+
+
+def touched_by(edit: Mapping[str, Any], file: Path, held: list[Claim]) -> list[Claim]:
+    """Another's symbol is in the way only if the edit would change its text."""
+    if not any(claim.resource.symbol for claim in held) or not file.is_file():
+        return held
+    before = symbols.read_source(file).replace(b"\r\n", b"\n")
+    if (after := _applied(edit, before.decode(errors="surrogateescape"))) is None:
+        return held
+    changed = after.replace("\r\n", "\n").encode(errors="surrogateescape")
+    return [
+        claim
+        for claim in held
+        if not claim.resource.symbol
+        or symbol_hash(claim.resource, before) != symbol_hash(claim.resource, changed)
+    ]
+
+
+def _applied(edit: Mapping[str, Any], text: str) -> str | None:
+    """The text after one of Claude Code's Write, Edit or MultiEdit calls. None if that cannot be told."""
+    if isinstance(content := edit.get("content"), str):
+        return content
+    for step in edit["edits"] if isinstance(edit.get("edits"), list) else [edit]:
+        match step:
+            case {"old_string": str(old), "new_string": str(new)} if old and old in text:
+                text = text.replace(old, new, -1 if step.get("replace_all") else 1)
+            case _:
+                return None
+    return text
+
+
+def _is_a_shell(pid: int) -> bool:
+    words = lineage.command_line(pid)
+    return bool(words) and Path(words[0]).name in _SHELLS and "-c" in words

@@ -1,0 +1,157 @@
+"""From a caller's words to one resource, as the files are now."""
+
+import contextlib
+import hashlib
+import itertools
+import os.path
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from roundtable import symbols
+from roundtable.core import globs
+from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.core.paths import OutsideTheRoot, inside
+from roundtable.core.text import one_line
+from roundtable.table.claims import Claim
+from roundtable.table.resources import PATH_TYPES, Resource
+
+ABSENT = "absent"  # the hash of a file or a symbol that is not there
+_FORMS = "file:PATH, directory:PATH, glob:PATTERN, symbol:PATH#NAME, or TYPE:NAME for a named lock"
+_SAME_TYPE = {
+    "dir": "directory",
+    "folder": "directory",
+    "path": "file",
+}  # as locks, these would guard nothing
+
+
+def spelled(resource_id: str | None, type: str | None, path: str | None, symbol: str | None) -> str:
+    """The id that is meant, given as itself or in its parts."""
+    if not (resource_id or path):
+        raise ConfigError(f"name a resource: its id ({_FORMS}), or its type and path")
+    type = type or ("symbol" if symbol else None)
+    if resource_id and ":" in resource_id:
+        given_type, _, rest = resource_id.partition(":")
+        if type not in (None, given_type) or (path and path not in rest) or (symbol and symbol not in rest):
+            raise ConfigError(
+                f"the id `{resource_id}` and the type, path or symbol disagree; give only the id"
+            )
+        return resource_id
+    if symbol and type != "symbol":
+        raise ConfigError(f"a symbol goes with the type `symbol`, not `{type}`")
+    if resource_id and (not type or (path and type in PATH_TYPES)):
+        raise ConfigError(f"`{one_line(resource_id, 100)}` is not a resource id; write {_FORMS}")
+    return f"{type or 'file'}:{path or resource_id}" + (f"#{symbol}" if symbol else "")
+
+
+def resolve(root: Path, resource_id: str) -> Resource:
+    type, _, rest = resource_id.partition(":")
+    type = _SAME_TYPE.get(type.strip().lower(), type.strip().lower())
+    if not (
+        re.fullmatch(r"[\w.-]{1,50}", type) and rest.strip() and len(rest) <= 2000 and rest.isprintable()
+    ):
+        raise ConfigError(f"`{one_line(resource_id, 100)}` is not a resource id; write {_FORMS}")
+    if rest != rest.strip() and not os.path.lexists(root / rest):
+        rest = rest.strip()  # as in `file: a.py`
+    if type == "glob":
+        return Resource("glob", _glob(root, rest))
+    if type == "symbol":
+        return _symbol(root, rest)
+    if type not in PATH_TYPES:
+        return Resource(type, rest.strip())
+    path = inside(root, rest)
+    if (root / path).exists():
+        return Resource("directory" if (root / path).is_dir() else "file", path)
+    if "*" in path:
+        raise ConfigError(f"there is no {type} `{path}`; to claim by a pattern, write glob:{path}")
+    if (part := re.fullmatch(r"(.+?)(#[^/]+|:[\d:-]+)", path)) and (root / part[1]).is_file():
+        # As the name of a new file it would be granted, and guard nothing.
+        raise ConfigError(f"there is no {type} `{path}`; write file:{part[1]}, or symbol:{part[1]}#NAME")
+    return Resource("directory" if rest.endswith("/") else type, path)
+
+
+def stored_id(root: Path, resource_id: str) -> str:
+    """For a filter: a claim outlives the file or the symbol that it was about."""
+    try:
+        return resolve(root, resource_id).id
+    except RoundtableError:
+        return resource_id
+
+
+def resolve_a_path(root: Path, text: str) -> Resource:
+    """PATH, or PATH#SYMBOL."""
+    path, mark, _ = text.partition("#")
+    is_a_symbol = mark and symbols.is_supported(path) and not os.path.lexists(root / text)
+    return resolve(root, f"{'symbol' if is_a_symbol else 'file'}:{text}")
+
+
+def current_hash(root: Path, resource: Resource) -> str | None:
+    """None for what has no text of its own."""
+    file = root / resource.path
+    if resource.type not in ("file", "symbol"):
+        return None
+    if not file.is_file():
+        return ABSENT
+    if resource.type == "symbol":
+        return symbol_hash(resource, symbols.read_source(file))
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def hashes_of(root: Path, claims: Iterable[Claim]) -> dict[str, str | None]:
+    """By claim id. For after a grant or a landing, which a file that cannot be read must not undo."""
+    hashes: dict[str, str | None] = {}
+    for claim in claims:
+        hashes[claim.id] = None
+        with contextlib.suppress(RoundtableError, OSError):
+            hashes[claim.id] = current_hash(root, claim.resource)
+    return hashes
+
+
+def symbol_hash(resource: Resource, source: bytes) -> str:
+    definitions = [each for each in symbols.symbols_in(resource.path, source) if each.name == resource.symbol]
+    return symbols.digest(source, definitions) if definitions else ABSENT
+
+
+def is_same_hash(stored: str, current: str) -> bool:
+    return stored.lower().removeprefix("sha256:") == current
+
+
+def _symbol(root: Path, text: str) -> Resource:
+    # Either side may hold a #: C# in a folder's name, or a private member in JavaScript.
+    splits = [(text[: mark.start()], text[mark.end() :]) for mark in re.finditer("#", text)]
+    if not splits or not all(splits[0]):
+        raise ConfigError(f"`symbol:{text}` lacks a path or a name; write symbol:PATH#NAME")
+    spelling, name = next((each for each in splits if symbols.is_supported(each[0])), splits[0])
+    path = inside(root, spelling)
+    if not (root / path).is_file():
+        raise RoundtableError(f"there is no file {path}; to write a new one, claim file:{path}")
+    if not symbols.is_supported(path):
+        raise RoundtableError(f"the symbols of {path} cannot be read; claim file:{path}")
+    first = symbols.named(symbols.symbols_in(path, symbols.read_source(root / path)), name.strip(), path)[0]
+    return Resource("symbol", path, first.name, first.scope)
+
+
+def _glob(root: Path, text: str) -> str:
+    """Its leading plain folders are a path like any other."""
+    if len(text.removeprefix(f"{root}/")) > globs.MAX_GLOB_CHARS:
+        raise ConfigError(f"a glob is at most {globs.MAX_GLOB_CHARS} characters")
+    text = text.removeprefix(f"{root}/").replace("\\", "/")
+    names = (f"{text}**" if text.endswith("/") else text).split("/")
+    plain = list(itertools.takewhile(lambda name: not globs.has_wildcard(name), names))
+    start = inside(root, "/".join([*plain, "."]))
+    rest = [unicodedata.normalize("NFC", name) for name in names[len(plain) :] if name not in ("", ".")]
+    if not rest and (root / start).is_dir():
+        rest = ["**"]
+    glob = "/".join([globs.escape(start)] * (start != ".") + rest)
+    if any({"", ".", ".."} & set(each.split("/")) for each in globs.alternatives(glob)):
+        raise OutsideTheRoot(
+            f"`{text}` could lead outside the root: leave `.`, `..` and `//` out of its wild part"
+        )
+    if sum(map(len, globs.alternatives("/".join(rest)))) > globs.MAX_SPELLED_OUT:
+        raise ConfigError(
+            f"with its braces spelled out, a glob is at most {globs.MAX_SPELLED_OUT} characters"
+        )
+    globs.parse(glob)
+    return glob

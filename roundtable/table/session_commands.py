@@ -1,0 +1,132 @@
+"""Every write to sessions, with the invariants that it keeps."""
+
+import sqlite3
+from typing import Annotated
+
+from pydantic import Field
+
+from roundtable.core.errors import Refused
+from roundtable.store.events import last_event_id
+from roundtable.store.rows import Record
+from roundtable.store.writer import Command
+from roundtable.table import claim_queue, rpc, sessions, tasks
+from roundtable.table.sessions import STALE_AFTER_S, session_record
+
+_DEAD = ("stale", "ended")
+
+
+class Register(Command):
+    """An agent may register an id again, to come back under it."""
+
+    kind = rpc.REGISTER
+    id: str
+    agent_id: str
+    adapter: str
+    cwd: str
+    run_id: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    external_session_id: str | None = None
+    resume_command: str | None = None
+    resume_pattern: str | None = None  # gives the command if none is given, once the external id is known
+    mcp_socket: str | None = None
+    pid: int | None = None  # of a bridge on this machine
+    status: str = "active"
+    stale_after_s: Annotated[float, Field(gt=0)] = STALE_AFTER_S
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        earlier = db.execute("SELECT * FROM sessions WHERE id = ?", (self.id,)).fetchone()
+        if earlier and earlier["agent_id"] != self.agent_id:
+            raise Refused(f"session {self.id} belongs to {earlier['agent_id']}; choose another id")
+        columns = self.model_dump(exclude_none=True) | {"registered_at": now, "last_seen_at": now}
+        columns["resume_pattern"] = None if self.resume_command else self.resume_pattern
+        updates = ", ".join(
+            f"{each} = excluded.{each}" for each in columns if each not in ("id", "registered_at")
+        )
+        db.execute(
+            f"""INSERT INTO sessions ({", ".join(columns)}) VALUES (:{", :".join(columns)})
+                ON CONFLICT (id) DO UPDATE SET {updates}, ended_at = NULL""",
+            columns,
+        )
+        if not (earlier and earlier["stale_at"]):
+            sessions.announce(db, now, _existing(db, self.id), "session.registered", adapter=self.adapter)
+        return _seen(db, now, self.id, self.status)
+
+
+class Heartbeat(Command):
+    kind = rpc.HEARTBEAT
+    id: str
+    status: str | None = None
+    external_session_id: str | None = None
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        session = _existing(db, self.id)
+        if session["ended_at"]:
+            raise Refused(f"session {self.id} has ended ({session['status']}); register it again")
+        if self.external_session_id:
+            query = "UPDATE sessions SET external_session_id = ? WHERE id = ?"
+            db.execute(query, (self.external_session_id, self.id))
+        status = self.status or (session["status"] if session["stale_at"] else "active")
+        if status != session["status"] and status not in _DEAD:
+            sessions.announce(db, now, session, "session.changed", status=status)
+        return _seen(db, now, self.id, status)
+
+
+class EndSession(Command):
+    kind = rpc.END_SESSION
+    id: str
+    status: str = "ended"
+    is_final: bool = False  # nobody will come back under this name, so its tasks are given up
+    release_all: bool = False  # whatever the claims' policies
+
+    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+        session = _existing(db, self.id)
+        if session["ended_at"]:
+            raise Refused(f"session {self.id} has already ended ({session['status']})")
+        if self.status == "active":
+            raise Refused("a session that ends cannot be `active`; give another status, or none")
+        sessions.close_session(db, now, session, self.status, release_all=self.release_all)
+        claim_queue.turn_away(db, self.id)
+        if self.is_final:
+            tasks.give_up(db, now, session["agent_id"])
+        claim_queue.grant_waiting(db, now)
+        return session_record(_existing(db, self.id))
+
+
+class MarkStale(Command):
+    kind = "sessions.mark_stale"
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        for session in sessions.silent(db, now):
+            sessions.close_session(db, now, session, "stale")
+        claim_queue.grant_waiting(db, now)
+
+
+COMMANDS = (Register, Heartbeat, EndSession, MarkStale)
+
+
+def _existing(db: sqlite3.Connection, session_id: str) -> sqlite3.Row:
+    session: sqlite3.Row | None = db.execute("SELECT * FROM sessions WHERE id = ?", (session_id,)).fetchone()
+    if not session:
+        raise Refused(f"there is no session {session_id}; `roundtable sessions` lists them")
+    return session
+
+
+def _seen(db: sqlite3.Connection, now: float, session_id: str, status: str) -> Record:
+    values = {"id": session_id, "now": now, "status": status, "cursor": last_event_id(db)}
+    db.execute(
+        """UPDATE sessions SET status = :status, last_seen_at = :now, stale_at = :now + stale_after_s,
+           last_event_id = :cursor WHERE id = :id""",
+        values,
+    )
+    session = _existing(db, session_id)
+    if status in _DEAD:
+        sessions.close_session(db, now, session, status)
+        claim_queue.grant_waiting(db, now)
+        return session_record(_existing(db, session_id))
+    db.execute(
+        """UPDATE claims SET expires_at = max(:now + ttl_seconds, :until)
+           WHERE session_id = :id AND status = 'active'""",
+        values | {"until": session["stale_at"]},
+    )
+    return session_record(session)

@@ -1,0 +1,1 @@
+"""The typed read model of the store, which every front end shows."""

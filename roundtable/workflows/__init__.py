@@ -1,0 +1,1 @@
+"""The kinds of run: pipeline, debate, team and table."""

@@ -1,0 +1,83 @@
+"""Fitting a history into a model's window. Text is only cut, never reworded, so nothing is invented."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from roundtable.core.text import clip, plural
+
+MIN_BYTES = 300  # of a shortened remark; with less room than that, the oldest are left out
+RECENT_SHARE = 0.7  # of the room, for the newest remarks in full
+_MARK_BYTES = 60
+
+
+def size(parts: Sequence[str]) -> int:
+    """In bytes, which follow tokens more closely than characters do outside English."""
+    return sum(len(part.encode()) for part in parts)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A remark as a model is shown it."""
+
+    opening: str
+    body: Sequence[str]
+    closing: str
+    essential: bool = False  # the user's own words
+
+    @cached_property
+    def parts(self) -> list[str]:
+        return [self.opening, *self.body, self.closing]
+
+    @cached_property
+    def size(self) -> int:
+        return size(self.parts)
+
+    def cut_to(self, room: int) -> list[str]:
+        if self.size <= room:
+            return self.parts
+        text, room = "".join(self.body), room - size([self.opening, self.closing]) - _MARK_BYTES
+        characters = max(room, 4)
+        while characters > 4 and (over := size([clip(text, characters)]) - _MARK_BYTES - room) > 0:
+            characters = max(min(characters * room // (room + over), characters - 1), 4)
+        return [self.opening, clip(text, characters), self.closing]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    parts: list[str]
+    shortened: int = 0
+    left_out: int = 0
+
+    @property
+    def notice(self) -> str | None:
+        changes = [(self.shortened, "shortened"), (self.left_out, "left out")]
+        done = " and ".join(f"{plural(count, 'remark')} {what}" for count, what in changes if count)
+        return f"the history was compacted to fit the model's window: {done}" if done else None
+
+
+def fit(entries: Sequence[Entry], room: int) -> Fitted:
+    """The user's words stay whole, then the newest remarks. The older share what room is left."""
+    if sum(entry.size for entry in entries) <= room:
+        return Fitted([part for entry in entries for part in entry.parts])
+    shares = {at: entry.size for at, entry in enumerate(entries) if entry.essential}
+    room -= sum(shares.values()) + 2 * _MARK_BYTES
+    older = [at for at in range(len(entries)) if at not in shares]
+    for_recent = int(room * RECENT_SHARE)
+    while older and entries[older[-1]].size <= for_recent:
+        at = older.pop()
+        shares[at] = entries[at].size
+        for_recent -= shares[at]
+        room -= shares[at]
+    kept = older[max(len(older) - max(room, 0) // MIN_BYTES, 0) :]
+    for waiting, at in enumerate(sorted(kept, key=lambda at: entries[at].size)):
+        shares[at] = min(entries[at].size, room // (len(kept) - waiting))
+        room -= shares[at]
+
+    left_out, parts = len(older) - len(kept), []
+    for at, entry in enumerate(entries):
+        if at in shares:
+            parts += entry.cut_to(shares[at])
+        elif at == older[0]:
+            parts.append(f"[{plural(left_out, 'earlier remark')} left out for lack of room]\n\n")
+    return Fitted(parts, sum(shares[at] < entries[at].size for at in kept), left_out)

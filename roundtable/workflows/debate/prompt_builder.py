@@ -1,0 +1,58 @@
+"""What debaters, voters and the observer are asked: an opening, the history, and a task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from roundtable.core.templates import fence
+from roundtable.providers.turn import Turn
+from roundtable.workflows.debate.compaction import Entry, Fitted, fit, size
+from roundtable.workflows.debate.prompts import PROMPTS
+from roundtable.workflows.debate.records import DebateParams, Message
+
+BYTES_PER_TOKEN = 3  # cautious: English has about four
+MIN_SHARE = 1 / 8  # of the window, for the speakers' words: with none, a long topic would get no debate
+
+
+@dataclass(frozen=True)
+class PromptSpec:
+    """One question, before it is fitted to a provider."""
+
+    role: str  # names its task's template
+    agent: str | None  # None for the built-in observer
+    remarks: Sequence[Message]
+    values: dict[str, Any] = field(default_factory=dict)
+
+
+class PromptBuilder:
+    def __init__(self, agenda: DebateParams, personas: dict[str, str]) -> None:
+        self._agenda, self._personas = agenda, personas
+        self._entries: dict[str, Entry] = {}
+
+    def prompt(
+        self, brief: PromptSpec, turn: Turn, files: object, squeeze: float
+    ) -> tuple[list[str], Fitted]:
+        """`squeeze` is the share of its size that the history may keep, after a provider has refused it."""
+        values = brief.values | {"agenda": self._agenda, "role": brief.role, "agent": brief.agent}
+        persona = self._personas.get(brief.agent or "", "")
+        opening = PROMPTS.parts("opening.md", persona=persona, mode=turn.mode, files=files, **values)
+        task = PROMPTS.parts(f"{brief.role}.md", **values)
+        entries = [self._entry(remark) for remark in brief.remarks]
+        window = turn.provider.window_tokens
+        room = (window - min(turn.agent.max_tokens, window // 3)) * BYTES_PER_TOKEN - size(opening + task)
+        users_words = sum(entry.size for entry in entries if entry.essential)
+        room = max(room, users_words + int(window * MIN_SHARE) * BYTES_PER_TOKEN)
+        history = fit(entries, int(min(room, sum(entry.size for entry in entries)) * squeeze))
+        return [*opening, *history.parts, *task], history
+
+    def _entry(self, remark: Message) -> Entry:
+        """Each is fenced, so that no speaker can pass words off as another's or the user's."""
+        if remark.key not in self._entries:
+            essential = remark.kind in ("topic", "interjection")
+            heading = PROMPTS.text("heading.md", remark=remark, agenda=self._agenda)
+            tools = PROMPTS.parts("tools.md", tools=remark.tools) if remark.tools else []
+            # Why a seat failed is for the user: it would name the provider.
+            body = ["(no answer)" if remark.kind == "skipped" else remark.text, *tools]
+            marks = fence("".join(body))
+            self._entries[remark.key] = Entry(f"{heading}{marks}\n", body, f"\n{marks}\n\n", essential)
+        return self._entries[remark.key]

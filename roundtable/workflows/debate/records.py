@@ -1,0 +1,133 @@
+"""A debate and its transcript, as the store holds them."""
+
+import json
+import sqlite3
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from roundtable.journal.records import UNFINISHED, Run, find_run
+from roundtable.providers.stream import ToolPreview
+
+Phase = Literal["debating", "voting", "consolidating"]
+MessageKind = Literal[
+    "topic",  # the prompt of the debate, or of an extension
+    "turn",
+    "skipped",  # in place of a turn or a ballot; the text says why
+    "interjection",
+    "notice",  # from Roundtable itself
+    "ballot",
+    "summary",
+]
+
+
+class DebateParams(BaseModel):
+    """What one part of a debate is to do. The first is part 1, and each extension is another."""
+
+    part: int
+    title: str
+    agents: list[str]
+    first_round: int
+    last_round: int
+    observer: str | None = None  # None is the built-in one
+    observer_prompt: str | None = None
+    blind: bool = False  # the first round of this part is answered independently
+    anonymous: bool = False  # once blind, always anonymous
+    vote: bool = False
+    summary_path: Path | None = None
+    may_replace_file: bool = False  # only if the user named it, not a model
+
+    @property
+    def rounds(self) -> range:
+        return range(self.first_round, self.last_round + 1)
+
+    def alias(self, agent: str) -> str:
+        """What the models call a speaker."""
+        number = self.agents.index(agent)
+        return f"Speaker {chr(ord('A') + number)}" if self.anonymous else agent
+
+
+class Message(BaseModel):
+    key: str  # unique in its debate, so that a restarted conductor records nothing twice
+    kind: MessageKind
+    round: int
+    agent: str | None = None
+    text: str
+    tools: list[ToolPreview] = []
+    ranking: list[str] = []  # a ballot's, best first
+    notes: list[str] = []
+
+    @property
+    def heading(self) -> str:
+        """For people, who are always told the speakers' names."""
+        return {
+            "topic": "Topic" if self.round == 1 else "Continuation",
+            "turn": f"{self.agent}, round {self.round}",
+            "skipped": f"{self.agent}, round {self.round}: skipped",
+            "interjection": "Interjection",
+            "notice": "Notice",
+            "ballot": f"{self.agent} votes: {' > '.join(self.ranking)}",
+            "summary": f"Summary by {self.agent or 'the observer'}",
+        }[self.kind]
+
+
+class Conclusion(BaseModel):
+    """A debate's `facts`."""
+
+    summary: str = ""
+    problems: list[str] = []
+    saved_to: Path | None = None
+
+
+class Debate(BaseModel):
+    run: Run
+    agenda: DebateParams
+    round: int
+    phase: Phase
+    collected: bool
+
+    @property
+    def id(self) -> str:
+        return self.run.id
+
+    @property
+    def conclusion(self) -> Conclusion:
+        return Conclusion.model_validate(self.run.facts)
+
+    @property
+    def is_over(self) -> bool:
+        """Or set aside, because it could not be picked up."""
+        return self.run.status not in UNFINISHED or bool(self.conclusion.problems)
+
+    @property
+    def state(self) -> str:
+        return self.phase if self.run.status == "running" else self.run.status
+
+    @property
+    def line(self) -> str:
+        agents = "→".join(self.agenda.agents)
+        return f"#{self.id} · {agents} (R{self.round}/{self.agenda.last_round}) · {self.state}"
+
+
+def find_debate(db: sqlite3.Connection, run_id: str) -> Debate | None:
+    row = db.execute("SELECT * FROM debates WHERE run_id = ?", (run_id,)).fetchone()
+    return row and Debate.model_validate(
+        {**row, "run": find_run(db, run_id), "agenda": json.loads(row["agenda"])}
+    )
+
+
+def unfinished_debates(db: sqlite3.Connection) -> list[str]:
+    """Their ids, oldest first."""
+    query = "SELECT id FROM runs WHERE status IN (?, ?) AND kind = 'debate' ORDER BY rowid"
+    return [row["id"] for row in db.execute(query, UNFINISHED)]
+
+
+def transcript(db: sqlite3.Connection, run_id: str, start: int = 0) -> list[Message]:
+    """From position `start`, counting from 0."""
+    rows = db.execute(
+        """SELECT key, kind, round, agent, body AS text, details FROM remarks JOIN texts ON texts.id = text
+           WHERE run_id = ? AND position >= ? ORDER BY position""",
+        (run_id, start),
+    )
+    return [Message.model_validate({**row, **json.loads(row["details"])}) for row in rows]

@@ -1,0 +1,50 @@
+"""Who can debate: a root's agents, the CLIs that are installed, and those CLIs' own agents."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from roundtable.config.root_schema import Member, RootConfig
+from roundtable.config.schema import KNOWN_CLIS
+from roundtable.core.errors import ConfigError
+from roundtable.providers import cli_for, readiness
+
+
+def roster(config: RootConfig, env: Mapping[str, str], project: Path) -> dict[str, Member]:
+    """A CLI's own agent goes by its name, or where that is taken, by `CLI:NAME`."""
+    providers, found = config.all_providers, config.members
+    installed = [cli for cli in KNOWN_CLIS if not _problem(config, cli, env)]
+    for cli in installed:
+        found.setdefault(cli, Member(provider=cli))
+    for cli in sorted(installed, key=lambda cli: cli != "opencode"):  # its plugin's users know plain names
+        if providers[cli].type == "cli":
+            seat_env = readiness.environment_for(providers[cli], env)
+            for name in cli_for(providers[cli]).named_agents(seat_env, project):
+                taken = name in found or name in KNOWN_CLIS
+                found.setdefault(f"{cli}:{name}" if taken else name, Member(provider=cli, agent=name))
+    return found
+
+
+def member_named(
+    name: str, known: Mapping[str, Member], config: RootConfig, env: Mapping[str, str]
+) -> Member:
+    cli, _, own_agent = name.partition(":")
+    spelled_out = (each for each in known.values() if (each.provider, each.agent) == (cli, own_agent))
+    if member := known.get(name) or next(spelled_out, None):
+        return member
+    why = f" ({problem})" if cli in KNOWN_CLIS and (problem := _problem(config, cli, env)) else ""
+    raise ConfigError(f"unknown agent `{name}`{why}. {availability(known)}")
+
+
+def availability(known: Mapping[str, Member]) -> str:
+    none = "none. Install an agent CLI, or add `agents` to .roundtable/config.yaml"
+    return f"Available agents: {', '.join(known) or none}"
+
+
+def _problem(config: RootConfig, cli: str, env: Mapping[str, str]) -> str | None:
+    if config.executor.kind != "local":
+        return None  # it is for the nodes to have, and they are asked before a debate
+    try:
+        readiness.require_usable(config.all_providers[cli], env)
+    except ConfigError as error:
+        return str(error)
+    return None

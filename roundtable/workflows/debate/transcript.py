@@ -1,0 +1,80 @@
+"""A transcript, and what follows from it."""
+
+from collections.abc import Iterable
+
+from roundtable.workflows.debate.records import DebateParams, Message, MessageKind
+from roundtable.workflows.debate.voting import Tally, tally
+
+SKIPPED = "-skipped"  # ends the key of a remark that stands in place of a turn
+
+
+def turn_key(agent: str, round: int) -> str:
+    return f"round-{round}-{agent}"
+
+
+class Transcript:
+    def __init__(self, agenda: DebateParams, remarks: Iterable[Message] = ()) -> None:
+        self._agenda = agenda
+        self.remarks: list[Message] = []
+        self._keys: set[str] = set()
+        self.extend(remarks)
+
+    def extend(self, remarks: Iterable[Message]) -> None:
+        for remark in remarks:
+            self.remarks.append(remark)
+            self._keys.add(remark.key)
+
+    def has(self, key: str) -> bool:
+        return key in self._keys
+
+    def of(self, kind: MessageKind, round: int | None = None) -> list[Message]:
+        return [each for each in self.remarks if each.kind == kind and round in (None, each.round)]
+
+    def of_this_part(self, kind: MessageKind) -> list[Message]:
+        return [each for each in self.of(kind) if each.round >= self._agenda.first_round]
+
+    def has_had_its_turn(self, agent: str, round: int) -> bool:
+        """A seat that failed is asked again at a resume, unless the debate went on without it."""
+        key = turn_key(agent, round)
+        if self.has(key) or not self.has(key + SKIPPED):
+            return self.has(key)
+        return any(
+            turn.round > round or (turn.round == round and not self.has(turn.key + SKIPPED))
+            for turn in self.of("turn")
+        )
+
+    def is_made_good(self, skip: Message) -> bool:
+        """Whether the turn was taken after all, at a resume."""
+        return skip.key.endswith(SKIPPED) and self.has(skip.key.removesuffix(SKIPPED))
+
+    def history(self) -> list[Message]:
+        """What models are shown. Ballots reach only the observer, as a tally. A part's last summary is
+        history once the debate is extended."""
+        last_summaries, latest = set(), None
+        for remark in self.remarks:
+            if remark.kind == "summary":
+                latest = remark.key
+            elif remark.kind == "topic":
+                last_summaries.add(latest)
+
+        def is_shown(remark: Message) -> bool:
+            if remark.kind == "skipped":
+                return remark.key.endswith(SKIPPED) and not self.is_made_good(remark)
+            return remark.key in last_summaries if remark.kind == "summary" else remark.kind != "ballot"
+
+        return list(filter(is_shown, self.remarks))
+
+    @property
+    def last_round(self) -> int:
+        return max(remark.round for remark in self.remarks)
+
+    @property
+    def final_answers(self) -> dict[str, str]:
+        """Each speaker's last turn in this part, in speaking order."""
+        last = {turn.agent: turn.text for turn in self.of_this_part("turn")}
+        return {agent: last[agent] for agent in self._agenda.agents if agent in last}
+
+    @property
+    def tally(self) -> Tally | None:
+        ballots = self.of_this_part("ballot")
+        return tally(list(self.final_answers), ballots) if ballots else None

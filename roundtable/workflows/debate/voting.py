@@ -1,0 +1,106 @@
+"""Ballots, and their tally."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from pydantic import BaseModel
+
+from roundtable.agents.structured import parse_reply, strict_schema
+from roundtable.core.errors import InvalidReply
+from roundtable.workflows.debate.records import Message
+
+MIN_ANSWERS = 3  # with two, each voter has only one to rank
+_RANKING_IN_PROSE = re.compile(
+    r"^[^\w\n]*+(?:rank\w*+\W*+)?((?:(?:answer ?)?\d{1,3}\b[ ,>\]]*+)++)\.?[^\S\n]*+$",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+class Ballot(BaseModel):
+    ranking: list[int]  # the answers' numbers, best first
+    reason: str = ""
+
+
+def shown_to(voter: str, candidates: Sequence[str]) -> list[str]:
+    """The others, from the voter's neighbour on. Each has each place once, so a bias for one cancels."""
+    at = candidates.index(voter)
+    return [*candidates[at + 1 :], *candidates[:at]]
+
+
+def ballot_schema(answers: int, *, tight: bool) -> dict[str, Any]:
+    """`tight` is for llama.cpp, which can enforce more than the vendors' strict modes."""
+    schema = strict_schema(Ballot)
+    if tight:
+        numbers = {"enum": list(range(1, answers + 1))}
+        schema["properties"]["ranking"] |= {"items": numbers, "minItems": answers, "maxItems": answers}
+        schema["properties"]["reason"]["maxLength"] = 300
+    return schema
+
+
+def read_ballot(text: str, answers: int) -> Ballot:
+    try:
+        ballot = parse_reply(text, Ballot)
+    except InvalidReply:
+        text = text.strip()
+        line = next(filter(_is_meant, _RANKING_IN_PROSE.finditer(text)), None)
+        if not line or '"ranking"' in text:  # broken JSON is repaired, not guessed at
+            raise
+        reason = text[: line.start()] + text[line.end() :]
+        ballot = Ballot(ranking=list(map(int, re.findall(r"\d+", line[1]))), reason=reason.strip())
+    if not ballot.ranking or not all(1 <= number <= answers for number in ballot.ranking):
+        raise InvalidReply(f"`ranking` must list the numbers from 1 to {answers}, best first")
+    return Ballot(ranking=list(dict.fromkeys(ballot.ranking)), reason=ballot.reason)
+
+
+def _is_meant(line: re.Match[str]) -> bool:
+    """One bare number amid other text is a heading or a list's mark."""
+    is_alone = line[0] == line.string
+    return is_alone or "rank" in line[0].lower() or len(re.findall(r"\d+", line[1])) > 1
+
+
+@dataclass(frozen=True)
+class Standing:
+    agent: str
+    mean_rank: Fraction  # a mean, because a voter who fails leaves the others with one ballot fewer
+    firsts: int
+    ballots: int
+
+
+@dataclass(frozen=True)
+class Tally:
+    standings: list[Standing]  # best first
+    ballots: list[Message]
+
+    @property
+    def leaders(self) -> list[str]:
+        return [each.agent for each in self.standings if each.mean_rank == self.standings[0].mean_rank]
+
+    @property
+    def dissent(self) -> list[Message]:
+        """Ballots that could have put the winner first and did not. In a tie, all."""
+        if len(self.leaders) > 1:
+            return self.ballots
+        return [ballot for ballot in self.ballots if self.leaders[0] not in (ballot.agent, ballot.ranking[0])]
+
+
+def tally(candidates: Sequence[str], ballots: Sequence[Message]) -> Tally:
+    standings = []
+    for candidate in candidates:
+        ranks = [
+            _rank(candidate, ballot, len(candidates) - 1) for ballot in ballots if ballot.agent != candidate
+        ]
+        if ranks:
+            standings.append(
+                Standing(candidate, Fraction(sum(ranks), len(ranks)), ranks.count(Fraction(1)), len(ranks))
+            )
+    return Tally(sorted(standings, key=lambda standing: standing.mean_rank), list(ballots))
+
+
+def _rank(candidate: str, ballot: Message, shown: int) -> Fraction:
+    """Those that a ballot leaves out share its last places."""
+    if candidate in ballot.ranking:
+        return Fraction(ballot.ranking.index(candidate) + 1)
+    return Fraction(len(ballot.ranking) + 1 + shown, 2)

@@ -1,0 +1,43 @@
+"""The commit that the user gets, and the branch that holds it."""
+
+from roundtable.checks.shell import Shell
+from roundtable.checks.signing import commit_as_the_user
+from roundtable.core.text import clip, listing, one_line
+from roundtable.journal.journal import Journal
+from roundtable.workflows.pipeline.preparation import Commit
+from roundtable.workflows.pipeline.spec import PipelineSpec
+from roundtable.workspace import branch
+
+STEP = "commit"
+
+
+class Change(Commit):
+    work: str  # the same change, on top of what set-up changed
+
+
+def commit_change(spec: PipelineSpec, base: str, prepared: str, work: str, summary: str) -> Change:
+    git, keep = spec.workspace.objects, spec.workspace.keep
+    subject = one_line(spec.config.project.objective, 72)
+    message = spec.redact(f"{subject}\n\n{clip(summary, 4000)}\n\nRoundtable-Run: {spec.run_id}\n")
+    commit = branch.transplant(git, prepared, work, base, message)
+    files = branch.changed_files(git, base, commit)
+    both = {file.path for file in files} & {file.path for file in branch.changed_files(git, base, prepared)}
+    warning = f"set-up changed these files too, and the branch holds its changes: {listing(sorted(both))}"
+    return Change(
+        id=keep(commit), work=keep(work), note=branch.tally(files), warnings=[warning] if both else []
+    )
+
+
+def sign_off(spec: PipelineSpec, shell: Shell, base: str, plain: str) -> Commit:
+    commit, warnings = commit_as_the_user(spec.config.project, shell, base, plain)
+    return Commit(id=spec.workspace.keep(commit), warnings=warnings)
+
+
+def publish(spec: PipelineSpec, journal: Journal, base: str) -> str | None:
+    """By the journal, so that a replay which was cut short never moves the branch back."""
+    made = [attempt.result["id"] for attempt in journal.attempts(STEP) if attempt.result]
+    if not made or made[-1] == base:
+        return None
+    name = f"{branch.PREFIX}/{spec.run_id}"
+    branch.publish(spec.workspace.objects, name, made[-1], ours=made)
+    return name

@@ -1,0 +1,229 @@
+"""Everything that can be checked before a run begins, so that a mistake costs nothing."""
+
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from roundtable.checks.imports import escapes_the_guard
+from roundtable.config.cluster import Cluster, Needs, cluster_for
+from roundtable.config.document import Document
+from roundtable.config.load import load_project, prices_named_in
+from roundtable.config.schema import Agent, Mode, Role
+from roundtable.core.errors import ConfigError
+from roundtable.core.secrets import Redactor, command_environment, find_secrets
+from roundtable.core.text import read_text
+from roundtable.executors.ray.cluster_health import require_fit
+from roundtable.providers import cli_for, readiness
+from roundtable.providers.request_factory import RequestFactory, price_warnings, small_model_warnings
+from roundtable.providers.turn import Turn
+from roundtable.sandbox import require_sandbox, sandbox_config
+from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.pipeline.spec import ContextFile, PipelineSpec
+from roundtable.workspace.branch import PREFIX
+from roundtable.workspace.copies import files_to_copy, secrets_among
+from roundtable.workspace.git import Git
+from roundtable.workspace.source import Source, locate
+from roundtable.workspace.workspace import Workspace
+
+MAX_DOCUMENT_CHARS = 20_000
+MAX_DOCUMENT_BYTES = 16 * 2**20
+
+
+class PipelinePreflight:
+    def __init__(
+        self, path: Path, env: Mapping[str, str], say: Callable[[str], None], *, fetch_models: bool = True
+    ) -> None:
+        self._env, self._say, self._fetch_models = env, say, fetch_models
+        self._document = Document(path, env)
+        self._about = self._document.about
+        self.config = load_project(self._document, env)
+        self.folder = ProjectFolder(self.config.runs_dir / self.config.project.name)
+        self.sandbox = sandbox_config(self.config.sandbox, "host", env, self.folder)
+        self.cluster = self._cluster([])
+        self._warnings: list[str] = []
+
+    def _cluster(self, copies: list[str]) -> Cluster | None:
+        config = self.config
+        return cluster_for(config, config.project, self.sandbox.kind, self._env, config.key_names, copies)
+
+    @property
+    def needs(self) -> Needs:
+        config = self.config
+        sets_up = bool(config.project.setup_command) and not config.project.read_in_place
+        providers = {name: config.providers[name] for name in config.used_providers}
+        return Needs(providers=providers, runs_commands=config.writes_code or sets_up)
+
+    def spec(self, run_id: str) -> PipelineSpec:
+        project, env = self.config.project, self._env
+        self._require_programs()
+        source = self._source()
+        copies = self._copies(source)
+        secrets, self.cluster = secrets_among(source, copies) | self.secrets, self._cluster(copies)
+        self._require_a_place(Redactor(secrets))
+        workspace = Workspace(
+            run_id=run_id,
+            run_folder=self.folder.path / run_id,
+            path=self.folder.workspace(run_id, source.checkout, env),
+            source=source,
+            borrowed=copies + self._own_files(source),
+            env=command_environment(env, {}, self.config.key_names),
+        )
+        documents, seats = self._documents(), self._seats()
+        self._warn_of_gaps(seats)
+        return PipelineSpec(
+            config=self.config,
+            folder_path=self.folder.path,
+            seats=seats,
+            documents=documents,
+            workspace=workspace,
+            copies=copies,
+            command_env=command_environment(env, project.env, self.config.key_names),
+            sandbox=self.sandbox,
+            cluster=self.cluster,
+            secrets=secrets,
+            warnings=list(dict.fromkeys(self._warnings)),
+        )
+
+    def _require_programs(self) -> None:
+        path, python = self._env.get("PATH", os.defpath), self.config.project.python
+        if not shutil.which("git", path=path):
+            raise ConfigError("git is not on PATH; install it")
+        with self._about("project", "python"):
+            is_here = self.sandbox.kind != "container" and not self.cluster
+            if python and is_here and not shutil.which(python, path=path):
+                raise ConfigError(
+                    f"there is no interpreter at {python}; paths are relative to the project file"
+                )
+        with self._about("project", "test_command"):
+            if self.config.project.repo and escapes_the_guard(self.config.project.test_command):
+                raise ConfigError(
+                    "with -I, -E or `env -i`, Python could import the checkout's code in place of the "
+                    "workspace's; remove that"
+                )
+
+    def _require_a_place(self, redact: Redactor) -> None:
+        if self.cluster:
+            with self._about("executor"):
+                require_fit(self.cluster, self.needs, self._env, redact)
+            return
+        if self.needs.a_sandbox:
+            with self._about("sandbox", "kind"):
+                require_sandbox(self.sandbox)
+        for name in self.config.used_providers:
+            with self._about("providers", name):
+                readiness.require_usable(self.config.providers[name], self._env, self.sandbox)
+
+    def _source(self) -> Source:
+        project = self.config.project
+        with self._about("project", "repo"):
+            source = locate(project.repo, self._env)
+            if (
+                source.repository
+                and source.checkout
+                and Git(source.checkout, self._env).commit_id(f"refs/heads/{PREFIX}")
+            ):
+                raise ConfigError(
+                    f"git cannot make {PREFIX}/RUN while a branch is named `{PREFIX}`; rename that"
+                )
+        with self._about("project", "base_ref"):
+            if project.base_ref and not (source.repository and source.checkout):
+                raise ConfigError(f"{project.repo} is not a git repository with commits; remove this key")
+            if (
+                project.base_ref
+                and source.checkout
+                and not Git(source.checkout, self._env).commit_id(project.base_ref)
+            ):
+                raise ConfigError(
+                    f"there is no branch or commit `{project.base_ref}`; see `git branch --all`"
+                )
+        return source
+
+    def _copies(self, source: Source) -> list[str]:
+        copies: list[str] = []
+        for index, pattern in enumerate(self.config.project.copy_files):
+            with self._about("project", "copy_files", index):
+                copies += files_to_copy(source, pattern)
+        return copies
+
+    def _own_files(self, source: Source) -> list[str]:
+        """The test report and the project file are no part of the work."""
+        report, file = self.config.project.test_report, self._document.path.resolve()
+        paths = [source.subfolder + str(Path(report))] if report else []
+        if source.checkout and file.is_relative_to(source.checkout):
+            paths.append(str(file.relative_to(source.checkout)))
+        return paths
+
+    def _documents(self) -> list[ContextFile]:
+        documents = []
+        for index, path in enumerate(self.config.project.context_files):
+            with self._about("project", "context_files", index):
+                text = read_text(path, MAX_DOCUMENT_BYTES)
+            if len(text) > MAX_DOCUMENT_CHARS:
+                self._warnings.append(
+                    f"only the first {MAX_DOCUMENT_CHARS:,} characters of {path.name} are shown"
+                )
+                text = f"{text[:MAX_DOCUMENT_CHARS]}\n[... the rest is left out ...]"
+            documents.append(ContextFile(name=path.name, text=text))
+        return documents
+
+    def _seats(self) -> dict[Role, list[Turn]]:
+        folder = self._document.path.absolute().parent
+        seating = RequestFactory(
+            self.config.providers,
+            prices_named_in(self._document, self.config.pricing, self._env),
+            self._env,
+            folder,
+            self._say,
+            self._fetch_models,
+            self.sandbox,
+            self.cluster,
+        )
+        seats = {}
+        for role, agent in self.config.agents.items():
+            with self._about("agents", role):
+                seats[role] = seating.turns(agent, partial(self._mode, role, agent))
+        return seats
+
+    def _mode(self, role: Role, agent: Agent, provider_name: str) -> Mode:
+        provider = self.config.providers[provider_name]
+        has_tools = provider.type == "cli"
+        if agent.mode == "auto":
+            return "agent" if has_tools and role == "engineer" else "answer"
+        if agent.mode != "answer" and not has_tools:
+            self._warnings.append(f"{provider_name} has no tools, so as the {role} it works in answer mode")
+            return "answer"
+        if (
+            agent.mode == "read"
+            and self.config.project.read_in_place
+            and not cli_for(provider).enforces_read_only
+        ):
+            if provider.cli == "generic":  # the user's own command, on the user's own word
+                self._warnings.append(f"nothing keeps {provider_name} from writing to the checkout")
+            else:
+                self._warnings.append(f"{provider_name} has no read-only mode, so it works in answer mode")
+                return "answer"
+        return agent.mode
+
+    def _warn_of_gaps(self, seats: Mapping[Role, list[Turn]]) -> None:
+        config = self.config
+        by_name = {str(role): turns for role, turns in seats.items()}
+        self._warnings += small_model_warnings(by_name) + price_warnings(by_name)
+        needed: list[Role] = ["engineer", "validator"] if config.writes_code else []
+        for role in needed:
+            if role not in seats:
+                self._warnings.append(
+                    f"there is no {role} under `agents`, so the run will fail at that stage"
+                )
+        if config.writes_code and config.engineer_permission.workspace != "write":
+            self._warnings.append("permissions.engineer.workspace is not `write`, so the run will fail there")
+        if config.project.experiments and not config.writes_code:
+            self._warnings.append("experiments run after the tests, so not below autonomy 2")
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        variables = [*self._env.items(), *self.config.project.env.items()]
+        for provider in self.config.providers.values():
+            variables += [*provider.env.items(), ("address", provider.address)]
+        return find_secrets(variables, self.config.key_names)

@@ -1,0 +1,7 @@
+"""The prompts of a pipeline's roles."""
+
+from pathlib import Path
+
+from roundtable.core.templates import Templates
+
+PROMPTS = Templates(Path(__file__).parent)

@@ -1,0 +1,35 @@
+"""What a step of a task can come to, short of its landing."""
+
+from typing import Literal
+
+from roundtable.core.errors import RoundtableError
+from roundtable.core.text import one_line
+from roundtable.journal.journal import StepResult
+
+
+class StepOutcome(StepResult):
+    """With a `fault`, the patch goes back to its author."""
+
+    fault: Literal["review", "conflict", "tests"] | None = None
+    text: str = ""
+
+    @property
+    def cap(self) -> str:
+        """The key of `budget` that bounds how often it may."""
+        return "max_fix_rounds" if self.fault == "tests" else "max_rounds"
+
+    @property
+    def headline(self) -> str:
+        return one_line(f"back to its author: {self.text}" if self.fault else self.text, 200)
+
+
+class Submission(StepOutcome):
+    proposal_id: str = ""
+    revision: int = 0
+    answers: int = 0  # from humans, that its author had read
+
+
+class NeedsHumanApproval(RoundtableError):
+    def __init__(self, approval_id: str, subject: str) -> None:
+        super().__init__(f"it waits for a human ({one_line(subject, 200)}): roundtable approve {approval_id}")
+        self.approval_id = approval_id

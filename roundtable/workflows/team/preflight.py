@@ -1,0 +1,179 @@
+"""Everything that can be checked before a team sits down, so that a mistake costs nothing."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from roundtable.config.cluster import Needs
+from roundtable.config.load import prices_named_in
+from roundtable.config.policy import Policy
+from roundtable.config.root import Root
+from roundtable.config.root_schema import Member, RootConfig, TableRole
+from roundtable.config.schema import Caps, Mode
+from roundtable.core.errors import ConfigError
+from roundtable.core.text import plural
+from roundtable.executors.ray.cluster_health import require_fit
+from roundtable.landing.repository import ProjectContext
+from roundtable.providers.request_factory import RequestFactory, price_warnings, small_model_warnings
+from roundtable.providers.turn import McpServer
+from roundtable.sandbox import require_sandbox
+from roundtable.store.tokens import new_token
+from roundtable.table.claims import DEFAULT_TTL_S, Holder
+from roundtable.table.session_commands import Register
+from roundtable.workflows.table.runner import TableSpec
+from roundtable.workflows.team.spec import Seat, TeamSpec
+from roundtable.workflows.team.vendors import vendor_of
+from roundtable.workflows.team.workspaces import of_a_seat, of_the_run
+from roundtable.workspace.branch import PREFIX
+
+_EXAMPLES = {
+    "chair": "chair: {adapter: claude}",
+    "implementer": "implementers: {count: 2, adapter: claude}",
+    "reviewer": "reviewers: {count: 1, adapter: codex}",
+}
+
+
+def needs_of_a_team(config: RootConfig, policy: Policy) -> Needs:
+    providers = config.providers_of(config.agents[key] for _, key in config.seats.values())
+    return Needs(providers=providers, runs_commands=policy.tests_required, has_a_table=True)
+
+
+class TeamPreflight:
+    """Reads the configuration once, for one sitting."""
+
+    def __init__(self, root: Root, env: Mapping[str, str], say: Callable[[str], None]) -> None:
+        self._root, self._env, self._say = root, env, say
+        self._layout = ProjectContext(root, env)
+        self._config, self._document = self._layout.config, self._layout.document
+
+    def branch_for(self, run_id: str, auto: bool, is_new: bool) -> str | None:
+        """Of a run that has had no team yet."""
+        layout = self._layout
+        if (self._config.land or ("branch" if auto else "checkout")) == "checkout":
+            return None
+        branch = layout.branch_named(run_id)
+        for taken in (PREFIX, branch) if is_new else (PREFIX,):
+            if layout.workspace.checkout.commit_id(f"refs/heads/{taken}"):
+                raise ConfigError(f"git cannot make {branch} while a branch is named `{taken}`; rename that")
+        return branch
+
+    def spec(self, table: TableSpec, goal: str, auto: bool, branch: str | None) -> TeamSpec:
+        config, layout = self._config, self._layout
+        self._require_a_quorum(auto)
+        if auto:
+            self._require_a_cap()
+        self._require_a_place()
+        seating = RequestFactory(
+            config.all_providers,
+            prices_named_in(self._document, config.pricing, self._env),
+            self._env,
+            self._root.path,
+            self._say,
+            sandbox=layout.sandbox,
+            cluster=layout.cluster,
+        )
+        seats = {}
+        for seat_id, (role, key) in config.seats.items():
+            with self._document.about("agents", key):
+                seats[seat_id] = self._seat(table.run_id, seat_id, role, config.agents[key], seating)
+        turns = {seat.id: seat.turns for seat in seats.values()}
+        return TeamSpec(
+            **dict(table),
+            root=self._root.path,
+            goal=goal,
+            auto=auto,
+            branch=branch,
+            budget=config.budget,
+            seats=seats,
+            workspace=of_the_run(layout, table.run_id),
+            tooling=config.plain,
+            sandbox=layout.sandbox,
+            cluster=layout.cluster,
+            copies=layout.copies,
+            command_env=layout.command_env,
+            secrets=layout.redact.secrets
+            | {each.token: "seat token" for each in seats.values() if each.token},
+            warnings=small_model_warnings(turns)
+            + (price_warnings(turns) if config.budget.has_a_cost_cap else []),
+        )
+
+    def _require_a_quorum(self, auto: bool) -> None:
+        roles, needed = (
+            [role for role, _ in self._config.seats.values()],
+            self._layout.policy.approvals_required,
+        )
+        wanted = {"chair": auto, "implementer": True, "reviewer": needed > 0}
+        if lacking := [role for role, is_wanted in wanted.items() if is_wanted and role not in roles]:
+            lines = "".join(f"\n  {_EXAMPLES[role]}" for role in lacking)
+            problem = f"the team has no {' and no '.join(lacking)}. Add, under `agents`:{lines}"
+            raise ConfigError(self._document.complaint(("agents",), problem))
+        if (voters := roles.count("reviewer") + roles.count("tester")) < needed:
+            problem = f"policy.yaml asks for {plural(needed, 'approval')}, and only {voters} can vote"
+            raise ConfigError(self._document.complaint(("agents",), f"{problem}; seat more reviewers"))
+
+    def _require_a_cap(self) -> None:
+        def is_capped(caps: Caps | None) -> bool:
+            return bool(caps) and any(getattr(caps, key) is not None for key in Caps.model_fields)
+
+        budget = self._config.budget
+        providers = needs_of_a_team(self._config, self._layout.policy).providers
+        has_own_caps = all(is_capped(budget.per_provider.get(name)) for name in providers)
+        if not (is_capped(budget) or budget.max_seconds is not None or has_own_caps):
+            problem = (
+                "--auto needs at least one cap: max_calls, max_tokens, max_cost_usd or max_seconds. "
+                "For example, `budget: {max_calls: 100, max_cost_usd: 20}`"
+            )
+            raise ConfigError(self._document.complaint(("budget",), problem))
+
+    def _require_a_place(self) -> None:
+        layout, needs = self._layout, needs_of_a_team(self._config, self._layout.policy)
+        if layout.cluster:
+            with self._document.about("executor"):
+                require_fit(layout.cluster, needs, self._env, layout.redact)
+        elif needs.a_sandbox:
+            require_sandbox(layout.sandbox)
+
+    def _seat(
+        self, run_id: str, seat_id: str, role: TableRole, member: Member, seating: RequestFactory
+    ) -> Seat:
+        workspace = of_a_seat(self._layout, run_id, seat_id)
+        turns = seating.turns(member, partial(self._mode, role, member, seating))
+        if "on_usage_limit" not in member.model_fields_set or member.on_usage_limit == "fallback":
+            turns[-1].agent = turns[-1].agent.model_copy(update={"on_usage_limit": "wait"})
+        tools = McpServer(name="table", socket=self._root.folder.seats_socket, token=new_token())
+        for turn in (each for each in turns if each.provider.type == "cli"):
+            turn.mcp = None if turn.mode == "answer" else tools
+            turn.home = workspace.path.with_name(f"{seat_id}.home")
+        provider = turns[0].provider
+        if member.agent:
+            turns[0].named_agent = seating.named_agent(turns[0], member.agent)
+        adapter = provider.cli or provider.type
+        is_on_the_host = self._layout.sandbox.is_host and not self._layout.cluster
+        session = Register(
+            id=str(Holder.seat(run_id, seat_id).session_id),
+            agent_id=seat_id,
+            run_id=run_id,
+            adapter=adapter,
+            provider=member.provider,
+            model=turns[0].model or None,
+            cwd=str(workspace.folder),
+            resume_pattern=self._config.resume_pattern(adapter) if is_on_the_host else None,
+            stale_after_s=DEFAULT_TTL_S,
+        )
+        return Seat(
+            id=seat_id,
+            role=role,
+            persona=member.prompt,
+            vendor=vendor_of(turns[0]),
+            turns=turns,
+            workspace=workspace,
+            session=session,
+        )
+
+    def _mode(self, role: TableRole, member: Member, seating: RequestFactory, provider_name: str) -> Mode:
+        provider = self._config.all_providers[provider_name]
+        seating.require_usable(provider_name)
+        if member.mode == ("read" if role == "implementer" else "agent"):
+            raise ConfigError("`mode: agent` is for implementers alone, and `read` for every other seat")
+        if provider.type != "cli" or member.mode == "answer":
+            return "answer"
+        return "agent" if role == "implementer" else "read"

@@ -1,0 +1,90 @@
+"""What the chair and a reviewer must say. Unknown fields are ignored."""
+
+import graphlib
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator
+
+from roundtable.agents.replies import AnyCase, MayBeNull
+from roundtable.core.errors import InvalidReply, RoundtableError
+from roundtable.core.text import one_line
+from roundtable.landing.records import APPROVING, Vote
+from roundtable.table.resolve import resolve
+from roundtable.table.resources import PATH_TYPES, Resource
+from roundtable.workflows.team.commands import PlannedTask
+
+MAX_TASKS, MAX_RESOURCES = 200, 200
+_TYPES = (*PATH_TYPES, "lock")
+
+
+class Task(BaseModel):
+    title: str
+    body_md: str
+    resources: Annotated[list[str], MayBeNull] = []
+    depends_on: Annotated[list[int], MayBeNull] = []
+
+
+class Plan(BaseModel):
+    tasks: list[Task]
+
+
+class Ballot(BaseModel):
+    vote: Annotated[Vote, AnyCase]
+    reason_md: Annotated[str, BeforeValidator(lambda said: said or "")]
+
+    @property
+    def approves(self) -> bool:
+        return self.vote in APPROVING
+
+    @property
+    def objects(self) -> bool:
+        return not self.approves and self.vote != "abstain"
+
+
+def checked(plan: Plan, root: Path) -> list[PlannedTask]:
+    """Names every fault at once, since the chair gets one more try."""
+    if not 0 < len(plan.tasks) <= MAX_TASKS:
+        size = f"{len(plan.tasks)} tasks" if plan.tasks else "no tasks"
+        raise InvalidReply(f"the plan has {size}; give 1 to {MAX_TASKS}")
+    tasks, faults = [], _faults_of_order(plan)
+    for number, task in enumerate(plan.tasks, start=1):
+        resources = []
+        for resource_id in task.resources[:MAX_RESOURCES]:
+            try:
+                resources.append(_of_a_known_type(resolve(root, resource_id)))
+            except (RoundtableError, OSError) as error:
+                faults.append(f"task {number} names an unknown resource, {one_line(resource_id)}: {error}")
+        if len(task.resources) > MAX_RESOURCES:
+            faults.append(f"task {number} has over {MAX_RESOURCES} resources; name their directory")
+        if not task.title.strip():
+            faults.append(f"task {number} has no title")
+        details = {"body_md": task.body_md, "depends_on": task.depends_on}
+        tasks.append(
+            PlannedTask(title=one_line(task.title, 500), resources=list(dict.fromkeys(resources)), **details)
+        )
+    if faults:
+        raise InvalidReply("; ".join(faults[:10]))
+    return tasks
+
+
+def _of_a_known_type(resource: Resource) -> Resource:
+    """At the table any other type is a lock, but a chair that writes `function:add` means to guard text."""
+    if resource.type not in _TYPES:
+        raise InvalidReply(f"its type must be one of {', '.join(_TYPES)}")
+    return resource
+
+
+def _faults_of_order(plan: Plan) -> list[str]:
+    needs = {number: task.depends_on for number, task in enumerate(plan.tasks, start=1)}
+    faults = [
+        f"task {number} depends on task {other}, but they run from 1 to {len(needs)}"
+        for number in needs
+        for other in needs[number]
+        if other not in needs
+    ]
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as cycle:
+        faults.append(f"the tasks depend on each other in a cycle: {' → '.join(map(str, cycle.args[1]))}")
+    return faults

@@ -1,0 +1,223 @@
+"""A task's dealings with the integrator: making its proposal, and seeing that through the gates."""
+
+import time
+from collections import defaultdict
+from typing import Any
+
+from roundtable.core.errors import BadPatch, Refused
+from roundtable.core.text import clip, listing
+from roundtable.executors.set_up import SET_UP_FAILED
+from roundtable.journal.budget import seconds_left
+from roundtable.journal.journal import fingerprint
+from roundtable.landing import rpc
+from roundtable.landing.proposal_commands import RequestReview
+from roundtable.landing.queue_commands import landing_under_way
+from roundtable.landing.records import OPEN, find_proposal, one, test_run_record
+from roundtable.landing.review_commands import RequestApproval, ReviewSecurity
+from roundtable.store.events import last_event_id
+from roundtable.store.rows import Record, matching
+from roundtable.store.rpc import wait_for_events
+from roundtable.table.claims import Claim
+from roundtable.table.resources import Resource
+from roundtable.workflows.team import assignments
+from roundtable.workflows.team.assignments import Assignment
+from roundtable.workflows.team.commands import Advance, ExtendClaims
+from roundtable.workflows.team.context import TaskContext
+from roundtable.workflows.team.outcomes import NeedsHumanApproval, StepOutcome, Submission
+
+MAX_SUMMARY_CHARS, MAX_OUTPUT_CHARS = 4000, 8000
+MAX_LANDINGS = 3
+_THE_AUTHORS_TO_MEND = ("paths", "base", "secrets")
+
+
+class ProposalSubmitter:
+    def __init__(self, clerk: TaskContext, assignment: Assignment) -> None:
+        self._clerk, self._write, self._assignment = clerk, clerk.journal.write, assignment
+        self.about: dict[str, Any] = clerk.epoch | {"task_id": assignment.id, "take": assignment.take}
+
+    def answers(self) -> list[Record]:
+        """What humans have said to questions about the task itself."""
+        with self._clerk.snapshot() as db:
+            asked = matching(db, "approvals", {"task_id": self._assignment.id})
+        return [dict(each) for each in asked if each["decided_at"] and not each["proposal_id"]]
+
+    def submit(self, step: str, patch: str, summary: str, earlier: Submission, answers: int) -> Submission:
+        """What no review could pass goes back at once. A proposal made with the seat's own tools counts."""
+        unchanged = earlier.model_dump(include={"proposal_id", "revision"})
+        if finding := self._await_answers(answers):  # it has stopped to ask, perhaps in mid-edit
+            return Submission(**unchanged, **dict(finding))
+        with self._clerk.snapshot() as db:
+            theirs = matching(db, "proposals", {"task_id": self._assignment.id})
+        proposal = next((dict(each) for each in reversed(theirs) if each["status"] in OPEN), None)
+        if patch:
+            try:
+                proposal = self._propose(step, patch, summary, proposal)
+            except BadPatch as error:
+                return Submission(**unchanged, fault="conflict", text=f"The patch cannot be used: {error}")
+        elif not proposal or (proposal["id"], proposal["revision"]) == (
+            earlier.proposal_id,
+            earlier.revision,
+        ):
+            return Submission(**unchanged, fault="tests", text="No change: the files were left as they were.")
+        made = {"proposal_id": proposal["id"], "revision": proposal["revision"], "answers": answers}
+        if finding := _for_the_author(self._gates(proposal["id"])[0]):
+            return Submission(**made, **dict(finding))
+        self._write(RequestReview(proposal_id=proposal["id"], actor=self._assignment.owner))
+        self._write(Advance(**self.about, status="in_review"))
+        return Submission(**made, text=f"{proposal['id']}, revision {proposal['revision']}")
+
+    def land(self, submitted: Submission, tries: int = MAX_LANDINGS) -> StepOutcome:
+        with self._clerk.snapshot() as db:
+            job = landing_under_way(db, submitted.proposal_id)
+        if not job and (finding := self._clear_the_way(submitted)):
+            return finding
+        asked = {"proposal_id": submitted.proposal_id, "revision": None, "actor": self._assignment.owner}
+        try:
+            self._clerk.wait_for(job or self._clerk.integrator(rpc.APPLY, asked))
+        except Refused as refusal:
+            finding = (
+                self._clear_the_way(submitted) or failed_set_up(refusal) or self._failed_tests(submitted)
+            )
+            if finding:
+                return finding
+            if "\n- claims: " in str(refusal) and tries > 1:  # one was lost in the queue, and is held again
+                return self.land(submitted, tries - 1)
+            raise
+        return StepOutcome(text="landed")
+
+    def _propose(self, step: str, patch: str, summary: str, earlier: Record | None) -> Record:
+        task, author = self._assignment.task, self._assignment.holder(self._assignment.owner)
+        summary, request_id = clip(summary.strip(), MAX_SUMMARY_CHARS), fingerprint(task["run_id"], step)
+        asked: Record = {"patch": patch, "from_the_top": True}
+        if earlier and earlier["agent_id"] == self._assignment.owner:
+            asked |= {"proposal_id": earlier["id"], "author": author, "addendum": summary}
+            return dict(self._clerk.integrator(rpc.REVISE, asked, request_id))
+        details = {
+            "affected_resources": [each.id for each in self._assignment.resources],
+            "expected_tests": [],
+            "rollback_notes": "",
+        }
+        cover = {"task_id": task["id"], "author": author, "title": task["title"], "risk": task["risk"]}
+        cover |= {"summary_md": summary, "details": details}
+        return dict(self._clerk.integrator(rpc.PROPOSE, asked | {"cover": cover}, request_id))
+
+    def _gates(self, proposal_id: str) -> tuple[dict[str, list[str]], list[str]]:
+        """The problems at each gate that is shut, and the paths that lack a claim."""
+        validation, shut = self._clerk.integrator(rpc.VALIDATE, proposal_id), defaultdict(list)
+        for failure in validation["failures"]:
+            shut[failure["gate"]].append(failure["problem"])
+        return dict(shut), validation["unclaimed_paths"]
+
+    def _clear_the_way(self, submitted: Submission) -> StepOutcome | None:
+        """Open the gates that are ours to open."""
+        with self._clerk.snapshot() as db:
+            proposal = one(db, "proposals", submitted.proposal_id, "proposal")
+        if proposal["status"] == "rejected":
+            return StepOutcome(fault="review", text=f"The proposal was rejected: {proposal['reason_md']}")
+        if finding := self._await_answers(submitted.answers):
+            return finding
+        shut, unclaimed = self._gates(proposal["id"])
+        if finding := _for_the_author(shut):
+            return finding
+        if vetoes := [
+            each for gate in ("votes", "security_review") for each in shut.get(gate, ()) if _is_a_no(each)
+        ]:
+            return StepOutcome(fault="review", text="\n".join(vetoes))
+        if "security_review" in shut:
+            self._write(_the_scan_alone(proposal["id"], proposal["revision"]))
+        if "human_approval" in shut:
+            return self._ask_a_human(dict(proposal), had_a_reviewer="security_review" not in shut)
+        return self._claim(unclaimed) if "claims" in shut else None
+
+    def _await_answers(self, known: int) -> StepOutcome | None:
+        """Nothing goes further until its author has read them all, since one may be a no."""
+        with self._clerk.snapshot() as db:
+            asked = matching(db, "approvals", {"task_id": self._assignment.id})
+        for unanswered in (each for each in asked if each["status"] == "requested"):
+            raise NeedsHumanApproval(unanswered["id"], unanswered["subject"])
+        if len(self.answers()) > known:
+            return StepOutcome(fault="review", text="A human has answered a question about this task.")
+        return None
+
+    def _ask_a_human(self, proposal: Record, had_a_reviewer: bool) -> StepOutcome:
+        """One who says no and says why is a reviewer. One who only says no has ended the matter."""
+        about = {"proposal_id": proposal["id"], "revision": proposal["revision"], "status": "denied"}
+        with self._clerk.snapshot() as db:
+            denials, paths = matching(db, "approvals", about), find_proposal(db, proposal["id"]).paths
+        if denials and denials[-1]["note"]:
+            return StepOutcome(fault="review", text=f"A human has denied it: {denials[-1]['note']}")
+        if denials:
+            raise Refused(f"a human has denied it ({denials[-1]['id']})")
+        lack = "" if had_a_reviewer else " No security seat has read it; the scan for secrets found none."
+        request = RequestApproval(
+            subject=proposal["title"],
+            reason_md=f"It has passed review, and a high-risk path is among {listing(paths)}.{lack}",
+            proposal_id=proposal["id"],
+            task_id=None,
+            requested_by=proposal["agent_id"],
+        )
+        raise NeedsHumanApproval(self._write(request)["id"], proposal["title"])
+
+    def _claim(self, paths: list[str]) -> StepOutcome | None:
+        """A seat's claim is waited for. An outsider's sends the patch back."""
+        clerk, ours = self._clerk, self._assignment
+        files = [Resource("file", path) for path in paths]
+        held: list[Claim] = []
+        while held or not self._write(ExtendClaims(**self.about, paths=paths)):
+            with clerk.snapshot() as db:
+                cursor = last_event_id(db)
+                held = assignments.in_the_way(db, time.time(), ours, ours.owner, files)
+            if outsiders := [claim for claim in held if not claim.is_a_seats]:
+                self._write(ExtendClaims(**self.about, paths=[]))
+                return StepOutcome(fault="conflict", text=f"{outsiders[0]}. Leave that out of your change.")
+            wait_for_events(clerk.journal.call, None, cursor, 0.5)
+            clerk.journal.check()
+            seconds_left(clerk.journal.run(), time.time())
+        return None
+
+    def _failed_tests(self, submitted: Submission) -> StepOutcome | None:
+        about = {"proposal_id": submitted.proposal_id, "is_the_gate": True}
+        with self._clerk.snapshot() as db:
+            revision = find_proposal(db, submitted.proposal_id).revision
+            runs = matching(db, "test_runs", about | {"revision": revision})
+        return failing(test_run_record(runs[-1])) if runs else None
+
+
+def failing(test_run: Record) -> StepOutcome | None:
+    if test_run["status"] != "failed":
+        return None
+    problem, output = test_run["problem"], clip(test_run["output"], MAX_OUTPUT_CHARS)
+    return StepOutcome(fault="tests", text=f"With the patch, {problem}.\n\n{output}".strip())
+
+
+def failed_set_up(refusal: Refused) -> StepOutcome | None:
+    """A patch to a lock file can break it."""
+    is_of_set_up = str(refusal).startswith(SET_UP_FAILED)
+    return StepOutcome(fault="tests", text=f"With the patch, {refusal}") if is_of_set_up else None
+
+
+def _for_the_author(shut: dict[str, list[str]]) -> StepOutcome | None:
+    # A gate's advice is for those who call the tools themselves.
+    problems = [
+        problem.partition(". Read the file again")[0]
+        for gate in _THE_AUTHORS_TO_MEND
+        for problem in shut.get(gate, ())
+    ]
+    return StepOutcome(fault="conflict", text="\n".join(problems[:20])) if problems else None
+
+
+def _is_a_no(problem: str) -> bool:
+    """From someone outside the team, whose word counts at the gate as a seat's does."""
+    return " has vetoed it " in problem or " rejected it " in problem
+
+
+def _the_scan_alone(proposal_id: str, revision: int) -> ReviewSecurity:
+    return ReviewSecurity(
+        proposal_id=proposal_id,
+        revision=revision,
+        agent_id=None,
+        session_id=None,
+        verdict=None,
+        summary_md="The team has no security seat, so this is the scan for secrets alone.",
+        findings=[],
+    )

@@ -1,0 +1,131 @@
+"""An implementer's files: the commit that a round starts from, and the patch that comes of it."""
+
+import base64
+import string
+import zlib
+from functools import partial
+
+from roundtable.checks.shell import Shell
+from roundtable.core.errors import ConfigError
+from roundtable.executors.set_up import ensure_set_up
+from roundtable.journal.journal import Journal, StepResult
+from roundtable.patches.apply import Edit, File
+from roundtable.patches.merge import Conflict, merged
+from roundtable.workflows.team.spec import Seat, TeamSpec
+from roundtable.workspace.branch import differences, transplant
+from roundtable.workspace.git import SUBMODULE, Entry, shown
+
+
+class Change(StepResult):
+    """Two commits, between which lies nothing but the implementer's work."""
+
+    base: str
+    commit: str
+
+
+class RoundBase(StepResult):
+    target: str  # as it was when the round began
+    carried: str  # that, with the work of earlier rounds
+    start: str  # that, with whatever set-up changed
+    dropped: list[str] = []  # files whose earlier work no longer merges
+    answers: int = 0  # that humans had given to the task's questions
+
+    @property
+    def headline(self) -> str:
+        return f"from {self.target[:10]}"
+
+
+class TaskWorktree:
+    def __init__(self, spec: TeamSpec, seat: Seat, journal: Journal) -> None:
+        self._spec, self._seat, self._git, self._keep = (
+            spec,
+            seat,
+            spec.workspace.objects,
+            spec.workspace.keep,
+        )
+        self._shell = Shell(
+            seat.workspace,
+            spec.command_env,
+            spec.tooling.python,
+            spec.redact,
+            journal.check,
+            spec.sandbox,
+            spec.cluster,
+        ).declaring(spec.tooling)
+
+    def footing(self, name: str, target: str, earlier: Change | None) -> RoundBase:
+        carried, dropped = self._carried(earlier, target) if earlier else (target, [])
+        prepared = self.ready(target, carried)
+        # A commit of its own, by which the seat's unfinished edits are told from those of another task.
+        tree, git = self._git.tree_id(prepared), self._git.with_identity()
+        start = git.text("commit-tree", "--no-gpg-sign", "-p", prepared, "-m", f"Start of {name}", tree)
+        return RoundBase(target=target, carried=carried, start=self._keep(start), dropped=dropped)
+
+    def ready(self, target: str, carried: str) -> str:
+        """`carried` with what set-up changed, in a workspace that is ready for it."""
+        if not self._seat.has_files:
+            self._seat.workspace.path.mkdir(parents=True, exist_ok=True)  # git wants a folder to stand in
+            return carried
+        set_up = partial(ensure_set_up, self._spec.tooling, self._shell, self._spec.copies)
+        try:
+            return set_up(carried)
+        except ConfigError:
+            if carried == target:
+                raise
+        # The earlier work has broken set-up, and its author needs a workspace to mend that in.
+        return transplant(self._git, target, carried, set_up(target), "Earlier work")
+
+    def change(self, footing: RoundBase, work: str) -> Change:
+        commit = transplant(self._git, footing.start, work, footing.carried, "The implementer's change")
+        return Change(base=footing.target, commit=self._keep(commit))
+
+    def patch(self, change: Change) -> str:
+        """A patch is text, so a file in another encoding goes into it as binary."""
+        quoting = ("-c", "core.quotePath=true")  # so that a name's bytes survive too
+        options = (*quoting, "diff-tree", "-p", "--binary", "--full-index", "--ignore-submodules")
+        whole = self._git.run(*options, "-M", change.base, change.commit)
+        if _is_text(whole):
+            return whole.decode()
+        parts = []
+        for path, entry in differences(self._git, change.base, change.commit).items():
+            part = self._git.run(*options, change.base, change.commit, "--", f":(literal){path}")
+            if not _is_text(part):
+                after = self._file(entry)
+                part = part.partition(b"\n--- ")[0] + _as_binary(after.data if after else b"")
+            parts.append(part.decode(errors="replace"))
+        return "".join(parts)
+
+    def _carried(self, earlier: Change, target: str) -> tuple[str, list[str]]:
+        """The earlier work on top of all that has landed since."""
+        ours, dropped = differences(self._git, earlier.base, earlier.commit), []
+        theirs = differences(self._git, earlier.base, target)
+        if both := ours.keys() & theirs.keys():
+            bases = self._git.entries(earlier.base)
+        for path in sorted(both):
+            edit = Edit(self._file(bases.get(path)), self._file(ours.pop(path)))
+            try:
+                file = merged(path, edit, self._file(theirs[path]), self._git.env)
+            except Conflict:
+                dropped.append(shown(path))
+            else:
+                ours[path] = file and Entry(
+                    file.mode, self._git.text("hash-object", "-w", "--stdin", stdin=file.data)
+                )
+        return self._git.commit(self._git.tree_with(target, ours), target, "Earlier work"), dropped
+
+    def _file(self, entry: Entry | None) -> File | None:
+        if not entry or entry.mode == SUBMODULE:
+            return None
+        return File(entry.mode, next(self._git.blobs([entry.object_id])))
+
+
+def _as_binary(content: bytes) -> bytes:
+    """In git's form: deflated, and then in base 85, with a letter for each line's length."""
+    packed, lengths = zlib.compress(content), (string.ascii_uppercase + string.ascii_lowercase).encode()
+    chunks = (packed[start : start + len(lengths)] for start in range(0, len(packed), len(lengths)))
+    lines = (bytes([lengths[len(chunk) - 1]]) + base64.b85encode(chunk, pad=True) + b"\n" for chunk in chunks)
+    return b"\nGIT binary patch\nliteral %d\n%b\n" % (len(content), b"".join(lines))
+
+
+def _is_text(patch: bytes) -> bool:
+    return b"\0" not in patch and patch.decode(errors="ignore").encode() == patch
