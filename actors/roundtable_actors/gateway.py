@@ -9,7 +9,7 @@ from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.gateway.endpoints import Endpoints
-from roundtable.gateway.server import Serving
+from roundtable.gateway.server import GatewayServer
 from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY, SUPERVISOR, conductor_name
 from roundtable.tools.declaration import Caller, Context
 from roundtable.workflows.debate.spec import DebateSpec
@@ -30,7 +30,7 @@ class Gateway(Actor):
         place = Root(*map(Path, root))
         blank = Context(place, env, Redactor(secrets_at(place, env)), self._call, self._launch, Caller())
         try:
-            self._serving = Serving(blank, Endpoints.model_validate(endpoints), self._unready)
+            self._serving = GatewayServer(blank, Endpoints.model_validate(endpoints), self._unready)
         except RoundtableError as error:
             raise GiveUp(str(error)) from None
         self.in_background(self._serving.run)

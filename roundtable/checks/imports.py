@@ -12,7 +12,7 @@ GUARD = str(Path(__file__).with_name("import_guard"))
 _IGNORES_PYTHONPATH = re.compile(r"\bpython[\d.]*\s+(-[A-Za-z]+\s+)*?-[bBdOqsSuv]*[IE]|\benv\s+-i\b")
 
 
-def escapes_the_guard(command: str) -> bool:
+def bypasses_import_guard(command: str) -> bool:
     return bool(_IGNORES_PYTHONPATH.search(command))
 
 

@@ -56,7 +56,7 @@ class Shell:
     sandbox: SandboxConfig = SandboxConfig()
     cluster: Cluster | None = None  # that its executor sends jobs to. `run` itself is always on this machine
 
-    def declaring(self, tooling: Tooling) -> Self:
+    def with_declared_env(self, tooling: Tooling) -> Self:
         return replace(self, declared=frozenset(tooling.env))
 
     def on_the_host(self) -> Self:
@@ -112,7 +112,7 @@ class Shell:
         except _Stop as stop:
             stopped = str(stop)
         finally:
-            tree.disarm()
+            tree.sanitize()
         text = self.redact(_TERMINAL_COLOUR.sub("", output.decode(errors="replace")))
         text = text.replace(f"{tree.folder}/", "")  # models copy the paths that they see
         return CommandResult(

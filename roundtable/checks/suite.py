@@ -54,16 +54,16 @@ class SuiteRun(CommandResult):
         return {test for test, its in (self.outcomes or {}).items() if its == outcome}
 
 
-def gives_a_report(project: Tooling) -> bool:
+def writes_junit_report(project: Tooling) -> bool:
     return bool(project.test_report or re.search(r"\bpy\.?test\b", project.test_command))
 
 
 def run_suite(project: Tooling, shell: Shell, tree: WorkingTree, since: str) -> SuiteRun:
-    shell, env, reports = shell.declaring(project), {}, shell.workspace.run_folder / "test-report"
+    shell, env, reports = shell.with_declared_env(project), {}, shell.workspace.run_folder / "test-report"
     top, report = reports, reports / "junit.xml"
     if project.test_report:
         top, report = tree.git.cwd, tree.folder / project.test_report
-    elif gives_a_report(project):
+    elif writes_junit_report(project):
         ours = f"--junitxml={shlex.quote(str(report))} --continue-on-collection-errors"
         env["PYTEST_ADDOPTS"] = f"{shell.variables.get('PYTEST_ADDOPTS', '')} {ours}"
 

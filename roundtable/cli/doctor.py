@@ -18,7 +18,7 @@ from roundtable.doctor.finding import Finding
 from roundtable.doctor.programs import examine_container_engine, examine_git, examine_sandbox, examine_tests
 from roundtable.doctor.providers import examine_all, usual_providers
 from roundtable.doctor.test_detection import Runner, detect_runner
-from roundtable.executors.ray.cluster_health import survey
+from roundtable.executors.ray.cluster_health import check_cluster
 from roundtable.sandbox import SandboxConfig, sandbox_config
 from roundtable.store.database import Reader
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
@@ -78,7 +78,7 @@ def _for_a_roots_cluster(root: Root, config: RootConfig, env: Mapping[str, str])
     sandbox = sandbox_config(config.sandbox, "container" if config.seats else "host", env, root.folder)
     cluster = cluster_for(config, config, sandbox.kind, env, config.key_names)
     assert cluster
-    return survey(cluster, needs, env, Redactor(secrets_at(root, env)), is_thorough=True)
+    return check_cluster(cluster, needs, env, Redactor(secrets_at(root, env)), is_thorough=True)
 
 
 def _for_team(
@@ -123,7 +123,7 @@ def _on_this_machine(preflight: PipelinePreflight, env: Mapping[str, str]) -> li
 
 def _for_project(preflight: PipelinePreflight, env: Mapping[str, str]) -> list[Finding]:
     if preflight.cluster:
-        findings = survey(
+        findings = check_cluster(
             preflight.cluster, preflight.needs, env, Redactor(preflight.secrets), is_thorough=True
         )
     else:

@@ -23,7 +23,7 @@ from roundtable.cli.verdict import summary
 from roundtable.config.load import project_folder
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.core.text import printable
 from roundtable.journal.budget import Spend, spend
 from roundtable.journal.history import named_run, runs_in
@@ -150,7 +150,7 @@ def _deliver(text: str, output: Path | None) -> None:
         output.write_bytes(text.encode())
     else:
         try:
-            write_whole({output: text})
+            write_atomically({output: text})
         except OSError as error:
             raise RoundtableError(f"cannot write {output}: {error.strerror}") from None
         show(str(nearby(output)))

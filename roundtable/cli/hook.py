@@ -8,7 +8,7 @@ from pathlib import Path
 from roundtable.cli.common import environment, say
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
-from roundtable.core.paths import OutsideTheRoot, inside
+from roundtable.core.paths import OutsideTheRoot, path_from_root
 from roundtable.table.claims import Claim
 from roundtable.table.edit_guard import held_by_others, session_beside_us, touched_by
 from roundtable.table.resources import Resource
@@ -43,7 +43,7 @@ def _in_the_way(root_path: Path) -> list[Claim]:
         case _:
             return []
     root = Root.at(root_path, env)
-    resource = Resource("file", inside(root.path, str(file)))
+    resource = Resource("file", path_from_root(root.path, str(file)))
     with root.reader.snapshot(or_empty=True) as db:
         session, agent = session_beside_us(db), env.get(AGENT_VARIABLE)
 

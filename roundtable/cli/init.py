@@ -10,7 +10,7 @@ from roundtable.cli.common import environment, json_option, nearby, root_path_op
 from roundtable.config.load import load_mcp
 from roundtable.config.root import DEFAULT_DATABASE, IGNORED, IGNORED_BEFORE_INIT, Root
 from roundtable.config.root_schema import Mcp
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.doctor.templates import STARTERS
 from roundtable.gateway.manifest import generated_files
 from roundtable.store.database import open_for_writing
@@ -38,7 +38,7 @@ def init(path: Path, force: bool, as_json: bool) -> None:
     files |= generated_files(root, Mcp() if force else load_mcp(root, env))
     files[root.own_folder / ".gitignore"] = IGNORED
     written = {file: text for file, text in files.items() if force or _is_free(file)}
-    write_whole(written)
+    write_atomically(written)
     root.create()
     if (lock := try_lock(root.folder.owner_lock, timeout_s=0.1)) is not None:  # else its owner has made it
         try:

@@ -20,7 +20,7 @@ from roundtable.cli.common import (
 )
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.core.text import read_text
 from roundtable.gateway.harnesses import HARNESSES, claude_hook
 from roundtable.gateway.names import MAX_BODY_BYTES
@@ -67,11 +67,13 @@ def stdio(root: Root, url: str | None, autostart: bool, plain_names: bool) -> in
     import asyncio
 
     from roundtable.gateway.bridge import Bridge
-    from roundtable.gateway.discovery import Finder
+    from roundtable.gateway.discovery import GatewayFinder
 
     if url and autostart:
         raise click.UsageError("--autostart starts this root's own gateway, so it cannot go with --url")
-    return asyncio.run(Bridge(Finder(root, environment(), url, autostart=autostart), say, plain_names).run())
+    return asyncio.run(
+        Bridge(GatewayFinder(root, environment(), url, autostart=autostart), say, plain_names).run()
+    )
 
 
 @mcp.command()
@@ -129,7 +131,7 @@ def inspect(root: Root, write: bool, as_json: bool) -> None:
         raise ConfigError(f"{root.config_file} is missing; run `roundtable init`")
     configured = load_root_config(root, environment())[0]
     if write:
-        write_whole(generated_files(root, configured.mcp))
+        write_atomically(generated_files(root, configured.mcp))
     show_json(schemas()) if as_json else show("\n".join(str(tool["name"]) for tool in schemas()))
 
 

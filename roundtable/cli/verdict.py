@@ -15,7 +15,7 @@ from roundtable.reports.pipeline import next_commands, why_it_succeeded
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workflows.pipeline.facts import Facts
-from roundtable.workspace.branch import tally
+from roundtable.workspace.branch import diffstat
 
 if TYPE_CHECKING:  # a pipeline does without the team
     from roundtable.reports.team import TeamReport
@@ -97,7 +97,7 @@ def _details(
 ) -> list[tuple[str, str]]:
     rows = []
     if facts.branch:
-        rows.append(("branch", f"{facts.branch} ({tally(facts.files)})"))
+        rows.append(("branch", f"{facts.branch} ({diffstat(facts.files)})"))
     if tests := facts.tests:
         rows.append(("tests", f"{tests.counts} (before: {facts.baseline})"))
         for label, names in (

@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError, field_validator
 from roundtable.config.document import MAX_FILE_BYTES
 from roundtable.config.sections import Section, mistake
 from roundtable.core.errors import ConfigError
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.core.text import read_text
 
 MAX_ROUNDS = 50
@@ -103,4 +103,6 @@ def _parse(path: Path) -> dict[str, Any]:
 def _create(path: Path) -> None:
     defaults = {"$schema": f"./{SCHEMA_FILE}"} | DebateSettings().model_dump()
     with contextlib.suppress(OSError):  # a read-only home is no reason to refuse a debate
-        write_whole({path.with_name(SCHEMA_FILE): json_schema(), path: json.dumps(defaults, indent=2) + "\n"})
+        write_atomically(
+            {path.with_name(SCHEMA_FILE): json_schema(), path: json.dumps(defaults, indent=2) + "\n"}
+        )

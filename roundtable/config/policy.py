@@ -37,4 +37,6 @@ def among(paths: Iterable[str], patterns: list[str]) -> list[str]:
         for each in patterns
     ]
     parsed = [pattern for each in wide for pattern in globs.parse(each)]
-    return [path for path in paths if any(globs.intersect(each, globs.literally(path)) for each in parsed)]
+    return [
+        path for path in paths if any(globs.intersect(each, globs.literal_pattern(path)) for each in parsed)
+    ]

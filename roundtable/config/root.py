@@ -9,7 +9,7 @@ from typing import Self
 
 from roundtable.config.document import Document
 from roundtable.core.errors import ConfigError
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
 
@@ -80,4 +80,4 @@ class Root:
         for folder in (self.folder.path, self.database.parent):
             folder.mkdir(parents=True, exist_ok=True)
         if not (ignore_file := self.own_folder / ".gitignore").exists():
-            write_whole({ignore_file: IGNORED_BEFORE_INIT})
+            write_atomically({ignore_file: IGNORED_BEFORE_INIT})

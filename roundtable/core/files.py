@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 
-def write_whole(files: Mapping[Path, str]) -> None:
+def write_atomically(files: Mapping[Path, str]) -> None:
     """All are written before any is replaced, so a full disk or a bad path changes none."""
     drafts: dict[Path, Path] = {}
     try:

@@ -52,7 +52,7 @@ def parse(glob: str) -> list[Pattern]:
     ]
 
 
-def literally(path: str) -> Pattern:
+def literal_pattern(path: str) -> Pattern:
     return tuple(tuple(((ord(each), ord(each)),) for each in name) for name in path.split("/") if name != ".")
 
 

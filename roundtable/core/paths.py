@@ -16,7 +16,7 @@ class OutsideTheRoot(RoundtableError):
     """The path, or a symlink on it, leads out of the project."""
 
 
-def inside(root: Path, spelling: str) -> str:
+def path_from_root(root: Path, spelling: str) -> str:
     """From the root, with no `.`, `..` or symlink; the root itself is ".". The file need not exist."""
     shown = one_line(spelling, 200)
     if (

@@ -61,17 +61,17 @@ def one_line(text: str, limit: int = 300) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    return text if len(text) <= limit else first_words(text, limit - 1) + "…"
+    return text if len(text) <= limit else keep_start(text, limit - 1) + "…"
 
 
-def first_words(text: str, limit: int) -> str:
+def keep_start(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     near_the_end = max(limit - 200, 0)
     return text[:near_the_end] + _LAST_WORD.sub("", text[near_the_end:limit])
 
 
-def last_words(text: str, limit: int) -> str:
+def keep_end(text: str, limit: int) -> str:
     return text if len(text) <= limit else "…" + _FIRST_WORD.sub("", text[-limit:])
 
 

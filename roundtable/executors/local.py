@@ -34,12 +34,12 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
         workspace, editing = place.workspace, turn.mode == "agent"
         with workspace.at(place.commit, editing=editing) as tree:
             if editing and place.keeps_edits:
-                unfinished.take_up(workspace, tree)
+                unfinished.restore(workspace, tree)
             workspace.begin_watch(tree)
             try:
                 provider.answer(turn, tree.folder, stream)
                 if editing:
-                    outcome.commit = workspace.take_edits(tree)
+                    outcome.commit = workspace.commit_edits(tree)
             finally:
                 outcome.warnings += _tidy_up(workspace, tree, editing)
 
@@ -53,7 +53,9 @@ def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tupl
         copy_in(workspace, name)
     with workspace.at(base) as tree:
         if tooling.setup_command:
-            result = shell.declaring(tooling).run(tooling.setup_command, tree, tooling.setup_timeout_s)
+            result = shell.with_declared_env(tooling).run(
+                tooling.setup_command, tree, tooling.setup_timeout_s
+            )
             if result.exit_status != 0:
                 output = clip(result.output, 3000)
                 raise ConfigError(f"{SET_UP_FAILED} ({result.headline}):\n{output}".strip())

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from roundtable.checks.shell import Shell
 from roundtable.config.schema import Tooling
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.executors import executor_for
 from roundtable.journal.journal import fingerprint
 from roundtable.workspace.branch import differences
@@ -43,10 +43,10 @@ def ensure_set_up(tooling: Tooling, shell: Shell, copies: list[str], commit: str
         made = _SetUp.model_validate_json(note.read_bytes())
     if not (made and made.key == key and workspace.set_up_at and git.commit_id(made.prepared)):
         note.unlink(missing_ok=True)
-        workspace.let_go()
+        workspace.release_kept()
         prepared, _ = executor_for(shell.cluster).set_up(tooling, shell, copies, commit)
         made = _SetUp(key=key, base=commit, prepared=prepared)
-        write_whole({note: made.model_dump_json()})
+        write_atomically({note: made.model_dump_json()})
     ours = differences(git, made.base, made.prepared)
     for path in differences(git, made.base, commit) if ours else ():
         ours.pop(path, None)  # the work outranks set-up's version of it

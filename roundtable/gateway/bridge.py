@@ -17,7 +17,7 @@ from typing import Any
 import httpx
 
 from roundtable.core.errors import Interrupted, RoundtableError
-from roundtable.gateway.discovery import Absent, Finder
+from roundtable.gateway.discovery import Absent, GatewayFinder
 from roundtable.gateway.identity import Identity
 from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER
 
@@ -30,7 +30,7 @@ Message = dict[str, Any]
 
 
 class Bridge:
-    def __init__(self, finder: Finder, say: Callable[[str], None], plain_names: bool) -> None:
+    def __init__(self, finder: GatewayFinder, say: Callable[[str], None], plain_names: bool) -> None:
         self._wishes = {NAMES_HEADER: "plain"} if plain_names else {}
         self._finder, self._say = finder, say
         self._version: str | None = None  # as `initialize` settled it

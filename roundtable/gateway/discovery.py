@@ -13,10 +13,10 @@ import httpx
 
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError, RoundtableError
-from roundtable.core.text import last_words
+from roundtable.core.text import keep_end
 from roundtable.gateway.names import ROOT_HEADER, TOKEN_VARIABLE, mark_of
 from roundtable.workflows.debate import nesting
-from roundtable_supervisor import lineage
+from roundtable_supervisor import procfs
 from roundtable_supervisor.locks import share_lock
 
 STARTING_S = 60.0
@@ -35,7 +35,7 @@ class Gateway(NamedTuple):
     client: httpx.AsyncClient
 
 
-class Finder:
+class GatewayFinder:
     def __init__(self, root: Root, env: Mapping[str, str], url: str | None, *, autostart: bool) -> None:
         self._root, self._env, self._url = root, env, url and _checked(url)
         # A debater's own MCP servers run in its snapshot, where a supervisor would be of no use.
@@ -84,14 +84,14 @@ class Finder:
         if self._started and self._started.poll() is None:
             return
         if self._lock is not None and not os.fstat(self._lock).st_nlink:  # deleted, as by `git clean -x`
-            if self._served_by and lineage.command_line(self._served_by):
+            if self._served_by and procfs.command_line(self._served_by):
                 return  # it is leaving, and would take a successor's sockets along
             os.close(self._lock)
             self._root.create()
             self._lock, self._started = share_lock(self._root.bridges_lock), None
         failed, self._started = self._started and self._started.returncode > 0, None
         if failed and not self._root.folder.owner():  # with an owner, it only lost to another bridge's
-            why = last_words(self._log.read_text(errors="replace"), 1000).strip()
+            why = keep_end(self._log.read_text(errors="replace"), 1000).strip()
             raise RoundtableError(f"`roundtable start` failed: {why.rpartition('error: ')[2]}")
         with self._log.open("ab") as log:
             self._started = subprocess.Popen(

@@ -14,7 +14,7 @@ from roundtable.config.root_schema import Address, Mcp
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.text import one_line
 from roundtable.gateway.names import TOKEN_VARIABLE
-from roundtable_supervisor import lineage
+from roundtable_supervisor import procfs
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -81,14 +81,14 @@ def listen(address: Address, *, or_any_port: bool = False) -> socket.socket:
 
 
 def _holder_of(port: int) -> str:
-    for pid in lineage.holders(port, lineage.processes(), listening=True):
-        words = lineage.command_line(pid)
+    for pid in procfs.port_holders(port, procfs.processes(), listening=True):
+        words = procfs.command_line(pid)
         if "roundtable_supervisor.forkserver" in words:  # a gateway: its owner is the one to stop
-            above = (each for each in lineage.ancestry(pid) if lineage.command_line(each) != words)
+            above = (each for each in procfs.ancestry(pid) if procfs.command_line(each) != words)
             pid = next(above, pid)
-            words = lineage.command_line(pid)
+            words = procfs.command_line(pid)
         shown = one_line(shlex.join([os.path.basename(word) for word in words[:1]] + words[1:]), 200)  # noqa: PTH119
-        return f"pid {pid} (`{shown}`, in {lineage.working_folder(pid)})"
+        return f"pid {pid} (`{shown}`, in {procfs.working_folder(pid)})"
     return "a process that this user cannot see"
 
 

@@ -11,12 +11,12 @@ import httpx
 
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import well_formed
-from roundtable.gateway.discovery import Absent, Finder
+from roundtable.gateway.discovery import Absent, GatewayFinder
 from roundtable.gateway.names import SESSION_HEADER, SESSION_PATH
 
 
 class Identity:
-    def __init__(self, finder: Finder, client_info: Any) -> None:
+    def __init__(self, finder: GatewayFinder, client_info: Any) -> None:
         """Named after the harness, as that introduces itself."""
         name = client_info.get("name") if isinstance(client_info, dict) else None
         self._adapter = re.sub(r"[^a-z0-9]+", "-", str(name or "").lower())[:30].strip("-") or "mcp"

@@ -11,14 +11,14 @@ from roundtable.gateway.dispatcher import ToolDispatcher
 from roundtable.gateway.names import MAX_BODY_BYTES
 from roundtable.tools.declaration import Caller, Context
 from roundtable.workflows.debate import nesting
-from roundtable_supervisor import lineage
+from roundtable_supervisor import procfs
 
 _USAGE = 'send one JSON object on each line: {"tool": NAME, "args": {...}}'
 
 
 async def converse(desk: ToolDispatcher, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with contextlib.suppress(ConnectionError), contextlib.closing(writer):
-        peer = lineage.peer_of(writer.get_extra_info("socket"))
+        peer = procfs.peer_pid(writer.get_extra_info("socket"))
         while (line := await _next_line(reader)) != b"":
             if line and line.isspace():
                 continue

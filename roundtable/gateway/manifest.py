@@ -5,7 +5,7 @@ from pathlib import Path
 
 from roundtable.config.root import Root
 from roundtable.config.root_schema import Address, Mcp
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.core.templates import Templates
 from roundtable.gateway.endpoints import Endpoints
 from roundtable.tools import TOOLS
@@ -28,7 +28,7 @@ def refresh(root: Root, mcp: Mcp) -> None:
     """In a root that has been initialised, rewrite those that are out of date."""
     if root.config_file.exists():
         files = generated_files(root, mcp).items()
-        write_whole(
+        write_atomically(
             {path: text for path, text in files if not path.is_file() or path.read_bytes() != text.encode()}
         )
 

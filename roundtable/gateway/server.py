@@ -25,7 +25,7 @@ class _Server(uvicorn.Server):
         await asyncio.Future()
 
 
-class Serving:
+class GatewayServer:
     def __init__(self, blank: Context, endpoints: Endpoints, unready: Callable[[], list[str]]) -> None:
         """Raises `RoundtableError` if it cannot listen. `unready` names the actors that do not answer."""
         self._root, self._endpoints, self._desk = blank.root, endpoints, ToolDispatcher(blank)

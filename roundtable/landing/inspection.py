@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from roundtable.config.root import OWN_FOLDER
 from roundtable.core.errors import BadPatch
-from roundtable.core.paths import OutsideTheRoot, inside
+from roundtable.core.paths import OutsideTheRoot, path_from_root
 from roundtable.core.text import one_line
 from roundtable.landing.gates import Inspection
 from roundtable.landing.proposal_commands import own_claims
@@ -16,11 +16,11 @@ from roundtable.landing.repository import LandingRepo
 from roundtable.landing.targets import Target, folders_above
 from roundtable.patches.apply import Edit
 from roundtable.patches.merge import Conflict, merged
-from roundtable.patches.scope import beyond, changed_among
+from roundtable.patches.scope import changed_among, changes_outside
 from roundtable.table.claims import Claim, conflicting
 from roundtable.table.resources import Resource
 from roundtable.workspace.excludes import is_among
-from roundtable.workspace.git import is_gits_folder
+from roundtable.workspace.git import is_git_dir_name
 
 
 def inspect(
@@ -73,7 +73,7 @@ def faults_of_paths(site: LandingRepo, target: Target, will_exist: Mapping[str, 
         file_above = next(
             (each for each, kind in above.items() if will_exist.get(each, kind == "file")), None
         )
-        if any(map(is_gits_folder, names)):
+        if any(map(is_git_dir_name, names)):
             yield f"{path} is inside .git, which no patch may change"
         elif OWN_FOLDER in map(str.lower, names) or is_among(path, ours):
             yield f"{path} is Roundtable's own ({OWN_FOLDER}), which only a human may change"
@@ -97,7 +97,7 @@ def _held_on(site: LandingRepo, db: sqlite3.Connection, proposal: Proposal, path
     if held or conflicting(db, Resource("file", path), "write", proposal.author):
         return held
     with contextlib.suppress(OutsideTheRoot):
-        return own_claims(db, proposal, inside(site.root.path, path))
+        return own_claims(db, proposal, path_from_root(site.root.path, path))
     return []
 
 
@@ -113,6 +113,6 @@ def _covering(path: str, edit: Edit, held: list[Claim]) -> list[Claim]:
     before, after = edit.before, edit.after
     if not (by_scope and before and after and before.mode == after.mode):
         raise _Unclaimed(f"file:{path}")
-    if rest := beyond(path, before.data, after.data, by_scope):
+    if rest := changes_outside(path, before.data, after.data, by_scope):
         raise _Unclaimed(f"what it changes in {path}: {rest}")
     return [by_scope[scope] for scope in changed_among(path, before.data, after.data, by_scope)] or held

@@ -22,7 +22,7 @@ from roundtable.landing.test_runs import LandingTests
 from roundtable.patches.apply import Edit
 from roundtable.store.writer import Command
 from roundtable.workspace.branch import differences
-from roundtable.workspace.git import shown
+from roundtable.workspace.git import display_path
 
 MAX_TEST_RUNS = 3  # of one landing, while others keep editing the checkout
 
@@ -119,4 +119,4 @@ def _note_of(untested: list[str], edits: Mapping[str, Edit], subfolder: str) -> 
     """Someone who never stops typing must not keep every patch out, unless it is in the patch's own files."""
     if own := [path for path in edits if subfolder + path in untested]:
         raise Refused(f"{listing(own, 5)} kept changing while the tests ran; call patch.apply again")
-    return f"these kept changing, and differ from what was tested: {listing(map(shown, untested))}"
+    return f"these kept changing, and differ from what was tested: {listing(map(display_path, untested))}"

@@ -16,7 +16,7 @@ from roundtable.landing.repository import LandingRepo
 from roundtable.patches.apply import EXECUTABLE, MAX_FILE_BYTES, File
 from roundtable.workspace.branch import publish
 from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git
-from roundtable.workspace.start import checkout_as_it_is
+from roundtable.workspace.start import snapshot_checkout
 from roundtable.workspace.tree import remove_tree
 
 Files = Mapping[str, File | None]  # by path from the root. None is no file
@@ -91,7 +91,7 @@ class Checkout:
         return File(EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE, file.read_bytes())
 
     def snapshot(self) -> str:
-        return checkout_as_it_is(self._site.workspace)
+        return snapshot_checkout(self._site.workspace)
 
     def snapshot_with(self, snapshot: str, files: Files) -> str:
         """Each file passes through the filters that .gitattributes names for it, as the snapshot's did."""

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from roundtable.checks.gate import TestVerdict, judge
-from roundtable.checks.imports import escapes_the_guard
+from roundtable.checks.imports import bypasses_import_guard
 from roundtable.checks.shell import Shell
-from roundtable.checks.suite import SuiteRun, gives_a_report
+from roundtable.checks.suite import SuiteRun, writes_junit_report
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import one_line
 from roundtable.executors import executor_for
@@ -43,10 +43,10 @@ class LandingTests:
             check,
             site.sandbox,
             site.cluster,
-        ).declaring(site.config)
+        ).with_declared_env(site.config)
         if not site.cluster:
             require_sandbox(site.sandbox)
-        if escapes_the_guard(site.config.test_command):
+        if bypasses_import_guard(site.config.test_command):
             problem = "with -I, -E or `env -i` the tests could import the checkout's code; leave that out"
             raise ConfigError(site.document.complaint(("test_command",), problem))
 
@@ -68,7 +68,7 @@ class LandingTests:
             raise ConfigError(f"the tests cannot start ({run.headline}): {one_line(run.output, 600)}. {fix}")
         is_clean = run.exit_status == 0 and run.named("passed") and not run.named("failed")
         baseline = self._known.get(self._key(before))
-        if not baseline and not is_clean and gives_a_report(config):
+        if not baseline and not is_clean and writes_junit_report(config):
             baseline = self._run(before, before, None)
         verdict = judge(config.test_gate, baseline or _NO_BASELINE, runs)
         has_no_tests = (

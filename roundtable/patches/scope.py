@@ -8,7 +8,7 @@ from roundtable.patches.outline import Outline, outline, spliced, texts
 Scope = tuple[str, ...]
 
 
-def beyond(path: str, before: bytes, after: bytes, allowed: Collection[Scope]) -> str | None:
+def changes_outside(path: str, before: bytes, after: bytes, allowed: Collection[Scope]) -> str | None:
     """What it changes outside them, in words. They may also be deleted, or gain an overload."""
     old, new = outline(path, before), outline(path, after)
     others = [

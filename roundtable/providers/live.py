@@ -3,7 +3,7 @@
 import re
 
 from roundtable.core.secrets import Redactor
-from roundtable.core.text import last_words
+from roundtable.core.text import keep_end
 from roundtable.providers.stream import Stream
 
 LIVE_CHARS = 4000
@@ -11,5 +11,5 @@ LIVE_CHARS = 4000
 
 def words_so_far(stream: Stream, redact: Redactor) -> str:
     """For a live display. The last word waits until it is whole, because half a key cannot be redacted."""
-    said = re.sub(r"(?<!\S)\S*\Z", "", last_words(redact(stream.text), LIVE_CHARS))
+    said = re.sub(r"(?<!\S)\S*\Z", "", keep_end(redact(stream.text), LIVE_CHARS))
     return "".join(f"  {redact(f'{tool.name} {tool.input}')}\n" for tool in stream.tools[-5:]) + said.rstrip()

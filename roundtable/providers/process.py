@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from roundtable.core.text import last_words
+from roundtable.core.text import keep_end
 from roundtable.providers.failures import ProviderError
 from roundtable_supervisor.programs import run_program
 
@@ -21,7 +21,7 @@ class Exit(NamedTuple):
     stderr: str  # its end; programs are noisy there even when all is well
 
     def __str__(self) -> str:
-        return f"exit status {self.status}" + (f": {last_words(self.stderr, 500)}" if self.stderr else "")
+        return f"exit status {self.status}" + (f": {keep_end(self.stderr, 500)}" if self.stderr else "")
 
 
 def converse(

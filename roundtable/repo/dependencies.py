@@ -6,7 +6,7 @@ from typing import NamedTuple
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import one_line
 from roundtable.repo.resolvers import RESOLVERS
-from roundtable.repo.scan import Findings, Hit, sweep
+from roundtable.repo.scan import Hit, ScanPage, sweep
 from roundtable.repo.visible import VisibleFiles
 from roundtable.symbols.imports import imports_in
 from roundtable.symbols.languages import language_of
@@ -32,7 +32,7 @@ class Dependencies:
     def imports(self) -> list[Dependency]:
         return list(self._of(self._path, self._files.read(self._path)))
 
-    def importers(self, limit: int, cursor: str | None) -> Findings:
+    def importers(self, limit: int, cursor: str | None) -> ScanPage:
         """Each with its first import of the file."""
         targets, clue = self._resolver.targets_for(self._path), self._resolver.clue_to(self._path).encode()
 

@@ -22,7 +22,7 @@ class Hit(NamedTuple):
 
 
 @dataclass
-class Findings:
+class ScanPage:
     hits: list[Hit] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # too large, or not ours to read
     next_cursor: str | None = None
@@ -34,13 +34,13 @@ def sweep(
     look: Callable[[str, bytes], Iterable[Hit]],
     limit: int,
     cursor: str | None,
-) -> Findings:
+) -> ScanPage:
     """`paths` is sorted, and `look` gives one hit a line at most, in order.
 
     A cursor is a place, not a count, so files that change between pages make no other hit repeat or vanish.
     """
     first_path, first_line = _place_of(cursor)
-    page, deadline = Findings(), time.monotonic() + SECONDS_A_PAGE
+    page, deadline = ScanPage(), time.monotonic() + SECONDS_A_PAGE
     for index, path in enumerate(paths[bisect.bisect_left(paths, first_path) :]):
         if index and time.monotonic() >= deadline:
             page.next_cursor = f"{path}:1"

@@ -6,7 +6,7 @@ from functools import partial
 
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
-from roundtable.repo.scan import Findings, Hit, sweep
+from roundtable.repo.scan import Hit, ScanPage, sweep
 from roundtable.repo.visible import VisibleFiles
 from roundtable.symbols import Symbol, is_supported, symbols_in
 
@@ -15,7 +15,7 @@ MAX_LINE_LENGTH = 300
 MAX_BYTES_READ, MAX_BYTES_PARSED = 128 * 2**20, 8 * 2**20
 
 
-def search(files: VisibleFiles, query: str, under: str, limit: int, cursor: str | None) -> Findings:
+def search(files: VisibleFiles, query: str, under: str, limit: int, cursor: str | None) -> ScanPage:
     """For plain text, since a caller's pattern could run without end. Case counts if it has a capital."""
     pattern = re.compile(re.escape(query), re.IGNORECASE if query == query.lower() else re.NOFLAG)
     return sweep(files, files.named_by(under), partial(_lines_holding, pattern), limit, cursor)

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from roundtable.config.root import Root
 from roundtable.core.errors import GitError, RoundtableError
-from roundtable.core.paths import inside
+from roundtable.core.paths import path_from_root
 from roundtable.core.secrets import without_git_location
 from roundtable.core.text import well_formed
 from roundtable.symbols import read_source
@@ -34,14 +34,14 @@ class VisibleFiles:
 
     def file(self, spelling: str) -> str:
         """The path of one file from the root, or a refusal that says why it is closed."""
-        path = inside(self._root, spelling)
+        path = path_from_root(self._root, spelling)
         if (self._root / path).is_dir():
             raise RoundtableError(f"{path} is a folder; name a file, or look through it with repo.search")
         return self.named_by(path)[0]
 
     def named_by(self, spelling: str) -> list[str]:
         """One file, or those in a folder."""
-        path = inside(self._root, spelling)
+        path = path_from_root(self._root, spelling)
         if not (found := self._under(path)) and (why := self._why_closed(path)):
             raise RoundtableError(f"{path} {why}")
         return found

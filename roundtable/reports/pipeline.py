@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.core.text import duration
 from roundtable.journal.budget import bill, dollars, spend
 from roundtable.journal.records import Run, model_calls, title
@@ -11,7 +11,7 @@ from roundtable.reports.templates import REPORTS
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workflows.pipeline.facts import Facts
-from roundtable.workspace.branch import tally
+from roundtable.workspace.branch import diffstat
 
 
 def report_text(reader: Reader, run: Run) -> str:
@@ -25,7 +25,7 @@ def report_text(reader: Reader, run: Run) -> str:
         calls=calls,
         bill=bill(run, spent),
         commands=next_commands(facts),
-        changes=tally(facts.files),
+        changes=diffstat(facts.files),
         title=title,
         dollars=dollars,
         duration=duration,
@@ -33,7 +33,7 @@ def report_text(reader: Reader, run: Run) -> str:
 
 
 def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
-    write_whole({folder.report(run.id): report_text(reader, run)})
+    write_atomically({folder.report(run.id): report_text(reader, run)})
 
 
 def why_it_succeeded(facts: Facts) -> str:

@@ -6,7 +6,7 @@ import sqlite3
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.core.text import listing, one_line
 from roundtable.journal.budget import Spend, bill, spend, spend_by_seat
 from roundtable.journal.records import Run, attempts_at
@@ -145,7 +145,7 @@ def load(folder: ProjectFolder, reader: Reader, run: Run) -> TeamReport:
 def write(folder: ProjectFolder, reader: Reader, run: Run) -> None:
     morning = load(folder, reader, run)
     for_a_branch = {morning.pull_request: morning.text("pull_request.md")} if morning.branch else {}
-    write_whole({folder.report(run.id): morning.text(), **for_a_branch})
+    write_atomically({folder.report(run.id): morning.text(), **for_a_branch})
     if not morning.branch:  # all that it described has been rolled back
         morning.pull_request.unlink(missing_ok=True)
 

@@ -10,7 +10,7 @@ from roundtable import symbols
 from roundtable.table.claims import CONFLICTS, Claim, overlapping
 from roundtable.table.resolve import symbol_hash
 from roundtable.table.resources import Resource
-from roundtable_supervisor import lineage
+from roundtable_supervisor import procfs
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
 
@@ -24,10 +24,10 @@ def held_by_others(
 
 def session_beside_us(db: sqlite3.Connection) -> str | None:
     """A hook and a bridge know each other only as descendants of one harness. The nearest bridge is ours."""
-    above = (pid for pid in lineage.ancestry(os.getppid()) if not _is_a_shell(pid))
+    above = (pid for pid in procfs.ancestry(os.getppid()) if not _is_a_shell(pid))
     harness, by_distance = next(above, None), dict[int, list[str]]()
     for session_id, pid in db.execute("SELECT id, pid FROM sessions WHERE stale_at IS NOT NULL AND pid"):
-        if harness in (ancestry := list(lineage.ancestry(pid))):
+        if harness in (ancestry := list(procfs.ancestry(pid))):
             by_distance.setdefault(ancestry.index(harness), []).append(session_id)
     nearest = by_distance[min(by_distance)] if by_distance else []
     return nearest[0] if len(nearest) == 1 else None
@@ -63,5 +63,5 @@ def _applied(edit: Mapping[str, Any], text: str) -> str | None:
 
 
 def _is_a_shell(pid: int) -> bool:
-    words = lineage.command_line(pid)
+    words = procfs.command_line(pid)
     return bool(words) and Path(words[0]).name in _SHELLS and "-c" in words

@@ -12,7 +12,7 @@ from pathlib import Path
 from roundtable import symbols
 from roundtable.core import globs
 from roundtable.core.errors import ConfigError, RoundtableError
-from roundtable.core.paths import OutsideTheRoot, inside
+from roundtable.core.paths import OutsideTheRoot, path_from_root
 from roundtable.core.text import one_line
 from roundtable.table.claims import Claim
 from roundtable.table.resources import PATH_TYPES, Resource
@@ -60,7 +60,7 @@ def resolve(root: Path, resource_id: str) -> Resource:
         return _symbol(root, rest)
     if type not in PATH_TYPES:
         return Resource(type, rest.strip())
-    path = inside(root, rest)
+    path = path_from_root(root, rest)
     if (root / path).exists():
         return Resource("directory" if (root / path).is_dir() else "file", path)
     if "*" in path:
@@ -124,7 +124,7 @@ def _symbol(root: Path, text: str) -> Resource:
     if not splits or not all(splits[0]):
         raise ConfigError(f"`symbol:{text}` lacks a path or a name; write symbol:PATH#NAME")
     spelling, name = next((each for each in splits if symbols.is_supported(each[0])), splits[0])
-    path = inside(root, spelling)
+    path = path_from_root(root, spelling)
     if not (root / path).is_file():
         raise RoundtableError(f"there is no file {path}; to write a new one, claim file:{path}")
     if not symbols.is_supported(path):
@@ -140,7 +140,7 @@ def _glob(root: Path, text: str) -> str:
     text = text.removeprefix(f"{root}/").replace("\\", "/")
     names = (f"{text}**" if text.endswith("/") else text).split("/")
     plain = list(itertools.takewhile(lambda name: not globs.has_wildcard(name), names))
-    start = inside(root, "/".join([*plain, "."]))
+    start = path_from_root(root, "/".join([*plain, "."]))
     rest = [unicodedata.normalize("NFC", name) for name in names[len(plain) :] if name not in ("", ".")]
     if not rest and (root / start).is_dir():
         rest = ["**"]

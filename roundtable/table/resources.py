@@ -62,4 +62,4 @@ class Resource:
     def _patterns(self) -> list[globs.Pattern]:
         if self.type == "glob":
             return globs.parse(self.path)
-        return [(*globs.literally(self.path), *[None] * (self.type == "directory"))]
+        return [(*globs.literal_pattern(self.path), *[None] * (self.type == "directory"))]

@@ -10,7 +10,7 @@ from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.text import listing, plural
 from roundtable.repo.dependencies import Dependencies
 from roundtable.repo.read import MAX_CHARACTERS, Position, excerpt, is_binary
-from roundtable.repo.scan import BAD_CURSOR, Findings
+from roundtable.repo.scan import BAD_CURSOR, ScanPage
 from roundtable.repo.search import search
 from roundtable.repo.visible import VisibleFiles
 from roundtable.symbols import Symbol, digest, is_supported, symbols_in
@@ -143,7 +143,7 @@ def _how_to_read_on(rest: Position) -> str:
     return f"Read on with start_line {rest.line}{column}."
 
 
-def _gaps_in(findings: Findings) -> list[str | None]:
+def _gaps_in(findings: ScanPage) -> list[str | None]:
     unread = f"Too large or unreadable, so left out: {listing(findings.unread, 10)}."
     return [findings.next_cursor and MORE, unread if findings.unread else None]
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from roundtable.core.errors import GitError
 from roundtable.core.text import plural
-from roundtable.workspace.git import Entry, Git, shown
+from roundtable.workspace.git import Entry, Git, display_path
 
 PREFIX = "roundtable"
 
@@ -23,7 +23,7 @@ def ref_name(run_id: str) -> str:
     return re.sub(r"[.][.]+|:|[.]$", "-", run_id)
 
 
-def transplant(git: Git, since: str, until: str, onto: str, message: str) -> str:
+def copy_changes(git: Git, since: str, until: str, onto: str, message: str) -> str:
     """A commit on `onto` with the files that differ between two others. So what set-up changed stays out."""
     return git.commit(git.tree_with(onto, differences(git, since, until)), onto, message)
 
@@ -46,7 +46,7 @@ def changed_files(git: Git, base: str, commit: str) -> list[ChangedFile]:
         added, removed, path = record.split("\t", 2)
         files.append(
             ChangedFile(
-                path=shown(path),
+                path=display_path(path),
                 status={"A": "added", "D": "deleted"}.get(status, "changed"),
                 added=int(added) if added.isdigit() else None,
                 removed=int(removed) if removed.isdigit() else None,
@@ -73,7 +73,7 @@ def publish(git: Git, branch: str, commit: str, ours: list[str]) -> None:
     git.run("update-ref", f"refs/heads/{branch}", commit, tip or "")
 
 
-def tally(files: list[ChangedFile]) -> str:
+def diffstat(files: list[ChangedFile]) -> str:
     added, removed = sum(file.added or 0 for file in files), sum(file.removed or 0 for file in files)
     deleted = sum(file.status == "deleted" for file in files)
     return f"{plural(len(files), 'file')}{f' ({deleted} deleted)' if deleted else ''}, +{added} -{removed}"

@@ -12,7 +12,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.core.text import listing
 from roundtable.workspace.branch import changed_files
 from roundtable.workspace.excludes import is_among, is_cache
-from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git, is_gits_folder
+from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git, is_git_dir_name
 from roundtable.workspace.workspace import Workspace
 
 
@@ -85,7 +85,7 @@ class Draft:
             problem = "is too long"
         elif re.match(r"/|~/|[A-Za-z]:/", name) or ".." in parts:
             problem = "leaves the workspace"
-        elif any(map(is_gits_folder, parts)):
+        elif any(map(is_git_dir_name, parts)):
             problem = "is inside .git"
         elif is_among(path, self._workspace.borrowed):
             problem = "is a private file"

@@ -44,12 +44,12 @@ class Entry(NamedTuple):
     size: int = 0
 
 
-def is_gits_folder(name: str) -> bool:
+def is_git_dir_name(name: str) -> bool:
     """As any file system may read it."""
     return bool(re.fullmatch(r"(\.git|git~1)[. ]*(:.*)?", name, re.IGNORECASE))
 
 
-def shown(path: str) -> str:
+def display_path(path: str) -> str:
     """A name that may hold bytes of any encoding, as text that can be stored."""
     return os.fsencode(path).decode(errors="replace")
 

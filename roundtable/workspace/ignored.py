@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from roundtable.workspace.excludes import is_cache
-from roundtable.workspace.git import Git, shown
+from roundtable.workspace.git import Git, display_path
 from roundtable.workspace.sanitize import clear_the_way
 
 _TOOLS_OWN = {"pyvenv.cfg", "CACHEDIR.TAG"}  # a folder that holds one of these is a cache
@@ -41,7 +41,7 @@ def end_watch(git: Git, note: Path, aside: Path) -> Tampering:
         shutil.move(git.cwd / path, aside / path)
     note.unlink()
     altered = [path for path in sorted(before) if before[path] != _stamp(git.cwd / path)]
-    return Tampering(list(map(shown, added)), list(map(shown, altered)))
+    return Tampering(list(map(display_path, added)), list(map(display_path, altered)))
 
 
 def _inventory(git: Git) -> dict[str, list[int] | None]:

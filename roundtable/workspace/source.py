@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from roundtable.core.errors import ConfigError, GitError
-from roundtable.workspace.git import Git, shown
+from roundtable.workspace.git import Git, display_path
 
 
 class Source(BaseModel):
@@ -40,4 +40,4 @@ def locate(repo: Path | None, env: Mapping[str, str]) -> Source:
 
 def uncommitted_paths(git: Git) -> list[str]:
     records = git.records("status", "--porcelain", "--no-renames", "--untracked-files=all")
-    return [shown(record[3:]) for record in records]
+    return [display_path(record[3:]) for record in records]

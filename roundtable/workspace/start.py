@@ -6,14 +6,14 @@ from roundtable.config.schema import Project
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import listing
 from roundtable.workspace.excludes import is_among, is_cache
-from roundtable.workspace.git import shown
+from roundtable.workspace.git import display_path
 from roundtable.workspace.ignored import ignored_paths
 from roundtable.workspace.source import uncommitted_paths
 from roundtable.workspace.tree import add_everything
 from roundtable.workspace.workspace import Workspace
 
 
-def checkout_as_it_is(workspace: Workspace) -> str:
+def snapshot_checkout(workspace: Workspace) -> str:
     """A commit of the user's files, uncommitted work included."""
     head = workspace.checkout.commit_id("HEAD") if workspace.source.repository else None
     return _snapshot(workspace, head, "The checkout, with its uncommitted work")
@@ -55,7 +55,7 @@ def _not_copied(workspace: Workspace) -> list[str]:
         holds_runs = workspace.run_folder.is_relative_to(workspace.checkout.cwd / path.partition("/")[0])
         return not (holds_runs or is_cache(path) or is_among(path.rstrip("/"), workspace.borrowed))
 
-    paths = [shown(path) for path in ignored_paths(workspace.checkout) if matters(path)]
+    paths = [display_path(path) for path in ignored_paths(workspace.checkout) if matters(path)]
     return [f"ignored files were not copied: {listing(paths)}. If they are needed, use copy_files"] * bool(
         paths
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from roundtable.core.errors import GitError
 from roundtable.workspace import submodules
 from roundtable.workspace.excludes import exact_pattern
-from roundtable.workspace.git import SUBMODULE, Entry, Git, shown
+from roundtable.workspace.git import SUBMODULE, Entry, Git, display_path
 from roundtable.workspace.sanitize import leads_elsewhere, open_folders, remove_traps, remove_tree
 
 __all__ = ["WorkingTree", "add_everything", "remove_tree"]
@@ -22,7 +22,7 @@ class WorkingTree:
     modules: Path  # holds the submodules' git folders
     sandboxed_note: Path  # exists once a sandboxed job has been let write here
 
-    def disarm(self) -> None:
+    def sanitize(self) -> None:
         """Make the files safe for our own git to look at."""
         if self.sandboxed_note.exists():
             remove_traps(self.git.cwd, no_repository_in=(self.folder, *self.folder.parents))
@@ -30,7 +30,7 @@ class WorkingTree:
 
     def reset(self) -> None:
         """Ignored files stay: they are what set-up made."""
-        self.disarm()
+        self.sanitize()
         try:
             self._reset()
         except GitError:
@@ -39,7 +39,7 @@ class WorkingTree:
 
     def snapshot(self, message: str) -> str:
         """A commit of the files as they are, whatever was staged or committed meanwhile."""
-        self.disarm()
+        self.sanitize()
         self._detach("--mixed")
         # Scaffolders and `git clone` leave nested repositories, whose files git would not add.
         while nested := [path for path in self._untracked() if path.endswith("/")]:
@@ -52,7 +52,7 @@ class WorkingTree:
         return self.git.commit(self.git.tree_with(tree, moved) if moved else tree, self.commit, message)
 
     def changed_submodules(self) -> list[str]:
-        self.disarm()
+        self.sanitize()
         return submodules.changed(self.git, self.commit, self.modules)
 
     def undo_changes(self) -> list[str]:
@@ -60,7 +60,7 @@ class WorkingTree:
         paths = self.git.records("diff-tree", "-r", "--name-only", self.commit, self.snapshot("Stray edits"))
         paths += self.changed_submodules()
         self.reset()
-        return [shown(path) for path in paths]
+        return [display_path(path) for path in paths]
 
     def _untracked(self) -> list[str]:
         return self.git.records("ls-files", "--others", "--exclude-standard")

@@ -11,7 +11,7 @@ def latest(workspace: Workspace, commit: str) -> str | None:
     return next((git.commit_id(ref) for ref in newest_first if git.commit_id(f"{ref}^") == commit), None)
 
 
-def take_up(workspace: Workspace, tree: WorkingTree) -> None:
+def restore(workspace: Workspace, tree: WorkingTree) -> None:
     if edits := latest(workspace, tree.commit):
         tree.git.run("read-tree", "--reset", "-u", edits)
         tree.git.run("reset", "-q", "--mixed", tree.commit)

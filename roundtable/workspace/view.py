@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from roundtable.core.text import listing
 from roundtable.workspace.excludes import is_among, is_cache
-from roundtable.workspace.git import shown
+from roundtable.workspace.git import display_path
 from roundtable.workspace.workspace import Workspace
 
 MAX_FILE_BYTES = 2**20
@@ -53,7 +53,7 @@ class Snapshot:
     def __init__(self, workspace: Workspace, commit: str, task: str) -> None:
         git, subfolder = workspace.objects, workspace.source.subfolder
         entries = {
-            shown(path.removeprefix(subfolder)): entry
+            display_path(path.removeprefix(subfolder)): entry
             for path, entry in git.entries(commit).items()
             if path.startswith(subfolder) and not is_among(path, workspace.borrowed) and not is_cache(path)
         }

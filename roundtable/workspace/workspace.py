@@ -14,7 +14,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.core.errors import GitError
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.sandbox.config import Access
 from roundtable.workspace import ignored, shadow_git, submodules
 from roundtable.workspace.excludes import ignore_file
@@ -90,7 +90,7 @@ class Workspace(BaseModel):
             (self.run_folder / "ready").unlink(missing_ok=True)
 
     def mark_set_up(self, base: str) -> None:
-        write_whole({self.run_folder / "ready": base})
+        write_atomically({self.run_folder / "ready": base})
 
     @property
     def set_up_at(self) -> str | None:
@@ -178,7 +178,7 @@ class Workspace(BaseModel):
             private=(self.repository, *filter(None, [self.source.checkout])),
         )
 
-    def take_edits(self, tree: WorkingTree) -> str:
+    def commit_edits(self, tree: WorkingTree) -> str:
         """Commit what was written under `editing`, after which it needs no saving."""
         commit = self.keep(tree.snapshot("Engineer's edits"))
         self._editing_note.unlink()
@@ -189,15 +189,15 @@ class Workspace(BaseModel):
 
     def end_watch(self, tree: WorkingTree) -> ignored.Tampering:
         if self._watch_note.exists():
-            tree.disarm()
+            tree.sanitize()
         return ignored.end_watch(tree.git, self._watch_note, self.set_aside_folder)
 
     def keep(self, commit: str) -> str:
-        """Hold a commit that the journal names against `git gc`, until `let_go`."""
+        """Hold a commit that the journal names against `git gc`, until `release_kept`."""
         self.objects.run("update-ref", f"{self._private_refs}/kept/{commit}", commit)
         return commit
 
-    def let_go(self) -> None:
+    def release_kept(self) -> None:
         self._delete(self._refs("kept"))
 
     def _delete(self, refs: list[str]) -> None:

@@ -159,7 +159,9 @@ def resources(folder):
                 matches = "/" not in other.path and fnmatch.fnmatchcase(other.path, one.path)
                 assert one.overlaps(other) == matches
             if other.type == "file":
-                assert globs.intersect(globs.parse(globs.escape(other.path))[0], globs.literally(other.path))
+                assert globs.intersect(
+                    globs.parse(globs.escape(other.path))[0], globs.literal_pattern(other.path)
+                )
 
     ids = (
         "file:b.py",

@@ -78,7 +78,7 @@ def test_a_path_that_no_file_can_have_is_refused(path, tmp_path):
 
 def test_escaped_braces_stand_for_themselves():
     (pattern,) = globs.parse(globs.escape("a{b,c}"))
-    assert globs.intersect(pattern, globs.literally("a{b,c}"))
+    assert globs.intersect(pattern, globs.literal_pattern("a{b,c}"))
 
 
 def test_a_date_past_the_calendar_names_no_wait():

@@ -14,7 +14,7 @@ from roundtable.core.errors import RoundtableError
 from roundtable.patches.apply import Edit, File, applied
 from roundtable.patches.diffs import MAX_PATCH_BYTES, BadPatch, parse
 from roundtable.patches.merge import Conflict, merged
-from roundtable.patches.scope import beyond
+from roundtable.patches.scope import changes_outside
 from roundtable.patches.secrets import added_secrets
 
 ENV = {"PATH": os.defpath, "GIT_CONFIG_NOSYSTEM": "1"}
@@ -207,7 +207,7 @@ def test_changes_to_one_symbol_or_one_place_conflict(path, ours, theirs, words):
     ],
 )
 def test_the_reach_of_a_symbol_claim(old, new, outside):
-    found = beyond("a.py", PYTHON.encode(), PYTHON.replace(old, new).encode(), [("A", "g")])
+    found = changes_outside("a.py", PYTHON.encode(), PYTHON.replace(old, new).encode(), [("A", "g")])
     assert found is None if outside is None else outside in found
 
 
@@ -299,7 +299,7 @@ def test_a_patch_near_the_limit_takes_no_quadratic_time():
     hunks = "".join(f"@@ -{number},0 +{2 * number} @@\n+y\n" for number in range(1, count + 1))
     assert after(HEAD + hunks, b"x\n" * count) == b"x\ny\n" * count
     functions = "".join(f"def f{number}(): 1\n" for number in range(count // 2)).encode()
-    assert beyond("a.py", b"", functions, [("g",)])
+    assert changes_outside("a.py", b"", functions, [("g",)])
     with pytest.raises(BadPatch, match="symlink"):
         after(f"diff --git a/g b/g\nnew file mode 120000\n@@\n+{'a/' * 200_000}a\n\\\n", ABC)
     assert time.process_time() - started < 10
@@ -318,7 +318,7 @@ def test_a_half_typed_function_loses_no_lines_in_a_merge():
 def test_code_after_an_odd_line_end_is_no_part_of_a_comment(line_end, shape):
     symbol = "function f() { return 1 }"
     changed = shape.format(symbol=symbol, comment=f"//{line_end}run()")
-    assert "run()" in beyond("a.js", f"{symbol}\n".encode(), changed.encode(), [("f",)])
+    assert "run()" in changes_outside("a.js", f"{symbol}\n".encode(), changed.encode(), [("f",)])
 
 
 def test_many_hunks_with_no_line_numbers_are_found_quickly():

@@ -10,7 +10,7 @@ from roundtable.agents.structured import parse_reply, strict_schema
 from roundtable.config.schema import Agent
 from roundtable.core.errors import Halted, InvalidReply
 from roundtable.core.secrets import Redactor, find_secrets
-from roundtable.core.text import last_words, one_line
+from roundtable.core.text import keep_end, one_line
 from roundtable.journal.records import Attempt, Failure
 from roundtable.workflows.pipeline.replies import Critique, Summary
 
@@ -98,5 +98,5 @@ def test_secrets_are_found_by_name_or_in_an_address_and_plain_words_are_not():
 def test_a_key_is_never_cut_in_two(at):
     key = "sk-0123456789abcdef"
     text = f"{'a ' * at}{key}{' b' * 200}"
-    for cut in (one_line(text, 600), last_words(text, 410)):
+    for cut in (one_line(text, 600), keep_end(text, 410)):
         assert not set(Redactor({key: "K"})(cut)) & set("0123456789")

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from roundtable.config.cluster import Cluster, Needs
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import Redactor, basic_environment
-from roundtable.core.text import last_words
+from roundtable.core.text import keep_end
 from roundtable.doctor.finding import Finding
 from roundtable_supervisor.programs import run_program
 
@@ -33,14 +33,14 @@ class Request(BaseModel):
     is_thorough: bool
 
 
-def require_fit(cluster: Cluster, needs: Needs, env: Mapping[str, str], redact: Redactor) -> None:
-    for finding in survey(cluster, needs, env, redact, is_thorough=False):
+def require_healthy(cluster: Cluster, needs: Needs, env: Mapping[str, str], redact: Redactor) -> None:
+    for finding in check_cluster(cluster, needs, env, redact, is_thorough=False):
         if finding.status == "problem":
             where = "" if finding.name == "cluster" else f"{finding.name}: "
             raise ConfigError(f"{where}{finding.detail}; {finding.fix}".removesuffix("; "))
 
 
-def survey(
+def check_cluster(
     cluster: Cluster, needs: Needs, env: Mapping[str, str], redact: Redactor, *, is_thorough: bool
 ) -> list[Finding]:
     if not importlib.util.find_spec("ray"):
@@ -68,7 +68,7 @@ def survey(
     except TimeoutError:
         problem = f"the cluster at {cluster.settings.address} did not answer within {TIMEOUT_S} s"
     except ValueError:
-        problem = f"Ray ended without an answer: {last_words(noise.decode(errors='replace'), 400)}"
+        problem = f"Ray ended without an answer: {keep_end(noise.decode(errors='replace'), 400)}"
     return [Finding("cluster", "problem", redact(problem), "see what `ray status` says")]
 
 

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from roundtable.config.cluster import Cluster
 from roundtable.core.errors import ConfigError, NodeLost, RoundtableError
 from roundtable.core.secrets import Redactor
-from roundtable.core.text import duration, last_words
+from roundtable.core.text import duration, keep_end
 from roundtable.executors.ray.messages import CacheState, Job, Payload, Progress, Result, release
 from roundtable.executors.ray.worker import Worker
 
@@ -69,7 +69,7 @@ def _init(address: str, tries: int = 3) -> None:
             ray.shutdown()
             _init(address, tries - 1)
             return
-        said = " ".join(last_words(str(error), 600).split()).replace("; ", ", ")
+        said = " ".join(keep_end(str(error), 600).split()).replace("; ", ", ")
         fix = "use ray://HOST:10001, or join this machine with `ray start --address=HOST:6379 --num-cpus=0`"
         if "version" in said.lower():
             fix = "install the same Ray and Python here as on the nodes"
@@ -115,7 +115,7 @@ def worker(
         yield line
     except (RayError, ConnectionError) as error:
         if "ModuleNotFoundError" in str(error):
-            missing = last_words(str(error), 100).rpartition("ModuleNotFoundError: ")[2]
+            missing = keep_end(str(error), 100).rpartition("ModuleNotFoundError: ")[2]
             raise ConfigError(
                 f"a node cannot import Roundtable ({missing}); install {release()} there"
             ) from None

@@ -106,9 +106,9 @@ class NodeJob:
             made = self._workspace.path / python
             python = str(made) if is_set_up and os.path.lexists(made) else None
         env = machine.command_env(tooling.env)
-        return Shell(self._workspace, env, python, machine.redact, self._check, machine.sandbox).declaring(
-            tooling
-        )
+        return Shell(
+            self._workspace, env, python, machine.redact, self._check, machine.sandbox
+        ).with_declared_env(tooling)
 
     def _prepare(self) -> str | None:
         """From the same commit as on the coordinator, whichever node did the set-up for it."""

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.executors.ray import transfer
 from roundtable.executors.ray.messages import Copy, JobBase, Payload
 from roundtable.workspace.git import Git
@@ -77,7 +77,7 @@ class RepoCache:
                 stale.unlink()
             if parcel.shallow:
                 cuts = {*parcel.shallow, *transfer.shallow_commits(self._git)}
-                write_whole({self._repository / "shallow": "".join(f"{commit}\n" for commit in cuts)})
+                write_atomically({self._repository / "shallow": "".join(f"{commit}\n" for commit in cuts)})
             for bundle in parcel.bundles:
                 (file := self.folder / "bundle").write_bytes(bundle)
                 transfer.unbundle(self._git, file)
@@ -125,7 +125,7 @@ class RepoCache:
             workspace = self._workspace(folder, env)
             workspace.mark_ready(False)
             workspace.remove()
-            workspace.let_go()
+            workspace.release_kept()
             workspace.forget_saved_edits()
             remove_tree(folder)
         for project in _unused(self._project.parent, KEEP_PROJECTS_S):

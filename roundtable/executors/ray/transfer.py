@@ -9,7 +9,7 @@ from roundtable.core.errors import GitError, RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.executors.ray.messages import Copy, Patch, Payload
 from roundtable.workspace.branch import differences
-from roundtable.workspace.git import SUBMODULE, Git, shown
+from roundtable.workspace.git import SUBMODULE, Git, display_path
 from roundtable.workspace.submodules import pinned
 from roundtable.workspace.workspace import Workspace
 
@@ -106,7 +106,9 @@ def _require_no_secret(git: Git, base: str, commit: str, redact: Redactor) -> No
 
     if redact.secrets and (found := secrets_in(base, commit)) and (found := found - secrets_in(commit, base)):
         path, name = min(found)
-        raise RoundtableError(f"{shown(path)} holds the node's secret {name}, so the edits may not leave it")
+        raise RoundtableError(
+            f"{display_path(path)} holds the node's secret {name}, so the edits may not leave it"
+        )
 
 
 def applied(git: Git, base: str, patch: Patch, message: str) -> str:

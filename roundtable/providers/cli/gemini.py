@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.config.schema import Provider
-from roundtable.core.text import last_words
+from roundtable.core.text import keep_end
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import MAX_LINE_BYTES, Exit, JsonLines
@@ -141,7 +141,7 @@ class Gemini(AgentCli):
 
     def on_exit(self, ended: Exit) -> None:
         self._recover_tool_outputs()
-        message = self.complaint.message if self.complaint else last_words(ended.stderr, 500)
+        message = self.complaint.message if self.complaint else keep_end(ended.stderr, 500)
         if ended.status == OUT_OF_TURNS:
             self.complaint = self.out_of_turns()
         elif ended.status == NO_LOGIN:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from roundtable.core.text import first_words
+from roundtable.core.text import keep_start
 from roundtable.journal.budget import Spend, spend_by_seat
 from roundtable.journal.records import Attempt, Run, all_attempts
 from roundtable.providers.stream import ToolPreview
@@ -29,7 +29,7 @@ class Excerpt:
         return cls(text.strip()).cut(MAX_TEXT_CHARS)
 
     def cut(self, limit: int) -> Self:
-        kept = first_words(self.text, limit)
+        kept = keep_start(self.text, limit)
         return type(self)(kept, self.left_out + len(self.text) - len(kept))
 
 

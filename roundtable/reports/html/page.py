@@ -16,7 +16,7 @@ import jinja2
 from markupsafe import Markup
 
 from roundtable.core.escape import escape_controls
-from roundtable.core.text import duration, first_words, listing, one_line, plural
+from roundtable.core.text import duration, keep_start, listing, one_line, plural
 from roundtable.journal.budget import dollars
 from roundtable.reports.html import diffs, spend
 from roundtable.reports.html.model import MAX_TEXT_CHARS, Entry, Excerpt, ReportModel
@@ -62,7 +62,7 @@ def draw(story: ReportModel, censor: ReportRedactor) -> str:
 def _environment(censor: ReportRedactor) -> jinja2.Environment:
     @functools.cache  # most values are a seat's name or a status, thousands of times
     def harmless(text: str) -> str:
-        kept = first_words(text, MAX_TEXT_CHARS)
+        kept = keep_start(text, MAX_TEXT_CHARS)
         return escape_controls(censor(kept)) + ("" if kept == text else "…")
 
     def shown(value: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from roundtable.core.text import last_words, plural
+from roundtable.core.text import keep_end, plural
 from roundtable.journal.records import Run
 from roundtable.landing.gates import GATES
 from roundtable.landing.records import patch_of
@@ -132,7 +132,7 @@ def _findings(db: sqlite3.Connection, proposal: sqlite3.Row) -> Iterator[Finding
         result = json.loads(row["result"])
         words = [result.get("counts"), result.get("problem"), not row["is_the_gate"] and row["command"]]
         said = " · ".join(filter(None, words))
-        output = last_words(result.get("output", ""), _OUTPUT_CHARS)
+        output = keep_end(result.get("output", ""), _OUTPUT_CHARS)
         yield Finding(at, revision, "tests", None, row["status"], said, output)
     for at, revision, row in rows("transactions"):
         yield Finding(at, revision, "landing", None, row["status"], (row["commit_id"] or "")[:10])

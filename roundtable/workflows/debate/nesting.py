@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from roundtable_supervisor import lineage
+from roundtable_supervisor import procfs
 
 MARK = "ROUNDTABLE_DEBATE"
 REFUSAL = "nested roundtables are not allowed: you are a speaker in a debate, so answer in your own turn"
@@ -15,10 +15,10 @@ def is_inside_a_debate(env: Mapping[str, str]) -> bool:
 
 def process_is_marked(pid: int | None) -> bool:
     """Ancestors count, because some CLIs hand their MCP servers an empty environment."""
-    return any(lineage.was_started_with(each, MARK) for each in lineage.ancestry(pid or 0))
+    return any(procfs.was_started_with(each, MARK) for each in procfs.ancestry(pid or 0))
 
 
 def connection_is_marked(client_port: int) -> bool:
     """Of a loopback TCP connection."""
-    marked = list(filter(process_is_marked, lineage.processes()))
-    return bool(marked and lineage.holders(client_port, marked, listening=False))
+    marked = list(filter(process_is_marked, procfs.processes()))
+    return bool(marked and procfs.port_holders(client_port, marked, listening=False))

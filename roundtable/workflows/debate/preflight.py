@@ -14,7 +14,7 @@ from roundtable.config.root import OWN_FOLDER, Root
 from roundtable.config.root_schema import Member
 from roundtable.config.schema import Mode
 from roundtable.core.secrets import Redactor, command_environment
-from roundtable.executors.ray.cluster_health import require_fit
+from roundtable.executors.ray.cluster_health import require_healthy
 from roundtable.providers.request_factory import RequestFactory, price_warnings, small_model_warnings
 from roundtable.providers.turn import McpServer, Turn
 from roundtable.sandbox import require_sandbox, sandbox_config
@@ -145,7 +145,9 @@ class DebatePreflight:
         needs = Needs(providers=self._config.providers_of(members), has_a_table=bool(self._gateway(agenda)))
         if self._cluster:
             with self._document.about("executor"):
-                require_fit(self._cluster, needs, self._env, Redactor(secrets_of(self._config, self._env)))
+                require_healthy(
+                    self._cluster, needs, self._env, Redactor(secrets_of(self._config, self._env))
+                )
         elif needs.a_sandbox:
             with self._document.about("sandbox", "kind"):
                 require_sandbox(self._sandbox)

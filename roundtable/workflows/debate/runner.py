@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from roundtable.core.errors import Halted, RoundtableError, StoreError
-from roundtable.core.files import write_whole
+from roundtable.core.files import write_atomically
 from roundtable.journal.commands import EndRun
 from roundtable.journal.journal import Journal
 from roundtable.store import tokens
@@ -77,7 +77,7 @@ def _sit(
             if path := spec.agenda.summary_path:
                 if not spec.agenda.may_replace_file:
                     _require_free(path, floor.minutes)
-                write_whole({path: f"{conclusion.summary}\n"})
+                write_atomically({path: f"{conclusion.summary}\n"})
                 conclusion.saved_to = path
     return errors
 

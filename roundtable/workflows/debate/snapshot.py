@@ -11,7 +11,7 @@ from roundtable.journal.journal import Journal, StepResult
 from roundtable.providers.turn import Place
 from roundtable.workflows.debate.spec import DebateSpec
 from roundtable.workspace.source import locate
-from roundtable.workspace.start import checkout_as_it_is
+from roundtable.workspace.start import snapshot_checkout
 from roundtable.workspace.tree import remove_tree
 from roundtable.workspace.view import Snapshot, View
 from roundtable.workspace.workspace import Workspace
@@ -40,7 +40,7 @@ class RepoSnapshot:
         part = self._spec.agenda.part
         for inputs in (part, [part, self._journal.epoch]):  # the second, if the first has been cleaned away
             taken = self._journal.once(
-                "snapshot", inputs, _Taken, lambda: _Taken(commit=checkout_as_it_is(self._source))
+                "snapshot", inputs, _Taken, lambda: _Taken(commit=snapshot_checkout(self._source))
             )
             if self._source.objects.commit_id(taken.commit):
                 break

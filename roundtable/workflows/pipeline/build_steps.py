@@ -40,7 +40,7 @@ class BuildSteps:
             journal.check,
             spec.sandbox,
             spec.cluster,
-        ).declaring(self._project)
+        ).with_declared_env(self._project)
         self._changes = 0
         self.baseline: SuiteRun | None = None
         self.base = ""  # where the branch starts

@@ -19,12 +19,12 @@ def commit_change(spec: PipelineSpec, base: str, prepared: str, work: str, summa
     git, keep = spec.workspace.objects, spec.workspace.keep
     subject = one_line(spec.config.project.objective, 72)
     message = spec.redact(f"{subject}\n\n{clip(summary, 4000)}\n\nRoundtable-Run: {spec.run_id}\n")
-    commit = branch.transplant(git, prepared, work, base, message)
+    commit = branch.copy_changes(git, prepared, work, base, message)
     files = branch.changed_files(git, base, commit)
     both = {file.path for file in files} & {file.path for file in branch.changed_files(git, base, prepared)}
     warning = f"set-up changed these files too, and the branch holds its changes: {listing(sorted(both))}"
     return Change(
-        id=keep(commit), work=keep(work), note=branch.tally(files), warnings=[warning] if both else []
+        id=keep(commit), work=keep(work), note=branch.diffstat(files), warnings=[warning] if both else []
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-from roundtable.checks.imports import escapes_the_guard
+from roundtable.checks.imports import bypasses_import_guard
 from roundtable.config.cluster import Cluster, Needs, cluster_for
 from roundtable.config.document import Document
 from roundtable.config.load import load_project, prices_named_in
@@ -14,7 +14,7 @@ from roundtable.config.schema import Agent, Mode, Role
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import Redactor, command_environment, find_secrets
 from roundtable.core.text import read_text
-from roundtable.executors.ray.cluster_health import require_fit
+from roundtable.executors.ray.cluster_health import require_healthy
 from roundtable.providers import cli_for, readiness
 from roundtable.providers.request_factory import RequestFactory, price_warnings, small_model_warnings
 from roundtable.providers.turn import Turn
@@ -97,7 +97,7 @@ class PipelinePreflight:
                     f"there is no interpreter at {python}; paths are relative to the project file"
                 )
         with self._about("project", "test_command"):
-            if self.config.project.repo and escapes_the_guard(self.config.project.test_command):
+            if self.config.project.repo and bypasses_import_guard(self.config.project.test_command):
                 raise ConfigError(
                     "with -I, -E or `env -i`, Python could import the checkout's code in place of the "
                     "workspace's; remove that"
@@ -106,7 +106,7 @@ class PipelinePreflight:
     def _require_a_place(self, redact: Redactor) -> None:
         if self.cluster:
             with self._about("executor"):
-                require_fit(self.cluster, self.needs, self._env, redact)
+                require_healthy(self.cluster, self.needs, self._env, redact)
             return
         if self.needs.a_sandbox:
             with self._about("sandbox", "kind"):

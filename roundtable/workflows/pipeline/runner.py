@@ -57,7 +57,7 @@ def conduct(spec: PipelineSpec, journal: Journal) -> None:
     write_report(spec.folder, journal.reader, journal.run().model_copy(update=dict(end)))
     if ending.status == "succeeded":  # so it is never resumed
         with contextlib.suppress(GitError):
-            spec.workspace.let_go()
+            spec.workspace.release_kept()
     journal.write(end)
 
 

@@ -11,7 +11,7 @@ from roundtable.config.root_schema import Member, RootConfig, TableRole
 from roundtable.config.schema import Caps, Mode
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import plural
-from roundtable.executors.ray.cluster_health import require_fit
+from roundtable.executors.ray.cluster_health import require_healthy
 from roundtable.landing.repository import ProjectContext
 from roundtable.providers.request_factory import RequestFactory, price_warnings, small_model_warnings
 from roundtable.providers.turn import McpServer
@@ -128,7 +128,7 @@ class TeamPreflight:
         layout, needs = self._layout, needs_of_a_team(self._config, self._layout.policy)
         if layout.cluster:
             with self._document.about("executor"):
-                require_fit(layout.cluster, needs, self._env, layout.redact)
+                require_healthy(layout.cluster, needs, self._env, layout.redact)
         elif needs.a_sandbox:
             require_sandbox(layout.sandbox)
 

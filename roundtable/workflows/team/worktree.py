@@ -12,8 +12,8 @@ from roundtable.journal.journal import Journal, StepResult
 from roundtable.patches.apply import Edit, File
 from roundtable.patches.merge import Conflict, merged
 from roundtable.workflows.team.spec import Seat, TeamSpec
-from roundtable.workspace.branch import differences, transplant
-from roundtable.workspace.git import SUBMODULE, Entry, shown
+from roundtable.workspace.branch import copy_changes, differences
+from roundtable.workspace.git import SUBMODULE, Entry, display_path
 
 
 class Change(StepResult):
@@ -51,7 +51,7 @@ class TaskWorktree:
             journal.check,
             spec.sandbox,
             spec.cluster,
-        ).declaring(spec.tooling)
+        ).with_declared_env(spec.tooling)
 
     def footing(self, name: str, target: str, earlier: Change | None) -> RoundBase:
         carried, dropped = self._carried(earlier, target) if earlier else (target, [])
@@ -73,10 +73,10 @@ class TaskWorktree:
             if carried == target:
                 raise
         # The earlier work has broken set-up, and its author needs a workspace to mend that in.
-        return transplant(self._git, target, carried, set_up(target), "Earlier work")
+        return copy_changes(self._git, target, carried, set_up(target), "Earlier work")
 
     def change(self, footing: RoundBase, work: str) -> Change:
-        commit = transplant(self._git, footing.start, work, footing.carried, "The implementer's change")
+        commit = copy_changes(self._git, footing.start, work, footing.carried, "The implementer's change")
         return Change(base=footing.target, commit=self._keep(commit))
 
     def patch(self, change: Change) -> str:
@@ -106,7 +106,7 @@ class TaskWorktree:
             try:
                 file = merged(path, edit, self._file(theirs[path]), self._git.env)
             except Conflict:
-                dropped.append(shown(path))
+                dropped.append(display_path(path))
             else:
                 ours[path] = file and Entry(
                     file.mode, self._git.text("hash-object", "-w", "--stdin", stdin=file.data)
