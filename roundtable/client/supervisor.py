@@ -15,7 +15,7 @@ from roundtable.store.project_folder import Owner, ProjectFolder
 from roundtable.store.rpc import STORAGE, WAIT_FOR_EVENTS, refusal
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory, try_lock
-from roundtable_supervisor.spec import GAVE_UP, ChildSpec, CrashReport
+from roundtable_supervisor.spec import ChildSpec, CrashReport
 from roundtable_supervisor.wire import SUPERVISOR, CallError
 
 if TYPE_CHECKING:
@@ -116,8 +116,8 @@ class SupervisorClient:
         self.try_call(STORAGE, WAIT_FOR_EVENTS, [run_id, cursor], timeout)
 
     def describe_crash(self, crash: CrashReport) -> str:
-        if crash.reason.startswith(GAVE_UP):  # its own words are meant for the user
-            return self.redact(crash.reason.removeprefix(GAVE_UP))
+        if crash.give_up_message is not None:  # its own words are meant for the user
+            return self.redact(crash.give_up_message)
         log = self.folder.crash_log
         return self.redact(f"{crash.child} keeps crashing: it {crash.reason}. See {log}, then resume")
 

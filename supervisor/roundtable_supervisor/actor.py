@@ -18,7 +18,7 @@ from pykka._envelope import Envelope
 from roundtable_supervisor import wire
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Mailbox, Request
-from roundtable_supervisor.spec import GAVE_UP, ChildSpec, LastWords
+from roundtable_supervisor.spec import ChildSpec, CrashNotice
 from roundtable_supervisor.wire import CallError
 from roundtable_supervisor.workers import Workers
 
@@ -112,7 +112,7 @@ class Actor(pykka.ThreadingActor):
         _crash(self.client, exception_value)
 
 
-def live(spec: ChildSpec, directory: Path) -> NoReturn:
+def run_actor(spec: ChildSpec, directory: Path) -> NoReturn:
     """Be this child until it stops or crashes."""
     client = Client(directory)
     threading.excepthook = lambda failure: _crash(client, failure.exc_value)
@@ -128,9 +128,10 @@ def live(spec: ChildSpec, directory: Path) -> NoReturn:
 def _crash(client: Client, error: BaseException | None) -> NoReturn:
     try:
         trace = "".join(traceback.format_exception(error))
-        final = isinstance(error, GiveUp)
-        reason = f"{GAVE_UP}{error}" if final else f"raised {type(error).__name__}: {error}"
-        words = LastWords(os.getpid(), reason, trace, final)
-        client.call(wire.SUPERVISOR, "last_words", asdict(words), timeout=1)
+        if isinstance(error, GiveUp):
+            notice = CrashNotice(os.getpid(), f"gave up: {error}", trace, str(error))
+        else:
+            notice = CrashNotice(os.getpid(), f"raised {type(error).__name__}: {error}", trace, None)
+        client.call(wire.SUPERVISOR, "report_crash", asdict(notice), timeout=1)
     finally:
         os._exit(1)

@@ -18,7 +18,7 @@ class Child:
     recent_restarts: list[float] = field(default_factory=list)
     cause: str = ""  # why it is dying, where that is known before it has died
     traceback: str = ""
-    gave_up: bool = False
+    give_up_message: str | None = None  # set once it has asked not to be restarted
     last_crash: CrashReport | None = None
 
     @property
@@ -46,7 +46,8 @@ class Child:
             self.state = "finished"
             return None
         self.recent_restarts = [at for at in self.recent_restarts if now - at < spec.window_s]
-        if self.gave_up or spec.restart == "temporary" or len(self.recent_restarts) >= spec.max_restarts:
+        gave_up = self.give_up_message is not None
+        if gave_up or spec.restart == "temporary" or len(self.recent_restarts) >= spec.max_restarts:
             self.state, delay = "failed", None
         else:
             delay = min(spec.backoff_s * 2.0 ** min(len(self.recent_restarts), 64), spec.max_backoff_s)
@@ -54,7 +55,7 @@ class Child:
             self.recent_restarts.append(now)
             self.restarts += 1
         self.last_crash = CrashReport(
-            spec.name, pid, cause or _describe(code), traceback, self.restarts, delay
+            spec.name, pid, cause or _describe(code), traceback, self.restarts, delay, self.give_up_message
         )
         return self.last_crash
 

@@ -162,7 +162,7 @@ def _bury(actors: set[int], channel: Channel) -> None:
 
 
 def _fork(spec: ChildSpec, directory: Path, channel: Channel) -> int:
-    from roundtable_supervisor.actor import live
+    from roundtable_supervisor.actor import run_actor
 
     server = os.getpid()
     if pid := os.fork():
@@ -173,7 +173,7 @@ def _fork(spec: ChildSpec, directory: Path, channel: Channel) -> int:
         signal.set_wakeup_fd(-1)
         for signum in (signal.SIGCHLD, signal.SIGINT):
             signal.signal(signum, signal.SIG_DFL)
-        live(spec, directory)
+        run_actor(spec, directory)
     finally:
         os._exit(1)
 

@@ -8,7 +8,6 @@ Restart = Literal[
     "transient",  # restarted unless it finished
     "temporary",  # never restarted
 ]
-GAVE_UP = "gave up: "  # starts the reason of a child that asked not to be restarted
 State = Literal["waiting", "starting", "running", "stopping", "finished", "stopped", "failed"]
 
 
@@ -37,6 +36,7 @@ class CrashReport:
     traceback: str
     restarts: int
     restart_in_s: float | None  # None: it will not be restarted
+    give_up_message: str | None = None  # the message of `GiveUp`, if the child raised that
 
     def __str__(self) -> str:
         then = "not restarted" if self.restart_in_s is None else f"restart {self.restarts}"
@@ -44,10 +44,10 @@ class CrashReport:
 
 
 @dataclass(frozen=True)
-class LastWords:
+class CrashNotice:
     """What a child tells its supervisor as an exception ends it."""
 
     pid: int
     reason: str
     traceback: str
-    final: bool  # a restart would not help
+    give_up_message: str | None  # set if the child asks not to be restarted

@@ -28,7 +28,7 @@ from roundtable_supervisor.client import dealer
 from roundtable_supervisor.forkserver import ForkServer
 from roundtable_supervisor.locks import is_locked
 from roundtable_supervisor.mailbox import Mailbox, Request
-from roundtable_supervisor.spec import ChildSpec, CrashReport, LastWords
+from roundtable_supervisor.spec import ChildSpec, CrashNotice, CrashReport
 from roundtable_supervisor.wire import CallError
 
 MIN_PAUSE_MS = 2
@@ -113,10 +113,11 @@ class Supervisor:
             case "forget_child":
                 if (child := self._children.get(request.parse(str))) and not child.active:
                     del self._children[child.spec.name]
-            case "last_words":
-                words = request.parse(LastWords)
-                if child := self._child_with(words.pid):
-                    child.cause, child.traceback, child.gave_up = words.reason, words.traceback, words.final
+            case "report_crash":
+                notice = request.parse(CrashNotice)
+                if child := self._child_with(notice.pid):
+                    child.cause, child.traceback = notice.reason, notice.traceback
+                    child.give_up_message = notice.give_up_message
             case _:
                 raise CallError("bad_request", f"unknown kind of request: {request.kind}")
         return None

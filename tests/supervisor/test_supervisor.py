@@ -161,6 +161,7 @@ def test_a_child_that_gives_up_is_not_restarted(tree):
     tree.provoke("give_up")
     tree.reaches("failed")
     assert [crash.reason for crash in tree.crashes] == ["gave up: the disk is full"]
+    assert tree.crashes[0].give_up_message == "the disk is full"
 
 
 def test_a_transient_child_that_finishes_is_left_alone(tree):
