@@ -4,11 +4,12 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from roundtable.client.endpoints import Endpoints
+
 from roundtable.config.load import secrets_at
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
-from roundtable.gateway.endpoints import Endpoints
 from roundtable.gateway.server import GatewayServer
 from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY, SUPERVISOR, conductor_name
 from roundtable.tools.declaration import Caller, Context

@@ -10,7 +10,7 @@ from roundtable.store.rpc import CLAIMS, GATEWAY, INTEGRATOR, SESSIONS, STORAGE,
 from roundtable_supervisor.spec import ChildSpec
 
 if TYPE_CHECKING:  # they bring pydantic, which a thin command does without
-    from roundtable.gateway.endpoints import Endpoints
+    from roundtable.client.endpoints import Endpoints
     from roundtable.workflows.debate.spec import DebateSpec
     from roundtable.workflows.pipeline.spec import PipelineSpec
     from roundtable.workflows.table.runner import TableSpec

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -83,20 +82,6 @@ class _Duration(click.ParamType[float]):
 
 
 DURATION, NAME, TEXT = _Duration(), _Name(), _Text()
-
-
-class Interrupts:
-    """Counts the signals that ask a command to end, so that it can end in order."""
-
-    count = 0  # signals come to the process, so all share it
-
-    def listen(self) -> None:
-        for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signum != signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN:  # as under nohup
-                signal.signal(signum, self._note)
-
-    def _note(self, *_: object) -> None:
-        Interrupts.count += 1
 
 
 class Terminal:

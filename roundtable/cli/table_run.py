@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from roundtable.cli.common import Interrupts, require_a_table, say, show_json, show_rows
+from roundtable.cli.common import require_a_table, say, show_json, show_rows
 from roundtable.cli.log import Log
 from roundtable.cli.progress import Progress
 from roundtable.cli.ui_process import UiProcess, has_a_terminal
 from roundtable.cli.verdict import show_the_morning
 from roundtable.client.daemon import AlreadyServed, Daemon, DaemonOptions
 from roundtable.client.follower import RunFollower, modules_for
+from roundtable.client.interrupts import Interrupts
 from roundtable.client.supervisor import SupervisorClient, tree
 from roundtable.config.load import load_root_config, secrets_of
 from roundtable.config.root import Root

@@ -7,16 +7,8 @@ from collections.abc import Iterator
 
 import click
 
-from roundtable.cli.common import (
-    DURATION,
-    NAME,
-    Interrupts,
-    environment,
-    json_option,
-    show_json,
-    show_rows,
-    table_option,
-)
+from roundtable.cli.common import DURATION, NAME, environment, json_option, show_json, show_rows, table_option
+from roundtable.client.interrupts import Interrupts
 from roundtable.config.load import load_team
 from roundtable.config.root import Root
 from roundtable.store.rows import Record

@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from roundtable.cli.common import Interrupts
 from roundtable.cli.log import Log
+from roundtable.client.endpoints import Endpoints, endpoints_for
+from roundtable.client.interrupts import Interrupts
 from roundtable.client.reconciler import Children, Reconciler
 from roundtable.client.supervisor import NoOwnerYet, SupervisorClient, tree
 from roundtable.config.debate_settings import load_settings
@@ -17,7 +18,6 @@ from roundtable.config.root import Root
 from roundtable.config.root_schema import Address
 from roundtable.core.errors import ConfigError, Interrupted, RoundtableError
 from roundtable.core.secrets import Redactor
-from roundtable.gateway.endpoints import Endpoints, endpoints_for
 from roundtable.providers import module_of
 from roundtable.store.database import Watched
 from roundtable.store.project_folder import Owner

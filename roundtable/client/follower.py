@@ -5,8 +5,8 @@ import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from roundtable.cli.common import Interrupts
 from roundtable.cli.progress import Progress
+from roundtable.client.interrupts import Interrupts
 from roundtable.client.supervisor import ENDED, NoOwnerYet, SupervisorClient
 from roundtable.core.errors import RoundtableError
 from roundtable.providers import module_of

@@ -11,10 +11,11 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from roundtable.client.endpoints import Endpoints
 from roundtable.core.errors import StoreError
 from roundtable.gateway.dispatcher import ToolDispatcher, Unauthorized
-from roundtable.gateway.endpoints import Endpoints
-from roundtable.gateway.names import ROOT_HEADER, SESSION_HEADER, TOKEN_VARIABLE, mark_of
+from roundtable.gateway.names import ROOT_HEADER, SESSION_HEADER, mark_of
+from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable.tools.declaration import Caller
 from roundtable.workflows.debate import nesting
 

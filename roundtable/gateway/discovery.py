@@ -14,7 +14,8 @@ import httpx
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.text import keep_end
-from roundtable.gateway.names import ROOT_HEADER, TOKEN_VARIABLE, mark_of
+from roundtable.gateway.names import ROOT_HEADER, mark_of
+from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable.workflows.debate import nesting
 from roundtable_supervisor import procfs
 from roundtable_supervisor.locks import share_lock

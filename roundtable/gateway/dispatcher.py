@@ -12,8 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from roundtable.core.errors import RoundtableError
-from roundtable.gateway.names import TOKEN_VARIABLE
-from roundtable.store.tokens import Bearer, bearer_of
+from roundtable.store.tokens import TOKEN_VARIABLE, Bearer, bearer_of
 from roundtable.tools import tool_for
 from roundtable.tools.declaration import Context, Result
 from roundtable_supervisor.workers import Workers

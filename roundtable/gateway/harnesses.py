@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from roundtable.gateway.names import TOKEN_VARIABLE
+from roundtable.store.tokens import TOKEN_VARIABLE
 
 DEBATE_S = 3600  # some harnesses cut a tool call off after minutes, and a debate can take longer
 GROK_DEBATE_S = 6000  # its present default, which was once a minute

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
+from roundtable.client.endpoints import Endpoints
 from roundtable.config.root import Root
 from roundtable.config.root_schema import Address, Mcp
 from roundtable.core.files import write_atomically
 from roundtable.core.templates import Templates
-from roundtable.gateway.endpoints import Endpoints
 from roundtable.tools import TOOLS
 
 _TEMPLATES = Templates(Path(__file__).with_name("templates"))

@@ -3,7 +3,6 @@
 import hashlib
 from pathlib import Path
 
-TOKEN_VARIABLE = "ROUNDTABLE_MCP_TOKEN"
 MAX_BODY_BYTES = 4 * 2**20
 ROOT_HEADER = "roundtable-root"  # so that a port which has changed hands leads to no other project
 CALL_HEADER = "roundtable-call"  # the same each time that one call is sent

@@ -8,10 +8,10 @@ from functools import partial
 
 import uvicorn
 
+from roundtable.client.endpoints import Endpoints, listen
 from roundtable.gateway import jsonl
 from roundtable.gateway.auth import AuthMiddleware
 from roundtable.gateway.dispatcher import ToolDispatcher
-from roundtable.gateway.endpoints import Endpoints, listen
 from roundtable.gateway.http import McpApp
 from roundtable.gateway.names import MAX_BODY_BYTES
 from roundtable.gateway.unix import listen_at

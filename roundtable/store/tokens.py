@@ -6,6 +6,8 @@ import sqlite3
 from collections.abc import Mapping
 from typing import NamedTuple
 
+TOKEN_VARIABLE = "ROUNDTABLE_MCP_TOKEN"  # holds the user's own token, which is never stored
+
 
 class Bearer(NamedTuple):
     agent_id: str

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from roundtable.config.root_schema import Address, Mcp
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.text import one_line
-from roundtable.gateway.names import TOKEN_VARIABLE
+from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable_supervisor import procfs
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
