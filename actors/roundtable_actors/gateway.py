@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.client.endpoints import Endpoints
-
 from roundtable.config.load import secrets_at
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError

@@ -1,1 +1,1 @@
-"""One SQLite file: a single `writer` of idempotent commands, and any number of read-only readers."""
+"""The store: one SQLite file, with a single `writer` of idempotent commands and any number of readers."""

@@ -1,4 +1,4 @@
-"""Opening the file, for the one writer or for a reader."""
+"""Opening the SQLite file, for the one writer or for any number of readers."""
 
 import contextlib
 import sqlite3
@@ -13,16 +13,14 @@ APPLICATION_ID = int.from_bytes(b"RTBL")
 
 
 def open_for_writing(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.Connection:
-    """Call this only under the owner lock."""
+    """Open the store, creating it or migrating it to the newest format. Hold the owner lock first."""
     with explained(path):
         db = _connect(path, "rwc")
         try:
             version = _version(db, path, len(migrations))
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
             db.execute("PRAGMA temp_store = MEMORY")  # or a command's savepoint spills into a file
-            for number, script in enumerate(migrations[version:], start=version + 1):
-                stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}"
-                db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
+            _migrate(db, version, migrations)
         except BaseException:
             db.close()
             raise
@@ -30,13 +28,16 @@ def open_for_writing(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqli
 
 
 class Watched:
-    """Files that somebody keeps open. Deleted, as by `git clean -x`, they would go on taking writes."""
+    """Notices when a file that is kept open has been deleted or replaced, as by `git clean -x`.
+
+    Writes to a deleted file succeed and are lost, so whoever keeps one open has to check.
+    """
 
     def __init__(self, *paths: Path) -> None:
         self._inodes: dict[Path, int | None] = dict.fromkeys(paths)
 
     def require_unchanged(self) -> None:
-        """Since each was first seen."""
+        """Raise `StoreError` if a path no longer leads to the file that it led to at the first check."""
         for path, known in self._inodes.items():
             try:
                 inode = path.stat().st_ino
@@ -47,54 +48,78 @@ class Watched:
             self._inodes[path] = inode
 
 
+class _ThreadState(threading.local):
+    db: sqlite3.Connection | None = None
+    version = 0
+    copy: sqlite3.Connection | None = None  # of a store in an older format
+    copied_at = 0  # SQLite's `data_version` of the store when it was copied
+
+
 class Reader:
-    """Needs no owner, and can change nothing. Each thread reads through a connection of its own."""
+    """Read-only access to a store. It needs no supervisor, and gives each thread its own connection.
+
+    Only the writer may migrate the file. So a store in an older format is read through a migrated
+    private copy, and queries need to know only the newest format.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._local = threading.local()
+        self._thread = _ThreadState()
 
     def has_tables(self) -> bool:
+        """Return whether the store exists and a writer has set it up."""
         if not self.path.exists():
             return False
-        with self.snapshot() as db:
+        with self._transaction() as db:
             return _version(db, self.path, len(MIGRATIONS)) > 0
 
     def verify(self) -> None:
         """Refuse a damaged, foreign or newer file before anything is written to it."""
         if self.has_tables():
-            with self.snapshot() as db:
+            with self._transaction() as db:
                 if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                     raise _damaged(self.path, "it fails SQLite's check")
 
     @contextlib.contextmanager
     def snapshot(self, *, or_empty: bool = False) -> Iterator[sqlite3.Connection]:
-        """Everything read inside is of one moment. `or_empty`, a store that is not there is empty."""
-        if not or_empty or self.path.exists():
-            with explained(self.path):
-                self._local.db = db = getattr(self._local, "db", None) or _connect(self.path, "ro")
-                db.execute("BEGIN")
-                try:
-                    if not or_empty or self._is_migrated(db):
-                        yield db
-                        return
-                finally:
-                    db.rollback()
-        with contextlib.closing(sqlite3.connect(":memory:")) as blank:
-            blank.row_factory = sqlite3.Row
-            blank.executescript(";".join(MIGRATIONS))
-            yield blank
+        """Yield a connection that sees the store as it is at one moment.
 
-    def _is_migrated(self, db: sqlite3.Connection) -> bool:
-        """A connection's file that has its tables keeps them."""
-        if not getattr(self._local, "version", 0):
-            self._local.version = _version(db, self.path, len(MIGRATIONS))
-        return bool(self._local.version)
+        With `or_empty`, a store that does not exist yet reads as an empty one.
+        """
+        if not or_empty or self.path.exists():
+            with self._transaction() as db:
+                if self._thread.version < len(MIGRATIONS):  # the newest format never changes again
+                    self._thread.version = _version(db, self.path, len(MIGRATIONS))
+                if self._thread.version or not or_empty:
+                    yield self._in_newest_format(db)
+                    return
+        with contextlib.closing(_migrated_copy(None, 0)) as empty:
+            yield empty
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with explained(self.path):
+            self._thread.db = db = self._thread.db or _connect(self.path, "ro")
+            db.execute("BEGIN")
+            try:
+                yield db
+            finally:
+                db.rollback()
+
+    def _in_newest_format(self, db: sqlite3.Connection) -> sqlite3.Connection:
+        thread = self._thread
+        if thread.version in (0, len(MIGRATIONS)):
+            thread.copy = None
+            return db
+        data_version = db.execute("PRAGMA data_version").fetchone()[0]
+        if not thread.copy or thread.copied_at != data_version:
+            thread.copy, thread.copied_at = _migrated_copy(db, thread.version), data_version
+        return thread.copy
 
 
 @contextlib.contextmanager
 def explained(path: Path) -> Iterator[None]:
-    """Turn what a disk can do to SQLite into advice. Other errors are bugs or refusals, and pass."""
+    """Turn SQLite's errors about the disk or the file into a `StoreError` with advice."""
     try:
         yield
     except sqlite3.Error as error:
@@ -121,7 +146,25 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
     return db
 
 
+def _migrate(db: sqlite3.Connection, version: int, migrations: Sequence[str]) -> None:
+    for number, script in enumerate(migrations[version:], start=version + 1):
+        stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}"
+        db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")
+
+
+def _migrated_copy(source: sqlite3.Connection | None, version: int) -> sqlite3.Connection:
+    """Return a private copy of a store in the newest format, or with no source, an empty store."""
+    copy = sqlite3.connect("", isolation_level=None)  # in memory, and in a temporary file if it grows
+    copy.row_factory = sqlite3.Row
+    if source:
+        source.backup(copy)
+    _migrate(copy, version, MIGRATIONS)
+    copy.execute("PRAGMA query_only = ON")
+    return copy
+
+
 def _version(db: sqlite3.Connection, path: Path, newest: int) -> int:
+    """Return the store's format, which is 0 for an empty file. Refuse a newer or a foreign one."""
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > newest:
         raise StoreError(

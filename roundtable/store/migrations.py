@@ -1,4 +1,9 @@
-"""The schema. Migration N is MIGRATIONS[N - 1]; `user_version` counts those applied. Only ever append."""
+"""The store's schema, as a list of migrations. Never edit one that has been released: append another.
+
+A store is in format N once the first N migrations have been applied, and SQLite's `user_version` holds N.
+Some columns keep older names than the code uses: `sitting` is the epoch, `agenda` a debate's parameters,
+`remarks` its messages, `parks_until` the end of a rate limit, and `take` the attempt at a task.
+"""
 
 MIGRATIONS = (
     """
@@ -377,5 +382,9 @@ MIGRATIONS = (
         created_at REAL NOT NULL
     ) STRICT;
     CREATE INDEX transactions_by_status ON transactions (status);
+    """,
+    """
+    -- For a model call, a hash of each of the user's settings that its prompt was built from, as JSON.
+    ALTER TABLE steps ADD COLUMN settings TEXT
     """,
 )

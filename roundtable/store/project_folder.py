@@ -1,4 +1,4 @@
-"""Where a store lies: its database, its owner's lock, and a folder for each run."""
+"""The folder of a store: the paths of its database, its owner's lock, and each run's files."""
 
 import contextlib
 import hashlib
@@ -21,16 +21,17 @@ def new_run_id() -> str:
 
 @dataclass(frozen=True)
 class Owner:
-    """Who holds a store, as it says in the lock file."""
+    """The process that supervises a store, as recorded in the store's lock file."""
 
     pid: int
     since: float
-    resident: str | None = None  # the command, of one that stays when no run is left
+    resident: str | None = None  # the command's name, if it is a daemon, which stays when no run is left
     url: str | None = None  # of its gateway
     certificate: str | None = None
 
     @classmethod
     def of(cls, lock: Path) -> Self | None:
+        """Return the owner that holds this lock file, or None if no live process does."""
         with contextlib.suppress(OSError, ValueError, TypeError):
             owner = cls(**json.loads(lock.read_bytes()))
             os.kill(owner.pid, 0)
@@ -45,8 +46,10 @@ class Owner:
 
 @dataclass(frozen=True)
 class ProjectFolder:
+    """The folder in which a project file or a root keeps its runs."""
+
     path: Path
-    named_database: Path | None = None  # a root's, which can be anywhere
+    named_database: Path | None = None  # a root's database, which can lie outside the folder
 
     @property
     def database(self) -> Path:
@@ -57,7 +60,7 @@ class ProjectFolder:
         return Path(f"{self.database}-owner") if self.named_database else self.path / "owner.lock"
 
     def announce(self, owner: Owner) -> None:
-        """Call this only under the owner lock."""
+        """Record the owner in the lock file. Hold the owner lock first."""
         with contextlib.suppress(OSError):  # a full disk is reported by the store
             self.owner_lock.write_text(json.dumps(asdict(owner)))
 
@@ -65,12 +68,13 @@ class ProjectFolder:
         return Owner.of(self.owner_lock)
 
     def resident(self) -> Owner | None:
+        """Return the owner if it is a daemon, such as `roundtable start`."""
         owner = self.owner()
         return owner if owner and owner.resident else None
 
     @property
     def seats_socket(self) -> Path:
-        """Where the gateway serves MCP to seats alone, whether or not it has a port."""
+        """The Unix socket at which the gateway serves MCP to seats, whether or not it has a port."""
         return socket_directory("roundtable", self.database) / "seats.sock"
 
     @property
@@ -81,11 +85,14 @@ class ProjectFolder:
         return self.path / run_id / "report.md"
 
     def tether(self, run_id: str) -> Path:
-        """Locked by the command that attends the run. Without that command, the run stops."""
+        """Return the lock file of the command that follows a run. When it comes free, the run is stopped."""
         return self.path / run_id / "attended.lock"
 
     def workspace(self, run_id: str, checkout: Path | None, env: Mapping[str, str]) -> Path:
-        """Never inside the checkout, where tools that search upwards would find the user's files."""
+        """Return where a run's worktree goes.
+
+        It is never inside the checkout, where tools that search upwards would find the user's files.
+        """
         if not (checkout and self.path.is_relative_to(checkout)):
             return self.path / run_id / "workspace"
         state = Path(env.get("XDG_STATE_HOME") or Path(env.get("HOME") or Path.home(), ".local/state"))
@@ -93,6 +100,7 @@ class ProjectFolder:
         return (state / "roundtable/workspaces" / project / run_id).resolve()
 
     def create(self) -> None:
+        """Make the folder and hide it from git. Refuse one that holds other files."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:

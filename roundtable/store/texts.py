@@ -1,4 +1,4 @@
-"""Text stored once however often it is used, so that prompts which repeat their parts cost little."""
+"""Storing prompts and replies. Each distinct text is stored once, so repeated parts cost little."""
 
 import hashlib
 import sqlite3
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 
 def intern(db: sqlite3.Connection, body: str) -> int:
+    """Return the id of a text, storing it first if it is new."""
     digest = hashlib.sha256(body.encode()).digest()[:16]
     row = db.execute("SELECT id FROM texts WHERE digest = ?", (digest,)).fetchone()
     row = (
@@ -15,7 +16,10 @@ def intern(db: sqlite3.Connection, body: str) -> int:
 
 
 def intern_prompt(db: sqlite3.Connection, parts: Sequence[str]) -> int | None:
-    """Only what follows the longest start that is already stored takes room."""
+    """Store a prompt as a chain of its parts, and return its id (None if it is empty).
+
+    A prompt that begins like a stored one shares those links, and adds only the parts that follow.
+    """
     digests, so_far = [], hashlib.sha256()
     for part in parts:
         so_far.update(part.encode())
@@ -36,10 +40,12 @@ def _prompt_with(db: sqlite3.Connection, digest: bytes) -> int:
 
 
 def text(db: sqlite3.Connection, id: int | None) -> str:
+    """Return the text that `intern` gave this id."""
     return str(db.execute("SELECT body FROM texts WHERE id = ?", (id,)).fetchone()["body"]) if id else ""
 
 
 def prompt(db: sqlite3.Connection, id: int | None) -> str:
+    """Return the whole prompt that `intern_prompt` gave this id."""
     parts = []
     while id:
         id, part = db.execute("SELECT start, part FROM prompts WHERE id = ?", (id,)).fetchone()

@@ -1,4 +1,4 @@
-"""Seats' tokens for the gateway. Only their hashes are stored."""
+"""The tokens with which seats call the gateway. Only their hashes are stored."""
 
 import hashlib
 import secrets
@@ -10,6 +10,8 @@ TOKEN_VARIABLE = "ROUNDTABLE_MCP_TOKEN"  # holds the user's own token, which is 
 
 
 class Bearer(NamedTuple):
+    """The seat that a token was issued to."""
+
     agent_id: str
     role: str
     run_id: str
@@ -24,13 +26,14 @@ def digest(token: str) -> str:
 
 
 def reissue(db: sqlite3.Connection, run_id: str, bearers: Mapping[str, tuple[str, str]]) -> None:
-    """`bearers` has the agent and the role for each digest. The run's earlier tokens stop working."""
+    """Replace a run's tokens. `bearers` maps each new token's digest to its agent and role."""
     db.execute("DELETE FROM tokens WHERE run_id = ?", (run_id,))
     rows = [(hashed, run_id, *bearer) for hashed, bearer in bearers.items()]
     db.executemany("INSERT INTO tokens VALUES (?, ?, ?, ?)", rows)
 
 
 def is_at_work(db: sqlite3.Connection, agent_id: str) -> bool:
+    """Return whether this agent is a seat of a run that is running."""
     query = (
         "SELECT 1 FROM runs CROSS JOIN tokens ON run_id = runs.id WHERE status = 'running' AND agent_id = ?"
     )
@@ -38,6 +41,7 @@ def is_at_work(db: sqlite3.Connection, agent_id: str) -> bool:
 
 
 def bearer_of(db: sqlite3.Connection, token: str) -> Bearer | None:
+    """Return the seat that a token belongs to, or None if it is unknown or its run has stopped."""
     row = db.execute(
         """SELECT agent_id, role, run_id FROM tokens JOIN runs ON runs.id = run_id
            WHERE digest = ? AND status = 'running'""",

@@ -1,0 +1,60 @@
+import contextlib
+import sqlite3
+
+import pytest
+
+from roundtable.journal.records import attempts_at
+from roundtable.store.database import Reader, open_for_writing
+from roundtable.store.migrations import MIGRATIONS
+
+
+def add_step(db, name):
+    db.execute(
+        """INSERT OR IGNORE INTO runs (id, kind, status, sitting, budget, facts, created_at, updated_at)
+           VALUES ('r', 'pipeline', 'halted', '', '{}', '{}', 0, 0)"""
+    )
+    query = (
+        "INSERT INTO steps (run_id, name, attempt, status, input_hash, began_at) VALUES (?, ?, 1, ?, ?, 0)"
+    )
+    db.execute(query, ("r", name, "done", "h"))
+
+
+def steps(reader, **options):
+    with reader.snapshot(**options) as db:
+        return [tuple(row) for row in db.execute("SELECT name, settings FROM steps ORDER BY rowid")]
+
+
+@pytest.fixture(params=range(1, len(MIGRATIONS)), ids="format {}".format)
+def older(request, tmp_path):
+    """A writer's connection to a store in each older format."""
+    with contextlib.closing(open_for_writing(tmp_path / "db", MIGRATIONS[: request.param])) as db:
+        add_step(db, "first")
+        yield db
+
+
+@pytest.mark.parametrize("or_empty", [False, True])
+def test_an_older_store_reads_as_the_newest_format_and_is_not_changed(older, tmp_path, or_empty):
+    older.close()
+    before, reader = (tmp_path / "db").read_bytes(), Reader(tmp_path / "db")
+    reader.verify()
+    assert steps(reader, or_empty=or_empty) == [("first", None)]
+    with reader.snapshot() as db:
+        assert [attempt.status for attempt in attempts_at(db, "r", "first")] == ["done"]
+        with pytest.raises(sqlite3.OperationalError, match="readonly"):
+            db.execute("DELETE FROM steps")
+    assert (tmp_path / "db").read_bytes() == before
+
+
+def test_a_reader_follows_an_older_writer_and_then_the_one_that_migrates(older, tmp_path):
+    reader = Reader(tmp_path / "db")
+    with reader.snapshot() as first:
+        pass
+    with reader.snapshot() as second:
+        assert second is first, "a store that has not changed is not copied again"
+    add_step(older, "second")
+    assert steps(reader) == [("first", None), ("second", None)]
+
+    older.close()
+    with contextlib.closing(open_for_writing(tmp_path / "db")) as newer:
+        newer.execute("UPDATE steps SET settings = '{}' WHERE name = 'second'")
+    assert steps(reader) == [("first", None), ("second", "{}")]
