@@ -9,9 +9,9 @@ import click
 from roundtable.cli.common import environment, json_option, root_option, say, show, show_json
 from roundtable.config.cluster import Needs, cluster_for
 from roundtable.config.load import load_policy, load_root_config, secrets_at
+from roundtable.config.provider import Provider
 from roundtable.config.root import Root
 from roundtable.config.root_schema import RootConfig
-from roundtable.config.schema import Provider
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor, command_environment
 from roundtable.doctor.finding import Finding
@@ -72,11 +72,11 @@ def _for_root(root: Root, env: Mapping[str, str]) -> list[Finding]:
 
 
 def _for_a_roots_cluster(root: Root, config: RootConfig, env: Mapping[str, str]) -> list[Finding]:
-    needs = Needs(providers=config.providers_of(config.agents.values()), has_a_table=True)
+    needs = Needs(providers=config.providers_of(config.agents.values()), uses_table_tools=True)
     if config.seats:
         needs = needs_of_a_team(config, load_policy(root, env))
     sandbox = sandbox_config(config.sandbox, "container" if config.seats else "host", env, root.folder)
-    cluster = cluster_for(config, config, sandbox.kind, env, config.key_names)
+    cluster = cluster_for(config, sandbox.kind, env)
     assert cluster
     return check_cluster(cluster, needs, env, Redactor(secrets_at(root, env)), is_thorough=True)
 
@@ -89,7 +89,7 @@ def _for_team(
     place = _engine(env) if sandbox.is_host else examine_sandbox(sandbox)
     if place.status == "problem":
         return [
-            place if needs.a_sandbox else _not_needed(place),
+            place if needs.uses_sandbox else _not_needed(place),
             *examine_all(_outside_any_sandbox(providers), env),
         ]
     runner = Runner(config.test_command, config.setup_command, config.python)
@@ -143,7 +143,7 @@ def _engine(env: Mapping[str, str]) -> Finding:
 
 
 def _outside_any_sandbox(providers: Mapping[str, Provider]) -> dict[str, Provider]:
-    return {name: provider for name, provider in providers.items() if provider.type != "cli"}
+    return {name: provider for name, provider in providers.items() if not provider.has_tools}
 
 
 def _not_needed(finding: Finding) -> Finding:

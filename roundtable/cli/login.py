@@ -5,7 +5,7 @@ import click
 from roundtable.cli.common import environment, root_option, say, show
 from roundtable.config.load import load_root_config
 from roundtable.config.root import Root
-from roundtable.config.sections import nearest
+from roundtable.config.sections import suggest
 from roundtable.core.errors import ConfigError
 from roundtable.doctor.login import log_in
 
@@ -22,6 +22,6 @@ def login(provider: str, arguments: tuple[str, ...], root: Root) -> None:
     env = environment()
     providers = load_root_config(root, env)[0].all_providers
     if provider not in providers:
-        raise ConfigError(f"no provider is named `{provider}`; {nearest(provider, providers)}")
+        raise ConfigError(f"no provider is named `{provider}`; {suggest(provider, providers)}")
     folder = log_in(providers[provider], arguments, env, say)
     show(f"Sandboxed {providers[provider].cli} seats are logged in. To undo that, delete {folder}")

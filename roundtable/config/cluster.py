@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from pydantic import BaseModel, ConfigDict, Field
 
 from roundtable.config import placement, schema
+from roundtable.config.provider import Provider
 
 
 class JobConfig(BaseModel):
@@ -31,32 +32,27 @@ class Needs(BaseModel):
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    providers: dict[str, schema.Provider]
+    providers: dict[str, Provider]
     runs_commands: bool = False
-    has_a_table: bool = False  # whose tools its CLIs are given
+    uses_table_tools: bool = False  # whose tools its CLIs are given
 
     @property
-    def a_sandbox(self) -> bool:
+    def uses_sandbox(self) -> bool:
         """API seats run no code."""
-        return self.runs_commands or any(provider.type == "cli" for provider in self.providers.values())
+        return self.runs_commands or any(provider.has_tools for provider in self.providers.values())
 
 
 def cluster_for(
-    config: placement.Placement,
-    tooling: schema.Tooling,
-    sandbox_kind: str,
-    env: Mapping[str, str],
-    key_names: Collection[str],
-    copies: Collection[str] = (),
+    config: schema.RunConfig, sandbox_kind: str, env: Mapping[str, str], copies: Collection[str] = ()
 ) -> Cluster | None:
     """None stands for this machine."""
     if config.executor.kind == "local":
         return None
     recipe = JobConfig(
         sandbox=config.sandbox.model_copy(update={"kind": sandbox_kind}),
-        tooling=tooling.plain,
+        tooling=config.tooling,
         copies=list(copies),
-        key_names=sorted(key_names),
+        key_names=sorted(config.key_names),
     )
     variables = {name: value for name, value in env.items() if name.startswith("RAY_")}
     return Cluster(settings=config.executor, variables=variables, recipe=recipe)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError, field_validator
 
 from roundtable.config.document import MAX_FILE_BYTES
-from roundtable.config.sections import Section, mistake
+from roundtable.config.sections import Section, invalid
 from roundtable.core.errors import ConfigError
 from roundtable.core.files import write_atomically
 from roundtable.core.text import read_text
@@ -52,7 +52,7 @@ class DebateSettings(Section):
     def _is_no_switch(cls, value: Any) -> Any:
         """`"loopSimilarityThreshold": false` is meant as "off", and as 0 would end every debate."""
         if isinstance(value, bool):
-            raise mistake("expected a number")
+            raise invalid("expected a number")
         return value
 
 

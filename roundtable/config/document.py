@@ -43,14 +43,14 @@ class Document:
         self.data: dict[str, Any] = self._plain(root, (), depth=0) if root else {}
 
     @contextlib.contextmanager
-    def about(self, *location: str | int) -> Iterator[None]:
+    def errors_at(self, *location: str | int) -> Iterator[None]:
         """Lay a `ConfigError` from inside at this key."""
         try:
             yield
         except ConfigError as error:
-            raise ConfigError(self.complaint(location, str(error))) from None
+            raise ConfigError(self.message_at(location, str(error))) from None
 
-    def complaint(self, location: Location, problem: str) -> str:
+    def message_at(self, location: Location, problem: str) -> str:
         """FILE:LINE: KEY: PROBLEM, at the nearest line that the file has."""
         known = (location[:length] for length in range(len(location), 0, -1))
         line = next((f":{self._lines[place]}" for place in known if place in self._lines), "")
@@ -61,11 +61,11 @@ class Document:
         self._values += 1
         self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
         if depth > MAX_DEPTH:
-            raise ConfigError(self.complaint(location[:2], f"aliases nest deeper than {MAX_DEPTH} levels"))
+            raise ConfigError(self.message_at(location[:2], f"aliases nest deeper than {MAX_DEPTH} levels"))
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS // 2**20} MiB"
             problem = f"the file is past the limit of {limit}, counted as its aliases expand"
-            raise ConfigError(self.complaint(location[:2], problem))
+            raise ConfigError(self.message_at(location[:2], problem))
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, location, depth)
         if isinstance(node, yaml.SequenceNode):
@@ -73,7 +73,7 @@ class Document:
                 self._lines[*location, index] = item.start_mark.line + 1
             return [self._plain(item, (*location, index), depth + 1) for index, item in enumerate(node.value)]
         if "\0" in node.value:
-            raise ConfigError(self.complaint(location, "a value cannot hold a NUL character"))
+            raise ConfigError(self.message_at(location, "a value cannot hold a NUL character"))
         return None if node.tag == _NULL else well_formed(self._expand(node.value, location))
 
     def _mapping(self, node: yaml.MappingNode, location: Location, depth: int) -> dict[str, Any]:
@@ -94,7 +94,9 @@ class Document:
             here = (*location, name := well_formed(key.value))
             first_line, self._lines[here] = self._lines.get(here), line
             if name in own:
-                raise ConfigError(self.complaint(here, f"duplicate key, also on line {first_line}; keep one"))
+                raise ConfigError(
+                    self.message_at(here, f"duplicate key, also on line {first_line}; keep one")
+                )
             own[name] = self._plain(value, here, depth + 1)
         return merged | own
 
@@ -105,7 +107,7 @@ class Document:
                 return self._env.get(name) or default
             if name not in self._env and not self._allow_unset:
                 fix = f"export it, or write ${{{name}:-default}}"
-                raise ConfigError(self.complaint(location, f"the variable {name} is not set; {fix}"))
+                raise ConfigError(self.message_at(location, f"the variable {name} is not set; {fix}"))
             return self._env.get(name, found[0])
 
         return _VARIABLE.sub(value, text)

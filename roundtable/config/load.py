@@ -12,8 +12,8 @@ from roundtable.config.document import Document
 from roundtable.config.policy import Policy
 from roundtable.config.root import Root
 from roundtable.config.root_schema import Mcp, RootConfig, Team
-from roundtable.config.schema import Price, ProjectFile
-from roundtable.config.sections import UserPath, nearest
+from roundtable.config.schema import Price, ProjectFile, RunConfig
+from roundtable.config.sections import UserPath, suggest
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import find_secrets
 
@@ -66,8 +66,8 @@ def secrets_at(root: Root, env: Mapping[str, str]) -> dict[str, str]:
         return find_secrets(env.items(), ())
 
 
-def secrets_of(config: RootConfig, env: Mapping[str, str]) -> dict[str, str]:
-    variables = [*env.items(), *config.env.items()]
+def secrets_of(config: RunConfig, env: Mapping[str, str]) -> dict[str, str]:
+    variables = [*env.items(), *config.tooling.env.items()]
     for provider in config.providers.values():
         variables += [*provider.env.items(), ("address", provider.address)]
     return find_secrets(variables, config.key_names)
@@ -105,7 +105,7 @@ def load_prices(path: Path, env: Mapping[str, str]) -> dict[str, Price]:
 
 def prices_named_in(document: Document, path: Path | None, env: Mapping[str, str]) -> dict[str, Price]:
     """A mistake in the file is laid at the `pricing` key that names it."""
-    with document.about("pricing"):
+    with document.errors_at("pricing"):
         return load_prices(path, env) if path else {}
 
 
@@ -121,7 +121,7 @@ def _explain(document: Document, fault: ErrorDetails) -> str:
     location = (*(part for part in fault["loc"] if part != "[key]"), *details.get("at", ()))
     if fault["type"] == "literal_error":
         what = "unknown key" if fault["loc"][-1] == "[key]" else "unknown value"
-        problem = f"{what}; {nearest(str(fault['input']), re.findall(r'[a-z_]{3,}', details['expected']))}"
+        problem = f"{what}; {suggest(str(fault['input']), re.findall(r'[a-z_]{3,}', details['expected']))}"
     else:
         problem = _ADVICE.get(fault["type"]) or fault["msg"].replace("Input should be", "expected")
-    return document.complaint(location, problem)
+    return document.message_at(location, problem)

@@ -15,7 +15,7 @@ from roundtable.config.sections import (
     Port,
     Resources,
     Section,
-    mistake,
+    invalid,
 )
 
 
@@ -23,7 +23,7 @@ def _size_in_bytes(text: str) -> int:
     found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.lower(), re.ASCII)
     size = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " ")) if found else 0
     if not 16 * 2**20 <= size < 2**60:
-        raise mistake("write a size of 16m or more, such as 512m or 2g")
+        raise invalid("write a size of 16m or more, such as 512m or 2g")
     return size
 
 
@@ -37,11 +37,11 @@ def _host_pattern(text: str) -> str:
         r"(?:(?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?|\[[\da-fA-F:.]+\])(?::(\d{1,5}))?", text, re.ASCII
     )
     if not found or not 0 < int(found[1] or 443) < 2**16:
-        raise mistake("write a host with no scheme or path, such as pypi.org, *.npmjs.org or localhost:5432")
+        raise invalid("write a host with no scheme or path, such as pypi.org, *.npmjs.org or localhost:5432")
     try:
         urlsplit(f"//{text}")
     except ValueError:
-        raise mistake("write a host's IPv6 address between the brackets, such as [::1]:5432") from None
+        raise invalid("write a host's IPv6 address between the brackets, such as [::1]:5432") from None
     return text
 
 
@@ -68,11 +68,11 @@ class Executor(Section):
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if self.kind == "ray" and not re.fullmatch(r"auto|(ray://)?[^\s/@]+:\d{1,5}", self.address or ""):
-            raise mistake(
+            raise invalid(
                 "write the head's HOST:6379, or ray://HOST:10001 from outside the cluster", "address"
             )
         if self.gateway_ports and self.gateway_ports[0] > self.gateway_ports[1]:
-            raise mistake("write the first port and then the last, such as [7200, 7299]", "gateway_ports")
+            raise invalid("write the first port and then the last, such as [7200, 7299]", "gateway_ports")
         return self
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from roundtable.config.sections import Count, Section, mistake
+from roundtable.config.sections import Count, Section, invalid
 from roundtable.core import globs
 from roundtable.core.errors import ConfigError
 
@@ -14,7 +14,7 @@ def _a_glob(text: str) -> str:
     try:
         globs.parse(text)
     except ConfigError as error:
-        raise mistake(str(error)) from None
+        raise invalid(str(error)) from None
     return text
 
 
@@ -28,7 +28,7 @@ class Policy(Section):
     secrets_allowed_in: Globs = []
 
 
-def among(paths: Iterable[str], patterns: list[str]) -> list[str]:
+def matching_paths(paths: Iterable[str], patterns: list[str]) -> list[str]:
     """As in .gitignore: a folder stands for all that is in it, and a name with no slash for any depth."""
     wide = [
         f"{'' if '/' in each.rstrip('/') else '**/'}{each.removeprefix('./').strip('/')}/**"

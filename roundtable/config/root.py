@@ -35,7 +35,7 @@ class Root:
         named = storage.get("sqlite_path") if isinstance(storage, dict) else None
         database = named if named and isinstance(named, str) else DEFAULT_DATABASE
         if "${" in database:
-            raise ConfigError(document.complaint(("storage", "sqlite_path"), "export its variable"))
+            raise ConfigError(document.message_at(("storage", "sqlite_path"), "export its variable"))
         home = env.get("HOME") or Path.home()
         database = f"{home}{database[1:]}" if database[:2] == "~/" else database
         return cls(path, Path(os.path.realpath(path / database)))  # `resolve` raises at a loop of symlinks

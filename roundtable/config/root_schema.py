@@ -4,29 +4,22 @@ import ipaddress
 import itertools
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self, cast, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from roundtable.config.backends import CLIS
 from roundtable.config.debate_settings import DebateSettings
-from roundtable.config.placement import Placement
+from roundtable.config.document import Location
+from roundtable.config.provider import Provider, built_in_providers
 from roundtable.config.root import DEFAULT_DATABASE
-from roundtable.config.schema import KNOWN_CLIS, Agent, Budget, Provider, Tooling
-from roundtable.config.sections import Seconds, Section, UserPath, mistake, nearest
+from roundtable.config.schema import Agent, Budget, RunConfig, Tooling
+from roundtable.config.sections import Seconds, Section, UserPath, invalid
 
 TableRole = Literal["chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle"]
 _SEAT = re.compile(rf"({'|'.join(get_args(TableRole))})(?:s|(-\w[\w-]*))?", re.ASCII)
-_CLI_PROVIDERS = {str(cli): Provider(type="cli", cli=cli) for cli in KNOWN_CLIS}
-_RESUME = {
-    "claude": "--resume",
-    "codex": "resume",
-    "gemini": "--resume",
-    "grok": "--resume",
-    "agy": "--conversation",
-    "opencode": "--session",
-}
 
 
 class Address(NamedTuple):
@@ -37,7 +30,7 @@ class Address(NamedTuple):
     def parse(cls, text: str) -> Self:
         found = re.fullmatch(r"(?:\[([\da-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})", text, re.ASCII)
         if not found or int(found[3]) > 65535:
-            raise mistake("write HOST:PORT, such as 127.0.0.1:7117")
+            raise invalid("write HOST:PORT, such as 127.0.0.1:7117")
         return cls(found[1] or found[2] or "0.0.0.0", int(found[3]))
 
     @property
@@ -53,7 +46,7 @@ class Address(NamedTuple):
 
 def _name(name: str) -> str:
     if not re.fullmatch(r"[^\s,]+( [^\s,]+)*", name) or len(name) > 100 or not name.isprintable():
-        raise mistake("a name is up to 100 characters on one line, with no comma")
+        raise invalid("a name is up to 100 characters on one line, with no comma")
     return name
 
 
@@ -72,7 +65,7 @@ class Mcp(Section):
     def _tls_is_whole(self) -> Self:
         if bool(self.tls_cert_file) != bool(self.tls_key_file):
             absent = "tls_key_file" if self.tls_cert_file else "tls_cert_file"
-            raise mistake("missing; TLS needs both a certificate and its key", absent)
+            raise invalid("missing; TLS needs both a certificate and its key", absent)
         return self
 
 
@@ -106,7 +99,7 @@ class Member(Agent):
         if not isinstance(data, dict):
             return data
         if not (provider := data.get("provider") or data.get("adapter")):
-            raise mistake("missing; name one of `providers`, or write `adapter: codex`", "provider")
+            raise invalid("missing; name one of `providers`, or write `adapter: codex`", "provider")
         return data | {"provider": provider}
 
 
@@ -144,11 +137,12 @@ class Team(Section):
         return [*self.seats, *(name for name in self.members if not _SEAT.fullmatch(name))]
 
     def resume_pattern(self, adapter: str) -> str | None:
-        built_in = adapter in _RESUME and f"{adapter} {_RESUME[adapter]} {{{{external_session_id}}}}"
+        argument = adapter in CLIS and CLIS[adapter].resume_argument
+        built_in = argument and f"{adapter} {argument} {{{{external_session_id}}}}"
         return self.adapters.get(adapter, Adapter()).resume_pattern or built_in or None
 
 
-class RootConfig(Tooling, Team, Placement):
+class RootConfig(Tooling, Team, RunConfig):
     version: Annotated[int, Field(ge=1, le=1)] = 1
     project_name: str = ""
     storage: Annotated[Storage, Field(validate_default=True)] = {}  # type: ignore[assignment]
@@ -164,7 +158,7 @@ class RootConfig(Tooling, Team, Placement):
     @property
     def all_providers(self) -> dict[str, Provider]:
         """Each CLI is a provider under its own name, unless `providers` takes that name."""
-        found = dict(_CLI_PROVIDERS)
+        found = built_in_providers()
         for name, adapter in self.adapters.items():
             if adapter.command and name in found:
                 program, *words = adapter.command
@@ -173,25 +167,12 @@ class RootConfig(Tooling, Team, Placement):
                 found[name] = Provider(type="cli", cli="generic", command=adapter.command)
         return found | self.providers
 
-    def providers_of(self, members: Iterable[Member]) -> dict[str, Provider]:
-        """With their fallbacks."""
-        known = self.all_providers
-        return {name: known[name] for each in members for name in (each.provider, each.fallback) if name}
-
     @property
-    def key_names(self) -> set[str]:
-        return {provider.api_key_env for provider in self.providers.values() if provider.api_key_env}
+    def tooling(self) -> Tooling:
+        return self.plain
 
-    @model_validator(mode="after")
-    def _references_resolve(self) -> Self:
-        known = self.all_providers
-        references = [(name, ("budget", "per_provider", name)) for name in self.budget.per_provider]
+    def _provider_references(self) -> Iterator[tuple[str | None, Location]]:
         for name, member in self.agents.items():
             key = "adapter" if member.adapter == member.provider else "provider"
-            references.append((member.provider, ("agents", name, key)))
-            if member.fallback:
-                references.append((member.fallback, ("agents", name, "fallback")))
-        for name, location in references:
-            if name not in known:
-                raise mistake(f"no provider is named `{name}`; {nearest(name, known)}", *location)
-        return self
+            yield member.provider, ("agents", name, key)
+            yield member.fallback, ("agents", name, "fallback")

@@ -20,12 +20,12 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 
-def mistake(problem: str, *at: str | int) -> PydanticCustomError:
+def invalid(problem: str, *at: str | int) -> PydanticCustomError:
     """An error about the key `at`, below the one that is being checked."""
     return PydanticCustomError("mistake", "{problem}", {"problem": problem, "at": at})
 
 
-def nearest(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: Iterable[str]) -> str:
     known = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word.strip().lower(), known, n=1)
     return f"did you mean `{known[close[0]]}`?" if close else f"use one of: {', '.join(known.values())}"
@@ -52,13 +52,13 @@ def program_path(name: str, info: ValidationInfo) -> str:
 def _url(text: str) -> str:
     parts = urlsplit(text)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise mistake("write a full address, such as http://localhost:8080/v1")
+        raise invalid("write a full address, such as http://localhost:8080/v1")
     return text
 
 
 def _variable_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name):  # never echoed: it may be the key itself
-        raise mistake("write the variable's name, such as OPENAI_API_KEY, not its value and no ${ }")
+        raise invalid("write the variable's name, such as OPENAI_API_KEY, not its value and no ${ }")
     return name
 
 
@@ -84,6 +84,6 @@ class Section(BaseModel):
             return data
         for key in data:
             if key not in cls.model_fields:
-                raise mistake(f"unknown key; {nearest(key, cls.model_fields)}", key)
+                raise invalid(f"unknown key; {suggest(key, cls.model_fields)}", key)
         # An empty value means "the default", which lets ${VAR:-} work.
         return {key: value for key, value in data.items() if value not in (None, "")}

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from roundtable.config.schema import Provider
+from roundtable.config.provider import Provider
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.secrets import basic_environment
 from roundtable.providers import cli_for, readiness

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import httpx
 
-from roundtable.config.schema import KNOWN_CLIS, Provider
+from roundtable.config.backends import known_clis
+from roundtable.config.provider import Provider
 from roundtable.core.errors import RoundtableError
 from roundtable.doctor.finding import Finding
 from roundtable.providers import cli_for, readiness
@@ -31,7 +32,7 @@ def usual_providers(env: Mapping[str, str]) -> dict[str, Provider]:
         "openai": Provider(type="api", sdk="openai_compat", api_key_env="OPENAI_API_KEY"),
         "gemini_api": Provider(type="api", sdk="gemini", api_key_env="GEMINI_API_KEY"),
     }
-    clis = {cli: Provider(type="cli", cli=cli) for cli in KNOWN_CLIS}
+    clis = {cli: Provider(type="cli", cli=cli) for cli in known_clis()}
     return clis | {name: api for name, api in apis.items() if env.get(api.api_key_env or "")}
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Provider
+from roundtable.config.backends import DEFAULT_LOCAL_MODEL
+from roundtable.config.provider import Provider
 from roundtable.doctor.providers import examine_all, usual_providers
 from roundtable.doctor.templates import STARTERS
 from roundtable.doctor.test_detection import Runner

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from roundtable.config.backends import CLIS
 from roundtable.store.tokens import TOKEN_VARIABLE
 
 DEBATE_S = 3600  # some harnesses cut a tool call off after minutes, and a debate can take longer
@@ -12,13 +13,12 @@ GROK_DEBATE_S = 6000  # its present default, which was once a minute
 STARTUP_S = 60
 # A supervisor that the bridge starts has only what the harness gave the bridge. Gemini withholds whatever
 # looks like a secret, and Codex all but a few basics, unless the snippet names it.
-SECRETS = [
-    TOKEN_VARIABLE,
-    *("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "GEMINI_API_KEY", "OPENAI_API_KEY", "XAI_API_KEY"),
-]
+_CLI_SECRETS = {name for cli in CLIS.values() for name in (cli.key_variable, *cli.forwarded_secrets) if name}
+SECRETS = [TOKEN_VARIABLE, *sorted(_CLI_SECRETS)]
 SETTINGS = [
     *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"),
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "HTTPS_PROXY", "NO_PROXY"),
+    *(name for cli in CLIS.values() for name in cli.forwarded_settings),
+    *("HTTPS_PROXY", "NO_PROXY"),
 ]
 
 
@@ -73,5 +73,5 @@ HARNESSES: dict[str, Callable[[list[str]], Snippet]] = {
     ),
     "opencode": _opencode,
     "grok": _grok,
-    "agy": _servers(".agents/mcp_config.json"),
+    **{name: _servers(cli.mcp_config_file) for name, cli in CLIS.items() if cli.mcp_config_file},
 }

@@ -29,6 +29,7 @@ FailureKind = Literal[
     "rejected",  # the same request would fail again: an unknown model, a refusal, the turn limit
     "stopped",  # by us: a cap was reached in mid-call, or the run was interrupted
 ]
+FailureCode = Literal["context_overflow"]  # the prompt does not fit in the model's window
 
 
 def title(step: str) -> str:
@@ -40,6 +41,7 @@ class Failure(BaseModel):
     kind: FailureKind
     message: str
     retry_at: float | None = None  # seconds since the epoch, where the provider named a time
+    code: FailureCode | None = None  # the exact cause, where a caller can act on it
 
 
 class Usage(BaseModel):

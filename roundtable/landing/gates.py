@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from roundtable.config.policy import Policy, among
+from roundtable.config.policy import Policy, matching_paths
 from roundtable.core.text import listing, one_line, plural
 from roundtable.landing.records import APPROVING, Proposal, latest
 from roundtable.patches.secrets import OWN_KEY
@@ -39,7 +39,7 @@ class GateContext:
 
     @property
     def risky_paths(self) -> str:
-        return listing(among(self.proposal.paths, self.found.policy.high_risk_paths), 5)
+        return listing(matching_paths(self.proposal.paths, self.found.policy.high_risk_paths), 5)
 
 
 def paths(case: GateContext) -> Iterator[str]:
@@ -130,7 +130,7 @@ def refusal(proposal: Proposal, verdicts: list[Record]) -> str | None:
 
 
 def secrets_in(proposal: Proposal, policy: Policy) -> list[str]:
-    allowed = among(proposal.paths, policy.secrets_allowed_in)
+    allowed = matching_paths(proposal.paths, policy.secrets_allowed_in)
     return [
         f"{path}:{line} adds a secret: it looks like {kind}"
         for path, line, kind in proposal.secrets

@@ -41,16 +41,14 @@ class ProjectContext:
         self.command_env = command_environment(env, self.config.env, self.config.key_names)
         source = locate(root.path, env)
         assert source.checkout
-        with self.document.about("copy_files"):
+        with self.document.errors_at("copy_files"):
             self.copies = [name for each in self.config.copy_files for name in files_to_copy(source, each)]
         self.redact = Redactor(secrets_of(self.config, env) | secrets_among(source, self.copies))
         report = [source.subfolder + str(Path(self.config.test_report))] if self.config.test_report else []
         self.workspace = _workspace(root, source, command_environment(env, {}, self.config.key_names))
         self.workspace.borrowed = [*root.own_files(source.checkout), *self.copies, *report]
         self.sandbox = sandbox_config(self.config.sandbox, "container", env, root.folder)
-        self.cluster = cluster_for(
-            self.config, self.config, self.sandbox.kind, env, self.config.key_names, self.copies
-        )
+        self.cluster = cluster_for(self.config, self.sandbox.kind, env, self.copies)
 
     @cached_property
     def policy(self) -> Policy:
@@ -60,7 +58,7 @@ class ProjectContext:
     def branch_named(self, run_id: str) -> str:
         if not self.workspace.source.repository:
             problem = "a branch needs a git repository with a commit; make one, or set `land: checkout`"
-            raise ConfigError(self.document.complaint(("land",), problem))
+            raise ConfigError(self.document.message_at(("land",), problem))
         return f"{PREFIX}/{ref_name(run_id)}"
 
 

@@ -48,7 +48,7 @@ class LandingTests:
             require_sandbox(site.sandbox)
         if bypasses_import_guard(site.config.test_command):
             problem = "with -I, -E or `env -i` the tests could import the checkout's code; leave that out"
-            raise ConfigError(site.document.complaint(("test_command",), problem))
+            raise ConfigError(site.document.message_at(("test_command",), problem))
 
     def test(self, commit: str, before: str, command: str | None = None) -> tuple[TestVerdict, SuiteRun]:
         runs = []

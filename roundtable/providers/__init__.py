@@ -4,13 +4,13 @@ import importlib
 from pathlib import Path
 from typing import Protocol
 
-from roundtable.config import schema
+from roundtable.config.provider import Provider
 from roundtable.providers.cli.base import AgentCli
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
 
-class Provider(Protocol):
+class Responder(Protocol):
     """What a backend offers: an SDK's module, or a CLI's class."""
 
     def answer(self, turn: Turn, folder: Path, stream: Stream) -> None:
@@ -20,14 +20,14 @@ class Provider(Protocol):
         """
 
 
-def module_of(config: schema.Provider) -> str:
-    return ".".join(filter(None, (__name__, config.type, config.cli or config.sdk)))
+def module_of(config: Provider) -> str:
+    return ".".join(filter(None, (__name__, config.type, config.backend_name)))
 
 
-def provider_for(config: schema.Provider) -> Provider:
+def provider_for(config: Provider) -> Responder:
     return cli_for(config) if config.type == "cli" else importlib.import_module(module_of(config))
 
 
-def cli_for(config: schema.Provider) -> type[AgentCli]:
+def cli_for(config: Provider) -> type[AgentCli]:
     cli: type[AgentCli] = importlib.import_module(module_of(config)).CLI
     return cli

@@ -11,7 +11,7 @@ from typing import Self
 
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import one_line
-from roundtable.journal.records import Failure, FailureKind
+from roundtable.journal.records import Failure, FailureCode, FailureKind
 
 MAX_RETRY_S = 300  # told to wait longer than this, we have met a usage limit
 _FARTHEST_RESET_S = 10 * 366 * 86400  # a later time is a slip, such as milliseconds for seconds
@@ -51,7 +51,13 @@ _ADVICE: dict[FailureKind, str] = {
 
 class ProviderError(RoundtableError):
     def __init__(
-        self, kind: FailureKind, what: str, *, advice: str | None = None, retry_at: float | None = None
+        self,
+        kind: FailureKind,
+        what: str,
+        *,
+        advice: str | None = None,
+        retry_at: float | None = None,
+        code: FailureCode | None = None,
     ) -> None:
         if retry_at and not 0 < retry_at < time.time() + _FARTHEST_RESET_S:
             retry_at = None
@@ -60,7 +66,7 @@ class ProviderError(RoundtableError):
             sentences = [f"usage limit: {sentences[0]}", _reset_notice(retry_at)]
         sentences.append(_ADVICE.get(kind, "") if advice is None else advice)
         super().__init__(". ".join(filter(None, sentences)))
-        self.failure = Failure(kind=kind, message=str(self), retry_at=retry_at)
+        self.failure = Failure(kind=kind, message=str(self), retry_at=retry_at, code=code)
 
     @classmethod
     def relayed(cls, failure: Failure) -> Self:
@@ -87,6 +93,11 @@ def classify(status: int | None, message: str, wait_s: float | None = None) -> F
     if status in (401, 403) or _NO_LOGIN.search(message):
         return "no_login"
     return "transient" if passing else "rejected"
+
+
+def failure_code(vendor_message: str) -> FailureCode | None:
+    """Return the code for the cause that a vendor's error message names, if there is such a code."""
+    return "context_overflow" if _OVERFLOW.search(vendor_message) else None
 
 
 def retry_after(headers: Mapping[str, str], message: str) -> float | None:

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from roundtable.config.schema import Agent, Provider
+from roundtable.config.provider import Provider
+from roundtable.config.schema import Agent
 from roundtable.providers import cli_for
 from roundtable.providers.cli.launch_env import quarters_for
 from roundtable.providers.process import Runner

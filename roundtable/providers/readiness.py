@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Provider
+from roundtable.config.backends import DEFAULT_LOCAL_MODEL
+from roundtable.config.provider import Provider
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import basic_environment
 from roundtable.providers import cli_for

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from roundtable.config.backends import DEFAULT_LOCAL_MODEL
 from roundtable.config.cluster import Cluster
-from roundtable.config.schema import DEFAULT_LOCAL_MODEL, Agent, Mode, Price, Provider
+from roundtable.config.provider import Provider
+from roundtable.config.schema import Agent, Mode, Price
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import listing
 from roundtable.providers import cli_for, readiness
@@ -29,15 +31,15 @@ class RequestFactory:
         if not self.cluster:
             readiness.require_usable(self.providers[name], self.env, self.sandbox)
 
-    def turns(self, agent: Agent, mode_on: Callable[[str], Mode]) -> list[Turn]:
+    def templates(self, agent: Agent, mode_on: Callable[[str], Mode]) -> list[Turn]:
         """For its provider, then for its fallback."""
         choices = [(agent.provider, agent.model)]
         if agent.fallback:
             choices.append((agent.fallback, self._fallback_model(agent, agent.fallback)))
-        return [self._turn(agent, name, model, mode_on(name)) for name, model in choices]
+        return [self._template(agent, name, model, mode_on(name)) for name, model in choices]
 
     def named_agent(self, turn: Turn, name: str) -> NamedAgent:
-        if not (turn.provider.type == "cli" and cli_for(turn.provider).has_named_agents):
+        if not (turn.provider.has_tools and cli_for(turn.provider).has_named_agents):
             raise ConfigError(
                 f"{turn.provider_name} has no agents of its own; use `prompt` in place of `agent`"
             )
@@ -47,14 +49,14 @@ class RequestFactory:
         """The agent's model goes along only to a backend of the same kind that names none of its own."""
         first, second = self.providers[agent.provider], self.providers[fallback]
         return (
-            agent.fallback_model or second.model or (agent.model if first.backend == second.backend else "")
+            agent.fallback_model or second.model or (agent.model if first.backend is second.backend else "")
         )
 
-    def _turn(self, agent: Agent, name: str, model: str, mode: Mode) -> Turn:
+    def _template(self, agent: Agent, name: str, model: str, mode: Mode) -> Turn:
         provider, weights = self.providers[name], None
-        sandbox = self.sandbox if provider.type == "cli" else SandboxConfig()  # the others run no code
+        sandbox = self.sandbox if provider.has_tools else SandboxConfig()  # the others run no code
         model = model or readiness.default_model(provider)
-        if provider.type == "local" and self.fetch_models and not self.cluster:
+        if provider.is_embedded and self.fetch_models and not self.cluster:
             weights = str(readiness.local_weights(model, self.folder, self.say))
         return Turn(
             provider_name=name,
@@ -82,7 +84,7 @@ def price_warnings(seats: Mapping[str, list[Turn]]) -> list[str]:
         f"{seat} ({turn.model or turn.provider_name})"
         for seat, turns in seats.items()
         for turn in turns
-        if not turn.price and turn.provider.type != "local"
+        if not turn.price and not turn.provider.is_embedded
     ]
     warning = (
         f"no price for {listing(dict.fromkeys(unpriced))}: unless the provider reports a cost, these "

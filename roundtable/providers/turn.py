@@ -6,7 +6,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.config.cluster import Cluster
-from roundtable.config.schema import Agent, Mode, Price, Provider
+from roundtable.config.provider import Provider
+from roundtable.config.schema import Agent, Mode, Price
 from roundtable.sandbox.config import SandboxConfig
 from roundtable.workspace.workspace import Workspace
 
@@ -79,4 +80,4 @@ class Turn(BaseModel):
         if self.agent.context_chars is not None:
             return self.agent.context_chars
         # At some four characters a token, a quarter of a local model's window.
-        return self.provider.window_tokens if self.provider.type == "local" else DEFAULT_CONTEXT_CHARS
+        return self.provider.window_tokens if self.provider.is_embedded else DEFAULT_CONTEXT_CHARS

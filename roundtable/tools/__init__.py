@@ -1,6 +1,6 @@
 """The tools, each declared once for MCP, the socket, the command line and the generated files."""
 
-from roundtable.config.sections import nearest
+from roundtable.config.sections import suggest
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import one_line
 from roundtable.tools import claims, debates, memory, proposals, repo, reviews, table, tasks
@@ -29,7 +29,7 @@ def tool_for(name: str, caller: Caller) -> Tool:
     """`_` stands for `.`, which some harnesses cannot put in a name."""
     if not (tool := _BY_PLAIN_NAME.get(name.replace(".", "_"))):
         known = [each.name for each in tools_for(caller)]
-        raise RoundtableError(f"there is no tool `{one_line(name, 100)}`; {nearest(name[:100], known)}")
+        raise RoundtableError(f"there is no tool `{one_line(name, 100)}`; {suggest(name[:100], known)}")
     if caller.seat and not tool.is_open_to(caller):
         raise RoundtableError(tool.why_closed or f"a {caller.seat.role} may not use {tool.name}")
     return tool

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from roundtable.config.root import Root
 from roundtable.config.root_schema import TableRole
-from roundtable.config.sections import mistake, nearest
+from roundtable.config.sections import invalid, suggest
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import one_line, well_formed
@@ -100,13 +100,13 @@ class Context:
 
 def _a_name(text: str) -> str:
     if not is_a_name(text):
-        raise mistake(NAME_RULE)
+        raise invalid(NAME_RULE)
     return text
 
 
 def _not_blank(text: str) -> str:
     if not text.strip():
-        raise mistake("it is empty")
+        raise invalid("it is empty")
     return text
 
 
@@ -125,12 +125,12 @@ class Arguments(BaseModel):
     def _known_and_given(cls, data: object) -> dict[str, Any]:
         """Models fill in optional arguments with null or "" when they mean to leave them out."""
         if not isinstance(data, Mapping):
-            raise mistake("expected an object")
+            raise invalid("expected an object")
         fields = cls.model_fields
         for key in data:
             if key not in fields:
-                hint = nearest(key[:100], fields) if fields else "this tool takes none"
-                raise mistake(f"unknown argument; {hint}", one_line(key, 100))
+                hint = suggest(key[:100], fields) if fields else "this tool takes none"
+                raise invalid(f"unknown argument; {hint}", one_line(key, 100))
         return {
             key: value for key, value in data.items() if fields[key].is_required() or value not in (None, "")
         }

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from roundtable.config.sections import mistake
+from roundtable.config.sections import invalid
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import well_formed
 from roundtable.landing import rpc
@@ -41,7 +41,7 @@ Texts = Annotated[list[Markdown], BeforeValidator(lambda value: [value] if isins
 
 def _in_unicode(patch: object) -> object:
     if isinstance(patch, str) and well_formed(patch) != patch:
-        raise mistake("it is not UTF-8; for a file in another encoding, send a binary patch")
+        raise invalid("it is not UTF-8; for a file in another encoding, send a binary patch")
     return patch
 
 

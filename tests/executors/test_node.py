@@ -4,7 +4,8 @@ import pytest
 
 from roundtable.config.cluster import JobConfig
 from roundtable.config.placement import Sandbox
-from roundtable.config.schema import Agent, Provider, Tooling
+from roundtable.config.provider import Provider
+from roundtable.config.schema import Agent, Tooling
 from roundtable.core.secrets import Redactor
 from roundtable.executors.ray.coordinator import _Load
 from roundtable.executors.ray.messages import Answer, Job, Run

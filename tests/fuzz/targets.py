@@ -23,11 +23,13 @@ from roundtable.agents.replies import Implementation
 from roundtable.agents.structured import parse_reply
 from roundtable.checks.suite import SuiteRun, read_junit
 from roundtable.config import load
+from roundtable.config.backends import known_clis
 from roundtable.config.document import Document
 from roundtable.config.placement import Sandbox
-from roundtable.config.policy import among
+from roundtable.config.policy import matching_paths
+from roundtable.config.provider import Provider
 from roundtable.config.root import Root
-from roundtable.config.schema import KNOWN_CLIS, Agent, Provider
+from roundtable.config.schema import Agent
 from roundtable.core import globs
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import assignments
@@ -134,7 +136,7 @@ def config(folder):
             json.dumps([found.model_dump_json(), found.ids, load.secrets_of(found, ENV)])
             AllowList.of(found.sandbox.allow_hosts, None)
         with may_refuse():
-            among(["src/a.py"], load.load_policy(root, ENV).high_risk_paths)
+            matching_paths(["src/a.py"], load.load_policy(root, ENV).high_risk_paths)
 
     policy = "approvals_required: 2\nhigh_risk_paths: ['src/**/*.{py,js}', '[!a-c]*', db/]\n"
     more = (
@@ -273,7 +275,7 @@ def streams(folder):
             mode="agent",
             session_file=folder / "session.json",
         )
-        for cli in KNOWN_CLIS
+        for cli in known_clis()
     ]
     classes = [cli_for(turn.provider) for turn in turns]
 
@@ -306,7 +308,7 @@ def streams(folder):
 
     seeds = [
         bytes([number]) + file.read_bytes() + b"\f" + file.with_suffix(".stderr").read_bytes()
-        for number, cli in enumerate(KNOWN_CLIS)
+        for number, cli in enumerate(known_clis())
         for file in sorted(RECORDINGS.glob(f"{cli}/*.stdout"))
     ]
     return seeds, check
@@ -317,7 +319,7 @@ def resets(_):
         header, _, message = text_of(data).partition("\n")
         wait_s = failures.retry_after({"retry-after": header}, message)
         assert 0 <= (wait_s or 0) < math.inf
-        failures.overflowed(message)
+        failures.failure_code(message)
         for moment in (wait_s and time.time() + wait_s, failures.reset_time(message, time.time())):
             failures.ProviderError(failures.classify(429, message, wait_s), message, retry_at=moment)
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from roundtable.config.backends import known_clis
 from roundtable.config.document import Document
 from roundtable.config.load import load_root_config
 from roundtable.config.root import Root
-from roundtable.config.schema import KNOWN_CLIS
 from roundtable.core import globs
 from roundtable.core.errors import ConfigError
 from roundtable.providers.failures import retry_after
@@ -19,7 +19,7 @@ FAILED = RESULT | {"is_error": True}
 
 
 def stream(cli, *events):
-    return bytes([KNOWN_CLIS.index(cli)]) + "".join(f"{json.dumps(each)}\n" for each in events).encode()
+    return bytes([known_clis().index(cli)]) + "".join(f"{json.dumps(each)}\n" for each in events).encode()
 
 
 def nested(depth):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roundtable.config.schema import Provider
+from roundtable.config.provider import Provider
 from roundtable.providers.cli import base
 from roundtable.providers.failures import reset_time
 from roundtable.providers.process import JsonLines

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from roundtable.config.schema import Provider
+from roundtable.config.provider import Provider
 from roundtable.core.errors import ConfigError
 from roundtable.providers.cli.launch_env import base_url_hosts
 from roundtable.providers.cli.logins import login_folder

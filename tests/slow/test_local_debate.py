@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from roundtable.config.schema import DEFAULT_LOCAL_MODEL
+from roundtable.config.backends import DEFAULT_LOCAL_MODEL
 from roundtable.providers.local.weights import gguf_for
 
 pytestmark = pytest.mark.slow

@@ -3,7 +3,8 @@
 import threading
 from dataclasses import dataclass
 
-from roundtable.config.schema import Agent, Provider
+from roundtable.config.provider import Provider
+from roundtable.config.schema import Agent
 from roundtable.journal.budget import Allowance
 from roundtable.journal.records import Failure, Usage
 from roundtable.providers import provider_for, readiness

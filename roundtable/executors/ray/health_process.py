@@ -63,7 +63,7 @@ def _examine(request: Request, node: Node, needs: Needs) -> list[Finding]:
             contextlib.ExitStack() as doors,
         ):
             address, parcel = line.offer(job, Redactor(request.secrets)).node, Payload()
-            if needs.has_a_table and any(provider.type == "cli" for provider in needs.providers.values()):
+            if needs.uses_table_tools and any(provider.has_tools for provider in needs.providers.values()):
                 parcel.door = doors.enter_context(
                     tunnel.opened(cluster.settings, address, Path(os.devnull), "")
                 )

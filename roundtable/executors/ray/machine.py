@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from roundtable.config.cluster import JobConfig
-from roundtable.config.schema import Provider
+from roundtable.config.provider import Provider
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import Redactor, command_environment, find_secrets, secret_part
 from roundtable.executors.ray.repo_cache import node_folder

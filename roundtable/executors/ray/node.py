@@ -158,7 +158,7 @@ class NodeJob:
     def _at_home(self, work: Answer, table: McpServer | None) -> Turn:
         turn, machine = work.turn, self.machine
         provider = machine.provider(turn.provider)
-        sandbox = machine.sandbox if provider.type == "cli" else SandboxConfig()
+        sandbox = machine.sandbox if provider.has_tools else SandboxConfig()
         if provider.type == "api":
             readiness.require_usable(provider, machine.env)
         own = self._depot.folder if self._depot else None
@@ -169,7 +169,7 @@ class NodeJob:
             "sandbox": sandbox,
             "env": readiness.environment_for(provider, machine.env, sandbox) | machine.filled(turn.env),
             "login": readiness.separate_login(provider, machine.env, sandbox),
-            "weights": self._weights(turn) if provider.type == "local" else None,
+            "weights": self._weights(turn) if provider.is_embedded else None,
             "place": place,
             "mcp": table,
             "home": own and turn.home and own / "home",

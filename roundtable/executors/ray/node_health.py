@@ -32,7 +32,7 @@ def examine(work: Examine, machine: Machine, recipe: JobConfig, table: Tunnel | 
 
             findings.append(providers.examine(name, provider, machine.env, machine.sandbox))
 
-    if needs.a_sandbox:
+    if needs.uses_sandbox:
         if not shutil.which("git", path=machine.env.get("PATH")):
             findings.append(Finding("git", "problem", "not installed", "install git"))
         if not passes("sandbox", lambda: require_sandbox(machine.sandbox)):

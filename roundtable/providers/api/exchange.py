@@ -15,7 +15,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from roundtable.providers.failures import ProviderError, classify, retry_after
+from roundtable.providers.failures import ProviderError, classify, failure_code, retry_after
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
@@ -114,6 +114,7 @@ def _failure(turn: Turn, error: Exception, response: Any) -> ProviderError:
         message if str(response.status_code) in message else f"HTTP {response.status_code}: {message}",
         advice=advice if kind == "no_login" else None,
         retry_at=None if wait_s is None else time.time() + wait_s,
+        code=failure_code(message),
     )
 
 

@@ -7,20 +7,22 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from roundtable.config.schema import Provider
+from roundtable.config.provider import Provider
 from roundtable.core.secrets import Redactor, basic_environment
 from roundtable.core.text import listing, one_line, well_formed
-from roundtable.journal.records import FailureKind
+from roundtable.journal.records import FailureCode, FailureKind
 from roundtable.providers.cli.launch_env import LaunchEnv, quarters_for
 from roundtable.providers.cli.logins import Login, secrets_in
 from roundtable.providers.cli.sessions import (
     Session,
+    SessionError,
     is_an_id,
     may_blame_the_session,
+    mentions_a_session,
     note_session,
     noted_session,
 )
-from roundtable.providers.failures import ProviderError, classify, reset_time
+from roundtable.providers.failures import ProviderError, classify, failure_code, reset_time
 from roundtable.providers.process import Exit, JsonLines, converse
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
@@ -40,6 +42,7 @@ class CliError(NamedTuple):
     status: int | None = None  # HTTP's
     kind: FailureKind | None = None  # where the CLI leaves no doubt
     retry_at: float | None = None
+    code: FailureCode | None = None
 
 
 class _Lingering(Exception):
@@ -176,7 +179,7 @@ class AgentCli:
             try:
                 return cls._call(turn, folder, stream, session)
             except ProviderError as error:
-                if stream.has_begun or not may_blame_the_session(error.failure):
+                if stream.has_begun or not may_blame_the_session(error):
                     raise
             stream.session_id, stream.complete, stream.own_cost_usd = None, False, None
         return cls._call(turn, folder, stream, None)
@@ -310,7 +313,9 @@ class AgentCli:
         message = f"{self.turn.provider.cli}: {complaint.message}"
         if news := [aside for aside in dict.fromkeys(asides) if aside not in message]:
             message = f"{one_line(message, 300)} (the sandbox says: {'. '.join(news)})"
-        return ProviderError(kind, message, advice=advice.get(kind), retry_at=retry_at)
+        code = complaint.code or failure_code(complaint.message)
+        error_type = SessionError if mentions_a_session(complaint.message) else ProviderError
+        return error_type(kind, message, advice=advice.get(kind), retry_at=retry_at, code=code)
 
     def out_of_turns(self) -> CliError:
         return CliError(f"it used all of its {self.turn.max_turns} turns. Raise max_turns", kind="rejected")

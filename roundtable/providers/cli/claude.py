@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from roundtable.config.schema import Provider
+from roundtable.config.provider import Provider
 from roundtable.core.secrets import basic_environment
 from roundtable.providers.cli.base import MCP_TOKEN
 from roundtable.providers.cli.claude_agents import find_agents, tool_of

@@ -81,7 +81,7 @@ class Codex(AgentCli):
     def on_exit(self, ended: Exit) -> None:
         if "input_too_large" in ended.stderr:
             problem = "the prompt exceeds the maximum length, about a million characters. Lower context_chars"
-            self.complaint = CliError(problem, kind="rejected")
+            self.complaint = CliError(problem, kind="rejected", code="context_overflow")
 
     def _on_item(self, item: dict[str, Any]) -> None:
         match item:

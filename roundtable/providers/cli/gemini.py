@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from roundtable.config.schema import Provider
+from roundtable.config.provider import Provider
 from roundtable.core.text import keep_end
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, CliError
 from roundtable.providers.cli.logins import Login

@@ -5,9 +5,9 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from roundtable.config.schema import Provider
+from roundtable.config.provider import Provider
 from roundtable.providers.cli.base import AgentCli
-from roundtable.providers.failures import ProviderError, classify, retry_after
+from roundtable.providers.failures import ProviderError, classify, failure_code, retry_after
 
 
 class Generic(AgentCli):
@@ -34,7 +34,11 @@ class Generic(AgentCli):
             kind, retry_at = classify(None, ended.stderr, wait_s), wait_s and time.time() + wait_s
             advice = "Try the provider's command by hand" if kind == "transient" else None
             raise ProviderError(
-                kind, f"{Path(argv[0]).name} ended with {ended}", advice=advice, retry_at=retry_at
+                kind,
+                f"{Path(argv[0]).name} ended with {ended}",
+                advice=advice,
+                retry_at=retry_at,
+                code=failure_code(ended.stderr),
             )
         stream.complete = True
 

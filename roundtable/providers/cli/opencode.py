@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from roundtable.config.schema import Provider
+from roundtable.config.provider import Provider
 from roundtable.core.errors import GitError
 from roundtable.providers.cli.agent_files import mapping
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, CliError

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from roundtable.journal.records import Failure
+from roundtable.providers.failures import ProviderError
 from roundtable.providers.turn import Turn
 
 _ID = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)  # it goes on a command line
@@ -37,11 +37,23 @@ def is_an_id(value: object) -> bool:
     return isinstance(value, str) and bool(_ID.fullmatch(value))
 
 
-def may_blame_the_session(failure: Failure) -> bool:
-    """Each CLI has its own words for a lost one. An outage or a limit must not cost a good one."""
-    if failure.kind == "transient":
-        return bool(_NAMES_A_SESSION.search(failure.message))
-    return failure.kind in ("rejected", "invalid_output")
+class SessionError(ProviderError):
+    """A failure in which the CLI's own message mentions its session."""
+
+
+def mentions_a_session(cli_message: str) -> bool:
+    """Return whether a CLI's error message speaks of a session. Each CLI has its own word for one."""
+    return bool(_NAMES_A_SESSION.search(cli_message))
+
+
+def may_blame_the_session(error: ProviderError) -> bool:
+    """Return whether a resumed call may have failed because its session is lost.
+
+    An outage or a usage limit does not count, so that a good session is not thrown away.
+    """
+    if error.failure.kind == "transient":
+        return isinstance(error, SessionError)
+    return error.failure.kind in ("rejected", "invalid_output")
 
 
 def note_session(file: Path, session: Session) -> None:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from roundtable.providers.failures import ProviderError, cut_short
+from roundtable.providers.failures import ProviderError, cut_short, failure_code
 from roundtable.providers.process import JsonLines, converse
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
@@ -14,7 +14,7 @@ from roundtable.providers.turn import Turn
 def answer(turn: Turn, folder: Path, stream: Stream) -> None:
     def on_event(event: dict[str, Any]) -> None:
         if "error" in event:
-            raise ProviderError("rejected", event["error"], advice="")
+            raise ProviderError("rejected", event["error"], advice="", code=failure_code(event["cause"]))
         stream.add_text(event.get("text", ""))
         if "usage" in event:
             stream.set_usage(**event["usage"])

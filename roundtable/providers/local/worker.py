@@ -2,7 +2,8 @@
 
 Standard input holds one JSON object with the fields of `Request`. Standard output gets JSON lines:
 `{"text": ...}` as the reply streams, then `{"usage": {"input": N, "output": N}, "finish": "stop" |
-"length"}`; or `{"error": ...}`, and the exit status is 1. llama.cpp's own errors go to standard error.
+"length"}`; or `{"error": ..., "cause": ...}`, and the exit status is 1. `error` is for the user, and `cause`
+is the error that llama.cpp returned, if any. llama.cpp's log goes to standard error.
 """
 
 import contextlib
@@ -39,6 +40,10 @@ class Request:
 class _Failure(Exception):
     """The call failed. The message names the cause and the fix."""
 
+    def __init__(self, message: str, cause: object = "") -> None:
+        super().__init__(message)
+        self.cause = str(cause)
+
 
 def main() -> int:
     emit = _claim_stdout()
@@ -47,7 +52,7 @@ def main() -> int:
         request = _read_request()
         _answer(_load(request), request, emit)
     except _Failure as failure:
-        emit({"error": str(failure)})
+        emit({"error": str(failure), "cause": failure.cause})
         return 1
     return 0
 
@@ -119,9 +124,9 @@ def _answer(server: Any, request: Request, emit: Emit) -> None:
     try:
         server.handle_chat_completions(_chat_request(request), reply.take)
     except (RuntimeError, ValueError) as error:
-        raise _Failure(_explain({"message": str(error)}, request)) from error
+        raise _Failure(_explain({"message": str(error)}, request), error) from error
     if reply.error:
-        raise _Failure(_explain(reply.error, request))
+        raise _Failure(_explain(reply.error, request), reply.error)
     if not reply.finish:
         raise _Failure("llama.cpp stopped before the end of the reply. Try again.")
     emit({"usage": reply.usage, "finish": reply.finish})

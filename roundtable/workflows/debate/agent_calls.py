@@ -45,7 +45,7 @@ class DebateCalls:
     def vote(self, step: str, brief: PromptSpec, answers: int) -> Reply:
         assert brief.agent
         blanks = [
-            _without_tools(blank, reply_schema=ballot_schema(answers, tight=blank.provider.type == "local"))
+            _without_tools(blank, reply_schema=ballot_schema(answers, tight=blank.provider.is_embedded))
             for blank in self._spec.seats[brief.agent]
         ]
         return self._ask(step, brief.agent, blanks, brief, lambda text: read_ballot(text, answers))

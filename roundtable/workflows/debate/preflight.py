@@ -44,9 +44,7 @@ class DebatePreflight:
         overrides = self._config.debate.model_dump(exclude_unset=True)
         self._settings = load_settings(env).model_copy(update=overrides)
         self._sandbox = sandbox_config(self._config.sandbox, "host", env, root.folder)
-        self._cluster = cluster_for(
-            self._config, self._config, self._sandbox.kind, env, self._config.key_names
-        )
+        self._cluster = cluster_for(self._config, self._sandbox.kind, env)
         self.roster = roster(self._config, env, root.path)
 
     def plan(self, request: DebateRequest, call_hash: str | None = None) -> tuple[DebateSpec, OpenDebate]:
@@ -80,7 +78,7 @@ class DebatePreflight:
         )
         seats = {}
         for name, member in members.items():
-            with self._document.about("agents", name):
+            with self._document.errors_at("agents", name):
                 seats[name] = self._turns(run_id, agenda, member, seating, can_read=source is not None)
         if config.budget.has_a_cost_cap:
             warnings += price_warnings(seats)
@@ -104,7 +102,7 @@ class DebatePreflight:
         return member_named(name, self.roster, self._config, self._env)
 
     def _has_tools(self, member: Member, provider: str | None) -> bool:
-        is_cli = bool(provider and self._config.all_providers[provider].type == "cli")
+        is_cli = bool(provider and self._config.all_providers[provider].has_tools)
         return is_cli and member.mode != "answer"
 
     def _wants_the_repository(self, member: Member) -> bool:
@@ -120,10 +118,10 @@ class DebatePreflight:
 
         if "timeout_s" not in member.model_fields_set:
             member = member.model_copy(update={"timeout_s": self._settings.defaultTimeoutMs / 1000})
-        turns, gateway = seating.turns(member, mode_on), self._gateway(agenda)
+        turns, gateway = seating.templates(member, mode_on), self._gateway(agenda)
         for turn in turns:
             turn.preview_chars = self._settings.toolOutputPreviewMax
-            if turn.provider.type == "cli":
+            if turn.provider.has_tools:
                 turn.env[nesting.MARK] = run_id
                 turn.mcp = gateway if turn.mode == "read" else None
         if member.agent:
@@ -142,14 +140,16 @@ class DebatePreflight:
         return McpServer(name="table", url=owner.url, token=new_token())
 
     def _require_a_place(self, members: Iterable[Member], agenda: DebateParams) -> None:
-        needs = Needs(providers=self._config.providers_of(members), has_a_table=bool(self._gateway(agenda)))
+        needs = Needs(
+            providers=self._config.providers_of(members), uses_table_tools=bool(self._gateway(agenda))
+        )
         if self._cluster:
-            with self._document.about("executor"):
+            with self._document.errors_at("executor"):
                 require_healthy(
                     self._cluster, needs, self._env, Redactor(secrets_of(self._config, self._env))
                 )
-        elif needs.a_sandbox:
-            with self._document.about("sandbox", "kind"):
+        elif needs.uses_sandbox:
+            with self._document.errors_at("sandbox", "kind"):
                 require_sandbox(self._sandbox)
 
     def _source(self) -> tuple[Source | None, list[str]]:

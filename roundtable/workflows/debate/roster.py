@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from roundtable.config.backends import CLIS, known_clis
 from roundtable.config.root_schema import Member, RootConfig
-from roundtable.config.schema import KNOWN_CLIS
 from roundtable.core.errors import ConfigError
 from roundtable.providers import cli_for, readiness
 
@@ -12,14 +12,14 @@ from roundtable.providers import cli_for, readiness
 def roster(config: RootConfig, env: Mapping[str, str], project: Path) -> dict[str, Member]:
     """A CLI's own agent goes by its name, or where that is taken, by `CLI:NAME`."""
     providers, found = config.all_providers, config.members
-    installed = [cli for cli in KNOWN_CLIS if not _problem(config, cli, env)]
+    installed = [cli for cli in known_clis() if not _problem(config, cli, env)]
     for cli in installed:
         found.setdefault(cli, Member(provider=cli))
-    for cli in sorted(installed, key=lambda cli: cli != "opencode"):  # its plugin's users know plain names
-        if providers[cli].type == "cli":
+    for cli in sorted(installed, key=lambda cli: not CLIS[cli].wins_agent_names):
+        if providers[cli].has_tools:
             seat_env = readiness.environment_for(providers[cli], env)
             for name in cli_for(providers[cli]).named_agents(seat_env, project):
-                taken = name in found or name in KNOWN_CLIS
+                taken = name in found or name in known_clis()
                 found.setdefault(f"{cli}:{name}" if taken else name, Member(provider=cli, agent=name))
     return found
 
@@ -31,7 +31,7 @@ def member_named(
     spelled_out = (each for each in known.values() if (each.provider, each.agent) == (cli, own_agent))
     if member := known.get(name) or next(spelled_out, None):
         return member
-    why = f" ({problem})" if cli in KNOWN_CLIS and (problem := _problem(config, cli, env)) else ""
+    why = f" ({problem})" if cli in known_clis() and (problem := _problem(config, cli, env)) else ""
     raise ConfigError(f"unknown agent `{name}`{why}. {availability(known)}")
 
 

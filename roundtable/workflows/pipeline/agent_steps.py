@@ -174,7 +174,7 @@ class AgentSteps:
             **values,
         )
         schema = strict_schema(shape)
-        if blank.provider.type == "local":
+        if blank.provider.is_embedded:
             excerpted = self._view(values, blank.context_chars).excerpted
             schema = tightened(schema, len(self._project.requirements), self._permission.paths, excerpted)
         live = spec.workspace.source.folder if self._project.read_in_place else None

@@ -37,7 +37,7 @@ class PipelinePreflight:
     ) -> None:
         self._env, self._say, self._fetch_models = env, say, fetch_models
         self._document = Document(path, env)
-        self._about = self._document.about
+        self._about = self._document.errors_at
         self.config = load_project(self._document, env)
         self.folder = ProjectFolder(self.config.runs_dir / self.config.project.name)
         self.sandbox = sandbox_config(self.config.sandbox, "host", env, self.folder)
@@ -46,7 +46,7 @@ class PipelinePreflight:
 
     def _cluster(self, copies: list[str]) -> Cluster | None:
         config = self.config
-        return cluster_for(config, config.project, self.sandbox.kind, self._env, config.key_names, copies)
+        return cluster_for(config, self.sandbox.kind, self._env, copies)
 
     @property
     def needs(self) -> Needs:
@@ -108,7 +108,7 @@ class PipelinePreflight:
             with self._about("executor"):
                 require_healthy(self.cluster, self.needs, self._env, redact)
             return
-        if self.needs.a_sandbox:
+        if self.needs.uses_sandbox:
             with self._about("sandbox", "kind"):
                 require_sandbox(self.sandbox)
         for name in self.config.used_providers:
@@ -183,12 +183,12 @@ class PipelinePreflight:
         seats = {}
         for role, agent in self.config.agents.items():
             with self._about("agents", role):
-                seats[role] = seating.turns(agent, partial(self._mode, role, agent))
+                seats[role] = seating.templates(agent, partial(self._mode, role, agent))
         return seats
 
     def _mode(self, role: Role, agent: Agent, provider_name: str) -> Mode:
         provider = self.config.providers[provider_name]
-        has_tools = provider.type == "cli"
+        has_tools = provider.has_tools
         if agent.mode == "auto":
             return "agent" if has_tools and role == "engineer" else "answer"
         if agent.mode != "answer" and not has_tools:
@@ -199,7 +199,7 @@ class PipelinePreflight:
             and self.config.project.read_in_place
             and not cli_for(provider).enforces_read_only
         ):
-            if provider.cli == "generic":  # the user's own command, on the user's own word
+            if provider.command:  # the user's own command, on the user's own word
                 self._warnings.append(f"nothing keeps {provider_name} from writing to the checkout")
             else:
                 self._warnings.append(f"{provider_name} has no read-only mode, so it works in answer mode")

@@ -132,7 +132,7 @@ class TaskContext:
 
 def _schema(brief: PromptSpec, shape: type[BaseModel], turn: Turn) -> dict[str, Any]:
     schema = strict_schema(shape)
-    if turn.provider.type != "local":
+    if not turn.provider.is_embedded:
         return schema
     view = brief.sight.view(turn.context_chars)
     schema = tightened(schema, 0, list(brief.sight.first), view.excerpted)

@@ -15,13 +15,13 @@ from roundtable.executors.ray.cluster_health import require_healthy
 from roundtable.landing.repository import ProjectContext
 from roundtable.providers.request_factory import RequestFactory, price_warnings, small_model_warnings
 from roundtable.providers.turn import McpServer
+from roundtable.providers.vendors import vendor_of
 from roundtable.sandbox import require_sandbox
 from roundtable.store.tokens import new_token
 from roundtable.table.claims import DEFAULT_TTL_S, Holder
 from roundtable.table.session_commands import Register
 from roundtable.workflows.table.runner import TableSpec
 from roundtable.workflows.team.spec import Seat, TeamSpec
-from roundtable.workflows.team.vendors import vendor_of
 from roundtable.workflows.team.workspaces import of_a_seat, of_the_run
 from roundtable.workspace.branch import PREFIX
 
@@ -34,7 +34,7 @@ _EXAMPLES = {
 
 def needs_of_a_team(config: RootConfig, policy: Policy) -> Needs:
     providers = config.providers_of(config.agents[key] for _, key in config.seats.values())
-    return Needs(providers=providers, runs_commands=policy.tests_required, has_a_table=True)
+    return Needs(providers=providers, runs_commands=policy.tests_required, uses_table_tools=True)
 
 
 class TeamPreflight:
@@ -73,7 +73,7 @@ class TeamPreflight:
         )
         seats = {}
         for seat_id, (role, key) in config.seats.items():
-            with self._document.about("agents", key):
+            with self._document.errors_at("agents", key):
                 seats[seat_id] = self._seat(table.run_id, seat_id, role, config.agents[key], seating)
         turns = {seat.id: seat.turns for seat in seats.values()}
         return TeamSpec(
@@ -105,10 +105,10 @@ class TeamPreflight:
         if lacking := [role for role, is_wanted in wanted.items() if is_wanted and role not in roles]:
             lines = "".join(f"\n  {_EXAMPLES[role]}" for role in lacking)
             problem = f"the team has no {' and no '.join(lacking)}. Add, under `agents`:{lines}"
-            raise ConfigError(self._document.complaint(("agents",), problem))
+            raise ConfigError(self._document.message_at(("agents",), problem))
         if (voters := roles.count("reviewer") + roles.count("tester")) < needed:
             problem = f"policy.yaml asks for {plural(needed, 'approval')}, and only {voters} can vote"
-            raise ConfigError(self._document.complaint(("agents",), f"{problem}; seat more reviewers"))
+            raise ConfigError(self._document.message_at(("agents",), f"{problem}; seat more reviewers"))
 
     def _require_a_cap(self) -> None:
         def is_capped(caps: Caps | None) -> bool:
@@ -122,25 +122,25 @@ class TeamPreflight:
                 "--auto needs at least one cap: max_calls, max_tokens, max_cost_usd or max_seconds. "
                 "For example, `budget: {max_calls: 100, max_cost_usd: 20}`"
             )
-            raise ConfigError(self._document.complaint(("budget",), problem))
+            raise ConfigError(self._document.message_at(("budget",), problem))
 
     def _require_a_place(self) -> None:
         layout, needs = self._layout, needs_of_a_team(self._config, self._layout.policy)
         if layout.cluster:
-            with self._document.about("executor"):
+            with self._document.errors_at("executor"):
                 require_healthy(layout.cluster, needs, self._env, layout.redact)
-        elif needs.a_sandbox:
+        elif needs.uses_sandbox:
             require_sandbox(layout.sandbox)
 
     def _seat(
         self, run_id: str, seat_id: str, role: TableRole, member: Member, seating: RequestFactory
     ) -> Seat:
         workspace = of_a_seat(self._layout, run_id, seat_id)
-        turns = seating.turns(member, partial(self._mode, role, member, seating))
+        turns = seating.templates(member, partial(self._mode, role, member, seating))
         if "on_usage_limit" not in member.model_fields_set or member.on_usage_limit == "fallback":
             turns[-1].agent = turns[-1].agent.model_copy(update={"on_usage_limit": "wait"})
         tools = McpServer(name="table", socket=self._root.folder.seats_socket, token=new_token())
-        for turn in (each for each in turns if each.provider.type == "cli"):
+        for turn in (each for each in turns if each.provider.has_tools):
             turn.mcp = None if turn.mode == "answer" else tools
             turn.home = workspace.path.with_name(f"{seat_id}.home")
         provider = turns[0].provider
@@ -174,6 +174,6 @@ class TeamPreflight:
         seating.require_usable(provider_name)
         if member.mode == ("read" if role == "implementer" else "agent"):
             raise ConfigError("`mode: agent` is for implementers alone, and `read` for every other seat")
-        if provider.type != "cli" or member.mode == "answer":
+        if not provider.has_tools or member.mode == "answer":
             return "answer"
         return "agent" if role == "implementer" else "read"

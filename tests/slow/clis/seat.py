@@ -2,7 +2,7 @@
 
 import re
 
-from roundtable.config.schema import Provider
+from roundtable.config.provider import Provider
 from roundtable.providers.readiness import separate_login
 from roundtable.sandbox import SandboxConfig
 from tests.support.turns import ask
