@@ -1,4 +1,4 @@
-"""`roundtable image`"""
+"""`roundtable image`, which prints the Containerfile of the sandbox image."""
 
 from importlib.resources import files
 

@@ -1,4 +1,4 @@
-"""`roundtable login PROVIDER`"""
+"""`roundtable login`, which logs a CLI in for sandboxed seats."""
 
 import click
 

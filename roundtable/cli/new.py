@@ -1,4 +1,4 @@
-"""`roundtable new [FILE]`"""
+"""`roundtable new`, which writes a first project file."""
 
 import shlex
 from pathlib import Path
@@ -6,10 +6,8 @@ from pathlib import Path
 import click
 
 from roundtable.cli.common import environment, json_option, show, show_json
-from roundtable.core.errors import ConfigError
 from roundtable.core.text import listing
-from roundtable.doctor.starter_project import DEFAULT_OBJECTIVE, ready_providers, starter_text
-from roundtable.doctor.test_detection import detect_runner
+from roundtable.doctor.starter_project import write_starter_project
 
 
 @click.command()
@@ -25,16 +23,7 @@ from roundtable.doctor.test_detection import detect_runner
 @json_option
 def new(file: Path, objective: str | None, root: Path, force: bool, as_json: bool) -> None:
     """Write a project file from the CLIs and keys that are here, and the repository's test runner."""
-    if file.exists() and not force:
-        raise ConfigError(f"{file} exists; name another file, or add --force to overwrite it")
-    if not file.absolute().parent.is_dir():
-        raise ConfigError(f"there is no folder {file.parent}; make it, or name another file")
-    env = environment()
-    providers, runner = ready_providers(env), detect_runner(root, env)
-    text = starter_text(
-        file.resolve(), root, (objective or "").strip() or DEFAULT_OBJECTIVE, providers, runner
-    )
-    file.write_text(text, encoding="utf-8")
+    providers, runner = write_starter_project(file, root, objective, environment(), force=force)
     if as_json:
         show_json(
             {"file": file, "providers": list(providers), "test_command": runner and runner.test_command}

@@ -9,12 +9,27 @@ import yaml
 
 from roundtable.config.backends import DEFAULT_LOCAL_MODEL
 from roundtable.config.provider import Provider
+from roundtable.core.errors import ConfigError
 from roundtable.doctor.providers import examine_all, usual_providers
 from roundtable.doctor.templates import STARTERS
-from roundtable.doctor.test_detection import Runner
+from roundtable.doctor.test_detection import Runner, detect_runner
 from roundtable.providers import cli_for
 
 DEFAULT_OBJECTIVE = "Find one real bug or unhandled edge case, fix it, and add a test that shows the fix."
+
+
+def write_starter_project(
+    file: Path, repo: Path, objective: str | None, env: Mapping[str, str], *, force: bool
+) -> tuple[dict[str, Provider], Runner | None]:
+    """Write a project file for `repo`, and return the providers and the test runner that were found."""
+    if file.exists() and not force:
+        raise ConfigError(f"{file} exists; name another file, or add --force to overwrite it")
+    if not file.absolute().parent.is_dir():
+        raise ConfigError(f"there is no folder {file.parent}; make it, or name another file")
+    providers, runner = ready_providers(env), detect_runner(repo, env)
+    objective = (objective or "").strip() or DEFAULT_OBJECTIVE
+    file.write_text(starter_text(file.resolve(), repo, objective, providers, runner), encoding="utf-8")
+    return providers, runner
 
 
 def ready_providers(env: Mapping[str, str]) -> dict[str, Provider]:
