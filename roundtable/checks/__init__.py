@@ -1,1 +1,1 @@
-"""Roundtable's own runs of set-up, tests and experiments. They decide what passes, never an agent's word."""
+"""Running set-up, tests and experiments. These runs decide what passes; an agent's claim never does."""

@@ -1,4 +1,4 @@
-"""Whether a test run is good enough, beside the run on the starting commit."""
+"""The test gate: whether a test run is acceptable, compared with the run on the starting commit."""
 
 import re
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ Gate = Literal["pass", "no_new_failures"]
 
 
 class TestVerdict(BaseModel):
+    """The gate's decision on a commit, with the tests that failed, vanished, were skipped or were flaky."""
+
     problem: str  # empty if the gate is met
     counts: str
     output: str
@@ -27,7 +29,10 @@ class TestVerdict(BaseModel):
 
 
 def judge(gate: Gate, baseline: SuiteRun, runs: Sequence[SuiteRun]) -> TestVerdict:
-    """`runs` are of one commit: the last decides, and those before it show what is flaky."""
+    """Decide whether a commit meets the gate.
+
+    `runs` are all of that commit. The last one decides, and the earlier ones reveal flaky tests.
+    """
     *earlier, last = runs
     problem, vanished = _problem(gate, baseline, last), _vanished(baseline, last)
     flaky = {test for run in earlier for test in run.named("failed")} & last.named("passed")
@@ -43,6 +48,7 @@ def judge(gate: Gate, baseline: SuiteRun, runs: Sequence[SuiteRun]) -> TestVerdi
 
 
 def _problem(gate: Gate, baseline: SuiteRun, run: SuiteRun) -> str:
+    """Return why the run does not meet the gate, or an empty string if it does."""
     if run.stopped:
         return f"the test command {run.stopped}"
     failing = run.named("failed")
@@ -54,7 +60,7 @@ def _problem(gate: Gate, baseline: SuiteRun, run: SuiteRun) -> str:
         return "no test ran, though some did on the starting commit"
     if not failing:
         return "" if run.exit_status == 0 else f"tests fail ({run.headline})"
-    # The report outranks exit status 0, which may be a pipe's.
+    # Trust the report over exit status 0, which may be that of the last command in a pipeline.
     if gate == "pass" or baseline.outcomes is None:
         return f"tests fail: {listing(sorted(failing), 5)}"
     if new := failing - baseline.named("failed"):
@@ -66,10 +72,11 @@ def _problem(gate: Gate, baseline: SuiteRun, run: SuiteRun) -> str:
 
 
 def _vanished(baseline: SuiteRun, run: SuiteRun) -> list[str]:
+    """Return the tests that the baseline had and this run does not."""
     if run.stopped:
         return []
     now = (run.outcomes or {}).keys()
     # A module that cannot be imported is reported as one test, under the module's name.
     modules = {test.partition("::")[0] for test in now}
-    mended = {module[: dot.start()] for module in modules for dot in re.finditer(r"\.|$", module)}
-    return sorted((baseline.outcomes or {}).keys() - now - mended)
+    now_importable = {module[: dot.start()] for module in modules for dot in re.finditer(r"\.|$", module)}
+    return sorted((baseline.outcomes or {}).keys() - now - now_importable)

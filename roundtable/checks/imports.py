@@ -13,15 +13,17 @@ _IGNORES_PYTHONPATH = re.compile(r"\bpython[\d.]*\s+(-[A-Za-z]+\s+)*?-[bBdOqsSuv
 
 
 def bypasses_import_guard(command: str) -> bool:
+    """Return whether a command ignores PYTHONPATH, as `python -I` and `env -i` do."""
     return bool(_IGNORES_PYTHONPATH.search(command))
 
 
 def guarded_command(command: str) -> str:
-    """A command that sets PYTHONPATH itself would drop the guard."""
+    """Add the guard's folder to any PYTHONPATH that the command sets, which would otherwise drop it."""
     return re.sub(r"(?<=\bPYTHONPATH=)", lambda _: shlex.quote(GUARD) + os.pathsep, command)
 
 
 def guard_variables(env: Mapping[str, str], checkout: Path, tree: WorkingTree, since: str) -> dict[str, str]:
+    """Return the environment variables that turn on the import guard and configure it."""
     source = tree.folder / "src"
     has_src_layout = source.is_dir() and not (source / "__init__.py").exists()
     return {
@@ -34,7 +36,7 @@ def guard_variables(env: Mapping[str, str], checkout: Path, tree: WorkingTree, s
 
 
 def _changed_packages(tree: WorkingTree, since: str) -> list[str]:
-    """The outermost package around each changed file."""
+    """Return the folder of the outermost Python package around each changed file."""
     packages = set()
     for path in tree.git.records("diff-tree", "-r", "--name-only", since, tree.commit):
         folders = (tree.git.cwd / folder for folder in reversed(PurePosixPath(path).parents[:-1]))

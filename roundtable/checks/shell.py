@@ -17,7 +17,6 @@ from roundtable.core.secrets import Redactor, basic_environment
 from roundtable.core.text import clip
 from roundtable.journal.journal import StepResult
 from roundtable.sandbox import Access, SandboxConfig, open_sandbox
-from roundtable.sandbox.session import OUT_OF_MEMORY
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
 
@@ -30,40 +29,48 @@ _PROGRAM_NAME = re.compile(
 
 
 class CommandResult(StepResult):
+    """How a command ended, with its redacted and shortened output."""
+
     exit_status: int | None  # None if we stopped it
-    stopped: str = ""
+    stopped: str = ""  # why it did not finish, such as "timed out after 60 s"
     timeout_s: float = 0
     output: str
 
     @property
     def headline(self) -> str:
+        """A short phrase that says how the command ended."""
         return self.stopped or f"exit status {self.exit_status}"
 
 
 class _Stop(Exception):
-    pass
+    """Raised from a callback to end the command. The message says why."""
 
 
 @dataclass(frozen=True)
 class Shell:
+    """Runs the project's commands in a workspace, in the configured sandbox and with secrets redacted."""
+
     workspace: Workspace
     env: Mapping[str, str] = field(repr=False)  # without keys
     python: str | None
     redact: Redactor
     check: Callable[[], None]
-    # Of `env`, all that a sandbox gets beside the basics: any other variable may hold a secret.
+    # The names in `env` that a sandbox gets besides the basic ones. Any other variable may hold a secret.
     declared: frozenset[str] = field(default=frozenset(), kw_only=True)
     sandbox: SandboxConfig = SandboxConfig()
-    cluster: Cluster | None = None  # that its executor sends jobs to. `run` itself is always on this machine
+    cluster: Cluster | None = None  # where the executor sends jobs; `run` itself is always local
 
     def with_declared_env(self, tooling: Tooling) -> Self:
+        """Return a shell that also passes the variables named in `tooling.env` into the sandbox."""
         return replace(self, declared=frozenset(tooling.env))
 
     def on_the_host(self) -> Self:
+        """Return a shell that runs commands without a sandbox."""
         return replace(self, sandbox=SandboxConfig())
 
     @property
     def variables(self) -> Mapping[str, str]:
+        """The environment that a command gets. A sandbox gets only the basic and the declared variables."""
         if self.sandbox.is_host:
             return self.env
         return basic_environment(self.env) | {name: self.env[name] for name in self.declared & {*self.env}}
@@ -76,6 +83,7 @@ class Shell:
         extra_env: Mapping[str, str] | None = None,
         also_writable: tuple[Path, ...] = (),
     ) -> CommandResult:
+        """Run a shell command in the project's folder. Stop it if it takes too long or prints too much."""
         output, printed, deadline = bytearray(), 0, time.monotonic() + timeout_s
         status, stopped = None, ""
 
@@ -91,24 +99,19 @@ class Shell:
             if time.monotonic() > deadline:
                 raise _Stop(f"timed out after {timeout_s:g} s")
 
-        def heed(chunk: bytes) -> None:
-            """The command's own stderr goes to its stdout, so this is the sandbox speaking."""
-            nonlocal stopped
-            keep(chunk)
-            if OUT_OF_MEMORY.encode() in chunk:
-                stopped = "ran out of memory"
-
         try:
-            with open_sandbox(self.sandbox, self._access(command, also_writable)) as room:
-                status = room.run(
+            with open_sandbox(self.sandbox, self._access(command, also_writable)) as session:
+                status = session.run(
                     ["/bin/sh", "-c", f"exec 2>&1; {with_interpreter(command, self._interpreter(tree))}"],
                     cwd=tree.folder,
                     env={**self.variables, **(extra_env or {})},
                     on_stdout=keep,
-                    on_stderr=heed,
+                    on_stderr=keep,
                     check=check,
                     hold=tree.git.hold,
                 )
+                if session.ran_out_of_memory:
+                    stopped = "ran out of memory"
         except _Stop as stop:
             stopped = str(stop)
         finally:
@@ -128,7 +131,10 @@ class Shell:
         extra_env: Mapping[str, str] | None = None,
         also_writable: tuple[Path, ...] = (),
     ) -> CommandResult:
-        """For commands that run the project's code, as it has been changed `since` a commit."""
+        """Run a command with the import guard on, so that Python imports the workspace's code.
+
+        Use it for commands that run the project's code. `since` is the commit that the change was made on.
+        """
         # Bytecode is trusted by size and whole seconds, which a quick one-character fix does not change.
         env = {**(extra_env or {}), "PYTHONDONTWRITEBYTECODE": "1"}
         if checkout := self.workspace.source.checkout:
@@ -151,13 +157,13 @@ class Shell:
         )
 
     def _interpreter(self, tree: WorkingTree) -> str | None:
-        """What a leading `python` stands for."""
+        """Return the interpreter that replaces a leading `python` in a command, or None for our own."""
         if self.sandbox.is_host or (self.python and self.sandbox.kind == "bubblewrap"):
             return self.python
         own, checkout = tree.folder / ".venv/bin/python", self.workspace.source.checkout
         if self.python:
             if not (checkout and Path(self.python).is_relative_to(checkout)):
-                return self.python  # one of the image's
+                return self.python  # an interpreter in the image
             own = self.workspace.path / Path(self.python).relative_to(checkout)
         if os.path.lexists(own):  # a link to an interpreter that may exist only inside
             return str(own)
@@ -165,4 +171,5 @@ class Shell:
 
 
 def with_interpreter(command: str, python: str | None) -> str:
+    """Replace a leading `python` or `python3` in a command with this interpreter, or with our own."""
     return re.sub(r"^\s*python3?(?=\s|$)", lambda _: shlex.quote(python or sys.executable), command)

@@ -8,7 +8,10 @@ from roundtable.core.text import one_line
 
 
 def commit_as_the_user(tooling: Tooling, shell: Shell, base: str, plain: str) -> tuple[str, list[str]]:
-    """The commit, and warnings. If the hooks or the signing fail, the plain commit stands."""
+    """Repeat the commit `plain` with the user's hooks or signing. Return the commit and any warnings.
+
+    If the hooks or the signing fail, or change the tested files, the plain commit is returned.
+    """
     workspace, git = shell.workspace, shell.workspace.objects
     hooks = "" if tooling.git.hooks else "-c core.hooksPath=/dev/null"
     signing = "-S" if tooling.git.sign else "--no-gpg-sign"

@@ -1,4 +1,4 @@
-"""Writing files so that a reader, or a crash, never meets half of one."""
+"""Atomic file writes: neither a concurrent reader nor a crash can see a half-written file."""
 
 import secrets
 from collections.abc import Mapping
@@ -6,20 +6,23 @@ from pathlib import Path
 
 
 def write_atomically(files: Mapping[Path, str]) -> None:
-    """All are written before any is replaced, so a full disk or a bad path changes none."""
-    drafts: dict[Path, Path] = {}
+    """Write each text to its path, through a temporary file that is then renamed.
+
+    All the temporary files are written before any is renamed, so a full disk or a bad path changes nothing.
+    """
+    temporaries: dict[Path, Path] = {}
     try:
         for name, text in files.items():
-            path = name.resolve()  # a symlink stays one
+            path = name.resolve()  # write through a symlink instead of replacing it
             if path.is_dir():
                 raise IsADirectoryError(0, "Is a directory", str(name))
             path.parent.mkdir(parents=True, exist_ok=True)
-            drafts[path] = path.with_name(f".roundtable-{secrets.token_hex(4)}.tmp")
-            drafts[path].write_text(text, encoding="utf-8")
+            temporaries[path] = path.with_name(f".roundtable-{secrets.token_hex(4)}.tmp")
+            temporaries[path].write_text(text, encoding="utf-8")
             if path.exists():
-                drafts[path].chmod(path.stat().st_mode)
-        for path, draft in drafts.items():
-            draft.replace(path)
+                temporaries[path].chmod(path.stat().st_mode)
+        for path, temporary in temporaries.items():
+            temporary.replace(path)
     finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+        for temporary in temporaries.values():
+            temporary.unlink(missing_ok=True)

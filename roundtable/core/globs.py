@@ -1,4 +1,7 @@
-"""Glob patterns, and whether any path could match two of them. No file is looked at: it may not exist yet."""
+"""Glob patterns, and a test of whether any path could match two of them.
+
+The test uses only the patterns, because the files that they name may not exist yet.
+"""
 
 import functools
 import os.path
@@ -23,15 +26,17 @@ T = TypeVar("T")
 
 
 def has_wildcard(text: str) -> bool:
+    """Return whether the text contains a character that is special in a glob."""
     return bool(_WILDCARD.search(text))
 
 
 def escape(path: str) -> str:
+    """Return a glob that matches only this path."""
     return re.sub(r"[*?\[{]", r"[\g<0>]", path)
 
 
 def alternatives(glob: str) -> list[str]:
-    """With each `{a,b}` spelled out."""
+    """Expand each `{a,b}` in a glob, and return the resulting globs."""
     pending, found = [glob], list[str]()
     while pending:
         text = pending.pop()
@@ -46,6 +51,7 @@ def alternatives(glob: str) -> list[str]:
 
 @functools.lru_cache(4096)
 def parse(glob: str) -> list[Pattern]:
+    """Parse a glob into one pattern for each of its brace alternatives."""
     return [
         tuple(None if name == "**" else tuple(map(_token, _TOKEN.findall(name))) for name in each.split("/"))
         for each in alternatives(glob)
@@ -53,23 +59,30 @@ def parse(glob: str) -> list[Pattern]:
 
 
 def literal_pattern(path: str) -> Pattern:
+    """Return the pattern that matches only this path."""
     return tuple(tuple(((ord(each), ord(each)),) for each in name) for name in path.split("/") if name != ".")
 
 
 def literal_ends(glob: str) -> tuple[str, str]:
-    """What every match starts with, and what its last name ends with."""
-    spelled = alternatives(glob)
-    starts = [_WILDCARD.split(each)[0] for each in spelled]
-    ends = [_WILDCARD.split(each.rpartition("/")[2])[-1][::-1] for each in spelled]
+    """Return the prefix that every matching path has, and the suffix that every matching file name has."""
+    expanded = alternatives(glob)
+    starts = [_WILDCARD.split(each)[0] for each in expanded]
+    ends = [_WILDCARD.split(each.rpartition("/")[2])[-1][::-1] for each in expanded]
     return os.path.commonprefix(starts), os.path.commonprefix(ends)[::-1]  # noqa: RUF071 (by character)
 
 
 def intersect(one: Pattern, other: Pattern) -> bool:
-    return _meet(one, other, lambda ours, theirs: _meet(ours, theirs, _share_a_character))
+    """Return whether some path matches both patterns."""
+    return _can_both_match(one, other, lambda ours, theirs: _can_both_match(ours, theirs, _share_a_character))
 
 
-def _meet(one: Sequence[T | None], other: Sequence[T | None], agree: Callable[[T, T], bool]) -> bool:
-    """Whether both can spell one thing. None stands for any run of items, for paths as for names."""
+def _can_both_match(
+    one: Sequence[T | None], other: Sequence[T | None], agree: Callable[[T, T], bool]
+) -> bool:
+    """Return whether some sequence matches both patterns.
+
+    None stands for any run of items. The items are the names of a path, or the characters of a name.
+    """
     pending, seen = [(0, 0)], set()
     while pending:
         if (place := pending.pop()) in seen:
@@ -91,6 +104,7 @@ def _share_a_character(ours: Characters, theirs: Characters) -> bool:
 
 
 def _token(text: str) -> Characters | None:
+    """Return the characters that one token (a character, `?` or `[...]`) matches, or None for `*`."""
     if text[0] == "*":
         return None
     if len(text) == 1:

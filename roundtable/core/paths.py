@@ -1,4 +1,4 @@
-"""One name for each file of a root, however a caller spells it."""
+"""Normalisation of paths, so that each file in a project has one name however a caller writes it."""
 
 import os
 import stat
@@ -9,7 +9,7 @@ from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.text import one_line, well_formed
 
 MAX_PATH_CHARS = 1024
-NAME_BYTES, PATH_BYTES = 255, 4095  # the most that Linux takes
+NAME_BYTES, PATH_BYTES = 255, 4095  # Linux's limits
 
 
 class OutsideTheRoot(RoundtableError):
@@ -17,7 +17,11 @@ class OutsideTheRoot(RoundtableError):
 
 
 def path_from_root(root: Path, spelling: str) -> str:
-    """From the root, with no `.`, `..` or symlink; the root itself is ".". The file need not exist."""
+    """Return the path relative to the root, with `.`, `..` and symlinks resolved.
+
+    The root itself is ".". The file need not exist. Raises `OutsideTheRoot` if the path leaves the root, and
+    `ConfigError` if it is not a valid path.
+    """
     shown = one_line(spelling, 200)
     if (
         not spelling.strip()
@@ -34,7 +38,7 @@ def path_from_root(root: Path, spelling: str) -> str:
         raise OutsideTheRoot(f"{shown} is not a path from the root, {root}")
     if _is_plain(root, spelling):
         return spelling
-    path = Path(os.path.realpath(root / _as_stored(root, spelling)))
+    path = Path(os.path.realpath(root / _unicode_form_on_disk(root, spelling)))
     if not path.is_relative_to(root):
         raise OutsideTheRoot(f"{shown} is outside the root, {root}")
     if len(bytes(path)) > PATH_BYTES or any(len(os.fsencode(name)) > NAME_BYTES for name in path.parts):
@@ -45,7 +49,10 @@ def path_from_root(root: Path, spelling: str) -> str:
 
 
 def _is_plain(root: Path, spelling: str) -> bool:
-    """As most are, which then need no look at the folders above the root."""
+    """Return whether the path is already normalised: ASCII, with no `.`, `..` or symlink.
+
+    Most paths are, and this check is faster than `realpath`, which also examines the folders above the root.
+    """
     names = spelling.split("/")
     if not spelling.isascii() or not {"", ".", ".."}.isdisjoint(names):
         return False
@@ -59,8 +66,11 @@ def _is_plain(root: Path, spelling: str) -> bool:
     return True
 
 
-def _as_stored(root: Path, spelling: str) -> str:
-    """An accent can be one character or two. The spelling that exists wins, and else the composed one."""
+def _unicode_form_on_disk(root: Path, spelling: str) -> str:
+    """Return the path in the Unicode form in which it exists on disk, or else in the composed form.
+
+    An accented letter can be one code point or two.
+    """
     if spelling.isascii():
         return spelling
     place = root

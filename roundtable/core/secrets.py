@@ -1,4 +1,4 @@
-"""Keeping keys away from programs that do not need them, and out of everything that is stored."""
+"""Finding secrets, keeping them out of programs' environments, and redacting them from stored text."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -12,7 +12,7 @@ _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _ASSIGNMENT = re.compile(r"""^[^\w\n]*+(?:export\s+)?([\w.-]+)["']?\s*[=:]\s*["']?([^"'\s]+)""", re.MULTILINE)
 # Set inside a git hook; they would point every git command at the user's checkout.
 _GIT_LOCATION = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE)")
-_MIN_KEY = 8
+_MIN_KEY_CHARS = 8
 # What any program needs to start, find its login and reach the network.
 _BASIC_NAME = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|TERM|TZ|TMPDIR|LANG|LANGUAGE|LC_\w+|XDG_\w+|DBUS_SESSION_BUS_ADDRESS"
@@ -22,24 +22,29 @@ _BASIC_NAME = re.compile(
 
 
 def basic_environment(env: Mapping[str, str], also: str = "") -> dict[str, str]:
-    """The basic variables, and those whose names match the pattern `also`."""
+    """Return the variables that any program needs, and those whose names match the pattern `also`."""
     return {name: env[name] for name in env if _BASIC_NAME.fullmatch(name) or re.fullmatch(also, name)}
 
 
 def without_git_location(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment without the variables, such as GIT_DIR, that point git at a repository."""
     return {name: value for name, value in env.items() if not _GIT_LOCATION.fullmatch(name)}
 
 
 def is_model_key(name: str) -> bool:
+    """Return whether a variable with this name holds a model provider's key."""
     return bool(_MODEL_KEY_NAME.search(name))
 
 
 def command_environment(
     inherited: Mapping[str, str], extra: Mapping[str, str], key_names: Collection[str]
 ) -> dict[str, str]:
-    """For set-up and tests. No inherited secret passes; `extra` may bring one back, but no model's key."""
+    """Return the environment for set-up and test commands.
+
+    Inherited secrets are removed. `extra` may add a secret back, but never a model provider's key.
+    """
     env = {name: value for name, value in inherited.items() if not _SECRET_NAME.search(name)} | dict(extra)
-    keys = {inherited[name] for name in key_names if len(inherited.get(name, "")) >= _MIN_KEY}
+    keys = {inherited[name] for name in key_names if len(inherited.get(name, "")) >= _MIN_KEY_CHARS}
     return {
         name: value
         for name, value in env.items()
@@ -48,65 +53,74 @@ def command_environment(
 
 
 def assignments(text: str) -> list[tuple[str, str]]:
-    """The name-value pairs of a file such as `.env`."""
+    """Return the name-value pairs in the text of a file such as `.env`."""
     return _ASSIGNMENT.findall(text)
 
 
 def find_secrets(variables: Iterable[tuple[str, str]], key_names: Collection[str]) -> dict[str, str]:
-    """Each secret value, with its variable's name.
+    """Return a mapping from each secret value among the variables to its variable's name.
 
-    A password that is a plain short word is passed over: hiding "postgres" everywhere would garble code.
+    A password that is a short plain word is skipped: redacting "postgres" everywhere would garble code.
     """
     found = {}
     for name, value in variables:
         if name in key_names or is_model_key(name):
-            if len(value.strip()) >= _MIN_KEY:
+            if len(value.strip()) >= _MIN_KEY_CHARS:
                 found[value.strip()] = name
             continue
         for candidate in [value] if _SECRET_NAME.search(name) else _URL_PASSWORD.findall(value):
-            shortest = _MIN_KEY if re.search(r"\d", candidate) else 12
+            shortest = _MIN_KEY_CHARS if re.search(r"\d", candidate) else 12
             if len(candidate) >= shortest and not candidate.startswith("/"):
                 found[candidate] = name
     return found
 
 
 def secret_part(name: str, value: str) -> str:
-    """What a mark with this variable's name stands for: of an address, only the password."""
+    """Return the part of a variable's value that is secret: the password of a URL, or else all of it."""
     is_all_secret = _SECRET_NAME.search(name) or is_model_key(name)
     return value if is_all_secret or not (password := _URL_PASSWORD.search(value)) else password[1]
 
 
 class Redactor:
+    """Replaces secrets in text with placeholders of the form `[redacted:VARIABLE]`.
+
+    `secrets` maps each secret value to its variable's name, as `find_secrets` returns them.
+    """
+
     def __init__(self, secrets: Mapping[str, str]) -> None:
         self.secrets = dict(secrets)
         longest_first = sorted(secrets, key=len, reverse=True)
-        self._marks = {secret: f"[redacted:{secrets[secret]}]" for secret in longest_first}
+        self._placeholders = {secret: f"[redacted:{secrets[secret]}]" for secret in longest_first}
 
     def __call__(self, text: str) -> str:
-        for secret, mark in self._marks.items():
-            text = text.replace(secret, mark)
+        for secret, placeholder in self._placeholders.items():
+            text = text.replace(secret, placeholder)
         return text
 
     def everywhere(self, value: Any) -> Any:
-        if not self._marks:
+        """Redact every string in a JSON-like value, including the keys of dictionaries."""
+        if not self._placeholders:
             return value
         if isinstance(value, str):
             return self(value)
         if isinstance(value, dict):
             return {self.everywhere(key): self.everywhere(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            if len(value) > 8 and self._are_clean_texts(value):  # as the many parts of a prompt are
+            if len(value) > 8 and self._are_clean_texts(value):  # a fast path for prompts
                 return list(value)
             return [self.everywhere(item) for item in value]
         return value
 
     def _are_clean_texts(self, items: Iterable[Any]) -> bool:
+        """Return whether the items are all strings and contain no secret."""
         try:
             whole = "".join(items)
         except TypeError:
             return False
-        return not any(secret in whole for secret in self._marks)
+        return not any(secret in whole for secret in self._placeholders)
 
-    def marked_in(self, text: str) -> dict[str, str]:
-        """Each secret whose mark is in the text, with that mark."""
-        return {secret: mark for secret, mark in self._marks.items() if mark in text}
+    def placeholders_in(self, text: str) -> dict[str, str]:
+        """Return the secrets whose placeholders occur in the text, each mapped to its placeholder."""
+        return {
+            secret: placeholder for secret, placeholder in self._placeholders.items() if placeholder in text
+        }

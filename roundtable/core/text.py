@@ -1,4 +1,4 @@
-"""Reading text as people save it, and cutting it to size."""
+"""Text helpers: reading a user's text file, shortening text, and formatting values for messages."""
 
 import codecs
 import re
@@ -22,7 +22,10 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """A user's file in any Unicode encoding, with LF line ends."""
+    """Read a UTF-8, UTF-16 or UTF-32 file and return its text with LF line ends.
+
+    Raises `ConfigError` if the file is unreadable, too large or in another encoding.
+    """
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -48,7 +51,10 @@ def _encoding(data: bytes) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """Keep the start and, since that is where programs give their verdict, more of the end."""
+    """Shorten text to about `limit` characters by leaving out the middle.
+
+    More of the end is kept than of the start, because that is where programs print their result.
+    """
     if len(text) <= limit:
         return text
     head = limit // 4
@@ -56,15 +62,17 @@ def clip(text: str, limit: int) -> str:
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    """Fit for a message, whatever it quotes."""
+    """Turn any text into one short line of valid Unicode, so that a message can quote it."""
     return well_formed(shortened(" ".join(text.split()), limit))
 
 
 def shortened(text: str, limit: int) -> str:
+    """Shorten text to at most `limit` characters, ending with an ellipsis if anything was cut."""
     return text if len(text) <= limit else keep_start(text, limit - 1) + "…"
 
 
 def keep_start(text: str, limit: int) -> str:
+    """Return at most the first `limit` characters of the text, cut between words."""
     if len(text) <= limit:
         return text
     near_the_end = max(limit - 200, 0)
@@ -72,29 +80,36 @@ def keep_start(text: str, limit: int) -> str:
 
 
 def keep_end(text: str, limit: int) -> str:
+    """Return the last `limit` characters of the text, cut between words and after an ellipsis if cut."""
     return text if len(text) <= limit else "…" + _FIRST_WORD.sub("", text[-limit:])
 
 
 def listing(names: Iterable[str], limit: int = 20) -> str:
+    """Join names with commas. Those beyond `limit` are only counted: "a, b and 3 more"."""
     every = list(names)
     return ", ".join(every[:limit]) + (f" and {len(every) - limit} more" if len(every) > limit else "")
 
 
 def plural(count: int, noun: str) -> str:
+    """Format a count with its noun: "1 file", "2 files"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def printable(text: str) -> str:
-    """A model's text with its terminal escapes shown, not obeyed."""
+    """Replace control characters with visible escapes, so that a terminal does not act on them."""
     return _CONTROL_CHARACTERS.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
 
 
 def well_formed(text: str) -> str:
-    """Without the lone surrogates that JSON can spell and UTF-8 cannot; split pairs are joined."""
+    """Return the text as valid Unicode: surrogate pairs are joined, and lone surrogates are replaced.
+
+    JSON can contain lone surrogates, but UTF-8 cannot encode them.
+    """
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def duration(seconds: float) -> str:
+    """Format a duration as "1.5s", "2m05s" or "1h30m"."""
     if seconds < 60:
         return f"{seconds:.1f}s"
     minutes, seconds = divmod(int(seconds), 60)

@@ -1,1 +1,1 @@
-"""The ways in to the tools: MCP over HTTP (`http`), the line-JSON socket (`lines`) and the stdio `bridge`."""
+"""The ways to call the tools: MCP over HTTP (`http`), a JSON-lines socket (`jsonl`) and stdio (`bridge`)."""

@@ -1,4 +1,4 @@
-"""Who may come in over HTTP: the checks of Host, Origin, root and token."""
+"""Access control for HTTP requests: checks of the Host, Origin, project and token."""
 
 import fnmatch
 import re
@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from roundtable.client.endpoints import Endpoints
 from roundtable.core.errors import StoreError
 from roundtable.gateway.dispatcher import ToolDispatcher, Unauthorized
-from roundtable.gateway.names import ROOT_HEADER, SESSION_HEADER, mark_of
+from roundtable.gateway.names import ROOT_HEADER, SESSION_HEADER, root_digest
 from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable.tools.declaration import Caller
 from roundtable.workflows.debate import nesting
@@ -25,11 +25,17 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class AuthMiddleware:
-    def __init__(self, app: ASGIApp, desk: ToolDispatcher, endpoints: Endpoints | None, root: Path) -> None:
-        """With no `endpoints`, it guards the socket that sandboxes lead to, where there is no operator."""
-        self._app, self._desk, self._is_for_seats = app, desk, not endpoints
+    """ASGI middleware that refuses unauthorised requests, and puts the caller in the scope of others.
+
+    Without `endpoints` it guards the socket that sandboxes connect to, which accepts only seats' tokens.
+    """
+
+    def __init__(
+        self, app: ASGIApp, dispatcher: ToolDispatcher, endpoints: Endpoints | None, root: Path
+    ) -> None:
+        self._app, self._dispatcher, self._is_for_seats = app, dispatcher, not endpoints
         self._needs_token = endpoints.needs_token if endpoints else True
-        self._hosts, self._root = _names_of(endpoints) if endpoints else _LOOPBACK, mark_of(root)
+        self._hosts, self._root = _allowed_hosts(endpoints) if endpoints else _LOOPBACK, root_digest(root)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope, Headers(scope=scope))
@@ -41,6 +47,7 @@ class AuthMiddleware:
         await JSONResponse({"error": why}, status, challenge)(scope, receive, send)
 
     def _refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
+        """Return the status and message with which to refuse a request, or record its caller and allow it."""
         if not self._are_ours([f"//{host}" for host in headers.getlist("host")] or [""]):
             return 421, "the Host header does not name this server"
         if not self._are_ours(headers.getlist("origin")):
@@ -53,7 +60,7 @@ class AuthMiddleware:
         if (scheme or self._needs_token) and scheme.lower() != "bearer":
             return 401, f"send the header `Authorization: Bearer`, with the value of {TOKEN_VARIABLE}"
         try:
-            seat = self._desk.seat_with(token.strip()) if scheme else None
+            seat = self._dispatcher.seat_with(token.strip()) if scheme else None
         except (Unauthorized, StoreError) as error:
             return 401 if isinstance(error, Unauthorized) else 503, str(error)
         if self._is_for_seats:
@@ -73,8 +80,11 @@ class AuthMiddleware:
         return all(any(fnmatch.fnmatchcase(host, name) for name in self._hosts) for host in hosts)
 
 
-def _names_of(endpoints: Endpoints) -> Collection[str]:
-    """A web page can point its own name at this machine, so a request must use one of ours."""
+def _allowed_hosts(endpoints: Endpoints) -> Collection[str]:
+    """Return the host names that a request may use.
+
+    Other names are refused, because a web page can point its own name at this machine (DNS rebinding).
+    """
     assert endpoints.address
     names = {*_LOOPBACK, endpoints.address.host}
     if not endpoints.address.is_loopback:

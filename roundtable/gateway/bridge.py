@@ -1,6 +1,6 @@
 """The stdio bridge: each JSON-RPC line becomes a POST to the gateway, and is sent again if that restarts.
 
-It passes messages on as they are, so it speaks whichever revision of MCP its two ends do.
+Messages are passed on unchanged, so the bridge works with whichever revision of MCP its two ends use.
 """
 
 import asyncio
@@ -17,8 +17,8 @@ from typing import Any
 import httpx
 
 from roundtable.core.errors import Interrupted, RoundtableError
-from roundtable.gateway.discovery import Absent, GatewayFinder
-from roundtable.gateway.identity import Identity
+from roundtable.gateway.bridge_session import BridgeSession
+from roundtable.gateway.discovery import GatewayFinder, GatewayUnavailable
 from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER
 
 RESTART_S = 60.0  # how long a call waits for a gateway that has gone
@@ -30,15 +30,20 @@ Message = dict[str, Any]
 
 
 class Bridge:
+    """An MCP server on stdin and stdout that forwards every message to the HTTP gateway."""
+
     def __init__(self, finder: GatewayFinder, say: Callable[[str], None], plain_names: bool) -> None:
-        self._wishes = {NAMES_HEADER: "plain"} if plain_names else {}
+        self._option_headers = {NAMES_HEADER: "plain"} if plain_names else {}
         self._finder, self._say = finder, say
         self._version: str | None = None  # as `initialize` settled it
-        self._identity: Identity | None = None  # from the first message on
+        self._session: BridgeSession | None = None  # created with the first message
         self._in_flight: dict[asyncio.Task[None], Any] = {}
 
     async def run(self) -> int:
-        """Until the input ends, or a signal asks: that is how Claude Code ends it. Returns an exit status."""
+        """Forward messages until the input ends or a signal arrives, and return the exit status.
+
+        Claude Code ends its MCP servers with a signal.
+        """
         relaying = asyncio.create_task(self._relay())
         for signum in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signum, relaying.cancel)
@@ -47,18 +52,18 @@ class Bridge:
         except asyncio.CancelledError:
             return Interrupted.exit_status
         finally:
-            if self._identity:
-                await self._identity.leave()
+            if self._session:
+                await self._session.end()
         return 0
 
     async def _relay(self) -> None:
         await self._finder.require_a_gateway()
         async for line in _input_lines():
-            self._take(line)
+            self._handle_line(line)
         if self._in_flight:
             await asyncio.wait(self._in_flight, timeout=DRAIN_S)
 
-    def _take(self, line: bytes) -> None:
+    def _handle_line(self, line: bytes) -> None:
         try:
             message = json.loads(line)
         except (ValueError, RecursionError):
@@ -67,7 +72,7 @@ class Bridge:
             return
         if not isinstance(message, dict):
             _write(_error(None, _INVALID_REQUEST, "send one JSON-RPC message on each line"))
-        elif message.get("method") == "notifications/cancelled":  # over HTTP, that is hanging up
+        elif message.get("method") == "notifications/cancelled":  # over HTTP, close the request
             for task, request_id in self._in_flight.items():
                 if request_id == _params(message).get("requestId"):
                     task.cancel()
@@ -77,18 +82,21 @@ class Bridge:
             task.add_done_callback(self._in_flight.pop)
 
     async def _forward(self, message: Message, line: bytes) -> None:
-        introduction = _params(message).get("clientInfo") or _meta(message).get(_CLIENT_KEY)
-        identity = self._identity = self._identity or Identity(self._finder, introduction)
-        await identity.wait_until_known()
-        headers = self._routing(message) | identity.headers | self._wishes | {CALL_HEADER: uuid.uuid4().hex}
+        """Send one message to the gateway, retrying for a while if the gateway is unavailable."""
+        client_info = _params(message).get("clientInfo") or _meta(message).get(_CLIENT_KEY)
+        session = self._session = self._session or BridgeSession(self._finder, client_info)
+        await session.wait_until_registered()
+        headers = (
+            self._routing(message) | session.headers | self._option_headers | {CALL_HEADER: uuid.uuid4().hex}
+        )
         progress, gone_since = _Progress(), None
         try:
             while True:
                 began = time.monotonic()
                 try:
                     return await self._post(message, line, headers, progress)
-                except Absent as gone:
-                    if gone_since is None or time.monotonic() - began > 5:  # it had been back
+                except GatewayUnavailable as gone:
+                    if gone_since is None or time.monotonic() - began > 5:  # it came back, and has gone again
                         gone_since = time.monotonic()
                         self._say(f"waiting for the gateway: {gone}")
                     if time.monotonic() - gone_since > RESTART_S:
@@ -106,22 +114,26 @@ class Bridge:
         try:
             async with gateway.client.stream("POST", gateway.url, content=line, headers=headers) as response:
                 if response.status_code == 421 and self._finder.follows_a_root:
-                    raise Absent(f"{gateway.url} now serves another project")
+                    raise GatewayUnavailable(f"{gateway.url} now serves another project")
                 async for reply in _messages_in(response):
                     if "method" in reply:
-                        _write(progress.onward(reply))
+                        _write(progress.renumber(reply))
                     elif _is_request(message):
                         if message["method"] == "initialize":
                             self._version = reply.get("result", {}).get("protocolVersion")
                         return _write(reply | {"id": message["id"]})
         except httpx.TransportError as error:
-            raise Absent(f"{gateway.url}: {error or type(error).__name__}") from None
+            raise GatewayUnavailable(f"{gateway.url}: {error or type(error).__name__}") from None
         if _is_request(message):
-            raise Absent(f"{gateway.url} hung up")
+            raise GatewayUnavailable(f"{gateway.url} hung up")
         return None
 
     def _routing(self, message: Message) -> dict[str, str]:
-        """From the revision 2026-07-28 on, each message names its revision, and headers repeat its route."""
+        """Return the `mcp-*` headers for a message.
+
+        From MCP revision 2026-07-28 on, each message names its revision, and headers repeat its method and
+        name.
+        """
         if _VERSION_KEY in (meta := _meta(message)):
             route = {"protocol-version": meta[_VERSION_KEY], "method": message.get("method")}
             route["name"] = _params(message).get("name")
@@ -135,11 +147,11 @@ class Bridge:
 
 
 class _Progress:
-    """A restarted gateway counts from 1 again, and a call's progress may only rise."""
+    """Keeps a call's progress numbers rising, as MCP requires. A restarted gateway counts from 1 again."""
 
     latest = 0.0
 
-    def onward(self, notification: Message) -> Message:
+    def renumber(self, notification: Message) -> Message:
         if notification["method"] == "notifications/progress":
             self.latest = max(notification["params"]["progress"], self.latest + 1)
             notification["params"]["progress"] = self.latest
@@ -147,6 +159,7 @@ class _Progress:
 
 
 async def _messages_in(response: httpx.Response) -> AsyncIterator[Message]:
+    """Yield the JSON-RPC messages in a response, which is an event stream or plain JSON."""
     if response.headers.get("content-type", "").startswith("text/event-stream"):
         rest = b""
         async for chunk in response.aiter_bytes():  # not by lines: httpx also breaks them at U+2028
@@ -165,7 +178,7 @@ async def _messages_in(response: httpx.Response) -> AsyncIterator[Message]:
 
 
 async def _input_lines() -> AsyncIterator[bytes]:
-    """Read on a thread, because the input may be a file, which an event loop cannot wait on."""
+    """Yield the lines of stdin. A thread reads them, since an event loop cannot wait on a regular file."""
     loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
 
     def read() -> None:

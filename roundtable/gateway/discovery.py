@@ -1,4 +1,7 @@
-"""How a bridge finds its root's gateway: from the owner's note, so never another project's by its port."""
+"""How a bridge finds its project's gateway, and starts one if asked to.
+
+The address comes from the project's owner lock, never from a fixed port that another project may use.
+"""
 
 import asyncio
 import os
@@ -14,7 +17,7 @@ import httpx
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.text import keep_end
-from roundtable.gateway.names import ROOT_HEADER, mark_of
+from roundtable.gateway.names import ROOT_HEADER, root_digest
 from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable.workflows.debate import nesting
 from roundtable_supervisor import procfs
@@ -23,22 +26,26 @@ from roundtable_supervisor.locks import share_lock
 STARTING_S = 60.0
 
 
-class Absent(Exception):
-    """The gateway does not answer, and may be back."""
+class GatewayUnavailable(Exception):
+    """The gateway does not answer. `may_return` says whether it is worth waiting for."""
 
-    def __init__(self, why: str, is_coming: bool = True) -> None:
+    def __init__(self, why: str, may_return: bool = True) -> None:
         super().__init__(why)
-        self.is_coming = is_coming
+        self.may_return = may_return
 
 
 class Gateway(NamedTuple):
+    """A gateway's URL, and an HTTP client that is configured for it."""
+
     url: str
     client: httpx.AsyncClient
 
 
 class GatewayFinder:
+    """Finds the gateway at `url` or else the project's own, which it starts if `autostart` is set."""
+
     def __init__(self, root: Root, env: Mapping[str, str], url: str | None, *, autostart: bool) -> None:
-        self._root, self._env, self._url = root, env, url and _checked(url)
+        self._root, self._env, self._url = root, env, url and _validated_url(url)
         # A debater's own MCP servers run in its snapshot, where a supervisor would be of no use.
         self._autostart = autostart and not nesting.is_inside_a_debate(env)
         self.follows_a_root = url is None
@@ -53,20 +60,26 @@ class GatewayFinder:
         self._served_by: int | None = None  # a pid
 
     def find(self, *, or_start: bool = True) -> Gateway:
+        """Return the current gateway, or raise `GatewayUnavailable` after starting one if that is allowed."""
         if self._url:
             return self._at(self._url, None)
         owner = self._root.folder.owner()
         if owner and owner.url:
             self._served_by = owner.pid
             return self._at(owner.url, owner.certificate)
-        if is_coming := or_start and self._autostart and not (owner and owner.resident):
+        if may_return := or_start and self._autostart and not (owner and owner.resident):
             self._start()
         if owner:
-            raise Absent(f"{self._root.path} is held by {owner}, which serves no HTTP", is_coming)
-        raise Absent(f"no gateway is running for {self._root.path}", is_coming)
+            raise GatewayUnavailable(
+                f"{self._root.path} is held by {owner}, which serves no HTTP", may_return
+            )
+        raise GatewayUnavailable(f"no gateway is running for {self._root.path}", may_return)
 
     async def require_a_gateway(self) -> None:
-        """So that a harness shows this server as failed, and why, and not as one whose every call fails."""
+        """Wait until a gateway answers, or raise a `RoundtableError` that says why none does.
+
+        A harness then shows this server as failed, with the reason, instead of failing at every call.
+        """
         give_up_at = time.monotonic() + STARTING_S
         while True:
             try:
@@ -74,24 +87,27 @@ class GatewayFinder:
                 await client.get(httpx.URL(url).join("/healthz"), timeout=10)
                 return
             except httpx.TransportError as error:
-                absent = Absent(f"cannot reach {url}: {error or type(error).__name__}", self.follows_a_root)
-            except Absent as error:
+                absent = GatewayUnavailable(
+                    f"cannot reach {url}: {error or type(error).__name__}", self.follows_a_root
+                )
+            except GatewayUnavailable as error:
                 absent = error
-            if not absent.is_coming or time.monotonic() > give_up_at:
+            if not absent.may_return or time.monotonic() > give_up_at:
                 raise RoundtableError(f"{absent}. Run `roundtable start` there, or add --autostart")
             await asyncio.sleep(0.05)
 
     def _start(self) -> None:
+        """Launch `roundtable start --on-demand` in the background, unless that is already under way."""
         if self._started and self._started.poll() is None:
             return
         if self._lock is not None and not os.fstat(self._lock).st_nlink:  # deleted, as by `git clean -x`
             if self._served_by and procfs.command_line(self._served_by):
-                return  # it is leaving, and would take a successor's sockets along
+                return  # the old supervisor is exiting, and would delete a new one's sockets
             os.close(self._lock)
             self._root.create()
             self._lock, self._started = share_lock(self._root.bridges_lock), None
         failed, self._started = self._started and self._started.returncode > 0, None
-        if failed and not self._root.folder.owner():  # with an owner, it only lost to another bridge's
+        if failed and not self._root.folder.owner():  # if there is an owner, another bridge started it
             why = keep_end(self._log.read_text(errors="replace"), 1000).strip()
             raise RoundtableError(f"`roundtable start` failed: {why.rpartition('error: ')[2]}")
         with self._log.open("ab") as log:
@@ -111,10 +127,10 @@ class GatewayFinder:
             if token := self._env.get(TOKEN_VARIABLE):
                 headers["authorization"] = f"Bearer {token.strip()}"
             if self.follows_a_root:
-                headers[ROOT_HEADER] = mark_of(self._root.path)
+                headers[ROOT_HEADER] = root_digest(self._root.path)
             client = httpx.AsyncClient(
                 headers=httpx.Headers(headers, encoding="utf-8"),
-                verify=_trust(certificate) if url.startswith("https") else False,
+                verify=_tls_context(certificate) if url.startswith("https") else False,
                 trust_env=False,  # a proxy must not see the token
                 timeout=httpx.Timeout(60, connect=10),  # a stream that waits is pinged every 15 s
                 limits=httpx.Limits(max_connections=None),
@@ -123,8 +139,8 @@ class GatewayFinder:
         return self._gateways[url, certificate]
 
 
-def _trust(certificate: str | None) -> ssl.SSLContext:
-    """Our own root's gateway is known by its very certificate, whatever names that holds."""
+def _tls_context(certificate: str | None) -> ssl.SSLContext:
+    """Return a TLS context. Given a certificate, it trusts only that one, whatever names it holds."""
     context = ssl.create_default_context(cafile=certificate)
     if certificate:
         context.check_hostname = False
@@ -132,7 +148,7 @@ def _trust(certificate: str | None) -> ssl.SSLContext:
     return context
 
 
-def _checked(url: str) -> str:
+def _validated_url(url: str) -> str:
     try:
         parsed = httpx.URL(url)
     except httpx.InvalidURL:

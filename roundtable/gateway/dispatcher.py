@@ -1,4 +1,4 @@
-"""Where every way in meets the tools. Handlers block, so each call has a thread."""
+"""Dispatch of tool calls, for all transports. Handlers block, so each call runs on a thread."""
 
 import asyncio
 import contextlib
@@ -26,19 +26,20 @@ class Unauthorized(RoundtableError):
 
 
 class ToolDispatcher:
-    def __init__(self, blank: Context) -> None:
-        """`blank` is what all calls share."""
-        self._blank, self._reader, self._redact, self.call = (
-            blank,
-            blank.root.reader,
-            blank.redact,
-            blank.call,
+    """Authenticates callers and runs their tool calls. `template` holds what all calls' contexts share."""
+
+    def __init__(self, template: Context) -> None:
+        self._template, self._reader, self._redact, self.call = (
+            template,
+            template.root.reader,
+            template.redact,
+            template.call,
         )
-        self._workers, self._room = Workers(), asyncio.Semaphore(MAX_CALLS)
+        self._workers, self._slots = Workers(), asyncio.Semaphore(MAX_CALLS)
 
     def seat_with(self, token: str) -> Bearer | None:
-        """None for the operator's token."""
-        operators = self._blank.env.get(TOKEN_VARIABLE)
+        """Return the seat that owns a token, or None for the operator's token. Else raise `Unauthorized`."""
+        operators = self._template.env.get(TOKEN_VARIABLE)
         if operators and hmac.compare_digest(token.encode(errors="replace"), operators.encode()):
             return None
         if self._reader.has_tables():
@@ -47,11 +48,15 @@ class ToolDispatcher:
                     return seat
         raise Unauthorized(f"this token is neither {TOKEN_VARIABLE} nor that of a seat at work")
 
-    def context(self, **particulars: Any) -> Context:
-        return replace(self._blank, abandoned=threading.Event(), on_delivery=[], **particulars)
+    def context(self, **fields: Any) -> Context:
+        """Return a new context for one call, with these fields set."""
+        return replace(self._template, abandoned=threading.Event(), on_delivery=[], **fields)
 
     async def use(self, context: Context, name: str, arguments: Mapping[str, Any]) -> Result:
-        """Raises `RoundtableError` and nothing else: one call's bug must not end the others."""
+        """Run a tool and return its result.
+
+        Every failure becomes a redacted `RoundtableError`, so that a bug in one call does not end the others.
+        """
         try:
             return await self.in_thread(partial(tool_for(name, context.caller).use, context, arguments))
         except asyncio.CancelledError:
@@ -70,16 +75,20 @@ class ToolDispatcher:
             ) from None
 
     def delivered(self, context: Context) -> None:
+        """Run a call's `on_delivery` callbacks in the background, now that its caller has the result."""
         if context.on_delivery and not context.abandoned.is_set():
-            self._workers.run(partial(_quietly, context.delivered))
+            self._workers.run(partial(_ignore_errors, context.delivered))
 
     async def in_thread(self, work: Callable[[], T]) -> T:
-        """If the caller is cancelled, the work goes on, and keeps its room until it has ended."""
+        """Run blocking work on a thread, waiting first if MAX_CALLS are already running.
+
+        If the caller is cancelled, the work continues, and counts towards the limit until it ends.
+        """
         loop = asyncio.get_running_loop()
         outcome: asyncio.Future[T] = loop.create_future()
 
         def settle(report: Callable[[Any], None], value: object) -> None:
-            self._room.release()
+            self._slots.release()
             if not outcome.cancelled():
                 report(value)
 
@@ -92,11 +101,11 @@ class ToolDispatcher:
                 )  # as asyncio has it
                 loop.call_soon_threadsafe(settle, outcome.set_exception, failure)
 
-        await self._room.acquire()
+        await self._slots.acquire()
         self._workers.run(run)
         return await outcome
 
 
-def _quietly(work: Callable[[], None]) -> None:
+def _ignore_errors(work: Callable[[], None]) -> None:
     with contextlib.suppress(Exception):  # its caller has had the answer, so there is nobody to tell
         work()

@@ -1,4 +1,4 @@
-"""What to put in a harness's configuration so that it launches the stdio bridge, or the hook."""
+"""Configuration snippets that make a harness (an agent CLI) launch the stdio bridge or the edit hook."""
 
 import json
 import shlex
@@ -23,11 +23,14 @@ SETTINGS = [
 
 
 class Snippet(NamedTuple):
+    """Settings to add to one of a harness's configuration files."""
+
     file: str
     settings: dict[str, Any]
 
     @property
     def text(self) -> str:
+        """The settings in the file's own format, JSON or TOML."""
         if not self.file.endswith(".toml"):
             return json.dumps(self.settings, indent=2, ensure_ascii=False)
         values = self.settings["mcp_servers"]["roundtable"].items()
@@ -42,6 +45,7 @@ def _servers(file: str, key: str = "mcpServers", **more: Any) -> Callable[[list[
 
 
 def claude_hook(command: list[str]) -> Snippet:
+    """Return the settings that make Claude Code run `command` before each edit."""
     hook = {"type": "command", "command": shlex.join(command)}
     edits = {"matcher": "Edit|MultiEdit|Write|NotebookEdit", "hooks": [hook]}
     return Snippet(".claude/settings.json", {"hooks": {"PreToolUse": [edits]}})
@@ -53,7 +57,7 @@ def _opencode(command: list[str]) -> Snippet:
 
 
 def _grok(command: list[str]) -> Snippet:
-    """It drops, in silence, any tool with a dot in its name."""
+    """Return Grok's snippet, with plain names: Grok silently drops any tool with a dot in its name."""
     timeouts = {"startup_timeout_sec": STARTUP_S, "tool_timeout_sec": GROK_DEBATE_S}
     return _servers(".grok/config.toml", "mcp_servers", **timeouts)([*command, "--plain-names"])
 

@@ -20,7 +20,7 @@ from roundtable.core.errors import RoundtableError
 from roundtable.gateway.auth import CALLER, HEALTH
 from roundtable.gateway.dispatcher import ToolDispatcher
 from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER, SESSION_PATH
-from roundtable.gateway.presence import Presence
+from roundtable.gateway.session_endpoint import SessionEndpoint
 from roundtable.tools import tools_for
 from roundtable.tools.declaration import Context, Result
 
@@ -34,16 +34,22 @@ INSTRUCTIONS = (
 
 @dataclass(eq=False)
 class _Exchange:
-    """One POST. A result counts as delivered only if its caller was still there for it."""
+    """The state of one POST. A result counts as delivered only if the caller was still connected."""
 
     context: Context | None = None
     request_id: str | None = None
-    given_up: bool = False
+    abandoned: bool = False
 
 
 class McpApp:
-    def __init__(self, desk: ToolDispatcher, unready: Callable[[], Awaitable[list[str]]]) -> None:
-        self._desk, self._unready, self._presence = desk, unready, Presence(desk)
+    """The gateway's ASGI application: MCP at /mcp, the health check, and bridges' sessions."""
+
+    def __init__(self, dispatcher: ToolDispatcher, unready: Callable[[], Awaitable[list[str]]]) -> None:
+        self._dispatcher, self._unready, self._session_endpoint = (
+            dispatcher,
+            unready,
+            SessionEndpoint(dispatcher),
+        )
         self._exchanges: set[_Exchange] = set()
         server: Server[Any] = Server(
             "roundtable",
@@ -54,7 +60,7 @@ class McpApp:
             get_tool_input_schema=lambda _: {"type": "object"},  # or each call would list the tools first
         )
         server.add_notification_handler(
-            "notifications/cancelled", types.CancelledNotificationParams, self._give_up
+            "notifications/cancelled", types.CancelledNotificationParams, self._on_cancelled
         )
         # Replies are event streams, because plain JSON ones would drop progress.
         self.sessions = StreamableHTTPSessionManager(
@@ -67,7 +73,7 @@ class McpApp:
             health = {"status": "waiting", "for": unready} if unready else {"status": "ok"}
             await JSONResponse(health, 503 if unready else 200)(scope, receive, send)
         elif scope["path"] == SESSION_PATH:
-            await self._presence(scope, receive, send)
+            await self._session_endpoint(scope, receive, send)
         elif scope["path"].rstrip("/") == "/mcp":
             await self._exchange(scope, receive, send)
         else:
@@ -80,12 +86,12 @@ class McpApp:
         async def receive_or_notice_a_hang_up() -> Message:
             message = await receive()
             if message["type"] == "http.disconnect" and not is_answered:
-                exchange.given_up = True
+                exchange.abandoned = True
             return message
 
         async def send_and_notice_the_answer(message: Message) -> None:
             nonlocal is_answered
-            is_answered |= bool(exchange.context and message.get("body") and not exchange.given_up)
+            is_answered |= bool(exchange.context and message.get("body") and not exchange.abandoned)
             await send(message)
 
         self._exchanges.add(exchange)
@@ -93,14 +99,18 @@ class McpApp:
             await self.sessions.handle_request(scope, receive_or_notice_a_hang_up, send_and_notice_the_answer)
         finally:
             self._exchanges.discard(exchange)
-        if exchange.context and is_answered and not exchange.given_up:
-            self._desk.delivered(exchange.context)
+        if exchange.context and is_answered and not exchange.abandoned:
+            self._dispatcher.delivered(exchange.context)
 
-    async def _give_up(self, _: ServerRequestContext[Any], params: types.CancelledNotificationParams) -> None:
-        """With no sessions the id may be another client's, so this stops nothing: it only keeps a result
-        for a retry."""
+    async def _on_cancelled(
+        self, _: ServerRequestContext[Any], params: types.CancelledNotificationParams
+    ) -> None:
+        """Mark a cancelled request's result as undelivered, so that it is kept for a retry.
+
+        The call is not stopped: the server is stateless, so the request id may be another client's.
+        """
         for exchange in self._exchanges:
-            exchange.given_up |= exchange.request_id == str(params.request_id)
+            exchange.abandoned |= exchange.request_id == str(params.request_id)
 
     async def _list_tools(self, ctx: ServerRequestContext[Any], _: Any) -> types.ListToolsResult:
         assert ctx.request
@@ -133,10 +143,10 @@ class McpApp:
                 sending.result(timeout=5)
 
         caller, call_id = ctx.request.scope[CALLER], ctx.request.headers.get(CALL_HEADER)
-        context = self._desk.context(caller=caller, call_id=call_id, report=report)
+        context = self._dispatcher.context(caller=caller, call_id=call_id, report=report)
         exchange.request_id = str(ctx.request_id)
         try:
-            result = await self._desk.use(context, params.name, params.arguments or {})
+            result = await self._dispatcher.use(context, params.name, params.arguments or {})
         except RoundtableError as error:
             return types.CallToolResult(
                 content=[types.TextContent(type="text", text=str(error))], is_error=True

@@ -1,4 +1,7 @@
-"""The line-JSON socket: `{"tool", "args"}` in, and `{"ok", "result" or "error"}` out, one line each."""
+"""The JSON-lines protocol for tool calls: one JSON object on each line, in both directions.
+
+A request is `{"tool", "args"}`, and a reply is `{"ok", "result"}` or `{"ok", "error"}`.
+"""
 
 import asyncio
 import contextlib
@@ -16,7 +19,10 @@ from roundtable_supervisor import procfs
 _USAGE = 'send one JSON object on each line: {"tool": NAME, "args": {...}}'
 
 
-async def converse(desk: ToolDispatcher, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def serve_connection(
+    dispatcher: ToolDispatcher, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    """Answer the requests on one connection, in order, until it closes."""
     with contextlib.suppress(ConnectionError), contextlib.closing(writer):
         peer = procfs.peer_pid(writer.get_extra_info("socket"))
         while (line := await _next_line(reader)) != b"":
@@ -26,23 +32,33 @@ async def converse(desk: ToolDispatcher, reader: asyncio.StreamReader, writer: a
             try:
                 name, arguments, token = _parse(line)
                 caller = Caller(
-                    desk.seat_with(token) if token else None, lambda: nesting.process_is_marked(peer)
+                    dispatcher.seat_with(token) if token else None, lambda: nesting.process_is_marked(peer)
                 )
-                context = desk.context(caller=caller)
-                reply = {"ok": True, "result": await _unless_hung_up(desk, context, name, arguments, writer)}
+                context = dispatcher.context(caller=caller)
+                reply = {
+                    "ok": True,
+                    "result": await _unless_hung_up(dispatcher, context, name, arguments, writer),
+                }
             except RoundtableError as error:
                 reply = {"ok": False, "error": str(error)}
             writer.write(json.dumps(reply).encode() + b"\n")
             await writer.drain()
             if context and not writer.is_closing():
-                desk.delivered(context)
+                dispatcher.delivered(context)
 
 
 async def _unless_hung_up(
-    desk: ToolDispatcher, context: Context, name: str, arguments: dict[str, Any], writer: asyncio.StreamWriter
+    dispatcher: ToolDispatcher,
+    context: Context,
+    name: str,
+    arguments: dict[str, Any],
+    writer: asyncio.StreamWriter,
 ) -> dict[str, Any]:
-    """The end of its input is no hang-up: `echo ... | nc` still waits for the reply."""
-    using = asyncio.ensure_future(desk.use(context, name, arguments))
+    """Run a tool, and cancel it if the client disconnects.
+
+    The end of the client's input is not a disconnection: `echo ... | nc` still waits for the reply.
+    """
+    using = asyncio.ensure_future(dispatcher.use(context, name, arguments))
     while not (await asyncio.wait([using], timeout=1))[0]:
         if writer.is_closing() or _has_hung_up(writer.get_extra_info("socket").fileno()):
             using.cancel()
@@ -57,7 +73,7 @@ def _has_hung_up(descriptor: int) -> bool:
 
 
 async def _next_line(reader: asyncio.StreamReader) -> bytes | None:
-    """None for one that is too long, which is read to its end so that the next is understood."""
+    """Read one line. If it is too long, skip to its end and return None."""
     fits = True
     while True:
         try:
@@ -72,6 +88,7 @@ async def _next_line(reader: asyncio.StreamReader) -> bytes | None:
 
 
 def _parse(line: bytes | None) -> tuple[str, dict[str, Any], str | None]:
+    """Return the tool name, arguments and token of a request line."""
     if line is None:
         raise RoundtableError(f"the line is over the limit of {MAX_BODY_BYTES // 2**20} MiB")
     try:

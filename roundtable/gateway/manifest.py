@@ -14,10 +14,12 @@ _TEMPLATES = Templates(Path(__file__).with_name("templates"))
 
 
 def manifest() -> str:
+    """Return the Markdown page that describes every tool."""
     return _TEMPLATES.text("manifest.md", tools=TOOLS.values())
 
 
 def schemas() -> list[dict[str, object]]:
+    """Return the name, description and input schema of every tool."""
     return [
         {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
         for tool in TOOLS.values()
@@ -25,7 +27,7 @@ def schemas() -> list[dict[str, object]]:
 
 
 def refresh(root: Root, mcp: Mcp) -> None:
-    """In a root that has been initialised, rewrite those that are out of date."""
+    """Rewrite the generated files that are out of date, if the project has been initialised."""
     if root.config_file.exists():
         files = generated_files(root, mcp).items()
         write_atomically(
@@ -34,7 +36,10 @@ def refresh(root: Root, mcp: Mcp) -> None:
 
 
 def generated_files(root: Root, mcp: Mcp) -> dict[Path, str]:
-    """They may be committed, so their paths start from the root."""
+    """Return the text of each generated file, by path.
+
+    The files may be committed, so the paths in them are relative to the root.
+    """
     socket_path = root.path / mcp.socket_path
     if socket_path.is_relative_to(root.path):
         socket_path = socket_path.relative_to(root.path)

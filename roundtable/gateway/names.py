@@ -1,15 +1,16 @@
-"""What the gateway and its own clients agree on."""
+"""The header names, paths and limits that the gateway and its own clients share."""
 
 import hashlib
 from pathlib import Path
 
 MAX_BODY_BYTES = 4 * 2**20
-ROOT_HEADER = "roundtable-root"  # so that a port which has changed hands leads to no other project
+ROOT_HEADER = "roundtable-root"  # lets a gateway refuse a request meant for another project
 CALL_HEADER = "roundtable-call"  # the same each time that one call is sent
-SESSION_HEADER = "roundtable-session"  # a bridge's identity
+SESSION_HEADER = "roundtable-session"  # the id of a bridge's session
 NAMES_HEADER = "roundtable-names"  # with `plain`, tools are listed with _ for .
 SESSION_PATH = "/session"
 
 
-def mark_of(root: Path) -> str:
+def root_digest(root: Path) -> str:
+    """Return the hash that identifies a project in the ROOT_HEADER."""
     return hashlib.sha256(bytes(root)).hexdigest()[:32]

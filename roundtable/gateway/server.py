@@ -1,4 +1,4 @@
-"""The gateway's event loop: uvicorn for HTTP, and the line-JSON socket beside it."""
+"""The gateway's event loop, which serves HTTP with uvicorn, and the JSON-lines socket."""
 
 import asyncio
 import contextlib
@@ -20,26 +20,29 @@ from roundtable.tools.declaration import Context
 
 class _Server(uvicorn.Server):
     async def main_loop(self) -> None:
-        """uvicorn's own wakes ten times a second to see if it should exit. Ours ends with its process."""
+        """Wait for ever. uvicorn's own loop wakes ten times a second to see whether it should exit."""
         await self.on_tick(0)
         await asyncio.Future()
 
 
 class GatewayServer:
-    def __init__(self, blank: Context, endpoints: Endpoints, unready: Callable[[], list[str]]) -> None:
-        """Raises `RoundtableError` if it cannot listen. `unready` names the actors that do not answer."""
-        self._root, self._endpoints, self._desk = blank.root, endpoints, ToolDispatcher(blank)
-        self._app = McpApp(self._desk, partial(self._desk.in_thread, unready))
+    """Serves the tools on the configured HTTP port and JSON-lines socket, and on the seats' socket."""
+
+    def __init__(self, template: Context, endpoints: Endpoints, unready: Callable[[], list[str]]) -> None:
+        """Bind the sockets, or raise `RoundtableError`. `unready` lists the actors that do not answer."""
+        self._root, self._endpoints, self._dispatcher = template.root, endpoints, ToolDispatcher(template)
+        self._app = McpApp(self._dispatcher, partial(self._dispatcher.in_thread, unready))
         self._port = endpoints.address and listen(endpoints.address)
-        self._lines = endpoints.socket_path and listen_at(endpoints.socket_path)
-        self._seats = listen_at(blank.root.folder.seats_socket)
+        self._jsonl = endpoints.socket_path and listen_at(endpoints.socket_path)
+        self._seats = listen_at(template.root.folder.seats_socket)
         self.loop = asyncio.new_event_loop()
 
     def run(self) -> None:
+        """Serve on this thread until the process ends."""
         self.loop.run_until_complete(self._serve())
 
     def close(self) -> None:
-        """Calls in flight are cut off by the process's end, and their callers ask again."""
+        """Remove the socket files. Calls in flight end with the process, and their callers retry."""
         for path in filter(None, (self._endpoints.socket_path, self._root.folder.seats_socket)):
             with contextlib.suppress(OSError):
                 path.unlink()
@@ -49,16 +52,16 @@ class GatewayServer:
             servers.create_task(self._serve_http(self._seats, None))
             if self._port:
                 servers.create_task(self._serve_http(self._port, self._endpoints))
-            if self._lines:
-                converse = partial(jsonl.converse, self._desk)
+            if self._jsonl:
+                serve_connection = partial(jsonl.serve_connection, self._dispatcher)
                 server = await asyncio.start_unix_server(
-                    converse, sock=self._lines, limit=MAX_BODY_BYTES, backlog=1024
+                    serve_connection, sock=self._jsonl, limit=MAX_BODY_BYTES, backlog=1024
                 )
                 await server.serve_forever()
 
     async def _serve_http(self, listener: socket.socket, endpoints: Endpoints | None) -> None:
         config = uvicorn.Config(
-            AuthMiddleware(self._app, self._desk, endpoints, self._root.path),
+            AuthMiddleware(self._app, self._dispatcher, endpoints, self._root.path),
             ssl_certfile=endpoints.certificate if endpoints else None,
             ssl_keyfile=endpoints.key if endpoints else None,
             interface="asgi3",

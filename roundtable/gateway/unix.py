@@ -1,4 +1,4 @@
-"""The two ends of the line-JSON socket's path."""
+"""Listening on the JSON-lines Unix socket, and calling a tool through it."""
 
 import contextlib
 import json
@@ -12,7 +12,10 @@ from roundtable.core.errors import ConfigError, RoundtableError
 
 
 def listen_at(path: Path) -> socket.socket:
-    """Only its owner can connect. A dead socket is replaced; a live one, or any other file, is not."""
+    """Listen on a Unix socket that only its owner can connect to.
+
+    A dead socket at the path is replaced. A live socket, or any other file, is a `ConfigError`.
+    """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.is_socket():
@@ -31,10 +34,11 @@ def listen_at(path: Path) -> socket.socket:
 
 
 def call_at(path: Path, tool: str, arguments: Mapping[str, Any], timeout_s: float) -> Any:
+    """Call one tool through the socket and return its result, or raise `RoundtableError`."""
     try:
-        with _connect(path) as line, line.makefile("rb") as replies:
-            line.settimeout(timeout_s)
-            line.sendall(json.dumps({"tool": tool, "args": arguments}).encode() + b"\n")
+        with _connect(path) as connection, connection.makefile("rb") as replies:
+            connection.settimeout(timeout_s)
+            connection.sendall(json.dumps({"tool": tool, "args": arguments}).encode() + b"\n")
             reply = json.loads(replies.readline())
     except (FileNotFoundError, ConnectionRefusedError):
         raise RoundtableError(
@@ -52,16 +56,16 @@ def call_at(path: Path, tool: str, arguments: Mapping[str, Any], timeout_s: floa
 
 @contextlib.contextmanager
 def _connect(path: Path) -> Iterator[socket.socket]:
-    with socket.socket(socket.AF_UNIX) as line:
-        line.settimeout(10)
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(10)
         with _short(path) as name:
-            line.connect(name)
-        yield line
+            connection.connect(name)
+        yield connection
 
 
 @contextlib.contextmanager
 def _short(path: Path) -> Iterator[str]:
-    """A socket's address holds about 100 bytes, so a long path is spelled from its own folder."""
+    """Yield a name for the path that fits a socket address (about 100 bytes), changing folder if needed."""
     if len(os.fsencode(path)) < 100:
         yield str(path)
     else:

@@ -1,4 +1,4 @@
-"""From a patch and the files that it names to those files as it would leave them."""
+"""Applying a parsed patch to file contents in memory."""
 
 import hashlib
 import os
@@ -20,13 +20,15 @@ EXECUTABLE = "100755"
 
 
 class File(NamedTuple):
+    """A file's git mode and content."""
+
     mode: str
     data: bytes
 
 
 @dataclass
 class Edit:
-    """What becomes of one path. A rename is two."""
+    """A path's file before and after a patch; None means no file. A rename is two edits."""
 
     before: File | None
     after: File | None
@@ -39,7 +41,11 @@ def applied(
     earlier: Callable[[FilePatch], Iterable[File]],
     env: Mapping[str, str],
 ) -> dict[str, Edit]:
-    """A file that its patch does not fit is tried as it was `earlier`, which is then that edit's base."""
+    """Apply patches to `files`, and return an edit for each path that changes. Raises `BadPatch`.
+
+    If a patch does not fit its file, the versions that `earlier` returns are tried. The first one that fits
+    becomes the edit's `before`.
+    """
     edits = {path: Edit(file, file) for path, file in files.items()}
     for patch in patches:  # first, so that two files can swap names
         if patch.old and patch.new and patch.old != patch.new and not patch.keeps_old:
@@ -54,7 +60,9 @@ def applied(
             edit.after, edit.hunks = _result(patch, source, env)
         except BadPatch:
             if not (
-                in_place and source == edit.before and _fits_an_earlier(edit, patch, earlier(patch), env)
+                in_place
+                and source == edit.before
+                and _apply_to_earlier_version(edit, patch, earlier(patch), env)
             ):
                 raise
     if not (changed := {path: edit for path, edit in edits.items() if edit.before != edit.after}):
@@ -62,7 +70,9 @@ def applied(
     return changed
 
 
-def _fits_an_earlier(edit: Edit, patch: FilePatch, versions: Iterable[File], env: Mapping[str, str]) -> bool:
+def _apply_to_earlier_version(
+    edit: Edit, patch: FilePatch, versions: Iterable[File], env: Mapping[str, str]
+) -> bool:
     for version in versions:
         try:
             edit.after, edit.hunks = _result(patch, version, env)
@@ -74,6 +84,7 @@ def _fits_an_earlier(edit: Edit, patch: FilePatch, versions: Iterable[File], env
 
 
 def _result(patch: FilePatch, source: File | None, env: Mapping[str, str]) -> tuple[File | None, list[Span]]:
+    """Return the file that one patch produces (None if deleted), and the lines that each hunk covered."""
     only_adds = patch.hunks and all(line.sign == "+" for hunk in patch.hunks for line in hunk.lines)
     if patch.old and source is None and not (only_adds and patch.old == patch.new):
         raise BadPatch(f"{patch.old}: hunk 1 does not apply: there is no such file. Paths are from the root")
@@ -98,14 +109,18 @@ def _result(patch: FilePatch, source: File | None, env: Mapping[str, str]) -> tu
         if data.strip() and patch.hunks:
             raise BadPatch(f"{patch.name}: hunk 1 deletes the file, which has more lines than it shows")
         # git shows no lines of an empty or a binary file, so only the id says what was meant.
-        if source and (patch.binary or _is_named(b"", patch)) and not _is_named(source.data, patch):
+        if (
+            source
+            and (patch.binary or _matches_old_id(b"", patch))
+            and not _matches_old_id(source.data, patch)
+        ):
             raise BadPatch(
                 f"{patch.name}: hunk 1 deletes the file, which has changed since the patch was made"
             )
         return None, spans
     mode = patch.mode or (source.mode if source else FILE)
     if mode == SYMLINK:
-        _require_a_tame_link(patch.name, data)
+        _require_safe_symlink(patch.name, data)
     elif not re.fullmatch(r"100[0-7]{3}", mode):
         raise BadPatch(f"{patch.name}: mode {mode[:20]} is that of no file; a submodule cannot be patched")
     else:
@@ -113,10 +128,10 @@ def _result(patch: FilePatch, source: File | None, env: Mapping[str, str]) -> tu
     return File(mode, data), spans
 
 
-def _is_named(data: bytes, patch: FilePatch) -> bool:
-    """Whether this is the old content, by git's id of it, if the patch gives one."""
-    blob, said = b"blob %d\0%b" % (len(data), data), patch.index.partition("..")[0]
-    return any(hashlib.new(kind, blob).hexdigest().startswith(said) for kind in ("sha1", "sha256"))
+def _matches_old_id(data: bytes, patch: FilePatch) -> bool:
+    """Return whether the data has the patch's old object id. True if the patch gives no id."""
+    blob, old_id = b"blob %d\0%b" % (len(data), data), patch.index.partition("..")[0]
+    return any(hashlib.new(kind, blob).hexdigest().startswith(old_id) for kind in ("sha1", "sha256"))
 
 
 def _require_small(patch: FilePatch, size: int) -> None:
@@ -124,7 +139,8 @@ def _require_small(patch: FilePatch, size: int) -> None:
         raise BadPatch(f"{patch.name} would be over the limit of {MAX_FILE_BYTES // 2**20} MiB")
 
 
-def _require_a_tame_link(path: str, data: bytes) -> None:
+def _require_safe_symlink(path: str, data: bytes) -> None:
+    """Refuse a symlink whose target could be outside the project, or in .git or .roundtable."""
     if len(data) > 1024:
         raise BadPatch(f"{path}: a symlink's target is too long")
     target = os.fsdecode(data)
@@ -140,7 +156,7 @@ def _require_a_tame_link(path: str, data: bytes) -> None:
 
 
 def _binary(patch: FilePatch, data: bytes, env: Mapping[str, str]) -> bytes:
-    """git checks that the content, before and after, has the ids that the patch gives."""
+    """Apply a binary patch with git, which checks the old and new content against the patch's ids."""
     sizes = [
         int(size) for line in patch.binary for size in re.findall(r"^(?:literal|delta) (\d{1,18})", line)
     ]

@@ -1,4 +1,7 @@
-"""Reading a unified diff, git's or a model's. Line counts are only a hint; what is not plain is refused."""
+"""A parser for unified diffs, as git or a model writes them.
+
+Models miscount, so a hunk's line counts are only a hint. Anything ambiguous is refused.
+"""
 
 import codecs
 import re
@@ -19,19 +22,25 @@ _GIT_HEADER = re.compile(
 
 
 class Line(NamedTuple):
+    """One line of a hunk."""
+
     sign: str  # " ", "-" or "+"
     text: bytes  # with its line end, if it has one
 
 
 @dataclass
 class Hunk:
+    """One `@@` section of a diff."""
+
     header: str
-    start: int | None  # where it says that its old lines begin, from 0
+    start: int | None  # the first old line according to the header, counted from 0
     lines: list[Line]
 
 
 @dataclass
 class FilePatch:
+    """The part of a diff that concerns one file."""
+
     old: str | None  # None: the file is new
     new: str | None  # None: the file is deleted
     old_mode: str | None = None
@@ -47,6 +56,7 @@ class FilePatch:
 
 
 def parse(patch: str) -> list[FilePatch]:
+    """Parse a diff into one patch for each file, or raise a `BadPatch` that says what to fix."""
     if not patch.strip():
         raise BadPatch("the patch is empty; send a unified diff, as `git diff` prints it")
     if len(patch.encode()) > MAX_PATCH_BYTES:
@@ -64,6 +74,8 @@ def parse(patch: str) -> list[FilePatch]:
 
 
 class _Reader:
+    """Reads a diff's lines in order, skipping any prose around the files."""
+
     def __init__(self, lines: list[str]) -> None:
         self._lines, self._at, self._is_fenced = lines, 0, False
 
@@ -94,31 +106,34 @@ class _Reader:
         return self._lines[self._at + ahead] if self._at + ahead < len(self._lines) else ""
 
     def _names_a_file(self, at: int) -> bool:
-        """All three lines, since a hunk may remove a line that starts with two dashes."""
+        """Return whether a file header (`---`, `+++`, `@@`) starts at this line.
+
+        All three lines are checked, because a hunk may remove a line that starts with two dashes.
+        """
         starts = ("--- ", "+++ ", "@@")
         return len(lines := self._lines[at : at + 3]) == 3 and all(map(str.startswith, lines, starts))
 
     def _file(self) -> FilePatch:
-        said: dict[str, str] = {}
+        headers: dict[str, str] = {}
         old = new = None
         if is_gits := self._peek().startswith("diff --git "):
             old = new = _name_in_both_halves(self._peek().removeprefix("diff --git ").rstrip())
             self._at += 1
             while header := _GIT_HEADER.fullmatch(self._peek().rstrip("\r")):
-                said[header[1]], self._at = header[2], self._at + 1
+                headers[header[1]], self._at = header[2], self._at + 1
         if self._peek().startswith("--- ") and self._peek(1).startswith("+++ "):
             old, new = _names(self._peek()[4:], self._peek(1)[4:], new, is_gits)
             self._at += 2
         for how in ("rename", "copy"):
-            if f"{how} from" in said and f"{how} to" in said:
-                old, new = _unquoted(said[f"{how} from"]), _unquoted(said[f"{how} to"])
-        index, _, same_mode = said.get("index", "").partition(" ")
+            if f"{how} from" in headers and f"{how} to" in headers:
+                old, new = _unquoted(headers[f"{how} from"]), _unquoted(headers[f"{how} to"])
+        index, _, same_mode = headers.get("index", "").partition(" ")
         file = FilePatch(
-            old=None if "new file mode" in said else old,
-            new=None if "deleted file mode" in said else new,
-            old_mode=said.get("old mode") or said.get("deleted file mode") or same_mode or None,
-            mode=said.get("new mode") or said.get("new file mode"),
-            keeps_old="copy from" in said,
+            old=None if "new file mode" in headers else old,
+            new=None if "deleted file mode" in headers else new,
+            old_mode=headers.get("old mode") or headers.get("deleted file mode") or same_mode or None,
+            mode=headers.get("new mode") or headers.get("new file mode"),
+            keeps_old="copy from" in headers,
             index=index,
         )
         if not file.name:
@@ -133,7 +148,7 @@ class _Reader:
         return file
 
     def _changes_follow(self) -> bool:
-        """Lines of a hunk that lacks its `@@`, which would be skipped as prose."""
+        """Return whether changed lines follow without an `@@`. They would be skipped as prose."""
         at = self._at
         while at < len(self._lines) and self._lines[at][:1] in " \r":
             at += 1
@@ -141,7 +156,7 @@ class _Reader:
         return line.startswith(("+", "-")) and line != "-- " and not self._names_a_file(at)
 
     def _section(self) -> list[str]:
-        """This line, and those up to the next hunk or file."""
+        """Consume and return the current line and those up to the next hunk or file."""
         start, self._at = self._at, self._at + 1
         while self._at < len(self._lines):
             if self._peek().startswith(
@@ -156,7 +171,7 @@ class _Reader:
         header, *section = self._section()
         ranges = _RANGES.match(header)
         length = next((at for at, line in enumerate(section) if line[:1] not in " +-\\\r"), len(section))
-        counted = ranges and _counted(section[:length], int(ranges[2] or 1), int(ranges[3] or 1))
+        counted = ranges and _length_by_counts(section[:length], int(ranges[2] or 1), int(ranges[3] or 1))
         if counted is None:
             while length and section[length - 1] in ("", "\r"):
                 length -= 1
@@ -171,7 +186,7 @@ class _Reader:
         if rest and not is_closed and (not counted or any(line[0] in "+-" for line in rest)):
             line = first_line + section.index(rest[0], len(body))
             raise BadPatch(f"{where}: line {line} of the patch starts with none of ` `, `+` and `-`")
-        lines = _signed(body)
+        lines = _parse_lines(body)
         is_an_empty_file = is_new and not lines and ranges and ranges[3] == "0"
         if all(line.sign == " " for line in lines) and not is_an_empty_file:
             raise BadPatch(f"{where} changes nothing: no line of it starts with `+` or `-`")
@@ -179,8 +194,8 @@ class _Reader:
         return Hunk(one_line(header, 100), ranges and max(int(ranges[1]) - has_old_lines, 0), lines)
 
 
-def _counted(body: list[str], old: int, new: int) -> int | None:
-    """How many lines the hunk has, if its counts are right: they run out, and no more of it follows."""
+def _length_by_counts(body: list[str], old: int, new: int) -> int | None:
+    """Return a hunk's number of lines according to its header, or None if the counts do not fit."""
     for at, line in enumerate([*body, ""]):
         if old == new == 0 and not line.startswith("\\"):
             is_over = line == "-- " or not any(each.strip() for each in body[at:])
@@ -189,7 +204,7 @@ def _counted(body: list[str], old: int, new: int) -> int | None:
     return None
 
 
-def _signed(body: list[str]) -> list[Line]:
+def _parse_lines(body: list[str]) -> list[Line]:
     lines: list[Line] = []
     for line in body:
         if line in ("", "\r"):  # an empty line of context that has lost its space
@@ -202,7 +217,10 @@ def _signed(body: list[str]) -> list[Line]:
 
 
 def _name_in_both_halves(names: str) -> str | None:
-    """Of `a/NAME b/NAME`, where the name may hold spaces. A rename has its names on other lines."""
+    """Return NAME from `a/NAME b/NAME`, where it may contain spaces. None if the two names differ.
+
+    A rename gives its names on other lines.
+    """
     quoted = re.fullmatch(f"({_QUOTED}) ({_QUOTED})", names)
     old, new = map(
         _unquoted, quoted.groups() if quoted else (names[: len(names) // 2], names[len(names) // 2 + 1 :])
@@ -213,6 +231,7 @@ def _name_in_both_halves(names: str) -> str | None:
 
 
 def _names(old_text: str, new_text: str, known: str | None, is_gits: bool) -> tuple[str | None, str | None]:
+    """Return the old and new paths from the `---` and `+++` lines, without prefixes. None means no file."""
     old, new = (_unquoted(text.partition("\t")[0].strip()) for text in (old_text, new_text))
     is_new, is_gone = (
         name == "/dev/null" or bool(_EPOCH.search(text)) for name, text in ((old, old_text), (new, new_text))

@@ -1,4 +1,4 @@
-"""Applying one file's hunks. They are found by their text, and every line that they do not change is kept."""
+"""Applying one file's hunks. Each is located by its text, and all other lines stay exactly as they are."""
 
 import bisect
 import codecs
@@ -11,43 +11,50 @@ from roundtable.core.errors import BadPatch
 from roundtable.core.text import one_line
 from roundtable.patches.diffs import FilePatch, Hunk
 
-Span = tuple[int, int]  # of lines, from 0, without the last
+Span = tuple[int, int]  # a half-open range of lines, counted from 0
 _MAX_PLACES = 100
-# From exact to loose: a model sees no line ends, and drops the spaces before them.
-_LIKENESSES: tuple[Callable[[bytes], bytes], ...] = (bytes, lambda line: line.rstrip(b"\r\n"), bytes.rstrip)
+# Ways to compare lines, from exact to loose: a model cannot see line ends, and drops trailing spaces.
+_NORMALIZERS: tuple[Callable[[bytes], bytes], ...] = (bytes, lambda line: line.rstrip(b"\r\n"), bytes.rstrip)
 
 
 def lines_of(data: bytes) -> list[bytes]:
-    """Only LF ends a line, as for git."""
+    """Split data into lines, keeping their ends. As in git, only LF ends a line."""
     return re.findall(rb"[^\n]*\n|[^\n]+", data)
 
 
 class _Search:
     """Finds runs of lines without reading the whole file again for each hunk."""
 
-    def __init__(self, lines: list[bytes], likeness: Callable[[bytes], bytes], hunks: list[Hunk]) -> None:
-        self._lines, self._likeness, self._hunks = lines, likeness, hunks
+    def __init__(self, lines: list[bytes], normalize: Callable[[bytes], bytes], hunks: list[Hunk]) -> None:
+        self._lines, self._normalize, self._hunks = lines, normalize, hunks
 
     def places(self, wanted: list[bytes]) -> list[int]:
-        alike = list(map(self._likeness, wanted))
-        ahead, anchors = min(enumerate(self._index[line] for line in alike), key=lambda each: len(each[1]))
+        """Return the positions at which these lines occur in sequence. Very many matches are cut short."""
+        normalized = list(map(self._normalize, wanted))
+        ahead, anchors = min(
+            enumerate(self._index[line] for line in normalized), key=lambda each: len(each[1])
+        )
         if len(anchors) > _MAX_PLACES:
             return self._by_string_search(wanted)
         starts = (anchor - ahead for anchor in anchors if anchor >= ahead)
-        return [at for at in starts if list(map(self._likeness, self._lines[at : at + len(alike)])) == alike]
+        return [
+            at
+            for at in starts
+            if list(map(self._normalize, self._lines[at : at + len(normalized)])) == normalized
+        ]
 
     @cached_property
     def _index(self) -> dict[bytes, list[int]]:
-        """Where the file has each line of the patch."""
-        index = {self._likeness(line.text): list[int]() for hunk in self._hunks for line in hunk.lines}
-        for at, line in enumerate(map(self._likeness, self._lines)):
+        """The positions in the file of each line that the patch contains."""
+        index = {self._normalize(line.text): list[int]() for hunk in self._hunks for line in hunk.lines}
+        for at, line in enumerate(map(self._normalize, self._lines)):
             if line in index:
                 index[line].append(at)
         return index
 
     def _by_string_search(self, wanted: list[bytes]) -> list[int]:
-        """Where even the rarest line is common, comparing at each of its places would cost more."""
-        needle, (haystack, starts) = "".join(self._spelled(wanted)) + " ", self._haystack
+        """Find the lines with one substring search, which is faster when even the rarest one is common."""
+        needle, (haystack, starts) = "".join(self._encoded(wanted)) + " ", self._haystack
         found = [haystack.find(needle)]
         while found[-1] >= 0 and len(found) <= _MAX_PLACES:
             found.append(haystack.find(needle, found[-1] + 1))
@@ -55,24 +62,24 @@ class _Search:
 
     @cached_property
     def _haystack(self) -> tuple[str, list[int]]:
-        words = self._spelled(self._lines)
+        words = self._encoded(self._lines)
         return "".join(words) + " ", [0, *itertools.accumulate(map(len, words))]
 
-    def _spelled(self, lines: list[bytes]) -> list[str]:
-        return [f" {self._likeness(line).hex()}" for line in lines]
+    def _encoded(self, lines: list[bytes]) -> list[str]:
+        return [f" {self._normalize(line).hex()}" for line in lines]
 
 
 def apply_hunks(patch: FilePatch, data: bytes) -> tuple[bytes, list[Span]]:
-    """The new content, and the old lines that each hunk met."""
+    """Apply a file's hunks. Return the new content, and the span of old lines that each hunk covered."""
     mentions_bom = any(line.text.startswith(codecs.BOM_UTF8) for hunk in patch.hunks for line in hunk.lines)
     bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) and not mentions_bom else b""
     lines = lines_of(data.removeprefix(bom))
-    searches = [_Search(lines, likeness, patch.hunks) for likeness in _LIKENESSES]
+    searches = [_Search(lines, normalize, patch.hunks) for normalize in _NORMALIZERS]
     removed: set[int] = set()
     added: dict[int, list[bytes]] = {}
     spans: list[Span] = []
     taken: set[int] = set()  # by earlier hunks
-    drift, usual = 0, _usual_line_end(lines)
+    drift, usual = 0, _majority_line_end(lines)
     for number, hunk in enumerate(patch.hunks, start=1):
         where = f"{patch.name}: hunk {number} ({hunk.header})"
         old = [line.text for line in hunk.lines if line.sign != "+"]
@@ -110,6 +117,7 @@ def _locate(
     after: int,
     where: str,
 ) -> int:
+    """Return the line at which a hunk applies: the stated one if it fits, or else the only match."""
     if not old:
         start = (hunk.start or 0) + drift
         if lines and (hunk.start is None or start > len(lines)):
@@ -138,7 +146,10 @@ def _locate(
 
 
 def _line_end_for(old: list[bytes], found: list[bytes], usual: bytes | None) -> bytes | None:
-    """For a hunk's new lines. None leaves them as they are: it has shown that it knows the file's own."""
+    """Return the line end to give a hunk's added lines.
+
+    None means that they stay as written, because the hunk's old lines have the same ends as the file.
+    """
     ends = [
         (ours.endswith(b"\r\n"), theirs.endswith(b"\r\n"))
         for ours, theirs in zip(old, found, strict=True)
@@ -146,9 +157,9 @@ def _line_end_for(old: list[bytes], found: list[bytes], usual: bytes | None) -> 
     ]
     if ends and all(ours == theirs for ours, theirs in ends):
         return None
-    return _usual_line_end(found) or usual
+    return _majority_line_end(found) or usual
 
 
-def _usual_line_end(lines: list[bytes]) -> bytes | None:
+def _majority_line_end(lines: list[bytes]) -> bytes | None:
     ends = [line.endswith(b"\r\n") for line in lines if line.endswith(b"\n")]
     return None if not ends else b"\r\n" if 2 * sum(ends) > len(ends) else b"\n"

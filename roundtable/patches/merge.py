@@ -1,7 +1,7 @@
-"""Carrying a change from its base to a file that has moved on since.
+"""Three-way merge of an edit into a file that has changed since the edit was made.
 
-git calls two changes on adjacent lines a conflict. So each symbol that only one side changed is first put
-back as it was; git merges what remains; and then those symbols get their new texts.
+git treats changes on adjacent lines as a conflict. So each symbol that only one side changed is first
+reverted, git merges what remains, and then those symbols get their new texts.
 """
 
 import tempfile
@@ -21,34 +21,41 @@ _BODIES = ("function", "method", "constructor")  # two changes to one of these a
 
 
 class Conflict(RoundtableError):
-    """What a patch changes has changed since its base."""
+    """The text that a patch changes has itself changed since the patch was made."""
 
     def __init__(self, path: str, hunk: int, what: str) -> None:
         super().__init__(f"{path}: hunk {hunk} no longer applies: {what} since the patch was made")
         self.path = path
 
 
-class _Clash(Exception):
+class _MergeFailure(Exception):
+    """The two sides cannot be merged. `symbol` is the one that both changed, if that is known."""
+
     def __init__(self, symbol: Symbol | None = None) -> None:
         self.symbol = symbol
 
 
 class _Text(NamedTuple):
+    """One version of a file, with its symbols."""
+
     source: bytes
     symbols: Outline
 
     def of(self, scope: Scope) -> list[bytes]:
+        """Return the text of each definition with this scope."""
         return texts(self.source, self.symbols.get(scope, ()))
 
-    def having(self, new: Mapping[Scope, list[bytes]]) -> bytes:
+    def with_texts(self, new: Mapping[Scope, list[bytes]]) -> bytes:
+        """Return the source with the definitions of these scopes replaced by the given texts."""
         if any(len(self.of(scope)) != len(each) for scope, each in new.items()):
-            raise _Clash
+            raise _MergeFailure
         return spliced(
             self.source, [pair for scope in new for pair in zip(self.symbols[scope], new[scope], strict=True)]
         )
 
 
 def merged(path: str, edit: Edit, now: File | None, env: Mapping[str, str]) -> File | None:
+    """Merge an edit into the file as it is `now`. Return the result (None if deleted) or raise `Conflict`."""
     base, ours = edit.before, edit.after
     if now in (base, ours):
         return ours
@@ -58,11 +65,11 @@ def merged(path: str, edit: Edit, now: File | None, env: Mapping[str, str]) -> F
     mode = now.mode if ours.mode == base.mode else ours.mode
     try:
         if SYMLINK in (base.mode, ours.mode, now.mode):
-            raise _Clash
+            raise _MergeFailure
         return File(mode, _contents(path, base.data, ours.data, now.data, env))
-    except _Clash as clash:
-        what = clash.symbol.name if clash.symbol else "the text that it changes"
-        number = _hunk_at_fault(edit, base.data, now.data, clash.symbol)
+    except _MergeFailure as failure:
+        what = failure.symbol.name if failure.symbol else "the text that it changes"
+        number = _hunk_at_fault(edit, base.data, now.data, failure.symbol)
         raise Conflict(path, number, f"{what} has changed") from None
 
 
@@ -76,23 +83,24 @@ def _contents(path: str, base: bytes, ours: bytes, theirs: bytes, env: Mapping[s
     was, sides = parsed(base), (parsed(ours), parsed(theirs))
 
     def around(new: dict[Scope, list[bytes]]) -> bytes:
+        """Merge everything but the symbols in `new` line by line, then give those their new texts."""
         old = {scope: was.of(scope) for scope in new}
-        rests = [parsed(side.having(old)) for side in sides]
+        rests = [parsed(side.with_texts(old)) for side in sides]
         for scope, definitions in was.symbols.items():
             is_a_body = definitions[0].kind in _BODIES
             if is_a_body and len({tuple(each.of(scope)) for each in (was, *rests)}) == 3:
-                raise _Clash(definitions[0])
+                raise _MergeFailure(definitions[0])
         rest = parsed(_by_lines(base, rests[0].source, rests[1].source, env))
         # With a syntax error a symbol may now end elsewhere, and its new text would replace more or less.
         if any(each.of(scope) != old[scope] for each in (*rests, rest) for scope in new):
             return around({})
-        return rest.having(new)
+        return rest.with_texts(new)
 
     return around(dict(_changed_by_one(was, *sides)))
 
 
 def _changed_by_one(was: _Text, ours: _Text, theirs: _Text) -> Iterator[tuple[Scope, list[bytes]]]:
-    """The outermost such symbols, with their new texts."""
+    """Yield the outermost symbols that only one side changed, with their new texts."""
     taken: set[Scope] = set()
     for scope in sorted(was.symbols, key=len):
         old, versions = was.of(scope), (ours.of(scope), theirs.of(scope))
@@ -113,10 +121,11 @@ def _by_lines(base: bytes, ours: bytes, theirs: bytes, env: Mapping[str, str]) -
         try:
             return Git(Path(folder), env).run("merge-file", "--stdout", "--quiet", *files)
         except GitError:  # a conflict, or files that are binary
-            raise _Clash from None
+            raise _MergeFailure from None
 
 
 def _hunk_at_fault(edit: Edit, base: bytes, now: bytes, symbol: Symbol | None) -> int:
+    """Return the number of the hunk to blame for a conflict, counted from 1."""
     lines = lines_of(base)
     for number, (start, end) in enumerate(edit.hunks, start=1):
         if (

@@ -1,4 +1,4 @@
-"""A file's symbols as pieces of text to cut out or put back, each with the comments that are its own."""
+"""A file's symbols as pieces of text that can be cut out or replaced, each with its own comments."""
 
 import re
 from collections import defaultdict
@@ -15,6 +15,7 @@ _COMMENT_AFTER = {
 
 
 def outline(path: str, source: bytes) -> Outline:
+    """Return a file's symbols by scope, each extended to include its comments."""
     found: Outline = defaultdict(list)
     widen = _with_python_comments if path.endswith((".py", ".pyi", ".pyw")) else _with_doc_comments
     for symbol in symbols_in(path, source):
@@ -23,11 +24,12 @@ def outline(path: str, source: bytes) -> Outline:
 
 
 def texts(source: bytes, definitions: Iterable[Symbol]) -> list[bytes]:
+    """Return the source text of each definition."""
     return [source[each.start_byte : each.end_byte] for each in definitions]
 
 
 def spliced(source: bytes, replacements: Iterable[tuple[Symbol, bytes]]) -> bytes:
-    """A symbol inside one that is replaced goes with it."""
+    """Return the source with the text of each symbol replaced. A symbol inside a replaced one is skipped."""
     pieces, at = [], 0
     for symbol, text in sorted(replacements, key=lambda each: (each[0].start_byte, -each[0].end_byte)):
         if symbol.start_byte >= at:
@@ -37,7 +39,7 @@ def spliced(source: bytes, replacements: Iterable[tuple[Symbol, bytes]]) -> byte
 
 
 def _with_python_comments(symbol: Symbol, source: bytes) -> Symbol:
-    """The one on its last line, and those that follow at its body's depth."""
+    """Extend a symbol over the comment on its last line, and over later ones indented like its body."""
     end = (
         comment.end()
         if (comment := _COMMENT_AFTER["python"].match(source, symbol.end_byte))
@@ -49,7 +51,7 @@ def _with_python_comments(symbol: Symbol, source: bytes) -> Symbol:
 
 
 def _with_doc_comments(symbol: Symbol, source: bytes) -> Symbol:
-    """The one on its last line, and those right above it."""
+    """Extend a symbol over the comment on its last line, and over the comments directly above it."""
     end = (
         comment.end()
         if (comment := _COMMENT_AFTER["other"].match(source, symbol.end_byte))

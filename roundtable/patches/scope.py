@@ -1,4 +1,4 @@
-"""Whether a change stays inside some symbols. Both texts are parsed: line numbers prove nothing."""
+"""Checking that a change stays inside some symbols, by parsing both versions rather than by line numbers."""
 
 from collections.abc import Collection
 
@@ -9,7 +9,10 @@ Scope = tuple[str, ...]
 
 
 def changes_outside(path: str, before: bytes, after: bytes, allowed: Collection[Scope]) -> str | None:
-    """What it changes outside them, in words. They may also be deleted, or gain an overload."""
+    """Describe what a change touches outside the `allowed` symbols, or return None if nothing.
+
+    Deleting an allowed symbol, or adding an overload of it, counts as inside.
+    """
     old, new = outline(path, before), outline(path, after)
     others = [
         scope
@@ -30,6 +33,7 @@ def changes_outside(path: str, before: bytes, after: bytes, allowed: Collection[
 
 
 def changed_among(path: str, before: bytes, after: bytes, scopes: Collection[Scope]) -> set[Scope]:
+    """Return those of `scopes` whose text differs between the two versions."""
     old, new = outline(path, before), outline(path, after)
     return {
         scope for scope in scopes if texts(before, old.get(scope, ())) != texts(after, new.get(scope, ()))
@@ -37,6 +41,6 @@ def changed_among(path: str, before: bytes, after: bytes, scopes: Collection[Sco
 
 
 def _rest(source: bytes, symbols: Outline, allowed: Collection[Scope]) -> list[bytes]:
-    """Blank lines are left out, because a symbol that goes takes some with it."""
+    """Return the non-blank lines outside the allowed symbols. Deleting a symbol also removes blank lines."""
     rest = spliced(source, [(each, b"") for scope in allowed for each in symbols.get(scope, ())])
     return [line for line in rest.split(b"\n") if line.strip()]

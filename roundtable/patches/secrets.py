@@ -1,4 +1,4 @@
-"""Secrets that a change adds. The shapes are the ones that their issuers publish, so false alarms are few."""
+"""Detection of secrets that a change adds. The patterns are those that issuers publish, so few are false."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from roundtable.patches.apply import Edit
 
 OWN_KEY = "a key from the environment that Roundtable runs in"
-_SHAPES = {
+_PATTERNS = {
     OWN_KEY: rb"\[redacted:[^\]\n]{1,100}\]",  # first, since no policy excuses it
     "a private key": rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\\[rn]|\s|[\"'+,])*[\w+/=:-]*"
     rb"(?:(?:\\[rn]|\s|[\"'+,])++[\w+/=]{20,})*",  # all of it: OpenSSH's keys share their first line
@@ -30,11 +30,14 @@ _SETTINGS = {
     rb"(?:[\"']([^\"'\s${}<>]{16,200})[\"']|([\w+/=-]{24,200})\s*(?:\n|$))",
 }
 _RANDOM_BITS = 3.5  # for each character
-_MAX_IN_A_FILE = 20  # not in the patch, or a file where they are allowed would hide the others
+_MAX_IN_A_FILE = 20  # per file, so that a file where secrets are allowed cannot hide the others
 
 
 def added_secrets(edits: Mapping[str, Edit]) -> list[tuple[str, int, str]]:
-    """(path, line, what it looks like), and never the value. One that only moves is not added."""
+    """Return (path, line, kind of secret) for each secret that the edits add, and never its value.
+
+    A secret that only moves does not count as added.
+    """
     known = {value for edit in edits.values() if edit.before for _, _, value in _found_in(edit.before.data)}
     findings: dict[tuple[str, int], str] = {}
     for path, edit in edits.items():
@@ -46,14 +49,14 @@ def added_secrets(edits: Mapping[str, Edit]) -> list[tuple[str, int, str]]:
 
 
 def secret_values(text: str) -> set[str]:
-    """All in the text that looks like a secret, less what is already redacted."""
+    """Return the strings in the text that look like secrets, apart from redaction placeholders."""
     found = _found_in(text.encode(errors="replace"))
     return {value.decode(errors="ignore") for kind, _, value in found if kind != OWN_KEY}
 
 
 def _found_in(data: bytes) -> Iterator[tuple[str, int, bytes]]:
-    for kind, shape in _SHAPES.items():
-        yield from ((kind, found.start(), found[0]) for found in re.finditer(shape, data))
+    for kind, pattern in _PATTERNS.items():
+        yield from ((kind, found.start(), found[0]) for found in re.finditer(pattern, data))
     for kind, setting in _SETTINGS.items():
         for found in re.finditer(setting, data):
             if _looks_random(value := found[found.lastindex or 0]):
@@ -61,6 +64,7 @@ def _found_in(data: bytes) -> Iterator[tuple[str, int, bytes]]:
 
 
 def _looks_random(value: bytes) -> bool:
+    """Return whether a value mixes letters and digits and has high entropy."""
     shares = [count / len(value) for count in Counter(value).values()]
     is_mixed = bool(re.search(rb"\d", value) and re.search(rb"[A-Za-z]", value))
     return is_mixed and -sum(share * math.log2(share) for share in shares) >= min(

@@ -1,4 +1,4 @@
-"""What an agent may read of a root: its files, their lines, their symbols and their imports."""
+"""Read access to a project for agents: its files, their lines, their symbols and their imports."""
 
 from roundtable.repo.search import names_matching
 

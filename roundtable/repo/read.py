@@ -1,4 +1,4 @@
-"""A range of a file's lines, cut to what a model's context can take."""
+"""Reading a range of a file's lines, limited to a size that fits a model's context."""
 
 import re
 from typing import NamedTuple
@@ -12,11 +12,15 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # not splitlines(), which also ends a li
 
 
 class Position(NamedTuple):
+    """A line and a column, both counted from 1."""
+
     line: int
     column: int = 1
 
 
 class Excerpt(NamedTuple):
+    """A part of a file's text."""
+
     content: str
     end_line: int
     total_lines: int
@@ -24,11 +28,15 @@ class Excerpt(NamedTuple):
 
 
 def is_binary(source: bytes) -> bool:
+    """Return whether the content is binary, by git's rule: a NUL byte near the start."""
     return b"\0" in source[:_BYTES_SNIFFED]
 
 
 def excerpt(text: str, start: Position, end_line: int | None) -> Excerpt:
-    """It is cut between lines, unless the first alone is too long."""
+    """Return the text from `start` through `end_line`, up to MAX_CHARACTERS.
+
+    A longer text is cut between lines, unless its first line alone is too long.
+    """
     lines = _LINE.findall(text)
     if end_line is not None and end_line < start.line:
         raise ConfigError(f"end_line {end_line} is before start_line {start.line}")

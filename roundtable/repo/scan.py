@@ -1,4 +1,4 @@
-"""Looking through many files, a page at a time."""
+"""Scanning many files for matches, one page of results at a time."""
 
 import bisect
 import re
@@ -16,6 +16,8 @@ BAD_CURSOR = "cursor: give the next_cursor of an earlier result, or leave it out
 
 
 class Hit(NamedTuple):
+    """One matching line."""
+
     path: str
     line: int
     text: str
@@ -23,23 +25,26 @@ class Hit(NamedTuple):
 
 @dataclass
 class ScanPage:
+    """One page of a scan's results, with the cursor for the next page if there is more."""
+
     hits: list[Hit] = field(default_factory=list)
-    unread: list[str] = field(default_factory=list)  # too large, or not ours to read
+    unread: list[str] = field(default_factory=list)  # files that were too large or unreadable
     next_cursor: str | None = None
 
 
-def sweep(
+def scan_files(
     files: VisibleFiles,
     paths: Sequence[str],
-    look: Callable[[str, bytes], Iterable[Hit]],
+    find_hits: Callable[[str, bytes], Iterable[Hit]],
     limit: int,
     cursor: str | None,
 ) -> ScanPage:
-    """`paths` is sorted, and `look` gives one hit a line at most, in order.
+    """Run `find_hits` on each text file from `cursor` on, until `limit` hits or the time limit.
 
-    A cursor is a place, not a count, so files that change between pages make no other hit repeat or vanish.
+    `paths` must be sorted, and `find_hits` must give at most one hit for each line, in order. A cursor is a
+    path and a line, not a count, so a file that changes between pages makes no other hit repeat or vanish.
     """
-    first_path, first_line = _place_of(cursor)
+    first_path, first_line = _parse_cursor(cursor)
     page, deadline = ScanPage(), time.monotonic() + SECONDS_A_PAGE
     for index, path in enumerate(paths[bisect.bisect_left(paths, first_path) :]):
         if index and time.monotonic() >= deadline:
@@ -50,7 +55,7 @@ def sweep(
         except RoundtableError:
             page.unread.append(path)
             continue
-        for hit in () if is_binary(source) else look(path, source):
+        for hit in () if is_binary(source) else find_hits(path, source):
             if (path, hit.line) < (first_path, first_line):
                 continue
             if len(page.hits) == limit:
@@ -60,7 +65,7 @@ def sweep(
     return page
 
 
-def _place_of(cursor: str | None) -> tuple[str, int]:
+def _parse_cursor(cursor: str | None) -> tuple[str, int]:
     if cursor is None:
         return "", 1
     if not (found := re.fullmatch(r"(.+):([0-9]{1,9})", cursor, re.DOTALL)):

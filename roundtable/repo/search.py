@@ -1,4 +1,4 @@
-"""Finding text in the files of a root, and names among its files and symbols."""
+"""Searching a project for text in its files, and for file and symbol names."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -6,7 +6,7 @@ from functools import partial
 
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
-from roundtable.repo.scan import Hit, ScanPage, sweep
+from roundtable.repo.scan import Hit, ScanPage, scan_files
 from roundtable.repo.visible import VisibleFiles
 from roundtable.symbols import Symbol, is_supported, symbols_in
 
@@ -16,9 +16,13 @@ MAX_BYTES_READ, MAX_BYTES_PARSED = 128 * 2**20, 8 * 2**20
 
 
 def search(files: VisibleFiles, query: str, under: str, limit: int, cursor: str | None) -> ScanPage:
-    """For plain text, since a caller's pattern could run without end. Case counts if it has a capital."""
+    """Return one page of the lines under a path that contain `query`.
+
+    The query is plain text, because a caller's regular expression could run for ever. The search is
+    case-sensitive only if the query has a capital letter.
+    """
     pattern = re.compile(re.escape(query), re.IGNORECASE if query == query.lower() else re.NOFLAG)
-    return sweep(files, files.named_by(under), partial(_lines_holding, pattern), limit, cursor)
+    return scan_files(files, files.named_by(under), partial(_lines_holding, pattern), limit, cursor)
 
 
 def _lines_holding(pattern: re.Pattern[str], path: str, source: bytes) -> Iterator[Hit]:
@@ -38,7 +42,7 @@ def _around(line: str, column: int) -> str:
 
 
 def names_matching(root: Root, env: Mapping[str, str], query: str) -> Iterator[tuple[str, Symbol | None]]:
-    """Files whose path holds the query, then symbols whose name does, each name once. Case does not count."""
+    """Yield the files whose path contains the query, then the symbols whose name does, ignoring case."""
     files, wanted = VisibleFiles(root, env), query.casefold()
     paths = files.every()
     yield from ((path, None) for path in paths if wanted in path.casefold())
@@ -50,7 +54,10 @@ def names_matching(root: Root, env: Mapping[str, str], query: str) -> Iterator[t
 
 
 def _sources_holding(words: list[str], files: VisibleFiles, paths: list[str]) -> Iterator[tuple[str, bytes]]:
-    """Reading is far cheaper than parsing, and every word of a name is somewhere in its file."""
+    """Yield the source files that contain all the words. Only those can define a matching name.
+
+    Reading a file is far cheaper than parsing it.
+    """
     read = parsed = 0
     for path in filter(is_supported, paths):
         if read > MAX_BYTES_READ or parsed > MAX_BYTES_PARSED:

@@ -1,6 +1,6 @@
-"""Which files of a root are open to agents: those that git would list, less our runtime files.
+"""The files of a project that agents may read: those that git would list, without our runtime files.
 
-A single file is checked against the same listing that a search walks, so the two cannot disagree.
+A single file is checked against the same listing that a search uses, so the two cannot disagree.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ _IGNORED_WITHOUT_GIT = ("node_modules/", ".venv/", "__pycache__/")
 
 
 class VisibleFiles:
-    """For one call: it remembers what it has seen."""
+    """Lists and reads the files that agents may read. It caches, so make a new one for each call."""
 
     def __init__(self, root: Root, env: Mapping[str, str]) -> None:
         self._root, self._env = root.path, without_git_location(env)
@@ -33,31 +33,32 @@ class VisibleFiles:
         self._is_real = functools.cache(lambda folder: os.path.realpath(folder) == folder)
 
     def file(self, spelling: str) -> str:
-        """The path of one file from the root, or a refusal that says why it is closed."""
+        """Return the normalised path of one visible file, or raise an error that says why it is not one."""
         path = path_from_root(self._root, spelling)
         if (self._root / path).is_dir():
             raise RoundtableError(f"{path} is a folder; name a file, or look through it with repo.search")
         return self.named_by(path)[0]
 
     def named_by(self, spelling: str) -> list[str]:
-        """One file, or those in a folder."""
+        """Return the visible files that a path names: the file itself, or all those in a folder."""
         path = path_from_root(self._root, spelling)
-        if not (found := self._under(path)) and (why := self._why_closed(path)):
+        if not (found := self._under(path)) and (why := self._why_hidden(path)):
             raise RoundtableError(f"{path} {why}")
         return found
 
     def every(self) -> list[str]:
+        """Return all visible files, sorted."""
         return self._under(".")
 
     def read(self, path: str) -> bytes:
-        """`path` is one that this object gave."""
+        """Return a file's content. `path` must have come from this object, as it is not checked again."""
         return read_source(self._root / path)
 
     def _under(self, path: str) -> list[str]:
-        return sorted(filter(self._is_open, set(_listed_by_git(Git(self._root, self._env), path))))
+        return sorted(filter(self._is_visible, set(_listed_by_git(Git(self._root, self._env), path))))
 
-    def _is_open(self, path: str) -> bool:
-        """No symlinks: what one leads to is listed under its own name, if it is open."""
+    def _is_visible(self, path: str) -> bool:
+        """Return whether a listed path may be read. A symlink may not; its target has its own entry."""
         place = f"{self._root}/{path}"
         if self._is_runtime(place) or well_formed(path) != path:
             return False
@@ -69,8 +70,8 @@ class VisibleFiles:
     def _is_runtime(self, place: str) -> bool:
         return place in self._database_files or f"{place}/".startswith(self._runs)
 
-    def _why_closed(self, path: str) -> str | None:
-        """None for an open folder that has no open file."""
+    def _why_hidden(self, path: str) -> str | None:
+        """Explain why a path has no visible files. Return None for an empty folder or the root."""
         place = self._root / path
         if ".git" in PurePosixPath(path).parts:
             return "is closed: it belongs to git"
@@ -86,7 +87,7 @@ class VisibleFiles:
 
 
 def _listed_by_git(git: Git, under: str) -> Iterator[str]:
-    """Tracked files, and others that are not ignored. A repository within answers for its own."""
+    """Yield the tracked and the unignored files under a path. Nested repositories list their own."""
     wanted = PurePosixPath(under)
     # git finds nothing for a path that leads into another repository, so ask for that repository.
     folders = reversed(wanted.parents[:-1])
@@ -102,7 +103,7 @@ def _listed_by_git(git: Git, under: str) -> Iterator[str]:
 
 
 def _entries(git: Git, under: str) -> Iterator[tuple[str, bool]]:
-    """Each name, and whether it is that of a repository."""
+    """Yield each path that git lists, and whether it is a nested repository."""
     with _with_a_repository(git) as (git, ignored):
         which = ("--cached", "--others", "--exclude-standard", *(f"--exclude={each}" for each in ignored))
         records = git.records("ls-files", "-t", "--stage", *which, "--", f":(literal){under}")
@@ -116,7 +117,10 @@ def _entries(git: Git, under: str) -> Iterator[tuple[str, bool]]:
 
 @contextlib.contextmanager
 def _with_a_repository(git: Git) -> Iterator[tuple[Git, tuple[str, ...]]]:
-    """Where there is none, an empty one elsewhere lets git read the folder's .gitignore files."""
+    """Yield a `Git` that can list the folder, and extra patterns to ignore.
+
+    If the folder is in no repository, a temporary empty one lets git read its .gitignore files.
+    """
     if _is_in_a_repository(git):
         yield git, _IGNORED_ANYWHERE
         return
@@ -127,7 +131,7 @@ def _with_a_repository(git: Git) -> Iterator[tuple[Git, tuple[str, ...]]]:
 
 
 def _is_in_a_repository(git: Git) -> bool:
-    """One that ignores the whole folder, as a home's dotfiles may, has nothing to say about its files."""
+    """Return whether the folder is in a repository that does not ignore it, as a dotfiles one may."""
     try:
         if not git.run("rev-parse", "--show-prefix").strip():
             return True

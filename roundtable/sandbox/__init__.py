@@ -1,4 +1,4 @@
-"""Where a seat, a set-up or a test runs: a container, bubblewrap, or the host."""
+"""Sandboxes for agents, set-up and tests: a container, bubblewrap, or none (the host)."""
 
 import hashlib
 import importlib
@@ -28,7 +28,10 @@ __all__ = [
 def sandbox_config(
     settings: placement.Sandbox, default: Kind, env: Mapping[str, str], folder: ProjectFolder
 ) -> SandboxConfig:
-    """Starts nothing and refuses nothing: `require_sandbox` says what is missing."""
+    """Resolve the user's sandbox settings for this machine.
+
+    This starts nothing and refuses nothing. Call `require_sandbox` to learn whether anything is missing.
+    """
     if (kind := settings.kind or default) == "host":
         return SandboxConfig()
     proxies = {use: env.get(f"{use}_proxy") or env.get(f"{use.upper()}_PROXY") for use in _PROXY_USES}
@@ -49,11 +52,12 @@ def sandbox_config(
 
 
 def require_sandbox(sandbox: SandboxConfig) -> None:
-    """Raise a `ConfigError` that says what is missing and how to get it."""
+    """Check that the sandbox can be used. Raise a `ConfigError` that says what is missing if not."""
     _backend(sandbox).require_ready(sandbox)
 
 
 def open_sandbox(sandbox: SandboxConfig, access: Access) -> AbstractContextManager[SandboxSession]:
+    """Open a sandbox in which programs can reach only what `access` lists."""
     return _backend(sandbox).opened(sandbox, access)
 
 
@@ -61,11 +65,12 @@ _PROXY_USES = ("http", "https", "no")
 
 
 def _backend(sandbox: SandboxConfig) -> SandboxBackend:
-    """Imported on use, since the docker SDK is slow to load."""
+    """Import the module for this kind of sandbox. That is put off until now, as the docker SDK is slow."""
     return cast(SandboxBackend, importlib.import_module(f"{__name__}.{sandbox.kind}"))
 
 
 def _find_engine(env: Mapping[str, str]) -> str | None:
+    """Return the address of Docker or Podman, from the environment or from their usual socket paths."""
     if named := env.get("DOCKER_HOST") or env.get("CONTAINER_HOST"):
         return named
     runtime = env.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"

@@ -1,4 +1,7 @@
-"""The host's own programs in new namespaces, with only the files that they need. It sets no limits."""
+"""The bubblewrap sandbox: the host's own programs in new namespaces, with only the files that they need.
+
+It sets no limits on memory, CPU or processes.
+"""
 
 import contextlib
 import os
@@ -13,13 +16,13 @@ from roundtable.core.text import one_line
 from roundtable.sandbox.config import Access, SandboxConfig
 from roundtable.sandbox.installations import SYSTEM, Installations
 from roundtable.sandbox.session import SandboxSession
-from roundtable.sandbox.socket_dir import INSIDE, THROW_AWAY_HOME, SocketDir, is_within, opened_hall
+from roundtable.sandbox.socket_dir import INSIDE, SANDBOX_HOME, SocketDir, is_within, open_socket_dir
 from roundtable_supervisor.programs import run_program
 
-_OTHERWISE = "or choose `sandbox: {kind: container}`, or `sandbox: {kind: host}` for no sandbox"
-_APART = (
+_ALTERNATIVES = "or choose `sandbox: {kind: container}`, or `sandbox: {kind: host}` for no sandbox"
+_ISOLATION = (
     *("--unshare-all", "--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL"),
-    *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", THROW_AWAY_HOME),
+    *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", SANDBOX_HOME),
 )
 # Not all of /etc, which holds keys and the addresses of private registries.
 _SETTINGS = (
@@ -31,7 +34,8 @@ _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_
 
 
 def require_ready(sandbox: SandboxConfig) -> None:
-    trial = [_bwrap(sandbox), *_APART, *_system(), "/bin/sh", "-c", ":"]
+    """Start a trivial sandbox, and raise a `ConfigError` if bubblewrap cannot."""
+    trial = [_bwrap(sandbox), *_ISOLATION, *_system(), "/bin/sh", "-c", ":"]
     try:
         done = subprocess.run(trial, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
         problem = done.returncode and (
@@ -42,24 +46,26 @@ def require_ready(sandbox: SandboxConfig) -> None:
     if problem:
         raise ConfigError(
             f"bwrap cannot make a sandbox here ({one_line(problem)}); "
-            f"allow unprivileged user namespaces, {_OTHERWISE}"
+            f"allow unprivileged user namespaces, {_ALTERNATIVES}"
         )
 
 
 @contextlib.contextmanager
 def opened(sandbox: SandboxConfig, access: Access) -> Iterator[SandboxSession]:
-    with opened_hall(sandbox, access) as hall:
-        yield _Namespaces(sandbox, hall)
+    """Open a session that runs each program under bubblewrap."""
+    with open_socket_dir(sandbox, access) as socket_dir:
+        yield _BubblewrapSession(sandbox, socket_dir)
 
 
 @dataclass(frozen=True)
-class _Namespaces:
+class _BubblewrapSession:
     sandbox: SandboxConfig
-    hall: SocketDir
+    socket_dir: SocketDir
+    ran_out_of_memory = False  # there is no limit to reach
 
     @property
     def table_url(self) -> str | None:
-        return self.hall.table_url
+        return self.socket_dir.table_url
 
     def run(
         self,
@@ -74,13 +80,13 @@ class _Namespaces:
         hold: Sequence[int] = (),
     ) -> int:
         python = os.path.realpath(sys.executable)
-        walls = [*_APART, *_system(), *self._mounts([python, argv[0]], env), "--dir", str(cwd)]
+        options = [*_ISOLATION, *_system(), *self._mounts([python, argv[0]], env), "--dir", str(cwd)]
         relay = [python, "-IS", f"{INSIDE}/relay.py"]
         try:
             return run_program(
-                [_bwrap(self.sandbox), *walls, "--remount-ro", "/", "--chdir", str(cwd), *relay, *argv],
+                [_bwrap(self.sandbox), *options, "--remount-ro", "/", "--chdir", str(cwd), *relay, *argv],
                 cwd=cwd,
-                env=self.hall.environment(env, cwd),  # inherited, since anyone can read a command line
+                env=self.socket_dir.environment(env, cwd),  # inherited, since anyone can read a command line
                 on_stdout=on_stdout,
                 on_stderr=on_stderr,
                 check=check,
@@ -88,34 +94,35 @@ class _Namespaces:
                 hold=hold,
             )
         finally:
-            self.hall.tell_refusals(on_stderr)
+            self.socket_dir.report_refusals(on_stderr)
 
     def _mounts(self, programs: list[str], env: Mapping[str, str]) -> list[str]:
-        access = self.hall.access
-        private, jobs_own = (*self.sandbox.private, *access.private), (*access.writable, *access.readable)
-        found = Installations(env.get("PATH", os.defpath), jobs_own, (*private, Path("/tmp"), Path("/run")))
+        """Return the bwrap options that expose the job's paths and the installations of these programs."""
+        access = self.socket_dir.access
+        private, job_paths = (*self.sandbox.private, *access.private), (*access.writable, *access.readable)
+        found = Installations(env.get("PATH", os.defpath), job_paths, (*private, Path("/tmp"), Path("/run")))
         found.add_links_to_the_system()
         for program in (*programs, *access.programs):
             found.add(program)
         bundles = (Path(env[name]) for name in _CERTIFICATES if name in env)
-        found.shown.update(
+        found.exposed.update(
             path
             for path in bundles
-            if path.is_absolute() and path.is_file() and not is_within(path, jobs_own)
+            if path.is_absolute() and path.is_file() and not is_within(path, job_paths)
         )
         words = []
         # A project in /usr/src would come in with the system.
         for place in sorted({place.resolve() for place in private if place.is_dir()}):
             if is_within(place, SYSTEM) and place not in SYSTEM:
                 words += ["--tmpfs", str(place)]
-        there = (*SYSTEM, *found.shown, *jobs_own, Path("/etc"))
-        for path in sorted(found.shown):
-            if not is_within(path.parent, (*SYSTEM, *found.shown)):
+        there = (*SYSTEM, *found.exposed, *job_paths, Path("/etc"))
+        for path in sorted(found.exposed):
+            if not is_within(path.parent, (*SYSTEM, *found.exposed)):
                 words += ["--ro-bind", str(path), str(path)]
         for path, target in found.links.items():
             if not is_within(path, there):
                 words += ["--symlink", str(target), str(path)]
-        for path, place, writable in ((self.hall.folder, Path(INSIDE), False), *access.binds):
+        for path, place, writable in ((self.socket_dir.folder, Path(INSIDE), False), *access.binds):
             words += ["--bind" if writable else "--ro-bind", str(path), str(place)]
         return words
 
@@ -123,12 +130,13 @@ class _Namespaces:
 def _bwrap(sandbox: SandboxConfig) -> str:
     if not sandbox.bwrap:
         raise ConfigError(
-            f"bwrap is not on PATH; install the package `bubblewrap` (Linux only), {_OTHERWISE}"
+            f"bwrap is not on PATH; install the package `bubblewrap` (Linux only), {_ALTERNATIVES}"
         )
     return sandbox.bwrap
 
 
 def _system() -> list[str]:
+    """Return the bwrap options that expose the system folders and the harmless parts of /etc."""
     words = []
     for path in SYSTEM:
         if path.is_symlink():

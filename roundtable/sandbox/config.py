@@ -1,4 +1,4 @@
-"""Which sandbox a job runs in, and what that job may reach. Both travel with the job."""
+"""Which sandbox a job runs in (`SandboxConfig`), and what the job may reach (`Access`)."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +26,7 @@ class SandboxConfig(BaseModel):
     bwrap: str | None = None  # its path, if it was found
     store: str = ""  # labels this project's containers
     owner_lock: Path | None = None  # says where the gateway is, which no job may reach
-    private: tuple[Path, ...] = ()  # never shown whole, even if a program is installed there
+    private: tuple[Path, ...] = ()  # never mounted whole, even if a program is installed there
     proxies: dict[str, str] = Field(default={}, repr=False)  # the user's own: `http`, `https` and `no`
 
     @property
@@ -36,20 +36,24 @@ class SandboxConfig(BaseModel):
 
 @dataclass(frozen=True)
 class Access:
-    """Paths are the same inside as outside. Add to one with `dataclasses.replace`, which loses no field."""
+    """The paths, hosts and programs that one sandboxed job may use.
+
+    Paths are the same inside the sandbox as outside. Extend an `Access` with `dataclasses.replace`, so that
+    no field is lost.
+    """
 
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
-    hosts: tuple[str, ...] = ()  # beside allow_hosts: the job's own provider
+    hosts: tuple[str, ...] = ()  # in addition to allow_hosts: the job's own provider
     table: Path | None = None  # the gateway's socket for seats
-    stand_ins: tuple[tuple[Path, Path], ...] = ()  # a writable folder, and the path that it is shown at
-    programs: tuple[str, ...] = ()  # that the job will start, beside argv[0]; bubblewrap shows them
+    remapped: tuple[tuple[Path, Path], ...] = ()  # a writable folder, and where it appears inside
+    programs: tuple[str, ...] = ()  # what the job starts besides argv[0]; bubblewrap mounts them
     private: tuple[Path, ...] = ()  # as in a `SandboxConfig`
 
     @property
     def binds(self) -> list[tuple[Path, Path, bool]]:
-        """Each path, where it is shown, and whether it is writable; a folder before what lies in it."""
+        """The mounts, as (host path, path inside, is writable). A folder comes before its contents."""
         found = {path: (path, path, False) for path in self.readable if path.exists()}
         found |= {path: (path, path, True) for path in self.writable}
-        found |= {place: (path, place, True) for path, place in self.stand_ins}
+        found |= {place: (path, place, True) for path, place in self.remapped}
         return [found[place] for place in sorted(found)]

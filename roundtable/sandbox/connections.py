@@ -1,4 +1,4 @@
-"""Answering a job's connections, each in a thread of the process that runs the job."""
+"""Serving a sandboxed job's connections, each in a thread of the process that runs the job."""
 
 import contextlib
 import os
@@ -10,23 +10,26 @@ from pathlib import Path
 
 from roundtable.sandbox.relay import hang_up, splice
 
-MAX_CONNECTIONS = 256  # of one job, which must not use up our descriptors
+MAX_CONNECTIONS = 256  # for one job, so that it cannot use up our file descriptors
 
 Handler = Callable[[socket.socket], None]
 
 
 @contextlib.contextmanager
 def serving(handlers: Mapping[socket.socket, Handler]) -> Iterator[None]:
-    """Afterwards the listeners are closed, and every connection is cut."""
-    lines: set[socket.socket] = set()
+    """Accept connections on each listener while the block runs, and pass them to its handler.
+
+    Afterwards the listeners are closed and every open connection is shut down.
+    """
+    connections: set[socket.socket] = set()
     stop, stopped = socket.socketpair()
 
-    def answer(line: socket.socket, handler: Handler) -> None:
+    def answer(connection: socket.socket, handler: Handler) -> None:
         try:
-            with line, contextlib.suppress(OSError):
-                handler(line)
+            with connection, contextlib.suppress(OSError):
+                handler(connection)
         finally:
-            lines.discard(line)
+            connections.discard(connection)
 
     def accept() -> None:
         with selectors.DefaultSelector() as selector:
@@ -38,13 +41,13 @@ def serving(handlers: Mapping[socket.socket, Handler]) -> Iterator[None]:
                     if not handler:
                         return
                     with contextlib.suppress(OSError):
-                        line = listener.accept()[0]
-                        if len(lines) >= MAX_CONNECTIONS:
-                            line.close()
+                        connection = listener.accept()[0]
+                        if len(connections) >= MAX_CONNECTIONS:
+                            connection.close()
                             continue
-                        line.setblocking(True)
-                        lines.add(line)
-                        threading.Thread(target=answer, args=(line, handler), daemon=True).start()
+                        connection.setblocking(True)
+                        connections.add(connection)
+                        threading.Thread(target=answer, args=(connection, handler), daemon=True).start()
 
     acceptor = threading.Thread(target=accept, daemon=True)
     acceptor.start()
@@ -53,21 +56,24 @@ def serving(handlers: Mapping[socket.socket, Handler]) -> Iterator[None]:
     finally:
         stop.send(b".")
         acceptor.join()
-        for line in lines.copy():
-            hang_up(line)
+        for connection in connections.copy():
+            hang_up(connection)
         for each in (stop, stopped, *handlers):
             each.close()
 
 
-def lead_to(path: Path, line: socket.socket) -> None:
-    """Connects anew each time, since a restarted gateway has a new socket at the same path."""
-    with socket.socket(socket.AF_UNIX) as far_end:
+def forward_to_socket(path: Path, connection: socket.socket) -> None:
+    """Forward a connection to the Unix socket at `path`.
+
+    It connects afresh each time, because a restarted gateway has a new socket at the same path.
+    """
+    with socket.socket(socket.AF_UNIX) as remote:
         if len(os.fsencode(path)) < 100:
-            far_end.connect(str(path))
+            remote.connect(str(path))
         else:  # too long for a socket's address
             folder = os.open(path.parent, os.O_RDONLY)
             try:
-                far_end.connect(f"/proc/self/fd/{folder}/{path.name}")
+                remote.connect(f"/proc/self/fd/{folder}/{path.name}")
             finally:
                 os.close(folder)
-        splice(line, far_end)
+        splice(connection, remote)

@@ -1,4 +1,4 @@
-"""A container for each program, through Docker's API, which Podman serves too."""
+"""The container sandbox: one container for each program, through Docker's API, which Podman also serves."""
 
 import contextlib
 import os
@@ -18,15 +18,15 @@ from docker.types import Healthcheck, LogConfig, Mount
 
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.sandbox.config import Access, SandboxConfig
-from roundtable.sandbox.engine import HALL_LABEL, OWNER_LABEL, STORE_LABEL, Engine, connected
+from roundtable.sandbox.engine import OWNER_LABEL, SOCKET_DIR_LABEL, STORE_LABEL, Engine, connected
 from roundtable.sandbox.session import OUT_OF_MEMORY, SandboxSession
-from roundtable.sandbox.socket_dir import INSIDE, THROW_AWAY_HOME, SocketDir, opened_hall
+from roundtable.sandbox.socket_dir import INSIDE, SANDBOX_HOME, SocketDir, open_socket_dir
 from roundtable_supervisor.programs import CHECK_INTERVAL_S
 
 _FRAME = struct.Struct(">BxxxL")  # which stream, and how many bytes follow
 _KILLED = 137
 # These name the host's files; the image has its own.
-_OF_THE_HOST = re.compile(
+_HOST_ONLY = re.compile(
     r"PATH|SHELL|(DY)?LD_\w+|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
     r"|VIRTUAL_ENV|PYTHONHOME"
 )
@@ -34,9 +34,10 @@ _LOCALE = re.compile(r"LANG|LANGUAGE|LC_\w+")
 
 
 def require_ready(sandbox: SandboxConfig) -> None:
+    """Raise a `ConfigError` unless the engine is running, has the image and can set limits."""
     with connected(sandbox) as engine:
         try:
-            with engine.speaking():
+            with engine.translating_errors():
                 engine.reap()
                 engine.require_image()
                 engine.limits()
@@ -46,23 +47,25 @@ def require_ready(sandbox: SandboxConfig) -> None:
 
 @contextlib.contextmanager
 def opened(sandbox: SandboxConfig, access: Access) -> Iterator[SandboxSession]:
-    with connected(sandbox) as engine, opened_hall(sandbox, access) as hall:
-        with engine.speaking():
+    """Open a session that runs each program in a new container."""
+    with connected(sandbox) as engine, open_socket_dir(sandbox, access) as socket_dir:
+        with engine.translating_errors():
             engine.reap()
             engine.require_image()
             limits = engine.limits()
-        yield _Containers(engine, hall, limits)
+        yield _ContainerSession(engine, socket_dir, limits)
 
 
-@dataclass(frozen=True)
-class _Containers:
+@dataclass
+class _ContainerSession:
     engine: Engine
-    hall: SocketDir
+    socket_dir: SocketDir
     limits: Mapping[str, Any]
+    ran_out_of_memory: bool = False
 
     @property
     def table_url(self) -> str | None:
-        return self.hall.table_url
+        return self.socket_dir.table_url
 
     def run(
         self,
@@ -77,26 +80,28 @@ class _Containers:
         hold: Sequence[int] = (),
     ) -> int:
         engine, api, name = self.engine, self.engine.api, f"roundtable-{secrets.token_hex(6)}"
-        last_words = bytearray()
+        stderr_tail, self.ran_out_of_memory = bytearray(), False
 
         def on_error(chunk: bytes) -> None:
-            last_words[:] = (last_words + chunk)[-1000:]
+            recent = stderr_tail + chunk
+            self.ran_out_of_memory |= OUT_OF_MEMORY.encode() in recent  # enter.sh has no other way to tell us
+            stderr_tail[:] = recent[-1000:]
             on_stderr(chunk)
 
         with self._removing(name, hold), contextlib.ExitStack() as stack:
-            stack.callback(self.hall.tell_refusals, on_stderr)
+            stack.callback(self.socket_dir.report_refusals, on_stderr)
             # A file, since Podman breaks off the output of a program that leaves a stream unread.
-            (self.hall.folder / name).write_bytes(stdin)
-            stack.callback((self.hall.folder / name).unlink)
-            with engine.speaking():
+            (self.socket_dir.folder / name).write_bytes(stdin)
+            stack.callback((self.socket_dir.folder / name).unlink)
+            with engine.translating_errors():
                 self._create(name, argv, cwd, env)
                 streams = stack.enter_context(_attached(engine, name))
                 api.start(name)
             _pump(streams, {1: on_stdout, 2: on_error}, check)
             state = self._wait(name, check)
         status = int(state["ExitCode"])
-        if status == _KILLED and state.get("OOMKilled") and OUT_OF_MEMORY.encode() not in last_words:
-            on_stderr(f"{self._out_of_memory}\n".encode())
+        if status == _KILLED and state.get("OOMKilled") and OUT_OF_MEMORY.encode() not in stderr_tail:
+            on_error(f"{self._out_of_memory}\n".encode())
         return status
 
     @property
@@ -117,7 +122,7 @@ class _Containers:
             labels={
                 STORE_LABEL: sandbox.store,
                 OWNER_LABEL: str(os.getpid()),
-                HALL_LABEL: str(self.hall.folder),
+                SOCKET_DIR_LABEL: str(self.socket_dir.folder),
             },
             host_config=api.create_host_config(
                 network_mode="none",
@@ -125,7 +130,7 @@ class _Containers:
                 cap_drop=["ALL"],
                 # SELinux would have us relabel the user's files before a container could read them.
                 security_opt=["no-new-privileges", "label=disable"],
-                tmpfs=dict.fromkeys(("/tmp", THROW_AWAY_HOME), "rw,exec,nosuid,nodev,mode=1777"),
+                tmpfs=dict.fromkeys(("/tmp", SANDBOX_HOME), "rw,exec,nosuid,nodev,mode=1777"),
                 mounts=self._mounts(),
                 log_config=LogConfig(type="none"),  # output may hold keys
                 **limits,
@@ -135,17 +140,20 @@ class _Containers:
 
     def _environment(self, env: Mapping[str, str], cwd: Path) -> dict[str, str]:
         ours = {"LANG": "C.UTF-8", "ROUNDTABLE_OUT_OF_MEMORY": self._out_of_memory}
-        names = (name for name in env if not _OF_THE_HOST.fullmatch(name) and not _LOCALE.fullmatch(name))
-        return self.hall.environment({name: env[name] for name in names}, cwd) | ours
+        names = (name for name in env if not _HOST_ONLY.fullmatch(name) and not _LOCALE.fullmatch(name))
+        return self.socket_dir.environment({name: env[name] for name in names}, cwd) | ours
 
     def _mounts(self) -> list[Mount]:
-        binds = [(self.hall.folder, Path(INSIDE), False), *self.hall.access.binds]
+        binds = [(self.socket_dir.folder, Path(INSIDE), False), *self.socket_dir.access.binds]
         return [Mount(str(at), str(path), "bind", read_only=not writable) for path, at, writable in binds]
 
     def _wait(self, name: str, check: Callable[[], None]) -> dict[str, Any]:
-        """By asking: Podman's own wait looks only four times a second, and would not let us `check`."""
+        """Wait for the container to stop, and return its state.
+
+        This polls, because Podman's own wait looks only four times a second and would not let us `check`.
+        """
         while True:
-            with self.engine.speaking():
+            with self.engine.translating_errors():
                 state: dict[str, Any] = self.engine.api.inspect_container(name)["State"]
             if not state["Running"]:
                 return state
@@ -154,6 +162,7 @@ class _Containers:
 
     @contextlib.contextmanager
     def _removing(self, name: str, hold: Sequence[int]) -> Iterator[None]:
+        """Remove the container after the block. A reaper process does so instead if we are killed."""
         script = Path(__file__).with_name("reaper.py")
         with subprocess.Popen(
             [sys.executable, "-IS", script, self.engine.socket_path, name],
@@ -168,7 +177,7 @@ class _Containers:
                 yield
             finally:
                 # If this fails, the reaper tries, and after it the next job.
-                with contextlib.suppress(RoundtableError), self.engine.speaking():
+                with contextlib.suppress(RoundtableError), self.engine.translating_errors():
                     self.engine.remove(name)
                     reaper.kill()
 
@@ -183,7 +192,7 @@ def _attached(engine: Engine, name: str) -> Iterator[socket.socket]:
 def _pump(
     streams: socket.socket, readers: Mapping[int, Callable[[bytes], None]], check: Callable[[], None]
 ) -> None:
-    """Until the container's output ends."""
+    """Pass the container's stdout and stderr to their readers until the output ends."""
     unread = bytearray()
     streams.settimeout(CHECK_INTERVAL_S)
     while True:

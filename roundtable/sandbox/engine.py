@@ -1,4 +1,4 @@
-"""Docker or Podman: reaching it, learning its ways, and clearing what dead jobs left in it."""
+"""The connection to Docker or Podman: checking what it can do, and removing the containers of dead jobs."""
 
 import contextlib
 import os
@@ -14,15 +14,17 @@ from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.sandbox.config import DEFAULT_IMAGE, SandboxConfig
 from roundtable.sandbox.socket_dir import is_in_use
 
-STORE_LABEL, OWNER_LABEL, HALL_LABEL = "roundtable.store", "roundtable.owner", "roundtable.hall"
+STORE_LABEL, OWNER_LABEL, SOCKET_DIR_LABEL = "roundtable.store", "roundtable.owner", "roundtable.hall"
 TIMEOUT_S = 60
-_OTHERWISE = "or choose `sandbox: {kind: bubblewrap}`, or `sandbox: {kind: host}` for no sandbox"
+_ALTERNATIVES = "or choose `sandbox: {kind: bubblewrap}`, or `sandbox: {kind: host}` for no sandbox"
 _START = "`systemctl --user start podman.socket`, or `sudo systemctl start docker`"
-_described: dict[str, dict[str, Any]] = {}  # by socket; Podman takes longer over this than over a whole job
+_info_by_socket: dict[str, dict[str, Any]] = {}  # a cache: Podman's `info` is slower than a whole job
 
 
 @dataclass(frozen=True)
 class Engine:
+    """A connection to Docker or Podman."""
+
     api: docker.APIClient
     sandbox: SandboxConfig
 
@@ -31,6 +33,7 @@ class Engine:
         return _socket_path(self.sandbox)
 
     def require_image(self) -> None:
+        """Raise a `ConfigError` that says how to get the image, if the engine lacks it."""
         image = self.sandbox.image
         try:
             self.api.inspect_image(image)
@@ -44,15 +47,15 @@ class Engine:
             raise ConfigError(f"the engine at {self.sandbox.engine} has no image `{image}`; {how}") from None
 
     def limits(self) -> dict[str, Any]:
-        """With the user under which files that are written are the caller's own."""
-        if self.socket_path not in _described:
-            _described[self.socket_path] = self.api.info()
-        info, sandbox = _described[self.socket_path], self.sandbox
+        """Return a container's resource limits, and the user to run as so that the caller owns its files."""
+        if self.socket_path not in _info_by_socket:
+            _info_by_socket[self.socket_path] = self.api.info()
+        info, sandbox = _info_by_socket[self.socket_path], self.sandbox
         options = " ".join(info.get("SecurityOptions") or ())
         is_rootless = "name=rootless" in options or info.get("Rootless")
         if is_rootless and str(info.get("CgroupVersion")) == "1":
             raise ConfigError(
-                f"a rootless engine cannot set limits under cgroups v1; boot with cgroups v2, {_OTHERWISE}"
+                f"a rootless engine cannot set limits under cgroups v1; boot with cgroups v2, {_ALTERNATIVES}"
             )
         return {
             "user": "0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}",
@@ -66,24 +69,26 @@ class Engine:
         }
 
     def reap(self) -> None:
-        """This store's containers whose callers are gone."""
+        """Remove this project's containers whose calling process has died."""
         for container in self.api.containers(
             all=True, filters={"label": f"{STORE_LABEL}={self.sandbox.store}"}
         ):
             labels = container["Labels"]
-            is_ours = labels.get(STORE_LABEL) == self.sandbox.store and HALL_LABEL in labels
-            if is_ours and not is_in_use(Path(labels[HALL_LABEL])):
-                with contextlib.suppress(APIError):  # another may be at it
+            is_ours = labels.get(STORE_LABEL) == self.sandbox.store and SOCKET_DIR_LABEL in labels
+            if is_ours and not is_in_use(Path(labels[SOCKET_DIR_LABEL])):
+                with contextlib.suppress(APIError):  # another process may be removing it
                     self.remove(container["Id"])
 
     def remove(self, name: str) -> None:
+        """Kill and remove a container, if it still exists."""
         with contextlib.suppress(APIError):  # it has ended already
             self.api.kill(name)
         with contextlib.suppress(NotFound):
             self.api.remove_container(name, v=True, force=True)
 
     @contextlib.contextmanager
-    def speaking(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
+        """Turn the errors of the docker SDK and its socket into `RoundtableError`."""
         try:
             yield
         except (DockerException, OSError) as error:
@@ -93,6 +98,7 @@ class Engine:
 
 @contextlib.contextmanager
 def connected(sandbox: SandboxConfig) -> Iterator[Engine]:
+    """Connect to the container engine, or raise a `ConfigError` that says how to start it."""
     path = _socket_path(sandbox)
     try:
         api = docker.APIClient(f"unix://{path}", version="auto", timeout=TIMEOUT_S)
@@ -101,7 +107,7 @@ def connected(sandbox: SandboxConfig) -> Iterator[Engine]:
             problem = "is closed to you; join the group that owns its socket, or use rootless Podman"
         else:
             problem = f"is not running; start it ({_START})"
-        raise ConfigError(f"the container engine at {sandbox.engine} {problem}, {_OTHERWISE}") from None
+        raise ConfigError(f"the container engine at {sandbox.engine} {problem}, {_ALTERNATIVES}") from None
     api.trust_env = False  # or the user's proxy would be asked for the engine
     with api:
         yield Engine(api, sandbox)
@@ -111,11 +117,11 @@ def _socket_path(sandbox: SandboxConfig) -> str:
     if not sandbox.engine:
         raise ConfigError(
             f"no container engine was found. Install Podman or Docker and start it ({_START}), "
-            f"or name its socket in DOCKER_HOST, {_OTHERWISE}"
+            f"or name its socket in DOCKER_HOST, {_ALTERNATIVES}"
         )
     if not sandbox.engine.startswith("unix://"):
         raise ConfigError(
             "the container engine must be on this machine, since it mounts the workspace; "
-            f"set DOCKER_HOST to a unix:// address, {_OTHERWISE}"
+            f"set DOCKER_HOST to a unix:// address, {_ALTERNATIVES}"
         )
     return "/" + sandbox.engine.removeprefix("unix://").lstrip("/")

@@ -1,5 +1,5 @@
-# How a container starts its job: under the relay if the image has a Python, and telling of a lack of memory,
-# which an engine does not always notice. The arguments are the file that holds its stdin, then the command.
+# A container's entry point. It starts the job, under the relay if the image has a Python, and reports an
+# out-of-memory kill, which an engine may miss. Arguments: the file that holds stdin, then the command.
 input=$1
 shift
 if [ "$input" != - ]; then

@@ -1,4 +1,4 @@
-"""Which hosts a job may reach."""
+"""The list of network hosts that a sandboxed job may reach."""
 
 import ipaddress
 import socket
@@ -16,20 +16,22 @@ _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 class Forbidden(Exception):
-    """The message is shown to the job, and to the user."""
+    """A job may not make this connection. The message is shown to the job and to the user."""
 
 
 class Target(NamedTuple):
+    """The host and port of a connection."""
+
     host: str
     port: int
 
     @classmethod
-    def parse(cls, text: str, usual_port: int) -> Self:
-        """Raises ValueError."""
+    def parse(cls, text: str, default_port: int) -> Self:
+        """Parse `HOST` or `HOST:PORT`. Raise ValueError if the text is neither."""
         parts = urlsplit(f"//{text}")
         if not parts.hostname or not text.isascii() or not text.isprintable():
             raise ValueError(text)
-        return cls(parts.hostname.removesuffix("."), parts.port or usual_port)
+        return cls(parts.hostname.removesuffix("."), parts.port or default_port)
 
     @property
     def is_loopback(self) -> bool:
@@ -41,14 +43,18 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class AllowList:
+    """The targets that a job may connect to. A host may be a wildcard such as `*.example.com`."""
+
     targets: frozenset[Target]
     owner_lock: Path | None
 
     @classmethod
     def of(cls, patterns: Iterable[str], owner_lock: Path | None) -> Self:
+        """Build the list from patterns such as `HOST` and `*.DOMAIN:PORT`. No port means 80 and 443."""
         return cls(frozenset(Target.parse(each, port) for each in patterns for port in WEB_PORTS), owner_lock)
 
     def require_listed(self, target: Target) -> None:
+        """Raise `Forbidden` unless the target is on the list, by name or through a wildcard."""
         if target not in self.targets and not any(
             host.startswith("*.") and target.host.endswith(host[1:]) and target.port == port
             for host, port in self.targets
@@ -56,9 +62,12 @@ class AllowList:
             entry = str(target).rpartition(":")[0] if target.port in WEB_PORTS else target
             raise Forbidden(f"{target} is not allowed; to allow it, add `{entry}` to sandbox.allow_hosts")
 
-    def require_harmless(self, target: Target, addresses: Iterable[str]) -> None:
-        """By what the name resolved to, so that no spelling matters."""
-        for address in map(_plain, addresses):
+    def require_safe_addresses(self, target: Target, addresses: Iterable[str]) -> None:
+        """Raise `Forbidden` if the target resolves to the gateway, or to this machine through a wildcard.
+
+        The resolved addresses are checked, so it does not matter how the name is written.
+        """
+        for address in map(_unmapped_address, addresses):
             if target.port == self.gateway_port and _is_this_machine(address):
                 raise Forbidden(f"{target} is Roundtable's own gateway, which no sandbox may reach")
             # Anyone may own a name under a wildcard, and point it anywhere.
@@ -67,7 +76,7 @@ class AllowList:
 
     @property
     def gateway_port(self) -> int | None:
-        """Read each time, since the gateway may begin after the job does."""
+        """The gateway's HTTP port, if any. It is read each time, as the gateway may start after the job."""
         owner = Owner.of(self.owner_lock) if self.owner_lock else None
         if not (owner and owner.url):
             return None
@@ -75,13 +84,13 @@ class AllowList:
         return url.port or (443 if url.scheme == "https" else 80)
 
 
-def _plain(text: str) -> _Address:
+def _unmapped_address(text: str) -> _Address:
     address = ipaddress.ip_address(text)
     return getattr(address, "ipv4_mapped", None) or address
 
 
 def _is_this_machine(address: _Address) -> bool:
-    """Or its link, where a cloud keeps its metadata."""
+    """Return whether the address is this machine's own, or is link-local, like a cloud's metadata service."""
     if address.is_loopback or address.is_unspecified or address.is_link_local:
         return True
     try:

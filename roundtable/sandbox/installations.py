@@ -1,4 +1,4 @@
-"""What bubblewrap must show of the host for a program to start, and no more."""
+"""Finding the host files that bubblewrap must expose for a program to start, and no others."""
 
 import contextlib
 import os
@@ -14,17 +14,22 @@ _MAX_LINKS = 40
 
 
 class Installations:
-    def __init__(self, search_path: str, jobs_own: tuple[Path, ...], private: tuple[Path, ...]) -> None:
-        """Nothing in `jobs_own` is followed: a job could plant a link there to whatever it wants shown."""
-        self._jobs_own, self._private = jobs_own, private
+    """Collects the paths (`exposed`) and symlinks (`links`) that some programs need in order to run.
+
+    Nothing in `job_paths` is followed, because a job could plant a link there to any file that it wants to
+    see. No folder that contains one of the `private` paths is exposed.
+    """
+
+    def __init__(self, search_path: str, job_paths: tuple[Path, ...], private: tuple[Path, ...]) -> None:
+        self._job_paths, self._private = job_paths, private
         folders = [Path(folder) for folder in search_path.split(os.pathsep)]
-        self._search = [each for each in folders if each.is_absolute() and not self._is_the_jobs(each)]
+        self._search = [each for each in folders if each.is_absolute() and not self._belongs_to_job(each)]
         self._seen: set[Path] = set()
-        self.shown: set[Path] = set()
+        self.exposed: set[Path] = set()
         self.links: dict[Path, Path] = {}
 
     def add_links_to_the_system(self) -> None:
-        """Those on PATH, which show nothing that is not there anyway."""
+        """Add the symlinks on PATH that lead into system folders, which are exposed anyway."""
         for folder in (each for each in self._search if not is_within(each, SYSTEM)):
             with contextlib.suppress(OSError):
                 for path in filter(Path.is_symlink, folder.iterdir()):
@@ -32,6 +37,7 @@ class Installations:
                         self.links[path] = target
 
     def add(self, program: str) -> None:
+        """Add a program, by name or path, with its symlinks, its installation and its interpreter."""
         if "/" not in program:
             program = shutil.which(program, path=os.pathsep.join(map(str, self._search))) or ""
         path = Path(program)
@@ -39,45 +45,46 @@ class Installations:
             return
         self._seen.add(path)
         for _ in range(_MAX_LINKS):
-            if self._is_the_jobs(path) or not os.path.isfile(path):  # noqa: PTH113
+            if self._belongs_to_job(path) or not os.path.isfile(path):  # noqa: PTH113
                 return
-            self._add_home_of(path)
+            self._add_installation_of(path)
             if not path.is_symlink():
-                self._show(path)
+                self._expose(path)
                 self.add(_interpreter_of(path))
                 return
             target = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
             self.links[path], path = target, target
 
-    def _add_home_of(self, path: Path) -> None:
+    def _add_installation_of(self, path: Path) -> None:
+        """Expose the node_modules folder, Python environment or Node installation that holds a program."""
         prefix = path.parent.parent
         if is_within(path, SYSTEM):
             return
         if "node_modules" in path.parts:  # the outermost, since a package's dependencies lie beside it
-            self._show(Path(*path.parts[: path.parts.index("node_modules") + 1]))
+            self._expose(Path(*path.parts[: path.parts.index("node_modules") + 1]))
         elif (prefix / "pyvenv.cfg").is_file() or (
             path.name.startswith("python") and any(prefix.glob("lib/python3*/os.py"))
         ):
             for part in _PARTS_OF_A_PREFIX:
-                self._show(prefix / part)
+                self._expose(prefix / part)
             if not path.name.startswith("python"):
                 self.add(str(path.with_name("python")))
         elif path.name == "node" and (prefix / "include/node").is_dir():
-            self._show(path.parent)
-            self._show(prefix / "lib/node_modules")
+            self._expose(path.parent)
+            self._expose(prefix / "lib/node_modules")
 
-    def _show(self, path: Path) -> None:
+    def _expose(self, path: Path) -> None:
         holds_a_private_place = any(place.resolve().is_relative_to(path.resolve()) for place in self._private)
         if path.exists() and not holds_a_private_place and not is_within(path, SYSTEM):
-            self.shown.add(path)
+            self.exposed.add(path)
 
-    def _is_the_jobs(self, path: Path) -> bool:
+    def _belongs_to_job(self, path: Path) -> bool:
         real = Path(os.path.realpath(path.parent), path.name)
-        return is_within(path, self._jobs_own) or is_within(real, self._jobs_own)
+        return is_within(path, self._job_paths) or is_within(real, self._job_paths)
 
 
 def _interpreter_of(script: Path) -> str:
-    """Empty if it has none."""
+    """Return the interpreter named by a script's `#!` line, or an empty string if there is none."""
     try:
         with script.open("rb") as file:
             first = file.readline(256)

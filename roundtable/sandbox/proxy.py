@@ -1,4 +1,4 @@
-"""A job's only way out: an HTTP proxy, and plain forwarding for listed loopback ports."""
+"""A sandboxed job's only route to the network: an HTTP proxy, and forwarding of listed loopback ports."""
 
 import base64
 import contextlib
@@ -18,82 +18,94 @@ _FOR_THE_PROXY = re.compile(r"(proxy-[\w-]+|keep-alive):|connection:(?!.*upgrade
 
 
 class Proxy:
+    """An HTTP proxy that connects only to allowed hosts, through the user's own proxy if they have one."""
+
     def __init__(self, allowed: AllowList, users_proxies: Mapping[str, str]) -> None:
         self._allowed, self._users_proxies = allowed, users_proxies
-        self.refusals: list[str] = []  # few programs show what a proxy told them
+        self.refusals: list[str] = []  # reported later, as few programs show a proxy's message
 
-    def answer(self, line: socket.socket) -> None:
+    def answer(self, connection: socket.socket) -> None:
+        """Serve one proxy connection: a CONNECT tunnel or a plain HTTP request."""
         try:
-            far_end = self._open_for(line)
+            remote = self._open_for(connection)
         except Forbidden as refusal:
-            self._note(refusal)
-            _reply(line, "403 Forbidden", str(refusal))
+            self._record_refusal(refusal)
+            _reply(connection, "403 Forbidden", str(refusal))
         except ValueError:
-            _reply(line, "400 Bad Request", "send CONNECT HOST:PORT, or a request for a full http:// address")
+            _reply(
+                connection,
+                "400 Bad Request",
+                "send CONNECT HOST:PORT, or a request for a full http:// address",
+            )
         except OSError as error:
-            _reply(line, "502 Bad Gateway", f"the host cannot be reached: {error.strerror or error}")
+            _reply(connection, "502 Bad Gateway", f"the host cannot be reached: {error.strerror or error}")
         else:
-            with far_end:
-                splice(line, far_end)
+            with remote:
+                splice(connection, remote)
 
-    def forward(self, target: Target, line: socket.socket) -> None:
+    def forward(self, target: Target, connection: socket.socket) -> None:
+        """Forward a connection straight to an allowed loopback port."""
         try:
-            with self._connect(target) as far_end:
-                splice(line, far_end)
+            with self._connect(target) as remote:
+                splice(connection, remote)
         except Forbidden as refusal:
-            self._note(refusal)
-            _reply(line, "403 Forbidden", str(refusal))
+            self._record_refusal(refusal)
+            _reply(connection, "403 Forbidden", str(refusal))
 
-    def _note(self, refusal: Forbidden) -> None:
+    def _record_refusal(self, refusal: Forbidden) -> None:
         if str(refusal) not in self.refusals and len(self.refusals) < MAX_REFUSALS:
             self.refusals.append(str(refusal))
 
-    def _open_for(self, line: socket.socket) -> socket.socket:
+    def _open_for(self, connection: socket.socket) -> socket.socket:
         """Read one request's head, and return a connection that is ready for whatever follows it."""
-        target, onward = read_request(line)
+        target, forwarded_head = read_request(connection)
         self._allowed.require_listed(target)
-        upstream = self._upstream_for(target, "http" if onward else "https")
-        far_end = self._connect_through(upstream, target) if upstream else self._connect(target)
+        upstream = self._upstream_for(target, "http" if forwarded_head else "https")
+        remote = self._connect_through(upstream, target) if upstream else self._connect(target)
         with contextlib.ExitStack() as on_failure:
-            on_failure.callback(far_end.close)
+            on_failure.callback(remote.close)
             if upstream:
-                _ask_for_tunnel(far_end, upstream, target)
-            if onward:
-                far_end.sendall(onward)
+                _ask_for_tunnel(remote, upstream, target)
+            if forwarded_head:
+                remote.sendall(forwarded_head)
             else:
-                line.sendall(_head("HTTP/1.1 200 Connection established"))
+                connection.sendall(_head("HTTP/1.1 200 Connection established"))
             on_failure.pop_all()
-        return far_end
+        return remote
 
     def _connect(self, target: Target) -> socket.socket:
-        """To the very addresses that were judged: a second look-up might give others."""
+        """Resolve the target, check its addresses and connect to one of them.
+
+        The name is looked up only once, because a second look-up might give other addresses.
+        """
         addresses = _resolve(target)
-        self._allowed.require_harmless(target, addresses)
+        self._allowed.require_safe_addresses(target, addresses)
         failure = OSError("it has no address")
         for address in addresses:
             try:
-                far_end = _dial(address, target.port)
+                remote = _dial(address, target.port)
             except OSError as error:
                 failure = error
                 continue
             try:
-                self._allowed.require_harmless(target, [address])  # the gateway may just have begun
+                self._allowed.require_safe_addresses(target, [address])  # the gateway may just have started
             except Forbidden:
-                far_end.close()
+                remote.close()
                 raise
-            return far_end
+            return remote
         raise failure
 
     def _connect_through(self, upstream: SplitResult, target: Target) -> socket.socket:
-        """Behind a proxy, a name often does not resolve here."""
+        """Check the target and connect to the user's proxy. Behind a proxy, a name may not resolve here."""
         try:
             addresses = _resolve(target)
         except OSError:
             addresses = ["127.0.0.1"] if target.port == self._allowed.gateway_port else []
-        self._allowed.require_harmless(target, addresses)
+        self._allowed.require_safe_addresses(target, addresses)
         return _dial(upstream.hostname or "", upstream.port or 80)
 
     def _upstream_for(self, target: Target, scheme: str) -> SplitResult | None:
+        """Return the user's own proxy for this target, or None if the connection is direct."""
         address = self._users_proxies.get(scheme)
         exempt = [
             name.lstrip("*.").lower() for name in re.findall(r"[^,\s]+", self._users_proxies.get("no", ""))
@@ -111,9 +123,12 @@ class Proxy:
         return upstream
 
 
-def read_request(line: socket.socket) -> tuple[Target, bytes]:
-    """Where it goes, and the head to send there, which is empty for a tunnel. Raises ValueError."""
-    first, *headers = _read_head(line)
+def read_request(connection: socket.socket) -> tuple[Target, bytes]:
+    """Read a proxy request. Return its target, and the head to send there, which is empty for CONNECT.
+
+    Raises ValueError if the request is malformed.
+    """
+    first, *headers = _read_head(connection)
     if not (request := _REQUEST.fullmatch(first)):
         raise ValueError(first)
     method, host, path, tunnel, version = request.groups()
@@ -132,17 +147,17 @@ def _resolve(target: Target) -> list[str]:
 
 
 def _dial(host: str, port: int) -> socket.socket:
-    far_end = socket.create_connection((host, port), TIMEOUT_S)
-    far_end.settimeout(None)
-    far_end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return far_end
+    remote = socket.create_connection((host, port), TIMEOUT_S)
+    remote.settimeout(None)
+    remote.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return remote
 
 
-def _read_head(line: socket.socket) -> list[str]:
-    """Takes no byte of what follows it."""
+def _read_head(connection: socket.socket) -> list[str]:
+    """Read the lines of an HTTP head, one byte at a time so that nothing after it is consumed."""
     head = bytearray()
     while not head.endswith(b"\r\n\r\n"):
-        if len(head) > MAX_HEAD_BYTES or not (byte := line.recv(1)):
+        if len(head) > MAX_HEAD_BYTES or not (byte := connection.recv(1)):
             raise ValueError("no complete head")
         head += byte
     return head.decode("latin-1").split("\r\n")[:-2]
@@ -152,24 +167,27 @@ def _head(*lines: str) -> bytes:
     return "".join(f"{line}\r\n" for line in (*lines, "")).encode("latin-1")
 
 
-def _ask_for_tunnel(far_end: socket.socket, upstream: SplitResult, target: Target) -> None:
-    """For plain HTTP too: an open line to the user's proxy would lead to any host."""
+def _ask_for_tunnel(remote: socket.socket, upstream: SplitResult, target: Target) -> None:
+    """Ask the user's proxy for a tunnel to the target.
+
+    Plain HTTP is tunnelled too, because an open connection to that proxy would reach any host.
+    """
     pair = unquote(f"{upstream.username}:{upstream.password or ''}").encode()
     login = [f"Proxy-Authorization: Basic {base64.b64encode(pair).decode()}"] if upstream.username else []
-    far_end.sendall(_head(f"CONNECT {target} HTTP/1.1", f"Host: {target}", *login))
+    remote.sendall(_head(f"CONNECT {target} HTTP/1.1", f"Host: {target}", *login))
     try:
-        status = _read_head(far_end)[0]
+        status = _read_head(remote)[0]
     except ValueError:
         status = "nothing"
     if not re.match(r"HTTP/\S+ 2", status):
         raise OSError(f"your own proxy answered {status}")
 
 
-def _reply(line: socket.socket, status: str, message: str) -> None:
+def _reply(connection: socket.socket, status: str, message: str) -> None:
     body = f"roundtable: {message}\n".encode()
     headers = ("Content-Type: text/plain", f"Content-Length: {len(body)}", "Connection: close")
-    line.sendall(_head(f"HTTP/1.1 {status}", *headers) + body)
-    line.shutdown(socket.SHUT_WR)
-    line.settimeout(TIMEOUT_S)
-    while line.recv(2**16):  # closing with a request unread would lose the reply
+    connection.sendall(_head(f"HTTP/1.1 {status}", *headers) + body)
+    connection.shutdown(socket.SHUT_WR)
+    connection.settimeout(TIMEOUT_S)
+    while connection.recv(2**16):  # closing with a request unread would lose the reply
         pass

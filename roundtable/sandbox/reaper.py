@@ -1,6 +1,7 @@
-"""Removes one container when its stdin closes, as it does when the caller is killed.
+"""A script that removes one container when its stdin closes, as it does when the caller is killed.
 
-A process of its own, which keeps the caller's locks until then. Standard library only, to act at once.
+It is a separate process, which holds the caller's locks until then. It uses only the standard library, so
+that it starts quickly.
 """
 
 import contextlib
@@ -16,14 +17,14 @@ def main() -> None:
     # Podman's forced removal alone would first wait for the container to stop. Both are sent before either
     # is answered, since a supervisor that is dying leaves us only a second.
     requests = (f"POST /containers/{name}/kill", f"DELETE /containers/{name}?force=true&v=true")
-    lines = [socket.socket(socket.AF_UNIX) for _ in requests]
+    connections = [socket.socket(socket.AF_UNIX) for _ in requests]
     with contextlib.suppress(OSError):
-        for line, request in zip(lines, requests, strict=True):
-            line.settimeout(60)
-            line.connect(engine)
-            line.sendall(f"{request} HTTP/1.0\r\nContent-Length: 0\r\n\r\n".encode())
-        for line in lines:
-            line.recv(1)
+        for connection, request in zip(connections, requests, strict=True):
+            connection.settimeout(60)
+            connection.connect(engine)
+            connection.sendall(f"{request} HTTP/1.0\r\nContent-Length: 0\r\n\r\n".encode())
+        for connection in connections:
+            connection.recv(1)
 
 
 if __name__ == "__main__":

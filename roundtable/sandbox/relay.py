@@ -1,7 +1,7 @@
-"""The first process in a sandbox: it leads loopback ports to the mounted sockets, and runs the job.
+"""The first process in a sandbox: it runs the job, and forwards loopback ports to the mounted sockets.
 
-Each socket beside this file is named for its port. It runs on the image's interpreter, which may be old:
-keep it to the standard library of 3.7.
+Each socket beside this file is named after its port. The script runs on the image's interpreter, which may be
+old: keep it to the standard library of 3.7.
 """
 
 from __future__ import annotations
@@ -13,11 +13,11 @@ import socket
 import sys
 import threading
 
-LIFELINE = "lifeline"
+LIFELINE = "lifeline"  # a socket that closes when the process outside the sandbox ends
 
 
 def splice(one: socket.socket, other: socket.socket) -> None:
-    """Copy both ways until both ends are done."""
+    """Copy data between two sockets in both directions, until both have finished sending."""
     back = threading.Thread(target=_copy, args=(other, one), daemon=True)
     back.start()
     _copy(one, other)
@@ -34,10 +34,10 @@ def _copy(source: socket.socket, target: socket.socket) -> None:
         hang_up(target)
 
 
-def hang_up(line: socket.socket) -> None:
-    """Unlike closing, this wakes a thread that waits on it."""
+def hang_up(connection: socket.socket) -> None:
+    """Shut a socket down. Unlike closing it, this wakes a thread that is waiting on it."""
     with contextlib.suppress(OSError):
-        line.shutdown(socket.SHUT_RDWR)
+        connection.shutdown(socket.SHUT_RDWR)
 
 
 def _listeners(port: int) -> list[socket.socket]:
@@ -54,21 +54,21 @@ def _listeners(port: int) -> list[socket.socket]:
 def _serve(listener: socket.socket, path: str) -> None:
     while True:
         with contextlib.suppress(OSError, RuntimeError):  # the job may have used up the threads, for now
-            threading.Thread(target=_lead, args=(listener.accept()[0], path), daemon=True).start()
+            threading.Thread(target=_forward, args=(listener.accept()[0], path), daemon=True).start()
 
 
-def _lead(line: socket.socket, path: str) -> None:
-    with contextlib.suppress(OSError, RuntimeError), line, socket.socket(socket.AF_UNIX) as door:
-        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        door.connect(path)
-        splice(line, door)
+def _forward(connection: socket.socket, path: str) -> None:
+    with contextlib.suppress(OSError, RuntimeError), connection, socket.socket(socket.AF_UNIX) as remote:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        remote.connect(path)
+        splice(connection, remote)
 
 
 def _end_with_the_caller(path: str) -> None:
-    """When the first process ends, the kernel ends all the others."""
-    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as line:
-        line.connect(path)
-        line.recv(1)
+    """Exit when the caller's socket closes. The kernel then kills all other processes in the sandbox."""
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(path)
+        connection.recv(1)
     os._exit(128 + signal.SIGTERM)
 
 
@@ -88,11 +88,11 @@ def _start(argv: list[str]) -> int:
 def main() -> None:
     folder = os.path.dirname(__file__)
     ports = filter(str.isdigit, os.listdir(folder))
-    doors = [(listener, f"{folder}/{port}") for port in ports for listener in _listeners(int(port))]
+    routes = [(listener, f"{folder}/{port}") for port in ports for listener in _listeners(int(port))]
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # with no handler, no signal from inside reaches us
     job = _start(sys.argv[1:])
-    for door in doors:
-        threading.Thread(target=_serve, args=door, daemon=True).start()
+    for route in routes:
+        threading.Thread(target=_serve, args=route, daemon=True).start()
     threading.Thread(target=_end_with_the_caller, args=(f"{folder}/{LIFELINE}",), daemon=True).start()
     while True:
         pid, status = os.wait()

@@ -1,4 +1,4 @@
-"""What every kind of sandbox offers."""
+"""The interface that every kind of sandbox implements."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -11,9 +11,15 @@ OUT_OF_MEMORY = "roundtable: the sandbox ran out of memory"  # how the line on s
 
 
 class SandboxSession(Protocol):
+    """An open sandbox, in which programs can be run one after another."""
+
     @property
     def table_url(self) -> str | None:
-        """Works from inside, and leads to `Access.table`."""
+        """The URL at which programs inside reach the gateway (`Access.table`), if they may."""
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        """Whether the program that was run last hit the sandbox's memory limit."""
 
     def run(
         self,
@@ -27,11 +33,14 @@ class SandboxSession(Protocol):
         stdin: bytes = b"",
         hold: Sequence[int] = (),
     ) -> int:
-        """As `run_program` does. Nothing lasts from one call to the next but the writable paths."""
+        """Run a program and return its exit status. The arguments are those of `run_program`.
+
+        Only the writable paths persist from one call to the next.
+        """
 
 
 class SandboxBackend(Protocol):
-    """Each backend is a module with these two functions."""
+    """The two functions that each backend module (`container`, `bubblewrap`, `host`) provides."""
 
     def require_ready(self, sandbox: SandboxConfig) -> None: ...
 

@@ -1,6 +1,7 @@
-"""The folder that joins a sandbox to the outside: its sockets, and the scripts that start a job.
+"""The folder that is mounted into a sandbox to connect it to the outside: sockets, and start-up scripts.
 
-It is locked while its job's caller lives, which is how a dead job's remains are told from a live one's.
+The folder is locked for as long as the job's caller lives. That is how the folders and containers of dead
+jobs are told from those of live ones.
 """
 
 import contextlib
@@ -17,17 +18,17 @@ from pathlib import Path
 
 from roundtable.core.errors import ConfigError
 from roundtable.sandbox.config import Access, SandboxConfig
-from roundtable.sandbox.connections import Handler, lead_to, serving
+from roundtable.sandbox.connections import Handler, forward_to_socket, serving
 from roundtable.sandbox.hosts import AllowList
 from roundtable.sandbox.proxy import Proxy
 from roundtable.sandbox.relay import LIFELINE
 from roundtable_supervisor.locks import is_locked, locked, socket_directory
 
 INSIDE = "/run/roundtable"
-THROW_AWAY_HOME = "/home/sandbox"
+SANDBOX_HOME = "/home/sandbox"
 FIRST_PORT = 29170  # inside; below those that the kernel hands out
 _SCRIPTS = ("relay.py", "enter.sh")
-_OF_THE_HOST = re.compile(
+_HOST_ONLY = re.compile(
     r"TMPDIR|TMP|TEMP|OLDPWD|DBUS_\w+|DISPLAY|WAYLAND_DISPLAY|SSH_AUTH_SOCK|(DOCKER|CONTAINER)_HOST"
     r"|(?i:(HTTPS?|FTP|ALL|NO)_PROXY)"
 )
@@ -36,6 +37,8 @@ _NAMES_A_FOLDER = re.compile(r"HOME|XDG_\w+_(HOME|DIRS?)")
 
 @dataclass(frozen=True)
 class SocketDir:
+    """An open socket folder, with the proxy that serves it and the ports that the job uses."""
+
     folder: Path
     access: Access
     proxy: Proxy
@@ -43,11 +46,11 @@ class SocketDir:
     table_url: str | None
 
     def environment(self, env: Mapping[str, str], cwd: Path) -> dict[str, str]:
-        """Without what means something only outside."""
+        """Return the job's environment: without the host-only variables, and pointing at our proxy."""
         kept = {
             name: value
             for name, value in env.items()
-            if not _OF_THE_HOST.fullmatch(name)
+            if not _HOST_ONLY.fullmatch(name)
             and (not _NAMES_A_FOLDER.fullmatch(name) or is_within(Path(value), self.access.writable))
         }
         # FTP too, or Podman would pass its own setting in.
@@ -56,32 +59,34 @@ class SocketDir:
         )
         proxies["no_proxy"] = "localhost,127.0.0.1,::1"
         proxies |= {name.upper(): value for name, value in proxies.items()}
-        return {"HOME": THROW_AWAY_HOME, **kept, **proxies, "NODE_USE_ENV_PROXY": "1", "PWD": str(cwd)}
+        return {"HOME": SANDBOX_HOME, **kept, **proxies, "NODE_USE_ENV_PROXY": "1", "PWD": str(cwd)}
 
-    def tell_refusals(self, on_stderr: Callable[[bytes], None]) -> None:
+    def report_refusals(self, on_stderr: Callable[[bytes], None]) -> None:
+        """Write a line to the job's stderr for each connection that the proxy has refused."""
         while self.proxy.refusals:
             on_stderr(f"roundtable: {self.proxy.refusals.pop(0)}\n".encode())
 
 
 @contextlib.contextmanager
-def opened_hall(sandbox: SandboxConfig, access: Access) -> Iterator[SocketDir]:
+def open_socket_dir(sandbox: SandboxConfig, access: Access) -> Iterator[SocketDir]:
+    """Create a job's socket folder, serve its sockets while the block runs, and then remove it."""
     try:
         allowed = AllowList.of((*sandbox.allow_hosts, *access.hosts), sandbox.owner_lock)
     except ValueError as error:
         raise ConfigError(f"a sandbox cannot be opened to this host: {error}") from None
     proxy = Proxy(allowed, sandbox.proxies)
     # Programs bypass a proxy for loopback, so each listed port there is the same port inside.
-    doors: dict[int | str, Handler] = {
+    handlers: dict[int | str, Handler] = {
         target.port: partial(proxy.forward, target)
         for target in sorted(allowed.targets)
         if target.is_loopback
     }
-    free = (port for port in itertools.count(FIRST_PORT) if port not in doors)
+    free = (port for port in itertools.count(FIRST_PORT) if port not in handlers)
     proxy_port, table_port = next(free), next(free)
-    doors |= {proxy_port: proxy.answer, LIFELINE: _stay_on}
+    handlers |= {proxy_port: proxy.answer, LIFELINE: _wait_for_close}
     if access.table:
-        doors[table_port] = partial(lead_to, access.table)
-    with _new_folder() as folder, serving({_listen(folder / str(name)): doors[name] for name in doors}):
+        handlers[table_port] = partial(forward_to_socket, access.table)
+    with _new_folder() as folder, serving({_listen(folder / str(name)): handlers[name] for name in handlers}):
         for script in _SCRIPTS:
             shutil.copyfile(Path(__file__).with_name(script), folder / script)
         table_url = f"http://127.0.0.1:{table_port}/mcp" if access.table else None
@@ -89,6 +94,7 @@ def opened_hall(sandbox: SandboxConfig, access: Access) -> Iterator[SocketDir]:
 
 
 def is_in_use(folder: Path) -> bool:
+    """Return whether the process that created this socket folder is still using it."""
     try:
         return is_locked(folder.with_name("lock"))
     except OSError:
@@ -96,17 +102,19 @@ def is_in_use(folder: Path) -> bool:
 
 
 def is_within(path: Path, folders: tuple[Path, ...]) -> bool:
+    """Return whether the path is one of the folders or is inside one. Symlinks are not resolved."""
     return any(Path(os.path.normpath(path)).is_relative_to(folder) for folder in folders)
 
 
 @contextlib.contextmanager
 def _new_folder() -> Iterator[Path]:
-    halls = socket_directory("roundtable", Path("/")).with_name("halls")
-    halls.mkdir(exist_ok=True)
-    folder = halls / secrets.token_hex(8)
+    """Create and lock a new socket folder, after deleting those of dead jobs."""
+    parent = socket_directory("roundtable", Path("/")).with_name("halls")
+    parent.mkdir(exist_ok=True)
+    folder = parent / secrets.token_hex(8)
     with contextlib.ExitStack() as stack:
-        with locked(halls):  # or a new folder could be swept before it is locked
-            for other in halls.iterdir():
+        with locked(parent):  # or a new folder could be deleted before it is locked
+            for other in parent.iterdir():
                 if not is_in_use(other / "shown"):
                     shutil.rmtree(other, ignore_errors=True)
             (folder / "shown").mkdir(parents=True)
@@ -123,5 +131,5 @@ def _listen(path: Path) -> socket.socket:
     return listener
 
 
-def _stay_on(line: socket.socket) -> None:
-    line.recv(1)
+def _wait_for_close(connection: socket.socket) -> None:
+    connection.recv(1)

@@ -1,4 +1,4 @@
-"""The definitions in a source file: their names, where their text lies, and its hash."""
+"""Finding the definitions (symbols) in a source file: their names, positions and hashes."""
 
 from roundtable.symbols.extraction import symbols_in
 from roundtable.symbols.languages import is_supported

@@ -1,7 +1,7 @@
-"""From a query's matches to symbols.
+"""Turning the matches of tree-sitter queries into symbols.
 
-A pattern captures a definition under the name of its kind, such as `@class`. It is called by its `@name`,
-by the type that its `@receiver` mentions first, or by both.
+A pattern captures a definition under the name of its kind, such as `@class`. The symbol is named by the
+`@name` capture, by the first type in the `@receiver` capture, or by both.
 """
 
 import re
@@ -30,7 +30,7 @@ class _Definition(NamedTuple):
 
 
 def symbols_in(path: str, source: bytes) -> list[Symbol]:
-    """In source order. Of a file with syntax errors, those that can be made out."""
+    """Return a file's symbols in source order. With syntax errors, return those that can be recognised."""
     if not (language := language_of(path)):
         return []
     syntax = Syntax(language, source)
@@ -53,7 +53,10 @@ def _definitions(syntax: Syntax, language: Language) -> Iterator[_Definition]:
 
 
 def _nested(definitions: list[_Definition], syntax: Syntax) -> Iterator[Symbol]:
-    """Scopes come from the texts' positions alone, so they agree with them whatever the parser made out."""
+    """Yield the definitions as symbols, each with the scope of those around it.
+
+    Scopes come from byte positions alone, so they agree with the text even after a parse error.
+    """
     around: list[Symbol] = []
     scope_of: dict[str, tuple[str, ...]] = {}
     left_out_until = 0
@@ -81,7 +84,7 @@ def _own_name(captures: Captures, syntax: Syntax) -> str:
 
 
 def _type_name(written: "Node") -> "Node":
-    """`Stack` in `*Stack[T]` and in `&'a mut util::Stack<T>`."""
+    """Return the node that names a type: `Stack` in `*Stack[T]` or in `&'a mut util::Stack<T>`."""
     waiting = [written]
     while waiting:
         if (node := waiting.pop()).type in _TYPE_NAMES:
@@ -97,7 +100,7 @@ def _wrapped(node: "Node", language: Language) -> "Node":
 
 
 def _is_a_list(node: "Node") -> bool:
-    """Such as `const (a; b)` or `let a, b`, whose keyword belongs to neither."""
+    """Return whether a node declares several names, like `let a, b`, so that its keyword is shared."""
     children = map(node.child, range(node.child_count))
     return any(child and child.type in _LIST_PUNCTUATION for child in children)
 
@@ -112,7 +115,10 @@ def _start_of(node: "Node", language: Language) -> int:
 
 
 def _end_of(node: "Node") -> int:
-    """Without the comments after it, which a Python block swallows though they may be about what follows."""
+    """Return where a node's code ends, without trailing comments.
+
+    A Python block includes the comments after it, though they may be about what follows.
+    """
     while code := [child for child in node.children if _is_code(child)]:
         node = code[-1]
     return node.end_byte

@@ -1,4 +1,4 @@
-"""What a source file imports, as it is written there."""
+"""Extracting the imports of a source file, as they are written there."""
 
 import re
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +13,8 @@ _QUOTES_AND_GAPS = re.compile(r"""["'`\\\r\n]|(?<=[.:])\s+""")
 
 
 class Import(NamedTuple):
+    """One imported module, not yet resolved to a file."""
+
     line: int
     module: str
     member: str = ""  # Python's `from module import member`, which may be a module too; Java's `*`
@@ -20,7 +22,7 @@ class Import(NamedTuple):
 
 
 def imports_in(path: str, source: bytes) -> list[Import]:
-    """In source order."""
+    """Return a file's imports in source order. Empty if the file is unsupported or cannot be parsed."""
     if not (language := language_of(path)):
         return []
     syntax = Syntax(language, source)
@@ -37,7 +39,7 @@ def _import(captures: Captures, syntax: Syntax) -> Import:
 
 
 def _rust_import(captures: Captures, syntax: Syntax) -> Import:
-    """`c` in `use a::{b, c}` is `a::c`, and `mod c;` is `self::c`."""
+    """Build the full path of a Rust import: `c` in `use a::{b, c}` is `a::c`, and `mod c;` is `self::c`."""
     ((role, leaf),) = captures.items()
     parts = ["self"] * (role == "submodule") + [_plain(leaf, syntax)]
     within: list[str] = []

@@ -1,4 +1,4 @@
-"""What differs between the languages. The rest is in queries/."""
+"""The supported languages and their parsing settings. Their tree-sitter queries are in queries/."""
 
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -6,15 +6,17 @@ from pathlib import PurePosixPath
 
 @dataclass(frozen=True)
 class Language:
+    """How to parse one language and find the extent of its definitions."""
+
     grammar: str
     queries: tuple[str, ...]  # files in queries/. Where two patterns match one node, the earlier counts
     keywords: str  # a pattern for the words that start a definition
     wrappers: tuple[str, ...] = ()  # nodes around a definition that are part of its text
-    prefixes: tuple[str, ...] = ()  # nodes before it that are
+    prefixes: tuple[str, ...] = ()  # nodes before a definition that are part of its text
 
     @property
     def family(self) -> str:
-        """The languages of one family import each other's files, and in the same way."""
+        """The name shared by languages that import each other's files, such as JavaScript and TypeScript."""
         return self.queries[0]
 
 
@@ -65,6 +67,7 @@ _BY_EXTENSION = {
 
 
 def language_of(path: str) -> Language | None:
+    """Return a file's language by its extension, or None if it is not supported."""
     return _BY_EXTENSION.get(PurePosixPath(path).suffix.lower())
 
 

@@ -11,7 +11,7 @@ from roundtable.symbols.languages import is_supported
 from roundtable.symbols.source import Symbol
 
 NAMES_SHOWN = 10
-_RESPELLINGS = [
+_NORMALIZATIONS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"^\((?:\w+ +)?\*?([^()]+)\)[. ]*", r"\1."),  # (*Server).Start, (s *Server) Start
@@ -26,15 +26,19 @@ _RESPELLINGS = [
 
 
 def named(symbols: Sequence[Symbol], name: str, path: str) -> list[Symbol]:
-    """Every definition under a name: overloads, a getter and its setter, a type and its impl blocks."""
+    """Return all definitions with a name, such as overloads, or a type and its impl blocks.
+
+    Other spellings, like `Type::method` or an unambiguous last part, are accepted. An unknown or ambiguous
+    name raises an error with suggestions.
+    """
     names = dict.fromkeys(symbol.name for symbol in symbols)
-    meant = name if name in names else _meant_by(name[:MAX_NAME_CHARS], names, path)
+    meant = name if name in names else _resolve_name(name[:MAX_NAME_CHARS], names, path)
     return [symbol for symbol in symbols if symbol.name == meant]
 
 
-def _meant_by(spelling: str, names: Collection[str], path: str) -> str:
+def _resolve_name(spelling: str, names: Collection[str], path: str) -> str:
     wanted = spelling.strip()
-    for pattern, replacement in _RESPELLINGS:
+    for pattern, replacement in _NORMALIZATIONS:
         wanted = pattern.sub(replacement, wanted)
     if wanted in names:
         return wanted
@@ -59,7 +63,7 @@ def _advice(wanted: str, names: Collection[str], path: str) -> str:
 
 
 def _near(wanted: str, names: Collection[str]) -> list[str]:
-    """Like it as a whole, or else in the last part: the member may be right and its class wrong."""
+    """Return names similar to `wanted`, as a whole or in the last part, since only the class may be wrong."""
     by_spelling: dict[str, list[str]] = {}
     for name in names:
         for spelling in {name.lower(), _last_part(name)}:

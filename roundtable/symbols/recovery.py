@@ -1,4 +1,4 @@
-"""Second tries at a file in which the parser found errors. Neither moves a byte."""
+"""Ways to parse a file again after the parser found errors. Both keep every byte offset unchanged."""
 
 import bisect
 import io
@@ -16,7 +16,10 @@ _DEPTH_CHANGE = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
 def with_brackets_on_one_line(python: bytes) -> bytes:
-    """Python ignores indentation within brackets. The grammar does not always, and then ends the block."""
+    """Return Python source with the line breaks and comments inside brackets replaced by spaces.
+
+    Python ignores indentation inside brackets, but the grammar sometimes does not, and ends the block early.
+    """
     lines = io.BytesIO(python.translate(_AS_ASCII)).readlines()
     line_starts = [0, *itertools.accumulate(map(len, lines))]
     joined, depth = bytearray(python), 0
@@ -32,8 +35,11 @@ def with_brackets_on_one_line(python: bytes) -> bytes:
     return bytes(joined)
 
 
-def fresh_starts(source: bytes, root: "Node", keywords: str) -> Iterator[int]:
-    """A bracket left open swallows the rest of a file. A definition at the margin is where to start anew."""
+def restart_offsets(source: bytes, root: "Node", keywords: str) -> Iterator[int]:
+    """Yield the offsets of unindented definitions in broken code, where parsing can start afresh.
+
+    Otherwise one unclosed bracket would swallow the rest of the file.
+    """
     broken = [root] if root.is_error else [child for child in root.children if child.has_error]
     if not broken:
         return

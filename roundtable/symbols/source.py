@@ -1,4 +1,4 @@
-"""A file's bytes, and a symbol's share of them."""
+"""The `Symbol` type, reading a source file, and hashing a symbol's text."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ MAX_SOURCE_BYTES = 4 * 2**20
 
 @dataclass(frozen=True)
 class Symbol:
-    """One definition. Two whose texts overlap have scopes of which one is a prefix of the other."""
+    """One definition in a file. If two symbols overlap, the scope of one is a prefix of the other's."""
 
     kind: str
     name: str  # the scope, joined with dots. In one file, one name has one scope
@@ -27,7 +27,7 @@ class Symbol:
 
 
 def read_source(file: Path) -> bytes:
-    """A regular file of up to MAX_SOURCE_BYTES bytes."""
+    """Read a regular file of at most MAX_SOURCE_BYTES, or raise `RoundtableError`."""
     shown = well_formed(str(file))
     try:
         if not stat.S_ISREG(file.stat().st_mode):
@@ -42,11 +42,11 @@ def read_source(file: Path) -> bytes:
 
 
 def _without_waiting(path: str, flags: int) -> int:
-    """A FIFO may have taken the file's place since we looked."""
+    """Open a file without blocking, in case it was replaced by a FIFO after it was checked."""
     return os.open(path, flags | os.O_NONBLOCK)
 
 
 def digest(source: bytes, definitions: Sequence[Symbol]) -> str:
-    """Of their own text, so it stays the same when lines move or a neighbour changes."""
+    """Return a hash of the definitions' text. It stays the same when they move or other code changes."""
     texts = (source[each.start_byte : each.end_byte] for each in definitions)
     return hashlib.sha256(b"\0".join(texts)).hexdigest()

@@ -1,6 +1,7 @@
-"""tree-sitter: imported when first needed, with a parser for each file, so any thread may ask.
+"""A wrapper around tree-sitter, which is imported when first needed.
 
-It runs inside an actor, so no file may crash it or keep it for long.
+Each file gets its own parser, so any thread may use this. It runs inside an actor, so no file may crash it or
+occupy it for long.
 """
 
 import bisect
@@ -13,7 +14,7 @@ from importlib import resources
 from typing import TYPE_CHECKING, Any, cast
 
 from roundtable.symbols.languages import PYTHON, Language
-from roundtable.symbols.recovery import fresh_starts, with_brackets_on_one_line
+from roundtable.symbols.recovery import restart_offsets, with_brackets_on_one_line
 
 if TYPE_CHECKING:
     from tree_sitter import Language as Grammar
@@ -30,18 +31,18 @@ Captures = dict[str, "Node"]
 
 
 class Unparsable(Exception):
-    """The parser cannot safely finish this file, and half a tree would give false ends."""
+    """The parser cannot safely finish this file. A partial tree would give symbols wrong ends."""
 
 
 class Syntax:
-    """One file."""
+    """Parses one file and runs queries on it, within a limit on CPU time."""
 
     def __init__(self, language: Language, source: bytes) -> None:
         self._language, self._source = language, source
         self._deadline = time.thread_time() + CPU_SECONDS
 
     def matches(self, *query_files: str) -> Iterator[Captures]:
-        """In the order of the patterns. What the caller does with each counts towards the deadline."""
+        """Yield the captures of each match, in pattern order. The caller's time counts towards the limit."""
         from tree_sitter import QueryCursor
 
         cursor = QueryCursor(_query(self._language.grammar, query_files))
@@ -58,6 +59,7 @@ class Syntax:
         return self._source[node.start_byte : node.end_byte].decode(errors="replace")
 
     def line_at(self, offset: int) -> int:
+        """Return the number, from 1, of the line that contains a byte offset."""
         return bisect.bisect_left(self._line_ends, offset) + 1
 
     @functools.cached_property
@@ -65,14 +67,14 @@ class Syntax:
         return [found.start() for found in re.finditer(b"\n", self._source)]
 
     def _roots(self) -> list["Node"]:
-        """One tree, or for a file with errors one for each piece, so that an error stays in its own."""
+        """Parse the file into one tree or, if it has errors, into pieces so that no error spreads."""
         source, is_python = self._source, self._language is PYTHON
         if is_python and len(set(_INDENTATION.findall(source))) > _MAX_INDENTATIONS:
             raise Unparsable
         root = self._parse(source, 0, len(source))
         if root.has_error and is_python and (joined := with_brackets_on_one_line(source)) != source:
             root = self._parse(source := joined, 0, len(source))
-        cuts = sorted({0, *fresh_starts(source, root, self._language.keywords)})
+        cuts = sorted({0, *restart_offsets(source, root, self._language.keywords)})
         if len(cuts) == 1:
             return [root]
         return [self._parse(source, start, end) for start, end in itertools.pairwise([*cuts, len(source)])]
@@ -91,7 +93,10 @@ class Syntax:
             raise Unparsable from None
 
     def _is_late(self, *_progress: object) -> bool:
-        """tree-sitter holds the interpreter's lock; its calls to this also let other threads run."""
+        """Return whether the time is up.
+
+        tree-sitter holds the GIL while it works, so its calls to this also let other threads run.
+        """
         return time.thread_time() > self._deadline
 
 

@@ -1,1 +1,1 @@
-"""Where a run works: a git worktree of its own. The user's files, HEAD and index are never touched."""
+"""The git worktree in which a run works. The user's files, HEAD and index are never changed."""

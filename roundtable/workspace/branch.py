@@ -1,4 +1,4 @@
-"""The run's branch: the starting commit, and on it one commit that holds only the engineer's change."""
+"""The branch that a run delivers: the starting commit, plus one commit with only the engineer's change."""
 
 import re
 
@@ -12,6 +12,8 @@ PREFIX = "roundtable"
 
 
 class ChangedFile(BaseModel):
+    """One file that a commit changes, with its counts of added and removed lines."""
+
     path: str
     status: str  # added, changed or deleted
     added: int | None  # lines; None for a binary file
@@ -19,17 +21,20 @@ class ChangedFile(BaseModel):
 
 
 def ref_name(run_id: str) -> str:
-    """Without what git forbids, of all that an id may hold."""
+    """Turn a run id into a valid part of a ref name, by replacing the characters that git forbids."""
     return re.sub(r"[.][.]+|:|[.]$", "-", run_id)
 
 
 def copy_changes(git: Git, since: str, until: str, onto: str, message: str) -> str:
-    """A commit on `onto` with the files that differ between two others. So what set-up changed stays out."""
+    """Commit, on top of `onto`, the files that differ between `since` and `until`. Return the commit.
+
+    This is how the changes made by the set-up command are left out of a delivered commit.
+    """
     return git.commit(git.tree_with(onto, differences(git, since, until)), onto, message)
 
 
 def differences(git: Git, since: str, until: str) -> dict[str, Entry | None]:
-    """Each path that differs, as the later commit has it."""
+    """Map each path that differs between two commits to its entry in `until`, or to None if deleted."""
     records = git.records("diff-tree", "-r", "--no-renames", since, until)
     changes = {}
     for details, path in zip(records[::2], records[1::2], strict=True):
@@ -39,6 +44,7 @@ def differences(git: Git, since: str, until: str) -> dict[str, Entry | None]:
 
 
 def changed_files(git: Git, base: str, commit: str) -> list[ChangedFile]:
+    """Return the files that differ between two commits, with line counts."""
     statuses = git.records("diff-tree", "-r", "--no-renames", "--name-status", base, commit)[::2]
     counts = git.records("diff-tree", "-r", "--no-renames", "--numstat", base, commit)
     files = []
@@ -56,11 +62,15 @@ def changed_files(git: Git, base: str, commit: str) -> list[ChangedFile]:
 
 
 def diff(git: Git, base: str, commit: str) -> str:
+    """Return the unified diff between two commits."""
     return git.run("diff-tree", "-p", "-M", base, commit).decode(errors="replace")
 
 
 def publish(git: Git, branch: str, commit: str, ours: list[str]) -> None:
-    """Point the branch at `commit`, unless that would take it from under the user."""
+    """Create the branch at `commit`, or move it there.
+
+    Raises `GitError` if the user has it checked out, or if its tip is not one of the commits in `ours`.
+    """
     tip = git.commit_id(f"refs/heads/{branch}")
     if tip == commit:
         return
@@ -74,6 +84,7 @@ def publish(git: Git, branch: str, commit: str, ours: list[str]) -> None:
 
 
 def diffstat(files: list[ChangedFile]) -> str:
+    """Summarise changed files in one line: "3 files (1 deleted), +10 -4"."""
     added, removed = sum(file.added or 0 for file in files), sum(file.removed or 0 for file in files)
     deleted = sum(file.status == "deleted" for file in files)
     return f"{plural(len(files), 'file')}{f' ({deleted} deleted)' if deleted else ''}, +{added} -{removed}"

@@ -1,4 +1,4 @@
-"""`copy_files`: the ignored files that a workspace borrows from the checkout."""
+"""The `copy_files` setting: ignored files that are copied from the user's checkout into a workspace."""
 
 import os
 import shutil
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import assignments, find_secrets
-from roundtable.workspace.sanitize import leads_elsewhere
+from roundtable.workspace.sanitize import crosses_symlink
 from roundtable.workspace.source import Source
 from roundtable.workspace.workspace import Workspace
 
@@ -14,7 +14,7 @@ MAX_SCANNED_BYTES = 2**16  # of a copied file, for secrets
 
 
 def files_to_copy(source: Source, pattern: str) -> list[str]:
-    """From the top of the checkout."""
+    """Return the paths that one `copy_files` pattern matches, relative to the top of the checkout."""
     assert source.folder
     if any("**" in part and part != "**" for part in Path(pattern).parts):
         raise ConfigError("`**` must stand alone between slashes")
@@ -27,7 +27,10 @@ def files_to_copy(source: Source, pattern: str) -> list[str]:
 
 
 def secrets_among(source: Source, copies: list[str]) -> dict[str, str]:
-    """Within a folder only `.env` files are read, since code has much that looks like a secret."""
+    """Return the secrets in the files to be copied, each mapped to its variable's name.
+
+    Inside a folder only `.env` files are read, because source code has much that looks like a secret.
+    """
     named, variables = [source.checkout / name for name in copies if source.checkout], []
     for path in [*named, *(each for folder in named for each in folder.rglob("*.env*"))]:
         if path.is_file() and (path in named or "env" in path.name.split(".")):
@@ -37,7 +40,10 @@ def secrets_among(source: Source, copies: list[str]) -> dict[str, str]:
 
 
 def last_changes(checkout: Path, copies: list[str]) -> dict[str, int]:
-    """A folder's own time says nothing of edits to the files in it."""
+    """Return the latest modification time of each copied file or folder, in nanoseconds.
+
+    Folders are searched, because a folder's own time does not change when a file in it is edited.
+    """
     return {
         name: max([path.stat().st_mtime_ns, *(each.lstat().st_mtime_ns for each in path.rglob("*"))])
         for name in copies
@@ -46,12 +52,13 @@ def last_changes(checkout: Path, copies: list[str]) -> dict[str, int]:
 
 
 def copy_in(workspace: Workspace, name: str) -> None:
+    """Copy one file or folder from the checkout into the workspace."""
     assert workspace.source.checkout
     _copy(workspace.source.checkout / name, workspace.path / name, workspace.path)
 
 
 def _copy(original: Path, copy: Path, top: Path, follow: bool = True) -> None:
-    if leads_elsewhere(top, copy):
+    if crosses_symlink(top, copy):
         real = Path(os.path.realpath(copy))
         if not real.is_relative_to(top) or ".git" in real.relative_to(top).parts:
             return  # a tracked symlink already leads there

@@ -30,7 +30,10 @@ def require_within(workspace: Workspace, since: str, commit: str, allowed: list[
 
 
 class Draft:
-    """Changes to a commit. Each raises `InvalidReply` with words that help the model mend it."""
+    """A model's edits to a commit, collected in memory until `commit` is called.
+
+    An invalid edit raises `InvalidReply`, with a message that tells the model how to fix it.
+    """
 
     def __init__(self, workspace: Workspace, commit: str, redact: Redactor) -> None:
         self._workspace, self._git, self._commit, self._redact = workspace, workspace.objects, commit, redact
@@ -38,7 +41,8 @@ class Draft:
         self._texts: dict[str, str | None] = {}
 
     def write(self, name: str, content: str, seen_in_part: bool = False) -> None:
-        path = self._checked(name)
+        """Create or overwrite a file. `seen_in_part` means that the model was shown only excerpts of it."""
+        path = self._validated_path(name)
         if seen_in_part and len(content) * 2 < len(self._text(path) or ""):
             raise InvalidReply(
                 f"you saw only excerpts of `{name}`, and this would drop the rest. Use `edits`"
@@ -46,39 +50,42 @@ class Draft:
         for other in self._paths():
             if other.startswith(f"{path}/") or path.startswith(f"{other}/"):
                 raise InvalidReply(f"`{name}` clashes with `{other}`: one name cannot be a file and a folder")
-        self._texts[path] = self._in_the_style_of(self._text(path) or "", content)
+        self._texts[path] = self._adapt_to_file(self._text(path) or "", content)
 
     def replace(self, name: str, old: str, new: str) -> None:
-        path = self._checked(name)
+        """Replace `old` with `new` in a file, where `old` must occur exactly once."""
+        path = self._validated_path(name)
         if (text := self._text(path)) is None:
             raise InvalidReply(f"cannot edit `{name}`: there is no such file. Give a new file under `files`")
         if old not in text:
-            old = self._in_the_style_of(text, old)
+            old = self._adapt_to_file(text, old)
         if not old or text.count(old) != 1:
             found = f"is there {text.count(old)} times" if old else "is empty"
             raise InvalidReply(f"cannot edit `{name}`: `old` must be in the file exactly once, and {found}")
-        self._texts[path] = text.replace(old, self._in_the_style_of(text, new))
+        self._texts[path] = text.replace(old, self._adapt_to_file(text, new))
 
     def delete(self, name: str) -> None:
-        path = self._checked(name, deleting=True)
-        doomed = [other for other in self._paths() if is_among(other, [path])]
-        if not doomed:
+        """Delete a file, or all the files in a folder."""
+        path = self._validated_path(name, deleting=True)
+        to_delete = [other for other in self._paths() if is_among(other, [path])]
+        if not to_delete:
             raise InvalidReply(f"cannot delete `{name}`: there is no such file")
-        self._texts |= dict.fromkeys(doomed)
+        self._texts |= dict.fromkeys(to_delete)
 
     def commit(self) -> str:
+        """Commit the edits on top of the original commit, and return the new commit's id."""
         changes = {
-            path: None if text is None else self._stored(path, text)
+            path: None if text is None else self._write_blob(path, text)
             for path, text in self._texts.items()
             if path in self._entries or not is_cache(path)
         }
         return self._git.commit(self._git.tree_with(self._commit, changes), self._commit, "Engineer's edits")
 
-    def _checked(self, name: str, deleting: bool = False) -> str:
-        """The path from the top of the workspace."""
+    def _validated_path(self, name: str, deleting: bool = False) -> str:
+        """Return the path from the top of the workspace, or refuse one that a model may not change."""
         parts = PurePosixPath(name).parts
         path = self._workspace.source.subfolder + "/".join(parts)
-        way = [str(place) for place in (PurePosixPath(path), *PurePosixPath(path).parents[:-1])]
+        path_and_parents = [str(place) for place in (PurePosixPath(path), *PurePosixPath(path).parents[:-1])]
         if not parts or re.search(r"[\x00-\x1f\\]", name) or max(len(part.encode()) for part in parts) > 255:
             problem = "is not a valid file name"
         elif len(path) > 1024:
@@ -89,9 +96,11 @@ class Draft:
             problem = "is inside .git"
         elif is_among(path, self._workspace.borrowed):
             problem = "is a private file"
-        elif any(self._mode(place) == SUBMODULE for place in way):
+        elif any(self._mode(place) == SUBMODULE for place in path_and_parents):
             problem = "is in a submodule"
-        elif any(self._mode(place) == SYMLINK for place in (way[1:] if deleting else way)):
+        elif any(
+            self._mode(place) == SYMLINK for place in (path_and_parents[1:] if deleting else path_and_parents)
+        ):
             problem = "goes through a symlink"
         else:
             return path
@@ -112,18 +121,21 @@ class Draft:
             return self._texts.get(path)
         return next(self._git.blobs([self._entries[path].object_id])).decode(errors="surrogateescape")
 
-    def _in_the_style_of(self, original: str, text: str) -> str:
-        """A model is shown LF line ends and no secrets; the file keeps its own."""
+    def _adapt_to_file(self, original: str, text: str) -> str:
+        """Give a model's text the file's own line ends, and put back secrets that the repository holds.
+
+        A model is shown LF line ends, and placeholders instead of secrets.
+        """
         if original.count("\r\n") * 2 > original.count("\n"):
             text = re.sub(r"\r?\n", "\r\n", text)
-        for secret, mark in self._redact.marked_in(text).items():
+        for secret, placeholder in self._redact.placeholders_in(text).items():
             if self._git.run("grep", "-lF", "-f", "-", self._commit, stdin=secret.encode(), ok=(0, 1)):
-                text = text.replace(mark, secret)  # it is no secret from this repository
-            elif mark not in original:
-                raise InvalidReply(f"{mark} stands for a secret, which must not be written to a file")
+                text = text.replace(placeholder, secret)  # the repository already contains it
+            elif placeholder not in original:
+                raise InvalidReply(f"{placeholder} stands for a secret, which must not be written to a file")
         return text
 
-    def _stored(self, path: str, text: str) -> Entry:
+    def _write_blob(self, path: str, text: str) -> Entry:
         data = text.encode(errors="surrogateescape")
         if path in self._entries:  # the model saw it as git stores it
             return Entry(self._entries[path].mode, self._git.text("hash-object", "-w", "--stdin", stdin=data))

@@ -1,4 +1,4 @@
-"""What never enters a commit of ours: caches, and the files that a workspace only borrows."""
+"""The files that Roundtable never commits: caches, and files copied in from the user's checkout."""
 
 import fnmatch
 import re
@@ -23,16 +23,20 @@ CACHES = (
 
 
 def is_cache(path: str) -> bool:
+    """Return whether the path is, or is inside, a well-known cache or dependency folder."""
     return any(fnmatch.fnmatchcase(part, pattern) for part in path.split("/") for pattern in CACHES)
 
 
 def is_among(path: str, places: Iterable[str]) -> bool:
+    """Return whether the path equals one of `places` or is inside one."""
     return any(path == place or path.startswith(f"{place}/") for place in places)
 
 
 def exact_pattern(path: str) -> str:
+    """Return a gitignore pattern that matches only this path."""
     return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path)
 
 
 def ignore_file(users_own: str, paths: Iterable[str]) -> str:
+    """Return the text of a gitignore file: the user's own rules, the caches, `.env` and `paths`."""
     return "\n".join([users_own, *CACHES, ".env", *map(exact_pattern, paths), ""])

@@ -1,4 +1,4 @@
-"""git itself, with the user's hooks, signing and background work off."""
+"""A wrapper around the git command, which turns off the user's hooks, signing and background work."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 from roundtable.core.errors import GitError
 
 SYMLINK, SUBMODULE, FILE = "120000", "160000", "100644"
-_MAX_PATHSPECS = 50  # that are sure to fit a command line
+_MAX_PATHSPECS = 50  # few enough to fit on a command line
 _QUIET_SETTINGS = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -39,22 +39,26 @@ _FALLBACK_IDENTITY = {
 
 
 class Entry(NamedTuple):
+    """A file in a git tree."""
+
     mode: str
     object_id: str
     size: int = 0
 
 
 def is_git_dir_name(name: str) -> bool:
-    """As any file system may read it."""
+    """Return whether some file system would treat this name as `.git`."""
     return bool(re.fullmatch(r"(\.git|git~1)[. ]*(:.*)?", name, re.IGNORECASE))
 
 
 def display_path(path: str) -> str:
-    """A name that may hold bytes of any encoding, as text that can be stored."""
+    """Return a path as valid text, replacing any bytes of its name that are not UTF-8."""
     return os.fsencode(path).decode(errors="replace")
 
 
 def config_file(settings: Mapping[str, str]) -> bytes:
+    """Render settings such as `core.eol` as the contents of a git configuration file."""
+
     def quoted(text: str) -> str:
         return '"' + re.sub(r'(["\\])', r"\\\1", text).replace("\n", "\\n") + '"'
 
@@ -68,12 +72,15 @@ def config_file(settings: Mapping[str, str]) -> bytes:
 
 @dataclass(frozen=True)
 class Git:
+    """Runs git commands in one folder, with a fixed environment and fixed global options."""
+
     cwd: Path
     env: Mapping[str, str]
     options: tuple[str, ...] = ()
-    hold: tuple[int, ...] = ()  # locks that must last as long as a command does, even if we are killed
+    hold: tuple[int, ...] = ()  # lock descriptors that git inherits, so they stay held if we are killed
 
     def run(self, *args: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
+        """Run a git command and return its output. Raise `GitError` unless its exit status is in `ok`."""
         settings = [word for setting in _QUIET_SETTINGS for word in ("-c", setting)]
         done = subprocess.run(
             ["git", "-C", self.cwd, *settings, *self.options, *args],
@@ -89,12 +96,15 @@ class Git:
         return done.stdout
 
     def text(self, *args: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
+        """Run a git command and return its output as text, without trailing newlines."""
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).rstrip("\n")
 
     def records(self, command: str, *args: str, ok: tuple[int, ...] = (0,)) -> list[str]:
+        """Run a git command with `-z` and return its NUL-separated records."""
         return os.fsdecode(self.run(command, "-z", *args, ok=ok)).split("\0")[:-1]
 
     def settings(self, pattern: str) -> dict[str, str]:
+        """Return the configuration settings whose keys match a regular expression."""
         records = (
             each.partition("\n") for each in self.records("config", "--get-regexp", pattern, ok=(0, 1))
         )
@@ -105,6 +115,7 @@ class Git:
         return self.text("rev-parse", "--show-object-format")
 
     def commit_id(self, name: str) -> str | None:
+        """Return the id of the commit that a name refers to, or None if there is none."""
         found = self.text("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1))
         return found or None
 
@@ -112,7 +123,10 @@ class Git:
         return self.text("rev-parse", f"{commit}^{{tree}}")
 
     def entries(self, commit: str, at_least: Collection[str] = ()) -> dict[str, Entry]:
-        """Every file's. Name the paths that matter, and the rest may be left out."""
+        """Return the files of a commit, by path.
+
+        If `at_least` names some paths, the other files may be left out, which is faster.
+        """
         found = {}
         only = [f":(literal){path}" for path in at_least] if len(at_least) <= _MAX_PATHSPECS else []
         for record in self.records("ls-tree", "-r", "-l", "--full-tree", commit, "--", *only):
@@ -122,6 +136,7 @@ class Git:
         return found
 
     def blobs(self, object_ids: list[str]) -> Iterator[bytes]:
+        """Yield the contents of these objects in order, using one git process."""
         output, at = self.run("cat-file", "--batch", stdin="\n".join(object_ids).encode()), 0
         for object_id in object_ids:
             start = output.index(b"\n", at) + 1
@@ -131,12 +146,13 @@ class Git:
             at = start + int(size) + 1
 
     def with_identity(self) -> Self:
+        """Return a `Git` that can commit: as the user if git knows them, otherwise as Roundtable."""
         if all(self.run("var", f"GIT_{who}_IDENT", ok=(0, 128)) for who in ("AUTHOR", "COMMITTER")):
             return self
         return replace(self, env={**self.env, **_FALLBACK_IDENTITY})
 
     def commit(self, tree: str, parent: str | None, message: str) -> str:
-        """A commit on no branch; the parent itself if nothing differs."""
+        """Commit a tree without moving any branch. If the tree equals the parent's, return the parent."""
         if parent and self.tree_id(parent) == tree:
             return parent
         parents = ("-p", parent) if parent else ()
@@ -145,13 +161,17 @@ class Git:
 
     @contextlib.contextmanager
     def scratch_index(self, commit: str | None) -> Iterator[Self]:
+        """Yield a `Git` that uses a temporary index, filled from `commit` or empty."""
         with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
             git = replace(self, env={**self.env, "GIT_INDEX_FILE": f"{folder}/index"})
             git.run("read-tree", commit or "--empty")
             yield git
 
     def tree_with(self, commit: str, changes: Mapping[str, Entry | None]) -> str:
-        """The commit's tree with entries replaced or, for None, removed. No working file is involved."""
+        """Return the id of the commit's tree with `changes` applied; None removes an entry.
+
+        No working file is read or written.
+        """
         no_object = "0" * len(commit)
         removals_first = sorted(changes.items(), key=lambda change: change[1] is not None)
         lines = (

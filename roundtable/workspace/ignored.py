@@ -1,4 +1,4 @@
-"""Ignored files. No commit holds them and no reset touches them, so a seat's effect on them is watched."""
+"""Detection of an agent's changes to ignored files, which no commit records and no reset undoes."""
 
 import contextlib
 import json
@@ -9,57 +9,64 @@ from typing import NamedTuple
 
 from roundtable.workspace.excludes import is_cache
 from roundtable.workspace.git import Git, display_path
-from roundtable.workspace.sanitize import clear_the_way
+from roundtable.workspace.sanitize import prepare_destination
 
-_TOOLS_OWN = {"pyvenv.cfg", "CACHEDIR.TAG"}  # a folder that holds one of these is a cache
+_CACHE_MARKERS = {"pyvenv.cfg", "CACHEDIR.TAG"}  # a folder that holds one of these is a cache
 
 
-class Tampering(NamedTuple):
-    added: list[str]  # and now moved out
+class IgnoredChanges(NamedTuple):
+    """The ignored files that an agent added or altered during its turn."""
+
+    added: list[str]  # these have been moved out of the worktree
     altered: list[str]  # changed or deleted
 
 
 def ignored_paths(git: Git) -> list[str]:
+    """Return the ignored files and folders of a working tree. Folders end with a slash."""
     return git.records("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
-def begin_watch(git: Git, note: Path) -> None:
-    """The note is a file, so that the watch outlasts a killed seat."""
-    draft = note.with_suffix(".tmp")
-    draft.write_text(json.dumps(_inventory(git)))
-    draft.replace(note)
+def begin_watch(git: Git, marker: Path) -> None:
+    """Record the current ignored files in the file `marker`, which survives if the seat is killed."""
+    temporary = marker.with_suffix(".tmp")
+    temporary.write_text(json.dumps(_inventory(git)))
+    temporary.replace(marker)
 
 
-def end_watch(git: Git, note: Path, aside: Path) -> Tampering:
-    """Move new ignored files out to `aside`: the branch would lack them, so no test may lean on them."""
-    if not note.exists():
-        return Tampering([], [])
-    before, now = json.loads(note.read_text()), _inventory(git)
+def end_watch(git: Git, marker: Path, aside: Path) -> IgnoredChanges:
+    """Return the changes since `begin_watch`, and move any new ignored files to the folder `aside`.
+
+    The branch will not contain those files, so no test may depend on them.
+    """
+    if not marker.exists():
+        return IgnoredChanges([], [])
+    before, now = json.loads(marker.read_text()), _inventory(git)
     added = sorted(now.keys() - before.keys())
     for path in added:
-        clear_the_way(aside, aside / path)  # an earlier turn's symlink may lie there
+        prepare_destination(aside, aside / path)  # an earlier turn's symlink may lie there
         shutil.move(git.cwd / path, aside / path)
-    note.unlink()
-    altered = [path for path in sorted(before) if before[path] != _stamp(git.cwd / path)]
-    return Tampering(list(map(display_path, added)), list(map(display_path, altered)))
+    marker.unlink()
+    altered = [path for path in sorted(before) if before[path] != _size_and_mtime(git.cwd / path)]
+    return IgnoredChanges(list(map(display_path, added)), list(map(display_path, altered)))
 
 
 def _inventory(git: Git) -> dict[str, list[int] | None]:
+    """Return the size and modification time of each ignored file outside the caches."""
     files = []
     for path in (path for path in ignored_paths(git) if not is_cache(path)):
         if not path.endswith("/"):
             files.append(path)
             continue
         for folder, folders, names in os.walk(git.cwd / path):
-            if _TOOLS_OWN.intersection(names):
+            if _CACHE_MARKERS.intersection(names):
                 folders.clear()
                 continue
             folders[:] = [name for name in folders if not is_cache(name)]
             files += [os.path.relpath(f"{folder}/{name}", git.cwd) for name in names if not is_cache(name)]
-    return {path: _stamp(git.cwd / path) for path in files}
+    return {path: _size_and_mtime(git.cwd / path) for path in files}
 
 
-def _stamp(path: Path) -> list[int] | None:
+def _size_and_mtime(path: Path) -> list[int] | None:
     with contextlib.suppress(OSError):
         status = path.lstat()
         return [status.st_size, status.st_mtime_ns]

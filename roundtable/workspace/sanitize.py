@@ -1,4 +1,4 @@
-"""Clearing what a sandboxed job could leave in its workspace to trap the git that we run outside."""
+"""Safe handling of files that a sandboxed job has written, by code that runs outside the sandbox."""
 
 import contextlib
 import os
@@ -8,27 +8,29 @@ from collections.abc import Collection
 from pathlib import Path
 
 
-def remove_traps(top: Path, no_repository_in: Collection[Path]) -> None:
-    """git waits for ever on a FIFO named .gitignore, and follows a `.git` wherever it points.
+def remove_unsafe_files(top: Path, no_repository_in: Collection[Path]) -> None:
+    """Delete whatever could hang or redirect git: special files, `.git` pointers and some symlinks.
 
-    A plain nested repository stays, since package managers make them and git runs nothing of theirs.
+    git waits for ever on a FIFO named .gitignore, and follows a `.git` file wherever it points. An ordinary
+    nested repository stays, unless it is directly in a folder of `no_repository_in`: package managers create
+    them, and git runs nothing from them.
     """
     pending = [(str(top), False)]
     while pending:
         folder, in_git = pending.pop()
         with contextlib.suppress(OSError):  # what is too deep for us is too deep for git
-            _open(folder)
+            _make_writable(folder)
             for entry in list(os.scandir(folder)):
                 is_git = entry.name.lower() == ".git"
                 if is_git and folder == str(top):
                     continue
-                if _is_a_trap(entry, is_git, in_git) or (is_git and Path(folder) in no_repository_in):
+                if _is_unsafe(entry, is_git, in_git) or (is_git and Path(folder) in no_repository_in):
                     remove_tree(Path(entry))
                 elif entry.is_dir(follow_symlinks=False):
                     pending.append((entry.path, in_git or is_git))
 
 
-def _is_a_trap(entry: os.DirEntry[str], is_git: bool, in_git: bool) -> bool:
+def _is_unsafe(entry: os.DirEntry[str], is_git: bool, in_git: bool) -> bool:
     if entry.is_symlink():
         return is_git or in_git or entry.name == ".gitmodules"
     if entry.is_file():
@@ -36,13 +38,16 @@ def _is_a_trap(entry: os.DirEntry[str], is_git: bool, in_git: bool) -> bool:
     return not entry.is_dir()
 
 
-def leads_elsewhere(top: Path, path: Path) -> bool:
-    """Whether there is a symlink on the way down from `top` to `path`."""
+def crosses_symlink(top: Path, path: Path) -> bool:
+    """Return whether there is a symlink on the way down from `top` to `path`."""
     return Path(os.path.realpath(path)) != Path(os.path.realpath(top), path.relative_to(top))
 
 
-def clear_the_way(top: Path, path: Path) -> None:
-    """So that a file written at `path` lands there. Makes its folders."""
+def prepare_destination(top: Path, path: Path) -> None:
+    """Make sure that a file written to `path` really ends up there.
+
+    This creates its folders below `top`, and removes any symlink or file in the way, including `path` itself.
+    """
     for step in reversed(path.relative_to(top).parents[:-1]):
         if (top / step).is_symlink() or not (top / step).is_dir():
             remove_tree(top / step)
@@ -51,21 +56,22 @@ def clear_the_way(top: Path, path: Path) -> None:
 
 
 def remove_tree(path: Path) -> None:
+    """Delete a file, a symlink or a whole folder, even a read-only one. A missing path is ignored."""
     if path.is_dir() and not path.is_symlink():
-        open_folders(path)
+        make_folders_writable(path)
         shutil.rmtree(path)
     elif os.path.lexists(path):
         path.unlink()
 
 
-def open_folders(top: Path) -> None:
-    """Some package managers and tests leave folders read-only."""
-    _open(str(top))
+def make_folders_writable(top: Path) -> None:
+    """Make `top` and the folders in it writable. Some package managers and tests leave them read-only."""
+    _make_writable(str(top))
     for folder, folders, _ in os.walk(top):
         for name in folders:
-            _open(f"{folder}/{name}")
+            _make_writable(f"{folder}/{name}")
 
 
-def _open(folder: str) -> None:
+def _make_writable(folder: str) -> None:
     if not os.access(folder, os.R_OK | os.W_OK | os.X_OK) and stat.S_ISDIR(os.lstat(folder).st_mode):
         Path(folder).chmod(0o755)

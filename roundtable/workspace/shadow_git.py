@@ -1,4 +1,7 @@
-"""The git folder that a sandboxed job finds in place of the user's. Nothing outside ever reads it."""
+"""The throwaway git directory that a sandboxed job sees instead of the real one.
+
+The job may write to it, so nothing outside the sandbox ever reads it.
+"""
 
 import os
 import shutil
@@ -16,8 +19,11 @@ _OWN_SETTINGS = {
 }
 
 
-def build(folder: Path, git: Git, notes: Path, repository: Path, excludes: Path) -> None:
-    """With the worktree's HEAD and index, the tags, and the repository's objects borrowed."""
+def build(folder: Path, git: Git, admin_dir: Path, repository: Path, excludes: Path) -> None:
+    """Create the shadow git directory in `folder`.
+
+    It has the worktree's HEAD and index and the repository's tags, and it shares the repository's objects.
+    """
     for part in ("objects/info", "refs", "info"):
         (folder / part).mkdir(parents=True)
     ignored = (path.read_bytes() for path in (excludes, repository / "info/exclude") if path.is_file())
@@ -25,18 +31,24 @@ def build(folder: Path, git: Git, notes: Path, repository: Path, excludes: Path)
         "HEAD": git.run("rev-parse", "HEAD"),
         "config": config_file(git.settings(_HARMLESS_SETTINGS) | _OWN_SETTINGS),
         "packed-refs": git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"),
-        "objects/info/alternates": os.fsencode(f"{repository / 'objects'}\n"),
         "info/exclude": b"\n".join(ignored),
     }
     for name, content in files.items():
         (folder / name).write_bytes(content)
-    for original in (notes / "index", repository / "shallow"):
-        if original.exists():
-            shutil.copy2(original, folder)
+    share_objects(folder, repository)
+    if (admin_dir / "index").exists():
+        shutil.copy2(admin_dir / "index", folder)
+
+
+def share_objects(git_dir: Path, repository: Path) -> None:
+    """Let `git_dir` read the objects of `repository`, and give it the same shallow history limits."""
+    (git_dir / "objects/info/alternates").write_bytes(bytes(repository / "objects") + b"\n")
+    if (repository / "shallow").exists():
+        shutil.copyfile(repository / "shallow", git_dir / "shallow")
 
 
 def object_stores(objects: Path) -> list[Path]:
-    """This one, and all that it borrows from."""
+    """Return this object directory and all those that it uses as alternates, directly or not."""
     found = [objects]
     for store in found:
         listed = store / "info/alternates"

@@ -10,16 +10,20 @@ from roundtable.workspace.git import Git, display_path
 
 
 class Source(BaseModel):
+    """The location of the user's files, and of their git repository if they have one."""
+
     checkout: Path | None = None  # the top of the user's files
     repository: Path | None = None  # their git directory; without one, the run makes its own
     subfolder: str = ""  # the project's place in a larger repository, with a trailing slash
 
     @property
     def folder(self) -> Path | None:
+        """The project's folder in the user's checkout, if there is a checkout."""
         return self.checkout and self.checkout / self.subfolder
 
 
 def locate(repo: Path | None, env: Mapping[str, str]) -> Source:
+    """Find out whether `repo` is in a git checkout or is a plain folder. None means an empty project."""
     if repo is None:
         return Source()
     if not repo.is_dir():
@@ -39,5 +43,6 @@ def locate(repo: Path | None, env: Mapping[str, str]) -> Source:
 
 
 def uncommitted_paths(git: Git) -> list[str]:
+    """Return the paths that are modified, staged or untracked in a checkout."""
     records = git.records("status", "--porcelain", "--no-renames", "--untracked-files=all")
     return [display_path(record[3:]) for record in records]

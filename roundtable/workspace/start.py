@@ -14,18 +14,18 @@ from roundtable.workspace.workspace import Workspace
 
 
 def snapshot_checkout(workspace: Workspace) -> str:
-    """A commit of the user's files, uncommitted work included."""
+    """Commit the user's files as they are now, including uncommitted work, and return the commit."""
     head = workspace.checkout.commit_id("HEAD") if workspace.source.repository else None
     return _snapshot(workspace, head, "The checkout, with its uncommitted work")
 
 
 def starting_commit(workspace: Workspace, project: Project) -> tuple[str, list[str]]:
-    """The commit, and warnings of what it lacks."""
+    """Return the commit that a run starts from, and warnings about the user's files that it lacks."""
     source, objects = workspace.source, workspace.objects
     if source.checkout is None:
         return objects.commit(objects.text("mktree"), None, "Empty project"), []
     if source.repository is None:
-        return _snapshot(workspace, None, "Project files"), _not_copied(workspace)
+        return _snapshot(workspace, None, "Project files"), _ignored_file_warnings(workspace)
     commit = workspace.checkout.commit_id(project.base_ref or "HEAD")
     if commit is None:
         raise ConfigError(f"there is no branch or commit `{project.base_ref}` in {source.checkout}")
@@ -50,7 +50,7 @@ def _snapshot(workspace: Workspace, parent: str | None, message: str) -> str:
         return git.commit(add_everything(git, parent, workspace.borrowed), parent, message)
 
 
-def _not_copied(workspace: Workspace) -> list[str]:
+def _ignored_file_warnings(workspace: Workspace) -> list[str]:
     def matters(path: str) -> bool:
         holds_runs = workspace.run_folder.is_relative_to(workspace.checkout.cwd / path.partition("/")[0])
         return not (holds_runs or is_cache(path) or is_among(path.rstrip("/"), workspace.borrowed))

@@ -1,90 +1,98 @@
-"""Filling a worktree's submodules. `git submodule` would write to the user's configuration, and fetch what
-their checkout already has. Their git folders lie in `modules`, outside the worktree, where no job can
-change their configuration."""
+"""Checking out and resetting the submodules of a worktree.
+
+`git submodule` is not used: it would write to the user's configuration, and fetch what their checkout already
+has. The submodules' git directories are in the folder `modules`, outside the worktree, where no job can
+change their configuration.
+"""
 
 import hashlib
 import os
 import posixpath
 import re
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 from roundtable.core.errors import GitError
 from roundtable.workspace.git import SUBMODULE, Git
-from roundtable.workspace.sanitize import leads_elsewhere, remove_tree
+from roundtable.workspace.sanitize import crosses_symlink, remove_tree
+from roundtable.workspace.shadow_git import share_objects
 
 
 def pinned(git: Git, commit: str) -> dict[str, str]:
+    """Return the commit that each submodule is pinned to in `commit`, by the submodule's path."""
     return {path: entry.object_id for path, entry in git.entries(commit).items() if entry.mode == SUBMODULE}
 
 
 def populate(git: Git, commit: str, checkout: Path | None, modules: Path) -> list[str]:
-    """Clone each submodule, and theirs, at its pinned commit. Warns of each that cannot be had."""
+    """Clone each submodule, recursively, at its pinned commit. Return a warning for each that fails."""
     warnings = []
     for path, pin in pinned(git, commit).items():
         users_copy = checkout / path if checkout and (checkout / path / ".git").exists() else None
-        inner, own = _inner(git, path, modules), _git_folder(git.cwd / path, modules)
-        for folder in (inner.cwd, own.parent):
+        submodule, git_dir = _submodule_git(git, path, modules), _git_folder(git.cwd / path, modules)
+        for folder in (submodule.cwd, git_dir.parent):
             folder.mkdir(parents=True, exist_ok=True)
         try:
             if users_copy and Git(users_copy, git.env).commit_id(pin):
-                _clone(inner, own, "--shared", "--", str(users_copy))
-            elif git.commit_id(pin):  # as on a cluster's node, which is sent it
-                _borrow(inner, own, git)
+                _clone(submodule, git_dir, "--shared", "--", str(users_copy))
+            elif git.commit_id(pin):  # on a cluster's node, the parent repository is sent this commit
+                _init_from_parent(submodule, git_dir, git)
             else:
-                _clone(inner, own, "--", _url(git, path, checkout))
-            inner.run("checkout", "-q", "--detach", pin)
+                _clone(submodule, git_dir, "--", _url(git, path, checkout))
+            submodule.run("checkout", "-q", "--detach", pin)
         except GitError as error:
-            remove_tree(own)
-            remove_tree(inner.cwd)
-            inner.cwd.mkdir()
+            remove_tree(git_dir)
+            remove_tree(submodule.cwd)
+            submodule.cwd.mkdir()
             fix = "run `git submodule update --init` in the checkout"
             warnings.append(f"the submodule {path} is empty; if it is needed, {fix}. {error}")
         else:
-            warnings += populate(inner, pin, users_copy, modules)
-            _forget_any_password(inner)
+            warnings += populate(submodule, pin, users_copy, modules)
+            _strip_credentials(submodule)
     return warnings
 
 
-def mend(git: Git, commit: str, modules: Path) -> None:
-    """git runs itself in each submodule, by whatever `.git` it finds there. Let that be ours, or none."""
+def repair(git: Git, commit: str, modules: Path) -> None:
+    """Rewrite each submodule's `.git` file to point at our git directory, or remove it if we have none.
+
+    git runs itself inside each submodule, using whatever `.git` it finds there.
+    """
     for path, pin in pinned(git, commit).items():
-        place, own = git.cwd / path, _git_folder(git.cwd / path, modules)
-        if not leads_elsewhere(git.cwd, place) and place.is_dir():
+        place, git_dir = git.cwd / path, _git_folder(git.cwd / path, modules)
+        if not crosses_symlink(git.cwd, place) and place.is_dir():
             remove_tree(place / ".git")
-            if own.exists():
-                (place / ".git").write_bytes(os.fsencode(f"gitdir: {own}\n"))
-                mend(_inner(git, path, modules), pin, modules)
+            if git_dir.exists():
+                (place / ".git").write_bytes(os.fsencode(f"gitdir: {git_dir}\n"))
+                repair(_submodule_git(git, path, modules), pin, modules)
 
 
 def restore(git: Git, commit: str, modules: Path) -> None:
-    """Undo edits inside submodules: tests must see only what the branch will hold."""
+    """Undo edits inside submodules, so that tests see only what the branch will contain."""
     populated = _populated(git, commit, modules)
-    for inner, pin in populated.values():
-        if not leads_elsewhere(git.cwd, inner.cwd):
-            inner.run("checkout", "-q", "--force", "--detach", pin)
-            inner.run("clean", "-ffdq")
-            restore(inner, pin, modules)
+    for submodule, pin in populated.values():
+        if not crosses_symlink(git.cwd, submodule.cwd):
+            submodule.run("checkout", "-q", "--force", "--detach", pin)
+            submodule.run("clean", "-ffdq")
+            restore(submodule, pin, modules)
     if populated:
-        mend(git, commit, modules)
+        repair(git, commit, modules)
 
 
 def changed(git: Git, commit: str, modules: Path) -> list[str]:
+    """Return the paths of the submodules that differ from their pinned commits."""
     return [
         path
-        for path, (inner, pin) in _populated(git, commit, modules).items()
-        if leads_elsewhere(git.cwd, inner.cwd)
-        or inner.commit_id("HEAD") != pin
-        or inner.run("status", "--porcelain")
+        for path, (submodule, pin) in _populated(git, commit, modules).items()
+        if crosses_symlink(git.cwd, submodule.cwd)
+        or submodule.commit_id("HEAD") != pin
+        or submodule.run("status", "--porcelain")
     ]
 
 
 def _populated(git: Git, commit: str, modules: Path) -> dict[str, tuple[Git, str]]:
-    if not modules.exists():  # as in most projects, which are spared a listing of the whole tree
+    if not modules.exists():  # most projects have no submodules, so skip listing the whole tree
         return {}
     return {
-        path: (_inner(git, path, modules), pin)
+        path: (_submodule_git(git, path, modules), pin)
         for path, pin in pinned(git, commit).items()
         if _git_folder(git.cwd / path, modules).exists() and (git.cwd / path).is_dir()
     }
@@ -94,7 +102,7 @@ def _git_folder(place: Path, modules: Path) -> Path:
     return modules / hashlib.sha256(bytes(place)).hexdigest()[:16]
 
 
-def _inner(git: Git, path: str, modules: Path) -> Git:
+def _submodule_git(git: Git, path: str, modules: Path) -> Git:
     settings = (word for word in git.options if not word.startswith("--"))
     place = git.cwd / path
     return replace(
@@ -102,28 +110,32 @@ def _inner(git: Git, path: str, modules: Path) -> Git:
     )
 
 
-def _clone(inner: Git, own: Path, *source: str) -> None:
-    replace(inner, options=()).run("clone", "-q", "--no-checkout", f"--separate-git-dir={own}", *source, ".")
+def _clone(submodule: Git, git_dir: Path, *source: str) -> None:
+    replace(submodule, options=()).run(
+        "clone", "-q", "--no-checkout", f"--separate-git-dir={git_dir}", *source, "."
+    )
 
 
-def _borrow(inner: Git, own: Path, lender: Git) -> None:
-    """Not by `clone --shared`, which takes the lender's tags, and shares nothing with a shallow one."""
-    store = lender.cwd / lender.text("rev-parse", "--git-common-dir")
-    how = f"--object-format={lender.object_format}", f"--separate-git-dir={own}"
-    replace(inner, options=()).run("init", "-q", "--template=", *how)
-    (own / "objects/info/alternates").write_bytes(bytes(store / "objects") + b"\n")
-    if (store / "shallow").exists():
-        shutil.copyfile(store / "shallow", own / "shallow")
+def _init_from_parent(submodule: Git, git_dir: Path, parent: Git) -> None:
+    """Create a submodule's repository so that it shares the objects of its parent repository.
+
+    `clone --shared` would copy the parent's tags, and shares nothing with a shallow repository.
+    """
+    store = parent.cwd / parent.text("rev-parse", "--git-common-dir")
+    how = f"--object-format={parent.object_format}", f"--separate-git-dir={git_dir}"
+    replace(submodule, options=()).run("init", "-q", "--template=", *how)
+    share_objects(git_dir, store)
 
 
-def _forget_any_password(inner: Git) -> None:
-    """A sandboxed job can read the submodule's configuration."""
-    url = inner.text("config", "remote.origin.url", ok=(0, 1))
+def _strip_credentials(submodule: Git) -> None:
+    """Remove any login from the remote's URL, because a sandboxed job can read this configuration."""
+    url = submodule.text("config", "remote.origin.url", ok=(0, 1))
     if (bare := re.sub(r"^(https?://)[^/]*@", r"\1", url)) != url:
-        inner.run("config", "remote.origin.url", bare)
+        submodule.run("config", "remote.origin.url", bare)
 
 
 def _url(git: Git, path: str, checkout: Path | None) -> str:
+    """Return a submodule's URL from .gitmodules. A relative URL is resolved against the parent's origin."""
     records = git.records("config", "--file", ".gitmodules", "--list", ok=(0, 128))
     settings = dict(record.partition("\n")[::2] for record in records)
     names = [key.removesuffix(".path") for key in settings if key.endswith(".path") and settings[key] == path]

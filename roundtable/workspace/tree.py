@@ -1,4 +1,4 @@
-"""A worktree's files, while we hold its lock."""
+"""Operations on a worktree's files, for use while its lock is held."""
 
 import os
 from dataclasses import dataclass
@@ -8,37 +8,44 @@ from roundtable.core.errors import GitError
 from roundtable.workspace import submodules
 from roundtable.workspace.excludes import exact_pattern
 from roundtable.workspace.git import SUBMODULE, Entry, Git, display_path
-from roundtable.workspace.sanitize import leads_elsewhere, open_folders, remove_traps, remove_tree
+from roundtable.workspace.sanitize import (
+    crosses_symlink,
+    make_folders_writable,
+    remove_tree,
+    remove_unsafe_files,
+)
 
 __all__ = ["WorkingTree", "add_everything", "remove_tree"]
 
 
 @dataclass(frozen=True)
 class WorkingTree:
+    """A locked worktree that has been reset to `commit`. Get one from `Workspace.at`."""
+
     git: Git
     commit: str
-    folder: Path  # the project's, which in a monorepo is below the top
+    folder: Path  # the project's folder, which in a monorepo is below the top
     borrowed: list[str]
     modules: Path  # holds the submodules' git folders
-    sandboxed_note: Path  # exists once a sandboxed job has been let write here
+    sandboxed_marker: Path  # exists once a sandboxed job has been allowed to write here
 
     def sanitize(self) -> None:
-        """Make the files safe for our own git to look at."""
-        if self.sandboxed_note.exists():
-            remove_traps(self.git.cwd, no_repository_in=(self.folder, *self.folder.parents))
-            submodules.mend(self.git, self.commit, self.modules)
+        """Make the files safe for our own git commands, if a sandboxed job may have written here."""
+        if self.sandboxed_marker.exists():
+            remove_unsafe_files(self.git.cwd, no_repository_in=(self.folder, *self.folder.parents))
+            submodules.repair(self.git, self.commit, self.modules)
 
     def reset(self) -> None:
-        """Ignored files stay: they are what set-up made."""
+        """Reset the files to the commit. Ignored files stay, because the set-up command made them."""
         self.sanitize()
         try:
             self._reset()
         except GitError:
-            open_folders(self.git.cwd)
+            make_folders_writable(self.git.cwd)
             self._reset()
 
     def snapshot(self, message: str) -> str:
-        """A commit of the files as they are, whatever was staged or committed meanwhile."""
+        """Commit the files as they are on top of `commit`, ignoring whatever an agent staged or committed."""
         self.sanitize()
         self._detach("--mixed")
         # Scaffolders and `git clone` leave nested repositories, whose files git would not add.
@@ -52,11 +59,12 @@ class WorkingTree:
         return self.git.commit(self.git.tree_with(tree, moved) if moved else tree, self.commit, message)
 
     def changed_submodules(self) -> list[str]:
+        """Return the paths of the submodules that have been edited or moved to another commit."""
         self.sanitize()
         return submodules.changed(self.git, self.commit, self.modules)
 
     def undo_changes(self) -> list[str]:
-        """Put back whatever differs from the commit, and name it."""
+        """Reset the files to the commit, and return the paths that differed from it."""
         paths = self.git.records("diff-tree", "-r", "--name-only", self.commit, self.snapshot("Stray edits"))
         paths += self.changed_submodules()
         self.reset()
@@ -70,7 +78,7 @@ class WorkingTree:
         kept = [*self.borrowed, *_virtual_environments(self.git)]
         self.git.run("clean", "-ffdq", *(f"--exclude={exact_pattern(path)}" for path in kept))
         submodules.restore(self.git, self.commit, self.modules)
-        if leads_elsewhere(self.git.cwd, self.folder):
+        if crosses_symlink(self.git.cwd, self.folder):
             raise GitError(f"the project's folder, {self.folder.name}, has been replaced with a symlink")
         self.folder.mkdir(parents=True, exist_ok=True)
 
@@ -94,12 +102,15 @@ def add_everything(git: Git, parent: str | None, borrowed: list[str]) -> str:
     places = tuple(f"{place}/" for place in borrowed)
     if places and (staged := [path for path in git.records("ls-files") if f"{path}/".startswith(places)]):
         tracked = git.entries(parent, staged) if parent else {}
-        strays = "".join(f"{path}\0" for path in staged if path not in tracked)
-        git.run("update-index", "--force-remove", "-z", "--stdin", stdin=os.fsencode(strays))
+        newly_staged = "".join(f"{path}\0" for path in staged if path not in tracked)
+        git.run("update-index", "--force-remove", "-z", "--stdin", stdin=os.fsencode(newly_staged))
     return git.text("write-tree")
 
 
 def _virtual_environments(git: Git) -> list[str]:
-    """Those that git does not ignore by itself: before Python 3.13, they bring no .gitignore."""
+    """Return the top-level Python virtual environments that git does not ignore.
+
+    Before Python 3.13, a virtual environment has no .gitignore of its own.
+    """
     folders = [marker.parent.name for marker in git.cwd.glob("*/pyvenv.cfg")]
     return [folder for folder in folders if not git.run("check-ignore", "--", folder, ok=(0, 1))]

@@ -1,4 +1,4 @@
-"""What a seat without tools is shown of a repository: the files that best match the task, within a budget."""
+"""Selection of the files shown to a model that has no tools: the best matches for a task, within a budget."""
 
 import math
 import re
@@ -31,7 +31,9 @@ _NEVER_SHOWN = re.compile(
 
 
 @dataclass(frozen=True)
-class Shown:
+class ShownFile:
+    """A file's text as a model is shown it: whole, or as excerpts."""
+
     path: str
     text: str
     whole: bool
@@ -39,16 +41,19 @@ class Shown:
 
 @dataclass(frozen=True)
 class View:
-    files: list[Shown]
-    left_out: str  # names, the likeliest first
+    """The files selected for one prompt, and the names of those that were left out."""
+
+    files: list[ShownFile]
+    left_out: str  # file names, the most relevant first
 
     @property
     def excerpted(self) -> list[str]:
+        """The paths of the files that are shown only in part."""
         return [file.path for file in self.files if not file.whole]
 
 
 class Snapshot:
-    """The project's text files at one commit."""
+    """The project's text files at one commit, held in memory so that views can be selected from them."""
 
     def __init__(self, workspace: Workspace, commit: str, task: str) -> None:
         git, subfolder = workspace.objects, workspace.source.subfolder
@@ -57,14 +62,14 @@ class Snapshot:
             for path, entry in git.entries(commit).items()
             if path.startswith(subfolder) and not is_among(path, workspace.borrowed) and not is_cache(path)
         }
-        wanted, room, task_words = [], MAX_SEARCHED_BYTES, _words(task)
+        wanted, remaining, task_words = [], MAX_SEARCHED_BYTES, _words(task)
         for path in sorted(
             entries, key=lambda path: (-len(_path_words(path) & task_words), entries[path].size)
         ):
             entry, private = entries[path], _NEVER_SHOWN.fullmatch(PurePosixPath(path).name)
-            if entry.mode.startswith("100") and not private and entry.size <= min(MAX_FILE_BYTES, room):
+            if entry.mode.startswith("100") and not private and entry.size <= min(MAX_FILE_BYTES, remaining):
                 wanted.append(path)
-                room -= entry.size
+                remaining -= entry.size
         blobs = zip(wanted, git.blobs([entries[path].object_id for path in wanted]), strict=True)
         self.paths = list(entries)
         self._texts = {
@@ -75,38 +80,42 @@ class Snapshot:
         self._words = {path: _words(text) | _path_words(path) for path, text in self._texts.items()}
 
     @property
-    def instructions(self) -> Shown | None:
-        """What the repository tells coding agents."""
+    def instructions(self) -> ShownFile | None:
+        """The repository's instructions for coding agents (AGENTS.md or CLAUDE.md), if it has any."""
         for path in INSTRUCTION_FILES:
             if text := self._texts.get(path):
-                return Shown(path, text[:MAX_INSTRUCTION_CHARS], whole=len(text) <= MAX_INSTRUCTION_CHARS)
+                return ShownFile(path, text[:MAX_INSTRUCTION_CHARS], whole=len(text) <= MAX_INSTRUCTION_CHARS)
         return None
 
     def view(self, query: str, budget: int, first: Collection[str] = ()) -> View:
+        """Select the files that best match `query`, within `budget` characters. Those in `first` lead."""
         skip = {self.instructions.path} if self.instructions else set()
         terms = _words(query)
-        spread = Counter(word for words in self._words.values() for word in words & terms)
-        weights = {word: math.log(1 + len(self._texts) / files) for word, files in spread.items()}
+        files_with = Counter(word for words in self._words.values() for word in words & terms)
+        weights = {word: math.log(1 + len(self._texts) / files) for word, files in files_with.items()}
         ranked = sorted(
             self._texts.keys() - skip,
             key=lambda path: (path not in first, -self._score(path, query, weights), path),
         )
         everything_fits = sum(_cost(path, self._texts[path]) for path in ranked) <= budget
-        files, room = [], budget
+        files, remaining = [], budget
         for path in ranked:
-            text, share = self._texts[path], room if everything_fits else min(room, budget // 2)
+            text, share = self._texts[path], remaining if everything_fits else min(remaining, budget // 2)
             if _cost(path, text) > share:
-                share = min(room, budget // 3) - _cost(path, "")
+                share = min(remaining, budget // 3) - _cost(path, "")
                 if share < SMALLEST_EXCERPT or not (text := _excerpt(text, weights, share)):
                     continue
-            files.append(Shown(path, text, whole=text is self._texts[path]))
-            room -= _cost(path, text)
+            files.append(ShownFile(path, text, whole=text is self._texts[path]))
+            remaining -= _cost(path, text)
         seen = {file.path for file in files} | skip
         rest = [path for path in dict.fromkeys(ranked + self.paths) if path not in seen]
         return View(files, listing(rest, limit=max(budget // 300, 20)))
 
     def _score(self, path: str, query: str, weights: dict[str, float]) -> float:
-        """Rare words count for more; a file that is named, or that defines a name, for most."""
+        """Score how well a file matches the query.
+
+        Rare words count for more. A file that the query names, or that defines a name in it, counts for most.
+        """
         text = self._texts[path]
         if not (matches := sorted(self._words[path] & weights.keys())):
             return 0
@@ -129,8 +138,8 @@ def _cost(path: str, text: str) -> int:
     return len(path) + len(text) + OVERHEAD
 
 
-def _excerpt(text: str, weights: dict[str, float], room: int) -> str:
-    """The stretches around the lines that match best, in the file's order."""
+def _excerpt(text: str, weights: dict[str, float], remaining: int) -> str:
+    """Return the passages around the best-matching lines, in file order, within `remaining` characters."""
     lines = text.splitlines(keepends=True)
     matches = [sorted(_words(line) & weights.keys()) for line in lines]
     repeats = Counter(word for words in matches for word in words)
@@ -141,11 +150,11 @@ def _excerpt(text: str, weights: dict[str, float], room: int) -> str:
 
     kept: set[int] = set()
     for hit in sorted((number for number, words in enumerate(matches) if words), key=points, reverse=True):
-        room -= 40  # the mark of a gap
+        remaining -= 40  # for the "lines left out" notice
         for number in range(max(hit - LINES_BEFORE, 0), min(hit + LINES_AFTER, len(lines))):
-            if number not in kept and (room := room - len(lines[number])) >= 0:
+            if number not in kept and (remaining := remaining - len(lines[number])) >= 0:
                 kept.add(number)
-        if room < 0:
+        if remaining < 0:
             break
     pieces, expected = [], 0
     for number in [*sorted(kept), len(lines)] if kept else []:

@@ -1,1 +1,1 @@
-"""What `scripts/bench` measures. docs/performance.md has the method, and the current figures."""
+"""The benchmarks that `scripts/bench` runs. docs/performance.md has the method and the current figures."""

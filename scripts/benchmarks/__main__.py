@@ -1,4 +1,4 @@
-"""Runs the rows, and prints their table."""
+"""The command that runs the benchmarks and prints their table. Each benchmark gives one or more rows."""
 
 import re
 import tempfile

@@ -1,4 +1,7 @@
-"""What claims are measured beside, each a program: `python -m scripts.benchmarks.bare NAME ARGUMENT...`"""
+"""Minimal servers that the claim benchmarks use as baselines.
+
+Run one with `python -m scripts.benchmarks.bare NAME ARGUMENT...`.
+"""
 
 import asyncio
 import contextlib
@@ -13,7 +16,7 @@ import zmq
 
 
 def no_op_tool(descriptor: str) -> None:
-    """The SDK and uvicorn, set as the gateway sets them."""
+    """Serve an MCP tool that does nothing, with the SDK and uvicorn configured as in the gateway."""
     import mcp_types as types
     import uvicorn
     from mcp.server.lowlevel import Server
@@ -53,7 +56,7 @@ class _Forwarder(pykka.ThreadingActor):
 
 
 def relay(address: str) -> None:
-    """The first hop: a pykka actor, which passes each request on."""
+    """Run the first hop of the ZeroMQ baseline: a pykka actor that passes each request to the writer."""
     context, actor, poller = zmq.Context.instance(), _Forwarder.start(address), zmq.Poller()
     callers, replies = context.socket(zmq.ROUTER), context.socket(zmq.PULL)
     callers.bind(address)
@@ -67,7 +70,7 @@ def relay(address: str) -> None:
 
 
 def writer(address: str, database: str) -> None:
-    """The second hop: one row a request, and one commit for all that are waiting."""
+    """Run the second hop: insert one row for each request, with one commit for all that are waiting."""
     context, db = zmq.Context.instance(), sqlite3.connect(database)
     db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE writes (id, body)")
     writes, replies = context.socket(zmq.PULL), context.socket(zmq.PUSH)

@@ -1,4 +1,4 @@
-"""The rows of claims and of watching."""
+"""Benchmarks of taking and listing claims, and of watching events."""
 
 import contextlib
 import socket
@@ -26,11 +26,12 @@ CLIENTS = 16
 
 
 def over_mcp(trial: Trial) -> Iterator[Result]:
+    """Measure claims a second over MCP, against a tool that does nothing."""
     seconds, rounds = (0.2, 1) if trial.is_quick else (1.5, 7)
     with (
         root_at(trial.scratch) as table,
         socket.create_server(("127.0.0.1", 0)) as listener,
-        _bare("no_op_tool", str(listener.fileno()), keeping=(listener.fileno(),)),
+        _bare("no_op_tool", str(listener.fileno()), pass_fds=(listener.fileno(),)),
     ):
         table.serve()
         ports = {"ours": urlsplit(table.url).port, "bare": listener.getsockname()[1]}
@@ -41,6 +42,7 @@ def over_mcp(trial: Trial) -> Iterator[Result]:
 
 
 def over_zeromq(trial: Trial) -> Iterator[Result]:
+    """Measure claims a second over ZeroMQ, against a minimal relay and writer."""
     seconds, rounds = (0.2, 1) if trial.is_quick else (1.5, 7)
     with (
         root_at(trial.scratch) as table,
@@ -57,6 +59,8 @@ def over_zeromq(trial: Trial) -> Iterator[Result]:
 
 
 def with_many_held(trial: Trial) -> Iterator[Result]:
+    """Measure the time of one claim when many are held, against when few are."""
+
     def one_claim(client: Client) -> float:
         asked = {"agent_id": "ann", "wanted": [{"resource_id": f"file:{file_numbered(most)}"}]}
         began = time.perf_counter()
@@ -79,7 +83,10 @@ def with_many_held(trial: Trial) -> Iterator[Result]:
 
 
 def watch(trial: Trial) -> Iterator[Result]:
-    """The tool, which takes the command's look: Python's start would hide any difference."""
+    """Measure `table.watch` on a store with many events, against one with few.
+
+    The tool is timed instead of the `watch` command, whose start-up would hide any difference.
+    """
     most, sides = 10_000 if trial.is_quick else 1_000_000, {}
     with contextlib.ExitStack() as stack:
         for events in (most, 1000):
@@ -90,13 +97,14 @@ def watch(trial: Trial) -> Iterator[Result]:
                     emit(db, time.time(), f"run-{number % 10}", "task.updated", actor_id="ann", task_id="T-1")
             table.serve()
             sides[str(events)] = partial(
-                _milliseconds, partial(_look, stack.enter_context(table.line_socket()))
+                _milliseconds, partial(_call_watch, stack.enter_context(table.line_socket()))
             )
         many, few = interleaved(sides, 5 if trial.is_quick else 300, "ms").values()
     yield Result(f"`watch` with {most:,} events", many, ("with 1,000", few), at_most=1.5)
 
 
 def listing(trial: Trial) -> Iterator[Result]:
+    """Measure `claims list`, against a Python that only imports the same libraries."""
     imports = "import click, zmq, msgpack"
     with root_at(trial.scratch) as table:
         table.serve()
@@ -110,9 +118,9 @@ def listing(trial: Trial) -> Iterator[Result]:
 
 
 @contextlib.contextmanager
-def _bare(*arguments: str, keeping: tuple[int, ...] = ()) -> Iterator[None]:
+def _bare(*arguments: str, pass_fds: tuple[int, ...] = ()) -> Iterator[None]:
     command = [sys.executable, "-m", "scripts.benchmarks.bare", *arguments]
-    with subprocess.Popen(command, pass_fds=keeping) as program:
+    with subprocess.Popen(command, pass_fds=pass_fds) as program:
         try:
             yield
         finally:
@@ -131,7 +139,7 @@ def _hold(table: Table, count: int) -> None:
             client.call(CLAIMS, rpc.TAKE, asked)
 
 
-def _look(ask: Callable[[object], dict[str, object]]) -> None:
+def _call_watch(ask: Callable[[object], dict[str, object]]) -> None:
     reply = ask({"tool": "table.watch", "args": {}})
     assert reply["ok"], reply
 

@@ -1,4 +1,4 @@
-"""Clients that each keep one claim in flight. They are thin, since they share the cores with the server."""
+"""Load generators whose clients each keep one claim in flight. They are minimal, as they share the CPUs."""
 
 import asyncio
 import contextlib
@@ -22,11 +22,13 @@ def file_numbered(number: int) -> str:
 
 
 def _free_file() -> str:
-    """Beside those that may be held already."""
+    """Return the resource id of a file that nobody has claimed yet."""
     return f"file:{file_numbered(10**6 + next(_numbers))}"
 
 
 def rate_over_zeromq(address: str, clients: int, seconds: float) -> float:
+    """Take claims over ZeroMQ for `seconds`, and return the number answered each second."""
+
     def ask(socket: zmq.Socket[bytes]) -> None:
         body = {"agent_id": names[socket], "wanted": [{"resource_id": _free_file()}]}
         call = wire.Call(wire.new_call_id(), time.monotonic() + _TIMEOUT_S, rpc.TAKE, body)
@@ -52,6 +54,8 @@ def rate_over_zeromq(address: str, clients: int, seconds: float) -> float:
 
 
 def rate_over_mcp(port: int, clients: int, seconds: float) -> float:
+    """Take claims over MCP for `seconds`, and return the number answered each second."""
+
     async def client(name: str) -> int:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         with contextlib.closing(writer):

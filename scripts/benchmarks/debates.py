@@ -1,4 +1,4 @@
-"""A debate beside the same one on LangGraph and on AutoGen."""
+"""Benchmarks that compare a debate with the same one on LangGraph and on AutoGen."""
 
 import contextlib
 import time
@@ -6,29 +6,34 @@ from collections.abc import Iterator
 from functools import partial
 
 from scripts.benchmarks.measuring import Figure, Result, Row, Trial, interleaved
-from scripts.benchmarks.sides import AGENTS, Debating, Side, all_sides, new_folder
+from scripts.benchmarks.sides import AGENTS, RunDebate, Side, all_sides, new_folder
 from tests.support.instant import Call, InstantModel, instant_model
 
 
 def turn(trial: Trial) -> Iterator[Result]:
-    """Timed at the model, so by one clock for all: from the first turn's call to the observer's."""
+    """Measure the overhead of one debate turn.
+
+    The fake model times every side with one clock, from the first turn's call to the observer's.
+    """
     rounds = 2 if trial.is_quick else 10
 
-    def milliseconds(debate: Debating) -> float:
+    def milliseconds(debate: RunDebate) -> float:
         debate(rounds)
         calls = _calls_of_a_whole_debate(model, rounds)
         return (calls[-1].at - calls[0].at) / (len(calls) - 1) * 1000
 
     with instant_model() as model, contextlib.ExitStack() as stack:
         sides = {
-            name: partial(milliseconds, stack.enter_context(side.staying(new_folder(trial.scratch))))
+            name: partial(milliseconds, stack.enter_context(side.running(new_folder(trial.scratch))))
             for name, side in all_sides(model).items()
         }
         figures = interleaved(sides, 1 if trial.is_quick else 30, "ms")
-    yield from _beside_the_peers(f"Overhead of a debate turn ({rounds * len(AGENTS)} turns)", figures, 0.9)
+    yield from _compare_with_peers(f"Overhead of a debate turn ({rounds * len(AGENTS)} turns)", figures, 0.9)
 
 
 def cold_start(trial: Trial) -> Iterator[Result]:
+    """Measure the time from starting a new process to the end of a one-round debate."""
+
     def seconds(side: Side) -> float:
         folder, began = new_folder(trial.scratch), time.monotonic()
         side.debate_in_a_new_process(folder, 1)
@@ -42,11 +47,14 @@ def cold_start(trial: Trial) -> Iterator[Result]:
             figures = {name: Figure([side()], "s") for name, side in sides.items()}
         else:
             figures = interleaved(sides, 7, "s")
-    yield from _beside_the_peers("New process to a finished 3-turn debate", figures, 0.6)
+    yield from _compare_with_peers("New process to a finished 3-turn debate", figures, 0.6)
 
 
 def stored(trial: Trial) -> Iterator[Result]:
-    """Growth is linear if the last third of the turns adds no more than the third before it."""
+    """Measure the bytes stored for a long debate, and check that they grow linearly.
+
+    Growth is linear if the last third of the turns adds no more than the third before it.
+    """
     third = 2 if trial.is_quick else 16
     last = 3 * third + 2
 
@@ -67,14 +75,14 @@ def stored(trial: Trial) -> Iterator[Result]:
 
 
 def _calls_of_a_whole_debate(model: InstantModel, rounds: int) -> list[Call]:
-    """Each side has to do the same work: every turn and the summary, each with all that was said before."""
+    """Return a debate's model calls, after checking that each turn and the summary saw all earlier turns."""
     calls = model.take_calls()
     heard = [call.replies_heard for call in calls]
     assert heard == list(range(rounds * len(AGENTS) + 1)), heard
     return calls
 
 
-def _beside_the_peers(work: str, figures: dict[str, Figure], at_most: float) -> Iterator[Result]:
+def _compare_with_peers(work: str, figures: dict[str, Figure], at_most: float) -> Iterator[Result]:
     yield Result(work, figures["Roundtable"], ("LangGraph", figures["LangGraph"]), at_most=at_most)
     yield Result("The same", figures["Roundtable"], ("AutoGen, which stores nothing", figures["AutoGen"]))
 

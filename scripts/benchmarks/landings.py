@@ -1,4 +1,4 @@
-"""The rows that land patches: a team's tasks, and one patch in a large repository."""
+"""Benchmarks that land patches: a team's tasks, and one patch in a large repository."""
 
 import contextlib
 import itertools
@@ -14,6 +14,7 @@ from tests.support.team import APPROVE, Team, its_own_file, task
 
 
 def team(trial: Trial) -> Iterator[Result]:
+    """Measure independent tasks with many implementers, against the same with one."""
     tasks, most, call_s = (2, 2, 0.0) if trial.is_quick else (16, 8, 2.0)
     numbers = itertools.count()
 
@@ -43,6 +44,7 @@ def team(trial: Trial) -> Iterator[Result]:
 
 
 def landing(trial: Trial) -> Iterator[Result]:
+    """Measure landing one patch in a large repository, against a small one."""
     most, fewest, rounds = (200, 20, 1) if trial.is_quick else (20_000, 2000, 7)
     with contextlib.ExitStack() as stack:
         tables = {size: stack.enter_context(root_at(trial.scratch / str(size))) for size in (most, fewest)}

@@ -1,4 +1,4 @@
-"""What the rows share: taking samples from each side in turn, and telling how they compare."""
+"""What the benchmarks share: sampling each side in turn, and formatting the comparison."""
 
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Trial:
-    """What a row is given."""
+    """The settings that each benchmark is given."""
 
     scratch: Path  # empty, and removed afterwards
     is_quick: bool  # small sizes and few samples: it shows that the row works, and measures nothing
@@ -16,6 +16,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Figure:
+    """The samples of one measurement."""
+
     samples: Sequence[float]
     unit: str
 
@@ -24,7 +26,7 @@ class Figure:
         return statistics.median(self.samples)
 
     def __str__(self) -> str:
-        """The median, and the quartiles."""
+        """Format the median, with the quartiles if there are several samples."""
         if len(self.samples) < 2:
             return f"{_rounded(self.median)} {self.unit}"
         low, _, high = statistics.quantiles(self.samples, method="inclusive")
@@ -33,29 +35,35 @@ class Figure:
 
 @dataclass(frozen=True)
 class Result:
-    """One line of the table. With nothing `beside` it, the target is for the figure itself."""
+    """One row of the table. The target applies to the ratio to `baseline`, or without one to the figure."""
 
     work: str
     ours: Figure
-    beside: tuple[str, Figure] | None = None
+    baseline: tuple[str, Figure] | None = None
     at_most: float | None = None
     at_least: float | None = None
 
     @property
     def value(self) -> float:
-        return self.ours.median / self.beside[1].median if self.beside else self.ours.median
+        return self.ours.median / self.baseline[1].median if self.baseline else self.ours.median
 
     @property
     def is_met(self) -> bool:
         return (self.at_least or 0) <= self.value <= (self.at_most or self.value)
 
     def __str__(self) -> str:
-        unit = "x" if self.beside else f" {self.ours.unit}"
+        unit = "x" if self.baseline else f" {self.ours.unit}"
         bounds = {"at most": self.at_most, "at least": self.at_least}
         target = ", ".join(f"{words} {bound:g}{unit}" for words, bound in bounds.items() if bound)
-        beside = "{}: {}".format(*self.beside) if self.beside else ""
-        ratio = f"{self.value:.2f}x" if self.beside else ""
-        cells = [self.work, str(self.ours), beside, ratio, target + ("" if self.is_met else ": **not met**")]
+        baseline = "{}: {}".format(*self.baseline) if self.baseline else ""
+        ratio = f"{self.value:.2f}x" if self.baseline else ""
+        cells = [
+            self.work,
+            str(self.ours),
+            baseline,
+            ratio,
+            target + ("" if self.is_met else ": **not met**"),
+        ]
         return f"| {' | '.join(cells)} |"
 
 
@@ -63,7 +71,10 @@ Row = Callable[[Trial], Iterator[Result]]
 
 
 def interleaved(sides: Mapping[str, Callable[[], float]], rounds: int, unit: str) -> dict[str, Figure]:
-    """After a round to warm up. The side that goes first changes, so that a drift favours none."""
+    """Sample each side `rounds` times, after one warm-up round.
+
+    The side that goes first rotates, so that a drift in the machine's speed favours none.
+    """
     samples, names = {name: list[float]() for name in sides}, list(sides)
     for round in range(rounds + 1):
         for name in names[round % len(names) :] + names[: round % len(names)]:

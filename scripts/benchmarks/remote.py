@@ -1,4 +1,4 @@
-"""What a job costs on a Ray cluster, on one machine. It needs root, for the cluster's own network."""
+"""Benchmarks of jobs on a Ray cluster on one machine. They need root, to create the cluster's network."""
 
 import contextlib
 import itertools
@@ -33,7 +33,10 @@ def _place(trial: Trial) -> Path:
 
 
 def jobs(trial: Trial) -> Iterator[Result]:
-    """Each sample is a run's median step, less those in which an actor first joins the cluster."""
+    """Measure a turn and a test job on Ray, against the local executor.
+
+    Each sample is a run's median step, without the turns in which an actor first joins the cluster.
+    """
 
     def turn(take: Callable[[Project], None]) -> float:
         with root_at(_place(trial)) as table:
@@ -62,7 +65,7 @@ def _median_ms(project: Project, which: str, skip: int) -> float:
 
 
 def seats(trial: Trial) -> Iterator[Result]:
-    """With every seat's call in flight, which is how a seat spends nearly all of its time."""
+    """Measure the CPU and memory of remote seats while they wait for a model, as they mostly do."""
     many, span_s = (2, 0.5) if trial.is_quick else (8, 5)
     with _cluster(trial) as cluster, root_at(_place(trial), Team) as team:
         cluster.take(team)

@@ -1,4 +1,4 @@
-"""What the process tree costs: a restart, a crowd of debates, and doing nothing."""
+"""Benchmarks of the process tree: restarting an actor, many debates at once, and idling."""
 
 import os
 import signal
@@ -22,12 +22,15 @@ COLLECTING = {"PYTHONPATH": str(Path(__file__).with_name("collecting"))}
 
 
 def restart(trial: Trial) -> Iterator[Result]:
-    """Each kill is a supervisor's first, because the pause before a restart doubles with each."""
+    """Measure how soon a killed actor answers again, against a cold import of its module.
+
+    Each sample uses a new supervisor, because the pause before a restart doubles with each crash.
+    """
 
     def killed() -> float:
         folder = new_folder(trial.scratch)
         sockets = socket_directory("roundtable", folder / DEFAULT_DATABASE)
-        with Roundtable(model).staying(folder), Client(sockets) as client:
+        with Roundtable(model).running(folder), Client(sockets) as client:
             ask = partial(client.call, STORAGE, WAIT_FOR_EVENTS, [None, -1])  # answered from the open store
             ask()
             pid = _writers_pid(client)
@@ -45,11 +48,12 @@ def restart(trial: Trial) -> Iterator[Result]:
 
     with instant_model() as model:
         figures = interleaved({"killed": killed, "imported": imported}, 1 if trial.is_quick else 5, "ms")
-    beside = ("a cold import of its module", figures["imported"])
-    yield Result("A killed actor (the writer) answers again", figures["killed"], beside, at_most=1)
+    baseline = ("a cold import of its module", figures["imported"])
+    yield Result("A killed actor (the writer) answers again", figures["killed"], baseline, at_most=1)
 
 
 def crowd(trial: Trial) -> Iterator[Result]:
+    """Measure many simultaneous debates, against one."""
     many, rounds, pause_s = (5, 1, 0.05) if trial.is_quick else (100, 3, 1)
 
     def seconds(at_once: int) -> float:
@@ -61,7 +65,7 @@ def crowd(trial: Trial) -> Iterator[Result]:
 
     with (
         instant_model(pause_s=pause_s) as model,
-        Roundtable(model).staying(new_folder(trial.scratch)) as served,
+        Roundtable(model).running(new_folder(trial.scratch)) as served,
     ):
         figures = interleaved({"many": partial(seconds, many), "one": partial(seconds, 1)}, 2, "s")
     work = f"{many} debates at once ({rounds * len(AGENTS)} turns, {pause_s:g} s a model call)"
@@ -69,7 +73,7 @@ def crowd(trial: Trial) -> Iterator[Result]:
 
 
 def crowd_memory(trial: Trial) -> Iterator[Result]:
-    """With every debate waiting for its summary, so at its largest."""
+    """Measure the memory of many debates at their largest, when each is waiting for its summary."""
     many, rounds = (5, 1) if trial.is_quick else (100, 3)
 
     def megabytes(at_once: int) -> float:
@@ -81,7 +85,7 @@ def crowd_memory(trial: Trial) -> Iterator[Result]:
 
         with (
             instant_model(never_answers="You are the observer") as model,
-            Roundtable(model).staying(new_folder(trial.scratch), COLLECTING) as served,
+            Roundtable(model).running(new_folder(trial.scratch), COLLECTING) as served,
         ):
             served.debate(rounds, at_once=at_once, wait=False)
             until(all_are_waiting, "every debate to reach its summary")
@@ -97,9 +101,10 @@ def crowd_memory(trial: Trial) -> Iterator[Result]:
 
 
 def idle(trial: Trial) -> Iterator[Result]:
+    """Measure the CPU and memory that an idle `roundtable start` uses."""
     settle_s, span_s, spans = (0, 0.5, 1) if trial.is_quick else (3, 4, 5)
     shares, sizes = [], []
-    with instant_model() as model, Roundtable(model).staying(new_folder(trial.scratch)) as served:
+    with instant_model() as model, Roundtable(model).running(new_folder(trial.scratch)) as served:
         time.sleep(settle_s)
         for _ in range(spans):
             used, began = _cpu_seconds(served), time.monotonic()
@@ -115,7 +120,7 @@ def _writers_pid(client: Client) -> int:
 
 
 def _cpu_seconds(served: Served) -> float:
-    """From the scheduler, which counts nanoseconds. Clock ticks are too coarse for this."""
+    """Return the CPU time of all processes, from the scheduler's counts. Clock ticks are too coarse."""
     threads = [
         file for each in served.processes for file in Path(f"/proc/{each.pid}/task").glob("*/schedstat")
     ]

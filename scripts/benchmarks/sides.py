@@ -26,13 +26,15 @@ PEERS_ENVIRONMENT = Path(__file__).parents[2] / ".tools/peers"
 KEY_NAME = "OPENAI_API_KEY"
 NO_TRACING = {"LANGSMITH_TRACING": "false", "AUTOGEN_DISABLE_RUNTIME_TRACING": "true"}
 
-Debating = Callable[[int], None]  # holds a debate of so many rounds
+RunDebate = Callable[[int], None]  # holds a debate of so many rounds
 
 
 class Side(Protocol):
+    """A framework that can hold the benchmark's debate, in a new process or in one that keeps running."""
+
     def debate_in_a_new_process(self, folder: Path, rounds: int) -> None: ...
 
-    def staying(self, folder: Path) -> contextlib.AbstractContextManager[Debating]: ...
+    def running(self, folder: Path) -> contextlib.AbstractContextManager[RunDebate]: ...
 
 
 def new_folder(scratch: Path) -> Path:
@@ -40,13 +42,13 @@ def new_folder(scratch: Path) -> Path:
 
 
 def environment(home: Path) -> dict[str, str]:
-    """Nothing of the caller's: no key, no proxy, and no agent CLI on PATH."""
+    """Return an environment with nothing of the caller's: no real key, no proxy and no agent CLI on PATH."""
     return {"HOME": str(home), "PATH": str(home / "bin"), "LANG": "C.UTF-8", KEY_NAME: "a-dummy-key-0123"}
 
 
 @dataclass(frozen=True)
 class Served:
-    """A root under `roundtable start`."""
+    """A project in which `roundtable start` is running."""
 
     folder: Path
     process: psutil.Process
@@ -57,14 +59,14 @@ class Served:
     def debate(self, rounds: int, *, at_once: int = 1, wait: bool = True) -> None:
         asked = {"prompt": TOPIC, "agents": AGENTS, "rounds": rounds, "wait": wait}
         with contextlib.ExitStack() as stack:
-            lines = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(at_once)]
-            for line in lines:
+            connections = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(at_once)]
+            for connection in connections:
                 with contextlib.chdir(self.folder / ".roundtable/mcp"):  # a socket's path must be short
-                    line.connect("roundtable.sock")
+                    connection.connect("roundtable.sock")
                 call = {"tool": "roundtable", "args": asked | {"request_id": uuid.uuid4().hex}}
-                line.sendall(json.dumps(call).encode() + b"\n")
-            for line in lines:
-                reply = json.loads(stack.enter_context(line.makefile()).readline())
+                connection.sendall(json.dumps(call).encode() + b"\n")
+            for connection in connections:
+                reply = json.loads(stack.enter_context(connection.makefile()).readline())
                 assert reply["ok"], reply
 
     @property
@@ -74,6 +76,8 @@ class Served:
 
 @dataclass(frozen=True)
 class Roundtable:
+    """The side that holds debates on Roundtable."""
+
     model: InstantModel
 
     def debate_in_a_new_process(self, folder: Path, rounds: int) -> None:
@@ -82,7 +86,7 @@ class Roundtable:
         assert ended.returncode == 0, ended.stderr
 
     @contextlib.contextmanager
-    def staying(self, folder: Path, more_env: Mapping[str, str] = {}) -> Iterator[Served]:
+    def running(self, folder: Path, more_env: Mapping[str, str] = {}) -> Iterator[Served]:
         log, env = folder / "start.log", environment(folder) | dict(more_env)
         with (
             log.open("w") as output,
@@ -117,15 +121,17 @@ class Roundtable:
 
 @dataclass(frozen=True)
 class Peer:
+    """A side that holds debates on another framework, through a script in peers/."""
+
     model: InstantModel
     script: str
 
     def debate_in_a_new_process(self, folder: Path, rounds: int) -> None:
-        with self.staying(folder) as debate:
+        with self.running(folder) as debate:
             debate(rounds)
 
     @contextlib.contextmanager
-    def staying(self, folder: Path) -> Iterator[Debating]:
+    def running(self, folder: Path) -> Iterator[RunDebate]:
         command = [PEERS_ENVIRONMENT / "bin/python", PEERS / self.script, self.model.url, TOPIC, *AGENTS]
         env, pipe = environment(folder) | NO_TRACING, subprocess.PIPE
         with subprocess.Popen(command, cwd=folder, env=env, stdin=pipe, stdout=pipe, text=True) as peer:
@@ -139,6 +145,7 @@ class Peer:
 
 
 def all_sides(model: InstantModel) -> dict[str, Side]:
+    """Return every side by name, after installing the other frameworks if needed."""
     _install_peers()
     return {
         "Roundtable": Roundtable(model),

@@ -1,4 +1,4 @@
-"""The base class of actors, and the life of an actor's process."""
+"""The base class of actors, and the main function of an actor's process."""
 
 import importlib
 import logging
@@ -24,40 +24,41 @@ from roundtable_supervisor.workers import Workers
 
 
 class GiveUp(Exception):
-    """Crash, and ask not to be restarted. The message is the crash report's reason."""
+    """Raised by an actor to crash without being restarted. The message is meant for the user."""
 
 
 class _Inbox:
-    """Gives pykka its requests straight from the mailbox, with no thread and no queue between them."""
+    """A pykka inbox that reads straight from the mailbox, with no thread or queue in between."""
 
     def __init__(self) -> None:
         self.mailbox: Mailbox | None = None
-        self._told: deque[Envelope[Any]] = deque()  # from within the process: to stop
+        self._local: deque[Envelope[Any]] = deque()  # messages from this process, such as pykka's stop
         self._arrived: Iterator[Request] = iter(())
 
     def put(self, envelope: Envelope[Any], /) -> None:
-        self._told.append(envelope)
+        self._local.append(envelope)
         if self.mailbox:
             self.mailbox.wake()
 
     def get(self) -> Envelope[Any]:
         assert self.mailbox
-        while not self._told:
+        while not self._local:
             if request := next(self._arrived, None):
                 return Envelope(request)
             self.mailbox.wait()
             self._arrived = self.mailbox.arrived()
-        return self._told.popleft()
+        return self._local.popleft()
 
     def empty(self) -> bool:
-        return not self._told
+        return not self._local
 
 
 class Actor(pykka.ThreadingActor):
-    """Set up in `__init__(client, **spec.args)`, answer in `on_request`, tidy up in `on_stop`.
+    """The base class of actors. Each one runs in its own process and handles one request at a time.
 
-    A handler never blocks: hand long work to `workers`, and reply from there.
-    Raise `CallError` to refuse a request. Any other exception, in any thread, crashes the process.
+    Set up in `__init__(client, **spec.args)`, answer in `on_request`, and clean up in `on_stop`. A handler
+    must not block: hand long work to `workers`, and reply from there. Raise `CallError` to refuse a request.
+    Any other exception, in any thread, crashes the process.
     """
 
     actor_inbox: _Inbox
@@ -67,14 +68,15 @@ class Actor(pykka.ThreadingActor):
         self.client, self.workers = client, Workers()
 
     def on_request(self, request: Request) -> None:
+        """Handle one request. Subclasses override this, and call it for kinds that they do not know."""
         raise CallError("bad_request", f"unknown kind of request: {request.kind}")
 
     def on_ping(self, request: Request) -> None:
-        """An actor whose work is on another thread can answer from there, to show that it lives too."""
+        """Answer a health check. An actor that works on another thread can answer from that thread."""
         request.reply()
 
     def in_background(self, work: Callable[[], None]) -> threading.Thread:
-        """For work that lasts as long as the actor."""
+        """Start a daemon thread, for work that lasts as long as the actor."""
         thread = threading.Thread(target=work, daemon=True)
         thread.start()
         return thread
@@ -97,7 +99,7 @@ class Actor(pykka.ThreadingActor):
         return _Inbox()
 
     def serve(self, mailbox: Mailbox) -> NoReturn:
-        """On this thread, in place of pykka's `start`."""
+        """Handle requests on this thread until the actor stops, then exit. This replaces pykka's `start`."""
         self.actor_inbox.mailbox = mailbox
         self._actor_loop()
         os._exit(0)  # whatever is still unanswered is sent again by its caller
@@ -113,7 +115,7 @@ class Actor(pykka.ThreadingActor):
 
 
 def run_actor(spec: ChildSpec, directory: Path) -> NoReturn:
-    """Be this child until it stops or crashes."""
+    """Create the actor that `spec` names, and run it in this process until it stops or crashes."""
     client = Client(directory)
     threading.excepthook = lambda failure: _crash(client, failure.exc_value)
     logging.getLogger().addHandler(logging.NullHandler())  # the terminal belongs to the supervisor
@@ -126,6 +128,7 @@ def run_actor(spec: ChildSpec, directory: Path) -> NoReturn:
 
 
 def _crash(client: Client, error: BaseException | None) -> NoReturn:
+    """Tell the supervisor about the exception, and exit with status 1."""
     try:
         trace = "".join(traceback.format_exception(error))
         if isinstance(error, GiveUp):

@@ -1,4 +1,4 @@
-"""What a supervisor knows of one child, and the restart policy. No I/O."""
+"""The supervisor's record of one child, and the restart policy. This module does no I/O."""
 
 import signal
 from dataclasses import dataclass, field
@@ -8,6 +8,8 @@ from roundtable_supervisor.spec import ChildSpec, CrashReport, State
 
 @dataclass
 class Child:
+    """The state of one supervised child, across its restarts."""
+
     spec: ChildSpec
     state: State = "waiting"
     pid: int | None = None
@@ -27,16 +29,18 @@ class Child:
 
     @property
     def active(self) -> bool:
+        """Whether the child has a process or is waiting for one."""
         return self.has_process or self.state == "waiting"
 
     def stop(self, now: float) -> None:
+        """Mark the child as stopping, or as stopped if it is still waiting to start."""
         if self.state == "waiting":
             self.state = "stopped"
         elif self.state in ("starting", "running"):
             self.state, self.due = "stopping", now + self.spec.shutdown_grace_s
 
     def exited(self, code: int, now: float) -> CrashReport | None:
-        """Decide what comes next, and report the exit unless it was expected."""
+        """Record an exit and decide whether to restart. Return a crash report unless it was expected."""
         spec, pid, cause, traceback = self.spec, self.pid, self.cause, self.traceback
         self.pid, self.cause, self.traceback, self.silent_for_s = None, "", "", 0.0
         if self.state == "stopping":

@@ -1,4 +1,4 @@
-"""Calls to actors, which ride out a restart."""
+"""The client that calls actors. A call is sent again if its actor restarts."""
 
 import sys
 import threading
@@ -19,12 +19,14 @@ READABLE, WRITABLE = int(zmq.POLLIN), int(zmq.POLLOUT)  # arithmetic on enums is
 
 
 def new_socket(kind: int) -> zmq.Socket[bytes]:
+    """Create a socket on the process's shared ZeroMQ context."""
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
     context.set(zmq.MAX_SOCKETS, MAX_SOCKETS)  # it counts only before the first socket
     return context.socket(kind)
 
 
 def dealer() -> zmq.Socket[bytes]:
+    """Create a DEALER socket that reconnects quickly and queues nothing while it is disconnected."""
     socket = new_socket(zmq.DEALER)
     socket.immediate = True  # or stale calls would queue up for the restarted actor
     socket.linger = 0
@@ -34,7 +36,10 @@ def dealer() -> zmq.Socket[bytes]:
 
 
 class Client:
-    """Safe to share between threads: each call borrows a connection of its own."""
+    """Calls the actors whose sockets are in one directory.
+
+    Threads may share a client, because each call uses a connection of its own.
+    """
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
@@ -44,6 +49,11 @@ class Client:
     def call(
         self, name: str, kind: str, body: Any = None, *, timeout: float = 60, request_id: str | None = None
     ) -> Any:
+        """Send a request to the actor `name`, and return the body of its reply.
+
+        The request is sent again, under the same id, if the actor restarts or is busy. Raises `CallError` if
+        the actor refuses it or does not answer within `timeout` seconds.
+        """
         call = wire.Call(request_id or wire.new_call_id(), time.monotonic() + timeout, kind, body)
         frame = wire.encode(call)
         with self._lock:
@@ -77,7 +87,10 @@ class Client:
 
 
 class _Connection:
-    """A call in flight vanishes silently with its server, so a monitor tells us when to send it again."""
+    """A connection to one actor.
+
+    A call in flight is lost silently when the actor dies, so a socket monitor tells us to send it again.
+    """
 
     def __init__(self, address: str) -> None:
         self._socket = dealer()
@@ -90,6 +103,7 @@ class _Connection:
         self._poller.register(self._monitor, zmq.POLLIN)
 
     def exchange(self, call: wire.Call, frame: bytes) -> wire.Reply | None:
+        """Send a call, again after each reconnection, and return its reply or None at the deadline."""
         sent = False
         while (left := call.deadline - time.monotonic()) > 0:
             wants_to_send = self._connected and not sent

@@ -1,10 +1,10 @@
-"""The process that actors are forked from, and that clears up after them.
+"""The fork server: the process that actors are forked from, and that cleans up after them.
 
-It imports the heavy modules once, so a restart takes milliseconds. It adopts whatever a dead actor leaves,
-and ends it. When the supervisor's end of the channel closes, it ends everything and exits. It and every actor
-hold the owner lock, so the lock comes free only when the whole tree is gone.
+It imports the heavy modules once, so a restart takes milliseconds. It adopts the processes that a dead actor
+leaves, and ends them. When the supervisor's end of the channel closes, it ends everything and exits. It and
+every actor hold the owner lock, so the lock is released only when the whole tree is gone.
 
-`multiprocessing`'s fork server does none of that clearing up, pickles, and imports from the working folder.
+`multiprocessing`'s fork server does not clean up, uses pickle, and imports from the working folder.
 """
 
 import contextlib
@@ -32,7 +32,7 @@ STRAY_GRACE_S = 1.0  # longer than a guardian needs to end its own tree
 
 
 class Channel:
-    """Messages between the supervisor and the fork server. Sending never blocks."""
+    """One end of the socket between the supervisor and the fork server. Sending never blocks."""
 
     def __init__(self, stream: socket.socket) -> None:
         self._stream = stream
@@ -48,16 +48,21 @@ class Channel:
         self.flush()
 
     def share(self, descriptor: int) -> None:
-        """The other end keeps it open for life. Send it first, while there is sure to be room."""
+        """Send a file descriptor, which the other end keeps open until it exits.
+
+        Call this before sending anything else, while the socket's buffer is sure to have space.
+        """
         with contextlib.suppress(ConnectionError):
             socket.send_fds(self._stream, [msgpack.packb(["keep"])], [descriptor])
 
     def flush(self) -> None:
+        """Send as much of the buffered data as the socket takes now."""
         with contextlib.suppress(BlockingIOError, ConnectionError):  # `receive` reports a lost peer
             while self.unsent:
                 del self.unsent[: self._stream.send(self.unsent)]
 
     def receive(self) -> list[Any]:
+        """Return the messages that have arrived. Raise EOFError if the other end has closed."""
         try:
             data, shared, *_ = socket.recv_fds(self._stream, 2**16, 1)
         except BlockingIOError:
@@ -76,7 +81,10 @@ class Channel:
 
 
 class ForkServer:
-    """It needs no lock to import, so a command can launch it long before there is a supervisor."""
+    """Starts a fork server process, and holds the channel to it.
+
+    Importing needs no lock, so a command can start one well before it has a supervisor.
+    """
 
     def __init__(self, preload: Sequence[str], env: Mapping[str, str] | None) -> None:
         _raise_descriptor_limit()
@@ -93,6 +101,7 @@ class ForkServer:
         self.channel = Channel(ours)
 
     def end(self, grace_s: float = 0) -> None:
+        """Close the channel, wait up to `grace_s` for the server to exit, and kill its process group."""
         self.channel.close()
         give_up_at = time.monotonic() + grace_s
         while self.process.poll() is None and time.monotonic() < give_up_at:
@@ -102,7 +111,7 @@ class ForkServer:
 
 
 def _raise_descriptor_limit() -> None:
-    """For the supervisor, and for the actors, which inherit it."""
+    """Raise the limit on open files for the supervisor and for the actors, which inherit it."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
     if 0 <= soft < wanted:
@@ -110,6 +119,7 @@ def _raise_descriptor_limit() -> None:
 
 
 def serve(channel: Channel) -> None:
+    """Fork actors on request and report their exits. When the channel closes, end all of them."""
     signals = system.pipe_of_signals(signal.SIGCHLD)
     actors: set[int] = set()
     try:
@@ -119,7 +129,7 @@ def serve(channel: Channel) -> None:
             channel.flush()
             if signals in readable:
                 os.read(signals, 512)
-                _bury(actors, channel)
+                _reap_actors(actors, channel)
             for message in channel.receive():
                 match message:
                     case ["ping"]:
@@ -148,8 +158,8 @@ def _preload(modules: Sequence[str]) -> None:
     gc.enable()
 
 
-def _bury(actors: set[int], channel: Channel) -> None:
-    """Report each dead actor, but only once what it left running has ended too."""
+def _reap_actors(actors: set[int], channel: Channel) -> None:
+    """Report each dead actor to the supervisor, after ending the processes that it left running."""
     exits = {}
     for pid in actors:
         reaped, status = os.waitpid(pid, os.WNOHANG)

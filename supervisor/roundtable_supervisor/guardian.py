@@ -1,6 +1,7 @@
-"""Runs one program, and ends its whole tree when it exits or when the caller's lifeline closes.
+"""The guardian: a process that runs one program, and ends the program's whole process tree afterwards.
 
-A process of its own, so that it still acts after the caller's SIGKILL. It imports little, to start fast.
+It does so when the program exits, or when the pipe from the caller (the lifeline) closes. Being a separate
+process, it still acts if the caller gets SIGKILL. It imports little, so that it starts quickly.
 """
 
 import os
@@ -44,7 +45,7 @@ def _start(argv: list[str]) -> int:
 
 
 def _wait(program: int, lifeline: int, signals: int) -> int:
-    """The program's exit status as a shell gives it."""
+    """Wait for the program's exit, the lifeline's closing or SIGTERM. Return a shell-style exit status."""
     while True:
         if lifeline in select.select([lifeline, signals], [], [])[0] or signal.SIGTERM in os.read(
             signals, 512

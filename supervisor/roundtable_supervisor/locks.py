@@ -1,4 +1,4 @@
-"""File locks, which the kernel frees when their last holder dies, and where a store's actors meet."""
+"""File locks, which the kernel releases when their holder dies, and the folder for a store's sockets."""
 
 import contextlib
 import fcntl
@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def try_lock(path: Path, timeout_s: float = 0) -> int | None:
-    """A descriptor that holds the lock until it is closed, or None if another holds it."""
+    """Try to take an exclusive lock. Return a descriptor that holds it until closed, or None on timeout."""
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
     give_up_at = time.monotonic() + timeout_s
     while True:
@@ -27,7 +27,7 @@ def try_lock(path: Path, timeout_s: float = 0) -> int | None:
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[int]:
-    """Wait for the lock on a file or folder that exists."""
+    """Hold an exclusive lock on an existing file or folder during the block, waiting for it if needed."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -37,14 +37,18 @@ def locked(path: Path) -> Iterator[int]:
 
 
 def share_lock(path: Path) -> int:
-    """A descriptor that holds the lock, along with any others who share it, until it is closed."""
+    """Take a shared lock, and return a descriptor that holds it until it is closed."""
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
     fcntl.flock(descriptor, fcntl.LOCK_SH)
     return descriptor
 
 
 def is_locked(path: Path, *, shared_too: bool = False) -> bool:
-    """Looking takes the lock for an instant, so give `try_lock` a little patience where others may look."""
+    """Return whether someone holds an exclusive lock on the file or, with `shared_too`, any lock.
+
+    The check itself takes the lock for an instant, so give `try_lock` a short timeout on a file that others
+    may be checking.
+    """
     try:
         with path.open("rb") as file:
             fcntl.flock(file, (fcntl.LOCK_EX if shared_too else fcntl.LOCK_SH) | fcntl.LOCK_NB)
@@ -56,7 +60,10 @@ def is_locked(path: Path, *, shared_too: bool = False) -> bool:
 
 
 def socket_directory(application: str, store: Path) -> Path:
-    """Under /tmp, not $TMPDIR: the path must be short, and the same from a terminal as from cron."""
+    """Return the path of the private folder for the sockets of one store's actors.
+
+    It is under /tmp, not $TMPDIR: the path must be short, and the same from a terminal as from cron.
+    """
     private = Path("/tmp", f"{application}-{os.getuid()}")
     private.mkdir(mode=0o700, exist_ok=True)
     found = private.lstat()

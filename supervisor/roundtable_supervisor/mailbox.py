@@ -1,4 +1,4 @@
-"""The receiving end: a bounded ROUTER socket that one thread reads and any thread can reply through."""
+"""An actor's mailbox: a bounded ROUTER socket that one thread reads and any thread can reply through."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ _adapters: dict[type[Any], TypeAdapter[Any]] = {}
 
 @dataclass(eq=False, frozen=True)
 class Request:
-    """A call that waits for its answer. Answer it once, now or later, from any thread."""
+    """A call that is waiting for its answer. Answer it once, now or later, from any thread."""
 
     id: str
     deadline: float
@@ -35,6 +35,7 @@ class Request:
         return time.monotonic() > self.deadline
 
     def parse(self, model: type[T]) -> T:
+        """Validate the body as `model`, or raise a `CallError` with the code `bad_request`."""
         if model not in _adapters:
             _adapters[model] = TypeAdapter(model)
         try:
@@ -49,14 +50,15 @@ class Request:
         self._answer(self, wire.Reply(self.id, None, body))
 
     def fail(self, code: str, message: str) -> None:
+        """Answer with an error, which the caller gets as a `CallError`."""
         self._answer(self, wire.Reply(self.id, code, message))
 
 
 class Mailbox:
-    """Its reader calls `wait` and `arrived` in turn.
+    """Receives the requests for one address. Its reading thread calls `wait` and `arrived` in turn.
 
-    A reply is sent by the thread that has it, since waking another costs more than the sending. So the socket
-    is used under a lock, and what is waited on is its descriptor, which signals only a change.
+    A reply is sent by the thread that produced it, because waking another thread costs more than sending. The
+    socket is therefore used under a lock, and the reader polls its file descriptor, which is edge-triggered.
     """
 
     def __init__(self, address: str, capacity: int) -> None:
@@ -77,7 +79,7 @@ class Mailbox:
         self.poller.register(self._wake_read, zmq.POLLIN)
 
     def wait(self, timeout_ms: int | None = None) -> dict[Any, int]:
-        """Until a request may have come, or `wake` is called. Returns what is ready in the poller."""
+        """Block until a request may have arrived or `wake` is called. Return what is ready in the poller."""
         ready = dict(self.poller.poll(timeout_ms if self._is_drained else 0))
         self._is_drained = False
         if self._wake_read in ready:
@@ -85,11 +87,12 @@ class Mailbox:
         return ready
 
     def wake(self) -> None:
+        """Make `wait` return. Any thread may call this."""
         with contextlib.suppress(BlockingIOError):  # a full pipe wakes the reader just as well
             os.write(self._wake_write, b"!")
 
     def arrived(self) -> Iterator[Request]:
-        """Never blocks."""
+        """Yield the requests that have arrived, without blocking."""
         for _ in range(self._capacity):  # bounded, so that a flood cannot hold up the reader's other work
             with self._lock:
                 if not self._has_more():
@@ -104,6 +107,7 @@ class Mailbox:
         return bool(cast(int, self._socket.get(zmq.EVENTS)) & READABLE)
 
     def _admit(self, caller: bytes, frame: bytes) -> Request | None:
+        """Decode and register a request. If it is malformed or the mailbox is full, refuse it instead."""
         try:
             request = Request(*wire.decode_call(frame), self._answer)
         except CallError as error:

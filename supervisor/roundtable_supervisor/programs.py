@@ -1,4 +1,4 @@
-"""Run an outside program so that nothing of it is left afterwards. Usable with or without a supervisor."""
+"""Running an external program so that none of its processes outlives the call. No supervisor is needed."""
 
 import os
 import selectors
@@ -25,10 +25,11 @@ def run_program(
     stdin: bytes = b"",
     hold: Sequence[int] = (),
 ) -> int:
-    """Return the exit status; as in a shell, 126 and 127 mean that the program could not start.
+    """Run a program, stream its output to the callbacks, and return its exit status.
 
-    `check` is called all the while. An exception from it, or from a reader, ends the program's whole tree.
-    The descriptors in `hold` stay open until the tree is gone, so a lock among them outlasts a killed caller.
+    As in a shell, 126 and 127 mean that the program could not start. `check` is called regularly. An
+    exception from it, or from an output callback, ends the program's whole process tree. The descriptors in
+    `hold` stay open until that tree is gone, so a lock among them stays held even if the caller is killed.
     """
     far_end, lifeline = os.pipe()
     try:
@@ -63,7 +64,7 @@ def _pump(
     on_stderr: Callable[[bytes], None],
     check: Callable[[], None],
 ) -> None:
-    """The guardian holds the pipes too, so they end only when it does."""
+    """Feed stdin and read the output until the guardian exits: it holds the pipes open until then."""
     stdin, stdout, stderr = guardian.stdin, guardian.stdout, guardian.stderr
     assert stdin and stdout and stderr  # noqa: PT018
     os.set_blocking(stdin.fileno(), False)

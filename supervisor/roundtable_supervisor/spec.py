@@ -1,4 +1,4 @@
-"""Policy as data: how a child is started, restarted and stopped, and what is said when it dies."""
+"""The data that describes a child: how to start, restart and stop it, and how it crashed."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -13,6 +13,8 @@ State = Literal["waiting", "starting", "running", "stopping", "finished", "stopp
 
 @dataclass(frozen=True)
 class ChildSpec:
+    """Which actor a child runs, and its policy for restarts, health checks and shutdown."""
+
     name: str
     actor: str  # "package.module:Class"
     args: dict[str, Any] = field(default_factory=dict, repr=False)  # may carry keys
@@ -30,6 +32,8 @@ class ChildSpec:
 
 @dataclass(frozen=True)
 class CrashReport:
+    """The supervisor's report of a child's unexpected exit, and of whether it will be restarted."""
+
     child: str
     pid: int | None
     reason: str
@@ -45,7 +49,7 @@ class CrashReport:
 
 @dataclass(frozen=True)
 class CrashNotice:
-    """What a child tells its supervisor as an exception ends it."""
+    """What a child sends to its supervisor just before an exception ends it."""
 
     pid: int
     reason: str

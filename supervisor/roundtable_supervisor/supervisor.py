@@ -36,6 +36,8 @@ FORK_SERVER_HANG_S = 60.0  # it is silent while it imports
 
 
 class Supervisor:
+    """Runs actors as child processes, and restarts them when they crash or hang."""
+
     def __init__(
         self,
         directory: Path,
@@ -47,24 +49,28 @@ class Supervisor:
         fork_server: ForkServer | None = None,
         ping_interval_s: float = 1.0,
     ) -> None:
-        """Start supervising. Takes over `owner_lock`: without it, a bind would steal a live socket.
+        """Start supervising, on a new thread.
 
-        It takes over `fork_server` too, which the caller may have launched to save time.
+        The supervisor takes over `owner_lock`; without that lock, binding could steal a live socket. It also
+        takes over `fork_server`, which the caller may have started early to save time.
         """
         directory.mkdir(mode=0o700, exist_ok=True)
         self._directory, self._owner_lock, self._preload, self._env = directory, owner_lock, preload, env
         self._on_crash, self._ping_interval_s = on_crash, ping_interval_s
         self._children: dict[str, Child] = {}  # in order of starting
-        self._lines: dict[str, zmq.Socket[bytes]] = {}
+        self._sockets: dict[str, zmq.Socket[bytes]] = {}
         self._closing: Literal["no", "when_idle", "now"] = "no"
         self._mailbox = Mailbox(wire.address(directory, wire.SUPERVISOR), capacity=1024)
         self._poller = self._mailbox.poller
-        self._engage(fork_server or ForkServer(preload, env))
+        self._attach_fork_server(fork_server or ForkServer(preload, env))
         self._closed = threading.Event()
         threading.Thread(target=self._run, name="supervisor", daemon=True).start()
 
     def close(self, *, when_idle: bool = False, timeout: float | None = None) -> bool:
-        """Stop every child, in order; `when_idle`, only once no tethered child is left. True when done."""
+        """Stop every child in order, and return whether that finished within `timeout`.
+
+        With `when_idle`, stopping begins only once no child that has a `tether` is active.
+        """
         if self._closing == "no" or not when_idle:
             self._closing = "when_idle" if when_idle else "now"
             self._mailbox.wake()
@@ -78,8 +84,8 @@ class Supervisor:
                 ready = self._mailbox.wait(self._pause_ms(next_ping))
                 for request in self._mailbox.arrived():
                     self._answer(request)
-                self._hear_fork_server()
-                self._hear_children(ready)
+                self._read_fork_server()
+                self._read_children(ready)
                 if time.monotonic() >= next_ping:
                     next_ping = time.monotonic() + self._ping_interval_s
                     self._check_health()
@@ -92,8 +98,8 @@ class Supervisor:
     def _pause_ms(self, next_ping: float) -> int:
         if self._closing == "now" or self._channel.unsent:
             return MIN_PAUSE_MS
-        dues = [child.due for child in self._children.values() if child.state in ("waiting", "stopping")]
-        return max(math.ceil((min([next_ping, *dues]) - time.monotonic()) * 1000), MIN_PAUSE_MS)
+        deadlines = [child.due for child in self._children.values() if child.state in ("waiting", "stopping")]
+        return max(math.ceil((min([next_ping, *deadlines]) - time.monotonic()) * 1000), MIN_PAUSE_MS)
 
     def _answer(self, request: Request) -> None:
         try:
@@ -127,7 +133,7 @@ class Supervisor:
             raise CallError("closing", "the supervisor is shutting down")
         for spec in specs:
             old = self._children.get(spec.name)
-            if old and (old.spec.tether or spec.tether) and old.spec != spec:  # it has changed hands
+            if old and (old.spec.tether or spec.tether) and old.spec != spec:  # it has a new owner
                 old.stop(time.monotonic())
             if old and old.state == "stopping":
                 raise CallError("busy", f"{spec.name} is still stopping")
@@ -152,6 +158,7 @@ class Supervisor:
         return any(child.spec.tether and child.active for child in self._children.values())
 
     def _stop_next_stage(self) -> bool:
+        """Stop the next children in shutdown order, and return whether any child is still active."""
         active = [child for child in self._children.values() if child.active]
         stage = max((child.spec.stage for child in active), default=0)
         for child in active if stage else active[-1:]:
@@ -160,7 +167,10 @@ class Supervisor:
         return bool(active)
 
     def _check_health(self) -> None:
-        """Silence is counted in pings, not by the clock, so our own suspension is not a child's hang."""
+        """Ping the children and the fork server, and kill any that has been silent for too long.
+
+        Silence is counted in pings, not by the clock, so a suspended machine does not look like a hang.
+        """
         for name, child in self._children.items():
             if child.pid is None:
                 continue
@@ -175,6 +185,7 @@ class Supervisor:
         self._channel.send("ping")
 
     def _check_tethers(self) -> None:
+        """Stop and forget each child whose `tether` lock is no longer held."""
         for name, child in list(self._children.items()):
             if child.spec.tether and not is_locked(Path(child.spec.tether)):
                 child.stop(time.monotonic())
@@ -183,20 +194,20 @@ class Supervisor:
 
     def _send(self, name: str, kind: str) -> None:
         call = wire.Call(kind, float("inf"), kind, None)
-        with contextlib.suppress(zmq.Again):  # it has long stopped reading
-            self._lines[name].send(wire.encode(call), zmq.NOBLOCK)
+        with contextlib.suppress(zmq.Again):  # the child stopped reading long ago
+            self._sockets[name].send(wire.encode(call), zmq.NOBLOCK)
 
-    def _hear_children(self, ready: dict[Any, int]) -> None:
-        for name, line in self._lines.items():
-            if line in ready:
+    def _read_children(self, ready: dict[Any, int]) -> None:
+        for name, socket in self._sockets.items():
+            if socket in ready:
                 with contextlib.suppress(zmq.Again):
-                    line.recv(zmq.NOBLOCK)
+                    socket.recv(zmq.NOBLOCK)
                 child = self._children[name]
                 child.silent_for_s = 0
                 if child.state == "starting":
                     child.state = "running"
 
-    def _hear_fork_server(self) -> None:
+    def _read_fork_server(self) -> None:
         self._channel.flush()
         try:
             messages = self._channel.receive()
@@ -208,25 +219,25 @@ class Supervisor:
             match message:
                 case ["spawned", name, pid]:
                     self._children[name].pid = pid
-                    self._lines[name] = line = dealer()
-                    line.immediate = False  # the line is for this one process, so calls can wait for it
-                    line.connect(wire.address(self._directory, name))
+                    self._sockets[name] = socket = dealer()
+                    socket.immediate = False  # this socket serves one process, so calls may queue for it
+                    socket.connect(wire.address(self._directory, name))
                     self._send(name, wire.PING)
-                    self._poller.register(line, zmq.POLLIN)
+                    self._poller.register(socket, zmq.POLLIN)
                 case ["exited", pid, code] if child := self._child_with(pid):
                     self._exited(child, code)
 
     def _exited(self, child: Child, code: int) -> None:
-        if line := self._lines.pop(child.spec.name, None):
-            self._poller.unregister(line)
-            line.close()
+        if socket := self._sockets.pop(child.spec.name, None):
+            self._poller.unregister(socket)
+            socket.close()
         if report := child.exited(code, time.monotonic()):
             self._on_crash(report)
 
     def _child_with(self, pid: int) -> Child | None:
         return next((child for child in self._children.values() if child.pid == pid), None)
 
-    def _engage(self, fork_server: ForkServer) -> None:
+    def _attach_fork_server(self, fork_server: ForkServer) -> None:
         self._fork_server, self._channel = fork_server, fork_server.channel
         self._channel.share(self._owner_lock)
         self._channel.send("preload", self._preload)
@@ -239,7 +250,7 @@ class Supervisor:
             if child.has_process:
                 child.cause = "died with the fork server"
                 self._exited(child, -signal.SIGKILL)
-        self._engage(ForkServer(self._preload, self._env))
+        self._attach_fork_server(ForkServer(self._preload, self._env))
 
     def _end_fork_server(self) -> None:
         self._poller.unregister(self._channel.fileno())
@@ -248,8 +259,8 @@ class Supervisor:
     def _release(self) -> None:
         try:
             self._end_fork_server()
-            for line in self._lines.values():
-                line.close()
+            for socket in self._sockets.values():
+                socket.close()
             self._mailbox.close()
             shutil.rmtree(self._directory, ignore_errors=True)
         finally:

@@ -1,4 +1,7 @@
-"""The Linux-only calls, with what POSIX allows elsewhere. Standard library only: the guardian imports it."""
+"""Process control that needs Linux, with the nearest POSIX behaviour on other systems.
+
+This module uses only the standard library, because the guardian imports it.
+"""
 
 import ctypes
 import os
@@ -12,7 +15,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def die_with_parent(parent: int) -> None:
-    """Be killed when the parent goes, even while stopped or stuck."""
+    """Ask the kernel to kill this process when its parent dies, even if it is stopped or stuck then."""
     if LINUX:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     if os.getppid() != parent:
@@ -20,13 +23,13 @@ def die_with_parent(parent: int) -> None:
 
 
 def adopt_orphans() -> None:
-    """Become the parent of every descendant that loses its own, `setsid` or not."""
+    """Make this process the parent of every orphaned descendant, even one that called `setsid`."""
     if LINUX:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def children() -> set[int]:
-    """This process's children, adopted ones too. Empty where there is no /proc."""
+    """Return the ids of this process's children, including adopted ones. Empty if there is no /proc."""
     try:  # /proc lists each thread's, if the kernel was built to, and both our callers have one thread
         with open(f"/proc/self/task/{os.getpid()}/children") as listed:  # noqa: PTH123
             return set(map(int, listed.read().split()))
@@ -44,7 +47,7 @@ def children() -> set[int]:
 
 
 def send(pid: int, signum: int) -> None:
-    """Signal a process, or with a negative id its group, that may be gone already."""
+    """Send a signal to a process, or to its group if the id is negative. It may have ended already."""
     try:  # noqa: SIM105
         os.kill(pid, signum)
     except (ProcessLookupError, PermissionError):
@@ -52,24 +55,27 @@ def send(pid: int, signum: int) -> None:
 
 
 def end_children(grace_s: float, spare: frozenset[int] = frozenset()) -> None:
-    """End and reap all children but `spare`, and so, as their orphans are adopted, whole trees.
+    """End and reap all children except `spare`: with SIGTERM, and with SIGKILL after `grace_s`.
 
-    Only our own unreaped children are signalled, so no id can have passed to a stranger.
+    Their orphans are adopted and ended in turn, so whole trees go. Only our own unreaped children are
+    signalled, so no id can have been reused by an unrelated process.
     """
     kill_at = time.monotonic() + grace_s
     asked: set[int] = set()
-    while (doomed := children() - spare) and time.monotonic() < kill_at + 5:  # some may not be ours to kill
+    while (
+        remaining := children() - spare
+    ) and time.monotonic() < kill_at + 5:  # some may not be ours to kill
         overdue = time.monotonic() > kill_at
-        for pid in doomed if overdue else doomed - asked:
+        for pid in remaining if overdue else remaining - asked:
             send(pid, signal.SIGKILL if overdue else signal.SIGTERM)
-        asked |= doomed
+        asked |= remaining
         time.sleep(0.005)
-        for pid in doomed:
+        for pid in remaining:
             os.waitpid(pid, os.WNOHANG)
 
 
 def pipe_of_signals(*signums: int) -> int:
-    """A descriptor from which each of these signals can be read, as one byte."""
+    """Return a descriptor from which each of these signals can be read, as one byte."""
     read_end, write_end = os.pipe()
     os.set_blocking(write_end, False)
     signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)

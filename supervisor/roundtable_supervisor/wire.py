@@ -1,4 +1,4 @@
-"""The envelopes that cross a socket, and the addresses they go to."""
+"""The wire format of calls and replies, and the socket addresses of actors."""
 
 import hashlib
 import os
@@ -25,6 +25,8 @@ class CallError(Exception):
 
 
 class Call(NamedTuple):
+    """A request to an actor, as it is sent."""
+
     id: str
     deadline: float  # on the monotonic clock, which the processes of one machine share
     kind: str
@@ -32,17 +34,20 @@ class Call(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """An actor's answer to the call with the same id."""
+
     id: str
     error: str | None  # a code; the body is then the message
     body: Any
 
 
 def new_call_id() -> str:
-    """In order of time, so that a receiver which stores them writes to one page of its index."""
+    """Return a unique id. Ids sort by time, so a receiver that stores them writes to one index page."""
     return f"{time.time_ns():x}{os.urandom(8).hex()}"
 
 
 def encode(envelope: Call | Reply) -> bytes:
+    """Serialise a call or a reply. Raise `CallError` if it is too large."""
     frame: bytes = msgpack.packb([VERSION, *envelope])
     # Past its limit ZeroMQ only hangs up, so the sender has to check.
     if len(frame) > MAX_MESSAGE_BYTES:
@@ -77,5 +82,6 @@ def _fields(frame: bytes) -> list[Any]:
 
 
 def address(directory: Path, name: str) -> str:
+    """Return the ZeroMQ address of the actor with this name."""
     # Hashed, because a name can hold anything and a socket path only about 100 bytes.
     return f"ipc://{directory}/{hashlib.sha256(name.encode()).hexdigest()[:16]}"

@@ -1,4 +1,4 @@
-"""Threads that are used again, since starting one costs more than most requests do."""
+"""A pool of reusable threads, because starting a thread costs more than most requests do."""
 
 import queue
 import threading
@@ -9,12 +9,16 @@ Work = Callable[[], object]
 
 
 class Workers:
-    """Work never waits its turn. An exception ends its thread, and so reaches `threading.excepthook`."""
+    """An unbounded thread pool: work starts at once, on a new thread if none is idle.
+
+    An exception ends its thread, and so reaches `threading.excepthook`.
+    """
 
     def __init__(self) -> None:
         self._idle: list[queue.SimpleQueue[Work]] = []
 
     def run(self, work: Work) -> None:
+        """Start `work` on an idle thread, or on a new one."""
         try:
             inbox = self._idle.pop()  # the last to have worked, whose caches are warm
         except IndexError:

@@ -21,8 +21,8 @@ def git_of(project, repo=None):
     return Git(project.root, project.env, (f"--git-dir={repo or project.repo}/.git",))
 
 
-def carry(project, git, commit, workspace="one", **parcel):
-    ground = JobBase(
+def carry(project, git, commit, workspace="one", **payload):
+    base = JobBase(
         project="p",
         workspace=workspace,
         subfolder="",
@@ -32,11 +32,11 @@ def carry(project, git, commit, workspace="one", **parcel):
         set_up_at=None,
         copies_stamp="",
     )
-    depot = RepoCache(ground, project.env)
-    bundle = transfer.bundle(git, [commit], depot.tips)
-    with depot.stocked(Payload(bundles=[bundle] if bundle else [], **parcel), str, bool):
-        depot.workspace.create(commit)
-    return depot, bundle
+    cache = RepoCache(base, project.env)
+    bundle = transfer.bundle(git, [commit], cache.tips)
+    with cache.checked_out(Payload(bundles=[bundle] if bundle else [], **payload), str, bool):
+        cache.workspace.create(commit)
+    return cache, bundle
 
 
 def test_any_change_goes_out_as_a_difference_and_comes_back_the_same(project):
@@ -54,12 +54,12 @@ def test_any_change_goes_out_as_a_difference_and_comes_back_the_same(project):
                 project.write({name: bytes(chance.choices(b"a \r\n\0\xff", k=chance.randrange(12)))})
                 (project.repo / name).chmod(chance.choice([0o644, 0o755]))
         project.commit({})
-        depot, bundle = carry(project, git, commit := git.commit_id("HEAD"))
+        cache, bundle = carry(project, git, commit := git.commit_id("HEAD"))
         assert len(bundle) < 2000
-        patch = transfer.patch(depot.workspace.objects, base, commit, NOTHING)
-        assert git.tree_id(transfer.applied(git, base, patch, "Back")) == git.tree_id(commit)
+        patch = transfer.patch(cache.workspace.objects, base, commit, NOTHING)
+        assert git.tree_id(transfer.commit_patch(git, base, patch, "Back")) == git.tree_id(commit)
     assert carry(project, git, commit)[1] == b""
-    assert project.git("describe", cwd=depot.workspace.path).startswith("v1-4-")
+    assert project.git("describe", cwd=cache.workspace.path).startswith("v1-4-")
     project.git("tag", "v2")
     assert project.git("tag", cwd=carry(project, git, commit)[0].workspace.path) == "v1\nv2\n"
 
@@ -68,8 +68,8 @@ def test_a_shallow_clone_is_carried_as_far_as_it_goes(project):
     project.commit({"more": "x"})
     project.git("clone", "-q", "--depth=1", f"file://{project.repo}", clone := project.root / "clone")
     git = git_of(project, clone)
-    depot, _ = carry(project, git, git.commit_id("HEAD"), shallow=transfer.shallow_commits(git))
-    assert project.git("log", "--format=%s", cwd=depot.workspace.path) == "work\n"
+    cache, _ = carry(project, git, git.commit_id("HEAD"), shallow=transfer.shallow_commits(git))
+    assert project.git("log", "--format=%s", cwd=cache.workspace.path) == "work\n"
 
 
 def test_a_workspace_is_swept_a_day_after_its_last_job(project):
@@ -90,7 +90,7 @@ def test_a_patch_is_refused_if_it_adds_a_secret_or_is_not_what_it_claims(project
     project.commit({"packed": b"\0hunter2-hunter2, as before"})
     patch = transfer.patch(git, second, git.commit_id("HEAD"), redact)
     with pytest.raises(GitError, match="does not give the files"):
-        transfer.applied(git, second, Patch(text=patch.text, tree=git.tree_id(first)), "Back")
+        transfer.commit_patch(git, second, Patch(text=patch.text, tree=git.tree_id(first)), "Back")
 
 
 @pytest.mark.parametrize(

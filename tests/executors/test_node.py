@@ -7,7 +7,7 @@ from roundtable.config.placement import Sandbox
 from roundtable.config.provider import Provider
 from roundtable.config.schema import Agent, Tooling
 from roundtable.core.secrets import Redactor
-from roundtable.executors.ray.coordinator import _Load
+from roundtable.executors.ray.coordinator import _JobBuilder
 from roundtable.executors.ray.messages import Answer, Job, Run
 from roundtable.executors.ray.node import NodeJob
 from roundtable.journal.budget import Allowance
@@ -62,11 +62,11 @@ class Sender:
         return result["text"].strip()
 
     def _send(self, work, set_up_at):
-        load = _Load(self.workspace, self._recipe, self._redact, self.head, set_up_at, None)
+        load = _JobBuilder(self.workspace, self._recipe, self._redact, self.head, set_up_at, None)
         job = self._redact.everywhere(load.job(work).model_dump(mode="json"))
-        shift = NodeJob(Job.model_validate(job), self.nodes_env)
-        self.parcel = load.parcel(shift.holdings("node"))
-        return shift.work(self.parcel).value
+        node_job = NodeJob(Job.model_validate(job), self.nodes_env)
+        self.payload = load.payload(node_job.cache_state("node"))
+        return node_job.work(self.payload).value
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +79,7 @@ def test_the_password_of_an_address_in_a_copied_folder_is_the_nodes(project):
     sender = Sender(project, copies=["conf"])
     sender.nodes_env["DATABASE_URL"] = "postgres://app:theirs-12345@db/app"
     sender.run('grep -qx "DATABASE_URL=$DATABASE_URL" conf/.env.test')
-    assert "ours-12345" not in repr(sender.parcel)
+    assert "ours-12345" not in repr(sender.payload)
 
 
 def test_set_up_is_done_again_after_a_reader_has_spoilt_it(project):

@@ -27,8 +27,8 @@ def is_installed(path: str) -> bool:
     return "site-packages" in path or "dist-packages" in path
 
 
-def twin(path: str) -> str | None:
-    """The workspace's counterpart of a source path in the checkout."""
+def workspace_counterpart(path: str) -> str | None:
+    """Return the workspace's version of a source path in the checkout, or None for any other path."""
     if is_installed(path):
         return None
     path = os.path.realpath(path)
@@ -41,7 +41,10 @@ def twin(path: str) -> str | None:
 
 
 class WorkspaceFinder:
-    """Some editable installs work by an import hook, not by sys.path."""
+    """An import hook that redirects the checkout's modules to the workspace.
+
+    Changing sys.path is not enough, because some editable installs use an import hook of their own.
+    """
 
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -52,7 +55,7 @@ class WorkspaceFinder:
         if path is None and spec and is_installed(spec.origin or ""):  # a plain install, from any layout
             folders = [os.path.dirname(each) for each in CHANGED_PACKAGES if os.path.basename(each) == name]
             return PathFinder.find_spec(name, folders) or spec
-        ours = twin(spec.origin) if spec and spec.origin and spec.has_location else None
+        ours = workspace_counterpart(spec.origin) if spec and spec.origin and spec.has_location else None
         if ours is None:
             return spec
         if not os.path.exists(ours):
@@ -65,14 +68,16 @@ class WorkspaceFinder:
 
 
 def guard() -> None:
-    sys.path[:] = [(entry and twin(entry)) or entry for entry in sys.path]
+    """Redirect sys.path from the checkout to the workspace, and install the import hook."""
+    sys.path[:] = [(entry and workspace_counterpart(entry)) or entry for entry in sys.path]
     # Ahead of a plain install of the project too, and behind the standard library.
     installs = next((index for index, entry in enumerate(sys.path) if is_installed(entry)), len(sys.path))
     sys.path.insert(installs, SOURCE_ROOT)
     sys.meta_path.insert(0, WorkspaceFinder)
 
 
-def run_the_one_we_hide() -> None:
+def run_shadowed_sitecustomize() -> None:
+    """Run the environment's own sitecustomize module, if it has one that this file hides."""
     spec = PathFinder.find_spec("sitecustomize", sys.path)
     if spec and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
@@ -80,6 +85,6 @@ def run_the_one_we_hide() -> None:
 
 if __name__ == "sitecustomize":
     sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
-    run_the_one_we_hide()
+    run_shadowed_sitecustomize()
     if CHECKOUT:
         guard()

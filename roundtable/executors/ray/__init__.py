@@ -1,1 +1,5 @@
-"""Jobs on a Ray cluster. Only `connection` imports Ray, so the rest is there without the extra."""
+"""The executor that runs jobs on a Ray cluster.
+
+The coordinator is the machine that owns the run, and a node is a machine that does its jobs. Ray is imported
+only where it is used, so this package can be imported without the `ray` extra.
+"""

@@ -1,4 +1,4 @@
-"""Checking a cluster before a run, in a process of its own, which can be ended if Ray hangs or exits."""
+"""Checking a cluster before a run. The check has its own process, in case Ray hangs or exits."""
 
 import importlib.util
 import json
@@ -18,13 +18,15 @@ from roundtable.core.text import keep_end
 from roundtable.doctor.finding import Finding
 from roundtable_supervisor.programs import run_program
 
-# A turn mostly waits, and must never keep out the tests that it asks for. Its share keeps it off a head that
-# has no CPUs.
-FOR_A_TURN, FOR_A_COMMAND = {"CPU": 0.01}, {"CPU": 0.5}
+# A turn mostly waits, and must not reserve the CPUs needed by the tests that it asks for. Its share is above
+# zero so that Ray does not place it on a head node that has no CPUs.
+TURN_RESOURCES, COMMAND_RESOURCES = {"CPU": 0.01}, {"CPU": 0.5}
 TIMEOUT_S = 180  # enough for Ray Client to fail twice, at a minute each
 
 
-class Request(BaseModel):
+class HealthRequest(BaseModel):
+    """What the checking process reads from its stdin: the cluster, and what the run needs from it."""
+
     model_config = ConfigDict(hide_input_in_errors=True)
 
     cluster: Cluster
@@ -34,6 +36,7 @@ class Request(BaseModel):
 
 
 def require_healthy(cluster: Cluster, needs: Needs, env: Mapping[str, str], redact: Redactor) -> None:
+    """Check the cluster, and raise a `ConfigError` for the first problem found."""
     for finding in check_cluster(cluster, needs, env, redact, is_thorough=False):
         if finding.status == "problem":
             where = "" if finding.name == "cluster" else f"{finding.name}: "
@@ -43,12 +46,13 @@ def require_healthy(cluster: Cluster, needs: Needs, env: Mapping[str, str], reda
 def check_cluster(
     cluster: Cluster, needs: Needs, env: Mapping[str, str], redact: Redactor, *, is_thorough: bool
 ) -> list[Finding]:
+    """Check that the cluster and its nodes can do the jobs in `needs`, and return the findings."""
     if not importlib.util.find_spec("ray"):
         return [
             Finding("cluster", "problem", "Ray is not installed", "install Roundtable with its extra `ray`")
         ]
-    request = Request(cluster=cluster, needs=needs, secrets=redact.secrets, is_thorough=is_thorough)
-    said, noise, give_up_at = bytearray(), bytearray(), time.monotonic() + TIMEOUT_S
+    request = HealthRequest(cluster=cluster, needs=needs, secrets=redact.secrets, is_thorough=is_thorough)
+    stdout, stderr, give_up_at = bytearray(), bytearray(), time.monotonic() + TIMEOUT_S
 
     def check() -> None:
         if time.monotonic() > give_up_at:
@@ -60,15 +64,15 @@ def check_cluster(
             cwd=Path("/"),
             env=basic_environment(env, also=r"PYTHON\w+|RAY_\w+"),
             stdin=request.model_dump_json().encode(),
-            on_stdout=said.extend,
-            on_stderr=noise.extend,
+            on_stdout=stdout.extend,
+            on_stderr=stderr.extend,
             check=check,
         )
-        return [Finding(**finding) for finding in json.loads(said)]
+        return [Finding(**finding) for finding in json.loads(stdout)]
     except TimeoutError:
         problem = f"the cluster at {cluster.settings.address} did not answer within {TIMEOUT_S} s"
     except ValueError:
-        problem = f"Ray ended without an answer: {keep_end(noise.decode(errors='replace'), 400)}"
+        problem = f"Ray ended without an answer: {keep_end(stderr.decode(errors='replace'), 400)}"
     return [Finding("cluster", "problem", redact(problem), "see what `ray status` says")]
 
 
@@ -78,6 +82,6 @@ if __name__ == "__main__":
     with os.fdopen(os.dup(1), "w") as ours:
         os.dup2(2, 1)  # Ray prints too
         json.dump(
-            [asdict(each) for each in findings_for(Request.model_validate_json(sys.stdin.read()))], ours
+            [asdict(each) for each in findings_for(HealthRequest.model_validate_json(sys.stdin.read()))], ours
         )
-    os._exit(0)  # Ray's own farewell is slow
+    os._exit(0)  # skip Ray's slow shutdown

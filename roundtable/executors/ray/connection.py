@@ -1,4 +1,4 @@
-"""This process as a Ray driver. Placing a job, and noticing that its node has died, are Ray's."""
+"""This process's connection to Ray, as a driver. Ray places each job and notices when its node dies."""
 
 import contextlib
 import logging
@@ -20,9 +20,9 @@ from roundtable.executors.ray.worker import Worker
 # Ray reads these as it is imported.
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
 
-PLACING_S = 1800  # time enough for an autoscaler, or for a large bundle
-SILENCE_S = 120  # of a worker that is stuck on a live node
-LAST_WORD_S = 3
+PLACEMENT_TIMEOUT_S = 1800  # time enough for an autoscaler, or for a large bundle
+SILENCE_TIMEOUT_S = 120  # to detect a worker that is stuck on a live node
+STOP_TIMEOUT_S = 3
 # By default a dying worker kills its children, and they are the guardians that would end its job's tree.
 _WORKERS_ENVIRONMENT = {"env_vars": {"RAY_kill_child_processes_on_worker_exit": "false"}}
 _BUILT_IN = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
@@ -31,6 +31,7 @@ _joining, _joined = threading.Lock(), list[str]()
 
 
 def join(cluster: Cluster) -> None:
+    """Connect this process to the cluster, unless it is connected. A process can join only one cluster."""
     address = str(cluster.settings.address)
     with _joining:
         if _joined and _joined != [address]:
@@ -45,7 +46,7 @@ def join(cluster: Cluster) -> None:
 
 
 def _require_listening(address: str) -> None:
-    """Ray itself would go on trying for minutes."""
+    """Raise a `ConfigError` at once if nothing listens at the address. Ray would retry for minutes."""
     try:
         if address != "auto":
             parts = urlsplit(address if "://" in address else f"//{address}")
@@ -53,7 +54,7 @@ def _require_listening(address: str) -> None:
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", None) or error
         raise ConfigError(
-            f"cannot reach a Ray cluster at {address} ({why}); start it, or mend the address"
+            f"cannot reach a Ray cluster at {address} ({why}); start it, or correct the address"
         ) from None
 
 
@@ -61,7 +62,10 @@ def _init(address: str, tries: int = 3) -> None:
     import ray
 
     try:
-        with _hushed(), contextlib.chdir("/"):  # Ray puts our folder first on each worker's import path
+        with (
+            _silence_stderr(),
+            contextlib.chdir("/"),
+        ):  # Ray puts our folder first on each worker's import path
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:  # it raises half a dozen kinds, and plain `Exception`
         # Ray Client's proxy forks while gRPC's threads are at work, and now and then the child dies of it.
@@ -69,16 +73,16 @@ def _init(address: str, tries: int = 3) -> None:
             ray.shutdown()
             _init(address, tries - 1)
             return
-        said = " ".join(keep_end(str(error), 600).split()).replace("; ", ", ")
+        message = " ".join(keep_end(str(error), 600).split()).replace("; ", ", ")
         fix = "use ray://HOST:10001, or join this machine with `ray start --address=HOST:6379 --num-cpus=0`"
-        if "version" in said.lower():
+        if "version" in message.lower():
             fix = "install the same Ray and Python here as on the nodes"
-        raise ConfigError(f"cannot join the Ray cluster at {address}: {said}; {fix}") from None
+        raise ConfigError(f"cannot join the Ray cluster at {address}: {message}; {fix}") from None
 
 
 @contextlib.contextmanager
-def _hushed() -> Iterator[None]:
-    """Until Ray has a log file, its core writes notices to the user's terminal."""
+def _silence_stderr() -> Iterator[None]:
+    """Discard stderr during the block. Until Ray has a log file, it writes notices to the terminal."""
     with open(os.dup(2)) as terminal, open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), 2)
         try:
@@ -88,6 +92,7 @@ def _hushed() -> Iterator[None]:
 
 
 def nodes() -> list[dict[str, Any]]:
+    """Return Ray's description of each live node."""
     import ray
 
     return [node for node in ray.nodes() if node["Alive"]]
@@ -97,7 +102,10 @@ def nodes() -> list[dict[str, Any]]:
 def worker(
     cluster: Cluster, resources: Mapping[str, float], check: Callable[[], None], node_id: str | None = None
 ) -> Iterator["WorkerHandle"]:
-    """Afterwards it is killed, and its job's processes with it. Raises `NodeLost`."""
+    """Start a worker for one job, on `node_id` or wherever Ray chooses, and yield a handle to it.
+
+    Afterwards the worker is killed, along with its job's processes. Raises `NodeLost` if it dies first.
+    """
     join(cluster)
     import ray
     from ray.exceptions import RayError
@@ -109,10 +117,10 @@ def worker(
         "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False) if node_id else "SPREAD",
         "runtime_env": _WORKERS_ENVIRONMENT,
     }
-    line = WorkerHandle(check, is_placed_by_ray=not node_id)
+    handle = WorkerHandle(check, is_placed_by_ray=not node_id)
     try:
-        line.actor = ray.remote(Worker).options(**options).remote()
-        yield line
+        handle.actor = ray.remote(Worker).options(**options).remote()
+        yield handle
     except (RayError, ConnectionError) as error:
         if "ModuleNotFoundError" in str(error):
             missing = keep_end(str(error), 100).rpartition("ModuleNotFoundError: ")[2]
@@ -121,10 +129,10 @@ def worker(
             ) from None
         if isinstance(error, ConnectionError):  # Ray Client has given up, and does not try again
             _leave()
-        raise NodeLost(f"its worker{line.where} was lost ({type(error).__name__})") from None
+        raise NodeLost(f"its worker{handle.where} was lost ({type(error).__name__})") from None
     finally:
         with contextlib.suppress(Exception):  # the cluster may have gone
-            ray.kill(line.actor)
+            ray.kill(handle.actor)
 
 
 def _leave() -> None:
@@ -136,52 +144,54 @@ def _leave() -> None:
 
 
 class WorkerHandle:
-    """To one worker."""
+    """The coordinator's handle to one `Worker`. Call `offer` and then `run_to_end`."""
 
     def __init__(self, check: Callable[[], None], is_placed_by_ray: bool) -> None:
         self._check, self._is_placed_by_ray, self.where = check, is_placed_by_ray, ""
         self.actor: Any = None
 
     def offer(self, job: Job, redact: Redactor) -> CacheState:
-        """The one way into a job, so the one place that has to keep keys out of it."""
+        """Wait for the worker to be placed, send it the job, and return what its node has cached.
+
+        Every job is sent through here, so this is where secrets are redacted from it.
+        """
         try:
-            node, its_release = self._await(self.actor.identify.remote(), PLACING_S)
+            node, its_release = self._await(self.actor.identify.remote(), PLACEMENT_TIMEOUT_S)
         except NodeLost:
-            problem = (
-                f"no node took the job within {duration(PLACING_S)}; `ray status` shows what it waits for"
-            )
-            raise RoundtableError(problem) from None
+            problem = f"no node took the job within {duration(PLACEMENT_TIMEOUT_S)}"
+            raise RoundtableError(f"{problem}; `ray status` shows what it waits for") from None
         self.where = f" on the node {node}"
         if its_release != release():
             problem = f"the node {node} has Roundtable {its_release}, and this machine has {release()}"
             raise ConfigError(f"{problem}; install the same on both")
         answer = self._await(
-            self.actor.accept.remote(redact.everywhere(job.model_dump(mode="json"))), PLACING_S
+            self.actor.accept.remote(redact.everywhere(job.model_dump(mode="json"))), PLACEMENT_TIMEOUT_S
         )
         if isinstance(answer, Result):
             raise self._failure(answer)
         assert isinstance(answer, CacheState)
         return answer
 
-    def see_through(
-        self, parcel: Payload, on_progress: Callable[[Progress], None] = lambda _: None
+    def run_to_end(
+        self, payload: Payload, on_progress: Callable[[Progress], None] = lambda _: None
     ) -> Result:
-        self._await(self.actor.begin.remote(parcel), PLACING_S)
-        while not isinstance(news := self._await(self.actor.poll.remote(False), SILENCE_S), Result):
-            on_progress(news)
-        if news.problem:
-            raise self._failure(news)
-        return news
+        """Send the payload, start the job and return its result, reporting progress meanwhile."""
+        self._await(self.actor.begin.remote(payload), PLACEMENT_TIMEOUT_S)
+        while not isinstance(update := self._await(self.actor.poll.remote(False), SILENCE_TIMEOUT_S), Result):
+            on_progress(update)
+        if update.problem:
+            raise self._failure(update)
+        return update
 
     def stop(self) -> Result | None:
-        """Ends the job gently, for its last word."""
+        """Ask the job to stop, and return its result if that arrives within a few seconds."""
         from ray.exceptions import RayError
 
-        self._check, give_up_at = lambda: None, time.monotonic() + LAST_WORD_S
+        self._check, give_up_at = lambda: None, time.monotonic() + STOP_TIMEOUT_S
         with contextlib.suppress(RayError, ConnectionError, NodeLost):
             while (left_s := give_up_at - time.monotonic()) > 0:
-                if isinstance(news := self._await(self.actor.poll.remote(True), left_s), Result):
-                    return None if news.problem else news
+                if isinstance(update := self._await(self.actor.poll.remote(True), left_s), Result):
+                    return None if update.problem else update
         return None
 
     def _failure(self, result: Result) -> RoundtableError:

@@ -1,4 +1,4 @@
-"""The executor that sends jobs to a cluster. The coordinator keeps the commits, and runs none of the code."""
+"""The coordinator's side of the Ray executor. It keeps the commits, and runs none of the project's code."""
 
 import contextlib
 import socket
@@ -12,7 +12,7 @@ from roundtable.core.errors import NodeLost, RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.executors import local
 from roundtable.executors.ray import connection, transfer, tunnel
-from roundtable.executors.ray.cluster_health import FOR_A_COMMAND, FOR_A_TURN
+from roundtable.executors.ray.cluster_health import COMMAND_RESOURCES, TURN_RESOURCES
 from roundtable.executors.ray.messages import (
     Answer,
     Answered,
@@ -39,6 +39,7 @@ from roundtable.workspace.workspace import Workspace
 
 
 def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> None:
+    """Run one model turn on a node, and copy its progress and result into `stream` and `outcome`."""
     assert turn.cluster
     cluster, place = turn.cluster, turn.place
     keeps_edits = bool(place and place.keeps_edits and turn.mode == "agent")
@@ -47,33 +48,37 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
     work = Answer(turn=bare, allowance=stream.allowance, keeps_edits=keeps_edits, earlier_edits=edits)
     # A seat that can only read has no use for what set-up makes.
     base = place.workspace.set_up_at if place and turn.mode == "agent" else None
-    load = place and _Load(place.workspace, cluster.recipe, redact, place.commit, base, edits)
-    job = load.job(work) if load else Job(recipe=cluster.recipe, work=work)
+    builder = place and _JobBuilder(place.workspace, cluster.recipe, redact, place.commit, base, edits)
+    job = builder.job(work) if builder else Job(config=cluster.recipe, work=work)
 
     def follow(progress: Progress) -> None:
-        stream.set_text(progress.words and f"{progress.words}\n")
+        stream.set_text(progress.text and f"{progress.text}\n")
         stream.counted_elsewhere = progress.usage
 
-    stream.counted_elsewhere = Usage(cost_usd=0)  # while no node has it
-    resources = FOR_A_TURN | turn.provider.resources
-    with connection.worker(cluster, resources, stream.check_the_run) as line, contextlib.ExitStack() as doors:
-        holdings = line.offer(job, redact)
-        parcel = load.parcel(holdings) if load else Payload()
+    stream.counted_elsewhere = Usage(cost_usd=0)  # nothing is spent until a node starts the job
+    resources = TURN_RESOURCES | turn.provider.resources
+    with (
+        connection.worker(cluster, resources, stream.check_the_run) as handle,
+        contextlib.ExitStack() as tunnels,
+    ):
+        cache_state = handle.offer(job, redact)
+        payload = builder.payload(cache_state) if builder else Payload()
         if turn.mcp and turn.mcp.socket:
-            opening = tunnel.opened(cluster.settings, holdings.node, turn.mcp.socket, turn.mcp.token)
-            parcel.door = doors.enter_context(opening)
+            opening = tunnel.opened(cluster.settings, cache_state.node, turn.mcp.socket, turn.mcp.token)
+            payload.tunnel = tunnels.enter_context(opening)
         stream.counted_elsewhere = None
         try:
-            result = line.see_through(parcel, follow)
+            result = handle.run_to_end(payload, follow)
         except ProviderError:
-            if not (last_word := line.stop()) or _take_in(last_word, turn, stream, outcome):
+            if not (final_result := handle.stop()) or _apply_result(final_result, turn, stream, outcome):
                 raise
             return  # its reply was paid for, and came just in time
-    if failure := _take_in(result, turn, stream, outcome):
+    if failure := _apply_result(result, turn, stream, outcome):
         raise failure
 
 
-def _take_in(result: Result, turn: Turn, stream: Stream, outcome: Outcome) -> ProviderError | None:
+def _apply_result(result: Result, turn: Turn, stream: Stream, outcome: Outcome) -> ProviderError | None:
+    """Copy a node's result into `stream` and `outcome`, and commit its patch. Return its error, if any."""
     answered = Answered.model_validate(result.value)
     theirs = Outcome.model_validate(answered.outcome)
     stream.set_text(answered.text)
@@ -82,7 +87,7 @@ def _take_in(result: Result, turn: Turn, stream: Stream, outcome: Outcome) -> Pr
     outcome.warnings += theirs.warnings
     if result.patch and (place := turn.place):
         message = "Unfinished edits" if answered.failure else "Engineer's edits"
-        commit = transfer.applied(place.workspace.objects, place.commit, result.patch, message)
+        commit = transfer.commit_patch(place.workspace.objects, place.commit, result.patch, message)
         if answered.failure:
             place.workspace.add_saved_edits(commit)
         else:
@@ -93,24 +98,29 @@ def _take_in(result: Result, turn: Turn, stream: Stream, outcome: Outcome) -> Pr
 
 
 def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tuple[str, list[str]]:
-    """The worktree here is for the user to look at. A node sets up its own, with its first job in it."""
+    """Create the workspace, and run the set-up command on a node. Return the commit and any warnings.
+
+    The local worktree is only for the user to look at. Each node sets up its own, with its first job there.
+    """
     workspace = shell.workspace
     prepared, warnings = local.set_up(tooling.model_copy(update={"setup_command": None}), shell, copies, base)
     if tooling.setup_command:
         workspace.mark_ready(False)
         patch = _command(SetUp(), tooling, shell, base, set_up_at=base).patch
         assert patch
-        prepared = workspace.keep(transfer.applied(workspace.objects, base, patch, "Set-up"))
+        prepared = workspace.keep(transfer.commit_patch(workspace.objects, base, patch, "Set-up"))
         workspace.mark_set_up(base)
     return prepared, warnings
 
 
 def test(tooling: Tooling, shell: Shell, commit: str, since: str) -> SuiteRun:
+    """Run the test command on a node, at `commit`."""
     result = _command(Test(since=since), tooling, shell, commit, shell.workspace.set_up_at)
     return SuiteRun.model_validate(shell.redact.everywhere(result.value))
 
 
 def run(command: str, shell: Shell, commit: str, since: str, timeout_s: float) -> CommandResult:
+    """Run one shell command on a node, at `commit`."""
     assert shell.cluster
     work = Run(command=command, since=since, timeout_s=timeout_s)
     result = _command(work, shell.cluster.recipe.tooling, shell, commit, shell.workspace.set_up_at)
@@ -120,42 +130,44 @@ def run(command: str, shell: Shell, commit: str, since: str, timeout_s: float) -
 def _command(
     work: SetUp | Test | Run, tooling: Tooling, shell: Shell, commit: str, set_up_at: str | None
 ) -> Result:
-    """It calls no model, so it is simply run again when its node is lost."""
+    """Run a job that calls no model. Repeating it is free, so it is repeated if its node is lost."""
     assert shell.cluster
     cluster = shell.cluster
-    recipe = cluster.recipe.model_copy(update={"tooling": tooling.plain})
+    job_config = cluster.recipe.model_copy(update={"tooling": tooling.plain})
     since = None if isinstance(work, SetUp) else work.since
-    load = _Load(shell.workspace, recipe, shell.redact, commit, set_up_at, since)
+    builder = _JobBuilder(shell.workspace, job_config, shell.redact, commit, set_up_at, since)
     for _ in range(MAX_LOST):
         try:
-            with connection.worker(cluster, FOR_A_COMMAND | cluster.settings.resources, shell.check) as line:
-                return line.see_through(load.parcel(line.offer(load.job(work), shell.redact)))
+            with connection.worker(
+                cluster, COMMAND_RESOURCES | cluster.settings.resources, shell.check
+            ) as handle:
+                return handle.run_to_end(builder.payload(handle.offer(builder.job(work), shell.redact)))
         except NodeLost as loss:
             last = loss
     raise RoundtableError(f"a job was lost {MAX_LOST} times running; the last time, {last}")
 
 
-class _Load:
-    """The files of a job that works in a workspace."""
+class _JobBuilder:
+    """Builds the job, and the payload of commits and files, for work that needs a workspace."""
 
     def __init__(
         self,
         workspace: Workspace,
-        recipe: JobConfig,
+        job_config: JobConfig,
         redact: Redactor,
         commit: str,
         set_up_at: str | None,
         other_commit: str | None,
     ) -> None:
-        self._workspace, self._recipe, self._redact = workspace, recipe, redact
+        self._workspace, self._job_config, self._redact = workspace, job_config, redact
         self._commit, self._set_up_at = commit, set_up_at
         self._commits = set(filter(None, (commit, set_up_at, other_commit)))
         self._checkout = workspace.source.checkout
-        self._copies = recipe.copies if set_up_at else []
+        self._copies = job_config.copies if set_up_at else []
 
     def job(self, work: Answer | SetUp | Test | Run) -> Job:
         workspace, checkout = self._workspace, self._checkout
-        ground = JobBase(
+        base = JobBase(
             # A node that has a shallow history could not be sent the rest as a difference.
             project=_name_for(workspace.repository, *transfer.shallow_commits(workspace.objects)),
             workspace=_name_for(workspace.run_folder),
@@ -166,18 +178,19 @@ class _Load:
             set_up_at=self._set_up_at,
             copies_stamp=fingerprint(last_changes(checkout, self._copies) if checkout else {}),
         )
-        tooling = self._recipe.tooling
+        tooling = self._job_config.tooling
         if tooling.python and checkout and Path(tooling.python).is_relative_to(checkout):
             tooling = tooling.model_copy(update={"python": f"./{Path(tooling.python).relative_to(checkout)}"})
-        return Job(recipe=self._recipe.model_copy(update={"tooling": tooling}), ground=ground, work=work)
+        return Job(config=self._job_config.model_copy(update={"tooling": tooling}), base=base, work=work)
 
-    def parcel(self, holdings: CacheState) -> Payload:
-        parcel = transfer.parcel(self._workspace, self._commits, set(holdings.tips))
-        if self._checkout and self._copies and not holdings.has_copies:
-            parcel.copies = transfer.copies(self._checkout, self._copies, self._redact)
-        return parcel
+    def payload(self, cache_state: CacheState) -> Payload:
+        """Return the commits and copied files that the node does not have yet."""
+        payload = transfer.make_payload(self._workspace, self._commits, set(cache_state.tips))
+        if self._checkout and self._copies and not cache_state.has_copies:
+            payload.copies = transfer.copies(self._checkout, self._copies, self._redact)
+        return payload
 
 
 def _name_for(path: Path, *more: str) -> str:
-    """Several coordinators may share a cluster."""
+    """Return a name for a local path that is unique among the coordinators that share a cluster."""
     return fingerprint(socket.gethostname(), str(path), *more)[:16]

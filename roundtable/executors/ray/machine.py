@@ -1,4 +1,4 @@
-"""What a node has of its own: variables, keys, logins and a sandbox."""
+"""A node's own environment: its variables, keys, logins and sandbox."""
 
 import re
 from collections.abc import Mapping
@@ -12,28 +12,30 @@ from roundtable.executors.ray.repo_cache import node_folder
 from roundtable.sandbox import sandbox_config
 from roundtable.store.project_folder import ProjectFolder
 
-_MARK = re.compile(r"\[redacted:([^\]\s]+)\]")
+_PLACEHOLDER = re.compile(r"\[redacted:([^\]\s]+)\]")
 
 
 class Machine:
-    def __init__(self, recipe: JobConfig, env: Mapping[str, str]) -> None:
-        """`env` is what `ray start` was given."""
-        self._key_names, self._secrets = recipe.key_names, find_secrets(env.items(), recipe.key_names)
+    """The environment of the node that a job runs on. `env` is the one that `ray start` was given."""
+
+    def __init__(self, job_config: JobConfig, env: Mapping[str, str]) -> None:
+        self._key_names, self._secrets = job_config.key_names, find_secrets(env.items(), job_config.key_names)
         self.env = {name: value for name, value in env.items() if not name.startswith("RAY_")}
         self.folder = node_folder(env)
-        self.sandbox = sandbox_config(recipe.sandbox, "host", self.env, ProjectFolder(self.folder))
+        self.sandbox = sandbox_config(job_config.sandbox, "host", self.env, ProjectFolder(self.folder))
 
     @property
     def redact(self) -> Redactor:
         return Redactor(self._secrets)
 
     def command_env(self, extra: Mapping[str, str]) -> dict[str, str]:
+        """Return the environment for set-up and test commands on this node."""
         return command_environment(self.env, extra, self._key_names)
 
     def fill(self, text: str) -> str:
-        """Put this node's value in the place of each secret that the coordinator has left out.
+        """Replace each `[redacted:NAME]` placeholder in the text with this node's value for NAME.
 
-        Only for what the user wrote. An agent could write a mark, to be handed any variable.
+        Use it only on text that the user wrote. An agent could write a placeholder to obtain any variable.
         """
 
         def value_of(mark: re.Match[str]) -> str:
@@ -42,9 +44,10 @@ class Machine:
             self._secrets = self._secrets | {value: mark[1]}
             return value
 
-        return _MARK.sub(value_of, text)
+        return _PLACEHOLDER.sub(value_of, text)
 
     def filled(self, value: Any) -> Any:
+        """Apply `fill` to every string value in a JSON-like structure."""
         if isinstance(value, dict):
             return {key: self.filled(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -52,4 +55,5 @@ class Machine:
         return self.fill(value) if isinstance(value, str) else value
 
     def provider(self, given: Provider) -> Provider:
+        """Return a provider's settings with this node's secrets filled in."""
         return Provider.model_validate(self.filled(given.model_dump()))

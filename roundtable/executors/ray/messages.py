@@ -1,4 +1,4 @@
-"""What passes between the coordinator and a node."""
+"""The messages that pass between the coordinator and a node."""
 
 import functools
 import hashlib
@@ -17,7 +17,7 @@ from roundtable.providers.turn import Turn
 
 @functools.cache
 def release() -> str:
-    """Both ends must be the same program, which a version number alone does not show."""
+    """Return Roundtable's version with a hash of its source. Both ends must run exactly the same code."""
     top, digest = Path(roundtable.__file__).parent, hashlib.sha256()
     for file in sorted(top.rglob("*.py")):
         digest.update(file.read_bytes())
@@ -25,14 +25,16 @@ def release() -> str:
 
 
 class Message(BaseModel):
+    """The base class of messages. Validation errors leave out the input, which may be sensitive."""
+
     model_config = ConfigDict(hide_input_in_errors=True)
 
 
 class JobBase(Message):
-    """The files that a job starts from."""
+    """The commit and workspace that a job starts from."""
 
     project: str  # names the node's repository
-    workspace: str  # and its worktree
+    workspace: str  # names the node's worktree
     subfolder: str
     borrowed: list[str]
     object_format: str
@@ -42,6 +44,8 @@ class JobBase(Message):
 
 
 class Answer(Message):
+    """Work: run one model turn."""
+
     kind: Literal["answer"] = "answer"
     turn: Turn  # with no path of the coordinator's that the node would use
     allowance: Allowance
@@ -50,15 +54,21 @@ class Answer(Message):
 
 
 class SetUp(Message):
+    """Work: run the project's set-up command."""
+
     kind: Literal["set_up"] = "set_up"
 
 
 class Test(Message):
+    """Work: run the project's tests on a change that was made since the commit `since`."""
+
     kind: Literal["test"] = "test"
     since: str
 
 
 class Run(Message):
+    """Work: run one shell command."""
+
     kind: Literal["run"] = "run"
     command: str
     since: str
@@ -66,6 +76,8 @@ class Run(Message):
 
 
 class Examine(Message):
+    """Work: check that the node can do a run's jobs."""
+
     kind: Literal["examine"] = "examine"
     needs: Needs
     is_thorough: bool  # it also starts each CLI, to ask for its version and login
@@ -75,13 +87,15 @@ Work = Answer | SetUp | Test | Run | Examine
 
 
 class Job(Message):
-    recipe: JobConfig
-    ground: JobBase | None = None
+    """One piece of work for a node, with its settings and the files that it starts from."""
+
+    config: JobConfig
+    base: JobBase | None = None
     work: Annotated[Work, Field(discriminator="kind")]
 
 
 class CacheState(Message):
-    """What a node has already."""
+    """What a node already has in its cache, so that the coordinator need not send it."""
 
     node: str  # its address
     tips: list[str] = []
@@ -89,7 +103,7 @@ class CacheState(Message):
 
 
 class Tunnel(Message):
-    """The way to the table's tools, for as long as one job lasts."""
+    """Where and how a node connects to the coordinator's gateway, for the duration of one job."""
 
     host: str
     port: int
@@ -98,39 +112,47 @@ class Tunnel(Message):
 
 
 class Copy(Message):
+    """One file, folder or symlink from `copy_files`."""
+
     path: bytes  # from the top of the checkout
     mode: int  # as `stat` gives it
-    content: bytes  # of a link, its target
+    content: bytes  # for a symlink, its target
 
 
 class Payload(Message):
-    """What the node lacks."""
+    """What a node lacks for a job: git objects, copied files and the tunnel to the gateway."""
 
     bundles: list[bytes] = []  # the project's, and its submodules'
     shallow: list[str] = []  # the commits at which shallow clones' histories are cut off
     copies: list[Copy] | None = None
-    door: Tunnel | None = None
+    tunnel: Tunnel | None = None
 
 
 class Patch(Message):
+    """A job's changes to its files, as a binary git diff."""
+
     text: bytes
-    tree: str  # that it must give
+    tree: str  # the id of the tree that applying it must give
 
 
 class Progress(Message):
-    words: str = ""
+    """The text and the usage of a turn so far."""
+
+    text: str = ""
     usage: Usage | None = None
 
 
 class Result(Message):
+    """The outcome of a job: a value and perhaps a patch, or a problem."""
+
     value: dict[str, Any] = {}
-    patch: Patch | None = None  # on the ground's commit
+    patch: Patch | None = None  # applies to the commit of the job's base
     problem: str = ""  # why there is no value
     is_misconfigured: bool = False
 
 
 class Answered(Message):
-    """The value of an `Answer`. After a failure, the patch holds its unfinished edits."""
+    """The `Result.value` of an `Answer`. After a failure, the result's patch holds the unfinished edits."""
 
     text: str
     outcome: dict[str, Any]

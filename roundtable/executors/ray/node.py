@@ -1,4 +1,4 @@
-"""One job on its node: it is given this machine's paths, keys and sandbox, and goes to the local executor."""
+"""The node's side of a job, which runs in the local executor with this machine's paths, keys and sandbox."""
 
 import contextlib
 import os
@@ -41,36 +41,41 @@ from roundtable.workspace.workspace import Workspace
 
 
 class NodeJob:
+    """One job as it runs on a node. Set `stopping` to interrupt it."""
+
     def __init__(self, job: Job, env: Mapping[str, str]) -> None:
-        self._job, self.machine, self.stopping = job, Machine(job.recipe, env), threading.Event()
-        self._depot = job.ground and RepoCache(job.ground, self.machine.command_env({}))
-        self._commit = job.ground.commit if job.ground else ""
+        self._job, self.machine, self.stopping = job, Machine(job.config, env), threading.Event()
+        self._cache = job.base and RepoCache(job.base, self.machine.command_env({}))
+        self._commit = job.base.commit if job.base else ""
         self._stream: Stream | None = None
         self._warnings: list[str] = []
 
-    def holdings(self, node: str) -> CacheState:
-        if not self._depot:
+    def cache_state(self, node: str) -> CacheState:
+        """Return what this node, whose address is `node`, already has for the job."""
+        if not self._cache:
             return CacheState(node=node)
-        return CacheState(node=node, tips=self._depot.tips, has_copies=self._depot.has_copies)
+        return CacheState(node=node, tips=self._cache.tips, has_copies=self._cache.has_copies)
 
     def progress(self) -> Progress:
         if not self._stream:
             return Progress()
-        return Progress(words=words_so_far(self._stream, self.machine.redact), usage=self._stream.usage(None))
+        return Progress(text=words_so_far(self._stream, self.machine.redact), usage=self._stream.usage(None))
 
-    def work(self, parcel: Payload) -> Result:
+    def work(self, payload: Payload) -> Result:
+        """Store the payload, do the job and return its result."""
         work = self._job.work
         if isinstance(work, Examine):
-            findings = examine(work, self.machine, self._job.recipe, parcel.door)
+            findings = examine(work, self.machine, self._job.config, payload.tunnel)
             return Result(value={"findings": [asdict(finding) for finding in findings]})
         with contextlib.ExitStack() as stack:
-            if self._depot:
-                stack.enter_context(self._depot.stocked(parcel, self.machine.fill, self._check))
-            prepared = self._prepare() if self._depot else None
+            if self._cache:
+                stack.enter_context(self._cache.checked_out(payload, self.machine.fill, self._check))
+            prepared = self._prepare() if self._cache else None
             match work:
                 case Answer():
                     return self._answer(
-                        work, stack.enter_context(tunnel.entered(parcel.door)) if parcel.door else None
+                        work,
+                        stack.enter_context(tunnel.connected(payload.tunnel)) if payload.tunnel else None,
                     )
                 case SetUp():
                     return Result(patch=self._patch(prepared))
@@ -89,18 +94,21 @@ class NodeJob:
 
     @property
     def _workspace(self) -> Workspace:
-        assert self._depot
-        return self._depot.workspace
+        assert self._cache
+        return self._cache.workspace
 
     @property
     def _tooling(self) -> Tooling:
-        given = self._job.recipe.tooling
+        given = self._job.config.tooling
         return given.model_copy(
             update=self.machine.filled(given.model_dump(include={"env", "setup_command"}))
         )
 
     def _shell(self, *, is_set_up: bool = True) -> Shell:
-        """An interpreter in the coordinator's checkout comes as a relative path, for set-up to make here."""
+        """Return a shell for the node's worktree.
+
+        An interpreter in the coordinator's checkout arrives as a relative path, which set-up creates here.
+        """
         tooling, machine = self._tooling, self.machine
         if (python := tooling.python) and python.startswith("./"):
             made = self._workspace.path / python
@@ -111,10 +119,13 @@ class NodeJob:
         ).with_declared_env(tooling)
 
     def _prepare(self) -> str | None:
-        """From the same commit as on the coordinator, whichever node did the set-up for it."""
-        assert self._job.ground
-        if base := self._job.ground.set_up_at:
-            return ensure_set_up(self._tooling, self._shell(is_set_up=False), self._job.recipe.copies, base)
+        """Create the worktree if needed. If the job needs set-up, ensure it and return the resulting commit.
+
+        Set-up starts from the commit that the coordinator recorded, whichever node first ran it.
+        """
+        assert self._job.base
+        if base := self._job.base.set_up_at:
+            return ensure_set_up(self._tooling, self._shell(is_set_up=False), self._job.config.copies, base)
         if not self._workspace.is_ready:
             self._warnings = self._workspace.create(self._commit)
             self._workspace.mark_ready(True)
@@ -126,10 +137,10 @@ class NodeJob:
         return transfer.patch(self._workspace.objects, self._commit, commit, self.machine.redact)
 
     def _answer(self, work: Answer, table: McpServer | None) -> Result:
-        turn, outcome, error = self._at_home(work, table), Outcome(warnings=self._warnings), None
+        turn, outcome, error = self._localize_turn(work, table), Outcome(warnings=self._warnings), None
         is_editing = turn.mode == "agent" and turn.place
         if is_editing:
-            self._bring_back(work, turn)
+            self._restore_edits(work, turn)
         self._stream = stream = Stream(turn, work.allowance, self.stopping)
         try:
             local.answer(turn, stream, outcome, self.machine.redact)
@@ -155,13 +166,14 @@ class NodeJob:
         )
         return Result(value=answered.model_dump(), patch=patch)
 
-    def _at_home(self, work: Answer, table: McpServer | None) -> Turn:
+    def _localize_turn(self, work: Answer, table: McpServer | None) -> Turn:
+        """Return the turn with this node's provider settings, environment, sandbox and paths."""
         turn, machine = work.turn, self.machine
         provider = machine.provider(turn.provider)
         sandbox = machine.sandbox if provider.has_tools else SandboxConfig()
         if provider.type == "api":
             readiness.require_usable(provider, machine.env)
-        own = self._depot.folder if self._depot else None
+        own = self._cache.folder if self._cache else None
         place = own and Place(workspace=self._workspace, commit=self._commit, keeps_edits=True)
         project = self._workspace.folder if own else machine.folder
         here = {
@@ -181,8 +193,11 @@ class NodeJob:
     def _weights(self, turn: Turn) -> str:
         return str(readiness.local_weights(turn.model, Path.home(), lambda _: self._check()))
 
-    def _bring_back(self, work: Answer, turn: Turn) -> None:
-        """The coordinator knows which edits count. Those of a lost job do not, nor does its session."""
+    def _restore_edits(self, work: Answer, turn: Turn) -> None:
+        """Replace this node's saved edits with those that the coordinator sent.
+
+        Only the coordinator knows which edits count. Those of a lost job do not, nor does its session.
+        """
         self._unfinished_edits()
         self._workspace.forget_saved_edits()
         if work.earlier_edits:

@@ -1,4 +1,4 @@
-"""Whether this node can do the jobs that may be placed on it."""
+"""The checks that run on a node, to see whether it can do the jobs that may be placed on it."""
 
 import shutil
 from collections.abc import Callable
@@ -13,7 +13,8 @@ from roundtable.providers import readiness
 from roundtable.sandbox import require_sandbox
 
 
-def examine(work: Examine, machine: Machine, recipe: JobConfig, table: Tunnel | None) -> list[Finding]:
+def examine(work: Examine, machine: Machine, job_config: JobConfig, table: Tunnel | None) -> list[Finding]:
+    """Check git, the sandbox, secrets, the tunnel and providers, as needed, and return the findings."""
     needs, findings = work.needs, list[Finding]()
 
     def passes(name: str, check: Callable[[], object]) -> bool:
@@ -38,7 +39,7 @@ def examine(work: Examine, machine: Machine, recipe: JobConfig, table: Tunnel | 
         if not passes("sandbox", lambda: require_sandbox(machine.sandbox)):
             return findings
     if needs.runs_commands:
-        passes("tests", lambda: machine.filled([recipe.tooling.env, recipe.tooling.setup_command]))
+        passes("tests", lambda: machine.filled([job_config.tooling.env, job_config.tooling.setup_command]))
     if table:
         passes("gateway", lambda: tunnel.require_reachable(table))
     for name in needs.providers:

@@ -11,7 +11,7 @@ from roundtable.core.files import write_atomically
 from roundtable.executors.ray import transfer
 from roundtable.executors.ray.messages import Copy, JobBase, Payload
 from roundtable.workspace.git import Git
-from roundtable.workspace.sanitize import clear_the_way, remove_tree
+from roundtable.workspace.sanitize import prepare_destination, remove_tree
 from roundtable.workspace.source import Source
 from roundtable.workspace.workspace import Workspace
 from roundtable_supervisor.locks import is_locked, locked, try_lock
@@ -21,76 +21,84 @@ KEEP_PROJECTS_S = 14 * 86400
 
 
 def node_folder(env: Mapping[str, str]) -> Path:
+    """Return the folder in which this node keeps its cache."""
     cache = Path(env.get("XDG_CACHE_HOME") or Path(env.get("HOME") or Path.home(), ".cache"))
     return (cache / "roundtable/node").resolve()
 
 
 class RepoCache:
-    def __init__(self, ground: JobBase, env: Mapping[str, str]) -> None:
-        """`env` is for git."""
-        self._ground, self._project = ground, node_folder(env) / ground.project
-        self.folder, self._repository = self._project / ground.workspace, self._project / "repo.git"
+    """The cached repository and worktree for one job. `env` is the environment for git.
+
+    Creating one also deletes cache entries that have not been used for a long time.
+    """
+
+    def __init__(self, base: JobBase, env: Mapping[str, str]) -> None:
+        self._base, self._project = base, node_folder(env) / base.project
+        self.folder, self._repository = self._project / base.workspace, self._project / "repo.git"
         self._git = Git(self._project, env, (f"--git-dir={self._repository}",))
         self.workspace = self._workspace(self.folder, env)
-        with self._tidying():
+        with self._cache_lock():
             self.workspace.run_folder.mkdir(parents=True, exist_ok=True)
             (self.folder / "checkout").mkdir(exist_ok=True)
             for folder in (self._project, self.folder):
                 (folder / "used").touch()
             if not (self._repository / "made").exists():
-                self._git.run(
-                    "init", "-q", "--bare", "--template=", f"--object-format={ground.object_format}"
-                )
+                self._git.run("init", "-q", "--bare", "--template=", f"--object-format={base.object_format}")
                 (self._repository / "made").touch()
-            self._sweep(env)
+            self._remove_unused(env)
 
     @property
     def tips(self) -> list[str]:
+        """The refs that the repository has, each as "OBJECT_ID REF_NAME"."""
         return transfer.tips(self._git)
 
     @property
     def has_copies(self) -> bool:
-        note = self.folder / "copied"
-        return note.exists() and note.read_text() == self._ground.copies_stamp
+        """Whether the cached `copy_files` are the same as the coordinator's."""
+        marker = self.folder / "copied"
+        return marker.exists() and marker.read_text() == self._base.copies_stamp
 
     @contextlib.contextmanager
-    def stocked(
-        self, parcel: Payload, fill: Callable[[str], str], check: Callable[[], None]
+    def checked_out(
+        self, payload: Payload, fill: Callable[[str], str], check: Callable[[], None]
     ) -> Iterator[None]:
-        """The workspace is ours meanwhile. `fill` puts the node's secrets back into the copies."""
+        """Store the payload, and reserve the workspace for this job while the block runs.
+
+        `fill` puts the node's secrets into the copied files. `check` is called while waiting for the lock.
+        """
         while (lock := try_lock(self.folder / "used", timeout_s=0.1)) is None:
             check()
         try:
-            self._take_commits(parcel)
-            if parcel.copies is not None:
-                self._take_copies(parcel.copies, fill)
+            self._store_commits(payload)
+            if payload.copies is not None:
+                self._store_copies(payload.copies, fill)
             self.workspace.initialise()
             yield
         finally:
             os.close(lock)
 
-    def _take_commits(self, parcel: Payload) -> None:
-        if not parcel.bundles:
+    def _store_commits(self, payload: Payload) -> None:
+        if not payload.bundles:
             return
         with locked(self._repository):
-            for stale in self._repository.glob("refs/*/*.lock"):  # of a job that was killed here
+            for stale in self._repository.glob("refs/*/*.lock"):  # left by a job that was killed
                 stale.unlink()
-            if parcel.shallow:
-                cuts = {*parcel.shallow, *transfer.shallow_commits(self._git)}
+            if payload.shallow:
+                cuts = {*payload.shallow, *transfer.shallow_commits(self._git)}
                 write_atomically({self._repository / "shallow": "".join(f"{commit}\n" for commit in cuts)})
-            for bundle in parcel.bundles:
+            for bundle in payload.bundles:
                 (file := self.folder / "bundle").write_bytes(bundle)
                 transfer.unbundle(self._git, file)
                 file.unlink()
 
-    def _take_copies(self, copies: list[Copy], fill: Callable[[str], str]) -> None:
-        checkout, note = self.folder / "checkout", self.folder / "copied"
-        note.unlink(missing_ok=True)
+    def _store_copies(self, copies: list[Copy], fill: Callable[[str], str]) -> None:
+        checkout, marker = self.folder / "checkout", self.folder / "copied"
+        marker.unlink(missing_ok=True)
         remove_tree(checkout)
         checkout.mkdir()
         for copy in copies:
             path, content = checkout / os.fsdecode(copy.path), fill(os.fsdecode(copy.content))
-            clear_the_way(checkout, path)
+            prepare_destination(checkout, path)
             if stat.S_ISLNK(copy.mode):
                 path.symlink_to(content)
             elif stat.S_ISDIR(copy.mode):
@@ -98,29 +106,29 @@ class RepoCache:
             elif stat.S_ISREG(copy.mode):
                 path.write_bytes(os.fsencode(content))
                 path.chmod(stat.S_IMODE(copy.mode))
-        note.write_text(self._ground.copies_stamp)
+        marker.write_text(self._base.copies_stamp)
 
     def _workspace(self, folder: Path, env: Mapping[str, str]) -> Workspace:
-        """Its checkout holds nothing but the copies."""
-        ground = self._ground
+        """Return the workspace in a cache folder. Its checkout holds only the copied files."""
+        base = self._base
         return Workspace(
             run_id=folder.name,
             run_folder=folder / "notes",
             path=folder / "tree",
             source=Source(
-                checkout=folder / "checkout", repository=self._repository, subfolder=ground.subfolder
+                checkout=folder / "checkout", repository=self._repository, subfolder=base.subfolder
             ),
-            borrowed=ground.borrowed,
+            borrowed=base.borrowed,
             env=dict(env),
         )
 
-    def _tidying(self) -> contextlib.AbstractContextManager[int]:
-        """So that nothing is swept between being made and being marked as used."""
+    def _cache_lock(self) -> contextlib.AbstractContextManager[int]:
+        """Lock the whole cache, so that no entry is deleted between being created and marked as used."""
         self._project.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         return locked(self._project.parent)
 
-    def _sweep(self, env: Mapping[str, str]) -> None:
-        """A node is never told that a run has ended."""
+    def _remove_unused(self, env: Mapping[str, str]) -> None:
+        """Delete old workspaces and projects. Age decides, because a node is never told that a run ended."""
         for folder in _unused(self._project, KEEP_WORKSPACES_S):
             workspace = self._workspace(folder, env)
             workspace.mark_ready(False)

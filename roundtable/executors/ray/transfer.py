@@ -1,4 +1,4 @@
-"""Files between machines that share none: commits go out as a git bundle, and work comes back as a patch."""
+"""Moving files between machines: commits go to a node as a git bundle, and changes come back as a patch."""
 
 import os
 import stat
@@ -16,49 +16,56 @@ from roundtable.workspace.workspace import Workspace
 MAX_TIPS = 64
 MAX_COPIED_BYTES = 256 * 2**20
 _TIPS, _PINS, _TAGS = "refs/carried", "refs/pinned", "refs/tags"
-_AS_A_TIP = "--format=%(objectname) %(refname)"
+_TIP_FORMAT = "--format=%(objectname) %(refname)"
 
 
 def tips(git: Git) -> list[str]:
-    """Each is an object's id and a ref's name, as in the head of a bundle."""
-    return git.text("for-each-ref", _AS_A_TIP, _TIPS, _PINS, _TAGS).splitlines()
+    """Return the refs that a node's repository has, each as "OBJECT_ID REF_NAME", like a bundle's header."""
+    return git.text("for-each-ref", _TIP_FORMAT, _TIPS, _PINS, _TAGS).splitlines()
 
 
-def parcel(workspace: Workspace, commits: Collection[str], held: Collection[str]) -> Payload:
-    """Submodules go along, since a node may have no way to their addresses. They join the project's own
-    objects there, so their tags stay behind."""
+def make_payload(workspace: Workspace, commits: Collection[str], held: Collection[str]) -> Payload:
+    """Return bundles with the parts of `commits` that a node with the tips in `held` lacks.
+
+    Submodules are included, because a node may not be able to reach their URLs. Their objects are stored with
+    the project's own there, so their tags are left out.
+    """
     git, places = workspace.objects, [workspace.path, *filter(None, [workspace.source.checkout])]
-    pins = {pin: inner for commit in commits for pin, inner in _submodules(git, commit, places)}
+    pins = {pin: submodule for commit in commits for pin, submodule in _submodules(git, commit, places)}
     bundles = [bundle(git, commits, held)]
-    bundles += [_bundle(inner, [f"{pin} {_PINS}/{pin}"], held) for pin, inner in pins.items()]
+    bundles += [_bundle(submodule, [f"{pin} {_PINS}/{pin}"], held) for pin, submodule in pins.items()]
     cuts = [commit for each in (git, *pins.values()) for commit in shallow_commits(each)]
     return Payload(bundles=list(filter(None, bundles)), shallow=cuts)
 
 
 def _submodules(git: Git, commit: str, places: list[Path]) -> Iterator[tuple[str, Git]]:
-    """Each pinned commit, and theirs, with a repository that has it, if one of these checkouts does."""
+    """Yield each submodule's pinned commit, recursively, with a clone under `places` that has it."""
     for path, pin in pinned(git, commit).items():
         below = [place / path for place in places]
         clones = (Git(place, git.env) for place in below if (place / ".git").exists())
-        if inner := next((each for each in clones if each.commit_id(pin)), None):
-            yield pin, inner
-            yield from _submodules(inner, pin, below)
+        if submodule := next((each for each in clones if each.commit_id(pin)), None):
+            yield pin, submodule
+            yield from _submodules(submodule, pin, below)
 
 
 def shallow_commits(git: Git) -> list[str]:
+    """Return the commits at which a shallow clone's history is cut off."""
     file = git.cwd / git.text("rev-parse", "--git-path", "shallow")
     return file.read_text().split() if file.exists() else []
 
 
 def bundle(git: Git, commits: Collection[str], held: Collection[str]) -> bytes:
-    """With their tags, and without what is reached from the tips in `held`. Empty if nothing is lacking."""
+    """Return a bundle of these commits and their tags, without what the tips in `held` already reach.
+
+    The result is empty if nothing is missing.
+    """
     merged = (f"--merged={commit}" for commit in commits)
-    tags = git.text("for-each-ref", _AS_A_TIP, *merged, _TAGS).splitlines()
+    tags = git.text("for-each-ref", _TIP_FORMAT, *merged, _TAGS).splitlines()
     return _bundle(git, [f"{commit} {_TIPS}/{commit}" for commit in commits] + tags, held)
 
 
 def _bundle(git: Git, refs: list[str], held: Collection[str]) -> bytes:
-    """`git bundle create` takes only refs that exist, and the user's repository is to get none for this."""
+    """Write a bundle by hand. `git bundle create` would need new refs in the user's repository."""
     if not (lacking := [ref for ref in refs if ref not in held]):
         return b""
     theirs = "\n".join({tip.split()[0] for tip in held})
@@ -76,7 +83,10 @@ def _bundle(git: Git, refs: list[str], held: Collection[str]) -> bytes:
 
 
 def unbundle(git: Git, file: Path) -> None:
-    """The oldest tips are forgotten, which only makes some later bundle larger than it need be."""
+    """Import a bundle, and record its refs as tips.
+
+    The oldest tips are deleted, which at worst makes a later bundle larger than necessary.
+    """
     older = git.text("for-each-ref", "--format=%(refname)", "--sort=-committerdate", _TIPS).split()[MAX_TIPS:]
     refs = {
         name: target for target, name in map(str.split, git.text("bundle", "unbundle", file).splitlines())
@@ -87,7 +97,7 @@ def unbundle(git: Git, file: Path) -> None:
 
 
 def patch(git: Git, base: str, commit: str, redact: Redactor) -> Patch:
-    """Refuses one that would carry a secret away from this machine."""
+    """Return the changes from `base` to `commit`. Refuse if they would take a secret off this machine."""
     _require_no_secret(git, base, commit, redact)
     text = git.run("diff-tree", "-p", "--binary", "--full-index", "--no-renames", base, commit)
     return Patch(text=text, tree=git.tree_id(commit))
@@ -111,7 +121,8 @@ def _require_no_secret(git: Git, base: str, commit: str, redact: Redactor) -> No
         )
 
 
-def applied(git: Git, base: str, patch: Patch, message: str) -> str:
+def commit_patch(git: Git, base: str, patch: Patch, message: str) -> str:
+    """Apply a node's patch to `base`, check that it gives the expected tree, and return the commit."""
     with git.scratch_index(base) as index:
         if patch.text:
             index.run("apply", "--cached", "--whitespace=nowarn", stdin=patch.text)
@@ -121,7 +132,7 @@ def applied(git: Git, base: str, patch: Patch, message: str) -> str:
 
 
 def copies(checkout: Path, names: list[str], redact: Redactor) -> list[Copy]:
-    """copy_files, with each secret in them replaced by its name."""
+    """Read the `copy_files` for sending, with each secret in them replaced by its placeholder."""
     found, size = [], 0
     for path, status in (each for name in names for each in _walk(checkout / name, follow=True)):
         if (size := size + status.st_size) > MAX_COPIED_BYTES:

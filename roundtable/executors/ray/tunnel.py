@@ -1,7 +1,7 @@
-"""A remote seat's way to the table: TLS from its node to the gateway's socket for seats.
+"""A TLS tunnel from a node to the gateway's socket for seats, so that a remote agent can use the tools.
 
-The door is open for one job, so a seat that has been given up for lost can no longer act. Its certificate is
-made on the spot and is the only one that the node trusts, so nobody has to issue any.
+The tunnel is open for one job only, so an agent whose job was declared lost can no longer act. The
+certificate is self-signed and is the only one that the node trusts, so nobody has to issue one.
 """
 
 import asyncio
@@ -22,13 +22,13 @@ from roundtable.providers.turn import McpServer
 
 TIMEOUT_S = 10
 
-_Line = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+_Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 @contextlib.contextmanager
 def opened(settings: placement.Executor, node: str, seats_socket: Path, token: str) -> Iterator[Tunnel]:
-    """On the coordinator, at the address by which it reaches that node."""
-    own, (certificate, tls) = _address_towards(node), _identity()
+    """Open the coordinator's end of a tunnel, listening on the address that faces this node."""
+    own, (certificate, tls) = _address_towards(node), _certificate()
     listener = _listen(own, settings.gateway_ports)
     with _forwarding(listener, tls, lambda: asyncio.open_unix_connection(seats_socket)):
         host, port = settings.gateway_host or own, listener.getsockname()[1]
@@ -36,41 +36,45 @@ def opened(settings: placement.Executor, node: str, seats_socket: Path, token: s
 
 
 @contextlib.contextmanager
-def entered(door: Tunnel) -> Iterator[McpServer]:
-    """On the node, with a socket that stands for the gateway's."""
-    tls = _trusting(door)
+def connected(tunnel: Tunnel) -> Iterator[McpServer]:
+    """Open the node's end of a tunnel: a local Unix socket that is forwarded to the gateway."""
+    tls = _client_context(tunnel)
     with tempfile.TemporaryDirectory(prefix="roundtable-", dir="/tmp") as folder:  # a short path
         listener, path = socket.socket(socket.AF_UNIX), Path(folder, "table.sock")
         listener.bind(str(path))
-        with _forwarding(listener, None, lambda: asyncio.open_connection(door.host, door.port, ssl=tls)):
-            yield McpServer(name="table", socket=path, token=door.token)
+        with _forwarding(listener, None, lambda: asyncio.open_connection(tunnel.host, tunnel.port, ssl=tls)):
+            yield McpServer(name="table", socket=path, token=tunnel.token)
 
 
-def require_reachable(door: Tunnel) -> None:
+def require_reachable(tunnel: Tunnel) -> None:
+    """Raise a `ConfigError` unless this node can make a TLS connection to the coordinator's end."""
     try:
-        with socket.create_connection((door.host, door.port), TIMEOUT_S) as line:
-            _trusting(door).wrap_socket(line).close()
+        with socket.create_connection((tunnel.host, tunnel.port), TIMEOUT_S) as connection:
+            _client_context(tunnel).wrap_socket(connection).close()
     except OSError as error:
         raise ConfigError(
-            f"it cannot reach the table at {door.host}:{door.port} ({error.strerror or error}); "
+            f"it cannot reach the table at {tunnel.host}:{tunnel.port} ({error.strerror or error}); "
             "set executor.gateway_host, or open the ports that executor.gateway_ports names"
         ) from None
 
 
 @contextlib.contextmanager
 def _forwarding(
-    listener: socket.socket, tls: ssl.SSLContext | None, far_end: Callable[[], Awaitable[_Line]]
+    listener: socket.socket, tls: ssl.SSLContext | None, connect: Callable[[], Awaitable[_Streams]]
 ) -> Iterator[None]:
-    """In an event loop, since a TLS socket cannot be read and written from two threads."""
+    """Forward each connection on the listener to a new one from `connect`, while the block runs.
+
+    This uses an event loop, because a TLS socket cannot be read and written from two threads.
+    """
 
     async def join(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(writer):
-            far_reader, far_writer = await far_end()
-            await asyncio.gather(_pour(reader, far_writer), _pour(far_reader, writer))
+            far_reader, far_writer = await connect()
+            await asyncio.gather(_copy(reader, far_writer), _copy(far_reader, writer))
 
     async def serve() -> None:
         server = await asyncio.start_server(join, sock=listener, ssl=tls)
-        await shut.wait()
+        await closed.wait()
         server.close()
 
     def run() -> None:
@@ -78,16 +82,20 @@ def _forwarding(
             runner.run(serve())
 
     listener.listen(128)
-    loop, shut, thread = asyncio.new_event_loop(), asyncio.Event(), threading.Thread(target=run, daemon=True)
+    loop, closed, thread = (
+        asyncio.new_event_loop(),
+        asyncio.Event(),
+        threading.Thread(target=run, daemon=True),
+    )
     thread.start()
     try:
         yield
     finally:
-        loop.call_soon_threadsafe(shut.set)
+        loop.call_soon_threadsafe(closed.set)
         thread.join()
 
 
-async def _pour(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with contextlib.suppress(OSError), contextlib.closing(writer):
         while chunk := await reader.read(2**16):
             writer.write(chunk)
@@ -99,6 +107,7 @@ def _family(address: str) -> socket.AddressFamily:
 
 
 def _address_towards(node: str) -> str:
+    """Return the local address from which this machine reaches the node."""
     with socket.socket(_family(node), socket.SOCK_DGRAM) as trial:
         trial.connect((node, 1))  # sends nothing: it only asks for a route
         return str(trial.getsockname()[0])
@@ -112,15 +121,16 @@ def _listen(address: str, ports: tuple[int, int] | None) -> socket.socket:
     raise ConfigError(f"no port of {address} is free; executor.gateway_ports needs one for each seat at work")
 
 
-def _trusting(door: Tunnel) -> ssl.SSLContext:
+def _client_context(tunnel: Tunnel) -> ssl.SSLContext:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    tls.check_hostname = False  # the certificate is the name
-    tls.load_verify_locations(cadata=door.certificate)
+    tls.check_hostname = False  # the pinned certificate identifies the server
+    tls.load_verify_locations(cadata=tunnel.certificate)
     return tls
 
 
 @functools.cache
-def _identity() -> tuple[str, ssl.SSLContext]:
+def _certificate() -> tuple[str, ssl.SSLContext]:
+    """Create this process's self-signed certificate. Return it as PEM, with a server context for it."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes
     from cryptography.hazmat.primitives.asymmetric import ec

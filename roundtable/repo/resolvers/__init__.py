@@ -1,4 +1,4 @@
-"""From an import to the files that it means: one resolver for each family of languages."""
+"""Resolvers, which find the files that an import refers to. There is one for each family of languages."""
 
 from roundtable.repo.resolvers.base import Resolver
 from roundtable.repo.resolvers.ecmascript import EcmaScript

@@ -1,4 +1,4 @@
-"""What the resolvers share. They see only the open files, so no import can lead to a closed one."""
+"""The base class of resolvers, and path helpers. Resolvers see only the files that agents may read."""
 
 import contextlib
 import posixpath
@@ -12,40 +12,44 @@ from roundtable.symbols.imports import Import
 
 
 class Resolver(ABC):
+    """Resolves the imports of one family of languages to paths in the project."""
+
     def __init__(self, files: VisibleFiles, paths: Iterable[str]) -> None:
         self._files = files
         self.paths = dict.fromkeys(paths).keys()
 
     @abstractmethod
     def resolve(self, importer: str, written: Import) -> list[str]:
-        """Files, or the folders of a package. Empty for a module from outside the root."""
+        """Return the files or package folders that an import refers to. Empty for an external module."""
 
     @abstractmethod
-    def clue_to(self, path: str) -> str:
-        """Text that every importer of the file holds, to spare parsing the others. It may be empty."""
+    def search_hint(self, path: str) -> str:
+        """Return text that every importer of the file contains, so others need no parsing. May be empty."""
 
     def targets_for(self, path: str) -> set[str]:
-        """An import that resolves to one of these imports the file."""
+        """Return the results of `resolve` that count as importing this file."""
         return {path}
 
     def first_of(self, candidates: Iterable[str]) -> list[str]:
+        """Return a list with the first candidate that exists, or an empty list."""
         return next(([path] for path in candidates if path in self.paths), [])
 
     def text_of(self, path: str) -> str:
-        """Empty for a file that is absent or closed."""
+        """Return a file's text, or an empty string if it is missing or agents may not read it."""
         with contextlib.suppress(RoundtableError):
             if path in self.paths:
                 return self._files.read(path).decode("utf-8-sig", errors="replace")
         return ""
 
     def manifests(self, name: str) -> Iterator[tuple[str, str]]:
-        """The folder and the text of each file with this name."""
+        """Yield the folder and the text of each file with this name."""
         for path in self.paths:
             if posixpath.basename(path) == name:
                 yield folder_of(path), self.text_of(path)
 
 
 def joined(*parts: str) -> str:
+    """Join POSIX path parts and normalise the result."""
     return posixpath.normpath(posixpath.join(*parts))
 
 
@@ -54,14 +58,15 @@ def folder_of(path: str) -> str:
 
 
 def folders_above(path: str) -> list[str]:
-    """The nearest first, and the root last."""
+    """Return the folders that contain a path, from the nearest up to the root."""
     return [str(folder) for folder in PurePosixPath(path).parents]
 
 
 def stem_of(path: str) -> str:
+    """Return a file's name up to its first dot."""
     return posixpath.basename(path).partition(".")[0]
 
 
 def nearest_first(importer: str, paths: Iterable[str]) -> list[str]:
-    """For a root with several projects that use the same names."""
+    """Sort paths by closeness to the importer, since several subprojects may use the same names."""
     return sorted(paths, key=lambda path: -len(posixpath.commonpath([importer, path])))

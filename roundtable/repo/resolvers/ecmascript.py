@@ -1,4 +1,4 @@
-"""JavaScript and TypeScript: relative paths, tsconfig's aliases, and the packages of a monorepo."""
+"""Import resolution for JavaScript and TypeScript: relative paths, tsconfig aliases and monorepo packages."""
 
 import json
 import posixpath
@@ -23,6 +23,8 @@ Settings = dict[str, tuple[str, Any]]  # each compiler option, with the folder o
 
 
 class EcmaScript(Resolver):
+    """The resolver for JavaScript and TypeScript."""
+
     def __init__(self, files: VisibleFiles, paths: Iterable[str]) -> None:
         super().__init__(files, paths)
         self._settings: dict[str, Settings] = {}
@@ -35,8 +37,8 @@ class EcmaScript(Resolver):
             places = [*self._aliased(importer, name), *self._in_a_package(name)]
         return self.first_of(file for place in places for file in _files_at(place))
 
-    def clue_to(self, path: str) -> str:
-        """A manifest that mentions the file may give it another name."""
+    def search_hint(self, path: str) -> str:
+        """Return the file's stem, unless it is an index file or a manifest may give it another name."""
         stem = stem_of(path)
         manifests = (each for each in self.paths if re.search(r"(package|[jt]sconfig[^/]*)\.json$", each))
         return "" if stem == "index" or any(stem in self.text_of(each) for each in manifests) else stem
@@ -68,7 +70,7 @@ class EcmaScript(Resolver):
 
     @cached_property
     def _packages(self) -> dict[str, tuple[str, dict[str, Any]]]:
-        """The folder and the manifest of each, by name."""
+        """The folder and the parsed package.json of each package, by package name."""
         manifests = ((folder, _json_object(text)) for folder, text in self.manifests("package.json"))
         return {name: (folder, data) for folder, data in manifests for name in _strings(data.get("name"))}
 
@@ -82,7 +84,7 @@ def _files_at(place: str) -> Iterator[str]:
 
 
 def _places_for(name: str, settings: Settings) -> Iterator[str]:
-    """By `paths`, the most exact pattern first, and then by `baseUrl`."""
+    """Yield the paths that a name may mean: by `paths`, most specific pattern first, then by `baseUrl`."""
     folder, base_url = settings.get("baseUrl", (".", None))
     bases = [joined(folder, base) for base in _strings(base_url)]
     folder, aliases = settings.get("paths", (".", None))
@@ -96,7 +98,7 @@ def _places_for(name: str, settings: Settings) -> Iterator[str]:
 
 
 def _json_object(text: str) -> dict[str, Any]:
-    """With the comments and last commas that tsconfig allows. Empty for one that is being edited."""
+    """Parse JSON with comments and trailing commas, as tsconfig allows. Return {} if it is invalid."""
     try:
         return _object(json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))))
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Go: an import is a folder, found through the go.mod files of the root."""
+"""Import resolution for Go: an import names a folder, which is found through the project's go.mod files."""
 
 import posixpath
 import re
@@ -11,6 +11,8 @@ _MODULE = re.compile(r'^module\s+"?([^\s"]+)', re.MULTILINE)
 
 
 class Go(Resolver):
+    """The resolver for Go."""
+
     def resolve(self, importer: str, written: Import) -> list[str]:
         name = written.module
         in_modules = [
@@ -22,7 +24,7 @@ class Go(Resolver):
         candidates = [*nearest_first(importer, in_modules), *vendored]
         return [folder for folder in candidates if folder in self._packages][:1]
 
-    def clue_to(self, path: str) -> str:
+    def search_hint(self, path: str) -> str:
         folder = folder_of(path)
         return self._modules.get(folder, posixpath.basename(folder))
 
@@ -31,7 +33,7 @@ class Go(Resolver):
 
     @cached_property
     def _modules(self) -> dict[str, str]:
-        """Their names, by folder."""
+        """The name of each Go module, by its folder."""
         return {
             folder: found[1] for folder, text in self.manifests("go.mod") if (found := _MODULE.search(text))
         }

@@ -1,4 +1,4 @@
-"""Java: a package is a path of folders, under any source folder."""
+"""Import resolution for Java: a package is a path of folders, under any source folder."""
 
 import posixpath
 from functools import cached_property
@@ -8,6 +8,8 @@ from roundtable.symbols.imports import Import
 
 
 class Java(Resolver):
+    """The resolver for Java."""
+
     def resolve(self, importer: str, written: Import) -> list[str]:
         parts = written.module.split(".")
         if written.member and (folders := self._ending_in("/".join(parts))):
@@ -17,7 +19,7 @@ class Java(Resolver):
                 return nearest_first(importer, files)[:1]
         return []
 
-    def clue_to(self, path: str) -> str:
+    def search_hint(self, path: str) -> str:
         return posixpath.basename(posixpath.dirname(path))
 
     def targets_for(self, path: str) -> set[str]:
@@ -29,7 +31,7 @@ class Java(Resolver):
 
     @cached_property
     def _by_last_name(self) -> dict[str, list[str]]:
-        """Java files, and their folders."""
+        """The Java files and their folders, indexed by the last part of their paths."""
         files = {path for path in self.paths if path.endswith(".java")}
         index: dict[str, list[str]] = {}
         for path in sorted(files | set(map(folder_of, files))):

@@ -1,4 +1,4 @@
-"""Python: relative imports, and absolute ones from any folder that is likely to be on the path."""
+"""Import resolution for Python: relative imports, and absolute ones from folders likely to be on sys.path."""
 
 import posixpath
 import sys
@@ -11,6 +11,8 @@ _ENDINGS = ("/__init__.py", ".py", "/__init__.pyi", ".pyi")
 
 
 class Python(Resolver):
+    """The resolver for Python."""
+
     def resolve(self, importer: str, written: Import) -> list[str]:
         module = written.module.lstrip(".")
         if dots := len(written.module) - len(module):
@@ -25,7 +27,7 @@ class Python(Resolver):
             for ending in (_ENDINGS if any(names) else _ENDINGS[::2])
         )
 
-    def clue_to(self, path: str) -> str:
+    def search_hint(self, path: str) -> str:
         return "" if stem_of(path) == "__init__" else stem_of(path)
 
     def _search_path(self, importer: str, top_name: str) -> list[str]:
@@ -40,7 +42,7 @@ class Python(Resolver):
 
     @cached_property
     def _source_roots(self) -> dict[str, list[str]]:
-        """By the name of an outermost package, the folders that hold one."""
+        """The folders that contain a top-level package, by the package's name."""
         roots: dict[str, list[str]] = {}
         for package in sorted(self._packages - {"."}):
             if folder_of(package) not in self._packages:

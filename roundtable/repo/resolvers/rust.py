@@ -1,4 +1,4 @@
-"""Rust: a path leads to the file of the innermost module that it names."""
+"""Import resolution for Rust: a path resolves to the file of the innermost module that it names."""
 
 import posixpath
 import tomllib
@@ -12,6 +12,8 @@ _FOLDERS_OF_CRATES = ("src/bin", "tests", "examples", "benches")  # each file in
 
 
 class Rust(Resolver):
+    """The resolver for Rust."""
+
     def resolve(self, importer: str, written: Import) -> list[str]:
         first, *rest = names = [name.removeprefix("r#") for name in written.module.lstrip(":").split("::")]
         here = joined(self._folder_of_submodules(importer), *written.within)
@@ -26,8 +28,8 @@ class Rust(Resolver):
             return self._innermost(importer, [*written.within, *(rest if first == "self" else names)])
         return self._innermost(self._libraries.get(first), rest)
 
-    def clue_to(self, path: str) -> str:
-        """A module's own submodules call it `super` or `crate`."""
+    def search_hint(self, path: str) -> str:
+        """Return the file's stem, unless importers may call it `super`, `crate` or by a library's name."""
         below = self._folder_of_submodules(path)
         if below == folder_of(path) or any(other.startswith(f"{below}/") for other in self.paths):
             return ""
@@ -45,23 +47,23 @@ class Rust(Resolver):
         return self.first_of(joined(folder, file) for file in (f"{name}.rs", f"{name}/mod.rs"))
 
     def _file_of(self, folder: str) -> str | None:
-        """Of the module whose submodules lie in this folder."""
+        """Return the file of the module whose submodules are in this folder."""
         candidates = [f"{folder}.rs", *(joined(folder, name) for name in _FOLDER_OWNERS)]
         return next(iter(self.first_of(candidates)), None)
 
     def _folder_of_submodules(self, path: str) -> str:
-        is_owner = posixpath.basename(path) in _FOLDER_OWNERS or path in self._lone_crates
+        is_owner = posixpath.basename(path) in _FOLDER_OWNERS or path in self._other_crate_roots
         return folder_of(path) if is_owner else path.removesuffix(".rs")
 
     def _crate_root(self, path: str) -> str | None:
-        if path in self._lone_crates or posixpath.basename(path) in ("lib.rs", "main.rs"):
+        if path in self._other_crate_roots or posixpath.basename(path) in ("lib.rs", "main.rs"):
             return path
         roots = (joined(folder, name) for folder in folders_above(path) for name in ("lib.rs", "main.rs"))
         return next(iter(self.first_of(roots)), None)
 
     @cached_property
-    def _lone_crates(self) -> set[str]:
-        """The files that start a crate, though they are not called lib.rs or main.rs."""
+    def _other_crate_roots(self) -> set[str]:
+        """The files that are crate roots whatever their names: binaries, tests, build scripts, libraries."""
         packages = [folder for folder, _ in self.manifests("Cargo.toml")]
         folders = {joined(package, name) for package in packages for name in _FOLDERS_OF_CRATES}
         in_folders = {path for path in self.paths if path.endswith(".rs") and folder_of(path) in folders}
@@ -69,7 +71,7 @@ class Rust(Resolver):
 
     @cached_property
     def _libraries(self) -> dict[str, str]:
-        """The first file of each library crate, by the name that `use` knows it by."""
+        """The root file of each library crate, by the name that `use` gives it."""
         libraries = {}
         for folder, text in self.manifests("Cargo.toml"):
             try:

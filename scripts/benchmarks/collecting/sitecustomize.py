@@ -1,4 +1,4 @@
-"""On PYTHONPATH, it lets the bench ask each process for a full garbage collection, with SIGUSR1."""
+"""Makes a Python process run a full garbage collection on SIGUSR1, when this folder is on PYTHONPATH."""
 
 import gc
 import os

@@ -14,6 +14,8 @@ model = ChatOpenAI(model="instant", base_url=url)
 
 
 class Debate(MessagesState):
+    """The graph's state: the messages so far, and the number of turns to hold."""
+
     turns: int
 
 

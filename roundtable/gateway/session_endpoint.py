@@ -1,4 +1,7 @@
-"""A bridge's session lasts as long as one request of its own: the kernel tells us at once if it dies."""
+"""The gateway's side of a bridge's session.
+
+The session lasts as long as one open request, so the kernel tells us at once if the bridge dies.
+"""
 
 import asyncio
 import contextlib
@@ -16,19 +19,23 @@ from roundtable.store.rows import Record
 from roundtable.store.rpc import SESSIONS
 from roundtable.table import rpc
 
-BEAT_S = 10
+HEARTBEAT_S = 10
 STALE_AFTER_S = 45  # for when the gateway dies along with the bridge
 
 
-class Arrival(BaseModel):
+class Registration(BaseModel):
+    """What a bridge says about itself when it opens its session."""
+
     adapter: Annotated[str, Field(pattern=r"^[\w.-]{1,50}$")]
     cwd: Annotated[str, Field(max_length=4096)]
     pid: Annotated[int | None, Field(gt=0, lt=2**31)] = None
 
 
-class Presence:
-    def __init__(self, desk: ToolDispatcher) -> None:
-        self._desk = desk
+class SessionEndpoint:
+    """The ASGI endpoint for sessions: a POST holds one open, and a DELETE ends it."""
+
+    def __init__(self, dispatcher: ToolDispatcher) -> None:
+        self._dispatcher = dispatcher
         self._latest: dict[str, object] = {}  # a request that has been replaced must not end its session
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -37,34 +44,39 @@ class Presence:
             if not session or scope["method"] not in ("POST", "DELETE"):
                 raise RoundtableError("this is for `roundtable mcp stdio`")
             if scope["method"] == "POST":
-                arrival = Arrival.model_validate_json(await _body(receive))
-                return await self._stay(session, arrival, receive, send)
+                registration = Registration.model_validate_json(await _body(receive))
+                return await self._keep_alive(session, registration, receive, send)
             self._latest.pop(session, None)
-            await self._ask(rpc.END_SESSION, {"id": session, "is_final": True, "release_all": True})
+            await self._call_sessions(rpc.END_SESSION, {"id": session, "is_final": True, "release_all": True})
             reply = JSONResponse({})
         except (RoundtableError, ValidationError) as error:
             reply = JSONResponse({"error": str(error)}, 400)
         return await reply(scope, receive, send)
 
-    async def _stay(self, session: str, arrival: Arrival, receive: Receive, send: Send) -> None:
+    async def _keep_alive(
+        self, session: str, registration: Registration, receive: Receive, send: Send
+    ) -> None:
+        """Register the session, send its heartbeats, and mark it as lost when the bridge disconnects."""
         self._latest[session] = this = object()
         names = {"id": session, "agent_id": session, "stale_after_s": STALE_AFTER_S}
-        await self._ask(rpc.REGISTER, arrival.model_dump() | names)
+        await self._call_sessions(rpc.REGISTER, registration.model_dump() | names)
         await send({"type": "http.response.start", "status": 200, "headers": []})
         hang_up = asyncio.ensure_future(receive())
         with contextlib.suppress(RoundtableError):  # the operator has ended it, and the bridge registers anew
             while not hang_up.done():
                 await send({"type": "http.response.body", "body": b"\n", "more_body": True})
-                if not (await asyncio.wait([hang_up], timeout=BEAT_S))[0]:
-                    await self._ask(rpc.HEARTBEAT, {"id": session})
+                if not (await asyncio.wait([hang_up], timeout=HEARTBEAT_S))[0]:
+                    await self._call_sessions(rpc.HEARTBEAT, {"id": session})
             if self._latest.get(session) is this:
                 del self._latest[session]
-                await self._ask(rpc.END_SESSION, {"id": session, "status": "lost", "is_final": True})
+                await self._call_sessions(
+                    rpc.END_SESSION, {"id": session, "status": "lost", "is_final": True}
+                )
         hang_up.cancel()
         await send({"type": "http.response.body", "body": b""})
 
-    async def _ask(self, kind: str, body: Record) -> None:
-        await self._desk.in_thread(partial(self._desk.call, SESSIONS, kind, body))
+    async def _call_sessions(self, kind: str, body: Record) -> None:
+        await self._dispatcher.in_thread(partial(self._dispatcher.call, SESSIONS, kind, body))
 
 
 async def _body(receive: Receive) -> bytes:
