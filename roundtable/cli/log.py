@@ -8,8 +8,8 @@ from roundtable.core.secrets import Redactor
 from roundtable.core.text import duration, one_line, plural
 from roundtable.journal.records import title
 from roundtable.store.database import Reader
-from roundtable.store.events import Event, events_after, last_event_id
-from roundtable.views.table import event_record, in_words
+from roundtable.store.events import Event, event_record, events_after, last_event_id
+from roundtable.views.table import in_words
 
 
 class Log:
@@ -71,4 +71,4 @@ def _words_for(event: Event) -> str | None:
     if data.get("session_id") == f"{event.run_id}/{data.get('actor_id')}":
         return None  # a team's seats come and go with their run
     is_of_the_table = "actor_id" in data
-    return in_words(event_record(event._asdict())) if is_of_the_table else None
+    return in_words(event_record(event)) if is_of_the_table else None

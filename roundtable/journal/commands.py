@@ -10,7 +10,7 @@ from roundtable.config.schema import Budget
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError
 from roundtable.journal.budget import Allowance, allowance, rate_limited_providers, reset_of
 from roundtable.journal.records import UNFINISHED, EndStatus, Failure, Run, RunStatus, Usage, find_run
-from roundtable.store import texts
+from roundtable.store import events, texts
 from roundtable.store.events import emit
 from roundtable.store.writer import Command, NotYet
 
@@ -59,7 +59,7 @@ class OpenRun(Command):
             begin_epoch(db, run, self.epoch, self.budget, now)
         else:
             add_run(db, self.run_id, "pipeline", self.epoch, self.budget, self.facts, now)
-        emit(db, now, self.run_id, "run.resumed" if run else "run.started")
+        emit(db, now, (events.RunResumed if run else events.RunStarted)(run_id=self.run_id))
         return "running"
 
 
@@ -84,7 +84,7 @@ class EndRun(Command):
             (self.status, self.exit_status, self.halted_by, json.dumps(self.facts or run.facts), run.id),
         )
         if run.status != self.status:
-            emit(db, now, run.id, "run.ended", status=self.status)
+            emit(db, now, events.RunEnded(run_id=run.id, status=self.status))
 
 
 class StopRun(Command):
@@ -105,7 +105,7 @@ class StopRun(Command):
                facts = json_set(facts, '$.problems', json_array(?)) WHERE id = ?""",
             (self.status, exit_status, now, self.problem, run.id),
         )
-        emit(db, now, run.id, "run.ended", status=self.status)
+        emit(db, now, events.RunEnded(run_id=run.id, status=self.status))
 
 
 class LoseOrphans(Command):
@@ -125,7 +125,7 @@ class Note(Command):
     text: str
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        emit(db, now, self.run_id, "run.note", level=self.level, text=self.text)
+        emit(db, now, events.RunNote(run_id=self.run_id, level=self.level, text=self.text))
 
 
 class BeginStep(Command):
@@ -169,7 +169,7 @@ class BeginStep(Command):
             columns |= who | dict(self.call.reservation) | {"prompt": prompt}
         db.execute(f"INSERT INTO steps ({', '.join(columns)}) VALUES (:{', :'.join(columns)})", columns)
         _advance_clock(db, run.id, now)
-        emit(db, now, run.id, "step.began", name=self.key.name, attempt=self.key.attempt, **who)
+        emit(db, now, events.StepBegan(**key, **who))
         return Grant(allowance=allowed)
 
     def _has_slot(self, db: sqlite3.Connection, call: ModelCall) -> bool:
@@ -213,16 +213,14 @@ class FinishStep(Command):
         if not finished:
             raise Refused(f"attempt {self.key.attempt} at {self.key.name} has been superseded")
         _advance_clock(db, self.key.run_id, now)
-        emit(
-            db,
-            now,
-            type="step.ended",
+        ended = events.StepEnded(
             **dict(self.key),
-            status=columns["status"],
+            status="failed" if self.failure else "done",
             headline=self.failure.message if self.failure else self.headline,
             seconds=now - finished[0]["began_at"],
             tokens=self.usage.tokens,
         )
+        emit(db, now, ended)
 
     def _parks_until(self, db: sqlite3.Connection, now: float) -> float | None:
         if not (self.failure and self.failure.kind == "usage_limit"):
@@ -245,7 +243,8 @@ class LoseStep(Command):
             f"UPDATE steps SET {assignments} WHERE {_THE_ATTEMPT} AND status = 'open'",
             dict(self.usage) | dict(self.key),
         )
-        emit(db, now, self.key.run_id, "run.note", level="warning", text=f"{self.key.name}: {self.why}")
+        text = f"{self.key.name}: {self.why}"
+        emit(db, now, events.RunNote(run_id=self.key.run_id, level="warning", text=text))
         _lose(db, now, "run_id = ? AND name = ? AND attempt = ?", *dict(self.key).values())
 
 
@@ -262,7 +261,7 @@ class RejectReply(Command):
             f"UPDATE steps SET status = 'failed', failure = :failure WHERE {_THE_ATTEMPT}",
             dict(self.key) | {"failure": failure},
         )
-        emit(db, now, type="step.rejected", **dict(self.key), problem=self.problem)
+        emit(db, now, events.StepRejected(**dict(self.key), problem=self.problem))
 
 
 COMMANDS = (OpenRun, EndRun, StopRun, LoseOrphans, Note, BeginStep, FinishStep, LoseStep, RejectReply)
@@ -322,4 +321,4 @@ def _lose(db: sqlite3.Connection, now: float, which: str, *values: object) -> No
         (now, *values),
     ).fetchall()
     for step in lost:
-        emit(db, now, type="step.lost", **step)
+        emit(db, now, events.StepLost(**step))

@@ -2,12 +2,13 @@
 
 import json
 import sqlite3
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic import BaseModel
 
 from roundtable.core.errors import Refused
 from roundtable.landing.records import Change, Proposal, find_proposal, open_proposal, proposal_record
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, insert, new_id
 from roundtable.store.writer import Command
@@ -53,7 +54,7 @@ class Propose(Command):
             revision=1,
             created_at=now,
         )
-        _add(db, now, proposal_id, 1, self.revision, "proposal.created")
+        _add(db, now, proposal_id, 1, self.revision, events.ProposalCreated)
         return proposal_record(db, proposal_id)
 
 
@@ -76,7 +77,7 @@ class Revise(Command):
         query = "UPDATE proposals SET revision = revision + 1, summary_md = ? WHERE id = ?"
         db.execute(query, (summary, proposal.id))
         _void_approvals(db, proposal.id)
-        _add(db, now, proposal.id, proposal.revision + 1, self.revision, "proposal.revised")
+        _add(db, now, proposal.id, proposal.revision + 1, self.revision, events.ProposalRevised)
         return proposal_record(db, proposal.id)
 
 
@@ -88,7 +89,7 @@ class RequestReview(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> Record:
         proposal = open_proposal(db, self.proposal_id)
         db.execute("UPDATE proposals SET status = 'in_review' WHERE id = ?", (proposal.id,))
-        announce(db, now, proposal, "proposal.review_requested", self.actor)
+        emit(db, now, events.ReviewRequested(**event_fields(proposal, self.actor)))
         return proposal_record(db, proposal.id)
 
 
@@ -105,7 +106,11 @@ class Reject(Command):
             (self.reason_md, proposal.id),
         )
         _void_approvals(db, proposal.id)
-        announce(db, now, proposal, "proposal.rejected", self.actor, reason=self.reason_md[:300])
+        emit(
+            db,
+            now,
+            events.ProposalRejected(**event_fields(proposal, self.actor), reason=self.reason_md[:300]),
+        )
         unpin_claims(db, now, proposal)
         return proposal_record(db, proposal.id)
 
@@ -113,11 +118,25 @@ class Reject(Command):
 COMMANDS = (Propose, Revise, RequestReview, Reject)
 
 
-def announce(
-    db: sqlite3.Connection, now: float, proposal: Proposal, type: str, actor: str | None, **more: Any
-) -> int:
-    about = {"proposal_id": proposal.id, "revision": proposal.revision, "title": proposal.title} | more
-    return emit(db, now, proposal.run_id, type, actor_id=actor, task_id=proposal.task_id, **about)
+class _EventFields(TypedDict):
+    run_id: str | None
+    actor_id: str | None
+    task_id: str
+    proposal_id: str
+    revision: int
+    title: str
+
+
+def event_fields(proposal: Proposal, actor: str | None) -> _EventFields:
+    """Return the fields that every event about this proposal has."""
+    return {
+        "run_id": proposal.run_id,
+        "actor_id": actor,
+        "task_id": proposal.task_id,
+        "proposal_id": proposal.id,
+        "revision": proposal.revision,
+        "title": proposal.title,
+    }
 
 
 def own_claims(db: sqlite3.Connection, proposal: Proposal, path: str) -> list[claims.Claim]:
@@ -156,7 +175,12 @@ def _void_approvals(db: sqlite3.Connection, proposal_id: str) -> None:
 
 
 def _add(
-    db: sqlite3.Connection, now: float, proposal_id: str, number: int, revision: Revision, event: str
+    db: sqlite3.Connection,
+    now: float,
+    proposal_id: str,
+    number: int,
+    revision: Revision,
+    event_class: type[events.ProposalEvent],
 ) -> None:
     stored = revision.model_dump(mode="json")
     columns = {key: json.dumps(stored[key]) for key in ("changes", "secrets")}
@@ -171,4 +195,4 @@ def _add(
     )
     proposal = find_proposal(db, proposal_id)
     pin_claims(db, proposal)
-    announce(db, now, proposal, event, proposal.agent_id)
+    emit(db, now, event_class(**event_fields(proposal, proposal.agent_id)))

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from roundtable.core.errors import Refused
 from roundtable.landing import gates
-from roundtable.landing.proposal_commands import announce, pin_claims, unpin_claims
+from roundtable.landing.proposal_commands import event_fields, pin_claims, unpin_claims
 from roundtable.landing.records import Change, find_proposal, one, open_proposal
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id
 from roundtable.store.writer import Command
@@ -29,7 +30,7 @@ class EnqueueLanding(Command):
             return job
         proposal = open_proposal(db, self.proposal_id, self.revision)
         pin_claims(db, proposal)
-        announce(db, now, proposal, "patch.queued", self.actor)
+        emit(db, now, events.PatchQueued(**event_fields(proposal, self.actor)))
         return insert(db, "jobs", proposal_id=proposal.id, revision=proposal.revision, status="waiting")
 
 
@@ -44,9 +45,16 @@ class EnqueueTests(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> list[Any]:
         revision = open_proposal(db, self.proposal_id).revision if self.proposal_id else None
-        run_id = _add_test_run(db, now, revision=revision, is_the_gate=not self.command, **self.model_dump())
-        about = {"proposal_id": self.proposal_id, "revision": revision, "test_run_id": run_id}
-        return [insert(db, "jobs", status="waiting", **about), run_id]
+        test_run_id = _add_test_run(
+            db, now, revision=revision, is_the_gate=not self.command, **self.model_dump()
+        )
+        about = {"proposal_id": self.proposal_id, "revision": revision, "test_run_id": test_run_id}
+        job = insert(db, "jobs", status="waiting", **about)
+        event = events.TestRunQueued(
+            run_id=_run_of(db, job), test_run_id=test_run_id, proposal_id=self.proposal_id
+        )
+        emit(db, now, event)
+        return [job, test_run_id]
 
 
 class TakeJob(Command):
@@ -55,7 +63,9 @@ class TakeJob(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> bool:
         query = "UPDATE jobs SET tries = tries + 1 WHERE number = ? RETURNING tries"
-        return bool(db.execute(query, (self.job,)).fetchall()[0][0] <= MAX_TRIES)
+        tries: int = db.execute(query, (self.job,)).fetchall()[0][0]
+        emit(db, now, events.JobTaken(run_id=_run_of(db, self.job), job=self.job, tries=tries))
+        return tries <= MAX_TRIES
 
 
 class RecordTests(Command):
@@ -100,14 +110,8 @@ class RefuseJob(Command):
             db.execute(query, (self.refusal, job["test_run_id"]))
             _tell_of_tests(db, now, job["test_run_id"])
         else:
-            announce(
-                db,
-                now,
-                find_proposal(db, job["proposal_id"]),
-                "patch.refused",
-                "integrator",
-                reason=self.refusal[:1000],
-            )
+            about = event_fields(find_proposal(db, job["proposal_id"]), "integrator")
+            emit(db, now, events.PatchRefused(**about, reason=self.refusal[:1000]))
 
 
 class BeginLanding(Command):
@@ -142,6 +146,10 @@ class BeginLanding(Command):
             notes=json.dumps(self.notes),
             created_at=now,
         )
+        event = events.LandingBegan(
+            run_id=proposal.run_id, proposal_id=proposal.id, transaction_id=transaction_id
+        )
+        emit(db, now, event)
         return transaction_id
 
 
@@ -160,7 +168,8 @@ class FinishLanding(Command):
         db.execute("UPDATE proposals SET status = 'applied' WHERE id = ?", (proposal.id,))
         db.execute("UPDATE jobs SET status = 'done' WHERE number = ?", (transaction["job"],))
         db.executemany("UPDATE claims SET base_hash = ?2 WHERE id = ?1", self.hashes.items())
-        announce(db, now, proposal, "patch.applied", "integrator", transaction_id=self.transaction_id)
+        about = event_fields(proposal, "integrator")
+        emit(db, now, events.PatchApplied(**about, transaction_id=self.transaction_id))
         task = tasks.named(db, proposal.task_id)
         is_theirs = (
             task["assigned_agent_id"] in (None, proposal.agent_id) and task["status"] not in tasks.FINISHED
@@ -176,10 +185,16 @@ class BeginRollback(Command):
     undo: list[Change]
 
     def apply(self, db: sqlite3.Connection, now: float) -> str:
-        _moved(db, self.transaction_id, "applied", "rolling_back")
+        transaction = _moved(db, self.transaction_id, "applied", "rolling_back")
         db.execute(
             "UPDATE transactions SET undo = ? WHERE id = ?", (_as_json(self.undo), self.transaction_id)
         )
+        event = events.RollbackBegan(
+            run_id=_run_of(db, transaction["job"]),
+            proposal_id=transaction["proposal_id"],
+            transaction_id=self.transaction_id,
+        )
+        emit(db, now, event)
         return self.transaction_id
 
 
@@ -195,7 +210,8 @@ class FinishRollback(Command):
         if self.is_done:
             proposal = find_proposal(db, transaction["proposal_id"])
             db.execute("UPDATE proposals SET status = 'rolled_back' WHERE id = ?", (proposal.id,))
-            announce(db, now, proposal, "patch.rolled_back", "human", transaction_id=self.transaction_id)
+            about = event_fields(proposal, "human")
+            emit(db, now, events.PatchRolledBack(**about, transaction_id=self.transaction_id))
             if (task := tasks.named(db, proposal.task_id))["status"] == "done":
                 tasks.set_status(db, now, task, "open", None, "human")
 
@@ -231,6 +247,15 @@ def _job(db: sqlite3.Connection, number: int) -> sqlite3.Row:
     return job
 
 
+def _run_of(db: sqlite3.Connection, job: int) -> str | None:
+    """Return the id of the run that a job belongs to, if it has one."""
+    query = """SELECT coalesce(test_runs.run_id, proposals.run_id) FROM jobs
+               LEFT JOIN test_runs ON test_runs.id = jobs.test_run_id
+               LEFT JOIN proposals ON proposals.id = jobs.proposal_id WHERE jobs.number = ?"""
+    run_id: str | None = db.execute(query, (job,)).fetchone()[0]
+    return run_id
+
+
 def _moved(
     db: sqlite3.Connection, transaction_id: str, was: str, status: str, commit: str | None = None
 ) -> sqlite3.Row:
@@ -259,16 +284,15 @@ def _add_test_run(db: sqlite3.Connection, now: float, **columns: Any) -> str:
 
 def _tell_of_tests(db: sqlite3.Connection, now: float, run_id: str) -> None:
     run = one(db, "test_runs", run_id, "test run")
-    about = {"test_run_id": run_id, "proposal_id": run["proposal_id"], "status": run["status"]}
-    emit(
-        db,
-        now,
-        run["run_id"],
-        "test.finished",
+    event = events.TestRunFinished(
+        run_id=run["run_id"],
         actor_id="integrator",
         task_id=run["task_id"],
-        **about,
+        test_run_id=run_id,
+        proposal_id=run["proposal_id"],
+        status=run["status"],
     )
+    emit(db, now, event)
 
 
 def _as_json(changes: list[Change]) -> str:

@@ -4,12 +4,19 @@ import sqlite3
 from typing import Literal
 
 from roundtable.core.errors import Refused
-from roundtable.landing.proposal_commands import announce
+from roundtable.landing.proposal_commands import event_fields
 from roundtable.landing.records import APPROVING, Vote, one, open_proposal
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, as_record, insert, new_id
 from roundtable.store.writer import Command
 from roundtable.table import tasks
+
+_APPROVAL_EVENTS: dict[str, type[events.ApprovalEvent]] = {
+    "requested": events.ApprovalRequested,
+    "approved": events.ApprovalApproved,
+    "denied": events.ApprovalDenied,
+}
 
 
 class CastVote(Command):
@@ -32,7 +39,7 @@ class CastVote(Command):
             )
         vote = {"id": new_id("vote"), **self.model_dump(), "revision": proposal.revision, "created_at": now}
         insert(db, "votes", **vote)
-        announce(db, now, proposal, "vote.cast", self.agent_id, status=self.vote)
+        emit(db, now, events.VoteCast(**event_fields(proposal, self.agent_id), status=self.vote))
         return as_record(vote)
 
 
@@ -55,7 +62,8 @@ class ReviewSecurity(Command):
         review = self.model_dump(exclude={"findings"}) | {"id": new_id("review"), "created_at": now}
         review["status"] = "rejected" if self.findings else self.verdict or "approved"
         insert(db, "security_reviews", **review)
-        announce(db, now, proposal, "security.reviewed", self.agent_id, status=review["status"])
+        about = event_fields(proposal, self.agent_id)
+        emit(db, now, events.SecurityReviewed(**about, status=review["status"]))
         return as_record(review) | {"findings": self.findings}
 
 
@@ -111,14 +119,13 @@ COMMANDS = (CastVote, ReviewSecurity, RequestApproval, DecideApproval)
 
 def _announced(db: sqlite3.Connection, now: float, approval_id: str, actor: str | None) -> Record:
     approval = one(db, "approvals", approval_id, "approval")
-    about = {"approval_id": approval_id, "proposal_id": approval["proposal_id"], "title": approval["subject"]}
-    emit(
-        db,
-        now,
-        tasks.run_of(db, approval["task_id"]),
-        f"approval.{approval['status']}",
+    event = _APPROVAL_EVENTS[approval["status"]](
+        run_id=tasks.run_of(db, approval["task_id"]),
         actor_id=actor,
         task_id=approval["task_id"],
-        **about,
+        approval_id=approval_id,
+        proposal_id=approval["proposal_id"],
+        title=approval["subject"],
     )
+    emit(db, now, event)
     return as_record(approval)

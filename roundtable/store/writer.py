@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from roundtable.core.errors import Refused, RoundtableError, StoreError
 from roundtable.store.database import Watched, explained, open_for_writing
-from roundtable.store.events import last_event_ids
+from roundtable.store.events import StoreChanged, emit, last_event_id, last_event_ids
 
 REMEMBER_REPLIES_S = 24 * 3600
 _OF_ONE_COMMAND = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError)
@@ -27,6 +27,9 @@ class Command(BaseModel):
 
     model_config = ConfigDict(hide_input_in_errors=True)
     kind: ClassVar[str]
+    # The one exception to "every write emits an event". A heartbeat only moves deadlines and comes every few
+    # seconds from each session, so an event for it would fill the log and wake every watcher for nothing.
+    is_heartbeat: ClassVar[bool] = False
 
     @property
     def queue_key(self) -> str | None:
@@ -85,7 +88,7 @@ def _apply_once(db: sqlite3.Connection, request_id: str, command: Command, now: 
         return json.loads(first["reply"])
     db.execute("SAVEPOINT command")
     try:
-        outcome = command.apply(db, now)
+        outcome = _apply_with_event(db, command, now)
         db.execute("INSERT INTO commands VALUES (?, ?, ?)", (request_id, now, json.dumps(outcome)))
     except Exception as error:  # a crash would come again with each retry, and take the whole batch along
         if isinstance(error, sqlite3.DatabaseError) and not isinstance(error, _OF_ONE_COMMAND):
@@ -94,3 +97,12 @@ def _apply_once(db: sqlite3.Connection, request_id: str, command: Command, now: 
         outcome = error if isinstance(error, RoundtableError) else Refused(f"{command.kind}: {error}")
     db.execute("RELEASE command")
     return outcome
+
+
+def _apply_with_event(db: sqlite3.Connection, command: Command, now: float) -> Any:
+    """Apply a command, and make sure that it emits an event if it changes any row."""
+    changes_before, event_before = db.total_changes, last_event_id(db)
+    reply = command.apply(db, now)
+    if db.total_changes > changes_before and not command.is_heartbeat and last_event_id(db) == event_before:
+        emit(db, now, StoreChanged(run_id=getattr(command, "run_id", None), command=command.kind))
+    return reply

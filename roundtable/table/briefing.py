@@ -3,11 +3,11 @@
 import sqlite3
 
 from roundtable.core.errors import RoundtableError
+from roundtable.store.events import event_of, event_record, not_internal
 from roundtable.store.rows import Record
 from roundtable.table import tasks
 from roundtable.table.claims import Claim, claims_where
 from roundtable.table.sessions import session_record
-from roundtable.views.table import event_record
 
 MAX_EVENTS = 20
 
@@ -41,14 +41,15 @@ def briefing(db: sqlite3.Connection, session: sqlite3.Row, now: float) -> Record
     finished = {row[0] for row in db.execute("SELECT id FROM tasks WHERE status IN ('done', 'cancelled')")}
     lost = [claim for claim in lost if claim.task_id not in finished]
     own = tasks.unfinished_of(db, agent)
-    news = "FROM events WHERE id > ? AND type NOT LIKE 'step.%' AND type NOT LIKE 'debate.%'"
+    news = f"""FROM events WHERE id > ? AND {not_internal()}
+               AND type NOT LIKE 'step.%' AND type NOT LIKE 'debate.%'"""
     events = db.execute(f"SELECT * {news} ORDER BY id DESC LIMIT {MAX_EVENTS}", (since,)).fetchall()
     return {
         "session": session_record(session),
         "tasks": own,
         "claims": [claim.record for claim in held],
         "lost_claims": [claim.record for claim in lost],
-        "events": [event_record(event) for event in reversed(events)],
+        "events": [event_record(event_of(event)) for event in reversed(events)],
         "events_left_out": db.execute(f"SELECT count(*) {news}", (since,)).fetchone()[0] - len(events),
         "next_step": _next_step(db, own, held, lost),
     }

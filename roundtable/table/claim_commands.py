@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 from roundtable.core.errors import Refused
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, insert, new_id
 from roundtable.store.writer import REMEMBER_REPLIES_S, Command
@@ -35,15 +36,13 @@ class TakeClaims(Command):
         if not waiter.granted:
             kept = petition.model_dump_json(exclude={"wishes": {"__all__": {"hash_now"}}})
             insert(db, "waiters", ticket=waiter.ticket, petition=kept, until=waiter.until)
-            emit(
-                db,
-                now,
-                petition.run_id,
-                "claim.waiting",
+            event = events.ClaimWaiting(
+                run_id=petition.run_id,
                 actor_id=petition.agent_id,
                 task_id=petition.task_id,
                 resource_id=str(petition),
             )
+            emit(db, now, event)
         return {"ticket": waiter.ticket, "claims": [claim.record for claim in waiter.granted]}
 
 
@@ -111,8 +110,9 @@ class Renew(Command):
         elif claim.expires_at <= now:
             raise Refused(f"claim {claim.id} has expired; claim {claim.resource.id} again")
         ttl = self.ttl_seconds or claim.ttl_seconds
-        event = "claim.renewed" if claim.status == "active" else "claim.granted"
-        event_id = claims.announce(db, now, claim, event, claim.agent_id, claim_type=claim.claim_type)
+        event_class = events.ClaimRenewed if claim.status == "active" else events.ClaimGranted
+        event = event_class(**claims.event_fields(claim, claim.agent_id), claim_type=claim.claim_type)
+        event_id = emit(db, now, event)
         changes = {
             "status": "active",
             "reason": "",

@@ -11,6 +11,7 @@ from operator import itemgetter
 
 from pydantic import BaseModel
 
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id, timestamp
 from roundtable.table import claims, sessions
@@ -91,15 +92,13 @@ def grant_waiting(db: sqlite3.Connection, now: float, newcomer: Waiter | None = 
             db.execute("UPDATE waiters SET refusal = ? WHERE ticket = ?", (served.refusal, served.ticket))
             if served is not newcomer:
                 petition = served.petition
-                emit(
-                    db,
-                    now,
-                    petition.run_id,
-                    "claim.refused",
+                event = events.ClaimRefused(
+                    run_id=petition.run_id,
                     actor_id=petition.agent_id,
                     task_id=petition.task_id,
                     reason=served.refusal,
                 )
+                emit(db, now, event)
         else:
             db.execute("DELETE FROM waiters WHERE ticket = ?", (served.ticket,))
             served.granted = [_grant(db, now, served, wish) for wish in served.petition.wishes]
@@ -193,11 +192,8 @@ def _grant(db: sqlite3.Connection, now: float, waiter: Waiter, wish: ClaimItem) 
         expires_at=sessions.lease(db, now, petition.ttl_seconds, petition.session_id),
         reason="",
     )
-    # An event's id only ever rises, which is all that a fencing number has to do.
-    claim = replace(
-        claim,
-        fence=claims.announce(db, now, claim, "claim.granted", claim.agent_id, claim_type=claim.claim_type),
-    )
+    granted = events.ClaimGranted(**claims.event_fields(claim, claim.agent_id), claim_type=claim.claim_type)
+    claim = replace(claim, fence=emit(db, now, granted))  # event ids only rise, as a fencing number must
     insert(
         db,
         "claims",

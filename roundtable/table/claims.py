@@ -6,8 +6,9 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypedDict
 
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, as_record, timestamp, whole_if_it_is
 from roundtable.table.resources import Resource
@@ -22,6 +23,12 @@ CONFLICTS: dict[ClaimType, tuple[ClaimType, ...]] = {
     "exclusive": ("write", "exclusive", "read", "review"),
     "read": ("exclusive",),
     "review": ("exclusive",),
+}
+_EVENTS: dict[ClaimStatus, type[events.ClaimDeactivated]] = {
+    "released": events.ClaimReleased,
+    "revoked": events.ClaimRevoked,
+    "expired": events.ClaimExpired,
+    "suspended": events.ClaimSuspended,
 }
 
 
@@ -146,7 +153,7 @@ def move(
 ) -> Claim:
     """Take a claim out of force. The caller then serves the line."""
     db.execute("UPDATE claims SET status = ?, reason = ? WHERE id = ?", (status, reason, claim.id))
-    announce(db, now, claim, f"claim.{status}", actor, run_id, reason=reason)
+    emit(db, now, _EVENTS[status](**event_fields(claim, actor, run_id), reason=reason))
     return replace(claim, status=status, reason=reason)
 
 
@@ -179,14 +186,22 @@ def is_pinned(db: sqlite3.Connection, claim: Claim) -> bool:
     return bool(db.execute(query, (claim.id,)).fetchone())
 
 
-def announce(
-    db: sqlite3.Connection,
-    now: float,
-    claim: Claim,
-    type: str,
-    actor: str,
-    run_id: str | None = None,
-    **more: Any,
-) -> int:
-    about = {"claim_id": claim.id, "agent_id": claim.agent_id, "resource_id": claim.resource.id} | more
-    return emit(db, now, run_id or claim.run_id, type, actor_id=actor, task_id=claim.task_id, **about)
+class _EventFields(TypedDict):
+    run_id: str | None
+    actor_id: str
+    task_id: str | None
+    claim_id: str
+    agent_id: str
+    resource_id: str
+
+
+def event_fields(claim: Claim, actor: str, run_id: str | None = None) -> _EventFields:
+    """Return the fields that every event about this claim has. `run_id` overrides the claim's own."""
+    return {
+        "run_id": run_id or claim.run_id,
+        "actor_id": actor,
+        "task_id": claim.task_id,
+        "claim_id": claim.id,
+        "agent_id": claim.agent_id,
+        "resource_id": claim.resource.id,
+    }

@@ -5,6 +5,7 @@ import sqlite3
 
 from roundtable.core.errors import Refused
 from roundtable.core.text import UNSPACED
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, as_record, insert, new_id, whole_if_it_is
 from roundtable.store.writer import Command
@@ -38,9 +39,9 @@ class Remember(Command):
             columns["task_id"] = self.task_id or source[0]
         number = insert(db, "memories", status="active", created_at=now, **columns)
         insert(db, "memory_words", rowid=number, title=_spaced(self.title), body=_spaced(self.body_md))
-        about = {"memory_id": columns["id"], "title": self.title}
-        emit(db, now, None, "memory.recorded", actor_id=self.agent_id, task_id=columns["task_id"], **about)
-        return _named(db, columns["id"])
+        memory = _named(db, columns["id"])
+        _emit(db, now, events.MemoryRecorded, memory, self.agent_id)
+        return memory
 
 
 class MarkStale(Command):
@@ -53,8 +54,7 @@ class MarkStale(Command):
         memory = _named(db, self.memory_id)
         query = "UPDATE memories SET status = 'stale', stale_reason_md = ? WHERE id = ?"
         db.execute(query, (self.reason_md, self.memory_id))
-        about = {"memory_id": self.memory_id, "title": memory["title"]}
-        emit(db, now, None, "memory.marked_stale", actor_id=self.agent_id, task_id=memory["task_id"], **about)
+        _emit(db, now, events.MemoryMarkedStale, memory, self.agent_id)
         return _named(db, self.memory_id)
 
 
@@ -69,16 +69,14 @@ class Decide(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> Record:
         columns = {"id": new_id("decision"), **self.model_dump(), "created_at": now}
         insert(db, "decisions", **columns)
-        about = {"decision_id": columns["id"], "title": self.decision}
-        emit(
-            db,
-            now,
-            tasks.run_of(db, self.task_id),
-            "decision.recorded",
+        event = events.DecisionRecorded(
+            run_id=tasks.run_of(db, self.task_id),
             actor_id=self.decided_by,
             task_id=self.task_id,
-            **about,
+            decision_id=columns["id"],
+            title=self.decision,
         )
+        emit(db, now, event)
         return as_record(columns)
 
 
@@ -116,6 +114,19 @@ def most_important(
 def latest_decisions(db: sqlite3.Connection, task_id: str | None, limit: int) -> list[Record]:
     query = "SELECT * FROM decisions WHERE ?1 IS NULL OR task_id = ?1 ORDER BY number DESC LIMIT ?2"
     return [as_record(row) for row in db.execute(query, (task_id, limit))]
+
+
+def _emit(
+    db: sqlite3.Connection,
+    now: float,
+    event_class: type[events.MemoryEvent],
+    memory: Record,
+    actor: str | None,
+) -> None:
+    event = event_class(
+        run_id=None, actor_id=actor, task_id=memory["task_id"], memory_id=memory["id"], title=memory["title"]
+    )
+    emit(db, now, event)
 
 
 def _named(db: sqlite3.Connection, memory_id: str) -> Record:

@@ -5,6 +5,7 @@ import sqlite3
 from typing import Any
 
 from roundtable.core.errors import Refused
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, timestamp
 
@@ -87,4 +88,4 @@ def reactivate(db: sqlite3.Connection, now: float, run_id: str) -> None:
            facts = json_remove(facts, '$.problems', '$.blocked') WHERE id = ?""",
         (now, run_id),
     )
-    emit(db, now, run_id, "run.resumed")
+    emit(db, now, events.RunResumed(run_id=run_id))

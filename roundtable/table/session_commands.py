@@ -6,7 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from roundtable.core.errors import Refused
-from roundtable.store.events import last_event_id
+from roundtable.store import events
+from roundtable.store.events import emit, last_event_id
 from roundtable.store.rows import Record
 from roundtable.store.writer import Command
 from roundtable.table import claim_queue, rpc, sessions, tasks
@@ -49,12 +50,14 @@ class Register(Command):
             columns,
         )
         if not (earlier and earlier["stale_at"]):
-            sessions.announce(db, now, _existing(db, self.id), "session.registered", adapter=self.adapter)
+            about = sessions.event_fields(_existing(db, self.id))
+            emit(db, now, events.SessionRegistered(**about, adapter=self.adapter))
         return _seen(db, now, self.id, self.status)
 
 
 class Heartbeat(Command):
     kind = rpc.HEARTBEAT
+    is_heartbeat = True
     id: str
     status: str | None = None
     external_session_id: str | None = None
@@ -68,7 +71,7 @@ class Heartbeat(Command):
             db.execute(query, (self.external_session_id, self.id))
         status = self.status or (session["status"] if session["stale_at"] else "active")
         if status != session["status"] and status not in _DEAD:
-            sessions.announce(db, now, session, "session.changed", status=status)
+            emit(db, now, events.SessionChanged(**sessions.event_fields(session), status=status))
         return _seen(db, now, self.id, status)
 
 

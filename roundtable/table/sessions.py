@@ -3,8 +3,9 @@
 import re
 import shlex
 import sqlite3
-from typing import Any
+from typing import TypedDict
 
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, as_record
 from roundtable.table.claims import claims_where, release_unless_needed
@@ -37,10 +38,15 @@ def has_died(db: sqlite3.Connection, agent_id: str) -> bool:
     return bool(had_one) and not is_alive(db, agent_id)
 
 
-def announce(db: sqlite3.Connection, now: float, session: sqlite3.Row, type: str, **more: Any) -> int:
-    return emit(
-        db, now, session["run_id"], type, actor_id=session["agent_id"], session_id=session["id"], **more
-    )
+class _EventFields(TypedDict):
+    run_id: str | None
+    actor_id: str
+    session_id: str
+
+
+def event_fields(session: sqlite3.Row) -> _EventFields:
+    """Return the fields that every event about this session has."""
+    return {"run_id": session["run_id"], "actor_id": session["agent_id"], "session_id": session["id"]}
 
 
 def close_session(
@@ -52,7 +58,8 @@ def close_session(
         "UPDATE sessions SET status = ?, stale_at = NULL, ended_at = ? WHERE id = ?",
         (status, now if is_over else None, session["id"]),
     )
-    announce(db, now, session, "session.ended" if is_over else "session.stale", status=status)
+    event_class = events.SessionEnded if is_over else events.SessionStale
+    emit(db, now, event_class(**event_fields(session), status=status))
     held = claims_where(db, "session_id = ? AND status IN ('active', 'suspended')", session["id"])
     if not is_alive(db, session["agent_id"]):
         unbound = "agent_id = ? AND status IN ('active', 'suspended') AND +session_id IS NULL"

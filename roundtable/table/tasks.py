@@ -4,6 +4,7 @@ import sqlite3
 from typing import Any, Literal
 
 from roundtable.core.errors import Refused
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, as_record, insert, new_id, position
 from roundtable.store.writer import Command
@@ -35,7 +36,8 @@ class CreateTask(Command):
         insert(db, "tasks", id=task_id, status="open", created_at=now, updated_at=now, **columns)
         for needed in dict.fromkeys(self.depends_on):
             insert(db, "task_needs", task_id=task_id, needs=named(db, needed)["id"])
-        emit(db, now, self.run_id, "task.created", actor_id=self.actor, task_id=task_id, title=self.title)
+        event = events.TaskCreated(run_id=self.run_id, actor_id=self.actor, task_id=task_id, title=self.title)
+        emit(db, now, event)
         return named(db, task_id)
 
 
@@ -177,16 +179,10 @@ def set_status(
            WHERE id = ?""",
         (status, owner, owner and task["session_id"], task["run_id"], now, task["id"]),
     )
-    emit(
-        db,
-        now,
-        task["run_id"],
-        "task.updated",
-        actor_id=actor,
-        task_id=task["id"],
-        status=status,
-        assigned_agent_id=owner,
+    event = events.TaskUpdated(
+        run_id=task["run_id"], actor_id=actor, task_id=task["id"], status=status, assigned_agent_id=owner
     )
+    emit(db, now, event)
     if status in FINISHED:
         for claim in claims.claims_where(db, "task_id = ? AND status IN ('active', 'suspended')", task["id"]):
             claims.release_unless_needed(db, now, claim, f"its task is {status}")

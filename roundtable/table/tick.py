@@ -9,6 +9,7 @@ from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused
 from roundtable.journal.commands import add_run
 from roundtable.journal.records import find_run
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record
 from roundtable.store.writer import Command
@@ -48,7 +49,7 @@ class Tick(Command):
             "UPDATE runs SET status = 'succeeded', exit_status = 0, updated_at = ? WHERE id = ?",
             (now, self.run_id),
         )
-        emit(db, now, self.run_id, "run.ended", status="succeeded")
+        emit(db, now, events.RunEnded(run_id=self.run_id, status="succeeded"))
 
 
 class OpenTableRun(Command):
@@ -75,7 +76,7 @@ class OpenTableRun(Command):
             runs.reactivate(db, now, self.run_id)
         else:
             add_run(db, self.run_id, "table", "", Budget(), {"goal": self.goal or ""}, now)
-            emit(db, now, self.run_id, "run.started", goal=self.goal or "")
+            emit(db, now, events.RunStarted(run_id=self.run_id, goal=self.goal or ""))
         if self.team:
             query = "UPDATE runs SET facts = json_set(facts, '$.team', ?, '$.branch', ?) WHERE id = ?"
             db.execute(query, (self.team, self.branch or "", self.run_id))
@@ -90,7 +91,7 @@ class PauseRun(Command):
     cycles: int
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        emit(db, now, self.run_id, "run.adjourned", sitting=self.epoch, cycles=self.cycles)
+        emit(db, now, events.RunPaused(run_id=self.run_id, sitting=self.epoch, cycles=self.cycles))
 
 
 COMMANDS = (Tick, OpenTableRun, PauseRun)

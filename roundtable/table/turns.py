@@ -4,16 +4,17 @@ import sqlite3
 from typing import Literal
 
 from roundtable.core.errors import Refused
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, as_record, insert
 from roundtable.store.writer import Command
 from roundtable.table import runs
 
-_EVENTS = {
-    "scheduled": "agent.turn_scheduled",
-    "started": "agent.turn_started",
-    "completed": "agent.turn_completed",
-    "timed_out": "agent.turn_timed_out",
+_EVENTS: dict[str, type[events.TurnEvent]] = {
+    "scheduled": events.TurnScheduled,
+    "started": events.TurnStarted,
+    "completed": events.TurnCompleted,
+    "timed_out": events.TurnTimedOut,
 }
 
 
@@ -25,7 +26,7 @@ class RequestTurn(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> Record:
         runs.wake(db, now, self.run_id)
-        turn_id = emit(db, now, self.run_id, "agent.turn_requested", actor_id=self.agent_id)
+        turn_id = emit(db, now, events.TurnRequested(run_id=self.run_id, actor_id=self.agent_id))
         insert(db, "turns", id=turn_id, status="requested", updated_at=now, **self.model_dump())
         return _record(db, turn_id)
 
@@ -68,9 +69,10 @@ def unfinished(db: sqlite3.Connection, run_id: str) -> list[sqlite3.Row]:
 def move(db: sqlite3.Connection, now: float, turn: sqlite3.Row, status: str) -> None:
     db.execute("UPDATE turns SET status = ?, updated_at = ? WHERE id = ?", (status, now, turn["id"]))
     agent = turn["agent_id"]
-    emit(
-        db, now, turn["run_id"], _EVENTS[status], actor_id=agent, agent_id=agent, request_event_id=turn["id"]
+    event = _EVENTS[status](
+        run_id=turn["run_id"], actor_id=agent, agent_id=agent, request_event_id=turn["id"]
     )
+    emit(db, now, event)
 
 
 def turn_record(turn: sqlite3.Row) -> Record:

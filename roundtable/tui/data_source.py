@@ -15,13 +15,13 @@ from roundtable.core.errors import ConfigError, StoreError
 from roundtable.core.secrets import Redactor
 from roundtable.landing.review_commands import DecideApproval
 from roundtable.store.database import Reader, Watched
-from roundtable.store.events import Event, events_of, last_event_id
+from roundtable.store.events import ApprovalRequested, DebateOpened, Event, RunEnded, events_of, last_event_id
 from roundtable.store.project_folder import Owner
 from roundtable.store.rpc import CLAIMS, PEEK_AT_TURN, STORAGE, SUPERVISOR, seat_name
 from roundtable.store.writer import Command
 from roundtable.table import rpc
 
-_NEWSWORTHY = ("debate.opened", "run.ended", "approval.requested")
+_NEWSWORTHY = (DebateOpened, RunEnded, ApprovalRequested)
 WAIT_S, MAX_NEWS = 1.0, 20
 
 

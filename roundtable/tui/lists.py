@@ -8,7 +8,7 @@ from functools import partial
 from roundtable.journal.budget import spend
 from roundtable.journal.history import as_it_stands
 from roundtable.landing.records import APPROVING
-from roundtable.store.events import last_event_id
+from roundtable.store.events import last_event_id, not_internal
 from roundtable.tui import overview
 from roundtable.tui.content import Cell, Row, Span, Subject, Tone, clock, since, status
 from roundtable.tui.data_source import DataSource
@@ -116,7 +116,8 @@ class EventLog:
             self._cursor, self._rows = 0, deque(maxlen=MAX_EVENTS)
         spelled = [json.dumps(word)[1:-1] for word in self._words]  # as `data` holds them
         holding = " AND instr(lower(type || ' ' || coalesce(run_id, '') || ' ' || data), ?)" * len(spelled)
-        query = f"SELECT * FROM events WHERE id > ? {holding} ORDER BY id DESC LIMIT {MAX_EVENTS}"
+        query = f"""SELECT * FROM events WHERE id > ? AND {not_internal()} {holding}
+                    ORDER BY id DESC LIMIT {MAX_EVENTS}"""
         self._rows.extendleft(
             map(partial(_event_row, db), reversed(db.execute(query, (self._cursor, *spelled)).fetchall()))
         )

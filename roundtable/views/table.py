@@ -1,12 +1,11 @@
 """Looking at the table. Each function reads inside one snapshot, so its parts agree with each other."""
 
-import json
 import sqlite3
 from collections.abc import Collection
 
 from roundtable.core.text import clip, one_line
-from roundtable.store.events import last_event_id
-from roundtable.store.rows import Record, timestamp
+from roundtable.store.events import EventRecord, event_of, event_record, last_event_id
+from roundtable.store.rows import Record
 from roundtable.table import tasks, turns
 from roundtable.table.claims import Claim
 from roundtable.table.sessions import session_record
@@ -25,19 +24,6 @@ _COUNTS = {
 }
 
 
-def event_record(row: sqlite3.Row | Record) -> Record:
-    data = json.loads(row["data"]) if isinstance(row["data"], str) else dict(row["data"])
-    who = {"actor_id": data.pop("actor_id", None), "task_id": data.pop("task_id", None)}
-    return {
-        "id": row["id"],
-        "type": row["type"],
-        "run_id": row["run_id"],
-        **who,
-        "at": timestamp(row["at"]),
-        "data": data,
-    }
-
-
 def watch(
     db: sqlite3.Connection, members: Collection[str], run_id: str | None, limit: int, after: int | None
 ) -> Record:
@@ -48,7 +34,7 @@ def watch(
             ORDER BY id {"DESC" if after is None else "ASC"} LIMIT :limit""",
         {"after": after or 0, "run_id": run_id, "limit": limit + 1},
     ).fetchall()
-    events = [event_record(row) for row in sorted(rows[:limit], key=lambda row: row["id"])]
+    events = [event_record(event_of(row)) for row in sorted(rows[:limit], key=lambda row: row["id"])]
     return {
         "run_id": run_id,
         "active_agents": len(agents(db, members)),
@@ -85,7 +71,7 @@ def state(db: sqlite3.Connection, members: Collection[str], runs: list[Record], 
     }
 
 
-def in_words(event: Record) -> str:
+def in_words(event: EventRecord) -> str:
     data = event["data"]
     subject = data.get("resource_id") or data.get("title") or data.get("session_id") or data.get("goal")
     task = event["task_id"] and f"({event['task_id']})"

@@ -11,7 +11,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from roundtable.store.database import open_for_writing
-from roundtable.store.events import emit
+from roundtable.store.events import TaskUpdated, emit
 from roundtable.store.rpc import CLAIMS
 from roundtable.table import rpc
 from roundtable_supervisor import wire
@@ -94,7 +94,14 @@ def watch(trial: Trial) -> Iterator[Result]:
             with contextlib.closing(open_for_writing(table.database)) as db, db:
                 db.execute("BEGIN")
                 for number in range(events):
-                    emit(db, time.time(), f"run-{number % 10}", "task.updated", actor_id="ann", task_id="T-1")
+                    event = TaskUpdated(
+                        run_id=f"run-{number % 10}",
+                        actor_id="ann",
+                        task_id="T-1",
+                        status="open",
+                        assigned_agent_id=None,
+                    )
+                    emit(db, time.time(), event)
             table.serve()
             sides[str(events)] = partial(
                 _milliseconds, partial(_call_watch, stack.enter_context(table.line_socket()))

@@ -14,7 +14,7 @@ from roundtable.reports import team
 from roundtable.reports.html.model import Patch, ReportModel, RunUsage, entry_for
 from roundtable.reports.html.timeline import Activity
 from roundtable.store.database import Reader
-from roundtable.store.events import events_of
+from roundtable.store.events import PatchRefused, events_of
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rows import matching
 from roundtable.workflows.team.step_names import step_in_words
@@ -107,7 +107,7 @@ def _dossier(
 def _refusals(db: sqlite3.Connection) -> dict[str, list[Finding]]:
     """By proposal. The merge queue keeps no time, so they are read from the events."""
     found: dict[str, list[Finding]] = {}
-    for event in events_of(db, ["patch.refused"], 0):
+    for event in events_of(db, [PatchRefused], 0):
         refusal = Finding(event.at, event.data["revision"], "landing", None, "refused", event.data["reason"])
         found.setdefault(event.data["proposal_id"], []).append(refusal)
     return found

@@ -8,7 +8,7 @@ from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused
 from roundtable.journal.commands import add_run, begin_epoch
 from roundtable.journal.records import UNFINISHED
-from roundtable.store import texts, tokens
+from roundtable.store import events, texts, tokens
 from roundtable.store.events import emit
 from roundtable.store.writer import Command
 from roundtable.workflows.debate.records import Debate, DebateParams, Message, Phase, find_debate
@@ -57,7 +57,8 @@ class OpenDebate(Command):
         topic = Message(key=f"topic-{agenda.part}", kind="topic", round=agenda.first_round, text=self.prompt)
         _add(db, self.run_id, topic)
         _let_in(db, self.run_id, now)
-        emit(db, now, self.run_id, "debate.opened", **agenda.model_dump(include={"part", "title", "agents"}))
+        about = agenda.model_dump(include={"part", "title", "agents"})
+        emit(db, now, events.DebateOpened(run_id=self.run_id, **about))
         return self.run_id
 
 
@@ -71,7 +72,7 @@ class ResumeDebate(Command):
         if debate.run.status == "succeeded":
             raise Refused(f"{self.run_id} has concluded; extend it to go on")
         _reopen(db, debate, self.budget, now)
-        emit(db, now, self.run_id, "run.resumed")
+        emit(db, now, events.RunResumed(run_id=self.run_id))
 
 
 class TakeUpDebate(Command):
@@ -93,7 +94,7 @@ class TakeUpDebate(Command):
             db.execute("UPDATE runs SET facts = '{}' WHERE id = ?", (self.run_id,))
             bearers = {digest: (agent, "debater") for agent, digest in self.token_digests.items()}
             tokens.reissue(db, self.run_id, bearers)
-            emit(db, now, self.run_id, "debate.taken_up", again=bool(debate.run.epoch))
+            emit(db, now, events.DebateAcquired(run_id=self.run_id, again=bool(debate.run.epoch)))
         return True
 
 
@@ -117,7 +118,7 @@ class Advance(_Conducted):
         _let_in(db, self.run_id, now)
         query = "UPDATE debates SET round = max(round, ?), phase = ? WHERE run_id = ?"
         db.execute(query, (self.round, self.phase, self.run_id))
-        emit(db, now, self.run_id, "debate.advanced", round=self.round, phase=self.phase)
+        emit(db, now, events.DebateAdvanced(run_id=self.run_id, round=self.round, phase=self.phase))
 
 
 class AddRemark(_Conducted):
@@ -144,7 +145,7 @@ class Interject(Command):
             raise Refused(f"{self.run_id} {state}, so nobody would hear this; extend the debate instead")
         remark = Message(key=uuid.uuid4().hex, kind="interjection", round=debate.round, text=self.text)
         _add(db, self.run_id, remark)
-        emit(db, now, self.run_id, "debate.interjected")
+        emit(db, now, events.DebateInterjected(run_id=self.run_id))
 
 
 class Collect(Command):
@@ -158,7 +159,7 @@ class Collect(Command):
         debate = _existing(db, self.run_id)
         if debate.agenda.part == self.part and not debate.collected:
             db.execute("UPDATE debates SET collected = 1 WHERE run_id = ?", (self.run_id,))
-            emit(db, now, self.run_id, "debate.collected")
+            emit(db, now, events.DebateCollected(run_id=self.run_id))
 
 
 COMMANDS = (OpenDebate, ResumeDebate, TakeUpDebate, Advance, AddRemark, Interject, Collect)
@@ -199,4 +200,4 @@ def _let_in(db: sqlite3.Connection, run_id: str, now: float, first: str = "") ->
                WHERE run_id = ?) WHERE rowid = ?""",
             (run_id, rowid),
         )
-        emit(db, now, run_id, "debate.remark", kind=kind, round=round, agent=agent)
+        emit(db, now, events.DebateMessageAdded(run_id=run_id, kind=kind, round=round, agent=agent))

@@ -11,7 +11,7 @@ from roundtable.core.errors import Refused
 from roundtable.journal.commands import EndRun, StepKey, begin_epoch
 from roundtable.journal.records import UNFINISHED, find_run
 from roundtable.landing.proposal_commands import Reject
-from roundtable.store import tokens
+from roundtable.store import events, tokens
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id
 from roundtable.store.writer import Command
@@ -36,6 +36,7 @@ class KeepAlive(_OfASitting):
     """Seats and their claims last while a conductor says so, through a night's usage limit too."""
 
     kind = "team.keep_alive"
+    is_heartbeat = True
     sessions: list[Register]
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
@@ -73,6 +74,7 @@ class TakeUp(_OfASitting):
                AND task_id IN (SELECT id FROM tasks WHERE run_id = ?)""",
             (run.id,),
         )
+        emit(db, now, events.TeamAcquired(run_id=run.id))
         return True
 
 
@@ -216,7 +218,7 @@ class ReleaseTask(_OfATask):
             _save(db, assignment.id, problem=self.problem, approval_id=self.approval_id)
             tasks.set_status(db, now, task, "blocked", owner, "system")
             about = {"task_id": assignment.id, "title": task["title"], "reason": self.problem[:1000]}
-            emit(db, now, self.run_id, "task.set_aside", actor_id=owner, **about)
+            emit(db, now, events.TaskSetAside(run_id=self.run_id, actor_id=owner, **about))
 
 
 class DropStep(Command):
@@ -227,7 +229,8 @@ class DropStep(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         query = "DELETE FROM steps WHERE run_id = ? AND name = ? AND attempt = ? AND status = 'open'"
-        db.execute(query, tuple(dict(self.key).values()))
+        if db.execute(query, tuple(dict(self.key).values())).rowcount:
+            emit(db, now, events.StepDropped(**dict(self.key)))
 
 
 COMMANDS = (

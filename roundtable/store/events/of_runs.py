@@ -1,0 +1,140 @@
+"""The events of runs: their life cycle, their steps, and what is special to debates and teams."""
+
+from typing import Literal
+
+from roundtable.store.events.base import Event
+
+
+class RunStarted(Event):
+    """A new run has begun."""
+
+    type = "run.started"
+    goal: str | None = None  # only a table run has one
+
+
+class RunResumed(Event):
+    """A run that had stopped is running again."""
+
+    type = "run.resumed"
+
+
+class RunPaused(Event):
+    """A table run's runner has done the cycles that it was asked for. The run stays active."""
+
+    type = "run.adjourned"
+    sitting: str  # the runner's epoch, under its stored name
+    cycles: int
+
+
+class RunEnded(Event):
+    """A run has succeeded, failed, or been stopped."""
+
+    type = "run.ended"
+    status: str
+
+
+class RunNote(Event):
+    """A run has a message for the user."""
+
+    type = "run.note"
+    level: Literal["info", "warning"]
+    text: str
+
+
+class StepEvent(Event):
+    """The base of events about one attempt at a step."""
+
+    name: str
+    attempt: int
+
+
+class StepBegan(StepEvent):
+    """An attempt has begun. The optional fields are set if it is a model call."""
+
+    type = "step.began"
+    seat: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    is_repair: bool | None = None
+
+
+class StepEnded(StepEvent):
+    """An attempt has finished, with a result or a failure."""
+
+    type = "step.ended"
+    status: Literal["done", "failed"]
+    headline: str
+    seconds: float
+    tokens: int
+
+
+class StepRejected(StepEvent):
+    """A model call finished, but its reply cannot be used."""
+
+    type = "step.rejected"
+    problem: str
+
+
+class StepLost(StepEvent):
+    """An attempt will never finish, because the process that made it has died."""
+
+    type = "step.lost"
+
+
+class StepDropped(StepEvent):
+    """An attempt that called no model stopped without a result, and was deleted."""
+
+    type = "step.dropped"
+    is_internal = True
+
+
+class DebateOpened(Event):
+    """A debate has begun, or has been extended if `part` is more than 1."""
+
+    type = "debate.opened"
+    part: int
+    title: str
+    agents: list[str]
+
+
+class DebateAcquired(Event):
+    """A runner has taken charge of a debate."""
+
+    type = "debate.taken_up"
+    again: bool  # whether an earlier runner had it
+
+
+class DebateAdvanced(Event):
+    """A debate has entered a new round or phase."""
+
+    type = "debate.advanced"
+    round: int
+    phase: str
+
+
+class DebateMessageAdded(Event):
+    """A message has been added to a debate's transcript."""
+
+    type = "debate.remark"
+    kind: str
+    round: int
+    agent: str | None
+
+
+class DebateInterjected(Event):
+    """The user has sent a message, which joins the transcript after the current turn."""
+
+    type = "debate.interjected"
+
+
+class DebateCollected(Event):
+    """A caller has received a debate's result."""
+
+    type = "debate.collected"
+
+
+class TeamAcquired(Event):
+    """A runner has taken charge of a team's run."""
+
+    type = "team.acquired"
+    is_internal = True
