@@ -45,7 +45,7 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
         slots=turn.provider.slots,
     )
     begin = BeginStep(key=job.key, epoch=job.epoch, input_hash=job.input_hash, call=model_call)
-    grant = Grant.model_validate(write(call, redact, begin))
+    grant = write(call, redact, begin)
     if grant.allowance is None:
         return grant
 

@@ -19,7 +19,7 @@ from roundtable.landing import rpc
 from roundtable.landing.records import one, patch_of
 from roundtable.landing.review_commands import DecideApproval
 from roundtable.store.rows import as_record, matching
-from roundtable.store.rpc import INTEGRATOR, STORAGE
+from roundtable.store.rpc import STORAGE
 from roundtable.table import tasks
 from roundtable.workflows.team.assignments import how_to_go_on
 
@@ -78,10 +78,8 @@ def deny(root: Root, as_json: bool, **decision: str) -> None:
 def rollback(transaction: str, root: Root, as_json: bool) -> None:
     """Undo a landing, and open its task again. Later changes to its files are kept."""
     with connected(root, environment()) as call:
-        undone = call(INTEGRATOR, rpc.ROLL_BACK, transaction, timeout=rpc.TIMEOUT_S)
-        show_json(undone) if as_json else show_rows(
-            [[undone[key] for key in ("id", "status", "proposal_id")]]
-        )
+        undone = rpc.roll_back(call, transaction)
+        show_json(undone) if as_json else show_rows([[undone["id"], undone["status"], undone["proposal_id"]]])
     _report_again(root, undone["task_id"])
 
 

@@ -2,10 +2,10 @@
 
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import click
 
@@ -20,10 +20,16 @@ from roundtable.cli.common import (
     table_option,
 )
 from roundtable.config.root import Root
-from roundtable.store.rows import Record, matching
-from roundtable.store.rpc import CLAIMS, Call
+from roundtable.store.rows import matching
+from roundtable.store.rpc import Call
 from roundtable.table import rpc
-from roundtable.table.claims import DEFAULT_TTL_S, Claim, ClaimStatus, ClaimType, ResumePolicy
+from roundtable.table.claims import DEFAULT_TTL_S, Claim, Holder
+from roundtable.table.records import (
+    ClaimRecord,
+    ClaimStatus,
+    ClaimType,
+    ResumePolicy,
+)
 
 _LINE = ("id", "agent_id", "claim_type", "status", "resource_id")
 run_label = click.option(
@@ -103,13 +109,18 @@ def list_claims(root: Root, resource: str | None, as_json: bool, **filters: str 
 )
 @json_option
 def claim(
-    root: Root, claim_id: str | None, claim_type: str, base_hash: str | None, as_json: bool, **asked: Any
+    root: Root,
+    claim_id: str | None,
+    claim_type: ClaimType,
+    base_hash: str | None,
+    as_json: bool,
+    **asked: Any,
 ) -> None:
     """Claim a resource. Exits 1, naming the holder, if another agent's claim conflicts."""
     from roundtable.table.resolve import spelled
 
     resource_id = spelled(*(asked.pop(key) for key in ("resource_id", "resource_type", "path", "symbol")))
-    wanted = {
+    wanted: rpc.WantedClaim = {
         "resource_id": resource_id,
         "claim_type": claim_type,
         "base_hash": base_hash or None,
@@ -119,7 +130,7 @@ def claim(
         if signal.getsignal(signum) != signal.SIG_IGN:
             signal.signal(signum, signal.default_int_handler)
     with _connected(root) as call:
-        _report_one(rpc.take_claims(call, asked | {"wanted": [wanted]})[0], as_json)
+        _report_one(rpc.take_claims(call, [wanted], cast(rpc.ClaimTerms, asked))[0], as_json)
 
 
 @claims.command()
@@ -132,7 +143,7 @@ def claim(
 def release(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
     """Give up a claim, as its holder."""
     with _connected(root) as call:
-        _report_one(call(CLAIMS, rpc.END, ending | {"status": "released", "actor": [actor, None]}), as_json)
+        _report_one(rpc.end_claim(call, status="released", actor=Holder(actor), **ending), as_json)
 
 
 @claims.command()
@@ -145,7 +156,7 @@ def release(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
 def revoke(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
     """Take a claim away from whoever holds it."""
     with _connected(root) as call:
-        _report_one(call(CLAIMS, rpc.END, ending | {"status": "revoked", "actor": [actor, None]}), as_json)
+        _report_one(rpc.end_claim(call, status="revoked", actor=Holder(actor), **ending), as_json)
 
 
 @claims.command()
@@ -164,7 +175,7 @@ def revoke(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
 def renew(root: Root, actor: str, as_json: bool, **renewal: Any) -> None:
     """Start a claim's TTL again."""
     with _connected(root) as call:
-        _report_one(call(CLAIMS, rpc.RENEW, renewal | {"actor": [actor, None]}), as_json)
+        _report_one(rpc.renew_claim(call, actor=Holder(actor), **renewal), as_json)
 
 
 @claims.command()
@@ -181,7 +192,7 @@ def renew(root: Root, actor: str, as_json: bool, **renewal: Any) -> None:
 def expire(root: Root, as_json: bool, **which: Any) -> None:
     """Expire every active claim whose time is up, and list them."""
     with _connected(root) as call:
-        _report(call(CLAIMS, rpc.EXPIRE, which), ("id", "status"), as_json)
+        _report(rpc.expire_claims(call, **which), ("id", "status"), as_json)
 
 
 @claims.command()
@@ -193,7 +204,7 @@ def expire(root: Root, as_json: bool, **which: Any) -> None:
 def reconcile(root: Root, as_json: bool, **which: Any) -> None:
     """Suspend every write or exclusive claim whose text no longer has its base hash, and list them."""
     with _connected(root) as call:
-        _report(call(CLAIMS, rpc.RECONCILE, which, timeout=600), ("id", "agent_id", "status"), as_json)
+        _report(rpc.reconcile_claims(call, **which), ("id", "agent_id", "status"), as_json)
 
 
 @claims.command()
@@ -231,12 +242,12 @@ def _connected(root: Root) -> AbstractContextManager[Call]:
     return connected(root, environment())
 
 
-def _report(records: Iterable[Record], columns: tuple[str, ...], as_json: bool) -> None:
+def _report(records: Iterable[Mapping[str, object]], columns: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         show_json(list(records))
     else:
         show_rows([record[column] for column in columns] for record in records)
 
 
-def _report_one(record: Record, as_json: bool) -> None:
+def _report_one(record: ClaimRecord, as_json: bool) -> None:
     show_json(record) if as_json else _report([record], _LINE, as_json)

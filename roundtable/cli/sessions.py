@@ -1,7 +1,8 @@
 """`roundtable sessions ...` and `resume`"""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 from click.core import ParameterSource
@@ -22,8 +23,8 @@ from roundtable.cli.common import (
 from roundtable.client.operator import connected
 from roundtable.config.root import Root
 from roundtable.core.text import well_formed
-from roundtable.store.rows import Record, matching
-from roundtable.store.rpc import SESSIONS
+from roundtable.store.rows import matching
+from roundtable.store.rpc import Call
 from roundtable.table import rpc
 from roundtable.table.sessions import STALE_AFTER_S, session_record
 
@@ -79,7 +80,8 @@ def register(root: Root, cwd: Path, as_json: bool, **session: Any) -> None:
         raise click.BadParameter("it must be more than zero", param_hint="--stale-after")
     pattern = load_team(root, environment()).resume_pattern(session["adapter"])
     place = well_formed(str(cwd.expanduser().absolute()))
-    _change(root, rpc.REGISTER, session | {"cwd": place, "resume_pattern": pattern}, as_json)
+    new = cast(rpc.NewSession, session | {"cwd": place, "resume_pattern": pattern})
+    _change(root, lambda call: rpc.register_session(call, new), as_json)
 
 
 @sessions.command()
@@ -90,7 +92,7 @@ def register(root: Root, cwd: Path, as_json: bool, **session: Any) -> None:
 @json_option
 def heartbeat(root: Root, as_json: bool, **beat: Any) -> None:
     """Show that a session is alive."""
-    _change(root, rpc.HEARTBEAT, beat, as_json)
+    _change(root, lambda call: rpc.send_heartbeat(call, **beat), as_json)
 
 
 @sessions.command()
@@ -100,7 +102,7 @@ def heartbeat(root: Root, as_json: bool, **beat: Any) -> None:
 @json_option
 def end(root: Root, as_json: bool, **ending: Any) -> None:
     """End a session. Its agent's claims follow their resume policies."""
-    _change(root, rpc.END_SESSION, ending, as_json)
+    _change(root, lambda call: rpc.end_session(call, **ending), as_json)
 
 
 @click.command()
@@ -116,7 +118,7 @@ def resume(root: Root, as_json: bool, **whose: str | None) -> None:
     if sum(map(bool, whose.values())) != 1:
         raise click.UsageError("give either --session or --agent")
     with connected(root, environment()) as call:
-        briefing = call(SESSIONS, rpc.RESUME, whose, timeout=600)
+        briefing = rpc.resume_session(call, **whose)
     show_json(briefing) if as_json else show(
         Templates(Path(__file__).with_name("templates"))
         .text("briefing.md", in_words=in_words, **briefing)
@@ -124,7 +126,7 @@ def resume(root: Root, as_json: bool, **whose: str | None) -> None:
     )
 
 
-def _change(root: Root, kind: str, body: Record, as_json: bool) -> None:
+def _change(root: Root, request: Callable[[Call], Mapping[str, object]], as_json: bool) -> None:
     with connected(root, environment()) as call:
-        session = call(SESSIONS, kind, body)
+        session = request(call)
         show_json(session) if as_json else show_rows([[session[key] for key in _LINE]])

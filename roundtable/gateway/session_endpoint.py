@@ -5,6 +5,7 @@ The session lasts as long as one open request, so the kernel tells us at once if
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
@@ -15,8 +16,7 @@ from starlette.types import Receive, Scope, Send
 from roundtable.core.errors import RoundtableError
 from roundtable.gateway.auth import CALLER
 from roundtable.gateway.dispatcher import ToolDispatcher
-from roundtable.store.rows import Record
-from roundtable.store.rpc import SESSIONS
+from roundtable.store.rpc import Call
 from roundtable.table import rpc
 
 HEARTBEAT_S = 10
@@ -47,7 +47,9 @@ class SessionEndpoint:
                 registration = Registration.model_validate_json(await _body(receive))
                 return await self._keep_alive(session, registration, receive, send)
             self._latest.pop(session, None)
-            await self._call_sessions(rpc.END_SESSION, {"id": session, "is_final": True, "release_all": True})
+            await self._call_sessions(
+                lambda call: rpc.end_session(call, session, is_final=True, release_all=True)
+            )
             reply = JSONResponse({})
         except (RoundtableError, ValidationError) as error:
             reply = JSONResponse({"error": str(error)}, 400)
@@ -58,25 +60,30 @@ class SessionEndpoint:
     ) -> None:
         """Register the session, send its heartbeats, and mark it as lost when the bridge disconnects."""
         self._latest[session] = this = object()
-        names = {"id": session, "agent_id": session, "stale_after_s": STALE_AFTER_S}
-        await self._call_sessions(rpc.REGISTER, registration.model_dump() | names)
+        new = rpc.NewSession(
+            id=session,
+            agent_id=session,
+            adapter=registration.adapter,
+            cwd=registration.cwd,
+            pid=registration.pid,
+            stale_after_s=STALE_AFTER_S,
+        )
+        await self._call_sessions(lambda call: rpc.register_session(call, new))
         await send({"type": "http.response.start", "status": 200, "headers": []})
         hang_up = asyncio.ensure_future(receive())
         with contextlib.suppress(RoundtableError):  # the operator has ended it, and the bridge registers anew
             while not hang_up.done():
                 await send({"type": "http.response.body", "body": b"\n", "more_body": True})
                 if not (await asyncio.wait([hang_up], timeout=HEARTBEAT_S))[0]:
-                    await self._call_sessions(rpc.HEARTBEAT, {"id": session})
+                    await self._call_sessions(lambda call: rpc.send_heartbeat(call, session))
             if self._latest.get(session) is this:
                 del self._latest[session]
-                await self._call_sessions(
-                    rpc.END_SESSION, {"id": session, "status": "lost", "is_final": True}
-                )
+                await self._call_sessions(lambda call: rpc.end_session(call, session, "lost", is_final=True))
         hang_up.cancel()
         await send({"type": "http.response.body", "body": b""})
 
-    async def _call_sessions(self, kind: str, body: Record) -> None:
-        await self._dispatcher.in_thread(partial(self._dispatcher.call, SESSIONS, kind, body))
+    async def _call_sessions(self, request: Callable[[Call], object]) -> None:
+        await self._dispatcher.in_thread(partial(request, self._dispatcher.call))
 
 
 async def _body(receive: Receive) -> bytes:

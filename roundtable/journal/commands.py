@@ -141,10 +141,7 @@ class BeginStep(Command):
     def queue_key(self) -> str:
         return self.key.model_dump_json()
 
-    def apply(self, db: sqlite3.Connection, now: float) -> dict[str, Any]:
-        return self._grant(db, now).model_dump()
-
-    def _grant(self, db: sqlite3.Connection, now: float) -> Grant:
+    def apply(self, db: sqlite3.Connection, now: float) -> Grant:
         run, key = find_run(db, self.key.run_id), dict(self.key)
         if not run or (run.status, run.epoch) != ("running", self.epoch):
             raise Refused(f"run {self.key.run_id} is no longer running")

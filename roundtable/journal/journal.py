@@ -15,8 +15,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.journal.commands import BeginStep, EndRun, FinishStep, Note, StepKey
 from roundtable.journal.records import Attempt, Run, attempts_at, find_run
 from roundtable.store.database import Reader
-from roundtable.store.rpc import CANCEL_TURNS, Call, seat_name, write
-from roundtable.store.writer import Command
+from roundtable.store.rpc import CANCEL_TURNS, Call, ReturnsReply, seat_name, write
 
 
 class StepResult(BaseModel):
@@ -27,6 +26,7 @@ class StepResult(BaseModel):
 
 
 R = TypeVar("R", bound=StepResult)
+T = TypeVar("T")
 
 
 def fingerprint(*inputs: Any) -> str:
@@ -47,7 +47,7 @@ class Journal:
     redact: Redactor
     stopping: threading.Event = field(default_factory=threading.Event)
 
-    def write(self, command: Command, request_id: str | None = None) -> Any:
+    def write(self, command: ReturnsReply[T], request_id: str | None = None) -> T:
         return write(self.call, self.redact, command, request_id)
 
     def run(self) -> Run:
@@ -72,7 +72,7 @@ class Journal:
                 return result_type.model_validate(attempt.result)
         self.check()
         key = self.key(name, len(history) + 1)
-        if not self.write(BeginStep(key=key, epoch=self.epoch, input_hash=input_hash))["allowance"]:
+        if not self.write(BeginStep(key=key, epoch=self.epoch, input_hash=input_hash)).allowance:
             return self.once(name, inputs, result_type, work)  # a dead conductor's last write came in late
         result = work()
         stored = self.redact.everywhere(result.model_dump(mode="json"))

@@ -4,8 +4,7 @@ import contextlib
 import json
 import sqlite3
 import threading
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from roundtable.config.root import Root
 from roundtable.core.errors import Refused, RoundtableError
@@ -17,6 +16,7 @@ from roundtable.landing.repository import LandingRepo
 from roundtable.landing.targets import Target, target_of
 from roundtable.patches.apply import Edit
 from roundtable.patches.merge import Conflict, merged
+from roundtable.store.rpc import Write
 from roundtable.store.writer import reply_to
 from roundtable.table.claims import claims_where
 from roundtable.table.resolve import hashes_of
@@ -27,7 +27,7 @@ class Reverted(RoundtableError):
 
 
 class Committer:
-    def __init__(self, root: Root, env: Mapping[str, str], write: Callable[..., Any]) -> None:
+    def __init__(self, root: Root, env: Mapping[str, str], write: Write) -> None:
         self._root, self._env, self._write = root, env, write
         self.lock = threading.RLock()  # whoever holds it sees no half-written target
 
@@ -77,17 +77,15 @@ class Committer:
         except (RoundtableError, OSError) as error:
             _put_back(site, target, edits)
             refusal = f"the files of {proposal.id} could not be written, so all are as they were: {error}"
-            self._write(
-                RefuseJob(job=transaction["job"], refusal=refusal, is_put_back=True)
-                if is_landing
-                else FinishRollback(transaction_id=transaction_id, is_done=False)
-            )
+            if is_landing:
+                self._write(RefuseJob(job=transaction["job"], refusal=refusal, is_put_back=True))
+            else:
+                self._write(FinishRollback(transaction_id=transaction_id, is_done=False))
             raise Reverted(refusal) from None
-        self._write(
-            self._landed(site, transaction).model_copy(update={"notes": warnings})
-            if is_landing
-            else FinishRollback(transaction_id=transaction_id, is_done=True)
-        )
+        if is_landing:
+            self._write(self._landed(site, transaction).model_copy(update={"notes": warnings}))
+        else:
+            self._write(FinishRollback(transaction_id=transaction_id, is_done=True))
 
     def _landed(self, site: LandingRepo, transaction: sqlite3.Row) -> FinishLanding:
         if branch := transaction["branch"]:

@@ -23,11 +23,11 @@ RECENT_LANDINGS = 50
 
 
 def draft(
-    site: LandingRepo, target: Target, db: sqlite3.Connection, patch: str, from_the_top: bool
+    site: LandingRepo, target: Target, db: sqlite3.Connection, patch: str, has_git_paths: bool
 ) -> Revision:
-    """`from_the_top`: its paths are known to be git's, so that nothing need be guessed."""
+    """`has_git_paths`: its paths are known to be git's, so that nothing need be guessed."""
     patches = parse(patch)
-    will_exist = _name_from_the_root(site, target, patches, from_the_top)
+    will_exist = _name_from_the_root(site, target, patches, has_git_paths)
     if fault := next(faults_of_paths(site, target, will_exist), None):
         raise BadPatch(fault)
     files = target.read(will_exist)
@@ -44,15 +44,15 @@ def draft(
 
 
 def _name_from_the_root(
-    site: LandingRepo, target: Target, patches: list[FilePatch], from_the_top: bool
+    site: LandingRepo, target: Target, patches: list[FilePatch], has_git_paths: bool
 ) -> dict[str, bool]:
     """Returns each path, and whether a file will be there. git names them from its own top."""
     names = {name: plain_path(name) for each in patches for name in (each.old, each.new) if name}
     prefix = site.workspace.source.subfolder
     outside = [path for path in names.values() if not path.startswith(prefix)]
-    if from_the_top and outside:
+    if has_git_paths and outside:
         raise BadPatch(f"only files under {prefix} may change, and not {listing(outside, 10)}")
-    if from_the_top or (prefix and not outside and not target.kind_of(prefix.rstrip("/"))):
+    if has_git_paths or (prefix and not outside and not target.kind_of(prefix.rstrip("/"))):
         names = {name: path.removeprefix(prefix) for name, path in names.items()}
     for each in patches:
         each.old, each.new = each.old and names[each.old], each.new and names[each.new]

@@ -5,9 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
-
-from pydantic import BaseModel, ConfigDict
+from typing import Any, cast
 
 from roundtable.config.load import load_policy, secrets_at
 from roundtable.config.root import Root
@@ -18,7 +16,7 @@ from roundtable.landing.committer import Committer, Reverted
 from roundtable.landing.draft import draft
 from roundtable.landing.inspection import inspect
 from roundtable.landing.lander import Lander
-from roundtable.landing.proposal_commands import ProposalMeta, Propose, Revise
+from roundtable.landing.proposal_commands import Propose, Revise
 from roundtable.landing.queue_commands import (
     MAX_TRIES,
     EnqueueLanding,
@@ -28,38 +26,21 @@ from roundtable.landing.queue_commands import (
     landing_under_way,
 )
 from roundtable.landing.records import Proposal, find_proposal, one, open_proposal, transaction_record
+from roundtable.landing.replies import (
+    ProposalRecord,
+    QueuedTests,
+    TransactionRecord,
+    Validation,
+)
 from roundtable.landing.repository import LandingRepo
 from roundtable.landing.targets import target_of
 from roundtable.store.long_poll import long_poll
 from roundtable.store.rows import Record
-from roundtable.store.rpc import Call, write
-from roundtable.store.writer import Command, reply_to
+from roundtable.store.rpc import Call, R, ReturnsReply, write
+from roundtable.store.writer import reply_to
 from roundtable.table import tasks
-from roundtable.table.claims import Holder
 
 _TROUBLE_PAUSE_S = 2.0
-
-
-class Proposing(BaseModel):
-    model_config = ConfigDict(hide_input_in_errors=True)
-    cover: ProposalMeta
-    patch: str
-    from_the_top: bool = False
-
-
-class Revising(BaseModel):
-    model_config = ConfigDict(hide_input_in_errors=True)
-    proposal_id: str
-    author: Holder
-    patch: str
-    addendum: str = ""
-    from_the_top: bool = False
-
-
-class Applying(BaseModel):
-    proposal_id: str
-    revision: int | None
-    actor: str | None
 
 
 class Integrator:
@@ -71,10 +52,10 @@ class Integrator:
         self._lander = Lander(root, env, self._write, self._committer, self._stopping)
         self._trouble: str | None = None  # that keeps the queue from moving
         self.handlers: dict[str, tuple[type[Any], Callable[[Any, str], Any]]] = {
-            rpc.PROPOSE: (Proposing, self._propose),
-            rpc.REVISE: (Revising, self._revise),
+            rpc.PROPOSE: (rpc.ProposeRequest, self._propose),
+            rpc.REVISE: (rpc.ReviseRequest, self._revise),
             rpc.VALIDATE: (str, self._validate),
-            rpc.APPLY: (Applying, self._apply),
+            rpc.APPLY: (rpc.LandRequest, self._apply),
             rpc.POLICY: (type(None), lambda *_: load_policy(root, env).model_dump()),
             rpc.SNAPSHOT: (str, self._snapshot),
             rpc.TEST: (EnqueueTests, self._test),
@@ -136,22 +117,22 @@ class Integrator:
             with self._root.reader.snapshot(or_empty=True) as db:
                 yield site, db
 
-    def _propose(self, asked: Proposing, request_id: str) -> Any:
+    def _propose(self, asked: rpc.ProposeRequest, request_id: str) -> ProposalRecord:
         with self._looking() as (site, db):
             if first := reply_to(db, request_id):  # it may have landed since, and would no longer apply
-                return first
-            branch = site.branch_for(db, tasks.named(db, asked.cover.task_id)["run_id"])
-            revision = draft(site, target_of(site, branch), db, asked.patch, asked.from_the_top)
+                return cast(ProposalRecord, first)
+            branch = site.branch_for(db, tasks.named(db, asked.meta.task_id)["run_id"])
+            revision = draft(site, target_of(site, branch), db, asked.patch, asked.has_git_paths)
         return write(
-            self._call, site.redact, Propose(cover=asked.cover, branch=branch, revision=revision), request_id
+            self._call, site.redact, Propose(meta=asked.meta, branch=branch, revision=revision), request_id
         )
 
-    def _revise(self, asked: Revising, request_id: str) -> Any:
+    def _revise(self, asked: rpc.ReviseRequest, request_id: str) -> ProposalRecord:
         with self._looking() as (site, db):
             if first := reply_to(db, request_id):
-                return first
+                return cast(ProposalRecord, first)
             target = target_of(site, open_proposal(db, asked.proposal_id).branch)
-            revision = draft(site, target, db, asked.patch, asked.from_the_top)
+            revision = draft(site, target, db, asked.patch, asked.has_git_paths)
         return write(
             self._call,
             site.redact,
@@ -161,7 +142,7 @@ class Integrator:
             request_id,
         )
 
-    def _validate(self, proposal_id: str, _request_id: str) -> Record:
+    def _validate(self, proposal_id: str, _request_id: str) -> Validation:
         """It runs no tests: their gate is told by the last run of this revision, if there has been one."""
         with self._looking() as (site, db):
             proposal = open_proposal(db, proposal_id)
@@ -191,7 +172,7 @@ class Integrator:
         with self._looking() as (site, db):
             return target_of(site, site.branch_for(db, run_id)).snapshot()
 
-    def _apply(self, asked: Applying, _request_id: str) -> Any:
+    def _apply(self, asked: rpc.LandRequest, _request_id: str) -> int:
         """What can be refused at once takes no place in the line. A refusal is never remembered."""
         with self._looking() as (site, db):
             if (job := landing_under_way(db, asked.proposal_id)) and asked.revision in (
@@ -208,7 +189,7 @@ class Integrator:
         self._is_wanted.set()
         return job
 
-    def _test(self, asked: EnqueueTests, request_id: str) -> Any:
+    def _test(self, asked: EnqueueTests, request_id: str) -> QueuedTests:
         queued = self._write(asked, request_id)
         self._is_wanted.set()
         return queued
@@ -228,12 +209,12 @@ class Integrator:
                 return True
         return False
 
-    def _roll_back(self, transaction_id: str, request_id: str) -> Record:
+    def _roll_back(self, transaction_id: str, request_id: str) -> TransactionRecord:
         self._committer.roll_back(transaction_id, request_id)
         with self._root.reader.snapshot() as db:
             return transaction_record(one(db, "transactions", transaction_id, "transaction"))
 
-    def _write(self, command: Command, request_id: str | None = None) -> Any:
+    def _write(self, command: ReturnsReply[R], request_id: str | None = None) -> R:
         return write(self._call, self._redact, command, request_id)
 
 

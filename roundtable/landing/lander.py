@@ -4,8 +4,7 @@ import itertools
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from roundtable.checks.suite import SuiteRun
 from roundtable.config.root import Root
@@ -20,7 +19,7 @@ from roundtable.landing.repository import LandingRepo
 from roundtable.landing.targets import Files, Target, target_of
 from roundtable.landing.test_runs import LandingTests
 from roundtable.patches.apply import Edit
-from roundtable.store.writer import Command
+from roundtable.store.rpc import Write
 from roundtable.workspace.branch import differences
 from roundtable.workspace.git import display_path
 
@@ -32,7 +31,7 @@ class Lander:
         self,
         root: Root,
         env: Mapping[str, str],
-        write: Callable[[Command], Any],
+        write: Write,
         committer: Committer,
         stopping: threading.Event,
     ) -> None:
@@ -104,7 +103,7 @@ class Lander:
             status="passed" if verdict.passed else "failed",
             result=site.redact.everywhere(result),
         )
-        return str(self._write(recording))
+        return self._write(recording)
 
     def _check(self) -> None:
         if self._stopping.is_set():

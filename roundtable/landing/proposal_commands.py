@@ -8,9 +8,12 @@ from pydantic import BaseModel
 
 from roundtable.core.errors import Refused
 from roundtable.landing.records import Change, Proposal, find_proposal, open_proposal, proposal_record
+from roundtable.landing.replies import (
+    ProposalRecord,
+)
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import Record, insert, new_id
+from roundtable.store.rows import insert, new_id
 from roundtable.store.writer import Command
 from roundtable.table import claim_queue, claims, sessions, tasks
 from roundtable.table.claims import Holder
@@ -36,19 +39,19 @@ class ProposalMeta(BaseModel):
 
 class Propose(Command):
     kind = "proposal.create"
-    cover: ProposalMeta
+    meta: ProposalMeta
     branch: str | None
     revision: Revision
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
-        cover, proposal_id = self.cover, new_id("proposal")
+    def apply(self, db: sqlite3.Connection, now: float) -> ProposalRecord:
+        meta, proposal_id = self.meta, new_id("proposal")
         insert(
             db,
             "proposals",
-            **cover.model_dump(exclude={"author", "details"}) | cover.author._asdict(),
+            **meta.model_dump(exclude={"author", "details"}) | meta.author._asdict(),
             id=proposal_id,
-            run_id=tasks.named(db, cover.task_id)["run_id"],
-            details=json.dumps(cover.details),
+            run_id=tasks.named(db, meta.task_id)["run_id"],
+            details=json.dumps(meta.details),
             branch=self.branch,
             status="pending",
             revision=1,
@@ -67,7 +70,7 @@ class Revise(Command):
     revision: Revision
     addendum: str = ""  # to its summary
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> ProposalRecord:
         proposal = open_proposal(db, self.proposal_id)
         if not self.author.is_also(proposal.author):
             raise Refused(
@@ -86,7 +89,7 @@ class RequestReview(Command):
     proposal_id: str
     actor: str | None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> ProposalRecord:
         proposal = open_proposal(db, self.proposal_id)
         db.execute("UPDATE proposals SET status = 'in_review' WHERE id = ?", (proposal.id,))
         emit(db, now, events.ReviewRequested(**event_fields(proposal, self.actor)))
@@ -99,7 +102,7 @@ class Reject(Command):
     reason_md: str
     actor: str | None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> ProposalRecord:
         proposal = open_proposal(db, self.proposal_id)
         db.execute(
             "UPDATE proposals SET status = 'rejected', reason_md = ? WHERE id = ?",

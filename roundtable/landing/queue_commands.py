@@ -8,6 +8,9 @@ from roundtable.core.errors import Refused
 from roundtable.landing import gates
 from roundtable.landing.proposal_commands import event_fields, pin_claims, unpin_claims
 from roundtable.landing.records import Change, find_proposal, one, open_proposal
+from roundtable.landing.replies import (
+    QueuedTests,
+)
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id
@@ -43,7 +46,7 @@ class EnqueueTests(Command):
     command: str | None
     run_id: str | None = None  # unless its task has one
 
-    def apply(self, db: sqlite3.Connection, now: float) -> list[Any]:
+    def apply(self, db: sqlite3.Connection, now: float) -> QueuedTests:
         revision = open_proposal(db, self.proposal_id).revision if self.proposal_id else None
         test_run_id = _add_test_run(
             db, now, revision=revision, is_the_gate=not self.command, **self.model_dump()
@@ -54,7 +57,7 @@ class EnqueueTests(Command):
             run_id=_run_of(db, job), test_run_id=test_run_id, proposal_id=self.proposal_id
         )
         emit(db, now, event)
-        return [job, test_run_id]
+        return QueuedTests(job, test_run_id)
 
 
 class TakeJob(Command):

@@ -2,16 +2,21 @@
 
 import json
 import sqlite3
-from typing import Literal, NamedTuple
+from typing import NamedTuple, cast
 
 from pydantic import BaseModel
 
 from roundtable.core.errors import Refused
+from roundtable.landing.replies import (
+    FileRecord,
+    ProposalRecord,
+    ProposalStatus,
+    TestRunRecord,
+    TransactionRecord,
+)
 from roundtable.store.rows import Record, as_record
 from roundtable.table.claims import Holder
 
-ProposalStatus = Literal["pending", "in_review", "applied", "rejected", "rolled_back"]
-Vote = Literal["approve", "approve_with_notes", "revise", "reject", "veto", "abstain"]
 OPEN = ("pending", "in_review")
 APPROVING = ("approve", "approve_with_notes")
 
@@ -28,9 +33,12 @@ class Change(BaseModel):
     hunks: list[tuple[int, int]] = []
 
     @property
-    def outline(self) -> Record:
-        status = "added" if not self.before else "deleted" if not self.after else "changed"
-        return {"path": self.path, "status": status, "base": self.before and self.before.blob}
+    def outline(self) -> FileRecord:
+        return {
+            "path": self.path,
+            "status": "added" if not self.before else "deleted" if not self.after else "changed",
+            "base": self.before.blob if self.before else None,
+        }
 
 
 class Proposal(BaseModel):
@@ -106,7 +114,7 @@ def patch_of(db: sqlite3.Connection, proposal_id: str | None, revision: int | No
     return row["patch"] if row else None
 
 
-def proposal_record(db: sqlite3.Connection, proposal_id: str, *, with_patch: bool = False) -> Record:
+def proposal_record(db: sqlite3.Connection, proposal_id: str, *, with_patch: bool = False) -> ProposalRecord:
     row, proposal = one(db, "proposals", proposal_id, "proposal"), find_proposal(db, proposal_id)
     queued = "SELECT 1 FROM jobs WHERE status = 'waiting' AND proposal_id = ? AND test_run_id IS NULL"
     landed = db.execute("SELECT id FROM transactions WHERE proposal_id = ?", (proposal_id,)).fetchone()
@@ -118,17 +126,16 @@ def proposal_record(db: sqlite3.Connection, proposal_id: str, *, with_patch: boo
     }
     if with_patch:
         record["patch"] = patch_of(db, proposal_id, proposal.revision)
-    return record
+    return cast(ProposalRecord, record)
 
 
-def transaction_record(row: sqlite3.Row) -> Record:
-    files = [Change.model_validate(each).outline for each in json.loads(row["changes"])]
-    return as_record(row, without=("changes", "undo", "notes", "job")) | {
-        "files": files,
-        "notes": json.loads(row["notes"]),
-    }
+def transaction_record(row: sqlite3.Row) -> TransactionRecord:
+    record = as_record(row, without=("changes", "undo", "notes", "job"))
+    record["files"] = [Change.model_validate(each).outline for each in json.loads(row["changes"])]
+    record["notes"] = json.loads(row["notes"])
+    return cast(TransactionRecord, record)
 
 
-def test_run_record(row: sqlite3.Row) -> Record:
-    record: Record = as_record(row, without=("result",)) | json.loads(row["result"])
-    return record | {"is_the_gate": bool(row["is_the_gate"])}
+def test_run_record(row: sqlite3.Row) -> TestRunRecord:
+    record = as_record(row, without=("result",)) | json.loads(row["result"])
+    return cast(TestRunRecord, record | {"is_the_gate": bool(row["is_the_gate"])})

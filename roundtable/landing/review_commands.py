@@ -1,11 +1,17 @@
 """The writes that judge one revision of a proposal: votes, security reviews and a human's approval."""
 
 import sqlite3
-from typing import Literal
+from typing import Literal, cast
 
 from roundtable.core.errors import Refused
 from roundtable.landing.proposal_commands import event_fields
-from roundtable.landing.records import APPROVING, Vote, one, open_proposal
+from roundtable.landing.records import APPROVING, one, open_proposal
+from roundtable.landing.replies import (
+    ApprovalRecord,
+    SecurityReviewRecord,
+    Vote,
+    VoteRecord,
+)
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, as_record, insert, new_id
@@ -31,7 +37,7 @@ class CastVote(Command):
     reason_md: str
     confidence: float | None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> VoteRecord:
         proposal = open_proposal(db, self.proposal_id, self.revision)
         if self.vote in APPROVING and proposal.is_by(self.agent_id, self.session_id):
             raise Refused(
@@ -40,7 +46,7 @@ class CastVote(Command):
         vote = {"id": new_id("vote"), **self.model_dump(), "revision": proposal.revision, "created_at": now}
         insert(db, "votes", **vote)
         emit(db, now, events.VoteCast(**event_fields(proposal, self.agent_id), status=self.vote))
-        return as_record(vote)
+        return cast(VoteRecord, as_record(vote))
 
 
 class ReviewSecurity(Command):
@@ -55,7 +61,7 @@ class ReviewSecurity(Command):
     summary_md: str
     findings: list[str]
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> SecurityReviewRecord:
         proposal = open_proposal(db, self.proposal_id, self.revision)
         if self.verdict == "approved" and proposal.is_by(self.agent_id, self.session_id):
             raise Refused(f"{proposal.id} is your own work, whose security another must approve")
@@ -64,7 +70,7 @@ class ReviewSecurity(Command):
         insert(db, "security_reviews", **review)
         about = event_fields(proposal, self.agent_id)
         emit(db, now, events.SecurityReviewed(**about, status=review["status"]))
-        return as_record(review) | {"findings": self.findings}
+        return cast(SecurityReviewRecord, as_record(review) | {"findings": self.findings})
 
 
 class RequestApproval(Command):
@@ -75,7 +81,7 @@ class RequestApproval(Command):
     task_id: str | None
     requested_by: str | None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> ApprovalRecord:
         approval: Record = self.model_dump() | {
             "id": new_id("approval"),
             "status": "requested",
@@ -85,7 +91,7 @@ class RequestApproval(Command):
             proposal = open_proposal(db, self.proposal_id)
             query = "SELECT * FROM approvals WHERE proposal_id = ? AND status = 'requested'"
             if waiting := db.execute(query, (proposal.id,)).fetchone():  # a human is asked once
-                return as_record(waiting)
+                return cast(ApprovalRecord, as_record(waiting))
             approval |= {"revision": proposal.revision, "task_id": proposal.task_id}
         insert(db, "approvals", **approval)
         return _announced(db, now, approval["id"], self.requested_by)
@@ -99,7 +105,7 @@ class DecideApproval(Command):
     status: Literal["approved", "denied"]
     note: str
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> ApprovalRecord:
         approval = one(db, "approvals", self.approval_id, "approval")
         if approval["status"] == "void":
             raise Refused(
@@ -117,7 +123,7 @@ class DecideApproval(Command):
 COMMANDS = (CastVote, ReviewSecurity, RequestApproval, DecideApproval)
 
 
-def _announced(db: sqlite3.Connection, now: float, approval_id: str, actor: str | None) -> Record:
+def _announced(db: sqlite3.Connection, now: float, approval_id: str, actor: str | None) -> ApprovalRecord:
     approval = one(db, "approvals", approval_id, "approval")
     event = _APPROVAL_EVENTS[approval["status"]](
         run_id=tasks.run_of(db, approval["task_id"]),
@@ -128,4 +134,4 @@ def _announced(db: sqlite3.Connection, now: float, approval_id: str, actor: str 
         title=approval["subject"],
     )
     emit(db, now, event)
-    return as_record(approval)
+    return cast(ApprovalRecord, as_record(approval))

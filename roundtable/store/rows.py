@@ -3,7 +3,7 @@
 import secrets
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from roundtable.core.errors import ConfigError
@@ -57,7 +57,7 @@ def position(db: sqlite3.Connection, table: str, cursor: str | None) -> int:
     return int(row[0])
 
 
-def page(name: str, records: list[Record], limit: int) -> Record:
+def page(name: str, records: Sequence[Mapping[str, Any]], limit: int) -> Record:
     """`records` holds one more than the limit if there is another page."""
     return {name: records[:limit], "next_cursor": records[limit - 1]["id"] if len(records) > limit else None}
 

@@ -1,13 +1,11 @@
 """How rules reach actors without knowing the runtime: they are handed a `Call`."""
 
 import contextlib
-from typing import TYPE_CHECKING, Any, Protocol
+import sqlite3
+from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 from roundtable.core.errors import BadPatch, ConfigError, Refused, RoundtableError, StoreError
 from roundtable.core.secrets import Redactor
-
-if TYPE_CHECKING:  # it brings pydantic, which a thin command does without
-    from roundtable.store.writer import Command
 
 SUPERVISOR = "supervisor"
 STORAGE = "storage"
@@ -31,12 +29,37 @@ _ERRORS: dict[str, type[RoundtableError]] = {
 }
 
 
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+
 class Call(Protocol):
     """Ask an actor, across its restarts. Raises `RoundtableError` if it refuses or never answers."""
 
     def __call__(
         self, name: str, kind: str, body: Any, *, timeout: float = ..., request_id: str | None = ...
     ) -> Any: ...
+
+
+class ReturnsReply(Protocol[R_co]):
+    """A `writer.Command`, seen as generic in the return type of its `apply`, so that `write` is typed."""
+
+    kind: ClassVar[str]
+
+    @property
+    def queue_key(self) -> str | None: ...
+
+    def apply(self, db: sqlite3.Connection, now: float) -> R_co: ...
+
+    def to_json(self) -> dict[str, Any]: ...
+
+    def parse_reply(self, stored: object) -> object: ...
+
+
+class Write(Protocol):
+    """The function `write`, with its `call` and its redactor already given."""
+
+    def __call__(self, command: ReturnsReply[R], request_id: str | None = None) -> R: ...
 
 
 def refusal(code: str, message: str) -> RoundtableError:
@@ -56,11 +79,24 @@ def conductor_name(run_id: str) -> str:
     return f"run:{run_id}"
 
 
-def write(call: Call, redact: Redactor, command: "Command", request_id: str | None = None) -> Any:
-    """The one way into the database, so the one place that has to keep keys out of it."""
-    body = redact.everywhere(command.model_dump(mode="json"))
+def write(call: Call, redact: Redactor, command: ReturnsReply[R], request_id: str | None = None) -> R:
+    """Have the writer apply a command, and return its reply. A repeated `request_id` gets the first reply.
+
+    Every write passes through here, so this is where secrets are kept out of the database.
+    """
+    body = redact.everywhere(command.to_json())
     timeout = SLOT_TIMEOUT_S if command.queue_key else 300
-    return call(STORAGE, command.kind, body, timeout=timeout, request_id=request_id)
+    reply = call(STORAGE, command.kind, body, timeout=timeout, request_id=request_id)
+    return cast(R, command.parse_reply(reply))
+
+
+def redacting(call: Call, redact: Redactor) -> Call:
+    """Return a `Call` that removes secrets from each request before it sends it."""
+
+    def redacted_call(name: str, kind: str, body: Any, **options: Any) -> Any:
+        return call(name, kind, redact.everywhere(body), **options)
+
+    return redacted_call
 
 
 def wait_for_events(call: Call, run_id: str | None, cursor: int, timeout: float) -> None:

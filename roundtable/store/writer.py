@@ -1,6 +1,7 @@
 """Group commit: many commands in one transaction, a savepoint to each."""
 
 import contextlib
+import functools
 import json
 import sqlite3
 import time
@@ -8,7 +9,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from roundtable.core.errors import Refused, RoundtableError, StoreError
 from roundtable.store.database import Watched, explained, open_for_writing
@@ -36,8 +37,20 @@ class Command(BaseModel):
         """Of a command that may raise `NotYet`. A later one with the same place takes it over."""
         return None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Any:
+    def apply(self, db: sqlite3.Connection, now: float) -> object:
+        """Check the invariants, change rows, emit events and return the reply, in the writer's transaction.
+
+        Callers of `rpc.write` get the annotated return type: plain JSON data, a named tuple or a model.
+        """
         raise NotImplementedError
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def parse_reply(self, stored: object) -> object:
+        """Turn a reply's JSON form, in which it is stored and sent, back into the return type of `apply`."""
+        adapter = _reply_adapter(type(self))
+        return adapter.validate_python(stored) if adapter else stored
 
 
 class Writer:
@@ -100,9 +113,17 @@ def _apply_once(db: sqlite3.Connection, request_id: str, command: Command, now: 
 
 
 def _apply_with_event(db: sqlite3.Connection, command: Command, now: float) -> Any:
-    """Apply a command, and make sure that it emits an event if it changes any row."""
+    """Apply a command, make sure that it emits an event if it changes a row, and return its reply as JSON."""
     changes_before, event_before = db.total_changes, last_event_id(db)
     reply = command.apply(db, now)
     if db.total_changes > changes_before and not command.is_heartbeat and last_event_id(db) == event_before:
         emit(db, now, StoreChanged(run_id=getattr(command, "run_id", None), command=command.kind))
-    return reply
+    return reply.model_dump(mode="json") if isinstance(reply, BaseModel) else reply
+
+
+@functools.cache
+def _reply_adapter(command_class: type[Command]) -> TypeAdapter[object] | None:
+    """Return a parser for a command's reply, or None if the reply is plain JSON data and needs none."""
+    reply_type = command_class.apply.__annotations__["return"]
+    is_a_class = isinstance(reply_type, type) and issubclass(reply_type, BaseModel | tuple)
+    return TypeAdapter(reply_type) if is_a_class else None

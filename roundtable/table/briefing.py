@@ -4,9 +4,12 @@ import sqlite3
 
 from roundtable.core.errors import RoundtableError
 from roundtable.store.events import event_of, event_record, not_internal
-from roundtable.store.rows import Record
 from roundtable.table import tasks
 from roundtable.table.claims import Claim, claims_where
+from roundtable.table.records import (
+    Briefing,
+    TaskRecord,
+)
 from roundtable.table.sessions import session_record
 
 MAX_EVENTS = 20
@@ -23,7 +26,7 @@ def session_to_resume(db: sqlite3.Connection, session_id: str | None, agent_id: 
     return session
 
 
-def briefing(db: sqlite3.Connection, session: sqlite3.Row, now: float) -> Record:
+def briefing(db: sqlite3.Connection, session: sqlite3.Row, now: float) -> Briefing:
     agent, since = session["agent_id"], session["last_event_id"]
     held = claims_where(db, "agent_id = ? AND status IN ('active', 'suspended')", agent)
     lost = claims_where(
@@ -55,7 +58,7 @@ def briefing(db: sqlite3.Connection, session: sqlite3.Row, now: float) -> Record
     }
 
 
-def _next_step(db: sqlite3.Connection, own: list[Record], held: list[Claim], lost: list[Claim]) -> str:
+def _next_step(db: sqlite3.Connection, own: list[TaskRecord], held: list[Claim], lost: list[Claim]) -> str:
     if changed := [claim.resource.id for claim in held if claim.status == "suspended"]:
         return (
             f"Read {', '.join(changed)} again: the text is not what you claimed. Then call resource.renew "

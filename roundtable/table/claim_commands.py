@@ -7,10 +7,14 @@ from typing import Literal
 from roundtable.core.errors import Refused
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import Record, insert, new_id
+from roundtable.store.rows import insert, new_id
 from roundtable.store.writer import REMEMBER_REPLIES_S, Command
 from roundtable.table import claim_queue, claims, rpc, sessions
 from roundtable.table.claims import Claim, Holder, claims_where
+from roundtable.table.records import (
+    ClaimRecord,
+    ClaimTicket,
+)
 
 
 class TakeClaims(Command):
@@ -20,7 +24,7 @@ class TakeClaims(Command):
     petition: claim_queue.ClaimRequest
     wait_seconds: float
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> ClaimTicket:
         petition = self.petition
         for chosen in filter(None, (wish.id for wish in petition.wishes)):
             promised = (
@@ -52,7 +56,7 @@ class Rebase(Command):
     kind = "claims.rebase"
     hashes: dict[str, str | None]  # by claim id
 
-    def apply(self, db: sqlite3.Connection, now: float) -> list[Record]:
+    def apply(self, db: sqlite3.Connection, now: float) -> list[ClaimRecord]:
         db.executemany(
             "UPDATE claims SET base_hash = coalesce(base_hash, ?2) WHERE id = ?1", self.hashes.items()
         )
@@ -84,7 +88,7 @@ class EndClaim(Command):
     reason: str = ""
     run_id: str | None = None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> ClaimRecord:
         claim = _standing(db, self.claim_id, self.actor if self.status == "released" else None)
         if claims.is_pinned(db, claim):
             fix = "try again in a moment, or if that was cut off, run `roundtable start` to finish it"
@@ -103,7 +107,7 @@ class Renew(Command):
     ttl_seconds: float | None = None
     base_hash: str | None = None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> ClaimRecord:
         claim = _standing(db, self.claim_id, self.actor)
         if claim.status == "suspended":
             self._require_free(db, now, claim)
@@ -142,7 +146,7 @@ class Expire(Command):
     run_id: str | None = None  # only labels the events
     only_in_the_way: bool = False  # of a waiter
 
-    def apply(self, db: sqlite3.Connection, now: float) -> list[Record]:
+    def apply(self, db: sqlite3.Connection, now: float) -> list[ClaimRecord]:
         due = [] if self.only_in_the_way else claims.overdue(db, now if self.at is None else self.at)
         expired = [claim for each in due for claim in claims.expire(db, now, each, self.run_id)]
         claim_queue.grant_waiting(db, now)
@@ -158,7 +162,7 @@ class Suspend(Command):
     actor: str
     run_id: str | None = None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> list[Record]:
+    def apply(self, db: sqlite3.Connection, now: float) -> list[ClaimRecord]:
         suspended = [
             claims.move(
                 db,

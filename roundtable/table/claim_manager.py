@@ -12,12 +12,17 @@ from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.store.database import Reader
 from roundtable.store.long_poll import long_poll
-from roundtable.store.rpc import Call, write
-from roundtable.store.writer import Command
+from roundtable.store.rpc import Call, R, ReturnsReply, write
 from roundtable.table import rpc
 from roundtable.table.claim_commands import EndClaim, Expire, Rebase, Renew, Suspend, TakeClaims, Withdraw
 from roundtable.table.claim_queue import ClaimItem, ClaimRequest
-from roundtable.table.claims import DEFAULT_TTL_S, Claim, ClaimType, ResumePolicy, claims_where
+from roundtable.table.claims import DEFAULT_TTL_S, Claim, claims_where
+from roundtable.table.records import (
+    ClaimRecord,
+    ClaimTicket,
+    ClaimType,
+    ResumePolicy,
+)
 from roundtable.table.resolve import current_hash, hashes_of, is_same_hash, resolve
 
 
@@ -28,7 +33,7 @@ class Wanted(BaseModel):
     id: str | None = None
 
 
-class Asked(BaseModel):
+class TakeRequest(BaseModel):
     wanted: Annotated[list[Wanted], Field(min_length=1)]
     agent_id: str
     session_id: str | None = None
@@ -50,7 +55,7 @@ class ClaimManager:
     def __init__(self, root: Path, reader: Reader, call: Call) -> None:
         self._root, self._reader, self._call = root, reader, call
         self.handlers: dict[str, tuple[type[Any], Callable[[Any, str], Any]]] = {
-            rpc.TAKE: (Asked, self._take),
+            rpc.TAKE: (TakeRequest, self._take),
             rpc.LISTEN: (str, self._listen),
             rpc.RECONCILE: (Reconcile, self._reconcile),
             **{command.kind: (command, self._write) for command in (Withdraw, EndClaim, Renew, Expire)},
@@ -67,7 +72,7 @@ class ClaimManager:
         if due:
             self._write(Expire())
 
-    def _take(self, asked: Asked, request_id: str) -> Any:
+    def _take(self, asked: TakeRequest, request_id: str) -> ClaimTicket:
         wishes = {}
         for wanted in asked.wanted:
             resource = resolve(self._root, wanted.resource_id)
@@ -78,7 +83,7 @@ class ClaimManager:
         )
         return self._write(TakeClaims(petition=petition, wait_seconds=asked.wait_seconds), request_id)
 
-    def _listen(self, ticket: str, _request_id: str) -> Any:
+    def _listen(self, ticket: str, _request_id: str) -> list[ClaimRecord]:
         """The claims, or none if the wait goes on."""
 
         def read(db: sqlite3.Connection) -> tuple[list[Claim], Any]:
@@ -95,7 +100,7 @@ class ClaimManager:
         self._write(Expire(only_in_the_way=True))
         return []
 
-    def _reconcile(self, asked: Reconcile, request_id: str) -> Any:
+    def _reconcile(self, asked: Reconcile, request_id: str) -> list[ClaimRecord]:
         which = "status = 'active' AND base_hash IS NOT NULL AND claim_type IN ('write', 'exclusive')"
         with self._reader.snapshot(or_empty=True) as db:
             held = claims_where(db, f"{which} AND coalesce(agent_id = ?, 1)", asked.agent_id)
@@ -108,5 +113,5 @@ class ClaimManager:
         }
         return self._write(Suspend(stale_hashes=stale, actor=asked.actor, run_id=asked.run_id), request_id)
 
-    def _write(self, command: Command, request_id: str | None = None) -> Any:
+    def _write(self, command: ReturnsReply[R], request_id: str | None = None) -> R:
         return write(self._call, Redactor({}), command, request_id)  # callers redact: only they hold keys

@@ -15,7 +15,11 @@ from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id, timestamp
 from roundtable.table import claims, sessions
-from roundtable.table.claims import CONFLICTS, Claim, ClaimType, Holder, ResumePolicy
+from roundtable.table.claims import CONFLICTS, Claim, Holder
+from roundtable.table.records import (
+    ClaimType,
+    ResumePolicy,
+)
 from roundtable.table.resources import Resource
 
 GONE_AFTER_S = 5.0  # past its own deadline, nobody is there to hear of a grant

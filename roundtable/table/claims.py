@@ -6,16 +6,19 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, NamedTuple, Self, TypedDict
+from typing import Any, NamedTuple, Self, TypedDict, cast
 
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import Record, as_record, timestamp, whole_if_it_is
+from roundtable.store.rows import as_record, timestamp, whole_if_it_is
+from roundtable.table.records import (
+    ClaimRecord,
+    ClaimStatus,
+    ClaimType,
+    ResumePolicy,
+)
 from roundtable.table.resources import Resource
 
-ClaimType = Literal["write", "exclusive", "read", "review"]
-ClaimStatus = Literal["active", "released", "revoked", "expired", "suspended"]
-ResumePolicy = Literal["hold", "release"]
 DEFAULT_TTL_S = 900
 MAX_CONFLICTS = 500
 CONFLICTS: dict[ClaimType, tuple[ClaimType, ...]] = {
@@ -83,17 +86,18 @@ class Claim:
         return self.run_id is not None and self.holder == Holder.seat(self.run_id, self.agent_id)
 
     @property
-    def record(self) -> Record:
+    def record(self) -> ClaimRecord:
         resource = self.resource
-        about = {"resource_id": resource.id, "resource_type": resource.type, "path": resource.path}
-        plain = as_record(vars(self), without=("resource",))
-        return (
-            {"id": self.id}
-            | about
-            | {"symbol": resource.symbol}
-            | plain
-            | {"ttl_seconds": whole_if_it_is(self.ttl_seconds)}
-        )
+        record = {
+            "id": self.id,
+            "resource_id": resource.id,
+            "resource_type": resource.type,
+            "path": resource.path,
+            "symbol": resource.symbol,
+            **as_record(vars(self), without=("resource",)),
+            "ttl_seconds": whole_if_it_is(self.ttl_seconds),
+        }
+        return cast(ClaimRecord, record)
 
     def __str__(self) -> str:
         task = f"for task {self.task_id}" if self.task_id else "with no task"

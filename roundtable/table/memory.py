@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from typing import cast
 
 from roundtable.core.errors import Refused
 from roundtable.core.text import UNSPACED
@@ -10,6 +11,10 @@ from roundtable.store.events import emit
 from roundtable.store.rows import Record, as_record, insert, new_id, whole_if_it_is
 from roundtable.store.writer import Command
 from roundtable.table import tasks
+from roundtable.table.records import (
+    DecisionRecord,
+    MemoryRecord,
+)
 
 MAX_TERMS = 32
 _UNSPACED = re.compile(f"[{UNSPACED}]")  # each such character is indexed as a word
@@ -26,7 +31,7 @@ class Remember(Command):
     task_id: str | None
     agent_id: str | None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> MemoryRecord:
         columns = self.model_dump(exclude={"memory_kind"}) | {
             "id": new_id("memory"),
             "kind": self.memory_kind,
@@ -50,7 +55,7 @@ class MarkStale(Command):
     reason_md: str
     agent_id: str | None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> MemoryRecord:
         memory = _named(db, self.memory_id)
         query = "UPDATE memories SET status = 'stale', stale_reason_md = ? WHERE id = ?"
         db.execute(query, (self.reason_md, self.memory_id))
@@ -66,7 +71,7 @@ class Decide(Command):
     proposal_id: str | None
     task_id: str | None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> DecisionRecord:
         columns = {"id": new_id("decision"), **self.model_dump(), "created_at": now}
         insert(db, "decisions", **columns)
         event = events.DecisionRecorded(
@@ -77,13 +82,13 @@ class Decide(Command):
             title=self.decision,
         )
         emit(db, now, event)
-        return as_record(columns)
+        return cast(DecisionRecord, as_record(columns))
 
 
 COMMANDS = (Remember, MarkStale, Decide)
 
 
-def search(db: sqlite3.Connection, query: str, filters: Record, limit: int, skip: int) -> list[Record]:
+def search(db: sqlite3.Connection, query: str, filters: Record, limit: int, skip: int) -> list[MemoryRecord]:
     """Those with every word, or failing that with any, the best first. No word is an operator."""
     words = [word for word in query.replace("\0", " ").split() if re.search(r"[^\W_]", word)][:MAX_TERMS]
     terms = ['"{}"'.format(_spaced(word).replace('"', '""')) for word in words]
@@ -101,7 +106,7 @@ def search(db: sqlite3.Connection, query: str, filters: Record, limit: int, skip
 
 def most_important(
     db: sqlite3.Connection, scope: str | None, task_id: str | None, limit: int
-) -> list[Record]:
+) -> list[MemoryRecord]:
     rows = db.execute(
         """SELECT * FROM memories WHERE status = 'active' AND coalesce(scope = :scope, 1)
            AND (:task IS NULL OR task_id = :task OR scope IN (:task, 'task:' || :task))
@@ -111,16 +116,16 @@ def most_important(
     return [_record(row) for row in rows]
 
 
-def latest_decisions(db: sqlite3.Connection, task_id: str | None, limit: int) -> list[Record]:
+def latest_decisions(db: sqlite3.Connection, task_id: str | None, limit: int) -> list[DecisionRecord]:
     query = "SELECT * FROM decisions WHERE ?1 IS NULL OR task_id = ?1 ORDER BY number DESC LIMIT ?2"
-    return [as_record(row) for row in db.execute(query, (task_id, limit))]
+    return [cast(DecisionRecord, as_record(row)) for row in db.execute(query, (task_id, limit))]
 
 
 def _emit(
     db: sqlite3.Connection,
     now: float,
     event_class: type[events.MemoryEvent],
-    memory: Record,
+    memory: MemoryRecord,
     actor: str | None,
 ) -> None:
     event = event_class(
@@ -129,14 +134,14 @@ def _emit(
     emit(db, now, event)
 
 
-def _named(db: sqlite3.Connection, memory_id: str) -> Record:
+def _named(db: sqlite3.Connection, memory_id: str) -> MemoryRecord:
     if not (row := db.execute("SELECT * FROM memories WHERE id = ?", (memory_id,)).fetchone()):
         raise Refused(f"there is no memory {memory_id}; memory.query finds their ids")
     return _record(row)
 
 
-def _record(row: sqlite3.Row) -> Record:
-    return as_record(row) | {"importance": whole_if_it_is(row["importance"])}
+def _record(row: sqlite3.Row) -> MemoryRecord:
+    return cast(MemoryRecord, as_record(row) | {"importance": whole_if_it_is(row["importance"])})
 
 
 def _spaced(text: str) -> str:

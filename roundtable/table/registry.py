@@ -8,11 +8,12 @@ from pydantic import BaseModel
 
 from roundtable.core.secrets import Redactor
 from roundtable.store.database import Reader
-from roundtable.store.rows import Record
-from roundtable.store.rpc import CLAIMS, Call, write
-from roundtable.store.writer import Command
+from roundtable.store.rpc import Call, R, ReturnsReply, write
 from roundtable.table import rpc, sessions
 from roundtable.table.briefing import briefing, session_to_resume
+from roundtable.table.records import (
+    Briefing,
+)
 from roundtable.table.session_commands import EndSession, Heartbeat, MarkStale, Register
 
 
@@ -35,13 +36,14 @@ class Registry:
         if due:
             self._write(MarkStale())
 
-    def _resume(self, asked: Resume, request_id: str) -> Record:
+    def _resume(self, asked: Resume, request_id: str) -> Briefing:
         with self._reader.snapshot(or_empty=True) as db:
             session = session_to_resume(db, asked.session_id, asked.agent_id)
-        whose = {"agent_id": session["agent_id"], "run_id": session["run_id"]}
-        self._call(CLAIMS, rpc.RECONCILE, whose, request_id=request_id)
+        rpc.reconcile_claims(
+            self._call, agent_id=session["agent_id"], run_id=session["run_id"], request_id=request_id
+        )
         with self._reader.snapshot() as db:
             return briefing(db, session, time.time())
 
-    def _write(self, command: Command, request_id: str | None = None) -> Any:
+    def _write(self, command: ReturnsReply[R], request_id: str | None = None) -> R:
         return write(self._call, Redactor({}), command, request_id)  # callers redact: only they hold keys

@@ -8,9 +8,11 @@ from pydantic import Field
 from roundtable.core.errors import Refused
 from roundtable.store import events
 from roundtable.store.events import emit, last_event_id
-from roundtable.store.rows import Record
 from roundtable.store.writer import Command
 from roundtable.table import claim_queue, rpc, sessions, tasks
+from roundtable.table.records import (
+    SessionRecord,
+)
 from roundtable.table.sessions import STALE_AFTER_S, session_record
 
 _DEAD = ("stale", "ended")
@@ -35,7 +37,7 @@ class Register(Command):
     status: str = "active"
     stale_after_s: Annotated[float, Field(gt=0)] = STALE_AFTER_S
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> SessionRecord:
         earlier = db.execute("SELECT * FROM sessions WHERE id = ?", (self.id,)).fetchone()
         if earlier and earlier["agent_id"] != self.agent_id:
             raise Refused(f"session {self.id} belongs to {earlier['agent_id']}; choose another id")
@@ -62,7 +64,7 @@ class Heartbeat(Command):
     status: str | None = None
     external_session_id: str | None = None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> SessionRecord:
         session = _existing(db, self.id)
         if session["ended_at"]:
             raise Refused(f"session {self.id} has ended ({session['status']}); register it again")
@@ -82,7 +84,7 @@ class EndSession(Command):
     is_final: bool = False  # nobody will come back under this name, so its tasks are given up
     release_all: bool = False  # whatever the claims' policies
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> SessionRecord:
         session = _existing(db, self.id)
         if session["ended_at"]:
             raise Refused(f"session {self.id} has already ended ({session['status']})")
@@ -115,7 +117,7 @@ def _existing(db: sqlite3.Connection, session_id: str) -> sqlite3.Row:
     return session
 
 
-def _seen(db: sqlite3.Connection, now: float, session_id: str, status: str) -> Record:
+def _seen(db: sqlite3.Connection, now: float, session_id: str, status: str) -> SessionRecord:
     values = {"id": session_id, "now": now, "status": status, "cursor": last_event_id(db)}
     db.execute(
         """UPDATE sessions SET status = :status, last_seen_at = :now, stale_at = :now + stale_after_s,

@@ -3,23 +3,26 @@
 import re
 import shlex
 import sqlite3
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import Record, as_record
+from roundtable.store.rows import as_record
 from roundtable.table.claims import claims_where, release_unless_needed
+from roundtable.table.records import (
+    SessionRecord,
+)
 
 STALE_AFTER_S = 120.0
 _PLACE_FOR_THE_ID = re.compile(r"\{\{\s*external_session_id\s*\}\}")
 
 
-def session_record(row: sqlite3.Row) -> Record:
+def session_record(row: sqlite3.Row) -> SessionRecord:
     record = as_record(row, without=("stale_after_s", "resume_pattern"))
     if row["resume_pattern"] and row["external_session_id"]:
         word = shlex.quote(row["external_session_id"])  # someone will paste this into a shell
         record["resume_command"] = _PLACE_FOR_THE_ID.sub(lambda _: word, row["resume_pattern"])
-    return record
+    return cast(SessionRecord, record)
 
 
 def silent(db: sqlite3.Connection, now: float) -> list[sqlite3.Row]:

@@ -1,17 +1,20 @@
 """Tasks: each has a priority, the tasks that must be done before it, and at most one owner."""
 
 import sqlite3
-from typing import Any, Literal
+from typing import Any, cast
 
 from roundtable.core.errors import Refused
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import Record, as_record, insert, new_id, position
+from roundtable.store.rows import as_record, insert, new_id, position
 from roundtable.store.writer import Command
 from roundtable.table import claim_queue, claims, runs, sessions
+from roundtable.table.records import (
+    Risk,
+    TaskRecord,
+    TaskStatus,
+)
 
-TaskStatus = Literal["open", "in_progress", "blocked", "in_review", "done", "cancelled"]
-Risk = Literal["low", "normal", "high"]
 FINISHED = ("done", "cancelled")
 AT_WORK = ("in_progress", "in_review")
 
@@ -29,7 +32,7 @@ class CreateTask(Command):
     depends_on: list[str]
     actor: str | None
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> TaskRecord:
         if self.run_id:
             runs.wake(db, now, self.run_id)
         task_id, columns = new_id("task"), self.model_dump(exclude={"depends_on", "actor"})
@@ -54,7 +57,7 @@ class UpdateTask(Command):
     may_speak_for_others: bool = False
     is_by_a_seat: bool = False
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> TaskRecord:
         task = named(db, self.task_id)
         if self.is_by_a_seat and runs.has_a_team(db, task["run_id"]):
             raise Refused(
@@ -70,11 +73,11 @@ class UpdateTask(Command):
         if (run_id := self.run_id or task["run_id"]) and (status not in FINISHED or run_id != task["run_id"]):
             runs.wake(db, now, run_id)
         session_id = (self.session_id if self.status == "in_progress" else None) or task["session_id"]
-        changed = task | {"run_id": run_id, "session_id": session_id}
+        changed: TaskRecord = {**task, "run_id": run_id, "session_id": session_id}
         set_status(db, now, changed, status, owner, self.actor or owner)
         return named(db, task["id"])
 
-    def _owner_of(self, db: sqlite3.Connection, task: Record) -> str | None:
+    def _owner_of(self, db: sqlite3.Connection, task: TaskRecord) -> str | None:
         """After this change."""
         owner: str | None = task["assigned_agent_id"]
         gives_up = self.status == "open" and not self.assigned_agent_id
@@ -126,7 +129,7 @@ def give_up(db: sqlite3.Connection, now: float, agent_id: str) -> None:
 
 def listed(
     db: sqlite3.Connection, filters: dict[str, Any], limit: int, cursor: str | None = None
-) -> list[Record]:
+) -> list[TaskRecord]:
     """The most urgent first, and then the oldest."""
     given = {column: value for column, value in filters.items() if value is not None}
     where = "".join(f" AND {column} = :{column}" for column in given)
@@ -139,40 +142,41 @@ def listed(
     return [_record(db, row) for row in rows.fetchall()]
 
 
-def unfinished_of(db: sqlite3.Connection, agent_id: str) -> list[Record]:
+def unfinished_of(db: sqlite3.Connection, agent_id: str) -> list[TaskRecord]:
     return [
         task for task in listed(db, {"assigned_agent_id": agent_id}, -1) if task["status"] not in FINISHED
     ]
 
 
-def unfinished(db: sqlite3.Connection, run_id: str | None, limit: int) -> list[Record]:
+def unfinished(db: sqlite3.Connection, run_id: str | None, limit: int) -> list[TaskRecord]:
     query = """SELECT * FROM tasks WHERE status IN ('open', 'in_progress', 'blocked', 'in_review')
                AND (:run IS NULL OR run_id = :run) ORDER BY priority DESC, number LIMIT :limit"""
     return [_record(db, row) for row in db.execute(query, {"run": run_id, "limit": limit}).fetchall()]
 
 
-def next_free(db: sqlite3.Connection) -> Record | None:
+def next_free(db: sqlite3.Connection) -> TaskRecord | None:
     free = (task for task in listed(db, {"status": "open"}, -1) if not task["assigned_agent_id"])
     return next((task for task in free if not task["waiting_for"]), None)
 
 
-def named(db: sqlite3.Connection, task_id: str) -> Record:
+def named(db: sqlite3.Connection, task_id: str) -> TaskRecord:
     if not (row := db.execute("SELECT * FROM tasks WHERE id = ?", (task_id,)).fetchone()):
         raise Refused(f"there is no task {task_id}; task.list has their ids")
     return _record(db, row)
 
 
-def _record(db: sqlite3.Connection, row: sqlite3.Row) -> Record:
+def _record(db: sqlite3.Connection, row: sqlite3.Row) -> TaskRecord:
     query = "SELECT id, status FROM task_needs JOIN tasks ON id = needs WHERE task_id = ? ORDER BY number"
     needs = db.execute(query, (row["id"],)).fetchall()
-    return as_record(row) | {
+    record = as_record(row) | {
         "depends_on": [each["id"] for each in needs],
         "waiting_for": [each["id"] for each in needs if each["status"] != "done"],
     }
+    return cast(TaskRecord, record)
 
 
 def set_status(
-    db: sqlite3.Connection, now: float, task: Record, status: str, owner: str | None, actor: str | None
+    db: sqlite3.Connection, now: float, task: TaskRecord, status: str, owner: str | None, actor: str | None
 ) -> None:
     db.execute(
         """UPDATE tasks SET status = ?, assigned_agent_id = ?, session_id = ?, run_id = ?, updated_at = ?

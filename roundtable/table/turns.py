@@ -1,14 +1,17 @@
 """Turn requests: a run's floor goes to one agent at a time, first come first served."""
 
 import sqlite3
-from typing import Literal
+from typing import Literal, cast
 
 from roundtable.core.errors import Refused
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import Record, as_record, insert
+from roundtable.store.rows import as_record, insert
 from roundtable.store.writer import Command
 from roundtable.table import runs
+from roundtable.table.records import (
+    TurnRecord,
+)
 
 _EVENTS: dict[str, type[events.TurnEvent]] = {
     "scheduled": events.TurnScheduled,
@@ -24,7 +27,7 @@ class RequestTurn(Command):
     agent_id: str
     reason_md: str
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> TurnRecord:
         runs.wake(db, now, self.run_id)
         turn_id = emit(db, now, events.TurnRequested(run_id=self.run_id, actor_id=self.agent_id))
         insert(db, "turns", id=turn_id, status="requested", updated_at=now, **self.model_dump())
@@ -38,7 +41,7 @@ class AdvanceTurn(Command):
     request_event_id: int
     status: Literal["started", "completed"]
 
-    def apply(self, db: sqlite3.Connection, now: float) -> Record:
+    def apply(self, db: sqlite3.Connection, now: float) -> TurnRecord:
         query = "SELECT * FROM turns WHERE id = ? AND run_id = ?"
         if not (turn := db.execute(query, (self.request_event_id, self.run_id)).fetchone()):
             raise Refused(f"run {self.run_id} has no turn request {self.request_event_id}")
@@ -75,9 +78,9 @@ def move(db: sqlite3.Connection, now: float, turn: sqlite3.Row, status: str) -> 
     emit(db, now, event)
 
 
-def turn_record(turn: sqlite3.Row) -> Record:
-    return as_record(turn) | {"request_event_id": turn["id"]}
+def turn_record(turn: sqlite3.Row) -> TurnRecord:
+    return cast(TurnRecord, as_record(turn) | {"request_event_id": turn["id"]})
 
 
-def _record(db: sqlite3.Connection, turn_id: int) -> Record:
+def _record(db: sqlite3.Connection, turn_id: int) -> TurnRecord:
     return turn_record(db.execute("SELECT * FROM turns WHERE id = ?", (turn_id,)).fetchone())

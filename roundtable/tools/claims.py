@@ -9,9 +9,13 @@ from pydantic import BeforeValidator, Field
 from roundtable import repo, symbols
 from roundtable.core.errors import ConfigError
 from roundtable.store.rows import Record, matching, page
-from roundtable.store.rpc import CLAIMS
 from roundtable.table import rpc
-from roundtable.table.claims import DEFAULT_TTL_S, Claim, ClaimStatus, ClaimType, ResumePolicy, overlapping
+from roundtable.table.claims import DEFAULT_TTL_S, Claim, overlapping
+from roundtable.table.records import (
+    ClaimStatus,
+    ClaimType,
+    ResumePolicy,
+)
 from roundtable.table.resolve import ABSENT, current_hash, resolve, spelled, stored_id
 from roundtable.table.resources import Resource
 from roundtable.tools.declaration import SEATS, Acting, Arguments, Context, Name, Page, Result, Words, tool
@@ -76,7 +80,7 @@ def claim(context: Context, args: Claiming) -> Result:
     holder, seat = context.acting_as(args.agent_id), context.caller.seat
     if args.resources and (args.resource_id or args.path or args.symbol or args.base_hash):
         raise ConfigError("give either one resource or `resources`, not both")
-    wanted = [
+    wanted: list[rpc.WantedClaim] = [
         {
             "resource_id": spelled(each.resource_id, each.resource_type, each.path, each.symbol),
             "claim_type": each.claim_type or args.claim_type or "write",
@@ -84,17 +88,20 @@ def claim(context: Context, args: Claiming) -> Result:
         }
         for each in args.resources or [args]
     ]
-    asked = (
-        args.model_dump(include={"task_id", "ttl_seconds", "rationale", "wait_seconds"}) | holder._asdict()
-    )
-    asked["run_id"] = seat.run_id if seat else args.run_id
-    asked["resume_policy"] = args.resume_policy or ("release" if holder.session_id and not seat else "hold")
+    terms: rpc.ClaimTerms = {
+        "agent_id": holder.agent_id,
+        "session_id": holder.session_id,
+        "task_id": args.task_id,
+        "run_id": seat.run_id if seat else args.run_id,
+        "rationale": args.rationale,
+        "resume_policy": args.resume_policy or ("release" if holder.session_id and not seat else "hold"),
+        "ttl_seconds": args.ttl_seconds,
+        "wait_seconds": args.wait_seconds,
+    }
     # A caller who brought a request_id means to come back for the answer.
     is_abandoned = bool if args.request_id else context.abandoned.is_set
     request_id = context.request_id(rpc.TAKE, args)
-    granted = rpc.take_claims(
-        context.call, context.redact.everywhere(asked | {"wanted": wanted}), request_id, is_abandoned
-    )
+    granted = rpc.take_claims(context.redacted_call, wanted, terms, request_id, is_abandoned)
     return {"claims": granted} if args.resources else {"claim": granted[0]}
 
 
@@ -106,9 +113,11 @@ class Releasing(Acting):
 @tool("resource.release", roles=SEATS)
 def release(context: Context, args: Releasing) -> Result:
     """Give up one of your claims. The next in line gets it."""
-    actor = context.acting_as(args.agent_id)
-    ending = {"claim_id": args.claim_id, "status": "released", "actor": actor, "reason": args.reason}
-    return {"claim": context.ask(CLAIMS, rpc.END, ending, args)}
+    actor, request_id = context.acting_as(args.agent_id), context.request_id(rpc.END, args)
+    claim = rpc.end_claim(
+        context.redacted_call, args.claim_id, "released", actor, args.reason, request_id=request_id
+    )
+    return {"claim": claim}
 
 
 class Renewing(Acting):
@@ -122,10 +131,11 @@ class Renewing(Acting):
 @tool("resource.renew", roles=SEATS)
 def renew(context: Context, args: Renewing) -> Result:
     """Start the TTL of one of your claims again. A stdio bridge does this for you while it runs."""
-    renewal = args.model_dump(include={"claim_id", "ttl_seconds", "base_hash"})
-    return {
-        "claim": context.ask(CLAIMS, rpc.RENEW, renewal | {"actor": context.acting_as(args.agent_id)}, args)
-    }
+    actor, request_id = context.acting_as(args.agent_id), context.request_id(rpc.RENEW, args)
+    claim = rpc.renew_claim(
+        context.redacted_call, args.claim_id, actor, args.ttl_seconds, args.base_hash, request_id
+    )
+    return {"claim": claim}
 
 
 class Filtering(Page):

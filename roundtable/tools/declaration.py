@@ -21,9 +21,8 @@ from roundtable.core.secrets import Redactor
 from roundtable.core.text import one_line, well_formed
 from roundtable.journal.journal import fingerprint
 from roundtable.store.rows import NAME_RULE, is_a_name
-from roundtable.store.rpc import Call, write
+from roundtable.store.rpc import Call, R, ReturnsReply, redacting, write
 from roundtable.store.tokens import Bearer, is_at_work
-from roundtable.store.writer import Command
 from roundtable.table.claims import Holder
 
 if TYPE_CHECKING:
@@ -64,11 +63,13 @@ class Context:
     def snapshot(self) -> AbstractContextManager[sqlite3.Connection]:
         return self.root.reader.snapshot(or_empty=True)
 
-    def write(self, command: Command, args: "Mutation") -> Any:
+    def write(self, command: ReturnsReply[R], args: "Mutation") -> R:
         return write(self.call, self.redact, command, self.request_id(command.kind, args))
 
-    def ask(self, actor: str, kind: str, body: Any, args: "Mutation") -> Any:
-        return self.call(actor, kind, self.redact.everywhere(body), request_id=self.request_id(kind, args))
+    @property
+    def redacted_call(self) -> Call:
+        """`call`, with secrets removed from each request."""
+        return redacting(self.call, self.redact)
 
     def request_id(self, kind: str, args: "Mutation") -> str | None:
         """A caller's own id holds only for that very call, so two agents who both count from 1 do not mix."""

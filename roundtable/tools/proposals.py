@@ -10,10 +10,12 @@ from roundtable.config.sections import invalid
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import well_formed
 from roundtable.landing import rpc
-from roundtable.landing.proposal_commands import Reject, RequestReview
-from roundtable.landing.records import ProposalStatus, proposal_record, transaction_record
+from roundtable.landing.proposal_commands import ProposalMeta, Reject, RequestReview
+from roundtable.landing.records import proposal_record, transaction_record
+from roundtable.landing.replies import (
+    ProposalStatus,
+)
 from roundtable.store.rows import matching, page
-from roundtable.store.rpc import INTEGRATOR
 from roundtable.tools.declaration import (
     HEARTBEAT_S,
     LARGEST,
@@ -77,11 +79,13 @@ class Creating(WithAPatch):
 def create(context: Context, args: Creating) -> Result:
     """Offer a patch for review, in place of editing the files yourself. Claim all that it changes first.
     Others can vote on it at once, and patch.apply lands it when it has passed every gate."""
-    cover = args.model_dump(include={"task_id", "title", "summary_md", "risk"}) | {
-        "author": context.acting_as(args.agent_id),
-        "details": args.model_dump(include={"affected_resources", "expected_tests", "rollback_notes"}),
-    }
-    return {"proposal": _send(context, rpc.PROPOSE, {"cover": cover, "patch": args.patch}, args)}
+    meta = ProposalMeta(
+        **args.model_dump(include={"task_id", "title", "summary_md", "risk"}),
+        author=context.acting_as(args.agent_id),
+        details=args.model_dump(include={"affected_resources", "expected_tests", "rollback_notes"}),
+    )
+    request = rpc.ProposeRequest(meta=meta, patch=args.patch)
+    return {"proposal": rpc.propose(context.call, request, context.request_id(rpc.PROPOSE, args))}
 
 
 class Attaching(WithAPatch):
@@ -93,8 +97,9 @@ class Attaching(WithAPatch):
 def attach_patch(context: Context, args: Attaching) -> Result:
     """Replace your proposal's whole patch. That makes a new revision, and voids every vote, test result,
     review and approval of the earlier ones."""
-    asked = {"proposal_id": args.proposal_id, "author": context.acting_as(args.agent_id), "patch": args.patch}
-    return {"proposal": _send(context, rpc.REVISE, asked, args)}
+    author = context.acting_as(args.agent_id)
+    request = rpc.ReviseRequest(proposal_id=args.proposal_id, author=author, patch=args.patch)
+    return {"proposal": rpc.revise(context.call, request, context.request_id(rpc.REVISE, args))}
 
 
 class AboutAProposal(Arguments):
@@ -137,8 +142,7 @@ def request_review(context: Context, args: ActingOnAProposal) -> Result:
 @tool("patch.validate", roles=SEATS)
 def validate(context: Context, args: AboutAProposal) -> Result:
     """List every gate that a proposal fails now, and how to pass it. It runs no tests."""
-    validation: Result = context.call(INTEGRATOR, rpc.VALIDATE, args.proposal_id, timeout=rpc.TIMEOUT_S)
-    return validation
+    return dict(rpc.validate(context.call, args.proposal_id))
 
 
 class Applying(ActingOnAProposal):
@@ -156,12 +160,7 @@ def apply(context: Context, args: Applying) -> Result:
 
     If this call times out, the landing goes on, and calling again joins it."""
     require_no_debater(context)
-    asked = {
-        "proposal_id": args.proposal_id,
-        "revision": args.revision,
-        "actor": context.author(args.agent_id),
-    }
-    job = context.call(INTEGRATOR, rpc.APPLY, asked, timeout=rpc.TIMEOUT_S)
+    job = rpc.enqueue_landing(context.call, args.proposal_id, context.author(args.agent_id), args.revision)
     if (
         args.wait or not context.root.folder.resident()
     ):  # with no supervisor, nobody else would see it through
@@ -203,10 +202,3 @@ def heartbeat(context: Context) -> Callable[[], None]:
             context.report("in the queue, or being tested")
 
     return beat
-
-
-def _send(context: Context, kind: str, asked: Result, args: Acting) -> Result:
-    """Not redacted here, since the patch must arrive as it was written. The integrator stores no key."""
-    request_id = context.request_id(kind, args)
-    proposal: Result = context.call(INTEGRATOR, kind, asked, timeout=rpc.TIMEOUT_S, request_id=request_id)
-    return proposal

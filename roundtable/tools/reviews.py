@@ -13,7 +13,6 @@ from roundtable.core.errors import RoundtableError
 from roundtable.landing import rpc
 from roundtable.landing.gates import secrets_in
 from roundtable.landing.records import (
-    Vote,
     find_proposal,
     latest,
     one,
@@ -21,9 +20,11 @@ from roundtable.landing.records import (
     proposal_record,
     test_run_record,
 )
+from roundtable.landing.replies import (
+    Vote,
+)
 from roundtable.landing.review_commands import CastVote, RequestApproval, ReviewSecurity
 from roundtable.store.rows import as_record
-from roundtable.store.rpc import INTEGRATOR
 from roundtable.tools.declaration import (
     SEATS,
     Acting,
@@ -163,11 +164,10 @@ def suggest(context: Context, args: Choosing) -> Result:
     """The command that the gate runs, and the test files that are named like the files of a proposal, or of a
     task's claims."""
     with context.snapshot() as db:
-        proposal = (
-            proposal_record(db, args.proposal_id) if args.proposal_id else {"files": [], "expected_tests": []}
-        )
+        proposal = proposal_record(db, args.proposal_id) if args.proposal_id else None
         query = "SELECT path FROM claims WHERE task_id = ? AND resource_type IN ('file', 'symbol')"
-        paths = [each["path"] for each in (*proposal["files"], *db.execute(query, (args.task_id,)))]
+        paths = [file["path"] for file in proposal["files"]] if proposal else []
+        paths += [claim["path"] for claim in db.execute(query, (args.task_id,))]
     stems = list(dict.fromkeys(PurePosixPath(path).stem for path in paths))[:MAX_SUGGESTED]
     named_alike = (
         path
@@ -182,7 +182,7 @@ def suggest(context: Context, args: Choosing) -> Result:
     return {
         "commands": commands,
         "test_files": files[:MAX_SUGGESTED],
-        "expected_tests": proposal["expected_tests"],
+        "expected_tests": proposal["expected_tests"] if proposal else [],
     }
 
 
@@ -199,9 +199,14 @@ def run(context: Context, args: Testing) -> Result:
     require_no_debater(context)
     if args.command and context.caller.seat:
         raise RoundtableError("a seat may run only the project's test command; leave out `command`")
-    asked = args.model_dump(include={"proposal_id", "task_id", "command"})
-    asked["run_id"] = context.caller.seat and context.caller.seat.run_id
-    job, run_id = context.ask(INTEGRATOR, rpc.TEST, asked, args)
+    job, run_id = rpc.enqueue_tests(
+        context.redacted_call,
+        run_id=context.caller.seat.run_id if context.caller.seat else None,
+        proposal_id=args.proposal_id,
+        task_id=args.task_id,
+        command=args.command,
+        request_id=context.request_id(rpc.TEST, args),
+    )
     if args.wait or not context.root.folder.resident():
         rpc.wait_for(context.call, job, context.abandoned.is_set, heartbeat(context))
     return get_result.handler(context, AboutATestRun(test_run_id=run_id))

@@ -7,7 +7,11 @@ from pydantic import BeforeValidator, Field
 from roundtable.core.errors import ConfigError
 from roundtable.store.rows import page
 from roundtable.table import tasks
-from roundtable.table.tasks import CreateTask, Risk, TaskStatus, UpdateTask
+from roundtable.table.records import (
+    Risk,
+    TaskStatus,
+)
+from roundtable.table.tasks import CreateTask, UpdateTask
 from roundtable.table.turns import AdvanceTurn, RequestTurn
 from roundtable.tools.declaration import (
     LARGEST,

@@ -17,9 +17,10 @@ from roundtable.landing.review_commands import DecideApproval
 from roundtable.store.database import Reader, Watched
 from roundtable.store.events import ApprovalRequested, DebateOpened, Event, RunEnded, events_of, last_event_id
 from roundtable.store.project_folder import Owner
-from roundtable.store.rpc import CLAIMS, PEEK_AT_TURN, STORAGE, SUPERVISOR, seat_name
+from roundtable.store.rpc import PEEK_AT_TURN, STORAGE, SUPERVISOR, seat_name
 from roundtable.store.writer import Command
 from roundtable.table import rpc
+from roundtable.table.claims import Holder
 
 _NEWSWORTHY = (DebateOpened, RunEnded, ApprovalRequested)
 WAIT_S, MAX_NEWS = 1.0, 20
@@ -110,6 +111,5 @@ class DataSource:
         )
 
     def revoke(self, claim_id: str, reason: str) -> None:
-        ending = {"claim_id": claim_id, "status": "revoked", "actor": ["human", None], "reason": reason}
         with connected(self.root, self.env) as call:
-            call(CLAIMS, rpc.END, ending)
+            rpc.end_claim(call, claim_id, "revoked", Holder("human"), reason)

@@ -18,9 +18,11 @@ from roundtable.core.errors import RoundtableError
 from roundtable.journal.journal import Journal, StepResult, fingerprint
 from roundtable.landing import rpc
 from roundtable.landing.records import one, test_run_record
+from roundtable.landing.replies import (
+    TestRunRecord,
+)
 from roundtable.providers.turn import Place, Turn
-from roundtable.store.rows import Record
-from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY, INTEGRATOR
+from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY
 from roundtable.workflows.team.commands import DropStep
 from roundtable.workflows.team.prompts import PROMPTS
 from roundtable.workflows.team.replies import Plan
@@ -90,20 +92,18 @@ class TaskContext:
                 self.journal.call(GATEWAY, AWAIT_GATEWAY, None)
             return ask(self.journal, Question(step, seat.id, turns, outlives_its_prompt=True), accept)
 
-    def integrator(self, kind: str, body: Any, request_id: str | None = None) -> Any:
-        return self.journal.call(INTEGRATOR, kind, body, timeout=rpc.TIMEOUT_S, request_id=request_id)
-
     def wait_for(self, job: int) -> None:
         """Raises the job's refusal."""
         rpc.wait_for(self.journal.call, job, bool, self.journal.check)
 
     def target(self) -> str:
         """A commit of what the run's patches land on, as it is now."""
-        return self.spec.workspace.keep(self.integrator(rpc.SNAPSHOT, self.spec.run_id))
+        return self.spec.workspace.keep(rpc.snapshot(self.journal.call, self.spec.run_id))
 
-    def test(self, proposal_id: str | None) -> Record:
-        asked = {"proposal_id": proposal_id, "task_id": None, "command": None, "run_id": self.spec.run_id}
-        job, test_run_id = self.integrator(rpc.TEST, asked)
+    def test(self, proposal_id: str | None) -> TestRunRecord:
+        job, test_run_id = rpc.enqueue_tests(
+            self.journal.call, run_id=self.spec.run_id, proposal_id=proposal_id
+        )
         self.wait_for(job)
         with self.snapshot() as db:
             return test_run_record(one(db, "test_runs", test_run_id, "test run"))

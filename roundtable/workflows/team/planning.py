@@ -112,7 +112,7 @@ def _start(clerk: TaskContext) -> Start:
 
 def _try_the_tests(clerk: TaskContext) -> Baseline:
     """A set-up that fails should cost a minute, and not a night."""
-    if not clerk.integrator(rpc.POLICY, None)["tests_required"]:
+    if not rpc.policy(clerk.journal.call).tests_required:
         return Baseline()
     try:
         run = clerk.test(None)

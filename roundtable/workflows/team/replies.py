@@ -9,7 +9,8 @@ from pydantic import BaseModel, BeforeValidator
 from roundtable.agents.replies import AnyCase, MayBeNull
 from roundtable.core.errors import InvalidReply, RoundtableError
 from roundtable.core.text import one_line
-from roundtable.landing.records import APPROVING, Vote
+from roundtable.landing.records import APPROVING
+from roundtable.landing.replies import Vote
 from roundtable.table.resolve import resolve
 from roundtable.table.resources import PATH_TYPES, Resource
 from roundtable.workflows.team.commands import PlannedTask

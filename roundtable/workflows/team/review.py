@@ -34,13 +34,13 @@ class Review:
         self._silent: list[str] = []  # why each seat that failed did
 
     def hold(self) -> StepOutcome:
-        spec, policy = self._clerk.spec, self._clerk.integrator(rpc.POLICY, None)
-        if spec.seated("tester") and policy["tests_required"]:
+        spec, policy = self._clerk.spec, rpc.policy(self._clerk.journal.call)
+        if spec.seated("tester") and policy.tests_required:
             finding = self._clerk.once(f"{self._step}/tests", StepOutcome, self._test)
             self._tests = finding.text
             if finding.fault:
                 return finding
-        needed = policy["approvals_required"]
+        needed = policy.approvals_required
         first, reserve = self._reviewers(needed)
         ballots = self._poll([*first, *spec.seated("tester"), *spec.seated("security")])
         while reserve and not _objections(ballots) and self._approvals(ballots) < needed:

@@ -10,9 +10,13 @@ from roundtable.executors.set_up import SET_UP_FAILED
 from roundtable.journal.budget import seconds_left
 from roundtable.journal.journal import fingerprint
 from roundtable.landing import rpc
-from roundtable.landing.proposal_commands import RequestReview
+from roundtable.landing.proposal_commands import ProposalMeta, RequestReview
 from roundtable.landing.queue_commands import landing_under_way
 from roundtable.landing.records import OPEN, find_proposal, one, test_run_record
+from roundtable.landing.replies import (
+    ProposalRecord,
+    TestRunRecord,
+)
 from roundtable.landing.review_commands import RequestApproval, ReviewSecurity
 from roundtable.store.events import last_event_id
 from roundtable.store.rows import Record, matching
@@ -33,6 +37,7 @@ _THE_AUTHORS_TO_MEND = ("paths", "base", "secrets")
 class ProposalSubmitter:
     def __init__(self, clerk: TaskContext, assignment: Assignment) -> None:
         self._clerk, self._write, self._assignment = clerk, clerk.journal.write, assignment
+        self._call = clerk.journal.call
         self.about: dict[str, Any] = clerk.epoch | {"task_id": assignment.id, "take": assignment.take}
 
     def answers(self) -> list[Record]:
@@ -51,7 +56,7 @@ class ProposalSubmitter:
         proposal = next((dict(each) for each in reversed(theirs) if each["status"] in OPEN), None)
         if patch:
             try:
-                proposal = self._propose(step, patch, summary, proposal)
+                proposal = dict(self._propose(step, patch, summary, proposal))
             except BadPatch as error:
                 return Submission(**unchanged, fault="conflict", text=f"The patch cannot be used: {error}")
         elif not proposal or (proposal["id"], proposal["revision"]) == (
@@ -71,9 +76,9 @@ class ProposalSubmitter:
             job = landing_under_way(db, submitted.proposal_id)
         if not job and (finding := self._clear_the_way(submitted)):
             return finding
-        asked = {"proposal_id": submitted.proposal_id, "revision": None, "actor": self._assignment.owner}
         try:
-            self._clerk.wait_for(job or self._clerk.integrator(rpc.APPLY, asked))
+            job = job or rpc.enqueue_landing(self._call, submitted.proposal_id, self._assignment.owner)
+            self._clerk.wait_for(job)
         except Refused as refusal:
             finding = (
                 self._clear_the_way(submitted) or failed_set_up(refusal) or self._failed_tests(submitted)
@@ -85,25 +90,34 @@ class ProposalSubmitter:
             raise
         return StepOutcome(text="landed")
 
-    def _propose(self, step: str, patch: str, summary: str, earlier: Record | None) -> Record:
+    def _propose(self, step: str, patch: str, summary: str, earlier: Record | None) -> ProposalRecord:
         task, author = self._assignment.task, self._assignment.holder(self._assignment.owner)
         summary, request_id = clip(summary.strip(), MAX_SUMMARY_CHARS), fingerprint(task["run_id"], step)
-        asked: Record = {"patch": patch, "from_the_top": True}
         if earlier and earlier["agent_id"] == self._assignment.owner:
-            asked |= {"proposal_id": earlier["id"], "author": author, "addendum": summary}
-            return dict(self._clerk.integrator(rpc.REVISE, asked, request_id))
+            revision = rpc.ReviseRequest(
+                proposal_id=earlier["id"], author=author, patch=patch, has_git_paths=True, addendum=summary
+            )
+            return rpc.revise(self._call, revision, request_id)
         details = {
             "affected_resources": [each.id for each in self._assignment.resources],
             "expected_tests": [],
             "rollback_notes": "",
         }
-        cover = {"task_id": task["id"], "author": author, "title": task["title"], "risk": task["risk"]}
-        cover |= {"summary_md": summary, "details": details}
-        return dict(self._clerk.integrator(rpc.PROPOSE, asked | {"cover": cover}, request_id))
+        meta = ProposalMeta(
+            task_id=task["id"],
+            author=author,
+            title=task["title"],
+            summary_md=summary,
+            risk=task["risk"],
+            details=details,
+        )
+        return rpc.propose(
+            self._call, rpc.ProposeRequest(meta=meta, patch=patch, has_git_paths=True), request_id
+        )
 
     def _gates(self, proposal_id: str) -> tuple[dict[str, list[str]], list[str]]:
         """The problems at each gate that is shut, and the paths that lack a claim."""
-        validation, shut = self._clerk.integrator(rpc.VALIDATE, proposal_id), defaultdict(list)
+        validation, shut = rpc.validate(self._call, proposal_id), defaultdict(list)
         for failure in validation["failures"]:
             shut[failure["gate"]].append(failure["problem"])
         return dict(shut), validation["unclaimed_paths"]
@@ -183,7 +197,7 @@ class ProposalSubmitter:
         return failing(test_run_record(runs[-1])) if runs else None
 
 
-def failing(test_run: Record) -> StepOutcome | None:
+def failing(test_run: TestRunRecord) -> StepOutcome | None:
     if test_run["status"] != "failed":
         return None
     problem, output = test_run["problem"], clip(test_run["output"], MAX_OUTPUT_CHARS)
