@@ -6,8 +6,8 @@ import re
 import pytest
 
 from roundtable.tools import TOOLS
-from tests.slow.clis.harness import Harness
-from tests.slow.clis.programs import PROGRAMS
+from tests.providers.real_clis.harness import Harness
+from tests.providers.real_clis.programs import PROGRAMS
 from tests.support.dialects import strings
 from tests.support.model import FakeModel
 from tests.support.project import KEY

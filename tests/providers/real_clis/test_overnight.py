@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from tests.slow.clis.image import agents_image, contained
-from tests.slow.clis.programs import call
-from tests.slow.test_real_releases import unpacked
+from tests.landing.test_real_releases import unpacked
+from tests.providers.real_clis.image import agents_image, contained
+from tests.providers.real_clis.programs import call
 from tests.support.team import APPROVE, Team, seat_of, task, title_of
 from tests.support.waiting import until
 

@@ -12,8 +12,8 @@ from roundtable.providers.cli.claude import Claude
 from roundtable.providers.cli.opencode import OpenCode
 from roundtable.providers.cli.opencode_agents import INTERNAL
 from roundtable.providers.turn import NamedAgent
-from tests.slow.clis.mcp_server import TOOL, PingServer
-from tests.slow.clis.programs import call
+from tests.providers.real_clis.mcp_server import TOOL, PingServer
+from tests.providers.real_clis.programs import call
 from tests.support.turns import SCHEMA
 
 pytestmark = pytest.mark.slow

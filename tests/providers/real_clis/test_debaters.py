@@ -8,9 +8,9 @@ import shutil
 import pytest
 
 from roundtable.workflows.debate.nesting import REFUSAL
-from tests.slow.clis.harness import snippet_for
-from tests.slow.clis.programs import PROGRAMS, install
-from tests.slow.clis.seat import in_order
+from tests.providers.real_clis.harness import snippet_for
+from tests.providers.real_clis.programs import PROGRAMS, install
+from tests.providers.real_clis.seat import in_order
 from tests.support.model import FakeModel
 from tests.support.project import KEY
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from roundtable.providers.cli import opencode
-from tests.slow.clis.mcp_server import ANSWER, TOOL, PingServer
-from tests.slow.clis.programs import RESETS_IN_S, call
+from tests.providers.real_clis.mcp_server import ANSWER, TOOL, PingServer
+from tests.providers.real_clis.programs import RESETS_IN_S, call
 from tests.support.model import Error, Reply
 from tests.support.project import KEY
 from tests.support.turns import SCHEMA, ask

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.slow.clis.programs import PINS, PROGRAMS, call, install, put_on_path
-from tests.slow.clis.seat import in_order
+from tests.providers.real_clis.programs import PINS, PROGRAMS, call, install, put_on_path
+from tests.providers.real_clis.seat import in_order
 from tests.support.model import ACCEPT, FIXED, USUAL_REPLIES
 from tests.support.project import KEY
 

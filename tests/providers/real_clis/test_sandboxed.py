@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from roundtable.providers.cli.logins import login_folder
-from tests.slow.clis.image import agents_image
-from tests.slow.clis.mcp_server import ANSWER, TOOL, PingServer
-from tests.slow.clis.programs import PINS, call
-from tests.slow.clis.seat import in_order
+from tests.providers.real_clis.image import agents_image
+from tests.providers.real_clis.mcp_server import ANSWER, TOOL, PingServer
+from tests.providers.real_clis.programs import PINS, call
+from tests.providers.real_clis.seat import in_order
 from tests.support.model import Reply
 
 pytestmark = pytest.mark.slow

@@ -8,8 +8,8 @@ from roundtable.workflows.pipeline.preflight import PipelinePreflight
 from tests.support.model import USUAL_REPLIES
 from tests.support.sandboxes import offer_bwrap
 
-RECORDINGS = Path(__file__).parents[2] / "providers/recordings"
-EXAMPLES = Path(__file__).parents[3] / "docs/examples"
+RECORDINGS = Path(__file__).parents[1] / "providers/recordings"
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 
 
 def install(project, name, script):

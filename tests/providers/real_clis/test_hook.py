@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.slow.clis.harness import Harness
-from tests.slow.clis.programs import call
+from tests.providers.real_clis.harness import Harness
+from tests.providers.real_clis.programs import call
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow

@@ -96,7 +96,7 @@ def test_a_seat_works_in_a_container_on_its_node_through_ray_client(team, cluste
     cluster.take(team, CLIENTS)
     team.config["executor"] |= {"resources": {"first": 0.1}, "gateway_ports": [7200, 7209]}
     team.config |= {"sandbox": {"image": podman.debian()}, "test_command": "test -d /run/roundtable"}
-    tries = Path(__file__).parents[1].joinpath("sandbox/tries.py").read_text()
+    tries = Path(__file__).parents[2].joinpath("sandbox/tries.py").read_text()
     team.seat_program("implementers", "python3", "-c", tries, '{"repo": "/", "home": "/", "ports": {}}')
     team.config["providers"]["implementers"]["resources"] = {"first": 0.1}
     team.plan(task("one", "file:tried.json"))

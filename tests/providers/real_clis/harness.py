@@ -5,8 +5,8 @@ import re
 import subprocess
 
 from roundtable.tools import TOOLS
-from tests.slow.clis.programs import call, install
-from tests.slow.clis.seat import in_order
+from tests.providers.real_clis.programs import call, install
+from tests.providers.real_clis.seat import in_order
 from tests.support.model import Reply
 from tests.support.waiting import until
 

@@ -31,7 +31,7 @@ def load(home, content):
 
 
 def test_the_published_schema_is_the_one_in_use():
-    assert (Path(__file__).parents[3] / "docs/roundtable.schema.json").read_text() == json_schema()
+    assert (Path(__file__).parents[2] / "docs/roundtable.schema.json").read_text() == json_schema()
 
 
 def test_nothing_is_created_where_opencode_is_not_set_up(tmp_path):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.slow.clis.image import cell_of, contained
-from tests.slow.clis.programs import PROGRAMS, install
-from tests.slow.clis.seat import Seat
+from tests.providers.real_clis.image import cell_of, contained
+from tests.providers.real_clis.programs import PROGRAMS, install
+from tests.providers.real_clis.seat import Seat
 from tests.support.model import FakeModel
 from tests.support.network import no_network
 from tests.support.sandboxes import podman  # noqa: F401

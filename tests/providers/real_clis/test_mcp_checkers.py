@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from roundtable.tools import TOOLS
-from tests.slow.clis.harness import snippet_for
-from tests.slow.clis.programs import ROOT
+from tests.providers.real_clis.harness import snippet_for
+from tests.providers.real_clis.programs import ROOT
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,7 @@ import certifi
 from roundtable.config.placement import Sandbox
 from roundtable.sandbox import sandbox_config
 from roundtable.store.project_folder import ProjectFolder
-from tests.slow.clis.programs import INSTALLED, PROGRAMS
+from tests.providers.real_clis.programs import INSTALLED, PROGRAMS
 from tests.support.sandboxes import SYSTEM_PATH
 
 NAME = "localhost/test-agents"
