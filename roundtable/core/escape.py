@@ -10,14 +10,10 @@ _BIDI_AND_SEPARATORS = [
 ]
 # These can hide words in a diff that a person approves. Joiners stay: scripts and emoji need them.
 _HIDDEN = [0xAD, 0x180E, 0x200B, *range(0x2060, 0x2065), 0xFEFF, *range(0xE0000, 0xE0080)]
+_SURROGATES = range(0xD800, 0xE000)
 _ESCAPES = {
     code: f"\\x{code:02x}" if code <= 0xFF else f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
-    for code in (
-        *_CONTROLS,
-        *_BIDI_AND_SEPARATORS,
-        *_HIDDEN,
-        *range(0xD800, 0xE000),
-    )  # and surrogates
+    for code in (*_CONTROLS, *_BIDI_AND_SEPARATORS, *_HIDDEN, *_SURROGATES)
 }
 
 

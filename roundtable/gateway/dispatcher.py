@@ -18,7 +18,7 @@ from roundtable.tools.declaration import Context, Result
 from roundtable_supervisor.workers import Workers
 
 T = TypeVar("T")
-MAX_CALLS = 1000  # at one time. Most only wait
+MAX_CALLS = 1000  # running at one time; most of them are only waiting
 
 
 class Unauthorized(RoundtableError):
@@ -96,9 +96,8 @@ class ToolDispatcher:
             try:
                 loop.call_soon_threadsafe(settle, outcome.set_result, work())
             except BaseException as error:
-                failure = (
-                    RuntimeError(error) if isinstance(error, StopIteration) else error
-                )  # as asyncio has it
+                # A future refuses StopIteration as its exception.
+                failure = RuntimeError(error) if isinstance(error, StopIteration) else error
                 loop.call_soon_threadsafe(settle, outcome.set_exception, failure)
 
         await self._slots.acquire()

@@ -9,7 +9,7 @@ from roundtable.config.backends import CLIS
 from roundtable.store.tokens import TOKEN_VARIABLE
 
 DEBATE_S = 3600  # some harnesses cut a tool call off after minutes, and a debate can take longer
-GROK_DEBATE_S = 6000  # its present default, which was once a minute
+GROK_DEBATE_S = 6000  # Grok's own default; older versions wait only a minute
 STARTUP_S = 60
 # A supervisor that the bridge starts has only what the harness gave the bridge. Gemini withholds whatever
 # looks like a secret, and Codex all but a few basics, unless the snippet names it.

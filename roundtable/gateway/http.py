@@ -137,9 +137,8 @@ class McpApp:
             sending = asyncio.run_coroutine_threadsafe(
                 ctx.session.report_progress(next(steps), None, message), loop
             )
-            with contextlib.suppress(
-                Exception
-            ):  # a caller that has gone, or does not read, loses its progress
+            # A caller that has gone, or does not read, misses this progress report.
+            with contextlib.suppress(Exception):
                 sending.result(timeout=5)
 
         caller, call_id = ctx.request.scope[CALLER], ctx.request.headers.get(CALL_HEADER)

@@ -91,7 +91,7 @@ def _contents(path: str, base: bytes, ours: bytes, theirs: bytes, env: Mapping[s
             if is_a_body and len({tuple(each.of(scope)) for each in (was, *rests)}) == 3:
                 raise _MergeFailure(definitions[0])
         rest = parsed(_by_lines(base, rests[0].source, rests[1].source, env))
-        # With a syntax error a symbol may now end elsewhere, and its new text would replace more or less.
+        # With a syntax error a symbol may now end elsewhere, and its new text would replace the wrong span.
         if any(each.of(scope) != old[scope] for each in (*rests, rest) for scope in new):
             return around({})
         return rest.with_texts(new)

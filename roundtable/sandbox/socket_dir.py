@@ -26,7 +26,7 @@ from roundtable_supervisor.locks import is_locked, locked, socket_directory
 
 INSIDE = "/run/roundtable"
 SANDBOX_HOME = "/home/sandbox"
-FIRST_PORT = 29170  # inside; below those that the kernel hands out
+FIRST_PORT = 29170  # inside the sandbox; below the kernel's ephemeral ports
 _SCRIPTS = ("relay.py", "enter.sh")
 _HOST_ONLY = re.compile(
     r"TMPDIR|TMP|TEMP|OLDPWD|DBUS_\w+|DISPLAY|WAYLAND_DISPLAY|SSH_AUTH_SOCK|(DOCKER|CONTAINER)_HOST"
@@ -121,7 +121,7 @@ def _new_folder() -> Iterator[Path]:
             (folder / "lock").touch()
             stack.enter_context(locked(folder / "lock"))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        yield folder / "shown"  # not the lock, which the job could take and so seem alive
+        yield folder / "shown"  # the lock is not mounted, or the job could hold it and seem alive
 
 
 def _listen(path: Path) -> socket.socket:

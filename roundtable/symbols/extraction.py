@@ -68,7 +68,7 @@ def _nested(definitions: list[_Definition], syntax: Syntax) -> Iterator[Symbol]:
         scope = (*around[-1].scope, own_name) if around else (own_name,)
         name = ".".join(scope)
         if len(name) > MAX_NAME_CHARS or scope_of.setdefault(name, scope) != scope:
-            left_out_until = end  # no claim could name it; one on what holds it covers it
+            left_out_until = end  # no claim could name it; a claim on its parent covers it
             continue
         if kind == "function" and around and around[-1].kind in _KINDS_WITH_METHODS:
             kind = "method"

@@ -131,7 +131,7 @@ class Workspace(BaseModel):
         return {
             key: (move if key.endswith(".process") else move.replace("%", "%%")) + command
             for key, command in git.settings(r"^filter\..*\.(clean|smudge|process)$").items()
-            if command and not re.match(r"git[- ]lfs ", command)  # it looks at the working file too
+            if command and not re.match(r"git[- ]lfs ", command)  # LFS needs the worktree's file
         }
 
     def create(self, commit: str) -> list[str]:

@@ -62,10 +62,8 @@ def _init(address: str, tries: int = 3) -> None:
     import ray
 
     try:
-        with (
-            _silence_stderr(),
-            contextlib.chdir("/"),
-        ):  # Ray puts our folder first on each worker's import path
+        # Ray puts our working folder first on each worker's import path.
+        with _silence_stderr(), contextlib.chdir("/"):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:  # it raises half a dozen kinds, and plain `Exception`
         # Ray Client's proxy forks while gRPC's threads are at work, and now and then the child dies of it.

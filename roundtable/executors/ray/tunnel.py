@@ -82,11 +82,8 @@ def _forwarding(
             runner.run(serve())
 
     listener.listen(128)
-    loop, closed, thread = (
-        asyncio.new_event_loop(),
-        asyncio.Event(),
-        threading.Thread(target=run, daemon=True),
-    )
+    loop, closed = asyncio.new_event_loop(), asyncio.Event()
+    thread = threading.Thread(target=run, daemon=True)
     thread.start()
     try:
         yield
@@ -143,7 +140,7 @@ def _certificate() -> tuple[str, ssl.SSLContext]:
     )
     certificate = draft.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    with tempfile.NamedTemporaryFile() as file:  # `ssl` takes a key from nowhere else
+    with tempfile.NamedTemporaryFile() as file:  # `ssl` can load a key only from a file
         file.write(certificate + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
         file.flush()
         tls.load_cert_chain(file.name)
