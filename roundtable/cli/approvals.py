@@ -91,7 +91,7 @@ def _report_again(root: Root, task_id: str) -> None:
     with root.reader.snapshot() as db:
         run = find_run(db, tasks.run_of(db, task_id) or "")
     if run and run.kind == "team" and root.folder.report(run.id).exists():
-        team.write(root.folder, root.reader, run)
+        team.write_report(root.folder, root.reader, run)
 
 
 def _decide(root: Root, decision: DecideApproval, as_json: bool) -> None:

@@ -33,7 +33,7 @@ from roundtable_supervisor.locks import try_lock
 @json_option
 def clean(file: Path | None, root: Root, unfinished_too: bool, as_json: bool) -> None:
     """Remove finished runs' workspaces. Branches and reports are kept, and uncommitted edits are saved."""
-    env, folder = environment(), store_of(file, root)
+    env, folder = environment(), store_of(file, root).folder
     removed, saved = [], []
     for run in (run for run in runs_in(folder) if run.kind != "table"):
         wanted = run.status in ("succeeded", "failed", "cancelled") or (

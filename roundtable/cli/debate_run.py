@@ -1,8 +1,6 @@
 """A debate under the command that asked for it."""
 
 import contextlib
-import os
-import shlex
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -11,20 +9,20 @@ from typing import Any
 
 import click
 
-from roundtable.cli.common import nearby, say, show, show_json
+from roundtable.cli.common import say
 from roundtable.cli.transcript import TranscriptPrinter
+from roundtable.cli.verdict import show_verdict
 from roundtable.client.follower import RunFollower, modules_for
 from roundtable.client.supervisor import SupervisorClient, tree
 from roundtable.config.root import Root
-from roundtable.core.errors import Interrupted, RoundtableError
+from roundtable.core.errors import RoundtableError
 from roundtable.core.text import well_formed
 from roundtable.journal.commands import StopRun
 from roundtable.store.rpc import write
 from roundtable.store.writer import Command
 from roundtable.workflows.debate.commands import ResumeDebate
-from roundtable.workflows.debate.lookup import bill_of, named_debate, result_of
+from roundtable.workflows.debate.lookup import named_debate
 from roundtable.workflows.debate.preflight import DebatePreflight
-from roundtable.workflows.debate.records import Debate
 from roundtable.workflows.debate.requests import MAX_PROMPT_CHARS, DebateRequest
 from roundtable.workflows.debate.spec import DebateSpec
 
@@ -46,7 +44,7 @@ def hold_a_debate(
             raise RoundtableError(f"{earlier.id} is still running")
         if earlier.run.status == "succeeded":
             say(f"{earlier.id} has already concluded.")
-            return _show_verdict(root, earlier, as_json)
+            return show_verdict(root.folder, earlier.run, project=root.path, as_json=as_json)
         spec = convener.spec(earlier.id, earlier.agenda)
         opening = ResumeDebate(run_id=spec.run_id, budget=spec.budget)
     else:
@@ -57,7 +55,9 @@ def hold_a_debate(
         opening,
         env,
         as_json,
-        lambda: _show_verdict(root, named_debate(root.folder, spec.run_id), as_json),
+        lambda: show_verdict(
+            root.folder, named_debate(root.folder, spec.run_id).run, project=root.path, as_json=as_json
+        ),
     )
 
 
@@ -104,30 +104,3 @@ def _request(
         may_replace_file=save is not None,
         **options,
     )
-
-
-def _show_verdict(root: Root, ended: Debate, as_json: bool) -> int:
-    conclusion, status = ended.conclusion, ended.run.status
-    for problem in conclusion.problems:
-        say(f"{'error' if status == 'failed' else status}: {problem}")
-    try:
-        if as_json:
-            show_json(result_of(root.folder, ended, with_turns=True))
-        elif conclusion.summary:
-            click.secho("── Summary", bold=True)
-            show(f"{conclusion.summary}\n")
-        sys.stdout.flush()
-    except BrokenPipeError:  # as after `| head`. Python would flush again at exit, and fail
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    say(f"{ended.line} · {bill_of(root.folder, ended)}")
-    if conclusion.saved_to:
-        say(f"  saved   {nearby(conclusion.saved_to)}")
-    elsewhere = "" if root.path == Path.cwd() else f" --root {shlex.quote(str(nearby(root.path)))}"
-    if status == "succeeded":
-        say(f"  next    roundtable debate PROMPT --extend {ended.id}{elsewhere}")
-    else:
-        first = (
-            f"raise budget.{cap}, then: " if (cap := ended.run.halted_by) not in (None, "usage_limit") else ""
-        )
-        say(f"  next    {first}roundtable debate --resume {ended.id}{elsewhere}")
-    return Interrupted.exit_status if ended.run.exit_status is None else ended.run.exit_status

@@ -8,9 +8,10 @@ from roundtable.client.operator import connected, use_tool
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor
 from roundtable.journal.commands import StopRun
+from roundtable.journal.records import find_run
 from roundtable.store.rpc import write
-from roundtable.table import runs
 from roundtable.workflows.debate.lookup import debates_in, outline
+from roundtable.workflows.table.summary import summarize
 
 debate_option = click.option("--run", "run_id", metavar="ID", required=True, help="From `debates` or `runs`.")
 
@@ -60,11 +61,12 @@ def say(run_id: str, text: str, root: Root, as_json: bool) -> None:
 def cancel(run_id: str, root: Root, as_json: bool) -> None:
     """Stop a debate and its calls in flight, or end a table run. What was said and done is kept."""
     with root.reader.snapshot(or_empty=True) as db:
-        table_run = runs.find_table_run(db, run_id)
-    if table_run:
+        run = find_run(db, run_id)
+    if run and run.is_at_a_table:
         with connected(root, environment()) as call:
             write(call, Redactor({}), StopRun(run_id=run_id, status="cancelled", problem="it was cancelled"))
-        result = runs.summary(table_run | {"status": "cancelled"})
+        with root.reader.snapshot() as db:
+            result = summarize(db, root.folder, run.model_copy(update={"status": "cancelled"})).as_json()
     else:
         result = use_tool(root, environment(), "roundtable_cancel", {"sessionID": run_id})
     show_json(result) if as_json else show(f"Cancelled {result.get('sessionID', run_id)}.")

@@ -25,7 +25,7 @@ def run_a_pipeline(
     earlier = (named_run(folder, run_id) if run_id else run_to_resume(folder)) if resume else None
     if earlier and earlier.status == "succeeded":
         say(f"Run {earlier.id} has already succeeded.")
-        return show_verdict(file, folder, earlier, as_json)
+        return show_verdict(folder, earlier, project=file, as_json=as_json)
 
     spec = preflight.spec(earlier.id if earlier else new_run_id())
     folder.create()
@@ -37,6 +37,8 @@ def run_a_pipeline(
         with attendant.attending():
             attendant.see_through()
         ended = next((each for each in runs_in(folder) if each.id == spec.run_id), None)
-        return show_verdict(file, folder, ended, as_json) if ended else Interrupted.exit_status
+        return (
+            show_verdict(folder, ended, project=file, as_json=as_json) if ended else Interrupted.exit_status
+        )
     finally:
         attendant.leave()

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from roundtable.cli.common import require_a_table, say, show_json, show_rows
+from roundtable.cli.common import require_a_table, say
 from roundtable.cli.log import Log
 from roundtable.cli.progress import Progress
 from roundtable.cli.ui_process import UiProcess, has_a_terminal
-from roundtable.cli.verdict import show_the_morning
+from roundtable.cli.verdict import show_verdict
 from roundtable.client.daemon import AlreadyServed, Daemon, DaemonOptions
 from roundtable.client.follower import RunFollower, modules_for
 from roundtable.client.interrupts import Interrupts
@@ -21,7 +21,6 @@ from roundtable.core.errors import ConfigError, Interrupted, RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.gateway.manifest import refresh
 from roundtable.journal.records import UNFINISHED, find_run
-from roundtable.reports import team as morning
 from roundtable.store.events import Event
 from roundtable.store.project_folder import new_run_id
 from roundtable.store.rows import Record
@@ -140,24 +139,12 @@ def _attend(
                 pass
         meanwhile()
         with root.reader.snapshot() as db:
-            run, ending = runs.named_table_run(db, opening.run_id), find_run(db, opening.run_id)
+            ending = find_run(db, opening.run_id)
         assert ending
-        if run["team"]:
-            show_the_morning(morning.load(root.folder, root.reader, ending), as_json)
-        else:
-            _show(run, as_json)
-        return (ending.exit_status or 0) if was_seen_through else Interrupted.exit_status
+        status = show_verdict(root.folder, ending, project=root.path, as_json=as_json)
+        return status if was_seen_through else Interrupted.exit_status
     finally:
         attendant.leave()
-
-
-def _show(run: Record, as_json: bool) -> None:
-    for problem in run["problems"]:
-        say(f"{'error' if run['status'] == 'failed' else run['status']}: {problem}")
-    if as_json:
-        show_json(runs.summary(run))
-    else:
-        show_rows([["RUN", run["id"], run["status"], run["goal"]]])
 
 
 class _Ticking(Progress):

@@ -1,121 +1,177 @@
-"""How a run ended, and the next command to type."""
+"""Printing how a run ended, and the next command to type.
 
+Each printer imports its own view, so that a debate does not load the team's code, nor a team the debate's.
+"""
+
+import os
 import shlex
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
-from roundtable.cli.common import nearby, say, show, show_json
+from roundtable.cli.common import nearby, say, show, show_json, show_rows
 from roundtable.core.errors import Interrupted
 from roundtable.core.text import listing, one_line, plural, printable
-from roundtable.journal.budget import Spend, bill, spend
 from roundtable.journal.records import Run
-from roundtable.reports.pipeline import next_commands, why_it_succeeded
-from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
-from roundtable.workflows.pipeline.facts import Facts
-from roundtable.workspace.branch import diffstat
-
-if TYPE_CHECKING:  # a pipeline does without the team
-    from roundtable.reports.team import TeamReport
+from roundtable.views.runs import RunView, run_summary, run_view
+from roundtable.views.store import Store
 
 _COLOURS = {"succeeded": "green", "failed": "red"}
 
 
-def show_verdict(file: Path, folder: ProjectFolder, run: Run, as_json: bool) -> int:
-    """Returns the exit status."""
-    facts = Facts.model_validate(run.facts)
-    with Reader(folder.database).snapshot() as db:
-        spent = spend(db, run.id)
-    for problem in facts.problems:
-        say(f"{'halted' if run.halted_by else 'error'}: {problem}")
-    if as_json:
-        show_json(summary(folder, run, spent))
-    else:
-        headline = f"{run.status.capitalize()}: {_gist(run, facts)}"
-        click.secho(f"\n{printable(headline)}", fg=_COLOURS.get(run.status, "yellow"), bold=True)
-        for label, value in _details(file, folder, run, facts, spent):
-            show(f"  {label:<7} {value}")
-    return Interrupted.exit_status if run.exit_status is None else run.exit_status
+@dataclass(frozen=True)
+class _Request:
+    store: Store
+    run: Run
+    project: Path
+    as_json: bool
 
 
-def show_the_morning(morning: "TeamReport", as_json: bool) -> None:
-    """Of a team's run."""
-    run, report = morning.run, morning.folder.report(morning.run.id)
-    for problem in run.facts.get("problems", []):
-        say(f"{'error' if morning.outcome == 'failed' else morning.outcome}: {problem}")
-    if as_json:
-        for item in morning.left:
-            say(f"not landed: {one_line(item.task['title'], 100)}: {one_line(item.why_not)}")
-        show_json(morning.summary())
+def show_verdict(folder: ProjectFolder, run: Run, *, project: Path, as_json: bool) -> int:
+    """Print how a run of any kind ended, and return the exit status for the command.
+
+    `project` is the pipeline's project file or else the root's folder. The suggested commands name it.
+    """
+    _PRINTERS.get(run.kind, _show_generic)(_Request(Store(folder), run, project, as_json))
+    if run.exit_status is not None:
+        return run.exit_status
+    return 0 if run.is_at_a_table else Interrupted.exit_status  # a table run may be left active
+
+
+def _show_pipeline(request: _Request) -> None:
+    from roundtable.views.pipelines import pipeline_view
+
+    pipeline = pipeline_view(request.store, request.run)
+    run, facts = pipeline.run, pipeline.facts
+    _say_problems(run, "halted" if run.halted_by else "error")
+    if request.as_json:
+        show_json(run_summary(request.store, request.run).as_json())
         return
-    total = len(morning.landed) + len(morning.left)
-    headline = f"{morning.outcome.capitalize()}: {len(morning.landed)} of {plural(total, 'task')} landed"
-    click.secho(f"\n{headline}", fg=_COLOURS.get(run.status, "yellow"), bold=True)
-    for item in morning.landed:
-        show(f"  ✓ {one_line(item.task['title'], 100)}")
-    for item in morning.left:
-        show(f"  ✗ {one_line(item.task['title'], 100)}: {one_line(item.why_not)}")
-    rows = [("run", run.id), ("branch", morning.branch), ("spent", morning.bill)]
-    rows += [("report", str(nearby(report)))] if report.exists() else []
-    commands = morning.to_open_a_pull_request + morning.to_go_on
-    for label, value in rows + [("" if index else "next", command) for index, command in enumerate(commands)]:
+    if run.status == "succeeded":
+        reason = pipeline.why_it_succeeded
+    elif run.problems:
+        reason = one_line(run.problems[0].partition("\n")[0].rstrip(":"), 120)
+    else:
+        reason = "the run can be resumed"
+    _show_headline(run, f"{run.status.capitalize()}: {reason}")
+
+    details = [("branch", facts.branch and f"{facts.branch} ({pipeline.change_size})")]
+    if tests := facts.tests:
+        details += [
+            ("tests", f"{tests.counts} (before: {facts.baseline})"),
+            ("gone", listing(tests.vanished, 5)),
+            ("skipped", listing(tests.newly_skipped, 5)),
+            ("flaky", listing(tests.flaky, 5)),
+        ]
+    details += [("saved", f"unfinished edits, as {ref}") for ref in facts.recovered]
+    project = shlex.quote(str(request.project))
+    if run.status in ("halted", "interrupted"):
+        commands = [f"{_raise_the_cap(run)}roundtable run {project} --resume --run {run.id}"]
+    elif run.status == "succeeded" and facts.branch:
+        commands = pipeline.branch_commands(Path.cwd())
+    else:
+        commands = [f"roundtable report {project} --run {run.id}"]
+    _show_details(run, details, commands)
+
+
+def _show_team(request: _Request) -> None:
+    from roundtable.views.teams import team_view
+
+    team = team_view(request.store, request.run)
+    run, result = team.run, team.result
+    _say_problems(run, result.outcome)
+    not_landed = [f"{one_line(task.title, 100)}: {one_line(task.problem)}" for task in result.not_landed]
+    if request.as_json:
+        for line in not_landed:
+            say(f"not landed: {line}")
+        show_json(run_summary(request.store, request.run).as_json())
+        return
+    landed = f"{len(result.landed)} of {plural(len(result.tasks), 'task')} landed"
+    _show_headline(run, f"{result.outcome.capitalize()}: {landed}")
+    for task in result.landed:
+        show(f"  ✓ {one_line(task.title, 100)}")
+    for line in not_landed:
+        show(f"  ✗ {line}")
+    _show_details(run, [("run", run.id), ("branch", result.branch)], result.next_commands)
+
+
+def _show_debate(request: _Request) -> None:
+    from roundtable.views.debates import debate_summary, debate_view
+
+    debate, summary = debate_view(request.store, request.run), debate_summary(request.store, request.run)
+    run = debate.run
+    _say_problems(run, run.status)
+    try:
+        if request.as_json:
+            show_json(summary.as_result(with_turns=True))
+        elif summary.summary:
+            click.secho("── Summary", bold=True)
+            show(f"{summary.summary}\n")
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`. Python would flush again at exit, and fail
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    say(f"{debate.status_line} · {run.spend.in_words}")
+    if summary.summary_path:
+        say(f"  saved   {nearby(summary.summary_path)}")
+    root = "" if request.project == Path.cwd() else f" --root {shlex.quote(str(nearby(request.project)))}"
+    if run.status == "succeeded":
+        say(f"  next    roundtable debate PROMPT --extend {run.id}{root}")
+    else:
+        say(f"  next    {_raise_the_cap(run)}roundtable debate --resume {run.id}{root}")
+
+
+def _show_table_run(request: _Request) -> None:
+    run, summary = run_view(request.store, request.run), run_summary(request.store, request.run)
+    _say_problems(run, summary.status)
+    if request.as_json:
+        show_json(summary.as_json())
+    else:
+        show_rows([["RUN", run.id, summary.status, run.goal]])
+
+
+def _show_generic(request: _Request) -> None:
+    run, summary = run_view(request.store, request.run), run_summary(request.store, request.run)
+    _say_problems(run, run.status)
+    if request.as_json:
+        show_json(summary.as_json())
+    else:
+        _show_headline(run, run.status.capitalize())
+        _show_details(run, [("run", run.id), ("branch", summary.branch)], [])
+
+
+_PRINTERS: dict[str, Callable[[_Request], None]] = {
+    "pipeline": _show_pipeline,
+    "team": _show_team,
+    "debate": _show_debate,
+    "table": _show_table_run,
+}
+
+
+def _say_problems(run: RunView, outcome: str) -> None:
+    for problem in run.problems:
+        say(f"{'error' if outcome == 'failed' else outcome}: {problem}")
+
+
+def _show_headline(run: RunView, headline: str) -> None:
+    click.secho(f"\n{printable(headline)}", fg=_COLOURS.get(run.status, "yellow"), bold=True)
+
+
+def _show_details(run: RunView, details: Iterable[tuple[str, str | None]], commands: list[str]) -> None:
+    """Print the details that are not empty, then the spend, the report's path and the next commands."""
+    rows = [
+        *details,
+        ("spent", run.spend.in_words),
+        ("report", str(nearby(run.report)) if run.report else ""),
+    ]
+    rows += [("" if index else "next", command) for index, command in enumerate(commands)]
+    for label, value in rows:
         if value:
             show(f"  {label:<7} {value}")
 
 
-def summary(folder: ProjectFolder, run: Run, spent: Spend) -> dict[str, Any]:
-    facts, report = Facts.model_validate(run.facts), folder.report(run.id)
-    return {
-        "run_id": run.id,
-        "status": run.status,
-        "branch": facts.branch,
-        "workspace": facts.workspace.path if facts.workspace.path.exists() else None,
-        "report": report if report.exists() else None,
-        "calls": spent.calls,
-        "halted_by": run.halted_by,
-        "tokens": spent.tokens,
-        "cost_usd": spent.known_cost_usd,
-        "cost_partly_unknown": spent.unpriced_calls > 0,
-        "problems": facts.problems,
-    }
-
-
-def _gist(run: Run, facts: Facts) -> str:
-    if run.status != "succeeded":
-        return (
-            one_line(facts.problems[0].partition("\n")[0].rstrip(":"), 120)
-            if facts.problems
-            else "the run can be resumed"
-        )
-    return why_it_succeeded(facts)
-
-
-def _details(
-    file: Path, folder: ProjectFolder, run: Run, facts: Facts, spent: Spend
-) -> list[tuple[str, str]]:
-    rows = []
-    if facts.branch:
-        rows.append(("branch", f"{facts.branch} ({diffstat(facts.files)})"))
-    if tests := facts.tests:
-        rows.append(("tests", f"{tests.counts} (before: {facts.baseline})"))
-        for label, names in (
-            ("gone", tests.vanished),
-            ("skipped", tests.newly_skipped),
-            ("flaky", tests.flaky),
-        ):
-            rows += [(label, listing(names, 5))] if names else []
-    rows += [("saved", f"unfinished edits, as {ref}") for ref in facts.recovered]
-    rows.append(("spent", bill(run, spent)))
-    if folder.report(run.id).exists():
-        rows.append(("report", str(nearby(folder.report(run.id)))))
-    project = shlex.quote(str(file))
-    if run.status in ("halted", "interrupted"):
-        first = f"raise budget.{run.halted_by}, then: " if run.halted_by not in (None, "usage_limit") else ""
-        commands = [f"{first}roundtable run {project} --resume --run {run.id}"]
-    elif run.status == "succeeded" and facts.branch:
-        commands = next_commands(facts, Path.cwd())
-    else:
-        commands = [f"roundtable report {project} --run {run.id}"]
-    return rows + [("" if index else "next", command) for index, command in enumerate(commands)]
+def _raise_the_cap(run: RunView) -> str:
+    return f"raise budget.{run.cap_to_raise}, then: " if run.cap_to_raise else ""

@@ -1,1 +1,35 @@
-"""Reports of a run, in Markdown and as one HTML page."""
+"""Reports of a run, in Markdown and as one HTML page. A report shows views, so it can be made at any time.
+
+A kind of run with a Markdown report of its own has a module here, with `markdown(store, run)` and
+`write_report(folder, reader, run)`. Any other kind gets `generic`.
+"""
+
+import importlib
+from types import ModuleType
+
+from roundtable.journal.records import Run
+from roundtable.store.database import Reader
+from roundtable.store.project_folder import ProjectFolder
+from roundtable.views.store import Store
+
+_WITH_THEIR_OWN = ("pipeline", "team", "debate", "table")
+_LEAVING_NO_FILES = ("debate", "table")
+
+
+def markdown_report(store: Store, run: Run) -> str:
+    text: str = _module_for(run).markdown(store, run)
+    return text
+
+
+def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
+    """Write the files that the run leaves in its folder: report.md and, for a team, pull-request.md.
+
+    `run` may hold an ending that is not stored yet, because whoever sees the ending reads the report.
+    """
+    if run.kind not in _LEAVING_NO_FILES:
+        _module_for(run).write_report(folder, reader, run)
+
+
+def _module_for(run: Run) -> ModuleType:
+    """Import only the report of this kind, since each imports its workflow."""
+    return importlib.import_module(f"{__name__}.{run.kind if run.kind in _WITH_THEIR_OWN else 'generic'}")

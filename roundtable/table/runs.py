@@ -22,17 +22,6 @@ def run_record(row: sqlite3.Row) -> Record:
     }
 
 
-def summary(run: Record) -> Record:
-    """In the shape of a pipeline's. With no team, a table run calls no model."""
-    nothing = dict.fromkeys(("branch", "workspace", "report", "halted_by")) | {"calls": 0}
-    return {
-        "run_id": run["id"],
-        "kind": "table",
-        **{key: run[key] for key in ("status", "goal", "problems")},
-        **nothing,
-    }
-
-
 def table_runs(db: sqlite3.Connection, condition: str = "1", *values: Any) -> list[Record]:
     """Oldest first."""
     rows = db.execute(f"SELECT * FROM runs WHERE kind = 'table' AND {condition} ORDER BY rowid", values)

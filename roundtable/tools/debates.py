@@ -24,12 +24,12 @@ from roundtable.workflows.debate.lookup import (
     debates_in,
     named_debate,
     outline,
-    result_of,
 )
 from roundtable.workflows.debate.preflight import DebatePreflight
 from roundtable.workflows.debate.records import Debate, transcript
 from roundtable.workflows.debate.requests import DebateRequest, path_for_a_summary, require_words
 from roundtable.workflows.debate.roster import availability
+from roundtable.workflows.debate.summary import summarize_debate
 
 RECEIPT_S = 0.5  # for a result that has just been delivered to be recorded as such
 DEBATERS = ("debater",)
@@ -239,4 +239,5 @@ def _hand_over(context: Context, debate: Debate, *, with_turns: bool) -> Result:
         context.on_delivery.append(
             partial(write, context.call, context.redact, Collect(run_id=debate.id, part=debate.agenda.part))
         )
-    return result_of(context.root.folder, debate, with_turns=with_turns)
+    with context.root.reader.snapshot() as db:
+        return summarize_debate(db, context.root.folder, debate).as_result(with_turns=with_turns)

@@ -6,9 +6,10 @@ from roundtable.checks.suite import SuiteRun
 from roundtable.core.errors import GitError
 from roundtable.journal.records import Run, title
 from roundtable.reports.html.model import Patch, ReportModel, RunUsage, entry_for
-from roundtable.reports.pipeline import why_it_succeeded
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
+from roundtable.views.pipelines import pipeline_view
+from roundtable.views.store import Store
 from roundtable.workflows.pipeline import delivery
 from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workspace import branch
@@ -31,7 +32,8 @@ def story(folder: ProjectFolder, run: Run, env: Mapping[str, str]) -> ReportMode
     ]
     patches, workspace = _patches(ledger, facts, env), facts.workspace
     places = {workspace.path: "<workspace>", workspace.source.checkout: "<repo>"}
-    verdict = f"{why_it_succeeded(facts)}." if run.status == "succeeded" else _UNFINISHED.get(run.status, "")
+    why = pipeline_view(Store(folder), run).why_it_succeeded
+    verdict = f"{why}." if run.status == "succeeded" else _UNFINISHED.get(run.status, "")
     return ReportModel(
         ledger,
         title=facts.objective,

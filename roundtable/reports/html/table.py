@@ -10,13 +10,13 @@ from roundtable.core.text import keep_end, plural
 from roundtable.journal.records import Run
 from roundtable.landing.gates import GATES
 from roundtable.landing.records import patch_of
-from roundtable.reports import team
 from roundtable.reports.html.model import Patch, ReportModel, RunUsage, entry_for
 from roundtable.reports.html.timeline import Activity
 from roundtable.store.database import Reader
 from roundtable.store.events import PatchRefused, events_of
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rows import matching
+from roundtable.workflows.team.results import TaskResult, team_result
 from roundtable.workflows.team.step_names import step_in_words
 
 # Its other steps wrap a seat's call, or take no time.
@@ -40,15 +40,15 @@ class Finding(NamedTuple):
 @dataclass(frozen=True)
 class TaskEvidence:
     anchor: str
-    item: team.Item
+    item: TaskResult
     findings: list[Finding]  # of all its proposals, oldest first
     gates: dict[str, bool]  # of one that has landed: passed, or else not needed
 
 
 def story(folder: ProjectFolder, run: Run, env: Mapping[str, str]) -> ReportModel:
     reader = Reader(folder.database)
-    after = team.load(folder, reader, run)
     with reader.snapshot() as db:
+        after = team_result(db, folder, run)
         ledger = RunUsage.read(db, folder, run)
         transcript = [
             entry_for(db, at, call, step_in_words(db, call.name)) for at, call in enumerate(ledger.calls, 1)
@@ -59,7 +59,7 @@ def story(folder: ProjectFolder, run: Run, env: Mapping[str, str]) -> ReportMode
             if not step.seat and step.name.rpartition("/")[2].partition("-")[0] in _OWN_WORK
         ]
         refusals = _refusals(db)
-        dossiers = [_dossier(db, at, item, refusals) for at, item in enumerate(after.landed + after.left, 1)]
+        dossiers = [_dossier(db, at, item, refusals) for at, item in enumerate(after.tasks, 1)]
         patches = [
             Patch(patch_of(db, its.id, its.revision) or "", its.title, f"{each.anchor}-diff", its.status)
             for each in dossiers
@@ -67,9 +67,7 @@ def story(folder: ProjectFolder, run: Run, env: Mapping[str, str]) -> ReportMode
         ]
     # An agent that is no seat makes its own calls, so all that is known of it is when it was heard from.
     guests = [
-        Activity(
-            found.who, f"{found.kind}: {each.item.task['title']}", found.at, found.at, "done", each.anchor
-        )
+        Activity(found.who, f"{found.kind}: {each.item.title}", found.at, found.at, "done", each.anchor)
         for each in dossiers
         for found in each.findings
         if found.who and found.who not in ledger.by_seat
@@ -89,11 +87,11 @@ def story(folder: ProjectFolder, run: Run, env: Mapping[str, str]) -> ReportMode
 
 
 def _dossier(
-    db: sqlite3.Connection, number: int, item: team.Item, refusals: Mapping[str, list[Finding]]
+    db: sqlite3.Connection, number: int, item: TaskResult, refusals: Mapping[str, list[Finding]]
 ) -> TaskEvidence:
     findings = {
         proposal["id"]: [*_findings(db, proposal), *refusals.get(proposal["id"], ())]
-        for proposal in matching(db, "proposals", {"task_id": item.task["id"]})
+        for proposal in matching(db, "proposals", {"task_id": item.id})
     }
     gates = {}
     if (landed := item.proposal) and landed.status == "applied":  # which it cannot be with a gate shut

@@ -63,7 +63,7 @@ class TeamRunner:
         self._stand_down(None)
         self._pool.shutdown()
         if self._journal.run().status in ("cancelled", "interrupted"):
-            team.write(spec.folder, self._journal.reader, self._journal.run())
+            team.write_report(spec.folder, self._journal.reader, self._journal.run())
 
     def stop(self, *, ends_the_run: bool) -> None:
         """From another thread."""
@@ -189,7 +189,9 @@ class TeamRunner:
             with contextlib.suppress(GitError, OSError):  # `roundtable clean` can try again
                 workspaces.clear_away(spec.workspace, [seat.workspace for seat in spec.seats.values()])
                 workspaces.let_go(spec.workspace)
-        team.write(spec.folder, self._journal.reader, self._journal.run().model_copy(update=dict(ending)))
+        team.write_report(
+            spec.folder, self._journal.reader, self._journal.run().model_copy(update=dict(ending))
+        )
         self._stand_down(ending)
         return True
 

@@ -1,0 +1,96 @@
+"""A pipeline run: its plan, its tests, its change and why it succeeded."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from roundtable.checks.suite import SuiteRun
+from roundtable.core.errors import GitError
+from roundtable.journal.records import Attempt, Run, all_attempts
+from roundtable.views.runs import RunView, run_view
+from roundtable.views.store import Store
+from roundtable.workflows.pipeline import delivery
+from roundtable.workflows.pipeline.facts import Facts
+from roundtable.workspace import branch
+
+
+@dataclass(frozen=True)
+class PipelineView:
+    """A pipeline run, with the facts that it stored when it last ended."""
+
+    run: RunView
+    facts: Facts
+
+    @property
+    def why_it_succeeded(self) -> str:
+        facts = self.facts
+        if facts.tests:
+            tests = "no test newly fails" if facts.tests.failing else "the tests pass"
+            goal = "every requirement" if facts.requirements else "the objective"
+            return f"{tests}, and the validator finds {goal} met" if facts.checks else tests
+        return f"the plan is in the report; the critic has {'' if facts.plan_accepted else 'not '}accepted it"
+
+    @property
+    def change_size(self) -> str:
+        """The number of changed files and lines, in words."""
+        return branch.diffstat(self.facts.files)
+
+    def branch_commands(self, cwd: Path | None = None) -> list[str]:
+        """Return the commands that show the run's branch and check it out, as typed in `cwd`."""
+        name, source = self.facts.branch, self.facts.workspace.source
+        if not name:
+            return []
+
+        def quoted(path: Path) -> str:
+            return shlex.quote(str(path.relative_to(cwd) if cwd and path.is_relative_to(cwd) else path))
+
+        if source.repository and source.checkout:
+            git = "git" if source.checkout == cwd else f"git -C {quoted(source.checkout)}"
+            return [f"{git} show {name}", f"{git} switch {name}"]
+        repository = quoted(self.facts.workspace.repository)
+        return [
+            f"git --git-dir {repository} show {name}",
+            f"git clone --branch {name} {repository} {shlex.quote(f'{self.facts.project}-result')}",
+        ]
+
+
+@dataclass(frozen=True)
+class SuiteResult:
+    """One run of the project's tests."""
+
+    is_baseline: bool  # it ran before the change
+    has_passed: bool
+    headline: str
+    output: str
+
+
+def pipeline_view(store: Store, run: Run) -> PipelineView:
+    return PipelineView(run_view(store, run), Facts.model_validate(run.facts))
+
+
+def suite_results(store: Store, run_id: str) -> list[SuiteResult]:
+    """Return each run of the tests, oldest first. They come from the steps, so a live run has them too."""
+    results = []
+    for step in _finished_steps(store, run_id, "baseline", "test"):
+        suite = SuiteRun.model_validate(step.result)
+        has_passed = suite.exit_status == 0 and not suite.named("failed")
+        results.append(SuiteResult(step.name == "baseline", has_passed, suite.headline, suite.output))
+    return results
+
+
+def pipeline_diff(store: Store, pipeline: PipelineView, env: Mapping[str, str]) -> str | None:
+    """Return the run's change as a diff, or None if git no longer has its commits."""
+    commits = [step.result["id"] for step in _finished_steps(store, pipeline.run.id, "start", delivery.STEP)]
+    if len(commits) < 2 or commits[0] == commits[-1]:
+        return ""
+    git = pipeline.facts.workspace.model_copy(update={"env": dict(env)}).objects
+    try:
+        return branch.diff(git, commits[0], commits[-1])
+    except (GitError, OSError):
+        return None
+
+
+def _finished_steps(store: Store, run_id: str, *names: str) -> list[Attempt]:
+    with store.snapshot() as db:
+        return [step for step in all_attempts(db, run_id) if step.name in names and step.status == "done"]

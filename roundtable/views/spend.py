@@ -1,0 +1,86 @@
+"""What a run has spent: in all, against its caps, and by seat."""
+
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+from roundtable.journal.budget import Spend, bill, spend, spend_by_seat
+from roundtable.journal.records import Run, model_calls
+from roundtable.views.store import Store
+
+Measure = Literal["calls", "tokens", "cost", "seconds"]
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """How much of one measure a run has used, and the cap on it."""
+
+    measure: Measure
+    used: float
+    cap: float | None
+
+    @property
+    def share(self) -> float:
+        """The part of the cap that is used, from 0 to 1. It is 0 if there is no cap."""
+        if self.cap is None:
+            return 0
+        return min(self.used / self.cap, 1) if self.cap else 1
+
+
+@dataclass(frozen=True)
+class RunSpend:
+    """A run's totals at one moment."""
+
+    total: Spend
+    gauges: list[Gauge]  # one for each measure
+    in_words: str  # the gauges as one line of text
+    as_of: float
+
+
+@dataclass(frozen=True)
+class SeatSpend:
+    """What one seat has spent in a run."""
+
+    seat: str
+    total: Spend
+    models: list[tuple[str | None, str | None]]  # provider and model, in the order of first use
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    is_estimated: bool  # some provider did not report its tokens
+
+
+def run_spend(store: Store, run: Run, as_of: float | None = None) -> RunSpend:
+    """Return a run's totals. The time of a run that is still running is counted until `as_of`, or now."""
+    with store.snapshot() as db:
+        total = spend(db, run.id)
+    as_of, caps = time.time() if as_of is None else as_of, run.budget
+    gauges = [
+        Gauge("calls", total.calls, caps.max_calls),
+        Gauge("tokens", total.tokens, caps.max_tokens),
+        Gauge("cost", total.known_cost_usd, caps.max_cost_usd),
+        Gauge("seconds", run.seconds_at(as_of), caps.max_seconds),
+    ]
+    return RunSpend(total, gauges, bill(run, total), as_of)
+
+
+def seat_spends(store: Store, run_id: str) -> list[SeatSpend]:
+    """Return each seat's share of a run, in the order of their first calls."""
+    with store.snapshot() as db:
+        totals, calls = spend_by_seat(db, run_id), model_calls(db, run_id)
+    shares = []
+    for seat, total in totals.items():
+        own = [call for call in calls if call.seat == seat]
+        models = ((call.provider, call.result.get("answering_model") or call.model) for call in own)
+        shares.append(
+            SeatSpend(
+                seat,
+                total,
+                list(dict.fromkeys(models)),
+                input_tokens=sum(call.usage.input_tokens for call in own),
+                output_tokens=sum(call.usage.output_tokens for call in own),
+                cached_tokens=sum(call.usage.cached_tokens for call in own),
+                is_estimated=any(call.usage.estimated for call in own),
+            )
+        )
+    return shares

@@ -1,0 +1,94 @@
+"""Tasks."""
+
+import sqlite3
+from dataclasses import dataclass
+
+from roundtable.core.errors import Refused
+from roundtable.table.records import TaskStatus
+from roundtable.table.tasks import FINISHED
+from roundtable.views.store import MAX_ROWS, Store
+
+_SELECT = """
+    SELECT tasks.*, problem,
+           (SELECT count(*) FROM task_needs JOIN tasks AS needed ON needed.id = needs
+            WHERE task_needs.task_id = tasks.id AND needed.status != 'done') AS unmet_needs
+    FROM tasks LEFT JOIN assignments ON assignments.task_id = tasks.id"""
+_BEGUN = "status IN ('in_progress', 'in_review', 'blocked')"
+_UNFINISHED = f"(status = 'open' OR {_BEGUN})"
+
+
+@dataclass(frozen=True)
+class TaskView:
+    id: str
+    run_id: str | None
+    title: str
+    body_md: str
+    status: TaskStatus
+    owner: str | None
+    unmet_needs: int  # how many of the tasks that it depends on are not done
+    problem: str  # why its team set it aside, or empty
+    updated_at: float
+
+    @property
+    def can_be_cancelled(self) -> bool:
+        return self.status not in FINISHED
+
+    @property
+    def can_be_reopened(self) -> bool:
+        return self.status in ("blocked", "cancelled")
+
+
+def named_task(store: Store, task_id: str) -> TaskView:
+    if not (found := _tasks(store, "WHERE id = ?", task_id)):
+        raise Refused(f"there is no task {task_id}; task.list has their ids")
+    return found[0]
+
+
+def tasks_of_run(store: Store, run_id: str, limit: int = -1) -> list[TaskView]:
+    """Return a run's tasks, the most urgent first and then the oldest."""
+    return _tasks(store, "WHERE run_id = ? ORDER BY priority DESC, number LIMIT ?", run_id, limit)
+
+
+def dependencies(store: Store, task_id: str) -> list[TaskView]:
+    """Return the tasks that must be done before this one, oldest first."""
+    return _tasks(
+        store, "WHERE id IN (SELECT needs FROM task_needs WHERE task_id = ?) ORDER BY number", task_id
+    )
+
+
+def blocked_tasks(store: Store) -> list[TaskView]:
+    """Return the newest blocked tasks, apart from those that only wait for an approval."""
+    return _tasks(
+        store, "WHERE status = 'blocked' AND approval_id IS NULL ORDER BY number DESC LIMIT ?", MAX_ROWS
+    )
+
+
+def recent_tasks(store: Store) -> list[TaskView]:
+    """Return a bounded list, the unfinished first. However many are open, it has the begun and the newest."""
+    return _tasks(
+        store,
+        f"""WHERE number IN (
+                SELECT * FROM (SELECT number FROM tasks WHERE status = 'open' LIMIT {MAX_ROWS})
+                UNION SELECT * FROM (SELECT number FROM tasks WHERE {_BEGUN} LIMIT {MAX_ROWS})
+                UNION SELECT * FROM (SELECT number FROM tasks ORDER BY number DESC LIMIT {MAX_ROWS}))
+            ORDER BY NOT {_UNFINISHED}, iif({_UNFINISHED}, number, -number)""",
+    )
+
+
+def _tasks(store: Store, clauses: str, *values: object) -> list[TaskView]:
+    with store.snapshot() as db:
+        return [_task(row) for row in db.execute(f"{_SELECT} {clauses}", values)]
+
+
+def _task(row: sqlite3.Row) -> TaskView:
+    return TaskView(
+        id=row["id"],
+        run_id=row["run_id"],
+        title=row["title"],
+        body_md=row["body_md"],
+        status=row["status"],
+        owner=row["assigned_agent_id"],
+        unmet_needs=row["unmet_needs"],
+        problem=row["problem"] or "",
+        updated_at=row["updated_at"],
+    )

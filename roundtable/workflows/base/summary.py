@@ -1,0 +1,58 @@
+"""The summary of a run: what `--json` prints for it. Each kind of run adds its own keys in a subclass."""
+
+import sqlite3
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from roundtable.journal.budget import spend
+from roundtable.journal.records import Run
+from roundtable.store.project_folder import ProjectFolder
+
+
+class RunSummary(BaseModel):
+    """How a run stands, what it has left behind, and what it has spent. The fields are released JSON keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    omitted_keys: ClassVar[set[str]] = set()  # the fields that this kind's released JSON does not have
+
+    run_id: str
+    kind: str
+    status: str  # a run that works through tasks is "active", not "running"
+    branch: str | None
+    workspace: Path | None = None
+    report: Path | None  # None until the file is written
+    calls: int
+    halted_by: str | None
+    tokens: int
+    cost_usd: float  # of the calls whose price is known
+    cost_partly_unknown: bool
+    problems: list[str]
+
+    @classmethod
+    def of(cls, db: sqlite3.Connection, folder: ProjectFolder, run: Run, **own_fields: Any) -> Self:
+        """Summarize a run. `own_fields` are those that the subclass adds, and any that it overrides."""
+        spent, report = spend(db, run.id), folder.report(run.id)
+        common_fields = {
+            "run_id": run.id,
+            "kind": run.kind,
+            "status": "active" if run.is_at_a_table and run.status == "running" else run.status,
+            "branch": run.facts.get("branch"),
+            "report": report if report.exists() else None,
+            "calls": spent.calls,
+            "halted_by": run.halted_by,
+            "tokens": spent.tokens,
+            "cost_usd": spent.known_cost_usd,
+            "cost_partly_unknown": spent.unpriced_calls > 0,
+            "problems": run.facts.get("problems", []),
+        }
+        return cls.model_validate(common_fields | own_fields)
+
+    def as_json(self, *, in_full: bool = False) -> dict[str, Any]:
+        """Return the JSON object. `in_full` adds what is too long for a list, such as a transcript."""
+        return self.model_dump(mode="json", exclude=self.omitted_keys)
+
+    def own_fields(self) -> dict[str, Any]:
+        """Return the fields that this kind adds, as JSON values. A generic report lists them."""
+        return self.model_dump(mode="json", exclude=set(RunSummary.model_fields), exclude_none=True)

@@ -1,0 +1,165 @@
+"""What a team's run has come to: which tasks landed, why the others did not, and what to do next."""
+
+import json
+import shlex
+import sqlite3
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from roundtable.core.text import listing, one_line
+from roundtable.journal.records import Run, attempts_at
+from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest
+from roundtable.store.project_folder import ProjectFolder
+from roundtable.store.rows import matching
+from roundtable.table import tasks
+from roundtable.workflows.team import assignments
+from roundtable.workflows.team.assignments import Assignment
+
+_TEST_CHANGES = {"vanished": "are gone", "newly_skipped": "are now skipped", "flaky": "are flaky"}
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    """What became of one task."""
+
+    id: str
+    title: str
+    body_md: str
+    status: str
+    proposal: Proposal | None  # the one that landed, or else the latest
+    problem: str  # why it has not landed; empty if it has
+    commit: str | None = None
+    approved_by: list[str] = field(default_factory=list)
+    tests: str = ""  # the counts of the test run that let it land
+    notes: list[str] = field(default_factory=list)  # what someone who merges it should know
+
+
+@dataclass(frozen=True)
+class TeamResult:
+    """What became of a table run's tasks, and the commands that the user may want next."""
+
+    goal: str
+    outcome: str  # the run's status in the words of its report, such as "done" or "out of budget"
+    landed: list[TaskResult]  # in the order of their landings
+    not_landed: list[TaskResult]
+    branch: str | None  # None until a commit is on it
+    base_branch: str
+    pull_request_file: Path  # where the text of a pull request is written, if there is a branch
+    pull_request_commands: list[str]
+    resume_commands: list[str]
+
+    @property
+    def tasks(self) -> list[TaskResult]:
+        return self.landed + self.not_landed
+
+    @property
+    def next_commands(self) -> list[str]:
+        return self.pull_request_commands + self.resume_commands
+
+
+def team_result(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamResult:
+    """Read the result of a table run, with or without a team."""
+    results = [_task_result(db, run, assignment) for assignment in assignments.of_a_run(db, run.id)]
+    not_landed = [task for task in results if task.problem]
+    landed = _in_landing_order(db, [task for task in results if not task.problem])
+    outcome = _outcome(run, not_landed)
+    branch = run.facts.get("branch") if any(task.commit for task in landed) else None
+    base_branch = next((s.result["base_branch"] for s in attempts_at(db, run.id, "start") if s.result), "")
+    text_file = folder.report(run.id).with_name("pull-request.md")
+    return TeamResult(
+        goal=run.facts["goal"],
+        outcome=outcome,
+        landed=landed,
+        not_landed=not_landed,
+        branch=branch,
+        base_branch=base_branch,
+        pull_request_file=text_file,
+        pull_request_commands=_pull_request_commands(run, branch, base_branch, text_file) if branch else [],
+        resume_commands=[] if outcome in ("done", "active") else _resume_commands(db, run, results),
+    )
+
+
+def _outcome(run: Run, not_landed: list[TaskResult]) -> str:
+    if run.status == "halted":
+        return "at a usage limit" if run.halted_by == "usage_limit" else "out of budget"
+    if run.status == "failed" and run.facts.get("blocked"):
+        return "blocked"
+    if run.status == "succeeded" and any(task.status != "cancelled" for task in not_landed):
+        return "reopened"  # by a rollback
+    return {"succeeded": "done", "running": "active"}.get(run.status, run.status)
+
+
+def _in_landing_order(db: sqlite3.Connection, landed: list[TaskResult]) -> list[TaskResult]:
+    """Sort tasks by their first landing. Those that were marked as done with no patch come last."""
+    order = [row[0] for row in db.execute("SELECT task_id FROM transactions ORDER BY number")]
+    return sorted(landed, key=lambda task: order.index(task.id) if task.id in order else len(order))
+
+
+def _pull_request_commands(run: Run, branch: str, base_branch: str, text_file: Path) -> list[str]:
+    title = one_line(run.facts["goal"].strip().partition("\n")[0], 72) or f"Run {run.id}"
+    base = ["--base", base_branch] if base_branch else []
+    text = ["--title", title, "--body-file", str(text_file)]
+    return [
+        shlex.join(["git", "push", "-u", "origin", branch]),
+        shlex.join(["gh", "pr", "create", "--head", branch, *base, *text]),
+    ]
+
+
+def _resume_commands(db: sqlite3.Connection, run: Run, results: list[TaskResult]) -> list[str]:
+    task_ids = {task.id for task in results}
+    requested = matching(db, "approvals", {"status": "requested"})
+    approving = [f"roundtable approve {each['id']}" for each in requested if each["task_id"] in task_ids]
+    cap = run.halted_by
+    comment = f"   # after raising budget.{cap}" if cap not in (None, "usage_limit") else ""
+    return [*approving, f"roundtable run --resume --run {shlex.quote(run.id)}{comment}"]
+
+
+def _task_result(db: sqlite3.Connection, run: Run, assignment: Assignment) -> TaskResult:
+    task, proposals = assignment.task, matching(db, "proposals", {"task_id": assignment.id})
+    candidates = [each for each in proposals if each["status"] == "applied"] or proposals
+    proposal = find_proposal(db, candidates[-1]["id"]) if candidates else None
+    if task["status"] == "done":
+        problem = ""
+    elif task["status"] == "open" and proposal and proposal.status == "rolled_back":
+        problem = "it was rolled back"
+    else:
+        problem = _why_not_landed(db, run, assignment)
+    result = TaskResult(task["id"], task["title"], task["body_md"], task["status"], proposal, problem)
+    return _with_landing(db, result, proposal) if proposal and proposal.status == "applied" else result
+
+
+def _with_landing(db: sqlite3.Connection, result: TaskResult, proposal: Proposal) -> TaskResult:
+    """Add the commit, the votes and the test results of the proposal that landed."""
+    votes = latest(db, "votes", proposal)
+    landing = matching(db, "transactions", {"proposal_id": proposal.id})[0]
+    notes = json.loads(landing["notes"]) + [
+        f"{vote['agent_id']} ({vote['vote'].replace('_', ' ')}): {vote['reason_md']}"
+        for vote in votes
+        if vote["vote"] not in ("approve", "abstain")
+    ]
+    counts = ""
+    for test_run in matching(db, "test_runs", {"id": landing["test_run_id"] or ""}):
+        tests = json.loads(test_run["result"])
+        counts = tests["counts"]
+        notes += [
+            f"tests that {how}: {listing(tests[key], 10)}" for key, how in _TEST_CHANGES.items() if tests[key]
+        ]
+    approved_by = [vote["agent_id"] for vote in votes if vote["vote"] in APPROVING]
+    return replace(result, commit=landing["commit_id"], approved_by=approved_by, tests=counts, notes=notes)
+
+
+def _why_not_landed(db: sqlite3.Connection, run: Run, assignment: Assignment) -> str:
+    task = assignment.task
+    if task["status"] == "cancelled":
+        return "it was cancelled"
+    if task["status"] == "blocked":
+        retrying = "it was blocked, and the run has not yet come to its next try"
+        return "it was marked as blocked" if assignment.problem is None else assignment.problem or retrying
+    if task["waiting_for"]:
+        titles = (f"“{one_line(tasks.named(db, each)['title'], 100)}”" for each in task["waiting_for"])
+        return f"it depends on {listing(titles)}, which has not landed"
+    if run.facts.get("blocked") and (outsiders := assignments.outsiders_of(db, assignment, ())):
+        return outsiders
+    stage = {"open": "it has not been begun", "in_review": "it is in review"}
+    cause = f"; the run reached {run.halted_by}" if run.halted_by else ""
+    return stage.get(task["status"], "it is unfinished") + cause

@@ -1,0 +1,55 @@
+"""The summary of a team's run."""
+
+import sqlite3
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from roundtable.journal.records import Run
+from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.base.summary import RunSummary
+from roundtable.workflows.team.results import team_result
+
+
+class TaskSummary(BaseModel):
+    id: str
+    title: str
+    status: str
+    commit: str | None
+    problem: str | None  # why it has not landed
+
+
+class TeamSummary(RunSummary):
+    """A team's summary. Its `kind` is "table", because that is what the released JSON says."""
+
+    outcome: str
+    goal: str
+    pull_request: Path | None  # the file that holds a pull request's text
+    tasks: list[TaskSummary]  # those that landed first
+    next: list[str]  # commands
+
+
+def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSummary:
+    result = team_result(db, folder, run)
+    has_pull_request = result.branch and result.pull_request_file.exists()
+    return TeamSummary.of(
+        db,
+        folder,
+        run,
+        kind="table",
+        branch=result.branch,
+        outcome=result.outcome,
+        goal=result.goal,
+        pull_request=result.pull_request_file if has_pull_request else None,
+        tasks=[
+            TaskSummary(
+                id=task.id,
+                title=task.title,
+                status=task.status,
+                commit=task.commit,
+                problem=task.problem or None,
+            )
+            for task in result.tasks
+        ],
+        next=result.next_commands,
+    )
