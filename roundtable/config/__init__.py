@@ -1,1 +1,1 @@
-"""Configuration: the keys of a project file (`schema`) and of a root (`root_schema`), and reading them."""
+"""Reads and validates configuration: a project file (`schema`) and a root's config.yaml (`root_schema`)."""

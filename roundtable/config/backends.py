@@ -60,7 +60,8 @@ class Sdk(Backend):
 
     slots: int = 128
     package: str  # its name on PyPI
-    provider_name: str = ""  # what `doctor` and `new` call the provider, when they find `key_variable` set
+    # `doctor` and `new` offer a provider when `key_variable` is set. By default it has the SDK's name.
+    provider_name: str = ""
     is_preferred: bool = False  # `new` chooses it before the other APIs
     is_open_protocol: bool = False  # a `base_url` is another vendor's server, which lacks `default_model`
     server: Server | None = None
@@ -122,7 +123,6 @@ SDKS: dict[str, Sdk] = {
         package="anthropic",
         vendor=ANTHROPIC,
         key_variable="ANTHROPIC_API_KEY",
-        provider_name="anthropic",
         default_model="claude-sonnet-5-6",
         is_preferred=True,
     ),

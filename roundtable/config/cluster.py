@@ -1,4 +1,4 @@
-"""The cluster that a run's jobs go to, and what a node must know to do as this machine would."""
+"""Describes the cluster that runs a run's jobs, and what its nodes need in order to run them."""
 
 from collections.abc import Collection, Mapping
 
@@ -9,43 +9,45 @@ from roundtable.config.provider import Provider
 
 
 class JobConfig(BaseModel):
-    """It goes into every job."""
+    """The settings that are sent with every job, so that a node works as this machine would."""
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    sandbox: placement.Sandbox  # with its kind
+    sandbox: placement.Sandbox  # its `kind` is always set
     tooling: schema.Tooling
     copies: list[str]
     key_names: list[str]
 
 
 class Cluster(BaseModel):
+    """How to reach a cluster, and the settings for its jobs."""
+
     model_config = ConfigDict(hide_input_in_errors=True)
 
     settings: placement.Executor
-    variables: dict[str, str] = Field(repr=False)  # Ray's own, such as its token. They stay on this machine
+    variables: dict[str, str] = Field(repr=False)  # RAY_* variables, which are not sent to nodes
     recipe: JobConfig
 
 
 class Needs(BaseModel):
-    """What a run asks of the machines that do its jobs."""
+    """What a run requires of the machines that do its jobs."""
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
     providers: dict[str, Provider]
     runs_commands: bool = False
-    uses_table_tools: bool = False  # whose tools its CLIs are given
+    uses_table_tools: bool = False  # its CLI seats are given the table's MCP tools
 
     @property
     def uses_sandbox(self) -> bool:
-        """API seats run no code."""
+        """Whether the run starts any program that belongs in the sandbox. API seats start none."""
         return self.runs_commands or any(provider.has_tools for provider in self.providers.values())
 
 
 def cluster_for(
     config: schema.RunConfig, sandbox_kind: str, env: Mapping[str, str], copies: Collection[str] = ()
 ) -> Cluster | None:
-    """None stands for this machine."""
+    """Return the cluster that the configuration names, or None if jobs run on this machine."""
     if config.executor.kind == "local":
         return None
     recipe = JobConfig(

@@ -1,4 +1,4 @@
-"""roundtable.json, the user's settings for debates, which lies with OpenCode's own configuration."""
+"""Reads roundtable.json, the user's settings for debates, from OpenCode's configuration folder."""
 
 import contextlib
 import json
@@ -49,14 +49,15 @@ class DebateSettings(Section):
         "defaultTimeoutMs", "loopSimilarityThreshold", "toolOutputPreviewMax", "maxRounds", mode="before"
     )
     @classmethod
-    def _is_no_switch(cls, value: Any) -> Any:
-        """`"loopSimilarityThreshold": false` is meant as "off", and as 0 would end every debate."""
+    def _is_not_a_boolean(cls, value: Any) -> Any:
+        """Reject booleans. A user may write `false` for "off", but a threshold of 0 ends every debate."""
         if isinstance(value, bool):
             raise invalid("expected a number")
         return value
 
 
 def json_schema() -> str:
+    """Return the JSON Schema of roundtable.json, for editors."""
     schema = DebateSettings.model_json_schema()
     schema["properties"] = {"$schema": {"type": "string"}} | schema["properties"]
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -64,6 +65,7 @@ def json_schema() -> str:
 
 
 def load_settings(env: Mapping[str, str], *, create: bool = True) -> DebateSettings:
+    """Read the settings. If the file is missing and `create` is set, write the defaults there if possible."""
     config_home = env.get("XDG_CONFIG_HOME") or Path(env.get("HOME") or Path.home(), ".config")
     path = Path(config_home, "opencode/roundtable.json")
     if not path.exists():
@@ -75,22 +77,22 @@ def load_settings(env: Mapping[str, str], *, create: bool = True) -> DebateSetti
     try:
         return DebateSettings.model_validate(data)
     except ValidationError as error:
-        fault = error.errors()[0]
-        key = (*fault["loc"], *fault.get("ctx", {}).get("at", ()))[0]
-        raise ConfigError(f"{path}: {key}: {fault['msg'].replace('Input should be', 'expected')}") from None
+        first = error.errors()[0]
+        key = (*first["loc"], *first.get("ctx", {}).get("at", ()))[0]
+        raise ConfigError(f"{path}: {key}: {first['msg'].replace('Input should be', 'expected')}") from None
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    fix = "mend the file, or remove it to get the defaults"
+    fix = "fix the file, or remove it to get the defaults"
 
-    def without_doubles(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         for key, count in Counter(key for key, _ in pairs).items():
             if count > 1:
                 raise ConfigError(f"{path}: {key}: this key is given twice; remove one")
         return dict(pairs)
 
     try:
-        data = json.loads(read_text(path, MAX_FILE_BYTES), object_pairs_hook=without_doubles)
+        data = json.loads(read_text(path, MAX_FILE_BYTES), object_pairs_hook=without_duplicates)
     except json.JSONDecodeError as error:
         raise ConfigError(f"{path}:{error.lineno}: this is not JSON ({error.msg}); {fix}") from None
     except (RecursionError, ValueError):

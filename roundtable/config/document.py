@@ -1,7 +1,7 @@
-"""A YAML file as plain data that remembers its line numbers.
+"""Reads a YAML file as plain data, and remembers the line of each key for error messages.
 
-Every scalar stays text, and the schema decides what it means. So `name: 007`, `model: 4.10` and
-`effort: no` arrive as they were typed.
+Every scalar stays text, and the schema decides what it means. So `name: 007`, `model: 4.10` and `effort: no`
+arrive as they were typed.
 """
 
 import contextlib
@@ -21,16 +21,18 @@ MAX_DEPTH = 32
 MAX_VALUES = 20_000  # counted after aliases are expanded, as are the characters
 MAX_CHARACTERS = 4 * 2**20
 
-Location = tuple[str | int, ...]
+Location = tuple[str | int, ...]  # the keys and list indexes that lead to a value
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}", re.ASCII)
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
 class Document:
+    """A parsed YAML file. `data` holds its contents, with each `${VARIABLE}` expanded."""
+
     def __init__(
         self, path: Path, env: Mapping[str, str], *, allow_unset: bool = False, optional: bool = False
     ) -> None:
-        """An `optional` file may be empty, or not be there."""
+        """Read the file. An `optional` file may be empty or missing; `allow_unset` keeps unset variables."""
         self.path = path
         self._env, self._allow_unset = env, allow_unset
         self._lines: dict[Location, int] = {}
@@ -40,24 +42,24 @@ class Document:
         if not (isinstance(root, yaml.MappingNode) or (optional and root is None)):
             found = "is empty" if root is None else "is not a set of `key: value` lines"
             raise ConfigError(f"{path}: the file {found}")
-        self.data: dict[str, Any] = self._plain(root, (), depth=0) if root else {}
+        self.data: dict[str, Any] = self._to_data(root, (), depth=0) if root else {}
 
     @contextlib.contextmanager
     def errors_at(self, *location: str | int) -> Iterator[None]:
-        """Lay a `ConfigError` from inside at this key."""
+        """Prefix any `ConfigError` raised in the block with the file, line and name of this key."""
         try:
             yield
         except ConfigError as error:
             raise ConfigError(self.message_at(location, str(error))) from None
 
     def message_at(self, location: Location, problem: str) -> str:
-        """FILE:LINE: KEY: PROBLEM, at the nearest line that the file has."""
+        """Return "FILE:LINE: KEY: PROBLEM". If the key is missing, the line is its nearest parent's."""
         known = (location[:length] for length in range(len(location), 0, -1))
         line = next((f":{self._lines[place]}" for place in known if place in self._lines), "")
         key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location)
         return f"{self.path}{line}: {key[1:] + ': ' if key else ''}{problem}"
 
-    def _plain(self, node: yaml.Node, location: Location, depth: int) -> Any:
+    def _to_data(self, node: yaml.Node, location: Location, depth: int) -> Any:
         self._values += 1
         self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
         if depth > MAX_DEPTH:
@@ -71,7 +73,9 @@ class Document:
         if isinstance(node, yaml.SequenceNode):
             for index, item in enumerate(node.value):
                 self._lines[*location, index] = item.start_mark.line + 1
-            return [self._plain(item, (*location, index), depth + 1) for index, item in enumerate(node.value)]
+            return [
+                self._to_data(item, (*location, index), depth + 1) for index, item in enumerate(node.value)
+            ]
         if "\0" in node.value:
             raise ConfigError(self.message_at(location, "a value cannot hold a NUL character"))
         return None if node.tag == _NULL else well_formed(self._expand(node.value, location))
@@ -89,7 +93,7 @@ class Document:
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if not isinstance(source, yaml.MappingNode):
                         raise ConfigError(f"{self.path}:{line}: `<<` takes an alias of a mapping")
-                    merged = self._plain(source, location, depth + 1) | merged
+                    merged = self._to_data(source, location, depth + 1) | merged
                 continue
             here = (*location, name := well_formed(key.value))
             first_line, self._lines[here] = self._lines.get(here), line
@@ -97,7 +101,7 @@ class Document:
                 raise ConfigError(
                     self.message_at(here, f"duplicate key, also on line {first_line}; keep one")
                 )
-            own[name] = self._plain(value, here, depth + 1)
+            own[name] = self._to_data(value, here, depth + 1)
         return merged | own
 
     def _expand(self, text: str, location: Location) -> str:
@@ -114,6 +118,8 @@ class Document:
 
 
 class _BoundedLoader(yaml.SafeLoader):
+    """A YAML loader that limits nesting and size, and reports bad escapes as syntax errors."""
+
     depth = nodes = 0
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
@@ -152,6 +158,7 @@ def _compose(path: Path, text: str) -> yaml.Node | None:
 
 
 def _syntax_advice(problem: str, source: str) -> str:
+    """Return advice for a common YAML error, or else PyYAML's own description of it."""
     if "'\\t'" in problem or re.search(r"^ *\t", source, re.MULTILINE):
         return "YAML does not allow a tab here; use spaces"
     if "\xa0" in source:

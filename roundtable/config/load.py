@@ -1,4 +1,4 @@
-"""Read a project, root or pricing file, and put each mistake in it into the user's terms."""
+"""Loads project, root, policy and pricing files, and reports each error with its file, line and key."""
 
 import re
 from collections.abc import Mapping
@@ -33,33 +33,56 @@ _ADVICE = {
 }
 
 
+class _McpKeys(BaseModel):
+    """The part of a root's configuration that says where the gateway listens."""
+
+    mcp: Annotated[Mcp, BeforeValidator(lambda keys: keys or {}), Field(validate_default=True)] = {}  # type: ignore[assignment]
+
+
+class _ProjectName(BaseModel):
+    name: str
+
+
+class _RunFolderKeys(BaseModel):
+    """The part of a project file that says where its runs are kept."""
+
+    project: _ProjectName
+    runs_dir: Annotated[
+        UserPath, BeforeValidator(lambda path: path or "runs"), Field(validate_default=True)
+    ] = Path("runs")
+
+
 def load_project(document: Document, env: Mapping[str, str]) -> ProjectFile:
-    return _validate(document, ProjectFile, _surroundings(document, env))
+    """Validate a project file."""
+    return _validate(document, ProjectFile, _path_context(document, env))
 
 
 def load_root_config(root: Root, env: Mapping[str, str]) -> tuple[RootConfig, Document]:
+    """Read and validate a root's config.yaml. The document is returned too, for locating later errors."""
     document = Document(root.config_file, env, optional=True)
-    return _validate(document, RootConfig, _surroundings(document, env) | {"folder": root.path}), document
+    return _validate(document, RootConfig, _path_context(document, env) | {"folder": root.path}), document
 
 
 def load_mcp(root: Root, env: Mapping[str, str]) -> Mcp:
-    """Finding the gateway needs no keys, nor the rest of the file to be right."""
+    """Read only the `mcp` section, so that an unset key or an error elsewhere does not hide the gateway."""
     document = Document(root.config_file, env, allow_unset=True, optional=True)
-    return _validate(document, _Listening, _surroundings(document, env) | {"folder": root.path}).mcp
+    return _validate(document, _McpKeys, _path_context(document, env) | {"folder": root.path}).mcp
 
 
 def load_team(root: Root, env: Mapping[str, str]) -> Team:
+    """Read only `agents` and `adapters`, so that an unset key or an error elsewhere does not matter."""
     document = Document(root.config_file, env, allow_unset=True, optional=True)
     document.data = {key: value for key, value in document.data.items() if key in Team.model_fields}
-    return _validate(document, Team, _surroundings(document, env))
+    return _validate(document, Team, _path_context(document, env))
 
 
 def load_policy(root: Root, env: Mapping[str, str]) -> Policy:
+    """Read and validate a root's policy.yaml."""
     return _validate(Document(root.own_folder / "policy.yaml", env, optional=True), Policy, None)
 
 
 def secrets_at(root: Root, env: Mapping[str, str]) -> dict[str, str]:
-    """With a configuration that cannot be read, those that their names give away."""
+    """Return the secrets to redact for a root. If its configuration is broken, go by variable names alone."""
     try:
         return secrets_of(load_root_config(root, env)[0], env)
     except ConfigError:
@@ -67,61 +90,50 @@ def secrets_at(root: Root, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def secrets_of(config: RunConfig, env: Mapping[str, str]) -> dict[str, str]:
+    """Return the secrets to redact for a configuration: each value, with its variable's name."""
     variables = [*env.items(), *config.tooling.env.items()]
     for provider in config.providers.values():
         variables += [*provider.env.items(), ("address", provider.address)]
     return find_secrets(variables, config.key_names)
 
 
-class _Listening(BaseModel):
-    mcp: Annotated[Mcp, BeforeValidator(lambda keys: keys or {}), Field(validate_default=True)] = {}  # type: ignore[assignment]
-
-
 def project_folder(path: Path, env: Mapping[str, str]) -> Path:
-    """Where a project keeps its runs. Reading them needs no keys, nor the rest of the file to be right."""
+    """Return the folder of a project's runs. An unset key or an error elsewhere in the file is ignored."""
     document = Document(path, env, allow_unset=True)
-    found = _validate(document, _Whereabouts, _surroundings(document, env))
+    found = _validate(document, _RunFolderKeys, _path_context(document, env))
     return found.runs_dir / found.project.name
 
 
-class _Named(BaseModel):
-    name: str
-
-
-class _Whereabouts(BaseModel):
-    project: _Named
-    runs_dir: Annotated[
-        UserPath, BeforeValidator(lambda path: path or "runs"), Field(validate_default=True)
-    ] = Path("runs")
-
-
-def _surroundings(document: Document, env: Mapping[str, str]) -> dict[str, Any]:
-    return {"folder": document.path.absolute().parent, "home": env.get("HOME") or Path.home()}
-
-
 def load_prices(path: Path, env: Mapping[str, str]) -> dict[str, Price]:
+    """Read a pricing file, which gives a price for each model's name."""
     return _validate(Document(path, env), dict[str, Price], None)
 
 
 def prices_named_in(document: Document, path: Path | None, env: Mapping[str, str]) -> dict[str, Price]:
-    """A mistake in the file is laid at the `pricing` key that names it."""
+    """Read the pricing file at `path`, if there is one, and report its errors at the `pricing` key."""
     with document.errors_at("pricing"):
         return load_prices(path, env) if path else {}
+
+
+def _path_context(document: Document, env: Mapping[str, str]) -> dict[str, Any]:
+    """Return what validators need to resolve paths: the file's folder, and the home folder."""
+    return {"folder": document.path.absolute().parent, "home": env.get("HOME") or Path.home()}
 
 
 def _validate(document: Document, model: type[T], context: dict[str, Any] | None) -> T:
     try:
         return TypeAdapter(model).validate_python(document.data, context=context)
     except ValidationError as error:
-        raise ConfigError("\n".join(_explain(document, fault) for fault in error.errors()[:10])) from None
+        raise ConfigError("\n".join(_explain(document, each) for each in error.errors()[:10])) from None
 
 
-def _explain(document: Document, fault: ErrorDetails) -> str:
-    details = fault.get("ctx", {})
-    location = (*(part for part in fault["loc"] if part != "[key]"), *details.get("at", ()))
-    if fault["type"] == "literal_error":
-        what = "unknown key" if fault["loc"][-1] == "[key]" else "unknown value"
-        problem = f"{what}; {suggest(str(fault['input']), re.findall(r'[a-z_]{3,}', details['expected']))}"
+def _explain(document: Document, error: ErrorDetails) -> str:
+    """Word one of pydantic's errors for the user."""
+    details = error.get("ctx", {})
+    location = (*(part for part in error["loc"] if part != "[key]"), *details.get("at", ()))
+    if error["type"] == "literal_error":
+        what = "unknown key" if error["loc"][-1] == "[key]" else "unknown value"
+        problem = f"{what}; {suggest(str(error['input']), re.findall(r'[a-z_]{3,}', details['expected']))}"
     else:
-        problem = _ADVICE.get(fault["type"]) or fault["msg"].replace("Input should be", "expected")
+        problem = _ADVICE.get(error["type"]) or error["msg"].replace("Input should be", "expected")
     return document.message_at(location, problem)

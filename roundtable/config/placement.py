@@ -46,6 +46,8 @@ def _host_pattern(text: str) -> str:
 
 
 class Sandbox(Section):
+    """The `sandbox` section: how agents and tests are isolated, and their limits."""
+
     kind: Literal["container", "bubblewrap", "host"] | None = None
     image: str | None = None
     allow_hosts: list[Annotated[str, AfterValidator(_host_pattern)]] = []
@@ -59,6 +61,8 @@ class Sandbox(Section):
 
 
 class Executor(Section):
+    """The `executor` section: whether jobs run on this machine or on a Ray cluster."""
+
     kind: Literal["local", "ray"] = "local"
     address: str | None = None
     resources: Resources = {}  # for set-up and tests
@@ -66,7 +70,7 @@ class Executor(Section):
     gateway_ports: tuple[Port, Port] | None = None
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _keys_are_consistent(self) -> Self:
         if self.kind == "ray" and not re.fullmatch(r"auto|(ray://)?[^\s/@]+:\d{1,5}", self.address or ""):
             raise invalid(
                 "write the head's HOST:6379, or ray://HOST:10001 from outside the cluster", "address"
@@ -77,7 +81,7 @@ class Executor(Section):
 
 
 class Placement(Section):
-    """Where jobs run."""
+    """The two sections that say where jobs run."""
 
     sandbox: Sandbox = Sandbox()
     executor: Executor = Executor()

@@ -1,4 +1,4 @@
-""".roundtable/policy.yaml: what a patch needs before it lands. It is read again for each landing."""
+"""The keys of .roundtable/policy.yaml, which says what a patch needs before it lands."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -10,7 +10,7 @@ from roundtable.core import globs
 from roundtable.core.errors import ConfigError
 
 
-def _a_glob(text: str) -> str:
+def _valid_glob(text: str) -> str:
     try:
         globs.parse(text)
     except ConfigError as error:
@@ -18,10 +18,12 @@ def _a_glob(text: str) -> str:
     return text
 
 
-Globs = list[Annotated[str, AfterValidator(_a_glob)]]
+Globs = list[Annotated[str, AfterValidator(_valid_glob)]]
 
 
 class Policy(Section):
+    """The landing policy. It is read again for each landing."""
+
     approvals_required: Count = 1
     tests_required: bool = True
     high_risk_paths: Globs = []
@@ -29,14 +31,17 @@ class Policy(Section):
 
 
 def matching_paths(paths: Iterable[str], patterns: list[str]) -> list[str]:
-    """As in .gitignore: a folder stands for all that is in it, and a name with no slash for any depth."""
-    wide = [
+    """Return the paths that match any of the patterns.
+
+    As in .gitignore, a folder matches everything in it, and a name with no slash matches at any depth.
+    """
+    expanded = [
         f"{'' if '/' in each.rstrip('/') else '**/'}{each.removeprefix('./').strip('/')}/**"
         if each.strip("/") not in ("", ".")
         else "**"
         for each in patterns
     ]
-    parsed = [pattern for each in wide for pattern in globs.parse(each)]
+    parsed = [pattern for each in expanded for pattern in globs.parse(each)]
     return [
         path for path in paths if any(globs.intersect(each, globs.literal_pattern(path)) for each in parsed)
     ]

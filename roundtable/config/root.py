@@ -1,4 +1,4 @@
-"""A project root: the folder that debates and the table are about, and its .roundtable/."""
+"""Locates the files of a root: the folder that debates and the table work on, with its .roundtable/."""
 
 import os.path
 from collections.abc import Mapping
@@ -21,12 +21,14 @@ IGNORED_BEFORE_INIT = f"{IGNORED}/.gitignore\n"  # so that a debate leaves `git 
 
 @dataclass(frozen=True)
 class Root:
+    """A root's folder and its database."""
+
     path: Path
     database: Path
 
     @classmethod
     def at(cls, path: Path, env: Mapping[str, str]) -> Self:
-        """Finding the store needs no keys, nor the rest of the configuration to be right."""
+        """Return the root at `path`. Only `storage` is read, so errors in other sections do not matter."""
         if not (path := path.expanduser()).is_dir():
             raise ConfigError(f"--root {path} is not a folder")
         path = path.resolve()
@@ -41,11 +43,12 @@ class Root:
         return cls(path, Path(os.path.realpath(path / database)))  # `resolve` raises at a loop of symlinks
 
     def as_text(self) -> list[str]:
-        """For a child spec. `Root(*map(Path, text))` is the way back."""
+        """Return the root as strings, to pass to a child process. `Root(*map(Path, text))` restores it."""
         return [str(self.path), str(self.database)]
 
     @property
     def own_folder(self) -> Path:
+        """The .roundtable/ folder."""
         return self.path / OWN_FOLDER
 
     @property
@@ -54,6 +57,7 @@ class Root:
 
     @property
     def folder(self) -> ProjectFolder:
+        """The folder of the root's runs."""
         return ProjectFolder(self.own_folder / "runs", self.database)
 
     @cached_property
@@ -62,21 +66,21 @@ class Root:
 
     @property
     def bridges_lock(self) -> Path:
-        """Shared by the stdio bridges that are running."""
+        """The file on which each running stdio bridge holds a shared lock."""
         return self.folder.path / "bridges.lock"
 
     @property
     def database_files(self) -> list[Path]:
-        """With SQLite's side files, and the owner's lock."""
+        """The database, SQLite's side files, and the owner's lock file."""
         return [Path(f"{self.database}{end}") for end in ("", "-wal", "-shm", "-journal", "-owner")]
 
     def own_files(self, top: Path) -> list[str]:
-        """Those under `top`, as paths from it. They are no part of the project."""
+        """Return Roundtable's own files below `top`, relative to it. They are not part of the project."""
         ours = (self.own_folder, *self.database_files)
         return [str(path.relative_to(top)) for path in ours if path.is_relative_to(top)]
 
     def create(self) -> None:
-        """Only what the store needs. `init` writes the rest."""
+        """Create the folders that the store needs, and a .gitignore. `roundtable init` writes the rest."""
         for folder in (self.folder.path, self.database.parent):
             folder.mkdir(parents=True, exist_ok=True)
         if not (ignore_file := self.own_folder / ".gitignore").exists():

@@ -23,11 +23,14 @@ _SEAT = re.compile(rf"({'|'.join(get_args(TableRole))})(?:s|(-\w[\w-]*))?", re.A
 
 
 class Address(NamedTuple):
+    """A host and port to listen on."""
+
     host: str
     port: int
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Parse HOST:PORT. An empty host means every interface."""
         found = re.fullmatch(r"(?:\[([\da-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})", text, re.ASCII)
         if not found or int(found[3]) > 65535:
             raise invalid("write HOST:PORT, such as 127.0.0.1:7117")
@@ -51,10 +54,14 @@ def _name(name: str) -> str:
 
 
 class Storage(Section):
+    """The `storage` section: where the database is."""
+
     sqlite_path: Annotated[UserPath, Field(validate_default=True)] = Path(DEFAULT_DATABASE)
 
 
 class Mcp(Section):
+    """The `mcp` section: where the gateway listens, and how it is secured."""
+
     http_address: Annotated[str, AfterValidator(lambda text: str(Address.parse(text)))] = "127.0.0.1:7117"
     socket_path: Annotated[UserPath, Field(validate_default=True)] = Path(".roundtable/mcp/roundtable.sock")
     tls_cert_file: UserPath | None = None
@@ -62,7 +69,7 @@ class Mcp(Section):
     require_token: bool = False
 
     @model_validator(mode="after")
-    def _tls_is_whole(self) -> Self:
+    def _tls_has_both_files(self) -> Self:
         if bool(self.tls_cert_file) != bool(self.tls_key_file):
             absent = "tls_key_file" if self.tls_cert_file else "tls_cert_file"
             raise invalid("missing; TLS needs both a certificate and its key", absent)
@@ -70,6 +77,8 @@ class Mcp(Section):
 
 
 class Adapter(Section):
+    """An entry under `adapters`: the command that starts a CLI, and the one that resumes its session."""
+
     command: Annotated[
         list[str], BeforeValidator(lambda words: shlex.split(words) if isinstance(words, str) else words)
     ] = []
@@ -78,14 +87,14 @@ class Adapter(Section):
     @model_validator(mode="before")
     @classmethod
     def _without_capabilities(cls, data: Any) -> Any:
-        """What each CLI supports is built in, so `supports_*` keys change nothing."""
+        """Accept and ignore `supports_*` keys, since what each CLI supports is built in."""
         if not isinstance(data, dict):
             return data
         return {key: value for key, value in data.items() if not key.startswith("supports_")}
 
 
 class Member(Agent):
-    """An agent of a root."""
+    """An entry under a root's `agents`. `adapter` is another name for `provider`."""
 
     provider: str = ""
     adapter: str | None = None
@@ -104,14 +113,14 @@ class Member(Agent):
 
 
 class Team(Section):
-    """The keys that the table reads. They need no variable to be set."""
+    """The `agents` and `adapters` sections, which the table can read without any variable being set."""
 
     agents: dict[Annotated[str, AfterValidator(_name)], Member] = {}
     adapters: dict[str, Adapter] = {}
 
     @property
     def members(self) -> dict[str, Member]:
-        """`reviewers: {count: 2}` is reviewer-1 and reviewer-2."""
+        """The agents by name, with counts expanded: `reviewers: {count: 2}` is reviewer-1 and reviewer-2."""
         found: dict[str, Member] = {}
         for name, member in self.agents.items():
             count = 1 if member.count is None and name in ("implementers", "reviewers") else member.count
@@ -121,7 +130,7 @@ class Team(Section):
 
     @property
     def seats(self) -> dict[str, tuple[TableRole, str]]:
-        """The agents that have a role at a table, by id: that role, and their key under `agents`."""
+        """The agents that have a role at a table. Each id maps to that role and to its key under `agents`."""
         named = [(key, found) for key in self.agents if (found := _SEAT.fullmatch(key))]
         seats = {key: (cast(TableRole, found[1]), key) for key, found in named if found[2]}
         for key, found in (each for each in named if not each[1][2]):
@@ -133,16 +142,19 @@ class Team(Section):
 
     @property
     def ids(self) -> list[str]:
-        """As the table knows them: `chair` is chair-1."""
+        """The ids by which the table knows the agents. For example, `chair` is chair-1."""
         return [*self.seats, *(name for name in self.members if not _SEAT.fullmatch(name))]
 
     def resume_pattern(self, adapter: str) -> str | None:
+        """Return the template of the command that resumes a session of this adapter, if it has one."""
         argument = adapter in CLIS and CLIS[adapter].resume_argument
         built_in = argument and f"{adapter} {argument} {{{{external_session_id}}}}"
         return self.adapters.get(adapter, Adapter()).resume_pattern or built_in or None
 
 
 class RootConfig(Tooling, Team, RunConfig):
+    """The whole of .roundtable/config.yaml."""
+
     version: Annotated[int, Field(ge=1, le=1)] = 1
     project_name: str = ""
     storage: Annotated[Storage, Field(validate_default=True)] = {}  # type: ignore[assignment]
@@ -157,7 +169,7 @@ class RootConfig(Tooling, Team, RunConfig):
 
     @property
     def all_providers(self) -> dict[str, Provider]:
-        """Each CLI is a provider under its own name, unless `providers` takes that name."""
+        """The declared providers, plus one for each adapter and each known CLI whose name is still free."""
         found = built_in_providers()
         for name, adapter in self.adapters.items():
             if adapter.command and name in found:

@@ -47,7 +47,7 @@ SUBSTITUTE_ROLES: dict[Role, Role] = {
 
 
 class Price(Section):
-    """Dollars per million tokens."""
+    """A model's price, in dollars per million tokens."""
 
     input: NonNegativeFloat
     output: NonNegativeFloat
@@ -55,12 +55,16 @@ class Price(Section):
 
 
 class Caps(Section):
+    """Limits on spending, for a whole run or for one provider. None means no limit."""
+
     max_calls: Count | None = None
     max_tokens: Count | None = None
     max_cost_usd: NonNegativeFloat | None = None
 
 
 class Budget(Caps):
+    """The `budget` section: the limits of one run."""
+
     max_rounds: Count = 3
     max_fix_rounds: Count = 1
     max_seconds: NonNegativeFloat | None = None
@@ -72,6 +76,8 @@ class Budget(Caps):
 
 
 class Agent(Section):
+    """An entry under `agents`: a provider and a model, with the settings for calls and retries."""
+
     provider: str
     model: str = ""
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.2
@@ -89,23 +95,29 @@ class Agent(Section):
 
 
 class Permission(Section):
+    """An entry under `permissions`: what a role may do in the workspace."""
+
     workspace: Literal["none", "read", "write"] = "write"
     run_tests: bool = False
-    paths: list[str] = []  # all that the engineer may change; empty is no limit
+    paths: list[str] = []  # the paths that the engineer may change; empty means any path
 
 
 class GitOptions(Section):
+    """Whether Roundtable's commits are signed, and whether they run the repository's hooks."""
+
     sign: bool = False
     hooks: bool = False
 
 
 class Experiment(Section):
+    """A named command that is run after the tests."""
+
     name: str
     command: str
 
 
 class Tooling(Section):
-    """How a workspace is set up and tested."""
+    """The keys that say how a workspace is set up and tested."""
 
     copy_files: list[str] = []
     setup_command: str | None = None
@@ -121,7 +133,7 @@ class Tooling(Section):
 
     @property
     def plain(self) -> "Tooling":
-        """Without the keys of whatever section it is a part of."""
+        """A copy with only the keys of `Tooling`, without those that a subclass adds."""
         return Tooling.model_validate(self.model_dump(include=set(Tooling.model_fields)))
 
     @model_validator(mode="after")
@@ -133,6 +145,8 @@ class Tooling(Section):
 
 
 class Project(Tooling):
+    """The `project` section: the objective, the repository and its tooling."""
+
     name: str
     objective: str
     requirements: list[str] = []
@@ -169,7 +183,7 @@ class RunConfig(Placement):
     @property
     @abstractmethod
     def tooling(self) -> Tooling:
-        """The keys that say how a workspace is set up and tested."""
+        """The set-up and test keys, without the other keys of the section that holds them."""
 
     @abstractmethod
     def _provider_references(self) -> Iterator[tuple[str | None, Location]]:
@@ -201,6 +215,8 @@ class RunConfig(Placement):
 
 
 class ProjectFile(RunConfig):
+    """A whole project file, which configures a pipeline."""
+
     project: Project
     autonomy: Annotated[int, Field(ge=0, le=4)] = 2
     runs_dir: Annotated[UserPath, Field(validate_default=True)] = Path("runs")
@@ -212,6 +228,7 @@ class ProjectFile(RunConfig):
 
     @property
     def writes_code(self) -> bool:
+        """Whether the run goes beyond a plan, to implement and test it."""
         return self.autonomy >= 2
 
     @property
@@ -228,7 +245,7 @@ class ProjectFile(RunConfig):
         return self.permissions.get("engineer", Permission())
 
     def seat_for(self, role: Role) -> Role | None:
-        """The agent that plays this role."""
+        """Return the key under `agents` of the agent that plays this role, which may be a substitute."""
         return next(
             (seat for seat in (role, SUBSTITUTE_ROLES.get(role)) if seat and seat in self.agents), None
         )

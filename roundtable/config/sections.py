@@ -1,4 +1,4 @@
-"""What the settings are built from: sections with known keys, checked values, and words for a mistake."""
+"""The building blocks of the configuration's schemas: a base class, value types and error helpers."""
 
 import difflib
 import os.path
@@ -21,11 +21,12 @@ from pydantic_core import PydanticCustomError
 
 
 def invalid(problem: str, *at: str | int) -> PydanticCustomError:
-    """An error about the key `at`, below the one that is being checked."""
-    return PydanticCustomError("mistake", "{problem}", {"problem": problem, "at": at})
+    """Return a validation error. `at` is the path to the key at fault, from the one being validated."""
+    return PydanticCustomError("invalid", "{problem}", {"problem": problem, "at": at})
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return advice for an unknown word: the closest choice if one is close, or else all of the choices."""
     known = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word.strip().lower(), known, n=1)
     return f"did you mean `{known[close[0]]}`?" if close else f"use one of: {', '.join(known.values())}"
@@ -37,7 +38,8 @@ def _expand_home(text: str, info: ValidationInfo) -> str:
     return text
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+def _resolve_path(path: Path, info: ValidationInfo) -> Path:
+    """Resolve a path against the folder of the file that gives it."""
     if not info.context:
         return path
     # `Path.resolve` raises at a loop of symlinks.
@@ -45,7 +47,10 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
 
 
 def program_path(name: str, info: ValidationInfo) -> str:
-    """Not resolved: a virtual environment's interpreter is a symlink that must stay one."""
+    """Make a program's relative path absolute, and leave a bare name as it is.
+
+    Symlinks are not resolved, because a virtual environment's interpreter works only through its symlink.
+    """
     return str(info.context["folder"] / _expand_home(name, info)) if info.context and "/" in name else name
 
 
@@ -62,7 +67,7 @@ def _variable_name(name: str) -> str:
     return name
 
 
-UserPath = Annotated[Path, AfterValidator(_beside_the_file)]
+UserPath = Annotated[Path, AfterValidator(_resolve_path)]
 Program = Annotated[str, AfterValidator(program_path)]
 Url = Annotated[str, AfterValidator(_url)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
@@ -71,10 +76,12 @@ Count = Annotated[int, Field(ge=0, lt=2**53)]
 PositiveCount = Annotated[int, Field(gt=0, lt=2**53)]
 Seconds = Annotated[float, Field(gt=0)]
 Port = Annotated[int, Field(gt=0, lt=2**16)]
-Resources = dict[str, Annotated[float, Field(ge=0.001)]]  # of a Ray node
+Resources = dict[str, Annotated[float, Field(ge=0.001)]]  # the resources that a Ray node must have
 
 
 class Section(BaseModel):
+    """The base class of every section. It is immutable, and rejects unknown keys with a suggestion."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
     @model_validator(mode="before")

@@ -1,1 +1,1 @@
-"""What is installed here, and what a repository needs: the facts behind `doctor` and `new`."""
+"""Checks what is installed and what a repository needs, and sets up logins and starter files."""

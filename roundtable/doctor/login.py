@@ -1,4 +1,4 @@
-"""Making the separate login that sandboxed seats share."""
+"""Creates the separate login that sandboxed seats share, for `roundtable login`."""
 
 import subprocess
 import tempfile
@@ -12,7 +12,7 @@ from roundtable.providers import cli_for, readiness
 from roundtable.providers.cli.logins import login_folder
 from roundtable.workspace.tree import remove_tree
 
-_FOR_A_BROWSER = (
+_BROWSER_VARIABLES = (
     r"BROWSER|NO_BROWSER|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|COLORTERM|SSH_\w+|GOOGLE_CLOUD_PROJECT"
 )
 
@@ -20,37 +20,43 @@ _FOR_A_BROWSER = (
 def log_in(
     provider: Provider, arguments: Sequence[str], env: Mapping[str, str], say: Callable[[str], None]
 ) -> Path:
-    """Returns its folder. If this login fails, an earlier one stays."""
+    """Run a CLI's own login, and return the folder where it is saved. If it fails, an earlier login stays."""
     if provider.type != "cli":
         raise ConfigError("only a CLI logs in; an API takes the key that `api_key_env` names")
     cli = cli_for(provider)
     if not (login := cli.separate_login):
-        raise ConfigError(f"Roundtable knows no login for `cli: {provider.cli}`; {cli.sandbox_login()}")
+        raise ConfigError(
+            f"Roundtable knows no login for `cli: {provider.cli}`; {cli.sandbox_login_hint(provider)}"
+        )
     readiness.require_installed(provider, env, readiness.HOST)
     folder = login_folder(str(provider.cli), env)
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # In a new home, since this runs on the host, and seats can write to the folder.
+    # Use a new home folder: this runs on the host, and seats could have planted files in the login folder.
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".new-", ignore_cleanup_errors=True) as home:
         if login.hint:
             say(login.hint)
-        argv, made = [provider.program, *login.arguments, *arguments], Path(home, login.file)
-        made.parent.mkdir(parents=True)
-        status = subprocess.run(argv, cwd=home, env=_apart(provider, env) | {"HOME": home}).returncode
-        if status or not made.is_file():
-            why = f"ended with exit status {status}" if status else f"left no {made.name}"
-            raise RoundtableError(f"the login {why}, so nothing has changed; {cli.sandbox_login()}")
+        argv, new_file = [provider.program, *login.arguments, *arguments], Path(home, login.file)
+        new_file.parent.mkdir(parents=True)
+        status = subprocess.run(
+            argv, cwd=home, env=_isolated_environment(provider, env) | {"HOME": home}
+        ).returncode
+        if status or not new_file.is_file():
+            why = f"ended with exit status {status}" if status else f"left no {new_file.name}"
+            raise RoundtableError(
+                f"the login {why}, so nothing has changed; {cli.sandbox_login_hint(provider)}"
+            )
         folder.mkdir(exist_ok=True)
         folder.chmod(0o700)
         if (file := login.file_in(folder)).is_dir() and not file.is_symlink():
             remove_tree(file)
-        made.chmod(0o600)
-        made.replace(file)
+        new_file.chmod(0o600)
+        new_file.replace(file)
     return folder
 
 
-def _apart(provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
-    """With no way to the user's own login: not its folders, nor the desktop's keyring."""
-    found = basic_environment({**env, **provider.env}, also=_FOR_A_BROWSER)
+def _isolated_environment(provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+    """Return variables that cannot lead to the user's own login, in its folders or in the keyring."""
+    found = basic_environment({**env, **provider.env}, also=_BROWSER_VARIABLES)
     return {
         name: value
         for name, value in found.items()

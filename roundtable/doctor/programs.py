@@ -1,4 +1,4 @@
-"""Whether git, a container engine and the test command are there."""
+"""Checks git, the container engine, the sandbox and the test command."""
 
 import os
 import re
@@ -12,18 +12,19 @@ from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import basic_environment
 from roundtable.doctor.finding import Finding
 from roundtable.doctor.test_detection import Runner
-from roundtable.providers.probe import Said, probe
+from roundtable.providers.probe import ProbeResult, probe
 from roundtable.providers.readiness import HOST
 from roundtable.sandbox import Access, SandboxConfig, open_sandbox, require_sandbox
 
-OLDEST_GIT = (2, 30)
+MIN_GIT_VERSION = (2, 30)
 
 
 def examine_git(env: Mapping[str, str]) -> Finding:
+    """Check that git is installed and is new enough."""
     found = re.search(r"version ((\d+)\.(\d+)\S*)", probe(["git", "--version"], env).stdout)
     if not found:
         return Finding("git", "problem", "not installed", "install git", installed=False)
-    if (int(found[2]), int(found[3])) < OLDEST_GIT:
+    if (int(found[2]), int(found[3])) < MIN_GIT_VERSION:
         return Finding(
             "git", "problem", f"{found[1]} is too old", "install git 2.30 or newer", True, found[1]
         )
@@ -31,7 +32,7 @@ def examine_git(env: Mapping[str, str]) -> Finding:
 
 
 def examine_container_engine(env: Mapping[str, str]) -> Finding:
-    """Never a problem: a pipeline runs on the host."""
+    """Check for a working Podman or Docker. A missing one is only a warning: a pipeline runs without it."""
     engines = [name for name in ("podman", "docker") if shutil.which(name, path=env.get("PATH", os.defpath))]
     for engine in engines:
         if probe([engine, "info"], env).status == 0:
@@ -47,6 +48,7 @@ def examine_container_engine(env: Mapping[str, str]) -> Finding:
 
 
 def examine_sandbox(sandbox: SandboxConfig) -> Finding:
+    """Check that the configured sandbox can be opened."""
     try:
         require_sandbox(sandbox)
     except RoundtableError as error:
@@ -60,7 +62,7 @@ def examine_sandbox(sandbox: SandboxConfig) -> Finding:
 def examine_tests(
     runner: Runner | None, folder: Path | None, env: Mapping[str, str], sandbox: SandboxConfig = HOST
 ) -> Finding:
-    """The tests are not run: that could take long, and would write to the checkout."""
+    """Check that the test command can start. Running it could take long, and would write to the checkout."""
     if runner is None:
         return Finding("tests", "warning", "no test runner was recognised here", "set project.test_command")
     command = with_interpreter(runner.test_command, _interpreter(runner, folder, sandbox))
@@ -75,14 +77,15 @@ def examine_tests(
 
 
 def _interpreter(runner: Runner, folder: Path | None, sandbox: SandboxConfig) -> str | None:
-    """A container has the image's, and none of the checkout's."""
-    is_the_images = runner.python and not (folder and Path(runner.python).is_relative_to(folder))
-    return runner.python if sandbox.kind != "container" or is_the_images else "python3"
+    """Return the Python for the tests. A container has only its image's, never the checkout's."""
+    is_outside_checkout = runner.python and not (folder and Path(runner.python).is_relative_to(folder))
+    return runner.python if sandbox.kind != "container" or is_outside_checkout else "python3"
 
 
 def _what_is_missing(
     command: str, folder: Path | None, env: Mapping[str, str], sandbox: SandboxConfig
 ) -> str:
+    """Return what stops the command from starting, or an empty string if nothing is known to."""
     try:
         words = [word for word in shlex.split(command) if not re.match(r"\w+=", word)]
     except ValueError as error:
@@ -92,18 +95,20 @@ def _what_is_missing(
         return ""  # only a shell can tell
     program = str((folder or Path("/")) / program) if "/" in program else program
 
-    def ask(*argv: str, **variables: str) -> Said:
-        with open_sandbox(sandbox, Access(readable=(folder,) if folder else (), programs=(program,))) as room:
+    def ask(*argv: str, **variables: str) -> ProbeResult:
+        with open_sandbox(
+            sandbox, Access(readable=(folder,) if folder else (), programs=(program,))
+        ) as session:
             if sandbox.is_host:
                 return probe(argv, {**env, **variables})
-            return probe(argv, basic_environment(env) | variables, room.run, Path("/"))
+            return probe(argv, basic_environment(env) | variables, session.run, Path("/"))
 
     if ask("/bin/sh", "-c", 'command -v "$0"', program).status != 0:
         return f"`{program}` is not installed"
     if "python" in Path(program).name and arguments[:1] == ["-m"] and arguments[1:]:
         module = arguments[1].partition(".")[0]
-        look = "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))"
+        script = "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))"
         path = os.pathsep.join([str(folder or ""), env.get("PYTHONPATH", "")])
-        if ask(program, "-c", look, module, PYTHONPATH=path).status != 0:
+        if ask(program, "-c", script, module, PYTHONPATH=path).status != 0:
             return f"{program} has no module {module}"
     return ""

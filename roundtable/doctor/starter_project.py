@@ -1,4 +1,4 @@
-"""A first project file, from what is installed and from the repository."""
+"""Writes a first project file from what is installed and what the repository holds, for `roundtable new`."""
 
 import os
 import re
@@ -33,7 +33,7 @@ def write_starter_project(
 
 
 def ready_providers(env: Mapping[str, str]) -> dict[str, Provider]:
-    """Those that are logged in, subscriptions before keys; failing that, those that may be."""
+    """Return the providers that are logged in, CLIs first. If none is, return those that might be."""
     usual = usual_providers(env)
     findings = examine_all(usual, env)
     for status in ("ok", "warning"):
@@ -45,25 +45,26 @@ def ready_providers(env: Mapping[str, str]) -> dict[str, Provider]:
 def starter_text(
     file: Path, repo: Path, objective: str, providers: Mapping[str, Provider], runner: Runner | None
 ) -> str:
+    """Return the project file's text. The first provider writes the change, and the second reviews it."""
     providers = providers or {"embedded": Provider(type="local", model=DEFAULT_LOCAL_MODEL)}
     maker, *others = providers
     checker = others[0] if others else maker
 
     def seat(name: str, reads: bool = False, **more: object) -> str:
         provider = providers[name]
-        can_read = reads and provider.type == "cli" and cli_for(provider).enforces_read_only
+        can_read = reads and provider.has_tools and cli_for(provider).enforces_read_only
         return _yaml({"provider": name} | ({"mode": "read"} if can_read else {}) | more)
 
-    def beside_the_file(path: str | Path) -> str:
-        near = Path(path).is_relative_to(repo)
-        return _yaml(os.path.relpath(path, file.absolute().parent) if near else str(path))
+    def path_from_file(path: str | Path) -> str:
+        is_in_repo = Path(path).is_relative_to(repo)
+        return _yaml(os.path.relpath(path, file.absolute().parent) if is_in_repo else str(path))
 
     return "".join(
         STARTERS.parts(
             "project.yaml",
             name=re.sub(r"^\.+", "", repo.name) or "project",
             repo=repo,
-            objective=objective.replace("${", "${DOLLAR:-$}{"),  # or it would be read as a variable
+            objective=objective.replace("${", "${DOLLAR:-$}{"),  # escaped, so as not to name a variable
             runner=runner,
             has_env_file=(repo / ".env").is_file(),
             providers={name: each.model_dump(exclude_defaults=True) for name, each in providers.items()},
@@ -71,13 +72,13 @@ def starter_text(
             checker=checker,
             seat=seat,
             yaml=_yaml,
-            path=beside_the_file,
+            path=path_from_file,
         )
     )
 
 
 def _yaml(value: object) -> str:
-    """On one line, quoted only where it has to be."""
+    """Return a value as YAML on one line, quoted only where it has to be."""
     style = '"' if isinstance(value, str) and "\n" in value else None
     text = yaml.safe_dump(
         value, default_flow_style=True, default_style=style, sort_keys=False, allow_unicode=True, width=2**30

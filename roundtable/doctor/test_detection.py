@@ -1,4 +1,4 @@
-"""Telling from a repository's files how its tests are run."""
+"""Works out from a repository's files how its tests are run."""
 
 import json
 import re
@@ -9,6 +9,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Runner:
+    """The commands that set up and test a repository, and the Python that they use."""
+
     test_command: str
     setup_command: str | None = None
     python: str | None = None
@@ -36,6 +38,7 @@ _PYTHON_TESTS = ("test_*.py", "test*/**/test_*.py", "test*/**/*_test.py")
 
 
 def detect_runner(folder: Path, env: Mapping[str, str]) -> Runner | None:
+    """Return how the tests in `folder` are run, or None if no known test runner is found."""
     if any((folder / name).exists() for name in _PYTHON_PROJECT):
         return _python(folder, env)
     if _has_test_script(folder / "package.json"):
@@ -49,7 +52,7 @@ def detect_runner(folder: Path, env: Mapping[str, str]) -> Runner | None:
 
 
 def _python(folder: Path, env: Mapping[str, str]) -> Runner:
-    """An environment that exists is quicker than a new one, and tests still import the workspace's code."""
+    """Prefer an existing virtual environment: it is quicker, and tests still import the workspace's code."""
     for place in filter(None, (".venv", "venv", env.get("VIRTUAL_ENV"), env.get("CONDA_PREFIX"))):
         if (python := folder / place / "bin/python").exists() and python.with_name("pytest").exists():
             return Runner("python -m pytest -q", python=str(python))

@@ -1,4 +1,7 @@
-"""The ways to reach a model: one module a backend, imported only by the process that uses it."""
+"""The model backends: agent CLIs in `cli/`, model APIs in `api/`, and the embedded model in `local/`.
+
+Each backend is one module, which only the process that calls it imports. `config/backends.py` lists them.
+"""
 
 import importlib
 from pathlib import Path
@@ -11,23 +14,26 @@ from roundtable.providers.turn import Turn
 
 
 class Responder(Protocol):
-    """What a backend offers: an SDK's module, or a CLI's class."""
+    """What every backend implements: a module for an SDK, or a class for a CLI."""
 
     def answer(self, turn: Turn, folder: Path, stream: Stream) -> None:
-        """Put the reply into `stream` as it arrives, and call `stream.check` all the while.
+        """Put the reply into `stream` as it arrives, calling `stream.check` regularly.
 
-        Raises `ProviderError`. Makes no retries: those are the journal's, where they are counted.
+        Raises `ProviderError`. It makes no retries: the journal makes those, so that they are counted.
         """
 
 
 def module_of(config: Provider) -> str:
+    """Return the name of the module that implements a provider's backend."""
     return ".".join(filter(None, (__name__, config.type, config.backend_name)))
 
 
 def provider_for(config: Provider) -> Responder:
+    """Import and return a provider's backend."""
     return cli_for(config) if config.type == "cli" else importlib.import_module(module_of(config))
 
 
 def cli_for(config: Provider) -> type[AgentCli]:
+    """Import and return the class of a CLI provider."""
     cli: type[AgentCli] = importlib.import_module(module_of(config)).CLI
     return cli

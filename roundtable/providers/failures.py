@@ -1,4 +1,4 @@
-"""One vocabulary for every backend's failures. Each message ends with what to do next."""
+"""Classifies the failures of every backend in the same way. Each message ends with what to do next."""
 
 import contextlib
 import email.utils
@@ -13,8 +13,8 @@ from roundtable.core.errors import RoundtableError
 from roundtable.core.text import one_line
 from roundtable.journal.records import Failure, FailureCode, FailureKind
 
-MAX_RETRY_S = 300  # told to wait longer than this, we have met a usage limit
-_FARTHEST_RESET_S = 10 * 366 * 86400  # a later time is a slip, such as milliseconds for seconds
+MAX_RETRY_S = 300  # a request to wait longer than this counts as a usage limit
+_MAX_RESET_S = 10 * 366 * 86400  # a later time is an error, such as milliseconds given as seconds
 
 _USAGE_LIMIT = re.compile(
     r"usage[ _]limit|insufficient_quota|exceeded your current quota|daily quota|credit balance|out of credits"
@@ -50,6 +50,8 @@ _ADVICE: dict[FailureKind, str] = {
 
 
 class ProviderError(RoundtableError):
+    """A model call failed. `failure` is the record of it that the journal stores."""
+
     def __init__(
         self,
         kind: FailureKind,
@@ -59,7 +61,7 @@ class ProviderError(RoundtableError):
         retry_at: float | None = None,
         code: FailureCode | None = None,
     ) -> None:
-        if retry_at and not 0 < retry_at < time.time() + _FARTHEST_RESET_S:
+        if retry_at and not 0 < retry_at < time.time() + _MAX_RESET_S:
             retry_at = None
         sentences = [one_line(what, 600).rstrip(".")]
         if kind == "usage_limit":
@@ -70,7 +72,7 @@ class ProviderError(RoundtableError):
 
     @classmethod
     def relayed(cls, failure: Failure) -> Self:
-        """One that was raised, and worded, on another machine."""
+        """Rebuild an error that was raised on another machine, with its message unchanged."""
         error = cls("rejected", failure.message, advice="")
         error.failure = failure
         return error
@@ -83,16 +85,19 @@ def _reset_notice(moment: float | None) -> str:
 
 
 def classify(status: int | None, message: str, wait_s: float | None = None) -> FailureKind:
-    """`status` is HTTP's; None if the server was not reached, or the reply broke off."""
-    passing = status is None or status in (408, 409, 429) or not 300 <= status < 500
-    if passing and (wait_s or 0) > MAX_RETRY_S:
+    """Return the kind of failure that a vendor's HTTP status, message and retry delay amount to.
+
+    `status` is None if the server was not reached, or if the reply broke off.
+    """
+    is_temporary = status is None or status in (408, 409, 429) or not 300 <= status < 500
+    if is_temporary and (wait_s or 0) > MAX_RETRY_S:
         return "usage_limit"
     if status == 402 or _USAGE_LIMIT.search(message):
-        # Google words its per-minute limit as it does a spent quota.
+        # Google uses the same words for its per-minute limit as for an exhausted quota.
         return "transient" if "PerMinute" in message and "PerDay" not in message else "usage_limit"
     if status in (401, 403) or _NO_LOGIN.search(message):
         return "no_login"
-    return "transient" if passing else "rejected"
+    return "transient" if is_temporary else "rejected"
 
 
 def failure_code(vendor_message: str) -> FailureCode | None:
@@ -101,7 +106,7 @@ def failure_code(vendor_message: str) -> FailureCode | None:
 
 
 def retry_after(headers: Mapping[str, str], message: str) -> float | None:
-    """Seconds to wait, by the header or else the message."""
+    """Return the seconds to wait, from the Retry-After header or else from the vendor's message."""
     in_body = re.search(r"retryDelay\W+([\d.]+)s", message)
     value = headers.get("retry-after") or (in_body[1] if in_body else "")
     for seconds in (float, lambda date: email.utils.parsedate_to_datetime(date).timestamp() - time.time()):
@@ -113,7 +118,10 @@ def retry_after(headers: Mapping[str, str], message: str) -> float | None:
 
 
 def reset_time(message: str, now: float) -> float | None:
-    """The moment named in "try again in 2h 5m", "try again at 7:53 AM" or "resets Dec 27th, 2026 7pm"."""
+    """Return the time at which a vendor's message says that a limit resets, in seconds since the epoch.
+
+    It reads forms such as "try again in 2h 5m", "try again at 7:53 AM" and "resets Dec 27th, 2026 7pm".
+    """
     if delay := _RESET_DELAY.search(message):
         amounts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|[dhms])", delay[1].lower())
         return now + sum(float(amount) * _SECONDS_IN[unit] for amount, unit in amounts)
@@ -138,6 +146,7 @@ class CutShort(ProviderError):
 
 
 def cut_short(max_tokens: int) -> ProviderError:
+    """Return the error for a reply that reached the agent's max_tokens."""
     return CutShort(
         "invalid_output",
         f"the reply was cut off at {max_tokens} tokens",
@@ -151,5 +160,6 @@ def overflowed(message: str) -> bool:
 
 
 def refusal(reason: str) -> ProviderError:
+    """Return the error for a model that refused to answer."""
     advice = "Reword the objective, or give the agent a `fallback`"
     return ProviderError("rejected", f"the model refused: {reason}", advice=advice)

@@ -10,6 +10,9 @@ LIVE_CHARS = 4000
 
 
 def words_so_far(stream: Stream, redact: Redactor) -> str:
-    """For a live display. The last word waits until it is whole, because half a key cannot be redacted."""
-    said = re.sub(r"(?<!\S)\S*\Z", "", keep_end(redact(stream.text), LIVE_CHARS))
-    return "".join(f"  {redact(f'{tool.name} {tool.input}')}\n" for tool in stream.tools[-5:]) + said.rstrip()
+    """Return the latest tool calls and the end of the reply, redacted.
+
+    The last word is held back until it is complete, because half of a key cannot be redacted.
+    """
+    text = re.sub(r"(?<!\S)\S*\Z", "", keep_end(redact(stream.text), LIVE_CHARS))
+    return "".join(f"  {redact(f'{tool.name} {tool.input}')}\n" for tool in stream.tools[-5:]) + text.rstrip()

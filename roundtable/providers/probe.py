@@ -1,4 +1,4 @@
-"""Asking an installed program about itself, on the host or inside a sandbox."""
+"""Runs a short command, such as `--version`, to learn about an installed program."""
 
 import tempfile
 import time
@@ -9,8 +9,8 @@ from typing import NamedTuple
 from roundtable.config.provider import Provider
 from roundtable.config.schema import Agent
 from roundtable.providers import cli_for
-from roundtable.providers.cli.launch_env import quarters_for
-from roundtable.providers.process import Runner
+from roundtable.providers.cli.launch_env import open_launch_env
+from roundtable.providers.process import RunProgram
 from roundtable.providers.turn import Turn
 from roundtable.sandbox.config import SandboxConfig
 from roundtable_supervisor.programs import run_program
@@ -18,8 +18,10 @@ from roundtable_supervisor.programs import run_program
 TIMEOUT_S = 30
 
 
-class Said(NamedTuple):
-    status: int | None  # None if it did not end
+class ProbeResult(NamedTuple):
+    """The exit status and output of a probe."""
+
+    status: int | None  # None if it was stopped at a limit
     stdout: str
     stderr: str
 
@@ -29,27 +31,28 @@ class Said(NamedTuple):
 
 
 def probe(
-    argv: Sequence[str], env: Mapping[str, str], run: Runner = run_program, cwd: Path | None = None
-) -> Said:
+    argv: Sequence[str], env: Mapping[str, str], run: RunProgram = run_program, cwd: Path | None = None
+) -> ProbeResult:
+    """Run `argv` with limits on time and output, in an empty folder unless `cwd` is given."""
     out, err, deadline = bytearray(), bytearray(), time.monotonic() + TIMEOUT_S
 
     def check() -> None:
         if time.monotonic() > deadline or len(out) + len(err) > 2**20:
             raise TimeoutError
 
-    with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as nowhere:
+    with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as empty_folder:
         try:
             status = run(
                 argv,
-                cwd=cwd or Path(nowhere),
+                cwd=cwd or Path(empty_folder),
                 env=env,
                 on_stdout=out.extend,
                 on_stderr=err.extend,
                 check=check,
             )
         except TimeoutError:
-            return Said(None, "", f"no answer to `{argv[-1]}` within {TIMEOUT_S} s")
-    return Said(status, out.decode(errors="replace").strip(), err.decode(errors="replace").strip())
+            return ProbeResult(None, "", f"no answer to `{argv[-1]}` within {TIMEOUT_S} s")
+    return ProbeResult(status, out.decode(errors="replace").strip(), err.decode(errors="replace").strip())
 
 
 def probe_as_seat(
@@ -58,8 +61,8 @@ def probe_as_seat(
     env: dict[str, str],
     sandbox: SandboxConfig,
     login: Path | None = None,
-) -> Said:
-    """With all that a seat of this provider has, but its vendor's hosts."""
+) -> ProbeResult:
+    """Run `argv` in the sandbox that a seat of this provider would have, without its vendor's hosts."""
     agent = Agent(provider="probed")
     turn = Turn(
         provider_name="",
@@ -71,5 +74,5 @@ def probe_as_seat(
         sandbox=sandbox,
         login=login,
     )
-    with quarters_for(turn, None, (), cli_for(provider).separate_login) as quarters:
-        return probe([*quarters.launcher, *argv], quarters.turn.env, quarters.run, quarters.scratch)
+    with open_launch_env(turn, None, cli_for(provider), ()) as launch:
+        return probe([*launch.launcher, *argv], launch.turn.env, launch.run, launch.scratch)

@@ -1,4 +1,4 @@
-"""Running a provider's program: the prompt on stdin, bounded output, and its whole tree ended afterwards."""
+"""Runs a provider's program with the prompt on stdin, limits its output, and reads its JSON lines."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -13,18 +13,20 @@ MAX_OUTPUT_BYTES = 256 * 2**20
 MAX_LINE_BYTES = 32 * 2**20
 STDERR_KEPT_BYTES = 16_000
 
-Runner = Callable[..., int]  # `run_program`, or a sandbox's like of it
+RunProgram = Callable[..., int]  # `run_program`, or a sandbox's equivalent
 
 
 class Exit(NamedTuple):
+    """How a program ended."""
+
     status: int
-    stderr: str  # its end; programs are noisy there even when all is well
+    stderr: str  # only the end of it, since programs write much there even when they succeed
 
     def __str__(self) -> str:
         return f"exit status {self.status}" + (f": {keep_end(self.stderr, 500)}" if self.stderr else "")
 
 
-def converse(
+def run_process(
     argv: Sequence[str],
     folder: Path,
     env: Mapping[str, str],
@@ -33,9 +35,13 @@ def converse(
     on_stdout: Callable[[bytes], None],
     on_stderr: Callable[[bytes], None] = lambda _: None,
     *,
-    run: Runner = run_program,
+    run: RunProgram = run_program,
     launcher: Sequence[str] = (),
 ) -> Exit:
+    """Run a program to its end, passing its output to the callbacks, and then end its process tree.
+
+    `check` is called regularly, and stops the program by raising an exception.
+    """
     stderr, total = bytearray(), 0
 
     def keep(chunk: bytes) -> None:
@@ -68,13 +74,14 @@ def converse(
 
 
 class JsonLines:
-    """Hands on each JSON object, as it arrives. Banners and warnings are passed over."""
+    """A parser that passes each JSON object in a byte stream to a callback. It skips any other line."""
 
     def __init__(self, on_event: Callable[[dict[str, Any]], None]) -> None:
         self._on_event = on_event
         self._unfinished = bytearray()
 
     def feed(self, chunk: bytes) -> None:
+        """Take the next piece of output, and pass on each object that it completes."""
         *ends, rest = chunk.split(b"\n")
         for end in ends:
             self._unfinished += end
@@ -88,6 +95,7 @@ class JsonLines:
             raise ProviderError("rejected", f"a line of output is over {MAX_LINE_BYTES // 2**20} MiB")
 
     def flush(self) -> None:
+        """Parse what has been buffered, even though no newline has ended it."""
         line, self._unfinished = self._unfinished.decode(errors="replace"), bytearray()
         try:
             event = json.loads(line)

@@ -1,11 +1,11 @@
-"""Whether a provider can be used, and the first part of any turn with it. Imports no SDK."""
+"""Checks whether a provider can be used, and finds its variables, login and model. It imports no SDK."""
 
 import os
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from roundtable.config.backends import DEFAULT_LOCAL_MODEL
+from roundtable.config.backends import SDKS
 from roundtable.config.provider import Provider
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import basic_environment
@@ -18,14 +18,10 @@ from roundtable.sandbox import require_sandbox
 from roundtable.sandbox.config import SandboxConfig
 
 HOST = SandboxConfig()
-_DEFAULT_MODELS = {
-    "openai_compat": "gpt-5.5",
-    "anthropic": "claude-sonnet-5-6",
-    "gemini": "gemini-flash-latest",
-}
 
 
 def require_usable(provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig = HOST) -> None:
+    """Raise `ConfigError` if the provider lacks its key, its program or its sandbox login."""
     if name := provider.api_key_env:
         key = env.get(name, "").strip()
         if not key:
@@ -39,20 +35,23 @@ def require_usable(provider: Provider, env: Mapping[str, str], sandbox: SandboxC
         if lacks_login(provider, env, sandbox):
             raise ConfigError(
                 f"{provider.cli} has no login in the sandbox, where your own is never used; "
-                + cli_for(provider).sandbox_login()
+                + cli_for(provider).sandbox_login_hint(provider)
             )
 
 
 def require_installed(provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig) -> None:
+    """Raise `ConfigError` if a CLI's program is missing from where it would run."""
     program, seat_env = provider.program, environment_for(provider, env, sandbox)
     if sandbox.kind != "container" and not shutil.which(program, path=seat_env.get("PATH", os.defpath)):
         where = "is not an executable file" if "/" in program else "is not on PATH"
-        raise ConfigError(f"`{program}` {where}; {cli_for(provider).install}, or give its path in `binary`")
+        raise ConfigError(
+            f"`{program}` {where}; {cli_for(provider).install_hint}, or give its path in `binary`"
+        )
     if sandbox.kind == "container":
         require_sandbox(sandbox)
-        said = probe_as_seat(["/bin/sh", "-c", 'command -v "$0"', program], provider, seat_env, sandbox)
-        if said.status != 0:
-            why = f" ({said.first_line})" if said.first_line else ""
+        result = probe_as_seat(["/bin/sh", "-c", 'command -v "$0"', program], provider, seat_env, sandbox)
+        if result.status != 0:
+            why = f" ({result.first_line})" if result.first_line else ""
             raise ConfigError(
                 f"the image {sandbox.image} has no `{program}`{why}; add it to the Containerfile that "
                 "`roundtable image` prints and build that, or name another image in `sandbox.image`"
@@ -60,7 +59,10 @@ def require_installed(provider: Provider, env: Mapping[str, str], sandbox: Sandb
 
 
 def lacks_login(provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig) -> bool:
-    """Whether a sandboxed seat is sure to have none. One that is pointed elsewhere may need none."""
+    """Return whether a sandboxed seat is sure to have no login.
+
+    A CLI with its own variables, arguments or base URL may use a server that needs none.
+    """
     seat_env = environment_for(provider, env, sandbox)
     if sandbox.is_host or provider.env or provider.extra_args or base_url_hosts(seat_env, ()):
         return False
@@ -68,7 +70,7 @@ def lacks_login(provider: Provider, env: Mapping[str, str], sandbox: SandboxConf
 
 
 def separate_login(provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig) -> Path | None:
-    """The folder that `roundtable login` has made, if this provider's seats are to use it."""
+    """Return the folder that `roundtable login` has made, if this provider's seats are to use it."""
     if sandbox.is_host or not (login := cli_for(provider).separate_login):
         return None
     folder = login_folder(str(provider.cli), env)
@@ -78,6 +80,7 @@ def separate_login(provider: Provider, env: Mapping[str, str], sandbox: SandboxC
 def environment_for(
     provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig = HOST
 ) -> dict[str, str]:
+    """Return the variables of `env` that a call to this provider is given."""
     if provider.type == "api":
         return {name: env[name] for name in env if name == provider.api_key_env}
     if provider.type == "local":
@@ -87,17 +90,19 @@ def environment_for(
 
 
 def default_model(provider: Provider) -> str:
-    """Empty where the backend chooses, as a CLI or a one-model server does."""
-    if provider.model or provider.type == "cli":
+    """Return the model for an agent that names none. It is empty if the CLI or the server chooses."""
+    if provider.model:
         return provider.model
-    if provider.type == "local":
-        return DEFAULT_LOCAL_MODEL
-    if provider.sdk == "ollama":
-        raise ConfigError("ollama has no default model; set `model` to one that `ollama list` shows")
-    return "" if provider.sdk == "openai_compat" and provider.base_url else _DEFAULT_MODELS[str(provider.sdk)]
+    if server := provider.server:
+        raise ConfigError(
+            f"{provider.sdk} has no default model; set `model` to one that `{server.list_command}` shows"
+        )
+    if provider.sdk and SDKS[provider.sdk].is_open_protocol and provider.base_url:
+        return ""
+    return provider.backend.default_model
 
 
 def local_weights(model: str, folder: Path, say: Callable[[str], None]) -> Path:
-    """A name that could be a path beside the project file or a hub's is a path if it exists."""
+    """Return the GGUF file for a model, which is a path from `folder` if that exists, or else a hub name."""
     path = folder / os.path.expanduser(model)  # noqa: PTH111
     return gguf_for(str(path) if path.exists() else model, say)

@@ -1,4 +1,4 @@
-"""From an agent's configuration to the blank turns that its seat takes."""
+"""Builds request templates from an agent's configuration. A template is a `Turn` with no prompt yet."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -17,28 +17,34 @@ from roundtable.sandbox.config import SandboxConfig
 
 @dataclass(frozen=True)
 class RequestFactory:
+    """Builds the request templates for the agents of one run."""
+
     providers: Mapping[str, Provider]
     prices: Mapping[str, Price]
     env: Mapping[str, str]
-    folder: Path  # where a local model's path starts, and a CLI's own agents are looked for
+    folder: Path  # the base for a local model's path, and the project whose named agents are used
     say: Callable[[str], None]
     fetch_models: bool = True
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)  # where its CLIs run
-    cluster: Cluster | None = None  # whose nodes bring their own keys, logins and models
+    cluster: Cluster | None = None  # if set, its nodes supply the keys, logins and models
 
     def require_usable(self, name: str) -> None:
-        """A cluster's nodes are surveyed for all providers at once."""
+        """Raise `ConfigError` if the provider cannot be used here. A cluster's nodes check their own."""
         if not self.cluster:
             readiness.require_usable(self.providers[name], self.env, self.sandbox)
 
     def templates(self, agent: Agent, mode_on: Callable[[str], Mode]) -> list[Turn]:
-        """For its provider, then for its fallback."""
+        """Return a template for the agent's provider, and then one for its fallback if it has one.
+
+        `mode_on` gives the agent's mode on the provider of that name.
+        """
         choices = [(agent.provider, agent.model)]
         if agent.fallback:
             choices.append((agent.fallback, self._fallback_model(agent, agent.fallback)))
         return [self._template(agent, name, model, mode_on(name)) for name, model in choices]
 
     def named_agent(self, turn: Turn, name: str) -> NamedAgent:
+        """Return a reference to one of a CLI's own agents, or raise `ConfigError` if it can have none."""
         if not (turn.provider.has_tools and cli_for(turn.provider).has_named_agents):
             raise ConfigError(
                 f"{turn.provider_name} has no agents of its own; use `prompt` in place of `agent`"
@@ -46,7 +52,7 @@ class RequestFactory:
         return NamedAgent(name=name, project=self.folder)
 
     def _fallback_model(self, agent: Agent, fallback: str) -> str:
-        """The agent's model goes along only to a backend of the same kind that names none of its own."""
+        """Return the fallback's model. If it names none and has the same backend, it uses the agent's."""
         first, second = self.providers[agent.provider], self.providers[fallback]
         return (
             agent.fallback_model or second.model or (agent.model if first.backend is second.backend else "")
@@ -54,7 +60,7 @@ class RequestFactory:
 
     def _template(self, agent: Agent, name: str, model: str, mode: Mode) -> Turn:
         provider, weights = self.providers[name], None
-        sandbox = self.sandbox if provider.has_tools else SandboxConfig()  # the others run no code
+        sandbox = self.sandbox if provider.has_tools else SandboxConfig()  # without tools, no code is run
         model = model or readiness.default_model(provider)
         if provider.is_embedded and self.fetch_models and not self.cluster:
             weights = str(readiness.local_weights(model, self.folder, self.say))
@@ -74,12 +80,14 @@ class RequestFactory:
 
 
 def small_model_warnings(seats: Mapping[str, list[Turn]]) -> list[str]:
-    seated = any(turn.model == DEFAULT_LOCAL_MODEL for turns in seats.values() for turn in turns)
+    """Return a warning if any seat uses the default embedded model."""
+    is_used = any(turn.model == DEFAULT_LOCAL_MODEL for turns in seats.values() for turn in turns)
     warning = f"{DEFAULT_LOCAL_MODEL} is a very small model: it shows the machinery and is no judge of code"
-    return [warning] if seated else []
+    return [warning] if is_used else []
 
 
 def price_warnings(seats: Mapping[str, list[Turn]]) -> list[str]:
+    """Return a warning that lists the seats whose model has no price, if there are any."""
     unpriced = [
         f"{seat} ({turn.model or turn.provider_name})"
         for seat, turns in seats.items()

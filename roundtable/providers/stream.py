@@ -1,4 +1,4 @@
-"""A reply as it arrives, and the one place where a call's limits are checked."""
+"""Collects a reply as it arrives, counts its usage, and checks the call's limits."""
 
 import json
 import threading
@@ -25,13 +25,15 @@ _MAX_COST_USD = 10**9
 
 
 class ToolPreview(BaseModel):
+    """A tool call that an agent made, with its input and output shortened for display."""
+
     name: str
     input: str
     output: str = ""
 
 
 class Outcome(BaseModel):
-    """What a turn gave, beside its text."""
+    """What a turn produced apart from its text."""
 
     commit: str | None = None  # agent mode: the workspace as the agent left it
     warnings: list[str] = []
@@ -41,7 +43,7 @@ class Outcome(BaseModel):
 
 
 class _ValidatedField(Generic[T]):
-    """What a provider says of its call. A value that `read` cannot use leaves the one before it."""
+    """An attribute that a provider reports. A value that `read` rejects is ignored, and the old one stays."""
 
     def __init__(self, read: Callable[[object], T | None]) -> None:
         self._read = read
@@ -52,23 +54,25 @@ class _ValidatedField(Generic[T]):
     def __get__(self, stream: "Stream", _owner: type) -> T | None:
         return vars(stream).get(self._name)
 
-    def __set__(self, stream: "Stream", said: object) -> None:
-        if (value := self._read(said)) is not None or said is None:
+    def __set__(self, stream: "Stream", reported: object) -> None:
+        if (value := self._read(reported)) is not None or reported is None:
             vars(stream)[self._name] = value
 
 
-def _a_name(said: object) -> str | None:
-    return well_formed(said[:1000]) if isinstance(said, str) else None
+def _short_text(reported: object) -> str | None:
+    return well_formed(reported[:1000]) if isinstance(reported, str) else None
 
 
-def _dollars(said: object) -> float | None:
-    """A negative sum or a NaN would switch the cap off."""
-    return said if isinstance(said, int | float) and 0 <= said < _MAX_COST_USD else None
+def _dollars(reported: object) -> float | None:
+    """Return the value if it is a plausible cost. A negative sum or a NaN would disable the cost cap."""
+    return reported if isinstance(reported, int | float) and 0 <= reported < _MAX_COST_USD else None
 
 
 class Stream:
-    session_id = _ValidatedField(_a_name)
-    model = _ValidatedField(_a_name)  # the one that the provider says answered
+    """The reply to one call. A backend writes text, tool calls and usage to it, and calls `check`."""
+
+    session_id = _ValidatedField(_short_text)
+    model = _ValidatedField(_short_text)  # the one that the provider says answered
     own_cost_usd = _ValidatedField(_dollars)  # the provider's estimate
 
     def __init__(self, turn: Turn, allowance: Allowance, cancelled: threading.Event) -> None:
@@ -79,8 +83,8 @@ class Stream:
         self._reported: Usage | None = None
         self.tools: list[ToolPreview] = []
         self._awaiting_output: dict[str, ToolPreview] = {}  # by call id, as calls can be parallel
-        self.counted_elsewhere: Usage | None = None  # by the node that makes the call
-        self.complete = False  # the whole reply has been paid for, so no cap is served by stopping it
+        self.counted_elsewhere: Usage | None = None  # the usage that a cluster node reports for the call
+        self.complete = False  # the whole reply has arrived, so stopping at a cap would save nothing
 
     @property
     def text(self) -> str:
@@ -92,11 +96,13 @@ class Stream:
         return bool(self._reported or self._unreported_chars or self.tools)
 
     def redact(self, redact: Redactor) -> None:
+        """Remove secrets from the text and the tool previews."""
         self._parts = [redact("".join(self._parts))]
         for tool in self.tools:
             tool.input, tool.output = redact(tool.input), redact(tool.output)
 
     def add_text(self, delta: str) -> None:
+        """Append to the reply."""
         self._reply_chars += len(_require_text(delta))
         self._unreported_chars += len(delta)
         if self._reply_chars > MAX_REPLY_CHARS:
@@ -106,17 +112,17 @@ class Stream:
         self._parts.append(delta)
 
     def add_thinking(self, delta: str) -> None:
-        """Not part of the reply, but paid for."""
+        """Count text that is billed but is not part of the reply."""
         self._unreported_chars += len(delta)
 
     def set_text(self, text: str) -> None:
-        """An agent's last message is its reply; those before it were progress notes."""
+        """Replace the reply. An agent's last message is its reply; earlier ones were progress notes."""
         _require_text(text)
         self._parts, self._reply_chars = [], 0
         self.add_text(text)
 
     def add_tool(self, name: str, input: object, *, output: object = None, call_id: str = "") -> None:
-        """An output that comes later goes to `set_tool_output`, with the same `call_id`."""
+        """Record a tool call. Output that comes later goes to `set_tool_output`, with this `call_id`."""
         text = input if isinstance(input, str) else json.dumps(input, ensure_ascii=False)
         self.add_thinking(text)
         if len(self.tools) < MAX_TOOL_PREVIEWS:
@@ -126,24 +132,26 @@ class Stream:
             self._awaiting_output[call_id] = tool
 
     def set_tool_output(self, call_id: str, output: object) -> None:
+        """Record the output of an earlier tool call."""
         if tool := self._awaiting_output.pop(call_id, None):
             tool.output = _preview(output, self._turn.preview_chars)
 
     def set_usage(self, input: int, output: int, cached: int = 0) -> None:
-        """The call's totals so far. `input` leaves out cache reads. All zeros means that none is known."""
+        """Set the call's token totals so far. `input` excludes cache reads, and all zeros are ignored."""
         input, output, cached = (min(max(int(count), 0), 10**12) for count in (input, output, cached))
         if input or output or cached:
             self._reported = Usage(input_tokens=input, output_tokens=output, cached_tokens=cached)
             self._unreported_chars = 0
 
     def add_usage(self, input: int, output: int, cached: int = 0) -> None:
+        """Add to the call's token totals."""
         so_far = self._reported or Usage()
         self.set_usage(
             so_far.input_tokens + input, so_far.output_tokens + output, so_far.cached_tokens + cached
         )
 
     def check_the_run(self) -> None:
-        """The limits that hold while a call waits for a node, too."""
+        """Raise `ProviderError` if the run is cancelled or out of time. This applies to a queued call too."""
         if self._cancelled.is_set():
             raise ProviderError("stopped", "the run was interrupted")
         limit = self.allowance.seconds
@@ -151,13 +159,14 @@ class Stream:
             raise ProviderError("stopped", "stopped in mid-call at max_seconds")
 
     def check(self) -> None:
+        """Raise `ProviderError` if the call must stop: on a cancel, at its timeout, or at a budget cap."""
         self.check_the_run()
         elapsed, allowed = time.monotonic() - self._began, self.allowance
         if elapsed > self._turn.agent.timeout_s:
             raise ProviderError("timeout", f"timed out after {self._turn.agent.timeout_s:g} s")
         if allowed.seconds is allowed.tokens is allowed.cost_usd is None:
             return
-        used = self._seen()
+        used = self._usage_so_far()
         for cap, amount, limit in (
             ("max_tokens", used.tokens, allowed.tokens),
             ("max_cost_usd", used.cost_usd or 0, allowed.cost_usd),
@@ -166,20 +175,22 @@ class Stream:
                 raise ProviderError("stopped", f"stopped in mid-call at {cap}")
 
     def usage(self, failure: ProviderError | None) -> Usage:
-        """What to charge. Unreported use is estimated, so that the caps hold for every provider."""
+        """Return the usage to charge. Unreported usage is estimated, so that caps hold for any provider."""
         if self.counted_elsewhere:
             return self.counted_elsewhere
         if self._reported:
-            return self._seen()
+            return self._usage_so_far()
         if (
             failure
             and failure.failure.kind not in ("timeout", "stopped", "invalid_output")
             and not self._unreported_chars
         ):
-            return Usage(cost_usd=self.own_cost_usd or 0)  # turned away before any work was done
-        return self._with_cost(self._seen().model_copy(update={"input_tokens": prompt_tokens(self._turn)}))
+            return Usage(cost_usd=self.own_cost_usd or 0)  # rejected before any work was done
+        return self._with_cost(
+            self._usage_so_far().model_copy(update={"input_tokens": prompt_tokens(self._turn)})
+        )
 
-    def _seen(self) -> Usage:
+    def _usage_so_far(self) -> Usage:
         usage = self._reported or Usage()
         if not (self._reported and self.complete):
             output = usage.output_tokens + self._unreported_chars // CHARS_PER_TOKEN
@@ -191,10 +202,10 @@ class Stream:
         return usage.model_copy(update={"cost_usd": _cost(usage, price) if price else self.own_cost_usd})
 
 
-def _require_text(said: object) -> str:
-    if not isinstance(said, str):
-        raise TypeError(f"the reply's text is a {type(said).__name__}")
-    return said
+def _require_text(reported: object) -> str:
+    if not isinstance(reported, str):
+        raise TypeError(f"the reply's text is a {type(reported).__name__}")
+    return reported
 
 
 def _preview(output: object, limit: int) -> str:
@@ -202,7 +213,7 @@ def _preview(output: object, limit: int) -> str:
 
 
 def _text_of(output: object) -> str:
-    """Of a string, an error, or content blocks in MCP's or Anthropic's form. An image has none."""
+    """Return the text in a string, an error, or MCP's or Anthropic's content blocks. An image has none."""
     match output:
         case str(text) | {"text": str(text)} | {"message": str(text)}:
             return text
@@ -214,11 +225,12 @@ def _text_of(output: object) -> str:
 
 
 def prompt_tokens(turn: Turn) -> int:
+    """Estimate the number of tokens in the turn's prompt."""
     return sum(map(len, turn.prompt)) // CHARS_PER_TOKEN
 
 
 def reservation(turn: Turn) -> Usage:
-    """The charge for a call while it is open, and for good if its seat dies."""
+    """Return the usage that is charged while a call is in flight. It stays charged if the seat dies."""
     usage = Usage(input_tokens=prompt_tokens(turn), estimated=True)
     return usage.model_copy(update={"cost_usd": turn.price and _cost(usage, turn.price)})
 
@@ -232,7 +244,7 @@ def _cost(usage: Usage, price: Price) -> float:
 
 
 def token_counts(usage: Mapping[str, Any]) -> tuple[int, int, int]:
-    """Input, output and cached tokens, from usage in Anthropic's form. A cache write is input."""
+    """Return input, output and cached tokens from usage in Anthropic's form. Cache writes count as input."""
     names = ("input_tokens", "cache_creation_input_tokens", "output_tokens", "cache_read_input_tokens")
     fresh, written, output, cached = (usage.get(name) or 0 for name in names)
     return fresh + written, output, cached

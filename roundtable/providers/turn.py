@@ -1,4 +1,4 @@
-"""One request to a model, complete in itself, so that it can be sent to wherever it will run."""
+"""The request to a model. It is self-contained, so that it can be sent to another process or machine."""
 
 from pathlib import Path
 from typing import Any
@@ -15,31 +15,33 @@ DEFAULT_CONTEXT_CHARS = 60_000
 
 
 class Place(BaseModel):
-    """Where a seat with tools works: our workspace at a commit, or, only to read, the user's checkout."""
+    """Where a seat with tools works: our workspace at a commit or, for reading only, the user's checkout."""
 
     workspace: Workspace
     commit: str
     live_checkout: Path | None = None
-    keeps_edits: bool = False  # of an earlier attempt at this commit
+    keeps_edits: bool = False  # start from the edits that an earlier attempt left at this commit
 
 
 class McpServer(BaseModel):
-    """Tools for a CLI seat, over Streamable HTTP with a bearer token."""
+    """An MCP server whose tools a CLI seat is given, over Streamable HTTP with a bearer token."""
 
     name: str
     url: str = ""
-    socket: Path | None = None  # in place of a url: the sandbox makes one that leads here
+    socket: Path | None = None  # in place of `url`: the sandbox provides a URL that forwards to this socket
     token: str
 
 
 class NamedAgent(BaseModel):
-    """One of a CLI's own agents, which brings its prompt, model and tools."""
+    """An agent that is defined in a CLI's own configuration, with its own prompt, model and tools."""
 
     name: str
-    project: Path  # the user's folder, whose agents count beside the user's own
+    project: Path  # the folder whose agent definitions are used as well as the user's own
 
 
 class Turn(BaseModel):
+    """One request to a model. With no prompt, it is the template from which a seat's requests are copied."""
+
     model_config = ConfigDict(hide_input_in_errors=True)
 
     provider_name: str
@@ -56,28 +58,31 @@ class Turn(BaseModel):
     mcp: McpServer | None = None
     named_agent: NamedAgent | None = None
     sandbox: SandboxConfig = SandboxConfig()
-    cluster: Cluster | None = None  # None: it is taken on this machine
-    home: Path | None = None  # a sandboxed seat's own, which outlasts the turn. None: one is thrown away
+    cluster: Cluster | None = None  # None if the call runs on this machine
+    home: Path | None = None  # a sandboxed seat's lasting home folder; with None, it gets a temporary one
     login: Path | None = None  # the folder of the login that sandboxed seats share
-    session_file: Path | None = None  # where a CLI's session is noted, for later turns to go on with
-    preview_chars: int = 500  # of each tool's output
+    session_file: Path | None = None  # where a CLI's session is saved, so that later turns can resume it
+    preview_chars: int = 500  # how much of each tool's output is kept
 
     @property
     def text(self) -> str:
+        """The whole prompt."""
         return "".join(self.prompt)
 
     @property
     def effort(self) -> str | None:
+        """The reasoning effort to ask for, or None to leave it to the model."""
         return None if self.agent.effort == "none" else self.agent.effort
 
     @property
     def max_turns(self) -> int:
+        """How many steps a CLI may take within this one call."""
         return self.provider.max_turns if self.mode == "answer" else self.agent.max_turns
 
     @property
     def context_chars(self) -> int:
-        """How much of the repository a prompt may show."""
+        """How many characters of the repository a prompt may show."""
         if self.agent.context_chars is not None:
             return self.agent.context_chars
-        # At some four characters a token, a quarter of a local model's window.
+        # At about four characters a token, this is a quarter of an embedded model's window.
         return self.provider.window_tokens if self.provider.is_embedded else DEFAULT_CONTEXT_CHARS

@@ -76,7 +76,7 @@ def test_the_file_as_people_save_it(tmp_path, content):
         ('{\n"maxRounds": 3,\n"navigation": \n}', ":4: this is not JSON"),
         ('{\n// few\n"maxRounds": 3}', ":2: this is not JSON"),
         ("[]", "expected a JSON object"),
-        pytest.param("[" * 100_000, "mend the file", id="deep"),
+        pytest.param("[" * 100_000, "fix the file", id="deep"),
         (TEXT.encode("cp1252"), ":7: this is not UTF-8"),
         ('{"maxround": 3}', "maxround: unknown key; did you mean `maxRounds`"),
         ('{"maxRounds": "many"}', "maxRounds: expected a valid integer"),

@@ -1,1 +1,1 @@
-"""Providers on the vendors' SDKs. `exchange` holds what they share."""
+"""The model APIs. Each SDK has a module of its own name, with an `answer` function built on `exchange`."""

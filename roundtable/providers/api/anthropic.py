@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""The backend for Anthropic's Messages API."""
 
 import functools
 from pathlib import Path
@@ -24,6 +24,8 @@ def _client(base_url: str | None, key: str) -> anthropic.AsyncAnthropic:
 
 
 def answer(turn: Turn, folder: Path, stream: Stream) -> None:
+    """Send the turn's prompt, and put the reply into `stream` as it arrives."""
+
     async def send(rejected: set[str]) -> None:
         client, stop, usage = _client(turn.provider.base_url, api_key(turn)), None, dict[str, Any]()
         async with await client.messages.create(**_request(turn, rejected)) as events:

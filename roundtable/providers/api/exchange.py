@@ -1,7 +1,7 @@
-"""One request through a vendor's SDK: stoppable at any moment, bounded, and forgiving of fussy models.
+"""Sends one request through a vendor's SDK, with cancellation, a size limit and option fallback.
 
-The SDKs' async clients are used because a blocked read cannot be cancelled. They all live on one loop,
-so a seat's turns share connections.
+The SDKs' async clients are used because a blocked read cannot be cancelled. They all run on one event loop,
+so that a seat's turns share connections.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
 MAX_RESPONSE_BYTES = 128 * 2**20
-NO_KEY = "none"  # given explicitly, or an SDK would look for a key of its own
+NO_KEY = "none"  # a placeholder, so that an SDK does not look for a key in the environment
 
 H = TypeVar("H")
 Send = Callable[[set[str]], Awaitable[None]]
@@ -31,36 +31,38 @@ _loop: asyncio.AbstractEventLoop | None = None
 _loop_lock = threading.Lock()
 
 
-async def _note_response(response: Any) -> None:
+async def _record_response(response: Any) -> None:
     _responses.get().append(response)
 
 
 def http_options() -> dict[str, Any]:
-    """For an SDK's HTTP client. The turn's timeout is ours to keep, and we watch each response."""
-    return {"timeout": None, "event_hooks": {"response": [_note_response]}}
+    """Return the options for an SDK's HTTP client: no timeout, as we keep our own, and a response hook."""
+    return {"timeout": None, "event_hooks": {"response": [_record_response]}}
 
 
 def shared_http(make: Callable[..., H]) -> Callable[[], H]:
-    """One HTTP client for an SDK, made at import: so once in the fork server, and not in each seat.
+    """Create an SDK's HTTP client now, and return a function that gives it.
 
-    Its certificates, and what it imports on first use, take a tenth of a second. It opens no connection yet.
+    Call this at import, so that it runs once in the fork server and not in each seat. Loading certificates
+    and lazy imports takes a tenth of a second. No connection is opened yet.
     """
     http = functools.cache(lambda: make(**http_options()))
-    with contextlib.suppress(Exception):  # such as a malformed proxy: the first call meets it, and reports it
+    with contextlib.suppress(Exception):  # such as a malformed proxy, which the first call will report
         http()
         importlib.import_module("anyio._backends._asyncio")
     return http
 
 
 def api_key(turn: Turn) -> str:
+    """Return the turn's API key, or a placeholder if the provider needs none."""
     return turn.env.get(turn.provider.api_key_env or "", "").strip() or NO_KEY
 
 
 def exchange(turn: Turn, stream: Stream, send: Send, optional: Mapping[str, str]) -> None:
-    """Run `send(rejected)`, which leaves out the options named in `rejected`.
+    """Run `send(rejected)` to its end. `send` makes the request without the options named in `rejected`.
 
-    `optional` maps an option to a pattern that its rejection matches. A rejected request costs nothing,
-    so it is sent again within the same attempt.
+    `optional` maps each option that a model may refuse to a pattern that matches the server's refusal. A
+    refused request costs nothing, so it is sent again without that option, within the same attempt.
     """
     responses: list[Any] = []
     future = asyncio.run_coroutine_threadsafe(_negotiate(turn, send, optional, responses), _shared_loop())
@@ -80,6 +82,7 @@ def exchange(turn: Turn, stream: Stream, send: Send, optional: Mapping[str, str]
 
 
 async def _negotiate(turn: Turn, send: Send, optional: Mapping[str, str], responses: list[Any]) -> None:
+    """Send the request, dropping one refused option at a time, and remember them for this model."""
     _responses.set(responses)
     known = _rejected.setdefault((turn.provider.sdk, turn.provider.address, turn.model), set())
     rejected = set(known)
@@ -91,16 +94,19 @@ async def _negotiate(turn: Turn, send: Send, optional: Mapping[str, str], respon
             return
         except ProviderError:
             raise
-        except Exception as error:  # each SDK has its own tree, and a malformed reply can raise anything
+        except (
+            Exception
+        ) as error:  # each SDK has its own exceptions, and a malformed reply can raise anything
             response = responses[-1] if responses else None
-            blamed = [name for name, sign in optional.items() if re.search(sign, str(error), re.IGNORECASE)]
-            untried = [name for name in blamed if name not in rejected]
+            named = [name for name in optional if re.search(optional[name], str(error), re.IGNORECASE)]
+            untried = [name for name in named if name not in rejected]
             if not (untried and response is not None and response.status_code in (400, 422)):
                 raise _failure(turn, error, response) from None
             rejected.add(untried[0])
 
 
 def _failure(turn: Turn, error: Exception, response: Any) -> ProviderError:
+    """Classify an SDK's exception. `response` is None if the server was never reached."""
     message = str(error) or type(error).__name__
     if response is None:
         where = turn.provider.shown_address or "the provider"

@@ -1,4 +1,4 @@
-"""Google's Gemini API."""
+"""The backend for Google's Gemini API."""
 
 import functools
 from pathlib import Path
@@ -31,6 +31,8 @@ def _client(base_url: str | None, key: str) -> genai.Client:
 
 
 def answer(turn: Turn, folder: Path, stream: Stream) -> None:
+    """Send the turn's prompt, and put the reply into `stream` as it arrives."""
+
     async def send(rejected: set[str]) -> None:
         models, finish = _client(turn.provider.base_url, api_key(turn)).aio.models, None
         config = _config(turn, rejected)

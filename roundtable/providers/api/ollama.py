@@ -1,4 +1,4 @@
-"""An Ollama server, through its own API."""
+"""The backend for an Ollama server, through Ollama's own API."""
 
 import functools
 from pathlib import Path
@@ -21,6 +21,8 @@ def _client(address: str, key: str) -> ollama.AsyncClient:
 
 
 def answer(turn: Turn, folder: Path, stream: Stream) -> None:
+    """Send the turn's prompt, and put the reply into `stream` as it arrives."""
+
     async def send(rejected: set[str]) -> None:
         options = ollama.Options(
             temperature=None if "temperature" in rejected else turn.agent.temperature,
@@ -46,6 +48,9 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
 
 
 def _window(turn: Turn) -> int:
-    """Ollama silently cuts a prompt to its window. Powers of two, because each new size reloads the model."""
+    """Return a context window that fits the prompt, since Ollama silently cuts a prompt that is too long.
+
+    It is a power of two, because each new size makes Ollama reload the model.
+    """
     needed = len(turn.text) // 3 + turn.agent.max_tokens
     return max(SMALLEST_WINDOW, 1 << needed.bit_length())

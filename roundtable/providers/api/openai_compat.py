@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions, and the many servers that speak it."""
+"""The backend for OpenAI's Chat Completions API, and for the many servers that are compatible with it."""
 
 import functools
 import json
@@ -33,6 +33,8 @@ def _client(base_url: str | None, key: str) -> openai.AsyncOpenAI:
 
 
 def answer(turn: Turn, folder: Path, stream: Stream) -> None:
+    """Send the turn's prompt, and put the reply into `stream` as it arrives."""
+
     async def send(rejected: set[str]) -> None:
         finish, refused = None, ""
         async for chunk in _chunks(_client(turn.provider.base_url, api_key(turn)), _request(turn, rejected)):
@@ -71,7 +73,7 @@ def _request(turn: Turn, rejected: set[str]) -> dict[str, Any]:
 
 
 async def _chunks(client: openai.AsyncOpenAI, request: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
-    """Untyped, because the SDK's models cost more time than the rest of a call, and we read few fields."""
+    """Yield the reply's chunks as plain dicts. Building the SDK's typed models would dominate the call."""
     events = await client.post(
         "/chat/completions",
         body=request,

@@ -1,1 +1,1 @@
-"""Providers that are programs: the agent CLIs, one file each, and `generic` for any other."""
+"""The agent CLIs. Each has a module of its own name, whose `CLI` is a subclass of `base.AgentCli`."""

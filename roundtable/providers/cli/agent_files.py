@@ -1,4 +1,4 @@
-"""Reading the files that define a CLI's own agents. One that is broken or odd counts as absent."""
+"""Reads the files that define a CLI's named agents. A file that cannot be read or parsed is skipped."""
 
 import contextlib
 import itertools
@@ -27,6 +27,7 @@ _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])", re.DOTALL)
 
 
 def text_of(path: Path) -> str | None:
+    """Return a regular file's text, or None if it is missing, unreadable or too large."""
     with contextlib.suppress(ConfigError, OSError, ValueError):
         if path.is_file():  # opening a pipe would block
             return read_text(path, MAX_FILE_BYTES)
@@ -34,30 +35,35 @@ def text_of(path: Path) -> str | None:
 
 
 def mapping(value: object) -> dict[str, Any]:
+    """Return `value` with its keys as strings if it is a dict, and otherwise an empty dict."""
     return {str(key): item for key, item in value.items()} if isinstance(value, dict) else {}
 
 
 def is_name(value: object) -> bool:
-    """Not mistaken for a flag, nor for the `{env:...}` that OpenCode expands."""
+    """Return whether `value` is safe as a name: neither a flag, nor an `{env:...}` for OpenCode to expand."""
     return isinstance(value, str) and value.isprintable() and bool(_NAME.fullmatch(value))
 
 
 def parse_jsonc(text: str | None) -> dict[str, Any]:
-    """A JSON object that may have comments and trailing commas."""
+    """Parse a JSON object that may have comments and trailing commas. Anything else gives an empty dict."""
     with contextlib.suppress(ValueError, RecursionError):
         return mapping(json.loads(_TRAILING_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text or ""))))
     return {}
 
 
 def project_folders(project: Path) -> list[Path]:
-    """From the repository's root down to `project`, so that the nearest comes last."""
+    """Return the folders from the repository's root down to `project`, so that the nearest comes last."""
     upwards = [project.absolute(), *project.absolute().parents]
     root = next((n for n, folder in enumerate(upwards) if os.path.lexists(folder / ".git")), 0)
     return upwards[root::-1]
 
 
 def markdown_agents(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each file's path below `folder`, without `.md`; and its front matter, with the body as `prompt`."""
+    """Yield the name and fields of each Markdown agent in `folder`.
+
+    The name is the file's path below `folder` without `.md`. The fields are its front matter, with the body
+    as `prompt`.
+    """
     for path in _markdown_files(folder):
         if (text := text_of(path)) is None:
             continue
@@ -81,10 +87,10 @@ def _markdown_files(folder: Path) -> Iterator[Path]:
 def _front_matter(source: str) -> dict[str, Any] | None:
     if len(source) > MAX_FRONT_MATTER_CHARS:
         return None
-    # The CLIs forgive a description with ": " in it, which YAML does not.
+    # The CLIs accept a description with ": " in it, although it is not valid YAML.
     quoted = _PROSE_FIELD.sub(lambda found: f"{found[1]}: {json.dumps(found[2])}", source)
     for attempt in (source, quoted):
-        with contextlib.suppress(Exception):  # PyYAML lets many kinds out, for a bad date or tag
+        with contextlib.suppress(Exception):  # PyYAML raises many types for a bad date or tag
             return mapping(yaml.load(attempt, _FrontMatterLoader))
     return None
 

@@ -1,36 +1,37 @@
-"""Google's Antigravity CLI. Written from its documents alone: it has not been run."""
+"""The backend for Google's Antigravity CLI. It follows the CLI's documentation, and has not been run."""
 
 import contextlib
 import json
 import math
 from typing import Any
 
-from roundtable.providers.cli.base import AgentCli, CliError
+from roundtable.providers.cli.base import AgentCli
+from roundtable.providers.cli.errors import CliError
 from roundtable.providers.process import Exit
 
 ERROR_MARK = "AGY_ERROR:"
 
 
 class Agy(AgentCli):
-    install = "see Google's Antigravity CLI install page"
-    login = "run `agy` and sign in"
-    settings = r"AGY_\w+"
-    keys = "(GEMINI|GOOGLE)_API_KEY"
-    key = "GEMINI_API_KEY"
+    """One call to `agy`, with stream-json input and output."""
+
+    install_hint = "see Google's Antigravity CLI install page"
+    login_hint = "run `agy` and sign in"
+    settings_pattern = r"AGY_\w+"
+    keys_pattern = "(GEMINI|GOOGLE)_API_KEY"
     hosts = ("generativelanguage.googleapis.com",)
-    resume_flag = "--conversation"
-    enforces_read_only = False  # it has no such mode, nor one without tools
+    enforces_read_only = False  # it has no read-only mode, and no mode without tools
 
     def arguments(self) -> list[str]:
         turn = self.turn
         folders = [] if turn.mode == "answer" else [self.folder]
         if turn.mcp:  # there is no flag, but it reads this file from any folder that it is given
             server = {"serverUrl": turn.mcp.url, "headers": {"Authorization": f"Bearer {turn.mcp.token}"}}
-            self.file(".agents/mcp_config.json", json.dumps({"mcpServers": {turn.mcp.name: server}}))
+            self.write_file(".agents/mcp_config.json", json.dumps({"mcpServers": {turn.mcp.name: server}}))
             folders.append(self.scratch)
         return [
             *("--input-format", "stream-json", "--output-format", "stream-json", "--disable-slash-commands"),
-            *("--print-timeout", f"{math.ceil(turn.agent.timeout_s / 60) + 1}m"),  # so that ours comes first
+            *("--print-timeout", f"{math.ceil(turn.agent.timeout_s / 60) + 1}m"),  # later than our timeout
             *(word for folder in folders for word in ("--add-dir", str(folder))),
             *(["--dangerously-skip-permissions"] if turn.mode == "agent" else ()),
             *self.option("--model", turn.model),
@@ -60,24 +61,24 @@ class Agy(AgentCli):
             self.turn.mode == "agent" and result.get("denied_actions")
         )
         if result.get("status") != "SUCCESS":
-            self.complaint = CliError(str(result.get("error") or result.get("status")))
+            self.error = CliError(str(result.get("error") or result.get("status")))
         elif unfinished and structured is None:
-            self.complaint = CliError(f"its answer is incomplete: {unfinished}", kind="invalid_output")
+            self.error = CliError(f"its answer is incomplete: {unfinished}", kind="invalid_output")
         elif self.stream.text.strip():
             self.finish()
         usage = result.get("usage") or {}
         prompt, cached = usage.get("input_tokens", 0), usage.get("cache_read_tokens", 0)
         output = max(usage.get("output_tokens", 0), usage.get("total_tokens", 0) - prompt - cached)
-        self.stream.set_usage(*self.new_tokens((prompt, output, cached)))
+        self.stream.set_usage(*self.session.new_tokens((prompt, output, cached)))
 
     def on_exit(self, ended: Exit) -> None:
         with contextlib.suppress(ValueError, LookupError, TypeError):
             error = json.loads(ended.stderr.rpartition(ERROR_MARK)[2].splitlines()[0])
             message = f"{error['status']}: {error.get('short_error')}"
-            self.complaint = CliError(message, status=None if error.get("retryable") else 400)
-        # It can call an exhausted quota retryable, with the reset days away.
-        if self.complaint and "RESOURCE_EXHAUSTED" in self.complaint.message:
-            self.complaint = self.complaint._replace(kind="usage_limit")
+            self.error = CliError(message, status=None if error.get("retryable") else 400)
+        # It may mark an exhausted quota as retryable even when the reset is days away.
+        if self.error and "RESOURCE_EXHAUSTED" in self.error.message:
+            self.error = self.error._replace(kind="usage_limit")
 
 
 CLI = Agy

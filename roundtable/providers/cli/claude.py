@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""The backend for Claude Code."""
 
 import json
 from collections.abc import Mapping
@@ -28,12 +28,15 @@ PERMISSION_MODES = {"read": "dontAsk", "agent": "acceptEdits"}  # --dangerously-
 
 
 class Claude(MessagesStreamCli):
-    install = "npm install -g @anthropic-ai/claude-code"
-    login = "run `claude auth login`"
+    """One call to `claude -p`."""
+
+    install_hint = "npm install -g @anthropic-ai/claude-code"
+    login_hint = "run `claude auth login`"
     login_check = ("auth", "status")
-    settings = r"ANTHROPIC_\w+|CLAUDE_CONFIG_DIR|CLAUDE_CODE_(OAUTH_TOKEN|(USE|SKIP|DISABLE|MAX)_\w+)"
-    keys = r"ANTHROPIC_\w*(KEY|TOKEN)"
-    token, key = "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY"
+    settings_pattern = r"ANTHROPIC_\w+|CLAUDE_CONFIG_DIR|CLAUDE_CODE_(OAUTH_TOKEN|(USE|SKIP|DISABLE|MAX)_\w+)"
+    keys_pattern = r"ANTHROPIC_\w*(KEY|TOKEN)"
+    host_only_pattern = "CLAUDE_CONFIG_DIR|GOOGLE_APPLICATION_CREDENTIALS"
+    token_variable = "CLAUDE_CODE_OAUTH_TOKEN"
     hosts = ("api.anthropic.com", "platform.claude.com")
     separate_login = Login(
         ("auth", "login"), ".claude/.credentials.json", folder_variable="CLAUDE_SECURESTORAGE_CONFIG_DIR"
@@ -42,7 +45,7 @@ class Claude(MessagesStreamCli):
 
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
-        """On a cloud's models, that cloud's variables are its login."""
+        """Add a cloud's variables if the user runs Claude on Bedrock or Vertex, since they are its login."""
         clouds = "|".join(pattern for switch, pattern in CLOUDS.items() if env.get(switch))
         return super().environment(provider, env) | basic_environment(env, also=clouds)
 
@@ -57,8 +60,8 @@ class Claude(MessagesStreamCli):
 
     def arguments(self) -> list[str]:
         turn = self.turn
-        self.env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@name` in a prompt inlines that file
-        # Its ten retries take minutes. A few are worth it only where a failure would lose many turns.
+        self.env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # otherwise `@name` in a prompt inlines that file
+        # Its default of ten retries takes minutes. Allow a few only where a failure would lose much work.
         self.env.setdefault("CLAUDE_CODE_MAX_RETRIES", "0" if turn.mode == "answer" else "3")
         if turn.named_agent:
             tools, allowed = self._as_named_agent(turn.named_agent)
@@ -83,29 +86,36 @@ class Claude(MessagesStreamCli):
             *self.option("--model", turn.model),
             *self.option("--effort", turn.effort),
             *self.option("--json-schema", turn.reply_schema and json.dumps(turn.reply_schema)),
-            # It tells its cost only at the end, so without a price only it can stop at the cap.
+            # It reports its cost only at the end, so without a price it must enforce the cap itself.
             *self.option("--max-budget-usd", not turn.price and self.stream.allowance.cost_usd),
             *self.option("--max-turns", turn.max_turns),
         ]
 
     def cost_of(self, result: dict[str, Any]) -> float:
-        """It is the whole session's, unless the earlier part was lost. Its tokens by model tell which."""
+        """Return the cost of this call alone.
+
+        Claude Code reports the whole session's cost, unless it has lost the earlier part. In that case its
+        token counts by model add up to this call's tokens.
+        """
         total = super().cost_of(result)
-        new = self.new_cost(total)
+        new = self.session.new_cost(total)
         by_model = [each.get("outputTokens", 0) for each in (result.get("modelUsage") or {}).values()]
         return total if by_model and sum(by_model) == result["usage"]["output_tokens"] else new
 
     def _as_named_agent(self, named: NamedAgent) -> tuple[list[str], list[str]]:
-        """Its flags, and the rules to approve. It runs from a copy, which outranks the agent's own file."""
+        """Return the flags that run a named agent, and the tool rules to approve in advance.
+
+        The agent runs from a filtered copy of its definition, which takes precedence over its own file.
+        """
         agent = find_agents(self.agents_env, named.project)[named.name]
         rules = agent.rules_for(NAMED_AGENTS_TOOLS[self.turn.mode])
         flags = [
-            *("--agents", self.file("agents.json", json.dumps({named.name: agent.definition}))),
+            *("--agents", self.write_file("agents.json", json.dumps({named.name: agent.definition}))),
             *("--agent", named.name),
             *("--tools", ",".join(dict.fromkeys(map(tool_of, rules)))),
             *self.option("--disallowedTools", ",".join(agent.denied)),
         ]
-        # File tools need no approval in the workspace, and one would open the rest of the disk to them.
+        # File tools need no approval in the workspace, and approving them would open the whole disk.
         return flags, [rule for rule in rules if tool_of(rule) in ("Bash", *WEB_TOOLS)]
 
 

@@ -1,4 +1,4 @@
-"""Claude Code's own agents: where they are defined, and what of a definition a seat may keep."""
+"""Finds Claude Code's named agents, and keeps only the parts of a definition that are safe for a seat."""
 
 import re
 from collections.abc import Mapping
@@ -12,22 +12,26 @@ _TOOL_RULE = re.compile(r"[\w*][\w*-]*(?:\([^()\0]*\))?", re.ASCII)  # Read, or 
 
 
 class ClaudeAgent(NamedTuple):
+    """A named agent's definition, with its rules for allowed and denied tools."""
+
     definition: dict[str, str]  # for --agents: no hooks, servers, skills, memory or permission mode
     allowed: list[str] | None  # None stands for every tool
     denied: list[str]
 
     def rules_for(self, tools: list[str]) -> list[str]:
-        """Its allow rules for those tools."""
+        """Return the agent's allow rules that concern these tools."""
         if self.allowed is None:
             return tools
         return [rule for rule in self.allowed if tool_of(rule) in tools]
 
 
 def tool_of(rule: str) -> str:
+    """Return the tool that a rule is about, such as `Bash` for `Bash(git log:*)`."""
     return rule.partition("(")[0]
 
 
 def find_agents(env: Mapping[str, str], project: Path) -> dict[str, ClaudeAgent]:
+    """Return the user's and the project's agents by name. The definition nearest to `project` wins."""
     users = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", "/"), ".claude"))
     return {
         fields["name"]: _agent(fields)
@@ -38,7 +42,7 @@ def find_agents(env: Mapping[str, str], project: Path) -> dict[str, ClaudeAgent]
 
 
 def _agent(fields: dict[str, Any]) -> ClaudeAgent:
-    # --agents takes neither of these empty.
+    # --agents rejects an empty description or prompt.
     definition = {key: fields[key] or fields["name"] for key in ("description", "prompt")}
     if is_name(fields.get("model")):
         definition["model"] = fields["model"]

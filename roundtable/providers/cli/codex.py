@@ -1,9 +1,10 @@
-"""Codex."""
+"""The backend for OpenAI's Codex CLI."""
 
 import json
 from typing import Any
 
-from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, CliError
+from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
+from roundtable.providers.cli.errors import CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import Exit
 
@@ -12,15 +13,17 @@ NO_TOOLS = ["--disable", "shell_tool", "--disable", "multi_agent", "--disable", 
 
 
 class Codex(AgentCli):
-    install = "npm install -g @openai/codex"
-    login = "run `codex login`"
+    """One call to `codex exec`."""
+
+    install_hint = "npm install -g @openai/codex"
+    login_hint = "run `codex login`"
     login_check = ("login", "status")
-    settings = "CODEX_(HOME|CA_CERTIFICATE|ACCESS_TOKEN)|OPENAI_BASE_URL"
-    keys = r"(?!ANTHROPIC|XAI|GROK|GEMINI|GOOGLE)\w+_API_KEY"
-    token, key = "CODEX_ACCESS_TOKEN", "OPENAI_API_KEY"
+    settings_pattern = "CODEX_(HOME|CA_CERTIFICATE|ACCESS_TOKEN)|OPENAI_BASE_URL"
+    keys_pattern = r"(?!ANTHROPIC|XAI|GROK|GEMINI|GOOGLE)\w+_API_KEY"
+    host_only_pattern = "CODEX_HOME"
+    token_variable = "CODEX_ACCESS_TOKEN"
     hosts = ("api.openai.com", "chatgpt.com", "auth.openai.com")
     separate_login = Login(("login",), ".codex/auth.json")
-    resume_flag = "resume"
 
     def arguments(self) -> list[str]:
         turn = self.turn
@@ -39,49 +42,53 @@ class Codex(AgentCli):
                 "default_tools_approval_mode": "approve",
             }
             config |= {f"mcp_servers.{turn.mcp.name}.{key}": value for key, value in server.items()}
-        schema = turn.reply_schema and self.file("schema.json", json.dumps(turn.reply_schema))
-        return [  # with no prompt among them, it reads stdin
+        schema = turn.reply_schema and self.write_file("schema.json", json.dumps(turn.reply_schema))
+        return [  # with no prompt in its arguments, it reads stdin
             *("exec", "--json", "--skip-git-repo-check"),
-            *("--disable", "unbounded_connection_retries"),  # or it waits for the network for ever
-            *("-s", self._confinement()),
-            *(() if turn.mode == "agent" else self._distrust()),
+            *("--disable", "unbounded_connection_retries"),  # otherwise it retries for ever
+            *("-s", self._sandbox_mode()),
+            *(() if turn.mode == "agent" else self._untrusted_flags()),
             *(NO_TOOLS if turn.mode == "answer" else ()),
             *(word for key, value in config.items() for word in ("-c", f"{key}={json.dumps(value)}")),
             *self.option("-m", turn.model),
             *self.option("--output-schema", schema),
         ]
 
-    def _confinement(self) -> str:
-        """Its own sandbox cannot start inside ours, where the mounts keep it to the mode."""
+    def _sandbox_mode(self) -> str:
+        """Return the mode for Codex's own sandbox. That cannot start inside ours, whose mounts do its job."""
         if self.is_sandboxed and self.turn.mode != "answer":
             return "danger-full-access"
         return "workspace-write" if self.turn.mode == "agent" else "read-only"
 
-    def _distrust(self) -> list[str]:
-        """A trusted repository's servers, and any command that a rule allows, run outside the sandbox."""
+    def _untrusted_flags(self) -> list[str]:
+        """Return the flags that mark the repository as untrusted and ignore its rules.
+
+        Otherwise the repository's MCP servers, and any command that a rule allows, run outside Codex's
+        sandbox.
+        """
         folder = json.dumps(str(self.folder.resolve()), ensure_ascii=False)
         return ["--ignore-rules", "-c", f'projects={{{folder}={{trust_level="untrusted"}}}}']
 
     def on_event(self, event: dict[str, Any]) -> None:
-        """`error` events can be mere warnings, so only the turn's end decides."""
+        """Handle one event. `error` events can be mere warnings, so only `turn.failed` is a failure."""
         match event:
             case {"type": "thread.started", "thread_id": str(thread)}:
                 self.stream.session_id = thread
             case {"type": "item.completed", "item": dict(item)}:
                 self._on_item(item)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
-                self.complaint = CliError(message)
+                self.error = CliError(message)
             case {"type": "turn.completed"}:
                 self.finish()
                 usage = event.get("usage") or {}
                 cached = usage.get("cached_input_tokens", 0)
                 totals = usage.get("input_tokens", 0) - cached, usage.get("output_tokens", 0), cached
-                self.stream.set_usage(*self.new_tokens(totals))
+                self.stream.set_usage(*self.session.new_tokens(totals))
 
     def on_exit(self, ended: Exit) -> None:
         if "input_too_large" in ended.stderr:
             problem = "the prompt exceeds the maximum length, about a million characters. Lower context_chars"
-            self.complaint = CliError(problem, kind="rejected", code="context_overflow")
+            self.error = CliError(problem, kind="rejected", code="context_overflow")
 
     def _on_item(self, item: dict[str, Any]) -> None:
         match item:

@@ -1,4 +1,4 @@
-"""Gemini CLI. Several of its knobs are only settings, so each call gets a home of its own."""
+"""The backend for Gemini CLI. Several options exist only as settings, so each call gets its own home."""
 
 import contextlib
 import json
@@ -8,7 +8,8 @@ from typing import Any
 
 from roundtable.config.provider import Provider
 from roundtable.core.text import keep_end
-from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, CliError
+from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
+from roundtable.providers.cli.errors import CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import MAX_LINE_BYTES, Exit, JsonLines
 
@@ -23,28 +24,32 @@ HTTP_STATUS_BY_EXIT = {status % 256: status for status in (400, 401, 403, 404, 4
 
 
 class Gemini(AgentCli):
-    install = "npm install -g @google/gemini-cli"
-    login = f"export {KEY}, or run `gemini` and sign in"
-    settings = r"GEMINI_(CLI_HOME|MODEL)|GOOGLE_(GEMINI_BASE_URL|CLOUD_\w+|GENAI_\w+|APPLICATION_CREDENTIALS)"
-    keys = "(GEMINI|GOOGLE)_API_KEY"
-    key = KEY
+    """One call to `gemini`."""
+
+    install_hint = "npm install -g @google/gemini-cli"
+    login_hint = f"export {KEY}, or run `gemini` and sign in"
+    settings_pattern = (
+        r"GEMINI_(CLI_HOME|MODEL)|GOOGLE_(GEMINI_BASE_URL|CLOUD_\w+|GENAI_\w+|APPLICATION_CREDENTIALS)"
+    )
+    keys_pattern = "(GEMINI|GOOGLE)_API_KEY"
+    host_only_pattern = "GEMINI_CLI_HOME|GOOGLE_APPLICATION_CREDENTIALS"
     hosts = tuple(
         f"{name}.googleapis.com" for name in ("generativelanguage", "cloudcode-pa", "oauth2", "www")
     )
     separate_login = Login(
         (), ".gemini/oauth_creds.json", home_is_scratch=True, hint="Sign in with Google, then type /quit"
     )
-    resume_flag = "--resume"
 
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
-        """With no login to bill instead, it gets its key unasked."""
+        """Pass the key even without `use_api_key` if the user has no other login that could be billed."""
         return super().environment(provider, env) | (
             {KEY: env[KEY]} if KEY in env and not _users_auth(env) else {}
         )
 
     @classmethod
     def sandbox_environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        """Pass the key only with `use_api_key`, since the host's login says nothing about the sandbox's."""
         return super().environment(provider, env)
 
     @classmethod
@@ -52,14 +57,14 @@ class Gemini(AgentCli):
         return bool(env.get(KEY) or _users_auth(env))
 
     def arguments(self) -> list[str]:
-        self.file(".gemini/settings.json", json.dumps(self._settings()))
+        self.write_file(".gemini/settings.json", json.dumps(self._settings()))
         for name in () if self.is_sandboxed else LOGIN_FILES:  # on the host, the login is the user's own
             if (original := _users_folder(self.env) / name).exists():
                 (self.scratch / ".gemini" / name).symlink_to(original)
-        if self.turn.home:  # only its sessions last; its settings are made anew for each call
+        if self.turn.home:  # keep its sessions between calls, but not its settings
             (self.turn.home / SESSIONS).mkdir(exist_ok=True)
             (self.scratch / ".gemini/tmp").symlink_to(self.turn.home / SESSIONS)
-        preload = json.dumps(self.file("blocking.cjs", BLOCKING_STDOUT), ensure_ascii=False)
+        preload = json.dumps(self.write_file("blocking.cjs", BLOCKING_STDOUT), ensure_ascii=False)
         self.env["NODE_OPTIONS"] = f"{self.env.get('NODE_OPTIONS', '')} --require {preload}"
         self.env["GEMINI_CLI_HOME"] = str(self.scratch)
         # `--approval-mode plan` is not read-only: the model can leave it.
@@ -71,9 +76,9 @@ class Gemini(AgentCli):
         turn = self.turn
         settings: dict[str, Any] = {
             "security": {"auth": self._auth()},
-            "general": {"maxAttempts": 1 if turn.mode == "answer" else 4},  # its ten take minutes
+            "general": {"maxAttempts": 1 if turn.mode == "answer" else 4},  # ten would take minutes
             "model": {"maxSessionTurns": turn.max_turns},
-            # Or `@property` inlines any file with "property" in its name, after a search for every such word.
+            # Otherwise it searches for every `@word`, and inlines any file with that word in its name.
             "context": {"fileFiltering": {"enableRecursiveFileSearch": False}},
         }
         if turn.effort and turn.model:
@@ -96,6 +101,7 @@ class Gemini(AgentCli):
         return _users_auth(self.env)
 
     def _policy(self) -> str:
+        """Write a policy file that denies every tool that the mode does not grant, and return its path."""
         rules: list[dict[str, object]] = [{"toolName": "*", "decision": "deny", "priority": 900}]
         if self.turn.mode == "read":
             rules.append({"toolName": READ_TOOLS, "decision": "allow", "priority": 950})
@@ -104,10 +110,10 @@ class Gemini(AgentCli):
                 {"mcpName": self.turn.mcp.name, "toolName": "*", "decision": "allow", "priority": 950}
             )
         tables = (["[[rule]]", *(f"{key} = {json.dumps(rule[key])}" for key in rule)] for rule in rules)
-        return self.file("policy.toml", "\n".join(line for table in tables for line in table))
+        return self.write_file("policy.toml", "\n".join(line for table in tables for line in table))
 
     def stdin(self) -> str:
-        return self.defused("\\@")
+        return self.prompt_without_mentions("\\@")
 
     def on_event(self, event: dict[str, Any]) -> None:
         self.stream.session_id = event.get("session_id") or self.stream.session_id
@@ -126,7 +132,7 @@ class Gemini(AgentCli):
                 if status == "success":
                     self.finish()
                 else:
-                    self.complaint = CliError(str((event.get("error") or {}).get("message") or status))
+                    self.error = CliError(str((event.get("error") or {}).get("message") or status))
                 stats = event["stats"]  # its output_tokens leaves out thinking
                 self.stream.set_usage(
                     stats["input"], stats["total_tokens"] - stats["input_tokens"], stats["cached"]
@@ -141,21 +147,20 @@ class Gemini(AgentCli):
 
     def on_exit(self, ended: Exit) -> None:
         self._recover_tool_outputs()
-        message = self.complaint.message if self.complaint else keep_end(ended.stderr, 500)
+        message = self.error.message if self.error else keep_end(ended.stderr, 500)
         if ended.status == OUT_OF_TURNS:
-            self.complaint = self.out_of_turns()
+            self.error = self.out_of_turns()
         elif ended.status == NO_LOGIN:
-            self.complaint = CliError(message, kind="no_login")
+            self.error = CliError(message, kind="no_login")
         elif ended.status in HTTP_STATUS_BY_EXIT:
-            self.complaint = CliError(message, HTTP_STATUS_BY_EXIT[ended.status])
+            self.error = CliError(message, HTTP_STATUS_BY_EXIT[ended.status])
 
     def _recover_tool_outputs(self) -> None:
-        """It prints nothing of what it reads or finds, but its record of the session has that."""
+        """Fill in the output of read and search tools from the session's record, as the CLI prints none."""
         for record in self.scratch.glob(".gemini/tmp/*/chats/*.jsonl"):
             with contextlib.suppress(OSError):
-                if (
-                    record.is_file() and record.stat().st_size < MAX_LINE_BYTES
-                ):  # a seat can put anything there
+                # A seat can put anything there, such as a pipe or a huge file.
+                if record.is_file() and record.stat().st_size < MAX_LINE_BYTES:
                     JsonLines(self._on_recorded).feed(record.read_bytes())
 
     def _on_recorded(self, message: dict[str, Any]) -> None:
@@ -172,7 +177,7 @@ def _users_folder(env: Mapping[str, str]) -> Path:
 
 
 def _users_auth(env: Mapping[str, str]) -> dict[str, Any]:
-    """How the user has signed in, unless that is by key."""
+    """Return the `auth` settings of the user's own sign-in. They are empty if it has none, or uses a key."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         settings = json.loads((_users_folder(env) / "settings.json").read_bytes())
         auth: dict[str, Any] = settings["security"]["auth"]

@@ -1,4 +1,4 @@
-"""Any program that takes a prompt on stdin and answers on stdout."""
+"""The backend for any program that takes a prompt on stdin and answers on stdout."""
 
 import codecs
 import time
@@ -11,10 +11,12 @@ from roundtable.providers.failures import ProviderError, classify, failure_code,
 
 
 class Generic(AgentCli):
-    install = "install it"
-    login = "see the program's own manual"
-    settings = ""
-    keys = r"\w+_API_KEY"
+    """One call to the provider's own `command`. Its output is plain text, and its exit status decides."""
+
+    install_hint = "install it"
+    login_hint = "see the program's own manual"
+    settings_pattern = ""
+    keys_pattern = r"\w+_API_KEY"
     enforces_read_only = False
 
     @classmethod
@@ -28,7 +30,7 @@ class Generic(AgentCli):
         if turn.mcp:
             self.env["ROUNDTABLE_MCP_URL"] = turn.mcp.url
         decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
-        ended = self.converse(argv, lambda chunk: stream.add_text(decode(chunk)))
+        ended = self.run_cli(argv, lambda chunk: stream.add_text(decode(chunk)))
         if ended.status:
             wait_s = retry_after({}, ended.stderr)
             kind, retry_at = classify(None, ended.stderr, wait_s), wait_s and time.time() + wait_s

@@ -1,4 +1,4 @@
-"""Grok."""
+"""The backend for xAI's Grok CLI."""
 
 import contextlib
 import json
@@ -6,24 +6,32 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from roundtable.providers.cli.base import CliError
+from roundtable.providers.cli.errors import CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.messages_stream import MessagesStreamCli
 from roundtable.providers.process import Exit
 
-MCP_TOOLS = ["search_tool", "use_tool"]  # its way to every MCP tool
+MCP_TOOLS = ["search_tool", "use_tool"]  # it reaches every MCP tool through these
 ZERO_WIDTH_SPACE = "\u200b"
 
 
 class Grok(MessagesStreamCli):
-    install = "npm install -g @xai-official/grok"
-    login = "run `grok login`"
-    settings = r"GROK_(?!AGENT$|SESSION_ID$)\w+"
-    keys = r"(?!ANTHROPIC|OPENAI|CODEX|GEMINI|GOOGLE)\w+_API_KEY"
-    key = "XAI_API_KEY"
+    """One call to `grok`."""
+
+    install_hint = "npm install -g @xai-official/grok"
+    login_hint = "run `grok login`"
+    settings_pattern = r"GROK_(?!AGENT$|SESSION_ID$)\w+"
+    keys_pattern = r"(?!ANTHROPIC|OPENAI|CODEX|GEMINI|GOOGLE)\w+_API_KEY"
+    host_only_pattern = "GROK_(HOME|AUTH|AUTH_PATH|CONFIG_PATH)"
     hosts = ("api.x.ai", "cli-chat-proxy.grok.com", "auth.x.ai")
     separate_login = Login(("login",), ".grok/auth.json", file_variable="GROK_AUTH_PATH")
-    runs_from = (".grok", ".claude", ".cursor", ".mcp.json", ".envrc")  # once the user has trusted the folder
+    hook_files = (
+        ".grok",
+        ".claude",
+        ".cursor",
+        ".mcp.json",
+        ".envrc",
+    )  # run in a trusted folder
 
     @classmethod
     def has_login(cls, env: Mapping[str, str]) -> bool:
@@ -33,17 +41,17 @@ class Grok(MessagesStreamCli):
     def arguments(self) -> list[str]:
         turn = self.turn
         self.env = self._defaults() | self.env
-        barred = ["Agent", *([] if turn.mcp else MCP_TOOLS)]
+        denied = ["Agent", *([] if turn.mcp else MCP_TOOLS)]
         modes = {
-            # `--tools ""` leaves every tool on, so one is allowed and then barred.
-            "answer": ["--tools", "read_file", "--disallowed-tools", ",".join(["read_file", *barred])],
-            "read": ["--tools", "read_file,grep,list_dir", "--disallowed-tools", ",".join(barred)],
+            # `--tools ""` leaves every tool on, so one is allowed and then denied.
+            "answer": ["--tools", "read_file", "--disallowed-tools", ",".join(["read_file", *denied])],
+            "read": ["--tools", "read_file,grep,list_dir", "--disallowed-tools", ",".join(denied)],
             "agent": ["--always-approve"],
         }
         return [
             *("--prompt-file", "/dev/stdin", "--no-auto-update"),
             *("--output-format", "streaming-messages-json"),
-            "--verbatim",  # or a long prompt silently loses its middle
+            "--verbatim",  # otherwise a long prompt silently loses its middle
             *modes[turn.mode],
             *self._mcp(),
             *self.option("-m", turn.model),
@@ -53,19 +61,21 @@ class Grok(MessagesStreamCli):
         ]
 
     def _defaults(self) -> dict[str, str]:
+        """Return the variables that we set unless the user has set them."""
         env = {
             "GROK_CLAUDE_MCPS_ENABLED": "false",
             "GROK_CURSOR_MCPS_ENABLED": "false",
             "GROK_TURN_SUMMARY": "false",  # a model call that its usage leaves out
-            # Left alone, it retries in silence for many minutes.
+            # By default it retries silently for many minutes.
             "GROK_MAX_RETRIES": "0" if self.turn.mode == "answer" else "4",
             "GROK_TURN_TRANSIENT_RETRY": "false",
         }
-        # And it sits out a 429's retry-after. As a file, this yields to either of the user's own overlays.
+        # It would also wait out a 429's retry-after. An overlay of the user's own overrides this file.
         overlay = json.dumps({"models": {"rate_limit_retry_threshold": 1}})
-        return env | {"GROK_CONFIG_PATH": self.file("overlay.json", overlay)}
+        return env | {"GROK_CONFIG_PATH": self.write_file("overlay.json", overlay)}
 
     def _mcp(self) -> list[str]:
+        """Return the flags that give it our MCP server, which it accepts only in an agent file."""
         if not (mcp := self.turn.mcp):
             return []
         header = {"name": "Authorization", "value": f"Bearer {mcp.token}"}
@@ -75,20 +85,20 @@ class Grok(MessagesStreamCli):
         )
         return [
             "--agent",
-            self.file("seat.md", f"---\n{front_matter}\n---\n"),
+            self.write_file("seat.md", f"---\n{front_matter}\n---\n"),
             "--allow",
             f"MCPTool({mcp.name}__*)",
-            # The server from `mcp config`. A call that is neither allowed nor denied ends the run.
+            # Deny the server from `mcp config`: a call that is neither allowed nor denied ends the run.
             *self.option("--deny", mcp.name != "roundtable" and "MCPTool(roundtable__*)"),
         ]
 
     def stdin(self) -> str:
-        return self.defused(f"@{ZERO_WIDTH_SPACE}")
+        return self.prompt_without_mentions(f"@{ZERO_WIDTH_SPACE}")
 
     def on_event(self, event: dict[str, Any]) -> None:
         match event:
             case {"type": "error", "message": str(message)}:
-                self.complaint = CliError(message)
+                self.error = CliError(message)
             case {"stopReason": reason, "sessionId": session}:  # extra_args chose --output-format json
                 result = {
                     "type": "result",
@@ -111,11 +121,11 @@ class Grok(MessagesStreamCli):
 
     def on_exit(self, ended: Exit) -> None:
         if "max turns reached" in ended.stderr:
-            self.complaint = self.out_of_turns()
+            self.error = self.out_of_turns()
 
 
 def _shown_to_the_model(result: object) -> object:
-    """It prints each tool's own record, where output can be a list of bytes."""
+    """Return the text that the model saw, from the record that Grok prints for a tool's result."""
     match result:
         case {"output_for_prompt": text} | {"tool_output_for_prompt": text} | {"content": text}:
             return text
@@ -123,7 +133,7 @@ def _shown_to_the_model(result: object) -> object:
             return bytes(stdout + stderr).decode(errors="replace")
         case {"type": "MCP", "output": dict(outcome)}:
             return list(outcome.values())
-        case dict(record) if "type" in record and len(record) == 2:  # beside FileContent, say
+        case dict(record) if "type" in record and len(record) == 2:  # a wrapper, such as FileContent
             return _shown_to_the_model(next(record[key] for key in record if key != "type"))
         case dict():
             return json.dumps(result, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Where a CLI's call runs: its sandbox, and the folders, variables, hosts and login that it has there."""
+"""Prepares the place where a CLI's call runs: its sandbox, folders, variables, allowed hosts and login."""
 
 import contextlib
 import re
@@ -8,17 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from roundtable.providers.cli.logins import Login
-from roundtable.providers.process import Runner
+from roundtable.providers.cli.profile import CliProfile
+from roundtable.providers.process import RunProgram
 from roundtable.providers.turn import Turn
 from roundtable.sandbox import open_sandbox
 from roundtable.sandbox.config import Access
 
-# These lead to the user's own files, login or network, none of which a sandbox has.
-_OF_THE_HOST = re.compile(
+# These lead to the user's own files, login or network, which a sandbox lacks. Each CLI adds its own.
+_HOST_ONLY = (
     r"HOME|SHELL|TMPDIR|XDG_\w+|DBUS_\w+|(?i:\w+_PROXY)|SSL_CERT_\w+|\w+_CA_(BUNDLE|CERTS|CERTIFICATE)"
-    r"|(DY)?LD_LIBRARY_PATH|(CODEX|GEMINI_CLI|GROK)_HOME|(CLAUDE|OPENCODE)_CONFIG(_DIR)?"
-    r"|GROK_(AUTH|AUTH_PATH|CONFIG_PATH)|GOOGLE_APPLICATION_CREDENTIALS"
+    r"|(DY)?LD_LIBRARY_PATH"
 )
 _BASE_URL = re.compile(
     r"(?:base[_-]?url|api[_-]base|endpoint)\w{0,30}\W{1,6}(https?://[^\s\"'\\,}]+)", re.IGNORECASE
@@ -27,17 +26,20 @@ _BASE_URL = re.compile(
 
 @dataclass(frozen=True)
 class LaunchEnv:
-    turn: Turn  # with the variables and the table's address as they are in there
-    users_env: Mapping[str, str]
-    scratch: Path
-    run: Runner
-    launcher: Sequence[str] = ()
+    """All that is needed to start a CLI, on the host or in an open sandbox."""
+
+    turn: Turn  # with its variables and MCP address as the CLI sees them
+    host_env: Mapping[str, str]  # the variables before the sandbox changed them
+    scratch: Path  # a folder that lasts for this call
+    run: RunProgram
+    launcher: Sequence[str] = ()  # words to put before the CLI's command line
 
 
 @contextlib.contextmanager
-def quarters_for(
-    turn: Turn, folder: Path | None, hosts: Sequence[str], login: Login | None
+def open_launch_env(
+    turn: Turn, folder: Path | None, cli: type[CliProfile], hosts: Sequence[str]
 ) -> Iterator[LaunchEnv]:
+    """Open the turn's sandbox for one call, which may use `folder` and reach `hosts`."""
     with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as temporary:
         scratch, launcher, env = Path(temporary).resolve(), [], turn.env
         access = Access(table=turn.mcp.socket if turn.mcp else None)
@@ -45,12 +47,12 @@ def quarters_for(
             turn.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not turn.sandbox.is_host:
             (home := turn.home or scratch / "home").mkdir(exist_ok=True)
-            env, own = _inside(turn) | {"HOME": str(home)}, [scratch, home]
-            if login and turn.login:
+            env, own = _sandbox_variables(turn, cli) | {"HOME": str(home)}, [scratch, home]
+            if (login := cli.separate_login) and turn.login:
                 env |= login.variables(turn.login)
                 launcher = login.launcher(turn.login, scratch if login.home_is_scratch else home)
                 own.append(turn.login)
-            work = _work(turn, folder) if folder else Access()
+            work = _workspace_access(turn, folder) if folder else Access()
             hosts = (*hosts, *base_url_hosts(env, turn.provider.extra_args))
             access = replace(
                 work,
@@ -59,20 +61,22 @@ def quarters_for(
                 table=access.table,
                 programs=(*work.programs, turn.provider.program),
             )
-        with open_sandbox(turn.sandbox, access) as room:
+        with open_sandbox(turn.sandbox, access) as session:
             mcp = turn.mcp
             if mcp and mcp.socket:
-                mcp = mcp.model_copy(update={"url": room.table_url})
+                mcp = mcp.model_copy(update={"url": session.table_url})
             inside = turn.model_copy(update={"env": env, "mcp": mcp})
-            yield LaunchEnv(inside, turn.env, scratch, room.run, launcher)
+            yield LaunchEnv(inside, turn.env, scratch, session.run, launcher)
 
 
-def _inside(turn: Turn) -> dict[str, str]:
-    inherited = {name: value for name, value in turn.env.items() if not _OF_THE_HOST.fullmatch(name)}
+def _sandbox_variables(turn: Turn, cli: type[CliProfile]) -> dict[str, str]:
+    host_only = re.compile(f"{_HOST_ONLY}|{cli.host_only_pattern}")
+    inherited = {name: value for name, value in turn.env.items() if not host_only.fullmatch(name)}
     return inherited | turn.provider.env
 
 
-def _work(turn: Turn, folder: Path) -> Access:
+def _workspace_access(turn: Turn, folder: Path) -> Access:
+    """Return the access to its working folder that the turn's mode allows."""
     editing = turn.mode == "agent"
     if turn.place and not turn.place.live_checkout:
         return turn.place.workspace.access(editing)
@@ -80,7 +84,10 @@ def _work(turn: Turn, folder: Path) -> Access:
 
 
 def base_url_hosts(env: Mapping[str, str], extra_args: Sequence[str]) -> list[str]:
-    """`host` or `host:port`, for each address that is given as a base URL. Any other opens nothing."""
+    """Return `host` or `host:port` for each base URL in the variables and arguments.
+
+    A sandbox lets the CLI reach these. A URL that is given for any other purpose is ignored.
+    """
     hosts = []
     for text in (" ".join(extra_args), *(f"{name}={value}" for name, value in env.items())):
         for url in _BASE_URL.findall(text):

@@ -1,4 +1,4 @@
-"""OpenCode."""
+"""The backend for OpenCode."""
 
 import contextlib
 import json
@@ -11,7 +11,8 @@ from typing import Any
 from roundtable.config.provider import Provider
 from roundtable.core.errors import GitError
 from roundtable.providers.cli.agent_files import mapping
-from roundtable.providers.cli.base import MCP_TOKEN, AgentCli, CliError
+from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
+from roundtable.providers.cli.errors import CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.opencode_agents import CONFIG, Configuration
 from roundtable.providers.failures import ProviderError, classify, retry_after
@@ -25,9 +26,10 @@ PERMISSIONS: dict[str, dict[str, object]] = {
     "read": {"*": "deny", "read": "allow", "grep": "allow", "glob": "allow"},
     "agent": {"external_directory": "deny"},
 }
-# It retries in silence, for as long as a server says. Its own back-off is over in some 80 s.
+# How long it may retry a failed request, in each mode. It retries silently for as long as a server asks it
+# to; its own back-off ends after about 80 s.
 TIMEOUT_S = {"answer": 5.0, "read": 90.0, "agent": 90.0}
-VENDORS_HOSTS = {  # by the first part of a model's name
+VENDOR_HOSTS = {  # by the first part of a model's name
     "anthropic": ("api.anthropic.com",),
     "openai": ("api.openai.com", "chatgpt.com", "auth.openai.com"),
     "google": ("generativelanguage.googleapis.com",),
@@ -40,36 +42,38 @@ _LOGGED_ERROR = re.compile(r'message="stream error".* small=false .*error\.error
 
 
 class OpenCode(AgentCli):
-    install = "npm install -g opencode-ai"
-    login = "run `opencode auth login`"
-    settings = r"OPENCODE_(CONFIG\w*|DISABLE_\w+|EXPERIMENTAL\w*)"
-    keys = r"\w+_API_KEY"
+    """One call to `opencode run`."""
+
+    install_hint = "npm install -g opencode-ai"
+    login_hint = "run `opencode auth login`"
+    settings_pattern = r"OPENCODE_(CONFIG\w*|DISABLE_\w+|EXPERIMENTAL\w*)"
+    keys_pattern = r"\w+_API_KEY"
+    host_only_pattern = "OPENCODE_CONFIG(_DIR)?"
     hosts = ("models.opencode.ai",)  # its list of models
     separate_login = Login(("auth", "login"), ".local/share/opencode/auth.json")
-    resume_flag = "--session"
-    runs_from = (".opencode", "opencode.json", "opencode.jsonc")  # plugins, even with --pure
+    hook_files = (".opencode", "opencode.json", "opencode.jsonc")  # plugins, even with --pure
     has_named_agents = True
     _steps = 0
     _log = b""
-    _retrying: tuple[float, str] | None = None  # since when, and why
+    _retrying: tuple[float, str] | None = None  # when it began to retry, and the error
 
     @classmethod
     def has_login(cls, env: Mapping[str, str]) -> bool | None:
-        """Its own configuration can name models that need none."""
+        """Return True or None, never False: its configuration can name models that need no login."""
         data = Path(env.get("XDG_DATA_HOME") or f"{env.get('HOME')}/.local/share")
         return super().has_login(env) or (data / "opencode/auth.json").exists() or None
 
     @classmethod
     def needs_login(cls, provider: Provider, env: Mapping[str, str]) -> bool:
-        """Some of its own models need none."""
-        is_a_vendors = provider.model.partition("/")[0] in VENDORS_HOSTS.keys() - {"opencode"}
-        return is_a_vendors and CONFIG not in env and super().needs_login(provider, env)
+        """Return whether the model needs a login that is missing. Some of OpenCode's own models need none."""
+        is_vendor_model = provider.model.partition("/")[0] in VENDOR_HOSTS.keys() - {"opencode"}
+        return is_vendor_model and CONFIG not in env and super().needs_login(provider, env)
 
     @classmethod
     def hosts_for(cls, model: str) -> tuple[str, ...]:
-        """With no model named, its login decides, so it may be any vendor's."""
-        vendors = [model.partition("/")[0]] if model else VENDORS_HOSTS
-        return (*cls.hosts, *(host for vendor in vendors for host in VENDORS_HOSTS.get(vendor, ())))
+        """Return the hosts of the model's vendor, or of every vendor if no model is named."""
+        vendors = [model.partition("/")[0]] if model else VENDOR_HOSTS
+        return (*cls.hosts, *(host for vendor in vendors for host in VENDOR_HOSTS.get(vendor, ())))
 
     @classmethod
     def named_agents(cls, env: Mapping[str, str], project: Path) -> list[str]:
@@ -77,12 +81,13 @@ class OpenCode(AgentCli):
 
     @classmethod
     def answer(cls, turn: Turn, folder: Path, stream: Stream) -> None:
-        litter = _new_project_marker(folder, turn.env) if turn.sandbox.is_host else None
+        """Run the CLI, and then remove the marker file that it leaves in the user's .git folder."""
+        marker = _new_project_marker(folder, turn.env) if turn.sandbox.is_host else None
         try:
             super().answer(turn, folder, stream)
         finally:
-            if litter:
-                litter.unlink(missing_ok=True)
+            if marker:
+                marker.unlink(missing_ok=True)
 
     def arguments(self) -> list[str]:
         turn = self.turn
@@ -90,7 +95,7 @@ class OpenCode(AgentCli):
             config = dict(json.loads(self.env.get(CONFIG) or "{}"))
         except (ValueError, TypeError):
             raise ProviderError(
-                "rejected", f"{CONFIG} is not a JSON object", advice="Mend or unset it"
+                "rejected", f"{CONFIG} is not a JSON object", advice="Fix or unset it"
             ) from None
         granted: dict[str, object] = {}
         if self.folder != self.repository:
@@ -102,36 +107,37 @@ class OpenCode(AgentCli):
             granted[f"{turn.mcp.name}_*"] = "allow"
         if turn.named_agent:
             self._confine(turn.named_agent, config, granted)
-        else:  # an agent of our own, because its rules come last and so outrank the user's
+        else:  # an agent of our own, because its rules come last and so override the user's
             permission = PERMISSIONS[turn.mode] | granted
             seat = {"mode": "primary", "permission": permission, "steps": turn.max_turns}
             config["agent"] = config.get("agent", {}) | {SEAT: seat}
         self.env |= {CONFIG: json.dumps(config), "OPENCODE_DISABLE_AUTOUPDATE": "1"}
-        # Or it obeys a repository's opencode.json, rewrites it, and installs packages in .opencode.
+        # Otherwise it obeys a repository's opencode.json, rewrites it, and installs packages in .opencode.
         self.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         return [
             *("run", "--format", "json", "--dir", str(self.folder)),
             *("--agent", turn.named_agent.name if turn.named_agent else SEAT),
             *("--print-logs", "--log-level", "ERROR"),
-            *("--title", "Roundtable"),  # or it spends a call on one
-            *(["--auto"] if turn.mode == "agent" else []),  # or whatever is set to "ask" ends the run
+            *("--title", "Roundtable"),  # otherwise it spends a model call on a title
+            *(["--auto"] if turn.mode == "agent" else []),  # otherwise an "ask" rule ends the run
             *self.option("-m", turn.model),
             *self.option("--variant", turn.effort),
         ]
 
     def _confine(self, agent: NamedAgent, config: dict[str, Any], granted: dict[str, object]) -> None:
-        """Add to `config` the project's part of the agent, and rules that outrank the agent's own."""
+        """Add to `config` the project's settings for a named agent, and rules that limit it to the mode."""
         name, turn, files = agent.name, self.turn, Configuration(self.env, agent.project)
-        # As a subagent, or if disabled, it would give way to the default agent; so it is that, too.
+        # OpenCode uses its default agent in place of a subagent or a disabled one. So make this agent
+        # primary and enabled, and (below) the default too.
         fields = {"name": name, "mode": "primary", "disable": False, "steps": turn.max_turns}
         fields |= files.project_settings(name)
         if prompt := files.project_prompt(name):  # by file, so that no `{env:...}` in it is expanded
-            fields["prompt"] = f"{{file:{self.file('prompt.md', prompt)}}}"
+            fields["prompt"] = f"{{file:{self.write_file('prompt.md', prompt)}}}"
         tools = files.permission(name, turn.mode)
         if self.folder != self.repository:
             tools["read"] = _from_outside(tools["read"], self.repository)
-        # The last rule wins, but a merge leaves a key where the user put it. So ours are spelled anew:
-        # "read *" matches just what "read" does.
+        # The last rule wins, but merging keeps a key at the position that the user gave it. So our rules use
+        # new keys that mean the same: "read *" matches exactly what "read" does.
         everything = files.unused_wildcard(name)
         permission: dict[str, object] = {everything: "deny", "doom_loop *": "allow"}
         permission |= {f"{tool} *": rules for tool, rules in (tools | granted).items()}
@@ -171,7 +177,7 @@ class OpenCode(AgentCli):
             case {"type": "step_finish", "part": dict(step)}:
                 self._on_step(step)
             case {"type": "error", "error": dict(error)}:
-                self.complaint = _complaint(error)
+                self.error = _cli_error(error)
 
     def _on_step(self, step: dict[str, Any]) -> None:
         if step.get("reason") == "stop":  # there is no closing event
@@ -194,7 +200,11 @@ def _merge(config: dict[str, Any], more: dict[str, Any]) -> None:
 
 
 def _from_outside(rules: dict[str, str], repository: Path) -> dict[str, str]:
-    """Paths are matched relative to where it starts, so `secrets/*` needs the way to the repository."""
+    """Adapt path rules for a CLI that starts outside the repository.
+
+    OpenCode matches paths relative to its starting folder, so `secrets/*` must also match with the
+    repository's path in front.
+    """
     return {
         spelling: action
         for pattern, action in rules.items()
@@ -203,17 +213,17 @@ def _from_outside(rules: dict[str, str], repository: Path) -> dict[str, str]:
 
 
 def _new_project_marker(folder: Path, env: Mapping[str, str]) -> Path | None:
-    """Where it will note its id for the project, in the user's .git; None if that is there already."""
+    """Return the file in .git where OpenCode will write its project id, or None if it already exists."""
     with contextlib.suppress(GitError, OSError):
         marker = folder / Git(folder, env).text("rev-parse", "--git-common-dir") / "opencode"
         return None if marker.exists() else marker
     return None
 
 
-def _complaint(error: dict[str, Any]) -> CliError:
+def _cli_error(error: dict[str, Any]) -> CliError:
     data = error.get("data") or {}
     message = str(data.get("message") or error.get("name"))
-    if error.get("name") == "ProviderAuthError" or "Check server logs" in message:  # it is no more exact
+    if error.get("name") == "ProviderAuthError" or "Check server logs" in message:  # it says no more
         return CliError(f"{message} Most likely its model is unknown or has no login", kind="no_login")
     wait_s = retry_after(data.get("responseHeaders") or {}, message)
     return CliError(message, data.get("statusCode"), retry_at=wait_s and time.time() + wait_s)

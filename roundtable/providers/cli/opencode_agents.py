@@ -1,4 +1,4 @@
-"""OpenCode's own agents: where they are defined, and what of a definition a seat may keep."""
+"""Finds OpenCode's named agents, and keeps only the parts of a definition that are safe for a seat."""
 
 import math
 import os
@@ -42,10 +42,10 @@ _FILE_REFERENCE = re.compile(r"\{file:([^}\0]+)\}")
 
 
 class Layer(NamedTuple):
-    """A file's configuration, or a folder's Markdown agents in the same form."""
+    """One source of OpenCode's configuration: a JSON file, or a folder's Markdown agents in the same form."""
 
     config: dict[str, Any]
-    from_project: bool = False  # OpenCode is kept from loading these
+    from_project: bool = False  # we stop OpenCode from loading these itself
     folder: Path | None = None  # where `{file:...}` starts from; Markdown has none
 
     def section(self, name: str) -> dict[str, Any]:
@@ -53,6 +53,8 @@ class Layer(NamedTuple):
 
 
 class Configuration:
+    """OpenCode's configuration for one project, read from the user's files and the project's."""
+
     def __init__(self, env: Mapping[str, str], project: Path) -> None:
         self._folders = project_folders(project)
         self._layers = list(_layers(env, self._folders))
@@ -65,19 +67,25 @@ class Configuration:
 
     @property
     def agents(self) -> list[str]:
+        """The names of the agents that are not disabled."""
         return sorted(name for name in self._definitions if self._field(name, "disable")[1] is not True)
 
     @property
     def users_servers(self) -> list[str]:
+        """The names of the MCP servers in the user's own configuration."""
         servers = (layer.section("mcp") for layer in self._layers if not layer.from_project)
         both_spellings = (each | mapping(each.get("servers")) for each in servers)
         return [name for each in both_spellings for name in each if "type" in mapping(each[name])]
 
     def is_users_mode(self, name: str) -> bool:
+        """Return whether the user defines this agent in the older `mode` section."""
         return any(name in layer.section("mode") for layer in self._layers if not layer.from_project)
 
     def project_settings(self, name: str) -> dict[str, object]:
-        """What the project says of its model. Other options go to the vendor's API, and can name servers."""
+        """Return the project's model and sampling settings for an agent.
+
+        Its other options are dropped, because they go to the vendor's API and can name servers.
+        """
         settings: dict[str, object] = {}
         for key in (*MODEL_SETTINGS, *SAMPLING_SETTINGS):
             layer, value = self._field(name, key)
@@ -90,6 +98,7 @@ class Configuration:
         return settings
 
     def project_prompt(self, name: str) -> str | None:
+        """Return the agent's prompt, with `{file:...}` expanded, if the project is what defines it."""
         layer, prompt = self._field(name, "prompt")
         if not (layer.from_project and isinstance(prompt, str)):
             return None
@@ -102,11 +111,11 @@ class Configuration:
         inside = path.is_relative_to(os.path.realpath(self._folders[0]))
         if not inside or (text := text_of(path)) is None:
             problem = f"the prompt of `{name}` includes {reference}, which is no text file in the repository"
-            raise ProviderError("rejected", f"opencode: {problem}", advice="Mend the agent's definition")
+            raise ProviderError("rejected", f"opencode: {problem}", advice="Fix the agent's definition")
         return text.strip()
 
     def permission(self, name: str, mode: Mode) -> dict[str, dict[str, str]]:
-        """For each of the mode's tools, the agent's rules by pattern. The last that matches decides."""
+        """Return the agent's rules, by pattern, for each of the mode's tools. The last match decides."""
         sources: list[Mapping[str, Any]] = [
             DEFAULT_RULES,
             BUILT_IN_RULES.get(name, {}),
@@ -116,17 +125,18 @@ class Configuration:
         return {tool: _rules_for(tool, sources, mode) for tool in TOOLS[mode]}
 
     def unused_wildcard(self, name: str) -> str:
-        """A spelling of "every tool" that the agent's own rules do not have."""
+        """Return a pattern for "every tool" that is not yet a key in the agent's own rules."""
         own = _merged_permission([fields for _, fields in self._definitions[name]])
         return "*" * (max((len(key) for key in own if not key.strip("*")), default=1) + 1)
 
     def _field(self, name: str, key: str) -> tuple[Layer, Any]:
+        """Return the last value that any layer gives to an agent's field, with that layer."""
         given = [(layer, fields[key]) for layer, fields in self._definitions[name] if key in fields]
         return given[-1] if given else (Layer({}), None)
 
 
 def _layers(env: Mapping[str, str], project: list[Path]) -> Iterator[Layer]:
-    """In the order in which OpenCode applies them."""
+    """Yield the layers of configuration in the order in which OpenCode applies them."""
     home = Path(env.get("HOME", "/"))
     users = Path(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode")
     yield from (_file(users / name) for name in ("config.json", *CONFIG_FILES))
@@ -148,7 +158,7 @@ def _file(path: Path, from_project: bool = False) -> Layer:
 
 
 def _parse(text: str | None) -> dict[str, Any]:
-    """With the newer `agents` section folded into `agent`, as OpenCode does it."""
+    """Parse a configuration file, and fold the newer `agents` section into `agent` as OpenCode does."""
     config = parse_jsonc(text)
     newer = {
         name: {NEWER_SPELLINGS[key]: fields[key] for key in NEWER_SPELLINGS if key in fields}
@@ -192,10 +202,11 @@ def _rules_for(tool: str, sources: list[Mapping[str, Any]], mode: Mode) -> dict[
     rules: dict[str, str] = {}
     for given in (source[tools] for source in sources for tools in source if fnmatchcase(tool, tools)):
         for written, action in _by_pattern(given).items():
-            pattern = written.replace("{", "?")  # a refusal quotes it to the model, `{env:...}` expanded
+            # A refusal quotes the pattern to the model, and would expand any `{env:...}` in it.
+            pattern = written.replace("{", "?")
             if pattern == "*":
                 rules.clear()
-            # Nobody is there to ask, so only what the mode itself grants is taken as agreed.
+            # Nobody can answer an "ask" rule, so it allows only what the mode itself grants.
             agreed = pattern == "*" and tool not in WEB_TOOLS if mode == "read" else True
             rules.pop(pattern, None)
             rules[pattern] = "allow" if action == "allow" or (action == "ask" and agreed) else "deny"

@@ -1,4 +1,4 @@
-"""The note of a CLI's session, by which a later turn goes on with it."""
+"""Saves a CLI's session (its conversation) to a file, so that a later turn can resume it."""
 
 import contextlib
 import os
@@ -7,14 +7,15 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from roundtable.providers.failures import ProviderError
+from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
-_ID = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)  # it goes on a command line
-_NAMES_A_SESSION = re.compile(r"session|conversation|rollout", re.IGNORECASE)
+_ID = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)  # safe to put on a command line
 
 
 class Session(BaseModel):
+    """The contents of a session file."""
+
     cli: str
     folder: Path
     id: str
@@ -23,41 +24,55 @@ class Session(BaseModel):
     cost_usd: float = 0
 
 
-def noted_session(turn: Turn, folder: Path) -> Session | None:
-    """Not one from another folder: a CLI may go back to work there."""
+def saved_session(turn: Turn, folder: Path) -> Session | None:
+    """Return the session that this turn can resume, if there is one.
+
+    A session from another folder is not resumed, because the CLI might go back to work in that folder.
+    """
     if turn.session_file:
         with contextlib.suppress(OSError, ValidationError):
             session = Session.model_validate_json(turn.session_file.read_bytes())
-            if (session.cli, session.folder) == (turn.provider.cli, folder) and is_an_id(session.id):
+            if (session.cli, session.folder) == (turn.provider.cli, folder) and _ID.fullmatch(session.id):
                 return session
     return None
 
 
-def is_an_id(value: object) -> bool:
-    return isinstance(value, str) and bool(_ID.fullmatch(value))
+class SessionTracker:
+    """Saves a call's session as soon as its id is known, and turns the session's totals into this call's."""
+
+    def __init__(self, turn: Turn, folder: Path, stream: Stream, resumed: Session | None) -> None:
+        self._turn, self._folder, self._stream = turn, folder, stream
+        self._resumed = self._saved = resumed
+
+    def new_tokens(self, totals: tuple[int, int, int]) -> tuple[int, int, int]:
+        """Return this call's part of the session's token totals, and save the totals for the next call."""
+        earlier = self._resumed.tokens if self._resumed else (0, 0, 0)
+        self.save(tokens=totals)
+        input, output, cached = (total - before for total, before in zip(totals, earlier, strict=True))
+        return totals if min(input, output, cached) < 0 else (input, output, cached)
+
+    def new_cost(self, total: float) -> float:
+        """Return this call's part of the session's cost. A total that has gone down was restarted at zero."""
+        earlier = self._resumed.cost_usd if self._resumed else 0
+        if total:
+            self.save(cost_usd=total)
+        return total - earlier if total >= earlier else total
+
+    def save(self, **totals: object) -> None:
+        """Write the session to the turn's session file, if there is one and anything has changed."""
+        file, session_id = self._turn.session_file, self._stream.session_id
+        if not (file and session_id and _ID.fullmatch(session_id)):
+            return
+        session = self._saved
+        if not (session and session.id == session_id):
+            session = Session(cli=str(self._turn.provider.cli), folder=self._folder, id=session_id)
+        if (session := Session.model_validate(session.model_dump() | totals)) != self._saved:
+            _write(file, session)
+            self._saved = session
 
 
-class SessionError(ProviderError):
-    """A failure in which the CLI's own message mentions its session."""
-
-
-def mentions_a_session(cli_message: str) -> bool:
-    """Return whether a CLI's error message speaks of a session. Each CLI has its own word for one."""
-    return bool(_NAMES_A_SESSION.search(cli_message))
-
-
-def may_blame_the_session(error: ProviderError) -> bool:
-    """Return whether a resumed call may have failed because its session is lost.
-
-    An outage or a usage limit does not count, so that a good session is not thrown away.
-    """
-    if error.failure.kind == "transient":
-        return isinstance(error, SessionError)
-    return error.failure.kind in ("rejected", "invalid_output")
-
-
-def note_session(file: Path, session: Session) -> None:
-    """Whole, and on the disk before the CLI's first edit can be."""
+def _write(file: Path, session: Session) -> None:
+    """Write the file atomically and durably, so that it is on disk before the CLI's first edit is."""
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".{file.name}.{os.urandom(4).hex()}")
     with draft.open("w", encoding="utf-8") as stream:

@@ -1,4 +1,4 @@
-"""An embedded llama.cpp model. Each call is a `worker` process, which can be killed at any time."""
+"""The backend for an embedded llama.cpp model. Each call is a `worker` process that can safely be killed."""
 
 import json
 import sys
@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.providers.failures import ProviderError, cut_short, failure_code
-from roundtable.providers.process import JsonLines, converse
+from roundtable.providers.process import JsonLines, run_process
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
 
 def answer(turn: Turn, folder: Path, stream: Stream) -> None:
+    """Run the model on the turn's prompt, and put the reply into `stream` as it arrives."""
+
     def on_event(event: dict[str, Any]) -> None:
         if "error" in event:
             raise ProviderError("rejected", event["error"], advice="", code=failure_code(event["cause"]))
@@ -33,6 +35,6 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
     stream.own_cost_usd = 0
     # By path, since `-m` would import this package, and all that it imports, on every call.
     argv = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
-    ended = converse(argv, folder, turn.env, json.dumps(request), stream.check, JsonLines(on_event).feed)
+    ended = run_process(argv, folder, turn.env, json.dumps(request), stream.check, JsonLines(on_event).feed)
     if not stream.complete:
         raise ProviderError("transient", f"llama.cpp ended with {ended}", advice="Check that memory is free")

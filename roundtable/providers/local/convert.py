@@ -16,7 +16,9 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-Json = dict[str, Any]
+from roundtable.providers.local.model_files import Json, Unconvertible, read_json
+from roundtable.providers.local.tokenizer import describe_tokenizer
+
 Floats = NDArray[np.float32]
 
 # numpy has no bfloat16, so its bits are read as integers.
@@ -28,28 +30,10 @@ _REQUIRED_SETTINGS = {
     "rope_interleaved": False,
     "quantization_config": None,
 }
-_LLAMA3_WORDS = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-_GPT2_WORDS = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
-# llama.cpp has its word splitters built in. These are its names for them, with the steps each stands for.
-_PRE_TOKENIZERS: dict[str, list[Json]] = {
-    "gpt-2": [_GPT2_WORDS],
-    "smollm": [{"type": "Digits", "individual_digits": True}, _GPT2_WORDS],
-    "llama-bpe": [
-        {"type": "Split", "pattern": {"Regex": _LLAMA3_WORDS}, "behavior": "Isolated", "invert": False},
-        _GPT2_WORDS | {"use_regex": False},
-    ],
-}
-
-
-class Unconvertible(Exception):
-    """The model cannot be converted faithfully. The message says why."""
 
 
 def check_convertible(folder: Path) -> None:
-    """Refuse what the small files already rule out, so that nobody downloads weights in vain."""
+    """Raise `Unconvertible` if the model's small files rule it out, before its weights are downloaded."""
     with _refusing_malformed_files():
         _describe(folder, gguf.GGUFWriter(None, "llama"))
 
@@ -62,23 +46,24 @@ def convert(folder: Path, target: Path) -> None:
         if llama.rope_divisors is not None:
             divisors = llama.rope_divisors
             writer.add_tensor_info("rope_freqs.weight", divisors.shape, divisors.dtype, divisors.nbytes)
-        for slot, _ in tensors:
-            writer.add_tensor_info(slot.name, slot.shape, np.dtype(np.float32), slot.size, slot.encoding)
+        for spec, _ in tensors:
+            writer.add_tensor_info(spec.name, spec.shape, np.dtype(np.float32), spec.size, spec.encoding)
 
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         if llama.rope_divisors is not None:
             writer.write_tensor_data(llama.rope_divisors)
-        for slot, stored in tensors:
-            writer.write_tensor_data(slot.encode(stored.read()))
+        for spec, stored in tensors:
+            writer.write_tensor_data(spec.encode(stored.read()))
 
 
 def _describe(folder: Path, writer: gguf.GGUFWriter) -> "_Llama":
-    config = _read_json(folder / "config.json")
+    """Write the model's settings and tokenizer as GGUF metadata, and return its architecture."""
+    config = read_json(folder / "config.json")
     llama = _Llama.from_config(config)
     llama.describe(writer)
-    _describe_tokenizer(folder, config, writer)
+    describe_tokenizer(folder, config, writer)
     return llama
 
 
@@ -92,23 +77,12 @@ def _refusing_malformed_files() -> Iterator[None]:
         raise Unconvertible(f"its files are malformed ({error})") from error
 
 
-def _read_json(path: Path, *, optional: bool = False) -> Json:
-    if not path.is_file():
-        if optional:
-            return {}
-        raise Unconvertible(f"it has no {path.name}")
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError) as error:
-        raise Unconvertible(f"its {path.name} is not a JSON object") from error
-
-
 # The architecture
 
 
 @dataclass(frozen=True)
-class _Slot:
-    """A tensor as llama.cpp expects it."""
+class _GgufTensor:
+    """The name and shape of a tensor as llama.cpp expects it."""
 
     name: str
     shape: tuple[int, ...]
@@ -136,6 +110,8 @@ class _Slot:
 
 @dataclass(frozen=True)
 class _Llama:
+    """The dimensions and settings of a Llama model, from its config.json."""
+
     vocabulary: int
     context: int
     layers: int
@@ -194,14 +170,14 @@ class _Llama:
         writer.add_rope_freq_base(self.rope_base)
         writer.add_layer_norm_rms_eps(self.norm_epsilon)
 
-    def slots(self) -> dict[str, _Slot]:
-        """Every tensor of the model, by its Hugging Face name."""
+    def specs(self) -> dict[str, _GgufTensor]:
+        """Return every tensor of the model, by its Hugging Face name."""
         width, inner = self.width, self.feed_forward_width
         queries, keys = self.heads * self.head_width, self.kv_heads * self.head_width
-        slots = {
-            "model.embed_tokens.weight": _Slot("token_embd.weight", (self.vocabulary, width)),
-            "model.norm.weight": _Slot("output_norm.weight", (width,)),
-            "lm_head.weight": _Slot("output.weight", (self.vocabulary, width)),
+        specs = {
+            "model.embed_tokens.weight": _GgufTensor("token_embd.weight", (self.vocabulary, width)),
+            "model.norm.weight": _GgufTensor("output_norm.weight", (width,)),
+            "lm_head.weight": _GgufTensor("output.weight", (self.vocabulary, width)),
         }
         for layer in range(self.layers):
             for source, name, shape, rotary_heads in (
@@ -215,13 +191,13 @@ class _Llama:
                 ("mlp.up_proj", "ffn_up", (inner, width), 0),
                 ("mlp.down_proj", "ffn_down", (width, inner), 0),
             ):
-                slot = _Slot(f"blk.{layer}.{name}.weight", shape, rotary_heads)
-                slots[f"model.layers.{layer}.{source}.weight"] = slot
-        return slots
+                spec = _GgufTensor(f"blk.{layer}.{name}.weight", shape, rotary_heads)
+                specs[f"model.layers.{layer}.{source}.weight"] = spec
+        return specs
 
 
 def _rope_divisors(rope: Json, base: float, head_width: int) -> Floats | None:
-    """What each rotary frequency is divided by: Llama 3 slows the low ones to reach further."""
+    """Return the divisor of each rotary frequency. Llama 3 slows the low ones to extend its context."""
     scaling = rope.get("rope_type", rope.get("type", "default"))
     if scaling == "default":
         return None
@@ -237,8 +213,8 @@ def _rope_divisors(rope: Json, base: float, head_width: int) -> Floats | None:
 
 
 @dataclass(frozen=True)
-class _Stored:
-    """A tensor in a safetensors file."""
+class _StoredTensor:
+    """The place and type of a tensor in a safetensors file."""
 
     file: Path
     offset: int
@@ -253,17 +229,17 @@ class _Stored:
 
 
 def weight_files(folder: Path) -> list[str]:
-    """The names of the files that hold the weights, whether or not they are there yet."""
+    """Return the names of the files that hold the weights, whether or not they are downloaded yet."""
     with _refusing_malformed_files():
-        index = _read_json(folder / "model.safetensors.index.json", optional=True)
+        index = read_json(folder / "model.safetensors.index.json", optional=True)
         return sorted(set(index["weight_map"].values())) if index else ["model.safetensors"]
 
 
-def _stored_tensors(folder: Path) -> dict[str, _Stored]:
+def _stored_tensors(folder: Path) -> dict[str, _StoredTensor]:
     return {name: stored for file in weight_files(folder) for name, stored in _tensors_in(folder / file)}
 
 
-def _tensors_in(file: Path) -> Iterator[tuple[str, _Stored]]:
+def _tensors_in(file: Path) -> Iterator[tuple[str, _StoredTensor]]:
     if not file.is_file():
         raise Unconvertible(f"it has no {file.name}")
     damaged = Unconvertible(f"its {file.name} is cut short or is not a safetensors file")
@@ -279,88 +255,26 @@ def _tensors_in(file: Path) -> Iterator[tuple[str, _Stored]]:
         start, end = entry["data_offsets"]
         if data_start + end > size:
             raise damaged
-        yield name, _Stored(file, data_start + start, entry["dtype"], tuple(entry["shape"]))
+        yield name, _StoredTensor(file, data_start + start, entry["dtype"], tuple(entry["shape"]))
 
 
-def _match_tensors(llama: _Llama, stored: dict[str, _Stored]) -> list[tuple[_Slot, _Stored]]:
-    slots = llama.slots()
+def _match_tensors(
+    llama: _Llama, stored: dict[str, _StoredTensor]
+) -> list[tuple[_GgufTensor, _StoredTensor]]:
+    """Pair each expected tensor with the stored one, and refuse any that is missing, extra or misshapen."""
+    specs = llama.specs()
     if llama.tied_embeddings and "lm_head.weight" not in stored:
-        del slots["lm_head.weight"]  # llama.cpp falls back on the embeddings
+        del specs["lm_head.weight"]  # llama.cpp falls back on the embeddings
     for name in stored:
         # Old checkpoints carry inv_freq, which follows from the settings.
-        if name not in slots and not name.endswith("rotary_emb.inv_freq"):
+        if name not in specs and not name.endswith("rotary_emb.inv_freq"):
             raise Unconvertible(f"its tensor {name} is no part of a Llama model")
-    for name, slot in slots.items():
+    for name, spec in specs.items():
         if name not in stored:
             raise Unconvertible(f"its weights lack {name}")
         tensor = stored[name]
         if tensor.dtype not in _STORAGE:
             raise Unconvertible(f"its tensor {name} is {tensor.dtype}, not one of {', '.join(_STORAGE)}")
-        if tensor.shape != slot.shape:
-            raise Unconvertible(f"its tensor {name} is {tensor.shape}, but config.json implies {slot.shape}")
-    return [(slot, stored[name]) for name, slot in slots.items()]
-
-
-# The tokenizer
-
-
-def _describe_tokenizer(folder: Path, config: Json, writer: gguf.GGUFWriter) -> None:
-    tokenizer = _read_json(folder / "tokenizer.json")
-    settings = _read_json(folder / "tokenizer_config.json")
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(_pre_tokenizer_name(tokenizer))
-    tokens, types = _vocabulary(tokenizer, config["vocab_size"])
-    writer.add_token_list(tokens)
-    writer.add_token_types(types)
-    merges = tokenizer["model"]["merges"]
-    writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in merges])
-
-    def special_token(role: str) -> int | None:
-        token = settings.get(f"{role}_token")
-        text = token["content"] if isinstance(token, dict) else token
-        token_id = tokens.index(text) if text in tokens else config.get(f"{role}_token_id")
-        return token_id[0] if isinstance(token_id, list) else token_id
-
-    if (eos := special_token("eos")) is None:
-        raise Unconvertible("it names no end-of-sequence token")
-    writer.add_eos_token_id(eos)
-    if (bos := special_token("bos")) is not None:
-        writer.add_bos_token_id(bos)
-    # As in transformers, a chat starts with this token only if the template writes it.
-    writer.add_add_bos_token(False)
-    writer.add_chat_template(_chat_template(folder, settings))
-
-
-def _pre_tokenizer_name(tokenizer: Json) -> str:
-    model = tokenizer["model"]
-    if model.get("type") == "BPE" and not model.get("byte_fallback") and not tokenizer.get("normalizer"):
-        splitter = tokenizer.get("pre_tokenizer") or {}
-        steps = splitter.get("pretokenizers", [splitter])
-        for name, expected in _PRE_TOKENIZERS.items():
-            if len(steps) == len(expected) and all(
-                wanted.items() <= step.items() for wanted, step in zip(expected, steps, strict=True)
-            ):
-                return name
-    raise Unconvertible("its tokenizer is not the byte-level BPE of GPT-2, SmolLM or Llama 3")
-
-
-def _vocabulary(tokenizer: Json, size: int) -> tuple[list[str], list[gguf.TokenType]]:
-    entries = {index: (text, gguf.TokenType.NORMAL) for text, index in tokenizer["model"]["vocab"].items()}
-    for token in tokenizer.get("added_tokens", []):
-        kind = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
-        entries[token["id"]] = (token["content"], kind)
-    if max(entries) >= size:
-        raise Unconvertible(f"its tokenizer has {max(entries) + 1} tokens, but its embeddings only {size}")
-    # Embeddings are often padded to a round number of rows.
-    padded = [entries.get(index, (f"[PAD{index}]", gguf.TokenType.UNUSED)) for index in range(size)]
-    return [text for text, _ in padded], [kind for _, kind in padded]
-
-
-def _chat_template(folder: Path, settings: Json) -> str:
-    file = folder / "chat_template.jinja"
-    template = file.read_text(encoding="utf-8") if file.is_file() else settings.get("chat_template")
-    if isinstance(template, list):
-        template = {named["name"]: named["template"] for named in template}.get("default")
-    if not template:
-        raise Unconvertible("it has no chat template, so it is probably not an instruction-tuned model")
-    return str(template)
+        if tensor.shape != spec.shape:
+            raise Unconvertible(f"its tensor {name} is {tensor.shape}, but config.json implies {spec.shape}")
+    return [(spec, stored[name]) for name, spec in specs.items()]

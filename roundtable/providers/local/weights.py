@@ -91,7 +91,7 @@ def _digest(text: str) -> str:
 
 
 def _gguf_models(files: list[str]) -> list[str]:
-    """The files that llama.cpp can be pointed at: a split model counts once, by its first shard."""
+    """Return the files that llama.cpp can load. A split model is represented by its first shard."""
     ggufs = [file for file in files if file.lower().endswith(".gguf") and not _NOT_A_MODEL.search(file)]
     return [file for file in ggufs if file == _shards(file)[0]]
 
@@ -104,6 +104,8 @@ def _shards(file: str) -> list[str]:
 
 
 def _choose(files: list[str], choice: str | None, place: str, how_to_choose: str) -> str:
+    """Return the one file that `choice` names or, with no choice, the one with the preferred quantization."""
+
     def named(wanted: str) -> list[str]:
         # Whole words only: F16 is not BF16, and Q4_K is not Q4_K_M.
         word = re.compile(rf"(?<![a-z0-9]){re.escape(wanted)}(?!\w)", re.IGNORECASE)
@@ -164,7 +166,7 @@ def _explaining_hub_errors(repository: str) -> Iterator[None]:
         yield
     except Exception as error:  # the client lets through the errors of whichever transport it uses
         if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
-            raise  # the disk's fault, which the cache explains
+            raise  # a disk error, which `_cached` reports
         if getattr(getattr(error, "response", None), "status_code", None) in (401, 403, 404):
             raise ConfigError(
                 f"huggingface.co has no model {repository} that you may download. Check the name; for a "
@@ -192,7 +194,7 @@ def _convert(model: str, folder: Path, scratch: Path, say: Say) -> Path:
 
 @contextmanager
 def _explaining_refusal(model: str) -> Iterator[None]:
-    from roundtable.providers.local.convert import Unconvertible
+    from roundtable.providers.local.model_files import Unconvertible
 
     try:
         yield
@@ -206,9 +208,9 @@ def _explaining_refusal(model: str) -> Iterator[None]:
 
 
 def _cached(model: str, version: str, build: Callable[[Path], list[Path]]) -> Path:
-    """The first of the files that `build` makes in a scratch folder, built once for each version.
+    """Return the first of the files that `build` makes in a scratch folder, building once for each version.
 
-    A new version takes the old one's path, which therefore stays good for a run that is under way.
+    A new version replaces the old one at the same path, so the path stays valid for a run that is under way.
     """
     readable_name = re.sub(r"[^\w.-]", "-", Path(model).name, flags=re.ASCII)[:80]
     entry = _cache_folder() / f"{readable_name}-{_digest(model)}"
@@ -238,6 +240,7 @@ def _locked(entry: Path) -> Iterator[None]:
 
 
 def _lookup(entry: Path, version: str) -> Path | None:
+    """Return the cached model's file if its manifest has this version and every file is complete."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         manifest = json.loads((entry / "manifest.json").read_bytes())
         sizes = {entry / name: size for name, size in manifest["files"]}
@@ -255,7 +258,7 @@ def _store(entry: Path, version: str, build: Callable[[Path], list[Path]]) -> Pa
         sizes = [(file.name, file.stat().st_size) for file in files]
         manifest = scratch / "manifest.json"
         manifest.write_text(json.dumps({"version": version, "files": sizes}))
-        for file in (*files, manifest):  # the manifest last, as it vouches for the others
+        for file in (*files, manifest):  # the manifest last, since it marks the entry as complete
             with file.open("rb") as stream:
                 os.fsync(stream)
             file.replace(entry / file.name)

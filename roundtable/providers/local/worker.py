@@ -29,6 +29,8 @@ _MAX_LOOP_PERIOD = 500
 
 @dataclass(frozen=True)
 class Request:
+    """The prompt and settings of one call."""
+
     model_path: str
     prompt: str
     schema: Json | None
@@ -46,6 +48,7 @@ class _Failure(Exception):
 
 
 def main() -> int:
+    """Answer the request on standard input, and return the exit status."""
     emit = _claim_stdout()
     _prepare_environment()
     try:
@@ -113,7 +116,7 @@ def _load(request: Request) -> Any:
 
 
 def _thread_count() -> int:
-    """One thread for each physical core that this process may use: more only slow each other."""
+    """Return the number of physical cores that this process may use. More threads only slow each other."""
     cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
     return min(cores, allowed, _MAX_THREADS)
@@ -159,7 +162,7 @@ class _Reply:
         self.error: Json | None = None
 
     def take(self, chunk: Json) -> bool:
-        """Handle one chunk, and say whether to stop."""
+        """Handle one chunk, and return whether to stop."""
         if "choices" not in chunk:
             self.error = chunk.get("error", chunk)
             return True
@@ -172,20 +175,21 @@ class _Reply:
             if reason := choice["finish_reason"]:
                 self.finish = "length" if reason == "length" else "stop"
         if not self.finish and _is_loop(self._tail):
-            self.finish = "length"  # where it was heading, minutes later
+            self.finish = "length"  # it would reach max_tokens anyway, minutes later
         return self.finish is not None
 
 
 def _is_loop(tail: str) -> bool:
-    """Whether the text is one short passage over and over.
+    """Return whether the text is one short passage repeated over and over.
 
-    Small models fall into this. A repetition penalty would prevent it, but would also corrupt code
-    and quotations, which have to repeat.
+    Small models often do this. A repetition penalty would prevent it, but would also corrupt code and
+    quotations, which have to repeat.
     """
     return len(tail) == _LOOP_CHARS and tail.find(tail[:-_MAX_LOOP_PERIOD], 1) != -1
 
 
 def _explain(error: Json, request: Request) -> str:
+    """Word an error from llama.cpp for the user."""
     if error.get("type") != "exceed_context_size_error":
         return f"llama.cpp failed on {request.model_path}: {error.get('message', error)}"
     overflow = (

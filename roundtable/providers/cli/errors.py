@@ -1,0 +1,63 @@
+"""Turns the failure that an agent CLI reports into a `ProviderError`."""
+
+import re
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from roundtable.core.text import one_line
+from roundtable.journal.records import FailureCode, FailureKind
+from roundtable.providers.failures import ProviderError, classify, failure_code, reset_time
+
+_HTTP_STATUS = re.compile(
+    r"(?:status(?: code)?|HTTP|API Error)\W{1,3}([45]\d\d)\b|\(([45]\d\d)\)", re.IGNORECASE
+)
+_SESSION_WORDS = re.compile(r"session|conversation|rollout", re.IGNORECASE)  # each CLI has its own
+
+
+class CliError(NamedTuple):
+    """A failure as a CLI reported it. The fields that are None are worked out from the message."""
+
+    message: str
+    status: int | None = None  # an HTTP status
+    kind: FailureKind | None = None
+    retry_at: float | None = None
+    code: FailureCode | None = None
+
+
+class SessionError(ProviderError):
+    """A failure in which the CLI's own message mentions its session."""
+
+
+def provider_error(
+    error: CliError, cli: str, login_hint: str, sandbox_notices: Sequence[str]
+) -> ProviderError:
+    """Classify a CLI's failure, and word it for the user.
+
+    The sandbox's notices are shown but not classified, since a host that it blocked may have been needed only
+    for telemetry.
+    """
+    in_text = _HTTP_STATUS.search(error.message)
+    stated = error.status if isinstance(error.status, int) else None  # the CLI may have sent anything
+    status = int(in_text[1] or in_text[2]) if in_text else stated
+    retry_at = error.retry_at or reset_time(error.message, time.time())
+    kind = error.kind or classify(status, error.message, retry_at and retry_at - time.time())
+    advice = {"no_login": f"To log in: {login_hint}", "invalid_output": "Check its `mode` and `extra_args`"}
+    if error.kind == "rejected":
+        advice["rejected"] = ""
+    message = f"{cli}: {error.message}"
+    if notices := [notice for notice in dict.fromkeys(sandbox_notices) if notice not in message]:
+        message = f"{one_line(message, 300)} (the sandbox says: {'. '.join(notices)})"
+    error_type = SessionError if _SESSION_WORDS.search(error.message) else ProviderError
+    code = error.code or failure_code(error.message)
+    return error_type(kind, message, advice=advice.get(kind), retry_at=retry_at, code=code)
+
+
+def may_be_a_lost_session(error: ProviderError) -> bool:
+    """Return whether a resumed call that failed is worth trying again in a new session.
+
+    An outage or a usage limit does not count, so that a good session is not thrown away.
+    """
+    if error.failure.kind == "transient":
+        return isinstance(error, SessionError)
+    return error.failure.kind in ("rejected", "invalid_output")

@@ -1,0 +1,89 @@
+"""What is known about an agent CLI before it is called: its variables, its login and its hosts."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from roundtable.config.provider import Provider
+from roundtable.core.secrets import basic_environment
+from roundtable.providers.cli.logins import Login
+
+
+class CliProfile:
+    """The class-level half of `AgentCli`. A CLI's class must set the attributes that have no default."""
+
+    install_hint: ClassVar[str]  # tells the user how to install it
+    login_hint: ClassVar[str]  # tells the user how to log in on the host
+    # Regular expressions for the names of environment variables:
+    settings_pattern: ClassVar[str]  # those that it needs, beyond the basic ones such as PATH
+    keys_pattern: ClassVar[str]  # those that hold API keys, which it gets only with `use_api_key`
+    host_only_pattern: ClassVar[str] = ""  # those that lead to the user's own files, which a sandbox lacks
+
+    token_variable: ClassVar[str] = ""  # holds a subscription's token, whose use costs nothing extra
+    hosts: ClassVar[tuple[str, ...]] = ()  # what a sandbox must let it reach, for its model and its login
+    separate_login: ClassVar[Login | None] = None  # how `roundtable login` logs it in for sandboxed seats
+    login_check: ClassVar[tuple[str, ...]] = ()  # arguments with which it exits 0 if it is logged in
+    enforces_read_only: ClassVar[bool] = True  # it has a mode in which it cannot write
+    hook_files: ClassVar[
+        tuple[str, ...]
+    ] = ()  # a repository's files that it runs code from, despite any flag
+    has_named_agents: ClassVar[bool] = False  # users can define agents of their own for it
+    copies_named_agents: ClassVar[bool] = (
+        False  # we pass it a copy of the agent, which works in a sandbox too
+    )
+
+    @classmethod
+    def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables of `env` that the CLI is given on the host.
+
+        API keys are left out unless `use_api_key` is set, or the CLI would bill the key although the user has
+        a subscription.
+        """
+        wanted = basic_environment(env, also=f"{cls.settings_pattern}|{cls.keys_pattern}")
+        return {name: wanted[name] for name in wanted if provider.use_api_key or not cls._is_key(name)}
+
+    @classmethod
+    def sandbox_environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables for a sandboxed call. `open_launch_env` later drops the host-only ones."""
+        return cls.environment(provider, env)
+
+    @classmethod
+    def has_login(cls, env: Mapping[str, str]) -> bool | None:
+        """Return whether it is logged in on the host, or None if files and variables do not tell."""
+        return any(env[name] for name in env if cls._is_key(name)) or None
+
+    @classmethod
+    def has_key_or_token(cls, env: Mapping[str, str]) -> bool:
+        """Return whether `env` holds an API key or a subscription's token for it."""
+        return any(env[name] for name in env if cls._is_key(name) or name == cls.token_variable)
+
+    @classmethod
+    def needs_login(cls, provider: Provider, env: Mapping[str, str]) -> bool:
+        """Return whether a sandboxed call with these variables is sure to fail without the separate login."""
+        return not cls.has_key_or_token(env)
+
+    @classmethod
+    def sandbox_login_hint(cls, provider: Provider) -> str:
+        """Return a sentence that tells the user how to log it in for sandboxed seats."""
+        key = provider.backend.key_variable or "its key"
+        ways = [
+            cls.separate_login and f"run `roundtable login {provider.cli}`",
+            cls.token_variable and f"export {cls.token_variable}",
+            f"export {key} and set the provider's `use_api_key: true` to bill that key",
+        ]
+        return ", or ".join(way for way in ways if way)
+
+    @classmethod
+    def hosts_for(cls, model: str) -> tuple[str, ...]:
+        """Return the hosts that a sandboxed call to this model must reach."""
+        return cls.hosts
+
+    @classmethod
+    def named_agents(cls, env: Mapping[str, str], project: Path) -> list[str]:
+        """Return the names of the agents that the user and the project define for it. It only reads files."""
+        return []
+
+    @classmethod
+    def _is_key(cls, name: str) -> bool:
+        return bool(re.fullmatch(cls.keys_pattern, name))
