@@ -7,7 +7,7 @@ from functools import partial
 from roundtable.agents.seat import Job, take_turn
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
-from roundtable.providers.live import words_so_far
+from roundtable.providers.live import live_text
 from roundtable.providers.stream import Stream
 from roundtable.store.rpc import CANCEL_TURNS, PEEK_AT_TURN, TAKE_TURN
 from roundtable_actors.calls import answer, call_through
@@ -55,7 +55,7 @@ class Seat(Actor):
         """Redacted here, since whoever watches may not have the run's keys to look for."""
         for turn in self._turns.values():
             if turn.run_id == run_id and turn.stream:
-                return words_so_far(turn.stream, turn.redact)
+                return live_text(turn.stream, turn.redact)
         return ""
 
     def _take(self, job: Job, request: Request) -> None:

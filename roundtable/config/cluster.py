@@ -26,7 +26,7 @@ class Cluster(BaseModel):
 
     settings: placement.Executor
     variables: dict[str, str] = Field(repr=False)  # RAY_* variables, which are not sent to nodes
-    recipe: JobConfig
+    job_config: JobConfig
 
 
 class Needs(BaseModel):
@@ -50,11 +50,11 @@ def cluster_for(
     """Return the cluster that the configuration names, or None if jobs run on this machine."""
     if config.executor.kind == "local":
         return None
-    recipe = JobConfig(
+    job_config = JobConfig(
         sandbox=config.sandbox.model_copy(update={"kind": sandbox_kind}),
         tooling=config.tooling,
         copies=list(copies),
         key_names=sorted(config.key_names),
     )
     variables = {name: value for name, value in env.items() if name.startswith("RAY_")}
-    return Cluster(settings=config.executor, variables=variables, recipe=recipe)
+    return Cluster(settings=config.executor, variables=variables, job_config=job_config)

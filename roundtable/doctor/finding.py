@@ -17,7 +17,7 @@ class Finding:
     logged_in: bool | None = None  # None if only a paid call could tell
 
     @classmethod
-    def of_a_problem(cls, name: str, error: Exception) -> Self:
+    def from_error(cls, name: str, error: Exception) -> Self:
         """Return the finding for an error.
 
         A message of the form "CAUSE; FIX" is laid out as those two parts, and any other is shown whole.

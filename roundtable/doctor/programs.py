@@ -52,7 +52,7 @@ def examine_sandbox(sandbox: SandboxConfig) -> Finding:
     try:
         require_sandbox(sandbox)
     except RoundtableError as error:
-        return Finding.of_a_problem("sandbox", error)
+        return Finding.from_error("sandbox", error)
     is_container = sandbox.kind == "container"
     return Finding(
         "sandbox", "ok", f"the image {sandbox.image}, at {sandbox.engine}" if is_container else sandbox.kind

@@ -46,9 +46,7 @@ def examine(name: str, provider: Provider, env: Mapping[str, str], sandbox: Sand
         readiness.require_usable(provider, env)
     except RoundtableError as error:
         is_api = provider.type == "api"
-        return replace(
-            Finding.of_a_problem(name, error), installed=is_api, logged_in=False if is_api else None
-        )
+        return replace(Finding.from_error(name, error), installed=is_api, logged_in=False if is_api else None)
     return _examine_api(name, provider) if provider.type == "api" else _examine_local(name)
 
 

@@ -71,7 +71,7 @@ class ProviderError(RoundtableError):
         self.failure = Failure(kind=kind, message=str(self), retry_at=retry_at, code=code)
 
     @classmethod
-    def relayed(cls, failure: Failure) -> Self:
+    def from_failure(cls, failure: Failure) -> Self:
         """Rebuild an error that was raised on another machine, with its message unchanged."""
         error = cls("rejected", failure.message, advice="")
         error.failure = failure

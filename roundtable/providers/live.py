@@ -9,7 +9,7 @@ from roundtable.providers.stream import Stream
 LIVE_CHARS = 4000
 
 
-def words_so_far(stream: Stream, redact: Redactor) -> str:
+def live_text(stream: Stream, redact: Redactor) -> str:
     """Return the latest tool calls and the end of the reply, redacted.
 
     The last word is held back until it is complete, because half of a key cannot be redacted.

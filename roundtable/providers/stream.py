@@ -83,7 +83,7 @@ class Stream:
         self._reported: Usage | None = None
         self.tools: list[ToolPreview] = []
         self._awaiting_output: dict[str, ToolPreview] = {}  # by call id, as calls can be parallel
-        self.counted_elsewhere: Usage | None = None  # the usage that a cluster node reports for the call
+        self.remote_usage: Usage | None = None  # the usage that a cluster node reports for the call
         self.complete = False  # the whole reply has arrived, so stopping at a cap would save nothing
 
     @property
@@ -150,7 +150,7 @@ class Stream:
             so_far.input_tokens + input, so_far.output_tokens + output, so_far.cached_tokens + cached
         )
 
-    def check_the_run(self) -> None:
+    def check_run_limits(self) -> None:
         """Raise `ProviderError` if the run is cancelled or out of time. This applies to a queued call too."""
         if self._cancelled.is_set():
             raise ProviderError("stopped", "the run was interrupted")
@@ -160,7 +160,7 @@ class Stream:
 
     def check(self) -> None:
         """Raise `ProviderError` if the call must stop: on a cancel, at its timeout, or at a budget cap."""
-        self.check_the_run()
+        self.check_run_limits()
         elapsed, allowed = time.monotonic() - self._began, self.allowance
         if elapsed > self._turn.agent.timeout_s:
             raise ProviderError("timeout", f"timed out after {self._turn.agent.timeout_s:g} s")
@@ -176,8 +176,8 @@ class Stream:
 
     def usage(self, failure: ProviderError | None) -> Usage:
         """Return the usage to charge. Unreported usage is estimated, so that caps hold for any provider."""
-        if self.counted_elsewhere:
-            return self.counted_elsewhere
+        if self.remote_usage:
+            return self.remote_usage
         if self._reported:
             return self._usage_so_far()
         if (

@@ -48,17 +48,17 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
     work = Answer(turn=bare, allowance=stream.allowance, keeps_edits=keeps_edits, earlier_edits=edits)
     # A seat that can only read has no use for what set-up makes.
     base = place.workspace.set_up_at if place and turn.mode == "agent" else None
-    builder = place and _JobBuilder(place.workspace, cluster.recipe, redact, place.commit, base, edits)
-    job = builder.job(work) if builder else Job(config=cluster.recipe, work=work)
+    builder = place and _JobBuilder(place.workspace, cluster.job_config, redact, place.commit, base, edits)
+    job = builder.job(work) if builder else Job(config=cluster.job_config, work=work)
 
     def follow(progress: Progress) -> None:
         stream.set_text(progress.text and f"{progress.text}\n")
-        stream.counted_elsewhere = progress.usage
+        stream.remote_usage = progress.usage
 
-    stream.counted_elsewhere = Usage(cost_usd=0)  # nothing is spent until a node starts the job
+    stream.remote_usage = Usage(cost_usd=0)  # nothing is spent until a node starts the job
     resources = TURN_RESOURCES | turn.provider.resources
     with (
-        connection.worker(cluster, resources, stream.check_the_run) as handle,
+        connection.worker(cluster, resources, stream.check_run_limits) as handle,
         contextlib.ExitStack() as tunnels,
     ):
         cache_state = handle.offer(job, redact)
@@ -66,7 +66,7 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
         if turn.mcp and turn.mcp.socket:
             opening = tunnel.opened(cluster.settings, cache_state.node, turn.mcp.socket, turn.mcp.token)
             payload.tunnel = tunnels.enter_context(opening)
-        stream.counted_elsewhere = None
+        stream.remote_usage = None
         try:
             result = handle.run_to_end(payload, follow)
         except ProviderError:
@@ -82,7 +82,7 @@ def _apply_result(result: Result, turn: Turn, stream: Stream, outcome: Outcome) 
     answered = Answered.model_validate(result.value)
     theirs = Outcome.model_validate(answered.outcome)
     stream.set_text(answered.text)
-    stream.counted_elsewhere, stream.tools = answered.usage, theirs.tools
+    stream.remote_usage, stream.tools = answered.usage, theirs.tools
     stream.session_id, stream.model = theirs.session_id, theirs.answering_model
     outcome.warnings += theirs.warnings
     if result.patch and (place := turn.place):
@@ -94,7 +94,7 @@ def _apply_result(result: Result, turn: Turn, stream: Stream, outcome: Outcome) 
             outcome.commit = place.workspace.keep(commit)
     if not answered.failure:
         return None
-    return (CutShort if answered.is_cut_short else ProviderError).relayed(answered.failure)
+    return (CutShort if answered.is_cut_short else ProviderError).from_failure(answered.failure)
 
 
 def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tuple[str, list[str]]:
@@ -123,7 +123,7 @@ def run(command: str, shell: Shell, commit: str, since: str, timeout_s: float) -
     """Run one shell command on a node, at `commit`."""
     assert shell.cluster
     work = Run(command=command, since=since, timeout_s=timeout_s)
-    result = _command(work, shell.cluster.recipe.tooling, shell, commit, shell.workspace.set_up_at)
+    result = _command(work, shell.cluster.job_config.tooling, shell, commit, shell.workspace.set_up_at)
     return CommandResult.model_validate(shell.redact.everywhere(result.value))
 
 
@@ -133,7 +133,7 @@ def _command(
     """Run a job that calls no model. Repeating it is free, so it is repeated if its node is lost."""
     assert shell.cluster
     cluster = shell.cluster
-    job_config = cluster.recipe.model_copy(update={"tooling": tooling.plain})
+    job_config = cluster.job_config.model_copy(update={"tooling": tooling.plain})
     since = None if isinstance(work, SetUp) else work.since
     builder = _JobBuilder(shell.workspace, job_config, shell.redact, commit, set_up_at, since)
     for _ in range(MAX_LOST):

@@ -26,7 +26,7 @@ def findings_for(request: HealthRequest) -> list[Finding]:
     try:
         connection.join(cluster)
     except RoundtableError as error:
-        return [Finding.of_a_problem("cluster", error)]
+        return [Finding.from_error("cluster", error)]
     nodes = sorted(connection.nodes(), key=lambda node: node["NodeManagerAddress"])
     cpus = sum(node["Resources"].get("CPU", 0) for node in nodes)
     size = f"{plural(len(nodes), 'node')} with {cpus:g} CPUs at {cluster.settings.address}"
@@ -58,7 +58,7 @@ def _examine(request: HealthRequest, node: Node, needs: Needs) -> list[Finding]:
     if not (needs.providers or needs.runs_commands):
         return []
     cluster, name = request.cluster, f"node {node['NodeManagerAddress']}"
-    job = Job(config=cluster.recipe, work=Examine(needs=needs, is_thorough=request.is_thorough))
+    job = Job(config=cluster.job_config, work=Examine(needs=needs, is_thorough=request.is_thorough))
     try:
         with (
             connection.worker(cluster, {"CPU": 0}, lambda: None, node["NodeID"]) as handle,
@@ -71,6 +71,6 @@ def _examine(request: HealthRequest, node: Node, needs: Needs) -> list[Finding]:
                 )
             found = [Finding(**each) for each in handle.run_to_end(payload).value["findings"]]
     except (RoundtableError, OSError) as error:
-        return [Finding.of_a_problem(name, error)]
+        return [Finding.from_error(name, error)]
     named = [replace(finding, name=f"{finding.name} on {name}") for finding in found]
     return [Finding(name, "ok", f"Roundtable {release()}"), *named]

@@ -32,7 +32,7 @@ from roundtable.executors.ray.repo_cache import RepoCache
 from roundtable.executors.set_up import ensure_set_up
 from roundtable.providers import readiness
 from roundtable.providers.failures import CutShort, ProviderError
-from roundtable.providers.live import words_so_far
+from roundtable.providers.live import live_text
 from roundtable.providers.stream import Outcome, Stream
 from roundtable.providers.turn import McpServer, NamedAgent, Place, Turn
 from roundtable.sandbox import SandboxConfig
@@ -59,7 +59,7 @@ class NodeJob:
     def progress(self) -> Progress:
         if not self._stream:
             return Progress()
-        return Progress(text=words_so_far(self._stream, self.machine.redact), usage=self._stream.usage(None))
+        return Progress(text=live_text(self._stream, self.machine.redact), usage=self._stream.usage(None))
 
     def work(self, payload: Payload) -> Result:
         """Store the payload, do the job and return its result."""

@@ -21,7 +21,7 @@ def examine(work: Examine, machine: Machine, job_config: JobConfig, table: Tunne
         try:
             check()
         except RoundtableError as error:
-            findings.append(Finding.of_a_problem(name, error))
+            findings.append(Finding.from_error(name, error))
             return False
         return True
 
