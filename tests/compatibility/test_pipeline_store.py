@@ -1,0 +1,136 @@
+"""Today's code reads, resumes and adds to the pipeline runs of a release."""
+
+import re
+import signal
+
+import pytest
+
+from tests.compatibility.outputs import missing_keys
+from tests.compatibility.releases import NEW_SENTENCE, assert_processes_import_from, running_code_from
+from tests.compatibility.stores import ReleasedStore, new_project, store_is_not_written
+from tests.support.model import FIXED, REVISE, writes
+from tests.support.project import Project
+
+pytestmark = pytest.mark.slow
+
+NOTES = "Callers pass whole numbers.\n"
+CALLS_LEFT = {
+    "halted before the engineer": ["engineer", "validator", "synthesizer"],
+    "halted after the tests": ["validator", "synthesizer"],
+    "interrupted after the validator": ["synthesizer"],
+}
+
+
+@pytest.fixture(scope="module")
+def store(release, tmp_path_factory):
+    with new_project(Project, tmp_path_factory) as project:
+        project.use_pytest()
+        project.write({"notes.md": NOTES}, under=project.root)
+        project.set(context_files=["notes.md"])
+        with running_code_from(release, project):
+            runs = {
+                "finished": project.run().json,
+                "halted before the engineer": halt(project, max_calls=2),
+                "halted after the tests": halt(project, max_calls=3),
+                "interrupted after the validator": interrupt_a_long_run(project, release),
+            }
+        finished, halted, _, interrupted = (run["run_id"] for run in runs.values())
+        commands = [
+            "runs project.yaml",
+            f"report project.yaml --run {finished}",
+            f"report project.yaml --run {halted}",
+            f"audit project.yaml --run {interrupted}",
+        ]
+        yield ReleasedStore(project, release, runs, commands)
+
+
+@pytest.fixture
+def project(store):
+    return store.restore()
+
+
+def halt(project, max_calls):
+    project.config["budget"] = {"max_calls": max_calls}
+    result = project.run(expect=3).json
+    del project.config["budget"]
+    return result
+
+
+def interrupt_a_long_run(project, release):
+    """Revise the plan, fix a failed test, and press Ctrl-C during the last call."""
+    model, hold = project.model, project.model.hold()
+    model.script("critic", REVISE, None)
+    model.script("engineer", writes(**{"calc.py": "def add(a, b):\n    return a * b\n"}), None)
+    model.script("synthesizer", hold, None)
+    running = project.start()
+    hold.wait()
+    assert_processes_import_from(release, project)
+    running.send_signal(signal.SIGINT)
+    return running.finish(130).json
+
+
+def resume(project, run, expect=0):
+    return project.run("--resume", "--run", run["run_id"], expect=expect)
+
+
+def test_the_runs_are_read_as_before(store, project):
+    with store_is_not_written(project):
+        store.assert_reads_the_same()
+        for name in ("finished", "halted after the tests"):
+            page = project.cli(
+                "report", project.file, "--html", "--run", store.results[name]["run_id"]
+            ).stdout
+            assert "Fix add in calc.py" in page
+            assert "calc.py</" in page
+
+
+@pytest.mark.parametrize("name", CALLS_LEFT)
+def test_a_run_resumes_and_repeats_no_finished_call(store, project, name):
+    result = resume(project, store.results[name])
+    assert project.model.roles == CALLS_LEFT[name]
+    assert project.git("show", f"{result['branch']}:calc.py") == FIXED
+
+
+def test_a_new_run_joins_the_old_ones(store, project):
+    result = project.run().json
+    assert not missing_keys(store.results["finished"], result)
+    assert project.cli("runs", project.file, "--json").json == [result, *reversed(store.results.values())]
+
+
+def test_a_change_by_the_user_is_named_and_refused_until_it_is_undone(store, project):
+    run, notes = store.results["halted before the engineer"], project.root / "notes.md"
+
+    def assert_refused(naming):
+        refusal = resume(project, run, expect=2).stderr
+        assert re.search(naming, refusal), refusal
+
+    for section, key, value, naming in [
+        (project.config["project"], "objective", "Fix sub", r"Fix sub|objective"),
+        (project.config["project"], "requirements", ["add(1, 1) is 2"], r"add\(1, 1\) is 2|requirement"),
+        (project.config["project"], "context_files", [], r"notes\.md|context_files"),
+        (project.config["agents"]["critic"], "model", "another-model", r"another-model"),
+    ]:
+        before, section[key] = section[key], value
+        assert_refused(naming)
+        section[key] = before
+    notes.write_text("Callers pass fractions.\n")
+    assert_refused(r"Callers pass fractions|notes\.md")
+    notes.unlink()
+    assert_refused(r"notes\.md")
+    assert project.model.roles == []
+
+    notes.write_text(NOTES)
+    resume(project, run)
+    assert project.model.roles == CALLS_LEFT["halted before the engineer"]
+
+
+@pytest.mark.xfail(strict=False, reason="a pipeline still takes new wording for a change by the user")
+@pytest.mark.parametrize("begun_by", ["the release", "today's code"])
+def test_reworded_prompts_do_not_stop_a_resume(store, project, reworded, begun_by):
+    is_old = begun_by == "the release"
+    run = store.results["halted after the tests"] if is_old else halt(project, max_calls=3)
+    project.model.requests.clear()
+    with running_code_from(reworded, project):
+        resume(project, run)
+    assert project.model.roles == CALLS_LEFT["halted after the tests"]
+    assert all(NEW_SENTENCE in request.prompt for request in project.model.requests)
