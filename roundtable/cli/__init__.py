@@ -46,6 +46,8 @@ COMPLETING = "_ROUNDTABLE_COMPLETE"  # set by a shell at a Tab
 
 
 class _Commands(click.Group):
+    """A group that imports each command when it is needed, and lists them by purpose."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULE_OF)
 
@@ -89,15 +91,16 @@ def roundtable() -> None:
 
 
 def main() -> NoReturn:
+    """Run the command line. An expected error is printed as one line, and sets the exit status."""
     gc.set_threshold(50_000)  # most of what a command makes is its imports, which are never garbage
-    atexit.register(gc.freeze)  # nor is there any use in collecting at the end
+    atexit.register(gc.freeze)  # a collection at exit would only cost time
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # not every locale can spell what a model says
     if os.environ.get(COMPLETING):
-        from roundtable.cli.completion import answer_the_shell
+        from roundtable.cli.completion import print_completions
 
-        sys.exit(answer_the_shell(roundtable))
+        sys.exit(print_completions(roundtable))
     try:
         sys.exit(roundtable.main(prog_name="roundtable", standalone_mode=False))
     except click.ClickException as error:

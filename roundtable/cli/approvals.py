@@ -1,4 +1,4 @@
-"""`roundtable approvals`, `approve`, `deny` and `rollback`: the human's decisions, which no tool offers."""
+"""The commands `approvals`, `approve`, `deny` and `rollback`: a human's decisions, which no tool offers."""
 
 import click
 
@@ -13,17 +13,14 @@ from roundtable.cli.common import (
     show_rows,
     table_option,
 )
-from roundtable.client.operator import connected
+from roundtable.client.actions import approvals as actions
+from roundtable.client.actions import connect
 from roundtable.config.root import Root
-from roundtable.landing import rpc
-from roundtable.landing.records import one, patch_of
-from roundtable.landing.review_commands import DecideApproval
-from roundtable.store.rows import as_record, matching
-from roundtable.store.rpc import STORAGE
-from roundtable.table import tasks
-from roundtable.workflows.team.assignments import how_to_go_on
+from roundtable.reports import update_report
+from roundtable.views.approvals import ApprovalView, approval_patch, listed_approvals, named_approval
+from roundtable.views.runs import run_of_task
+from roundtable.views.store import Store
 
-_LINE = ("id", "status", "proposal_id", "revision", "subject")
 approval_argument = click.argument("approval_id", metavar="ID", type=NAME)
 reason_option = click.option("--reason", "note", type=TEXT, default="", help="For the agent that asked.")
 
@@ -35,19 +32,22 @@ reason_option = click.option("--reason", "note", type=TEXT, default="", help="Fo
 @json_option
 def approvals(approval_id: str | None, root: Root, decided_too: bool, as_json: bool) -> None:
     """List what waits for you: id, status, proposal, revision and subject. With ID, show that in full."""
-    with root.reader.snapshot(or_empty=True) as db:
-        if approval_id:
-            rows = [one(db, "approvals", approval_id, "approval")]
-            patch = patch_of(db, rows[0]["proposal_id"], rows[0]["revision"])
-        else:
-            rows = matching(db, "approvals", {"status": None if decided_too else "requested"})
-    if as_json:
-        show_json(as_record(rows[0]) | {"patch": patch} if approval_id else [as_record(row) for row in rows])
-        return
-    show_rows([row[key] for key in _LINE] for row in rows)
+    store = Store.of(root)
     if approval_id:
-        show(f"\n{rows[0]['reason_md'].strip()}\n\n{patch or ''}".rstrip())
-    elif not rows:
+        approval = named_approval(store, approval_id)
+        patch = approval_patch(store, approval)
+        if as_json:
+            show_json({**approval.as_json(), "patch": patch})
+        else:
+            _show_lines([approval])
+            show(f"\n{approval.reason_md.strip()}\n\n{patch or ''}".rstrip())
+        return
+    listed = listed_approvals(store, answered_too=decided_too)
+    if as_json:
+        show_json([approval.as_json() for approval in listed])
+    elif listed:
+        _show_lines(listed)
+    else:
         say("Nothing waits for you.")
 
 
@@ -56,9 +56,10 @@ def approvals(approval_id: str | None, root: Root, decided_too: bool, as_json: b
 @table_option
 @reason_option
 @json_option
-def approve(root: Root, as_json: bool, **decision: str) -> None:
+def approve(approval_id: str, root: Root, note: str, as_json: bool) -> None:
     """Say yes to an approval. For a patch, that holds for the one revision that was asked about."""
-    _decide(root, DecideApproval(status="approved", **decision), as_json)
+    with connect(root, environment()) as connection:
+        _show_decision(actions.approve(connection, approval_id, note), as_json)
 
 
 @click.command()
@@ -66,9 +67,10 @@ def approve(root: Root, as_json: bool, **decision: str) -> None:
 @table_option
 @reason_option
 @json_option
-def deny(root: Root, as_json: bool, **decision: str) -> None:
+def deny(approval_id: str, root: Root, note: str, as_json: bool) -> None:
     """Say no to an approval."""
-    _decide(root, DecideApproval(status="denied", **decision), as_json)
+    with connect(root, environment()) as connection:
+        _show_decision(actions.deny(connection, approval_id, note), as_json)
 
 
 @click.command()
@@ -77,27 +79,19 @@ def deny(root: Root, as_json: bool, **decision: str) -> None:
 @json_option
 def rollback(transaction: str, root: Root, as_json: bool) -> None:
     """Undo a landing, and open its task again. Later changes to its files are kept."""
-    with connected(root, environment()) as call:
-        undone = rpc.roll_back(call, transaction)
+    with connect(root, environment()) as connection:
+        undone = actions.roll_back(connection, transaction)
         show_json(undone) if as_json else show_rows([[undone["id"], undone["status"], undone["proposal_id"]]])
-    _report_again(root, undone["task_id"])
+    # A team that has stopped would leave a pull request's text that names what is no longer there.
+    if run := run_of_task(connection.store, undone["task_id"]):
+        update_report(connection.store, run)
 
 
-def _report_again(root: Root, task_id: str) -> None:
-    """A team that has stopped would leave a pull request's text that names what is no longer there."""
-    from roundtable.journal.records import find_run
-    from roundtable.reports import team
-
-    with root.reader.snapshot() as db:
-        run = find_run(db, tasks.run_of(db, task_id) or "")
-    if run and run.kind == "team" and root.folder.report(run.id).exists():
-        team.write_report(root.folder, root.reader, run)
+def _show_decision(decision: actions.Decision, as_json: bool) -> None:
+    show_json(decision.approval.as_json()) if as_json else _show_lines([decision.approval])
+    if decision.resume_hint:
+        say(decision.resume_hint)
 
 
-def _decide(root: Root, decision: DecideApproval, as_json: bool) -> None:
-    with connected(root, environment()) as call:
-        approval = call(STORAGE, decision.kind, decision.model_dump())
-        show_json(approval) if as_json else show_rows([[approval[key] for key in _LINE]])
-    with root.reader.snapshot() as db:
-        if hint := how_to_go_on(db, approval["task_id"]):
-            say(hint)
+def _show_lines(listed: list[ApprovalView]) -> None:
+    show_rows([each.id, each.status, each.proposal_id, each.revision, each.subject] for each in listed)

@@ -1,9 +1,8 @@
-"""`roundtable claims ...`"""
+"""The `claims` commands."""
 
 import signal
-import time
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -19,17 +18,19 @@ from roundtable.cli.common import (
     show_rows,
     table_option,
 )
+from roundtable.client.actions import claims as actions
+from roundtable.client.actions import connect
 from roundtable.config.root import Root
-from roundtable.store.rows import matching
-from roundtable.store.rpc import Call
 from roundtable.table import rpc
-from roundtable.table.claims import DEFAULT_TTL_S, Claim, Holder
+from roundtable.table.claims import DEFAULT_TTL_S
 from roundtable.table.records import (
     ClaimRecord,
     ClaimStatus,
     ClaimType,
     ResumePolicy,
 )
+from roundtable.views.claims import ClaimFilter, claims_against_agent, claims_in_full, listed_claims
+from roundtable.views.store import Store
 
 _LINE = ("id", "agent_id", "claim_type", "status", "resource_id")
 run_label = click.option(
@@ -50,15 +51,20 @@ def claims() -> None:
 @click.option("--resource", type=TEXT, metavar="RESOURCE_ID")
 @click.option("--status", type=click.Choice(get_args(ClaimStatus)))
 @json_option
-def list_claims(root: Root, resource: str | None, as_json: bool, **filters: str | None) -> None:
+def list_claims(
+    root: Root, agent_id: str | None, resource: str | None, status: ClaimStatus | None, as_json: bool
+) -> None:
     """List claims, oldest first: id, agent, type, status and resource."""
+    resource_id = None
     if resource:
         from roundtable.table.resolve import stored_id
 
-        filters["resource_id"] = stored_id(root.path, resource)
-    with root.reader.snapshot(or_empty=True) as db:
-        rows = matching(db, "claims", filters)
-    _report((Claim.of(row).record for row in rows) if as_json else rows, _LINE, as_json)  # type: ignore[arg-type]
+        resource_id = stored_id(root.path, resource)
+    store, wanted = Store.of(root), ClaimFilter(agent_id, resource_id, status)
+    if as_json:
+        show_json([claim.record for claim in claims_in_full(store, wanted)])
+    else:
+        show_rows(map(attrgetter(*_LINE), listed_claims(store, wanted)))
 
 
 @claims.command()
@@ -114,23 +120,24 @@ def claim(
     claim_type: ClaimType,
     base_hash: str | None,
     as_json: bool,
-    **asked: Any,
+    **terms: Any,
 ) -> None:
     """Claim a resource. Exits 1, naming the holder, if another agent's claim conflicts."""
     from roundtable.table.resolve import spelled
 
-    resource_id = spelled(*(asked.pop(key) for key in ("resource_id", "resource_type", "path", "symbol")))
+    resource_id = spelled(*(terms.pop(key) for key in ("resource_id", "resource_type", "path", "symbol")))
     wanted: rpc.WantedClaim = {
         "resource_id": resource_id,
         "claim_type": claim_type,
         "base_hash": base_hash or None,
         "id": claim_id,
     }
-    for signum in (signal.SIGTERM, signal.SIGHUP):  # leave the line as for Ctrl-C, or be granted when gone
+    # These signals leave the queue as Ctrl-C does, or the claim would be granted to a process that is gone.
+    for signum in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(signum) != signal.SIG_IGN:
             signal.signal(signum, signal.default_int_handler)
-    with _connected(root) as call:
-        _report_one(rpc.take_claims(call, [wanted], cast(rpc.ClaimTerms, asked))[0], as_json)
+    with connect(root, environment()) as connection:
+        _show_claim(actions.take_claim(connection, wanted, cast(rpc.ClaimTerms, terms)), as_json)
 
 
 @claims.command()
@@ -140,10 +147,10 @@ def claim(
 @click.option("--actor", type=NAME, required=True, metavar="ID", help="The agent that holds it.")
 @reason_option
 @json_option
-def release(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
+def release(root: Root, as_json: bool, **options: Any) -> None:
     """Give up a claim, as its holder."""
-    with _connected(root) as call:
-        _report_one(rpc.end_claim(call, status="released", actor=Holder(actor), **ending), as_json)
+    with connect(root, environment()) as connection:
+        _show_claim(actions.release_claim(connection, **options), as_json)
 
 
 @claims.command()
@@ -153,10 +160,10 @@ def release(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
 @click.option("--actor", type=NAME, default="operator", show_default=True, metavar="ID")
 @reason_option
 @json_option
-def revoke(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
+def revoke(root: Root, as_json: bool, **options: Any) -> None:
     """Take a claim away from whoever holds it."""
-    with _connected(root) as call:
-        _report_one(rpc.end_claim(call, status="revoked", actor=Holder(actor), **ending), as_json)
+    with connect(root, environment()) as connection:
+        _show_claim(actions.revoke_claim(connection, **options), as_json)
 
 
 @claims.command()
@@ -172,10 +179,10 @@ def revoke(root: Root, actor: str, as_json: bool, **ending: Any) -> None:
 )
 @click.option("--base-hash", type=TEXT, metavar="HASH", help="A new one. It lifts a suspension.")
 @json_option
-def renew(root: Root, actor: str, as_json: bool, **renewal: Any) -> None:
+def renew(root: Root, as_json: bool, **options: Any) -> None:
     """Start a claim's TTL again."""
-    with _connected(root) as call:
-        _report_one(rpc.renew_claim(call, actor=Holder(actor), **renewal), as_json)
+    with connect(root, environment()) as connection:
+        _show_claim(actions.renew_claim(connection, **options), as_json)
 
 
 @claims.command()
@@ -189,10 +196,10 @@ def renew(root: Root, actor: str, as_json: bool, **renewal: Any) -> None:
     help="In place of now.",
 )
 @json_option
-def expire(root: Root, as_json: bool, **which: Any) -> None:
+def expire(root: Root, as_json: bool, **options: Any) -> None:
     """Expire every active claim whose time is up, and list them."""
-    with _connected(root) as call:
-        _report(rpc.expire_claims(call, **which), ("id", "status"), as_json)
+    with connect(root, environment()) as connection:
+        _show_claims(actions.expire_claims(connection, **options), ("id", "status"), as_json)
 
 
 @claims.command()
@@ -201,10 +208,10 @@ def expire(root: Root, as_json: bool, **which: Any) -> None:
 @click.option("--agent", "agent_id", type=NAME, metavar="ID", help="Only this agent's claims.")
 @click.option("--actor", type=NAME, default="system", show_default=True, metavar="ID")
 @json_option
-def reconcile(root: Root, as_json: bool, **which: Any) -> None:
+def reconcile(root: Root, as_json: bool, **options: Any) -> None:
     """Suspend every write or exclusive claim whose text no longer has its base hash, and list them."""
-    with _connected(root) as call:
-        _report(rpc.reconcile_claims(call, **which), ("id", "agent_id", "status"), as_json)
+    with connect(root, environment()) as connection:
+        _show_claims(actions.reconcile_claims(connection, **options), ("id", "agent_id", "status"), as_json)
 
 
 @claims.command()
@@ -214,12 +221,10 @@ def reconcile(root: Root, as_json: bool, **which: Any) -> None:
 @json_option
 def check(path: str, root: Root, agent_id: str, as_json: bool) -> int:
     """Exit 1, naming the holder, if another agent's claim covers PATH. That may also be PATH#SYMBOL."""
-    from roundtable.table.edit_guard import held_by_others
     from roundtable.table.resolve import resolve_a_path
 
     resource = resolve_a_path(root.path, path)
-    with root.reader.snapshot(or_empty=True) as db:
-        held = held_by_others(db, time.time(), resource, lambda claim: claim.agent_id == agent_id)
+    held = claims_against_agent(Store.of(root), resource, agent_id)
     if as_json:
         show_json({"resource_id": resource.id, "free": not held, "claims": [claim.record for claim in held]})
     for each in held:
@@ -230,24 +235,18 @@ def check(path: str, root: Root, agent_id: str, as_json: bool) -> int:
 @claims.command(hidden=True)
 @click.option("--root", "path", type=click.Path(path_type=Path), default=".")
 def hook(path: Path) -> int:
-    """Claude Code's PreToolUse hook, which `mcp config claude --hooks` prints."""
-    from roundtable.cli.hook import judge_an_edit
+    """Claude Code's PreToolUse hook, options `mcp config claude --hooks` prints."""
+    from roundtable.cli.hook import check_edit
 
-    return judge_an_edit(path)
-
-
-def _connected(root: Root) -> AbstractContextManager[Call]:
-    from roundtable.client.operator import connected  # it brings the runtime, which reading does without
-
-    return connected(root, environment())
+    return check_edit(path)
 
 
-def _report(records: Iterable[Mapping[str, object]], columns: tuple[str, ...], as_json: bool) -> None:
+def _show_claims(records: Iterable[Mapping[str, object]], columns: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         show_json(list(records))
     else:
         show_rows([record[column] for column in columns] for record in records)
 
 
-def _report_one(record: ClaimRecord, as_json: bool) -> None:
-    show_json(record) if as_json else _report([record], _LINE, as_json)
+def _show_claim(record: ClaimRecord, as_json: bool) -> None:
+    show_json(record) if as_json else _show_claims([record], _LINE, as_json)

@@ -1,4 +1,4 @@
-"""`roundtable runs`, `report` and `audit`: they only read, so they need no supervisor."""
+"""The commands `runs`, `report` and `audit`. They only read, so they need no supervisor."""
 
 import json
 import sys
@@ -24,18 +24,18 @@ from roundtable.core.errors import RoundtableError
 from roundtable.core.files import write_atomically
 from roundtable.core.text import printable
 from roundtable.journal.history import named_run
-from roundtable.journal.records import model_calls
 from roundtable.reports import markdown_report
-from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.runs import run_history, run_summary
+from roundtable.views.steps import audited_calls
 from roundtable.views.store import Store
 
 run_option = click.option("--run", "run_id", metavar="ID", help="Default: the newest run.")
 
 
 def store_of(file: Path | None, root: Root) -> Store:
-    return Store(ProjectFolder(project_folder(file, environment())) if file else root.folder)
+    """Return the store of a project file, or else the root's."""
+    return Store(ProjectFolder(project_folder(file, environment()))) if file else Store.of(root)
 
 
 @click.command()
@@ -84,26 +84,26 @@ def report(
     if as_json and (as_html or output):
         raise click.UsageError("--json goes with neither --html nor --output")
     store = store_of(file, root)
-    folder = store.folder
-    run = named_run(folder, run_id)
+    run = named_run(store.folder, run_id)
     if as_html:
         from roundtable.reports.html import html_report
 
         if not output and sys.stdout.isatty():
-            output = folder.report(run.id).with_suffix(".html")
+            output = store.folder.report(run.id).with_suffix(".html")
         project = file.resolve().parent if file else root.path
-        _deliver(html_report(folder, run, project, environment()), output)
+        _write_out(html_report(store, run, project, environment()), output)
         return
     text = markdown_report(store, run)
     if as_json:
         show_json(run_summary(store, run).as_json(in_full=True) | {"markdown": text})
     elif output:
-        _deliver(printable(text), output)
+        _write_out(printable(text), output)
     else:
         show(text.rstrip("\n"))
 
 
-def _deliver(text: str, output: Path | None) -> None:
+def _write_out(text: str, output: Path | None) -> None:
+    """Write a text to stdout, or to a file and then print its path."""
     if output is None or output == Path("-"):
         click.echo(text.encode(), nl=False)  # UTF-8, whatever the locale
     elif output.exists() and not output.is_file():  # a pipe or a device, which must not be replaced
@@ -123,22 +123,15 @@ def _deliver(text: str, output: Path | None) -> None:
 @json_option
 def audit(file: Path | None, root: Root, run_id: str | None, as_json: bool) -> None:
     """Print every prompt and reply of a run, failed attempts too."""
-    folder = store_of(file, root).folder
-    run = named_run(folder, run_id)
-    with Reader(folder.database).snapshot() as db:
-        calls = [(call, call.prompt_text(db), call.reply_text(db)) for call in model_calls(db, run.id)]
+    store = store_of(file, root)
+    calls = audited_calls(store, named_run(store.folder, run_id).id)
     if as_json:
-        hidden = {"input_hash", "written_off"}
-        show_json(
-            [
-                call.model_dump(exclude=hidden) | {"prompt": asked, "reply": said}
-                for call, asked, said in calls
-            ]
-        )
+        show_json([call.as_json() for call in calls])
         return
-    for call, asked, said in calls:
-        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(call.began_at))
-        who = f"{call.seat} on {call.provider} ({call.model or 'default model'})"
-        tools = "".join(f"--- tool: {json.dumps(tool)}\n" for tool in call.result.get("tools", ()))
-        show(f"=== {when} {call.name}, attempt {call.attempt}: {who}\n--- prompt\n{asked}")
-        show(f"{tools}--- reply ({call.outcome})\n{said}\n")
+    for call in calls:
+        step = call.attempt
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(step.began_at))
+        who = f"{step.seat} on {step.provider} ({step.model or 'default model'})"
+        tools = "".join(f"--- tool: {json.dumps(tool)}\n" for tool in call.tools)
+        show(f"=== {when} {step.name}, attempt {step.attempt}: {who}\n--- prompt\n{call.prompt}")
+        show(f"{tools}--- reply ({step.outcome})\n{call.reply}\n")

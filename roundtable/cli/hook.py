@@ -1,8 +1,7 @@
-"""The hook that stops Claude Code's edit of what another agent holds. It only reads the store."""
+"""The hook that stops Claude Code from editing what another agent has claimed. It only reads the store."""
 
 import json
 import sys
-import time
 from pathlib import Path
 
 from roundtable.cli.common import environment, say
@@ -10,17 +9,22 @@ from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.paths import OutsideTheRoot, path_from_root
 from roundtable.table.claims import Claim
-from roundtable.table.edit_guard import held_by_others, session_beside_us, touched_by
+from roundtable.table.edit_guard import touched_by
 from roundtable.table.resources import Resource
+from roundtable.views.claims import claims_against_harness
+from roundtable.views.store import Store
 
 ALLOW, WARN, BLOCK = 0, 1, 2  # as Claude Code reads a hook's exit status
 AGENT_VARIABLE = "ROUNDTABLE_AGENT"
 
 
-def judge_an_edit(path: Path) -> int:
-    """A fault of ours is shown to the user, and does not lock them out of their own files."""
+def check_edit(path: Path) -> int:
+    """Check the edit on stdin against the claims of the root at `path`, and return the hook's exit status.
+
+    If the check itself fails, the user is warned and the edit goes ahead, so nobody is locked out of a file.
+    """
     try:
-        held = _in_the_way(path)
+        held = _blocking_claims(path)
     except OutsideTheRoot:
         return ALLOW
     except (RoundtableError, OSError, ValueError) as error:
@@ -35,7 +39,7 @@ def judge_an_edit(path: Path) -> int:
     return BLOCK
 
 
-def _in_the_way(root_path: Path) -> list[Claim]:
+def _blocking_claims(root_path: Path) -> list[Claim]:
     env = environment()
     match json.loads(sys.stdin.buffer.read()):
         case {"tool_input": ({"file_path": str(name)} | {"notebook_path": str(name)}) as edit} as event:
@@ -44,11 +48,5 @@ def _in_the_way(root_path: Path) -> list[Claim]:
             return []
     root = Root.at(root_path, env)
     resource = Resource("file", path_from_root(root.path, str(file)))
-    with root.reader.snapshot(or_empty=True) as db:
-        session, agent = session_beside_us(db), env.get(AGENT_VARIABLE)
-
-        def is_ours(claim: Claim) -> bool:
-            return claim.agent_id in (agent, session) or bool(session and claim.session_id == session)
-
-        held = held_by_others(db, time.time(), resource, is_ours)
+    held = claims_against_harness(Store.of(root), resource, env.get(AGENT_VARIABLE))
     return touched_by(edit, root.path / resource.path, held)

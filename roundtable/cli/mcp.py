@@ -1,4 +1,4 @@
-"""`roundtable mcp ...`. Each subcommand imports its own parts, so that a bridge starts quickly."""
+"""The `mcp` commands. Each imports its own parts, so that a bridge starts quickly."""
 
 import json
 import sys

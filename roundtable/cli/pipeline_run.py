@@ -13,6 +13,7 @@ from roundtable.core.errors import Interrupted
 from roundtable.journal.history import named_run, run_to_resume, runs_in
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import new_run_id
+from roundtable.views.store import Store
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 
 
@@ -32,7 +33,9 @@ def run_a_pipeline(
     host = SupervisorClient(
         folder, env, spec.redact, [*tree.FOR_A_PIPELINE, *modules_for(spec.seats.values())]
     )
-    attendant = RunFollower(host, Progress(reader, spec.run_id), partial(tree.for_pipeline, spec))
+    attendant = RunFollower(
+        host, Progress(Store(folder, reader), spec.run_id), partial(tree.for_pipeline, spec)
+    )
     try:
         with attendant.attending():
             attendant.see_through()

@@ -1,8 +1,8 @@
-"""A run's events as lines on stderr and, on a terminal, a live line of what is being spent."""
+"""Printing a run's events as lines on stderr and, on a terminal, a live line of what is being spent."""
 
 import contextlib
 import time
-from typing import Any, Self
+from typing import Self
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -10,12 +10,12 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from roundtable.cli.common import Terminal
-from roundtable.core.errors import Interrupted
 from roundtable.core.text import duration, one_line, printable
-from roundtable.journal.budget import bill, spend
-from roundtable.journal.records import Run, find_run, title
-from roundtable.store.database import Reader
-from roundtable.store.events import Event, events_after, last_event_id
+from roundtable.journal.records import title
+from roundtable.store import events
+from roundtable.views.events import latest_cursor
+from roundtable.views.run_updates import RunUpdate, run_update
+from roundtable.views.store import Store
 
 
 class _Console(Console):
@@ -24,16 +24,15 @@ class _Console(Console):
 
 
 class Progress:
-    def __init__(self, reader: Reader, run_id: str) -> None:
-        self._reader, self.run_id = reader, run_id
+    """Prints one run's events, from the moment that it is made. The live line shows inside a `with`."""
+
+    def __init__(self, store: Store, run_id: str) -> None:
+        self._store, self.run_id = store, run_id
         self._console = _Console(stderr=True, highlight=False, soft_wrap=True)
         self._spinner = Spinner("dots")
         self._live = Live(console=self._console, transient=True, auto_refresh=False, redirect_stdout=False)
-        self._latest: Event | None = None  # the beginning of the step under way
-        self.cursor = 0
-        if reader.has_tables():  # earlier sittings are not told again
-            with reader.snapshot() as db:
-                self.cursor = last_event_id(db)
+        self._current_step: events.StepBegan | None = None
+        self.cursor = latest_cursor(store)
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
@@ -45,29 +44,23 @@ class Progress:
             self._live.stop()
 
     def has_verdict(self, epoch: str) -> bool:
-        run = self.refresh()
-        return bool(run and run.epoch == epoch and run.exit_status not in (None, Interrupted.exit_status))
+        """Print what is new, and return whether the runner of `epoch` has ended the run."""
+        return self.refresh().has_verdict(epoch)
 
-    def refresh(self) -> Run | None:
-        if not self._reader.has_tables():
-            return None
-        with self._reader.snapshot() as db:
-            events, self.cursor = events_after(db, self.run_id, self.cursor), last_event_id(db)
-            run = find_run(db, self.run_id)
-            spent = bill(run, spend(db, self.run_id, open_too=False)) if run else ""
-        for event in events:
-            self._tell(event, spent)
-        doing = (
-            f"{self._label(self._latest.data)} {duration(time.time() - self._latest.at)}  "
-            if self._latest
-            else ""
-        )
+    def refresh(self) -> RunUpdate:
+        """Print the events that have come since the last call, and redraw the live line."""
+        update = run_update(self._store, self.run_id, self.cursor)
+        self.cursor = update.cursor
+        for event in update.events:
+            self._print_event(event, update.spent)
+        step = self._current_step
+        doing = f"{self._label(step)} {duration(time.time() - step.at)}  " if step else ""
         self._spinner.text = Text.assemble(
-            printable(doing), (spent, "dim"), no_wrap=True, overflow="ellipsis"
+            printable(doing), (update.spent, "dim"), no_wrap=True, overflow="ellipsis"
         )
         if self._live.is_started:
-            self._draw(self._display())
-        return run
+            self._draw(self._live_content())
+        return update
 
     def note(self, text: str) -> None:
         self._print((f"  {text}", "dim"))
@@ -75,50 +68,44 @@ class Progress:
     def warn(self, text: str) -> None:
         self._print(("warning: ", "yellow"), (text, ""))
 
-    def _display(self) -> RenderableType:
+    def _live_content(self) -> RenderableType:
         return self._spinner
 
-    def _draw(self, display: RenderableType) -> None:
+    def _draw(self, content: RenderableType) -> None:
         with contextlib.suppress(OSError):
-            self._live.update(display, refresh=self._live.is_started)
+            self._live.update(content, refresh=self._live.is_started)
 
-    def _tell(self, event: Event, spent: str) -> None:
-        data = event.data
-        match event.type:
-            case "run.started" | "run.resumed":
-                self._print((f"{'Run' if event.type == 'run.started' else 'Resuming'} {self.run_id}", "bold"))
-            case "run.note":
-                (self.warn if data["level"] == "warning" else self.note)(data["text"])
-            case "step.began":
-                self._latest = event
-                if "seat" in data and not self._console.is_terminal:
-                    self._print((f"› {self._label(data)} so far: {spent}", ""))  # noqa: RUF001
-            case "step.ended":
-                began, self._latest = self._latest, None
-                label = self._label(began.data if began and began.data["name"] == data["name"] else data)
-                tokens = f"{data['tokens']:,} tokens" if data["tokens"] else ""
-                gist = one_line(data["headline"], 500) or tokens
-                self._print(
-                    ("✓ ", "green") if data["status"] == "done" else ("✗ ", "red"),
-                    (
-                        f"{label} {duration(data['seconds']):>6}  {gist}",
-                        "",
-                    ),
-                )
-            case "step.rejected":
-                self._print(("✗ ", "red"), (f"{title(data['name'])}: {one_line(data['problem'])}", ""))
-            case "step.lost":
-                self._print(("✗ ", "red"), (f"{title(data['name'])}: cut off by a crash", ""))
+    def _print_event(self, event: events.Event, spent: str) -> None:
+        match event:
+            case events.RunStarted():
+                self._print((f"Run {self.run_id}", "bold"))
+            case events.RunResumed():
+                self._print((f"Resuming {self.run_id}", "bold"))
+            case events.RunNote():
+                (self.warn if event.level == "warning" else self.note)(event.text)
+            case events.StepBegan():
+                self._current_step = event
+                if event.seat and not self._console.is_terminal:
+                    self._print((f"› {self._label(event)} so far: {spent}", ""))  # noqa: RUF001
+            case events.StepEnded():
+                began, self._current_step = self._current_step, None
+                label = self._label(began if began and began.name == event.name else event)
+                result = one_line(event.headline, 500) or (f"{event.tokens:,} tokens" if event.tokens else "")
+                mark = ("✓ ", "green") if event.status == "done" else ("✗ ", "red")
+                self._print(mark, (f"{label} {duration(event.seconds):>6}  {result}", ""))
+            case events.StepRejected():
+                self._print(("✗ ", "red"), (f"{title(event.name)}: {one_line(event.problem)}", ""))
+            case events.StepLost():
+                self._print(("✗ ", "red"), (f"{title(event.name)}: cut off by a crash", ""))
 
-    def _label(self, step: dict[str, Any]) -> str:
-        who = (
-            f"{step['seat']} ({step['provider']}{', repair' if step['is_repair'] else ''})"
-            if "seat" in step
-            else ""
-        )
-        return f"{title(step['name']):<11} {who:<24}"
+    def _label(self, step: events.StepEvent) -> str:
+        seat = ""
+        if isinstance(step, events.StepBegan) and step.seat:
+            seat = f"{step.seat} ({step.provider}{', repair' if step.is_repair else ''})"
+        return f"{title(step.name):<11} {seat:<24}"
 
     def _print(self, *pieces: tuple[str, str]) -> None:
+        """Print one line, from pieces of text that each have a style."""
         if Terminal.is_taken:
             return
         with contextlib.suppress(OSError):  # the terminal may be gone

@@ -1,6 +1,6 @@
-"""`roundtable sessions ...` and `resume`"""
+"""The `sessions` commands, and `resume`."""
 
-from collections.abc import Callable, Mapping
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,16 +20,19 @@ from roundtable.cli.common import (
     show_rows,
     table_option,
 )
-from roundtable.client.operator import connected
+from roundtable.client.actions import connect
+from roundtable.client.actions import sessions as actions
 from roundtable.config.root import Root
 from roundtable.core.text import well_formed
-from roundtable.store.rows import matching
-from roundtable.store.rpc import Call
 from roundtable.table import rpc
-from roundtable.table.sessions import STALE_AFTER_S, session_record
+from roundtable.table.records import SessionRecord
+from roundtable.table.sessions import STALE_AFTER_S
+from roundtable.views.events import describe_event
+from roundtable.views.sessions import listed_sessions
+from roundtable.views.store import Store
 
-_LINE = ("id", "agent_id", "run_id", "adapter", "status", "last_seen_at", "resume_command")
-session_option = click.option("--session", "id", type=NAME, required=True, metavar="ID")
+_line = itemgetter("id", "agent_id", "run_id", "adapter", "status", "last_seen_at", "resume_command")
+session_option = click.option("--session", "session_id", type=NAME, required=True, metavar="ID")
 external_option = click.option(
     "--external-session-id", type=NAME, metavar="ID", help="The agent CLI's own id for it."
 )
@@ -45,9 +48,8 @@ def sessions(context: click.Context, root: Root, as_json: bool) -> None:
         if as_json or context.get_parameter_source("root") is ParameterSource.COMMANDLINE:
             raise click.UsageError(f"put the options after `{subcommand}`")
         return
-    with require_a_table(root).reader.snapshot(or_empty=True) as db:
-        records = [session_record(row) for row in matching(db, "sessions", {})]
-    show_json(records) if as_json else show_rows([each[key] for key in _LINE] for each in records)
+    listed = listed_sessions(Store.of(require_a_table(root)))
+    show_json(listed) if as_json else show_rows(map(_line, listed))
 
 
 @sessions.command()
@@ -74,14 +76,11 @@ def sessions(context: click.Context, root: Root, as_json: bool) -> None:
 @json_option
 def register(root: Root, cwd: Path, as_json: bool, **session: Any) -> None:
     """Record a session. It launches nothing."""
-    from roundtable.config.load import load_team
-
     if session["stale_after_s"] <= 0:
         raise click.BadParameter("it must be more than zero", param_hint="--stale-after")
-    pattern = load_team(root, environment()).resume_pattern(session["adapter"])
-    place = well_formed(str(cwd.expanduser().absolute()))
-    new = cast(rpc.NewSession, session | {"cwd": place, "resume_pattern": pattern})
-    _change(root, lambda call: rpc.register_session(call, new), as_json)
+    session["cwd"] = well_formed(str(cwd.expanduser().absolute()))
+    with connect(root, environment()) as connection:
+        _show_session(actions.register_session(connection, cast(rpc.NewSession, session)), as_json)
 
 
 @sessions.command()
@@ -90,9 +89,10 @@ def register(root: Root, cwd: Path, as_json: bool, **session: Any) -> None:
 @click.option("--status", type=NAME)
 @external_option
 @json_option
-def heartbeat(root: Root, as_json: bool, **beat: Any) -> None:
+def heartbeat(root: Root, as_json: bool, **options: Any) -> None:
     """Show that a session is alive."""
-    _change(root, lambda call: rpc.send_heartbeat(call, **beat), as_json)
+    with connect(root, environment()) as connection:
+        _show_session(actions.send_heartbeat(connection, **options), as_json)
 
 
 @sessions.command()
@@ -100,9 +100,10 @@ def heartbeat(root: Root, as_json: bool, **beat: Any) -> None:
 @session_option
 @click.option("--status", type=NAME, default="ended", show_default=True)
 @json_option
-def end(root: Root, as_json: bool, **ending: Any) -> None:
+def end(root: Root, as_json: bool, **options: Any) -> None:
     """End a session. Its agent's claims follow their resume policies."""
-    _change(root, lambda call: rpc.end_session(call, **ending), as_json)
+    with connect(root, environment()) as connection:
+        _show_session(actions.end_session(connection, **options), as_json)
 
 
 @click.command()
@@ -110,23 +111,20 @@ def end(root: Root, as_json: bool, **ending: Any) -> None:
 @click.option("--session", "session_id", type=NAME, metavar="SESSION_ID")
 @click.option("--agent", "agent_id", type=NAME, metavar="AGENT_ID", help="Its latest session.")
 @json_option
-def resume(root: Root, as_json: bool, **whose: str | None) -> None:
+def resume(root: Root, session_id: str | None, agent_id: str | None, as_json: bool) -> None:
     """Reconcile an agent's claims and print its briefing: task, claims, what changed, and the next step."""
     from roundtable.core.templates import Templates
-    from roundtable.views.table import in_words
 
-    if sum(map(bool, whose.values())) != 1:
+    if bool(session_id) == bool(agent_id):
         raise click.UsageError("give either --session or --agent")
-    with connected(root, environment()) as call:
-        briefing = rpc.resume_session(call, **whose)
-    show_json(briefing) if as_json else show(
-        Templates(Path(__file__).with_name("templates"))
-        .text("briefing.md", in_words=in_words, **briefing)
-        .strip()
-    )
+    with connect(root, environment()) as connection:
+        briefing = actions.resume_session(connection, session_id, agent_id)
+    if as_json:
+        show_json(briefing)
+    else:
+        templates = Templates(Path(__file__).with_name("templates"))
+        show(templates.text("briefing.md", describe_event=describe_event, **briefing).strip())
 
 
-def _change(root: Root, request: Callable[[Call], Mapping[str, object]], as_json: bool) -> None:
-    with connected(root, environment()) as call:
-        session = request(call)
-        show_json(session) if as_json else show_rows([[session[key] for key in _LINE]])
+def _show_session(session: SessionRecord, as_json: bool) -> None:
+    show_json(session) if as_json else show_rows([_line(session)])

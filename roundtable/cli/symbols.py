@@ -1,4 +1,4 @@
-"""`roundtable symbols`"""
+"""The `symbols` command."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from roundtable.symbols import is_supported, read_source, symbols_in
 def symbols(path: str, folder: Path, as_json: bool) -> None:
     """List a file's symbols: kind, name, path, first line and last line."""
     file = folder.expanduser() / path
-    is_passed_over = file.is_file() and not is_supported(path)  # whatever its size
+    is_unsupported = file.is_file() and not is_supported(path)  # it is not read, so its size does not matter
     records = [
         {
             "kind": symbol.kind,
@@ -32,7 +32,7 @@ def symbols(path: str, folder: Path, as_json: bool) -> None:
             "start_line": symbol.start_line,
             "end_line": symbol.end_line,
         }
-        for symbol in ([] if is_passed_over else symbols_in(path, read_source(file)))
+        for symbol in ([] if is_unsupported else symbols_in(path, read_source(file)))
     ]
     if as_json:
         show_json(records)

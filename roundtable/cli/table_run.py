@@ -27,6 +27,7 @@ from roundtable.store.rows import Record
 from roundtable.store.rpc import write
 from roundtable.table import runs
 from roundtable.table.tick import OpenTableRun
+from roundtable.views.store import Store
 from roundtable.workflows.table.runner import TableSpec
 from roundtable.workflows.team.preflight import TeamPreflight
 from roundtable.workflows.team.spec import TeamSpec
@@ -82,7 +83,7 @@ def run_at_the_table(
                 say("staying to supervise other runs of this project; Ctrl-C stops that")
                 resident.stay_while(lambda: resident.is_busy)
             return status
-    log = Log(root.reader, host.redact, headless or to_stderr)
+    log = Log(Store.of(root), host.redact, headless or to_stderr)
     log.own_run = own_run
     return attend(log.catch_up)
 
@@ -152,7 +153,7 @@ class _Ticking(Progress):
 
     def __init__(self, root: Root, run_id: str, meanwhile: Callable[[], None], stays_open: bool) -> None:
         """If its window `stays_open`, a run that has done its tasks waits there for more."""
-        super().__init__(root.reader, run_id)
+        super().__init__(Store.of(root), run_id)
         self.window: UiProcess | None = None
         self._stays_open = stays_open
         self._meanwhile, self._adjourned = meanwhile, set[str]()
@@ -161,7 +162,7 @@ class _Ticking(Progress):
         return self
 
     def has_verdict(self, epoch: str) -> bool:
-        run = self.refresh()
+        run = self.refresh().run
         self._meanwhile()
         if self.window:
             self.window.is_open()
@@ -170,7 +171,7 @@ class _Ticking(Progress):
     def is_given_more(self, host: SupervisorClient) -> bool:
         """Waits until it is, or until its window is closed."""
         while self._stays_open and self.window and not Interrupts.count:
-            run = self.refresh()
+            run = self.refresh().run
             if not run or run.status != "succeeded":
                 return bool(run and run.status == "running" and not self._adjourned)
             if not self.window.is_open(goes_on=False):
@@ -179,6 +180,6 @@ class _Ticking(Progress):
             host.wait_for_events(self.run_id, self.cursor, timeout=0.25)
         return False
 
-    def _tell(self, event: Event, spent: str) -> None:
+    def _print_event(self, event: Event, spent: str) -> None:
         if event.type == "run.adjourned":
             self._adjourned.add(event.data["sitting"])

@@ -1,8 +1,7 @@
-"""A debate as it happens: each remark once it is made and, on a terminal, the words that are being said."""
+"""Printing a debate as it happens: each message and, on a terminal, the reply that is streaming in."""
 
 import contextlib
 import textwrap
-from typing import Any
 
 import click
 from rich.console import Group
@@ -11,76 +10,75 @@ from rich.text import Text
 from roundtable.cli.progress import Progress
 from roundtable.client.supervisor import SupervisorClient
 from roundtable.core.text import one_line, printable
-from roundtable.journal.records import Run, title
-from roundtable.store.database import Reader
-from roundtable.store.events import Event
+from roundtable.journal.records import title
+from roundtable.store import events
 from roundtable.store.rpc import PEEK_AT_TURN, seat_name
-from roundtable.workflows.debate.records import Message, find_debate, transcript
+from roundtable.views.debates import has_part_ended, messages
+from roundtable.views.run_updates import RunUpdate
+from roundtable.views.store import Store
+from roundtable.workflows.debate.records import Message
 from roundtable.workflows.debate.spec import DebateSpec
 
 LIVE_LINES = 6
 
 
 class TranscriptPrinter(Progress):
-    def __init__(self, host: SupervisorClient, spec: DebateSpec, *, on_stderr: bool) -> None:
-        super().__init__(Reader(spec.folder.database), spec.run_id)
-        self._host, self._agenda, self._on_stderr = host, spec.agenda, on_stderr
-        self._heard = 0
-        self._open: dict[str, Event] = {}  # the beginnings of the steps under way, by name
-        if self._reader.has_tables():  # what earlier commands have shown is not shown again
-            with self._reader.snapshot() as db:
-                self._heard = len(transcript(db, spec.run_id))
+    """Prints a debate's new messages. Those that an earlier command has shown are not shown again."""
+
+    def __init__(self, supervisor: SupervisorClient, spec: DebateSpec, *, on_stderr: bool) -> None:
+        super().__init__(Store(spec.folder), spec.run_id)
+        self._supervisor, self._params, self._on_stderr = supervisor, spec.agenda, on_stderr
+        self._messages_read = len(messages(self._store, spec.run_id)) if self._store.exists() else 0
+        self._open_steps: dict[str, events.StepBegan] = {}  # by name
 
     def has_verdict(self, epoch: str) -> bool:
-        """Whoever ends it: any command may cancel a debate, or extend it."""
-        with self._reader.snapshot() as db:
-            debate = find_debate(db, self.run_id)
+        """Print what is new, and return whether this part has ended. Any command may cancel or extend it."""
+        has_ended = has_part_ended(self._store, self.run_id, self._params.part)
         self.refresh()
-        return bool(debate and (debate.is_over or debate.agenda.part != self._agenda.part))
+        return has_ended
 
-    def refresh(self) -> Run | None:
-        with self._reader.snapshot() as db:
-            remarks = transcript(db, self.run_id, self._heard)
-        self._heard += len(remarks)
-        for remark in remarks:
-            self._show(remark)
+    def refresh(self) -> RunUpdate:
+        for message in messages(self._store, self.run_id, self._messages_read):
+            self._messages_read += 1
+            self._print_message(message)
         return super().refresh()
 
-    def _show(self, remark: Message) -> None:
-        if remark.kind == "skipped":
-            self.warn(f"{remark.heading}: {remark.text}")
-        elif remark.kind not in ("topic", "summary"):  # one is known, and one comes with the verdict
-            tools = "".join(f"  › {one_line(f'{tool.name} {tool.input}', 100)}\n" for tool in remark.tools)  # noqa: RUF001
+    def _print_message(self, message: Message) -> None:
+        if message.kind == "skipped":
+            self.warn(f"{message.heading}: {message.text}")
+        elif message.kind not in ("topic", "summary"):  # the user knows one, and the verdict shows the other
+            calls = (one_line(f"{tool.name} {tool.input}", 100) for tool in message.tools)
+            tools = "".join(f"  › {call}\n" for call in calls)  # noqa: RUF001
             with contextlib.suppress(OSError):  # a debate does not end because nobody is reading
                 self._draw(Text())
-                click.secho(printable(f"── {remark.heading}"), bold=True, err=self._on_stderr)
-                click.echo(printable(f"{tools}{remark.text.strip()}\n"), err=self._on_stderr)
-        for note in remark.notes:
-            self.note(f"{remark.agent or 'the observer'}: {note}")
+                click.secho(printable(f"── {message.heading}"), bold=True, err=self._on_stderr)
+                click.echo(printable(f"{tools}{message.text.strip()}\n"), err=self._on_stderr)
+        for note in message.notes:
+            self.note(f"{message.agent or 'the observer'}: {note}")
 
-    def _tell(self, event: Event, spent: str) -> None:
-        match event.type:
-            case "debate.opened" | "run.resumed":
-                self._print((f"Debate {self.run_id}: {self._host.redact(self._agenda.title)}", "bold"))
-            case "step.began":
-                self._open[event.data["name"]] = event
-            case "step.ended" if event.data["status"] == "done":
-                pass  # its remark is shown
+    def _print_event(self, event: events.Event, spent: str) -> None:
+        match event:
+            case events.DebateOpened() | events.RunResumed():
+                self._print((f"Debate {self.run_id}: {self._supervisor.redact(self._params.title)}", "bold"))
+            case events.StepBegan():
+                self._open_steps[event.name] = event
+            case events.StepEnded(status="done"):
+                pass  # its message is shown
             case _:
-                super()._tell(event, spent)
-        if event.type in ("step.ended", "step.lost"):
-            self._open.pop(event.data["name"], None)
-        # Of those that speak at once, the one whose turn is shown next.
-        order = {agent: at for at, agent in enumerate(self._agenda.agents)}
-        self._latest = min(
-            self._open.values(), key=lambda e: order.get(e.data.get("seat", ""), 0), default=None
+                super()._print_event(event, spent)
+        if isinstance(event, events.StepEnded | events.StepLost):
+            self._open_steps.pop(event.name, None)
+        # When several speak at once, follow the one whose turn will be shown next.
+        order = {agent: place for place, agent in enumerate(self._params.agents)}
+        self._current_step = min(
+            self._open_steps.values(), key=lambda step: order.get(step.seat or "", 0), default=None
         )
 
-    def _label(self, step: dict[str, Any]) -> str:
-        return title(step["name"])
+    def _label(self, step: events.StepEvent) -> str:
+        return title(step.name)
 
-    def _display(self) -> Group:
-        seat = self._latest and self._latest.data.get("seat")
-        words = seat and self._host.try_call(seat_name(seat), PEEK_AT_TURN, self.run_id, timeout=0.05)
-        lines = textwrap.wrap(printable(" ".join((words or "").split())), max(self._console.width - 1, 1))
-        return Group(*(Text(line, "dim") for line in lines[-LIVE_LINES:]), super()._display())
+    def _live_content(self) -> Group:
+        seat = self._current_step.seat if self._current_step else None
+        reply = seat and self._supervisor.try_call(seat_name(seat), PEEK_AT_TURN, self.run_id, timeout=0.05)
+        lines = textwrap.wrap(printable(" ".join((reply or "").split())), max(self._console.width - 1, 1))
+        return Group(*(Text(line, "dim") for line in lines[-LIVE_LINES:]), super()._live_content())

@@ -1,4 +1,4 @@
-"""`roundtable ui`"""
+"""The `ui` command."""
 
 import os
 import signal
@@ -10,6 +10,7 @@ from roundtable.cli.common import environment, root_option
 from roundtable.cli.ui_process import has_a_terminal
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError
+from roundtable.views.store import Store
 
 
 @click.command()
@@ -25,10 +26,10 @@ def ui(root: Root, run_id: str | None, lifeline: int | None) -> int:
     from roundtable.tui.app import RoundtableApp
     from roundtable.tui.data_source import DataSource
 
-    root.reader.has_tables()  # which refuses a file that is not ours to read
+    Store.of(root).exists()  # which refuses a damaged, foreign or newer file
     run = named_run(root.folder, run_id) if run_id and lifeline is None else None
-    link = DataSource(root, env, run.id if run else run_id)
-    app = RoundtableApp(link, debate=run.id if run and run.kind == "debate" else None)
+    source = DataSource(root, env, run.id if run else run_id)
+    app = RoundtableApp(source, debate=run.id if run and run.kind == "debate" else None)
 
     def leave_with_the_run(pipe: int) -> None:
         os.read(pipe, 1)

@@ -1,9 +1,10 @@
-"""`roundtable table` and `watch`: they only read, so they need no supervisor."""
+"""The commands `table` and `watch`. They only read, so they need no supervisor."""
 
 import contextlib
 import json
 import time
 from collections.abc import Iterator
+from typing import Final
 
 import click
 
@@ -11,11 +12,11 @@ from roundtable.cli.common import DURATION, NAME, environment, json_option, show
 from roundtable.client.interrupts import Interrupts
 from roundtable.config.load import load_team
 from roundtable.config.root import Root
-from roundtable.store.rows import Record
-from roundtable.table.runs import table_runs
-from roundtable.views import table as watching
+from roundtable.views import table as views
+from roundtable.views.store import Store
 
 DEFAULT_INTERVAL_S = 2
+_COUNTS: Final = ("active_agents", "open_tasks", "active_claims", "suspended_claims")
 
 
 @click.command()
@@ -23,14 +24,12 @@ DEFAULT_INTERVAL_S = 2
 @json_option
 def table(root: Root, as_json: bool) -> None:
     """Print the table's runs, and how many agents, tasks, claims, proposals and memories it has."""
-    members = load_team(root, environment()).ids
-    with root.reader.snapshot(or_empty=True) as db:
-        runs, totals = table_runs(db), watching.totals(db, members)
+    totals = views.table_totals(Store.of(root), load_team(root, environment()).ids)
     if as_json:
-        show_json({"runs": runs, "counts": totals})
+        show_json(totals)
     else:
-        show_rows(["RUN", run["id"], run["status"], run["goal"]] for run in runs)
-        show_rows([["COUNTS", *(f"{name}={count}" for name, count in totals.items())]])
+        show_rows(["RUN", run["id"], run["status"], run["goal"]] for run in totals["runs"])
+        show_rows([["COUNTS", *(f"{name}={count}" for name, count in totals["counts"].items())]])
 
 
 @click.command()
@@ -39,10 +38,10 @@ def table(root: Root, as_json: bool) -> None:
 @click.option(
     "--limit",
     type=int,
-    default=watching.DEFAULT_LIMIT,
+    default=views.DEFAULT_LIMIT,
     show_default=True,
     metavar="N",
-    help="Of the newest events.",
+    help="How many of the newest events to print.",
 )
 @click.option(
     "--after",
@@ -52,7 +51,11 @@ def table(root: Root, as_json: bool) -> None:
 )
 @click.option("--follow", is_flag=True, help="Go on until Ctrl-C. No event is skipped or repeated.")
 @click.option(
-    "--interval", type=DURATION, default=f"{DEFAULT_INTERVAL_S}s", show_default=True, help="Between looks."
+    "--interval",
+    type=DURATION,
+    default=f"{DEFAULT_INTERVAL_S}s",
+    show_default=True,
+    help="The time between two reads.",
 )
 @json_option
 def watch(
@@ -66,12 +69,9 @@ def watch(
 ) -> None:
     """Print what is going on: counts, what waits, landings and events. With --json, one object a line."""
     Interrupts().listen()
-    members = load_team(root, environment()).ids
+    store, members = Store.of(root), load_team(root, environment()).ids
     while not Interrupts.count:
-        with root.reader.snapshot(or_empty=True) as db:
-            state = watching.watch(
-                db, members, run_id, limit if after is None else watching.MAX_EVENTS, after
-            )
+        state = views.watch(store, members, run_id, limit if after is None else views.MAX_EVENTS, after)
         after = state["next_after_event_id"]
         with contextlib.suppress(BrokenPipeError):
             click.echo(json.dumps(state)) if as_json else show_rows(_lines(state))
@@ -83,9 +83,8 @@ def watch(
         return
 
 
-def _lines(state: Record) -> Iterator[list[object]]:
-    counts = ("active_agents", "open_tasks", "active_claims", "suspended_claims")
-    yield ["WATCH", f"run={state['run_id'] or '-'}", *(f"{name}={state[name]}" for name in counts)]
+def _lines(state: views.Watch) -> Iterator[list[object]]:
+    yield ["WATCH", f"run={state['run_id'] or '-'}", *(f"{name}={state[name]}" for name in _COUNTS)]
     for task in state["blocked_tasks"]:
         yield ["BLOCKED", task["id"], task["title"]]
     for proposal in state["proposals"]:
@@ -99,6 +98,7 @@ def _lines(state: Record) -> Iterator[list[object]]:
 
 
 def _pause(seconds: float) -> None:
+    """Sleep, but wake soon after Ctrl-C."""
     until = time.monotonic() + seconds
     while not Interrupts.count and (left := until - time.monotonic()) > 0:
         time.sleep(min(left, 0.1))

@@ -22,6 +22,7 @@ from roundtable.providers import module_of
 from roundtable.store.database import Watched
 from roundtable.store.project_folder import Owner
 from roundtable.store.rpc import GATEWAY, GATHER_S, conductor_name, seat_name
+from roundtable.views.store import Store
 from roundtable.workflows.table.runner import TableSpec
 from roundtable_supervisor.locks import is_locked, try_lock
 from roundtable_supervisor.spec import CrashReport
@@ -52,7 +53,7 @@ class Daemon:
         self._config = load_root_config(root, env)[0]
         root.reader.verify()
         redact = Redactor(secrets_of(self._config, env))
-        self.log = Log(root.reader, redact, residence.logs_to_stderr)
+        self.log = Log(Store.of(root), redact, residence.logs_to_stderr)
         providers = sorted({module_of(provider) for provider in self._config.providers.values()})
         preload = [*tree.FOR_A_RESIDENT, *providers]
         self._host = SupervisorClient(

@@ -1,4 +1,4 @@
-"""A store's runs, as a command that only reads sees them."""
+"""Finding runs in a store. That needs no supervisor."""
 
 from roundtable.core.errors import ConfigError
 from roundtable.journal.records import Run, all_runs
@@ -8,8 +8,8 @@ from roundtable_supervisor.locks import is_locked
 
 
 def as_it_stands(folder: ProjectFolder, run: Run) -> Run:
-    """One that claims to be running, with no command attending it, was cut off."""
-    if run.is_at_a_table:  # it waits for work, with or without a conductor
+    """Return the run, as interrupted if it is stored as running but no process is running it."""
+    if run.is_at_a_table:  # it waits for work, with or without a runner
         return run
     if run.status == "running" and not (is_locked(folder.tether(run.id)) or folder.resident()):
         return run.model_copy(update={"status": "interrupted"})
@@ -17,7 +17,7 @@ def as_it_stands(folder: ProjectFolder, run: Run) -> Run:
 
 
 def runs_in(folder: ProjectFolder) -> list[Run]:
-    """Newest first."""
+    """Return a store's runs, newest first."""
     reader = Reader(folder.database)
     if not reader.has_tables():
         return []
@@ -26,7 +26,7 @@ def runs_in(folder: ProjectFolder) -> list[Run]:
 
 
 def named_run(folder: ProjectFolder, run_id: str | None) -> Run:
-    """By default, the newest."""
+    """Return the run with this id, or the newest if no id is given. Raise `ConfigError` if there is none."""
     runs = runs_in(folder)
     if not runs:
         raise ConfigError(
@@ -38,7 +38,7 @@ def named_run(folder: ProjectFolder, run_id: str | None) -> Run:
 
 
 def run_to_resume(folder: ProjectFolder) -> Run:
-    """The newest idle run, or if that succeeded, an earlier one that was left unfinished."""
+    """Return the newest idle run, or if that succeeded, an earlier one that was left unfinished."""
     newest = named_run(folder, None)
     idle = [run for run in runs_in(folder) if run.status != "running"] or [newest]
     unfinished = (run for run in idle if run.status in ("halted", "interrupted"))

@@ -30,6 +30,12 @@ def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
         _module_for(run).write_report(folder, reader, run)
 
 
+def update_report(store: Store, run: Run) -> None:
+    """Write a run's files again after a later change, such as a rollback, if it has written any."""
+    if store.folder.report(run.id).exists():
+        write_report(store.folder, store.reader, run)
+
+
 def _module_for(run: Run) -> ModuleType:
     """Import only the report of this kind, since each imports its workflow."""
     return importlib.import_module(f"{__name__}.{run.kind if run.kind in _WITH_THEIR_OWN else 'generic'}")

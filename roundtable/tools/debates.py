@@ -157,7 +157,7 @@ def roundtable_say(context: Context, args: Saying) -> Result:
     require_words(args.text, "the text")
     text = Redactor(secrets_at(context.root, context.env))(args.text)  # as the debate was configured
     context.write(Interject(run_id=debate.id, text=text), args)
-    return outline(debate)
+    return dict(outline(debate))
 
 
 class Cancelling(Mutation):
@@ -170,7 +170,7 @@ def roundtable_cancel(context: Context, args: Cancelling) -> Result:
     run_id = _for_the_user(context, args.sessionID).id
     context.write(StopRun(run_id=run_id, status="cancelled", problem="it was cancelled"), args)
     context.call(SUPERVISOR, "stop_child", conductor_name(run_id))
-    return outline(named_debate(context.root.folder, run_id))
+    return dict(outline(named_debate(context.root.folder, run_id)))
 
 
 def _for_the_user(context: Context, name: str) -> Debate:

@@ -6,11 +6,10 @@ from typing import Annotated
 from pydantic import Field
 
 from roundtable.config.load import load_team
-from roundtable.store.events import last_event_id
 from roundtable.store.rpc import wait_for_events
-from roundtable.table import runs
 from roundtable.tools.declaration import LARGEST, SEATS, Arguments, Context, Name, Result, tool
 from roundtable.views import table
+from roundtable.views.store import Store
 
 
 class Looking(Arguments):
@@ -22,10 +21,8 @@ def get_state(context: Context, args: Looking) -> Result:
     """The table at one moment: who you are, the runs, the unfinished tasks, the claims in force and the
     living sessions. Start here. To follow what happens next, give its last_event_id to table.watch."""
     members = load_team(context.root, context.env).ids
-    with context.snapshot() as db:
-        chosen = [runs.named_table_run(db, args.run_id)] if args.run_id else runs.table_runs(db)
-        state = table.state(db, members, chosen, args.run_id)
-        return {"agent_id": context.author(None), **state, "last_event_id": last_event_id(db)}
+    state = table.table_state(Store.of(context.root), members, args.run_id)
+    return {"agent_id": context.author(None), **state}
 
 
 class Watching(Arguments):
@@ -49,9 +46,8 @@ def watch(context: Context, args: Watching) -> Result:
     members, deadline = load_team(context.root, context.env).ids, time.monotonic() + args.wait_seconds
     after = args.after_event_id
     while True:
-        with context.snapshot() as db:
-            state = table.watch(db, members, args.run_id, args.limit, after)
+        state = table.watch(Store.of(context.root), members, args.run_id, args.limit, after)
         after = state["next_after_event_id"]
         if state["events"] or (left := deadline - time.monotonic()) <= 0 or context.abandoned.is_set():
-            return state
+            return dict(state)
         wait_for_events(context.call, args.run_id, after, min(left, 2))

@@ -17,13 +17,13 @@ from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, Label
 
 from roundtable.core.escape import escape_controls
-from roundtable.store.events import Event
-from roundtable.tui import actions, tabs
-from roundtable.tui.content import Subject, Verb, in_a_line, in_words
+from roundtable.store.events import ApprovalRequested, Event, RunEnded
+from roundtable.tui import forms, tabs
+from roundtable.tui.content import Subject, Verb, error_text, single_line
 from roundtable.tui.data_source import WAIT_S, DataSource, Update
-from roundtable.tui.dialogs import CommandLine, Form, Help, Request
+from roundtable.tui.dialogs import CommandLine, Form, FormDialog, Help
 from roundtable.tui.listing import Listing
-from roundtable.tui.tabs import Page, View
+from roundtable.tui.tabs import Page, Pane
 
 TABS = ("overview", "tasks", "proposals", "debates", "actors", "events")
 COMMANDS = {"/roundtables": "tab('debates')", "/debate": "new_debate", "/task": "new_task", "/quit": "quit"}
@@ -36,16 +36,20 @@ _VERB_KEYS = {
     "cancel": "c",
     "reopen": "o",
 }
-QUIET_S = 0.05  # between two reads of the news
+PAUSE_S = 0.05  # between two updates
 
 
-class Heard(Message):
-    def __init__(self, news: Update) -> None:
+class Updated(Message):
+    """The store or its owner has changed."""
+
+    def __init__(self, update: Update) -> None:
         super().__init__()
-        self.news = news
+        self.update = update
 
 
 class RoundtableApp(App[None]):
+    """The terminal UI of one root."""
+
     TITLE = "Roundtable"
     CSS_PATH, ENABLE_COMMAND_PALETTE, AUTO_FOCUS = "app.tcss", False, None
     # With priority, a key has had its effect before the next is read, so typing ahead cannot go astray.
@@ -69,18 +73,18 @@ class RoundtableApp(App[None]):
         ),
     ]
 
-    def __init__(self, link: DataSource, debate: str | None = None) -> None:
-        """It opens on `debate`, if one is given."""
+    def __init__(self, source: DataSource, debate: str | None = None) -> None:
+        """The app opens on the page of `debate`, if one is given."""
         super().__init__()
         self._first_debate = debate
         self.animation_level = "none"
-        self._link, self._tabs = link, dict(zip(TABS, tabs.tabs(link), strict=True))
+        self._source, self._tabs = source, dict(zip(TABS, tabs.all_tabs(source), strict=True))
         self._tab, self._pages = "overview", list[Page]()
-        self._led_to: Page | None = None  # by `navigation: auto`, which keeps one such page at a time
+        self._auto_opened: Page | None = None  # by `navigation: auto`, which keeps one such page at a time
         self._body, self._status = Container(*self._tabs.values(), id="body"), Label(id="status")
         self._keys = Footer(compact=True)
-        self._asked, self._warning = Label(id="asked"), Label(id="warning")
-        self._leaving, self._news = threading.Event(), Update(None, None, [])
+        self._waiting, self._warning = Label(id="waiting-count"), Label(id="warning")
+        self._leaving, self._update = threading.Event(), Update(None, None, [])
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):
@@ -88,14 +92,14 @@ class RoundtableApp(App[None]):
                 yield Label(
                     f"[@click=app.tab('{tab}')]{key} {tab.capitalize()}[/]", id=f"to-{tab}", classes="tab"
                 )
-            yield self._asked
+            yield self._waiting
             yield self._status
         yield self._warning
         yield self._body
         yield self._keys
 
     async def on_mount(self) -> None:
-        self._bring_forward()
+        self._show_current_pane()
         if self._first_debate:
             await self.action_open_debate(self._first_debate)
         self.set_interval(1, self._on_second)
@@ -113,17 +117,17 @@ class RoundtableApp(App[None]):
         self._leaving.set()
 
     def leave(self) -> None:
-        """From any thread, at any time."""
+        """Ask the app to exit. Any thread may call this, at any time."""
         self._leaving.set()
 
     @property
     def _has_left(self) -> bool:
-        """Keys and news may still be in the queue, but nothing can be opened any more."""
+        """Whether the app is exiting. Keys and updates may still be queued, but nothing can be opened."""
         return self.return_code is not None
 
     @property
-    def view(self) -> View[Any]:
-        """The one in sight."""
+    def pane(self) -> Pane[Any]:
+        """The tab or page that is visible."""
         return self._pages[-1] if self._pages else self._tabs[self._tab]
 
     @property
@@ -133,11 +137,14 @@ class RoundtableApp(App[None]):
         return self.focused.subject if isinstance(self.focused, Listing) else None
 
     def subject_of(self, verb: object) -> Subject | None:
-        """What waits can be answered from any panel, unless the chosen row could be taken for it."""
-        near = [self.subject]
+        """Return what a verb's key would act on now.
+
+        A waiting approval can be answered from any panel, unless the chosen row could be mistaken for it.
+        """
+        candidates = [self.subject]
         if verb in ("approve", "deny") and not (self.subject and self.subject.kind in ("proposal", "claim")):
-            near += [each.subject for each in self.view.query("#waiting").results(Listing)]
-        return next((each for each in near if each and verb in each.verbs), None)
+            candidates += [each.subject for each in self.pane.query("#waiting").results(Listing)]
+        return next((each for each in candidates if each and verb in each.verbs), None)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if isinstance(self.screen, ModalScreen):
@@ -150,31 +157,31 @@ class RoundtableApp(App[None]):
         while self._pages:
             await self._pages.pop().remove()
         self._tab = tab
-        self._bring_forward()
+        self._show_current_pane()
 
     def action_interrupt(self) -> None:
-        """Unlike `q`, it leaves from a dialog too."""
+        """Exit at Ctrl-C. Unlike `q`, that works in a dialog too."""
         self.exit()
 
     async def action_back(self) -> None:
         await self._pages.pop().remove()
-        self._bring_forward()
+        self._show_current_pane()
 
     async def action_steer(self, verb: str) -> None:
         if subject := self.subject_of(verb):
-            await self._ask(partial(actions.VERBS[cast(Verb, verb)], self._link, subject))
+            await self._open_form(partial(forms.FORM_FOR[cast(Verb, verb)], self._source, subject))
 
     async def action_new_task(self) -> None:
-        await self._ask(partial(actions.new_task, self._link, self.subject))
+        await self._open_form(partial(forms.new_task, self._source, self.subject))
 
     async def action_new_debate(self) -> None:
-        await self._ask(partial(actions.new_debate, self._link))
+        await self._open_form(partial(forms.new_debate, self._source))
 
     async def action_help(self) -> None:
         await self.push_screen(Help())
 
     async def action_command(self) -> None:
-        await self.push_screen(CommandLine(list(COMMANDS)), self._obey)
+        await self.push_screen(CommandLine(list(COMMANDS)), self._run_command)
 
     async def action_open_debate(self, run_id: str) -> None:
         await self.open(Subject("debate", run_id))
@@ -184,114 +191,117 @@ class RoundtableApp(App[None]):
             await self.open(self.subject)
 
     async def on_listing_opened(self, opened: Listing.Opened) -> None:
-        if not self._pages:  # which an earlier click has opened
+        if not self._pages:  # or an earlier click has opened it
             await self.open(opened.subject)
 
     async def open(self, subject: Subject) -> None:
-        self._pages.append(page := Page(self._link, subject))
+        self._pages.append(page := Page(self._source, subject))
         await self._body.mount(page)
-        self._bring_forward()
+        self._show_current_pane()
 
-    async def on_heard(self, heard: Heard) -> None:
+    async def on_updated(self, message: Updated) -> None:
         if self._has_left:
             return
-        self._news = heard.news
+        self._update = message.update
         self._show_status()
-        self.view.look()
-        for event in heard.news.events:
+        self.pane.reload()
+        for event in message.update.events:
             await self._announce(event)
 
-    def on_looked(self) -> None:
+    def on_reloaded(self) -> None:
         self._show_status()
 
     def _follow(self) -> None:
-        """Each look at the store is set off by an event, or by the supervisor's coming or going."""
+        """Post an update whenever there are new events, or a supervisor starts or stops."""
         last: Update | None = None
-        while not self._leaving.wait(QUIET_S if last else 0):
+        while not self._leaving.wait(PAUSE_S if last else 0):
             try:
-                news = self._link.news_after(last.cursor if last else None)
+                update = self._source.next_update(last.cursor if last else None)
             except Exception as error:
-                news = Update(last.cursor if last else None, None, [], trouble=in_words(error))
-            if not last or news != last._replace(events=[]):
-                self.post_message(Heard(news))
-            if news.trouble:
+                update = Update(last.cursor if last else None, None, [], error=error_text(error))
+            if not last or update != last._replace(events=[]):
+                self.post_message(Updated(update))
+            if update.error:
                 self._leaving.wait(WAIT_S)
-            last = news
+            last = update
         self.call_later(self.exit)
 
     def _on_screen_change(self, _: object) -> None:
         self._keys.visible = not isinstance(self.screen, ModalScreen)
 
     def _on_second(self) -> None:
-        """For the clocks in the rows. The supervision tree is in no table, and has no events."""
-        for listing in self.view.query(Listing):
+        """Redraw the times in the rows, and reload the actors, whose changes cause no events."""
+        for listing in self.pane.query(Listing):
             listing.refresh()
         if self._tab == "actors":
-            self.view.look()
+            self.pane.reload()
 
     async def _announce(self, event: Event) -> None:
-        navigation, run_id = self._link.navigation, event.run_id or ""
-        is_in_sight = bool(self._pages) and self._pages[-1].subject.id == run_id
+        """Tell the user of an approval to give, a run that has ended, or a debate that has begun."""
+        navigation, run_id = self._source.navigation, event.run_id or ""
+        is_visible = bool(self._pages) and self._pages[-1].subject.id == run_id
         is_filtering = isinstance(self._body.screen.focused, Input)  # whose next letters would be commands
-        if event.type == "approval.requested":
-            self._tell(f"Waiting for you: {in_a_line(event.data['title'], 200)}")
-        elif event.type == "run.ended":
-            if is_in_sight and self.view is self._led_to and not isinstance(self.screen, ModalScreen):
+        if isinstance(event, ApprovalRequested):
+            self._toast(f"Waiting for you: {single_line(event.title, 200)}")
+        elif isinstance(event, RunEnded):
+            if is_visible and self.pane is self._auto_opened and not isinstance(self.screen, ModalScreen):
                 await self.action_back()
-            self._tell(f"{run_id}: {event.data['status']}")
-        elif is_in_sight or navigation == "none":
+            self._toast(f"{run_id}: {event.status}")
+        elif is_visible or navigation == "none":
             return
         elif navigation == "auto" and not is_filtering:
-            if self.view is self._led_to:
+            if self.pane is self._auto_opened:
                 await self.action_back()
             await self.action_open_debate(run_id)
-            self._led_to = self._pages[-1]
+            self._auto_opened = self._pages[-1]
         elif run_id.isidentifier():
             self.notify(f"A debate has begun: [@click=app.open_debate('{run_id}')]#{run_id}[/]", timeout=10)
 
-    async def _obey(self, typed: str | None) -> None:
+    async def _run_command(self, typed: str | None) -> None:
         if not typed or typed == "/":
             return
-        meant = [typed] if typed in COMMANDS else [each for each in COMMANDS if each.startswith(typed)]
-        if len(meant) == 1:
-            await self.run_action(COMMANDS[meant[0]])
+        matches = [typed] if typed in COMMANDS else [each for each in COMMANDS if each.startswith(typed)]
+        if len(matches) == 1:
+            await self.run_action(COMMANDS[matches[0]])
         else:
-            self._tell(f"There is no command {typed}. There are {', '.join(COMMANDS)}.", is_bad=True)
+            self._toast(f"There is no command {typed}. There are {', '.join(COMMANDS)}.", is_error=True)
 
-    async def _ask(self, make: Callable[[], Request]) -> None:
+    async def _open_form(self, make: Callable[[], Form]) -> None:
         try:
-            request = await asyncio.to_thread(make)
+            form = await asyncio.to_thread(make)
         except Exception as error:
-            self._tell(in_words(error), is_bad=True)
+            self._toast(error_text(error), is_error=True)
         else:
-            await self.push_screen(Form(request), lambda outcome: self._tell(outcome) if outcome else None)
+            await self.push_screen(
+                FormDialog(form), lambda outcome: self._toast(outcome) if outcome else None
+            )
 
-    def _tell(self, text: str, is_bad: bool = False) -> None:
+    def _toast(self, text: str, is_error: bool = False) -> None:
         self.notify(
             escape_controls(text[:600]),
-            severity="error" if is_bad else "information",
+            severity="error" if is_error else "information",
             markup=False,
-            timeout=8 if is_bad else 3,
+            timeout=8 if is_error else 3,
         )
 
-    def _bring_forward(self) -> None:
-        for view in (*self._tabs.values(), *self._pages):
-            view.display = view is self.view
+    def _show_current_pane(self) -> None:
+        for pane in (*self._tabs.values(), *self._pages):
+            pane.display = pane is self.pane
         for label in self._body.screen.query(".tab"):
             label.set_class(label.id == f"to-{self._tab}", "chosen")
-        self.view.take_focus()
-        self.view.look()
+        self.pane.take_focus()
+        self.pane.reload()
         self._show_status()
         self.refresh_bindings()
 
     def _show_status(self) -> None:
-        """A warning stays for as long as what is in sight may be wrong."""
-        is_live = bool(self._link.owner)
-        trouble = self._news.trouble or self.view.trouble or escape_controls(self._link.misconfigured)
-        asked = f"! {self._news.asked}" if self._news.asked else ""
+        """Update the top line. A warning stays for as long as what is visible may be wrong."""
+        is_live = self._source.is_live
+        warning = self._update.error or self.pane.error or escape_controls(self._source.config_error)
+        waiting = f"! {self._update.waiting_approvals}" if self._update.waiting_approvals else ""
         state = "● live" if is_live else "○ offline"
-        for label, text in ((self._asked, asked), (self._status, state), (self._warning, trouble)):
+        for label, text in ((self._waiting, waiting), (self._status, state), (self._warning, warning)):
             if str(label.content) != text:  # which spares a layout
                 label.update(Content(text))
         self._status.set_class(is_live, "live")
-        self._warning.display = bool(trouble)
+        self._warning.display = bool(warning)

@@ -1,4 +1,4 @@
-"""What the views are made of. Text and its tone are kept apart, so nothing that an agent wrote is markup."""
+"""The pieces of rows and pages. Text and its tone are kept apart, so nothing an agent wrote is markup."""
 
 import re
 import time
@@ -45,12 +45,12 @@ class Span(NamedTuple):
 
 
 Line = tuple[str, Tone]  # a plain tuple: the garbage collector would stop the UI to visit a million spans
-Cell = str | Span | Callable[[], Span]  # a function is asked at each drawing, for what the clock changes
+Cell = str | Span | Callable[[], Span]  # a function is called at each drawing, for a time that ticks
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What a row or a page is about."""
+    """The record that a row or a page is about, and what the user can do to it."""
 
     kind: Kind
     id: str
@@ -66,21 +66,25 @@ class Row:
 
 @dataclass(frozen=True)
 class Document:
+    """The content of a page."""
+
     subject: Subject
     blocks: Sequence[Span]  # each begins a line
 
 
-def in_a_line(text: str, limit: int = 500) -> str:
+def single_line(text: str, limit: int = 500) -> str:
+    """Return the start of a text as one line that is safe to draw."""
     return escape_controls(text[:limit]).replace("\n", " ")
 
 
-def in_words(error: Exception) -> str:
-    """Any error is told of. Textual would end on it, and print each frame's variables, keys among them."""
+def error_text(error: Exception) -> str:
+    """Return the message for any error. Left uncaught, Textual would exit and print variables, keys too."""
     is_foreseen = isinstance(error, RoundtableError | OSError)
     return escape_controls((str(error) if is_foreseen else f"{type(error).__name__}: {error}")[:1000])
 
 
 def status(word: str) -> Span:
+    """Return a status in the tone that fits it."""
     return Span(word.replace("_", " "), _TONE_OF.get(word, "dim"))
 
 
@@ -96,6 +100,7 @@ def age(seconds: float) -> str:
 
 
 def since(moment: float) -> Cell:
+    """Return a cell that shows the time since `moment`, and keeps counting."""
     return lambda: Span(age(time.time() - moment), "dim")
 
 
@@ -104,7 +109,7 @@ def clock(moment: float) -> str:
 
 
 def wrapped(block: Span, width: int) -> Iterator[Line]:
-    """In small steps, between which the UI's thread can run."""
+    """Yield a block's lines, wrapped to a width. It works in small steps, so the UI's thread can run."""
     text = block.text.replace("\r\n", "\n")
     text = "".join(escape_controls(text[at : at + _STEP_CHARS]) for at in range(0, len(text), _STEP_CHARS))
     for found in _LINES.finditer(text):

@@ -1,4 +1,4 @@
-"""Dialogs. A form stays open until its action has succeeded, so that a refusal costs nothing typed."""
+"""Dialogs. A form stays open until its action has succeeded, so a refusal loses nothing that was typed."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from textual.suggester import SuggestFromList
 from textual.widgets import Button, Checkbox, Input, Label, TextArea
 
 from roundtable.core.escape import escape_controls
-from roundtable.tui.content import Span, in_words
+from roundtable.tui.content import Span, error_text
 from roundtable.tui.pager import Pager
 
 Answers = dict[str, str]  # by field. A switch that is on is "yes"
@@ -31,18 +31,18 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Request:
-    """What a form asks, and what it does with the answers. `act` returns a few words for the user."""
+class Form:
+    """What a form asks, and what it does with the answers. `submit` returns a message for the user."""
 
     title: str
     about: str
     fields: Sequence[Field]
     button: str
-    act: Callable[[Answers], str]
+    submit: Callable[[Answers], str]
 
 
-class _Prose(TextArea):
-    """Enter sends it, as in a chat. What is pasted keeps its lines."""
+class _TextField(TextArea):
+    """A field of several lines. Enter sends the form, as in a chat, and pasted text keeps its lines."""
 
     class Sent(Message):
         pass
@@ -54,7 +54,7 @@ class _Prose(TextArea):
 
 
 class _Switch(Checkbox):
-    """Textual's own tells off from on by colour alone."""
+    """A checkbox that is drawn as [x] or [ ]. Textual's own shows its state by colour alone."""
 
     @property
     def _button(self) -> Content:
@@ -65,7 +65,7 @@ class _Dialog(ModalScreen[str | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave", show=False)]
 
     def close(self, outcome: str | None = None) -> None:
-        """Once: a second key or click may be on its way, and would close the screen below."""
+        """Close the dialog if it is still on top. A second key or click must not close the screen below."""
         if self.app.screen is self:
             self.dismiss(outcome)
 
@@ -73,30 +73,32 @@ class _Dialog(ModalScreen[str | None]):
         self.close()
 
 
-class Form(_Dialog):
-    def __init__(self, request: Request) -> None:
+class FormDialog(_Dialog):
+    def __init__(self, form: Form) -> None:
         super().__init__()
-        self._request, self._is_acting = request, False
+        self._form, self._is_submitting = form, False
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog", can_focus=False) as frame:
-            frame.border_title = self._request.title
+            frame.border_title = self._form.title
             frame.border_subtitle = "enter sends · tab moves · esc leaves"
-            if self._request.about:
-                yield Label(Content(escape_controls(self._request.about[:600])), classes="about")
-            for field in self._request.fields:
+            if self._form.about:
+                yield Label(Content(escape_controls(self._form.about[:600])), classes="about")
+            for field in self._form.fields:
                 if field.kind == "switch":
                     yield _Switch(field.label, id=field.name, compact=True)
                     continue
                 yield Label(field.label, classes="label")
-                yield (_Prose if field.kind == "text" else Input)(field.value, id=field.name, compact=True)
+                yield (_TextField if field.kind == "text" else Input)(
+                    field.value, id=field.name, compact=True
+                )
             yield Label(id="refusal")
             with Horizontal(classes="buttons"):
-                yield Button(self._request.button, "primary", id="confirm", compact=True)
+                yield Button(self._form.button, "primary", id="confirm", compact=True)
                 yield Button("Back", id="back", compact=True)
 
     def on_mount(self) -> None:
-        self.set_focus(self.query("Input, TextArea, Button").first())  # at once, for one who types ahead
+        self.set_focus(self.query("Input, TextArea, Button").first())  # at once, in case the user types ahead
 
     def on_button_pressed(self, pressed: Button.Pressed) -> None:
         self._send() if pressed.button.id == "confirm" else self.action_leave()
@@ -105,17 +107,17 @@ class Form(_Dialog):
         submitted.stop()
         self._send()
 
-    def on__prose_sent(self) -> None:
+    def on__text_field_sent(self) -> None:
         self._send()
 
     def action_leave(self) -> None:
-        if not self._is_acting:
+        if not self._is_submitting:
             self.close()
 
     def _send(self) -> None:
-        if not self._is_acting and self.app.screen is self:
-            self._is_acting = True
-            self.run_worker(self._act({field.name: self._answer_to(field) for field in self._request.fields}))
+        if not self._is_submitting and self.app.screen is self:
+            self._is_submitting = True
+            self.run_worker(self._submit({field.name: self._answer_to(field) for field in self._form.fields}))
 
     def _answer_to(self, field: Field) -> str:
         match self.query_one(f"#{field.name}"):
@@ -125,19 +127,21 @@ class Form(_Dialog):
                 return text.strip()
         raise AssertionError(field)
 
-    async def _act(self, answers: Answers) -> None:
+    async def _submit(self, answers: Answers) -> None:
         refusal, button = self.query_one("#refusal", Label), self.query_one("#confirm", Button)
-        button.label = f"{self._request.button} …"
+        button.label = f"{self._form.button} …"
         try:
-            self.close(await asyncio.to_thread(self._request.act, answers))
+            self.close(await asyncio.to_thread(self._form.submit, answers))
         except Exception as error:
-            refusal.update(Content(in_words(error)))
-            refusal.display, button.label = True, self._request.button
+            refusal.update(Content(error_text(error)))
+            refusal.display, button.label = True, self._form.button
             refusal.call_after_refresh(refusal.scroll_visible, animate=False)
-        self._is_acting = False
+        self._is_submitting = False
 
 
 class CommandLine(_Dialog):
+    """The line on which a slash command is typed."""
+
     def __init__(self, commands: Sequence[str]) -> None:
         super().__init__()
         self._commands = commands
@@ -155,6 +159,8 @@ class CommandLine(_Dialog):
 
 
 class Help(_Dialog):
+    """The list of keys."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("question_mark,q", "leave", show=False)]
     KEYS: ClassVar[dict[str, dict[str, str]]] = {
         "Look": {

@@ -1,4 +1,4 @@
-"""A table that draws only the rows in sight, so that its length costs nothing."""
+"""A table that draws only the visible rows, so that a long one is as quick as a short one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,15 +14,15 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from roundtable.tui.content import STYLES, Cell, Row, Span, Subject, in_a_line
+from roundtable.tui.content import STYLES, Cell, Row, Span, Subject, single_line
 
 GAP, MEASURED_ROWS, WIDEST = 2, 200, 160
-_CURSOR = Style(reverse=True)  # which needs no colour
+_CURSOR = Style(reverse=True)  # which min_table_width no colour
 _MOVES = {
     "up,k": "move(-1)",
     "down,j": "move(1)",
-    "pageup": "turn(-1)",
-    "pagedown": "turn(1)",
+    "pageup": "page(-1)",
+    "pagedown": "page(1)",
     "home,g": "move(-1_000_000_000)",
     "end,G": "move(1_000_000_000)",
 }
@@ -31,13 +31,15 @@ _MOVES = {
 @dataclass(frozen=True)
 class Column:
     title: str
-    most: int = 0  # cells. The one with 0 takes the room that the others leave
-    needs: int = 0  # the table's width, below which it is left out
+    max_width: int = 0  # in cells. The column with 0 takes the room that the others leave
+    min_table_width: int = 0  # in a narrower table, the column is left out
     right: bool = False
 
 
 class Listing(ScrollView, can_focus=True):
-    # With priority, as the app's keys have: else an action would overtake the moves that chose its row.
+    """A scrolling table with a cursor."""
+
+    # These have priority, like the app's keys, or an action could overtake the moves that chose its row.
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "app.open_chosen", "Open", priority=True),
         *(Binding(keys, move, show=False, priority=True) for keys, move in _MOVES.items()),
@@ -47,9 +49,9 @@ class Listing(ScrollView, can_focus=True):
     class Opened(Message):
         subject: Subject
 
-    def __init__(self, title: str, *columns: Column, empty: str, id: str, headed: bool = True) -> None:
+    def __init__(self, title: str, *columns: Column, empty: str, id: str, has_header: bool = True) -> None:
         super().__init__(id=id)
-        self._title, self._columns, self._empty, self._top = title, columns, empty, int(headed)
+        self._title, self._columns, self._empty, self._top = title, columns, empty, int(has_header)
         self.rows: Sequence[Row] = []
         self.cursor, self.border_title = 0, title
         self._widths: dict[int, int] = {}  # by column
@@ -59,7 +61,7 @@ class Listing(ScrollView, can_focus=True):
         return self.rows[self.cursor].subject if self.rows else None
 
     def show(self, rows: Sequence[Row], total: int | None = None, *, follow: bool = False) -> None:
-        """The cursor stays on its record. With `follow`, one that is on the first row stays there."""
+        """Replace the rows. The cursor stays on its record or, with `follow`, at the top if it is there."""
         was, keeps_to_the_top = self.subject, follow and self.cursor == 0
         places = (at for at, row in enumerate(rows) if was and row.subject.id == was.id)
         cursor = 0 if keeps_to_the_top else next(places, max(min(self.cursor, len(rows) - 1), 0))
@@ -91,7 +93,7 @@ class Listing(ScrollView, can_focus=True):
         self.refresh()
         self.refresh_bindings()
 
-    def action_turn(self, pages: int) -> None:
+    def action_page(self, pages: int) -> None:
         self.action_move(pages * max(self.size.height - self._top, 1))
 
     def render_line(self, y: int) -> Strip:
@@ -113,7 +115,7 @@ class Listing(ScrollView, can_focus=True):
     def _segments(self, cells: Sequence[Cell]) -> list[Segment]:
         segments = [Segment(" ", Style())]
         for at, width in self._widths.items():
-            text, tone = _drawn(cells[at])
+            text, tone = _span_of(cells[at])
             text = text if cell_len(text) <= width else f"{set_cell_size(text, width - 1)}…"
             padding = " " * (width - cell_len(text))
             left, right = (padding, "") if self._columns[at].right else ("", padding)
@@ -126,22 +128,22 @@ class Listing(ScrollView, can_focus=True):
 
     def _measure(self) -> None:
         room = self.scrollable_content_region.width
-        shown = {at: column for at, column in enumerate(self._columns) if column.needs <= room}
+        shown = {at: column for at, column in enumerate(self._columns) if column.min_table_width <= room}
 
         def width_of(at: int) -> int:
-            texts = (_drawn(row.cells[at]).text for row in self.rows[:MEASURED_ROWS])
+            texts = (_span_of(row.cells[at]).text for row in self.rows[:MEASURED_ROWS])
             longest = max(map(cell_len, [shown[at].title * self._top, *texts]))
-            if not shown[at].most:
+            if not shown[at].max_width:
                 return longest
             is_ticking = any(callable(row.cells[at]) for row in self.rows[:MEASURED_ROWS])
-            return shown[at].most if is_ticking else max(min(longest, shown[at].most), 1)
+            return shown[at].max_width if is_ticking else max(min(longest, shown[at].max_width), 1)
 
-        fixed = {at: width_of(at) for at in shown if shown[at].most}
+        fixed = {at: width_of(at) for at in shown if shown[at].max_width}
         left = room - 2 - sum(fixed.values()) - GAP * (len(shown) - 1)
-        usual = left - max(room - WIDEST, 0)  # any wider, and the eye would lose the row on its way across
+        usual = left - max(room - WIDEST, 0)  # a wider row is hard to read across
         self._widths = {at: fixed.get(at) or max(min(left, width_of(at)), usual, 4) for at in shown}
 
 
-def _drawn(cell: Cell) -> Span:
+def _span_of(cell: Cell) -> Span:
     span = Span(cell) if isinstance(cell, str) else cell() if callable(cell) else cell
-    return Span(in_a_line(span.text), span.tone)
+    return Span(single_line(span.text), span.tone)

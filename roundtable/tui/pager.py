@@ -1,4 +1,4 @@
-"""Text of any length. It is wrapped off the UI's thread, and only the lines in sight are drawn."""
+"""A widget for text of any length. It wraps off the UI's thread, and draws only the visible lines."""
 
 import asyncio
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ class Pager(ScrollView, can_focus=True):
     ]
 
     def __init__(self, *, follows: bool = False) -> None:
-        """One that `follows` keeps its end in sight, until it is scrolled away from that."""
+        """A pager that `follows` keeps its last line visible, until the user scrolls away from it."""
         super().__init__()
         self.lines: list[Line] = []
         self._follows, self._wrapping = follows, asyncio.Lock()

@@ -1,1 +1,8 @@
-"""The typed read model of the store, which every front end shows."""
+"""The read model that every front end shows, with one module for each subject.
+
+A view is a frozen record of plain data: no colours and no markup. `pydantic_core.to_jsonable_python` turns
+any of them into JSON. The functions that return views take a `store.Store`, and need no supervisor.
+A list that a live screen reads again at every change is bounded, and found through an index.
+
+Thin commands import `store`, `claims`, `sessions`, `events`, `ids` and `table`, so these avoid pydantic.
+"""

@@ -1,14 +1,19 @@
 """Runs of every kind. Nothing here imports a kind's package until a run of that kind is summarized."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundtable.journal.history import runs_in
-from roundtable.journal.records import Run, RunStatus
+from roundtable.journal.history import as_it_stands, runs_in
+from roundtable.journal.records import UNFINISHED, Run, RunStatus, find_run
+from roundtable.table import tasks
+from roundtable.table.runs import active_runs, table_runs
 from roundtable.views.spend import RunSpend, run_spend
-from roundtable.views.store import Store
+from roundtable.views.store import MAX_ROWS, Store
 from roundtable.workflows import registry
 from roundtable.workflows.base.summary import RunSummary
+
+_ENDED_RUNS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,14 @@ class RunView:
     report: Path | None
     created_at: float
     spend: RunSpend
+
+    @property
+    def title(self) -> str:
+        return self.goal or self.id
+
+    @property
+    def can_be_cancelled(self) -> bool:
+        return self.status in UNFINISHED
 
     @property
     def cap_to_raise(self) -> str | None:
@@ -50,6 +63,11 @@ def run_view(store: Store, run: Run, as_of: float | None = None) -> RunView:
     )
 
 
+def find_run_view(store: Store, run_id: str) -> RunView | None:
+    with store.snapshot():
+        return next((run_view(store, run) for run in runs_with_ids(store, [run_id])), None)
+
+
 def run_summary(store: Store, run: Run) -> RunSummary:
     """Return the summary that the run's kind gives."""
     with store.snapshot() as db:
@@ -60,3 +78,33 @@ def run_summary(store: Store, run: Run) -> RunSummary:
 def run_history(store: Store) -> list[tuple[RunView, RunSummary]]:
     """Return every run with its summary, newest first."""
     return [(run_view(store, run), run_summary(store, run)) for run in runs_in(store.folder)]
+
+
+def runs_with_ids(store: Store, run_ids: Iterable[str]) -> list[Run]:
+    """Return those of the runs that exist. One whose command has died counts as interrupted."""
+    with store.snapshot() as db:
+        return [as_it_stands(store.folder, run) for run_id in run_ids if (run := find_run(db, run_id))]
+
+
+def recent_runs(store: Store) -> list[Run]:
+    """Return the runs that are running and then the last few others, newest first."""
+    query = """SELECT id FROM runs WHERE status = 'running' OR rowid > (SELECT max(rowid) FROM runs) - ?
+               ORDER BY status != 'running', rowid DESC LIMIT ?"""
+    with store.snapshot() as db:
+        return runs_with_ids(store, [row[0] for row in db.execute(query, (_ENDED_RUNS_SHOWN, MAX_ROWS))])
+
+
+def runs_open_to_tasks(store: Store, own_run: str | None) -> list[str]:
+    """Return the ids of the active table runs, oldest first.
+
+    `own_run` comes before them if it is the newest table run and is done, since a new task wakes it.
+    """
+    newest_if_done = "status = 'succeeded' AND rowid = (SELECT max(rowid) FROM runs WHERE kind = 'table')"
+    with store.snapshot() as db:
+        done = [run for run in table_runs(db, newest_if_done) if run["id"] == own_run]
+        return [run["id"] for run in done + active_runs(db)]
+
+
+def run_of_task(store: Store, task_id: str) -> Run | None:
+    with store.snapshot() as db:
+        return find_run(db, tasks.run_of(db, task_id) or "")

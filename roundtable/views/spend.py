@@ -1,7 +1,7 @@
 """What a run has spent: in all, against its caps, and by seat."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from roundtable.journal.budget import Spend, bill, spend, spend_by_seat
@@ -34,7 +34,12 @@ class RunSpend:
     total: Spend
     gauges: list[Gauge]  # one for each measure
     in_words: str  # the gauges as one line of text
-    as_of: float
+    counting_since: float | None  # when it was read, if the run's time is still counting
+
+    def gauges_at(self, now: float) -> list[Gauge]:
+        """Return the gauges with the time brought up to `now`, so that a screen can tick with no query."""
+        elapsed = 0 if self.counting_since is None else max(now - self.counting_since, 0)
+        return [replace(g, used=g.used + elapsed) if g.measure == "seconds" else g for g in self.gauges]
 
 
 @dataclass(frozen=True)
@@ -51,17 +56,18 @@ class SeatSpend:
 
 
 def run_spend(store: Store, run: Run, as_of: float | None = None) -> RunSpend:
-    """Return a run's totals. The time of a run that is still running is counted until `as_of`, or now."""
+    """Return a run's totals. The time of a run that is still running stops at `as_of`, if that is given."""
     with store.snapshot() as db:
         total = spend(db, run.id)
-    as_of, caps = time.time() if as_of is None else as_of, run.budget
+    now, caps = time.time(), run.budget
     gauges = [
         Gauge("calls", total.calls, caps.max_calls),
         Gauge("tokens", total.tokens, caps.max_tokens),
         Gauge("cost", total.known_cost_usd, caps.max_cost_usd),
-        Gauge("seconds", run.seconds_at(as_of), caps.max_seconds),
+        Gauge("seconds", run.seconds_at(now if as_of is None else as_of), caps.max_seconds),
     ]
-    return RunSpend(total, gauges, bill(run, total), as_of)
+    is_counting = as_of is None and run.status == "running"
+    return RunSpend(total, gauges, bill(run, total), now if is_counting else None)
 
 
 def seat_spends(store: Store, run_id: str) -> list[SeatSpend]:

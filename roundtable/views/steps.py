@@ -1,53 +1,163 @@
 """A run's steps: its model calls, and the work that Roundtable did itself."""
 
 import sqlite3
+import time
 from dataclasses import dataclass
 
-from roundtable.journal.records import Attempt, AttemptStatus, Usage, all_attempts
+from pydantic import JsonValue
+
+from roundtable.journal.records import (
+    Attempt,
+    AttemptStatus,
+    Run,
+    Usage,
+    all_attempts,
+    attempts_at,
+    model_calls,
+)
 from roundtable.providers.stream import ToolPreview
+from roundtable.store import texts
+from roundtable.views.runs import RunView, run_view
+from roundtable.views.spend import SeatSpend, seat_spends
 from roundtable.views.store import Store
-from roundtable.workflows.team.step_names import step_in_words
+from roundtable.workflows.team.step_names import step_title
+
+_RECENT_STEPS = 2000  # no index finds a seat's calls, so only this many of the newest steps are searched
 
 
 @dataclass(frozen=True)
 class Step:
     """One attempt at a step. It is a model call if it has a seat."""
 
+    run_id: str
     name: str
     title: str  # the name, for people
     attempt: int
     is_repair: bool
     status: AttemptStatus
     outcome: str  # the status or the failure, in words
+    failure: str | None
     seat: str | None
     provider: str | None
     model: str | None  # the one that answered, or else the one that was asked for
     usage: Usage
     tools: list[ToolPreview]
+    reply_id: int | None  # for `reply_text`, since a reply can be long
     began_at: float
     ended_at: float | None
+
+
+@dataclass(frozen=True)
+class RunProgress:
+    """A run with all its steps and what each seat has spent, at one moment."""
+
+    run: RunView
+    steps: list[Step]
+    seats: list[SeatSpend]
+    last_seen_at: float  # now if the run is live, or else the time of its last event
+
+    @property
+    def calls(self) -> list[Step]:
+        return [step for step in self.steps if step.seat]
+
+    def end_of(self, step: Step) -> float:
+        """Return the last moment at which a step is known to have been running."""
+        if step.status == "lost":  # it is closed when its loss is found, which may be days later
+            return step.began_at
+        return self.last_seen_at if step.status == "open" else step.ended_at or step.began_at
+
+
+@dataclass(frozen=True)
+class AuditedCall:
+    """A model call as it is stored, with its whole prompt and reply."""
+
+    attempt: Attempt
+    prompt: str
+    reply: str
+
+    @property
+    def tools(self) -> list[JsonValue]:
+        return list(self.attempt.result.get("tools", ()))
+
+    def as_json(self) -> dict[str, JsonValue]:
+        stored = self.attempt.model_dump(mode="json", exclude={"input_hash", "written_off"})
+        return stored | {"prompt": self.prompt, "reply": self.reply}
 
 
 def run_steps(store: Store, run_id: str) -> list[Step]:
     """Return every attempt at every step of a run, oldest first."""
     with store.snapshot() as db:
-        return [_step(db, attempt) for attempt in all_attempts(db, run_id)]
+        return [_step(db, run_id, attempt) for attempt in all_attempts(db, run_id)]
 
 
-def _step(db: sqlite3.Connection, attempt: Attempt) -> Step:
+def run_progress(store: Store, run: Run) -> RunProgress:
+    with store.snapshot() as db:
+        query = "SELECT at FROM events WHERE run_id = ? ORDER BY id DESC LIMIT 1"
+        (last_event_at,) = db.execute(query, (run.id,)).fetchone() or (run.updated_at,)
+        last_seen_at = time.time() if run.status == "running" and store.folder.owner() else last_event_at
+        steps, seats = run_steps(store, run.id), seat_spends(store, run.id)
+        return RunProgress(run_view(store, run, last_seen_at), steps, seats, last_seen_at)
+
+
+def open_calls(store: Store, run_id: str | None = None) -> list[Step]:
+    """Return the model calls in flight: those of one run, or of every run that is running."""
+    return _selected(
+        store,
+        """steps CROSS JOIN runs ON runs.id = run_id WHERE steps.status = 'open' AND seat IS NOT NULL
+           AND runs.status = 'running' AND (?1 IS NULL OR +run_id = ?1)""",
+        run_id,
+    )
+
+
+def recent_calls(store: Store, seat: str, limit: int) -> list[Step]:
+    """Return a seat's latest model calls in any run, oldest first."""
+    recent = f"rowid > (SELECT max(rowid) FROM steps) - {_RECENT_STEPS}"
+    return _selected(store, f"steps WHERE {recent} AND seat = ? ORDER BY rowid DESC LIMIT ?", seat, limit)[
+        ::-1
+    ]
+
+
+def reply_text(store: Store, call: Step) -> str:
+    with store.snapshot() as db:
+        return texts.text(db, call.reply_id)
+
+
+def audited_calls(store: Store, run_id: str) -> list[AuditedCall]:
+    """Return every model call of a run, failed ones too, oldest first."""
+    with store.snapshot() as db:
+        return [
+            AuditedCall(call, call.prompt_text(db), call.reply_text(db)) for call in model_calls(db, run_id)
+        ]
+
+
+def _selected(store: Store, clauses: str, *values: object) -> list[Step]:
+    with store.snapshot() as db:
+        keys = db.execute(f"SELECT run_id, name, attempt FROM {clauses}", values).fetchall()
+        return [
+            _step(db, run_id, attempt)
+            for run_id, name, number in keys
+            for attempt in attempts_at(db, run_id, name)
+            if attempt.attempt == number
+        ]
+
+
+def _step(db: sqlite3.Connection, run_id: str, attempt: Attempt) -> Step:
     tools = attempt.result.get("tools", ()) if attempt.seat else ()
     return Step(
+        run_id=run_id,
         name=attempt.name,
-        title=step_in_words(db, attempt.name),
+        title=step_title(db, attempt.name),
         attempt=attempt.attempt,
         is_repair=attempt.is_repair,
         status=attempt.status,
         outcome=attempt.outcome,
+        failure=attempt.failure.message if attempt.failure else None,
         seat=attempt.seat,
         provider=attempt.provider,
         model=attempt.result.get("answering_model") or attempt.model,
         usage=attempt.usage,
         tools=[ToolPreview.model_validate(tool) for tool in tools],
+        reply_id=attempt.reply,
         began_at=attempt.began_at,
         ended_at=attempt.ended_at,
     )

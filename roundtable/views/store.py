@@ -4,8 +4,11 @@ import contextlib
 import sqlite3
 import threading
 from collections.abc import Iterator
+from typing import Self
 
-from roundtable.store.database import Reader
+from roundtable.config.root import Root
+from roundtable.core.errors import StoreError
+from roundtable.store.database import Reader, Watched
 from roundtable.store.project_folder import ProjectFolder
 
 MAX_ROWS = 500  # of a list that is read again at every change
@@ -16,11 +19,27 @@ class Store:
 
     def __init__(self, folder: ProjectFolder, reader: Reader | None = None) -> None:
         self.folder, self.reader = folder, reader or Reader(folder.database)
-        self._thread = threading.local()
+        self._file, self._thread = Watched(folder.database), threading.local()
+
+    @classmethod
+    def of(cls, root: Root) -> Self:
+        return cls(root.folder, root.reader)
+
+    def exists(self) -> bool:
+        """Return whether the store has been made. Raise `StoreError` for a foreign, damaged or newer file."""
+        return bool(getattr(self._thread, "db", None)) or self.reader.has_tables()
+
+    def was_replaced(self) -> bool:
+        """Return whether the file was deleted or replaced since the first call, as by `git clean -x`."""
+        try:
+            self._file.require_unchanged()
+        except StoreError:
+            return True
+        return False
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
-        """Open a read transaction, for use by views only.
+        """Open a read transaction. It is not for front ends.
 
         A view that is called inside another shares its transaction, so their parts agree with each other.
         """

@@ -1,94 +1,185 @@
-"""Looking at the table. Each function reads inside one snapshot, so its parts agree with each other."""
+"""The whole table at one moment, for `roundtable table`, `roundtable watch` and the tools of the same names.
+
+These views are released JSON objects, so they are typed dictionaries.
+"""
 
 import sqlite3
 from collections.abc import Collection
+from typing import Any, Literal, TypedDict, cast
 
-from roundtable.core.text import clip, one_line
+from roundtable.core.text import clip
 from roundtable.store.events import EventRecord, event_of, event_record, last_event_id
-from roundtable.store.rows import Record
-from roundtable.table import tasks, turns
+from roundtable.table import runs, tasks, turns
 from roundtable.table.claims import Claim
+from roundtable.table.records import ClaimRecord, SessionRecord, TaskRecord, TurnRecord
 from roundtable.table.sessions import session_record
+from roundtable.views.store import Store
 
 DEFAULT_LIMIT, MAX_EVENTS = 10, 200
 MAX_LISTED = 100
-_AWAITING = {
-    "blocked_tasks": "id, title FROM tasks WHERE status = 'blocked'",
-    "proposals": "id, status, title, revision FROM proposals WHERE status IN ('pending', 'in_review')",
-    "approvals": "id, status, subject, proposal_id FROM approvals WHERE status = 'requested'",
-}
-_COUNTS = {
-    "open_tasks": "tasks WHERE status IN ('open', 'in_progress', 'blocked', 'in_review')",
-    "active_claims": "claims WHERE status = 'active'",
-    "suspended_claims": "claims WHERE status = 'suspended'",
-}
 
 
-def watch(
-    db: sqlite3.Connection, members: Collection[str], run_id: str | None, limit: int, after: int | None
-) -> Record:
-    """Without `after`, the newest events; with it, those that follow. `run_id` filters only the events."""
+class BriefRun(TypedDict):
+    id: str
+    status: str
+    goal: str
+    team: str | None
+    problems: list[str]
+    created_at: str
+
+
+class BriefTask(TypedDict):
+    id: str
+    title: str
+
+
+class BriefProposal(TypedDict):
+    id: str
+    status: str
+    title: str
+    revision: int
+
+
+class BriefApproval(TypedDict):
+    id: str
+    status: str
+    subject: str
+    proposal_id: str | None
+
+
+class BriefLanding(TypedDict):
+    id: str
+    status: str
+    proposal_id: str
+
+
+class BriefAgent(TypedDict):
+    id: str
+
+
+class Waiting(TypedDict):
+    """What cannot go on until somebody acts."""
+
+    blocked_tasks: list[BriefTask]
+    proposals: list[BriefProposal]
+    approvals: list[BriefApproval]
+
+
+class Counts(TypedDict):
+    agents: int
+    tasks: int
+    claims: int
+    proposals: int
+    transactions: int
+    memory: int
+
+
+class TableTotals(TypedDict):
+    runs: list[BriefRun]  # oldest first
+    counts: Counts
+
+
+class Watch(Waiting):
+    """A page of events, with the table's counts and its latest landings."""
+
+    run_id: str | None
+    active_agents: int
+    open_tasks: int
+    active_claims: int
+    suspended_claims: int
+    transactions: list[BriefLanding]
+    events: list[EventRecord]
+    next_after_event_id: int
+    has_more_events: bool
+
+
+class TableState(Waiting):
+    """All that is unfinished at the table. Each list has at most `MAX_LISTED` items."""
+
+    runs: list[BriefRun]  # newest first
+    agents: list[BriefAgent]
+    tasks: list[TaskRecord]
+    claims: list[ClaimRecord]
+    sessions: list[SessionRecord]
+    turns: list[TurnRecord]
+    cut: list[str]  # the names of the lists that had more
+    counts: Counts
+    last_event_id: int
+
+
+def table_totals(store: Store, members: Collection[str]) -> TableTotals:
+    """Return the table runs and the counts of records. `members` are the configured agents."""
+    with store.snapshot() as db:
+        return {"runs": cast(list[BriefRun], runs.table_runs(db)), "counts": _counts(db, members)}
+
+
+def watch(store: Store, members: Collection[str], run_id: str | None, limit: int, after: int | None) -> Watch:
+    """Return the events that follow `after`, or without it the newest. `run_id` filters only the events."""
     limit = min(limit, MAX_EVENTS) if limit > 0 else DEFAULT_LIMIT
-    rows = db.execute(
-        f"""SELECT * FROM events WHERE id > :after {"AND run_id = :run_id" if run_id else ""}
-            ORDER BY id {"DESC" if after is None else "ASC"} LIMIT :limit""",
-        {"after": after or 0, "run_id": run_id, "limit": limit + 1},
-    ).fetchall()
-    events = [event_record(event_of(row)) for row in sorted(rows[:limit], key=lambda row: row["id"])]
+    with store.snapshot() as db:
+        rows = db.execute(
+            f"""SELECT * FROM events WHERE id > :after {"AND run_id = :run_id" if run_id else ""}
+                ORDER BY id {"DESC" if after is None else "ASC"} LIMIT :limit""",
+            {"after": after or 0, "run_id": run_id, "limit": limit + 1},
+        ).fetchall()
+        events = [event_record(event_of(row)) for row in sorted(rows[:limit], key=lambda row: row["id"])]
+        return {
+            "run_id": run_id,
+            "active_agents": len(_agents(db, members)),
+            "open_tasks": _count(db, "tasks WHERE status IN ('open', 'in_progress', 'blocked', 'in_review')"),
+            "active_claims": _count(db, "claims WHERE status = 'active'"),
+            "suspended_claims": _count(db, "claims WHERE status = 'suspended'"),
+            **_waiting(db),
+            "transactions": _newest(db, "id, status, proposal_id FROM transactions", limit),
+            "events": events,
+            "next_after_event_id": events[-1]["id"]
+            if events
+            else last_event_id(db)
+            if after is None
+            else after,
+            "has_more_events": after is not None and len(rows) > limit,
+        }
+
+
+def table_state(store: Store, members: Collection[str], run_id: str | None) -> TableState:
+    """Return what is unfinished. With a `run_id`, the runs, tasks and turns are only that run's."""
+    limit = MAX_LISTED + 1
+    with store.snapshot() as db:
+        chosen = [runs.named_table_run(db, run_id)] if run_id else runs.table_runs(db)
+        active = [run["id"] for run in chosen if run["status"] == "active"]
+        held = db.execute(f"SELECT * FROM claims WHERE status IN ('active', 'suspended') LIMIT {limit}")
+        living = db.execute(f"SELECT * FROM sessions WHERE stale_at IS NOT NULL LIMIT {limit}")
+        state: TableState = {
+            "runs": cast(list[BriefRun], chosen[::-1]),
+            "agents": [{"id": name} for name in _agents(db, members)],
+            "tasks": [
+                {**task, "body_md": clip(task["body_md"], 500)}
+                for task in tasks.unfinished(db, run_id, limit)
+            ],
+            "claims": [Claim.of(row).record for row in held],
+            **_waiting(db),
+            "sessions": [session_record(row) for row in living],
+            "turns": [turns.turn_record(turn) for each in active for turn in turns.unfinished(db, each)],
+            "cut": [],
+            "counts": _counts(db, members),
+            "last_event_id": last_event_id(db),
+        }
+    for name, records in state.items():
+        if isinstance(records, list) and len(records) > MAX_LISTED:
+            del records[MAX_LISTED:]
+            state["cut"].append(name)
+    return state
+
+
+def row_count(store: Store, table: Literal["tasks", "proposals", "debates"]) -> int:
+    """Return how many there are. That needs no scan, since none is ever deleted."""
+    with store.snapshot() as db:
+        return db.execute(f"SELECT max(rowid) FROM {table}").fetchone()[0] or 0
+
+
+def _counts(db: sqlite3.Connection, members: Collection[str]) -> Counts:
     return {
-        "run_id": run_id,
-        "active_agents": len(agents(db, members)),
-        **{name: _count(db, rows) for name, rows in _COUNTS.items()},
-        **_awaiting(db),
-        "transactions": _listed(db, "id, status, proposal_id FROM transactions", limit)[::-1],
-        "events": events,
-        "next_after_event_id": events[-1]["id"] if events else last_event_id(db) if after is None else after,
-        "has_more_events": after is not None and len(rows) > limit,
-    }
-
-
-def state(db: sqlite3.Connection, members: Collection[str], runs: list[Record], run_id: str | None) -> Record:
-    """Each list is cut at `MAX_LISTED`, and `cut` names those that were."""
-    most = MAX_LISTED + 1
-    held = db.execute(f"SELECT * FROM claims WHERE status IN ('active', 'suspended') LIMIT {most}")
-    living = db.execute(f"SELECT * FROM sessions WHERE stale_at IS NOT NULL LIMIT {most}")
-    active = [run["id"] for run in runs if run["status"] == "active"]
-    lists = {
-        "runs": runs[::-1],
-        "agents": [{"id": name} for name in agents(db, members)],
-        "tasks": [
-            task | {"body_md": clip(task["body_md"], 500)} for task in tasks.unfinished(db, run_id, most)
-        ],
-        "claims": [Claim.of(row).record for row in held],
-        **_awaiting(db),
-        "sessions": [session_record(row) for row in living],
-        "turns": [turns.turn_record(turn) for each in active for turn in turns.unfinished(db, each)],
-    }
-    cut = [name for name, records in lists.items() if len(records) > MAX_LISTED]
-    return {name: records[:MAX_LISTED] for name, records in lists.items()} | {
-        "cut": cut,
-        "counts": totals(db, members),
-    }
-
-
-def in_words(event: EventRecord) -> str:
-    data = event["data"]
-    subject = data.get("resource_id") or data.get("title") or data.get("session_id") or data.get("goal")
-    task = event["task_id"] and f"({event['task_id']})"
-    words = [
-        event["type"],
-        event["actor_id"] and f"by {event['actor_id']}",
-        subject,
-        task,
-        *(data.get(key) for key in ("status", "proposal_id", "approval_id", "transaction_id")),
-    ]
-    reason = f": {data['reason']}" if data.get("reason") else ""
-    return one_line(" ".join(filter(None, words)) + reason)
-
-
-def totals(db: sqlite3.Connection, members: Collection[str]) -> dict[str, int]:
-    return {
-        "agents": len(agents(db, members)),
+        "agents": len(_agents(db, members)),
         "tasks": _count(db, "tasks"),
         "claims": _count(db, "claims"),
         "proposals": _count(db, "proposals"),
@@ -97,19 +188,29 @@ def totals(db: sqlite3.Connection, members: Collection[str]) -> dict[str, int]:
     }
 
 
-def agents(db: sqlite3.Connection, members: Collection[str]) -> list[str]:
-    """Those that are configured, and those with a living session."""
+def _agents(db: sqlite3.Connection, members: Collection[str]) -> list[str]:
+    """Return the agents that are configured, and those with a living session."""
     living = db.execute("SELECT agent_id FROM sessions WHERE stale_at IS NOT NULL")
     return list(dict.fromkeys([*members, *(row[0] for row in living)]))
 
 
-def _awaiting(db: sqlite3.Connection) -> dict[str, list[Record]]:
-    return {name: _listed(db, rows, MAX_EVENTS)[::-1] for name, rows in _AWAITING.items()}
+def _waiting(db: sqlite3.Connection) -> Waiting:
+    return {
+        "blocked_tasks": _newest(db, "id, title FROM tasks WHERE status = 'blocked'"),
+        "proposals": _newest(
+            db, "id, status, title, revision FROM proposals WHERE status IN ('pending', 'in_review')"
+        ),
+        "approvals": _newest(
+            db, "id, status, subject, proposal_id FROM approvals WHERE status = 'requested'"
+        ),
+    }
 
 
-def _listed(db: sqlite3.Connection, rows: str, limit: int) -> list[Record]:
-    """The newest first."""
-    return [dict(row) for row in db.execute(f"SELECT {rows} ORDER BY number DESC LIMIT ?", (limit,))]
+def _newest(db: sqlite3.Connection, selection: str, limit: int = MAX_EVENTS) -> list[Any]:
+    """Return the newest rows as dictionaries, the oldest of them first."""
+    return [dict(row) for row in db.execute(f"SELECT {selection} ORDER BY number DESC LIMIT ?", (limit,))][
+        ::-1
+    ]
 
 
 def _count(db: sqlite3.Connection, rows: str) -> int:

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 from roundtable.journal.records import Run
 from roundtable.views.runs import RunView, run_view
+from roundtable.views.steps import Step
 from roundtable.views.store import Store
 from roundtable.workflows.team.results import TeamResult, team_result
+
+_TIMED_STAGES = ("baseline", "tests", "land")
 
 
 @dataclass(frozen=True)
@@ -17,3 +20,8 @@ class TeamView:
 def team_view(store: Store, run: Run) -> TeamView:
     with store.snapshot() as db:
         return TeamView(run_view(store, run), team_result(db, store.folder, run))
+
+
+def is_timed_step(step: Step) -> bool:
+    """Return whether a team's step takes time of its own. The others wrap a seat's call, or are instant."""
+    return step.name.rpartition("/")[2].partition("-")[0] in _TIMED_STAGES

@@ -5,8 +5,7 @@ import subprocess
 
 import pytest
 
-from roundtable.cli.completion import IDS_FOR
-from roundtable.store.database import Reader, open_for_writing
+from roundtable.store.database import open_for_writing
 from tests.support.waiting import until
 
 ODD_ID = "run-$(touch pwned)"
@@ -40,11 +39,6 @@ def test_a_project_file_gives_its_own_runs(project):
     project.save()
     add_runs(project.database, "run-1")
     assert offers(project, "roundtable run project.yaml --resume --run ")[0].startswith("run-1\t")
-
-
-def test_every_query_fits_the_store(tmp_path):
-    with Reader(tmp_path / "none.db").snapshot(or_empty=True) as db:
-        assert all(len(db.execute(query).description) == 3 for query in IDS_FOR.values())
 
 
 def test_a_tab_makes_nothing_and_complains_of_nothing(table):

@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 from roundtable.journal.history import named_run
 from roundtable.reports.html import html_report
 from roundtable.store.project_folder import ProjectFolder
+from roundtable.views.store import Store
 
 HOSTILE = "\"'></title></svg><script>document.title='obeyed'</script><img src=x> {{7*7}} \x1b[31m\u202e\u200b"
 SHOWN = HOSTILE.replace("\x1b", r"\x1b").replace("\u202e", r"\u202e").replace("\u200b", r"\u200b")
@@ -46,7 +47,7 @@ class Page(HTMLParser):
 def page_of(project):
     """Of its newest run. The command does no more than this, and takes longer to start."""
     folder = ProjectFolder(project.folder, project.database if hasattr(project, "own") else None)
-    return Page(html_report(folder, named_run(folder, None), project.cwd, project.env))
+    return Page(html_report(Store(folder), named_run(folder, None), project.cwd, project.env))
 
 
 def multiply_calls(project, times):

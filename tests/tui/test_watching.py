@@ -72,12 +72,12 @@ def test_a_huge_reply_and_a_long_log_are_read_once_and_a_quiet_table_not_at_all(
            SELECT id, 'task ' || id, '', 'open', 0, 'low', 0, 0 FROM events WHERE id <= 3000"""
     )
     monkeypatch.setenv("NO_COLOR", "1")
-    waits, wait = [], DataSource.news_after
-    monkeypatch.setattr(DataSource, "news_after", lambda *given: waits.append(1) or wait(*given))
+    waits, wait = [], DataSource.next_update
+    monkeypatch.setattr(DataSource, "next_update", lambda *given: waits.append(1) or wait(*given))
 
     async def act(user):
         await user.sees("THE END")
-        assert len(user.app.view.pager.lines) > 5_000_000 // 80
+        assert len(user.app.pane.pager.lines) > 5_000_000 // 80
         await user.press("2")
         await user.sees("Tasks (1,000 of 3,000)")
         await user.press("G")
@@ -87,8 +87,8 @@ def test_a_huge_reply_and_a_long_log_are_read_once_and_a_quiet_table_not_at_all(
         assert user.style_of("note 100000.").reverse  # the cursor needs no colour
         await user.types("fnote 1234.", "enter")
         await user.sees("Events (10)", "note 1234.")  # from beyond those that were shown
-        looks, source, enough = [], user.app.view.source, len(waits) + 2
-        user.app.view.source = lambda *given: looks.append(1) or source(*given)
+        looks, source, enough = [], user.app.pane.loader, len(waits) + 2
+        user.app.pane.loader = lambda *given: looks.append(1) or source(*given)
         await user.until(lambda: len(waits) > enough, "two waits for news")
         assert not looks
 
@@ -127,7 +127,7 @@ def test_what_cannot_be_read_is_named_for_as_long_as_it_is_so(table):
     propose(table, diff("new.py", None, "fresh = 1\n"), "file:new.py", agent="dev")
     table.stop()
     table.write({".roundtable/policy.yaml": "[", ".roundtable/config.yaml": "agents: 3"})
-    table.change("INSERT INTO events (at, type, data) VALUES (0, 'step.odd', '{}')")
+    table.change("INSERT INTO events (at, type, data) VALUES (0, 'run.note', '{')")
     [(version,)] = table.query("PRAGMA user_version")
 
     async def act(user):
@@ -138,7 +138,7 @@ def test_what_cannot_be_read_is_named_for_as_long_as_it_is_so(table):
         await user.clicks("A change", times=2)
         await user.sees("✗ policy", "+fresh = 1")
         await user.press("6")
-        await user.sees("KeyError")
+        await user.sees("JSONDecodeError")
         await user.press("1")
         table.change("PRAGMA user_version = 999")
         await user.sees("newer Roundtable")

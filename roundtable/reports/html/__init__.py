@@ -1,20 +1,23 @@
-"""A run as one HTML page to share. Like report.md, it is a function of the store.
+"""A run as one HTML page to share.
 
-`pipeline`, `debate` and `table` each read their kind of run into a `Story`, and `page` draws it.
+The module of each kind of run arranges its views as a `ReportModel`, and `page` renders that. A kind that
+has no module here gets `generic`.
 """
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from roundtable.journal.records import Run
-from roundtable.reports.html import debate, pipeline, table
-from roundtable.reports.html.page import draw
+from roundtable.reports.html import debate, generic, pipeline, table
+from roundtable.reports.html.page import render
 from roundtable.reports.html.redactor import ReportRedactor
-from roundtable.store.project_folder import ProjectFolder
+from roundtable.views.store import Store
 
-_STORY_OF = {"pipeline": pipeline.story, "debate": debate.story, "table": table.story}
+_BUILDERS = {"pipeline": pipeline.build, "debate": debate.build, "team": table.build, "table": table.build}
 
 
-def html_report(folder: ProjectFolder, run: Run, project: Path, env: Mapping[str, str]) -> str:
-    story = _STORY_OF["table" if run.is_at_a_table else run.kind](folder, run, env)
-    return draw(story, ReportRedactor({project: "<project>", folder.path: "<runs>", **story.places}, env))
+def html_report(store: Store, run: Run, project: Path, env: Mapping[str, str]) -> str:
+    """Return the page. The path of `project`, other local paths, and the secrets in `env` are hidden."""
+    report = _BUILDERS.get(run.kind, generic.build)(store, run, env)
+    folders = {project: "<project>", store.folder.path: "<runs>", **report.folder_names}
+    return render(report, ReportRedactor(folders, env))

@@ -1,68 +1,54 @@
-"""A debate's story."""
+"""The page of a debate."""
 
 from collections.abc import Mapping
 
 from roundtable.core.text import listing, plural
-from roundtable.journal.records import Attempt, Run, title
-from roundtable.reports.html.model import Entry, Excerpt, ReportModel, RunUsage
-from roundtable.store.database import Reader
-from roundtable.store.project_folder import ProjectFolder
-from roundtable.workflows.debate.records import Debate, Message, find_debate, transcript
-from roundtable.workflows.debate.transcript import SKIPPED, Transcript
+from roundtable.journal.records import Run
+from roundtable.reports.html.model import Entry, Excerpt, ReportModel, step_activity
+from roundtable.views.debates import DebateTranscript, DebateView, debate_transcript, debate_view
+from roundtable.views.steps import Step, run_progress
+from roundtable.views.store import Store
+from roundtable.workflows.debate.records import Message
 
 
-def story(folder: ProjectFolder, run: Run, env: Mapping[str, str]) -> ReportModel:
-    with Reader(folder.database).snapshot() as db:
-        ledger, debate = RunUsage.read(db, folder, run), find_debate(db, run.id)
-        assert debate, "it is stored with its run"
-        minutes = Transcript(debate.agenda, transcript(db, run.id))
-    answers = {call.name: call for call in ledger.calls if call.status == "done"}
-    entries = {
-        each.key: _entry(at, each, answers.get(each.key)) for at, each in enumerate(minutes.remarks, 1)
-    }
-    activities = [
-        ledger.activity(call, entry.heading, entry.anchor)
-        if (entry := entries.get(call.name) or entries.get(call.name + SKIPPED))
-        else ledger.activity(call, title(call.name))
-        for call in ledger.calls
-    ]
-    summaries = minutes.of_this_part("summary")
+def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
+    progress, debate = run_progress(store, run), debate_view(store, run)
+    said = debate_transcript(store, debate)
+    answered = {call.name: call for call in progress.calls if call.status == "done"}
+    entries = [_entry(number, each, answered.get(each.key)) for number, each in enumerate(said.messages, 1)]
+    entry_of = {name: entries[position] for name, position in said.position_by_step().items()}
     return ReportModel(
-        ledger,
-        title=debate.agenda.title,
+        template="debate.html",
+        template_values={"debate": debate, "said": said},
+        progress=progress,
+        title=debate.params.title,
         outcome=run.status,
-        verdict=_verdict(debate, minutes),
-        problems=debate.conclusion.problems,
-        transcript=list(entries.values()),
-        activities=activities,
-        particulars={
-            "debate": debate,
-            "tally": minutes.tally,
-            "summary": summaries[-1] if summaries else None,
-        },
+        verdict=_verdict(debate, said),
+        transcript=entries,
+        activities=[step_activity(progress, call, entry_of.get(call.name)) for call in progress.calls],
     )
 
 
-def _entry(number: int, remark: Message, call: Attempt | None) -> Entry:
+def _entry(number: int, message: Message, call: Step | None) -> Entry:
     speaker, heading = {
-        "topic": ("", remark.heading),
-        "turn": (remark.agent, f"round {remark.round}"),
-        "skipped": (remark.agent, f"round {remark.round}: skipped"),
-        "interjection": ("", remark.heading),
-        "notice": ("", remark.heading),
-        "ballot": (remark.agent, f"votes {' > '.join(remark.ranking)}"),
-        "summary": (remark.agent or "observer", "summary"),
-    }[remark.kind]
-    said = Excerpt.of(remark.text)
-    return Entry(f"remark-{number}", speaker or "", heading, said, call, remark.tools, remark.notes)
+        "topic": ("", message.heading),
+        "turn": (message.agent, f"round {message.round}"),
+        "skipped": (message.agent, f"round {message.round}: skipped"),
+        "interjection": ("", message.heading),
+        "notice": ("", message.heading),
+        "ballot": (message.agent, f"votes {' > '.join(message.ranking)}"),
+        "summary": (message.agent or "observer", "summary"),
+    }[message.kind]
+    body = Excerpt.of(message.text)
+    return Entry(f"remark-{number}", speaker or "", heading, body, call, message.tools, message.notes)
 
 
-def _verdict(debate: Debate, minutes: Transcript) -> str:
-    turns = minutes.of("turn")
-    rounds = plural(len({turn.round for turn in turns}), "round")
-    held = f"{plural(len(turns), 'turn')} in {rounds}, among {listing(debate.agenda.agents)}."
-    if not minutes.tally:
-        return held
-    leaders = minutes.tally.leaders
-    result = f"is a tie between {listing(leaders)}" if len(leaders) > 1 else f"ranks {leaders[0]} first"
-    return f"{held} The vote {result}."
+def _verdict(debate: DebateView, said: DebateTranscript) -> str:
+    rounds = plural(len({turn.round for turn in said.turns}), "round")
+    extent = f"{plural(len(said.turns), 'turn')} in {rounds}, among {listing(debate.params.agents)}."
+    if not said.vote:
+        return extent
+    result = (
+        f"ranks {said.vote.winner} first" if said.vote.winner else f"is a tie between {listing(said.leaders)}"
+    )
+    return f"{extent} The vote {result}."

@@ -41,20 +41,20 @@ class Diff:
     left_out: int  # files
 
 
-def read(patches: Sequence[Patch], censor: Callable[[str], str]) -> Iterator[Diff]:
-    """They share one page's room. A file that finds none still has its name and its counts."""
+def read(patches: Sequence[Patch], redact: Callable[[str], str]) -> Iterator[Diff]:
+    """Parse a page's patches, which share `MAX_LINES`. A file beyond that keeps its name and its counts."""
     room = MAX_LINES
     for patch in patches:
         found, files = _files_in(patch.text), []
         for each in found[:MAX_FILES]:
-            file = each if isinstance(each, File) else _drawn(each, min(room, MAX_LINES_OF_A_FILE), censor)
+            file = each if isinstance(each, File) else _numbered(each, min(room, MAX_LINES_OF_A_FILE), redact)
             files.append(file)
             room -= len(file.lines)
         yield Diff(patch, files, len(found) - len(files))
 
 
 def _files_in(patch: str) -> Sequence[FilePatch | File]:
-    """A pipeline's diff is git's own, and may hold files that no proposal could. Those are only named."""
+    """Split a patch into files. A pipeline's diff may hold files that the parser refuses; those are named."""
     try:
         return parse(patch)
     except BadPatch:
@@ -65,10 +65,10 @@ def _files_in(patch: str) -> Sequence[FilePatch | File]:
     return [File(new_name, "binary" if "\nBinary files " in patch else "cannot be shown")]
 
 
-def _drawn(file: FilePatch, room: int, censor: Callable[[str], str]) -> File:
+def _numbered(file: FilePatch, room: int, redact: Callable[[str], str]) -> File:
     every = _lines(file)
     shown = list(itertools.islice(every, room))
-    texts = censor("\n".join(line.text for line in shown)).split("\n")  # together: a secret may span lines
+    texts = redact("\n".join(line.text for line in shown)).split("\n")  # together: a secret may span lines
     lines = [line._replace(text=text) for line, text in zip(shown, texts, strict=False)]
     signs = Counter(line.sign for hunk in file.hunks for line in hunk.lines)
     return File(file.name, _note(file), signs["+"], signs["-"], lines, sum(1 for _ in every))

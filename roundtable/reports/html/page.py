@@ -1,4 +1,4 @@
-"""Drawing a story. Every value that a template prints is censored, made inert and escaped, unasked."""
+"""Rendering a page. Every value that a template prints is redacted and escaped automatically."""
 
 import base64
 import functools
@@ -38,37 +38,36 @@ _STATUSES = {
 _TONE_OF = {status: tone for tone, statuses in _STATUSES.items() for status in statuses.split()}
 
 
-def draw(story: ReportModel, censor: ReportRedactor) -> str:
-    style = (_FOLDER / "style.css").read_text(encoding="utf-8")
-    seats = _by_role([*story.ledger.by_seat, *(each.seat for each in story.activities if each.seat)])
-    template = _environment(censor).get_template(
-        "table.html" if story.ledger.run.is_at_a_table else f"{story.ledger.run.kind}.html"
-    )
+def render(report: ReportModel, redact: ReportRedactor) -> str:
+    style, progress = (_FOLDER / "style.css").read_text(encoding="utf-8"), report.progress
+    seat_spends = {each.seat: each for each in progress.seats}
+    seats = _by_role([*seat_spends, *(each.seat for each in report.activities if each.seat)])
+    template = _environment(redact).get_template(report.template)
     return template.render(
-        story.particulars,
-        story=story,
-        run=story.ledger.run,
+        report.template_values,
+        report=report,
+        run=progress.run,
         style=Markup(style),
         style_hash=Markup(base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()),
         colours={seat: f"seat-{number % _COLOURS}" for number, seat in enumerate(seats)},
-        gauges=spend.gauges(story.ledger),
-        bills=spend.bills(story.ledger),
-        timeline=lay_out(story.activities),
-        diffs=list(diffs.read(story.patches, censor)),
-        transcript=_fitted(story.transcript),
+        gauges=spend.gauge_cards(progress.run.spend),
+        seat_spends=seat_spends,
+        timeline=lay_out(report.activities),
+        diffs=list(diffs.read(report.patches, redact)),
+        transcript=_fitted(report.transcript),
     )
 
 
-def _environment(censor: ReportRedactor) -> jinja2.Environment:
+def _environment(redact: ReportRedactor) -> jinja2.Environment:
     @functools.cache  # most values are a seat's name or a status, thousands of times
-    def harmless(text: str) -> str:
+    def safe_text(text: str) -> str:
         kept = keep_start(text, MAX_TEXT_CHARS)
-        return escape_controls(censor(kept)) + ("" if kept == text else "…")
+        return escape_controls(redact(kept)) + ("" if kept == text else "…")
 
     def shown(value: Any) -> Any:
         if value is None or isinstance(value, Markup | int | float):
             return "" if value is None else value
-        return harmless(str(value))
+        return safe_text(str(value))
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER),
@@ -80,14 +79,16 @@ def _environment(censor: ReportRedactor) -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {
+        "as_json": lambda value: json.dumps(value, ensure_ascii=False),
         "cost": spend.cost,
         "count": "{:,}".format,
         "dollars": dollars,
         "duration": duration,
         "excerpt": Excerpt.of,
-        # Censored first: a password is known by its name, from which it is about to be parted.
-        "fields": lambda text: _fields(censor(text)),
+        # Redact before splitting into fields, since a password is recognised by the name beside it.
+        "fields": lambda text: _fields(redact(text)),
         "listing": listing,
+        "model_names": spend.model_names,
         "moment": lambda at: time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(at)),
         "one_line": one_line,
         "percent": lambda share: Markup(f"{share:.2f}%"),
@@ -98,19 +99,20 @@ def _environment(censor: ReportRedactor) -> jinja2.Environment:
 
 
 def _by_role(seats: Sequence[str]) -> list[str]:
-    """Roles in the order in which they appeared, and a role's seats by their numbers."""
+    """Sort seats: roles in the order in which they appeared, and a role's seats by their numbers."""
     role_of = {seat: seat.rstrip(string.digits) for seat in seats}
     roles = list(role_of.values())
     return sorted(role_of, key=lambda seat: (roles.index(role_of[seat]), len(seat), seat))
 
 
 def _fitted(transcript: Sequence[Entry]) -> list[Entry]:
-    limit = _fair_share((len(entry.said.text) for entry in transcript), TRANSCRIPT_CHARS)
-    return [replace(entry, said=entry.said.cut(max(limit, MIN_EXCERPT))) for entry in transcript]
+    """Cut the longest entries, so that the whole transcript fits on a page."""
+    limit = _fair_share((len(entry.body.text) for entry in transcript), TRANSCRIPT_CHARS)
+    return [replace(entry, body=entry.body.cut(max(limit, MIN_EXCERPT))) for entry in transcript]
 
 
 def _fair_share(sizes: Iterable[int], room: int) -> int:
-    """The most that any may keep, so that all fit. What a short one leaves goes to the longer ones."""
+    """Return the highest limit on each size at which all the sizes fit in `room`."""
     waiting = sorted(sizes, reverse=True)
     while waiting and waiting[-1] * len(waiting) <= room:
         room -= waiting.pop()
@@ -118,7 +120,7 @@ def _fair_share(sizes: Iterable[int], room: int) -> int:
 
 
 def _fields(text: str) -> dict[str, Any] | None:
-    """Of a reply that is one JSON object, which reads better as a list than as its source."""
+    """Parse a reply that is one JSON object, which reads better as a list of fields. Else return None."""
     try:
         value = json.loads(_FENCE.sub("", text))
     except (ValueError, RecursionError):

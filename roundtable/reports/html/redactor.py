@@ -1,4 +1,4 @@
-"""Taking out of a text what should not leave this machine: its paths, and secrets."""
+"""Hiding local paths and secrets in a page that is to be shared."""
 
 import re
 import sys
@@ -18,15 +18,17 @@ _THE_SAME_EVERYWHERE = ("/", "/usr", "/usr/local", "/tmp")
 
 
 class ReportRedactor:
-    def __init__(self, places: Mapping[Path, str], env: Mapping[str, str]) -> None:
-        """`places` are folders, each with what to call it."""
+    """A function that replaces secrets with a mark, and folders' paths with short names."""
+
+    def __init__(self, folders: Mapping[Path, str], env: Mapping[str, str]) -> None:
+        """`folders` has the name to show for each path."""
         usual = {
             sys.base_prefix: "<python>",
             sys.prefix: "<python>",
             env.get("XDG_STATE_HOME", ""): "<state>",
             env.get("HOME", ""): "~",
         }
-        named = {Path(path): name for path, name in usual.items()} | dict(places)
+        named = {Path(path): name for path, name in usual.items()} | dict(folders)
         self._names = {
             str(spelling): name
             for path, name in named.items()
@@ -34,7 +36,7 @@ class ReportRedactor:
             if path.is_absolute() and str(spelling) not in _THE_SAME_EVERYWHERE
         }
         deepest_first = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
-        self._places = re.compile(rf"(?<![\w.~>-])(?:{deepest_first or '(?!)'})(?![\w-])")
+        self._paths = re.compile(rf"(?<![\w.~>-])(?:{deepest_first or '(?!)'})(?![\w-])")
         self._redact = Redactor(find_secrets(env.items(), ()))
 
     def __call__(self, text: str) -> str:
@@ -42,4 +44,4 @@ class ReportRedactor:
         for value in sorted(secret_values(text), key=len, reverse=True):
             if not _PRIVATE_KEY.match(value):
                 text = text.replace(value, MARK)
-        return self._places.sub(lambda place: self._names[place[0]], text)
+        return self._paths.sub(lambda path: self._names[path[0]], text)

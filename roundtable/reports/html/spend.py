@@ -1,61 +1,42 @@
-"""What was spent: against the caps, and by seat."""
+"""How a page writes what was spent."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from roundtable.core.text import duration
 from roundtable.journal.budget import Spend, dollars
-from roundtable.reports.html.model import RunUsage
+from roundtable.views.spend import RunSpend, SeatSpend
+
+_count = "{:,.0f}".format
+_FORMATS = {
+    "calls": ("Calls", _count),
+    "tokens": ("Tokens", _count),
+    "cost": ("Cost", dollars),
+    "seconds": ("Time", duration),
+}
 
 
-class Gauge(NamedTuple):
+class GaugeCard(NamedTuple):
     name: str
     used: str
-    cap: str = ""
-    share: float = 0  # of the cap, in percent
+    cap: str
+    percent: float
 
 
-@dataclass
-class SeatBill:
-    spent: Spend
-    models: dict[str, None]  # a set, in the order of first use
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    estimated: bool = False
-
-
-def gauges(ledger: RunUsage) -> list[Gauge]:
-    spent, caps = ledger.spent, ledger.run.budget
-    calls, tokens, money, seconds = (
-        Gauge(name, spell(used), "" if cap is None else spell(cap), min(100 * used / cap, 100) if cap else 0)
-        for name, used, cap, spell in (
-            ("Calls", spent.calls, caps.max_calls, _count),
-            ("Tokens", spent.tokens, caps.max_tokens, _count),
-            ("Cost", spent.known_cost_usd, caps.max_cost_usd, dollars),
-            ("Time", ledger.run.seconds_at(ledger.last_seen_at), caps.max_seconds, duration),
-        )
-    )
-    return [calls, tokens, money._replace(used=cost(spent)), seconds]
+def gauge_cards(spend: RunSpend) -> list[GaugeCard]:
+    cards = []
+    for gauge in spend.gauges:
+        name, write = _FORMATS[gauge.measure]
+        used = cost(spend.total) if gauge.measure == "cost" else write(gauge.used)
+        cards.append(GaugeCard(name, used, "" if gauge.cap is None else write(gauge.cap), 100 * gauge.share))
+    return cards
 
 
 def cost(spent: Spend) -> str:
+    """Return the cost in dollars, with a + if the price of some calls is unknown."""
     if not spent.unpriced_calls:
         return dollars(spent.known_cost_usd)
     return f"{dollars(spent.known_cost_usd)}+" if spent.known_cost_usd else "unknown"
 
 
-def bills(ledger: RunUsage) -> dict[str, SeatBill]:
-    by_seat = {seat: SeatBill(spent, {}) for seat, spent in ledger.by_seat.items()}
-    for call in ledger.calls:
-        bill, model = by_seat[call.seat or ""], call.result.get("answering_model") or call.model
-        bill.models[" · ".join(filter(None, (call.provider, model)))] = None
-        bill.input_tokens += call.usage.input_tokens
-        bill.output_tokens += call.usage.output_tokens
-        bill.cached_tokens += call.usage.cached_tokens
-        bill.estimated |= call.usage.estimated
-    return by_seat
-
-
-def _count(number: float) -> str:
-    return f"{number:,.0f}"
+def model_names(seat: SeatSpend) -> list[str]:
+    return list(dict.fromkeys(" · ".join(filter(None, pair)) for pair in seat.models))

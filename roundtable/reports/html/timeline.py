@@ -1,4 +1,4 @@
-"""Laying out who worked when. Places and widths are percentages of the axis."""
+"""The layout of the timeline: who worked when. Positions and widths are percentages of the axis."""
 
 import bisect
 import itertools
@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 from roundtable.core.text import duration, one_line
 
-_THINNEST = 0.25  # of a bar; what begins within that of one, and ends as it did, joins it
+_THINNEST = 0.25  # a bar's least width; bars that begin this close, with one status, are merged
 _MIN_FOLD_S, _MAX_FOLDS, _FOLD_SHARE = 60, 6, 0.08
 _MAX_TICKS, _MAX_ROWS, _LETTERS_IN_A_PERCENT = 8, 4, 1.5
 _TICK_STEPS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200)
 
 
 class Activity(NamedTuple):
+    """One stretch of work to draw."""
+
     seat: str | None  # None is Roundtable itself
     label: str
     began_at: float
@@ -26,6 +28,8 @@ class Activity(NamedTuple):
 
 @dataclass
 class Bar:
+    """An activity, with any `others` that are too close to it to be drawn apart."""
+
     first: Activity
     x: float
     width: float
@@ -37,7 +41,7 @@ class Bar:
 
     @property
     def caption(self) -> str:
-        """As much of its label as fits at the page's full width: words of its subject, or else its stage."""
+        """As much of the label as fits inside the bar when the page has its full width."""
         room = int(self.width * _LETTERS_IN_A_PERCENT) - 1
         stage, _, subject = self.first.label.partition(": ")
         if self.others or len(stage) > room:
@@ -50,6 +54,8 @@ Lane = list[list[Bar]]  # its rows
 
 
 class Mark(NamedTuple):
+    """A tick on the axis, or a long pause that is drawn short."""
+
     x: float
     label: str
     width: float = 0
@@ -63,7 +69,7 @@ class Timeline:
 
 
 class _Axis:
-    """Time, with its long pauses folded: a run that is resumed the next day would be two slivers."""
+    """The time axis. Long pauses are drawn short, or a run that was resumed a day later could not be read."""
 
     def __init__(self, activities: Sequence[Activity]) -> None:
         self.start, self.end = activities[0].began_at, max(each.ended_at for each in activities)
@@ -95,9 +101,10 @@ class _Axis:
 
 
 def lay_out(activities: Sequence[Activity]) -> Timeline | None:
+    """Place activities in one lane for each seat. Return None if there are none."""
     if not activities:
         return None
-    # The clock may have been set back during one.
+    # The clock may have been set back during an activity.
     forwards = (each._replace(ended_at=max(each.began_at, each.ended_at)) for each in activities)
     in_order = sorted(forwards, key=lambda each: each.began_at)
     axis, lanes = _Axis(in_order), dict[str | None, Lane]()
@@ -114,7 +121,7 @@ def _elapsed(seconds: float) -> str:
 
 
 def _add(bar: Bar, lane: Lane) -> None:
-    """To the first row that is free. A seat can have several calls in flight."""
+    """Add a bar to the first free row of its lane. A seat can have several calls in flight."""
     row = next((row for row in lane if not row or row[-1].end <= bar.x + _THINNEST), None)
     if row is None and len(lane) < _MAX_ROWS:
         lane.append(row := [])

@@ -1,17 +1,30 @@
-"""Reading debates back. None of this needs a supervisor."""
+"""Finding debates in a store. That needs no supervisor."""
 
 import sqlite3
-from typing import Any
+from typing import TypedDict
 
 from roundtable.core.errors import ConfigError
 from roundtable.journal.history import as_it_stands
+from roundtable.journal.records import RunStatus
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
-from roundtable.workflows.debate.records import Debate, find_debate, unfinished_debates
+from roundtable.workflows.debate.records import Debate, Phase, find_debate, unfinished_debates
+
+
+class DebateOutline(TypedDict):
+    """A debate in brief, as `roundtable debates` and the tools return it in JSON."""
+
+    sessionID: str
+    title: str
+    status: RunStatus
+    phase: Phase | None  # None unless it is running
+    agents: list[str]
+    round: int
+    rounds: int
 
 
 def debates_in(folder: ProjectFolder, *, unfinished_only: bool = False) -> list[Debate]:
-    """Oldest first."""
+    """Return a store's debates, oldest first."""
     reader = Reader(folder.database)
     if not reader.has_tables():
         return []
@@ -22,7 +35,7 @@ def debates_in(folder: ProjectFolder, *, unfinished_only: bool = False) -> list[
 
 
 def named_debate(folder: ProjectFolder, name: str) -> Debate:
-    """`name` may have the # that listings put before an id."""
+    """Return the debate with this id, or raise `ConfigError`. The id may have the # that listings add."""
     reader = Reader(folder.database)
     if reader.has_tables():
         with reader.snapshot() as db:
@@ -35,11 +48,12 @@ def named_debate(folder: ProjectFolder, name: str) -> Debate:
 
 
 def debate_as_it_stands(db: sqlite3.Connection, folder: ProjectFolder, run_id: str) -> Debate | None:
+    """Return a debate, as interrupted if the command that ran it has died."""
     debate = find_debate(db, run_id)
     return debate and debate.model_copy(update={"run": as_it_stands(folder, debate.run)})
 
 
-def outline(debate: Debate) -> dict[str, Any]:
+def outline(debate: Debate) -> DebateOutline:
     return {
         "sessionID": debate.id,
         "title": debate.agenda.title,

@@ -111,7 +111,7 @@ def summarize_debate(db: sqlite3.Connection, folder: ProjectFolder, debate: Deba
             if not said.is_made_good(skip)
         ],
         notes=notes,
-        vote=_vote(tally) if (tally := said.tally) else None,
+        vote=vote_result(tally) if (tally := said.tally) else None,
         turns=[
             SpokenTurn(agent=turn.agent, round=turn.round, text=turn.text, tools=turn.tools)
             for turn in said.of("turn")
@@ -119,7 +119,7 @@ def summarize_debate(db: sqlite3.Connection, folder: ProjectFolder, debate: Deba
     )
 
 
-def _vote(tally: Tally) -> VoteResult:
+def vote_result(tally: Tally) -> VoteResult:
     return VoteResult(
         winner=tally.leaders[0] if len(tally.leaders) == 1 else None,
         standings=[

@@ -1,12 +1,12 @@
-"""Steps' names, for people."""
+"""The titles under which steps are shown to people."""
 
 import sqlite3
 
 from roundtable.journal.records import title
 
 
-def step_in_words(db: sqlite3.Connection, name: str) -> str:
-    """A team's step begins with its task's id, which says less than its title."""
+def step_title(db: sqlite3.Connection, name: str) -> str:
+    """Return a step's title. A team's step is named by its task's id, so the task's title replaces that."""
     task_id, _, rest = name.partition("/")
     task = db.execute("SELECT title FROM tasks WHERE id = ?", (task_id.partition(".")[0],)).fetchone()
     if not task:

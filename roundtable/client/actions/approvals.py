@@ -1,0 +1,35 @@
+"""The decisions that only a human may make: answering an approval, and undoing a landing."""
+
+from dataclasses import dataclass
+
+from roundtable.client.actions.connection import Connection
+from roundtable.landing import rpc
+from roundtable.landing.replies import TransactionRecord
+from roundtable.landing.review_commands import DecideApproval
+from roundtable.views.approvals import ApprovalView, named_approval, resume_hint
+
+
+@dataclass(frozen=True)
+class Decision:
+    approval: ApprovalView
+    resume_hint: str  # how to go on if the team that asked has stopped, or else empty
+
+
+def approve(connection: Connection, approval_id: str, note: str = "") -> Decision:
+    """Say yes. For a patch, that holds for the one revision that was asked about."""
+    return _decide(connection, DecideApproval(approval_id=approval_id, status="approved", note=note))
+
+
+def deny(connection: Connection, approval_id: str, note: str = "") -> Decision:
+    """Say no. The agent that asked is shown the note."""
+    return _decide(connection, DecideApproval(approval_id=approval_id, status="denied", note=note))
+
+
+def roll_back(connection: Connection, transaction_id: str) -> TransactionRecord:
+    """Undo a landing, and open its task again. Later changes to its files are kept."""
+    return rpc.roll_back(connection.call, transaction_id)
+
+
+def _decide(connection: Connection, command: DecideApproval) -> Decision:
+    approval = named_approval(connection.store, connection.write(command)["id"])
+    return Decision(approval, resume_hint(connection.store, approval))

@@ -1,0 +1,87 @@
+"""What only a running supervisor knows: its actors, a reply in mid-stream, and the gates that need the files.
+
+Asking starts no process. With no supervisor, the answers are empty.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from roundtable.client.supervisor import SupervisorClient
+from roundtable.config.load import load_policy
+from roundtable.config.root import Root
+from roundtable.core.secrets import Redactor
+from roundtable.landing import rpc
+from roundtable.store.rpc import INTEGRATOR, PEEK_AT_TURN, SUPERVISOR, seat_name
+from roundtable.views.gates import GateStates, gate_states
+from roundtable.views.proposals import ProposalView
+from roundtable.views.store import Store
+
+
+@dataclass(frozen=True)
+class Crash:
+    reason: str
+    traceback: str
+
+
+@dataclass(frozen=True)
+class ActorView:
+    name: str
+    pid: int | None
+    state: str
+    restarts: int
+    last_crash: Crash | None
+
+
+class LiveState:
+    """A root's supervisor, as far as a watcher may ask it. `owner` is updated by `wait_for_events`."""
+
+    def __init__(self, root: Root, env: Mapping[str, str], redact: Redactor) -> None:
+        self._root, self._env, self._redact = root, env, redact
+        self._supervisor = SupervisorClient(root.folder, {}, redact)
+        self.owner = root.folder.owner()
+
+    def wait_for_events(self, cursor: int | None, timeout: float) -> None:
+        """Wait until an event follows `cursor`, if one is given. Then see who owns the store."""
+        if cursor is not None:
+            self._supervisor.wait_for_events(None, cursor, timeout)
+        self.owner = self._root.folder.owner()
+
+    def actors(self) -> list[ActorView] | None:
+        """Return the supervisor's children, or None if it does not answer."""
+        children = self._supervisor.try_call(SUPERVISOR, "children") if self.owner else None
+        if children is None:
+            return None
+        return [
+            ActorView(
+                child["name"],
+                child["pid"],
+                child["state"],
+                child["restarts"],
+                Crash(crash["reason"], crash["traceback"]) if (crash := child["last_crash"]) else None,
+            )
+            for child in self._redact.everywhere(children)
+        ]
+
+    def partial_reply(self, seat: str, run_id: str) -> str:
+        """Return what a seat has said so far in the call that it is making."""
+        reply = self.owner and self._supervisor.try_call(seat_name(seat), PEEK_AT_TURN, run_id, timeout=0.3)
+        return reply or ""
+
+    def gates(self, store: Store, proposal: ProposalView) -> GateStates:
+        """Return how a proposal stands with its gates. Raise `ConfigError` if the policy cannot be read."""
+        if not proposal.is_open:
+            return gate_states(store, proposal.id)
+        policy = load_policy(self._root, self._env)
+        return gate_states(store, proposal.id, policy, self._integrator_problems(proposal.id))
+
+    def _integrator_problems(self, proposal_id: str) -> dict[str, list[str]] | None:
+        validation = self.owner and self._supervisor.try_call(
+            INTEGRATOR, rpc.VALIDATE, proposal_id, timeout=2
+        )
+        if not validation:
+            return None
+        problems = defaultdict(list)
+        for failure in validation["failures"]:
+            problems[failure["gate"]].append(failure["problem"])
+        return problems

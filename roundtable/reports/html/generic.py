@@ -1,0 +1,24 @@
+"""The page of a kind of run that has none of its own: its summary, its steps and its model calls."""
+
+from collections.abc import Mapping
+
+from roundtable.journal.records import Run
+from roundtable.reports.html.model import ReportModel, activities, call_entries
+from roundtable.views.runs import run_summary
+from roundtable.views.steps import run_progress
+from roundtable.views.store import Store
+
+
+def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
+    progress, summary = run_progress(store, run), run_summary(store, run)
+    transcript = call_entries(store, progress)
+    return ReportModel(
+        template="generic.html",
+        template_values={"summary": summary},
+        progress=progress,
+        title=progress.run.title,
+        outcome=summary.status,
+        verdict="",
+        transcript=transcript,
+        activities=activities(progress, transcript, progress.steps),
+    )

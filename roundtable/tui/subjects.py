@@ -1,0 +1,66 @@
+"""What rows and pages share: each record's subject, with the actions that it offers, and common cells."""
+
+from roundtable.journal.budget import Spend
+from roundtable.tui.content import Span, Subject, Verb, status
+from roundtable.tui.data_source import DataSource
+from roundtable.views.approvals import ApprovalView
+from roundtable.views.claims import ClaimView
+from roundtable.views.debates import DebateView
+from roundtable.views.proposals import ProposalView
+from roundtable.views.runs import RunView
+from roundtable.views.tasks import TaskView
+
+
+def run_subject(run: RunView) -> Subject:
+    return Subject("run", run.id, run.title, {"cancel": run.id} if run.can_be_cancelled else {})
+
+
+def debate_subject(debate: DebateView) -> Subject:
+    verbs: list[Verb] = ["cancel", "interject"] if debate.run.can_be_cancelled else ["extend"]
+    return Subject("debate", debate.run.id, debate.params.title, dict.fromkeys(verbs, debate.run.id))
+
+
+def task_subject(task: TaskView) -> Subject:
+    allowed: dict[Verb, bool] = {"cancel": task.can_be_cancelled, "reopen": task.can_be_reopened}
+    return Subject("task", task.id, task.title, {verb: task.id for verb in allowed if allowed[verb]})
+
+
+def proposal_subject(proposal: ProposalView) -> Subject:
+    return Subject("proposal", proposal.id, proposal.title, _answers(proposal.waiting_approval_id))
+
+
+def approval_subject(approval: ApprovalView) -> Subject:
+    verbs = _answers(approval.id if approval.is_waiting else None)
+    return Subject("approval", approval.id, approval.subject, verbs)
+
+
+def claim_subject(claim: ClaimView) -> Subject:
+    title = f"{claim.agent_id}'s claim on {claim.resource_id}"
+    return Subject("claim", claim.id, title, {"revoke": claim.id} if claim.is_held else {})
+
+
+def _answers(approval_id: str | None) -> dict[Verb, str]:
+    return {"approve": approval_id, "deny": approval_id} if approval_id else {}
+
+
+def run_state(source: DataSource, run: RunView) -> Span:
+    if run.status != "running":
+        return status("blocked" if run.is_blocked else run.status)
+    return status("active") if source.is_live else Span("unattended", "warn")
+
+
+def debate_state(debate: DebateView) -> Span:
+    if debate.run.status != "running":
+        return status(debate.run.status)
+    return Span(f"{debate.phase} {debate.round}/{debate.params.last_round}", "busy")
+
+
+def debate_link(source: DataSource, debate: DebateView) -> Span:
+    return Span(f"#{debate.run.id}", "dim" if source.navigation == "none" else "link")
+
+
+def cost(spent: Spend) -> Span:
+    """Return the cost in dollars, with a + if the price of some calls is unknown."""
+    if spent.calls and spent.unpriced_calls == spent.calls:
+        return Span("$?", "dim")
+    return Span(f"${spent.known_cost_usd:,.2f}{'+' if spent.unpriced_calls else ''}")

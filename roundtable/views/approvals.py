@@ -1,0 +1,67 @@
+"""Requests for a human's approval."""
+
+import sqlite3
+from dataclasses import asdict, dataclass, fields
+from typing import cast
+
+from roundtable.landing.records import one, patch_of
+from roundtable.landing.replies import ApprovalRecord
+from roundtable.store.rows import as_record, matching
+from roundtable.views.store import Store
+from roundtable.workflows.team.assignments import how_to_go_on
+
+
+@dataclass(frozen=True)
+class ApprovalView:
+    id: str
+    status: str
+    subject: str
+    reason_md: str
+    proposal_id: str | None
+    revision: int | None  # of that proposal; an answer holds for no other
+    task_id: str | None
+    requested_by: str | None
+    note: str  # the reason that came with the answer
+    created_at: float
+    decided_at: float | None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.status == "requested"
+
+    def as_json(self) -> ApprovalRecord:
+        """Return the released JSON object, whose times are in RFC 3339."""
+        return cast(ApprovalRecord, as_record(asdict(self)))
+
+
+def named_approval(store: Store, approval_id: str) -> ApprovalView:
+    with store.snapshot() as db:
+        return _approval(one(db, "approvals", approval_id, "approval"))
+
+
+def listed_approvals(store: Store, *, answered_too: bool = False, limit: int = -1) -> list[ApprovalView]:
+    """Return the approvals that wait for an answer, oldest first."""
+    with store.snapshot() as db:
+        rows = matching(db, "approvals", {"status": None if answered_too else "requested"}, limit)
+    return [_approval(row) for row in rows]
+
+
+def waiting_approval_count(store: Store) -> int:
+    with store.snapshot() as db:
+        return int(db.execute("SELECT count(*) FROM approvals WHERE status = 'requested'").fetchone()[0])
+
+
+def approval_patch(store: Store, approval: ApprovalView) -> str | None:
+    """Return the revision that was asked about, if the approval is for a proposal."""
+    with store.snapshot() as db:
+        return patch_of(db, approval.proposal_id, approval.revision)
+
+
+def resume_hint(store: Store, approval: ApprovalView) -> str:
+    """Return a sentence that says how to go on, if the team that asked has stopped. Else it is empty."""
+    with store.snapshot() as db:
+        return how_to_go_on(db, approval.task_id)
+
+
+def _approval(row: sqlite3.Row) -> ApprovalView:
+    return ApprovalView(**{field.name: row[field.name] for field in fields(ApprovalView)})

@@ -1,0 +1,59 @@
+"""Following the event log. The events themselves are the typed records of `store.events`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from roundtable.core.errors import Refused
+from roundtable.core.text import one_line
+from roundtable.store.events import Event, EventRecord, event_of, events_after, events_of, last_event_id
+from roundtable.views.store import Store
+
+
+@dataclass(frozen=True)
+class NewEvents:
+    events: list[Event]  # oldest first
+    cursor: int  # to pass to the next call
+
+
+def latest_cursor(store: Store) -> int:
+    """Return the cursor from which only future events follow."""
+    if not store.exists():
+        return 0
+    with store.snapshot() as db:
+        return last_event_id(db)
+
+
+def new_events(store: Store, cursor: int, run_id: str | None = None) -> NewEvents:
+    """Return the events after `cursor`, of one run or of all."""
+    if not store.exists():
+        return NewEvents([], cursor)
+    with store.snapshot() as db:
+        return NewEvents(events_after(db, run_id, cursor), last_event_id(db))
+
+
+def new_events_of(store: Store, cursor: int, classes: Collection[type[Event]]) -> NewEvents:
+    """Return the events of some classes after `cursor`."""
+    with store.snapshot() as db:
+        return NewEvents(events_of(db, classes, cursor), last_event_id(db))
+
+
+def named_event(store: Store, event_id: int) -> Event:
+    with store.snapshot() as db:
+        if not (row := db.execute("SELECT * FROM events WHERE id = ?", (event_id,)).fetchone()):
+            raise Refused(f"there is no event {event_id}")
+    return event_of(row)
+
+
+def describe_event(event: EventRecord) -> str:
+    """Return one line that says what happened, to what, and who did it."""
+    data = event["data"]
+    subject = data.get("resource_id") or data.get("title") or data.get("session_id") or data.get("goal")
+    words = [
+        event["type"],
+        event["actor_id"] and f"by {event['actor_id']}",
+        subject,
+        event["task_id"] and f"({event['task_id']})",
+        *(data.get(key) for key in ("status", "proposal_id", "approval_id", "transaction_id")),
+    ]
+    reason = f": {data['reason']}" if data.get("reason") else ""
+    return one_line(" ".join(filter(None, words)) + reason)

@@ -1,0 +1,85 @@
+"""The gates that a proposal must pass to land, and how it stands with each."""
+
+import json
+import sqlite3
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from roundtable.config.policy import Policy
+from roundtable.landing import gates
+from roundtable.landing.records import OPEN, Proposal, find_proposal, latest
+from roundtable.store.rows import matching
+from roundtable.table.runs import has_a_team
+from roundtable.views.store import Store
+
+GATE_NAMES = tuple(gate.__name__ for gate in gates.GATES)
+_NEED_THE_FILES = ("paths", "claims", "base")
+
+
+@dataclass(frozen=True)
+class GateStates:
+    """The gates by name. Each is in one of the four groups."""
+
+    passed: list[str]
+    failed: dict[str, list[str]]  # with its problems
+    not_needed: list[str]
+    unchecked: list[str]
+    test_counts: str | None  # of the latest run of the tests
+
+
+def gate_states(
+    store: Store,
+    proposal_id: str,
+    policy: Policy | None = None,
+    integrator_problems: Mapping[str, Sequence[str]] | None = None,
+) -> GateStates:
+    """Return how a proposal stands with its gates. An open one is judged now, which needs the `policy`.
+
+    Only the integrator can check the gates that need the files. Without its problems, they are unchecked.
+    """
+    with store.snapshot() as db:
+        proposal = find_proposal(db, proposal_id)
+        revision = {"proposal_id": proposal.id, "revision": proposal.revision, "is_the_gate": True}
+        test_runs = [
+            run for run in matching(db, "test_runs", revision) if run["status"] in ("passed", "failed")
+        ]
+        problems: dict[str, list[str]] = {name: [] for name in GATE_NAMES}
+        unchecked = [] if test_runs else ["tests"]
+        if policy and proposal.status in OPEN:
+            problems = _judge(db, proposal, policy, test_runs[-1]["id"] if test_runs else None)
+            if integrator_problems is None:
+                unchecked += _NEED_THE_FILES
+            else:
+                problems |= {name: list(integrator_problems.get(name, ())) for name in _NEED_THE_FILES}
+            if problems["claims"] and has_a_team(db, proposal.run_id):  # a team claims the rest as it lands
+                problems["claims"], unchecked = [], ["claims", *unchecked]
+        not_needed = [name for name in unused_gates(db, proposal) if not problems[name]]
+    return GateStates(
+        passed=[name for name in problems if not problems[name] and name not in (*unchecked, *not_needed)],
+        failed={name: found for name, found in problems.items() if found},
+        not_needed=not_needed,
+        unchecked=unchecked,
+        test_counts=json.loads(test_runs[-1]["result"])["counts"] if test_runs else None,
+    )
+
+
+def unused_gates(db: sqlite3.Connection, proposal: Proposal) -> list[str]:
+    """Return the gates that only some patches need, and for which nobody was asked about this revision.
+
+    To show such a gate as passed would suggest that a review or an approval was given.
+    """
+    answers = {
+        "security_review": latest(db, "security_reviews", proposal, "verdict IS NOT NULL"),
+        "human_approval": matching(
+            db, "approvals", {"proposal_id": proposal.id, "revision": proposal.revision}
+        ),
+    }
+    return [name for name, rows in answers.items() if not rows]
+
+
+def _judge(
+    db: sqlite3.Connection, proposal: Proposal, policy: Policy, test_run_id: str | None
+) -> dict[str, list[str]]:
+    inspection = gates.Inspection(revision=proposal.revision, policy=policy, test_run_id=test_run_id)
+    verdicts = gates.judge(gates.GateContext(db, 0, proposal, inspection))
+    return {verdict["gate"]: verdict["problems"] for verdict in verdicts}

@@ -1,0 +1,45 @@
+"""The ids that a user may want to type, each with a few words about it. A shell offers them at a Tab."""
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from roundtable.views.store import Store
+
+_RUNS = """SELECT id, kind || ': ' || coalesce(
+               json_extract(facts, '$.goal'),
+               json_extract(facts, '$.objective'),
+               (SELECT json_extract(agenda, '$.title') FROM debates WHERE run_id = id)
+           ), rowid FROM runs"""
+_DEBATES = f"{_RUNS} WHERE kind = 'debate'"
+
+
+class IdsOf(enum.Enum):
+    """The sets of ids. Each query gives an id, its description, and a number to sort by age."""
+
+    RUNS = _RUNS
+    UNFINISHED_RUNS = f"{_RUNS} WHERE status IN ('running', 'interrupted')"
+    RUNNING_DEBATES = f"{_DEBATES} AND status = 'running'"
+    STOPPED_DEBATES = f"{_DEBATES} AND status != 'running'"
+    UNCONCLUDED_DEBATES = f"{_DEBATES} AND status != 'succeeded'"
+    WAITING_APPROVALS = "SELECT id, subject, number FROM approvals WHERE status = 'requested'"
+    LANDINGS = """SELECT landing.id, title, landing.number FROM transactions AS landing
+                  JOIN proposals ON proposals.id = proposal_id WHERE landing.status = 'applied'"""
+    HELD_CLAIMS = """SELECT id, agent_id || ' ' || resource_id, number FROM claims
+                     WHERE status IN ('active', 'suspended')"""
+    SESSIONS = "SELECT id, agent_id || ' ' || status, number FROM sessions"
+    UNFINISHED_TASKS = "SELECT id, title, number FROM tasks WHERE status NOT IN ('done', 'cancelled')"
+
+
+@dataclass(frozen=True)
+class DescribedId:
+    id: str
+    description: str
+
+
+def ids_starting_with(store: Store, among: IdsOf, prefix: str) -> Iterator[DescribedId]:
+    """Yield the matching ids, newest first. They are read only as far as the caller goes."""
+    with store.snapshot() as db:
+        for id, description, _ in db.execute(f"{among.value} ORDER BY 3 DESC"):
+            if id.startswith(prefix):
+                yield DescribedId(id, description or "")

@@ -1,0 +1,41 @@
+"""The merge queue, with what is on its way there and what has just left it."""
+
+from dataclasses import dataclass
+
+from roundtable.views.proposals import ProposalView, named_proposal
+from roundtable.views.store import MAX_ROWS, Store
+
+_LANDINGS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class QueueEntry:
+    """A proposal and how far it has come.
+
+    `stage` is "testing" or "landing" at the front of the queue, "queued" behind it, "needs_approval" or the
+    proposal's status before it, and the landing's status after it.
+    """
+
+    proposal: ProposalView
+    stage: str
+    jobs_ahead: int = 0
+
+
+def merge_queue(store: Store) -> list[QueueEntry]:
+    """Return what is queued, in its order; then what is still being judged; then the last that landed."""
+    with store.snapshot() as db:
+        jobs = db.execute(f"SELECT * FROM jobs WHERE status = 'waiting' ORDER BY number LIMIT {MAX_ROWS}")
+        stages: dict[str | None, tuple[str, int]] = {}
+        for place, job in enumerate(jobs):
+            work = "testing" if job["test_run_id"] else "landing"
+            stages.setdefault(job["proposal_id"], ("queued" if place else work, place))
+        for query in (
+            f"""SELECT proposal_id, 'needs_approval' FROM approvals
+                WHERE status = 'requested' AND proposal_id IS NOT NULL LIMIT {MAX_ROWS}""",
+            f"SELECT id, status FROM proposals WHERE status IN ('pending', 'in_review') LIMIT {MAX_ROWS}",
+            f"SELECT proposal_id, status FROM transactions ORDER BY number DESC LIMIT {_LANDINGS_SHOWN}",
+        ):
+            for proposal_id, stage in db.execute(query):
+                stages.setdefault(proposal_id, (stage, 0))
+        # A test run need not be for a proposal.
+        return [QueueEntry(named_proposal(store, key), *stage) for key, stage in stages.items() if key]

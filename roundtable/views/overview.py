@@ -1,0 +1,48 @@
+"""Everything that is going on in a project, for the first screen of a live front end."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from roundtable.views.approvals import ApprovalView, listed_approvals
+from roundtable.views.claims import ClaimView, held_claim_count, held_claims
+from roundtable.views.debates import DebateView, debate_view
+from roundtable.views.merge_queue import QueueEntry, merge_queue
+from roundtable.views.runs import RunView, recent_runs, run_view
+from roundtable.views.seats import SeatView, seat_views
+from roundtable.views.store import MAX_ROWS, Store
+from roundtable.views.tasks import TaskView, blocked_tasks
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Bounded lists, all read at one moment."""
+
+    approvals: list[ApprovalView]  # that wait for an answer
+    blocked_tasks: list[TaskView]
+    runs: list[RunView | DebateView]
+    seats: list[SeatView]
+    claims: list[ClaimView]
+    claim_count: int
+    queue: list[QueueEntry]
+
+
+def overview(store: Store, configured: Mapping[str, str], *, is_live: bool) -> Overview:
+    """Read the overview. `configured` has each agent's provider. `is_live` means a supervisor runs."""
+    with store.snapshot():
+        runs = recent_runs(store)
+        running = [run for run in runs if run.status == "running"]
+        last_active = sorted(runs, key=lambda run: run.updated_at)[-1:]
+        return Overview(
+            approvals=listed_approvals(store, limit=MAX_ROWS),
+            blocked_tasks=blocked_tasks(store),
+            runs=[
+                debate_view(store, run)
+                if run.kind == "debate"
+                else run_view(store, run, as_of=None if is_live else run.updated_at)
+                for run in runs
+            ],
+            seats=seat_views(store, running or last_active, configured, is_live=is_live),
+            claims=held_claims(store),
+            claim_count=held_claim_count(store),
+            queue=merge_queue(store),
+        )
