@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from roundtable.core.errors import Refused
 from roundtable.journal import commands as journal
 from roundtable.store.project_folder import Owner
 from roundtable.store.rpc import WAIT_FOR_EVENTS
@@ -100,7 +101,7 @@ class Storage(Actor):
                 batch.append((request, command))
                 continue
             if earlier := self._line.get(place):
-                earlier[0].fail("refused", "it was asked for again")
+                answer(earlier[0], Refused("it was asked for again", code="superseded"))
             self._line[place] = request, command
         batch += self._line.values()
         outcomes = self._writer.commit([(request.id, command) for request, command in batch])

@@ -1,32 +1,56 @@
 """The one exception tree. Every message is written for the user: it names the cause and the fix."""
 
+from roundtable.core.codes import Code
+
 
 class RoundtableError(Exception):
-    """The work failed or was refused."""
+    """The work failed or was refused. `code` says why to a program, and the message to a person."""
 
     exit_status = 1
+    code: Code = "failed"
+
+    def __init__(self, message: str = "", *, code: Code | None = None) -> None:
+        super().__init__(message)
+        self.code = code or self.code
 
 
 class ConfigError(RoundtableError):
     """The command line, the project file or the machine's set-up is wrong."""
 
     exit_status = 2
+    code: Code = "usage"
+
+
+class SetUpFailed(ConfigError):
+    """The project's `setup_command` failed."""
+
+    code = "set_up_failed"
 
 
 class StoreError(RoundtableError):
     """The database cannot be read or written."""
 
+    code = "store"
+
 
 class Refused(RoundtableError):
-    """A write would break an invariant. Nothing of it is stored."""
+    """A request would break a rule, so nothing of it was done. Its code says which rule."""
+
+    def __init__(self, message: str, *, code: Code) -> None:
+        super().__init__(message, code=code)
 
 
 class BadPatch(Refused):
-    """A patch cannot be read, or does not apply. Its author can mend that."""
+    """A patch cannot be read, or does not apply. Its author can fix that."""
+
+    def __init__(self, message: str, *, code: Code = "bad_patch") -> None:
+        super().__init__(message, code=code)
 
 
 class GitError(RoundtableError):
     """A git command failed."""
+
+    code = "git"
 
 
 class NodeLost(RoundtableError):
@@ -41,6 +65,7 @@ class Halted(RoundtableError):
     """A cap stopped the run, which can be resumed."""
 
     exit_status = 3
+    code = "halted"
 
     def __init__(self, cap: str, message: str) -> None:
         super().__init__(message)
@@ -51,7 +76,7 @@ class SeatFailed(RoundtableError):
     """A seat gave no usable answer, after its retries, its repair and its fallback."""
 
     def __init__(self, seat: str, step: str, reasons: str) -> None:
-        super().__init__(f"the {seat} gave no usable answer at step {step}. {reasons}")
+        super().__init__(f"the {seat} gave no usable answer at step {step}. {reasons}", code="seat_failed")
         self.reasons = reasons
 
 
@@ -63,3 +88,4 @@ class Interrupted(RoundtableError):
     """The user stopped the run, which can be resumed."""
 
     exit_status = 130
+    code = "interrupted"

@@ -7,10 +7,9 @@ from pathlib import Path
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.checks.suite import SuiteRun, run_suite
 from roundtable.config.schema import Tooling
-from roundtable.core.errors import ConfigError
+from roundtable.core.errors import SetUpFailed
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import clip, listing
-from roundtable.executors.set_up import SET_UP_FAILED
 from roundtable.providers import provider_for
 from roundtable.providers.stream import Outcome, Stream
 from roundtable.providers.turn import Turn
@@ -58,7 +57,7 @@ def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tupl
             )
             if result.exit_status != 0:
                 output = clip(result.output, 3000)
-                raise ConfigError(f"{SET_UP_FAILED} ({result.headline}):\n{output}".strip())
+                raise SetUpFailed(f"setup_command failed ({result.headline}):\n{output}".strip())
         prepared = workspace.keep(tree.snapshot("Set-up"))
     workspace.mark_set_up(base)
     return prepared, warnings

@@ -21,7 +21,7 @@ LOCK_FILES = (
     *("*requirements*.txt", "*constraints*.txt", "pyproject.toml", "pylock*.toml", "setup.py", "setup.cfg"),
     *("environment.y*ml", "go.mod", "go.sum", "Cargo.toml", "pom.xml", "*.gradle", "*.gradle.kts"),
 )
-SET_UP_FAILED = "setup_command failed"
+
 _NAMES_A_LOCK_FILE = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).match
 
 

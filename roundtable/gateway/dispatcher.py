@@ -63,7 +63,7 @@ class ToolDispatcher:
             context.abandoned.set()
             raise
         except RoundtableError as error:
-            raise RoundtableError(self._redact(str(error))) from None
+            raise RoundtableError(self._redact(str(error)), code=error.code) from None
         except OSError as error:
             raise RoundtableError(
                 self._redact(f"{error.filename or name}: {error.strerror or error}")

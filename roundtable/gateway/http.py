@@ -148,7 +148,9 @@ class McpApp:
             result = await self._dispatcher.use(context, params.name, params.arguments or {})
         except RoundtableError as error:
             return types.CallToolResult(
-                content=[types.TextContent(type="text", text=str(error))], is_error=True
+                content=[types.TextContent(type="text", text=str(error))],
+                is_error=True,
+                _meta={"code": error.code},
             )
         finally:
             exchange.context = context

@@ -40,7 +40,7 @@ async def serve_connection(
                     "result": await _unless_hung_up(dispatcher, context, name, arguments, writer),
                 }
             except RoundtableError as error:
-                reply = {"ok": False, "error": str(error)}
+                reply = {"ok": False, "error": str(error), "code": error.code}
             writer.write(json.dumps(reply).encode() + b"\n")
             await writer.drain()
             if context and not writer.is_closing():

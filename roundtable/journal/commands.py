@@ -75,7 +75,7 @@ class EndRun(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         run = find_run(db, self.run_id)
         if not run or run.epoch != self.epoch:
-            raise Refused(f"run {self.run_id} has been resumed elsewhere")
+            raise Refused(f"run {self.run_id} has been resumed elsewhere", code="run_taken_over")
         if run.status not in UNFINISHED:
             return  # an interruption came just too late
         _advance_clock(db, run.id, now)
@@ -98,7 +98,7 @@ class StopRun(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         run = find_run(db, self.run_id)
         if not run or run.status not in UNFINISHED:
-            raise Refused(f"{self.run_id} has already ended")
+            raise Refused(f"{self.run_id} has already ended", code="run_ended")
         exit_status = (RoundtableError if self.status == "failed" else Interrupted).exit_status
         db.execute(
             """UPDATE runs SET status = ?, exit_status = ?, sitting = '', updated_at = ?,
@@ -144,7 +144,7 @@ class BeginStep(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> Grant:
         run, key = find_run(db, self.key.run_id), dict(self.key)
         if not run or (run.status, run.epoch) != ("running", self.epoch):
-            raise Refused(f"run {self.key.run_id} is no longer running")
+            raise Refused(f"run {self.key.run_id} is no longer running", code="run_not_running")
         if self.call and not self._has_slot(db, self.call):
             raise NotYet
         # A live worker never begins a step twice, so whoever held an open attempt has died.
@@ -208,7 +208,9 @@ class FinishStep(Command):
             columns | dict(self.key),
         ).fetchall()
         if not finished:
-            raise Refused(f"attempt {self.key.attempt} at {self.key.name} has been superseded")
+            raise Refused(
+                f"attempt {self.key.attempt} at {self.key.name} has been superseded", code="superseded"
+            )
         _advance_clock(db, self.key.run_id, now)
         ended = events.StepEnded(
             **dict(self.key),

@@ -51,14 +51,19 @@ class Committer:
                 if transaction["status"] == "rolled_back" and reply_to(db, request_id):
                     return  # this very request was cut off, and recovery has finished it
             if transaction["status"] != "applied":
-                raise Refused(f"{transaction_id} is already {transaction['status'].replace('_', ' ')}")
+                raise Refused(
+                    f"{transaction_id} is already {transaction['status'].replace('_', ' ')}",
+                    code="wrong_transaction_status",
+                )
             landed = _edits_in(site, transaction["changes"])
             backwards = {path: Edit(edit.after, edit.before) for path, edit in landed.items()}
             try:
                 undo = _onto(site, target_of(site, transaction["branch"]), backwards)
             except Conflict as conflict:
                 why = f"what it changed in {conflict.path} has changed again; undo that first"
-                raise Refused(f"{transaction_id} cannot be rolled back: {why}") from None
+                raise Refused(
+                    f"{transaction_id} cannot be rolled back: {why}", code="rollback_conflict"
+                ) from None
             self._write(BeginRollback(transaction_id=transaction_id, undo=site.store(undo)), request_id)
             self.carry_out(site, transaction_id)
 
@@ -78,10 +83,12 @@ class Committer:
             _put_back(site, target, edits)
             refusal = f"the files of {proposal.id} could not be written, so all are as they were: {error}"
             if is_landing:
-                self._write(RefuseJob(job=transaction["job"], refusal=refusal, is_put_back=True))
+                self._write(
+                    RefuseJob(job=transaction["job"], refusal=refusal, code="write_failed", is_put_back=True)
+                )
             else:
                 self._write(FinishRollback(transaction_id=transaction_id, is_done=False))
-            raise Reverted(refusal) from None
+            raise Reverted(refusal, code="write_failed") from None
         if is_landing:
             self._write(self._landed(site, transaction).model_copy(update={"notes": warnings}))
         else:
@@ -109,7 +116,7 @@ def _onto(site: LandingRepo, target: Target, edits: Mapping[str, Edit]) -> dict[
     if fault := next(
         faults_of_paths(site, target, {path: bool(edit.after) for path, edit in edits.items()}), None
     ):
-        raise Refused(fault)
+        raise Refused(fault, code="forbidden_path")
     onto = {
         path: Edit(now, merged(path, edits[path], now, site.git.env))
         for path, now in target.read(edits).items()

@@ -29,13 +29,13 @@ def draft(
     patches = parse(patch)
     will_exist = _name_from_the_root(site, target, patches, has_git_paths)
     if fault := next(faults_of_paths(site, target, will_exist), None):
-        raise BadPatch(fault)
+        raise BadPatch(fault, code="forbidden_path")
     files = target.read(will_exist)
     edits = applied(patches, files, partial(_earlier_versions, site, db, files), site.git.env)
     try:
         results = {path: merged(path, edit, files[path], site.git.env) for path, edit in edits.items()}
     except Conflict as conflict:
-        raise BadPatch(str(conflict)) from None
+        raise BadPatch(str(conflict), code="merge_conflict") from None
     if all(file == files[path] for path, file in results.items()):
         raise BadPatch(f"{next(iter(edits))}: hunk 1 does not apply: the change is there already")
     for edit in edits.values():

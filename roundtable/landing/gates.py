@@ -8,15 +8,20 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from roundtable.config.policy import Policy, matching_paths
+from roundtable.core.codes import GateCode
+from roundtable.core.errors import Refused
 from roundtable.core.text import listing, one_line, plural
 from roundtable.landing.records import APPROVING, Proposal, latest
+from roundtable.landing.replies import GateFailureRecord
 from roundtable.patches.secrets import OWN_KEY
-from roundtable.store.rows import Record
 from roundtable.table.claims import claims_where, is_queued
+
+_MAX_SHOWN = 10  # failures of one gate, in a refusal
 
 
 class Inspection(BaseModel):
@@ -42,72 +47,113 @@ class GateContext:
         return listing(matching_paths(self.proposal.paths, self.found.policy.high_risk_paths), 5)
 
 
-def paths(case: GateContext) -> Iterator[str]:
-    yield from case.found.bad_paths
+class GateFailure(NamedTuple):
+    """One reason why a proposal fails a gate."""
+
+    gate: str
+    code: GateCode
+    problem: str
+    fix: str = ""  # for an agent that calls the tools itself
+
+    def __str__(self) -> str:
+        return f"{self.problem}. {self.fix}" if self.fix else self.problem
+
+    @property
+    def record(self) -> GateFailureRecord:
+        return {
+            "gate": self.gate,
+            "problem": str(self),
+            "code": self.code,
+            "cause": self.problem,
+            "fix": self.fix,
+        }
 
 
-def claims(case: GateContext) -> Iterator[str]:
-    for fault in case.found.unclaimed:
-        yield f"{fault}. Claim it with resource.claim, or leave it out of the patch"
+_Problems = Iterator[tuple[GateCode, str, str]]  # each with its code and its fix
+
+
+def paths(context: GateContext) -> _Problems:
+    """The patch changes only paths that a patch may change."""
+    for problem in context.found.bad_paths:
+        yield "forbidden_path", problem, ""
+
+
+def claims(context: GateContext) -> _Problems:
+    """The author holds a claim on everything that the patch changes."""
+    db = context.db
+    for problem in context.found.unclaimed:
+        yield "unclaimed_change", problem, "Claim it with resource.claim, or leave it out of the patch"
     for claim in claims_where(
-        case.db, "id IN (SELECT value FROM json_each(?))", json.dumps(case.found.claim_ids)
+        db, "id IN (SELECT value FROM json_each(?))", json.dumps(context.found.claim_ids)
     ):
-        if claim.status != "active" or not (claim.expires_at > case.now or is_queued(case.db, claim)):
+        if claim.status != "active" or not (claim.expires_at > context.now or is_queued(db, claim)):
             state = "expired" if claim.status == "active" else claim.status
-            yield f"the claim on {claim.resource.id} is {state}. Claim it again"
+            yield "claim_lost", f"the claim on {claim.resource.id} is {state}", "Claim it again"
 
 
-def base(case: GateContext) -> Iterator[str]:
-    for conflict in case.found.conflicts:
-        yield f"{conflict}. Read the file again, and send a new patch with proposal.attach_patch"
+def base(context: GateContext) -> _Problems:
+    """The patch merges with the files as they are now."""
+    for conflict in context.found.conflicts:
+        fix = "Read the file again, and send a new patch with proposal.attach_patch"
+        yield "merge_conflict", conflict, fix
 
 
-def votes(case: GateContext) -> Iterator[str]:
-    cast, needed = latest(case.db, "votes", case.proposal), case.found.policy.approvals_required
+def votes(context: GateContext) -> _Problems:
+    """The latest revision has enough approving votes, and no veto."""
+    cast, needed = latest(context.db, "votes", context.proposal), context.found.policy.approvals_required
     for veto in (vote for vote in cast if vote["vote"] == "veto"):
-        why = one_line(veto["reason_md"])
-        yield f"{veto['agent_id']} has vetoed it ({why}). Send a new patch, or have them vote again"
+        problem = f"{veto['agent_id']} has vetoed it ({one_line(veto['reason_md'])})"
+        yield "vetoed", problem, "Send a new patch, or have them vote again"
     if (approvals := sum(vote["vote"] in APPROVING for vote in cast)) < needed:
-        has = f"this revision has {approvals} of the {plural(needed, 'approving vote')} needed"
-        yield f"{has}. Ask another agent to review it and call vote.cast"
+        problem = f"this revision has {approvals} of the {plural(needed, 'approving vote')} needed"
+        yield "too_few_approvals", problem, "Ask another agent to review it and call vote.cast"
 
 
-def secrets(case: GateContext) -> Iterator[str]:
-    for finding in secrets_in(case.proposal, case.found.policy):
-        yield f"{finding}. Take it out. If it is none, a human can set secrets_allowed_in in policy.yaml"
+def secrets(context: GateContext) -> _Problems:
+    """The patch adds no secret, except where the policy allows one."""
+    for problem in secrets_in(context.proposal, context.found.policy):
+        fix = "Take it out. If it is none, a human can set secrets_allowed_in in policy.yaml"
+        yield "secret_added", problem, fix
 
 
-def security_review(case: GateContext) -> Iterator[str]:
-    reviews = latest(case.db, "security_reviews", case.proposal, "verdict IS NOT NULL")
-    for review in (each for each in reviews if each["verdict"] == "rejected"):
-        who, why = review["agent_id"] or "the operator", one_line(review["summary_md"])
-        yield f"the security review by {who} rejected it ({why}). Send a new patch, or have it reviewed again"
-    if case.risky_paths and not latest(case.db, "security_reviews", case.proposal, "status = 'approved'"):
-        yield f"high-risk paths ({case.risky_paths}) need a security review. Call security.review"
+def security_review(context: GateContext) -> _Problems:
+    """No security review rejects the patch, and one approves it if it changes a high-risk path."""
+    db, proposal = context.db, context.proposal
+    for review in latest(db, "security_reviews", proposal, "verdict IS NOT NULL"):
+        if review["verdict"] == "rejected":
+            who, why = review["agent_id"] or "the operator", one_line(review["summary_md"])
+            problem = f"the security review by {who} rejected it ({why})"
+            yield "security_review_rejected", problem, "Send a new patch, or have it reviewed again"
+    if context.risky_paths and not latest(db, "security_reviews", proposal, "status = 'approved'"):
+        problem = f"high-risk paths ({context.risky_paths}) need a security review"
+        yield "security_review_needed", problem, "Call security.review"
 
 
-def human_approval(case: GateContext) -> Iterator[str]:
-    """Once a human has been asked, the answer counts, whatever the paths."""
+def human_approval(context: GateContext) -> _Problems:
+    """A human has approved the patch, if it changes a high-risk path or if a human has been asked at all."""
     query = """SELECT * FROM approvals WHERE proposal_id = ? AND revision = ?
                ORDER BY status = 'requested' DESC, decided_at DESC"""
-    asked = case.db.execute(query, (case.proposal.id, case.proposal.revision)).fetchone()
-    if not asked and case.risky_paths:
-        fix = "Call human.request_approval with this proposal_id"
-        yield f"high-risk paths ({case.risky_paths}) need a human's approval. {fix}"
-    elif asked and asked["status"] == "requested":
-        yield f"it waits for a human to run `roundtable approve {asked['id']}`"
-    elif asked and asked["status"] != "approved":
-        yield f"a human has denied it ({one_line(asked['note']) or 'with no reason given'}). Send a new patch"
+    approval = context.db.execute(query, (context.proposal.id, context.proposal.revision)).fetchone()
+    if not approval and context.risky_paths:
+        problem = f"high-risk paths ({context.risky_paths}) need a human's approval"
+        yield "approval_needed", problem, "Call human.request_approval with this proposal_id"
+    elif approval and approval["status"] == "requested":
+        yield "approval_pending", f"it waits for a human to run `roundtable approve {approval['id']}`", ""
+    elif approval and approval["status"] != "approved":
+        why = one_line(approval["note"]) or "with no reason given"
+        yield "approval_denied", f"a human has denied it ({why})", "Send a new patch"
 
 
-def tests(case: GateContext) -> Iterator[str]:
-    run = case.db.execute("SELECT * FROM test_runs WHERE id = ?", (case.found.test_run_id,)).fetchone()
-    if case.found.policy.tests_required and run and run["status"] != "passed":
-        problem = json.loads(run["result"])["problem"]
-        yield f"{problem}. Read {run['id']} with test.get_result, then mend the patch or try again"
+def tests(context: GateContext) -> _Problems:
+    """The tests have not failed with the patch. A landing runs them once every other gate has passed."""
+    run = context.db.execute("SELECT * FROM test_runs WHERE id = ?", (context.found.test_run_id,)).fetchone()
+    if context.found.policy.tests_required and run and run["status"] != "passed":
+        fix = f"Read {run['id']} with test.get_result, then mend the patch or try again"
+        yield "tests_failed", json.loads(run["result"])["problem"], fix
 
 
-GATES: tuple[Callable[[GateContext], Iterator[str]], ...] = (
+# A gate's released name is its function's name.
+GATES: tuple[Callable[[GateContext], _Problems], ...] = (
     paths,
     claims,
     base,
@@ -117,16 +163,21 @@ GATES: tuple[Callable[[GateContext], Iterator[str]], ...] = (
     human_approval,
     tests,
 )
+GATE_NAMES = tuple(gate.__name__ for gate in GATES)
 
 
-def judge(case: GateContext) -> list[Record]:
-    faults = {gate.__name__: list(gate(case)) for gate in GATES}
-    return [{"gate": name, "passed": not found, "problems": found} for name, found in faults.items()]
+def failures(context: GateContext) -> list[GateFailure]:
+    """Return the failures of every gate, in the order of `GATES`."""
+    return [GateFailure(gate.__name__, *problem) for gate in GATES for problem in gate(context)]
 
 
-def refusal(proposal: Proposal, verdicts: list[Record]) -> str | None:
-    lines = [f"\n- {each['gate']}: {problem}" for each in verdicts for problem in each["problems"][:10]]
-    return f"{proposal.id} (revision {proposal.revision}) cannot land:{''.join(lines)}" if lines else None
+def require_passed(context: GateContext) -> None:
+    """Raise `Refused` if any gate fails. Its message lists the failures, and its code is the first one's."""
+    if found := failures(context):
+        shown = [each for gate in GATE_NAMES for each in [it for it in found if it.gate == gate][:_MAX_SHOWN]]
+        lines = "".join(f"\n- {failure.gate}: {failure}" for failure in shown)
+        proposal = context.proposal
+        raise Refused(f"{proposal.id} (revision {proposal.revision}) cannot land:{lines}", code=found[0].code)
 
 
 def secrets_in(proposal: Proposal, policy: Policy) -> list[str]:

@@ -35,7 +35,7 @@ from roundtable.landing.replies import (
 from roundtable.landing.repository import LandingRepo
 from roundtable.landing.targets import target_of
 from roundtable.store.long_poll import long_poll
-from roundtable.store.rows import Record
+from roundtable.store.rows import stored_refusal
 from roundtable.store.rpc import Call, R, ReturnsReply, write
 from roundtable.store.writer import reply_to
 from roundtable.table import tasks
@@ -99,7 +99,8 @@ class Integrator:
         try:
             if not self._write(TakeJob(job=job["number"])):
                 raise Refused(
-                    f"it was cut off {MAX_TRIES} times; see {self._root.folder.crash_log}, and try again"
+                    f"it was cut off {MAX_TRIES} times; see {self._root.folder.crash_log}, and try again",
+                    code="job_keeps_crashing",
                 )
             self._lander.run_tests(job) if job["test_run_id"] else self._lander.land(job)
         except Reverted:
@@ -107,7 +108,8 @@ class Integrator:
         except (Interrupted, StoreError):
             raise
         except (RoundtableError, OSError) as error:
-            self._write(RefuseJob(job=job["number"], refusal=str(error)))
+            code = error.code if isinstance(error, RoundtableError) else "failed"
+            self._write(RefuseJob(job=job["number"], refusal=str(error), code=code))
 
     @contextlib.contextmanager
     def _looking(self) -> Iterator[tuple[LandingRepo, sqlite3.Connection]]:
@@ -151,20 +153,17 @@ class Integrator:
                    AND status IN ('passed', 'failed') ORDER BY number DESC""",
                 (proposal.id, proposal.revision),
             ).fetchone()
-            verdicts, found = _verdicts(site, db, proposal, last_run and last_run[0])
-        failures = [
-            {"gate": each["gate"], "problem": problem} for each in verdicts for problem in each["problems"]
-        ]
+            context = _gate_context(site, db, proposal, last_run and last_run[0])
+            failures = gates.failures(context)
+        not_passed = {failure.gate for failure in failures} | (set() if last_run else {"tests"})
         return {
             "proposal_id": proposal.id,
             "revision": proposal.revision,
             "valid": not failures,
-            "failures": site.redact.everywhere(failures),
-            "passed": [
-                each["gate"] for each in verdicts if each["passed"] and (last_run or each["gate"] != "tests")
-            ],
+            "failures": site.redact.everywhere([failure.record for failure in failures]),
+            "passed": [gate for gate in gates.GATE_NAMES if gate not in not_passed],
             "tests_run_at_landing": site.policy.tests_required,
-            "unclaimed_paths": found.unclaimed_paths,
+            "unclaimed_paths": context.found.unclaimed_paths,
         }
 
     def _snapshot(self, run_id: str, _request_id: str) -> str:
@@ -181,8 +180,11 @@ class Integrator:
             ):
                 return job
             proposal = open_proposal(db, asked.proposal_id, asked.revision)
-            if refusal := gates.refusal(proposal, _verdicts(site, db, proposal, None)[0]):
-                raise Refused(site.redact(refusal))
+            context = _gate_context(site, db, proposal, None)
+            try:
+                gates.require_passed(context)
+            except Refused as refusal:
+                raise Refused(site.redact(str(refusal)), code=refusal.code) from None
         job = self._write(
             EnqueueLanding(proposal_id=proposal.id, revision=proposal.revision, actor=asked.actor)
         )
@@ -202,9 +204,11 @@ class Integrator:
             self._call, self._root.reader, lambda db: db.execute(sql, [job_number]).fetchone()
         ):
             if job["status"] == "refused":
-                raise Refused(job["refusal"])
+                raise stored_refusal(job)
             if job["status"] == "waiting" and self._trouble:
-                raise RoundtableError(f"it keeps its place, but the queue cannot move: {self._trouble}")
+                raise RoundtableError(
+                    f"it keeps its place, but the queue cannot move: {self._trouble}", code="queue_stalled"
+                )
             if job["status"] == "done":
                 return True
         return False
@@ -218,9 +222,9 @@ class Integrator:
         return write(self._call, self._redact, command, request_id)
 
 
-def _verdicts(
+def _gate_context(
     site: LandingRepo, db: sqlite3.Connection, proposal: Proposal, test_run_id: str | None
-) -> tuple[list[Record], gates.Inspection]:
+) -> gates.GateContext:
     found, _ = inspect(site, target_of(site, proposal.branch), db, proposal)
     found.test_run_id = test_run_id
-    return gates.judge(gates.GateContext(db, time.time(), proposal, found)), found
+    return gates.GateContext(db, time.time(), proposal, found)

@@ -73,8 +73,10 @@ class Lander:
             before = after = target.snapshot()
             if proposal:
                 found, edits = inspect(site, target, db, proposal)
-                if fault := next(iter(found.bad_paths + found.conflicts), None):
-                    raise Refused(fault)
+                if found.bad_paths:
+                    raise Refused(found.bad_paths[0], code="forbidden_path")
+                if found.conflicts:
+                    raise Refused(found.conflicts[0], code="merge_conflict")
                 after = target.snapshot_with(before, _afters(edits))
         self._test(site, job, after, before, run["command"])
 
@@ -86,10 +88,7 @@ class Lander:
             target = target_of(site, proposal.branch)
             found, edits = inspect(site, target, db, proposal)
             found.test_run_id = test_run_id
-            if refusal := gates.refusal(
-                proposal, gates.judge(gates.GateContext(db, time.time(), proposal, found))
-            ):
-                raise Refused(refusal)
+            gates.require_passed(gates.GateContext(db, time.time(), proposal, found))
         return target, found, edits
 
     def _test(
@@ -117,5 +116,8 @@ def _afters(edits: Mapping[str, Edit]) -> Files:
 def _note_of(untested: list[str], edits: Mapping[str, Edit], subfolder: str) -> str:
     """Someone who never stops typing must not keep every patch out, unless it is in the patch's own files."""
     if own := [path for path in edits if subfolder + path in untested]:
-        raise Refused(f"{listing(own, 5)} kept changing while the tests ran; call patch.apply again")
+        raise Refused(
+            f"{listing(own, 5)} kept changing while the tests ran; call patch.apply again",
+            code="files_kept_changing",
+        )
     return f"these kept changing, and differ from what was tested: {listing(map(display_path, untested))}"

@@ -74,7 +74,8 @@ class Revise(Command):
         proposal = open_proposal(db, self.proposal_id)
         if not self.author.is_also(proposal.author):
             raise Refused(
-                f"only its author, {proposal.agent_id}, may change {proposal.id}; vote `revise` instead"
+                f"only its author, {proposal.agent_id}, may change {proposal.id}; vote `revise` instead",
+                code="not_author",
             )
         summary = "\n\n".join(dict.fromkeys(filter(None, (proposal.summary_md, self.addendum))))
         query = "UPDATE proposals SET revision = revision + 1, summary_md = ? WHERE id = ?"

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from typing import Any, Literal
 
+from roundtable.core.codes import Code
 from roundtable.core.errors import Refused
 from roundtable.landing import gates
 from roundtable.landing.proposal_commands import event_fields, pin_claims, unpin_claims
@@ -96,18 +97,18 @@ class RefuseJob(Command):
     kind = "queue.refuse"
     job: int
     refusal: str
+    code: Code
     is_put_back: bool = False
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         job = _job(db, self.job)
-        db.execute(
-            "UPDATE jobs SET status = 'refused', refusal = ? WHERE number = ?", (self.refusal, self.job)
-        )
+        query = "UPDATE jobs SET status = 'refused', refusal = ?, refusal_code = ? WHERE number = ?"
+        db.execute(query, (self.refusal, self.code, self.job))
         if (
             db.execute("DELETE FROM transactions WHERE job = ?", (self.job,)).rowcount
             and not self.is_put_back
         ):
-            raise Refused(self.refusal)
+            raise Refused(self.refusal, code=self.code)
         if job["test_run_id"]:
             query = "UPDATE test_runs SET status = 'not_run', result = json_object('problem', ?) WHERE id = ?"
             db.execute(query, (self.refusal, job["test_run_id"]))
@@ -129,9 +130,8 @@ class BeginLanding(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> str:
         proposal = open_proposal(db, _job(db, self.job)["proposal_id"], self.found.revision)
         if self.found.policy.tests_required and not self.found.test_run_id:
-            raise Refused(f"{proposal.id} has not been tested")
-        if refusal := gates.refusal(proposal, gates.judge(gates.GateContext(db, now, proposal, self.found))):
-            raise Refused(refusal)
+            raise Refused(f"{proposal.id} has not been tested", code="untested")
+        gates.require_passed(gates.GateContext(db, now, proposal, self.found))
         db.executemany(
             "INSERT OR IGNORE INTO backing VALUES (?, ?)",
             [(each, proposal.id) for each in self.found.claim_ids],
@@ -246,7 +246,7 @@ def landing_under_way(db: sqlite3.Connection, proposal_id: str) -> int | None:
 def _job(db: sqlite3.Connection, number: int) -> sqlite3.Row:
     job: sqlite3.Row = db.execute("SELECT * FROM jobs WHERE number = ?", (number,)).fetchone()
     if job["status"] != "waiting":
-        raise Refused(f"job {number} is over")
+        raise Refused(f"job {number} is over", code="job_over")
     return job
 
 
@@ -263,7 +263,7 @@ def _moved(
     db: sqlite3.Connection, transaction_id: str, was: str, status: str, commit: str | None = None
 ) -> sqlite3.Row:
     if (present := one(db, "transactions", transaction_id, "transaction")["status"]) != was:
-        raise Refused(f"{transaction_id} is {present.replace('_', ' ')}")
+        raise Refused(f"{transaction_id} is {present.replace('_', ' ')}", code="wrong_transaction_status")
     query = "UPDATE transactions SET status = ?, commit_id = coalesce(?, commit_id) WHERE id = ?"
     db.execute(query, (status, commit, transaction_id))
     return one(db, "transactions", transaction_id, "transaction")

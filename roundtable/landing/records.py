@@ -73,7 +73,7 @@ class Proposal(BaseModel):
 def one(db: sqlite3.Connection, table: str, record_id: str, what: str) -> sqlite3.Row:
     row: sqlite3.Row | None = db.execute(f"SELECT * FROM {table} WHERE id = ?", (record_id,)).fetchone()
     if not row:
-        raise Refused(f"there is no {what} {record_id}")
+        raise Refused(f"there is no {what} {record_id}", code="not_found")
     return row
 
 
@@ -89,12 +89,16 @@ def open_proposal(db: sqlite3.Connection, proposal_id: str, revision: int | None
     proposal = find_proposal(db, proposal_id)
     if proposal.status not in OPEN:
         raise Refused(
-            f"{proposal_id} is {proposal.status.replace('_', ' ')}; for more changes, make a new proposal"
+            f"{proposal_id} is {proposal.status.replace('_', ' ')}; for more changes, make a new proposal",
+            code="proposal_closed",
         )
     if db.execute("SELECT 1 FROM transactions WHERE proposal_id = ?", (proposal_id,)).fetchone():
-        raise Refused(f"{proposal_id} has passed its gates, and is landing now")
+        raise Refused(f"{proposal_id} has passed its gates, and is landing now", code="proposal_landing")
     if revision not in (None, proposal.revision):
-        raise Refused(f"{proposal_id} is at revision {proposal.revision}, not {revision}; read it again")
+        raise Refused(
+            f"{proposal_id} is at revision {proposal.revision}, not {revision}; read it again",
+            code="stale_revision",
+        )
     return proposal
 
 

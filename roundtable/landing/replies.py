@@ -5,6 +5,8 @@ All but `QueuedTests` are plain dicts at run time. Their keys are released names
 
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
+from roundtable.core.codes import GateCode
+
 ProposalStatus = Literal["pending", "in_review", "applied", "rejected", "rolled_back"]
 Vote = Literal["approve", "approve_with_notes", "revise", "reject", "veto", "abstain"]
 
@@ -130,7 +132,10 @@ class GateFailureRecord(TypedDict):
     """One reason why a proposal fails a gate."""
 
     gate: str
-    problem: str
+    problem: str  # the whole message: the cause, then the fix
+    code: GateCode
+    cause: str
+    fix: str
 
 
 class Validation(TypedDict):

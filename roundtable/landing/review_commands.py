@@ -41,7 +41,8 @@ class CastVote(Command):
         proposal = open_proposal(db, self.proposal_id, self.revision)
         if self.vote in APPROVING and proposal.is_by(self.agent_id, self.session_id):
             raise Refused(
-                f"{proposal.id} is your own work, which you cannot approve; call proposal.request_review"
+                f"{proposal.id} is your own work, which you cannot approve; call proposal.request_review",
+                code="own_work",
             )
         vote = {"id": new_id("vote"), **self.model_dump(), "revision": proposal.revision, "created_at": now}
         insert(db, "votes", **vote)
@@ -64,8 +65,10 @@ class ReviewSecurity(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> SecurityReviewRecord:
         proposal = open_proposal(db, self.proposal_id, self.revision)
         if self.verdict == "approved" and proposal.is_by(self.agent_id, self.session_id):
-            raise Refused(f"{proposal.id} is your own work, whose security another must approve")
-        review = self.model_dump(exclude={"findings"}) | {"id": new_id("review"), "created_at": now}
+            raise Refused(
+                f"{proposal.id} is your own work, whose security another must approve", code="own_work"
+            )
+        review: Record = self.model_dump(exclude={"findings"}) | {"id": new_id("review"), "created_at": now}
         review["status"] = "rejected" if self.findings else self.verdict or "approved"
         insert(db, "security_reviews", **review)
         about = event_fields(proposal, self.agent_id)
@@ -109,10 +112,11 @@ class DecideApproval(Command):
         approval = one(db, "approvals", self.approval_id, "approval")
         if approval["status"] == "void":
             raise Refused(
-                f"{self.approval_id} is void: its patch has been replaced or rejected since it was asked for"
+                f"{self.approval_id} is void: its patch has been replaced or rejected since it was asked for",
+                code="approval_void",
             )
         if approval["status"] == self.status:
-            raise Refused(f"{self.approval_id} is already {self.status}")
+            raise Refused(f"{self.approval_id} is already {self.status}", code="approval_decided")
         if approval["proposal_id"]:
             open_proposal(db, approval["proposal_id"], approval["revision"])
         query = "UPDATE approvals SET status = ?, note = ?, decided_at = ? WHERE id = ?"

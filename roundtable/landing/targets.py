@@ -169,7 +169,9 @@ class Branch:
             or self._site.workspace.checkout.commit_id("HEAD")
         )
         if not tip:
-            raise RoundtableError(f"there is no commit to start the branch {self._name} from")
+            raise RoundtableError(
+                f"there is no commit to start the branch {self._name} from", code="not_found"
+            )
         return tip
 
     @cached_property
@@ -237,7 +239,8 @@ def _listing_of(git: Git, commit: str, prefix: str) -> _Listing:
 def _require_small(path: str, size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise RoundtableError(
-            f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB for a file to patch"
+            f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MiB for a file to patch",
+            code="file_too_large",
         )
 
 

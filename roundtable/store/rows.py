@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from roundtable.core.errors import ConfigError
+from roundtable.core.errors import ConfigError, Refused
 from roundtable.core.text import one_line
 
 Record = dict[str, Any]
@@ -65,3 +65,8 @@ def page(name: str, records: Sequence[Mapping[str, Any]], limit: int) -> Record:
 def insert(db: sqlite3.Connection, table: str, **columns: Any) -> int:
     query = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
     return db.execute(query, tuple(columns.values())).lastrowid or 0
+
+
+def stored_refusal(row: sqlite3.Row) -> Refused:
+    """Return the refusal in a row of `jobs` or `waiters`."""
+    return Refused(row["refusal"], code=row["refusal_code"] or "unrecorded")

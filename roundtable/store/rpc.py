@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 from typing import Any, ClassVar, Protocol, TypeVar, cast
 
+from roundtable.core.codes import Code
 from roundtable.core.errors import BadPatch, ConfigError, Refused, RoundtableError, StoreError
 from roundtable.core.secrets import Redactor
 
@@ -21,6 +22,7 @@ CANCEL_TURNS = "turn.cancel"
 
 GATHER_S = 0.05  # a display lets events gather for so long, so that it does not slow down what it shows
 SLOT_TIMEOUT_S = 7 * 86400  # a turn waits for a provider's slot until its run ends
+# The classes that an error keeps when it crosses to another process. Any other arrives as `Refused`.
 _ERRORS: dict[str, type[RoundtableError]] = {
     "store": StoreError,
     "usage": ConfigError,
@@ -62,13 +64,16 @@ class Write(Protocol):
     def __call__(self, command: ReturnsReply[R], request_id: str | None = None) -> R: ...
 
 
-def refusal(code: str, message: str) -> RoundtableError:
-    """The error that a code on the wire stands for."""
-    return _ERRORS.get(code, RoundtableError)(message)
-
-
 def code_of(error: RoundtableError) -> str:
-    return next((code for code, kind in _ERRORS.items() if isinstance(error, kind)), "refused")
+    """Return the form in which an error's class and code cross the wire: `CLASS:CODE`."""
+    name = next((name for name, error_class in _ERRORS.items() if isinstance(error, error_class)), "refused")
+    return f"{name}:{error.code}"
+
+
+def refusal(wire_code: str, message: str) -> RoundtableError:
+    """Rebuild the error that `code_of` encoded. One from the actor runtime becomes a `RoundtableError`."""
+    name, _, code = wire_code.partition(":")
+    return _ERRORS.get(name, RoundtableError)(message, code=cast(Code, code or "failed"))
 
 
 def seat_name(agent: str) -> str:

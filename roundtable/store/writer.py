@@ -22,6 +22,9 @@ _OF_ONE_COMMAND = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.Programmin
 class NotYet(Refused):
     """A command has to wait for something that another holds. It is tried again after each commit."""
 
+    def __init__(self) -> None:
+        super().__init__("no slot is free", code="no_free_slot")
+
 
 class Command(BaseModel):
     """One write. `apply` checks its invariants, changes rows, adds its event and returns the reply."""
@@ -107,7 +110,9 @@ def _apply_once(db: sqlite3.Connection, request_id: str, command: Command, now: 
         if isinstance(error, sqlite3.DatabaseError) and not isinstance(error, _OF_ONE_COMMAND):
             raise
         db.execute("ROLLBACK TO command")
-        outcome = error if isinstance(error, RoundtableError) else Refused(f"{command.kind}: {error}")
+        outcome = error
+        if not isinstance(error, RoundtableError):
+            outcome = Refused(f"{command.kind}: {error}", code="invalid_command")
     db.execute("RELEASE command")
     return outcome
 

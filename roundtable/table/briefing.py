@@ -22,7 +22,9 @@ def session_to_resume(db: sqlite3.Connection, session_id: str | None, agent_id: 
     session: sqlite3.Row | None = db.execute(query, (value,)).fetchone()
     if not session:
         which = value if session_id else f"of the agent {value}"
-        raise RoundtableError(f"there is no session {which}; `roundtable sessions` lists them")
+        raise RoundtableError(
+            f"there is no session {which}; `roundtable sessions` lists them", code="not_found"
+        )
     return session
 
 

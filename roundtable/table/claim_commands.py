@@ -31,12 +31,14 @@ class TakeClaims(Command):
                 "SELECT 1 FROM waiters WHERE refusal IS NULL AND json_extract(petition, '$.wishes[0].id') = ?"
             )
             if claims_where(db, "id = ?", chosen) or db.execute(promised, (chosen,)).fetchone():
-                raise Refused(f"there is already a claim {chosen}; choose another id, or leave it out")
+                raise Refused(
+                    f"there is already a claim {chosen}; choose another id, or leave it out", code="id_taken"
+                )
         ticket = new_id(f"ticket-{now:.0f}")  # in order of time, which keeps its index's writes together
         waiter = claim_queue.Waiter(ticket, petition, now + self.wait_seconds)
         claim_queue.grant_waiting(db, now, waiter)
         if waiter.refusal:
-            raise Refused(waiter.refusal)
+            raise waiter.refusal
         if not waiter.granted:
             kept = petition.model_dump_json(exclude={"wishes": {"__all__": {"hash_now"}}})
             insert(db, "waiters", ticket=waiter.ticket, petition=kept, until=waiter.until)
@@ -70,9 +72,7 @@ class Withdraw(Command):
     ticket: str
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        db.execute(
-            "UPDATE waiters SET refusal = 'the request was withdrawn' WHERE ticket = ?", (self.ticket,)
-        )
+        claim_queue.refuse(db, self.ticket, Refused("the request was withdrawn", code="claim_withdrawn"))
         for claim in claims_where(db, "ticket = ? AND +status = 'active'", self.ticket):
             claims.move(db, now, claim, "released", claim.agent_id, "its request was withdrawn")
         claim_queue.grant_waiting(db, now)
@@ -92,7 +92,9 @@ class EndClaim(Command):
         claim = _standing(db, self.claim_id, self.actor if self.status == "released" else None)
         if claims.is_pinned(db, claim):
             fix = "try again in a moment, or if that was cut off, run `roundtable start` to finish it"
-            raise Refused(f"claim {claim.id} is pinned by a patch that is landing; {fix}")
+            raise Refused(
+                f"claim {claim.id} is pinned by a patch that is landing; {fix}", code="claim_pinned"
+            )
         ended = claims.move(db, now, claim, self.status, self.actor.agent_id, self.reason, self.run_id)
         claim_queue.grant_waiting(db, now)
         return ended.record
@@ -112,7 +114,9 @@ class Renew(Command):
         if claim.status == "suspended":
             self._require_free(db, now, claim)
         elif claim.expires_at <= now:
-            raise Refused(f"claim {claim.id} has expired; claim {claim.resource.id} again")
+            raise Refused(
+                f"claim {claim.id} has expired; claim {claim.resource.id} again", code="claim_expired"
+            )
         ttl = self.ttl_seconds or claim.ttl_seconds
         event_class = events.ClaimRenewed if claim.status == "active" else events.ClaimGranted
         event = event_class(**claims.event_fields(claim, claim.agent_id), claim_type=claim.claim_type)
@@ -132,10 +136,12 @@ class Renew(Command):
     def _require_free(self, db: sqlite3.Connection, now: float, claim: Claim) -> None:
         if not self.base_hash:
             fix = "read it again, then renew with the base_hash that resource.get gives"
-            raise Refused(f"claim {claim.id} is suspended, because {claim.reason}; {fix}")
+            raise Refused(
+                f"claim {claim.id} is suspended, because {claim.reason}; {fix}", code="claim_suspended"
+            )
         wish = claim_queue.ClaimItem(resource=claim.resource, claim_type=claim.claim_type)
         if others := claim_queue.in_the_way(db, now, [wish], claim.holder):
-            raise Refused(f"claim {claim.id} stays suspended: {others[0]}")
+            raise Refused(f"claim {claim.id} stays suspended: {others[0]}", code="claim_conflict")
 
 
 class Expire(Command):
@@ -188,14 +194,16 @@ COMMANDS = (TakeClaims, Rebase, Withdraw, EndClaim, Renew, Expire, Suspend)
 
 def _standing(db: sqlite3.Connection, claim_id: str, owner: Holder | None) -> Claim:
     if not (claim := next(iter(claims_where(db, "id = ?", claim_id)), None)):
-        raise Refused(f"there is no claim {claim_id}")
+        raise Refused(f"there is no claim {claim_id}", code="not_found")
     if owner and not owner.is_also(claim.holder):
         whose = claim.agent_id if owner.agent_id != claim.agent_id else f"session {claim.session_id}"
         raise Refused(
-            f"claim {claim_id} belongs to {whose}, not to {owner.agent_id}; only the operator can revoke it"
+            f"claim {claim_id} belongs to {whose}, not to {owner.agent_id}; only the operator can revoke it",
+            code="not_claim_holder",
         )
     if claim.status not in ("active", "suspended"):
         raise Refused(
-            f"claim {claim_id} is already {claim.status}" + (f": {claim.reason}" if claim.reason else "")
+            f"claim {claim_id} is already {claim.status}" + (f": {claim.reason}" if claim.reason else ""),
+            code="claim_ended",
         )
     return claim

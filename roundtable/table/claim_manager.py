@@ -8,10 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from roundtable.core.errors import RoundtableError
+from roundtable.core.errors import Refused
 from roundtable.core.secrets import Redactor
 from roundtable.store.database import Reader
 from roundtable.store.long_poll import long_poll
+from roundtable.store.rows import stored_refusal
 from roundtable.store.rpc import Call, R, ReturnsReply, write
 from roundtable.table import rpc
 from roundtable.table.claim_commands import EndClaim, Expire, Rebase, Renew, Suspend, TakeClaims, Withdraw
@@ -95,8 +96,10 @@ class ClaimManager:
         ):
             if granted:
                 return self._write(Rebase(hashes=hashes_of(self._root, granted)))
-            if not waiter or waiter["refusal"]:
-                raise RoundtableError(waiter["refusal"] if waiter else "that wait ended long ago; ask again")
+            if not waiter:
+                raise Refused("that wait ended long ago; ask again", code="not_found")
+            if waiter["refusal"]:
+                raise stored_refusal(waiter)
         self._write(Expire(only_in_the_way=True))
         return []
 

@@ -11,6 +11,8 @@ from operator import itemgetter
 
 from pydantic import BaseModel
 
+from roundtable.core.codes import Code
+from roundtable.core.errors import Refused
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id, timestamp
@@ -76,7 +78,7 @@ class Waiter:
     until: float
     in_the_way: list[Claim] = field(default_factory=list)
     granted: list[Claim] = field(default_factory=list)
-    refusal: str | None = None
+    refusal: Refused | None = None
 
 
 def grant_waiting(db: sqlite3.Connection, now: float, newcomer: Waiter | None = None) -> None:
@@ -93,14 +95,14 @@ def grant_waiting(db: sqlite3.Connection, now: float, newcomer: Waiter | None = 
             return
         line.remove(served)
         if served.refusal:
-            db.execute("UPDATE waiters SET refusal = ? WHERE ticket = ?", (served.refusal, served.ticket))
+            refuse(db, served.ticket, served.refusal)
             if served is not newcomer:
                 petition = served.petition
                 event = events.ClaimRefused(
                     run_id=petition.run_id,
                     actor_id=petition.agent_id,
                     task_id=petition.task_id,
-                    reason=served.refusal,
+                    reason=str(served.refusal),
                 )
                 emit(db, now, event)
         else:
@@ -108,13 +110,17 @@ def grant_waiting(db: sqlite3.Connection, now: float, newcomer: Waiter | None = 
             served.granted = [_grant(db, now, served, wish) for wish in served.petition.wishes]
 
 
+def refuse(db: sqlite3.Connection, ticket: str, refusal: Refused) -> None:
+    """Take a request out of the queue, and store the refusal for its caller to read."""
+    query = "UPDATE waiters SET refusal = ?, refusal_code = ? WHERE ticket = ?"
+    db.execute(query, (str(refusal), refusal.code, ticket))
+
+
 def turn_away(db: sqlite3.Connection, session_id: str) -> None:
     """What was granted to a session after its end, nothing would release."""
-    db.execute(
-        """UPDATE waiters SET refusal = 'its session ended while it waited; ask again'
-           WHERE refusal IS NULL AND json_extract(petition, '$.session_id') = ?""",
-        (session_id,),
-    )
+    query = "SELECT ticket FROM waiters WHERE refusal IS NULL AND json_extract(petition, '$.session_id') = ?"
+    for (ticket,) in db.execute(query, (session_id,)).fetchall():
+        refuse(db, ticket, Refused("its session ended while it waited; ask again", code="session_ended"))
 
 
 def _next_served(line: list[Waiter], now: float) -> Waiter | None:
@@ -123,9 +129,11 @@ def _next_served(line: list[Waiter], now: float) -> Waiter | None:
     for waiter in line:
         us, holders = waiter.petition.holder, {claim.holder for claim in waiter.in_the_way}
         if waiter.until <= now - (0 if holders else GONE_AFTER_S):
-            return _refused(waiter, "Wait for it with wait_seconds, or work on something else")
+            return _refused(
+                waiter, "claim_conflict", "Wait for it with wait_seconds, or work on something else"
+            )
         if holders & _waiting_for(us, waits_for):
-            return _refused(waiter, _DEADLOCK)
+            return _refused(waiter, "claim_deadlock", _DEADLOCK)
         waits_for[us] |= holders
     if all(waiter.in_the_way for waiter in line):
         return None
@@ -142,7 +150,7 @@ def _next_served(line: list[Waiter], now: float) -> Waiter | None:
         if waiter.until <= now:
             first, until = ahead[0].petition, timestamp(ahead[0].until)
             why = f"{first.agent_id} is ahead of you in the line for {first}, until {until} at the latest"
-            return _refused(waiter, f"{why}. Join the line with wait_seconds")
+            return _refused(waiter, "claim_queue_ahead", f"{why}. Join the line with wait_seconds")
         waits_for[us] |= {each.petition.holder for each in ahead}
     return None
 
@@ -157,10 +165,11 @@ def _waiting_for(holder: Holder, waits_for: dict[Holder, set[Holder]]) -> set[Ho
     return found
 
 
-def _refused(waiter: Waiter, advice: str) -> Waiter:
+def _refused(waiter: Waiter, code: Code, advice: str) -> Waiter:
     named, more = waiter.in_the_way[:MAX_NAMED], waiter.in_the_way[MAX_NAMED:]
     holders = "; ".join([*map(str, named), *["and there are more"] * bool(more)])
-    waiter.refusal = f"{waiter.petition} was not granted: {holders + '. ' if holders else ''}{advice}"
+    message = f"{waiter.petition} was not granted: {holders + '. ' if holders else ''}{advice}"
+    waiter.refusal = Refused(message, code=code)
     return waiter
 
 

@@ -40,7 +40,9 @@ class Remember(Command):
         if self.source_event_id:
             query = "SELECT json_extract(data, '$.task_id') FROM events WHERE id = ?"
             if not (source := db.execute(query, (self.source_event_id,)).fetchone()):
-                raise Refused(f"there is no event {self.source_event_id}; table.watch has their ids")
+                raise Refused(
+                    f"there is no event {self.source_event_id}; table.watch has their ids", code="not_found"
+                )
             columns["task_id"] = self.task_id or source[0]
         number = insert(db, "memories", status="active", created_at=now, **columns)
         insert(db, "memory_words", rowid=number, title=_spaced(self.title), body=_spaced(self.body_md))
@@ -136,7 +138,7 @@ def _emit(
 
 def _named(db: sqlite3.Connection, memory_id: str) -> MemoryRecord:
     if not (row := db.execute("SELECT * FROM memories WHERE id = ?", (memory_id,)).fetchone()):
-        raise Refused(f"there is no memory {memory_id}; memory.query finds their ids")
+        raise Refused(f"there is no memory {memory_id}; memory.query finds their ids", code="not_found")
     return _record(row)
 
 

@@ -126,9 +126,13 @@ def _symbol(root: Path, text: str) -> Resource:
     spelling, name = next((each for each in splits if symbols.is_supported(each[0])), splits[0])
     path = path_from_root(root, spelling)
     if not (root / path).is_file():
-        raise RoundtableError(f"there is no file {path}; to write a new one, claim file:{path}")
+        raise RoundtableError(
+            f"there is no file {path}; to write a new one, claim file:{path}", code="not_found"
+        )
     if not symbols.is_supported(path):
-        raise RoundtableError(f"the symbols of {path} cannot be read; claim file:{path}")
+        raise RoundtableError(
+            f"the symbols of {path} cannot be read; claim file:{path}", code="unsupported_language"
+        )
     first = symbols.named(symbols.symbols_in(path, symbols.read_source(root / path)), name.strip(), path)[0]
     return Resource("symbol", path, first.name, first.scope)
 

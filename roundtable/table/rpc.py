@@ -98,7 +98,7 @@ def take_claims(
                 withdrawal.pop_all()  # a refused request has left the queue already
                 raise
             if is_abandoned():
-                raise RoundtableError("the request was withdrawn")
+                raise RoundtableError("the request was withdrawn", code="claim_withdrawn")
         withdrawal.pop_all()
     return granted
 

@@ -41,7 +41,7 @@ def named_table_run(db: sqlite3.Connection, run_id: str) -> Record:
         return run
     active = ", ".join(each["id"] for each in active_runs(db)[-5:])
     known = f"the active ones are {active}" if active else "`roundtable run --goal TEXT` begins one"
-    raise Refused(f"there is no table run {run_id}; {known}")
+    raise Refused(f"there is no table run {run_id}; {known}", code="not_found")
 
 
 def has_a_team(db: sqlite3.Connection, run_id: str | None) -> bool:
@@ -61,7 +61,8 @@ def wake(db: sqlite3.Connection, now: float, run_id: str) -> None:
         reactivate(db, now, run_id)
     elif status != "active":
         raise Refused(
-            f"run {run_id} has ended ({status}); `roundtable run --resume --run {run_id}` goes on with it"
+            f"run {run_id} has ended ({status}); `roundtable run --resume --run {run_id}` goes on with it",
+            code="run_ended",
         )
 
 

@@ -40,7 +40,9 @@ class Register(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> SessionRecord:
         earlier = db.execute("SELECT * FROM sessions WHERE id = ?", (self.id,)).fetchone()
         if earlier and earlier["agent_id"] != self.agent_id:
-            raise Refused(f"session {self.id} belongs to {earlier['agent_id']}; choose another id")
+            raise Refused(
+                f"session {self.id} belongs to {earlier['agent_id']}; choose another id", code="id_taken"
+            )
         columns = self.model_dump(exclude_none=True) | {"registered_at": now, "last_seen_at": now}
         columns["resume_pattern"] = None if self.resume_command else self.resume_pattern
         updates = ", ".join(
@@ -67,7 +69,9 @@ class Heartbeat(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> SessionRecord:
         session = _existing(db, self.id)
         if session["ended_at"]:
-            raise Refused(f"session {self.id} has ended ({session['status']}); register it again")
+            raise Refused(
+                f"session {self.id} has ended ({session['status']}); register it again", code="session_ended"
+            )
         if self.external_session_id:
             query = "UPDATE sessions SET external_session_id = ? WHERE id = ?"
             db.execute(query, (self.external_session_id, self.id))
@@ -87,9 +91,11 @@ class EndSession(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> SessionRecord:
         session = _existing(db, self.id)
         if session["ended_at"]:
-            raise Refused(f"session {self.id} has already ended ({session['status']})")
+            raise Refused(f"session {self.id} has already ended ({session['status']})", code="session_ended")
         if self.status == "active":
-            raise Refused("a session that ends cannot be `active`; give another status, or none")
+            raise Refused(
+                "a session that ends cannot be `active`; give another status, or none", code="invalid_status"
+            )
         sessions.close_session(db, now, session, self.status, release_all=self.release_all)
         claim_queue.turn_away(db, self.id)
         if self.is_final:
@@ -113,7 +119,7 @@ COMMANDS = (Register, Heartbeat, EndSession, MarkStale)
 def _existing(db: sqlite3.Connection, session_id: str) -> sqlite3.Row:
     session: sqlite3.Row | None = db.execute("SELECT * FROM sessions WHERE id = ?", (session_id,)).fetchone()
     if not session:
-        raise Refused(f"there is no session {session_id}; `roundtable sessions` lists them")
+        raise Refused(f"there is no session {session_id}; `roundtable sessions` lists them", code="not_found")
     return session
 
 

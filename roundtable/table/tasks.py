@@ -61,14 +61,19 @@ class UpdateTask(Command):
         task = named(db, self.task_id)
         if self.is_by_a_seat and runs.has_a_team(db, task["run_id"]):
             raise Refused(
-                "a team's tasks are handed out and closed by the table; do your part, and end your turn"
+                "a team's tasks are handed out and closed by the table; do your part, and end your turn",
+                code="task_managed_by_team",
             )
         status, owner = self.status or task["status"], self._owner_of(db, task)
         if task["status"] in FINISHED and status not in ("open", task["status"]):
-            raise Refused(f"{task['id']} is {task['status']}; set it to open first, if there is more to do")
+            raise Refused(
+                f"{task['id']} is {task['status']}; set it to open first, if there is more to do",
+                code="task_finished",
+            )
         if status in (*AT_WORK, "done") and status != task["status"] and task["waiting_for"]:
             raise Refused(
-                f"{task['id']} depends on {', '.join(task['waiting_for'])}, which must be done first"
+                f"{task['id']} depends on {', '.join(task['waiting_for'])}, which must be done first",
+                code="task_has_dependencies",
             )
         if (run_id := self.run_id or task["run_id"]) and (status not in FINISHED or run_id != task["run_id"]):
             runs.wake(db, now, run_id)
@@ -84,10 +89,16 @@ class UpdateTask(Command):
         taker = self.assigned_agent_id or (self.actor if self.status == "in_progress" else None)
         if self.status == task["status"] == "in_progress" and not taker:  # or all who race for it would win
             whose = f"belongs to {owner}" if owner else "was taken with no name"
-            raise Refused(f"{task['id']} is in_progress, and {whose}. Take another, or give your agent_id")
+            raise Refused(
+                f"{task['id']} is in_progress, and {whose}. Take another, or give your agent_id",
+                code="task_taken",
+            )
         bridge = task["session_id"]  # two bridges that give one name are still two agents
         if bridge and self.session_id not in (None, bridge) and sessions.is_alive(db, bridge):
-            raise Refused(f"{task['id']} is {task['status']}, and belongs to session {bridge}. Take another")
+            raise Refused(
+                f"{task['id']} is {task['status']}, and belongs to session {bridge}. Take another",
+                code="task_taken",
+            )
         if owner and (taker not in (None, owner) or not self._may_change_a_task_of(db, owner)):
             is_dead = sessions.has_died(db, owner)
             if not (gives_up and is_dead):
@@ -96,7 +107,9 @@ class UpdateTask(Command):
                     if is_dead
                     else "Take another"
                 )
-                raise Refused(f"{task['id']} is {task['status']}, and belongs to {owner}. {fix}")
+                raise Refused(
+                    f"{task['id']} is {task['status']}, and belongs to {owner}. {fix}", code="task_taken"
+                )
         return None if gives_up else taker or owner
 
     def _may_change_a_task_of(self, db: sqlite3.Connection, owner: str) -> bool:
@@ -161,7 +174,7 @@ def next_free(db: sqlite3.Connection) -> TaskRecord | None:
 
 def named(db: sqlite3.Connection, task_id: str) -> TaskRecord:
     if not (row := db.execute("SELECT * FROM tasks WHERE id = ?", (task_id,)).fetchone()):
-        raise Refused(f"there is no task {task_id}; task.list has their ids")
+        raise Refused(f"there is no task {task_id}; task.list has their ids", code="not_found")
     return _record(db, row)
 
 

@@ -66,9 +66,15 @@ class OpenTableRun(Command):
             return None
         run = runs.named_table_run(db, self.run_id)
         if self.goal and self.goal != run["goal"]:
-            raise Refused(f"run {self.run_id} has another goal; leave out --goal, or begin a new run")
+            raise Refused(
+                f"run {self.run_id} has another goal; leave out --goal, or begin a new run",
+                code="goal_differs",
+            )
         if run["status"] != "active" and not self.resume:
-            raise Refused(f"run {self.run_id} has ended ({run['status']}); add --resume to go on with it")
+            raise Refused(
+                f"run {self.run_id} has ended ({run['status']}); add --resume to go on with it",
+                code="run_ended",
+            )
         return run
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:

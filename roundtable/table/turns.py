@@ -44,16 +44,22 @@ class AdvanceTurn(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> TurnRecord:
         query = "SELECT * FROM turns WHERE id = ? AND run_id = ?"
         if not (turn := db.execute(query, (self.request_event_id, self.run_id)).fetchone()):
-            raise Refused(f"run {self.run_id} has no turn request {self.request_event_id}")
+            raise Refused(f"run {self.run_id} has no turn request {self.request_event_id}", code="not_found")
         if turn["agent_id"] != self.agent_id:
-            raise Refused(f"turn {turn['id']} belongs to {turn['agent_id']}, not to {self.agent_id}")
+            raise Refused(
+                f"turn {turn['id']} belongs to {turn['agent_id']}, not to {self.agent_id}",
+                code="not_turn_owner",
+            )
         if turn["status"] != ("scheduled" if self.status == "started" else "started"):
             advice = {
                 "requested": "is not scheduled yet; wait for agent.turn_scheduled in table.watch",
                 "scheduled": "has not started; call agent.turn_start first",
                 "timed_out": "has timed out; ask for another",
             }
-            raise Refused(f"turn {turn['id']} {advice.get(turn['status'], 'has already ' + turn['status'])}")
+            raise Refused(
+                f"turn {turn['id']} {advice.get(turn['status'], 'has already ' + turn['status'])}",
+                code="turn_out_of_order",
+            )
         move(db, now, turn, self.status)
         return _record(db, turn["id"])
 

@@ -29,7 +29,11 @@ def tool_for(name: str, caller: Caller) -> Tool:
     """`_` stands for `.`, which some harnesses cannot put in a name."""
     if not (tool := _BY_PLAIN_NAME.get(name.replace(".", "_"))):
         known = [each.name for each in tools_for(caller)]
-        raise RoundtableError(f"there is no tool `{one_line(name, 100)}`; {suggest(name[:100], known)}")
+        raise RoundtableError(
+            f"there is no tool `{one_line(name, 100)}`; {suggest(name[:100], known)}", code="unknown_tool"
+        )
     if caller.seat and not tool.is_open_to(caller):
-        raise RoundtableError(tool.why_closed or f"a {caller.seat.role} may not use {tool.name}")
+        raise RoundtableError(
+            tool.why_closed or f"a {caller.seat.role} may not use {tool.name}", code="not_permitted"
+        )
     return tool

@@ -88,7 +88,7 @@ def roundtable(context: Context, args: Debating) -> Result:
 
     If this call times out, make the very same call again: it joins the debate that is running."""
     if context.caller.is_debating():
-        raise RoundtableError(nesting.REFUSAL)
+        raise RoundtableError(nesting.REFUSAL, code="not_permitted")
     same_call = args.model_dump(exclude={"wait", "request_id"})
     call_hash = f"{EXPLICIT}{fingerprint(args.request_id)}" if args.request_id else fingerprint(same_call)
     run_id = _rejoin(context, call_hash) or _open(context, args, call_hash)
@@ -97,7 +97,9 @@ def roundtable(context: Context, args: Debating) -> Result:
     if args.wait and not result["summary"]:
         context.delivered()  # a failure is a result too: the same call again is a new try
         reasons = "; ".join(result["problems"]) or "its supervisor stopped"
-        raise RoundtableError(f"debate {run_id} has no summary ({result['status']}): {reasons}")
+        raise RoundtableError(
+            f"debate {run_id} has no summary ({result['status']}): {reasons}", code="no_summary"
+        )
     return result
 
 
@@ -116,7 +118,9 @@ def roundtable_result(context: Context, args: Awaiting) -> Result:
     or to read an earlier debate again. While the status is "running", call it again."""
     run_id = named_debate(context.root.folder, args.sessionID).id
     if context.caller.seat and context.caller.seat.run_id == run_id and args.wait_seconds:
-        raise RoundtableError("this debate is waiting for your own turn; answer instead of waiting")
+        raise RoundtableError(
+            "this debate is waiting for your own turn; answer instead of waiting", code="not_permitted"
+        )
     return _hand_over(context, _follow(context, run_id, args.wait_seconds), with_turns=args.transcript)
 
 
@@ -175,7 +179,9 @@ def roundtable_cancel(context: Context, args: Cancelling) -> Result:
 
 def _for_the_user(context: Context, name: str) -> Debate:
     if context.caller.is_debating():
-        raise RoundtableError("a speaker may not steer a debate; answer in your own turn")
+        raise RoundtableError(
+            "a speaker may not steer a debate; answer in your own turn", code="not_permitted"
+        )
     return named_debate(context.root.folder, name)
 
 

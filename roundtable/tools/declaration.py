@@ -81,12 +81,15 @@ class Context:
         if not name:
             raise ConfigError("agent_id is missing: say who you are, with a name that no other agent uses")
         if seat and name != seat.agent_id:
-            raise RoundtableError(f"your token is {seat.agent_id}'s, so you cannot act as {name}")
+            raise RoundtableError(
+                f"your token is {seat.agent_id}'s, so you cannot act as {name}", code="not_permitted"
+            )
         if agent_id and not seat:
             with self.snapshot() as db:
                 if is_at_work(db, agent_id):
                     raise RoundtableError(
-                        f"{agent_id} is a seat at work, which only its token speaks for; use another name"
+                        f"{agent_id} is a seat at work, which only its token speaks for; use another name",
+                        code="not_permitted",
                     )
         return Holder.seat(seat.run_id, name) if seat else Holder(name, self.caller.session)
 

@@ -189,7 +189,9 @@ def reject(context: Context, args: Rejecting) -> Result:
 def require_no_debater(context: Context) -> None:
     """A debater's CLI may reach us through the user's own MCP settings, with the operator's rights."""
     if context.caller.is_debating():
-        raise RoundtableError("a speaker in a debate may only read; answer in your own turn")
+        raise RoundtableError(
+            "a speaker in a debate may only read; answer in your own turn", code="not_permitted"
+        )
 
 
 def heartbeat(context: Context) -> Callable[[], None]:

@@ -55,7 +55,9 @@ def read_file(context: Context, args: Reading) -> Result:
     files = VisibleFiles(context.root, context.env)
     source = files.read(path := files.file(args.path))
     if is_binary(source):
-        raise RoundtableError(f"{path} is not text: it is a binary file of {plural(len(source), 'byte')}")
+        raise RoundtableError(
+            f"{path} is not text: it is a binary file of {plural(len(source), 'byte')}", code="not_text"
+        )
     text = source.decode(errors="replace")
     part = excerpt(text, Position(args.start_line, args.start_column), args.end_line)
     file = {

@@ -198,7 +198,9 @@ def run(context: Context, args: Testing) -> Result:
     lands nothing, and patch.apply runs them again."""
     require_no_debater(context)
     if args.command and context.caller.seat:
-        raise RoundtableError("a seat may run only the project's test command; leave out `command`")
+        raise RoundtableError(
+            "a seat may run only the project's test command; leave out `command`", code="not_permitted"
+        )
     job, run_id = rpc.enqueue_tests(
         context.redacted_call,
         run_id=context.caller.seat.run_id if context.caller.seat else None,

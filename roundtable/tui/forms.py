@@ -62,7 +62,7 @@ def _extend(source: DataSource, subject: Subject) -> Form:
         return ""  # the debate's own event is announced
 
     if not (debate := find_debate_view(source.store, subject.id)):
-        raise Refused(f"there is no debate {subject.id}")
+        raise Refused(f"there is no debate {subject.id}", code="not_found")
     about = f"{subject.title}\n{' and '.join(debate.params.agents)} go on, and keep its history."
     fields = [Field("prompt", "What they are to debate next", kind="text"), _ROUNDS]
     return Form("Extend the debate", about, fields, "Extend", submit)

@@ -39,7 +39,7 @@ class _DebatePage:
 
     def __call__(self, source: DataSource) -> Document:
         if not (debate := find_debate_view(source.store, self._run_id)):
-            raise Refused(f"there is no debate {self._run_id}")
+            raise Refused(f"there is no debate {self._run_id}", code="not_found")
         for message in messages(source.store, self._run_id, self._messages_read):
             self._messages_read += 1
             self._transcript += _message(message)
@@ -66,7 +66,7 @@ def _message(message: Message) -> Iterator[Span]:
 
 def _run(source: DataSource, run_id: str) -> Document:
     if not (run := find_run_view(source.store, run_id)):
-        raise Refused(f"there is no run {run_id}")
+        raise Refused(f"there is no run {run_id}", code="not_found")
     state = subjects.run_state(source, run).text
     blocks = [
         Span(run.goal or "It has no goal.", "strong"),

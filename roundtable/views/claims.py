@@ -46,7 +46,7 @@ class ClaimFilter:
 def named_claim(store: Store, claim_id: str) -> Claim:
     with store.snapshot() as db:
         if not (found := claims_where(db, "id = ?", claim_id)):
-            raise Refused(f"there is no claim {claim_id}")
+            raise Refused(f"there is no claim {claim_id}", code="not_found")
     return found[0]
 
 

@@ -40,7 +40,7 @@ def new_events_of(store: Store, cursor: int, classes: Collection[type[Event]]) -
 def named_event(store: Store, event_id: int) -> Event:
     with store.snapshot() as db:
         if not (row := db.execute("SELECT * FROM events WHERE id = ?", (event_id,)).fetchone()):
-            raise Refused(f"there is no event {event_id}")
+            raise Refused(f"there is no event {event_id}", code="not_found")
     return event_of(row)
 
 

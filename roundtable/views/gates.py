@@ -81,5 +81,5 @@ def _judge(
     db: sqlite3.Connection, proposal: Proposal, policy: Policy, test_run_id: str | None
 ) -> dict[str, list[str]]:
     inspection = gates.Inspection(revision=proposal.revision, policy=policy, test_run_id=test_run_id)
-    verdicts = gates.judge(gates.GateContext(db, 0, proposal, inspection))
-    return {verdict["gate"]: verdict["problems"] for verdict in verdicts}
+    failures = gates.failures(gates.GateContext(db, 0, proposal, inspection))
+    return {gate: [str(each) for each in failures if each.gate == gate] for gate in gates.GATE_NAMES}

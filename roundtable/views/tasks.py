@@ -40,7 +40,7 @@ class TaskView:
 
 def named_task(store: Store, task_id: str) -> TaskView:
     if not (found := _tasks(store, "WHERE id = ?", task_id)):
-        raise Refused(f"there is no task {task_id}; task.list has their ids")
+        raise Refused(f"there is no task {task_id}; task.list has their ids", code="not_found")
     return found[0]
 
 

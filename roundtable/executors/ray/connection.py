@@ -194,7 +194,8 @@ class WorkerHandle:
 
     def _failure(self, result: Result) -> RoundtableError:
         kind = ConfigError if result.is_misconfigured else RoundtableError
-        return kind(f"{result.problem}\n({self.where.strip()})" if self._is_placed_by_ray else result.problem)
+        message = f"{result.problem}\n({self.where.strip()})" if self._is_placed_by_ray else result.problem
+        return kind(message, code=result.code)
 
     def _await(self, future: Any, timeout_s: float) -> Any:
         import ray

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 import roundtable
 from roundtable.config.cluster import JobConfig, Needs
+from roundtable.core.codes import Code
 from roundtable.journal.budget import Allowance
 from roundtable.journal.records import Failure, Usage
 from roundtable.providers.turn import Turn
@@ -149,6 +150,7 @@ class Result(Message):
     patch: Patch | None = None  # applies to the commit of the job's base
     problem: str = ""  # why there is no value
     is_misconfigured: bool = False
+    code: Code | None = None  # of the error
 
 
 class Answered(Message):

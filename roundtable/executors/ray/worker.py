@@ -53,7 +53,8 @@ class Worker:
             result = self._job.work(payload)
         except Exception as error:  # whatever it is, the coordinator is waiting
             problem = str(error) if isinstance(error, RoundtableError | OSError) else repr(error)
-            result = Result(problem=problem, is_misconfigured=isinstance(error, ConfigError))
+            code = error.code if isinstance(error, RoundtableError) else None
+            result = Result(problem=problem, is_misconfigured=isinstance(error, ConfigError), code=code)
         redact = self._job.machine.redact
         result.value, result.problem = redact.everywhere(result.value), redact(result.problem)
         self._result = result

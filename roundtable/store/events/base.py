@@ -18,7 +18,8 @@ class _FrozenRecord:
     _required: ClassVar[frozenset[str]] = frozenset()
 
     def __init_subclass__(cls) -> None:
-        own = [name for name, hint in cls.__annotations__.items() if get_origin(hint) is not ClassVar]
+        origins: dict[str, object] = {name: get_origin(hint) for name, hint in cls.__annotations__.items()}
+        own = [name for name, origin in origins.items() if origin is not ClassVar]
         cls._fields = (*cls._fields, *own)
         cls._required |= {name for name in own if not hasattr(cls, name)}
 
@@ -70,7 +71,7 @@ class Event(_FrozenRecord):
     @staticmethod
     def parse(id: int, at: float, run_id: str | None, type: str, data: dict[str, Any]) -> "Event":
         """Return the typed event for a stored row, or an `UnknownEvent` if no class fits it."""
-        values = data | {"id": id, "at": at, "run_id": run_id}
+        values: dict[str, Any] = data | {"id": id, "at": at, "run_id": run_id}
         event_class = CATALOGUE.get(type, UnknownEvent)
         if not event_class._required.issubset(values):
             event_class = UnknownEvent

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Collection
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar, cast
 
 from roundtable.store.events.base import CATALOGUE, Event
 from roundtable.store.rows import timestamp
@@ -71,7 +71,7 @@ def events_of(db: sqlite3.Connection, classes: Collection[type[E]], cursor: int)
     """Return the events of the given classes after `cursor`, oldest first."""
     query = "SELECT * FROM events WHERE id > ? AND type IN (SELECT value FROM json_each(?)) ORDER BY id"
     rows = db.execute(query, (cursor, json.dumps([each.type for each in classes])))
-    return [event for event in map(event_of, rows) if isinstance(event, tuple(classes))]
+    return [cast(E, event) for event in map(event_of, rows) if type(event) in classes]
 
 
 def not_internal() -> str:

@@ -44,7 +44,9 @@ class OpenDebate(Command):
             return earlier
         agenda, debate = self.agenda, find_debate(db, self.run_id)
         if debate and (debate.run.status in UNFINISHED or debate.agenda.part != agenda.part - 1):
-            raise Refused(f"{self.run_id} is still running; extend it once it has ended")
+            raise Refused(
+                f"{self.run_id} is still running; extend it once it has ended", code="run_still_running"
+            )
         if debate:
             _reopen(db, debate, self.budget, now)
         else:
@@ -70,7 +72,7 @@ class ResumeDebate(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         debate = _existing(db, self.run_id)
         if debate.run.status == "succeeded":
-            raise Refused(f"{self.run_id} has concluded; extend it to go on")
+            raise Refused(f"{self.run_id} has concluded; extend it to go on", code="run_ended")
         _reopen(db, debate, self.budget, now)
         emit(db, now, events.RunResumed(run_id=self.run_id))
 
@@ -105,7 +107,7 @@ class _Conducted(Command):
     def require_the_floor(self, db: sqlite3.Connection) -> None:
         query = "SELECT 1 FROM runs WHERE id = ? AND status = 'running' AND sitting = ?"
         if not db.execute(query, (self.run_id, self.epoch)).fetchone():
-            raise Refused(f"{self.run_id} is no longer running")
+            raise Refused(f"{self.run_id} is no longer running", code="run_not_running")
 
 
 class Advance(_Conducted):
@@ -142,7 +144,10 @@ class Interject(Command):
         debate = _existing(db, self.run_id)
         if debate.run.status not in UNFINISHED or debate.phase == "consolidating":
             state = "is being summarised" if debate.run.status in UNFINISHED else "has ended"
-            raise Refused(f"{self.run_id} {state}, so nobody would hear this; extend the debate instead")
+            raise Refused(
+                f"{self.run_id} {state}, so nobody would hear this; extend the debate instead",
+                code="debate_closed",
+            )
         remark = Message(key=uuid.uuid4().hex, kind="interjection", round=debate.round, text=self.text)
         _add(db, self.run_id, remark)
         emit(db, now, events.DebateInterjected(run_id=self.run_id))
@@ -167,7 +172,7 @@ COMMANDS = (OpenDebate, ResumeDebate, TakeUpDebate, Advance, AddRemark, Interjec
 
 def _existing(db: sqlite3.Connection, run_id: str) -> Debate:
     if not (debate := find_debate(db, run_id)):
-        raise Refused(f"there is no debate {run_id}")
+        raise Refused(f"there is no debate {run_id}", code="not_found")
     return debate
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from roundtable.store.rows import Record
 from roundtable.table import claims, runs, tasks
 from roundtable.table.claims import Claim, Holder
+from roundtable.table.records import TaskRecord
 from roundtable.table.resources import Resource
 
 RESOURCES = TypeAdapter(list[Resource])
@@ -19,7 +19,7 @@ ANSWERED = "a human has answered, and it waits for its implementer"
 
 @dataclass(frozen=True)
 class Assignment:
-    task: Record
+    task: TaskRecord
     resources: list[Resource]
     take: int = 0  # how often it has been begun afresh
     problem: str | None = None  # for which it was set aside
@@ -34,7 +34,7 @@ class Assignment:
         return self.task["assigned_agent_id"] or ""
 
     def holder(self, seat: str) -> Holder:
-        return Holder.seat(self.task["run_id"], seat)
+        return Holder.seat(self.task["run_id"] or "", seat)
 
     @property
     def is_under_way(self) -> bool:
@@ -127,7 +127,7 @@ def how_to_go_on(db: sqlite3.Connection, task_id: str | None) -> str:
     return f"`roundtable run --resume --run {run['id']}` goes on with it." if run and has_stopped else ""
 
 
-def _of(db: sqlite3.Connection, task: Record) -> Assignment:
+def _of(db: sqlite3.Connection, task: TaskRecord) -> Assignment:
     row = db.execute("SELECT * FROM assignments WHERE task_id = ?", (task["id"],)).fetchone()
     if not row:  # it did not come from the chair's plan
         return Assignment(task, [])

@@ -29,7 +29,7 @@ class _OfASitting(Command):
     def require_the_floor(self, db: sqlite3.Connection) -> None:
         run = find_run(db, self.run_id)
         if not run or (run.status, run.epoch) != ("running", self.epoch):
-            raise Refused(f"run {self.run_id} is no longer running")
+            raise Refused(f"run {self.run_id} is no longer running", code="run_not_running")
 
 
 class KeepAlive(_OfASitting):
@@ -163,7 +163,7 @@ class _OfATask(_OfASitting):
         self.require_the_floor(db)
         assignment = assignments.named(db, self.task_id)
         if assignment.take != self.take:
-            raise Refused(f"{self.task_id} has been begun afresh")
+            raise Refused(f"{self.task_id} has been begun afresh", code="task_restarted")
         return assignment
 
 
@@ -217,8 +217,14 @@ class ReleaseTask(_OfATask):
         elif assignment.is_under_way and self.problem:
             _save(db, assignment.id, problem=self.problem, approval_id=self.approval_id)
             tasks.set_status(db, now, task, "blocked", owner, "system")
-            about = {"task_id": assignment.id, "title": task["title"], "reason": self.problem[:1000]}
-            emit(db, now, events.TaskSetAside(run_id=self.run_id, actor_id=owner, **about))
+            event = events.TaskSetAside(
+                run_id=self.run_id,
+                actor_id=owner,
+                task_id=assignment.id,
+                title=task["title"],
+                reason=self.problem[:1000],
+            )
+            emit(db, now, event)
 
 
 class DropStep(Command):

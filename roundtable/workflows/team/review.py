@@ -55,7 +55,9 @@ class Review:
         if objections := _objections(ballots):
             return StepOutcome(fault="review", text=objections)
         lack = f"it has {self._approvals(ballots)} of the {needed} approvals that it needs"
-        raise Refused(". ".join([lack, *(self._silent or ["The other reviewers abstained"])]))
+        raise Refused(
+            ". ".join([lack, *(self._silent or ["The other reviewers abstained"])]), code="too_few_approvals"
+        )
 
     def _test(self) -> StepOutcome:
         try:
@@ -80,7 +82,9 @@ class Review:
             ballots = list(pool.map(partial(self._ask, "review.md", heard={}), seats))
         cast = {seat.id: ballot for seat, ballot in zip(seats, ballots, strict=True) if ballot}
         for seat in (each for each in seats if each.role == "security" and each.id not in cast):
-            raise Refused(f"it cannot land without a word from {seat.id}. {'. '.join(self._silent)}")
+            raise Refused(
+                f"it cannot land without a word from {seat.id}. {'. '.join(self._silent)}", code="seat_failed"
+            )
         return cast
 
     def _debate(self, ballots: Ballots) -> tuple[Ballots, bool]:

@@ -1,12 +1,10 @@
 """A task's dealings with the integrator: making its proposal, and seeing that through the gates."""
 
 import time
-from collections import defaultdict
 from typing import Any
 
 from roundtable.core.errors import BadPatch, Refused
 from roundtable.core.text import clip, listing
-from roundtable.executors.set_up import SET_UP_FAILED
 from roundtable.journal.budget import seconds_left
 from roundtable.journal.journal import fingerprint
 from roundtable.landing import rpc
@@ -14,6 +12,7 @@ from roundtable.landing.proposal_commands import ProposalMeta, RequestReview
 from roundtable.landing.queue_commands import landing_under_way
 from roundtable.landing.records import OPEN, find_proposal, one, test_run_record
 from roundtable.landing.replies import (
+    GateFailureRecord,
     ProposalRecord,
     TestRunRecord,
 )
@@ -31,7 +30,10 @@ from roundtable.workflows.team.outcomes import NeedsHumanApproval, StepOutcome, 
 
 MAX_SUMMARY_CHARS, MAX_OUTPUT_CHARS = 4000, 8000
 MAX_LANDINGS = 3
-_THE_AUTHORS_TO_MEND = ("paths", "base", "secrets")
+_AUTHOR_MUST_FIX = ("forbidden_path", "merge_conflict", "secret_added")
+_CLAIM_IS_MISSING = ("unclaimed_change", "claim_lost")
+# These may come from someone outside the team, whose word counts at the gate as a seat's does.
+_OBJECTIONS = ("vetoed", "security_review_rejected")
 
 
 class ProposalSubmitter:
@@ -65,7 +67,7 @@ class ProposalSubmitter:
         ):
             return Submission(**unchanged, fault="tests", text="No change: the files were left as they were.")
         made = {"proposal_id": proposal["id"], "revision": proposal["revision"], "answers": answers}
-        if finding := _for_the_author(self._gates(proposal["id"])[0]):
+        if finding := _for_the_author(rpc.validate(self._call, proposal["id"])["failures"]):
             return Submission(**made, **dict(finding))
         self._write(RequestReview(proposal_id=proposal["id"], actor=self._assignment.owner))
         self._write(Advance(**self.about, status="in_review"))
@@ -85,7 +87,7 @@ class ProposalSubmitter:
             )
             if finding:
                 return finding
-            if "\n- claims: " in str(refusal) and tries > 1:  # one was lost in the queue, and is held again
+            if refusal.code in _CLAIM_IS_MISSING and tries > 1:  # it was lost in the queue, and is held again
                 return self.land(submitted, tries - 1)
             raise
         return StepOutcome(text="landed")
@@ -115,13 +117,6 @@ class ProposalSubmitter:
             self._call, rpc.ProposeRequest(meta=meta, patch=patch, has_git_paths=True), request_id
         )
 
-    def _gates(self, proposal_id: str) -> tuple[dict[str, list[str]], list[str]]:
-        """The problems at each gate that is shut, and the paths that lack a claim."""
-        validation, shut = rpc.validate(self._call, proposal_id), defaultdict(list)
-        for failure in validation["failures"]:
-            shut[failure["gate"]].append(failure["problem"])
-        return dict(shut), validation["unclaimed_paths"]
-
     def _clear_the_way(self, submitted: Submission) -> StepOutcome | None:
         """Open the gates that are ours to open."""
         with self._clerk.snapshot() as db:
@@ -130,18 +125,18 @@ class ProposalSubmitter:
             return StepOutcome(fault="review", text=f"The proposal was rejected: {proposal['reason_md']}")
         if finding := self._await_answers(submitted.answers):
             return finding
-        shut, unclaimed = self._gates(proposal["id"])
-        if finding := _for_the_author(shut):
+        validation = rpc.validate(self._call, proposal["id"])
+        failures = validation["failures"]
+        if finding := _for_the_author(failures):
             return finding
-        if vetoes := [
-            each for gate in ("votes", "security_review") for each in shut.get(gate, ()) if _is_a_no(each)
-        ]:
-            return StepOutcome(fault="review", text="\n".join(vetoes))
-        if "security_review" in shut:
+        if objections := [each["problem"] for each in failures if each["code"] in _OBJECTIONS]:
+            return StepOutcome(fault="review", text="\n".join(objections))
+        failed = {each["gate"] for each in failures}
+        if "security_review" in failed:
             self._write(_the_scan_alone(proposal["id"], proposal["revision"]))
-        if "human_approval" in shut:
-            return self._ask_a_human(dict(proposal), had_a_reviewer="security_review" not in shut)
-        return self._claim(unclaimed) if "claims" in shut else None
+        if "human_approval" in failed:
+            return self._ask_a_human(dict(proposal), had_a_reviewer="security_review" not in failed)
+        return self._claim(validation["unclaimed_paths"]) if "claims" in failed else None
 
     def _await_answers(self, known: int) -> StepOutcome | None:
         """Nothing goes further until its author has read them all, since one may be a no."""
@@ -161,7 +156,7 @@ class ProposalSubmitter:
         if denials and denials[-1]["note"]:
             return StepOutcome(fault="review", text=f"A human has denied it: {denials[-1]['note']}")
         if denials:
-            raise Refused(f"a human has denied it ({denials[-1]['id']})")
+            raise Refused(f"a human has denied it ({denials[-1]['id']})", code="approval_denied")
         lack = "" if had_a_reviewer else " No security seat has read it; the scan for secrets found none."
         request = RequestApproval(
             subject=proposal["title"],
@@ -206,23 +201,18 @@ def failing(test_run: TestRunRecord) -> StepOutcome | None:
 
 def failed_set_up(refusal: Refused) -> StepOutcome | None:
     """A patch to a lock file can break it."""
-    is_of_set_up = str(refusal).startswith(SET_UP_FAILED)
+    is_of_set_up = refusal.code == "set_up_failed"
     return StepOutcome(fault="tests", text=f"With the patch, {refusal}") if is_of_set_up else None
 
 
-def _for_the_author(shut: dict[str, list[str]]) -> StepOutcome | None:
-    # A gate's advice is for those who call the tools themselves.
+def _for_the_author(failures: list[GateFailureRecord]) -> StepOutcome | None:
+    # The fix for a merge conflict names a tool, which an implementer in a team does not call itself.
     problems = [
-        problem.partition(". Read the file again")[0]
-        for gate in _THE_AUTHORS_TO_MEND
-        for problem in shut.get(gate, ())
+        each["cause"] if each["code"] == "merge_conflict" else each["problem"]
+        for each in failures
+        if each["code"] in _AUTHOR_MUST_FIX
     ]
     return StepOutcome(fault="conflict", text="\n".join(problems[:20])) if problems else None
-
-
-def _is_a_no(problem: str) -> bool:
-    """From someone outside the team, whose word counts at the gate as a seat's does."""
-    return " has vetoed it " in problem or " rejected it " in problem
 
 
 def _the_scan_alone(proposal_id: str, revision: int) -> ReviewSecurity:

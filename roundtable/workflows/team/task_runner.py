@@ -105,13 +105,15 @@ class TaskRunner:
         try:
             return clerk.ask(step, self._seat, brief, accept)
         except SeatFailed as failure:
-            raise Refused(f"{self._seat.id} gave no usable answer. {failure.reasons}") from None
+            raise Refused(
+                f"{self._seat.id} gave no usable answer. {failure.reasons}", code="seat_failed"
+            ) from None
 
     def _giving_up(self, submitted: Submission, finding: StepOutcome, rounds: int) -> RoundtableError:
         why = f"given up after {plural(rounds, 'round')} (budget.{finding.cap}). {finding.text}"
         if submitted.proposal_id:
             self._write_unless_late(Reject(proposal_id=submitted.proposal_id, reason_md=why, actor="system"))
-        return Refused(why)
+        return Refused(why, code="rounds_exhausted")
 
     @property
     def _is_stopping(self) -> bool:
