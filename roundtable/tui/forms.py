@@ -115,7 +115,7 @@ def _answer(verb: Verb, source: DataSource, subject: Subject) -> Form:
 
     approval = named_approval(source.store, subject.verbs[verb])
     if not approval.is_waiting:  # it was answered after its row was drawn
-        raise Refused(f"{approval.id} is already {approval.status}")
+        raise Refused(f"{approval.id} is already {approval.status}", code="approval_decided")
     why = f"{approval.requested_by or 'It'} asks: {approval.reason_md}"
     about = f"{single_line(approval.subject, 140)}\n{single_line(why)}"
     fields = [Field("note", "A reason, for the agent that asked (optional)")]
