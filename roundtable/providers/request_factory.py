@@ -82,7 +82,7 @@ class RequestFactory:
 def small_model_warnings(seats: Mapping[str, list[Turn]]) -> list[str]:
     """Return a warning if any seat uses the default embedded model."""
     is_used = any(turn.model == DEFAULT_LOCAL_MODEL for turns in seats.values() for turn in turns)
-    warning = f"{DEFAULT_LOCAL_MODEL} is a very small model: it shows the machinery and is no judge of code"
+    warning = f"{DEFAULT_LOCAL_MODEL} is a very small model: use it to try Roundtable, not to judge code"
     return [warning] if is_used else []
 
 

@@ -30,13 +30,13 @@ budget:  # when one is reached the run halts; raise it and add --resume
   max_fix_rounds: 1
   max_calls: 14
   max_tokens: 2000000
-  max_cost_usd: 10  # holds the cost that is known: from the CLI, or from a `pricing` file
+  max_cost_usd: 10  # counts only known costs: from the CLI, or from a `pricing` file
   max_seconds: 3600
 
 providers:
 {% for name, provider in providers.items() %}
 {% if provider.type == "local" %}
-  # No CLI or key was found (see `roundtable doctor`). This model shows the machinery, and is no judge of code.
+  # No CLI or key was found (see `roundtable doctor`). This model is good only for trying Roundtable.
 {% endif %}
   {{ name }}: {{ yaml(provider) }}
 {% endfor %}
