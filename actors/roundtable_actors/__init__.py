@@ -1,1 +1,1 @@
-"""One file an actor, binding Roundtable's rules to a mailbox. `tree` says which run, and how."""
+"""One file for each actor, which connects Roundtable's rules to a mailbox. `tree` says which actors run."""

@@ -1,4 +1,4 @@
-"""The way in for MCP clients. It holds nothing that matters: a debate does not notice its death."""
+"""The actor that serves MCP. It keeps no state that matters, so a debate does not notice its restart."""
 
 import uuid
 from pathlib import Path
@@ -22,15 +22,17 @@ from roundtable_supervisor.wire import PING, CallError
 
 
 class Gateway(Actor):
+    """Runs the gateway's event loop on a thread, and starts the debates that its tools ask for."""
+
     def __init__(
         self, client: Client, root: list[str], endpoints: dict[str, Any], env: dict[str, str]
     ) -> None:
         super().__init__(client)
         self._call = call_through(client)
         place = Root(*map(Path, root))
-        blank = Context(place, env, Redactor(secrets_at(place, env)), self._call, self._launch, Caller())
+        context = Context(place, env, Redactor(secrets_at(place, env)), self._call, self._launch, Caller())
         try:
-            self._serving = GatewayServer(blank, Endpoints.model_validate(endpoints), self._unready)
+            self._serving = GatewayServer(context, Endpoints.model_validate(endpoints), self._unready)
         except RoundtableError as error:
             raise GiveUp(str(error)) from None
         self.in_background(self._serving.run)
@@ -41,17 +43,21 @@ class Gateway(Actor):
         self.on_ping(request)
 
     def on_ping(self, request: Request) -> None:
+        """Answer from the event loop, so that a stuck loop counts as a hung actor."""
         self._serving.loop.call_soon_threadsafe(request.reply)
 
     def on_stop(self) -> None:
         self._serving.close()
 
     def _launch(self, spec: DebateSpec) -> None:
-        children = tree.for_debate(spec, uuid.uuid4().hex, tethered=False)
+        children = tree.for_run(spec, {}, uuid.uuid4().hex, is_followed=False)
         self._call(SUPERVISOR, "start_children", [vars(child) for child in children])
 
     def _unready(self) -> list[str]:
-        """Conductors come and go with their runs, and do not count."""
+        """Return the names of the actors that should be up and do not answer.
+
+        Runners come and go, and do not count.
+        """
         try:
             children = self.client.call(SUPERVISOR, "children", timeout=2)
         except CallError:
@@ -60,10 +66,10 @@ class Gateway(Actor):
         return [
             name
             for name in wanted
-            if name != GATEWAY and not name.startswith(conductor_name("")) and self._is_silent(name)
+            if name != GATEWAY and not name.startswith(conductor_name("")) and self._is_unresponsive(name)
         ]
 
-    def _is_silent(self, name: str) -> bool:
+    def _is_unresponsive(self, name: str) -> bool:
         try:
             self.client.call(name, PING, timeout=1)
         except CallError:

@@ -1,4 +1,4 @@
-"""One agent. It takes turns from any run, several at once."""
+"""The actor of one agent, which makes that agent's model calls for any run."""
 
 import threading
 from dataclasses import dataclass, field
@@ -18,14 +18,18 @@ from roundtable_supervisor.mailbox import Request
 
 @dataclass
 class _InFlight:
+    """A call that is under way, and the requests that wait for it."""
+
     run_id: str
     redact: Redactor
-    askers: list[Request] = field(default_factory=list)
+    waiting: list[Request] = field(default_factory=list)
     cancelled: threading.Event = field(default_factory=threading.Event)
     stream: Stream | None = None  # once it has its provider's slot
 
 
 class Seat(Actor):
+    """Makes model calls, several at once, each on its own thread."""
+
     def __init__(self, client: Client) -> None:
         super().__init__(client)
         self._turns: dict[str, _InFlight] = {}
@@ -52,19 +56,25 @@ class Seat(Actor):
             self._changed.wait_for(lambda: not self._turns)
 
     def _said_so_far(self, run_id: str) -> str:
-        """Redacted here, since whoever watches may not have the run's keys to look for."""
+        """Return the reply so far of this run's call, for a live display.
+
+        It is redacted here, since whoever watches may not know the run's keys.
+        """
         for turn in self._turns.values():
             if turn.run_id == run_id and turn.stream:
                 return live_text(turn.stream, turn.redact)
         return ""
 
     def _take(self, job: Job, request: Request) -> None:
-        """A restarted conductor asks for the same attempt, and so attaches to the call in flight."""
+        """Start a call.
+
+        A restarted runner asks for the same attempt again, and is attached to the call under way.
+        """
         key = job.key.model_dump_json()
         if key not in self._turns:
             self._turns[key] = turn = _InFlight(job.key.run_id, Redactor(job.secrets))
             self.workers.run(lambda: self._work(key, job, turn))
-        self._turns[key].askers.append(request)
+        self._turns[key].waiting.append(request)
 
     def _work(self, key: str, job: Job, turn: _InFlight) -> None:
         outcome: object
@@ -74,6 +84,6 @@ class Seat(Actor):
         except RoundtableError as error:
             outcome = error
         with self._changed:
-            for request in self._turns.pop(key).askers:
+            for request in self._turns.pop(key).waiting:
                 answer(request, outcome)
             self._changed.notify_all()

@@ -13,7 +13,7 @@ from roundtable.journal import commands as journal
 from roundtable.store.project_folder import Owner
 from roundtable.store.rpc import WAIT_FOR_EVENTS
 from roundtable.store.writer import Command, NotYet, Writer
-from roundtable.workflows.debate import commands as debate
+from roundtable.workflows import registry
 from roundtable_actors.calls import answer
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
@@ -24,15 +24,11 @@ def _by_kind(*domains: ModuleType) -> dict[str, type[Command]]:
     return {command.kind: command for domain in domains for command in domain.COMMANDS}
 
 
-_OF_RUNS = _by_kind(journal, debate)
-
-
 @functools.cache
 def _of_the_table() -> dict[str, type[Command]]:
     """Imported at need, so that a lone debate or pipeline starts without them."""
     from roundtable.landing import proposal_commands, queue_commands, review_commands
     from roundtable.table import claim_commands, memory, session_commands, tasks, tick, turns
-    from roundtable.workflows.team import commands as team
 
     return _by_kind(
         claim_commands,
@@ -44,8 +40,17 @@ def _of_the_table() -> dict[str, type[Command]]:
         proposal_commands,
         review_commands,
         queue_commands,
-        team,
     )
+
+
+@functools.cache
+def _command_class(kind: str) -> type[Command] | None:
+    """Find a command among the journal's, those of the kind of run that its name starts with, or the
+    table's.
+    """
+    run_kind = kind.partition(".")[0]
+    own = [registry.load(run_kind, "commands")] if registry.has(run_kind, "commands") else []
+    return _by_kind(journal, *own).get(kind) or _of_the_table().get(kind)
 
 
 class Watch(NamedTuple):
@@ -69,7 +74,7 @@ class Storage(Actor):
     def on_request(self, request: Request) -> None:
         if request.kind == WAIT_FOR_EVENTS:
             self._queue.put((request, request.parse(Watch)))
-        elif command := _OF_RUNS.get(request.kind) or _of_the_table().get(request.kind):
+        elif command := _command_class(request.kind):
             self._queue.put((request, request.parse(command)))
         else:
             super().on_request(request)

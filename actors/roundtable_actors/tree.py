@@ -1,36 +1,42 @@
-"""The supervision tree. It stops from the top stage down: the gateway, conductors, seats, and the writer."""
+"""The supervision tree: which actors run, with what arguments, and in which order they stop.
 
-from collections.abc import Iterable, Mapping
+Higher stages stop first: the gateway, then runners, then seats and the integrator, and the writer last.
+"""
+
+from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from roundtable.config.root import Root
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rpc import CLAIMS, GATEWAY, INTEGRATOR, SESSIONS, STORAGE, conductor_name, seat_name
+from roundtable.workflows import registry
 from roundtable_supervisor.spec import ChildSpec
 
-if TYPE_CHECKING:  # they bring pydantic, which a thin command does without
+if TYPE_CHECKING:  # they import pydantic, which would slow down the commands that only need the table
     from roundtable.client.endpoints import Endpoints
-    from roundtable.workflows.debate.spec import DebateSpec
-    from roundtable.workflows.pipeline.spec import PipelineSpec
-    from roundtable.workflows.table.runner import TableSpec
-    from roundtable.workflows.team.spec import TeamSpec
+    from roundtable.workflows.base.spec import RunSpec
 
-# What the fork server preloads.
-_FOR_TURNS = ("roundtable_actors.storage", "roundtable_actors.seat", "roundtable.executors.local")
-FOR_A_PIPELINE = (*_FOR_TURNS, "roundtable_actors.runners.pipeline")
-FOR_A_DEBATE = (*_FOR_TURNS, "roundtable_actors.runners.debate")
-FOR_THE_TABLE = ("roundtable_actors.storage", "roundtable_actors.services")
-FOR_A_TABLE_RUN = ("roundtable_actors.storage", "roundtable_actors.runners.table")
-FOR_A_TEAM = (
-    *_FOR_TURNS,
-    *FOR_THE_TABLE,
-    "roundtable_actors.integrator",
-    "roundtable_actors.runners.team",
-)
-FOR_A_RESIDENT = (*FOR_A_DEBATE, *FOR_A_TABLE_RUN, *FOR_A_TEAM, "roundtable_actors.gateway")
+TABLE_MODULES = ("roundtable_actors.storage", "roundtable_actors.services")
+
 # The window is long enough to hold that many restarts at the longest backoff.
 _child = partial(ChildSpec, max_restarts=20, window_s=300)
+
+
+def modules_for(kind: str) -> list[str]:
+    """Return the modules that the fork server imports once, so that a run's actors start quickly."""
+    modules = ["roundtable_actors.storage", "roundtable_actors.runner", registry.module_name(kind, "runner")]
+    if registry.KINDS[kind].has_seats:
+        modules += ["roundtable_actors.seat", "roundtable.executors.local"]
+    if registry.KINDS[kind].uses_table:
+        modules += [*TABLE_MODULES, "roundtable_actors.integrator"]
+    return modules
+
+
+def modules_for_daemon() -> list[str]:
+    """Return the same for a daemon, which starts the gateway and may start any run at its root."""
+    kinds = [name for name, kind in registry.KINDS.items() if kind.runs_at_root]
+    return [*(module for kind in kinds for module in modules_for(kind)), "roundtable_actors.gateway"]
 
 
 def storage(folder: ProjectFolder) -> ChildSpec:
@@ -39,6 +45,7 @@ def storage(folder: ProjectFolder) -> ChildSpec:
 
 
 def table(root: Root) -> list[ChildSpec]:
+    """Return the writer, the claim manager and the session registry."""
     return [
         storage(root.folder),
         _child(CLAIMS, "roundtable_actors.services:Claims", {"root": root.as_text()}),
@@ -56,56 +63,28 @@ def seat(agent: str) -> ChildSpec:
 
 
 def gateway(root: Root, endpoints: "Endpoints | None", env: Mapping[str, str]) -> ChildSpec:
+    """Return the gateway. With no `endpoints`, it serves only seats, on their Unix socket."""
     listening = endpoints.model_dump(mode="json") if endpoints else {}
     args = {"root": root.as_text(), "endpoints": listening, "env": dict(env)}
     return _child(GATEWAY, "roundtable_actors.gateway:Gateway", args, stage=3)
 
 
-def for_pipeline(spec: "PipelineSpec", epoch: str) -> list[ChildSpec]:
-    return _for_run("pipeline:PipelineConductor", spec, spec.seats, epoch, tethered=True)
+def for_run(spec: "RunSpec", env: Mapping[str, str], epoch: str, *, is_followed: bool) -> list[ChildSpec]:
+    """Return every actor that a run needs. The supervisor keeps those that are up already.
 
-
-def for_debate(spec: "DebateSpec", epoch: str, *, tethered: bool) -> list[ChildSpec]:
-    """Untethered, it goes on when the command that began it has gone."""
-    return _for_run("debate:DebateConductor", spec, spec.seats, epoch, tethered)
-
-
-def for_table(spec: "TableSpec", epoch: str, *, tethered: bool) -> list[ChildSpec]:
-    return _for_run("table:TableConductor", spec, (), epoch, tethered)
-
-
-def for_team(
-    spec: "TeamSpec", root: Root, env: Mapping[str, str], epoch: str, *, tethered: bool
-) -> list[ChildSpec]:
-    """A gateway that is up already is kept. Otherwise, seats that have tools get one with no port."""
-    has_tools = any(each.token for each in spec.seats.values())
-    return [
-        *table(root),
-        integrator(root, env),
-        *([gateway(root, None, env)] if has_tools else []),
-        *_for_run("team:TeamConductor", spec, spec.seats, epoch, tethered, {"tethered": tethered})[1:],
-    ]
-
-
-def _for_run(
-    conductor: str,
-    spec: "PipelineSpec | DebateSpec | TableSpec",
-    seats: Iterable[str],
-    epoch: str,
-    tethered: bool,
-    more: Mapping[str, Any] = {},
-) -> list[ChildSpec]:
-    args = {"spec": spec.model_dump(mode="json"), "epoch": epoch, **more}
-    return [
-        storage(spec.folder),
-        *map(seat, seats),
-        _child(
-            conductor_name(spec.run_id),
-            f"roundtable_actors.runners.{conductor}",
-            args,
-            restart="transient",
-            shutdown_grace_s=15,  # to save the engineer's edits and write the report
-            stage=2,
-            tether=str(spec.folder.tether(spec.run_id)) if tethered else None,
-        ),
-    ]
+    A run that `is_followed` is stopped when the command that follows it ends. Any other goes on.
+    """
+    services = [storage(spec.folder)]
+    if root := spec.table_root:
+        has_tools = any(map(spec.token_of, spec.templates))
+        services = [*table(root), integrator(root, env), *([gateway(root, None, env)] if has_tools else [])]
+    runner = _child(
+        conductor_name(spec.run_id),
+        "roundtable_actors.runner:RunnerActor",
+        {"kind": spec.kind, "spec": spec.model_dump(mode="json"), "epoch": epoch, "is_followed": is_followed},
+        restart="transient",
+        shutdown_grace_s=15,  # to save unfinished edits and write the report
+        stage=2,
+        tether=str(spec.folder.tether(spec.run_id)) if is_followed else None,
+    )
+    return [*services, *map(seat, spec.templates), runner]

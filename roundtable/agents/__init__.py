@@ -1,1 +1,1 @@
-"""Model calls: asking a seat for an answer, with retries, repair and fallback, and parsing the reply."""
+"""Model calls. A run asks through `client.AgentClient`, and the agent's own process answers in `seat`."""

@@ -1,6 +1,6 @@
-"""A reply's schema, tightened for llama.cpp, which can enforce more than the vendors' strict modes.
+"""Stricter reply schemas for llama.cpp, which can enforce more than the vendors' strict modes.
 
-Left free, a small model repeats itself, skips requirements and invents paths such as /path/to/file.py.
+Without them, a small model repeats itself, skips requirements and invents paths such as /path/to/file.py.
 """
 
 import re
@@ -20,6 +20,10 @@ _PROSE_LISTS = ("steps", "issues")
 def tightened(
     schema: Schema, requirements: int, writable: list[str], excerpted: Collection[str] = ()
 ) -> Schema:
+    """Return `schema` with bounded lists and texts, one check for each requirement, and only valid paths.
+
+    `writable` holds the paths that the seat may change, and `excerpted` the files that it saw only in part.
+    """
     named_files = writable if all(re.fullmatch(r"[^*?\[]+\.\w+", path) for path in writable) else []
     kinds = ["files", "edits", "delete"]
     if named_files:  # and a file that was seen only in part cannot be written whole
@@ -49,9 +53,10 @@ def tightened(
 
 
 def _one_kind_of_change(fields: dict[str, Schema], kinds: list[str]) -> Schema:
-    """Offered every kind at once, a small model fills them all, and the junk spoils the good one.
+    """Return a schema that allows only one of `files`, `edits` and `delete` in a reply.
 
-    The summary comes last, or the code would follow a made-up summary instead of the task.
+    Offered all three, a small model fills them all, and the wrong ones spoil the right one. The summary
+    comes last, or the code would follow a made-up summary instead of the task.
     """
     return {
         "anyOf": [
@@ -61,5 +66,5 @@ def _one_kind_of_change(fields: dict[str, Schema], kinds: list[str]) -> Schema:
 
 
 def _object(fields: dict[str, Schema]) -> Schema:
-    """The model writes the fields in this order."""
+    """Return the schema of an object. The model writes its fields in the order given."""
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}

@@ -24,12 +24,18 @@ class Edit(BaseModel):
 
 
 class Implementation(BaseModel):
+    """The change that a seat without tools asks for: whole files, edits and deletions."""
+
     summary: str
     files: Annotated[list[File], MayBeNull] = []
     edits: Annotated[list[Edit], MayBeNull] = []
     delete: Annotated[list[str], MayBeNull] = []
 
-    def committed(self, workspace: Workspace, onto: str, excerpted: list[str], redact: Redactor) -> str:
+    def commit(self, workspace: Workspace, onto: str, excerpted: list[str], redact: Redactor) -> str:
+        """Build the change as a commit on `onto`, and return its id.
+
+        Raises `InvalidReply` if it does not fit.
+        """
         draft = Draft(workspace, onto, redact)
         for path in self.delete:
             draft.delete(path)

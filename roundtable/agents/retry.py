@@ -1,29 +1,77 @@
-"""Retry, repair or fall back: a pure function of a step's attempts, so a restart decides just the same."""
+"""Choosing between a retry, a repair and the fallback provider.
+
+The choice depends only on the step's stored attempts, so a restarted run makes the same one.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from roundtable.agents.question import Question, Request
 from roundtable.config.schema import Agent
-from roundtable.core.errors import Halted
+from roundtable.core.errors import Halted, SeatFailed
 from roundtable.journal.budget import MAX_LOST, reset_of
-from roundtable.journal.records import Attempt
+from roundtable.journal.records import Attempt, Failure
 
 MAX_BACKOFF_S = 300.0
 
 
+class PromptTooLong(SeatFailed):
+    """A seat failed, and one of its providers said that the prompt does not fit the model's window."""
+
+
 @dataclass(frozen=True)
 class RetryDecision:
+    """When to make the next attempt, and which invalid reply it should repair, if any."""
+
     not_before: float = 0
     repair: Attempt | None = None
 
 
+def choose_request(
+    question: Question, requests: Sequence[Request], attempts: Sequence[Attempt], resets: Mapping[str, float]
+) -> tuple[Request, RetryDecision]:
+    """Return the first of `requests` whose provider may still be asked, and how to ask it.
+
+    `resets` holds the time at which each rate-limited provider is free again. When no provider is left,
+    this raises `Halted` if a usage limit is the cause, and `SeatFailed` otherwise.
+    """
+    last_resort = requests[-1].turn.agent
+    # If the last resort would be waited for, then so is whichever provider comes back first.
+    waits = last_resort.on_usage_limit == "wait"
+    delayed: list[tuple[Request, RetryDecision]] = []
+    reasons, failures, is_rate_limited = [], list[Failure](), False
+    for request in requests:
+        turn = request.turn
+        own_attempts = [attempt for attempt in attempts if attempt.input_hash == request.input_hash]
+        decision = next_retry(own_attempts, last_resort if waits else turn.agent)
+        if not decision:
+            reasons.append(_reason(own_attempts[-1]))
+            failures += filter(None, [own_attempts[-1].failure])
+            continue
+        if not (reset_at := resets.get(turn.provider_name, 0)):
+            return request, decision
+        is_rate_limited = True
+        reasons.append(f"{turn.provider_name} is at its usage limit")
+        if waits:
+            delayed.append((request, replace(decision, not_before=max(decision.not_before, reset_at))))
+        if turn.agent.on_usage_limit != "fallback":
+            break
+    if delayed:
+        return min(delayed, key=lambda choice: choice[1].not_before)
+    why = "; then ".join(reasons)
+    if is_rate_limited or any(failure.kind == "usage_limit" for failure in failures):
+        raise Halted("usage_limit", why)
+    is_too_long = any(failure.code == "context_overflow" for failure in failures)
+    raise (PromptTooLong if is_too_long else SeatFailed)(question.seat, question.step, why)
+
+
 def next_retry(attempts: Sequence[Attempt], agent: Agent) -> RetryDecision | None:
-    """How to ask this provider next, given its attempts at this prompt; None if it has had its chances."""
-    failed = [(each, each.failure) for each in attempts if each.failure and not each.written_off]
-    if sum(each.status == "lost" and not each.written_off for each in attempts) >= MAX_LOST:
+    """Decide how to ask a provider next, given its attempts at one prompt. None means that it is given up."""
+    counted = [each for each in attempts if not each.written_off]
+    if sum(each.status == "lost" for each in counted) >= MAX_LOST:
         return None
-    if not failed:
+    if not (failed := [(each, each.failure) for each in counted if each.failure]):
         return RetryDecision()
     counts = Counter(failure.kind for _, failure in failed)
     outages = counts["transient"] + counts["timeout"]
@@ -42,3 +90,8 @@ def next_retry(attempts: Sequence[Attempt], agent: Agent) -> RetryDecision | Non
             raise Halted("usage_limit", f"{last.provider}: {failure.message}")
         return None
     return RetryDecision(repair=repair)
+
+
+def _reason(attempt: Attempt) -> str:
+    who, why = f"{attempt.provider}: ", attempt.failure.message if attempt.failure else attempt.outcome
+    return who + why.removeprefix(who)

@@ -1,4 +1,4 @@
-"""Taking a turn: begin the step, have an executor ask the provider, and commit the result."""
+"""A seat's side of a model call: begin the step, have an executor ask the provider, and store the result."""
 
 import threading
 from collections.abc import Callable
@@ -17,28 +17,36 @@ from roundtable.store.rpc import Call, write
 
 
 class Job(BaseModel):
+    """One attempt at a model call, as a runner sends it to a seat."""
+
     model_config = ConfigDict(hide_input_in_errors=True)
 
     key: StepKey
     epoch: str
     seat: str
     input_hash: str
+    settings: dict[str, str] = {}  # hashes of the user's settings behind the prompt
     is_repair: bool = False
     may_pass_caps: bool = False
     keeps_cut_reply: bool = False
-    notes: list[str] = []  # on the prompt. They are stored with the reply, for a replay to find
+    notes: list[str] = []  # warnings about the prompt, stored with the reply for a replay to find
     secrets: dict[str, str] = {}
     turn: Turn
 
 
 def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callable[[Stream], None]) -> Grant:
-    """The result is committed here, not by the conductor, so a paid reply survives the conductor's death."""
+    """Make the call if the budget allows it, and store its result.
+
+    The seat stores the result itself, so that a reply which was paid for survives a crash of the runner.
+    `on_begin` gets the reply's stream as the call starts.
+    """
     turn, redact = job.turn, Redactor(job.secrets)
     model_call = ModelCall(
         seat=job.seat,
         provider=turn.provider_name,
         model=turn.model,
         prompt=turn.prompt,
+        settings=job.settings,
         is_repair=job.is_repair,
         reservation=reservation(turn),
         may_pass_caps=job.may_pass_caps,
@@ -79,5 +87,5 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
 
 
 def _label(value: object) -> str | None:
-    """A provider can put anything where a name belongs."""
+    """Return a session id or a model name in a form that is safe to store: a provider can send anything."""
     return well_formed(value[:200]) if isinstance(value, str) else None

@@ -1,4 +1,4 @@
-"""JSON replies: the schema that asks for one, and finding one in whatever came back."""
+"""Replies in JSON: building the schema that asks for one, and finding one in a model's text."""
 
 import json
 import re
@@ -17,8 +17,11 @@ _SCALARS = {str: "string", int: "integer", bool: "boolean"}
 
 
 def parse_reply(text: str, model: type[M]) -> M:
-    """Models wrap JSON in prose and fences, and think aloud first. The last object that has a field of the
-    reply is the reply; if that one is broken, no earlier draft stands in for it."""
+    """Find the JSON object in a model's text and validate it. Raises `InvalidReply`.
+
+    Models wrap JSON in prose and fences, and write drafts first. So the reply is the last object that has
+    any field of `model`. If that object is broken, an earlier draft is not used in its place.
+    """
     candidates = list(_candidates(text))
     if not candidates:
         raise InvalidReply("the reply holds no JSON object")
@@ -57,7 +60,10 @@ def _candidates(text: str) -> Iterator[_Candidate]:
 
 
 def strict_schema(shape: Any) -> dict[str, Any]:
-    """In the subset that every vendor's strict mode takes: no references, and every property required."""
+    """Return the JSON Schema of a reply model, in the subset that every vendor's strict mode accepts.
+
+    That subset has no references, and requires every property.
+    """
     if get_origin(shape) is list:
         return {"type": "array", "items": strict_schema(get_args(shape)[0])}
     if get_origin(shape) is Literal:

@@ -38,7 +38,7 @@ def debate(prompt: str | None, resume: str | None, root: Root, as_json: bool, **
     ):
         raise click.UsageError("--resume finishes a debate as it was asked for; to add to one, use --extend")
     if not root.folder.owner():
-        prefork.launch(prefork.tree.FOR_A_DEBATE, env)
-    from roundtable.cli.debate_run import hold_a_debate
+        prefork.launch(prefork.tree.modules_for("debate"), env)
+    from roundtable.cli.debate_run import run_debate
 
-    return hold_a_debate(root, env, prompt, resume, as_json, options)
+    return run_debate(root, env, prompt, resume, as_json, options)

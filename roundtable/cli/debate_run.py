@@ -1,6 +1,5 @@
-"""A debate under the command that asked for it."""
+"""Running a debate in the foreground, for `roundtable debate` and `roundtable mcp call`."""
 
-import contextlib
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,22 +11,17 @@ import click
 from roundtable.cli.common import say
 from roundtable.cli.transcript import TranscriptPrinter
 from roundtable.cli.verdict import show_verdict
-from roundtable.client.follower import RunFollower, modules_for
-from roundtable.client.supervisor import SupervisorClient, tree
+from roundtable.client.follower import RunFollower, client_for
+from roundtable.client.launch import Launch, debate
 from roundtable.config.root import Root
-from roundtable.core.errors import RoundtableError
 from roundtable.core.text import well_formed
-from roundtable.journal.commands import StopRun
-from roundtable.store.rpc import write
-from roundtable.store.writer import Command
-from roundtable.workflows.debate.commands import ResumeDebate
-from roundtable.workflows.debate.lookup import named_debate
+from roundtable.journal.records import Run
 from roundtable.workflows.debate.preflight import DebatePreflight
 from roundtable.workflows.debate.requests import MAX_PROMPT_CHARS, DebateRequest
 from roundtable.workflows.debate.spec import DebateSpec
 
 
-def hold_a_debate(
+def run_debate(
     root: Root,
     env: Mapping[str, str],
     prompt: str | None,
@@ -35,57 +29,35 @@ def hold_a_debate(
     as_json: bool,
     options: Mapping[str, Any],
 ) -> int:
+    """Start, extend or resume a debate, print it as it goes, and return the exit status."""
     root.reader.verify()
-    convener = DebatePreflight(root, env, say)
-    opening: Command
+    preflight = DebatePreflight(root, env, say)
+    show_result = partial(show_verdict, root.folder, project=root.path, as_json=as_json)
     if resume:
-        earlier = named_debate(root.folder, resume)
-        if earlier.run.status == "running":
-            raise RoundtableError(f"{earlier.id} is still running")
-        if earlier.run.status == "succeeded":
-            say(f"{earlier.id} has already concluded.")
-            return show_verdict(root.folder, earlier.run, project=root.path, as_json=as_json)
-        spec = convener.spec(earlier.id, earlier.agenda)
-        opening = ResumeDebate(run_id=spec.run_id, budget=spec.budget)
+        launch = debate.prepare_resume(root, preflight, resume)
     else:
-        spec, opening = convener.plan(_request(prompt, **options))
-    root.create()
-    return attend(
-        spec,
-        opening,
-        env,
-        as_json,
-        lambda: show_verdict(
-            root.folder, named_debate(root.folder, spec.run_id).run, project=root.path, as_json=as_json
-        ),
-    )
+        launch = debate.prepare(root, preflight, _request(prompt, **options))
+    if isinstance(launch, Run):
+        say(f"{launch.id} has already concluded.")
+        return show_result(launch)
+    return follow_debate(launch, env, on_stderr=as_json, show_result=show_result)
 
 
-def attend(
-    spec: DebateSpec, opening: Command | None, env: Mapping[str, str], quiet: bool, then: Callable[[], int]
+def follow_debate(
+    launch: Launch, env: Mapping[str, str], *, on_stderr: bool, show_result: Callable[[Run], int]
 ) -> int:
-    """See a debate through under this command. `then` reports, before an owner waits for others' runs."""
-    host = SupervisorClient(
-        spec.folder, env, spec.redact, [*tree.FOR_A_DEBATE, *modules_for(spec.seats.values())]
-    )
-    transcript = TranscriptPrinter(host, spec, on_stderr=quiet)
-    attendant = RunFollower(host, transcript, partial(tree.for_debate, spec, tethered=True))
-    try:
-        with attendant.attending():
-            if opening:
-                write(host.call, spec.redact, opening)
-            if not attendant.see_through():
-                _cancel(host, spec.run_id)
-        return then()
-    finally:
-        attendant.leave()
-
-
-def _cancel(host: SupervisorClient, run_id: str) -> None:
-    """Or `start` would pick up what the user has just stopped."""
-    stop = StopRun(run_id=run_id, status="cancelled", problem="it was stopped from its terminal")
-    with contextlib.suppress(RoundtableError):  # it ended first
-        write(host.call, host.redact, stop)
+    """Print a debate until it ends, and return the exit status that `show_result` gives."""
+    assert isinstance(launch.spec, DebateSpec)
+    client = client_for(launch.spec, env)
+    with RunFollower(
+        launch, env, client, TranscriptPrinter(client, launch.spec, on_stderr=on_stderr)
+    ) as follower:
+        with follower.following():
+            if not follower.wait():
+                follower.cancel("it was stopped from its terminal")  # or `start` would resume it
+        run = follower.run()
+        assert run, "a debate is stored before it is followed"
+        return show_result(run)
 
 
 def _request(

@@ -2,8 +2,10 @@
 
 import json
 import sys
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -24,6 +26,9 @@ from roundtable.core.files import write_atomically
 from roundtable.core.text import read_text
 from roundtable.gateway.harnesses import HARNESSES, claude_hook
 from roundtable.gateway.names import MAX_BODY_BYTES
+
+if TYPE_CHECKING:
+    from roundtable.client.launch import Launch
 
 
 @click.group()
@@ -80,11 +85,12 @@ def stdio(root: Root, url: str | None, autostart: bool, plain_names: bool) -> in
 @root_option
 def serve(root: Root) -> None:
     """Serve only the line-JSON socket, in the foreground, until Ctrl-C."""
+    from roundtable.cli.log import Log
     from roundtable.client.daemon import Daemon, DaemonOptions
+    from roundtable.views.store import Store
 
-    Daemon(
-        root, environment(), DaemonOptions("mcp serve", tick_s=None, http=False, inherits_runs=False)
-    ).serve()
+    options = DaemonOptions("mcp serve", tick_s=None, http=False, inherits_runs=False)
+    Daemon(root, environment(), options, partial(Log, Store.of(root), to_stderr=False)).serve()
 
 
 @mcp.command()
@@ -115,7 +121,7 @@ def call(root: Root, tool: str, args_file: Path | None, by_socket: bool, timeout
 
         if tool_for(tool, Caller()).needs_a_table:
             require_a_table(root)
-        show_json(use_tool(root, env, tool, arguments))
+        show_json(use_tool(root, env, tool, arguments, follow=partial(_follow_debate, env)))
 
 
 @mcp.command()
@@ -145,3 +151,10 @@ def _arguments_in(file: Path) -> dict[str, Any]:
     if not isinstance(arguments, dict | None):
         raise ConfigError(f"{file}: expected a JSON object of the tool's arguments")
     return arguments or {}
+
+
+def _follow_debate(env: Mapping[str, str], launch: "Launch") -> None:
+    """Run a debate that a tool has started, with its transcript on stderr. The tool prints the result."""
+    from roundtable.cli.debate_run import follow_debate
+
+    follow_debate(launch, env, on_stderr=True, show_result=lambda _: 0)

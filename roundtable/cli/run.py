@@ -73,13 +73,13 @@ def run(
 
     With FILE, take that project's objective to a tested branch and a report.
 
-    With none, conduct a table run, until its tasks are done. With --goal and --auto, a team plans them and
-    leaves a branch that is ready for a pull request.
+    With none, work through a table run until its tasks are done. With --goal and --auto, a team plans them
+    and leaves a branch that is ready for a pull request.
     """
     env = environment()
     if file:
-        prefork.launch(prefork.tree.FOR_A_PIPELINE, env)
-        from roundtable.cli.pipeline_run import run_a_pipeline
+        prefork.launch(prefork.tree.modules_for("pipeline"), env)
+        from roundtable.cli.pipeline_run import run_pipeline
 
         for option in context.command.params:
             given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
@@ -87,16 +87,15 @@ def run(
                 raise click.UsageError(f"{option.opts[0]} is for a table run, which takes no FILE ({file})")
         if run_id and not resume:
             raise click.UsageError("--run names a run to resume; add --resume")
-        return run_a_pipeline(file, env, resume, run_id, as_json)
+        return run_pipeline(file, env, resume, run_id, as_json)
 
-    from roundtable.cli.table_run import run_at_the_table
+    from roundtable.cli.table_run import run_table
+    from roundtable.client.launch.table import TableRequest
 
     if min(pace["interval_s"], pace["retry_backoff_s"]) < 0:
         raise click.UsageError("--interval and --retry-backoff cannot be negative")
     pace["interval_s"] = pace["interval_s"] or 1
     if auto and not (resume or (goal or "").strip()):
         raise click.UsageError("--auto needs --goal TEXT, or --resume")
-    opening = {"run_id": run_id, "goal": goal and well_formed(goal), "resume": resume}
-    return run_at_the_table(
-        Root.at(path, env), env, opening, pace, auto=auto, headless=headless, as_json=as_json
-    )
+    request = TableRequest(run_id, goal and well_formed(goal), resume, auto, headless, pace)
+    return run_table(Root.at(path, env), env, request, as_json)

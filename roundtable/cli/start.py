@@ -1,5 +1,7 @@
 """`roundtable start` and `ps`"""
 
+from functools import partial
+
 import click
 
 from roundtable.cli.common import DURATION, environment, json_option, root_option, show, show_json, table
@@ -20,16 +22,18 @@ def start(root: Root, interval: float, address: str | None, on_demand: bool) -> 
     """Serve MCP and supervise this root's runs, in the foreground, until Ctrl-C."""
     env = environment()
     if not root.folder.owner():
-        prefork.launch(prefork.tree.FOR_A_RESIDENT, env)
+        prefork.launch(prefork.tree.modules_for_daemon(), env)
+    from roundtable.cli.log import Log
     from roundtable.client.daemon import Daemon, DaemonOptions  # `ps` does without
     from roundtable.config.root_schema import Address
+    from roundtable.views.store import Store
 
     try:
         listen_at = Address.parse(address) if address else None
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--address") from None
-    residence = DaemonOptions(tick_s=interval if interval > 0 else 1, address=listen_at, any_port=on_demand)
-    Daemon(root, env, residence).serve(on_demand=on_demand)
+    options = DaemonOptions(tick_s=interval if interval > 0 else 1, address=listen_at, any_port=on_demand)
+    Daemon(root, env, options, partial(Log, Store.of(root), to_stderr=False)).serve(on_demand=on_demand)
 
 
 @click.command()

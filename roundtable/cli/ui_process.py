@@ -1,4 +1,7 @@
-"""The UI that an interactive `run` opens. As a process of its own, it cannot slow or end the run."""
+"""The terminal UI that an interactive `run` opens.
+
+It is a separate process, so it cannot slow or end the run.
+"""
 
 import contextlib
 import os
@@ -10,7 +13,7 @@ from collections.abc import Mapping
 from roundtable.cli.common import Terminal, say
 from roundtable.config.root import Root
 
-# Reports of the mouse, the focus, pastes and keys off; wrapping and the cursor on; the main screen.
+# Turns off mouse, focus, paste and key reports, turns on wrapping and the cursor, and shows the main screen.
 _PLAIN = "\x1b[?1000;1003;1004;1006;1015;2004l\x1b[<u\x1b[?7;25h\x1b[0m\x1b[?1049l"
 
 
@@ -19,7 +22,7 @@ def has_a_terminal(env: Mapping[str, str]) -> bool:
 
 
 class UiProcess:
-    """While it is open, this command prints nothing."""
+    """A running `roundtable ui`. While it is open, this command prints nothing."""
 
     def __init__(self, root: Root, env: Mapping[str, str], run_id: str) -> None:
         far_end, self._lifeline = os.pipe()
@@ -31,7 +34,10 @@ class UiProcess:
         Terminal.is_taken = True
 
     def is_open(self, goes_on: bool = True) -> bool:
-        """Call this often: it also notices that the user has left."""
+        """Return whether the UI is still open.
+
+        Call this often: it also restores the terminal once the UI has closed.
+        """
         if Terminal.is_taken and self._process.poll() is not None:
             self._take_back()
             if goes_on:
@@ -48,7 +54,7 @@ class UiProcess:
         self._take_back()
 
     def _take_back(self) -> None:
-        """A UI that was killed has left the terminal raw."""
+        """Let this command print again, and reset the terminal if the UI was killed and left it raw."""
         if Terminal.is_taken and self._process.returncode < 0:
             with contextlib.suppress(OSError, termios.error):  # the terminal may be gone too
                 termios.tcsetattr(0, termios.TCSAFLUSH, self._modes)

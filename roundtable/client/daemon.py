@@ -1,4 +1,4 @@
-"""An owner that stays: it keeps the gateway and the table's actors up, and tells what happens."""
+"""The daemon: an owner of a root's store that stays, and keeps the gateway and the table's actors up."""
 
 import contextlib
 import math
@@ -6,8 +6,8 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
-from roundtable.cli.log import Log
 from roundtable.client.endpoints import Endpoints, endpoints_for
 from roundtable.client.interrupts import Interrupts
 from roundtable.client.reconciler import Children, Reconciler
@@ -22,56 +22,75 @@ from roundtable.providers import module_of
 from roundtable.store.database import Watched
 from roundtable.store.project_folder import Owner
 from roundtable.store.rpc import GATEWAY, GATHER_S, conductor_name, seat_name
-from roundtable.views.store import Store
-from roundtable.workflows.table.runner import TableSpec
+from roundtable.workflows.table.spec import TableSpec
 from roundtable_supervisor.locks import is_locked, try_lock
 from roundtable_supervisor.spec import CrashReport
 
-LOOK_AROUND_S = 0.5
-QUIET_LOOK_S = 3.0  # while no run is going and nothing is written
+POLL_S = 0.5
+QUIET_POLL_S = 3.0  # while no run is going and nothing is written
 FIRST_BRIDGE_S = 3.0  # for the bridge that started us to be seen
 
 
 class AlreadyServed(RoundtableError):
-    """Another resident holds the root."""
+    """Another daemon is serving this root."""
+
+
+class DaemonLog(Protocol):
+    """Where a daemon tells the user what happens."""
+
+    cursor: int  # the id of the last event that it has told
+
+    def say(self, text: str) -> None: ...
+
+    def catch_up(self) -> None:
+        """Tell the events that have happened since the last call."""
 
 
 @dataclass(frozen=True)
 class DaemonOptions:
+    """How a daemon differs between `start`, `mcp serve` and an interactive `run`."""
+
     command: str = "start"
-    tick_s: float | None = 1.0  # None: table runs get no conductor
+    tick_s: float | None = 1.0  # None: table runs get no runner
     address: Address | None = None  # in place of the configured one
     any_port: bool = False  # if that one is taken
     http: bool = True
     inherits_runs: bool = True  # the debates and teams that an earlier owner left unfinished
-    logs_to_stderr: bool = False
 
 
 class Daemon:
-    def __init__(self, root: Root, env: Mapping[str, str], residence: DaemonOptions) -> None:
-        self._root, self._env, self._residence = root, env, residence
+    """Supervises a root's actors in this process, and gives each unfinished run a runner."""
+
+    def __init__(
+        self,
+        root: Root,
+        env: Mapping[str, str],
+        options: DaemonOptions,
+        make_log: Callable[[Redactor], DaemonLog],
+    ) -> None:
+        self._root, self._env, self._options = root, env, options
         self._config = load_root_config(root, env)[0]
         root.reader.verify()
         redact = Redactor(secrets_of(self._config, env))
-        self.log = Log(Store.of(root), redact, residence.logs_to_stderr)
+        self.log = make_log(redact)
         providers = sorted({module_of(provider) for provider in self._config.providers.values()})
-        preload = [*tree.FOR_A_RESIDENT, *providers]
-        self._host = SupervisorClient(
+        preload = [*tree.modules_for_daemon(), *providers]
+        self._client = SupervisorClient(
             root.folder, env, redact, preload, lambda crash: self.log.say(str(crash))
         )
-        self._housekeeping = Reconciler(
+        self._reconciler = Reconciler(
             root,
             env,
-            self._host,
+            self._client,
             self.log.say,
-            table_spec=self._table_spec if residence.tick_s else None,
-            inherits_runs=residence.inherits_runs,
+            table_spec=self._table_spec if options.tick_s else None,
+            inherits_runs=options.inherits_runs,
         )
-        self._looked_at, self._looked_up_to, self.is_busy = -math.inf, 0, True
+        self._polled_at, self._polled_up_to, self.is_busy = -math.inf, 0, True
         self._files = Watched(root.database, root.folder.owner_lock)
 
     def serve(self, *, on_demand: bool = False) -> None:
-        """Until it is interrupted; `on_demand`, only while a bridge or a run needs it."""
+        """Serve until interrupted or, with `on_demand`, only while a bridge or a run needs it."""
         with contextlib.suppress(Interrupted), self.serving():
             earliest_end = time.monotonic() + FIRST_BRIDGE_S
             self.stay_while(
@@ -80,59 +99,62 @@ class Daemon:
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[None]:
-        """Call `look_around` often while inside."""
+        """Own the store and keep its actors up inside the block. Call `poll` often meanwhile."""
         Interrupts().listen()
         self._root.create()
-        endpoints = self._take_over()
+        endpoints = self._become_owner()
         try:
-            self._open(endpoints)
+            self._start_actors(endpoints)
             yield
         finally:
             self.log.say("stopping")
-            while not self._host.close(when_idle=False, timeout=0.1) and Interrupts.count < 2:
+            while not self._client.close(when_idle=False, timeout=0.1) and Interrupts.count < 2:
                 pass
         self.log.catch_up()
         self.log.say("stopped")
 
     def stay_while(self, is_needed: Callable[[], bool]) -> None:
+        """Keep polling until `is_needed` returns False or the user interrupts."""
         while not Interrupts.count:
-            self.look_around()
+            self.poll()
             if not is_needed():
                 return
             time.sleep(GATHER_S)
-            self._host.wait_for_events(None, self.log.cursor, LOOK_AROUND_S)
+            self._client.wait_for_events(None, self.log.cursor, POLL_S)
 
-    def look_around(self, *, now: bool = False) -> None:
+    def poll(self, *, now: bool = False) -> None:
+        """Log new events and, if it is time or `now` is set, reconcile the runs."""
         self._files.require_unchanged()  # or the next command would become a second owner
         self.log.catch_up()
-        is_quiet = not self.is_busy and self._looked_up_to == self.log.cursor
-        if now or time.monotonic() >= self._looked_at + (QUIET_LOOK_S if is_quiet else LOOK_AROUND_S):
-            self._looked_at, self._looked_up_to = time.monotonic(), self.log.cursor
+        is_quiet = not self.is_busy and self._polled_up_to == self.log.cursor
+        if now or time.monotonic() >= self._polled_at + (QUIET_POLL_S if is_quiet else POLL_S):
+            self._polled_at, self._polled_up_to = time.monotonic(), self.log.cursor
             with contextlib.suppress(NoOwnerYet):
-                self.is_busy = self._housekeeping.look_after(self._children())
+                self.is_busy = self._reconciler.reconcile(self._children())
 
     def has_bridges(self) -> bool:
         return is_locked(self._root.bridges_lock, shared_too=True)
 
-    def _take_over(self) -> Endpoints:
-        folder, residence, told = self._root.folder, self._residence, False
+    def _become_owner(self) -> Endpoints:
+        """Wait for a temporary owner to leave, take the owner lock, and choose where the gateway listens."""
+        folder, options, has_told = self._root.folder, self._options, False
         while (lock := try_lock(folder.owner_lock, timeout_s=0.2)) is None:
             owner = folder.owner()
             if owner and owner.resident:
                 raise AlreadyServed(f"{self._root.path} is already served by {owner}")
-            if owner and not told:
+            if owner and not has_told:
                 self.log.say(f"waiting for {owner} to finish")
-                told = True
+                has_told = True
             if Interrupts.count:
                 raise Interrupted("interrupted")
         endpoints = endpoints_for(
-            self._config.mcp, self._env, residence.address, http=residence.http, any_port=residence.any_port
+            self._config.mcp, self._env, options.address, http=options.http, any_port=options.any_port
         )
         certificate = str(endpoints.certificate) if endpoints.certificate else None
-        self._host.own(lock, Owner(os.getpid(), time.time(), residence.command, endpoints.url, certificate))
+        self._client.own(lock, Owner(os.getpid(), time.time(), options.command, endpoints.url, certificate))
         return endpoints
 
-    def _open(self, endpoints: Endpoints) -> None:
+    def _start_actors(self, endpoints: Endpoints) -> None:
         specs = [
             *tree.table(self._root),
             tree.integrator(self._root, self._env),
@@ -144,7 +166,7 @@ class Daemon:
                 raise Interrupted("interrupted")
             with contextlib.suppress(NoOwnerYet):
                 if GATEWAY not in children:
-                    self._host.start(specs)
+                    self._client.start(specs)
                 time.sleep(0.02)
                 children = self._children()
         self._files.require_unchanged()
@@ -157,17 +179,18 @@ class Daemon:
         try:
             load_settings(self._env, create=False)
         except ConfigError as error:
-            self.log.say(f"warning: debates are refused until this is mended: {error}")
+            self.log.say(f"warning: debates are refused until this is fixed: {error}")
 
     def _children(self) -> Children:
-        children = self._host.children()
+        """Return the supervised actors. Raises if one that all runs depend on has failed for good."""
+        children = self._client.children()
         for name, child in children.items():
             if child["state"] == "failed" and not name.startswith((seat_name(""), conductor_name(""))):
-                raise RoundtableError(self._host.describe_crash(CrashReport(**child["last_crash"])))
+                raise RoundtableError(self._client.describe_crash(CrashReport(**child["last_crash"])))
         return children
 
     def _table_spec(self, run_id: str) -> TableSpec:
-        timeout_s, tick_s = self._config.turn_timeout_s, self._residence.tick_s
+        timeout_s, tick_s = self._config.turn_timeout_s, self._options.tick_s
         return TableSpec(
             run_id=run_id, folder=self._root.folder, turn_timeout_s=timeout_s, interval_s=tick_s or 1
         )

@@ -85,7 +85,7 @@ def _for_machine(folder: Path, env: Mapping[str, str]) -> list[Finding]:
 
 
 def _for_local_project(preflight: PipelinePreflight, env: Mapping[str, str]) -> list[Finding]:
-    config, project, sandbox = preflight.config, preflight.config.project, preflight.sandbox
+    config, project, sandbox = preflight.config, preflight.config.project, preflight.environment.sandbox
     isolation = _engine(env) if sandbox.is_host else examine_sandbox(sandbox)
     if isolation.status == "problem":
         return [isolation]
@@ -100,9 +100,9 @@ def _for_local_project(preflight: PipelinePreflight, env: Mapping[str, str]) -> 
 
 
 def _for_project(preflight: PipelinePreflight, env: Mapping[str, str]) -> list[Finding]:
-    if preflight.cluster:
+    if cluster := preflight.environment.cluster:
         findings = check_cluster(
-            preflight.cluster, preflight.needs, env, Redactor(preflight.secrets), is_thorough=True
+            cluster, preflight.needs, env, Redactor(preflight.environment.secrets), is_thorough=True
         )
     else:
         findings = _for_local_project(preflight, env)

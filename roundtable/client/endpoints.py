@@ -1,4 +1,7 @@
-"""Where the gateway listens, checked before it starts, so that a mistake is told in the terminal."""
+"""Where the gateway listens.
+
+This is checked before it starts, so that a mistake is reported in the terminal.
+"""
 
 import errno
 import os
@@ -20,7 +23,7 @@ _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Endpoints(BaseModel):
-    """Beside these, it always has its socket for seats."""
+    """The address and the socket at which the gateway listens, beside its socket for seats."""
 
     address: Address | None = None
     socket_path: Path | None = None  # for line-JSON
@@ -31,7 +34,7 @@ class Endpoints(BaseModel):
 
     @property
     def url(self) -> str | None:
-        """From this machine."""
+        """The address of the MCP endpoint as seen from this machine, or None if there is no HTTP."""
         if not self.address:
             return None
         nearby = Address(_EVERYWHERE.get(self.address.host, self.address.host), self.address.port)
@@ -41,6 +44,7 @@ class Endpoints(BaseModel):
 def endpoints_for(
     mcp: Mcp, env: Mapping[str, str], address: Address | None, *, http: bool, any_port: bool
 ) -> Endpoints:
+    """Check the `mcp` settings and choose the endpoints. `address` overrides the configured one."""
     if not http:
         return Endpoints(address=None, socket_path=mcp.socket_path)
     address, has_token = address or Address.parse(mcp.http_address), bool(env.get(TOKEN_VARIABLE))
@@ -64,6 +68,7 @@ def endpoints_for(
 
 
 def listen(address: Address, *, or_any_port: bool = False) -> socket.socket:
+    """Open a listening socket. If the port is taken, the error names the process that has it."""
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
         listener = socket.create_server(address, family=family, backlog=1024)

@@ -1,107 +1,161 @@
-"""Seeing a run through: start its actors, follow it, and take over if the store's owner goes."""
+"""Following a run from a command: start its actors, wait for its end, and take over if the store's
+owner goes.
+"""
 
 import contextlib
 import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol, Self
 
-from roundtable.cli.progress import Progress
 from roundtable.client.interrupts import Interrupts
-from roundtable.client.supervisor import ENDED, NoOwnerYet, SupervisorClient
+from roundtable.client.launch import Launch
+from roundtable.client.supervisor import ENDED, NoOwnerYet, SupervisorClient, tree
 from roundtable.core.errors import RoundtableError
+from roundtable.journal.commands import StopRun
+from roundtable.journal.records import Run
 from roundtable.providers import module_of
-from roundtable.providers.turn import Turn
-from roundtable.store.rpc import conductor_name
+from roundtable.store.rpc import conductor_name, write
+from roundtable.views.runs import runs_with_ids
+from roundtable.views.store import Store
+from roundtable.workflows.base.spec import RunSpec
 from roundtable_supervisor.locks import try_lock
-from roundtable_supervisor.spec import ChildSpec, CrashReport
+from roundtable_supervisor.spec import CrashReport
+
+POLL_S = 0.25
 
 
-def modules_for(seats: Iterable[list[Turn]]) -> list[str]:
-    """Of the providers that they call from this machine, for the fork server to import once."""
-    return sorted({module_of(turn.provider) for turns in seats for turn in turns if not turn.cluster})
+class Display(Protocol):
+    """What shows a run's progress while a command follows it. It is open for as long as that lasts."""
+
+    cursor: int  # the id of the last event that it has seen
+
+    def __enter__(self) -> object: ...
+
+    def __exit__(self, *_: object) -> None: ...
+
+    def refresh(self) -> object:
+        """Show whatever has happened since the last call."""
+
+    def has_verdict(self, epoch: str) -> bool:
+        """Refresh, and return whether the runner of this epoch has finished."""
+
+    def note(self, text: str) -> None: ...
+
+    def warn(self, text: str) -> None: ...
+
+
+def client_for(spec: RunSpec, env: Mapping[str, str]) -> SupervisorClient:
+    """Return a client of the run's store. If it becomes the owner, it preloads what this run needs."""
+    local = (turn for turns in spec.templates.values() for turn in turns if not turn.cluster)
+    providers = sorted({module_of(turn.provider) for turn in local})
+    return SupervisorClient(spec.folder, env, spec.redact, [*tree.modules_for(spec.kind), *providers])
 
 
 class RunFollower:
+    """Keeps one run of any kind going for as long as a command waits for it.
+
+    Use it as a context manager, and print the result inside the block: on leaving it, a command that
+    supervises other commands' runs stays until those have ended.
+    """
+
     def __init__(
-        self, host: SupervisorClient, progress: Progress, children: Callable[[str], list[ChildSpec]]
+        self, launch: Launch, env: Mapping[str, str], client: SupervisorClient, display: Display
     ) -> None:
-        """`children` gives the run's actors for a sitting."""
-        self._host, self._progress, self._children = host, progress, children
-        self._run_id, self._conductor = progress.run_id, conductor_name(progress.run_id)
+        self._launch, self._env, self._client, self._display = launch, env, client, display
+        self._run_id, self._runner = launch.spec.run_id, conductor_name(launch.spec.run_id)
         self._epoch = ""
-        self._restarts: dict[str, int] = {}  # of the actors that this run needs
-        self._interrupts = Interrupts()
+        self._restarts: dict[str, int] = {}  # of each actor that this run needs
 
-    @contextlib.contextmanager
-    def attending(self) -> Iterator[None]:
-        path = self._host.folder.tether(self._run_id)
-        path.parent.mkdir(exist_ok=True)
-        if (tether := try_lock(path, timeout_s=0.5)) is None:
-            raise RoundtableError(f"run {self._run_id} is still going, under another command")
-        try:
-            self._interrupts.listen()
-            with self._progress:
-                yield
-        finally:
-            os.close(tether)
+    def __enter__(self) -> Self:
+        return self
 
-    def see_through(self) -> bool:
-        """True when the run has ended; False when it has been interrupted and put away."""
-        while not self._interrupts.count and not self._has_verdict():
+    def __exit__(self, *_: object) -> None:
+        leave_at, has_told = min(Interrupts.count + 1, 2), False  # the next interrupt, or the second
+        while not self._client.close(when_idle=Interrupts.count < leave_at, timeout=POLL_S):
             with contextlib.suppress(NoOwnerYet):
-                self._keep_running()
-                self._host.wait_for_events(self._run_id, self._progress.cursor, timeout=0.25)
-        if not (ended := self._has_verdict()):
-            self._stop()
-        return ended
-
-    def leave(self) -> None:
-        """An owner stays until the runs of other commands have ended. Interrupted, it lets them take over."""
-        last_straw, told = min(self._interrupts.count + 1, 2), False  # the next interrupt, or the second
-        while not self._host.close(when_idle=self._interrupts.count < last_straw, timeout=0.25):
-            with contextlib.suppress(NoOwnerYet):
-                if not told and self._serves_others():
-                    self._progress.note(
+                if not has_told and self._supervises_others():
+                    self._display.note(
                         "staying to supervise other runs of this project; Ctrl-C hands them over"
                     )
-                    told = True
+                    has_told = True
 
-    def _serves_others(self) -> bool:
+    @contextlib.contextmanager
+    def following(self) -> Iterator[None]:
+        """Take the run's lock, open the display, and make the write that opens the run. Then call `wait`."""
+        path = self._client.folder.tether(self._run_id)
+        path.parent.mkdir(exist_ok=True)
+        if (lock := try_lock(path, timeout_s=0.5)) is None:
+            raise RoundtableError(f"run {self._run_id} is still going, under another command")
+        try:
+            Interrupts().listen()
+            with self._display:
+                if self._launch.opening:
+                    write(self._client.call, self._client.redact, self._launch.opening)
+                yield
+        finally:
+            os.close(lock)
+
+    def wait(self) -> bool:
+        """Return True when the run has ended, or False when the user has interrupted it and it has
+        stopped.
+        """
+        while not Interrupts.count and not self._has_ended():
+            with contextlib.suppress(NoOwnerYet):
+                self._keep_running()
+                self._client.wait_for_events(self._run_id, self._display.cursor, timeout=POLL_S)
+        if not (has_ended := self._has_ended()):
+            self._stop()
+        return has_ended
+
+    def cancel(self, reason: str) -> None:
+        """End the run for good, unless it has ended already."""
+        with contextlib.suppress(RoundtableError):
+            stop = StopRun(run_id=self._run_id, status="cancelled", problem=reason)
+            write(self._client.call, self._client.redact, stop)
+
+    def run(self) -> Run | None:
+        """Return the run as it stands now, or None if it was interrupted before anything was stored."""
+        return next(iter(runs_with_ids(Store(self._client.folder), [self._run_id])), None)
+
+    def _has_ended(self) -> bool:
+        return self._display.has_verdict(self._epoch)
+
+    def _supervises_others(self) -> bool:
         return any(
-            name.startswith(conductor_name("")) and name != self._conductor and child["state"] == "running"
-            for name, child in self._host.children(timeout=0.05).items()
+            name.startswith(conductor_name("")) and name != self._runner and child["state"] == "running"
+            for name, child in self._client.children(timeout=0.05).items()
         )
 
-    def _has_verdict(self) -> bool:
-        return self._progress.has_verdict(self._epoch)
-
     def _keep_running(self) -> None:
-        children = self._host.children()
+        """Report the crashes of the run's actors, and start the run if no runner is up for it."""
+        children = self._client.children()
         for name, known in self._restarts.items():
             if (child := children.get(name)) and child["last_crash"]:
                 crash = CrashReport(**child["last_crash"])
                 if child["state"] == "failed":
-                    raise RoundtableError(self._host.describe_crash(crash))
+                    raise RoundtableError(self._client.describe_crash(crash))
                 if child["restarts"] > known:
                     self._restarts[name] = child["restarts"]
-                    self._progress.warn(self._host.redact(str(crash)))
-        conductor = children.get(self._conductor)
-        if (not self._restarts or not conductor or conductor["state"] in ENDED) and not self._has_verdict():
+                    self._display.warn(self._client.redact(str(crash)))
+        runner = children.get(self._runner)
+        if (not self._restarts or not runner or runner["state"] in ENDED) and not self._has_ended():
             self._start(children)
 
-    def _start(self, present: Mapping[str, Mapping[str, int]]) -> None:
+    def _start(self, present: Mapping[str, Mapping[str, Any]]) -> None:
         self._epoch, self._restarts = uuid.uuid4().hex, {}
-        specs = self._children(self._epoch)
-        self._host.start(specs)
+        specs = tree.for_run(self._launch.spec, self._env, self._epoch, is_followed=True)
+        self._client.start(specs)
         self._restarts = {spec.name: present.get(spec.name, {}).get("restarts", 0) for spec in specs}
 
     def _stop(self) -> None:
-        self._progress.note("stopping")
+        """Stop the runner and wait until it has, unless the user interrupts a second time."""
+        self._display.note("stopping")
         with contextlib.suppress(NoOwnerYet):  # then nothing of ours is running
-            self._host.stop(self._conductor)
+            self._client.stop(self._runner)
             while (
-                self._interrupts.count < 2
-                and self._host.children().get(self._conductor, {}).get("state") == "stopping"
+                Interrupts.count < 2
+                and self._client.children().get(self._runner, {}).get("state") == "stopping"
             ):
-                self._host.wait_for_events(self._run_id, self._progress.cursor, timeout=0.05)
-                self._progress.refresh()
+                self._client.wait_for_events(self._run_id, self._display.cursor, timeout=0.05)
+                self._display.refresh()

@@ -1,4 +1,8 @@
-"""The fork server imports for longer than a command does, so a command that needs one launches it first."""
+"""Starting the fork server early.
+
+The fork server takes longer to import its modules than a command does. So a command that will need one
+starts it before its own imports, and the two overlap.
+"""
 
 import atexit
 import importlib
@@ -8,24 +12,30 @@ from roundtable.core.secrets import basic_environment
 from roundtable_supervisor.forkserver import ForkServer
 
 tree = importlib.import_module("roundtable_actors.tree")  # by name: imports never go from rules to actors
+
 _launched: list[ForkServer] = []
 
 
 def actors_environment(env: Mapping[str, str]) -> dict[str, str]:
-    """Actors serve other commands' runs too, so they get no keys: each run brings its own."""
+    """Return the variables that actors get.
+
+    They hold no keys, since actors serve other commands' runs too.
+    """
     return basic_environment(env, also=r"PYTHON\w+")
 
 
 def launch(preload: Sequence[str], env: Mapping[str, str]) -> None:
+    """Start a fork server that imports the modules in `preload`."""
     _launched.append(ForkServer(preload, actors_environment(env)))
     atexit.register(dismiss)
 
 
 def take() -> ForkServer | None:
+    """Hand the fork server, if one was started early, to the supervisor that will use it."""
     return _launched.pop() if _launched else None
 
 
 def dismiss() -> None:
-    """Unless it has been taken. The command was refused, or has found another owner."""
+    """End a fork server that was never used, because the command was refused or found another owner."""
     if fork_server := take():
         fork_server.end()

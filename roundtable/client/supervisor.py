@@ -1,4 +1,4 @@
-"""Reaching a store's supervisor: connect to its owner, or become the owner. Both then make the same calls."""
+"""Reaching a store's supervisor: connect to the process that owns the store, or become that process."""
 
 import contextlib
 import os
@@ -21,16 +21,21 @@ from roundtable_supervisor.wire import SUPERVISOR, CallError
 if TYPE_CHECKING:
     from roundtable_supervisor.supervisor import Supervisor
 
-SILENT_OWNER_S = 60
+OWNER_TIMEOUT_S = 60
 ENDED = ("finished", "stopped", "failed")
 _UNANSWERED = ("timeout", "busy", "closing")
 
 
 class NoOwnerYet(Exception):
-    """The owner is starting, leaving or dead. Ask again."""
+    """The owner of the store is starting, leaving or dead, so the caller should ask again."""
 
 
 class SupervisorClient:
+    """A connection to a store's actors. If no process supervises them, this one starts to.
+
+    Callers make the same calls either way.
+    """
+
     def __init__(
         self,
         folder: ProjectFolder,
@@ -38,25 +43,26 @@ class SupervisorClient:
         redact: Redactor,
         preload: Sequence[str] = (),
         on_crash: Callable[[CrashReport], None] = lambda _: None,
-        on_call: Mapping[str, Sequence[ChildSpec]] = {},
+        actors_for: Mapping[str, Sequence[ChildSpec]] = {},
     ) -> None:
-        """`on_call` says which actors a call to each name needs, beside the writer."""
-        self._on_call = on_call
+        """`actors_for` says which actors, beside the writer, must be started for a call to each name."""
+        self._actors_for = actors_for
         self.folder, self.redact, self._preload, self._on_crash = folder, redact, preload, on_crash
         self._env = prefork.actors_environment(env)
         self._directory = socket_directory("roundtable", folder.database)
         self._client = Client(self._directory)
         self._supervisor: Supervisor | None = None
-        self._heard_at = time.monotonic()
+        self._answered_at = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        """A temporary owner stays for the runs that other commands have begun under it."""
+        """Close. An owner first waits for the runs that other commands have started under it."""
         self.close(when_idle=error_type is not KeyboardInterrupt, timeout=None)
 
     def own(self, lock: int, owner: Owner) -> None:
+        """Start a supervisor in this process. `lock` is the store's owner lock, already taken."""
         from roundtable_supervisor.supervisor import Supervisor  # a command that only connects does without
 
         self.folder.announce(owner)
@@ -70,6 +76,7 @@ class SupervisorClient:
         )
 
     def children(self, timeout: float = 1) -> dict[str, dict[str, Any]]:
+        """Return the state of each supervised actor, by name."""
         return {child["name"]: child for child in self._ask("children", timeout=timeout)}
 
     def start(self, specs: Sequence[ChildSpec]) -> None:
@@ -84,7 +91,10 @@ class SupervisorClient:
     def call(
         self, name: str, kind: str, body: Any, *, timeout: float = 60, request_id: str | None = None
     ) -> Any:
-        """A `Call` that starts the actor if need be, and rides out a change of owner."""
+        """Call an actor, starting it if need be, and retry across a change of owner.
+
+        This is an `rpc.Call`.
+        """
         request_id, deadline, started = request_id or uuid.uuid4().hex, time.monotonic() + timeout, False
         while (left := deadline - time.monotonic()) > 0:
             try:
@@ -94,7 +104,7 @@ class SupervisorClient:
                 if child and child["state"] == "failed" and started:
                     raise RoundtableError(self.describe_crash(CrashReport(**child["last_crash"])))
                 if not child or child["state"] in ENDED:
-                    self.start([tree.storage(self.folder), *self._on_call.get(name, ())])
+                    self.start([tree.storage(self.folder), *self._actors_for.get(name, ())])
                     started = True
                 if child and child["pid"]:
                     return self._client.call(name, kind, body, timeout=min(left, 2), request_id=request_id)
@@ -107,7 +117,7 @@ class SupervisorClient:
         raise RoundtableError(f"{name} did not answer {kind} within {timeout:g} s")
 
     def try_call(self, name: str, kind: str, body: Any = None, timeout: float = 1) -> Any:
-        """None if nobody answers in time. It starts nothing."""
+        """Call an actor without starting anything, and return None if it does not answer in time."""
         with contextlib.suppress(CallError):
             return self._client.call(name, kind, body, timeout=timeout)
         return None
@@ -116,21 +126,23 @@ class SupervisorClient:
         self.try_call(STORAGE, WAIT_FOR_EVENTS, [run_id, cursor], timeout)
 
     def describe_crash(self, crash: CrashReport) -> str:
+        """Return the message for the user about an actor that will not be restarted."""
         if crash.give_up_message is not None:  # its own words are meant for the user
             return self.redact(crash.give_up_message)
         log = self.folder.crash_log
         return self.redact(f"{crash.child} keeps crashing: it {crash.reason}. See {log}, then resume")
 
     def close(self, *, when_idle: bool, timeout: float | None) -> bool:
-        """True once nothing runs under this command any more."""
+        """Stop supervising, and return whether nothing runs under this command any more."""
         return not self._supervisor or self._supervisor.close(when_idle=when_idle, timeout=timeout)
 
     def hand_over(self) -> None:
-        """Leave, so that another `SupervisorClient` can own the store. This one can still be used."""
+        """Stop supervising once idle, so that another process can own the store. This client stays usable."""
         self.close(when_idle=True, timeout=None)
         self._supervisor = None
 
     def _ask(self, kind: str, body: Any = None, timeout: float = 1) -> Any:
+        """Call the supervisor, after becoming it if the store has no owner. Raises `NoOwnerYet`."""
         if not self._supervisor and (lock := try_lock(self.folder.owner_lock)) is not None:
             self.own(lock, Owner(os.getpid(), time.time()))
         try:
@@ -140,14 +152,14 @@ class SupervisorClient:
                 raise RoundtableError(
                     f"the supervisor of {self.folder.path} refused {kind}: {error}"
                 ) from None
-            if time.monotonic() - self._heard_at > SILENT_OWNER_S:
+            if time.monotonic() - self._answered_at > OWNER_TIMEOUT_S:
                 raise RoundtableError(
                     f"the command that holds {self.folder.owner_lock} does not answer. If it is suspended, "
                     "bring it back or end it; then resume"
                 ) from None
             time.sleep(0.05)
             raise NoOwnerYet from None
-        self._heard_at = time.monotonic()
+        self._answered_at = time.monotonic()
         prefork.dismiss()
         return reply
 

@@ -1,4 +1,4 @@
-"""Where the heavy jobs run: on this machine, or on a Ray cluster. A backend is imported only on use."""
+"""Where model calls, set-up and tests run: on this machine, or on a Ray cluster."""
 
 import importlib
 from typing import TYPE_CHECKING, Protocol, cast
@@ -7,7 +7,7 @@ from roundtable.config.cluster import Cluster
 from roundtable.config.schema import Tooling
 from roundtable.core.secrets import Redactor
 
-if TYPE_CHECKING:  # they name a `Cluster`, and so import this package
+if TYPE_CHECKING:  # only for the signatures, so that importing this package stays cheap
     from roundtable.checks.shell import CommandResult, Shell
     from roundtable.checks.suite import SuiteRun
     from roundtable.providers.stream import Outcome, Stream
@@ -15,20 +15,31 @@ if TYPE_CHECKING:  # they name a `Cluster`, and so import this package
 
 
 class Executor(Protocol):
-    """Each backend is a module with these functions. Commits, in and out, are in the caller's repository."""
+    """The functions of an executor's module.
+
+    Every commit that they take or return is in the caller's repository.
+    """
 
     def answer(self, turn: "Turn", stream: "Stream", outcome: "Outcome", redact: Redactor) -> None:
-        """Fill `stream` and `outcome`, even on the way to a `ProviderError`, or to `NodeLost`."""
+        """Make one model call.
+
+        `stream` and `outcome` are filled as far as the call got, even if it raises `ProviderError` or
+        `NodeLost`.
+        """
 
     def set_up(self, tooling: Tooling, shell: "Shell", copies: list[str], base: str) -> tuple[str, list[str]]:
-        """Make the shell's workspace anew. Returns the base with whatever set-up changed, and warnings."""
+        """Make the shell's workspace anew at `base`.
+
+        Return that commit plus what set-up changed, and warnings.
+        """
 
     def test(self, tooling: Tooling, shell: "Shell", commit: str, since: str) -> "SuiteRun":
-        """`since` is the commit from which the code under test has been changed."""
+        """Run the tests at `commit`. `since` is the commit before the change that is being tested."""
 
     def run(self, command: str, shell: "Shell", commit: str, since: str, timeout_s: float) -> "CommandResult":
-        """Any other command that runs the project's code."""
+        """Run any other command that uses the project's code."""
 
 
 def executor_for(cluster: Cluster | None) -> Executor:
+    """Return the executor for a cluster, or with None for this machine. It is imported only now."""
     return cast(Executor, importlib.import_module(f"{__name__}.{'ray.coordinator' if cluster else 'local'}"))

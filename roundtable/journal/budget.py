@@ -1,4 +1,4 @@
-"""What a run has spent, and whether it may make another call. Checked inside the writer's transaction."""
+"""What a run has spent, and whether it may make another call. The writer checks this in its transaction."""
 
 import operator
 import sqlite3
@@ -17,13 +17,15 @@ ESTIMATE_SLACK_TOKENS = 1000
 MAX_LOST = 5  # a call that kills its seat each time must not be paid for without end
 UNKNOWN_RESET_S = 300.0
 MIN_LIMIT_WAIT_S = 1.0
-# A call that parks its provider is not one of max_calls, though what it used before that is counted.
+# A call that met a usage limit is not one of max_calls, though the tokens that it used are counted.
 _SPEND = """count(*) - count(parks_until), total(input_tokens + output_tokens), total(cost_usd),
             count(*) FILTER (WHERE cost_usd IS NULL AND parks_until IS NULL)"""
 
 
 @dataclass(frozen=True)
 class Spend:
+    """The totals of some model calls."""
+
     calls: int
     tokens: int
     known_cost_usd: float
@@ -34,13 +36,14 @@ class Spend:
 
     @property
     def cost(self) -> str:
+        """The cost in words, which say so if some calls have no price."""
         if self.calls and self.unpriced_calls == self.calls:
             return "cost unknown"
         return dollars(self.known_cost_usd) + (", partly unknown" if self.unpriced_calls else "")
 
 
 class Allowance(BaseModel):
-    """What one call may use before it is stopped in flight. None is unlimited."""
+    """How much one call may use before it is stopped. None means no limit."""
 
     tokens: int | None = None
     cost_usd: float | None = None
@@ -48,11 +51,12 @@ class Allowance(BaseModel):
 
 
 def dollars(amount: float) -> str:
+    """Format an amount, with four decimals where two would hide part of a small one."""
     return f"${amount:.4f}" if 0 < amount < 1 and round(amount, 2) != round(amount, 4) else f"${amount:,.2f}"
 
 
 def bill(run: Run, spent: Spend) -> str:
-    """Each measure against its cap."""
+    """Return one line with the run's calls, tokens, cost and time, each beside its cap."""
     caps = run.budget
     measures = (
         (plural(spent.calls, "call"), caps.max_calls is not None and f"{caps.max_calls:,}"),
@@ -66,7 +70,10 @@ def bill(run: Run, spent: Spend) -> str:
 def spend(
     db: sqlite3.Connection, run_id: str, provider: str | None = None, *, open_too: bool = True
 ) -> Spend:
-    """An open call counts at its reservation."""
+    """Return what a run has spent, in all or with one provider.
+
+    A call that is still open counts at the size reserved for it, unless `open_too` is False.
+    """
     row = db.execute(
         f"""SELECT {_SPEND} FROM steps WHERE run_id = ? AND seat IS NOT NULL
             AND provider = coalesce(?, provider) AND (? OR status != 'open')""",
@@ -76,7 +83,7 @@ def spend(
 
 
 def spend_by_seat(db: sqlite3.Connection, run_id: str) -> dict[str, Spend]:
-    """In the order of their first calls."""
+    """Return what each seat has spent, in the order of their first calls."""
     query = f"""SELECT seat, {_SPEND} FROM steps WHERE run_id = ? AND seat IS NOT NULL
                 GROUP BY seat ORDER BY min(rowid)"""
     return {seat: _spend(*measures) for seat, *measures in db.execute(query, (run_id,))}
@@ -87,18 +94,19 @@ def _spend(calls: int, tokens: float, cost_usd: float, unpriced_calls: int) -> S
 
 
 def reset_of(usage_limit: Failure, met_at: float) -> float:
+    """Return when a provider that reported a usage limit at `met_at` may be asked again."""
     return max(usage_limit.retry_at or met_at + UNKNOWN_RESET_S, met_at + MIN_LIMIT_WAIT_S)
 
 
 def rate_limited_providers(db: sqlite3.Connection, run_id: str, now: float) -> dict[str, float]:
-    """The providers that a usage limit holds back, each with its reset."""
+    """Return the providers that are at a usage limit in this run, each with the time of its reset."""
     query = """SELECT provider, max(parks_until) FROM steps
                WHERE run_id = ? AND parks_until > ? AND NOT written_off GROUP BY provider"""
     return {provider: until for provider, until in db.execute(query, (run_id, now))}  # noqa: C416
 
 
 def allowance(db: sqlite3.Connection, run: Run, provider: str, now: float, prompt: Usage) -> Allowance:
-    """Raises `Halted` if a cap has been reached, or the prompt alone would pass one."""
+    """Return how much the next call may use. Raises `Halted` if a cap leaves no room for its prompt."""
     sure_tokens = max(prompt.tokens - ESTIMATE_SLACK_TOKENS, 0)
     sure_cost = (prompt.cost_usd or 0) * sure_tokens / max(prompt.tokens, 1)
     scopes: list[tuple[str, Caps, Spend]] = [("", run.budget, spend(db, run.id))]
@@ -117,11 +125,12 @@ def allowance(db: sqlite3.Connection, run: Run, provider: str, now: float, promp
 
 
 def seconds_left(run: Run, now: float) -> float | None:
-    """Raises `Halted` if there are none."""
+    """Return the time left under `max_seconds`, or None with no such cap. Raises `Halted` if it is up."""
     return min(_left("max_seconds", run.budget.max_seconds, run.seconds_at(now)), default=None)
 
 
 def _left(key: str, cap: float | None, used: float, needed: float = 0) -> list[float]:
+    """Return what is left under one cap, as a list that is empty if there is no cap. Raises `Halted`."""
     if cap is None:
         return []
     if used + needed >= cap:

@@ -1,4 +1,4 @@
-"""Every write to a run's journal, with the invariants that it keeps."""
+"""The writes to a run's journal. Each checks its invariants inside the writer's transaction."""
 
 import json
 import sqlite3
@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError
 from roundtable.journal.budget import Allowance, allowance, rate_limited_providers, reset_of
-from roundtable.journal.records import UNFINISHED, EndStatus, Failure, Run, RunStatus, Usage, find_run
-from roundtable.store import events, texts
+from roundtable.journal.records import UNFINISHED, EndStatus, Failure, Run, Usage, find_run
+from roundtable.store import events, texts, tokens
 from roundtable.store.events import emit
 from roundtable.store.writer import Command, NotYet
 
@@ -18,55 +18,92 @@ _THE_ATTEMPT = "run_id = :run_id AND name = :name AND attempt = :attempt"
 
 
 class StepKey(BaseModel):
+    """Names one attempt at one step of a run."""
+
     run_id: str
     name: str
     attempt: int
 
 
 class ModelCall(BaseModel):
+    """What the store records of a model call as it begins."""
+
     seat: str
     provider: str
     model: str
     prompt: list[str]
+    settings: dict[str, str] = {}  # hashes of the user's settings behind the prompt
     is_repair: bool = False
     reservation: Usage = Usage()  # counts against the caps until the real usage is known
     may_pass_caps: bool = False
-    slots: int | None = None  # the provider's calls at one time, over all runs
+    slots: int | None = None  # how many calls the provider may have at one time, over all runs
 
 
 class Grant(BaseModel):
-    """The reply to `BeginStep`. With no allowance, the step did not begin."""
+    """The reply to `BeginStep`. The step has begun only if there is an allowance."""
 
     allowance: Allowance | None = None
     halted_by: str | None = None
     why: str = ""
 
 
-class OpenRun(Command):
-    """Start a run or resume it. A restarted conductor, which brings the same sitting, changes nothing."""
+class EpochCommand(Command):
+    """A write by a runner. It carries the runner's epoch, so that one which was replaced can be refused."""
 
-    kind = "run.open"
     run_id: str
     epoch: str
-    budget: Budget
-    facts: dict[str, Any]
 
-    def apply(self, db: sqlite3.Connection, now: float) -> RunStatus:
+
+class AcquireRun(EpochCommand):
+    """A runner's first write, which begins its epoch. The reply says whether it has a run to work on.
+
+    A runner that was restarted after a crash brings the same epoch, and changes nothing.
+    """
+
+    budget: Budget
+    tokens: dict[str, tuple[str, str]] = {}  # by digest: the seat and the role that each token is for
+
+    def apply(self, db: sqlite3.Connection, now: float) -> bool:
         run = find_run(db, self.run_id)
         if run and run.epoch == self.epoch:
-            return run.status
+            return run.status == "running"
+        if not self.may_acquire(db, run):
+            return False
         if run:
             begin_epoch(db, run, self.epoch, self.budget, now)
-        else:
-            add_run(db, self.run_id, "pipeline", self.epoch, self.budget, self.facts, now)
-        emit(db, now, (events.RunResumed if run else events.RunStarted)(run_id=self.run_id))
-        return "running"
+        self.on_acquired(db, run, now)
+        tokens.reissue(db, self.run_id, self.tokens)
+        return True
+
+    def may_acquire(self, db: sqlite3.Connection, run: Run | None) -> bool:
+        """Return whether the epoch may begin. By default, the run must exist and be unfinished."""
+        return run is not None and run.status in UNFINISHED
+
+    def on_acquired(self, db: sqlite3.Connection, before: Run | None, now: float) -> None:
+        """Make the changes that this kind of run needs, and emit its event. `before` is the run as it was."""
+        raise NotImplementedError
 
 
-class EndRun(Command):
+class OpenRun(AcquireRun):
+    """Create a run, or resume it whatever its status, for a kind that has no opening command of its own."""
+
+    kind = "run.open"
+    run_kind: str
+    facts: dict[str, Any]
+
+    def may_acquire(self, db: sqlite3.Connection, run: Run | None) -> bool:
+        return True
+
+    def on_acquired(self, db: sqlite3.Connection, before: Run | None, now: float) -> None:
+        if not before:
+            add_run(db, self.run_id, self.run_kind, self.epoch, self.budget, self.facts, now)
+        emit(db, now, (events.RunResumed if before else events.RunStarted)(run_id=self.run_id))
+
+
+class EndRun(EpochCommand):
+    """Record how a run ended. An interrupted run can still be given its real ending."""
+
     kind = "run.end"
-    run_id: str
-    epoch: str
     status: EndStatus
     exit_status: int
     halted_by: str | None = None
@@ -88,7 +125,7 @@ class EndRun(Command):
 
 
 class StopRun(Command):
-    """End an unfinished run from outside. Its conductor, if it has one, can write no more."""
+    """End an unfinished run from outside. Its runner, if it has one, can write no more."""
 
     kind = "run.stop"
     run_id: str
@@ -109,16 +146,20 @@ class StopRun(Command):
 
 
 class LoseOrphans(Command):
-    """Steps that an earlier owner of the store left open have no worker, and must hold no slots."""
+    """Mark as lost the steps that an earlier owner of the store left open, which frees their providers'
+    slots.
+    """
 
     kind = "step.orphans"
     begun_before: float
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        _lose(db, now, "began_at < ?", self.begun_before)
+        _mark_lost(db, now, "began_at < ?", self.begun_before)
 
 
-class Note(Command):
+class AddNote(Command):
+    """Add a line for the user to a run's events."""
+
     kind = "run.note"
     run_id: str
     level: Literal["info", "warning"]
@@ -129,7 +170,11 @@ class Note(Command):
 
 
 class BeginStep(Command):
-    """Reserve budget and a provider's slot in one transaction, so calls asked for at once cannot race."""
+    """Begin an attempt at a step.
+
+    For a model call, it reserves the budget and one of the provider's slots in the same transaction, so that
+    calls which are asked for at once cannot race. With no free slot, it waits in the writer's queue.
+    """
 
     kind = "step.begin"
     key: StepKey
@@ -142,13 +187,11 @@ class BeginStep(Command):
         return self.key.model_dump_json()
 
     def apply(self, db: sqlite3.Connection, now: float) -> Grant:
-        run, key = find_run(db, self.key.run_id), dict(self.key)
-        if not run or (run.status, run.epoch) != ("running", self.epoch):
-            raise Refused(f"run {self.key.run_id} is no longer running", code="run_not_running")
+        run, key = require_current(db, self.key.run_id, self.epoch), dict(self.key)
         if self.call and not self._has_slot(db, self.call):
             raise NotYet
         # A live worker never begins a step twice, so whoever held an open attempt has died.
-        _lose(db, now, "run_id = ? AND name = ? AND attempt <= ?", *key.values())
+        _mark_lost(db, now, "run_id = ? AND name = ? AND attempt <= ?", *key.values())
         if db.execute(f"SELECT 1 FROM steps WHERE {_THE_ATTEMPT}", key).fetchone():
             return Grant()
         if self.call and self.call.provider in rate_limited_providers(
@@ -164,6 +207,7 @@ class BeginStep(Command):
         if self.call:
             prompt = texts.intern_prompt(db, self.call.prompt)
             columns |= who | dict(self.call.reservation) | {"prompt": prompt}
+            columns["settings"] = json.dumps(self.call.settings) if self.call.settings else None
         db.execute(f"INSERT INTO steps ({', '.join(columns)}) VALUES (:{', :'.join(columns)})", columns)
         _advance_clock(db, run.id, now)
         emit(db, now, events.StepBegan(**key, **who))
@@ -185,6 +229,8 @@ class BeginStep(Command):
 
 
 class FinishStep(Command):
+    """Store an attempt's result or failure, with what it used."""
+
     kind = "step.finish"
     key: StepKey
     headline: str = ""
@@ -222,6 +268,10 @@ class FinishStep(Command):
         emit(db, now, ended)
 
     def _parks_until(self, db: sqlite3.Connection, now: float) -> float | None:
+        """Return until when a usage limit holds this provider back for all seats.
+
+        Only runs at a table do that.
+        """
         if not (self.failure and self.failure.kind == "usage_limit"):
             return None
         run = find_run(db, self.key.run_id)
@@ -229,7 +279,7 @@ class FinishStep(Command):
 
 
 class LoseStep(Command):
-    """Its node has gone. The call is charged with what it was last seen to have used, and is made again."""
+    """Mark a call as lost because its cluster node has gone. It is charged what it was last seen to use."""
 
     kind = "step.lose"
     key: StepKey
@@ -244,11 +294,11 @@ class LoseStep(Command):
         )
         text = f"{self.key.name}: {self.why}"
         emit(db, now, events.RunNote(run_id=self.key.run_id, level="warning", text=text))
-        _lose(db, now, "run_id = ? AND name = ? AND attempt = ?", *dict(self.key).values())
+        _mark_lost(db, now, "run_id = ? AND name = ? AND attempt = ?", *dict(self.key).values())
 
 
 class RejectReply(Command):
-    """The call finished, but what it said cannot be used."""
+    """Mark a finished call as failed, because its reply cannot be used."""
 
     kind = "step.reject"
     key: StepKey
@@ -263,7 +313,15 @@ class RejectReply(Command):
         emit(db, now, events.StepRejected(**dict(self.key), problem=self.problem))
 
 
-COMMANDS = (OpenRun, EndRun, StopRun, LoseOrphans, Note, BeginStep, FinishStep, LoseStep, RejectReply)
+COMMANDS = (OpenRun, EndRun, StopRun, LoseOrphans, AddNote, BeginStep, FinishStep, LoseStep, RejectReply)
+
+
+def require_current(db: sqlite3.Connection, run_id: str, epoch: str) -> Run:
+    """Return the run, or refuse the write if the run has ended or a runner with another epoch has it now."""
+    run = find_run(db, run_id)
+    if not run or (run.status, run.epoch) != ("running", epoch):
+        raise Refused(f"run {run_id} is no longer running", code="run_not_running")
+    return run
 
 
 def add_run(
@@ -275,6 +333,7 @@ def add_run(
     facts: dict[str, Any],
     now: float,
 ) -> None:
+    """Insert a new run, with the status `running`."""
     db.execute(
         """INSERT INTO runs (id, kind, status, sitting, budget, facts, created_at, updated_at)
            VALUES (?, ?, 'running', ?, ?, ?, ?, ?)""",
@@ -283,13 +342,17 @@ def add_run(
 
 
 def begin_epoch(db: sqlite3.Connection, run: Run, epoch: str, budget: Budget, now: float) -> None:
+    """Set a stored run running under a new epoch, with the budget as it is now.
+
+    Its open steps are lost, and its failed ones get new retries.
+    """
     db.execute(
         """UPDATE runs SET status = 'running', sitting = ?, halted_by = NULL, exit_status = NULL, budget = ?,
            updated_at = ? WHERE id = ?""",
         (epoch, budget.model_dump_json(), now, run.id),
     )
-    _lose(db, now, "run_id = ?", run.id)
-    # The user has had the chance to mend an outage. An invalid reply was paid for and can still
+    _mark_lost(db, now, "run_id = ?", run.id)
+    # The user has had the chance to fix an outage. An invalid reply was paid for and can still
     # be repaired, so it is forgiven only if the run had given up.
     db.execute(
         """UPDATE steps SET written_off = 1 WHERE run_id = ? AND status IN ('failed', 'lost')
@@ -299,9 +362,10 @@ def begin_epoch(db: sqlite3.Connection, run: Run, epoch: str, budget: Budget, no
 
 
 def _advance_clock(db: sqlite3.Connection, run_id: str, now: float) -> None:
-    """Kept up at every step, so that the time between a crash and its resume is never charged.
+    """Add the time since the last update to the run's running time.
 
-    While a provider is parked and no other is being asked, the clock stands still until the reset.
+    This is done at every step, so the time between a crash and its resume is never counted. While a provider
+    is rate-limited and no other is being asked, the clock stands still until the reset.
     """
     resets = rate_limited_providers(db, run_id, now).values()
     in_flight = "SELECT 1 FROM steps WHERE status = 'open' AND provider IS NOT NULL AND +run_id = ?"
@@ -313,7 +377,8 @@ def _advance_clock(db: sqlite3.Connection, run_id: str, now: float) -> None:
     )
 
 
-def _lose(db: sqlite3.Connection, now: float, which: str, *values: object) -> None:
+def _mark_lost(db: sqlite3.Connection, now: float, which: str, *values: object) -> None:
+    """Mark as lost the open steps that match the SQL condition `which`."""
     lost = db.execute(
         f"""UPDATE steps SET status = 'lost', ended_at = ? WHERE status = 'open' AND {which}
             RETURNING run_id, name, attempt""",

@@ -1,4 +1,4 @@
-"""A conductor's handle on its run's journal."""
+"""A runner's access to its run's journal."""
 
 import contextlib
 import hashlib
@@ -6,23 +6,30 @@ import json
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar
 
 from pydantic import BaseModel
 
 from roundtable.core.errors import Interrupted, RoundtableError
 from roundtable.core.secrets import Redactor
-from roundtable.journal.commands import BeginStep, EndRun, FinishStep, Note, StepKey
+from roundtable.journal.commands import AddNote, BeginStep, EndRun, FinishStep, StepKey
 from roundtable.journal.records import Attempt, Run, attempts_at, find_run
 from roundtable.store.database import Reader
 from roundtable.store.rpc import CANCEL_TURNS, Call, ReturnsReply, seat_name, write
 
 
 class StepResult(BaseModel):
+    """The stored result of a step that calls no model."""
+
     @property
     def headline(self) -> str:
-        """A few words for the progress display."""
+        """A few words about the result, for the progress display."""
         return ""
+
+
+class RunIds(TypedDict):
+    run_id: str
+    epoch: str
 
 
 R = TypeVar("R", bound=StepResult)
@@ -30,16 +37,25 @@ T = TypeVar("T")
 
 
 def fingerprint(*inputs: Any) -> str:
+    """Return a short hash of any values that JSON or `str` can show."""
     return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 def keyed_step(step: str, *subject: Any) -> str:
-    """The name of a step that is taken anew, not refused, when its subject differs at a resume."""
+    """Return a step name that includes a hash of its subject.
+
+    When the subject differs at a resume, the name does too, so the step is done again.
+    """
     return f"{step}@{fingerprint(*subject)[:8]}"
 
 
 @dataclass(frozen=True)
 class Journal:
+    """One run in one epoch: it reads the run's steps, and sends its writes to the writer.
+
+    An epoch is a random id for one start or resume. The store refuses writes from any earlier one.
+    """
+
     run_id: str
     epoch: str
     reader: Reader
@@ -47,7 +63,13 @@ class Journal:
     redact: Redactor
     stopping: threading.Event = field(default_factory=threading.Event)
 
+    @property
+    def ids(self) -> RunIds:
+        """The fields by which a command names this run and this epoch."""
+        return {"run_id": self.run_id, "epoch": self.epoch}
+
     def write(self, command: ReturnsReply[T], request_id: str | None = None) -> T:
+        """Have the writer apply a command, and return its reply."""
         return write(self.call, self.redact, command, request_id)
 
     def run(self) -> Run:
@@ -56,7 +78,13 @@ class Journal:
         assert run, "a run is opened before it is read"
         return run
 
+    def is_current(self) -> bool:
+        """Return whether the run is still running in this epoch, and has not been ended or taken over."""
+        run = self.run()
+        return (run.status, run.epoch) == ("running", self.epoch)
+
     def attempts(self, name: str) -> list[Attempt]:
+        """Return the attempts at one step, oldest first."""
         with self.reader.snapshot() as db:
             return attempts_at(db, self.run_id, name)
 
@@ -64,8 +92,11 @@ class Journal:
         return StepKey(run_id=self.run_id, name=name, attempt=attempt)
 
     def once(self, name: str, inputs: Any, result_type: type[R], work: Callable[[], R]) -> R:
-        """Do work that calls no model, unless it has been done with these inputs. It may be cut short
-        and begun again."""
+        """Do a step that calls no model, or return its stored result if it has been done with the same
+        inputs.
+
+        `work` may be cut short by a crash and begun again, so it must be safe to repeat.
+        """
         input_hash, history = fingerprint(inputs), self.attempts(name)
         for attempt in history:
             if (attempt.status, attempt.input_hash) == ("done", input_hash):
@@ -73,22 +104,26 @@ class Journal:
         self.check()
         key = self.key(name, len(history) + 1)
         if not self.write(BeginStep(key=key, epoch=self.epoch, input_hash=input_hash)).allowance:
-            return self.once(name, inputs, result_type, work)  # a dead conductor's last write came in late
+            return self.once(name, inputs, result_type, work)  # a dead runner's last write came in late
         result = work()
         stored = self.redact.everywhere(result.model_dump(mode="json"))
         self.write(FinishStep(key=key, result=stored, headline=result.headline))
-        return result_type.model_validate(stored)  # just what a replay would see
+        return result_type.model_validate(stored)  # exactly what a replay would read
 
     def note(self, text: str, level: Literal["info", "warning"] = "info") -> None:
-        """Tell the user. The request id keeps a restarted conductor from saying it again."""
-        self.write(Note(run_id=self.run_id, level=level, text=text), fingerprint(self.epoch, text))
+        """Show a line to the user. The same text is shown once an epoch, even if the runner restarts."""
+        self.write(AddNote(run_id=self.run_id, level=level, text=text), fingerprint(self.epoch, text))
 
     def check(self, pause_s: float = 0) -> None:
+        """Wait for `pause_s`, and raise `Interrupted` as soon as the run is told to stop."""
         if self.stopping.wait(min(pause_s, threading.TIMEOUT_MAX)):
             raise Interrupted("the run was interrupted")
 
     def interrupt(self, seats: Iterable[str]) -> None:
-        """From another thread. The record is closed first, so that no call can begin after the cancelling."""
+        """Stop the run, from another thread.
+
+        The ending is recorded first, so that no new call can begin after the seats' calls are cancelled.
+        """
         self.stopping.set()
         status = Interrupted.exit_status
         with contextlib.suppress(RoundtableError):
@@ -96,6 +131,7 @@ class Journal:
         self.cancel_turns(seats)
 
     def cancel_turns(self, seats: Iterable[str]) -> None:
+        """Have these seats stop the model calls that they are making for this run."""
         for seat in seats:
             with contextlib.suppress(RoundtableError):  # a dead seat has nothing to cancel
                 self.call(seat_name(seat), CANCEL_TURNS, self.run_id, timeout=1)

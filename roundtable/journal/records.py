@@ -6,7 +6,7 @@ import re
 import sqlite3
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from roundtable.config.schema import Budget
 from roundtable.store import texts
@@ -33,11 +33,13 @@ FailureCode = Literal["context_overflow"]  # the prompt does not fit in the mode
 
 
 def title(step: str) -> str:
-    """A step's name for people: without the mark of its subject."""
+    """Return a step's name as people see it, without the hash that `keyed_step` adds."""
     return re.sub(r"@[0-9a-f]{8}$", "", step)
 
 
 class Failure(BaseModel):
+    """Why an attempt at a model call failed."""
+
     kind: FailureKind
     message: str
     retry_at: float | None = None  # seconds since the epoch, where the provider named a time
@@ -45,6 +47,8 @@ class Failure(BaseModel):
 
 
 class Usage(BaseModel):
+    """The tokens and the cost of one model call."""
+
     input_tokens: int = 0  # cache reads are not among them
     cached_tokens: int = 0
     output_tokens: int = 0
@@ -57,25 +61,29 @@ class Usage(BaseModel):
 
 
 class Attempt(BaseModel):
+    """One attempt at one step of a run."""
+
     name: str
     attempt: int
     status: AttemptStatus
     input_hash: str
-    seat: str | None
+    settings: dict[str, str] = Field(default={}, exclude=True)  # see `agents.replay`
+    seat: str | None  # None unless the step is a model call
     provider: str | None
     model: str | None
-    prompt: int | None
+    prompt: int | None  # this and `reply` are ids in `store.texts`
     is_repair: bool
     reply: int | None
     result: dict[str, Any]
     failure: Failure | None
-    written_off: bool
+    written_off: bool  # a resume has forgiven this failure, so it no longer counts against the retries
     usage: Usage
     began_at: float
     ended_at: float | None
 
     @property
     def outcome(self) -> str:
+        """How the attempt ended, in words."""
         if self.failure:
             return f"{self.failure.kind.replace('_', ' ')}: {self.failure.message}"
         return {"done": "answered", "lost": "lost in a crash", "open": "unfinished"}[self.status]
@@ -88,6 +96,8 @@ class Attempt(BaseModel):
 
 
 class Run(BaseModel):
+    """One run of any kind. `facts` holds whatever its kind records about it."""
+
     id: str
     kind: str  # a key of `workflows.registry.KINDS`
     status: RunStatus
@@ -106,6 +116,7 @@ class Run(BaseModel):
         return self.kind in ("table", "team")
 
     def seconds_at(self, now: float) -> float:
+        """Return how long the run has been running by `now`, not counting the times when it was stopped."""
         return self.seconds + (max(now - self.updated_at, 0) if self.status == "running" else 0)
 
 
@@ -115,11 +126,12 @@ def find_run(db: sqlite3.Connection, run_id: str) -> Run | None:
 
 
 def all_runs(db: sqlite3.Connection) -> list[Run]:
-    """Newest first."""
+    """Return every run, newest first."""
     return [_run(row) for row in db.execute("SELECT * FROM runs ORDER BY rowid DESC")]
 
 
 def attempts_at(db: sqlite3.Connection, run_id: str, name: str) -> list[Attempt]:
+    """Return the attempts at one step, oldest first."""
     rows = db.execute("SELECT * FROM steps WHERE run_id = ? AND name = ? ORDER BY attempt", (run_id, name))
     return [_attempt(row) for row in rows]
 
@@ -131,6 +143,7 @@ def all_attempts(db: sqlite3.Connection, run_id: str) -> list[Attempt]:
 
 
 def model_calls(db: sqlite3.Connection, run_id: str) -> list[Attempt]:
+    """Return a run's attempts that called a model, in the order in which they began."""
     rows = db.execute("SELECT * FROM steps WHERE run_id = ? AND seat IS NOT NULL ORDER BY rowid", (run_id,))
     return [_attempt(row) for row in rows]
 
@@ -146,7 +159,7 @@ def _run(row: sqlite3.Row) -> Run:
 
 @functools.lru_cache(64)
 def _budget(stored: str) -> Budget:
-    """Each step reads its run's."""
+    """Parse a stored budget. The result is cached, since every step reads it."""
     return Budget.model_validate_json(stored)
 
 
@@ -155,6 +168,7 @@ def _attempt(row: sqlite3.Row) -> Attempt:
         {
             **row,
             "usage": dict(row),
+            "settings": json.loads(row["settings"] or "{}"),
             "result": json.loads(row["result"] or "{}"),
             "failure": json.loads(row["failure"] or "null"),
         }

@@ -210,7 +210,9 @@ class Branch:
         if site.config.git.sign or site.config.git.hooks:
             if not site.workspace.is_ready:  # no tests have been run
                 site.workspace.create(commit)
-            shell = Shell(site.workspace, site.command_env, site.config.python, site.redact, lambda: None)
+            shell = Shell(
+                site.workspace, site.environment.test_setup.env, site.config.python, site.redact, lambda: None
+            )
             commit, warnings = commit_as_the_user(site.config, shell, self._tip, commit)
         publish(self._git, self._name, commit, ours=[self._tip])
         return warnings

@@ -99,12 +99,13 @@ class Claim:
         }
         return cast(ClaimRecord, record)
 
-    def __str__(self) -> str:
+    @property
+    def who_holds_what(self) -> str:
         task = f"for task {self.task_id}" if self.task_id else "with no task"
-        return (
-            f"{self.agent_id} holds {self.resource.id} ({self.claim_type}) {task}, "
-            f"and claim {self.id} expires at {timestamp(self.expires_at)}"
-        )
+        return f"{self.agent_id} holds {self.resource.id} ({self.claim_type}) {task}"
+
+    def __str__(self) -> str:
+        return f"{self.who_holds_what}, and claim {self.id} expires at {timestamp(self.expires_at)}"
 
 
 def claims_where(db: sqlite3.Connection, condition: str, *values: Any) -> list[Claim]:

@@ -80,13 +80,15 @@ class Debating(Mutation):
 @tool("roundtable", why_closed=nesting.REFUSAL, needs_a_table=False)
 def roundtable(context: Context, args: Debating) -> Result:
     """Get second and third opinions: other coding agents debate a question in turn, and you get an observer's
-    summary and a sessionID. Use it for a design choice, a review, or a bug that you are stuck on. Agents that
-    have tools read a snapshot of the repository, uncommitted work included, and change nothing.
+    summary and a sessionID. Use it for a design choice, a review, or a bug that you are stuck on.
+
+    Agents that have tools read a snapshot of the repository, uncommitted work included, and change nothing.
 
     Call available_agents first, for the names. A debate takes minutes and spends the user's budget. To follow
     up, pass its sessionID with a new prompt, which costs less than starting again.
 
-    If this call times out, make the very same call again: it joins the debate that is running."""
+    If this call times out, make the very same call again: it joins the debate that is running.
+    """
     if context.caller.is_debating():
         raise RoundtableError(nesting.REFUSAL, code="not_permitted")
     same_call = args.model_dump(exclude={"wait", "request_id"})
@@ -114,8 +116,11 @@ class Awaiting(Arguments):
 
 @tool("roundtable_result", roles=DEBATERS, needs_a_table=False)
 def roundtable_result(context: Context, args: Awaiting) -> Result:
-    """The status of a debate and, once it has ended, its summary. Use it after `roundtable` with wait: false,
-    or to read an earlier debate again. While the status is "running", call it again."""
+    """The status of a debate and, once it has ended, its summary.
+
+    Use it after `roundtable` with wait: false, or to read an earlier debate again. While the status is
+    "running", call it again.
+    """
     run_id = named_debate(context.root.folder, args.sessionID).id
     if context.caller.seat and context.caller.seat.run_id == run_id and args.wait_seconds:
         raise RoundtableError(

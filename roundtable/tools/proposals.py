@@ -77,8 +77,11 @@ class Creating(WithAPatch):
 
 @tool("proposal.create", roles=AUTHORS)
 def create(context: Context, args: Creating) -> Result:
-    """Offer a patch for review, in place of editing the files yourself. Claim all that it changes first.
-    Others can vote on it at once, and patch.apply lands it when it has passed every gate."""
+    """Offer a patch for review, in place of editing the files yourself.
+
+    Claim all that it changes first. Others can vote on it at once, and patch.apply lands it when it has
+    passed every gate.
+    """
     meta = ProposalMeta(
         **args.model_dump(include={"task_id", "title", "summary_md", "risk"}),
         author=context.acting_as(args.agent_id),
@@ -95,8 +98,10 @@ class Attaching(WithAPatch):
 
 @tool("proposal.attach_patch", roles=AUTHORS)
 def attach_patch(context: Context, args: Attaching) -> Result:
-    """Replace your proposal's whole patch. That makes a new revision, and voids every vote, test result,
-    review and approval of the earlier ones."""
+    """Replace your proposal's whole patch.
+
+    That makes a new revision, and voids every vote, test result, review and approval of the earlier ones.
+    """
     author = context.acting_as(args.agent_id)
     request = rpc.ReviseRequest(proposal_id=args.proposal_id, author=author, patch=args.patch)
     return {"proposal": rpc.revise(context.call, request, context.request_id(rpc.REVISE, args))}
@@ -154,11 +159,14 @@ class Applying(ActingOnAProposal):
 
 @tool("patch.apply", roles=("chair", *AUTHORS))
 def apply(context: Context, args: Applying) -> Result:
-    """Land a proposal. It waits its turn in the merge queue, and every gate is checked, with the tests
-    run on the tree as it will be. If it lands, its task is done. If it is refused, nothing has changed: mend
-    what the refusal names, and call again.
+    """Land a proposal.
 
-    If this call times out, the landing goes on, and calling again joins it."""
+    It waits its turn in the merge queue, and every gate is checked, with the tests run on the tree as it will
+    be. If it lands, its task is done. If it is refused, nothing has changed: mend what the refusal names, and
+    call again.
+
+    If this call times out, the landing goes on, and calling again joins it.
+    """
     require_no_debater(context)
     job = rpc.enqueue_landing(context.call, args.proposal_id, context.author(args.agent_id), args.revision)
     if (

@@ -73,8 +73,10 @@ class Voting(ActingOnAProposal):
 
 @tool("vote.cast", roles=("chair", "architect", "reviewer", "tester", "security"))
 def cast(context: Context, args: Voting) -> Result:
-    """Vote on a proposal that you have read with proposal.get, and pass that `revision`. A later vote of
-    yours replaces this one. You cannot approve your own work."""
+    """Vote on a proposal that you have read with proposal.get, and pass that `revision`.
+
+    A later vote of yours replaces this one. You cannot approve your own work.
+    """
     fields = args.model_dump(exclude={"agent_id", "request_id"})
     return {"vote": context.write(CastVote(**fields, **context.acting_as(args.agent_id)._asdict()), args)}
 
@@ -104,8 +106,10 @@ class Reviewing(ActingOnAProposal):
 
 @tool("security.review", roles=("security", "reviewer", "chair"))
 def review(context: Context, args: Reviewing) -> Result:
-    """Record a security review of a proposal, which a high-risk path needs. The scan for secrets always runs,
-    and if it finds one the review is rejected, whatever your verdict."""
+    """Record a security review of a proposal, which a high-risk path needs.
+
+    The scan for secrets always runs, and if it finds one the review is rejected, whatever your verdict.
+    """
     with context.snapshot() as db:
         proposal = open_proposal(db, args.proposal_id, args.revision)
     command = ReviewSecurity(
@@ -129,8 +133,11 @@ class Asking(Acting):
 
 @tool("human.request_approval", roles=SEATS)
 def request_approval(context: Context, args: Asking) -> Result:
-    """Ask the human. With a proposal_id, that revision cannot land until they approve. They answer in their
-    own terminal, so tell them the approval's id if you can; never answer for them."""
+    """Ask the human.
+
+    With a proposal_id, that revision cannot land until they approve. They answer in their own terminal, so
+    tell them the approval's id if you can; never answer for them.
+    """
     asked = args.model_dump(exclude={"agent_id", "request_id"})
     if (seat := context.caller.seat) and not args.task_id:
         with context.snapshot() as db:
@@ -194,8 +201,10 @@ class Testing(Mutation, Choosing):
 
 @tool("test.run", roles=SEATS)
 def run(context: Context, args: Testing) -> Result:
-    """Run the tests in Roundtable's own workspace, on the project as it is or with a proposal's patch. It
-    lands nothing, and patch.apply runs them again."""
+    """Run the tests in Roundtable's own workspace, on the project as it is or with a proposal's patch.
+
+    It lands nothing, and patch.apply runs them again.
+    """
     require_no_debater(context)
     if args.command and context.caller.seat:
         raise RoundtableError(

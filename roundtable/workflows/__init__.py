@@ -1,1 +1,1 @@
-"""The kinds of run: pipeline, debate, team and table."""
+"""The kinds of run. `registry` lists them, and `base` holds what they share."""

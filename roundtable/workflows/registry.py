@@ -2,28 +2,46 @@
 
 A kind's package has these modules. Each is imported only by the process that needs it.
 
-    runner     `RUNNER`, a subclass of `base.runner.Runner`, which does the run
-    commands   `COMMANDS`, the writes to the store that only this kind makes (it may be empty)
+    runner     `RUNNER`, a subclass of `base.runner.Runner`, which carries out the run
     summary    `summarize(db, folder, run)`, which returns the run's `base.summary.RunSummary`
-    cleanup    `clean(folder, run, root, env)`, which removes the workspaces that the run has left
+    commands   `COMMANDS`, if the kind has writes of its own; their `kind` starts with its name and a dot
+    cleanup    `clean(folder, run, root, env)`, if the kind leaves workspaces behind
 """
 
 import importlib
+import importlib.util
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Literal
 
+
+@dataclass(frozen=True)
+class RunKind:
+    """Where a kind of run is implemented, and which actors it needs beside its runner and the writer."""
+
+    package: str
+    has_seats: bool = True
+    runs_at_root: bool = True  # and not from a project file, so a daemon may start it
+    uses_table: bool = False  # the claim manager, the session registry and the integrator
+
+
 KINDS = {
-    "pipeline": "roundtable.workflows.pipeline",
-    "debate": "roundtable.workflows.debate",
-    "team": "roundtable.workflows.team",
-    "table": "roundtable.workflows.table",
+    "pipeline": RunKind("roundtable.workflows.pipeline", runs_at_root=False),
+    "debate": RunKind("roundtable.workflows.debate"),
+    "team": RunKind("roundtable.workflows.team", uses_table=True),
+    "table": RunKind("roundtable.workflows.table", has_seats=False),
 }
 
-Part = Literal["runner", "commands", "summary", "cleanup"]
+Part = Literal["runner", "summary", "commands", "cleanup"]
 
 
 def module_name(kind: str, part: Part) -> str:
-    return f"{KINDS[kind]}.{part}"
+    return f"{KINDS[kind].package}.{part}"
+
+
+def has(kind: str, part: Part) -> bool:
+    """Return whether `kind` is a kind of run and has this module."""
+    return kind in KINDS and importlib.util.find_spec(module_name(kind, part)) is not None
 
 
 def load(kind: str, part: Part) -> ModuleType:

@@ -246,7 +246,7 @@ def replies(folder):
         with may_refuse():
             assert set(read_ballot(text, 3).ranking) <= {1, 2, 3}
         with may_refuse():
-            team.checked(parse_reply(text, team.Plan), folder)
+            team.validate_plan(parse_reply(text, team.Plan), folder)
 
     task = {"title": "A", "body_md": "b", "resources": ["file:a.py"], "depends_on": []}
     said = [

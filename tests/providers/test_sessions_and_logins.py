@@ -1,4 +1,6 @@
-"""Sessions and sandbox logins, with scripts in the CLIs' places. tests/providers/real_clis has the real ones."""
+"""Sessions and sandbox logins, with scripts in the CLIs' places. tests/providers/real_clis has the real
+ones.
+"""
 
 import json
 import os

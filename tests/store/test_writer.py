@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from roundtable.agents.seat import Job
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused, StoreError
-from roundtable.journal.commands import BeginStep, EndRun, FinishStep, ModelCall, Note, OpenRun, StepKey
+from roundtable.journal.commands import AddNote, BeginStep, EndRun, FinishStep, ModelCall, OpenRun, StepKey
 from roundtable.journal.records import Usage, attempts_at, find_run
 from roundtable.store.database import Reader, open_for_writing
 from roundtable.store.events import events_after
@@ -24,7 +24,7 @@ from roundtable_supervisor.wire import SUPERVISOR
 
 
 def opening(epoch="s", **caps):
-    return OpenRun(run_id="r", epoch=epoch, budget=Budget(**caps), facts={})
+    return OpenRun(run_id="r", run_kind="pipeline", epoch=epoch, budget=Budget(**caps), facts={})
 
 
 def key(name="a", attempt=1):
@@ -59,7 +59,7 @@ def test_a_command_takes_effect_once_however_it_is_batched_and_resent(tmp_path_f
     folder = tmp_path_factory.mktemp("store")
     for batch in [[], *batches]:
         writer = Writer(folder / "db")  # as after a restart
-        writer.commit([(str(n), Note(run_id="r", level="info", text=str(n))) for n in batch])
+        writer.commit([(str(n), AddNote(run_id="r", level="info", text=str(n))) for n in batch])
         writer.close()
     told = [int(event.data["text"]) for event in Store(folder).read(events_after, 0)]
     assert told == list(dict.fromkeys(n for batch in batches for n in batch))

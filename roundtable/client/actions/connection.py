@@ -32,7 +32,7 @@ class Connection:
 
     def use_tool(self, name: str, **arguments: object) -> dict[str, Any]:
         """Call an MCP tool in this process, so that an action obeys the same rules as an agent's call."""
-        return use_tool(self.root, self.env, name, arguments, detach=True)
+        return use_tool(self.root, self.env, name, arguments)
 
 
 @contextlib.contextmanager

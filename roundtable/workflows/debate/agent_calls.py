@@ -1,13 +1,15 @@
-"""Putting a debate's question to a seat, within its model's window."""
+"""The model calls of a debate: a speaker's turn, a ballot and the observer's summary."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from roundtable.agents.answers import Answer, Question, ask
+from roundtable.agents.client import AgentClient
+from roundtable.agents.question import Answer, Prompt, Question
+from roundtable.agents.retry import PromptTooLong
 from roundtable.core.errors import Halted, SeatFailed
 from roundtable.journal.journal import Journal
-from roundtable.providers.failures import overflowed
 from roundtable.providers.stream import ToolPreview
 from roundtable.providers.turn import Turn
 from roundtable.workflows.debate.prompt_builder import PromptBuilder, PromptSpec
@@ -16,98 +18,122 @@ from roundtable.workflows.debate.snapshot import RepoSnapshot
 from roundtable.workflows.debate.spec import DebateSpec
 from roundtable.workflows.debate.voting import ballot_schema, read_ballot
 
-SQUEEZES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)  # of a history, for a model whose window is less than we thought
+# How much of the history to send at each try, for a model whose window is smaller than we thought.
+HISTORY_SHARES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
+
+SchemaFor = Callable[[Turn], dict[str, Any]]
 
 
 class NoAnswer(Exception):
-    """The seat failed, after its retries and its fallback. The message says how."""
+    """A seat failed, after its retries and its fallback. The message says how."""
 
 
 @dataclass(frozen=True)
 class Reply:
+    """What a seat said, the tools that it used, and notes on how the call went."""
+
     text: str
     tools: list[ToolPreview]
     notes: list[str]
 
-    def remark(self, key: str, kind: MessageKind, round: int, agent: str | None) -> Message:
+    def as_message(self, key: str, kind: MessageKind, round: int, agent: str | None) -> Message:
         return Message(key=key, kind=kind, round=round, agent=agent, **vars(self))
 
 
 class DebateCalls:
-    def __init__(self, spec: DebateSpec, journal: Journal, reading: RepoSnapshot) -> None:
-        self._spec, self._journal, self._reading = spec, journal, reading
+    """Asks a debate's seats, with as much of the history as fits each model's window."""
+
+    def __init__(self, spec: DebateSpec, journal: Journal, snapshot: RepoSnapshot) -> None:
+        self._spec, self._snapshot = spec, snapshot
+        self._client = AgentClient(journal)
         self._prompts = PromptBuilder(spec.agenda, spec.personas)
 
-    def speak(self, step: str, brief: PromptSpec) -> Reply:
-        assert brief.agent
-        return self._ask(step, brief.agent, self._spec.seats[brief.agent], brief)
+    def speak(self, step: str, prompt_spec: PromptSpec) -> Reply:
+        assert prompt_spec.agent
+        return self._ask(step, prompt_spec.agent, self._spec.seats[prompt_spec.agent], prompt_spec)
 
-    def vote(self, step: str, brief: PromptSpec, answers: int) -> Reply:
-        assert brief.agent
-        blanks = [
-            _without_tools(blank, reply_schema=ballot_schema(answers, tight=blank.provider.is_embedded))
-            for blank in self._spec.seats[brief.agent]
-        ]
-        return self._ask(step, brief.agent, blanks, brief, lambda text: read_ballot(text, answers))
+    def vote(self, step: str, prompt_spec: PromptSpec, answers: int) -> Reply:
+        """Ask an agent to rank `answers` final answers. The reply is checked to be a valid ballot."""
+        assert prompt_spec.agent
 
-    def observe(self, step: str, brief: PromptSpec, heard: Sequence[str]) -> Reply:
-        """The built-in observer borrows the provider of the first agent that was heard, then of the next."""
-        if brief.agent:
-            return self.speak(step, brief)
+        def schema(template: Turn) -> dict[str, Any]:
+            return ballot_schema(answers, tight=template.provider.is_embedded)
+
+        templates = [_without_tools(template) for template in self._spec.seats[prompt_spec.agent]]
+        return self._ask(
+            step, prompt_spec.agent, templates, prompt_spec, schema, lambda text: read_ballot(text, answers)
+        )
+
+    def observe(self, step: str, prompt_spec: PromptSpec, speakers: Sequence[str]) -> Reply:
+        """Ask for the summary.
+
+        The built-in observer has no provider of its own, so it tries those of `speakers` in order.
+        """
+        if prompt_spec.agent:
+            return self.speak(step, prompt_spec)
         borrowed = [
-            _without_tools(blank, named_agent=None) for seat in heard for blank in self._spec.seats[seat]
+            _without_tools(template, named_agent=None)
+            for seat in speakers
+            for template in self._spec.seats[seat]
         ]
-        return self._ask(step, heard[0], borrowed, brief)
+        return self._ask(step, speakers[0], borrowed, prompt_spec)
 
     def _ask(
         self,
         step: str,
         seat: str,
-        blanks: Sequence[Turn],
-        brief: PromptSpec,
+        templates: Sequence[Turn],
+        prompt_spec: PromptSpec,
+        schema: SchemaFor | None = None,
         check: Callable[[str], object] = str,
     ) -> Reply:
-        def accept(answer: Answer) -> Answer:
+        def accept(answer: Answer) -> Reply:
             check(answer.text)
-            return answer
+            return Reply(answer.text, answer.outcome.tools, answer.outcome.warnings)
 
-        for squeeze in SQUEEZES:
-            fitted = [self._fill(blank, seat, brief, squeeze) for blank in blanks]
-            turns = [turn for turn, _ in fitted]
-            notes = [list(filter(None, [_stand_in(turn, turns[0]), notice])) for turn, notice in fitted]
-            closing = brief.role == "observer"
-            question = Question(step, seat, turns, closing=closing, is_remark=True, notes=notes)
+        shares = list(HISTORY_SHARES)
+        while True:
+            build_prompt = partial(self._prompt, seat, prompt_spec, schema, shares.pop(0), templates[0])
+            is_summary = prompt_spec.role == "observer"
+            question = Question(
+                step, seat, templates, build_prompt, may_pass_caps=is_summary, keeps_cut_reply=True
+            )
             try:
-                answer = ask(self._journal, question, accept)
+                return self._client.ask(question, accept)
             except SeatFailed as failure:
-                if overflowed(failure.reasons) and squeeze != SQUEEZES[-1]:
-                    continue
-                raise NoAnswer(failure.reasons) from None
+                if not (isinstance(failure, PromptTooLong) and shares):
+                    raise NoAnswer(failure.reasons) from None
             except Halted as halt:
-                if halt.cap == "usage_limit" and blanks[0].agent.on_usage_limit != "halt":
+                if halt.cap == "usage_limit" and templates[0].agent.on_usage_limit != "halt":
                     raise NoAnswer(str(halt)) from None
                 raise
-            break
-        return Reply(answer.text, answer.outcome.tools, answer.outcome.warnings)
 
-    def _fill(self, blank: Turn, seat: str, brief: PromptSpec, squeeze: float) -> tuple[Turn, str | None]:
-        """The turn, and a notice if its history is compacted."""
-        place = self._reading.place(seat) if blank.mode == "read" else None
+    def _prompt(
+        self,
+        seat: str,
+        prompt_spec: PromptSpec,
+        schema: SchemaFor | None,
+        share: float,
+        first: Turn,
+        template: Turn,
+    ) -> Prompt:
+        place = self._snapshot.place(seat) if template.mode == "read" else None
         files = None
-        if not place and blank.agent.context_chars and seat in self._spec.workspaces:
-            topic = "\n".join(remark.text for remark in brief.remarks if remark.kind == "topic")
-            files = self._reading.files(topic, blank.agent.context_chars)
-        prompt, history = self._prompts.prompt(brief, blank, files, squeeze)
-        turn = blank.model_copy(update={"prompt": self._journal.redact.everywhere(prompt), "place": place})
-        return turn, history.notice
+        if not place and template.agent.context_chars and seat in self._spec.workspaces:
+            topic = "\n".join(remark.text for remark in prompt_spec.remarks if remark.kind == "topic")
+            files = self._snapshot.files(topic, template.agent.context_chars)
+        parts, history = self._prompts.prompt(prompt_spec, template, files, share)
+        notes = [note for note in (_fallback_note(template, first), history.notice) if note]
+        return Prompt(parts, schema(template) if schema else None, place, notes=notes)
 
 
-def _without_tools(blank: Turn, **changes: Any) -> Turn:
-    agent = blank.agent.model_copy(update={"context_chars": None})
-    return blank.model_copy(update={"mode": "answer", "mcp": None, "agent": agent, **changes})
+def _without_tools(template: Turn, **changes: Any) -> Turn:
+    agent = template.agent.model_copy(update={"context_chars": None})
+    return template.model_copy(update={"mode": "answer", "mcp": None, "agent": agent, **changes})
 
 
-def _stand_in(turn: Turn, first: Turn) -> str | None:
+def _fallback_note(turn: Turn, first: Turn) -> str | None:
+    """Return a note that a fallback answered, or None if `turn` is for the first provider and model."""
     names = [turn.provider_name, first.provider_name]
     if names[0] == names[1]:
         names = [f"{each.provider_name} ({each.model or 'default model'})" for each in (turn, first)]

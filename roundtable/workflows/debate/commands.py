@@ -1,4 +1,4 @@
-"""Every write that is a debate's own, with the invariants that it keeps."""
+"""The writes of a debate. Each checks its invariants inside the writer's transaction."""
 
 import json
 import sqlite3
@@ -6,31 +6,34 @@ import uuid
 
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused
-from roundtable.journal.commands import add_run, begin_epoch
-from roundtable.journal.records import UNFINISHED
-from roundtable.store import events, texts, tokens
+from roundtable.journal.commands import AcquireRun, EpochCommand, add_run, begin_epoch, require_current
+from roundtable.journal.records import UNFINISHED, Run
+from roundtable.store import events, texts
 from roundtable.store.events import emit
 from roundtable.store.writer import Command
 from roundtable.workflows.debate.records import Debate, DebateParams, Message, Phase, find_debate
 
-KEPT_FOR_A_RETRY_S = 3600
+RETRY_WINDOW_S = 3600
 EXPLICIT = "id:"  # starts the hash of a call that brought a request_id
 
 
 def earlier_try(db: sqlite3.Connection, request: str, now: float) -> str | None:
-    """The debate that this same call began, if its caller never had the result."""
+    """Return the id of the debate that an identical tool call began, if its caller never got the result."""
     row = db.execute(
         """SELECT id FROM debates JOIN runs ON id = run_id WHERE request = :request AND (:explicit OR (
                NOT collected AND status != 'cancelled'
                AND (status IN ('running', 'interrupted') OR updated_at > :since)))
            ORDER BY runs.rowid DESC""",
-        {"request": request, "explicit": request.startswith(EXPLICIT), "since": now - KEPT_FOR_A_RETRY_S},
+        {"request": request, "explicit": request.startswith(EXPLICIT), "since": now - RETRY_WINDOW_S},
     ).fetchone()
     return str(row["id"]) if row else None
 
 
 class OpenDebate(Command):
-    """Begin a debate or an extension. Replies with its id, which for a retry is the earlier try's."""
+    """Begin a debate or an extension, and reply with its id.
+
+    A retried tool call gets the earlier try's id.
+    """
 
     kind = "debate.open"
     run_id: str
@@ -57,14 +60,16 @@ class OpenDebate(Command):
             (self.run_id, agenda.model_dump_json(), agenda.first_round, self.request),
         )
         topic = Message(key=f"topic-{agenda.part}", kind="topic", round=agenda.first_round, text=self.prompt)
-        _add(db, self.run_id, topic)
-        _let_in(db, self.run_id, now)
+        _add_message(db, self.run_id, topic)
+        _place_waiting(db, self.run_id, now)
         about = agenda.model_dump(include={"part", "title", "agents"})
         emit(db, now, events.DebateOpened(run_id=self.run_id, **about))
         return self.run_id
 
 
 class ResumeDebate(Command):
+    """Reopen a debate that was stopped before it concluded."""
+
     kind = "debate.resume"
     run_id: str
     budget: Budget
@@ -77,65 +82,50 @@ class ResumeDebate(Command):
         emit(db, now, events.RunResumed(run_id=self.run_id))
 
 
-class TakeUpDebate(Command):
-    """A conductor's first word. Replies whether there is anything for it to do."""
+class AcquireDebate(AcquireRun):
+    """Begin a runner's epoch, unless the debate has ended or has been extended past the runner's part."""
 
-    kind = "debate.take_up"
-    run_id: str
+    kind = "debate.acquire"
     part: int
-    epoch: str
-    budget: Budget
-    token_digests: dict[str, str]
 
-    def apply(self, db: sqlite3.Connection, now: float) -> bool:
-        debate = _existing(db, self.run_id)
-        if debate.run.status not in UNFINISHED or debate.agenda.part != self.part:
-            return False
-        if (debate.run.status, debate.run.epoch) != ("running", self.epoch):
-            begin_epoch(db, debate.run, self.epoch, self.budget, now)
-            db.execute("UPDATE runs SET facts = '{}' WHERE id = ?", (self.run_id,))
-            bearers = {digest: (agent, "debater") for agent, digest in self.token_digests.items()}
-            tokens.reissue(db, self.run_id, bearers)
-            emit(db, now, events.DebateAcquired(run_id=self.run_id, again=bool(debate.run.epoch)))
-        return True
+    def may_acquire(self, db: sqlite3.Connection, run: Run | None) -> bool:
+        return _existing(db, self.run_id).agenda.part == self.part and super().may_acquire(db, run)
+
+    def on_acquired(self, db: sqlite3.Connection, before: Run | None, now: float) -> None:
+        db.execute("UPDATE runs SET facts = '{}' WHERE id = ?", (self.run_id,))
+        emit(db, now, events.DebateAcquired(run_id=self.run_id, again=bool(before and before.epoch)))
 
 
-class _Conducted(Command):
-    run_id: str
-    epoch: str
+class Advance(EpochCommand):
+    """Record that a debate has reached a round or a phase."""
 
-    def require_the_floor(self, db: sqlite3.Connection) -> None:
-        query = "SELECT 1 FROM runs WHERE id = ? AND status = 'running' AND sitting = ?"
-        if not db.execute(query, (self.run_id, self.epoch)).fetchone():
-            raise Refused(f"{self.run_id} is no longer running", code="run_not_running")
-
-
-class Advance(_Conducted):
     kind = "debate.advance"
     round: int
     phase: Phase
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        self.require_the_floor(db)
-        _let_in(db, self.run_id, now)
+        require_current(db, self.run_id, self.epoch)
+        _place_waiting(db, self.run_id, now)
         query = "UPDATE debates SET round = max(round, ?), phase = ? WHERE run_id = ?"
         db.execute(query, (self.round, self.phase, self.run_id))
         emit(db, now, events.DebateAdvanced(run_id=self.run_id, round=self.round, phase=self.phase))
 
 
-class AddRemark(_Conducted):
-    """Interjections that came while it was being said follow it."""
+class AddMessage(EpochCommand):
+    """Add a message to the transcript. Interjections that arrived while it was being written follow it."""
 
-    kind = "debate.remark"
+    kind = "debate.add_message"
     remark: Message
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        self.require_the_floor(db)
-        _add(db, self.run_id, self.remark)
-        _let_in(db, self.run_id, now, first=self.remark.key)
+        require_current(db, self.run_id, self.epoch)
+        _add_message(db, self.run_id, self.remark)
+        _place_waiting(db, self.run_id, now, first=self.remark.key)
 
 
 class Interject(Command):
+    """Add the user's words. They enter the transcript once the current speaker has finished."""
+
     kind = "debate.interject"
     run_id: str
     text: str
@@ -149,12 +139,12 @@ class Interject(Command):
                 code="debate_closed",
             )
         remark = Message(key=uuid.uuid4().hex, kind="interjection", round=debate.round, text=self.text)
-        _add(db, self.run_id, remark)
+        _add_message(db, self.run_id, remark)
         emit(db, now, events.DebateInterjected(run_id=self.run_id))
 
 
 class Collect(Command):
-    """A caller has had the result, so the same call from now on is a new debate."""
+    """Record that a caller has had the result, so that the same call from now on starts a new debate."""
 
     kind = "debate.collect"
     run_id: str
@@ -167,7 +157,7 @@ class Collect(Command):
             emit(db, now, events.DebateCollected(run_id=self.run_id))
 
 
-COMMANDS = (OpenDebate, ResumeDebate, TakeUpDebate, Advance, AddRemark, Interject, Collect)
+COMMANDS = (OpenDebate, ResumeDebate, AcquireDebate, Advance, AddMessage, Interject, Collect)
 
 
 def _existing(db: sqlite3.Connection, run_id: str) -> Debate:
@@ -177,14 +167,14 @@ def _existing(db: sqlite3.Connection, run_id: str) -> Debate:
 
 
 def _reopen(db: sqlite3.Connection, debate: Debate, budget: Budget, now: float) -> None:
-    """With no sitting, until a conductor takes it up."""
+    """Set a debate running again. It has no epoch until a runner acquires it."""
     begin_epoch(db, debate.run, "", budget, now)
     db.execute("UPDATE runs SET facts = '{}' WHERE id = ?", (debate.id,))
     db.execute("UPDATE debates SET phase = 'debating', collected = 0 WHERE run_id = ?", (debate.id,))
 
 
-def _add(db: sqlite3.Connection, run_id: str, remark: Message) -> None:
-    """It has no position until `_let_in`."""
+def _add_message(db: sqlite3.Connection, run_id: str, remark: Message) -> None:
+    """Store a message. It is not in the transcript until `_place_waiting` gives it a position."""
     details = remark.model_dump(include={"tools", "ranking", "notes"}, exclude_defaults=True)
     text = texts.intern(db, remark.text)
     db.execute(
@@ -193,7 +183,10 @@ def _add(db: sqlite3.Connection, run_id: str, remark: Message) -> None:
     )
 
 
-def _let_in(db: sqlite3.Connection, run_id: str, now: float, first: str = "") -> None:
+def _place_waiting(db: sqlite3.Connection, run_id: str, now: float, first: str = "") -> None:
+    """Append the stored messages that have no position yet to the transcript, starting with the key
+    `first`.
+    """
     waiting = db.execute(
         """SELECT rowid, kind, round, agent FROM remarks WHERE run_id = ? AND position IS NULL
            ORDER BY key != ?, rowid""",

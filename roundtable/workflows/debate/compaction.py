@@ -12,13 +12,15 @@ _MARK_BYTES = 60
 
 
 def size(parts: Sequence[str]) -> int:
-    """In bytes, which follow tokens more closely than characters do outside English."""
+    """Return the size of texts in bytes, which follow tokens more closely than characters do outside
+    English.
+    """
     return sum(len(part.encode()) for part in parts)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A remark as a model is shown it."""
+    """A message as a model is shown it: a heading and a fence around its text."""
 
     opening: str
     body: Sequence[str]
@@ -34,6 +36,7 @@ class Entry:
         return size(self.parts)
 
     def cut_to(self, room: int) -> list[str]:
+        """Return the entry's parts, with its text shortened to fit `room` bytes."""
         if self.size <= room:
             return self.parts
         text, room = "".join(self.body), room - size([self.opening, self.closing]) - _MARK_BYTES
@@ -45,6 +48,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Fitted:
+    """A history that fits, and how many messages were shortened or left out to make it fit."""
+
     parts: list[str]
     shortened: int = 0
     left_out: int = 0
@@ -57,7 +62,10 @@ class Fitted:
 
 
 def fit(entries: Sequence[Entry], room: int) -> Fitted:
-    """The user's words stay whole, then the newest remarks. The older share what room is left."""
+    """Fit a history into `room` bytes.
+
+    The user's own words stay whole, and then the newest messages. The older ones share the room that is left.
+    """
     if sum(entry.size for entry in entries) <= room:
         return Fitted([part for entry in entries for part in entry.parts])
     shares = {at: entry.size for at, entry in enumerate(entries) if entry.essential}

@@ -1,4 +1,4 @@
-"""Telling when a debate only repeats itself: Jaccard similarity of bigrams."""
+"""Detecting that a debate only repeats itself, by the Jaccard similarity of word bigrams."""
 
 import itertools
 import re
@@ -22,12 +22,13 @@ def _bigrams(text: str) -> set[tuple[str, str]]:
 
 
 def similarity(one: str, other: str) -> float:
+    """Return how alike two texts are, from 0 to 1."""
     ours, theirs = _bigrams(one), _bigrams(other)
     return len(ours & theirs) / len(ours | theirs) if ours or theirs else 1.0
 
 
 def only_repeats(earlier: Sequence[str], latest: Sequence[str], threshold: float) -> bool:
-    """Whether each of the latest turns is like some turn before it."""
+    """Return whether each of the latest turns is more than `threshold` alike to some turn before it."""
     return bool(earlier) and all(
         any(similarity(turn, before) > threshold for before in [*earlier, *latest[:index]])
         for index, turn in enumerate(latest)

@@ -1,23 +1,21 @@
-"""Everything that can be checked before a debate begins, so that a mistake costs nothing."""
+"""Checking a request for a debate and building its spec, before any model is called."""
 
 import itertools
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from roundtable.config.cluster import Needs, cluster_for
+from roundtable.config.cluster import Needs
 from roundtable.config.debate_settings import load_settings
-from roundtable.config.load import load_root_config, prices_named_in, secrets_of
+from roundtable.config.load import load_root_config
 from roundtable.config.root import OWN_FOLDER, Root
 from roundtable.config.root_schema import Member
 from roundtable.config.schema import Mode
-from roundtable.core.secrets import Redactor, command_environment
-from roundtable.executors.ray.cluster_health import require_healthy
+from roundtable.executors.environment import RunEnvironment
 from roundtable.providers.request_factory import RequestFactory, price_warnings, small_model_warnings
 from roundtable.providers.turn import McpServer, Turn
-from roundtable.sandbox import require_sandbox, sandbox_config
 from roundtable.store.tokens import new_token
 from roundtable.workflows.debate import nesting
 from roundtable.workflows.debate.commands import OpenDebate
@@ -36,18 +34,23 @@ MAX_PLAIN_FILES, MAX_PLAIN_BYTES = 5000, 200 * 2**20
 
 
 class DebatePreflight:
-    """Reads the configuration once, for one debate."""
+    """Reads a root's configuration, and checks all that can be checked so that a mistake costs nothing."""
 
     def __init__(self, root: Root, env: Mapping[str, str], say: Callable[[str], None]) -> None:
         self._root, self._env, self._say = root, env, say
         self._config, self._document = load_root_config(root, env)
         overrides = self._config.debate.model_dump(exclude_unset=True)
         self._settings = load_settings(env).model_copy(update=overrides)
-        self._sandbox = sandbox_config(self._config.sandbox, "host", env, root.folder)
-        self._cluster = cluster_for(self._config, self._sandbox.kind, env)
+        self._environment = RunEnvironment(
+            self._config, self._document, env, root.folder, default_sandbox="host"
+        )
         self.roster = roster(self._config, env, root.path)
 
     def plan(self, request: DebateRequest, call_hash: str | None = None) -> tuple[DebateSpec, OpenDebate]:
+        """Return the spec of a new debate or an extension, and the command that opens it in the store.
+
+        `call_hash` identifies the tool call that asked for it, so that a retry joins the same debate.
+        """
         earlier = named_debate(self._root.folder, request.extend) if request.extend else None
         for name in request.agents or ():
             self._member(name)
@@ -62,24 +65,20 @@ class DebatePreflight:
         return spec, opening
 
     def spec(self, run_id: str, agenda: DebateParams) -> DebateSpec:
+        """Return the spec of a debate whose parameters are known, as at a resume."""
         config = self._config
         members = {name: self._member(name) for name in [*agenda.agents, agenda.observer] if name}
-        self._require_a_place(members.values(), agenda)
-        wanting = [name for name, member in members.items() if self._wants_the_repository(member)]
-        source, warnings = self._source() if wanting else (None, [])
-        seating = RequestFactory(
-            config.all_providers,
-            prices_named_in(self._document, config.pricing, self._env),
-            self._env,
-            self._root.path,
-            self._say,
-            sandbox=self._sandbox,
-            cluster=self._cluster,
+        providers = config.providers_of(members.values())
+        self._environment.require_ready(
+            Needs(providers=providers, uses_table_tools=bool(self._gateway(agenda)))
         )
+        readers = [name for name, member in members.items() if self._wants_the_repository(member)]
+        source, warnings = self._source() if readers else (None, [])
+        factory = self._environment.request_factory(self._root.path, self._say)
         seats = {}
         for name, member in members.items():
             with self._document.errors_at("agents", name):
-                seats[name] = self._turns(run_id, agenda, member, seating, can_read=source is not None)
+                seats[name] = self._templates(run_id, agenda, member, factory, can_read=source is not None)
         if config.budget.has_a_cost_cap:
             warnings += price_warnings(seats)
         if agenda.vote and len(agenda.agents) < MIN_ANSWERS:
@@ -92,8 +91,8 @@ class DebatePreflight:
             budget=config.budget,
             seats=seats,
             personas={name: member.prompt for name, member in members.items()},
-            workspaces=self._workspaces(run_id, wanting, source, apart=agenda.blind) if source else {},
-            secrets=secrets_of(config, self._env)
+            workspaces=self._workspaces(run_id, readers, source, apart=agenda.blind) if source else {},
+            secrets=self._environment.secrets
             | {t.mcp.token: "seat token" for ts in seats.values() for t in ts if t.mcp},
             warnings=warnings + small_model_warnings(seats),
         )
@@ -109,51 +108,42 @@ class DebatePreflight:
         reads = any(self._has_tools(member, name) for name in (member.provider, member.fallback))
         return reads or bool(member.context_chars)
 
-    def _turns(
-        self, run_id: str, agenda: DebateParams, member: Member, seating: RequestFactory, can_read: bool
+    def _templates(
+        self, run_id: str, agenda: DebateParams, member: Member, factory: RequestFactory, can_read: bool
     ) -> list[Turn]:
         def mode_on(provider: str) -> Mode:
-            seating.require_usable(provider)
+            factory.require_usable(provider)
             return "read" if can_read and self._has_tools(member, provider) else "answer"
 
         if "timeout_s" not in member.model_fields_set:
             member = member.model_copy(update={"timeout_s": self._settings.defaultTimeoutMs / 1000})
-        turns, gateway = seating.templates(member, mode_on), self._gateway(agenda)
+        turns, gateway = factory.templates(member, mode_on), self._gateway(agenda)
         for turn in turns:
             turn.preview_chars = self._settings.toolOutputPreviewMax
             if turn.provider.has_tools:
                 turn.env[nesting.MARK] = run_id
                 turn.mcp = gateway if turn.mode == "read" else None
         if member.agent:
-            turns[0].named_agent = seating.named_agent(turns[0], member.agent)
+            turns[0].named_agent = factory.named_agent(turns[0], member.agent)
         return turns
 
     def _gateway(self, agenda: DebateParams) -> McpServer | None:
-        """Not for anonymous speakers, whom its tools would name, nor over TLS, which a CLI may not trust."""
+        """Return the MCP server that seats may use, with a new token, or None if they get no tools.
+
+        Anonymous speakers get none, since the tools would name them. Nor is a gateway with TLS used, as a CLI
+        may not trust its certificate.
+        """
         owner = self._root.folder.resident()
         if not owner or agenda.anonymous:
             return None
-        if self._cluster or not self._sandbox.is_host:
+        if self._environment.cluster or not self._environment.sandbox.is_host:
             return McpServer(name="table", socket=self._root.folder.seats_socket, token=new_token())
         if not owner.url or owner.certificate:
             return None
         return McpServer(name="table", url=owner.url, token=new_token())
 
-    def _require_a_place(self, members: Iterable[Member], agenda: DebateParams) -> None:
-        needs = Needs(
-            providers=self._config.providers_of(members), uses_table_tools=bool(self._gateway(agenda))
-        )
-        if self._cluster:
-            with self._document.errors_at("executor"):
-                require_healthy(
-                    self._cluster, needs, self._env, Redactor(secrets_of(self._config, self._env))
-                )
-        elif needs.uses_sandbox:
-            with self._document.errors_at("sandbox", "kind"):
-                require_sandbox(self._sandbox)
-
     def _source(self) -> tuple[Source | None, list[str]]:
-        """What the seats can read, or a warning of why they cannot."""
+        """Return the repository that the seats can read, or None and a warning that says why not."""
         path = self._root.path
         if not shutil.which("git", path=self._env.get("PATH", os.defpath)):
             return None, ["git is not on PATH, so the agents are not shown the repository"]
@@ -165,7 +155,7 @@ class DebatePreflight:
         return source, []
 
     def _workspaces(self, run_id: str, seats: list[str], source: Source, apart: bool) -> dict[str, Workspace]:
-        """Seats that speak in turn share one. Those that speak at once each have their own."""
+        """Give each seat a workspace. They share one, unless they speak at the same time (`apart`)."""
         root, checkout = self._root, source.checkout
         assert checkout
         first = Workspace(
@@ -174,7 +164,7 @@ class DebatePreflight:
             path=root.folder.workspace(run_id, checkout, self._env),
             source=source,
             borrowed=root.own_files(checkout),
-            env=command_environment(self._env, {}, self._config.key_names),
+            env=self._environment.git_env,
         )
         others = (
             first.model_copy(

@@ -1,4 +1,4 @@
-"""What debaters, voters and the observer are asked: an opening, the history, and a task."""
+"""Building the prompts of debaters, voters and the observer: an opening, the history, and a task."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ MIN_SHARE = 1 / 8  # of the window, for the speakers' words: with none, a long t
 
 @dataclass(frozen=True)
 class PromptSpec:
-    """One question, before it is fitted to a provider."""
+    """What a seat is to be asked, before it is fitted to the window of a provider."""
 
     role: str  # names its task's template
     agent: str | None  # None for the built-in observer
@@ -25,28 +25,39 @@ class PromptSpec:
 
 
 class PromptBuilder:
+    """Builds prompts, and keeps each message's rendered form so that it is rendered only once."""
+
     def __init__(self, agenda: DebateParams, personas: dict[str, str]) -> None:
         self._agenda, self._personas = agenda, personas
         self._entries: dict[str, Entry] = {}
 
     def prompt(
-        self, brief: PromptSpec, turn: Turn, files: object, squeeze: float
+        self, prompt_spec: PromptSpec, turn: Turn, files: object, share: float
     ) -> tuple[list[str], Fitted]:
-        """`squeeze` is the share of its size that the history may keep, after a provider has refused it."""
-        values = brief.values | {"agenda": self._agenda, "role": brief.role, "agent": brief.agent}
-        persona = self._personas.get(brief.agent or "", "")
+        """Return the prompt's parts, and how the history was fitted into it.
+
+        `share` is below 1 after a provider has refused the prompt as too long, and shrinks the history.
+        """
+        values = prompt_spec.values | {
+            "agenda": self._agenda,
+            "role": prompt_spec.role,
+            "agent": prompt_spec.agent,
+        }
+        persona = self._personas.get(prompt_spec.agent or "", "")
         opening = PROMPTS.parts("opening.md", persona=persona, mode=turn.mode, files=files, **values)
-        task = PROMPTS.parts(f"{brief.role}.md", **values)
-        entries = [self._entry(remark) for remark in brief.remarks]
+        task = PROMPTS.parts(f"{prompt_spec.role}.md", **values)
+        entries = [self._entry(remark) for remark in prompt_spec.remarks]
         window = turn.provider.window_tokens
         room = (window - min(turn.agent.max_tokens, window // 3)) * BYTES_PER_TOKEN - size(opening + task)
-        users_words = sum(entry.size for entry in entries if entry.essential)
-        room = max(room, users_words + int(window * MIN_SHARE) * BYTES_PER_TOKEN)
-        history = fit(entries, int(min(room, sum(entry.size for entry in entries)) * squeeze))
+        users_bytes = sum(entry.size for entry in entries if entry.essential)
+        room = max(room, users_bytes + int(window * MIN_SHARE) * BYTES_PER_TOKEN)
+        history = fit(entries, int(min(room, sum(entry.size for entry in entries)) * share))
         return [*opening, *history.parts, *task], history
 
     def _entry(self, remark: Message) -> Entry:
-        """Each is fenced, so that no speaker can pass words off as another's or the user's."""
+        """Render a message inside a fence, so that no speaker can pass words off as another's or the
+        user's.
+        """
         if remark.key not in self._entries:
             essential = remark.kind in ("topic", "interjection")
             heading = PROMPTS.text("heading.md", remark=remark, agenda=self._agenda)

@@ -1,4 +1,4 @@
-"""A debate and its transcript, as the store holds them."""
+"""A debate and its messages, as the store holds them."""
 
 import json
 import sqlite3
@@ -23,7 +23,7 @@ MessageKind = Literal[
 
 
 class DebateParams(BaseModel):
-    """What one part of a debate is to do. The first is part 1, and each extension is another."""
+    """What one part of a debate is to do. The first request is part 1, and each extension adds a part."""
 
     part: int
     title: str
@@ -43,13 +43,15 @@ class DebateParams(BaseModel):
         return range(self.first_round, self.last_round + 1)
 
     def alias(self, agent: str) -> str:
-        """What the models call a speaker."""
+        """Return the name by which the models know a speaker."""
         number = self.agents.index(agent)
         return f"Speaker {chr(ord('A') + number)}" if self.anonymous else agent
 
 
 class Message(BaseModel):
-    key: str  # unique in its debate, so that a restarted conductor records nothing twice
+    """One entry of a debate's transcript."""
+
+    key: str  # unique in its debate, so that a restarted runner records nothing twice
     kind: MessageKind
     round: int
     agent: str | None = None
@@ -60,7 +62,7 @@ class Message(BaseModel):
 
     @property
     def heading(self) -> str:
-        """For people, who are always told the speakers' names."""
+        """The title of the message for people, who are always told the real names of the speakers."""
         return {
             "topic": "Topic" if self.round == 1 else "Continuation",
             "turn": f"{self.agent}, round {self.round}",
@@ -73,7 +75,7 @@ class Message(BaseModel):
 
 
 class Conclusion(BaseModel):
-    """A debate's `facts`."""
+    """How a debate ended. It is stored as the run's `facts`."""
 
     summary: str = ""
     problems: list[str] = []
@@ -81,6 +83,8 @@ class Conclusion(BaseModel):
 
 
 class Debate(BaseModel):
+    """A debate as it stands: its run, the parameters of its latest part, and how far it has come."""
+
     run: Run
     agenda: DebateParams
     round: int
@@ -97,7 +101,7 @@ class Debate(BaseModel):
 
     @property
     def is_over(self) -> bool:
-        """Or set aside, because it could not be picked up."""
+        """Whether it has ended, or was set aside because a daemon could not resume it."""
         return self.run.status not in UNFINISHED or bool(self.conclusion.problems)
 
     @property
@@ -106,6 +110,7 @@ class Debate(BaseModel):
 
     @property
     def line(self) -> str:
+        """One line that describes the debate, for listings."""
         agents = "→".join(self.agenda.agents)
         return f"#{self.id} · {agents} (R{self.round}/{self.agenda.last_round}) · {self.state}"
 
@@ -118,13 +123,13 @@ def find_debate(db: sqlite3.Connection, run_id: str) -> Debate | None:
 
 
 def unfinished_debates(db: sqlite3.Connection) -> list[str]:
-    """Their ids, oldest first."""
+    """Return the ids of the debates that are running or interrupted, oldest first."""
     query = "SELECT id FROM runs WHERE status IN (?, ?) AND kind = 'debate' ORDER BY rowid"
     return [row["id"] for row in db.execute(query, UNFINISHED)]
 
 
 def transcript(db: sqlite3.Connection, run_id: str, start: int = 0) -> list[Message]:
-    """From position `start`, counting from 0."""
+    """Return a debate's messages in order, leaving out the first `start`."""
     rows = db.execute(
         """SELECT key, kind, round, agent, body AS text, details FROM remarks JOIN texts ON texts.id = text
            WHERE run_id = ? AND position >= ? ORDER BY position""",

@@ -1,4 +1,4 @@
-"""What a caller asks for, and the agenda that follows from it."""
+"""What a caller asks of a debate, and checking that request."""
 
 import os
 import re
@@ -22,6 +22,8 @@ _FILE_ASKED_FOR = re.compile(
 
 @dataclass(frozen=True)
 class DebateRequest:
+    """The arguments of `roundtable debate`, or of the `roundtable` tool."""
+
     prompt: str
     agents: list[str] | None = None
     rounds: int = 1
@@ -36,14 +38,17 @@ class DebateRequest:
 
 
 def file_asked_for(observer_prompt: str | None, root: Path) -> Path | None:
-    """For "Save a detailed report to report.md". A guess from prose never replaces a file."""
+    """Return the file that an observer prompt such as "Save a report to report.md" names, if any.
+
+    Since this is a guess from prose, it never replaces a file.
+    """
     if not (found := _FILE_ASKED_FOR.search(observer_prompt or "")):
         return None
     return path_for_a_summary(found[1], root)
 
 
 def path_for_a_summary(name: str, root: Path) -> Path:
-    """A model may only add a file, and only to the project."""
+    """Check a file name that a model gave for the summary: it must be a new file inside the project."""
     try:
         path = (root / name).resolve()
         exists = path.exists()
@@ -66,6 +71,10 @@ def require_words(text: str, what: str) -> None:
 
 
 def agenda_for(request: DebateRequest, earlier: Debate | None, settings: DebateSettings) -> DebateParams:
+    """Check a request, and return the parameters of the part that it starts.
+
+    `earlier` is the debate to extend.
+    """
     require_words(request.prompt, "the prompt")
     _check_rounds(request.rounds, settings)
     if earlier:

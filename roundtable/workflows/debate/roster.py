@@ -1,4 +1,4 @@
-"""Who can debate: a root's agents, the CLIs that are installed, and those CLIs' own agents."""
+"""The agents that can debate: those of the root, the installed CLIs, and those CLIs' own agents."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +10,10 @@ from roundtable.providers import cli_for, readiness
 
 
 def roster(config: RootConfig, env: Mapping[str, str], project: Path) -> dict[str, Member]:
-    """A CLI's own agent goes by its name, or where that is taken, by `CLI:NAME`."""
+    """Return every agent that can debate, by name.
+
+    A CLI's own agent goes by its name, or by `CLI:NAME` where that name is taken.
+    """
     providers, found = config.all_providers, config.members
     installed = [cli for cli in known_clis() if not _problem(config, cli, env)]
     for cli in installed:
@@ -27,6 +30,7 @@ def roster(config: RootConfig, env: Mapping[str, str], project: Path) -> dict[st
 def member_named(
     name: str, known: Mapping[str, Member], config: RootConfig, env: Mapping[str, str]
 ) -> Member:
+    """Return the agent with this name. Raises `ConfigError`, listing the available ones, if there is none."""
     cli, _, own_agent = name.partition(":")
     spelled_out = (each for each in known.values() if (each.provider, each.agent) == (cli, own_agent))
     if member := known.get(name) or next(spelled_out, None):
@@ -36,11 +40,13 @@ def member_named(
 
 
 def availability(known: Mapping[str, Member]) -> str:
+    """Return the sentence that lists the available agents in an error message."""
     none = "none. Install an agent CLI, or add `agents` to .roundtable/config.yaml"
     return f"Available agents: {', '.join(known) or none}"
 
 
 def _problem(config: RootConfig, cli: str, env: Mapping[str, str]) -> str | None:
+    """Return why a CLI cannot be used on this machine, or None if it can."""
     if config.executor.kind != "local":
         return None  # it is for the nodes to have, and they are asked before a debate
     try:

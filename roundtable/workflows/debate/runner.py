@@ -1,16 +1,16 @@
-"""One sitting of a debate, from taking it up to its summary, however it ends."""
+"""The runner of a debate: it runs the flow, and then has the observer summarise however that ended."""
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from roundtable.core.errors import Halted, RoundtableError, StoreError
 from roundtable.core.files import write_atomically
 from roundtable.journal.commands import EndRun
-from roundtable.journal.journal import Journal
-from roundtable.store import tokens
+from roundtable.workflows.base.runner import FAILED, RUN_ERRORS, Ending, Runner
 from roundtable.workflows.debate.agent_calls import DebateCalls
-from roundtable.workflows.debate.commands import TakeUpDebate
+from roundtable.workflows.debate.commands import AcquireDebate
 from roundtable.workflows.debate.flow import run_debate
 from roundtable.workflows.debate.prompts import PROMPTS
 from roundtable.workflows.debate.records import Conclusion
@@ -19,81 +19,81 @@ from roundtable.workflows.debate.spec import DebateSpec
 from roundtable.workflows.debate.steps import DebateSteps
 from roundtable.workflows.debate.transcript import Transcript
 
-
-def conduct(spec: DebateSpec, journal: Journal) -> None:
-    """Raises `StoreError` when the ending itself cannot be recorded."""
-    reading, conclusion = RepoSnapshot(spec, journal), Conclusion()
-    try:
-        errors = _sit(spec, journal, reading, conclusion) if _take_up(spec, journal) else None
-    finally:
-        reading.remove()
-    run = journal.run()
-    if errors is None or journal.stopping.is_set() or (run.status, run.epoch) != ("running", journal.epoch):
-        journal.cancel_turns(spec.seats)
-        return  # whoever stopped it has closed the record
-    halted_by = errors[0].cap if errors and isinstance(errors[0], Halted) else None
-    conclusion.problems = list(map(str, errors))
-    ending = EndRun(
-        run_id=spec.run_id,
-        epoch=journal.epoch,
-        status="halted" if halted_by else "failed" if errors else "succeeded",
-        exit_status=Halted.exit_status if halted_by else int(bool(errors)),
-        halted_by=halted_by,
-        facts=conclusion.model_dump(mode="json"),
-    )
-    with _noting([]):  # refused, if a cancel has just come first
-        journal.write(ending)
+PROMPTS.precompile("opening.md", "heading.md", "debater.md", "observer.md", "summary.md")
 
 
-def _take_up(spec: DebateSpec, journal: Journal) -> bool:
-    digests = {
-        seat: tokens.digest(turn.mcp.token) for seat in spec.seats for turn in spec.seats[seat] if turn.mcp
-    }
-    taking = TakeUpDebate(
-        run_id=spec.run_id,
-        part=spec.agenda.part,
-        epoch=journal.epoch,
-        budget=spec.budget,
-        token_digests=digests,
-    )
-    return bool(journal.write(taking))
+class DebateRunner(Runner[DebateSpec]):
+    spec_type = DebateSpec
+
+    def acquire(self) -> bool:
+        spec = self.spec
+        tokens = self.token_digests({seat: "debater" for seat in spec.seats if spec.token_of(seat)})
+        command = AcquireDebate(**self.journal.ids, budget=spec.budget, tokens=tokens, part=spec.agenda.part)
+        return self.journal.write(command)
+
+    def work(self) -> Ending | None:
+        spec, journal = self.spec, self.journal
+        snapshot, conclusion, errors = RepoSnapshot(spec, journal), Conclusion(), list[Exception]()
+        steps = DebateSteps(spec, journal, DebateCalls(spec, journal, snapshot))
+        try:
+            with _collecting(errors):
+                for warning in spec.warnings:
+                    journal.note(warning, "warning")
+                snapshot.take()
+                run_debate(spec.agenda, steps)
+            if steps.transcript.final_answers and not journal.stopping.is_set():
+                with _collecting(errors):
+                    self._summarise(steps, conclusion, was_cut_short=bool(errors))
+        finally:
+            snapshot.remove()
+        if journal.stopping.is_set() or not journal.is_current():
+            journal.cancel_turns(spec.seats)
+            return None  # whoever stopped it has recorded the ending
+        conclusion.problems = list(map(str, errors))
+        return replace(_ending(errors), facts=conclusion.model_dump(mode="json"))
+
+    def release(self, ending: EndRun) -> None:
+        with _collecting([]):  # it is refused if a cancel has just come first
+            super().release(ending)
+
+    def _summarise(self, steps: DebateSteps, conclusion: Conclusion, *, was_cut_short: bool) -> None:
+        agenda, transcript = self.spec.agenda, steps.transcript
+        conclusion.summary = PROMPTS.text(
+            "summary.md",
+            summary=steps.summarise(),
+            agenda=agenda,
+            transcript=transcript,
+            stopped=was_cut_short,
+        ).strip()
+        if path := agenda.summary_path:
+            if not agenda.may_replace_file:
+                _require_free(path, transcript)
+            write_atomically({path: f"{conclusion.summary}\n"})
+            conclusion.saved_to = path
 
 
-def _sit(
-    spec: DebateSpec, journal: Journal, reading: RepoSnapshot, conclusion: Conclusion
-) -> list[Exception]:
-    errors: list[Exception] = []
-    floor = DebateSteps(spec, journal, DebateCalls(spec, journal, reading))
-    with _noting(errors):
-        for warning in spec.warnings:
-            journal.note(warning, "warning")
-        reading.take_snapshot()
-        run_debate(spec.agenda, floor)
-    if floor.minutes.final_answers and not journal.stopping.is_set():
-        with _noting(errors):
-            summary = floor.summarise()
-            facts = {"agenda": spec.agenda, "minutes": floor.minutes, "stopped": bool(errors)}
-            conclusion.summary = PROMPTS.text("summary.md", summary=summary, **facts).strip()
-            if path := spec.agenda.summary_path:
-                if not spec.agenda.may_replace_file:
-                    _require_free(path, floor.minutes)
-                write_atomically({path: f"{conclusion.summary}\n"})
-                conclusion.saved_to = path
-    return errors
+RUNNER = DebateRunner
 
 
-def _require_free(path: Path, minutes: Transcript) -> None:
-    """It was when the debate began. Since then, only an earlier sitting may have written it."""
-    ours = tuple(summary.text.strip().encode() for summary in minutes.of_this_part("summary"))
+def _ending(errors: list[Exception]) -> Ending:
+    if not errors:
+        return Ending()
+    return Ending.caused_by(errors[0]) if isinstance(errors[0], Halted) else FAILED
+
+
+def _require_free(path: Path, transcript: Transcript) -> None:
+    """Refuse to replace a file that has appeared since the debate began, unless this debate wrote it."""
+    ours = tuple(summary.text.strip().encode() for summary in transcript.of_this_part("summary"))
     if path.is_symlink() or (path.exists() and not (path.is_file() and path.read_bytes().startswith(ours))):
         raise RoundtableError(f"the summary was not saved: {path} has appeared since the debate began")
 
 
 @contextlib.contextmanager
-def _noting(errors: list[Exception]) -> Iterator[None]:
+def _collecting(errors: list[Exception]) -> Iterator[None]:
+    """Add an error that would end the run to `errors`, and go on."""
     try:
         yield
     except StoreError:
         raise
-    except (RoundtableError, OSError) as error:
+    except RUN_ERRORS as error:
         errors.append(error)

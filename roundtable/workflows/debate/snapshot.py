@@ -1,23 +1,20 @@
-"""The snapshot of the repository that a debate's seats read. It is there only while the debate runs."""
+"""The snapshot of the repository that a debate's seats read. It exists only while the debate runs."""
 
 import contextlib
 import functools
 import threading
-from collections.abc import Mapping
 
-from roundtable.config.root import Root
 from roundtable.core.errors import GitError
 from roundtable.journal.journal import Journal, StepResult
 from roundtable.providers.turn import Place
 from roundtable.workflows.debate.spec import DebateSpec
-from roundtable.workspace.source import locate
 from roundtable.workspace.start import snapshot_checkout
 from roundtable.workspace.tree import remove_tree
 from roundtable.workspace.view import Snapshot, View
 from roundtable.workspace.workspace import Workspace
 
 
-class _Taken(StepResult):
+class _SnapshotResult(StepResult):
     commit: str
 
     @property
@@ -26,12 +23,15 @@ class _Taken(StepResult):
 
 
 class RepoSnapshot:
+    """A commit of the checkout as it was when the debate began, and the worktrees that show it."""
+
     def __init__(self, spec: DebateSpec, journal: Journal) -> None:
         self._spec, self._journal = spec, journal
         self._commit = ""
         self._lock = threading.Lock()
 
-    def take_snapshot(self) -> None:
+    def take(self) -> None:
+        """Commit the checkout as it is now, or find the commit that an earlier start of this debate made."""
         if not self._spec.workspaces:
             return
         for workspace in self._spec.workspaces.values():
@@ -39,14 +39,18 @@ class RepoSnapshot:
             workspace.initialise()
         part = self._spec.agenda.part
         for inputs in (part, [part, self._journal.epoch]):  # the second, if the first has been cleaned away
-            taken = self._journal.once(
-                "snapshot", inputs, _Taken, lambda: _Taken(commit=snapshot_checkout(self._source))
+            result = self._journal.once(
+                "snapshot",
+                inputs,
+                _SnapshotResult,
+                lambda: _SnapshotResult(commit=snapshot_checkout(self._source)),
             )
-            if self._source.objects.commit_id(taken.commit):
+            if self._source.objects.commit_id(result.commit):
                 break
-        self._commit = taken.commit
+        self._commit = result.commit
 
     def place(self, seat: str) -> Place:
+        """Return the worktree in which a seat with tools reads the snapshot, making it if need be."""
         workspace = self._spec.workspaces[seat]
         with self._lock:
             if not workspace.is_ready:
@@ -55,14 +59,14 @@ class RepoSnapshot:
                 workspace.mark_ready(True)
         return Place(workspace=workspace, commit=self._commit)
 
-    def files(self, topic: str, room: int) -> View:
-        """For a seat without tools."""
+    def files(self, topic: str, max_chars: int) -> View:
+        """Return the files that best match the topic, for the prompt of a seat without tools."""
         with self._lock:
-            return self._view(topic, room)
+            return self._view(topic, max_chars)
 
-    @functools.cache  # noqa: B019 (a conductor's process has one debate)
-    def _view(self, topic: str, room: int) -> View:
-        return Snapshot(self._source, self._commit, topic).view(topic, room)
+    @functools.cache  # noqa: B019 (a runner's process has one debate)
+    def _view(self, topic: str, max_chars: int) -> View:
+        return Snapshot(self._source, self._commit, topic).view(topic, max_chars)
 
     @property
     def _source(self) -> Workspace:
@@ -73,26 +77,8 @@ class RepoSnapshot:
             discard(workspace)
 
 
-def left_behind(root: Root, run_id: str, env: Mapping[str, str]) -> list[Workspace]:
-    """The snapshots of a debate that was killed, the first one last."""
-    notes = sorted((root.folder.path / run_id).glob("snapshot*"), reverse=True)
-    if not notes:
-        return []
-    source = locate(root.path, env)
-    first = root.folder.workspace(run_id, source.checkout, env)
-    return [
-        Workspace(
-            run_id=run_id,
-            run_folder=folder,
-            path=first.with_name(first.name + folder.name.removeprefix("snapshot")),
-            source=source,
-            env=dict(env),
-        )
-        for folder in notes
-    ]
-
-
 def discard(workspace: Workspace) -> None:
+    """Remove one worktree of a snapshot, and its notes in the run's folder."""
     if workspace.run_folder.exists():
         with contextlib.suppress(GitError, OSError):  # `clean` can try again
             workspace.remove()

@@ -1,4 +1,4 @@
-"""A transcript, and what follows from it."""
+"""A debate's messages in order, and what can be worked out from them."""
 
 from collections.abc import Iterable
 
@@ -9,10 +9,13 @@ SKIPPED = "-skipped"  # ends the key of a remark that stands in place of a turn
 
 
 def turn_key(agent: str, round: int) -> str:
+    """Return the name of an agent's turn, which is both its step and its message's key."""
     return f"round-{round}-{agent}"
 
 
 class Transcript:
+    """The messages of a debate, across all its parts (the first request and each extension)."""
+
     def __init__(self, agenda: DebateParams, remarks: Iterable[Message] = ()) -> None:
         self._agenda = agenda
         self.remarks: list[Message] = []
@@ -28,13 +31,18 @@ class Transcript:
         return key in self._keys
 
     def of(self, kind: MessageKind, round: int | None = None) -> list[Message]:
+        """Return the messages of one kind, in one round or in all."""
         return [each for each in self.remarks if each.kind == kind and round in (None, each.round)]
 
     def of_this_part(self, kind: MessageKind) -> list[Message]:
+        """Return the messages of one kind since the latest extension began."""
         return [each for each in self.of(kind) if each.round >= self._agenda.first_round]
 
     def has_had_its_turn(self, agent: str, round: int) -> bool:
-        """A seat that failed is asked again at a resume, unless the debate went on without it."""
+        """Return whether an agent needs no turn in this round.
+
+        One that was skipped is asked again at a resume, unless the debate went on without it.
+        """
         key = turn_key(agent, round)
         if self.has(key) or not self.has(key + SKIPPED):
             return self.has(key)
@@ -44,12 +52,15 @@ class Transcript:
         )
 
     def is_made_good(self, skip: Message) -> bool:
-        """Whether the turn was taken after all, at a resume."""
+        """Return whether a skipped turn was taken after all, at a resume."""
         return skip.key.endswith(SKIPPED) and self.has(skip.key.removesuffix(SKIPPED))
 
     def history(self) -> list[Message]:
-        """What models are shown. Ballots reach only the observer, as a tally. A part's last summary is
-        history once the debate is extended."""
+        """Return the messages that models are shown.
+
+        Ballots are left out: only the observer sees them, as a tally. A summary is shown once the debate has
+        been extended after it.
+        """
         last_summaries, latest = set(), None
         for remark in self.remarks:
             if remark.kind == "summary":

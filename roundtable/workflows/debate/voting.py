@@ -1,4 +1,4 @@
-"""Ballots, and their tally."""
+"""The vote at the end of a debate: reading the agents' ballots, and counting them."""
 
 import re
 from collections.abc import Sequence
@@ -25,13 +25,17 @@ class Ballot(BaseModel):
 
 
 def shown_to(voter: str, candidates: Sequence[str]) -> list[str]:
-    """The others, from the voter's neighbour on. Each has each place once, so a bias for one cancels."""
+    """Return the candidates that a voter ranks, in the order in which they are shown.
+
+    The list starts after the voter, so every candidate appears once in every place and a bias for one place
+    cancels out.
+    """
     at = candidates.index(voter)
     return [*candidates[at + 1 :], *candidates[:at]]
 
 
 def ballot_schema(answers: int, *, tight: bool) -> dict[str, Any]:
-    """`tight` is for llama.cpp, which can enforce more than the vendors' strict modes."""
+    """Return the JSON Schema of a ballot. `tight` adds limits that only llama.cpp can enforce."""
     schema = strict_schema(Ballot)
     if tight:
         numbers = {"enum": list(range(1, answers + 1))}
@@ -41,6 +45,7 @@ def ballot_schema(answers: int, *, tight: bool) -> dict[str, Any]:
 
 
 def read_ballot(text: str, answers: int) -> Ballot:
+    """Read a ballot from JSON or, failing that, from a ranking in prose. Raises `InvalidReply`."""
     try:
         ballot = parse_reply(text, Ballot)
     except InvalidReply:
@@ -56,13 +61,18 @@ def read_ballot(text: str, answers: int) -> Ballot:
 
 
 def _is_meant(line: re.Match[str]) -> bool:
-    """One bare number amid other text is a heading or a list's mark."""
+    """Return whether a line of numbers is a ranking.
+
+    A lone number amid other text is a heading or a list mark.
+    """
     is_alone = line[0] == line.string
     return is_alone or "rank" in line[0].lower() or len(re.findall(r"\d+", line[1])) > 1
 
 
 @dataclass(frozen=True)
 class Standing:
+    """How one agent was ranked by the others."""
+
     agent: str
     mean_rank: Fraction  # a mean, because a voter who fails leaves the others with one ballot fewer
     firsts: int
@@ -71,6 +81,8 @@ class Standing:
 
 @dataclass(frozen=True)
 class Tally:
+    """The result of a vote."""
+
     standings: list[Standing]  # best first
     ballots: list[Message]
 
@@ -80,7 +92,7 @@ class Tally:
 
     @property
     def dissent(self) -> list[Message]:
-        """Ballots that could have put the winner first and did not. In a tie, all."""
+        """The ballots that could have put the winner first and did not. In a tie, all of them."""
         if len(self.leaders) > 1:
             return self.ballots
         return [ballot for ballot in self.ballots if self.leaders[0] not in (ballot.agent, ballot.ranking[0])]
@@ -100,7 +112,7 @@ def tally(candidates: Sequence[str], ballots: Sequence[Message]) -> Tally:
 
 
 def _rank(candidate: str, ballot: Message, shown: int) -> Fraction:
-    """Those that a ballot leaves out share its last places."""
+    """Return a candidate's place on a ballot. Those that the ballot leaves out share its last places."""
     if candidate in ballot.ranking:
         return Fraction(ballot.ranking.index(candidate) + 1)
     return Fraction(len(ballot.ranking) + 1 + shown, 2)

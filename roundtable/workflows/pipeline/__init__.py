@@ -1,1 +1,1 @@
-"""`roundtable run FILE`: propose, critique, revise, implement, test, validate. Start reading at `flow`."""
+"""`roundtable run FILE`: propose, critique, revise, implement, test and validate. Start reading at `flow`."""

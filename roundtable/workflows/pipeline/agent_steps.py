@@ -1,13 +1,14 @@
 """The pipeline's steps that call a model: what each role is asked, and what is made of its reply."""
 
-import functools
 from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from roundtable.agents.answers import Answer, Question, ask
+from roundtable.agents.client import AgentClient
 from roundtable.agents.grammar import tightened
+from roundtable.agents.question import Answer, Prompt, Question
 from roundtable.agents.replies import Implementation
 from roundtable.agents.structured import parse_reply, strict_schema
 from roundtable.checks.gate import TestVerdict
@@ -18,6 +19,7 @@ from roundtable.journal.journal import Journal, keyed_step
 from roundtable.providers.turn import Place, Turn
 from roundtable.workflows.pipeline.build_steps import BuildSteps, Work
 from roundtable.workflows.pipeline.facts import ExperimentResult, Facts
+from roundtable.workflows.pipeline.prompt_settings import settings_for, settings_in_old_prompt
 from roundtable.workflows.pipeline.prompts import PROMPTS
 from roundtable.workflows.pipeline.replies import Critique, Plan, Summary, Validation, require_coverage
 from roundtable.workflows.pipeline.spec import PipelineSpec
@@ -28,80 +30,85 @@ from roundtable.workspace.view import Snapshot, View
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
+# Stored steps are named after these fields of the test result. A longer list would rename them at a resume.
+_TEST_FIELDS = ("problem", "counts", "output", "failing", "vanished", "newly_skipped", "flaky")
+
 
 class AgentSteps:
-    def __init__(self, spec: PipelineSpec, journal: Journal, bench: BuildSteps, facts: Facts) -> None:
-        self._spec, self._journal, self._bench, self._facts = spec, journal, bench, facts
+    """Asks each role of the pipeline, and adds what it says to the run's facts."""
+
+    def __init__(self, spec: PipelineSpec, journal: Journal, build: BuildSteps, facts: Facts) -> None:
+        self._spec, self._journal, self._build, self._facts = spec, journal, build, facts
         self._project, self._permission = spec.config.project, spec.config.engineer_permission
+        self._client = AgentClient(journal)
         self._task = "\n".join([self._project.objective, *self._project.requirements])
-        self._snapshot = functools.lru_cache(2)(lambda commit: Snapshot(spec.workspace, commit, self._task))
+        self._snapshot = lru_cache(2)(lambda commit: Snapshot(spec.workspace, commit, self._task))
 
     def propose(self) -> Plan:
-        return self._plan("proposer", "propose", "propose.md")
+        return self._ask_for_plan("proposer", "propose", "propose.md")
 
     def critique(self, plan: Plan, round: int) -> Critique:
-        critique = self._reply(Critique, "critic", f"critique-{round}", "critique.md", plan=plan)
+        critique = self._ask_for(Critique, "critic", f"critique-{round}", "critique.md", plan=plan)
         self._facts.critiques.append(critique)
         self._facts.plan_accepted = critique.verdict == "accept"
         self._journal.note(f"round {round}: {critique.verdict}, {plural(len(critique.issues), 'issue')}")
         return critique
 
     def revise(self, plan: Plan, critique: Critique, round: int) -> Plan:
-        return self._plan("reviser", f"revise-{round}", "revise.md", plan=plan, critique=critique)
+        return self._ask_for_plan("reviser", f"revise-{round}", "revise.md", plan=plan, critique=critique)
 
     def implement(self, plan: Plan) -> Work:
-        return self._work("implement", plan=plan, tests=None)
+        return self._ask_for_work("implement", plan=plan, tests=None)
 
     def fix(self, plan: Plan, tests: TestVerdict, round: int) -> Work:
-        return self._work(f"fix-{round}", plan=plan, tests=tests)
+        return self._ask_for_work(f"fix-{round}", plan=plan, tests=tests)
 
     def interpret(self, results: list[ExperimentResult]) -> str:
+        """Return what the interpreter concludes from the experiments, or "" if there is no such seat."""
         if self._spec.config.seat_for("interpreter"):
-            step = self._of_this_change("interpret")
-            self._facts.reading = self._reply(
-                Summary, "interpreter", step, "interpret.md", results=results
-            ).summary
+            step = self._step_for_this_change("interpret")
+            reply = self._ask_for(Summary, "interpreter", step, "interpret.md", results=results)
+            self._facts.reading = reply.summary
         return self._facts.reading
 
-    def review_reading(self, results: list[ExperimentResult], reading: str) -> None:
+    def review_interpretation(self, results: list[ExperimentResult], reading: str) -> None:
         if reading:
-            self._facts.reading_critique = self._reply(
-                Critique,
-                "experiment_critic",
-                self._of_this_change("review"),
-                "review_reading.md",
-                results=results,
-                reading=reading,
-            )
+            step, values = self._step_for_this_change("review"), {"results": results, "reading": reading}
+            critique = self._ask_for(Critique, "experiment_critic", step, "review_reading.md", **values)
+            self._facts.reading_critique = critique
 
     def validate(self, plan: Plan, tests: TestVerdict) -> None:
+        """Have the validator judge each requirement by the change and its test results."""
+
         def accept(answer: Answer) -> Validation:
             validation = parse_reply(answer.text, Validation)
             require_coverage(validation.checks, self._project.requirements, "checks")
             return validation
 
-        diff = branch.diff(self._spec.workspace.objects, self._bench.base, self._bench.deliverable)
+        diff = branch.diff(self._spec.workspace.objects, self._build.base, self._build.deliverable)
         values = {"plan": plan, "tests": tests, "diff": diff, "results": self._facts.experiments}
-        step = self._of_this_change("validate")
+        step = self._step_for_this_change("validate")
         self._facts.checks = self._ask(Validation, "validator", step, "validate.md", accept, values).checks
         if not self._facts.checks:
-            self._bench.warn(
+            self._build.warn(
                 "there are no requirements and the validator checked nothing: only the tests speak"
             )
 
     def summarise(self, halted_by: str | None) -> None:
-        """The closing call. Other facts make another step, so a resumed run gets a summary of its own."""
+        """Ask for the closing summary. A resumed run that has found out more gets a new one."""
         findings = PROMPTS.text("findings.md", facts=self._facts, halted_by=halted_by)
-        step = keyed_step("summarise", findings)
-        self._facts.summary = self._reply(
-            Summary, "synthesizer", step, "summarise.md", findings=findings
-        ).summary
+        step = keyed_step("summarise", findings)  # as format 1 of the store named it
+        if not self._journal.attempts(step):
+            step = keyed_step("summarise", self._facts.findings(halted_by))
+        reply = self._ask_for(Summary, "synthesizer", step, "summarise.md", findings=findings)
+        self._facts.summary = reply.summary
 
-    def _of_this_change(self, step: str) -> str:
-        """A resume can bring a new change or a new test result, which is judged afresh."""
-        return keyed_step(step, self._bench.latest, self._facts.tests)
+    def _step_for_this_change(self, step: str) -> str:
+        """Name a step after the change and its test result, so that a resume with new ones asks again."""
+        result = " ".join(f"{name}={getattr(self._facts.tests, name)!r}" for name in _TEST_FIELDS)
+        return keyed_step(step, self._build.latest, result)
 
-    def _plan(self, role: Role, step: str, template: str, **values: Any) -> Plan:
+    def _ask_for_plan(self, role: Role, step: str, template: str, **values: Any) -> Plan:
         def accept(answer: Answer) -> Plan:
             plan = parse_reply(answer.text, Plan)
             require_coverage(plan.acceptance_criteria, self._project.requirements, "acceptance_criteria")
@@ -111,27 +118,24 @@ class AgentSteps:
         self._journal.note(f"plan: {one_line(plan.summary, 100)}")
         return plan
 
-    def _work(self, step: str, **values: Any) -> Work:
+    def _ask_for_work(self, step: str, **values: Any) -> Work:
+        workspace, latest = self._spec.workspace, self._build.latest
+
         def accept(answer: Answer) -> Work:
-            work = (
-                Work(answer.outcome.commit, answer.text)
-                if answer.outcome.commit
-                else self._drafted(answer, values)
-            )
-            require_within(self._spec.workspace, self._bench.latest, work.commit, self._permission.paths)
+            if answer.outcome.commit:  # the seat edited the files itself
+                work = Work(answer.outcome.commit, answer.text)
+            else:
+                reply = parse_reply(answer.text, Implementation)
+                excerpted = self._view(values, answer.turn.context_chars).excerpted
+                work = Work(reply.commit(workspace, latest, excerpted, self._journal.redact), reply.summary)
+            require_within(workspace, latest, work.commit, self._permission.paths)
             return work
 
         if self._permission.workspace != "write":
             raise RoundtableError("the engineer may not write: set permissions.engineer.workspace to `write`")
         return self._ask(Implementation, "engineer", step, "implement.md", accept, values)
 
-    def _drafted(self, answer: Answer, values: dict[str, Any]) -> Work:
-        reply = parse_reply(answer.text, Implementation)
-        excerpted = self._view(values, answer.turn.context_chars).excerpted
-        commit = reply.committed(self._spec.workspace, self._bench.latest, excerpted, self._journal.redact)
-        return Work(commit, reply.summary)
-
-    def _reply(self, shape: type[M], role: Role, step: str, template: str, **values: Any) -> M:
+    def _ask_for(self, shape: type[M], role: Role, step: str, template: str, **values: Any) -> M:
         return self._ask(shape, role, step, template, lambda answer: parse_reply(answer.text, shape), values)
 
     def _ask(
@@ -143,53 +147,54 @@ class AgentSteps:
         accept: Callable[[Answer], T],
         values: dict[str, Any],
     ) -> T:
-        self._bench.mend_workspace()
+        self._build.ensure_workspace()
         if not (seat := self._spec.config.seat_for(role)):
             raise RoundtableError(f"the run needs a seat for the {role}: add one under `agents`, and resume")
-        turns = [self._turn(blank, shape, template, values) for blank in self._spec.seats[seat]]
+        question = Question(
+            step,
+            seat,
+            self._spec.seats[seat],
+            partial(self._prompt, shape, template, values),
+            may_pass_caps=role == "synthesizer",
+            settings_in_old_prompt=partial(settings_in_old_prompt, role),
+        )
         try:
-            return ask(self._journal, Question(step, seat, turns, closing=role == "synthesizer"), accept)
+            return self._client.ask(question, accept)
         finally:
             for attempt in self._journal.attempts(step):
-                self._bench.warn(*attempt.result.get("warnings", ()))
+                self._build.warn(*attempt.result.get("warnings", ()))
 
-    def _view(self, values: dict[str, Any], room: int) -> View:
-        baseline = self._bench.baseline
-        clues = [values.get("plan"), values.get("tests") or (baseline and baseline.failure_output)]
-        query = "\n".join([self._task, *(_clue(clue) for clue in clues if clue)])
-        return self._snapshot(self._bench.latest).view(query, room, first=self._permission.paths)
-
-    def _turn(self, blank: Turn, shape: type[BaseModel], template: str, values: dict[str, Any]) -> Turn:
-        spec, bench = self._spec, self._bench
-        prompt = PROMPTS.parts(
+    def _prompt(self, shape: type[BaseModel], template: str, values: dict[str, Any], turn: Turn) -> Prompt:
+        spec, build, writable = self._spec, self._build, self._permission.paths
+        parts = PROMPTS.parts(
             template,
             project=self._project,
-            documents=spec.documents,
-            instructions=self._snapshot(bench.prepared).instructions,
-            view=functools.partial(self._view, values),
-            baseline=bench.baseline,
-            writable=self._permission.paths,
-            mode=blank.mode,
-            room=blank.context_chars,
+            documents=spec.context_files,
+            instructions=self._snapshot(build.prepared).instructions,
+            view=partial(self._view, values),
+            baseline=build.baseline,
+            writable=writable,
+            mode=turn.mode,
+            room=turn.context_chars,
             **values,
         )
         schema = strict_schema(shape)
-        if blank.provider.is_embedded:
-            excerpted = self._view(values, blank.context_chars).excerpted
-            schema = tightened(schema, len(self._project.requirements), self._permission.paths, excerpted)
-        live = spec.workspace.source.folder if self._project.read_in_place else None
-        place = Place(workspace=spec.workspace, commit=bench.latest, live_checkout=live)
-        return blank.model_copy(
-            update={
-                "prompt": self._journal.redact.everywhere(prompt),
-                "reply_schema": None if blank.mode == "agent" else schema,
-                "place": None if blank.mode == "answer" else place,
-            }
+        if turn.provider.is_embedded:
+            excerpted = self._view(values, turn.context_chars).excerpted
+            schema = tightened(schema, len(self._project.requirements), writable, excerpted)
+        checkout = spec.workspace.source.folder if self._project.read_in_place else None
+        place = Place(workspace=spec.workspace, commit=build.latest, live_checkout=checkout)
+        shows_tests = bool(values.get("tests") or values.get("results"))
+        return Prompt(parts, schema, place, settings=settings_for(spec, turn, shows_tests=shows_tests))
+
+    def _view(self, values: dict[str, Any], max_chars: int) -> View:
+        """Return the files that a seat without tools is shown, chosen by the task, the plan and the tests."""
+        plan, tests, baseline = values.get("plan"), values.get("tests"), self._build.baseline
+        clues = [self._task, *([plan.summary, *plan.steps] if plan else [])]
+        if tests:
+            clues.append(tests.output)
+        elif baseline and baseline.failure_output:
+            clues.append(baseline.failure_output)
+        return self._snapshot(self._build.latest).view(
+            "\n".join(clues), max_chars, first=self._permission.paths
         )
-
-
-def _clue(source: Plan | TestVerdict | str) -> str:
-    """Text that hints at which files matter."""
-    if isinstance(source, Plan):
-        return "\n".join([source.summary, *source.steps])
-    return source if isinstance(source, str) else source.output

@@ -1,21 +1,16 @@
-"""The commit that the user gets, and the branch that holds it."""
+"""Making the commit that the user gets, and the branch that holds it."""
 
-from roundtable.checks.shell import Shell
-from roundtable.checks.signing import commit_as_the_user
 from roundtable.core.text import clip, listing, one_line
 from roundtable.journal.journal import Journal
-from roundtable.workflows.pipeline.preparation import Commit
+from roundtable.workflows.pipeline.results import Change
 from roundtable.workflows.pipeline.spec import PipelineSpec
 from roundtable.workspace import branch
 
 STEP = "commit"
 
 
-class Change(Commit):
-    work: str  # the same change, on top of what set-up changed
-
-
 def commit_change(spec: PipelineSpec, base: str, prepared: str, work: str, summary: str) -> Change:
+    """Make one commit on `base` out of what `work` changed since `prepared`, the commit after set-up."""
     git, keep = spec.workspace.objects, spec.workspace.keep
     subject = one_line(spec.config.project.objective, 72)
     message = spec.redact(f"{subject}\n\n{clip(summary, 4000)}\n\nRoundtable-Run: {spec.run_id}\n")
@@ -28,13 +23,11 @@ def commit_change(spec: PipelineSpec, base: str, prepared: str, work: str, summa
     )
 
 
-def sign_off(spec: PipelineSpec, shell: Shell, base: str, plain: str) -> Commit:
-    commit, warnings = commit_as_the_user(spec.config.project, shell, base, plain)
-    return Commit(id=spec.workspace.keep(commit), warnings=warnings)
-
-
 def publish(spec: PipelineSpec, journal: Journal, base: str) -> str | None:
-    """By the journal, so that a replay which was cut short never moves the branch back."""
+    """Point the run's branch at its latest commit, and return the branch's name, or None if nothing changed.
+
+    The commit is taken from the journal, so a replay that was cut short never moves the branch back.
+    """
     made = [attempt.result["id"] for attempt in journal.attempts(STEP) if attempt.result]
     if not made or made[-1] == base:
         return None

@@ -1,4 +1,6 @@
-"""What is known of a run. The flow fills it in, the store keeps it, and the report tells it."""
+"""What a pipeline run has found out. The steps fill it in, the store keeps it, and the report shows it."""
+
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -11,11 +13,18 @@ from roundtable.workspace.workspace import Workspace
 
 
 class ExperimentResult(CommandResult):
+    """What one of the project's `experiments` printed, and how it ended."""
+
     name: str
     command: str
 
 
 class Facts(BaseModel):
+    """The `facts` of a pipeline's row in the store.
+
+    The names of its fields are part of the store's format.
+    """
+
     project: str
     objective: str
     requirements: list[str]
@@ -30,16 +39,34 @@ class Facts(BaseModel):
     files: list[ChangedFile] = []
     tests: TestVerdict | None = None
     experiments: list[ExperimentResult] = []
-    reading: str = ""
+    reading: str = ""  # the interpreter's conclusions from the experiments
     reading_critique: Critique | None = None
     checks: list[Check] = []
     summary: str = ""
     branch: str | None = None
-    recovered: list[str] = []
+    recovered: list[str] = []  # refs that hold unfinished edits
     warnings: list[str] = []
     problems: list[str] = []  # why it did not succeed
 
+    def findings(self, halted_by: str | None) -> list[Any]:
+        """Return the data that a summary is written from. It names the summary's step."""
+        told = {
+            "plan",
+            "plan_accepted",
+            "critiques",
+            "files",
+            "tests",
+            "reading",
+            "reading_critique",
+            "checks",
+        }
+        data = self.model_dump(include=told, exclude={"tests": {"output"}}, exclude_defaults=True)
+        return [data, halted_by or self.problems]  # a halt's own message holds totals that keep changing
+
     def shortfalls(self) -> list[str]:
+        """Return what keeps a run that reached its end from succeeding: failed tests and unmet
+        requirements.
+        """
         found = [self.tests.problem] if self.tests and self.tests.problem else []
         if unmet := sorted({check.requirement for check in self.checks if not check.met}):
             what = f"requirement {listing(map(str, unmet))}" if self.requirements else "the objective"

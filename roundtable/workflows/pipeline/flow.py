@@ -1,4 +1,7 @@
-"""The pipeline. It runs from the top at every start, resume and restart; finished steps cost nothing."""
+"""The order of a pipeline's steps.
+
+It runs from the top at every start and resume; finished steps are free.
+"""
 
 from collections.abc import Iterator
 from itertools import count, takewhile
@@ -9,40 +12,44 @@ from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps
 
 
-def run_pipeline(config: ProjectFile, journal: Journal, bench: BuildSteps, panel: AgentSteps) -> None:
-    bench.prepare()
+def run_pipeline(config: ProjectFile, journal: Journal, build: BuildSteps, agents: AgentSteps) -> None:
+    build.prepare()
 
-    plan = panel.propose()
+    plan = agents.propose()
     if config.autonomy == 0:
-        panel.critique(plan, 1)
+        agents.critique(plan, 1)
         return
     for round in _rounds(journal, "critique", config.budget.max_rounds, settled_by="implement"):
-        critique = panel.critique(plan, round)
+        critique = agents.critique(plan, round)
         if critique.verdict == "accept":
             break
-        plan = panel.revise(plan, critique, round)
+        plan = agents.revise(plan, critique, round)
     if not config.writes_code:
         return
 
-    bench.take(panel.implement(plan))
-    tests = bench.test()
+    build.commit(agents.implement(plan))
+    tests = build.test()
     for round in _rounds(journal, "fix", config.budget.max_fix_rounds):
         if tests.passed:
             break
-        bench.take(panel.fix(plan, tests, round))
-        tests = bench.test()
-    bench.sign_off()
+        build.commit(agents.fix(plan, tests, round))
+        tests = build.test()
+    build.sign_commit()
 
-    if results := bench.run_experiments():
-        panel.review_reading(results, panel.interpret(results))
-    panel.validate(plan, tests)
+    if results := build.run_experiments():
+        agents.review_interpretation(results, agents.interpret(results))
+    agents.validate(plan, tests)
 
 
 def _rounds(journal: Journal, step: str, limit: int, settled_by: str | None = None) -> Iterator[int]:
-    """A limit that is changed at a resume neither undoes a round nor reopens what a later step built on."""
+    """Count the rounds of a step, from 1 to `limit`.
 
-    def is_held(round: int) -> bool:
+    The user may change the limit at a resume. A round that has begun is still counted, and no round is
+    added once the later step `settled_by` has built on the result.
+    """
+
+    def takes_place(round: int) -> bool:
         settled = settled_by and journal.attempts(settled_by)
         return bool(journal.attempts(f"{step}-{round}")) or (round <= limit and not settled)
 
-    return takewhile(is_held, count(1))
+    return takewhile(takes_place, count(1))

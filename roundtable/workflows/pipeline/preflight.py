@@ -1,4 +1,4 @@
-"""Everything that can be checked before a run begins, so that a mistake costs nothing."""
+"""Checking a project file and building the pipeline's spec, before any model is called."""
 
 import os
 import shutil
@@ -7,22 +7,20 @@ from functools import partial
 from pathlib import Path
 
 from roundtable.checks.imports import bypasses_import_guard
-from roundtable.config.cluster import Cluster, Needs, cluster_for
+from roundtable.config.cluster import Needs
 from roundtable.config.document import Document
-from roundtable.config.load import load_project, prices_named_in
+from roundtable.config.load import load_project
 from roundtable.config.schema import Agent, Mode, Role
 from roundtable.core.errors import ConfigError
-from roundtable.core.secrets import Redactor, command_environment, find_secrets
 from roundtable.core.text import read_text
-from roundtable.executors.ray.cluster_health import require_healthy
+from roundtable.executors.environment import RunEnvironment
 from roundtable.providers import cli_for, readiness
-from roundtable.providers.request_factory import RequestFactory, price_warnings, small_model_warnings
+from roundtable.providers.request_factory import price_warnings, small_model_warnings
 from roundtable.providers.turn import Turn
-from roundtable.sandbox import require_sandbox, sandbox_config
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workflows.pipeline.spec import ContextFile, PipelineSpec
 from roundtable.workspace.branch import PREFIX
-from roundtable.workspace.copies import files_to_copy, secrets_among
+from roundtable.workspace.copies import files_to_copy
 from roundtable.workspace.git import Git
 from roundtable.workspace.source import Source, locate
 from roundtable.workspace.workspace import Workspace
@@ -32,6 +30,8 @@ MAX_DOCUMENT_BYTES = 16 * 2**20
 
 
 class PipelinePreflight:
+    """Reads a project file. `spec` then checks all that can be checked, so that a mistake costs nothing."""
+
     def __init__(
         self, path: Path, env: Mapping[str, str], say: Callable[[str], None], *, fetch_models: bool = True
     ) -> None:
@@ -40,50 +40,48 @@ class PipelinePreflight:
         self._about = self._document.errors_at
         self.config = load_project(self._document, env)
         self.folder = ProjectFolder(self.config.runs_dir / self.config.project.name)
-        self.sandbox = sandbox_config(self.config.sandbox, "host", env, self.folder)
-        self.cluster = self._cluster([])
+        self.environment = RunEnvironment(
+            self.config, self._document, env, self.folder, default_sandbox="host"
+        )
         self._warnings: list[str] = []
-
-    def _cluster(self, copies: list[str]) -> Cluster | None:
-        config = self.config
-        return cluster_for(config, self.sandbox.kind, self._env, copies)
 
     @property
     def needs(self) -> Needs:
+        """What the run asks of the machines that do its jobs."""
         config = self.config
         sets_up = bool(config.project.setup_command) and not config.project.read_in_place
         providers = {name: config.providers[name] for name in config.used_providers}
         return Needs(providers=providers, runs_commands=config.writes_code or sets_up)
 
     def spec(self, run_id: str) -> PipelineSpec:
-        project, env = self.config.project, self._env
+        """Return the spec of a new or resumed run. Raises `ConfigError` with the key that is wrong."""
+        environment = self.environment
         self._require_programs()
         source = self._source()
-        copies = self._copies(source)
-        secrets, self.cluster = secrets_among(source, copies) | self.secrets, self._cluster(copies)
-        self._require_a_place(Redactor(secrets))
+        environment.add_copies(source, self._copies(source))
+        environment.require_ready(self.needs)
+        self._require_providers()
         workspace = Workspace(
             run_id=run_id,
             run_folder=self.folder.path / run_id,
-            path=self.folder.workspace(run_id, source.checkout, env),
+            path=self.folder.workspace(run_id, source.checkout, self._env),
             source=source,
-            borrowed=copies + self._own_files(source),
-            env=command_environment(env, {}, self.config.key_names),
+            borrowed=environment.copies + self._own_files(source),
+            env=environment.git_env,
         )
-        documents, seats = self._documents(), self._seats()
+        context_files, seats = self._context_files(), self._seats()
         self._warn_of_gaps(seats)
         return PipelineSpec(
-            config=self.config,
-            folder_path=self.folder.path,
-            seats=seats,
-            documents=documents,
-            workspace=workspace,
-            copies=copies,
-            command_env=command_environment(env, project.env, self.config.key_names),
-            sandbox=self.sandbox,
-            cluster=self.cluster,
-            secrets=secrets,
+            run_id=run_id,
+            folder=self.folder,
+            budget=self.config.budget,
+            secrets=environment.secrets,
             warnings=list(dict.fromkeys(self._warnings)),
+            config=self.config,
+            seats=seats,
+            context_files=context_files,
+            workspace=workspace,
+            test_setup=environment.test_setup,
         )
 
     def _require_programs(self) -> None:
@@ -91,7 +89,7 @@ class PipelinePreflight:
         if not shutil.which("git", path=path):
             raise ConfigError("git is not on PATH; install it")
         with self._about("project", "python"):
-            is_here = self.sandbox.kind != "container" and not self.cluster
+            is_here = self.environment.sandbox.kind != "container" and not self.environment.cluster
             if python and is_here and not shutil.which(python, path=path):
                 raise ConfigError(
                     f"there is no interpreter at {python}; paths are relative to the project file"
@@ -103,17 +101,12 @@ class PipelinePreflight:
                     "workspace's; remove that"
                 )
 
-    def _require_a_place(self, redact: Redactor) -> None:
-        if self.cluster:
-            with self._about("executor"):
-                require_healthy(self.cluster, self.needs, self._env, redact)
+    def _require_providers(self) -> None:
+        if self.environment.cluster:  # its nodes have been checked, and this machine needs no provider
             return
-        if self.needs.uses_sandbox:
-            with self._about("sandbox", "kind"):
-                require_sandbox(self.sandbox)
         for name in self.config.used_providers:
             with self._about("providers", name):
-                readiness.require_usable(self.config.providers[name], self._env, self.sandbox)
+                readiness.require_usable(self.config.providers[name], self._env, self.environment.sandbox)
 
     def _source(self) -> Source:
         project = self.config.project
@@ -148,14 +141,14 @@ class PipelinePreflight:
         return copies
 
     def _own_files(self, source: Source) -> list[str]:
-        """The test report and the project file are no part of the work."""
+        """Return the paths of the test report and the project file, which never enter the run's commit."""
         report, file = self.config.project.test_report, self._document.path.resolve()
         paths = [source.subfolder + str(Path(report))] if report else []
         if source.checkout and file.is_relative_to(source.checkout):
             paths.append(str(file.relative_to(source.checkout)))
         return paths
 
-    def _documents(self) -> list[ContextFile]:
+    def _context_files(self) -> list[ContextFile]:
         documents = []
         for index, path in enumerate(self.config.project.context_files):
             with self._about("project", "context_files", index):
@@ -168,22 +161,13 @@ class PipelinePreflight:
             documents.append(ContextFile(name=path.name, text=text))
         return documents
 
-    def _seats(self) -> dict[Role, list[Turn]]:
+    def _seats(self) -> dict[str, list[Turn]]:
         folder = self._document.path.absolute().parent
-        seating = RequestFactory(
-            self.config.providers,
-            prices_named_in(self._document, self.config.pricing, self._env),
-            self._env,
-            folder,
-            self._say,
-            self._fetch_models,
-            self.sandbox,
-            self.cluster,
-        )
-        seats = {}
+        factory = self.environment.request_factory(folder, self._say, fetch_models=self._fetch_models)
+        seats: dict[str, list[Turn]] = {}
         for role, agent in self.config.agents.items():
             with self._about("agents", role):
-                seats[role] = seating.templates(agent, partial(self._mode, role, agent))
+                seats[role] = factory.templates(agent, partial(self._mode, role, agent))
         return seats
 
     def _mode(self, role: Role, agent: Agent, provider_name: str) -> Mode:
@@ -206,10 +190,9 @@ class PipelinePreflight:
                 return "answer"
         return agent.mode
 
-    def _warn_of_gaps(self, seats: Mapping[Role, list[Turn]]) -> None:
+    def _warn_of_gaps(self, seats: Mapping[str, list[Turn]]) -> None:
         config = self.config
-        by_name = {str(role): turns for role, turns in seats.items()}
-        self._warnings += small_model_warnings(by_name) + price_warnings(by_name)
+        self._warnings += small_model_warnings(seats) + price_warnings(seats)
         needed: list[Role] = ["engineer", "validator"] if config.writes_code else []
         for role in needed:
             if role not in seats:
@@ -220,10 +203,3 @@ class PipelinePreflight:
             self._warnings.append("permissions.engineer.workspace is not `write`, so the run will fail there")
         if config.project.experiments and not config.writes_code:
             self._warnings.append("experiments run after the tests, so not below autonomy 2")
-
-    @property
-    def secrets(self) -> dict[str, str]:
-        variables = [*self._env.items(), *self.config.project.env.items()]
-        for provider in self.config.providers.values():
-            variables += [*provider.env.items(), ("address", provider.address)]
-        return find_secrets(variables, self.config.key_names)

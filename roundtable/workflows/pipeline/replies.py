@@ -1,4 +1,4 @@
-"""What each role must say. Unknown fields are ignored."""
+"""The JSON replies of the pipeline's roles. Unknown fields are ignored."""
 
 from typing import Annotated, Any, Literal
 
@@ -11,6 +11,8 @@ Number = Annotated[int, Field(ge=0, lt=10**6)]
 
 
 class Criterion(BaseModel):
+    """How a plan proposes to check one requirement."""
+
     requirement: Number
     text: str
 
@@ -32,6 +34,8 @@ class Critique(BaseModel):
 
 
 class Check(BaseModel):
+    """The validator's judgement of one requirement."""
+
     requirement: Number
     met: bool
     evidence: Annotated[
@@ -48,6 +52,7 @@ class Summary(BaseModel):
 
 
 def require_coverage(items: list[Criterion] | list[Check], requirements: list[Any], field: str) -> None:
+    """Raise `InvalidReply` unless `items` name every requirement by its number, and no other number."""
     if not requirements:
         return
     wanted, given = set(range(1, len(requirements) + 1)), {item.requirement for item in items}

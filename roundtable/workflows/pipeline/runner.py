@@ -1,13 +1,15 @@
-"""One sitting of a run, from opening its record to its report, however it ends."""
+"""The runner of a pipeline: it runs the flow, and then leaves a branch and a summary however that ended."""
 
 import contextlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
-from roundtable.core.errors import GitError, Halted, InputChanged, Interrupted, RoundtableError, StoreError
-from roundtable.journal.commands import EndRun, OpenRun
+from roundtable.core.errors import GitError, InputChanged, StoreError
+from roundtable.journal.commands import EndRun
 from roundtable.journal.journal import Journal
-from roundtable.journal.records import EndStatus
-from roundtable.reports.pipeline import write_report
+from roundtable.journal.records import Run
+from roundtable.workflows.base.runner import FAILED, INTERRUPTED, RUN_ERRORS, Ending, Runner
 from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps
 from roundtable.workflows.pipeline.facts import Facts
@@ -15,92 +17,82 @@ from roundtable.workflows.pipeline.flow import run_pipeline
 from roundtable.workflows.pipeline.spec import PipelineSpec
 
 
-@dataclass(frozen=True)
-class _Ending:
-    status: EndStatus
-    exit_status: int
-    halted_by: str | None = None
+class PipelineRunner(Runner[PipelineSpec]):
+    spec_type = PipelineSpec
+
+    def __init__(self, spec: PipelineSpec, journal: Journal, write_report: Callable[[Run], None]) -> None:
+        super().__init__(spec, journal, write_report)
+        project = spec.config.project
+        self._facts = Facts(
+            project=project.name,
+            objective=project.objective,
+            requirements=project.requirements,
+            test_command=project.test_command,
+            workspace=spec.workspace.model_copy(update={"env": {}}),
+        )
+        self._build = BuildSteps(spec, journal, self._facts)
+        self._agents = AgentSteps(spec, journal, self._build, self._facts)
+
+    def initial_facts(self) -> dict[str, Any]:
+        return self._facts.model_dump(mode="json")
+
+    def work(self) -> Ending | None:
+        try:
+            ending = self._run_flow()
+        except InputChanged as refusal:
+            self._refuse_resume(refusal)
+            return None
+        ending = self._summarise(self._publish(ending))
+        self._build.tidy_workspace()
+        return replace(ending, facts=self.journal.redact.everywhere(self._facts.model_dump(mode="json")))
+
+    def release(self, ending: EndRun) -> None:
+        if ending.status == "succeeded":  # it is never resumed, so git may collect its other commits
+            with contextlib.suppress(GitError):
+                self.spec.workspace.release_kept()
+        super().release(ending)
+
+    def _run_flow(self) -> Ending:
+        facts = self._facts
+        try:
+            run_pipeline(self.spec.config, self.journal, self._build, self._agents)
+        except (InputChanged, StoreError):
+            raise
+        except RUN_ERRORS as error:
+            if self.journal.stopping.is_set():
+                return INTERRUPTED
+            ending = Ending.caused_by(error)
+            facts.problems = [str(error), *([] if ending.halted_by else facts.shortfalls())]
+            return ending
+        facts.problems = facts.shortfalls()
+        return FAILED if facts.problems else Ending()
+
+    def _refuse_resume(self, refusal: InputChanged) -> None:
+        """End the run without touching its report or its branch, which stay as the last start left them."""
+        facts = self.journal.run().facts | {"problems": [str(refusal)]}
+        self.release(self.end_command(Ending("interrupted", refusal.exit_status, facts=facts)))
+
+    def _publish(self, ending: Ending) -> Ending:
+        try:
+            self._build.publish()
+        except RUN_ERRORS as error:
+            self._facts.problems.append(str(error))
+            return FAILED if ending.status == "succeeded" else ending
+        return ending
+
+    def _summarise(self, ending: Ending) -> Ending:
+        """Ask for the closing summary. The verdict does not depend on it, so a failure is only a warning."""
+        if not self._facts.plan or ending == INTERRUPTED or "synthesizer" not in self.spec.seats:
+            return ending
+        try:
+            self._agents.summarise(ending.halted_by)
+        except StoreError:
+            raise
+        except RUN_ERRORS as error:
+            if self.journal.stopping.is_set():
+                return INTERRUPTED
+            self._build.warn(f"the report has no summary: {error}")
+        return ending
 
 
-_FAILED = _Ending("failed", RoundtableError.exit_status)
-_INTERRUPTED = _Ending("interrupted", Interrupted.exit_status)
-
-
-def conduct(spec: PipelineSpec, journal: Journal) -> None:
-    """Raises `StoreError` or `OSError` when the ending itself cannot be recorded."""
-    facts = _first_facts(spec)
-    opening = OpenRun(
-        run_id=spec.run_id,
-        epoch=journal.epoch,
-        budget=spec.config.budget,
-        facts=facts.model_dump(mode="json"),
-    )
-    if journal.write(opening) != "running":
-        return
-    bench = BuildSteps(spec, journal, facts)
-    panel = AgentSteps(spec, journal, bench, facts)
-    try:
-        ending = _run(spec, journal, bench, panel, facts)
-    except InputChanged as refusal:  # the report and the branch stay as the last sitting left them
-        kept = journal.run().facts | {"problems": [str(refusal)]}
-        journal.write(_end(journal, _Ending("interrupted", refusal.exit_status), kept))
-        return
-    try:
-        bench.publish()
-    except (RoundtableError, OSError) as error:
-        facts.problems.append(str(error))
-        ending = _FAILED if ending.status == "succeeded" else ending
-    if facts.plan and ending != _INTERRUPTED and "synthesizer" in spec.seats:
-        ending = _summarise(journal, bench, panel, ending)
-    bench.hand_over()
-    end = _end(journal, ending, journal.redact.everywhere(facts.model_dump(mode="json")))
-    write_report(spec.folder, journal.reader, journal.run().model_copy(update=dict(end)))
-    if ending.status == "succeeded":  # so it is never resumed
-        with contextlib.suppress(GitError):
-            spec.workspace.release_kept()
-    journal.write(end)
-
-
-def _run(spec: PipelineSpec, journal: Journal, bench: BuildSteps, panel: AgentSteps, facts: Facts) -> _Ending:
-    try:
-        run_pipeline(spec.config, journal, bench, panel)
-    except (InputChanged, StoreError):
-        raise
-    except (RoundtableError, OSError) as error:
-        if journal.stopping.is_set():
-            return _INTERRUPTED
-        facts.problems = [str(error)]
-        if isinstance(error, Halted):
-            return _Ending("halted", error.exit_status, error.cap)
-        facts.problems += facts.shortfalls()
-        return _Ending("failed", getattr(error, "exit_status", _FAILED.exit_status))
-    facts.problems = facts.shortfalls()
-    return _FAILED if facts.problems else _Ending("succeeded", 0)
-
-
-def _summarise(journal: Journal, bench: BuildSteps, panel: AgentSteps, ending: _Ending) -> _Ending:
-    """The verdict does not depend on the summary: without one, the report has the facts alone."""
-    try:
-        panel.summarise(ending.halted_by)
-    except StoreError:
-        raise
-    except (RoundtableError, OSError) as error:
-        if journal.stopping.is_set():
-            return _INTERRUPTED
-        bench.warn(f"the report has no summary: {error}")
-    return ending
-
-
-def _first_facts(spec: PipelineSpec) -> Facts:
-    project = spec.config.project
-    return Facts(
-        project=project.name,
-        objective=project.objective,
-        requirements=project.requirements,
-        test_command=project.test_command,
-        workspace=spec.workspace.model_copy(update={"env": {}}),
-    )
-
-
-def _end(journal: Journal, ending: _Ending, facts: dict[str, object] | None) -> EndRun:
-    return EndRun(run_id=journal.run_id, epoch=journal.epoch, facts=facts, **vars(ending))
+RUNNER = PipelineRunner

@@ -1,46 +1,32 @@
-"""All that a conductor needs. It travels with the run and stays in memory: it holds keys."""
+"""The input of a pipeline run."""
 
-from pathlib import Path
+from typing import ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
-from roundtable.config.cluster import Cluster
-from roundtable.config.schema import ProjectFile, Role
-from roundtable.core.secrets import Redactor
+from roundtable.config.schema import ProjectFile
+from roundtable.executors.test_runner import TestSetup
 from roundtable.providers.turn import Turn
-from roundtable.sandbox import SandboxConfig
-from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.base.spec import RunSpec
 from roundtable.workspace.workspace import Workspace
 
 
 class ContextFile(BaseModel):
+    """One of the project's `context_files`, as the seats are shown it."""
+
     name: str
     text: str
 
 
-class PipelineSpec(BaseModel):
-    model_config = ConfigDict(hide_input_in_errors=True)
+class PipelineSpec(RunSpec):
+    kind: ClassVar[str] = "pipeline"
 
     config: ProjectFile
-    folder_path: Path
-    seats: dict[Role, list[Turn]]  # with no prompt yet: for the provider, then for its fallback
-    documents: list[ContextFile]
+    seats: dict[str, list[Turn]]  # by role
+    context_files: list[ContextFile]
     workspace: Workspace
-    copies: list[str]  # copy_files, as paths from the top of the checkout
-    command_env: dict[str, str]
-    sandbox: SandboxConfig = SandboxConfig()  # for set-up, tests and experiments
-    cluster: Cluster | None = None
-    secrets: dict[str, str]
-    warnings: list[str]
+    test_setup: TestSetup
 
     @property
-    def run_id(self) -> str:
-        return self.workspace.run_id
-
-    @property
-    def redact(self) -> Redactor:
-        return Redactor(self.secrets)
-
-    @property
-    def folder(self) -> ProjectFolder:
-        return ProjectFolder(self.folder_path)
+    def templates(self) -> dict[str, list[Turn]]:
+        return self.seats

@@ -1,73 +1,98 @@
-"""A table run's loop. It holds nothing that matters: each tick reads the store afresh."""
+"""The runner of a table run, which works in cycles. Each cycle reads the store afresh."""
 
+import contextlib
 import itertools
 import time
-from collections.abc import Callable
-from functools import partial
+from abc import abstractmethod
+from typing import TypeVar
 
-from pydantic import BaseModel
-
-from roundtable.core.errors import RoundtableError
+from roundtable.core.errors import Interrupted, RoundtableError
 from roundtable.core.text import plural
 from roundtable.journal.commands import StopRun
-from roundtable.journal.journal import Journal
-from roundtable.store.project_folder import ProjectFolder
 from roundtable.table.runs import named_table_run
 from roundtable.table.tick import PauseRun, Tick
+from roundtable.workflows.base.runner import RUN_ERRORS, Ending, Runner
+from roundtable.workflows.table.spec import TableSpec
+
+S = TypeVar("S", bound=TableSpec)
 
 
-class TableSpec(BaseModel):
-    run_id: str
-    folder: ProjectFolder
-    turn_timeout_s: float
-    interval_s: float = 1
-    retry_backoff_s: float = 0.25
-    max_consecutive_errors: int = 5
-    max_iterations: int = 0  # no limit
+class CyclingRunner(Runner[S]):
+    """A runner that repeats a cycle until its run ends. It is the base of table runs and of teams."""
 
+    fatal_errors = RUN_ERRORS
 
-def conduct(spec: TableSpec, journal: Journal) -> None:
-    """Of a run with no team."""
+    @abstractmethod
+    def cycle(self) -> bool:
+        """Do whatever is due now, and return whether the run goes on."""
 
-    def fail(problem: str) -> None:
-        journal.write(StopRun(run_id=spec.run_id, status="failed", problem=problem))
+    @abstractmethod
+    def give_up(self, problem: str) -> None:
+        """End the run as failed, because too many cycles in a row raised an error."""
 
-    keep_ticking(spec, journal, partial(take_turns, spec, journal), journal.check, fail)
+    def pause(self, seconds: float) -> None:
+        """Wait between two cycles. Raises `Interrupted` if the runner is stopped."""
+        self.journal.check(seconds)
 
+    def ending_for(self, error: Exception) -> Ending | None:
+        raise error  # a cycle's own errors are retried, so this one could not even be recorded
 
-def keep_ticking(
-    spec: TableSpec,
-    journal: Journal,
-    tick: Callable[[], bool],
-    pause: Callable[[float], None],
-    fail: Callable[[str], None],
-) -> None:
-    """While `tick` says that the run goes on. Raises `StoreError` when the ending cannot be recorded."""
-    errors = 0
-    for cycle in itertools.count(1):
-        try:
-            if not tick():
+    def repeat_cycles(self) -> None:
+        """Run cycles until the run ends, the runner is stopped, or `max_iterations` is reached."""
+        with contextlib.suppress(Interrupted):
+            self._repeat_cycles()
+
+    def schedule_turns(self, *, ends_when_done: bool) -> bool:
+        """Grant and time out the agents' requests for a turn. Return whether the run is still active."""
+        tick = Tick(
+            run_id=self.spec.run_id, turn_timeout_s=self.spec.turn_timeout_s, concludes=ends_when_done
+        )
+        with self.journal.reader.snapshot() as db:  # a quiet table costs no writes
+            if named_table_run(db, tick.run_id)["status"] != "active":
+                return False
+            is_due = any(tick.chores(db, time.time()))
+        if is_due:
+            self.journal.write(tick)
+        return True
+
+    def _repeat_cycles(self) -> None:
+        spec, errors = self.spec, 0
+        for number in itertools.count(1):
+            try:
+                if not self.cycle():
+                    return
+                errors = 0
+            except RoundtableError as error:
+                self.journal.check()
+                errors += 1
+                if errors >= spec.max_consecutive_errors or number == spec.max_iterations:
+                    self.give_up(f"{plural(errors, 'cycle')} in a row failed: {error}")
+                    return
+            if number == spec.max_iterations:
+                self.journal.write(PauseRun(**self.journal.ids, cycles=number))
                 return
-            errors = 0
-        except RoundtableError as error:
-            journal.check()
-            errors += 1
-            if errors >= spec.max_consecutive_errors or cycle == spec.max_iterations:
-                fail(f"{plural(errors, 'cycle')} in a row failed: {error}")
-                return
-        if cycle == spec.max_iterations:
-            journal.write(PauseRun(run_id=spec.run_id, epoch=journal.epoch, cycles=cycle))
-            return
-        pause(spec.retry_backoff_s if errors else spec.interval_s)
+            self.pause(spec.retry_backoff_s if errors else spec.interval_s)
 
 
-def take_turns(spec: TableSpec, journal: Journal, *, concludes: bool = True) -> bool:
-    """Returns whether the run was still active."""
-    tick = Tick(run_id=spec.run_id, turn_timeout_s=spec.turn_timeout_s, concludes=concludes)
-    with journal.reader.snapshot() as db:
-        if named_table_run(db, tick.run_id)["status"] != "active":
-            return False
-        is_due = any(tick.chores(db, time.time()))
-    if is_due:
-        journal.write(tick)
-    return True
+class TableRunner(CyclingRunner[TableSpec]):
+    """Runs a table that has no team. The store ends such a run, in the cycle that finds its tasks done."""
+
+    spec_type = TableSpec
+
+    def acquire(self) -> bool:
+        return True  # it makes no model calls, so there is no earlier runner to fence out
+
+    def work(self) -> None:
+        self.repeat_cycles()
+
+    def cycle(self) -> bool:
+        return self.schedule_turns(ends_when_done=True)
+
+    def give_up(self, problem: str) -> None:
+        self.journal.write(StopRun(run_id=self.spec.run_id, status="failed", problem=problem))
+
+    def stop(self, *, is_followed: bool) -> None:
+        self.journal.stopping.set()  # the run stays active for the next runner
+
+
+RUNNER = TableRunner

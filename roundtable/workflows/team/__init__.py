@@ -1,1 +1,1 @@
-"""A table run with seats: a chair plans, implementers work side by side, and reviewers vote."""
+"""A team: a chair splits a goal into tasks, implementers work on them side by side, and reviewers vote."""

@@ -1,10 +1,11 @@
-"""A team's tasks as the store holds them, and which of them can be handed out."""
+"""A team's tasks as the store holds them, and which of them can be given to an implementer."""
 
 import json
 import sqlite3
 import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -19,11 +20,13 @@ ANSWERED = "a human has answered, and it waits for its implementer"
 
 @dataclass(frozen=True)
 class Assignment:
+    """A task, with what a team records about it beyond the task itself."""
+
     task: TaskRecord
     resources: list[Resource]
-    take: int = 0  # how often it has been begun afresh
-    problem: str | None = None  # for which it was set aside
-    approval_id: str | None = None  # that it waits for
+    attempt: int = 0  # 0 until it is first assigned, and one more each time that it is started over
+    problem: str | None = None  # why it is blocked
+    approval_id: str | None = None  # the approval that it waits for
 
     @property
     def id(self) -> str:
@@ -38,34 +41,37 @@ class Assignment:
 
     @property
     def is_under_way(self) -> bool:
-        return bool(self.take) and self.task["status"] in tasks.AT_WORK
+        """Whether the team has assigned it, and it is being worked on or reviewed."""
+        return bool(self.attempt) and self.task["status"] in tasks.AT_WORK
 
 
 def named(db: sqlite3.Connection, task_id: str) -> Assignment:
-    return _of(db, tasks.named(db, task_id))
+    return _assignment(db, tasks.named(db, task_id))
 
 
-def of_a_run(db: sqlite3.Connection, run_id: str) -> list[Assignment]:
-    """The most urgent first."""
-    return [_of(db, task) for task in tasks.listed(db, {"run_id": run_id}, -1)]
+def for_run(db: sqlite3.Connection, run_id: str) -> list[Assignment]:
+    """Return a run's tasks, the most urgent first."""
+    return [_assignment(db, task) for task in tasks.listed(db, {"run_id": run_id}, -1)]
 
 
-def to_hand_out(
+def assignable(
     db: sqlite3.Connection, now: float, run_id: str, implementers: Collection[str], busy: dict[str, str]
 ) -> Iterator[tuple[Assignment, str]]:
-    """Each with a free implementer. `busy` has the task of each of the others.
+    """Yield the tasks that can start now, each with a free implementer.
+
+    `busy` maps the others to their tasks.
 
     Work that a crash or a halt cut off comes first, and goes back to the seat that has its edits.
     """
     free = [each for each in implementers if each not in busy]
-    waiting = (each for each in of_a_run(db, run_id) if each.id not in busy.values())
+    waiting = (each for each in for_run(db, run_id) if each.id not in busy.values())
     for assignment in sorted(waiting, key=lambda each: not each.is_under_way):
         if not free:
             return
         if not is_ready(db, assignment, implementers):
             continue
         seat = assignment.owner if assignment.owner in implementers else free[0]
-        if seat in free and not in_the_way(db, now, assignment, seat):
+        if seat in free and not blocking_claims(db, now, assignment, seat):
             free.remove(seat)
             yield assignment, seat
         elif seat in free and assignment.is_under_way:
@@ -73,13 +79,13 @@ def to_hand_out(
 
 
 def is_ready(db: sqlite3.Connection, assignment: Assignment, implementers: Collection[str]) -> bool:
-    """But for its claims and a free seat."""
+    """Return whether the team could start a task, given a free seat and its claims."""
     task = assignment.task
     if task["waiting_for"] or task["session_id"]:  # the latter: somebody's own harness has taken it
         return False
     if task["status"] == "open":
         return not assignment.owner or assignment.owner in implementers
-    if not (assignment.take and assignment.owner.startswith("implementer-")):
+    if not (assignment.attempt and assignment.owner.startswith("implementer-")):
         return False
     if task["status"] != "blocked":
         return assignment.is_under_way
@@ -93,25 +99,31 @@ def _is_answered(db: sqlite3.Connection, approval_id: str | None) -> bool:
     return bool(approval_id and db.execute(query, (approval_id,)).fetchone())
 
 
-def in_the_way(
+def blocking_claims(
     db: sqlite3.Connection, now: float, assignment: Assignment, seat: str, more: Iterable[Resource] = ()
 ) -> list[Claim]:
+    """Return the claims of others that conflict with a task's resources, or with `more`."""
     holder, wanted = assignment.holder(seat), [*assignment.resources, *more]
     found = (claim for each in wanted for claim in claims.conflicting(db, each, "write", holder))
     return [claim for claim in found if claim.expires_at > now and claim.task_id != assignment.id]
 
 
 def waits_for_a_seat(db: sqlite3.Connection, now: float, assignment: Assignment) -> bool:
-    return any(claim.is_a_seats for claim in in_the_way(db, now, assignment, assignment.owner))
+    """Return whether a seat of some team holds a claim that this task needs."""
+    return any(claim.is_a_seats for claim in blocking_claims(db, now, assignment, assignment.owner))
 
 
 def task_in_hand(db: sqlite3.Connection, run_id: str, seat: str) -> str | None:
+    """Return the id of the task that a seat is working on, if any."""
     theirs = tasks.listed(db, {"run_id": run_id, "assigned_agent_id": seat}, -1)
     return next((task["id"] for task in theirs if task["status"] in tasks.AT_WORK), None)
 
 
 def stray_claims(db: sqlite3.Connection, run_id: str, seats: Collection[str]) -> list[Claim]:
-    """Of seats with no task under way. Nothing else would end them, since a seat's claims are kept alive."""
+    """Return the claims of seats that have no task.
+
+    Nothing else would end them, as a seat's claims are renewed.
+    """
     held = claims.claims_where(
         db, "status = 'active' AND +run_id = ? AND +claim_type IN ('write', 'exclusive')", run_id
     )
@@ -121,13 +133,13 @@ def stray_claims(db: sqlite3.Connection, run_id: str, seats: Collection[str]) ->
 
 
 def how_to_go_on(db: sqlite3.Connection, task_id: str | None) -> str:
-    """For a human who has just answered, if the team that asked has stopped."""
+    """Return the hint for a human who has answered a team that has since stopped, or ""."""
     run = runs.find_table_run(db, tasks.run_of(db, task_id) or "")
     has_stopped = run and run["team"] and run["status"] not in ("active", "succeeded")
     return f"`roundtable run --resume --run {run['id']}` goes on with it." if run and has_stopped else ""
 
 
-def _of(db: sqlite3.Connection, task: TaskRecord) -> Assignment:
+def _assignment(db: sqlite3.Connection, task: TaskRecord) -> Assignment:
     row = db.execute("SELECT * FROM assignments WHERE task_id = ?", (task["id"],)).fetchone()
     if not row:  # it did not come from the chair's plan
         return Assignment(task, [])
@@ -136,12 +148,25 @@ def _of(db: sqlite3.Connection, task: TaskRecord) -> Assignment:
     return Assignment(task, resources, row["take"], problem, row["approval_id"])
 
 
-def outsiders_of(db: sqlite3.Connection, assignment: Assignment, implementers: Collection[str]) -> str:
-    """Who outside the team a task waits for, if anyone."""
+class OutsideWait(NamedTuple):
+    """Why a task waits for someone outside the team."""
+
+    text: str
+    brief: str  # without the details that change while it waits, such as when a claim expires
+
+
+def outside_wait(
+    db: sqlite3.Connection, assignment: Assignment, implementers: Collection[str]
+) -> OutsideWait | None:
+    """Return what a task waits for outside the team, if anything. Ask only while no seat is at work."""
+    task = assignment.task
     if is_ready(db, assignment, implementers):
-        held = in_the_way(db, time.time(), assignment, assignment.owner)
-        return str(held[0]) if held else "another agent is ahead of it in the line for its claims"
-    is_theirs = assignment.owner or assignment.task["status"] in tasks.AT_WORK
-    if is_theirs and assignment.owner not in implementers and assignment.task["status"] != "blocked":
-        return f"{assignment.id} belongs to {assignment.owner or 'an agent'}, who is not of the team"
-    return ""
+        if held := blocking_claims(db, time.time(), assignment, assignment.owner):
+            return OutsideWait(str(held[0]), held[0].who_holds_what)
+        text = "another agent is ahead of it in the line for its claims"
+        return OutsideWait(text, text)
+    is_taken = assignment.owner or task["status"] in tasks.AT_WORK
+    if is_taken and assignment.owner not in implementers and task["status"] != "blocked":
+        text = f"{assignment.id} belongs to {assignment.owner or 'an agent'}, who is not of the team"
+        return OutsideWait(text, text)
+    return None

@@ -1,4 +1,4 @@
-"""A team's writes. A task changes hands together with its claims, in one transaction."""
+"""The writes of a team. A task changes hands together with its claims, in one transaction."""
 
 import json
 import sqlite3
@@ -6,12 +6,17 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused
-from roundtable.journal.commands import EndRun, StepKey, begin_epoch
-from roundtable.journal.records import UNFINISHED, find_run
+from roundtable.journal.commands import (
+    AcquireRun,
+    EndRun,
+    EpochCommand,
+    StepKey,
+    require_current,
+)
+from roundtable.journal.records import Run, find_run
 from roundtable.landing.proposal_commands import Reject
-from roundtable.store import events, tokens
+from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id
 from roundtable.store.writer import Command
@@ -22,66 +27,56 @@ from roundtable.workflows.team import assignments
 from roundtable.workflows.team.assignments import RESOURCES, Assignment
 
 
-class _OfASitting(Command):
-    run_id: str
-    epoch: str
+class KeepAlive(EpochCommand):
+    """Renew the seats' sessions and claims.
 
-    def require_the_floor(self, db: sqlite3.Connection) -> None:
-        run = find_run(db, self.run_id)
-        if not run or (run.status, run.epoch) != ("running", self.epoch):
-            raise Refused(f"run {self.run_id} is no longer running", code="run_not_running")
-
-
-class KeepAlive(_OfASitting):
-    """Seats and their claims last while a conductor says so, through a night's usage limit too."""
+    The runner sends this regularly, even while it waits out a usage limit.
+    """
 
     kind = "team.keep_alive"
     is_heartbeat = True
     sessions: list[Register]
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        self.require_the_floor(db)
+        require_current(db, self.run_id, self.epoch)
         for session in self.sessions:
             session.apply(db, now)
 
 
-class ReleaseStrayClaims(_OfASitting):
-    kind = "team.sweep"
+class ReleaseStrayClaims(EpochCommand):
+    """Release the claims of seats that have no task."""
+
+    kind = "team.release_stray_claims"
     seats: list[str]
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        self.require_the_floor(db)
+        require_current(db, self.run_id, self.epoch)
         for claim in assignments.stray_claims(db, self.run_id, self.seats):
             claims.move(db, now, claim, "released", "system", "its seat has no task")
         claim_queue.grant_waiting(db, now)
 
 
-class TakeUp(_OfASitting):
-    """Replies whether there is a run to conduct. A restarted conductor, with its sitting, changes nothing."""
+class AcquireTeamRun(AcquireRun):
+    """Begin a runner's epoch. Tasks that were blocked get another try, unless they wait for a human."""
 
-    kind = "team.take_up"
-    budget: Budget
-    bearers: dict[str, tuple[str, str]]  # by token's digest: the agent, and its role
+    kind = "team.acquire"
 
-    def apply(self, db: sqlite3.Connection, now: float) -> bool:
-        run = find_run(db, self.run_id)
-        if not run or run.status not in UNFINISHED or run.epoch == self.epoch:
-            return bool(run and run.status == "running")
-        begin_epoch(db, run, self.epoch, self.budget, now)
-        tokens.reissue(db, run.id, self.bearers)
+    def on_acquired(self, db: sqlite3.Connection, before: Run | None, now: float) -> None:
         db.execute(
             """UPDATE assignments SET problem = '' WHERE problem IS NOT NULL AND approval_id IS NULL
                AND task_id IN (SELECT id FROM tasks WHERE run_id = ?)""",
-            (run.id,),
+            (self.run_id,),
         )
-        emit(db, now, events.TeamAcquired(run_id=run.id))
-        return True
+        emit(db, now, events.TeamAcquired(run_id=self.run_id))
 
 
-class ReleaseRun(_OfASitting):
-    """No call can begin after this. With no `ending`, the run stays active for the next conductor."""
+class ReleaseRun(EpochCommand):
+    """End the runner's epoch, so that no call can begin, and free the seats' claims and sessions.
 
-    kind = "team.stand_down"
+    With no `ending`, the run stays active for the next runner.
+    """
+
+    kind = "team.release_run"
     ending: EndRun | None = None
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
@@ -91,7 +86,7 @@ class ReleaseRun(_OfASitting):
         if self.ending and run.epoch:
             self.ending.apply(db, now)
         db.execute("UPDATE runs SET sitting = '' WHERE id = ?", (run.id,))
-        for assignment in assignments.of_a_run(db, run.id):
+        for assignment in assignments.for_run(db, run.id):
             if assignment.is_under_way:
                 _release(db, now, assignment, "its run has stopped")
         living = "SELECT * FROM sessions WHERE id = ?1 || '/' || agent_id AND ended_at IS NULL"
@@ -101,28 +96,37 @@ class ReleaseRun(_OfASitting):
 
 
 class PlannedTask(BaseModel):
+    """One task of the chair's plan, with its resources resolved."""
+
     title: str
     body_md: str
     resources: list[Resource]
     depends_on: list[int]  # counting from 1
 
 
-class AdoptPlan(_OfASitting):
+class AdoptPlan(EpochCommand):
+    """Create the tasks of the chair's plan. A run adopts only one plan, so a repeat changes nothing."""
+
     kind = "team.adopt_plan"
     chair: str
     tasks: list[PlannedTask]
     notes: dict[str, str]  # by role: what every implementer is told
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        self.require_the_floor(db)
+        require_current(db, self.run_id, self.epoch)
         adopting = """UPDATE runs SET facts = json_set(facts, '$.notes', json(?))
                       WHERE id = ? AND json_extract(facts, '$.notes') IS NULL"""
         if not db.execute(adopting, (json.dumps(self.notes), self.run_id)).rowcount:
             return
-        usual: dict[str, Any] = {"priority": 0, "risk": "normal", "assigned_agent_id": None, "depends_on": []}
+        defaults: dict[str, Any] = {
+            "priority": 0,
+            "risk": "normal",
+            "assigned_agent_id": None,
+            "depends_on": [],
+        }
         ids = [
             tasks.CreateTask(
-                title=task.title, body_md=task.body_md, run_id=self.run_id, actor=self.chair, **usual
+                title=task.title, body_md=task.body_md, run_id=self.run_id, actor=self.chair, **defaults
             ).apply(db, now)["id"]
             for task in self.tasks
         ]
@@ -132,42 +136,48 @@ class AdoptPlan(_OfASitting):
                 insert(db, "task_needs", task_id=task_id, needs=ids[number - 1])
 
 
-class AssignTasks(_OfASitting):
-    """Give ready tasks, with their claims, to free implementers. Replies with those tasks' ids."""
+class AssignTasks(EpochCommand):
+    """Give ready tasks, with their claims, to free implementers, and reply with those tasks' ids."""
 
-    kind = "team.hand_out"
+    kind = "team.assign_tasks"
     implementers: list[str]
     busy: dict[str, str]
 
     def apply(self, db: sqlite3.Connection, now: float) -> list[str]:
-        self.require_the_floor(db)
-        handed = []
-        for assignment, seat in assignments.to_hand_out(db, now, self.run_id, self.implementers, self.busy):
-            is_afresh = assignment.task["status"] == "open" or seat != assignment.owner
-            if is_afresh:
+        require_current(db, self.run_id, self.epoch)
+        assigned = []
+        for assignment, seat in assignments.assignable(db, now, self.run_id, self.implementers, self.busy):
+            starts_over = assignment.task["status"] == "open" or seat != assignment.owner
+            if starts_over:
                 _release(db, now, assignment, "its task has been begun afresh")
                 _close_proposals(db, now, assignment, "its task has been begun afresh")
             if _claim(db, now, assignment, seat, assignment.resources):
-                _save(db, assignment.id, take=assignment.take + is_afresh, problem=None, approval_id=None)
-                if is_afresh or not assignment.is_under_way:
+                _save(
+                    db, assignment.id, take=assignment.attempt + starts_over, problem=None, approval_id=None
+                )
+                if starts_over or not assignment.is_under_way:
                     tasks.set_status(db, now, assignment.task, "in_progress", seat, "system")
-                handed.append(assignment.id)
-        return handed
+                assigned.append(assignment.id)
+        return assigned
 
 
-class _OfATask(_OfASitting):
+class _TaskCommand(EpochCommand):
+    """A write about one attempt at one task. It is refused once the task has been started over."""
+
     task_id: str
-    take: int
+    attempt: int
 
     def assignment(self, db: sqlite3.Connection) -> Assignment:
-        self.require_the_floor(db)
+        require_current(db, self.run_id, self.epoch)
         assignment = assignments.named(db, self.task_id)
-        if assignment.take != self.take:
+        if assignment.attempt != self.attempt:
             raise Refused(f"{self.task_id} has been begun afresh", code="task_restarted")
         return assignment
 
 
-class Advance(_OfATask):
+class Advance(_TaskCommand):
+    """Move a task between being worked on and being reviewed."""
+
     kind = "team.advance"
     status: Literal["in_progress", "in_review"]
 
@@ -177,13 +187,13 @@ class Advance(_OfATask):
             tasks.set_status(db, now, assignment.task, self.status, assignment.owner, assignment.owner)
 
 
-class ExtendClaims(_OfATask):
-    """Claim the files that a patch touches beyond its task's resources. Replies whether it holds them all.
+class ExtendClaims(_TaskCommand):
+    """Claim the files that a patch touches beyond its task's resources, and reply whether all are held.
 
-    If it has to wait, it holds nothing meanwhile, so two tasks that want each other's file cannot deadlock.
+    A task that has to wait holds nothing meanwhile, so two tasks that want each other's file cannot deadlock.
     """
 
-    kind = "team.widen"
+    kind = "team.extend_claims"
     paths: list[str]
 
     def apply(self, db: sqlite3.Connection, now: float) -> bool:
@@ -198,10 +208,13 @@ class ExtendClaims(_OfATask):
         return is_held
 
 
-class ReleaseTask(_OfATask):
-    """Its implementer is free again, and so is all that it had claimed."""
+class ReleaseTask(_TaskCommand):
+    """Free an implementer and its claims.
 
-    kind = "team.put_down"
+    The task is done if it `has_landed`, and blocked if it has a `problem`.
+    """
+
+    kind = "team.release_task"
     has_landed: bool = False
     problem: str | None = None
     approval_id: str | None = None
@@ -228,7 +241,9 @@ class ReleaseTask(_OfATask):
 
 
 class DropStep(Command):
-    """Of work that calls no model, and has stopped short of a result."""
+    """Delete the open attempt at a step that called no model and raised an error, so that it is done
+    again.
+    """
 
     kind = "team.drop_step"
     key: StepKey
@@ -242,7 +257,7 @@ class DropStep(Command):
 COMMANDS = (
     KeepAlive,
     ReleaseStrayClaims,
-    TakeUp,
+    AcquireTeamRun,
     ReleaseRun,
     AdoptPlan,
     AssignTasks,
@@ -262,7 +277,10 @@ def _save(db: sqlite3.Connection, task_id: str, **columns: Any) -> None:
 def _claim(
     db: sqlite3.Connection, now: float, assignment: Assignment, seat: str, resources: list[Resource]
 ) -> bool:
-    """All or none. They have no base hash: a landing merges, and the checkout may not be its target."""
+    """Claim all of `resources` for a task or none, and return whether they are held.
+
+    The claims have no base hash, since a landing merges, and its target may not be the checkout.
+    """
     held = claims.claims_where(
         db,
         "task_id = ? AND status = 'active' AND +agent_id = ? AND expires_at > ? AND +claim_type = 'write'",
@@ -271,7 +289,7 @@ def _claim(
     lacking = [each for each in resources if each not in {claim.resource for claim in held}]
     if not lacking:
         return True
-    petition = claim_queue.ClaimRequest(
+    request = claim_queue.ClaimRequest(
         wishes=[claim_queue.ClaimItem(resource=resource, claim_type="write") for resource in lacking],
         **assignment.holder(seat)._asdict(),
         task_id=assignment.id,
@@ -280,13 +298,13 @@ def _claim(
         resume_policy="hold",
         ttl_seconds=claims.DEFAULT_TTL_S,
     )
-    waiter = claim_queue.Waiter(new_id("ticket"), petition, until=now)
+    waiter = claim_queue.Waiter(new_id("ticket"), request, until=now)
     claim_queue.grant_waiting(db, now, waiter)
     return bool(waiter.granted)
 
 
 def _release(db: sqlite3.Connection, now: float, assignment: Assignment, reason: str) -> None:
-    """Also those that its seat took by itself, naming no task or another."""
+    """Release a task's claims, and those that its seat took by itself for no task or for another."""
     theirs = "agent_id = ? AND status IN ('active', 'suspended') AND +task_id IS NOT ? AND +run_id = ?"
     held = claims.claims_where(db, "task_id = ? AND status IN ('active', 'suspended')", assignment.id)
     if assignment.is_under_way or assignment.task["status"] in tasks.FINISHED:

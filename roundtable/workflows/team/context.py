@@ -1,4 +1,4 @@
-"""One worker's way to the journal, the integrator and the seats."""
+"""What a team's worker thread uses to reach the journal, the seats and the merge queue."""
 
 import contextlib
 import sqlite3
@@ -6,21 +6,20 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from roundtable.agents.answers import Answer, Question, ask
+from roundtable.agents.client import AgentClient
 from roundtable.agents.grammar import tightened
+from roundtable.agents.question import Answer, Prompt, Question
 from roundtable.agents.structured import strict_schema
 from roundtable.core.errors import RoundtableError
 from roundtable.journal.journal import Journal, StepResult, fingerprint
 from roundtable.landing import rpc
 from roundtable.landing.records import one, test_run_record
-from roundtable.landing.replies import (
-    TestRunRecord,
-)
+from roundtable.landing.replies import TestRunRecord
 from roundtable.providers.turn import Place, Turn
 from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY
 from roundtable.workflows.team.commands import DropStep
@@ -36,45 +35,48 @@ R = TypeVar("R", bound=StepResult)
 
 @dataclass(frozen=True)
 class RepoContext:
-    """The repository as a seat is shown it."""
+    """The repository at one commit, as a seat is shown it."""
 
     workspace: Workspace
     commit: str
-    query: str
+    query: str  # the files that match this text best are shown
     first: Collection[str] = ()  # the paths that matter most
 
     @cached_property
     def files(self) -> Snapshot:
         return Snapshot(self.workspace, self.commit, self.query)
 
-    def view(self, room: int) -> View:
-        return self.files.view(self.query, room, self.first)
+    def view(self, max_chars: int) -> View:
+        return self.files.view(self.query, max_chars, self.first)
 
 
 @dataclass(frozen=True)
 class PromptSpec:
+    """What a seat is to be asked: a template, its values, and the repository to show."""
+
     template: str
-    sight: RepoContext
+    repo: RepoContext
     values: Mapping[str, Any] = field(default_factory=dict)
-    shape: type[BaseModel] | None = None  # of the reply. None: plain text
+    shape: type[BaseModel] | None = None  # the model of the reply, or None for plain text
     session: str | None = None  # turns that give the same name go on with one CLI session
 
 
 @dataclass(frozen=True)
 class TaskContext:
+    """One worker's access to the run. Its journal can be stopped without stopping the other workers."""
+
     spec: TeamSpec
     journal: Journal
-    chairs: Mapping[str, threading.Lock]  # by seat: a worktree serves one turn at a time
-
-    @property
-    def epoch(self) -> dict[str, Any]:
-        return {"run_id": self.spec.run_id, "epoch": self.journal.epoch}
+    seat_locks: Mapping[str, threading.Lock]  # by seat: a worktree serves one turn at a time
 
     def snapshot(self) -> AbstractContextManager[sqlite3.Connection]:
         return self.journal.reader.snapshot()
 
     def once(self, step: str, result_type: type[R], work: Callable[[], R]) -> R:
-        """A replay gets the first result, however the table has moved on since."""
+        """Do a step that calls no model.
+
+        A replay gets its first result, however the table has changed since.
+        """
         try:
             return self.journal.once(step, None, result_type, work)
         except RoundtableError:
@@ -82,25 +84,30 @@ class TaskContext:
                 self.journal.write(DropStep(key=self.journal.key(step, len(self.journal.attempts(step)))))
             raise
 
-    def ask(self, step: str, seat: Seat, brief: PromptSpec, accept: Callable[[Answer], T]) -> T:
-        turns = [self._turn(seat, blank, brief) for blank in seat.turns]
-        with self.chairs[seat.id] if seat.has_files else contextlib.nullcontext():
+    def ask(self, step: str, seat: Seat, prompt_spec: PromptSpec, accept: Callable[[Answer], T]) -> T:
+        """Ask a seat, and return what `accept` makes of its answer.
+
+        A stored answer stands even if the prompt has changed.
+        """
+        question = Question(step, seat.id, seat.templates, partial(self._prompt, seat, prompt_spec))
+        with self.seat_locks[seat.id] if seat.has_files else contextlib.nullcontext():
             if seat.has_files and not seat.workspace.is_ready:
-                seat.workspace.create(brief.sight.commit)
+                seat.workspace.create(prompt_spec.repo.commit)
                 seat.workspace.mark_ready(True)
-            if seat.token:  # a CLI that finds no tools as it starts goes on without them
+            if self.spec.token_of(seat.id):  # a CLI that finds no tools as it starts goes on without them
                 self.journal.call(GATEWAY, AWAIT_GATEWAY, None)
-            return ask(self.journal, Question(step, seat.id, turns, outlives_its_prompt=True), accept)
+            return AgentClient(self.journal).ask(question, accept)
 
     def wait_for(self, job: int) -> None:
-        """Raises the job's refusal."""
+        """Wait for a job of the merge queue to finish. Raises `Refused` if the job is refused."""
         rpc.wait_for(self.journal.call, job, bool, self.journal.check)
 
     def target(self) -> str:
-        """A commit of what the run's patches land on, as it is now."""
+        """Return a commit of the branch or the checkout that the run's patches land on, as it is now."""
         return self.spec.workspace.keep(rpc.snapshot(self.journal.call, self.spec.run_id))
 
     def test(self, proposal_id: str | None) -> TestRunRecord:
+        """Have the merge queue run the tests, with a proposal applied or with none, and return the result."""
         job, test_run_id = rpc.enqueue_tests(
             self.journal.call, run_id=self.spec.run_id, proposal_id=proposal_id
         )
@@ -108,35 +115,36 @@ class TaskContext:
         with self.snapshot() as db:
             return test_run_record(one(db, "test_runs", test_run_id, "test run"))
 
-    def _turn(self, seat: Seat, blank: Turn, brief: PromptSpec) -> Turn:
-        prompt = PROMPTS.parts(
-            brief.template,
+    def _prompt(self, seat: Seat, prompt_spec: PromptSpec, turn: Turn) -> Prompt:
+        parts = PROMPTS.parts(
+            prompt_spec.template,
             seat=seat,
             goal=self.spec.goal,
-            test_command=self.spec.tooling.test_command,
-            sight=brief.sight,
-            mode=blank.mode,
-            room=blank.context_chars,
-            **brief.values,
+            test_command=self.spec.test_setup.tooling.test_command,
+            repo=prompt_spec.repo,
+            mode=turn.mode,
+            room=turn.context_chars,
+            **prompt_spec.values,
         )
-        update: dict[str, Any] = {"prompt": self.journal.redact.everywhere(prompt)}
-        if brief.shape and blank.mode != "agent":
-            update["reply_schema"] = _schema(brief, brief.shape, blank)
-        if blank.mode != "answer":
-            update["place"] = Place(workspace=seat.workspace, commit=brief.sight.commit, keeps_edits=True)
-        if brief.session and blank.mode == "agent":
-            name = fingerprint(brief.session, blank.provider_name)
-            update["session_file"] = seat.workspace.run_folder / "sessions" / name
-        return blank.model_copy(update=update)
+        sessions = seat.workspace.run_folder / "sessions"
+        return Prompt(
+            parts,
+            reply_schema=_schema(prompt_spec, prompt_spec.shape, turn) if prompt_spec.shape else None,
+            place=Place(workspace=seat.workspace, commit=prompt_spec.repo.commit, keeps_edits=True),
+            session_file=sessions / fingerprint(prompt_spec.session, turn.provider_name)
+            if prompt_spec.session
+            else None,
+        )
 
 
-def _schema(brief: PromptSpec, shape: type[BaseModel], turn: Turn) -> dict[str, Any]:
+def _schema(prompt_spec: PromptSpec, shape: type[BaseModel], turn: Turn) -> dict[str, Any]:
+    """Return the JSON Schema of the reply, which is stricter for the embedded model."""
     schema = strict_schema(shape)
     if not turn.provider.is_embedded:
         return schema
-    view = brief.sight.view(turn.context_chars)
-    schema = tightened(schema, 0, list(brief.sight.first), view.excerpted)
-    if shape is Plan:  # a small model invents resources, and ties its tasks in knots
+    view = prompt_spec.repo.view(turn.context_chars)
+    schema = tightened(schema, 0, list(prompt_spec.repo.first), view.excerpted)
+    if shape is Plan:  # a small model invents resources, and dependencies that cannot be met
         task = schema["properties"]["tasks"] | {"minItems": 1}
         files = [f"file:{file.path}" for file in view.files]
         task["items"]["properties"] |= {

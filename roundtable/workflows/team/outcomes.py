@@ -1,4 +1,4 @@
-"""What a step of a task can come to, short of its landing."""
+"""The outcomes of a task's steps."""
 
 from typing import Literal
 
@@ -8,14 +8,17 @@ from roundtable.journal.journal import StepResult
 
 
 class StepOutcome(StepResult):
-    """With a `fault`, the patch goes back to its author."""
+    """The result of proposing, reviewing or landing.
+
+    If it has a `fault`, the patch goes back to its author.
+    """
 
     fault: Literal["review", "conflict", "tests"] | None = None
     text: str = ""
 
     @property
     def cap(self) -> str:
-        """The key of `budget` that bounds how often it may."""
+        """The key under `budget` that limits how often a patch may go back for this kind of fault."""
         return "max_fix_rounds" if self.fault == "tests" else "max_rounds"
 
     @property
@@ -24,12 +27,16 @@ class StepOutcome(StepResult):
 
 
 class Submission(StepOutcome):
+    """The outcome of proposing, with the proposal and the revision that it made."""
+
     proposal_id: str = ""
     revision: int = 0
-    answers: int = 0  # from humans, that its author had read
+    answers: int = 0  # how many answers from humans its author had read
 
 
 class NeedsHumanApproval(RoundtableError):
+    """A task cannot go on until a human has answered a request for approval."""
+
     def __init__(self, approval_id: str, subject: str) -> None:
         super().__init__(f"it waits for a human ({one_line(subject, 200)}): roundtable approve {approval_id}")
         self.approval_id = approval_id

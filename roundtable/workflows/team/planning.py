@@ -1,8 +1,8 @@
-"""Before the tasks: fix where the run starts, try the tests, and have the chair split the goal."""
+"""A team's work before and after its tasks: choosing the start, the baseline, the plan, and the lessons."""
 
 from functools import partial
 
-from roundtable.agents.answers import Answer
+from roundtable.agents.question import Answer
 from roundtable.agents.structured import parse_reply
 from roundtable.core.errors import ConfigError, Halted, Interrupted, RoundtableError, SeatFailed, StoreError
 from roundtable.core.text import clip, listing, one_line, plural
@@ -13,7 +13,7 @@ from roundtable.table import memory
 from roundtable.workflows.team import assignments
 from roundtable.workflows.team.commands import AdoptPlan, PlannedTask
 from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
-from roundtable.workflows.team.replies import Plan, checked
+from roundtable.workflows.team.replies import Plan, validate_plan
 from roundtable.workflows.team.spec import Seat
 from roundtable.workspace.excludes import is_among
 from roundtable.workspace.source import uncommitted_paths
@@ -22,8 +22,10 @@ MEMORIES_SHOWN, MAX_NOTE_CHARS = 30, 8000
 
 
 class Start(StepResult):
+    """The commit that the run starts from."""
+
     commit: str
-    base_branch: str = ""  # that a pull request would go to
+    base_branch: str = ""  # the branch that a pull request would go to
     warnings: list[str] = []
 
     @property
@@ -32,6 +34,8 @@ class Start(StepResult):
 
 
 class Baseline(StepResult):
+    """The result of the tests before any change."""
+
     counts: str = ""
     problem: str = ""
 
@@ -40,64 +44,69 @@ class Baseline(StepResult):
         return self.counts or "the policy asks for no tests"
 
 
-def open_the_run(clerk: TaskContext) -> None:
-    spec, journal = clerk.spec, clerk.journal
-    start = clerk.once("start", Start, partial(_start, clerk))
+def prepare_run(context: TaskContext) -> None:
+    """Fix the starting commit and, in an unattended run, run the tests and have the chair plan the goal."""
+    spec, journal = context.spec, context.journal
+    start = context.once("start", Start, partial(_start, context))
     for workspace in (seat.workspace for seat in spec.seats.values()):
         workspace.run_folder.mkdir(parents=True, exist_ok=True)
         workspace.initialise()
     for warning in spec.warnings + start.warnings:
         journal.note(warning, "warning")
     if spec.auto and "notes" not in journal.run().facts:
-        trial = clerk.once("baseline", Baseline, partial(_try_the_tests, clerk))
-        if trial.problem:
+        baseline = context.once("baseline", Baseline, partial(_run_baseline, context))
+        if baseline.problem:
             journal.note(
-                f"before any change, {trial.problem}. Only a patch that mends this can land", "warning"
+                f"before any change, {baseline.problem}. Only a patch that fixes this can land", "warning"
             )
-        _plan(clerk, RepoContext(spec.workspace, start.commit, spec.goal), trial)
+        _plan(context, RepoContext(spec.workspace, start.commit, spec.goal), baseline)
 
 
-def remember(clerk: TaskContext) -> None:
-    """The memory oracle's last word, for the runs to come."""
-    for oracle in clerk.spec.seated("memory_oracle")[:1]:
-        with clerk.snapshot() as db:
-            work = [each for each in assignments.of_a_run(db, clerk.spec.run_id) if each.take]
+def record_lessons(context: TaskContext) -> None:
+    """Have the memory oracle write down what later runs should know."""
+    for oracle in context.spec.seats_for("memory_oracle")[:1]:
+        with context.snapshot() as db:
+            work = [each for each in assignments.for_run(db, context.spec.run_id) if each.attempt]
         if not work:
             return
         step = keyed_step("remember", [(each.id, each.task["status"]) for each in work])
-        brief = PromptSpec(
-            "remember.md", RepoContext(clerk.spec.workspace, clerk.target(), clerk.spec.goal), {"work": work}
+        prompt_spec = PromptSpec(
+            "remember.md",
+            RepoContext(context.spec.workspace, context.target(), context.spec.goal),
+            {"work": work},
         )
         try:
-            lessons = _consult(clerk, step, _impatient(oracle), brief)
+            lessons = _consult(context, step, _without_waiting(oracle), prompt_spec)
         except Halted:
             return  # the work is no less done
         if lessons:
             record = memory.Remember(
                 scope="project",
                 memory_kind="lesson",
-                title=one_line(f"From the run for: {clerk.spec.goal}", 200),
+                title=one_line(f"From the run for: {context.spec.goal}", 200),
                 body_md=lessons,
                 importance=0.5,
                 source_event_id=None,
                 task_id=None,
                 agent_id=oracle.id,
             )
-            clerk.journal.write(record, f"{clerk.spec.run_id}/{step}")
+            context.journal.write(record, f"{context.spec.run_id}/{step}")
 
 
-def _impatient(seat: Seat) -> Seat:
-    """At a usage limit it uses its fallback or halts, and so keeps no finished run from ending."""
-    agent = seat.turns[0].agent.model_copy(update={"on_usage_limit": "fallback"})
+def _without_waiting(seat: Seat) -> Seat:
+    """Return a seat that does not wait out a usage limit, so that it cannot keep a finished run from
+    ending.
+    """
+    agent = seat.templates[0].agent.model_copy(update={"on_usage_limit": "fallback"})
     return seat.model_copy(
-        update={"turns": [turn.model_copy(update={"agent": agent}) for turn in seat.turns]}
+        update={"templates": [turn.model_copy(update={"agent": agent}) for turn in seat.templates]}
     )
 
 
-def _start(clerk: TaskContext) -> Start:
-    """The user may switch branches overnight, so the branch's start is fixed now."""
-    spec, workspace = clerk.spec, clerk.spec.workspace
-    commit = clerk.target()
+def _start(context: TaskContext) -> Start:
+    """Record where the run's branch starts. That is fixed now, since the user may switch branches later."""
+    spec, workspace = context.spec, context.spec.workspace
+    commit = context.target()
     if not spec.branch:
         return Start(commit=commit)
     workspace.initialise()
@@ -110,12 +119,12 @@ def _start(clerk: TaskContext) -> Start:
     return Start(commit=commit, base_branch=base_branch, warnings=[warning] if left_out else [])
 
 
-def _try_the_tests(clerk: TaskContext) -> Baseline:
-    """A set-up that fails should cost a minute, and not a night."""
-    if not rpc.policy(clerk.journal.call).tests_required:
+def _run_baseline(context: TaskContext) -> Baseline:
+    """Run the tests before any model is called, so that a broken set-up is found at once."""
+    if not rpc.policy(context.journal.call).tests_required:
         return Baseline()
     try:
-        run = clerk.test(None)
+        run = context.test(None)
     except (Interrupted, StoreError):
         raise
     except RoundtableError as error:
@@ -123,37 +132,37 @@ def _try_the_tests(clerk: TaskContext) -> Baseline:
     return Baseline(counts=run["counts"], problem=run["problem"])
 
 
-def _plan(clerk: TaskContext, sight: RepoContext, trial: Baseline) -> None:
+def _plan(context: TaskContext, repo: RepoContext, baseline: Baseline) -> None:
     def accept(answer: Answer) -> list[PlannedTask]:
-        return checked(parse_reply(answer.text, Plan), spec.root)
+        return validate_plan(parse_reply(answer.text, Plan), spec.root.path)
 
-    spec, notes = clerk.spec, {}
-    with clerk.snapshot() as db:
+    spec, notes = context.spec, {}
+    with context.snapshot() as db:
         found = memory.search(db, spec.goal, {"status": "active"}, MEMORIES_SHOWN, 0)
         found += memory.most_important(db, None, None, MEMORIES_SHOWN)
     if memories := list({each["id"]: each for each in found}.values())[:MEMORIES_SHOWN]:
-        for oracle in spec.seated("memory_oracle")[:1]:
+        for oracle in spec.seats_for("memory_oracle")[:1]:
             notes["memory oracle"] = _consult(
-                clerk, "recall", oracle, PromptSpec("recall.md", sight, {"memories": memories})
+                context, "recall", oracle, PromptSpec("recall.md", repo, {"memories": memories})
             )
-    for architect in spec.seated("architect")[:1]:
+    for architect in spec.seats_for("architect")[:1]:
         notes["architect"] = _consult(
-            clerk, "design", architect, PromptSpec("design.md", sight, {"notes": notes})
+            context, "design", architect, PromptSpec("design.md", repo, {"notes": notes})
         )
-    chair = spec.seated("chair")[0]
-    values = {"notes": notes, "baseline": trial.counts, "implementers": len(spec.seated("implementer"))}
+    chair = spec.seats_for("chair")[0]
+    values = {"notes": notes, "baseline": baseline.counts, "implementers": len(spec.seats_for("implementer"))}
     try:
-        tasks = clerk.ask("plan", chair, PromptSpec("plan.md", sight, values, Plan), accept)
+        tasks = context.ask("plan", chair, PromptSpec("plan.md", repo, values, Plan), accept)
     except SeatFailed as failure:
         raise RoundtableError(f"{chair.id} gave no plan that can be used. {failure.reasons}") from None
-    clerk.journal.write(AdoptPlan(**clerk.epoch, chair=chair.id, tasks=tasks, notes=notes))
-    clerk.journal.note(f"the plan has {plural(len(tasks), 'task')}")
+    context.journal.write(AdoptPlan(**context.journal.ids, chair=chair.id, tasks=tasks, notes=notes))
+    context.journal.note(f"the plan has {plural(len(tasks), 'task')}")
 
 
-def _consult(clerk: TaskContext, step: str, seat: Seat, brief: PromptSpec) -> str:
-    """The team can do without advice."""
+def _consult(context: TaskContext, step: str, seat: Seat, prompt_spec: PromptSpec) -> str:
+    """Ask a seat for advice. If it fails, the team goes on without, and this returns ""."""
     try:
-        return clerk.ask(step, seat, brief, lambda answer: clip(answer.text.strip(), MAX_NOTE_CHARS))
+        return context.ask(step, seat, prompt_spec, lambda answer: clip(answer.text.strip(), MAX_NOTE_CHARS))
     except SeatFailed as failure:
-        clerk.journal.note(f"going on without {seat.id}: {failure.reasons}", "warning")
+        context.journal.note(f"going on without {seat.id}: {failure.reasons}", "warning")
         return ""

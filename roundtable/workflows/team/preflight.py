@@ -1,28 +1,26 @@
-"""Everything that can be checked before a team sits down, so that a mistake costs nothing."""
+"""Checking a root's team and building its spec, before any model is called."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
 
 from roundtable.config.cluster import Needs
-from roundtable.config.load import prices_named_in
 from roundtable.config.policy import Policy
 from roundtable.config.root import Root
 from roundtable.config.root_schema import Member, RootConfig, TableRole
 from roundtable.config.schema import Caps, Mode
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import plural
-from roundtable.executors.ray.cluster_health import require_healthy
 from roundtable.landing.repository import ProjectContext
 from roundtable.providers.request_factory import RequestFactory, price_warnings, small_model_warnings
 from roundtable.providers.turn import McpServer
 from roundtable.providers.vendors import vendor_of
-from roundtable.sandbox import require_sandbox
 from roundtable.store.tokens import new_token
 from roundtable.table.claims import DEFAULT_TTL_S, Holder
 from roundtable.table.session_commands import Register
-from roundtable.workflows.table.runner import TableSpec
+from roundtable.workflows.base.spec import RunSpec
+from roundtable.workflows.table.spec import TableSpec
+from roundtable.workflows.team import workspaces
 from roundtable.workflows.team.spec import Seat, TeamSpec
-from roundtable.workflows.team.workspaces import of_a_seat, of_the_run
 from roundtable.workspace.branch import PREFIX
 
 _EXAMPLES = {
@@ -33,73 +31,66 @@ _EXAMPLES = {
 
 
 def needs_of_a_team(config: RootConfig, policy: Policy) -> Needs:
+    """Return what a team asks of the machines that do its jobs."""
     providers = config.providers_of(config.agents[key] for _, key in config.seats.values())
     return Needs(providers=providers, runs_commands=policy.tests_required, uses_table_tools=True)
 
 
 class TeamPreflight:
-    """Reads the configuration once, for one sitting."""
+    """Reads a root's configuration, and checks all that can be checked so that a mistake costs nothing."""
 
     def __init__(self, root: Root, env: Mapping[str, str], say: Callable[[str], None]) -> None:
-        self._root, self._env, self._say = root, env, say
-        self._layout = ProjectContext(root, env)
-        self._config, self._document = self._layout.config, self._layout.document
+        self._root, self._say = root, say
+        self._project = ProjectContext(root, env)
+        self._config, self._document = self._project.config, self._project.document
 
     def branch_for(self, run_id: str, auto: bool, is_new: bool) -> str | None:
-        """Of a run that has had no team yet."""
-        layout = self._layout
+        """Return the branch for a run that has had no team yet, or None if it lands in the checkout."""
+        project = self._project
         if (self._config.land or ("branch" if auto else "checkout")) == "checkout":
             return None
-        branch = layout.branch_named(run_id)
+        branch = project.branch_named(run_id)
         for taken in (PREFIX, branch) if is_new else (PREFIX,):
-            if layout.workspace.checkout.commit_id(f"refs/heads/{taken}"):
+            if project.workspace.checkout.commit_id(f"refs/heads/{taken}"):
                 raise ConfigError(f"git cannot make {branch} while a branch is named `{taken}`; rename that")
         return branch
 
     def spec(self, table: TableSpec, goal: str, auto: bool, branch: str | None) -> TeamSpec:
-        config, layout = self._config, self._layout
-        self._require_a_quorum(auto)
+        """Return the spec of a team at this table run. Raises `ConfigError` with the key that is wrong."""
+        config, environment = self._config, self._project.environment
+        self._require_roles(auto)
         if auto:
             self._require_a_cap()
-        self._require_a_place()
-        seating = RequestFactory(
-            config.all_providers,
-            prices_named_in(self._document, config.pricing, self._env),
-            self._env,
-            self._root.path,
-            self._say,
-            sandbox=layout.sandbox,
-            cluster=layout.cluster,
-        )
+        environment.require_ready(needs_of_a_team(config, self._project.policy))
+        factory = environment.request_factory(self._root.path, self._say)
         seats = {}
         for seat_id, (role, key) in config.seats.items():
             with self._document.errors_at("agents", key):
-                seats[seat_id] = self._seat(table.run_id, seat_id, role, config.agents[key], seating)
-        turns = {seat.id: seat.turns for seat in seats.values()}
+                seats[seat_id] = self._seat(table.run_id, seat_id, role, config.agents[key], factory)
+        templates = {seat.id: seat.templates for seat in seats.values()}
+        tokens = {each.mcp.token: "seat token" for turns in templates.values() for each in turns if each.mcp}
         return TeamSpec(
-            **dict(table),
-            root=self._root.path,
+            **table.model_dump(exclude=set(RunSpec.model_fields)),
+            run_id=table.run_id,
+            folder=table.folder,
+            budget=config.budget,
+            secrets=environment.secrets | tokens,
+            warnings=small_model_warnings(templates)
+            + (price_warnings(templates) if config.budget.has_a_cost_cap else []),
+            root=self._root,
             goal=goal,
             auto=auto,
             branch=branch,
-            budget=config.budget,
             seats=seats,
-            workspace=of_the_run(layout, table.run_id),
-            tooling=config.plain,
-            sandbox=layout.sandbox,
-            cluster=layout.cluster,
-            copies=layout.copies,
-            command_env=layout.command_env,
-            secrets=layout.redact.secrets
-            | {each.token: "seat token" for each in seats.values() if each.token},
-            warnings=small_model_warnings(turns)
-            + (price_warnings(turns) if config.budget.has_a_cost_cap else []),
+            workspace=workspaces.for_run(self._project, table.run_id),
+            test_setup=environment.test_setup,
         )
 
-    def _require_a_quorum(self, auto: bool) -> None:
+    def _require_roles(self, auto: bool) -> None:
+        """Refuse a team that lacks a role, or has too few voters for the policy."""
         roles, needed = (
             [role for role, _ in self._config.seats.values()],
-            self._layout.policy.approvals_required,
+            self._project.policy.approvals_required,
         )
         wanted = {"chair": auto, "implementer": True, "reviewer": needed > 0}
         if lacking := [role for role, is_wanted in wanted.items() if is_wanted and role not in roles]:
@@ -111,11 +102,13 @@ class TeamPreflight:
             raise ConfigError(self._document.message_at(("agents",), f"{problem}; seat more reviewers"))
 
     def _require_a_cap(self) -> None:
+        """Refuse an unattended run that could spend without limit."""
+
         def is_capped(caps: Caps | None) -> bool:
             return bool(caps) and any(getattr(caps, key) is not None for key in Caps.model_fields)
 
         budget = self._config.budget
-        providers = needs_of_a_team(self._config, self._layout.policy).providers
+        providers = needs_of_a_team(self._config, self._project.policy).providers
         has_own_caps = all(is_capped(budget.per_provider.get(name)) for name in providers)
         if not (is_capped(budget) or budget.max_seconds is not None or has_own_caps):
             problem = (
@@ -124,19 +117,11 @@ class TeamPreflight:
             )
             raise ConfigError(self._document.message_at(("budget",), problem))
 
-    def _require_a_place(self) -> None:
-        layout, needs = self._layout, needs_of_a_team(self._config, self._layout.policy)
-        if layout.cluster:
-            with self._document.errors_at("executor"):
-                require_healthy(layout.cluster, needs, self._env, layout.redact)
-        elif needs.uses_sandbox:
-            require_sandbox(layout.sandbox)
-
     def _seat(
-        self, run_id: str, seat_id: str, role: TableRole, member: Member, seating: RequestFactory
+        self, run_id: str, seat_id: str, role: TableRole, member: Member, factory: RequestFactory
     ) -> Seat:
-        workspace = of_a_seat(self._layout, run_id, seat_id)
-        turns = seating.templates(member, partial(self._mode, role, member, seating))
+        workspace = workspaces.for_seat(self._project, run_id, seat_id)
+        turns = factory.templates(member, partial(self._mode, role, member, factory))
         if "on_usage_limit" not in member.model_fields_set or member.on_usage_limit == "fallback":
             turns[-1].agent = turns[-1].agent.model_copy(update={"on_usage_limit": "wait"})
         tools = McpServer(name="table", socket=self._root.folder.seats_socket, token=new_token())
@@ -145,9 +130,9 @@ class TeamPreflight:
             turn.home = workspace.path.with_name(f"{seat_id}.home")
         provider = turns[0].provider
         if member.agent:
-            turns[0].named_agent = seating.named_agent(turns[0], member.agent)
+            turns[0].named_agent = factory.named_agent(turns[0], member.agent)
         adapter = provider.cli or provider.type
-        is_on_the_host = self._layout.sandbox.is_host and not self._layout.cluster
+        is_on_the_host = self._project.environment.sandbox.is_host and not self._project.environment.cluster
         session = Register(
             id=str(Holder.seat(run_id, seat_id).session_id),
             agent_id=seat_id,
@@ -164,14 +149,14 @@ class TeamPreflight:
             role=role,
             persona=member.prompt,
             vendor=vendor_of(turns[0]),
-            turns=turns,
+            templates=turns,
             workspace=workspace,
             session=session,
         )
 
-    def _mode(self, role: TableRole, member: Member, seating: RequestFactory, provider_name: str) -> Mode:
+    def _mode(self, role: TableRole, member: Member, factory: RequestFactory, provider_name: str) -> Mode:
         provider = self._config.all_providers[provider_name]
-        seating.require_usable(provider_name)
+        factory.require_usable(provider_name)
         if member.mode == ("read" if role == "implementer" else "agent"):
             raise ConfigError("`mode: agent` is for implementers alone, and `read` for every other seat")
         if not provider.has_tools or member.mode == "answer":

@@ -1,4 +1,4 @@
-"""What the chair and a reviewer must say. Unknown fields are ignored."""
+"""The JSON replies of a team's chair and voters. Unknown fields are ignored."""
 
 import graphlib
 from pathlib import Path
@@ -31,6 +31,8 @@ class Plan(BaseModel):
 
 
 class Ballot(BaseModel):
+    """A seat's vote on a patch."""
+
     vote: Annotated[Vote, AnyCase]
     reason_md: Annotated[str, BeforeValidator(lambda said: said or "")]
 
@@ -43,12 +45,15 @@ class Ballot(BaseModel):
         return not self.approves and self.vote != "abstain"
 
 
-def checked(plan: Plan, root: Path) -> list[PlannedTask]:
-    """Names every fault at once, since the chair gets one more try."""
+def validate_plan(plan: Plan, root: Path) -> list[PlannedTask]:
+    """Return the plan's tasks with their resources resolved.
+
+    Raises `InvalidReply` with every fault at once, since the chair gets only one more try.
+    """
     if not 0 < len(plan.tasks) <= MAX_TASKS:
         size = f"{len(plan.tasks)} tasks" if plan.tasks else "no tasks"
         raise InvalidReply(f"the plan has {size}; give 1 to {MAX_TASKS}")
-    tasks, faults = [], _faults_of_order(plan)
+    tasks, faults = [], _dependency_faults(plan)
     for number, task in enumerate(plan.tasks, start=1):
         resources = []
         for resource_id in task.resources[:MAX_RESOURCES]:
@@ -70,13 +75,16 @@ def checked(plan: Plan, root: Path) -> list[PlannedTask]:
 
 
 def _of_a_known_type(resource: Resource) -> Resource:
-    """At the table any other type is a lock, but a chair that writes `function:add` means to guard text."""
+    """Refuse a resource of an unknown type.
+
+    At the table that would be a named lock, but a chair that writes `function:add` means to claim text.
+    """
     if resource.type not in _TYPES:
         raise InvalidReply(f"its type must be one of {', '.join(_TYPES)}")
     return resource
 
 
-def _faults_of_order(plan: Plan) -> list[str]:
+def _dependency_faults(plan: Plan) -> list[str]:
     needs = {number: task.depends_on for number, task in enumerate(plan.tasks, start=1)}
     faults = [
         f"task {number} depends on task {other}, but they run from 1 to {len(needs)}"

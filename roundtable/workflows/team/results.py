@@ -59,7 +59,7 @@ class TeamResult:
 
 def team_result(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamResult:
     """Read the result of a table run, with or without a team."""
-    results = [_task_result(db, run, assignment) for assignment in assignments.of_a_run(db, run.id)]
+    results = [_task_result(db, run, assignment) for assignment in assignments.for_run(db, run.id)]
     not_landed = [task for task in results if task.problem]
     landed = _in_landing_order(db, [task for task in results if not task.problem])
     outcome = _outcome(run, not_landed)
@@ -158,8 +158,8 @@ def _why_not_landed(db: sqlite3.Connection, run: Run, assignment: Assignment) ->
     if task["waiting_for"]:
         titles = (f"“{one_line(tasks.named(db, each)['title'], 100)}”" for each in task["waiting_for"])
         return f"it depends on {listing(titles)}, which has not landed"
-    if run.facts.get("blocked") and (outsiders := assignments.outsiders_of(db, assignment, ())):
-        return outsiders
+    if run.facts.get("blocked") and (wait := assignments.outside_wait(db, assignment, ())):
+        return wait.text
     stage = {"open": "it has not been begun", "in_review": "it is in review"}
     cause = f"; the run reached {run.halted_by}" if run.halted_by else ""
     return stage.get(task["status"], "it is unfinished") + cause

@@ -1,59 +1,53 @@
-"""All that a team's conductor needs. It travels with the run and stays in memory: it holds keys."""
+"""The input of a team's run."""
 
-from pathlib import Path
+from typing import ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
-from roundtable.config.cluster import Cluster
+from roundtable.config.root import Root
 from roundtable.config.root_schema import TableRole
-from roundtable.config.schema import Budget, Tooling
-from roundtable.core.secrets import Redactor
+from roundtable.executors.test_runner import TestSetup
 from roundtable.providers.turn import Turn
-from roundtable.sandbox.config import SandboxConfig
 from roundtable.table.session_commands import Register
-from roundtable.workflows.table.runner import TableSpec
+from roundtable.workflows.table.spec import TableSpec
 from roundtable.workspace.workspace import Workspace
 
 
 class Seat(BaseModel):
+    """One member of a team."""
+
     id: str
     role: TableRole
-    persona: str
+    persona: str  # the agent's own `prompt`
     vendor: str
-    turns: list[Turn]  # with no prompt yet: for the provider, then for its fallback
+    templates: list[Turn]  # requests without a prompt: for its provider, then for its fallback
     workspace: Workspace
-    session: Register
+    session: Register  # the command that registers its session at the table
 
     @property
     def has_files(self) -> bool:
-        return any(turn.mode != "answer" for turn in self.turns)
-
-    @property
-    def token(self) -> str | None:
-        return next((turn.mcp.token for turn in self.turns if turn.mcp), None)
+        """Whether it works in a worktree. A seat in answer mode sees files only in its prompt."""
+        return any(template.mode != "answer" for template in self.templates)
 
 
 class TeamSpec(TableSpec):
-    model_config = ConfigDict(hide_input_in_errors=True)
+    kind: ClassVar[str] = "team"
 
-    root: Path
+    root: Root
     goal: str
     auto: bool  # the chair plans, and the run ends when it can go no further
-    branch: str | None  # None: it lands in the checkout
-    budget: Budget
+    branch: str | None  # None: patches land in the checkout
     seats: dict[str, Seat]
-    workspace: Workspace  # has no files: it holds the run's commits
-    tooling: Tooling
-    sandbox: SandboxConfig
-    cluster: Cluster | None = None
-    copies: list[str]
-    command_env: dict[str, str]
-    secrets: dict[str, str]
-    warnings: list[str]
+    workspace: Workspace  # it has no files, and only holds the run's commits
+    test_setup: TestSetup
 
     @property
-    def redact(self) -> Redactor:
-        return Redactor(self.secrets)
+    def templates(self) -> dict[str, list[Turn]]:
+        return {seat.id: seat.templates for seat in self.seats.values()}
 
-    def seated(self, role: TableRole) -> list[Seat]:
+    @property
+    def table_root(self) -> Root:
+        return self.root
+
+    def seats_for(self, role: TableRole) -> list[Seat]:
         return [seat for seat in self.seats.values() if seat.role == role]

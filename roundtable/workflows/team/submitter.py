@@ -1,4 +1,4 @@
-"""A task's dealings with the integrator: making its proposal, and seeing that through the gates."""
+"""Turning a task's patch into a proposal, and taking that through the gates and the merge queue."""
 
 import time
 from typing import Any
@@ -11,11 +11,7 @@ from roundtable.landing import rpc
 from roundtable.landing.proposal_commands import ProposalMeta, RequestReview
 from roundtable.landing.queue_commands import landing_under_way
 from roundtable.landing.records import OPEN, find_proposal, one, test_run_record
-from roundtable.landing.replies import (
-    GateFailureRecord,
-    ProposalRecord,
-    TestRunRecord,
-)
+from roundtable.landing.replies import GateFailureRecord, ProposalRecord, TestRunRecord
 from roundtable.landing.review_commands import RequestApproval, ReviewSecurity
 from roundtable.store.events import last_event_id
 from roundtable.store.rows import Record, matching
@@ -37,23 +33,34 @@ _OBJECTIONS = ("vetoed", "security_review_rejected")
 
 
 class ProposalSubmitter:
-    def __init__(self, clerk: TaskContext, assignment: Assignment) -> None:
-        self._clerk, self._write, self._assignment = clerk, clerk.journal.write, assignment
-        self._call = clerk.journal.call
-        self.about: dict[str, Any] = clerk.epoch | {"task_id": assignment.id, "take": assignment.take}
+    """Submits and lands the proposal of one task."""
+
+    def __init__(self, context: TaskContext, assignment: Assignment) -> None:
+        self._context, self._write, self._assignment = context, context.journal.write, assignment
+        self._call = context.journal.call
+        self.ids: dict[str, Any] = {
+            **context.journal.ids,
+            "task_id": assignment.id,
+            "attempt": assignment.attempt,
+        }
 
     def answers(self) -> list[Record]:
-        """What humans have said to questions about the task itself."""
-        with self._clerk.snapshot() as db:
+        """Return the answers that humans have given to questions about the task itself."""
+        with self._context.snapshot() as db:
             asked = matching(db, "approvals", {"task_id": self._assignment.id})
         return [dict(each) for each in asked if each["decided_at"] and not each["proposal_id"]]
 
     def submit(self, step: str, patch: str, summary: str, earlier: Submission, answers: int) -> Submission:
-        """What no review could pass goes back at once. A proposal made with the seat's own tools counts."""
+        """Create or revise the proposal, and ask for its review.
+
+        A patch that no review could pass goes back to its author at once. If there is no patch, a proposal
+        that the seat made with its own tools is used. `answers` is how many human answers the author had
+        read.
+        """
         unchanged = earlier.model_dump(include={"proposal_id", "revision"})
-        if finding := self._await_answers(answers):  # it has stopped to ask, perhaps in mid-edit
-            return Submission(**unchanged, **dict(finding))
-        with self._clerk.snapshot() as db:
+        if outcome := self._check_answers(answers):  # it has stopped to ask, perhaps in mid-edit
+            return Submission(**unchanged, **dict(outcome))
+        with self._context.snapshot() as db:
             theirs = matching(db, "proposals", {"task_id": self._assignment.id})
         proposal = next((dict(each) for each in reversed(theirs) if each["status"] in OPEN), None)
         if patch:
@@ -67,26 +74,25 @@ class ProposalSubmitter:
         ):
             return Submission(**unchanged, fault="tests", text="No change: the files were left as they were.")
         made = {"proposal_id": proposal["id"], "revision": proposal["revision"], "answers": answers}
-        if finding := _for_the_author(rpc.validate(self._call, proposal["id"])["failures"]):
-            return Submission(**made, **dict(finding))
+        if outcome := _author_must_fix(rpc.validate(self._call, proposal["id"])["failures"]):
+            return Submission(**made, **dict(outcome))
         self._write(RequestReview(proposal_id=proposal["id"], actor=self._assignment.owner))
-        self._write(Advance(**self.about, status="in_review"))
+        self._write(Advance(**self.ids, status="in_review"))
         return Submission(**made, text=f"{proposal['id']}, revision {proposal['revision']}")
 
     def land(self, submitted: Submission, tries: int = MAX_LANDINGS) -> StepOutcome:
-        with self._clerk.snapshot() as db:
+        """Land an approved proposal, or return why it goes back to its author."""
+        with self._context.snapshot() as db:
             job = landing_under_way(db, submitted.proposal_id)
-        if not job and (finding := self._clear_the_way(submitted)):
-            return finding
+        if not job and (outcome := self._pass_gates(submitted)):
+            return outcome
         try:
             job = job or rpc.enqueue_landing(self._call, submitted.proposal_id, self._assignment.owner)
-            self._clerk.wait_for(job)
+            self._context.wait_for(job)
         except Refused as refusal:
-            finding = (
-                self._clear_the_way(submitted) or failed_set_up(refusal) or self._failed_tests(submitted)
-            )
-            if finding:
-                return finding
+            outcome = self._pass_gates(submitted) or failed_set_up(refusal) or self._failed_tests(submitted)
+            if outcome:
+                return outcome
             if refusal.code in _CLAIM_IS_MISSING and tries > 1:  # it was lost in the queue, and is held again
                 return self.land(submitted, tries - 1)
             raise
@@ -117,30 +123,36 @@ class ProposalSubmitter:
             self._call, rpc.ProposeRequest(meta=meta, patch=patch, has_git_paths=True), request_id
         )
 
-    def _clear_the_way(self, submitted: Submission) -> StepOutcome | None:
-        """Open the gates that are ours to open."""
-        with self._clerk.snapshot() as db:
+    def _pass_gates(self, submitted: Submission) -> StepOutcome | None:
+        """Do what the team can to pass the gates: claim files, record the secret scan, and ask for approval.
+
+        Return an outcome if the patch has to go back to its author instead.
+        """
+        with self._context.snapshot() as db:
             proposal = one(db, "proposals", submitted.proposal_id, "proposal")
         if proposal["status"] == "rejected":
             return StepOutcome(fault="review", text=f"The proposal was rejected: {proposal['reason_md']}")
-        if finding := self._await_answers(submitted.answers):
-            return finding
+        if outcome := self._check_answers(submitted.answers):
+            return outcome
         validation = rpc.validate(self._call, proposal["id"])
         failures = validation["failures"]
-        if finding := _for_the_author(failures):
-            return finding
+        if outcome := _author_must_fix(failures):
+            return outcome
         if objections := [each["problem"] for each in failures if each["code"] in _OBJECTIONS]:
             return StepOutcome(fault="review", text="\n".join(objections))
         failed = {each["gate"] for each in failures}
         if "security_review" in failed:
-            self._write(_the_scan_alone(proposal["id"], proposal["revision"]))
+            self._write(_scan_only_review(proposal["id"], proposal["revision"]))
         if "human_approval" in failed:
-            return self._ask_a_human(dict(proposal), had_a_reviewer="security_review" not in failed)
+            return self._request_approval(dict(proposal), had_a_reviewer="security_review" not in failed)
         return self._claim(validation["unclaimed_paths"]) if "claims" in failed else None
 
-    def _await_answers(self, known: int) -> StepOutcome | None:
-        """Nothing goes further until its author has read them all, since one may be a no."""
-        with self._clerk.snapshot() as db:
+    def _check_answers(self, known: int) -> StepOutcome | None:
+        """Hold the task until its author has read the answer to every question, since one may be a no.
+
+        Raises `NeedsHumanApproval` while a question is open.
+        """
+        with self._context.snapshot() as db:
             asked = matching(db, "approvals", {"task_id": self._assignment.id})
         for unanswered in (each for each in asked if each["status"] == "requested"):
             raise NeedsHumanApproval(unanswered["id"], unanswered["subject"])
@@ -148,10 +160,13 @@ class ProposalSubmitter:
             return StepOutcome(fault="review", text="A human has answered a question about this task.")
         return None
 
-    def _ask_a_human(self, proposal: Record, had_a_reviewer: bool) -> StepOutcome:
-        """One who says no and says why is a reviewer. One who only says no has ended the matter."""
+    def _request_approval(self, proposal: Record, had_a_reviewer: bool) -> StepOutcome:
+        """Request human approval.
+
+        A denial with a reason goes back to the author; one without ends the task.
+        """
         about = {"proposal_id": proposal["id"], "revision": proposal["revision"], "status": "denied"}
-        with self._clerk.snapshot() as db:
+        with self._context.snapshot() as db:
             denials, paths = matching(db, "approvals", about), find_proposal(db, proposal["id"]).paths
         if denials and denials[-1]["note"]:
             return StepOutcome(fault="review", text=f"A human has denied it: {denials[-1]['note']}")
@@ -168,31 +183,32 @@ class ProposalSubmitter:
         raise NeedsHumanApproval(self._write(request)["id"], proposal["title"])
 
     def _claim(self, paths: list[str]) -> StepOutcome | None:
-        """A seat's claim is waited for. An outsider's sends the patch back."""
-        clerk, ours = self._clerk, self._assignment
+        """Claim more files. It waits for another seat's claim, and sends the patch back at an outsider's."""
+        context, ours = self._context, self._assignment
         files = [Resource("file", path) for path in paths]
         held: list[Claim] = []
-        while held or not self._write(ExtendClaims(**self.about, paths=paths)):
-            with clerk.snapshot() as db:
+        while held or not self._write(ExtendClaims(**self.ids, paths=paths)):
+            with context.snapshot() as db:
                 cursor = last_event_id(db)
-                held = assignments.in_the_way(db, time.time(), ours, ours.owner, files)
+                held = assignments.blocking_claims(db, time.time(), ours, ours.owner, files)
             if outsiders := [claim for claim in held if not claim.is_a_seats]:
-                self._write(ExtendClaims(**self.about, paths=[]))
+                self._write(ExtendClaims(**self.ids, paths=[]))
                 return StepOutcome(fault="conflict", text=f"{outsiders[0]}. Leave that out of your change.")
-            wait_for_events(clerk.journal.call, None, cursor, 0.5)
-            clerk.journal.check()
-            seconds_left(clerk.journal.run(), time.time())
+            wait_for_events(context.journal.call, None, cursor, 0.5)
+            context.journal.check()
+            seconds_left(context.journal.run(), time.time())
         return None
 
     def _failed_tests(self, submitted: Submission) -> StepOutcome | None:
         about = {"proposal_id": submitted.proposal_id, "is_the_gate": True}
-        with self._clerk.snapshot() as db:
+        with self._context.snapshot() as db:
             revision = find_proposal(db, submitted.proposal_id).revision
             runs = matching(db, "test_runs", about | {"revision": revision})
         return failing(test_run_record(runs[-1])) if runs else None
 
 
 def failing(test_run: TestRunRecord) -> StepOutcome | None:
+    """Return the outcome that sends a patch back with its failing tests, or None if they did not fail."""
     if test_run["status"] != "failed":
         return None
     problem, output = test_run["problem"], clip(test_run["output"], MAX_OUTPUT_CHARS)
@@ -200,12 +216,12 @@ def failing(test_run: TestRunRecord) -> StepOutcome | None:
 
 
 def failed_set_up(refusal: Refused) -> StepOutcome | None:
-    """A patch to a lock file can break it."""
+    """Return the outcome that sends a patch back for breaking set-up, as a change to a lock file can."""
     is_of_set_up = refusal.code == "set_up_failed"
     return StepOutcome(fault="tests", text=f"With the patch, {refusal}") if is_of_set_up else None
 
 
-def _for_the_author(failures: list[GateFailureRecord]) -> StepOutcome | None:
+def _author_must_fix(failures: list[GateFailureRecord]) -> StepOutcome | None:
     # The fix for a merge conflict names a tool, which an implementer in a team does not call itself.
     problems = [
         each["cause"] if each["code"] == "merge_conflict" else each["problem"]
@@ -215,7 +231,7 @@ def _for_the_author(failures: list[GateFailureRecord]) -> StepOutcome | None:
     return StepOutcome(fault="conflict", text="\n".join(problems[:20])) if problems else None
 
 
-def _the_scan_alone(proposal_id: str, revision: int) -> ReviewSecurity:
+def _scan_only_review(proposal_id: str, revision: int) -> ReviewSecurity:
     return ReviewSecurity(
         proposal_id=proposal_id,
         revision=revision,

@@ -1,4 +1,4 @@
-"""Where a team's files lie: a worktree for each seat, and private refs for the commits that the run names."""
+"""Where a team's files are: a worktree for each seat, and private refs for the commits that the run uses."""
 
 from collections.abc import Iterable
 
@@ -9,21 +9,25 @@ from roundtable.workspace.workspace import Workspace
 from roundtable_supervisor.locks import locked
 
 
-def of_the_run(layout: ProjectContext, run_id: str) -> Workspace:
-    """A project that git does not know has its commits in the repository of the table's tests."""
-    bench, folder = layout.workspace, layout.root.folder
-    return bench.model_copy(
+def for_run(project: ProjectContext, run_id: str) -> Workspace:
+    """Return the workspace that holds the run's commits.
+
+    It shares the merge queue's repository, which is one of our own if the project is not in git.
+    """
+    tests, folder = project.workspace, project.root.folder
+    return tests.model_copy(
         update={
             "run_id": ref_name(run_id),
             "run_folder": folder.path / run_id,
-            "path": folder.workspace(run_id, bench.source.checkout, bench.env),
-            "source": bench.source.model_copy(update={"repository": bench.repository}),
+            "path": folder.workspace(run_id, tests.source.checkout, tests.env),
+            "source": tests.source.model_copy(update={"repository": tests.repository}),
         }
     )
 
 
-def of_a_seat(layout: ProjectContext, run_id: str, seat_id: str) -> Workspace:
-    run = of_the_run(layout, run_id)
+def for_seat(project: ProjectContext, run_id: str, seat_id: str) -> Workspace:
+    """Return one seat's workspace."""
+    run = for_run(project, run_id)
     return run.model_copy(
         update={
             "run_id": f"{run.run_id}/{ref_name(seat_id)}",
@@ -33,21 +37,24 @@ def of_a_seat(layout: ProjectContext, run_id: str, seat_id: str) -> Workspace:
     )
 
 
-def left_by(layout: ProjectContext, run_id: str) -> list[Workspace]:
-    notes = of_the_run(layout, run_id).run_folder.glob("seats/*")
-    return [of_a_seat(layout, run_id, folder.name) for folder in sorted(notes)]
+def left_by(project: ProjectContext, run_id: str) -> list[Workspace]:
+    """Return the workspaces of the seats that have worked in this run."""
+    notes = for_run(project, run_id).run_folder.glob("seats/*")
+    return [for_seat(project, run_id, folder.name) for folder in sorted(notes)]
 
 
-def clear_away(run: Workspace, seats: Iterable[Workspace]) -> None:
-    """Unfinished edits are saved first. The seats' homes go too."""
+def remove(run: Workspace, seats: Iterable[Workspace]) -> None:
+    """Remove the seats' worktrees, sessions and homes. Unfinished edits are saved first."""
     for workspace in seats:
         workspace.remove()
         remove_tree(workspace.run_folder / "sessions")
     remove_tree(run.path)
 
 
-def let_go(run: Workspace) -> None:
-    """Of every commit that was kept for a replay, and of the edits that later turns went on from."""
+def delete_refs(run: Workspace) -> None:
+    """Delete the run's private refs: the commits kept for a replay, and the edits that later turns
+    built on.
+    """
     refs = run.objects.text("for-each-ref", "--format=delete %(refname)", f"refs/{PREFIX}/{run.run_id}/")
     with locked(run.repository):  # deleting takes git's one lock on packed-refs
         run.objects.run("update-ref", "--stdin", stdin=f"{refs}\n".lstrip().encode())

@@ -1,13 +1,11 @@
-"""An implementer's files: the commit that a round starts from, and the patch that comes of it."""
+"""An implementer's files: the commit that each round starts from, and the patch that comes of it."""
 
 import base64
 import string
 import zlib
-from functools import partial
 
-from roundtable.checks.shell import Shell
 from roundtable.core.errors import ConfigError
-from roundtable.executors.set_up import ensure_set_up
+from roundtable.executors.test_runner import TestRunner
 from roundtable.journal.journal import Journal, StepResult
 from roundtable.patches.apply import Edit, File
 from roundtable.patches.merge import Conflict, merged
@@ -17,13 +15,18 @@ from roundtable.workspace.git import SUBMODULE, Entry, display_path
 
 
 class Change(StepResult):
-    """Two commits, between which lies nothing but the implementer's work."""
+    """Two commits, whose difference is the implementer's work and nothing else."""
 
     base: str
     commit: str
 
 
 class RoundBase(StepResult):
+    """The commits that one round of a task starts from.
+
+    The target is the branch or checkout that it lands on.
+    """
+
     target: str  # as it was when the round began
     carried: str  # that, with the work of earlier rounds
     start: str  # that, with whatever set-up changed
@@ -36,51 +39,47 @@ class RoundBase(StepResult):
 
 
 class TaskWorktree:
-    def __init__(self, spec: TeamSpec, seat: Seat, journal: Journal) -> None:
-        self._spec, self._seat, self._git, self._keep = (
-            spec,
-            seat,
-            spec.workspace.objects,
-            spec.workspace.keep,
-        )
-        self._shell = Shell(
-            seat.workspace,
-            spec.command_env,
-            spec.tooling.python,
-            spec.redact,
-            journal.check,
-            spec.sandbox,
-            spec.cluster,
-        ).with_declared_env(spec.tooling)
+    """Prepares one implementer's worktree for each round, and turns its work into a patch."""
 
-    def footing(self, name: str, target: str, earlier: Change | None) -> RoundBase:
-        carried, dropped = self._carried(earlier, target) if earlier else (target, [])
-        prepared = self.ready(target, carried)
+    def __init__(self, spec: TeamSpec, seat: Seat, journal: Journal) -> None:
+        self._seat, self._git, self._keep = seat, spec.workspace.objects, spec.workspace.keep
+        self._tests = TestRunner(spec.test_setup, seat.workspace, spec.redact, journal.check)
+
+    def start_round(self, name: str, target: str, earlier: Change | None) -> RoundBase:
+        """Put the work of earlier rounds on top of the target as it is now, and set the workspace up for
+        that.
+        """
+        carried, dropped = self._rebase(earlier, target) if earlier else (target, [])
+        prepared = self.set_up(target, carried)
         # A commit of its own, by which the seat's unfinished edits are told from those of another task.
         tree, git = self._git.tree_id(prepared), self._git.with_identity()
         start = git.text("commit-tree", "--no-gpg-sign", "-p", prepared, "-m", f"Start of {name}", tree)
         return RoundBase(target=target, carried=carried, start=self._keep(start), dropped=dropped)
 
-    def ready(self, target: str, carried: str) -> str:
-        """`carried` with what set-up changed, in a workspace that is ready for it."""
+    def set_up(self, target: str, carried: str) -> str:
+        """Make the workspace ready for `carried`, and return that commit plus whatever set-up changed."""
         if not self._seat.has_files:
             self._seat.workspace.path.mkdir(parents=True, exist_ok=True)  # git wants a folder to stand in
             return carried
-        set_up = partial(ensure_set_up, self._spec.tooling, self._shell, self._spec.copies)
+        set_up = self._tests.ensure_set_up
         try:
             return set_up(carried)
         except ConfigError:
             if carried == target:
                 raise
-        # The earlier work has broken set-up, and its author needs a workspace to mend that in.
+        # The earlier work has broken set-up, and its author needs a workspace to fix that in.
         return copy_changes(self._git, target, carried, set_up(target), "Earlier work")
 
-    def change(self, footing: RoundBase, work: str) -> Change:
-        commit = copy_changes(self._git, footing.start, work, footing.carried, "The implementer's change")
-        return Change(base=footing.target, commit=self._keep(commit))
+    def change(self, base: RoundBase, work: str) -> Change:
+        """Return the seat's commit `work` as a change to the target, without what set-up changed."""
+        commit = copy_changes(self._git, base.start, work, base.carried, "The implementer's change")
+        return Change(base=base.target, commit=self._keep(commit))
 
     def patch(self, change: Change) -> str:
-        """A patch is text, so a file in another encoding goes into it as binary."""
+        """Return a change as a patch.
+
+        A patch is text, so a file in another encoding goes into it as binary.
+        """
         quoting = ("-c", "core.quotePath=true")  # so that a name's bytes survive too
         options = (*quoting, "diff-tree", "-p", "--binary", "--full-index", "--ignore-submodules")
         whole = self._git.run(*options, "-M", change.base, change.commit)
@@ -95,8 +94,11 @@ class TaskWorktree:
             parts.append(part.decode(errors="replace"))
         return "".join(parts)
 
-    def _carried(self, earlier: Change, target: str) -> tuple[str, list[str]]:
-        """The earlier work on top of all that has landed since."""
+    def _rebase(self, earlier: Change, target: str) -> tuple[str, list[str]]:
+        """Merge earlier work onto all that has landed since.
+
+        Return the commit, and the files that conflicted.
+        """
         ours, dropped = differences(self._git, earlier.base, earlier.commit), []
         theirs = differences(self._git, earlier.base, target)
         if both := ours.keys() & theirs.keys():
@@ -120,7 +122,7 @@ class TaskWorktree:
 
 
 def _as_binary(content: bytes) -> bytes:
-    """In git's form: deflated, and then in base 85, with a letter for each line's length."""
+    """Encode a file as a git binary patch: deflated, then in base 85 with a letter for each line's length."""
     packed, lengths = zlib.compress(content), (string.ascii_uppercase + string.ascii_lowercase).encode()
     chunks = (packed[start : start + len(lengths)] for start in range(0, len(packed), len(lengths)))
     lines = (bytes([lengths[len(chunk) - 1]]) + base64.b85encode(chunk, pad=True) + b"\n" for chunk in chunks)

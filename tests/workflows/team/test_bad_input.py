@@ -3,7 +3,7 @@ import random
 import pytest
 
 from roundtable.core.errors import InvalidReply
-from roundtable.workflows.team.replies import Plan, checked
+from roundtable.workflows.team.replies import Plan, validate_plan
 from tests.support.team import task
 
 
@@ -28,7 +28,7 @@ from tests.support.team import task
 def test_a_plans_faults_are_named(tmp_path, tasks, fault):
     (tmp_path / "calc.py").write_text("def add(): ...\n")
     with pytest.raises(InvalidReply, match=fault):
-        checked(Plan(tasks=tasks), tmp_path)
+        validate_plan(Plan(tasks=tasks), tmp_path)
 
 
 def test_a_plan_is_taken_just_if_its_tasks_have_an_order(tmp_path):
@@ -40,7 +40,9 @@ def test_a_plan_is_taken_just_if_its_tasks_have_an_order(tmp_path):
         for _ in numbers:
             done |= {each for each in numbers if done.issuperset(needs[each])}
         try:
-            is_taken = bool(checked(Plan(tasks=[task("t", after=needs[each]) for each in numbers]), tmp_path))
+            is_taken = bool(
+                validate_plan(Plan(tasks=[task("t", after=needs[each]) for each in numbers]), tmp_path)
+            )
         except InvalidReply:
             is_taken = False
         assert is_taken == (len(done) == len(numbers)), needs

@@ -1,0 +1,143 @@
+"""Asking a seat a question, with retries, one repair of an invalid reply, and a fallback provider."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from roundtable.agents import replay
+from roundtable.agents.question import Answer, Question, Request
+from roundtable.agents.retry import RetryDecision, choose_request
+from roundtable.agents.seat import Job
+from roundtable.core.errors import Halted, InvalidReply
+from roundtable.core.templates import Templates
+from roundtable.core.text import clip
+from roundtable.journal.budget import allowance, rate_limited_providers
+from roundtable.journal.commands import Grant, RejectReply
+from roundtable.journal.journal import Journal, fingerprint
+from roundtable.journal.records import Attempt
+from roundtable.providers.stream import Outcome, reservation
+from roundtable.providers.turn import Turn
+from roundtable.store.rpc import SLOT_TIMEOUT_S, TAKE_TURN, seat_name
+
+T = TypeVar("T")
+
+BUDGET_CHECK_INTERVAL_S = 1.0
+MAX_QUOTED_REPLY_CHARS = 8000
+_PROMPTS = Templates(Path(__file__).with_name("prompts"))
+
+
+class AgentClient:
+    """Makes a run's model calls.
+
+    Every attempt goes through the journal, so a finished one is never repeated.
+    """
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def ask(self, question: Question, accept: Callable[[Answer], T]) -> T:
+        """Return what `accept` makes of the answer, which comes from the journal if the step has finished.
+
+        `accept` raises `InvalidReply` to have the reply repaired. It runs again whenever the run is replayed.
+        Raises `SeatFailed` when no provider gives a usable answer, and `Halted` at a cap.
+        """
+        journal = self._journal
+        requests = [self._request(question, template) for template in question.templates]
+        while True:
+            journal.check()
+            attempts = journal.attempts(question.step)
+            if not attempts or (last := attempts[-1]).status != "done":
+                self._attempt(question, requests, attempts)
+                continue
+            try:
+                return accept(self._stored_answer(question, requests, last))
+            except InvalidReply as problem:
+                journal.write(RejectReply(key=journal.key(last.name, last.attempt), problem=str(problem)))
+
+    def _request(self, question: Question, template: Turn) -> Request:
+        prompt, redact = question.build_prompt(template), self._journal.redact.everywhere
+        turn = template.model_copy(
+            update={
+                "prompt": redact(prompt.parts),
+                "reply_schema": None if template.mode == "agent" else prompt.reply_schema,
+                "place": None if template.mode == "answer" else prompt.place,
+                "session_file": prompt.session_file if template.mode == "agent" else None,
+            }
+        )
+        digest = hashlib.sha256(turn.text.encode(errors="surrogatepass"))  # far quicker than as JSON
+        input_hash = fingerprint(turn.provider_name, turn.model, digest.hexdigest())
+        return Request(turn, input_hash, prompt.notes, redact(prompt.settings))
+
+    def _stored_answer(self, question: Question, requests: Sequence[Request], attempt: Attempt) -> Answer:
+        with self._journal.reader.snapshot() as db:
+            request = replay.request_answered_by(db, attempt, question, requests)
+            return Answer(attempt.reply_text(db), request.turn, Outcome.model_validate(attempt.result))
+
+    def _attempt(self, question: Question, requests: Sequence[Request], attempts: Sequence[Attempt]) -> None:
+        """Have the seat make the next attempt, and return when its result is in the journal."""
+        journal, status = self._journal, attempts[-1].status if attempts else None
+        # Asking for an open attempt again attaches to it, or shows that its seat has died.
+        is_open = status == "open"
+        with journal.reader.snapshot() as db:
+            resets = {} if is_open else rate_limited_providers(db, journal.run_id, time.time())
+        request, decision = choose_request(question, requests, attempts, resets)
+        if not is_open:
+            self._wait_until(decision.not_before, request.turn)
+        turn = _without_half_made_edits(request.turn) if status == "lost" else request.turn
+        number = len(attempts) + (not is_open)
+        job = Job(
+            key=journal.key(question.step, number),
+            epoch=journal.epoch,
+            seat=question.seat,
+            input_hash=request.input_hash,  # a repair counts as an attempt at the same input
+            settings=replay.hashes_of(request.settings),
+            is_repair=decision.repair is not None,
+            may_pass_caps=question.may_pass_caps and number == 1,
+            keeps_cut_reply=question.keeps_cut_reply,
+            notes=request.notes,
+            secrets=journal.redact.secrets,
+            turn=self._with_repair_request(turn, decision),
+        )
+        reply = journal.call(
+            seat_name(job.seat), TAKE_TURN, job.model_dump(mode="json"), timeout=SLOT_TIMEOUT_S
+        )
+        if (grant := Grant.model_validate(reply)).halted_by:
+            raise Halted(grant.halted_by, grant.why)
+
+    def _with_repair_request(self, turn: Turn, decision: RetryDecision) -> Turn:
+        """Add the invalid reply and its problem to the prompt, if this attempt is a repair."""
+        if not (decision.repair and decision.repair.failure):
+            return turn
+        with self._journal.reader.snapshot() as db:
+            reply = clip(decision.repair.reply_text(db), min(turn.context_chars // 4, MAX_QUOTED_REPLY_CHARS))
+        repair = _PROMPTS.parts("repair.md", reply=reply, problem=decision.repair.failure.message)
+        return turn.model_copy(update={"prompt": [*turn.prompt, *repair]})
+
+    def _wait_until(self, moment: float, turn: Turn) -> None:
+        """Wait for the time of a retry.
+
+        Raises `Halted` as soon as the budget would refuse the call anyway.
+        """
+        if moment <= time.time():
+            return
+        journal, prompt_usage = self._journal, reservation(turn)
+
+        def require_budget() -> None:
+            run = journal.run()
+            with journal.reader.snapshot() as db:
+                allowance(db, run, turn.provider_name, time.time(), prompt_usage)
+
+        require_budget()
+        journal.note(f"asking {turn.provider_name} again at {time.strftime('%a %X', time.localtime(moment))}")
+        while (pause_s := moment - time.time()) > 0:
+            journal.check(min(pause_s, BUDGET_CHECK_INTERVAL_S))
+            require_budget()  # other seats go on spending
+
+
+def _without_half_made_edits(turn: Turn) -> Turn:
+    """After a crash, start the seat from its commit again, unless a CLI session remembers its edits."""
+    if not turn.place or (turn.session_file and turn.session_file.exists()):
+        return turn
+    return turn.model_copy(update={"place": turn.place.model_copy(update={"keeps_edits": False})})

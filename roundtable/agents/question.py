@@ -1,0 +1,59 @@
+"""What a run asks a seat, and what it gets back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from roundtable.providers.stream import Outcome
+from roundtable.providers.turn import Place, Turn
+
+# The user's settings that a prompt is built from, each under its key in the configuration.
+Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A question as it is put to one provider."""
+
+    parts: list[str]
+    reply_schema: dict[str, Any] | None = None  # not used in agent mode, where the edits are the answer
+    place: Place | None = None  # the files that the seat works in; not used in answer mode
+    session_file: Path | None = None  # where an agent CLI's session is recorded, for later turns to continue
+    notes: list[str] = field(default_factory=list)  # warnings about the prompt, stored with the reply
+    # At a resume, the stored answer is refused if these have changed. With None, it is always used.
+    settings: Settings | None = None
+
+
+@dataclass(frozen=True)
+class Question:
+    """One step of a run that needs a model's answer."""
+
+    step: str
+    seat: str
+    templates: Sequence[Turn]  # requests without a prompt: for the seat's provider, then for its fallback
+    # Providers differ in mode and in context size, so the prompt is built for each template.
+    build_prompt: Callable[[Turn], Prompt]
+    may_pass_caps: bool = False  # on its first attempt: a run that a cap has halted still gets its summary
+    keeps_cut_reply: bool = False  # a reply that reached the output limit is used as far as it goes
+    # Format 1 of the store recorded no settings, so this reads them back from a stored prompt.
+    settings_in_old_prompt: Callable[[str], Settings] = lambda _: {}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A question that is ready to be sent to one provider."""
+
+    turn: Turn
+    input_hash: str  # of the provider, the model and the prompt; attempts that share it are retries
+    notes: list[str]
+    settings: Settings | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A seat's reply, with the request that it answers."""
+
+    text: str
+    turn: Turn
+    outcome: Outcome

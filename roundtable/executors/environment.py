@@ -1,0 +1,85 @@
+"""Where a run's jobs will run and with what, as its configuration and the user's variables decide."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from roundtable.config.cluster import Cluster, Needs, cluster_for
+from roundtable.config.document import Document
+from roundtable.config.load import prices_named_in, secrets_of
+from roundtable.config.schema import RunConfig
+from roundtable.core.secrets import Redactor, command_environment
+from roundtable.executors.ray.cluster_health import require_healthy
+from roundtable.executors.test_runner import TestSetup
+from roundtable.providers.request_factory import RequestFactory
+from roundtable.sandbox import Kind, require_sandbox, sandbox_config
+from roundtable.store.project_folder import ProjectFolder
+from roundtable.workspace.copies import secrets_among
+from roundtable.workspace.source import Source
+
+
+class RunEnvironment:
+    """The sandbox, cluster, variables and secrets of a run. Every kind's preflight starts from one.
+
+    Making one starts nothing and writes nothing.
+    """
+
+    def __init__(
+        self,
+        config: RunConfig,
+        document: Document,
+        env: Mapping[str, str],
+        folder: ProjectFolder,
+        *,
+        default_sandbox: Kind,
+    ) -> None:
+        self._config, self._document, self._env = config, document, env
+        self.sandbox = sandbox_config(config.sandbox, default_sandbox, env, folder)
+        self.secrets = secrets_of(config, env)
+        self.copies: list[str] = []
+
+    def add_copies(self, source: Source, copies: list[str]) -> None:
+        """Record the files that workspaces copy from the checkout, and learn the secrets that they hold."""
+        self.copies = copies
+        self.secrets = secrets_among(source, copies) | self.secrets
+
+    @property
+    def cluster(self) -> Cluster | None:
+        """The Ray cluster that does the jobs, or None if this machine does."""
+        return cluster_for(self._config, self.sandbox.kind, self._env, self.copies)
+
+    @property
+    def git_env(self) -> dict[str, str]:
+        """The variables for Roundtable's own git commands: the user's, without keys."""
+        return command_environment(self._env, {}, self._config.key_names)
+
+    @property
+    def test_setup(self) -> TestSetup:
+        tooling = self._config.tooling.plain
+        env = command_environment(self._env, tooling.env, self._config.key_names)
+        return TestSetup(
+            tooling=tooling, copies=self.copies, env=env, sandbox=self.sandbox, cluster=self.cluster
+        )
+
+    def require_ready(self, needs: Needs) -> None:
+        """Raise `ConfigError` unless the cluster, or this machine's sandbox, can do what the run needs."""
+        if cluster := self.cluster:
+            with self._document.errors_at("executor"):
+                require_healthy(cluster, needs, self._env, Redactor(self.secrets))
+        elif needs.uses_sandbox:
+            with self._document.errors_at("sandbox", "kind"):
+                require_sandbox(self.sandbox)
+
+    def request_factory(
+        self, folder: Path, say: Callable[[str], None], *, fetch_models: bool = True
+    ) -> RequestFactory:
+        """Return what builds the seats' request templates. Paths in the configuration start at `folder`."""
+        return RequestFactory(
+            providers=self._config.all_providers,
+            prices=prices_named_in(self._document, self._config.pricing, self._env),
+            env=self._env,
+            folder=folder,
+            say=say,
+            fetch_models=fetch_models,
+            sandbox=self.sandbox,
+            cluster=self.cluster,
+        )

@@ -1,0 +1,77 @@
+"""Running a project's set-up, tests and other commands in a workspace, on this machine or on a cluster."""
+
+from collections.abc import Callable
+
+from pydantic import BaseModel, ConfigDict
+
+from roundtable.checks.gate import TestVerdict
+from roundtable.checks.shell import CommandResult, Shell
+from roundtable.checks.suite import SuiteRun
+from roundtable.config.cluster import Cluster
+from roundtable.config.schema import Tooling
+from roundtable.core.secrets import Redactor
+from roundtable.executors import executor_for
+from roundtable.executors.set_up import ensure_set_up
+from roundtable.sandbox import SandboxConfig
+from roundtable.workspace.workspace import Workspace
+
+
+class TestSetup(BaseModel):
+    """What a project's commands are, and where and with what they run."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    tooling: Tooling
+    copies: list[str]  # the files that `copy_files` names, as paths from the top of the checkout
+    env: dict[str, str]  # without keys
+    sandbox: SandboxConfig
+    cluster: Cluster | None  # None is this machine
+
+
+class TestRunner:
+    """Runs the project's commands in one workspace. Pipelines, teams and the merge queue all use it."""
+
+    def __init__(
+        self, setup: TestSetup, workspace: Workspace, redact: Redactor, check: Callable[[], None]
+    ) -> None:
+        """`check` is called often while a command runs, and raises to stop it."""
+        self._tooling, self._copies = setup.tooling, setup.copies
+        self._executor = executor_for(setup.cluster)
+        self.shell = Shell(
+            workspace=workspace,
+            env=setup.env,
+            python=setup.tooling.python,
+            redact=redact,
+            check=check,
+            sandbox=setup.sandbox,
+            cluster=setup.cluster,
+        ).with_declared_env(setup.tooling)
+
+    def set_up(self, base: str) -> tuple[str, list[str]]:
+        """Make the workspace anew at `base`. Return that commit plus what set-up changed, and warnings."""
+        return self._executor.set_up(self._tooling, self.shell, self._copies, base)
+
+    def ensure_set_up(self, commit: str) -> str:
+        """Return `commit` plus what set-up changes. Set-up runs only if the last one no longer fits."""
+        return ensure_set_up(self._tooling, self.shell, self._copies, commit)
+
+    def run_suite(self, commit: str, since: str, command: str | None = None) -> SuiteRun:
+        """Run the test command, or `command` in its place. `since` is the commit before the change."""
+        tooling = self._tooling.model_copy(update={"test_command": command}) if command else self._tooling
+        return self._executor.test(tooling, self.shell, commit, since)
+
+    def run_command(self, command: str, commit: str, since: str) -> CommandResult:
+        """Run any other command that uses the project's code, within the tests' time limit."""
+        return self._executor.run(command, self.shell, commit, since, self._tooling.test_timeout_s)
+
+    def judge_with_retries(
+        self, run: Callable[[int], SuiteRun], judge: Callable[[list[SuiteRun]], TestVerdict]
+    ) -> tuple[TestVerdict, SuiteRun]:
+        """Call `run` with 0, 1, ... until `judge` passes the runs so far or `test_retries` are used up.
+
+        Return the verdict and the last run.
+        """
+        runs = [run(0)]
+        while not (verdict := judge(runs)).passed and len(runs) <= self._tooling.test_retries:
+            runs.append(run(len(runs)))
+        return verdict, runs[-1]

@@ -1,0 +1,18 @@
+"""Removing the workspace of a pipeline run."""
+
+from collections.abc import Mapping
+
+from roundtable.config.root import Root
+from roundtable.journal.records import Run
+from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.base.cleanup import Cleaned
+from roundtable.workflows.pipeline.facts import Facts
+
+
+def clean(folder: ProjectFolder, run: Run, root: Root, env: Mapping[str, str]) -> Cleaned:
+    workspace = Facts.model_validate(run.facts).workspace.model_copy(update={"env": env})
+    # A project folder that was moved or copied still names the old place, which is not ours to clean.
+    if workspace.run_folder != folder.path / run.id or not workspace.path.exists():
+        return Cleaned()
+    workspace.remove()
+    return Cleaned([workspace.path], workspace.saved_edits())

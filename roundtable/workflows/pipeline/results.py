@@ -1,0 +1,27 @@
+"""The stored results of the pipeline's steps that make a commit."""
+
+from roundtable.journal.journal import StepResult
+
+
+class Commit(StepResult):
+    """A commit that a step made or chose."""
+
+    id: str
+    warnings: list[str] = []
+    note: str = ""
+
+    @property
+    def headline(self) -> str:
+        return self.note or self.id[:10]
+
+
+class Start(Commit):
+    """The commit that the run starts from."""
+
+    settings: dict[str, str]  # the keys of `project` that chose it, which a resume may not change
+
+
+class Change(Commit):
+    """The engineer's change, as one commit on the starting commit."""
+
+    work: str  # the same change, on top of what set-up changed
