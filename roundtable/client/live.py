@@ -20,12 +20,16 @@ from roundtable.views.store import Store
 
 @dataclass(frozen=True)
 class Crash:
+    """Why an actor last crashed."""
+
     reason: str
     traceback: str
 
 
 @dataclass(frozen=True)
 class ActorView:
+    """One of the supervisor's children."""
+
     name: str
     pid: int | None
     state: str

@@ -40,6 +40,8 @@ _LINES, _STEP_CHARS = re.compile(r"^.*$", re.MULTILINE), 50_000
 
 
 class Span(NamedTuple):
+    """A piece of text in one tone."""
+
     text: str
     tone: Tone = "plain"
 
@@ -60,6 +62,8 @@ class Subject:
 
 @dataclass(frozen=True)
 class Row:
+    """One line of a list."""
+
     subject: Subject
     cells: Sequence[Cell]
 

@@ -24,6 +24,8 @@ Answers = dict[str, str]  # by field. A switch that is on is "yes"
 
 @dataclass(frozen=True)
 class Field:
+    """One input of a form."""
+
     name: str
     label: str
     value: str = ""
@@ -74,6 +76,8 @@ class _Dialog(ModalScreen[str | None]):
 
 
 class FormDialog(_Dialog):
+    """The dialog that shows a `Form` and submits it."""
+
     def __init__(self, form: Form) -> None:
         super().__init__()
         self._form, self._is_submitting = form, False

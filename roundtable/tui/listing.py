@@ -30,6 +30,8 @@ _MOVES = {
 
 @dataclass(frozen=True)
 class Column:
+    """A column of a `Listing`."""
+
     title: str
     max_width: int = 0  # in cells. The column with 0 takes the room that the others leave
     min_table_width: int = 0  # in a narrower table, the column is left out

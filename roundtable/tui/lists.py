@@ -15,6 +15,8 @@ from roundtable.views.tasks import TaskView, recent_tasks
 
 
 class Rows(NamedTuple):
+    """The content of a list."""
+
     shown: list[Row]
     total: int = 0  # of the records, if the list may leave some out
 

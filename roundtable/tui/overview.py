@@ -33,6 +33,8 @@ _STAGES = {
 
 @dataclass(frozen=True)
 class Panels:
+    """The rows of each panel."""
+
     waiting: list[Row]
     runs: list[Row]
     seats: list[Row]

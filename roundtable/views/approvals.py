@@ -13,6 +13,8 @@ from roundtable.workflows.team.assignments import how_to_go_on
 
 @dataclass(frozen=True)
 class ApprovalView:
+    """A question to a human, with the answer if there is one."""
+
     id: str
     status: str
     subject: str

@@ -16,6 +16,8 @@ _DULL_KEYS = ("sitting", "claim_id", "revision", "attempt", "is_repair", "model"
 
 @dataclass(frozen=True)
 class EventView:
+    """An event of any type, reduced to the same few fields."""
+
     id: int
     at: float
     type: str
@@ -26,6 +28,8 @@ class EventView:
 
 @dataclass(frozen=True)
 class EventMatches:
+    """The events that a search has found."""
+
     events: list[EventView]  # newest first
     cursor: int  # to pass to the next search, which then reads only what is new
 

@@ -11,6 +11,8 @@ from roundtable.views.store import Store
 
 @dataclass(frozen=True)
 class NewEvents:
+    """The events that followed a cursor."""
+
     events: list[Event]  # oldest first
     cursor: int  # to pass to the next call
 

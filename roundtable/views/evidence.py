@@ -33,6 +33,8 @@ class Evidence:
 
 @dataclass(frozen=True)
 class TaskEvidence:
+    """A task with everything that was done to its patches."""
+
     task: TaskResult
     history: list[Evidence]  # of all its proposals, oldest first
     gates: dict[str, bool]  # of a task that has landed: True if passed, False if not needed

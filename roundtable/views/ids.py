@@ -33,6 +33,8 @@ class IdsOf(enum.Enum):
 
 @dataclass(frozen=True)
 class DescribedId:
+    """An id with a few words by which a person can recognise it."""
+
     id: str
     description: str
 

@@ -10,12 +10,16 @@ from roundtable.views.store import MAX_ROWS, Store
 
 @dataclass(frozen=True)
 class VoteCount:
+    """The votes on one revision. Abstentions are left out."""
+
     approving: int
     opposing: int
 
 
 @dataclass(frozen=True)
 class ProposalView:
+    """A proposal in brief, for a list."""
+
     id: str
     title: str
     status: ProposalStatus

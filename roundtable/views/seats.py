@@ -45,6 +45,8 @@ SeatActivity = Calling | HoldingTask | RateLimited
 
 @dataclass(frozen=True)
 class SeatView:
+    """A seat, or an agent that has connected by itself."""
+
     name: str
     provider: str
     activity: SeatActivity | None  # None if it is idle

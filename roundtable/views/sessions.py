@@ -1,4 +1,4 @@
-"""Agents' sessions."""
+"""The sessions by which agents show that they are at the table."""
 
 from roundtable.store.rows import matching
 from roundtable.table.records import SessionRecord

@@ -20,6 +20,8 @@ MAX_LISTED = 100
 
 
 class BriefRun(TypedDict):
+    """A table run in a list."""
+
     id: str
     status: str
     goal: str
@@ -29,11 +31,15 @@ class BriefRun(TypedDict):
 
 
 class BriefTask(TypedDict):
+    """A task in a list."""
+
     id: str
     title: str
 
 
 class BriefProposal(TypedDict):
+    """A proposal in a list."""
+
     id: str
     status: str
     title: str
@@ -41,6 +47,8 @@ class BriefProposal(TypedDict):
 
 
 class BriefApproval(TypedDict):
+    """An approval in a list."""
+
     id: str
     status: str
     subject: str
@@ -48,12 +56,16 @@ class BriefApproval(TypedDict):
 
 
 class BriefLanding(TypedDict):
+    """A landing in a list."""
+
     id: str
     status: str
     proposal_id: str
 
 
 class BriefAgent(TypedDict):
+    """An agent in a list."""
+
     id: str
 
 
@@ -66,6 +78,8 @@ class Waiting(TypedDict):
 
 
 class Counts(TypedDict):
+    """How many records of each kind the table has."""
+
     agents: int
     tasks: int
     claims: int
@@ -75,6 +89,8 @@ class Counts(TypedDict):
 
 
 class TableTotals(TypedDict):
+    """What `roundtable table` prints."""
+
     runs: list[BriefRun]  # oldest first
     counts: Counts
 

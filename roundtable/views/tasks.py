@@ -1,4 +1,4 @@
-"""Tasks."""
+"""Tasks, with what they depend on and why a team has set them aside."""
 
 import sqlite3
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _UNFINISHED = f"(status = 'open' OR {_BEGUN})"
 
 @dataclass(frozen=True)
 class TaskView:
+    """A task, with what a list of tasks shows of it."""
+
     id: str
     run_id: str | None
     title: str

@@ -13,6 +13,8 @@ _TIMED_STAGES = ("baseline", "tests", "land")
 
 @dataclass(frozen=True)
 class TeamView:
+    """A table run with the result of each of its tasks."""
+
     run: RunView
     result: TeamResult
 

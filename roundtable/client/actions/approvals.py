@@ -11,6 +11,8 @@ from roundtable.views.approvals import ApprovalView, named_approval, resume_hint
 
 @dataclass(frozen=True)
 class Decision:
+    """An approval that has just been answered."""
+
     approval: ApprovalView
     resume_hint: str  # how to go on if the team that asked has stopped, or else empty
 

@@ -11,6 +11,8 @@ from roundtable.workflows.debate.lookup import DebateOutline
 
 @dataclass(frozen=True)
 class Debater:
+    """An agent that can take part in a debate."""
+
     name: str
     provider: str
     model: str | None
@@ -19,6 +21,8 @@ class Debater:
 
 @dataclass(frozen=True)
 class AvailableAgents:
+    """The agents that can debate at a root."""
+
     agents: list[Debater]
     description: str  # the same list, in words
 

@@ -18,6 +18,8 @@ _KINDS = {"+": "added", "-": "removed", " ": "same"}
 
 
 class Line(NamedTuple):
+    """One line of a diff, with its numbers in the old and the new file."""
+
     kind: str
     old: int | None
     new: int | None
@@ -26,6 +28,8 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class File:
+    """One file of a diff, as far as there is room to show it."""
+
     path: str
     note: str
     added: int = 0
@@ -36,6 +40,8 @@ class File:
 
 @dataclass(frozen=True)
 class Diff:
+    """One patch, split into files."""
+
     patch: Patch
     files: list[File]
     left_out: int  # files

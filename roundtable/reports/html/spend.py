@@ -16,6 +16,8 @@ _FORMATS = {
 
 
 class GaugeCard(NamedTuple):
+    """A gauge, with its numbers written out."""
+
     name: str
     used: str
     cap: str

@@ -63,6 +63,8 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
+    """The lanes by seat, and the marks on their common axis."""
+
     lanes: dict[str | None, Lane]
     ticks: list[Mark]
     folds: list[Mark]

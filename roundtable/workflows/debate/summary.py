@@ -17,12 +17,16 @@ from roundtable.workflows.debate.voting import Tally
 
 
 class SkippedTurn(BaseModel):
+    """A turn or a ballot that an agent failed to give."""
+
     agent: str | None
     round: int
     reason: str
 
 
 class SpokenTurn(BaseModel):
+    """What one agent said in one round."""
+
     agent: str | None
     round: int
     text: str
@@ -30,6 +34,8 @@ class SpokenTurn(BaseModel):
 
 
 class VoteStanding(BaseModel):
+    """How the others ranked one agent's final answer."""
+
     agent: str
     mean_rank: float
     firsts: int
@@ -37,12 +43,16 @@ class VoteStanding(BaseModel):
 
 
 class CastBallot(BaseModel):
+    """One agent's ranking of the others, best first."""
+
     agent: str | None
     ranking: list[str]
     reason: str
 
 
 class VoteResult(BaseModel):
+    """The outcome of a debate's vote."""
+
     winner: str | None  # None in a tie
     standings: list[VoteStanding]  # best first
     ballots: list[CastBallot]

@@ -12,6 +12,8 @@ from roundtable.workflows.team.results import team_result
 
 
 class TaskSummary(BaseModel):
+    """One task in a team's summary."""
+
     id: str
     title: str
     status: str
