@@ -1,12 +1,16 @@
-import contextlib
+"""The tiers, and the fixtures that most tests use. docs/testing.md explains both."""
+
 import itertools
+import os
 import signal
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support import in_process  # noqa: E402
 from tests.support.model import FakeModel  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 from tests.support.table import Table  # noqa: E402
@@ -15,72 +19,117 @@ from tests.support.team import Team  # noqa: E402
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-
 # A shell's background job ignores SIGINT, and so would every command that a test starts and then interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--slow", action="store_true", help="also run the slow suites, where a skip is a failure"
-    )
+    parser.addoption("--slow", action="store_true", help="run the slow tier, in place of the quick one")
+    parser.addoption("--long", action="store_true", help="run the long tier, in place of the quick one")
+    parser.addoption("--quick", action="store_true", help="run the quick tier too, beside --slow or --long")
+
+
+def pytest_configure(config):
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    in_process.install(patch)
+
+
+def _tier_of(item):
+    """Return the slowest tier that the test is marked with."""
+    return next((tier for tier in ("long", "slow") if item.get_closest_marker(tier)), "quick")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    tiers = [tier for tier in ("quick", "slow", "long") if config.getoption(tier)] or ["quick"]
+    config.hook.pytest_deselected(items=[item for item in items if _tier_of(item) not in tiers])
+    items[:] = [item for item in items if _tier_of(item) in tiers]
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_call():
+    in_process.route_streams()
+    return (yield)
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_teardown():
+    in_process.route_streams()
+    return (yield)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
+    """Fail a test that is skipped for want of a tool, where the tool is what the tier is for."""
+    in_process.route_streams()
     report = yield
-    if report.skipped and item.config.getoption("--slow"):
+    if report.skipped and not hasattr(report, "wasxfail") and _tier_of(item) != "quick":
         report.outcome = "failed"
     return report
 
 
+@pytest.fixture(autouse=True)
+def _after_commands_in_process(pytestconfig):
+    """Fail the test if an actor in process has crashed, and tidy up after the commands."""
+    yield
+    os.chdir(pytestconfig.invocation_params.dir)
+    in_process.close_leftover_descriptors()
+    in_process.assert_nothing_crashed()
+
+
+def _is_in_process(request):
+    return not request.node.get_closest_marker("real_processes")
+
+
 @pytest.fixture
 def model():
-    model = FakeModel()
-    yield model
-    model.close()
+    with closing(FakeModel()) as model:
+        yield model
 
 
 @pytest.fixture
-def project(tmp_path, model):
-    """Also checks, after every test, that no process is left."""
-    project = Project(tmp_path, model)
-    yield project
-    project.close()
+def project(request, tmp_path, model):
+    """A repository and a project file, for pipelines. Afterwards, no process of the test may be left."""
+    with closing(Project(tmp_path, model, in_process=_is_in_process(request))) as project:
+        yield project
 
 
 @pytest.fixture
-def table(tmp_path, model):
-    table = Table(tmp_path, model)
-    yield table
-    table.close()
-
-
-@pytest.fixture
-def team(tmp_path, model):
-    with contextlib.closing(Team(tmp_path, model)) as team:
-        yield team
-
-
-@pytest.fixture(scope="module")
-def _served(tmp_path_factory):
-    place = tmp_path_factory.mktemp("served")
-    with contextlib.closing(FakeModel()) as model, contextlib.closing(Table(place, model)) as table:
-        table.serve()
+def table(request, tmp_path, model):
+    """A repository with a .roundtable folder and three agents, for debates, claims and tools."""
+    with closing(Table(tmp_path, model, in_process=_is_in_process(request))) as table:
         yield table
 
 
 @pytest.fixture
-def served(_served):
-    """A table under `start`, shared by a module's tests, each of which finds the model as new."""
-    _served.reset()
-    return _served
+def team(request, tmp_path, model):
+    """A table with a chair, two implementers and a reviewer."""
+    with closing(Team(tmp_path, model, in_process=_is_in_process(request))) as team:
+        yield team
+
+
+def _serve_a_table(folder, **options):
+    with closing(FakeModel()) as model, closing(Table(folder, model, **options)) as table:
+        table.serve()
+        yield table
+
+
+@pytest.fixture(scope="module")
+def _served(tmp_path_factory):
+    yield from _serve_a_table(tmp_path_factory.mktemp("served"), in_process=True)
+
+
+@pytest.fixture(scope="module")
+def _served_by_real_processes(tmp_path_factory):
+    yield from _serve_a_table(tmp_path_factory.mktemp("served"))
+
+
+@pytest.fixture
+def served(request):
+    """A table under `roundtable start`. A module's tests share its store, but not its settings."""
+    table = request.getfixturevalue("_served" if _is_in_process(request) else "_served_by_real_processes")
+    table.reset()
+    return table
 
 
 _numbers = itertools.count()
@@ -88,6 +137,6 @@ _numbers = itertools.count()
 
 @pytest.fixture
 def own():
-    """Names that no other test at a shared table uses."""
+    """A function that makes a name which no other test at a shared table uses."""
     number = next(_numbers)
     return lambda name: f"t{number}{name}"

@@ -43,6 +43,7 @@ def test_generated_files_are_written_all_or_not_at_all(table):
     assert (table.own / "mcp/AGENT_MCP_MANIFEST.md").read_text() == "stale"
 
 
+@pytest.mark.real_processes
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
 def test_start_logs_and_stops_cleanly(table, signum):
     server = table.serve("start", "--interval", "250ms")
@@ -57,6 +58,7 @@ def test_start_logs_and_stops_cleanly(table, signum):
     assert "no supervisor is running" in table.cli("ps", expect=1).stderr
 
 
+@pytest.mark.real_processes
 def test_a_second_owner_is_told_who_the_first_is(served):
     for command in (["start"], ["mcp", "serve"]):
         refusal = served.cli(*command, expect=1).stderr
@@ -64,6 +66,7 @@ def test_a_second_owner_is_told_who_the_first_is(served):
         assert served.url in refusal
 
 
+@pytest.mark.real_processes
 def test_health_follows_the_actors_and_ps_counts_restarts(served):
     def health():
         return httpx.get(served.url.replace("/mcp", "/healthz"), trust_env=False)
@@ -79,6 +82,7 @@ def test_health_follows_the_actors_and_ps_counts_restarts(served):
     assert f"storage (pid {storage}) was killed by SIGKILL" in served.server.output
 
 
+@pytest.mark.real_processes
 def test_start_waits_for_a_temporary_owner(table, model):
     hold = model.hold()
     table.script(ann=[hold])

@@ -10,7 +10,7 @@ import pytest
 from tests.support.waiting import until
 
 
-@pytest.fixture(params=["with start", pytest.param("alone", marks=pytest.mark.slow)])
+@pytest.fixture(params=["with start", "alone"])
 def rows(request, table):
     """Runs a line from another folder, with --root, and gives the fields of each line that it prints."""
     if request.param == "with start":
@@ -55,6 +55,7 @@ def test_claims(table, rows):
     ]
 
 
+@pytest.mark.real_processes
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
 def test_a_wait_that_is_told_to_end_leaves_the_line(table, rows, signum):
     rows("claims claim --id C --agent ann --path a")

@@ -16,7 +16,7 @@ from tests.support.team import task
 from tests.support.waiting import until
 
 # The local half is slow too, since the quick suite tests the same things piece by piece.
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 FIX = f"printf '{FIXED}' > calc.py"
 
 

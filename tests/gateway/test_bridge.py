@@ -9,6 +9,8 @@ import socket
 import subprocess
 import tomllib
 
+import pytest
+
 from roundtable.gateway.harnesses import HARNESSES
 from tests.support.table import Table
 from tests.support.waiting import until
@@ -18,6 +20,7 @@ async def agents_of(client):
     return (await client.call_tool("available_agents", {})).content[0].text
 
 
+@pytest.mark.real_processes
 def test_two_repositories_never_reach_each_others_table(table, tmp_path, model):
     with socket.create_server(("127.0.0.1", 0)) as free:
         same_port = {"http_address": f"127.0.0.1:{free.getsockname()[1]}"}
@@ -35,6 +38,7 @@ def test_two_repositories_never_reach_each_others_table(table, tmp_path, model):
         other.assert_nothing_is_left()  # what was started on demand ends with its last bridge
 
 
+@pytest.mark.real_processes
 def test_a_call_rides_out_the_death_of_the_gateway_and_of_the_supervisor(table, model):
     first, second = model.hold("One."), model.hold()
     table.script(ann=[first], bob=[second])

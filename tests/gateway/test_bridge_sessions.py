@@ -77,6 +77,7 @@ def test_a_bridge_that_is_asked_to_end_releases_all_as_if_its_input_had_ended(se
     assert served.call("resource.claim_status", agent_id=me)["claims"][0]["status"] == "released"
 
 
+@pytest.mark.real_processes
 def test_a_killed_holder_gives_way_by_its_policy_or_its_ttl(served, own):
     holder = Bridge(served)
     holder.call("resource.claim", path=own("released"))

@@ -8,6 +8,9 @@ from tests.support.landing import configure, diff, files_in, land, proposal, pro
 from tests.support.table import Refusal
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.real_processes
+
+
 # Runs in every actor. The integrator's steps are its writes to the store, its moves of a branch, and its
 # changes to the checkout. It dies just before, or just after, the one that the file `fuse` counts down to.
 FUSE = """

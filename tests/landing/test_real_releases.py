@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.landing import configure, files_in, land, propose
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 RELEASES = {
     "cachetools": ["4.2.4", "5.0.0", "5.5.2"],

@@ -9,24 +9,18 @@ import pytest
 
 from roundtable.landing.gates import GATES
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
-# Every process of the test's table then starts without the gate.
+# A pytest plugin. The gate's test runs its table in process, and so without the gate.
 WITHOUT = """
 import roundtable.landing.gates as gates
 gates.GATES = tuple(gate for gate in gates.GATES if gate.__name__ != {name!r})
-"""
-PLUGIN = """
-from tests.support.table import Table
-serve = Table.serve
-Table.serve = lambda table: table.env.update(PYTHONPATH={folder!r}) or serve(table)
 """
 
 
 @pytest.mark.parametrize("name", [gate.__name__ for gate in GATES])
 def test_its_test_fails(tmp_path, name):
-    (tmp_path / "sitecustomize.py").write_text(WITHOUT.format(name=name))
-    (tmp_path / "sabotage.py").write_text(PLUGIN.format(folder=str(tmp_path)))
+    (tmp_path / "sabotage.py").write_text(WITHOUT.format(name=name))
     top = Path(__file__).parents[2]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-p", "sabotage", "-x", f"tests/landing/test_gates.py::test_{name}"],

@@ -9,7 +9,7 @@ from tests.support.model import FIXED, PLAN, writes
 from tests.support.project import QUICK_TEST
 from tests.support.team import task
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 MIB = 2**20
 
 

@@ -8,7 +8,7 @@ from roundtable.tools import TOOLS
 from tests.support.landing import configure, diff, land, propose
 from tests.support.table import Refusal
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 MIB = 2**20
 
 

@@ -1,6 +1,4 @@
-"""Sessions and sandbox logins, with scripts in the CLIs' places. tests/providers/real_clis has the real
-ones.
-"""
+"""Sessions and sandbox logins, with scripts in place of the CLIs. real_clis/ has the real ones."""
 
 import json
 import os

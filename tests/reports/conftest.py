@@ -1,6 +1,7 @@
 """One finished run of each kind, shared by the tests that only read it. Every agent in them is hostile."""
 
 import contextlib
+from contextlib import closing
 
 import pytest
 
@@ -14,7 +15,10 @@ from tests.support.team import APPROVE, Team, makes, task
 @contextlib.contextmanager
 def _opened(kind, tmp_path_factory):
     place = tmp_path_factory.mktemp("report")
-    with contextlib.closing(FakeModel()) as model, contextlib.closing(kind(place, model)) as project:
+    with (
+        closing(FakeModel()) as model,
+        closing(kind(place, model, in_process=True)) as project,
+    ):
         yield project
 
 

@@ -72,6 +72,7 @@ def test_paths_are_named_by_what_they_are(pipeline):
 
 
 @pytest.mark.slow
+@pytest.mark.real_processes
 def test_a_run_as_it_goes_on_is_cut_off_fails_and_loses_its_repository(project):
     held = project.model.hold()
     project.model.script("engineer", writes(**{"calc.py": "wrong\n"}))
@@ -100,7 +101,6 @@ def test_a_run_as_it_goes_on_is_cut_off_fails_and_loses_its_repository(project):
     assert "1,001 to 1,026" in page["transcript"]
 
 
-@pytest.mark.slow
 def test_a_table_with_no_team_has_a_lane_for_each_agent(served):
     configure(served)
     run = served.cli("run", "--goal", "Tidy up", "--headless", "--json")["run_id"]
@@ -133,7 +133,6 @@ def test_output(team):
     assert "--json goes with neither" in team.cli("report", "--html", "--json", expect=2).stderr
 
 
-@pytest.mark.slow
 def test_a_pipeline_that_failed_before_any_call(project):
     project.set(setup_command="echo no such package; false")
     project.run(expect=2)
@@ -144,7 +143,6 @@ def test_a_pipeline_that_failed_before_any_call(project):
     assert page.lanes == ["Roundtable"]
 
 
-@pytest.mark.slow
 def test_a_debate_in_which_nobody_answered(table):
     table.script(ann=Error(400, "no such model"), bob=Error(400, "no such model"))
     table.debate(expect=1)

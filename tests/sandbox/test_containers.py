@@ -66,6 +66,7 @@ def test_a_missing_image_is_named_before_any_call(team, model, podman):
     assert not model.requests
 
 
+@pytest.mark.real_processes
 @slow
 @pytest.mark.parametrize("victim", ["the supervisor", "every process"])
 def test_containers_are_labelled_and_go_after_a_crash(team, podman, victim):

@@ -9,7 +9,7 @@ import pytest
 
 from scripts.benchmarks import claims, landings, runtime
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 CHECKOUT = Path(__file__).parents[2]
 

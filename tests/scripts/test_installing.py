@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.model import writes
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 CHECKOUT = Path(__file__).parents[2]
 FOR_PIP = re.compile(r"PATH|HOME|PIP_\w+|SSL_CERT_\w+|REQUESTS_CA_BUNDLE|(?i:\w+_PROXY)")
 

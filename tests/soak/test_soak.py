@@ -7,7 +7,7 @@ from tests.soak.soaking import soak
 from tests.support.sandboxes import podman  # noqa: F401
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_short_soak_leaves_a_sound_history(tmp_path, podman):  # noqa: F811
     outcome = soak(tmp_path, 60, seed=2, sandbox="container", podman=podman)
     assert not outcome.faults, "\n".join(outcome.figures + outcome.faults)

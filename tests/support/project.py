@@ -2,13 +2,11 @@
 
 import contextlib
 import itertools
-import json
 import os
 import shutil
 import sqlite3
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -17,8 +15,10 @@ from roundtable.store.rpc import PEEK_AT_TURN, seat_name
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory
 from roundtable_supervisor.wire import SUPERVISOR, CallError
+from tests.support.commands import RunningInProcess, RunningProcess
 from tests.support.waiting import processes_with_home, until
 
+COMMAND = (sys.executable, "-m", "roundtable")
 KEY = "sk-test-0123456789abcdef"
 ROLES = ("proposer", "critic", "reviser", "engineer", "validator", "synthesizer")
 BROKEN = "def add(a, b):\n    return a - b\n"
@@ -38,44 +38,12 @@ TOOLS = (
 )
 
 
-@dataclass
-class Result:
-    status: int
-    stdout: str
-    stderr: str
-
-    @property
-    def json(self):
-        return json.loads(self.stdout)
-
-    def __getitem__(self, key):
-        return self.json[key]
-
-    @property
-    def report(self):
-        return Path(self["report"]).read_text()
-
-
-class Running(subprocess.Popen):
-    def finish(self, expect=None):
-        self.wait(timeout=480)
-        result = Result(self.returncode, *(Path(log).read_text() for log in self.logs))
-        assert "Traceback (most recent call last)" not in result.stderr, result.stderr
-        assert expect in (None, result.status), f"exit status {result.status}\n{result.stderr}{result.stdout}"
-        return result
-
-    @property
-    def output(self):
-        return self.logs[0].read_text()
-
-    @property
-    def progress(self):
-        return self.logs[1].read_text()
-
-
 class Project:
-    def __init__(self, root, model):
-        self.root, self.model = root, model
+    """A folder with a home, a repository and a project file, in which a test runs commands as a user."""
+
+    def __init__(self, root, model, *, in_process=False):
+        """With `in_process`, commands and actors are threads of this process (see `in_process`)."""
+        self.root, self.model, self.in_process = root, model, in_process
         self.home, self.repo, self.bin, self.file = (
             root / "home",
             root / "repo",
@@ -107,7 +75,7 @@ class Project:
             "providers": {"fake": self.provider()},
             "agents": {role: {"provider": "fake", "model": "m", "retry_backoff_s": 0} for role in ROLES},
         }
-        self.command = [sys.executable, "-m", "roundtable"]
+        self.command = list(COMMAND)
         self._started, self._numbers = [], itertools.count()
         self.repo.mkdir()
         self.git("init", "-q", "-b", "main")
@@ -156,21 +124,22 @@ class Project:
     def save(self):
         self.file.write_text(yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
 
-    def launch(self, *args, stdin=subprocess.DEVNULL):
+    def launch(self, *args, stdin=None):
+        """Start a command and return at once.
+
+        Even in a project that is `in_process`, it gets a real process if the test gives it an input or has
+        changed `command`, and so does the stdio bridge, whose event loop needs a main thread.
+        """
         number = next(self._numbers)
         logs = [self.root / "logs" / f"{number}.{name}" for name in ("out", "err")]
-        with logs[0].open("w") as out, logs[1].open("w") as err:
-            process = Running(
-                [*self.command, *args],
-                cwd=self.cwd,
-                env=self.env,
-                stdin=stdin,
-                stdout=out,
-                stderr=err,
-            )
-        process.logs = logs
-        self._started.append(process)
-        return process
+        place = {"cwd": self.cwd, "env": self.env}
+        needs_a_process = stdin is not None or self.command != list(COMMAND) or args[:2] == ("mcp", "stdio")
+        if self.in_process and not needs_a_process:
+            running = RunningInProcess(args, logs, **place)
+        else:
+            running = RunningProcess([*self.command, *args], logs, stdin=stdin or subprocess.DEVNULL, **place)
+        self._started.append(running)
+        return running
 
     def cli(self, *args, expect=0):
         return self.launch(*args).finish(expect)
@@ -208,6 +177,9 @@ class Project:
             return client.call(seat_name(seat), PEEK_AT_TURN, run_id)
 
     def pid_of(self, prefix):
+        """Wait for an actor whose name starts with `prefix` to run, and return its process id."""
+        assert not self.in_process, "an actor in process has no pid; mark the test `real_processes`"
+
         def running():
             actors = self.actors()
             return [
@@ -222,9 +194,8 @@ class Project:
         until(lambda: not processes_with_home(self.home), "every process to end", timeout=20)
 
     def close(self):
-        for process in self._started:
-            process.kill()
-            process.wait()
+        for running in reversed(self._started):
+            running.end()
         try:
             self.assert_nothing_is_left()
         finally:

@@ -52,8 +52,8 @@ def content_of(result):
 
 
 class Table(Project):
-    def __init__(self, root, model):
-        super().__init__(root, model)
+    def __init__(self, root, model, **options):
+        super().__init__(root, model, **options)
         self.cwd = self.repo
         self.own = self.repo / ".roundtable"
         self.folder, self.database = self.own / "runs", self.own / "roundtable.db"

@@ -1,7 +1,9 @@
 """Waiting on conditions, and finding the processes that a test started."""
 
 import contextlib
+import os
 import time
+from pathlib import Path
 
 import psutil
 
@@ -25,10 +27,10 @@ def alive(pid):
 
 
 def processes_with_home(home):
-    """Every test has its own HOME, which all that it starts inherits, however it detaches."""
-    found = []
-    for process in psutil.process_iter():
+    """Return the processes that a test started. They all inherit its own HOME, however they detach."""
+    found, entry = [], b"\0HOME=%b\0" % os.fsencode(home)
+    for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
-            if process.environ().get("HOME") == str(home):
-                found.append(process)
+            if entry in b"\0" + Path(f"/proc/{pid}/environ").read_bytes():
+                found.append(psutil.Process(pid))
     return found

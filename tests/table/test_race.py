@@ -15,6 +15,9 @@ from roundtable_supervisor.locks import socket_directory
 from tests.support.waiting import until
 from tests.table import racer
 
+pytestmark = pytest.mark.real_processes
+
+
 NO_CONFLICT_CHECK = "import roundtable.table.claims as claims\nclaims.conflicting = lambda *_: []\n"
 
 

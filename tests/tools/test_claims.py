@@ -68,6 +68,7 @@ def test_of_two_who_claim_a_file_that_does_not_exist_one_wins(served, own):
         assert sorted(pool.map(wins, ["ann", "bob"])) == [False, True]
 
 
+@pytest.mark.real_processes
 def test_a_waiter_keeps_its_place_across_crashes_and_starts_from_the_new_text(served, own):
     served.write({(path := own("busy")): "before"})
     held = claim(served, "ann", f"file:{path}")

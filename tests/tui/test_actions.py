@@ -144,7 +144,6 @@ def test_the_keys_and_a_wrong_command(served):
     assert served.server.poll() is None
 
 
-@pytest.mark.slow
 def test_with_no_supervisor_a_debate_outlasts_the_ui(table):
     table.script(bob=[bobs_turn := table.model.hold("Done.")])
 
@@ -159,7 +158,6 @@ def test_with_no_supervisor_a_debate_outlasts_the_ui(table):
     until(lambda: table.query("SELECT 1 FROM runs WHERE status = 'succeeded'"), "the debate to end")
 
 
-@pytest.mark.slow
 def test_keys_that_come_at_once_take_effect_in_their_order(table):
     table.serve()
     for title in ("first", "second", "third"):

@@ -95,6 +95,7 @@ def test_a_huge_reply_and_a_long_log_are_read_once_and_a_quiet_table_not_at_all(
     with_the_ui(table, act, debate=debate)
 
 
+@pytest.mark.real_processes
 @pytest.mark.slow
 def test_it_shows_restarts_and_reconnects(table):
     table.serve()
@@ -120,7 +121,6 @@ def test_with_no_terminal_it_says_what_to_use(served):
     assert "watch --follow" in served.cli("ui", expect=2).stderr
 
 
-@pytest.mark.slow
 def test_what_cannot_be_read_is_named_for_as_long_as_it_is_so(table):
     table.serve()
     configure(table)

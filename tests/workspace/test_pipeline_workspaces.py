@@ -7,7 +7,6 @@ import pytest
 from tests.support.model import FIXED, writes
 from tests.support.project import BROKEN, TESTS
 
-pytestmark = pytest.mark.slow
 FIX = "sed -i 's/a - b/a + b/' calc.py"
 
 

@@ -14,7 +14,7 @@ from tests.support.model import FIXED
 from tests.support.project import KEY, stored_bytes
 from tests.support.team import task
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 NODES_TOKEN, OWN_TOKEN = "token-of-the-node-0123", "token-of-the-coordinator-0123"
 
 

@@ -14,7 +14,7 @@ from tests.support.project import KEY
 from tests.support.team import SHAPES, its_own_file, replaces, task
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 OPEN_CALLS = "SELECT 1 FROM steps WHERE status = 'open' AND provider IS NOT NULL"
 
 

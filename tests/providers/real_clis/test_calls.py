@@ -14,7 +14,7 @@ from tests.support.project import KEY
 from tests.support.turns import SCHEMA, ask
 from tests.support.waiting import processes_with_home
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 
 SECRET = "the word is aubergine"
 VERDICT = {"verdict": "accept"}

@@ -13,7 +13,7 @@ from tests.support.model import FakeModel
 from tests.support.project import KEY
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 
 ASKED = {"prompt": "Tabs or spaces?", "agents": ["ann", "bob"]}
 SHORT_S = 6  # enough to connect, and less than the time between two reports of progress

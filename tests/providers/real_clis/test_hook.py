@@ -9,7 +9,7 @@ from tests.providers.real_clis.harness import Harness
 from tests.providers.real_clis.programs import call
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 
 CART = "class Cart:\n    def add(self):\n        return 1\n\n    def total(self):\n        return 2\n"
 NOTES = "Bob is writing these.\n"

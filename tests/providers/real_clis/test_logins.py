@@ -11,7 +11,7 @@ import pytest
 
 from roundtable.providers.cli.logins import login_folder
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 
 
 def jwt(owner, lasts_s):

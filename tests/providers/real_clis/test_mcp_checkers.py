@@ -10,7 +10,7 @@ from roundtable.tools import TOOLS
 from tests.providers.real_clis.harness import snippet_for
 from tests.providers.real_clis.programs import ROOT
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 
 CHECKERS = ROOT / ".tools/mcp-checkers"
 APPLY = {"server-initialize", "ping", "tools-list", "dns-rebinding-protection"}

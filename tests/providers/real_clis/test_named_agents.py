@@ -16,7 +16,7 @@ from tests.providers.real_clis.mcp_server import TOOL, PingServer
 from tests.providers.real_clis.programs import call
 from tests.support.turns import SCHEMA
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 
 PROMPT = "You plan like a beaver. Keep {env:HOME} and {file:none} as they are."
 SECRET = "the word is aubergine"

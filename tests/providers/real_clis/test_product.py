@@ -9,7 +9,7 @@ from tests.providers.real_clis.seat import in_order
 from tests.support.model import ACCEPT, FIXED, USUAL_REPLIES
 from tests.support.project import KEY
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 
 
 def test_a_pipeline_of_all_five_lands_a_tested_change(project, model):

@@ -15,7 +15,7 @@ from tests.providers.real_clis.programs import PINS, call
 from tests.providers.real_clis.seat import in_order
 from tests.support.model import Reply
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 
 
 def lasting(seat):

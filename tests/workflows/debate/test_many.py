@@ -82,6 +82,7 @@ def test_storage_grows_with_the_turns_and_not_with_their_square(served):
     assert links < 15 * len(turns)
 
 
+@pytest.mark.real_processes
 @pytest.mark.slow
 def test_start_picks_up_every_unfinished_debate_after_a_sigkill(table):
     holds = [table.model.hold() for _ in range(4)]
@@ -110,6 +111,7 @@ def test_start_picks_up_every_unfinished_debate_after_a_sigkill(table):
     assert Counter(table.speakers) == {"ann": 4, "bob": 7, "observer": 3}
 
 
+@pytest.mark.real_processes
 def test_a_restarted_conductor_still_notes_what_happened_to_a_turn(served):
     hold = served.model.hold("Briefly.")
     served.script(ann="word " * 1000, bob=[Error(400, "prompt is too long"), hold])
@@ -125,6 +127,7 @@ def test_a_restarted_conductor_still_notes_what_happened_to_a_turn(served):
     assert served.speakers == ["ann", "bob", "bob", "observer"]
 
 
+@pytest.mark.real_processes
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 def test_fifty_debates_finish_apart_while_actors_are_killed(table, seed):

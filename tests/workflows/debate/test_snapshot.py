@@ -67,7 +67,6 @@ def test_a_model_without_tools_is_shown_files_only_with_context_chars(served):
     assert ["WORTH_READING" in request.prompt for request in served.model.requests] == [True, False, False]
 
 
-@pytest.mark.slow
 def test_installed_clis_debate_in_a_plain_folder_with_no_init_and_no_start(table):
     shutil.rmtree(table.repo / ".git")
     shutil.rmtree(table.own)
@@ -90,6 +89,7 @@ def test_installed_clis_debate_in_a_plain_folder_with_no_init_and_no_start(table
     assert (snapshots(table), (table.repo / ".git").exists()) == ([], False)
 
 
+@pytest.mark.real_processes
 @pytest.mark.slow
 def test_clean_removes_the_snapshot_of_a_killed_debate_and_a_resume_rebuilds_it(table):
     hold = table.model.hold()

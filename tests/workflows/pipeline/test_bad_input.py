@@ -93,6 +93,7 @@ def test_an_unusable_database_is_named_and_left_as_it_is(project, model, damage,
     assert (database.read_bytes(), len(model.requests)) == (before, calls)
 
 
+@pytest.mark.real_processes
 def test_a_disk_that_fills_in_mid_run_stops_the_spending_and_loses_nothing_committed(project, model):
     model.script("critic", hold := model.hold())
     run = project.start()

@@ -12,7 +12,6 @@ from tests.support.model import ACCEPT, Error
 from tests.support.project import BROKEN
 from tests.support.waiting import alive, until
 
-pytestmark = pytest.mark.slow
 SAY_ACCEPT = f"echo '{json.dumps(ACCEPT)}'"
 
 
@@ -28,6 +27,7 @@ def event(**fields):
     return f"echo '{json.dumps(fields)}'"
 
 
+@pytest.mark.real_processes
 def test_a_cancelled_run_leaves_none_of_a_clis_children_and_all_of_the_users(project):
     pids = project.root / "pids"
     project.seat_script(

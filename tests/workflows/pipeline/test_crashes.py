@@ -12,6 +12,9 @@ import pytest
 from tests.support.model import ACCEPT, FIXED, REVISE, writes
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.real_processes
+
+
 CALLS = ["propose", "critique-1", "revise-1", "critique-2", "implement", "fix-1", "validate", "summarise"]
 COMMANDS = ["set-up", "baseline", "test-1", "test-2"]
 STEPS = [*COMMANDS[:2], *CALLS[:5], "test-1", "fix-1", "test-2", *CALLS[6:]]

@@ -8,6 +8,7 @@ from tests.support.model import REVISE, writes
 from tests.support.waiting import until
 
 
+@pytest.mark.real_processes
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_exits_130_and_resumes(project, model, signum):
     model.script("validator", hold := model.hold(), None)
@@ -21,6 +22,7 @@ def test_an_interrupted_run_exits_130_and_resumes(project, model, signum):
     assert model.roles == ["proposer", "critic", "engineer", "validator", "validator", "synthesizer"]
 
 
+@pytest.mark.real_processes
 def test_a_killed_run_is_listed_as_interrupted_and_has_a_report(project, model):
     model.script("critic", hold := model.hold())
     run = project.start()
@@ -33,6 +35,7 @@ def test_a_killed_run_is_listed_as_interrupted_and_has_a_report(project, model):
     assert "| critique-1 | critic | fake | m | unfinished |" in project.cli("report", project.file).stdout
 
 
+@pytest.mark.real_processes
 def test_a_run_opens_no_port(project, model):
     model.script("critic", hold := model.hold())
     run = project.start()
@@ -51,7 +54,6 @@ def test_a_run_opens_no_port(project, model):
         ("project", "include_uncommitted", True, "include_uncommitted was False"),
     ],
 )
-@pytest.mark.slow
 def test_a_changed_input_is_named_and_refused_and_the_run_stays_resumable(
     project, model, section, key, value, says
 ):
@@ -77,7 +79,6 @@ def test_a_resume_keeps_its_starting_commit_when_the_checkout_moves_on(project):
     assert project.git("rev-parse", project.run("--resume")["branch"] + "^") == start
 
 
-@pytest.mark.slow
 def test_raising_round_limits_adds_fixes_and_does_not_reopen_the_plan(project, model):
     project.config["budget"] = {"max_rounds": 1, "max_fix_rounds": 0}
     model.script("critic", REVISE)
@@ -110,6 +111,7 @@ def owner_and_guest(project, model):
     return *commands, holds
 
 
+@pytest.mark.real_processes
 def test_an_owner_stays_for_its_guest(owner_and_guest):
     owner, guest, holds = owner_and_guest
     holds[0].released.set()
@@ -118,6 +120,7 @@ def test_an_owner_stays_for_its_guest(owner_and_guest):
     assert [command.finish(0)["calls"] for command in (owner, guest)] == [5, 5]
 
 
+@pytest.mark.real_processes
 @pytest.mark.parametrize("how", ["SIGKILL", "Ctrl-C twice"])
 def test_a_guest_takes_over_when_the_owner_goes(owner_and_guest, model, how):
     owner, guest, _ = owner_and_guest
@@ -131,6 +134,7 @@ def test_a_guest_takes_over_when_the_owner_goes(owner_and_guest, model, how):
     assert model.roles.count("proposer") == 2
 
 
+@pytest.mark.real_processes
 def test_a_run_stops_when_its_command_is_killed_under_anothers_supervisor(project, owner_and_guest, model):
     owner, guest, holds = owner_and_guest
     guest.kill()
@@ -141,7 +145,6 @@ def test_a_run_stops_when_its_command_is_killed_under_anothers_supervisor(projec
     assert model.roles.count("engineer") == 1
 
 
-@pytest.mark.slow
 def test_a_halted_run_survives_hand_edits_clean_and_gc_and_a_success_leaves_only_its_branch(project):
     project.write({"uncommitted.txt": "x"})
     project.set(include_uncommitted=True, setup_command="touch made-by-setup")
@@ -159,7 +162,6 @@ def test_a_halted_run_survives_hand_edits_clean_and_gc_and_a_success_leaves_only
     assert refs == ["refs/heads/main", f"refs/heads/{halted['branch']}", saved]
 
 
-@pytest.mark.slow
 def test_a_test_run_that_timed_out_is_taken_again_with_more_time(project, model):
     project.set(test_command="grep -q 'a + b' calc.py && sleep 1", test_timeout_s=0.5)
     project.config["budget"] = {"max_fix_rounds": 0}

@@ -4,8 +4,6 @@ import re
 import shlex
 from pathlib import Path
 
-import pytest
-
 from tests.support.model import Error
 from tests.support.team import APPROVE, REVISE, SHAPES, makes, replaces, seat_of, task, title_of
 from tests.support.waiting import until
@@ -181,7 +179,6 @@ def test_every_role_has_its_say_and_a_split_vote_is_debated(team, model):
     ]
 
 
-@pytest.mark.slow
 def test_no_majority_outweighs_a_veto_and_a_silent_reviewer_is_replaced(team, model):
     team.config["providers"] |= {"other": team.provider()}
     team.seat("reviewers", count=3)
@@ -234,7 +231,6 @@ def test_an_interactive_run_does_the_tasks_that_it_is_given_in_the_checkout(team
     assert team.git("branch", "--list", "roundtable/*") == ""
 
 
-@pytest.mark.slow
 def test_the_users_hooks_see_each_commit_and_cannot_cost_one(team):
     hook = team.repo / ".git/hooks/commit-msg"
     hook.write_text('#!/bin/sh\n! grep -q ^refused "$1" && echo "Hooked: yes" >> "$1"\n')

@@ -3,12 +3,8 @@
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.support.team import APPROVE, makes, replaces, task
 from tests.support.waiting import until
-
-pytestmark = pytest.mark.slow
 
 
 def test_a_patch_that_a_landing_overtook_before_it_was_proposed_goes_back(team, model):

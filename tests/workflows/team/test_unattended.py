@@ -45,7 +45,6 @@ def test_a_usage_limit_parks_its_provider_and_costs_no_attempt_and_no_time(team,
     assert elapsed - charged == pytest.approx(6, abs=0.5)
 
 
-@pytest.mark.slow
 def test_a_seat_with_a_fallback_passes_over_a_parked_provider(team, model):
     team.config["providers"] |= {"limited": team.provider()}
     team.seat("implementers", provider="limited", model="dear", fallback="fake", fallback_model="cheap")
@@ -59,7 +58,6 @@ def test_a_seat_with_a_fallback_passes_over_a_parked_provider(team, model):
     assert [each.body["model"] for each in team.asked("implementer")] == ["dear", "cheap", "cheap"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("fallback", [Error(429, LIMIT, {"retry-after": "7200"}), Error(401)])
 def test_a_seat_whose_fallback_is_no_help_goes_on_at_its_own_reset(team, model, fallback):
     team.config["providers"] |= {"spare": team.provider()}
@@ -69,7 +67,6 @@ def test_a_seat_whose_fallback_is_no_help_goes_on_at_its_own_reset(team, model, 
     assert [each.body["model"] for each in team.asked("implementer")] == ["m", "cheap", "m"]
 
 
-@pytest.mark.slow
 def test_a_run_that_reaches_a_cap_does_not_wait_for_a_parked_seat(team, model):
     team.config["providers"] |= {"limited": team.provider()}
     team.config["budget"] = {"max_calls": 4}
@@ -130,6 +127,7 @@ def test_a_cap_halts_the_run_with_what_has_landed_and_a_resume_goes_on(team, mod
     assert len(model.requests) == 5
 
 
+@pytest.mark.real_processes
 @pytest.mark.parametrize(
     "end",
     [
@@ -163,6 +161,7 @@ def test_a_run_that_is_cut_off_repeats_no_finished_call(team, model, end):
     assert model.roles == ["chair", *["implementer", "reviewer"] * 2, "reviewer"]
 
 
+@pytest.mark.real_processes
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_kills_at_seeded_moments_lose_and_double_nothing(team, model, seed):
