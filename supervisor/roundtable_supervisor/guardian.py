@@ -46,10 +46,11 @@ def _start(argv: list[str]) -> int:
 
 def _wait(program: int, lifeline: int, signals: int) -> int:
     """Wait for the program's exit, the lifeline's closing or SIGTERM. Return a shell-style exit status."""
+    poller = select.poll()  # `select` refuses a descriptor past 1,023, which a busy caller's lifeline can be
+    poller.register(lifeline, select.POLLIN)
+    poller.register(signals, select.POLLIN)
     while True:
-        if lifeline in select.select([lifeline, signals], [], [])[0] or signal.SIGTERM in os.read(
-            signals, 512
-        ):
+        if lifeline in dict(poller.poll()) or signal.SIGTERM in os.read(signals, 512):
             return 128 + signal.SIGTERM
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == program:

@@ -1,4 +1,6 @@
+import contextlib
 import os
+import resource
 import subprocess
 from pathlib import Path
 
@@ -59,3 +61,13 @@ def test_a_failed_check_ends_the_tree_and_nothing_else(tmp_path):
             assert alive(bystander.pid)
         finally:
             bystander.kill()
+
+
+def test_a_caller_may_have_more_descriptors_than_select_can_take():
+    _, hard = limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 8192), hard))
+        for _ in range(1024):
+            stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        assert run("sh", "-c", "echo yes") == (0, b"yes\n", b"")
