@@ -4,6 +4,8 @@ The same work is done once on the release and once on today's code. The tests of
 commands that read runs, and those that start them, so they are left out here.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.compatibility.interface import recorded
@@ -39,10 +41,13 @@ class RecordingTable(Table):
 
 
 def test_every_result_keeps_its_keys(commit, release, tmp_path_factory):
-    with new_project(RecordingTable, tmp_path_factory) as table, running_code_from(release, table):
-        old = use_everything(table)
-    with new_project(RecordingTable, tmp_path_factory) as table:
-        new = use_everything(table)
+    with (
+        new_project(RecordingTable, tmp_path_factory) as released,
+        new_project(RecordingTable, tmp_path_factory) as current,
+        running_code_from(release, released),
+        ThreadPoolExecutor() as pool,
+    ):
+        old, new = pool.map(use_everything, (released, current))
     missing = [
         f"{name}: {key} is gone"
         for name in old
