@@ -2,17 +2,8 @@
 
 import click
 
-from roundtable.cli.common import (
-    NAME,
-    TEXT,
-    environment,
-    json_option,
-    say,
-    show,
-    show_json,
-    show_rows,
-    table_option,
-)
+from roundtable.cli.options import NAME, TEXT, environment, json_option, table_option
+from roundtable.cli.output import say, show, show_json, show_rows
 from roundtable.client.actions import approvals as actions
 from roundtable.client.actions import connect
 from roundtable.config.root import Root

@@ -8,16 +8,8 @@ from typing import Any, cast, get_args
 
 import click
 
-from roundtable.cli.common import (
-    NAME,
-    TEXT,
-    environment,
-    json_option,
-    say,
-    show_json,
-    show_rows,
-    table_option,
-)
+from roundtable.cli.options import NAME, TEXT, environment, json_option, table_option
+from roundtable.cli.output import say, show_json, show_rows
 from roundtable.client.actions import claims as actions
 from roundtable.client.actions import connect
 from roundtable.config.root import Root

@@ -4,16 +4,9 @@ from pathlib import Path
 
 import click
 
-from roundtable.cli.common import (
-    environment,
-    json_option,
-    nearby,
-    optional_project_file,
-    root_option,
-    show,
-    show_json,
-)
 from roundtable.cli.history import store_of
+from roundtable.cli.options import environment, json_option, optional_project_file, root_option
+from roundtable.cli.output import short_path, show, show_json
 from roundtable.client.cleanup import clean_up
 from roundtable.config.root import Root
 
@@ -32,5 +25,7 @@ def clean(file: Path | None, root: Root, unfinished_too: bool, as_json: bool) ->
     if as_json:
         show_json({"removed": removed, "saved": saved})
         return
-    lines = [f"removed {nearby(path)}" for path in removed] + [f"edits are saved as {ref}" for ref in saved]
+    lines = [f"removed {short_path(path)}" for path in removed] + [
+        f"edits are saved as {ref}" for ref in saved
+    ]
     show("\n".join(lines) or "Nothing to clean.")

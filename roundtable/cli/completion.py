@@ -11,7 +11,7 @@ import click
 from click.shell_completion import CompletionItem, ShellComplete, get_completion_class, shell_complete
 
 from roundtable.cli import COMPLETING
-from roundtable.cli.common import environment
+from roundtable.cli.options import environment
 from roundtable.config.root import Root
 from roundtable.core.escape import escape_controls
 from roundtable.core.text import one_line

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from roundtable.cli.common import environment, json_option, root_option
+from roundtable.cli.options import environment, json_option, root_option
 from roundtable.client import prefork
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from roundtable.cli.common import say
+from roundtable.cli.output import say
 from roundtable.cli.transcript import TranscriptPrinter
 from roundtable.cli.verdict import show_verdict
 from roundtable.client.follower import RunFollower, client_for

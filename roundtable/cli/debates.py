@@ -4,8 +4,9 @@ from dataclasses import asdict
 
 import click
 
-from roundtable.cli import common
-from roundtable.cli.common import environment, json_option, root_option, show, show_json, table
+from roundtable.cli import output
+from roundtable.cli.options import environment, json_option, root_option
+from roundtable.cli.output import format_table, show, show_json
 from roundtable.client.actions import connect
 from roundtable.client.actions.debates import available_agents, interject
 from roundtable.client.actions.runs import cancel_run
@@ -36,9 +37,9 @@ def debates(root: Root, as_json: bool) -> None:
             ]
             for debate in outlines
         ]
-        show(table([["DEBATE", "STATUS", "ROUND", "AGENTS", "TITLE"], *rows]))
+        show(format_table([["DEBATE", "STATUS", "ROUND", "AGENTS", "TITLE"], *rows]))
     else:
-        common.say("No debates yet.")
+        output.say("No debates yet.")
 
 
 @click.command()

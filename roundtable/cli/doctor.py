@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from roundtable.cli.common import environment, json_option, root_option, say, show, show_json
+from roundtable.cli.options import environment, json_option, root_option
+from roundtable.cli.output import say, show, show_json
 from roundtable.client.diagnosis import diagnose
 from roundtable.config.load import secrets_at
 from roundtable.config.root import Root

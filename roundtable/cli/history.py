@@ -7,17 +7,8 @@ from pathlib import Path
 
 import click
 
-from roundtable.cli.common import (
-    environment,
-    json_option,
-    nearby,
-    optional_project_file,
-    root_option,
-    say,
-    show,
-    show_json,
-    table,
-)
+from roundtable.cli.options import environment, json_option, optional_project_file, root_option
+from roundtable.cli.output import format_table, say, short_path, show, show_json
 from roundtable.config.load import project_folder
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
@@ -59,7 +50,7 @@ def runs(file: Path | None, root: Root, as_json: bool) -> None:
             ]
             for run, summary in history
         ]
-        show(table([["RUN", "STATUS", "CALLS", "TOKENS", "COST", "BRANCH"], *rows]))
+        show(format_table([["RUN", "STATUS", "CALLS", "TOKENS", "COST", "BRANCH"], *rows]))
     else:
         say("No runs yet.")
 
@@ -113,7 +104,7 @@ def _write_out(text: str, output: Path | None) -> None:
             write_atomically({output: text})
         except OSError as error:
             raise RoundtableError(f"cannot write {output}: {error.strerror}") from None
-        show(str(nearby(output)))
+        show(str(short_path(output)))
 
 
 @click.command()

@@ -4,7 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from roundtable.cli.common import environment, say
+from roundtable.cli.options import environment
+from roundtable.cli.output import say
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.paths import OutsideTheRoot, path_from_root

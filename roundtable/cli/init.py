@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from roundtable.cli.common import environment, json_option, nearby, root_path_option, show, show_json
+from roundtable.cli.options import environment, json_option, root_path_option
+from roundtable.cli.output import short_path, show, show_json
 from roundtable.config.load import load_mcp
 from roundtable.config.root_schema import Mcp
 from roundtable.doctor.starter_root import initialize, root_to_initialize
@@ -25,5 +26,5 @@ def init(path: Path, force: bool, as_json: bool) -> None:
         show_json({"root": root.path, "database": root.database, "written": written, "kept": kept})
         return
     for file in files:
-        show(f"{'wrote' if file in written else 'kept '} {nearby(file)}")
+        show(f"{'wrote' if file in written else 'kept '} {short_path(file)}")
     show(f"Initialized {root.path}. Next: roundtable mcp config claude")

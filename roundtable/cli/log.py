@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-from roundtable.cli.common import Terminal, say, show
+from roundtable.cli.output import Terminal, say, show
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import duration, one_line, plural
 from roundtable.journal.records import title

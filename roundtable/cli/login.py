@@ -2,7 +2,8 @@
 
 import click
 
-from roundtable.cli.common import environment, root_option, say, show
+from roundtable.cli.options import environment, root_option
+from roundtable.cli.output import say, show
 from roundtable.config.load import load_root_config
 from roundtable.config.root import Root
 from roundtable.config.sections import suggest

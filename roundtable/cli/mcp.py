@@ -9,17 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from roundtable.cli.common import (
-    DURATION,
-    environment,
-    json_option,
-    nearby,
-    require_a_table,
-    root_option,
-    say,
-    show,
-    show_json,
-)
+from roundtable.cli.options import DURATION, environment, json_option, require_a_table, root_option
+from roundtable.cli.output import say, short_path, show, show_json
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError
 from roundtable.core.files import write_atomically
@@ -56,7 +47,7 @@ def config(harness: str, root: Root, hooks: bool, as_json: bool) -> None:
         if hooks
         else HARNESSES[harness]([*program, "mcp", "stdio", *place, "--autostart"])
     )
-    say(f"Add this to {nearby(root.path / snippet.file)}:")
+    say(f"Add this to {short_path(root.path / snippet.file)}:")
     show_json(snippet.settings) if as_json else show(snippet.text)
 
 

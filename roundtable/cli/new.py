@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from roundtable.cli.common import environment, json_option, show, show_json
+from roundtable.cli.options import environment, json_option
+from roundtable.cli.output import show, show_json
 from roundtable.core.text import listing
 from roundtable.doctor.starter_project import write_starter_project
 

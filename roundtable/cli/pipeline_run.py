@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from roundtable.cli.common import say
+from roundtable.cli.output import say
 from roundtable.cli.progress import Progress
 from roundtable.cli.verdict import show_verdict
 from roundtable.client.follower import RunFollower, client_for

@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from roundtable.cli.common import Terminal
+from roundtable.cli.output import Terminal
 from roundtable.core.text import duration, one_line, printable
 from roundtable.journal.records import title
 from roundtable.store import events

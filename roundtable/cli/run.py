@@ -6,7 +6,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from roundtable.cli.common import DURATION, environment, json_option, optional_project_file, root_path_option
+from roundtable.cli.options import DURATION, environment, json_option, optional_project_file, root_path_option
 from roundtable.client import prefork
 from roundtable.config.root import Root
 from roundtable.core.text import well_formed

@@ -7,7 +7,7 @@ from typing import Any, cast
 import click
 from click.core import ParameterSource
 
-from roundtable.cli.common import (
+from roundtable.cli.options import (
     DURATION,
     NAME,
     TEXT,
@@ -15,11 +15,9 @@ from roundtable.cli.common import (
     json_option,
     require_a_table,
     root_option,
-    show,
-    show_json,
-    show_rows,
     table_option,
 )
+from roundtable.cli.output import show, show_json, show_rows
 from roundtable.client.actions import connect
 from roundtable.client.actions import sessions as actions
 from roundtable.config.root import Root

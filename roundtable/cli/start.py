@@ -4,7 +4,8 @@ from functools import partial
 
 import click
 
-from roundtable.cli.common import DURATION, environment, json_option, root_option, show, show_json, table
+from roundtable.cli.options import DURATION, environment, json_option, root_option
+from roundtable.cli.output import format_table, show, show_json
 from roundtable.client import prefork
 from roundtable.client.supervisor import SupervisorClient
 from roundtable.config.root import Root
@@ -54,4 +55,4 @@ def ps(root: Root, as_json: bool) -> None:
         show_json(rows)
     else:
         cells = [["-" if value is None else str(value) for value in row.values()] for row in rows]
-        show(table([["NAME", "PID", "STATE", "RESTARTS"], *cells]))
+        show(format_table([["NAME", "PID", "STATE", "RESTARTS"], *cells]))

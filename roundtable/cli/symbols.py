@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from roundtable.cli.common import json_option, show, show_json
+from roundtable.cli.options import json_option
+from roundtable.cli.output import show, show_json
 from roundtable.core.text import well_formed
 from roundtable.symbols import is_supported, read_source, symbols_in
 

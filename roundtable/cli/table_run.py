@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from roundtable.cli.common import require_a_table, say
 from roundtable.cli.log import Log
+from roundtable.cli.options import require_a_table
+from roundtable.cli.output import say
 from roundtable.cli.progress import Progress
 from roundtable.cli.ui_process import UiProcess, has_a_terminal
 from roundtable.cli.verdict import show_verdict

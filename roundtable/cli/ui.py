@@ -6,7 +6,7 @@ import threading
 
 import click
 
-from roundtable.cli.common import environment, root_option
+from roundtable.cli.options import environment, root_option
 from roundtable.cli.ui_process import has_a_terminal
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError

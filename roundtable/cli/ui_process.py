@@ -10,7 +10,7 @@ import sys
 import termios
 from collections.abc import Mapping
 
-from roundtable.cli.common import Terminal, say
+from roundtable.cli.output import Terminal, say
 from roundtable.config.root import Root
 
 # Turns off mouse, focus, paste and key reports, turns on wrapping and the cursor, and shows the main screen.

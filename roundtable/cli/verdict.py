@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 
-from roundtable.cli.common import nearby, say, show, show_json, show_rows
+from roundtable.cli.output import say, short_path, show, show_json, show_rows
 from roundtable.core.errors import Interrupted
 from roundtable.core.text import listing, one_line, plural, printable
 from roundtable.journal.records import Run
@@ -116,8 +116,8 @@ def _show_debate(request: _Request) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     say(f"{debate.status_line} · {run.spend.in_words}")
     if summary.summary_path:
-        say(f"  saved   {nearby(summary.summary_path)}")
-    root = "" if request.project == Path.cwd() else f" --root {shlex.quote(str(nearby(request.project)))}"
+        say(f"  saved   {short_path(summary.summary_path)}")
+    root = "" if request.project == Path.cwd() else f" --root {shlex.quote(str(short_path(request.project)))}"
     if run.status == "succeeded":
         say(f"  next    roundtable debate PROMPT --extend {run.id}{root}")
     else:
@@ -165,7 +165,7 @@ def _show_details(run: RunView, details: Iterable[tuple[str, str | None]], comma
     rows = [
         *details,
         ("spent", run.spend.in_words),
-        ("report", str(nearby(run.report)) if run.report else ""),
+        ("report", str(short_path(run.report)) if run.report else ""),
     ]
     rows += [("" if index else "next", command) for index, command in enumerate(commands)]
     for label, value in rows:

@@ -8,7 +8,8 @@ from typing import Final
 
 import click
 
-from roundtable.cli.common import DURATION, NAME, environment, json_option, show_json, show_rows, table_option
+from roundtable.cli.options import DURATION, NAME, environment, json_option, table_option
+from roundtable.cli.output import show_json, show_rows
 from roundtable.client.interrupts import Interrupts
 from roundtable.config.load import load_team
 from roundtable.config.root import Root

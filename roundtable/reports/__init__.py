@@ -1,12 +1,13 @@
 """Reports of a run, in Markdown and as one HTML page. A report shows views, so it can be made at any time.
 
-A kind of run with a Markdown report of its own has a module here, with `markdown(store, run)` and
-`write_report(folder, reader, run)`. Any other kind gets `generic`.
+A kind of run with a Markdown report of its own has a module here, with `markdown(store, run)`.
+Any other kind gets `generic`.
 """
 
 import importlib
 from types import ModuleType
 
+from roundtable.core.files import write_atomically
 from roundtable.journal.records import Run
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
@@ -17,6 +18,7 @@ _LEAVING_NO_FILES = ("debate", "table")
 
 
 def markdown_report(store: Store, run: Run) -> str:
+    """Return the Markdown report of a run of any kind."""
     text: str = _module_for(run).markdown(store, run)
     return text
 
@@ -26,8 +28,11 @@ def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
 
     `run` may hold an ending that is not stored yet, because whoever sees the ending reads the report.
     """
-    if run.kind not in _LEAVING_NO_FILES:
-        _module_for(run).write_report(folder, reader, run)
+    store = Store(folder, reader)
+    if run.kind == "team":
+        _module_for(run).write_files(store, run)
+    elif run.kind not in _LEAVING_NO_FILES:
+        write_atomically({folder.report(run.id): markdown_report(store, run)})
 
 
 def update_report(store: Store, run: Run) -> None:

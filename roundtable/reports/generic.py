@@ -1,11 +1,8 @@
 """The Markdown report of a kind of run that has none of its own: its summary and its steps."""
 
-from roundtable.core.files import write_atomically
 from roundtable.core.text import duration
 from roundtable.journal.records import Run
 from roundtable.reports.templates import REPORTS
-from roundtable.store.database import Reader
-from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.runs import run_summary, run_view
 from roundtable.views.steps import run_steps
 from roundtable.views.store import Store
@@ -19,7 +16,3 @@ def markdown(store: Store, run: Run) -> str:
         steps=run_steps(store, run.id),
         duration=duration,
     )
-
-
-def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
-    write_atomically({folder.report(run.id): markdown(Store(folder, reader), run)})

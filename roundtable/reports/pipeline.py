@@ -1,12 +1,9 @@
 """The Markdown report of a pipeline run."""
 
-from roundtable.core.files import write_atomically
 from roundtable.core.text import duration
 from roundtable.journal.budget import dollars
 from roundtable.journal.records import Run
 from roundtable.reports.templates import REPORTS
-from roundtable.store.database import Reader
-from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.pipelines import pipeline_view
 from roundtable.views.steps import run_steps
 from roundtable.views.store import Store
@@ -24,7 +21,3 @@ def markdown(store: Store, run: Run) -> str:
         dollars=dollars,
         duration=duration,
     )
-
-
-def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
-    write_atomically({folder.report(run.id): markdown(Store(folder, reader), run)})

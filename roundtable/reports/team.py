@@ -3,8 +3,6 @@
 from roundtable.core.files import write_atomically
 from roundtable.journal.records import Run
 from roundtable.reports.templates import REPORTS
-from roundtable.store.database import Reader
-from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.spend import seat_spends
 from roundtable.views.store import Store
 from roundtable.views.teams import TeamView, team_view
@@ -14,10 +12,10 @@ def markdown(store: Store, run: Run) -> str:
     return _report(store, team_view(store, run))
 
 
-def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
-    store = Store(folder, reader)
+def write_files(store: Store, run: Run) -> None:
+    """Write report.md and, while a commit is on the run's branch, pull-request.md."""
     team = team_view(store, run)
-    files, result = {folder.report(run.id): _report(store, team)}, team.result
+    files, result = {store.folder.report(run.id): _report(store, team)}, team.result
     if result.branch:
         files[result.pull_request_file] = REPORTS.text("pull_request.md", run=team.run, result=result)
     write_atomically(files)

@@ -4,5 +4,5 @@ A view is a frozen record of plain data: no colours and no markup. `pydantic_cor
 any of them into JSON. The functions that return views take a `store.Store`, and need no supervisor.
 A list that a live screen reads again at every change is bounded, and found through an index.
 
-Thin commands import `store`, `claims`, `sessions`, `events`, `ids` and `table`, so these avoid pydantic.
+Thin commands import `store`, `claims`, `sessions`, `events` and `ids`, so these avoid pydantic.
 """

@@ -1,9 +1,7 @@
-"""What the subcommands share."""
+"""The inputs that commands share: options, the types of their values, and the environment."""
 
-import json
 import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,7 @@ import click
 from roundtable.config.root import OWN_FOLDER, Root
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import without_git_location
-from roundtable.core.text import printable, well_formed
+from roundtable.core.text import well_formed
 from roundtable.store.rows import NAME_RULE, is_a_name
 
 optional_project_file = click.argument("file", type=click.Path(path_type=Path), required=False)
@@ -39,7 +37,10 @@ table_option = click.option("--root", callback=lambda *given: require_a_table(_f
 
 
 def require_a_table(root: Root) -> Root:
-    """Or a command in the wrong folder would begin a second table, where all is free to claim."""
+    """Return the root if it has been set up, or raise `ConfigError`.
+
+    A command in the wrong folder would otherwise begin a second table, where everything is free to claim.
+    """
     if root.config_file.exists():
         return root
     above = next((each for each in root.path.parents if (each / OWN_FOLDER / "config.yaml").exists()), None)
@@ -50,6 +51,8 @@ def require_a_table(root: Root) -> Root:
 
 
 class _Text(click.ParamType[str]):
+    """Any text. Bytes that are not UTF-8 are replaced."""
+
     name = "text"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
@@ -57,6 +60,8 @@ class _Text(click.ParamType[str]):
 
 
 class _Name(click.ParamType[str | None]):
+    """An id that the user chooses: one short line."""
+
     name = "text"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str | None:
@@ -68,7 +73,7 @@ class _Name(click.ParamType[str | None]):
 
 
 class _Duration(click.ParamType[float]):
-    """Seconds, from text such as 250ms or 1m30s."""
+    """A number of seconds, written as text such as 250ms or 1m30s."""
 
     name = "duration"
 
@@ -84,41 +89,8 @@ class _Duration(click.ParamType[float]):
 DURATION, NAME, TEXT = _Duration(), _Name(), _Text()
 
 
-class Terminal:
-    is_taken = False  # by the UI, which shows what would have been said
-
-
 def environment() -> dict[str, str]:
-    """Less the variables that are not UTF-8, which cannot cross the wire."""
+    """Return this process's environment without git's location, or variables that JSON cannot carry."""
     return without_git_location(
         {key: value for key, value in os.environ.items() if well_formed(key + value) == key + value}
     )
-
-
-def show(text: str) -> None:
-    """A result, on stdout."""
-    click.echo(printable(text))
-
-
-def show_rows(rows: Iterable[Iterable[object]]) -> None:
-    """One record a line, with tabs between its fields, and - for one that is empty."""
-    if lines := ["\t".join(re.sub(r"[^\S ]+", " ", str(field or "-")) for field in row) for row in rows]:
-        show("\n".join(lines))
-
-
-def show_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2, default=str))
-
-
-def say(text: str) -> None:
-    """Progress, on stderr."""
-    click.echo(printable(text), err=True)
-
-
-def nearby(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
-def table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
