@@ -1,0 +1,1 @@
+"""A kind of run for which no front end has any code."""
