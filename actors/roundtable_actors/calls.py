@@ -1,11 +1,11 @@
-"""The `Call` that rules are handed, and an actor that answers with their handlers."""
+"""The link between domain code and the actor runtime: a `Call` to send requests, and an actor for them."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from roundtable.core.errors import RoundtableError
-from roundtable.store.rpc import Call, code_of, refusal
+from roundtable.store.rpc import Call, Handlers, error_from_wire, wire_code
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Request
@@ -13,23 +13,27 @@ from roundtable_supervisor.wire import CallError
 
 
 def call_through(client: Client) -> Call:
+    """Return a `Call` that sends requests through a client and raises refusals as `RoundtableError`."""
+
     def call(name: str, kind: str, body: Any, *, timeout: float = 60, request_id: str | None = None) -> Any:
         try:
             return client.call(name, kind, body, timeout=timeout, request_id=request_id)
         except CallError as error:
-            raise refusal(error.code, str(error)) from None
+            raise error_from_wire(error.code, str(error)) from None
 
     return call
 
 
 def answer(request: Request, outcome: Any) -> None:
+    """Reply to a request with a result, or fail it with an error."""
     if isinstance(outcome, RoundtableError):
-        request.fail(code_of(outcome), str(outcome))
+        request.fail(wire_code(outcome), str(outcome))
     else:
         request.reply(outcome)
 
 
 def outcome_of(work: Callable[[], Any]) -> Any:
+    """Run `work`, and return its result or the expected error that it raised."""
     try:
         return work()
     except RoundtableError as error:
@@ -38,15 +42,16 @@ def outcome_of(work: Callable[[], Any]) -> Any:
         return RoundtableError(f"{error.filename}: {error.strerror}")
 
 
-class Answering(Actor):
-    """Each request has a thread. One that is sent again while it is being answered shares the answer."""
+class HandlerActor(Actor):
+    """An actor that passes each request to its handler, in a thread of its own.
 
-    def __init__(
-        self, client: Client, handlers: Mapping[str, tuple[type[Any], Callable[[Any, str], Any]]]
-    ) -> None:
+    A request that is sent again while its handler is running gets the same reply.
+    """
+
+    def __init__(self, client: Client, handlers: Handlers) -> None:
         super().__init__(client)
         self._handlers, self._lock = handlers, threading.Lock()
-        self._askers: dict[str, list[Request]] = {}
+        self._in_flight: dict[str, list[Request]] = {}
 
     def on_request(self, request: Request) -> None:
         if request.kind not in self._handlers:
@@ -54,13 +59,13 @@ class Answering(Actor):
         model, handler = self._handlers[request.kind]
         body = request.parse(model)
         with self._lock:
-            if request.id not in self._askers:
+            if request.id not in self._in_flight:
                 self.workers.run(
                     lambda: self._answer(request.id, outcome_of(lambda: handler(body, request.id)))
                 )
-            self._askers.setdefault(request.id, []).append(request)
+            self._in_flight.setdefault(request.id, []).append(request)
 
     def _answer(self, request_id: str, outcome: Any) -> None:
         with self._lock:
-            for request in self._askers.pop(request_id):
+            for request in self._in_flight.pop(request_id):
                 answer(request, outcome)

@@ -10,7 +10,7 @@ from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.gateway.server import GatewayServer
-from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY, SUPERVISOR, conductor_name
+from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY, SUPERVISOR, runner_name
 from roundtable.tools.declaration import Caller, Context
 from roundtable.workflows.debate.spec import DebateSpec
 from roundtable_actors import tree
@@ -66,7 +66,7 @@ class Gateway(Actor):
         return [
             name
             for name in wanted
-            if name != GATEWAY and not name.startswith(conductor_name("")) and self._is_unresponsive(name)
+            if name != GATEWAY and not name.startswith(runner_name("")) and self._is_unresponsive(name)
         ]
 
     def _is_unresponsive(self, name: str) -> bool:

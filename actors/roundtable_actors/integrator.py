@@ -1,20 +1,22 @@
-"""The merge queue, and the only writer of the project's files and branches."""
+"""The integrator's actor, which is the only writer of the project's files and branches."""
 
 from functools import partial
 from pathlib import Path
 
 from roundtable.config.root import Root
 from roundtable.landing import integrator
-from roundtable_actors.calls import Answering, call_through
+from roundtable_actors.calls import HandlerActor, call_through
 from roundtable_supervisor.client import Client
 
 
-class Integrator(Answering):
+class Integrator(HandlerActor):
+    """Serves the integrator's requests, and works through the merge queue in a background thread."""
+
     def __init__(self, client: Client, root: list[str], env: dict[str, str]) -> None:
-        place = Root(*map(Path, root))
-        self._rules = integrator.Integrator(place, env, call_through(client))
-        super().__init__(client, self._rules.handlers)
-        self.in_background(partial(self._rules.work, unasked=bool(place.folder.resident())))
+        project_root = Root(*map(Path, root))
+        self._integrator = integrator.Integrator(project_root, env, call_through(client))
+        super().__init__(client, self._integrator.handlers)
+        self.in_background(partial(self._integrator.work, eagerly=bool(project_root.folder.resident())))
 
     def on_stop(self) -> None:
-        self._rules.stop()
+        self._integrator.stop()

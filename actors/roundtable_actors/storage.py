@@ -1,4 +1,7 @@
-"""The only SQLite writer. Whatever arrives during one commit shares the next."""
+"""The storage actor, which is the only SQLite writer.
+
+Commands that arrive during one commit share the next.
+"""
 
 import functools
 import queue
@@ -20,13 +23,13 @@ from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Request
 
 
-def _by_kind(*domains: ModuleType) -> dict[str, type[Command]]:
-    return {command.kind: command for domain in domains for command in domain.COMMANDS}
+def _by_kind(*modules: ModuleType) -> dict[str, type[Command]]:
+    return {command.kind: command for module in modules for command in module.COMMANDS}
 
 
 @functools.cache
-def _of_the_table() -> dict[str, type[Command]]:
-    """Imported at need, so that a lone debate or pipeline starts without them."""
+def _table_commands() -> dict[str, type[Command]]:
+    """Return the table's and landing's commands. A debate or pipeline starts without importing them."""
     from roundtable.landing import proposal_commands, queue_commands, review_commands
     from roundtable.table import claim_commands, memory, session_commands, tasks, tick, turns
 
@@ -45,42 +48,42 @@ def _of_the_table() -> dict[str, type[Command]]:
 
 @functools.cache
 def _command_class(kind: str) -> type[Command] | None:
-    """Find a command among the journal's, those of the kind of run that its name starts with, or the
-    table's.
-    """
+    """Return the class of a command, looking in the journal, then in its kind of run, then in the table."""
     run_kind = kind.partition(".")[0]
     own = [registry.load(run_kind, "commands")] if registry.has(run_kind, "commands") else []
-    return _by_kind(journal, *own).get(kind) or _of_the_table().get(kind)
+    return _by_kind(journal, *own).get(kind) or _table_commands().get(kind)
 
 
 class Watch(NamedTuple):
-    """Answered once the run, or any run, has an event past the cursor."""
+    """A request that is answered once the run, or any run if it is None, has an event after the cursor."""
 
     run_id: str | None
     cursor: int
 
 
 class Storage(Actor):
+    """Commits commands in batches, keeps the queue for providers' slots, and wakes those who watch events."""
+
     def __init__(self, client: Client, path: str, owner_lock: str) -> None:
         super().__init__(client)
         owner = Owner.of(Path(owner_lock))
         self._writer, self._owned_since = Writer(Path(path)), owner.since if owner else 0
-        self._queue: queue.SimpleQueue[tuple[Request, Command | Watch] | None] = queue.SimpleQueue()
-        # Neither outlives a crash, nor has to: callers send their requests again.
-        self._line: dict[str, tuple[Request, Command]] = {}  # first come, first served
+        self._inbox: queue.SimpleQueue[tuple[Request, Command | Watch] | None] = queue.SimpleQueue()
+        # A crash loses these two, which is safe because callers send their requests again.
+        self._slot_queue: dict[str, tuple[Request, Command]] = {}  # first come, first served
         self._watchers: list[tuple[Request, Watch]] = []
         self._thread = self.in_background(self._commit_batches)
 
     def on_request(self, request: Request) -> None:
         if request.kind == WAIT_FOR_EVENTS:
-            self._queue.put((request, request.parse(Watch)))
+            self._inbox.put((request, request.parse(Watch)))
         elif command := _command_class(request.kind):
-            self._queue.put((request, request.parse(command)))
+            self._inbox.put((request, request.parse(command)))
         else:
             super().on_request(request)
 
     def on_stop(self) -> None:
-        self._queue.put(None)
+        self._inbox.put(None)
         self._thread.join()
         self._writer.close()
 
@@ -88,7 +91,7 @@ class Storage(Actor):
         # This also migrates the file for its readers.
         self._writer.commit([(uuid.uuid4().hex, journal.LoseOrphans(begun_before=self._owned_since))])
         while True:
-            taken = [self._queue.get(), *(self._queue.get() for _ in range(self._queue.qsize()))]
+            taken = [self._inbox.get(), *(self._inbox.get() for _ in range(self._inbox.qsize()))]
             arrived = list(filter(None, taken))
             if commands := [(request, body) for request, body in arrived if isinstance(body, Command)]:
                 self._commit(commands)
@@ -99,23 +102,27 @@ class Storage(Actor):
                 return
 
     def _commit(self, commands: list[tuple[Request, Command]]) -> None:
-        """Those that may wait go last, in the order of their line, to find what the others have freed."""
+        """Commit new commands and the whole slot queue, and answer those that need not wait.
+
+        The slot queue goes last, in order, so that it finds the slots that the other commands have freed.
+        """
         batch = []
         for request, command in commands:
-            if (place := command.queue_key) is None:
+            if (key := command.queue_key) is None:
                 batch.append((request, command))
                 continue
-            if earlier := self._line.get(place):
+            if earlier := self._slot_queue.get(key):
                 answer(earlier[0], Refused("it was asked for again", code="superseded"))
-            self._line[place] = request, command
-        batch += self._line.values()
+            self._slot_queue[key] = request, command
+        batch += self._slot_queue.values()
         outcomes = self._writer.commit([(request.id, command) for request, command in batch])
         for (request, command), outcome in zip(batch, outcomes, strict=True):
             if not isinstance(outcome, NotYet):
-                self._line.pop(command.queue_key or "", None)
+                self._slot_queue.pop(command.queue_key or "", None)
                 answer(request, outcome)
 
     def _wake(self, request: Request, watch: Watch, latest: Mapping[str | None, int]) -> bool:
+        """Answer a watcher if it has a new event or has timed out, and return whether it was answered."""
         if due := request.expired or watch.cursor < latest.get(watch.run_id, 0):
             request.reply()
         return due

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from roundtable.config.root import Root
 from roundtable.store.project_folder import ProjectFolder
-from roundtable.store.rpc import CLAIMS, GATEWAY, INTEGRATOR, SESSIONS, STORAGE, conductor_name, seat_name
+from roundtable.store.rpc import CLAIMS, GATEWAY, INTEGRATOR, SESSIONS, STORAGE, runner_name, seat_name
 from roundtable.workflows import registry
 from roundtable_supervisor.spec import ChildSpec
 
@@ -79,7 +79,7 @@ def for_run(spec: "RunSpec", env: Mapping[str, str], epoch: str, *, is_followed:
         has_tools = any(map(spec.token_of, spec.templates))
         services = [*table(root), integrator(root, env), *([gateway(root, None, env)] if has_tools else [])]
     runner = _child(
-        conductor_name(spec.run_id),
+        runner_name(spec.run_id),
         "roundtable_actors.runner:RunnerActor",
         {"kind": spec.kind, "spec": spec.model_dump(mode="json"), "epoch": epoch, "is_followed": is_followed},
         restart="transient",

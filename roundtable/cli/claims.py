@@ -15,12 +15,7 @@ from roundtable.client.actions import connect
 from roundtable.config.root import Root
 from roundtable.table import rpc
 from roundtable.table.claims import DEFAULT_TTL_S
-from roundtable.table.records import (
-    ClaimRecord,
-    ClaimStatus,
-    ClaimType,
-    ResumePolicy,
-)
+from roundtable.table.records import ClaimRecord, ClaimStatus, ClaimType, ResumePolicy
 from roundtable.views.claims import ClaimFilter, claims_against_agent, claims_in_full, listed_claims
 from roundtable.views.store import Store
 
@@ -115,9 +110,11 @@ def claim(
     **terms: Any,
 ) -> None:
     """Claim a resource. Exits 1, naming the holder, if another agent's claim conflicts."""
-    from roundtable.table.resolve import spelled
+    from roundtable.table.resolve import resource_id_from
 
-    resource_id = spelled(*(terms.pop(key) for key in ("resource_id", "resource_type", "path", "symbol")))
+    resource_id = resource_id_from(
+        *(terms.pop(key) for key in ("resource_id", "resource_type", "path", "symbol"))
+    )
     wanted: rpc.WantedClaim = {
         "resource_id": resource_id,
         "claim_type": claim_type,
@@ -213,9 +210,9 @@ def reconcile(root: Root, as_json: bool, **options: Any) -> None:
 @json_option
 def check(path: str, root: Root, agent_id: str, as_json: bool) -> int:
     """Exit 1, naming the holder, if another agent's claim covers PATH. That may also be PATH#SYMBOL."""
-    from roundtable.table.resolve import resolve_a_path
+    from roundtable.table.resolve import resolve_path
 
-    resource = resolve_a_path(root.path, path)
+    resource = resolve_path(root.path, path)
     held = claims_against_agent(Store.of(root), resource, agent_id)
     if as_json:
         show_json({"resource_id": resource.id, "free": not held, "claims": [claim.record for claim in held]})

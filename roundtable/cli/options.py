@@ -11,7 +11,7 @@ from roundtable.config.root import OWN_FOLDER, Root
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import without_git_location
 from roundtable.core.text import well_formed
-from roundtable.store.rows import NAME_RULE, is_a_name
+from roundtable.store.rows import NAME_RULE, is_valid_name
 
 optional_project_file = click.argument("file", type=click.Path(path_type=Path), required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -67,7 +67,7 @@ class _Name(click.ParamType[str | None]):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str | None:
         if not value and not (param and (param.required or isinstance(param.default, str))):
             return None  # so that a script can pass a variable that is empty
-        if not is_a_name(value):
+        if not is_valid_name(value):
             self.fail(NAME_RULE)
         return str(value)
 

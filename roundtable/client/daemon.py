@@ -21,7 +21,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.providers import module_of
 from roundtable.store.database import Watched
 from roundtable.store.project_folder import Owner
-from roundtable.store.rpc import GATEWAY, GATHER_S, conductor_name, seat_name
+from roundtable.store.rpc import GATEWAY, GATHER_S, runner_name, seat_name
 from roundtable.workflows.table.spec import TableSpec
 from roundtable_supervisor.locks import is_locked, try_lock
 from roundtable_supervisor.spec import CrashReport
@@ -185,7 +185,7 @@ class Daemon:
         """Return the supervised actors. Raises if one that all runs depend on has failed for good."""
         children = self._client.children()
         for name, child in children.items():
-            if child["state"] == "failed" and not name.startswith((seat_name(""), conductor_name(""))):
+            if child["state"] == "failed" and not name.startswith((seat_name(""), runner_name(""))):
                 raise RoundtableError(self._client.describe_crash(CrashReport(**child["last_crash"])))
         return children
 

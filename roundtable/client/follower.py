@@ -15,7 +15,7 @@ from roundtable.core.errors import RoundtableError
 from roundtable.journal.commands import StopRun
 from roundtable.journal.records import Run
 from roundtable.providers import module_of
-from roundtable.store.rpc import conductor_name, write
+from roundtable.store.rpc import runner_name, write
 from roundtable.views.runs import runs_with_ids
 from roundtable.views.store import Store
 from roundtable.workflows.base.spec import RunSpec
@@ -63,7 +63,7 @@ class RunFollower:
         self, launch: Launch, env: Mapping[str, str], client: SupervisorClient, display: Display
     ) -> None:
         self._launch, self._env, self._client, self._display = launch, env, client, display
-        self._run_id, self._runner = launch.spec.run_id, conductor_name(launch.spec.run_id)
+        self._run_id, self._runner = launch.spec.run_id, runner_name(launch.spec.run_id)
         self._epoch = ""
         self._restarts: dict[str, int] = {}  # of each actor that this run needs
 
@@ -123,7 +123,7 @@ class RunFollower:
 
     def _supervises_others(self) -> bool:
         return any(
-            name.startswith(conductor_name("")) and name != self._runner and child["state"] == "running"
+            name.startswith(runner_name("")) and name != self._runner and child["state"] == "running"
             for name, child in self._client.children(timeout=0.05).items()
         )
 

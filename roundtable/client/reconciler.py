@@ -11,7 +11,7 @@ from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.journal.commands import StopRun
 from roundtable.store.rows import Record
-from roundtable.store.rpc import conductor_name, seat_name, write
+from roundtable.store.rpc import runner_name, seat_name, write
 from roundtable.table.runs import active_runs, branch_of
 from roundtable.workflows.base.spec import RunSpec
 from roundtable.workflows.debate.lookup import debate_as_it_stands
@@ -66,8 +66,8 @@ class Reconciler:
 
         is_busy = len(debates) < len(unfinished) or any(not debate.is_over for debate in debates)
         for name, child in children.items():
-            if name.startswith(conductor_name("")):
-                if self._is_followed(name.removeprefix(conductor_name(""))):
+            if name.startswith(runner_name("")):
+                if self._is_followed(name.removeprefix(runner_name(""))):
                     is_busy = True
                 elif child["state"] in ENDED:
                     self._client.forget(name)
@@ -83,7 +83,7 @@ class Reconciler:
         """
         if _has_runner(run_id, children) or self._is_followed(run_id):
             return False
-        if (runner := children.get(conductor_name(run_id))) and runner["state"] == "failed":
+        if (runner := children.get(runner_name(run_id))) and runner["state"] == "failed":
             self._stop(run_id, "failed", self._client.describe_crash(CrashReport(**runner["last_crash"])))
             return False
         return True
@@ -143,5 +143,5 @@ class Reconciler:
 
 
 def _has_runner(run_id: str, children: Children) -> bool:
-    runner = children.get(conductor_name(run_id))
+    runner = children.get(runner_name(run_id))
     return runner is not None and runner["state"] not in ENDED

@@ -12,7 +12,7 @@ from roundtable.client.prefork import tree as tree
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.store.project_folder import Owner, ProjectFolder
-from roundtable.store.rpc import STORAGE, WAIT_FOR_EVENTS, refusal
+from roundtable.store.rpc import STORAGE, WAIT_FOR_EVENTS, error_from_wire
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory, try_lock
 from roundtable_supervisor.spec import ChildSpec, CrashReport
@@ -113,7 +113,7 @@ class SupervisorClient:
                 continue
             except CallError as error:
                 if error.code not in _UNANSWERED:
-                    raise refusal(error.code, str(error)) from None
+                    raise error_from_wire(error.code, str(error)) from None
         raise RoundtableError(f"{name} did not answer {kind} within {timeout:g} s")
 
     def try_call(self, name: str, kind: str, body: Any = None, timeout: float = 1) -> Any:

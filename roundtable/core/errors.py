@@ -1,4 +1,7 @@
-"""The one exception tree. Every message is written for the user: it names the cause and the fix."""
+"""The tree of Roundtable's exceptions.
+
+Every message is written for the user: it names the cause and the fix.
+"""
 
 from roundtable.core.codes import Code
 
@@ -54,7 +57,10 @@ class GitError(RoundtableError):
 
 
 class NodeLost(RoundtableError):
-    """A job's node or worker has gone. The job can be run again, and its first result will never come."""
+    """The cluster node or worker that ran a job has gone.
+
+    The job can be run again, because its first result will never arrive.
+    """
 
 
 class InvalidReply(RoundtableError):
@@ -62,7 +68,7 @@ class InvalidReply(RoundtableError):
 
 
 class Halted(RoundtableError):
-    """A cap stopped the run, which can be resumed."""
+    """A budget cap stopped the run, which can be resumed."""
 
     exit_status = 3
     code = "halted"
@@ -81,7 +87,7 @@ class SeatFailed(RoundtableError):
 
 
 class InputChanged(ConfigError):
-    """A finished step would now be asked something else, so its answer cannot be reused."""
+    """The user changed an input of a finished step, so the step's stored result cannot be reused."""
 
 
 class Interrupted(RoundtableError):

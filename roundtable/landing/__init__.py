@@ -1,1 +1,1 @@
-"""Proposals, their gates and the merge queue. `lander.Lander.land` is a whole landing, on one screen."""
+"""Proposals, their gates and the merge queue. Start at `lander.Lander.land`, which is one whole landing."""

@@ -1,4 +1,4 @@
-"""From a patch's text to a revision: the files as they were, and as the patch leaves them."""
+"""Turning a patch's text into a revision: each file as it was, and as the patch leaves it."""
 
 import contextlib
 import json
@@ -9,7 +9,7 @@ from functools import partial
 
 from roundtable.core.errors import BadPatch, GitError
 from roundtable.core.text import listing
-from roundtable.landing.inspection import faults_of_paths, plain_path
+from roundtable.landing.inspection import normalize_patch_path, path_problems
 from roundtable.landing.proposal_commands import Revision
 from roundtable.landing.records import Change
 from roundtable.landing.repository import LandingRepo
@@ -23,32 +23,39 @@ RECENT_LANDINGS = 50
 
 
 def draft(
-    site: LandingRepo, target: Target, db: sqlite3.Connection, patch: str, has_git_paths: bool
+    repo: LandingRepo, target: Target, db: sqlite3.Connection, patch: str, has_git_paths: bool
 ) -> Revision:
-    """`has_git_paths`: its paths are known to be git's, so that nothing need be guessed."""
+    """Apply a patch in memory and return the resulting revision, or raise `BadPatch`.
+
+    With `has_git_paths`, its paths are known to start at the top of the repository. Otherwise that is
+    guessed.
+    """
     patches = parse(patch)
-    will_exist = _name_from_the_root(site, target, patches, has_git_paths)
-    if fault := next(faults_of_paths(site, target, will_exist), None):
-        raise BadPatch(fault, code="forbidden_path")
+    will_exist = _make_paths_root_relative(repo, target, patches, has_git_paths)
+    if problem := next(path_problems(repo, target, will_exist), None):
+        raise BadPatch(problem, code="forbidden_path")
     files = target.read(will_exist)
-    edits = applied(patches, files, partial(_earlier_versions, site, db, files), site.git.env)
+    edits = applied(patches, files, partial(_earlier_versions, repo, db, files), repo.git.env)
     try:
-        results = {path: merged(path, edit, files[path], site.git.env) for path, edit in edits.items()}
+        results = {path: merged(path, edit, files[path], repo.git.env) for path, edit in edits.items()}
     except Conflict as conflict:
         raise BadPatch(str(conflict), code="merge_conflict") from None
     if all(file == files[path] for path, file in results.items()):
         raise BadPatch(f"{next(iter(edits))}: hunk 1 does not apply: the change is there already")
     for edit in edits.values():
-        _hide_our_keys(site, edit)
-    return Revision(patch=patch, changes=site.store(edits), secrets=added_secrets(edits))
+        _redact_own_keys(repo, edit)
+    return Revision(patch=patch, changes=repo.store(edits), secrets=added_secrets(edits))
 
 
-def _name_from_the_root(
-    site: LandingRepo, target: Target, patches: list[FilePatch], has_git_paths: bool
+def _make_paths_root_relative(
+    repo: LandingRepo, target: Target, patches: list[FilePatch], has_git_paths: bool
 ) -> dict[str, bool]:
-    """Returns each path, and whether a file will be there. git names them from its own top."""
-    names = {name: plain_path(name) for each in patches for name in (each.old, each.new) if name}
-    prefix = site.workspace.source.subfolder
+    """Rewrite the patches' paths to start at the root, which may be a subfolder of the repository.
+
+    Return each path with whether a file will exist there afterwards.
+    """
+    names = {name: normalize_patch_path(name) for each in patches for name in (each.old, each.new) if name}
+    prefix = repo.workspace.source.subfolder
     outside = [path for path in names.values() if not path.startswith(prefix)]
     if has_git_paths and outside:
         raise BadPatch(f"only files under {prefix} may change, and not {listing(outside, 10)}")
@@ -62,9 +69,12 @@ def _name_from_the_root(
 
 
 def _earlier_versions(
-    site: LandingRepo, db: sqlite3.Connection, files: dict[str, File | None], patch: FilePatch
+    repo: LandingRepo, db: sqlite3.Connection, files: dict[str, File | None], patch: FilePatch
 ) -> Iterator[File]:
-    """The author may have read the file before another patch landed, or have diffed against a commit."""
+    """Yield earlier versions of a file that the patch may have been written against.
+
+    Its author may have read the file before another patch landed, or have diffed against a commit.
+    """
     if not (now := files[patch.name]):
         return
     landings = db.execute("SELECT changes FROM transactions ORDER BY number DESC LIMIT ?", (RECENT_LANDINGS,))
@@ -78,15 +88,18 @@ def _earlier_versions(
         *re.findall(r"^[0-9a-f]{7,64}", patch.index),
         *(each.before.blob for each in changes if each.before),
     ]
-    for name in [*names, f"HEAD:{site.workspace.source.subfolder}{patch.name}"]:
+    for name in [*names, f"HEAD:{repo.workspace.source.subfolder}{patch.name}"]:
         with contextlib.suppress(GitError):
-            yield File(now.mode, site.workspace.checkout.run("cat-file", "blob", name))
+            yield File(now.mode, repo.workspace.checkout.run("cat-file", "blob", name))
 
 
-def _hide_our_keys(site: LandingRepo, edit: Edit) -> None:
-    """A key of ours is not stored even in git. Its mark then shuts the gate of secrets."""
-    for key in site.redact.secrets:
+def _redact_own_keys(repo: LandingRepo, edit: Edit) -> None:
+    """Replace any of Roundtable's own keys that an edit adds, so that it is not stored even in git.
+
+    The mark that takes its place then fails the `secrets` gate.
+    """
+    for key in repo.redact.secrets:
         if edit.after and not (edit.before and key.encode() in edit.before.data):
             edit.after = File(
-                edit.after.mode, edit.after.data.replace(key.encode(), site.redact(key).encode())
+                edit.after.mode, edit.after.data.replace(key.encode(), repo.redact(key).encode())
             )

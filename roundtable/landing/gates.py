@@ -1,7 +1,7 @@
-"""The gates. Each gives the faults that shut it, with how to mend them.
+"""The gates, which a proposal must pass before it lands. Each is a function that yields its problems.
 
-What they need to know of the files is gathered first, as an `Inspection`. So they can all be asked again
-inside the writer's transaction, at the moment of landing.
+What the gates need to know about the files is gathered first, as an `Inspection`. That lets the writer check
+them all again inside its transaction, at the moment of landing.
 """
 
 import json
@@ -25,26 +25,31 @@ _MAX_SHOWN = 10  # failures of one gate, in a refusal
 
 
 class Inspection(BaseModel):
+    """What the gates need to know about the files and the policy, for one revision of a proposal."""
+
     revision: int
     policy: Policy
     bad_paths: list[str] = []
     conflicts: list[str] = []
     unclaimed: list[str] = []
     unclaimed_paths: list[str] = []
-    claim_ids: list[str] = []  # that cover the rest
-    test_run_id: str | None = None  # on the tree as it will be. None: the landing has yet to run them
+    claim_ids: list[str] = []  # the claims that cover the other changes
+    test_run_id: str | None = None  # of the patched tree, or None if the tests have not run yet
 
 
 @dataclass(frozen=True)
 class GateContext:
+    """The input of every gate."""
+
     db: sqlite3.Connection
     now: float
     proposal: Proposal
-    found: Inspection
+    inspection: Inspection
 
     @property
     def risky_paths(self) -> str:
-        return listing(matching_paths(self.proposal.paths, self.found.policy.high_risk_paths), 5)
+        """The proposal's high-risk paths as text for a message, which is empty if it has none."""
+        return listing(matching_paths(self.proposal.paths, self.inspection.policy.high_risk_paths), 5)
 
 
 class GateFailure(NamedTuple):
@@ -74,17 +79,17 @@ _Problems = Iterator[tuple[GateCode, str, str]]  # each with its code and its fi
 
 def paths(context: GateContext) -> _Problems:
     """The patch changes only paths that a patch may change."""
-    for problem in context.found.bad_paths:
+    for problem in context.inspection.bad_paths:
         yield "forbidden_path", problem, ""
 
 
 def claims(context: GateContext) -> _Problems:
     """The author holds a claim on everything that the patch changes."""
     db = context.db
-    for problem in context.found.unclaimed:
+    for problem in context.inspection.unclaimed:
         yield "unclaimed_change", problem, "Claim it with resource.claim, or leave it out of the patch"
     for claim in claims_where(
-        db, "id IN (SELECT value FROM json_each(?))", json.dumps(context.found.claim_ids)
+        db, "id IN (SELECT value FROM json_each(?))", json.dumps(context.inspection.claim_ids)
     ):
         if claim.status != "active" or not (claim.expires_at > context.now or is_queued(db, claim)):
             state = "expired" if claim.status == "active" else claim.status
@@ -93,14 +98,14 @@ def claims(context: GateContext) -> _Problems:
 
 def base(context: GateContext) -> _Problems:
     """The patch merges with the files as they are now."""
-    for conflict in context.found.conflicts:
+    for conflict in context.inspection.conflicts:
         fix = "Read the file again, and send a new patch with proposal.attach_patch"
         yield "merge_conflict", conflict, fix
 
 
 def votes(context: GateContext) -> _Problems:
     """The latest revision has enough approving votes, and no veto."""
-    cast, needed = latest(context.db, "votes", context.proposal), context.found.policy.approvals_required
+    cast, needed = latest(context.db, "votes", context.proposal), context.inspection.policy.approvals_required
     for veto in (vote for vote in cast if vote["vote"] == "veto"):
         problem = f"{veto['agent_id']} has vetoed it ({one_line(veto['reason_md'])})"
         yield "vetoed", problem, "Send a new patch, or have them vote again"
@@ -111,8 +116,11 @@ def votes(context: GateContext) -> _Problems:
 
 def secrets(context: GateContext) -> _Problems:
     """The patch adds no secret, except where the policy allows one."""
-    for problem in secrets_in(context.proposal, context.found.policy):
-        fix = "Take it out. If it is none, a human can set secrets_allowed_in in policy.yaml"
+    for problem in secrets_in(context.proposal, context.inspection.policy):
+        fix = (
+            "Remove the secret. If it is a test fixture, "
+            "a human can add its path to secrets_allowed_in in policy.yaml"
+        )
         yield "secret_added", problem, fix
 
 
@@ -146,9 +154,11 @@ def human_approval(context: GateContext) -> _Problems:
 
 def tests(context: GateContext) -> _Problems:
     """The tests have not failed with the patch. A landing runs them once every other gate has passed."""
-    run = context.db.execute("SELECT * FROM test_runs WHERE id = ?", (context.found.test_run_id,)).fetchone()
-    if context.found.policy.tests_required and run and run["status"] != "passed":
-        fix = f"Read {run['id']} with test.get_result, then mend the patch or try again"
+    run = context.db.execute(
+        "SELECT * FROM test_runs WHERE id = ?", (context.inspection.test_run_id,)
+    ).fetchone()
+    if context.inspection.policy.tests_required and run and run["status"] != "passed":
+        fix = f"Read {run['id']} with test.get_result, then fix the patch or try again"
         yield "tests_failed", json.loads(run["result"])["problem"], fix
 
 
@@ -173,18 +183,23 @@ def failures(context: GateContext) -> list[GateFailure]:
 
 def require_passed(context: GateContext) -> None:
     """Raise `Refused` if any gate fails. Its message lists the failures, and its code is the first one's."""
-    if found := failures(context):
-        shown = [each for gate in GATE_NAMES for each in [it for it in found if it.gate == gate][:_MAX_SHOWN]]
+    if failed := failures(context):
+        shown = [
+            each for gate in GATE_NAMES for each in [it for it in failed if it.gate == gate][:_MAX_SHOWN]
+        ]
         lines = "".join(f"\n- {failure.gate}: {failure}" for failure in shown)
         proposal = context.proposal
-        raise Refused(f"{proposal.id} (revision {proposal.revision}) cannot land:{lines}", code=found[0].code)
+        raise Refused(
+            f"{proposal.id} (revision {proposal.revision}) cannot land:{lines}", code=failed[0].code
+        )
 
 
 def secrets_in(proposal: Proposal, policy: Policy) -> list[str]:
+    """Return a message for each secret that a proposal adds and the policy does not allow."""
     allowed = matching_paths(proposal.paths, policy.secrets_allowed_in)
     return [
         f"{path}:{line} adds a secret: it looks like {kind}"
         for path, line, kind in proposal.secrets
         if path not in allowed
-        or kind == OWN_KEY  # that one was never stored, so it could not land as it was sent
+        or kind == OWN_KEY  # such a key was redacted, so the patch cannot land as it was sent
     ]

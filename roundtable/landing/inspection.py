@@ -1,4 +1,4 @@
-"""What the gates need to know of the files: the paths, the merge, and which claims cover it."""
+"""Inspecting a proposal against the files: its paths, its merge, and the claims that cover it."""
 
 import contextlib
 import re
@@ -24,33 +24,38 @@ from roundtable.workspace.git import is_git_dir_name
 
 
 def inspect(
-    site: LandingRepo, target: Target, db: sqlite3.Connection, proposal: Proposal
+    repo: LandingRepo, target: Target, db: sqlite3.Connection, proposal: Proposal
 ) -> tuple[Inspection, dict[str, Edit]]:
-    """With it come the edits as they would land now."""
-    found, edits = Inspection(revision=proposal.revision, policy=site.policy), site.load(proposal.changes)
-    found.bad_paths = list(
-        faults_of_paths(site, target, {path: bool(edit.after) for path, edit in edits.items()})
+    """Return what the gates need to know about a proposal, and its edits as they would land now."""
+    inspection, edits = (
+        Inspection(revision=proposal.revision, policy=repo.policy),
+        repo.load(proposal.changes),
     )
-    for path, now in {} if found.bad_paths else target.read(edits).items():
+    inspection.bad_paths = list(
+        path_problems(repo, target, {path: bool(edit.after) for path, edit in edits.items()})
+    )
+    for path, now in {} if inspection.bad_paths else target.read(edits).items():
         try:
-            edits[path] = Edit(now, merged(path, edits[path], now, site.git.env))
+            edits[path] = Edit(now, merged(path, edits[path], now, repo.git.env))
         except Conflict as conflict:
-            found.conflicts.append(str(conflict))
+            inspection.conflicts.append(str(conflict))
     if not (edits := {path: edit for path, edit in edits.items() if edit.before != edit.after}):
-        found.conflicts.append(f"{proposal.paths[0]}: hunk 1 no longer applies: the change is there already")
+        inspection.conflicts.append(
+            f"{proposal.paths[0]}: hunk 1 no longer applies: the change is there already"
+        )
     for path, edit in edits.items():
         try:
-            found.claim_ids += [
-                claim.id for claim in _covering(path, edit, _held_on(site, db, proposal, path))
+            inspection.claim_ids += [
+                claim.id for claim in _covering_claims(path, edit, _claims_on(repo, db, proposal, path))
             ]
         except _Unclaimed as part:
-            found.unclaimed.append(f"{proposal.agent_id} holds no write claim on {part}")
-            found.unclaimed_paths.append(path)
-    return found, edits
+            inspection.unclaimed.append(f"{proposal.agent_id} holds no write claim on {part}")
+            inspection.unclaimed_paths.append(path)
+    return inspection, edits
 
 
-def plain_path(spelling: str) -> str:
-    """Unlike a claim's, a patch's path is taken as it is written: nothing is resolved."""
+def normalize_patch_path(spelling: str) -> str:
+    """Return a patch's path in normal form, or raise `BadPatch`. No symlink is resolved."""
     names = [name for name in spelling.split("/") if name not in ("", ".")]
     if spelling.startswith(("/", "~/")) or ".." in names:
         raise BadPatch(f"{one_line(spelling, 200)} leads outside the root; write paths from the root")
@@ -64,8 +69,12 @@ def plain_path(spelling: str) -> str:
     return "/".join(names)
 
 
-def faults_of_paths(site: LandingRepo, target: Target, will_exist: Mapping[str, bool]) -> Iterator[str]:
-    ours = site.root.own_files(site.root.path)
+def path_problems(repo: LandingRepo, target: Target, will_exist: Mapping[str, bool]) -> Iterator[str]:
+    """Yield a message for each path that a patch may not change.
+
+    `will_exist` has each path of the patch, with whether a file will be there afterwards.
+    """
+    own_files = repo.root.own_files(repo.root.path)
     for path, stays in will_exist.items():
         names = path.split("/")
         above = {folder: target.kind_of(folder) for folder in folders_above(path)}
@@ -75,7 +84,7 @@ def faults_of_paths(site: LandingRepo, target: Target, will_exist: Mapping[str, 
         )
         if any(map(is_git_dir_name, names)):
             yield f"{path} is inside .git, which no patch may change"
-        elif OWN_FOLDER in map(str.lower, names) or is_among(path, ours):
+        elif OWN_FOLDER in map(str.lower, names) or is_among(path, own_files):
             yield f"{path} is Roundtable's own ({OWN_FOLDER}), which only a human may change"
         elif barrier:
             yield f"{path} goes through {barrier}, a {above[barrier]}; a patch may not"
@@ -91,22 +100,26 @@ def faults_of_paths(site: LandingRepo, target: Target, will_exist: Mapping[str, 
             yield f"{path} is a folder; name the files in it"
 
 
-def _held_on(site: LandingRepo, db: sqlite3.Connection, proposal: Proposal, path: str) -> list[Claim]:
-    """A claim that names a symlink is on what that leads to. It serves for the link too, if that is free."""
+def _claims_on(repo: LandingRepo, db: sqlite3.Connection, proposal: Proposal, path: str) -> list[Claim]:
+    """Return the author's write claims on a path.
+
+    A claim that names a symlink is stored for the link's target. It also covers the link, if nobody else
+    holds that.
+    """
     held = own_claims(db, proposal, path)
     if held or conflicting(db, Resource("file", path), "write", proposal.author):
         return held
     with contextlib.suppress(OutsideTheRoot):
-        return own_claims(db, proposal, path_from_root(site.root.path, path))
+        return own_claims(db, proposal, path_from_root(repo.root.path, path))
     return []
 
 
 class _Unclaimed(Exception):
-    pass
+    """No claim covers part of an edit. The message names that part."""
 
 
-def _covering(path: str, edit: Edit, held: list[Claim]) -> list[Claim]:
-    """Of two claims that would do, the one that lasts longer."""
+def _covering_claims(path: str, edit: Edit, held: list[Claim]) -> list[Claim]:
+    """Return the claims that cover an edit, preferring those that last longest, or raise `_Unclaimed`."""
     by_scope = {claim.resource.scope: claim for claim in sorted(held, key=lambda claim: claim.expires_at)}
     if () in by_scope:
         return [by_scope[()]]

@@ -1,4 +1,4 @@
-"""One job of the merge queue: a landing, or a test run that somebody asked for."""
+"""Running one job of the merge queue: a landing, or a test run that someone asked for."""
 
 import itertools
 import sqlite3
@@ -23,10 +23,12 @@ from roundtable.store.rpc import Write
 from roundtable.workspace.branch import differences
 from roundtable.workspace.git import display_path
 
-MAX_TEST_RUNS = 3  # of one landing, while others keep editing the checkout
+MAX_TEST_RUNS = 3  # for one landing, if the checkout keeps changing during the tests
 
 
 class Lander:
+    """Runs the jobs of the merge queue."""
+
     def __init__(
         self,
         root: Root,
@@ -40,81 +42,93 @@ class Lander:
         self._committer = committer
 
     def land(self, job: sqlite3.Row) -> None:
-        """Raises `RoundtableError` if it is refused, and then nothing has changed."""
+        """Check a proposal's gates, test the patched tree, and write it to the target.
+
+        If the target changes during the tests, they run again. On a `RoundtableError`, nothing has changed.
+        """
         tested, test_run_id = "", None
-        patched: dict[
-            object, str
-        ] = {}  # by the target's tree and the files, which are seldom new after a run
-        for runs in itertools.count():  # after each test run, all is looked at again
+        # The patched commit, by the target's tree and the patch's files. They seldom change during tests.
+        patched: dict[object, str] = {}
+        for runs in itertools.count():  # every gate is checked again after each test run
             with self._committer.lock:
-                site = LandingRepo(self._root, self._env)
-                target, found, edits = self._examine(site, job, test_run_id)
+                repo = LandingRepo(self._root, self._env)
+                target, inspection, edits = self._check_gates(repo, job, test_run_id)
                 before = after = ""
-                if site.policy.tests_required:
-                    before, files = target.snapshot(), _afters(edits)
-                    key = (site.git.tree_id(before), *files.items())
+                if repo.policy.tests_required:
+                    before, files = target.snapshot(), _files_after(edits)
+                    key = (repo.git.tree_id(before), *files.items())
                     after = patched[key] = patched.get(key) or target.snapshot_with(before, files)
-                untested = list(differences(site.git, tested, after)) if tested and after else []
+                untested = list(differences(repo.git, tested, after)) if tested and after else []
                 if not after or (tested and not untested) or runs == MAX_TEST_RUNS:
-                    notes = [_note_of(untested, edits, site.workspace.source.subfolder)] if untested else []
-                    begin = BeginLanding(
-                        job=job["number"], found=found, changes=site.store(edits), notes=notes
+                    notes = (
+                        [_untested_note(untested, edits, repo.workspace.source.subfolder)] if untested else []
                     )
-                    self._committer.carry_out(site, self._write(begin))
+                    begin = BeginLanding(
+                        job=job["number"], inspection=inspection, changes=repo.store(edits), notes=notes
+                    )
+                    self._committer.write_transaction(repo, self._write(begin))
                     return
-            tested, test_run_id = after, self._test(site, job, after, before)
+            tested, test_run_id = after, self._test(repo, job, after, before)
 
     def run_tests(self, job: sqlite3.Row) -> None:
+        """Run a job's tests on the target as it is, or with a proposal's patch, and record the result."""
         with self._committer.lock, self._root.reader.snapshot() as db:
-            site = LandingRepo(self._root, self._env)
+            repo = LandingRepo(self._root, self._env)
             run = one(db, "test_runs", job["test_run_id"], "test run")
             proposal = open_proposal(db, job["proposal_id"], job["revision"]) if job["proposal_id"] else None
-            target = target_of(site, proposal.branch if proposal else site.branch_for(db, run["run_id"]))
+            target = target_of(repo, proposal.branch if proposal else repo.branch_for(db, run["run_id"]))
             before = after = target.snapshot()
             if proposal:
-                found, edits = inspect(site, target, db, proposal)
-                if found.bad_paths:
-                    raise Refused(found.bad_paths[0], code="forbidden_path")
-                if found.conflicts:
-                    raise Refused(found.conflicts[0], code="merge_conflict")
-                after = target.snapshot_with(before, _afters(edits))
-        self._test(site, job, after, before, run["command"])
+                inspection, edits = inspect(repo, target, db, proposal)
+                if inspection.bad_paths:
+                    raise Refused(inspection.bad_paths[0], code="forbidden_path")
+                if inspection.conflicts:
+                    raise Refused(inspection.conflicts[0], code="merge_conflict")
+                after = target.snapshot_with(before, _files_after(edits))
+        self._test(repo, job, after, before, run["command"])
 
-    def _examine(
-        self, site: LandingRepo, job: sqlite3.Row, test_run_id: str | None
+    def _check_gates(
+        self, repo: LandingRepo, job: sqlite3.Row, test_run_id: str | None
     ) -> tuple[Target, gates.Inspection, dict[str, Edit]]:
+        """Inspect a job's proposal against the target as it is now, and refuse it if a gate fails."""
         with self._root.reader.snapshot() as db:
             proposal = open_proposal(db, job["proposal_id"], job["revision"])
-            target = target_of(site, proposal.branch)
-            found, edits = inspect(site, target, db, proposal)
-            found.test_run_id = test_run_id
-            gates.require_passed(gates.GateContext(db, time.time(), proposal, found))
-        return target, found, edits
+            target = target_of(repo, proposal.branch)
+            inspection, edits = inspect(repo, target, db, proposal)
+            inspection.test_run_id = test_run_id
+            gates.require_passed(gates.GateContext(db, time.time(), proposal, inspection))
+        return target, inspection, edits
 
     def _test(
-        self, site: LandingRepo, job: sqlite3.Row, commit: str, before: str, command: str | None = None
+        self, repo: LandingRepo, job: sqlite3.Row, commit: str, before: str, command: str | None = None
     ) -> str:
-        verdict, run = LandingTests(site, self._check, self._known_runs).test(commit, before, command)
-        result = verdict.model_dump() | {"exit_status": run.exit_status, "tree": site.git.tree_id(commit)}
-        recording = RecordTests(
-            job=job["number"],
-            command=site.redact(command or site.config.test_command),
-            status="passed" if verdict.passed else "failed",
-            result=site.redact.everywhere(result),
+        """Run the tests on a commit, record the result, and return the test run's id."""
+        verdict, run = LandingTests(repo, self._require_not_stopping, self._known_runs).test(
+            commit, before, command
         )
-        return self._write(recording)
+        result = verdict.model_dump() | {"exit_status": run.exit_status, "tree": repo.git.tree_id(commit)}
+        record_tests = RecordTests(
+            job=job["number"],
+            command=repo.redact(command or repo.config.test_command),
+            status="passed" if verdict.passed else "failed",
+            result=repo.redact.everywhere(result),
+        )
+        return self._write(record_tests)
 
-    def _check(self) -> None:
+    def _require_not_stopping(self) -> None:
         if self._stopping.is_set():
             raise Interrupted("the integrator is stopping")
 
 
-def _afters(edits: Mapping[str, Edit]) -> Files:
+def _files_after(edits: Mapping[str, Edit]) -> Files:
     return {path: edit.after for path, edit in edits.items()}
 
 
-def _note_of(untested: list[str], edits: Mapping[str, Edit], subfolder: str) -> str:
-    """Someone who never stops typing must not keep every patch out, unless it is in the patch's own files."""
+def _untested_note(untested: list[str], edits: Mapping[str, Edit], subfolder: str) -> str:
+    """Return a note on the files that kept changing during the tests, or refuse if the patch has one.
+
+    A user who keeps editing other files must not block every landing.
+    """
     if own := [path for path in edits if subfolder + path in untested]:
         raise Refused(
             f"{listing(own, 5)} kept changing while the tests ran; call patch.apply again",

@@ -1,4 +1,4 @@
-"""The writes that make, revise and close a proposal."""
+"""The commands that make, revise and close a proposal."""
 
 import json
 import sqlite3
@@ -8,9 +8,7 @@ from pydantic import BaseModel
 
 from roundtable.core.errors import Refused
 from roundtable.landing.records import Change, Proposal, find_proposal, open_proposal, proposal_record
-from roundtable.landing.replies import (
-    ProposalRecord,
-)
+from roundtable.landing.replies import ProposalRecord
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id
@@ -21,13 +19,15 @@ from roundtable.table.resources import Resource
 
 
 class Revision(BaseModel):
-    patch: str  # as it was sent, for reviewers. What lands is `changes`
+    """One version of a proposal's patch."""
+
+    patch: str  # the text as it was sent, for reviewers; what lands is `changes`
     changes: list[Change]
-    secrets: list[tuple[str, int, str]]
+    secrets: list[tuple[str, int, str]]  # the path, line and kind of each secret that it adds
 
 
 class ProposalMeta(BaseModel):
-    """All of a proposal but its patch."""
+    """Everything about a new proposal except its patch."""
 
     task_id: str
     author: Holder
@@ -38,6 +38,8 @@ class ProposalMeta(BaseModel):
 
 
 class Propose(Command):
+    """Record a new proposal."""
+
     kind = "proposal.create"
     meta: ProposalMeta
     branch: str | None
@@ -57,18 +59,18 @@ class Propose(Command):
             revision=1,
             created_at=now,
         )
-        _add(db, now, proposal_id, 1, self.revision, events.ProposalCreated)
+        _add_revision(db, now, proposal_id, 1, self.revision, events.ProposalCreated)
         return proposal_record(db, proposal_id)
 
 
 class Revise(Command):
-    """All that was said of earlier revisions is void from here on, since the gates read only the latest."""
+    """Replace a proposal's patch. Votes, reviews and approvals of earlier revisions no longer count."""
 
     kind = "proposal.revise"
     proposal_id: str
     author: Holder
     revision: Revision
-    addendum: str = ""  # to its summary
+    addendum: str = ""  # appended to the proposal's summary
 
     def apply(self, db: sqlite3.Connection, now: float) -> ProposalRecord:
         proposal = open_proposal(db, self.proposal_id)
@@ -81,11 +83,13 @@ class Revise(Command):
         query = "UPDATE proposals SET revision = revision + 1, summary_md = ? WHERE id = ?"
         db.execute(query, (summary, proposal.id))
         _void_approvals(db, proposal.id)
-        _add(db, now, proposal.id, proposal.revision + 1, self.revision, events.ProposalRevised)
+        _add_revision(db, now, proposal.id, proposal.revision + 1, self.revision, events.ProposalRevised)
         return proposal_record(db, proposal.id)
 
 
 class RequestReview(Command):
+    """Mark a proposal as ready for votes."""
+
     kind = "proposal.request_review"
     proposal_id: str
     actor: str | None
@@ -98,6 +102,8 @@ class RequestReview(Command):
 
 
 class Reject(Command):
+    """Close a proposal without landing it."""
+
     kind = "proposal.reject"
     proposal_id: str
     reason_md: str
@@ -144,24 +150,24 @@ def event_fields(proposal: Proposal, actor: str | None) -> _EventFields:
 
 
 def own_claims(db: sqlite3.Connection, proposal: Proposal, path: str) -> list[claims.Claim]:
-    """The author's that allow a write to the file, or to some of it. They may be past their time."""
+    """Return the author's claims that allow writing to a file or a part of it, even if they are overdue."""
     held = claims.overlapping(db, Resource("file", path), ("write", "exclusive"))
     return [claim for claim in held if claim.holder.is_also(proposal.author)]
 
 
 def pin_claims(db: sqlite3.Connection, proposal: Proposal) -> None:
-    """Note the claims that it stands on, which then outlast their session and their task."""
+    """Record the claims that a proposal needs, so that they outlast their session and their task."""
     db.execute("DELETE FROM backing WHERE proposal_id = ?", (proposal.id,))
     held = {claim.id for path in proposal.paths for claim in own_claims(db, proposal, path)}
     db.executemany("INSERT INTO backing VALUES (?, ?)", [(claim_id, proposal.id) for claim_id in held])
 
 
 def unpin_claims(db: sqlite3.Connection, now: float, proposal: Proposal) -> None:
-    """Release the claims that were only kept for its sake."""
+    """Forget the claims that a proposal needed, and release those that were kept only for it."""
     backing = "id IN (SELECT claim_id FROM backing WHERE proposal_id = ?) AND +status = 'active'"
-    kept = claims.claims_where(db, backing, proposal.id)
+    pinned = claims.claims_where(db, backing, proposal.id)
     db.execute("DELETE FROM backing WHERE proposal_id = ?", (proposal.id,))
-    for claim in kept:
+    for claim in pinned:
         task = db.execute("SELECT status FROM tasks WHERE id = ?", (claim.task_id,)).fetchone()
         is_orphaned = claim.resume_policy == "release" and sessions.has_died(
             db, claim.session_id or claim.agent_id
@@ -178,7 +184,7 @@ def _void_approvals(db: sqlite3.Connection, proposal_id: str) -> None:
     db.execute(query, (proposal_id,))
 
 
-def _add(
+def _add_revision(
     db: sqlite3.Connection,
     now: float,
     proposal_id: str,

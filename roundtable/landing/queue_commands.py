@@ -1,4 +1,8 @@
-"""The writes of the merge queue. A transaction is recorded before any file changes, and again after."""
+"""The commands of the merge queue.
+
+A landing's transaction is recorded before any file changes and again afterwards, so a crash can be recovered
+from.
+"""
 
 import json
 import sqlite3
@@ -9,20 +13,18 @@ from roundtable.core.errors import Refused
 from roundtable.landing import gates
 from roundtable.landing.proposal_commands import event_fields, pin_claims, unpin_claims
 from roundtable.landing.records import Change, find_proposal, one, open_proposal
-from roundtable.landing.replies import (
-    QueuedTests,
-)
+from roundtable.landing.replies import QueuedTests
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id
 from roundtable.store.writer import Command
 from roundtable.table import tasks
 
-MAX_TRIES = 10  # a job that kills the integrator each time must not hold up the queue for ever
+MAX_TRIES = 10  # so that a job that always crashes the integrator does not block the queue
 
 
 class EnqueueLanding(Command):
-    """Replies with its job. Asking again joins that one, and so keeps its place."""
+    """Put a proposal in the merge queue, and return its job. Asking again returns the same job."""
 
     kind = "queue.landing"
     proposal_id: str
@@ -39,13 +41,13 @@ class EnqueueLanding(Command):
 
 
 class EnqueueTests(Command):
-    """They share the landings' workspace, and so their line. Replies with the job and the test run."""
+    """Put a test run in the merge queue. Test runs queue with landings because they share one workspace."""
 
     kind = "queue.tests"
     proposal_id: str | None
     task_id: str | None
     command: str | None
-    run_id: str | None = None  # unless its task has one
+    run_id: str | None = None  # used if its task has no run
 
     def apply(self, db: sqlite3.Connection, now: float) -> QueuedTests:
         revision = open_proposal(db, self.proposal_id).revision if self.proposal_id else None
@@ -62,6 +64,8 @@ class EnqueueTests(Command):
 
 
 class TakeJob(Command):
+    """Count one more try at a job, and return whether it may still be tried."""
+
     kind = "queue.take"
     job: int
 
@@ -73,6 +77,8 @@ class TakeJob(Command):
 
 
 class RecordTests(Command):
+    """Store the result of a job's test run, and return the test run's id."""
+
     kind = "queue.tested"
     job: int
     command: str
@@ -80,61 +86,67 @@ class RecordTests(Command):
     result: dict[str, Any]
 
     def apply(self, db: sqlite3.Connection, now: float) -> str:
-        job = _job(db, self.job)
+        job = _waiting_job(db, self.job)
         about = {"proposal_id": job["proposal_id"], "revision": job["revision"]}
-        run_id: str = job["test_run_id"] or _add_test_run(db, now, is_the_gate=True, **about)
+        test_run_id: str = job["test_run_id"] or _add_test_run(db, now, is_the_gate=True, **about)
         query = "UPDATE test_runs SET status = ?, command = ?, result = ? WHERE id = ?"
-        db.execute(query, (self.status, self.command, json.dumps(self.result), run_id))
+        db.execute(query, (self.status, self.command, json.dumps(self.result), test_run_id))
         if job["test_run_id"]:
             db.execute("UPDATE jobs SET status = 'done' WHERE number = ?", (self.job,))
-        _tell_of_tests(db, now, run_id)
-        return run_id
+        _emit_test_result(db, now, test_run_id)
+        return test_run_id
 
 
 class RefuseJob(Command):
-    """A landing that has begun to change files can be refused only once they have been put back."""
+    """End a job with a refusal.
+
+    A landing that has changed files can be refused only once they have been restored.
+    """
 
     kind = "queue.refuse"
     job: int
     refusal: str
     code: Code
-    is_put_back: bool = False
+    files_restored: bool = False
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        job = _job(db, self.job)
+        job = _waiting_job(db, self.job)
         query = "UPDATE jobs SET status = 'refused', refusal = ?, refusal_code = ? WHERE number = ?"
         db.execute(query, (self.refusal, self.code, self.job))
         if (
             db.execute("DELETE FROM transactions WHERE job = ?", (self.job,)).rowcount
-            and not self.is_put_back
+            and not self.files_restored
         ):
             raise Refused(self.refusal, code=self.code)
         if job["test_run_id"]:
             query = "UPDATE test_runs SET status = 'not_run', result = json_object('problem', ?) WHERE id = ?"
             db.execute(query, (self.refusal, job["test_run_id"]))
-            _tell_of_tests(db, now, job["test_run_id"])
+            _emit_test_result(db, now, job["test_run_id"])
         else:
             about = event_fields(find_proposal(db, job["proposal_id"]), "integrator")
             emit(db, now, events.PatchRefused(**about, reason=self.refusal[:1000]))
 
 
 class BeginLanding(Command):
-    """The moment of landing: every gate is asked again, and from here on nothing can reopen one."""
+    """Check every gate for the last time, record the landing's transaction, and return its id.
+
+    After this the proposal can no longer be changed, voted on or rejected.
+    """
 
     kind = "landing.begin"
     job: int
-    found: gates.Inspection
+    inspection: gates.Inspection
     changes: list[Change]
     notes: list[str]
 
     def apply(self, db: sqlite3.Connection, now: float) -> str:
-        proposal = open_proposal(db, _job(db, self.job)["proposal_id"], self.found.revision)
-        if self.found.policy.tests_required and not self.found.test_run_id:
+        proposal = open_proposal(db, _waiting_job(db, self.job)["proposal_id"], self.inspection.revision)
+        if self.inspection.policy.tests_required and not self.inspection.test_run_id:
             raise Refused(f"{proposal.id} has not been tested", code="untested")
-        gates.require_passed(gates.GateContext(db, now, proposal, self.found))
+        gates.require_passed(gates.GateContext(db, now, proposal, self.inspection))
         db.executemany(
             "INSERT OR IGNORE INTO backing VALUES (?, ?)",
-            [(each, proposal.id) for each in self.found.claim_ids],
+            [(each, proposal.id) for each in self.inspection.claim_ids],
         )
         insert(
             db,
@@ -144,7 +156,7 @@ class BeginLanding(Command):
             **proposal.model_dump(include={"revision", "branch", "task_id"}),
             proposal_id=proposal.id,
             job=self.job,
-            test_run_id=self.found.test_run_id,
+            test_run_id=self.inspection.test_run_id,
             changes=_as_json(self.changes),
             notes=json.dumps(self.notes),
             created_at=now,
@@ -157,14 +169,16 @@ class BeginLanding(Command):
 
 
 class FinishLanding(Command):
+    """Record that a landing's files are written, and mark its task as done if it has no more proposals."""
+
     kind = "landing.finish"
     transaction_id: str
     commit: str | None
-    hashes: dict[str, str | None]  # by claim: the text that its holder has just landed is its new base
+    hashes: dict[str, str | None]  # by claim id: the landed text becomes the claim's new base
     notes: list[str] = []
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        transaction = _moved(db, self.transaction_id, "applying", "applied", self.commit)
+        transaction = _move_transaction(db, self.transaction_id, "applying", "applied", self.commit)
         proposal = find_proposal(db, transaction["proposal_id"])
         notes = json.dumps(json.loads(transaction["notes"]) + self.notes)
         db.execute("UPDATE transactions SET notes = ? WHERE id = ?", (notes, self.transaction_id))
@@ -174,21 +188,23 @@ class FinishLanding(Command):
         about = event_fields(proposal, "integrator")
         emit(db, now, events.PatchApplied(**about, transaction_id=self.transaction_id))
         task = tasks.named(db, proposal.task_id)
-        is_theirs = (
+        is_authors_task = (
             task["assigned_agent_id"] in (None, proposal.agent_id) and task["status"] not in tasks.FINISHED
         )
-        if is_theirs and not tasks.has_an_open_proposal(db, task["id"]):
+        if is_authors_task and not tasks.has_an_open_proposal(db, task["id"]):
             tasks.set_status(db, now, task, "done", proposal.agent_id, "integrator")
         unpin_claims(db, now, proposal)
 
 
 class BeginRollback(Command):
+    """Record the changes that will undo a landing, before any file is written."""
+
     kind = "rollback.begin"
     transaction_id: str
     undo: list[Change]
 
     def apply(self, db: sqlite3.Connection, now: float) -> str:
-        transaction = _moved(db, self.transaction_id, "applied", "rolling_back")
+        transaction = _move_transaction(db, self.transaction_id, "applied", "rolling_back")
         db.execute(
             "UPDATE transactions SET undo = ? WHERE id = ?", (_as_json(self.undo), self.transaction_id)
         )
@@ -202,12 +218,14 @@ class BeginRollback(Command):
 
 
 class FinishRollback(Command):
+    """Record the end of a rollback. If it succeeded, the landing's task is open again."""
+
     kind = "rollback.finish"
     transaction_id: str
-    is_done: bool  # or else the files are as the landing left them
+    is_done: bool  # if false, the files are still as the landing left them
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        transaction = _moved(
+        transaction = _move_transaction(
             db, self.transaction_id, "rolling_back", "rolled_back" if self.is_done else "applied"
         )
         if self.is_done:
@@ -233,7 +251,7 @@ COMMANDS = (
 
 
 def landing_under_way(db: sqlite3.Connection, proposal_id: str) -> int | None:
-    """The job that has landed the proposal as it now is, or is going to."""
+    """Return the job that has landed, or will land, a proposal's latest revision."""
     job = db.execute(
         """SELECT jobs.number FROM jobs JOIN proposals ON proposals.id = proposal_id
            WHERE proposal_id = ? AND jobs.revision = proposals.revision AND test_run_id IS NULL
@@ -243,7 +261,7 @@ def landing_under_way(db: sqlite3.Connection, proposal_id: str) -> int | None:
     return int(job[0]) if job else None
 
 
-def _job(db: sqlite3.Connection, number: int) -> sqlite3.Row:
+def _waiting_job(db: sqlite3.Connection, number: int) -> sqlite3.Row:
     job: sqlite3.Row = db.execute("SELECT * FROM jobs WHERE number = ?", (number,)).fetchone()
     if job["status"] != "waiting":
         raise Refused(f"job {number} is over", code="job_over")
@@ -259,10 +277,11 @@ def _run_of(db: sqlite3.Connection, job: int) -> str | None:
     return run_id
 
 
-def _moved(
-    db: sqlite3.Connection, transaction_id: str, was: str, status: str, commit: str | None = None
+def _move_transaction(
+    db: sqlite3.Connection, transaction_id: str, expected: str, status: str, commit: str | None = None
 ) -> sqlite3.Row:
-    if (present := one(db, "transactions", transaction_id, "transaction")["status"]) != was:
+    """Change a transaction's status from `expected` to `status`, and return its row."""
+    if (present := one(db, "transactions", transaction_id, "transaction")["status"]) != expected:
         raise Refused(f"{transaction_id} is {present.replace('_', ' ')}", code="wrong_transaction_status")
     query = "UPDATE transactions SET status = ?, commit_id = coalesce(?, commit_id) WHERE id = ?"
     db.execute(query, (status, commit, transaction_id))
@@ -273,25 +292,18 @@ def _add_test_run(db: sqlite3.Connection, now: float, **columns: Any) -> str:
     if columns["proposal_id"]:
         columns["task_id"] = find_proposal(db, columns["proposal_id"]).task_id
     columns["run_id"] = tasks.run_of(db, columns["task_id"]) or columns.get("run_id")
-    insert(
-        db,
-        "test_runs",
-        id=(run_id := new_id("test")),
-        status="queued",
-        result="{}",
-        created_at=now,
-        **columns,
-    )
-    return run_id
+    test_run_id = new_id("test")
+    insert(db, "test_runs", id=test_run_id, status="queued", result="{}", created_at=now, **columns)
+    return test_run_id
 
 
-def _tell_of_tests(db: sqlite3.Connection, now: float, run_id: str) -> None:
-    run = one(db, "test_runs", run_id, "test run")
+def _emit_test_result(db: sqlite3.Connection, now: float, test_run_id: str) -> None:
+    run = one(db, "test_runs", test_run_id, "test run")
     event = events.TestRunFinished(
         run_id=run["run_id"],
         actor_id="integrator",
         task_id=run["task_id"],
-        test_run_id=run_id,
+        test_run_id=test_run_id,
         proposal_id=run["proposal_id"],
         status=run["status"],
     )

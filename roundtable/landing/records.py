@@ -1,4 +1,4 @@
-"""Proposals and what belongs to their revisions, as the store holds them."""
+"""Proposals, their revisions and their transactions, as the store holds them."""
 
 import json
 import sqlite3
@@ -22,11 +22,15 @@ APPROVING = ("approve", "approve_with_notes")
 
 
 class Version(NamedTuple):
+    """A file's mode and content, as git stores them."""
+
     mode: str
-    blob: str  # git's id of the very bytes
+    blob: str  # git's id for the content, with no filter applied
 
 
 class Change(BaseModel):
+    """What a patch does to one file. A version of None means that the file does not exist."""
+
     path: str
     before: Version | None
     after: Version | None
@@ -42,7 +46,7 @@ class Change(BaseModel):
 
 
 class Proposal(BaseModel):
-    """At its latest revision."""
+    """A proposed patch, at its latest revision."""
 
     id: str
     status: ProposalStatus
@@ -53,7 +57,7 @@ class Proposal(BaseModel):
     session_id: str | None
     title: str
     summary_md: str
-    branch: str | None  # None: it lands in the checkout
+    branch: str | None  # None if it lands in the checkout
     changes: list[Change]
     secrets: list[tuple[str, int, str]]
 
@@ -62,7 +66,7 @@ class Proposal(BaseModel):
         return Holder(self.agent_id, self.session_id)
 
     def is_by(self, agent_id: str | None, session_id: str | None) -> bool:
-        """A bridge is one agent, whatever names it gives."""
+        """Return whether this agent or session wrote the proposal. A bridge is one agent under any name."""
         return agent_id == self.agent_id or bool(session_id and session_id == self.session_id)
 
     @property
@@ -71,6 +75,7 @@ class Proposal(BaseModel):
 
 
 def one(db: sqlite3.Connection, table: str, record_id: str, what: str) -> sqlite3.Row:
+    """Return the row of a table that has this id, or refuse with a message that calls it `what`."""
     row: sqlite3.Row | None = db.execute(f"SELECT * FROM {table} WHERE id = ?", (record_id,)).fetchone()
     if not row:
         raise Refused(f"there is no {what} {record_id}", code="not_found")
@@ -78,6 +83,7 @@ def one(db: sqlite3.Connection, table: str, record_id: str, what: str) -> sqlite
 
 
 def find_proposal(db: sqlite3.Connection, proposal_id: str) -> Proposal:
+    """Return the proposal with this id, or refuse if there is none."""
     row = one(db, "proposals", proposal_id, "proposal")
     query = "SELECT changes, secrets FROM revisions WHERE proposal_id = ? AND revision = ?"
     changes, secrets = map(json.loads, db.execute(query, (proposal_id, row["revision"])).fetchone())
@@ -85,7 +91,10 @@ def find_proposal(db: sqlite3.Connection, proposal_id: str) -> Proposal:
 
 
 def open_proposal(db: sqlite3.Connection, proposal_id: str, revision: int | None = None) -> Proposal:
-    """One that may still be changed or judged."""
+    """Return a proposal that may still be changed or judged, or refuse.
+
+    With `revision`, also refuse if that is not its latest.
+    """
     proposal = find_proposal(db, proposal_id)
     if proposal.status not in OPEN:
         raise Refused(
@@ -103,7 +112,10 @@ def open_proposal(db: sqlite3.Connection, proposal_id: str, revision: int | None
 
 
 def latest(db: sqlite3.Connection, table: str, proposal: Proposal, which: str = "1") -> list[sqlite3.Row]:
-    """Each agent's last word on this revision. A name has one voice, and so has a bridge."""
+    """Return each agent's last vote or review of a proposal's latest revision.
+
+    Only one row counts for each name, and only one for each session. `which` is a further SQL condition.
+    """
     query = f"SELECT * FROM {table} WHERE proposal_id = ? AND revision = ? AND {which} ORDER BY number"
     rows = list(
         {row["agent_id"]: row for row in db.execute(query, (proposal.id, proposal.revision))}.values()
@@ -113,12 +125,14 @@ def latest(db: sqlite3.Connection, table: str, proposal: Proposal, which: str = 
 
 
 def patch_of(db: sqlite3.Connection, proposal_id: str | None, revision: int | None) -> str | None:
+    """Return the text of a revision's patch, or None if there is no such revision."""
     query = "SELECT patch FROM revisions WHERE proposal_id = ? AND revision = ?"
     row = db.execute(query, (proposal_id, revision)).fetchone()
     return row["patch"] if row else None
 
 
 def proposal_record(db: sqlite3.Connection, proposal_id: str, *, with_patch: bool = False) -> ProposalRecord:
+    """Return the JSON form of a proposal."""
     row, proposal = one(db, "proposals", proposal_id, "proposal"), find_proposal(db, proposal_id)
     queued = "SELECT 1 FROM jobs WHERE status = 'waiting' AND proposal_id = ? AND test_run_id IS NULL"
     landed = db.execute("SELECT id FROM transactions WHERE proposal_id = ?", (proposal_id,)).fetchone()
@@ -134,6 +148,7 @@ def proposal_record(db: sqlite3.Connection, proposal_id: str, *, with_patch: boo
 
 
 def transaction_record(row: sqlite3.Row) -> TransactionRecord:
+    """Return the JSON form of a row of `transactions`."""
     record = as_record(row, without=("changes", "undo", "notes", "job"))
     record["files"] = [Change.model_validate(each).outline for each in json.loads(row["changes"])]
     record["notes"] = json.loads(row["notes"])
@@ -141,5 +156,6 @@ def transaction_record(row: sqlite3.Row) -> TransactionRecord:
 
 
 def test_run_record(row: sqlite3.Row) -> TestRunRecord:
+    """Return the JSON form of a row of `test_runs`."""
     record = as_record(row, without=("result",)) | json.loads(row["result"])
     return cast(TestRunRecord, record | {"is_the_gate": bool(row["is_the_gate"])})

@@ -1,4 +1,4 @@
-"""The writes that judge one revision of a proposal: votes, security reviews and a human's approval."""
+"""The commands that judge one revision of a proposal: votes, security reviews and a human's approval."""
 
 import sqlite3
 from typing import Literal, cast
@@ -6,12 +6,7 @@ from typing import Literal, cast
 from roundtable.core.errors import Refused
 from roundtable.landing.proposal_commands import event_fields
 from roundtable.landing.records import APPROVING, one, open_proposal
-from roundtable.landing.replies import (
-    ApprovalRecord,
-    SecurityReviewRecord,
-    Vote,
-    VoteRecord,
-)
+from roundtable.landing.replies import ApprovalRecord, SecurityReviewRecord, Vote, VoteRecord
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, as_record, insert, new_id
@@ -26,7 +21,7 @@ _APPROVAL_EVENTS: dict[str, type[events.ApprovalEvent]] = {
 
 
 class CastVote(Command):
-    """It replaces the same agent's earlier vote on this revision."""
+    """Record a vote. It replaces the same agent's earlier vote on this revision."""
 
     kind = "vote.cast"
     proposal_id: str
@@ -51,7 +46,10 @@ class CastVote(Command):
 
 
 class ReviewSecurity(Command):
-    """With no verdict it records the scan alone. No verdict outweighs what the scan found."""
+    """Record a security review, or only the scan for secrets if there is no verdict.
+
+    If the scan has findings, the review is rejected whatever the verdict.
+    """
 
     kind = "security.review"
     proposal_id: str
@@ -77,6 +75,8 @@ class ReviewSecurity(Command):
 
 
 class RequestApproval(Command):
+    """Ask a human for approval. If the proposal already has an open request, return that one."""
+
     kind = "approval.request"
     subject: str
     reason_md: str
@@ -97,11 +97,11 @@ class RequestApproval(Command):
                 return cast(ApprovalRecord, as_record(waiting))
             approval |= {"revision": proposal.revision, "task_id": proposal.task_id}
         insert(db, "approvals", **approval)
-        return _announced(db, now, approval["id"], self.requested_by)
+        return _emit_approval(db, now, approval["id"], self.requested_by)
 
 
 class DecideApproval(Command):
-    """A human may change their mind until the patch has landed."""
+    """Record a human's answer. It can be changed until the patch has landed."""
 
     kind = "approval.decide"
     approval_id: str
@@ -121,13 +121,14 @@ class DecideApproval(Command):
             open_proposal(db, approval["proposal_id"], approval["revision"])
         query = "UPDATE approvals SET status = ?, note = ?, decided_at = ? WHERE id = ?"
         db.execute(query, (self.status, self.note, now, self.approval_id))
-        return _announced(db, now, self.approval_id, "human")
+        return _emit_approval(db, now, self.approval_id, "human")
 
 
 COMMANDS = (CastVote, ReviewSecurity, RequestApproval, DecideApproval)
 
 
-def _announced(db: sqlite3.Connection, now: float, approval_id: str, actor: str | None) -> ApprovalRecord:
+def _emit_approval(db: sqlite3.Connection, now: float, approval_id: str, actor: str | None) -> ApprovalRecord:
+    """Emit the event for an approval's current status, and return the approval."""
     approval = one(db, "approvals", approval_id, "approval")
     event = _APPROVAL_EVENTS[approval["status"]](
         run_id=tasks.run_of(db, approval["task_id"]),

@@ -1,4 +1,7 @@
-"""Where a patch lands: the checkout's working files, or a branch. HEAD and the index are never touched."""
+"""The targets that a patch lands on: the checkout's working files, or a branch.
+
+HEAD and the index are never changed.
+"""
 
 import contextlib
 import os
@@ -19,47 +22,59 @@ from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git
 from roundtable.workspace.start import snapshot_checkout
 from roundtable.workspace.tree import remove_tree
 
-Files = Mapping[str, File | None]  # by path from the root. None is no file
+Files = Mapping[str, File | None]  # by path from the root; None means that there is no file
 Kind = Literal["file", "symlink", "folder", "repository", "special file"]
 
 
 class Target(Protocol):
-    def kind_of(self, path: str) -> Kind | None: ...
+    """A tree of files that patches land on. Its paths are relative to the root."""
 
-    def files_under(self, folder: str) -> list[str]: ...
+    def kind_of(self, path: str) -> Kind | None:
+        """Return what is at a path, or None if nothing is."""
 
-    def read(self, paths: Iterable[str]) -> dict[str, File | None]: ...
+    def files_under(self, folder: str) -> list[str]:
+        """Return the paths of all the files in a folder, at any depth."""
+
+    def read(self, paths: Iterable[str]) -> dict[str, File | None]:
+        """Return the file at each path, or None where there is no file."""
 
     def snapshot(self) -> str:
-        """A commit of all that is there now."""
+        """Return a commit of everything that the target holds now."""
 
-    def snapshot_with(self, snapshot: str, files: Files) -> str: ...
+    def snapshot_with(self, snapshot: str, files: Files) -> str:
+        """Return a commit of a snapshot with these files changed. The target itself is not changed."""
 
     def write(self, files: Files, message: str) -> list[str]:
-        """Durably. If it is cut short, each file is wholly old or wholly new. Returns warnings."""
+        """Write the files durably, and return any warnings.
+
+        If it is interrupted, each file is either wholly old or wholly new.
+        """
 
 
-def target_of(site: LandingRepo, branch: str | None) -> Target:
-    return Branch(site, branch) if branch else Checkout(site)
+def target_of(repo: LandingRepo, branch: str | None) -> Target:
+    """Return the target for a branch's name, or the checkout for None."""
+    return Branch(repo, branch) if branch else Checkout(repo)
 
 
 def start_of(branch: str) -> str:
-    """The ref that says where a branch is to start, if that is not HEAD."""
+    """Return the name of the ref that holds the commit where a branch is to start, if that is not HEAD."""
     return f"refs/{branch}/start"
 
 
 def folders_above(path: str) -> list[str]:
-    """The outermost first."""
+    """Return the folders that contain a path, outermost first."""
     return [str(folder) for folder in reversed(PurePosixPath(path).parents[:-1])]
 
 
 class Checkout:
-    def __init__(self, site: LandingRepo) -> None:
-        self._site, self._top = site, site.root.path
+    """The user's working files, as a target."""
+
+    def __init__(self, repo: LandingRepo) -> None:
+        self._repo, self._root = repo, repo.root.path
 
     def kind_of(self, path: str) -> Kind | None:
         try:
-            mode = (self._top / path).lstat().st_mode
+            mode = (self._root / path).lstat().st_mode
         except (FileNotFoundError, NotADirectoryError):
             return None
         if stat.S_ISDIR(mode):
@@ -67,22 +82,25 @@ class Checkout:
         return "symlink" if stat.S_ISLNK(mode) else "file" if stat.S_ISREG(mode) else "special file"
 
     def _is_a_repository(self, folder: str) -> bool:
-        """A submodule that is not checked out is an empty folder, which only the index tells from others."""
-        if any((self._top / folder).iterdir()):
-            return (self._top / folder / ".git").exists()
-        name = self._site.workspace.source.subfolder + folder
-        staged = self._site.workspace.checkout.records("ls-files", "--stage", "--", f":(literal){name}")
+        """Return whether a folder is a nested repository or a submodule.
+
+        A submodule that is not checked out is an empty folder, which only the index tells apart from others.
+        """
+        if any((self._root / folder).iterdir()):
+            return (self._root / folder / ".git").exists()
+        name = self._repo.workspace.source.subfolder + folder
+        staged = self._repo.workspace.checkout.records("ls-files", "--stage", "--", f":(literal){name}")
         return any(each.startswith(SUBMODULE) and each.endswith(f"\t{name}") for each in staged)
 
     def files_under(self, folder: str) -> list[str]:
-        found = (self._top / folder).rglob("*")
-        return [str(each.relative_to(self._top)) for each in found if each.is_symlink() or not each.is_dir()]
+        found = (self._root / folder).rglob("*")
+        return [str(each.relative_to(self._root)) for each in found if each.is_symlink() or not each.is_dir()]
 
     def read(self, paths: Iterable[str]) -> dict[str, File | None]:
         return {path: self._read(path) for path in paths}
 
     def _read(self, path: str) -> File | None:
-        file, kind = self._top / path, self.kind_of(path)
+        file, kind = self._root / path, self.kind_of(path)
         if kind == "symlink":
             return File(SYMLINK, bytes(file.readlink()))
         if kind != "file":
@@ -91,11 +109,11 @@ class Checkout:
         return File(EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE, file.read_bytes())
 
     def snapshot(self) -> str:
-        return snapshot_checkout(self._site.workspace)
+        return snapshot_checkout(self._repo.workspace)
 
     def snapshot_with(self, snapshot: str, files: Files) -> str:
-        """Each file passes through the filters that .gitattributes names for it, as the snapshot's did."""
-        git, prefix = self._site.workspace.checkout, self._site.workspace.source.subfolder
+        """Pass each file through its filters from .gitattributes, as `snapshot` does, and commit them."""
+        git, prefix = self._repo.workspace.checkout, self._repo.workspace.source.subfolder
         entries = git.entries(snapshot, [prefix + path for path in files])
 
         def entry(path: str, file: File) -> Entry:
@@ -110,52 +128,54 @@ class Checkout:
         return git.commit(git.tree_with(snapshot, changes), snapshot, "The checkout, with a patch")
 
     def write(self, files: Files, message: str) -> list[str]:
-        """All are written aside first, so that a full disk changes none."""
-        aside = self._site.workspace.run_folder / "incoming"
-        remove_tree(aside)
-        aside.mkdir()
-        drafts = {
-            path: self._draft(aside / str(number), path, file)
+        """Write all the files to a staging folder and then move them, so that a full disk changes none."""
+        staging = self._repo.workspace.run_folder / "incoming"
+        remove_tree(staging)
+        staging.mkdir()
+        staged_files = {
+            path: self._stage(staging / str(number), path, file)
             for number, (path, file) in enumerate(files.items())
             if file
         }
-        for path in files.keys() - drafts.keys():
-            (self._top / path).unlink(missing_ok=True)
-            with contextlib.suppress(OSError):  # at the first that is not empty
+        for path in files.keys() - staged_files.keys():
+            (self._root / path).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # stop at the first folder that is not empty
                 for folder in reversed(folders_above(path)):
-                    (self._top / folder).rmdir()
-        for path, draft in drafts.items():
-            (self._top / path).parent.mkdir(parents=True, exist_ok=True)
+                    (self._root / folder).rmdir()
+        for path, staged_file in staged_files.items():
+            (self._root / path).parent.mkdir(parents=True, exist_ok=True)
             if self.kind_of(path) == "folder" and not self.files_under(path):
-                shutil.rmtree(self._top / path)
-            _move(draft, self._top / path)
+                shutil.rmtree(self._root / path)
+            _move(staged_file, self._root / path)
         for folder in {".", *(folder for path in files for folder in folders_above(path))}:
             if self.kind_of(folder) in ("folder", "repository"):
-                _sync(self._top / folder)
+                _sync(self._root / folder)
         return []
 
-    def _draft(self, draft: Path, path: str, file: File) -> Path:
+    def _stage(self, staged_file: Path, path: str, file: File) -> Path:
         if file.mode == SYMLINK:
-            draft.symlink_to(os.fsdecode(file.data))
-            return draft
-        draft.write_bytes(file.data)
-        bits = stat.S_IMODE((self._top / path if self.kind_of(path) == "file" else draft).stat().st_mode)
+            staged_file.symlink_to(os.fsdecode(file.data))
+            return staged_file
+        staged_file.write_bytes(file.data)
+        bits = stat.S_IMODE(
+            (self._root / path if self.kind_of(path) == "file" else staged_file).stat().st_mode
+        )
         if bool(bits & stat.S_IXUSR) != (file.mode == EXECUTABLE):
             bits = bits | (bits & 0o444) >> 2 if file.mode == EXECUTABLE else bits & ~0o111
-        draft.chmod(bits)
-        _sync(draft)
-        return draft
+        staged_file.chmod(bits)
+        _sync(staged_file)
+        return staged_file
 
 
 class Branch:
-    """It is read once, and a write checks that it has not moved."""
+    """A git branch, as a target. Its tip is read once, and a write checks that it has not moved since."""
 
-    def __init__(self, site: LandingRepo, name: str) -> None:
-        self._site, self._git, self._name, self._prefix = (
-            site,
-            site.git,
+    def __init__(self, repo: LandingRepo, name: str) -> None:
+        self._repo, self._git, self._name, self._prefix = (
+            repo,
+            repo.git,
             name,
-            site.workspace.source.subfolder,
+            repo.workspace.source.subfolder,
         )
 
     def snapshot(self) -> str:
@@ -166,7 +186,7 @@ class Branch:
         tip = (
             self._git.commit_id(f"refs/heads/{self._name}")
             or self._git.commit_id(start_of(self._name))
-            or self._site.workspace.checkout.commit_id("HEAD")
+            or self._repo.workspace.checkout.commit_id("HEAD")
         )
         if not tip:
             raise RoundtableError(
@@ -199,21 +219,21 @@ class Branch:
         }
 
     def snapshot_with(self, snapshot: str, files: Files, message: str = "The branch, with a patch") -> str:
-        blobs = iter(self._site.hash_all([file.data for file in files.values() if file]))
+        blobs = iter(self._repo.hash_all([file.data for file in files.values() if file]))
         changes = {
             self._prefix + path: file and Entry(file.mode, next(blobs)) for path, file in files.items()
         }
         return self._git.commit(self._git.tree_with(snapshot, changes), snapshot, message)
 
     def write(self, files: Files, message: str) -> list[str]:
-        site, commit, warnings = self._site, self.snapshot_with(self._tip, files, message), list[str]()
-        if site.config.git.sign or site.config.git.hooks:
-            if not site.workspace.is_ready:  # no tests have been run
-                site.workspace.create(commit)
+        repo, commit, warnings = self._repo, self.snapshot_with(self._tip, files, message), list[str]()
+        if repo.config.git.sign or repo.config.git.hooks:
+            if not repo.workspace.is_ready:  # no tests have been run
+                repo.workspace.create(commit)
             shell = Shell(
-                site.workspace, site.environment.test_setup.env, site.config.python, site.redact, lambda: None
+                repo.workspace, repo.environment.test_setup.env, repo.config.python, repo.redact, lambda: None
             )
-            commit, warnings = commit_as_the_user(site.config, shell, self._tip, commit)
+            commit, warnings = commit_as_the_user(repo.config, shell, self._tip, commit)
         publish(self._git, self._name, commit, ours=[self._tip])
         return warnings
 
@@ -227,7 +247,7 @@ _latest_listing: dict[tuple[str, str], _Listing] = {}
 
 
 def _listing_of(git: Git, commit: str, prefix: str) -> _Listing:
-    """The latest is kept: a commit never changes, and each step of a landing looks at it."""
+    """Return the files and folders of a commit. The last result is cached, as each landing reads it often."""
     if not (listing := _latest_listing.get((commit, prefix))):
         every = git.entries(commit).items()
         entries = {path.removeprefix(prefix): entry for path, entry in every if path.startswith(prefix)}
@@ -246,10 +266,13 @@ def _require_small(path: str, size: int) -> None:
         )
 
 
-def _move(draft: Path, file: Path) -> None:
-    if draft.parent.stat().st_dev != file.parent.stat().st_dev:  # a rename is whole only within a file system
-        draft = Path(shutil.copy2(draft, file.with_name(".roundtable-incoming"), follow_symlinks=False))
-    draft.replace(file)
+def _move(staged_file: Path, file: Path) -> None:
+    # A rename is atomic only on one file system.
+    if staged_file.parent.stat().st_dev != file.parent.stat().st_dev:
+        staged_file = Path(
+            shutil.copy2(staged_file, file.with_name(".roundtable-incoming"), follow_symlinks=False)
+        )
+    staged_file.replace(file)
 
 
 def _sync(path: Path) -> None:

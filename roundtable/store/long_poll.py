@@ -1,9 +1,9 @@
-"""An actor's answer to a caller who waits for something to show in the store."""
+"""Long polling, by which an actor answers a caller who waits for a queued request."""
 
 import math
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
 from roundtable.store.database import Reader
@@ -12,21 +12,21 @@ from roundtable.store.rpc import Call, wait_for_events
 
 T = TypeVar("T")
 
-LISTEN_S = 1.0  # then a waiting caller asks again, and so can give up in between
+POLL_S = 1.0  # the caller then asks again, which gives it a chance to give up
 
 
 def long_poll(
-    call: Call,
-    reader: Reader,
-    read: Callable[[sqlite3.Connection], T],
-    seconds_left: Callable[[T], float] = lambda _: math.inf,
-) -> Iterator[T]:
-    """What `read` finds now, and after each event, for `LISTEN_S` at most."""
-    stop_at = time.monotonic() + LISTEN_S
+    call: Call, reader: Reader, outcome: Callable[[sqlite3.Connection], T | None], until: float = math.inf
+) -> T | None:
+    """Call `outcome` now and after each event, and return its first result that is not None.
+
+    Return None after `POLL_S` seconds, or at the wall-clock time `until` if that comes first.
+    """
+    stop_at = time.monotonic() + POLL_S
     while True:
         with reader.snapshot() as db:
-            cursor, found = last_event_id(db), read(db)
-        yield found
-        if (left := min(stop_at - time.monotonic(), seconds_left(found))) <= 0:
-            return
-        wait_for_events(call, None, cursor, left)
+            cursor, result = last_event_id(db), outcome(db)
+        seconds_left = min(stop_at - time.monotonic(), until - time.time())
+        if result is not None or seconds_left <= 0:
+            return result
+        wait_for_events(call, None, cursor, seconds_left)

@@ -1,4 +1,4 @@
-"""What the table's records have in common: ids, times, and pages of them. A thin command can afford this."""
+"""SQL row helpers: ids, timestamps, filters and pages. They avoid pydantic so that the CLI starts quickly."""
 
 import secrets
 import sqlite3
@@ -14,24 +14,27 @@ NAME_RULE = "write 1 to 200 characters on one line, with no space at either end"
 
 
 def new_id(kind: str) -> str:
+    """Return a random id that starts with the kind of record, such as `task-1a2b3c4d5e`."""
     return f"{kind}-{secrets.token_hex(5)}"
 
 
-def is_a_name(text: str) -> bool:
-    """Of an id that callers choose. It has to fit a column of a line."""
+def is_valid_name(text: str) -> bool:
+    """Return whether a caller may use this text as an id or a name. It must fit in one column of output."""
     return 0 < len(text) <= 200 and text.isprintable() and text == text.strip()
 
 
 def timestamp(seconds: float) -> str:
-    """RFC 3339."""
+    """Format seconds since 1970 as an RFC 3339 time in UTC."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
-def whole_if_it_is(number: float) -> float:
+def int_if_whole(number: float) -> float:
+    """Return a whole number as an int, so that JSON shows 900 and not 900.0."""
     return int(number) if float(number).is_integer() else number
 
 
 def as_record(row: Mapping[str, Any] | sqlite3.Row, *, without: tuple[str, ...] = ()) -> Record:
+    """Return a row as a dict for JSON, with its `*_at` times formatted and without its row number."""
     return {
         key: timestamp(value) if key.endswith("_at") and value is not None else value
         for key, value in dict(row).items()
@@ -42,14 +45,18 @@ def as_record(row: Mapping[str, Any] | sqlite3.Row, *, without: tuple[str, ...] 
 def matching(
     db: sqlite3.Connection, table: str, filters: Mapping[str, Any], limit: int = -1, cursor: str | None = None
 ) -> list[sqlite3.Row]:
-    """Oldest first, from after the record whose id is `cursor`. A filter of None is no filter."""
+    """Return a table's rows that equal the filters, oldest first. A filter of None is ignored.
+
+    With a `cursor`, start after the row that has that id.
+    """
     given = {column: value for column, value in filters.items() if value is not None}
     where = "".join(f" AND {column} = :{column}" for column in given)
     query = f"SELECT * FROM {table} WHERE number > :after{where} ORDER BY number LIMIT :limit"
-    return db.execute(query, given | {"after": position(db, table, cursor), "limit": limit}).fetchall()
+    return db.execute(query, given | {"after": cursor_position(db, table, cursor), "limit": limit}).fetchall()
 
 
-def position(db: sqlite3.Connection, table: str, cursor: str | None) -> int:
+def cursor_position(db: sqlite3.Connection, table: str, cursor: str | None) -> int:
+    """Return the row number of the record whose id is `cursor`, or 0 if there is no cursor."""
     if cursor is None:
         return 0
     if not (row := db.execute(f"SELECT number FROM {table} WHERE id = ?", (cursor,)).fetchone()):
@@ -58,11 +65,15 @@ def position(db: sqlite3.Connection, table: str, cursor: str | None) -> int:
 
 
 def page(name: str, records: Sequence[Mapping[str, Any]], limit: int) -> Record:
-    """`records` holds one more than the limit if there is another page."""
+    """Return one page of records under the key `name`, with the cursor of the next page.
+
+    Pass one record more than `limit` if there is another page.
+    """
     return {name: records[:limit], "next_cursor": records[limit - 1]["id"] if len(records) > limit else None}
 
 
 def insert(db: sqlite3.Connection, table: str, **columns: Any) -> int:
+    """Insert one row, and return its row id."""
     query = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
     return db.execute(query, tuple(columns.values())).lastrowid or 0
 

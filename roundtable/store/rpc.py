@@ -1,7 +1,11 @@
-"""How rules reach actors without knowing the runtime: they are handed a `Call`."""
+"""Requests to actors: their names, the `Call` interface, and `write`.
+
+Domain code is handed a `Call`, so it does not depend on the actor runtime and can be tested without it.
+"""
 
 import contextlib
 import sqlite3
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 from roundtable.core.codes import Code
@@ -20,8 +24,8 @@ TAKE_TURN = "turn.take"
 PEEK_AT_TURN = "turn.peek"
 CANCEL_TURNS = "turn.cancel"
 
-GATHER_S = 0.05  # a display lets events gather for so long, so that it does not slow down what it shows
-SLOT_TIMEOUT_S = 7 * 86400  # a turn waits for a provider's slot until its run ends
+GATHER_S = 0.05  # how long a display lets events pile up, so that it does not slow the run down
+SLOT_TIMEOUT_S = 7 * 86400  # in effect, a model call waits for a provider's slot until its run ends
 # The classes that an error keeps when it crosses to another process. Any other arrives as `Refused`.
 _ERRORS: dict[str, type[RoundtableError]] = {
     "store": StoreError,
@@ -35,8 +39,16 @@ R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 
 
+# By kind of request: the type that its body is parsed as, and a function of the body and the request id.
+Handlers = Mapping[str, tuple[type[Any], Callable[[Any, str], object]]]
+
+
 class Call(Protocol):
-    """Ask an actor, across its restarts. Raises `RoundtableError` if it refuses or never answers."""
+    """A function that sends a request to an actor and returns the reply.
+
+    It retries across the actor's restarts, and raises `RoundtableError` if the actor refuses or never
+    answers.
+    """
 
     def __call__(
         self, name: str, kind: str, body: Any, *, timeout: float = ..., request_id: str | None = ...
@@ -64,23 +76,25 @@ class Write(Protocol):
     def __call__(self, command: ReturnsReply[R], request_id: str | None = None) -> R: ...
 
 
-def code_of(error: RoundtableError) -> str:
+def wire_code(error: RoundtableError) -> str:
     """Return the form in which an error's class and code cross the wire: `CLASS:CODE`."""
     name = next((name for name, error_class in _ERRORS.items() if isinstance(error, error_class)), "refused")
     return f"{name}:{error.code}"
 
 
-def refusal(wire_code: str, message: str) -> RoundtableError:
-    """Rebuild the error that `code_of` encoded. One from the actor runtime becomes a `RoundtableError`."""
-    name, _, code = wire_code.partition(":")
+def error_from_wire(encoded: str, message: str) -> RoundtableError:
+    """Rebuild the error that `wire_code` encoded. One from the actor runtime becomes a `RoundtableError`."""
+    name, _, code = encoded.partition(":")
     return _ERRORS.get(name, RoundtableError)(message, code=cast(Code, code or "failed"))
 
 
 def seat_name(agent: str) -> str:
+    """Return the name of the actor that makes an agent's model calls."""
     return f"seat:{agent}"
 
 
-def conductor_name(run_id: str) -> str:
+def runner_name(run_id: str) -> str:
+    """Return the name of the actor that runs a run."""
     return f"run:{run_id}"
 
 
@@ -105,6 +119,9 @@ def redacting(call: Call, redact: Redactor) -> Call:
 
 
 def wait_for_events(call: Call, run_id: str | None, cursor: int, timeout: float) -> None:
-    """A wake-up, no more: the events themselves are read from the store."""
+    """Block until a run, or any run, has an event after `cursor`, or until the timeout.
+
+    It only wakes the caller, who then reads the events from the store.
+    """
     with contextlib.suppress(RoundtableError):
         call(STORAGE, WAIT_FOR_EVENTS, [run_id, cursor], timeout=timeout)

@@ -1,4 +1,7 @@
-"""Group commit: many commands in one transaction, a savepoint to each."""
+"""The store's only writer, and the base class of the commands that it applies.
+
+Many commands share one transaction. Each has its own savepoint, so a refusal undoes only that command.
+"""
 
 import contextlib
 import functools
@@ -15,19 +18,22 @@ from roundtable.core.errors import Refused, RoundtableError, StoreError
 from roundtable.store.database import Watched, explained, open_for_writing
 from roundtable.store.events import StoreChanged, emit, last_event_id, last_event_ids
 
-REMEMBER_REPLIES_S = 24 * 3600
-_OF_ONE_COMMAND = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError)
+KEEP_REPLIES_S = 24 * 3600
+_ERRORS_OF_ONE_COMMAND = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError)
 
 
 class NotYet(Refused):
-    """A command has to wait for something that another holds. It is tried again after each commit."""
+    """A command must wait for a provider's slot.
+
+    It stays in the slot queue, and is tried again after each commit.
+    """
 
     def __init__(self) -> None:
         super().__init__("no slot is free", code="no_free_slot")
 
 
 class Command(BaseModel):
-    """One write. `apply` checks its invariants, changes rows, adds its event and returns the reply."""
+    """One write to the store. A subclass has a unique `kind`, its arguments as fields, and an `apply`."""
 
     model_config = ConfigDict(hide_input_in_errors=True)
     kind: ClassVar[str]
@@ -37,7 +43,10 @@ class Command(BaseModel):
 
     @property
     def queue_key(self) -> str | None:
-        """Of a command that may raise `NotYet`. A later one with the same place takes it over."""
+        """The command's key in the slot queue, or None if it never raises `NotYet`.
+
+        A later command with the same key replaces it and keeps its place.
+        """
         return None
 
     def apply(self, db: sqlite3.Connection, now: float) -> object:
@@ -57,13 +66,18 @@ class Command(BaseModel):
 
 
 class Writer:
+    """Applies batches of commands to the SQLite file, each request id at most once."""
+
     def __init__(self, path: Path) -> None:
         self._path, self._file = path, Watched(path)
         self._db: sqlite3.Connection | None = None
         self._next_pruning = 0.0
 
     def commit(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
-        """For each (request id, command), its reply or its error. Replies are durable when this returns."""
+        """Apply (request id, command) pairs in one transaction, and return each one's JSON reply or error.
+
+        The changes are durable when this returns.
+        """
         try:
             with explained(self._path):
                 self._db = db = self._db or open_for_writing(self._path)
@@ -77,37 +91,43 @@ class Writer:
             return [error] * len(batch)
 
     def last_event_ids(self, run_ids: Collection[str | None]) -> dict[str | None, int]:
-        with contextlib.suppress(StoreError), explained(self._path):  # each write reports a broken file
+        """Return the id of each run's newest event, or nothing if the store cannot be read."""
+        with contextlib.suppress(StoreError), explained(self._path):  # a write will report a broken file
             return last_event_ids(self._db, run_ids) if self._db and run_ids else {}
         return {}
 
     def _prune(self, db: sqlite3.Connection, now: float) -> None:
+        """Delete the stored replies that are too old to be asked for again, at most once an hour."""
         if now > self._next_pruning:
             self._next_pruning = now + 3600
-            db.execute("DELETE FROM commands WHERE at < ?", (now - REMEMBER_REPLIES_S,))
+            db.execute("DELETE FROM commands WHERE at < ?", (now - KEEP_REPLIES_S,))
 
     def close(self) -> None:
         if self._db:
-            with contextlib.suppress(sqlite3.Error):  # closing leaves the log if a reader has the file open
+            with contextlib.suppress(sqlite3.Error):  # closing alone keeps the WAL if a reader is open
                 self._db.executescript("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")
             self._db.close()
 
 
-def reply_to(db: sqlite3.Connection, request_id: str) -> Any:
-    """For one who prepares a command at some cost, and can tell that it has been written already."""
+def stored_reply(db: sqlite3.Connection, request_id: str) -> Any:
+    """Return the stored JSON reply to a request id, or None if no such command has been applied.
+
+    It lets a caller skip the costly preparation of a command that is only being retried.
+    """
     first = db.execute("SELECT reply FROM commands WHERE request_id = ?", (request_id,)).fetchone()
     return first and json.loads(first["reply"])
 
 
 def _apply_once(db: sqlite3.Connection, request_id: str, command: Command, now: float) -> Any:
+    """Return a command's reply or error, or the first reply if its request id has been applied before."""
     if first := db.execute("SELECT reply FROM commands WHERE request_id = ?", (request_id,)).fetchone():
         return json.loads(first["reply"])
     db.execute("SAVEPOINT command")
     try:
         outcome = _apply_with_event(db, command, now)
         db.execute("INSERT INTO commands VALUES (?, ?, ?)", (request_id, now, json.dumps(outcome)))
-    except Exception as error:  # a crash would come again with each retry, and take the whole batch along
-        if isinstance(error, sqlite3.DatabaseError) and not isinstance(error, _OF_ONE_COMMAND):
+    except Exception as error:  # a crash would recur at each retry, and fail the whole batch
+        if isinstance(error, sqlite3.DatabaseError) and not isinstance(error, _ERRORS_OF_ONE_COMMAND):
             raise
         db.execute("ROLLBACK TO command")
         outcome = error

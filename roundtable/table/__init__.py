@@ -1,1 +1,1 @@
-"""The shared table: claims, sessions, tasks, turns and memory. `tick` is one cycle of a table run."""
+"""The shared table, where agents coordinate: claims, sessions, tasks, turns and memory."""

@@ -1,4 +1,4 @@
-"""Every write to claims, with the invariants that it keeps."""
+"""The commands that take, renew, suspend and end claims."""
 
 import sqlite3
 from dataclasses import replace
@@ -8,52 +8,50 @@ from roundtable.core.errors import Refused
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id
-from roundtable.store.writer import REMEMBER_REPLIES_S, Command
+from roundtable.store.writer import KEEP_REPLIES_S, Command
 from roundtable.table import claim_queue, claims, rpc, sessions
 from roundtable.table.claims import Claim, Holder, claims_where
-from roundtable.table.records import (
-    ClaimRecord,
-    ClaimTicket,
-)
+from roundtable.table.records import ClaimRecord, ClaimTicket
 
 
 class TakeClaims(Command):
-    """Replies with a ticket, and with the claims unless it has to wait for them."""
+    """Grant a request's claims, put it in the claim queue, or refuse it if it may not wait."""
 
     kind = "claims.take"
-    petition: claim_queue.ClaimRequest
+    request: claim_queue.ClaimRequest
     wait_seconds: float
 
     def apply(self, db: sqlite3.Connection, now: float) -> ClaimTicket:
-        petition = self.petition
-        for chosen in filter(None, (wish.id for wish in petition.wishes)):
+        request = self.request
+        for chosen_id in filter(None, (item.id for item in request.wishes)):
             promised = (
                 "SELECT 1 FROM waiters WHERE refusal IS NULL AND json_extract(petition, '$.wishes[0].id') = ?"
             )
-            if claims_where(db, "id = ?", chosen) or db.execute(promised, (chosen,)).fetchone():
+            if claims_where(db, "id = ?", chosen_id) or db.execute(promised, (chosen_id,)).fetchone():
                 raise Refused(
-                    f"there is already a claim {chosen}; choose another id, or leave it out", code="id_taken"
+                    f"there is already a claim {chosen_id}; choose another id, or leave it out",
+                    code="id_taken",
                 )
-        ticket = new_id(f"ticket-{now:.0f}")  # in order of time, which keeps its index's writes together
-        waiter = claim_queue.Waiter(ticket, petition, now + self.wait_seconds)
+        ticket = new_id(f"ticket-{now:.0f}")  # ordered by time, so that index writes stay close
+        waiter = claim_queue.Waiter(ticket, request, now + self.wait_seconds)
         claim_queue.grant_waiting(db, now, waiter)
         if waiter.refusal:
             raise waiter.refusal
         if not waiter.granted:
-            kept = petition.model_dump_json(exclude={"wishes": {"__all__": {"hash_now"}}})
-            insert(db, "waiters", ticket=waiter.ticket, petition=kept, until=waiter.until)
+            stored = request.model_dump_json(exclude={"wishes": {"__all__": {"hash_now"}}})
+            insert(db, "waiters", ticket=waiter.ticket, petition=stored, until=waiter.until)
             event = events.ClaimWaiting(
-                run_id=petition.run_id,
-                actor_id=petition.agent_id,
-                task_id=petition.task_id,
-                resource_id=str(petition),
+                run_id=request.run_id,
+                actor_id=request.agent_id,
+                task_id=request.task_id,
+                resource_id=str(request),
             )
             emit(db, now, event)
         return {"ticket": waiter.ticket, "claims": [claim.record for claim in waiter.granted]}
 
 
 class Rebase(Command):
-    """Give claims that were waited for the hashes that their texts have now. Replies with those claims."""
+    """Give claims that were granted after a wait the hash of their text as it is now, and return them."""
 
     kind = "claims.rebase"
     hashes: dict[str, str | None]  # by claim id
@@ -66,7 +64,10 @@ class Rebase(Command):
 
 
 class Withdraw(Command):
-    """Its caller has gone, so a grant that came too late to be heard of is undone too."""
+    """Take a request out of the claim queue, because its caller has gone.
+
+    Claims that were granted to it in the meantime are released.
+    """
 
     kind = rpc.WITHDRAW
     ticket: str
@@ -79,7 +80,7 @@ class Withdraw(Command):
 
 
 class EndClaim(Command):
-    """Its holder releases a claim. The operator revokes one."""
+    """Release a claim as its holder, or revoke it as the operator."""
 
     kind = rpc.END
     claim_id: str
@@ -89,7 +90,7 @@ class EndClaim(Command):
     run_id: str | None = None
 
     def apply(self, db: sqlite3.Connection, now: float) -> ClaimRecord:
-        claim = _standing(db, self.claim_id, self.actor if self.status == "released" else None)
+        claim = _held_claim(db, self.claim_id, self.actor if self.status == "released" else None)
         if claims.is_pinned(db, claim):
             fix = "try again in a moment, or if that was cut off, run `roundtable start` to finish it"
             raise Refused(
@@ -101,7 +102,10 @@ class EndClaim(Command):
 
 
 class Renew(Command):
-    """With a new base hash it also lifts a suspension, which is a new grant and takes a new fence."""
+    """Start a claim's TTL again.
+
+    With a new base hash it also lifts a suspension, which counts as a new grant and gets a new fence.
+    """
 
     kind = rpc.RENEW
     claim_id: str
@@ -110,7 +114,7 @@ class Renew(Command):
     base_hash: str | None = None
 
     def apply(self, db: sqlite3.Connection, now: float) -> ClaimRecord:
-        claim = _standing(db, self.claim_id, self.actor)
+        claim = _held_claim(db, self.claim_id, self.actor)
         if claim.status == "suspended":
             self._require_free(db, now, claim)
         elif claim.expires_at <= now:
@@ -125,7 +129,7 @@ class Renew(Command):
             "status": "active",
             "reason": "",
             "ttl_seconds": ttl,
-            "expires_at": sessions.lease(db, now, ttl, claim.session_id),
+            "expires_at": sessions.claim_expiry(db, now, ttl, claim.session_id),
             "base_hash": self.base_hash or claim.base_hash,
             "fence": claim.fence if claim.status == "active" else event_id,
         }
@@ -134,34 +138,38 @@ class Renew(Command):
         return replace(claim, **changes).record  # type: ignore[arg-type]
 
     def _require_free(self, db: sqlite3.Connection, now: float, claim: Claim) -> None:
+        """Refuse to lift a suspension without a new base hash, or while another claim conflicts."""
         if not self.base_hash:
             fix = "read it again, then renew with the base_hash that resource.get gives"
             raise Refused(
                 f"claim {claim.id} is suspended, because {claim.reason}; {fix}", code="claim_suspended"
             )
-        wish = claim_queue.ClaimItem(resource=claim.resource, claim_type=claim.claim_type)
-        if others := claim_queue.in_the_way(db, now, [wish], claim.holder):
+        item = claim_queue.ClaimItem(resource=claim.resource, claim_type=claim.claim_type)
+        if others := claim_queue.blocking_claims(db, now, [item], claim.holder):
             raise Refused(f"claim {claim.id} stays suspended: {others[0]}", code="claim_conflict")
 
 
 class Expire(Command):
-    """Also ends the waits that are over."""
+    """Expire the claims whose TTL has run out, and refuse the queued requests whose wait is over."""
 
     kind = rpc.EXPIRE
-    at: float | None = None  # in place of now
+    at: float | None = None  # the time to compare with, if it is not now
     run_id: str | None = None  # only labels the events
-    only_in_the_way: bool = False  # of a waiter
+    only_blocking: bool = False  # expire only the claims that block a queued request
 
     def apply(self, db: sqlite3.Connection, now: float) -> list[ClaimRecord]:
-        due = [] if self.only_in_the_way else claims.overdue(db, now if self.at is None else self.at)
+        due = [] if self.only_blocking else claims.overdue(db, now if self.at is None else self.at)
         expired = [claim for each in due for claim in claims.expire(db, now, each, self.run_id)]
         claim_queue.grant_waiting(db, now)
-        db.execute("DELETE FROM waiters WHERE until < ?", (now - REMEMBER_REPLIES_S,))
+        db.execute("DELETE FROM waiters WHERE until < ?", (now - KEEP_REPLIES_S,))
         return [claim.record for claim in expired]
 
 
 class Suspend(Command):
-    """A claim that was renewed or ended since its content was hashed is left alone."""
+    """Suspend claims whose text has changed.
+
+    A claim that was renewed or ended since its text was hashed is left alone.
+    """
 
     kind = "claims.suspend"
     stale_hashes: dict[str, str]  # by claim id
@@ -192,7 +200,8 @@ class Suspend(Command):
 COMMANDS = (TakeClaims, Rebase, Withdraw, EndClaim, Renew, Expire, Suspend)
 
 
-def _standing(db: sqlite3.Connection, claim_id: str, owner: Holder | None) -> Claim:
+def _held_claim(db: sqlite3.Connection, claim_id: str, owner: Holder | None) -> Claim:
+    """Return an active or suspended claim. With an `owner`, refuse one that another agent holds."""
     if not (claim := next(iter(claims_where(db, "id = ?", claim_id)), None)):
         raise Refused(f"there is no claim {claim_id}", code="not_found")
     if owner and not owner.is_also(claim.holder):

@@ -1,10 +1,13 @@
-"""The claim manager's work: all that needs the files or a clock. The writer's transaction decides."""
+"""The claim manager, which does the work on claims that needs the files or a clock.
+
+It resolves resource ids and hashes their text. Whether a claim is granted is decided in the writer's
+transaction.
+"""
 
 import sqlite3
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -13,21 +16,18 @@ from roundtable.core.secrets import Redactor
 from roundtable.store.database import Reader
 from roundtable.store.long_poll import long_poll
 from roundtable.store.rows import stored_refusal
-from roundtable.store.rpc import Call, R, ReturnsReply, write
+from roundtable.store.rpc import Call, Handlers, R, ReturnsReply, write
 from roundtable.table import rpc
 from roundtable.table.claim_commands import EndClaim, Expire, Rebase, Renew, Suspend, TakeClaims, Withdraw
 from roundtable.table.claim_queue import ClaimItem, ClaimRequest
 from roundtable.table.claims import DEFAULT_TTL_S, Claim, claims_where
-from roundtable.table.records import (
-    ClaimRecord,
-    ClaimTicket,
-    ClaimType,
-    ResumePolicy,
-)
+from roundtable.table.records import ClaimRecord, ClaimTicket, ClaimType, ResumePolicy
 from roundtable.table.resolve import current_hash, hashes_of, is_same_hash, resolve
 
 
-class Wanted(BaseModel):
+class WantedResource(BaseModel):
+    """One resource of a `TakeRequest`, with its id as the caller wrote it."""
+
     resource_id: str
     claim_type: ClaimType = "write"
     base_hash: str | None = None
@@ -35,7 +35,9 @@ class Wanted(BaseModel):
 
 
 class TakeRequest(BaseModel):
-    wanted: Annotated[list[Wanted], Field(min_length=1)]
+    """A request for claims, as `rpc.take_claims` sends it."""
+
+    wanted: Annotated[list[WantedResource], Field(min_length=1)]
     agent_id: str
     session_id: str | None = None
     task_id: str | None = None
@@ -46,23 +48,28 @@ class TakeRequest(BaseModel):
     wait_seconds: Annotated[float, Field(ge=0, le=rpc.MAX_WAIT_S)] = 0
 
 
-class Reconcile(BaseModel):
+class ReconcileRequest(BaseModel):
+    """A request to suspend the claims whose text has changed: all of them, or one agent's."""
+
     actor: str = "system"
     agent_id: str | None = None
     run_id: str | None = None
 
 
 class ClaimManager:
+    """The handlers of the requests about claims in `table.rpc`."""
+
     def __init__(self, root: Path, reader: Reader, call: Call) -> None:
         self._root, self._reader, self._call = root, reader, call
-        self.handlers: dict[str, tuple[type[Any], Callable[[Any, str], Any]]] = {
+        self.handlers: Handlers = {
             rpc.TAKE: (TakeRequest, self._take),
             rpc.LISTEN: (str, self._listen),
-            rpc.RECONCILE: (Reconcile, self._reconcile),
+            rpc.RECONCILE: (ReconcileRequest, self._reconcile),
             **{command.kind: (command, self._write) for command in (Withdraw, EndClaim, Renew, Expire)},
         }
 
-    def keep_time(self) -> None:
+    def expire_overdue(self) -> None:
+        """Expire the claims and the waits that are overdue, if there are any."""
         with self._reader.snapshot() as db:
             now = time.time()
             due = db.execute(
@@ -73,40 +80,32 @@ class ClaimManager:
         if due:
             self._write(Expire())
 
-    def _take(self, asked: TakeRequest, request_id: str) -> ClaimTicket:
-        wishes = {}
-        for wanted in asked.wanted:
+    def _take(self, request: TakeRequest, request_id: str) -> ClaimTicket:
+        items = {}
+        for wanted in request.wanted:
             resource = resolve(self._root, wanted.resource_id)
             hash_now, terms = current_hash(self._root, resource), wanted.model_dump(exclude={"resource_id"})
-            wishes[resource, wanted.claim_type] = ClaimItem(resource=resource, hash_now=hash_now, **terms)
-        petition = ClaimRequest(
-            wishes=list(wishes.values()), **asked.model_dump(exclude={"wanted", "wait_seconds"})
+            items[resource, wanted.claim_type] = ClaimItem(resource=resource, hash_now=hash_now, **terms)
+        resolved = ClaimRequest(
+            wishes=list(items.values()), **request.model_dump(exclude={"wanted", "wait_seconds"})
         )
-        return self._write(TakeClaims(petition=petition, wait_seconds=asked.wait_seconds), request_id)
+        return self._write(TakeClaims(request=resolved, wait_seconds=request.wait_seconds), request_id)
 
     def _listen(self, ticket: str, _request_id: str) -> list[ClaimRecord]:
-        """The claims, or none if the wait goes on."""
+        """Wait briefly for a queued request, and return its claims, or an empty list if it still waits."""
 
-        def read(db: sqlite3.Connection) -> tuple[list[Claim], Any]:
-            waiter = db.execute("SELECT * FROM waiters WHERE ticket = ?", (ticket,)).fetchone()
-            return claims_where(db, "ticket = ?", ticket), waiter
-
-        for granted, waiter in long_poll(
-            self._call, self._reader, read, lambda it: it[1]["until"] - time.time()
-        ):
-            if granted:
-                return self._write(Rebase(hashes=hashes_of(self._root, granted)))
-            if not waiter:
-                raise Refused("that wait ended long ago; ask again", code="not_found")
-            if waiter["refusal"]:
-                raise stored_refusal(waiter)
-        self._write(Expire(only_in_the_way=True))
+        with self._reader.snapshot() as db:
+            waiter = db.execute("SELECT until FROM waiters WHERE ticket = ?", (ticket,)).fetchone()
+        until = waiter["until"] if waiter else 0
+        if granted := long_poll(self._call, self._reader, lambda db: _granted(db, ticket), until):
+            return self._write(Rebase(hashes=hashes_of(self._root, granted)))
+        self._write(Expire(only_blocking=True))
         return []
 
-    def _reconcile(self, asked: Reconcile, request_id: str) -> list[ClaimRecord]:
+    def _reconcile(self, request: ReconcileRequest, request_id: str) -> list[ClaimRecord]:
         which = "status = 'active' AND base_hash IS NOT NULL AND claim_type IN ('write', 'exclusive')"
         with self._reader.snapshot(or_empty=True) as db:
-            held = claims_where(db, f"{which} AND coalesce(agent_id = ?, 1)", asked.agent_id)
+            held = claims_where(db, f"{which} AND coalesce(agent_id = ?, 1)", request.agent_id)
         stale = {
             claim.id: claim.base_hash
             for claim in held
@@ -114,7 +113,20 @@ class ClaimManager:
             and (current := current_hash(self._root, claim.resource))
             and not is_same_hash(claim.base_hash, current)
         }
-        return self._write(Suspend(stale_hashes=stale, actor=asked.actor, run_id=asked.run_id), request_id)
+        return self._write(
+            Suspend(stale_hashes=stale, actor=request.actor, run_id=request.run_id), request_id
+        )
 
     def _write(self, command: ReturnsReply[R], request_id: str | None = None) -> R:
-        return write(self._call, Redactor({}), command, request_id)  # callers redact: only they hold keys
+        return write(self._call, Redactor({}), command, request_id)  # only callers know the secrets
+
+
+def _granted(db: sqlite3.Connection, ticket: str) -> list[Claim] | None:
+    """Return a queued request's claims, or None while it waits. Raise its refusal if it has one."""
+    if granted := claims_where(db, "ticket = ?", ticket):
+        return granted
+    if not (waiter := db.execute("SELECT * FROM waiters WHERE ticket = ?", (ticket,)).fetchone()):
+        raise Refused("that wait ended long ago; ask again", code="not_found")
+    if waiter["refusal"]:
+        raise stored_refusal(waiter)
+    return None

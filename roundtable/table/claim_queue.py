@@ -1,6 +1,6 @@
-"""Granting claims: all or none, first come first served, and never into a deadlock.
+"""The claim queue, which grants each request all of its claims or none, in order, and never into a deadlock.
 
-Every request joins the line. One that may not wait is refused at once if it cannot be served.
+Every request goes through the queue. One that may not wait is refused at once if it cannot be granted.
 """
 
 import json
@@ -18,22 +18,21 @@ from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id, timestamp
 from roundtable.table import claims, sessions
 from roundtable.table.claims import CONFLICTS, Claim, Holder
-from roundtable.table.records import (
-    ClaimType,
-    ResumePolicy,
-)
+from roundtable.table.records import ClaimType, ResumePolicy
 from roundtable.table.resources import Resource
 
-GONE_AFTER_S = 5.0  # past its own deadline, nobody is there to hear of a grant
+GONE_AFTER_S = 5.0  # this long after its deadline, a request's caller is taken to have gone
 MAX_NAMED = 5
 _DEADLOCK = "Waiting would deadlock: that agent is waiting for you. Release yours, then ask for all at once"
 
 
 class ClaimItem(BaseModel):
+    """One resource of a request for claims."""
+
     resource: Resource
     claim_type: ClaimType
-    base_hash: str | None = None  # the caller's word
-    hash_now: str | None = None  # stands in for it, unless there is a wait in which the text may change
+    base_hash: str | None = None  # as the caller gave it
+    hash_now: str | None = None  # the default base hash, unless the request waits and the text may change
     id: str | None = None
 
     def conflicts_with(self, other: "ClaimItem") -> bool:
@@ -41,7 +40,9 @@ class ClaimItem(BaseModel):
 
 
 class ClaimRequest(BaseModel):
-    wishes: list[ClaimItem]
+    """An agent's request for one or more claims. A request that waits is stored as this model's JSON."""
+
+    wishes: list[ClaimItem]  # the items, under their stored name
     agent_id: str
     session_id: str | None
     task_id: str | None
@@ -55,59 +56,68 @@ class ClaimRequest(BaseModel):
         return Holder(self.agent_id, self.session_id)
 
     def conflicts_with(self, other: "ClaimRequest") -> bool:
-        """In the order of their heads, so that a wish meets only those whose head starts its own."""
+        """Return whether two requests cannot both be granted.
+
+        The items are sorted by `Resource.head`, so each is compared only with those whose head is a prefix of
+        its own.
+        """
         if self.holder.is_also(other.holder):
             return False
-        wishes = [(wish.resource.head, wish, each) for each in (self, other) for wish in each.wishes]
-        above: list[tuple[str, ClaimItem, ClaimRequest]] = []
-        for head, wish, whose in sorted(wishes, key=itemgetter(0)):
-            above = [each for each in above if head.startswith(each[0])]
-            if any(petition is not whose and wish.conflicts_with(theirs) for _, theirs, petition in above):
+        items = [(item.resource.head, item, each) for each in (self, other) for item in each.wishes]
+        enclosing: list[tuple[str, ClaimItem, ClaimRequest]] = []
+        for head, item, owner in sorted(items, key=itemgetter(0)):
+            enclosing = [each for each in enclosing if head.startswith(each[0])]
+            if any(request is not owner and item.conflicts_with(theirs) for _, theirs, request in enclosing):
                 return True
-            above.append((head, wish, whose))
+            enclosing.append((head, item, owner))
         return False
 
     def __str__(self) -> str:
-        return ", ".join(wish.resource.id for wish in self.wishes[:MAX_NAMED])
+        return ", ".join(item.resource.id for item in self.wishes[:MAX_NAMED])
 
 
 @dataclass(eq=False)
 class Waiter:
+    """A request in the claim queue, and what `grant_waiting` has decided about it."""
+
     ticket: str
-    petition: ClaimRequest
+    request: ClaimRequest
     until: float
-    in_the_way: list[Claim] = field(default_factory=list)
+    blocked_by: list[Claim] = field(default_factory=list)
     granted: list[Claim] = field(default_factory=list)
     refusal: Refused | None = None
 
 
 def grant_waiting(db: sqlite3.Connection, now: float, newcomer: Waiter | None = None) -> None:
-    """Run after anything that may have freed a resource."""
+    """Grant or refuse every queued request that can be decided now, with `newcomer` at the back.
+
+    Call it after anything that may have freed a resource.
+    """
     rows = db.execute("SELECT * FROM waiters WHERE refusal IS NULL ORDER BY number").fetchall()
-    line = [
+    queue = [
         Waiter(row["ticket"], ClaimRequest.model_validate_json(row["petition"]), row["until"]) for row in rows
     ]
-    line += [newcomer] if newcomer else []
-    while line:
-        for waiter in line:
-            waiter.in_the_way = in_the_way(db, now, waiter.petition.wishes, waiter.petition.holder)
-        if not (served := _next_served(line, now)):
+    queue += [newcomer] if newcomer else []
+    while queue:
+        for waiter in queue:
+            waiter.blocked_by = blocking_claims(db, now, waiter.request.wishes, waiter.request.holder)
+        if not (decided := _next_decided(queue, now)):
             return
-        line.remove(served)
-        if served.refusal:
-            refuse(db, served.ticket, served.refusal)
-            if served is not newcomer:
-                petition = served.petition
+        queue.remove(decided)
+        if decided.refusal:
+            refuse(db, decided.ticket, decided.refusal)
+            if decided is not newcomer:
+                request = decided.request
                 event = events.ClaimRefused(
-                    run_id=petition.run_id,
-                    actor_id=petition.agent_id,
-                    task_id=petition.task_id,
-                    reason=str(served.refusal),
+                    run_id=request.run_id,
+                    actor_id=request.agent_id,
+                    task_id=request.task_id,
+                    reason=str(decided.refusal),
                 )
                 emit(db, now, event)
         else:
-            db.execute("DELETE FROM waiters WHERE ticket = ?", (served.ticket,))
-            served.granted = [_grant(db, now, served, wish) for wish in served.petition.wishes]
+            db.execute("DELETE FROM waiters WHERE ticket = ?", (decided.ticket,))
+            decided.granted = [_grant(db, now, decided, item) for item in decided.request.wishes]
 
 
 def refuse(db: sqlite3.Connection, ticket: str, refusal: Refused) -> None:
@@ -116,47 +126,47 @@ def refuse(db: sqlite3.Connection, ticket: str, refusal: Refused) -> None:
     db.execute(query, (str(refusal), refusal.code, ticket))
 
 
-def turn_away(db: sqlite3.Connection, session_id: str) -> None:
-    """What was granted to a session after its end, nothing would release."""
+def refuse_session(db: sqlite3.Connection, session_id: str) -> None:
+    """Refuse the queued requests of a session that has ended, since nothing would release their claims."""
     query = "SELECT ticket FROM waiters WHERE refusal IS NULL AND json_extract(petition, '$.session_id') = ?"
     for (ticket,) in db.execute(query, (session_id,)).fetchall():
         refuse(db, ticket, Refused("its session ended while it waited; ask again", code="session_ended"))
 
 
-def _next_served(line: list[Waiter], now: float) -> Waiter | None:
-    """One to grant, or, with its `refusal` set, one to turn away."""
+def _next_decided(queue: list[Waiter], now: float) -> Waiter | None:
+    """Return the next waiter to grant, or one to refuse with its `refusal` set, or None if all must wait."""
     waits_for: dict[Holder, set[Holder]] = defaultdict(set)
-    for waiter in line:
-        us, holders = waiter.petition.holder, {claim.holder for claim in waiter.in_the_way}
-        if waiter.until <= now - (0 if holders else GONE_AFTER_S):
+    for waiter in queue:
+        holder, blockers = waiter.request.holder, {claim.holder for claim in waiter.blocked_by}
+        if waiter.until <= now - (0 if blockers else GONE_AFTER_S):
             return _refused(
                 waiter, "claim_conflict", "Wait for it with wait_seconds, or work on something else"
             )
-        if holders & _waiting_for(us, waits_for):
+        if blockers & _waiting_for(holder, waits_for):
             return _refused(waiter, "claim_deadlock", _DEADLOCK)
-        waits_for[us] |= holders
-    if all(waiter.in_the_way for waiter in line):
+        waits_for[holder] |= blockers
+    if all(waiter.blocked_by for waiter in queue):
         return None
-    for place, waiter in enumerate(line):
-        us = waiter.petition.holder
-        behind_us = _waiting_for(us, waits_for)  # they can go on only after us, so we may pass them
+    for position, waiter in enumerate(queue):
+        holder = waiter.request.holder
+        waiting_for_holder = _waiting_for(holder, waits_for)  # they wait for it, so it may pass them
         ahead = [
             each
-            for each in line[:place]
-            if each.petition.holder not in behind_us and each.petition.conflicts_with(waiter.petition)
+            for each in queue[:position]
+            if each.request.holder not in waiting_for_holder and each.request.conflicts_with(waiter.request)
         ]
-        if not ahead and not waiter.in_the_way:
+        if not ahead and not waiter.blocked_by:
             return waiter
         if waiter.until <= now:
-            first, until = ahead[0].petition, timestamp(ahead[0].until)
-            why = f"{first.agent_id} is ahead of you in the line for {first}, until {until} at the latest"
-            return _refused(waiter, "claim_queue_ahead", f"{why}. Join the line with wait_seconds")
-        waits_for[us] |= {each.petition.holder for each in ahead}
+            first, until = ahead[0].request, timestamp(ahead[0].until)
+            why = f"{first.agent_id} is ahead of you in the queue for {first}, until {until} at the latest"
+            return _refused(waiter, "claim_queue_ahead", f"{why}. Join the queue with wait_seconds")
+        waits_for[holder] |= {each.request.holder for each in ahead}
     return None
 
 
 def _waiting_for(holder: Holder, waits_for: dict[Holder, set[Holder]]) -> set[Holder]:
-    """All who do so, directly or through others."""
+    """Return everyone who waits for `holder`, directly or through others."""
     found, latest = set[Holder](), {holder}
     while latest := {
         who for who, whom in waits_for.items() if who not in found and not whom.isdisjoint(latest)
@@ -166,17 +176,23 @@ def _waiting_for(holder: Holder, waits_for: dict[Holder, set[Holder]]) -> set[Ho
 
 
 def _refused(waiter: Waiter, code: Code, advice: str) -> Waiter:
-    named, more = waiter.in_the_way[:MAX_NAMED], waiter.in_the_way[MAX_NAMED:]
+    named, more = waiter.blocked_by[:MAX_NAMED], waiter.blocked_by[MAX_NAMED:]
     holders = "; ".join([*map(str, named), *["and there are more"] * bool(more)])
-    message = f"{waiter.petition} was not granted: {holders + '. ' if holders else ''}{advice}"
+    message = f"{waiter.request} was not granted: {holders + '. ' if holders else ''}{advice}"
     waiter.refusal = Refused(message, code=code)
     return waiter
 
 
-def in_the_way(db: sqlite3.Connection, now: float, wishes: list[ClaimItem], holder: Holder) -> list[Claim]:
-    """What has lapsed is cleared away here, so that nobody waits on a timer, or on a supervisor being up."""
+def blocking_claims(
+    db: sqlite3.Connection, now: float, items: list[ClaimItem], holder: Holder
+) -> list[Claim]:
+    """Return the claims of others that conflict with these items.
+
+    Expired claims and stale sessions among them are ended here, so that no request depends on a timer or on
+    the daemon.
+    """
     while True:
-        conflicts = (claims.conflicting(db, wish.resource, wish.claim_type, holder) for wish in wishes)
+        conflicts = (claims.conflicting(db, item.resource, item.claim_type, holder) for item in items)
         found = list({claim.id: claim for each in conflicts for claim in each}.values())
         if not found:
             return []
@@ -184,25 +200,27 @@ def in_the_way(db: sqlite3.Connection, now: float, wishes: list[ClaimItem], hold
         for claim in lapsed:
             claims.expire(db, now, claim)
         theirs = {name for claim in found for name in claim.holder}
-        dead = [each for each in sessions.silent(db, now) if {each["agent_id"], each["id"]} & theirs]
+        dead = [
+            each for each in sessions.overdue_sessions(db, now) if {each["agent_id"], each["id"]} & theirs
+        ]
         for session in dead:
             sessions.close_session(db, now, session, "stale")
         if not (lapsed or dead):
             return found
 
 
-def _grant(db: sqlite3.Connection, now: float, waiter: Waiter, wish: ClaimItem) -> Claim:
-    petition, resource = waiter.petition, wish.resource
+def _grant(db: sqlite3.Connection, now: float, waiter: Waiter, item: ClaimItem) -> Claim:
+    request, resource = waiter.request, item.resource
     claim = Claim(
-        **petition.model_dump(exclude={"wishes"}),
-        id=wish.id or new_id("claim"),
+        **request.model_dump(exclude={"wishes"}),
+        id=item.id or new_id("claim"),
         resource=resource,
-        claim_type=wish.claim_type,
+        claim_type=item.claim_type,
         status="active",
-        base_hash=wish.base_hash or wish.hash_now,
+        base_hash=item.base_hash or item.hash_now,
         fence=0,
         created_at=now,
-        expires_at=sessions.lease(db, now, petition.ttl_seconds, petition.session_id),
+        expires_at=sessions.claim_expiry(db, now, request.ttl_seconds, request.session_id),
         reason="",
     )
     granted = events.ClaimGranted(**claims.event_fields(claim, claim.agent_id), claim_type=claim.claim_type)

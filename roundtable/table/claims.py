@@ -1,4 +1,4 @@
-"""Claims as the store holds them, and the index that finds those which overlap a resource."""
+"""Claims as the store holds them, and the search for those that overlap a resource."""
 
 import contextlib
 import itertools
@@ -10,13 +10,8 @@ from typing import Any, NamedTuple, Self, TypedDict, cast
 
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import as_record, timestamp, whole_if_it_is
-from roundtable.table.records import (
-    ClaimRecord,
-    ClaimStatus,
-    ClaimType,
-    ResumePolicy,
-)
+from roundtable.store.rows import as_record, int_if_whole, timestamp
+from roundtable.table.records import ClaimRecord, ClaimStatus, ClaimType, ResumePolicy
 from roundtable.table.resources import Resource
 
 DEFAULT_TTL_S = 900
@@ -36,21 +31,29 @@ _EVENTS: dict[ClaimStatus, type[events.ClaimDeactivated]] = {
 
 
 class Holder(NamedTuple):
+    """Who holds a claim: an agent's name, and its session if it has one."""
+
     agent_id: str
     session_id: str | None = None  # of a bridge, or of a team's seat
 
     @classmethod
     def seat(cls, run_id: str, agent_id: str) -> Self:
+        """Return the holder that stands for a seat of a team's run."""
         return cls(agent_id, f"{run_id}/{agent_id}")
 
     def is_also(self, other: "Holder") -> bool:
-        """Two bridges that give one name are still two agents, and so are two runs' seats."""
+        """Return whether two holders are the same agent.
+
+        The same name in two sessions is two agents, such as two bridges or the seats of two runs.
+        """
         sessions = {self.session_id, other.session_id} - {None}
         return self.agent_id == other.agent_id and len(sessions) < 2
 
 
 @dataclass(frozen=True)
 class Claim:
+    """An agent's right to work on a resource for a limited time."""
+
     id: str
     resource: Resource
     agent_id: str
@@ -70,6 +73,7 @@ class Claim:
 
     @classmethod
     def of(cls, row: sqlite3.Row) -> Self:
+        """Return the claim in a row of the `claims` table."""
         resource = Resource(row["resource_type"], row["path"], row["symbol"], tuple(json.loads(row["scope"])))
         return cls(
             resource=resource,
@@ -82,7 +86,7 @@ class Claim:
 
     @property
     def is_a_seats(self) -> bool:
-        """Then it ends with its task, while an outsider's may last for days."""
+        """Whether a team's seat holds it. Such a claim ends with its task, while others may last for days."""
         return self.run_id is not None and self.holder == Holder.seat(self.run_id, self.agent_id)
 
     @property
@@ -95,7 +99,7 @@ class Claim:
             "path": resource.path,
             "symbol": resource.symbol,
             **as_record(vars(self), without=("resource",)),
-            "ttl_seconds": whole_if_it_is(self.ttl_seconds),
+            "ttl_seconds": int_if_whole(self.ttl_seconds),
         }
         return cast(ClaimRecord, record)
 
@@ -109,7 +113,10 @@ class Claim:
 
 
 def claims_where(db: sqlite3.Connection, condition: str, *values: Any) -> list[Claim]:
-    """Oldest first. With an ORDER BY, SQLite would scan the table and pass over its indexes."""
+    """Return the claims that meet an SQL condition, oldest first.
+
+    They are sorted here, because with an ORDER BY SQLite would scan the table instead of using an index.
+    """
     rows = db.execute(f"SELECT * FROM claims WHERE {condition}", values).fetchall()
     return [Claim.of(row) for row in sorted(rows, key=lambda row: row["number"])]
 
@@ -117,7 +124,10 @@ def claims_where(db: sqlite3.Connection, condition: str, *values: Any) -> list[C
 def overlapping(
     db: sqlite3.Connection, resource: Resource, types: Iterable[ClaimType] = tuple(CONFLICTS)
 ) -> Iterator[Claim]:
-    """The active claims, as they are found. Only those that share the resource's head or tail are read."""
+    """Yield the active claims of these types that overlap a resource, in no particular order.
+
+    An index narrows the search to the claims that share the resource's head or tail.
+    """
     index, column, within = "head", "head", ""
     if resource.type == "glob" and resource.deepest:
         index, within = "depth", f"AND depth IN ({', '.join(map(str, range(resource.deepest + 1)))})"
@@ -138,12 +148,16 @@ def overlapping(
 
 
 def conflicting(db: sqlite3.Connection, resource: Resource, type: ClaimType, holder: Holder) -> list[Claim]:
-    """Enough to refuse on: a claim on the root may be in the way of every other."""
+    """Return the claims of others that conflict with a claim of this type on a resource.
+
+    There are at most `MAX_CONFLICTS`, because a claim on the root would conflict with every other.
+    """
     others = (each for each in overlapping(db, resource, CONFLICTS[type]) if not each.holder.is_also(holder))
     return list(itertools.islice(others, MAX_CONFLICTS))
 
 
 def overdue(db: sqlite3.Connection, now: float) -> list[Claim]:
+    """Return the active claims whose TTL has run out."""
     return claims_where(db, "status = 'active' AND expires_at <= ?", now)
 
 
@@ -156,14 +170,17 @@ def move(
     reason: str,
     run_id: str | None = None,
 ) -> Claim:
-    """Take a claim out of force. The caller then serves the line."""
+    """Release, revoke, expire or suspend a claim. The caller must then call `claim_queue.grant_waiting`."""
     db.execute("UPDATE claims SET status = ?, reason = ? WHERE id = ?", (status, reason, claim.id))
     emit(db, now, _EVENTS[status](**event_fields(claim, actor, run_id), reason=reason))
     return replace(claim, status=status, reason=reason)
 
 
 def expire(db: sqlite3.Connection, now: float, claim: Claim, run_id: str | None = None) -> list[Claim]:
-    """The time that a patch spends in the queue is not its author's fault, so its claims are renewed."""
+    """Expire a claim and return it in a list, or renew it and return nothing if a queued patch needs it.
+
+    The time that a patch spends in the merge queue should not cost its author the claim.
+    """
     if not is_queued(db, claim):
         return [move(db, now, claim, "expired", "system", "its TTL ran out", run_id)]
     db.execute("UPDATE claims SET expires_at = ? WHERE id = ?", (now + max(claim.ttl_seconds, 1), claim.id))
@@ -171,7 +188,10 @@ def expire(db: sqlite3.Connection, now: float, claim: Claim, run_id: str | None 
 
 
 def release_unless_needed(db: sqlite3.Connection, now: float, claim: Claim, reason: str) -> bool:
-    """An agent may propose a patch and leave at once. What the patch stands on then lasts for its TTL."""
+    """Release a claim unless an open proposal needs it, and return whether it was released.
+
+    An agent may propose a patch and leave at once. The patch's claims then last until their TTL.
+    """
     if db.execute("SELECT 1 FROM backing WHERE claim_id = ?", (claim.id,)).fetchone():
         return False
     move(db, now, claim, "released", "system", reason)
@@ -179,13 +199,14 @@ def release_unless_needed(db: sqlite3.Connection, now: float, claim: Claim, reas
 
 
 def is_queued(db: sqlite3.Connection, claim: Claim) -> bool:
+    """Return whether a proposal that needs this claim is waiting in the merge queue."""
     query = """SELECT 1 FROM backing JOIN jobs USING (proposal_id)
                WHERE claim_id = ? AND status = 'waiting' AND test_run_id IS NULL"""
     return bool(db.execute(query, (claim.id,)).fetchone())
 
 
 def is_pinned(db: sqlite3.Connection, claim: Claim) -> bool:
-    """From the last check of the gates until the landing is recorded, nobody else may be given the text."""
+    """Return whether a proposal that needs this claim is landing now, so that the claim cannot be ended."""
     query = """SELECT 1 FROM backing JOIN transactions USING (proposal_id)
                WHERE claim_id = ? AND status = 'applying'"""
     return bool(db.execute(query, (claim.id,)).fetchone())

@@ -1,4 +1,4 @@
-"""Whether an edit by a person's own harness would touch what another agent holds."""
+"""Checks whether an edit by the user's own agent CLI would change what another agent has claimed."""
 
 import os
 import sqlite3
@@ -18,14 +18,18 @@ _SHELLS = ("sh", "bash", "dash", "zsh")
 def held_by_others(
     db: sqlite3.Connection, now: float, resource: Resource, is_ours: Callable[[Claim], bool]
 ) -> list[Claim]:
+    """Return the unexpired claims of other agents that forbid writing to a resource."""
     found = overlapping(db, resource, CONFLICTS["write"])
     return [claim for claim in found if claim.expires_at > now and not is_ours(claim)]
 
 
-def session_beside_us(db: sqlite3.Connection) -> str | None:
-    """A hook and a bridge know each other only as descendants of one harness. The nearest bridge is ours."""
-    above = (pid for pid in procfs.ancestry(os.getppid()) if not _is_a_shell(pid))
-    harness, by_distance = next(above, None), dict[int, list[str]]()
+def sibling_session(db: sqlite3.Connection) -> str | None:
+    """Return the session of the bridge that belongs to the same agent CLI as this hook, if it is clear.
+
+    The hook and the bridge are related only as descendants of that CLI, so the nearest such bridge is chosen.
+    """
+    ancestors = (pid for pid in procfs.ancestry(os.getppid()) if not _is_a_shell(pid))
+    harness, by_distance = next(ancestors, None), dict[int, list[str]]()
     for session_id, pid in db.execute("SELECT id, pid FROM sessions WHERE stale_at IS NOT NULL AND pid"):
         if harness in (ancestry := list(procfs.ancestry(pid))):
             by_distance.setdefault(ancestry.index(harness), []).append(session_id)
@@ -34,11 +38,14 @@ def session_beside_us(db: sqlite3.Connection) -> str | None:
 
 
 def touched_by(edit: Mapping[str, Any], file: Path, held: list[Claim]) -> list[Claim]:
-    """Another's symbol is in the way only if the edit would change its text."""
+    """Return the claims that an edit of a file would violate.
+
+    A claim on a symbol counts only if the edit changes that symbol's text.
+    """
     if not any(claim.resource.symbol for claim in held) or not file.is_file():
         return held
     before = symbols.read_source(file).replace(b"\r\n", b"\n")
-    if (after := _applied(edit, before.decode(errors="surrogateescape"))) is None:
+    if (after := _text_after(edit, before.decode(errors="surrogateescape"))) is None:
         return held
     changed = after.replace("\r\n", "\n").encode(errors="surrogateescape")
     return [
@@ -49,8 +56,8 @@ def touched_by(edit: Mapping[str, Any], file: Path, held: list[Claim]) -> list[C
     ]
 
 
-def _applied(edit: Mapping[str, Any], text: str) -> str | None:
-    """The text after one of Claude Code's Write, Edit or MultiEdit calls. None if that cannot be told."""
+def _text_after(edit: Mapping[str, Any], text: str) -> str | None:
+    """Return the text after one of Claude Code's Write, Edit or MultiEdit calls, or None if it is unknown."""
     if isinstance(content := edit.get("content"), str):
         return content
     for step in edit["edits"] if isinstance(edit.get("edits"), list) else [edit]:

@@ -1,4 +1,4 @@
-"""From a caller's words to one resource, as the files are now."""
+"""Resolving the resource ids that callers write, and hashing the resources' text."""
 
 import contextlib
 import hashlib
@@ -18,18 +18,15 @@ from roundtable.table.claims import Claim
 from roundtable.table.resources import PATH_TYPES, Resource
 
 ABSENT = "absent"  # the hash of a file or a symbol that is not there
-_FORMS = "file:PATH, directory:PATH, glob:PATTERN, symbol:PATH#NAME, or TYPE:NAME for a named lock"
-_SAME_TYPE = {
-    "dir": "directory",
-    "folder": "directory",
-    "path": "file",
-}  # as locks, these would guard nothing
+_ID_FORMS = "file:PATH, directory:PATH, glob:PATTERN, symbol:PATH#NAME, or TYPE:NAME for a named lock"
+# Without these aliases, such ids would be named locks and would protect no file.
+_TYPE_ALIASES = {"dir": "directory", "folder": "directory", "path": "file"}
 
 
-def spelled(resource_id: str | None, type: str | None, path: str | None, symbol: str | None) -> str:
-    """The id that is meant, given as itself or in its parts."""
+def resource_id_from(resource_id: str | None, type: str | None, path: str | None, symbol: str | None) -> str:
+    """Return the resource id that a caller gave either whole or as a type, a path and a symbol."""
     if not (resource_id or path):
-        raise ConfigError(f"name a resource: its id ({_FORMS}), or its type and path")
+        raise ConfigError(f"name a resource: its id ({_ID_FORMS}), or its type and path")
     type = type or ("symbol" if symbol else None)
     if resource_id and ":" in resource_id:
         given_type, _, rest = resource_id.partition(":")
@@ -41,17 +38,18 @@ def spelled(resource_id: str | None, type: str | None, path: str | None, symbol:
     if symbol and type != "symbol":
         raise ConfigError(f"a symbol goes with the type `symbol`, not `{type}`")
     if resource_id and (not type or (path and type in PATH_TYPES)):
-        raise ConfigError(f"`{one_line(resource_id, 100)}` is not a resource id; write {_FORMS}")
+        raise ConfigError(f"`{one_line(resource_id, 100)}` is not a resource id; write {_ID_FORMS}")
     return f"{type or 'file'}:{path or resource_id}" + (f"#{symbol}" if symbol else "")
 
 
 def resolve(root: Path, resource_id: str) -> Resource:
+    """Return the resource that an id names, in its one canonical form, as the files are now."""
     type, _, rest = resource_id.partition(":")
-    type = _SAME_TYPE.get(type.strip().lower(), type.strip().lower())
+    type = _TYPE_ALIASES.get(type.strip().lower(), type.strip().lower())
     if not (
         re.fullmatch(r"[\w.-]{1,50}", type) and rest.strip() and len(rest) <= 2000 and rest.isprintable()
     ):
-        raise ConfigError(f"`{one_line(resource_id, 100)}` is not a resource id; write {_FORMS}")
+        raise ConfigError(f"`{one_line(resource_id, 100)}` is not a resource id; write {_ID_FORMS}")
     if rest != rest.strip() and not os.path.lexists(root / rest):
         rest = rest.strip()  # as in `file: a.py`
     if type == "glob":
@@ -66,28 +64,31 @@ def resolve(root: Path, resource_id: str) -> Resource:
     if "*" in path:
         raise ConfigError(f"there is no {type} `{path}`; to claim by a pattern, write glob:{path}")
     if (part := re.fullmatch(r"(.+?)(#[^/]+|:[\d:-]+)", path)) and (root / part[1]).is_file():
-        # As the name of a new file it would be granted, and guard nothing.
+        # It would be granted as the name of a new file, and protect nothing.
         raise ConfigError(f"there is no {type} `{path}`; write file:{part[1]}, or symbol:{part[1]}#NAME")
     return Resource("directory" if rest.endswith("/") else type, path)
 
 
 def stored_id(root: Path, resource_id: str) -> str:
-    """For a filter: a claim outlives the file or the symbol that it was about."""
+    """Return the canonical form of an id for use in a filter, or the id as given if it does not resolve.
+
+    A claim can outlive the file or the symbol that it was about.
+    """
     try:
         return resolve(root, resource_id).id
     except RoundtableError:
         return resource_id
 
 
-def resolve_a_path(root: Path, text: str) -> Resource:
-    """PATH, or PATH#SYMBOL."""
+def resolve_path(root: Path, text: str) -> Resource:
+    """Return the resource that `PATH` or `PATH#SYMBOL` names."""
     path, mark, _ = text.partition("#")
     is_a_symbol = mark and symbols.is_supported(path) and not os.path.lexists(root / text)
     return resolve(root, f"{'symbol' if is_a_symbol else 'file'}:{text}")
 
 
 def current_hash(root: Path, resource: Resource) -> str | None:
-    """None for what has no text of its own."""
+    """Return the hash of a file's or a symbol's text, or None for any other type of resource."""
     file = root / resource.path
     if resource.type not in ("file", "symbol"):
         return None
@@ -100,7 +101,10 @@ def current_hash(root: Path, resource: Resource) -> str | None:
 
 
 def hashes_of(root: Path, claims: Iterable[Claim]) -> dict[str, str | None]:
-    """By claim id. For after a grant or a landing, which a file that cannot be read must not undo."""
+    """Return the current hash of each claim's resource, by claim id.
+
+    A file that cannot be read gives None and no error, because the grant or landing has already happened.
+    """
     hashes: dict[str, str | None] = {}
     for claim in claims:
         hashes[claim.id] = None
@@ -110,6 +114,7 @@ def hashes_of(root: Path, claims: Iterable[Claim]) -> dict[str, str | None]:
 
 
 def symbol_hash(resource: Resource, source: bytes) -> str:
+    """Return the hash of a symbol's definitions in a file's source, or `ABSENT` if it has none."""
     definitions = [each for each in symbols.symbols_in(resource.path, source) if each.name == resource.symbol]
     return symbols.digest(source, definitions) if definitions else ABSENT
 
@@ -138,7 +143,7 @@ def _symbol(root: Path, text: str) -> Resource:
 
 
 def _glob(root: Path, text: str) -> str:
-    """Its leading plain folders are a path like any other."""
+    """Return a glob in its canonical form. The folders before its first wildcard are resolved like a path."""
     if len(text.removeprefix(f"{root}/")) > globs.MAX_GLOB_CHARS:
         raise ConfigError(f"a glob is at most {globs.MAX_GLOB_CHARS} characters")
     text = text.removeprefix(f"{root}/").replace("\\", "/")

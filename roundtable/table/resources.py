@@ -1,4 +1,4 @@
-"""What can be claimed, and when two claims are about the same text."""
+"""Resources, which are what agents claim, and the test of whether two of them overlap."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,16 +10,19 @@ PATH_TYPES = ("file", "directory", "glob", "symbol")  # any other type is a plai
 
 @dataclass(frozen=True)
 class Resource:
+    """A file, a directory, a glob, a symbol or a named lock."""
+
     type: str
-    path: str  # from the root. A glob's pattern, or a lock's name
+    path: str  # relative to the root; for a glob its pattern, and for a lock its name
     symbol: str | None = None
-    scope: tuple[str, ...] = ()  # of a symbol: those whose text holds it, and then itself
+    scope: tuple[str, ...] = ()  # for a symbol, the names of the enclosing symbols and then its own
 
     @property
     def id(self) -> str:
         return f"{self.type}:{self.path}" + (f"#{self.symbol}" if self.symbol else "")
 
     def overlaps(self, other: "Resource") -> bool:
+        """Return whether some text, or the same named lock, belongs to both resources."""
         if not (self.head.startswith(other.head) or other.head.startswith(self.head)):
             return False
         if self.type not in PATH_TYPES or other.type not in PATH_TYPES:
@@ -29,10 +32,11 @@ class Resource:
         return any(globs.intersect(ours, theirs) for ours in self._patterns for theirs in other._patterns)
 
     # Two resources can overlap only if one's head starts with the other's, and likewise for their tails.
-    # That is a question which an index can answer.
+    # The store indexes both, to find the candidates for an overlap quickly.
 
     @cached_property
     def head(self) -> str:
+        """The literal prefix that every path in the resource shares."""
         if self.type == "glob":
             return f"/{globs.literal_ends(self.path)[0]}"
         if self.type not in PATH_TYPES:
@@ -41,21 +45,21 @@ class Resource:
 
     @cached_property
     def tail(self) -> str:
-        """Written backwards."""
+        """The literal suffix that every path in the resource shares, reversed so that an index can use it."""
         if self.type == "glob":
             return globs.literal_ends(self.path)[1][::-1]
         return "" if self.type == "directory" else self.path[::-1]
 
     @cached_property
     def depth(self) -> int:
-        """The fewest names in a path that it covers."""
+        """The smallest number of components in a path that the resource covers."""
         if self.type != "glob":
             return sum(name != "." for name in self.path.split("/"))
         return min(len(pattern) - pattern.count(None) for pattern in self._patterns)
 
     @cached_property
     def deepest(self) -> int | None:
-        """The most, if there is a limit."""
+        """The largest number of components in a path that the resource covers, or None if it is unlimited."""
         return None if any(None in each for each in self._patterns) else max(map(len, self._patterns))
 
     @cached_property

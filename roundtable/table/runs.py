@@ -1,4 +1,4 @@
-"""Table runs as the store holds them. One is active until its tasks are finished, whether or not it ticks."""
+"""Table runs as the store holds them. One stays active until its tasks are finished, even with no runner."""
 
 import json
 import sqlite3
@@ -11,6 +11,7 @@ from roundtable.store.rows import Record, timestamp
 
 
 def run_record(row: sqlite3.Row) -> Record:
+    """Return the JSON form of a table run's row."""
     facts = json.loads(row["facts"])
     return {
         "id": row["id"],
@@ -23,7 +24,7 @@ def run_record(row: sqlite3.Row) -> Record:
 
 
 def table_runs(db: sqlite3.Connection, condition: str = "1", *values: Any) -> list[Record]:
-    """Oldest first."""
+    """Return the table runs that meet an SQL condition, oldest first."""
     rows = db.execute(f"SELECT * FROM runs WHERE kind = 'table' AND {condition} ORDER BY rowid", values)
     return [run_record(row) for row in rows]
 
@@ -37,6 +38,7 @@ def find_table_run(db: sqlite3.Connection, run_id: str) -> Record | None:
 
 
 def named_table_run(db: sqlite3.Connection, run_id: str) -> Record:
+    """Return a table run, or refuse with a message that lists the active ones."""
     if run := find_table_run(db, run_id):
         return run
     active = ", ".join(each["id"] for each in active_runs(db)[-5:])
@@ -49,13 +51,16 @@ def has_a_team(db: sqlite3.Connection, run_id: str | None) -> bool:
 
 
 def branch_of(db: sqlite3.Connection, run_id: str | None) -> str | None:
-    """Fixed when a team sat down. Empty for the checkout, and None where the configuration decides."""
+    """Return the branch that a team's run lands on, which was fixed when the team started.
+
+    It is empty if the run lands in the checkout, and None if the configuration decides.
+    """
     row = db.execute("SELECT json_extract(facts, '$.branch') FROM runs WHERE id = ?", (run_id,)).fetchone()
     return row[0] if row else None
 
 
-def wake(db: sqlite3.Connection, now: float, run_id: str) -> None:
-    """For new work. A run that had only run out of work goes on."""
+def accept_work(db: sqlite3.Connection, now: float, run_id: str) -> None:
+    """Prepare a run for new work: reactivate it if it has succeeded, and refuse if it was stopped."""
     status = named_table_run(db, run_id)["status"]
     if status == "succeeded":
         reactivate(db, now, run_id)
@@ -67,7 +72,7 @@ def wake(db: sqlite3.Connection, now: float, run_id: str) -> None:
 
 
 def reactivate(db: sqlite3.Connection, now: float, run_id: str) -> None:
-    """A run that had given up on a seat's replies asks again."""
+    """Set a run to running again. If it had failed, its failed steps no longer count against retries."""
     db.execute(
         """UPDATE steps SET written_off = 1 WHERE run_id = ?1 AND status = 'failed'
            AND (SELECT status FROM runs WHERE id = ?1) = 'failed'""",

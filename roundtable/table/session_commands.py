@@ -1,4 +1,4 @@
-"""Every write to sessions, with the invariants that it keeps."""
+"""The commands that register sessions, keep them alive and end them."""
 
 import sqlite3
 from typing import Annotated
@@ -10,16 +10,14 @@ from roundtable.store import events
 from roundtable.store.events import emit, last_event_id
 from roundtable.store.writer import Command
 from roundtable.table import claim_queue, rpc, sessions, tasks
-from roundtable.table.records import (
-    SessionRecord,
-)
+from roundtable.table.records import SessionRecord
 from roundtable.table.sessions import STALE_AFTER_S, session_record
 
-_DEAD = ("stale", "ended")
+_DEAD_STATUSES = ("stale", "ended")
 
 
 class Register(Command):
-    """An agent may register an id again, to come back under it."""
+    """Record a session. An agent may register the same id again, to revive its session."""
 
     kind = rpc.REGISTER
     id: str
@@ -31,7 +29,7 @@ class Register(Command):
     model: str | None = None
     external_session_id: str | None = None
     resume_command: str | None = None
-    resume_pattern: str | None = None  # gives the command if none is given, once the external id is known
+    resume_pattern: str | None = None  # a template for `resume_command`, used if that is not given
     mcp_socket: str | None = None
     pid: int | None = None  # of a bridge on this machine
     status: str = "active"
@@ -56,10 +54,12 @@ class Register(Command):
         if not (earlier and earlier["stale_at"]):
             about = sessions.event_fields(_existing(db, self.id))
             emit(db, now, events.SessionRegistered(**about, adapter=self.adapter))
-        return _seen(db, now, self.id, self.status)
+        return _record_heartbeat(db, now, self.id, self.status)
 
 
 class Heartbeat(Command):
+    """Record that a session is alive, and renew its claims."""
+
     kind = rpc.HEARTBEAT
     is_heartbeat = True
     id: str
@@ -76,17 +76,19 @@ class Heartbeat(Command):
             query = "UPDATE sessions SET external_session_id = ? WHERE id = ?"
             db.execute(query, (self.external_session_id, self.id))
         status = self.status or (session["status"] if session["stale_at"] else "active")
-        if status != session["status"] and status not in _DEAD:
+        if status != session["status"] and status not in _DEAD_STATUSES:
             emit(db, now, events.SessionChanged(**sessions.event_fields(session), status=status))
-        return _seen(db, now, self.id, status)
+        return _record_heartbeat(db, now, self.id, status)
 
 
 class EndSession(Command):
+    """End a session, and apply the resume policy of each of its claims."""
+
     kind = rpc.END_SESSION
     id: str
     status: str = "ended"
-    is_final: bool = False  # nobody will come back under this name, so its tasks are given up
-    release_all: bool = False  # whatever the claims' policies
+    is_final: bool = False  # the agent will not come back, so its tasks are unassigned
+    release_all: bool = False  # release its claims whatever their resume policies
 
     def apply(self, db: sqlite3.Connection, now: float) -> SessionRecord:
         session = _existing(db, self.id)
@@ -97,18 +99,20 @@ class EndSession(Command):
                 "a session that ends cannot be `active`; give another status, or none", code="invalid_status"
             )
         sessions.close_session(db, now, session, self.status, release_all=self.release_all)
-        claim_queue.turn_away(db, self.id)
+        claim_queue.refuse_session(db, self.id)
         if self.is_final:
-            tasks.give_up(db, now, session["agent_id"])
+            tasks.unassign_tasks_of(db, now, session["agent_id"])
         claim_queue.grant_waiting(db, now)
         return session_record(_existing(db, self.id))
 
 
 class MarkStale(Command):
+    """Mark every session that has missed its heartbeat as stale."""
+
     kind = "sessions.mark_stale"
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        for session in sessions.silent(db, now):
+        for session in sessions.overdue_sessions(db, now):
             sessions.close_session(db, now, session, "stale")
         claim_queue.grant_waiting(db, now)
 
@@ -123,7 +127,8 @@ def _existing(db: sqlite3.Connection, session_id: str) -> sqlite3.Row:
     return session
 
 
-def _seen(db: sqlite3.Connection, now: float, session_id: str, status: str) -> SessionRecord:
+def _record_heartbeat(db: sqlite3.Connection, now: float, session_id: str, status: str) -> SessionRecord:
+    """Set a session's status and deadline, then renew its claims, or close it if the status is dead."""
     values = {"id": session_id, "now": now, "status": status, "cursor": last_event_id(db)}
     db.execute(
         """UPDATE sessions SET status = :status, last_seen_at = :now, stale_at = :now + stale_after_s,
@@ -131,7 +136,7 @@ def _seen(db: sqlite3.Connection, now: float, session_id: str, status: str) -> S
         values,
     )
     session = _existing(db, session_id)
-    if status in _DEAD:
+    if status in _DEAD_STATUSES:
         sessions.close_session(db, now, session, status)
         claim_queue.grant_waiting(db, now)
         return session_record(_existing(db, session_id))

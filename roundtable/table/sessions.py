@@ -1,4 +1,4 @@
-"""Sessions as the store holds them, and what becomes of an agent's claims when its session dies."""
+"""Sessions as the store holds them, and what happens to an agent's claims when its session dies."""
 
 import re
 import shlex
@@ -9,34 +9,34 @@ from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import as_record
 from roundtable.table.claims import claims_where, release_unless_needed
-from roundtable.table.records import (
-    SessionRecord,
-)
+from roundtable.table.records import SessionRecord
 
 STALE_AFTER_S = 120.0
-_PLACE_FOR_THE_ID = re.compile(r"\{\{\s*external_session_id\s*\}\}")
+_ID_PLACEHOLDER = re.compile(r"\{\{\s*external_session_id\s*\}\}")
 
 
 def session_record(row: sqlite3.Row) -> SessionRecord:
+    """Return the JSON form of a session's row."""
     record = as_record(row, without=("stale_after_s", "resume_pattern"))
     if row["resume_pattern"] and row["external_session_id"]:
         word = shlex.quote(row["external_session_id"])  # someone will paste this into a shell
-        record["resume_command"] = _PLACE_FOR_THE_ID.sub(lambda _: word, row["resume_pattern"])
+        record["resume_command"] = _ID_PLACEHOLDER.sub(lambda _: word, row["resume_pattern"])
     return cast(SessionRecord, record)
 
 
-def silent(db: sqlite3.Connection, now: float) -> list[sqlite3.Row]:
-    """Those that count as alive, and have missed their heartbeat. Only the living have a `stale_at`."""
+def overdue_sessions(db: sqlite3.Connection, now: float) -> list[sqlite3.Row]:
+    """Return the sessions that have missed their heartbeat and are not yet marked as stale."""
     return db.execute("SELECT * FROM sessions WHERE stale_at <= ? ORDER BY stale_at", (now,)).fetchall()
 
 
 def is_alive(db: sqlite3.Connection, agent_id: str) -> bool:
+    """Return whether an agent has a living session. Only a living session has a `stale_at`."""
     query = "SELECT 1 FROM sessions WHERE agent_id = ? AND stale_at IS NOT NULL"
     return bool(db.execute(query, (agent_id,)).fetchone())
 
 
 def has_died(db: sqlite3.Connection, agent_id: str) -> bool:
-    """An agent that never had a session has not."""
+    """Return whether an agent once had a session and now has no living one."""
     had_one = db.execute("SELECT 1 FROM sessions WHERE agent_id = ?", (agent_id,)).fetchone()
     return bool(had_one) and not is_alive(db, agent_id)
 
@@ -55,7 +55,10 @@ def event_fields(session: sqlite3.Row) -> _EventFields:
 def close_session(
     db: sqlite3.Connection, now: float, session: sqlite3.Row, status: str, *, release_all: bool = False
 ) -> None:
-    """Apply each claim's resume policy. A stale session may come back; any other status is its end."""
+    """Mark a session as stale or ended, and apply the resume policy of each of its claims.
+
+    A stale session may come back. Any other status is final.
+    """
     is_over = status != "stale"
     db.execute(
         "UPDATE sessions SET status = ?, stale_at = NULL, ended_at = ? WHERE id = ?",
@@ -69,13 +72,16 @@ def close_session(
         held += claims_where(db, unbound, session["agent_id"])
     reason = f"its session {'ended' if is_over else 'went stale'}"
     for claim in held:
-        is_given_up = release_all or claim.resume_policy == "release"
-        if not (is_given_up and release_unless_needed(db, now, claim, reason)):
+        should_release = release_all or claim.resume_policy == "release"
+        if not (should_release and release_unless_needed(db, now, claim, reason)):
             query = "UPDATE claims SET expires_at = min(expires_at, ? + ttl_seconds) WHERE id = ?"
             db.execute(query, (now, claim.id))
 
 
-def lease(db: sqlite3.Connection, now: float, ttl_seconds: float, session_id: str | None) -> float:
-    """When a claim runs out. A bridge's claim outlasts its next heartbeat, however short its TTL."""
+def claim_expiry(db: sqlite3.Connection, now: float, ttl_seconds: float, session_id: str | None) -> float:
+    """Return when a claim that is granted or renewed now will expire.
+
+    A session's claim lasts at least until the session would go stale, however short its TTL.
+    """
     row = session_id and db.execute("SELECT stale_at FROM sessions WHERE id = ?", (session_id,)).fetchone()
     return max(now + ttl_seconds, (row and row["stale_at"]) or 0)

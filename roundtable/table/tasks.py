@@ -1,4 +1,4 @@
-"""Tasks: each has a priority, the tasks that must be done before it, and at most one owner."""
+"""Tasks and their commands. A task has a priority, dependencies, and at most one owner."""
 
 import sqlite3
 from typing import Any, cast
@@ -6,21 +6,17 @@ from typing import Any, cast
 from roundtable.core.errors import Refused
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import as_record, insert, new_id, position
+from roundtable.store.rows import as_record, cursor_position, insert, new_id
 from roundtable.store.writer import Command
 from roundtable.table import claim_queue, claims, runs, sessions
-from roundtable.table.records import (
-    Risk,
-    TaskRecord,
-    TaskStatus,
-)
+from roundtable.table.records import Risk, TaskRecord, TaskStatus
 
 FINISHED = ("done", "cancelled")
 AT_WORK = ("in_progress", "in_review")
 
 
 class CreateTask(Command):
-    """It can depend only on tasks that exist, so dependencies never form a cycle."""
+    """Add a task. It can depend only on tasks that already exist, so dependencies never form a cycle."""
 
     kind = "task.create"
     title: str
@@ -34,7 +30,7 @@ class CreateTask(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> TaskRecord:
         if self.run_id:
-            runs.wake(db, now, self.run_id)
+            runs.accept_work(db, now, self.run_id)
         task_id, columns = new_id("task"), self.model_dump(exclude={"depends_on", "actor"})
         insert(db, "tasks", id=task_id, status="open", created_at=now, updated_at=now, **columns)
         for needed in dict.fromkeys(self.depends_on):
@@ -45,7 +41,10 @@ class CreateTask(Command):
 
 
 class UpdateTask(Command):
-    """Of those who race for a task, the first becomes its owner. Opening it again gives it up."""
+    """Change a task's status, owner or run.
+
+    If several agents race to take a task, the first becomes its owner. Setting it to open gives it up.
+    """
 
     kind = "task.update"
     task_id: str
@@ -54,7 +53,7 @@ class UpdateTask(Command):
     run_id: str | None
     actor: str | None  # None is the operator
     session_id: str | None = None  # of the caller's bridge
-    may_speak_for_others: bool = False
+    may_act_for_others: bool = False
     is_by_a_seat: bool = False
 
     def apply(self, db: sqlite3.Connection, now: float) -> TaskRecord:
@@ -64,7 +63,7 @@ class UpdateTask(Command):
                 "a team's tasks are handed out and closed by the table; do your part, and end your turn",
                 code="task_managed_by_team",
             )
-        status, owner = self.status or task["status"], self._owner_of(db, task)
+        status, owner = self.status or task["status"], self._new_owner(db, task)
         if task["status"] in FINISHED and status not in ("open", task["status"]):
             raise Refused(
                 f"{task['id']} is {task['status']}; set it to open first, if there is more to do",
@@ -76,18 +75,18 @@ class UpdateTask(Command):
                 code="task_has_dependencies",
             )
         if (run_id := self.run_id or task["run_id"]) and (status not in FINISHED or run_id != task["run_id"]):
-            runs.wake(db, now, run_id)
+            runs.accept_work(db, now, run_id)
         session_id = (self.session_id if self.status == "in_progress" else None) or task["session_id"]
         changed: TaskRecord = {**task, "run_id": run_id, "session_id": session_id}
         set_status(db, now, changed, status, owner, self.actor or owner)
         return named(db, task["id"])
 
-    def _owner_of(self, db: sqlite3.Connection, task: TaskRecord) -> str | None:
-        """After this change."""
+    def _new_owner(self, db: sqlite3.Connection, task: TaskRecord) -> str | None:
+        """Return who owns the task after this change, or refuse if it belongs to someone else."""
         owner: str | None = task["assigned_agent_id"]
         gives_up = self.status == "open" and not self.assigned_agent_id
-        taker = self.assigned_agent_id or (self.actor if self.status == "in_progress" else None)
-        if self.status == task["status"] == "in_progress" and not taker:  # or all who race for it would win
+        new_owner = self.assigned_agent_id or (self.actor if self.status == "in_progress" else None)
+        if self.status == task["status"] == "in_progress" and not new_owner:  # or else every racer would win
             whose = f"belongs to {owner}" if owner else "was taken with no name"
             raise Refused(
                 f"{task['id']} is in_progress, and {whose}. Take another, or give your agent_id",
@@ -99,7 +98,7 @@ class UpdateTask(Command):
                 f"{task['id']} is {task['status']}, and belongs to session {bridge}. Take another",
                 code="task_taken",
             )
-        if owner and (taker not in (None, owner) or not self._may_change_a_task_of(db, owner)):
+        if owner and (new_owner not in (None, owner) or not self._may_change_a_task_of(db, owner)):
             is_dead = sessions.has_died(db, owner)
             if not (gives_up and is_dead):
                 fix = (
@@ -110,18 +109,21 @@ class UpdateTask(Command):
                 raise Refused(
                     f"{task['id']} is {task['status']}, and belongs to {owner}. {fix}", code="task_taken"
                 )
-        return None if gives_up else taker or owner
+        return None if gives_up else new_owner or owner
 
     def _may_change_a_task_of(self, db: sqlite3.Connection, owner: str) -> bool:
-        """A person's harness may speak for any name that has no living session to speak for itself."""
-        return self.actor in (None, owner) or (self.may_speak_for_others and not sessions.is_alive(db, owner))
+        """Return whether the actor may change a task that this agent owns.
+
+        The user's own agent CLI may act for any agent that has no living session.
+        """
+        return self.actor in (None, owner) or (self.may_act_for_others and not sessions.is_alive(db, owner))
 
 
 COMMANDS = (CreateTask, UpdateTask)
 
 
 def run_of(db: sqlite3.Connection, task_id: str | None) -> str | None:
-    """None too for an id that is only a label."""
+    """Return the id of a task's run, or None if it has none or if no task has this id."""
     task = db.execute("SELECT run_id FROM tasks WHERE id = ?", (task_id,)).fetchone()
     return task["run_id"] if task else None
 
@@ -131,11 +133,14 @@ def has_an_open_proposal(db: sqlite3.Connection, task_id: str) -> bool:
     return bool(db.execute(query, (task_id,)).fetchone())
 
 
-def give_up(db: sqlite3.Connection, now: float, agent_id: str) -> None:
-    """Of a bridge, whose name is its session's id, and which may have taken tasks under other names."""
+def unassign_tasks_of(db: sqlite3.Connection, now: float, agent_id: str) -> None:
+    """Unassign the unfinished tasks of an agent that has gone, unless they have an open proposal.
+
+    A bridge's name is also its session id, so this includes the tasks that it took under other names.
+    """
     taken = [task for task in listed(db, {"session_id": agent_id}, -1) if task["status"] not in FINISHED]
     for task in {task["id"]: task for task in unfinished_of(db, agent_id) + taken}.values():
-        if not has_an_open_proposal(db, task["id"]):  # or another agent would do it again
+        if not has_an_open_proposal(db, task["id"]):  # or else another agent would redo its work
             status = "open" if task["status"] == "in_progress" else task["status"]
             set_status(db, now, task, status, None, "system")
 
@@ -143,36 +148,43 @@ def give_up(db: sqlite3.Connection, now: float, agent_id: str) -> None:
 def listed(
     db: sqlite3.Connection, filters: dict[str, Any], limit: int, cursor: str | None = None
 ) -> list[TaskRecord]:
-    """The most urgent first, and then the oldest."""
+    """Return the tasks that equal the filters, by priority and then oldest first.
+
+    A `limit` of -1 means no limit.
+    """
     given = {column: value for column, value in filters.items() if value is not None}
     where = "".join(f" AND {column} = :{column}" for column in given)
     rows = db.execute(
         f"""SELECT * FROM tasks WHERE (:after = 0 OR
             (-priority, number) > (SELECT -priority, number FROM tasks WHERE number = :after)){where}
             ORDER BY priority DESC, number LIMIT :limit""",
-        given | {"after": position(db, "tasks", cursor), "limit": limit},
+        given | {"after": cursor_position(db, "tasks", cursor), "limit": limit},
     )
     return [_record(db, row) for row in rows.fetchall()]
 
 
 def unfinished_of(db: sqlite3.Connection, agent_id: str) -> list[TaskRecord]:
+    """Return the unfinished tasks that an agent owns."""
     return [
         task for task in listed(db, {"assigned_agent_id": agent_id}, -1) if task["status"] not in FINISHED
     ]
 
 
 def unfinished(db: sqlite3.Connection, run_id: str | None, limit: int) -> list[TaskRecord]:
+    """Return the unfinished tasks of one run or of all, by priority and then oldest first."""
     query = """SELECT * FROM tasks WHERE status IN ('open', 'in_progress', 'blocked', 'in_review')
                AND (:run IS NULL OR run_id = :run) ORDER BY priority DESC, number LIMIT :limit"""
     return [_record(db, row) for row in db.execute(query, {"run": run_id, "limit": limit}).fetchall()]
 
 
 def next_free(db: sqlite3.Connection) -> TaskRecord | None:
+    """Return the most urgent open task that has no owner and no unfinished dependency."""
     free = (task for task in listed(db, {"status": "open"}, -1) if not task["assigned_agent_id"])
     return next((task for task in free if not task["waiting_for"]), None)
 
 
 def named(db: sqlite3.Connection, task_id: str) -> TaskRecord:
+    """Return the task with this id, or refuse if there is none."""
     if not (row := db.execute("SELECT * FROM tasks WHERE id = ?", (task_id,)).fetchone()):
         raise Refused(f"there is no task {task_id}; task.list has their ids", code="not_found")
     return _record(db, row)
@@ -191,6 +203,7 @@ def _record(db: sqlite3.Connection, row: sqlite3.Row) -> TaskRecord:
 def set_status(
     db: sqlite3.Connection, now: float, task: TaskRecord, status: str, owner: str | None, actor: str | None
 ) -> None:
+    """Store a task's status and owner, and release its claims if it is finished."""
     db.execute(
         """UPDATE tasks SET status = ?, assigned_agent_id = ?, session_id = ?, run_id = ?, updated_at = ?
            WHERE id = ?""",

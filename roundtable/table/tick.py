@@ -1,4 +1,4 @@
-"""One cycle of a table run, and the writes that begin and end the run."""
+"""The commands of a table run: opening it, one cycle of its work, and pausing it."""
 
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -17,22 +17,30 @@ from roundtable.table import runs, turns
 
 
 class Tick(Command):
+    """One cycle of a table run.
+
+    It times out an idle turn, schedules the next one, and ends the run if its work is done.
+    """
+
     kind = "table.tick"
     run_id: str
     turn_timeout_s: float
-    concludes: bool = True  # a team ends its run itself, with a report
+    concludes: bool = True  # false for a team, which ends its run itself, with a report
 
     def chores(self, db: sqlite3.Connection, now: float) -> Iterator[Callable[[], object]]:
-        """What is due. A reader can ask too, so a quiet table costs no writes."""
+        """Yield the actions that are due, without doing them.
+
+        A reader can call this first, so that an idle table causes no writes.
+        """
         waiting = turns.unfinished(db, self.run_id)
         if (
             waiting
             and waiting[0]["status"] != "requested"
             and now >= waiting[0]["updated_at"] + self.turn_timeout_s
         ):
-            yield partial(turns.move, db, now, waiting.pop(0), "timed_out")
+            yield partial(turns.set_status, db, now, waiting.pop(0), "timed_out")
         if waiting and waiting[0]["status"] == "requested":
-            yield partial(turns.move, db, now, waiting[0], "scheduled")
+            yield partial(turns.set_status, db, now, waiting[0], "scheduled")
         statuses = {
             row[0] for row in db.execute("SELECT DISTINCT status FROM tasks WHERE run_id = ?", (self.run_id,))
         }
@@ -41,8 +49,8 @@ class Tick(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         if runs.named_table_run(db, self.run_id)["status"] == "active":
-            for chore in self.chores(db, now):
-                chore()
+            for action in self.chores(db, now):
+                action()
 
     def _conclude(self, db: sqlite3.Connection, now: float) -> None:
         db.execute(
@@ -53,15 +61,17 @@ class Tick(Command):
 
 
 class OpenTableRun(Command):
+    """Start a table run, or resume one."""
+
     kind = "table.open"
     run_id: str
     goal: str | None
     resume: bool
     team: Literal["auto", "interactive"] | None = None
-    branch: str | None = None  # of a team. None: the checkout
+    branch: str | None = None  # where a team's patches land; None is the checkout
 
     def earlier(self, db: sqlite3.Connection) -> Record | None:
-        """The run to go on with, if it is not a new one."""
+        """Return the existing run that this command would resume, or None if it starts a new one."""
         if not find_run(db, self.run_id) and not self.resume:
             return None
         run = runs.named_table_run(db, self.run_id)
@@ -89,7 +99,7 @@ class OpenTableRun(Command):
 
 
 class PauseRun(Command):
-    """A conductor has made all the cycles that it was asked for. The run stays active."""
+    """Record that a runner has done all the cycles that it was asked for. The run stays active."""
 
     kind = "table.adjourn"
     run_id: str

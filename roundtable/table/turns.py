@@ -1,4 +1,4 @@
-"""Turn requests: a run's floor goes to one agent at a time, first come first served."""
+"""Turn requests, by which one agent at a time gets the turn in a run, first come first served."""
 
 import sqlite3
 from typing import Literal, cast
@@ -9,9 +9,7 @@ from roundtable.store.events import emit
 from roundtable.store.rows import as_record, insert
 from roundtable.store.writer import Command
 from roundtable.table import runs
-from roundtable.table.records import (
-    TurnRecord,
-)
+from roundtable.table.records import TurnRecord
 
 _EVENTS: dict[str, type[events.TurnEvent]] = {
     "scheduled": events.TurnScheduled,
@@ -22,19 +20,23 @@ _EVENTS: dict[str, type[events.TurnEvent]] = {
 
 
 class RequestTurn(Command):
+    """Add an agent to a run's queue of turns."""
+
     kind = "turn.request"
     run_id: str
     agent_id: str
     reason_md: str
 
     def apply(self, db: sqlite3.Connection, now: float) -> TurnRecord:
-        runs.wake(db, now, self.run_id)
+        runs.accept_work(db, now, self.run_id)
         turn_id = emit(db, now, events.TurnRequested(run_id=self.run_id, actor_id=self.agent_id))
         insert(db, "turns", id=turn_id, status="requested", updated_at=now, **self.model_dump())
         return _record(db, turn_id)
 
 
 class AdvanceTurn(Command):
+    """Start a scheduled turn, or complete a started one."""
+
     kind = "turn.advance"
     run_id: str
     agent_id: str
@@ -60,7 +62,7 @@ class AdvanceTurn(Command):
                 f"turn {turn['id']} {advice.get(turn['status'], 'has already ' + turn['status'])}",
                 code="turn_out_of_order",
             )
-        move(db, now, turn, self.status)
+        set_status(db, now, turn, self.status)
         return _record(db, turn["id"])
 
 
@@ -68,14 +70,14 @@ COMMANDS = (RequestTurn, AdvanceTurn)
 
 
 def unfinished(db: sqlite3.Connection, run_id: str) -> list[sqlite3.Row]:
-    """In order. Only the first can have the floor."""
+    """Return a run's unfinished turns in order. Only the first can be scheduled or started."""
     query = (
         "SELECT * FROM turns WHERE run_id = ? AND status IN ('requested', 'scheduled', 'started') ORDER BY id"
     )
     return db.execute(query, (run_id,)).fetchall()
 
 
-def move(db: sqlite3.Connection, now: float, turn: sqlite3.Row, status: str) -> None:
+def set_status(db: sqlite3.Connection, now: float, turn: sqlite3.Row, status: str) -> None:
     db.execute("UPDATE turns SET status = ?, updated_at = ? WHERE id = ?", (status, now, turn["id"]))
     agent = turn["agent_id"]
     event = _EVENTS[status](

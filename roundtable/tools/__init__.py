@@ -1,4 +1,4 @@
-"""The tools, each declared once for MCP, the socket, the command line and the generated files."""
+"""The tools. Each is declared once, with `@tool`, for MCP, the socket, the command line and the docs."""
 
 from roundtable.config.sections import suggest
 from roundtable.core.errors import RoundtableError
@@ -18,22 +18,26 @@ TOOLS = {
         key=lambda tool: tool.name,
     )
 }
-_BY_PLAIN_NAME = {name.replace(".", "_"): tool for name, tool in TOOLS.items()}
+_BY_UNDERSCORE_NAME = {name.replace(".", "_"): tool for name, tool in TOOLS.items()}
 
 
 def tools_for(caller: Caller) -> list[Tool]:
+    """Return the tools that a caller may use."""
     return [tool for tool in TOOLS.values() if tool.is_open_to(caller)]
 
 
 def tool_for(name: str, caller: Caller) -> Tool:
-    """`_` stands for `.`, which some harnesses cannot put in a name."""
-    if not (tool := _BY_PLAIN_NAME.get(name.replace(".", "_"))):
+    """Return the tool with this name, or raise `RoundtableError` if it is unknown or not permitted.
+
+    The name may have `_` in place of `.`, which some agent CLIs do not allow in a tool's name.
+    """
+    if not (tool := _BY_UNDERSCORE_NAME.get(name.replace(".", "_"))):
         known = [each.name for each in tools_for(caller)]
         raise RoundtableError(
             f"there is no tool `{one_line(name, 100)}`; {suggest(name[:100], known)}", code="unknown_tool"
         )
     if caller.seat and not tool.is_open_to(caller):
         raise RoundtableError(
-            tool.why_closed or f"a {caller.seat.role} may not use {tool.name}", code="not_permitted"
+            tool.refusal_for_seats or f"a {caller.seat.role} may not use {tool.name}", code="not_permitted"
         )
     return tool

@@ -1,4 +1,4 @@
-"""The tools of claims."""
+"""The tools for claims and resources."""
 
 import itertools
 import time
@@ -11,14 +11,10 @@ from roundtable.core.errors import ConfigError
 from roundtable.store.rows import Record, matching, page
 from roundtable.table import rpc
 from roundtable.table.claims import DEFAULT_TTL_S, Claim, overlapping
-from roundtable.table.records import (
-    ClaimStatus,
-    ClaimType,
-    ResumePolicy,
-)
-from roundtable.table.resolve import ABSENT, current_hash, resolve, spelled, stored_id
+from roundtable.table.records import ClaimStatus, ClaimType, ResumePolicy
+from roundtable.table.resolve import ABSENT, current_hash, resolve, resource_id_from, stored_id
 from roundtable.table.resources import Resource
-from roundtable.tools.declaration import SEATS, Acting, Arguments, Context, Name, Page, Result, Words, tool
+from roundtable.tools.declaration import SEATS, Acting, Arguments, Context, Name, NonBlank, Page, Result, tool
 
 MAX_AT_ONCE = 200
 ResourceId = Annotated[
@@ -33,7 +29,9 @@ Ttl = Annotated[float, Field(ge=0.1, le=rpc.MAX_TTL_S, description="How long it 
 _TYPES = "write conflicts with write; exclusive with everything; read and review only with exclusive."
 
 
-class Naming(Arguments):
+class ResourceArgs(Arguments):
+    """One resource to claim, named by its id or by its parts."""
+
     resource_id: ResourceId | None = None
     resource_type: Annotated[str | None, Field(description="With path, in place of resource_id.")] = None
     path: Annotated[str | None, Field(description="With resource_type.")] = None
@@ -44,11 +42,14 @@ class Naming(Arguments):
     ] = None
 
 
-class Claiming(Acting, Naming):
+class ResourceClaimArgs(Acting, ResourceArgs):
+    """The arguments of `resource.claim`."""
+
     resources: Annotated[
         list[
             Annotated[
-                Naming, BeforeValidator(lambda item: {"resource_id": item} if isinstance(item, str) else item)
+                ResourceArgs,
+                BeforeValidator(lambda item: {"resource_id": item} if isinstance(item, str) else item),
             ]
         ]
         | None,
@@ -66,12 +67,12 @@ class Claiming(Acting, Naming):
     ] = None
     wait_seconds: Annotated[
         float,
-        Field(ge=0, le=rpc.MAX_WAIT_S, description="Wait in line this long, if another holds it."),
+        Field(ge=0, le=rpc.MAX_WAIT_S, description="Wait in the queue this long, if another holds it."),
     ] = 0
 
 
 @tool("resource.claim", roles=SEATS)
-def claim(context: Context, args: Claiming) -> Result:
+def claim(context: Context, args: ResourceClaimArgs) -> Result:
     """Claim what you are about to edit, so that no other agent changes it under you. Claim the least that
     you need: two agents can hold two methods of one class. A file need not exist yet.
 
@@ -82,7 +83,7 @@ def claim(context: Context, args: Claiming) -> Result:
         raise ConfigError("give either one resource or `resources`, not both")
     wanted: list[rpc.WantedClaim] = [
         {
-            "resource_id": spelled(each.resource_id, each.resource_type, each.path, each.symbol),
+            "resource_id": resource_id_from(each.resource_id, each.resource_type, each.path, each.symbol),
             "claim_type": each.claim_type or args.claim_type or "write",
             "base_hash": each.base_hash,
         }
@@ -98,21 +99,23 @@ def claim(context: Context, args: Claiming) -> Result:
         "ttl_seconds": args.ttl_seconds,
         "wait_seconds": args.wait_seconds,
     }
-    # A caller who brought a request_id means to come back for the answer.
+    # A caller that sent a request_id will retry, so its request stays in the queue when it disconnects.
     is_abandoned = bool if args.request_id else context.abandoned.is_set
     request_id = context.request_id(rpc.TAKE, args)
     granted = rpc.take_claims(context.redacted_call, wanted, terms, request_id, is_abandoned)
     return {"claims": granted} if args.resources else {"claim": granted[0]}
 
 
-class Releasing(Acting):
+class ResourceReleaseArgs(Acting):
+    """The arguments of `resource.release`."""
+
     claim_id: ClaimId
     reason: Annotated[str, Field(max_length=10_000, description="For the log.")] = ""
 
 
 @tool("resource.release", roles=SEATS)
-def release(context: Context, args: Releasing) -> Result:
-    """Give up one of your claims. The next in line gets it."""
+def release(context: Context, args: ResourceReleaseArgs) -> Result:
+    """Give up one of your claims. The next agent in the queue gets it."""
     actor, request_id = context.acting_as(args.agent_id), context.request_id(rpc.END, args)
     claim = rpc.end_claim(
         context.redacted_call, args.claim_id, "released", actor, args.reason, request_id=request_id
@@ -120,7 +123,9 @@ def release(context: Context, args: Releasing) -> Result:
     return {"claim": claim}
 
 
-class Renewing(Acting):
+class ResourceRenewArgs(Acting):
+    """The arguments of `resource.renew`."""
+
     claim_id: ClaimId
     ttl_seconds: Ttl | None = None
     base_hash: Annotated[
@@ -129,7 +134,7 @@ class Renewing(Acting):
 
 
 @tool("resource.renew", roles=SEATS)
-def renew(context: Context, args: Renewing) -> Result:
+def renew(context: Context, args: ResourceRenewArgs) -> Result:
     """Start the TTL of one of your claims again. A stdio bridge does this for you while it runs."""
     actor, request_id = context.acting_as(args.agent_id), context.request_id(rpc.RENEW, args)
     claim = rpc.renew_claim(
@@ -138,15 +143,17 @@ def renew(context: Context, args: Renewing) -> Result:
     return {"claim": claim}
 
 
-class Filtering(Page):
+class ClaimStatusArgs(Page):
+    """The arguments of `resource.claim_status`."""
+
     resource_id: ResourceId | None = None
     agent_id: Annotated[Name | None, Field(description="Only this agent's.")] = None
     status: Annotated[ClaimStatus | None, Field(description="Default: any.")] = None
 
 
 @tool("resource.claim_status", roles=SEATS)
-def claim_status(context: Context, args: Filtering) -> Result:
-    """List claims, oldest first. For those in force, pass the status active. The filters are exact;
+def claim_status(context: Context, args: ClaimStatusArgs) -> Result:
+    """List claims, oldest first. For those that are held now, pass the status active. The filters are exact;
     resource.get also finds claims that only overlap."""
     filters = args.model_dump(include={"agent_id", "status"})
     filters["resource_id"] = args.resource_id and stored_id(context.root.path, args.resource_id)
@@ -155,32 +162,38 @@ def claim_status(context: Context, args: Filtering) -> Result:
     return page("claims", [Claim.of(row).record for row in rows], args.limit)
 
 
-class Getting(Arguments):
+class ResourceGetArgs(Arguments):
+    """The arguments of `resource.get`."""
+
     resource_id: ResourceId
 
 
 @tool("resource.get", roles=SEATS)
-def get(context: Context, args: Getting) -> Result:
-    """A resource as it is now, with its hash and a symbol's lines, and the active claims that overlap it."""
+def get(context: Context, args: ResourceGetArgs) -> Result:
+    """Get a resource's current hash, its lines if it is a symbol, and the active claims that overlap it."""
     root = context.root.path
     resource = resolve(root, args.resource_id)
-    about = _described(resource) | {"current_hash": current_hash(root, resource)}
+    about = _resource_record(resource) | {"current_hash": current_hash(root, resource)}
     if resource.symbol and about["current_hash"] != ABSENT:
         found = symbols.symbols_in(resource.path, symbols.read_source(root / resource.path))
         definitions = symbols.named(found, resource.symbol, resource.path)
         about |= {"start_line": definitions[0].start_line, "end_line": definitions[-1].end_line}
     with context.snapshot() as db:
-        in_force = (each for each in overlapping(db, resource) if each.expires_at > time.time())
-        held = [each.record for each in itertools.islice(in_force, MAX_AT_ONCE + 1)]
+        unexpired = (each for each in overlapping(db, resource) if each.expires_at > time.time())
+        held = [each.record for each in itertools.islice(unexpired, MAX_AT_ONCE + 1)]
     return {"resource": about, "claims": held[:MAX_AT_ONCE], "has_more_claims": len(held) > MAX_AT_ONCE}
 
 
-class Searching(Page):
-    query: Annotated[Words, Field(max_length=200, description="Part of a path, a symbol's name or a lock's.")]
+class ResourceSearchArgs(Page):
+    """The arguments of `resource.search`."""
+
+    query: Annotated[
+        NonBlank, Field(max_length=200, description="Part of a path, a symbol's name or a lock's.")
+    ]
 
 
 @tool("resource.search", roles=SEATS)
-def search(context: Context, args: Searching) -> Result:
+def search(context: Context, args: ResourceSearchArgs) -> Result:
     """Find the ids of resources: those that have been claimed, and then the project's files and symbols."""
     skip = args.offset
     with context.snapshot() as db:
@@ -198,8 +211,8 @@ def search(context: Context, args: Searching) -> Result:
         found[resource] = None
         if len(found) > skip + args.limit:
             break
-    return args.by_offset("resources", [_described(resource) for resource in found][skip:])
+    return args.by_offset("resources", [_resource_record(resource) for resource in found][skip:])
 
 
-def _described(resource: Resource) -> Record:
+def _resource_record(resource: Resource) -> Record:
     return {"id": resource.id, "type": resource.type, "path": resource.path, "symbol": resource.symbol}

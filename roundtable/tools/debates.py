@@ -1,4 +1,4 @@
-"""The tools of debates."""
+"""The tools that start, follow and steer debates."""
 
 import math
 import time
@@ -15,28 +15,25 @@ from roundtable.core.text import one_line
 from roundtable.journal.commands import StopRun
 from roundtable.journal.journal import fingerprint
 from roundtable.store.events import last_event_id
-from roundtable.store.rpc import GATHER_S, SUPERVISOR, conductor_name, wait_for_events, write
+from roundtable.store.rpc import GATHER_S, SUPERVISOR, runner_name, wait_for_events, write
 from roundtable.tools.declaration import HEARTBEAT_S, Arguments, Context, Mutation, Result, tool
 from roundtable.workflows.debate import nesting
 from roundtable.workflows.debate.commands import EXPLICIT, Collect, Interject, ResumeDebate, earlier_try
-from roundtable.workflows.debate.lookup import (
-    debate_as_it_stands,
-    debates_in,
-    named_debate,
-    outline,
-)
+from roundtable.workflows.debate.lookup import debate_as_it_stands, debates_in, named_debate, outline
 from roundtable.workflows.debate.preflight import DebatePreflight
 from roundtable.workflows.debate.records import Debate, transcript
 from roundtable.workflows.debate.requests import DebateRequest, path_for_a_summary, require_words
 from roundtable.workflows.debate.roster import availability
 from roundtable.workflows.debate.summary import summarize_debate
 
-RECEIPT_S = 0.5  # for a result that has just been delivered to be recorded as such
+DELIVERY_GRACE_S = 0.5  # how long to wait for a result that was just delivered to be marked as collected
 DEBATERS = ("debater",)
 SessionId = Annotated[str, Field(description="A debate's id, such as ses_0a1b2c3d4e5f.")]
 
 
-class Debating(Mutation):
+class RoundtableArgs(Mutation):
+    """The arguments of `roundtable`."""
+
     prompt: Annotated[
         str,
         Field(
@@ -77,8 +74,8 @@ class Debating(Mutation):
     ] = None
 
 
-@tool("roundtable", why_closed=nesting.REFUSAL, needs_a_table=False)
-def roundtable(context: Context, args: Debating) -> Result:
+@tool("roundtable", refusal_for_seats=nesting.REFUSAL, needs_a_table=False)
+def roundtable(context: Context, args: RoundtableArgs) -> Result:
     """Get second and third opinions: other coding agents debate a question in turn, and you get an observer's
     summary and a sessionID. Use it for a design choice, a review, or a bug that you are stuck on.
 
@@ -95,9 +92,9 @@ def roundtable(context: Context, args: Debating) -> Result:
     call_hash = f"{EXPLICIT}{fingerprint(args.request_id)}" if args.request_id else fingerprint(same_call)
     run_id = _rejoin(context, call_hash) or _open(context, args, call_hash)
     debate = _follow(context, run_id, math.inf if args.wait else 0)
-    result = _hand_over(context, debate, with_turns=False)
+    result = _result(context, debate, with_turns=False)
     if args.wait and not result["summary"]:
-        context.delivered()  # a failure is a result too: the same call again is a new try
+        context.delivered()  # mark the failure as collected, so that the same call starts a new debate
         reasons = "; ".join(result["problems"]) or "its supervisor stopped"
         raise RoundtableError(
             f"debate {run_id} has no summary ({result['status']}): {reasons}", code="no_summary"
@@ -105,7 +102,9 @@ def roundtable(context: Context, args: Debating) -> Result:
     return result
 
 
-class Awaiting(Arguments):
+class RoundtableResultArgs(Arguments):
+    """The arguments of `roundtable_result`."""
+
     sessionID: SessionId
     wait_seconds: Annotated[
         float,
@@ -115,8 +114,8 @@ class Awaiting(Arguments):
 
 
 @tool("roundtable_result", roles=DEBATERS, needs_a_table=False)
-def roundtable_result(context: Context, args: Awaiting) -> Result:
-    """The status of a debate and, once it has ended, its summary.
+def roundtable_result(context: Context, args: RoundtableResultArgs) -> Result:
+    """Get the status of a debate and, once it has ended, its summary.
 
     Use it after `roundtable` with wait: false, or to read an earlier debate again. While the status is
     "running", call it again.
@@ -126,12 +125,12 @@ def roundtable_result(context: Context, args: Awaiting) -> Result:
         raise RoundtableError(
             "this debate is waiting for your own turn; answer instead of waiting", code="not_permitted"
         )
-    return _hand_over(context, _follow(context, run_id, args.wait_seconds), with_turns=args.transcript)
+    return _result(context, _follow(context, run_id, args.wait_seconds), with_turns=args.transcript)
 
 
 @tool("available_agents", roles=DEBATERS, needs_a_table=False)
 def available_agents(context: Context, args: Arguments) -> Result:
-    """The names that `roundtable` accepts as agents and as its observer."""
+    """List the names that `roundtable` accepts as agents and as its observer."""
     known = DebatePreflight(context.root, context.env, context.report).roster
     agents = [
         {
@@ -147,42 +146,47 @@ def available_agents(context: Context, args: Arguments) -> Result:
 
 @tool("active_roundtables", roles=DEBATERS, needs_a_table=False)
 def active_roundtables(context: Context, args: Arguments) -> Result:
-    """The debates that have not ended: each one's sessionID, agents, round and phase."""
+    """List the debates that have not ended, with each one's sessionID, agents, round and phase."""
     active = debates_in(context.root.folder, unfinished_only=True)
     lines = "".join(f"\n- {debate.line}" for debate in active)
     text = f"Active roundtables:{lines}" if active else "No active roundtables."
     return {"text": text, "roundtables": [outline(debate) for debate in active]}
 
 
-class Saying(Mutation):
+class RoundtableSayArgs(Mutation):
+    """The arguments of `roundtable_say`."""
+
     sessionID: SessionId
     text: Annotated[str, Field(description="A correction, a new fact or a question.")]
 
 
 @tool("roundtable_say", needs_a_table=False)
-def roundtable_say(context: Context, args: Saying) -> Result:
+def roundtable_say(context: Context, args: RoundtableSayArgs) -> Result:
     """Interject in a running debate, in the user's name. Every later speaker and the observer hear it."""
-    debate = _for_the_user(context, args.sessionID)
+    debate = _debate_to_steer(context, args.sessionID)
     require_words(args.text, "the text")
     text = Redactor(secrets_at(context.root, context.env))(args.text)  # as the debate was configured
     context.write(Interject(run_id=debate.id, text=text), args)
     return dict(outline(debate))
 
 
-class Cancelling(Mutation):
+class RoundtableCancelArgs(Mutation):
+    """The arguments of `roundtable_cancel`."""
+
     sessionID: SessionId
 
 
 @tool("roundtable_cancel", needs_a_table=False)
-def roundtable_cancel(context: Context, args: Cancelling) -> Result:
+def roundtable_cancel(context: Context, args: RoundtableCancelArgs) -> Result:
     """Stop a running debate and its model calls. What was said is kept, and there is no summary."""
-    run_id = _for_the_user(context, args.sessionID).id
+    run_id = _debate_to_steer(context, args.sessionID).id
     context.write(StopRun(run_id=run_id, status="cancelled", problem="it was cancelled"), args)
-    context.call(SUPERVISOR, "stop_child", conductor_name(run_id))
+    context.call(SUPERVISOR, "stop_child", runner_name(run_id))
     return dict(outline(named_debate(context.root.folder, run_id)))
 
 
-def _for_the_user(context: Context, name: str) -> Debate:
+def _debate_to_steer(context: Context, name: str) -> Debate:
+    """Return the debate with this id, or refuse if the caller is itself a speaker in a debate."""
     if context.caller.is_debating():
         raise RoundtableError(
             "a speaker may not steer a debate; answer in your own turn", code="not_permitted"
@@ -191,8 +195,9 @@ def _for_the_user(context: Context, name: str) -> Debate:
 
 
 def _rejoin(context: Context, call_hash: str) -> str | None:
+    """Return the uncollected debate that this same call started earlier, resuming it if it has stopped."""
     folder, reader = context.root.folder, context.root.reader
-    give_up_at = time.monotonic() + RECEIPT_S
+    give_up_at = time.monotonic() + DELIVERY_GRACE_S
     while reader.has_tables():
         with reader.snapshot() as db:
             run_id, cursor = earlier_try(db, call_hash, time.time()), last_event_id(db)
@@ -210,7 +215,8 @@ def _rejoin(context: Context, call_hash: str) -> str | None:
     return None
 
 
-def _open(context: Context, args: Debating, call_hash: str) -> str:
+def _open(context: Context, args: RoundtableArgs, call_hash: str) -> str:
+    """Start or extend a debate, and return its id."""
     request = DebateRequest(
         **args.model_dump(include={"prompt", "agents", "rounds", "observer", "title", "blind", "vote"}),
         observer_prompt=args.observerPrompt,
@@ -219,33 +225,39 @@ def _open(context: Context, args: Debating, call_hash: str) -> str:
     )
     spec, opening = DebatePreflight(context.root, context.env, context.report).plan(request, call_hash)
     run_id: str = write(context.call, spec.redact, opening)
-    if run_id == spec.run_id:  # or else the same call has just come twice
+    if run_id == spec.run_id:  # otherwise the same call arrived twice, and the other one launches it
         context.launch(spec)
     return run_id
 
 
 def _follow(context: Context, run_id: str, seconds: float) -> Debate:
+    """Report a debate's progress to the caller until it ends or `seconds` have passed, and return it."""
     folder, reader = context.root.folder, context.root.reader
-    deadline, heard, told_at = time.monotonic() + seconds, 0, -math.inf
+    deadline, messages_read, reported_at = time.monotonic() + seconds, 0, -math.inf
     while True:
         with reader.snapshot() as db:
-            cursor, remarks = last_event_id(db, run_id), transcript(db, run_id, heard)
+            cursor, messages = last_event_id(db, run_id), transcript(db, run_id, messages_read)
             debate, now = debate_as_it_stands(db, folder, run_id), time.monotonic()
         assert debate, "a debate is opened before it is followed"
-        heard += len(remarks)
-        news = [each for each in remarks if each.kind != "topic" and each.round >= debate.agenda.first_round]
-        if seconds and (news or now > told_at + HEARTBEAT_S):
-            told_at = now
-            for words in [f"{each.heading}: {one_line(each.text, 160)}" for each in news] or [debate.line]:
+        messages_read += len(messages)
+        new_messages = [
+            each for each in messages if each.kind != "topic" and each.round >= debate.agenda.first_round
+        ]
+        if seconds and (new_messages or now > reported_at + HEARTBEAT_S):
+            reported_at = now
+            for words in [f"{each.heading}: {one_line(each.text, 160)}" for each in new_messages] or [
+                debate.line
+            ]:
                 context.report(words)
-        is_adrift = debate.run.status == "interrupted" and not folder.owner()
-        if debate.is_over or is_adrift or now >= deadline or context.abandoned.is_set():
+        has_no_runner = debate.run.status == "interrupted" and not folder.owner()
+        if debate.is_over or has_no_runner or now >= deadline or context.abandoned.is_set():
             return debate
         wait_for_events(context.call, run_id, cursor, min(deadline - now, 2))
         time.sleep(max(min(deadline - time.monotonic(), GATHER_S), 0))  # a turn's events come together
 
 
-def _hand_over(context: Context, debate: Debate, *, with_turns: bool) -> Result:
+def _result(context: Context, debate: Debate, *, with_turns: bool) -> Result:
+    """Return a debate's result. Once the caller has it, a finished debate is marked as collected."""
     if debate.is_over and not debate.collected and not context.caller.seat:
         context.on_delivery.append(
             partial(write, context.call, context.redact, Collect(run_id=debate.id, part=debate.agenda.part))

@@ -1,4 +1,4 @@
-"""What a tool is: a name, words for a model, checked arguments, the roles that see it, and a handler."""
+"""The `@tool` decorator, and what a tool's handler receives: its checked arguments and the call's context."""
 
 import inspect
 import re
@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
 from roundtable.config.root import Root
 from roundtable.config.root_schema import TableRole
@@ -20,7 +21,7 @@ from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import one_line, well_formed
 from roundtable.journal.journal import fingerprint
-from roundtable.store.rows import NAME_RULE, is_a_name
+from roundtable.store.rows import NAME_RULE, is_valid_name
 from roundtable.store.rpc import Call, R, ReturnsReply, redacting, write
 from roundtable.store.tokens import Bearer, is_at_work
 from roundtable.table.claims import Holder
@@ -29,15 +30,17 @@ if TYPE_CHECKING:
     from roundtable.workflows.debate.spec import DebateSpec
 
 Result = dict[str, Any]
-HEARTBEAT_S = 10  # clients that restart their timeout at each progress report never run out
-LARGEST = 2**53 - 1  # JavaScript clients round anything above it
+HEARTBEAT_S = 10  # between progress reports, at which some clients restart their timeout
+MAX_JSON_INTEGER = 2**53 - 1  # JavaScript clients round anything above it
 SEATS: tuple[str, ...] = typing.get_args(TableRole)
 
 
 @dataclass(frozen=True)
 class Caller:
-    seat: Bearer | None = None  # with none, it is the operator's own harness
-    is_debating: Callable[[], bool] = bool  # asked only when it matters: finding out takes a look at /proc
+    """Who is calling a tool: a seat with its token, or the operator through their own agent CLI."""
+
+    seat: Bearer | None = None  # None for the operator
+    is_debating: Callable[[], bool] = bool  # a function, because finding out means reading /proc
     session: str | None = None  # of its stdio bridge
 
     @property
@@ -47,7 +50,7 @@ class Caller:
 
 @dataclass(frozen=True)
 class Context:
-    """One call of a tool."""
+    """What a handler needs for one call of a tool: the project, the actors and the caller."""
 
     root: Root
     env: Mapping[str, str]
@@ -56,14 +59,15 @@ class Context:
     launch: Callable[["DebateSpec"], None]
     caller: Caller
     call_id: str | None = None  # the same each time that a bridge sends this call
-    report: Callable[[str], None] = lambda _: None  # progress
-    abandoned: threading.Event = field(default_factory=threading.Event)  # the caller has gone
+    report: Callable[[str], None] = lambda _: None  # sends the caller a progress message
+    abandoned: threading.Event = field(default_factory=threading.Event)  # set once the caller has gone
     on_delivery: list[Callable[[], object]] = field(default_factory=list)
 
     def snapshot(self) -> AbstractContextManager[sqlite3.Connection]:
         return self.root.reader.snapshot(or_empty=True)
 
     def write(self, command: ReturnsReply[R], args: "Mutation") -> R:
+        """Apply a command and return its reply. A retry of the same tool call applies it only once."""
         return write(self.call, self.redact, command, self.request_id(command.kind, args))
 
     @property
@@ -72,11 +76,15 @@ class Context:
         return redacting(self.call, self.redact)
 
     def request_id(self, kind: str, args: "Mutation") -> str | None:
-        """A caller's own id holds only for that very call, so two agents who both count from 1 do not mix."""
+        """Return the id that makes a retry of this tool call safe, or None if the call has no id.
+
+        It includes the caller and the arguments, so two agents that both count from 1 do not collide.
+        """
         key = args.request_id or self.call_id
         return key and fingerprint(kind, key, self.caller.name, args.model_dump(exclude={"wait_seconds"}))
 
     def acting_as(self, agent_id: str | None) -> Holder:
+        """Return the holder that the caller acts as, or raise an error if it may not use that name."""
         seat, name = self.caller.seat, agent_id or self.caller.name
         if not name:
             raise ConfigError("agent_id is missing: say who you are, with a name that no other agent uses")
@@ -94,16 +102,17 @@ class Context:
         return Holder.seat(seat.run_id, name) if seat else Holder(name, self.caller.session)
 
     def author(self, agent_id: str | None) -> str | None:
-        """For what may also be done anonymously."""
+        """Return the name to record for an action that may be anonymous, checking it as `acting_as` does."""
         return self.acting_as(agent_id).agent_id if agent_id else self.caller.name
 
     def delivered(self) -> None:
+        """Run the actions that wait until the caller has received the result."""
         for action in self.on_delivery:
             action()
 
 
-def _a_name(text: str) -> str:
-    if not is_a_name(text):
+def _valid_name(text: str) -> str:
+    if not is_valid_name(text):
         raise invalid(NAME_RULE)
     return text
 
@@ -114,20 +123,35 @@ def _not_blank(text: str) -> str:
     return text
 
 
-Name = Annotated[str, AfterValidator(_a_name)]
-Words = Annotated[str, AfterValidator(_not_blank)]
+Name = Annotated[str, AfterValidator(_valid_name)]
+NonBlank = Annotated[str, AfterValidator(_not_blank)]
 Title = Annotated[str, Field(max_length=500), AfterValidator(_not_blank)]
 Markdown = Annotated[str, Field(max_length=100_000)]
 
 
+def _drop_docstring(schema: dict[str, Any]) -> None:
+    schema.pop("description", None)  # a model's docstring is for programmers, and agents read the tool's
+
+
 class Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
-    never_mended: ClassVar[tuple[str, ...]] = ()  # in the others, what is not Unicode is replaced
+    """The base of every tool's arguments. A tool whose arguments are not a `Mutation` only reads."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        json_schema_extra=_drop_docstring,
+    )
+    verbatim: ClassVar[tuple[str, ...]] = ()  # arguments in which invalid Unicode is not replaced
 
     @model_validator(mode="before")
     @classmethod
-    def _known_and_given(cls, data: object) -> dict[str, Any]:
-        """Models fill in optional arguments with null or "" when they mean to leave them out."""
+    def _check_names_and_drop_blanks(cls, data: object) -> dict[str, Any]:
+        """Refuse unknown arguments, and drop optional ones that are null or empty.
+
+        Models often send null or an empty string when they mean to leave an argument out.
+        """
         if not isinstance(data, Mapping):
             raise invalid("expected an object")
         fields = cls.model_fields
@@ -141,12 +165,16 @@ class Arguments(BaseModel):
 
 
 class Mutation(Arguments):
+    """The base of the arguments of a tool that changes something."""
+
     request_id: Annotated[
         str | None, Field(max_length=200, description="Any unique text. A retry with the same one acts once.")
     ] = None
 
 
 class Acting(Mutation):
+    """The base of the arguments of a tool that changes something in an agent's name."""
+
     agent_id: Annotated[
         Name | None,
         Field(description="Who you are. Leave it out if a stdio bridge or a token has given you a name."),
@@ -154,18 +182,23 @@ class Acting(Mutation):
 
 
 class Page(Arguments):
+    """The base of the arguments of a tool that returns its results in pages."""
+
     limit: Annotated[int, Field(ge=1, le=1000, description="The most to return.")] = 100
     cursor: Annotated[str | None, Field(description="The next_cursor of the page before.")] = None
 
     @property
     def offset(self) -> int:
-        """For results that have no order of their own to go on from."""
+        """The cursor as a number of results to skip, for results that have no id to continue from."""
         if not re.fullmatch(r"[0-9]{1,9}", self.cursor or "0"):
             raise ConfigError("that is not a cursor; pass the next_cursor of the last page")
         return int(self.cursor or 0)
 
     def by_offset(self, name: str, records: list[Any]) -> Result:
-        """`records` holds one more than the limit if there is another page."""
+        """Return one page of records under the key `name`, with an offset as the next cursor.
+
+        Pass one record more than the limit if there is another page.
+        """
         has_more = len(records) > self.limit
         return {
             name: records[: self.limit],
@@ -175,13 +208,15 @@ class Page(Arguments):
 
 @dataclass(frozen=True)
 class Tool:
+    """A declared tool: its name, its description for models, its arguments, its handler and its roles."""
+
     name: str
     description: str
     arguments: type[Arguments]
     handler: Callable[[Context, Any], Result]
-    roles: Collection[str]  # of the seats that see it. The operator sees every tool
-    why_closed: str | None
-    needs_a_table: bool  # if not, it works in any folder
+    roles: Collection[str]  # of the seats that may use it; the operator may use every tool
+    refusal_for_seats: str | None  # a message of its own for a seat that may not use it
+    needs_a_table: bool  # whether it needs `roundtable init` to have been run
 
     @property
     def only_reads(self) -> bool:
@@ -192,62 +227,78 @@ class Tool:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
+        """The JSON Schema of the tool's arguments."""
         schema = self.arguments.model_json_schema()
-        plain: dict[str, Any] = _plain(schema, schema.pop("$defs", {}))
-        return plain
+        simplified: dict[str, Any] = _simplified(schema, schema.pop("$defs", {}))
+        return simplified
 
     def use(self, context: Context, arguments: Mapping[str, Any]) -> Result:
+        """Validate the arguments and call the handler. Raise `ConfigError` if they are invalid."""
         try:
-            exact = {name: arguments[name] for name in self.arguments.never_mended if name in arguments}
-            checked = self.arguments.model_validate(_mended(arguments) | exact)
+            exact = {name: arguments[name] for name in self.arguments.verbatim if name in arguments}
+            checked = self.arguments.model_validate(_with_valid_unicode(arguments) | exact)
         except ValidationError as error:
-            faults = (
-                f"{'.'.join(map(str, (*fault['loc'], *fault.get('ctx', {}).get('at', ()))))}: {fault['msg']}"
-                for fault in error.errors()[:10]
-            )
-            raise ConfigError(
-                f"{self.name}: {'; '.join(fault.removeprefix(': ') for fault in faults)}"
-            ) from None
+            problems = "; ".join(map(_describe, error.errors()[:10]))
+            raise ConfigError(f"{self.name}: {problems}") from None
         except RecursionError:
             raise ConfigError(f"{self.name}: the arguments are nested too deeply") from None
         return self.handler(context, checked)
 
 
 def tool(
-    name: str, *, roles: Collection[str] = (), why_closed: str | None = None, needs_a_table: bool = True
+    name: str,
+    *,
+    roles: Collection[str] = (),
+    refusal_for_seats: str | None = None,
+    needs_a_table: bool = True,
 ) -> Callable[[Callable[[Context, Any], Result]], Tool]:
-    """The handler's docstring is what a model reads, and its `args` annotation is the tool's input."""
+    """Declare a function as a tool.
+
+    Its docstring is the description that a model reads, and the annotation of its `args` is the tool's input.
+    `Tool` explains the options.
+    """
 
     def declare(handler: Callable[[Context, Any], Result]) -> Tool:
         paragraphs = (inspect.getdoc(handler) or "").split("\n\n")
         description = "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
         arguments = typing.get_type_hints(handler)["args"]
-        return Tool(name, description, arguments, handler, roles, why_closed, needs_a_table)
+        return Tool(name, description, arguments, handler, roles, refusal_for_seats, needs_a_table)
 
     return declare
 
 
-def _mended(value: Any) -> Any:
+def _describe(error: ErrorDetails) -> str:
+    """Return a validation error as `argument: message`."""
+    location = ".".join(map(str, (*error["loc"], *error.get("ctx", {}).get("at", ()))))
+    return f"{location}: {error['msg']}" if location else error["msg"]
+
+
+def _with_valid_unicode(value: Any) -> Any:
+    """Return a JSON value with anything in its strings that is not valid Unicode replaced."""
     if isinstance(value, Mapping):
-        return {well_formed(key): _mended(item) for key, item in value.items()}
+        return {well_formed(key): _with_valid_unicode(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_mended, value))
+        return list(map(_with_valid_unicode, value))
     return well_formed(value) if isinstance(value, str) else value
 
 
-def _plain(schema: Any, definitions: Mapping[str, Any]) -> Any:
-    """Without references, titles and `anyOf: [X, null]`, which some vendors refuse and none needs."""
+def _simplified(schema: Any, definitions: Mapping[str, Any]) -> Any:
+    """Return a JSON Schema without references, titles and `anyOf: [X, null]`, which some vendors refuse."""
     if "$ref" in schema:
-        return _plain(definitions[schema["$ref"].rpartition("/")[2]] | _without(schema, "$ref"), definitions)
+        return _simplified(
+            definitions[schema["$ref"].rpartition("/")[2]] | _without(schema, "$ref"), definitions
+        )
     choices = [choice for choice in schema.get("anyOf", ()) if choice != {"type": "null"}]
     if len(choices) == 1:
-        return _plain(choices[0] | _without(schema, "anyOf"), definitions)
-    plain = {key: value for key, value in _without(schema, "title").items() if value is not None}
-    if "items" in plain:
-        plain["items"] = _plain(plain["items"], definitions)
-    if "properties" in plain:
-        plain["properties"] = {name: _plain(each, definitions) for name, each in plain["properties"].items()}
-    return plain
+        return _simplified(choices[0] | _without(schema, "anyOf"), definitions)
+    simplified = {key: value for key, value in _without(schema, "title").items() if value is not None}
+    if "items" in simplified:
+        simplified["items"] = _simplified(simplified["items"], definitions)
+    if "properties" in simplified:
+        simplified["properties"] = {
+            name: _simplified(each, definitions) for name, each in simplified["properties"].items()
+        }
+    return simplified
 
 
 def _without(mapping: Mapping[str, Any], key: str) -> dict[str, Any]:

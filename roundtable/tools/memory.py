@@ -1,4 +1,4 @@
-"""The tools of memory and decisions."""
+"""The tools for memories and decisions."""
 
 from typing import Annotated
 
@@ -9,7 +9,7 @@ from roundtable.store.rows import as_record, matching, page
 from roundtable.table import memory
 from roundtable.table.memory import Decide, MarkStale, Remember
 from roundtable.tools.declaration import (
-    LARGEST,
+    MAX_JSON_INTEGER,
     SEATS,
     Acting,
     Arguments,
@@ -17,10 +17,10 @@ from roundtable.tools.declaration import (
     Markdown,
     Mutation,
     Name,
+    NonBlank,
     Page,
     Result,
     Title,
-    Words,
     tool,
 )
 
@@ -30,27 +30,31 @@ Kind = Annotated[Name, Field(description="Such as fact, convention, pitfall or h
 AboutTask = Annotated[Name | None, Field(description="The task that it is about.")]
 
 
-class Recording(Acting):
+class MemoryRecordArgs(Acting):
+    """The arguments of `memory.record`."""
+
     scope: Scope
     kind: Kind
     title: Annotated[Title, Field(description="One line, with the words that someone would search for.")]
     body_md: Annotated[Markdown, Field(description="What you learned, and how you know.")]
     importance: Annotated[float, Field(ge=0, le=100, description="From 0 to 100.")] = 50
     source_event_id: Annotated[
-        int | None, Field(ge=0, le=LARGEST, description="The event that it came from.")
+        int | None, Field(ge=0, le=MAX_JSON_INTEGER, description="The event that it came from.")
     ] = None
     task_id: AboutTask = None
 
 
 @tool("memory.record", roles=SEATS)
-def record(context: Context, args: Recording) -> Result:
+def record(context: Context, args: MemoryRecordArgs) -> Result:
     """Keep something that another agent, or you after a restart, would otherwise have to find out again."""
     fields = args.model_dump(exclude={"kind", "agent_id", "request_id"})
     command = Remember(**fields, memory_kind=args.kind, agent_id=context.author(args.agent_id))
     return {"memory": context.write(command, args)}
 
 
-class Querying(Page):
+class MemoryQueryArgs(Page):
+    """The arguments of `memory.query`."""
+
     query: Annotated[str, Field(max_length=2000, description="Plain words.")]
     scope: Scope | None = None
     kind: Kind | None = None
@@ -60,21 +64,23 @@ class Querying(Page):
 
 
 @tool("memory.query", roles=SEATS)
-def query(context: Context, args: Querying) -> Result:
+def query(context: Context, args: MemoryQueryArgs) -> Result:
     """Search what agents have recorded, the best match first. Look here before you start on a task."""
     filters = {"scope": args.scope, "kind": args.kind, "status": None if args.include_stale else "active"}
     with context.snapshot() as db:
         return args.by_offset("memories", memory.search(db, args.query, filters, args.limit + 1, args.offset))
 
 
-class Summarising(Arguments):
+class MemorySummarizeArgs(Arguments):
+    """The arguments of `memory.summarize`."""
+
     scope: Scope | None = None
     task_id: AboutTask = None
 
 
 @tool("memory.summarize", roles=SEATS)
-def summarize(context: Context, args: Summarising) -> Result:
-    """A digest of the most important memories and the latest decisions, a line each. No model writes it."""
+def summarize(context: Context, args: MemorySummarizeArgs) -> Result:
+    """List the most important memories and the latest decisions, one line each. No model is called."""
     with context.snapshot() as db:
         memories = memory.most_important(db, args.scope, args.task_id, MAX_SUMMARISED + 1)
         decisions = (
@@ -98,22 +104,26 @@ def summarize(context: Context, args: Summarising) -> Result:
     }
 
 
-class Retiring(Acting):
+class MemoryMarkStaleArgs(Acting):
+    """The arguments of `memory.mark_stale`."""
+
     memory_id: Annotated[Name, Field(description="From memory.query.")]
     reason_md: Annotated[Markdown, Field(description="Why it no longer holds.")]
 
 
 @tool("memory.mark_stale", roles=SEATS)
-def mark_stale(context: Context, args: Retiring) -> Result:
-    """Mark a memory as no longer true. It is kept, and left out of searches and digests."""
+def mark_stale(context: Context, args: MemoryMarkStaleArgs) -> Result:
+    """Mark a memory as no longer true. It is kept, and left out of searches and summaries."""
     command = MarkStale(
         memory_id=args.memory_id, reason_md=args.reason_md, agent_id=context.author(args.agent_id)
     )
     return {"memory": context.write(command, args)}
 
 
-class Deciding(Mutation):
-    decision: Annotated[Words, Field(max_length=10_000, description="What was decided.")]
+class DecisionRecordArgs(Mutation):
+    """The arguments of `decision.record`."""
+
+    decision: Annotated[NonBlank, Field(max_length=10_000, description="What was decided.")]
     rationale_md: Annotated[Markdown, Field(description="Why, and what was turned down.")]
     decided_by: Annotated[Name, Field(description="Who decided. A seat can name only itself.")]
     proposal_id: Annotated[Name | None, Field(description="The proposal that it is about.")] = None
@@ -121,18 +131,20 @@ class Deciding(Mutation):
 
 
 @tool("decision.record", roles=SEATS)
-def decide(context: Context, args: Deciding) -> Result:
+def decide(context: Context, args: DecisionRecordArgs) -> Result:
     """Put a decision on record, so that others need not argue it again."""
     context.acting_as(args.decided_by)
     return {"decision": context.write(Decide(**args.model_dump(exclude={"request_id"})), args)}
 
 
-class ListingDecisions(Page):
+class DecisionListArgs(Page):
+    """The arguments of `decision.list`."""
+
     task_id: AboutTask = None
 
 
 @tool("decision.list", roles=SEATS)
-def decisions(context: Context, args: ListingDecisions) -> Result:
+def decisions(context: Context, args: DecisionListArgs) -> Result:
     """List the decisions on record, oldest first."""
     with context.snapshot() as db:
         rows = matching(db, "decisions", {"task_id": args.task_id}, args.limit + 1, args.cursor)

@@ -12,13 +12,11 @@ from roundtable.core.text import well_formed
 from roundtable.landing import rpc
 from roundtable.landing.proposal_commands import ProposalMeta, Reject, RequestReview
 from roundtable.landing.records import proposal_record, transaction_record
-from roundtable.landing.replies import (
-    ProposalStatus,
-)
+from roundtable.landing.replies import ProposalStatus
 from roundtable.store.rows import matching, page
 from roundtable.tools.declaration import (
     HEARTBEAT_S,
-    LARGEST,
+    MAX_JSON_INTEGER,
     SEATS,
     Acting,
     Arguments,
@@ -36,12 +34,14 @@ AUTHORS = ("implementer", "tester", "architect")
 ProposalId = Annotated[Name, Field(description="From proposal.create or proposal.list.")]
 Revision = Annotated[
     int | None,
-    Field(ge=1, le=LARGEST, description="The one that you read. If there is a newer, you are refused."),
+    Field(
+        ge=1, le=MAX_JSON_INTEGER, description="The one that you read. If there is a newer, you are refused."
+    ),
 ]
 Texts = Annotated[list[Markdown], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
-def _in_unicode(patch: object) -> object:
+def _require_unicode(patch: object) -> object:
     if isinstance(patch, str) and well_formed(patch) != patch:
         raise invalid("it is not UTF-8; for a file in another encoding, send a binary patch")
     return patch
@@ -49,20 +49,24 @@ def _in_unicode(patch: object) -> object:
 
 Patch = Annotated[
     str,
-    BeforeValidator(_in_unicode),
+    BeforeValidator(_require_unicode),
     Field(
         description="A unified diff, as `git diff --binary` prints it, with paths from the project's root."
     ),
 ]
 
 
-class WithAPatch(Acting):
-    never_mended = ("patch",)  # it must land exactly
+class _PatchArgs(Acting):
+    """The base of the arguments that include a patch."""
+
+    verbatim = ("patch",)  # a patch must land exactly as it was written
 
 
-class Creating(WithAPatch):
+class ProposalCreateArgs(_PatchArgs):
+    """The arguments of `proposal.create`."""
+
     task_id: TaskId
-    title: Annotated[Title, Field(description="As for a commit.")]
+    title: Annotated[Title, Field(description="One line, like a commit's subject.")]
     summary_md: Annotated[Markdown, Field(description="What it changes, and why.")]
     patch: Patch
     affected_resources: Annotated[
@@ -76,7 +80,7 @@ class Creating(WithAPatch):
 
 
 @tool("proposal.create", roles=AUTHORS)
-def create(context: Context, args: Creating) -> Result:
+def create(context: Context, args: ProposalCreateArgs) -> Result:
     """Offer a patch for review, in place of editing the files yourself.
 
     Claim all that it changes first. Others can vote on it at once, and patch.apply lands it when it has
@@ -91,13 +95,15 @@ def create(context: Context, args: Creating) -> Result:
     return {"proposal": rpc.propose(context.call, request, context.request_id(rpc.PROPOSE, args))}
 
 
-class Attaching(WithAPatch):
+class ProposalAttachPatchArgs(_PatchArgs):
+    """The arguments of `proposal.attach_patch`."""
+
     proposal_id: ProposalId
     patch: Patch
 
 
 @tool("proposal.attach_patch", roles=AUTHORS)
-def attach_patch(context: Context, args: Attaching) -> Result:
+def attach_patch(context: Context, args: ProposalAttachPatchArgs) -> Result:
     """Replace your proposal's whole patch.
 
     That makes a new revision, and voids every vote, test result, review and approval of the earlier ones.
@@ -107,24 +113,28 @@ def attach_patch(context: Context, args: Attaching) -> Result:
     return {"proposal": rpc.revise(context.call, request, context.request_id(rpc.REVISE, args))}
 
 
-class AboutAProposal(Arguments):
+class ProposalArgs(Arguments):
+    """The arguments of a tool that reads one proposal."""
+
     proposal_id: ProposalId
 
 
 @tool("proposal.get", roles=SEATS)
-def get(context: Context, args: AboutAProposal) -> Result:
-    """A proposal with its latest patch. Pass its `revision` when you vote."""
+def get(context: Context, args: ProposalArgs) -> Result:
+    """Get a proposal with its latest patch. Pass its `revision` when you vote."""
     with context.snapshot() as db:
         return {"proposal": proposal_record(db, args.proposal_id, with_patch=True)}
 
 
-class Listing(Page):
+class ProposalListArgs(Page):
+    """The arguments of `proposal.list`."""
+
     task_id: TaskId | None = None
     status: Annotated[ProposalStatus | None, Field(description="Default: any.")] = None
 
 
 @tool("proposal.list", roles=SEATS)
-def list_proposals(context: Context, args: Listing) -> Result:
+def list_proposals(context: Context, args: ProposalListArgs) -> Result:
     """List proposals, oldest first, without their patches. The open ones are pending or in_review."""
     with context.snapshot() as db:
         rows = matching(
@@ -133,24 +143,28 @@ def list_proposals(context: Context, args: Listing) -> Result:
         return page("proposals", [proposal_record(db, row["id"]) for row in rows], args.limit)
 
 
-class ActingOnAProposal(Acting):
+class ProposalActionArgs(Acting):
+    """The arguments of a tool that acts on one proposal."""
+
     proposal_id: ProposalId
 
 
 @tool("proposal.request_review", roles=SEATS)
-def request_review(context: Context, args: ActingOnAProposal) -> Result:
+def request_review(context: Context, args: ProposalActionArgs) -> Result:
     """Tell the table that a proposal is ready for votes."""
     command = RequestReview(proposal_id=args.proposal_id, actor=context.author(args.agent_id))
     return {"proposal": context.write(command, args)}
 
 
 @tool("patch.validate", roles=SEATS)
-def validate(context: Context, args: AboutAProposal) -> Result:
+def validate(context: Context, args: ProposalArgs) -> Result:
     """List every gate that a proposal fails now, and how to pass it. It runs no tests."""
     return dict(rpc.validate(context.call, args.proposal_id))
 
 
-class Applying(ActingOnAProposal):
+class PatchApplyArgs(ProposalActionArgs):
+    """The arguments of `patch.apply`."""
+
     revision: Revision = None
     wait: Annotated[
         bool, Field(description="With false, return once it is in the queue; watch for patch.applied.")
@@ -158,21 +172,19 @@ class Applying(ActingOnAProposal):
 
 
 @tool("patch.apply", roles=("chair", *AUTHORS))
-def apply(context: Context, args: Applying) -> Result:
+def apply(context: Context, args: PatchApplyArgs) -> Result:
     """Land a proposal.
 
     It waits its turn in the merge queue, and every gate is checked, with the tests run on the tree as it will
-    be. If it lands, its task is done. If it is refused, nothing has changed: mend what the refusal names, and
+    be. If it lands, its task is done. If it is refused, nothing has changed: fix what the refusal names, and
     call again.
 
     If this call times out, the landing goes on, and calling again joins it.
     """
     require_no_debater(context)
     job = rpc.enqueue_landing(context.call, args.proposal_id, context.author(args.agent_id), args.revision)
-    if (
-        args.wait or not context.root.folder.resident()
-    ):  # with no supervisor, nobody else would see it through
-        rpc.wait_for(context.call, job, context.abandoned.is_set, heartbeat(context))
+    if args.wait or not context.root.folder.resident():  # without the daemon, the queue stops when we leave
+        rpc.wait_for(context.call, job, context.abandoned.is_set, progress_reporter(context))
     with context.snapshot() as db:
         landed = db.execute("SELECT * FROM transactions WHERE job = ?", (job,)).fetchone()
         return {
@@ -181,12 +193,14 @@ def apply(context: Context, args: Applying) -> Result:
         }
 
 
-class Rejecting(ActingOnAProposal):
+class PatchRejectArgs(ProposalActionArgs):
+    """The arguments of `patch.reject`."""
+
     reason_md: Annotated[Markdown, Field(description="Why.")]
 
 
 @tool("patch.reject", roles=("chair", "reviewer", "security"))
-def reject(context: Context, args: Rejecting) -> Result:
+def reject(context: Context, args: PatchRejectArgs) -> Result:
     """Close a proposal for good. To ask for changes instead, vote `revise`."""
     command = Reject(
         proposal_id=args.proposal_id, reason_md=args.reason_md, actor=context.author(args.agent_id)
@@ -195,20 +209,24 @@ def reject(context: Context, args: Rejecting) -> Result:
 
 
 def require_no_debater(context: Context) -> None:
-    """A debater's CLI may reach us through the user's own MCP settings, with the operator's rights."""
+    """Refuse a caller that is a speaker in a debate.
+
+    Its CLI may reach this server through the user's own MCP settings, and so have the operator's rights.
+    """
     if context.caller.is_debating():
         raise RoundtableError(
             "a speaker in a debate may only read; answer in your own turn", code="not_permitted"
         )
 
 
-def heartbeat(context: Context) -> Callable[[], None]:
-    told_at = time.monotonic()
+def progress_reporter(context: Context) -> Callable[[], None]:
+    """Return a function that tells the caller, at most every `HEARTBEAT_S`, that its job is still queued."""
+    reported_at = time.monotonic()
 
-    def beat() -> None:
-        nonlocal told_at
-        if time.monotonic() > told_at + HEARTBEAT_S:
-            told_at = time.monotonic()
+    def report() -> None:
+        nonlocal reported_at
+        if time.monotonic() > reported_at + HEARTBEAT_S:
+            reported_at = time.monotonic()
             context.report("in the queue, or being tested")
 
-    return beat
+    return report

@@ -1,4 +1,4 @@
-"""The tools that read a root's files."""
+"""The tools that read the project's files."""
 
 import hashlib
 import re
@@ -21,7 +21,9 @@ MORE = "There may be more: call again with next_cursor as the cursor."
 FilePath = Annotated[str, Field(description="A file, from the project's root, such as src/app.py.")]
 
 
-class Reading(Arguments):
+class ReadFileArgs(Arguments):
+    """The arguments of `repo.read_file`."""
+
     path: FilePath
     start_line: Annotated[int, Field(ge=1, description="The first line to read, counting from 1.")] = 1
     end_line: Annotated[int | None, Field(ge=1, description="The last one. Default: the file's last.")] = None
@@ -30,7 +32,9 @@ class Reading(Arguments):
     ] = 1
 
 
-class Searching(Page):
+class RepoSearchArgs(Page):
+    """The arguments of `repo.search`."""
+
     query: Annotated[
         str,
         Field(
@@ -42,15 +46,17 @@ class Searching(Page):
     path: Annotated[str, Field(description="A folder or a file to search. Default: the whole project.")] = "."
 
 
-class AboutAFile(Page):
+class FilePageArgs(Page):
+    """The arguments of `repo.symbols` and `repo.dependency_context`."""
+
     path: FilePath
 
 
 @tool("repo.read_file", roles=SEATS, needs_a_table=False)
-def read_file(context: Context, args: Reading) -> Result:
+def read_file(context: Context, args: ReadFileArgs) -> Result:
     """Read a text file of the project, or a range of its lines. `hash` is the SHA-256 of the whole file.
 
-    A long result is cut, and its note says how to read on. Ignored files and .git are closed.
+    A long result is cut, and its note says how to read on. Ignored files and .git cannot be read.
     """
     files = VisibleFiles(context.root, context.env)
     source = files.read(path := files.file(args.path))
@@ -76,15 +82,15 @@ def read_file(context: Context, args: Reading) -> Result:
 
 
 @tool("repo.search", roles=SEATS, needs_a_table=False)
-def search_files(context: Context, args: Searching) -> Result:
+def search_files(context: Context, args: RepoSearchArgs) -> Result:
     """Find the lines of the project's files that hold a text. Binary and ignored files are left out."""
     found = search(VisibleFiles(context.root, context.env), args.query, args.path, args.limit, args.cursor)
     matches = [hit._asdict() for hit in found.hits]
-    return {"matches": matches, "next_cursor": found.next_cursor} | _note(*_gaps_in(found))
+    return {"matches": matches, "next_cursor": found.next_cursor} | _note(*_omissions(found))
 
 
 @tool("repo.symbols", roles=SEATS, needs_a_table=False)
-def list_symbols(context: Context, args: AboutAFile) -> Result:
+def list_symbols(context: Context, args: FilePageArgs) -> Result:
     """List the functions, classes, methods and types of a Python, Go, TypeScript, JavaScript, Rust or Java
     file, with their lines.
 
@@ -119,7 +125,7 @@ def list_symbols(context: Context, args: AboutAFile) -> Result:
 
 
 @tool("repo.dependency_context", roles=SEATS, needs_a_table=False)
-def dependency_context(context: Context, args: AboutAFile) -> Result:
+def dependency_context(context: Context, args: FilePageArgs) -> Result:
     """Tell what a source file imports, and which files of the project import it. `imported_by` is paged.
 
     An import's `path` is the project's file, or the folder of a Go or Java package; it is null for a module
@@ -136,7 +142,7 @@ def dependency_context(context: Context, args: AboutAFile) -> Result:
         "next_cursor": importers.next_cursor,
     } | _note(
         f"Imports were cut at {MAX_IMPORTS}; read on from line {left_out[0].line}." if left_out else None,
-        *_gaps_in(importers),
+        *_omissions(importers),
     )
 
 
@@ -145,10 +151,12 @@ def _how_to_read_on(rest: Position) -> str:
     return f"Read on with start_line {rest.line}{column}."
 
 
-def _gaps_in(findings: ScanPage) -> list[str | None]:
+def _omissions(findings: ScanPage) -> list[str | None]:
+    """Return the sentences that say what a search has left out."""
     unread = f"Too large or unreadable, so left out: {listing(findings.unread, 10)}."
     return [findings.next_cursor and MORE, unread if findings.unread else None]
 
 
 def _note(*sentences: str | None) -> Result:
+    """Return a result's `note` entry, or an empty dict if there is nothing to say."""
     return {"note": note} if (note := " ".join(filter(None, sentences))) else {}

@@ -20,9 +20,7 @@ from roundtable.landing.records import (
     proposal_record,
     test_run_record,
 )
-from roundtable.landing.replies import (
-    Vote,
-)
+from roundtable.landing.replies import Vote
 from roundtable.landing.review_commands import CastVote, RequestApproval, ReviewSecurity
 from roundtable.store.rows import as_record
 from roundtable.tools.declaration import (
@@ -38,29 +36,31 @@ from roundtable.tools.declaration import (
     tool,
 )
 from roundtable.tools.proposals import (
-    AboutAProposal,
-    ActingOnAProposal,
+    ProposalActionArgs,
+    ProposalArgs,
     ProposalId,
     Revision,
-    heartbeat,
+    progress_reporter,
     require_no_debater,
 )
 from roundtable.tools.tasks import TaskId
 from roundtable.workflows.team.assignments import task_in_hand
 
 MAX_SUGGESTED = 20
-_A_TEST = re.compile(r"(^|[/_.-])(tests?|specs?|__tests__)[/_.-]|Tests?\.java$")
-_VERDICTS = {
+_TEST_PATH = re.compile(r"(^|[/_.-])(tests?|specs?|__tests__)[/_.-]|Tests?\.java$")
+_VERDICT_SYNONYMS = {
     "approved": ("approve", "pass", "passed", "ok", "clean"),
     "rejected": ("reject", "fail", "failed", "veto", "vetoed", "blocked"),
 }
 
 
-def _a_verdict(word: object) -> object:
-    return next((verdict for verdict, others in _VERDICTS.items() if word in others), word)
+def _canonical_verdict(word: object) -> object:
+    return next((verdict for verdict, others in _VERDICT_SYNONYMS.items() if word in others), word)
 
 
-class Voting(ActingOnAProposal):
+class VoteCastArgs(ProposalActionArgs):
+    """The arguments of `vote.cast`."""
+
     vote: Annotated[
         Vote, Field(description="Only the first two count towards landing, and only a veto blocks it.")
     ]
@@ -72,7 +72,7 @@ class Voting(ActingOnAProposal):
 
 
 @tool("vote.cast", roles=("chair", "architect", "reviewer", "tester", "security"))
-def cast(context: Context, args: Voting) -> Result:
+def cast(context: Context, args: VoteCastArgs) -> Result:
     """Vote on a proposal that you have read with proposal.get, and pass that `revision`.
 
     A later vote of yours replaces this one. You cannot approve your own work.
@@ -82,22 +82,24 @@ def cast(context: Context, args: Voting) -> Result:
 
 
 @tool("vote.list", roles=SEATS)
-def list_votes(context: Context, args: AboutAProposal) -> Result:
-    """The votes that count: each agent's last on the latest revision. Earlier ones are under `void_votes`."""
+def list_votes(context: Context, args: ProposalArgs) -> Result:
+    """List the votes that count: each agent's last on the latest revision. Others are in `void_votes`."""
     with context.snapshot() as db:
         counting = {vote["id"] for vote in latest(db, "votes", find_proposal(db, args.proposal_id))}
-        every = db.execute(
+        votes = db.execute(
             "SELECT * FROM votes WHERE proposal_id = ? ORDER BY number", (args.proposal_id,)
         ).fetchall()
     return {
-        "votes": [as_record(vote) for vote in every if vote["id"] in counting],
-        "void_votes": [as_record(vote) for vote in every if vote["id"] not in counting][-100:],
+        "votes": [as_record(vote) for vote in votes if vote["id"] in counting],
+        "void_votes": [as_record(vote) for vote in votes if vote["id"] not in counting][-100:],
     }
 
 
-class Reviewing(ActingOnAProposal):
+class SecurityReviewArgs(ProposalActionArgs):
+    """The arguments of `security.review`."""
+
     status: Annotated[
-        Annotated[Literal["approved", "rejected"], BeforeValidator(_a_verdict)] | None,
+        Annotated[Literal["approved", "rejected"], BeforeValidator(_canonical_verdict)] | None,
         Field(description="Your own verdict, if you have read the patch. A rejection blocks it."),
     ] = None
     summary_md: Annotated[Markdown, Field(description="What you checked, and what you found.")] = ""
@@ -105,7 +107,7 @@ class Reviewing(ActingOnAProposal):
 
 
 @tool("security.review", roles=("security", "reviewer", "chair"))
-def review(context: Context, args: Reviewing) -> Result:
+def review(context: Context, args: SecurityReviewArgs) -> Result:
     """Record a security review of a proposal, which a high-risk path needs.
 
     The scan for secrets always runs, and if it finds one the review is rejected, whatever your verdict.
@@ -124,7 +126,9 @@ def review(context: Context, args: Reviewing) -> Result:
     return {"review": context.write(command, args)}
 
 
-class Asking(Acting):
+class RequestApprovalArgs(Acting):
+    """The arguments of `human.request_approval`."""
+
     subject: Annotated[Title, Field(description="The question, in one line.")]
     reason_md: Annotated[Markdown, Field(description="What the human needs to know to answer.")]
     proposal_id: ProposalId | None = None
@@ -132,32 +136,36 @@ class Asking(Acting):
 
 
 @tool("human.request_approval", roles=SEATS)
-def request_approval(context: Context, args: Asking) -> Result:
+def request_approval(context: Context, args: RequestApprovalArgs) -> Result:
     """Ask the human.
 
     With a proposal_id, that revision cannot land until they approve. They answer in their own terminal, so
     tell them the approval's id if you can; never answer for them.
     """
-    asked = args.model_dump(exclude={"agent_id", "request_id"})
+    fields = args.model_dump(exclude={"agent_id", "request_id"})
     if (seat := context.caller.seat) and not args.task_id:
         with context.snapshot() as db:
-            asked["task_id"] = task_in_hand(db, seat.run_id, seat.agent_id)
-    command = RequestApproval(**asked, requested_by=context.author(args.agent_id))
+            fields["task_id"] = task_in_hand(db, seat.run_id, seat.agent_id)
+    command = RequestApproval(**fields, requested_by=context.author(args.agent_id))
     return {"approval": context.write(command, args)}
 
 
-class AboutAnApproval(Arguments):
+class ApprovalStatusArgs(Arguments):
+    """The arguments of `human.approval_status`."""
+
     approval_id: Annotated[Name, Field(description="From human.request_approval.")]
 
 
 @tool("human.approval_status", roles=SEATS)
-def approval_status(context: Context, args: AboutAnApproval) -> Result:
-    """An approval: requested, approved, denied, or void because its patch was replaced."""
+def approval_status(context: Context, args: ApprovalStatusArgs) -> Result:
+    """Get an approval. Its status is requested, approved, denied, or void if its patch was replaced."""
     with context.snapshot() as db:
         return {"approval": as_record(one(db, "approvals", args.approval_id, "approval"))}
 
 
-class Choosing(Arguments):
+class TestSuggestArgs(Arguments):
+    """The arguments of `test.suggest`."""
+
     proposal_id: ProposalId | None = None
     task_id: TaskId | None = None
     command: Annotated[
@@ -167,9 +175,11 @@ class Choosing(Arguments):
 
 
 @tool("test.suggest", roles=SEATS)
-def suggest(context: Context, args: Choosing) -> Result:
-    """The command that the gate runs, and the test files that are named like the files of a proposal, or of a
-    task's claims."""
+def suggest(context: Context, args: TestSuggestArgs) -> Result:
+    """Get the test command that the gate runs, and the test files that may bear on a change.
+
+    Those are the test files whose names resemble the files of a proposal, or of a task's claims.
+    """
     with context.snapshot() as db:
         proposal = proposal_record(db, args.proposal_id) if args.proposal_id else None
         query = "SELECT path FROM claims WHERE task_id = ? AND resource_type IN ('file', 'symbol')"
@@ -183,7 +193,7 @@ def suggest(context: Context, args: Choosing) -> Result:
             lambda found: not found[1], repo.names_matching(context.root, context.env, stem)
         )
     )
-    files = [path for path in dict.fromkeys(itertools.chain(paths, named_alike)) if _A_TEST.search(path)]
+    files = [path for path in dict.fromkeys(itertools.chain(paths, named_alike)) if _TEST_PATH.search(path)]
     command = context.redact(load_root_config(context.root, context.env)[0].test_command)
     commands = list(dict.fromkeys(filter(None, (args.command, command))))
     return {
@@ -193,14 +203,16 @@ def suggest(context: Context, args: Choosing) -> Result:
     }
 
 
-class Testing(Mutation, Choosing):
+class TestRunArgs(Mutation, TestSuggestArgs):
+    """The arguments of `test.run`."""
+
     wait: Annotated[
         bool, Field(description="With false, return at once; test.get_result has the outcome.")
     ] = True
 
 
 @tool("test.run", roles=SEATS)
-def run(context: Context, args: Testing) -> Result:
+def run(context: Context, args: TestRunArgs) -> Result:
     """Run the tests in Roundtable's own workspace, on the project as it is or with a proposal's patch.
 
     It lands nothing, and patch.apply runs them again.
@@ -210,7 +222,7 @@ def run(context: Context, args: Testing) -> Result:
         raise RoundtableError(
             "a seat may run only the project's test command; leave out `command`", code="not_permitted"
         )
-    job, run_id = rpc.enqueue_tests(
+    job, test_run_id = rpc.enqueue_tests(
         context.redacted_call,
         run_id=context.caller.seat.run_id if context.caller.seat else None,
         proposal_id=args.proposal_id,
@@ -219,16 +231,21 @@ def run(context: Context, args: Testing) -> Result:
         request_id=context.request_id(rpc.TEST, args),
     )
     if args.wait or not context.root.folder.resident():
-        rpc.wait_for(context.call, job, context.abandoned.is_set, heartbeat(context))
-    return get_result.handler(context, AboutATestRun(test_run_id=run_id))
+        rpc.wait_for(context.call, job, context.abandoned.is_set, progress_reporter(context))
+    return get_result.handler(context, TestResultArgs(test_run_id=test_run_id))
 
 
-class AboutATestRun(Arguments):
+class TestResultArgs(Arguments):
+    """The arguments of `test.get_result`."""
+
     test_run_id: Annotated[Name, Field(description="From test.run, or from a refusal of patch.apply.")]
 
 
 @tool("test.get_result", roles=SEATS)
-def get_result(context: Context, args: AboutATestRun) -> Result:
-    """A test run: queued, passed, failed or not_run, with the tests that fail and the end of the output."""
+def get_result(context: Context, args: TestResultArgs) -> Result:
+    """Get a test run: its status, the tests that fail, and the end of the output.
+
+    The status is queued, passed, failed or not_run.
+    """
     with context.snapshot() as db:
         return {"test_run": test_run_record(one(db, "test_runs", args.test_run_id, "test run"))}

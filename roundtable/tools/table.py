@@ -1,4 +1,4 @@
-"""The tools that look at the whole table."""
+"""The tools that show the whole table."""
 
 import time
 from typing import Annotated
@@ -7,32 +7,42 @@ from pydantic import Field
 
 from roundtable.config.load import load_team
 from roundtable.store.rpc import wait_for_events
-from roundtable.tools.declaration import LARGEST, SEATS, Arguments, Context, Name, Result, tool
+from roundtable.tools.declaration import MAX_JSON_INTEGER, SEATS, Arguments, Context, Name, Result, tool
 from roundtable.views import table
 from roundtable.views.store import Store
 
 
-class Looking(Arguments):
+class TableStateArgs(Arguments):
+    """The arguments of `table.get_state`."""
+
     run_id: Annotated[Name | None, Field(description="Only this run, with its tasks and turns.")] = None
 
 
 @tool("table.get_state", roles=SEATS)
-def get_state(context: Context, args: Looking) -> Result:
-    """The table at one moment: who you are, the runs, the unfinished tasks, the claims in force and the
-    living sessions. Start here. To follow what happens next, give its last_event_id to table.watch."""
+def get_state(context: Context, args: TableStateArgs) -> Result:
+    """Get your name and the table's runs, unfinished tasks, held claims and live sessions.
+
+    Start here. To follow what happens next, give its last_event_id to table.watch.
+    """
     members = load_team(context.root, context.env).ids
     state = table.table_state(Store.of(context.root), members, args.run_id)
     return {"agent_id": context.author(None), **state}
 
 
-class Watching(Arguments):
+class TableWatchArgs(Arguments):
+    """The arguments of `table.watch`."""
+
     run_id: Annotated[Name | None, Field(description="Only this run's events.")] = None
     limit: Annotated[int, Field(description=f"The most events, up to {table.MAX_EVENTS}.")] = (
         table.DEFAULT_LIMIT
     )
     after_event_id: Annotated[
         int | None,
-        Field(ge=0, le=LARGEST, description="Return the events that follow this one. Default: the newest."),
+        Field(
+            ge=0,
+            le=MAX_JSON_INTEGER,
+            description="Return the events that follow this one. Default: the newest.",
+        ),
     ] = None
     wait_seconds: Annotated[
         float, Field(ge=0, le=86400, description="If there is no event, wait this long for one.")
@@ -40,9 +50,12 @@ class Watching(Arguments):
 
 
 @tool("table.watch", roles=SEATS)
-def watch(context: Context, args: Watching) -> Result:
-    """Events, oldest first, with the table's counts and blocked tasks. To miss nothing, pass
-    next_after_event_id as the next after_event_id, and call again at once while has_more_events is true."""
+def watch(context: Context, args: TableWatchArgs) -> Result:
+    """List events, oldest first, with the table's counts and blocked tasks.
+
+    To miss nothing, pass next_after_event_id as the next after_event_id, and call again at once while
+    has_more_events is true.
+    """
     members, deadline = load_team(context.root, context.env).ids, time.monotonic() + args.wait_seconds
     after = args.after_event_id
     while True:

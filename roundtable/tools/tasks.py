@@ -1,4 +1,4 @@
-"""The tools of tasks and turns."""
+"""The tools for tasks and turns."""
 
 from typing import Annotated, Literal
 
@@ -7,14 +7,11 @@ from pydantic import BeforeValidator, Field
 from roundtable.core.errors import ConfigError
 from roundtable.store.rows import page
 from roundtable.table import tasks
-from roundtable.table.records import (
-    Risk,
-    TaskStatus,
-)
+from roundtable.table.records import Risk, TaskStatus
 from roundtable.table.tasks import CreateTask, UpdateTask
 from roundtable.table.turns import AdvanceTurn, RequestTurn
 from roundtable.tools.declaration import (
-    LARGEST,
+    MAX_JSON_INTEGER,
     SEATS,
     Acting,
     Arguments,
@@ -28,7 +25,7 @@ from roundtable.tools.declaration import (
 )
 
 # What models write when they do not look at the schema.
-_OTHER_WORDS = {
+_SYNONYMS = {
     "todo": "open",
     "pending": "open",
     "completed": "done",
@@ -40,25 +37,31 @@ _OTHER_WORDS = {
 _PRIORITIES = {"low": -1, "normal": 0, "high": 1}
 
 
-def _usual_word(value: object) -> object:
-    return _OTHER_WORDS.get(value.lower(), value.lower()) if isinstance(value, str) else value
+def _canonical_word(value: object) -> object:
+    return _SYNONYMS.get(value.lower(), value.lower()) if isinstance(value, str) else value
 
 
-def _as_a_number(value: object) -> object:
-    return _PRIORITIES.get(str(_usual_word(value)), value)
+def _priority_number(value: object) -> object:
+    return _PRIORITIES.get(str(_canonical_word(value)), value)
 
 
-Status = Annotated[TaskStatus, BeforeValidator(_usual_word)]
-AnyRisk = Annotated[Risk, BeforeValidator(_usual_word), Field(description="Of getting it wrong.")]
+Status = Annotated[TaskStatus, BeforeValidator(_canonical_word)]
+AnyRisk = Annotated[
+    Risk, BeforeValidator(_canonical_word), Field(description="How much harm a mistake would do.")
+]
 TaskId = Annotated[Name, Field(description="From task.create or task.list.")]
 RunId = Annotated[Name, Field(description="A table run, from table.get_state.")]
 
 
-class Creating(Acting):
+class TaskCreateArgs(Acting):
+    """The arguments of `task.create`."""
+
     title: Annotated[Title, Field(description="One line.")]
     body_md: Annotated[Markdown, Field(description="What to do, and how to tell that it is done.")]
     priority: Annotated[
-        int, Field(ge=-(10**9), le=10**9, description="Higher comes first."), BeforeValidator(_as_a_number)
+        int,
+        Field(ge=-(10**9), le=10**9, description="Higher comes first."),
+        BeforeValidator(_priority_number),
     ] = 0
     risk: AnyRisk = "normal"
     assigned_agent_id: Annotated[Name | None, Field(description="Its owner. Default: whoever takes it.")] = (
@@ -71,7 +74,7 @@ class Creating(Acting):
 
 
 @tool("task.create", roles=SEATS)
-def create(context: Context, args: Creating) -> Result:
+def create(context: Context, args: TaskCreateArgs) -> Result:
     """Add a task to the table. A run is over when all of its tasks are done."""
     seat, fields = context.caller.seat, args.model_dump(exclude={"agent_id", "request_id"})
     command = CreateTask(
@@ -80,25 +83,29 @@ def create(context: Context, args: Creating) -> Result:
     return {"task": context.write(command, args)}
 
 
-class Getting(Arguments):
+class TaskGetArgs(Arguments):
+    """The arguments of `task.get`."""
+
     task_id: TaskId
 
 
 @tool("task.get", roles=SEATS)
-def get(context: Context, args: Getting) -> Result:
-    """One task. `waiting_for` lists those that it depends on and that are not done."""
+def get(context: Context, args: TaskGetArgs) -> Result:
+    """Get one task. `waiting_for` lists the tasks that it depends on and that are not done."""
     with context.snapshot() as db:
         return {"task": tasks.named(db, args.task_id)}
 
 
-class Listing(Page):
+class TaskListArgs(Page):
+    """The arguments of `task.list`."""
+
     status: Annotated[Status | None, Field(description="Default: any.")] = None
     assigned_agent_id: Annotated[Name | None, Field(description="Only this agent's.")] = None
     run_id: RunId | None = None
 
 
 @tool("task.list", roles=SEATS)
-def list_tasks(context: Context, args: Listing) -> Result:
+def list_tasks(context: Context, args: TaskListArgs) -> Result:
     """List tasks, the most urgent first. One is free to take if it is open, has no assigned_agent_id, and has
     nothing in waiting_for."""
     with context.snapshot() as db:
@@ -106,7 +113,9 @@ def list_tasks(context: Context, args: Listing) -> Result:
     return page("tasks", found, args.limit)
 
 
-class Updating(Acting):
+class TaskUpdateStatusArgs(Acting):
+    """The arguments of `task.update_status`."""
+
     task_id: TaskId
     status: Annotated[Status | None, Field(description="in_progress takes it, and open gives it up.")] = None
     assigned_agent_id: Annotated[Name | None, Field(description="Its owner from now on. Default: you.")] = (
@@ -116,55 +125,62 @@ class Updating(Acting):
 
 
 @tool("task.update_status", roles=SEATS)
-def update_status(context: Context, args: Updating) -> Result:
+def update_status(context: Context, args: TaskUpdateStatusArgs) -> Result:
     """Take a task by setting it to in_progress: if another agent was first, you are refused. Setting it to
     done or cancelled also releases the claims that were taken for it."""
     if not (args.status or args.assigned_agent_id or args.run_id):
         raise ConfigError("give a status, an assigned_agent_id or a run_id")
     if not context.caller.seat and args.assigned_agent_id and args.status == "in_progress":
-        context.acting_as(args.assigned_agent_id)  # taking it in another's name is speaking for them
+        context.acting_as(args.assigned_agent_id)  # checks that the caller may act in that name
     command = UpdateTask(
         **args.model_dump(exclude={"agent_id", "request_id"}),
         actor=context.author(args.agent_id),
         session_id=context.caller.session,
         is_by_a_seat=bool(context.caller.seat),
-        may_speak_for_others=not (context.caller.seat or args.agent_id),
+        may_act_for_others=not (context.caller.seat or args.agent_id),
     )
     return {"task": context.write(command, args)}
 
 
-class Requesting(Acting):
+class TurnRequestArgs(Acting):
+    """The arguments of `agent.turn_request`."""
+
     run_id: RunId
-    reason_md: Annotated[Markdown, Field(description="What you need the floor for.")]
+    reason_md: Annotated[Markdown, Field(description="What you need the turn for.")]
 
 
 @tool("agent.turn_request", roles=SEATS)
-def turn_request(context: Context, args: Requesting) -> Result:
-    """Ask for a run's floor, which one agent has at a time, first come first served. Wait in table.watch
-    for the event agent.turn_scheduled with your request_event_id, then call agent.turn_start."""
+def turn_request(context: Context, args: TurnRequestArgs) -> Result:
+    """Ask for a turn in a run. One agent has the turn at a time, first come first served.
+
+    Wait in table.watch for the event agent.turn_scheduled with your request_event_id, then call
+    agent.turn_start.
+    """
     agent_id = context.acting_as(args.agent_id).agent_id
     turn = context.write(RequestTurn(run_id=args.run_id, agent_id=agent_id, reason_md=args.reason_md), args)
     return {"turn": turn, "request_event_id": turn["id"]}
 
 
-class Advancing(Acting):
+class TurnAdvanceArgs(Acting):
+    """The arguments of `agent.turn_start` and `agent.turn_complete`."""
+
     run_id: RunId
-    request_event_id: Annotated[int, Field(ge=0, le=LARGEST, description="From agent.turn_request.")]
+    request_event_id: Annotated[int, Field(ge=0, le=MAX_JSON_INTEGER, description="From agent.turn_request.")]
 
 
 @tool("agent.turn_start", roles=SEATS)
-def turn_start(context: Context, args: Advancing) -> Result:
-    """Take the floor, once your turn is scheduled. A turn that is left idle times out."""
+def turn_start(context: Context, args: TurnAdvanceArgs) -> Result:
+    """Start your turn, once it is scheduled. A turn that is left idle times out."""
     return _advance(context, args, "started")
 
 
 @tool("agent.turn_complete", roles=SEATS)
-def turn_complete(context: Context, args: Advancing) -> Result:
-    """Give the floor to the next agent."""
+def turn_complete(context: Context, args: TurnAdvanceArgs) -> Result:
+    """End your turn, so that the next agent can have one."""
     return _advance(context, args, "completed")
 
 
-def _advance(context: Context, args: Advancing, status: Literal["started", "completed"]) -> Result:
+def _advance(context: Context, args: TurnAdvanceArgs, status: Literal["started", "completed"]) -> Result:
     agent_id = context.acting_as(args.agent_id).agent_id
     command = AdvanceTurn(
         run_id=args.run_id, agent_id=agent_id, request_event_id=args.request_event_id, status=status

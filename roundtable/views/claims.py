@@ -89,10 +89,10 @@ def claims_against_harness(store: Store, resource: Resource, agent_id: str | Non
 
     The harness's own claims are those of its bridge's session, and those of `agent_id`.
     """
-    from roundtable.table.edit_guard import session_beside_us
+    from roundtable.table.edit_guard import sibling_session
 
     with store.snapshot() as db:
-        session = session_beside_us(db)
+        session = sibling_session(db)
 
         def is_ours(claim: Claim) -> bool:
             return claim.agent_id in (agent_id, session) or bool(session and claim.session_id == session)

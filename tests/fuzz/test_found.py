@@ -11,7 +11,7 @@ from roundtable.config.root import Root
 from roundtable.core import globs
 from roundtable.core.errors import ConfigError
 from roundtable.providers.failures import retry_after
-from roundtable.table.resolve import resolve, resolve_a_path
+from roundtable.table.resolve import resolve, resolve_path
 from tests.fuzz.fuzzing import replay
 
 RESULT = {"type": "result", "result": "Hello."}
@@ -73,7 +73,7 @@ def test_a_path_that_no_file_can_have_is_refused(path, tmp_path):
         with pytest.raises(ConfigError, match="too long"):
             resolve(tmp_path, resource_id)
     with pytest.raises(ConfigError, match=r"too long|is not a path"):
-        resolve_a_path(tmp_path, f"{path}.py#f")
+        resolve_path(tmp_path, f"{path}.py#f")
 
 
 def test_escaped_braces_stand_for_themselves():

@@ -12,7 +12,7 @@ from roundtable.landing.review_commands import CastVote
 from roundtable.store.database import open_for_writing
 from roundtable.store.migrations import MIGRATIONS
 from roundtable.store.rows import stored_refusal
-from roundtable.store.rpc import code_of, refusal
+from roundtable.store.rpc import error_from_wire, wire_code
 from roundtable.table.claim_commands import TakeClaims
 from roundtable.table.claim_queue import ClaimItem, ClaimRequest, grant_waiting
 from roundtable.table.resources import Resource
@@ -42,7 +42,7 @@ def take(db, agent, *paths, wait=0):
     items = [ClaimItem(resource=Resource("file", path), claim_type="write") for path in paths]
     terms = {"session_id": None, "task_id": None, "run_id": None, "rationale": "", "ttl_seconds": 900}
     request = ClaimRequest(wishes=items, agent_id=agent, resume_policy="hold", **terms)
-    return TakeClaims(petition=request, wait_seconds=wait).apply(db, 0)
+    return TakeClaims(request=request, wait_seconds=wait).apply(db, 0)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def take(db, agent, *paths, wait=0):
     ],
 )
 def test_an_error_keeps_its_code_across_the_wire(sent, arrives_as):
-    received = refusal(code_of(sent), str(sent))
+    received = error_from_wire(wire_code(sent), str(sent))
     assert (type(received), received.code, str(received)) == (arrives_as, sent.code, "no")
 
 

@@ -56,7 +56,7 @@ RELEASED = {
     "approval.requested approval.approved approval.denied": "actor_id task_id approval_id proposal_id title",
     "test.finished": "actor_id task_id test_run_id proposal_id status",
 }
-OPEN_RUN = OpenRun(run_id="r", epoch="e", budget=Budget(), facts={})
+OPEN_RUN = OpenRun(run_id="r", run_kind="pipeline", epoch="e", budget=Budget(), facts={})
 REGISTER = Register(id="s", agent_id="ann", adapter="any", cwd="/")
 KEY = StepKey(run_id="r", name="plan", attempt=1)
 

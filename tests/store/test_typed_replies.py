@@ -51,7 +51,7 @@ def test_every_command_declares_a_precise_reply():
 
 
 def test_a_replayed_reply_has_the_type_of_the_first(write):
-    write(OpenRun(run_id="r", epoch="e", budget=Budget(), facts={}))
+    write(OpenRun(run_id="r", run_kind="pipeline", epoch="e", budget=Budget(), facts={}))
     for command, reply_type in [
         (BeginStep(key=StepKey(run_id="r", name="a", attempt=1), epoch="e", input_hash="h"), Grant),
         (queue_commands.EnqueueTests(proposal_id=None, task_id=None, command=None), replies.QueuedTests),
@@ -78,7 +78,7 @@ def test_records_have_the_keys_that_their_types_declare(write):
     terms = {"session_id": None, "task_id": None, "run_id": None, "rationale": "", "ttl_seconds": 9}
     item = ClaimItem(resource=Resource("file", "a"), claim_type="write")
     request = ClaimRequest(wishes=[item], agent_id="ann", resume_policy="hold", **terms)
-    (claim,) = checked(TakeClaims(petition=request, wait_seconds=0))["claims"]
+    (claim,) = checked(TakeClaims(request=request, wait_seconds=0))["claims"]
     assert claim.keys() == records.ClaimRecord.__required_keys__
     checked(EndClaim(claim_id=claim["id"], status="released", actor=("ann", None)))
 

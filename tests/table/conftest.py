@@ -35,7 +35,7 @@ class Store:
             resume_policy=policy,
             ttl_seconds=ttl,
         )
-        return self.apply(TakeClaims(petition=petition, wait_seconds=wait))
+        return self.apply(TakeClaims(request=petition, wait_seconds=wait))
 
     def release_all(self, agent):
         query = "SELECT id FROM claims WHERE agent_id = ? AND status = 'active'"

@@ -10,7 +10,7 @@ import pytest
 
 from roundtable.core.errors import RoundtableError
 from roundtable.table.claims import overlapping
-from roundtable.table.resolve import resolve, spelled
+from roundtable.table.resolve import resolve, resource_id_from
 from roundtable.table.resources import Resource
 
 NAMES = ["a", "b", "ab"]
@@ -120,7 +120,7 @@ def test_every_spelling_is_one_resource(root):
     assert {resolve(root, f"glob:{each}/*.py").id for each in ("./src", "alias", root / "src")} == {
         "glob:src/*.py"
     }
-    assert resolve(root, spelled(None, None, "src/é.py", "A")).id == "symbol:src/é.py#A"
+    assert resolve(root, resource_id_from(None, None, "src/é.py", "A")).id == "symbol:src/é.py#A"
 
 
 @pytest.mark.parametrize(
