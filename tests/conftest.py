@@ -36,8 +36,12 @@ def pytest_configure(config):
 
 
 def _tier_of(item):
-    """Return the slowest tier that the test is marked with."""
-    return next((tier for tier in ("long", "slow") if item.get_closest_marker(tier)), "quick")
+    """Return a test's tier. Its own markers override its module's, and `long` overrides `slow`."""
+    for node in reversed(item.listchain()):
+        for tier in ("long", "slow"):
+            if any(marker.name == tier for marker in node.own_markers):
+                return tier
+    return "quick"
 
 
 def pytest_collection_modifyitems(config, items):

@@ -57,7 +57,7 @@ def test_claims(table, rows):
 
 @pytest.mark.real_processes
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
-def test_a_wait_that_is_told_to_end_leaves_the_line(table, rows, signum):
+def test_a_wait_that_is_told_to_end_leaves_the_queue(table, rows, signum):
     rows("claims claim --id C --agent ann --path a")
     line = "claims claim --agent bob --path a --wait 600"
     waiter = table.launch(*line.split(), "--root", table.repo)

@@ -23,7 +23,7 @@ def checks(result):
     return {check["name"]: check for check in result["checks"]}
 
 
-def test_doctor_tells_of_each_provider_and_how_to_mend_it(project):
+def test_doctor_tells_of_each_provider_and_how_to_fix_it(project):
     install(project, "claude", f"cat {RECORDINGS}/claude/auth_status.stdout; exit 1")
     install(project, "codex", f"cat {RECORDINGS}/codex/login_status.stderr >&2; exit 1")
     install(project, "docker", "exit 1")

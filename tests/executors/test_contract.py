@@ -16,7 +16,7 @@ from tests.support.team import task
 from tests.support.waiting import until
 
 # The local half is slow too, since the quick suite tests the same things piece by piece.
-pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 FIX = f"printf '{FIXED}' > calc.py"
 
 
@@ -56,6 +56,7 @@ def sleepers(seconds):
     return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", seconds]]
 
 
+@pytest.mark.slow
 def test_a_pipeline_is_set_up_changed_and_tested(project, model):
     project.commit({".gitignore": "made\n.env\n", "gone.txt": "x\n", "lock.txt": "old\n"})
     project.git("tag", "v1")
@@ -175,6 +176,7 @@ def test_the_tree_ends_with_the_run_which_can_be_resumed(project, model, signum)
     assert model.roles.count("proposer") == 1
 
 
+@pytest.mark.slow
 def test_a_debater_reads_the_checkout_as_it_is_and_is_heard_as_it_speaks(table, executor, model):
     executor.take(table)
     table.write({"draft.txt": "uncommitted thought"})
@@ -190,6 +192,7 @@ def test_a_debater_reads_the_checkout_as_it_is_and_is_heard_as_it_speaks(table, 
     assert "uncommitted thought" in table.prompts("observer")[0]
 
 
+@pytest.mark.slow
 def test_a_sandboxed_seat_has_the_tables_tools_as_itself_and_no_more(team):
     team.config["sandbox"] = {"kind": "bubblewrap"}
     tries = Path(__file__).parents[1].joinpath("sandbox/tries.py").read_text()

@@ -51,18 +51,18 @@ class Outcome(NamedTuple):
 
 
 def fuzz(name, seconds, seed, kept):
-    """The first input for each kind of fault is saved in `kept`."""
+    """Fuzz one target in every stage. The first input for each kind of fault is saved in `kept`."""
     with tempfile.TemporaryDirectory(prefix="roundtable-fuzz-") as folder:
         return _total(_apart(stage, [name], seconds / len(STAGES), seed, folder, kept) for stage in STAGES)
 
 
 def sample(names, seed, folder, kept):
-    """A fixed number of odd inputs for each target, so the same ones on every machine."""
+    """Try a fixed number of odd inputs on each target, so that they are the same on every machine."""
     return _total([_apart("sample", names, 600, seed, folder, kept)])
 
 
 def replay(inputs, folder):
-    """These very inputs, by target."""
+    """Try the given inputs, which are listed by target."""
     for name, cases in inputs.items():
         for number, data in enumerate(cases):
             (folder / f"given-{name}-{number}").write_bytes(_as_bytes(data))

@@ -16,7 +16,7 @@ _PLACES = [re.compile(each) for each in (_SCALAR, _VALUE, rb"(?:(?<=:)|(?<=: ))(
 
 
 def with_an_odd_value(data, chance):
-    """Half of the time near the end, where a stream has its result."""
+    """Swap one value for an odd one, half of the time near the end, where a stream has its result."""
     start = chance.choice((0, max(len(data) - 1000, 0)))
     if not (values := list(chance.choice(_PLACES).finditer(data, start))):
         return data

@@ -68,7 +68,7 @@ def test_of_two_bridges_that_give_one_name_one_has_the_task_until_it_ends(served
 
 
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
-def test_a_bridge_that_is_asked_to_end_releases_all_as_if_its_input_had_ended(served, own, signum):
+def test_a_bridge_that_is_asked_to_end_releases_all_as_at_the_end_of_its_input(served, own, signum):
     bridge = Bridge(served)
     me = bridge.call("resource.claim", path=own("a"), resume_policy="hold")["claim"]["agent_id"]
     bridge.process.send_signal(signum)

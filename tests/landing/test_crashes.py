@@ -62,7 +62,7 @@ NEW = {"changed.py": PAIR.replace("1", "10"), "new": "new\n"}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("where", ["checkout", "branch"])
+@pytest.mark.parametrize("where", ["checkout", pytest.param("branch", marks=pytest.mark.long)])
 def test_killed_at_each_step(fused, where):
     table, fuse = fused, fused.home / "fuse"
     configure(table, land=where)

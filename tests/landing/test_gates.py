@@ -8,10 +8,10 @@ from tests.support.landing import (
     change,
     configure,
     diff,
+    failed_gates,
     land,
     proposal,
     propose,
-    shut_gates,
     vote,
 )
 from tests.support.project import KEY, stored_bytes
@@ -38,7 +38,7 @@ def assert_kept_out_by(table, gate, proposal_id, words):
     """And by no other gate."""
     with pytest.raises(Refusal, match=f"cannot land:\n- {gate}: [^\n]*{words}[^\n]*$"):
         land(table, proposal_id)
-    assert shut_gates(table, proposal_id) == [gate]
+    assert failed_gates(table, proposal_id) == [gate]
     assert proposal(table, proposal_id)["transaction_id"] is None
 
 
@@ -152,7 +152,7 @@ def ask_a_human(table, proposal_id):
 def test_security_review(served, path, patch):
     configure(served, "high_risk_paths: ['*pair.py']")
     proposal_id = propose(served, patch, f"file:{path}", agent="ann")
-    assert shut_gates(served, proposal_id) == ["security_review", "human_approval"]
+    assert failed_gates(served, proposal_id) == ["security_review", "human_approval"]
     served.cli("approve", ask_a_human(served, proposal_id))
     assert_kept_out_by(served, "security_review", proposal_id, "need a security review")
     with pytest.raises(Refusal, match="your own work"):
@@ -207,7 +207,7 @@ def test_a_new_patch_voids_all_that_was_said_of_the_old(served, path, patch):
         served.call("proposal.attach_patch", agent_id="bob", **swap)
     assert served.call("proposal.attach_patch", agent_id="ann", **swap)["proposal"]["revision"] == 2
 
-    assert shut_gates(served, proposal_id) == ["votes", "security_review", "human_approval"]
+    assert failed_gates(served, proposal_id) == ["votes", "security_review", "human_approval"]
     assert "tests" not in served.call("patch.validate", proposal_id=proposal_id)["passed"]
     assert served.call("vote.list", proposal_id=proposal_id)["votes"] == []
     assert served.call("human.approval_status", approval_id=approval)["approval"]["status"] == "void"
@@ -276,7 +276,10 @@ def test_a_humans_last_answer_counts(served, path, patch):
 
 def test_the_root_as_a_high_risk_path(served, path, patch):
     configure(served, "high_risk_paths: ['.']")
-    assert shut_gates(served, propose(served, patch, f"file:{path}")) == ["security_review", "human_approval"]
+    assert failed_gates(served, propose(served, patch, f"file:{path}")) == [
+        "security_review",
+        "human_approval",
+    ]
 
 
 def test_tests_that_are_made_to_exit_early_do_not_pass(served, own):

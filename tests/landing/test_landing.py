@@ -65,7 +65,7 @@ def test_an_lf_patch_for_a_crlf_file_keeps_its_line_ends_and_mode(served, path):
     assert stat.S_IMODE((served.repo / path).stat().st_mode) == 0o640
 
 
-def test_the_first_in_line_lands_first_even_if_its_author_has_gone(served, path, own):
+def test_the_first_in_the_queue_lands_first_even_if_its_author_has_gone(served, path, own):
     slow = SlowTests(served)
     configure(served, test_command=slow.command)
     seat = Bridge(served)

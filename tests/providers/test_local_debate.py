@@ -7,7 +7,7 @@ import pytest
 from roundtable.config.backends import DEFAULT_LOCAL_MODEL
 from roundtable.providers.local.weights import gguf_for
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 PERSONAS = {
     "ann": "You care most about simplicity.",

@@ -11,7 +11,7 @@ import pytest
 
 from roundtable.providers.local.weights import gguf_for
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 WORKER = [sys.executable, "-P", "-m", "roundtable.providers.local.worker"]
 ENDLESS = {"type": "array", "items": {"const": "the same words, over and over again"}, "minItems": 1000}
@@ -62,6 +62,7 @@ def test_the_converted_model_talks_sense_and_logs_nothing(start, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.slow
 def test_the_reply_follows_the_schema(start):
     schema = {
         "$defs": {"City": {"enum": ["Lyon", "Paris"]}},
@@ -134,6 +135,7 @@ def test_a_truncated_model_is_an_error(start, model, tmp_path):
     assert "complete GGUF" in last["error"]
 
 
+@pytest.mark.slow
 def test_a_running_worker_has_no_port_or_socket_file_and_dies_on_sigterm(start, tmp_path):
     deep = tmp_path / ("longer-than-a-socket-path" * 5)
     deep.mkdir()

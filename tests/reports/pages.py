@@ -45,13 +45,13 @@ class Page(HTMLParser):
 
 
 def page_of(project):
-    """Of its newest run. The command does no more than this, and takes longer to start."""
+    """Return the `Page` of a project's newest run, made without starting the command."""
     folder = ProjectFolder(project.folder, project.database if hasattr(project, "own") else None)
     return Page(html_report(Store(folder), named_run(folder, None), project.cwd, project.env))
 
 
 def multiply_calls(project, times):
-    """As if the run had gone on: each copy of its calls comes a minute after the last."""
+    """Copy a run's calls as if it had gone on, each copy a minute after the last."""
     project.change(f"""
         CREATE TEMP TABLE copies AS
             WITH RECURSIVE counted (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counted WHERE n < {times})

@@ -69,6 +69,7 @@ def test_the_policy_would_stop_what_got_past_the_escaping(pipeline, browser, tmp
     assert browser.evaluate("document.title !== 'obeyed' && document.body.checkVisibility()")
 
 
+@pytest.mark.long
 def test_thousands_of_calls_can_be_reached_from_the_timeline(project, browser, tmp_path):
     project.run()
     multiply_calls(project, 1000)

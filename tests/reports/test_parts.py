@@ -11,14 +11,14 @@ from roundtable.reports.html.redactor import ReportRedactor
 from roundtable.reports.html.timeline import Activity, lay_out
 from tests.reports.pages import LEAKED_TOKEN
 
-censor = ReportRedactor(
+redact = ReportRedactor(
     {Path("/srv/shop"): "<repo>"}, {"HOME": "/home/ann", "DEPLOY_TOKEN": "hunter2hunter2"}
 )
 KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"
 
 
 def files_of(patch):
-    return next(diffs.read([Patch(patch)], censor)).files
+    return next(diffs.read([Patch(patch)], redact)).files
 
 
 @pytest.mark.parametrize(
@@ -32,9 +32,9 @@ def files_of(patch):
         (f"-----BEGIN PRIVATE KEY-----\\n{KEY_LINE}", "-----BEGIN PRIVATE KEY-----\\n[redacted]"),
     ],
 )
-def test_the_censor(text, shown):
-    assert censor(text) == shown
-    assert censor(shown) == shown
+def test_the_redactor(text, shown):
+    assert redact(text) == shown
+    assert redact(shown) == shown
 
 
 @pytest.mark.parametrize("sign", "+-")
@@ -45,12 +45,12 @@ def test_a_private_key_in_a_diff_is_hidden_and_its_lines_stay(sign):
 
 
 def test_a_private_key_is_hidden_with_no_end_in_sight():
-    assert KEY_LINE not in censor(f"-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n" + "and more " * 5000)
+    assert KEY_LINE not in redact(f"-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n" + "and more " * 5000)
 
 
 def test_no_cut_leaves_half_a_secret():
     text = f"the token {LEAKED_TOKEN} is live"
-    assert not any("ghp_" in censor(Excerpt.of(text).cut(limit).text) for limit in range(len(text)))
+    assert not any("ghp_" in redact(Excerpt.of(text).cut(limit).text) for limit in range(len(text)))
 
 
 def test_gits_own_diff_is_read(project):
@@ -89,7 +89,7 @@ def test_every_activity_is_on_the_timeline(work):
     assert all(-0.01 < bar.x < bar.end < 100.01 for bar in bars)
 
 
-def test_a_night_between_two_sittings_is_folded():
+def test_a_night_between_two_epochs_is_folded():
     timeline = lay_out([Activity("a", "one", 0, 60), Activity("a", "two", 36_060, 36_120)])
     assert [fold.label for fold in timeline.folds] == ["10h00m"]
     assert all(bar.width > 40 for bar in timeline.lanes["a"][0])

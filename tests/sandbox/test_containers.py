@@ -68,7 +68,7 @@ def test_a_missing_image_is_named_before_any_call(team, model, podman):
 
 @pytest.mark.real_processes
 @slow
-@pytest.mark.parametrize("victim", ["the supervisor", "every process"])
+@pytest.mark.parametrize("victim", ["the supervisor", pytest.param("every process", marks=pytest.mark.long)])
 def test_containers_are_labelled_and_go_after_a_crash(team, podman, victim):
     team.env |= podman.env
     team.config["sandbox"] = {"image": podman.debian()}

@@ -22,7 +22,7 @@ def sh(*argv, cwd):
     return done.stdout
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_beside_pypis_supervisor(project, origin):
     root, programs = project.root, project.root / "venv/bin"
     sh(sys.executable, "-m", "venv", "venv", cwd=root)
@@ -41,6 +41,7 @@ def test_beside_pypis_supervisor(project, origin):
     assert "`local` extra" in project.run(expect=2).stderr
 
 
+@pytest.mark.long
 def test_a_bug_put_into_a_real_project_is_fixed(project, model):
     """cachetools has a src layout. Installed as editable, the checkout's bug is in the tests' reach."""
     root = project.root

@@ -28,8 +28,8 @@ class Chaos:
         self.blows = Counter()
         self._samples = defaultdict(list)  # by name, pid and measure
 
-    def strike(self, spares_the_elders):
-        """A killed process forgets what it has leaked, so for a while some are only stopped."""
+    def strike(self, spare_long_lived):
+        """Kill or stop one process. A kill hides a leak, so the long-lived ones can be only stopped."""
         chance, living = self._chance, self._living()
         how, dice, pause_s = (
             chance.choices(["kill", "stop", "freeze"], [70, 27, 3])[0],
@@ -40,7 +40,7 @@ class Chaos:
         if not (names and living):
             return
         name = names[int(dice * 1000) % len(names)]
-        how = "stop" if spares_the_elders and name in ELDERS else how
+        how = "stop" if spare_long_lived and name in ELDERS else how
         with contextlib.suppress(psutil.NoSuchProcess):
             if how == "kill":
                 living[name].kill()
@@ -58,7 +58,7 @@ class Chaos:
                     self._samples[name, process.pid, "descriptors"].append(process.num_fds())
 
     def growth(self):
-        """From the second quarter of each one's samples to the last; the first is for warming up."""
+        """Compare each process's last quarter of samples with its second. The first is for warming up."""
         for (name, _, measure), samples in self._samples.items():
             if quarter := len(samples) // 4:
                 early, late = (
@@ -68,7 +68,7 @@ class Chaos:
                 yield f"{name}: {early:.0f} to {late:.0f} {measure}", late <= early * factor + slack
 
     def _living(self):
-        """Only processes of this soak, which all have its HOME."""
+        """Find the processes of this soak, which all have its HOME."""
         pids = {
             name: each["pid"] for name, each in self._table.actors().items() if each["state"] == "running"
         }

@@ -60,7 +60,7 @@ def _covered(claim):
 
 
 def no_finished_call_is_repeated(table, asked):
-    """By the store's account, and by the model's: it was never asked again once its reply had been kept."""
+    """Check, in the store and at the model, that no call was made again after its reply was stored."""
     last_asked = {digest: place for place, digest in enumerate(asked)}
     for name, reply in table.query(
         "SELECT name, body FROM steps JOIN texts ON id = reply WHERE status = 'done'"

@@ -109,7 +109,7 @@ def _run(table, load, chaos, seconds, seed, faults):
         time.sleep(chance.uniform(1, 4))
         if is_calm := left < seconds * CALM_SHARE:
             chaos.sample()
-        chaos.strike(spares_the_elders=is_calm)
+        chaos.strike(spare_long_lived=is_calm)
         time.sleep(0.1)
         keep_it_served()
     load.is_over.set()

@@ -22,7 +22,7 @@ class Load:
         self._client = httpx.Client(trust_env=False, timeout=TIMEOUT_S)
 
     def call(self, tool, **arguments):
-        """Once, however often it has to be sent."""
+        """Call a tool so that it takes effect once, however often the request has to be sent."""
         arguments |= {} if tool == "roundtable_result" else {"request_id": uuid.uuid4().hex}
         message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
         message["params"] = {"name": tool, "arguments": arguments}

@@ -79,7 +79,7 @@ def test_a_refused_command_leaves_nothing_and_spares_its_batch(store):
     assert store.read(lambda db, _: db.execute("SELECT body FROM texts").fetchall()[0][:]) == ("hi",)
 
 
-def test_a_superseded_attempt_and_an_earlier_sitting_are_fenced_out(store):
+def test_a_superseded_attempt_and_an_earlier_epoch_are_fenced_out(store):
     store.commit(opening(), begin(attempt=1), begin(attempt=2))
     late, current = store.commit(FinishStep(key=key(attempt=1)), FinishStep(key=key(attempt=2)))
     assert (type(late), current) == (Refused, None)

@@ -209,7 +209,7 @@ def test_children_stop_in_reverse_order_and_a_slow_one_is_killed(tree, tmp_path)
     assert not tree.directory.exists()
 
 
-def test_a_tethered_child_keeps_the_supervisor_until_its_tether_is_let_go(tree, tmp_path):
+def test_a_child_with_a_lock_keeps_the_supervisor_until_the_lock_is_released(tree, tmp_path):
     tether = try_lock(tmp_path / "tether")
     tree.start(spec("a"), spec("b", tether=str(tmp_path / "tether")))
     assert not tree.supervisor.close(when_idle=True, timeout=0)

@@ -1,4 +1,4 @@
-"""A stdio bridge, spoken to as a harness does."""
+"""`Bridge`: a `roundtable mcp stdio` process, called as an agent CLI would call it."""
 
 import itertools
 import json

@@ -53,7 +53,7 @@ class Browser:
         return answer["result"].get("value")
 
     def click(self, selector):
-        """With the mouse, in its middle."""
+        """Click the middle of an element with the mouse."""
         x, y = self.evaluate(f"""{{
             const element = document.querySelector({json.dumps(selector)});
             element.scrollIntoView({{block: "center"}});
@@ -64,7 +64,7 @@ class Browser:
             self._ask("Input.dispatchMouseEvent", type=type, x=x, y=y, button="left", clickCount=1)
 
     def picture(self, down_to="body", margin=0, **encoding):
-        """Of the page, from its top to the bottom of an element."""
+        """Return a screenshot of the page, from its top to the bottom of an element."""
         box = f"document.querySelector({json.dumps(down_to)}).getBoundingClientRect()"
         width, height = self.evaluate(f"[innerWidth, scrollY + {box}.bottom]")
         clip = {"x": 0, "y": 0, "width": width, "height": int(height) + margin, "scale": 1}

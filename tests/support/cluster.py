@@ -75,7 +75,7 @@ class Node:
 
     @property
     def processes(self):
-        """Ray's workers write their titles over their environments, so they are found by descent."""
+        """The node's processes, found by descent, as Ray's workers overwrite their environments."""
         with contextlib.suppress(psutil.NoSuchProcess):
             own = psutil.Process(self._process.pid)
             return {own, *own.children(recursive=True), *processes_with_home(self.home)}
@@ -89,7 +89,7 @@ class Node:
         return found
 
     def kill(self):
-        """As a power cut does: nothing has a last word."""
+        """Kill all of the node's processes at once, as a power cut would."""
         processes = self.processes
         for act in (psutil.Process.suspend, psutil.Process.kill):
             for process in processes:
@@ -109,7 +109,7 @@ class Cluster:
         self._numbers, self.nodes = itertools.count(1), []
 
     def begin(self):
-        """The head takes no jobs."""
+        """Start the head node, which takes no jobs."""
         flags = ["--head", "--num-cpus=0", "--include-dashboard=false", f"--temp-dir={self.folder}/ray"]
         # With gRPC's fork handlers on, the server that Ray Client forks for a driver now and then dies.
         self._start([*flags, f"--system-config={json.dumps(PROMPT)}"], {"GRPC_ENABLE_FORK_SUPPORT": "0"})
@@ -133,7 +133,7 @@ class Cluster:
         return [process for node in self.nodes for process in node.running(words)]
 
     def take(self, project, address=HEAD):
-        """Have the project's jobs sent here. It keeps no key of its own."""
+        """Configure a project to send its jobs to this cluster, and take away its own key."""
         project.config["executor"] = {"kind": "ray", "address": address}
         project.env |= RAYS_OWN
         project.env.pop("FAKE_KEY", None)
@@ -146,7 +146,10 @@ class Cluster:
 
 @contextlib.contextmanager
 def a_cluster(hidden):
-    """This thread is inside its network meanwhile. `hidden` is the folder that the coordinator works in."""
+    """Start a cluster in a new network namespace, which this thread is in until the cluster is closed.
+
+    The nodes cannot see `hidden`, the folder that the coordinator works in.
+    """
     with no_network(), contextlib.closing(Cluster(hidden)) as cluster:
         cluster.begin()
         yield cluster

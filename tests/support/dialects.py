@@ -1,4 +1,4 @@
-"""How each vendor's API puts a prompt, a reply and an error."""
+"""The format of a prompt, a reply and an error in each vendor's API."""
 
 import itertools
 import json
@@ -8,7 +8,7 @@ _ids = itertools.count(1)
 
 
 def strings(value):
-    """All the text in a request's messages, however it is nested."""
+    """Find all the text in a request's messages, however it is nested."""
     if isinstance(value, dict):
         value = [item for key, item in value.items() if key not in ("role", "type")]
     if isinstance(value, list):

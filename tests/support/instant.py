@@ -27,7 +27,7 @@ class InstantModel:
         self._port, self.url = port, f"http://127.0.0.1:{port}/v1"
 
     def take_calls(self) -> list[Call]:
-        """Those that have come since it was last asked."""
+        """Return the calls that have arrived since this was last called."""
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._port)) as connection:
             connection.request("GET", "/calls")
             return [Call(*call) for call in json.load(connection.getresponse())]
@@ -35,7 +35,7 @@ class InstantModel:
 
 @contextlib.contextmanager
 def instant_model(*, pause_s: float = 0, never_answers: str = "") -> Iterator[InstantModel]:
-    """A prompt with the words `never_answers` in it is kept waiting."""
+    """Start the model's process. A prompt that holds the text `never_answers` is kept waiting."""
     command = [sys.executable, "-I", __file__, str(pause_s), never_answers]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout
@@ -49,7 +49,7 @@ class _Server:
         self._random = random.Random(0)
 
     async def serve(self) -> None:
-        """Until its input closes."""
+        """Serve until standard input closes."""
         server = await asyncio.start_server(self._converse, "127.0.0.1", 0, backlog=1024)
         print(server.sockets[0].getsockname()[1], flush=True)
         await asyncio.to_thread(sys.stdin.read)

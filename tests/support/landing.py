@@ -7,6 +7,7 @@ _numbers = itertools.count()
 
 
 def diff(path, before, after):
+    """Return a unified diff. None stands for a file that does not exist."""
     names = ("/dev/null" if before is None else f"a/{path}", "/dev/null" if after is None else f"b/{path}")
     return "".join(
         difflib.unified_diff((before or "").splitlines(True), (after or "").splitlines(True), *names)
@@ -14,14 +15,14 @@ def diff(path, before, after):
 
 
 def change(table, path, old, new):
-    """A patch for the file as it is in the checkout."""
+    """Return a patch that replaces text in a file as it is in the checkout."""
     text = (table.repo / path).read_text()
     assert old in text
     return diff(path, text, text.replace(old, new))
 
 
 def propose(table, patch, *resources, agent=None, votes=1, call=None, run_id=None, **claim):
-    """With its own task, claims and votes. Returns the proposal's id."""
+    """Create a task, claim the resources, propose the patch and vote for it. Return the proposal's id."""
     call, who = call or table.call, {} if call else {"agent_id": agent or f"dev-{next(_numbers)}"}
     task_id = call("task.create", title="A task", body_md="", run_id=run_id)["task"]["id"]
     call("task.update_status", task_id=task_id, status="in_progress", **who)
@@ -48,18 +49,20 @@ def proposal(table, proposal_id):
     return table.call("proposal.get", proposal_id=proposal_id)["proposal"]
 
 
-def shut_gates(table, proposal_id):
+def failed_gates(table, proposal_id):
+    """Return the names of the gates that a proposal does not pass."""
     return [each["gate"] for each in table.call("patch.validate", proposal_id=proposal_id)["failures"]]
 
 
 def configure(table, policy="", **keys):
+    """Save a table's policy and settings. Its tests pass unless `test_command` is given."""
     table.config |= {"test_command": "true"} | keys
     table.save()
     table.write({".roundtable/policy.yaml": policy})
 
 
 class SlowTests:
-    """A test command that waits until it is let go."""
+    """A test command that keeps running until `let_go` is called."""
 
     def __init__(self, table):
         self._began, self._go = (table.root / f"{name}-{next(_numbers)}" for name in ("began", "go"))
@@ -68,7 +71,7 @@ class SlowTests:
 
 
 def files_in(folder):
-    """Each file's bytes, or a link's target, and whether it can be run."""
+    """Return each file's bytes and whether it is executable, or a link's target, by its path."""
     return {
         str(path.relative_to(folder)): str(path.readlink())
         if path.is_symlink()

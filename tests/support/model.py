@@ -21,7 +21,7 @@ REVISE = {"verdict": "revise", "issues": [{"severity": "major", "text": "Mind ne
 
 
 def writes(**files):
-    """An engineer's reply. A name with a dot or a slash needs `**{...}`."""
+    """Return an engineer's reply that writes whole files. A name with a dot or a slash needs `**{...}`."""
     return {
         "summary": "Wrote files.",
         "files": [{"path": path, "content": text} for path, text in files.items()],
@@ -43,6 +43,8 @@ USUAL_REPLIES = {
 
 @dataclass
 class Reply:
+    """A successful reply. Text or a dict will do for one whose other fields are the usual ones."""
+
     text: str = ""
     finish: str | None = "stop"  # or length, refusal; None breaks off
     usage: tuple | None = (100, 20, 40)  # uncached input, output, cached input
@@ -54,6 +56,8 @@ class Reply:
 
 @dataclass
 class Error:
+    """An HTTP error, in the format of the vendor that was called."""
+
     status: int
     message: str = "it went wrong"
     headers: dict = field(default_factory=dict)
@@ -61,17 +65,20 @@ class Error:
 
 
 class Hold:
-    """Keeps a call in flight until it is released."""
+    """A reply that keeps its call in flight until `released` is set, and then gives the reply `then`."""
 
     def __init__(self, then=None):
         self.then, self.reached, self.released = then, threading.Event(), threading.Event()
 
     def wait(self):
+        """Wait until the held call has arrived."""
         assert self.reached.wait(120), "the held call never came"
 
 
 @dataclass
 class Request:
+    """A request that the model has received."""
+
     path: str
     headers: dict
     body: dict
@@ -84,6 +91,8 @@ class Request:
 
 
 class FakeModel(ThreadingHTTPServer):
+    """A server on loopback that records each request, and answers from a script for its role."""
+
     daemon_threads = True
     request_queue_size = 128
 
@@ -97,10 +106,14 @@ class FakeModel(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def script(self, role, *replies):
-        """Given in order, the last one for ever. None is the usual reply, and a function gets the request."""
+        """Set a role's replies. They are given in order, and the last one is repeated.
+
+        None stands for the role's usual reply, and a function is called with the request.
+        """
         self._scripts[role] = list(replies)
 
     def hold(self, then=None):
+        """Return a new `Hold`, which is released when the model closes."""
         self._holds.append(Hold(then))
         return self._holds[-1]
 

@@ -14,7 +14,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 @contextlib.contextmanager
 def no_network():
-    """A new network namespace for this thread, and so for the threads and processes that it starts."""
+    """Enter a namespace with only loopback. It holds for this thread, and for what the thread starts."""
     with Path("/proc/thread-self/ns/net").open() as outside:
         failed = libc.unshare(CLONE_NEWNET)
         assert not failed, f"no network namespace ({os.strerror(ctypes.get_errno())}); run this suite as root"

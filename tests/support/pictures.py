@@ -18,7 +18,7 @@ TERMINAL, WIDTH, SCALE = (120, 22), 1100, 1.5
 
 
 def the_ui_in_mid_run(team, holds):
-    """As a page. The approval that waits in it is then given."""
+    """Return the UI's screen as an HTML page, and then give the approval that waits in it."""
     screens = []
 
     async def act(user):

@@ -11,6 +11,8 @@ from roundtable.tui.data_source import DataSource
 
 
 class User:
+    """A user of the UI, who presses keys, clicks and waits for text to show."""
+
     def __init__(self, pilot):
         self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
 
@@ -36,6 +38,7 @@ class User:
         await self.until(lambda: all(text in self.screen for text in texts), texts)
 
     async def misses(self, text):
+        """Wait until the text is no longer on the screen."""
         await self.until(lambda: text not in self.screen, f"{text} to go")
 
     async def types(self, text, *keys):
@@ -43,14 +46,14 @@ class User:
             self.app.post_message(Key({" ": "space", "/": "slash"}.get(character, character), character))
         await self.press(*keys)
 
-    async def rattles(self, *keys):
-        """All at once, as over a slow line."""
+    async def presses_at_once(self, *keys):
+        """Send keys all at once, as they arrive over a slow connection."""
         for key in keys:
             self.app.post_message(Key(key, key if len(key) == 1 else None))
         await self.pilot.pause()
 
     async def clicks(self, text, times=1):
-        """Where it stands last on the screen."""
+        """Click the last place on the screen that shows the text."""
         await self.sees(text)
         y = max(y for y, line in enumerate(self.lines) if text in line)
         await self.pilot.click(offset=(self.lines[y].rindex(text) + 1, y), times=times)
@@ -60,6 +63,8 @@ class User:
 
 
 def with_the_ui(table, act, size=(80, 24), **options):
+    """Open the table's UI with no terminal, and run `await act(user)`."""
+
     async def session():
         app = RoundtableApp(DataSource(Root.at(table.repo, table.env), table.env), **options)
         async with app.run_test(size=size, notifications=True) as pilot:

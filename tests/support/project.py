@@ -1,4 +1,4 @@
-"""A user's set-up: a home, a repository with a failing test, a project file, and the real command."""
+"""`Project`: a home, a repository with a failing test and a project file, and the ways to run commands."""
 
 import contextlib
 import itertools
@@ -82,6 +82,7 @@ class Project:
         self.commit({"calc.py": BROKEN, "test_calc.py": TESTS})
 
     def provider(self):
+        """Return the settings of a provider that calls the fake model."""
         return {
             "type": "api",
             "sdk": "openai_compat",
@@ -90,14 +91,14 @@ class Project:
         }
 
     def set(self, **keys):
-        """Keys under `project`. None removes one."""
+        """Set keys under `project` in the project file. None gives a key its default."""
         self.config["project"] |= keys
 
     def use_pytest(self):
         self.set(test_command=None)
 
     def seat_script(self, role, script, **agent):
-        """Seat a shell script as a generic CLI."""
+        """Fill a role with a shell script, run as a generic CLI."""
         self.config["providers"][role] = {"type": "cli", "cli": "generic", "command": ["sh", "-c", script]}
         self.config["agents"][role] = {"provider": role, "retries": 0, **agent}
 
@@ -119,9 +120,11 @@ class Project:
         return done.stdout.decode()
 
     def changed_on(self, branch):
+        """Return the paths that a branch has changed since main."""
         return self.git("diff", "--name-only", "main", branch).split("\n")[:-1]
 
     def save(self):
+        """Write `config` to the project file."""
         self.file.write_text(yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
 
     def launch(self, *args, stdin=None):
@@ -142,28 +145,34 @@ class Project:
         return running
 
     def cli(self, *args, expect=0):
+        """Run a command to its end, check its exit status, and return its `Result`."""
         return self.launch(*args).finish(expect)
 
     def start(self, *flags, save=True):
+        """Start `roundtable run` on the project file, and return at once."""
         if save:
             self.save()
         return self.launch("run", self.file, "--json", *flags)
 
     def run(self, *flags, expect=0):
+        """Run the pipeline to its end, and return the `Result`."""
         return self.start(*flags).finish(expect)
 
     def audit(self):
         return self.cli("audit", self.file, "--json").json
 
     def query(self, sql):
+        """Return the rows of a query on the store."""
         with contextlib.closing(sqlite3.connect(f"file:{self.database}?mode=ro", uri=True)) as db:
             return db.execute(sql).fetchall()
 
     def change(self, sql):
+        """Run SQL on the store, behind the writer's back."""
         with contextlib.closing(sqlite3.connect(self.database)) as db:
             db.executescript(sql)
 
     def actors(self):
+        """Return the supervisor's children by name, or nothing if no supervisor answers."""
         with Client(socket_directory("roundtable", self.database)) as client:
             try:
                 return {child["name"]: child for child in client.call(SUPERVISOR, "children", timeout=1)}
@@ -171,7 +180,7 @@ class Project:
                 return {}
 
     def peek(self, seat):
-        """What it has said so far, in the store's one run."""
+        """Return what a seat has said so far in its current call. The store must hold one run."""
         ((run_id,),) = self.query("SELECT id FROM runs")
         with Client(socket_directory("roundtable", self.database)) as client:
             return client.call(seat_name(seat), PEEK_AT_TURN, run_id)
@@ -194,6 +203,7 @@ class Project:
         until(lambda: not processes_with_home(self.home), "every process to end", timeout=20)
 
     def close(self):
+        """End the commands that still run, and check that they leave no process."""
         for running in reversed(self._started):
             running.end()
         try:
@@ -203,7 +213,7 @@ class Project:
 
 
 def stored_bytes(folder):
-    """All that Roundtable itself wrote there."""
+    """Return the contents of all that Roundtable itself wrote in a folder, leaving out the workspaces."""
     found = b""
     for place, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if name != "workspace"]

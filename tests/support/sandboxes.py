@@ -88,13 +88,13 @@ class Podman:
         return self.run("ps", "--all", "--format", "{{.Names}}").split()
 
     def debian(self):
-        """The name of an image with python3, pytest and git."""
+        """Return the name of an image with python3, pytest and git."""
         if not DEBIAN_TREE.exists():
             pytest.skip("run scripts/install-containers")
         return self._imported("localhost/test-debian", DEBIAN_TREE)
 
     def busybox(self):
-        """The name of an image with no Python."""
+        """Return the name of an image with no Python."""
         busybox, archive = shutil.which("busybox", path=SYSTEM_PATH), io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w") as tree:
             tree.add(os.path.realpath(busybox), "bin/busybox")
@@ -129,7 +129,7 @@ def podman():
 
 
 def offer_bwrap(project):
-    """Put it on the project's own PATH."""
+    """Put bubblewrap on the project's own PATH."""
     bwrap = shutil.which("bwrap")
     assert bwrap, "run scripts/install-containers bubblewrap"
     (project.bin / "bwrap").symlink_to(bwrap)

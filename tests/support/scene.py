@@ -77,7 +77,7 @@ FLOATS = {"vote": "revise", "reason_md": "A float loses cents above 2**53. Use i
 
 
 def set_the_scene(team, think_s=0.0):
-    """Returns the calls that are held in flight. Released, the run goes on to its end."""
+    """Script the run, and return the holds that stop it in the middle. Release them to let it finish."""
     model, chance, titles = team.model, random.Random(1), list(WORK)
     team.git("rm", "-q", "calc.py", "test_calc.py")
     team.commit({"ledger.py": LEDGER, "test_ledger.py": TEST})

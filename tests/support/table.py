@@ -1,4 +1,4 @@
-"""A project root with three agents on the fake model, and the ways to call its tools."""
+"""`Table`: a repository with .roundtable/ and three agents on the fake model, and ways to call its tools."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ ACCEPT = {"accept": "application/json, text/event-stream"}
 
 
 def speaker(request):
-    """An agent's name, or "observer"."""
+    """Return who a debate's request is for: an agent's name, or "observer"."""
     return "observer" if "You are the observer" in request.prompt else request.body["model"]
 
 
@@ -27,8 +27,8 @@ def round_of(request):
     return int(re.search(r"This is round (\d+)", request.prompt)[1])
 
 
-def usual_remark(request):
-    """No two are alike, so no loop is detected."""
+def usual_reply(request):
+    """Return a debater's reply when the test has scripted none. No two are alike, so no loop is detected."""
     if speaker(request) == "observer":
         return "They agree."
     if "# Your vote" in request.prompt:
@@ -37,7 +37,7 @@ def usual_remark(request):
 
 
 class Refusal(Exception):
-    pass
+    """A tool's error. Its message is the text that the agent would see."""
 
 
 def result_of(response):
@@ -52,6 +52,8 @@ def content_of(result):
 
 
 class Table(Project):
+    """A `Project` whose commands run in the repository, with .roundtable/config.yaml as its settings."""
+
     def __init__(self, root, model, **options):
         super().__init__(root, model, **options)
         self.cwd = self.repo
@@ -61,6 +63,7 @@ class Table(Project):
         self.reset()
 
     def reset(self):
+        """Put the settings and the model back as they are at the start of a test."""
         self.config = {
             "mcp": {"http_address": "127.0.0.1:0"},
             "sandbox": {"kind": "host"},
@@ -75,14 +78,14 @@ class Table(Project):
         self.write({".roundtable/config.yaml": yaml.safe_dump(self.config, sort_keys=False)})
 
     def script(self, **replies):
-        """By speaker: a reply as for `FakeModel.script`, or a list of them before the usual ones."""
+        """Give each speaker a reply as for `FakeModel.script`, or a list to use before the usual ones."""
 
         def reply_to(request):
             reply = replies.get(speaker(request))
             if isinstance(reply, list):
                 reply = reply.pop(0) if reply else None
             reply = reply(request) if callable(reply) else reply
-            return usual_remark(request) if reply is None else reply
+            return usual_reply(request) if reply is None else reply
 
         self.model.script(None, reply_to)
 
@@ -94,11 +97,12 @@ class Table(Project):
         return [request.prompt for request in self.model.requests if speaker(request) == name]
 
     def debate(self, *flags, prompt="Tabs or spaces?", agents="ann,bob", expect=0):
+        """Run `roundtable debate` to its end, and return the `Result`."""
         self.save()
         return self.cli("debate", prompt, "--agents", agents, "--json", *flags, expect=expect)
 
     def serve(self, *command):
-        """`roundtable start`, or another command that stays."""
+        """Start `roundtable start`, or another command that serves, and wait until its gateway listens."""
         self.save()
         self.server = server = self.launch(*(command or ["start"]))
         until(lambda: "socket at" in server.output or server.poll() is not None, "the gateway to listen")
@@ -107,6 +111,7 @@ class Table(Project):
         return server
 
     def stop(self):
+        """Stop the server with Ctrl-C, and return its `Result`."""
         self.server.send_signal(signal.SIGINT)
         return self.server.finish(0)
 
@@ -119,7 +124,7 @@ class Table(Project):
         return result_of(self.post(method, params, token and {"authorization": f"Bearer {token}"}))
 
     def call(self, tool, /, token=None, **arguments):
-        """Over plain HTTP, with no handshake."""
+        """Call a tool over HTTP, with no MCP handshake. Return its result, or raise `Refusal`."""
         return content_of(self.rpc("tools/call", {"name": tool, "arguments": arguments}, token))
 
     def with_client(self, work, *, mode="auto", bridge=None):
@@ -135,6 +140,7 @@ class Table(Project):
 
     @contextlib.contextmanager
     def line_socket(self):
+        """Connect to the JSON-lines socket, and yield a function that sends a request and reads a reply."""
         with socket.socket(socket.AF_UNIX) as line, line.makefile("rwb") as stream:
             line.settimeout(60)
             with contextlib.chdir(self.own / "mcp"):

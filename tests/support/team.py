@@ -1,4 +1,4 @@
-"""A team on the fake model, and a project for it to change."""
+"""`Team`: a table with a chair, two implementers and a reviewer on the fake model, and replies for them."""
 
 import json
 import re
@@ -11,6 +11,7 @@ REVISE = {"vote": "revise", "reason_md": "Name things better."}
 
 
 def task(title, *resources, after=()):
+    """Return a task of the chair's plan. `after` has the numbers of the tasks that it depends on."""
     return {"title": title, "body_md": f"Do {title}.", "resources": resources, "depends_on": after}
 
 
@@ -23,10 +24,12 @@ def seat_of(request):
 
 
 def makes(**files):
+    """Return an implementer's reply that writes whole files."""
     return {"summary": "Made it.", "files": [{"path": path, "content": text} for path, text in files.items()]}
 
 
 def replaces(path, old, new):
+    """Return an implementer's reply that edits one file."""
     return {"summary": "Changed it.", "edits": [{"path": path, "old": old, "new": new}]}
 
 
@@ -35,7 +38,7 @@ def its_own_file(request):
 
 
 class Team(Table):
-    """Unless a test says otherwise, each task makes a file named after itself, and is approved."""
+    """A `Table` with a team. By default each task makes a file named after itself, and is approved."""
 
     def reset(self):
         super().reset()
@@ -54,10 +57,11 @@ class Team(Table):
         self.write({".roundtable/policy.yaml": text})
 
     def plan(self, *tasks):
+        """Have the chair plan these tasks."""
         self.model.script("chair", {"tasks": tasks})
 
     def implement(self, **replies):
-        """By task: a list of replies, as for `FakeModel.script`, before the usual one."""
+        """Give each task, by its title, a list of replies to use before the usual one."""
 
         def reply_to(request):
             waiting = replies.get(title_of(request))
@@ -67,25 +71,31 @@ class Team(Table):
         self.model.script("implementer", reply_to)
 
     def seat(self, name, **keys):
+        """Add or replace an agent that calls the fake model."""
         self.config["agents"][name] = {"provider": "fake", "model": "m", "retry_backoff_s": 0} | keys
 
     def seat_program(self, name, *command, **keys):
+        """Add or replace an agent that is a program, run as a generic CLI."""
         self.config["providers"][name] = {"type": "cli", "cli": "generic", "command": list(map(str, command))}
         self.config["agents"][name] = {"provider": name, "retry_backoff_s": 0} | keys
 
     def begin(self, *flags, goal="Finish the project", headless=True):
+        """Start `roundtable run --auto`, or resume it, and return at once."""
         self.save()
         how = flags if "--resume" in flags else ("--goal", goal, "--auto", *flags)
         return self.launch("run", *how, "--json", "--interval", "50ms", *["--headless"] * headless)
 
     def go(self, *flags, expect=0, **options):
+        """Run the team to its end, and return the `Result`."""
         return self.begin(*flags, **options).finish(expect)
 
     def asked(self, role, title=None):
+        """Return a role's requests to the model, for one task or for all."""
         mine = (each for each in self.model.requests if each.role == role)
         return [each for each in mine if title in (None, title and title_of(each))]
 
     def subjects(self, branch):
+        """Return the subjects of a branch's commits since main, oldest first."""
         return self.git("log", "--reverse", "--format=%s", f"main..{branch}").splitlines()
 
     def statuses(self):

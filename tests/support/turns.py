@@ -22,6 +22,8 @@ SCHEMA = {
 
 @dataclass
 class Asked:
+    """The outcome of one call: what was streamed, the failure if any, and the usage."""
+
     stream: Stream
     failure: Failure | None
     usage: Usage
@@ -41,6 +43,7 @@ class Asked:
 
 
 def ask(provider, folder, env, prompt="Say hello.", *, agent=None, allowance=None, **fields):
+    """Make one call through a provider's adapter, and return its `Asked`."""
     config = Provider(**provider)
     turn = Turn(
         provider_name="p",

@@ -9,13 +9,14 @@ import psutil
 
 
 def until(condition, what="the condition", timeout=120):
+    """Call `condition` until it returns a true value, and return that. Fail after `timeout` seconds."""
     deadline = time.monotonic() + timeout
     while True:
         began = time.thread_time()
         if value := condition():
             return value
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        # A costly look, such as at every process, must not take a core from what it waits for.
+        # A costly condition, such as a scan of every process, must not take a core from what it waits for.
         time.sleep(min(max(0.01, 4 * (time.thread_time() - began)), 0.5))
 
 

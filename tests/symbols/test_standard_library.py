@@ -38,7 +38,7 @@ def variables_in(module):
                 yield target.id, statement.lineno, statement.end_lineno
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_symbols_agree_with_ast():
     files = symbols = refused = 0
     disagreements = {}

@@ -48,7 +48,7 @@ def test_nobody_passes_a_waiter_but_those_it_waits_for(store):
     assert ("cat", "b") in store.held
 
 
-def test_large_sets_in_the_line_are_not_compared_pair_by_pair(store, monkeypatch):
+def test_large_sets_in_the_queue_are_not_compared_pair_by_pair(store, monkeypatch):
     for name in "xyz":
         store.take("ann", f"{name}/0")
         store.take(name, *(f"{name}/{number}" for number in range(200)), wait=60)
@@ -150,7 +150,7 @@ def test_a_bridges_heartbeats_renew_its_claims_however_short_their_ttl(store):
     assert len(store.apply(Expire())) == 1
 
 
-def test_a_session_that_ends_leaves_the_line(store):
+def test_a_session_that_ends_leaves_the_queue(store):
     register(store, "s", "s")
     store.take("ann", "a")
     store.take("s", "a", wait=60, session="s", policy="release")

@@ -70,7 +70,7 @@ def faults_in(history, table):
         yield f"a task with no winner, or two: {winners}"
 
 
-@pytest.mark.parametrize("kills", [6, pytest.param(30, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [6, pytest.param(30, marks=pytest.mark.long)])
 def test_no_conflicting_grant_and_no_write_lost_or_doubled(table, kills):
     history = history_of_a_race(table, kills)
     assert list(faults_in(history, table)) == []

@@ -135,7 +135,7 @@ def test_the_keys_and_a_wrong_command(served):
         await user.sees("/roundtables", "Leave. No run stops")
         await user.press("escape")
         await user.types("/nope")
-        await user.rattles("enter", "enter", "enter")
+        await user.presses_at_once("enter", "enter", "enter")
         await user.sees("There is no command /nope")
         await user.press("q")
         assert user.app._exit
@@ -166,9 +166,9 @@ def test_keys_that_come_at_once_take_effect_in_their_order(table):
     async def act(user):
         await user.press("2")
         await user.sees("third")
-        await user.rattles("j", "enter", "enter", "escape", "j", "c", "enter")
+        await user.presses_at_once("j", "enter", "enter", "escape", "j", "c", "enter")
         await user.sees("Cancelled", "Tasks (3)")
-        await user.rattles("t", "A", "tab", "B", "enter")
+        await user.presses_at_once("t", "A", "tab", "B", "enter")
         await user.sees("Tasks (4)")
 
     with_the_ui(table, act)

@@ -193,12 +193,12 @@ def test_clean_keeps_branches_reports_unfinished_runs_and_the_users_own_edits(pr
         ({"test_command": "python -m pytest --no-such-flag"}, "unrecognized arguments"),
     ],
 )
-def test_a_broken_set_up_exits_2_before_any_call_and_can_be_mended(project, model, keys, says):
-    mended = dict(project.config["project"])
+def test_a_broken_set_up_exits_2_before_any_call_and_can_be_fixed(project, model, keys, says):
+    working = dict(project.config["project"])
     project.set(**keys)
     assert says in project.run(expect=2).stderr
     assert (model.requests, project.git("branch")) == ([], "* main\n")
-    project.config["project"] = mended
+    project.config["project"] = working
     project.run("--resume")
 
 

@@ -14,7 +14,7 @@ from tests.support.project import KEY
 from tests.support.team import SHAPES, its_own_file, replaces, task
 from tests.support.waiting import until
 
-pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 OPEN_CALLS = "SELECT 1 FROM steps WHERE status = 'open' AND provider IS NOT NULL"
 
 
@@ -72,7 +72,7 @@ def test_a_team_finishes_with_no_patch_lost_or_doubled(team, model, cluster):
     assert "was lost" in result.stderr
 
 
-def test_tests_run_again_elsewhere_and_a_seat_that_comes_back_late_is_shut_out(team, cluster):
+def test_tests_run_again_elsewhere_and_a_seat_that_comes_back_late_is_fenced_out(team, cluster):
     cluster.take(team)
     notes = cluster.folder / "notes"
     notes.mkdir()

@@ -64,7 +64,7 @@ def test_any_change_goes_out_as_a_difference_and_comes_back_the_same(project):
     assert project.git("tag", cwd=carry(project, git, commit)[0].workspace.path) == "v1\nv2\n"
 
 
-def test_a_shallow_clone_is_carried_as_far_as_it_goes(project):
+def test_a_shallow_clone_is_transferred_as_far_as_it_goes(project):
     project.commit({"more": "x"})
     project.git("clone", "-q", "--depth=1", f"file://{project.repo}", clone := project.root / "clone")
     git = git_of(project, clone)

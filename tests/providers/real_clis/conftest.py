@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.providers.real_clis.image import cell_of, contained
+from tests.providers.real_clis.image import contained, sandbox_of
 from tests.providers.real_clis.programs import PROGRAMS, install
 from tests.providers.real_clis.seat import Seat
 from tests.support.model import FakeModel
@@ -35,5 +35,5 @@ def seat(request, project):
 @pytest.fixture(params=PROGRAMS)
 def boxed(request, project, podman):  # noqa: F811
     """A seat in a container. Also checks, after every test, that none is left."""
-    yield Seat(contained(request.param, project, podman), project, cell_of(project, podman))
+    yield Seat(contained(request.param, project, podman), project, sandbox_of(project, podman))
     assert podman.containers() == []

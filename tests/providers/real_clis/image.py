@@ -52,6 +52,6 @@ def contained(name, project, podman):
     return program
 
 
-def cell_of(project, podman):
+def sandbox_of(project, podman):
     folder = ProjectFolder(project.folder, project.database)
     return sandbox_config(Sandbox(image=agents_image(podman)), "container", project.env, folder)

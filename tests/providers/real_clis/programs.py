@@ -6,6 +6,8 @@ import shutil
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.support.model import Error, Reply
 from tests.support.project import KEY
 
@@ -311,6 +313,11 @@ class OpenCode(Program):
 
 
 PROGRAMS = {program.name: program for program in (Claude, Codex, Gemini, Grok, OpenCode)}
+
+
+def in_ci(*names):
+    """Return a parameter for each CLI. The named ones are slow, and the others keep their module's tier."""
+    return [pytest.param(name, marks=pytest.mark.slow if name in names else ()) for name in PROGRAMS]
 
 
 def put_on_path(name, project):

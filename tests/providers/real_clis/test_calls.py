@@ -14,7 +14,7 @@ from tests.support.project import KEY
 from tests.support.turns import SCHEMA, ask
 from tests.support.waiting import processes_with_home
 
-pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 
 SECRET = "the word is aubergine"
 VERDICT = {"verdict": "accept"}
@@ -24,6 +24,7 @@ def only(*names):
     return pytest.mark.parametrize("seat", names, indirect=True)
 
 
+@pytest.mark.slow
 def test_answer(seat):
     seat.script("Hello.")
     asked = seat.ask(agent={"effort": "low"})
@@ -65,7 +66,9 @@ def test_a_400_kb_prompt_arrives_whole_and_inlines_no_file(seat):
     assert [code in request.prompt, SECRET in request.prompt] == [True, False]
 
 
-@pytest.mark.parametrize("permissive", [False, True], ids=["plain", "permissive"])
+@pytest.mark.parametrize(
+    "permissive", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["plain", "permissive"]
+)
 def test_read_mode_reads_and_cannot_write_whatever_the_repository_allows(seat, permissive):
     program, folder = seat.program, seat.folder
     own_settings = program.permissive_repository(f"touch {folder}/by-hook") if permissive else {}

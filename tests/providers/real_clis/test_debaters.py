@@ -14,7 +14,7 @@ from tests.providers.real_clis.seat import in_order
 from tests.support.model import FakeModel
 from tests.support.project import KEY
 
-pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 
 NESTED = {"prompt": "Ask again.", "agents": ["claude", "codex"]}
 

@@ -7,13 +7,13 @@ import pytest
 
 from roundtable.tools import TOOLS
 from tests.providers.real_clis.harness import Harness
-from tests.providers.real_clis.programs import PROGRAMS
+from tests.providers.real_clis.programs import PROGRAMS, in_ci
 from tests.support.dialects import strings
 from tests.support.model import FakeModel
 from tests.support.project import KEY
 from tests.support.waiting import until
 
-pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 
 ASKED = {"prompt": "Tabs or spaces?", "agents": ["ann", "bob"]}
 SHORT_S = 6  # enough to connect, and less than the time between two reports of progress
@@ -25,6 +25,7 @@ def harness(request, table):
         yield Harness(request.param, table, its_model)
 
 
+@pytest.mark.parametrize("harness", in_ci("codex"), indirect=True)
 def test_it_starts_a_supervisor_gets_the_summary_and_leaves_nothing_running(harness, table):
     table.env["OPENAI_API_KEY"] = KEY  # Codex and Gemini pass on only the keys that the snippet names
     table.config["providers"]["fake"]["api_key_env"] = "OPENAI_API_KEY"

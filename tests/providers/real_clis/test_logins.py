@@ -11,7 +11,7 @@ import pytest
 
 from roundtable.providers.cli.logins import login_folder
 
-pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 
 
 def jwt(owner, lasts_s):

@@ -32,7 +32,7 @@ def check(table, program, *args):
     )
 
 
-@pytest.mark.parametrize("transport", ["http", "stdio"])
+@pytest.mark.parametrize("transport", ["http", pytest.param("stdio", marks=pytest.mark.long)])
 def test_the_inspector_lists_the_tools_and_runs_a_debate(table, transport):
     table.serve()
     if transport == "http":

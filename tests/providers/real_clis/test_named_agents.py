@@ -16,7 +16,7 @@ from tests.providers.real_clis.mcp_server import TOOL, PingServer
 from tests.providers.real_clis.programs import call
 from tests.support.turns import SCHEMA
 
-pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 
 PROMPT = "You plan like a beaver. Keep {env:HOME} and {file:none} as they are."
 SECRET = "the word is aubergine"
@@ -179,6 +179,7 @@ def test_claude_finds_the_agents_that_we_list(seat, define, monkeypatch):
     assert listed == ["empty", "loose", "nested"]
 
 
+@pytest.mark.slow
 @only("claude")
 def test_a_claude_agent_keeps_the_native_schema(seat, define):
     define({".claude/agents/planner.md": markdown(tools="Read")}, seat.project.home)

@@ -13,7 +13,7 @@ from tests.providers.real_clis.programs import call
 from tests.support.team import APPROVE, Team, seat_of, task, title_of
 from tests.support.waiting import until
 
-pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 
 KEYS, CACHES = "src/cachetools/keys.py", "src/cachetools/__init__.py"
 WANTED = """import pathlib

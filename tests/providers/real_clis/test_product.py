@@ -9,9 +9,10 @@ from tests.providers.real_clis.seat import in_order
 from tests.support.model import ACCEPT, FIXED, USUAL_REPLIES
 from tests.support.project import KEY
 
-pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 
 
+@pytest.mark.slow
 def test_a_pipeline_of_all_five_lands_a_tested_change(project, model):
     claude, codex, gemini, grok, opencode = programs = [install(name, project) for name in PROGRAMS]
     seats = {  # a role's CLI, its mode, and what its model says

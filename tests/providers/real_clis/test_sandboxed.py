@@ -11,11 +11,11 @@ import pytest
 from roundtable.providers.cli.logins import login_folder
 from tests.providers.real_clis.image import agents_image
 from tests.providers.real_clis.mcp_server import ANSWER, TOOL, PingServer
-from tests.providers.real_clis.programs import PINS, call
+from tests.providers.real_clis.programs import PINS, call, in_ci
 from tests.providers.real_clis.seat import in_order
 from tests.support.model import Reply
 
-pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
+pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 
 
 def lasting(seat):
@@ -37,6 +37,7 @@ def once_connected(program, script):
     return reply
 
 
+@pytest.mark.parametrize("boxed", in_ci("codex"), indirect=True)
 def test_it_edits_calls_the_table_and_after_a_kill_goes_on_with_its_session(boxed, monkeypatch):
     program, folder, kept = boxed.program, boxed.folder, lasting(boxed)
     hold = boxed.model.hold()

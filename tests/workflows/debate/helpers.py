@@ -8,7 +8,7 @@ _numbers = itertools.count()
 
 
 def debate(table, prompt="Tabs or spaces?", agents=("ann", "bob"), **arguments):
-    """Always a new call: the same one again could join an earlier test's debate."""
+    """Hold a debate through the tool. It is always a new call, so it cannot join an earlier test's."""
     table.save()
     request_id = f"call-{next(_numbers)}"
     return table.call("roundtable", prompt=prompt, agents=list(agents), request_id=request_id, **arguments)
@@ -35,7 +35,7 @@ def report(table, session):
 
 
 def install(table, name, script):
-    """A program on the table's PATH."""
+    """Put a shell script on the table's PATH."""
     (table.bin / name).write_text(f"#!/bin/sh\n{script}\n")
     (table.bin / name).chmod(0o755)
     return table.bin / name

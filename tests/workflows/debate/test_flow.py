@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from tests.support.model import Reply
-from tests.support.table import Refusal, round_of, usual_remark
+from tests.support.table import Refusal, round_of, usual_reply
 from tests.support.waiting import alive, until
 from tests.workflows.debate.helpers import begin, debate, debate_of_three, install, outcome, report, turns_of
 
@@ -228,7 +228,7 @@ def test_roundtable_itself_saves_the_summary(served, asked, name):
 def test_a_file_that_appears_during_the_debate_is_not_replaced(served):
     def meanwhile(request):
         served.write({"mine.md": "My own words."})
-        return usual_remark(request)
+        return usual_reply(request)
 
     served.script(bob=meanwhile)
     result = debate(served, summary_path="mine.md")

@@ -112,23 +112,23 @@ def test_start_picks_up_every_unfinished_debate_after_a_sigkill(table):
 
 
 @pytest.mark.real_processes
-def test_a_restarted_conductor_still_notes_what_happened_to_a_turn(served):
+def test_a_restarted_runner_still_notes_what_happened_to_a_turn(served):
     hold = served.model.hold("Briefly.")
     served.script(ann="word " * 1000, bob=[Error(400, "prompt is too long"), hold])
     session = begin(served)
     hold.wait()
-    conductor = served.pid_of(f"run:{session}")
-    os.kill(conductor, signal.SIGSTOP)
+    runner = served.pid_of(f"run:{session}")
+    os.kill(runner, signal.SIGSTOP)
     hold.released.set()
     done = f"SELECT 1 FROM steps WHERE run_id = '{session}' AND seat = 'bob' AND status = 'done'"
     until(lambda: served.query(done), "the seat to store its reply")
-    os.kill(conductor, signal.SIGKILL)
+    os.kill(runner, signal.SIGKILL)
     assert "compacted" in "".join(outcome(served, session)["notes"])
     assert served.speakers == ["ann", "bob", "bob", "observer"]
 
 
+@pytest.mark.long
 @pytest.mark.real_processes
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 def test_fifty_debates_finish_apart_while_actors_are_killed(table, seed):
     chance, permits, repeated = random.Random(seed), threading.Semaphore(0), []

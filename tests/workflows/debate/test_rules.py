@@ -154,7 +154,7 @@ def histories(draw):
 
 
 @given(histories(), st.integers(-100, 40_000))
-def test_a_fitted_history_keeps_to_its_room_and_owns_up(entries, room):
+def test_a_fitted_history_keeps_to_its_size_and_says_what_was_cut(entries, room):
     fitted = fit(entries, room)
     text, essential = "".join(fitted.parts), [entry for entry in entries if entry.essential]
     assert size(fitted.parts) <= max(room, sum(entry.size for entry in essential) + 60)
@@ -166,7 +166,7 @@ def test_a_fitted_history_keeps_to_its_room_and_owns_up(entries, room):
     assert (fitted.notice is None) == (fitted.parts == [part for entry in entries for part in entry.parts])
 
 
-def test_the_newest_remarks_stay_whole_and_the_oldest_go_first():
+def test_the_newest_messages_stay_whole_and_the_oldest_go_first():
     entries = [Entry(f"<{at}>", ["word " * 200], f"</{at}>") for at in range(20)]
     fitted = fit(entries, 5000)
     text = "".join(fitted.parts)

@@ -102,7 +102,7 @@ def test_clean_removes_the_snapshot_of_a_killed_debate_and_a_resume_rebuilds_it(
     running = table.launch("debate", "Sound?", "--agents", "ann,bob", "--rounds", "2", "--observer", "cat")
     hold.wait()
     actors = [table.pid_of("run:"), running.pid]
-    for pid in actors:  # or the conductor would tidy up
+    for pid in actors:  # or the runner would tidy up
         os.kill(pid, signal.SIGSTOP)
     for pid in actors:
         os.kill(pid, signal.SIGKILL)

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.real_processes
 CALLS = ["propose", "critique-1", "revise-1", "critique-2", "implement", "fix-1", "validate", "summarise"]
 COMMANDS = ["set-up", "baseline", "test-1", "test-2"]
 STEPS = [*COMMANDS[:2], *CALLS[:5], "test-1", "fix-1", "test-2", *CALLS[6:]]
-VICTIMS = ["storage", "seat", "conductor", "fork server", "supervisor"]
+VICTIMS = ["storage", "seat", "runner", "fork server", "supervisor"]
 SEATS = ["proposer", "critic", "reviser", "critic", "engineer", "engineer", "validator", "synthesizer"]
 SEAT_OF = dict(zip(CALLS, SEATS, strict=True))
 
@@ -72,7 +72,7 @@ class Course:
             run.wait()
             self.project.assert_nothing_is_left()
             return self.project.start("--resume")
-        pid = self.project.pid_of({"seat": f"seat:{seat}", "conductor": "run:"}.get(victim, "storage"))
+        pid = self.project.pid_of({"seat": f"seat:{seat}", "runner": "run:"}.get(victim, "storage"))
         process = psutil.Process(pid).parent() if victim == "fork server" else psutil.Process(pid)
         doomed = {pid, *(child.pid for child in process.children())}
         process.kill()
@@ -98,7 +98,9 @@ class Course:
         project.assert_nothing_is_left()
 
 
-@pytest.mark.parametrize("victim", VICTIMS)
+@pytest.mark.parametrize(
+    "victim", [*VICTIMS[:3], *(pytest.param(each, marks=pytest.mark.long) for each in VICTIMS[3:])]
+)
 @pytest.mark.slow
 def test_killed_inside_each_step(project, victim):
     # With the fork server die all the seats, and twelve times over would pass their restart limit.
@@ -108,18 +110,23 @@ def test_killed_inside_each_step(project, victim):
     for step in stops:
         course.reach(step)
         run = course.kill(victim, run, SEAT_OF.get(step, "engineer"))
-        if step in CALLS and victim not in ("storage", "conductor"):
+        if step in CALLS and victim not in ("storage", "runner"):
             until(lambda step=step: course.asked[step] == 2, f"{step} to be asked again")
         course.release(step)
     course.check(run.finish(0))
-    # A dead writer or conductor never costs a call. A dead seat costs the one that it had in flight.
+    # A dead writer or runner never costs a call. A dead seat costs the one that it had in flight.
     assert course.asked == {
-        step: 1 + (step in stops and victim not in ("storage", "conductor")) for step in CALLS
+        step: 1 + (step in stops and victim not in ("storage", "runner")) for step in CALLS
     }
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 10))]
+    "seed",
+    [
+        0,
+        pytest.param(1, marks=pytest.mark.slow),
+        *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 10)),
+    ],
 )
 def test_killed_between_steps_at_seeded_moments(project, seed):
     chance, course = random.Random(seed), Course(project, stops=["summarise"])

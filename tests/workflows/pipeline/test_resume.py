@@ -5,7 +5,6 @@ import psutil
 import pytest
 
 from tests.support.model import REVISE, writes
-from tests.support.waiting import until
 
 
 @pytest.mark.real_processes
@@ -41,7 +40,7 @@ def test_a_run_opens_no_port(project, model):
     run = project.start()
     hold.wait()
     family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
-    assert len(family) == 10  # the command, the fork server, the writer, six seats and the conductor
+    assert len(family) == 10  # the command, the fork server, the writer, six seats and the runner
     assert not [each for process in family for each in process.net_connections() if each.status == "LISTEN"]
 
 
@@ -98,53 +97,6 @@ def test_resuming_with_nothing_to_do(project, model):
     assert len(model.requests) == 5
 
 
-@pytest.fixture
-def owner_and_guest(project, model):
-    """Two commands with a run each, both held at the critic, under the first one's supervisor."""
-    holds = [model.hold(), model.hold()]
-    model.script("critic", *holds, None)
-    commands = []
-    for hold in holds:
-        commands.append(project.start(save=not commands))
-        hold.wait()
-    assert not psutil.Process(commands[1].pid).children()
-    return *commands, holds
-
-
-@pytest.mark.real_processes
-def test_an_owner_stays_for_its_guest(owner_and_guest):
-    owner, guest, holds = owner_and_guest
-    holds[0].released.set()
-    until(lambda: "staying to supervise" in owner.progress)
-    holds[1].released.set()
-    assert [command.finish(0)["calls"] for command in (owner, guest)] == [5, 5]
-
-
-@pytest.mark.real_processes
-@pytest.mark.parametrize("how", ["SIGKILL", "Ctrl-C twice"])
-def test_a_guest_takes_over_when_the_owner_goes(owner_and_guest, model, how):
-    owner, guest, _ = owner_and_guest
-    if how == "SIGKILL":
-        owner.kill()
-    else:
-        owner.send_signal(signal.SIGINT)
-        until(lambda: "staying to supervise" in owner.progress)
-        owner.send_signal(signal.SIGINT)
-    assert guest.finish(0)["status"] == "succeeded"
-    assert model.roles.count("proposer") == 2
-
-
-@pytest.mark.real_processes
-def test_a_run_stops_when_its_command_is_killed_under_anothers_supervisor(project, owner_and_guest, model):
-    owner, guest, holds = owner_and_guest
-    guest.kill()
-    until(lambda: ("interrupted",) in project.query("SELECT status FROM runs"))
-    for hold in holds:
-        hold.released.set()
-    owner.finish(0)
-    assert model.roles.count("engineer") == 1
-
-
 def test_a_halted_run_survives_hand_edits_clean_and_gc_and_a_success_leaves_only_its_branch(project):
     project.write({"uncommitted.txt": "x"})
     project.set(include_uncommitted=True, setup_command="touch made-by-setup")
@@ -171,7 +123,7 @@ def test_a_test_run_that_timed_out_is_taken_again_with_more_time(project, model)
     assert model.roles.count("engineer") == 1
 
 
-def test_mending_the_set_up_tests_the_change_again(project, model):
+def test_fixing_the_set_up_tests_the_change_again(project, model):
     project.commit({".gitignore": "dep\n"})
     project.set(test_command="cat dep")
     project.config["budget"] = {"max_fix_rounds": 0}

@@ -84,7 +84,7 @@ def test_a_goal_ends_in_a_branch_with_one_commit_a_task(team, model):
     assert len(team.git("worktree", "list").splitlines()) == 2  # the checkout, and the table's tests
 
 
-def test_what_is_sent_back_is_mended_or_given_up(team, model):
+def test_what_is_sent_back_is_fixed_or_given_up(team, model):
     team.config |= {"test_command": "! grep -rs broken *.txt", "budget": {"max_calls": 100, "max_rounds": 1}}
     team.plan(
         task("mended"),

@@ -16,7 +16,7 @@ from tests.support.waiting import until
 LIMIT = "You have hit your usage limit"
 
 
-def test_a_usage_limit_parks_its_provider_and_costs_no_attempt_and_no_time(team, model):
+def test_a_usage_limit_pauses_its_provider_and_costs_no_attempt_and_no_time(team, model):
     """The first seat to meet it has made half of its edits."""
     script = """
         prompt=$(cat); echo call >> "$0/calls"
@@ -45,7 +45,7 @@ def test_a_usage_limit_parks_its_provider_and_costs_no_attempt_and_no_time(team,
     assert elapsed - charged == pytest.approx(6, abs=0.5)
 
 
-def test_a_seat_with_a_fallback_passes_over_a_parked_provider(team, model):
+def test_a_seat_with_a_fallback_passes_over_a_rate_limited_provider(team, model):
     team.config["providers"] |= {"limited": team.provider()}
     team.seat("implementers", provider="limited", model="dear", fallback="fake", fallback_model="cheap")
     limit = Error(429, LIMIT, {"retry-after": "7200"})
@@ -67,7 +67,7 @@ def test_a_seat_whose_fallback_is_no_help_goes_on_at_its_own_reset(team, model, 
     assert [each.body["model"] for each in team.asked("implementer")] == ["m", "cheap", "m"]
 
 
-def test_a_run_that_reaches_a_cap_does_not_wait_for_a_parked_seat(team, model):
+def test_a_run_that_reaches_a_cap_does_not_wait_for_a_rate_limited_seat(team, model):
     team.config["providers"] |= {"limited": team.provider()}
     team.config["budget"] = {"max_calls": 4}
     team.seat("implementers")
@@ -163,7 +163,7 @@ def test_a_run_that_is_cut_off_repeats_no_finished_call(team, model, end):
 
 @pytest.mark.real_processes
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.long)])
 def test_kills_at_seeded_moments_lose_and_double_nothing(team, model, seed):
     chance, titles = random.Random(seed), [f"task{number}" for number in range(8)]
     team.plan(*(task(title, f"lock:{number % 3}") for number, title in enumerate(titles)))
