@@ -16,7 +16,7 @@ class Integrator(HandlerActor):
         project_root = Root(*map(Path, root))
         self._integrator = integrator.Integrator(project_root, env, call_through(client))
         super().__init__(client, self._integrator.handlers)
-        self.in_background(partial(self._integrator.work, eagerly=bool(project_root.folder.resident())))
+        self.in_background(partial(self._integrator.work, eagerly=bool(project_root.folder.daemon())))
 
     def on_stop(self) -> None:
         self._integrator.stop()

@@ -21,7 +21,7 @@ class _Service(HandlerActor):
         super().__init__(client, service.handlers)
         self._service = service
         # Without the daemon, overdue records wait for `claims expire`, or for a request that they block.
-        if root.folder.resident():
+        if root.folder.daemon():
             self.in_background(self._expire_periodically)
 
     def _expire_periodically(self) -> None:

@@ -85,6 +85,6 @@ def for_run(spec: "RunSpec", env: Mapping[str, str], epoch: str, *, is_followed:
         restart="transient",
         shutdown_grace_s=15,  # to save unfinished edits and write the report
         stage=2,
-        tether=str(spec.folder.tether(spec.run_id)) if is_followed else None,
+        while_locked=str(spec.folder.run_lock(spec.run_id)) if is_followed else None,
     )
     return [*services, *map(seat, spec.templates), runner]

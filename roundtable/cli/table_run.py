@@ -39,7 +39,7 @@ def run_table(root: Root, env: Mapping[str, str], request: table.TableRequest, a
     if auto:
         log.own_run = spec.run_id
         say(f"Run {spec.run_id}")
-    if not request.headless and not root.folder.resident():
+    if not request.headless and not root.folder.daemon():
         options = DaemonOptions("run", request.pace["interval_s"], any_port=True, inherits_runs=False)
         daemon = Daemon(root, env, options, lambda _: log)
         with contextlib.suppress(AlreadyServed), daemon.serving():

@@ -27,7 +27,7 @@ class TranscriptPrinter(Progress):
 
     def __init__(self, supervisor: SupervisorClient, spec: DebateSpec, *, on_stderr: bool) -> None:
         super().__init__(Store(spec.folder), spec.run_id)
-        self._supervisor, self._params, self._on_stderr = supervisor, spec.agenda, on_stderr
+        self._supervisor, self._params, self._on_stderr = supervisor, spec.params, on_stderr
         self._messages_read = len(messages(self._store, spec.run_id)) if self._store.exists() else 0
         self._open_steps: dict[str, events.StepBegan] = {}  # by name
 

@@ -24,7 +24,7 @@ def clean_up(folder: ProjectFolder, root: Root, env: Mapping[str, str], *, unfin
         is_wanted = run.status in _FINISHED or (unfinished_too and run.status != "running")
         if not (is_wanted and registry.has(run.kind, "cleanup") and (folder.path / run.id).is_dir()):
             continue
-        if (lock := try_lock(folder.tether(run.id))) is None:  # a command is resuming it
+        if (lock := try_lock(folder.run_lock(run.id))) is None:  # a command is resuming it
             continue
         try:
             cleaned: Cleaned = registry.load(run.kind, "cleanup").clean(folder, run, root, env)

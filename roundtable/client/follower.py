@@ -83,7 +83,7 @@ class RunFollower:
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
         """Take the run's lock, open the display, and make the write that opens the run. Then call `wait`."""
-        path = self._client.folder.tether(self._run_id)
+        path = self._client.folder.run_lock(self._run_id)
         path.parent.mkdir(exist_ok=True)
         if (lock := try_lock(path, timeout_s=0.5)) is None:
             raise RoundtableError(f"run {self._run_id} is still going, under another command")

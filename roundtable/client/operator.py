@@ -58,7 +58,7 @@ def use_tool(
             return client.call(*request, **options)
 
         def launch(spec: "DebateSpec") -> None:
-            if root.folder.resident():
+            if root.folder.daemon():
                 children = tree.for_run(spec, env, uuid.uuid4().hex, is_followed=False)
                 client.call(SUPERVISOR, "start_children", [vars(child) for child in children])
                 return

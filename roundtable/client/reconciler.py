@@ -74,7 +74,7 @@ class Reconciler:
         return is_busy
 
     def _is_followed(self, run_id: str) -> bool:
-        return is_locked(self._root.folder.tether(run_id))
+        return is_locked(self._root.folder.run_lock(run_id))
 
     def _needs_runner(self, run_id: str, children: Children) -> bool:
         """Return whether nobody runs this run.
@@ -101,7 +101,7 @@ class Reconciler:
             self._stop(debate.id, "interrupted", "it was cut off; `roundtable start` picks it up")
             return
         try:
-            spec = DebatePreflight(self._root, self._env, self._say).spec(debate.id, debate.agenda)
+            spec = DebatePreflight(self._root, self._env, self._say).spec(debate.id, debate.params)
         except (RoundtableError, OSError) as error:
             self._stop(debate.id, "interrupted", f"it could not be picked up: {error}")
         else:

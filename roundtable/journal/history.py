@@ -11,7 +11,7 @@ def as_it_stands(folder: ProjectFolder, run: Run) -> Run:
     """Return the run, as interrupted if it is stored as running but no process is running it."""
     if run.is_at_a_table:  # it waits for work, with or without a runner
         return run
-    if run.status == "running" and not (is_locked(folder.tether(run.id)) or folder.resident()):
+    if run.status == "running" and not (is_locked(folder.run_lock(run.id)) or folder.daemon()):
         return run.model_copy(update={"status": "interrupted"})
     return run
 

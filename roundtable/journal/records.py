@@ -76,7 +76,7 @@ class Attempt(BaseModel):
     reply: int | None
     result: dict[str, Any]
     failure: Failure | None
-    written_off: bool  # a resume has forgiven this failure, so it no longer counts against the retries
+    ignored_for_retry: bool  # a resume gives a step new retries, so earlier failures no longer count
     usage: Usage
     began_at: float
     ended_at: float | None
@@ -168,6 +168,7 @@ def _attempt(row: sqlite3.Row) -> Attempt:
         {
             **row,
             "usage": dict(row),
+            "ignored_for_retry": row["written_off"],
             "settings": json.loads(row["settings"] or "{}"),
             "result": json.loads(row["result"] or "{}"),
             "failure": json.loads(row["failure"] or "null"),

@@ -154,11 +154,6 @@ def cut_short(max_tokens: int) -> ProviderError:
     )
 
 
-def overflowed(message: str) -> bool:
-    """Whether a failure says that the prompt is past the model's window."""
-    return bool(_OVERFLOW.search(message))
-
-
 def refusal(reason: str) -> ProviderError:
     """Return the error for a model that refused to answer."""
     advice = "Reword the objective, or give the agent a `fallback`"

@@ -67,7 +67,7 @@ class ProjectFolder:
     def owner(self) -> Owner | None:
         return Owner.of(self.owner_lock)
 
-    def resident(self) -> Owner | None:
+    def daemon(self) -> Owner | None:
         """Return the owner if it is a daemon, such as `roundtable start`."""
         owner = self.owner()
         return owner if owner and owner.resident else None
@@ -84,7 +84,7 @@ class ProjectFolder:
     def report(self, run_id: str) -> Path:
         return self.path / run_id / "report.md"
 
-    def tether(self, run_id: str) -> Path:
+    def run_lock(self, run_id: str) -> Path:
         """Return the lock file of the command that follows a run. When it comes free, the run is stopped."""
         return self.path / run_id / "attended.lock"
 
@@ -105,7 +105,7 @@ class ProjectFolder:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise ConfigError(
-                f"cannot make {self.path}: {error.strerror}; mend that, or choose another runs_dir"
+                f"cannot make {self.path}: {error.strerror}; fix that, or choose another runs_dir"
             ) from None
         # The folder is about to be hidden from git, so it must be ours alone.
         if any(self.path.iterdir()) and not (self.owner_lock.exists() or self.database.exists()):

@@ -205,7 +205,7 @@ def _rejoin(context: Context, call_hash: str) -> str | None:
             break
         debate = named_debate(folder, run_id)
         if debate.run.status == "interrupted":
-            spec = DebatePreflight(context.root, context.env, context.report).spec(run_id, debate.agenda)
+            spec = DebatePreflight(context.root, context.env, context.report).spec(run_id, debate.params)
             write(context.call, spec.redact, ResumeDebate(run_id=run_id, budget=spec.budget))
             context.launch(spec)
         elif debate.is_over and not debate.collected and (left := give_up_at - time.monotonic()) > 0:
@@ -241,7 +241,7 @@ def _follow(context: Context, run_id: str, seconds: float) -> Debate:
         assert debate, "a debate is opened before it is followed"
         messages_read += len(messages)
         new_messages = [
-            each for each in messages if each.kind != "topic" and each.round >= debate.agenda.first_round
+            each for each in messages if each.kind != "topic" and each.round >= debate.params.first_round
         ]
         if seconds and (new_messages or now > reported_at + HEARTBEAT_S):
             reported_at = now
@@ -260,7 +260,7 @@ def _result(context: Context, debate: Debate, *, with_turns: bool) -> Result:
     """Return a debate's result. Once the caller has it, a finished debate is marked as collected."""
     if debate.is_over and not debate.collected and not context.caller.seat:
         context.on_delivery.append(
-            partial(write, context.call, context.redact, Collect(run_id=debate.id, part=debate.agenda.part))
+            partial(write, context.call, context.redact, Collect(run_id=debate.id, part=debate.params.part))
         )
     with context.root.reader.snapshot() as db:
         return summarize_debate(db, context.root.folder, debate).as_result(with_turns=with_turns)

@@ -230,7 +230,7 @@ def run(context: Context, args: TestRunArgs) -> Result:
         command=args.command,
         request_id=context.request_id(rpc.TEST, args),
     )
-    if args.wait or not context.root.folder.resident():
+    if args.wait or not context.root.folder.daemon():
         rpc.wait_for(context.call, job, context.abandoned.is_set, progress_reporter(context))
     return get_result.handler(context, TestResultArgs(test_run_id=test_run_id))
 

@@ -50,7 +50,7 @@ def debate_view(store: Store, run: Run) -> DebateView:
         debate = stored.model_copy(update={"run": run})
         return DebateView(
             run=run_view(store, run),
-            params=debate.agenda,
+            params=debate.params,
             round=debate.round,
             phase=debate.phase,
             summary=debate.conclusion.summary,
@@ -68,7 +68,7 @@ def has_part_ended(store: Store, run_id: str, part: int) -> bool:
     """Return whether a part of a debate is over, or has been followed by an extension."""
     with store.snapshot() as db:
         debate = find_debate(db, run_id)
-    return bool(debate and (debate.is_over or debate.agenda.part != part))
+    return bool(debate and (debate.is_over or debate.params.part != part))
 
 
 def recent_debates(store: Store) -> list[DebateView]:
@@ -94,7 +94,7 @@ def debate_transcript(store: Store, debate: DebateView) -> DebateTranscript:
     summaries, tally = said.of_this_part("summary"), said.tally
     has_a_winner = tally and len(tally.leaders) == 1
     return DebateTranscript(
-        messages=said.remarks,
+        messages=said.messages,
         summary=summaries[-1] if summaries else None,
         vote=vote_result(tally) if tally else None,
         leaders=tally.leaders if tally else [],

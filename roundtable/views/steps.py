@@ -80,7 +80,7 @@ class AuditedCall:
         return list(self.attempt.result.get("tools", ()))
 
     def as_json(self) -> dict[str, JsonValue]:
-        stored = self.attempt.model_dump(mode="json", exclude={"input_hash", "written_off"})
+        stored = self.attempt.model_dump(mode="json", exclude={"input_hash", "ignored_for_retry"})
         return stored | {"prompt": self.prompt, "reply": self.reply}
 
 

@@ -27,7 +27,7 @@ class ChildSpec:
     hang_after_s: float = 15.0
     mailbox_size: int = 1024
     stage: int = 0  # the highest stage stops first, all together; stage 0 last, in reverse order
-    tether: str | None = None  # a lock file: the child is stopped once nobody holds it
+    while_locked: str | None = None  # a lock file: the child is stopped once nobody holds it
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ class Supervisor:
     def close(self, *, when_idle: bool = False, timeout: float | None = None) -> bool:
         """Stop every child in order, and return whether that finished within `timeout`.
 
-        With `when_idle`, stopping begins only once no child that has a `tether` is active.
+        With `when_idle`, stopping begins only once no child that has a `while_locked` is active.
         """
         if self._closing == "no" or not when_idle:
             self._closing = "when_idle" if when_idle else "now"
@@ -133,7 +133,9 @@ class Supervisor:
             raise CallError("closing", "the supervisor is shutting down")
         for spec in specs:
             old = self._children.get(spec.name)
-            if old and (old.spec.tether or spec.tether) and old.spec != spec:  # it has a new owner
+            if (
+                old and (old.spec.while_locked or spec.while_locked) and old.spec != spec
+            ):  # it has a new owner
                 old.stop(time.monotonic())
             if old and old.state == "stopping":
                 raise CallError("busy", f"{spec.name} is still stopping")
@@ -155,7 +157,7 @@ class Supervisor:
                     self._send(name, wire.STOP)
 
     def _has_tethered_children(self) -> bool:
-        return any(child.spec.tether and child.active for child in self._children.values())
+        return any(child.spec.while_locked and child.active for child in self._children.values())
 
     def _stop_next_stage(self) -> bool:
         """Stop the next children in shutdown order, and return whether any child is still active."""
@@ -185,9 +187,9 @@ class Supervisor:
         self._channel.send("ping")
 
     def _check_tethers(self) -> None:
-        """Stop and forget each child whose `tether` lock is no longer held."""
+        """Stop and forget each child whose `while_locked` lock is no longer held."""
         for name, child in list(self._children.items()):
-            if child.spec.tether and not is_locked(Path(child.spec.tether)):
+            if child.spec.while_locked and not is_locked(Path(child.spec.while_locked)):
                 child.stop(time.monotonic())
                 if not child.active:
                     del self._children[name]

@@ -56,7 +56,7 @@ def test_schemas_suit_the_vendors_strict_modes():
 def failed(kind, retry_at=None):
     failure = Failure(kind=kind, message="", retry_at=retry_at)
     return Attempt.model_construct(
-        status="failed", failure=failure, written_off=False, ended_at=100, provider="p"
+        status="failed", failure=failure, ignored_for_retry=False, ended_at=100, provider="p"
     )
 
 

@@ -124,7 +124,6 @@ def test_a_change_by_the_user_is_named_and_refused_until_it_is_undone(store, pro
     assert project.model.roles == CALLS_LEFT["halted before the engineer"]
 
 
-@pytest.mark.xfail(strict=False, reason="a pipeline still takes new wording for a change by the user")
 @pytest.mark.parametrize("begun_by", ["the release", "today's code"])
 def test_reworded_prompts_do_not_stop_a_resume(store, project, reworded, begun_by):
     is_old = begun_by == "the release"

@@ -210,11 +210,11 @@ def test_children_stop_in_reverse_order_and_a_slow_one_is_killed(tree, tmp_path)
 
 
 def test_a_child_with_a_lock_keeps_the_supervisor_until_the_lock_is_released(tree, tmp_path):
-    tether = try_lock(tmp_path / "tether")
-    tree.start(spec("a"), spec("b", tether=str(tmp_path / "tether")))
+    lock = try_lock(tmp_path / "lock")
+    tree.start(spec("a"), spec("b", while_locked=str(tmp_path / "lock")))
     assert not tree.supervisor.close(when_idle=True, timeout=0)
     pid = tree.call("b", "pid")
-    os.close(tether)
+    os.close(lock)
     assert tree.supervisor.close(when_idle=True, timeout=60)
     assert not alive(pid)
 

@@ -24,6 +24,6 @@ def prepare_resume(root: Root, preflight: DebatePreflight, run_id: str) -> Launc
         raise RoundtableError(f"{earlier.id} is still running")
     if earlier.run.status == "succeeded":
         return earlier.run
-    spec = preflight.spec(earlier.id, earlier.agenda)
+    spec = preflight.spec(earlier.id, earlier.params)
     root.create()
     return Launch(spec, ResumeDebate(run_id=spec.run_id, budget=spec.budget))

@@ -46,7 +46,7 @@ class DebateCalls:
     def __init__(self, spec: DebateSpec, journal: Journal, snapshot: RepoSnapshot) -> None:
         self._spec, self._snapshot = spec, snapshot
         self._client = AgentClient(journal)
-        self._prompts = PromptBuilder(spec.agenda, spec.personas)
+        self._prompts = PromptBuilder(spec.params, spec.personas)
 
     def speak(self, step: str, prompt_spec: PromptSpec) -> Reply:
         assert prompt_spec.agent
@@ -120,7 +120,7 @@ class DebateCalls:
         place = self._snapshot.place(seat) if template.mode == "read" else None
         files = None
         if not place and template.agent.context_chars and seat in self._spec.workspaces:
-            topic = "\n".join(remark.text for remark in prompt_spec.remarks if remark.kind == "topic")
+            topic = "\n".join(message.text for message in prompt_spec.messages if message.kind == "topic")
             files = self._snapshot.files(topic, template.agent.context_chars)
         parts, history = self._prompts.prompt(prompt_spec, template, files, share)
         notes = [note for note in (_fallback_note(template, first), history.notice) if note]

@@ -37,7 +37,7 @@ class OpenDebate(Command):
 
     kind = "debate.open"
     run_id: str
-    agenda: DebateParams
+    params: DebateParams
     prompt: str
     budget: Budget
     request: str | None = None
@@ -45,8 +45,8 @@ class OpenDebate(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> str:
         if self.request and (earlier := earlier_try(db, self.request, now)):
             return earlier
-        agenda, debate = self.agenda, find_debate(db, self.run_id)
-        if debate and (debate.run.status in UNFINISHED or debate.agenda.part != agenda.part - 1):
+        params, debate = self.params, find_debate(db, self.run_id)
+        if debate and (debate.run.status in UNFINISHED or debate.params.part != params.part - 1):
             raise Refused(
                 f"{self.run_id} is still running; extend it once it has ended", code="run_still_running"
             )
@@ -57,12 +57,12 @@ class OpenDebate(Command):
         db.execute(
             """INSERT INTO debates VALUES (?, ?, ?, 'debating', ?, 0) ON CONFLICT DO UPDATE SET
                agenda = excluded.agenda, round = excluded.round, request = excluded.request""",
-            (self.run_id, agenda.model_dump_json(), agenda.first_round, self.request),
+            (self.run_id, params.model_dump_json(), params.first_round, self.request),
         )
-        topic = Message(key=f"topic-{agenda.part}", kind="topic", round=agenda.first_round, text=self.prompt)
+        topic = Message(key=f"topic-{params.part}", kind="topic", round=params.first_round, text=self.prompt)
         _add_message(db, self.run_id, topic)
         _place_waiting(db, self.run_id, now)
-        about = agenda.model_dump(include={"part", "title", "agents"})
+        about = params.model_dump(include={"part", "title", "agents"})
         emit(db, now, events.DebateOpened(run_id=self.run_id, **about))
         return self.run_id
 
@@ -89,7 +89,7 @@ class AcquireDebate(AcquireRun):
     part: int
 
     def may_acquire(self, db: sqlite3.Connection, run: Run | None) -> bool:
-        return _existing(db, self.run_id).agenda.part == self.part and super().may_acquire(db, run)
+        return _existing(db, self.run_id).params.part == self.part and super().may_acquire(db, run)
 
     def on_acquired(self, db: sqlite3.Connection, before: Run | None, now: float) -> None:
         db.execute("UPDATE runs SET facts = '{}' WHERE id = ?", (self.run_id,))
@@ -115,12 +115,12 @@ class AddMessage(EpochCommand):
     """Add a message to the transcript. Interjections that arrived while it was being written follow it."""
 
     kind = "debate.add_message"
-    remark: Message
+    message: Message
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         require_current(db, self.run_id, self.epoch)
-        _add_message(db, self.run_id, self.remark)
-        _place_waiting(db, self.run_id, now, first=self.remark.key)
+        _add_message(db, self.run_id, self.message)
+        _place_waiting(db, self.run_id, now, first=self.message.key)
 
 
 class Interject(Command):
@@ -138,8 +138,8 @@ class Interject(Command):
                 f"{self.run_id} {state}, so nobody would hear this; extend the debate instead",
                 code="debate_closed",
             )
-        remark = Message(key=uuid.uuid4().hex, kind="interjection", round=debate.round, text=self.text)
-        _add_message(db, self.run_id, remark)
+        message = Message(key=uuid.uuid4().hex, kind="interjection", round=debate.round, text=self.text)
+        _add_message(db, self.run_id, message)
         emit(db, now, events.DebateInterjected(run_id=self.run_id))
 
 
@@ -152,7 +152,7 @@ class Collect(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         debate = _existing(db, self.run_id)
-        if debate.agenda.part == self.part and not debate.collected:
+        if debate.params.part == self.part and not debate.collected:
             db.execute("UPDATE debates SET collected = 1 WHERE run_id = ?", (self.run_id,))
             emit(db, now, events.DebateCollected(run_id=self.run_id))
 
@@ -173,13 +173,13 @@ def _reopen(db: sqlite3.Connection, debate: Debate, budget: Budget, now: float) 
     db.execute("UPDATE debates SET phase = 'debating', collected = 0 WHERE run_id = ?", (debate.id,))
 
 
-def _add_message(db: sqlite3.Connection, run_id: str, remark: Message) -> None:
+def _add_message(db: sqlite3.Connection, run_id: str, message: Message) -> None:
     """Store a message. It is not in the transcript until `_place_waiting` gives it a position."""
-    details = remark.model_dump(include={"tools", "ranking", "notes"}, exclude_defaults=True)
-    text = texts.intern(db, remark.text)
+    details = message.model_dump(include={"tools", "ranking", "notes"}, exclude_defaults=True)
+    text = texts.intern(db, message.text)
     db.execute(
         "INSERT INTO remarks VALUES (?, NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        (run_id, remark.key, remark.kind, remark.round, remark.agent, text, json.dumps(details)),
+        (run_id, message.key, message.kind, message.round, message.agent, text, json.dumps(details)),
     )
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from roundtable.core.text import clip, plural
 
-MIN_BYTES = 300  # of a shortened remark; with less room than that, the oldest are left out
-RECENT_SHARE = 0.7  # of the room, for the newest remarks in full
+MIN_BYTES = 300  # of a shortened message; with less room than that, the oldest are left out
+RECENT_SHARE = 0.7  # of the room, for the newest messages in full
 _MARK_BYTES = 60
 
 

@@ -56,10 +56,10 @@ def debate_as_it_stands(db: sqlite3.Connection, folder: ProjectFolder, run_id: s
 def outline(debate: Debate) -> DebateOutline:
     return {
         "sessionID": debate.id,
-        "title": debate.agenda.title,
+        "title": debate.params.title,
         "status": debate.run.status,
         "phase": debate.phase if debate.run.status == "running" else None,
-        "agents": debate.agenda.agents,
+        "agents": debate.params.agents,
         "round": debate.round,
-        "rounds": debate.agenda.last_round,
+        "rounds": debate.params.last_round,
     }

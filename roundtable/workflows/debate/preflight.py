@@ -21,7 +21,7 @@ from roundtable.workflows.debate import nesting
 from roundtable.workflows.debate.commands import OpenDebate
 from roundtable.workflows.debate.lookup import named_debate
 from roundtable.workflows.debate.records import DebateParams
-from roundtable.workflows.debate.requests import DebateRequest, agenda_for, check_agents, file_asked_for
+from roundtable.workflows.debate.requests import DebateRequest, check_agents, file_asked_for, params_for
 from roundtable.workflows.debate.roster import availability, member_named, roster
 from roundtable.workflows.debate.spec import DebateSpec
 from roundtable.workflows.debate.voting import MIN_ANSWERS
@@ -57,20 +57,20 @@ class DebatePreflight:
         if not earlier:
             check_agents(request.agents or [], availability(self.roster))
         path = request.summary_path or file_asked_for(request.observer_prompt, self._root.path)
-        agenda = agenda_for(replace(request, summary_path=path), earlier, self._settings)
-        spec = self.spec(earlier.id if earlier else f"ses_{secrets.token_hex(6)}", agenda)
+        params = params_for(replace(request, summary_path=path), earlier, self._settings)
+        spec = self.spec(earlier.id if earlier else f"ses_{secrets.token_hex(6)}", params)
         opening = OpenDebate(
-            run_id=spec.run_id, agenda=agenda, prompt=request.prompt, budget=spec.budget, request=call_hash
+            run_id=spec.run_id, params=params, prompt=request.prompt, budget=spec.budget, request=call_hash
         )
         return spec, opening
 
-    def spec(self, run_id: str, agenda: DebateParams) -> DebateSpec:
+    def spec(self, run_id: str, params: DebateParams) -> DebateSpec:
         """Return the spec of a debate whose parameters are known, as at a resume."""
         config = self._config
-        members = {name: self._member(name) for name in [*agenda.agents, agenda.observer] if name}
+        members = {name: self._member(name) for name in [*params.agents, params.observer] if name}
         providers = config.providers_of(members.values())
         self._environment.require_ready(
-            Needs(providers=providers, uses_table_tools=bool(self._gateway(agenda)))
+            Needs(providers=providers, uses_table_tools=bool(self._gateway(params)))
         )
         readers = [name for name, member in members.items() if self._wants_the_repository(member)]
         source, warnings = self._source() if readers else (None, [])
@@ -78,20 +78,20 @@ class DebatePreflight:
         seats = {}
         for name, member in members.items():
             with self._document.errors_at("agents", name):
-                seats[name] = self._templates(run_id, agenda, member, factory, can_read=source is not None)
+                seats[name] = self._templates(run_id, params, member, factory, can_read=source is not None)
         if config.budget.has_a_cost_cap:
             warnings += price_warnings(seats)
-        if agenda.vote and len(agenda.agents) < MIN_ANSWERS:
+        if params.vote and len(params.agents) < MIN_ANSWERS:
             warnings.append(f"there will be no vote: it needs {MIN_ANSWERS} agents")
         return DebateSpec(
             run_id=run_id,
             folder=self._root.folder,
-            agenda=agenda,
+            params=params,
             settings=self._settings,
             budget=config.budget,
             seats=seats,
             personas={name: member.prompt for name, member in members.items()},
-            workspaces=self._workspaces(run_id, readers, source, apart=agenda.blind) if source else {},
+            workspaces=self._workspaces(run_id, readers, source, apart=params.blind) if source else {},
             secrets=self._environment.secrets
             | {t.mcp.token: "seat token" for ts in seats.values() for t in ts if t.mcp},
             warnings=warnings + small_model_warnings(seats),
@@ -109,7 +109,7 @@ class DebatePreflight:
         return reads or bool(member.context_chars)
 
     def _templates(
-        self, run_id: str, agenda: DebateParams, member: Member, factory: RequestFactory, can_read: bool
+        self, run_id: str, params: DebateParams, member: Member, factory: RequestFactory, can_read: bool
     ) -> list[Turn]:
         def mode_on(provider: str) -> Mode:
             factory.require_usable(provider)
@@ -117,7 +117,7 @@ class DebatePreflight:
 
         if "timeout_s" not in member.model_fields_set:
             member = member.model_copy(update={"timeout_s": self._settings.defaultTimeoutMs / 1000})
-        turns, gateway = factory.templates(member, mode_on), self._gateway(agenda)
+        turns, gateway = factory.templates(member, mode_on), self._gateway(params)
         for turn in turns:
             turn.preview_chars = self._settings.toolOutputPreviewMax
             if turn.provider.has_tools:
@@ -127,14 +127,14 @@ class DebatePreflight:
             turns[0].named_agent = factory.named_agent(turns[0], member.agent)
         return turns
 
-    def _gateway(self, agenda: DebateParams) -> McpServer | None:
+    def _gateway(self, params: DebateParams) -> McpServer | None:
         """Return the MCP server that seats may use, with a new token, or None if they get no tools.
 
         Anonymous speakers get none, since the tools would name them. Nor is a gateway with TLS used, as a CLI
         may not trust its certificate.
         """
-        owner = self._root.folder.resident()
-        if not owner or agenda.anonymous:
+        owner = self._root.folder.daemon()
+        if not owner or params.anonymous:
             return None
         if self._environment.cluster or not self._environment.sandbox.is_host:
             return McpServer(name="table", socket=self._root.folder.seats_socket, token=new_token())

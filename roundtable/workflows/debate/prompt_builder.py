@@ -20,15 +20,15 @@ class PromptSpec:
 
     role: str  # names its task's template
     agent: str | None  # None for the built-in observer
-    remarks: Sequence[Message]
+    messages: Sequence[Message]
     values: dict[str, Any] = field(default_factory=dict)
 
 
 class PromptBuilder:
     """Builds prompts, and keeps each message's rendered form so that it is rendered only once."""
 
-    def __init__(self, agenda: DebateParams, personas: dict[str, str]) -> None:
-        self._agenda, self._personas = agenda, personas
+    def __init__(self, params: DebateParams, personas: dict[str, str]) -> None:
+        self._params, self._personas = params, personas
         self._entries: dict[str, Entry] = {}
 
     def prompt(
@@ -39,14 +39,14 @@ class PromptBuilder:
         `share` is below 1 after a provider has refused the prompt as too long, and shrinks the history.
         """
         values = prompt_spec.values | {
-            "agenda": self._agenda,
+            "params": self._params,
             "role": prompt_spec.role,
             "agent": prompt_spec.agent,
         }
         persona = self._personas.get(prompt_spec.agent or "", "")
         opening = PROMPTS.parts("opening.md", persona=persona, mode=turn.mode, files=files, **values)
         task = PROMPTS.parts(f"{prompt_spec.role}.md", **values)
-        entries = [self._entry(remark) for remark in prompt_spec.remarks]
+        entries = [self._entry(message) for message in prompt_spec.messages]
         window = turn.provider.window_tokens
         room = (window - min(turn.agent.max_tokens, window // 3)) * BYTES_PER_TOKEN - size(opening + task)
         users_bytes = sum(entry.size for entry in entries if entry.essential)
@@ -54,16 +54,16 @@ class PromptBuilder:
         history = fit(entries, int(min(room, sum(entry.size for entry in entries)) * share))
         return [*opening, *history.parts, *task], history
 
-    def _entry(self, remark: Message) -> Entry:
+    def _entry(self, message: Message) -> Entry:
         """Render a message inside a fence, so that no speaker can pass words off as another's or the
         user's.
         """
-        if remark.key not in self._entries:
-            essential = remark.kind in ("topic", "interjection")
-            heading = PROMPTS.text("heading.md", remark=remark, agenda=self._agenda)
-            tools = PROMPTS.parts("tools.md", tools=remark.tools) if remark.tools else []
+        if message.key not in self._entries:
+            essential = message.kind in ("topic", "interjection")
+            heading = PROMPTS.text("heading.md", message=message, params=self._params)
+            tools = PROMPTS.parts("tools.md", tools=message.tools) if message.tools else []
             # Why a seat failed is for the user: it would name the provider.
-            body = ["(no answer)" if remark.kind == "skipped" else remark.text, *tools]
+            body = ["(no answer)" if message.kind == "skipped" else message.text, *tools]
             marks = fence("".join(body))
-            self._entries[remark.key] = Entry(f"{heading}{marks}\n", body, f"\n{marks}\n\n", essential)
-        return self._entries[remark.key]
+            self._entries[message.key] = Entry(f"{heading}{marks}\n", body, f"\n{marks}\n\n", essential)
+        return self._entries[message.key]

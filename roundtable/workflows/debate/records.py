@@ -86,7 +86,7 @@ class Debate(BaseModel):
     """A debate as it stands: its run, the parameters of its latest part, and how far it has come."""
 
     run: Run
-    agenda: DebateParams
+    params: DebateParams
     round: int
     phase: Phase
     collected: bool
@@ -111,14 +111,14 @@ class Debate(BaseModel):
     @property
     def line(self) -> str:
         """One line that describes the debate, for listings."""
-        agents = "→".join(self.agenda.agents)
-        return f"#{self.id} · {agents} (R{self.round}/{self.agenda.last_round}) · {self.state}"
+        agents = "→".join(self.params.agents)
+        return f"#{self.id} · {agents} (R{self.round}/{self.params.last_round}) · {self.state}"
 
 
 def find_debate(db: sqlite3.Connection, run_id: str) -> Debate | None:
     row = db.execute("SELECT * FROM debates WHERE run_id = ?", (run_id,)).fetchone()
     return row and Debate.model_validate(
-        {**row, "run": find_run(db, run_id), "agenda": json.loads(row["agenda"])}
+        {**row, "run": find_run(db, run_id), "params": json.loads(row["agenda"])}
     )
 
 

@@ -70,7 +70,7 @@ def require_words(text: str, what: str) -> None:
         raise ConfigError(f"{what} is over the limit of {MAX_PROMPT_CHARS:,} characters")
 
 
-def agenda_for(request: DebateRequest, earlier: Debate | None, settings: DebateSettings) -> DebateParams:
+def params_for(request: DebateRequest, earlier: Debate | None, settings: DebateSettings) -> DebateParams:
     """Check a request, and return the parameters of the part that it starts.
 
     `earlier` is the debate to extend.
@@ -81,7 +81,7 @@ def agenda_for(request: DebateRequest, earlier: Debate | None, settings: DebateS
         _check_extension(request, earlier)
     if request.summary_path:
         _check_writable(request.summary_path)
-    was = earlier.agenda if earlier else None
+    was = earlier.params if earlier else None
     first_round = earlier.round + 1 if earlier else 1
     return DebateParams(
         part=was.part + 1 if was else 1,
@@ -124,8 +124,8 @@ def _check_extension(request: DebateRequest, earlier: Debate) -> None:
     if earlier.run.status in UNFINISHED:
         fix = f"finish it with `roundtable debate --resume {earlier.id}`, or cancel it"
         raise RoundtableError(f"{earlier.id} was interrupted; {fix}")
-    if request.agents and sorted(request.agents) != sorted(earlier.agenda.agents):
-        same = ", ".join(earlier.agenda.agents)
+    if request.agents and sorted(request.agents) != sorted(earlier.params.agents):
+        same = ", ".join(earlier.params.agents)
         raise ConfigError(f"an extension must have the same agents ({same}); leave them out, or start anew")
 
 

@@ -28,7 +28,7 @@ class DebateRunner(Runner[DebateSpec]):
     def acquire(self) -> bool:
         spec = self.spec
         tokens = self.token_digests({seat: "debater" for seat in spec.seats if spec.token_of(seat)})
-        command = AcquireDebate(**self.journal.ids, budget=spec.budget, tokens=tokens, part=spec.agenda.part)
+        command = AcquireDebate(**self.journal.ids, budget=spec.budget, tokens=tokens, part=spec.params.part)
         return self.journal.write(command)
 
     def work(self) -> Ending | None:
@@ -40,7 +40,7 @@ class DebateRunner(Runner[DebateSpec]):
                 for warning in spec.warnings:
                     journal.note(warning, "warning")
                 snapshot.take()
-                run_debate(spec.agenda, steps)
+                run_debate(spec.params, steps)
             if steps.transcript.final_answers and not journal.stopping.is_set():
                 with _collecting(errors):
                     self._summarise(steps, conclusion, was_cut_short=bool(errors))
@@ -57,16 +57,16 @@ class DebateRunner(Runner[DebateSpec]):
             super().release(ending)
 
     def _summarise(self, steps: DebateSteps, conclusion: Conclusion, *, was_cut_short: bool) -> None:
-        agenda, transcript = self.spec.agenda, steps.transcript
+        params, transcript = self.spec.params, steps.transcript
         conclusion.summary = PROMPTS.text(
             "summary.md",
             summary=steps.summarise(),
-            agenda=agenda,
+            params=params,
             transcript=transcript,
             stopped=was_cut_short,
         ).strip()
-        if path := agenda.summary_path:
-            if not agenda.may_replace_file:
+        if path := params.summary_path:
+            if not params.may_replace_file:
                 _require_free(path, transcript)
             write_atomically({path: f"{conclusion.summary}\n"})
             conclusion.saved_to = path

@@ -37,7 +37,7 @@ class RepoSnapshot:
         for workspace in self._spec.workspaces.values():
             workspace.run_folder.mkdir(parents=True, exist_ok=True)
             workspace.initialise()
-        part = self._spec.agenda.part
+        part = self._spec.params.part
         for inputs in (part, [part, self._journal.epoch]):  # the second, if the first has been cleaned away
             result = self._journal.once(
                 "snapshot",

@@ -12,7 +12,7 @@ from roundtable.workspace.workspace import Workspace
 class DebateSpec(RunSpec):
     kind: ClassVar[str] = "debate"
 
-    agenda: DebateParams
+    params: DebateParams
     settings: DebateSettings
     seats: dict[str, list[Turn]]  # by agent
     personas: dict[str, str]  # each agent's own `prompt`

@@ -20,8 +20,8 @@ class DebateSteps:
     """Does each step of a debate, unless the transcript shows that it has been done."""
 
     def __init__(self, spec: DebateSpec, journal: Journal, calls: DebateCalls) -> None:
-        self._spec, self._agenda, self._journal, self._calls = spec, spec.agenda, journal, calls
-        self.transcript = Transcript(spec.agenda)
+        self._spec, self._params, self._journal, self._calls = spec, spec.params, journal, calls
+        self.transcript = Transcript(spec.params)
         self._read_new_messages()
 
     def open_round(self, round: int) -> None:
@@ -31,16 +31,16 @@ class DebateSteps:
         """Give an agent its turn. An agent that fails is recorded as skipped."""
         if self.transcript.has_had_its_turn(agent, round):
             return
-        still_to_speak = self._agenda.agents[self._agenda.agents.index(agent) :]
+        still_to_speak = self._params.agents[self._params.agents.index(agent) :]
         earlier_tries = {turn_key(each, round) + SKIPPED for each in still_to_speak}
-        history = [remark for remark in self.transcript.history() if remark.key not in earlier_tries]
+        history = [message for message in self.transcript.history() if message.key not in earlier_tries]
         self._record(self._turn(agent, round, history))
 
     def ask_all_at_once(self, round: int) -> None:
         """Give every agent its turn at the same time, so that none sees another's answer."""
         history = [each for each in self.transcript.history() if each.round != round or each.agent is None]
         waiting = [
-            agent for agent in self._agenda.agents if not self.transcript.has_had_its_turn(agent, round)
+            agent for agent in self._params.agents if not self.transcript.has_had_its_turn(agent, round)
         ]
         self._at_once([partial(self._turn, agent, round, history) for agent in waiting])
 
@@ -72,7 +72,7 @@ class DebateSteps:
 
     def hold_vote(self) -> None:
         """Have each agent rank the others' final answers."""
-        answers, part = self.transcript.final_answers, self._agenda.part
+        answers, part = self.transcript.final_answers, self._params.part
         if len(answers) < MIN_ANSWERS:
             self._notice(f"no-vote-{part}", f"There was no vote: it needs {MIN_ANSWERS} final answers.")
             return
@@ -83,23 +83,23 @@ class DebateSteps:
 
     def summarise(self) -> str:
         """Return the observer's summary. A resumed debate that has grown since gets a new one."""
-        agenda, transcript = self._agenda, self.transcript
+        params, transcript = self._params, self.transcript
         self._advance(transcript.last_round, "consolidating")
-        count = sum(remark.kind != "summary" for remark in transcript.remarks)
-        step = keyed_step("summary", agenda.part, count)
-        instructions = agenda.observer_prompt or self._spec.settings.defaultObserverPrompt
+        count = sum(message.kind != "summary" for message in transcript.messages)
+        step = keyed_step("summary", params.part, count)
+        instructions = params.observer_prompt or self._spec.settings.defaultObserverPrompt
         values = {"instructions": instructions, "tally": transcript.tally}
-        prompt_spec = PromptSpec("observer", agenda.observer, self.transcript.history(), values)
+        prompt_spec = PromptSpec("observer", params.observer, self.transcript.history(), values)
         try:
             reply = self._calls.observe(step, prompt_spec, list(transcript.final_answers))
         except NoAnswer as failure:
             raise RoundtableError(f"the observer gave no summary. {failure}") from None
-        self._record(reply.as_message(step, "summary", transcript.last_round, agenda.observer))
+        self._record(reply.as_message(step, "summary", transcript.last_round, params.observer))
         return reply.text
 
     def _turn(self, agent: str, round: int, history: Sequence[Message]) -> Message:
         step = turn_key(agent, round)
-        values = {"round": round, "is_first": not any(remark.kind == "turn" for remark in history)}
+        values = {"round": round, "is_first": not any(message.kind == "turn" for message in history)}
         try:
             reply = self._calls.speak(step, PromptSpec("debater", agent, history, values))
         except NoAnswer as failure:
@@ -109,7 +109,7 @@ class DebateSteps:
     def _ballot(self, voter: str, step: str, answers: dict[str, str]) -> Message:
         shown, round = shown_to(voter, list(answers)), self.transcript.last_round
         from_the_user = [
-            remark for remark in self.transcript.remarks if remark.kind in ("topic", "interjection")
+            message for message in self.transcript.messages if message.kind in ("topic", "interjection")
         ]
         candidates = [  # a turn with no agent is headed by its number
             Message(key=f"{step}-{number}", kind="turn", round=number, text=answers[agent])
@@ -149,8 +149,8 @@ class DebateSteps:
     def _notice(self, key: str, text: str) -> None:
         self._record(Message(key=key, kind="notice", round=self.transcript.last_round, text=text))
 
-    def _record(self, remark: Message) -> None:
-        self._journal.write(AddMessage(run_id=self._spec.run_id, epoch=self._journal.epoch, remark=remark))
+    def _record(self, message: Message) -> None:
+        self._journal.write(AddMessage(run_id=self._spec.run_id, epoch=self._journal.epoch, message=message))
         self._read_new_messages()
 
     def _advance(self, round: int, phase: Phase) -> None:
@@ -160,4 +160,4 @@ class DebateSteps:
 
     def _read_new_messages(self) -> None:
         with self._journal.reader.snapshot() as db:
-            self.transcript.extend(transcript(db, self._spec.run_id, len(self.transcript.remarks)))
+            self.transcript.extend(transcript(db, self._spec.run_id, len(self.transcript.messages)))

@@ -100,12 +100,12 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Debate
 
 def summarize_debate(db: sqlite3.Connection, folder: ProjectFolder, debate: Debate) -> DebateSummary:
     """Summarize a debate that the caller has already read."""
-    said = Transcript(debate.agenda, transcript(db, debate.id))
+    said = Transcript(debate.params, transcript(db, debate.id))
     notes = [notice.text for notice in said.of_this_part("notice")]
     notes += [
         f"{message.agent or 'observer'}, round {message.round}: {note}"
-        for message in said.remarks
-        if message.round >= debate.agenda.first_round
+        for message in said.messages
+        if message.round >= debate.params.first_round
         for note in message.notes
     ]
     return DebateSummary.of(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from roundtable.workflows.debate.records import DebateParams, Message, MessageKind
 from roundtable.workflows.debate.voting import Tally, tally
 
-SKIPPED = "-skipped"  # ends the key of a remark that stands in place of a turn
+SKIPPED = "-skipped"  # ends the key of a message that stands in place of a turn
 
 
 def turn_key(agent: str, round: int) -> str:
@@ -16,27 +16,27 @@ def turn_key(agent: str, round: int) -> str:
 class Transcript:
     """The messages of a debate, across all its parts (the first request and each extension)."""
 
-    def __init__(self, agenda: DebateParams, remarks: Iterable[Message] = ()) -> None:
-        self._agenda = agenda
-        self.remarks: list[Message] = []
+    def __init__(self, params: DebateParams, messages: Iterable[Message] = ()) -> None:
+        self._params = params
+        self.messages: list[Message] = []
         self._keys: set[str] = set()
-        self.extend(remarks)
+        self.extend(messages)
 
-    def extend(self, remarks: Iterable[Message]) -> None:
-        for remark in remarks:
-            self.remarks.append(remark)
-            self._keys.add(remark.key)
+    def extend(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            self.messages.append(message)
+            self._keys.add(message.key)
 
     def has(self, key: str) -> bool:
         return key in self._keys
 
     def of(self, kind: MessageKind, round: int | None = None) -> list[Message]:
         """Return the messages of one kind, in one round or in all."""
-        return [each for each in self.remarks if each.kind == kind and round in (None, each.round)]
+        return [each for each in self.messages if each.kind == kind and round in (None, each.round)]
 
     def of_this_part(self, kind: MessageKind) -> list[Message]:
         """Return the messages of one kind since the latest extension began."""
-        return [each for each in self.of(kind) if each.round >= self._agenda.first_round]
+        return [each for each in self.of(kind) if each.round >= self._params.first_round]
 
     def has_had_its_turn(self, agent: str, round: int) -> bool:
         """Return whether an agent needs no turn in this round.
@@ -62,28 +62,28 @@ class Transcript:
         been extended after it.
         """
         last_summaries, latest = set(), None
-        for remark in self.remarks:
-            if remark.kind == "summary":
-                latest = remark.key
-            elif remark.kind == "topic":
+        for message in self.messages:
+            if message.kind == "summary":
+                latest = message.key
+            elif message.kind == "topic":
                 last_summaries.add(latest)
 
-        def is_shown(remark: Message) -> bool:
-            if remark.kind == "skipped":
-                return remark.key.endswith(SKIPPED) and not self.is_made_good(remark)
-            return remark.key in last_summaries if remark.kind == "summary" else remark.kind != "ballot"
+        def is_shown(message: Message) -> bool:
+            if message.kind == "skipped":
+                return message.key.endswith(SKIPPED) and not self.is_made_good(message)
+            return message.key in last_summaries if message.kind == "summary" else message.kind != "ballot"
 
-        return list(filter(is_shown, self.remarks))
+        return list(filter(is_shown, self.messages))
 
     @property
     def last_round(self) -> int:
-        return max(remark.round for remark in self.remarks)
+        return max(message.round for message in self.messages)
 
     @property
     def final_answers(self) -> dict[str, str]:
         """Each speaker's last turn in this part, in speaking order."""
         last = {turn.agent: turn.text for turn in self.of_this_part("turn")}
-        return {agent: last[agent] for agent in self._agenda.agents if agent in last}
+        return {agent: last[agent] for agent in self._params.agents if agent in last}
 
     @property
     def tally(self) -> Tally | None:
