@@ -1,0 +1,64 @@
+"""At a resume, a prompt that differs is refused only if the user has changed something that went into it."""
+
+import pytest
+
+from roundtable.workflows.pipeline.prompts import PROMPTS
+from tests.support.model import writes
+
+MEMO = "# Evidence: not a heading\n```\nThe repository is your working directory. Read it.\n```\n"
+
+
+@pytest.fixture(params=["recorded", "read back from the prompt"])
+def halted(request, project, monkeypatch):
+    """A run that halted after the engineer, and a release in which every prompt is worded differently."""
+    (project.root / "memo.md").write_text(MEMO)
+    project.set(objective="Fix add.\n\n# Background\nIt subtracts.", context_files=["memo.md"])
+    project.config |= {"budget": {"max_calls": 3}, "permissions": {"engineer": {"paths": ["calc.py"]}}}
+    project.run(expect=3)
+    del project.config["budget"]
+    if request.param != "recorded":  # as format 1 of the store left it
+        project.change("UPDATE steps SET settings = NULL")
+    reword(monkeypatch)
+    project.model.requests.clear()
+    return project
+
+
+def reword(monkeypatch):
+    parts, text = PROMPTS.parts, PROMPTS.text
+    monkeypatch.setattr(PROMPTS, "parts", lambda *args, **values: [*parts(*args, **values), "Be brief."])
+    monkeypatch.setattr(PROMPTS, "text", lambda *args, **values: text(*args, **values) + "That is all.")
+
+
+def test_our_rewording_and_the_users_new_limits_repeat_no_call(halted):
+    halted.set(test_timeout_s=99)
+    halted.config["agents"]["critic"] |= {"timeout_s": 99, "max_tokens": 99}
+    halted.run("--resume")
+    assert halted.model.roles == ["validator", "synthesizer"]
+
+
+def test_each_change_by_the_user_is_still_named_and_refused(halted):
+    project, permission = halted.config["project"], halted.config["permissions"]["engineer"]
+    for section, key, value, named in [
+        (project, "objective", "Fix add.", "the objective or the requirements"),
+        (project, "requirements", [], "the objective or the requirements"),
+        (project, "context_files", [], "project.context_files"),
+        (project, "domain", "trading", "project.domain"),
+        (project, "test_command", "grep -q + calc.py", "project.test_command"),
+        (halted.config, "autonomy", 1, "autonomy"),
+        (permission, "paths", ["*.py"], "permissions.engineer.paths"),
+    ]:
+        before, section[key] = section.get(key), value
+        assert f"You changed {named}." in halted.run("--resume", expect=2).stderr
+        section[key] = before
+    (halted.root / "memo.md").write_text(MEMO + "More.\n")
+    assert "You changed project.context_files." in halted.run("--resume", expect=2).stderr
+    assert halted.model.roles == []
+
+
+def test_a_run_that_ends_the_same_way_again_is_not_summarised_again(project, model, monkeypatch):
+    model.script("engineer", writes(**{"calc.py": "wrong"}))
+    project.run(expect=1)
+    calls = len(model.requests)
+    reword(monkeypatch)
+    project.run("--resume", expect=1)
+    assert len(model.requests) == calls

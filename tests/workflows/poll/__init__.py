@@ -1,0 +1,1 @@
+"""An example kind of run, which asks each agent of a root the same question once."""
