@@ -1,5 +1,5 @@
-# What scripts/demo runs. The embedded model needs no account. It is very small: it shows the
-# machinery, and is no judge of code.
+# What scripts/demo runs. The embedded model needs no account. It is very small: use it to try
+# Roundtable, not to judge code.
 project:
   name: demo
   repo: repo
