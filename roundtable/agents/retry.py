@@ -37,7 +37,7 @@ def choose_request(
     this raises `Halted` if a usage limit is the cause, and `SeatFailed` otherwise.
     """
     last_resort = requests[-1].turn.agent
-    # If the last resort would be waited for, then so is whichever provider comes back first.
+    # If the last provider is set to wait out a usage limit, wait for whichever provider resets first.
     waits = last_resort.on_usage_limit == "wait"
     delayed: list[tuple[Request, RetryDecision]] = []
     reasons, failures, is_rate_limited = [], list[Failure](), False

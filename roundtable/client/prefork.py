@@ -36,6 +36,6 @@ def take() -> ForkServer | None:
 
 
 def dismiss() -> None:
-    """End a fork server that was never used, because the command was refused or found another owner."""
+    """End a fork server that was not used: the command was refused, or another already runs the supervisor."""
     if fork_server := take():
         fork_server.end()

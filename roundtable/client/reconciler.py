@@ -1,4 +1,4 @@
-"""A daemon's care for the runs that no command follows: each of them gets a runner."""
+"""Starts a runner for each unfinished run that no command follows. A daemon does this regularly."""
 
 import contextlib
 import time
@@ -91,7 +91,8 @@ class Reconciler:
     def _is_abandoned(self, debate: Debate) -> bool:
         """Return whether to resume a debate.
 
-        Each new daemon retries one that failed to, as it may have the keys.
+        A new daemon also retries debates that could not be resumed before, since it may have the missing
+        keys.
         """
         is_being_launched = not debate.run.epoch and time.time() < debate.run.updated_at + LAUNCH_S
         return self._is_first_pass or not (debate.is_over or is_being_launched)
@@ -110,7 +111,7 @@ class Reconciler:
     def _resume_table_run(self, run: Record, spec: TableSpec) -> None:
         """Start a table run's runner.
 
-        Only `start` brings back a team, and a run with a user can do without.
+        Only `roundtable start` restores a team. An interactive run can continue without its team.
         """
         is_auto = run["team"] == "auto"
         if run["team"] and self._inherits_runs:

@@ -1,4 +1,4 @@
-"""The executor for this machine. A cluster's nodes do their jobs with it too."""
+"""The executor for this machine. A cluster's nodes also do their jobs with it."""
 
 import os
 import tempfile
@@ -74,7 +74,7 @@ def run(command: str, shell: Shell, commit: str, since: str, timeout_s: float) -
 
 
 def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool) -> list[str]:
-    """Leave nothing that the tests would see and the branch would lack. Returns warnings."""
+    """Undo what a seat changed that the tests would see and the branch would lack, and return warnings."""
     undone = [] if editing else tree.undo_changes()
     added, altered = workspace.end_watch(tree)
     if editing:

@@ -1,4 +1,4 @@
-"""Making a workspace ready for tests: from nothing, and again when a lock file changes."""
+"""Setting a workspace up for tests: the first time, and again when a lock file changes."""
 
 import contextlib
 import fnmatch
@@ -26,13 +26,15 @@ _NAMES_A_LOCK_FILE = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).ma
 
 
 class _SetUp(BaseModel):
-    key: str  # of all that it was made from
+    """The record of a workspace's last set-up."""
+
+    key: str  # the fingerprint of its inputs
     base: str
     prepared: str  # the base, with whatever set-up changed
 
 
 def ensure_set_up(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
-    """The commit with what set-up made or changed. An earlier set-up serves for as long as it can."""
+    """Return `commit` plus what set-up changes. The last set-up is reused if its inputs are the same."""
     workspace, git, note = (
         shell.workspace,
         shell.workspace.objects,
@@ -49,11 +51,14 @@ def ensure_set_up(tooling: Tooling, shell: Shell, copies: list[str], commit: str
         write_atomically({note: made.model_dump_json()})
     ours = differences(git, made.base, made.prepared)
     for path in differences(git, made.base, commit) if ours else ():
-        ours.pop(path, None)  # the work outranks set-up's version of it
+        ours.pop(path, None)  # where both changed a file, the commit's version is kept
     return git.commit(git.tree_with(commit, ours), commit, "Set-up") if ours else commit
 
 
 def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
+    """Return a fingerprint of all that set-up depends on: lock files, copied files, the command and the
+    machine.
+    """
     checkout = shell.workspace.source.checkout
     assert checkout
     locks = {
@@ -61,7 +66,7 @@ def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
         for path, entry in shell.workspace.objects.entries(commit).items()
         if entry.mode == SUBMODULE
         or (tooling.setup_command and _is_a_lock_file(path))
-        or is_among(path, copies)  # a patch's version, which the next reset would delete
+        or is_among(path, copies)  # a patch has committed a copied file, and the next reset would delete it
     }
     machine = [shell.sandbox.kind, shell.sandbox.image, tooling.python, tooling.env, bool(shell.cluster)]
     return fingerprint(locks, last_changes(checkout, copies), tooling.setup_command, machine)

@@ -50,7 +50,7 @@ class RunSummary(BaseModel):
         return cls.model_validate(common_fields | own_fields)
 
     def as_json(self, *, in_full: bool = False) -> dict[str, Any]:
-        """Return the JSON object. `in_full` adds what is too long for a list, such as a transcript."""
+        """Return the JSON object. `in_full` adds long fields, such as a transcript, for `report --json`."""
         return self.model_dump(mode="json", exclude=self.omitted_keys)
 
     def own_fields(self) -> dict[str, Any]:

@@ -145,7 +145,7 @@ def _assignment(db: sqlite3.Connection, task: TaskRecord) -> Assignment:
         return Assignment(task, [])
     resources = RESOURCES.validate_python(json.loads(row["resources"]))
     problem = ANSWERED if _is_answered(db, row["approval_id"]) else row["problem"]
-    return Assignment(task, resources, row["take"], problem, row["approval_id"])
+    return Assignment(task, resources, row["take"], problem, row["approval_id"])  # `take` is the attempt
 
 
 class OutsideWait(NamedTuple):

@@ -76,7 +76,7 @@ class Review:
         """Return the reviewers to ask first, and the reserve.
 
         The first are those of another vendor than the author's, with more added if they are fewer than
-        `needed`.
+        `needed`. If none is of another vendor, all are asked.
         """
         author, every = self._seats[self._assignment.owner], self._context.spec.seats_for("reviewer")
         ranked = sorted(every, key=lambda seat: seat.vendor == author.vendor)

@@ -8,7 +8,7 @@ from roundtable.cli.verdict import show_verdict
 from roundtable.client.follower import RunFollower, client_for
 from roundtable.client.launch import Launch
 from roundtable.views.store import Store
-from tests.workflows.poll.spec import preflight
+from tests.workflows.poll.preflight import preflight
 
 
 @click.command()
