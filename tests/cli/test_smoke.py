@@ -99,6 +99,8 @@ def test_ui(shell):
 
 def test_resume(shell):
     shell.call("task.create", title="Tidy up", body_md="", assigned_agent_id="eve")
+    line = "sessions register --id E --agent eve --run r --adapter codex --cwd ."
+    shell.cli(*line.split())
     assert "Tidy up" in shell.cli("resume", "--agent", "eve").stdout
 
 

@@ -8,7 +8,8 @@ import traceback
 from pathlib import Path
 
 from roundtable.cli import main
-from tests.support.in_process.process import ThreadProcess, route_streams
+from tests.support.in_process.patches import route_streams
+from tests.support.in_process.process import ThreadProcess
 
 
 class InProcessCommand:

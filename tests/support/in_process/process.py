@@ -1,7 +1,7 @@
 """A stand-in for an OS process: a group of threads with its own environment, streams and signals.
 
-A thread belongs to the group of the thread that started it. `os.environ`, `sys.argv` and the standard streams
-are replaced by proxies that answer for the calling thread's group. The working folder is still shared by all.
+A thread belongs to the group of the thread that started it. `patches` makes the standard library answer for
+the calling thread's group. The working folder is still shared by all.
 """
 
 import asyncio
@@ -9,17 +9,10 @@ import contextlib
 import ctypes
 import gc
 import os
-import signal
-import sqlite3
-import sys
 import threading
 import traceback
-from collections.abc import MutableMapping
 
 import psutil
-
-from roundtable.client.interrupts import Interrupts
-from roundtable_supervisor.client import Client
 
 _crashes = []  # tracebacks of the exceptions that would have ended a real process
 
@@ -31,7 +24,7 @@ class ThreadProcess:
         """`sys_attributes` can be argv, stdin, stdout and stderr."""
         self.env, self.sys_attributes = dict(env), sys_attributes
         self.signal_handlers, self.interrupts = {}, 0
-        self.event_loops, self.clients = [], []
+        self.event_loops, self.clients, self.locked_descriptors = [], [], set()
         self.at_exit = contextlib.ExitStack()  # closed by the last thread to end
         self.has_ended = False
         self._threads, self._lock = set(), threading.RLock()
@@ -97,6 +90,8 @@ class ThreadProcess:
                 return
         for client in self.clients:  # a call that was in flight has given its connection back by now
             client.close()
+        while self.locked_descriptors:
+            os.close(self.locked_descriptors.pop())
         self.at_exit.close()
 
 
@@ -133,121 +128,3 @@ def close_leftover_descriptors():
 def current():
     """Return the calling thread's `ThreadProcess`, or None on a thread of the test itself."""
     return getattr(threading.current_thread(), "process", None)
-
-
-class _Environment(MutableMapping):
-    """`os.environ`, as the calling thread's process has it."""
-
-    def __init__(self, real):
-        self._real = real
-
-    @property
-    def _own(self):
-        return process.env if (process := current()) else self._real
-
-    def __getitem__(self, name):
-        return self._own[name]
-
-    def __setitem__(self, name, value):
-        self._own[name] = value
-
-    def __delitem__(self, name):
-        del self._own[name]
-
-    def __iter__(self):
-        return iter(self._own)
-
-    def __len__(self):
-        return len(self._own)
-
-    def __or__(self, other):
-        return self.copy() | dict(other)
-
-    def __ror__(self, other):
-        return dict(other) | self.copy()
-
-    def copy(self):
-        return dict(self._own)
-
-
-class _SysAttribute:
-    """`sys.argv` or a standard stream, as the calling thread's process has it."""
-
-    def __init__(self, name):
-        self._name, self._real = name, getattr(sys, name)
-
-    @property
-    def _own(self):
-        return process.sys_attributes.get(self._name, self._real) if (process := current()) else self._real
-
-    def __getattr__(self, name):
-        return getattr(self._own, name)
-
-    def __getitem__(self, index):
-        return self._own[index]
-
-    def __iter__(self):
-        return iter(self._own)
-
-
-def route_streams():
-    """Put the proxies in `sys`. pytest replaces the streams for each phase of a test, so repeat this then."""
-    for name in ("argv", "stdin", "stdout", "stderr"):
-        if not isinstance(getattr(sys, name), _SysAttribute):
-            setattr(sys, name, _SysAttribute(name))
-
-
-class _InterruptCount:
-    """`Interrupts.count`, for the calling thread's process."""
-
-    def __get__(self, instance, owner):
-        return process.interrupts if (process := current()) else 0
-
-
-def install(patch):
-    start_thread, wait, set_handler = threading.Thread.start, threading.Event.wait, signal.signal
-    new_event_loop, create_client, connect = asyncio.new_event_loop, Client.__init__, sqlite3.connect
-
-    def start_in_process(thread):
-        if (process := current()) and not hasattr(thread, "process"):
-            process.adopt(thread)
-        start_thread(thread)
-
-    def wait_in_slices(event, timeout=None):
-        """Wake every second, because an exception from `raise_in` reaches only a thread that runs."""
-        while timeout is None and current() and not wait(event, 1):
-            pass
-        return wait(event, timeout)
-
-    def set_handler_in_process(signum, handler):
-        if not (process := current()):
-            return set_handler(signum, handler)
-        process.signal_handlers[signum] = handler
-        return signal.SIG_DFL
-
-    def new_event_loop_in_process():
-        loop = new_event_loop()
-        if process := current():
-            process.event_loops.append(loop)
-        return loop
-
-    def create_client_in_process(client, *args, **options):
-        create_client(client, *args, **options)
-        if process := current():
-            process.clients.append(client)
-
-    def connect_in_process(*args, **options):
-        if not (process := current()):
-            return connect(*args, **options)
-        db = connect(*args, **options | {"check_same_thread": False})
-        process.at_exit.callback(db.close)
-        return db
-
-    patch.setattr(sqlite3, "connect", connect_in_process)
-    patch.setattr(threading.Thread, "start", start_in_process)
-    patch.setattr(threading.Event, "wait", wait_in_slices)
-    patch.setattr(signal, "signal", set_handler_in_process)
-    patch.setattr(asyncio, "new_event_loop", new_event_loop_in_process)
-    patch.setattr(Client, "__init__", create_client_in_process)
-    patch.setattr(os, "environ", _Environment(os.environ))
-    patch.setattr(Interrupts, "count", _InterruptCount())

@@ -142,4 +142,4 @@ def test_a_run_whose_ticks_keep_failing_still_leaves_its_report(team, model):
     hold.released.set()
     result = running.finish(1)
     assert team.subjects(result["branch"]) == ["one"]
-    assert "cycles in a row failed: team.hand_out: a fault" in result.report
+    assert "cycles in a row failed: team.assign_tasks: a fault" in result.report
