@@ -140,7 +140,9 @@ class FakeModel(ThreadingHTTPServer):
 
     def close(self):
         for hold in self._holds:
-            hold.released.set()
+            if not hold.released.is_set():
+                hold.then = Error(503, "the test has ended")
+                hold.released.set()
         self.shutdown()
         self.server_close()
 
