@@ -72,7 +72,7 @@ class AgentClient:
 
     def _stored_answer(self, question: Question, requests: Sequence[Request], attempt: Attempt) -> Answer:
         with self._journal.reader.snapshot() as db:
-            request = replay.request_answered_by(db, attempt, question, requests)
+            request = replay.request_answered_by(db, attempt, question, requests, self._journal.used_results)
             return Answer(attempt.reply_text(db), request.turn, Outcome.model_validate(attempt.result))
 
     def _attempt(self, question: Question, requests: Sequence[Request], attempts: Sequence[Attempt]) -> None:

@@ -7,7 +7,7 @@ only reworded the prompt, and the answer is used.
 
 import difflib
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from roundtable.agents.question import Question, Request, Settings
 from roundtable.core.errors import InputChanged
@@ -24,9 +24,17 @@ def hashes_of(settings: Settings | None) -> dict[str, str]:
 
 
 def request_answered_by(
-    db: sqlite3.Connection, attempt: Attempt, question: Question, requests: Sequence[Request]
+    db: sqlite3.Connection,
+    attempt: Attempt,
+    question: Question,
+    requests: Sequence[Request],
+    used_results: Mapping[str, float],
 ) -> Request:
-    """Return the request that a finished attempt answers. Raises `InputChanged` if there is none now."""
+    """Return the request that a finished attempt answers. Raises `InputChanged` if there is none now.
+
+    `used_results` says when each of the earlier steps was done. One that is newer than the attempt has been
+    done again, which happens only when the user changes its settings.
+    """
     if identical := next((each for each in requests if each.input_hash == attempt.input_hash), None):
         return identical
     if requests[0].settings is None:
@@ -44,10 +52,13 @@ def request_answered_by(
     old_prompt = attempt.prompt_text(db)
     before = attempt.settings or hashes_of(question.settings_in_old_prompt(old_prompt))
     # A setting that only one release records cannot be compared.
-    if keys := [key for key, now in hashes_of(request.settings).items() if before.get(key, now) != now]:
-        lines = _changed_lines(old_prompt, request.turn.text)
-        raise _changed(attempt, "\n".join([f"You changed {listing(keys)}. Its prompt differs:", *lines]))
-    return request
+    keys = [key for key, now in hashes_of(request.settings).items() if before.get(key, now) != now]
+    redone = [step for step, began_at in used_results.items() if began_at > attempt.began_at]
+    if not keys and not redone:
+        return request
+    cause = listing(keys) if keys else f"a setting of step {listing(redone)}"
+    lines = _changed_lines(old_prompt, request.turn.text)
+    raise _changed(attempt, "\n".join([f"You changed {cause}. Its prompt differs:", *lines]))
 
 
 def _changed(attempt: Attempt, difference: str) -> InputChanged:

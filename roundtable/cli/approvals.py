@@ -9,8 +9,8 @@ from roundtable.client.actions import connect
 from roundtable.config.root import Root
 from roundtable.reports import update_report
 from roundtable.views.approvals import ApprovalView, approval_patch, listed_approvals, named_approval
-from roundtable.views.runs import run_of_task
 from roundtable.views.store import Store
+from roundtable.views.tasks import run_of_task
 
 approval_argument = click.argument("approval_id", metavar="ID", type=NAME)
 reason_option = click.option("--reason", "note", type=TEXT, default="", help="For the agent that asked.")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from roundtable.client.supervisor import SupervisorClient, tree
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor, find_secrets
-from roundtable.store.rpc import CLAIMS, INTEGRATOR, SESSIONS, SUPERVISOR, Call
+from roundtable.store.rpc import CLAIMS, INTEGRATOR, SESSIONS, SUPERVISOR, Call, redacting
 
 if TYPE_CHECKING:
     from roundtable.client.launch import Launch
@@ -27,9 +27,9 @@ def connected(root: Root, env: Mapping[str, str]) -> Iterator[Call]:
 
         def call(name: str, kind: str, body: Any, **options: Any) -> Any:
             root.create()
-            return client.call(name, kind, client.redact.everywhere(body), **options)
+            return client.call(name, kind, body, **options)
 
-        yield call
+        yield redacting(call, client.redact)
 
 
 def use_tool(

@@ -36,6 +36,6 @@ def take() -> ForkServer | None:
 
 
 def dismiss() -> None:
-    """End a fork server that was not used: the command was refused, or another already runs the supervisor."""
+    """End an unused fork server: the command was refused, or another one already runs the supervisor."""
     if fork_server := take():
         fork_server.end()

@@ -3,18 +3,29 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from pydantic import BaseModel, ConfigDict
+
 from roundtable.config.cluster import Cluster, Needs, cluster_for
 from roundtable.config.document import Document
 from roundtable.config.load import prices_named_in, secrets_of
-from roundtable.config.schema import RunConfig
+from roundtable.config.schema import RunConfig, Tooling
 from roundtable.core.secrets import Redactor, command_environment
 from roundtable.executors.ray.cluster_health import require_healthy
-from roundtable.executors.test_runner import TestSetup
 from roundtable.providers.request_factory import RequestFactory
-from roundtable.sandbox import Kind, require_sandbox, sandbox_config
+from roundtable.sandbox import Kind, SandboxConfig, require_sandbox, sandbox_config
 from roundtable.store.project_folder import ProjectFolder
-from roundtable.workspace.copies import secrets_among
-from roundtable.workspace.source import Source
+
+
+class TestSetup(BaseModel):
+    """What a project's commands are, and where and with what they run."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    tooling: Tooling
+    copies: list[str]  # the files that `copy_files` names, as paths from the top of the checkout
+    env: dict[str, str]  # without keys
+    sandbox: SandboxConfig
+    cluster: Cluster | None  # None is this machine
 
 
 class RunEnvironment:
@@ -37,10 +48,10 @@ class RunEnvironment:
         self.secrets = secrets_of(config, env)
         self.copies: list[str] = []
 
-    def add_copies(self, source: Source, copies: list[str]) -> None:
-        """Record the files that workspaces copy from the checkout, and learn the secrets that they hold."""
+    def add_copies(self, copies: list[str], secrets: Mapping[str, str]) -> None:
+        """Record the files that workspaces copy from the checkout, and the secrets that those hold."""
         self.copies = copies
-        self.secrets = secrets_among(source, copies) | self.secrets
+        self.secrets = {**secrets, **self.secrets}
 
     @property
     def cluster(self) -> Cluster | None:
@@ -54,7 +65,7 @@ class RunEnvironment:
 
     @property
     def test_setup(self) -> TestSetup:
-        tooling = self._config.tooling.plain
+        tooling = self._config.tooling
         env = command_environment(self._env, tooling.env, self._config.key_names)
         return TestSetup(
             tooling=tooling, copies=self.copies, env=env, sandbox=self.sandbox, cluster=self.cluster

@@ -2,30 +2,14 @@
 
 from collections.abc import Callable
 
-from pydantic import BaseModel, ConfigDict
-
 from roundtable.checks.gate import TestVerdict
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.checks.suite import SuiteRun
-from roundtable.config.cluster import Cluster
-from roundtable.config.schema import Tooling
 from roundtable.core.secrets import Redactor
 from roundtable.executors import executor_for
+from roundtable.executors.environment import TestSetup
 from roundtable.executors.set_up import ensure_set_up
-from roundtable.sandbox import SandboxConfig
 from roundtable.workspace.workspace import Workspace
-
-
-class TestSetup(BaseModel):
-    """What a project's commands are, and where and with what they run."""
-
-    model_config = ConfigDict(hide_input_in_errors=True)
-
-    tooling: Tooling
-    copies: list[str]  # the files that `copy_files` names, as paths from the top of the checkout
-    env: dict[str, str]  # without keys
-    sandbox: SandboxConfig
-    cluster: Cluster | None  # None is this machine
 
 
 class TestRunner:

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import threading
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict, TypeVar
@@ -62,6 +63,8 @@ class Journal:
     call: Call
     redact: Redactor
     stopping: threading.Event = field(default_factory=threading.Event)
+    # For each step that `once` has returned, when the attempt that gave its result began.
+    used_results: dict[str, float] = field(default_factory=dict)
 
     @property
     def ids(self) -> RunIds:
@@ -100,11 +103,13 @@ class Journal:
         input_hash, history = fingerprint(inputs), self.attempts(name)
         for attempt in history:
             if (attempt.status, attempt.input_hash) == ("done", input_hash):
+                self.used_results[name] = attempt.began_at
                 return result_type.model_validate(attempt.result)
         self.check()
         key = self.key(name, len(history) + 1)
         if not self.write(BeginStep(key=key, epoch=self.epoch, input_hash=input_hash)).allowance:
             return self.once(name, inputs, result_type, work)  # a dead runner's last write came in late
+        self.used_results[name] = time.time()
         result = work()
         stored = self.redact.everywhere(result.model_dump(mode="json"))
         self.write(FinishStep(key=key, result=stored, headline=result.headline))

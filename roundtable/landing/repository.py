@@ -20,7 +20,7 @@ from roundtable.landing.records import Change, Version
 from roundtable.patches.apply import Edit, File
 from roundtable.table import runs
 from roundtable.workspace.branch import PREFIX, ref_name
-from roundtable.workspace.copies import files_to_copy
+from roundtable.workspace.copies import files_to_copy, secrets_among
 from roundtable.workspace.git import FILE, Git
 from roundtable.workspace.source import Source, locate
 from roundtable.workspace.workspace import Workspace
@@ -47,7 +47,7 @@ class ProjectContext:
         assert source.checkout
         with self.document.errors_at("copy_files"):
             copies = [name for each in self.config.copy_files for name in files_to_copy(source, each)]
-        self.environment.add_copies(source, copies)
+        self.environment.add_copies(copies, secrets_among(source, copies))
         self.redact = Redactor(self.environment.secrets)
         report = [source.subfolder + str(Path(self.config.test_report))] if self.config.test_report else []
         self.workspace = _workspace(root, source, self.environment.git_env)

@@ -10,7 +10,7 @@ from roundtable.tui.data_source import DataSource
 from roundtable.tui.dialogs import Answers, Field, Form
 from roundtable.views.approvals import named_approval
 from roundtable.views.debates import find_debate_view
-from roundtable.views.runs import runs_open_to_tasks
+from roundtable.views.tasks import runs_open_to_tasks
 
 _ROUNDS = Field("rounds", "Rounds", "1")
 

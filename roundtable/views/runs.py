@@ -6,8 +6,6 @@ from pathlib import Path
 
 from roundtable.journal.history import as_it_stands, runs_in
 from roundtable.journal.records import UNFINISHED, Run, RunStatus, find_run
-from roundtable.table import tasks
-from roundtable.table.runs import active_runs, table_runs
 from roundtable.views.spend import RunSpend, run_spend
 from roundtable.views.store import MAX_ROWS, Store
 from roundtable.workflows import registry
@@ -92,19 +90,3 @@ def recent_runs(store: Store) -> list[Run]:
                ORDER BY status != 'running', rowid DESC LIMIT ?"""
     with store.snapshot() as db:
         return runs_with_ids(store, [row[0] for row in db.execute(query, (_ENDED_RUNS_SHOWN, MAX_ROWS))])
-
-
-def runs_open_to_tasks(store: Store, own_run: str | None) -> list[str]:
-    """Return the ids of the active table runs, oldest first.
-
-    `own_run` comes before them if it is the newest table run and is done, since a new task wakes it.
-    """
-    newest_if_done = "status = 'succeeded' AND rowid = (SELECT max(rowid) FROM runs WHERE kind = 'table')"
-    with store.snapshot() as db:
-        done = [run for run in table_runs(db, newest_if_done) if run["id"] == own_run]
-        return [run["id"] for run in done + active_runs(db)]
-
-
-def run_of_task(store: Store, task_id: str) -> Run | None:
-    with store.snapshot() as db:
-        return find_run(db, tasks.run_of(db, task_id) or "")

@@ -4,8 +4,10 @@ import sqlite3
 from dataclasses import dataclass
 
 from roundtable.core.errors import Refused
+from roundtable.journal.records import Run, find_run
 from roundtable.table.records import TaskStatus
-from roundtable.table.tasks import FINISHED
+from roundtable.table.runs import active_runs, table_runs
+from roundtable.table.tasks import FINISHED, run_of
 from roundtable.views.store import MAX_ROWS, Store
 
 _SELECT = """
@@ -94,3 +96,19 @@ def _task(row: sqlite3.Row) -> TaskView:
         problem=row["problem"] or "",
         updated_at=row["updated_at"],
     )
+
+
+def runs_open_to_tasks(store: Store, own_run: str | None) -> list[str]:
+    """Return the ids of the active table runs, oldest first.
+
+    `own_run` comes before them if it is the newest table run and is done, since a new task wakes it.
+    """
+    newest_if_done = "status = 'succeeded' AND rowid = (SELECT max(rowid) FROM runs WHERE kind = 'table')"
+    with store.snapshot() as db:
+        done = [run for run in table_runs(db, newest_if_done) if run["id"] == own_run]
+        return [run["id"] for run in done + active_runs(db)]
+
+
+def run_of_task(store: Store, task_id: str) -> Run | None:
+    with store.snapshot() as db:
+        return find_run(db, run_of(db, task_id) or "")

@@ -93,9 +93,8 @@ class Runner(ABC, Generic[S]):
 
     def ending_for(self, error: Exception) -> Ending | None:
         """Return how the run ends when `work` raises one of `RUN_ERRORS`."""
-        if self.journal.stopping.is_set():
-            return INTERRUPTED
-        return Ending.caused_by(error, self.journal.run().facts | {"problems": [str(error)]})
+        ending = Ending.caused_by(error, self.journal.run().facts | {"problems": [str(error)]})
+        return INTERRUPTED if self.journal.stopping.is_set() else ending
 
     def end(self, ending: Ending) -> None:
         """Write the report and then the ending, since whoever sees the ending reads the report."""

@@ -29,7 +29,12 @@ class DebateRunner(Runner[DebateSpec]):
         spec = self.spec
         tokens = self.token_digests({seat: "debater" for seat in spec.seats if spec.token_of(seat)})
         command = AcquireDebate(**self.journal.ids, budget=spec.budget, tokens=tokens, part=spec.params.part)
-        return self.journal.write(command)
+        if self.journal.write(command):
+            return True
+        # A runner that crashed may have left its snapshot and its calls, and the debate has ended since.
+        RepoSnapshot(spec, self.journal).remove()
+        self.journal.cancel_turns(spec.seats)
+        return False
 
     def work(self) -> Ending | None:
         spec, journal = self.spec, self.journal

@@ -97,7 +97,9 @@ class AgentSteps:
     def summarise(self, halted_by: str | None) -> None:
         """Ask for the closing summary. A resumed run that has found out more gets a new one."""
         findings = PROMPTS.text("findings.md", facts=self._facts, halted_by=halted_by)
-        step = keyed_step("summarise", findings)  # as format 1 of the store named it
+        step = keyed_step(
+            "summarise", findings
+        )  # its name in format 1, for as long as the wording is the same
         if not self._journal.attempts(step):
             step = keyed_step("summarise", self._facts.findings(halted_by))
         reply = self._ask_for(Summary, "synthesizer", step, "summarise.md", findings=findings)
@@ -184,8 +186,9 @@ class AgentSteps:
             schema = tightened(schema, len(self._project.requirements), writable, excerpted)
         checkout = spec.workspace.source.folder if self._project.read_in_place else None
         place = Place(workspace=spec.workspace, commit=build.latest, live_checkout=checkout)
-        shows_tests = bool(values.get("tests") or values.get("results"))
-        return Prompt(parts, schema, place, settings=settings_for(spec, turn, shows_tests=shows_tests))
+        return Prompt(
+            parts, schema, place, settings=settings_for(spec, turn, shows_tests=bool(values.get("tests")))
+        )
 
     def _view(self, values: dict[str, Any], max_chars: int) -> View:
         """Return the files that a seat without tools is shown, chosen by the task, the plan and the tests."""

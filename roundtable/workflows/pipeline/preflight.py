@@ -20,7 +20,7 @@ from roundtable.providers.turn import Turn
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workflows.pipeline.spec import ContextFile, PipelineSpec
 from roundtable.workspace.branch import PREFIX
-from roundtable.workspace.copies import files_to_copy
+from roundtable.workspace.copies import files_to_copy, secrets_among
 from roundtable.workspace.git import Git
 from roundtable.workspace.source import Source, locate
 from roundtable.workspace.workspace import Workspace
@@ -58,7 +58,8 @@ class PipelinePreflight:
         environment = self.environment
         self._require_programs()
         source = self._source()
-        environment.add_copies(source, self._copies(source))
+        copies = self._copies(source)
+        environment.add_copies(copies, secrets_among(source, copies))
         environment.require_ready(self.needs)
         self._require_providers()
         workspace = Workspace(

@@ -5,7 +5,7 @@ from typing import ClassVar
 from pydantic import BaseModel
 
 from roundtable.config.schema import ProjectFile
-from roundtable.executors.test_runner import TestSetup
+from roundtable.executors.environment import TestSetup
 from roundtable.providers.turn import Turn
 from roundtable.workflows.base.spec import RunSpec
 from roundtable.workspace.workspace import Workspace

@@ -57,7 +57,6 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         self._workers: dict[str, _Worker] = {}  # by implementer
         self._wake_up = threading.Event()
         self._error: Exception | None = None  # it ends the run, once the work in flight has finished
-        self._ending: Ending | None = None
         self._kept_alive_at, self._last_active_at = 0.0, time.monotonic()
         self._last_note, self._has_remembered = "", False
 
@@ -65,14 +64,10 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         tokens = self.token_digests({seat.id: seat.role for seat in self.spec.seats.values()})
         return self.journal.write(AcquireTeamRun(**self.journal.ids, budget=self.spec.budget, tokens=tokens))
 
-    def work(self) -> Ending | None:
+    def work(self) -> None:
+        """Run the cycles. The last one ends the run itself, so that a failure to do so is retried too."""
         self._start_worker(_PLANNER, "", planning.prepare_run)
         self.repeat_cycles()
-        if self._ending and self._ending.status == "succeeded":
-            with contextlib.suppress(GitError, OSError):  # `roundtable clean` can try again
-                workspaces.remove(self.spec.workspace, [seat.workspace for seat in self.spec.seats.values()])
-                workspaces.delete_refs(self.spec.workspace)
-        return self._ending
 
     def cycle(self) -> bool:
         if not self.journal.is_current():
@@ -86,16 +81,24 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         if self._workers:
             self._last_active_at = time.monotonic()
             return True
-        self._ending = self._ending_when_idle()
-        return self._ending is None
+        if ending := self._ending_when_idle():
+            self.end(ending)
+        return ending is None
 
     def give_up(self, problem: str) -> None:
-        self._ending = self._with_facts(FAILED, problem)
+        self.end(self._with_facts(FAILED, problem))
 
     def pause(self, seconds: float) -> None:
         self._wake_up.wait(min(seconds, threading.TIMEOUT_MAX))
         self._wake_up.clear()
         self.journal.check()
+
+    def end(self, ending: Ending) -> None:
+        if ending.status == "succeeded":
+            with contextlib.suppress(GitError, OSError):  # `roundtable clean` can try again
+                workspaces.remove(self.spec.workspace, [seat.workspace for seat in self.spec.seats.values()])
+                workspaces.delete_refs(self.spec.workspace)
+        super().end(ending)
 
     def release(self, ending: EndRun | None) -> None:
         """Stop the workers and free the seats' claims. With no `ending`, the run stays active."""

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from roundtable.config.root import Root
 from roundtable.config.root_schema import TableRole
-from roundtable.executors.test_runner import TestSetup
+from roundtable.executors.environment import TestSetup
 from roundtable.providers.turn import Turn
 from roundtable.table.session_commands import Register
 from roundtable.workflows.table.spec import TableSpec

@@ -5,6 +5,7 @@ import pytest
 from roundtable.workflows.pipeline.prompts import PROMPTS
 from tests.support.model import writes
 
+OBJECTIVE = "Fix add.\n\n# Background\n```python\nadd(2, 3) == -1\n```"
 MEMO = "# Evidence: not a heading\n```\nThe repository is your working directory. Read it.\n```\n"
 
 
@@ -12,7 +13,7 @@ MEMO = "# Evidence: not a heading\n```\nThe repository is your working directory
 def halted(request, project, monkeypatch):
     """A run that halted after the engineer, and a release in which every prompt is worded differently."""
     (project.root / "memo.md").write_text(MEMO)
-    project.set(objective="Fix add.\n\n# Background\nIt subtracts.", context_files=["memo.md"])
+    project.set(objective=OBJECTIVE, context_files=["memo.md"])
     project.config |= {"budget": {"max_calls": 3}, "permissions": {"engineer": {"paths": ["calc.py"]}}}
     project.run(expect=3)
     del project.config["budget"]
@@ -43,7 +44,7 @@ def test_each_change_by_the_user_is_still_named_and_refused(halted):
         (project, "requirements", [], "the objective or the requirements"),
         (project, "context_files", [], "project.context_files"),
         (project, "domain", "trading", "project.domain"),
-        (project, "test_command", "grep -q + calc.py", "project.test_command"),
+        (project, "test_command", "grep -q + calc.py", "a setting of step baseline"),
         (halted.config, "autonomy", 1, "autonomy"),
         (permission, "paths", ["*.py"], "permissions.engineer.paths"),
     ]:
@@ -62,3 +63,20 @@ def test_a_run_that_ends_the_same_way_again_is_not_summarised_again(project, mod
     reword(monkeypatch)
     project.run("--resume", expect=1)
     assert len(model.requests) == calls
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_changed_experiment_does_not_keep_the_old_reading(project, model, format):
+    project.set(experiments=[{"name": "speed", "command": "echo 1 s"}])
+    project.config["agents"]["interpreter"] = project.config["agents"]["critic"]
+    project.config["budget"] = {"max_calls": 4}
+    project.run(expect=3)
+    assert "interpreter" in model.roles
+    if format == 1:
+        project.change("UPDATE steps SET settings = NULL")
+    del project.config["budget"]
+    project.set(experiments=[{"name": "speed", "command": "echo 9 s"}])
+    assert "You changed a setting of step experiment:speed." in project.run("--resume", expect=2).stderr
+    project.set(experiments=[{"name": "speed", "command": "echo 1 s"}])
+    project.run("--resume")
+    assert model.roles.count("interpreter") == 1
