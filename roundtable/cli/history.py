@@ -17,7 +17,7 @@ from roundtable.core.text import printable
 from roundtable.journal.history import named_run
 from roundtable.reports import markdown_report
 from roundtable.store.project_folder import ProjectFolder
-from roundtable.views.runs import run_history, run_summary
+from roundtable.views.runs import all_summaries, run_history, run_summary
 from roundtable.views.steps import audited_calls
 from roundtable.views.store import Store
 
@@ -35,20 +35,20 @@ def store_of(file: Path | None, root: Root) -> Store:
 @json_option
 def runs(file: Path | None, root: Root, as_json: bool) -> None:
     """List the runs of a project FILE, or else of the root, newest first."""
-    history = run_history(store_of(file, root))
+    store = store_of(file, root)
     if as_json:
-        show_json([summary.as_json() for _, summary in history])
-    elif history:
+        show_json([summary.as_json() for summary in all_summaries(store)])
+    elif history := run_history(store):
         rows = [
             [
                 run.id,
-                summary.status,
-                str(run.spend.total.calls),
-                f"{run.spend.total.tokens:,}",
-                run.spend.total.cost,
-                summary.branch or "-",
+                run.status,
+                str(run.spent.calls),
+                f"{run.spent.tokens:,}",
+                run.spent.cost,
+                run.branch or "-",
             ]
-            for run, summary in history
+            for run in history
         ]
         show(format_table([["RUN", "STATUS", "CALLS", "TOKENS", "COST", "BRANCH"], *rows]))
     else:

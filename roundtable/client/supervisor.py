@@ -12,7 +12,7 @@ from roundtable.client.prefork import tree as tree
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.store.project_folder import Owner, ProjectFolder
-from roundtable.store.rpc import STORAGE, WAIT_FOR_EVENTS, error_from_wire
+from roundtable.store.rpc import PROTOCOL, STORAGE, WAIT_FOR_EVENTS, error_from_wire
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory, try_lock
 from roundtable_supervisor.spec import ChildSpec, CrashReport
@@ -53,6 +53,7 @@ class SupervisorClient:
         self._client = Client(self._directory)
         self._supervisor: Supervisor | None = None
         self._answered_at = time.monotonic()
+        self._is_compatible = False  # whether another process's supervisor is known to be of this release
 
     def __enter__(self) -> Self:
         return self
@@ -73,6 +74,7 @@ class SupervisorClient:
             preload=self._preload,
             env=self._env,
             fork_server=prefork.take(),
+            protocol=PROTOCOL,
         )
 
     def children(self, timeout: float = 1) -> dict[str, dict[str, Any]]:
@@ -146,6 +148,8 @@ class SupervisorClient:
         if not self._supervisor and (lock := try_lock(self.folder.owner_lock)) is not None:
             self.own(lock, Owner(os.getpid(), time.time()))
         try:
+            if not (self._supervisor or self._is_compatible):
+                self._require_our_protocol(timeout)
             reply = self._client.call(SUPERVISOR, kind, body, timeout=timeout)
         except CallError as error:
             if error.code not in _UNANSWERED:
@@ -162,6 +166,22 @@ class SupervisorClient:
         self._answered_at = time.monotonic()
         prefork.dismiss()
         return reply
+
+    def _require_our_protocol(self, timeout: float) -> None:
+        """Refuse to use the actors of another release, such as those of a daemon started before an
+        upgrade.
+        """
+        try:
+            self._is_compatible = self._client.call(SUPERVISOR, "protocol", timeout=timeout) == PROTOCOL
+        except CallError as error:
+            if error.code != "bad_request":  # which is the first release's answer
+                raise
+        if not self._is_compatible:
+            owner = self.folder.owner() or "another command"
+            raise RoundtableError(
+                f"{self.folder.path} is served by {owner}, which runs another version of Roundtable; "
+                "stop that and restart the supervisor"
+            )
 
     def _log(self, crash: CrashReport) -> None:
         with contextlib.suppress(OSError), self.folder.crash_log.open("a", errors="replace") as log:

@@ -173,7 +173,7 @@ GATES: tuple[Callable[[GateContext], _Problems], ...] = (
     human_approval,
     tests,
 )
-GATE_NAMES = tuple(gate.__name__ for gate in GATES)
+GATE_NAMES = tuple(gate.__name__ for gate in GATES)  # they appear in output, so a gate is never renamed
 
 
 def failures(context: GateContext) -> list[GateFailure]:

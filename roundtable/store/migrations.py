@@ -385,11 +385,11 @@ MIGRATIONS = (
     """,
     """
     -- For a model call, a hash of each of the user's settings that its prompt was built from, as JSON.
-    ALTER TABLE steps ADD COLUMN settings TEXT
-    """,
-    """
-    -- The code of a stored refusal, beside its message. It is NULL in older rows.
+    ALTER TABLE steps ADD COLUMN settings TEXT;
+
+    -- The code of a stored refusal, beside its message. Older rows get the one that a resumed team acts on.
     ALTER TABLE jobs ADD COLUMN refusal_code TEXT;
-    ALTER TABLE waiters ADD COLUMN refusal_code TEXT
+    ALTER TABLE waiters ADD COLUMN refusal_code TEXT;
+    UPDATE jobs SET refusal_code = 'set_up_failed' WHERE refusal LIKE 'setup_command failed%'
     """,
 )

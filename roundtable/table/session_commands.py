@@ -72,9 +72,10 @@ class Heartbeat(Command):
             raise Refused(
                 f"session {self.id} has ended ({session['status']}); register it again", code="session_ended"
             )
-        if self.external_session_id:
+        if self.external_session_id and self.external_session_id != session["external_session_id"]:
             query = "UPDATE sessions SET external_session_id = ? WHERE id = ?"
             db.execute(query, (self.external_session_id, self.id))
+            emit(db, now, events.StoreChanged(run_id=session["run_id"], command=self.kind))
         status = self.status or (session["status"] if session["stale_at"] else "active")
         if status != session["status"] and status not in _DEAD_STATUSES:
             emit(db, now, events.SessionChanged(**sessions.event_fields(session), status=status))

@@ -9,6 +9,7 @@ from roundtable.config.load import load_team
 from roundtable.store.rpc import wait_for_events
 from roundtable.tools.declaration import MAX_JSON_INTEGER, SEATS, Arguments, Context, Name, Result, tool
 from roundtable.views import table
+from roundtable.views.events import latest_cursor
 from roundtable.views.store import Store
 
 
@@ -57,10 +58,11 @@ def watch(context: Context, args: TableWatchArgs) -> Result:
     has_more_events is true.
     """
     members, deadline = load_team(context.root, context.env).ids, time.monotonic() + args.wait_seconds
-    after = args.after_event_id
+    store, after = Store.of(context.root), args.after_event_id
     while True:
-        state = table.watch(Store.of(context.root), members, args.run_id, args.limit, after)
+        cursor = latest_cursor(store)  # `after` stays before any internal events, which must not wake us
+        state = table.watch(store, members, args.run_id, args.limit, after)
         after = state["next_after_event_id"]
         if state["events"] or (left := deadline - time.monotonic()) <= 0 or context.abandoned.is_set():
             return dict(state)
-        wait_for_events(context.call, args.run_id, after, min(left, 2))
+        wait_for_events(context.call, args.run_id, cursor, min(left, 2))

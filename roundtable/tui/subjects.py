@@ -60,7 +60,9 @@ def debate_link(source: DataSource, debate: DebateView) -> Span:
 
 
 def cost(spent: Spend) -> Span:
-    """Return the cost in dollars, with a + if the price of some calls is unknown."""
+    """Return the cost for a narrow cell: in whole cents, with a + if some prices are unknown, or $? if all
+    are.
+    """
     if spent.calls and spent.unpriced_calls == spent.calls:
         return Span("$?", "dim")
     return Span(f"${spent.known_cost_usd:,.2f}{'+' if spent.unpriced_calls else ''}")

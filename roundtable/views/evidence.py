@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from roundtable.core.text import keep_end
+from roundtable.landing.gates import GATE_NAMES
 from roundtable.landing.records import patch_of
 from roundtable.store.events import PatchRefused, events_of
 from roundtable.store.rows import matching
-from roundtable.views.gates import GATE_NAMES, unused_gates
+from roundtable.views.gates import unused_gates
 from roundtable.views.store import Store
 from roundtable.workflows.team.results import TaskResult, TeamResult
 

@@ -12,7 +12,6 @@ from roundtable.store.rows import matching
 from roundtable.table.runs import has_a_team
 from roundtable.views.store import Store
 
-GATE_NAMES = tuple(gate.__name__ for gate in gates.GATES)
 _NEED_THE_FILES = ("paths", "claims", "base")
 
 
@@ -43,7 +42,7 @@ def gate_states(
         test_runs = [
             run for run in matching(db, "test_runs", revision) if run["status"] in ("passed", "failed")
         ]
-        problems: dict[str, list[str]] = {name: [] for name in GATE_NAMES}
+        problems: dict[str, list[str]] = {name: [] for name in gates.GATE_NAMES}
         unchecked = [] if test_runs else ["tests"]
         if policy and proposal.status in OPEN:
             problems = _judge(db, proposal, policy, test_runs[-1]["id"] if test_runs else None)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from roundtable.journal.budget import Spend
 from roundtable.journal.history import as_it_stands, runs_in
 from roundtable.journal.records import UNFINISHED, Run, RunStatus, find_run
 from roundtable.views.spend import RunSpend, run_spend
@@ -44,6 +45,16 @@ class RunView:
         return None if self.halted_by == "usage_limit" else self.halted_by
 
 
+@dataclass(frozen=True)
+class RunRow:
+    """One run in a list of runs."""
+
+    id: str
+    status: str
+    branch: str | None
+    spent: Spend
+
+
 def run_view(store: Store, run: Run, as_of: float | None = None) -> RunView:
     report = store.folder.report(run.id)
     return RunView(
@@ -73,9 +84,20 @@ def run_summary(store: Store, run: Run) -> RunSummary:
     return summary
 
 
-def run_history(store: Store) -> list[tuple[RunView, RunSummary]]:
-    """Return every run with its summary, newest first."""
-    return [(run_view(store, run), run_summary(store, run)) for run in runs_in(store.folder)]
+def all_summaries(store: Store) -> list[RunSummary]:
+    """Return the summary of every run, newest first."""
+    return [run_summary(store, run) for run in runs_in(store.folder)]
+
+
+def run_history(store: Store) -> list[RunRow]:
+    """Return a row for every run, newest first. Unlike a summary, it reads no debate's transcript."""
+    rows = []
+    for run in runs_in(store.folder):
+        view = run_view(store, run)
+        # A table run is "active", not "running", and a team's branch exists only once something has landed.
+        source = run_summary(store, run) if run.is_at_a_table else view
+        rows.append(RunRow(run.id, source.status, source.branch, view.spend.total))
+    return rows
 
 
 def runs_with_ids(store: Store, run_ids: Iterable[str]) -> list[Run]:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import Any, Literal, TypedDict, cast
 
 from roundtable.core.text import clip
-from roundtable.store.events import EventRecord, event_of, event_record, last_event_id
+from roundtable.store.events import EventRecord, event_of, event_record, last_event_id, not_internal
 from roundtable.table import runs, tasks, turns
 from roundtable.table.claims import Claim
 from roundtable.table.records import ClaimRecord, SessionRecord, TaskRecord, TurnRecord
@@ -132,9 +132,10 @@ def table_totals(store: Store, members: Collection[str]) -> TableTotals:
 def watch(store: Store, members: Collection[str], run_id: str | None, limit: int, after: int | None) -> Watch:
     """Return the events that follow `after`, or without it the newest. `run_id` filters only the events."""
     limit = min(limit, MAX_EVENTS) if limit > 0 else DEFAULT_LIMIT
+    of_the_run = "AND run_id = :run_id" if run_id else ""
     with store.snapshot() as db:
         rows = db.execute(
-            f"""SELECT * FROM events WHERE id > :after {"AND run_id = :run_id" if run_id else ""}
+            f"""SELECT * FROM events WHERE id > :after {of_the_run} AND {not_internal()}
                 ORDER BY id {"DESC" if after is None else "ASC"} LIMIT :limit""",
             {"after": after or 0, "run_id": run_id, "limit": limit + 1},
         ).fetchall()

@@ -48,15 +48,17 @@ class Supervisor:
         env: Mapping[str, str] | None = None,
         fork_server: ForkServer | None = None,
         ping_interval_s: float = 1.0,
+        protocol: int = 1,
     ) -> None:
         """Start supervising, on a new thread.
 
         The supervisor takes over `owner_lock`; without that lock, binding could steal a live socket. It also
-        takes over `fork_server`, which the caller may have started early to save time.
+        takes over `fork_server`, which the caller may have started early to save time. `protocol` is the
+        version of the messages that its actors understand, which a client can ask for.
         """
         directory.mkdir(mode=0o700, exist_ok=True)
         self._directory, self._owner_lock, self._preload, self._env = directory, owner_lock, preload, env
-        self._on_crash, self._ping_interval_s = on_crash, ping_interval_s
+        self._on_crash, self._ping_interval_s, self._protocol = on_crash, ping_interval_s, protocol
         self._children: dict[str, Child] = {}  # in order of starting
         self._sockets: dict[str, zmq.Socket[bytes]] = {}
         self._closing: Literal["no", "when_idle", "now"] = "no"
@@ -89,8 +91,8 @@ class Supervisor:
                 if time.monotonic() >= next_ping:
                     next_ping = time.monotonic() + self._ping_interval_s
                     self._check_health()
-                    self._check_tethers()
-                if self._closing == "when_idle" and not self._has_tethered_children():
+                    self._stop_unlocked_children()
+                if self._closing == "when_idle" and not self._has_locked_children():
                     self._closing = "now"
         finally:
             self._release()
@@ -109,6 +111,8 @@ class Supervisor:
 
     def _handle(self, request: Request) -> Any:
         match request.kind:
+            case "protocol":
+                return self._protocol
             case "children":
                 return [_describe(child) for child in self._children.values()]
             case "start_children":
@@ -156,7 +160,7 @@ class Supervisor:
                     child.was_told_to_stop = True
                     self._send(name, wire.STOP)
 
-    def _has_tethered_children(self) -> bool:
+    def _has_locked_children(self) -> bool:
         return any(child.spec.while_locked and child.active for child in self._children.values())
 
     def _stop_next_stage(self) -> bool:
@@ -186,7 +190,7 @@ class Supervisor:
         self._fork_server_silent_for_s += self._ping_interval_s
         self._channel.send("ping")
 
-    def _check_tethers(self) -> None:
+    def _stop_unlocked_children(self) -> None:
         """Stop and forget each child whose `while_locked` lock is no longer held."""
         for name, child in list(self._children.items()):
             if child.spec.while_locked and not is_locked(Path(child.spec.while_locked)):

@@ -93,3 +93,16 @@ def test_work_at_the_table_goes_on(store, table):
     assert (table.repo / "calc.py").read_text() == FIXED
     assert table.call("task.get", task_id=old["task_id"])["task"]["status"] == "done"
     table.stop()
+
+
+def test_a_daemon_of_the_release_is_refused_at_once_and_works_after_a_restart(release, tmp_path_factory):
+    claim = ("claims", "claim", "--agent", "ann", "--path", "calc.py")
+    with new_project(Table, tmp_path_factory) as table:
+        with running_code_from(release, table):
+            table.serve()
+            source = table.env.pop("PYTHONPATH")
+            assert "restart the supervisor" in table.cli(*claim, expect=1).stderr
+            assert "storage" in table.cli("ps").stdout
+            table.env["PYTHONPATH"] = source
+            table.stop()
+        assert "file:calc.py" in table.cli(*claim).stdout

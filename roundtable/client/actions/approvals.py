@@ -28,7 +28,10 @@ def deny(connection: Connection, approval_id: str, note: str = "") -> Decision:
 
 
 def roll_back(connection: Connection, transaction_id: str) -> TransactionRecord:
-    """Undo a landing, and open its task again. Later changes to its files are kept."""
+    """Undo a landing, and open its task again. Later changes to its files are kept.
+
+    The caller should then call `reports.update_report`, or a stopped team's report still names the landing.
+    """
     return rpc.roll_back(connection.call, transaction_id)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from roundtable.client.operator import connected, use_tool
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor
 from roundtable.store import rpc
@@ -32,6 +31,8 @@ class Connection:
 
     def use_tool(self, name: str, **arguments: object) -> dict[str, Any]:
         """Call an MCP tool in this process, so that an action obeys the same rules as an agent's call."""
+        from roundtable.client.operator import use_tool
+
         return use_tool(self.root, self.env, name, arguments)
 
 
@@ -42,5 +43,7 @@ def connect(root: Root, env: Mapping[str, str], *, redact: Redactor | None = Non
     Show an action's result inside the block: leaving it waits for any run that another command has begun
     under those actors. The secrets in `env` are always kept out of the store, and `redact` can add more.
     """
+    from roundtable.client.operator import connected  # it loads ZeroMQ, which `claims hook` does without
+
     with connected(root, env) as call:
         yield Connection(root, env, call, redact or Redactor({}))
