@@ -85,7 +85,7 @@ def test_a_superseded_attempt_and_an_earlier_epoch_are_fenced_out(store):
     assert (type(late), current) == (Refused, None)
     assert [attempt.status for attempt in store.read(attempts_at, "a")] == ["lost", "done"]
     ending = EndRun(run_id="r", epoch="s", status="failed", exit_status=1)
-    assert list(map(type, store.commit(opening("next"), begin("b"), ending))) == [str, Refused, Refused]
+    assert list(map(type, store.commit(opening("next"), begin("b"), ending))) == [bool, Refused, Refused]
 
 
 def test_open_calls_hold_their_reservation(store):
