@@ -87,7 +87,7 @@ class FilledStore:
             resume_policy="hold",
             ttl_seconds=900,
         )
-        return self.write(TakeClaims(petition=request, wait_seconds=0))["claims"][0]["id"]
+        return self.write(TakeClaims(request=request, wait_seconds=0))["claims"][0]["id"]
 
     def propose(self, title, task_id=None):
         about = {"title": title, "summary_md": "", "risk": "low", "details": {}}
