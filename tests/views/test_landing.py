@@ -1,11 +1,12 @@
 """The views of proposals, their gates, approvals and the merge queue."""
 
 from roundtable.config.policy import Policy
+from roundtable.landing.gates import GATE_NAMES
 from roundtable.landing.queue_commands import EnqueueLanding, EnqueueTests
 from roundtable.landing.review_commands import DecideApproval
 from roundtable.views import approvals, proposals
 from roundtable.views.evidence import task_evidence
-from roundtable.views.gates import GATE_NAMES, gate_states
+from roundtable.views.gates import gate_states
 from roundtable.views.merge_queue import merge_queue
 from roundtable.views.teams import team_view
 from tests.views.filled_store import PATCH
