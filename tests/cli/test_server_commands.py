@@ -43,8 +43,10 @@ def test_generated_files_are_written_all_or_not_at_all(table):
     assert (table.own / "mcp/AGENT_MCP_MANIFEST.md").read_text() == "stale"
 
 
-@pytest.mark.real_processes
-@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "signum",
+    [signal.SIGINT, pytest.param(signal.SIGTERM, marks=[pytest.mark.slow, pytest.mark.real_processes])],
+)
 def test_start_logs_and_stops_cleanly(table, signum):
     server = table.serve("start", "--interval", "250ms")
     session = table.call("roundtable", prompt="Logs \x1b[2J", agents=["ann", "bob"])["sessionID"]

@@ -56,7 +56,7 @@ def test_claims(table, rows):
 
 
 @pytest.mark.real_processes
-@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("signum", [pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGTERM])
 def test_a_wait_that_is_told_to_end_leaves_the_queue(table, rows, signum):
     rows("claims claim --id C --agent ann --path a")
     line = "claims claim --agent bob --path a --wait 600"

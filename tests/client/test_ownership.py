@@ -31,7 +31,7 @@ def test_an_owner_stays_for_its_guest(owner_and_guest):
     assert [command.finish(0)["calls"] for command in (owner, guest)] == [5, 5]
 
 
-@pytest.mark.parametrize("how", ["SIGKILL", "Ctrl-C twice"])
+@pytest.mark.parametrize("how", ["SIGKILL", pytest.param("Ctrl-C twice", marks=pytest.mark.slow)])
 def test_a_guest_takes_over_when_the_owner_goes(owner_and_guest, model, how):
     owner, guest, _ = owner_and_guest
     if how == "SIGKILL":

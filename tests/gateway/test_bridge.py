@@ -20,6 +20,7 @@ async def agents_of(client):
     return (await client.call_tool("available_agents", {})).content[0].text
 
 
+@pytest.mark.slow
 @pytest.mark.real_processes
 def test_two_repositories_never_reach_each_others_table(table, tmp_path, model):
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -113,6 +114,7 @@ def test_each_snippet_is_valid_and_names_the_root(served):
     assert "'opencode'" in served.cli("mcp", "config", "emacs", expect=2).stderr
 
 
+@pytest.mark.slow
 def test_a_bridge_starts_afresh_after_git_clean(table):
     table.git("add", ".roundtable/config.yaml")
 

@@ -104,7 +104,10 @@ def test_killed_at_each_step(fused, where):
     assert table.query("PRAGMA integrity_check") == [("ok",)]
 
 
-@pytest.mark.parametrize(("edit", "outcome"), [(("2", "'mine'"), "applied"), (("new", "mine"), "pending")])
+@pytest.mark.parametrize(
+    ("edit", "outcome"),
+    [(("2", "'mine'"), "applied"), pytest.param(("new", "mine"), "pending", marks=pytest.mark.slow)],
+)
 def test_the_user_edits_a_half_landed_tree_while_everything_is_down(fused, edit, outcome):
     table = fused
     configure(table, "tests_required: false")

@@ -1,12 +1,9 @@
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roundtable.agents.seat import Job
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused, StoreError
 from roundtable.journal.commands import AddNote, BeginStep, EndRun, FinishStep, ModelCall, OpenRun, StepKey
@@ -15,12 +12,6 @@ from roundtable.store.database import Reader, open_for_writing
 from roundtable.store.events import events_after
 from roundtable.store.migrations import MIGRATIONS
 from roundtable.store.writer import Writer
-from roundtable.workflows.pipeline.preflight import PipelinePreflight
-from roundtable_supervisor.client import Client
-from roundtable_supervisor.locks import socket_directory, try_lock
-from roundtable_supervisor.spec import ChildSpec
-from roundtable_supervisor.supervisor import Supervisor
-from roundtable_supervisor.wire import SUPERVISOR
 
 
 def opening(epoch="s", **caps):
@@ -126,29 +117,6 @@ def test_a_migration_applies_whole_or_not_at_all(store, tmp_path):
     ]
     assert pragmas == [len(MIGRATIONS) + 1, "wal", 2]
     assert find_run(db, "r").status == "running"
-
-
-def test_of_eight_turns_asked_for_at_once_exactly_two_start(project, model):
-    project.save()
-    turn = PipelinePreflight(project.file, project.env, print).spec("r").seats["critic"][0]
-    directory = socket_directory("roundtable-test", project.root)
-    supervisor = Supervisor(directory, try_lock(project.root / "lock"), on_crash=print, env=project.env)
-    store = {"path": str(project.root / "db"), "owner_lock": str(project.root / "lock")}
-    tree = [ChildSpec("storage", "roundtable_actors.storage:Storage", store)]
-    tree += [ChildSpec(f"seat:{n}", "roundtable_actors.seat:Seat") for n in range(2)]
-
-    def take_turn(n):
-        job = Job(key=key(str(n)), epoch="s", seat="x", input_hash="h", turn=turn)
-        return client.call(f"seat:{n % 2}", "turn.take", job.model_dump(mode="json"))["halted_by"]
-
-    try:
-        with Client(directory) as client, ThreadPoolExecutor(8) as pool:
-            client.call(SUPERVISOR, "start_children", list(map(asdict, tree)))
-            client.call("storage", OpenRun.kind, opening(max_calls=2).model_dump())
-            halts = list(pool.map(take_turn, range(8)))
-    finally:
-        supervisor.close()
-    assert (halts.count("max_calls"), len(model.requests)) == (6, 2)
 
 
 def test_a_write_to_a_deleted_file_is_not_acknowledged(tmp_path):

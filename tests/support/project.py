@@ -1,6 +1,7 @@
 """`Project`: a home, a repository with a failing test and a project file, and the ways to run commands."""
 
 import contextlib
+import functools
 import itertools
 import os
 import shutil
@@ -37,6 +38,8 @@ TOOLS = (
     "git sh cat grep sleep setsid mv cp rm ln mkdir touch env yes head true false sed basename dirname uname"
 )
 
+_which = functools.cache(shutil.which)
+
 
 class Project:
     """A folder with a home, a repository and a project file, in which a test runs commands as a user."""
@@ -55,7 +58,7 @@ class Project:
         for folder in (self.home, self.bin, root / "logs"):
             folder.mkdir(parents=True)
         for tool in TOOLS.split():  # a PATH of our own, with no agent CLI on it
-            (self.bin / tool).symlink_to(shutil.which(tool))
+            (self.bin / tool).symlink_to(_which(tool))
         self.env = {
             "HOME": str(self.home),
             "PATH": str(self.bin),

@@ -78,6 +78,7 @@ def test_no_conflicting_grant_and_no_write_lost_or_doubled(table, kills):
     assert table.query("PRAGMA integrity_check") == [("ok",)]
 
 
+@pytest.mark.slow
 def test_the_checker_fails_without_the_conflict_check(table):
     table.write({"sitecustomize.py": NO_CONFLICT_CHECK}, under=table.root / "sabotage")
     table.env["PYTHONPATH"] = str(table.root / "sabotage")

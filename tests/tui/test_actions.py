@@ -144,6 +144,7 @@ def test_the_keys_and_a_wrong_command(served):
     assert served.server.poll() is None
 
 
+@pytest.mark.slow
 def test_with_no_supervisor_a_debate_outlasts_the_ui(table):
     table.script(bob=[bobs_turn := table.model.hold("Done.")])
 

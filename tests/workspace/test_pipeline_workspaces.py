@@ -10,6 +10,7 @@ from tests.support.project import BROKEN, TESTS
 FIX = "sed -i 's/a - b/a + b/' calc.py"
 
 
+@pytest.mark.slow
 def test_eight_runs_at_once_on_one_repository(project, model):
     project.save()
     files = [project.file] * 5  # five share a store, and so a supervisor

@@ -50,7 +50,6 @@ def memory_of(process):
                 yield memory.read(int(end, 16) - int(start, 16))
 
 
-@pytest.mark.slow
 def test_no_key_goes_into_a_job_and_none_comes_out(project, model, cluster):
     project.env |= {"FAKE_KEY": KEY, "SERVICE_TOKEN": OWN_TOKEN}
     project.commit({".gitignore": ".env\n"})
@@ -107,7 +106,6 @@ def test_a_seat_works_in_a_container_on_its_node_through_ray_client(team, cluste
     assert not podman.containers()
 
 
-@pytest.mark.slow
 def test_doctor_asks_each_node_for_what_may_be_placed_on_it(project):
     providers, agents = project.config["providers"], project.config["agents"]
     providers["rare"] = project.provider() | {"api_key_env": "ONLY_HERE_KEY"}

@@ -123,6 +123,7 @@ def close_leftover_descriptors():
     """Collect garbage once many descriptors are open. Some, such as a mailbox's pipe, close only then."""
     if psutil.Process().num_fds() > 400:
         gc.collect()
+        gc.freeze()  # what is left is nearly all modules, which the next collection can pass over
 
 
 def current():

@@ -53,7 +53,6 @@ def test_a_debate_succeeds_when_nobody_reads_its_output(served):
     assert served.speakers == ["ann", "bob", "observer"]
 
 
-@pytest.mark.real_processes
 def test_ctrl_c_cancels_and_a_resume_repeats_no_finished_turn(table):
     hold = table.model.hold()
     table.script(bob=[hold])

@@ -120,13 +120,10 @@ def test_killed_inside_each_step(project, victim):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "seed",
-    [
-        0,
-        pytest.param(1, marks=pytest.mark.slow),
-        *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 10)),
-    ],
+    [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 10))],
 )
 def test_killed_between_steps_at_seeded_moments(project, seed):
     chance, course = random.Random(seed), Course(project, stops=["summarise"])

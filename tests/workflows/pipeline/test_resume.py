@@ -8,7 +8,7 @@ from tests.support.model import REVISE, writes
 
 
 @pytest.mark.real_processes
-@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("signum", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
 def test_an_interrupted_run_exits_130_and_resumes(project, model, signum):
     model.script("validator", hold := model.hold(), None)
     run = project.start()

@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.team import APPROVE, makes, replaces, task
 from tests.support.waiting import until
 
@@ -37,6 +39,7 @@ def test_in_a_folder_of_a_repository_files_land_where_they_were_written_and_only
     assert team.changed_on(team.go()["branch"]) == ["app/app/main.py"]
 
 
+@pytest.mark.slow
 def test_a_patch_that_breaks_set_up_goes_back(team):
     team.commit({"requirements.txt": "good\n"})
     team.config["setup_command"] = "! grep misspelt requirements.txt"
@@ -55,6 +58,7 @@ def test_a_claim_that_a_reviewer_takes_keeps_nothing_from_landing(team):
     assert team.subjects(team.go()["branch"]) == ["one"]
 
 
+@pytest.mark.slow
 def test_odd_changes_land_as_they_were_made_and_a_name_that_cannot_goes_back(team):
     team.commit({"crlf": b"a\r\nb\r\n", "old name": "text\n", "gone": "", "link": "t\n", "made": "1\n"})
     team.git("config", "core.quotePath", "false")
@@ -84,6 +88,7 @@ def two_runs_want_one_file(team, model, **budget):
     return hold, first, team.launch("run", "--goal", "More", "--auto", "--headless", "--run", "second")
 
 
+@pytest.mark.slow
 def test_a_patch_waits_for_a_file_that_another_runs_seat_of_the_same_name_holds(team, model):
     hold, first, second = two_runs_want_one_file(team, model)
     landing = "SELECT 1 FROM steps WHERE run_id = 'second' AND name LIKE '%/land-1'"
@@ -98,6 +103,7 @@ def test_a_patch_waits_for_a_file_that_another_runs_seat_of_the_same_name_holds(
     ]
 
 
+@pytest.mark.slow
 def test_max_seconds_ends_a_wait_for_another_runs_seat(team, model):
     hold, first, second = two_runs_want_one_file(team, model, max_seconds=10)
     second.finish(3)
@@ -118,6 +124,7 @@ def test_a_claim_that_is_lost_in_the_queue_is_taken_again(team):
     assert running.finish(0)["calls"] == 3
 
 
+@pytest.mark.slow
 def test_a_task_that_is_rolled_back_is_reported_so_and_done_afresh(team):
     done = team.go()
     branch = done["branch"]

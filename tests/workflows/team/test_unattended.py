@@ -58,6 +58,7 @@ def test_a_seat_with_a_fallback_passes_over_a_rate_limited_provider(team, model)
     assert [each.body["model"] for each in team.asked("implementer")] == ["dear", "cheap", "cheap"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fallback", [Error(429, LIMIT, {"retry-after": "7200"}), Error(401)])
 def test_a_seat_whose_fallback_is_no_help_goes_on_at_its_own_reset(team, model, fallback):
     team.config["providers"] |= {"spare": team.provider()}
@@ -67,6 +68,7 @@ def test_a_seat_whose_fallback_is_no_help_goes_on_at_its_own_reset(team, model, 
     assert [each.body["model"] for each in team.asked("implementer")] == ["m", "cheap", "m"]
 
 
+@pytest.mark.slow
 def test_a_run_that_reaches_a_cap_does_not_wait_for_a_rate_limited_seat(team, model):
     team.config["providers"] |= {"limited": team.provider()}
     team.config["budget"] = {"max_calls": 4}
