@@ -14,10 +14,10 @@ from roundtable.config.root import Root
 from roundtable.config.root_schema import RootConfig
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor, command_environment
+from roundtable.doctor.detection import Runner, detect_runner
 from roundtable.doctor.finding import Finding
 from roundtable.doctor.programs import examine_container_engine, examine_git, examine_sandbox, examine_tests
 from roundtable.doctor.providers import examine_all, usual_providers
-from roundtable.doctor.test_detection import Runner, detect_runner
 from roundtable.executors.ray.cluster_health import check_cluster
 from roundtable.sandbox import SandboxConfig, sandbox_config
 from roundtable.store.database import Reader

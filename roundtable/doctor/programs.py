@@ -10,8 +10,8 @@ from pathlib import Path
 from roundtable.checks.shell import with_interpreter
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import basic_environment
+from roundtable.doctor.detection import Runner
 from roundtable.doctor.finding import Finding
-from roundtable.doctor.test_detection import Runner
 from roundtable.providers.probe import ProbeResult, probe
 from roundtable.providers.readiness import HOST
 from roundtable.sandbox import Access, SandboxConfig, open_sandbox, require_sandbox

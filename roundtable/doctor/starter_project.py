@@ -10,9 +10,9 @@ import yaml
 from roundtable.config.backends import DEFAULT_LOCAL_MODEL
 from roundtable.config.provider import Provider
 from roundtable.core.errors import ConfigError
+from roundtable.doctor.detection import Runner, detect_runner
 from roundtable.doctor.providers import examine_all, usual_providers
 from roundtable.doctor.templates import STARTERS
-from roundtable.doctor.test_detection import Runner, detect_runner
 from roundtable.providers import cli_for
 
 DEFAULT_OBJECTIVE = "Find one real bug or unhandled edge case, fix it, and add a test that shows the fix."

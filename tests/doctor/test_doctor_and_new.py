@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from roundtable.doctor.test_detection import Runner, detect_runner
+from roundtable.doctor.detection import Runner, detect_runner
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 from tests.support.model import USUAL_REPLIES
 from tests.support.sandboxes import offer_bwrap
