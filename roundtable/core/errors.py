@@ -7,13 +7,18 @@ from roundtable.core.codes import Code
 
 
 class RoundtableError(Exception):
-    """The work failed or was refused. `code` says why to a program, and the message to a person."""
+    """The work failed or was refused. `code` says why to a program, and the message to a person.
+
+    The message is "CAUSE; FIX", or only the cause if no `fix` is given. Give the fix separately for an error
+    that `doctor` may report, because it shows the two parts on separate lines.
+    """
 
     exit_status = 1
     code: Code = "failed"
 
-    def __init__(self, message: str = "", *, code: Code | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, cause: str = "", *, fix: str = "", code: Code | None = None) -> None:
+        super().__init__(f"{cause}; {fix}" if fix else cause)
+        self.cause, self.fix = cause, fix
         self.code = code or self.code
 
 

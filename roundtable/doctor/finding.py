@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from roundtable.core.errors import RoundtableError
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -18,9 +20,7 @@ class Finding:
 
     @classmethod
     def from_error(cls, name: str, error: Exception) -> Self:
-        """Return the finding for an error.
-
-        A message of the form "CAUSE; FIX" is laid out as those two parts, and any other is shown whole.
-        """
-        problem, _, fix = str(error).partition("; ")
-        return cls(name, "problem", problem, fix)
+        """Return the finding that reports an error as a problem, with the error's fix if it has one."""
+        if isinstance(error, RoundtableError):
+            return cls(name, "problem", error.cause, error.fix)
+        return cls(name, "problem", str(error))

@@ -27,15 +27,17 @@ def require_usable(provider: Provider, env: Mapping[str, str], sandbox: SandboxC
         if not key:
             # People paste the key itself here, and keys are rarely all capitals.
             variable = name if name.isupper() else "that api_key_env names"
-            raise ConfigError(f"the variable {variable} is not set; export the key in it")
+            raise ConfigError(f"the variable {variable} is not set", fix="export the key in it")
         if not (key.isascii() and key.isprintable()):
-            raise ConfigError(f"the key in {name} holds a line break or a non-ASCII character; copy it again")
+            raise ConfigError(
+                f"the key in {name} holds a line break or a non-ASCII character", fix="copy it again"
+            )
     if provider.type == "cli":
         require_installed(provider, env, sandbox)
         if lacks_login(provider, env, sandbox):
             raise ConfigError(
-                f"{provider.cli} has no login in the sandbox, where your own is never used; "
-                + cli_for(provider).sandbox_login_hint(provider)
+                f"{provider.cli} has no login in the sandbox, where your own is never used",
+                fix=cli_for(provider).sandbox_login_hint(provider),
             )
 
 
@@ -45,7 +47,7 @@ def require_installed(provider: Provider, env: Mapping[str, str], sandbox: Sandb
     if sandbox.kind != "container" and not shutil.which(program, path=seat_env.get("PATH", os.defpath)):
         where = "is not an executable file" if "/" in program else "is not on PATH"
         raise ConfigError(
-            f"`{program}` {where}; {cli_for(provider).install_hint}, or give its path in `binary`"
+            f"`{program}` {where}", fix=f"{cli_for(provider).install_hint}, or give its path in `binary`"
         )
     if sandbox.kind == "container":
         require_sandbox(sandbox)
@@ -53,8 +55,9 @@ def require_installed(provider: Provider, env: Mapping[str, str], sandbox: Sandb
         if result.status != 0:
             why = f" ({result.first_line})" if result.first_line else ""
             raise ConfigError(
-                f"the image {sandbox.image} has no `{program}`{why}; add it to the Containerfile that "
-                "`roundtable image` prints and build that, or name another image in `sandbox.image`"
+                f"the image {sandbox.image} has no `{program}`{why}",
+                fix="add it to the Containerfile that `roundtable image` prints and build that, "
+                "or name another image in `sandbox.image`",
             )
 
 

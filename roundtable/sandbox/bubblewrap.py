@@ -45,8 +45,8 @@ def require_ready(sandbox: SandboxConfig) -> None:
         problem = str(error)
     if problem:
         raise ConfigError(
-            f"bwrap cannot make a sandbox here ({one_line(problem)}); "
-            f"allow unprivileged user namespaces, {_ALTERNATIVES}"
+            f"bwrap cannot make a sandbox here ({one_line(problem)})",
+            fix=f"allow unprivileged user namespaces, {_ALTERNATIVES}",
         )
 
 
@@ -130,7 +130,7 @@ class _BubblewrapSession:
 def _bwrap(sandbox: SandboxConfig) -> str:
     if not sandbox.bwrap:
         raise ConfigError(
-            f"bwrap is not on PATH; install the package `bubblewrap` (Linux only), {_ALTERNATIVES}"
+            "bwrap is not on PATH", fix=f"install the package `bubblewrap` (Linux only), {_ALTERNATIVES}"
         )
     return sandbox.bwrap
 

@@ -42,7 +42,7 @@ def require_ready(sandbox: SandboxConfig) -> None:
                 engine.require_image()
                 engine.limits()
         except RoundtableError as error:
-            raise ConfigError(str(error)) from None
+            raise ConfigError(error.cause, fix=error.fix) from None
 
 
 @contextlib.contextmanager

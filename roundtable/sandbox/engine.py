@@ -41,10 +41,12 @@ class Engine:
             if not error.is_client_error():
                 raise
             build = f"`roundtable image | podman build -t {image} -` (or the same with `docker`)"
-            how = (
+            fix = (
                 f"build it with {build}" if image == DEFAULT_IMAGE else f"pull it, or build ours with {build}"
             )
-            raise ConfigError(f"the engine at {self.sandbox.engine} has no image `{image}`; {how}") from None
+            raise ConfigError(
+                f"the engine at {self.sandbox.engine} has no image `{image}`", fix=fix
+            ) from None
 
     def limits(self) -> dict[str, Any]:
         """Return a container's resource limits, and the user to run as so that the caller owns its files."""
@@ -55,7 +57,8 @@ class Engine:
         is_rootless = "name=rootless" in options or info.get("Rootless")
         if is_rootless and str(info.get("CgroupVersion")) == "1":
             raise ConfigError(
-                f"a rootless engine cannot set limits under cgroups v1; boot with cgroups v2, {_ALTERNATIVES}"
+                "a rootless engine cannot set limits under cgroups v1",
+                fix=f"boot with cgroups v2, {_ALTERNATIVES}",
             )
         return {
             "user": "0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}",
@@ -104,10 +107,12 @@ def connected(sandbox: SandboxConfig) -> Iterator[Engine]:
         api = docker.APIClient(f"unix://{path}", version="auto", timeout=TIMEOUT_S)
     except (DockerException, OSError):
         if os.path.exists(path) and not os.access(path, os.W_OK):  # noqa: PTH110
-            problem = "is closed to you; join the group that owns its socket, or use rootless Podman"
+            problem, fix = "is closed to you", "join the group that owns its socket, or use rootless Podman"
         else:
-            problem = f"is not running; start it ({_START})"
-        raise ConfigError(f"the container engine at {sandbox.engine} {problem}, {_ALTERNATIVES}") from None
+            problem, fix = "is not running", f"start it ({_START})"
+        raise ConfigError(
+            f"the container engine at {sandbox.engine} {problem}", fix=f"{fix}, {_ALTERNATIVES}"
+        ) from None
     api.trust_env = False  # or the user's proxy would be asked for the engine
     with api:
         yield Engine(api, sandbox)
@@ -121,7 +126,7 @@ def _socket_path(sandbox: SandboxConfig) -> str:
         )
     if not sandbox.engine.startswith("unix://"):
         raise ConfigError(
-            "the container engine must be on this machine, since it mounts the workspace; "
-            f"set DOCKER_HOST to a unix:// address, {_ALTERNATIVES}"
+            "the container engine must be on this machine, since it mounts the workspace",
+            fix=f"set DOCKER_HOST to a unix:// address, {_ALTERNATIVES}",
         )
     return "/" + sandbox.engine.removeprefix("unix://").lstrip("/")

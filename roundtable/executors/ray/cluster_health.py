@@ -40,7 +40,7 @@ def require_healthy(cluster: Cluster, needs: Needs, env: Mapping[str, str], reda
     for finding in check_cluster(cluster, needs, env, redact, is_thorough=False):
         if finding.status == "problem":
             where = "" if finding.name == "cluster" else f"{finding.name}: "
-            raise ConfigError(f"{where}{finding.detail}; {finding.fix}".removesuffix("; "))
+            raise ConfigError(f"{where}{finding.detail}", fix=finding.fix)
 
 
 def check_cluster(

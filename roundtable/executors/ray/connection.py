@@ -36,7 +36,7 @@ def join(cluster: Cluster) -> None:
     with _joining:
         if _joined and _joined != [address]:
             raise ConfigError(
-                f"this supervisor has joined the cluster at {_joined[0]}; restart it to change that"
+                f"this supervisor has joined the cluster at {_joined[0]}", fix="restart it to change that"
             )
         if not _joined:
             os.environ.update(cluster.variables)
@@ -54,7 +54,7 @@ def _require_listening(address: str) -> None:
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", None) or error
         raise ConfigError(
-            f"cannot reach a Ray cluster at {address} ({why}); start it, or correct the address"
+            f"cannot reach a Ray cluster at {address} ({why})", fix="start it, or correct the address"
         ) from None
 
 
@@ -75,7 +75,7 @@ def _init(address: str, tries: int = 3) -> None:
         fix = "use ray://HOST:10001, or join this machine with `ray start --address=HOST:6379 --num-cpus=0`"
         if "version" in message.lower():
             fix = "install the same Ray and Python here as on the nodes"
-        raise ConfigError(f"cannot join the Ray cluster at {address}: {message}; {fix}") from None
+        raise ConfigError(f"cannot join the Ray cluster at {address}: {message}", fix=fix) from None
 
 
 @contextlib.contextmanager
@@ -123,7 +123,7 @@ def worker(
         if "ModuleNotFoundError" in str(error):
             missing = keep_end(str(error), 100).rpartition("ModuleNotFoundError: ")[2]
             raise ConfigError(
-                f"a node cannot import Roundtable ({missing}); install {release()} there"
+                f"a node cannot import Roundtable ({missing})", fix=f"install {release()} there"
             ) from None
         if isinstance(error, ConnectionError):  # Ray Client has given up, and does not try again
             _leave()
@@ -157,11 +157,11 @@ class WorkerHandle:
             node, its_release = self._await(self.actor.identify.remote(), PLACEMENT_TIMEOUT_S)
         except NodeLost:
             problem = f"no node took the job within {duration(PLACEMENT_TIMEOUT_S)}"
-            raise RoundtableError(f"{problem}; `ray status` shows what it waits for") from None
+            raise RoundtableError(problem, fix="`ray status` shows what it waits for") from None
         self.where = f" on the node {node}"
         if its_release != release():
             problem = f"the node {node} has Roundtable {its_release}, and this machine has {release()}"
-            raise ConfigError(f"{problem}; install the same on both")
+            raise ConfigError(problem, fix="install the same on both")
         answer = self._await(
             self.actor.accept.remote(redact.everywhere(job.model_dump(mode="json"))), PLACEMENT_TIMEOUT_S
         )

@@ -40,7 +40,7 @@ class Machine:
 
         def value_of(mark: re.Match[str]) -> str:
             if not (value := secret_part(mark[1], self.env.get(mark[1], ""))):
-                raise ConfigError(f"no job carries the secret {mark[1]}; export it before `ray start`")
+                raise ConfigError(f"no job carries the secret {mark[1]}", fix="export it before `ray start`")
             self._secrets = self._secrets | {value: mark[1]}
             return value
 

@@ -53,8 +53,8 @@ def require_reachable(tunnel: Tunnel) -> None:
             _client_context(tunnel).wrap_socket(connection).close()
     except OSError as error:
         raise ConfigError(
-            f"it cannot reach the table at {tunnel.host}:{tunnel.port} ({error.strerror or error}); "
-            "set executor.gateway_host, or open the ports that executor.gateway_ports names"
+            f"it cannot reach the table at {tunnel.host}:{tunnel.port} ({error.strerror or error})",
+            fix="set executor.gateway_host, or open the ports that executor.gateway_ports names",
         ) from None
 
 
@@ -115,7 +115,9 @@ def _listen(address: str, ports: tuple[int, int] | None) -> socket.socket:
     for port in range(first, last + 1):
         with contextlib.suppress(OSError):
             return socket.create_server((address, port), family=_family(address))
-    raise ConfigError(f"no port of {address} is free; executor.gateway_ports needs one for each seat at work")
+    raise ConfigError(
+        f"no port of {address} is free", fix="executor.gateway_ports needs one for each seat at work"
+    )
 
 
 def _client_context(tunnel: Tunnel) -> ssl.SSLContext:
