@@ -19,7 +19,7 @@ class Responder(Protocol):
     def answer(self, turn: Turn, folder: Path, stream: Stream) -> None:
         """Put the reply into `stream` as it arrives, calling `stream.check` regularly.
 
-        Raises `ProviderError`. It makes no retries: the journal makes those, so that they are counted.
+        Raises `ProviderError`. It never retries: the journal does that, so that every attempt is counted.
         """
 
 

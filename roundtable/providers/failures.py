@@ -101,12 +101,12 @@ def classify(status: int | None, message: str, wait_s: float | None = None) -> F
 
 
 def failure_code(vendor_message: str) -> FailureCode | None:
-    """Return the code for the cause that a vendor's error message names, if there is such a code."""
+    """Return the code for the cause that a vendor's error message names, or None if it has no code."""
     return "context_overflow" if _OVERFLOW.search(vendor_message) else None
 
 
 def retry_after(headers: Mapping[str, str], message: str) -> float | None:
-    """Return the seconds to wait, from the Retry-After header or else from the vendor's message."""
+    """Return the seconds to wait, from Retry-After or else the vendor's message, or None if neither says."""
     in_body = re.search(r"retryDelay\W+([\d.]+)s", message)
     value = headers.get("retry-after") or (in_body[1] if in_body else "")
     for seconds in (float, lambda date: email.utils.parsedate_to_datetime(date).timestamp() - time.time()):
@@ -121,6 +121,7 @@ def reset_time(message: str, now: float) -> float | None:
     """Return the time at which a vendor's message says that a limit resets, in seconds since the epoch.
 
     It reads forms such as "try again in 2h 5m", "try again at 7:53 AM" and "resets Dec 27th, 2026 7pm".
+    The result is None if the message gives no such time.
     """
     if delay := _RESET_DELAY.search(message):
         amounts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|[dhms])", delay[1].lower())

@@ -21,7 +21,7 @@ TIMEOUT_S = 30
 class ProbeResult(NamedTuple):
     """The exit status and output of a probe."""
 
-    status: int | None  # None if it was stopped at a limit
+    status: int | None  # None if it was stopped for taking too long or printing too much
     stdout: str
     stderr: str
 
@@ -62,7 +62,7 @@ def probe_as_seat(
     sandbox: SandboxConfig,
     login: Path | None = None,
 ) -> ProbeResult:
-    """Run `argv` in the sandbox that a seat of this provider would have, without its vendor's hosts."""
+    """Run `argv` in the sandbox that a seat of this provider would have, with no access to its vendor."""
     agent = Agent(provider="probed")
     turn = Turn(
         provider_name="",

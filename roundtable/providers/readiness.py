@@ -64,7 +64,7 @@ def require_installed(provider: Provider, env: Mapping[str, str], sandbox: Sandb
 def lacks_login(provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig) -> bool:
     """Return whether a sandboxed seat is sure to have no login.
 
-    A CLI with its own variables, arguments or base URL may use a server that needs none.
+    It is False for a provider with `env`, `extra_args` or a base URL, whose server may need no login.
     """
     seat_env = environment_for(provider, env, sandbox)
     if sandbox.is_host or provider.env or provider.extra_args or base_url_hosts(seat_env, ()):
@@ -73,7 +73,7 @@ def lacks_login(provider: Provider, env: Mapping[str, str], sandbox: SandboxConf
 
 
 def separate_login(provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig) -> Path | None:
-    """Return the folder that `roundtable login` has made, if this provider's seats are to use it."""
+    """Return the folder of the login that `roundtable login` saved, or None on the host or without one."""
     if sandbox.is_host or not (login := cli_for(provider).separate_login):
         return None
     folder = login_folder(str(provider.cli), env)
@@ -106,6 +106,6 @@ def default_model(provider: Provider) -> str:
 
 
 def local_weights(model: str, folder: Path, say: Callable[[str], None]) -> Path:
-    """Return the GGUF file for a model, which is a path from `folder` if that exists, or else a hub name."""
+    """Return a model's GGUF file. `model` is a path from `folder`, or else a Hugging Face name."""
     path = folder / os.path.expanduser(model)  # noqa: PTH111
     return gguf_for(str(path) if path.exists() else model, say)

@@ -52,7 +52,10 @@ class RequestFactory:
         return NamedAgent(name=name, project=self.folder)
 
     def _fallback_model(self, agent: Agent, fallback: str) -> str:
-        """Return the fallback's model. If it names none and has the same backend, it uses the agent's."""
+        """Return the model for the agent's fallback provider, or "" for that provider's default.
+
+        A fallback with no model set uses the agent's model, if both providers have the same backend.
+        """
         first, second = self.providers[agent.provider], self.providers[fallback]
         return (
             agent.fallback_model or second.model or (agent.model if first.backend is second.backend else "")

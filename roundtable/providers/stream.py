@@ -43,7 +43,7 @@ class Outcome(BaseModel):
 
 
 class _ValidatedField(Generic[T]):
-    """An attribute that a provider reports. A value that `read` rejects is ignored, and the old one stays."""
+    """An attribute that a provider reports. A value for which `read` returns None leaves it unchanged."""
 
     def __init__(self, read: Callable[[object], T | None]) -> None:
         self._read = read
@@ -72,8 +72,8 @@ class Stream:
     """The reply to one call. A backend writes text, tool calls and usage to it, and calls `check`."""
 
     session_id = _ValidatedField(_short_text)
-    model = _ValidatedField(_short_text)  # the one that the provider says answered
-    own_cost_usd = _ValidatedField(_dollars)  # the provider's estimate
+    model = _ValidatedField(_short_text)  # the model that answered, according to the provider
+    own_cost_usd = _ValidatedField(_dollars)  # the provider's own estimate of the call's cost
 
     def __init__(self, turn: Turn, allowance: Allowance, cancelled: threading.Event) -> None:
         self._turn, self.allowance, self._cancelled = turn, allowance, cancelled
@@ -175,7 +175,7 @@ class Stream:
                 raise ProviderError("stopped", f"stopped in mid-call at {cap}")
 
     def usage(self, failure: ProviderError | None) -> Usage:
-        """Return the usage to charge. Unreported usage is estimated, so that caps hold for any provider."""
+        """Return the usage to charge. If none was reported it is estimated, so that budgets still apply."""
         if self.remote_usage:
             return self.remote_usage
         if self._reported:

@@ -15,11 +15,11 @@ DEFAULT_CONTEXT_CHARS = 60_000
 
 
 class Place(BaseModel):
-    """Where a seat with tools works: our workspace at a commit or, for reading only, the user's checkout."""
+    """Where a seat with tools works: the run's workspace at a commit, or the user's own checkout."""
 
     workspace: Workspace
     commit: str
-    live_checkout: Path | None = None
+    live_checkout: Path | None = None  # if set, the seat reads this checkout in place of the workspace
     keeps_edits: bool = False  # start from the edits that an earlier attempt left at this commit
 
 
@@ -59,7 +59,7 @@ class Turn(BaseModel):
     named_agent: NamedAgent | None = None
     sandbox: SandboxConfig = SandboxConfig()
     cluster: Cluster | None = None  # None if the call runs on this machine
-    home: Path | None = None  # a sandboxed seat's lasting home folder; with None, it gets a temporary one
+    home: Path | None = None  # a sandboxed seat's home folder, kept between calls; None for a temporary one
     login: Path | None = None  # the folder of the login that sandboxed seats share
     session_file: Path | None = None  # where a CLI's session is saved, so that later turns can resume it
     preview_chars: int = 500  # how much of each tool's output is kept

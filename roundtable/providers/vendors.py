@@ -9,7 +9,8 @@ from roundtable.providers.turn import Turn
 def vendor_of(turn: Turn) -> str:
     """Return the vendor's name, going by the model's name and then by the backend.
 
-    If neither tells, the provider counts as a vendor of its own. A `base_url` can lead to any vendor.
+    The backend is ignored if there is a `base_url`, which can lead to any vendor. If the vendor is still
+    unknown, the provider counts as a vendor of its own.
     """
     for vendor in known_vendors():
         if re.search(vendor.model_pattern, turn.model, re.IGNORECASE):

@@ -1,4 +1,4 @@
-"""Sends one request through a vendor's SDK, with cancellation, a size limit and option fallback.
+"""Sends one request through a vendor's SDK, with cancellation, a size limit and dropping of refused options.
 
 The SDKs' async clients are used because a blocked read cannot be cancelled. They all run on one event loop,
 so that a seat's turns share connections.
@@ -36,12 +36,12 @@ async def _record_response(response: Any) -> None:
 
 
 def http_options() -> dict[str, Any]:
-    """Return the options for an SDK's HTTP client: no timeout, as we keep our own, and a response hook."""
+    """Return the options for an SDK's HTTP client: a response hook, and no timeout (`Stream` has one)."""
     return {"timeout": None, "event_hooks": {"response": [_record_response]}}
 
 
 def shared_http(make: Callable[..., H]) -> Callable[[], H]:
-    """Create an SDK's HTTP client now, and return a function that gives it.
+    """Create an SDK's HTTP client now, and return a function that returns that client.
 
     Call this at import, so that it runs once in the fork server and not in each seat. Loading certificates
     and lazy imports takes a tenth of a second. No connection is opened yet.
@@ -82,7 +82,10 @@ def exchange(turn: Turn, stream: Stream, send: Send, optional: Mapping[str, str]
 
 
 async def _negotiate(turn: Turn, send: Send, optional: Mapping[str, str], responses: list[Any]) -> None:
-    """Send the request, dropping one refused option at a time, and remember them for this model."""
+    """Send the request until the server accepts it, dropping one refused option each time.
+
+    The dropped options are remembered, and later requests to this model leave them out from the start.
+    """
     _responses.set(responses)
     known = _rejected.setdefault((turn.provider.sdk, turn.provider.address, turn.model), set())
     rejected = set(known)
@@ -90,13 +93,11 @@ async def _negotiate(turn: Turn, send: Send, optional: Mapping[str, str], respon
         responses.clear()
         try:
             await send(rejected)
-            known |= rejected - {"output_cap"}  # another agent's cap may be within the model's
+            known |= rejected - {"output_cap"}  # the model may accept another agent's lower max_tokens
             return
         except ProviderError:
             raise
-        except (
-            Exception
-        ) as error:  # each SDK has its own exceptions, and a malformed reply can raise anything
+        except Exception as error:  # each SDK has its own exceptions, and a bad reply can raise anything
             response = responses[-1] if responses else None
             named = [name for name in optional if re.search(optional[name], str(error), re.IGNORECASE)]
             untried = [name for name in named if name not in rejected]

@@ -14,7 +14,7 @@ from typing import Any
 from roundtable.config.backends import CLIS
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import listing, well_formed
-from roundtable.providers.cli.errors import CliError, may_be_a_lost_session, provider_error
+from roundtable.providers.cli.errors import CliError, is_session_possibly_lost, provider_error
 from roundtable.providers.cli.launch_env import LaunchEnv, open_launch_env
 from roundtable.providers.cli.logins import secrets_in
 from roundtable.providers.cli.profile import CliProfile
@@ -45,7 +45,7 @@ class AgentCli(CliProfile):
     def __init__(self, launch: LaunchEnv, folder: Path, stream: Stream, resumed: Session | None) -> None:
         turn, scratch = launch.turn, launch.scratch
         self.turn, self.scratch, self.stream = turn, scratch, stream
-        self.folder = self.repository = folder  # where the CLI starts, and what it works on
+        self.folder = self.repository = folder  # the CLI starts in `folder`, and works on `repository`
         self._launch, self._resumed = launch, resumed
         self.is_sandboxed = not turn.sandbox.is_host
         self.prompt = turn.text
@@ -55,7 +55,7 @@ class AgentCli(CliProfile):
             self.prompt = f"The repository is at {folder}. Give your tools full paths.\n\n{turn.text}"
         self.session = SessionTracker(turn, self.folder, stream, resumed)
         self.env = turn.env | ({MCP_TOKEN: turn.mcp.token} if turn.mcp else {})
-        # The variables by which its named agents are found.
+        # The variables, such as HOME, that say where the definitions of named agents are.
         self.agents_env = launch.host_env if self.copies_named_agents else self.env
         self.error: CliError | None = None
         self.finished = False
@@ -112,7 +112,7 @@ class AgentCli(CliProfile):
             try:
                 return cls._call(turn, folder, stream, session)
             except ProviderError as error:
-                if stream.has_begun or not may_be_a_lost_session(error):
+                if stream.has_begun or not is_session_possibly_lost(error):
                     raise
             stream.session_id, stream.complete, stream.own_cost_usd = None, False, None
         return cls._call(turn, folder, stream, None)
@@ -143,7 +143,7 @@ class AgentCli(CliProfile):
             raise self.failure(self.out_of_turns())
 
     def option(self, flag: str, value: object) -> list[str]:
-        """Return a flag with its value, or nothing if the value is empty."""
+        """Return `[flag, value]`, or an empty list if the value is empty."""
         return [flag, str(value)] if value else []
 
     def write_file(self, name: str, text: str) -> str:
@@ -205,7 +205,7 @@ class AgentCli(CliProfile):
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError):
             return  # formats change, and an event in an unknown shape must not fail the call
         self.session.save()
-        # A CLI that goes on after its first result is still spending, so the caps must apply to it again.
+        # A CLI that goes on after its first result is still spending, so the budget must be checked again.
         self.stream.complete = self.finished and self._finishes == 1
 
     def _error_from_exit(self, ended: Exit) -> CliError:

@@ -19,7 +19,7 @@ CLOUDS = {
 }
 READ_TOOLS, WEB_TOOLS = ["Read", "Grep", "Glob"], ["WebFetch", "WebSearch"]
 TOOLS = {"answer": ["--tools", ""], "read": ["--tools", ",".join(READ_TOOLS)], "agent": []}
-NAMED_AGENTS_TOOLS = {
+NAMED_AGENT_TOOLS = {
     "answer": [],
     "read": [*READ_TOOLS, *WEB_TOOLS],
     "agent": [*READ_TOOLS, *WEB_TOOLS, "Edit", "Write", "NotebookEdit", "Bash"],
@@ -45,7 +45,7 @@ class Claude(MessagesStreamCli):
 
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
-        """Add a cloud's variables if the user runs Claude on Bedrock or Vertex, since they are its login."""
+        """Return the usual variables, plus the cloud's credentials if Claude runs on Bedrock or Vertex."""
         clouds = "|".join(pattern for switch, pattern in CLOUDS.items() if env.get(switch))
         return super().environment(provider, env) | basic_environment(env, also=clouds)
 
@@ -94,8 +94,8 @@ class Claude(MessagesStreamCli):
     def cost_of(self, result: dict[str, Any]) -> float:
         """Return the cost of this call alone.
 
-        Claude Code reports the whole session's cost, unless it has lost the earlier part. In that case its
-        token counts by model add up to this call's tokens.
+        Claude Code reports the whole session's cost, so the cost of earlier calls is subtracted. But it may
+        have lost the earlier calls, which shows when `modelUsage` holds only this call's tokens.
         """
         total = super().cost_of(result)
         new = self.session.new_cost(total)
@@ -108,7 +108,7 @@ class Claude(MessagesStreamCli):
         The agent runs from a filtered copy of its definition, which takes precedence over its own file.
         """
         agent = find_agents(self.agents_env, named.project)[named.name]
-        rules = agent.rules_for(NAMED_AGENTS_TOOLS[self.turn.mode])
+        rules = agent.rules_for(NAMED_AGENT_TOOLS[self.turn.mode])
         flags = [
             *("--agents", self.write_file("agents.json", json.dumps({named.name: agent.definition}))),
             *("--agent", named.name),

@@ -14,7 +14,9 @@ _TOOL_RULE = re.compile(r"[\w*][\w*-]*(?:\([^()\0]*\))?", re.ASCII)  # Read, or 
 class ClaudeAgent(NamedTuple):
     """A named agent's definition, with its rules for allowed and denied tools."""
 
-    definition: dict[str, str]  # for --agents: no hooks, servers, skills, memory or permission mode
+    definition: dict[
+        str, str
+    ]  # passed to --agents; it has no hooks, servers, skills, memory or permission mode
     allowed: list[str] | None  # None stands for every tool
     denied: list[str]
 

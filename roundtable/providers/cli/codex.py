@@ -55,7 +55,10 @@ class Codex(AgentCli):
         ]
 
     def _sandbox_mode(self) -> str:
-        """Return the mode for Codex's own sandbox. That cannot start inside ours, whose mounts do its job."""
+        """Return the mode for Codex's own sandbox.
+
+        Codex's sandbox cannot start inside Roundtable's, so it is off there and our mounts limit access.
+        """
         if self.is_sandboxed and self.turn.mode != "answer":
             return "danger-full-access"
         return "workspace-write" if self.turn.mode == "agent" else "read-only"

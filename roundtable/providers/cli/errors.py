@@ -12,7 +12,7 @@ from roundtable.providers.failures import ProviderError, classify, failure_code,
 _HTTP_STATUS = re.compile(
     r"(?:status(?: code)?|HTTP|API Error)\W{1,3}([45]\d\d)\b|\(([45]\d\d)\)", re.IGNORECASE
 )
-_SESSION_WORDS = re.compile(r"session|conversation|rollout", re.IGNORECASE)  # each CLI has its own
+_SESSION_WORDS = re.compile(r"session|conversation|rollout", re.IGNORECASE)  # the CLIs' words for it
 
 
 class CliError(NamedTuple):
@@ -53,7 +53,7 @@ def provider_error(
     return error_type(kind, message, advice=advice.get(kind), retry_at=retry_at, code=code)
 
 
-def may_be_a_lost_session(error: ProviderError) -> bool:
+def is_session_possibly_lost(error: ProviderError) -> bool:
     """Return whether a resumed call that failed is worth trying again in a new session.
 
     An outage or a usage limit does not count, so that a good session is not thrown away.

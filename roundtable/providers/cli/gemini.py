@@ -17,7 +17,8 @@ KEY = "GEMINI_API_KEY"
 READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
 LOGIN_FILES = ("oauth_creds.json", "google_accounts.json")
 SESSIONS = ".gemini-sessions"
-# It exits with output still queued, so the answer can be lost behind its echo of a long prompt.
+# Makes the CLI's writes block. Otherwise it exits with output still queued, and the answer can be lost behind
+# its echo of a long prompt.
 BLOCKING_STDOUT = "process.stdout._handle?.setBlocking?.(true)"
 NO_LOGIN, OUT_OF_TURNS = 41, 53
 HTTP_STATUS_BY_EXIT = {status % 256: status for status in (400, 401, 403, 404, 429, 500, 502, 503, 504)}
@@ -42,14 +43,20 @@ class Gemini(AgentCli):
 
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
-        """Pass the key even without `use_api_key` if the user has no other login that could be billed."""
+        """Return the variables of `env` that the CLI is given on the host.
+
+        The API key is included if `use_api_key` is set, and also if the user has no other login.
+        """
         return super().environment(provider, env) | (
             {KEY: env[KEY]} if KEY in env and not _users_auth(env) else {}
         )
 
     @classmethod
     def sandbox_environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
-        """Pass the key only with `use_api_key`, since the host's login says nothing about the sandbox's."""
+        """Return the variables for a sandboxed call, which include the API key only with `use_api_key`.
+
+        A user with no login on the host may still have one for the sandbox.
+        """
         return super().environment(provider, env)
 
     @classmethod
@@ -177,7 +184,7 @@ def _users_folder(env: Mapping[str, str]) -> Path:
 
 
 def _users_auth(env: Mapping[str, str]) -> dict[str, Any]:
-    """Return the `auth` settings of the user's own sign-in. They are empty if it has none, or uses a key."""
+    """Return the user's own `auth` settings, or an empty dict if they are not signed in or use a key."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         settings = json.loads((_users_folder(env) / "settings.json").read_bytes())
         auth: dict[str, Any] = settings["security"]["auth"]

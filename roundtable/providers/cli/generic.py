@@ -11,7 +11,7 @@ from roundtable.providers.failures import ProviderError, classify, failure_code,
 
 
 class Generic(AgentCli):
-    """One call to the provider's own `command`. Its output is plain text, and its exit status decides."""
+    """One call to the provider's own `command`. It prints plain text, and exits with 0 on success."""
 
     install_hint = "install it"
     login_hint = "see the program's own manual"

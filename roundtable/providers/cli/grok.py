@@ -25,13 +25,8 @@ class Grok(MessagesStreamCli):
     host_only_pattern = "GROK_(HOME|AUTH|AUTH_PATH|CONFIG_PATH)"
     hosts = ("api.x.ai", "cli-chat-proxy.grok.com", "auth.x.ai")
     separate_login = Login(("login",), ".grok/auth.json", file_variable="GROK_AUTH_PATH")
-    hook_files = (
-        ".grok",
-        ".claude",
-        ".cursor",
-        ".mcp.json",
-        ".envrc",
-    )  # run in a trusted folder
+    # It runs code from these if the user has marked the folder as trusted.
+    hook_files = (".grok", ".claude", ".cursor", ".mcp.json", ".envrc")
 
     @classmethod
     def has_login(cls, env: Mapping[str, str]) -> bool:
@@ -70,7 +65,7 @@ class Grok(MessagesStreamCli):
             "GROK_MAX_RETRIES": "0" if self.turn.mode == "answer" else "4",
             "GROK_TURN_TRANSIENT_RETRY": "false",
         }
-        # It would also wait out a 429's retry-after. An overlay of the user's own overrides this file.
+        # This stops it from waiting for a 429's Retry-After, unless the user sets GROK_CONFIG_PATH.
         overlay = json.dumps({"models": {"rate_limit_retry_threshold": 1}})
         return env | {"GROK_CONFIG_PATH": self.write_file("overlay.json", overlay)}
 
@@ -116,7 +111,7 @@ class Grok(MessagesStreamCli):
 
     def on_tool_result(self, call_id: str, content: object) -> None:
         with contextlib.suppress(ValueError, TypeError, RecursionError):
-            content = _shown_to_the_model(json.loads(str(content)))
+            content = _tool_output_text(json.loads(str(content)))
         super().on_tool_result(call_id, content)
 
     def on_exit(self, ended: Exit) -> None:
@@ -124,7 +119,7 @@ class Grok(MessagesStreamCli):
             self.error = self.out_of_turns()
 
 
-def _shown_to_the_model(result: object) -> object:
+def _tool_output_text(result: object) -> object:
     """Return the text that the model saw, from the record that Grok prints for a tool's result."""
     match result:
         case {"output_for_prompt": text} | {"tool_output_for_prompt": text} | {"content": text}:
@@ -134,7 +129,7 @@ def _shown_to_the_model(result: object) -> object:
         case {"type": "MCP", "output": dict(outcome)}:
             return list(outcome.values())
         case dict(record) if "type" in record and len(record) == 2:  # a wrapper, such as FileContent
-            return _shown_to_the_model(next(record[key] for key in record if key != "type"))
+            return _tool_output_text(next(record[key] for key in record if key != "type"))
         case dict():
             return json.dumps(result, ensure_ascii=False)
     return result

@@ -14,7 +14,7 @@ from roundtable.providers.turn import Turn
 from roundtable.sandbox import open_sandbox
 from roundtable.sandbox.config import Access
 
-# These lead to the user's own files, login or network, which a sandbox lacks. Each CLI adds its own.
+# Variables that lead to the user's own files, login or network, which a sandbox lacks. Each CLI adds more.
 _HOST_ONLY = (
     r"HOME|SHELL|TMPDIR|XDG_\w+|DBUS_\w+|(?i:\w+_PROXY)|SSL_CERT_\w+|\w+_CA_(BUNDLE|CERTS|CERTIFICATE)"
     r"|(DY)?LD_LIBRARY_PATH"

@@ -56,7 +56,7 @@ class MessagesStreamCli(AgentCli):
             self.stream.set_text(result.get("result") or "" if structured is None else json.dumps(structured))
             self.finish()
         elif subtype == "error_max_structured_output_retries":
-            self.finish()  # its text may still hold the JSON; if not, it is repaired like any other
+            self.finish()  # its text may still hold the JSON; if not, a repair call follows as usual
         elif subtype == "error_max_turns":
             self.error = self.out_of_turns()
         elif subtype == "error_max_budget_usd":

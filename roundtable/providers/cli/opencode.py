@@ -51,7 +51,7 @@ class OpenCode(AgentCli):
     host_only_pattern = "OPENCODE_CONFIG(_DIR)?"
     hosts = ("models.opencode.ai",)  # its list of models
     separate_login = Login(("auth", "login"), ".local/share/opencode/auth.json")
-    hook_files = (".opencode", "opencode.json", "opencode.jsonc")  # plugins, even with --pure
+    hook_files = (".opencode", "opencode.json", "opencode.jsonc")  # load plugins, even with --pure
     has_named_agents = True
     _steps = 0
     _log = b""
@@ -59,7 +59,10 @@ class OpenCode(AgentCli):
 
     @classmethod
     def has_login(cls, env: Mapping[str, str]) -> bool | None:
-        """Return True or None, never False: its configuration can name models that need no login."""
+        """Return True if an API key or a saved login is found, and otherwise None, which means unknown.
+
+        It is never False, because OpenCode's configuration can name models that need no login.
+        """
         data = Path(env.get("XDG_DATA_HOME") or f"{env.get('HOME')}/.local/share")
         return super().has_login(env) or (data / "opencode/auth.json").exists() or None
 
@@ -141,7 +144,7 @@ class OpenCode(AgentCli):
         everything = files.unused_wildcard(name)
         permission: dict[str, object] = {everything: "deny", "doom_loop *": "allow"}
         permission |= {f"{tool} *": rules for tool, rules in (tools | granted).items()}
-        if files.is_users_mode(name):  # that section is merged later still
+        if files.is_users_mode(name):  # OpenCode applies its `mode` section after `agent`
             _merge(config, {"mode": {name: fields | {"permission": permission}}})
             permission = {f"{everything}*": "deny"}
         _merge(config, {"agent": {name: fields | {"permission": permission}}, "default_agent": name})
@@ -213,7 +216,10 @@ def _from_outside(rules: dict[str, str], repository: Path) -> dict[str, str]:
 
 
 def _new_project_marker(folder: Path, env: Mapping[str, str]) -> Path | None:
-    """Return the file in .git where OpenCode will write its project id, or None if it already exists."""
+    """Return the file in .git where OpenCode will write its project id.
+
+    Return None if that file already exists, or if `folder` is in no repository.
+    """
     with contextlib.suppress(GitError, OSError):
         marker = folder / Git(folder, env).text("rev-parse", "--git-common-dir") / "opencode"
         return None if marker.exists() else marker
@@ -223,7 +229,7 @@ def _new_project_marker(folder: Path, env: Mapping[str, str]) -> Path | None:
 def _cli_error(error: dict[str, Any]) -> CliError:
     data = error.get("data") or {}
     message = str(data.get("message") or error.get("name"))
-    if error.get("name") == "ProviderAuthError" or "Check server logs" in message:  # it says no more
+    if error.get("name") == "ProviderAuthError" or "Check server logs" in message:  # it gives no cause
         return CliError(f"{message} Most likely its model is unknown or has no login", kind="no_login")
     wait_s = retry_after(data.get("responseHeaders") or {}, message)
     return CliError(message, data.get("statusCode"), retry_at=wait_s and time.time() + wait_s)

@@ -45,8 +45,8 @@ class Layer(NamedTuple):
     """One source of OpenCode's configuration: a JSON file, or a folder's Markdown agents in the same form."""
 
     config: dict[str, Any]
-    from_project: bool = False  # we stop OpenCode from loading these itself
-    folder: Path | None = None  # where `{file:...}` starts from; Markdown has none
+    from_project: bool = False  # OpenCode is told not to load the project's layers
+    folder: Path | None = None  # the base for `{file:...}` paths; None if the layer is no JSON file
 
     def section(self, name: str) -> dict[str, Any]:
         return mapping(self.config.get(name))
@@ -98,7 +98,7 @@ class Configuration:
         return settings
 
     def project_prompt(self, name: str) -> str | None:
-        """Return the agent's prompt, with `{file:...}` expanded, if the project is what defines it."""
+        """Return the agent's prompt, with `{file:...}` expanded, or None if the project does not set it."""
         layer, prompt = self._field(name, "prompt")
         if not (layer.from_project and isinstance(prompt, str)):
             return None

@@ -11,7 +11,7 @@ from roundtable.providers.cli.logins import Login
 
 
 class CliProfile:
-    """The class-level half of `AgentCli`. A CLI's class must set the attributes that have no default."""
+    """The fixed facts about a CLI, and the base of `AgentCli`. A subclass sets those that have no default."""
 
     install_hint: ClassVar[str]  # tells the user how to install it
     login_hint: ClassVar[str]  # tells the user how to log in on the host
@@ -25,20 +25,17 @@ class CliProfile:
     separate_login: ClassVar[Login | None] = None  # how `roundtable login` logs it in for sandboxed seats
     login_check: ClassVar[tuple[str, ...]] = ()  # arguments with which it exits 0 if it is logged in
     enforces_read_only: ClassVar[bool] = True  # it has a mode in which it cannot write
-    hook_files: ClassVar[
-        tuple[str, ...]
-    ] = ()  # a repository's files that it runs code from, despite any flag
+    # The files in a repository from which it may run code, whatever flags it is given.
+    hook_files: ClassVar[tuple[str, ...]] = ()
     has_named_agents: ClassVar[bool] = False  # users can define agents of their own for it
-    copies_named_agents: ClassVar[bool] = (
-        False  # we pass it a copy of the agent, which works in a sandbox too
-    )
+    copies_named_agents: ClassVar[bool] = False  # it takes a copy of an agent's definition, even in a sandbox
 
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables of `env` that the CLI is given on the host.
 
-        API keys are left out unless `use_api_key` is set, or the CLI would bill the key although the user has
-        a subscription.
+        They are the basic variables and the CLI's settings. API keys are included only with `use_api_key`,
+        because a CLI that finds a key bills it even if the user has a subscription.
         """
         wanted = basic_environment(env, also=f"{cls.settings_pattern}|{cls.keys_pattern}")
         return {name: wanted[name] for name in wanted if provider.use_api_key or not cls._is_key(name)}
@@ -50,7 +47,10 @@ class CliProfile:
 
     @classmethod
     def has_login(cls, env: Mapping[str, str]) -> bool | None:
-        """Return whether it is logged in on the host, or None if files and variables do not tell."""
+        """Return whether the CLI is logged in on the host, judging only by files and variables.
+
+        None means unknown: only running the CLI could tell.
+        """
         return any(env[name] for name in env if cls._is_key(name)) or None
 
     @classmethod

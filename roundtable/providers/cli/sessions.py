@@ -19,7 +19,7 @@ class Session(BaseModel):
     cli: str
     folder: Path
     id: str
-    # The session's totals so far, where the CLI reports nothing but totals.
+    # The session's totals so far, for a CLI that reports only totals. Tokens are input, output and cached.
     tokens: tuple[int, int, int] = (0, 0, 0)
     cost_usd: float = 0
 
@@ -38,7 +38,7 @@ def saved_session(turn: Turn, folder: Path) -> Session | None:
 
 
 class SessionTracker:
-    """Saves a call's session as soon as its id is known, and turns the session's totals into this call's."""
+    """Saves a call's session as soon as its id is known, and works out this call's share of the usage."""
 
     def __init__(self, turn: Turn, folder: Path, stream: Stream, resumed: Session | None) -> None:
         self._turn, self._folder, self._stream = turn, folder, stream

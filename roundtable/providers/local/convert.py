@@ -197,7 +197,10 @@ class _Llama:
 
 
 def _rope_divisors(rope: Json, base: float, head_width: int) -> Floats | None:
-    """Return the divisor of each rotary frequency. Llama 3 slows the low ones to extend its context."""
+    """Return the divisor of each rotary frequency. Llama 3 slows the low ones to extend its context.
+
+    The result is None for a model that does not scale its frequencies.
+    """
     scaling = rope.get("rope_type", rope.get("type", "default"))
     if scaling == "default":
         return None

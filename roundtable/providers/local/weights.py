@@ -19,7 +19,7 @@ _LIBRARIES = ("gguf", "huggingface_hub", "numpy", "xllamacpp")
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<choice>.+))?", re.ASCII)
 _SHARD = re.compile(r"-(?P<number>\d{5})-of-(?P<count>\d{5})\.gguf$")
 _NOT_A_MODEL = re.compile(r"mmproj|imatrix\.gguf$", re.IGNORECASE)
-# The usual trade between size and quality comes first, then ever larger files.
+# The usual compromise between size and quality comes first, then ever larger files.
 _PREFERRED_QUANTS = ("Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16", "F32")
 _DESCRIPTION_FILES = (
     "config.json",

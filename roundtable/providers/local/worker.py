@@ -109,7 +109,7 @@ def _load(request: Request) -> Any:
             f"llama.cpp cannot load {request.model_path}. Check that it is a complete GGUF chat model, and "
             f"that it fits in memory with `context_tokens` at {request.context_tokens}."
         ) from error
-    # The server's handlers stop its loop but leave the call waiting for it.
+    # Restore the default signal handlers. The server's own stop its loop, but leave our call waiting.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_DFL)
     return server
