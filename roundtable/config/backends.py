@@ -32,17 +32,18 @@ class Backend:
 
 @dataclass(frozen=True, kw_only=True)
 class Cli(Backend):
-    """An agent CLI. Its name is also the name of its program, and of a provider that needs no declaring."""
+    """An agent CLI. Its name is also the name of its program, and of a built-in provider."""
 
     slots: int = 4
     resume_argument: str = ""  # the flag or subcommand that continues a session, given the session's id
-    # Where it reads `mcpServers` in a project, for `roundtable mcp config`. Other formats, and extra
-    # settings, are in gateway/harnesses.py.
+    # The project file from which it reads `mcpServers`, for `roundtable mcp config`. CLIs with another format
+    # or extra settings are in gateway/harnesses.py.
     mcp_config_file: str = ""
-    # The variables, apart from its key, that an MCP client must pass to the stdio bridge for it to log in.
+    # The variables, apart from its API key, that an MCP client must pass to the stdio bridge so that this CLI
+    # is logged in when the bridge starts it.
     forwarded_secrets: tuple[str, ...] = ()
     forwarded_settings: tuple[str, ...] = ()
-    wins_agent_names: bool = False  # if two CLIs have an agent of the same name, this one's keeps that name
+    wins_agent_names: bool = False  # if two CLIs' agents share a name, that name means this CLI's agent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,10 +61,10 @@ class Sdk(Backend):
 
     slots: int = 128
     package: str  # its name on PyPI
-    # `doctor` and `new` offer a provider when `key_variable` is set. By default it has the SDK's name.
+    # The name of the provider that `doctor` and `new` offer if `key_variable` is set; by default the SDK's.
     provider_name: str = ""
     is_preferred: bool = False  # `new` chooses it before the other APIs
-    is_open_protocol: bool = False  # a `base_url` is another vendor's server, which lacks `default_model`
+    is_open_protocol: bool = False  # other vendors serve it too, so a `base_url` cancels `default_model`
     server: Server | None = None
 
 

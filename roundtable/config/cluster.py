@@ -15,8 +15,8 @@ class JobConfig(BaseModel):
 
     sandbox: placement.Sandbox  # its `kind` is always set
     tooling: schema.Tooling
-    copies: list[str]
-    key_names: list[str]
+    copies: list[str]  # the paths that `copy_files` matches
+    key_names: list[str]  # the names of the variables that hold API keys
 
 
 class Cluster(BaseModel):
@@ -35,7 +35,7 @@ class Needs(BaseModel):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     providers: dict[str, Provider]
-    runs_commands: bool = False
+    runs_commands: bool = False  # it runs the project's set-up or tests
     uses_table_tools: bool = False  # its CLI seats are given the table's MCP tools
 
     @property

@@ -32,7 +32,10 @@ class Document:
     def __init__(
         self, path: Path, env: Mapping[str, str], *, allow_unset: bool = False, optional: bool = False
     ) -> None:
-        """Read the file. An `optional` file may be empty or missing; `allow_unset` keeps unset variables."""
+        """Read the file, which may be empty or missing if it is `optional`.
+
+        An unset `${VARIABLE}` is an error or, with `allow_unset`, is left as it was written.
+        """
         self.path = path
         self._env, self._allow_unset = env, allow_unset
         self._lines: dict[Location, int] = {}

@@ -64,13 +64,13 @@ def load_root_config(root: Root, env: Mapping[str, str]) -> tuple[RootConfig, Do
 
 
 def load_mcp(root: Root, env: Mapping[str, str]) -> Mcp:
-    """Read only the `mcp` section, so that an unset key or an error elsewhere does not hide the gateway."""
+    """Read only the `mcp` section, ignoring unset variables and errors in other sections."""
     document = Document(root.config_file, env, allow_unset=True, optional=True)
     return _validate(document, _McpKeys, _path_context(document, env) | {"folder": root.path}).mcp
 
 
 def load_team(root: Root, env: Mapping[str, str]) -> Team:
-    """Read only `agents` and `adapters`, so that an unset key or an error elsewhere does not matter."""
+    """Read only `agents` and `adapters`, ignoring unset variables and errors in other sections."""
     document = Document(root.config_file, env, allow_unset=True, optional=True)
     document.data = {key: value for key, value in document.data.items() if key in Team.model_fields}
     return _validate(document, Team, _path_context(document, env))
@@ -98,7 +98,7 @@ def secrets_of(config: RunConfig, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def project_folder(path: Path, env: Mapping[str, str]) -> Path:
-    """Return the folder of a project's runs. An unset key or an error elsewhere in the file is ignored."""
+    """Return the folder of a project's runs. Unset variables and errors in other keys are ignored."""
     document = Document(path, env, allow_unset=True)
     found = _validate(document, _RunFolderKeys, _path_context(document, env))
     return found.runs_dir / found.project.name

@@ -103,7 +103,7 @@ class Provider(Section):
 
     @field_validator("command")
     @classmethod
-    def _find_the_program(cls, command: list[str], info: ValidationInfo) -> list[str]:
+    def _resolve_program(cls, command: list[str], info: ValidationInfo) -> list[str]:
         return [program_path(program, info) for program in command[:1]] + command[1:]
 
     @model_validator(mode="after")

@@ -16,7 +16,7 @@ from roundtable.store.project_folder import ProjectFolder
 OWN_FOLDER = ".roundtable"
 DEFAULT_DATABASE = f"{OWN_FOLDER}/roundtable.db"
 IGNORED = "# Runtime files\n/*.db\n/*.db-*\n/runs/\n*.sock\n"
-IGNORED_BEFORE_INIT = f"{IGNORED}/.gitignore\n"  # so that a debate leaves `git status` clean
+IGNORED_BEFORE_INIT = f"{IGNORED}/.gitignore\n"  # ignores itself too, to keep `git status` clean
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Root:
 
     @property
     def database_files(self) -> list[Path]:
-        """The database, SQLite's side files, and the owner's lock file."""
+        """The database, SQLite's side files, and the lock file of the process that writes the database."""
         return [Path(f"{self.database}{end}") for end in ("", "-wal", "-shm", "-journal", "-owner")]
 
     def own_files(self, top: Path) -> list[str]:

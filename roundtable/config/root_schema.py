@@ -113,7 +113,7 @@ class Member(Agent):
 
 
 class Team(Section):
-    """The `agents` and `adapters` sections, which the table can read without any variable being set."""
+    """The `agents` and `adapters` sections. `load_team` reads them alone, so that no API key must be set."""
 
     agents: dict[Annotated[str, AfterValidator(_name)], Member] = {}
     adapters: dict[str, Adapter] = {}
@@ -146,7 +146,7 @@ class Team(Section):
         return [*self.seats, *(name for name in self.members if not _SEAT.fullmatch(name))]
 
     def resume_pattern(self, adapter: str) -> str | None:
-        """Return the template of the command that resumes a session of this adapter, if it has one."""
+        """Return the template of the command that resumes this adapter's sessions, or None if none does."""
         argument = adapter in CLIS and CLIS[adapter].resume_argument
         built_in = argument and f"{adapter} {argument} {{{{external_session_id}}}}"
         return self.adapters.get(adapter, Adapter()).resume_pattern or built_in or None

@@ -172,7 +172,7 @@ class Project(Tooling):
 
 
 class RunConfig(Placement):
-    """What a project file and a root's configuration share, and so what every kind of run can ask for."""
+    """The settings that every kind of run has: the base class of a project file and of a root's config."""
 
     # Each subclass declares these fields itself, so that messages list its keys in its own order.
     if TYPE_CHECKING:
@@ -245,7 +245,7 @@ class ProjectFile(RunConfig):
         return self.permissions.get("engineer", Permission())
 
     def seat_for(self, role: Role) -> Role | None:
-        """Return the key under `agents` of the agent that plays this role, which may be a substitute."""
+        """Return the key under `agents` that plays this role: its own, its substitute's, or else None."""
         return next(
             (seat for seat in (role, SUBSTITUTE_ROLES.get(role)) if seat and seat in self.agents), None
         )

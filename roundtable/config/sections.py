@@ -21,7 +21,7 @@ from pydantic_core import PydanticCustomError
 
 
 def invalid(problem: str, *at: str | int) -> PydanticCustomError:
-    """Return a validation error. `at` is the path to the key at fault, from the one being validated."""
+    """Return a validation error. `at` leads from the value being validated to the key that is wrong."""
     return PydanticCustomError("invalid", "{problem}", {"problem": problem, "at": at})
 
 
