@@ -52,7 +52,10 @@ def detect_runner(folder: Path, env: Mapping[str, str]) -> Runner | None:
 
 
 def _python(folder: Path, env: Mapping[str, str]) -> Runner:
-    """Prefer an existing virtual environment: it is quicker, and tests still import the workspace's code."""
+    """Return the runner for a Python project.
+
+    An existing virtual environment is preferred: it is quicker, and tests still import the workspace's code.
+    """
     for place in filter(None, (".venv", "venv", env.get("VIRTUAL_ENV"), env.get("CONDA_PREFIX"))):
         if (python := folder / place / "bin/python").exists() and python.with_name("pytest").exists():
             return Runner("python -m pytest -q", python=str(python))

@@ -16,7 +16,7 @@ class Finding:
     fix: str = ""
     installed: bool | None = None
     version: str | None = None
-    logged_in: bool | None = None  # None if only a paid call could tell
+    logged_in: bool | None = None  # None if it does not apply, or if only a paid call could tell
 
     @classmethod
     def from_error(cls, name: str, error: Exception) -> Self:

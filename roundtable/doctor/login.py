@@ -20,7 +20,10 @@ _BROWSER_VARIABLES = (
 def log_in(
     provider: Provider, arguments: Sequence[str], env: Mapping[str, str], say: Callable[[str], None]
 ) -> Path:
-    """Run a CLI's own login, and return the folder where it is saved. If it fails, an earlier login stays."""
+    """Run a CLI's login command, and return the folder where the login is saved.
+
+    If the command fails, any earlier login is kept.
+    """
     if provider.type != "cli":
         raise ConfigError("only a CLI logs in; an API takes the key that `api_key_env` names")
     cli = cli_for(provider)
@@ -55,7 +58,7 @@ def log_in(
 
 
 def _isolated_environment(provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
-    """Return variables that cannot lead to the user's own login, in its folders or in the keyring."""
+    """Return the login command's variables, without those that lead to the user's own login or keyring."""
     found = basic_environment({**env, **provider.env}, also=_BROWSER_VARIABLES)
     return {
         name: value

@@ -66,7 +66,7 @@ def examine_tests(
     if runner is None:
         return Finding("tests", "warning", "no test runner was recognised here", "set project.test_command")
     command = with_interpreter(runner.test_command, _interpreter(runner, folder, sandbox))
-    if not (missing := _what_is_missing(command, folder, env, sandbox)):
+    if not (missing := _start_problem(command, folder, env, sandbox)):
         return Finding("tests", "ok", f"`{runner.test_command}` can start", installed=True)
     fix = "install it, or set project.python or project.setup_command"
     if sandbox.kind == "container":
@@ -77,15 +77,16 @@ def examine_tests(
 
 
 def _interpreter(runner: Runner, folder: Path | None, sandbox: SandboxConfig) -> str | None:
-    """Return the Python for the tests. A container has only its image's, never the checkout's."""
+    """Return the Python for the tests, or None if none is set.
+
+    A container cannot use a Python in the checkout, so it uses its image's `python3`.
+    """
     is_outside_checkout = runner.python and not (folder and Path(runner.python).is_relative_to(folder))
     return runner.python if sandbox.kind != "container" or is_outside_checkout else "python3"
 
 
-def _what_is_missing(
-    command: str, folder: Path | None, env: Mapping[str, str], sandbox: SandboxConfig
-) -> str:
-    """Return what stops the command from starting, or an empty string if nothing is known to."""
+def _start_problem(command: str, folder: Path | None, env: Mapping[str, str], sandbox: SandboxConfig) -> str:
+    """Return what stops the command from starting, or an empty string if no obstacle is found."""
     try:
         words = [word for word in shlex.split(command) if not re.match(r"\w+=", word)]
     except ValueError as error:

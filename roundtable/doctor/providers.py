@@ -88,7 +88,7 @@ def _examine_cli(name: str, provider: Provider, env: Mapping[str, str], sandbox:
 def _has_sandbox_login(provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig) -> bool | None:
     """Return whether a sandboxed seat is logged in, or None if files and variables do not tell.
 
-    It is also None for a saved login that the CLI can verify itself, so that the caller asks the CLI.
+    A saved login that the CLI can verify also gives None, so that the caller runs the CLI's `login_check`.
     """
     cli = cli_for(provider)
     if cli.has_key_or_token(readiness.environment_for(provider, env, sandbox)):

@@ -33,7 +33,7 @@ def write_starter_project(
 
 
 def ready_providers(env: Mapping[str, str]) -> dict[str, Provider]:
-    """Return the providers that are logged in, CLIs first. If none is, return those that might be."""
+    """Return the providers that are logged in, CLIs first. If none is, those whose login is unknown."""
     usual = usual_providers(env)
     findings = examine_all(usual, env)
     for status in ("ok", "warning"):
@@ -64,7 +64,7 @@ def starter_text(
             "project.yaml",
             name=re.sub(r"^\.+", "", repo.name) or "project",
             repo=repo,
-            objective=objective.replace("${", "${DOLLAR:-$}{"),  # escaped, so as not to name a variable
+            objective=objective.replace("${", "${DOLLAR:-$}{"),  # or it would be read as a variable
             runner=runner,
             has_env_file=(repo / ".env").is_file(),
             providers={name: each.model_dump(exclude_defaults=True) for name, each in providers.items()},

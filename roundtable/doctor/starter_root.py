@@ -29,7 +29,7 @@ def root_to_initialize(path: Path, env: Mapping[str, str], *, force: bool) -> Ro
 def initialize(root: Root, mcp_files: Mapping[Path, str], *, force: bool) -> dict[Path, bool]:
     """Write the starter files and `mcp_files`, and create the database.
 
-    Returns whether each file was written. A file that exists is kept, unless `force` is set.
+    Return whether each file was written. A file that exists is kept, unless `force` is set.
     """
     name = json.dumps(root.path.name, ensure_ascii=False).replace("${", "$ {")
     files = {root.own_folder / each: STARTERS.text(f"root/{each}", name=name) for each in _STARTER_FILES}
