@@ -30,7 +30,7 @@ def sandbox_config(
 ) -> SandboxConfig:
     """Resolve the user's sandbox settings for this machine.
 
-    This starts nothing and refuses nothing. Call `require_sandbox` to learn whether anything is missing.
+    This starts and checks nothing. Call `require_sandbox` to learn whether anything is missing.
     """
     if (kind := settings.kind or default) == "host":
         return SandboxConfig()
@@ -65,12 +65,12 @@ _PROXY_USES = ("http", "https", "no")
 
 
 def _backend(sandbox: SandboxConfig) -> SandboxBackend:
-    """Import the module for this kind of sandbox. That is put off until now, as the docker SDK is slow."""
+    """Import the module for this kind of sandbox. The import is lazy, as the docker SDK is slow to load."""
     return cast(SandboxBackend, importlib.import_module(f"{__name__}.{sandbox.kind}"))
 
 
 def _find_engine(env: Mapping[str, str]) -> str | None:
-    """Return the address of Docker or Podman, from the environment or from their usual socket paths."""
+    """Return the address of Docker or Podman, from the environment or their usual sockets, or None."""
     if named := env.get("DOCKER_HOST") or env.get("CONTAINER_HOST"):
         return named
     runtime = env.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"

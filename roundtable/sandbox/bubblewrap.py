@@ -86,7 +86,7 @@ class _BubblewrapSession:
             return run_program(
                 [_bwrap(self.sandbox), *options, "--remount-ro", "/", "--chdir", str(cwd), *relay, *argv],
                 cwd=cwd,
-                env=self.socket_dir.environment(env, cwd),  # inherited, since anyone can read a command line
+                env=self.socket_dir.environment(env, cwd),  # not as options, which any user can read
                 on_stdout=on_stdout,
                 on_stderr=on_stderr,
                 check=check,
@@ -101,7 +101,7 @@ class _BubblewrapSession:
         access = self.socket_dir.access
         private, job_paths = (*self.sandbox.private, *access.private), (*access.writable, *access.readable)
         found = Installations(env.get("PATH", os.defpath), job_paths, (*private, Path("/tmp"), Path("/run")))
-        found.add_links_to_the_system()
+        found.add_system_links()
         for program in (*programs, *access.programs):
             found.add(program)
         bundles = (Path(env[name]) for name in _CERTIFICATES if name in env)
@@ -111,7 +111,7 @@ class _BubblewrapSession:
             if path.is_absolute() and path.is_file() and not is_within(path, job_paths)
         )
         words = []
-        # A project in /usr/src would come in with the system.
+        # Hide private folders that are inside a system folder, such as a project in /usr/src.
         for place in sorted({place.resolve() for place in private if place.is_dir()}):
             if is_within(place, SYSTEM) and place not in SYSTEM:
                 words += ["--tmpfs", str(place)]

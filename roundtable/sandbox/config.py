@@ -24,8 +24,8 @@ class SandboxConfig(BaseModel):
     pids: int = 512
     engine: str | None = None  # the address of Docker or Podman, if one was found
     bwrap: str | None = None  # its path, if it was found
-    store: str = ""  # labels this project's containers
-    owner_lock: Path | None = None  # says where the gateway is, which no job may reach
+    store: str = ""  # a hash of the database's path, which labels this project's containers
+    owner_lock: Path | None = None  # the file that gives the gateway's HTTP port, which no job may reach
     private: tuple[Path, ...] = ()  # never mounted whole, even if a program is installed there
     proxies: dict[str, str] = Field(default={}, repr=False)  # the user's own: `http`, `https` and `no`
 
@@ -48,7 +48,7 @@ class Access:
     table: Path | None = None  # the gateway's socket for seats
     remapped: tuple[tuple[Path, Path], ...] = ()  # a writable folder, and where it appears inside
     programs: tuple[str, ...] = ()  # what the job starts besides argv[0]; bubblewrap mounts them
-    private: tuple[Path, ...] = ()  # as in a `SandboxConfig`
+    private: tuple[Path, ...] = ()  # in addition to `SandboxConfig.private`
 
     @property
     def binds(self) -> list[tuple[Path, Path, bool]]:

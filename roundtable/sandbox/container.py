@@ -25,7 +25,7 @@ from roundtable_supervisor.programs import CHECK_INTERVAL_S
 
 _FRAME = struct.Struct(">BxxxL")  # which stream, and how many bytes follow
 _KILLED = 137
-# These name the host's files; the image has its own.
+# Variables that name the host's files. The image sets its own.
 _HOST_ONLY = re.compile(
     r"PATH|SHELL|(DY)?LD_\w+|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
     r"|VIRTUAL_ENV|PYTHONHOME"
@@ -90,7 +90,7 @@ class _ContainerSession:
 
         with self._removing(name, hold), contextlib.ExitStack() as stack:
             stack.callback(self.socket_dir.report_refusals, on_stderr)
-            # A file, since Podman breaks off the output of a program that leaves a stream unread.
+            # stdin is passed as a file, since Podman cuts off the output of a program that leaves it unread.
             (self.socket_dir.folder / name).write_bytes(stdin)
             stack.callback((self.socket_dir.folder / name).unlink)
             with engine.translating_errors():
@@ -176,7 +176,7 @@ class _ContainerSession:
             try:
                 yield
             finally:
-                # If this fails, the reaper tries, and after it the next job.
+                # If this fails, the reaper removes it, or else the next job's `Engine.reap` does.
                 with contextlib.suppress(RoundtableError), self.engine.translating_errors():
                     self.engine.remove(name)
                     reaper.kill()

@@ -65,9 +65,8 @@ class Engine:
             "userns_mode": "host" if "name=userns" in options else None,
             "mem_limit": sandbox.memory_bytes,
             "memswap_limit": sandbox.memory_bytes,
-            "nano_cpus": int(
-                min(sandbox.cpus, info.get("NCPU") or sandbox.cpus) * 1e9
-            ),  # Docker refuses more
+            # Docker refuses more CPUs than the machine has.
+            "nano_cpus": int(min(sandbox.cpus, info.get("NCPU") or sandbox.cpus) * 1e9),
             "pids_limit": sandbox.pids,
         }
 
@@ -113,7 +112,7 @@ def connected(sandbox: SandboxConfig) -> Iterator[Engine]:
         raise ConfigError(
             f"the container engine at {sandbox.engine} {problem}", fix=f"{fix}, {_ALTERNATIVES}"
         ) from None
-    api.trust_env = False  # or the user's proxy would be asked for the engine
+    api.trust_env = False  # or requests to the engine would go to the user's proxy
     with api:
         yield Engine(api, sandbox)
 

@@ -46,7 +46,7 @@ class AllowList:
     """The targets that a job may connect to. A host may be a wildcard such as `*.example.com`."""
 
     targets: frozenset[Target]
-    owner_lock: Path | None
+    owner_lock: Path | None  # the file that gives the gateway's HTTP port
 
     @classmethod
     def of(cls, patterns: Iterable[str], owner_lock: Path | None) -> Self:

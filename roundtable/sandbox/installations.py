@@ -8,8 +8,8 @@ from pathlib import Path
 from roundtable.sandbox.socket_dir import is_within
 
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
-# Of a prefix such as ~/.local, never `share` or `etc`, where programs keep their logins.
-_PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
+# The parts of a prefix such as ~/.local that are exposed. `share` and `etc` are not: they can hold logins.
+_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
 _MAX_LINKS = 40
 
 
@@ -28,7 +28,7 @@ class Installations:
         self.exposed: set[Path] = set()
         self.links: dict[Path, Path] = {}
 
-    def add_links_to_the_system(self) -> None:
+    def add_system_links(self) -> None:
         """Add the symlinks on PATH that lead into system folders, which are exposed anyway."""
         for folder in (each for each in self._search if not is_within(each, SYSTEM)):
             with contextlib.suppress(OSError):
@@ -65,7 +65,7 @@ class Installations:
         elif (prefix / "pyvenv.cfg").is_file() or (
             path.name.startswith("python") and any(prefix.glob("lib/python3*/os.py"))
         ):
-            for part in _PARTS_OF_A_PREFIX:
+            for part in _PREFIX_PARTS:
                 self._expose(prefix / part)
             if not path.name.startswith("python"):
                 self.add(str(path.with_name("python")))
@@ -74,8 +74,8 @@ class Installations:
             self._expose(prefix / "lib/node_modules")
 
     def _expose(self, path: Path) -> None:
-        holds_a_private_place = any(place.resolve().is_relative_to(path.resolve()) for place in self._private)
-        if path.exists() and not holds_a_private_place and not is_within(path, SYSTEM):
+        contains_private_path = any(place.resolve().is_relative_to(path.resolve()) for place in self._private)
+        if path.exists() and not contains_private_path and not is_within(path, SYSTEM):
             self.exposed.add(path)
 
     def _belongs_to_job(self, path: Path) -> bool:

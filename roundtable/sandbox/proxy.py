@@ -14,7 +14,7 @@ MAX_HEAD_BYTES = 2**16
 MAX_REFUSALS = 10
 TIMEOUT_S = 30
 _REQUEST = re.compile(r"([A-Z]+) (?:(?i:http://)([^/?#\s]+)(\S*)|(\S+)) (HTTP/1\.[01])")
-_FOR_THE_PROXY = re.compile(r"(proxy-[\w-]+|keep-alive):|connection:(?!.*upgrade)", re.IGNORECASE)
+_HOP_BY_HOP_HEADER = re.compile(r"(proxy-[\w-]+|keep-alive):|connection:(?!.*upgrade)", re.IGNORECASE)
 
 
 class Proxy:
@@ -96,7 +96,7 @@ class Proxy:
         raise failure
 
     def _connect_through(self, upstream: SplitResult, target: Target) -> socket.socket:
-        """Check the target and connect to the user's proxy. Behind a proxy, a name may not resolve here."""
+        """Check the target and connect to the user's proxy, which may resolve names that we cannot."""
         try:
             addresses = _resolve(target)
         except OSError:
@@ -137,7 +137,7 @@ def read_request(connection: socket.socket) -> tuple[Target, bytes]:
     if tunnel:
         return Target.parse(tunnel, 443), b""
     # The next request may be for another host, so it must come on a new connection.
-    kept = [*(each for each in headers if not _FOR_THE_PROXY.match(each)), "Connection: close"]
+    kept = [*(each for each in headers if not _HOP_BY_HOP_HEADER.match(each)), "Connection: close"]
     path = path if path.startswith("/") else f"/{path}"
     return Target.parse(host, 80), _head(f"{method} {path} {version}", *kept)
 
@@ -170,7 +170,7 @@ def _head(*lines: str) -> bytes:
 def _ask_for_tunnel(remote: socket.socket, upstream: SplitResult, target: Target) -> None:
     """Ask the user's proxy for a tunnel to the target.
 
-    Plain HTTP is tunnelled too, because an open connection to that proxy would reach any host.
+    Plain HTTP is tunnelled too, because a job with a plain connection to that proxy could reach any host.
     """
     pair = unquote(f"{upstream.username}:{upstream.password or ''}").encode()
     login = [f"Proxy-Authorization: Basic {base64.b64encode(pair).decode()}"] if upstream.username else []

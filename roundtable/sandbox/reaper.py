@@ -1,7 +1,7 @@
 """A script that removes one container when its stdin closes, as it does when the caller is killed.
 
-It is a separate process, which holds the caller's locks until then. It uses only the standard library, so
-that it starts quickly.
+It is a separate process, which holds the caller's locks until the container is gone. It uses only the
+standard library, so that it starts quickly.
 """
 
 import contextlib
@@ -11,11 +11,11 @@ import sys
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor asks every orphan to end
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor sends this to every orphaned process
     engine, name = sys.argv[1:]
     sys.stdin.buffer.read()
-    # Podman's forced removal alone would first wait for the container to stop. Both are sent before either
-    # is answered, since a supervisor that is dying leaves us only a second.
+    # Kill first, since Podman's forced removal would wait for the container to stop. Both requests are sent
+    # before either is answered, since a supervisor that is dying leaves us only a second.
     requests = (f"POST /containers/{name}/kill", f"DELETE /containers/{name}?force=true&v=true")
     connections = [socket.socket(socket.AF_UNIX) for _ in requests]
     with contextlib.suppress(OSError):

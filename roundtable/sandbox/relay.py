@@ -64,7 +64,7 @@ def _forward(connection: socket.socket, path: str) -> None:
         splice(connection, remote)
 
 
-def _end_with_the_caller(path: str) -> None:
+def _exit_with_caller(path: str) -> None:
     """Exit when the caller's socket closes. The kernel then kills all other processes in the sandbox."""
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
         connection.connect(path)
@@ -89,11 +89,11 @@ def main() -> None:
     folder = os.path.dirname(__file__)
     ports = filter(str.isdigit, os.listdir(folder))
     routes = [(listener, f"{folder}/{port}") for port in ports for listener in _listeners(int(port))]
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # with no handler, no signal from inside reaches us
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # as PID 1, we get only the signals that we handle
     job = _start(sys.argv[1:])
     for route in routes:
         threading.Thread(target=_serve, args=route, daemon=True).start()
-    threading.Thread(target=_end_with_the_caller, args=(f"{folder}/{LIFELINE}",), daemon=True).start()
+    threading.Thread(target=_exit_with_caller, args=(f"{folder}/{LIFELINE}",), daemon=True).start()
     while True:
         pid, status = os.wait()
         if pid == job:

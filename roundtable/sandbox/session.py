@@ -15,7 +15,7 @@ class SandboxSession(Protocol):
 
     @property
     def table_url(self) -> str | None:
-        """The URL at which programs inside reach the gateway (`Access.table`), if they may."""
+        """The URL at which programs inside reach the gateway, or None if `Access.table` is not set."""
 
     @property
     def ran_out_of_memory(self) -> bool:

@@ -1,7 +1,7 @@
 """The folder that is mounted into a sandbox to connect it to the outside: sockets, and start-up scripts.
 
-The folder is locked for as long as the job's caller lives. That is how the folders and containers of dead
-jobs are told from those of live ones.
+The process that started the job holds a lock on the folder. An unlocked folder therefore belongs to a dead
+job, and it and its container can be removed.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ from roundtable.sandbox.proxy import Proxy
 from roundtable.sandbox.relay import LIFELINE
 from roundtable_supervisor.locks import is_locked, locked, socket_directory
 
-INSIDE = "/run/roundtable"
+INSIDE = "/run/roundtable"  # where the folder is mounted in the sandbox
 SANDBOX_HOME = "/home/sandbox"
 FIRST_PORT = 29170  # inside the sandbox; below the kernel's ephemeral ports
 _SCRIPTS = ("relay.py", "enter.sh")
@@ -32,7 +32,7 @@ _HOST_ONLY = re.compile(
     r"TMPDIR|TMP|TEMP|OLDPWD|DBUS_\w+|DISPLAY|WAYLAND_DISPLAY|SSH_AUTH_SOCK|(DOCKER|CONTAINER)_HOST"
     r"|(?i:(HTTPS?|FTP|ALL|NO)_PROXY)"
 )
-_NAMES_A_FOLDER = re.compile(r"HOME|XDG_\w+_(HOME|DIRS?)")
+_FOLDER_VARIABLE = re.compile(r"HOME|XDG_\w+_(HOME|DIRS?)")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class SocketDir:
             name: value
             for name, value in env.items()
             if not _HOST_ONLY.fullmatch(name)
-            and (not _NAMES_A_FOLDER.fullmatch(name) or is_within(Path(value), self.access.writable))
+            and (not _FOLDER_VARIABLE.fullmatch(name) or is_within(Path(value), self.access.writable))
         }
         # FTP too, or Podman would pass its own setting in.
         proxies = dict.fromkeys(
@@ -75,7 +75,7 @@ def open_socket_dir(sandbox: SandboxConfig, access: Access) -> Iterator[SocketDi
     except ValueError as error:
         raise ConfigError(f"a sandbox cannot be opened to this host: {error}") from None
     proxy = Proxy(allowed, sandbox.proxies)
-    # Programs bypass a proxy for loopback, so each listed port there is the same port inside.
+    # Programs bypass a proxy for loopback, so each allowed loopback port is forwarded under its own number.
     handlers: dict[int | str, Handler] = {
         target.port: partial(proxy.forward, target)
         for target in sorted(allowed.targets)
@@ -98,7 +98,7 @@ def is_in_use(folder: Path) -> bool:
     try:
         return is_locked(folder.with_name("lock"))
     except OSError:
-        return True  # another user's
+        return True  # it belongs to another user
 
 
 def is_within(path: Path, folders: tuple[Path, ...]) -> bool:
