@@ -28,18 +28,18 @@ class Executor(Protocol):
         """
 
     def set_up(self, tooling: Tooling, shell: "Shell", copies: list[str], base: str) -> tuple[str, list[str]]:
-        """Make the shell's workspace anew at `base`.
+        """Recreate the shell's workspace at `base`, copy in `copies`, and run the set-up command.
 
-        Return that commit plus what set-up changed, and warnings.
+        Return a commit of the files as set-up left them, and any warnings.
         """
 
     def test(self, tooling: Tooling, shell: "Shell", commit: str, since: str) -> "SuiteRun":
         """Run the tests at `commit`. `since` is the commit before the change that is being tested."""
 
     def run(self, command: str, shell: "Shell", commit: str, since: str, timeout_s: float) -> "CommandResult":
-        """Run any other command that uses the project's code."""
+        """Run a shell command at `commit`, such as an experiment. `since` is as for `test`."""
 
 
 def executor_for(cluster: Cluster | None) -> Executor:
-    """Return the executor for a cluster, or with None for this machine. It is imported only now."""
+    """Import and return the Ray executor, or the local one if `cluster` is None."""
     return cast(Executor, importlib.import_module(f"{__name__}.{'ray.coordinator' if cluster else 'local'}"))

@@ -1,4 +1,4 @@
-"""Where a run's jobs will run and with what, as its configuration and the user's variables decide."""
+"""Works out a run's sandbox, cluster, variables and secrets from its configuration and the environment."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -17,21 +17,21 @@ from roundtable.store.project_folder import ProjectFolder
 
 
 class TestSetup(BaseModel):
-    """What a project's commands are, and where and with what they run."""
+    """A project's set-up and test commands, with the files, variables, sandbox and cluster that they use."""
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
     tooling: Tooling
     copies: list[str]  # the files that `copy_files` names, as paths from the top of the checkout
-    env: dict[str, str]  # without keys
+    env: dict[str, str]  # without API keys
     sandbox: SandboxConfig
-    cluster: Cluster | None  # None is this machine
+    cluster: Cluster | None  # None if the commands run on this machine
 
 
 class RunEnvironment:
-    """The sandbox, cluster, variables and secrets of a run. Every kind's preflight starts from one.
+    """The sandbox, cluster, variables and secrets of a run. Pipelines, debates and teams all use it.
 
-    Making one starts nothing and writes nothing.
+    Creating it starts no process and writes no file.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class RunEnvironment:
 
     @property
     def git_env(self) -> dict[str, str]:
-        """The variables for Roundtable's own git commands: the user's, without keys."""
+        """The variables for Roundtable's own git commands: the user's, without API keys."""
         return command_environment(self._env, {}, self._config.key_names)
 
     @property
@@ -83,7 +83,7 @@ class RunEnvironment:
     def request_factory(
         self, folder: Path, say: Callable[[str], None], *, fetch_models: bool = True
     ) -> RequestFactory:
-        """Return what builds the seats' request templates. Paths in the configuration start at `folder`."""
+        """Return the factory of the seats' request templates. Relative paths start at `folder`."""
         return RequestFactory(
             providers=self._config.all_providers,
             prices=prices_named_in(self._document, self._config.pricing, self._env),

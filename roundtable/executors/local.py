@@ -24,11 +24,11 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
     if turn.provider.type == "api" and place is None:
         provider.answer(turn, Path(os.devnull), stream)  # it runs no program, so it needs no folder
     elif place is None:
-        # Empty, because some CLIs inline any file that a prompt names, even with their tools off.
+        # Use an empty folder: some CLIs inline any file that a prompt names, even with their tools off.
         with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as nowhere:
             provider.answer(turn, Path(nowhere), stream)
     elif place.live_checkout:
-        provider.answer(turn, place.live_checkout, stream)  # nothing is ever undone there
+        provider.answer(turn, place.live_checkout, stream)  # the user's own files are never reset
     else:
         workspace, editing = place.workspace, turn.mode == "agent"
         with workspace.at(place.commit, editing=editing) as tree:
@@ -74,7 +74,10 @@ def run(command: str, shell: Shell, commit: str, since: str, timeout_s: float) -
 
 
 def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool) -> list[str]:
-    """Undo what a seat changed that the tests would see and the branch would lack, and return warnings."""
+    """Undo a seat's changes that no commit will hold, where possible, and return warnings about them.
+
+    Otherwise the tests could depend on files that the delivered branch lacks.
+    """
     undone = [] if editing else tree.undo_changes()
     added, altered = workspace.end_watch(tree)
     if editing:
@@ -86,5 +89,5 @@ def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool) -> list[str
     else:
         found = {"a read-mode seat changed files, which was undone": undone + added + altered}
         if altered:
-            workspace.mark_ready(False)  # only a new set-up brings them back
+            workspace.mark_ready(False)  # only a new set-up restores the altered files
     return [f"{what}: {listing(paths)}" for what, paths in found.items() if paths]

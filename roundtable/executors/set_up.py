@@ -22,7 +22,7 @@ LOCK_FILES = (
     *("environment.y*ml", "go.mod", "go.sum", "Cargo.toml", "pom.xml", "*.gradle", "*.gradle.kts"),
 )
 
-_NAMES_A_LOCK_FILE = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).match
+_match_lock_file = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).match
 
 
 class _SetUp(BaseModel):
@@ -34,7 +34,10 @@ class _SetUp(BaseModel):
 
 
 def ensure_set_up(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
-    """Return `commit` plus what set-up changes. The last set-up is reused if its inputs are the same."""
+    """Set the workspace up for `commit`, and return a commit that adds set-up's changes to it.
+
+    The last set-up is reused if its inputs are the same.
+    """
     workspace, git, note = (
         shell.workspace,
         shell.workspace.objects,
@@ -56,23 +59,21 @@ def ensure_set_up(tooling: Tooling, shell: Shell, copies: list[str], commit: str
 
 
 def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
-    """Return a fingerprint of all that set-up depends on: lock files, copied files, the command and the
-    machine.
-    """
+    """Return a fingerprint of set-up's inputs: lock files, copied files, the command and the machine."""
     checkout = shell.workspace.source.checkout
     assert checkout
     locks = {
         path: entry.object_id
         for path, entry in shell.workspace.objects.entries(commit).items()
         if entry.mode == SUBMODULE
-        or (tooling.setup_command and _is_a_lock_file(path))
+        or (tooling.setup_command and _is_lock_file(path))
         or is_among(path, copies)  # a patch has committed a copied file, and the next reset would delete it
     }
     machine = [shell.sandbox.kind, shell.sandbox.image, tooling.python, tooling.env, bool(shell.cluster)]
     return fingerprint(locks, last_changes(checkout, copies), tooling.setup_command, machine)
 
 
-def _is_a_lock_file(path: str) -> bool:
+def _is_lock_file(path: str) -> bool:
     *folders, name = path.split("/")
     is_in_requirements = folders[-1:] == ["requirements"] and name.endswith((".txt", ".in"))
-    return is_in_requirements or bool(_NAMES_A_LOCK_FILE(name))
+    return is_in_requirements or bool(_match_lock_file(name))

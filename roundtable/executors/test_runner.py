@@ -18,7 +18,7 @@ class TestRunner:
     def __init__(
         self, setup: TestSetup, workspace: Workspace, redact: Redactor, check: Callable[[], None]
     ) -> None:
-        """`check` is called often while a command runs, and raises to stop it."""
+        """Create a runner. `check` is called often while a command runs, and stops it by raising."""
         self._tooling, self._copies = setup.tooling, setup.copies
         self._executor = executor_for(setup.cluster)
         self.shell = Shell(
@@ -32,11 +32,11 @@ class TestRunner:
         ).with_declared_env(setup.tooling)
 
     def set_up(self, base: str) -> tuple[str, list[str]]:
-        """Make the workspace anew at `base`. Return that commit plus what set-up changed, and warnings."""
+        """Recreate the workspace at `base` and set it up. Return a commit of the result, and any warnings."""
         return self._executor.set_up(self._tooling, self.shell, self._copies, base)
 
     def ensure_set_up(self, commit: str) -> str:
-        """Return `commit` plus what set-up changes. Set-up runs only if the last one no longer fits."""
+        """Return a commit that adds set-up's changes to `commit`. Set-up reruns if its inputs changed."""
         return ensure_set_up(self._tooling, self.shell, self._copies, commit)
 
     def run_suite(self, commit: str, since: str, command: str | None = None) -> SuiteRun:
@@ -45,15 +45,15 @@ class TestRunner:
         return self._executor.test(tooling, self.shell, commit, since)
 
     def run_command(self, command: str, commit: str, since: str) -> CommandResult:
-        """Run any other command that uses the project's code, within the tests' time limit."""
+        """Run a shell command at `commit`, such as an experiment, within the tests' time limit."""
         return self._executor.run(command, self.shell, commit, since, self._tooling.test_timeout_s)
 
     def judge_with_retries(
         self, run: Callable[[int], SuiteRun], judge: Callable[[list[SuiteRun]], TestVerdict]
     ) -> tuple[TestVerdict, SuiteRun]:
-        """Call `run` with 0, 1, ... until `judge` passes the runs so far or `test_retries` are used up.
+        """Run the tests until they pass or `test_retries` are used up. Return the verdict and the last run.
 
-        Return the verdict and the last run.
+        `run` is given the attempt's number, from 0. `judge` is given all of the runs so far.
         """
         runs = [run(0)]
         while not (verdict := judge(runs)).passed and len(runs) <= self._tooling.test_retries:

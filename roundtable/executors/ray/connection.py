@@ -23,8 +23,9 @@ os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDL
 PLACEMENT_TIMEOUT_S = 1800  # time enough for an autoscaler, or for a large bundle
 SILENCE_TIMEOUT_S = 120  # to detect a worker that is stuck on a live node
 STOP_TIMEOUT_S = 3
-# By default a dying worker kills its children, and they are the guardians that would end its job's tree.
-_WORKERS_ENVIRONMENT = {"env_vars": {"RAY_kill_child_processes_on_worker_exit": "false"}}
+# By default a dying worker kills its children. Those are the guardian processes of `run_program`, which must
+# outlive it in order to end the job's process tree.
+_WORKER_RUNTIME_ENV = {"env_vars": {"RAY_kill_child_processes_on_worker_exit": "false"}}
 _BUILT_IN = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
 
 _joining, _joined = threading.Lock(), list[str]()
@@ -65,7 +66,7 @@ def _init(address: str, tries: int = 3) -> None:
         # Ray puts our working folder first on each worker's import path.
         with _silence_stderr(), contextlib.chdir("/"):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except Exception as error:  # it raises half a dozen kinds, and plain `Exception`
+    except Exception as error:  # Ray raises many types, including plain `Exception`
         # Ray Client's proxy forks while gRPC's threads are at work, and now and then the child dies of it.
         if tries > 1 and "Initialization failure from server" in str(error):
             ray.shutdown()
@@ -113,7 +114,7 @@ def worker(
     options |= {
         "resources": {name: amount for name, amount in resources.items() if name not in _BUILT_IN},
         "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False) if node_id else "SPREAD",
-        "runtime_env": _WORKERS_ENVIRONMENT,
+        "runtime_env": _WORKER_RUNTIME_ENV,
     }
     handle = WorkerHandle(check, is_placed_by_ray=not node_id)
     try:
@@ -182,7 +183,7 @@ class WorkerHandle:
         return update
 
     def stop(self) -> Result | None:
-        """Ask the job to stop, and return its result if that arrives within a few seconds."""
+        """Ask the job to stop, and return its result, or None if it fails or takes too long to stop."""
         from ray.exceptions import RayError
 
         self._check, give_up_at = lambda: None, time.monotonic() + STOP_TIMEOUT_S

@@ -72,7 +72,7 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
         except ProviderError:
             if not (final_result := handle.stop()) or _apply_result(final_result, turn, stream, outcome):
                 raise
-            return  # its reply was paid for, and came just in time
+            return  # the reply was complete before the job stopped, so keep it
     if failure := _apply_result(result, turn, stream, outcome):
         raise failure
 
@@ -168,7 +168,7 @@ class _JobBuilder:
     def job(self, work: Answer | SetUp | Test | Run) -> Job:
         workspace, checkout = self._workspace, self._checkout
         base = JobBase(
-            # A node that has a shallow history could not be sent the rest as a difference.
+            # A deepened clone gets a new cache, since a bundle cannot extend a node's shallow history.
             project=_name_for(workspace.repository, *transfer.shallow_commits(workspace.objects)),
             workspace=_name_for(workspace.run_folder),
             subfolder=workspace.source.subfolder,

@@ -37,21 +37,21 @@ class JobBase(Message):
     project: str  # names the node's repository
     workspace: str  # names the node's worktree
     subfolder: str
-    borrowed: list[str]
+    borrowed: list[str]  # as in `Workspace`
     object_format: str
     commit: str
-    set_up_at: str | None
-    copies_stamp: str
+    set_up_at: str | None  # the commit on which to run set-up, or None if the job needs no set-up
+    copies_stamp: str  # a fingerprint that changes when any of the `copy_files` does
 
 
 class Answer(Message):
     """Work: run one model turn."""
 
     kind: Literal["answer"] = "answer"
-    turn: Turn  # with no path of the coordinator's that the node would use
+    turn: Turn  # the node replaces the coordinator's paths in it with its own
     allowance: Allowance
     keeps_edits: bool = False
-    earlier_edits: str | None = None  # a commit
+    earlier_edits: str | None = None  # the commit that holds an interrupted attempt's edits
 
 
 class SetUp(Message):
@@ -99,8 +99,8 @@ class CacheState(Message):
     """What a node already has in its cache, so that the coordinator need not send it."""
 
     node: str  # its address
-    tips: list[str] = []
-    has_copies: bool = True
+    tips: list[str] = []  # its refs, each as "OBJECT_ID REF_NAME"
+    has_copies: bool = True  # its `copy_files` are up to date
 
 
 class Tunnel(Message):
@@ -125,7 +125,7 @@ class Payload(Message):
 
     bundles: list[bytes] = []  # the project's, and its submodules'
     shallow: list[str] = []  # the commits at which shallow clones' histories are cut off
-    copies: list[Copy] | None = None
+    copies: list[Copy] | None = None  # None if the node needs none, or has them already
     tunnel: Tunnel | None = None
 
 
@@ -149,8 +149,8 @@ class Result(Message):
     value: dict[str, Any] = {}
     patch: Patch | None = None  # applies to the commit of the job's base
     problem: str = ""  # why there is no value
-    is_misconfigured: bool = False
-    code: Code | None = None  # of the error
+    is_misconfigured: bool = False  # the problem is a `ConfigError`
+    code: Code | None = None  # the code of the problem's error
 
 
 class Answered(Message):

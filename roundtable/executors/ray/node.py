@@ -196,7 +196,7 @@ class NodeJob:
     def _restore_edits(self, work: Answer, turn: Turn) -> None:
         """Replace this node's saved edits with those that the coordinator sent.
 
-        Only the coordinator knows which edits count. Those of a lost job do not, nor does its session.
+        Only the coordinator knows which edits to keep: a lost job's edits and CLI session are discarded.
         """
         self._unfinished_edits()
         self._workspace.forget_saved_edits()
@@ -206,5 +206,5 @@ class NodeJob:
             turn.session_file.unlink(missing_ok=True)
 
     def _unfinished_edits(self) -> str | None:
-        with self._workspace.at(self._commit):  # which saves them
+        with self._workspace.at(self._commit):  # entering this saves any unfinished edits
             return unfinished.latest(self._workspace, self._commit)

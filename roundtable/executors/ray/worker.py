@@ -51,7 +51,7 @@ class Worker:
     def _work(self, payload: Payload) -> None:
         try:
             result = self._job.work(payload)
-        except Exception as error:  # whatever it is, the coordinator is waiting
+        except Exception as error:  # the coordinator needs a result, whatever went wrong
             problem = str(error) if isinstance(error, RoundtableError | OSError) else repr(error)
             code = error.code if isinstance(error, RoundtableError) else None
             result = Result(problem=problem, is_misconfigured=isinstance(error, ConfigError), code=code)
