@@ -17,7 +17,10 @@ from roundtable.workspace.workspace import Workspace
 
 
 def require_within(workspace: Workspace, since: str, commit: str, allowed: list[str]) -> None:
-    """Refuse a change to anything but the `allowed` files, folders and globs, if any are given."""
+    """Raise `InvalidReply` if `commit` changes a path outside the `allowed` files, folders and globs.
+
+    An empty `allowed` permits every path.
+    """
     places = [workspace.source.subfolder + str(PurePosixPath(place)) for place in allowed]
     outside = [
         file.path

@@ -125,7 +125,7 @@ class Git:
     def entries(self, commit: str, at_least: Collection[str] = ()) -> dict[str, Entry]:
         """Return the files of a commit, by path.
 
-        If `at_least` names some paths, the other files may be left out, which is faster.
+        Pass the paths that you need in `at_least` to make it faster. Other files may then be left out.
         """
         found = {}
         only = [f":(literal){path}" for path in at_least] if len(at_least) <= _MAX_PATHSPECS else []

@@ -11,9 +11,9 @@ from pathlib import Path
 def remove_unsafe_files(top: Path, no_repository_in: Collection[Path]) -> None:
     """Delete whatever could hang or redirect git: special files, `.git` pointers and some symlinks.
 
-    git waits for ever on a FIFO named .gitignore, and follows a `.git` file wherever it points. An ordinary
-    nested repository stays, unless it is directly in a folder of `no_repository_in`: package managers create
-    them, and git runs nothing from them.
+    git waits for ever on a FIFO named .gitignore, and follows a `.git` file wherever it points. Ordinary
+    nested repositories stay, because package managers create them and git runs nothing from them. The
+    exception is a `.git` folder directly inside one of the folders in `no_repository_in`.
     """
     pending = [(str(top), False)]
     while pending:

@@ -12,7 +12,7 @@ from roundtable.workspace.git import Git, config_file
 _HARMLESS_SETTINGS = r"^(core\.(autocrlf|eol|filemode|symlinks|ignorecase)|extensions\.objectformat)$"
 _OWN_SETTINGS = {
     "core.repositoryformatversion": "1",
-    "core.checkstat": "minimal",  # a file's owner may have another number inside
+    "core.checkstat": "minimal",  # a file's owner may have a different uid in the sandbox
     "gc.auto": "0",
     "user.name": "Roundtable",
     "user.email": "roundtable@localhost",

@@ -23,7 +23,7 @@ class Source(BaseModel):
 
 
 def locate(repo: Path | None, env: Mapping[str, str]) -> Source:
-    """Find out whether `repo` is in a git checkout or is a plain folder. None means an empty project."""
+    """Return the source for `repo`: a git checkout, a plain folder or, if it is None, an empty project."""
     if repo is None:
         return Source()
     if not repo.is_dir():

@@ -54,7 +54,7 @@ def populate(git: Git, commit: str, checkout: Path | None, modules: Path) -> lis
 def repair(git: Git, commit: str, modules: Path) -> None:
     """Rewrite each submodule's `.git` file to point at our git directory, or remove it if we have none.
 
-    git runs itself inside each submodule, using whatever `.git` it finds there.
+    git starts another git inside each submodule, which would trust a `.git` that a job had put there.
     """
     for path, pin in pinned(git, commit).items():
         place, git_dir = git.cwd / path, _git_folder(git.cwd / path, modules)

@@ -25,7 +25,7 @@ class WorkingTree:
     git: Git
     commit: str
     folder: Path  # the project's folder, which in a monorepo is below the top
-    borrowed: list[str]
+    borrowed: list[str]  # paths that may exist here but are never committed
     modules: Path  # holds the submodules' git folders
     sandboxed_marker: Path  # exists once a sandboxed job has been allowed to write here
 
@@ -53,7 +53,7 @@ class WorkingTree:
             for path in nested:
                 remove_tree(self.git.cwd / path / ".git")
         tree = add_everything(self.git, self.commit, self.borrowed)
-        # A submodule's new commit would exist only in this workspace.
+        # Keep each submodule at its pinned commit, since a new commit would exist only in this workspace.
         pins = {path: Entry(SUBMODULE, pin) for path, pin in submodules.pinned(self.git, self.commit).items()}
         moved = {path: pins.get(path) for path in submodules.pinned(self.git, tree)}
         return self.git.commit(self.git.tree_with(tree, moved) if moved else tree, self.commit, message)
@@ -83,7 +83,7 @@ class WorkingTree:
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def _detach(self, how: str) -> None:
-        # First, or `reset` would move any branch that an agent had switched to.
+        # Detach HEAD first, or `reset` would move any branch that an agent had switched to.
         self.git.run("update-ref", "--no-deref", "HEAD", self.commit)
         self.git.run("reset", "-q", how, self.commit)
 
@@ -98,7 +98,7 @@ def add_everything(git: Git, parent: str | None, borrowed: list[str]) -> str:
         errors = [line for line in str(error).splitlines() if "error:" in line or "fatal:" in line]
         if not errors or any("does not have a commit checked out" not in line for line in errors):
             raise
-    # A `!` line in a .gitignore outranks our excludes.
+    # Unstage the borrowed paths, which get staged if a `!` line in a .gitignore overrides our excludes.
     places = tuple(f"{place}/" for place in borrowed)
     if places and (staged := [path for path in git.records("ls-files") if f"{path}/".startswith(places)]):
         tracked = git.entries(parent, staged) if parent else {}

@@ -18,7 +18,7 @@ INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 MAX_INSTRUCTION_CHARS = 20_000
 SMALLEST_EXCERPT = 600
 LINES_BEFORE, LINES_AFTER = 3, 45
-OVERHEAD = 20  # characters around each file, beside its name
+OVERHEAD = 20  # the characters that a prompt adds around each file, not counting its name
 
 _WORD = re.compile(r"[^\W\d]\w{2,}")
 _DEFINITION = re.compile(
@@ -88,7 +88,7 @@ class Snapshot:
         return None
 
     def view(self, query: str, budget: int, first: Collection[str] = ()) -> View:
-        """Select the files that best match `query`, within `budget` characters. Those in `first` lead."""
+        """Select the files in `first` and then those that best match `query`, within `budget` characters."""
         skip = {self.instructions.path} if self.instructions else set()
         terms = _words(query)
         files_with = Counter(word for words in self._words.values() for word in words & terms)

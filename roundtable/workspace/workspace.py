@@ -217,7 +217,7 @@ class Workspace(BaseModel):
         return ignored.end_watch(tree.git, self._watch_marker, self.set_aside_folder)
 
     def keep(self, commit: str) -> str:
-        """Protect a commit that the journal names from `git gc`, until `release_kept`. Return the commit."""
+        """Protect a commit from `git gc` until `release_kept`, since the journal refers to it. Return it."""
         self.objects.run("update-ref", f"{self._private_refs}/kept/{commit}", commit)
         return commit
 
