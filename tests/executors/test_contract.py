@@ -15,7 +15,7 @@ from tests.support.sandboxes import offer_bwrap
 from tests.support.team import task
 from tests.support.waiting import until
 
-# The local half is slow too, since the quick suite tests the same things piece by piece.
+# The local half is not quick either, since the quick tier tests the same things piece by piece.
 pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 FIX = f"printf '{FIXED}' > calc.py"
 

@@ -54,6 +54,9 @@ class _ActorProcess(ThreadProcess):
         self.kill()
 
     def kill(self):
+        """End the actor without its `on_stop`, unless it has ended already."""
+        if self.has_ended:
+            return
         self._status, self.has_ended = 1, True
         if threading.current_thread() is self.main_thread:
             raise SystemExit

@@ -13,6 +13,8 @@ from tests.support.in_process.process import ThreadProcess
 
 
 class InProcessCommand:
+    """A running command. Its exit status is that of `roundtable.cli.main`."""
+
     def __init__(self, args, *, cwd, env, stdout, stderr):
         """Start the command. `stdout` and `stderr` are paths, and its input is empty."""
         self.returncode = None

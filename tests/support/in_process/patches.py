@@ -72,6 +72,12 @@ class _SysAttribute:
     def __iter__(self):
         return iter(self._own)
 
+    def __len__(self):
+        return len(self._own)
+
+    def __bool__(self):
+        return bool(self._own)
+
 
 def route_streams():
     """Put the proxies in `sys`. pytest replaces the streams for each phase of a test, so repeat this then."""

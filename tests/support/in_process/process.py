@@ -21,7 +21,7 @@ class ThreadProcess:
     """A group of threads that start, fail and end together."""
 
     def __init__(self, env, **sys_attributes):
-        """`sys_attributes` can be argv, stdin, stdout and stderr."""
+        """Make a group with no threads. `sys_attributes` can be argv, stdin, stdout and stderr."""
         self.env, self.sys_attributes = dict(env), sys_attributes
         self.signal_handlers, self.interrupts = {}, 0
         self.event_loops, self.clients, self.locked_descriptors = [], [], set()
@@ -49,9 +49,9 @@ class ThreadProcess:
         def run_as_member():
             with contextlib.suppress(SystemExit):
                 try:
+                    with self._lock:
+                        self._threads.add(thread)
                     if not self.has_ended:
-                        with self._lock:
-                            self._threads.add(thread)
                         run()
                 except BaseException as error:
                     if not self.has_ended:
@@ -68,7 +68,7 @@ class ThreadProcess:
     def raise_in(self, thread, exception_type):
         """Raise an exception in a member, as soon as it next runs Python code."""
         with self._lock:
-            if thread in self._threads:
+            if thread in self._threads and thread.is_alive():  # a dead thread's id may be another's by now
                 set_exception = ctypes.pythonapi.PyThreadState_SetAsyncExc
                 set_exception(ctypes.c_ulong(thread.ident), ctypes.py_object(exception_type))
 
@@ -84,6 +84,7 @@ class ThreadProcess:
             client.close()
 
     def _leave(self, thread):
+        """Take an ending thread out of the group. The last one closes what the group has left open."""
         with self._lock:
             self._threads.discard(thread)
             if self._threads or not self.has_ended:
