@@ -2,7 +2,7 @@
 
 A view is a frozen record of plain data: no colours and no markup. `pydantic_core.to_jsonable_python` turns
 any of them into JSON. The functions that return views take a `store.Store`, and need no supervisor.
-A list that a live screen reads again at every change is bounded, and found through an index.
+A list that a live screen reloads at every change has a size limit, and its query uses an index.
 
-Thin commands import `store`, `claims`, `sessions`, `events` and `ids`, so these avoid pydantic.
+`store`, `claims`, `sessions`, `events` and `ids` avoid pydantic, for the commands that must start quickly.
 """

@@ -20,7 +20,7 @@ class ApprovalView:
     subject: str
     reason_md: str
     proposal_id: str | None
-    revision: int | None  # of that proposal; an answer holds for no other
+    revision: int | None  # the proposal's revision; the answer applies to this revision only
     task_id: str | None
     requested_by: str | None
     note: str  # the reason that came with the answer
@@ -32,7 +32,7 @@ class ApprovalView:
         return self.status == "requested"
 
     def as_json(self) -> ApprovalRecord:
-        """Return the released JSON object, whose times are in RFC 3339."""
+        """Return the approval as `--json` prints it, with its times in RFC 3339."""
         return cast(ApprovalRecord, as_record(asdict(self)))
 
 
@@ -42,7 +42,7 @@ def named_approval(store: Store, approval_id: str) -> ApprovalView:
 
 
 def listed_approvals(store: Store, *, answered_too: bool = False, limit: int = -1) -> list[ApprovalView]:
-    """Return the approvals that wait for an answer, oldest first."""
+    """Return the unanswered approvals, or all with `answered_too`, oldest first. -1 means no `limit`."""
     with store.snapshot() as db:
         rows = matching(db, "approvals", {"status": None if answered_too else "requested"}, limit)
     return [_approval(row) for row in rows]
@@ -54,13 +54,13 @@ def waiting_approval_count(store: Store) -> int:
 
 
 def approval_patch(store: Store, approval: ApprovalView) -> str | None:
-    """Return the revision that was asked about, if the approval is for a proposal."""
+    """Return the patch that the approval asks about, or None if the approval is not for a proposal."""
     with store.snapshot() as db:
         return patch_of(db, approval.proposal_id, approval.revision)
 
 
 def resume_hint(store: Store, approval: ApprovalView) -> str:
-    """Return a sentence that says how to go on, if the team that asked has stopped. Else it is empty."""
+    """Return a sentence that says how to resume the team that asked, or "" if no stopped team asked."""
     with store.snapshot() as db:
         return how_to_go_on(db, approval.task_id)
 

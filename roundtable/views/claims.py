@@ -17,7 +17,7 @@ _BRIEF = ("id", "agent_id", "claim_type", "status", "resource_id")
 
 @dataclass(frozen=True, slots=True)
 class ClaimView:
-    """A claim in brief. It is much cheaper to read than a whole `Claim`, which counts in a long list."""
+    """The few fields of a claim that a list shows. They are much cheaper to read than a whole `Claim`."""
 
     id: str
     agent_id: str
@@ -63,7 +63,7 @@ def claims_in_full(store: Store, wanted: ClaimFilter) -> list[Claim]:
 
 
 def held_claims(store: Store) -> list[ClaimView]:
-    """Return a bounded list of the active and suspended claims."""
+    """Return the active and suspended claims, at most `MAX_ROWS` of them."""
     with store.snapshot() as db:
         return [ClaimView(*row) for row in db.execute(f"SELECT {', '.join(_BRIEF)} {_HELD} LIMIT {MAX_ROWS}")]
 
@@ -80,14 +80,14 @@ def resources_claimed_for(store: Store, task_id: str) -> list[str]:
 
 
 def claims_against_agent(store: Store, resource: Resource, agent_id: str) -> list[Claim]:
-    """Return the claims of other agents that stop this one from writing to a resource."""
+    """Return the claims of other agents that stop `agent_id` from writing to a resource."""
     return _held_by_others(store, resource, lambda claim: claim.agent_id == agent_id)
 
 
 def claims_against_harness(store: Store, resource: Resource, agent_id: str | None) -> list[Claim]:
-    """Return the claims that stop the harness that started this process from writing to a resource.
+    """Return the claims that stop a harness (the agent CLI running this hook) from writing to a resource.
 
-    The harness's own claims are those of its bridge's session, and those of `agent_id`.
+    Its own claims do not count: those of `agent_id`, and those of the session of its `mcp stdio` bridge.
     """
     from roundtable.table.edit_guard import sibling_session
 
@@ -102,7 +102,7 @@ def claims_against_harness(store: Store, resource: Resource, agent_id: str | Non
 
 def _held_by_others(store: Store, resource: Resource, is_ours: Callable[[Claim], bool]) -> list[Claim]:
     from roundtable.table.edit_guard import (
-        held_by_others,  # it imports the parsers, which a list does without
+        held_by_others,  # imported late, since it loads the source parsers and listing claims needs none
     )
 
     with store.snapshot() as db:

@@ -16,7 +16,7 @@ class DebateView:
     """How far a debate has come. Its messages are read separately, since they can be long."""
 
     run: RunView
-    params: DebateParams  # of its latest part
+    params: DebateParams  # of its latest part; each extension of a debate adds a part
     round: int
     phase: Phase
     summary: str  # the observer's, once the debate has ended
@@ -38,7 +38,7 @@ class DebateTranscript:
         return [message for message in self.messages if message.kind == "turn"]
 
     def position_by_step(self) -> dict[str, int]:
-        """Map the name of each model call's step to the position of the message that came of it."""
+        """Map the step name of each model call to the position of the message that the call produced."""
         positions = {message.key: position for position, message in enumerate(self.messages)}
         return {key.removesuffix(SKIPPED): position for key, position in positions.items()} | positions
 
@@ -72,7 +72,7 @@ def has_part_ended(store: Store, run_id: str, part: int) -> bool:
 
 
 def recent_debates(store: Store) -> list[DebateView]:
-    """Return the newest debates, those that are running first."""
+    """Return the newest debates, with the running ones first."""
     with store.snapshot() as db:
         ids = db.execute(f"SELECT run_id FROM debates ORDER BY rowid DESC LIMIT {MAX_ROWS}").fetchall()
         debates = [debate_view(store, run) for run in runs_with_ids(store, [row[0] for row in ids])]
@@ -109,7 +109,7 @@ def messages(store: Store, run_id: str, start: int = 0) -> list[Message]:
 
 
 def waiting_interjections(store: Store, run_id: str) -> list[str]:
-    """Return what the user has said that joins the transcript when the current turn ends."""
+    """Return the user's interjections that will join the transcript when the current turn ends."""
     query = "SELECT body FROM remarks JOIN texts ON texts.id = text WHERE run_id = ? AND position IS NULL"
     with store.snapshot() as db:
         return [text for (text,) in db.execute(query, (run_id,))]

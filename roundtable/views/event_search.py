@@ -11,7 +11,7 @@ from roundtable.workflows.team.step_names import step_title
 MAX_EVENTS = 5000
 _MAX_WORDS, _MAX_VALUE_CHARS = 20, 300
 _ACTOR_KEYS = ("actor_id", "seat", "agent")
-_DULL_KEYS = ("sitting", "claim_id", "revision", "attempt", "is_repair", "model")
+_HIDDEN_KEYS = ("sitting", "claim_id", "revision", "attempt", "is_repair", "model")
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class EventView:
     id: int
     at: float
     type: str
-    status: str  # the one that it reports, or else the last part of its type, such as "lost"
+    status: str  # the status in its data, or else the last part of its type, such as "lost"
     actor: str
     details: list[str]  # its other values in words, with ids last
 
@@ -35,8 +35,8 @@ class EventMatches:
 
 
 def search_events(store: Store, text: str, cursor: int = 0) -> EventMatches:
-    """Return the newest events after `cursor` that hold every word of `text`, in any case."""
-    words = [json.dumps(word)[1:-1] for word in text.lower().split()[:_MAX_WORDS]]  # as `data` spells them
+    """Return the newest events after `cursor` that contain every word of `text`, ignoring case."""
+    words = [json.dumps(word)[1:-1] for word in text.lower().split()[:_MAX_WORDS]]  # escaped as in the JSON
     holding = " AND instr(lower(type || ' ' || coalesce(run_id, '') || ' ' || data), ?)" * len(words)
     query = f"SELECT * FROM events WHERE id > ? AND {not_internal()} {holding} ORDER BY id DESC LIMIT ?"
     with store.snapshot() as db:
@@ -51,7 +51,7 @@ def _event_view(db: sqlite3.Connection, event: Event) -> EventView:
     elif task := db.execute("SELECT title FROM tasks WHERE id = ?", (data.get("task_id"),)).fetchone():
         data.setdefault("title", task["title"])
     actor = next(filter(None, [data.pop(key, None) for key in _ACTOR_KEYS]), "")
-    keys = [key for key, value in data.items() if value and value != actor and key not in _DULL_KEYS]
+    keys = [key for key, value in data.items() if value and value != actor and key not in _HIDDEN_KEYS]
     keys.sort(key=lambda key: key.endswith("_id") and key != "resource_id")
     status = str(data.get("status") or event.type.partition(".")[2])
     return EventView(event.id, event.at, event.type, status, actor, [_detail(key, data[key]) for key in keys])

@@ -18,7 +18,7 @@ class NewEvents:
 
 
 def latest_cursor(store: Store) -> int:
-    """Return the cursor from which only future events follow."""
+    """Return a cursor at the end of the log, so that reading from it gives only future events."""
     if not store.exists():
         return 0
     with store.snapshot() as db:
@@ -34,7 +34,7 @@ def new_events(store: Store, cursor: int, run_id: str | None = None) -> NewEvent
 
 
 def new_events_of(store: Store, cursor: int, classes: Collection[type[Event]]) -> NewEvents:
-    """Return the events of some classes after `cursor`."""
+    """Return the events after `cursor` that belong to one of `classes`."""
     with store.snapshot() as db:
         return NewEvents(events_of(db, classes, cursor), last_event_id(db))
 

@@ -21,7 +21,7 @@ _OUTPUT_CHARS = 4000  # of each test run, since a long run has hundreds
 
 @dataclass(frozen=True)
 class Evidence:
-    """One thing that was done to a patch, or said of it."""
+    """One entry in a patch's history, such as a vote, a test run or a landing."""
 
     at: float
     revision: int
@@ -39,7 +39,7 @@ class TaskEvidence:
     task: TaskResult
     history: list[Evidence]  # of all its proposals, oldest first
     gates: dict[str, bool]  # of a task that has landed: True if passed, False if not needed
-    patch: str  # of `task.proposal`
+    patch: str  # the diff of `task.proposal`, or "" if the task has no proposal
 
 
 def task_evidence(store: Store, result: TeamResult) -> list[TaskEvidence]:

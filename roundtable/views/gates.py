@@ -1,4 +1,4 @@
-"""The gates that a proposal must pass to land, and how it stands with each."""
+"""The gates (checks) that a proposal must pass to land, and the state of each."""
 
 import json
 import sqlite3
@@ -12,12 +12,12 @@ from roundtable.store.rows import matching
 from roundtable.table.runs import has_a_team
 from roundtable.views.store import Store
 
-_NEED_THE_FILES = ("paths", "claims", "base")
+_FILE_GATES = ("paths", "claims", "base")
 
 
 @dataclass(frozen=True)
 class GateStates:
-    """The gates by name. Each is in one of the four groups."""
+    """The names of a proposal's gates, grouped as passed, failed, not needed or unchecked."""
 
     passed: list[str]
     failed: dict[str, list[str]]  # with its problems
@@ -32,9 +32,10 @@ def gate_states(
     policy: Policy | None = None,
     integrator_problems: Mapping[str, Sequence[str]] | None = None,
 ) -> GateStates:
-    """Return how a proposal stands with its gates. An open one is judged now, which needs the `policy`.
+    """Return the state of each of a proposal's gates. Given a `policy`, an open proposal is checked now.
 
-    Only the integrator can check the gates that need the files. Without its problems, they are unchecked.
+    Only the integrator can check the gates that read the repository's files. `integrator_problems` is what
+    it found, by gate. If that is None, those gates are reported as unchecked.
     """
     with store.snapshot() as db:
         proposal = find_proposal(db, proposal_id)
@@ -47,9 +48,9 @@ def gate_states(
         if policy and proposal.status in OPEN:
             problems = _judge(db, proposal, policy, test_runs[-1]["id"] if test_runs else None)
             if integrator_problems is None:
-                unchecked += _NEED_THE_FILES
+                unchecked += _FILE_GATES
             else:
-                problems |= {name: list(integrator_problems.get(name, ())) for name in _NEED_THE_FILES}
+                problems |= {name: list(integrator_problems.get(name, ())) for name in _FILE_GATES}
             if problems["claims"] and has_a_team(db, proposal.run_id):  # a team claims the rest as it lands
                 problems["claims"], unchecked = [], ["claims", *unchecked]
         not_needed = [name for name in unused_gates(db, proposal) if not problems[name]]
@@ -63,7 +64,7 @@ def gate_states(
 
 
 def unused_gates(db: sqlite3.Connection, proposal: Proposal) -> list[str]:
-    """Return the gates that only some patches need, and for which nobody was asked about this revision.
+    """Return the optional gates (security review, human approval) that were not used for this revision.
 
     To show such a gate as passed would suggest that a review or an approval was given.
     """

@@ -1,4 +1,4 @@
-"""The ids that a user may want to type, each with a few words about it. A shell offers them at a Tab."""
+"""The ids that shell completion offers, each with a short description."""
 
 import enum
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ class DescribedId:
 
 
 def ids_starting_with(store: Store, among: IdsOf, prefix: str) -> Iterator[DescribedId]:
-    """Yield the matching ids, newest first. They are read only as far as the caller goes."""
+    """Yield the matching ids, newest first. Rows are fetched lazily, so the caller can stop early."""
     with store.snapshot() as db:
         for id, description, _ in db.execute(f"{among.value} ORDER BY 3 DESC"):
             if id.startswith(prefix):

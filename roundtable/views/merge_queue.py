@@ -1,4 +1,4 @@
-"""The merge queue, with what is on its way there and what has just left it."""
+"""The merge queue, with the proposals that are not yet queued and those that have just landed."""
 
 from dataclasses import dataclass
 
@@ -12,8 +12,9 @@ _LANDINGS_SHOWN = 5
 class QueueEntry:
     """A proposal and how far it has come.
 
-    `stage` is "testing" or "landing" at the front of the queue, "queued" behind it, "needs_approval" or the
-    proposal's status before it, and the landing's status after it.
+    `stage` is "testing" or "landing" for the first in the queue, and "queued" for the others. For a proposal
+    that is not yet queued, it is "needs_approval" or the proposal's status. For one that has landed, it is
+    the landing's status.
     """
 
     proposal: ProposalView
@@ -22,7 +23,7 @@ class QueueEntry:
 
 
 def merge_queue(store: Store) -> list[QueueEntry]:
-    """Return what is queued, in its order; then what is still being judged; then the last that landed."""
+    """Return the queued proposals in order, then those awaiting approval or review, then recent landings."""
     with store.snapshot() as db:
         jobs = db.execute(f"SELECT * FROM jobs WHERE status = 'waiting' ORDER BY number LIMIT {MAX_ROWS}")
         stages: dict[str | None, tuple[str, int]] = {}

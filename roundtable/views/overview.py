@@ -15,7 +15,7 @@ from roundtable.views.tasks import TaskView, blocked_tasks
 
 @dataclass(frozen=True)
 class Overview:
-    """Bounded lists, all read at one moment."""
+    """The lists that the first screen shows, all read in one transaction and each limited in length."""
 
     approvals: list[ApprovalView]  # that wait for an answer
     blocked_tasks: list[TaskView]
@@ -27,7 +27,7 @@ class Overview:
 
 
 def overview(store: Store, configured: Mapping[str, str], *, is_live: bool) -> Overview:
-    """Read the overview. `configured` has each agent's provider. `is_live` means a supervisor runs."""
+    """Return the overview. `configured` maps agents to providers. `is_live` means a supervisor runs."""
     with store.snapshot():
         runs = recent_runs(store)
         running = [run for run in runs if run.status == "running"]

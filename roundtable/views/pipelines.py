@@ -80,7 +80,7 @@ def suite_results(store: Store, run_id: str) -> list[SuiteResult]:
 
 
 def pipeline_diff(store: Store, pipeline: PipelineView, env: Mapping[str, str]) -> str | None:
-    """Return the run's change as a diff, or None if git no longer has its commits."""
+    """Return the run's change as a diff: "" if it has committed none, None if git has lost its commits."""
     commits = [step.result["id"] for step in _finished_steps(store, pipeline.run.id, "start", delivery.STEP)]
     if len(commits) < 2 or commits[0] == commits[-1]:
         return ""

@@ -38,7 +38,7 @@ class ProposalView:
 class Review:
     """One agent's vote or security review."""
 
-    reviewer: str | None  # None is the scan for secrets
+    reviewer: str | None  # None for the automatic scan for secrets
     verdict: str
     reason_md: str
 

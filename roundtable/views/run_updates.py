@@ -16,11 +16,11 @@ class RunUpdate:
 
     events: list[Event]
     cursor: int  # to pass to the next call
-    run: Run | None  # None until it has been opened
-    spent: str  # by the calls that have ended, in words
+    run: Run | None  # None until the run is in the store
+    spent: str  # what the finished calls have spent, as one line of text
 
     def has_verdict(self, epoch: str) -> bool:
-        """Return whether the runner of `epoch` has ended the run, other than by being interrupted."""
+        """Return whether the run ended in `epoch` (one start or resume). An interruption does not count."""
         run = self.run
         return bool(run and run.epoch == epoch and run.exit_status not in (None, Interrupted.exit_status))
 

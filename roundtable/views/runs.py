@@ -17,7 +17,7 @@ _ENDED_RUNS_SHOWN = 5
 
 @dataclass(frozen=True)
 class RunView:
-    """What every kind of run has. It costs the same few queries however large the run is."""
+    """The fields that all kinds of run share. Reading them takes a few queries, however large the run is."""
 
     id: str
     kind: str
@@ -26,7 +26,7 @@ class RunView:
     is_blocked: bool  # it failed because no task could go on
     problems: list[str]
     halted_by: str | None  # a key of `budget`, or "usage_limit"
-    branch: str | None  # a team's is named before it exists
+    branch: str | None  # a team's branch has its name before it exists in git
     report: Path | None
     created_at: float
     spend: RunSpend
@@ -41,7 +41,7 @@ class RunView:
 
     @property
     def cap_to_raise(self) -> str | None:
-        """The key of `budget` that must be raised before the run can go on."""
+        """The key of `budget` to raise before the run can resume, or None if no cap has halted it."""
         return None if self.halted_by == "usage_limit" else self.halted_by
 
 
@@ -78,7 +78,7 @@ def find_run_view(store: Store, run_id: str) -> RunView | None:
 
 
 def run_summary(store: Store, run: Run) -> RunSummary:
-    """Return the summary that the run's kind gives."""
+    """Return the run's summary, made by the `summary` module of its kind of workflow."""
     with store.snapshot() as db:
         summary: RunSummary = registry.load(run.kind, "summary").summarize(db, store.folder, run)
     return summary
@@ -101,7 +101,7 @@ def run_history(store: Store) -> list[RunRow]:
 
 
 def runs_with_ids(store: Store, run_ids: Iterable[str]) -> list[Run]:
-    """Return those of the runs that exist. One whose command has died counts as interrupted."""
+    """Return the runs with these ids, skipping unknown ids. A run whose process died is "interrupted"."""
     with store.snapshot() as db:
         return [as_it_stands(store.folder, run) for run_id in run_ids if (run := find_run(db, run_id))]
 

@@ -15,7 +15,7 @@ from roundtable.views.store import MAX_ROWS, Store
 
 @dataclass(frozen=True)
 class Calling:
-    """A model call is in flight."""
+    """The seat has a model call in flight."""
 
     step_title: str
     since: float
@@ -58,8 +58,8 @@ def seat_views(
 ) -> list[SeatView]:
     """Return the seats of `runs`, the agents with a living session, and the `configured` agents.
 
-    `configured` has each agent's provider. Unless a supervisor `is_live`, no call is really in flight.
-    Those that have spent or are doing something come first, and otherwise the configuration's order holds.
+    `configured` maps agents to providers. `is_live` means a supervisor runs; if not, no call is in flight.
+    Seats that have spent something or are busy come first. Within each group, the order is as configured.
     """
     with store.snapshot() as db:
         sessions = db.execute(f"SELECT * FROM sessions WHERE stale_at IS NOT NULL LIMIT {MAX_ROWS}")

@@ -34,7 +34,7 @@ class RunSpend:
     total: Spend
     gauges: list[Gauge]  # one for each measure
     in_words: str  # the gauges as one line of text
-    counting_since: float | None  # when it was read, if the run's time is still counting
+    counting_since: float | None  # when these totals were read, or None if the run's clock has stopped
 
     def gauges_at(self, now: float) -> list[Gauge]:
         """Return the gauges with the time brought up to `now`, so that a screen can tick with no query."""

@@ -31,7 +31,7 @@ class Step:
 
     run_id: str
     name: str
-    title: str  # the name, for people
+    title: str  # the name in a form to show to people
     attempt: int
     is_repair: bool
     status: AttemptStatus
@@ -42,7 +42,7 @@ class Step:
     model: str | None  # the one that answered, or else the one that was asked for
     usage: Usage
     tools: list[ToolPreview]
-    reply_id: int | None  # for `reply_text`, since a reply can be long
+    reply_id: int | None  # `reply_text` loads the reply itself, which can be long
     began_at: float
     ended_at: float | None
 
@@ -62,7 +62,7 @@ class RunProgress:
 
     def end_of(self, step: Step) -> float:
         """Return the last moment at which a step is known to have been running."""
-        if step.status == "lost":  # it is closed when its loss is found, which may be days later
+        if step.status == "lost":  # its `ended_at` is when the crash was noticed, maybe days later
             return step.began_at
         return self.last_seen_at if step.status == "open" else step.ended_at or step.began_at
 

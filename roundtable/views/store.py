@@ -11,7 +11,7 @@ from roundtable.core.errors import StoreError
 from roundtable.store.database import Reader, Watched
 from roundtable.store.project_folder import ProjectFolder
 
-MAX_ROWS = 500  # of a list that is read again at every change
+MAX_ROWS = 500  # the limit for a list that a live screen reloads at every change
 
 
 class Store:
@@ -39,9 +39,9 @@ class Store:
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
-        """Open a read transaction. It is not for front ends.
+        """Open a read transaction. Only views call this; front ends call the views.
 
-        A view that is called inside another shares its transaction, so their parts agree with each other.
+        Nested calls in one thread share the outer transaction, so a view built from others is consistent.
         """
         if db := getattr(self._thread, "db", None):
             yield db

@@ -1,6 +1,6 @@
 """The whole table at one moment, for `roundtable table`, `roundtable watch` and the tools of the same names.
 
-These views are released JSON objects, so they are typed dictionaries.
+These views are typed dictionaries, since they are printed as JSON whose keys must not change.
 """
 
 import sqlite3
@@ -118,7 +118,7 @@ class TableState(Waiting):
     claims: list[ClaimRecord]
     sessions: list[SessionRecord]
     turns: list[TurnRecord]
-    cut: list[str]  # the names of the lists that had more
+    cut: list[str]  # the names of the lists that were cut off at `MAX_LISTED`
     counts: Counts
     last_event_id: int
 
@@ -130,7 +130,10 @@ def table_totals(store: Store, members: Collection[str]) -> TableTotals:
 
 
 def watch(store: Store, members: Collection[str], run_id: str | None, limit: int, after: int | None) -> Watch:
-    """Return the events that follow `after`, or without it the newest. `run_id` filters only the events."""
+    """Return the table's state, with the events after the id `after`, or the newest if that is None.
+
+    `run_id` filters only the events. `members` are the configured agents.
+    """
     limit = min(limit, MAX_EVENTS) if limit > 0 else DEFAULT_LIMIT
     of_the_run = "AND run_id = :run_id" if run_id else ""
     with store.snapshot() as db:
@@ -189,7 +192,7 @@ def table_state(store: Store, members: Collection[str], run_id: str | None) -> T
 
 
 def row_count(store: Store, table: Literal["tasks", "proposals", "debates"]) -> int:
-    """Return how many there are. That needs no scan, since none is ever deleted."""
+    """Return the number of rows in an SQL table. No row is ever deleted, so that is the highest rowid."""
     with store.snapshot() as db:
         return db.execute(f"SELECT max(rowid) FROM {table}").fetchone()[0] or 0
 
@@ -224,7 +227,7 @@ def _waiting(db: sqlite3.Connection) -> Waiting:
 
 
 def _newest(db: sqlite3.Connection, selection: str, limit: int = MAX_EVENTS) -> list[Any]:
-    """Return the newest rows as dictionaries, the oldest of them first."""
+    """Return the last `limit` rows as dictionaries, oldest first."""
     return [dict(row) for row in db.execute(f"SELECT {selection} ORDER BY number DESC LIMIT ?", (limit,))][
         ::-1
     ]

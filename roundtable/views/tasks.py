@@ -68,7 +68,10 @@ def blocked_tasks(store: Store) -> list[TaskView]:
 
 
 def recent_tasks(store: Store) -> list[TaskView]:
-    """Return a bounded list, the unfinished first. However many are open, it has the begun and the newest."""
+    """Return the tasks for a live list: the unfinished ones oldest first, then the others newest first.
+
+    Open, started and newest tasks each get `MAX_ROWS` places, so many open tasks cannot crowd out the rest.
+    """
     return _tasks(
         store,
         f"""WHERE number IN (
@@ -99,9 +102,10 @@ def _task(row: sqlite3.Row) -> TaskView:
 
 
 def runs_open_to_tasks(store: Store, own_run: str | None) -> list[str]:
-    """Return the ids of the active table runs, oldest first.
+    """Return the ids of the runs that can take a new task: the active table runs, oldest first.
 
-    `own_run` comes before them if it is the newest table run and is done, since a new task wakes it.
+    `own_run`, the run that the UI was opened for, comes first if it is the newest table run and has
+    succeeded, since a new task makes it active again.
     """
     newest_if_done = "status = 'succeeded' AND rowid = (SELECT max(rowid) FROM runs WHERE kind = 'table')"
     with store.snapshot() as db:

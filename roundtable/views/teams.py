@@ -25,5 +25,5 @@ def team_view(store: Store, run: Run) -> TeamView:
 
 
 def is_timed_step(step: Step) -> bool:
-    """Return whether a team's step takes time of its own. The others wrap a seat's call, or are instant."""
+    """Return whether a team's step runs tests or lands. The others wrap a model call, or are instant."""
     return step.name.rpartition("/")[2].partition("-")[0] in _TIMED_STAGES
