@@ -1,1 +1,1 @@
-"""The terminal UI. It follows the store's events, and steers through the same calls as any command."""
+"""The terminal UI. It follows the store's events, and acts through the same calls as the commands."""

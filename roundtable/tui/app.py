@@ -40,7 +40,7 @@ PAUSE_S = 0.05  # between two updates
 
 
 class Updated(Message):
-    """The store or its owner has changed."""
+    """A message that the store has changed, or that its supervisor has started or stopped."""
 
     def __init__(self, update: Update) -> None:
         super().__init__()
@@ -48,11 +48,11 @@ class Updated(Message):
 
 
 class RoundtableApp(App[None]):
-    """The terminal UI of one root."""
+    """The terminal UI of one project."""
 
     TITLE = "Roundtable"
     CSS_PATH, ENABLE_COMMAND_PALETTE, AUTO_FOCUS = "app.tcss", False, None
-    # With priority, a key has had its effect before the next is read, so typing ahead cannot go astray.
+    # With priority, a key has had its effect before the next is read, so typing ahead is safe.
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "back", "Back", priority=True),
         Binding("tab", "focus_next", show=False, priority=True),
@@ -74,7 +74,7 @@ class RoundtableApp(App[None]):
     ]
 
     def __init__(self, source: DataSource, debate: str | None = None) -> None:
-        """The app opens on the page of `debate`, if one is given."""
+        """Create the app. It opens on the page of the debate with the id `debate`, if that is given."""
         super().__init__()
         self._first_debate = debate
         self.animation_level = "none"
@@ -107,9 +107,9 @@ class RoundtableApp(App[None]):
         threading.Thread(target=self._follow, daemon=True).start()
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.InputEvent) and self._has_left:
+        if isinstance(event, events.InputEvent) and self._is_exiting:
             return
-        if isinstance(event, events.Paste):  # a field would draw its escapes as they are
+        if isinstance(event, events.Paste):  # a field would pass pasted escape codes to the terminal
             event.text = "\t".join(map(escape_controls, re.sub(r"\r\n?", "\n", event.text).split("\t")))
         await super().on_event(event)
 
@@ -121,7 +121,7 @@ class RoundtableApp(App[None]):
         self._leaving.set()
 
     @property
-    def _has_left(self) -> bool:
+    def _is_exiting(self) -> bool:
         """Whether the app is exiting. Keys and updates may still be queued, but nothing can be opened."""
         return self.return_code is not None
 
@@ -137,9 +137,10 @@ class RoundtableApp(App[None]):
         return self.focused.subject if isinstance(self.focused, Listing) else None
 
     def subject_of(self, verb: object) -> Subject | None:
-        """Return what a verb's key would act on now.
+        """Return the record that the key for `verb` would act on now, or None if there is none.
 
-        A waiting approval can be answered from any panel, unless the chosen row could be mistaken for it.
+        A waiting approval can be answered from any panel, unless the selected row is a proposal or a claim,
+        which the user could think they were answering.
         """
         candidates = [self.subject]
         if verb in ("approve", "deny") and not (self.subject and self.subject.kind in ("proposal", "claim")):
@@ -191,7 +192,7 @@ class RoundtableApp(App[None]):
             await self.open(self.subject)
 
     async def on_listing_opened(self, opened: Listing.Opened) -> None:
-        if not self._pages:  # or an earlier click has opened it
+        if not self._pages:  # otherwise an earlier click has already opened it
             await self.open(opened.subject)
 
     async def open(self, subject: Subject) -> None:
@@ -200,7 +201,7 @@ class RoundtableApp(App[None]):
         self._show_current_pane()
 
     async def on_updated(self, message: Updated) -> None:
-        if self._has_left:
+        if self._is_exiting:
             return
         self._update = message.update
         self._show_status()
@@ -240,7 +241,7 @@ class RoundtableApp(App[None]):
         """Tell the user of an approval to give, a run that has ended, or a debate that has begun."""
         navigation, run_id = self._source.navigation, event.run_id or ""
         is_visible = bool(self._pages) and self._pages[-1].subject.id == run_id
-        is_filtering = isinstance(self._body.screen.focused, Input)  # whose next letters would be commands
+        is_filtering = isinstance(self._body.screen.focused, Input)  # on a new page, keys are commands
         if isinstance(event, ApprovalRequested):
             self._toast(f"Waiting for you: {single_line(event.title, 200)}")
         elif isinstance(event, RunEnded):
@@ -295,13 +296,13 @@ class RoundtableApp(App[None]):
         self.refresh_bindings()
 
     def _show_status(self) -> None:
-        """Update the top line. A warning stays for as long as what is visible may be wrong."""
+        """Update the top line, and the warning, which stays while the screen may be out of date."""
         is_live = self._source.is_live
         warning = self._update.error or self.pane.error or escape_controls(self._source.config_error)
         waiting = f"! {self._update.waiting_approvals}" if self._update.waiting_approvals else ""
         state = "● live" if is_live else "○ offline"
         for label, text in ((self._waiting, waiting), (self._status, state), (self._warning, warning)):
-            if str(label.content) != text:  # which spares a layout
+            if str(label.content) != text:  # skipping an equal text saves a layout pass
                 label.update(Content(text))
         self._status.set_class(is_live, "live")
         self._warning.display = bool(warning)

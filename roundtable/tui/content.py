@@ -1,4 +1,4 @@
-"""The pieces of rows and pages. Text and its tone are kept apart, so nothing an agent wrote is markup."""
+"""The pieces of rows and pages. Text and style are kept apart, so agents' text is never read as markup."""
 
 import re
 import time
@@ -40,13 +40,13 @@ _LINES, _STEP_CHARS = re.compile(r"^.*$", re.MULTILINE), 50_000
 
 
 class Span(NamedTuple):
-    """A piece of text in one tone."""
+    """A piece of text with its tone, which names one of `STYLES`."""
 
     text: str
     tone: Tone = "plain"
 
 
-Line = tuple[str, Tone]  # a plain tuple: the garbage collector would stop the UI to visit a million spans
+Line = tuple[str, Tone]  # not a Span: the garbage collector skips plain tuples, and a page may have a million
 Cell = str | Span | Callable[[], Span]  # a function is called at each drawing, for a time that ticks
 
 
@@ -82,7 +82,10 @@ def single_line(text: str, limit: int = 500) -> str:
 
 
 def error_text(error: Exception) -> str:
-    """Return the message for any error. Left uncaught, Textual would exit and print variables, keys too."""
+    """Return the message to show for any error.
+
+    Callers catch every error, since Textual would otherwise exit and print local variables, API keys too.
+    """
     is_foreseen = isinstance(error, RoundtableError | OSError)
     return escape_controls((str(error) if is_foreseen else f"{type(error).__name__}: {error}")[:1000])
 

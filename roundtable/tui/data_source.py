@@ -24,7 +24,7 @@ _ANNOUNCED = (DebateOpened, RunEnded, ApprovalRequested)
 
 
 class Update(NamedTuple):
-    """The state of the store, in brief. When it differs from the last, the screen is read again."""
+    """The state of the store, in brief. The screen reloads when an update differs from the previous one."""
 
     cursor: int | None
     owner: Owner | None
@@ -37,10 +37,10 @@ class DataSource:
     """A root's store, its supervisor and its configuration. The methods may block."""
 
     def __init__(self, root: Root, env: Mapping[str, str], own_run: str | None = None) -> None:
-        self.own_run = own_run  # that the UI was opened for
+        self.own_run = own_run  # the id of the run that the UI was opened for
         self.root, self.env, self._redact = root, env, Redactor(secrets_at(root, env))
         self.store, self.live = Store(root.folder), LiveState(root, env, self._redact)
-        self.config_error = ""  # of the last attempt to read the configuration
+        self.config_error = ""  # why the configuration could not be read at the last attempt
 
     @property
     def is_live(self) -> bool:
@@ -72,7 +72,10 @@ class DataSource:
         return "link"
 
     def configured_agents(self) -> dict[str, str]:
-        """Return each agent's provider. A wrong configuration is read again until it is fixed."""
+        """Return each agent's provider. If the configuration is invalid, set `config_error` and return {}.
+
+        Only a valid configuration is cached, so a fix is seen at the next call.
+        """
         try:
             providers, self.config_error = self._providers, ""
         except ConfigError as error:

@@ -1,4 +1,4 @@
-"""Dialogs. A form stays open until its action has succeeded, so a refusal loses nothing that was typed."""
+"""The UI's dialogs. A form stays open until its action succeeds, so an error loses nothing that was typed."""
 
 import asyncio
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""The form for each of the user's actions. Making one and submitting it may both block."""
+"""The form for each of the user's actions. Building a form and submitting it may both block."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +16,7 @@ _ROUNDS = Field("rounds", "Rounds", "1")
 
 
 def new_task(source: DataSource, selected: Subject | None) -> Form:
-    """Return the form for a new task. It suggests the selected run, the UI's own, or else the newest."""
+    """Return the form for a new task. It suggests the selected run, else `own_run`, else the newest."""
 
     def submit(answers: Answers) -> str:
         with source.connect() as connection:

@@ -16,8 +16,8 @@ from textual.strip import Strip
 
 from roundtable.tui.content import STYLES, Cell, Row, Span, Subject, single_line
 
-GAP, MEASURED_ROWS, WIDEST = 2, 200, 160
-_CURSOR = Style(reverse=True)  # which min_table_width no colour
+GAP, MEASURED_ROWS, MAX_ROW_WIDTH = 2, 200, 160
+_CURSOR = Style(reverse=True)  # reverse video works without colour too
 _MOVES = {
     "up,k": "move(-1)",
     "down,j": "move(1)",
@@ -63,7 +63,11 @@ class Listing(ScrollView, can_focus=True):
         return self.rows[self.cursor].subject if self.rows else None
 
     def show(self, rows: Sequence[Row], total: int | None = None, *, follow: bool = False) -> None:
-        """Replace the rows. The cursor stays on its record or, with `follow`, at the top if it is there."""
+        """Replace the rows, keeping the cursor on the same record.
+
+        With `follow`, a cursor on the first row stays on the first row. `total` is the number of records,
+        if `rows` leaves some out.
+        """
         was, keeps_to_the_top = self.subject, follow and self.cursor == 0
         places = (at for at, row in enumerate(rows) if was and row.subject.id == was.id)
         cursor = 0 if keeps_to_the_top else next(places, max(min(self.cursor, len(rows) - 1), 0))
@@ -81,7 +85,7 @@ class Listing(ScrollView, can_focus=True):
         self._measure()
 
     def on_click(self, event: events.Click) -> None:
-        """One click chooses a row, and another opens it."""
+        """Select the clicked row. Open it on a double click, or on a click on a link."""
         offset = event.get_content_offset(self)
         at = offset.y - self._top + self.scroll_offset.y if offset and offset.y >= self._top else -1
         if 0 <= at < len(self.rows):
@@ -142,7 +146,7 @@ class Listing(ScrollView, can_focus=True):
 
         fixed = {at: width_of(at) for at in shown if shown[at].max_width}
         left = room - 2 - sum(fixed.values()) - GAP * (len(shown) - 1)
-        usual = left - max(room - WIDEST, 0)  # a wider row is hard to read across
+        usual = left - max(room - MAX_ROW_WIDTH, 0)  # a wider row is hard to read across
         self._widths = {at: fixed.get(at) or max(min(left, width_of(at)), usual, 4) for at in shown}
 
 

@@ -18,7 +18,7 @@ class Rows(NamedTuple):
     """The content of a list."""
 
     shown: list[Row]
-    total: int = 0  # of the records, if the list may leave some out
+    total: int = 0  # the number of records, if `shown` may leave some out
 
 
 def tasks(source: DataSource) -> Rows:
@@ -88,7 +88,7 @@ def actors(source: DataSource) -> Rows:
 
 
 class EventRows:
-    """Loads the newest events that hold every word of a filter. Later calls read only what is new."""
+    """Loads the newest events that contain every word of a filter. Later calls read only what is new."""
 
     def __init__(self, filter_text: str = "") -> None:
         self._filter_text, self._cursor = filter_text, 0

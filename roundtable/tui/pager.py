@@ -24,7 +24,7 @@ class Pager(ScrollView, can_focus=True):
     ]
 
     def __init__(self, *, follows: bool = False) -> None:
-        """A pager that `follows` keeps its last line visible, until the user scrolls away from it."""
+        """Create a pager. With `follows`, it keeps its last line visible until the user scrolls away."""
         super().__init__()
         self.lines: list[Line] = []
         self._follows, self._wrapping = follows, asyncio.Lock()

@@ -60,9 +60,7 @@ def debate_link(source: DataSource, debate: DebateView) -> Span:
 
 
 def cost(spent: Spend) -> Span:
-    """Return the cost for a narrow cell: in whole cents, with a + if some prices are unknown, or $? if all
-    are.
-    """
+    """Return the cost to the nearest cent, with a + if some prices are unknown, or $? if none is known."""
     if spent.calls and spent.unpriced_calls == spent.calls:
         return Span("$?", "dim")
     return Span(f"${spent.known_cost_usd:,.2f}{'+' if spent.unpriced_calls else ''}")

@@ -25,7 +25,7 @@ STREAMING_S = 0.25
 
 
 class Reloaded(Message):
-    """A pane has loaded its content, or has failed to."""
+    """A message that a pane has finished loading its content, with or without an error."""
 
 
 class Pane(Widget, Generic[T]):
@@ -40,7 +40,7 @@ class Pane(Widget, Generic[T]):
         self.error = ""  # why the last load failed
 
     def reload(self) -> None:
-        """Load the content again soon. Calls that come during a load cause one more, not one each."""
+        """Load the content again soon. Any number of calls during a load cause just one more load."""
         self._is_stale = True
         if not self._is_loading:
             self._is_loading = True
@@ -182,7 +182,7 @@ class Page(Pane[Document]):
         self.subject, self._can_stream = subject, subject.kind in ("debate", "seat")
         self.pager, self._is_streaming = Pager(follows=self._can_stream), False
         if subject.kind in ("proposal", "approval", "task"):
-            self.pause_s = 1.0  # their gates cost the integrator some work
+            self.pause_s = 1.0  # each reload asks the integrator to check the gates
 
     def compose(self) -> ComposeResult:
         yield self.pager
