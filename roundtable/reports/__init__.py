@@ -13,8 +13,8 @@ from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.store import Store
 
-_WITH_THEIR_OWN = ("pipeline", "team", "debate", "table")
-_LEAVING_NO_FILES = ("debate", "table")
+_KINDS_WITH_MODULE = ("pipeline", "team", "debate", "table")
+_KINDS_WITHOUT_FILES = ("debate", "table")
 
 
 def markdown_report(store: Store, run: Run) -> str:
@@ -26,12 +26,13 @@ def markdown_report(store: Store, run: Run) -> str:
 def write_report(folder: ProjectFolder, reader: Reader, run: Run) -> None:
     """Write the files that the run leaves in its folder: report.md and, for a team, pull-request.md.
 
-    `run` may hold an ending that is not stored yet, because whoever sees the ending reads the report.
+    `run` may have a final status that is not stored yet: the report is written first, so that it exists
+    by the time anyone sees that the run has ended.
     """
     store = Store(folder, reader)
     if run.kind == "team":
         _module_for(run).write_files(store, run)
-    elif run.kind not in _LEAVING_NO_FILES:
+    elif run.kind not in _KINDS_WITHOUT_FILES:
         write_atomically({folder.report(run.id): markdown_report(store, run)})
 
 
@@ -42,5 +43,5 @@ def update_report(store: Store, run: Run) -> None:
 
 
 def _module_for(run: Run) -> ModuleType:
-    """Import only the report of this kind, since each imports its workflow."""
-    return importlib.import_module(f"{__name__}.{run.kind if run.kind in _WITH_THEIR_OWN else 'generic'}")
+    """Return the report module for the run's kind. It is imported late, since it imports its workflow."""
+    return importlib.import_module(f"{__name__}.{run.kind if run.kind in _KINDS_WITH_MODULE else 'generic'}")

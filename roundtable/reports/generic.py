@@ -1,4 +1,4 @@
-"""The Markdown report of a kind of run that has none of its own: its summary and its steps."""
+"""The default Markdown report, for a kind of run with no report of its own: summary and steps."""
 
 from roundtable.core.text import duration
 from roundtable.journal.records import Run

@@ -19,7 +19,7 @@ def write_files(store: Store, run: Run) -> None:
     if result.branch:
         files[result.pull_request_file] = REPORTS.text("pull_request.md", run=team.run, result=result)
     write_atomically(files)
-    if not result.branch:  # all that it described has been rolled back
+    if not result.branch:  # every landing has been rolled back, so an earlier file would be wrong
         result.pull_request_file.unlink(missing_ok=True)
 
 

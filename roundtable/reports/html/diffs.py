@@ -48,7 +48,7 @@ class Diff:
 
 
 def read(patches: Sequence[Patch], redact: Callable[[str], str]) -> Iterator[Diff]:
-    """Parse a page's patches, which share `MAX_LINES`. A file beyond that keeps its name and its counts."""
+    """Parse a page's patches, keeping `MAX_LINES` lines in all. Later files get only a name and counts."""
     room = MAX_LINES
     for patch in patches:
         found, files = _files_in(patch.text), []
@@ -60,7 +60,7 @@ def read(patches: Sequence[Patch], redact: Callable[[str], str]) -> Iterator[Dif
 
 
 def _files_in(patch: str) -> Sequence[FilePatch | File]:
-    """Split a patch into files. A pipeline's diff may hold files that the parser refuses; those are named."""
+    """Split a patch into files. A file that the parser refuses, as in some pipeline diffs, has no lines."""
     try:
         return parse(patch)
     except BadPatch:

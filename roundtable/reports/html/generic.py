@@ -1,4 +1,4 @@
-"""The page of a kind of run that has none of its own: its summary, its steps and its model calls."""
+"""The default page, for a kind of run with no page of its own: summary, steps and model calls."""
 
 from collections.abc import Mapping
 

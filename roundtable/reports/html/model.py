@@ -45,7 +45,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Patch:
-    """A diff to show. One of several has a title."""
+    """A diff to show. It has a title if the page can show several."""
 
     text: str
     title: str = ""
@@ -62,7 +62,7 @@ class ReportModel:
     progress: RunProgress
     title: str
     outcome: str
-    verdict: str  # one sentence of Roundtable's own
+    verdict: str  # the result in a sentence, written by Roundtable and not by a model
     transcript: Sequence[Entry]
     activities: Sequence[Activity]
     patches: Sequence[Patch] = ()

@@ -112,7 +112,7 @@ def _fitted(transcript: Sequence[Entry]) -> list[Entry]:
 
 
 def _fair_share(sizes: Iterable[int], room: int) -> int:
-    """Return the highest limit on each size at which all the sizes fit in `room`."""
+    """Return the largest limit such that the sizes, each cut to that limit, add up to at most `room`."""
     waiting = sorted(sizes, reverse=True)
     while waiting and waiting[-1] * len(waiting) <= room:
         room -= waiting.pop()
@@ -120,7 +120,7 @@ def _fair_share(sizes: Iterable[int], room: int) -> int:
 
 
 def _fields(text: str) -> dict[str, Any] | None:
-    """Parse a reply that is one JSON object, which reads better as a list of fields. Else return None."""
+    """Return a reply's fields if it is one shallow JSON object, which reads better as a list, or None."""
     try:
         value = json.loads(_FENCE.sub("", text))
     except (ValueError, RecursionError):

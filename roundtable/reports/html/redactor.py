@@ -9,19 +9,19 @@ from roundtable.core.secrets import Redactor, find_secrets
 from roundtable.patches.secrets import secret_values
 
 MARK = "[redacted]"
-# A key's line breaks stay, so that a diff keeps its lines.
+# A private key is redacted line by line, so that a diff keeps its line numbers.
 _PRIVATE_KEY = re.compile(
     r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)((?:(?!-----END).){0,20000})", re.DOTALL
 )
 _BASE64 = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{20,}")
-_THE_SAME_EVERYWHERE = ("/", "/usr", "/usr/local", "/tmp")
+_STANDARD_PATHS = ("/", "/usr", "/usr/local", "/tmp")
 
 
 class ReportRedactor:
     """A function that replaces secrets with a mark, and folders' paths with short names."""
 
     def __init__(self, folders: Mapping[Path, str], env: Mapping[str, str]) -> None:
-        """`folders` has the name to show for each path."""
+        """Create a redactor. `folders` maps each path to the name to show in its place."""
         usual = {
             sys.base_prefix: "<python>",
             sys.prefix: "<python>",
@@ -33,7 +33,7 @@ class ReportRedactor:
             str(spelling): name
             for path, name in named.items()
             for spelling in (path, path.resolve())
-            if path.is_absolute() and str(spelling) not in _THE_SAME_EVERYWHERE
+            if path.is_absolute() and str(spelling) not in _STANDARD_PATHS
         }
         deepest_first = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
         self._paths = re.compile(rf"(?<![\w.~>-])(?:{deepest_first or '(?!)'})(?![\w-])")

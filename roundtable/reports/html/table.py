@@ -36,7 +36,10 @@ def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
 
 
 def _outside_activities(progress: RunProgress, tasks: Mapping[str, TaskEvidence]) -> list[Activity]:
-    """Return marks for agents that are not seats. They make their own calls, so only moments are known."""
+    """Return timeline marks for the agents that connected by themselves and are not seats.
+
+    Roundtable does not make their model calls, so it knows when they acted but not for how long.
+    """
     seats = {each.seat for each in progress.seats}
     return [
         Activity(act.agent, f"{act.kind}: {each.task.title}", act.at, act.at, "done", anchor)

@@ -28,7 +28,7 @@ class Activity(NamedTuple):
 
 @dataclass
 class Bar:
-    """An activity, with any `others` that are too close to it to be drawn apart."""
+    """A bar on the timeline. `others` counts the activities merged into it for being too close to draw."""
 
     first: Activity
     x: float
@@ -63,7 +63,7 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """The lanes by seat, and the marks on their common axis."""
+    """The lanes by seat, with the ticks and the folds (long pauses drawn short) of their common axis."""
 
     lanes: dict[str | None, Lane]
     ticks: list[Mark]
