@@ -42,7 +42,7 @@ _BY_PURPOSE = {  # each command, with its module
     },
 }
 _MODULE_OF = {name: module for commands in _BY_PURPOSE.values() for name, module in commands.items()}
-COMPLETING = "_ROUNDTABLE_COMPLETE"  # set by a shell at a Tab
+COMPLETING = "_ROUNDTABLE_COMPLETE"  # the variable that a shell sets to ask for completions
 
 
 class _Commands(click.Group):
@@ -92,11 +92,11 @@ def roundtable() -> None:
 
 def main() -> NoReturn:
     """Run the command line. An expected error is printed as one line, and sets the exit status."""
-    gc.set_threshold(50_000)  # most of what a command makes is its imports, which are never garbage
+    gc.set_threshold(50_000)  # collect rarely: most objects come from imports, and are never garbage
     atexit.register(gc.freeze)  # a collection at exit would only cost time
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # not every locale can spell what a model says
+            stream.reconfigure(errors="replace")  # not every locale can encode what a model says
     if os.environ.get(COMPLETING):
         from roundtable.cli.completion import print_completions
 

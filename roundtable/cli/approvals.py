@@ -73,7 +73,7 @@ def rollback(transaction: str, root: Root, as_json: bool) -> None:
     with connect(root, environment()) as connection:
         undone = actions.roll_back(connection, transaction)
         show_json(undone) if as_json else show_rows([[undone["id"], undone["status"], undone["proposal_id"]]])
-    # A team that has stopped would leave a pull request's text that names what is no longer there.
+    # Otherwise a stopped team's report and pull request text would still describe the undone landing.
     if run := run_of_task(connection.store, undone["task_id"]):
         update_report(connection.store, run)
 

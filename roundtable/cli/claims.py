@@ -121,7 +121,7 @@ def claim(
         "base_hash": base_hash or None,
         "id": claim_id,
     }
-    # These signals leave the queue as Ctrl-C does, or the claim would be granted to a process that is gone.
+    # Treat these signals like Ctrl-C, which leaves the wait queue, so no claim is granted to a dead process.
     for signum in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(signum) != signal.SIG_IGN:
             signal.signal(signum, signal.default_int_handler)

@@ -1,4 +1,4 @@
-"""`roundtable clean [FILE]`"""
+"""`roundtable clean [FILE]`, which removes the workspaces of finished runs."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The `completion` command, and the answer to a Tab, which only reads and never prints an error."""
+"""The `completion` command, and the completions for a shell. Completing only reads, and prints no error."""
 
 import contextlib
 import itertools
@@ -20,10 +20,10 @@ from roundtable.views.ids import IdsOf, ids_starting_with
 from roundtable.views.store import Store
 
 _MAX_OFFERED = 50
-# Agents choose some ids, and bash puts an offer on the command line unquoted.
+# Agents choose some ids, and bash inserts a completion unquoted, so only ids like these are offered.
 _NEEDS_NO_QUOTES = re.compile(r"\w[\w.@+-]*", re.ASCII)
 
-# What to offer for an option or argument. An entry that also names the command comes first.
+# What to offer for an option or argument. An entry that also names the command takes precedence.
 IDS_FOR = {
     "--run": IdsOf.RUNS,
     "say --run": IdsOf.RUNNING_DEBATES,

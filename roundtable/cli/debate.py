@@ -1,4 +1,4 @@
-"""`roundtable debate`"""
+"""`roundtable debate`, which starts, extends or resumes a debate."""
 
 from pathlib import Path
 from typing import Any

@@ -54,7 +54,7 @@ def follow_debate(
     ) as follower:
         with follower.following():
             if not follower.wait():
-                follower.cancel("it was stopped from its terminal")  # or `start` would resume it
+                follower.cancel("it was stopped from its terminal")  # else `start` would resume it
         run = follower.run()
         assert run, "a debate is stored before it is followed"
         return show_result(run)

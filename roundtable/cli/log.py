@@ -13,19 +13,19 @@ from roundtable.views.store import Store
 
 
 class Log:
-    """Prints the events of every run, from the moment that it is made."""
+    """Prints the events of every run, starting with those that follow its own creation."""
 
     def __init__(self, store: Store, redact: Redactor, to_stderr: bool) -> None:
         self._store, self._redact, self._print = store, redact, say if to_stderr else show
         self.cursor = latest_cursor(store)
-        self.own_run: str | None = None  # whose lines need not name it
+        self.own_run: str | None = None  # this run's lines are not prefixed with its id
 
     def say(self, text: str, at: float | None = None) -> None:
         """Print one line, with the time `at` or else now."""
         if Terminal.is_taken:
             return
         clock = time.strftime("%H:%M:%S", time.localtime(at))
-        with contextlib.suppress(OSError):  # serving does not end because nobody is reading
+        with contextlib.suppress(OSError):  # a closed output must not stop the server
             self._print(f"{clock}  {one_line(self._redact(text), 1000)}")
 
     def catch_up(self) -> None:

@@ -1,4 +1,4 @@
-"""The `mcp` commands. Each imports its own parts, so that a bridge starts quickly."""
+"""The `mcp` commands. Each imports what it needs when it runs, so that `mcp stdio` starts quickly."""
 
 import json
 import sys

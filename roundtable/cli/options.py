@@ -90,7 +90,7 @@ DURATION, NAME, TEXT = _Duration(), _Name(), _Text()
 
 
 def environment() -> dict[str, str]:
-    """Return this process's environment without git's location, or variables that JSON cannot carry."""
+    """Return this process's environment, without variables like GIT_DIR and any that are not valid UTF-8."""
     return without_git_location(
         {key: value for key, value in os.environ.items() if well_formed(key + value) == key + value}
     )

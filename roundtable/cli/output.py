@@ -1,4 +1,4 @@
-"""Printing: results go to stdout, and progress to stderr. Terminal escapes are shown, never obeyed."""
+"""Printing: results go to stdout, and progress to stderr. Escape codes are printed as visible text."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""`roundtable run FILE`"""
+"""`roundtable run FILE`: running a pipeline in the foreground."""
 
 from collections.abc import Mapping
 from pathlib import Path

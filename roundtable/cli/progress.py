@@ -20,11 +20,11 @@ from roundtable.views.store import Store
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        self.quiet = True  # a run does not end because nobody is watching
+        self.quiet = True  # a closed output must not stop the run
 
 
 class Progress:
-    """Prints one run's events, from the moment that it is made. The live line shows inside a `with`."""
+    """Prints a run's new events. Inside a `with` block, it also shows a live status line on a terminal."""
 
     def __init__(self, store: Store, run_id: str) -> None:
         self._store, self.run_id = store, run_id
@@ -44,7 +44,7 @@ class Progress:
             self._live.stop()
 
     def has_verdict(self, epoch: str) -> bool:
-        """Print what is new, and return whether the runner of `epoch` has ended the run."""
+        """Print new events, and return whether the run ended in `epoch` (the id of one start or resume)."""
         return self.refresh().has_verdict(epoch)
 
     def refresh(self) -> RunUpdate:

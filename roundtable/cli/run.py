@@ -1,4 +1,4 @@
-"""`roundtable run [FILE]`"""
+"""`roundtable run [FILE]`, which runs a pipeline if given a FILE, or else a table run."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from roundtable.client import prefork
 from roundtable.config.root import Root
 from roundtable.core.text import well_formed
 
-_FOR_BOTH = ("file", "resume", "run_id", "as_json")
+_PIPELINE_PARAMS = ("file", "resume", "run_id", "as_json")
 
 
 @click.command()
@@ -83,7 +83,7 @@ def run(
 
         for option in context.command.params:
             given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
-            if given and option.name not in _FOR_BOTH:
+            if given and option.name not in _PIPELINE_PARAMS:
                 raise click.UsageError(f"{option.opts[0]} is for a table run, which takes no FILE ({file})")
         if run_id and not resume:
             raise click.UsageError("--run names a run to resume; add --resume")

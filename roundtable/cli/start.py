@@ -1,4 +1,4 @@
-"""`roundtable start` and `ps`"""
+"""`roundtable start`, which runs the daemon in the foreground, and `ps`, which lists its actors."""
 
 from functools import partial
 
@@ -25,7 +25,7 @@ def start(root: Root, interval: float, address: str | None, on_demand: bool) -> 
     if not root.folder.owner():
         prefork.launch(prefork.tree.modules_for_daemon(), env)
     from roundtable.cli.log import Log
-    from roundtable.client.daemon import Daemon, DaemonOptions  # `ps` does without
+    from roundtable.client.daemon import Daemon, DaemonOptions  # late, since `ps` does not need them
     from roundtable.config.root_schema import Address
     from roundtable.views.store import Store
 

@@ -81,9 +81,7 @@ class _TableDisplay(Progress):
     """Follows a table run and prints nothing itself: `poll` logs the events of the whole table."""
 
     def __init__(self, root: Root, run_id: str, poll: Callable[[], None], waits_for_more: bool) -> None:
-        """With `waits_for_more`, a run that has done its tasks waits for new ones for as long as its UI is
-        open.
-        """
+        """Create the display. With `waits_for_more`, a finished run awaits tasks while its UI is open."""
         super().__init__(Store.of(root), run_id)
         self.ui: UiProcess | None = None
         self._waits_for_more = waits_for_more
@@ -105,7 +103,7 @@ class _TableDisplay(Progress):
             run = self.refresh().run
             if not run or run.status != "succeeded":
                 return bool(run and run.status == "running" and not self._paused_epochs)
-            if not self.ui.is_open(goes_on=False):
+            if not self.ui.is_open(run_continues=False):
                 break
             self._poll()
             client.wait_for_events(self.run_id, self.cursor, timeout=POLL_S)

@@ -32,7 +32,10 @@ class TranscriptPrinter(Progress):
         self._open_steps: dict[str, events.StepBegan] = {}  # by name
 
     def has_verdict(self, epoch: str) -> bool:
-        """Print what is new, and return whether this part has ended. Any command may cancel or extend it."""
+        """Print new messages, and return whether this part of the debate has ended.
+
+        `epoch` is ignored, since another command may cancel or extend the debate.
+        """
         has_ended = has_part_ended(self._store, self.run_id, self._params.part)
         self.refresh()
         return has_ended
@@ -46,10 +49,10 @@ class TranscriptPrinter(Progress):
     def _print_message(self, message: Message) -> None:
         if message.kind == "skipped":
             self.warn(f"{message.heading}: {message.text}")
-        elif message.kind not in ("topic", "summary"):  # the user knows one, and the verdict shows the other
+        elif message.kind not in ("topic", "summary"):  # the user gave the topic; the summary comes last
             calls = (one_line(f"{tool.name} {tool.input}", 100) for tool in message.tools)
             tools = "".join(f"  › {call}\n" for call in calls)  # noqa: RUF001
-            with contextlib.suppress(OSError):  # a debate does not end because nobody is reading
+            with contextlib.suppress(OSError):  # a closed output must not stop the debate
                 self._draw(Text())
                 click.secho(printable(f"── {message.heading}"), bold=True, err=self._on_stderr)
                 click.echo(printable(f"{tools}{message.text.strip()}\n"), err=self._on_stderr)

@@ -16,17 +16,17 @@ from roundtable.views.store import Store
 @click.command()
 @root_option
 @click.option("--run", "run_id", metavar="ID", help="The run that new tasks go to. A debate's is opened.")
-@click.option("--lifeline", type=int, hidden=True)  # a pipe from `run`, whose end closes the UI
+@click.option("--lifeline", type=int, hidden=True)  # a pipe from `run`; the UI exits when it closes
 def ui(root: Root, run_id: str | None, lifeline: int | None) -> int:
     """Watch and steer this root's runs. Leaving it stops none of them."""
     env = environment()
     if not has_a_terminal(env):
         raise ConfigError("the UI needs a terminal; `roundtable watch --follow` prints plain lines")
-    from roundtable.journal.history import named_run  # `--help` does without these
+    from roundtable.journal.history import named_run  # late, since `--help` does not need these
     from roundtable.tui.app import RoundtableApp
     from roundtable.tui.data_source import DataSource
 
-    Store.of(root).exists()  # which refuses a damaged, foreign or newer file
+    Store.of(root).exists()  # raises if the database is damaged, not ours, or of a newer format
     run = named_run(root.folder, run_id) if run_id and lifeline is None else None
     source = DataSource(root, env, run.id if run else run_id)
     app = RoundtableApp(source, debate=run.id if run and run.kind == "debate" else None)

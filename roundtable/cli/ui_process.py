@@ -33,14 +33,15 @@ class UiProcess:
         os.close(far_end)
         Terminal.is_taken = True
 
-    def is_open(self, goes_on: bool = True) -> bool:
+    def is_open(self, run_continues: bool = True) -> bool:
         """Return whether the UI is still open.
 
-        Call this often: it also restores the terminal once the UI has closed.
+        Call this often: once the UI has closed, it also restores the terminal and, if `run_continues`, tells
+        the user that the run goes on.
         """
         if Terminal.is_taken and self._process.poll() is not None:
-            self._take_back()
-            if goes_on:
+            self._restore_terminal()
+            if run_continues:
                 say("The run goes on. Ctrl-C stops this command, and `roundtable ui` shows the table again.")
         return Terminal.is_taken
 
@@ -51,9 +52,9 @@ class UiProcess:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        self._take_back()
+        self._restore_terminal()
 
-    def _take_back(self) -> None:
+    def _restore_terminal(self) -> None:
         """Let this command print again, and reset the terminal if the UI was killed and left it raw."""
         if Terminal.is_taken and self._process.returncode < 0:
             with contextlib.suppress(OSError, termios.error):  # the terminal may be gone too

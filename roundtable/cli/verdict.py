@@ -70,7 +70,7 @@ def _show_pipeline(request: _Request) -> None:
     details += [("saved", f"unfinished edits, as {ref}") for ref in facts.recovered]
     project = shlex.quote(str(request.project))
     if run.status in ("halted", "interrupted"):
-        commands = [f"{_raise_the_cap(run)}roundtable run {project} --resume --run {run.id}"]
+        commands = [f"{_cap_hint(run)}roundtable run {project} --resume --run {run.id}"]
     elif run.status == "succeeded" and facts.branch:
         commands = pipeline.branch_commands(Path.cwd())
     else:
@@ -121,7 +121,7 @@ def _show_debate(request: _Request) -> None:
     if run.status == "succeeded":
         say(f"  next    roundtable debate PROMPT --extend {run.id}{root}")
     else:
-        say(f"  next    {_raise_the_cap(run)}roundtable debate --resume {run.id}{root}")
+        say(f"  next    {_cap_hint(run)}roundtable debate --resume {run.id}{root}")
 
 
 def _show_table_run(request: _Request) -> None:
@@ -173,5 +173,5 @@ def _show_details(run: RunView, details: Iterable[tuple[str, str | None]], comma
             show(f"  {label:<7} {value}")
 
 
-def _raise_the_cap(run: RunView) -> str:
+def _cap_hint(run: RunView) -> str:
     return f"raise budget.{run.cap_to_raise}, then: " if run.cap_to_raise else ""
