@@ -224,7 +224,7 @@ def check(path: str, root: Root, agent_id: str, as_json: bool) -> int:
 @claims.command(hidden=True)
 @click.option("--root", "path", type=click.Path(path_type=Path), default=".")
 def hook(path: Path) -> int:
-    """Claude Code's PreToolUse hook, options `mcp config claude --hooks` prints."""
+    """Claude Code's PreToolUse hook, which `mcp config claude --hooks` prints."""
     from roundtable.cli.hook import check_edit
 
     return check_edit(path)
