@@ -14,7 +14,7 @@ APPLICATION_ID = int.from_bytes(b"RTBL")
 
 def open_for_writing(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.Connection:
     """Open the store, creating it or migrating it to the newest format. Hold the owner lock first."""
-    with explained(path):
+    with as_store_errors(path):
         db = _connect(path, "rwc")
         try:
             version = _version(db, path, len(migrations))
@@ -28,9 +28,9 @@ def open_for_writing(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqli
 
 
 class Watched:
-    """Notices when a file that is kept open has been deleted or replaced, as by `git clean -x`.
+    """A check that open files have not been deleted or replaced, as by `git clean -x`.
 
-    Writes to a deleted file succeed and are lost, so whoever keeps one open has to check.
+    Writes to a deleted file succeed and are lost, so a process that keeps a file open has to check.
     """
 
     def __init__(self, *paths: Path) -> None:
@@ -51,7 +51,7 @@ class Watched:
 class _ThreadState(threading.local):
     db: sqlite3.Connection | None = None
     version = 0
-    copy: sqlite3.Connection | None = None  # of a store in an older format
+    copy: sqlite3.Connection | None = None  # the migrated copy, if the store is in an older format
     copied_at = 0  # SQLite's `data_version` of the store when it was copied
 
 
@@ -74,7 +74,10 @@ class Reader:
             return _version(db, self.path, len(MIGRATIONS)) > 0
 
     def verify(self) -> None:
-        """Refuse a damaged, foreign or newer file before anything is written to it."""
+        """Raise `StoreError` if the file is damaged, is another program's, or is from a newer release.
+
+        Call it before anything is written to the file.
+        """
         if self.has_tables():
             with self._transaction() as db:
                 if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
@@ -88,7 +91,7 @@ class Reader:
         """
         if not or_empty or self.path.exists():
             with self._transaction() as db:
-                if self._thread.version < len(MIGRATIONS):  # the newest format never changes again
+                if self._thread.version < len(MIGRATIONS):  # an older store may be migrated at any time
                     self._thread.version = _version(db, self.path, len(MIGRATIONS))
                 if self._thread.version or not or_empty:
                     yield self._in_newest_format(db)
@@ -98,7 +101,7 @@ class Reader:
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with explained(self.path):
+        with as_store_errors(self.path):
             self._thread.db = db = self._thread.db or _connect(self.path, "ro")
             db.execute("BEGIN")
             try:
@@ -118,7 +121,7 @@ class Reader:
 
 
 @contextlib.contextmanager
-def explained(path: Path) -> Iterator[None]:
+def as_store_errors(path: Path) -> Iterator[None]:
     """Turn SQLite's errors about the disk or the file into a `StoreError` with advice."""
     try:
         yield
@@ -164,7 +167,7 @@ def _migrated_copy(source: sqlite3.Connection | None, version: int) -> sqlite3.C
 
 
 def _version(db: sqlite3.Connection, path: Path, newest: int) -> int:
-    """Return the store's format, which is 0 for an empty file. Refuse a newer or a foreign one."""
+    """Return the store's format, 0 for an empty file. Refuse a newer format or another program's file."""
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > newest:
         raise StoreError(

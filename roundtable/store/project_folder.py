@@ -25,7 +25,7 @@ class Owner:
 
     pid: int
     since: float
-    resident: str | None = None  # the command's name, if it is a daemon, which stays when no run is left
+    resident: str | None = None  # for a daemon, which keeps running between runs, the name of its command
     url: str | None = None  # of its gateway
     certificate: str | None = None
 
@@ -46,10 +46,10 @@ class Owner:
 
 @dataclass(frozen=True)
 class ProjectFolder:
-    """The folder in which a project file or a root keeps its runs."""
+    """The folder that holds the runs of a project file, or of a project root."""
 
     path: Path
-    named_database: Path | None = None  # a root's database, which can lie outside the folder
+    named_database: Path | None = None  # set for a project root, whose database may be outside the folder
 
     @property
     def database(self) -> Path:
@@ -68,13 +68,13 @@ class ProjectFolder:
         return Owner.of(self.owner_lock)
 
     def daemon(self) -> Owner | None:
-        """Return the owner if it is a daemon, such as `roundtable start`."""
+        """Return the store's owner if it is a daemon, such as `roundtable start`, or else None."""
         owner = self.owner()
         return owner if owner and owner.resident else None
 
     @property
     def seats_socket(self) -> Path:
-        """The Unix socket at which the gateway serves MCP to seats, whether or not it has a port."""
+        """The Unix socket at which the gateway serves MCP to seats, even when it also listens on a port."""
         return socket_directory("roundtable", self.database) / "seats.sock"
 
     @property
@@ -85,7 +85,7 @@ class ProjectFolder:
         return self.path / run_id / "report.md"
 
     def run_lock(self, run_id: str) -> Path:
-        """Return the lock file of the command that follows a run. When it comes free, the run is stopped."""
+        """Return the lock file held by the command that follows a run. Releasing it stops the run."""
         return self.path / run_id / "attended.lock"
 
     def workspace(self, run_id: str, checkout: Path | None, env: Mapping[str, str]) -> Path:
@@ -100,7 +100,7 @@ class ProjectFolder:
         return (state / "roundtable/workspaces" / project / run_id).resolve()
 
     def create(self) -> None:
-        """Make the folder and hide it from git. Refuse one that holds other files."""
+        """Make the folder and hide it from git. Refuse an existing folder that holds someone else's files."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:

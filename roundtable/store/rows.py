@@ -19,7 +19,7 @@ def new_id(kind: str) -> str:
 
 
 def is_valid_name(text: str) -> bool:
-    """Return whether a caller may use this text as an id or a name. It must fit in one column of output."""
+    """Return whether a caller may use this text as an id or a name: short, printable and on one line."""
     return 0 < len(text) <= 200 and text.isprintable() and text == text.strip()
 
 
@@ -67,7 +67,7 @@ def cursor_position(db: sqlite3.Connection, table: str, cursor: str | None) -> i
 def page(name: str, records: Sequence[Mapping[str, Any]], limit: int) -> Record:
     """Return one page of records under the key `name`, with the cursor of the next page.
 
-    Pass one record more than `limit` if there is another page.
+    Fetch `limit + 1` records and pass them all. The extra record shows that there is another page.
     """
     return {name: records[:limit], "next_cursor": records[limit - 1]["id"] if len(records) > limit else None}
 
@@ -79,5 +79,5 @@ def insert(db: sqlite3.Connection, table: str, **columns: Any) -> int:
 
 
 def stored_refusal(row: sqlite3.Row) -> Refused:
-    """Return the refusal in a row of `jobs` or `waiters`."""
+    """Return the `Refused` error that is stored in a row of `jobs` or `waiters`."""
     return Refused(row["refusal"], code=row["refusal_code"] or "unrecorded")

@@ -26,9 +26,9 @@ TAKE_TURN = "turn.take"
 PEEK_AT_TURN = "turn.peek"
 CANCEL_TURNS = "turn.cancel"
 
-GATHER_S = 0.05  # how long a display lets events pile up, so that it does not slow the run down
+GATHER_S = 0.05  # how long a watcher pauses between reads of events, so that it does not slow the run
 SLOT_TIMEOUT_S = 7 * 86400  # in effect, a model call waits for a provider's slot until its run ends
-# The classes that an error keeps when it crosses to another process. Any other arrives as `Refused`.
+# The error classes that survive being sent to another process. Any other class arrives as `Refused`.
 _ERRORS: dict[str, type[RoundtableError]] = {
     "store": StoreError,
     "usage": ConfigError,
@@ -79,13 +79,13 @@ class Write(Protocol):
 
 
 def wire_code(error: RoundtableError) -> str:
-    """Return the form in which an error's class and code cross the wire: `CLASS:CODE`."""
+    """Encode an error's class and code as `CLASS:CODE`, for sending to another process."""
     name = next((name for name, error_class in _ERRORS.items() if isinstance(error, error_class)), "refused")
     return f"{name}:{error.code}"
 
 
 def error_from_wire(encoded: str, message: str) -> RoundtableError:
-    """Rebuild the error that `wire_code` encoded. One from the actor runtime becomes a `RoundtableError`."""
+    """Rebuild the error that `wire_code` encoded. The actor runtime's own errors become `RoundtableError`."""
     name, _, code = encoded.partition(":")
     return _ERRORS.get(name, RoundtableError)(message, code=cast(Code, code or "failed"))
 

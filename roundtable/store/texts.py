@@ -16,9 +16,9 @@ def intern(db: sqlite3.Connection, body: str) -> int:
 
 
 def intern_prompt(db: sqlite3.Connection, parts: Sequence[str]) -> int | None:
-    """Store a prompt as a chain of its parts, and return its id (None if it is empty).
+    """Store a prompt as a linked list of its parts, and return its id (None if it is empty).
 
-    A prompt that begins like a stored one shares those links, and adds only the parts that follow.
+    A prompt that begins with the same parts as a stored prompt shares their rows, and adds only the rest.
     """
     digests, so_far = [], hashlib.sha256()
     for part in parts:
@@ -35,17 +35,18 @@ def intern_prompt(db: sqlite3.Connection, parts: Sequence[str]) -> int | None:
 
 
 def _prompt_with(db: sqlite3.Connection, digest: bytes) -> int:
+    """Return the id of the stored prompt that has this digest, or 0 if there is none."""
     row = db.execute("SELECT id FROM prompts WHERE digest = ?", (digest,)).fetchone()
     return row["id"] if row else 0
 
 
 def text(db: sqlite3.Connection, id: int | None) -> str:
-    """Return the text that `intern` gave this id."""
+    """Return the text that `intern` gave this id, or "" if the id is None."""
     return str(db.execute("SELECT body FROM texts WHERE id = ?", (id,)).fetchone()["body"]) if id else ""
 
 
 def prompt(db: sqlite3.Connection, id: int | None) -> str:
-    """Return the whole prompt that `intern_prompt` gave this id."""
+    """Return the whole prompt that `intern_prompt` gave this id, or "" if the id is None."""
     parts = []
     while id:
         id, part = db.execute("SELECT start, part FROM prompts WHERE id = ?", (id,)).fetchone()

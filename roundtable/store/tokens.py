@@ -1,4 +1,4 @@
-"""The tokens with which seats call the gateway. Only their hashes are stored."""
+"""The tokens with which seats (the agents of a run) call the gateway. Only their hashes are stored."""
 
 import hashlib
 import secrets
@@ -32,7 +32,7 @@ def reissue(db: sqlite3.Connection, run_id: str, bearers: Mapping[str, tuple[str
     db.executemany("INSERT INTO tokens VALUES (?, ?, ?, ?)", rows)
 
 
-def is_at_work(db: sqlite3.Connection, agent_id: str) -> bool:
+def is_running_seat(db: sqlite3.Connection, agent_id: str) -> bool:
     """Return whether this agent is a seat of a run that is running."""
     query = (
         "SELECT 1 FROM runs CROSS JOIN tokens ON run_id = runs.id WHERE status = 'running' AND agent_id = ?"

@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from roundtable.core.errors import Refused, RoundtableError, StoreError
-from roundtable.store.database import Watched, explained, open_for_writing
+from roundtable.store.database import Watched, as_store_errors, open_for_writing
 from roundtable.store.events import StoreChanged, emit, last_event_id, last_event_ids
 
 KEEP_REPLIES_S = 24 * 3600
@@ -23,9 +23,9 @@ _ERRORS_OF_ONE_COMMAND = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.Pro
 
 
 class NotYet(Refused):
-    """A command must wait for a provider's slot.
+    """Raised by a command that must wait for a slot, because a provider has too many calls in progress.
 
-    It stays in the slot queue, and is tried again after each commit.
+    The command stays in the slot queue, and is tried again after each commit.
     """
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class Command(BaseModel):
     def queue_key(self) -> str | None:
         """The command's key in the slot queue, or None if it never raises `NotYet`.
 
-        A later command with the same key replaces it and keeps its place.
+        A later command with the same key takes this command's place in the queue.
         """
         return None
 
@@ -79,7 +79,7 @@ class Writer:
         The changes are durable when this returns.
         """
         try:
-            with explained(self._path):
+            with as_store_errors(self._path):
                 self._db = db = self._db or open_for_writing(self._path)
                 self._file.require_unchanged()
                 with db:
@@ -91,8 +91,8 @@ class Writer:
             return [error] * len(batch)
 
     def last_event_ids(self, run_ids: Collection[str | None]) -> dict[str | None, int]:
-        """Return the id of each run's newest event, or nothing if the store cannot be read."""
-        with contextlib.suppress(StoreError), explained(self._path):  # a write will report a broken file
+        """Return the id of each run's newest event, or an empty dict if the store cannot be read."""
+        with contextlib.suppress(StoreError), as_store_errors(self._path):  # a write reports a broken file
             return last_event_ids(self._db, run_ids) if self._db and run_ids else {}
         return {}
 

@@ -23,24 +23,25 @@ from roundtable.core.text import one_line, well_formed
 from roundtable.journal.journal import fingerprint
 from roundtable.store.rows import NAME_RULE, is_valid_name
 from roundtable.store.rpc import Call, R, ReturnsReply, redacting, write
-from roundtable.store.tokens import Bearer, is_at_work
+from roundtable.store.tokens import Bearer, is_running_seat
 from roundtable.table.claims import Holder
 
 if TYPE_CHECKING:
     from roundtable.workflows.debate.spec import DebateSpec
 
 Result = dict[str, Any]
-HEARTBEAT_S = 10  # between progress reports, at which some clients restart their timeout
+HEARTBEAT_S = 10  # time between progress reports; some clients restart their timeout at each report
 MAX_JSON_INTEGER = 2**53 - 1  # JavaScript clients round anything above it
 SEATS: tuple[str, ...] = typing.get_args(TableRole)
 
 
 @dataclass(frozen=True)
 class Caller:
-    """Who is calling a tool: a seat with its token, or the operator through their own agent CLI."""
+    """Who is calling a tool: a run's agent (a seat) with its token, or the user's own agent CLI."""
 
-    seat: Bearer | None = None  # None for the operator
-    is_debating: Callable[[], bool] = bool  # a function, because finding out means reading /proc
+    seat: Bearer | None = None  # None for the user's own agent CLI, which is called the operator
+    # Whether the caller is a speaker in a debate. A function, because finding out means reading /proc.
+    is_debating: Callable[[], bool] = bool
     session: str | None = None  # of its stdio bridge
 
     @property
@@ -58,7 +59,7 @@ class Context:
     call: Call
     launch: Callable[["DebateSpec"], None]
     caller: Caller
-    call_id: str | None = None  # the same each time that a bridge sends this call
+    call_id: str | None = None  # stays the same when a stdio bridge resends this call
     report: Callable[[str], None] = lambda _: None  # sends the caller a progress message
     abandoned: threading.Event = field(default_factory=threading.Event)  # set once the caller has gone
     on_delivery: list[Callable[[], object]] = field(default_factory=list)
@@ -84,7 +85,10 @@ class Context:
         return key and fingerprint(kind, key, self.caller.name, args.model_dump(exclude={"wait_seconds"}))
 
     def acting_as(self, agent_id: str | None) -> Holder:
-        """Return the holder that the caller acts as, or raise an error if it may not use that name."""
+        """Return the caller's identity under the name `agent_id`, or else its own name.
+
+        Raise an error if it has no name, or may not use that name.
+        """
         seat, name = self.caller.seat, agent_id or self.caller.name
         if not name:
             raise ConfigError("agent_id is missing: say who you are, with a name that no other agent uses")
@@ -94,7 +98,7 @@ class Context:
             )
         if agent_id and not seat:
             with self.snapshot() as db:
-                if is_at_work(db, agent_id):
+                if is_running_seat(db, agent_id):
                     raise RoundtableError(
                         f"{agent_id} is a seat at work, which only its token speaks for; use another name",
                         code="not_permitted",
@@ -102,11 +106,11 @@ class Context:
         return Holder.seat(seat.run_id, name) if seat else Holder(name, self.caller.session)
 
     def author(self, agent_id: str | None) -> str | None:
-        """Return the name to record for an action that may be anonymous, checking it as `acting_as` does."""
+        """Return `agent_id` if the caller may use it. Without one, return the caller's name, or None."""
         return self.acting_as(agent_id).agent_id if agent_id else self.caller.name
 
     def delivered(self) -> None:
-        """Run the actions that wait until the caller has received the result."""
+        """Run the `on_delivery` actions. Call it once the caller has received the result."""
         for action in self.on_delivery:
             action()
 
@@ -130,7 +134,7 @@ Markdown = Annotated[str, Field(max_length=100_000)]
 
 
 def _drop_docstring(schema: dict[str, Any]) -> None:
-    schema.pop("description", None)  # a model's docstring is for programmers, and agents read the tool's
+    schema.pop("description", None)  # the class's docstring is for programmers; agents read the tool's
 
 
 class Arguments(BaseModel):
@@ -197,7 +201,7 @@ class Page(Arguments):
     def by_offset(self, name: str, records: list[Any]) -> Result:
         """Return one page of records under the key `name`, with an offset as the next cursor.
 
-        Pass one record more than the limit if there is another page.
+        Fetch `limit + 1` records and pass them all. The extra record shows that there is another page.
         """
         has_more = len(records) > self.limit
         return {
@@ -215,7 +219,7 @@ class Tool:
     arguments: type[Arguments]
     handler: Callable[[Context, Any], Result]
     roles: Collection[str]  # of the seats that may use it; the operator may use every tool
-    refusal_for_seats: str | None  # a message of its own for a seat that may not use it
+    refusal_for_seats: str | None  # replaces the usual error message for a seat that may not use it
     needs_a_table: bool  # whether it needs `roundtable init` to have been run
 
     @property

@@ -43,7 +43,8 @@ class Event(_FrozenRecord):
     """One entry of the event log.
 
     A subclass sets `type` to join the catalogue, and its fields are the keys of the stored JSON object.
-    Both are released names. A field with the default None is optional, and is not stored while it is None.
+    Existing stores hold the type and the keys, so never rename them. A field with the default None is
+    optional, and is not stored while it is None.
     """
 
     type: ClassVar[str]
@@ -85,7 +86,7 @@ class UnknownEvent(Event):
 
 
 class StoreChanged(Event):
-    """A command changed rows and emitted no event of its own, so the writer emitted this one."""
+    """The event that the writer emits for a command that changed rows but emitted no event itself."""
 
     type = "store.changed"
     is_internal = True

@@ -32,7 +32,7 @@ class EventRecord(TypedDict):
     actor_id: str | None
     task_id: str | None
     at: str
-    data: dict[str, Any]  # its other keys
+    data: dict[str, Any]  # the event's remaining fields
 
 
 def emit(db: sqlite3.Connection, now: float, event: Event) -> int:

@@ -126,7 +126,7 @@ class TestRunFinished(TableEvent):
 
 
 class JobTaken(Event):
-    """The integrator has started, or restarted, a job of the merge queue."""
+    """The integrator, which runs the merge queue, has started or restarted one of the queue's jobs."""
 
     type = "job.taken"
     is_internal = True

@@ -22,7 +22,7 @@ class RunPaused(Event):
     """A table run's runner has done the cycles that it was asked for. The run stays active."""
 
     type = "run.adjourned"
-    sitting: str  # the runner's epoch, under its stored name
+    sitting: str  # the stored name for the runner's epoch, which identifies one start of the run
     cycles: int
 
 
@@ -89,7 +89,7 @@ class StepDropped(StepEvent):
 
 
 class DebateOpened(Event):
-    """A debate has begun, or has been extended if `part` is more than 1."""
+    """A debate has begun. If `part` is more than 1, a concluded debate has been given more rounds."""
 
     type = "debate.opened"
     part: int
@@ -101,7 +101,7 @@ class DebateAcquired(Event):
     """A runner has taken charge of a debate."""
 
     type = "debate.taken_up"
-    again: bool  # whether an earlier runner had it
+    again: bool  # whether another runner was in charge of it before
 
 
 class DebateAdvanced(Event):

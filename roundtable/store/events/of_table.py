@@ -4,7 +4,7 @@ from roundtable.store.events.base import Event
 
 
 class TableEvent(Event):
-    """The base of events that say who acted: an agent, `human`, `system`, `integrator`, or nobody named."""
+    """The base of events that say who acted: an agent, `human`, `system`, `integrator` or None (unnamed)."""
 
     actor_id: str | None
 
@@ -35,7 +35,7 @@ class ClaimEvent(TableEvent):
 
 
 class ClaimGranted(ClaimEvent):
-    """A claim has been granted, or its suspension lifted. The event's id is the claim's fence."""
+    """A claim has been granted, or its suspension lifted. The event's id becomes `Claim.fence`."""
 
     type = "claim.granted"
     claim_type: str
@@ -85,7 +85,7 @@ class SessionEvent(TableEvent):
 
 
 class SessionRegistered(SessionEvent):
-    """A session has begun, or a dead one has been registered again."""
+    """A session has begun, or a stale or ended session has been registered again."""
 
     type = "session.registered"
     adapter: str
