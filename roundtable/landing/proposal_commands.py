@@ -74,7 +74,7 @@ class Revise(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> ProposalRecord:
         proposal = open_proposal(db, self.proposal_id)
-        if not self.author.is_also(proposal.author):
+        if not self.author.is_same_agent(proposal.author):
             raise Refused(
                 f"only its author, {proposal.agent_id}, may change {proposal.id}; vote `revise` instead",
                 code="not_author",
@@ -152,11 +152,14 @@ def event_fields(proposal: Proposal, actor: str | None) -> _EventFields:
 def own_claims(db: sqlite3.Connection, proposal: Proposal, path: str) -> list[claims.Claim]:
     """Return the author's claims that allow writing to a file or a part of it, even if they are overdue."""
     held = claims.overlapping(db, Resource("file", path), ("write", "exclusive"))
-    return [claim for claim in held if claim.holder.is_also(proposal.author)]
+    return [claim for claim in held if claim.holder.is_same_agent(proposal.author)]
 
 
 def pin_claims(db: sqlite3.Connection, proposal: Proposal) -> None:
-    """Record the claims that a proposal needs, so that they outlast their session and their task."""
+    """Record the claims that a proposal needs in the `backing` table.
+
+    Such claims are not released when their session or their task ends.
+    """
     db.execute("DELETE FROM backing WHERE proposal_id = ?", (proposal.id,))
     held = {claim.id for path in proposal.paths for claim in own_claims(db, proposal, path)}
     db.executemany("INSERT INTO backing VALUES (?, ?)", [(claim_id, proposal.id) for claim_id in held])

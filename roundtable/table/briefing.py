@@ -1,4 +1,4 @@
-"""The briefing for an agent that resumes a session: its tasks, its claims, the news, and its next step."""
+"""The briefing for an agent that resumes a session: its tasks, its claims, new events, and its next step."""
 
 import sqlite3
 

@@ -39,6 +39,7 @@ class TakeClaims(Command):
             raise waiter.refusal
         if not waiter.granted:
             stored = request.model_dump_json(exclude={"wishes": {"__all__": {"hash_now"}}})
+            # The column `petition` is the stored name for the request.
             insert(db, "waiters", ticket=waiter.ticket, petition=stored, until=waiter.until)
             event = events.ClaimWaiting(
                 run_id=request.run_id,
@@ -51,7 +52,10 @@ class TakeClaims(Command):
 
 
 class Rebase(Command):
-    """Give claims that were granted after a wait the hash of their text as it is now, and return them."""
+    """Set the missing base hashes of claims that were granted after a wait, and return the claims.
+
+    The claimed text may change while a request waits, so it is hashed only once the claims are granted.
+    """
 
     kind = "claims.rebase"
     hashes: dict[str, str | None]  # by claim id
@@ -104,7 +108,7 @@ class EndClaim(Command):
 class Renew(Command):
     """Start a claim's TTL again.
 
-    With a new base hash it also lifts a suspension, which counts as a new grant and gets a new fence.
+    With a new base hash it also lifts a suspension. That counts as a new grant, so `Claim.fence` rises.
     """
 
     kind = rpc.RENEW
@@ -204,7 +208,7 @@ def _held_claim(db: sqlite3.Connection, claim_id: str, owner: Holder | None) -> 
     """Return an active or suspended claim. With an `owner`, refuse one that another agent holds."""
     if not (claim := next(iter(claims_where(db, "id = ?", claim_id)), None)):
         raise Refused(f"there is no claim {claim_id}", code="not_found")
-    if owner and not owner.is_also(claim.holder):
+    if owner and not owner.is_same_agent(claim.holder):
         whose = claim.agent_id if owner.agent_id != claim.agent_id else f"session {claim.session_id}"
         raise Refused(
             f"claim {claim_id} belongs to {whose}, not to {owner.agent_id}; only the operator can revoke it",

@@ -69,7 +69,7 @@ class ClaimManager:
         }
 
     def expire_overdue(self) -> None:
-        """Expire the claims and the waits that are overdue, if there are any."""
+        """Expire the claims whose TTL has run out, and refuse the queued requests whose wait is over."""
         with self._reader.snapshot() as db:
             now = time.time()
             due = db.execute(

@@ -1,6 +1,7 @@
-"""The claim queue, which grants each request all of its claims or none, in order, and never into a deadlock.
+"""The claim queue, which grants requests in order, each with all of its claims or none, and avoids deadlock.
 
-Every request goes through the queue. One that may not wait is refused at once if it cannot be granted.
+Every request goes through the queue. A request that may not wait is refused at once if it cannot be granted.
+A waiting request is a row of `waiters`, whose column `petition` is the stored name for the `ClaimRequest`.
 """
 
 import json
@@ -22,7 +23,7 @@ from roundtable.table.records import ClaimType, ResumePolicy
 from roundtable.table.resources import Resource
 
 GONE_AFTER_S = 5.0  # this long after its deadline, a request's caller is taken to have gone
-MAX_NAMED = 5
+MAX_LISTED = 5  # resources or claims in one message
 _DEADLOCK = "Waiting would deadlock: that agent is waiting for you. Release yours, then ask for all at once"
 
 
@@ -32,7 +33,7 @@ class ClaimItem(BaseModel):
     resource: Resource
     claim_type: ClaimType
     base_hash: str | None = None  # as the caller gave it
-    hash_now: str | None = None  # the default base hash, unless the request waits and the text may change
+    hash_now: str | None = None  # the default base hash; not kept while waiting, as the text may change
     id: str | None = None
 
     def conflicts_with(self, other: "ClaimItem") -> bool:
@@ -61,7 +62,7 @@ class ClaimRequest(BaseModel):
         The items are sorted by `Resource.head`, so each is compared only with those whose head is a prefix of
         its own.
         """
-        if self.holder.is_also(other.holder):
+        if self.holder.is_same_agent(other.holder):
             return False
         items = [(item.resource.head, item, each) for each in (self, other) for item in each.wishes]
         enclosing: list[tuple[str, ClaimItem, ClaimRequest]] = []
@@ -73,7 +74,7 @@ class ClaimRequest(BaseModel):
         return False
 
     def __str__(self) -> str:
-        return ", ".join(item.resource.id for item in self.wishes[:MAX_NAMED])
+        return ", ".join(item.resource.id for item in self.wishes[:MAX_LISTED])
 
 
 @dataclass(eq=False)
@@ -149,7 +150,7 @@ def _next_decided(queue: list[Waiter], now: float) -> Waiter | None:
         return None
     for position, waiter in enumerate(queue):
         holder = waiter.request.holder
-        waiting_for_holder = _waiting_for(holder, waits_for)  # they wait for it, so it may pass them
+        waiting_for_holder = _waiting_for(holder, waits_for)  # the holder may overtake these
         ahead = [
             each
             for each in queue[:position]
@@ -176,7 +177,8 @@ def _waiting_for(holder: Holder, waits_for: dict[Holder, set[Holder]]) -> set[Ho
 
 
 def _refused(waiter: Waiter, code: Code, advice: str) -> Waiter:
-    named, more = waiter.blocked_by[:MAX_NAMED], waiter.blocked_by[MAX_NAMED:]
+    """Set a waiter's refusal, with a message that lists the blocking claims, and return the waiter."""
+    named, more = waiter.blocked_by[:MAX_LISTED], waiter.blocked_by[MAX_LISTED:]
     holders = "; ".join([*map(str, named), *["and there are more"] * bool(more)])
     message = f"{waiter.request} was not granted: {holders + '. ' if holders else ''}{advice}"
     waiter.refusal = Refused(message, code=code)
@@ -186,10 +188,10 @@ def _refused(waiter: Waiter, code: Code, advice: str) -> Waiter:
 def blocking_claims(
     db: sqlite3.Connection, now: float, items: list[ClaimItem], holder: Holder
 ) -> list[Claim]:
-    """Return the claims of others that conflict with these items.
+    """Return the claims of other agents that conflict with these items.
 
-    Expired claims and stale sessions among them are ended here, so that no request depends on a timer or on
-    the daemon.
+    Conflicting claims that are overdue, and their holders' stale sessions, are ended here first. That way no
+    request has to wait for a timer or for the daemon.
     """
     while True:
         conflicts = (claims.conflicting(db, item.resource, item.claim_type, holder) for item in items)

@@ -34,17 +34,17 @@ class Holder(NamedTuple):
     """Who holds a claim: an agent's name, and its session if it has one."""
 
     agent_id: str
-    session_id: str | None = None  # of a bridge, or of a team's seat
+    session_id: str | None = None  # the session of a stdio bridge, or RUN/AGENT for a team's seat
 
     @classmethod
     def seat(cls, run_id: str, agent_id: str) -> Self:
         """Return the holder that stands for a seat of a team's run."""
         return cls(agent_id, f"{run_id}/{agent_id}")
 
-    def is_also(self, other: "Holder") -> bool:
+    def is_same_agent(self, other: "Holder") -> bool:
         """Return whether two holders are the same agent.
 
-        The same name in two sessions is two agents, such as two bridges or the seats of two runs.
+        The same name in two sessions is two agents, such as two stdio bridges or the seats of two runs.
         """
         sessions = {self.session_id, other.session_id} - {None}
         return self.agent_id == other.agent_id and len(sessions) < 2
@@ -65,7 +65,7 @@ class Claim:
     base_hash: str | None
     rationale: str
     resume_policy: ResumePolicy
-    fence: int  # higher than that of any earlier grant
+    fence: int  # a fencing token: each grant has a higher one than all earlier grants
     ttl_seconds: float
     created_at: float
     expires_at: float
@@ -86,7 +86,7 @@ class Claim:
 
     @property
     def is_a_seats(self) -> bool:
-        """Whether a team's seat holds it. Such a claim ends with its task, while others may last for days."""
+        """Whether a team's seat holds the claim. Such a claim ends with its task; others may last days."""
         return self.run_id is not None and self.holder == Holder.seat(self.run_id, self.agent_id)
 
     @property
@@ -129,8 +129,8 @@ def overlapping(
     An index narrows the search to the claims that share the resource's head or tail.
     """
     index, column, within = "head", "head", ""
-    if resource.type == "glob" and resource.deepest:
-        index, within = "depth", f"AND depth IN ({', '.join(map(str, range(resource.deepest + 1)))})"
+    if resource.type == "glob" and resource.max_depth:
+        index, within = "depth", f"AND depth IN ({', '.join(map(str, range(resource.max_depth + 1)))})"
     elif resource.type == "glob" and len(resource.tail) > len(resource.head):
         index = column = "tail"
     key: str = getattr(resource, column)
@@ -142,17 +142,19 @@ def overlapping(
     values = {"types": json.dumps(list(types)), "starts": json.dumps(starts), "key": key}
     with contextlib.closing(db.execute(query, values)) as rows:
         for row in rows:
-            is_like = row["tail"].startswith(resource.tail) or resource.tail.startswith(row["tail"])
-            if is_like and (claim := Claim.of(row)).resource.overlaps(resource):
+            tails_match = row["tail"].startswith(resource.tail) or resource.tail.startswith(row["tail"])
+            if tails_match and (claim := Claim.of(row)).resource.overlaps(resource):
                 yield claim
 
 
 def conflicting(db: sqlite3.Connection, resource: Resource, type: ClaimType, holder: Holder) -> list[Claim]:
-    """Return the claims of others that conflict with a claim of this type on a resource.
+    """Return the claims of other agents that conflict with a claim of this type on a resource.
 
-    There are at most `MAX_CONFLICTS`, because a claim on the root would conflict with every other.
+    The list is cut at `MAX_CONFLICTS`, because a claim on the whole project would conflict with every claim.
     """
-    others = (each for each in overlapping(db, resource, CONFLICTS[type]) if not each.holder.is_also(holder))
+    others = (
+        each for each in overlapping(db, resource, CONFLICTS[type]) if not each.holder.is_same_agent(holder)
+    )
     return list(itertools.islice(others, MAX_CONFLICTS))
 
 
@@ -177,7 +179,7 @@ def move(
 
 
 def expire(db: sqlite3.Connection, now: float, claim: Claim, run_id: str | None = None) -> list[Claim]:
-    """Expire a claim and return it in a list, or renew it and return nothing if a queued patch needs it.
+    """Expire a claim and return it in a list. If a queued patch needs it, renew it and return an empty list.
 
     The time that a patch spends in the merge queue should not cost its author the claim.
     """

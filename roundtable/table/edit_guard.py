@@ -24,9 +24,10 @@ def held_by_others(
 
 
 def sibling_session(db: sqlite3.Connection) -> str | None:
-    """Return the session of the bridge that belongs to the same agent CLI as this hook, if it is clear.
+    """Return the session id of the stdio bridge that runs under the same agent CLI as this hook.
 
-    The hook and the bridge are related only as descendants of that CLI, so the nearest such bridge is chosen.
+    The hook and the bridge are both descendants of that CLI's process, so the bridge nearest to it is chosen.
+    Return None if there is no such bridge, or if several are equally near.
     """
     ancestors = (pid for pid in procfs.ancestry(os.getppid()) if not _is_a_shell(pid))
     harness, by_distance = next(ancestors, None), dict[int, list[str]]()

@@ -100,9 +100,10 @@ COMMANDS = (Remember, MarkStale, Decide)
 
 
 def search(db: sqlite3.Connection, query: str, filters: Record, limit: int, skip: int) -> list[MemoryRecord]:
-    """Return the memories that have every word of the query, or failing that any word, best match first.
+    """Return the memories that match a query, best match first.
 
-    The words are quoted, so none acts as a search operator.
+    A memory must have every word of the query. If no memory does, any one word is enough. The words are
+    quoted, so none acts as a search operator.
     """
     words = [word for word in query.replace("\0", " ").split() if re.search(r"[^\W_]", word)][:MAX_TERMS]
     terms = ['"{}"'.format(_split_unspaced(word).replace('"', '""')) for word in words]

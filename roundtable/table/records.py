@@ -1,6 +1,6 @@
 """The table's records, as tools and `--json` return them.
 
-They are plain dicts at run time, and their keys are released names. Times are RFC 3339 strings.
+They are plain dicts at run time. Users rely on the keys, so never rename one. Times are RFC 3339 strings.
 """
 
 from typing import Literal, TypedDict
@@ -46,7 +46,7 @@ class ClaimTicket(TypedDict):
 
 
 class SessionRecord(TypedDict):
-    """An agent's presence at the table, which lasts while it sends heartbeats."""
+    """An agent's connection to the table, which stays alive while the agent sends heartbeats."""
 
     id: str
     agent_id: str
@@ -86,7 +86,7 @@ class TaskRecord(TypedDict):
 
 
 class TurnRecord(TypedDict):
-    """An agent's request to be the one who acts in a run."""
+    """An agent's request for a turn in a run, where only one agent has the turn at a time."""
 
     id: int
     run_id: str

@@ -43,7 +43,7 @@ def resource_id_from(resource_id: str | None, type: str | None, path: str | None
 
 
 def resolve(root: Path, resource_id: str) -> Resource:
-    """Return the resource that an id names, in its one canonical form, as the files are now."""
+    """Return the resource that an id names, in canonical form. The result depends on the current files."""
     type, _, rest = resource_id.partition(":")
     type = _TYPE_ALIASES.get(type.strip().lower(), type.strip().lower())
     if not (
@@ -64,7 +64,7 @@ def resolve(root: Path, resource_id: str) -> Resource:
     if "*" in path:
         raise ConfigError(f"there is no {type} `{path}`; to claim by a pattern, write glob:{path}")
     if (part := re.fullmatch(r"(.+?)(#[^/]+|:[\d:-]+)", path)) and (root / part[1]).is_file():
-        # It would be granted as the name of a new file, and protect nothing.
+        # A path like a.py#f or a.py:10 would be claimed as a new file, and would protect nothing.
         raise ConfigError(f"there is no {type} `{path}`; write file:{part[1]}, or symbol:{part[1]}#NAME")
     return Resource("directory" if rest.endswith("/") else type, path)
 
@@ -124,7 +124,7 @@ def is_same_hash(stored: str, current: str) -> bool:
 
 
 def _symbol(root: Path, text: str) -> Resource:
-    # Either side may hold a #: C# in a folder's name, or a private member in JavaScript.
+    # The path or the name may itself contain a #: C# in a folder's name, or a private member in JavaScript.
     splits = [(text[: mark.start()], text[mark.end() :]) for mark in re.finditer("#", text)]
     if not splits or not all(splits[0]):
         raise ConfigError(f"`symbol:{text}` lacks a path or a name; write symbol:PATH#NAME")

@@ -58,8 +58,8 @@ class Resource:
         return min(len(pattern) - pattern.count(None) for pattern in self._patterns)
 
     @cached_property
-    def deepest(self) -> int | None:
-        """The largest number of components in a path that the resource covers, or None if it is unlimited."""
+    def max_depth(self) -> int | None:
+        """The largest number of components in a path that the resource covers, or None if unlimited."""
         return None if any(None in each for each in self._patterns) else max(map(len, self._patterns))
 
     @cached_property

@@ -45,7 +45,7 @@ class WantedClaim(TypedDict, total=False):
 
 
 class ClaimTerms(TypedDict, total=False):
-    """What all the claims of one request share. `claim_manager.TakeRequest` has the defaults."""
+    """The settings that all the claims of one request share. `claim_manager.TakeRequest` has the defaults."""
 
     agent_id: Required[str]
     session_id: str | None
@@ -156,7 +156,7 @@ def register_session(call: Call, session: NewSession) -> SessionRecord:
 def send_heartbeat(
     call: Call, id: str, status: str | None = None, external_session_id: str | None = None
 ) -> SessionRecord:
-    """Show that a session is alive, which also renews its claims."""
+    """Report that a session is alive, which also renews its claims."""
     body = {"id": id, "status": status, "external_session_id": external_session_id}
     return cast(SessionRecord, call(SESSIONS, HEARTBEAT, body))
 
@@ -170,6 +170,9 @@ def end_session(
 
 
 def resume_session(call: Call, session_id: str | None = None, agent_id: str | None = None) -> Briefing:
-    """Reconcile the claims of a session, or of an agent's latest one, and return its briefing."""
+    """Return the briefing for a session, or for an agent's latest session.
+
+    The agent's claims whose text has changed are suspended first.
+    """
     body = {"session_id": session_id, "agent_id": agent_id}
     return cast(Briefing, call(SESSIONS, RESUME, body, timeout=_HASHING_TIMEOUT_S))

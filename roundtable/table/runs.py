@@ -1,4 +1,4 @@
-"""Table runs as the store holds them. One stays active until its tasks are finished, even with no runner."""
+"""Table runs as the store holds them. Even with no runner, a run is active until its tasks are finished."""
 
 import json
 import sqlite3
@@ -51,16 +51,16 @@ def has_a_team(db: sqlite3.Connection, run_id: str | None) -> bool:
 
 
 def branch_of(db: sqlite3.Connection, run_id: str | None) -> str | None:
-    """Return the branch that a team's run lands on, which was fixed when the team started.
+    """Return the branch that a team's run lands on, which was chosen when the team started.
 
-    It is empty if the run lands in the checkout, and None if the configuration decides.
+    Return "" if the run lands in the checkout, and None if nothing was chosen, so the configuration decides.
     """
     row = db.execute("SELECT json_extract(facts, '$.branch') FROM runs WHERE id = ?", (run_id,)).fetchone()
     return row[0] if row else None
 
 
 def accept_work(db: sqlite3.Connection, now: float, run_id: str) -> None:
-    """Prepare a run for new work: reactivate it if it has succeeded, and refuse if it was stopped."""
+    """Prepare a run for new work: reactivate it if it has succeeded, and refuse if it ended any other way."""
     status = named_table_run(db, run_id)["status"]
     if status == "succeeded":
         reactivate(db, now, run_id)

@@ -31,15 +31,15 @@ class Register(Command):
     resume_command: str | None = None
     resume_pattern: str | None = None  # a template for `resume_command`, used if that is not given
     mcp_socket: str | None = None
-    pid: int | None = None  # of a bridge on this machine
+    pid: int | None = None  # of the agent's stdio bridge, if that runs on this machine
     status: str = "active"
     stale_after_s: Annotated[float, Field(gt=0)] = STALE_AFTER_S
 
     def apply(self, db: sqlite3.Connection, now: float) -> SessionRecord:
-        earlier = db.execute("SELECT * FROM sessions WHERE id = ?", (self.id,)).fetchone()
-        if earlier and earlier["agent_id"] != self.agent_id:
+        previous = db.execute("SELECT * FROM sessions WHERE id = ?", (self.id,)).fetchone()
+        if previous and previous["agent_id"] != self.agent_id:
             raise Refused(
-                f"session {self.id} belongs to {earlier['agent_id']}; choose another id", code="id_taken"
+                f"session {self.id} belongs to {previous['agent_id']}; choose another id", code="id_taken"
             )
         columns = self.model_dump(exclude_none=True) | {"registered_at": now, "last_seen_at": now}
         columns["resume_pattern"] = None if self.resume_command else self.resume_pattern
@@ -51,7 +51,7 @@ class Register(Command):
                 ON CONFLICT (id) DO UPDATE SET {updates}, ended_at = NULL""",
             columns,
         )
-        if not (earlier and earlier["stale_at"]):
+        if not (previous and previous["stale_at"]):
             about = sessions.event_fields(_existing(db, self.id))
             emit(db, now, events.SessionRegistered(**about, adapter=self.adapter))
         return _record_heartbeat(db, now, self.id, self.status)
@@ -83,7 +83,7 @@ class Heartbeat(Command):
 
 
 class EndSession(Command):
-    """End a session, and apply the resume policy of each of its claims."""
+    """End a session, and release or keep each of its claims by its `resume_policy`."""
 
     kind = rpc.END_SESSION
     id: str
@@ -129,7 +129,7 @@ def _existing(db: sqlite3.Connection, session_id: str) -> sqlite3.Row:
 
 
 def _record_heartbeat(db: sqlite3.Connection, now: float, session_id: str, status: str) -> SessionRecord:
-    """Set a session's status and deadline, then renew its claims, or close it if the status is dead."""
+    """Set a session's status and deadline, then renew its claims, or close it if it is stale or ended."""
     values = {"id": session_id, "now": now, "status": status, "cursor": last_event_id(db)}
     db.execute(
         """UPDATE sessions SET status = :status, last_seen_at = :now, stale_at = :now + stale_after_s,

@@ -55,7 +55,7 @@ def event_fields(session: sqlite3.Row) -> _EventFields:
 def close_session(
     db: sqlite3.Connection, now: float, session: sqlite3.Row, status: str, *, release_all: bool = False
 ) -> None:
-    """Mark a session as stale or ended, and apply the resume policy of each of its claims.
+    """Mark a session as stale or ended, and release or keep each of its claims by its `resume_policy`.
 
     A stale session may come back. Any other status is final.
     """

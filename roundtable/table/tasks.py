@@ -51,9 +51,9 @@ class UpdateTask(Command):
     status: TaskStatus | None
     assigned_agent_id: str | None
     run_id: str | None
-    actor: str | None  # None is the operator
-    session_id: str | None = None  # of the caller's bridge
-    may_act_for_others: bool = False
+    actor: str | None  # None is the operator, meaning the user
+    session_id: str | None = None  # of the caller's stdio bridge
+    may_act_for_others: bool = False  # true for the user's own agent CLI when it gives no agent_id
     is_by_a_seat: bool = False
 
     def apply(self, db: sqlite3.Connection, now: float) -> TaskRecord:
@@ -86,7 +86,9 @@ class UpdateTask(Command):
         owner: str | None = task["assigned_agent_id"]
         gives_up = self.status == "open" and not self.assigned_agent_id
         new_owner = self.assigned_agent_id or (self.actor if self.status == "in_progress" else None)
-        if self.status == task["status"] == "in_progress" and not new_owner:  # or else every racer would win
+        if (
+            self.status == task["status"] == "in_progress" and not new_owner
+        ):  # or all who race for it would win
             whose = f"belongs to {owner}" if owner else "was taken with no name"
             raise Refused(
                 f"{task['id']} is in_progress, and {whose}. Take another, or give your agent_id",
@@ -134,9 +136,9 @@ def has_an_open_proposal(db: sqlite3.Connection, task_id: str) -> bool:
 
 
 def unassign_tasks_of(db: sqlite3.Connection, now: float, agent_id: str) -> None:
-    """Unassign the unfinished tasks of an agent that has gone, unless they have an open proposal.
+    """Unassign the unfinished tasks of an agent that has gone, except those with an open proposal.
 
-    A bridge's name is also its session id, so this includes the tasks that it took under other names.
+    A stdio bridge's name is also its session id, so this includes tasks that a bridge took under other names.
     """
     taken = [task for task in listed(db, {"session_id": agent_id}, -1) if task["status"] not in FINISHED]
     for task in {task["id"]: task for task in unfinished_of(db, agent_id) + taken}.values():
@@ -178,7 +180,7 @@ def unfinished(db: sqlite3.Connection, run_id: str | None, limit: int) -> list[T
 
 
 def next_free(db: sqlite3.Connection) -> TaskRecord | None:
-    """Return the most urgent open task that has no owner and no unfinished dependency."""
+    """Return the most urgent open task that has no owner and no unfinished dependency, or None."""
     free = (task for task in listed(db, {"status": "open"}, -1) if not task["assigned_agent_id"])
     return next((task for task in free if not task["waiting_for"]), None)
 

@@ -19,13 +19,13 @@ from roundtable.table import runs, turns
 class Tick(Command):
     """One cycle of a table run.
 
-    It times out an idle turn, schedules the next one, and ends the run if its work is done.
+    It times out an idle turn, schedules the next turn, and ends the run if its tasks are done.
     """
 
     kind = "table.tick"
     run_id: str
     turn_timeout_s: float
-    concludes: bool = True  # false for a team, which ends its run itself, with a report
+    concludes: bool = True  # whether to end a finished run; a team ends its own run, with a report
 
     def chores(self, db: sqlite3.Connection, now: float) -> Iterator[Callable[[], object]]:
         """Yield the actions that are due, without doing them.
