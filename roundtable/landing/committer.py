@@ -30,7 +30,7 @@ class Reverted(RoundtableError):
 
 
 class Committer:
-    """Writes transactions to the checkout or a branch, one at a time."""
+    """Writes transactions (landings and their rollbacks) to the checkout or a branch, one at a time."""
 
     def __init__(self, root: Root, env: Mapping[str, str], write: Write) -> None:
         self._root, self._env, self._write = root, env, write
@@ -125,7 +125,7 @@ def _load_edits(repo: LandingRepo, stored: str) -> dict[str, Edit]:
 
 
 def _remaining_edits(repo: LandingRepo, target: Target, edits: Mapping[str, Edit]) -> dict[str, Edit]:
-    """Merge the edits into the target's files as they are now, and return those that still change one.
+    """Merge the edits into the target's current files, and return the edits that still change a file.
 
     After a crash some files may already be written, and the user may have edited any of them.
     """

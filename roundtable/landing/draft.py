@@ -27,8 +27,8 @@ def draft(
 ) -> Revision:
     """Apply a patch in memory and return the resulting revision, or raise `BadPatch`.
 
-    With `has_git_paths`, its paths are known to start at the top of the repository. Otherwise that is
-    guessed.
+    With `has_git_paths`, the patch's paths are known to start at the top of the git repository. Otherwise
+    they may start there or at the project root, and the function guesses which.
     """
     patches = parse(patch)
     will_exist = _make_paths_root_relative(repo, target, patches, has_git_paths)
@@ -94,9 +94,9 @@ def _earlier_versions(
 
 
 def _redact_own_keys(repo: LandingRepo, edit: Edit) -> None:
-    """Replace any of Roundtable's own keys that an edit adds, so that it is not stored even in git.
+    """Redact any secret from Roundtable's environment that an edit adds, so that not even git stores it.
 
-    The mark that takes its place then fails the `secrets` gate.
+    The placeholder that replaces the secret then fails the `secrets` gate.
     """
     for key in repo.redact.secrets:
         if edit.after and not (edit.before and key.encode() in edit.before.data):

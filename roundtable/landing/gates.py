@@ -33,7 +33,7 @@ class Inspection(BaseModel):
     conflicts: list[str] = []
     unclaimed: list[str] = []
     unclaimed_paths: list[str] = []
-    claim_ids: list[str] = []  # the claims that cover the other changes
+    claim_ids: list[str] = []  # the author's claims that cover the changes
     test_run_id: str | None = None  # of the patched tree, or None if the tests have not run yet
 
 
@@ -58,7 +58,7 @@ class GateFailure(NamedTuple):
     gate: str
     code: GateCode
     problem: str
-    fix: str = ""  # for an agent that calls the tools itself
+    fix: str = ""  # how to pass the gate, worded for an agent that calls the tools itself
 
     def __str__(self) -> str:
         return f"{self.problem}. {self.fix}" if self.fix else self.problem
@@ -74,11 +74,11 @@ class GateFailure(NamedTuple):
         }
 
 
-_Problems = Iterator[tuple[GateCode, str, str]]  # each with its code and its fix
+_Problems = Iterator[tuple[GateCode, str, str]]  # (code, problem, fix)
 
 
 def paths(context: GateContext) -> _Problems:
-    """The patch changes only paths that a patch may change."""
+    """The patch changes no forbidden path, such as one inside .git."""
     for problem in context.inspection.bad_paths:
         yield "forbidden_path", problem, ""
 
@@ -138,7 +138,7 @@ def security_review(context: GateContext) -> _Problems:
 
 
 def human_approval(context: GateContext) -> _Problems:
-    """A human has approved the patch, if it changes a high-risk path or if a human has been asked at all."""
+    """A human has approved the patch. Needed if it changes a high-risk path, or once a human is asked."""
     query = """SELECT * FROM approvals WHERE proposal_id = ? AND revision = ?
                ORDER BY status = 'requested' DESC, decided_at DESC"""
     approval = context.db.execute(query, (context.proposal.id, context.proposal.revision)).fetchone()
@@ -162,7 +162,7 @@ def tests(context: GateContext) -> _Problems:
         yield "tests_failed", json.loads(run["result"])["problem"], fix
 
 
-# A gate's released name is its function's name.
+# A gate's name in output is its function's name, so never rename these functions.
 GATES: tuple[Callable[[GateContext], _Problems], ...] = (
     paths,
     claims,
@@ -173,7 +173,7 @@ GATES: tuple[Callable[[GateContext], _Problems], ...] = (
     human_approval,
     tests,
 )
-GATE_NAMES = tuple(gate.__name__ for gate in GATES)  # they appear in output, so a gate is never renamed
+GATE_NAMES = tuple(gate.__name__ for gate in GATES)
 
 
 def failures(context: GateContext) -> list[GateFailure]:

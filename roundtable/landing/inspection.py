@@ -103,8 +103,8 @@ def path_problems(repo: LandingRepo, target: Target, will_exist: Mapping[str, bo
 def _claims_on(repo: LandingRepo, db: sqlite3.Connection, proposal: Proposal, path: str) -> list[Claim]:
     """Return the author's write claims on a path.
 
-    A claim that names a symlink is stored for the link's target. It also covers the link, if nobody else
-    holds that.
+    A claim on a symlink is stored as a claim on the link's target. It counts for the link too, unless another
+    agent has claimed the link.
     """
     held = own_claims(db, proposal, path)
     if held or conflicting(db, Resource("file", path), "write", proposal.author):

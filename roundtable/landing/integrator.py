@@ -63,8 +63,8 @@ class Integrator:
     def work(self, *, eagerly: bool) -> None:
         """Run the merge queue's jobs in order, until `stop` is called.
 
-        The daemon runs it `eagerly`. Under any other command, it starts only once someone adds a job or waits
-        for one.
+        With `eagerly`, which the daemon passes, jobs that are already queued start at once. Otherwise the
+        queue starts only when a caller adds a job or waits for one.
         """
         if eagerly:
             self._has_work.set()
@@ -172,7 +172,7 @@ class Integrator:
         }
 
     def _snapshot(self, run_id: str, _request_id: str) -> str:
-        """Return a commit of what a run's patches land on."""
+        """Return a commit of the checkout or branch that a run's patches land on."""
         with self._between_landings() as (repo, db):
             return target_of(repo, repo.branch_for(db, run_id)).snapshot()
 

@@ -47,7 +47,7 @@ class Lander:
         If the target changes during the tests, they run again. On a `RoundtableError`, nothing has changed.
         """
         tested, test_run_id = "", None
-        # The patched commit, by the target's tree and the patch's files. They seldom change during tests.
+        # A cache of patched commits, keyed by the target's tree and the patch's files, which seldom change.
         patched: dict[object, str] = {}
         for runs in itertools.count():  # every gate is checked again after each test run
             with self._committer.lock:
@@ -102,7 +102,7 @@ class Lander:
     def _test(
         self, repo: LandingRepo, job: sqlite3.Row, commit: str, before: str, command: str | None = None
     ) -> str:
-        """Run the tests on a commit, record the result, and return the test run's id."""
+        """Test `commit` against the baseline `before`, record the result, and return the test run's id."""
         verdict, run = LandingTests(repo, self._require_not_stopping, self._known_runs).test(
             commit, before, command
         )
@@ -125,9 +125,10 @@ def _files_after(edits: Mapping[str, Edit]) -> Files:
 
 
 def _untested_note(untested: list[str], edits: Mapping[str, Edit], subfolder: str) -> str:
-    """Return a note on the files that kept changing during the tests, or refuse if the patch has one.
+    """Return a note that lists the files that kept changing during the tests.
 
-    A user who keeps editing other files must not block every landing.
+    Refuse the landing only if the patch changes one of them. A user who keeps editing other files must not
+    block every landing.
     """
     if own := [path for path in edits if subfolder + path in untested]:
         raise Refused(

@@ -1,7 +1,7 @@
 """The commands of the merge queue.
 
-A landing's transaction is recorded before any file changes and again afterwards, so a crash can be recovered
-from.
+A transaction here is one landing. It is recorded before any file changes and again afterwards, so that a
+crash in between can be recovered from.
 """
 
 import json
@@ -169,7 +169,7 @@ class BeginLanding(Command):
 
 
 class FinishLanding(Command):
-    """Record that a landing's files are written, and mark its task as done if it has no more proposals."""
+    """Record that a landing's files are written, and mark its task as done if it has no open proposal."""
 
     kind = "landing.finish"
     transaction_id: str
@@ -251,7 +251,7 @@ COMMANDS = (
 
 
 def landing_under_way(db: sqlite3.Connection, proposal_id: str) -> int | None:
-    """Return the job that has landed, or will land, a proposal's latest revision."""
+    """Return the number of the job that has landed, or will land, a proposal's latest revision, or None."""
     job = db.execute(
         """SELECT jobs.number FROM jobs JOIN proposals ON proposals.id = proposal_id
            WHERE proposal_id = ? AND jobs.revision = proposals.revision AND test_run_id IS NULL

@@ -59,14 +59,14 @@ class Proposal(BaseModel):
     summary_md: str
     branch: str | None  # None if it lands in the checkout
     changes: list[Change]
-    secrets: list[tuple[str, int, str]]
+    secrets: list[tuple[str, int, str]]  # the path, line and kind of each secret that it adds
 
     @property
     def author(self) -> Holder:
         return Holder(self.agent_id, self.session_id)
 
     def is_by(self, agent_id: str | None, session_id: str | None) -> bool:
-        """Return whether this agent or session wrote the proposal. A bridge is one agent under any name."""
+        """Return whether this agent or this session wrote the proposal, even if under another name."""
         return agent_id == self.agent_id or bool(session_id and session_id == self.session_id)
 
     @property
@@ -114,7 +114,8 @@ def open_proposal(db: sqlite3.Connection, proposal_id: str, revision: int | None
 def latest(db: sqlite3.Connection, table: str, proposal: Proposal, which: str = "1") -> list[sqlite3.Row]:
     """Return each agent's last vote or review of a proposal's latest revision.
 
-    Only one row counts for each name, and only one for each session. `which` is a further SQL condition.
+    Only the last row counts for each agent name, and also for each session, so that an agent cannot vote
+    twice under two names. `which` is a further SQL condition.
     """
     query = f"SELECT * FROM {table} WHERE proposal_id = ? AND revision = ? AND {which} ORDER BY number"
     rows = list(

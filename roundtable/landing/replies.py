@@ -1,6 +1,7 @@
 """The records of landing, as tools, `--json` and the integrator return them.
 
-All but `QueuedTests` are plain dicts at run time. Their keys are released names, and times are RFC 3339.
+All but `QueuedTests` are plain dicts at run time. Users rely on the keys, so never rename one. Times are
+RFC 3339 strings.
 """
 
 from typing import Literal, NamedTuple, NotRequired, TypedDict

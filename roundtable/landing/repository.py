@@ -25,14 +25,14 @@ from roundtable.workspace.git import FILE, Git
 from roundtable.workspace.source import Source, locate
 from roundtable.workspace.workspace import Workspace
 
-OWN_NAME = ".table"  # under runs/, where no run can have it
+QUEUE_FOLDER = ".table"  # the merge queue's folder under runs/; no run can have this name
 _DURABLY = ("-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=batch")
 
 
 class ProjectContext:
-    """A root's configuration, and the paths and environment that follow from it.
+    """A project root's configuration, and the paths and environment that follow from it.
 
-    Making one writes nothing.
+    Creating this object writes nothing to disk.
     """
 
     def __init__(self, root: Root, env: Mapping[str, str]) -> None:
@@ -70,9 +70,9 @@ class ProjectContext:
 
 
 class LandingRepo(ProjectContext):
-    """A root's repository, with a place for the files of patches.
+    """A project root's git repository, in which the files of patches are stored.
 
-    One is made for each request, so that each sees the configuration and the policy as they are then.
+    A new object is made for each request, so that each request sees the current configuration and policy.
     """
 
     def __init__(self, root: Root, env: Mapping[str, str]) -> None:
@@ -118,7 +118,10 @@ class LandingRepo(ProjectContext):
         return {each.path: Edit(file(each.before), file(each.after), each.hunks) for each in changes}
 
     def _contents(self, blobs: list[str]) -> list[bytes]:
-        """Read blobs. Those stored before the project had a commit are in a repository of our own."""
+        """Return the contents of blobs.
+
+        Blobs that were stored before the project had its first commit are in Roundtable's private repository.
+        """
         for git in (self.git, self.workspace.model_copy(update={"source": Source()}).objects):
             with contextlib.suppress(GitError):
                 return list(git.blobs(blobs))
@@ -135,12 +138,12 @@ class LandingRepo(ProjectContext):
 
 
 def test_workspace_left_by(root: Root, env: Mapping[str, str]) -> Workspace | None:
-    """Return the workspace of the merge queue's tests, if one has been set up."""
-    if not (root.folder.path / OWN_NAME / "ready").exists():
+    """Return the workspace of the merge queue's tests, or None if it has not been set up."""
+    if not (root.folder.path / QUEUE_FOLDER / "ready").exists():
         return None
     return _workspace(root, locate(root.path, env), env)
 
 
 def _workspace(root: Root, source: Source, env: Mapping[str, str]) -> Workspace:
-    path, notes = root.folder.workspace(OWN_NAME, source.checkout, env), root.folder.path / OWN_NAME
-    return Workspace(run_id="table", run_folder=notes, path=path, source=source, env=dict(env))
+    path, folder = root.folder.workspace(QUEUE_FOLDER, source.checkout, env), root.folder.path / QUEUE_FOLDER
+    return Workspace(run_id="table", run_folder=folder, path=path, source=source, env=dict(env))

@@ -75,7 +75,7 @@ class ReviewSecurity(Command):
 
 
 class RequestApproval(Command):
-    """Ask a human for approval. If the proposal already has an open request, return that one."""
+    """Ask a human for approval. If the proposal already has an unanswered request, return that request."""
 
     kind = "approval.request"
     subject: str

@@ -103,7 +103,7 @@ def policy(call: Call) -> Policy:
 
 
 def snapshot(call: Call, run_id: str) -> str:
-    """Return a commit of what a run's patches land on, taken between two landings."""
+    """Return a commit of the checkout or branch that a run's patches land on, never in mid-landing."""
     return cast(str, _ask(call, SNAPSHOT, run_id))
 
 

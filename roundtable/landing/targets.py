@@ -57,7 +57,7 @@ def target_of(repo: LandingRepo, branch: str | None) -> Target:
 
 
 def start_of(branch: str) -> str:
-    """Return the name of the ref that holds the commit where a branch is to start, if that is not HEAD."""
+    """Return the name of the ref that marks where a new branch starts. Without the ref, it is HEAD."""
     return f"refs/{branch}/start"
 
 
@@ -120,7 +120,7 @@ class Checkout:
             mode, is_raw = file.mode, file.mode == SYMLINK
             if (now := self._read(path)) and (held := entries.get(prefix + path)):
                 mode = held.mode if now.mode == file.mode else mode  # they differ under core.fileMode=false
-                is_raw |= b"\r\n" in now.data and held.size == len(now.data)  # text=auto spares such a file
+                is_raw |= b"\r\n" in now.data and held.size == len(now.data)  # text=auto keeps its CRLFs
             how = "--no-filters" if is_raw else f"--path={prefix}{path}"
             return Entry(mode, git.text("hash-object", "-w", "--stdin", how, stdin=file.data))
 
@@ -128,7 +128,7 @@ class Checkout:
         return git.commit(git.tree_with(snapshot, changes), snapshot, "The checkout, with a patch")
 
     def write(self, files: Files, message: str) -> list[str]:
-        """Write all the files to a staging folder and then move them, so that a full disk changes none."""
+        """Write all the files to a staging folder, then move them, so that a full disk changes no file."""
         staging = self._repo.workspace.run_folder / "incoming"
         remove_tree(staging)
         staging.mkdir()

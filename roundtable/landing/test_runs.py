@@ -30,9 +30,7 @@ class LandingTests:
     """Runs the tests for the merge queue, and judges them by the root's `test_gate`."""
 
     def __init__(self, repo: LandingRepo, check: Callable[[], None], known: dict[str, SuiteRun]) -> None:
-        """`known` caches the latest test runs by tree, since one landing's result is the next one's
-        baseline.
-        """
+        """`known` caches recent test runs by tree, as one landing's result is the next one's baseline."""
         self._config, self._git, self._known = repo.config, repo.workspace.objects, known
         setup = repo.environment.test_setup
         self._tests = TestRunner(setup, repo.workspace, repo.redact, check)
@@ -43,15 +41,15 @@ class LandingTests:
             raise ConfigError(repo.document.message_at(("test_command",), problem))
 
     def test(self, commit: str, before: str, command: str | None = None) -> tuple[TestVerdict, SuiteRun]:
-        """Test `commit`, which adds a patch to `before`.
+        """Test `commit`, which adds a patch to `before`, and return the verdict and the run.
 
-        A `command` of the caller's own simply has to pass.
+        With `command`, run that in place of the project's test command. It must pass, and has no baseline.
         """
         judge_runs = partial(judge, "pass", _NO_BASELINE) if command else partial(self._judge, before=before)
         return self._tests.judge_with_retries(lambda _: self._run(commit, before, command), judge_runs)
 
     def _judge(self, runs: list[SuiteRun], before: str) -> TestVerdict:
-        """Compare the runs with the baseline, which is itself run only if it could change the verdict."""
+        """Compare the runs with the baseline, the tests of `before`, run only if they could matter."""
         config, run = self._config, runs[-1]
         if run.could_not_start:
             fix = "Check test_command in config.yaml, set `python`, or install it in setup_command"
