@@ -195,7 +195,10 @@ def _debate_to_steer(context: Context, name: str) -> Debate:
 
 
 def _rejoin(context: Context, call_hash: str) -> str | None:
-    """Return the uncollected debate that this same call started earlier, resuming it if it has stopped."""
+    """Return the id of the debate that an identical earlier call started, or None if there is none.
+
+    `earlier_try` decides which debates count. An interrupted debate is resumed.
+    """
     folder, reader = context.root.folder, context.root.reader
     give_up_at = time.monotonic() + DELIVERY_GRACE_S
     while reader.has_tables():

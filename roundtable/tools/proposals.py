@@ -183,7 +183,7 @@ def apply(context: Context, args: PatchApplyArgs) -> Result:
     """
     require_no_debater(context)
     job = rpc.enqueue_landing(context.call, args.proposal_id, context.author(args.agent_id), args.revision)
-    if args.wait or not context.root.folder.daemon():  # without the daemon, the queue stops when we leave
+    if args.wait or not context.root.folder.daemon():  # with no daemon, the queue stops when we exit
         rpc.wait_for(context.call, job, context.abandoned.is_set, progress_reporter(context))
     with context.snapshot() as db:
         landed = db.execute("SELECT * FROM transactions WHERE job = ?", (job,)).fetchone()
