@@ -24,7 +24,7 @@ GateCode = Literal[
 
 Code = Literal[
     GateCode,  # a landing that is refused at its gates has the code of the first failure
-    # Whole classes of error.
+    # General codes, each for a whole class of errors.
     "failed",
     "usage",
     "store",

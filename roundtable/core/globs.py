@@ -14,8 +14,10 @@ from roundtable.core.errors import ConfigError
 
 MAX_ALTERNATIVES = 32
 MAX_GLOB_CHARS = 256
-MAX_SPELLED_OUT = 1024  # comparing two costs the product of their lengths, and the writer waits for it
-_BRACES = re.compile(r"\{(?!(?<=\[\{)\])([^{},]*,[^{}]*)\}")  # but `[{]` is a brace itself
+# The length of a glob with its braces expanded. Comparing two globs takes time in proportion to the product
+# of their lengths, and the store's writer waits for the result.
+MAX_SPELLED_OUT = 1024
+_BRACES = re.compile(r"\{(?!(?<=\[\{)\])([^{},]*,[^{}]*)\}")  # `[{]` is a literal brace
 _TOKEN = re.compile(r"\*+|\[[!^]?+.[^\]]*\]|.", re.DOTALL)
 _WILDCARD = re.compile(r"[*?\[\]{}]")
 
@@ -92,7 +94,7 @@ def _can_both_match(
         ours, theirs = one[i : i + 1], other[j : j + 1]
         if not ours and not theirs:
             return True
-        if None in ours or None in theirs:  # the star ends here, or it takes the other's next item
+        if None in ours or None in theirs:  # a star ends here, or consumes the other pattern's next item
             pending += [(i + 1, j)] * len(ours) + [(i, j + 1)] * len(theirs)
         elif ours and theirs and agree(ours[0], theirs[0]):  # type: ignore[arg-type]
             pending.append((i + 1, j + 1))

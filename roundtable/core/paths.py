@@ -36,7 +36,7 @@ def path_from_root(root: Path, spelling: str) -> str:
         spelling = spelling.replace("\\", "/")
     if spelling.startswith("~/"):
         raise OutsideTheRoot(f"{shown} is not a path from the root, {root}")
-    if _is_plain(root, spelling):
+    if _is_normalised(root, spelling):
         return spelling
     path = Path(os.path.realpath(root / _unicode_form_on_disk(root, spelling)))
     if not path.is_relative_to(root):
@@ -48,7 +48,7 @@ def path_from_root(root: Path, spelling: str) -> str:
     return well_formed(path.relative_to(root).as_posix())
 
 
-def _is_plain(root: Path, spelling: str) -> bool:
+def _is_normalised(root: Path, spelling: str) -> bool:
     """Return whether the path is already normalised: ASCII, with no `.`, `..` or symlink.
 
     Most paths are, and this check is faster than `realpath`, which also examines the folders above the root.

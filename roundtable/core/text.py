@@ -13,7 +13,7 @@ _BYTE_ORDER_MARKS = (  # UTF-32 first: its mark begins with UTF-16's
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-# Text is cut between words, because a key that is cut in two can no longer be redacted.
+# Text is cut between words, because an API key that is cut in two can no longer be redacted.
 _FIRST_WORD = re.compile(r"^[\w+/=.-]{1,200}", re.ASCII)
 _LAST_WORD = re.compile(r"[\w+/=.-]{1,200}\Z", re.ASCII)
 # For a character class: the scripts with no spaces (Thai, Lao, Tibetan, Burmese, Khmer, kana, Han).
@@ -80,7 +80,7 @@ def keep_start(text: str, limit: int) -> str:
 
 
 def keep_end(text: str, limit: int) -> str:
-    """Return the last `limit` characters of the text, cut between words and after an ellipsis if cut."""
+    """Return at most the last `limit` characters, cut between words. An ellipsis in front marks a cut."""
     return text if len(text) <= limit else "…" + _FIRST_WORD.sub("", text[-limit:])
 
 

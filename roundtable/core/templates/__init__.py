@@ -13,7 +13,7 @@ _SMALL_PART_CHARS = 200
 
 
 def fence(text: str) -> str:
-    """Return a run of backticks that is longer than any in `text`, so that the text cannot close it."""
+    """Return a Markdown code fence with more backticks than any run in `text`, so `text` cannot close it."""
     return "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
@@ -22,7 +22,7 @@ def _table_cell(text: str) -> str:
 
 
 class Templates:
-    """The templates in one folder. They can also import the macros of `_blocks.md`, which lies here."""
+    """The templates in one folder. They can also import the macros of `_blocks.md`, beside this module."""
 
     def __init__(self, folder: Path) -> None:
         self._environment = jinja2.Environment(
@@ -43,7 +43,10 @@ class Templates:
         }
 
     def precompile(self, *names: str) -> None:
-        """Compile templates now. At import, that happens once in the fork server, not in every actor."""
+        """Compile templates now, and not at their first use.
+
+        Call it at import, so that the work is done once in the process that actors are forked from.
+        """
         for name in names:
             self._environment.get_template(name)
 
