@@ -43,11 +43,11 @@ def applied(
 ) -> dict[str, Edit]:
     """Apply patches to `files`, and return an edit for each path that changes. Raises `BadPatch`.
 
-    If a patch does not fit its file, the versions that `earlier` returns are tried. The first one that fits
-    becomes the edit's `before`.
+    If a patch does not fit its file, the older versions of the file that `earlier` returns are tried. The
+    first version that fits becomes the edit's `before`.
     """
     edits = {path: Edit(file, file) for path, file in files.items()}
-    for patch in patches:  # first, so that two files can swap names
+    for patch in patches:  # remove renamed files first, so that two files can swap names
         if patch.old and patch.new and patch.old != patch.new and not patch.keeps_old:
             edits[patch.old].after = None
     for patch in patches:
@@ -73,6 +73,7 @@ def applied(
 def _apply_to_earlier_version(
     edit: Edit, patch: FilePatch, versions: Iterable[File], env: Mapping[str, str]
 ) -> bool:
+    """Apply a patch to the first version that it fits, updating `edit`. Return whether any version fit."""
     for version in versions:
         try:
             edit.after, edit.hunks = _result(patch, version, env)
@@ -104,11 +105,11 @@ def _result(patch: FilePatch, source: File | None, env: Mapping[str, str]) -> tu
         data = _binary(patch, data, env)
     elif patch.hunks:
         data, spans = apply_hunks(patch, data)
-        _require_small(patch, len(data))  # or it could be neither patched again nor rolled back
+        _require_small(patch, len(data))  # a larger file could be neither patched again nor rolled back
     if patch.new is None:
         if data.strip() and patch.hunks:
             raise BadPatch(f"{patch.name}: hunk 1 deletes the file, which has more lines than it shows")
-        # git shows no lines of an empty or a binary file, so only the id says what was meant.
+        # git shows no lines of an empty or a binary file, so only its object id can be checked.
         if (
             source
             and (patch.binary or _matches_old_id(b"", patch))
@@ -145,7 +146,7 @@ def _require_safe_symlink(path: str, data: bytes) -> None:
         raise BadPatch(f"{path}: a symlink's target is too long")
     target = os.fsdecode(data)
     names = posixpath.normpath(posixpath.join(posixpath.dirname(path), target)).lower().split("/")
-    climbs_back = re.search(r"(^|/)(?!\.\.?/)[^/]+/(.*/)?\.\.(/|$)", target)  # through what may be a link
+    climbs_back = re.search(r"(^|/)(?!\.\.?/)[^/]+/(.*/)?\.\.(/|$)", target)  # `x/..`, and x may be a link
     if (
         not target.isprintable()
         or not target

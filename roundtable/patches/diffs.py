@@ -116,13 +116,13 @@ class _Reader:
     def _file(self) -> FilePatch:
         headers: dict[str, str] = {}
         old = new = None
-        if is_gits := self._peek().startswith("diff --git "):
+        if is_git_diff := self._peek().startswith("diff --git "):
             old = new = _name_in_both_halves(self._peek().removeprefix("diff --git ").rstrip())
             self._at += 1
             while header := _GIT_HEADER.fullmatch(self._peek().rstrip("\r")):
                 headers[header[1]], self._at = header[2], self._at + 1
         if self._peek().startswith("--- ") and self._peek(1).startswith("+++ "):
-            old, new = _names(self._peek()[4:], self._peek(1)[4:], new, is_gits)
+            old, new = _names(self._peek()[4:], self._peek(1)[4:], new, is_git_diff)
             self._at += 2
         for how in ("rename", "copy"):
             if f"{how} from" in headers and f"{how} to" in headers:
@@ -142,8 +142,8 @@ class _Reader:
             file.binary = self._section()
         while self._peek().startswith("@@"):
             file.hunks.append(self._hunk(f"{file.name}: hunk {len(file.hunks) + 1}", file.old is None))
-        needs_none = file.mode or file.old != file.new or self._peek().startswith("Binary")
-        if not (file.hunks or file.binary or (needs_none and not self._changes_follow())):
+        needs_no_hunk = file.mode or file.old != file.new or self._peek().startswith("Binary")
+        if not (file.hunks or file.binary or (needs_no_hunk and not self._changes_follow())):
             raise BadPatch(f"{file.name}: hunk 1 is missing; it begins with a line `@@`")
         return file
 
@@ -179,7 +179,7 @@ class _Reader:
             section[: counted or length],
             [line for line in section[counted or length :] if line.strip()],
         )
-        # A fence with more of the hunk right after it is the file's own.
+        # A ``` line that is followed by more hunk lines belongs to the file, and does not end the patch.
         goes_on = any(line.startswith((" ", "+", "-")) for line in section[length + 1 : length + 2])
         is_fence = rest and self._is_fenced and rest[0].startswith("```") and (counted or not goes_on)
         is_closed = rest and (rest[0] == "-- " or is_fence)
@@ -230,7 +230,9 @@ def _name_in_both_halves(names: str) -> str | None:
     return new.partition("/")[2] if old.partition("/")[2] == new.partition("/")[2] else None
 
 
-def _names(old_text: str, new_text: str, known: str | None, is_gits: bool) -> tuple[str | None, str | None]:
+def _names(
+    old_text: str, new_text: str, known: str | None, is_git_diff: bool
+) -> tuple[str | None, str | None]:
     """Return the old and new paths from the `---` and `+++` lines, without prefixes. None means no file."""
     old, new = (_unquoted(text.partition("\t")[0].strip()) for text in (old_text, new_text))
     is_new, is_gone = (
@@ -244,9 +246,9 @@ def _names(old_text: str, new_text: str, known: str | None, is_gits: bool) -> tu
         old = new = new.partition("/")[2]  # a/ and b/, or two folders that were compared
     elif old.startswith("a/") or new.startswith("b/"):
         old, new = old.removeprefix("a/"), new.removeprefix("b/")
-    if not is_gits and old.startswith(new):  # x.orig and x
+    if not is_git_diff and old.startswith(new):  # x.orig and x
         old = new
-    elif not is_gits and new.startswith(f"{old}."):  # x and x.new
+    elif not is_git_diff and new.startswith(f"{old}."):  # x and x.new
         new = old
     return None if is_new else old, None if is_gone else new
 

@@ -29,7 +29,7 @@ class _Search:
         self._lines, self._normalize, self._hunks = lines, normalize, hunks
 
     def places(self, wanted: list[bytes]) -> list[int]:
-        """Return the positions at which these lines occur in sequence. Very many matches are cut short."""
+        """Return the positions at which these lines occur in sequence, up to about `_MAX_PLACES`."""
         normalized = list(map(self._normalize, wanted))
         ahead, anchors = min(
             enumerate(self._index[line] for line in normalized), key=lambda each: len(each[1])
@@ -78,7 +78,7 @@ def apply_hunks(patch: FilePatch, data: bytes) -> tuple[bytes, list[Span]]:
     removed: set[int] = set()
     added: dict[int, list[bytes]] = {}
     spans: list[Span] = []
-    taken: set[int] = set()  # by earlier hunks
+    taken: set[int] = set()  # the lines that earlier hunks changed
     drift, usual = 0, _majority_line_end(lines)
     for number, hunk in enumerate(patch.hunks, start=1):
         where = f"{patch.name}: hunk {number} ({hunk.header})"
@@ -117,7 +117,11 @@ def _locate(
     after: int,
     where: str,
 ) -> int:
-    """Return the line at which a hunk applies: the stated one if it fits, or else the only match."""
+    """Return the line at which a hunk applies: the line in its header if it fits, or else the only match.
+
+    `drift` is how far the previous hunk was from the line in its header. Matches from line `after` on are
+    preferred.
+    """
     if not old:
         start = (hunk.start or 0) + drift
         if lines and (hunk.start is None or start > len(lines)):

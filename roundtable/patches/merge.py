@@ -17,7 +17,7 @@ from roundtable.patches.scope import Scope
 from roundtable.symbols import Symbol
 from roundtable.workspace.git import SYMLINK, Git
 
-_BODIES = ("function", "method", "constructor")  # two changes to one of these are never independent
+_BODIES = ("function", "method", "constructor")  # if both sides change one of these, they conflict
 
 
 class Conflict(RoundtableError):
@@ -74,6 +74,7 @@ def merged(path: str, edit: Edit, now: File | None, env: Mapping[str, str]) -> F
 
 
 def _contents(path: str, base: bytes, ours: bytes, theirs: bytes, env: Mapping[str, str]) -> bytes:
+    """Return the three-way merge of a file's contents, or raise `_MergeFailure`."""
     if base in (ours, theirs) or ours == theirs:
         return theirs if base == ours else ours
 

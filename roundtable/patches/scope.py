@@ -9,7 +9,7 @@ Scope = tuple[str, ...]
 
 
 def changes_outside(path: str, before: bytes, after: bytes, allowed: Collection[Scope]) -> str | None:
-    """Describe what a change touches outside the `allowed` symbols, or return None if nothing.
+    """Describe what a change touches outside the `allowed` symbols, or return None if it stays inside.
 
     Deleting an allowed symbol, or adding an overload of it, counts as inside.
     """
@@ -17,13 +17,13 @@ def changes_outside(path: str, before: bytes, after: bytes, allowed: Collection[
     others = [
         scope
         for scope in sorted(old.keys() | new.keys())
-        if not any(scope[: len(each)] == each[: len(scope)] for each in allowed)  # neither holds the other
+        if not any(scope[: len(each)] == each[: len(scope)] for each in allowed)  # not nested either way
         and texts(before, old.get(scope, ())) != texts(after, new.get(scope, ()))
     ]
     holders = {scope[:-1] for scope in others}
     if innermost := [scope for scope in others if scope not in holders]:
         return listing((".".join(scope) for scope in innermost), 5)
-    rest_before, rest_after = _rest(before, old, allowed), _rest(after, new, allowed)
+    rest_before, rest_after = _lines_outside(before, old, allowed), _lines_outside(after, new, allowed)
     if rest_before == rest_after:
         return None
     pairs = zip([*rest_before, b""], [*rest_after, b""], strict=False)
@@ -40,7 +40,10 @@ def changed_among(path: str, before: bytes, after: bytes, scopes: Collection[Sco
     }
 
 
-def _rest(source: bytes, symbols: Outline, allowed: Collection[Scope]) -> list[bytes]:
-    """Return the non-blank lines outside the allowed symbols. Deleting a symbol also removes blank lines."""
+def _lines_outside(source: bytes, symbols: Outline, allowed: Collection[Scope]) -> list[bytes]:
+    """Return the lines outside the allowed symbols.
+
+    Blank lines are left out, because deleting a symbol also deletes the blank lines around it.
+    """
     rest = spliced(source, [(each, b"") for scope in allowed for each in symbols.get(scope, ())])
     return [line for line in rest.split(b"\n") if line.strip()]

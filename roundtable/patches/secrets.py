@@ -1,4 +1,4 @@
-"""Detection of secrets that a change adds. The patterns are those that issuers publish, so few are false."""
+"""Detection of secrets that a change adds. It uses issuers' published formats, so false alarms are rare."""
 
 import itertools
 import math
@@ -10,7 +10,7 @@ from roundtable.patches.apply import Edit
 
 OWN_KEY = "a key from the environment that Roundtable runs in"
 _PATTERNS = {
-    OWN_KEY: rb"\[redacted:[^\]\n]{1,100}\]",  # first, since no policy excuses it
+    OWN_KEY: rb"\[redacted:[^\]\n]{1,100}\]",  # listed first, since no policy can allow it
     "a private key": rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\\[rn]|\s|[\"'+,])*[\w+/=:-]*"
     rb"(?:(?:\\[rn]|\s|[\"'+,])++[\w+/=]{20,})*",  # all of it: OpenSSH's keys share their first line
     "an AWS access key": rb"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
@@ -22,15 +22,15 @@ _PATTERNS = {
     "a Stripe key": rb"\b[rs]k_live_[A-Za-z0-9]{16,}",
     "a package registry's token": rb"\b(?:npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{50,})",
 }
-# Any value could follow these, so it counts only if it looks random.
+# These patterns match any value, so a match counts as a secret only if the value looks random.
 _SETTINGS = {
     "a password in an address": rb"://[^/:@\s]{1,100}:([^/@\s${}<>%]{10,200})@",
     "a key or password": rb"(?i)(?:secret|passw(?:or)?d|token|api[_-]?key|access[_-]?key)"
     rb"\w{0,30}[\"']?\s{0,5}(?:[:=]|=>|:[ &\w]{0,20}=)\s{0,5}"
     rb"(?:[\"']([^\"'\s${}<>]{16,200})[\"']|([\w+/=-]{24,200})\s*(?:\n|$))",
 }
-_RANDOM_BITS = 3.5  # for each character
-_MAX_IN_A_FILE = 20  # per file, so that a file where secrets are allowed cannot hide the others
+_RANDOM_BITS = 3.5  # the least entropy per character of a value that looks random
+_MAX_IN_A_FILE = 20  # limited per file, so that a file where secrets are allowed cannot crowd out the others
 
 
 def added_secrets(edits: Mapping[str, Edit]) -> list[tuple[str, int, str]]:
@@ -55,6 +55,7 @@ def secret_values(text: str) -> set[str]:
 
 
 def _found_in(data: bytes) -> Iterator[tuple[str, int, bytes]]:
+    """Yield (kind, byte offset, value) for each secret in the data."""
     for kind, pattern in _PATTERNS.items():
         yield from ((kind, found.start(), found[0]) for found in re.finditer(pattern, data))
     for kind, setting in _SETTINGS.items():
