@@ -17,7 +17,7 @@ class Dependency(NamedTuple):
 
     module: str  # as it is written
     line: int
-    path: str | None  # a file of the root, or the folder of a Go or Java package
+    path: str | None  # a file of the project, or the folder of a Go or Java package
 
 
 class Dependencies:
@@ -54,7 +54,7 @@ class Dependencies:
 
     def _of(self, importer: str, source: bytes) -> Iterator[Dependency]:
         """Yield a file's imports, with each project file and each external module only once."""
-        seen = {importer}  # as by Rust's `use super::*` in a block of tests
+        seen = {importer}  # a file can import itself, as with Rust's `use super::*` in its tests
         for written in imports_in(importer, source):
             for path in self._resolver.resolve(importer, written) or (None,):
                 if (key := path or f"/{written.module}") not in seen:

@@ -24,7 +24,7 @@ class Excerpt(NamedTuple):
     content: str
     end_line: int
     total_lines: int
-    rest: Position | None  # where to go on, if it was cut
+    rest: Position | None  # where the unread part starts, or None if nothing was cut
 
 
 def is_binary(source: bytes) -> bool:

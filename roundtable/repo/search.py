@@ -11,7 +11,7 @@ from roundtable.repo.visible import VisibleFiles
 from roundtable.symbols import Symbol, is_supported, symbols_in
 
 MAX_LINE_LENGTH = 300
-# For a search of names. They are counted in bytes, not seconds, so that it gives the same answer each time.
+# The limits of `names_matching`. They are in bytes, not seconds, so that its answer is the same each time.
 MAX_BYTES_READ, MAX_BYTES_PARSED = 128 * 2**20, 8 * 2**20
 
 
@@ -36,6 +36,7 @@ def _lines_holding(pattern: re.Pattern[str], path: str, source: bytes) -> Iterat
 
 
 def _around(line: str, column: int) -> str:
+    """Shorten a long line to the part around a column, with an ellipsis where it was cut."""
     start = max(0, min(column - MAX_LINE_LENGTH // 4, len(line) - MAX_LINE_LENGTH))
     end = start + MAX_LINE_LENGTH
     return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))

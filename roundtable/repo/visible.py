@@ -19,7 +19,7 @@ from roundtable.core.text import well_formed
 from roundtable.symbols import read_source
 from roundtable.workspace.git import SUBMODULE, Git
 
-_IGNORED_ANYWHERE = (".env", ".env.local", ".env.*.local")  # even if nobody thought of ignoring them
+_IGNORED_ANYWHERE = (".env", ".env.local", ".env.*.local")  # even if no .gitignore lists them
 _IGNORED_WITHOUT_GIT = ("node_modules/", ".venv/", "__pycache__/")
 
 
@@ -131,7 +131,10 @@ def _with_a_repository(git: Git) -> Iterator[tuple[Git, tuple[str, ...]]]:
 
 
 def _is_in_a_repository(git: Git) -> bool:
-    """Return whether the folder is in a repository that does not ignore it, as a dotfiles one may."""
+    """Return whether the folder is in a git repository that does not ignore it.
+
+    A dotfiles repository in the home folder, for example, may ignore the projects below it.
+    """
     try:
         if not git.run("rev-parse", "--show-prefix").strip():
             return True
@@ -139,5 +142,5 @@ def _is_in_a_repository(git: Git) -> bool:
         if "not a git repository" in str(error):
             return False
         raise  # a repository that git will not read has ignore rules that we cannot know
-    # Asked from above, since git takes "." as ignored by a rule for the folder's contents too.
+    # Ask from the parent folder, because git calls "." ignored even if a rule ignores only its contents.
     return not Git(git.cwd.parent, git.env).run("check-ignore", f"./{git.cwd.name}", ok=(0, 1))

@@ -24,7 +24,10 @@ class Resolver(ABC):
 
     @abstractmethod
     def search_hint(self, path: str) -> str:
-        """Return text that every importer of the file contains, so others need no parsing. May be empty."""
+        """Return text that every importer of the file contains, or "" if there is no such text.
+
+        Files without that text need not be parsed.
+        """
 
     def targets_for(self, path: str) -> set[str]:
         """Return the results of `resolve` that count as importing this file."""

@@ -38,7 +38,7 @@ class EcmaScript(Resolver):
         return self.first_of(file for place in places for file in _files_at(place))
 
     def search_hint(self, path: str) -> str:
-        """Return the file's stem, unless it is an index file or a manifest may give it another name."""
+        """Return the file's stem, or "" if it is an index file or a manifest may give it another name."""
         stem = stem_of(path)
         manifests = (each for each in self.paths if re.search(r"(package|[jt]sconfig[^/]*)\.json$", each))
         return "" if stem == "index" or any(stem in self.text_of(each) for each in manifests) else stem
@@ -53,7 +53,7 @@ class EcmaScript(Resolver):
 
     def _settings_in(self, config: str) -> Settings:
         if config not in self._settings:
-            settings = self._settings[config] = {}  # at once, since two may extend each other
+            settings = self._settings[config] = {}  # cached first, as two configs may extend each other
             data, folder = _json_object(self.text_of(config)), folder_of(config)
             for parent in _strings(data.get("extends")):
                 settings |= self._settings_in(joined(folder, parent.removesuffix(".json") + ".json"))

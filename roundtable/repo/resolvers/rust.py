@@ -29,17 +29,18 @@ class Rust(Resolver):
         return self._innermost(self._libraries.get(first), rest)
 
     def search_hint(self, path: str) -> str:
-        """Return the file's stem, unless importers may call it `super`, `crate` or by a library's name."""
+        """Return the file's stem, or "" if importers may call it `super`, `crate` or a library's name."""
         below = self._folder_of_submodules(path)
         if below == folder_of(path) or any(other.startswith(f"{below}/") for other in self.paths):
             return ""
         return "" if path in self._libraries.values() else stem_of(path)
 
     def _innermost(self, start: str | None, names: list[str]) -> list[str]:
+        """Follow module names from the file `start`, and return the last file reached, in a list."""
         if not start:
             return []
         found, folder = [start], self._folder_of_submodules(start)
-        for name in names:  # one with no file of its own may be a `mod` block, with files below it
+        for name in names:  # a name with no file may be an inline `mod` block, with files below it
             found, folder = self._submodule(folder, name) or found, joined(folder, name)
         return found
 
@@ -80,7 +81,7 @@ class Rust(Resolver):
                 name = (library.get("name") or manifest["package"]["name"]).replace("-", "_")
                 start = joined(folder, library.get("path", "src/lib.rs"))
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                continue  # a workspace's, or one that is being edited
+                continue  # a workspace's manifest, or a half-edited one
             if start in self.paths:
                 libraries[name] = start
         return libraries
