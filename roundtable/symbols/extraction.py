@@ -24,7 +24,7 @@ _NOT_PART_OF_A_NAME = re.compile(r"""\s|["'`]|^r#|^(?:module\.)?exports\.|^this\
 
 class _Definition(NamedTuple):
     kind: str
-    name: str  # its own, without those around it
+    name: str  # without the names of the enclosing definitions
     start: int
     end: int
 
@@ -94,6 +94,7 @@ def _type_name(written: "Node") -> "Node":
 
 
 def _wrapped(node: "Node", language: Language) -> "Node":
+    """Return the outermost wrapper of a definition, such as its `export` statement, or the node itself."""
     while (parent := node.parent) and parent.type in language.wrappers and not _is_a_list(parent):
         node = parent
     return node
@@ -106,6 +107,7 @@ def _is_a_list(node: "Node") -> bool:
 
 
 def _start_of(node: "Node", language: Language) -> int:
+    """Return the byte offset at which a definition starts, including its decorators or attributes."""
     start, earlier = node.start_byte, node.prev_sibling
     while earlier and (earlier.type in language.prefixes or earlier.is_extra):
         if not earlier.is_extra:

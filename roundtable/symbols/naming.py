@@ -63,7 +63,7 @@ def _advice(wanted: str, names: Collection[str], path: str) -> str:
 
 
 def _near(wanted: str, names: Collection[str]) -> list[str]:
-    """Return names similar to `wanted`, as a whole or in the last part, since only the class may be wrong."""
+    """Return the names that resemble `wanted`, as a whole or in their last part (the class may be wrong)."""
     by_spelling: dict[str, list[str]] = {}
     for name in names:
         for spelling in {name.lower(), _last_part(name)}:

@@ -1,4 +1,4 @@
-"""Ways to parse a file again after the parser found errors. Both keep every byte offset unchanged."""
+"""Two ways to parse a file again after the parser found errors. Both keep every byte offset unchanged."""
 
 import bisect
 import io

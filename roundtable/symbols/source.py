@@ -19,8 +19,8 @@ class Symbol:
 
     kind: str
     name: str  # the scope, joined with dots. In one file, one name has one scope
-    scope: tuple[str, ...]  # the symbols whose text holds it, outermost first, and then itself
-    start_line: int  # from 1, with decorators, attributes, annotations and `export`
+    scope: tuple[str, ...]  # the names of the enclosing symbols, outermost first, and then its own
+    start_line: int  # counted from 1; includes decorators, attributes, annotations and `export`
     end_line: int  # inclusive
     start_byte: int
     end_byte: int
@@ -32,7 +32,7 @@ def read_source(file: Path) -> bytes:
     try:
         if not stat.S_ISREG(file.stat().st_mode):
             raise RoundtableError(f"{shown} is not a regular file")
-        with open(file, "rb", opener=_without_waiting) as stream:
+        with open(file, "rb", opener=_open_nonblocking) as stream:
             source = stream.read(MAX_SOURCE_BYTES + 1) or b""
     except OSError as error:
         raise RoundtableError(f"{shown} cannot be read: {error.strerror}") from None
@@ -41,7 +41,7 @@ def read_source(file: Path) -> bytes:
     return source
 
 
-def _without_waiting(path: str, flags: int) -> int:
+def _open_nonblocking(path: str, flags: int) -> int:
     """Open a file without blocking, in case it was replaced by a FIFO after it was checked."""
     return os.open(path, flags | os.O_NONBLOCK)
 

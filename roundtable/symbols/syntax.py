@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 CPU_SECONDS = 10.0  # for one file
 DEEPEST_MATCH = 1000  # in nodes
 _BYTES_A_READ = 1024
-# The Python grammar writes past a buffer at 384 levels or more. Python itself stops at 100.
+# The Python grammar overflows a buffer at 384 levels of indentation. Python itself allows only 100.
 _MAX_INDENTATIONS = 300
 _INDENTATION = re.compile(rb"[\n\r\f\0]((?:[ \t]|\\\r?\n)++)")
 
@@ -49,9 +49,9 @@ class Syntax:
         cursor.set_max_start_depth(DEEPEST_MATCH)
         found = []
         for root in self._roots():
-            found += cursor.matches(root, progress_callback=self._is_late)
+            found += cursor.matches(root, progress_callback=self._is_out_of_time)
         for _, captures in sorted(found, key=lambda match: match[0]):
-            if self._is_late():
+            if self._is_out_of_time():
                 raise Unparsable
             yield {name: nodes[0] for name, nodes in captures.items()}
 
@@ -88,11 +88,11 @@ class Syntax:
         piece = Range((0, 0), (end - start, 0), start, end)  # its rows are never looked at
         parser = Parser(_grammar(self._language.grammar), included_ranges=[piece])
         try:
-            return parser.parse(read, progress_callback=self._is_late).root_node
+            return parser.parse(read, progress_callback=self._is_out_of_time).root_node
         except ValueError:
             raise Unparsable from None
 
-    def _is_late(self, *_progress: object) -> bool:
+    def _is_out_of_time(self, *_progress: object) -> bool:
         """Return whether the time is up.
 
         tree-sitter holds the GIL while it works, so its calls to this also let other threads run.
