@@ -1,1 +1,1 @@
-"""One file for each actor, which connects Roundtable's rules to a mailbox. `tree` says which actors run."""
+"""The actors, each of which connects Roundtable's rules to a mailbox. `tree` says which of them run."""

@@ -1,4 +1,4 @@
-"""The link between domain code and the actor runtime: a `Call` to send requests, and an actor for them."""
+"""The link between domain code and the actor runtime: `call_through` sends, and `HandlerActor` answers."""
 
 import threading
 from collections.abc import Callable

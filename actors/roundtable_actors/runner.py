@@ -1,4 +1,4 @@
-"""The actor that carries out one run, of any kind. Restarted, it replays the run's journal and goes on."""
+"""The actor that carries out one run of any kind. After a restart, it replays the journal and goes on."""
 
 from functools import partial
 from typing import Any

@@ -24,7 +24,7 @@ class _InFlight:
     redact: Redactor
     waiting: list[Request] = field(default_factory=list)
     cancelled: threading.Event = field(default_factory=threading.Event)
-    stream: Stream | None = None  # once it has its provider's slot
+    stream: Stream | None = None  # None while the call waits for one of its provider's slots
 
 
 class Seat(Actor):
@@ -40,7 +40,7 @@ class Seat(Actor):
             if request.kind == TAKE_TURN:
                 self._take(request.parse(Job), request)
             elif request.kind == PEEK_AT_TURN:
-                request.reply(self._said_so_far(request.parse(str)))
+                request.reply(self._partial_reply(request.parse(str)))
             elif request.kind == CANCEL_TURNS:
                 for turn in self._turns.values():
                     if turn.run_id == request.parse(str):
@@ -55,10 +55,10 @@ class Seat(Actor):
                 turn.cancelled.set()
             self._changed.wait_for(lambda: not self._turns)
 
-    def _said_so_far(self, run_id: str) -> str:
-        """Return the reply so far of this run's call, for a live display.
+    def _partial_reply(self, run_id: str) -> str:
+        """Return the text so far of this run's model call, for a live display, or "" if there is no call.
 
-        It is redacted here, since whoever watches may not know the run's keys.
+        It is redacted here, since whoever watches may not know the run's API keys.
         """
         for turn in self._turns.values():
             if turn.run_id == run_id and turn.stream:
@@ -66,7 +66,7 @@ class Seat(Actor):
         return ""
 
     def _take(self, job: Job, request: Request) -> None:
-        """Start a call.
+        """Start a model call, and answer `request` when it ends.
 
         A restarted runner asks for the same attempt again, and is attached to the call under way.
         """

@@ -48,14 +48,17 @@ def _table_commands() -> dict[str, type[Command]]:
 
 @functools.cache
 def _command_class(kind: str) -> type[Command] | None:
-    """Return the class of a command, looking in the journal, then in its kind of run, then in the table."""
+    """Return the class of the command with this `kind`, or None if there is none.
+
+    The journal's commands are searched first, then those of the kind of run, then the table's.
+    """
     run_kind = kind.partition(".")[0]
     own = [registry.load(run_kind, "commands")] if registry.has(run_kind, "commands") else []
     return _by_kind(journal, *own).get(kind) or _table_commands().get(kind)
 
 
 class Watch(NamedTuple):
-    """A request that is answered once the run, or any run if it is None, has an event after the cursor."""
+    """A request to be told when a run has an event after `cursor`. A `run_id` of None means any run."""
 
     run_id: str | None
     cursor: int

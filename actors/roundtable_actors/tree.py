@@ -34,7 +34,7 @@ def modules_for(kind: str) -> list[str]:
 
 
 def modules_for_daemon() -> list[str]:
-    """Return the same for a daemon, which starts the gateway and may start any run at its root."""
+    """Return the modules to preload for a daemon, which runs the gateway and may start runs at its root."""
     kinds = [name for name, kind in registry.KINDS.items() if kind.runs_at_root]
     return [*(module for kind in kinds for module in modules_for(kind)), "roundtable_actors.gateway"]
 
@@ -72,7 +72,8 @@ def gateway(root: Root, endpoints: "Endpoints | None", env: Mapping[str, str]) -
 def for_run(spec: "RunSpec", env: Mapping[str, str], epoch: str, *, is_followed: bool) -> list[ChildSpec]:
     """Return every actor that a run needs. The supervisor keeps those that are up already.
 
-    A run that `is_followed` is stopped when the command that follows it ends. Any other goes on.
+    If `is_followed`, a command waits for the run, and the runner is stopped when that command ends. Otherwise
+    the run goes on in the background.
     """
     services = [storage(spec.folder)]
     if root := spec.table_root:
