@@ -13,7 +13,7 @@ class Child:
     spec: ChildSpec
     state: State = "waiting"
     pid: int | None = None
-    due: float = 0.0  # waiting: when to start it. stopping: when to kill it
+    due: float = 0.0  # when to start it if it is waiting, or to kill it if it is stopping
     was_told_to_stop: bool = False
     silent_for_s: float = 0.0
     restarts: int = 0
@@ -40,7 +40,7 @@ class Child:
             self.state, self.due = "stopping", now + self.spec.shutdown_grace_s
 
     def exited(self, code: int, now: float) -> CrashReport | None:
-        """Record an exit and decide whether to restart. Return a crash report unless it was expected."""
+        """Record an exit and decide whether to restart. Return a crash report, or None if it was expected."""
         spec, pid, cause, traceback = self.spec, self.pid, self.cause, self.traceback
         self.pid, self.cause, self.traceback, self.silent_for_s = None, "", "", 0.0
         if self.state == "stopping":

@@ -21,7 +21,7 @@ READABLE, WRITABLE = int(zmq.POLLIN), int(zmq.POLLOUT)  # arithmetic on enums is
 def new_socket(kind: int) -> zmq.Socket[bytes]:
     """Create a socket on the process's shared ZeroMQ context."""
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
-    context.set(zmq.MAX_SOCKETS, MAX_SOCKETS)  # it counts only before the first socket
+    context.set(zmq.MAX_SOCKETS, MAX_SOCKETS)  # it takes effect only before the first socket is made
     return context.socket(kind)
 
 

@@ -27,7 +27,7 @@ import msgpack
 from roundtable_supervisor import system
 from roundtable_supervisor.spec import ChildSpec
 
-YOUNG_OBJECTS = 10_000  # between collections. At the usual 700, most that is looked at is still in use
+YOUNG_OBJECTS = 10_000  # allocations between garbage collections; at the default 700, little is garbage
 STRAY_GRACE_S = 1.0  # longer than a guardian needs to end its own tree
 
 
@@ -83,7 +83,7 @@ class Channel:
 class ForkServer:
     """Starts a fork server process, and holds the channel to it.
 
-    Importing needs no lock, so a command can start one well before it has a supervisor.
+    It needs no owner lock to import its modules, so a command can start one well before it has a supervisor.
     """
 
     def __init__(self, preload: Sequence[str], env: Mapping[str, str] | None) -> None:

@@ -41,7 +41,7 @@ class Request:
         try:
             parsed: T = _adapters[model].validate_python(self.body)
         except ValidationError as error:
-            # Values are left out: a body may carry keys.
+            # Values are left out: a body may carry API keys.
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
             raise CallError("bad_request", f"{self.kind}: {'; '.join(faults)}") from None
         return parsed
@@ -72,7 +72,7 @@ class Mailbox:
         self._is_drained = False  # its reader has found it empty, and counts on being woken
         self._wake_read, self._wake_write = os.pipe()
         os.set_blocking(self._wake_write, False)
-        for end in (self._wake_read, self._wake_write):  # not in `close`: any thread may yet `wake`
+        for end in (self._wake_read, self._wake_write):  # not in `close`: `wake` may be called later
             weakref.finalize(self, os.close, end).atexit = False
         self.poller = zmq.Poller()  # its reader may add whatever else it waits for
         self.poller.register(self._socket.fileno(), zmq.POLLIN)

@@ -43,7 +43,7 @@ def working_folder(pid: int) -> Path | None:
 
 
 def peer_pid(unix_socket: socket.socket) -> int | None:
-    """Return the id of the process at the other end of a Unix socket, if the system tells."""
+    """Return the id of the process at the other end of a Unix socket, or None if the system cannot tell."""
     if not hasattr(socket, "SO_PEERCRED"):
         return None
     return int(struct.unpack("3i", unix_socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])

@@ -17,7 +17,7 @@ class ChildSpec:
 
     name: str
     actor: str  # "package.module:Class"
-    args: dict[str, Any] = field(default_factory=dict, repr=False)  # may carry keys
+    args: dict[str, Any] = field(default_factory=dict, repr=False)  # may carry API keys
     restart: Restart = "permanent"
     backoff_s: float = 0.01  # doubles with each restart in the window
     max_backoff_s: float = 2.0
@@ -26,7 +26,7 @@ class ChildSpec:
     shutdown_grace_s: float = 5.0
     hang_after_s: float = 15.0
     mailbox_size: int = 1024
-    stage: int = 0  # the highest stage stops first, all together; stage 0 last, in reverse order
+    stage: int = 0  # higher stages stop first, each all at once; stage 0 stops one by one, newest first
     while_locked: str | None = None  # a lock file: the child is stopped once nobody holds it
 
 

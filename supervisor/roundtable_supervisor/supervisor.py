@@ -137,9 +137,8 @@ class Supervisor:
             raise CallError("closing", "the supervisor is shutting down")
         for spec in specs:
             old = self._children.get(spec.name)
-            if (
-                old and (old.spec.while_locked or spec.while_locked) and old.spec != spec
-            ):  # it has a new owner
+            # A child that is tied to a lock is replaced when it is asked for with a different spec.
+            if old and (old.spec.while_locked or spec.while_locked) and old.spec != spec:
                 old.stop(time.monotonic())
             if old and old.state == "stopping":
                 raise CallError("busy", f"{spec.name} is still stopping")

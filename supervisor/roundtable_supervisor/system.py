@@ -30,7 +30,7 @@ def adopt_orphans() -> None:
 
 def children() -> set[int]:
     """Return the ids of this process's children, including adopted ones. Empty if there is no /proc."""
-    try:  # /proc lists each thread's, if the kernel was built to, and both our callers have one thread
+    try:  # some kernels list each thread's children, and our callers have only one thread
         with open(f"/proc/self/task/{os.getpid()}/children") as listed:  # noqa: PTH123
             return set(map(int, listed.read().split()))
     except OSError:
