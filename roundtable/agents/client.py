@@ -38,7 +38,7 @@ class AgentClient:
         self._journal = journal
 
     def ask(self, question: Question, accept: Callable[[Answer], T]) -> T:
-        """Return what `accept` makes of the answer, which comes from the journal if the step has finished.
+        """Ask a seat, and return `accept(answer)`. A finished step's answer is read from the journal.
 
         `accept` raises `InvalidReply` to have the reply repaired. It runs again whenever the run is replayed.
         Raises `SeatFailed` when no provider gives a usable answer, and `Halted` at a cap.
@@ -57,6 +57,7 @@ class AgentClient:
                 journal.write(RejectReply(key=journal.key(last.name, last.attempt), problem=str(problem)))
 
     def _request(self, question: Question, template: Turn) -> Request:
+        """Build the prompt for one provider, redact it, and return the request with a hash of its input."""
         prompt, redact = question.build_prompt(template), self._journal.redact.everywhere
         turn = template.model_copy(
             update={
@@ -137,7 +138,10 @@ class AgentClient:
 
 
 def _without_half_made_edits(turn: Turn) -> Turn:
-    """After a crash, start the seat from its commit again, unless a CLI session remembers its edits."""
+    """Return the turn with its unfinished edits discarded, for a new attempt after a crash.
+
+    The edits are kept if the seat continues a CLI session, which remembers making them.
+    """
     if not turn.place or (turn.session_file and turn.session_file.exists()):
         return turn
     return turn.model_copy(update={"place": turn.place.model_copy(update={"keeps_edits": False})})

@@ -26,7 +26,7 @@ def tightened(
     """
     named_files = writable if all(re.fullmatch(r"[^*?\[]+\.\w+", path) for path in writable) else []
     kinds = ["files", "edits", "delete"]
-    if named_files:  # and a file that was seen only in part cannot be written whole
+    if named_files:  # a file that was seen only in part may be edited, but not written whole
         kinds = ["edits"] if set(named_files) <= set(excerpted) else ["files", "edits"]
 
     def tighten(node: Schema, name: str) -> Schema:

@@ -34,9 +34,9 @@ class Question:
     templates: Sequence[Turn]  # requests without a prompt: for the seat's provider, then for its fallback
     # Providers differ in mode and in context size, so the prompt is built for each template.
     build_prompt: Callable[[Turn], Prompt]
-    may_pass_caps: bool = False  # on its first attempt: a run that a cap has halted still gets its summary
+    may_pass_caps: bool = False  # the first attempt ignores the budget, so a halted run gets its summary
     keeps_cut_reply: bool = False  # a reply that reached the output limit is used as far as it goes
-    # Format 1 of the store recorded no settings, so this reads them back from a stored prompt.
+    # The store's first format recorded no settings, so this reads them back from a stored prompt.
     settings_in_old_prompt: Callable[[str], Settings] = lambda _: {}
 
 

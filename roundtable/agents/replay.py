@@ -19,7 +19,7 @@ MAX_DIFF_LINES = 10
 
 
 def hashes_of(settings: Settings | None) -> dict[str, str]:
-    """Return the form in which settings are stored with an attempt."""
+    """Return a short hash of each setting, by key. An attempt stores these in place of the values."""
     return {key: fingerprint(value)[:16] for key, value in (settings or {}).items()}
 
 
@@ -30,10 +30,10 @@ def request_answered_by(
     requests: Sequence[Request],
     used_results: Mapping[str, float],
 ) -> Request:
-    """Return the request that a finished attempt answers. Raises `InputChanged` if there is none now.
+    """Return the one of `requests` that a finished attempt answers, or raise `InputChanged` if none does.
 
-    `used_results` says when each of the earlier steps was done. One that is newer than the attempt has been
-    done again, which happens only when the user changes its settings.
+    `used_results` says when each earlier step was done. A step that is newer than the attempt has been done
+    again, which happens only when the user changes that step's settings.
     """
     if identical := next((each for each in requests if each.input_hash == attempt.input_hash), None):
         return identical
@@ -51,7 +51,7 @@ def request_answered_by(
 
     old_prompt = attempt.prompt_text(db)
     before = attempt.settings or hashes_of(question.settings_in_old_prompt(old_prompt))
-    # A setting that only one release records cannot be compared.
+    # A setting that was not stored with the attempt cannot be compared, and counts as unchanged.
     keys = [key for key, now in hashes_of(request.settings).items() if before.get(key, now) != now]
     redone = [step for step, began_at in used_results.items() if began_at > attempt.began_at]
     if not keys and not redone:

@@ -34,7 +34,8 @@ class Implementation(BaseModel):
     def commit(self, workspace: Workspace, onto: str, excerpted: list[str], redact: Redactor) -> str:
         """Build the change as a commit on `onto`, and return its id.
 
-        Raises `InvalidReply` if it does not fit.
+        `excerpted` lists the files that the seat saw only in part. Raises `InvalidReply` if the change cannot
+        be applied.
         """
         draft = Draft(workspace, onto, redact)
         for path in self.delete:

@@ -67,7 +67,7 @@ def choose_request(
 
 
 def next_retry(attempts: Sequence[Attempt], agent: Agent) -> RetryDecision | None:
-    """Decide how to ask a provider next, given its attempts at one prompt. None means that it is given up."""
+    """Return how to ask a provider again, given its attempts at one prompt, or None to give up on it."""
     counted = [each for each in attempts if not each.ignored_for_retry]
     if sum(each.status == "lost" for each in counted) >= MAX_LOST:
         return None

@@ -35,7 +35,7 @@ class Job(BaseModel):
 
 
 def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callable[[Stream], None]) -> Grant:
-    """Make the call if the budget allows it, and store its result.
+    """Make a model call if the budget allows it, store its result, and return the reply to `BeginStep`.
 
     The seat stores the result itself, so that a reply which was paid for survives a crash of the runner.
     `on_begin` gets the reply's stream as the call starts.

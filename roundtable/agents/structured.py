@@ -43,7 +43,8 @@ class _Candidate(NamedTuple):
 
 
 def _candidates(text: str) -> Iterator[_Candidate]:
-    decoder, position = json.JSONDecoder(strict=False), 0  # raw line breaks in strings are common, and plain
+    """Yield each top-level JSON object in the text, including those that cannot be parsed."""
+    decoder, position = json.JSONDecoder(strict=False), 0  # models often put raw line breaks in strings
     for _ in range(MAX_CANDIDATES):
         if not (start := _OBJECT_START.search(text, position)):
             return
