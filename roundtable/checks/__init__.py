@@ -1,1 +1,1 @@
-"""Running set-up, tests and experiments. These runs decide what passes; an agent's claim never does."""
+"""Running set-up, tests and experiments. Their results decide what passes, whatever an agent reports."""

@@ -31,7 +31,8 @@ class TestVerdict(BaseModel):
 def judge(gate: Gate, baseline: SuiteRun, runs: Sequence[SuiteRun]) -> TestVerdict:
     """Decide whether a commit meets the gate.
 
-    `runs` are all of that commit. The last one decides, and the earlier ones reveal flaky tests.
+    `runs` are the test runs of that commit, oldest first. The last decides, and the others reveal flaky
+    tests.
     """
     *earlier, last = runs
     problem, vanished = _problem(gate, baseline, last), _vanished(baseline, last)

@@ -18,7 +18,7 @@ def bypasses_import_guard(command: str) -> bool:
 
 
 def guarded_command(command: str) -> str:
-    """Add the guard's folder to any PYTHONPATH that the command sets, which would otherwise drop it."""
+    """Return the command with the import guard's folder added to any PYTHONPATH that it sets."""
     return re.sub(r"(?<=\bPYTHONPATH=)", lambda _: shlex.quote(GUARD) + os.pathsep, command)
 
 

@@ -51,7 +51,7 @@ class Shell:
     """Runs the project's commands in a workspace, in the configured sandbox and with secrets redacted."""
 
     workspace: Workspace
-    env: Mapping[str, str] = field(repr=False)  # without keys
+    env: Mapping[str, str] = field(repr=False)  # without API keys
     python: str | None
     redact: Redactor
     check: Callable[[], None]
@@ -90,7 +90,7 @@ class Shell:
         def keep(chunk: bytes) -> None:
             nonlocal printed
             output.extend(chunk)
-            del output[KEPT_CHARS : -4 * KEPT_CHARS]  # wider than `clip`, so a key is never cut unredacted
+            del output[KEPT_CHARS : -4 * KEPT_CHARS]  # more than `clip` keeps, so half a secret never shows
             if (printed := printed + len(chunk)) > MAX_OUTPUT_BYTES:
                 raise _Stop(f"was stopped after {MAX_OUTPUT_BYTES // 2**20} MiB of output")
 
@@ -135,7 +135,8 @@ class Shell:
 
         Use it for commands that run the project's code. `since` is the commit that the change was made on.
         """
-        # Bytecode is trusted by size and whole seconds, which a quick one-character fix does not change.
+        # Python reuses bytecode if the source has the same size and mtime in whole seconds, as it can after
+        # a quick one-character fix.
         env = {**(extra_env or {}), "PYTHONDONTWRITEBYTECODE": "1"}
         if checkout := self.workspace.source.checkout:
             command, env = (
@@ -145,6 +146,7 @@ class Shell:
         return self.run(command, tree, timeout_s, env, also_writable)
 
     def _access(self, command: str, also_writable: tuple[Path, ...]) -> Access:
+        """Return the paths and programs that the sandbox makes available to a command."""
         if self.sandbox.is_host:
             return Access()
         access = self.workspace.access(writable=True)
@@ -157,7 +159,7 @@ class Shell:
         )
 
     def _interpreter(self, tree: WorkingTree) -> str | None:
-        """Return the interpreter that replaces a leading `python` in a command, or None for our own."""
+        """Return the interpreter that replaces a leading `python` in a command, or None for Roundtable's."""
         if self.sandbox.is_host or (self.python and self.sandbox.kind == "bubblewrap"):
             return self.python
         own, checkout = tree.folder / ".venv/bin/python", self.workspace.source.checkout
@@ -165,11 +167,11 @@ class Shell:
             if not (checkout and Path(self.python).is_relative_to(checkout)):
                 return self.python  # an interpreter in the image
             own = self.workspace.path / Path(self.python).relative_to(checkout)
-        if os.path.lexists(own):  # a link to an interpreter that may exist only inside
+        if os.path.lexists(own):  # a link to an interpreter that may exist only in the sandbox
             return str(own)
         return "python3" if self.sandbox.kind == "container" else None
 
 
 def with_interpreter(command: str, python: str | None) -> str:
-    """Replace a leading `python` or `python3` in a command with this interpreter, or with our own."""
+    """Replace a leading `python` or `python3` in a command with `python` or, if None, with Roundtable's."""
     return re.sub(r"^\s*python3?(?=\s|$)", lambda _: shlex.quote(python or sys.executable), command)

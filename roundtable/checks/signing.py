@@ -15,7 +15,7 @@ def commit_as_the_user(tooling: Tooling, shell: Shell, base: str, plain: str) ->
     workspace, git = shell.workspace, shell.workspace.objects
     hooks = "" if tooling.git.hooks else "-c core.hooksPath=/dev/null"
     signing = "-S" if tooling.git.sign else "--no-gpg-sign"
-    # From the top, since a subfolder's files could be laid out as a repository with its own settings.
+    # Run git at the workspace's top, since a subfolder could be made to look like a repository of its own.
     command = f"git -C {shlex.quote(str(workspace.path))} {hooks} commit --quiet {signing} -C {plain}"
     with workspace.at(plain) as tree:
         tree.git.run("update-ref", "--no-deref", "HEAD", base)
