@@ -12,7 +12,7 @@ from roundtable.core.errors import Halted
 from roundtable.core.text import duration, plural
 from roundtable.journal.records import Failure, Run, Usage
 
-# A prompt's size is only estimated, so it is refused only when it is over by more than this.
+# A prompt's size is an estimate, so a call is refused only if it would pass a cap by more than this.
 ESTIMATE_SLACK_TOKENS = 1000
 MAX_LOST = 5  # a call that kills its seat each time must not be paid for without end
 UNKNOWN_RESET_S = 300.0
@@ -36,7 +36,7 @@ class Spend:
 
     @property
     def cost(self) -> str:
-        """The cost in words, which say so if some calls have no price."""
+        """The cost as text for the user, with a remark if the price of some calls is unknown."""
         if self.calls and self.unpriced_calls == self.calls:
             return "cost unknown"
         return dollars(self.known_cost_usd) + (", partly unknown" if self.unpriced_calls else "")
@@ -51,7 +51,7 @@ class Allowance(BaseModel):
 
 
 def dollars(amount: float) -> str:
-    """Format an amount, with four decimals where two would hide part of a small one."""
+    """Format a dollar amount, with four decimals if it is under $1 and two would round it."""
     return f"${amount:.4f}" if 0 < amount < 1 and round(amount, 2) != round(amount, 4) else f"${amount:,.2f}"
 
 

@@ -48,14 +48,14 @@ class Grant(BaseModel):
 
 
 class EpochCommand(Command):
-    """A write by a runner. It carries the runner's epoch, so that one which was replaced can be refused."""
+    """A write by a runner. It carries the runner's epoch, so that a replaced runner can be refused."""
 
     run_id: str
     epoch: str
 
 
 class AcquireRun(EpochCommand):
-    """A runner's first write, which begins its epoch. The reply says whether it has a run to work on.
+    """A runner's first write, which begins its epoch. The reply is whether the runner has work to do.
 
     A runner that was restarted after a crash brings the same epoch, and changes nothing.
     """
@@ -85,7 +85,7 @@ class AcquireRun(EpochCommand):
 
 
 class OpenRun(AcquireRun):
-    """Create a run, or resume it whatever its status, for a kind that has no opening command of its own."""
+    """Create a run, or resume it whatever its status. Kinds with no opening command of their own use this."""
 
     kind = "run.open"
     run_kind: str
@@ -101,7 +101,7 @@ class OpenRun(AcquireRun):
 
 
 class EndRun(EpochCommand):
-    """Record how a run ended. An interrupted run can still be given its real ending."""
+    """Record how a run ended. The status `interrupted` can still be replaced by a later ending."""
 
     kind = "run.end"
     status: EndStatus
@@ -114,7 +114,7 @@ class EndRun(EpochCommand):
         if not run or run.epoch != self.epoch:
             raise Refused(f"run {self.run_id} has been resumed elsewhere", code="run_taken_over")
         if run.status not in UNFINISHED:
-            return  # an interruption came just too late
+            return  # it has already ended, as when an interrupt comes just too late
         _advance_clock(db, run.id, now)
         db.execute(
             "UPDATE runs SET status = ?, exit_status = ?, halted_by = ?, facts = ? WHERE id = ?",
@@ -146,9 +146,7 @@ class StopRun(Command):
 
 
 class LoseOrphans(Command):
-    """Mark as lost the steps that an earlier owner of the store left open, which frees their providers'
-    slots.
-    """
+    """Mark as lost the steps that an earlier supervisor left open, which frees their providers' slots."""
 
     kind = "step.orphans"
     begun_before: float
@@ -194,9 +192,8 @@ class BeginStep(Command):
         _mark_lost(db, now, "run_id = ? AND name = ? AND attempt <= ?", *key.values())
         if db.execute(f"SELECT 1 FROM steps WHERE {_THE_ATTEMPT}", key).fetchone():
             return Grant()
-        if self.call and self.call.provider in rate_limited_providers(
-            db, run.id, now
-        ):  # while it waited for a slot
+        # The provider may have reached a usage limit while this call waited for a slot.
+        if self.call and self.call.provider in rate_limited_providers(db, run.id, now):
             return Grant()
         try:
             allowed = self._allowance(db, run, now)
@@ -246,7 +243,7 @@ class FinishStep(Command):
             "result": json.dumps(self.result),
             "failure": self.failure and self.failure.model_dump_json(),
             "ended_at": now,
-            "parks_until": self._parks_until(db, now),
+            "parks_until": self._rate_limited_until(db, now),
         }
         assignments = ", ".join(f"{column} = :{column}" for column in columns)
         finished = db.execute(
@@ -267,10 +264,10 @@ class FinishStep(Command):
         )
         emit(db, now, ended)
 
-    def _parks_until(self, db: sqlite3.Connection, now: float) -> float | None:
-        """Return until when a usage limit holds this provider back for all seats.
+    def _rate_limited_until(self, db: sqlite3.Connection, now: float) -> float | None:
+        """Return the time until which no seat may ask this step's provider, or None if there is no limit.
 
-        Only runs at a table do that.
+        Only table runs and teams make all their seats wait when one of them meets a usage limit.
         """
         if not (self.failure and self.failure.kind == "usage_limit"):
             return None
@@ -342,9 +339,9 @@ def add_run(
 
 
 def begin_epoch(db: sqlite3.Connection, run: Run, epoch: str, budget: Budget, now: float) -> None:
-    """Set a stored run running under a new epoch, with the budget as it is now.
+    """Mark a stored run as running under a new epoch, and store its current budget.
 
-    Its open steps are lost, and its failed ones get new retries.
+    Its open steps are marked as lost, and its failed steps get new retries.
     """
     db.execute(
         """UPDATE runs SET status = 'running', sitting = ?, halted_by = NULL, exit_status = NULL, budget = ?,

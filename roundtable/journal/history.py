@@ -8,7 +8,7 @@ from roundtable_supervisor.locks import is_locked
 
 
 def as_it_stands(folder: ProjectFolder, run: Run) -> Run:
-    """Return the run, as interrupted if it is stored as running but no process is running it."""
+    """Return the run, with the status `interrupted` if it is stored as running but no process runs it."""
     if run.is_at_a_table:  # it waits for work, with or without a runner
         return run
     if run.status == "running" and not (is_locked(folder.run_lock(run.id)) or folder.daemon()):
@@ -38,7 +38,11 @@ def named_run(folder: ProjectFolder, run_id: str | None) -> Run:
 
 
 def run_to_resume(folder: ProjectFolder) -> Run:
-    """Return the newest idle run, or if that succeeded, an earlier one that was left unfinished."""
+    """Return the run that `--resume` continues when it is given no id.
+
+    That is the newest run that is not running. If it succeeded, an earlier halted or interrupted run is
+    preferred.
+    """
     newest = named_run(folder, None)
     idle = [run for run in runs_in(folder) if run.status != "running"] or [newest]
     unfinished = (run for run in idle if run.status in ("halted", "interrupted"))

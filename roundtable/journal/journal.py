@@ -38,7 +38,7 @@ T = TypeVar("T")
 
 
 def fingerprint(*inputs: Any) -> str:
-    """Return a short hash of any values that JSON or `str` can show."""
+    """Return a short hash of the inputs. Values that are not JSON are hashed by their `str`."""
     return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
@@ -52,9 +52,9 @@ def keyed_step(step: str, *subject: Any) -> str:
 
 @dataclass(frozen=True)
 class Journal:
-    """One run in one epoch: it reads the run's steps, and sends its writes to the writer.
+    """A runner's handle on one run in one epoch. It reads the run's steps, and sends writes to the writer.
 
-    An epoch is a random id for one start or resume. The store refuses writes from any earlier one.
+    An epoch is a random id for one start or resume. The store refuses writes from any earlier epoch.
     """
 
     run_id: str
@@ -95,8 +95,7 @@ class Journal:
         return StepKey(run_id=self.run_id, name=name, attempt=attempt)
 
     def once(self, name: str, inputs: Any, result_type: type[R], work: Callable[[], R]) -> R:
-        """Do a step that calls no model, or return its stored result if it has been done with the same
-        inputs.
+        """Do a step that calls no model, or return its stored result if it was done with the same inputs.
 
         `work` may be cut short by a crash and begun again, so it must be safe to repeat.
         """
@@ -116,7 +115,7 @@ class Journal:
         return result_type.model_validate(stored)  # exactly what a replay would read
 
     def note(self, text: str, level: Literal["info", "warning"] = "info") -> None:
-        """Show a line to the user. The same text is shown once an epoch, even if the runner restarts."""
+        """Show a line to the user. The same text is shown once per epoch, even if the runner restarts."""
         self.write(AddNote(run_id=self.run_id, level=level, text=text), fingerprint(self.epoch, text))
 
     def check(self, pause_s: float = 0) -> None:

@@ -112,7 +112,7 @@ class Run(BaseModel):
 
     @property
     def is_at_a_table(self) -> bool:
-        """Whether it works through tasks. Such a run stays active while no process runs it."""
+        """Whether it is a table run, with or without a team. Those stay active with no process running."""
         return self.kind in ("table", "team")
 
     def seconds_at(self, now: float) -> float:
