@@ -25,7 +25,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class AuthMiddleware:
-    """ASGI middleware that refuses unauthorised requests, and puts the caller in the scope of others.
+    """ASGI middleware that refuses unauthorised requests, and records each allowed one's caller in its scope.
 
     Without `endpoints` it guards the socket that sandboxes connect to, which accepts only seats' tokens.
     """
@@ -47,10 +47,10 @@ class AuthMiddleware:
         await JSONResponse({"error": why}, status, challenge)(scope, receive, send)
 
     def _refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
-        """Return the status and message with which to refuse a request, or record its caller and allow it."""
-        if not self._are_ours([f"//{host}" for host in headers.getlist("host")] or [""]):
+        """Return the status and message that refuse a request, or record its caller and return None."""
+        if not self._hosts_are_allowed([f"//{host}" for host in headers.getlist("host")] or [""]):
             return 421, "the Host header does not name this server"
-        if not self._are_ours(headers.getlist("origin")):
+        if not self._hosts_are_allowed(headers.getlist("origin")):
             return 403, "pages of this Origin may not call this server"
         if headers.get(ROOT_HEADER, self._root) != self._root:
             return 421, "this gateway serves another project"
@@ -60,7 +60,7 @@ class AuthMiddleware:
         if (scheme or self._needs_token) and scheme.lower() != "bearer":
             return 401, f"send the header `Authorization: Bearer`, with the value of {TOKEN_VARIABLE}"
         try:
-            seat = self._dispatcher.seat_with(token.strip()) if scheme else None
+            seat = self._dispatcher.seat_for_token(token.strip()) if scheme else None
         except (Unauthorized, StoreError) as error:
             return 401 if isinstance(error, Unauthorized) else 503, str(error)
         if self._is_for_seats:
@@ -72,7 +72,7 @@ class AuthMiddleware:
         scope[CALLER] = Caller(seat, lambda: nesting.connection_is_marked(scope["client"][1]), session)
         return None
 
-    def _are_ours(self, addresses: list[str]) -> bool:
+    def _hosts_are_allowed(self, addresses: list[str]) -> bool:
         try:
             hosts = [urlsplit(address).hostname or "" for address in addresses]
         except ValueError:

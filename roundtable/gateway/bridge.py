@@ -57,7 +57,7 @@ class Bridge:
         return 0
 
     async def _relay(self) -> None:
-        await self._finder.require_a_gateway()
+        await self._finder.require_gateway()
         async for line in _input_lines():
             self._handle_line(line)
         if self._in_flight:
@@ -113,7 +113,7 @@ class Bridge:
         gateway = self._finder.find()
         try:
             async with gateway.client.stream("POST", gateway.url, content=line, headers=headers) as response:
-                if response.status_code == 421 and self._finder.follows_a_root:
+                if response.status_code == 421 and self._finder.uses_project_gateway:
                     raise GatewayUnavailable(f"{gateway.url} now serves another project")
                 async for reply in _messages_in(response):
                     if "method" in reply:
@@ -131,8 +131,8 @@ class Bridge:
     def _routing(self, message: Message) -> dict[str, str]:
         """Return the `mcp-*` headers for a message.
 
-        From MCP revision 2026-07-28 on, each message names its revision, and headers repeat its method and
-        name.
+        From MCP revision 2026-07-28 on, each message names its revision, and the headers repeat the message's
+        method and tool name.
         """
         if _VERSION_KEY in (meta := _meta(message)):
             route = {"protocol-version": meta[_VERSION_KEY], "method": message.get("method")}

@@ -45,7 +45,8 @@ class BridgeSession:
         self._keep_alive_task.cancel()
 
     async def _keep_alive(self) -> None:
-        pid = os.getpid() if self._finder.follows_a_root else None  # a pid means nothing on another machine
+        # A pid means nothing on another machine.
+        pid = os.getpid() if self._finder.uses_project_gateway else None
         registration = {"adapter": self._adapter, "cwd": well_formed(os.path.realpath(".")), "pid": pid}
         while True:
             pause_s = 0.25

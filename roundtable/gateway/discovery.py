@@ -48,19 +48,22 @@ class GatewayFinder:
         self._root, self._env, self._url = root, env, url and _validated_url(url)
         # A debater's own MCP servers run in its snapshot, where a supervisor would be of no use.
         self._autostart = autostart and not nesting.is_inside_a_debate(env)
-        self.follows_a_root = url is None
+        self.uses_project_gateway = url is None
         self._started: subprocess.Popen[bytes] | None = None
         self._log = root.folder.path / "start.log"
         self._gateways: dict[tuple[str, str | None], Gateway] = {}
         if self._autostart:
             root.create()
-        # While it is held, a supervisor that was started on demand stays.
-        is_there = self.follows_a_root and root.folder.path.is_dir()
+        # A supervisor that was started on demand keeps running while any bridge holds this lock.
+        is_there = self.uses_project_gateway and root.folder.path.is_dir()
         self._lock = share_lock(root.bridges_lock) if is_there else None
         self._served_by: int | None = None  # a pid
 
     def find(self, *, or_start: bool = True) -> Gateway:
-        """Return the current gateway, or raise `GatewayUnavailable` after starting one if that is allowed."""
+        """Return the current gateway, or raise `GatewayUnavailable`.
+
+        With `or_start` and autostart, a missing gateway is started first, so that a later call finds it.
+        """
         if self._url:
             return self._at(self._url, None)
         owner = self._root.folder.owner()
@@ -75,7 +78,7 @@ class GatewayFinder:
             )
         raise GatewayUnavailable(f"no gateway is running for {self._root.path}", may_return)
 
-    async def require_a_gateway(self) -> None:
+    async def require_gateway(self) -> None:
         """Wait until a gateway answers, or raise a `RoundtableError` that says why none does.
 
         A harness then shows this server as failed, with the reason, instead of failing at every call.
@@ -88,7 +91,7 @@ class GatewayFinder:
                 return
             except httpx.TransportError as error:
                 absent = GatewayUnavailable(
-                    f"cannot reach {url}: {error or type(error).__name__}", self.follows_a_root
+                    f"cannot reach {url}: {error or type(error).__name__}", self.uses_project_gateway
                 )
             except GatewayUnavailable as error:
                 absent = error
@@ -126,7 +129,7 @@ class GatewayFinder:
             headers = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
             if token := self._env.get(TOKEN_VARIABLE):
                 headers["authorization"] = f"Bearer {token.strip()}"
-            if self.follows_a_root:
+            if self.uses_project_gateway:
                 headers[ROOT_HEADER] = root_digest(self._root.path)
             client = httpx.AsyncClient(
                 headers=httpx.Headers(headers, encoding="utf-8"),

@@ -37,8 +37,11 @@ class ToolDispatcher:
         )
         self._workers, self._slots = Workers(), asyncio.Semaphore(MAX_CALLS)
 
-    def seat_with(self, token: str) -> Bearer | None:
-        """Return the seat that owns a token, or None for the operator's token. Else raise `Unauthorized`."""
+    def seat_for_token(self, token: str) -> Bearer | None:
+        """Return the seat that owns a token, or None if it is the operator's.
+
+        Raises `Unauthorized` for any other token.
+        """
         operators = self._template.env.get(TOKEN_VARIABLE)
         if operators and hmac.compare_digest(token.encode(errors="replace"), operators.encode()):
             return None

@@ -39,6 +39,7 @@ class Snippet(NamedTuple):
 
 
 def _servers(file: str, key: str = "mcpServers", **more: Any) -> Callable[[list[str]], Snippet]:
+    """Return a function that builds the snippet for `file` from the command that starts the bridge."""
     return lambda command: Snippet(
         file, {key: {"roundtable": {"command": command[0], "args": command[1:], **more}}}
     )

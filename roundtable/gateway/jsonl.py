@@ -32,12 +32,13 @@ async def serve_connection(
             try:
                 name, arguments, token = _parse(line)
                 caller = Caller(
-                    dispatcher.seat_with(token) if token else None, lambda: nesting.process_is_marked(peer)
+                    dispatcher.seat_for_token(token) if token else None,
+                    lambda: nesting.process_is_marked(peer),
                 )
                 context = dispatcher.context(caller=caller)
                 reply = {
                     "ok": True,
-                    "result": await _unless_hung_up(dispatcher, context, name, arguments, writer),
+                    "result": await _use_while_connected(dispatcher, context, name, arguments, writer),
                 }
             except RoundtableError as error:
                 reply = {"ok": False, "error": str(error), "code": error.code}
@@ -47,7 +48,7 @@ async def serve_connection(
                 dispatcher.delivered(context)
 
 
-async def _unless_hung_up(
+async def _use_while_connected(
     dispatcher: ToolDispatcher,
     context: Context,
     name: str,

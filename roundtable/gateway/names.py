@@ -7,7 +7,7 @@ MAX_BODY_BYTES = 4 * 2**20
 ROOT_HEADER = "roundtable-root"  # lets a gateway refuse a request meant for another project
 CALL_HEADER = "roundtable-call"  # the same each time that one call is sent
 SESSION_HEADER = "roundtable-session"  # the id of a bridge's session
-NAMES_HEADER = "roundtable-names"  # with `plain`, tools are listed with _ for .
+NAMES_HEADER = "roundtable-names"  # with `plain`, tool names are listed with underscores in place of dots
 SESSION_PATH = "/session"
 
 

@@ -29,7 +29,7 @@ class GatewayServer:
     """Serves the tools on the configured HTTP port and JSON-lines socket, and on the seats' socket."""
 
     def __init__(self, template: Context, endpoints: Endpoints, unready: Callable[[], list[str]]) -> None:
-        """Bind the sockets, or raise `RoundtableError`. `unready` lists the actors that do not answer."""
+        """Bind the sockets, or raise `RoundtableError`. `unready` returns the actors that do not answer."""
         self._root, self._endpoints, self._dispatcher = template.root, endpoints, ToolDispatcher(template)
         self._app = McpApp(self._dispatcher, partial(self._dispatcher.in_thread, unready))
         self._port = endpoints.address and listen(endpoints.address)
