@@ -17,7 +17,8 @@ _FINISHED = ("succeeded", "failed", "cancelled")
 def clean_up(folder: ProjectFolder, root: Root, env: Mapping[str, str], *, unfinished_too: bool) -> Cleaned:
     """Remove the workspaces of the finished runs in `folder`, after saving any uncommitted edits.
 
-    With `unfinished_too`, also those of halted and interrupted runs, and the idle merge queue's.
+    With `unfinished_too`, also remove those of halted and interrupted runs and, if no supervisor is running,
+    the merge queue's test workspace.
     """
     total = Cleaned()
     for run in runs_in(folder):

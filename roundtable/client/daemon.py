@@ -1,4 +1,4 @@
-"""The daemon: an owner of a root's store that stays, and keeps the gateway and the table's actors up."""
+"""The daemon: a long-lived process that owns a root's store, and keeps its gateway and other actors up."""
 
 import contextlib
 import math
@@ -28,7 +28,7 @@ from roundtable_supervisor.spec import CrashReport
 
 POLL_S = 0.5
 QUIET_POLL_S = 3.0  # while no run is going and nothing is written
-FIRST_BRIDGE_S = 3.0  # for the bridge that started us to be seen
+FIRST_BRIDGE_S = 3.0  # an on-demand daemon stays at least this long, so that it sees its first bridge
 
 
 class AlreadyServed(RoundtableError):
@@ -38,12 +38,12 @@ class AlreadyServed(RoundtableError):
 class DaemonLog(Protocol):
     """Where a daemon tells the user what happens."""
 
-    cursor: int  # the id of the last event that it has told
+    cursor: int  # the id of the last event that it has logged
 
     def say(self, text: str) -> None: ...
 
     def catch_up(self) -> None:
-        """Tell the events that have happened since the last call."""
+        """Log the events that have happened since the last call."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ class DaemonOptions:
     command: str = "start"
     tick_s: float | None = 1.0  # None: table runs get no runner
     address: Address | None = None  # in place of the configured one
-    any_port: bool = False  # if that one is taken
+    any_port: bool = False  # use any free port if the address's own is taken
     http: bool = True
-    inherits_runs: bool = True  # the debates and teams that an earlier owner left unfinished
+    inherits_runs: bool = True  # resume the debates and teams that an earlier supervisor left unfinished
 
 
 class Daemon:
@@ -123,7 +123,7 @@ class Daemon:
             self._client.wait_for_events(None, self.log.cursor, POLL_S)
 
     def poll(self, *, now: bool = False) -> None:
-        """Log new events and, if it is time or `now` is set, reconcile the runs."""
+        """Log new events and, if it is time or `now` is set, start a runner for each run that lacks one."""
         self._files.require_unchanged()  # or the next command would become a second owner
         self.log.catch_up()
         is_quiet = not self.is_busy and self._polled_up_to == self.log.cursor
@@ -133,10 +133,11 @@ class Daemon:
                 self.is_busy = self._reconciler.reconcile(self._children())
 
     def has_bridges(self) -> bool:
+        """Return whether any stdio bridge is running for this root."""
         return is_locked(self._root.bridges_lock, shared_too=True)
 
     def _become_owner(self) -> Endpoints:
-        """Wait for a temporary owner to leave, take the owner lock, and choose where the gateway listens."""
+        """Take the store's owner lock, once no other command holds it, and choose the gateway's endpoints."""
         folder, options, has_told = self._root.folder, self._options, False
         while (lock := try_lock(folder.owner_lock, timeout_s=0.2)) is None:
             owner = folder.owner()

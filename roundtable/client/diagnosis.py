@@ -22,7 +22,7 @@ from roundtable.executors.ray.cluster_health import check_cluster
 from roundtable.sandbox import SandboxConfig, sandbox_config
 from roundtable.store.database import Reader
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
-from roundtable.workflows.team.preflight import needs_of_a_team
+from roundtable.workflows.team.preflight import team_needs
 
 
 def diagnose(
@@ -52,7 +52,7 @@ def _for_root(root: Root, env: Mapping[str, str]) -> list[Finding]:
 def _for_cluster(root: Root, config: RootConfig, env: Mapping[str, str]) -> list[Finding]:
     needs = Needs(providers=config.providers_of(config.agents.values()), uses_table_tools=True)
     if config.seats:
-        needs = needs_of_a_team(config, load_policy(root, env))
+        needs = team_needs(config, load_policy(root, env))
     sandbox = sandbox_config(config.sandbox, "container" if config.seats else "host", env, root.folder)
     cluster = cluster_for(config, sandbox.kind, env)
     assert cluster
@@ -62,7 +62,7 @@ def _for_cluster(root: Root, config: RootConfig, env: Mapping[str, str]) -> list
 def _for_team(
     root: Root, config: RootConfig, sandbox: SandboxConfig, env: Mapping[str, str]
 ) -> list[Finding]:
-    needs = needs_of_a_team(config, load_policy(root, env))
+    needs = team_needs(config, load_policy(root, env))
     providers, runs_tests = needs.providers, needs.runs_commands
     isolation = _engine(env) if sandbox.is_host else examine_sandbox(sandbox)
     if isolation.status == "problem":
@@ -76,7 +76,7 @@ def _for_team(
 
 
 def _for_machine(folder: Path, env: Mapping[str, str]) -> list[Finding]:
-    """Check a machine that has no team. One usable provider is enough."""
+    """Check this machine, for a root that configures no team. One usable provider is enough."""
     providers = examine_all(usual_providers(env), env)
     if any(finding.status != "problem" for finding in providers):
         providers = list(map(_optional, providers))

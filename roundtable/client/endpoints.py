@@ -1,6 +1,6 @@
-"""Where the gateway listens.
+"""Choosing where the gateway listens.
 
-This is checked before it starts, so that a mistake is reported in the terminal.
+The address is checked before the gateway starts, so that a mistake is reported in the terminal.
 """
 
 import errno
@@ -19,11 +19,11 @@ from roundtable.core.text import one_line
 from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable_supervisor import procfs
 
-_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Endpoints(BaseModel):
-    """The address and the socket at which the gateway listens, beside its socket for seats."""
+    """The HTTP address and the JSON-lines socket of a gateway. Its socket for seats is not configurable."""
 
     address: Address | None = None
     socket_path: Path | None = None  # for line-JSON
@@ -37,7 +37,7 @@ class Endpoints(BaseModel):
         """The address of the MCP endpoint as seen from this machine, or None if there is no HTTP."""
         if not self.address:
             return None
-        nearby = Address(_EVERYWHERE.get(self.address.host, self.address.host), self.address.port)
+        nearby = Address(_LOOPBACK_FOR_WILDCARD.get(self.address.host, self.address.host), self.address.port)
         return f"http{'s' if self.certificate else ''}://{nearby}/mcp"
 
 
@@ -86,6 +86,7 @@ def listen(address: Address, *, or_any_port: bool = False) -> socket.socket:
 
 
 def _holder_of(port: int) -> str:
+    """Describe the process that listens on a port, for an error message."""
     for pid in procfs.port_holders(port, procfs.processes(), listening=True):
         words = procfs.command_line(pid)
         if "roundtable_supervisor.forkserver" in words:  # a gateway: its owner is the one to stop

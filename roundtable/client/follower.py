@@ -1,5 +1,6 @@
-"""Following a run from a command: start its actors, wait for its end, and take over if the store's
-owner goes.
+"""Following a run from a command: starting its actors, and waiting for its end.
+
+If the process that supervises the actors exits, the command takes over from it.
 """
 
 import contextlib
@@ -26,7 +27,7 @@ POLL_S = 0.25
 
 
 class Display(Protocol):
-    """What shows a run's progress while a command follows it. It is open for as long as that lasts."""
+    """A view of a run's progress. It is a context manager, and stays open while a command follows the run."""
 
     cursor: int  # the id of the last event that it has seen
 
@@ -46,7 +47,7 @@ class Display(Protocol):
 
 
 def client_for(spec: RunSpec, env: Mapping[str, str]) -> SupervisorClient:
-    """Return a client of the run's store. If it becomes the owner, it preloads what this run needs."""
+    """Return a client of the run's supervisor. If it starts one, it preloads the run's modules."""
     local = (turn for turns in spec.templates.values() for turn in turns if not turn.cluster)
     providers = sorted({module_of(turn.provider) for turn in local})
     return SupervisorClient(spec.folder, env, spec.redact, [*tree.modules_for(spec.kind), *providers])
@@ -97,9 +98,7 @@ class RunFollower:
             os.close(lock)
 
     def wait(self) -> bool:
-        """Return True when the run has ended, or False when the user has interrupted it and it has
-        stopped.
-        """
+        """Wait for the run. Return True when it has ended, or False once an interrupt has stopped it."""
         while not Interrupts.count and not self._has_ended():
             with contextlib.suppress(NoOwnerYet):
                 self._keep_running()
@@ -115,7 +114,7 @@ class RunFollower:
             write(self._client.call, self._client.redact, stop)
 
     def run(self) -> Run | None:
-        """Return the run as it stands now, or None if it was interrupted before anything was stored."""
+        """Return the run's current record, or None if it was interrupted before anything was stored."""
         return next(iter(runs_with_ids(Store(self._client.folder), [self._run_id])), None)
 
     def _has_ended(self) -> bool:

@@ -38,7 +38,10 @@ class ActorView:
 
 
 class LiveState:
-    """A root's supervisor, as far as a watcher may ask it. `owner` is updated by `wait_for_events`."""
+    """Read-only queries to a root's supervisor.
+
+    `owner` is the process that runs the supervisor, or None, as of the last `wait_for_events`.
+    """
 
     def __init__(self, root: Root, env: Mapping[str, str], redact: Redactor) -> None:
         self._root, self._env, self._redact = root, env, redact
@@ -46,7 +49,7 @@ class LiveState:
         self.owner = root.folder.owner()
 
     def wait_for_events(self, cursor: int | None, timeout: float) -> None:
-        """Wait until an event follows `cursor`, if one is given. Then see who owns the store."""
+        """Wait up to `timeout` for an event after `cursor`, if one is given. Then update `owner`."""
         if cursor is not None:
             self._supervisor.wait_for_events(None, cursor, timeout)
         self.owner = self._root.folder.owner()
@@ -68,18 +71,19 @@ class LiveState:
         ]
 
     def partial_reply(self, seat: str, run_id: str) -> str:
-        """Return what a seat has said so far in the call that it is making."""
+        """Return what a seat has said so far in its current model call, or "" if that is not known."""
         reply = self.owner and self._supervisor.try_call(seat_name(seat), PEEK_AT_TURN, run_id, timeout=0.3)
         return reply or ""
 
     def gates(self, store: Store, proposal: ProposalView) -> GateStates:
-        """Return how a proposal stands with its gates. Raise `ConfigError` if the policy cannot be read."""
+        """Return the states of a proposal's gates. Raise `ConfigError` if the policy cannot be read."""
         if not proposal.is_open:
             return gate_states(store, proposal.id)
         policy = load_policy(self._root, self._env)
         return gate_states(store, proposal.id, policy, self._integrator_problems(proposal.id))
 
     def _integrator_problems(self, proposal_id: str) -> dict[str, list[str]] | None:
+        """Return the problems that the integrator finds, by gate, or None if it does not answer."""
         validation = self.owner and self._supervisor.try_call(
             INTEGRATOR, rpc.VALIDATE, proposal_id, timeout=2
         )

@@ -46,7 +46,7 @@ def use_tool(
     With no `follow`, the debate gets a command of its own in the background.
     """
     from roundtable.client.launch import Launch
-    from roundtable.config.load import secrets_at  # these bring pydantic, which a thin command does without
+    from roundtable.config.load import secrets_at  # these load pydantic, which is slow to import
     from roundtable.tools import tool_for
     from roundtable.tools.declaration import Caller, Context
     from roundtable.workflows.debate import nesting

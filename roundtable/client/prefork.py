@@ -11,15 +11,15 @@ from collections.abc import Mapping, Sequence
 from roundtable.core.secrets import basic_environment
 from roundtable_supervisor.forkserver import ForkServer
 
-tree = importlib.import_module("roundtable_actors.tree")  # by name: imports never go from rules to actors
+tree = importlib.import_module("roundtable_actors.tree")  # by name: `roundtable` may not import the actors
 
 _launched: list[ForkServer] = []
 
 
 def actors_environment(env: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that actors get.
+    """Return the environment variables that actors get.
 
-    They hold no keys, since actors serve other commands' runs too.
+    They hold no API keys, since actors serve other commands' runs too.
     """
     return basic_environment(env, also=r"PYTHON\w+")
 
@@ -31,7 +31,7 @@ def launch(preload: Sequence[str], env: Mapping[str, str]) -> None:
 
 
 def take() -> ForkServer | None:
-    """Hand the fork server, if one was started early, to the supervisor that will use it."""
+    """Return the fork server that was started early, or None. The caller becomes responsible for it."""
     return _launched.pop() if _launched else None
 
 

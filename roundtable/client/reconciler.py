@@ -40,13 +40,13 @@ class Reconciler:
         table_spec: Callable[[str], TableSpec] | None,
         inherits_runs: bool,
     ) -> None:
-        """With no `table_spec`, table runs are left alone."""
+        """`table_spec` builds a table run's spec from its id. If it is None, table runs get no runner."""
         self._root, self._env, self._client, self._say = root, env, client, say
         self._table_spec, self._inherits_runs = table_spec, inherits_runs
-        self._is_first_pass = True  # which finds the debates that earlier owners left
+        self._is_first_pass = True  # the first pass finds the debates that earlier supervisors left
 
     def reconcile(self, children: Children) -> bool:
-        """Make one pass, and return whether any run would be cut off if the daemon left now."""
+        """Start the missing runners, and return whether any run would be cut off if the daemon exited now."""
         for name, child in children.items():
             if name.startswith(seat_name("")) and child["state"] == "failed":
                 self._client.start([tree.seat(name.removeprefix(seat_name("")))])  # runners wait for it
@@ -77,9 +77,9 @@ class Reconciler:
         return is_locked(self._root.folder.run_lock(run_id))
 
     def _needs_runner(self, run_id: str, children: Children) -> bool:
-        """Return whether nobody runs this run.
+        """Return whether a run has neither a runner nor a command that follows it.
 
-        One whose runner keeps crashing is marked as failed instead.
+        If its runner keeps crashing, this marks the run as failed and returns False.
         """
         if _has_runner(run_id, children) or self._is_followed(run_id):
             return False
@@ -89,10 +89,10 @@ class Reconciler:
         return True
 
     def _is_abandoned(self, debate: Debate) -> bool:
-        """Return whether to resume a debate.
+        """Return whether a debate that has no runner should be resumed.
 
-        A new daemon also retries debates that could not be resumed before, since it may have the missing
-        keys.
+        A new daemon also retries debates that could not be resumed before, since it may have the API keys
+        that were missing.
         """
         is_being_launched = not debate.run.epoch and time.time() < debate.run.updated_at + LAUNCH_S
         return self._is_first_pass or not (debate.is_over or is_being_launched)

@@ -31,7 +31,7 @@ class NoOwnerYet(Exception):
 
 
 class SupervisorClient:
-    """A connection to a store's actors. If no process supervises them, this one starts to.
+    """A connection to a store's actors. If no process supervises them, it starts a supervisor in this one.
 
     Callers make the same calls either way.
     """
@@ -59,12 +59,12 @@ class SupervisorClient:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        """Close. An owner first waits for the runs that other commands have started under it."""
+        """Close. If this process is the supervisor, first wait for the runs that other commands started."""
         self.close(when_idle=error_type is not KeyboardInterrupt, timeout=None)
 
     def own(self, lock: int, owner: Owner) -> None:
         """Start a supervisor in this process. `lock` is the store's owner lock, already taken."""
-        from roundtable_supervisor.supervisor import Supervisor  # a command that only connects does without
+        from roundtable_supervisor.supervisor import Supervisor  # not needed by a command that only connects
 
         self.folder.announce(owner)
         self._supervisor = Supervisor(
@@ -93,7 +93,7 @@ class SupervisorClient:
     def call(
         self, name: str, kind: str, body: Any, *, timeout: float = 60, request_id: str | None = None
     ) -> Any:
-        """Call an actor, starting it if need be, and retry across a change of owner.
+        """Call an actor, starting it if need be. The call is retried if the supervisor is replaced.
 
         This is an `rpc.Call`.
         """
@@ -125,6 +125,7 @@ class SupervisorClient:
         return None
 
     def wait_for_events(self, run_id: str | None, cursor: int, timeout: float) -> None:
+        """Wait up to `timeout` for an event after `cursor`, of one run or, with None, of any."""
         self.try_call(STORAGE, WAIT_FOR_EVENTS, [run_id, cursor], timeout)
 
     def describe_crash(self, crash: CrashReport) -> str:
@@ -135,7 +136,7 @@ class SupervisorClient:
         return self.redact(f"{crash.child} keeps crashing: it {crash.reason}. See {log}, then resume")
 
     def close(self, *, when_idle: bool, timeout: float | None) -> bool:
-        """Stop supervising, and return whether nothing runs under this command any more."""
+        """Stop this process's supervisor, if it has one, and return whether it stopped within `timeout`."""
         return not self._supervisor or self._supervisor.close(when_idle=when_idle, timeout=timeout)
 
     def hand_over(self) -> None:
@@ -168,13 +169,11 @@ class SupervisorClient:
         return reply
 
     def _require_our_protocol(self, timeout: float) -> None:
-        """Refuse to use the actors of another release, such as those of a daemon started before an
-        upgrade.
-        """
+        """Refuse to use the actors of another release, such as a daemon started before an upgrade."""
         try:
             self._is_compatible = self._client.call(SUPERVISOR, "protocol", timeout=timeout) == PROTOCOL
         except CallError as error:
-            if error.code != "bad_request":  # which is the first release's answer
+            if error.code != "bad_request":  # the first release does not know this request
                 raise
         if not self._is_compatible:
             owner = self.folder.owner() or "another command"

@@ -8,7 +8,7 @@ from roundtable.landing.records import one, patch_of
 from roundtable.landing.replies import ApprovalRecord
 from roundtable.store.rows import as_record, matching
 from roundtable.views.store import Store
-from roundtable.workflows.team.assignments import how_to_go_on
+from roundtable.workflows.team import assignments
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def approval_patch(store: Store, approval: ApprovalView) -> str | None:
 def resume_hint(store: Store, approval: ApprovalView) -> str:
     """Return a sentence that says how to resume the team that asked, or "" if no stopped team asked."""
     with store.snapshot() as db:
-        return how_to_go_on(db, approval.task_id)
+        return assignments.resume_hint(db, approval.task_id)
 
 
 def _approval(row: sqlite3.Row) -> ApprovalView:

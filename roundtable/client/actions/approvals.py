@@ -14,16 +14,16 @@ class Decision:
     """An approval that has just been answered."""
 
     approval: ApprovalView
-    resume_hint: str  # how to go on if the team that asked has stopped, or else empty
+    resume_hint: str  # how to resume the team that asked, or "" if it has not stopped
 
 
 def approve(connection: Connection, approval_id: str, note: str = "") -> Decision:
-    """Say yes. For a patch, that holds for the one revision that was asked about."""
+    """Grant a request for approval. For a patch, it covers only the revision that was asked about."""
     return _decide(connection, DecideApproval(approval_id=approval_id, status="approved", note=note))
 
 
 def deny(connection: Connection, approval_id: str, note: str = "") -> Decision:
-    """Say no. The agent that asked is shown the note."""
+    """Deny a request for approval. The agent that asked is shown the note."""
     return _decide(connection, DecideApproval(approval_id=approval_id, status="denied", note=note))
 
 

@@ -32,7 +32,7 @@ def renew_claim(
     ttl_seconds: float | None = None,
     base_hash: str | None = None,
 ) -> ClaimRecord:
-    """Start a claim's TTL again. A new `base_hash` also lifts a suspension."""
+    """Restart a claim's time to live. A new `base_hash` also makes a suspended claim active again."""
     return rpc.renew_claim(connection.call, claim_id, Holder(actor), ttl_seconds, base_hash)
 
 
@@ -46,5 +46,5 @@ def expire_claims(
 def reconcile_claims(
     connection: Connection, actor: str, agent_id: str | None = None, run_id: str | None = None
 ) -> list[ClaimRecord]:
-    """Suspend the claims whose text no longer has its base hash, and return them."""
+    """Suspend the claims whose text has changed since their base hash was taken, and return them."""
     return rpc.reconcile_claims(connection.call, actor, agent_id, run_id)

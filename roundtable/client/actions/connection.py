@@ -43,7 +43,7 @@ def connect(root: Root, env: Mapping[str, str], *, redact: Redactor | None = Non
     Show an action's result inside the block: leaving it waits for any run that another command has begun
     under those actors. The secrets in `env` are always kept out of the store, and `redact` can add more.
     """
-    from roundtable.client.operator import connected  # it loads ZeroMQ, which `claims hook` does without
+    from roundtable.client.operator import connected  # it loads ZeroMQ, which `claims hook` does not need
 
     with connected(root, env) as call:
         yield Connection(root, env, call, redact or Redactor({}))

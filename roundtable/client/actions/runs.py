@@ -10,7 +10,7 @@ from roundtable.workflows.debate.lookup import DebateOutline
 
 
 def cancel_run(connection: Connection, run_id: str) -> RunSummary | DebateOutline:
-    """Stop a run and its calls in flight, and return how it stands now. What was said and done is kept."""
+    """Cancel a run and its calls in flight, and return its summary. The work done so far is kept."""
     run = next(iter(runs_with_ids(connection.store, [run_id])), None)
     if not run or run.kind == "debate":  # the tool also knows `#id`, and explains an id that is unknown
         return cast(DebateOutline, connection.use_tool("roundtable_cancel", sessionID=run_id))

@@ -1,4 +1,4 @@
-"""Keeping an agent's session by hand, for a harness that has no bridge to do it."""
+"""Registering, renewing and ending an agent's session, for an agent CLI that does not use the MCP bridge."""
 
 from roundtable.client.actions.connection import Connection
 from roundtable.table import rpc
@@ -7,7 +7,7 @@ from roundtable.table.records import Briefing, SessionRecord
 
 def register_session(connection: Connection, session: rpc.NewSession) -> SessionRecord:
     """Record a session, with the resume pattern that is configured for its adapter. Nothing is launched."""
-    from roundtable.config.load import load_team  # it imports pydantic, which a heartbeat does without
+    from roundtable.config.load import load_team  # it imports pydantic, which a heartbeat does not need
 
     pattern = load_team(connection.root, connection.env).resume_pattern(session["adapter"])
     return rpc.register_session(connection.call, {**session, "resume_pattern": pattern})

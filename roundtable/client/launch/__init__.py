@@ -1,4 +1,4 @@
-"""From what the user asked for to a run that is ready to start, with one module for each command.
+"""Turning what the user asked for into a run that is ready to start, with one module for each kind.
 
 These modules check and decide, and start nothing. `client.follower` starts what they return.
 """

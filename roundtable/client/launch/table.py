@@ -29,9 +29,9 @@ class TableRequest:
 
 
 def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Callable[[str], None]) -> Launch:
-    """Return the launch of a new or resumed run.
+    """Return the launch of a new or resumed table run.
 
-    It has a team if it is `auto`, or has implementers and a UI.
+    The run gets a team if it is `auto`, or if implementers are configured and it is not `headless`.
     """
     config, _ = load_root_config(root, env)
     root.reader.verify()

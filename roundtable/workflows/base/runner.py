@@ -29,7 +29,7 @@ class Ending:
 
     @classmethod
     def caused_by(cls, error: Exception, facts: dict[str, Any] | None = None) -> Self:
-        """Return the ending that an error leads to. A `StoreError` is raised, since it cannot be recorded."""
+        """Return the ending that an error leads to. A `StoreError` is raised again: nothing can be stored."""
         match error:
             case StoreError():
                 raise error
@@ -78,7 +78,7 @@ class Runner(ABC, Generic[S]):
         )
 
     def token_digests(self, roles: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-        """Return the seat and the role behind each token's digest. `roles` holds each seat's role."""
+        """Return a map from each token's digest to its seat and role. `roles` maps each seat to its role."""
         # A seat without tools gets a token that nobody knows, which still marks its name as taken.
         tokens = {seat: self.spec.token_of(seat) or new_token() for seat in roles}
         return {digest(token): (seat, roles[seat]) for seat, token in tokens.items()}

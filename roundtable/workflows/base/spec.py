@@ -15,8 +15,8 @@ from roundtable.store.project_folder import ProjectFolder
 class RunSpec(BaseModel):
     """Everything that a runner needs, checked by the kind's preflight before the run starts.
 
-    The command sends it to the runner's process. It holds keys, so it is never stored: a resume builds it
-    again from the configuration.
+    The command sends it to the runner's process. It holds API keys, so it is never stored: a resume builds
+    it again from the configuration.
     """
 
     model_config = ConfigDict(hide_input_in_errors=True)
@@ -36,7 +36,7 @@ class RunSpec(BaseModel):
 
     @property
     def table_root(self) -> Root | None:
-        """The root whose claims and merge queue the run uses, for a kind that is registered as doing so."""
+        """The root whose claims and merge queue the run uses, or None if its kind has no `uses_table`."""
         return None
 
     @property

@@ -12,10 +12,10 @@ from roundtable.store.project_folder import ProjectFolder
 
 
 class RunSummary(BaseModel):
-    """How a run stands, what it has left behind, and what it has spent. The fields are released JSON keys."""
+    """A run's status, output and spending. The field names are the keys of the public JSON output."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
-    omitted_keys: ClassVar[set[str]] = set()  # the fields that this kind's released JSON does not have
+    omitted_keys: ClassVar[set[str]] = set()  # the fields that are left out of this kind's JSON
 
     run_id: str
     kind: str

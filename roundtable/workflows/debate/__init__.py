@@ -1,1 +1,1 @@
-"""Debates. `preflight` turns a request into a spec, and `flow` is the whole debate on one screen."""
+"""Debates. `preflight` turns a request into a spec, and `flow` gives the order of the steps."""

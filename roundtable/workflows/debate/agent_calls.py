@@ -53,7 +53,7 @@ class DebateCalls:
         return self._ask(step, prompt_spec.agent, self._spec.seats[prompt_spec.agent], prompt_spec)
 
     def vote(self, step: str, prompt_spec: PromptSpec, answers: int) -> Reply:
-        """Ask an agent to rank `answers` final answers. The reply is checked to be a valid ballot."""
+        """Ask an agent to rank the final answers, of which there are `answers`, and check its ballot."""
         assert prompt_spec.agent
 
         def schema(template: Turn) -> dict[str, Any]:
@@ -65,7 +65,7 @@ class DebateCalls:
         )
 
     def observe(self, step: str, prompt_spec: PromptSpec, speakers: Sequence[str]) -> Reply:
-        """Ask for the summary.
+        """Ask the observer for the summary.
 
         The built-in observer has no provider of its own, so it tries those of `speakers` in order.
         """
@@ -87,6 +87,8 @@ class DebateCalls:
         schema: SchemaFor | None = None,
         check: Callable[[str], object] = str,
     ) -> Reply:
+        """Ask a seat, with less history each time that the prompt is too long. Raises `NoAnswer`."""
+
         def accept(answer: Answer) -> Reply:
             check(answer.text)
             return Reply(answer.text, answer.outcome.tools, answer.outcome.warnings)

@@ -18,7 +18,11 @@ EXPLICIT = "id:"  # starts the hash of a call that brought a request_id
 
 
 def earlier_try(db: sqlite3.Connection, request: str, now: float) -> str | None:
-    """Return the id of the debate that an identical tool call began, if its caller never got the result."""
+    """Return the id of the debate that this tool call is a retry of, or None if it is a new call.
+
+    `request` is the call's hash. A call with a `request_id` always matches its earlier debate. Any other
+    matches only an unfinished or recent one whose result was never delivered.
+    """
     row = db.execute(
         """SELECT id FROM debates JOIN runs ON id = run_id WHERE request = :request AND (:explicit OR (
                NOT collected AND status != 'cancelled'
@@ -32,7 +36,7 @@ def earlier_try(db: sqlite3.Connection, request: str, now: float) -> str | None:
 class OpenDebate(Command):
     """Begin a debate or an extension, and reply with its id.
 
-    A retried tool call gets the earlier try's id.
+    A retried tool call gets the id of the debate that it began the first time.
     """
 
     kind = "debate.open"
@@ -61,7 +65,7 @@ class OpenDebate(Command):
         )
         topic = Message(key=f"topic-{params.part}", kind="topic", round=params.first_round, text=self.prompt)
         _add_message(db, self.run_id, topic)
-        _place_waiting(db, self.run_id, now)
+        _append_pending(db, self.run_id, now)
         about = params.model_dump(include={"part", "title", "agents"})
         emit(db, now, events.DebateOpened(run_id=self.run_id, **about))
         return self.run_id
@@ -83,7 +87,7 @@ class ResumeDebate(Command):
 
 
 class AcquireDebate(AcquireRun):
-    """Begin a runner's epoch, unless the debate has ended or has been extended past the runner's part."""
+    """Begin a runner's epoch, unless the debate has ended or has been extended since the spec was built."""
 
     kind = "debate.acquire"
     part: int
@@ -105,7 +109,7 @@ class Advance(EpochCommand):
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         require_current(db, self.run_id, self.epoch)
-        _place_waiting(db, self.run_id, now)
+        _append_pending(db, self.run_id, now)
         query = "UPDATE debates SET round = max(round, ?), phase = ? WHERE run_id = ?"
         db.execute(query, (self.round, self.phase, self.run_id))
         emit(db, now, events.DebateAdvanced(run_id=self.run_id, round=self.round, phase=self.phase))
@@ -120,7 +124,7 @@ class AddMessage(EpochCommand):
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         require_current(db, self.run_id, self.epoch)
         _add_message(db, self.run_id, self.message)
-        _place_waiting(db, self.run_id, now, first=self.message.key)
+        _append_pending(db, self.run_id, now, first=self.message.key)
 
 
 class Interject(Command):
@@ -174,7 +178,7 @@ def _reopen(db: sqlite3.Connection, debate: Debate, budget: Budget, now: float) 
 
 
 def _add_message(db: sqlite3.Connection, run_id: str, message: Message) -> None:
-    """Store a message. It is not in the transcript until `_place_waiting` gives it a position."""
+    """Store a message. It is not in the transcript until `_append_pending` gives it a position."""
     details = message.model_dump(include={"tools", "ranking", "notes"}, exclude_defaults=True)
     text = texts.intern(db, message.text)
     db.execute(
@@ -183,9 +187,10 @@ def _add_message(db: sqlite3.Connection, run_id: str, message: Message) -> None:
     )
 
 
-def _place_waiting(db: sqlite3.Connection, run_id: str, now: float, first: str = "") -> None:
-    """Append the stored messages that have no position yet to the transcript, starting with the key
-    `first`.
+def _append_pending(db: sqlite3.Connection, run_id: str, now: float, first: str = "") -> None:
+    """Append the stored messages that have no position yet to the transcript.
+
+    The message whose key is `first` goes ahead of the others.
     """
     waiting = db.execute(
         """SELECT rowid, kind, round, agent FROM remarks WHERE run_id = ? AND position IS NULL

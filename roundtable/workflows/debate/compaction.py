@@ -12,8 +12,9 @@ _MARK_BYTES = 60
 
 
 def size(parts: Sequence[str]) -> int:
-    """Return the size of texts in bytes, which follow tokens more closely than characters do outside
-    English.
+    """Return the total size of texts in bytes.
+
+    Outside English, bytes predict the number of tokens better than characters do.
     """
     return sum(len(part.encode()) for part in parts)
 

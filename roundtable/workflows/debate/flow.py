@@ -1,4 +1,7 @@
-"""The order of a debate's steps. It runs from the top at every start and resume; finished steps are free."""
+"""The order of a debate's steps.
+
+It runs from the top at every start and resume, and finished steps are not repeated.
+"""
 
 from roundtable.workflows.debate.records import DebateParams
 from roundtable.workflows.debate.steps import DebateSteps

@@ -48,7 +48,7 @@ def named_debate(folder: ProjectFolder, name: str) -> Debate:
 
 
 def debate_as_it_stands(db: sqlite3.Connection, folder: ProjectFolder, run_id: str) -> Debate | None:
-    """Return a debate, as interrupted if the command that ran it has died."""
+    """Return a debate, or None if it is unknown. Its status is `interrupted` if its process has died."""
     debate = find_debate(db, run_id)
     return debate and debate.model_copy(update={"run": as_it_stands(folder, debate.run)})
 

@@ -28,7 +28,7 @@ def similarity(one: str, other: str) -> float:
 
 
 def only_repeats(earlier: Sequence[str], latest: Sequence[str], threshold: float) -> bool:
-    """Return whether each of the latest turns is more than `threshold` alike to some turn before it."""
+    """Return whether every turn in `latest` has a similarity above `threshold` to some turn before it."""
     return bool(earlier) and all(
         any(similarity(turn, before) > threshold for before in [*earlier, *latest[:index]])
         for index, turn in enumerate(latest)

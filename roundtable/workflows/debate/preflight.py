@@ -21,7 +21,12 @@ from roundtable.workflows.debate import nesting
 from roundtable.workflows.debate.commands import OpenDebate
 from roundtable.workflows.debate.lookup import named_debate
 from roundtable.workflows.debate.records import DebateParams
-from roundtable.workflows.debate.requests import DebateRequest, check_agents, file_asked_for, params_for
+from roundtable.workflows.debate.requests import (
+    DebateRequest,
+    check_agents,
+    params_for,
+    requested_summary_path,
+)
 from roundtable.workflows.debate.roster import availability, member_named, roster
 from roundtable.workflows.debate.spec import DebateSpec
 from roundtable.workflows.debate.voting import MIN_ANSWERS
@@ -34,7 +39,7 @@ MAX_PLAIN_FILES, MAX_PLAIN_BYTES = 5000, 200 * 2**20
 
 
 class DebatePreflight:
-    """Reads a root's configuration, and checks all that can be checked so that a mistake costs nothing."""
+    """Checks a debate against a root's configuration, so that mistakes are found before a model is paid."""
 
     def __init__(self, root: Root, env: Mapping[str, str], say: Callable[[str], None]) -> None:
         self._root, self._env, self._say = root, env, say
@@ -56,7 +61,7 @@ class DebatePreflight:
             self._member(name)
         if not earlier:
             check_agents(request.agents or [], availability(self.roster))
-        path = request.summary_path or file_asked_for(request.observer_prompt, self._root.path)
+        path = request.summary_path or requested_summary_path(request.observer_prompt, self._root.path)
         params = params_for(replace(request, summary_path=path), earlier, self._settings)
         spec = self.spec(earlier.id if earlier else f"ses_{secrets.token_hex(6)}", params)
         opening = OpenDebate(
@@ -155,7 +160,7 @@ class DebatePreflight:
         return source, []
 
     def _workspaces(self, run_id: str, seats: list[str], source: Source, apart: bool) -> dict[str, Workspace]:
-        """Give each seat a workspace. They share one, unless they speak at the same time (`apart`)."""
+        """Return each seat's workspace. They share one, unless they speak at the same time (`apart`)."""
         root, checkout = self._root, source.checkout
         assert checkout
         first = Workspace(

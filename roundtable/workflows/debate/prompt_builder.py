@@ -11,7 +11,7 @@ from roundtable.workflows.debate.prompts import PROMPTS
 from roundtable.workflows.debate.records import DebateParams, Message
 
 BYTES_PER_TOKEN = 3  # cautious: English has about four
-MIN_SHARE = 1 / 8  # of the window, for the speakers' words: with none, a long topic would get no debate
+MIN_SHARE = 1 / 8  # the share of the window that is kept for the speakers' turns, however long the topic
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,7 @@ class PromptBuilder:
         return [*opening, *history.parts, *task], history
 
     def _entry(self, message: Message) -> Entry:
-        """Render a message inside a fence, so that no speaker can pass words off as another's or the
-        user's.
-        """
+        """Render a message in a code fence, so that a speaker cannot forge a message from someone else."""
         if message.key not in self._entries:
             essential = message.kind in ("topic", "interjection")
             heading = PROMPTS.text("heading.md", message=message, params=self._params)

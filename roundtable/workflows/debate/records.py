@@ -62,7 +62,7 @@ class Message(BaseModel):
 
     @property
     def heading(self) -> str:
-        """The title of the message for people, who are always told the real names of the speakers."""
+        """The message's heading for the user. It has the speaker's real name, even in an anonymous debate."""
         return {
             "topic": "Topic" if self.round == 1 else "Continuation",
             "turn": f"{self.agent}, round {self.round}",
@@ -83,13 +83,13 @@ class Conclusion(BaseModel):
 
 
 class Debate(BaseModel):
-    """A debate as it stands: its run, the parameters of its latest part, and how far it has come."""
+    """A debate's current state: its run, the parameters of its latest part, and its round and phase."""
 
     run: Run
     params: DebateParams
     round: int
     phase: Phase
-    collected: bool
+    collected: bool  # whether a caller has received the result
 
     @property
     def id(self) -> str:

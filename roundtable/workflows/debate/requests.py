@@ -37,8 +37,8 @@ class DebateRequest:
     may_replace_file: bool = False
 
 
-def file_asked_for(observer_prompt: str | None, root: Path) -> Path | None:
-    """Return the file that an observer prompt such as "Save a report to report.md" names, if any.
+def requested_summary_path(observer_prompt: str | None, root: Path) -> Path | None:
+    """Return the file that an observer prompt such as "Save a report to report.md" names, or None.
 
     Since this is a guess from prose, it never replaces a file.
     """
@@ -48,7 +48,7 @@ def file_asked_for(observer_prompt: str | None, root: Path) -> Path | None:
 
 
 def path_for_a_summary(name: str, root: Path) -> Path:
-    """Check a file name that a model gave for the summary: it must be a new file inside the project."""
+    """Return the path for a summary file that a model named. It must be a new file inside the project."""
     try:
         path = (root / name).resolve()
         exists = path.exists()
@@ -64,6 +64,7 @@ def path_for_a_summary(name: str, root: Path) -> Path:
 
 
 def require_words(text: str, what: str) -> None:
+    """Raise `ConfigError` if the text is blank or too long. `what` names it in the message."""
     if not text.strip():
         raise ConfigError(f"{what} is empty")
     if len(text) > MAX_PROMPT_CHARS:
@@ -71,9 +72,9 @@ def require_words(text: str, what: str) -> None:
 
 
 def params_for(request: DebateRequest, earlier: Debate | None, settings: DebateSettings) -> DebateParams:
-    """Check a request, and return the parameters of the part that it starts.
+    """Check a request, and return the parameters of the debate or the extension that it starts.
 
-    `earlier` is the debate to extend.
+    `earlier` is the debate to extend, or None for a new one.
     """
     require_words(request.prompt, "the prompt")
     _check_rounds(request.rounds, settings)

@@ -48,7 +48,7 @@ def availability(known: Mapping[str, Member]) -> str:
 def _problem(config: RootConfig, cli: str, env: Mapping[str, str]) -> str | None:
     """Return why a CLI cannot be used on this machine, or None if it can."""
     if config.executor.kind != "local":
-        return None  # it is for the nodes to have, and they are asked before a debate
+        return None  # the CLI runs on the cluster's nodes, which are checked before a debate
     try:
         readiness.require_usable(config.all_providers[cli], env)
     except ConfigError as error:

@@ -1,4 +1,4 @@
-"""The runner of a debate: it runs the flow, and then has the observer summarise however that ended."""
+"""The runner of a debate. It runs the flow, and asks the observer for a summary even after an error."""
 
 import contextlib
 from collections.abc import Iterator

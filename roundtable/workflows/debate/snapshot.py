@@ -78,7 +78,7 @@ class RepoSnapshot:
 
 
 def discard(workspace: Workspace) -> None:
-    """Remove one worktree of a snapshot, and its notes in the run's folder."""
+    """Remove one worktree of a snapshot, and its records in the run's folder."""
     if workspace.run_folder.exists():
         with contextlib.suppress(GitError, OSError):  # `clean` can try again
             workspace.remove()

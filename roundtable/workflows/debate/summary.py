@@ -59,7 +59,11 @@ class VoteResult(BaseModel):
 
 
 class DebateSummary(RunSummary):
-    """A debate's summary. `turns` covers the whole debate; `skipped`, `notes` and `vote` its latest part."""
+    """A debate's summary.
+
+    `turns` covers the whole debate. `skipped`, `notes` and `vote` cover only its latest part, which is the
+    latest extension or else the first request.
+    """
 
     omitted_keys: ClassVar[set[str]] = {"branch", "workspace", "report"}
 
@@ -118,7 +122,7 @@ def summarize_debate(db: sqlite3.Connection, folder: ProjectFolder, debate: Deba
         skipped=[
             SkippedTurn(agent=skip.agent, round=skip.round, reason=skip.text)
             for skip in said.of_this_part("skipped")
-            if not said.is_made_good(skip)
+            if not said.was_answered_later(skip)
         ],
         notes=notes,
         vote=vote_result(tally) if (tally := said.tally) else None,

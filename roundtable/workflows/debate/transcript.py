@@ -35,13 +35,13 @@ class Transcript:
         return [each for each in self.messages if each.kind == kind and round in (None, each.round)]
 
     def of_this_part(self, kind: MessageKind) -> list[Message]:
-        """Return the messages of one kind since the latest extension began."""
+        """Return the messages of one kind since the latest extension began, or all if there is none."""
         return [each for each in self.of(kind) if each.round >= self._params.first_round]
 
     def has_had_its_turn(self, agent: str, round: int) -> bool:
-        """Return whether an agent needs no turn in this round.
+        """Return whether an agent's turn in this round is over, so that it is not asked again.
 
-        One that was skipped is asked again at a resume, unless the debate went on without it.
+        An agent that was skipped is asked again at a resume, unless the debate went on without it.
         """
         key = turn_key(agent, round)
         if self.has(key) or not self.has(key + SKIPPED):
@@ -51,7 +51,7 @@ class Transcript:
             for turn in self.of("turn")
         )
 
-    def is_made_good(self, skip: Message) -> bool:
+    def was_answered_later(self, skip: Message) -> bool:
         """Return whether a skipped turn was taken after all, at a resume."""
         return skip.key.endswith(SKIPPED) and self.has(skip.key.removesuffix(SKIPPED))
 
@@ -70,7 +70,7 @@ class Transcript:
 
         def is_shown(message: Message) -> bool:
             if message.kind == "skipped":
-                return message.key.endswith(SKIPPED) and not self.is_made_good(message)
+                return message.key.endswith(SKIPPED) and not self.was_answered_later(message)
             return message.key in last_summaries if message.kind == "summary" else message.kind != "ballot"
 
         return list(filter(is_shown, self.messages))

@@ -50,7 +50,7 @@ def read_ballot(text: str, answers: int) -> Ballot:
         ballot = parse_reply(text, Ballot)
     except InvalidReply:
         text = text.strip()
-        line = next(filter(_is_meant, _RANKING_IN_PROSE.finditer(text)), None)
+        line = next(filter(_is_ranking, _RANKING_IN_PROSE.finditer(text)), None)
         if not line or '"ranking"' in text:  # broken JSON is repaired, not guessed at
             raise
         reason = text[: line.start()] + text[line.end() :]
@@ -60,10 +60,10 @@ def read_ballot(text: str, answers: int) -> Ballot:
     return Ballot(ranking=list(dict.fromkeys(ballot.ranking)), reason=ballot.reason)
 
 
-def _is_meant(line: re.Match[str]) -> bool:
+def _is_ranking(line: re.Match[str]) -> bool:
     """Return whether a line of numbers is a ranking.
 
-    A lone number amid other text is a heading or a list mark.
+    A single number amid other text is taken for a heading or a list marker.
     """
     is_alone = line[0] == line.string
     return is_alone or "rank" in line[0].lower() or len(re.findall(r"\d+", line[1])) > 1

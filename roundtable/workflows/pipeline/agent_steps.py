@@ -1,4 +1,4 @@
-"""The pipeline's steps that call a model: what each role is asked, and what is made of its reply."""
+"""The pipeline's steps that call a model: what each role is asked, and how its reply is used."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -30,7 +30,7 @@ from roundtable.workspace.view import Snapshot, View
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
-# Stored steps are named after these fields of the test result. A longer list would rename them at a resume.
+# Step names hash these fields of the test result. Changing the list would make a resume repeat those steps.
 _TEST_FIELDS = ("problem", "counts", "output", "failing", "vanished", "newly_skipped", "flaky")
 
 
@@ -97,9 +97,8 @@ class AgentSteps:
     def summarise(self, halted_by: str | None) -> None:
         """Ask for the closing summary. A resumed run that has found out more gets a new one."""
         findings = PROMPTS.text("findings.md", facts=self._facts, halted_by=halted_by)
-        step = keyed_step(
-            "summarise", findings
-        )  # its name in format 1, for as long as the wording is the same
+        # The store's first format named this step after the rendered text, so look for that name first.
+        step = keyed_step("summarise", findings)
         if not self._journal.attempts(step):
             step = keyed_step("summarise", self._facts.findings(halted_by))
         reply = self._ask_for(Summary, "synthesizer", step, "summarise.md", findings=findings)

@@ -42,7 +42,7 @@ class BuildSteps:
         self.baseline: SuiteRun | None = None
         self.base = ""  # where the branch starts
         self.prepared = ""  # the base, with whatever set-up changed
-        self.latest = ""  # that, with the engineer's work
+        self.latest = ""  # `prepared`, with the engineer's work
         self.deliverable = ""  # the base, with the engineer's work alone
 
     def warn(self, *warnings: str) -> None:
@@ -60,7 +60,7 @@ class BuildSteps:
             return
         self.prepared = self.latest = self._id_of(self._set_up())
         if self._spec.config.writes_code:
-            # The plan is made on this result, so few settings make a resume take it again.
+            # The plan depends on this result, so a resume repeats it only if one of these has changed.
             inputs = [self.prepared, self._project.test_command, self._project.python]
             self.baseline = self._journal.once("baseline", inputs, SuiteRun, self._run_baseline)
             self._facts.baseline = self.baseline.headline
@@ -121,7 +121,7 @@ class BuildSteps:
         return self._facts.experiments
 
     def publish(self) -> None:
-        """Put the run's work on its branch, however the run ended."""
+        """Put the run's work on its branch. This is done whether or not the run succeeded."""
         self._facts.branch = delivery.publish(self._spec, self._journal, self.base) if self.base else None
 
     def tidy_workspace(self) -> None:

@@ -10,7 +10,10 @@ STEP = "commit"
 
 
 def commit_change(spec: PipelineSpec, base: str, prepared: str, work: str, summary: str) -> Change:
-    """Make one commit on `base` out of what `work` changed since `prepared`, the commit after set-up."""
+    """Make one commit on `base` that holds the engineer's changes without those of set-up.
+
+    `prepared` is the commit after set-up, and `work` is the engineer's commit on top of it.
+    """
     git, keep = spec.workspace.objects, spec.workspace.keep
     subject = one_line(spec.config.project.objective, 72)
     message = spec.redact(f"{subject}\n\n{clip(summary, 4000)}\n\nRoundtable-Run: {spec.run_id}\n")

@@ -49,7 +49,7 @@ class Facts(BaseModel):
     problems: list[str] = []  # why it did not succeed
 
     def findings(self, halted_by: str | None) -> list[Any]:
-        """Return the data that a summary is written from. It names the summary's step."""
+        """Return the data that the closing summary is written from. Its hash is part of that step's name."""
         told = {
             "plan",
             "plan_accepted",
@@ -64,9 +64,7 @@ class Facts(BaseModel):
         return [data, halted_by or self.problems]  # a halt's own message holds totals that keep changing
 
     def shortfalls(self) -> list[str]:
-        """Return what keeps a run that reached its end from succeeding: failed tests and unmet
-        requirements.
-        """
+        """Return the reasons why a completed run has failed: failing tests and unmet requirements."""
         found = [self.tests.problem] if self.tests and self.tests.problem else []
         if unmet := sorted({check.requirement for check in self.checks if not check.met}):
             what = f"requirement {listing(map(str, unmet))}" if self.requirements else "the objective"

@@ -1,6 +1,6 @@
 """The order of a pipeline's steps.
 
-It runs from the top at every start and resume; finished steps are free.
+It runs from the top at every start and resume, and finished steps are not repeated.
 """
 
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ def run_pipeline(config: ProjectFile, journal: Journal, build: BuildSteps, agent
 
 
 def _rounds(journal: Journal, step: str, limit: int, settled_by: str | None = None) -> Iterator[int]:
-    """Count the rounds of a step, from 1 to `limit`.
+    """Yield the round numbers of a step, from 1 to `limit`.
 
     The user may change the limit at a resume. A round that has begun is still counted, and no round is
     added once the later step `settled_by` has built on the result.

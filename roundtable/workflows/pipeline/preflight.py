@@ -30,14 +30,14 @@ MAX_DOCUMENT_BYTES = 16 * 2**20
 
 
 class PipelinePreflight:
-    """Reads a project file. `spec` then checks all that can be checked, so that a mistake costs nothing."""
+    """Reads a project file. `spec` then checks it, so that mistakes are found before a model is paid."""
 
     def __init__(
         self, path: Path, env: Mapping[str, str], say: Callable[[str], None], *, fetch_models: bool = True
     ) -> None:
         self._env, self._say, self._fetch_models = env, say, fetch_models
         self._document = Document(path, env)
-        self._about = self._document.errors_at
+        self._errors_at = self._document.errors_at
         self.config = load_project(self._document, env)
         self.folder = ProjectFolder(self.config.runs_dir / self.config.project.name)
         self.environment = RunEnvironment(
@@ -47,7 +47,7 @@ class PipelinePreflight:
 
     @property
     def needs(self) -> Needs:
-        """What the run asks of the machines that do its jobs."""
+        """What the run needs from the machines that do its jobs."""
         config = self.config
         sets_up = bool(config.project.setup_command) and not config.project.read_in_place
         providers = {name: config.providers[name] for name in config.used_providers}
@@ -89,13 +89,13 @@ class PipelinePreflight:
         path, python = self._env.get("PATH", os.defpath), self.config.project.python
         if not shutil.which("git", path=path):
             raise ConfigError("git is not on PATH; install it")
-        with self._about("project", "python"):
+        with self._errors_at("project", "python"):
             is_here = self.environment.sandbox.kind != "container" and not self.environment.cluster
             if python and is_here and not shutil.which(python, path=path):
                 raise ConfigError(
                     f"there is no interpreter at {python}; paths are relative to the project file"
                 )
-        with self._about("project", "test_command"):
+        with self._errors_at("project", "test_command"):
             if self.config.project.repo and bypasses_import_guard(self.config.project.test_command):
                 raise ConfigError(
                     "with -I, -E or `env -i`, Python could import the checkout's code in place of the "
@@ -106,12 +106,12 @@ class PipelinePreflight:
         if self.environment.cluster:  # its nodes have been checked, and this machine needs no provider
             return
         for name in self.config.used_providers:
-            with self._about("providers", name):
+            with self._errors_at("providers", name):
                 readiness.require_usable(self.config.providers[name], self._env, self.environment.sandbox)
 
     def _source(self) -> Source:
         project = self.config.project
-        with self._about("project", "repo"):
+        with self._errors_at("project", "repo"):
             source = locate(project.repo, self._env)
             if (
                 source.repository
@@ -121,7 +121,7 @@ class PipelinePreflight:
                 raise ConfigError(
                     f"git cannot make {PREFIX}/RUN while a branch is named `{PREFIX}`; rename that"
                 )
-        with self._about("project", "base_ref"):
+        with self._errors_at("project", "base_ref"):
             if project.base_ref and not (source.repository and source.checkout):
                 raise ConfigError(f"{project.repo} is not a git repository with commits; remove this key")
             if (
@@ -137,7 +137,7 @@ class PipelinePreflight:
     def _copies(self, source: Source) -> list[str]:
         copies: list[str] = []
         for index, pattern in enumerate(self.config.project.copy_files):
-            with self._about("project", "copy_files", index):
+            with self._errors_at("project", "copy_files", index):
                 copies += files_to_copy(source, pattern)
         return copies
 
@@ -152,7 +152,7 @@ class PipelinePreflight:
     def _context_files(self) -> list[ContextFile]:
         documents = []
         for index, path in enumerate(self.config.project.context_files):
-            with self._about("project", "context_files", index):
+            with self._errors_at("project", "context_files", index):
                 text = read_text(path, MAX_DOCUMENT_BYTES)
             if len(text) > MAX_DOCUMENT_CHARS:
                 self._warnings.append(
@@ -167,7 +167,7 @@ class PipelinePreflight:
         factory = self.environment.request_factory(folder, self._say, fetch_models=self._fetch_models)
         seats: dict[str, list[Turn]] = {}
         for role, agent in self.config.agents.items():
-            with self._about("agents", role):
+            with self._errors_at("agents", role):
                 seats[role] = factory.templates(agent, partial(self._mode, role, agent))
         return seats
 
@@ -184,7 +184,7 @@ class PipelinePreflight:
             and self.config.project.read_in_place
             and not cli_for(provider).enforces_read_only
         ):
-            if provider.command:  # the user's own command, on the user's own word
+            if provider.command:  # the user configured this command, so it is trusted
                 self._warnings.append(f"nothing keeps {provider_name} from writing to the checkout")
             else:
                 self._warnings.append(f"{provider_name} has no read-only mode, so it works in answer mode")
@@ -192,6 +192,7 @@ class PipelinePreflight:
         return agent.mode
 
     def _warn_of_gaps(self, seats: Mapping[str, list[Turn]]) -> None:
+        """Warn of small models, unknown prices, and settings that make the run fail or skip steps."""
         config = self.config
         self._warnings += small_model_warnings(seats) + price_warnings(seats)
         needed: list[Role] = ["engineer", "validator"] if config.writes_code else []

@@ -1,6 +1,8 @@
 """The user's settings that go straight into a pipeline's prompts.
 
-When a finished call's prompt differs at a resume, these tell the user's change from a rewording of ours.
+When a finished call's prompt differs at a resume, these show whether the user changed a setting or a new
+release only reworded the prompt.
+
 Settings of set-up, tests and experiments need no entry here: changing one makes its step run again.
 """
 
@@ -34,7 +36,7 @@ def settings_for(spec: PipelineSpec, template: Turn, *, shows_tests: bool) -> Se
     }
 
 
-# These match the prompts that format 1 of the store holds, so they stay as they are when ours are reworded.
+# These match the prompts stored in the store's first format, so they must not follow later rewordings.
 _OLD_TASK = re.compile(
     r"# Objective\n(.*?)\n+(?:# The repository's instructions for agents \(|# Evidence: [^\n]*\n```"
     r"|# Repository files\n|The repository (?:has no files yet|is your working directory)\."
@@ -53,9 +55,9 @@ _OLD_ENGINEERS_TASK = re.compile(
 
 
 def settings_in_old_prompt(role: Role, prompt: str) -> Settings:
-    """Read back the settings that a prompt of format 1 shows.
+    """Return the settings that can be read from a prompt stored in the store's first format.
 
-    Those that all roles share are read from the proposer's, which is the first to be replayed.
+    Settings that all roles share are read from the proposer's prompt, which is the first to be replayed.
     """
     without_files = _OLD_FILE.sub("", prompt)  # a context file can hold any text
     repository = _OLD_REPOSITORY.search(without_files)

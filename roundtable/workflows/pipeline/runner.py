@@ -1,4 +1,4 @@
-"""The runner of a pipeline: it runs the flow, and then leaves a branch and a summary however that ended."""
+"""The runner of a pipeline. It runs the flow, and leaves a branch and a summary even after an error."""
 
 import contextlib
 from collections.abc import Callable

@@ -35,7 +35,7 @@ class CyclingRunner(Runner[S]):
         self.journal.check(seconds)
 
     def ending_for(self, error: Exception) -> Ending | None:
-        raise error  # a cycle's own errors are retried, so this one could not even be recorded
+        raise error  # errors in a cycle are retried, so this one came from recording the ending
 
     def repeat_cycles(self) -> None:
         """Run cycles until the run ends, the runner is stopped, or `max_iterations` is reached."""
@@ -47,7 +47,7 @@ class CyclingRunner(Runner[S]):
         tick = Tick(
             run_id=self.spec.run_id, turn_timeout_s=self.spec.turn_timeout_s, concludes=ends_when_done
         )
-        with self.journal.reader.snapshot() as db:  # a quiet table costs no writes
+        with self.journal.reader.snapshot() as db:  # read first, to write only if something is due
             if named_table_run(db, tick.run_id)["status"] != "active":
                 return False
             is_due = any(tick.chores(db, time.time()))

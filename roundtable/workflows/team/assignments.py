@@ -59,9 +59,8 @@ def assignable(
 ) -> Iterator[tuple[Assignment, str]]:
     """Yield the tasks that can start now, each with a free implementer.
 
-    `busy` maps the others to their tasks.
-
-    Work that a crash or a halt cut off comes first, and goes back to the seat that has its edits.
+    `busy` maps each implementer that is at work to its task. Work that a crash or a halt cut off comes first,
+    and goes back to the seat that has its edits.
     """
     free = [each for each in implementers if each not in busy]
     waiting = (each for each in for_run(db, run_id) if each.id not in busy.values())
@@ -81,7 +80,7 @@ def assignable(
 def is_ready(db: sqlite3.Connection, assignment: Assignment, implementers: Collection[str]) -> bool:
     """Return whether the team could start a task, given a free seat and its claims."""
     task = assignment.task
-    if task["waiting_for"] or task["session_id"]:  # the latter: somebody's own harness has taken it
+    if task["waiting_for"] or task["session_id"]:  # a session means that an outside agent has taken it
         return False
     if task["status"] == "open":
         return not assignment.owner or assignment.owner in implementers
@@ -108,7 +107,7 @@ def blocking_claims(
     return [claim for claim in found if claim.expires_at > now and claim.task_id != assignment.id]
 
 
-def waits_for_a_seat(db: sqlite3.Connection, now: float, assignment: Assignment) -> bool:
+def is_blocked_by_seat(db: sqlite3.Connection, now: float, assignment: Assignment) -> bool:
     """Return whether a seat of some team holds a claim that this task needs."""
     return any(claim.is_a_seats for claim in blocking_claims(db, now, assignment, assignment.owner))
 
@@ -122,7 +121,7 @@ def task_in_hand(db: sqlite3.Connection, run_id: str, seat: str) -> str | None:
 def stray_claims(db: sqlite3.Connection, run_id: str, seats: Collection[str]) -> list[Claim]:
     """Return the claims of seats that have no task.
 
-    Nothing else would end them, as a seat's claims are renewed.
+    These never expire, because the runner keeps renewing every seat's claims.
     """
     held = claims.claims_where(
         db, "status = 'active' AND +run_id = ? AND +claim_type IN ('write', 'exclusive')", run_id
@@ -132,8 +131,8 @@ def stray_claims(db: sqlite3.Connection, run_id: str, seats: Collection[str]) ->
     return [claim for claim in held if claim.agent_id in idle and not claims.is_pinned(db, claim)]
 
 
-def how_to_go_on(db: sqlite3.Connection, task_id: str | None) -> str:
-    """Return the hint for a human who has answered a team that has since stopped, or ""."""
+def resume_hint(db: sqlite3.Connection, task_id: str | None) -> str:
+    """Return a sentence on how to resume the team that has this task, or "" if that team has not stopped."""
     run = runs.find_table_run(db, tasks.run_of(db, task_id) or "")
     has_stopped = run and run["team"] and run["status"] not in ("active", "succeeded")
     return f"`roundtable run --resume --run {run['id']}` goes on with it." if run and has_stopped else ""
@@ -158,7 +157,7 @@ class OutsideWait(NamedTuple):
 def outside_wait(
     db: sqlite3.Connection, assignment: Assignment, implementers: Collection[str]
 ) -> OutsideWait | None:
-    """Return what a task waits for outside the team, if anything. Ask only while no seat is at work."""
+    """Return what a task waits for outside the team, or None. Call it only while no seat is at work."""
     task = assignment.task
     if is_ready(db, assignment, implementers):
         if held := blocking_claims(db, time.time(), assignment, assignment.owner):

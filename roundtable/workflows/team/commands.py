@@ -1,4 +1,4 @@
-"""The writes of a team. A task changes hands together with its claims, in one transaction."""
+"""The writes of a team. A task and its claims are assigned or released together, in one transaction."""
 
 import json
 import sqlite3
@@ -241,9 +241,7 @@ class ReleaseTask(_TaskCommand):
 
 
 class DropStep(Command):
-    """Delete the open attempt at a step that called no model and raised an error, so that it is done
-    again.
-    """
+    """Delete the open attempt at a step that called no model and raised, so that the step is done again."""
 
     kind = "team.drop_step"
     key: StepKey
@@ -304,7 +302,7 @@ def _claim(
 
 
 def _release(db: sqlite3.Connection, now: float, assignment: Assignment, reason: str) -> None:
-    """Release a task's claims, and those that its seat took by itself for no task or for another."""
+    """Release a task's claims, and any other claims that its seat has taken in this run."""
     theirs = "agent_id = ? AND status IN ('active', 'suspended') AND +task_id IS NOT ? AND +run_id = ?"
     held = claims.claims_where(db, "task_id = ? AND status IN ('active', 'suspended')", assignment.id)
     if assignment.is_under_way or assignment.task["status"] in tasks.FINISHED:

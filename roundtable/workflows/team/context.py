@@ -73,9 +73,9 @@ class TaskContext:
         return self.journal.reader.snapshot()
 
     def once(self, step: str, result_type: type[R], work: Callable[[], R]) -> R:
-        """Do a step that calls no model.
+        """Do a step that calls no model, or return its stored result.
 
-        A replay gets its first result, however the table has changed since.
+        A replay gets the first result, even if tasks, claims or proposals have changed since.
         """
         try:
             return self.journal.once(step, None, result_type, work)
@@ -85,16 +85,16 @@ class TaskContext:
             raise
 
     def ask(self, step: str, seat: Seat, prompt_spec: PromptSpec, accept: Callable[[Answer], T]) -> T:
-        """Ask a seat, and return what `accept` makes of its answer.
+        """Ask a seat, and return `accept(answer)`.
 
-        A stored answer stands even if the prompt has changed.
+        A stored answer is used even if the prompt has changed.
         """
         question = Question(step, seat.id, seat.templates, partial(self._prompt, seat, prompt_spec))
         with self.seat_locks[seat.id] if seat.has_files else contextlib.nullcontext():
             if seat.has_files and not seat.workspace.is_ready:
                 seat.workspace.create(prompt_spec.repo.commit)
                 seat.workspace.mark_ready(True)
-            if self.spec.token_of(seat.id):  # a CLI that finds no tools as it starts goes on without them
+            if self.spec.token_of(seat.id):  # a CLI looks for its tools only as it starts, so wait for them
                 self.journal.call(GATEWAY, AWAIT_GATEWAY, None)
             return AgentClient(self.journal).ask(question, accept)
 
@@ -103,7 +103,7 @@ class TaskContext:
         rpc.wait_for(self.journal.call, job, bool, self.journal.check)
 
     def target(self) -> str:
-        """Return a commit of the branch or the checkout that the run's patches land on, as it is now."""
+        """Return a commit with the current state of the branch or checkout that the run's patches land on."""
         return self.spec.workspace.keep(rpc.snapshot(self.journal.call, self.spec.run_id))
 
     def test(self, proposal_id: str | None) -> TestRunRecord:

@@ -18,7 +18,7 @@ class StepOutcome(StepResult):
 
     @property
     def cap(self) -> str:
-        """The key under `budget` that limits how often a patch may go back for this kind of fault."""
+        """The key under `budget` that limits how often a patch is sent back for this kind of fault."""
         return "max_fix_rounds" if self.fault == "tests" else "max_rounds"
 
     @property

@@ -45,7 +45,7 @@ class Baseline(StepResult):
 
 
 def prepare_run(context: TaskContext) -> None:
-    """Fix the starting commit and, in an unattended run, run the tests and have the chair plan the goal."""
+    """Record the starting commit. In an unattended run, also run the tests and have the chair plan."""
     spec, journal = context.spec, context.journal
     start = context.once("start", Start, partial(_start, context))
     for workspace in (seat.workspace for seat in spec.seats.values()):
@@ -78,7 +78,7 @@ def record_lessons(context: TaskContext) -> None:
         try:
             lessons = _consult(context, step, _without_waiting(oracle), prompt_spec)
         except Halted:
-            return  # the work is no less done
+            return  # the lessons are optional, so a cap does not halt a finished run
         if lessons:
             record = memory.Remember(
                 scope="project",
@@ -94,9 +94,7 @@ def record_lessons(context: TaskContext) -> None:
 
 
 def _without_waiting(seat: Seat) -> Seat:
-    """Return a seat that does not wait out a usage limit, so that it cannot keep a finished run from
-    ending.
-    """
+    """Return a copy of the seat that does not wait out a usage limit, which would hold up the run's end."""
     agent = seat.templates[0].agent.model_copy(update={"on_usage_limit": "fallback"})
     return seat.model_copy(
         update={"templates": [turn.model_copy(update={"agent": agent}) for turn in seat.templates]}
@@ -160,7 +158,7 @@ def _plan(context: TaskContext, repo: RepoContext, baseline: Baseline) -> None:
 
 
 def _consult(context: TaskContext, step: str, seat: Seat, prompt_spec: PromptSpec) -> str:
-    """Ask a seat for advice. If it fails, the team goes on without, and this returns ""."""
+    """Ask a seat for advice and return it. If the seat fails, warn the user and return ""."""
     try:
         return context.ask(step, seat, prompt_spec, lambda answer: clip(answer.text.strip(), MAX_NOTE_CHARS))
     except SeatFailed as failure:

@@ -30,14 +30,14 @@ _EXAMPLES = {
 }
 
 
-def needs_of_a_team(config: RootConfig, policy: Policy) -> Needs:
-    """Return what a team asks of the machines that do its jobs."""
+def team_needs(config: RootConfig, policy: Policy) -> Needs:
+    """Return what a team needs from the machines that do its jobs: providers, commands and tools."""
     providers = config.providers_of(config.agents[key] for _, key in config.seats.values())
     return Needs(providers=providers, runs_commands=policy.tests_required, uses_table_tools=True)
 
 
 class TeamPreflight:
-    """Reads a root's configuration, and checks all that can be checked so that a mistake costs nothing."""
+    """Checks the team in a root's configuration, so that mistakes are found before a model is paid."""
 
     def __init__(self, root: Root, env: Mapping[str, str], say: Callable[[str], None]) -> None:
         self._root, self._say = root, say
@@ -61,7 +61,7 @@ class TeamPreflight:
         self._require_roles(auto)
         if auto:
             self._require_a_cap()
-        environment.require_ready(needs_of_a_team(config, self._project.policy))
+        environment.require_ready(team_needs(config, self._project.policy))
         factory = environment.request_factory(self._root.path, self._say)
         seats = {}
         for seat_id, (role, key) in config.seats.items():
@@ -108,7 +108,7 @@ class TeamPreflight:
             return bool(caps) and any(getattr(caps, key) is not None for key in Caps.model_fields)
 
         budget = self._config.budget
-        providers = needs_of_a_team(self._config, self._project.policy).providers
+        providers = team_needs(self._config, self._project.policy).providers
         has_own_caps = all(is_capped(budget.per_provider.get(name)) for name in providers)
         if not (is_capped(budget) or budget.max_seconds is not None or has_own_caps):
             problem = (

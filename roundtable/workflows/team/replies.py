@@ -58,7 +58,7 @@ def validate_plan(plan: Plan, root: Path) -> list[PlannedTask]:
         resources = []
         for resource_id in task.resources[:MAX_RESOURCES]:
             try:
-                resources.append(_of_a_known_type(resolve(root, resource_id)))
+                resources.append(_require_known_type(resolve(root, resource_id)))
             except (RoundtableError, OSError) as error:
                 faults.append(f"task {number} names an unknown resource, {one_line(resource_id)}: {error}")
         if len(task.resources) > MAX_RESOURCES:
@@ -74,10 +74,10 @@ def validate_plan(plan: Plan, root: Path) -> list[PlannedTask]:
     return tasks
 
 
-def _of_a_known_type(resource: Resource) -> Resource:
-    """Refuse a resource of an unknown type.
+def _require_known_type(resource: Resource) -> Resource:
+    """Return the resource, or raise `InvalidReply` if its type is unknown.
 
-    At the table that would be a named lock, but a chair that writes `function:add` means to claim text.
+    Elsewhere an unknown type is a named lock, but a chair that writes `function:add` means to claim code.
     """
     if resource.type not in _TYPES:
         raise InvalidReply(f"its type must be one of {', '.join(_TYPES)}")

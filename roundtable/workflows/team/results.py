@@ -1,4 +1,4 @@
-"""What a team's run has come to: which tasks landed, why the others did not, and what to do next."""
+"""The result of a team's run: which tasks landed, why the others did not, and what to do next."""
 
 import json
 import shlex

@@ -36,7 +36,10 @@ class Review:
         self._failures: list[str] = []  # why each seat that gave no vote failed
 
     def run(self) -> StepOutcome:
-        """Return whether the patch is approved or goes back. Raises `Refused` if too few seats could vote."""
+        """Hold the review, and return an outcome that has a `fault` if the patch goes back to its author.
+
+        Raises `Refused` if too few seats could vote.
+        """
         spec, policy = self._context.spec, rpc.policy(self._context.journal.call)
         if spec.seats_for("tester") and policy.tests_required:
             outcome = self._context.once(f"{self._step}/tests", StepOutcome, self._test)
@@ -73,10 +76,10 @@ class Review:
         return failing(run) or StepOutcome(text=run["counts"])
 
     def _reviewers(self, needed: int) -> tuple[list[Seat], list[Seat]]:
-        """Return the reviewers to ask first, and the reserve.
+        """Return the reviewers to ask first, and those to ask only if approvals are still lacking.
 
-        The first are those of another vendor than the author's, with more added if they are fewer than
-        `needed`. If none is of another vendor, all are asked.
+        Reviewers from another vendor than the author's go first, and others are added until there are
+        `needed`. If none is from another vendor, all go first.
         """
         author, every = self._seats[self._assignment.owner], self._context.spec.seats_for("reviewer")
         ranked = sorted(every, key=lambda seat: seat.vendor == author.vendor)
@@ -127,6 +130,7 @@ class Review:
         return ballots, is_approved
 
     def _ask(self, template: str, seat: Seat, others: Ballots) -> Ballot | None:
+        """Get and record a seat's vote, or return None if the seat fails. It is shown the `others`."""
         step = f"{self._step}/{'debate/' if others else ''}{seat.id}"
         prompt_spec = PromptSpec(
             template, self._repo, self._patch_values | {"others": others, "tests": self._tests}, Ballot

@@ -65,7 +65,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         return self.journal.write(AcquireTeamRun(**self.journal.ids, budget=self.spec.budget, tokens=tokens))
 
     def work(self) -> None:
-        """Run the cycles. The last one ends the run itself, so that a failure to do so is retried too."""
+        """Run the cycles. The last cycle records the run's ending, so that a failed write is retried too."""
         self._start_worker(_PLANNER, "", planning.prepare_run)
         self.repeat_cycles()
 
@@ -117,7 +117,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
     def stop(self, *, is_followed: bool) -> None:
         self.journal.stopping.set()
         with contextlib.suppress(RoundtableError):
-            # A `start` beside it would resume a run that is left active, and go on spending.
+            # A daemon would resume a run that is left active, and go on spending after the user's Ctrl-C.
             ends = self.spec.auto and is_followed
             self.release(self.end_command(self._with_facts(INTERRUPTED)) if ends else None)
         self._wake_up.set()
@@ -153,7 +153,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
 
     def _assign_tasks(self) -> None:
         implementers, busy = self._implementers, {seat: each.task_id for seat, each in self._workers.items()}
-        with self.journal.reader.snapshot() as db:  # a quiet table costs no writes
+        with self.journal.reader.snapshot() as db:  # read first, to write only if a task can start
             if not any(assignments.assignable(db, time.time(), self.spec.run_id, implementers, busy)):
                 return
         for task_id in self.journal.write(
@@ -170,7 +170,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         result.add_done_callback(lambda _: self._wake_up.set())
 
     def _ending_when_idle(self) -> Ending | None:
-        """Decide, with no seat at work, how the run ends. None means that it has something to wait for."""
+        """Return how the run ends now that no seat is at work, or None if it has something to wait for."""
         if self._error:
             return self._with_facts(Ending.caused_by(self._error), str(self._error))
         with self.journal.reader.snapshot() as db:
@@ -180,7 +180,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
                 wait for each in left if (wait := assignments.outside_wait(db, each, self._implementers))
             ]
             ready = (each for each in left if assignments.is_ready(db, each, self._implementers))
-            if any(assignments.waits_for_a_seat(db, time.time(), each) for each in ready):
+            if any(assignments.is_blocked_by_seat(db, time.time(), each) for each in ready):
                 self._last_active_at = time.monotonic()  # another team is at work, however long it takes
             has_turns = bool(turns.unfinished(db, self.spec.run_id))
         is_done = not left and any(each.task["status"] == "done" for each in work)
@@ -200,7 +200,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         return self._with_facts(FAILED, problem, blocked=True)
 
     def _wait_for_outsider(self, wait: assignments.OutsideWait) -> Ending | None:
-        """Say what the run waits for, or halt it if its time has run out."""
+        """Tell the user what the run waits for and return None, or return a halt if its time is up."""
         run = self.journal.run()
         if run.budget.max_seconds is not None and run.seconds_at(time.time()) >= run.budget.max_seconds:
             halt = Halted("max_seconds", f"budget.max_seconds ran out. {wait.text}")

@@ -28,7 +28,7 @@ MAX_SUMMARY_CHARS, MAX_OUTPUT_CHARS = 4000, 8000
 MAX_LANDINGS = 3
 _AUTHOR_MUST_FIX = ("forbidden_path", "merge_conflict", "secret_added")
 _CLAIM_IS_MISSING = ("unclaimed_change", "claim_lost")
-# These may come from someone outside the team, whose word counts at the gate as a seat's does.
+# These may come from someone outside the team. The gates count such an objection like a seat's.
 _OBJECTIONS = ("vetoed", "security_review_rejected")
 
 
@@ -81,7 +81,7 @@ class ProposalSubmitter:
         return Submission(**made, text=f"{proposal['id']}, revision {proposal['revision']}")
 
     def land(self, submitted: Submission, tries: int = MAX_LANDINGS) -> StepOutcome:
-        """Land an approved proposal, or return why it goes back to its author."""
+        """Land an approved proposal. The outcome has a `fault` if the patch goes back to its author."""
         with self._context.snapshot() as db:
             job = landing_under_way(db, submitted.proposal_id)
         if not job and (outcome := self._pass_gates(submitted)):
@@ -126,7 +126,7 @@ class ProposalSubmitter:
     def _pass_gates(self, submitted: Submission) -> StepOutcome | None:
         """Do what the team can to pass the gates: claim files, record the secret scan, and ask for approval.
 
-        Return an outcome if the patch has to go back to its author instead.
+        Return None if the landing can go ahead, or the outcome that sends the patch back to its author.
         """
         with self._context.snapshot() as db:
             proposal = one(db, "proposals", submitted.proposal_id, "proposal")
@@ -144,13 +144,14 @@ class ProposalSubmitter:
         if "security_review" in failed:
             self._write(_scan_only_review(proposal["id"], proposal["revision"]))
         if "human_approval" in failed:
-            return self._request_approval(dict(proposal), had_a_reviewer="security_review" not in failed)
+            return self._request_approval(dict(proposal), had_security_review="security_review" not in failed)
         return self._claim(validation["unclaimed_paths"]) if "claims" in failed else None
 
     def _check_answers(self, known: int) -> StepOutcome | None:
-        """Hold the task until its author has read the answer to every question, since one may be a no.
+        """Return an outcome that sends the patch back if its author has not read every answer, or else None.
 
-        Raises `NeedsHumanApproval` while a question is open.
+        An answer from a human may be a refusal, and the author has read only `known` of them. Raises
+        `NeedsHumanApproval` while a question is open.
         """
         with self._context.snapshot() as db:
             asked = matching(db, "approvals", {"task_id": self._assignment.id})
@@ -160,10 +161,10 @@ class ProposalSubmitter:
             return StepOutcome(fault="review", text="A human has answered a question about this task.")
         return None
 
-    def _request_approval(self, proposal: Record, had_a_reviewer: bool) -> StepOutcome:
-        """Request human approval.
+    def _request_approval(self, proposal: Record, had_security_review: bool) -> StepOutcome:
+        """Request a human's approval and raise `NeedsHumanApproval`, unless this revision has been denied.
 
-        A denial with a reason goes back to the author; one without ends the task.
+        A denial with a reason returns an outcome that sends the patch back. One without raises `Refused`.
         """
         about = {"proposal_id": proposal["id"], "revision": proposal["revision"], "status": "denied"}
         with self._context.snapshot() as db:
@@ -172,7 +173,9 @@ class ProposalSubmitter:
             return StepOutcome(fault="review", text=f"A human has denied it: {denials[-1]['note']}")
         if denials:
             raise Refused(f"a human has denied it ({denials[-1]['id']})", code="approval_denied")
-        lack = "" if had_a_reviewer else " No security seat has read it; the scan for secrets found none."
+        lack = (
+            "" if had_security_review else " No security seat has read it; the scan for secrets found none."
+        )
         request = RequestApproval(
             subject=proposal["title"],
             reason_md=f"It has passed review, and a high-risk path is among {listing(paths)}.{lack}",
@@ -183,7 +186,10 @@ class ProposalSubmitter:
         raise NeedsHumanApproval(self._write(request)["id"], proposal["title"])
 
     def _claim(self, paths: list[str]) -> StepOutcome | None:
-        """Claim more files. It waits for another seat's claim, and sends the patch back at an outsider's."""
+        """Claim more files, waiting for any that another seat holds, and return None.
+
+        If an agent outside the team holds one, return an outcome that sends the patch back.
+        """
         context, ours = self._context, self._assignment
         files = [Resource("file", path) for path in paths]
         held: list[Claim] = []
@@ -216,7 +222,10 @@ def failing(test_run: TestRunRecord) -> StepOutcome | None:
 
 
 def failed_set_up(refusal: Refused) -> StepOutcome | None:
-    """Return the outcome that sends a patch back for breaking set-up, as a change to a lock file can."""
+    """Return the outcome that sends a patch back for breaking set-up, or None for any other refusal.
+
+    A change to a lock file, for example, can break set-up.
+    """
     is_of_set_up = refusal.code == "set_up_failed"
     return StepOutcome(fault="tests", text=f"With the patch, {refusal}") if is_of_set_up else None
 

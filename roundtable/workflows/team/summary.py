@@ -22,13 +22,13 @@ class TaskSummary(BaseModel):
 
 
 class TeamSummary(RunSummary):
-    """A team's summary. Its `kind` is "table", because that is what the released JSON says."""
+    """A team's summary. Its `kind` is "table", which the public JSON output uses for teams too."""
 
     outcome: str
     goal: str
     pull_request: Path | None  # the file that holds a pull request's text
-    tasks: list[TaskSummary]  # those that landed first
-    next: list[str]  # commands
+    tasks: list[TaskSummary]  # those that landed come first
+    next: list[str]  # the commands that the user may want to run next
 
 
 def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSummary:

@@ -137,8 +137,9 @@ class TaskRunner:
         return self._context.journal.stopping.is_set()
 
     def _write_if_allowed(self, command: Heartbeat | ReleaseTask | Reject) -> None:
-        """Write a command and ignore a refusal: the run, the task or the proposal may have been ended from
-        outside.
+        """Write a command, and ignore a refusal.
+
+        Someone else may have ended the run, the task or the proposal.
         """
         with contextlib.suppress(Refused):
             self._context.journal.write(command)

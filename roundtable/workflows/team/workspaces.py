@@ -52,9 +52,7 @@ def remove(run: Workspace, seats: Iterable[Workspace]) -> None:
 
 
 def delete_refs(run: Workspace) -> None:
-    """Delete the run's private refs: the commits kept for a replay, and the edits that later turns
-    built on.
-    """
+    """Delete the run's private refs, which keep commits for a replay and edits that later turns built on."""
     refs = run.objects.text("for-each-ref", "--format=delete %(refname)", f"refs/{PREFIX}/{run.run_id}/")
     with locked(run.repository):  # deleting takes git's one lock on packed-refs
         run.objects.run("update-ref", "--stdin", stdin=f"{refs}\n".lstrip().encode())

@@ -1,4 +1,4 @@
-"""An implementer's files: the commit that each round starts from, and the patch that comes of it."""
+"""An implementer's files: the commit that each round starts from, and the patch that the round makes."""
 
 import base64
 import string
@@ -24,14 +24,14 @@ class Change(StepResult):
 class RoundBase(StepResult):
     """The commits that one round of a task starts from.
 
-    The target is the branch or checkout that it lands on.
+    The target is the branch or checkout that the task lands on.
     """
 
     target: str  # as it was when the round began
-    carried: str  # that, with the work of earlier rounds
-    start: str  # that, with whatever set-up changed
+    carried: str  # `target`, with the work of earlier rounds
+    start: str  # `carried`, with whatever set-up changed
     dropped: list[str] = []  # files whose earlier work no longer merges
-    answers: int = 0  # that humans had given to the task's questions
+    answers: int = 0  # how many of the task's questions humans had answered
 
     @property
     def headline(self) -> str:
@@ -46,12 +46,10 @@ class TaskWorktree:
         self._tests = TestRunner(spec.test_setup, seat.workspace, spec.redact, journal.check)
 
     def start_round(self, name: str, target: str, earlier: Change | None) -> RoundBase:
-        """Put the work of earlier rounds on top of the target as it is now, and set the workspace up for
-        that.
-        """
+        """Rebase the work of earlier rounds onto `target`, set the workspace up, and return the commits."""
         carried, dropped = self._rebase(earlier, target) if earlier else (target, [])
         prepared = self.set_up(target, carried)
-        # A commit of its own, by which the seat's unfinished edits are told from those of another task.
+        # Each round gets a commit of its own, to tell the seat's unfinished edits from those of another task.
         tree, git = self._git.tree_id(prepared), self._git.with_identity()
         start = git.text("commit-tree", "--no-gpg-sign", "-p", prepared, "-m", f"Start of {name}", tree)
         return RoundBase(target=target, carried=carried, start=self._keep(start), dropped=dropped)
@@ -59,7 +57,7 @@ class TaskWorktree:
     def set_up(self, target: str, carried: str) -> str:
         """Make the workspace ready for `carried`, and return that commit plus whatever set-up changed."""
         if not self._seat.has_files:
-            self._seat.workspace.path.mkdir(parents=True, exist_ok=True)  # git wants a folder to stand in
+            self._seat.workspace.path.mkdir(parents=True, exist_ok=True)  # git needs a working directory
             return carried
         set_up = self._tests.ensure_set_up
         try:
@@ -95,9 +93,9 @@ class TaskWorktree:
         return "".join(parts)
 
     def _rebase(self, earlier: Change, target: str) -> tuple[str, list[str]]:
-        """Merge earlier work onto all that has landed since.
+        """Merge earlier work onto `target`, and return the commit and the files that conflicted.
 
-        Return the commit, and the files that conflicted.
+        The earlier work on those files is dropped.
         """
         ours, dropped = differences(self._git, earlier.base, earlier.commit), []
         theirs = differences(self._git, earlier.base, target)
