@@ -10,11 +10,10 @@ from roundtable.client.supervisor import ENDED, SupervisorClient, tree
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.journal.commands import StopRun
-from roundtable.store.rows import Record
 from roundtable.store.rpc import runner_name, seat_name, write
-from roundtable.table.runs import active_runs, branch_of
+from roundtable.table.runs import TableRunRecord, active_runs, branch_of
 from roundtable.workflows.base.spec import RunSpec
-from roundtable.workflows.debate.lookup import debate_as_it_stands
+from roundtable.workflows.debate.lookup import current_debate
 from roundtable.workflows.debate.preflight import DebatePreflight
 from roundtable.workflows.debate.records import Debate, unfinished_debates
 from roundtable.workflows.table.spec import TableSpec
@@ -53,9 +52,7 @@ class Reconciler:
         with self._root.reader.snapshot(or_empty=True) as db:
             unfinished, table_runs = unfinished_debates(db), active_runs(db)
             idle = [run_id for run_id in unfinished if not _has_runner(run_id, children)]
-            debates = [
-                each for run_id in idle if (each := debate_as_it_stands(db, self._root.folder, run_id))
-            ]
+            debates = [each for run_id in idle if (each := current_debate(db, self._root.folder, run_id))]
         for debate in debates:
             if self._needs_runner(debate.id, children) and self._is_abandoned(debate):
                 self._resume_debate(debate)
@@ -108,7 +105,7 @@ class Reconciler:
         else:
             self._start(spec, uuid.uuid4().hex)
 
-    def _resume_table_run(self, run: Record, spec: TableSpec) -> None:
+    def _resume_table_run(self, run: TableRunRecord, spec: TableSpec) -> None:
         """Start a table run's runner.
 
         Only `roundtable start` restores a team. An interactive run can continue without its team.

@@ -7,7 +7,7 @@ from roundtable.store.project_folder import ProjectFolder
 from roundtable_supervisor.locks import is_locked
 
 
-def as_it_stands(folder: ProjectFolder, run: Run) -> Run:
+def with_current_status(folder: ProjectFolder, run: Run) -> Run:
     """Return the run, with the status `interrupted` if it is stored as running but no process runs it."""
     if run.is_at_a_table:  # it waits for work, with or without a runner
         return run
@@ -22,7 +22,7 @@ def runs_in(folder: ProjectFolder) -> list[Run]:
     if not reader.has_tables():
         return []
     with reader.snapshot() as db:
-        return [as_it_stands(folder, run) for run in all_runs(db)]
+        return [with_current_status(folder, run) for run in all_runs(db)]
 
 
 def named_run(folder: ProjectFolder, run_id: str | None) -> Run:

@@ -14,7 +14,7 @@ from roundtable.core.errors import Refused, RoundtableError
 from roundtable.core.text import one_line
 from roundtable.landing.inspection import path_problems
 from roundtable.landing.queue_commands import BeginRollback, FinishLanding, FinishRollback, RefuseJob
-from roundtable.landing.records import Change, Proposal, find_proposal, one
+from roundtable.landing.records import Change, Proposal, find_proposal, row_by_id
 from roundtable.landing.repository import LandingRepo
 from roundtable.landing.targets import Target, target_of
 from roundtable.patches.apply import Edit
@@ -55,7 +55,7 @@ class Committer:
             self.recover()
             repo = LandingRepo(self._root, self._env)
             with self._root.reader.snapshot(or_empty=True) as db:
-                transaction = one(db, "transactions", transaction_id, "transaction")
+                transaction = row_by_id(db, "transactions", transaction_id, "transaction")
                 if transaction["status"] == "rolled_back" and stored_reply(db, request_id):
                     return  # this same request was interrupted, and recovery has finished it
             if transaction["status"] != "applied":
@@ -81,7 +81,7 @@ class Committer:
         It is safe to run again from any point. If it fails, it restores the files and raises `Reverted`.
         """
         with self._root.reader.snapshot() as db:
-            transaction = one(db, "transactions", transaction_id, "transaction")
+            transaction = row_by_id(db, "transactions", transaction_id, "transaction")
             proposal = find_proposal(db, transaction["proposal_id"])
         is_landing, target = transaction["status"] == "applying", target_of(repo, transaction["branch"])
         edits = _load_edits(repo, transaction["changes" if is_landing else "undo"])

@@ -16,7 +16,7 @@ from roundtable.config.policy import Policy, matching_paths
 from roundtable.core.codes import GateCode
 from roundtable.core.errors import Refused
 from roundtable.core.text import listing, one_line, plural
-from roundtable.landing.records import APPROVING, Proposal, latest
+from roundtable.landing.records import APPROVING, Proposal, latest_per_agent
 from roundtable.landing.replies import GateFailureRecord
 from roundtable.patches.secrets import OWN_KEY
 from roundtable.table.claims import claims_where, is_queued
@@ -105,7 +105,10 @@ def base(context: GateContext) -> _Problems:
 
 def votes(context: GateContext) -> _Problems:
     """The latest revision has enough approving votes, and no veto."""
-    cast, needed = latest(context.db, "votes", context.proposal), context.inspection.policy.approvals_required
+    cast, needed = (
+        latest_per_agent(context.db, "votes", context.proposal),
+        context.inspection.policy.approvals_required,
+    )
     for veto in (vote for vote in cast if vote["vote"] == "veto"):
         problem = f"{veto['agent_id']} has vetoed it ({one_line(veto['reason_md'])})"
         yield "vetoed", problem, "Send a new patch, or have them vote again"
@@ -127,12 +130,12 @@ def secrets(context: GateContext) -> _Problems:
 def security_review(context: GateContext) -> _Problems:
     """No security review rejects the patch, and one approves it if it changes a high-risk path."""
     db, proposal = context.db, context.proposal
-    for review in latest(db, "security_reviews", proposal, "verdict IS NOT NULL"):
+    for review in latest_per_agent(db, "security_reviews", proposal, "verdict IS NOT NULL"):
         if review["verdict"] == "rejected":
             who, why = review["agent_id"] or "the operator", one_line(review["summary_md"])
             problem = f"the security review by {who} rejected it ({why})"
             yield "security_review_rejected", problem, "Send a new patch, or have it reviewed again"
-    if context.risky_paths and not latest(db, "security_reviews", proposal, "status = 'approved'"):
+    if context.risky_paths and not latest_per_agent(db, "security_reviews", proposal, "status = 'approved'"):
         problem = f"high-risk paths ({context.risky_paths}) need a security review"
         yield "security_review_needed", problem, "Call security.review"
 

@@ -25,7 +25,7 @@ from roundtable.landing.queue_commands import (
     TakeJob,
     landing_under_way,
 )
-from roundtable.landing.records import Proposal, find_proposal, one, open_proposal, transaction_record
+from roundtable.landing.records import Proposal, find_proposal, open_proposal, row_by_id, transaction_record
 from roundtable.landing.replies import ProposalRecord, QueuedTests, TransactionRecord, Validation
 from roundtable.landing.repository import LandingRepo
 from roundtable.landing.targets import target_of
@@ -129,7 +129,7 @@ class Integrator:
         with self._between_landings() as (repo, db):
             if first := stored_reply(db, request_id):  # it may have landed since, and would no longer apply
                 return cast(ProposalRecord, first)
-            branch = repo.branch_for(db, tasks.named(db, request.meta.task_id)["run_id"])
+            branch = repo.branch_for(db, tasks.get_task(db, request.meta.task_id)["run_id"])
             revision = draft(repo, target_of(repo, branch), db, request.patch, request.has_git_paths)
         return write(
             self._call, repo.redact, Propose(meta=request.meta, branch=branch, revision=revision), request_id
@@ -222,7 +222,7 @@ class Integrator:
     def _roll_back(self, transaction_id: str, request_id: str) -> TransactionRecord:
         self._committer.roll_back(transaction_id, request_id)
         with self._root.reader.snapshot() as db:
-            return transaction_record(one(db, "transactions", transaction_id, "transaction"))
+            return transaction_record(row_by_id(db, "transactions", transaction_id, "transaction"))
 
     def _write(self, command: ReturnsReply[R], request_id: str | None = None) -> R:
         return write(self._call, self._redact, command, request_id)

@@ -14,7 +14,7 @@ from roundtable.landing import gates
 from roundtable.landing.committer import Committer
 from roundtable.landing.inspection import inspect
 from roundtable.landing.queue_commands import BeginLanding, RecordTests
-from roundtable.landing.records import one, open_proposal
+from roundtable.landing.records import open_proposal, row_by_id
 from roundtable.landing.repository import LandingRepo
 from roundtable.landing.targets import Files, Target, target_of
 from roundtable.landing.test_runs import LandingTests
@@ -74,7 +74,7 @@ class Lander:
         """Run a job's tests on the target as it is, or with a proposal's patch, and record the result."""
         with self._committer.lock, self._root.reader.snapshot() as db:
             repo = LandingRepo(self._root, self._env)
-            run = one(db, "test_runs", job["test_run_id"], "test run")
+            run = row_by_id(db, "test_runs", job["test_run_id"], "test run")
             proposal = open_proposal(db, job["proposal_id"], job["revision"]) if job["proposal_id"] else None
             target = target_of(repo, proposal.branch if proposal else repo.branch_for(db, run["run_id"]))
             before = after = target.snapshot()

@@ -52,7 +52,7 @@ class Propose(Command):
             "proposals",
             **meta.model_dump(exclude={"author", "details"}) | meta.author._asdict(),
             id=proposal_id,
-            run_id=tasks.named(db, meta.task_id)["run_id"],
+            run_id=tasks.get_task(db, meta.task_id)["run_id"],
             details=json.dumps(meta.details),
             branch=self.branch,
             status="pending",

@@ -12,7 +12,7 @@ from roundtable.core.codes import Code
 from roundtable.core.errors import Refused
 from roundtable.landing import gates
 from roundtable.landing.proposal_commands import event_fields, pin_claims, unpin_claims
-from roundtable.landing.records import Change, find_proposal, one, open_proposal
+from roundtable.landing.records import Change, find_proposal, open_proposal, row_by_id
 from roundtable.landing.replies import QueuedTests
 from roundtable.store import events
 from roundtable.store.events import emit
@@ -187,7 +187,7 @@ class FinishLanding(Command):
         db.executemany("UPDATE claims SET base_hash = ?2 WHERE id = ?1", self.hashes.items())
         about = event_fields(proposal, "integrator")
         emit(db, now, events.PatchApplied(**about, transaction_id=self.transaction_id))
-        task = tasks.named(db, proposal.task_id)
+        task = tasks.get_task(db, proposal.task_id)
         is_authors_task = (
             task["assigned_agent_id"] in (None, proposal.agent_id) and task["status"] not in tasks.FINISHED
         )
@@ -233,7 +233,7 @@ class FinishRollback(Command):
             db.execute("UPDATE proposals SET status = 'rolled_back' WHERE id = ?", (proposal.id,))
             about = event_fields(proposal, "human")
             emit(db, now, events.PatchRolledBack(**about, transaction_id=self.transaction_id))
-            if (task := tasks.named(db, proposal.task_id))["status"] == "done":
+            if (task := tasks.get_task(db, proposal.task_id))["status"] == "done":
                 tasks.set_status(db, now, task, "open", None, "human")
 
 
@@ -281,11 +281,11 @@ def _move_transaction(
     db: sqlite3.Connection, transaction_id: str, expected: str, status: str, commit: str | None = None
 ) -> sqlite3.Row:
     """Change a transaction's status from `expected` to `status`, and return its row."""
-    if (present := one(db, "transactions", transaction_id, "transaction")["status"]) != expected:
+    if (present := row_by_id(db, "transactions", transaction_id, "transaction")["status"]) != expected:
         raise Refused(f"{transaction_id} is {present.replace('_', ' ')}", code="wrong_transaction_status")
     query = "UPDATE transactions SET status = ?, commit_id = coalesce(?, commit_id) WHERE id = ?"
     db.execute(query, (status, commit, transaction_id))
-    return one(db, "transactions", transaction_id, "transaction")
+    return row_by_id(db, "transactions", transaction_id, "transaction")
 
 
 def _add_test_run(db: sqlite3.Connection, now: float, **columns: Any) -> str:
@@ -298,7 +298,7 @@ def _add_test_run(db: sqlite3.Connection, now: float, **columns: Any) -> str:
 
 
 def _emit_test_result(db: sqlite3.Connection, now: float, test_run_id: str) -> None:
-    run = one(db, "test_runs", test_run_id, "test run")
+    run = row_by_id(db, "test_runs", test_run_id, "test run")
     event = events.TestRunFinished(
         run_id=run["run_id"],
         actor_id="integrator",

@@ -74,7 +74,7 @@ class Proposal(BaseModel):
         return [change.path for change in self.changes]
 
 
-def one(db: sqlite3.Connection, table: str, record_id: str, what: str) -> sqlite3.Row:
+def row_by_id(db: sqlite3.Connection, table: str, record_id: str, what: str) -> sqlite3.Row:
     """Return the row of a table that has this id, or refuse with a message that calls it `what`."""
     row: sqlite3.Row | None = db.execute(f"SELECT * FROM {table} WHERE id = ?", (record_id,)).fetchone()
     if not row:
@@ -84,7 +84,7 @@ def one(db: sqlite3.Connection, table: str, record_id: str, what: str) -> sqlite
 
 def find_proposal(db: sqlite3.Connection, proposal_id: str) -> Proposal:
     """Return the proposal with this id, or refuse if there is none."""
-    row = one(db, "proposals", proposal_id, "proposal")
+    row = row_by_id(db, "proposals", proposal_id, "proposal")
     query = "SELECT changes, secrets FROM revisions WHERE proposal_id = ? AND revision = ?"
     changes, secrets = map(json.loads, db.execute(query, (proposal_id, row["revision"])).fetchone())
     return Proposal.model_validate({**row, "changes": changes, "secrets": secrets})
@@ -111,7 +111,9 @@ def open_proposal(db: sqlite3.Connection, proposal_id: str, revision: int | None
     return proposal
 
 
-def latest(db: sqlite3.Connection, table: str, proposal: Proposal, which: str = "1") -> list[sqlite3.Row]:
+def latest_per_agent(
+    db: sqlite3.Connection, table: str, proposal: Proposal, which: str = "1"
+) -> list[sqlite3.Row]:
     """Return each agent's last vote or review of a proposal's latest revision.
 
     Only the last row counts for each agent name, and also for each session, so that an agent cannot vote
@@ -134,7 +136,7 @@ def patch_of(db: sqlite3.Connection, proposal_id: str | None, revision: int | No
 
 def proposal_record(db: sqlite3.Connection, proposal_id: str, *, with_patch: bool = False) -> ProposalRecord:
     """Return the JSON form of a proposal."""
-    row, proposal = one(db, "proposals", proposal_id, "proposal"), find_proposal(db, proposal_id)
+    row, proposal = row_by_id(db, "proposals", proposal_id, "proposal"), find_proposal(db, proposal_id)
     queued = "SELECT 1 FROM jobs WHERE status = 'waiting' AND proposal_id = ? AND test_run_id IS NULL"
     landed = db.execute("SELECT id FROM transactions WHERE proposal_id = ?", (proposal_id,)).fetchone()
     record: Record = as_record(row, without=("details",)) | json.loads(row["details"])

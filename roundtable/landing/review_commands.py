@@ -5,7 +5,7 @@ from typing import Literal, cast
 
 from roundtable.core.errors import Refused
 from roundtable.landing.proposal_commands import event_fields
-from roundtable.landing.records import APPROVING, one, open_proposal
+from roundtable.landing.records import APPROVING, open_proposal, row_by_id
 from roundtable.landing.replies import ApprovalRecord, SecurityReviewRecord, Vote, VoteRecord
 from roundtable.store import events
 from roundtable.store.events import emit
@@ -109,7 +109,7 @@ class DecideApproval(Command):
     note: str
 
     def apply(self, db: sqlite3.Connection, now: float) -> ApprovalRecord:
-        approval = one(db, "approvals", self.approval_id, "approval")
+        approval = row_by_id(db, "approvals", self.approval_id, "approval")
         if approval["status"] == "void":
             raise Refused(
                 f"{self.approval_id} is void: its patch has been replaced or rejected since it was asked for",
@@ -129,7 +129,7 @@ COMMANDS = (CastVote, ReviewSecurity, RequestApproval, DecideApproval)
 
 def _emit_approval(db: sqlite3.Connection, now: float, approval_id: str, actor: str | None) -> ApprovalRecord:
     """Emit the event for an approval's current status, and return the approval."""
-    approval = one(db, "approvals", approval_id, "approval")
+    approval = row_by_id(db, "approvals", approval_id, "approval")
     event = _APPROVAL_EVENTS[approval["status"]](
         run_id=tasks.run_of(db, approval["task_id"]),
         actor_id=actor,

@@ -56,7 +56,7 @@ def target_of(repo: LandingRepo, branch: str | None) -> Target:
     return Branch(repo, branch) if branch else Checkout(repo)
 
 
-def start_of(branch: str) -> str:
+def start_ref(branch: str) -> str:
     """Return the name of the ref that marks where a new branch starts. Without the ref, it is HEAD."""
     return f"refs/{branch}/start"
 
@@ -185,7 +185,7 @@ class Branch:
     def _tip(self) -> str:
         tip = (
             self._git.commit_id(f"refs/heads/{self._name}")
-            or self._git.commit_id(start_of(self._name))
+            or self._git.commit_id(start_ref(self._name))
             or self._repo.workspace.checkout.commit_id("HEAD")
         )
         if not tip:

@@ -42,7 +42,7 @@ def as_record(row: Mapping[str, Any] | sqlite3.Row, *, without: tuple[str, ...] 
     }
 
 
-def matching(
+def select_rows(
     db: sqlite3.Connection, table: str, filters: Mapping[str, Any], limit: int = -1, cursor: str | None = None
 ) -> list[sqlite3.Row]:
     """Return a table's rows that equal the filters, oldest first. A filter of None is ignored.

@@ -79,7 +79,7 @@ class Withdraw(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         claim_queue.refuse(db, self.ticket, Refused("the request was withdrawn", code="claim_withdrawn"))
         for claim in claims_where(db, "ticket = ? AND +status = 'active'", self.ticket):
-            claims.move(db, now, claim, "released", claim.agent_id, "its request was withdrawn")
+            claims.deactivate(db, now, claim, "released", claim.agent_id, "its request was withdrawn")
         claim_queue.grant_waiting(db, now)
 
 
@@ -100,7 +100,7 @@ class EndClaim(Command):
             raise Refused(
                 f"claim {claim.id} is pinned by a patch that is landing; {fix}", code="claim_pinned"
             )
-        ended = claims.move(db, now, claim, self.status, self.actor.agent_id, self.reason, self.run_id)
+        ended = claims.deactivate(db, now, claim, self.status, self.actor.agent_id, self.reason, self.run_id)
         claim_queue.grant_waiting(db, now)
         return ended.record
 
@@ -182,7 +182,7 @@ class Suspend(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> list[ClaimRecord]:
         suspended = [
-            claims.move(
+            claims.deactivate(
                 db,
                 now,
                 claim,

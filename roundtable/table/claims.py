@@ -85,7 +85,7 @@ class Claim:
         return Holder(self.agent_id, self.session_id)
 
     @property
-    def is_a_seats(self) -> bool:
+    def is_held_by_seat(self) -> bool:
         """Whether a team's seat holds the claim. Such a claim ends with its task; others may last days."""
         return self.run_id is not None and self.holder == Holder.seat(self.run_id, self.agent_id)
 
@@ -163,7 +163,7 @@ def overdue(db: sqlite3.Connection, now: float) -> list[Claim]:
     return claims_where(db, "status = 'active' AND expires_at <= ?", now)
 
 
-def move(
+def deactivate(
     db: sqlite3.Connection,
     now: float,
     claim: Claim,
@@ -184,7 +184,7 @@ def expire(db: sqlite3.Connection, now: float, claim: Claim, run_id: str | None 
     The time that a patch spends in the merge queue should not cost its author the claim.
     """
     if not is_queued(db, claim):
-        return [move(db, now, claim, "expired", "system", "its TTL ran out", run_id)]
+        return [deactivate(db, now, claim, "expired", "system", "its TTL ran out", run_id)]
     db.execute("UPDATE claims SET expires_at = ? WHERE id = ?", (now + max(claim.ttl_seconds, 1), claim.id))
     return []
 
@@ -196,7 +196,7 @@ def release_unless_needed(db: sqlite3.Connection, now: float, claim: Claim, reas
     """
     if db.execute("SELECT 1 FROM backing WHERE claim_id = ?", (claim.id,)).fetchone():
         return False
-    move(db, now, claim, "released", "system", reason)
+    deactivate(db, now, claim, "released", "system", reason)
     return True
 
 

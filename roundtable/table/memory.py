@@ -17,7 +17,7 @@ MAX_TERMS = 32
 _UNSPACED = re.compile(f"[{UNSPACED}]")  # each such character is indexed as a word
 
 
-class Remember(Command):
+class RecordMemory(Command):
     """Record a memory, and index its words for search."""
 
     kind = "memory.record"
@@ -72,7 +72,7 @@ class MarkStale(Command):
         return _memory(db, self.memory_id)
 
 
-class Decide(Command):
+class RecordDecision(Command):
     """Record a decision."""
 
     kind = "decision.record"
@@ -96,7 +96,7 @@ class Decide(Command):
         return cast(DecisionRecord, as_record(columns))
 
 
-COMMANDS = (Remember, MarkStale, Decide)
+COMMANDS = (RecordMemory, MarkStale, RecordDecision)
 
 
 def search(db: sqlite3.Connection, query: str, filters: Record, limit: int, skip: int) -> list[MemoryRecord]:

@@ -2,15 +2,26 @@
 
 import json
 import sqlite3
-from typing import Any
+from typing import Any, TypedDict
 
 from roundtable.core.errors import Refused
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import Record, timestamp
+from roundtable.store.rows import timestamp
 
 
-def run_record(row: sqlite3.Row) -> Record:
+class TableRunRecord(TypedDict):
+    """A table run, as tools and `--json` return it."""
+
+    id: str
+    status: str
+    goal: str
+    team: str | None
+    problems: list[str]
+    created_at: str
+
+
+def run_record(row: sqlite3.Row) -> TableRunRecord:
     """Return the JSON form of a table run's row."""
     facts = json.loads(row["facts"])
     return {
@@ -23,21 +34,21 @@ def run_record(row: sqlite3.Row) -> Record:
     }
 
 
-def table_runs(db: sqlite3.Connection, condition: str = "1", *values: Any) -> list[Record]:
+def table_runs(db: sqlite3.Connection, condition: str = "1", *values: Any) -> list[TableRunRecord]:
     """Return the table runs that meet an SQL condition, oldest first."""
     rows = db.execute(f"SELECT * FROM runs WHERE kind = 'table' AND {condition} ORDER BY rowid", values)
     return [run_record(row) for row in rows]
 
 
-def active_runs(db: sqlite3.Connection) -> list[Record]:
+def active_runs(db: sqlite3.Connection) -> list[TableRunRecord]:
     return table_runs(db, "status = 'running'")
 
 
-def find_table_run(db: sqlite3.Connection, run_id: str) -> Record | None:
+def find_table_run(db: sqlite3.Connection, run_id: str) -> TableRunRecord | None:
     return next(iter(table_runs(db, "id = ?", run_id)), None)
 
 
-def named_table_run(db: sqlite3.Connection, run_id: str) -> Record:
+def named_table_run(db: sqlite3.Connection, run_id: str) -> TableRunRecord:
     """Return a table run, or refuse with a message that lists the active ones."""
     if run := find_table_run(db, run_id):
         return run

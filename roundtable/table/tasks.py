@@ -12,7 +12,7 @@ from roundtable.table import claim_queue, claims, runs, sessions
 from roundtable.table.records import Risk, TaskRecord, TaskStatus
 
 FINISHED = ("done", "cancelled")
-AT_WORK = ("in_progress", "in_review")
+UNDER_WAY = ("in_progress", "in_review")
 
 
 class CreateTask(Command):
@@ -34,10 +34,10 @@ class CreateTask(Command):
         task_id, columns = new_id("task"), self.model_dump(exclude={"depends_on", "actor"})
         insert(db, "tasks", id=task_id, status="open", created_at=now, updated_at=now, **columns)
         for needed in dict.fromkeys(self.depends_on):
-            insert(db, "task_needs", task_id=task_id, needs=named(db, needed)["id"])
+            insert(db, "task_needs", task_id=task_id, needs=get_task(db, needed)["id"])
         event = events.TaskCreated(run_id=self.run_id, actor_id=self.actor, task_id=task_id, title=self.title)
         emit(db, now, event)
-        return named(db, task_id)
+        return get_task(db, task_id)
 
 
 class UpdateTask(Command):
@@ -57,7 +57,7 @@ class UpdateTask(Command):
     is_by_a_seat: bool = False
 
     def apply(self, db: sqlite3.Connection, now: float) -> TaskRecord:
-        task = named(db, self.task_id)
+        task = get_task(db, self.task_id)
         if self.is_by_a_seat and runs.has_a_team(db, task["run_id"]):
             raise Refused(
                 "a team's tasks are handed out and closed by the table; do your part, and end your turn",
@@ -69,7 +69,7 @@ class UpdateTask(Command):
                 f"{task['id']} is {task['status']}; set it to open first, if there is more to do",
                 code="task_finished",
             )
-        if status in (*AT_WORK, "done") and status != task["status"] and task["waiting_for"]:
+        if status in (*UNDER_WAY, "done") and status != task["status"] and task["waiting_for"]:
             raise Refused(
                 f"{task['id']} depends on {', '.join(task['waiting_for'])}, which must be done first",
                 code="task_has_dependencies",
@@ -79,7 +79,7 @@ class UpdateTask(Command):
         session_id = (self.session_id if self.status == "in_progress" else None) or task["session_id"]
         changed: TaskRecord = {**task, "run_id": run_id, "session_id": session_id}
         set_status(db, now, changed, status, owner, self.actor or owner)
-        return named(db, task["id"])
+        return get_task(db, task["id"])
 
     def _new_owner(self, db: sqlite3.Connection, task: TaskRecord) -> str | None:
         """Return who owns the task after this change, or refuse if it belongs to someone else."""
@@ -140,14 +140,14 @@ def unassign_tasks_of(db: sqlite3.Connection, now: float, agent_id: str) -> None
 
     A stdio bridge's name is also its session id, so this includes tasks that a bridge took under other names.
     """
-    taken = [task for task in listed(db, {"session_id": agent_id}, -1) if task["status"] not in FINISHED]
+    taken = [task for task in list_tasks(db, {"session_id": agent_id}, -1) if task["status"] not in FINISHED]
     for task in {task["id"]: task for task in unfinished_of(db, agent_id) + taken}.values():
         if not has_an_open_proposal(db, task["id"]):  # or else another agent would redo its work
             status = "open" if task["status"] == "in_progress" else task["status"]
             set_status(db, now, task, status, None, "system")
 
 
-def listed(
+def list_tasks(
     db: sqlite3.Connection, filters: dict[str, Any], limit: int, cursor: str | None = None
 ) -> list[TaskRecord]:
     """Return the tasks that equal the filters, by priority and then oldest first.
@@ -168,7 +168,7 @@ def listed(
 def unfinished_of(db: sqlite3.Connection, agent_id: str) -> list[TaskRecord]:
     """Return the unfinished tasks that an agent owns."""
     return [
-        task for task in listed(db, {"assigned_agent_id": agent_id}, -1) if task["status"] not in FINISHED
+        task for task in list_tasks(db, {"assigned_agent_id": agent_id}, -1) if task["status"] not in FINISHED
     ]
 
 
@@ -181,11 +181,11 @@ def unfinished(db: sqlite3.Connection, run_id: str | None, limit: int) -> list[T
 
 def next_free(db: sqlite3.Connection) -> TaskRecord | None:
     """Return the most urgent open task that has no owner and no unfinished dependency, or None."""
-    free = (task for task in listed(db, {"status": "open"}, -1) if not task["assigned_agent_id"])
+    free = (task for task in list_tasks(db, {"status": "open"}, -1) if not task["assigned_agent_id"])
     return next((task for task in free if not task["waiting_for"]), None)
 
 
-def named(db: sqlite3.Connection, task_id: str) -> TaskRecord:
+def get_task(db: sqlite3.Connection, task_id: str) -> TaskRecord:
     """Return the task with this id, or refuse if there is none."""
     if not (row := db.execute("SELECT * FROM tasks WHERE id = ?", (task_id,)).fetchone()):
         raise Refused(f"there is no task {task_id}; task.list has their ids", code="not_found")

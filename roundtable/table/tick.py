@@ -11,7 +11,6 @@ from roundtable.journal.commands import add_run
 from roundtable.journal.records import find_run
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import Record
 from roundtable.store.writer import Command
 from roundtable.table import runs, turns
 
@@ -27,7 +26,7 @@ class Tick(Command):
     turn_timeout_s: float
     concludes: bool = True  # whether to end a finished run; a team ends its own run, with a report
 
-    def chores(self, db: sqlite3.Connection, now: float) -> Iterator[Callable[[], object]]:
+    def due_actions(self, db: sqlite3.Connection, now: float) -> Iterator[Callable[[], object]]:
         """Yield the actions that are due, without doing them.
 
         A reader can call this first, so that an idle table causes no writes.
@@ -49,7 +48,7 @@ class Tick(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         if runs.named_table_run(db, self.run_id)["status"] == "active":
-            for action in self.chores(db, now):
+            for action in self.due_actions(db, now):
                 action()
 
     def _conclude(self, db: sqlite3.Connection, now: float) -> None:
@@ -70,7 +69,7 @@ class OpenTableRun(Command):
     team: Literal["auto", "interactive"] | None = None
     branch: str | None = None  # where a team's patches land; None is the checkout
 
-    def earlier(self, db: sqlite3.Connection) -> Record | None:
+    def run_to_resume(self, db: sqlite3.Connection) -> runs.TableRunRecord | None:
         """Return the existing run that this command would resume, or None if it starts a new one."""
         if not find_run(db, self.run_id) and not self.resume:
             return None
@@ -88,7 +87,7 @@ class OpenTableRun(Command):
         return run
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        if self.earlier(db):
+        if self.run_to_resume(db):
             runs.reactivate(db, now, self.run_id)
         else:
             add_run(db, self.run_id, "table", "", Budget(), {"goal": self.goal or ""}, now)

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from roundtable import repo, symbols
 from roundtable.core.errors import ConfigError
-from roundtable.store.rows import Record, matching, page
+from roundtable.store.rows import Record, page, select_rows
 from roundtable.table import rpc
 from roundtable.table.claims import DEFAULT_TTL_S, Claim, overlapping
 from roundtable.table.records import ClaimStatus, ClaimType, ResumePolicy
@@ -158,7 +158,7 @@ def claim_status(context: Context, args: ClaimStatusArgs) -> Result:
     filters = args.model_dump(include={"agent_id", "status"})
     filters["resource_id"] = args.resource_id and stored_id(context.root.path, args.resource_id)
     with context.snapshot() as db:
-        rows = matching(db, "claims", filters, args.limit + 1, args.cursor)
+        rows = select_rows(db, "claims", filters, args.limit + 1, args.cursor)
     return page("claims", [Claim.of(row).record for row in rows], args.limit)
 
 

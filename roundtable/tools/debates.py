@@ -18,11 +18,17 @@ from roundtable.store.events import last_event_id
 from roundtable.store.rpc import GATHER_S, SUPERVISOR, runner_name, wait_for_events, write
 from roundtable.tools.declaration import HEARTBEAT_S, Arguments, Context, Mutation, Result, tool
 from roundtable.workflows.debate import nesting
-from roundtable.workflows.debate.commands import EXPLICIT, Collect, Interject, ResumeDebate, earlier_try
-from roundtable.workflows.debate.lookup import debate_as_it_stands, debates_in, named_debate, outline
+from roundtable.workflows.debate.commands import (
+    EXPLICIT,
+    Collect,
+    Interject,
+    ResumeDebate,
+    debate_of_earlier_call,
+)
+from roundtable.workflows.debate.lookup import current_debate, debates_in, named_debate, outline
 from roundtable.workflows.debate.preflight import DebatePreflight
 from roundtable.workflows.debate.records import Debate, transcript
-from roundtable.workflows.debate.requests import DebateRequest, path_for_a_summary, require_words
+from roundtable.workflows.debate.requests import DebateRequest, checked_summary_path, require_text
 from roundtable.workflows.debate.roster import availability
 from roundtable.workflows.debate.summary import summarize_debate
 
@@ -164,7 +170,7 @@ class RoundtableSayArgs(Mutation):
 def roundtable_say(context: Context, args: RoundtableSayArgs) -> Result:
     """Interject in a running debate, in the user's name. Every later speaker and the observer hear it."""
     debate = _debate_to_steer(context, args.sessionID)
-    require_words(args.text, "the text")
+    require_text(args.text, "the text")
     text = Redactor(secrets_at(context.root, context.env))(args.text)  # as the debate was configured
     context.write(Interject(run_id=debate.id, text=text), args)
     return dict(outline(debate))
@@ -203,7 +209,7 @@ def _rejoin(context: Context, call_hash: str) -> str | None:
     give_up_at = time.monotonic() + DELIVERY_GRACE_S
     while reader.has_tables():
         with reader.snapshot() as db:
-            run_id, cursor = earlier_try(db, call_hash, time.time()), last_event_id(db)
+            run_id, cursor = debate_of_earlier_call(db, call_hash, time.time()), last_event_id(db)
         if not run_id:
             break
         debate = named_debate(folder, run_id)
@@ -224,7 +230,9 @@ def _open(context: Context, args: RoundtableArgs, call_hash: str) -> str:
         **args.model_dump(include={"prompt", "agents", "rounds", "observer", "title", "blind", "vote"}),
         observer_prompt=args.observerPrompt,
         extend=args.sessionID,
-        summary_path=path_for_a_summary(args.summary_path, context.root.path) if args.summary_path else None,
+        summary_path=checked_summary_path(args.summary_path, context.root.path)
+        if args.summary_path
+        else None,
     )
     spec, opening = DebatePreflight(context.root, context.env, context.report).plan(request, call_hash)
     run_id: str = write(context.call, spec.redact, opening)
@@ -240,7 +248,7 @@ def _follow(context: Context, run_id: str, seconds: float) -> Debate:
     while True:
         with reader.snapshot() as db:
             cursor, messages = last_event_id(db, run_id), transcript(db, run_id, messages_read)
-            debate, now = debate_as_it_stands(db, folder, run_id), time.monotonic()
+            debate, now = current_debate(db, folder, run_id), time.monotonic()
         assert debate, "a debate is opened before it is followed"
         messages_read += len(messages)
         new_messages = [

@@ -5,9 +5,9 @@ from typing import Annotated
 from pydantic import Field
 
 from roundtable.core.text import one_line
-from roundtable.store.rows import as_record, matching, page
+from roundtable.store.rows import as_record, page, select_rows
 from roundtable.table import memory
-from roundtable.table.memory import Decide, MarkStale, Remember
+from roundtable.table.memory import MarkStale, RecordDecision, RecordMemory
 from roundtable.tools.declaration import (
     MAX_JSON_INTEGER,
     SEATS,
@@ -48,7 +48,7 @@ class MemoryRecordArgs(Acting):
 def record(context: Context, args: MemoryRecordArgs) -> Result:
     """Keep something that another agent, or you after a restart, would otherwise have to find out again."""
     fields = args.model_dump(exclude={"kind", "agent_id", "request_id"})
-    command = Remember(**fields, memory_kind=args.kind, agent_id=context.author(args.agent_id))
+    command = RecordMemory(**fields, memory_kind=args.kind, agent_id=context.author(args.agent_id))
     return {"memory": context.write(command, args)}
 
 
@@ -134,7 +134,7 @@ class DecisionRecordArgs(Mutation):
 def decide(context: Context, args: DecisionRecordArgs) -> Result:
     """Put a decision on record, so that others need not argue it again."""
     context.acting_as(args.decided_by)
-    return {"decision": context.write(Decide(**args.model_dump(exclude={"request_id"})), args)}
+    return {"decision": context.write(RecordDecision(**args.model_dump(exclude={"request_id"})), args)}
 
 
 class DecisionListArgs(Page):
@@ -147,5 +147,5 @@ class DecisionListArgs(Page):
 def decisions(context: Context, args: DecisionListArgs) -> Result:
     """List the decisions on record, oldest first."""
     with context.snapshot() as db:
-        rows = matching(db, "decisions", {"task_id": args.task_id}, args.limit + 1, args.cursor)
+        rows = select_rows(db, "decisions", {"task_id": args.task_id}, args.limit + 1, args.cursor)
     return page("decisions", [as_record(row) for row in rows], args.limit)

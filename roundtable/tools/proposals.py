@@ -13,7 +13,7 @@ from roundtable.landing import rpc
 from roundtable.landing.proposal_commands import ProposalMeta, Reject, RequestReview
 from roundtable.landing.records import proposal_record, transaction_record
 from roundtable.landing.replies import ProposalStatus
-from roundtable.store.rows import matching, page
+from roundtable.store.rows import page, select_rows
 from roundtable.tools.declaration import (
     HEARTBEAT_S,
     MAX_JSON_INTEGER,
@@ -137,7 +137,7 @@ class ProposalListArgs(Page):
 def list_proposals(context: Context, args: ProposalListArgs) -> Result:
     """List proposals, oldest first, without their patches. The open ones are pending or in_review."""
     with context.snapshot() as db:
-        rows = matching(
+        rows = select_rows(
             db, "proposals", args.model_dump(include={"task_id", "status"}), args.limit + 1, args.cursor
         )
         return page("proposals", [proposal_record(db, row["id"]) for row in rows], args.limit)

@@ -14,10 +14,10 @@ from roundtable.landing import rpc
 from roundtable.landing.gates import secrets_in
 from roundtable.landing.records import (
     find_proposal,
-    latest,
-    one,
+    latest_per_agent,
     open_proposal,
     proposal_record,
+    row_by_id,
     test_run_record,
 )
 from roundtable.landing.replies import Vote
@@ -44,7 +44,7 @@ from roundtable.tools.proposals import (
     require_no_debater,
 )
 from roundtable.tools.tasks import TaskId
-from roundtable.workflows.team.assignments import task_in_hand
+from roundtable.workflows.team.assignments import current_task_id
 
 MAX_SUGGESTED = 20
 _TEST_PATH = re.compile(r"(^|[/_.-])(tests?|specs?|__tests__)[/_.-]|Tests?\.java$")
@@ -85,7 +85,7 @@ def cast(context: Context, args: VoteCastArgs) -> Result:
 def list_votes(context: Context, args: ProposalArgs) -> Result:
     """List the votes that count: each agent's last on the latest revision. Others are in `void_votes`."""
     with context.snapshot() as db:
-        counting = {vote["id"] for vote in latest(db, "votes", find_proposal(db, args.proposal_id))}
+        counting = {vote["id"] for vote in latest_per_agent(db, "votes", find_proposal(db, args.proposal_id))}
         votes = db.execute(
             "SELECT * FROM votes WHERE proposal_id = ? ORDER BY number", (args.proposal_id,)
         ).fetchall()
@@ -145,7 +145,7 @@ def request_approval(context: Context, args: RequestApprovalArgs) -> Result:
     fields = args.model_dump(exclude={"agent_id", "request_id"})
     if (seat := context.caller.seat) and not args.task_id:
         with context.snapshot() as db:
-            fields["task_id"] = task_in_hand(db, seat.run_id, seat.agent_id)
+            fields["task_id"] = current_task_id(db, seat.run_id, seat.agent_id)
     command = RequestApproval(**fields, requested_by=context.author(args.agent_id))
     return {"approval": context.write(command, args)}
 
@@ -160,7 +160,7 @@ class ApprovalStatusArgs(Arguments):
 def approval_status(context: Context, args: ApprovalStatusArgs) -> Result:
     """Get an approval. Its status is requested, approved, denied, or void if its patch was replaced."""
     with context.snapshot() as db:
-        return {"approval": as_record(one(db, "approvals", args.approval_id, "approval"))}
+        return {"approval": as_record(row_by_id(db, "approvals", args.approval_id, "approval"))}
 
 
 class TestSuggestArgs(Arguments):
@@ -248,4 +248,4 @@ def get_result(context: Context, args: TestResultArgs) -> Result:
     The status is queued, passed, failed or not_run.
     """
     with context.snapshot() as db:
-        return {"test_run": test_run_record(one(db, "test_runs", args.test_run_id, "test run"))}
+        return {"test_run": test_run_record(row_by_id(db, "test_runs", args.test_run_id, "test run"))}

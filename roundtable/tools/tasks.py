@@ -93,7 +93,7 @@ class TaskGetArgs(Arguments):
 def get(context: Context, args: TaskGetArgs) -> Result:
     """Get one task. `waiting_for` lists the tasks that it depends on and that are not done."""
     with context.snapshot() as db:
-        return {"task": tasks.named(db, args.task_id)}
+        return {"task": tasks.get_task(db, args.task_id)}
 
 
 class TaskListArgs(Page):
@@ -109,7 +109,9 @@ def list_tasks(context: Context, args: TaskListArgs) -> Result:
     """List tasks, the most urgent first. One is free to take if it is open, has no assigned_agent_id, and has
     nothing in waiting_for."""
     with context.snapshot() as db:
-        found = tasks.listed(db, args.model_dump(exclude={"limit", "cursor"}), args.limit + 1, args.cursor)
+        found = tasks.list_tasks(
+            db, args.model_dump(exclude={"limit", "cursor"}), args.limit + 1, args.cursor
+        )
     return page("tasks", found, args.limit)
 
 

@@ -4,9 +4,9 @@ import sqlite3
 from dataclasses import asdict, dataclass, fields
 from typing import cast
 
-from roundtable.landing.records import one, patch_of
+from roundtable.landing.records import patch_of, row_by_id
 from roundtable.landing.replies import ApprovalRecord
-from roundtable.store.rows import as_record, matching
+from roundtable.store.rows import as_record, select_rows
 from roundtable.views.store import Store
 from roundtable.workflows.team import assignments
 
@@ -38,13 +38,13 @@ class ApprovalView:
 
 def named_approval(store: Store, approval_id: str) -> ApprovalView:
     with store.snapshot() as db:
-        return _approval(one(db, "approvals", approval_id, "approval"))
+        return _approval(row_by_id(db, "approvals", approval_id, "approval"))
 
 
 def listed_approvals(store: Store, *, answered_too: bool = False, limit: int = -1) -> list[ApprovalView]:
     """Return the unanswered approvals, or all with `answered_too`, oldest first. -1 means no `limit`."""
     with store.snapshot() as db:
-        rows = matching(db, "approvals", {"status": None if answered_too else "requested"}, limit)
+        rows = select_rows(db, "approvals", {"status": None if answered_too else "requested"}, limit)
     return [_approval(row) for row in rows]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from roundtable.core.errors import Refused
-from roundtable.store.rows import matching
+from roundtable.store.rows import select_rows
 from roundtable.table.claims import Claim, claims_where
 from roundtable.table.records import ClaimStatus, ClaimType
 from roundtable.table.resources import Resource
@@ -53,13 +53,13 @@ def named_claim(store: Store, claim_id: str) -> Claim:
 def listed_claims(store: Store, wanted: ClaimFilter) -> list[ClaimView]:
     """Return the matching claims in brief, oldest first."""
     with store.snapshot() as db:
-        return [ClaimView(*[row[key] for key in _BRIEF]) for row in matching(db, "claims", vars(wanted))]
+        return [ClaimView(*[row[key] for key in _BRIEF]) for row in select_rows(db, "claims", vars(wanted))]
 
 
 def claims_in_full(store: Store, wanted: ClaimFilter) -> list[Claim]:
     """Return the matching claims, oldest first."""
     with store.snapshot() as db:
-        return [Claim.of(row) for row in matching(db, "claims", vars(wanted))]
+        return [Claim.of(row) for row in select_rows(db, "claims", vars(wanted))]
 
 
 def held_claims(store: Store) -> list[ClaimView]:

@@ -91,7 +91,7 @@ def debate_summary(store: Store, run: Run) -> DebateSummary:
 
 def debate_transcript(store: Store, debate: DebateView) -> DebateTranscript:
     said = Transcript(debate.params, messages(store, debate.run.id))
-    summaries, tally = said.of_this_part("summary"), said.tally
+    summaries, tally = said.in_current_part("summary"), said.tally
     has_a_winner = tally and len(tally.leaders) == 1
     return DebateTranscript(
         messages=said.messages,

@@ -11,7 +11,7 @@ from roundtable.core.text import keep_end
 from roundtable.landing.gates import GATE_NAMES
 from roundtable.landing.records import patch_of
 from roundtable.store.events import PatchRefused, events_of
-from roundtable.store.rows import matching
+from roundtable.store.rows import select_rows
 from roundtable.views.gates import unused_gates
 from roundtable.views.store import Store
 from roundtable.workflows.team.results import TaskResult, TeamResult
@@ -54,7 +54,7 @@ def _task_evidence(
 ) -> TaskEvidence:
     history = [
         evidence
-        for row in matching(db, "proposals", {"task_id": task.id})
+        for row in select_rows(db, "proposals", {"task_id": task.id})
         for evidence in (*_history(db, row), *refusals.get(row["id"], ()))
     ]
     proposal, gates = task.proposal, {}

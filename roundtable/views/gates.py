@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from roundtable.config.policy import Policy
 from roundtable.landing import gates
-from roundtable.landing.records import OPEN, Proposal, find_proposal, latest
-from roundtable.store.rows import matching
+from roundtable.landing.records import OPEN, Proposal, find_proposal, latest_per_agent
+from roundtable.store.rows import select_rows
 from roundtable.table.runs import has_a_team
 from roundtable.views.store import Store
 
@@ -41,7 +41,7 @@ def gate_states(
         proposal = find_proposal(db, proposal_id)
         revision = {"proposal_id": proposal.id, "revision": proposal.revision, "is_the_gate": True}
         test_runs = [
-            run for run in matching(db, "test_runs", revision) if run["status"] in ("passed", "failed")
+            run for run in select_rows(db, "test_runs", revision) if run["status"] in ("passed", "failed")
         ]
         problems: dict[str, list[str]] = {name: [] for name in gates.GATE_NAMES}
         unchecked = [] if test_runs else ["tests"]
@@ -69,8 +69,8 @@ def unused_gates(db: sqlite3.Connection, proposal: Proposal) -> list[str]:
     To show such a gate as passed would suggest that a review or an approval was given.
     """
     answers = {
-        "security_review": latest(db, "security_reviews", proposal, "verdict IS NOT NULL"),
-        "human_approval": matching(
+        "security_review": latest_per_agent(db, "security_reviews", proposal, "verdict IS NOT NULL"),
+        "human_approval": select_rows(
             db, "approvals", {"proposal_id": proposal.id, "revision": proposal.revision}
         ),
     }

@@ -3,7 +3,7 @@
 import sqlite3
 from dataclasses import dataclass
 
-from roundtable.landing.records import APPROVING, OPEN, find_proposal, latest, one, patch_of
+from roundtable.landing.records import APPROVING, OPEN, find_proposal, latest_per_agent, patch_of, row_by_id
 from roundtable.landing.replies import ProposalStatus
 from roundtable.views.store import MAX_ROWS, Store
 
@@ -58,7 +58,7 @@ class ProposalDetails:
 
 def named_proposal(store: Store, proposal_id: str) -> ProposalView:
     with store.snapshot() as db:
-        return _proposal(db, one(db, "proposals", proposal_id, "proposal"))
+        return _proposal(db, row_by_id(db, "proposals", proposal_id, "proposal"))
 
 
 def recent_proposals(store: Store) -> list[ProposalView]:
@@ -70,8 +70,11 @@ def recent_proposals(store: Store) -> list[ProposalView]:
 
 def proposal_details(store: Store, proposal_id: str) -> ProposalDetails:
     with store.snapshot() as db:
-        row, proposal = one(db, "proposals", proposal_id, "proposal"), find_proposal(db, proposal_id)
-        votes, reviews = latest(db, "votes", proposal), latest(db, "security_reviews", proposal)
+        row, proposal = row_by_id(db, "proposals", proposal_id, "proposal"), find_proposal(db, proposal_id)
+        votes, reviews = (
+            latest_per_agent(db, "votes", proposal),
+            latest_per_agent(db, "security_reviews", proposal),
+        )
         return ProposalDetails(
             proposal=_proposal(db, row),
             summary_md=proposal.summary_md,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roundtable.journal.budget import Spend
-from roundtable.journal.history import as_it_stands, runs_in
+from roundtable.journal.history import runs_in, with_current_status
 from roundtable.journal.records import UNFINISHED, Run, RunStatus, find_run
 from roundtable.views.spend import RunSpend, run_spend
 from roundtable.views.store import MAX_ROWS, Store
@@ -103,7 +103,7 @@ def run_history(store: Store) -> list[RunRow]:
 def runs_with_ids(store: Store, run_ids: Iterable[str]) -> list[Run]:
     """Return the runs with these ids, skipping unknown ids. A run whose process died is "interrupted"."""
     with store.snapshot() as db:
-        return [as_it_stands(store.folder, run) for run_id in run_ids if (run := find_run(db, run_id))]
+        return [with_current_status(store.folder, run) for run_id in run_ids if (run := find_run(db, run_id))]
 
 
 def recent_runs(store: Store) -> list[Run]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from roundtable.journal.budget import Spend, rate_limited_providers, spend_by_seat
 from roundtable.journal.records import Run
-from roundtable.table.tasks import AT_WORK
+from roundtable.table.tasks import UNDER_WAY
 from roundtable.views.steps import open_calls
 from roundtable.views.store import MAX_ROWS, Store
 
@@ -66,7 +66,7 @@ def seat_views(
         connected = {each["agent_id"]: each["provider"] or each["adapter"] for each in sessions}
         providers, spent = {**configured, **connected}, _spent_by_seat(db, runs)
         activities: dict[str, SeatActivity] = {**_rate_limited(db, runs, providers)} if is_live else {}
-        for task in db.execute(f"SELECT * FROM tasks WHERE status IN {AT_WORK} LIMIT {MAX_ROWS}"):
+        for task in db.execute(f"SELECT * FROM tasks WHERE status IN {UNDER_WAY} LIMIT {MAX_ROWS}"):
             holding = HoldingTask(task["title"], task["status"] == "in_review", task["updated_at"])
             activities.setdefault(task["assigned_agent_id"], holding)
         for call in open_calls(store) if is_live else ():

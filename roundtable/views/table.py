@@ -5,7 +5,7 @@ These views are typed dictionaries, since they are printed as JSON whose keys mu
 
 import sqlite3
 from collections.abc import Collection
-from typing import Any, Literal, TypedDict, cast
+from typing import Any, Literal, TypedDict
 
 from roundtable.core.text import clip
 from roundtable.store.events import EventRecord, event_of, event_record, last_event_id, not_internal
@@ -17,17 +17,6 @@ from roundtable.views.store import Store
 
 DEFAULT_LIMIT, MAX_EVENTS = 10, 200
 MAX_LISTED = 100
-
-
-class BriefRun(TypedDict):
-    """A table run in a list."""
-
-    id: str
-    status: str
-    goal: str
-    team: str | None
-    problems: list[str]
-    created_at: str
 
 
 class BriefTask(TypedDict):
@@ -91,7 +80,7 @@ class Counts(TypedDict):
 class TableTotals(TypedDict):
     """What `roundtable table` prints."""
 
-    runs: list[BriefRun]  # oldest first
+    runs: list[runs.TableRunRecord]  # oldest first
     counts: Counts
 
 
@@ -112,7 +101,7 @@ class Watch(Waiting):
 class TableState(Waiting):
     """All that is unfinished at the table. Each list has at most `MAX_LISTED` items."""
 
-    runs: list[BriefRun]  # newest first
+    runs: list[runs.TableRunRecord]  # newest first
     agents: list[BriefAgent]
     tasks: list[TaskRecord]
     claims: list[ClaimRecord]
@@ -126,7 +115,7 @@ class TableState(Waiting):
 def table_totals(store: Store, members: Collection[str]) -> TableTotals:
     """Return the table runs and the counts of records. `members` are the configured agents."""
     with store.snapshot() as db:
-        return {"runs": cast(list[BriefRun], runs.table_runs(db)), "counts": _counts(db, members)}
+        return {"runs": runs.table_runs(db), "counts": _counts(db, members)}
 
 
 def watch(store: Store, members: Collection[str], run_id: str | None, limit: int, after: int | None) -> Watch:
@@ -170,7 +159,7 @@ def table_state(store: Store, members: Collection[str], run_id: str | None) -> T
         held = db.execute(f"SELECT * FROM claims WHERE status IN ('active', 'suspended') LIMIT {limit}")
         living = db.execute(f"SELECT * FROM sessions WHERE stale_at IS NOT NULL LIMIT {limit}")
         state: TableState = {
-            "runs": cast(list[BriefRun], chosen[::-1]),
+            "runs": chosen[::-1],
             "agents": [{"id": name} for name in _agents(db, members)],
             "tasks": [
                 {**task, "body_md": clip(task["body_md"], 500)}

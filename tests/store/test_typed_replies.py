@@ -69,9 +69,11 @@ def test_records_have_the_keys_that_their_types_declare(write):
     write(tick.OpenTableRun(run_id="r", goal="g", resume=False))
     checked(session_commands.Register(id="s", agent_id="ann", adapter="any", cwd="/"))
     checked(turns.RequestTurn(run_id="r", agent_id="ann", reason_md=""))
-    checked(memory.Decide(decision="d", rationale_md="", decided_by="ann", proposal_id=None, task_id=None))
+    checked(
+        memory.RecordDecision(decision="d", rationale_md="", decided_by="ann", proposal_id=None, task_id=None)
+    )
     note = {"scope": "s", "memory_kind": "fact", "title": "t", "body_md": "", "importance": 1}
-    checked(memory.Remember(**note, source_event_id=None, task_id=None, agent_id=None))
+    checked(memory.RecordMemory(**note, source_event_id=None, task_id=None, agent_id=None))
     fields = {"title": "t", "body_md": "", "priority": 0, "risk": "low", "depends_on": []}
     task = checked(tasks.CreateTask(**fields, assigned_agent_id=None, run_id=None, actor=None))
 

@@ -37,7 +37,7 @@ def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Call
     root.reader.verify()
     opening = OpenTableRun(run_id=_run_id(root, request), goal=request.goal, resume=request.resume)
     with root.reader.snapshot(or_empty=True) as db:
-        earlier, branch = opening.earlier(db), runs.branch_of(db, opening.run_id)
+        earlier, branch = opening.run_to_resume(db), runs.branch_of(db, opening.run_id)
     auto = request.auto or bool(earlier and earlier["team"] == "auto")
     spec = TableSpec(
         run_id=opening.run_id,
@@ -73,4 +73,4 @@ def _run_id(root: Root, request: TableRequest) -> str:
     with root.reader.snapshot(or_empty=True) as db:
         if not (candidates := runs.active_runs(db) or runs.table_runs(db)):
             raise RoundtableError("there is no table run to resume; `roundtable run --goal TEXT` begins one")
-    return str(candidates[-1]["id"])
+    return candidates[-1]["id"]

@@ -17,7 +17,7 @@ RETRY_WINDOW_S = 3600
 EXPLICIT = "id:"  # starts the hash of a call that brought a request_id
 
 
-def earlier_try(db: sqlite3.Connection, request: str, now: float) -> str | None:
+def debate_of_earlier_call(db: sqlite3.Connection, request: str, now: float) -> str | None:
     """Return the id of the debate that this tool call is a retry of, or None if it is a new call.
 
     `request` is the call's hash. A call with a `request_id` always matches its earlier debate. Any other
@@ -47,7 +47,7 @@ class OpenDebate(Command):
     request: str | None = None
 
     def apply(self, db: sqlite3.Connection, now: float) -> str:
-        if self.request and (earlier := earlier_try(db, self.request, now)):
+        if self.request and (earlier := debate_of_earlier_call(db, self.request, now)):
             return earlier
         params, debate = self.params, find_debate(db, self.run_id)
         if debate and (debate.run.status in UNFINISHED or debate.params.part != params.part - 1):

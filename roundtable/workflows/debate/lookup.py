@@ -4,7 +4,7 @@ import sqlite3
 from typing import TypedDict
 
 from roundtable.core.errors import ConfigError
-from roundtable.journal.history import as_it_stands
+from roundtable.journal.history import with_current_status
 from roundtable.journal.records import RunStatus
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
@@ -31,7 +31,7 @@ def debates_in(folder: ProjectFolder, *, unfinished_only: bool = False) -> list[
     with reader.snapshot() as db:
         every = (row["run_id"] for row in db.execute("SELECT run_id FROM debates ORDER BY rowid"))
         wanted = unfinished_debates(db) if unfinished_only else every
-        return list(filter(None, (debate_as_it_stands(db, folder, run_id) for run_id in wanted)))
+        return list(filter(None, (current_debate(db, folder, run_id) for run_id in wanted)))
 
 
 def named_debate(folder: ProjectFolder, name: str) -> Debate:
@@ -39,7 +39,7 @@ def named_debate(folder: ProjectFolder, name: str) -> Debate:
     reader = Reader(folder.database)
     if reader.has_tables():
         with reader.snapshot() as db:
-            if debate := debate_as_it_stands(db, folder, name.strip().removeprefix("#")):
+            if debate := current_debate(db, folder, name.strip().removeprefix("#")):
                 return debate
     newest = ", ".join(debate.id for debate in debates_in(folder)[:-4:-1])
     raise ConfigError(
@@ -47,10 +47,10 @@ def named_debate(folder: ProjectFolder, name: str) -> Debate:
     )
 
 
-def debate_as_it_stands(db: sqlite3.Connection, folder: ProjectFolder, run_id: str) -> Debate | None:
+def current_debate(db: sqlite3.Connection, folder: ProjectFolder, run_id: str) -> Debate | None:
     """Return a debate, or None if it is unknown. Its status is `interrupted` if its process has died."""
     debate = find_debate(db, run_id)
-    return debate and debate.model_copy(update={"run": as_it_stands(folder, debate.run)})
+    return debate and debate.model_copy(update={"run": with_current_status(folder, debate.run)})
 
 
 def outline(debate: Debate) -> DebateOutline:

@@ -44,10 +44,10 @@ def requested_summary_path(observer_prompt: str | None, root: Path) -> Path | No
     """
     if not (found := _FILE_ASKED_FOR.search(observer_prompt or "")):
         return None
-    return path_for_a_summary(found[1], root)
+    return checked_summary_path(found[1], root)
 
 
-def path_for_a_summary(name: str, root: Path) -> Path:
+def checked_summary_path(name: str, root: Path) -> Path:
     """Return the path for a summary file that a model named. It must be a new file inside the project."""
     try:
         path = (root / name).resolve()
@@ -63,7 +63,7 @@ def path_for_a_summary(name: str, root: Path) -> Path:
     return path
 
 
-def require_words(text: str, what: str) -> None:
+def require_text(text: str, what: str) -> None:
     """Raise `ConfigError` if the text is blank or too long. `what` names it in the message."""
     if not text.strip():
         raise ConfigError(f"{what} is empty")
@@ -76,7 +76,7 @@ def params_for(request: DebateRequest, earlier: Debate | None, settings: DebateS
 
     `earlier` is the debate to extend, or None for a new one.
     """
-    require_words(request.prompt, "the prompt")
+    require_text(request.prompt, "the prompt")
     _check_rounds(request.rounds, settings)
     if earlier:
         _check_extension(request, earlier)

@@ -88,7 +88,7 @@ def _ending(errors: list[Exception]) -> Ending:
 
 def _require_free(path: Path, transcript: Transcript) -> None:
     """Refuse to replace a file that has appeared since the debate began, unless this debate wrote it."""
-    ours = tuple(summary.text.strip().encode() for summary in transcript.of_this_part("summary"))
+    ours = tuple(summary.text.strip().encode() for summary in transcript.in_current_part("summary"))
     if path.is_symlink() or (path.exists() and not (path.is_file() and path.read_bytes().startswith(ours))):
         raise RoundtableError(f"the summary was not saved: {path} has appeared since the debate began")
 

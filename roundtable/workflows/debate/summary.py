@@ -105,7 +105,7 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Debate
 def summarize_debate(db: sqlite3.Connection, folder: ProjectFolder, debate: Debate) -> DebateSummary:
     """Summarize a debate that the caller has already read."""
     said = Transcript(debate.params, transcript(db, debate.id))
-    notes = [notice.text for notice in said.of_this_part("notice")]
+    notes = [notice.text for notice in said.in_current_part("notice")]
     notes += [
         f"{message.agent or 'observer'}, round {message.round}: {note}"
         for message in said.messages
@@ -121,7 +121,7 @@ def summarize_debate(db: sqlite3.Connection, folder: ProjectFolder, debate: Deba
         summary_path=debate.conclusion.saved_to,
         skipped=[
             SkippedTurn(agent=skip.agent, round=skip.round, reason=skip.text)
-            for skip in said.of_this_part("skipped")
+            for skip in said.in_current_part("skipped")
             if not said.was_answered_later(skip)
         ],
         notes=notes,

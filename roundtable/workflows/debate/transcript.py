@@ -34,7 +34,7 @@ class Transcript:
         """Return the messages of one kind, in one round or in all."""
         return [each for each in self.messages if each.kind == kind and round in (None, each.round)]
 
-    def of_this_part(self, kind: MessageKind) -> list[Message]:
+    def in_current_part(self, kind: MessageKind) -> list[Message]:
         """Return the messages of one kind since the latest extension began, or all if there is none."""
         return [each for each in self.of(kind) if each.round >= self._params.first_round]
 
@@ -82,10 +82,10 @@ class Transcript:
     @property
     def final_answers(self) -> dict[str, str]:
         """Each speaker's last turn in this part, in speaking order."""
-        last = {turn.agent: turn.text for turn in self.of_this_part("turn")}
+        last = {turn.agent: turn.text for turn in self.in_current_part("turn")}
         return {agent: last[agent] for agent in self._params.agents if agent in last}
 
     @property
     def tally(self) -> Tally | None:
-        ballots = self.of_this_part("ballot")
+        ballots = self.in_current_part("ballot")
         return tally(list(self.final_answers), ballots) if ballots else None

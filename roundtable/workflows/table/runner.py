@@ -50,7 +50,7 @@ class CyclingRunner(Runner[S]):
         with self.journal.reader.snapshot() as db:  # read first, to write only if something is due
             if named_table_run(db, tick.run_id)["status"] != "active":
                 return False
-            is_due = any(tick.chores(db, time.time()))
+            is_due = any(tick.due_actions(db, time.time()))
         if is_due:
             self.journal.write(tick)
         return True

@@ -42,16 +42,16 @@ class Assignment:
     @property
     def is_under_way(self) -> bool:
         """Whether the team has assigned it, and it is being worked on or reviewed."""
-        return bool(self.attempt) and self.task["status"] in tasks.AT_WORK
+        return bool(self.attempt) and self.task["status"] in tasks.UNDER_WAY
 
 
 def named(db: sqlite3.Connection, task_id: str) -> Assignment:
-    return _assignment(db, tasks.named(db, task_id))
+    return _assignment(db, tasks.get_task(db, task_id))
 
 
 def for_run(db: sqlite3.Connection, run_id: str) -> list[Assignment]:
     """Return a run's tasks, the most urgent first."""
-    return [_assignment(db, task) for task in tasks.listed(db, {"run_id": run_id}, -1)]
+    return [_assignment(db, task) for task in tasks.list_tasks(db, {"run_id": run_id}, -1)]
 
 
 def assignable(
@@ -109,13 +109,13 @@ def blocking_claims(
 
 def is_blocked_by_seat(db: sqlite3.Connection, now: float, assignment: Assignment) -> bool:
     """Return whether a seat of some team holds a claim that this task needs."""
-    return any(claim.is_a_seats for claim in blocking_claims(db, now, assignment, assignment.owner))
+    return any(claim.is_held_by_seat for claim in blocking_claims(db, now, assignment, assignment.owner))
 
 
-def task_in_hand(db: sqlite3.Connection, run_id: str, seat: str) -> str | None:
+def current_task_id(db: sqlite3.Connection, run_id: str, seat: str) -> str | None:
     """Return the id of the task that a seat is working on, if any."""
-    theirs = tasks.listed(db, {"run_id": run_id, "assigned_agent_id": seat}, -1)
-    return next((task["id"] for task in theirs if task["status"] in tasks.AT_WORK), None)
+    theirs = tasks.list_tasks(db, {"run_id": run_id, "assigned_agent_id": seat}, -1)
+    return next((task["id"] for task in theirs if task["status"] in tasks.UNDER_WAY), None)
 
 
 def stray_claims(db: sqlite3.Connection, run_id: str, seats: Collection[str]) -> list[Claim]:
@@ -127,7 +127,7 @@ def stray_claims(db: sqlite3.Connection, run_id: str, seats: Collection[str]) ->
         db, "status = 'active' AND +run_id = ? AND +claim_type IN ('write', 'exclusive')", run_id
     )
     query = "SELECT assigned_agent_id FROM tasks WHERE run_id = ? AND status IN (?, ?)"
-    idle = set(seats) - {row[0] for row in db.execute(query, (run_id, *tasks.AT_WORK))}
+    idle = set(seats) - {row[0] for row in db.execute(query, (run_id, *tasks.UNDER_WAY))}
     return [claim for claim in held if claim.agent_id in idle and not claims.is_pinned(db, claim)]
 
 
@@ -162,9 +162,9 @@ def outside_wait(
     if is_ready(db, assignment, implementers):
         if held := blocking_claims(db, time.time(), assignment, assignment.owner):
             return OutsideWait(str(held[0]), held[0].who_holds_what)
-        text = "another agent is ahead of it in the line for its claims"
+        text = "another agent is ahead of it in the queue for its claims"
         return OutsideWait(text, text)
-    is_taken = assignment.owner or task["status"] in tasks.AT_WORK
+    is_taken = assignment.owner or task["status"] in tasks.UNDER_WAY
     if is_taken and assignment.owner not in implementers and task["status"] != "blocked":
         text = f"{assignment.id} belongs to {assignment.owner or 'an agent'}, who is not of the team"
         return OutsideWait(text, text)

@@ -52,7 +52,7 @@ class ReleaseStrayClaims(EpochCommand):
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         require_current(db, self.run_id, self.epoch)
         for claim in assignments.stray_claims(db, self.run_id, self.seats):
-            claims.move(db, now, claim, "released", "system", "its seat has no task")
+            claims.deactivate(db, now, claim, "released", "system", "its seat has no task")
         claim_queue.grant_waiting(db, now)
 
 
@@ -309,7 +309,7 @@ def _release(db: sqlite3.Connection, now: float, assignment: Assignment, reason:
         held += claims.claims_where(db, theirs, assignment.owner, assignment.id, assignment.task["run_id"])
     for claim in held:
         if not claims.is_pinned(db, claim):
-            claims.move(db, now, claim, "released", "system", reason)
+            claims.deactivate(db, now, claim, "released", "system", reason)
     claim_queue.grant_waiting(db, now)
 
 

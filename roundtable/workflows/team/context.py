@@ -18,7 +18,7 @@ from roundtable.agents.structured import strict_schema
 from roundtable.core.errors import RoundtableError
 from roundtable.journal.journal import Journal, StepResult, fingerprint
 from roundtable.landing import rpc
-from roundtable.landing.records import one, test_run_record
+from roundtable.landing.records import row_by_id, test_run_record
 from roundtable.landing.replies import TestRunRecord
 from roundtable.providers.turn import Place, Turn
 from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY
@@ -113,7 +113,7 @@ class TaskContext:
         )
         self.wait_for(job)
         with self.snapshot() as db:
-            return test_run_record(one(db, "test_runs", test_run_id, "test run"))
+            return test_run_record(row_by_id(db, "test_runs", test_run_id, "test run"))
 
     def _prompt(self, seat: Seat, prompt_spec: PromptSpec, turn: Turn) -> Prompt:
         parts = PROMPTS.parts(

@@ -8,7 +8,7 @@ from roundtable.core.errors import ConfigError, Halted, Interrupted, RoundtableE
 from roundtable.core.text import clip, listing, one_line, plural
 from roundtable.journal.journal import StepResult, keyed_step
 from roundtable.landing import rpc
-from roundtable.landing.targets import start_of
+from roundtable.landing.targets import start_ref
 from roundtable.table import memory
 from roundtable.workflows.team import assignments
 from roundtable.workflows.team.commands import AdoptPlan, PlannedTask
@@ -80,7 +80,7 @@ def record_lessons(context: TaskContext) -> None:
         except Halted:
             return  # the lessons are optional, so a cap does not halt a finished run
         if lessons:
-            record = memory.Remember(
+            record = memory.RecordMemory(
                 scope="project",
                 memory_kind="lesson",
                 title=one_line(f"From the run for: {context.spec.goal}", 200),
@@ -108,7 +108,7 @@ def _start(context: TaskContext) -> Start:
     if not spec.branch:
         return Start(commit=commit)
     workspace.initialise()
-    workspace.objects.run("update-ref", start_of(spec.branch), commit)
+    workspace.objects.run("update-ref", start_ref(spec.branch), commit)
     left_out = [
         each for each in uncommitted_paths(workspace.checkout) if not is_among(each, workspace.borrowed)
     ]

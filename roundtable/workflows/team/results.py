@@ -8,9 +8,9 @@ from pathlib import Path
 
 from roundtable.core.text import listing, one_line
 from roundtable.journal.records import Run, attempts_at
-from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest
+from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest_per_agent
 from roundtable.store.project_folder import ProjectFolder
-from roundtable.store.rows import matching
+from roundtable.store.rows import select_rows
 from roundtable.table import tasks
 from roundtable.workflows.team import assignments
 from roundtable.workflows.team.assignments import Assignment
@@ -107,7 +107,7 @@ def _pull_request_commands(run: Run, branch: str, base_branch: str, text_file: P
 
 def _resume_commands(db: sqlite3.Connection, run: Run, results: list[TaskResult]) -> list[str]:
     task_ids = {task.id for task in results}
-    requested = matching(db, "approvals", {"status": "requested"})
+    requested = select_rows(db, "approvals", {"status": "requested"})
     approving = [f"roundtable approve {each['id']}" for each in requested if each["task_id"] in task_ids]
     cap = run.halted_by
     comment = f"   # after raising budget.{cap}" if cap not in (None, "usage_limit") else ""
@@ -115,7 +115,7 @@ def _resume_commands(db: sqlite3.Connection, run: Run, results: list[TaskResult]
 
 
 def _task_result(db: sqlite3.Connection, run: Run, assignment: Assignment) -> TaskResult:
-    task, proposals = assignment.task, matching(db, "proposals", {"task_id": assignment.id})
+    task, proposals = assignment.task, select_rows(db, "proposals", {"task_id": assignment.id})
     candidates = [each for each in proposals if each["status"] == "applied"] or proposals
     proposal = find_proposal(db, candidates[-1]["id"]) if candidates else None
     if task["status"] == "done":
@@ -130,15 +130,15 @@ def _task_result(db: sqlite3.Connection, run: Run, assignment: Assignment) -> Ta
 
 def _with_landing(db: sqlite3.Connection, result: TaskResult, proposal: Proposal) -> TaskResult:
     """Add the commit, the votes and the test results of the proposal that landed."""
-    votes = latest(db, "votes", proposal)
-    landing = matching(db, "transactions", {"proposal_id": proposal.id})[0]
+    votes = latest_per_agent(db, "votes", proposal)
+    landing = select_rows(db, "transactions", {"proposal_id": proposal.id})[0]
     notes = json.loads(landing["notes"]) + [
         f"{vote['agent_id']} ({vote['vote'].replace('_', ' ')}): {vote['reason_md']}"
         for vote in votes
         if vote["vote"] not in ("approve", "abstain")
     ]
     counts = ""
-    for test_run in matching(db, "test_runs", {"id": landing["test_run_id"] or ""}):
+    for test_run in select_rows(db, "test_runs", {"id": landing["test_run_id"] or ""}):
         tests = json.loads(test_run["result"])
         counts = tests["counts"]
         notes += [
@@ -156,7 +156,7 @@ def _why_not_landed(db: sqlite3.Connection, run: Run, assignment: Assignment) ->
         retrying = "it was blocked, and the run has not yet come to its next try"
         return "it was marked as blocked" if assignment.problem is None else assignment.problem or retrying
     if task["waiting_for"]:
-        titles = (f"“{one_line(tasks.named(db, each)['title'], 100)}”" for each in task["waiting_for"])
+        titles = (f"“{one_line(tasks.get_task(db, each)['title'], 100)}”" for each in task["waiting_for"])
         return f"it depends on {listing(titles)}, which has not landed"
     if run.facts.get("blocked") and (wait := assignments.outside_wait(db, assignment, ())):
         return wait.text

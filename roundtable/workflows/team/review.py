@@ -11,7 +11,7 @@ from roundtable.landing import rpc
 from roundtable.landing.records import OPEN, find_proposal, patch_of
 from roundtable.landing.review_commands import CastVote, ReviewSecurity
 from roundtable.store.writer import Command
-from roundtable.table.memory import Decide
+from roundtable.table.memory import RecordDecision
 from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
 from roundtable.workflows.team.outcomes import StepOutcome, Submission
@@ -119,7 +119,7 @@ class Review:
                 if deciding := self._ask("debate.md", chair, ballots):
                     ballots[chair.id], decided_by, is_approved = deciding, chair.id, deciding.approves
         is_approved &= not self._is_vetoed(ballots)
-        decision = Decide(
+        decision = RecordDecision(
             decision=f"{'Approved' if is_approved else 'Sent back'} after a split vote",
             rationale_md=_as_text(ballots),
             decided_by=decided_by,

@@ -140,8 +140,8 @@ class TeamRunner(CyclingRunner[TeamSpec]):
                     self._error = self._error or error
             elif worker.task_id and not worker.journal.stopping.is_set():
                 with self.journal.reader.snapshot() as db:
-                    task = tasks.named(db, worker.task_id)
-                if task["status"] not in tasks.AT_WORK or task["assigned_agent_id"] != seat:
+                    task = tasks.get_task(db, worker.task_id)
+                if task["status"] not in tasks.UNDER_WAY or task["assigned_agent_id"] != seat:
                     worker.journal.stopping.set()
                     self.journal.cancel_turns([seat])
 

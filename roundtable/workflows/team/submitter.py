@@ -10,11 +10,11 @@ from roundtable.journal.journal import fingerprint
 from roundtable.landing import rpc
 from roundtable.landing.proposal_commands import ProposalMeta, RequestReview
 from roundtable.landing.queue_commands import landing_under_way
-from roundtable.landing.records import OPEN, find_proposal, one, test_run_record
+from roundtable.landing.records import OPEN, find_proposal, row_by_id, test_run_record
 from roundtable.landing.replies import GateFailureRecord, ProposalRecord, TestRunRecord
 from roundtable.landing.review_commands import RequestApproval, ReviewSecurity
 from roundtable.store.events import last_event_id
-from roundtable.store.rows import Record, matching
+from roundtable.store.rows import Record, select_rows
 from roundtable.store.rpc import wait_for_events
 from roundtable.table.claims import Claim
 from roundtable.table.resources import Resource
@@ -47,7 +47,7 @@ class ProposalSubmitter:
     def answers(self) -> list[Record]:
         """Return the answers that humans have given to questions about the task itself."""
         with self._context.snapshot() as db:
-            asked = matching(db, "approvals", {"task_id": self._assignment.id})
+            asked = select_rows(db, "approvals", {"task_id": self._assignment.id})
         return [dict(each) for each in asked if each["decided_at"] and not each["proposal_id"]]
 
     def submit(self, step: str, patch: str, summary: str, earlier: Submission, answers: int) -> Submission:
@@ -61,7 +61,7 @@ class ProposalSubmitter:
         if outcome := self._check_answers(answers):  # it has stopped to ask, perhaps in mid-edit
             return Submission(**unchanged, **dict(outcome))
         with self._context.snapshot() as db:
-            theirs = matching(db, "proposals", {"task_id": self._assignment.id})
+            theirs = select_rows(db, "proposals", {"task_id": self._assignment.id})
         proposal = next((dict(each) for each in reversed(theirs) if each["status"] in OPEN), None)
         if patch:
             try:
@@ -129,7 +129,7 @@ class ProposalSubmitter:
         Return None if the landing can go ahead, or the outcome that sends the patch back to its author.
         """
         with self._context.snapshot() as db:
-            proposal = one(db, "proposals", submitted.proposal_id, "proposal")
+            proposal = row_by_id(db, "proposals", submitted.proposal_id, "proposal")
         if proposal["status"] == "rejected":
             return StepOutcome(fault="review", text=f"The proposal was rejected: {proposal['reason_md']}")
         if outcome := self._check_answers(submitted.answers):
@@ -154,7 +154,7 @@ class ProposalSubmitter:
         `NeedsHumanApproval` while a question is open.
         """
         with self._context.snapshot() as db:
-            asked = matching(db, "approvals", {"task_id": self._assignment.id})
+            asked = select_rows(db, "approvals", {"task_id": self._assignment.id})
         for unanswered in (each for each in asked if each["status"] == "requested"):
             raise NeedsHumanApproval(unanswered["id"], unanswered["subject"])
         if len(self.answers()) > known:
@@ -168,7 +168,7 @@ class ProposalSubmitter:
         """
         about = {"proposal_id": proposal["id"], "revision": proposal["revision"], "status": "denied"}
         with self._context.snapshot() as db:
-            denials, paths = matching(db, "approvals", about), find_proposal(db, proposal["id"]).paths
+            denials, paths = select_rows(db, "approvals", about), find_proposal(db, proposal["id"]).paths
         if denials and denials[-1]["note"]:
             return StepOutcome(fault="review", text=f"A human has denied it: {denials[-1]['note']}")
         if denials:
@@ -197,7 +197,7 @@ class ProposalSubmitter:
             with context.snapshot() as db:
                 cursor = last_event_id(db)
                 held = assignments.blocking_claims(db, time.time(), ours, ours.owner, files)
-            if outsiders := [claim for claim in held if not claim.is_a_seats]:
+            if outsiders := [claim for claim in held if not claim.is_held_by_seat]:
                 self._write(ExtendClaims(**self.ids, paths=[]))
                 return StepOutcome(fault="conflict", text=f"{outsiders[0]}. Leave that out of your change.")
             wait_for_events(context.journal.call, None, cursor, 0.5)
@@ -209,7 +209,7 @@ class ProposalSubmitter:
         about = {"proposal_id": submitted.proposal_id, "is_the_gate": True}
         with self._context.snapshot() as db:
             revision = find_proposal(db, submitted.proposal_id).revision
-            runs = matching(db, "test_runs", about | {"revision": revision})
+            runs = select_rows(db, "test_runs", about | {"revision": revision})
         return failing(test_run_record(runs[-1])) if runs else None
 
 
