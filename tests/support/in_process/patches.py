@@ -46,6 +46,10 @@ class _Environment(MutableMapping):
     def __or__(self, other):
         return self.copy() | dict(other)
 
+    def __ior__(self, other):  # or `os.environ |= ...` would put a plain dict in this object's place
+        self.update(other)
+        return self
+
     def __ror__(self, other):
         return dict(other) | self.copy()
 
