@@ -1,1 +1,1 @@
-"""The actors, each of which connects Roundtable's rules to a mailbox. `tree` says which of them run."""
+"""The actors, which connect Roundtable's logic to mailboxes. `tree` says which of them run."""

@@ -14,10 +14,9 @@ from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.files import write_atomically
 from roundtable.core.text import printable
-from roundtable.journal.history import named_run
 from roundtable.reports import markdown_report
 from roundtable.store.project_folder import ProjectFolder
-from roundtable.views.runs import all_summaries, run_history, run_summary
+from roundtable.views.runs import all_summaries, find_named_run, run_history, run_summary
 from roundtable.views.steps import audited_calls
 from roundtable.views.store import Store
 
@@ -75,7 +74,7 @@ def report(
     if as_json and (as_html or output):
         raise click.UsageError("--json goes with neither --html nor --output")
     store = store_of(file, root)
-    run = named_run(store.folder, run_id)
+    run = find_named_run(store, run_id)
     if as_html:
         from roundtable.reports.html import html_report
 
@@ -115,7 +114,7 @@ def _write_out(text: str, output: Path | None) -> None:
 def audit(file: Path | None, root: Root, run_id: str | None, as_json: bool) -> None:
     """Print every prompt and reply of a run, failed attempts too."""
     store = store_of(file, root)
-    calls = audited_calls(store, named_run(store.folder, run_id).id)
+    calls = audited_calls(store, find_named_run(store, run_id).id)
     if as_json:
         show_json([call.as_json() for call in calls])
         return

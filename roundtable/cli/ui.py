@@ -22,12 +22,12 @@ def ui(root: Root, run_id: str | None, lifeline: int | None) -> int:
     env = environment()
     if not has_a_terminal(env):
         raise ConfigError("the UI needs a terminal; `roundtable watch --follow` prints plain lines")
-    from roundtable.journal.history import named_run  # late, since `--help` does not need these
-    from roundtable.tui.app import RoundtableApp
+    from roundtable.tui.app import RoundtableApp  # late, since `--help` does not need these
     from roundtable.tui.data_source import DataSource
+    from roundtable.views.runs import find_named_run
 
     Store.of(root).exists()  # raises if the database is damaged, not ours, or of a newer format
-    run = named_run(root.folder, run_id) if run_id and lifeline is None else None
+    run = find_named_run(Store.of(root), run_id) if run_id and lifeline is None else None
     source = DataSource(root, env, run.id if run else run_id)
     app = RoundtableApp(source, debate=run.id if run and run.kind == "debate" else None)
 

@@ -66,7 +66,7 @@ def _task_evidence(
 
 
 def _refusals(db: sqlite3.Connection) -> dict[str, list[Evidence]]:
-    """Return refused landings by proposal. They come from events, since the queue keeps no times."""
+    """Map each proposal's id to its refused landings. Only the events record when they happened."""
     refusals = defaultdict(list)
     for event in events_of(db, [PatchRefused], 0):
         refusal = Evidence(event.at, event.revision, "landing", None, "refused", event.reason)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roundtable.journal.budget import Spend
-from roundtable.journal.history import runs_in, with_current_status
+from roundtable.journal.history import named_run, runs_in, with_current_status
 from roundtable.journal.records import UNFINISHED, Run, RunStatus, find_run
 from roundtable.views.spend import RunSpend, run_spend
 from roundtable.views.store import MAX_ROWS, Store
@@ -112,3 +112,8 @@ def recent_runs(store: Store) -> list[Run]:
                ORDER BY status != 'running', rowid DESC LIMIT ?"""
     with store.snapshot() as db:
         return runs_with_ids(store, [row[0] for row in db.execute(query, (_ENDED_RUNS_SHOWN, MAX_ROWS))])
+
+
+def find_named_run(store: Store, run_id: str | None) -> Run:
+    """Return the run with this id, or with None the newest. Raises `ConfigError` if there is none."""
+    return named_run(store.folder, run_id)

@@ -36,7 +36,10 @@ class Rust(Resolver):
         return "" if path in self._libraries.values() else stem_of(path)
 
     def _innermost(self, start: str | None, names: list[str]) -> list[str]:
-        """Follow module names from the file `start`, and return the last file reached, in a list."""
+        """Return `[file]` for the deepest module of `names` that has a file, or else `[start]`.
+
+        The list is empty if there is no `start`.
+        """
         if not start:
             return []
         found, folder = [start], self._folder_of_submodules(start)

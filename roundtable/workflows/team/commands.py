@@ -209,9 +209,10 @@ class ExtendClaims(_TaskCommand):
 
 
 class ReleaseTask(_TaskCommand):
-    """Free an implementer and its claims.
+    """Release the claims of a task and its implementer.
 
-    The task is done if it `has_landed`, and blocked if it has a `problem`.
+    The task is marked done if it `has_landed`, or blocked if `problem` is set, and otherwise keeps its
+    status. A finished task's open proposals are rejected.
     """
 
     kind = "team.release_task"
