@@ -15,7 +15,7 @@ RESTART_GRACE_S, WAKING_GRACE_S = 2.0, 15.0
 
 
 class _Service(HandlerActor):
-    """The base of the claims and sessions actors. Under a daemon, it also expires overdue claims or sessions."""
+    """The base of the claims and sessions actors. Under a daemon, it also expires what is overdue."""
 
     def __init__(self, client: Client, root: Root, service: ClaimManager | SessionRegistry) -> None:
         super().__init__(client, service.handlers)
