@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from roundtable.checks.attention import Attention
+from roundtable.checks.evidence import Evidence
 from roundtable.checks.suite import SuiteRun
 from roundtable.core.text import listing
 
@@ -22,6 +24,9 @@ class TestVerdict(BaseModel):
     vanished: list[str]
     newly_skipped: list[str]
     flaky: list[str]
+    counts_before: str = ""  # of the start, if its tests were run
+    evidence: Evidence | None = None
+    attention: list[Attention] = []
 
     @property
     def passed(self) -> bool:

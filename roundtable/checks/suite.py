@@ -6,7 +6,7 @@ import shlex
 import xml.etree.ElementTree as ElementTree
 from collections import Counter
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.config.schema import Tooling
@@ -23,10 +23,20 @@ _CANNOT_START = re.compile(
 )
 
 
+class Location(NamedTuple):
+    """Where a test is written."""
+
+    file: str  # from the top of the repository; empty if it is not known
+    name: str  # as in the source: a function's name or the innermost title, without parameters or subtests
+
+
 class SuiteRun(CommandResult):
     """The result of one run of the test command."""
 
     outcomes: dict[str, Outcome] | None = None  # by test id, where there is a report
+    locations: dict[str, Location] = {}  # by test id, where it is known
+    # The failed ids in `outcomes` that stand for a whole file or package, which could not be loaded or built.
+    unloaded: list[str] = []
 
     @property
     def counts(self) -> str:

@@ -26,6 +26,7 @@ class Policy(Section):
 
     approvals_required: Count = 1
     tests_required: bool = True
+    protect_tests: bool = False
     high_risk_paths: Globs = []
     secrets_allowed_in: Globs = []
 

@@ -127,6 +127,8 @@ class Tooling(Section):
     test_gate: Literal["pass", "no_new_failures"] = "pass"
     test_report: str | None = None
     test_retries: Count = 0
+    allow_test_changes: list[str] = []
+    allow_broken_baseline: bool = False
     python: Program | None = None
     env: Variables = {}
     git: GitOptions = GitOptions()
@@ -157,6 +159,7 @@ class Project(Tooling):
     include_uncommitted: bool = False
     read_in_place: bool = False
     experiments: list[Experiment] = []
+    secrets_allowed_in: list[str] = []
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from roundtable.checks.attention import Attention
+from roundtable.checks.evidence import Evidence
 from roundtable.checks.gate import TestVerdict
 from roundtable.checks.shell import CommandResult
 from roundtable.core.text import listing
@@ -38,6 +40,8 @@ class Facts(BaseModel):
     change_summary: str = ""
     files: list[ChangedFile] = []
     tests: TestVerdict | None = None
+    evidence: Evidence | None = None  # None if no code was written, or the run is from an older release
+    attention: list[Attention] = []
     experiments: list[ExperimentResult] = []
     reading: str = ""  # the interpreter's conclusions from the experiments
     reading_critique: Critique | None = None

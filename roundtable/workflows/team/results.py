@@ -6,6 +6,8 @@ import sqlite3
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from roundtable.checks.attention import Attention
+from roundtable.checks.evidence import Evidence
 from roundtable.core.text import listing, one_line
 from roundtable.journal.records import Run, attempts_at
 from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest_per_agent
@@ -32,6 +34,9 @@ class TaskResult:
     approved_by: list[str] = field(default_factory=list)
     tests: str = ""  # the counts of the test run that let it land
     notes: list[str] = field(default_factory=list)  # what someone who merges it should know
+    tests_before: str = ""  # the counts of the tree that it was applied to
+    evidence: Evidence | None = None  # None if no code was written, or it landed under an older release
+    attention: list[Attention] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
