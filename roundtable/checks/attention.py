@@ -1,9 +1,12 @@
 """The things about a change that a person should look at. Every front end shows the same items."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
+
+from roundtable.core.text import listing
+from roundtable.workspace.git import display_path
 
 # In the order in which they are shown.
 AttentionCode = Literal[
@@ -33,3 +36,9 @@ class Attention(BaseModel):
 def in_order(items: Iterable[Attention]) -> list[Attention]:
     """Return the items without duplicates, the most important kind first."""
     return sorted(dict.fromkeys(items), key=lambda item: get_args(AttentionCode).index(item.code))
+
+
+def about_files(code: AttentionCode, remark: str, paths: Sequence[str]) -> list[Attention]:
+    """Return one item that reads "REMARK: a, b and 3 more.", or no item if there are no paths."""
+    names = tuple(map(display_path, paths))
+    return [Attention(code=code, text=f"{remark}: {listing(names, 5)}.", paths=names)] if names else []
