@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -14,6 +15,10 @@ from roundtable.executors.ray.cluster_health import require_healthy
 from roundtable.providers.request_factory import RequestFactory
 from roundtable.sandbox import Kind, SandboxConfig, require_sandbox, sandbox_config
 from roundtable.store.project_folder import ProjectFolder
+from roundtable.workspace.copies import last_changes
+
+# The keys that say how results are judged or delivered. Any other key may change a test's result.
+_NOT_INPUTS = {"test_gate", "test_retries", "allow_test_changes", "allow_broken_baseline", "git"}
 
 
 class TestSetup(BaseModel):
@@ -26,6 +31,20 @@ class TestSetup(BaseModel):
     env: dict[str, str]  # without API keys
     sandbox: SandboxConfig
     cluster: Cluster | None  # None if the commands run on this machine
+
+    def inputs(self, checkout: Path | None) -> dict[str, Any]:
+        """Return all that bears on a test's result, apart from the code.
+
+        A result may be used again only while these are the same. `checkout` holds the copied files.
+        """
+        return {
+            **self.tooling.plain.model_dump(mode="json", exclude=_NOT_INPUTS),
+            "copied_files": last_changes(checkout, self.copies) if checkout else {},
+            "sandbox": self.sandbox.model_dump(
+                mode="json", include={"kind", "image", "allow_hosts", "memory_bytes", "cpus", "pids"}
+            ),
+            "executor": self.cluster and self.cluster.settings.model_dump(mode="json"),
+        }
 
 
 class RunEnvironment:

@@ -6,8 +6,8 @@ import sqlite3
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from roundtable.checks.attention import Attention
-from roundtable.checks.evidence import Evidence
+from roundtable.checks.attention import Attention, in_order
+from roundtable.checks.evidence import Evidence, weakest
 from roundtable.core.text import listing, one_line
 from roundtable.journal.records import Run, attempts_at
 from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest_per_agent
@@ -56,6 +56,16 @@ class TeamResult:
     @property
     def tasks(self) -> list[TaskResult]:
         return self.landed + self.not_landed
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """The weakest evidence of any task."""
+        return weakest(task.evidence for task in self.tasks)
+
+    @property
+    def attention(self) -> list[Attention]:
+        """What a person should look at, in all of the tasks."""
+        return in_order(item for task in self.tasks for item in task.attention)
 
     @property
     def next_commands(self) -> list[str]:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from roundtable.checks.attention import Attention
+from roundtable.checks.evidence import Evidence
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workflows.base.summary import RunSummary
@@ -19,6 +21,8 @@ class TaskSummary(BaseModel):
     status: str
     commit: str | None
     problem: str | None  # why it has not landed
+    evidence: Evidence | None  # None unless a patch has landed
+    attention: list[Attention]
 
 
 class TeamSummary(RunSummary):
@@ -26,6 +30,8 @@ class TeamSummary(RunSummary):
 
     outcome: str
     goal: str
+    evidence: Evidence | None  # the weakest of the tasks'
+    attention: list[Attention]
     pull_request: Path | None  # the file that holds a pull request's text
     tasks: list[TaskSummary]  # those that landed come first
     next: list[str]  # the commands that the user may want to run next
@@ -42,6 +48,8 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSu
         branch=result.branch,
         outcome=result.outcome,
         goal=result.goal,
+        evidence=result.evidence,
+        attention=result.attention,
         pull_request=result.pull_request_file if has_pull_request else None,
         tasks=[
             TaskSummary(
@@ -50,6 +58,8 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSu
                 status=task.status,
                 commit=task.commit,
                 problem=task.problem or None,
+                evidence=task.evidence,
+                attention=task.attention,
             )
             for task in result.tasks
         ],
