@@ -5,6 +5,7 @@ import re
 import shlex
 import xml.etree.ElementTree as ElementTree
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -37,6 +38,8 @@ class SuiteRun(CommandResult):
     locations: dict[str, Location] = {}  # by test id, where it is known
     # The failed ids in `outcomes` that stand for a whole file or package, which could not be loaded or built.
     unloaded: list[str] = []
+    stopped_early: bool = False  # a runner ended before it had run all of its tests
+    first_error: str = ""  # one line about the first failure
 
     @property
     def counts(self) -> str:
@@ -75,7 +78,9 @@ def writes_junit_report(project: Tooling) -> bool:
     return bool(project.test_report or re.search(r"\bpy\.?test\b", project.test_command))
 
 
-def run_suite(project: Tooling, shell: Shell, tree: WorkingTree, since: str) -> SuiteRun:
+def run_suite(
+    project: Tooling, shell: Shell, tree: WorkingTree, since: str, only: Sequence[str] = ()
+) -> SuiteRun:
     """Run the test command in the worktree, and return its result with each test's outcome."""
     shell, env, reports = shell.with_declared_env(project), {}, shell.workspace.run_folder / "test-report"
     top, report = reports, reports / "junit.xml"
@@ -98,7 +103,25 @@ def run_suite(project: Tooling, shell: Shell, tree: WorkingTree, since: str) -> 
     reports.mkdir()
     try:
         result = shell.run_guarded(project.test_command, tree, since, project.test_timeout_s, env, (reports,))
-        return SuiteRun(**dict(result), outcomes=read_junit(report) if is_safe_to_access(report) else None)
+        outcomes = read_junit(report) if is_safe_to_access(report) else None
+        modules = {file.removesuffix(".py").replace("/", "."): file for file in tree.git.records("ls-files")}
+        locations = {
+            test: Location(file, test.partition("::")[2].partition("[")[0])
+            for test in outcomes or {}
+            for module, file in modules.items()
+            if re.match(rf"{re.escape(module)}($|[.:])", test)
+        }
+        return SuiteRun(
+            **dict(result),
+            outcomes=outcomes,
+            locations=locations,
+            unloaded=[
+                test
+                for test, at in locations.items()
+                if not at.name and outcomes and outcomes[test] == "failed"
+            ],
+            stopped_early=bool(re.search(r"!+ (stopping after|Interrupted)", result.output)),
+        )
     finally:
         clear()  # the report holds the tests' output, unredacted
 

@@ -1,6 +1,7 @@
 """Where model calls, set-up and tests run: on this machine, or on a Ray cluster."""
 
 import importlib
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol, cast
 
 from roundtable.config.cluster import Cluster
@@ -33,8 +34,13 @@ class Executor(Protocol):
         Return a commit of the files as set-up left them, and any warnings.
         """
 
-    def test(self, tooling: Tooling, shell: "Shell", commit: str, since: str) -> "SuiteRun":
-        """Run the tests at `commit`. `since` is the commit before the change that is being tested."""
+    def test(
+        self, tooling: Tooling, shell: "Shell", commit: str, since: str, only: Sequence[str]
+    ) -> "SuiteRun":
+        """Run the tests at `commit`. `since` is the commit before the change that is being tested.
+
+        `only` is as for `run_suite`.
+        """
 
     def run(self, command: str, shell: "Shell", commit: str, since: str, timeout_s: float) -> "CommandResult":
         """Run a shell command at `commit`, such as an experiment. `since` is as for `test`."""

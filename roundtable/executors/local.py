@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from roundtable.checks.shell import CommandResult, Shell
@@ -63,9 +64,9 @@ def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tupl
     return prepared, warnings
 
 
-def test(tooling: Tooling, shell: Shell, commit: str, since: str) -> SuiteRun:
+def test(tooling: Tooling, shell: Shell, commit: str, since: str, only: Sequence[str]) -> SuiteRun:
     with shell.workspace.at(commit) as tree:
-        return run_suite(tooling, shell, tree, since)
+        return run_suite(tooling, shell, tree, since, only)
 
 
 def run(command: str, shell: Shell, commit: str, since: str, timeout_s: float) -> CommandResult:

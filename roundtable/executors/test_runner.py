@@ -1,6 +1,6 @@
 """Running a project's set-up, tests and other commands in a workspace, on this machine or on a cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from roundtable.checks.gate import TestVerdict
 from roundtable.checks.shell import CommandResult, Shell
@@ -39,10 +39,12 @@ class TestRunner:
         """Return a commit that adds set-up's changes to `commit`. Set-up reruns if its inputs changed."""
         return ensure_set_up(self._tooling, self.shell, self._copies, commit)
 
-    def run_suite(self, commit: str, since: str, command: str | None = None) -> SuiteRun:
+    def run_suite(
+        self, commit: str, since: str, command: str | None = None, only: Sequence[str] = ()
+    ) -> SuiteRun:
         """Run the test command, or `command` in its place. `since` is the commit before the change."""
         tooling = self._tooling.model_copy(update={"test_command": command}) if command else self._tooling
-        return self._executor.test(tooling, self.shell, commit, since)
+        return self._executor.test(tooling, self.shell, commit, since, only)
 
     def run_command(self, command: str, commit: str, since: str) -> CommandResult:
         """Run a shell command at `commit`, such as an experiment, within the tests' time limit."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from collections.abc import Sequence
 from pathlib import Path
 
 from roundtable.checks.shell import CommandResult, Shell
@@ -113,9 +114,9 @@ def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tupl
     return prepared, warnings
 
 
-def test(tooling: Tooling, shell: Shell, commit: str, since: str) -> SuiteRun:
+def test(tooling: Tooling, shell: Shell, commit: str, since: str, only: Sequence[str]) -> SuiteRun:
     """Run the test command on a node, at `commit`."""
-    result = _command(Test(since=since), tooling, shell, commit, shell.workspace.set_up_at)
+    result = _command(Test(since=since, only=list(only)), tooling, shell, commit, shell.workspace.set_up_at)
     return SuiteRun.model_validate(shell.redact.everywhere(result.value))
 
 

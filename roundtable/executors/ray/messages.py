@@ -65,6 +65,7 @@ class Test(Message):
 
     kind: Literal["test"] = "test"
     since: str
+    only: list[str] = []  # as for `run_suite`
 
 
 class Run(Message):

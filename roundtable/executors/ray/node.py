@@ -79,9 +79,9 @@ class NodeJob:
                     )
                 case SetUp():
                     return Result(patch=self._patch(prepared))
-                case Test(since=since):
+                case Test(since=since, only=only):
                     return Result(
-                        value=local.test(self._tooling, self._shell(), self._commit, since).model_dump()
+                        value=local.test(self._tooling, self._shell(), self._commit, since, only).model_dump()
                     )
                 case Run(command=command, since=since, timeout_s=timeout_s):
                     return Result(
