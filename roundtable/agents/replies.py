@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator
 
 from roundtable.core.secrets import Redactor
+from roundtable.providers.stream import Outcome
 from roundtable.workspace.edits import Draft
 from roundtable.workspace.workspace import Workspace
 
@@ -31,11 +32,13 @@ class Implementation(BaseModel):
     edits: Annotated[list[Edit], MayBeNull] = []
     delete: Annotated[list[str], MayBeNull] = []
 
-    def commit(self, workspace: Workspace, onto: str, excerpted: list[str], redact: Redactor) -> str:
+    def commit(
+        self, workspace: Workspace, onto: str, excerpted: list[str], redact: Redactor, outcome: Outcome
+    ) -> str:
         """Build the change as a commit on `onto`, and return its id.
 
-        `excerpted` lists the files that the seat saw only in part. Raises `InvalidReply` if the change cannot
-        be applied.
+        `excerpted` lists the files that the seat saw only in part. New files that git ignores are recorded in
+        `outcome.left_out`, as for a seat with tools. Raises `InvalidReply` if the change cannot be applied.
         """
         draft = Draft(workspace, onto, redact)
         for path in self.delete:
@@ -44,4 +47,5 @@ class Implementation(BaseModel):
             draft.write(file.path, file.content, seen_in_part=file.path in excerpted)
         for edit in self.edits:
             draft.replace(edit.path, edit.old, edit.new)
+        outcome.left_out = draft.leave_out_ignored()
         return draft.commit()

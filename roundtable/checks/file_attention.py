@@ -10,17 +10,13 @@ from pathlib import PurePosixPath
 
 from roundtable.checks.attention import Attention, about_files
 from roundtable.checks.planned_files import PlannedFiles
+from roundtable.workspace.excludes import is_leftover
 from roundtable.workspace.file_changes import FileChange, file_changes
 from roundtable.workspace.git import Git
 
 LARGE_BINARY_BYTES = 2**20
 LARGE_CHANGE_LINES = 2000  # added and removed
 REFORMATTED_LINES = 300
-_LEFTOVER = re.compile(
-    r".+\.(bak\d*|backup|old|orig|rej|save|sw[op]|te?mp|log(\.\d+)?|pid|prof|stackdump)|.+~|\.#.+|#.+#"
-    r"|.+[._](BACKUP|BASE|LOCAL|REMOTE)_\d+(\..+)?|.+\.(bak|orig)\.\w+|.+ copy( \d+)?\.\w+"
-    r"|nohup\.out|Thumbs\.db|\.DS_Store|\.\w+_history|\.nfs[0-9a-f]+"
-)
 _BINARY_LEFTOVER = re.compile(r"core(\.\d+)?|.+\.(o|class|py[co]|exe)")
 _PROGRAM_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
 _TEST_DATA = re.compile(r"(^|/)_*(fixtures?|test_?data|snapshots|golden|tests?/(\w+/)?(data|resources))_*/")
@@ -67,7 +63,7 @@ def _looks_left_behind(file: FileChange) -> bool:
         and (_BINARY_LEFTOVER.fullmatch(name) or file.new.data.startswith(_PROGRAM_MARKS))
     ):
         return True
-    return bool(_LEFTOVER.fullmatch(name))
+    return is_leftover(name)
 
 
 def _is_large_binary(file: FileChange) -> bool:

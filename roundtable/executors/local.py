@@ -14,7 +14,7 @@ from roundtable.core.text import clip, listing
 from roundtable.providers import provider_for
 from roundtable.providers.stream import Outcome, Stream
 from roundtable.providers.turn import Turn
-from roundtable.workspace import unfinished
+from roundtable.workspace import left_out, unfinished
 from roundtable.workspace.copies import copy_in
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
@@ -41,7 +41,7 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
                 if editing:
                     outcome.commit = workspace.commit_edits(tree)
             finally:
-                outcome.warnings += _tidy_up(workspace, tree, editing)
+                _tidy_up(workspace, tree, editing, outcome)
 
 
 def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tuple[str, list[str]]:
@@ -74,14 +74,15 @@ def run(command: str, shell: Shell, commit: str, since: str, timeout_s: float) -
         return shell.run_guarded(command, tree, since, timeout_s)
 
 
-def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool) -> list[str]:
-    """Undo a seat's changes that no commit will hold, where possible, and return warnings about them.
+def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool, outcome: Outcome) -> None:
+    """Undo a seat's changes that no commit will hold, where possible, and record them in `outcome`.
 
     Otherwise the tests could depend on files that the delivered branch lacks.
     """
     undone = [] if editing else tree.undo_changes()
     added, altered = workspace.end_watch(tree)
     if editing:
+        outcome.left_out = left_out.written_by_author(workspace, outcome.commit or tree.commit, added)
         found = {
             "edits inside a submodule cannot be kept": tree.changed_submodules(),
             f"git ignores these new files, so they were moved to {workspace.set_aside_folder}": added,
@@ -91,4 +92,4 @@ def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool) -> list[str
         found = {"a read-mode seat changed files, which was undone": undone + added + altered}
         if altered:
             workspace.mark_ready(False)  # only a new set-up restores the altered files
-    return [f"{what}: {listing(paths)}" for what, paths in found.items() if paths]
+    outcome.warnings += [f"{what}: {listing(paths)}" for what, paths in found.items() if paths]

@@ -37,6 +37,8 @@ class Outcome(BaseModel):
 
     commit: str | None = None  # agent mode: the workspace as the agent left it
     warnings: list[str] = []
+    # New files that the seat wrote and git ignores, which no commit holds: where each is kept, by path.
+    left_out: dict[str, str] = {}
     tools: list[ToolPreview] = []
     session_id: str | None = None
     answering_model: str | None = None

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from roundtable.core.errors import InvalidReply
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import listing
+from roundtable.workspace import left_out
 from roundtable.workspace.branch import changed_files
 from roundtable.workspace.excludes import is_among, is_cache
 from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git, is_git_dir_name
@@ -74,6 +75,19 @@ class Draft:
         if not to_delete:
             raise InvalidReply(f"cannot delete `{name}`: there is no such file")
         self._texts |= dict.fromkeys(to_delete)
+
+    def leave_out_ignored(self) -> dict[str, str]:
+        """Drop the new files that git ignores, as it would for a seat with tools, and set them aside.
+
+        Returns where each is kept, by path.
+        """
+        new = [path for path in self._paths() if path not in self._entries and not is_cache(path)]
+        if not new:
+            return {}
+        names = (path for path in self._paths() if PurePosixPath(path).name == ".gitignore")
+        rules = {path: self._text(path) or "" for path in names if self._mode(path) != SYMLINK}
+        ignored = left_out.ignored_among(self._workspace, new, rules)
+        return left_out.keep(self._workspace, {path: self._texts.pop(path) or "" for path in ignored})
 
     def commit(self) -> str:
         """Commit the edits on top of the original commit, and return the new commit's id."""

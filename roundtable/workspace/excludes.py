@@ -20,6 +20,16 @@ CACHES = (
     ".eslintcache",
     ".DS_Store",
 )
+_LEFTOVER = re.compile(
+    r".+\.(bak\d*|backup|old|orig|rej|save|sw[op]|te?mp|log(\.\d+)?|pid|prof|stackdump)|.+~|\.#.+|#.+#"
+    r"|.+[._](BACKUP|BASE|LOCAL|REMOTE)_\d+(\..+)?|.+\.(bak|orig)\.\w+|.+ copy( \d+)?\.\w+"
+    r"|nohup\.out|Thumbs\.db|\.DS_Store|\.\w+_history|\.nfs[0-9a-f]+"
+)
+
+
+def is_leftover(name: str) -> bool:
+    """Return whether a file's name is that of a backup, a log, or another thing that tools leave behind."""
+    return bool(_LEFTOVER.fullmatch(name))
 
 
 def is_cache(path: str) -> bool:

@@ -106,5 +106,7 @@ src/user-service.ts src/auth/login.ts src/auth/token.ts test/cart.test.ts docs/g
     ],
 )
 def test_a_file_is_outside_the_plan_if_nothing_in_it_accounts_for_the_file(items, planned, changed, outside):
-    found = items(dict.fromkeys(REPOSITORY, "old\n"), dict.fromkeys(changed.split(), "newLine\n"), planned)
+    found = items(
+        dict.fromkeys(REPOSITORY.split(), "old\n"), dict.fromkeys(changed.split(), "newLine\n"), planned
+    )
     assert found == ([("outside_plan", *outside.split())] if outside else [])

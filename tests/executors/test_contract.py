@@ -77,6 +77,15 @@ def test_a_pipeline_is_set_up_changed_and_tested(project, model):
     assert f"v1\n{FIXED.strip()}" in model.prompts("interpreter")[0]
 
 
+def test_a_new_file_that_git_ignores_is_kept_beside_the_run(project):
+    project.commit({".gitignore": "lib/\n"})
+    project.seat_script("engineer", f"{FIX}; mkdir -p web/lib; echo mine > web/lib/format.js")
+    kept = project.folder / project.run()["run_id"] / "set-aside/web/lib/format.js"
+    assert kept.read_text() == "mine\n"
+    ((result,),) = project.query("SELECT result FROM steps WHERE name = 'implement'")
+    assert json.loads(result)["left_out"] == {"web/lib/format.js": str(kept)}
+
+
 def test_submodules_are_there_though_their_addresses_lead_nowhere(project):
     for name, part in (("inner", None), ("outer", "inner")):
         (library := project.root / name).mkdir()

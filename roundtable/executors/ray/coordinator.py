@@ -34,7 +34,7 @@ from roundtable.providers.failures import CutShort, ProviderError
 from roundtable.providers.stream import Outcome, Stream
 from roundtable.providers.turn import Turn
 from roundtable.sandbox import SandboxConfig
-from roundtable.workspace import unfinished
+from roundtable.workspace import left_out, unfinished
 from roundtable.workspace.copies import last_changes
 from roundtable.workspace.workspace import Workspace
 
@@ -86,6 +86,8 @@ def _apply_result(result: Result, turn: Turn, stream: Stream, outcome: Outcome) 
     stream.remote_usage, stream.tools = answered.usage, theirs.tools
     stream.session_id, stream.model = theirs.session_id, theirs.answering_model
     outcome.warnings += theirs.warnings
+    if turn.place:
+        outcome.left_out = left_out.keep(turn.place.workspace, answered.left_out)
     if result.patch and (place := turn.place):
         message = "Unfinished edits" if answered.failure else "Engineer's edits"
         commit = transfer.commit_patch(place.workspace.objects, place.commit, result.patch, message)

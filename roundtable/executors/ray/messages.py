@@ -162,3 +162,4 @@ class Answered(Message):
     usage: Usage
     failure: Failure | None
     is_cut_short: bool
+    left_out: dict[str, str] = {}  # the text of each file of `Outcome.left_out`, without the node's secrets

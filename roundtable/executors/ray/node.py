@@ -163,6 +163,10 @@ class NodeJob:
             usage=stream.usage(error),
             failure=error and error.failure,
             is_cut_short=isinstance(error, CutShort),
+            left_out={
+                path: self.machine.redact(Path(kept).read_bytes().decode())
+                for path, kept in outcome.left_out.items()
+            },
         )
         return Result(value=answered.model_dump(), patch=patch)
 

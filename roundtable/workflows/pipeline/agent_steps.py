@@ -128,7 +128,8 @@ class AgentSteps:
             else:
                 reply = parse_reply(answer.text, Implementation)
                 excerpted = self._view(values, answer.turn.context_chars).excerpted
-                work = Work(reply.commit(workspace, latest, excerpted, self._journal.redact), reply.summary)
+                commit = reply.commit(workspace, latest, excerpted, self._journal.redact, answer.outcome)
+                work = Work(commit, reply.summary)
             require_within(workspace, latest, work.commit, self._permission.paths)
             return work
 

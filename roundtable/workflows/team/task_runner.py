@@ -99,7 +99,9 @@ class TaskRunner:
                 return self._worktree.change(base, answer.outcome.commit), answer.text
             reply = parse_reply(answer.text, Implementation)
             excerpted = repo.view(answer.turn.context_chars).excerpted
-            work = reply.commit(self._seat.workspace, base.start, excerpted, context.journal.redact)
+            work = reply.commit(
+                self._seat.workspace, base.start, excerpted, context.journal.redact, answer.outcome
+            )
             return self._worktree.change(base, work), reply.summary
 
         context, task = self._context, self._assignment.task
