@@ -1,0 +1,45 @@
+"""Reading the files of one commit."""
+
+from functools import cached_property
+
+from roundtable.symbols.source import MAX_SOURCE_BYTES
+from roundtable.workspace.git import Entry, Git
+
+
+class Snapshot:
+    """The files of a commit. Each is read when it is first needed."""
+
+    def __init__(self, git: Git, commit: str) -> None:
+        self._git, self.commit = git, commit
+        self._texts: dict[str, str] = {}
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        return self._git.entries(self.commit)
+
+    def __contains__(self, path: str) -> bool:
+        return path in self.entries
+
+    def text(self, path: str) -> str:
+        """Return a file's text without a BOM and with LF line ends. `to_bytes` restores any invalid bytes.
+
+        The text is empty for a missing file, a symlink, a submodule or a file over `MAX_SOURCE_BYTES`.
+        """
+        self.load([path])
+        return self._texts.get(path, "")
+
+    def load(self, paths: list[str]) -> None:
+        """Read several files with one git process."""
+        if wanted := [path for path in paths if path not in self._texts and self.is_readable(path)]:
+            blobs = self._git.blobs([self.entries[path].object_id for path in wanted])
+            for path, data in zip(wanted, blobs, strict=True):
+                self._texts[path] = data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+
+    def is_readable(self, path: str) -> bool:
+        entry = self.entries.get(path)
+        return bool(entry and entry.mode.startswith("100") and entry.size <= MAX_SOURCE_BYTES)
+
+
+def to_bytes(text: str) -> bytes:
+    """Encode text that `Snapshot.text` returned."""
+    return text.encode(errors="surrogateescape")
