@@ -22,6 +22,9 @@ from roundtable.workspace.workspace import Workspace
 
 MAX_OUTPUT_BYTES = 64 * 2**20
 KEPT_CHARS = 32_000
+SEVERAL_SUITES = "failed=0; "  # starts a command of the form `failed=0; (SUITE) || failed=1; exit $failed`
+_LEADING_PYTHON = re.compile(r"^()\s*python3?(?=\s|$)")
+_PYTHON_OF_A_SUITE = re.compile(r"(; \((?:cd [^;]*? && )?)python3?(?=\s)")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PROGRAM_NAME = re.compile(
     r"(?:^|[;&|(`\n])\s*(?:(?:\w+=\S*|env|exec|time|then|do|else)\s+)*([\w.+-]+)(?!/)\b"
@@ -173,5 +176,9 @@ class Shell:
 
 
 def with_interpreter(command: str, python: str | None) -> str:
-    """Replace a leading `python` or `python3` in a command with `python` or, if None, with Roundtable's."""
-    return re.sub(r"^\s*python3?(?=\s|$)", lambda _: shlex.quote(python or sys.executable), command)
+    """Replace a leading `python` or `python3` in a command with `python` or, if None, with Roundtable's.
+
+    In a command that runs several suites, each suite's is replaced.
+    """
+    place = _PYTHON_OF_A_SUITE if command.startswith(SEVERAL_SUITES) else _LEADING_PYTHON
+    return place.sub(lambda found: found[1] + shlex.quote(python or sys.executable), command)

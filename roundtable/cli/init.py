@@ -4,11 +4,12 @@ from pathlib import Path
 
 import click
 
+from roundtable.cli.detected import commands_as_json, show_commands
 from roundtable.cli.options import environment, json_option, root_path_option
 from roundtable.cli.output import short_path, show, show_json
 from roundtable.config.load import load_mcp
 from roundtable.config.root_schema import Mcp
-from roundtable.doctor.starter_root import initialize, root_to_initialize
+from roundtable.doctor.starter_root import initialize, root_to_initialize, tooling_of
 from roundtable.gateway.manifest import generated_files
 
 
@@ -22,9 +23,12 @@ def init(path: Path, force: bool, as_json: bool) -> None:
     root = root_to_initialize(path, env, force=force)
     files = initialize(root, generated_files(root, Mcp() if force else load_mcp(root, env)), force=force)
     written, kept = [file for file in files if files[file]], [file for file in files if not files[file]]
+    tooling = tooling_of(root, env)
     if as_json:
-        show_json({"root": root.path, "database": root.database, "written": written, "kept": kept})
+        made = {"root": root.path, "database": root.database, "written": written, "kept": kept}
+        show_json(made | commands_as_json(tooling))
         return
     for file in files:
         show(f"{'wrote' if file in written else 'kept '} {short_path(file)}")
+    show_commands(tooling)
     show(f"Initialized {root.path}. Next: roundtable mcp config claude")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from roundtable.cli.detected import commands_as_json, show_commands
 from roundtable.cli.options import environment, json_option
 from roundtable.cli.output import show, show_json
 from roundtable.core.text import listing
@@ -24,14 +25,12 @@ from roundtable.doctor.starter_project import write_starter_project
 @json_option
 def new(file: Path, objective: str | None, root: Path, force: bool, as_json: bool) -> None:
     """Write a project file from the CLIs and keys that are here, and the repository's test runner."""
-    providers, runner = write_starter_project(file, root, objective, environment(), force=force)
+    providers, tooling = write_starter_project(file, root, objective, environment(), force=force)
     if as_json:
-        show_json(
-            {"file": file, "providers": list(providers), "test_command": runner and runner.test_command}
-        )
+        show_json({"file": file, "providers": list(providers), **commands_as_json(tooling)})
         return
     show(f"Wrote {file}")
     show(f"  seats  {listing(providers) or 'none found, so the embedded model; see `roundtable doctor`'}")
-    show(f"  tests  {runner.test_command if runner else 'none recognised; set test_command'}")
+    show_commands(tooling)
     first = "" if objective else "write your objective in it, then: "
     show(f"  next   {first}roundtable run {shlex.quote(str(file))}")

@@ -14,7 +14,7 @@ from roundtable.config.root import Root
 from roundtable.config.root_schema import RootConfig
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor, command_environment
-from roundtable.doctor.detection import Runner, detect_runner
+from roundtable.doctor.detection import detected_on_disk
 from roundtable.doctor.finding import Finding
 from roundtable.doctor.programs import examine_container_engine, examine_git, examine_sandbox, examine_tests
 from roundtable.doctor.providers import examine_all, usual_providers
@@ -45,7 +45,7 @@ def _for_root(root: Root, env: Mapping[str, str]) -> list[Finding]:
     is_configured = config.sandbox.model_fields_set and not sandbox.is_host
     return [
         _optional(examine_sandbox(sandbox)) if is_configured else _engine(env),
-        *_for_machine(root.path, env),
+        *_for_machine(root.path, config, env),
     ]
 
 
@@ -70,17 +70,17 @@ def _for_team(
             isolation if needs.uses_sandbox else _optional(isolation),
             *examine_all(_outside_any_sandbox(providers), env),
         ]
-    runner = Runner(config.test_command, config.setup_command, config.python)
-    tests = examine_tests(runner, root.path, command_environment(env, config.env, config.key_names), sandbox)
+    tooling = detected_on_disk(config, root.path, env)
+    tests = examine_tests(tooling, root.path, command_environment(env, config.env, config.key_names), sandbox)
     return [isolation, tests if runs_tests else _optional(tests), *examine_all(providers, env, sandbox)]
 
 
-def _for_machine(folder: Path, env: Mapping[str, str]) -> list[Finding]:
+def _for_machine(folder: Path, config: RootConfig, env: Mapping[str, str]) -> list[Finding]:
     """Check this machine, for a root that configures no team. One usable provider is enough."""
     providers = examine_all(usual_providers(env), env)
     if any(finding.status != "problem" for finding in providers):
         providers = list(map(_optional, providers))
-    tests = examine_tests(detect_runner(folder, env), folder, command_environment(env, {}, ()))
+    tests = examine_tests(detected_on_disk(config, folder, env), folder, command_environment(env, {}, ()))
     return [_optional(tests), *providers]
 
 
@@ -89,9 +89,9 @@ def _for_local_project(preflight: PipelinePreflight, env: Mapping[str, str]) -> 
     isolation = _engine(env) if sandbox.is_host else examine_sandbox(sandbox)
     if isolation.status == "problem":
         return [isolation]
-    runner = Runner(project.test_command, project.setup_command, project.python)
+    tooling = detected_on_disk(project, project.repo, env)
     tests = examine_tests(
-        runner, project.repo, command_environment(env, project.env, config.key_names), sandbox
+        tooling, project.repo, command_environment(env, project.env, config.key_names), sandbox
     )
     findings = [isolation, tests if config.writes_code else _optional(tests)]
     for finding in examine_all(config.providers, env, sandbox):

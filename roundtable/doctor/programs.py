@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from roundtable.checks.shell import with_interpreter
+from roundtable.config.schema import Tooling
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import basic_environment
-from roundtable.doctor.detection import Runner
+from roundtable.doctor.detection import NO_TESTS
+from roundtable.doctor.detection.suite import each_suite
 from roundtable.doctor.finding import Finding
 from roundtable.providers.probe import ProbeResult, probe
 from roundtable.providers.readiness import HOST
@@ -60,29 +62,32 @@ def examine_sandbox(sandbox: SandboxConfig) -> Finding:
 
 
 def examine_tests(
-    runner: Runner | None, folder: Path | None, env: Mapping[str, str], sandbox: SandboxConfig = HOST
+    tooling: Tooling, folder: Path | None, env: Mapping[str, str], sandbox: SandboxConfig = HOST
 ) -> Finding:
     """Check that the test command can start. Running it could take long, and would write to the checkout."""
-    if runner is None:
-        return Finding("tests", "warning", "no test runner was recognised here", "set project.test_command")
-    command = with_interpreter(runner.test_command, _interpreter(runner, folder, sandbox))
-    if not (missing := _start_problem(command, folder, env, sandbox)):
-        return Finding("tests", "ok", f"`{runner.test_command}` can start", installed=True)
+    if not tooling.test_command:
+        return Finding("tests", "warning", NO_TESTS, "if there are tests, set test_command")
+    suites = each_suite(with_interpreter(tooling.test_command, _interpreter(tooling, folder, sandbox)))
+    problems = (_start_problem(command, folder, env, sandbox) for command in suites)
+    if not (missing := next(filter(None, problems), "")):
+        after = f", after `{tooling.setup_command}`" if tooling.setup_command else ""
+        return Finding("tests", "ok", f"`{tooling.test_command}` can start{after}", installed=True)
     fix = "install it, or set project.python or project.setup_command"
     if sandbox.kind == "container":
         missing, fix = f"{missing} in {sandbox.image}", "add it to the image, or set setup_command"
-    if runner.setup_command:
+    missing += f" (the tests are `{tooling.test_command}`)"
+    if tooling.setup_command:
         return Finding("tests", "warning", missing, "none, if setup_command provides it", installed=False)
     return Finding("tests", "problem", missing, fix, installed=False)
 
 
-def _interpreter(runner: Runner, folder: Path | None, sandbox: SandboxConfig) -> str | None:
+def _interpreter(tooling: Tooling, folder: Path | None, sandbox: SandboxConfig) -> str | None:
     """Return the Python for the tests, or None if none is set.
 
     A container cannot use a Python in the checkout, so it uses its image's `python3`.
     """
-    is_outside_checkout = runner.python and not (folder and Path(runner.python).is_relative_to(folder))
-    return runner.python if sandbox.kind != "container" or is_outside_checkout else "python3"
+    is_outside_checkout = tooling.python and not (folder and Path(tooling.python).is_relative_to(folder))
+    return tooling.python if sandbox.kind != "container" or is_outside_checkout else "python3"
 
 
 def _start_problem(command: str, folder: Path | None, env: Mapping[str, str], sandbox: SandboxConfig) -> str:
@@ -91,10 +96,11 @@ def _start_problem(command: str, folder: Path | None, env: Mapping[str, str], sa
         words = [word for word in shlex.split(command) if not re.match(r"\w+=", word)]
     except ValueError as error:
         return f"the command cannot be parsed: {error}"
-    program, *arguments = words or [""]
+    place = Path(words[1]) if words[:1] == ["cd"] and words[2:3] == ["&&"] else None
+    program, *arguments = words[3 if place else 0 :] or [""]
     if program.startswith(("(", "{", "$", "~")):
         return ""  # only a shell can tell
-    program = str((folder or Path("/")) / program) if "/" in program else program
+    program = str((folder or Path("/")) / (place or "") / program) if "/" in program else program
 
     def ask(*argv: str, **variables: str) -> ProbeResult:
         with open_sandbox(

@@ -9,8 +9,10 @@ import yaml
 
 from roundtable.config.backends import DEFAULT_LOCAL_MODEL
 from roundtable.config.provider import Provider
+from roundtable.config.schema import Tooling
 from roundtable.core.errors import ConfigError
-from roundtable.doctor.detection import Runner, detect_runner
+from roundtable.doctor.detection import detected_on_disk
+from roundtable.doctor.detection.python import activated_python
 from roundtable.doctor.providers import examine_all, usual_providers
 from roundtable.doctor.templates import STARTERS
 from roundtable.providers import cli_for
@@ -20,16 +22,18 @@ DEFAULT_OBJECTIVE = "Find one real bug or unhandled edge case, fix it, and add a
 
 def write_starter_project(
     file: Path, repo: Path, objective: str | None, env: Mapping[str, str], *, force: bool
-) -> tuple[dict[str, Provider], Runner | None]:
-    """Write a project file for `repo`, and return the providers and the test runner that were found."""
+) -> tuple[dict[str, Provider], Tooling]:
+    """Write a project file for `repo`, and return the providers and the tooling that were found."""
     if file.exists() and not force:
         raise ConfigError(f"{file} exists; name another file, or add --force to overwrite it")
     if not file.absolute().parent.is_dir():
         raise ConfigError(f"there is no folder {file.parent}; make it, or name another file")
-    providers, runner = ready_providers(env), detect_runner(repo, env)
+    providers, tooling = ready_providers(env), detected_on_disk(Tooling(), repo, env)
+    if not tooling.python and re.search(r"(^|\(|&& )python ", tooling.test_command):
+        tooling = tooling.model_copy(update={"python": activated_python(env)})
     objective = (objective or "").strip() or DEFAULT_OBJECTIVE
-    file.write_text(starter_text(file.resolve(), repo, objective, providers, runner), encoding="utf-8")
-    return providers, runner
+    file.write_text(starter_text(file.resolve(), repo, objective, providers, tooling), encoding="utf-8")
+    return providers, tooling
 
 
 def ready_providers(env: Mapping[str, str]) -> dict[str, Provider]:
@@ -43,7 +47,7 @@ def ready_providers(env: Mapping[str, str]) -> dict[str, Provider]:
 
 
 def starter_text(
-    file: Path, repo: Path, objective: str, providers: Mapping[str, Provider], runner: Runner | None
+    file: Path, repo: Path, objective: str, providers: Mapping[str, Provider], tooling: Tooling
 ) -> str:
     """Return the project file's text. The first provider writes the change, and the second reviews it."""
     providers = providers or {"embedded": Provider(type="local", model=DEFAULT_LOCAL_MODEL)}
@@ -65,7 +69,7 @@ def starter_text(
             name=re.sub(r"^\.+", "", repo.name) or "project",
             repo=repo,
             objective=objective.replace("${", "${DOLLAR:-$}{"),  # or it would be read as a variable
-            runner=runner,
+            tooling=tooling,
             has_env_file=(repo / ".env").is_file(),
             providers={name: each.model_dump(exclude_defaults=True) for name, each in providers.items()},
             maker=maker,

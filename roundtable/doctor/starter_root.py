@@ -5,8 +5,12 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from roundtable.config.load import load_root_config
 from roundtable.config.root import DEFAULT_DATABASE, IGNORED, IGNORED_BEFORE_INIT, Root
+from roundtable.config.schema import Tooling
+from roundtable.core.errors import ConfigError
 from roundtable.core.files import write_atomically
+from roundtable.doctor.detection import detected_on_disk
 from roundtable.doctor.templates import STARTERS
 from roundtable.store.database import open_for_writing
 from roundtable_supervisor.locks import try_lock
@@ -44,6 +48,16 @@ def initialize(root: Root, mcp_files: Mapping[Path, str], *, force: bool) -> dic
         finally:
             os.close(lock)
     return {file: file in written for file in files}
+
+
+def tooling_of(root: Root, env: Mapping[str, str]) -> Tooling:
+    """Return how the root's repository is set up and tested: as configured, or else as detected."""
+    try:
+        tooling: Tooling = load_root_config(root, env)[0]
+    except ConfigError:
+        # `init` keeps a configuration that it cannot use. The commands that need it say why.
+        tooling = Tooling()
+    return detected_on_disk(tooling, root.path, env)
 
 
 def _may_write(file: Path) -> bool:

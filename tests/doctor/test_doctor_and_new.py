@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from roundtable.doctor.detection import Runner, detect_runner
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 from tests.support.model import USUAL_REPLIES
 from tests.support.sandboxes import offer_bwrap
@@ -129,29 +128,6 @@ def test_new_has_one_vendor_check_another_and_falls_back_on_the_embedded_model(p
         ("codex", "read"),
         ("anthropic", "auto"),
     ]
-
-
-@pytest.mark.parametrize(
-    ("files", "runner"),
-    [
-        ({"pyproject.toml": "", "uv.lock": ""}, Runner("uv run pytest -q", "uv sync")),
-        ({"tests/unit/test_a.py": ""}, Runner("python -m pytest -q")),
-        (
-            {
-                "package.json": '{"scripts": {"test": "vitest"}}',
-                "package-lock.json": "",
-                "test/test_fixture.py": "",
-            },
-            Runner("npm test", "npm ci"),
-        ),
-        ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, None),
-        ({"package.json": "{broken", "go.mod": ""}, Runner("go test ./...")),
-        ({"Makefile": "all:\ntest: all\n"}, Runner("make test")),
-    ],
-)
-def test_the_test_runner_is_told_from_the_files(project, files, runner):
-    project.write(files, under=project.root / "other")
-    assert detect_runner(project.root / "other", {}) == runner
 
 
 @pytest.mark.parametrize("example", ["feature", "audit", "plan-review"])

@@ -6,16 +6,16 @@ project:
   # The plan must cover each requirement, and the validator checks each.
   # requirements:
   #   - The public interface stays as it is.
-{% if runner and runner.setup_command %}
-  setup_command: {{ yaml(runner.setup_command) }}  # prepares each fresh workspace
+{% if tooling.setup_command %}
+  setup_command: {{ yaml(tooling.setup_command) }}  # prepares each fresh workspace
 {% endif %}
-{% if runner %}
-  test_command: {{ yaml(runner.test_command) }}
+{% if tooling.test_command %}
+  test_command: {{ yaml(tooling.test_command) }}
 {% else %}
-  test_command: python -m pytest -q  # no test runner was recognised: put yours here
+  # test_command: make check  # no tests were found; without this key, each run looks again
 {% endif %}
-{% if runner and runner.python %}
-  python: {{ path(runner.python) }}
+{% if tooling.python %}
+  python: {{ path(tooling.python) }}
 {% endif %}
 {% if has_env_file %}
   # copy_files: [.env]  # if the tests need it; never committed, never put in a prompt

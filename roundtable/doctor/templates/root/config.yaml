@@ -26,6 +26,7 @@ mcp:
 # budget: {max_calls: 40, max_cost_usd: 5}   # for each debate, and each run of a team
 
 # sandbox: {kind: container, allow_hosts: [pypi.org, files.pythonhosted.org]}   # or bubblewrap, or host
+# Without test_command, set-up and tests are detected from the files. `roundtable doctor` shows them.
 # setup_command: python3 -m venv .venv && .venv/bin/pip install -e . pytest
 # test_command: .venv/bin/python -m pytest -q
 
