@@ -14,10 +14,18 @@ from roundtable.views.store import Store
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 
 
-def run_pipeline(file: Path, env: Mapping[str, str], resume: bool, run_id: str | None, as_json: bool) -> int:
+def run_pipeline(
+    file: Path,
+    env: Mapping[str, str],
+    resume: bool,
+    run_id: str | None,
+    allow_test_changes: list[str],
+    as_json: bool,
+) -> int:
     """Start or resume a project file's run, show its progress and its verdict, and return the exit status."""
     preflight = PipelinePreflight(file, env, say)
-    folder, launch = preflight.folder, pipeline.prepare(preflight, resume=resume, run_id=run_id)
+    folder = preflight.folder
+    launch = pipeline.prepare(preflight, resume=resume, run_id=run_id, allow_test_changes=allow_test_changes)
     if isinstance(launch, Run):
         say(f"Run {launch.id} has already succeeded.")
         return show_verdict(folder, launch, project=file, as_json=as_json)

@@ -9,9 +9,11 @@ from click.core import ParameterSource
 from roundtable.cli.options import DURATION, environment, json_option, optional_project_file, root_path_option
 from roundtable.client import prefork
 from roundtable.config.root import Root
+from roundtable.core.globs import has_wildcard
 from roundtable.core.text import well_formed
 
-_PIPELINE_PARAMS = ("file", "resume", "run_id", "as_json")
+_PIPELINE_PARAMS = ("file", "resume", "run_id", "allow_test_changes", "as_json")
+EVERY_TEST = "**"
 
 
 @click.command()
@@ -22,6 +24,14 @@ _PIPELINE_PARAMS = ("file", "resume", "run_id", "as_json")
 @click.option("--goal", metavar="TEXT", help="Of a new table run.")
 @click.option(
     "--auto", is_flag=True, help="The chair plans the goal, and the team works until it is done or stuck."
+)
+@click.option(
+    "--allow-test-changes",
+    multiple=True,
+    is_flag=False,
+    flag_value=EVERY_TEST,
+    metavar="[GLOB|TEST]",
+    help="Let the run change these existing tests, or any if none is named. Can be repeated.",
 )
 @click.option(
     "--headless",
@@ -65,6 +75,7 @@ def run(
     path: Path,
     goal: str | None,
     auto: bool,
+    allow_test_changes: tuple[str, ...],
     headless: bool,
     as_json: bool,
     **pace: Any,
@@ -77,17 +88,26 @@ def run(
     and leaves a branch that is ready for a pull request.
     """
     env = environment()
+    table_options = [
+        option.opts[0]
+        for option in context.command.params
+        if option.name not in _PIPELINE_PARAMS
+        and context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+    ]
+    allowed = [well_formed(each) for each in allow_test_changes]
+    if not (file or table_options):
+        file, allowed = _file_after_a_bare_flag(allowed)
+    if not all(each.strip() for each in allowed):
+        raise click.UsageError("--allow-test-changes was given an empty value; name a glob or a test")
     if file:
         prefork.launch(prefork.tree.modules_for("pipeline"), env)
         from roundtable.cli.pipeline_run import run_pipeline
 
-        for option in context.command.params:
-            given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
-            if given and option.name not in _PIPELINE_PARAMS:
-                raise click.UsageError(f"{option.opts[0]} is for a table run, which takes no FILE ({file})")
+        if table_options:
+            raise click.UsageError(f"{table_options[0]} is for a table run, which takes no FILE ({file})")
         if run_id and not resume:
             raise click.UsageError("--run names a run to resume; add --resume")
-        return run_pipeline(file, env, resume, run_id, as_json)
+        return run_pipeline(file, env, resume, run_id, allowed, as_json)
 
     from roundtable.cli.table_run import run_table
     from roundtable.client.launch.table import TableRequest
@@ -97,5 +117,13 @@ def run(
     pace["interval_s"] = pace["interval_s"] or 1
     if auto and not (resume or (goal or "").strip()):
         raise click.UsageError("--auto needs --goal TEXT, or --resume")
-    request = TableRequest(run_id, goal and well_formed(goal), resume, auto, headless, pace)
+    request = TableRequest(run_id, goal and well_formed(goal), resume, auto, headless, pace, allowed)
     return run_table(Root.at(path, env), env, request, as_json)
+
+
+def _file_after_a_bare_flag(allowed: list[str]) -> tuple[Path | None, list[str]]:
+    """Take FILE back from the flag's values: in `run --allow-test-changes project.yaml`, it is no pattern."""
+    for value in allowed:
+        if value.lower().endswith((".yaml", ".yml")) and not has_wildcard(value):
+            return Path(value), [EVERY_TEST if each == value else each for each in allowed]
+    return None, allowed

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from roundtable.client.supervisor import SupervisorClient
-from roundtable.config.load import load_policy
+from roundtable.config.kept_gates import policy_for
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor
 from roundtable.landing import rpc
 from roundtable.store.rpc import INTEGRATOR, PEEK_AT_TURN, SUPERVISOR, seat_name
-from roundtable.views.gates import GateStates, gate_states
+from roundtable.views.gates import GateStates, gate_states, gates_kept_for
 from roundtable.views.proposals import ProposalView
 from roundtable.views.store import Store
 
@@ -79,7 +79,7 @@ class LiveState:
         """Return the states of a proposal's gates. Raise `ConfigError` if the policy cannot be read."""
         if not proposal.is_open:
             return gate_states(store, proposal.id)
-        policy = load_policy(self._root, self._env)
+        policy = policy_for(self._root, self._env, gates_kept_for(store, proposal.id))
         return gate_states(store, proposal.id, policy, self._integrator_problems(proposal.id))
 
     def _integrator_problems(self, proposal_id: str) -> dict[str, list[str]] | None:

@@ -11,7 +11,7 @@ from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.journal.commands import StopRun
 from roundtable.store.rpc import runner_name, seat_name, write
-from roundtable.table.runs import TableRunRecord, active_runs, branch_of
+from roundtable.table.runs import TableRunRecord, active_runs, branch_of, kept_gates
 from roundtable.workflows.base.spec import RunSpec
 from roundtable.workflows.debate.lookup import current_debate
 from roundtable.workflows.debate.preflight import DebatePreflight
@@ -114,10 +114,9 @@ class Reconciler:
         if run["team"] and self._inherits_runs:
             try:
                 with self._root.reader.snapshot() as db:
-                    branch = branch_of(db, run["id"]) or None
-                team = TeamPreflight(self._root, self._env, self._say).spec(
-                    spec, run["goal"], is_auto, branch
-                )
+                    branch, gates = branch_of(db, run["id"]) or None, kept_gates(db, run["id"])
+                preflight = TeamPreflight(self._root, self._env, self._say, gates)
+                team = preflight.spec(spec, run["goal"], is_auto, branch)
             except (RoundtableError, OSError) as error:
                 if is_auto:
                     self._stop(run["id"], "interrupted", f"it could not be picked up: {error}")

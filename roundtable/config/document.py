@@ -7,7 +7,7 @@ arrive as they were typed.
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,22 +30,38 @@ class Document:
     """A parsed YAML file. `data` holds its contents, with each `${VARIABLE}` expanded."""
 
     def __init__(
-        self, path: Path, env: Mapping[str, str], *, allow_unset: bool = False, optional: bool = False
+        self,
+        path: Path,
+        env: Mapping[str, str] | None,
+        *,
+        allow_unset: bool = False,
+        optional: bool = False,
+        text: str | None = None,
     ) -> None:
-        """Read the file, which may be empty or missing if it is `optional`.
+        """Read the file, or `text` in its place. It may be empty or missing if it is `optional`.
 
-        An unset `${VARIABLE}` is an error or, with `allow_unset`, is left as it was written.
+        An unset `${VARIABLE}` is an error or, with `allow_unset`, is left as it was written. With no `env`,
+        every variable is left as it was written.
         """
         self.path = path
         self._env, self._allow_unset = env, allow_unset
         self._lines: dict[Location, int] = {}
         self._values = self._characters = 0
-        absent = optional and not (path.exists() or path.is_symlink())
-        root = None if absent else _compose(path, read_text(path, MAX_FILE_BYTES))
+        if text is None:
+            absent = optional and not (path.exists() or path.is_symlink())
+            text = "" if absent else read_text(path, MAX_FILE_BYTES)
+        root = _compose(path, text)
         if not (isinstance(root, yaml.MappingNode) or (optional and root is None)):
             found = "is empty" if root is None else "is not a set of `key: value` lines"
             raise ConfigError(f"{path}: the file {found}")
         self.data: dict[str, Any] = self._to_data(root, (), depth=0) if root else {}
+
+    def replace(self, keys: Collection[str], written: Mapping[str, Any]) -> None:
+        """Drop these top-level keys, and add others whose variables have not been expanded yet."""
+        added = Document(self.path, self._env, text=yaml.safe_dump(dict(written))).data
+        stale = {key for key in keys if self.data.get(key) != added.get(key)}
+        self._lines = {place: line for place, line in self._lines.items() if place[0] not in stale}
+        self.data = {key: value for key, value in self.data.items() if key not in keys} | added
 
     @contextlib.contextmanager
     def errors_at(self, *location: str | int) -> Iterator[None]:
@@ -110,6 +126,8 @@ class Document:
     def _expand(self, text: str, location: Location) -> str:
         def value(found: re.Match[str]) -> str:
             name, default = found.groups()
+            if self._env is None:
+                return found[0]
             if default is not None:
                 return self._env.get(name) or default
             if name not in self._env and not self._allow_unset:

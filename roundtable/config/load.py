@@ -60,7 +60,12 @@ def load_project(document: Document, env: Mapping[str, str]) -> ProjectFile:
 def load_root_config(root: Root, env: Mapping[str, str]) -> tuple[RootConfig, Document]:
     """Read and validate a root's config.yaml. The document is returned too, for locating later errors."""
     document = Document(root.config_file, env, optional=True)
-    return _validate(document, RootConfig, _path_context(document, env) | {"folder": root.path}), document
+    return validate_root_config(document, root, env), document
+
+
+def validate_root_config(document: Document, root: Root, env: Mapping[str, str]) -> RootConfig:
+    """Validate a root's config.yaml."""
+    return _validate(document, RootConfig, _path_context(document, env) | {"folder": root.path})
 
 
 def load_mcp(root: Root, env: Mapping[str, str]) -> Mcp:
@@ -78,7 +83,7 @@ def load_team(root: Root, env: Mapping[str, str]) -> Team:
 
 def load_policy(root: Root, env: Mapping[str, str]) -> Policy:
     """Read and validate a root's policy.yaml."""
-    return _validate(Document(root.own_folder / "policy.yaml", env, optional=True), Policy, None)
+    return _validate(Document(root.policy_file, env, optional=True), Policy, None)
 
 
 def secrets_at(root: Root, env: Mapping[str, str]) -> dict[str, str]:

@@ -56,6 +56,10 @@ class Root:
         return self.own_folder / "config.yaml"
 
     @property
+    def policy_file(self) -> Path:
+        return self.own_folder / "policy.yaml"
+
+    @property
     def folder(self) -> ProjectFolder:
         """The folder of the root's runs."""
         return ProjectFolder(self.own_folder / "runs", self.database)

@@ -15,7 +15,7 @@ from roundtable.core.text import one_line
 from roundtable.landing.inspection import path_problems
 from roundtable.landing.queue_commands import BeginRollback, FinishLanding, FinishRollback, RefuseJob
 from roundtable.landing.records import Change, Proposal, find_proposal, row_by_id
-from roundtable.landing.repository import LandingRepo
+from roundtable.landing.repository import LandingRepo, repo_for_run
 from roundtable.landing.targets import Target, target_of
 from roundtable.patches.apply import Edit
 from roundtable.patches.merge import Conflict, merged
@@ -47,13 +47,19 @@ class Committer:
                 interrupted = db.execute(query).fetchall()
             for (transaction_id,) in interrupted:
                 with contextlib.suppress(Reverted):
-                    self.write_transaction(LandingRepo(self._root, self._env), transaction_id)
+                    self.write_transaction(self._repo_for(transaction_id), transaction_id)
+
+    def _repo_for(self, transaction_id: str) -> LandingRepo:
+        with self._root.reader.snapshot(or_empty=True) as db:
+            transaction = row_by_id(db, "transactions", transaction_id, "transaction")
+            run_id = find_proposal(db, transaction["proposal_id"]).run_id
+            return repo_for_run(self._root, self._env, self._write, db, run_id)
 
     def roll_back(self, transaction_id: str, request_id: str) -> None:
         """Undo a landing, keeping any other changes that have been made to its files since."""
         with self.lock:
             self.recover()
-            repo = LandingRepo(self._root, self._env)
+            repo = self._repo_for(transaction_id)
             with self._root.reader.snapshot(or_empty=True) as db:
                 transaction = row_by_id(db, "transactions", transaction_id, "transaction")
                 if transaction["status"] == "rolled_back" and stored_reply(db, request_id):

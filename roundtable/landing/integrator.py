@@ -5,9 +5,9 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from typing import cast
+from typing import Any, cast
 
-from roundtable.config.load import load_policy, secrets_at
+from roundtable.config.load import secrets_at
 from roundtable.config.root import Root
 from roundtable.core.errors import Interrupted, Refused, RoundtableError, StoreError
 from roundtable.core.secrets import Redactor
@@ -27,7 +27,7 @@ from roundtable.landing.queue_commands import (
 )
 from roundtable.landing.records import Proposal, find_proposal, open_proposal, row_by_id, transaction_record
 from roundtable.landing.replies import ProposalRecord, QueuedTests, TransactionRecord, Validation
-from roundtable.landing.repository import LandingRepo
+from roundtable.landing.repository import LandingRepo, repo_for_run
 from roundtable.landing.targets import target_of
 from roundtable.store.long_poll import long_poll
 from roundtable.store.rows import stored_refusal
@@ -53,7 +53,7 @@ class Integrator:
             rpc.REVISE: (rpc.ReviseRequest, self._revise),
             rpc.VALIDATE: (str, self._validate),
             rpc.APPLY: (rpc.LandRequest, self._enqueue_landing),
-            rpc.POLICY: (type(None), lambda *_: load_policy(root, env).model_dump()),
+            rpc.POLICY: (str, self._policy),
             rpc.SNAPSHOT: (str, self._snapshot),
             rpc.TEST: (EnqueueTests, self._enqueue_tests),
             rpc.LISTEN: (int, self._listen),
@@ -117,29 +117,39 @@ class Integrator:
             self._write(RefuseJob(job=job["number"], refusal=str(error), code=code))
 
     @contextlib.contextmanager
-    def _between_landings(self) -> Iterator[tuple[LandingRepo, sqlite3.Connection]]:
-        """Yield the repository and a snapshot of the store, while no landing is writing files."""
+    def _between_landings(self) -> Iterator[sqlite3.Connection]:
+        """Yield a snapshot of the store, while no landing is writing files."""
         with self._committer.lock:
             self._committer.recover()
-            repo = LandingRepo(self._root, self._env)
             with self._root.reader.snapshot(or_empty=True) as db:
-                yield repo, db
+                yield db
+
+    def _repo_for(self, db: sqlite3.Connection, run_id: str | None) -> LandingRepo:
+        return repo_for_run(self._root, self._env, self._write, db, run_id)
+
+    def _policy(self, run_id: str, _request_id: str) -> dict[str, Any]:
+        with self._between_landings() as db:
+            return self._repo_for(db, run_id).policy.model_dump()
 
     def _propose(self, request: rpc.ProposeRequest, request_id: str) -> ProposalRecord:
-        with self._between_landings() as (repo, db):
+        with self._between_landings() as db:
             if first := stored_reply(db, request_id):  # it may have landed since, and would no longer apply
                 return cast(ProposalRecord, first)
-            branch = repo.branch_for(db, tasks.get_task(db, request.meta.task_id)["run_id"])
+            run_id = tasks.get_task(db, request.meta.task_id)["run_id"]
+            repo = self._repo_for(db, run_id)
+            branch = repo.branch_for(db, run_id)
             revision = draft(repo, target_of(repo, branch), db, request.patch, request.has_git_paths)
         return write(
             self._call, repo.redact, Propose(meta=request.meta, branch=branch, revision=revision), request_id
         )
 
     def _revise(self, request: rpc.ReviseRequest, request_id: str) -> ProposalRecord:
-        with self._between_landings() as (repo, db):
+        with self._between_landings() as db:
             if first := stored_reply(db, request_id):
                 return cast(ProposalRecord, first)
-            target = target_of(repo, open_proposal(db, request.proposal_id).branch)
+            proposal = open_proposal(db, request.proposal_id)
+            repo = self._repo_for(db, proposal.run_id)
+            target = target_of(repo, proposal.branch)
             revision = draft(repo, target, db, request.patch, request.has_git_paths)
         command = Revise(
             proposal_id=request.proposal_id,
@@ -151,8 +161,9 @@ class Integrator:
 
     def _validate(self, proposal_id: str, _request_id: str) -> Validation:
         """Check every gate without running tests. The `tests` gate uses this revision's last run, if any."""
-        with self._between_landings() as (repo, db):
+        with self._between_landings() as db:
             proposal = open_proposal(db, proposal_id)
+            repo = self._repo_for(db, proposal.run_id)
             last_run = db.execute(
                 """SELECT id FROM test_runs WHERE proposal_id = ? AND revision = ? AND is_the_gate
                    AND status IN ('passed', 'failed') ORDER BY number DESC""",
@@ -173,7 +184,8 @@ class Integrator:
 
     def _snapshot(self, run_id: str, _request_id: str) -> str:
         """Return a commit of the checkout or branch that a run's patches land on."""
-        with self._between_landings() as (repo, db):
+        with self._between_landings() as db:
+            repo = self._repo_for(db, run_id)
             return target_of(repo, repo.branch_for(db, run_id)).snapshot()
 
     def _enqueue_landing(self, request: rpc.LandRequest, _request_id: str) -> int:
@@ -181,11 +193,12 @@ class Integrator:
 
         Such a refusal is not stored, so the same request is checked afresh when it is sent again.
         """
-        with self._between_landings() as (repo, db):
+        with self._between_landings() as db:
             job = landing_under_way(db, request.proposal_id)
             if job and request.revision in (None, find_proposal(db, request.proposal_id).revision):
                 return job
             proposal = open_proposal(db, request.proposal_id, request.revision)
+            repo = self._repo_for(db, proposal.run_id)
             context = _gate_context(repo, db, proposal, None)
             try:
                 gates.require_passed(context)

@@ -14,8 +14,8 @@ from roundtable.landing import gates
 from roundtable.landing.committer import Committer
 from roundtable.landing.inspection import inspect
 from roundtable.landing.queue_commands import BeginLanding, RecordTests
-from roundtable.landing.records import open_proposal, row_by_id
-from roundtable.landing.repository import LandingRepo
+from roundtable.landing.records import find_proposal, open_proposal, row_by_id
+from roundtable.landing.repository import LandingRepo, repo_for_run
 from roundtable.landing.targets import Files, Target, target_of
 from roundtable.landing.test_runs import LandingTests
 from roundtable.patches.apply import Edit
@@ -51,7 +51,8 @@ class Lander:
         patched: dict[object, str] = {}
         for runs in itertools.count():  # every gate is checked again after each test run
             with self._committer.lock:
-                repo = LandingRepo(self._root, self._env)
+                with self._root.reader.snapshot() as db:
+                    repo = self._repo_for(db, find_proposal(db, job["proposal_id"]).run_id)
                 target, inspection, edits = self._check_gates(repo, job, test_run_id)
                 before = after = ""
                 if repo.policy.tests_required:
@@ -73,9 +74,9 @@ class Lander:
     def run_tests(self, job: sqlite3.Row) -> None:
         """Run a job's tests on the target as it is, or with a proposal's patch, and record the result."""
         with self._committer.lock, self._root.reader.snapshot() as db:
-            repo = LandingRepo(self._root, self._env)
             run = row_by_id(db, "test_runs", job["test_run_id"], "test run")
             proposal = open_proposal(db, job["proposal_id"], job["revision"]) if job["proposal_id"] else None
+            repo = self._repo_for(db, proposal.run_id if proposal else run["run_id"])
             target = target_of(repo, proposal.branch if proposal else repo.branch_for(db, run["run_id"]))
             before = after = target.snapshot()
             if proposal:
@@ -86,6 +87,9 @@ class Lander:
                     raise Refused(inspection.conflicts[0], code="merge_conflict")
                 after = target.snapshot_with(before, _files_after(edits))
         self._test(repo, job, after, before, run["command"])
+
+    def _repo_for(self, db: sqlite3.Connection, run_id: str | None) -> LandingRepo:
+        return repo_for_run(self._root, self._env, self._write, db, run_id)
 
     def _check_gates(
         self, repo: LandingRepo, job: sqlite3.Row, test_run_id: str | None

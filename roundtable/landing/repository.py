@@ -10,7 +10,8 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from roundtable.config.load import load_policy, load_root_config
+from roundtable.config.kept_gates import KeptGates, config_for, policy_for
+from roundtable.config.load import load_root_config
 from roundtable.config.policy import Policy
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError, GitError
@@ -18,7 +19,9 @@ from roundtable.core.secrets import Redactor
 from roundtable.executors.environment import RunEnvironment
 from roundtable.landing.records import Change, Version
 from roundtable.patches.apply import Edit, File
+from roundtable.store.rpc import Write
 from roundtable.table import runs
+from roundtable.table.tick import TightenPolicy
 from roundtable.workspace.branch import PREFIX, ref_name
 from roundtable.workspace.copies import files_to_copy, secrets_among
 from roundtable.workspace.git import FILE, Git
@@ -32,14 +35,15 @@ _DURABLY = ("-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=b
 class ProjectContext:
     """A project root's configuration, and the paths and environment that follow from it.
 
-    Creating this object writes nothing to disk.
+    Given the gates that a run keeps, they take the place of the files' own. Creating this object writes
+    nothing to disk.
     """
 
-    def __init__(self, root: Root, env: Mapping[str, str]) -> None:
+    def __init__(self, root: Root, env: Mapping[str, str], kept: KeptGates | None = None) -> None:
         if not shutil.which("git", path=env.get("PATH", os.defpath)):
             raise ConfigError("patches need git, which is not on the PATH of the supervisor; install it")
-        self.root, self._env = root, env
-        self.config, self.document = load_root_config(root, env)
+        self.root, self._env, self._kept = root, env, kept
+        self.config, self.document = config_for(root, env, kept)
         self.environment = RunEnvironment(
             self.config, self.document, env, root.folder, default_sandbox="container"
         )
@@ -47,6 +51,8 @@ class ProjectContext:
         assert source.checkout
         with self.document.errors_at("copy_files"):
             copies = [name for each in self.config.copy_files for name in files_to_copy(source, each)]
+        if kept:
+            copies = list(dict.fromkeys(copies + _copies_named_now(root, env, source)))
         self.environment.add_copies(copies, secrets_among(source, copies))
         self.redact = Redactor(self.environment.secrets)
         report = [source.subfolder + str(Path(self.config.test_report))] if self.config.test_report else []
@@ -59,7 +65,7 @@ class ProjectContext:
 
         It is read only on use, so a mistake in it cannot block recovery from a crash.
         """
-        return load_policy(self.root, self._env)
+        return policy_for(self.root, self._env, self._kept)
 
     def branch_named(self, run_id: str) -> str:
         """Return the name of the branch on which a run's patches land."""
@@ -75,8 +81,8 @@ class LandingRepo(ProjectContext):
     A new object is made for each request, so that each request sees the current configuration and policy.
     """
 
-    def __init__(self, root: Root, env: Mapping[str, str]) -> None:
-        super().__init__(root, env)
+    def __init__(self, root: Root, env: Mapping[str, str], kept: KeptGates | None = None) -> None:
+        super().__init__(root, env, kept)
         self.workspace.run_folder.mkdir(parents=True, exist_ok=True)
         self.workspace.initialise()
         self.git: Git = replace(self.workspace.objects, options=(*self.workspace.objects.options, *_DURABLY))
@@ -135,6 +141,30 @@ class LandingRepo(ProjectContext):
                 file.write_bytes(content)
             names = b"".join(bytes(file) + b"\n" for file in files)
             return self.git.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
+
+
+def repo_for_run(
+    root: Root, env: Mapping[str, str], write: Write, db: sqlite3.Connection, run_id: str | None
+) -> LandingRepo:
+    """Return the repository under the gates of a run, or under those of the files if there is no run."""
+    kept = runs.kept_gates(db, run_id)
+    repo = LandingRepo(root, env, kept)
+    if run_id and kept and repo.policy != kept.policy:
+        write(TightenPolicy(run_id=run_id, policy=repo.policy))
+    return repo
+
+
+def _copies_named_now(root: Root, env: Mapping[str, str], source: Source) -> list[str]:
+    """Return the files that `copy_files` names in config.yaml as it is now, leaving out what has a mistake.
+
+    A run takes these up at once: a test that fails for want of a file would excuse a patch that breaks it.
+    """
+    found = []
+    with contextlib.suppress(ConfigError):
+        for pattern in load_root_config(root, env)[0].copy_files:
+            with contextlib.suppress(ConfigError):
+                found += files_to_copy(source, pattern)
+    return found
 
 
 def test_workspace_left_by(root: Root, env: Mapping[str, str]) -> Workspace | None:

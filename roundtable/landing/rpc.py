@@ -97,9 +97,9 @@ def roll_back(call: Call, transaction_id: str) -> TransactionRecord:
     return cast(TransactionRecord, _ask(call, ROLL_BACK, transaction_id))
 
 
-def policy(call: Call) -> Policy:
-    """Return the policy as the integrator reads it now."""
-    return Policy.model_validate(_ask(call, POLICY, None))
+def policy(call: Call, run_id: str) -> Policy:
+    """Return the policy that applies to a run now."""
+    return Policy.model_validate(_ask(call, POLICY, run_id))
 
 
 def snapshot(call: Call, run_id: str) -> str:

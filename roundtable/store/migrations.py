@@ -387,6 +387,9 @@ MIGRATIONS = (
     -- For a model call, a hash of each of the user's settings that its prompt was built from, as JSON.
     ALTER TABLE steps ADD COLUMN settings TEXT;
 
+    -- The policy and test settings that a table run keeps, as JSON. With NULL, it follows the files.
+    ALTER TABLE runs ADD COLUMN gates TEXT;
+
     -- The code of a stored refusal, beside its message. Older rows get the one that a resumed team acts on.
     ALTER TABLE jobs ADD COLUMN refusal_code TEXT;
     ALTER TABLE waiters ADD COLUMN refusal_code TEXT;

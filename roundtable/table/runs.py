@@ -4,6 +4,7 @@ import json
 import sqlite3
 from typing import Any, TypedDict
 
+from roundtable.config.kept_gates import KeptGates
 from roundtable.core.errors import Refused
 from roundtable.store import events
 from roundtable.store.events import emit
@@ -68,6 +69,19 @@ def branch_of(db: sqlite3.Connection, run_id: str | None) -> str | None:
     """
     row = db.execute("SELECT json_extract(facts, '$.branch') FROM runs WHERE id = ?", (run_id,)).fetchone()
     return row[0] if row else None
+
+
+def kept_gates(db: sqlite3.Connection, run_id: str | None) -> KeptGates | None:
+    """Return the gates that an unfinished run keeps, or None if the files decide.
+
+    They decide for work outside any run, and for a run from an older release until it is resumed.
+    """
+    row = db.execute("SELECT gates FROM runs WHERE id = ? AND status != 'succeeded'", (run_id,)).fetchone()
+    return KeptGates.model_validate_json(row[0]) if row and row[0] else None
+
+
+def keep_gates(db: sqlite3.Connection, run_id: str, gates: KeptGates) -> None:
+    db.execute("UPDATE runs SET gates = ? WHERE id = ?", (gates.model_dump_json(), run_id))
 
 
 def accept_work(db: sqlite3.Connection, now: float, run_id: str) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Literal
 
+from roundtable.config.kept_gates import KeptGates
+from roundtable.config.policy import Policy
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused
 from roundtable.journal.commands import add_run
@@ -68,6 +70,7 @@ class OpenTableRun(Command):
     resume: bool
     team: Literal["auto", "interactive"] | None = None
     branch: str | None = None  # where a team's patches land; None is the checkout
+    gates: KeptGates | None = None
 
     def run_to_resume(self, db: sqlite3.Connection) -> runs.TableRunRecord | None:
         """Return the existing run that this command would resume, or None if it starts a new one."""
@@ -92,9 +95,24 @@ class OpenTableRun(Command):
         else:
             add_run(db, self.run_id, "table", "", Budget(), {"goal": self.goal or ""}, now)
             emit(db, now, events.RunStarted(run_id=self.run_id, goal=self.goal or ""))
+        if self.gates:
+            runs.keep_gates(db, self.run_id, self.gates)
         if self.team:
             query = "UPDATE runs SET facts = json_set(facts, '$.team', ?, '$.branch', ?) WHERE id = ?"
             db.execute(query, (self.team, self.branch or "", self.run_id))
+
+
+class TightenPolicy(Command):
+    """Make a run's policy stricter. It stays so until the run is resumed, even if the file changes back."""
+
+    kind = "table.tighten_policy"
+    run_id: str
+    policy: Policy
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        if gates := runs.kept_gates(db, self.run_id):
+            gates.policy = gates.policy.tightened_by(self.policy)
+            runs.keep_gates(db, self.run_id, gates)
 
 
 class PauseRun(Command):
@@ -109,4 +127,4 @@ class PauseRun(Command):
         emit(db, now, events.RunPaused(run_id=self.run_id, sitting=self.epoch, cycles=self.cycles))
 
 
-COMMANDS = (Tick, OpenTableRun, PauseRun)
+COMMANDS = (Tick, OpenTableRun, TightenPolicy, PauseRun)

@@ -2,13 +2,14 @@
 
 import itertools
 import re
+import sqlite3
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from roundtable import repo
-from roundtable.config.load import load_policy, load_root_config
+from roundtable.config.kept_gates import config_for, policy_for
 from roundtable.core.errors import RoundtableError
 from roundtable.landing import rpc
 from roundtable.landing.gates import secrets_in
@@ -23,6 +24,7 @@ from roundtable.landing.records import (
 from roundtable.landing.replies import Vote
 from roundtable.landing.review_commands import CastVote, RequestApproval, ReviewSecurity
 from roundtable.store.rows import as_record
+from roundtable.table.runs import kept_gates
 from roundtable.tools.declaration import (
     SEATS,
     Acting,
@@ -114,6 +116,7 @@ def review(context: Context, args: SecurityReviewArgs) -> Result:
     """
     with context.snapshot() as db:
         proposal = open_proposal(db, args.proposal_id, args.revision)
+        policy = policy_for(context.root, context.env, kept_gates(db, proposal.run_id))
     command = ReviewSecurity(
         proposal_id=proposal.id,
         revision=proposal.revision,
@@ -121,7 +124,7 @@ def review(context: Context, args: SecurityReviewArgs) -> Result:
         session_id=context.caller.session,
         verdict=args.status,
         summary_md=args.summary_md,
-        findings=secrets_in(proposal, load_policy(context.root, context.env)),
+        findings=secrets_in(proposal, policy),
     )
     return {"review": context.write(command, args)}
 
@@ -185,6 +188,7 @@ def suggest(context: Context, args: TestSuggestArgs) -> Result:
         query = "SELECT path FROM claims WHERE task_id = ? AND resource_type IN ('file', 'symbol')"
         paths = [file["path"] for file in proposal["files"]] if proposal else []
         paths += [claim["path"] for claim in db.execute(query, (args.task_id,))]
+        kept = kept_gates(db, _run_of(context, db, args))
     stems = list(dict.fromkeys(PurePosixPath(path).stem for path in paths))[:MAX_SUGGESTED]
     named_alike = (
         path
@@ -194,13 +198,22 @@ def suggest(context: Context, args: TestSuggestArgs) -> Result:
         )
     )
     files = [path for path in dict.fromkeys(itertools.chain(paths, named_alike)) if _TEST_PATH.search(path)]
-    command = context.redact(load_root_config(context.root, context.env)[0].test_command)
+    command = context.redact(config_for(context.root, context.env, kept)[0].test_command)
     commands = list(dict.fromkeys(filter(None, (args.command, command))))
     return {
         "commands": commands,
         "test_files": files[:MAX_SUGGESTED],
         "expected_tests": proposal["expected_tests"] if proposal else [],
     }
+
+
+def _run_of(context: Context, db: sqlite3.Connection, args: TestSuggestArgs) -> str | None:
+    """Return the run of the proposal or task that the arguments name, or else that of the caller's seat."""
+    query = "SELECT run_id FROM proposals WHERE id = ? UNION ALL SELECT run_id FROM tasks WHERE id = ?"
+    if named := db.execute(query, (args.proposal_id, args.task_id)).fetchone():
+        run_id: str | None = named[0]
+        return run_id
+    return context.caller.seat.run_id if context.caller.seat else None
 
 
 class TestRunArgs(Mutation, TestSuggestArgs):

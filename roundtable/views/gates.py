@@ -5,11 +5,12 @@ import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from roundtable.config.kept_gates import KeptGates
 from roundtable.config.policy import Policy
 from roundtable.landing import gates
 from roundtable.landing.records import OPEN, Proposal, find_proposal, latest_per_agent
 from roundtable.store.rows import select_rows
-from roundtable.table.runs import has_a_team
+from roundtable.table.runs import has_a_team, kept_gates
 from roundtable.views.store import Store
 
 _FILE_GATES = ("paths", "claims", "base")
@@ -24,6 +25,12 @@ class GateStates:
     not_needed: list[str]
     unchecked: list[str]
     test_counts: str | None  # of the latest run of the tests
+
+
+def gates_kept_for(store: Store, proposal_id: str) -> KeptGates | None:
+    """Return the gates that a proposal's run keeps, or None if the files decide."""
+    with store.snapshot() as db:
+        return kept_gates(db, find_proposal(db, proposal_id).run_id)
 
 
 def gate_states(

@@ -1,11 +1,12 @@
 """Preparing a table run, with or without a team."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from roundtable.client.launch import Launch
+from roundtable.config.kept_gates import KeptGates
 from roundtable.config.load import load_root_config, secrets_of
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError, RoundtableError
@@ -26,6 +27,7 @@ class TableRequest:
     auto: bool = False
     headless: bool = False
     pace: Mapping[str, Any] = field(default_factory=dict)  # the fields of `TableSpec` that time its cycles
+    allow_test_changes: Sequence[str] = ()
 
 
 def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Callable[[str], None]) -> Launch:
@@ -38,6 +40,9 @@ def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Call
     opening = OpenTableRun(run_id=_run_id(root, request), goal=request.goal, resume=request.resume)
     with root.reader.snapshot(or_empty=True) as db:
         earlier, branch = opening.run_to_resume(db), runs.branch_of(db, opening.run_id)
+        kept = runs.kept_gates(db, opening.run_id)
+    allowed = [*(kept.allowed_by_flag if kept else ()), *request.allow_test_changes]
+    opening = opening.model_copy(update={"gates": KeptGates.read(root, env, allowed)})
     auto = request.auto or bool(earlier and earlier["team"] == "auto")
     spec = TableSpec(
         run_id=opening.run_id,
@@ -51,7 +56,8 @@ def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Call
     if not auto and (request.headless or not has_implementers):
         return Launch(spec, opening)
 
-    preflight, goal = TeamPreflight(root, env, say), earlier["goal"] if earlier else request.goal or ""
+    preflight = TeamPreflight(root, env, say, opening.gates)
+    goal = earlier["goal"] if earlier else request.goal or ""
     if auto and not goal.strip():
         raise ConfigError(f"run {spec.run_id} has no goal for a chair to plan; begin one with --goal")
     if branch is None:

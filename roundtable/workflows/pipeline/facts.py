@@ -32,6 +32,7 @@ class Facts(BaseModel):
     requirements: list[str]
     test_command: str
     workspace: Workspace  # without its environment
+    allowed_by_flag: list[str] = []  # the values of --allow-test-changes, which a resume keeps
     base: str | None = None
     baseline: str | None = None
     plan: Plan | None = None

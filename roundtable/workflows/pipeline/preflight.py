@@ -44,6 +44,12 @@ class PipelinePreflight:
             self.config, self._document, env, self.folder, default_sandbox="host"
         )
         self._warnings: list[str] = []
+        self._allowed_by_flag: list[str] = []
+
+    def allow_test_changes(self, patterns: list[str]) -> None:
+        """Add the values of --allow-test-changes to the project's `allow_test_changes`."""
+        self._allowed_by_flag = patterns
+        self.config.project.allow_test_changes.extend(patterns)
 
     @property
     def needs(self) -> Needs:
@@ -83,6 +89,7 @@ class PipelinePreflight:
             context_files=context_files,
             workspace=workspace,
             test_setup=environment.test_setup,
+            allowed_by_flag=self._allowed_by_flag,
         )
 
     def _require_programs(self) -> None:

@@ -29,6 +29,7 @@ class PipelineRunner(Runner[PipelineSpec]):
             requirements=project.requirements,
             test_command=project.test_command,
             workspace=spec.workspace.model_copy(update={"env": {}}),
+            allowed_by_flag=spec.allowed_by_flag,
         )
         self._build = BuildSteps(spec, journal, self._facts)
         self._agents = AgentSteps(spec, journal, self._build, self._facts)

@@ -26,6 +26,7 @@ class PipelineSpec(RunSpec):
     context_files: list[ContextFile]
     workspace: Workspace
     test_setup: TestSetup
+    allowed_by_flag: list[str] = []  # the values of --allow-test-changes, which `config` includes
 
     @property
     def templates(self) -> dict[str, list[Turn]]:

@@ -119,7 +119,7 @@ def _start(context: TaskContext) -> Start:
 
 def _run_baseline(context: TaskContext) -> Baseline:
     """Run the tests before any model is called, so that a broken set-up is found at once."""
-    if not rpc.policy(context.journal.call).tests_required:
+    if not rpc.policy(context.journal.call, context.spec.run_id).tests_required:
         return Baseline()
     try:
         run = context.test(None)

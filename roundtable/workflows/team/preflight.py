@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from roundtable.config.cluster import Needs
+from roundtable.config.kept_gates import KeptGates
 from roundtable.config.policy import Policy
 from roundtable.config.root import Root
 from roundtable.config.root_schema import Member, RootConfig, TableRole
@@ -39,9 +40,11 @@ def team_needs(config: RootConfig, policy: Policy) -> Needs:
 class TeamPreflight:
     """Checks the team in a root's configuration, so that mistakes are found before a model is paid."""
 
-    def __init__(self, root: Root, env: Mapping[str, str], say: Callable[[str], None]) -> None:
+    def __init__(
+        self, root: Root, env: Mapping[str, str], say: Callable[[str], None], gates: KeptGates | None
+    ) -> None:
         self._root, self._say = root, say
-        self._project = ProjectContext(root, env)
+        self._project = ProjectContext(root, env, gates)
         self._config, self._document = self._project.config, self._project.document
 
     def branch_for(self, run_id: str, auto: bool, is_new: bool) -> str | None:

@@ -40,7 +40,8 @@ class Review:
 
         Raises `Refused` if too few seats could vote.
         """
-        spec, policy = self._context.spec, rpc.policy(self._context.journal.call)
+        spec = self._context.spec
+        policy = rpc.policy(self._context.journal.call, spec.run_id)
         if spec.seats_for("tester") and policy.tests_required:
             outcome = self._context.once(f"{self._step}/tests", StepOutcome, self._test)
             self._tests = outcome.text

@@ -1,0 +1,121 @@
+"""The gates that a table run keeps from its start or its last resume: its policy and its test settings.
+
+The files that they come from are in the user's checkout, where `git switch` or `git stash` can change them
+or take them away while the run goes on.
+"""
+
+import contextlib
+import functools
+import json
+import re
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from roundtable.config.document import Document
+from roundtable.config.load import load_policy, load_root_config, validate_root_config
+from roundtable.config.placement import Placement
+from roundtable.config.policy import Policy
+from roundtable.config.root import Root
+from roundtable.config.root_schema import RootConfig
+from roundtable.config.schema import Tooling
+from roundtable.core.errors import ConfigError
+
+KEPT_KEYS = {*Tooling.model_fields, *Placement.model_fields, "land"}
+_REDACTED = re.compile(r"\[redacted:[^\]]*\]")
+
+
+class KeptGates(BaseModel):
+    """The record that the store keeps with a table run. The names of its fields are part of the format."""
+
+    read_at: float
+    policy: Policy
+    # The `KEPT_KEYS` of config.yaml as they were written. No `${VARIABLE}` is expanded, and the store gets
+    # a placeholder for a secret that the file spells out.
+    settings: dict[str, Any]
+    key_names: list[str]  # the variables that hold the providers' API keys, which tests must not get
+    allowed_by_flag: list[str] = []  # the values of --allow-test-changes
+
+    @classmethod
+    def read(cls, root: Root, env: Mapping[str, str], allowed_by_flag: Sequence[str] = ()) -> Self:
+        """Return the gates that the root's files give now."""
+        written = _as_written(root.config_file)
+        return cls(
+            read_at=time.time(),
+            policy=load_policy(root, env),
+            settings={key: value for key, value in written.items() if key in KEPT_KEYS},
+            key_names=sorted(load_root_config(root, env)[0].key_names),
+            allowed_by_flag=list(dict.fromkeys(allowed_by_flag)),
+        )
+
+
+class _KeptConfig(RootConfig):
+    kept_key_names: list[str] = []
+
+    @property
+    def key_names(self) -> set[str]:
+        return {*super().key_names, *self.kept_key_names}
+
+
+def policy_for(root: Root, env: Mapping[str, str], kept: KeptGates | None) -> Policy:
+    """Return a run's policy, tightened by the file's if that can be read. With no run, return the file's."""
+    if not kept:
+        return load_policy(root, env)
+    with contextlib.suppress(ConfigError):
+        if root.policy_file.exists():
+            return kept.policy.tightened_by(load_policy(root, env))
+    return kept.policy
+
+
+def config_for(root: Root, env: Mapping[str, str], kept: KeptGates | None) -> tuple[RootConfig, Document]:
+    """Return a run's configuration: its kept settings, and the other keys from the file if that can be read.
+
+    With no run, return the file's configuration.
+    """
+    if not kept:
+        return load_root_config(root, env)
+    try:
+        _, document = load_root_config(root, env)
+    except ConfigError:
+        document = Document(root.config_file, env, optional=True, text="")
+    document.replace(KEPT_KEYS, _with_secrets(root.config_file, kept.read_at, json.dumps(kept.settings)))
+    config = validate_root_config(document, root, env)
+    added = {
+        "allow_test_changes": [*config.allow_test_changes, *kept.allowed_by_flag],
+        "kept_key_names": kept.key_names,
+    }
+    return _KeptConfig.model_construct(config.model_fields_set, **dict(config) | added), document
+
+
+def _as_written(file: Path) -> dict[str, Any]:
+    return Document(file, None, optional=True).data
+
+
+@functools.lru_cache(64)
+def _with_secrets(file: Path, _read_at: float, stored: str) -> dict[str, Any]:
+    """Return stored settings, with the secrets that the file spells out in place of their placeholders.
+
+    The result is cached, so a process needs the file only once for each start or resume of a run.
+    """
+
+    def restored(value: Any, written: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            now = written if isinstance(written, dict) else {}
+            return {name: restored(each, now.get(name), name) for name, each in value.items()}
+        around_secrets = _REDACTED.split(json.dumps(value))
+        if len(around_secrets) == 1:
+            return value
+        if not re.fullmatch(".+".join(map(re.escape, around_secrets)), json.dumps(written)):
+            raise ConfigError(
+                f"{file} no longer has the value of {key} that the run started with. That value holds a "
+                "secret, so it was not stored. Put it back, or resume the run to use the file as it is"
+            )
+        return written
+
+    settings: dict[str, Any] = restored(
+        json.loads(stored), _as_written(file) if _REDACTED.search(stored) else {}, ""
+    )
+    return settings
