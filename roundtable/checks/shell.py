@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from roundtable.checks.imports import GUARD, guard_variables, guarded_command
+from roundtable.checks.several_suites import rewrite_suites
 from roundtable.config.cluster import Cluster
 from roundtable.config.schema import Tooling
 from roundtable.core.secrets import Redactor, basic_environment
@@ -22,9 +23,7 @@ from roundtable.workspace.workspace import Workspace
 
 MAX_OUTPUT_BYTES = 64 * 2**20
 KEPT_CHARS = 32_000
-SEVERAL_SUITES = "failed=0; "  # starts a command of the form `failed=0; (SUITE) || failed=1; exit $failed`
-_LEADING_PYTHON = re.compile(r"^()\s*python3?(?=\s|$)")
-_PYTHON_OF_A_SUITE = re.compile(r"(; \((?:cd [^;]*? && )?)python3?(?=\s)")
+_LEADING_PYTHON = re.compile(r"^\s*python3?(?=\s|$)")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PROGRAM_NAME = re.compile(
     r"(?:^|[;&|(`\n])\s*(?:(?:\w+=\S*|env|exec|time|then|do|else)\s+)*([\w.+-]+)(?!/)\b"
@@ -180,5 +179,5 @@ def with_interpreter(command: str, python: str | None) -> str:
 
     In a command that runs several suites, each suite's is replaced.
     """
-    place = _PYTHON_OF_A_SUITE if command.startswith(SEVERAL_SUITES) else _LEADING_PYTHON
-    return place.sub(lambda found: found[1] + shlex.quote(python or sys.executable), command)
+    program = shlex.quote(python or sys.executable)
+    return rewrite_suites(command, lambda suite: _LEADING_PYTHON.sub(lambda _: program, suite))

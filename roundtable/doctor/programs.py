@@ -7,12 +7,12 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from roundtable.checks.several_suites import each_suite
 from roundtable.checks.shell import with_interpreter
 from roundtable.config.schema import Tooling
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import basic_environment
 from roundtable.doctor.detection import NO_TESTS
-from roundtable.doctor.detection.suite import each_suite
 from roundtable.doctor.finding import Finding
 from roundtable.providers.probe import ProbeResult, probe
 from roundtable.providers.readiness import HOST
@@ -93,11 +93,11 @@ def _interpreter(tooling: Tooling, folder: Path | None, sandbox: SandboxConfig) 
 def _start_problem(command: str, folder: Path | None, env: Mapping[str, str], sandbox: SandboxConfig) -> str:
     """Return what stops the command from starting, or an empty string if no obstacle is found."""
     try:
-        words = [word for word in shlex.split(command) if not re.match(r"\w+=", word)]
+        words = shlex.split(command)
     except ValueError as error:
         return f"the command cannot be parsed: {error}"
     place = Path(words[1]) if words[:1] == ["cd"] and words[2:3] == ["&&"] else None
-    program, *arguments = words[3 if place else 0 :] or [""]
+    program, *arguments = _without_variables(words[3 if place else 0 :]) or [""]
     if program.startswith(("(", "{", "$", "~")):
         return ""  # only a shell can tell
     program = str((folder or Path("/")) / (place or "") / program) if "/" in program else program
@@ -119,3 +119,10 @@ def _start_problem(command: str, folder: Path | None, env: Mapping[str, str], sa
         if ask(program, "-c", script, module, PYTHONPATH=path).status != 0:
             return f"{program} has no module {module}"
     return ""
+
+
+def _without_variables(words: list[str]) -> list[str]:
+    """Return a command's words without the leading ones that set or unset variables."""
+    while words and (words[0] in ("env", "-u") or re.match(r"\w+=", words[0])):
+        words = words[2 if words[0] == "-u" else 1 :]
+    return words

@@ -68,7 +68,7 @@ def starter_text(
             "project.yaml",
             name=re.sub(r"^\.+", "", repo.name) or "project",
             repo=repo,
-            objective=objective.replace("${", "${DOLLAR:-$}{"),  # or it would be read as a variable
+            objective=_as_plain_text(objective),
             tooling=tooling,
             has_env_file=(repo / ".env").is_file(),
             providers={name: each.model_dump(exclude_defaults=True) for name, each in providers.items()},
@@ -76,9 +76,15 @@ def starter_text(
             checker=checker,
             seat=seat,
             yaml=_yaml,
+            plain=_as_plain_text,
             path=path_from_file,
         )
     )
+
+
+def _as_plain_text(text: str) -> str:
+    """Return text in which `${NAME}` is not replaced by a variable when the file is read."""
+    return text.replace("${", "${DOLLAR:-$}{")
 
 
 def _yaml(value: object) -> str:

@@ -2,7 +2,9 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 
+from roundtable.checks.several_suites import each_suite
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 from tests.support.model import USUAL_REPLIES
 from tests.support.sandboxes import offer_bwrap
@@ -128,6 +130,37 @@ def test_new_has_one_vendor_check_another_and_falls_back_on_the_embedded_model(p
         ("codex", "read"),
         ("anthropic", "auto"),
     ]
+
+
+def test_new_init_and_doctor_show_the_same_commands(project):
+    manifest = json.dumps({"scripts": {"test": "jest"}, "devDependencies": {"jest": "*"}})
+    project.commit({"a ${b}/package.json": manifest})
+    made = project.cli("new", "--root", "repo", "--json")
+    assert made["setup_command"] == "cd 'a ${b}' && npm install --no-package-lock"
+    assert each_suite(made["test_command"]) == ["python -m pytest -q", "cd 'a ${b}' && npm test"]
+    written = PipelinePreflight(project.file, project.env, print).config.project
+    assert (written.setup_command, written.test_command) == (made["setup_command"], made["test_command"])
+    assert made["test_command"] in project.cli("init", "--root", "repo").stdout
+
+    def doctor_says():
+        return checks(project.cli("doctor", "--root", "repo", "--json", expect=1))["tests"]["detail"]
+
+    assert "`npm` is not installed" in doctor_says()
+    install(project, "npm", "exit 0")
+    assert f"`{made['test_command']}` can start" in doctor_says()
+
+
+def test_with_no_tests_new_leaves_the_command_to_each_run(project):
+    project.git("rm", "-q", "test_calc.py")
+    assert "untested" in project.cli("new", "--root", "repo").stdout
+    assert "test_command" not in yaml.safe_load(project.file.read_text())["project"]
+
+
+def test_init_protects_the_tests_and_shows_a_configured_command(project):
+    project.write({".roundtable/config.yaml": "test_command: ./check\n"})
+    made = project.cli("init", "--root", "repo", "--json")
+    assert (made["setup_command"], made["test_command"]) == (None, "./check")
+    assert yaml.safe_load((project.repo / ".roundtable/policy.yaml").read_text())["protect_tests"] is True
 
 
 @pytest.mark.parametrize("example", ["feature", "audit", "plan-review"])

@@ -21,8 +21,8 @@ def go_suites(files: Files) -> Iterator[Suite]:
         modules = list(dict.fromkeys(["", *modules]))
     for module in modules:
         inner = tuple(other for other in modules if other != module and other.startswith(module))
-        has_tests = any(not path.startswith(inner) for path in files.matching(r"[^/]*_test\.go", module))
-        if has_tests or modules == [""]:
+        wanted = r"[^/]*_test\.go" if module else r"[^/]*\.go"
+        if modules == [""] or any(not path.startswith(inner) for path in files.matching(wanted, module)):
             yield Suite(Command(module, "go test ./..."))
 
 

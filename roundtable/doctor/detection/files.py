@@ -8,6 +8,7 @@ import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,11 +18,15 @@ from roundtable.workspace.source import Source
 MAX_FILE_BYTES = 2**20  # a larger file is read as empty
 MAX_PROJECT_DEPTH = 3
 _MAX_SEARCHED_FILES = 200
+_MAX_WALKED_DEPTH = 12
 _NOT_OWN_CODE = re.compile(
-    r"\..*|node_modules|bower_components|venv|site-packages|_?vendor(ed)?|third[_-]?party|dist|build|target"
-    r"|_?examples?|samples?|demos?|docs?|(__)?fixtures?(__)?|testdata",
+    r"\..*|node_modules|bower_components|venv|site-packages|_?vendor(ed)?|third[_-]?party"
+    r"|(__)?fixtures?(__)?|testdata",
     re.IGNORECASE,
 )
+# Inside a folder of source these are ordinary names, as in src/test/java/com/example/demo.
+_EXAMPLES_OR_OUTPUT = re.compile(r"_?examples?|samples?|demos?|docs?|dist|build|target", re.IGNORECASE)
+_SOURCE_FOLDERS = ("src", "lib", "internal", "pkg", "cmd", "test", "tests")
 # A manifest in one of these is a test's input, or a project that the usual test run leaves out.
 _HOLDS_NO_PROJECT = re.compile(r"(__)?tests?(__)?|e2e|bench(es|marks?)?|fuzz|templates?|.*\{\{.*", re.I)
 
@@ -50,14 +55,19 @@ class Files(ABC):
 
     @cached_property
     def paths(self) -> list[str]:
-        """The project's own files, from the top down: none in examples, fixtures or dependencies."""
+        """The project's own files, from the top down: none in fixtures or dependencies."""
         own = (path for path in self._listing() if not any(map(_NOT_OWN_CODE.fullmatch, _parents(path))))
         return sorted(own, key=lambda path: (path.count("/"), path))
 
-    def matching(self, pattern: str, folder: str = "") -> list[str]:
+    @cached_property
+    def _main_paths(self) -> list[str]:
+        return [path for path in self.paths if not _is_example_or_output(path)]
+
+    def matching(self, pattern: str, folder: str = "", *, with_examples: bool = False) -> list[str]:
         """Return the files in or below `folder` whose path ends with a match of the regular expression."""
         ends_with = re.compile(rf"(?:^|/)(?:{pattern})$").search
-        return [path for path in self.paths if path.startswith(folder) and ends_with(path[len(folder) :])]
+        paths = self.paths if with_examples else self._main_paths
+        return [path for path in paths if path.startswith(folder) and ends_with(path[len(folder) :])]
 
     def projects(self, manifest: str) -> list[str]:
         """Return the folders with a file whose name matches `manifest`, from the top down."""
@@ -135,7 +145,7 @@ class FolderFiles(Files):
             return
         for folder, folders, names in os.walk(self._folder):
             place = Path(folder).relative_to(self._folder)
-            is_deep = len(place.parts) > 2 * MAX_PROJECT_DEPTH or "pyvenv.cfg" in names
+            is_deep = len(place.parts) >= _MAX_WALKED_DEPTH or "pyvenv.cfg" in names
             folders[:] = [] if is_deep else [name for name in folders if not _NOT_OWN_CODE.fullmatch(name)]
             yield from (str(PurePosixPath(place, name)) for name in names)
 
@@ -168,6 +178,11 @@ def table(value: object, *keys: str) -> dict[str, Any]:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
+
+
+def _is_example_or_output(path: str) -> bool:
+    outside_source = takewhile(lambda name: name not in _SOURCE_FOLDERS, _parents(path))
+    return any(map(_EXAMPLES_OR_OUTPUT.fullmatch, outside_source))
 
 
 def _parents(path: str) -> list[str]:

@@ -62,7 +62,10 @@ def node_suites(files: Files, copy_files: Collection[str]) -> Iterator[Suite]:
 
 def _test(files: Files, package: str, manager: _Manager) -> str | None:
     """Return the command that runs a package's tests, or None if it has none."""
-    script = str(table(files.manifest(f"{package}package.json"), "scripts").get("test") or "").strip()
+    manifest = files.manifest(path := f"{package}package.json")
+    if not manifest and files.any_contains([path], r'"test"\s*:'):
+        return manager.test  # The manager will say where the JSON is invalid.
+    script = str(table(manifest, "scripts").get("test") or "").strip()
     only_lints = all(_ONLY_LINTS.fullmatch(step.strip()) for step in script.split("&&"))
     if script and not only_lints and not _PLACEHOLDER.fullmatch(script):
         return manager.test

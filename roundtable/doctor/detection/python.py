@@ -72,7 +72,14 @@ def _test(files: Files, folder: str, is_only_language: bool) -> Command | None:
     has_tests = bool(tests) if is_only_language else files.any_contains(tests, _DEFINES_TESTS)
     if has_tests or files.any_contains(settings, r"^python_files\b|--doctest-|^testpaths\b.*\.py\b"):
         return Command(folder, "python -m pytest -q")
-    return None
+    if not is_only_language:
+        return None
+    for name in ("tests.py", "test.py"):  # pytest does not look for these
+        if files.any_contains([folder + name], _DEFINES_TESTS):
+            return Command(folder, f"python -m pytest -q {name}")
+    # With no other tests, a folder named `demo` or `sample` is taken to be the project itself.
+    anywhere = files.matching(_PYTEST_FILE, folder, with_examples=True)
+    return Command(folder, "python -m pytest -q") if files.any_contains(anywhere, _DEFINES_TESTS) else None
 
 
 def _manager(
@@ -87,11 +94,8 @@ def _manager(
         places = files.upwards(folder) if name == "uv" and project else [folder]  # a member shares the lock
         is_locked = any(files.has(f"{place}{name}.lock") for place in places)
         is_installed = shutil.which(name, path=env.get("PATH", os.defpath))
-        if (
-            (is_locked or name in table(project, "tool"))
-            if is_installed
-            else is_locked and not has_alternative
-        ):
+        is_used = is_locked or name in table(project, "tool")
+        if (is_used and is_installed) or (is_locked and not has_alternative):
             run, setup = commands(project, env)
             return run, Command(folder, setup)
     return None

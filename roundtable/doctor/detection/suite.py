@@ -1,11 +1,12 @@
 """One test suite that was found, and how several are joined into one command."""
 
-import re
 import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from roundtable.checks.shell import SEVERAL_SUITES
+from roundtable.checks.several_suites import join_suites
+from roundtable.core.errors import ConfigError
+from roundtable.workspace.git import display_path
 
 
 class Command(NamedTuple):
@@ -15,6 +16,8 @@ class Command(NamedTuple):
     text: str
 
     def __str__(self) -> str:
+        if (shown := display_path(self.folder)) != self.folder:
+            raise ConfigError(f"{shown} has tests, but its name is not UTF-8; rename it, or set test_command")
         folder = ("./" if self.folder.startswith("-") else "") + self.folder.rstrip("/")
         text = f"({self.text})" if "||" in self.text else self.text
         return f"cd {shlex.quote(folder)} && {text}" if folder else self.text
@@ -34,13 +37,7 @@ def run_all(commands: list[Command]) -> str:
     # Outside the longer form, only a leading `python` stands for the project's interpreter.
     if not others and not (first.folder and first.text.startswith("python ")):
         return str(first)
-    return SEVERAL_SUITES + "".join(f"({command}) || failed=1; " for command in commands) + "exit $failed"
-
-
-def each_suite(command: str) -> list[str]:
-    """Return the commands that `run_all` has joined. Any other command is returned alone."""
-    joined = re.findall(r" \((.*?)\) \|\| failed=1;", command) if command.startswith(SEVERAL_SUITES) else []
-    return joined or [command]
+    return join_suites(map(str, commands))
 
 
 def run_in_turn(commands: Iterable[Command]) -> str | None:

@@ -7,10 +7,10 @@ project:
   # requirements:
   #   - The public interface stays as it is.
 {% if tooling.setup_command %}
-  setup_command: {{ yaml(tooling.setup_command) }}  # prepares each fresh workspace
+  setup_command: {{ yaml(plain(tooling.setup_command)) }}  # prepares each fresh workspace
 {% endif %}
 {% if tooling.test_command %}
-  test_command: {{ yaml(tooling.test_command) }}
+  test_command: {{ yaml(plain(tooling.test_command)) }}
 {% else %}
   # test_command: make check  # no tests were found; without this key, each run looks again
 {% endif %}
