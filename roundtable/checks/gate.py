@@ -7,23 +7,27 @@ from typing import Literal
 from pydantic import BaseModel
 
 from roundtable.checks.attention import Attention
+from roundtable.checks.changed_tests import ChangedTest, Comparison
 from roundtable.checks.evidence import Evidence
 from roundtable.checks.suite import SuiteRun
+from roundtable.checks.test_code import TestChanges
 from roundtable.core.text import listing
 
 Gate = Literal["pass", "no_new_failures"]
+PYTEST_NO_TESTS = 5
 
 
 class TestVerdict(BaseModel):
     """The gate's decision on a commit, with the tests that failed, vanished, were skipped or were flaky."""
 
-    problem: str  # empty if the gate is met
+    problem: str = ""  # empty if the gate is met
     counts: str
-    output: str
-    failing: list[str]
-    vanished: list[str]
-    newly_skipped: list[str]
-    flaky: list[str]
+    output: str = ""
+    failing: list[str] = []
+    vanished: list[str] = []
+    newly_skipped: list[str] = []
+    flaky: list[str] = []
+    changed: list[ChangedTest] = []  # looked for only if the gate is met; each needs to be accepted
     counts_before: str = ""  # of the start, if its tests were run
     evidence: Evidence | None = None
     attention: list[Attention] = []
@@ -31,6 +35,46 @@ class TestVerdict(BaseModel):
     @property
     def passed(self) -> bool:
         return not self.problem
+
+
+def gate_problem(gate: Gate, before: SuiteRun, after: SuiteRun, tests: Comparison, code: TestChanges) -> str:
+    """Return why the change's run `after` does not meet the gate, or an empty string if it does."""
+    if after.stopped:
+        return f"the test command {after.stopped}"
+    # Trust the report over exit status 0, which may be that of the last command in a pipeline.
+    if failing := after.named("failed"):
+        if gate == "pass" or not before.named("passed"):
+            return f"tests fail: {listing(sorted(failing), 5)}"
+        return _new_failures(before, after, tests, code)
+    lost = sorted(test for test, outcome in (before.outcomes or {}).items() if outcome != "skipped")
+    # Tests that the change has removed or skipped are left to the rules for changed tests.
+    was_edited_out = after.outcomes is not None and (code.edited or code.settings)
+    if lost and not after.named("passed") and not was_edited_out:
+        return f"no test ran, though these did on the starting commit: {listing(lost, 5)}"
+    # With no tests to run, pytest's exit status is 5, and that of jest and vitest is 1.
+    without_tests = (PYTEST_NO_TESTS, before.exit_status if before.outcomes == {} else 0)
+    if after.exit_status == 0 or (after.outcomes == {} and after.exit_status in without_tests):
+        return ""
+    missing = f"; these did not run: {listing(lost, 5)}" if lost and not after.outcomes else ""
+    return f"tests fail ({after.headline}){missing}"
+
+
+def _new_failures(before: SuiteRun, after: SuiteRun, tests: Comparison, code: TestChanges) -> str:
+    """Return a problem unless the run is complete, and each failing test also failed at the start."""
+    old = {tests.renames.get(test, test) for test in before.named("failed")}
+    if new := after.named("failed") - old:
+        return f"tests newly fail: {listing(sorted(new), 5)}"
+    if after.exit_status != before.exit_status or after.stopped_early:
+        return f"the tests stopped early (exit status {after.exit_status}), so new failures may be hidden"
+    # Some reporters leave out a file that cannot be loaded, and the old failure explains the exit status.
+    reported = {at.file for at in after.locations.values()}
+    broken = [
+        test
+        for test in tests.vanished
+        if (not (code.edited or code.settings))
+        or ((file := tests.location(test).file) in code.test_files and file not in reported)
+    ]
+    return f"tests are missing from the report of a failing run: {listing(broken, 5)}" if broken else ""
 
 
 def judge(gate: Gate, baseline: SuiteRun, runs: Sequence[SuiteRun]) -> TestVerdict:
