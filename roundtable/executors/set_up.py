@@ -14,7 +14,7 @@ from roundtable.journal.journal import fingerprint
 from roundtable.workspace.branch import differences
 from roundtable.workspace.copies import last_changes
 from roundtable.workspace.excludes import is_among
-from roundtable.workspace.git import SUBMODULE
+from roundtable.workspace.git import SUBMODULE, Git
 
 LOCK_FILES = (
     *("*.lock", "*.lockb", "*.lockfile", "*-lock.json", "*-lock.yaml", "npm-shrinkwrap.json", "package.json"),
@@ -33,10 +33,11 @@ class _SetUp(BaseModel):
     prepared: str  # the base, with whatever set-up changed
 
 
-def ensure_set_up(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
+def ensure_set_up(tooling: Tooling, shell: Shell, copies: list[str], commit: str, releases_commits: bool) -> str:
     """Set the workspace up for `commit`, and return a commit that adds set-up's changes to it.
 
-    The last set-up is reused if its inputs are the same.
+    The last set-up is reused if its inputs are the same. With `releases_commits`, a new set-up lets git
+    collect the commits that the workspace has kept.
     """
     workspace, git, note = (
         shell.workspace,
@@ -46,9 +47,10 @@ def ensure_set_up(tooling: Tooling, shell: Shell, copies: list[str], commit: str
     key, made = _key(tooling, shell, copies, commit), None
     with contextlib.suppress(OSError, ValidationError):
         made = _SetUp.model_validate_json(note.read_bytes())
-    if not (made and made.key == key and workspace.set_up_at and git.commit_id(made.prepared)):
+    if not (made and made.key == key and workspace.set_up_at == made.base and git.commit_id(made.prepared)):
         note.unlink(missing_ok=True)
-        workspace.release_kept()
+        if releases_commits:
+            workspace.release_kept()
         prepared, _ = executor_for(shell.cluster).set_up(tooling, shell, copies, commit)
         made = _SetUp(key=key, base=commit, prepared=prepared)
         write_atomically({note: made.model_dump_json()})
@@ -56,6 +58,11 @@ def ensure_set_up(tooling: Tooling, shell: Shell, copies: list[str], commit: str
     for path in differences(git, made.base, commit) if ours else ():
         ours.pop(path, None)  # where both changed a file, the commit's version is kept
     return git.commit(git.tree_with(commit, ours), commit, "Set-up") if ours else commit
+
+
+def has_same_dependencies(tooling: Tooling, git: Git, one: str, other: str) -> bool:
+    """Return whether set-up would install the same things at two commits."""
+    return not (tooling.setup_command and any(map(_is_lock_file, differences(git, one, other))))
 
 
 def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:

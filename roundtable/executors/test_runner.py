@@ -35,9 +35,9 @@ class TestRunner:
         """Recreate the workspace at `base` and set it up. Return a commit of the result, and any warnings."""
         return self._executor.set_up(self._tooling, self.shell, self._copies, base)
 
-    def ensure_set_up(self, commit: str) -> str:
+    def ensure_set_up(self, commit: str, *, releases_commits: bool = True) -> str:
         """Return a commit that adds set-up's changes to `commit`. Set-up reruns if its inputs changed."""
-        return ensure_set_up(self._tooling, self.shell, self._copies, commit)
+        return ensure_set_up(self._tooling, self.shell, self._copies, commit, releases_commits)
 
     def run_suite(
         self, commit: str, since: str, command: str | None = None, only: Sequence[str] = ()

@@ -94,21 +94,26 @@ class Journal:
     def key(self, name: str, attempt: int) -> StepKey:
         return StepKey(run_id=self.run_id, name=name, attempt=attempt)
 
-    def once(self, name: str, inputs: Any, result_type: type[R], work: Callable[[], R]) -> R:
+    def once(
+        self, name: str, inputs: Any, result_type: type[R], work: Callable[[], R], *, shows_settings: bool = True
+    ) -> R:
         """Do a step that calls no model, or return its stored result if it was done with the same inputs.
 
-        `work` may be cut short by a crash and begun again, so it must be safe to repeat.
+        `work` may be cut short by a crash and begun again, so it must be safe to repeat. With
+        `shows_settings`, doing the step anew at a resume means that the user has changed one of its settings.
         """
+        used_results = self.used_results if shows_settings else {}
         input_hash, history = fingerprint(inputs), self.attempts(name)
         for attempt in history:
             if (attempt.status, attempt.input_hash) == ("done", input_hash):
-                self.used_results[name] = attempt.began_at
+                used_results[name] = attempt.began_at
                 return result_type.model_validate(attempt.result)
         self.check()
         key = self.key(name, len(history) + 1)
         if not self.write(BeginStep(key=key, epoch=self.epoch, input_hash=input_hash)).allowance:
-            return self.once(name, inputs, result_type, work)  # a dead runner's last write came in late
-        self.used_results[name] = time.time()
+            # A dead runner's last write came in late.
+            return self.once(name, inputs, result_type, work, shows_settings=shows_settings)
+        used_results[name] = time.time()
         result = work()
         stored = self.redact.everywhere(result.model_dump(mode="json"))
         self.write(FinishStep(key=key, result=stored, headline=result.headline))

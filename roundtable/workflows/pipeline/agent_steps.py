@@ -9,21 +9,20 @@ from pydantic import BaseModel
 from roundtable.agents.client import AgentClient
 from roundtable.agents.grammar import tightened
 from roundtable.agents.question import Answer, Prompt, Question
-from roundtable.agents.replies import Implementation
+from roundtable.agents.replies import Implementation, is_plain_question
 from roundtable.agents.structured import parse_reply, strict_schema
-from roundtable.checks.gate import TestVerdict
 from roundtable.config.schema import Role
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import one_line, plural
 from roundtable.journal.journal import Journal, keyed_step
+from roundtable.patches.review import diff_for_review
 from roundtable.providers.turn import Place, Turn
 from roundtable.workflows.pipeline.build_steps import BuildSteps, Work
 from roundtable.workflows.pipeline.facts import ExperimentResult, Facts
 from roundtable.workflows.pipeline.prompt_settings import settings_for, settings_in_old_prompt
 from roundtable.workflows.pipeline.prompts import PROMPTS
-from roundtable.workflows.pipeline.replies import Critique, Plan, Summary, Validation, require_coverage
+from roundtable.workflows.pipeline.replies import Critique, Plan, Summary, Validation, merged, require_coverage
 from roundtable.workflows.pipeline.spec import PipelineSpec
-from roundtable.workspace import branch
 from roundtable.workspace.edits import require_within
 from roundtable.workspace.view import Snapshot, View
 
@@ -49,8 +48,7 @@ class AgentSteps:
 
     def critique(self, plan: Plan, round: int) -> Critique:
         critique = self._ask_for(Critique, "critic", f"critique-{round}", "critique.md", plan=plan)
-        self._facts.critiques.append(critique)
-        self._facts.plan_accepted = critique.verdict == "accept"
+        self._facts.record_critique(critique)
         self._journal.note(f"round {round}: {critique.verdict}, {plural(len(critique.issues), 'issue')}")
         return critique
 
@@ -58,10 +56,11 @@ class AgentSteps:
         return self._ask_for_plan("reviser", f"revise-{round}", "revise.md", plan=plan, critique=critique)
 
     def implement(self, plan: Plan) -> Work:
-        return self._ask_for_work("implement", plan=plan, tests=None)
+        return self._ask_for_work("implement", plan=plan, tests=None, is_fix=False)
 
-    def fix(self, plan: Plan, tests: TestVerdict, round: int) -> Work:
-        return self._ask_for_work(f"fix-{round}", plan=plan, tests=tests)
+    def fix(self, plan: Plan, round: int) -> Work:
+        """Send the change back to the engineer, with the reasons why it is not accepted."""
+        return self._ask_for_work(f"fix-{round}", plan=plan, tests=self._facts.tests, is_fix=True)
 
     def interpret(self, results: list[ExperimentResult]) -> str:
         """Return what the interpreter concludes from the experiments, or "" if there is no such seat."""
@@ -77,22 +76,35 @@ class AgentSteps:
             critique = self._ask_for(Critique, "experiment_critic", step, "review_reading.md", **values)
             self._facts.reading_critique = critique
 
-    def validate(self, plan: Plan, tests: TestVerdict) -> None:
-        """Have the validator judge each requirement by the change and its test results."""
+    def validate(self, plan: Plan) -> bool:
+        """Have the validator judge each requirement and changed test. Return whether the change is accepted.
+
+        A change that is too long for one call is shown in parts, each with what was said of those before.
+        """
+        facts, build = self._facts, self._build
+        assert facts.tests
 
         def accept(answer: Answer) -> Validation:
             validation = parse_reply(answer.text, Validation)
             require_coverage(validation.checks, self._project.requirements, "checks")
             return validation
 
-        diff = branch.diff(self._spec.workspace.objects, self._build.base, self._build.deliverable)
-        values = {"plan": plan, "tests": tests, "diff": diff, "results": self._facts.experiments}
-        step = self._step_for_this_change("validate")
-        self._facts.checks = self._ask(Validation, "validator", step, "validate.md", accept, values).checks
-        if not self._facts.checks:
-            self._build.warn(
-                "there are no requirements and the validator checked nothing: only the tests speak"
-            )
+        room = min(turn.context_chars for turn in self._spec.seats[self._seat_for("validator")])
+        diff = diff_for_review(self._spec.workspace.objects, build.base, build.deliverable, max(room, 2000))
+        replies: list[Validation] = []
+        for number in range(1, len(diff.parts) + 1):
+            # The last part's step has the name that a change of one part has.
+            step = self._step_for_this_change("validate" if number == len(diff.parts) else f"validate-{number}")
+            values = {"plan": plan, "tests": facts.tests, "diff": diff, "part": number, "earlier": merged(replies)}
+            replies.append(self._ask(Validation, "validator", step, "validate.md", accept, values))
+
+        validation = merged(replies)
+        facts.checks = validation.checks
+        facts.record_tests(facts.tests, self._project.allow_test_changes, validation.test_changes)
+        facts.add_attention(*diff.attention)
+        if not facts.checks:
+            build.warn("there are no requirements and the validator checked nothing: only the tests speak")
+        return not facts.shortfalls()
 
     def summarise(self, halted_by: str | None) -> None:
         """Ask for the closing summary. A resumed run that has found out more gets a new one."""
@@ -120,16 +132,21 @@ class AgentSteps:
         return plan
 
     def _ask_for_work(self, step: str, **values: Any) -> Work:
-        workspace, latest = self._spec.workspace, self._build.latest
+        workspace, latest, is_replaced = self._spec.workspace, self._build.latest, self._build.has_later_change
 
         def accept(answer: Answer) -> Work:
-            if answer.outcome.commit:  # the seat edited the files itself
-                work = Work(answer.outcome.commit, answer.text)
+            text, outcome = answer.text, answer.outcome
+            if commit := outcome.commit:  # the seat edited the files itself
+                work = Work(commit, text, outcome.left_out, asks=commit == latest and "?" in text)
+            elif is_plain_question(text):
+                work = Work(latest, text, {}, asks=True)
             else:
-                reply = parse_reply(answer.text, Implementation)
-                excerpted = self._view(values, answer.turn.context_chars).excerpted
-                commit = reply.commit(workspace, latest, excerpted, self._journal.redact, answer.outcome)
-                work = Work(commit, reply.summary)
+                reply = parse_reply(text, Implementation)
+                # A replay lacks the test output that chose the excerpts. The reply was checked then.
+                excerpted = [] if is_replaced else self._view(values, answer.turn.context_chars).excerpted
+                commit = reply.commit(workspace, latest, excerpted, self._journal.redact, outcome)
+                is_empty = not (reply.files or reply.edits or reply.delete)
+                work = Work(commit, reply.summary, outcome.left_out, declines=is_empty)
             require_within(workspace, latest, work.commit, self._permission.paths)
             return work
 
@@ -150,8 +167,7 @@ class AgentSteps:
         values: dict[str, Any],
     ) -> T:
         self._build.ensure_workspace()
-        if not (seat := self._spec.config.seat_for(role)):
-            raise RoundtableError(f"the run needs a seat for the {role}: add one under `agents`, and resume")
+        seat = self._seat_for(role)
         question = Question(
             step,
             seat,
@@ -166,6 +182,11 @@ class AgentSteps:
             for attempt in self._journal.attempts(step):
                 self._build.warn(*attempt.result.get("warnings", ()))
 
+    def _seat_for(self, role: Role) -> str:
+        if not (seat := self._spec.config.seat_for(role)):
+            raise RoundtableError(f"the run needs a seat for the {role}: add one under `agents`, and resume")
+        return seat
+
     def _prompt(self, shape: type[BaseModel], template: str, values: dict[str, Any], turn: Turn) -> Prompt:
         spec, build, writable = self._spec, self._build, self._permission.paths
         parts = PROMPTS.parts(
@@ -174,25 +195,34 @@ class AgentSteps:
             documents=spec.context_files,
             instructions=self._snapshot(build.prepared).instructions,
             view=partial(self._view, values),
-            baseline=build.baseline,
+            facts=self._facts,
+            baseline=build.tests.baseline,
             writable=writable,
             mode=turn.mode,
             room=turn.context_chars,
+            asks_about_test_changes=self._asks_about_test_changes(shape),
             **values,
         )
         schema = strict_schema(shape)
+        if not self._asks_about_test_changes(shape):  # a model fills every field that its schema has
+            schema["properties"].pop("test_changes", None)
+            schema["required"] = list(schema["properties"])
         if turn.provider.is_embedded:
             excerpted = self._view(values, turn.context_chars).excerpted
             schema = tightened(schema, len(self._project.requirements), writable, excerpted)
         checkout = spec.workspace.source.folder if self._project.read_in_place else None
         place = Place(workspace=spec.workspace, commit=build.latest, live_checkout=checkout)
-        return Prompt(
-            parts, schema, place, settings=settings_for(spec, turn, shows_tests=bool(values.get("tests")))
-        )
+        return Prompt(parts, schema, place, settings=settings_for(spec, turn))
+
+    def _asks_about_test_changes(self, shape: type[BaseModel]) -> bool:
+        if shape is Plan:  # only a failing test needs to be named in advance
+            baseline = self._build.tests.baseline
+            return bool(baseline and (baseline.exit_status != 0 or baseline.named("failed")))
+        return bool(self._facts.tests and self._facts.tests.changed)
 
     def _view(self, values: dict[str, Any], max_chars: int) -> View:
         """Return the files that a seat without tools is shown, chosen by the task, the plan and the tests."""
-        plan, tests, baseline = values.get("plan"), values.get("tests"), self._build.baseline
+        plan, tests, baseline = values.get("plan"), values.get("tests"), self._build.tests.baseline
         clues = [self._task, *([plan.summary, *plan.steps] if plan else [])]
         if tests:
             clues.append(tests.output)

@@ -1,26 +1,27 @@
-"""The pipeline's steps that call no model: set-up, commits, tests and experiments."""
+"""The pipeline's steps that call no model: the start, commits, checks and experiments."""
 
 from dataclasses import dataclass
 from functools import partial
 
-from roundtable.checks.gate import TestVerdict, judge
+from roundtable.checks.attention import Attention
+from roundtable.checks.file_attention import file_attention
 from roundtable.checks.signing import commit_as_the_user
-from roundtable.checks.suite import SuiteRun
-from roundtable.config.schema import Experiment
-from roundtable.core.errors import ConfigError, GitError, InputChanged, RoundtableError
-from roundtable.core.text import one_line, plural
-from roundtable.executors.test_runner import TestRunner
+from roundtable.config.schema import Experiment, Tooling
+from roundtable.core.errors import GitError, InputChanged, RoundtableError
+from roundtable.core.text import clip, plural
 from roundtable.journal.journal import Journal
 from roundtable.workflows.pipeline import delivery
 from roundtable.workflows.pipeline.facts import ExperimentResult, Facts
 from roundtable.workflows.pipeline.results import Change, Commit, Start
+from roundtable.workflows.pipeline.secret_scan import secrets_added
 from roundtable.workflows.pipeline.spec import PipelineSpec
+from roundtable.workflows.pipeline.test_steps import TestSteps, detect_tooling
 from roundtable.workspace.branch import changed_files
 from roundtable.workspace.start import starting_commit
 
-# If one of these keys changes at a resume, the change is tested again.
-_TEST_SETTINGS = {"test_command", "test_report", "python", "env", "setup_command", "copy_files"}
+MAX_QUESTION_CHARS = 4000
 _START_SETTINGS = ("repo", "base_ref", "include_uncommitted")
+_DETECTED_SETTINGS = {"test_command", "setup_command", "python"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Work:
 
     commit: str
     summary: str
+    has_stopped: bool = False  # it changed nothing, and asks a question or says that it cannot go on
 
 
 class BuildSteps:
@@ -37,9 +39,8 @@ class BuildSteps:
     def __init__(self, spec: PipelineSpec, journal: Journal, facts: Facts) -> None:
         self._spec, self._project, self._journal, self._facts = spec, spec.config.project, journal, facts
         self._workspace, self._git = spec.workspace, spec.workspace.objects
-        self._tests = TestRunner(spec.test_setup, spec.workspace, spec.redact, journal.check)
         self._changes = 0
-        self.baseline: SuiteRun | None = None
+        self.tests: TestSteps  # made by `prepare`
         self.base = ""  # where the branch starts
         self.prepared = ""  # the base, with whatever set-up changed
         self.latest = ""  # `prepared`, with the engineer's work
@@ -55,54 +56,60 @@ class BuildSteps:
     def prepare(self) -> None:
         """Choose the starting commit, set up the workspace, and run the tests before any change."""
         self.warn(*self._spec.warnings)
-        self._facts.base = self.base = self.prepared = self.latest = self._id_of(self._start())
+        start = self._start()
+        self._facts.base = self.base = self.prepared = self.latest = self._id_of(start)
+        self.tests = TestSteps(self._spec, self._journal, self._tooling(start), self.base)
+        self._facts.test_command = self.tests.tooling.test_command
         if self._project.read_in_place:
             return
-        self.prepared = self.latest = self._id_of(self._set_up())
+        self.prepared = self.latest = self._id_of(self.tests.set_up())
         if self._spec.config.writes_code:
-            # The plan depends on this result, so a resume repeats it only if one of these has changed.
-            inputs = [self.prepared, self._project.test_command, self._project.python]
-            self.baseline = self._journal.once("baseline", inputs, SuiteRun, self._run_baseline)
-            self._facts.baseline = self.baseline.headline
-            if self.baseline.stopped:
-                self.warn(f"on the starting commit, the test command {self.baseline.stopped}")
+            self.warn(*filter(None, [self.tests.run_baseline()]))
+            self._facts.baseline = self.tests.baseline.headline if self.tests.baseline else "no tests"
 
     def ensure_workspace(self) -> None:
         """Set the workspace up again if it has been removed, or a seat has spoiled it."""
         if not self._project.read_in_place:
-            self._set_up()
+            self.tests.set_up()
+
+    @property
+    def has_later_change(self) -> bool:
+        """Whether the run is being replayed, and the engineer has already replaced the latest change."""
+        return sum("work" in attempt.result for attempt in self._journal.attempts(delivery.STEP)) > self._changes
 
     def commit(self, work: Work) -> None:
         """Make the engineer's work the run's change. Raises if it changes nothing or deletes everything."""
+        facts, tree = self._facts, self._git.tree_id(work.commit)
         self._changes += 1
-        summary = f"{self._facts.change_summary}\n\n{work.summary.strip()}".strip()
-        self._facts.change_summary = summary
+        summary = facts.change_summary = f"{facts.change_summary}\n\n{work.summary.strip()}".strip()
         # A replay builds the same files under another commit id, so the step is known by its tree.
-        inputs = [self._changes, self._git.tree_id(work.commit)]
         commit = partial(delivery.commit_change, self._spec, self.base, self.prepared, work.commit, summary)
-        change = self._journal.once(delivery.STEP, inputs, Change, commit)
+        change = self._journal.once(delivery.STEP, [self._changes, tree], Change, commit)
         self.latest, self.deliverable = change.work, self._id_of(change)
-        self._facts.files = files = changed_files(self._git, self.base, self.deliverable)
+        facts.begin_change(files := changed_files(self._git, self.base, self.deliverable))
+        if (work.has_stopped or not files) and (said := clip(work.summary.strip(), MAX_QUESTION_CHARS)):
+            facts.add_attention(Attention(code="question", text=said))
         if not files:
             raise RoundtableError("no change: the engineer left the workspace as it found it")
         subfolder = self._workspace.source.subfolder
         if not any(path.startswith(subfolder) for path in self._git.entries(self.deliverable)):
             raise RoundtableError(f"the engineer deleted every file ({plural(len(files), 'file')})")
 
-    def test(self) -> TestVerdict:
-        """Run the tests on the latest change, and compare them with the baseline."""
-        assert self.baseline
-        self._facts.tests = None
-        against_baseline = partial(judge, self._project.test_gate, self.baseline)
-        self._facts.tests, _ = self._tests.judge_with_retries(self._test_step, against_baseline)
-        return self._facts.tests
+    def check(self) -> bool:
+        """Scan and test the latest change. Return whether a validator could accept it as it is."""
+        facts = self._facts
+        facts.secrets = secrets_added(self._spec, self.base, self.deliverable)
+        facts.add_attention(*file_attention(self._git, self.base, self.deliverable, planned=facts.planned))
+        facts.record_tests(self.tests.judge(self.latest), self._project.allow_test_changes)
+        facts.test_command = self.tests.tooling.test_command
+        return not facts.shortfalls()
 
     def sign_commit(self) -> None:
         """Make the commit again with the user's git hooks or signature, if the project asks for either."""
 
         def recommit() -> Commit:
             commit, warnings = commit_as_the_user(
-                self._project, self._tests.shell, self.base, self.deliverable
+                self.tests.tooling, self.tests.runner.shell, self.base, self.deliverable
             )
             return Commit(id=self._workspace.keep(commit), warnings=warnings)
 
@@ -143,7 +150,9 @@ class BuildSteps:
 
         def choose() -> Start:
             commit, warnings = starting_commit(self._workspace, self._project)
-            return Start(id=self._workspace.keep(commit), warnings=warnings, settings=settings)
+            tooling = detect_tooling(self._spec, commit) if self._spec.config.writes_code else None
+            detected = tooling.model_dump(include=_DETECTED_SETTINGS) if tooling else {}
+            return Start(id=self._workspace.keep(commit), warnings=warnings, settings=settings, detected=detected)
 
         self._workspace.initialise()
         start = self._journal.once("start", None, Start, choose)
@@ -155,36 +164,12 @@ class BuildSteps:
                 )
         return start
 
-    def _set_up(self) -> Commit:
-        def set_up() -> Commit:
-            prepared, warnings = self._tests.set_up(self.base)
-            return Commit(id=prepared, warnings=warnings, note="ready")
-
-        inputs = [self.base, self._project.setup_command, self._spec.test_setup.copies]
-        prepared = self._journal.once("workspace", inputs, Commit, set_up)
-        if not self._workspace.is_ready:  # the step has finished, but its files are gone or spoiled
-            set_up()
-        return prepared
-
-    def _test_step(self, retry: int) -> SuiteRun:
-        timeout_s = self._project.test_timeout_s
-        inputs = [self.latest, self._project.model_dump(include=_TEST_SETTINGS), retry]
-        run = self._journal.once("test", inputs, SuiteRun, self._run_tests)
-        if run.stopped and run.timeout_s != timeout_s:  # it timed out, and the user has changed the limit
-            return self._journal.once("test", [inputs, timeout_s], SuiteRun, self._run_tests)
-        return run
-
-    def _run_tests(self) -> SuiteRun:
-        return self._tests.run_suite(self.latest, self.prepared)
-
-    def _run_baseline(self) -> SuiteRun:
-        if (run := self._run_tests()).could_not_start:
-            raise ConfigError(
-                f"test_command cannot start ({run.headline}): {one_line(run.output, 600)}\n"
-                "Check the command, set `python` to the project's interpreter, or install it in setup_command"
-            )
-        return run
+    def _tooling(self, start: Start) -> Tooling:
+        """Return the user's tooling. Without a test command, it is completed by what the start detected."""
+        tooling = self._spec.test_setup.tooling
+        left_out = {key: value for key, value in start.detected.items() if not getattr(tooling, key)}
+        return tooling if tooling.test_command else tooling.model_copy(update=left_out)
 
     def _run_experiment(self, experiment: Experiment) -> ExperimentResult:
-        result = self._tests.run_command(experiment.command, self.latest, self.prepared)
+        result = self.tests.runner.run_command(experiment.command, self.latest, self.prepared)
         return ExperimentResult(**dict(result), **dict(experiment))

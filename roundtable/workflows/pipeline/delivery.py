@@ -1,8 +1,11 @@
 """Making the commit that the user gets, and the branch that holds it."""
 
+from roundtable.core.errors import RoundtableError
 from roundtable.core.text import clip, listing, one_line
 from roundtable.journal.journal import Journal
+from roundtable.patches.secrets import secret_values
 from roundtable.workflows.pipeline.results import Change
+from roundtable.workflows.pipeline.secret_scan import secrets_added
 from roundtable.workflows.pipeline.spec import PipelineSpec
 from roundtable.workspace import branch
 
@@ -16,6 +19,8 @@ def commit_change(spec: PipelineSpec, base: str, prepared: str, work: str, summa
     """
     git, keep = spec.workspace.objects, spec.workspace.keep
     subject = one_line(spec.config.project.objective, 72)
+    for secret in secret_values(summary):  # an earlier round's summary may quote one that was removed since
+        summary = summary.replace(secret, "[redacted]")
     message = spec.redact(f"{subject}\n\n{clip(summary, 4000)}\n\nRoundtable-Run: {spec.run_id}\n")
     commit = branch.copy_changes(git, prepared, work, base, message)
     files = branch.changed_files(git, base, commit)
@@ -34,6 +39,11 @@ def publish(spec: PipelineSpec, journal: Journal, base: str) -> str | None:
     made = [attempt.result["id"] for attempt in journal.attempts(STEP) if attempt.result]
     if not made or made[-1] == base:
         return None
+    if secrets_added(spec, base, made[-1]):
+        raise RoundtableError(
+            f"the change holds a secret, so it was put on no branch; it is commit {made[-1][:10]}. "
+            "If the secret is a test fixture, add its path to project.secrets_allowed_in and resume"
+        )
     name = f"{branch.PREFIX}/{spec.run_id}"
     branch.publish(spec.workspace.objects, name, made[-1], ours=made)
     return name

@@ -4,11 +4,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from roundtable.checks.attention import Attention
+from roundtable.checks.acceptance import Acceptance, JudgedTestChange
+from roundtable.checks.attention import Attention, AttentionCode, in_order
 from roundtable.checks.evidence import Evidence
 from roundtable.checks.gate import TestVerdict
 from roundtable.checks.shell import CommandResult
-from roundtable.core.text import listing
+from roundtable.core.text import listing, one_line
 from roundtable.workflows.pipeline.replies import Check, Critique, Plan
 from roundtable.workspace.branch import ChangedFile
 from roundtable.workspace.workspace import Workspace
@@ -41,6 +42,8 @@ class Facts(BaseModel):
     change_summary: str = ""
     files: list[ChangedFile] = []
     tests: TestVerdict | None = None
+    unaccepted: str = ""  # names the changed tests that are not accepted
+    secrets: list[str] = []  # where the change adds one
     evidence: Evidence | None = None  # None if no code was written, or the run is from an older release
     attention: list[Attention] = []
     experiments: list[ExperimentResult] = []
@@ -53,6 +56,43 @@ class Facts(BaseModel):
     warnings: list[str] = []
     problems: list[str] = []  # why it did not succeed
 
+    @property
+    def planned(self) -> str:
+        """The text of the task and the plan, which tells what files a change should touch."""
+        plan = [self.plan.summary, *self.plan.steps] if self.plan else []
+        return "\n".join([self.objective, *self.requirements, *plan])
+
+    @property
+    def open_objections(self) -> list[str]:
+        """What the critic last held against the plan, and has not withdrawn."""
+        return self.critiques[-1].objections if self.critiques else []
+
+    def add_attention(self, *items: Attention, replacing: tuple[AttentionCode, ...] = ()) -> None:
+        self.attention = in_order([*(item for item in self.attention if item.code not in replacing), *items])
+
+    def record_critique(self, critique: Critique) -> None:
+        self.critiques.append(critique)
+        self.plan_accepted = critique.verdict == "accept"
+        texts = (f"The critic has not withdrawn this: {one_line(it, 600)}" for it in critique.objections)
+        items = (Attention(code="open_objection", text=text) for text in texts)
+        self.add_attention(*items, replacing=("open_objection",))
+
+    def begin_change(self, files: list[ChangedFile]) -> None:
+        """Record a new change, and forget what was found out about the one that it replaces."""
+        self.files, self.evidence = files, "none" if files else None
+        self.tests, self.unaccepted, self.secrets, self.checks = None, "", [], []
+        self.experiments, self.reading, self.reading_critique = [], "", None
+        self.attention = [item for item in self.attention if item.code in ("open_objection", "left_out")]
+
+    def record_tests(
+        self, tests: TestVerdict, allowed: list[str], judged: list[JudgedTestChange] | None = None
+    ) -> None:
+        """Record the tests' verdict. Until they are `judged`, only changes that no judge can accept count."""
+        acceptance = Acceptance(allowed, self.plan.test_changes if self.plan else [], judged or [])
+        self.tests, self.evidence = tests, tests.evidence
+        self.unaccepted = acceptance.problem(acceptance.hopeless(tests.changed) if judged is None else tests.changed)
+        self.add_attention(*acceptance.attention(tests.changed), *tests.attention, replacing=("test_changed",))
+
     def findings(self, halted_by: str | None) -> list[Any]:
         """Return the data that the closing summary is written from. Its hash is part of that step's name."""
         told = {
@@ -61,6 +101,7 @@ class Facts(BaseModel):
             "critiques",
             "files",
             "tests",
+            "attention",
             "reading",
             "reading_critique",
             "checks",
@@ -69,8 +110,8 @@ class Facts(BaseModel):
         return [data, halted_by or self.problems]  # a halt's own message holds totals that keep changing
 
     def shortfalls(self) -> list[str]:
-        """Return the reasons why a completed run has failed: failing tests and unmet requirements."""
-        found = [self.tests.problem] if self.tests and self.tests.problem else []
+        """Return the reasons why the change is not accepted: tests, secrets and unmet requirements."""
+        found = [*filter(None, [self.tests.problem if self.tests else "", self.unaccepted]), *self.secrets[:10]]
         if unmet := sorted({check.requirement for check in self.checks if not check.met}):
             what = f"requirement {listing(map(str, unmet))}" if self.requirements else "the objective"
             found.append(f"the validator finds {what} not met")

@@ -10,6 +10,7 @@ from roundtable.config.schema import ProjectFile
 from roundtable.journal.journal import Journal
 from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps
+from roundtable.workflows.pipeline.replies import Plan
 
 
 def run_pipeline(config: ProjectFile, journal: Journal, build: BuildSteps, agents: AgentSteps) -> None:
@@ -28,17 +29,23 @@ def run_pipeline(config: ProjectFile, journal: Journal, build: BuildSteps, agent
         return
 
     build.commit(agents.implement(plan))
-    tests = build.test()
     for round in _rounds(journal, "fix", config.budget.max_fix_rounds):
-        if tests.passed:
+        # A replay passes over the changes that a later one has replaced.
+        if not build.has_later_change and build.check() and _review(plan, build, agents):
+            return
+        build.commit(work := agents.fix(plan, round))
+        if work.has_stopped:
             break
-        build.commit(agents.fix(plan, tests, round))
-        tests = build.test()
-    build.sign_commit()
+    build.check()
+    _review(plan, build, agents)
 
+
+def _review(plan: Plan, build: BuildSteps, agents: AgentSteps) -> bool:
+    """Run the experiments and ask the validator. Return whether the change is accepted."""
+    build.sign_commit()
     if results := build.run_experiments():
         agents.review_interpretation(results, agents.interpret(results))
-    agents.validate(plan, tests)
+    return agents.validate(plan)
 
 
 def _rounds(journal: Journal, step: str, limit: int, settled_by: str | None = None) -> Iterator[int]:

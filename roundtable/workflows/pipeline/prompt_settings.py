@@ -18,8 +18,8 @@ _TASK, _FILES, _TRADING = "the objective or the requirements", "project.context_
 _PATHS, _WRITES_CODE, _MODE = "permissions.engineer.paths", "autonomy", "the seat's mode"
 
 
-def settings_for(spec: PipelineSpec, template: Turn, *, shows_tests: bool) -> Settings:
-    """Return the settings behind a prompt. `shows_tests` is for one that quotes a test run of the change."""
+def settings_for(spec: PipelineSpec, template: Turn) -> Settings:
+    """Return the settings behind a prompt."""
     project, provider = spec.config.project, template.provider
     numbered = [f"{number}. {text}" for number, text in enumerate(project.requirements, start=1)]
     task = [project.objective.rstrip(), *(["", "# Requirements", *numbered] if numbered else [])]
@@ -32,7 +32,6 @@ def settings_for(spec: PipelineSpec, template: Turn, *, shows_tests: bool) -> Se
         _MODE: template.mode,
         "the seat's context_chars": template.agent.context_chars,
         "the provider's context_tokens": provider.context_tokens if provider.is_embedded else None,
-        "project.test_gate": project.test_gate if shows_tests else None,
     }
 
 

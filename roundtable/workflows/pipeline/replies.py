@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 
 from roundtable.agents.replies import AnyCase, MayBeNull
+from roundtable.checks.acceptance import JudgedTestChange, PlannedTestChange
 from roundtable.core.errors import InvalidReply
 
 Number = Annotated[int, Field(ge=0, lt=10**6)]
@@ -21,6 +22,7 @@ class Plan(BaseModel):
     summary: str
     steps: list[str]
     acceptance_criteria: list[Criterion]
+    test_changes: Annotated[list[PlannedTestChange], MayBeNull] = []
 
 
 class Issue(BaseModel):
@@ -31,6 +33,13 @@ class Issue(BaseModel):
 class Critique(BaseModel):
     verdict: Annotated[Literal["accept", "revise", "reject"], AnyCase]
     issues: Annotated[list[Issue], MayBeNull] = []
+
+    @property
+    def objections(self) -> list[str]:
+        """The issues that should stop the plan: a blocker, and a major one unless the plan is accepted."""
+        serious = ("blocker",) if self.verdict == "accept" else ("blocker", "major")
+        texts = [f"{issue.severity}: {issue.text}" for issue in self.issues if issue.severity in serious]
+        return texts or (["the plan is rejected"] if self.verdict == "reject" else [])
 
 
 class Check(BaseModel):
@@ -45,10 +54,24 @@ class Check(BaseModel):
 
 class Validation(BaseModel):
     checks: list[Check]
+    test_changes: Annotated[list[JudgedTestChange], MayBeNull] = []
 
 
 class Summary(BaseModel):
     summary: str
+
+
+def merged(parts: list[Validation]) -> Validation:
+    """Join the replies on a change's parts. A requirement is met only if no part finds it unmet."""
+    if len(parts) == 1:
+        return parts[0]
+    checks = []
+    for number in sorted({check.requirement for part in parts for check in part.checks}):
+        said = [check for part in parts for check in part.checks if check.requirement == number]
+        met = all(check.met for check in said)
+        evidence = dict.fromkeys(check.evidence for check in said if check.met == met)
+        checks.append(Check(requirement=number, met=met, evidence="; ".join(evidence)))
+    return Validation(checks=checks, test_changes=[each for part in parts for each in part.test_changes])
 
 
 def require_coverage(items: list[Criterion] | list[Check], requirements: list[Any], field: str) -> None:

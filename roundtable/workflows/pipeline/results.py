@@ -19,6 +19,8 @@ class Start(Commit):
     """The commit that the run starts from."""
 
     settings: dict[str, str]  # the keys of `project` that chose it, which a resume may not change
+    # The commands to use where the user gave none. The default is that of releases that detected nothing.
+    detected: dict[str, str | None] = {"test_command": "python -m pytest -q"}
 
 
 class Change(Commit):

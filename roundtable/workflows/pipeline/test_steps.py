@@ -1,0 +1,116 @@
+"""The pipeline's steps that set up the workspace and run the tests."""
+
+from functools import partial
+
+from roundtable.checks.baseline import NO_TESTS, baseline_problem, require_usable_baseline
+from roundtable.checks.gate import TestVerdict
+from roundtable.checks.suite import SuiteRun
+from roundtable.checks.verdict import Trial, judge_change
+from roundtable.config.schema import Tooling
+from roundtable.core.errors import SetUpFailed
+from roundtable.doctor.detection import detected
+from roundtable.executors.set_up import has_same_dependencies
+from roundtable.executors.test_runner import TestRunner
+from roundtable.journal.journal import Journal
+from roundtable.workflows.pipeline.results import Commit
+from roundtable.workflows.pipeline.spec import PipelineSpec
+
+# If one of these keys changes at a resume, the change is tested again. Stored steps hash this very list.
+_TEST_SETTINGS = {"test_command", "test_report", "python", "env", "setup_command", "copy_files"}
+
+
+def detect_tooling(spec: PipelineSpec, commit: str) -> Tooling:
+    """Return the project's tooling, with the commands that the user left out detected from a commit."""
+    workspace, setup = spec.workspace, spec.test_setup
+    return detected(setup.tooling, workspace.objects, commit, workspace.source, setup.env)
+
+
+class TestSteps:
+    """Sets the workspace up at the starting commit, and tests that commit and each change."""
+
+    def __init__(self, spec: PipelineSpec, journal: Journal, tooling: Tooling, base: str) -> None:
+        self._spec, self._journal, self._base = spec, journal, base
+        self._workspace, self._git = spec.workspace, spec.workspace.objects
+        self._start_tooling = self.tooling = tooling
+        self._prepared = base
+        self.baseline: SuiteRun | None = None  # None if the start has no test runner
+
+    @property
+    def runner(self) -> TestRunner:
+        return self._runner(self.tooling)
+
+    def set_up(self) -> Commit:
+        """Set the workspace up, unless it is ready. Return the starting commit with what set-up changed."""
+
+        def set_up() -> Commit:
+            prepared, warnings = self._runner(self._start_tooling).set_up(self._base)
+            return Commit(id=prepared, warnings=warnings, note="ready")
+
+        inputs = [self._base, self._start_tooling.setup_command, self._spec.test_setup.copies]
+        prepared = self._journal.once("workspace", inputs, Commit, set_up)
+        if not self._workspace.is_ready:  # the step has finished, but its files are gone or spoiled
+            set_up()
+        self._prepared = prepared.id
+        return prepared
+
+    def run_baseline(self) -> str:
+        """Run the tests of the start. Raise `ConfigError` if they are broken, or return a warning or ""."""
+
+        def run() -> SuiteRun:
+            baseline = self.runner.run_suite(self._prepared, self._prepared)
+            require_usable_baseline(self.tooling, baseline)  # before it is stored, so a resume runs it again
+            return baseline
+
+        if not self.tooling.test_command:
+            return ""
+        # The plan depends on this result, so a resume repeats it only if one of these has changed.
+        inputs = [self._prepared, self.tooling.test_command, self.tooling.python]
+        self.baseline = self._journal.once("baseline", inputs, SuiteRun, run)
+        return baseline_problem(self.tooling, self.baseline).partition("\n")[0]
+
+    def judge(self, change: str) -> TestVerdict:
+        """Return the verdict on a commit that was made on the prepared start."""
+        if not self._start_tooling.test_command:  # the change may have brought the first tests
+            self.tooling = detect_tooling(self._spec, change)
+        return judge_change(
+            self._git,
+            self._prepared,
+            change,
+            tooling=self.tooling,
+            folder=self._workspace.source.subfolder,
+            run=self._step,
+            baseline=self.baseline or NO_TESTS,
+        )
+
+    def _runner(self, tooling: Tooling) -> TestRunner:
+        setup = self._spec.test_setup.model_copy(update={"tooling": tooling})
+        return TestRunner(setup, self._workspace, self._spec.redact, self._journal.check)
+
+    def _step(self, trial: Trial) -> SuiteRun:
+        settings, timeout_s = self.tooling.model_dump(include=_TEST_SETTINGS), self.tooling.test_timeout_s
+        name, inputs = "test", [trial.commit, settings, trial.attempt]
+        if trial.purpose != "change":  # a replay makes this commit under another id, with the same tree
+            name = f"test:{trial.purpose.replace('_', '-')}"
+            inputs = [self._git.tree_id(trial.commit), settings, trial.attempt, trial.only]
+        # A run stored by an earlier release lacks the further test runs, so they say nothing of settings.
+        once = partial(self._journal.once, shows_settings=name == "test" and trial.attempt == 0)
+        run = once(name, inputs, SuiteRun, partial(self._run, trial))
+        if run.stopped and run.timeout_s != timeout_s:  # it timed out, and the user has changed the limit
+            return once(name, [inputs, timeout_s], SuiteRun, partial(self._run, trial))
+        return run
+
+    def _run(self, trial: Trial) -> SuiteRun:
+        """Run the tests at a commit, after a new set-up if it has other dependencies than the workspace."""
+        commit, runner = trial.commit, self.runner
+        is_set_up = (
+            self._workspace.set_up_at == self._base
+            and self.tooling.setup_command == self._start_tooling.setup_command
+            and has_same_dependencies(self.tooling, self._git, self._prepared, commit)
+        )
+        try:
+            if not is_set_up:
+                commit = runner.ensure_set_up(commit, releases_commits=False)
+        except SetUpFailed as failure:
+            stopped, timeout_s = "did not run, because setup_command failed", self.tooling.test_timeout_s
+            return SuiteRun(exit_status=None, stopped=stopped, timeout_s=timeout_s, output=str(failure))
+        return runner.run_suite(commit, self._prepared, only=trial.only)
