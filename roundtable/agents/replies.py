@@ -13,6 +13,11 @@ AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, 
 MayBeNull = BeforeValidator(lambda items: [] if items is None else items)
 
 
+def is_plain_question(text: str) -> bool:
+    """Return whether a reply that should be JSON is a question in prose, and no failed attempt at JSON."""
+    return "?" in text and not any(mark in text for mark in ('{"', "{\n", "```"))
+
+
 class File(BaseModel):
     path: str
     content: str

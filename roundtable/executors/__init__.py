@@ -42,8 +42,8 @@ class Executor(Protocol):
         `only` is as for `run_suite`.
         """
 
-    def run(self, command: str, shell: "Shell", commit: str, since: str, timeout_s: float) -> "CommandResult":
-        """Run a shell command at `commit`, such as an experiment. `since` is as for `test`."""
+    def run(self, tooling: Tooling, shell: "Shell", commit: str, since: str, command: str) -> "CommandResult":
+        """Run a shell command, such as an experiment, as `test` runs the tests."""
 
 
 def executor_for(cluster: Cluster | None) -> Executor:

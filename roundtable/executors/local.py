@@ -69,9 +69,9 @@ def test(tooling: Tooling, shell: Shell, commit: str, since: str, only: Sequence
         return run_suite(tooling, shell, tree, since, only)
 
 
-def run(command: str, shell: Shell, commit: str, since: str, timeout_s: float) -> CommandResult:
+def run(tooling: Tooling, shell: Shell, commit: str, since: str, command: str) -> CommandResult:
     with shell.workspace.at(commit) as tree:
-        return shell.run_guarded(command, tree, since, timeout_s)
+        return shell.run_guarded(command, tree, since, tooling.test_timeout_s)
 
 
 def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool, outcome: Outcome) -> None:

@@ -48,7 +48,7 @@ class TestRunner:
 
     def run_command(self, command: str, commit: str, since: str) -> CommandResult:
         """Run a shell command at `commit`, such as an experiment, within the tests' time limit."""
-        return self._executor.run(command, self.shell, commit, since, self._tooling.test_timeout_s)
+        return self._executor.run(self._tooling, self.shell, commit, since, command)
 
     def judge_with_retries(
         self, run: Callable[[int], SuiteRun], judge: Callable[[list[SuiteRun]], TestVerdict]

@@ -122,11 +122,9 @@ def test(tooling: Tooling, shell: Shell, commit: str, since: str, only: Sequence
     return SuiteRun.model_validate(shell.redact.everywhere(result.value))
 
 
-def run(command: str, shell: Shell, commit: str, since: str, timeout_s: float) -> CommandResult:
+def run(tooling: Tooling, shell: Shell, commit: str, since: str, command: str) -> CommandResult:
     """Run one shell command on a node, at `commit`."""
-    assert shell.cluster
-    work = Run(command=command, since=since, timeout_s=timeout_s)
-    result = _command(work, shell.cluster.job_config.tooling, shell, commit, shell.workspace.set_up_at)
+    result = _command(Run(command=command, since=since), tooling, shell, commit, shell.workspace.set_up_at)
     return CommandResult.model_validate(shell.redact.everywhere(result.value))
 
 

@@ -74,7 +74,6 @@ class Run(Message):
     kind: Literal["run"] = "run"
     command: str
     since: str
-    timeout_s: float
 
 
 class Examine(Message):

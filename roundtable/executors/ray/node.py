@@ -83,10 +83,9 @@ class NodeJob:
                     return Result(
                         value=local.test(self._tooling, self._shell(), self._commit, since, only).model_dump()
                     )
-                case Run(command=command, since=since, timeout_s=timeout_s):
-                    return Result(
-                        value=local.run(command, self._shell(), self._commit, since, timeout_s).model_dump()
-                    )
+                case Run(command=command, since=since):
+                    result = local.run(self._tooling, self._shell(), self._commit, since, command)
+                    return Result(value=result.model_dump())
 
     def _check(self) -> None:
         if self.stopping.is_set():

@@ -42,7 +42,7 @@ class Sender:
         return self.workspace.objects.commit_id("HEAD")
 
     def run(self, command):
-        result = self._send(Run(command=command, since=self.head, timeout_s=60), set_up_at=self.head)
+        result = self._send(Run(command=command, since=self.head), set_up_at=self.head)
         assert result["exit_status"] == 0, result
         return result["output"]
 
