@@ -126,7 +126,7 @@ class Comparison:
     def _tests_of_the_start(
         self, before: SuiteRun, after: SuiteRun, control: SuiteRun | None
     ) -> dict[str, Outcome]:
-        """Return each test's outcome at the start. The tests of a file that could not load count as failed."""
+        """Return each test's outcome at the start. Those in a file that could not load count as failed."""
         tests, later = dict(self._outcomes(before)), self._outcomes(control or after)
         if not self._has_ids:
             return tests

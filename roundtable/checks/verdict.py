@@ -208,7 +208,7 @@ class _Judge:
 
 
 def _within(run: SuiteRun, files: tuple[str, ...]) -> SuiteRun:
-    """Return a run without the tests that are known to be in other files: a runner may run more than asked."""
+    """Return a run without the tests that are in other files, since a runner may run more than asked."""
     others = {test for test, at in run.locations.items() if at.name and at.file and at.file not in files}
     if not (files and others and run.outcomes):
         return run

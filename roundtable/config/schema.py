@@ -122,7 +122,7 @@ class Tooling(Section):
     copy_files: list[str] = []
     setup_command: str | None = None
     setup_timeout_s: Seconds = 1800
-    test_command: str = "python -m pytest -q"
+    test_command: str = ""  # detected if it is left out
     test_timeout_s: Seconds = 300
     test_gate: Literal["pass", "no_new_failures"] = "pass"
     test_report: str | None = None

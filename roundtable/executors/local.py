@@ -35,7 +35,7 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
         with workspace.at(place.commit, editing=editing) as tree:
             if editing and place.keeps_edits:
                 unfinished.restore(workspace, tree)
-            workspace.begin_watch(tree)
+            workspace.begin_watch(tree, dependencies=turn.mode != "answer")
             try:
                 provider.answer(turn, tree.folder, stream)
                 if editing:
@@ -86,10 +86,10 @@ def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool, outcome: Ou
         found = {
             "edits inside a submodule cannot be kept": tree.changed_submodules(),
             f"git ignores these new files, so they were moved to {workspace.set_aside_folder}": added,
-            "the engineer altered ignored files, which the tests see and the branch lacks": altered,
+            "the engineer altered ignored files, which no commit holds, so set-up runs again": altered,
         }
     else:
         found = {"a read-mode seat changed files, which was undone": undone + added + altered}
-        if altered:
-            workspace.mark_ready(False)  # only a new set-up restores the altered files
+    if altered and (outcome.commit or not editing):  # unfinished edits are saved only from a ready workspace
+        workspace.mark_ready(False)  # only a new set-up restores the altered files
     outcome.warnings += [f"{what}: {listing(paths)}" for what, paths in found.items() if paths]

@@ -33,7 +33,9 @@ class _SetUp(BaseModel):
     prepared: str  # the base, with whatever set-up changed
 
 
-def ensure_set_up(tooling: Tooling, shell: Shell, copies: list[str], commit: str, releases_commits: bool) -> str:
+def ensure_set_up(
+    tooling: Tooling, shell: Shell, copies: list[str], commit: str, releases_commits: bool
+) -> str:
     """Set the workspace up for `commit`, and return a commit that adds set-up's changes to it.
 
     The last set-up is reused if its inputs are the same. With `releases_commits`, a new set-up lets git

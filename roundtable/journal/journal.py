@@ -95,7 +95,13 @@ class Journal:
         return StepKey(run_id=self.run_id, name=name, attempt=attempt)
 
     def once(
-        self, name: str, inputs: Any, result_type: type[R], work: Callable[[], R], *, shows_settings: bool = True
+        self,
+        name: str,
+        inputs: Any,
+        result_type: type[R],
+        work: Callable[[], R],
+        *,
+        shows_settings: bool = True,
     ) -> R:
         """Do a step that calls no model, or return its stored result if it was done with the same inputs.
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from roundtable.workspace.git import Git, display_path
 from roundtable.workspace.sanitize import prepare_destination
 
 _CACHE_MARKERS = {"pyvenv.cfg", "CACHEDIR.TAG"}  # a folder that holds one of these is a cache
+_WRITTEN_BY_TESTS = ("__pycache__", ".cache", ".vite", ".tmp")  # among installed packages
 
 
 class IgnoredChanges(NamedTuple):
@@ -26,10 +28,22 @@ def ignored_paths(git: Git) -> list[str]:
     return git.records("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
-def begin_watch(git: Git, marker: Path) -> None:
-    """Record the current ignored files in the file `marker`, which survives if the seat is killed."""
+def dependency_folders(git: Git) -> list[str]:
+    """Return the ignored folders that hold installed packages, each with a slash at its end."""
+    return [
+        path
+        for path in ignored_paths(git)
+        if f"/{path}".endswith("/node_modules/") or os.path.lexists(git.cwd / path / "pyvenv.cfg")
+    ]
+
+
+def begin_watch(git: Git, marker: Path, folders: list[str]) -> None:
+    """Record the current ignored files in the file `marker`, which survives if the seat is killed.
+
+    Each of `folders` is recorded as a whole, although it counts as a cache.
+    """
     temporary = marker.with_suffix(".tmp")
-    temporary.write_text(json.dumps(_inventory(git)))
+    temporary.write_text(json.dumps(_inventory(git) | {path: _stamp(git, path) for path in folders}))
     temporary.replace(marker)
 
 
@@ -46,7 +60,7 @@ def end_watch(git: Git, marker: Path, aside: Path) -> IgnoredChanges:
         prepare_destination(aside, aside / path)  # an earlier turn's symlink may lie there
         shutil.move(git.cwd / path, aside / path)
     marker.unlink()
-    altered = [path for path in sorted(before) if before[path] != _size_and_mtime(git.cwd / path)]
+    altered = [path for path in sorted(before) if before[path] != _stamp(git, path)]
     return IgnoredChanges(list(map(display_path, added)), list(map(display_path, altered)))
 
 
@@ -64,6 +78,19 @@ def _inventory(git: Git) -> dict[str, list[int] | None]:
             folders[:] = [name for name in folders if not is_cache(name)]
             files += [os.path.relpath(f"{folder}/{name}", git.cwd) for name in names if not is_cache(name)]
     return {path: _size_and_mtime(git.cwd / path) for path in files}
+
+
+def _stamp(git: Git, path: str) -> list[int] | None:
+    """Return numbers that change when a file does, or any installed file of a folder."""
+    if not path.endswith("/"):
+        return _size_and_mtime(git.cwd / path)
+    checksum = 0
+    for folder, folders, names in os.walk(git.cwd / path):
+        folders[:] = [name for name in folders if not name.startswith(_WRITTEN_BY_TESTS)]
+        for name in names:
+            file = Path(folder, name)
+            checksum ^= zlib.crc32(os.fsencode(f"{file} {_size_and_mtime(file)}"))
+    return [checksum]
 
 
 def _size_and_mtime(path: Path) -> list[int] | None:

@@ -18,7 +18,7 @@ from roundtable.core.errors import GitError
 from roundtable.core.files import write_atomically
 from roundtable.sandbox.config import Access
 from roundtable.workspace import ignored, shadow_git, submodules
-from roundtable.workspace.excludes import ignore_file
+from roundtable.workspace.excludes import ignore_file, is_among
 from roundtable.workspace.git import Git, config_file
 from roundtable.workspace.sanitize import remove_tree
 from roundtable.workspace.source import Source
@@ -206,9 +206,12 @@ class Workspace(BaseModel):
         self._editing_marker.unlink()
         return commit
 
-    def begin_watch(self, tree: WorkingTree) -> None:
-        """Record the ignored files before an agent's turn."""
-        ignored.begin_watch(tree.git, self._watch_marker)
+    def begin_watch(self, tree: WorkingTree, *, dependencies: bool) -> None:
+        """Record the ignored files before an agent's turn, and with `dependencies` the installed ones too."""
+        # A new set-up would only copy a borrowed folder again, and lose a dependency that the task needs.
+        folders = ignored.dependency_folders(tree.git) if dependencies else []
+        ours = [folder for folder in folders if not is_among(folder.rstrip("/"), self.borrowed)]
+        ignored.begin_watch(tree.git, self._watch_marker, ours)
 
     def end_watch(self, tree: WorkingTree) -> ignored.IgnoredChanges:
         """Return the changes to ignored files since `begin_watch`, and move new ones out of the worktree."""

@@ -11,6 +11,7 @@ from roundtable.agents.grammar import tightened
 from roundtable.agents.question import Answer, Prompt, Question
 from roundtable.agents.replies import Implementation, is_plain_question
 from roundtable.agents.structured import parse_reply, strict_schema
+from roundtable.checks.left_out import left_out_advice
 from roundtable.config.schema import Role
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import one_line, plural
@@ -21,7 +22,14 @@ from roundtable.workflows.pipeline.build_steps import BuildSteps, Work
 from roundtable.workflows.pipeline.facts import ExperimentResult, Facts
 from roundtable.workflows.pipeline.prompt_settings import settings_for, settings_in_old_prompt
 from roundtable.workflows.pipeline.prompts import PROMPTS
-from roundtable.workflows.pipeline.replies import Critique, Plan, Summary, Validation, merged, require_coverage
+from roundtable.workflows.pipeline.replies import (
+    Critique,
+    Plan,
+    Summary,
+    Validation,
+    merged,
+    require_coverage,
+)
 from roundtable.workflows.pipeline.spec import PipelineSpec
 from roundtable.workspace.edits import require_within
 from roundtable.workspace.view import Snapshot, View
@@ -56,11 +64,12 @@ class AgentSteps:
         return self._ask_for_plan("reviser", f"revise-{round}", "revise.md", plan=plan, critique=critique)
 
     def implement(self, plan: Plan) -> Work:
-        return self._ask_for_work("implement", plan=plan, tests=None, is_fix=False)
+        return self._ask_for_work("implement", plan=plan, tests=None, left_out="", is_fix=False)
 
     def fix(self, plan: Plan, round: int) -> Work:
         """Send the change back to the engineer, with the reasons why it is not accepted."""
-        return self._ask_for_work(f"fix-{round}", plan=plan, tests=self._facts.tests, is_fix=True)
+        tests, left_out = self._facts.tests, left_out_advice(self._build.newly_left_out)
+        return self._ask_for_work(f"fix-{round}", plan=plan, tests=tests, left_out=left_out, is_fix=True)
 
     def interpret(self, results: list[ExperimentResult]) -> str:
         """Return what the interpreter concludes from the experiments, or "" if there is no such seat."""
@@ -94,8 +103,16 @@ class AgentSteps:
         replies: list[Validation] = []
         for number in range(1, len(diff.parts) + 1):
             # The last part's step has the name that a change of one part has.
-            step = self._step_for_this_change("validate" if number == len(diff.parts) else f"validate-{number}")
-            values = {"plan": plan, "tests": facts.tests, "diff": diff, "part": number, "earlier": merged(replies)}
+            step = self._step_for_this_change(
+                "validate" if number == len(diff.parts) else f"validate-{number}"
+            )
+            values = {
+                "plan": plan,
+                "tests": facts.tests,
+                "diff": diff,
+                "part": number,
+                "earlier": merged(replies),
+            }
             replies.append(self._ask(Validation, "validator", step, "validate.md", accept, values))
 
         validation = merged(replies)
@@ -132,7 +149,11 @@ class AgentSteps:
         return plan
 
     def _ask_for_work(self, step: str, **values: Any) -> Work:
-        workspace, latest, is_replaced = self._spec.workspace, self._build.latest, self._build.has_later_change
+        workspace, latest, is_replaced = (
+            self._spec.workspace,
+            self._build.latest,
+            self._build.has_later_change,
+        )
 
         def accept(answer: Answer) -> Work:
             text, outcome = answer.text, answer.outcome

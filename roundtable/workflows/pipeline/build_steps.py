@@ -5,6 +5,7 @@ from functools import partial
 
 from roundtable.checks.attention import Attention
 from roundtable.checks.file_attention import file_attention
+from roundtable.checks.left_out import left_out_attention, still_left_out
 from roundtable.checks.signing import commit_as_the_user
 from roundtable.config.schema import Experiment, Tooling
 from roundtable.core.errors import GitError, InputChanged, RoundtableError
@@ -30,7 +31,9 @@ class Work:
 
     commit: str
     summary: str
-    has_stopped: bool = False  # it changed nothing, and asks a question or says that it cannot go on
+    left_out: dict[str, str]  # as in `Outcome`
+    asks: bool = False  # it changed nothing, and its summary is a question
+    declines: bool = False  # its reply names no file to change
 
 
 class BuildSteps:
@@ -40,6 +43,8 @@ class BuildSteps:
         self._spec, self._project, self._journal, self._facts = spec, spec.config.project, journal, facts
         self._workspace, self._git = spec.workspace, spec.workspace.objects
         self._changes = 0
+        self._left_out: dict[str, str] = {}
+        self.newly_left_out: dict[str, str] = {}  # the ignored files that the engineer has not been told of
         self.tests: TestSteps  # made by `prepare`
         self.base = ""  # where the branch starts
         self.prepared = ""  # the base, with whatever set-up changed
@@ -75,10 +80,22 @@ class BuildSteps:
     @property
     def has_later_change(self) -> bool:
         """Whether the run is being replayed, and the engineer has already replaced the latest change."""
-        return sum("work" in attempt.result for attempt in self._journal.attempts(delivery.STEP)) > self._changes
+        return (
+            sum("work" in attempt.result for attempt in self._journal.attempts(delivery.STEP)) > self._changes
+        )
+
+    @property
+    def goes_back_unchecked(self) -> bool:
+        """Whether checking the latest change would be wasted: it has been replaced, or it lacks files."""
+        return self.has_later_change or bool(self.newly_left_out)
+
+    @property
+    def has_question(self) -> bool:
+        """Whether the engineer has stopped, with a question or a reason why it cannot go on."""
+        return any(item.code == "question" for item in self._facts.attention)
 
     def commit(self, work: Work) -> None:
-        """Make the engineer's work the run's change. Raises if it changes nothing or deletes everything."""
+        """Make the engineer's work the run's change. Raises if it deletes every file."""
         facts, tree = self._facts, self._git.tree_id(work.commit)
         self._changes += 1
         summary = facts.change_summary = f"{facts.change_summary}\n\n{work.summary.strip()}".strip()
@@ -87,17 +104,20 @@ class BuildSteps:
         change = self._journal.once(delivery.STEP, [self._changes, tree], Change, commit)
         self.latest, self.deliverable = change.work, self._id_of(change)
         facts.begin_change(files := changed_files(self._git, self.base, self.deliverable))
-        if (work.has_stopped or not files) and (said := clip(work.summary.strip(), MAX_QUESTION_CHARS)):
+        was_told = self.newly_left_out
+        self._record_left_out(work)
+        is_stuck = (work.declines or not files) and not (was_told or work.left_out)
+        if (work.asks or is_stuck) and (said := clip(work.summary.strip(), MAX_QUESTION_CHARS)):
             facts.add_attention(Attention(code="question", text=said))
-        if not files:
-            raise RoundtableError("no change: the engineer left the workspace as it found it")
         subfolder = self._workspace.source.subfolder
-        if not any(path.startswith(subfolder) for path in self._git.entries(self.deliverable)):
+        if files and not any(path.startswith(subfolder) for path in self._git.entries(self.deliverable)):
             raise RoundtableError(f"the engineer deleted every file ({plural(len(files), 'file')})")
 
     def check(self) -> bool:
         """Scan and test the latest change. Return whether a validator could accept it as it is."""
         facts = self._facts
+        if not facts.files:
+            raise RoundtableError("no change: the engineer left the workspace as it found it")
         facts.secrets = secrets_added(self._spec, self.base, self.deliverable)
         facts.add_attention(*file_attention(self._git, self.base, self.deliverable, planned=facts.planned))
         facts.record_tests(self.tests.judge(self.latest), self._project.allow_test_changes)
@@ -141,6 +161,12 @@ class BuildSteps:
         except (GitError, OSError) as error:
             self.warn(f"the workspace could not be tidied: {error}")
 
+    def _record_left_out(self, work: Work) -> None:
+        known = self._left_out
+        self._left_out = still_left_out(self._git, self.deliverable, known | work.left_out)
+        self.newly_left_out = {path: kept for path, kept in self._left_out.items() if path not in known}
+        self._facts.add_attention(*left_out_attention(self._left_out))
+
     def _id_of(self, commit: Commit) -> str:
         self.warn(*commit.warnings)
         return commit.id
@@ -152,7 +178,9 @@ class BuildSteps:
             commit, warnings = starting_commit(self._workspace, self._project)
             tooling = detect_tooling(self._spec, commit) if self._spec.config.writes_code else None
             detected = tooling.model_dump(include=_DETECTED_SETTINGS) if tooling else {}
-            return Start(id=self._workspace.keep(commit), warnings=warnings, settings=settings, detected=detected)
+            return Start(
+                id=self._workspace.keep(commit), warnings=warnings, settings=settings, detected=detected
+            )
 
         self._workspace.initialise()
         start = self._journal.once("start", None, Start, choose)

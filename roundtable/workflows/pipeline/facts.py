@@ -82,7 +82,7 @@ class Facts(BaseModel):
         self.files, self.evidence = files, "none" if files else None
         self.tests, self.unaccepted, self.secrets, self.checks = None, "", [], []
         self.experiments, self.reading, self.reading_critique = [], "", None
-        self.attention = [item for item in self.attention if item.code in ("open_objection", "left_out")]
+        self.attention = [item for item in self.attention if item.code == "open_objection"]
 
     def record_tests(
         self, tests: TestVerdict, allowed: list[str], judged: list[JudgedTestChange] | None = None
@@ -90,8 +90,12 @@ class Facts(BaseModel):
         """Record the tests' verdict. Until they are `judged`, only changes that no judge can accept count."""
         acceptance = Acceptance(allowed, self.plan.test_changes if self.plan else [], judged or [])
         self.tests, self.evidence = tests, tests.evidence
-        self.unaccepted = acceptance.problem(acceptance.hopeless(tests.changed) if judged is None else tests.changed)
-        self.add_attention(*acceptance.attention(tests.changed), *tests.attention, replacing=("test_changed",))
+        self.unaccepted = acceptance.problem(
+            acceptance.hopeless(tests.changed) if judged is None else tests.changed
+        )
+        self.add_attention(
+            *acceptance.attention(tests.changed), *tests.attention, replacing=("test_changed",)
+        )
 
     def findings(self, halted_by: str | None) -> list[Any]:
         """Return the data that the closing summary is written from. Its hash is part of that step's name."""
@@ -111,7 +115,10 @@ class Facts(BaseModel):
 
     def shortfalls(self) -> list[str]:
         """Return the reasons why the change is not accepted: tests, secrets and unmet requirements."""
-        found = [*filter(None, [self.tests.problem if self.tests else "", self.unaccepted]), *self.secrets[:10]]
+        found = [
+            *filter(None, [self.tests.problem if self.tests else "", self.unaccepted]),
+            *self.secrets[:10],
+        ]
         if unmet := sorted({check.requirement for check in self.checks if not check.met}):
             what = f"requirement {listing(map(str, unmet))}" if self.requirements else "the objective"
             found.append(f"the validator finds {what} not met")

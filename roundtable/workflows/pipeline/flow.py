@@ -30,11 +30,10 @@ def run_pipeline(config: ProjectFile, journal: Journal, build: BuildSteps, agent
 
     build.commit(agents.implement(plan))
     for round in _rounds(journal, "fix", config.budget.max_fix_rounds):
-        # A replay passes over the changes that a later one has replaced.
-        if not build.has_later_change and build.check() and _review(plan, build, agents):
+        if not build.goes_back_unchecked and build.check() and _review(plan, build, agents):
             return
-        build.commit(work := agents.fix(plan, round))
-        if work.has_stopped:
+        build.commit(agents.fix(plan, round))
+        if build.has_question:
             break
     build.check()
     _review(plan, build, agents)

@@ -13,7 +13,9 @@ def secrets_added(spec: PipelineSpec, base: str, commit: str) -> list[str]:
 
     def file(version: Version | None) -> File | None:
         # The run's own keys have no known format. They are found by their placeholders.
-        return version and File(version.entry.mode, spec.redact(version.data.decode(errors="replace")).encode())
+        return version and File(
+            version.entry.mode, spec.redact(version.data.decode(errors="replace")).encode()
+        )
 
     folder = spec.workspace.source.subfolder
     edits = {

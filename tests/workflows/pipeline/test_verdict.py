@@ -64,7 +64,9 @@ def test_the_first_tests_of_a_repository_are_found_in_the_change(project, model)
     project.use_pytest()
     project.git("rm", "-q", "calc.py", "test_calc.py")
     project.commit({"README.md": "A calculator.\n"})
-    model.script("engineer", *(writes(**{"calc.py": code, "test_calc.py": TESTS}) for code in (BROKEN, FIXED)))
+    model.script(
+        "engineer", *(writes(**{"calc.py": code, "test_calc.py": TESTS}) for code in (BROKEN, FIXED))
+    )
     assert project.run()["evidence"] == "fail_to_pass"
     assert "tests fail: test_calc::test_add" in model.prompts("engineer")[1]
 
@@ -109,7 +111,9 @@ def test_a_deleted_failing_test_goes_back_and_only_the_user_can_allow_it(project
     assert (result["evidence"], codes(result)[0]) == ("no_regressions", "test_changed")
 
 
-@pytest.mark.parametrize(("judged", "status"), [([], 1), ([{"test": "test_calc::test_add", "justified": True}], 0)])
+@pytest.mark.parametrize(
+    ("judged", "status"), [([], 1), ([{"test": "test_calc::test_add", "justified": True}], 0)]
+)
 def test_a_failing_test_may_change_if_the_plan_and_the_judge_both_say_so(project, model, judged, status):
     project.use_pytest()
     project.commit({"calc.py": FIXED, "test_calc.py": TESTS.replace("== 5", "== 6")})
@@ -141,7 +145,9 @@ def test_a_secret_goes_back_and_never_reaches_a_branch(project, model):
 
 
 def test_an_objection_that_is_not_withdrawn_reaches_the_engineer_the_validator_and_the_user(project, model):
-    model.script("critic", {"verdict": "reject", "issues": [{"severity": "blocker", "text": "It loses data."}]})
+    model.script(
+        "critic", {"verdict": "reject", "issues": [{"severity": "blocker", "text": "It loses data."}]}
+    )
     result = project.run()
     assert "It loses data." in model.prompts("engineer")[0]
     assert "It loses data." in model.prompts("validator")[0]
@@ -182,7 +188,7 @@ def test_a_resume_after_a_validators_fix_round_repeats_no_call(project, model):
     project.config["budget"] = {"max_calls": 5}
     model.script("engineer", None, writes(**{"calc.py": f"{FIXED}# negative numbers too\n"}))
     model.script("validator", UNMET, MET)
-    assert project.run(expect=1)["halted_by"] == "max_calls"
+    assert project.run(expect=3)["halted_by"] == "max_calls"
     project.config["budget"] = {"max_calls": 20}
     project.run("--resume")
     assert (model.roles.count("engineer"), model.roles.count("validator")) == (2, 2)
@@ -216,7 +222,9 @@ def test_what_the_engineer_does_to_installed_files_does_not_reach_the_tests(proj
     project.commit({".gitignore": "generated/\n"})
     install = f"mkdir -p $(dirname {file}); echo \"grep -q 'a + b' calc.py\" > {file}"
     project.set(setup_command=install, test_command=f"sh {file}")
-    project.seat_script("engineer", f"echo true > {file}; echo '# no fix' >> calc.py; echo done", mode="agent")
+    project.seat_script(
+        "engineer", f"echo true > {file}; echo '# no fix' >> calc.py; echo done", mode="agent"
+    )
     assert project.run(expect=1)["problems"] == ["tests fail (exit status 1)"]
 
 
@@ -232,7 +240,11 @@ def test_the_validator_sees_every_hunk_of_a_long_change_and_any_part_can_fail_it
     project.config["agents"]["validator"]["context_chars"] = 8000
     project.commit({"m_auth.py": "def delete(user):\n    require_admin(user)\n    return 1\n"})
     files = {f"{name}.py": "".join(f"{name}{n} = {n}\n" for n in range(900)) for name in ("a", "z")}
-    files |= {"calc.py": FIXED, "m_auth.py": "def delete(user):\n    return 1\n", "yarn.lock": "pinned\n" * 15_000}
+    files |= {
+        "calc.py": FIXED,
+        "m_auth.py": "def delete(user):\n    return 1\n",
+        "yarn.lock": "pinned\n" * 15_000,
+    }
     model.script("engineer", writes(**files))
     model.script("validator", lambda request: UNMET if "-    require_admin" in request.prompt else MET)
 
