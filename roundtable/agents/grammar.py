@@ -7,12 +7,15 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from roundtable.core import globs
+
 Schema = dict[str, Any]
 
 MAX_ITEMS = 5
 MAX_PROSE_ITEMS = 3
 MAX_PROSE_CHARS = 300
-RELATIVE_PATH = "^[A-Za-z0-9_.][A-Za-z0-9_./-]{0,120}$"
+RELATIVE_PATH = r"^[A-Za-z0-9_.][A-Za-z0-9_./@+()\[\]-]{0,120}$"
+_FILE = re.compile(r"[^*?\[]*[^*?\[/]\.\w+")  # no wildcard, and not a folder such as `a/.github`
 _CODE = ("content", "old", "new")
 _PROSE_LISTS = ("steps", "issues")
 
@@ -24,7 +27,9 @@ def tightened(
 
     `writable` holds the paths that the seat may change, and `excerpted` the files that it saw only in part.
     """
-    named_files = writable if all(re.fullmatch(r"[^*?\[]+\.\w+", path) for path in writable) else []
+    places = list(dict.fromkeys(place for glob in writable for place in globs.spelled_out(glob)))
+    has_a_folder = any(glob.endswith("/") for glob in writable)
+    named_files = places if not has_a_folder and all(map(_FILE.fullmatch, places)) else []
     kinds = ["files", "edits", "delete"]
     if named_files:  # a file that was seen only in part may be edited, but not written whole
         kinds = ["edits"] if set(named_files) <= set(excerpted) else ["files", "edits"]

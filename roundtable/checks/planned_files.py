@@ -1,10 +1,11 @@
 """Which changed files the text of a task and its plan accounts for."""
 
-import fnmatch
 import re
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
+from roundtable.core import globs
+from roundtable.core.errors import ConfigError
 from roundtable.workspace.file_changes import FileChange
 from roundtable.workspace.lock_files import MANIFESTS
 
@@ -33,7 +34,7 @@ class PlannedFiles:
             token.rstrip(".").removeprefix("./") for token in _PATH_LIKE.findall(text.replace("\\", "/"))
         }
         self._tokens = tokens | {token.strip("*[]") for token in tokens}  # Markdown's bold text and links
-        self._globs = [token for token in tokens if re.search(r"\*\.\w|\w/\*", token)]
+        self._globs = [f"**/{token}" for token in tokens if _is_a_glob(token)]
         self._words = {_plain(word) for word in re.findall(r"[\w-]+", text)}
         self._identifiers = {"".join(groups) for groups in _IDENTIFIER.findall(text)}
 
@@ -82,8 +83,15 @@ class PlannedFiles:
             or (len(stem := _plain(file.name.partition(".")[0])) > 2 and stem in self._words)
             or any(f"{each}/" in self._tokens or f"`{each}`" in self._text for each in folders)
             or any("/" in each and each in self._tokens for each in folders)
-            or any(fnmatch.fnmatchcase(each, glob) for glob in self._globs for each in _endings(path))
+            or bool(globs.matching([path], self._globs))
         )
+
+
+def _is_a_glob(token: str) -> bool:
+    try:
+        return bool(re.search(r"\*\.\w|\w/\*", token) and globs.parse(token))
+    except ConfigError:
+        return False
 
 
 def _endings(path: str) -> list[str]:

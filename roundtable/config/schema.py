@@ -16,6 +16,7 @@ from roundtable.config.placement import Placement
 from roundtable.config.provider import Provider
 from roundtable.config.sections import (
     Count,
+    Globs,
     PositiveCount,
     Program,
     Seconds,
@@ -99,7 +100,7 @@ class Permission(Section):
 
     workspace: Literal["none", "read", "write"] = "write"
     run_tests: bool = False
-    paths: list[str] = []  # the paths that the engineer may change; empty means any path
+    paths: Globs = []  # the paths that the engineer may change; empty means any path
 
 
 class GitOptions(Section):
@@ -119,7 +120,7 @@ class Experiment(Section):
 class Tooling(Section):
     """The keys that say how a workspace is set up and tested."""
 
-    copy_files: list[str] = []
+    copy_files: Globs = []
     setup_command: str | None = None
     setup_timeout_s: Seconds = 1800
     test_command: str = ""  # detected if it is left out
@@ -159,7 +160,7 @@ class Project(Tooling):
     include_uncommitted: bool = False
     read_in_place: bool = False
     experiments: list[Experiment] = []
-    secrets_allowed_in: list[str] = []
+    secrets_allowed_in: Globs = []
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -19,6 +19,9 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from roundtable.core import globs
+from roundtable.core.errors import ConfigError
+
 
 def invalid(problem: str, *at: str | int) -> PydanticCustomError:
     """Return a validation error. `at` leads from the value being validated to the key that is wrong."""
@@ -67,6 +70,17 @@ def _variable_name(name: str) -> str:
     return name
 
 
+def _glob(text: str) -> str:
+    if text.startswith("!"):
+        raise invalid("a glob cannot make an exception with `!`. If a name starts with it, write `./!name`")
+    try:
+        globs.matching([], [text])
+    except ConfigError as error:
+        raise invalid(str(error)) from None
+    return text
+
+
+Globs = list[Annotated[str, AfterValidator(_glob)]]
 UserPath = Annotated[Path, AfterValidator(_resolve_path)]
 Program = Annotated[str, AfterValidator(program_path)]
 Url = Annotated[str, AfterValidator(_url)]

@@ -1,13 +1,16 @@
-"""Glob patterns, and a test of whether any path could match two of them.
+"""The one dialect of globs that users and agents write. docs/configuration.md describes it under "Globs".
 
-The test uses only the patterns, because the files that they name may not exist yet.
+Everything rests on `intersect`, which compares two patterns alone, because a claim may name files that do
+not exist yet. A path is a pattern with no wildcard.
 """
 
 import functools
 import os.path
 import re
 import sys
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from roundtable.core.errors import ConfigError
@@ -19,10 +22,14 @@ MAX_GLOB_CHARS = 256
 MAX_SPELLED_OUT = 1024
 _BRACES = re.compile(r"\{(?!(?<=\[\{)\])([^{},]*,[^{}]*)\}")  # `[{]` is a literal brace
 _TOKEN = re.compile(r"\*+|\[[!^]?+.[^\]]*\]|.", re.DOTALL)
+_NEGATED_SET = re.compile(r"\[[!^]")
+_ESCAPE = re.compile(r"\[[*?\[{]\]")
+_TOKEN_WITHOUT_SETS = re.compile(rf"\*+|{_ESCAPE.pattern}|.", re.DOTALL)
 _WILDCARD = re.compile(r"[*?\[\]{}]")
 
 Characters = tuple[tuple[int, int], ...]  # ranges of code points
-Name = tuple[Characters | None, ...]  # None is `*`
+Reading = tuple[Characters | None, ...]  # None is `*`
+Name = tuple[Reading, ...]  # with its brackets read as sets, and then as they are spelled
 Pattern = tuple[Name | None, ...]  # None is `**`
 T = TypeVar("T")
 
@@ -33,8 +40,43 @@ def has_wildcard(text: str) -> bool:
 
 
 def escape(path: str) -> str:
-    """Return a glob that matches only this path."""
+    """Return a glob for this path, in which no character is special."""
     return re.sub(r"[*?\[{]", r"[\g<0>]", path)
+
+
+def matching(paths: Iterable[str], globs: Iterable[str], *, any_case: bool = False) -> list[str]:
+    """Return the paths that a setting's list of globs covers.
+
+    As in .gitignore, a folder covers everything in it, and a name with no slash matches at any depth.
+    """
+    patterns = [pattern for glob in globs for pattern in _covered_by(glob)]
+
+    def is_covered(path: str) -> bool:
+        wanted = literal_pattern(path, any_case=any_case)
+        return any(intersect(pattern, wanted) for pattern in patterns)
+
+    return list(filter(is_covered, paths)) if patterns else []
+
+
+def find(folder: Path, glob: str) -> list[Path]:
+    """Return the files and folders that a glob matches, starting from `folder`. `.git` is not searched.
+
+    If something is named exactly as the glob is spelled, nothing else is returned.
+    """
+    if (exact := folder / glob).exists():
+        return [exact]
+    found = (path for each in spelled_out(glob) for path in _find(folder, _pattern(each.split("/"))))
+    return sorted(set(found))
+
+
+def spelled_out(glob: str) -> list[str]:
+    """Return a glob's brace alternatives as plain paths from the top: no `./`, and no slash at either end."""
+    return ["/".join(_names(each)) for each in alternatives(with_slashes(glob))]
+
+
+def with_slashes(glob: str) -> str:
+    """Return a glob with no backslash. One is a Windows separator, unless it escapes a pair of brackets."""
+    return re.sub(r"\\\[([^/\\]*)\\\]", r"[\1]", glob).replace("\\", "/")
 
 
 def alternatives(glob: str) -> list[str]:
@@ -54,15 +96,13 @@ def alternatives(glob: str) -> list[str]:
 @functools.lru_cache(4096)
 def parse(glob: str) -> list[Pattern]:
     """Parse a glob into one pattern for each of its brace alternatives."""
-    return [
-        tuple(None if name == "**" else tuple(map(_token, _TOKEN.findall(name))) for name in each.split("/"))
-        for each in alternatives(glob)
-    ]
+    return [_pattern(each.split("/")) for each in alternatives(glob)]
 
 
-def literal_pattern(path: str) -> Pattern:
+def literal_pattern(path: str, *, any_case: bool = False) -> Pattern:
     """Return the pattern that matches only this path."""
-    return tuple(tuple(((ord(each), ord(each)),) for each in name) for name in path.split("/") if name != ".")
+    names = (name for name in _composed(path).split("/") if name != ".")
+    return tuple((tuple(_character(each, any_case) for each in name),) * 2 for name in names)
 
 
 def literal_ends(glob: str) -> tuple[str, str]:
@@ -75,7 +115,58 @@ def literal_ends(glob: str) -> tuple[str, str]:
 
 def intersect(one: Pattern, other: Pattern) -> bool:
     """Return whether some path matches both patterns."""
-    return _can_both_match(one, other, lambda ours, theirs: _can_both_match(ours, theirs, _share_a_character))
+    return _can_both_match(one, other, _share_a_name)
+
+
+@functools.lru_cache(4096)
+def _covered_by(glob: str) -> list[Pattern]:
+    glob = with_slashes(glob.strip())
+    patterns = [(*literal_pattern("/".join(_names(glob)) or "."), None)]  # even a folder named `{a,b}`
+    for each in alternatives(glob):
+        start = [] if "/" in each.rstrip("/") else ["**"]
+        patterns.append(_pattern([*start, *_names(each), "**"]))
+    return patterns
+
+
+def _find(place: Path, pattern: Pattern) -> Iterator[Path]:
+    if not any(pattern):  # a last `**` is the folder, with all that it holds
+        yield place
+        return
+    name, rest = pattern[0], pattern[1:]
+    if name is None:
+        yield from _find(place, rest)
+    is_readable = os.path.isdir(place) and os.access(place, os.R_OK | os.X_OK)  # noqa: PTH112 (never raises)
+    for child in place.iterdir() if is_readable else ():
+        if child.name == ".git":
+            continue
+        if name is None:
+            yield from () if child.is_symlink() else _find(child, pattern)
+        elif intersect((name,), literal_pattern(child.name)):
+            yield from _find(child, rest)
+
+
+def _names(glob: str) -> list[str]:
+    return [name for name in glob.split("/") if name not in ("", ".")]
+
+
+def _composed(text: str) -> str:
+    """Return the text with each accented letter as one code point. A file system may store it as two."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _pattern(names: list[str]) -> Pattern:
+    return tuple(None if name == "**" else _name(_composed(name)) for name in names)
+
+
+def _name(text: str) -> Name:
+    """Parse one name. Web frameworks have files such as `[id].tsx`, so brackets may stand for themselves."""
+    ways = [_TOKEN] if _NEGATED_SET.search(text) else [_TOKEN, _TOKEN_WITHOUT_SETS]
+    return tuple(tuple(map(_token, way.findall(text))) for way in ways)
+
+
+def _share_a_name(ours: Name, theirs: Name) -> bool:
+    # Only like readings are compared, or `[a-m]*` would overlap `[!a-m]*` in a file named `[a-m]`.
+    return any(_can_both_match(*pair, _share_a_character) for pair in set(zip(ours, theirs, strict=False)))
 
 
 def _can_both_match(
@@ -105,17 +196,25 @@ def _share_a_character(ours: Characters, theirs: Characters) -> bool:
     return any(max(low, start) <= min(high, end) for low, high in ours for start, end in theirs)
 
 
+@functools.lru_cache(4096)
+def _character(character: str, any_case: bool = False) -> Characters:
+    forms = {character, character.lower(), character.upper()} if any_case else {character}
+    return tuple((ord(form), ord(form)) for form in forms if len(form) == 1)
+
+
 def _token(text: str) -> Characters | None:
     """Return the characters that one token (a character, `?` or `[...]`) matches, or None for `*`."""
     if text[0] == "*":
         return None
     if len(text) == 1:
-        return ((0, sys.maxunicode),) if text == "?" else ((ord(text), ord(text)),)
+        return ((0, sys.maxunicode),) if text == "?" else _character(text)
     negated = text[1] in "!^"
     spans = re.findall(r"(.)(?:-(.))?", text[1 + negated : -1], re.DOTALL)
     ranges = sorted((ord(low), ord(high or low)) for low, high in spans)
     if any(low > high for low, high in ranges):
-        raise ConfigError(f"the range in `{text}` runs backwards")
+        if len(ranges) == 1:
+            raise ConfigError(f"the range in `{text}` runs backwards")
+        return ()  # a name such as `[user-id]`, which only its other reading matches
     if not negated:
         return tuple(ranges)
     gaps, start = [], 0

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from roundtable.config.policy import Policy, matching_paths
+from roundtable.config.policy import Policy
+from roundtable.core import globs
 from roundtable.core.codes import GateCode
 from roundtable.core.errors import Refused
 from roundtable.core.text import listing, one_line, plural
@@ -49,7 +50,7 @@ class GateContext:
     @property
     def risky_paths(self) -> str:
         """The proposal's high-risk paths as text for a message, which is empty if it has none."""
-        return listing(matching_paths(self.proposal.paths, self.inspection.policy.high_risk_paths), 5)
+        return listing(self.inspection.policy.high_risk_among(self.proposal.paths), 5)
 
 
 class GateFailure(NamedTuple):
@@ -199,7 +200,7 @@ def require_passed(context: GateContext) -> None:
 
 def secrets_in(proposal: Proposal, policy: Policy) -> list[str]:
     """Return a message for each secret that a proposal adds and the policy does not allow."""
-    allowed = matching_paths(proposal.paths, policy.secrets_allowed_in)
+    allowed = globs.matching(proposal.paths, policy.secrets_allowed_in)
     return [
         f"{path}:{line} adds a secret: it looks like {kind}"
         for path, line, kind in proposal.secrets

@@ -146,7 +146,7 @@ def _glob(root: Path, text: str) -> str:
     """Return a glob in its canonical form. The folders before its first wildcard are resolved like a path."""
     if len(text.removeprefix(f"{root}/")) > globs.MAX_GLOB_CHARS:
         raise ConfigError(f"a glob is at most {globs.MAX_GLOB_CHARS} characters")
-    text = text.removeprefix(f"{root}/").replace("\\", "/")
+    text = globs.with_slashes(text.removeprefix(f"{root}/"))
     names = (f"{text}**" if text.endswith("/") else text).split("/")
     plain = list(itertools.takewhile(lambda name: not globs.has_wildcard(name), names))
     start = path_from_root(root, "/".join([*plain, "."]))

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+from roundtable.core import globs
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import assignments, find_secrets
 from roundtable.workspace.sanitize import crosses_symlink
@@ -16,11 +17,7 @@ MAX_SCANNED_BYTES = 2**16  # of a copied file, for secrets
 def files_to_copy(source: Source, pattern: str) -> list[str]:
     """Return the paths that one `copy_files` pattern matches, relative to the top of the checkout."""
     assert source.folder
-    if any("**" in part and part != "**" for part in Path(pattern).parts):
-        raise ConfigError("`**` must stand alone between slashes")
-    exact = source.folder / pattern
-    found = [exact] if exact.exists() else sorted(source.folder.glob(pattern))
-    if not found:
+    if not (found := globs.find(source.folder, pattern)):
         raise ConfigError(f"nothing in {source.folder} matches `{pattern}`")
     paths = (path.relative_to(source.folder) for path in found)
     return [source.subfolder + str(path) for path in paths if ".git" not in path.parts]

@@ -3,10 +3,10 @@
 The commit is built from git objects, so no path that a model chose is ever opened for writing.
 """
 
-import fnmatch
 import re
 from pathlib import PurePosixPath
 
+from roundtable.core import globs
 from roundtable.core.errors import InvalidReply
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import listing
@@ -22,14 +22,11 @@ def require_within(workspace: Workspace, since: str, commit: str, allowed: list[
 
     An empty `allowed` permits every path.
     """
-    places = [workspace.source.subfolder + str(PurePosixPath(place)) for place in allowed]
-    outside = [
-        file.path
-        for file in (changed_files(workspace.objects, since, commit) if allowed else ())
-        if not is_among(file.path, places)
-        and not any(fnmatch.fnmatchcase(file.path, glob) for glob in places)
-    ]
-    if outside:
+    folder = workspace.source.subfolder
+    changed = [file.path for file in changed_files(workspace.objects, since, commit)] if allowed else []
+    in_project = [path.removeprefix(folder) for path in changed if path.startswith(folder)]
+    permitted = {folder + path for path in globs.matching(in_project, allowed)}
+    if outside := [path for path in changed if path not in permitted]:
         raise InvalidReply(f"only {listing(allowed)} may be changed, not {listing(outside)}")
 
 

@@ -1,5 +1,7 @@
 """What the grammar for local models lets each role say."""
 
+import re
+
 import pytest
 
 from roundtable.agents.grammar import MAX_PROSE_CHARS, MAX_PROSE_ITEMS, RELATIVE_PATH, tightened
@@ -39,7 +41,14 @@ def test_named_files_are_the_only_paths_and_cannot_be_deleted():
     assert offered["files"]["maxItems"] == 2
 
 
-@pytest.mark.parametrize("writable", [[], ["src"], ["*.py"], ["a.py", "docs/"]])
+def test_named_files_are_read_as_globs():
+    path = changes(["./a.py", "/b.py", "src/{c,d}.py"])["files"]["items"]["properties"]["path"]
+    assert sorted(path["enum"]) == ["a.py", "b.py", "src/c.py", "src/d.py"]
+    path = changes(["app/[id]/page.tsx"])["files"]["items"]["properties"]["path"]
+    assert re.fullmatch(path["pattern"], "app/[id]/page.tsx")
+
+
+@pytest.mark.parametrize("writable", [[], ["src"], ["*.py"], ["a.py", "docs/"], ["conf.d/"], ["a/.github"]])
 def test_folders_and_globs_allow_any_relative_path(writable):
     offered = changes(writable)
     assert offered["files"]["items"]["properties"]["path"]["pattern"] == RELATIVE_PATH

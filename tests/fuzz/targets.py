@@ -26,7 +26,6 @@ from roundtable.config import load
 from roundtable.config.backends import known_clis
 from roundtable.config.document import Document
 from roundtable.config.placement import Sandbox
-from roundtable.config.policy import matching_paths
 from roundtable.config.provider import Provider
 from roundtable.config.root import Root
 from roundtable.config.schema import Agent
@@ -136,7 +135,7 @@ def config(folder):
             json.dumps([found.model_dump_json(), found.ids, load.secrets_of(found, ENV)])
             AllowList.of(found.sandbox.allow_hosts, None)
         with may_refuse():
-            matching_paths(["src/a.py"], load.load_policy(root, ENV).high_risk_paths)
+            load.load_policy(root, ENV).high_risk_among(["src/a.py"])
 
     policy = "approvals_required: 2\nhigh_risk_paths: ['src/**/*.{py,js}', '[!a-c]*', db/]\n"
     more = (

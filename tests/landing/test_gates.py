@@ -166,6 +166,16 @@ def test_security_review(served, path, patch):
     assert land(served, proposal_id)
 
 
+@pytest.mark.parametrize(
+    ("glob", "file"), [("app/[id]/admin", "app/[id]/admin/a"), (".github/", ".GitHub/x")]
+)
+def test_brackets_and_case_do_not_hide_a_high_risk_path(served, glob, file):
+    configure(served, f"high_risk_paths: ['{glob}']")
+    proposal_id = propose(served, f"--- /dev/null\n+++ b/{file}\n@@ -0,0 +1 @@\n+x\n", f"file:{file}")
+    served.call("security.review", proposal_id=proposal_id)
+    assert_kept_out_by(served, "human_approval", proposal_id, "need a human's approval")
+
+
 def test_human_approval(served, path, patch):
     configure(served, f"high_risk_paths: [{path}]")
     proposal_id = propose(served, patch, f"file:{path}")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import yaml
 
+from roundtable.core import globs
 from roundtable.doctor.detection.files import Files, outermost, table
 from roundtable.doctor.detection.suite import Command, Suite
 
@@ -51,7 +52,7 @@ def node_suites(files: Files, copy_files: Collection[str]) -> Iterator[Suite]:
     tested = outermost(list(commands))
     for root in dict.fromkeys(roots[package] for package in tested):
         manager, members = managers[root], [package for package in tested if roots[package] == root]
-        is_copied = any(fnmatchcase(f"/{root}node_modules", _glob(pattern)) for pattern in copy_files)
+        is_copied = bool(globs.matching([f"{root}node_modules"], [f"/{each}" for each in copy_files]))
         setup = Command(root, manager.install) if not is_copied and _must_install(files, root) else None
         all_have_scripts = all(commands[member] == manager.test for member in members)
         if manager.test_members and len(members) > 1 and all_have_scripts and root in packages:

@@ -179,6 +179,15 @@ def test_the_engineer_keeps_to_its_permitted_paths(project, model):
     assert "may be changed, not test_calc.py" in model.prompts("engineer")[1]
 
 
+@pytest.mark.parametrize(("glob", "refused"), [("src/*.py", "src/deep/x.py"), ("src/**/*.py", "src/x.txt")])
+def test_the_engineers_paths_are_globs_like_the_policys(project, model, glob, refused):
+    project.config["permissions"] = {"engineer": {"paths": ["calc.py", glob]}}
+    allowed = {"calc.py": FIXED, "src/a.py": "A = 1\n"}
+    model.script("engineer", writes(**allowed, **{refused: ""}), writes(**allowed))
+    assert project.changed_on(project.run()["branch"]) == list(allowed)
+    assert f"may be changed, not {refused}" in model.prompts("engineer")[1]
+
+
 def test_context_files_reach_every_seat_but_the_engineer_and_are_stored_once(project, model):
     (project.root / "memo.md").write_text("Mémo begins. " + "x" * 30_000 + " Memo ends.", encoding="utf-16")
     project.set(context_files=["memo.md"])
