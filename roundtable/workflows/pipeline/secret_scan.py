@@ -1,6 +1,6 @@
 """The scan of a pipeline's change for secrets."""
 
-from roundtable.config.policy import matching_paths
+from roundtable.core import globs
 from roundtable.patches.apply import Edit, File
 from roundtable.patches.secrets import OWN_KEY, added_secrets
 from roundtable.workflows.pipeline.spec import PipelineSpec
@@ -22,7 +22,7 @@ def secrets_added(spec: PipelineSpec, base: str, commit: str) -> list[str]:
         change.path.removeprefix(folder): Edit(file(change.old), file(change.new))
         for change in file_changes(spec.workspace.objects, base, commit)
     }
-    allowed = matching_paths(edits, spec.config.project.secrets_allowed_in)
+    allowed = globs.matching(edits, spec.config.project.secrets_allowed_in)
     return [
         f"{display_path(path)}:{line} adds a secret: it looks like {kind}"
         for path, line, kind in added_secrets(edits)
