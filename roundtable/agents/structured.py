@@ -3,16 +3,19 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
+from roundtable.agents import verdicts
 from roundtable.core.errors import InvalidReply
 
 M = TypeVar("M", bound=BaseModel)
 
 MAX_CANDIDATES = 100
 _OBJECT_START = re.compile(r'\{\s*"(\w*)')
+_THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
 _SCALARS = {str: "string", int: "integer", bool: "boolean"}
 
 
@@ -20,13 +23,44 @@ def parse_reply(text: str, model: type[M]) -> M:
     """Find the JSON object in a model's text and validate it. Raises `InvalidReply`.
 
     Models wrap JSON in prose and fences, and write drafts first. So the reply is the last object that has
-    any field of `model`. If that object is broken, an earlier draft is not used in its place.
+    any field of `model`. If that object is broken, an earlier draft is not used in its place. A
+    text that also states another verdict is invalid, whichever comes first.
     """
     candidates = list(_candidates(text))
     if not candidates:
         raise InvalidReply("the reply holds no JSON object")
     meant = [each for each in candidates if each.keys & model.model_fields.keys()]
-    reply = (meant or candidates)[-1]
+    reply = _validated(_likeliest(meant or candidates, model), model)
+    # A model that reasons aloud may weigh one verdict before it gives another.
+    start = thinking.end() if (thinking := _THINKING.match(text)) else 0
+    objects = [each for each in candidates if not each.problem and each.start >= start]
+    gaps = zip(
+        [start, *(each.end for each in objects)], [*(each.start for each in objects), None], strict=True
+    )
+    prose = "\n".join(text[begin:end] for begin, end in gaps)
+    if conflict := verdicts.conflict(reply, [each.value for each in objects], prose):
+        raise InvalidReply(f"the reply has conflicting verdicts: {conflict}. Give one, and quote no other")
+    return reply
+
+
+class _Candidate(NamedTuple):
+    keys: set[str]  # of a broken object, only the first
+    value: Any = None
+    problem: str = ""
+    start: int = 0
+    end: int = 0
+
+
+def _likeliest(candidates: list[_Candidate], model: type[BaseModel]) -> _Candidate:
+    """Return the last candidate, or the last full verdict if only parts of it or other JSON come after it."""
+    required = {name for name, field in model.model_fields.items() if field.is_required()}
+    for each in takewhile(lambda each: not each.problem, reversed(candidates)):
+        if each.keys >= required and verdicts.states_a_verdict(each.value, model):
+            return each
+    return candidates[-1]
+
+
+def _validated(reply: _Candidate, model: type[M]) -> M:
     if reply.problem:
         raise InvalidReply(reply.problem)
     try:
@@ -36,21 +70,16 @@ def parse_reply(text: str, model: type[M]) -> M:
         raise InvalidReply(f"the JSON does not have the required form ({'; '.join(faults)})") from None
 
 
-class _Candidate(NamedTuple):
-    keys: set[str]  # of a broken object, only the first
-    value: Any = None
-    problem: str = ""
-
-
 def _candidates(text: str) -> Iterator[_Candidate]:
     """Yield each top-level JSON object in the text, including those that cannot be parsed."""
-    decoder, position = json.JSONDecoder(strict=False), 0  # models often put raw line breaks in strings
+    # Not strict, because models often put raw line breaks in strings.
+    decoder, position = json.JSONDecoder(strict=False, object_pairs_hook=verdicts.JsonObject), 0
     for _ in range(MAX_CANDIDATES):
         if not (start := _OBJECT_START.search(text, position)):
             return
         try:
             value, position = decoder.raw_decode(text, start.start())
-            yield _Candidate(set(value), value)
+            yield _Candidate(set(value), value, start=start.start(), end=position)
         except json.JSONDecodeError as error:
             problem = f"the JSON is not valid: {error.msg} at line {error.lineno}, column {error.colno}"
             yield _Candidate({start[1]}, problem=problem)

@@ -22,9 +22,7 @@ def test_json_is_found_in_any_prose(before, summary, after):
 
 
 def test_the_last_object_with_a_field_of_the_reply_is_the_reply():
-    text = (
-        '{"level": "info"} Say {"verdict": "reject"}? No: {"verdict": "Accept", "issues": null} {"done": 1}'
-    )
+    text = '{"level": "info"} {"issues": 1}? No: {"verdict": "Accept", "issues": null} {"done": 1}'
     assert parse_reply(text, Critique) == Critique(verdict="accept")
 
 

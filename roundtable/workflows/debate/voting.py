@@ -46,18 +46,30 @@ def ballot_schema(answers: int, *, tight: bool) -> dict[str, Any]:
 
 def read_ballot(text: str, answers: int) -> Ballot:
     """Read a ballot from JSON or, failing that, from a ranking in prose. Raises `InvalidReply`."""
+    text = text.strip()
+    lines = list(filter(_is_ranking, _RANKING_IN_PROSE.finditer(text)))
     try:
         ballot = parse_reply(text, Ballot)
+        lines = [line for line in lines if "ranking" in line[0].lower()]  # others may be part of the JSON
     except InvalidReply:
-        text = text.strip()
-        line = next(filter(_is_ranking, _RANKING_IN_PROSE.finditer(text)), None)
-        if not line or '"ranking"' in text:  # broken JSON is repaired, not guessed at
+        if not lines or '"ranking"' in text:  # broken JSON is repaired, not guessed at
             raise
-        reason = text[: line.start()] + text[line.end() :]
-        ballot = Ballot(ranking=list(map(int, re.findall(r"\d+", line[1]))), reason=reason.strip())
+        reason = text[: lines[0].start()] + text[lines[0].end() :]
+        ballot = Ballot(ranking=_numbers(lines[0]), reason=reason.strip())
+    if not all(_agree(_numbers(line), ballot.ranking) for line in lines):
+        raise InvalidReply("the reply has conflicting rankings. Give one, and quote no other")
     if not ballot.ranking or not all(1 <= number <= answers for number in ballot.ranking):
         raise InvalidReply(f"`ranking` must list the numbers from 1 to {answers}, best first")
     return Ballot(ranking=list(dict.fromkeys(ballot.ranking)), reason=ballot.reason)
+
+
+def _numbers(line: re.Match[str]) -> list[int]:
+    return list(map(int, re.findall(r"\d+", line[1])))
+
+
+def _agree(one: list[int], other: list[int]) -> bool:
+    """Return whether two rankings are the same, as far as the shorter one goes."""
+    return all(ours == theirs for ours, theirs in zip(one, other, strict=False))
 
 
 def _is_ranking(line: re.Match[str]) -> bool:
@@ -66,7 +78,7 @@ def _is_ranking(line: re.Match[str]) -> bool:
     A single number amid other text is taken for a heading or a list marker.
     """
     is_alone = line[0] == line.string
-    return is_alone or "rank" in line[0].lower() or len(re.findall(r"\d+", line[1])) > 1
+    return is_alone or "rank" in line[0].lower() or len(_numbers(line)) > 1
 
 
 @dataclass(frozen=True)
