@@ -48,7 +48,7 @@ class Syntax:
         cursor = QueryCursor(_query(self._language.grammar, query_files))
         cursor.set_max_start_depth(DEEPEST_MATCH)
         found = []
-        for root in self._roots():
+        for root in self.roots():
             found += cursor.matches(root, progress_callback=self._is_out_of_time)
         for _, captures in sorted(found, key=lambda match: match[0]):
             if self._is_out_of_time():
@@ -66,7 +66,7 @@ class Syntax:
     def _line_ends(self) -> list[int]:
         return [found.start() for found in re.finditer(b"\n", self._source)]
 
-    def _roots(self) -> list["Node"]:
+    def roots(self) -> list["Node"]:
         """Parse the file into one tree or, if it has errors, into pieces so that no error spreads."""
         source, is_python = self._source, self._language is PYTHON
         if is_python and len(set(_INDENTATION.findall(source))) > _MAX_INDENTATIONS:

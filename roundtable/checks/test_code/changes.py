@@ -1,17 +1,38 @@
 """What a change does to tests and their settings, and the commits that mix its two sides with the start's."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 from roundtable.checks.suite import Location
 from roundtable.checks.test_code import names
-from roundtable.checks.test_code.definitions import Definition, definitions
-from roundtable.checks.test_code.roles import Roles
-from roundtable.checks.test_code.snapshot import Snapshot
-from roundtable.workspace.git import Git
+from roundtable.checks.test_code.definitions import Definition, Definitions, lost_lines
+from roundtable.checks.test_code.mixed import Mixed
+from roundtable.checks.test_code.roles import Role, Roles
+from roundtable.checks.test_code.snapshot import Snapshot, to_bytes
+from roundtable.workspace.git import Entry, Git
+
+# Ways for a Python or Go test file to alter what other files' tests see, as they share one process.
+_SIDE_EFFECT = re.compile(
+    r"(?m)^\s*(?!self\.)\w+(\.\w+)+(\[.*\])?\s*=(?!=)|(?<![.\w])(setattr|exec|vars)\(|\.start\(\)"
+    r"|__dict__|sys\.(modules|path)|MonkeyPatch\(|^pytest_plugins|^func init\(|^var _\b"
+)
+
+
+class _MixedFile(NamedTuple):
+    """A file of which only a part is for the tests. Its two paths differ if it was moved."""
+
+    format: Mixed
+    old: str
+    new: str
 
 
 class TestChanges:
-    """The test side of the commit `change`, which was made on `start`."""
+    """The test side of the commit `change`, which was made on `start`.
+
+    `folder` is the project's subfolder, such as "" or "web/". All paths are from the top of the repository.
+    """
 
     __test__ = False  # pytest would collect it for its name
 
@@ -24,40 +45,133 @@ class TestChanges:
         test_command: str,
         known_test_files: Collection[str],
     ) -> None:
-        self._git = git
-        self._old, self._new = old, new = Snapshot(git, start), Snapshot(git, change)
-        roles = Roles(old, new, folder, known_test_files)
-        paths = git.records("diff-tree", "-r", "--name-only", "--no-renames", start, change)
-        self._roles = {path: roles.of(path) for path in paths}
-        tests = [path for path, role in self._roles.items() if role in ("test", "support")]
-        self.edited = [path for path in tests if path in old]
-        self.added = [path for path in tests if path not in old]
-        self.settings = [path for path, role in self._roles.items() if role == "settings"]
-        self.test_files = [path for path in tests if path in new and self._roles[path] == "test"]
+        self._git, self._old, self._new = git, Snapshot(git, start), Snapshot(git, change)
+        self._definitions: dict[tuple[Snapshot, str], Definitions] = {}
+        self.edited: list[str] = []  # files whose tests, fixtures, snapshots or helpers changed or are gone
+        self.added: list[str] = []  # new files of those kinds, and source files that only gained tests
+        self.settings: list[str] = []  # files in which something that decides how tests run has changed
+        self.test_files: list[str] = []  # the edited and added files that a runner can be given
+        self._code: list[str] = []
+        self._whole: list[str] = []  # the files that are for the tests from top to bottom
+        self._mixed: list[_MixedFile] = []
+
+        roles = Roles(self._old, self._new, folder, test_command, known_test_files)
+        moves = list(_touched(git, start, change))
+        for side in (self._old, self._new):
+            side.load([path for move in moves for path in move if names.SOURCE_FILE.search(path)])
+        for old, new in moves:
+            found = {path: roles.of(path) for path in (old, new)}
+            if not isinstance(role := found[new], str) and role == found[old] and role.holds_tests:
+                self._add_mixed(_MixedFile(role, old, new))
+                continue
+            for path, role in found.items():
+                if isinstance(role, str):
+                    self._add_whole(path, role)
+                else:
+                    self._add_mixed(_MixedFile(role, path, path))
+
+    def _add_whole(self, path: str, role: Role) -> None:
+        if role == "code":
+            self._code.append(path)
+            return
+        self._whole.append(path)
+        (self.settings if role == "settings" else self.edited if path in self._old else self.added).append(
+            path
+        )
+        if role == "test" and path in self._new:
+            self.test_files.append(path)
+
+    def _add_mixed(self, file: _MixedFile) -> None:
+        old, new = self._old.text(file.old), self._new.text(file.new)
+        before, after = file.format.test_side(old), file.format.test_side(new)
+        if not file.format.holds_tests and file.new in self._new and not self._new.is_readable(file.new):
+            self._add_whole(file.new, "settings")  # a symlink, say, which could lead to any settings
+        elif before == after:
+            self._code += {file.old, file.new}
+        elif not file.format.holds_tests:
+            self._mixed.append(file)
+            self.settings.append(file.new)
+        else:
+            self._mixed.append(file)
+            only_gained = not before or before == file.format.test_side(self._without_new_tests(file))
+            (self.added if only_gained else self.edited).append(file.new if only_gained else file.old)
+            if after:
+                self.test_files.append(file.new)
+
+    def _without_new_tests(self, file: _MixedFile) -> str:
+        old, new = self._read(self._old, file.old), self._read(self._new, file.new)
+        text = self._new.text(file.new)
+        for name in set(new.tests) - set(old.tests):
+            if test := new.get(name):
+                text = text.replace(test.text, "", 1)
+        return text
+
+    @cached_property
+    def may_affect_old_tests(self) -> bool:
+        """Whether an added file could alter what old tests see: a mock, a helper or a test that patches."""
+        return any(
+            path not in self.test_files
+            or (path.endswith((".py", ".go")) and _SIDE_EFFECT.search(self._new.text(path)))
+            for path in self.added
+        )
 
     def with_old_tests(self) -> str:
-        files = {path: self._old.entries.get(path) for path, role in self._roles.items() if role != "code"}
-        return self._git.commit(self._git.tree_with(self._new.commit, files), self._new.commit, "Old tests")
+        """Return a commit with the change's code, and the start's tests and test settings."""
+        files = {path: self._old.entries.get(path) for path in self._whole}
+        for file in self._mixed:
+            if file.new in self._new:
+                files[file.new] = self._combined(file.format, (self._new, file.new), (self._old, file.old))
+            elif not file.format.holds_tests:
+                files[file.old] = self._old.entries[file.old]
+        return self._commit(files, "The change with the tests of its start")
 
     def with_old_code(self) -> str:
-        files = {
-            path: self._old.entries.get(path)
-            for path, role in self._roles.items()
-            if role == "code" and not names.DEPENDENCY_FILE.search(path)
-        }
-        return self._git.commit(self._git.tree_with(self._new.commit, files), self._new.commit, "Old code")
+        """Return a commit with the start's code, and the change's tests, test settings and dependencies."""
+        files = {path: self._old.entries.get(path) for path in self._code}
+        for file in self._mixed:
+            if file.format.holds_tests:
+                files[file.new] = None
+            if file.old in self._old:
+                files[file.old] = self._combined(file.format, (self._old, file.old), (self._new, file.new))
+        kept = {path: entry for path, entry in files.items() if not names.DEPENDENCY_FILE.search(path)}
+        return self._commit(kept, "The change's tests with the code of its start")
+
+    def _combined(self, format: Mixed, code: tuple[Snapshot, str], tests: tuple[Snapshot, str]) -> Entry:
+        """Store one version of a file with the test side of another, and return its entry."""
+        (ours, path), (theirs, their_path) = code, tests
+        if not ours.is_readable(path):
+            return theirs.entries.get(their_path, ours.entries[path])
+        text = format.combine(ours.text(path), theirs.text(their_path))
+        for side, name in (code, tests):
+            if text == side.text(name) and name in side:  # with its own line ends
+                return side.entries[name]
+        blob = self._git.text("hash-object", "-w", "--stdin", stdin=to_bytes(text))
+        return Entry(ours.entries[path].mode, blob)
+
+    def _commit(self, files: dict[str, Entry | None], message: str) -> str:
+        return self._git.commit(self._git.tree_with(self._new.commit, files), self._new.commit, message)
 
     def old_test(self, at: Location) -> Definition | None:
-        return definitions(at.file, self._old.text(at.file)).get(at.name)
+        return self._read(self._old, at.file).get(at.name)
 
     def new_test(self, at: Location) -> Definition | None:
-        return definitions(at.file, self._new.text(at.file)).get(at.name)
+        return self._read(self._new, at.file).get(at.name)
 
     def shortened(self) -> list[Location]:
-        found = []
-        for path in self.edited:
-            old, new = (definitions(path, side.text(path)) for side in (self._old, self._new))
-            for name in old.keys() & new.keys():
-                if set(old[name].text.split("\n")) - set(new[name].text.split("\n")):
-                    found.append(Location(path, name))
-        return sorted(found)
+        """Return the tests that are still there and have lost lines."""
+        tests = (Location(path, name) for path in self.edited for name in self._read(self._old, path).tests)
+        pairs = ((at, self.old_test(at), self.new_test(at)) for at in tests)
+        return [at for at, old, new in pairs if old and new and lost_lines(old, new)]
+
+    def _read(self, side: Snapshot, path: str) -> Definitions:
+        if (side, path) not in self._definitions:
+            self._definitions[side, path] = Definitions(path, side.text(path))
+        return self._definitions[side, path]
+
+
+def _touched(git: Git, start: str, change: str) -> Iterator[tuple[str, str]]:
+    """Yield the old and the new path of each file that differs. They are the same unless it was moved."""
+    records = iter(git.records("diff-tree", "-r", "-M", "--name-status", start, change))
+    for status in records:
+        path = next(records)
+        yield path, next(records) if status.startswith("R") else path

@@ -1,6 +1,7 @@
 """Reading the files of one commit."""
 
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from roundtable.symbols.source import MAX_SOURCE_BYTES
 from roundtable.workspace.git import Entry, Git
@@ -16,6 +17,10 @@ class Snapshot:
     @cached_property
     def entries(self) -> dict[str, Entry]:
         return self._git.entries(self.commit)
+
+    @cached_property
+    def folders(self) -> set[str]:
+        return {str(folder) for path in self.entries for folder in PurePosixPath(path).parents}
 
     def __contains__(self, path: str) -> bool:
         return path in self.entries
@@ -35,6 +40,12 @@ class Snapshot:
             for path, data in zip(wanted, blobs, strict=True):
                 self._texts[path] = data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
 
+    def files_with_word(self, word: str) -> list[str]:
+        found = self._git.records(
+            "grep", "-lIwF", "--full-name", "-e", word, self.commit, "--", ":/", ok=(0, 1)
+        )
+        return [each.partition(":")[2] for each in found]
+
     def is_readable(self, path: str) -> bool:
         entry = self.entries.get(path)
         return bool(entry and entry.mode.startswith("100") and entry.size <= MAX_SOURCE_BYTES)
@@ -43,3 +54,7 @@ class Snapshot:
 def to_bytes(text: str) -> bytes:
     """Encode text that `Snapshot.text` returned."""
     return text.encode(errors="surrogateescape")
+
+
+def to_text(source: bytes) -> str:
+    return source.decode(errors="surrogateescape")
