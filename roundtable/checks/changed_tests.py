@@ -57,7 +57,7 @@ class Comparison:
         self.before = self._tests_of_the_start(before, after, control)
         self.renames = self._renames(after, code.new_test)
         self.after = self._by_old_id(after, self.renames)
-        self._control = control and self._by_old_id(control, self._renames(control, code.old_test))
+        self._control = self._by_old_id(control, self._renames(control, code.old_test)) if control else None
 
     @property
     def vanished(self) -> list[str]:

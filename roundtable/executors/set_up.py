@@ -34,7 +34,7 @@ class _SetUp(BaseModel):
 
 
 def ensure_set_up(
-    tooling: Tooling, shell: Shell, copies: list[str], commit: str, releases_commits: bool
+    tooling: Tooling, shell: Shell, copies: list[str], commit: str, releases_commits: bool = True
 ) -> str:
     """Set the workspace up for `commit`, and return a commit that adds set-up's changes to it.
 

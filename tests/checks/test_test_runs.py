@@ -57,7 +57,7 @@ def test_tests_that_vanished_or_became_skipped_are_named(project, model):
     project.use_pytest()
     gutted = "import pytest\n\ndef test_new(): pass\n\n@pytest.mark.skip\ndef test_zero(): pass\n"
     model.script("engineer", writes(**{"test_calc.py": gutted}))
-    report = project.run().report
+    report = project.run(expect=1).report
     for text in (report, model.prompts("validator")[0]):
         assert "Vanished since the starting commit: test_calc::test_add\n" in text
         assert "Skipped now, but not on the starting commit: test_calc::test_zero\n" in text

@@ -19,6 +19,8 @@ def halted(request, project, monkeypatch):
     del project.config["budget"]
     if request.param != "recorded":  # as format 1 of the store left it
         project.change("UPDATE steps SET settings = NULL")
+        old = "Do not remove, skip or weaken a test to make it pass."
+        project.change(f"UPDATE texts SET body = replace(body, 'Carry out the plan.', '{old}')")
     reword(monkeypatch)
     project.model.requests.clear()
     return project
