@@ -148,7 +148,8 @@ class _Judge:
         """Run the start's tests on the new code if need be, and return the tests that differ in two runs."""
         code, before, control = self._code, self._before(after), None
         has_old_tests = before.outcomes != {}
-        if has_old_tests and (code.edited or code.settings or (code.added and tests.fixed)):
+        new_files_matter = code.added and (tests.fixed or code.may_affect_old_tests)
+        if has_old_tests and (code.edited or code.settings or new_files_matter):
             is_start = self._git.tree_id(self._old_tests) == self._git.tree_id(self._start)
             control = before if is_start else self._run("old_tests", self._old_tests)
             tests = Comparison(code, before, after, control)

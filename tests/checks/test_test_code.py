@@ -346,6 +346,11 @@ def test_a_test_is_found_by_name_and_keeps_its_body_when_renamed(repo, path, nam
     assert repo.changes({path: text}, {path: text.replace("two()", "two( )")}).shortened() == []
 
 
+def test_a_doc_test_is_found_by_its_item(repo):
+    code = repo.changes({}, {"src/a.rs": RUST})
+    assert "calc::add(1, 2)" in code.new_test(Location("src/a.rs", "a::add (doc)")).text
+
+
 def test_a_title_with_placeholders_is_found_by_a_filled_in_name(repo):
     code = repo.changes({}, {"a.test.js": "test.each([[1, 2]])('adds %i to $b', (a, b) => {})"})
     assert code.new_test(Location("a.test.js", "adds 1 to 2")).text.startswith("test.each")

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from roundtable.checks.test_code.mixed.rust import TEST_ATTRIBUTE
+from roundtable.checks.test_code.mixed.rust import TEST_ATTRIBUTE, doc_tests
 from roundtable.checks.test_code.snapshot import to_bytes
 from roundtable.checks.test_code.syntax import block_end, text_of, walk
 from roundtable.symbols import symbols_in
@@ -37,6 +37,8 @@ class Definitions:
 
     def get(self, name: str) -> Definition | None:
         """Return the test of this name, or the one whose title gives this name when it is filled in."""
+        if name.endswith(" (doc)"):
+            name = name.rpartition("::")[2]
         written = name if name in self._texts else next((t for t in self.tests if _fills(name, t)), None)
         if written is None:
             return None
@@ -84,6 +86,8 @@ def _functions(path: str, source: bytes) -> Iterator[tuple[str, bytes, bool]]:
             name = (found[1] or found[2]).decode(errors="replace")
             yield name, source[found.start() : block_end(source, found.end())], b"Test" in found[0]
     else:
+        if path.endswith(".rs"):
+            yield from ((name, written, True) for name, written in doc_tests(source))
         for symbol in symbols_in(path, source):
             name, written = symbol.name.rpartition(".")[2], source[symbol.start_byte : symbol.end_byte]
             if symbol.kind not in ("function", "method"):

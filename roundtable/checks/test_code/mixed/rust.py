@@ -72,6 +72,14 @@ def _documentation(key: Key, comments: list["Node"], start: int, source: bytes) 
     return Span(key, start, end, without_layout(b"```".join(examples)), None)
 
 
+def doc_tests(source: bytes) -> Iterator[tuple[str, bytes]]:
+    """Yield each documentation that has examples, with the name of its item and " (doc)", as a run has it."""
+    for span in RUST.scan(source):
+        if isinstance(span, Span) and span.parent is None and span.content:
+            item = span.key[-2].split()[-1].decode(errors="replace") if len(span.key) > 1 else ""
+            yield f"{item} (doc)".strip(), source[span.start : span.end]
+
+
 def is_test_module(path: str, commit: Snapshot) -> bool:
     """Return whether a whole file is compiled only for the tests, as with `#[cfg(test)] mod helpers;`."""
     if re.search(r"(?m)^#!\[cfg\(test\)\]", commit.text(path)):
