@@ -97,6 +97,7 @@ class AgentClient:
             is_repair=decision.repair is not None,
             may_pass_caps=question.may_pass_caps and number == 1,
             keeps_cut_reply=question.keeps_cut_reply,
+            parallel_calls=question.parallel_calls,
             notes=request.notes,
             secrets=journal.redact.secrets,
             turn=self._with_repair_request(turn, decision),

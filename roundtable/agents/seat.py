@@ -5,11 +5,15 @@ from collections.abc import Callable
 
 from pydantic import BaseModel, ConfigDict
 
+from roundtable.agents.share import HeldShare, demand_of
 from roundtable.core.errors import NodeLost, RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import well_formed
 from roundtable.executors import executor_for
-from roundtable.journal.commands import BeginStep, FinishStep, Grant, LoseStep, ModelCall, StepKey
+from roundtable.journal.budget import Share
+from roundtable.journal.commands import BeginStep, FinishStep, Grant, GrowShare, LoseStep, ModelCall, StepKey
+from roundtable.journal.records import Usage
+from roundtable.journal.shares import Growth
 from roundtable.providers.failures import CutShort, ProviderError
 from roundtable.providers.stream import Outcome, Stream, reservation
 from roundtable.providers.turn import Turn
@@ -29,6 +33,7 @@ class Job(BaseModel):
     is_repair: bool = False
     may_pass_caps: bool = False
     keeps_cut_reply: bool = False
+    parallel_calls: int = 1
     notes: list[str] = []  # warnings about the prompt, stored with the reply for a replay to find
     secrets: dict[str, str] = {}
     turn: Turn
@@ -49,15 +54,25 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
         settings=job.settings,
         is_repair=job.is_repair,
         reservation=reservation(turn),
+        demand=demand_of(turn, job.parallel_calls),
         may_pass_caps=job.may_pass_caps,
         slots=turn.provider.slots,
     )
     begin = BeginStep(key=job.key, epoch=job.epoch, input_hash=job.input_hash, call=model_call)
     grant = write(call, redact, begin)
-    if grant.allowance is None:
+    if (allowed := grant.allowance) is None:
         return grant
+    if allowed.output_tokens:
+        agent = turn.agent.model_copy(update={"max_tokens": allowed.output_tokens})
+        turn = turn.model_copy(update={"agent": agent})
 
-    stream, outcome, error = Stream(turn, grant.allowance, cancelled), Outcome(warnings=job.notes), None
+    def grow(share: Share, used: Usage) -> Growth:
+        return write(
+            call, redact, GrowShare(key=job.key, provider=turn.provider_name, share=share, usage=used)
+        )
+
+    stream = Stream(turn, allowed, cancelled, HeldShare(allowed.share, grow).cover)
+    outcome, error = Outcome(warnings=job.notes), None
     on_begin(stream)
     try:
         executor_for(turn.cluster).answer(turn, stream, outcome, redact)
@@ -67,7 +82,9 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
         write(call, redact, LoseStep(key=job.key, why=str(loss), usage=stream.usage(None)))
         return grant
     except ProviderError as failure:
-        if isinstance(failure, CutShort) and job.keeps_cut_reply and stream.text.strip():
+        if isinstance(failure, CutShort) and (cap := allowed.output_limited_by):
+            error = ProviderError("stopped", f"stopped in mid-call at {cap}", code="cut_by_cap")
+        elif isinstance(failure, CutShort) and job.keeps_cut_reply and stream.text.strip():
             outcome.warnings.append("the reply was cut off before its end")
         else:
             error = failure

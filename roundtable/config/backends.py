@@ -28,6 +28,8 @@ class Backend:
     default_model: str = ""  # empty if the backend chooses one itself
     window_tokens: int = 128_000  # the default for a provider's `context_tokens`
     slots: int  # the default for a provider's `max_concurrent`
+    reports_cost: bool = False  # it says what each call has cost, whatever the model
+    takes_cost_limit: bool = False  # it can be told to stop at a cost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +90,8 @@ CLIS: dict[str, Cli] = {
     "claude": Cli(
         vendor=ANTHROPIC,
         key_variable="ANTHROPIC_API_KEY",
+        reports_cost=True,
+        takes_cost_limit=True,
         resume_argument="--resume",
         forwarded_secrets=("CLAUDE_CODE_OAUTH_TOKEN",),
         forwarded_settings=("CLAUDE_CONFIG_DIR",),

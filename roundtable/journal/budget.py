@@ -4,6 +4,7 @@ import operator
 import sqlite3
 import time
 from dataclasses import astuple, dataclass
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -19,7 +20,10 @@ UNKNOWN_RESET_S = 300.0
 MIN_LIMIT_WAIT_S = 1.0
 # A call that met a usage limit is not one of max_calls, though the tokens that it used are counted.
 _SPEND = """count(*) - count(parks_until), total(input_tokens + output_tokens), total(cost_usd),
-            count(*) FILTER (WHERE cost_usd IS NULL AND parks_until IS NULL)"""
+            count(*) FILTER (WHERE cost_usd IS NULL AND parks_until IS NULL), total(cost_estimated)"""
+
+Measure = Literal["tokens", "cost_usd"]
+Share = dict[Measure, float]  # the part of the budget that a call in flight holds; see `shares`
 
 
 @dataclass(frozen=True)
@@ -30,16 +34,18 @@ class Spend:
     tokens: int
     known_cost_usd: float
     unpriced_calls: int
+    estimated_calls: int = 0  # those whose cost comes from list prices
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(*map(operator.add, astuple(self), astuple(other)))
 
     @property
     def cost(self) -> str:
-        """The cost as text for the user, with a remark if the price of some calls is unknown."""
+        """The cost as text for the user, with a remark if it is an estimate or partly unknown."""
         if self.calls and self.unpriced_calls == self.calls:
             return "cost unknown"
-        return dollars(self.known_cost_usd) + (", partly unknown" if self.unpriced_calls else "")
+        amount = dollars(self.known_cost_usd) + (" estimated" if self.estimated_calls else "")
+        return amount + (", partly unknown" if self.unpriced_calls else "")
 
 
 class Allowance(BaseModel):
@@ -48,6 +54,34 @@ class Allowance(BaseModel):
     tokens: int | None = None
     cost_usd: float | None = None
     seconds: float | None = None
+    share: Share = {}  # only the measures that have a cap
+    output_tokens: int | None = None  # set if a cap leaves less than the agent's max_tokens for the reply
+    output_limited_by: str | None = None  # that cap
+
+
+class Limit(NamedTuple):
+    """One cap on tokens or on cost, and what counts against it."""
+
+    key: str  # under `budget`
+    measure: Measure
+    cap: float
+    used: float  # by the calls that have ended
+    held: float  # by the calls in flight
+
+    @property
+    def left(self) -> float:
+        return self.cap - self.used
+
+    @property
+    def free(self) -> float:
+        return self.left - self.held
+
+    def halt(self, state: str) -> Halted:
+        return _halt(self.key, state, self.used, self.cap)
+
+
+def amount_of(usage: Usage, measure: Measure) -> float:
+    return usage.tokens if measure == "tokens" else usage.cost_usd or 0
 
 
 def dollars(amount: float) -> str:
@@ -68,16 +102,22 @@ def bill(run: Run, spent: Spend) -> str:
 
 
 def spend(
-    db: sqlite3.Connection, run_id: str, provider: str | None = None, *, open_too: bool = True
+    db: sqlite3.Connection,
+    run_id: str,
+    provider: str | None = None,
+    *,
+    open_too: bool = True,
+    without: str = "",
 ) -> Spend:
     """Return what a run has spent, in all or with one provider.
 
-    A call that is still open counts at the size reserved for it, unless `open_too` is False.
+    A call that is still open counts as what it is known to have used so far, unless `open_too` is False.
+    The steps whose names match the glob `without` are left out.
     """
     row = db.execute(
         f"""SELECT {_SPEND} FROM steps WHERE run_id = ? AND seat IS NOT NULL
-            AND provider = coalesce(?, provider) AND (? OR status != 'open')""",
-        (run_id, provider, open_too),
+            AND provider = coalesce(?, provider) AND (? OR status != 'open') AND name NOT GLOB ?""",
+        (run_id, provider, open_too, without),
     ).fetchone()
     return _spend(*row)
 
@@ -89,8 +129,8 @@ def spend_by_seat(db: sqlite3.Connection, run_id: str) -> dict[str, Spend]:
     return {seat: _spend(*measures) for seat, *measures in db.execute(query, (run_id,))}
 
 
-def _spend(calls: int, tokens: float, cost_usd: float, unpriced_calls: int) -> Spend:
-    return Spend(calls, int(tokens), round(cost_usd, 9), unpriced_calls)
+def _spend(calls: int, tokens: float, cost_usd: float, unpriced_calls: int, estimated_calls: float) -> Spend:
+    return Spend(calls, int(tokens), round(cost_usd, 9), unpriced_calls, int(estimated_calls))
 
 
 def reset_of(usage_limit: Failure, met_at: float) -> float:
@@ -106,22 +146,61 @@ def rate_limited_providers(db: sqlite3.Connection, run_id: str, now: float) -> d
 
 
 def allowance(db: sqlite3.Connection, run: Run, provider: str, now: float, prompt: Usage) -> Allowance:
-    """Return how much the next call may use. Raises `Halted` if a cap leaves no room for its prompt."""
-    sure_tokens = max(prompt.tokens - ESTIMATE_SLACK_TOKENS, 0)
-    sure_cost = (prompt.cost_usd or 0) * sure_tokens / max(prompt.tokens, 1)
-    scopes: list[tuple[str, Caps, Spend]] = [("", run.budget, spend(db, run.id))]
-    if caps := run.budget.per_provider.get(provider):
-        scopes.append((f"per_provider.{provider}.", caps, spend(db, run.id, provider)))
-    tokens, cost = [], []
-    for prefix, caps, spent in scopes:
-        _left(f"{prefix}max_calls", caps.max_calls, spent.calls)
-        tokens += _left(f"{prefix}max_tokens", caps.max_tokens, spent.tokens, sure_tokens)
-        cost += _left(f"{prefix}max_cost_usd", caps.max_cost_usd, spent.known_cost_usd, sure_cost)
+    """Return the most that the next call could use. Raises `Halted` if a cap has no room for its prompt."""
+    for prefix, caps, only in _scopes(run, provider):
+        if caps.max_calls is not None:
+            _left(f"{prefix}max_calls", caps.max_calls, spend(db, run.id, only).calls)
+    sure_part = max(prompt.tokens - ESTIMATE_SLACK_TOKENS, 0) / max(prompt.tokens, 1)
+    left: dict[Measure, list[float]] = {"tokens": [], "cost_usd": []}
+    for key, measure, cap, used, _ in limits(db, run, provider):
+        left[measure] += _left(key, cap, used, amount_of(prompt, measure) * sure_part)
     return Allowance(
-        tokens=min(map(int, tokens), default=None),
-        cost_usd=min(cost, default=None),
+        tokens=min(map(int, left["tokens"]), default=None),
+        cost_usd=min(left["cost_usd"], default=None),
         seconds=seconds_left(run, now),
     )
+
+
+def limits(db: sqlite3.Connection, run: Run, provider: str) -> list[Limit]:
+    """Return the caps on tokens and cost that apply to a call to this provider."""
+    query = """SELECT total(share_tokens), total(share_cost_usd) FROM steps
+               WHERE status = 'open' AND +run_id = ? AND provider = coalesce(?, provider)"""
+    found = []
+    for prefix, caps, only in _scopes(run, provider):
+        if caps.max_tokens is None and caps.max_cost_usd is None:
+            continue
+        ended = spend(db, run.id, only, open_too=False)
+        held_tokens, held_cost = db.execute(query, (run.id, only)).fetchone()
+        if (cap := caps.max_tokens) is not None:
+            found.append(Limit(f"{prefix}max_tokens", "tokens", cap, ended.tokens, held_tokens))
+        if (usd := caps.max_cost_usd) is not None:
+            found.append(Limit(f"{prefix}max_cost_usd", "cost_usd", usd, ended.known_cost_usd, held_cost))
+    return found
+
+
+def exceeded_caps(db: sqlite3.Connection, run: Run, without: str = "") -> list[Halted]:
+    """Return a halt for each cap on calls, tokens or cost that the run has gone beyond. See `spend`."""
+    exceeded = []
+    for prefix, caps, only in _scopes(run, *run.budget.per_provider):
+        if (caps.max_calls, caps.max_tokens, caps.max_cost_usd) == (None, None, None):
+            continue
+        spent = spend(db, run.id, only, open_too=False, without=without)
+        for key, cap, used in (
+            ("max_calls", caps.max_calls, spent.calls),
+            ("max_tokens", caps.max_tokens, spent.tokens),
+            ("max_cost_usd", caps.max_cost_usd, spent.known_cost_usd),
+        ):
+            if cap is not None and used > cap:
+                exceeded.append(_halt(prefix + key, "is exceeded", used, cap))
+    return exceeded
+
+
+def _scopes(run: Run, *providers: str) -> list[tuple[str, Caps, str | None]]:
+    """Return the run's caps and these providers' own, each with its keys' prefix and its provider."""
+    own = run.budget.per_provider
+    return [("", run.budget, None)] + [
+        (f"per_provider.{name}.", own[name], name) for name in providers if name in own
+    ]
 
 
 def seconds_left(run: Run, now: float) -> float | None:
@@ -135,5 +214,9 @@ def _left(key: str, cap: float | None, used: float, needed: float = 0) -> list[f
         return []
     if used + needed >= cap:
         state = "is reached" if used >= cap else "has no room for the next prompt"
-        raise Halted(key, f"budget.{key} {state}: {round(used, 4):,.10g} used of {cap:,.10g}")
+        raise _halt(key, state, used, cap)
     return [cap - used]
+
+
+def _halt(key: str, state: str, used: float, cap: float) -> Halted:
+    return Halted(key, f"budget.{key} {state}: {round(used, 4):,.10g} used of {cap:,.10g}")

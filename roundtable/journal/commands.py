@@ -8,7 +8,8 @@ from pydantic import BaseModel
 
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError
-from roundtable.journal.budget import Allowance, allowance, rate_limited_providers, reset_of
+from roundtable.journal import shares
+from roundtable.journal.budget import Allowance, Share, rate_limited_providers, reset_of
 from roundtable.journal.records import UNFINISHED, EndStatus, Failure, Run, Usage, find_run
 from roundtable.store import events, texts, tokens
 from roundtable.store.events import emit
@@ -35,6 +36,7 @@ class ModelCall(BaseModel):
     settings: dict[str, str] = {}  # hashes of the user's settings behind the prompt
     is_repair: bool = False
     reservation: Usage = Usage()  # counts against the caps until the real usage is known
+    demand: shares.Demand = shares.Demand()
     may_pass_caps: bool = False
     slots: int | None = None  # how many calls the provider may have at one time, over all runs
 
@@ -171,7 +173,8 @@ class BeginStep(Command):
     """Begin an attempt at a step.
 
     For a model call, it reserves the budget and one of the provider's slots in the same transaction, so that
-    calls which are asked for at once cannot race. With no free slot, it waits in the writer's queue.
+    calls which are asked for at once cannot race. It waits in the writer's queue for a free slot, and for
+    room in the budget.
     """
 
     kind = "step.begin"
@@ -203,7 +206,7 @@ class BeginStep(Command):
         who = self.call.model_dump(include={"seat", "provider", "model", "is_repair"}) if self.call else {}
         if self.call:
             prompt = texts.intern_prompt(db, self.call.prompt)
-            columns |= who | dict(self.call.reservation) | {"prompt": prompt}
+            columns |= who | dict(self.call.reservation) | {"prompt": prompt} | _columns_of(allowed.share)
             columns["settings"] = json.dumps(self.call.settings) if self.call.settings else None
         db.execute(f"INSERT INTO steps ({', '.join(columns)}) VALUES (:{', :'.join(columns)})", columns)
         _advance_clock(db, run.id, now)
@@ -222,7 +225,25 @@ class BeginStep(Command):
     def _allowance(self, db: sqlite3.Connection, run: Run, now: float) -> Allowance:
         if not self.call or self.call.may_pass_caps:
             return Allowance()
-        return allowance(db, run, self.call.provider, now, self.call.reservation)
+        call = shares.Call(self.key.name, self.call.provider, self.call.reservation, self.call.demand)
+        return shares.admit(db, run, call, now)
+
+
+class GrowShare(Command):
+    """Record what a call in flight has used so far, and enlarge its share of the budget if there is room."""
+
+    kind = "step.grow"
+    key: StepKey
+    provider: str
+    share: Share
+    usage: Usage
+
+    def apply(self, db: sqlite3.Connection, now: float) -> shares.Growth:
+        run = find_run(db, self.key.run_id)
+        assert run, "a step belongs to a run"
+        growth = shares.grow(db, run, self.provider, self.share, self.usage)
+        _update_open_step(db, self.key, dict(self.usage) | _columns_of(growth.share))
+        return growth
 
 
 class FinishStep(Command):
@@ -284,11 +305,7 @@ class LoseStep(Command):
     usage: Usage
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        assignments = ", ".join(f"{column} = :{column}" for column in dict(self.usage))
-        db.execute(
-            f"UPDATE steps SET {assignments} WHERE {_THE_ATTEMPT} AND status = 'open'",
-            dict(self.usage) | dict(self.key),
-        )
+        _update_open_step(db, self.key, dict(self.usage))
         text = f"{self.key.name}: {self.why}"
         emit(db, now, events.RunNote(run_id=self.key.run_id, level="warning", text=text))
         _mark_lost(db, now, "run_id = ? AND name = ? AND attempt = ?", *dict(self.key).values())
@@ -310,7 +327,18 @@ class RejectReply(Command):
         emit(db, now, events.StepRejected(**dict(self.key), problem=self.problem))
 
 
-COMMANDS = (OpenRun, EndRun, StopRun, LoseOrphans, AddNote, BeginStep, FinishStep, LoseStep, RejectReply)
+COMMANDS = (
+    OpenRun,
+    EndRun,
+    StopRun,
+    LoseOrphans,
+    AddNote,
+    BeginStep,
+    GrowShare,
+    FinishStep,
+    LoseStep,
+    RejectReply,
+)
 
 
 def require_current(db: sqlite3.Connection, run_id: str, epoch: str) -> Run:
@@ -371,6 +399,17 @@ def _advance_clock(db: sqlite3.Connection, run_id: str, now: float) -> None:
         """UPDATE runs SET seconds = seconds + max(:now - updated_at, 0), updated_at = :goes_on_at
            WHERE id = :id AND status = 'running'""",
         {"now": now, "goes_on_at": goes_on_at, "id": run_id},
+    )
+
+
+def _columns_of(share: Share) -> dict[str, float]:
+    return {f"share_{measure}": amount for measure, amount in share.items()}
+
+
+def _update_open_step(db: sqlite3.Connection, key: StepKey, columns: dict[str, Any]) -> None:
+    assignments = ", ".join(f"{column} = :{column}" for column in columns)
+    db.execute(
+        f"UPDATE steps SET {assignments} WHERE {_THE_ATTEMPT} AND status = 'open'", columns | dict(key)
     )
 
 

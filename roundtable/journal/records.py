@@ -29,7 +29,10 @@ FailureKind = Literal[
     "rejected",  # the same request would fail again: an unknown model, a refusal, the turn limit
     "stopped",  # by us: a cap was reached in mid-call, or the run was interrupted
 ]
-FailureCode = Literal["context_overflow"]  # the prompt does not fit in the model's window
+FailureCode = Literal[
+    "context_overflow",  # the prompt does not fit in the model's window
+    "cut_by_cap",  # the reply used up all that a cap had left for it
+]
 
 
 def title(step: str) -> str:
@@ -52,8 +55,9 @@ class Usage(BaseModel):
     input_tokens: int = 0  # cache reads are not among them
     cached_tokens: int = 0
     output_tokens: int = 0
-    estimated: bool = False
+    estimated: bool = False  # the provider did not report all of the tokens
     cost_usd: float | None = None
+    cost_estimated: bool = False  # the cost comes from list prices
 
     @property
     def tokens(self) -> int:

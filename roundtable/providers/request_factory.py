@@ -11,6 +11,7 @@ from roundtable.config.schema import Agent, Mode, Price
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import listing
 from roundtable.providers import cli_for, readiness
+from roundtable.providers.pricing import has_a_known_cost
 from roundtable.providers.turn import NamedAgent, Turn
 from roundtable.sandbox.config import SandboxConfig
 
@@ -67,14 +68,20 @@ class RequestFactory:
         model = model or readiness.default_model(provider)
         if provider.is_embedded and self.fetch_models and not self.cluster:
             weights = str(readiness.local_weights(model, self.folder, self.say))
+        env = readiness.environment_for(provider, {} if self.cluster else self.env, sandbox)
+        presumed_model = ""
+        if provider.has_tools:  # a sandboxed CLI cannot read the user's own settings
+            presumed_model = cli_for(provider).presumed_model(model, provider, env if sandbox.is_host else {})
         return Turn(
             provider_name=name,
             provider=provider,
             agent=Agent.model_validate(agent.model_dump(include=set(Agent.model_fields))),
             model=model,
             mode=mode,
-            env=readiness.environment_for(provider, {} if self.cluster else self.env, sandbox),
+            env=env,
             price=self.prices.get(model),
+            other_prices=dict(self.prices) if provider.has_tools else {},
+            presumed_model=presumed_model,
             weights=weights,
             sandbox=sandbox,
             cluster=self.cluster,
@@ -92,10 +99,10 @@ def small_model_warnings(seats: Mapping[str, list[Turn]]) -> list[str]:
 def price_warnings(seats: Mapping[str, list[Turn]]) -> list[str]:
     """Return a warning that lists the seats whose model has no price, if there are any."""
     unpriced = [
-        f"{seat} ({turn.model or turn.provider_name})"
+        f"{seat} ({turn.model or turn.presumed_model or turn.provider_name})"
         for seat, turns in seats.items()
         for turn in turns
-        if not turn.price and not turn.provider.is_embedded
+        if not has_a_known_cost(turn)
     ]
     warning = (
         f"no price for {listing(dict.fromkeys(unpriced))}: unless the provider reports a cost, these "

@@ -4,16 +4,17 @@ import json
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
-from roundtable.config.schema import Price
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import one_line, shortened, well_formed
 from roundtable.journal.budget import Allowance
 from roundtable.journal.records import Usage
 from roundtable.providers.failures import ProviderError
+from roundtable.providers.pricing import cost_of
+from roundtable.providers.tokens import Tokens, total
 from roundtable.providers.turn import Turn
 
 T = TypeVar("T")
@@ -75,14 +76,22 @@ class Stream:
 
     session_id = _ValidatedField(_short_text)
     model = _ValidatedField(_short_text)  # the model that answered, according to the provider
-    own_cost_usd = _ValidatedField(_dollars)  # the provider's own estimate of the call's cost
+    own_cost_usd = _ValidatedField(_dollars)  # the provider's own figure for the call's cost
 
-    def __init__(self, turn: Turn, allowance: Allowance, cancelled: threading.Event) -> None:
+    def __init__(
+        self,
+        turn: Turn,
+        allowance: Allowance,
+        cancelled: threading.Event,
+        cover: Callable[[Usage], None] | None = None,
+    ) -> None:
+        """`cover` is given the usage so far, and raises `ProviderError` if the budget has no room for it."""
+        self._cover = cover
         self._turn, self.allowance, self._cancelled = turn, allowance, cancelled
         self._began = time.monotonic()
         self._parts: list[str] = []
         self._reply_chars = self._unreported_chars = 0
-        self._reported: Usage | None = None
+        self._reported: dict[str, Tokens] = {}  # by model; the key "" is the model of the seat
         self.tools: list[ToolPreview] = []
         self._awaiting_output: dict[str, ToolPreview] = {}  # by call id, as calls can be parallel
         self.remote_usage: Usage | None = None  # the usage that a cluster node reports for the call
@@ -138,27 +147,34 @@ class Stream:
         if tool := self._awaiting_output.pop(call_id, None):
             tool.output = _preview(output, self._turn.preview_chars)
 
-    def set_usage(self, input: int, output: int, cached: int = 0) -> None:
-        """Set the call's token totals so far. `input` excludes cache reads, and all zeros are ignored."""
-        input, output, cached = (min(max(int(count), 0), 10**12) for count in (input, output, cached))
-        if input or output or cached:
-            self._reported = Usage(input_tokens=input, output_tokens=output, cached_tokens=cached)
-            self._unreported_chars = 0
+    def set_usage(self, tokens: Tokens) -> None:
+        """Set the call's token totals so far. All zeros are ignored."""
+        self.set_usage_by_model({"": tokens})
 
-    def add_usage(self, input: int, output: int, cached: int = 0) -> None:
+    def set_usage_by_model(self, tokens: Mapping[str, Tokens]) -> None:
+        """Set the token totals so far of a call that may use several models. All zeros are ignored."""
+        plausible = {_short_text(model) or "": counts.plausible() for model, counts in tokens.items()}
+        if reported := {model: counts for model, counts in plausible.items() if any(counts)}:
+            self._reported, self._unreported_chars = reported, 0
+
+    def add_usage(self, tokens: Tokens, model: str = "") -> None:
         """Add to the call's token totals."""
-        so_far = self._reported or Usage()
-        self.set_usage(
-            so_far.input_tokens + input, so_far.output_tokens + output, so_far.cached_tokens + cached
+        self.set_usage_by_model(
+            self._reported | {model: total([self._reported.get(model, Tokens()), tokens])}
         )
 
     def check_run_limits(self) -> None:
-        """Raise `ProviderError` if the run is cancelled or out of time. This applies to a queued call too."""
+        """Raise `ProviderError` if the run is cancelled, or out of time or budget.
+
+        This applies to a call that is queued or runs on a cluster node too.
+        """
         if self._cancelled.is_set():
             raise ProviderError("stopped", "the run was interrupted")
         limit = self.allowance.seconds
         if not self.complete and limit is not None and time.monotonic() - self._began > limit:
             raise ProviderError("stopped", "stopped in mid-call at max_seconds")
+        if not self.complete and self._cover and self.allowance.share:
+            self._cover(self.usage(None))
 
     def check(self) -> None:
         """Raise `ProviderError` if the call must stop: on a cancel, at its timeout, or at a budget cap."""
@@ -188,20 +204,16 @@ class Stream:
             and not self._unreported_chars
         ):
             return Usage(cost_usd=self.own_cost_usd or 0)  # rejected before any work was done
-        return self._with_cost(
-            self._usage_so_far().model_copy(update={"input_tokens": prompt_tokens(self._turn)})
-        )
+        return self._usage_so_far(unreported_input=prompt_tokens(self._turn))
 
-    def _usage_so_far(self) -> Usage:
-        usage = self._reported or Usage()
-        if not (self._reported and self.complete):
-            output = usage.output_tokens + self._unreported_chars // CHARS_PER_TOKEN
-            usage = usage.model_copy(update={"output_tokens": output, "estimated": True})
-        return self._with_cost(usage)
-
-    def _with_cost(self, usage: Usage) -> Usage:
-        price = self._turn.price
-        return usage.model_copy(update={"cost_usd": _cost(usage, price) if price else self.own_cost_usd})
+    def _usage_so_far(self, unreported_input: int = 0) -> Usage:
+        tokens = dict(self._reported) or {"": Tokens(input=unreported_input)}
+        if is_estimate := not (self._reported and self.complete):
+            model, counts = next(iter(tokens.items()))
+            tokens[model] = counts._replace(output=counts.output + self._unreported_chars // CHARS_PER_TOKEN)
+        if self._turn.provider.has_tools and self.model and list(tokens) == [""]:
+            tokens = {self.model: tokens[""]}  # a CLI may have chosen the model itself
+        return priced_usage(self._turn, tokens, is_estimate, self.own_cost_usd)
 
 
 def _require_text(reported: object) -> str:
@@ -233,20 +245,19 @@ def prompt_tokens(turn: Turn) -> int:
 
 def reservation(turn: Turn) -> Usage:
     """Return the usage that is charged while a call is in flight. It stays charged if the seat dies."""
-    usage = Usage(input_tokens=prompt_tokens(turn), estimated=True)
-    return usage.model_copy(update={"cost_usd": turn.price and _cost(usage, turn.price)})
+    return priced_usage(turn, {"": Tokens(input=prompt_tokens(turn))}, is_estimate=True)
 
 
-def _cost(usage: Usage, price: Price) -> float:
-    cached = price.input if price.cached_input is None else price.cached_input
-    paid = (
-        usage.input_tokens * price.input + usage.output_tokens * price.output + usage.cached_tokens * cached
+def priced_usage(
+    turn: Turn, tokens: Mapping[str, Tokens], is_estimate: bool, reported_usd: float | None = None
+) -> Usage:
+    """Return the usage to store for the tokens that each model has used."""
+    counts, cost = total(tokens.values()), cost_of(turn, tokens, reported_usd)
+    return Usage(
+        input_tokens=counts.input,
+        output_tokens=counts.output,
+        cached_tokens=counts.cache_reads,
+        estimated=is_estimate,
+        cost_usd=cost.usd,
+        cost_estimated=cost.is_estimate,
     )
-    return paid / 1e6
-
-
-def token_counts(usage: Mapping[str, Any]) -> tuple[int, int, int]:
-    """Return input, output and cached tokens from usage in Anthropic's form. Cache writes count as input."""
-    names = ("input_tokens", "cache_creation_input_tokens", "output_tokens", "cache_read_input_tokens")
-    fresh, written, output, cached = (usage.get(name) or 0 for name in names)
-    return fresh + written, output, cached

@@ -50,7 +50,9 @@ class Turn(BaseModel):
     model: str
     mode: Mode
     env: dict[str, str]  # only the variables that this provider needs
-    price: Price | None = None
+    price: Price | None = None  # the user's price for `model`
+    other_prices: dict[str, Price] = {}  # the user's prices for other models, which a CLI may choose
+    presumed_model: str = ""  # the model whose price applies, if `model` is empty or an alias
     weights: str | None = None  # a local model's GGUF file
     prompt: list[str] = []
     reply_schema: dict[str, Any] | None = None

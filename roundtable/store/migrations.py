@@ -386,6 +386,10 @@ MIGRATIONS = (
     """
     -- For a model call, a hash of each of the user's settings that its prompt was built from, as JSON.
     ALTER TABLE steps ADD COLUMN settings TEXT;
+    -- Whether its cost comes from list prices, and the part of the budget that it holds while it is open.
+    ALTER TABLE steps ADD COLUMN cost_estimated INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE steps ADD COLUMN share_tokens REAL NOT NULL DEFAULT 0;
+    ALTER TABLE steps ADD COLUMN share_cost_usd REAL NOT NULL DEFAULT 0;
 
     -- The policy and test settings that a table run keeps, as JSON. With NULL, it follows the files.
     ALTER TABLE runs ADD COLUMN gates TEXT;

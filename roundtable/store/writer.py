@@ -23,7 +23,7 @@ _ERRORS_OF_ONE_COMMAND = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.Pro
 
 
 class NotYet(Refused):
-    """Raised by a command that must wait for a slot, because a provider has too many calls in progress.
+    """Raised by a command that must wait for calls in progress, which hold the slots or budget it needs.
 
     The command stays in the slot queue, and is tried again after each commit.
     """

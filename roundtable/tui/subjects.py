@@ -60,7 +60,8 @@ def debate_link(source: DataSource, debate: DebateView) -> Span:
 
 
 def cost(spent: Spend) -> Span:
-    """Return the cost to the nearest cent, with a + if some prices are unknown, or $? if none is known."""
+    """Return the cost to the cent, with ~ if it is estimated, + if partly unknown, and $? if unknown."""
     if spent.calls and spent.unpriced_calls == spent.calls:
         return Span("$?", "dim")
-    return Span(f"${spent.known_cost_usd:,.2f}{'+' if spent.unpriced_calls else ''}")
+    about = "~" if spent.estimated_calls else ""
+    return Span(f"{about}${spent.known_cost_usd:,.2f}{'+' if spent.unpriced_calls else ''}")

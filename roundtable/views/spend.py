@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from roundtable.journal.budget import Spend, bill, spend, spend_by_seat
+from roundtable.journal.budget import Spend, bill, exceeded_caps, spend, spend_by_seat
 from roundtable.journal.records import Run, model_calls
 from roundtable.views.store import Store
 
@@ -35,6 +35,7 @@ class RunSpend:
     gauges: list[Gauge]  # one for each measure
     in_words: str  # the gauges as one line of text
     counting_since: float | None  # when these totals were read, or None if the run's clock has stopped
+    over_budget: list[str]  # the keys of the caps that the run has gone beyond
 
     def gauges_at(self, now: float) -> list[Gauge]:
         """Return the gauges with the time brought up to `now`, so that a screen can tick with no query."""
@@ -58,7 +59,7 @@ class SeatSpend:
 def run_spend(store: Store, run: Run, as_of: float | None = None) -> RunSpend:
     """Return a run's totals. The time of a run that is still running stops at `as_of`, if that is given."""
     with store.snapshot() as db:
-        total = spend(db, run.id)
+        total, over_budget = spend(db, run.id), [halt.cap for halt in exceeded_caps(db, run)]
     now, caps = time.time(), run.budget
     gauges = [
         Gauge("calls", total.calls, caps.max_calls),
@@ -67,7 +68,8 @@ def run_spend(store: Store, run: Run, as_of: float | None = None) -> RunSpend:
         Gauge("seconds", run.seconds_at(now if as_of is None else as_of), caps.max_seconds),
     ]
     is_counting = as_of is None and run.status == "running"
-    return RunSpend(total, gauges, bill(run, total), now if is_counting else None)
+    in_words = bill(run, total) + (f" · over budget: {', '.join(over_budget)}" if over_budget else "")
+    return RunSpend(total, gauges, in_words, now if is_counting else None, over_budget)
 
 
 def seat_spends(store: Store, run_id: str) -> list[SeatSpend]:

@@ -76,7 +76,7 @@ def test_every_recording(case, tmp_path):
         ("claude/read", (330, 60, 120), 0.002574, ["Read", "Write"]),
         ("codex/edit", (240, 80, 160), None, ["patch", "shell"]),
         ("codex/mcp", (180, 60, 120), None, ["rt.ping", "rs.ping"]),
-        ("gemini/edit", (180, 75, 120), None, ["write_file", "run_shell_command"]),
+        ("gemini/edit", (180, 75, 120), 0.00042525, ["write_file", "run_shell_command"]),
         ("opencode/edit", (180, 60, 120), 0.000312, ["write", "bash"]),
         ("grok/answer_stream", (60, 20, 40), None, []),
     ],

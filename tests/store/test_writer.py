@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused, StoreError
 from roundtable.journal.commands import AddNote, BeginStep, EndRun, FinishStep, ModelCall, OpenRun, StepKey
-from roundtable.journal.records import Usage, attempts_at, find_run
+from roundtable.journal.records import attempts_at, find_run
 from roundtable.store.database import Reader, open_for_writing
 from roundtable.store.events import events_after
 from roundtable.store.migrations import MIGRATIONS
@@ -22,8 +22,8 @@ def key(name="a", attempt=1):
     return StepKey(run_id="r", name=name, attempt=attempt)
 
 
-def begin(name="a", attempt=1, epoch="s", tokens=0):
-    call = ModelCall(seat="x", provider="p", model="m", prompt=["hi"], reservation=Usage(input_tokens=tokens))
+def begin(name="a", attempt=1, epoch="s"):
+    call = ModelCall(seat="x", provider="p", model="m", prompt=["hi"])
     return BeginStep(key=key(name, attempt), epoch=epoch, input_hash="h", call=call)
 
 
@@ -77,11 +77,6 @@ def test_a_superseded_attempt_and_an_earlier_epoch_are_fenced_out(store):
     assert [attempt.status for attempt in store.read(attempts_at, "a")] == ["lost", "done"]
     ending = EndRun(run_id="r", epoch="s", status="failed", exit_status=1)
     assert list(map(type, store.commit(opening("next"), begin("b"), ending))) == [bool, Refused, Refused]
-
-
-def test_open_calls_hold_their_reservation(store):
-    _, *grants = store.commit(opening(max_tokens=100), *(begin(name, tokens=60) for name in "abc"))
-    assert [grant["halted_by"] for grant in grants] == [None, None, "max_tokens"]
 
 
 def test_the_time_between_a_crash_and_its_resume_is_not_charged(tmp_path):

@@ -78,6 +78,7 @@ class ChatCompletions:
             "completion_tokens": output,
             "total_tokens": uncached + cached + output,
             "prompt_tokens_details": {"cached_tokens": cached},
+            **reply.extra_usage,
         }
 
 

@@ -48,6 +48,7 @@ class Reply:
     text: str = ""
     finish: str | None = "stop"  # or length, refusal; None breaks off
     usage: tuple | None = (100, 20, 40)  # uncached input, output, cached input
+    extra_usage: dict = field(default_factory=dict)  # more keys for the usage of a chat completion
     tool: tuple | None = None  # name, arguments
     endless: bool = False  # streams text until the caller hangs up
     halfway: "Hold | None" = None  # the second half of its text waits for this

@@ -29,6 +29,7 @@ def test_a_front_end_does_not_read_the_store_itself(front_end):
     [
         ("cli.claims cli.sessions cli.hook cli.completion views.events", r"pydantic"),
         ("cli.debate_run cli.verdict views.debates", r"roundtable\.(workflows\.team|landing|reports)"),
+        ("cli.run cli.history cli.verdict providers.request_factory agents.seat", r"genai_prices"),
         ("reports.pipeline", r"roundtable\.(workflows\.debate|workflows\.team\.results|landing)"),
     ],
 )

@@ -8,7 +8,8 @@ import anthropic
 
 from roundtable.providers.api.exchange import api_key, exchange, shared_http
 from roundtable.providers.failures import cut_short, refusal
-from roundtable.providers.stream import Stream, token_counts
+from roundtable.providers.stream import Stream
+from roundtable.providers.tokens import from_anthropic
 from roundtable.providers.turn import Turn
 
 OPTIONAL = {"temperature": "temperature", "schema": r"output_config|schema|output format|structured output"}
@@ -39,7 +40,7 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
                 stream.complete = bool(stop)
                 if counts := message.get("usage") or event.get("usage"):
                     usage |= {name: count for name, count in counts.items() if count}
-                    stream.set_usage(*token_counts(usage))
+                    stream.set_usage(from_anthropic(usage))
         if stop == "refusal":
             raise refusal(stream.text or "it gave no reason")
         if stop in ("max_tokens", "model_context_window_exceeded"):

@@ -10,6 +10,7 @@ from google.genai import types
 from roundtable.providers.api.exchange import api_key, exchange, shared_http
 from roundtable.providers.failures import cut_short, refusal
 from roundtable.providers.stream import Stream
+from roundtable.providers.tokens import Tokens
 from roundtable.providers.turn import Turn
 
 OPTIONAL = {
@@ -48,7 +49,7 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
             if usage := chunk.usage_metadata:
                 cached = usage.cached_content_token_count or 0
                 output = (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0)
-                stream.set_usage((usage.prompt_token_count or 0) - cached, output, cached)
+                stream.set_usage(Tokens((usage.prompt_token_count or 0) - cached, output, cached))
             if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
                 raise refusal(f"the prompt was blocked ({chunk.prompt_feedback.block_reason.value})")
         if finish == types.FinishReason.MAX_TOKENS:

@@ -8,6 +8,7 @@ import ollama
 from roundtable.providers.api.exchange import NO_KEY, api_key, exchange, http_options
 from roundtable.providers.failures import cut_short
 from roundtable.providers.stream import Stream
+from roundtable.providers.tokens import Tokens
 from roundtable.providers.turn import Turn
 
 OPTIONAL = {"temperature": "temperature", "output_cap": "num_predict", "schema": "format|schema"}
@@ -40,7 +41,7 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
             stream.add_thinking(chunk.message.thinking or "")
             if chunk.done:
                 stream.complete, stream.model = True, chunk.model
-                stream.set_usage(chunk.prompt_eval_count or 0, chunk.eval_count or 0)
+                stream.set_usage(Tokens(chunk.prompt_eval_count or 0, chunk.eval_count or 0))
             if chunk.done_reason == "length":
                 raise cut_short(turn.agent.max_tokens)
 

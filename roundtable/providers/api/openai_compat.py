@@ -11,6 +11,7 @@ import openai
 from roundtable.providers.api.exchange import api_key, exchange, shared_http
 from roundtable.providers.failures import cut_short, refusal
 from roundtable.providers.stream import Stream
+from roundtable.providers.tokens import Tokens
 from roundtable.providers.turn import Turn
 
 _Events = openai.AsyncStream[Any]
@@ -91,8 +92,17 @@ async def _chunks(client: openai.AsyncOpenAI, request: dict[str, Any]) -> AsyncI
 
 
 def _count(usage: dict[str, Any], stream: Stream) -> None:
-    prompt = usage.get("prompt_tokens") or 0
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+    prompt, details = usage.get("prompt_tokens") or 0, usage.get("prompt_tokens_details") or {}
+    cached = details.get("cached_tokens") or 0
     # Some vendors leave reasoning out of completion_tokens, and bill it all the same.
     output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt)
-    stream.set_usage(prompt - cached, output, cached)
+    stream.set_usage(Tokens(prompt - cached, output, cached, details.get("cache_write_tokens") or 0))
+    match usage:  # OpenRouter's. With the user's own vendor key, `cost` is only OpenRouter's fee.
+        case {
+            "cost": int(fee) | float(fee),
+            "is_byok": True,
+            "cost_details": {"upstream_inference_cost": int(upstream) | float(upstream)},
+        }:
+            stream.own_cost_usd = fee + upstream
+        case {"cost": int(cost) | float(cost)}:
+            stream.own_cost_usd = cost

@@ -3,11 +3,12 @@
 import contextlib
 import json
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from roundtable.providers.cli.base import AgentCli
 from roundtable.providers.cli.errors import CliError
 from roundtable.providers.process import Exit
+from roundtable.providers.tokens import Tokens
 
 ERROR_MARK = "AGY_ERROR:"
 
@@ -20,6 +21,7 @@ class Agy(AgentCli):
     settings_pattern = r"AGY_\w+"
     keys_pattern = "(GEMINI|GOOGLE)_API_KEY"
     hosts = ("generativelanguage.googleapis.com",)
+    model_aliases: ClassVar = {"": "gemini-pro-latest"}
     enforces_read_only = False  # it has no read-only mode, and no mode without tools
 
     def arguments(self) -> list[str]:
@@ -69,7 +71,7 @@ class Agy(AgentCli):
         usage = result.get("usage") or {}
         prompt, cached = usage.get("input_tokens", 0), usage.get("cache_read_tokens", 0)
         output = max(usage.get("output_tokens", 0), usage.get("total_tokens", 0) - prompt - cached)
-        self.stream.set_usage(*self.session.new_tokens((prompt, output, cached)))
+        self.stream.set_usage(self.session.new_tokens(Tokens(prompt, output, cached)))
 
     def on_exit(self, ended: Exit) -> None:
         with contextlib.suppress(ValueError, LookupError, TypeError):

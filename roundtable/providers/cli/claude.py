@@ -3,14 +3,16 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
 from roundtable.config.provider import Provider
 from roundtable.core.secrets import basic_environment
 from roundtable.providers.cli.base import MCP_TOKEN
 from roundtable.providers.cli.claude_agents import find_agents, tool_of
 from roundtable.providers.cli.logins import Login
-from roundtable.providers.cli.messages_stream import MessagesStreamCli
+from roundtable.providers.cli.messages_stream import MessagesStreamCli, covers
+from roundtable.providers.pricing import enforces_cost_cap
+from roundtable.providers.tokens import Tokens, total
 from roundtable.providers.turn import NamedAgent
 
 CLOUDS = {
@@ -41,6 +43,11 @@ class Claude(MessagesStreamCli):
     separate_login = Login(
         ("auth", "login"), ".claude/.credentials.json", folder_variable="CLAUDE_SECURESTORAGE_CONFIG_DIR"
     )
+    model_aliases: ClassVar = {
+        **dict.fromkeys(("", "opus"), "claude-opus-5-6"),
+        "sonnet": "claude-sonnet-5-6",
+        "haiku": "claude-haiku-5-5",
+    }
     has_named_agents = copies_named_agents = True
 
     @classmethod
@@ -86,21 +93,23 @@ class Claude(MessagesStreamCli):
             *self.option("--model", turn.model),
             *self.option("--effort", turn.effort),
             *self.option("--json-schema", turn.reply_schema and json.dumps(turn.reply_schema)),
-            # It reports its cost only at the end, so without a price it must enforce the cap itself.
-            *self.option("--max-budget-usd", not turn.price and self.stream.allowance.cost_usd),
+            # It reports its cost only at the end, so it must enforce the cap itself.
+            *self.option("--max-budget-usd", enforces_cost_cap(turn) and self.stream.allowance.cost_usd),
             *self.option("--max-turns", turn.max_turns),
         ]
 
-    def cost_of(self, result: dict[str, Any]) -> float:
-        """Return the cost of this call alone.
+    def this_calls_part(
+        self, main: Tokens, by_model: dict[str, Tokens], cost_usd: float
+    ) -> tuple[dict[str, Tokens], float]:
+        """Subtract the session's earlier calls, since Claude Code reports the whole session's totals.
 
-        Claude Code reports the whole session's cost, so the cost of earlier calls is subtracted. But it may
-        have lost the earlier calls, which shows when `modelUsage` holds only this call's tokens.
+        It may have lost the earlier calls, which shows when too little is left after subtracting them.
         """
-        total = super().cost_of(result)
-        new = self.session.new_cost(total)
-        by_model = [each.get("outputTokens", 0) for each in (result.get("modelUsage") or {}).values()]
-        return total if by_model and sum(by_model) == result["usage"]["output_tokens"] else new
+        new_cost = self.session.new_cost(cost_usd)
+        if not by_model or (new_tokens := self.session.new_tokens_by_model(by_model)) is None:
+            has_lost_them = bool(by_model) and total(by_model.values()) == main
+            return {}, cost_usd if has_lost_them else new_cost
+        return (new_tokens, new_cost) if covers(new_tokens, main) else (by_model, cost_usd)
 
     def _as_named_agent(self, named: NamedAgent) -> tuple[list[str], list[str]]:
         """Return the flags that run a named agent, and the tool rules to approve in advance.

@@ -1,15 +1,24 @@
 """The backend for OpenAI's Codex CLI."""
 
+import contextlib
 import json
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from roundtable.config.provider import Provider
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
 from roundtable.providers.cli.errors import CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import Exit
+from roundtable.providers.tokens import Tokens
 
 # No switch removes every tool: a patch tool remains, and the sandbox refuses it.
 NO_TOOLS = ["--disable", "shell_tool", "--disable", "multi_agent", "--disable", "view_image"]
+DEFAULT_MODEL = "gpt-6.3-astra"
+_MODEL_ARGUMENT = re.compile(r"(?:^| )(?:-m |--model[ =]|(?:-c |--config[ =])model=)[\"']?([^ \"']+)")
 
 
 class Codex(AgentCli):
@@ -24,6 +33,18 @@ class Codex(AgentCli):
     token_variable = "CODEX_ACCESS_TOKEN"
     hosts = ("api.openai.com", "chatgpt.com", "auth.openai.com")
     separate_login = Login(("login",), ".codex/auth.json")
+
+    @classmethod
+    def presumed_model(cls, model: str, provider: Provider, env: Mapping[str, str]) -> str:
+        """Return the model that its arguments or settings choose. Its output never names the model."""
+        if model or "--oss" in provider.extra_args:
+            return ""
+        if named := _MODEL_ARGUMENT.search(" ".join(provider.extra_args)):
+            return named[1]
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            folder = Path(env.get("CODEX_HOME") or Path(env["HOME"], ".codex"))
+            return str(tomllib.loads((folder / "config.toml").read_text(encoding="utf-8-sig"))["model"])
+        return DEFAULT_MODEL
 
     def arguments(self) -> list[str]:
         turn = self.turn
@@ -84,9 +105,11 @@ class Codex(AgentCli):
             case {"type": "turn.completed"}:
                 self.finish()
                 usage = event.get("usage") or {}
-                cached = usage.get("cached_input_tokens", 0)
-                totals = usage.get("input_tokens", 0) - cached, usage.get("output_tokens", 0), cached
-                self.stream.set_usage(*self.session.new_tokens(totals))
+                reads, writes = usage.get("cached_input_tokens", 0), usage.get("cache_write_input_tokens", 0)
+                totals = Tokens(
+                    usage.get("input_tokens", 0) - reads, usage.get("output_tokens", 0), reads, writes
+                )
+                self.stream.set_usage(self.session.new_tokens(totals))
 
     def on_exit(self, ended: Exit) -> None:
         if "input_too_large" in ended.stderr:

@@ -4,7 +4,7 @@ import contextlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from roundtable.config.provider import Provider
 from roundtable.core.text import keep_end
@@ -12,6 +12,7 @@ from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
 from roundtable.providers.cli.errors import CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import MAX_LINE_BYTES, Exit, JsonLines
+from roundtable.providers.tokens import Tokens
 
 KEY = "GEMINI_API_KEY"
 READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
@@ -34,6 +35,11 @@ class Gemini(AgentCli):
     )
     keys_pattern = "(GEMINI|GOOGLE)_API_KEY"
     host_only_pattern = "GEMINI_CLI_HOME|GOOGLE_APPLICATION_CREDENTIALS"
+    model_aliases: ClassVar = {
+        **dict.fromkeys(("", "auto", "pro"), "gemini-pro-latest"),
+        "flash": "gemini-flash-latest",
+        "flash-lite": "gemini-flash-lite-latest",
+    }
     hosts = tuple(
         f"{name}.googleapis.com" for name in ("generativelanguage", "cloudcode-pa", "oauth2", "www")
     )
@@ -140,17 +146,22 @@ class Gemini(AgentCli):
                     self.finish()
                 else:
                     self.error = CliError(str((event.get("error") or {}).get("message") or status))
-                stats = event["stats"]  # its output_tokens leaves out thinking
-                self.stream.set_usage(
-                    stats["input"], stats["total_tokens"] - stats["input_tokens"], stats["cached"]
+                by_model = event["stats"].get("models") or {"": event["stats"]}
+                self.stream.set_usage_by_model(
+                    {  # its output_tokens leaves out thinking
+                        model: Tokens(
+                            used["input"], used["total_tokens"] - used["input_tokens"], used["cached"]
+                        )
+                        for model, used in by_model.items()
+                    }
                 )
             case {"response": str(text), "stats": {"models": models}}:  # extra_args chose `-o json`
                 self.stream.set_text(text)
                 self.finish()
-                for tokens in (model["tokens"] for model in models.values()):
-                    self.stream.add_usage(
-                        tokens["input"], tokens["total"] - tokens["prompt"], tokens["cached"]
-                    )
+                for model, stats in models.items():
+                    used = stats["tokens"]
+                    tokens = Tokens(used["input"], used["total"] - used["prompt"], used["cached"])
+                    self.stream.add_usage(tokens, model)
 
     def on_exit(self, ended: Exit) -> None:
         self._recover_tool_outputs()

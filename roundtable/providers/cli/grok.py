@@ -4,7 +4,7 @@ import contextlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from roundtable.providers.cli.errors import CliError
 from roundtable.providers.cli.logins import Login
@@ -23,6 +23,7 @@ class Grok(MessagesStreamCli):
     settings_pattern = r"GROK_(?!AGENT$|SESSION_ID$)\w+"
     keys_pattern = r"(?!ANTHROPIC|OPENAI|CODEX|GEMINI|GOOGLE)\w+_API_KEY"
     host_only_pattern = "GROK_(HOME|AUTH|AUTH_PATH|CONFIG_PATH)"
+    model_aliases: ClassVar = dict.fromkeys(("", "grok-build"), "grok-build-0.1")
     hosts = ("api.x.ai", "cli-chat-proxy.grok.com", "auth.x.ai")
     separate_login = Login(("login",), ".grok/auth.json", file_variable="GROK_AUTH_PATH")
     # It runs code from these if the user has marked the folder as trusted.

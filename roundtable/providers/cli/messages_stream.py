@@ -1,24 +1,28 @@
 """Reads the stream-json event format that Claude Code defined and Grok also uses."""
 
 import json
+from functools import cached_property
 from typing import Any
 
 from roundtable.providers.cli.base import AgentCli
 from roundtable.providers.cli.errors import CliError
-from roundtable.providers.stream import token_counts
+from roundtable.providers.tokens import Tokens, from_anthropic, total
 
 
 class MessagesStreamCli(AgentCli):
     """The base class for a CLI that prints events in this format."""
 
-    _message_id = ""
     _resets_at: float | None = None
+
+    @cached_property
+    def _counted_messages(self) -> set[str]:
+        return set()
 
     def on_event(self, event: dict[str, Any]) -> None:
         self.stream.session_id = event.get("session_id") or self.stream.session_id
         match event:
             case {"type": "assistant", "message": dict(message)} if not event.get("is_api_error_message"):
-                self._on_message(message)
+                self._on_message(message, is_a_subagents=bool(event.get("parent_tool_use_id")))
             case {"type": "user", "message": {"content": list(blocks)}}:
                 for block in blocks:
                     if block.get("type") == "tool_result":
@@ -32,13 +36,14 @@ class MessagesStreamCli(AgentCli):
         """Record the output of a tool call."""
         self.stream.set_tool_output(call_id, content)
 
-    def _on_message(self, message: dict[str, Any]) -> None:
+    def _on_message(self, message: dict[str, Any], *, is_a_subagents: bool) -> None:
         self.finished = False  # it can go on after a result
-        self.stream.model = message.get("model") or self.stream.model
+        if not is_a_subagents:
+            self.stream.model = message.get("model") or self.stream.model
         # Each block of a message is its own event and repeats the message's usage, so count that once.
-        if not message.get("id") or message["id"] != self._message_id:
-            self._message_id = message.get("id", "")
-            self.stream.add_usage(*token_counts(message.get("usage") or {}))
+        if not message.get("id") or message["id"] not in self._counted_messages:
+            self._counted_messages.add(message.get("id", ""))
+            self.stream.add_usage(from_anthropic(message.get("usage") or {}), message.get("model") or "")
         for block in message.get("content") or []:
             match block:
                 case {"type": "text", "text": str(text)}:
@@ -65,9 +70,30 @@ class MessagesStreamCli(AgentCli):
             self.error = CliError(message, kind="usage_limit", retry_at=self._resets_at)
         elif result.get("stop_reason") != "cancelled":  # then only stderr says why
             self.error = CliError(message, result.get("api_error_status"))
-        self.stream.set_usage(*token_counts(result.get("usage") or {}))
-        self.stream.own_cost_usd = self.cost_of(result) or None  # 0 stands for unknown
+        self._count(result)
 
-    def cost_of(self, result: dict[str, Any]) -> float:
-        """Return the call's cost in dollars from its `result` event, or 0 if it is unknown."""
-        return float(result.get("total_cost_usd") or 0)
+    def _count(self, result: dict[str, Any]) -> None:
+        """Record the call's tokens and cost. `usage` leaves out subagents, which `modelUsage` includes."""
+        main, cost_usd = from_anthropic(result.get("usage") or {}), float(result.get("total_cost_usd") or 0)
+        by_model = {model: _tokens_in(used) for model, used in (result.get("modelUsage") or {}).items()}
+        by_model, cost_usd = self.this_calls_part(main, by_model, cost_usd)
+        self.stream.set_usage_by_model(by_model if covers(by_model, main) else {"": main})
+        self.stream.own_cost_usd = cost_usd or None  # 0 stands for unknown
+
+    def this_calls_part(
+        self, main: Tokens, by_model: dict[str, Tokens], cost_usd: float
+    ) -> tuple[dict[str, Tokens], float]:
+        """Return this call's part of a result's totals. `main` is what its main agent used."""
+        return by_model, cost_usd
+
+
+def covers(by_model: dict[str, Tokens], main: Tokens) -> bool:
+    """Return whether these can be the totals of a call in which the main agent alone used `main`."""
+    is_valid = all(min(tokens) >= 0 for tokens in by_model.values())
+    return is_valid and min(total(by_model.values()).minus(main)) >= 0
+
+
+def _tokens_in(model_usage: dict[str, Any]) -> Tokens:
+    names = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+    fresh, output, reads, writes = (model_usage.get(name) or 0 for name in names)
+    return Tokens(fresh + writes, output, reads, writes).plausible()

@@ -17,6 +17,7 @@ from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.opencode_agents import CONFIG, Configuration
 from roundtable.providers.failures import ProviderError, classify, retry_after
 from roundtable.providers.stream import Stream
+from roundtable.providers.tokens import Tokens
 from roundtable.providers.turn import NamedAgent, Turn
 from roundtable.workspace.git import Git
 
@@ -190,7 +191,8 @@ class OpenCode(AgentCli):
         tokens = step["tokens"]
         cache = tokens.get("cache", {})
         output = tokens["output"] + tokens.get("reasoning", 0)
-        self.stream.add_usage(tokens["input"] + cache.get("write", 0), output, cache.get("read", 0))
+        reads, writes = cache.get("read", 0), cache.get("write", 0)
+        self.stream.add_usage(Tokens(tokens["input"] + writes, output, reads, writes))
 
 
 def _merge(config: dict[str, Any], more: dict[str, Any]) -> None:

@@ -27,6 +27,8 @@ class CliProfile:
     enforces_read_only: ClassVar[bool] = True  # it has a mode in which it cannot write
     # The files in a repository from which it may run code, whatever flags it is given.
     hook_files: ClassVar[tuple[str, ...]] = ()
+    # For list prices, the model that each of its aliases usually means. The key "" is its default model.
+    model_aliases: ClassVar[Mapping[str, str]] = {}
     has_named_agents: ClassVar[bool] = False  # users can define agents of their own for it
     copies_named_agents: ClassVar[bool] = False  # it takes a copy of an agent's definition, even in a sandbox
 
@@ -73,6 +75,11 @@ class CliProfile:
             f"export {key} and set the provider's `use_api_key: true` to bill that key",
         ]
         return ", or ".join(way for way in ways if way)
+
+    @classmethod
+    def presumed_model(cls, model: str, provider: Provider, env: Mapping[str, str]) -> str:
+        """Return the model that it is likely to run. The result is empty if `model` already names it."""
+        return cls.model_aliases.get(model, "")
 
     @classmethod
     def hosts_for(cls, model: str) -> tuple[str, ...]:

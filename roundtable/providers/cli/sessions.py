@@ -3,11 +3,13 @@
 import contextlib
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from roundtable.providers.stream import Stream
+from roundtable.providers.tokens import Tokens
 from roundtable.providers.turn import Turn
 
 _ID = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)  # safe to put on a command line
@@ -19,8 +21,9 @@ class Session(BaseModel):
     cli: str
     folder: Path
     id: str
-    # The session's totals so far, for a CLI that reports only totals. Tokens are input, output and cached.
-    tokens: tuple[int, int, int] = (0, 0, 0)
+    # The session's totals so far, for a CLI that reports only totals.
+    tokens: Tokens = Tokens()
+    tokens_by_model: dict[str, Tokens] = {}
     cost_usd: float = 0
 
 
@@ -44,12 +47,20 @@ class SessionTracker:
         self._turn, self._folder, self._stream = turn, folder, stream
         self._resumed = self._saved = resumed
 
-    def new_tokens(self, totals: tuple[int, int, int]) -> tuple[int, int, int]:
+    def new_tokens(self, totals: Tokens) -> Tokens:
         """Return this call's part of the session's token totals, and save the totals for the next call."""
-        earlier = self._resumed.tokens if self._resumed else (0, 0, 0)
+        new = totals.minus(self._resumed.tokens) if self._resumed else totals
         self.save(tokens=totals)
-        input, output, cached = (total - before for total, before in zip(totals, earlier, strict=True))
-        return totals if min(input, output, cached) < 0 else (input, output, cached)
+        return totals if min(new) < 0 else new
+
+    def new_tokens_by_model(self, totals: Mapping[str, Tokens]) -> dict[str, Tokens] | None:
+        """Subtract each model's earlier totals, or return None if only their cost was saved."""
+        earlier = self._resumed.tokens_by_model if self._resumed else {}
+        self.save(tokens_by_model=totals)
+        if self._resumed and self._resumed.cost_usd and not earlier:
+            return None
+        models = {**totals, **earlier}
+        return {model: totals.get(model, Tokens()).minus(earlier.get(model, Tokens())) for model in models}
 
     def new_cost(self, total: float) -> float:
         """Return this call's part of the session's cost. A total that has gone down was restarted at zero."""

@@ -8,6 +8,7 @@ from typing import Any
 from roundtable.providers.failures import ProviderError, cut_short, failure_code
 from roundtable.providers.process import JsonLines, run_process
 from roundtable.providers.stream import Stream
+from roundtable.providers.tokens import Tokens
 from roundtable.providers.turn import Turn
 
 
@@ -19,7 +20,7 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
             raise ProviderError("rejected", event["error"], advice="", code=failure_code(event["cause"]))
         stream.add_text(event.get("text", ""))
         if "usage" in event:
-            stream.set_usage(**event["usage"])
+            stream.set_usage(Tokens(**event["usage"]))
             stream.complete = True
             if event["finish"] == "length":
                 raise cut_short(event["usage"]["output"])
@@ -32,7 +33,6 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
         "max_tokens": turn.agent.max_tokens,
         "context_tokens": turn.provider.window_tokens,
     }
-    stream.own_cost_usd = 0
     # By path, since `-m` would import this package, and all that it imports, on every call.
     argv = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
     ended = run_process(argv, folder, turn.env, json.dumps(request), stream.check, JsonLines(on_event).feed)

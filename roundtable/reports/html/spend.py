@@ -34,10 +34,11 @@ def gauge_cards(spend: RunSpend) -> list[GaugeCard]:
 
 
 def cost(spent: Spend) -> str:
-    """Return the cost in dollars, with a + if the price of some calls is unknown."""
+    """Return the cost in dollars, with a ~ if it is an estimate and a + if it is partly unknown."""
+    amount = ("~" if spent.estimated_calls else "") + dollars(spent.known_cost_usd)
     if not spent.unpriced_calls:
-        return dollars(spent.known_cost_usd)
-    return f"{dollars(spent.known_cost_usd)}+" if spent.known_cost_usd else "unknown"
+        return amount
+    return f"{amount}+" if spent.known_cost_usd else "unknown"
 
 
 def model_names(seat: SeatSpend) -> list[str]:

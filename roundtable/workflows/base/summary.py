@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from roundtable.journal.budget import spend
+from roundtable.journal.budget import exceeded_caps, spend
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 
@@ -28,6 +28,8 @@ class RunSummary(BaseModel):
     tokens: int
     cost_usd: float  # of the calls whose price is known
     cost_partly_unknown: bool
+    cost_estimated: bool  # some of the cost comes from list prices
+    over_budget: list[str]  # the caps that the run has gone beyond
     problems: list[str]
 
     @classmethod
@@ -45,6 +47,8 @@ class RunSummary(BaseModel):
             "tokens": spent.tokens,
             "cost_usd": spent.known_cost_usd,
             "cost_partly_unknown": spent.unpriced_calls > 0,
+            "cost_estimated": spent.estimated_calls > 0,
+            "over_budget": [halt.cap for halt in exceeded_caps(db, run)],
             "problems": run.facts.get("problems", []),
         }
         return cls.model_validate(common_fields | own_fields)

@@ -48,11 +48,13 @@ class DebateCalls:
         self._client = AgentClient(journal)
         self._prompts = PromptBuilder(spec.params, spec.personas)
 
-    def speak(self, step: str, prompt_spec: PromptSpec) -> Reply:
+    def speak(self, step: str, prompt_spec: PromptSpec, parallel_calls: int = 1) -> Reply:
         assert prompt_spec.agent
-        return self._ask(step, prompt_spec.agent, self._spec.seats[prompt_spec.agent], prompt_spec)
+        return self._ask(
+            step, prompt_spec.agent, self._spec.seats[prompt_spec.agent], prompt_spec, parallel_calls
+        )
 
-    def vote(self, step: str, prompt_spec: PromptSpec, answers: int) -> Reply:
+    def vote(self, step: str, prompt_spec: PromptSpec, answers: int, parallel_calls: int) -> Reply:
         """Ask an agent to rank the final answers, of which there are `answers`, and check its ballot."""
         assert prompt_spec.agent
 
@@ -61,7 +63,13 @@ class DebateCalls:
 
         templates = [_without_tools(template) for template in self._spec.seats[prompt_spec.agent]]
         return self._ask(
-            step, prompt_spec.agent, templates, prompt_spec, schema, lambda text: read_ballot(text, answers)
+            step,
+            prompt_spec.agent,
+            templates,
+            prompt_spec,
+            parallel_calls,
+            schema,
+            lambda text: read_ballot(text, answers),
         )
 
     def observe(self, step: str, prompt_spec: PromptSpec, speakers: Sequence[str]) -> Reply:
@@ -84,6 +92,7 @@ class DebateCalls:
         seat: str,
         templates: Sequence[Turn],
         prompt_spec: PromptSpec,
+        parallel_calls: int = 1,
         schema: SchemaFor | None = None,
         check: Callable[[str], object] = str,
     ) -> Reply:
@@ -98,7 +107,13 @@ class DebateCalls:
             build_prompt = partial(self._prompt, seat, prompt_spec, schema, shares.pop(0), templates[0])
             is_summary = prompt_spec.role == "observer"
             question = Question(
-                step, seat, templates, build_prompt, may_pass_caps=is_summary, keeps_cut_reply=True
+                step,
+                seat,
+                templates,
+                build_prompt,
+                may_pass_caps=is_summary,
+                keeps_cut_reply=True,
+                parallel_calls=parallel_calls,
             )
             try:
                 return self._client.ask(question, accept)

@@ -21,3 +21,4 @@ def run_debate(params: DebateParams, steps: DebateSteps) -> None:
             break
     if params.vote:
         steps.hold_vote()
+    steps.require_within_budget()

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from roundtable.core.errors import Halted, RoundtableError
+from roundtable.journal.budget import exceeded_caps
 from roundtable.journal.journal import Journal, keyed_step
 from roundtable.workflows.debate.agent_calls import DebateCalls, NoAnswer
 from roundtable.workflows.debate.commands import AddMessage, Advance
@@ -42,7 +43,7 @@ class DebateSteps:
         waiting = [
             agent for agent in self._params.agents if not self.transcript.has_had_its_turn(agent, round)
         ]
-        self._at_once([partial(self._turn, agent, round, history) for agent in waiting])
+        self._at_once([partial(self._turn, agent, round, history, len(waiting)) for agent in waiting])
 
     def require_an_answer(self, round: int) -> None:
         """End the debate with an error if every agent was skipped in this round."""
@@ -79,7 +80,17 @@ class DebateSteps:
         self._advance(self.transcript.last_round, "voting")
         steps = {voter: f"vote-{part}-{voter}" for voter in answers}
         waiting = [voter for voter, step in steps.items() if not self.transcript.has(step)]
-        self._at_once([partial(self._ballot, voter, steps[voter], answers) for voter in waiting])
+        self._at_once(
+            [partial(self._ballot, voter, steps[voter], answers, len(waiting)) for voter in waiting]
+        )
+
+    def require_within_budget(self) -> None:
+        """Halt the debate if its last calls used more than was left, as a provider may report too late."""
+        run = self._journal.run()
+        with self._journal.reader.snapshot() as db:
+            exceeded = exceeded_caps(db, run, without="summary@*")  # the observer may pass a cap
+        if exceeded:
+            raise exceeded[0]
 
     def summarise(self) -> str:
         """Return the observer's summary. A resumed debate that has grown since gets a new one."""
@@ -97,16 +108,16 @@ class DebateSteps:
         self._record(reply.as_message(step, "summary", transcript.last_round, params.observer))
         return reply.text
 
-    def _turn(self, agent: str, round: int, history: Sequence[Message]) -> Message:
+    def _turn(self, agent: str, round: int, history: Sequence[Message], parallel_calls: int = 1) -> Message:
         step = turn_key(agent, round)
         values = {"round": round, "is_first": not any(message.kind == "turn" for message in history)}
         try:
-            reply = self._calls.speak(step, PromptSpec("debater", agent, history, values))
+            reply = self._calls.speak(step, PromptSpec("debater", agent, history, values), parallel_calls)
         except NoAnswer as failure:
             return Message(key=step + SKIPPED, kind="skipped", round=round, agent=agent, text=str(failure))
         return reply.as_message(step, "turn", round, agent)
 
-    def _ballot(self, voter: str, step: str, answers: dict[str, str]) -> Message:
+    def _ballot(self, voter: str, step: str, answers: dict[str, str], parallel_calls: int) -> Message:
         shown, round = shown_to(voter, list(answers)), self.transcript.last_round
         from_the_user = [
             message for message in self.transcript.messages if message.kind in ("topic", "interjection")
@@ -115,8 +126,9 @@ class DebateSteps:
             Message(key=f"{step}-{number}", kind="turn", round=number, text=answers[agent])
             for number, agent in enumerate(shown, start=1)
         ]
+        prompt_spec = PromptSpec("voter", voter, from_the_user + candidates)
         try:
-            reply = self._calls.vote(step, PromptSpec("voter", voter, from_the_user + candidates), len(shown))
+            reply = self._calls.vote(step, prompt_spec, len(shown), parallel_calls)
         except NoAnswer as failure:
             return Message(key=step, kind="skipped", round=round, agent=voter, text=f"no ballot: {failure}")
         ballot = read_ballot(reply.text, len(shown))

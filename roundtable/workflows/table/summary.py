@@ -11,7 +11,13 @@ from roundtable.workflows.base.summary import RunSummary
 class TableSummary(RunSummary):
     """A table run's summary. With no team, the run calls no model and leaves no branch or report."""
 
-    omitted_keys: ClassVar[set[str]] = {"tokens", "cost_usd", "cost_partly_unknown"}
+    omitted_keys: ClassVar[set[str]] = {
+        "tokens",
+        "cost_usd",
+        "cost_partly_unknown",
+        "cost_estimated",
+        "over_budget",
+    }
 
     goal: str
 

@@ -51,3 +51,10 @@ class TeamSpec(TableSpec):
 
     def seats_for(self, role: TableRole) -> list[Seat]:
         return [seat for seat in self.seats.values() if seat.role == role]
+
+    def parallel_calls_with(self, seat: Seat) -> int:
+        """Return how many calls the team usually makes at once while this seat is being asked."""
+        if seat.role == "chair":
+            return 1
+        judges = len(self.seats_for("reviewer")) + len(self.seats_for("security"))
+        return max(len(self.seats_for("implementer")), 1 if seat.role == "implementer" else judges)

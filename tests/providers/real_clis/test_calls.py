@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from roundtable.providers.cli import opencode
+from roundtable.providers.cli import codex, opencode
 from tests.providers.real_clis.mcp_server import ANSWER, TOOL, PingServer
 from tests.providers.real_clis.programs import RESETS_IN_S, call
 from tests.support.model import Error, Reply
@@ -172,6 +172,24 @@ def test_a_timeout_leaves_no_process(seat, monkeypatch):
     assert seat.ask(mode="agent").kind == "timeout"
     assert started.exists()
     assert processes_with_home(seat.project.home) == []
+
+
+@only("codex")
+def test_codex_with_no_model_runs_the_one_that_it_is_priced_as(seat):
+    seat.script("Hello.")
+    seat.ask(model="")
+    assert seat.requests[0].body["model"] == codex.DEFAULT_MODEL
+
+
+@only("claude")
+def test_the_tokens_of_claudes_subagent_are_counted(seat):
+    errand = {"description": "Look", "prompt": "Look around.", "subagent_type": "general-purpose"}
+    seat.script(
+        Reply(tool=("Agent", errand | {"run_in_background": False}), usage=(10_000, 20, 0)),
+        Reply("Seen.", usage=(100_000, 20, 0)),
+        Reply("Done.", usage=(10_000, 20, 0)),
+    )
+    assert seat.ask(mode="agent").tokens == (120_000, 60, 0)
 
 
 @only("claude")
