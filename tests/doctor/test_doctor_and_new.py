@@ -170,4 +170,4 @@ def test_the_examples_pass_the_preflight(project, example):
     env = project.env | {"REPO": str(project.repo), "PLAN": str(project.repo / "calc.py")}
     env |= dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"), "dummy")
     spec = PipelinePreflight(EXAMPLES / f"{example}.yaml", env, print).spec("r")
-    assert (spec.config.project.name, len(spec.warnings)) == (example, 1)  # that there are no prices
+    assert (spec.config.project.name, spec.warnings) == (example, [])

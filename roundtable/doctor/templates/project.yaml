@@ -30,7 +30,7 @@ budget:  # when one is reached the run halts; raise it and add --resume
   max_fix_rounds: 1
   max_calls: 14
   max_tokens: 2000000
-  max_cost_usd: 10  # counts only known costs: from the CLI, or from a `pricing` file
+  max_cost_usd: 10  # by the provider's own figure, or else estimated from list prices
   max_seconds: 3600
 
 providers:
