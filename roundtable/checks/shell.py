@@ -84,8 +84,13 @@ class Shell:
         timeout_s: float,
         extra_env: Mapping[str, str] | None = None,
         also_writable: tuple[Path, ...] = (),
+        prelude: str = "",
     ) -> CommandResult:
-        """Run a shell command in the project's folder. Stop it if it takes too long or prints too much."""
+        """Run a shell command in the project's folder. Stop it if it takes too long or prints too much.
+
+        `prelude` is shell code to run first, and ends with a semicolon.
+        """
+        script = f"exec 2>&1; {prelude}{with_interpreter(command, self._interpreter(tree))}"
         output, printed, deadline = bytearray(), 0, time.monotonic() + timeout_s
         status, stopped = None, ""
 
@@ -104,7 +109,7 @@ class Shell:
         try:
             with open_sandbox(self.sandbox, self._access(command, also_writable)) as session:
                 status = session.run(
-                    ["/bin/sh", "-c", f"exec 2>&1; {with_interpreter(command, self._interpreter(tree))}"],
+                    ["/bin/sh", "-c", script],
                     cwd=tree.folder,
                     env={**self.variables, **(extra_env or {})},
                     on_stdout=keep,
@@ -118,7 +123,7 @@ class Shell:
             stopped = str(stop)
         finally:
             tree.sanitize()
-        text = self.redact(_TERMINAL_COLOUR.sub("", output.decode(errors="replace")))
+        text = self.redact(without_colour(output.decode(errors="replace")))
         text = text.replace(f"{tree.folder}/", "")  # models copy the paths that they see
         return CommandResult(
             exit_status=status, stopped=stopped, timeout_s=timeout_s, output=clip(text, KEPT_CHARS)
@@ -132,6 +137,7 @@ class Shell:
         timeout_s: float,
         extra_env: Mapping[str, str] | None = None,
         also_writable: tuple[Path, ...] = (),
+        prelude: str = "",
     ) -> CommandResult:
         """Run a command with the import guard on, so that Python imports the workspace's code.
 
@@ -143,9 +149,9 @@ class Shell:
         if checkout := self.workspace.source.checkout:
             command, env = (
                 guarded_command(command),
-                env | guard_variables(self.variables, checkout, tree, since),
+                env | guard_variables({**self.variables, **env}, checkout, tree, since),
             )
-        return self.run(command, tree, timeout_s, env, also_writable)
+        return self.run(command, tree, timeout_s, env, also_writable, prelude)
 
     def _access(self, command: str, also_writable: tuple[Path, ...]) -> Access:
         """Return the paths and programs that the sandbox makes available to a command."""
@@ -172,6 +178,11 @@ class Shell:
         if os.path.lexists(own):  # a link to an interpreter that may exist only in the sandbox
             return str(own)
         return "python3" if self.sandbox.kind == "container" else None
+
+
+def without_colour(text: str) -> str:
+    """Remove a terminal's colour codes from a program's output."""
+    return _TERMINAL_COLOUR.sub("", text)
 
 
 def with_interpreter(command: str, python: str | None) -> str:

@@ -1,34 +1,32 @@
-"""Running the test command, and reading each test's outcome from its JUnit report."""
+"""Running the test command, and getting the outcome of each test."""
 
-import os
 import re
-import shlex
-import xml.etree.ElementTree as ElementTree
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Sequence
 
-from roundtable.checks.shell import CommandResult, Shell
+from roundtable.checks.runners import RUNNERS
+from roundtable.checks.runners.base import Context, Runner, UnreadableReport
+from roundtable.checks.runners.installation import install_hooks
+from roundtable.checks.runners.report_files import ReportFiles
+from roundtable.checks.runners.results import Case, Location, Outcome, Results, worst_of_each
+from roundtable.checks.runners.sources import Sources
+from roundtable.checks.shell import CommandResult, Shell, without_colour
 from roundtable.config.schema import Tooling
+from roundtable.core.text import one_line
 from roundtable.workspace.sanitize import remove_tree
 from roundtable.workspace.tree import WorkingTree
 
-MAX_REPORT_BYTES = 64 * 2**20
+__all__ = ["Location", "Outcome", "SuiteRun", "run_suite"]
 
-Outcome = Literal["passed", "skipped", "failed"]
-_BY_SEVERITY: tuple[Outcome, ...] = ("passed", "skipped", "failed")
 _PYTEST_SUMMARY = re.compile(r"^[= ]*(\d+ \w.*) in [\d.]+s", re.MULTILINE)
 _CANNOT_START = re.compile(
     r"^\S.*: No module named [\w.]+$|: error: unrecognized arguments|can't open file", re.M
 )
-
-
-class Location(NamedTuple):
-    """Where a test is written."""
-
-    file: str  # from the top of the repository; empty if it is not known
-    name: str  # as in the source: a function's name or the innermost title, without parameters or subtests
+_OUR_REPORT_LINE = r"(?m)^-+ generated xml file: {}.*\n"
+_STARTS_RUNNER = re.compile(
+    r"[\s(]*(\w+=\S* +)*((uv|poetry) run |npx )?(\S*python[\d.]* -m )?"
+    r"(pytest|jest|vitest|(go|cargo|npm|pnpm|yarn|make)( run)? test)(?![^\s)])"
+)
 
 
 class SuiteRun(CommandResult):
@@ -58,8 +56,8 @@ class SuiteRun(CommandResult):
 
     @property
     def failure_output(self) -> str:
-        """The output if the command failed, and otherwise an empty string."""
-        return "" if self.exit_status == 0 else self.output
+        """The output if the command or a test failed, and otherwise an empty string."""
+        return "" if self.exit_status == 0 and not self.named("failed") else self.output
 
     @property
     def could_not_start(self) -> bool:
@@ -81,68 +79,95 @@ def writes_junit_report(project: Tooling) -> bool:
 def run_suite(
     project: Tooling, shell: Shell, tree: WorkingTree, since: str, only: Sequence[str] = ()
 ) -> SuiteRun:
-    """Run the test command in the worktree, and return its result with each test's outcome."""
-    shell, env, reports = shell.with_declared_env(project), {}, shell.workspace.run_folder / "test-report"
-    top, report = reports, reports / "junit.xml"
-    if project.test_report:
-        top, report = tree.git.cwd, tree.folder / project.test_report
-    elif writes_junit_report(project):
-        ours = f"--junitxml={shlex.quote(str(report))} --continue-on-collection-errors"
-        env["PYTEST_ADDOPTS"] = f"{shell.variables.get('PYTEST_ADDOPTS', '')} {ours}"
+    """Run the test command in the worktree, and return its result with each test's outcome.
 
-    def is_safe_to_access(path: Path) -> bool:
-        """Return whether we may read or delete the path. A sandboxed test could link it to any file."""
-        return shell.sandbox.is_host or Path(os.path.realpath(path)).is_relative_to(top.resolve())
-
-    def clear() -> None:
-        if is_safe_to_access(report.parent):
-            remove_tree(report)
-        remove_tree(reports)
-
-    clear()
-    reports.mkdir()
-    try:
-        result = shell.run_guarded(project.test_command, tree, since, project.test_timeout_s, env, (reports,))
-        outcomes = read_junit(report) if is_safe_to_access(report) else None
-        modules = {file.removesuffix(".py").replace("/", "."): file for file in tree.git.records("ls-files")}
-        locations = {
-            test: Location(file, test.partition("::")[2].partition("[")[0])
-            for test in outcomes or {}
-            for module, file in modules.items()
-            if re.match(rf"{re.escape(module)}($|[.:])", test)
-        }
-        return SuiteRun(
-            **dict(result),
-            outcomes=outcomes,
-            locations=locations,
-            unloaded=[
-                test
-                for test, at in locations.items()
-                if not at.name and outcomes and outcomes[test] == "failed"
-            ],
-            stopped_early=bool(re.search(r"!+ (stopping after|Interrupted)", result.output)),
-        )
-    finally:
-        clear()  # the report holds the tests' output, unredacted
-
-
-def read_junit(report: Path) -> dict[str, Outcome] | None:
-    """Return each test's outcome from a JUnit XML file, or None if the file is missing or unusable.
-
-    A test that is listed several times gets its worst outcome.
+    `only` names the test files to run, from the top of the repository. A runner may run others too.
     """
+    shell = shell.with_declared_env(project)
+    context = Context(
+        command=project.test_command,
+        env=shell.variables,
+        sources=Sources(tree.git.cwd, tree.git.records("ls-files")),
+        folder=tree.folder,
+        hooks=shell.workspace.run_folder.resolve() / "test-report",
+        is_sandboxed=not shell.sandbox.is_host,
+        has_own_report=bool(project.test_report),
+    )
+    runners = [runner(context) for runner in RUNNERS]
+    remove_tree(context.hooks)
     try:
-        if not report.is_file() or report.stat().st_size > MAX_REPORT_BYTES:
-            return None
-        root = ElementTree.parse(report).getroot()
-    except (ElementTree.ParseError, LookupError, ValueError, OSError):
-        return None
-    outcomes: dict[str, Outcome] = {}
-    for case in root.iter("testcase"):
-        test = "::".join(filter(None, (case.get("classname"), case.get("name"))))
-        tags = {child.tag for child in case}
-        outcome: Outcome = (
-            "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
-        )
-        outcomes[test] = max(outcome, outcomes.get(test, "passed"), key=_BY_SEVERITY.index)
-    return outcomes
+        prelude, command, env = install_hooks(context, runners, only)
+        if "CI" not in project.env:
+            env["CI"] = "true"  # or a runner may wait for changes, or write the snapshots that are missing
+        own_report = _own_report(context, project.test_report) if project.test_report else None
+        timeout_s = project.test_timeout_s
+        result = shell.run_guarded(command, tree, since, timeout_s, env, (context.hooks,), prelude)
+        result.output = re.sub(_OUR_REPORT_LINE.format(re.escape(str(context.hooks))), "", result.output)
+        try:
+            results = _collect(runners, own_report, result.output)
+        except UnreadableReport as error:
+            problem = one_line(shell.redact(str(error)))
+            return SuiteRun(**dict(result) | {"output": f"{result.output}\n[{problem}]"}, first_error=problem)
+        return _suite_run(result, results, context, shell)
+    finally:
+        remove_tree(context.hooks)  # the reports hold the tests' output, unredacted
+
+
+def _own_report(context: Context, place: str) -> ReportFiles:
+    """Prepare to read `test_report`. One old file is deleted, since some reporters add to what is there."""
+    if context.is_safe(file := context.folder / place):
+        file.unlink()
+    return ReportFiles(context, context.folder, [place])
+
+
+def _collect(runners: Sequence[Runner], own_report: ReportFiles | None, output: str) -> list[Results]:
+    """Return the results of each runner that ran. The user's own report replaces their lists of tests."""
+    reported = own_report.take() if own_report else None
+    results = [each for runner in runners for each in runner.collect(output)]
+    if reported is None:
+        return results
+    return [reported._replace(stopped_early=any(each.stopped_early for each in results))]
+
+
+def _suite_run(result: CommandResult, results: list[Results], context: Context, shell: Shell) -> SuiteRun:
+    top = f"{context.sources.top}/"
+    # A test that the command runs twice is one test.
+    cases = worst_of_each(case for each in results for case in _with_unique_ids(each.cases, top))
+    failures = [case for case in cases if case.outcome == "failed"]
+    stopped_early = any(each.stopped_early for each in results)
+    if not cases and (stopped_early or not results):
+        return SuiteRun(**dict(result), stopped_early=stopped_early)
+    if result.exit_status != 0 and not context.has_own_report:
+        stopped_early |= len(results) < _chained_runners(context.command)
+    first = next((case for case in failures if case.error), failures[0] if failures else None)
+    error = f"{first.id}: {_cause(first.error)}".removesuffix(": ") if first else ""
+    return SuiteRun(
+        **dict(result),
+        outcomes={case.id: case.outcome for case in cases},
+        locations={case.id: case.location for case in cases},
+        unloaded=[case.id for case in failures if not case.location.name],
+        stopped_early=stopped_early,
+        first_error=one_line(shell.redact(error).replace(top, "")),
+    )
+
+
+def _cause(error: str) -> str:
+    """Return an error without colours, jest's advice before a syntax error, and a stack trace."""
+    return without_colour(error).split("\nDetails:\n")[-1].partition("\n    at ")[0]
+
+
+def _with_unique_ids(cases: list[Case], top: str) -> Iterator[Case]:
+    """Number the tests that share an id, and take out the worktree's path, which differs between runs."""
+    seen, taken = Counter[str](), {case.id for case in cases}
+    for case in cases:
+        test = plain = case.id.replace(top, "")
+        seen[plain] += 1
+        if seen[plain] > 1 and case.location.name:
+            while (test := f"{plain} #{seen[plain]}") in taken:
+                seen[plain] += 1
+        yield case._replace(id=test)
+
+
+def _chained_runners(command: str) -> int:
+    """Return how many runners a command joins with `&&`, which skips those after one that fails."""
+    return sum(bool(_STARTS_RUNNER.match(part)) for part in command.split("&&"))

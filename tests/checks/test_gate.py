@@ -1,7 +1,7 @@
 import pytest
 
 from roundtable.checks.gate import judge
-from roundtable.checks.suite import SuiteRun, read_junit
+from roundtable.checks.suite import SuiteRun
 
 
 def run(exit_status, output="", **outcomes):
@@ -39,8 +39,3 @@ def test_a_module_that_can_now_be_imported_has_not_vanished():
 
 def test_counts_come_from_pytests_summary_where_there_is_no_report():
     assert run(1, "....F\n=== 1 failed, 4 passed in 0.10s ===\n").counts == "1 failed, 4 passed"
-
-
-def test_a_broken_report_counts_as_none(tmp_path):
-    (tmp_path / "junit.xml").write_text("<testsuite><testcase")
-    assert read_junit(tmp_path / "junit.xml") is None

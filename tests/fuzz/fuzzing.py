@@ -41,7 +41,7 @@ WATCHED = {
     "resets": "providers/failures",
     "proxy": "sandbox/proxy sandbox/hosts",
     "hosts": "sandbox/hosts config/schema",
-    "junit": "checks/suite",
+    "junit": "checks/suite checks/runners/*",
 }
 
 

@@ -21,7 +21,10 @@ from pydantic import ValidationError
 
 from roundtable.agents.replies import Implementation
 from roundtable.agents.structured import parse_reply
-from roundtable.checks.suite import SuiteRun, read_junit
+from roundtable.checks.runners.base import Context, UnreadableReport
+from roundtable.checks.runners.junit import read_junit
+from roundtable.checks.runners.sources import Sources
+from roundtable.checks.suite import SuiteRun
 from roundtable.config import load
 from roundtable.config.backends import known_clis
 from roundtable.config.document import Document
@@ -364,8 +367,12 @@ def junit(folder):
 
     def check(data):
         (file := folder / "junit.xml").write_bytes(data)
-        said = {"exit_status": 1, "output": text_of(data)}
-        run = SuiteRun(**said, outcomes=read_junit(file))
+        context = Context("", {}, Sources(folder, ["a.py", "c.js"]), folder, folder)
+        try:
+            outcomes = {case.id: case.outcome for case in read_junit(context, file, "") or ()}
+        except UnreadableReport:
+            outcomes = None
+        run = SuiteRun(exit_status=1, output=text_of(data), outcomes=outcomes)
         json.dumps([run.model_dump_json(), run.headline, run.could_not_start])
 
     report = (

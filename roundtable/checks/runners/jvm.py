@@ -1,0 +1,76 @@
+"""Maven and Gradle. A test's id is its class and its name, such as `com.example.CalcTest::adds`.
+
+Both write JUnit reports into each module's build folder without being asked.
+"""
+
+import re
+from collections.abc import Iterator
+
+from roundtable.checks.runners.base import Runner
+from roundtable.checks.runners.report_files import ReportFiles
+from roundtable.checks.runners.results import Case, Location, Results
+
+_BUILD_FILE = re.compile(r"(?:^|/)(?:pom\.xml|(?:build|settings)\.gradle(?:\.kts)?)$")
+_REPORT_FOLDERS = ("target/surefire-reports", "target/failsafe-reports", "build/test-results")
+# Gradle's build cache would answer a rerun with the earlier reports.
+_GRADLE_OPTIONS = "-Dorg.gradle.continue=true -Dorg.gradle.caching=false"
+_NOT_COMPILED = re.compile(
+    r"Failed to execute goal \S+:(?:testCompile|test-compile|compile) \S+ on project ([\w.-]+)"
+    r"|Execution failed for task '([\w:.-]*:compile\w*)'"
+)
+_COMPILER_ERROR = re.compile(r"^(?:\[ERROR\] |e: (?:file://)?)?(\S+\.(?:java|kt)):\[?\d.*", re.MULTILINE)
+_CRASHED = re.compile(
+    r"The forked VM terminated|There was (?:a timeout|an error) in the fork"
+    r"|'Gradle Test Executor \d+' finished"
+)
+_FAILS_FAST = re.compile(r"--fail-fast|skipAfterFailureCount")
+_NO_TESTS = re.compile(r"No tests to run|:test NO-SOURCE")
+
+
+class MavenAndGradle(Runner):
+    def prepare(self) -> dict[str, str]:
+        context, files = self.context, self.context.sources.files
+        self._build_files = [file for file in files if _BUILD_FILE.search(file)]
+        if not self._build_files:
+            return {}
+        # A Gradle module needs no build file of its own.
+        modules = {file[: file.rfind("/") + 1] for file in self._build_files}
+        modules |= {file[: file.index("/src/") + 1] for file in files if "/src/" in file}
+        places = [module + folder for module in modules for folder in _REPORT_FOLDERS]
+        self._reports = ReportFiles(context, context.sources.top, places)
+        self._reports.remove_untracked()  # or Gradle would find the tests up to date
+        variables = context.extended("GRADLE_OPTS", _GRADLE_OPTIONS)
+        if self._ignores_failures:
+            variables |= context.extended("MAVEN_OPTS", "-Dmaven.test.failure.ignore=true")
+        return variables
+
+    def collect(self, output: str) -> Iterator[Results]:
+        if not self._build_files:
+            return
+        reports = self._reports.take()
+        cases = [*(reports.cases if reports else ()), *self._build_failures(output)]
+        has_failed = any(case.outcome == "failed" for case in cases)
+        if crash := _CRASHED.search(output):
+            cases.append(Case("the test JVM", "failed", Location("", ""), crash[0]))
+        left_modules = self._has_maven_modules and "Failed to execute goal" in output
+        fails_fast = has_failed and _FAILS_FAST.search(self.context.command)
+        if reports or cases or _NO_TESTS.search(output):
+            yield Results(cases, bool(crash or left_modules or fails_fast or _NOT_COMPILED.search(output)))
+
+    @property
+    def _has_maven_modules(self) -> bool:
+        poms = (file for file in self._build_files if file.endswith("pom.xml"))
+        return any("<module>" in self.context.sources.text(pom) for pom in poms)
+
+    @property
+    def _ignores_failures(self) -> bool:
+        """Whether Maven is to go on to the other modules after a test fails. It must then publish nothing."""
+        command = self.context.command
+        only_tests = re.search(r"\bmvnw?\b", command) and not re.search(r"\b(install|deploy)\b", command)
+        return bool(only_tests) and self._has_maven_modules
+
+    def _build_failures(self, output: str) -> Iterator[Case]:
+        sources, error = self.context.sources, _COMPILER_ERROR.search(output)
+        file = sources.find(error[1], sources.folder(self.context.folder)) if error else ""
+        for module in sorted({maven or gradle for maven, gradle in _NOT_COMPILED.findall(output)}):
+            yield Case(module, "failed", Location(file, ""), error[0] if error else "it does not compile")
