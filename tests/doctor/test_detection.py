@@ -69,6 +69,7 @@ CASES = {
     "poetry": (
         {"pyproject.toml": "[tool.poetry]\n", "poetry.lock": "", "tests/test_a.py": TEST},
         ["poetry run pytest -q"],
+        "export POETRY_VIRTUALENVS_IN_PROJECT=true; "
         "poetry install || (poetry lock && poetry install --no-root)",
     ),
     "django": (DJANGO, ["python manage.py test"], None),

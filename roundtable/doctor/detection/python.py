@@ -121,9 +121,11 @@ def _poetry(project: Mapping[str, object], env: Mapping[str, str]) -> tuple[str,
         options = f" --with {group}"
     elif extra := _holder_of_pytest(table(project, "project", "optional-dependencies")):
         options = f" --extras {extra}"
-    # The second attempt is for a lock file that is out of date, or a project that is not a package.
     install = f"{poetry} install{options}"
-    return f"{poetry} run", f"{install} || ({poetry} lock && {install} --no-root)"
+    # Poetry's usual place for an environment is the home folder, which does not outlast a sandbox.
+    in_project = "export POETRY_VIRTUALENVS_IN_PROJECT=true"
+    # The second attempt is for a lock file that is out of date, or a project that is not a package.
+    return f"{poetry} run", f"{in_project}; {install} || ({poetry} lock && {install} --no-root)"
 
 
 def _declares_pytest(files: Files, folder: str) -> bool:
