@@ -89,6 +89,7 @@ Code = Literal[
     "queue_stalled",
     "files_kept_changing",
     "write_failed",
+    "branch_changed",
     "wrong_transaction_status",
     "rollback_conflict",
 ]

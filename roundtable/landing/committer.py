@@ -108,16 +108,16 @@ class Committer:
             else:
                 self._write(FinishRollback(transaction_id=transaction_id, is_done=False))
             raise Reverted(refusal, code="write_failed") from None
+        if transaction["branch"] and repo.run_branch:
+            repo.run_branch.mark(target.snapshot())
         if is_landing:
-            self._write(self._finish_command(repo, transaction).model_copy(update={"notes": warnings}))
+            self._write(self._finish_command(target, transaction).model_copy(update={"notes": warnings}))
         else:
             self._write(FinishRollback(transaction_id=transaction_id, is_done=True))
 
-    def _finish_command(self, repo: LandingRepo, transaction: sqlite3.Row) -> FinishLanding:
-        if branch := transaction["branch"]:
-            return FinishLanding(
-                transaction_id=transaction["id"], commit=repo.git.commit_id(f"refs/heads/{branch}"), hashes={}
-            )
+    def _finish_command(self, target: Target, transaction: sqlite3.Row) -> FinishLanding:
+        if transaction["branch"]:
+            return FinishLanding(transaction_id=transaction["id"], commit=target.snapshot(), hashes={})
         with self._root.reader.snapshot() as db:
             held = claims_where(
                 db, "id IN (SELECT claim_id FROM backing WHERE proposal_id = ?)", transaction["proposal_id"]

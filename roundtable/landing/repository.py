@@ -18,6 +18,7 @@ from roundtable.core.errors import ConfigError, GitError
 from roundtable.core.secrets import Redactor
 from roundtable.executors.environment import RunEnvironment
 from roundtable.landing.records import Change, Version
+from roundtable.landing.run_branch import RunBranch, last_landing
 from roundtable.patches.apply import Edit, File
 from roundtable.store.rpc import Write
 from roundtable.table import runs
@@ -86,6 +87,7 @@ class LandingRepo(ProjectContext):
         self.workspace.run_folder.mkdir(parents=True, exist_ok=True)
         self.workspace.initialise()
         self.git: Git = replace(self.workspace.objects, options=(*self.workspace.objects.options, *_DURABLY))
+        self.run_branch: RunBranch | None = None  # set for the work of an unfinished run
 
     def branch_for(self, db: sqlite3.Connection, run_id: str | None) -> str | None:
         """Return the branch on which a new proposal of this run will land, or None for the checkout."""
@@ -151,6 +153,10 @@ def repo_for_run(
     repo = LandingRepo(root, env, kept)
     if run_id and kept and repo.policy != kept.policy:
         write(TightenPolicy(run_id=run_id, policy=repo.policy))
+    if run_id and kept:
+        last = last_landing(db, run_id)
+        name, landed = last if last else (repo.branch_for(db, run_id), None)
+        repo.run_branch = RunBranch(repo.git, name, run_id, landed, write) if name else None
     return repo
 
 

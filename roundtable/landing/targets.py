@@ -177,6 +177,7 @@ class Branch:
             name,
             repo.workspace.source.subfolder,
         )
+        self._of_a_run = repo.run_branch if repo.run_branch and repo.run_branch.name == name else None
 
     def snapshot(self) -> str:
         return self._tip
@@ -184,7 +185,7 @@ class Branch:
     @cached_property
     def _tip(self) -> str:
         tip = (
-            self._git.commit_id(f"refs/heads/{self._name}")
+            (self._of_a_run.tip() if self._of_a_run else self._git.commit_id(f"refs/heads/{self._name}"))
             or self._git.commit_id(start_ref(self._name))
             or self._repo.workspace.checkout.commit_id("HEAD")
         )
@@ -194,7 +195,7 @@ class Branch:
             )
         return tip
 
-    @cached_property
+    @property
     def _listing(self) -> "_Listing":
         return _listing_of(self._git, self._tip, self._prefix)
 
@@ -235,6 +236,7 @@ class Branch:
             )
             commit, warnings = commit_as_the_user(repo.config, shell, self._tip, commit)
         publish(self._git, self._name, commit, ours=[self._tip])
+        self._tip = commit
         return warnings
 
 

@@ -42,11 +42,14 @@ class Tick(Command):
             yield partial(turns.set_status, db, now, waiting.pop(0), "timed_out")
         if waiting and waiting[0]["status"] == "requested":
             yield partial(turns.set_status, db, now, waiting[0], "scheduled")
-        statuses = {
-            row[0] for row in db.execute("SELECT DISTINCT status FROM tasks WHERE run_id = ?", (self.run_id,))
-        }
-        if self.concludes and not waiting and "done" in statuses and statuses <= {"done", "cancelled"}:
+        if not waiting and self.is_done(db):
             yield partial(self._conclude, db, now)
+
+    def is_done(self, db: sqlite3.Connection) -> bool:
+        """Return whether the run ends as soon as no turn is waiting."""
+        query = "SELECT DISTINCT status FROM tasks WHERE run_id = ?"
+        statuses = {row[0] for row in db.execute(query, (self.run_id,))}
+        return self.concludes and "done" in statuses and statuses <= {"done", "cancelled"}
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         if runs.named_table_run(db, self.run_id)["status"] == "active":

@@ -67,17 +67,17 @@ def diff(git: Git, base: str, commit: str) -> str:
 
 
 def publish(git: Git, branch: str, commit: str, ours: list[str]) -> None:
-    """Create the branch at `commit`, or move it there.
+    """Create the branch at `commit`, or move it there, unless it already has that commit.
 
-    Raises `GitError` if the user has it checked out, or if its tip is not one of the commits in `ours`.
+    Raises `GitError` if the user has it checked out, or if that would drop a tip that is not in `ours`.
     """
     tip = git.commit_id(f"refs/heads/{branch}")
-    if tip == commit:
+    if tip == commit or (tip and tip not in ours and git.is_ancestor(commit, tip)):
         return
     checked_out = (
         f"branch refs/heads/{branch}" in git.text("worktree", "list", "--porcelain", ok=(0, 128)).splitlines()
     )
-    if tip and (tip not in ours or checked_out):
+    if tip and (checked_out or not (tip in ours or git.is_ancestor(tip, commit))):
         why = "is checked out" if checked_out else "has been changed by someone else"
         raise GitError(f"the branch {branch} {why}, so it was left alone. The new work is commit {commit}")
     git.run("update-ref", f"refs/heads/{branch}", commit, tip or "")

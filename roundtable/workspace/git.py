@@ -119,6 +119,10 @@ class Git:
         found = self.text("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1))
         return found or None
 
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        """Return whether `commit` is in the history of `of`, or is that commit."""
+        return not self.text("rev-list", "-1", commit, f"^{of}", "--")
+
     def tree_id(self, commit: str) -> str:
         return self.text("rev-parse", f"{commit}^{{tree}}")
 

@@ -218,6 +218,22 @@ def test_it_lands_on_a_runs_branch_and_leaves_the_checkout(table):
     assert files_in(table.repo) == before
 
 
+def test_a_run_with_no_team_gets_its_landings_and_rollbacks_back(table):
+    configure(table, land="branch", test_command="true")
+    table.cli("run", "--run", "r", "--headless")
+    table.serve()
+    patches = [propose(table, diff(name, None, "x\n"), f"file:{name}", run_id="r") for name in "ab"]
+    undone = land(table, patches[0])
+    table.cli("rollback", undone["id"])
+    table.git("branch", "-f", "roundtable/r", undone["commit_id"])
+    land(table, patches[1])
+    table.git("branch", "-D", "roundtable/r")
+    table.git("gc", "-q", "--prune=now")
+    table.call("task.update", task_id=undone["task_id"], status="cancelled")
+    until(lambda: table.query("SELECT status FROM runs") == [("succeeded",)])
+    assert table.git("diff", "--name-only", "main", "roundtable/r").split() == ["b"]
+
+
 def test_tests_that_already_fail_block_nothing_and_set_up_runs_only_for_new_lock_files(table):
     failing = "from calc import add\ndef test_a(): assert False\ndef test_b(): assert False\n"
     table.commit({"test_calc.py": f"{failing}def test_zero(): assert add(2, 0) == 2\n", "uv.lock": "1\n"})

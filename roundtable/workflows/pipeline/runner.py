@@ -44,6 +44,8 @@ class PipelineRunner(Runner[PipelineSpec]):
             self._refuse_resume(refusal)
             return None
         ending = self._summarise(self._publish(ending))
+        if ending.status == "succeeded":  # the user may have deleted or reset the branch during the summary
+            ending = self._publish(ending)
         self._build.tidy_workspace()
         return replace(ending, facts=self.journal.redact.everywhere(self._facts.model_dump(mode="json")))
 

@@ -9,6 +9,8 @@ from typing import TypeVar
 from roundtable.core.errors import Interrupted, RoundtableError
 from roundtable.core.text import plural
 from roundtable.journal.commands import StopRun
+from roundtable.landing import rpc
+from roundtable.landing.run_branch import last_landing
 from roundtable.table.runs import named_table_run
 from roundtable.table.tick import PauseRun, Tick
 from roundtable.workflows.base.runner import RUN_ERRORS, Ending, Runner
@@ -51,9 +53,19 @@ class CyclingRunner(Runner[S]):
             if named_table_run(db, tick.run_id)["status"] != "active":
                 return False
             is_due = any(tick.due_actions(db, time.time()))
+            is_done = is_due and tick.is_done(db)
+        if is_done:
+            self.require_landed_commits()
         if is_due:
-            self.journal.write(tick)
+            self.journal.write(tick.model_copy(update={"concludes": is_done}))
         return True
+
+    def require_landed_commits(self) -> None:
+        """Have the integrator put back what the run's branch has lost. Raises `Refused` if it cannot."""
+        with self.journal.reader.snapshot() as db:
+            has_commits = last_landing(db, self.spec.run_id) is not None
+        if has_commits:
+            rpc.snapshot(self.journal.call, self.spec.run_id)
 
     def _repeat_cycles(self) -> None:
         spec, errors = self.spec, 0

@@ -82,7 +82,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
             self._last_active_at = time.monotonic()
             return True
         if ending := self._ending_when_idle():
-            self.end(ending)
+            self.end(self._with_the_branch_checked(ending))
         return ending is None
 
     def give_up(self, problem: str) -> None:
@@ -198,6 +198,15 @@ class TeamRunner(CyclingRunner[TeamSpec]):
             f"{plural(len(left), 'task')} of {len(work)} cannot go on" if left else "every task was cancelled"
         )
         return self._with_facts(FAILED, problem, blocked=True)
+
+    def _with_the_branch_checked(self, ending: Ending) -> Ending:
+        """Return the ending, or a failure in place of a success if the branch has lost commits for good."""
+        try:
+            self.require_landed_commits()
+        except RoundtableError as error:
+            if ending.status == "succeeded":
+                return self._with_facts(Ending.caused_by(error), str(error))
+        return ending
 
     def _wait_for_outsider(self, wait: assignments.OutsideWait) -> Ending | None:
         """Tell the user what the run waits for and return None, or return a halt if its time is up."""

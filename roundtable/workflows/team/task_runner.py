@@ -46,7 +46,7 @@ class TaskRunner:
     def run(self) -> None:
         """Work on the task, and then free its seat.
 
-        An error blocks only this task, but a cap raises `Halted`.
+        An error blocks only this task, but a cap raises `Halted`, and a changed branch `Refused`.
         """
         release = partial(ReleaseTask, **self._submitter.ids)
         try:
@@ -59,6 +59,9 @@ class TaskRunner:
         except NeedsHumanApproval as wait:
             self._write_if_allowed(release(problem=str(wait), approval_id=wait.approval_id))
         except (RoundtableError, OSError) as error:
+            if isinstance(error, RoundtableError) and error.code == "branch_changed":  # no task can land
+                self._write_if_allowed(release())
+                raise
             self._write_if_allowed(release(problem=None if self._is_stopping else str(error)))
         else:
             self._write_if_allowed(release(has_landed=True))

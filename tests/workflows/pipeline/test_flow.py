@@ -188,6 +188,24 @@ def test_the_engineers_paths_are_globs_like_the_policys(project, model, glob, re
     assert f"may be changed, not {refused}" in model.prompts("engineer")[1]
 
 
+@pytest.mark.parametrize(
+    ("where", "status"), [("deleted", 0), ("reset", 0), ("added to", 0), ("replaced", 1)]
+)
+def test_the_branch_is_checked_again_after_the_summary(project, model, where, status):
+    def summarise(_):
+        branch = project.git("branch", "--list", "roundtable/*").strip()
+        parent = branch if where == "added to" else "HEAD"
+        mine = project.git("commit-tree", "-p", parent, "-m", "Mine", f"{parent}^{{tree}}").strip()
+        move = {"deleted": ["-D", branch], "reset": ["-f", branch, "HEAD"]}.get(where, ["-f", branch, mine])
+        project.git("branch", *move)
+        return {"summary": "Done."}
+
+    model.script("synthesizer", summarise)
+    branch = project.run(expect=status)["branch"]
+    assert project.changed_on(branch) == ([] if status else ["calc.py"])
+    assert ("Mine" in project.git("log", branch)) == (where in ("added to", "replaced"))
+
+
 def test_context_files_reach_every_seat_but_the_engineer_and_are_stored_once(project, model):
     (project.root / "memo.md").write_text("Mémo begins. " + "x" * 30_000 + " Memo ends.", encoding="utf-16")
     project.set(context_files=["memo.md"])
