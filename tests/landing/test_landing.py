@@ -229,7 +229,7 @@ def test_a_run_with_no_team_gets_its_landings_and_rollbacks_back(table):
     land(table, patches[1])
     table.git("branch", "-D", "roundtable/r")
     table.git("gc", "-q", "--prune=now")
-    table.call("task.update", task_id=undone["task_id"], status="cancelled")
+    table.call("task.update_status", task_id=undone["task_id"], status="cancelled")
     until(lambda: table.query("SELECT status FROM runs") == [("succeeded",)])
     assert table.git("diff", "--name-only", "main", "roundtable/r").split() == ["b"]
 
