@@ -20,6 +20,7 @@ GateCode = Literal[
     "approval_pending",
     "approval_denied",
     "tests_failed",
+    "tests_changed",
 ]
 
 Code = Literal[

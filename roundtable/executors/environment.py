@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from roundtable.checks.baseline import NO_TESTS
+from roundtable.checks.suite import SuiteRun
 from roundtable.config.cluster import Cluster, Needs, cluster_for
 from roundtable.config.document import Document
 from roundtable.config.load import prices_named_in, secrets_of
 from roundtable.config.schema import RunConfig, Tooling
 from roundtable.core.secrets import Redactor, command_environment
+from roundtable.doctor.detection import detected
 from roundtable.executors.ray.cluster_health import require_healthy
 from roundtable.providers.request_factory import RequestFactory
 from roundtable.sandbox import Kind, SandboxConfig, require_sandbox, sandbox_config
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workspace.copies import last_changes
+from roundtable.workspace.workspace import Workspace
 
 # The keys that say how results are judged or delivered. Any other key may change a test's result.
 _NOT_INPUTS = {"test_gate", "test_retries", "allow_test_changes", "allow_broken_baseline", "git"}
@@ -31,6 +35,19 @@ class TestSetup(BaseModel):
     env: dict[str, str]  # without API keys
     sandbox: SandboxConfig
     cluster: Cluster | None  # None if the commands run on this machine
+
+    def at(self, workspace: Workspace, commit: str) -> Self:
+        """Return a copy with the commands that the user left out detected from a commit's files."""
+        tooling = detected(self.tooling, workspace.objects, commit, workspace.source, self.env)
+        return self.model_copy(update={"tooling": tooling})
+
+    def for_change(self, workspace: Workspace, start: str, change: str) -> tuple[Self, SuiteRun | None]:
+        """Return the commands that judge a change, and the start's test run if that is known to be empty.
+
+        They are the start's commands. Only if the start has no test runner may the change bring one.
+        """
+        setup = self.at(workspace, start)
+        return (setup, None) if setup.tooling.test_command else (self.at(workspace, change), NO_TESTS)
 
     def inputs(self, checkout: Path | None) -> dict[str, Any]:
         """Return all that bears on a test's result, apart from the code.

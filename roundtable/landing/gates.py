@@ -12,13 +12,15 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from roundtable.checks.gate import TestVerdict
 from roundtable.config.policy import Policy
 from roundtable.core import globs
 from roundtable.core.codes import GateCode
 from roundtable.core.errors import Refused
 from roundtable.core.text import listing, one_line, plural
-from roundtable.landing.records import APPROVING, Proposal, latest_per_agent
+from roundtable.landing.records import APPROVING, Proposal, last_approval, latest_per_agent
 from roundtable.landing.replies import GateFailureRecord
+from roundtable.landing.verdicts import acceptance_of, verdict_of
 from roundtable.patches.secrets import OWN_KEY
 from roundtable.table.claims import claims_where, is_queued
 
@@ -30,6 +32,7 @@ class Inspection(BaseModel):
 
     revision: int
     policy: Policy
+    allow_test_changes: list[str] = []
     bad_paths: list[str] = []
     conflicts: list[str] = []
     unclaimed: list[str] = []
@@ -46,6 +49,13 @@ class GateContext:
     now: float
     proposal: Proposal
     inspection: Inspection
+
+    @property
+    def tests(self) -> TestVerdict | None:
+        """The verdict of the tests on the patched tree, or None if they have not run or are not required."""
+        query = "SELECT * FROM test_runs WHERE id = ?"
+        run = self.db.execute(query, (self.inspection.test_run_id,)).fetchone()
+        return verdict_of(run) if run and self.inspection.policy.tests_required else None
 
     @property
     def risky_paths(self) -> str:
@@ -143,9 +153,7 @@ def security_review(context: GateContext) -> _Problems:
 
 def human_approval(context: GateContext) -> _Problems:
     """A human has approved the patch. Needed if it changes a high-risk path, or once a human is asked."""
-    query = """SELECT * FROM approvals WHERE proposal_id = ? AND revision = ?
-               ORDER BY status = 'requested' DESC, decided_at DESC"""
-    approval = context.db.execute(query, (context.proposal.id, context.proposal.revision)).fetchone()
+    approval = last_approval(context.db, context.proposal)
     if not approval and context.risky_paths:
         problem = f"high-risk paths ({context.risky_paths}) need a human's approval"
         yield "approval_needed", problem, "Call human.request_approval with this proposal_id"
@@ -157,13 +165,20 @@ def human_approval(context: GateContext) -> _Problems:
 
 
 def tests(context: GateContext) -> _Problems:
-    """The tests have not failed with the patch. A landing runs them once every other gate has passed."""
-    run = context.db.execute(
-        "SELECT * FROM test_runs WHERE id = ?", (context.inspection.test_run_id,)
-    ).fetchone()
-    if context.inspection.policy.tests_required and run and run["status"] != "passed":
-        fix = f"Read {run['id']} with test.get_result, then fix the patch or try again"
-        yield "tests_failed", json.loads(run["result"])["problem"], fix
+    """The tests have not failed with the patch, and any test that it changes has been accepted.
+
+    A landing runs them once every other gate has passed. An outside agent's changed tests need to be accepted
+    only under `protect_tests`.
+    """
+    proposal, inspection, verdict = context.proposal, context.inspection, context.tests
+    if verdict and not verdict.passed:
+        fix = f"Read {inspection.test_run_id} with test.get_result, then fix the patch or try again"
+        yield "tests_failed", verdict.problem, fix
+    elif verdict and (proposal.is_by_a_seat or inspection.policy.protect_tests):
+        acceptance = acceptance_of(context.db, proposal, inspection.allow_test_changes, verdict.changed)
+        if problem := acceptance.problem(verdict.changed):
+            asking = "" if proposal.is_by_a_seat else ", or call human.request_approval with this proposal_id"
+            yield "tests_changed", problem, f"Put those tests and their settings back as they were{asking}"
 
 
 # A gate's name in output is its function's name, so never rename these functions.

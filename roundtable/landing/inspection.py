@@ -28,7 +28,9 @@ def inspect(
 ) -> tuple[Inspection, dict[str, Edit]]:
     """Return what the gates need to know about a proposal, and its edits as they would land now."""
     inspection, edits = (
-        Inspection(revision=proposal.revision, policy=repo.policy),
+        Inspection(
+            revision=proposal.revision, policy=repo.policy, allow_test_changes=repo.config.allow_test_changes
+        ),
         repo.load(proposal.changes),
     )
     inspection.bad_paths = list(

@@ -16,6 +16,7 @@ from roundtable.landing.committer import Committer, Reverted
 from roundtable.landing.draft import draft
 from roundtable.landing.inspection import inspect
 from roundtable.landing.lander import Lander
+from roundtable.landing.patched_tests import changed_tests_of
 from roundtable.landing.proposal_commands import Propose, Revise
 from roundtable.landing.queue_commands import (
     MAX_TRIES,
@@ -25,10 +26,24 @@ from roundtable.landing.queue_commands import (
     TakeJob,
     landing_under_way,
 )
-from roundtable.landing.records import Proposal, find_proposal, open_proposal, row_by_id, transaction_record
-from roundtable.landing.replies import ProposalRecord, QueuedTests, TransactionRecord, Validation
+from roundtable.landing.records import (
+    Proposal,
+    find_proposal,
+    last_test_run,
+    open_proposal,
+    row_by_id,
+    transaction_record,
+)
+from roundtable.landing.replies import (
+    ChangedTestRecord,
+    ProposalRecord,
+    QueuedTests,
+    TransactionRecord,
+    Validation,
+)
 from roundtable.landing.repository import LandingRepo, repo_for_run
 from roundtable.landing.targets import target_of
+from roundtable.landing.verdicts import verdict_of
 from roundtable.store.long_poll import long_poll
 from roundtable.store.rows import stored_refusal
 from roundtable.store.rpc import Call, Handlers, R, ReturnsReply, write
@@ -52,6 +67,7 @@ class Integrator:
             rpc.PROPOSE: (rpc.ProposeRequest, self._propose),
             rpc.REVISE: (rpc.ReviseRequest, self._revise),
             rpc.VALIDATE: (str, self._validate),
+            rpc.CHANGED_TESTS: (str, self._changed_tests),
             rpc.APPLY: (rpc.LandRequest, self._enqueue_landing),
             rpc.POLICY: (str, self._policy),
             rpc.SNAPSHOT: (str, self._snapshot),
@@ -164,12 +180,8 @@ class Integrator:
         with self._between_landings() as db:
             proposal = open_proposal(db, proposal_id)
             repo = self._repo_for(db, proposal.run_id)
-            last_run = db.execute(
-                """SELECT id FROM test_runs WHERE proposal_id = ? AND revision = ? AND is_the_gate
-                   AND status IN ('passed', 'failed') ORDER BY number DESC""",
-                (proposal.id, proposal.revision),
-            ).fetchone()
-            context = _gate_context(repo, db, proposal, last_run and last_run[0])
+            last_run = last_test_run(db, proposal)
+            context = _gate_context(repo, db, proposal, last_run["id"] if last_run else None)
             failures = gates.failures(context)
         not_passed = {failure.gate for failure in failures} | (set() if last_run else {"tests"})
         return {
@@ -181,6 +193,14 @@ class Integrator:
             "tests_run_at_landing": repo.policy.tests_required,
             "unclaimed_paths": context.inspection.unclaimed_paths,
         }
+
+    def _changed_tests(self, proposal_id: str, _request_id: str) -> list[ChangedTestRecord]:
+        with self._between_landings() as db:
+            proposal = find_proposal(db, proposal_id)
+            repo, last_run = self._repo_for(db, proposal.run_id), last_test_run(db, proposal)
+            target = target_of(repo, proposal.branch).snapshot()
+        found = changed_tests_of(repo, target, proposal, verdict_of(last_run).changed if last_run else [])
+        return cast(list[ChangedTestRecord], repo.redact.everywhere(found))
 
     def _snapshot(self, run_id: str, _request_id: str) -> str:
         """Return a commit of the checkout or branch that a run's patches land on."""

@@ -6,6 +6,8 @@ import threading
 import time
 from collections.abc import Mapping
 
+from roundtable.checks.attention import Attention
+from roundtable.checks.file_attention import file_attention
 from roundtable.checks.suite import SuiteRun
 from roundtable.config.root import Root
 from roundtable.core.errors import Interrupted, Refused
@@ -14,10 +16,11 @@ from roundtable.landing import gates
 from roundtable.landing.committer import Committer
 from roundtable.landing.inspection import inspect
 from roundtable.landing.queue_commands import BeginLanding, RecordTests
-from roundtable.landing.records import find_proposal, open_proposal, row_by_id
+from roundtable.landing.records import Proposal, find_proposal, open_proposal, row_by_id
 from roundtable.landing.repository import LandingRepo, repo_for_run
 from roundtable.landing.targets import Files, Target, target_of
 from roundtable.landing.test_runs import LandingTests
+from roundtable.landing.verdicts import team_review_of
 from roundtable.patches.apply import Edit
 from roundtable.store.rpc import Write
 from roundtable.workspace.branch import differences
@@ -52,20 +55,22 @@ class Lander:
         for runs in itertools.count():  # every gate is checked again after each test run
             with self._committer.lock:
                 with self._root.reader.snapshot() as db:
-                    repo = self._repo_for(db, find_proposal(db, job["proposal_id"]).run_id)
+                    proposal = find_proposal(db, job["proposal_id"])
+                    repo = self._repo_for(db, proposal.run_id)
                 target, inspection, edits = self._check_gates(repo, job, test_run_id)
-                before = after = ""
-                if repo.policy.tests_required:
-                    before, files = target.snapshot(), _files_after(edits)
-                    key = (repo.git.tree_id(before), *files.items())
-                    after = patched[key] = patched.get(key) or target.snapshot_with(before, files)
-                untested = list(differences(repo.git, tested, after)) if tested and after else []
-                if not after or (tested and not untested) or runs == MAX_TEST_RUNS:
-                    notes = (
-                        [_untested_note(untested, edits, repo.workspace.source.subfolder)] if untested else []
-                    )
+                before, files = target.snapshot(), _files_after(edits)
+                key = (repo.git.tree_id(before), *files.items())
+                after = patched[key] = patched.get(key) or target.snapshot_with(before, files)
+                needs_tests = repo.policy.tests_required
+                untested = list(differences(repo.git, tested, after)) if tested and needs_tests else []
+                if not needs_tests or (tested and not untested) or runs == MAX_TEST_RUNS:
+                    folder = repo.workspace.source.subfolder
                     begin = BeginLanding(
-                        job=job["number"], inspection=inspection, changes=repo.store(edits), notes=notes
+                        job=job["number"],
+                        inspection=inspection,
+                        changes=repo.store(edits),
+                        notes=[_untested_note(untested, edits, folder)] if untested else [],
+                        attention=_about_files(repo, proposal, before, after),
                     )
                     self._committer.write_transaction(repo, self._write(begin))
                     return
@@ -107,14 +112,19 @@ class Lander:
         self, repo: LandingRepo, job: sqlite3.Row, commit: str, before: str, command: str | None = None
     ) -> str:
         """Test `commit` against the baseline `before`, record the result, and return the test run's id."""
-        verdict, run = LandingTests(repo, self._require_not_stopping, self._known_runs).test(
-            commit, before, command
-        )
-        result = verdict.model_dump() | {"exit_status": run.exit_status, "tree": repo.git.tree_id(commit)}
+        with self._root.reader.snapshot() as db:
+            review = team_review_of(db, job["proposal_id"], job["revision"])
+        tests = LandingTests(repo, self._require_not_stopping, self._known_runs, before, commit, command)
+        tested = tests.test(try_new_tests=not review.has_tried_new_tests)
+        result = tested.verdict.model_dump() | {
+            "exit_status": tested.exit_status,
+            "tree": repo.git.tree_id(commit),
+            "baseline_problem": tested.baseline_problem,
+        }
         record_tests = RecordTests(
             job=job["number"],
-            command=repo.redact(command or repo.config.test_command),
-            status="passed" if verdict.passed else "failed",
+            command=repo.redact(tested.command),
+            status="passed" if tested.verdict.passed else "failed",
             result=repo.redact.everywhere(result),
         )
         return self._write(record_tests)
@@ -126,6 +136,11 @@ class Lander:
 
 def _files_after(edits: Mapping[str, Edit]) -> Files:
     return {path: edit.after for path, edit in edits.items()}
+
+
+def _about_files(repo: LandingRepo, proposal: Proposal, before: str, after: str) -> list[Attention]:
+    """Return what needs a look in an outside agent's files. A team has looked at its own, in its review."""
+    return [] if proposal.is_by_a_seat else file_attention(repo.git, before, after, planned=None)
 
 
 def _untested_note(untested: list[str], edits: Mapping[str, Edit], subfolder: str) -> str:

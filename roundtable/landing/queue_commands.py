@@ -8,12 +8,14 @@ import json
 import sqlite3
 from typing import Any, Literal
 
+from roundtable.checks.attention import Attention
 from roundtable.core.codes import Code
 from roundtable.core.errors import Refused
 from roundtable.landing import gates
 from roundtable.landing.proposal_commands import event_fields, pin_claims, unpin_claims
 from roundtable.landing.records import Change, find_proposal, open_proposal, row_by_id
 from roundtable.landing.replies import QueuedTests
+from roundtable.landing.verdicts import landing_verdict
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id
@@ -138,12 +140,15 @@ class BeginLanding(Command):
     inspection: gates.Inspection
     changes: list[Change]
     notes: list[str]
+    attention: list[Attention]  # what its files show, with no test run
 
     def apply(self, db: sqlite3.Connection, now: float) -> str:
         proposal = open_proposal(db, _waiting_job(db, self.job)["proposal_id"], self.inspection.revision)
         if self.inspection.policy.tests_required and not self.inspection.test_run_id:
             raise Refused(f"{proposal.id} has not been tested", code="untested")
-        gates.require_passed(gates.GateContext(db, now, proposal, self.inspection))
+        gates.require_passed(context := gates.GateContext(db, now, proposal, self.inspection))
+        allowed = self.inspection.allow_test_changes
+        verdict = landing_verdict(db, proposal, context.tests, allowed, self.attention)
         db.executemany(
             "INSERT OR IGNORE INTO backing VALUES (?, ?)",
             [(each, proposal.id) for each in self.inspection.claim_ids],
@@ -159,6 +164,7 @@ class BeginLanding(Command):
             test_run_id=self.inspection.test_run_id,
             changes=_as_json(self.changes),
             notes=json.dumps(self.notes),
+            verdict=verdict.model_dump_json(),
             created_at=now,
         )
         event = events.LandingBegan(

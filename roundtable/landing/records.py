@@ -19,6 +19,7 @@ from roundtable.table.claims import Holder
 
 OPEN = ("pending", "in_review")
 APPROVING = ("approve", "approve_with_notes")
+OBJECTING = ("revise", "reject", "veto")
 
 
 class Version(NamedTuple):
@@ -68,6 +69,11 @@ class Proposal(BaseModel):
     def is_by(self, agent_id: str | None, session_id: str | None) -> bool:
         """Return whether this agent or this session wrote the proposal, even if under another name."""
         return agent_id == self.agent_id or bool(session_id and session_id == self.session_id)
+
+    @property
+    def is_by_a_seat(self) -> bool:
+        """Whether a team's seat wrote it, and not an outside agent."""
+        return self.run_id is not None and self.author == Holder.seat(self.run_id, self.agent_id)
 
     @property
     def paths(self) -> list[str]:
@@ -127,6 +133,34 @@ def latest_per_agent(
     return [row for row in rows if not row["session_id"] or last_of[row["session_id"]] is row]
 
 
+def open_objections(db: sqlite3.Connection, proposal_id: str, revision: int) -> list[sqlite3.Row]:
+    """Return the objections to earlier revisions that their voters have not withdrawn by a later vote."""
+    query = """SELECT agent_id, vote, reason_md, created_at FROM votes
+               WHERE proposal_id = :id AND revision < :revision
+               UNION ALL
+               SELECT agent_id, CASE verdict WHEN 'rejected' THEN 'reject' END, summary_md, created_at
+               FROM security_reviews WHERE proposal_id = :id AND revision < :revision AND verdict IS NOT NULL
+               ORDER BY created_at"""
+    last = {row["agent_id"]: row for row in db.execute(query, {"id": proposal_id, "revision": revision})}
+    return [row for row in last.values() if row["vote"] in OBJECTING]
+
+
+def last_approval(db: sqlite3.Connection, proposal: Proposal) -> sqlite3.Row | None:
+    """Return the approval that counts for the latest revision: an unanswered one, or the last answered."""
+    query = """SELECT * FROM approvals WHERE proposal_id = ? AND revision = ?
+               ORDER BY status = 'requested' DESC, decided_at DESC"""
+    approval: sqlite3.Row | None = db.execute(query, (proposal.id, proposal.revision)).fetchone()
+    return approval
+
+
+def last_test_run(db: sqlite3.Connection, proposal: Proposal) -> sqlite3.Row | None:
+    """Return the last finished run of the project's own test command on the latest revision."""
+    query = """SELECT * FROM test_runs WHERE proposal_id = ? AND revision = ? AND is_the_gate
+               AND status IN ('passed', 'failed') ORDER BY number DESC"""
+    run: sqlite3.Row | None = db.execute(query, (proposal.id, proposal.revision)).fetchone()
+    return run
+
+
 def patch_of(db: sqlite3.Connection, proposal_id: str | None, revision: int | None) -> str | None:
     """Return the text of a revision's patch, or None if there is no such revision."""
     query = "SELECT patch FROM revisions WHERE proposal_id = ? AND revision = ?"
@@ -152,9 +186,10 @@ def proposal_record(db: sqlite3.Connection, proposal_id: str, *, with_patch: boo
 
 def transaction_record(row: sqlite3.Row) -> TransactionRecord:
     """Return the JSON form of a row of `transactions`."""
-    record = as_record(row, without=("changes", "undo", "notes", "job"))
+    record = as_record(row, without=("changes", "undo", "notes", "job", "verdict"))
     record["files"] = [Change.model_validate(each).outline for each in json.loads(row["changes"])]
     record["notes"] = json.loads(row["notes"])
+    record |= json.loads(row["verdict"] or '{"evidence": null, "tests_before": "", "attention": []}')
     return cast(TransactionRecord, record)
 
 

@@ -6,6 +6,8 @@ RFC 3339 strings.
 
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
+from roundtable.checks.attention import AttentionCode
+from roundtable.checks.evidence import Evidence
 from roundtable.core.codes import GateCode
 
 ProposalStatus = Literal["pending", "in_review", "applied", "rejected", "rolled_back"]
@@ -18,6 +20,24 @@ class FileRecord(TypedDict):
     path: str
     status: Literal["added", "deleted", "changed"]
     base: str | None  # the git blob that the change was made to
+
+
+class AttentionRecord(TypedDict):
+    """One thing that a person should look at."""
+
+    code: AttentionCode
+    text: str
+    paths: list[str]
+
+
+class ChangedTestRecord(TypedDict):
+    """An existing test, a test file or a file of test settings that a patch changes."""
+
+    test: str  # a test's id or name, or else the file
+    file: str  # from the top of the repository; empty if it is not known
+    # A test run finds the first three, which need to be accepted. The others are read from the patch.
+    how: Literal["vanished", "skipped", "rewritten", "removed", "edited", "settings"]
+    text: str  # all of this as a sentence
 
 
 class ProposalRecord(TypedDict):
@@ -111,6 +131,11 @@ class TestRunRecord(TypedDict):
     flaky: NotRequired[list[str]]
     exit_status: NotRequired[int | None]
     tree: NotRequired[str]
+    changed: NotRequired[list[dict[str, object]]]  # the changed tests, with their old and new text
+    counts_before: NotRequired[str]
+    evidence: NotRequired[Evidence | None]
+    attention: NotRequired[list[AttentionRecord]]
+    baseline_problem: NotRequired[str]  # of a run with no patch: why no patch could be judged against it
 
 
 class TransactionRecord(TypedDict):
@@ -127,6 +152,9 @@ class TransactionRecord(TypedDict):
     created_at: str
     files: list[FileRecord]
     notes: list[str]
+    evidence: Evidence | None
+    tests_before: str
+    attention: list[AttentionRecord]
 
 
 class GateFailureRecord(TypedDict):

@@ -5,7 +5,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +25,7 @@ from roundtable.table import runs
 from roundtable.table.tick import TightenPolicy
 from roundtable.workspace.branch import PREFIX, ref_name
 from roundtable.workspace.copies import files_to_copy, secrets_among
-from roundtable.workspace.git import FILE, Git
+from roundtable.workspace.git import FILE, Entry, Git
 from roundtable.workspace.source import Source, locate
 from roundtable.workspace.workspace import Workspace
 
@@ -143,6 +143,20 @@ class LandingRepo(ProjectContext):
                 file.write_bytes(content)
             names = b"".join(bytes(file) + b"\n" for file in files)
             return self.git.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
+
+
+def commits_of(git: Git, target: str, folder: str, changes: Sequence[Change]) -> tuple[str, str]:
+    """Return two commits of `target`: with a revision's files as its author found them, and as it left them.
+
+    `folder` is the project's subfolder of the repository.
+    """
+
+    def commit(parent: str, versions: Mapping[str, Version | None], message: str) -> str:
+        files = {folder + path: version and Entry(*version) for path, version in versions.items()}
+        return git.commit(git.tree_with(parent, files), parent, message)
+
+    before = commit(target, {each.path: each.before for each in changes}, "Before the patch")
+    return before, commit(before, {each.path: each.after for each in changes}, "With the patch")
 
 
 def repo_for_run(

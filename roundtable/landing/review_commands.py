@@ -7,6 +7,7 @@ from roundtable.core.errors import Refused
 from roundtable.landing.proposal_commands import event_fields
 from roundtable.landing.records import APPROVING, open_proposal, row_by_id
 from roundtable.landing.replies import ApprovalRecord, SecurityReviewRecord, Vote, VoteRecord
+from roundtable.landing.verdicts import TeamReview
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import Record, as_record, insert, new_id
@@ -74,6 +75,21 @@ class ReviewSecurity(Command):
         return cast(SecurityReviewRecord, as_record(review) | {"findings": self.findings})
 
 
+class RecordTeamReview(Command):
+    """Record what a team's review of a revision has found, in place of any earlier review of it."""
+
+    kind = "proposal.team_review"
+    proposal_id: str
+    revision: int
+    review: TeamReview
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        proposal = open_proposal(db, self.proposal_id, self.revision)
+        query = "UPDATE revisions SET team_review = ? WHERE proposal_id = ? AND revision = ?"
+        db.execute(query, (self.review.model_dump_json(), proposal.id, proposal.revision))
+        emit(db, now, events.TeamReviewed(**event_fields(proposal, "system")))
+
+
 class RequestApproval(Command):
     """Ask a human for approval. If the proposal already has an unanswered request, return that request."""
 
@@ -124,7 +140,7 @@ class DecideApproval(Command):
         return _emit_approval(db, now, self.approval_id, "human")
 
 
-COMMANDS = (CastVote, ReviewSecurity, RequestApproval, DecideApproval)
+COMMANDS = (CastVote, ReviewSecurity, RecordTeamReview, RequestApproval, DecideApproval)
 
 
 def _emit_approval(db: sqlite3.Connection, now: float, approval_id: str, actor: str | None) -> ApprovalRecord:

@@ -7,13 +7,20 @@ from pydantic import BaseModel, ConfigDict
 
 from roundtable.config.policy import Policy
 from roundtable.landing.proposal_commands import ProposalMeta
-from roundtable.landing.replies import ProposalRecord, QueuedTests, TransactionRecord, Validation
+from roundtable.landing.replies import (
+    ChangedTestRecord,
+    ProposalRecord,
+    QueuedTests,
+    TransactionRecord,
+    Validation,
+)
 from roundtable.store.rpc import INTEGRATOR, Call
 from roundtable.table.claims import Holder
 
 PROPOSE = "integrator.propose"
 REVISE = "integrator.revise"
 VALIDATE = "integrator.validate"
+CHANGED_TESTS = "integrator.changed_tests"
 APPLY = "integrator.apply"
 POLICY = "integrator.policy"
 SNAPSHOT = "integrator.snapshot"
@@ -64,6 +71,11 @@ def revise(call: Call, request: ReviseRequest, request_id: str | None = None) ->
 def validate(call: Call, proposal_id: str) -> Validation:
     """Check every gate of a proposal, without running tests."""
     return cast(Validation, _ask(call, VALIDATE, proposal_id))
+
+
+def changed_tests(call: Call, proposal_id: str) -> list[ChangedTestRecord]:
+    """Return the existing tests and test settings that a proposal changes, without running tests."""
+    return cast(list[ChangedTestRecord], _ask(call, CHANGED_TESTS, proposal_id))
 
 
 def enqueue_landing(call: Call, proposal_id: str, actor: str | None, revision: int | None = None) -> int:

@@ -397,6 +397,12 @@ MIGRATIONS = (
     -- The code of a stored refusal, beside its message. Older rows get the one that a resumed team acts on.
     ALTER TABLE jobs ADD COLUMN refusal_code TEXT;
     ALTER TABLE waiters ADD COLUMN refusal_code TEXT;
-    UPDATE jobs SET refusal_code = 'set_up_failed' WHERE refusal LIKE 'setup_command failed%'
+    UPDATE jobs SET refusal_code = 'set_up_failed' WHERE refusal LIKE 'setup_command failed%';
+
+    -- The verdict, all as JSON.
+    ALTER TABLE assignments ADD COLUMN plan TEXT;  -- the task as the chair planned it; never changed
+    ALTER TABLE assignments ADD COLUMN attention TEXT;  -- what needs a look in a blocked task
+    ALTER TABLE revisions ADD COLUMN team_review TEXT;
+    ALTER TABLE transactions ADD COLUMN verdict TEXT
     """,
 )

@@ -158,8 +158,13 @@ def request_review(context: Context, args: ProposalActionArgs) -> Result:
 
 @tool("patch.validate", roles=SEATS)
 def validate(context: Context, args: ProposalArgs) -> Result:
-    """List every gate that a proposal fails now, and how to pass it. It runs no tests."""
-    return dict(rpc.validate(context.call, args.proposal_id))
+    """List every gate that a proposal fails now, and how to pass it. It runs no tests.
+
+    `changed_tests` has the existing tests and test settings that the patch changes. Whether such a change
+    needs a human's approval is known only after test.run or patch.apply.
+    """
+    validation = rpc.validate(context.call, args.proposal_id)
+    return {**validation, "changed_tests": rpc.changed_tests(context.call, args.proposal_id)}
 
 
 class PatchApplyArgs(ProposalActionArgs):

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from roundtable import repo
 from roundtable.config.kept_gates import config_for, policy_for
 from roundtable.core.errors import RoundtableError
+from roundtable.doctor.detection import detected_on_disk
 from roundtable.landing import rpc
 from roundtable.landing.gates import secrets_in
 from roundtable.landing.records import (
@@ -198,7 +199,8 @@ def suggest(context: Context, args: TestSuggestArgs) -> Result:
         )
     )
     files = [path for path in dict.fromkeys(itertools.chain(paths, named_alike)) if _TEST_PATH.search(path)]
-    command = context.redact(config_for(context.root, context.env, kept)[0].test_command)
+    tooling = config_for(context.root, context.env, kept)[0].tooling
+    command = context.redact(detected_on_disk(tooling, context.root.path, context.env).test_command)
     commands = list(dict.fromkeys(filter(None, (args.command, command))))
     return {
         "commands": commands,

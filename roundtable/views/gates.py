@@ -57,7 +57,9 @@ def gate_states(
             if integrator_problems is None:
                 unchecked += _FILE_GATES
             else:
-                problems |= {name: list(integrator_problems.get(name, ())) for name in _FILE_GATES}
+                problems |= {
+                    name: list(integrator_problems.get(name, ())) for name in (*_FILE_GATES, "tests")
+                }
             if problems["claims"] and has_a_team(db, proposal.run_id):  # a team claims the rest as it lands
                 problems["claims"], unchecked = [], ["claims", *unchecked]
         not_needed = [name for name in unused_gates(db, proposal) if not problems[name]]
@@ -88,5 +90,6 @@ def _judge(
     db: sqlite3.Connection, proposal: Proposal, policy: Policy, test_run_id: str | None
 ) -> dict[str, list[str]]:
     inspection = gates.Inspection(revision=proposal.revision, policy=policy, test_run_id=test_run_id)
-    failures = gates.failures(gates.GateContext(db, 0, proposal, inspection))
+    found = gates.failures(gates.GateContext(db, 0, proposal, inspection))
+    failures = [each for each in found if each.code != "tests_changed"]  # that depends on config.yaml
     return {gate: [str(each) for each in failures if each.gate == gate] for gate in gates.GATE_NAMES}

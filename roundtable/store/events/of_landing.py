@@ -31,6 +31,12 @@ class ReviewRequested(ProposalEvent):
     type = "proposal.review_requested"
 
 
+class TeamReviewed(ProposalEvent):
+    """A team has finished its review of a proposal."""
+
+    type = "proposal.team_reviewed"
+
+
 class ProposalRejected(ProposalEvent):
     """A proposal has been closed without landing."""
 

@@ -4,18 +4,31 @@ import json
 import sqlite3
 import time
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
+from roundtable.checks.acceptance import Acceptance, PlannedTestChange
+from roundtable.checks.attention import Attention
+from roundtable.config.schema import Tooling
 from roundtable.table import claims, runs, tasks
 from roundtable.table.claims import Claim, Holder
 from roundtable.table.records import TaskRecord
 from roundtable.table.resources import Resource
 
-RESOURCES = TypeAdapter(list[Resource])
+RESOURCES, ATTENTION = TypeAdapter(list[Resource]), TypeAdapter(list[Attention])
 ANSWERED = "a human has answered, and it waits for its implementer"
+
+
+class PlannedTask(BaseModel):
+    """One task of the chair's plan, with its resources resolved."""
+
+    title: str
+    body_md: str
+    resources: list[Resource]
+    depends_on: list[int]  # counting from 1
+    test_changes: list[PlannedTestChange] = []
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,8 @@ class Assignment:
     attempt: int = 0  # 0 until it is first assigned, and one more each time that it is started over
     problem: str | None = None  # why it is blocked
     approval_id: str | None = None  # the approval that it waits for
+    plan: PlannedTask | None = None  # as the chair wrote it, before any code; `resources` may grow later
+    attention: list[Attention] = field(default_factory=list)  # what needs a look, while it is blocked
 
     @property
     def id(self) -> str:
@@ -35,6 +50,23 @@ class Assignment:
     @property
     def owner(self) -> str:
         return self.task["assigned_agent_id"] or ""
+
+    @property
+    def test_changes(self) -> list[PlannedTestChange]:
+        """The existing tests that the chair said must change."""
+        return self.plan.test_changes if self.plan else []
+
+    @property
+    def planned_text(self) -> str:
+        """The task, with the files, folders and tests that the chair named for it."""
+        resources = self.plan.resources if self.plan else self.resources
+        paths = [each.path + "/" * (each.type == "directory") for each in resources]
+        tests = [each.test for each in self.test_changes]
+        return "\n".join([self.task["title"], self.task["body_md"], *paths, *tests])
+
+    def acceptance(self, tooling: Tooling) -> Acceptance:
+        """Return what the user and the chair have said about changing tests, before any judge has."""
+        return Acceptance(allowed=tooling.allow_test_changes, planned=self.test_changes)
 
     def holder(self, seat: str) -> Holder:
         return Holder.seat(self.task["run_id"] or "", seat)
@@ -144,7 +176,15 @@ def _assignment(db: sqlite3.Connection, task: TaskRecord) -> Assignment:
         return Assignment(task, [])
     resources = RESOURCES.validate_python(json.loads(row["resources"]))
     problem = ANSWERED if _is_answered(db, row["approval_id"]) else row["problem"]
-    return Assignment(task, resources, row["take"], problem, row["approval_id"])  # `take` is the attempt
+    return Assignment(
+        task,
+        resources,
+        attempt=row["take"],
+        problem=problem,
+        approval_id=row["approval_id"],
+        plan=PlannedTask.model_validate_json(row["plan"]) if row["plan"] else None,
+        attention=ATTENTION.validate_json(row["attention"] or "[]"),
+    )
 
 
 class OutsideWait(NamedTuple):

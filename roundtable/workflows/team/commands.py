@@ -4,8 +4,7 @@ import json
 import sqlite3
 from typing import Any, Literal
 
-from pydantic import BaseModel
-
+from roundtable.checks.attention import Attention
 from roundtable.core.errors import Refused
 from roundtable.journal.commands import (
     AcquireRun,
@@ -24,7 +23,7 @@ from roundtable.table import claim_queue, claims, sessions, tasks
 from roundtable.table.resources import Resource
 from roundtable.table.session_commands import Register
 from roundtable.workflows.team import assignments
-from roundtable.workflows.team.assignments import RESOURCES, Assignment
+from roundtable.workflows.team.assignments import ATTENTION, RESOURCES, Assignment, PlannedTask
 
 
 class KeepAlive(EpochCommand):
@@ -95,15 +94,6 @@ class ReleaseRun(EpochCommand):
         claim_queue.grant_waiting(db, now)
 
 
-class PlannedTask(BaseModel):
-    """One task of the chair's plan, with its resources resolved."""
-
-    title: str
-    body_md: str
-    resources: list[Resource]
-    depends_on: list[int]  # counting from 1
-
-
 class AdoptPlan(EpochCommand):
     """Create the tasks of the chair's plan. A run adopts only one plan, so a repeat changes nothing."""
 
@@ -131,7 +121,12 @@ class AdoptPlan(EpochCommand):
             for task in self.tasks
         ]
         for task_id, task in zip(ids, self.tasks, strict=True):
-            _save(db, task_id, resources=RESOURCES.dump_json(task.resources).decode())
+            _save(
+                db,
+                task_id,
+                resources=RESOURCES.dump_json(task.resources).decode(),
+                plan=task.model_dump_json(),
+            )
             for number in dict.fromkeys(task.depends_on):
                 insert(db, "task_needs", task_id=task_id, needs=ids[number - 1])
 
@@ -152,9 +147,8 @@ class AssignTasks(EpochCommand):
                 _release(db, now, assignment, "its task has been begun afresh")
                 _close_proposals(db, now, assignment, "its task has been begun afresh")
             if _claim(db, now, assignment, seat, assignment.resources):
-                _save(
-                    db, assignment.id, take=assignment.attempt + starts_over, problem=None, approval_id=None
-                )
+                cleared = dict.fromkeys(("problem", "approval_id", "attention"))
+                _save(db, assignment.id, take=assignment.attempt + starts_over, **cleared)
                 if starts_over or not assignment.is_under_way:
                     tasks.set_status(db, now, assignment.task, "in_progress", seat, "system")
                 assigned.append(assignment.id)
@@ -219,6 +213,7 @@ class ReleaseTask(_TaskCommand):
     has_landed: bool = False
     problem: str | None = None
     approval_id: str | None = None
+    attention: list[Attention] = []  # what needs a look, if it is blocked
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         assignment = self.assignment(db)
@@ -229,7 +224,8 @@ class ReleaseTask(_TaskCommand):
         if assignment.is_under_way and self.has_landed:
             tasks.set_status(db, now, task, "done", owner, "system")
         elif assignment.is_under_way and self.problem:
-            _save(db, assignment.id, problem=self.problem, approval_id=self.approval_id)
+            attention = ATTENTION.dump_json(self.attention).decode()
+            _save(db, assignment.id, problem=self.problem, approval_id=self.approval_id, attention=attention)
             tasks.set_status(db, now, task, "blocked", owner, "system")
             event = events.TaskSetAside(
                 run_id=self.run_id,

@@ -117,11 +117,12 @@ class TaskContext:
             return test_run_record(row_by_id(db, "test_runs", test_run_id, "test run"))
 
     def _prompt(self, seat: Seat, prompt_spec: PromptSpec, turn: Turn) -> Prompt:
+        setup = self.spec.test_setup.at(self.spec.workspace, prompt_spec.repo.commit)
         parts = PROMPTS.parts(
             prompt_spec.template,
             seat=seat,
             goal=self.spec.goal,
-            test_command=self.spec.test_setup.tooling.test_command,
+            test_command=setup.tooling.test_command,
             repo=prompt_spec.repo,
             mode=turn.mode,
             room=turn.context_chars,
@@ -153,6 +154,7 @@ def _schema(prompt_spec: PromptSpec, shape: type[BaseModel], turn: Turn) -> dict
             if files
             else {"const": []},
             "depends_on": {"const": []},
+            "test_changes": {"const": []},
         }
-        schema["properties"]["tasks"] = task
+        schema["properties"] |= {"tasks": task, "question": {"const": ""}}
     return schema

@@ -2,9 +2,14 @@
 
 from typing import Literal
 
-from roundtable.core.errors import RoundtableError
-from roundtable.core.text import one_line
+from roundtable.checks.acceptance import Acceptance
+from roundtable.checks.attention import Attention
+from roundtable.checks.gate import TestVerdict
+from roundtable.core.errors import Refused, RoundtableError
+from roundtable.core.text import clip, one_line
 from roundtable.journal.journal import StepResult
+
+MAX_OUTPUT_CHARS = 8000
 
 
 class StepOutcome(StepResult):
@@ -13,8 +18,11 @@ class StepOutcome(StepResult):
     If it has a `fault`, the patch goes back to its author.
     """
 
-    fault: Literal["review", "conflict", "tests"] | None = None
+    fault: Literal["review", "conflict", "tests", "left_out"] | None = None
     text: str = ""
+    tests: TestVerdict | None = None  # of a test run, or of the changed tests that send the patch back
+    needs_review: bool = False  # the reviewers have not seen all of those changed tests
+    attention: list[Attention] = []  # what needs a look if the task ends here
 
     @property
     def cap(self) -> str:
@@ -40,3 +48,32 @@ class NeedsHumanApproval(RoundtableError):
     def __init__(self, approval_id: str, subject: str) -> None:
         super().__init__(f"it waits for a human ({one_line(subject, 200)}): roundtable approve {approval_id}")
         self.approval_id = approval_id
+
+
+def unaccepted(acceptance: Acceptance, tests: TestVerdict) -> StepOutcome | None:
+    """Return the outcome that sends a patch back for its changed tests, or None if all are accepted."""
+    if not (problem := acceptance.problem(tests.changed)):
+        return None
+    return StepOutcome(
+        fault="tests",
+        text=f"The {problem}. Put those tests and their settings back as they were, and fix the code.",
+        tests=tests,
+        attention=[*acceptance.attention(tests.changed), *tests.attention],
+    )
+
+
+def failing(tests: TestVerdict) -> StepOutcome | None:
+    """Return the outcome that sends a patch back with its failing tests, or None if they did not fail."""
+    if tests.passed:
+        return None
+    text = f"With the patch, {tests.problem}.\n\n{clip(tests.output, MAX_OUTPUT_CHARS)}".strip()
+    return StepOutcome(fault="tests", text=text, attention=tests.attention)
+
+
+def failed_set_up(refusal: Refused) -> StepOutcome | None:
+    """Return the outcome that sends a patch back for breaking set-up, or None for any other refusal.
+
+    A change to a lock file, for example, can break set-up.
+    """
+    is_of_set_up = refusal.code == "set_up_failed"
+    return StepOutcome(fault="tests", text=f"With the patch, {refusal}") if is_of_set_up else None

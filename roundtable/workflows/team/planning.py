@@ -3,6 +3,7 @@
 from functools import partial
 
 from roundtable.agents.question import Answer
+from roundtable.agents.replies import is_plain_question
 from roundtable.agents.structured import parse_reply
 from roundtable.core.errors import ConfigError, Halted, Interrupted, RoundtableError, SeatFailed, StoreError
 from roundtable.core.text import clip, listing, one_line, plural
@@ -11,7 +12,9 @@ from roundtable.landing import rpc
 from roundtable.landing.targets import start_ref
 from roundtable.table import memory
 from roundtable.workflows.team import assignments
-from roundtable.workflows.team.commands import AdoptPlan, PlannedTask
+from roundtable.workflows.team.assignments import PlannedTask
+from roundtable.workflows.team.author_notes import MAX_QUESTION_CHARS
+from roundtable.workflows.team.commands import AdoptPlan
 from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
 from roundtable.workflows.team.replies import Plan, validate_plan
 from roundtable.workflows.team.spec import Seat
@@ -44,6 +47,16 @@ class Baseline(StepResult):
         return self.counts or "the policy asks for no tests"
 
 
+class ChairQuestion(StepResult):
+    """What the chair said in place of a plan."""
+
+    text: str
+
+    @property
+    def headline(self) -> str:
+        return one_line(self.text, 200)
+
+
 def prepare_run(context: TaskContext) -> None:
     """Record the starting commit. In an unattended run, also run the tests and have the chair plan."""
     spec, journal = context.spec, context.journal
@@ -54,12 +67,16 @@ def prepare_run(context: TaskContext) -> None:
     for warning in spec.warnings + start.warnings:
         journal.note(warning, "warning")
     if spec.auto and "notes" not in journal.run().facts:
-        baseline = context.once("baseline", Baseline, partial(_run_baseline, context))
-        if baseline.problem:
-            journal.note(
-                f"before any change, {baseline.problem}. Only a patch that fixes this can land", "warning"
-            )
-        _plan(context, RepoContext(spec.workspace, start.commit, spec.goal), baseline)
+        _plan(context, RepoContext(spec.workspace, start.commit, spec.goal), check_baseline(context))
+
+
+def check_baseline(context: TaskContext) -> Baseline:
+    """Run the tests, once in a run. Raises `ConfigError` if no patch could be judged against them."""
+    baseline = context.once("baseline", Baseline, partial(_run_baseline, context))
+    if baseline.problem:
+        warning = f"before any change, {baseline.problem}. Only a patch that fixes this can land"
+        context.journal.note(warning, "warning")
+    return baseline
 
 
 def record_lessons(context: TaskContext) -> None:
@@ -127,12 +144,20 @@ def _run_baseline(context: TaskContext) -> Baseline:
         raise
     except RoundtableError as error:
         raise ConfigError(str(error)) from None
+    if run["baseline_problem"]:
+        raise ConfigError(run["baseline_problem"])
     return Baseline(counts=run["counts"], problem=run["problem"])
 
 
 def _plan(context: TaskContext, repo: RepoContext, baseline: Baseline) -> None:
-    def accept(answer: Answer) -> list[PlannedTask]:
-        return validate_plan(parse_reply(answer.text, Plan), spec.root.path)
+    def accept(answer: Answer) -> list[PlannedTask] | ChairQuestion:
+        is_prose = is_plain_question(answer.text)
+        plan = Plan(tasks=[], question=answer.text) if is_prose else parse_reply(answer.text, Plan)
+        if not plan.tasks and (question := plan.question.strip()):
+            return ChairQuestion(
+                text=f"{chair.id} made no plan, and said: {clip(question, MAX_QUESTION_CHARS)}"
+            )
+        return validate_plan(plan, spec.root.path)
 
     spec, notes = context.spec, {}
     with context.snapshot() as db:
@@ -150,11 +175,14 @@ def _plan(context: TaskContext, repo: RepoContext, baseline: Baseline) -> None:
     chair = spec.seats_for("chair")[0]
     values = {"notes": notes, "baseline": baseline.counts, "implementers": len(spec.seats_for("implementer"))}
     try:
-        tasks = context.ask("plan", chair, PromptSpec("plan.md", repo, values, Plan), accept)
+        reply = context.ask("plan", chair, PromptSpec("plan.md", repo, values, Plan), accept)
     except SeatFailed as failure:
         raise RoundtableError(f"{chair.id} gave no plan that can be used. {failure.reasons}") from None
-    context.journal.write(AdoptPlan(**context.journal.ids, chair=chair.id, tasks=tasks, notes=notes))
-    context.journal.note(f"the plan has {plural(len(tasks), 'task')}")
+    if isinstance(reply, ChairQuestion):
+        context.once("question", ChairQuestion, lambda: reply)
+        raise RoundtableError(f"{chair.id} made no plan. Start a new run, with a goal that answers it")
+    context.journal.write(AdoptPlan(**context.journal.ids, chair=chair.id, tasks=reply, notes=notes))
+    context.journal.note(f"the plan has {plural(len(reply), 'task')}")
 
 
 def _consult(context: TaskContext, step: str, seat: Seat, prompt_spec: PromptSpec) -> str:

@@ -7,16 +7,19 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator
 
 from roundtable.agents.replies import AnyCase, MayBeNull
+from roundtable.checks.acceptance import JudgedTestChange, PlannedTestChange
 from roundtable.core.errors import InvalidReply, RoundtableError
 from roundtable.core.text import one_line
 from roundtable.landing.records import APPROVING
 from roundtable.landing.replies import Vote
 from roundtable.table.resolve import resolve
 from roundtable.table.resources import PATH_TYPES, Resource
-from roundtable.workflows.team.commands import PlannedTask
+from roundtable.workflows.team.assignments import PlannedTask
 
 MAX_TASKS, MAX_RESOURCES = 200, 200
 _TYPES = (*PATH_TYPES, "lock")
+
+Text = Annotated[str, BeforeValidator(lambda said: said or "")]  # null counts as empty
 
 
 class Task(BaseModel):
@@ -24,17 +27,20 @@ class Task(BaseModel):
     body_md: str
     resources: Annotated[list[str], MayBeNull] = []
     depends_on: Annotated[list[int], MayBeNull] = []
+    test_changes: Annotated[list[PlannedTestChange], MayBeNull] = []
 
 
 class Plan(BaseModel):
     tasks: list[Task]
+    question: Text = ""  # with no tasks: why the goal cannot be done, or what the user must decide
 
 
 class Ballot(BaseModel):
     """A seat's vote on a patch."""
 
     vote: Annotated[Vote, AnyCase]
-    reason_md: Annotated[str, BeforeValidator(lambda said: said or "")]
+    reason_md: Text
+    test_changes: Annotated[list[JudgedTestChange], MayBeNull] = []
 
     @property
     def approves(self) -> bool:
@@ -65,7 +71,7 @@ def validate_plan(plan: Plan, root: Path) -> list[PlannedTask]:
             faults.append(f"task {number} has over {MAX_RESOURCES} resources; name their directory")
         if not task.title.strip():
             faults.append(f"task {number} has no title")
-        details = {"body_md": task.body_md, "depends_on": task.depends_on}
+        details = {"body_md": task.body_md, "depends_on": task.depends_on, "test_changes": task.test_changes}
         tasks.append(
             PlannedTask(title=one_line(task.title, 500), resources=list(dict.fromkeys(resources)), **details)
         )

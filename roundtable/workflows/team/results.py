@@ -11,6 +11,7 @@ from roundtable.checks.evidence import Evidence, weakest
 from roundtable.core.text import listing, one_line
 from roundtable.journal.records import Run, attempts_at
 from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest_per_agent
+from roundtable.landing.verdicts import LandingVerdict
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rows import select_rows
 from roundtable.table import tasks
@@ -52,6 +53,7 @@ class TeamResult:
     pull_request_file: Path  # where the text of a pull request is written, if there is a branch
     pull_request_commands: list[str]
     resume_commands: list[str]
+    questions: list[Attention] = field(default_factory=list)  # what the chair said in place of a plan
 
     @property
     def tasks(self) -> list[TaskResult]:
@@ -64,8 +66,8 @@ class TeamResult:
 
     @property
     def attention(self) -> list[Attention]:
-        """What a person should look at, in all of the tasks."""
-        return in_order(item for task in self.tasks for item in task.attention)
+        """What a person should look at, in the whole run."""
+        return in_order([*self.questions, *(item for task in self.tasks for item in task.attention)])
 
     @property
     def next_commands(self) -> list[str]:
@@ -81,6 +83,8 @@ def team_result(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Team
     branch = run.facts.get("branch") if any(task.commit for task in landed) else None
     base_branch = next((s.result["base_branch"] for s in attempts_at(db, run.id, "start") if s.result), "")
     text_file = folder.report(run.id).with_name("pull-request.md")
+    asked = attempts_at(db, run.id, "question")
+    questions = [Attention(code="question", text=step.result["text"]) for step in asked if step.result]
     return TeamResult(
         goal=run.facts["goal"],
         outcome=outcome,
@@ -90,7 +94,10 @@ def team_result(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Team
         base_branch=base_branch,
         pull_request_file=text_file,
         pull_request_commands=_pull_request_commands(run, branch, base_branch, text_file) if branch else [],
-        resume_commands=[] if outcome in ("done", "active") else _resume_commands(db, run, results),
+        resume_commands=[]
+        if outcome in ("done", "active") or questions
+        else _resume_commands(db, run, results),
+        questions=questions,
     )
 
 
@@ -140,6 +147,10 @@ def _task_result(db: sqlite3.Connection, run: Run, assignment: Assignment) -> Ta
     else:
         problem = _why_not_landed(db, run, assignment)
     result = TaskResult(task["id"], task["title"], task["body_md"], task["status"], proposal, problem)
+    if task["status"] == "blocked":
+        result = replace(
+            result, attention=in_order([*assignment.attention, *_open_questions(db, assignment)])
+        )
     return _with_landing(db, result, proposal) if proposal and proposal.status == "applied" else result
 
 
@@ -160,7 +171,26 @@ def _with_landing(db: sqlite3.Connection, result: TaskResult, proposal: Proposal
             f"tests that {how}: {listing(tests[key], 10)}" for key, how in _TEST_CHANGES.items() if tests[key]
         ]
     approved_by = [vote["agent_id"] for vote in votes if vote["vote"] in APPROVING]
-    return replace(result, commit=landing["commit_id"], approved_by=approved_by, tests=counts, notes=notes)
+    verdict = LandingVerdict.model_validate_json(landing["verdict"] or "{}")
+    return replace(
+        result,
+        commit=landing["commit_id"],
+        approved_by=approved_by,
+        tests=counts,
+        notes=notes,
+        tests_before=verdict.tests_before,
+        evidence=verdict.evidence,
+        attention=verdict.attention,
+    )
+
+
+def _open_questions(db: sqlite3.Connection, assignment: Assignment) -> list[Attention]:
+    """Return an item for each question about the task that a human has yet to answer."""
+    return [
+        Attention(code="question", text=f"{asked['requested_by'] or 'An agent'} asks: {asked['subject']}")
+        for asked in select_rows(db, "approvals", {"task_id": assignment.id, "status": "requested"})
+        if not asked["proposal_id"]
+    ]
 
 
 def _why_not_landed(db: sqlite3.Connection, run: Run, assignment: Assignment) -> str:

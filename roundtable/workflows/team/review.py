@@ -1,26 +1,31 @@
 """The review of one revision of a patch: who votes, and how a split vote is settled."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, partial
 
-from roundtable.agents.structured import parse_reply
+from roundtable.checks.acceptance import JudgedTestChange
+from roundtable.checks.attention import Attention
+from roundtable.checks.file_attention import file_attention
+from roundtable.checks.gate import TestVerdict
 from roundtable.core.errors import Refused, SeatFailed
-from roundtable.core.text import clip, listing, one_line
+from roundtable.core.text import listing, one_line
 from roundtable.journal.journal import fingerprint
 from roundtable.landing import rpc
-from roundtable.landing.records import OPEN, find_proposal, patch_of
-from roundtable.landing.review_commands import CastVote, ReviewSecurity
+from roundtable.landing.records import OPEN, find_proposal, open_objections
+from roundtable.landing.review_commands import CastVote, RecordTeamReview, ReviewSecurity
+from roundtable.landing.verdicts import TeamReview, team_review_of
 from roundtable.store.writer import Command
 from roundtable.table.memory import RecordDecision
 from roundtable.workflows.team.assignments import Assignment
-from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
-from roundtable.workflows.team.outcomes import StepOutcome, Submission
+from roundtable.workflows.team.context import RepoContext, TaskContext
+from roundtable.workflows.team.outcomes import StepOutcome, Submission, unaccepted
 from roundtable.workflows.team.replies import Ballot
 from roundtable.workflows.team.spec import Seat
-from roundtable.workflows.team.submitter import failed_set_up, failing
+from roundtable.workflows.team.voter import Voting
 from roundtable.workflows.team.worktree import Change
 
-MAX_REASON_CHARS = 8000
 Ballots = dict[str, Ballot]  # by seat
 
 
@@ -28,53 +33,90 @@ class Review:
     """Collects the team's votes on one revision, and records them on its proposal."""
 
     def __init__(
-        self, context: TaskContext, assignment: Assignment, step: str, submitted: Submission, change: Change
+        self,
+        context: TaskContext,
+        assignment: Assignment,
+        step: str,
+        submitted: Submission,
+        change: Change,
+        tests: TestVerdict | None,
     ) -> None:
+        """`tests` are the results that the voters are shown, or None if no test has been run."""
         self._context, self._assignment, self._step = context, assignment, step
         self._submitted, self._change, self._seats = submitted, change, context.spec.seats
-        self._tests = ""  # the test results that the tester is shown
+        self._tests = tests or TestVerdict(counts="")
+        self._acceptance = assignment.acceptance(context.spec.test_setup.tooling)
         self._failures: list[str] = []  # why each seat that gave no vote failed
+        self._voting = self._new_voting()
 
-    def run(self) -> StepOutcome:
+    def run(self, about_author: Sequence[Attention]) -> StepOutcome:
         """Hold the review, and return an outcome that has a `fault` if the patch goes back to its author.
 
         Raises `Refused` if too few seats could vote.
         """
-        spec = self._context.spec
-        policy = rpc.policy(self._context.journal.call, spec.run_id)
-        if spec.seats_for("tester") and policy.tests_required:
-            outcome = self._context.once(f"{self._step}/tests", StepOutcome, self._test)
-            self._tests = outcome.text
-            if outcome.fault:
-                return outcome
-        needed = policy.approvals_required
-        first, reserve = self._reviewers(needed)
-        ballots = self._poll([*first, *spec.seats_for("tester"), *spec.seats_for("security")])
-        while reserve and not _objections(ballots) and self._approvals(ballots) < needed:
-            ballots |= self._poll([reserve.pop(0)])
-        if not self._is_vetoed(ballots) and _objections(ballots) and self._approvals(ballots):
-            ballots, is_approved = self._debate(ballots)
-        else:
-            is_approved = not _objections(ballots)
+        needed = rpc.policy(self._context.journal.call, self._context.spec.run_id).approvals_required
+        ballots, is_approved = self._vote(needed)
+        judged = [
+            decision
+            for seat, ballot in ballots.items()
+            if self._seats[seat].role != "security"
+            for decision in ballot.test_changes
+        ]
         if is_approved and not self._is_vetoed(ballots) and self._approvals(ballots) >= needed:
+            self._record_findings(judged, about_author)
             approving = [seat for seat, ballot in ballots.items() if ballot.approves]
-            return StepOutcome(text=f"approved by {listing(approving)}" if approving else "no vote is needed")
+            approved = StepOutcome(
+                text=f"approved by {listing(approving)}" if approving else "no vote is needed"
+            )
+            return unaccepted(replace(self._acceptance, judged=judged), self._tests) or approved
         if objections := _objections(ballots):
-            return StepOutcome(fault="review", text=objections)
+            title = one_line(self._assignment.task["title"], 100)
+            attention = [
+                Attention(
+                    code="open_objection", text=f"On “{title}”, {one_line(_as_text({seat: ballot}), 600)}"
+                )
+                for seat, ballot in ballots.items()
+                if ballot.objects
+            ]
+            attention += replace(self._acceptance, judged=judged).attention(self._tests.changed)
+            return StepOutcome(fault="review", text=objections, attention=attention)
         lack = f"it has {self._approvals(ballots)} of the {needed} approvals that it needs"
         raise Refused(
             ". ".join([lack, *(self._failures or ["The other reviewers abstained"])]),
             code="too_few_approvals",
         )
 
-    def _test(self) -> StepOutcome:
-        try:
-            run = self._context.test(self._submitted.proposal_id)
-        except Refused as refusal:
-            if outcome := failed_set_up(refusal):
-                return outcome
-            raise
-        return failing(run) or StepOutcome(text=run["counts"])
+    def _vote(self, needed: int) -> tuple[Ballots, bool]:
+        """Return the votes, and whether they are in favour. A split vote is debated."""
+        spec = self._context.spec
+        first, reserve = self._reviewers(needed)
+        voters = [*first, *spec.seats_for("tester")]
+        if not (voters or self._acceptance.needs_no_judge(self._tests.changed)):
+            voters = spec.seats_for("chair")[:1]
+        ballots = self._poll([*voters, *spec.seats_for("security")])
+        while reserve and not _objections(ballots) and self._approvals(ballots) < needed:
+            ballots |= self._poll([reserve.pop(0)])
+        if not self._is_vetoed(ballots) and _objections(ballots) and self._approvals(ballots):
+            return self._debate(ballots)
+        return ballots, not _objections(ballots)
+
+    def _record_findings(self, judged: list[JudgedTestChange], about_author: Sequence[Attention]) -> None:
+        """Record what the gate needs: the decisions on changed tests, and what needs a look."""
+        with self._context.snapshot() as db:
+            earlier = team_review_of(db, self._submitted.proposal_id, self._submitted.revision)
+        attention = [*about_author, *self._about_files, *self._voting.not_reviewed]
+        attention += [each for each in (*self._tests.attention, *earlier.attention) if each.code == "flaky"]
+        if self._failures and not self._voting.unshown:
+            attention.append(Attention(code="not_reviewed", text=f"No seat voted. {self._failures[0]}"))
+        review = TeamReview(
+            planned=self._assignment.test_changes,
+            shown=[test.test for test in self._tests.changed],
+            judged=judged,
+            evidence=earlier.evidence if earlier.evidence == "fail_to_pass" else self._tests.evidence,
+            attention=attention,
+        )
+        about = self._submitted.model_dump(include={"proposal_id", "revision"})
+        self._record("findings", RecordTeamReview(**about, review=review))
 
     def _reviewers(self, needed: int) -> tuple[list[Seat], list[Seat]]:
         """Return the reviewers to ask first, and those to ask only if approvals are still lacking.
@@ -91,7 +133,7 @@ class Review:
     def _poll(self, seats: list[Seat]) -> Ballots:
         """Ask these seats at the same time, so that none sees another's vote."""
         with ThreadPoolExecutor(len(seats) or 1) as pool:
-            ballots = list(pool.map(partial(self._ask, "review.md", others={}), seats))
+            ballots = list(pool.map(partial(self._ask, others={}), seats))
         cast = {seat.id: ballot for seat, ballot in zip(seats, ballots, strict=True) if ballot}
         for seat in (each for each in seats if each.role == "security" and each.id not in cast):
             raise Refused(
@@ -109,7 +151,7 @@ class Review:
         ballots = dict(ballots)
         voters = [each for each in ballots if self._seats[each].role != "security"]
         for voter in sorted(voters, key=lambda each: ballots[each].approves):
-            ballots[voter] = self._ask("debate.md", self._seats[voter], ballots) or ballots[voter]
+            ballots[voter] = self._ask(self._seats[voter], ballots) or ballots[voter]
         votes_for, votes_against = (
             self._approvals(ballots),
             sum(ballot.objects for ballot in ballots.values()),
@@ -117,7 +159,7 @@ class Review:
         decided_by, is_approved = "the vote", votes_for > votes_against
         if votes_for == votes_against and not self._is_vetoed(ballots):
             for chair in self._context.spec.seats_for("chair")[:1]:
-                if deciding := self._ask("debate.md", chair, ballots):
+                if deciding := self._ask(chair, ballots):
                     ballots[chair.id], decided_by, is_approved = deciding, chair.id, deciding.approves
         is_approved &= not self._is_vetoed(ballots)
         decision = RecordDecision(
@@ -130,21 +172,15 @@ class Review:
         self._record("decision", decision)
         return ballots, is_approved
 
-    def _ask(self, template: str, seat: Seat, others: Ballots) -> Ballot | None:
+    def _ask(self, seat: Seat, others: Ballots) -> Ballot | None:
         """Get and record a seat's vote, or return None if the seat fails. It is shown the `others`."""
         step = f"{self._step}/{'debate/' if others else ''}{seat.id}"
-        prompt_spec = PromptSpec(
-            template, self._repo, self._patch_values | {"others": others, "tests": self._tests}, Ballot
-        )
         try:
-            ballot = self._context.ask(
-                step, seat, prompt_spec, lambda answer: parse_reply(answer.text, Ballot)
-            )
+            ballot = self._voting.ask(step, seat, others)
         except SeatFailed as failure:
             self._failures.append(f"{seat.id} gave no vote: {one_line(failure.reasons, 600)}")
             self._context.journal.note(self._failures[-1], "warning")
             return None
-        ballot.reason_md = clip(ballot.reason_md, MAX_REASON_CHARS)
         self._record(step, self._command_for(seat, ballot))
         return ballot
 
@@ -152,7 +188,7 @@ class Review:
         about = self._submitted.model_dump(include={"proposal_id", "revision"})
         about |= {"agent_id": seat.id, "session_id": None}
         if seat.role != "security":
-            return CastVote(**about, **dict(ballot), confidence=None)
+            return CastVote(**about, vote=ballot.vote, reason_md=ballot.reason_md, confidence=None)
         verdict = {"verdict": "rejected" if ballot.objects else "approved" if ballot.approves else None}
         return ReviewSecurity(**about | verdict, summary_md=ballot.reason_md, findings=[])
 
@@ -177,21 +213,28 @@ class Review:
         )
 
     @cached_property
-    def _patch_values(self) -> dict[str, object]:
-        with self._context.snapshot() as db:
-            proposal = find_proposal(db, self._submitted.proposal_id)
-            patch = patch_of(db, proposal.id, self._submitted.revision)
-        task, resources = self._assignment.task, self._assignment.resources
-        return {"task": task, "resources": resources, "proposal": proposal, "patch": patch}
+    def _about_files(self) -> list[Attention]:
+        git, change = self._context.spec.workspace.objects, self._change
+        return file_attention(git, change.base, change.commit, planned=self._assignment.planned_text)
 
-    @cached_property
-    def _repo(self) -> RepoContext:
+    def _new_voting(self) -> Voting:
+        task, submitted = self._assignment.task, self._submitted
         with self._context.snapshot() as db:
-            paths = find_proposal(db, self._submitted.proposal_id).paths
-        task = self._assignment.task
-        return RepoContext(
-            self._context.spec.workspace, self._change.commit, f"{task['title']}\n{task['body_md']}", paths
-        )
+            proposal = find_proposal(db, submitted.proposal_id)
+            objections = open_objections(db, proposal.id, submitted.revision)
+        query = f"{task['title']}\n{task['body_md']}"
+        repo = RepoContext(self._context.spec.workspace, self._change.commit, query, proposal.paths)
+        values = {
+            "task": task,
+            "resources": self._assignment.resources,
+            "planned": self._assignment.test_changes,
+            "proposal": proposal,
+            "tests": self._tests,
+            "remarks": [*self._tests.attention, *self._about_files],
+            "asks_about_tests": not self._acceptance.needs_no_judge(self._tests.changed),
+            "objections": objections,
+        }
+        return Voting(self._context, self._change, repo, values)
 
 
 def _objections(ballots: Ballots) -> str:

@@ -43,7 +43,7 @@ class _Worker:
 
     task_id: str
     journal: Journal  # with its own `stopping`, so that one task can be stopped alone
-    result: Future[None]
+    result: Future[object]
 
 
 class TeamRunner(CyclingRunner[TeamSpec]):
@@ -59,6 +59,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         self._error: Exception | None = None  # it ends the run, once the work in flight has finished
         self._kept_alive_at, self._last_active_at = 0.0, time.monotonic()
         self._last_note, self._has_remembered = "", False
+        self._has_baseline = spec.auto
 
     def acquire(self) -> bool:
         tokens = self.token_digests({seat.id: seat.role for seat in self.spec.seats.values()})
@@ -156,6 +157,13 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         with self.journal.reader.snapshot() as db:  # read first, to write only if a task can start
             if not any(assignments.assignable(db, time.time(), self.spec.run_id, implementers, busy)):
                 return
+            is_first = not any(each.attempt for each in assignments.for_run(db, self.spec.run_id))
+        if (
+            is_first and not self._has_baseline
+        ):  # with no plan, the tests are checked when the first task comes
+            self._has_baseline = True
+            self._start_worker(_PLANNER, "", planning.check_baseline)
+            return
         for task_id in self.journal.write(
             AssignTasks(**self.journal.ids, implementers=implementers, busy=busy)
         ):
@@ -163,7 +171,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
                 assignment = assignments.named(db, task_id)
             self._start_worker(assignment.owner, task_id, partial(run_task, assignment))
 
-    def _start_worker(self, seat: str, task_id: str, work: Callable[[TaskContext], None]) -> None:
+    def _start_worker(self, seat: str, task_id: str, work: Callable[[TaskContext], object]) -> None:
         journal = replace(self.journal, stopping=threading.Event())
         result = self._pool.submit(work, TaskContext(self.spec, journal, self._seat_locks))
         self._workers[seat] = _Worker(task_id, journal, result)

@@ -10,9 +10,10 @@ from roundtable.journal.journal import fingerprint
 from roundtable.landing import rpc
 from roundtable.landing.proposal_commands import ProposalMeta, RequestReview
 from roundtable.landing.queue_commands import landing_under_way
-from roundtable.landing.records import OPEN, find_proposal, row_by_id, test_run_record
-from roundtable.landing.replies import GateFailureRecord, ProposalRecord, TestRunRecord
+from roundtable.landing.records import OPEN, find_proposal, last_test_run, row_by_id
+from roundtable.landing.replies import GateFailureRecord, ProposalRecord
 from roundtable.landing.review_commands import RequestApproval, ReviewSecurity
+from roundtable.landing.verdicts import acceptance_of, team_review_of, verdict_of
 from roundtable.store.events import last_event_id
 from roundtable.store.rows import Record, select_rows
 from roundtable.store.rpc import wait_for_events
@@ -22,9 +23,16 @@ from roundtable.workflows.team import assignments
 from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.commands import Advance, ExtendClaims
 from roundtable.workflows.team.context import TaskContext
-from roundtable.workflows.team.outcomes import NeedsHumanApproval, StepOutcome, Submission
+from roundtable.workflows.team.outcomes import (
+    NeedsHumanApproval,
+    StepOutcome,
+    Submission,
+    failed_set_up,
+    failing,
+    unaccepted,
+)
 
-MAX_SUMMARY_CHARS, MAX_OUTPUT_CHARS = 4000, 8000
+MAX_SUMMARY_CHARS = 4000
 MAX_LANDINGS = 3
 _AUTHOR_MUST_FIX = ("forbidden_path", "merge_conflict", "secret_added")
 _CLAIM_IS_MISSING = ("unclaimed_change", "claim_lost")
@@ -50,16 +58,20 @@ class ProposalSubmitter:
             asked = select_rows(db, "approvals", {"task_id": self._assignment.id})
         return [dict(each) for each in asked if each["decided_at"] and not each["proposal_id"]]
 
-    def submit(self, step: str, patch: str, summary: str, earlier: Submission, answers: int) -> Submission:
+    def submit(
+        self, step: str, patch: str, summary: str, earlier: Submission, answers: int, *, lacks_files: bool
+    ) -> Submission:
         """Create or revise the proposal, and ask for its review.
 
         A patch that no review could pass goes back to its author at once. If there is no patch, a proposal
         that the seat made with its own tools is used. `answers` is how many human answers the author had
-        read.
+        read. With `lacks_files`, the author has yet to be told of files that git ignores.
         """
         unchanged = earlier.model_dump(include={"proposal_id", "revision"})
         if outcome := self._check_answers(answers):  # it has stopped to ask, perhaps in mid-edit
             return Submission(**unchanged, **dict(outcome))
+        if lacks_files:
+            return Submission(**unchanged, fault="left_out", text="It lacks files that you wrote.")
         with self._context.snapshot() as db:
             theirs = select_rows(db, "proposals", {"task_id": self._assignment.id})
         proposal = next((dict(each) for each in reversed(theirs) if each["status"] in OPEN), None)
@@ -90,8 +102,8 @@ class ProposalSubmitter:
             job = job or rpc.enqueue_landing(self._call, submitted.proposal_id, self._assignment.owner)
             self._context.wait_for(job)
         except Refused as refusal:
-            outcome = self._pass_gates(submitted) or failed_set_up(refusal) or self._failed_tests(submitted)
-            if outcome:
+            outcome = self._pass_gates(submitted) or failed_set_up(refusal)
+            if outcome := outcome or self._refused_by_tests(submitted):
                 return outcome
             if refusal.code in _CLAIM_IS_MISSING and tries > 1:  # it was lost in the queue, and is held again
                 return self.land(submitted, tries - 1)
@@ -205,29 +217,20 @@ class ProposalSubmitter:
             seconds_left(context.journal.run(), time.time())
         return None
 
-    def _failed_tests(self, submitted: Submission) -> StepOutcome | None:
-        about = {"proposal_id": submitted.proposal_id, "is_the_gate": True}
+    def _refused_by_tests(self, submitted: Submission) -> StepOutcome | None:
+        """Return the outcome for a patch whose tests failed at the gate, or were changed and not accepted."""
+        allowed = self._context.spec.test_setup.tooling.allow_test_changes
         with self._context.snapshot() as db:
-            revision = find_proposal(db, submitted.proposal_id).revision
-            runs = select_rows(db, "test_runs", about | {"revision": revision})
-        return failing(test_run_record(runs[-1])) if runs else None
-
-
-def failing(test_run: TestRunRecord) -> StepOutcome | None:
-    """Return the outcome that sends a patch back with its failing tests, or None if they did not fail."""
-    if test_run["status"] != "failed":
-        return None
-    problem, output = test_run["problem"], clip(test_run["output"], MAX_OUTPUT_CHARS)
-    return StepOutcome(fault="tests", text=f"With the patch, {problem}.\n\n{output}".strip())
-
-
-def failed_set_up(refusal: Refused) -> StepOutcome | None:
-    """Return the outcome that sends a patch back for breaking set-up, or None for any other refusal.
-
-    A change to a lock file, for example, can break set-up.
-    """
-    is_of_set_up = refusal.code == "set_up_failed"
-    return StepOutcome(fault="tests", text=f"With the patch, {refusal}") if is_of_set_up else None
+            proposal = find_proposal(db, submitted.proposal_id)
+            if not (run := last_test_run(db, proposal)):
+                return None
+            tests = verdict_of(run)
+            acceptance = acceptance_of(db, proposal, allowed, tests.changed)
+            unseen = team_review_of(db, proposal.id, proposal.revision).unseen(tests.changed)
+        outcome = failing(tests) or unaccepted(acceptance, tests)
+        if outcome and not (acceptance.needs_no_judge(unseen) or acceptance.hopeless(tests.changed)):
+            outcome.needs_review = True
+        return outcome
 
 
 def _author_must_fix(failures: list[GateFailureRecord]) -> StepOutcome | None:

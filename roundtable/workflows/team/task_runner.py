@@ -2,23 +2,31 @@
 
 import contextlib
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 
 from roundtable.agents.question import Answer
-from roundtable.agents.replies import Implementation
+from roundtable.agents.replies import Implementation, is_plain_question
 from roundtable.agents.structured import parse_reply
+from roundtable.checks.gate import TestVerdict
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError, SeatFailed, StoreError
 from roundtable.core.text import plural
 from roundtable.landing.proposal_commands import Reject
+from roundtable.landing.records import find_proposal
+from roundtable.landing.repository import commits_of
 from roundtable.table.session_commands import Heartbeat
 from roundtable.workflows.team.assignments import Assignment
+from roundtable.workflows.team.author_notes import AuthorNotes
 from roundtable.workflows.team.commands import Advance, ReleaseTask
 from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
 from roundtable.workflows.team.outcomes import NeedsHumanApproval, StepOutcome, Submission
 from roundtable.workflows.team.review import Review
+from roundtable.workflows.team.review_tests import tests_before_review
 from roundtable.workflows.team.submitter import ProposalSubmitter
 from roundtable.workflows.team.worktree import Change, RoundBase, TaskWorktree
+
+ALLOWED_NOW = "The user has now allowed its changes to tests. Keep them, and edit only what is unfinished."
 
 
 def run_task(assignment: Assignment, context: TaskContext) -> None:
@@ -42,6 +50,8 @@ class TaskRunner:
             TaskWorktree(context.spec, self._seat, context.journal),
             ProposalSubmitter(context, assignment),
         )
+        self._notes = AuthorNotes(assignment.owner)
+        self._outcome = StepOutcome()  # why the patch last went back to its author
 
     def run(self) -> None:
         """Work on the task, and then free its seat.
@@ -57,35 +67,92 @@ class TaskRunner:
             self._write_if_allowed(release())
             raise
         except NeedsHumanApproval as wait:
-            self._write_if_allowed(release(problem=str(wait), approval_id=wait.approval_id))
+            attention = self._notes.attention(has_stopped=False)
+            self._write_if_allowed(
+                release(problem=str(wait), approval_id=wait.approval_id, attention=attention)
+            )
         except (RoundtableError, OSError) as error:
             if isinstance(error, RoundtableError) and error.code == "branch_changed":  # no task can land
                 self._write_if_allowed(release())
                 raise
-            self._write_if_allowed(release(problem=None if self._is_stopping else str(error)))
+            problem = None if self._is_stopping else str(error)
+            attention = [*self._outcome.attention, *self._notes.attention(has_stopped=True)]
+            self._write_if_allowed(release(problem=problem, attention=attention))
         else:
             self._write_if_allowed(release(has_landed=True))
 
     def _run_rounds(self) -> None:
         once, submitter = self._context.once, self._submitter
-        change, submitted, outcome, sent_back = None, Submission(), StepOutcome(), Counter[str]()
+        change, submitted, sent_back, is_told = None, Submission(), Counter[str](), False
         for round in count(1):
             step = f"{self._name}/{{}}-{round}".format
             base = once(step("prepare"), RoundBase, partial(self._prepare, step("implement"), change))
-            change, summary = self._implement(step("implement"), base, change, outcome)
-            patch = self._worktree.patch(change)
-            proposing = partial(submitter.submit, step("propose"), patch, summary, submitted, base.answers)
-            outcome = submitted = once(step("propose"), Submission, proposing)
+            change, summary = self._implement(step("implement"), base, change, self._outcome)
+            patch, lacks_files = self._worktree.patch(change), bool(self._notes.left_out) and not is_told
+            proposing = partial(
+                submitter.submit,
+                step("propose"),
+                patch,
+                summary,
+                submitted,
+                base.answers,
+                lacks_files=lacks_files,
+            )
+            submitted = once(step("propose"), Submission, proposing)
+            outcome: StepOutcome = submitted
             if not outcome.fault:
-                review = Review(self._context, self._assignment, step("review"), submitted, change)
-                outcome = once(step("review"), StepOutcome, review.run)
-            if not outcome.fault:
-                outcome = once(step("land"), StepOutcome, partial(submitter.land, submitted))
+                outcome = self._review_and_land(step, submitted, change if patch else None)
             if not outcome.fault:
                 return
-            sent_back[outcome.cap] += 1
-            if sent_back[outcome.cap] > getattr(self._context.spec.budget, outcome.cap):
-                raise self._give_up(submitted, outcome, round)
+            self._outcome, is_told = outcome, is_told or outcome.fault == "left_out"
+            if self._is_allowed_now(outcome):
+                self._outcome = StepOutcome(fault="tests", text=ALLOWED_NOW)
+            elif outcome.fault != "left_out":  # that happens only once, and costs no round
+                sent_back[outcome.cap] += 1
+                if sent_back[outcome.cap] > getattr(self._context.spec.budget, outcome.cap):
+                    raise self._give_up(submitted, outcome, round)
+
+    def _is_allowed_now(self, outcome: StepOutcome) -> bool:
+        """Return whether a patch went back for changed tests that the user has since allowed, at a resume."""
+        acceptance = self._assignment.acceptance(self._context.spec.test_setup.tooling)
+        return bool(outcome.tests and acceptance.needs_no_judge(outcome.tests.changed))
+
+    def _review_and_land(
+        self, step: Callable[[str], str], submitted: Submission, change: Change | None
+    ) -> StepOutcome:
+        """Take a revision through its tests, its review and the merge queue.
+
+        `change` is None if the seat made the proposal with its own tools, and not in its files.
+        """
+        context, once = self._context, self._context.once
+        land = partial(self._submitter.land, submitted)
+
+        def review(name: str, tests: TestVerdict | None = None) -> StepOutcome:
+            shown = change or self._change_in(submitted)
+            if not tests:
+                testing = partial(tests_before_review, context, self._assignment, submitted, shown)
+                if (tested := once(f"{name}/tests", StepOutcome, testing)).fault:
+                    return tested
+                tests = tested.tests
+            about_author = self._notes.attention(has_stopped=False)
+            return Review(context, self._assignment, name, submitted, shown, tests).run(about_author)
+
+        outcome = once(step("review"), StepOutcome, partial(review, step("review")))
+        outcome = outcome if outcome.fault else once(step("land"), StepOutcome, land)
+        if outcome.needs_review:  # the gate has found changed tests in files that the patch does not touch
+            name = f"{step('review')}/changed-tests"
+            outcome = once(name, StepOutcome, partial(review, name, outcome.tests))
+            outcome = outcome if outcome.fault else once(f"{step('land')}/again", StepOutcome, land)
+        return outcome
+
+    def _change_in(self, submitted: Submission) -> Change:
+        workspace = self._context.spec.workspace
+        with self._context.snapshot() as db:
+            changes = find_proposal(db, submitted.proposal_id).changes
+        base, commit = commits_of(
+            workspace.objects, self._context.target(), workspace.source.subfolder, changes
+        )
+        return Change(base=base, commit=workspace.keep(commit))
 
     def _prepare(self, name: str, earlier: Change | None) -> RoundBase:
         self._context.journal.write(Advance(**self._submitter.ids, status="in_progress"))
@@ -99,13 +166,19 @@ class TaskRunner:
             if session := answer.outcome.session_id:
                 self._write_if_allowed(Heartbeat(id=self._seat.session.id, external_session_id=session))
             if answer.outcome.commit:
-                return self._worktree.change(base, answer.outcome.commit), answer.text
-            reply = parse_reply(answer.text, Implementation)
-            excerpted = repo.view(answer.turn.context_chars).excerpted
-            work = reply.commit(
-                self._seat.workspace, base.start, excerpted, context.journal.redact, answer.outcome
-            )
-            return self._worktree.change(base, work), reply.summary
+                work, summary = answer.outcome.commit, answer.text
+            elif is_plain_question(answer.text):
+                work, summary = base.start, answer.text
+            else:
+                reply = parse_reply(answer.text, Implementation)
+                excerpted, redact = repo.view(answer.turn.context_chars).excerpted, context.journal.redact
+                work = reply.commit(self._seat.workspace, base.start, excerpted, redact, answer.outcome)
+                summary = reply.summary
+            git, change = context.spec.workspace.objects, self._worktree.change(base, work)
+            self._notes.add_files(git, change.commit, answer.outcome.left_out)
+            if not answer.outcome.left_out and git.tree_id(work) == git.tree_id(base.start):
+                self._notes.said.append(summary)
+            return change, summary
 
         context, task = self._context, self._assignment.task
         paths = [each.path for each in self._assignment.resources if each.type in ("file", "symbol")]
@@ -119,6 +192,8 @@ class TaskRunner:
             "dropped": base.dropped,
             "earlier_patch": self._worktree.patch(earlier) if earlier and base.dropped else "",
             "answers": self._submitter.answers(),
+            "planned": self._assignment.test_changes,
+            "left_out": self._notes.advice,
         }
         if not self._seat.workspace.is_ready:  # cleaned away since the round began
             self._worktree.set_up(base.target, base.carried)

@@ -43,7 +43,7 @@ class TaskWorktree:
 
     def __init__(self, spec: TeamSpec, seat: Seat, journal: Journal) -> None:
         self._seat, self._git, self._keep = seat, spec.workspace.objects, spec.workspace.keep
-        self._tests = TestRunner(spec.test_setup, seat.workspace, spec.redact, journal.check)
+        self._spec, self._check = spec, journal.check
 
     def start_round(self, name: str, target: str, earlier: Change | None) -> RoundBase:
         """Rebase the work of earlier rounds onto `target`, set the workspace up, and return the commits."""
@@ -59,14 +59,15 @@ class TaskWorktree:
         if not self._seat.has_files:
             self._seat.workspace.path.mkdir(parents=True, exist_ok=True)  # git needs a working directory
             return carried
-        set_up = self._tests.ensure_set_up
+        setup, _ = self._spec.test_setup.for_change(self._spec.workspace, target, carried)
+        tests = TestRunner(setup, self._seat.workspace, self._spec.redact, self._check)
         try:
-            return set_up(carried)
+            return tests.ensure_set_up(carried)
         except ConfigError:
             if carried == target:
                 raise
         # The earlier work has broken set-up, and its author needs a workspace to fix that in.
-        return copy_changes(self._git, target, carried, set_up(target), "Earlier work")
+        return copy_changes(self._git, target, carried, self.set_up(target, target), "Earlier work")
 
     def change(self, base: RoundBase, work: str) -> Change:
         """Return the seat's commit `work` as a change to the target, without what set-up changed."""

@@ -36,6 +36,11 @@ if "# Your task: ask" in prompt and "You asked a human" not in prompt:
     Path("begun.txt").write_text("half of it")
     call("human.request_approval", subject="Which colour?", reason_md="It is not said.")
     sys.exit()
+if "# Your task: propose" in prompt:
+    patch = "--- a/test_calc.py\n+++ b/test_calc.py\n@@\n-def test_add():\n-    assert add(2, 3) == 5\n"
+    assert json.loads(call("proposal.create", task_id=task_id, title="Less", summary_md="", patch=patch))
+    print("Proposed.")
+    sys.exit()
 tried = {
     "answer": re.findall(r"They have .+", prompt),
     "tools": [tool["name"] for tool in rpc("tools/list", {})["tools"]],
