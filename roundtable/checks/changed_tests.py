@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Literal
 
 from pydantic import BaseModel
@@ -34,11 +35,13 @@ class ChangedTest(BaseModel):
     failed_before: bool
     old: str = ""  # its text; empty if that was not found, or past `MAX_QUOTED_TESTS`
     new: str = ""
+    moved_to: str = ""  # the id of a new test with this name and another body, if this one has vanished
     touched: list[str] = []  # the test files and test settings that the change touched
 
     @property
     def description(self) -> str:
-        return f"{self.test} {_PHRASES[self.how]}"
+        moved = f" (an edited test of that name is at {self.moved_to})" if self.moved_to else ""
+        return f"{self.test} {_PHRASES[self.how]}{moved}"
 
 
 class Comparison:
@@ -111,12 +114,28 @@ class Comparison:
             name=at.name,
             how=how,
             failed_before=self.before[test] == "failed",
+            moved_to=self._namesake(test) if how == "vanished" else "",
             touched=sorted({*code.edited, *code.settings} or code.added),
         )
         if is_quoted and at.name:
-            old, new = code.old_test(at), code.new_test(self.location(self.renames.get(test, test)))
+            now_at = self.location(record.moved_to or self.renames.get(test, test))
+            old, new = code.old_test(at), code.new_test(now_at)
             record.old, record.new = (clip(it.text, MAX_QUOTED_CHARS) if it else "" for it in (old, new))
         return record
+
+    def _namesake(self, test: str) -> str:
+        """Return the one new test that passes and has this test's name in another file, or else ""."""
+        at = self.location(test)
+        found = [new for new in self._new_by_name.get(at.name, ()) if self.location(new).file != at.file]
+        return found[0] if at.name and len(found) == 1 else ""
+
+    @cached_property
+    def _new_by_name(self) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for test in self.after.keys() - self.before.keys() - set(self.renames.values()):
+            if self.after[test] == "passed":
+                groups[self.location(test).name].append(test)
+        return groups
 
     def _outcomes(self, run: SuiteRun) -> dict[str, Outcome]:
         if self._has_ids:

@@ -127,6 +127,18 @@ def test_a_failing_test_may_change_if_the_plan_and_the_judge_both_say_so(project
     assert shown.index("== 6") < shown.index("== 5")
 
 
+def test_the_judge_sees_the_new_text_of_a_test_that_was_moved_and_edited(project, model):
+    project.use_pytest()
+    project.commit({"calc.py": FIXED})
+    moved = "from calc import add\n\n\ndef test_add():\n    assert add(4, 3) == 7\n"
+    model.script("engineer", writes(**{"test_calc.py": WITHOUT_TEST_ADD, "test_sums.py": moved}))
+    model.script("validator", MET | {"test_changes": [{"test": "test_calc::test_add", "justified": True}]})
+    project.run()
+    shown = model.prompts("validator")[0].partition("# Changed tests")[2]
+    assert "is at test_sums::test_add" in shown
+    assert shown.index("== 5") < shown.index("Now:") < shown.index("== 7")
+
+
 def test_a_secret_goes_back_and_never_reaches_a_branch(project, model):
     leaky = writes(**{"calc.py": f"{FIXED}TOKEN = '{TOKEN}'\n"})
     model.script("engineer", leaky, None)
