@@ -17,6 +17,7 @@ from roundtable.journal.shares import Growth
 from roundtable.providers.failures import CutShort, ProviderError
 from roundtable.providers.stream import Outcome, Stream, reservation
 from roundtable.providers.turn import Turn
+from roundtable.providers.vendors import answering_vendor
 from roundtable.store.rpc import Call, write
 
 
@@ -92,6 +93,7 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
         error = ProviderError("rejected", str(failure), advice="")
     outcome.tools = stream.tools
     outcome.session_id, outcome.answering_model = _label(stream.session_id), _label(stream.model)
+    outcome.vendor = answering_vendor(turn, outcome.answering_model)
     finish = FinishStep(
         key=job.key,
         reply=stream.text,

@@ -13,7 +13,6 @@ from roundtable.config.load import project_folder
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.files import write_atomically
-from roundtable.core.text import printable
 from roundtable.reports import markdown_report
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.runs import all_summaries, find_named_run, run_history, run_summary
@@ -46,10 +45,12 @@ def runs(file: Path | None, root: Root, as_json: bool) -> None:
                 f"{run.spent.tokens:,}",
                 run.spent.cost,
                 run.branch or "-",
+                run.caveats,
             ]
             for run in history
         ]
-        show(format_table([["RUN", "STATUS", "CALLS", "TOKENS", "COST", "BRANCH"], *rows]))
+        note = "NOTE" if any(run.caveats for run in history) else ""
+        show(format_table([["RUN", "STATUS", "CALLS", "TOKENS", "COST", "BRANCH", note], *rows]))
     else:
         say("No runs yet.")
 
@@ -87,7 +88,7 @@ def report(
     if as_json:
         show_json(run_summary(store, run).as_json(in_full=True) | {"markdown": text})
     elif output:
-        _write_out(printable(text), output)
+        _write_out(text, output)
     else:
         show(text.rstrip("\n"))
 

@@ -5,7 +5,9 @@ Each printer imports its own view, so that a debate does not load the team's cod
 
 import os
 import shlex
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +16,23 @@ import click
 
 from roundtable.cli.output import say, short_path, show, show_json, show_rows
 from roundtable.core.errors import Interrupted
-from roundtable.core.text import listing, one_line, plural, printable
+from roundtable.core.escape import escape_controls
+from roundtable.core.text import listing, one_line
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.runs import RunView, run_summary, run_view
 from roundtable.views.store import Store
+from roundtable.views.verdicts import AttentionView, Tone, VerdictView
 
-_COLOURS = {"succeeded": "green", "failed": "red"}
+_COLOURS: dict[Tone, str | None] = {
+    "good": "green",
+    "warn": "yellow",
+    "bad": "red",
+    "busy": "yellow",
+    "plain": None,
+}
+_STATUS_COLOURS = {"succeeded": "green", "failed": "red"}
+_LABEL_WIDTH = len("evidence")
 
 
 @dataclass(frozen=True)
@@ -51,22 +63,9 @@ def _show_pipeline(request: _Request) -> None:
     if request.as_json:
         show_json(run_summary(request.store, request.run).as_json())
         return
-    if run.status == "succeeded":
-        reason = pipeline.why_it_succeeded
-    elif run.problems:
-        reason = one_line(run.problems[0].partition("\n")[0].rstrip(":"), 120)
-    else:
-        reason = "the run can be resumed"
-    _show_headline(run, f"{run.status.capitalize()}: {reason}")
-
-    details = [("branch", facts.branch and f"{facts.branch} ({pipeline.change_size})")]
-    if tests := facts.tests:
-        details += [
-            ("tests", f"{tests.counts} (before: {facts.baseline})"),
-            ("gone", listing(tests.vanished, 5)),
-            ("skipped", listing(tests.newly_skipped, 5)),
-            ("flaky", listing(tests.flaky, 5)),
-        ]
+    _show_opening(pipeline.verdict)
+    details = [(label, listing(tests, 5)) for label, tests in pipeline.other_test_results.items()]
+    details += [("branch", f"{facts.branch} ({pipeline.change_size})")] if facts.branch else []
     details += [("saved", f"unfinished edits, as {ref}") for ref in facts.recovered]
     project = shlex.quote(str(request.project))
     if run.status in ("halted", "interrupted"):
@@ -90,12 +89,14 @@ def _show_team(request: _Request) -> None:
             say(f"not landed: {line}")
         show_json(run_summary(request.store, request.run).as_json())
         return
-    landed = f"{len(result.landed)} of {plural(len(result.tasks), 'task')} landed"
-    _show_headline(run, f"{result.outcome.capitalize()}: {landed}")
-    for task in result.landed:
-        show(f"  ✓ {one_line(task.title, 100)}")
-    for line in not_landed:
-        show(f"  ✗ {line}")
+    _show_opening(team.verdict)
+    is_mixed = len({task.evidence for task in result.landed}) > 1
+    landed = [
+        f"✓ {one_line(task.title, 100)}"
+        + (f" (evidence: {task.evidence})" if is_mixed and task.evidence else "")
+        for task in result.landed
+    ]
+    _show_rows("tasks", landed + [f"✗ {line}" for line in not_landed])
     _show_details(run, [("run", run.id), ("branch", result.branch)], result.next_commands)
 
 
@@ -139,7 +140,7 @@ def _show_generic(request: _Request) -> None:
     if request.as_json:
         show_json(summary.as_json())
     else:
-        _show_headline(run, run.status.capitalize())
+        _show_headline(run.status.capitalize(), _STATUS_COLOURS.get(run.status, "yellow"))
         _show_details(run, [("run", run.id), ("branch", summary.branch)], [])
 
 
@@ -156,21 +157,57 @@ def _say_problems(run: RunView, outcome: str) -> None:
         say(f"{'error' if outcome == 'failed' else outcome}: {problem}")
 
 
-def _show_headline(run: RunView, headline: str) -> None:
-    click.secho(f"\n{printable(headline)}", fg=_COLOURS.get(run.status, "yellow"), bold=True)
+def _show_headline(headline: str, colour: str | None) -> None:
+    say("")  # it sets the verdict apart from the progress
+    click.secho(escape_controls(headline), fg=colour, bold=True)
+
+
+def _show_opening(verdict: VerdictView) -> None:
+    """Print the headline, the evidence and what needs a look."""
+    _show_headline(verdict.headline, _COLOURS[verdict.tone])
+    _show_rows("evidence", [verdict.evidence_in_words])
+    _show_rows("tests", [verdict.tests_in_words])
+    _show_rows("look at", [line for item in verdict.attention for line in _attention_lines(item)], "yellow")
+
+
+def _attention_lines(item: AttentionView) -> list[str]:
+    """Return an item's lines. A bar marks each line of a question, so that none can pass for our own."""
+    if item.code != "question":
+        return _wrapped(f"{item.heading}: {' '.join(item.text.split())}", "! ", "  ")
+    lines = escape_controls(item.text).split("\n")
+    return [f"! {item.heading}:", *(piece for line in lines for piece in _wrapped(line, "  │ ", "  │ "))]
+
+
+def _wrapped(text: str, first_indent: str, indent: str) -> list[str]:
+    """Break a line at spaces to fit beside the labels. Output that is not for a terminal is left whole."""
+    if not sys.stdout.isatty():
+        return [first_indent + text]
+    lines = textwrap.wrap(
+        text,
+        max(shutil.get_terminal_size().columns - _LABEL_WIDTH - 3, 30),
+        initial_indent=first_indent,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return lines or [first_indent]
 
 
 def _show_details(run: RunView, details: Iterable[tuple[str, str | None]], commands: list[str]) -> None:
     """Print the details that are not empty, then the spend, the report's path and the next commands."""
-    rows = [
-        *details,
-        ("spent", run.spend.in_words),
-        ("report", str(short_path(run.report)) if run.report else ""),
-    ]
-    rows += [("" if index else "next", command) for index, command in enumerate(commands)]
-    for label, value in rows:
-        if value:
-            show(f"  {label:<7} {value}")
+    for label, value in details:
+        _show_rows(label, [value or ""])
+    _show_rows("spent", [run.spend.in_words])
+    _show_rows("report", [str(short_path(run.report))] if run.report else [])
+    _show_rows("next", commands)
+
+
+def _show_rows(label: str, values: list[str], colour: str | None = None) -> None:
+    """Print the values that are not empty, one under the other, with the label beside the first."""
+    for index, value in enumerate(filter(None, values)):
+        click.secho(
+            f"  {'' if index else label:<{_LABEL_WIDTH}} {escape_controls(value)}".rstrip(), fg=colour
+        )
 
 
 def _cap_hint(run: RunView) -> str:

@@ -43,6 +43,7 @@ class Outcome(BaseModel):
     tools: list[ToolPreview] = []
     session_id: str | None = None
     answering_model: str | None = None
+    vendor: str | None = None  # the maker of that model, if it is known
 
 
 class _ValidatedField(Generic[T]):

@@ -9,11 +9,27 @@ from roundtable.providers.turn import Turn
 def vendor_of(turn: Turn) -> str:
     """Return the vendor's name, going by the model's name and then by the backend.
 
-    The backend is ignored if there is a `base_url`, which can lead to any vendor. If the vendor is still
-    unknown, the provider counts as a vendor of its own.
+    If the vendor is still unknown, the provider counts as a vendor of its own.
     """
-    for vendor in known_vendors():
-        if re.search(vendor.model_pattern, turn.model, re.IGNORECASE):
-            return vendor.name
+    return vendor_of_model(turn.model) or _vendor_of_backend(turn) or f"provider {turn.provider_name}"
+
+
+def answering_vendor(turn: Turn, answering_model: str | None) -> str | None:
+    """Return the vendor whose model answered a call, or None if that is not known.
+
+    The backend counts only if no model is named, since a CLI can be pointed at another vendor's model.
+    """
+    model = answering_model or turn.model
+    return vendor_of_model(model) if model else _vendor_of_backend(turn)
+
+
+def vendor_of_model(model: str) -> str | None:
+    return next(
+        (it.name for it in known_vendors() if re.search(it.model_pattern, model, re.IGNORECASE)), None
+    )
+
+
+def _vendor_of_backend(turn: Turn) -> str | None:
+    """Return the backend's usual vendor, unless there is a `base_url`, which can lead to any vendor."""
     usual = None if turn.provider.base_url else turn.provider.backend.vendor
-    return usual.name if usual else f"provider {turn.provider_name}"
+    return usual.name if usual else None

@@ -2,10 +2,11 @@
 
 from roundtable.journal.records import Run
 from roundtable.reports.templates import REPORTS
-from roundtable.views.runs import run_summary
+from roundtable.views.runs import run_summary, run_verdict
 from roundtable.views.store import Store
 from roundtable.views.tasks import tasks_of_run
 
 
 def markdown(store: Store, run: Run) -> str:
-    return REPORTS.text("table.md", summary=run_summary(store, run), tasks=tasks_of_run(store, run.id))
+    summary, verdict = run_summary(store, run), run_verdict(store, run)
+    return REPORTS.text("table.md", summary=summary, verdict=verdict, tasks=tasks_of_run(store, run.id))

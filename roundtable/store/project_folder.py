@@ -84,6 +84,9 @@ class ProjectFolder:
     def report(self, run_id: str) -> Path:
         return self.path / run_id / "report.md"
 
+    def pull_request(self, run_id: str) -> Path:
+        return self.path / run_id / "pull-request.md"
+
     def run_lock(self, run_id: str) -> Path:
         """Return the lock file held by the command that follows a run. Releasing it stops the run."""
         return self.path / run_id / "attended.lock"

@@ -207,7 +207,7 @@ class RoundtableApp(App[None]):
         self._show_status()
         self.pane.reload()
         for event in message.update.events:
-            await self._announce(event)
+            await self._announce(event, message.update.caveats.get(event.run_id or "", ""))
 
     def on_reloaded(self) -> None:
         self._show_status()
@@ -237,7 +237,7 @@ class RoundtableApp(App[None]):
         if self._tab == "actors":
             self.pane.reload()
 
-    async def _announce(self, event: Event) -> None:
+    async def _announce(self, event: Event, caveats: str) -> None:
         """Tell the user of an approval to give, a run that has ended, or a debate that has begun."""
         navigation, run_id = self._source.navigation, event.run_id or ""
         is_visible = bool(self._pages) and self._pages[-1].subject.id == run_id
@@ -247,7 +247,7 @@ class RoundtableApp(App[None]):
         elif isinstance(event, RunEnded):
             if is_visible and self.pane is self._auto_opened and not isinstance(self.screen, ModalScreen):
                 await self.action_back()
-            self._toast(f"{run_id}: {event.status}")
+            self._toast(f"{run_id}: {event.status}" + (f", {caveats}" if caveats else ""))
         elif is_visible or navigation == "none":
             return
         elif navigation == "auto" and not is_filtering:

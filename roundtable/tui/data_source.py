@@ -17,6 +17,7 @@ from roundtable.store.events import ApprovalRequested, DebateOpened, Event, RunE
 from roundtable.store.project_folder import Owner
 from roundtable.views.approvals import waiting_approval_count
 from roundtable.views.events import latest_cursor, new_events_of
+from roundtable.views.runs import VerdictCache
 from roundtable.views.store import Store
 
 WAIT_S, MAX_ANNOUNCED = 1.0, 20
@@ -31,6 +32,7 @@ class Update(NamedTuple):
     events: list[Event]  # only those that are announced to the user
     waiting_approvals: int = 0
     error: str = ""  # why the store cannot be read
+    caveats: Mapping[str, str] = {}  # by id, for the runs whose end is among the events
 
 
 class DataSource:
@@ -40,6 +42,7 @@ class DataSource:
         self.own_run = own_run  # the id of the run that the UI was opened for
         self.root, self.env, self._redact = root, env, Redactor(secrets_at(root, env))
         self.store, self.live = Store(root.folder), LiveState(root, env, self._redact)
+        self.verdicts = VerdictCache(self.store)
         self.config_error = ""  # why the configuration could not be read at the last attempt
 
     @property
@@ -55,11 +58,15 @@ class DataSource:
         self.live.wait_for_events(cursor, WAIT_S)
         if self.store.was_replaced():
             self.store, cursor = Store(self.root.folder), None
+            self.verdicts = VerdictCache(self.store)
         if not self.store.exists():
             return Update(0, self.live.owner, [])
         new = new_events_of(self.store, latest_cursor(self.store) if cursor is None else cursor, _ANNOUNCED)
+        events = new.events[-MAX_ANNOUNCED:]
+        ended = (event.run_id or "" for event in events if isinstance(event, RunEnded))
+        caveats = {run_id: verdict.caveats for run_id in ended if (verdict := self.verdicts.get(run_id))}
         return Update(
-            new.cursor, self.live.owner, new.events[-MAX_ANNOUNCED:], waiting_approval_count(self.store)
+            new.cursor, self.live.owner, events, waiting_approval_count(self.store), caveats=caveats
         )
 
     @cached_property

@@ -19,6 +19,7 @@ from roundtable.views.runs import find_run_view
 from roundtable.views.steps import open_calls, recent_calls, reply_text
 from roundtable.views.store import MAX_ROWS
 from roundtable.views.tasks import dependencies, named_task, tasks_of_run
+from roundtable.views.verdicts import VerdictView
 from roundtable.workflows.debate.records import Message
 
 CALLS_SHOWN, REPLY_CHARS = 20, 2000
@@ -70,6 +71,7 @@ def _run(source: DataSource, run_id: str) -> Document:
     state = subjects.run_state(source, run).text
     blocks = [
         Span(run.goal or "It has no goal.", "strong"),
+        *(_verdict(verdict) if (verdict := source.verdicts.get(run.id)) else ()),
         *_labelled(run=run.id, state=state, branch=run.branch, spent=run.spend.in_words),
         *(Span(problem, "bad") for problem in run.problems),
         heading("Tasks"),
@@ -81,6 +83,16 @@ def _run(source: DataSource, run_id: str) -> Document:
     if run.report and run.status != "running":
         blocks += [heading("Report"), Span(str(run.report))]
     return Document(subjects.run_subject(run), blocks)
+
+
+def _verdict(verdict: VerdictView) -> Iterator[Span]:
+    yield Span(verdict.headline, verdict.tone)
+    yield from _labelled(evidence=verdict.evidence_in_words, tests=verdict.tests_in_words)
+    if verdict.attention:
+        yield heading("Needs a look")
+    for item in verdict.attention:
+        yield from (Span(item.heading, "warn"), Span(item.text))
+    yield heading("Run")
 
 
 def _task(source: DataSource, task_id: str) -> Document:

@@ -44,6 +44,9 @@ def _answers(approval_id: str | None) -> dict[Verb, str]:
 
 
 def run_state(source: DataSource, run: RunView) -> Span:
+    if run.status == "succeeded" and (verdict := source.verdicts.get(run.id)):
+        state = run.status if verdict.is_complete else verdict.outcome
+        return Span(", ".join(filter(None, [state, verdict.caveats])), verdict.tone)
     if run.status != "running":
         return status("blocked" if run.is_blocked else run.status)
     return status("active") if source.is_live else Span("unattended", "warn")

@@ -1,5 +1,6 @@
 """A pipeline run: its plan, its tests, its change and why it succeeded."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,12 +8,17 @@ from pathlib import Path
 
 from roundtable.checks.suite import SuiteRun
 from roundtable.core.errors import GitError
+from roundtable.core.text import one_line
 from roundtable.journal.records import Attempt, Run, all_attempts
+from roundtable.views.commits import CommitView, by_seat
 from roundtable.views.runs import RunView, run_view
 from roundtable.views.store import Store
+from roundtable.views.verdicts import AttentionView, VerdictView
 from roundtable.workflows.pipeline import delivery
 from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workspace import branch
+
+_WRITES, _REVIEWS = re.compile(r"(implement|fix)\b"), re.compile(r"validate\b")
 
 
 @dataclass(frozen=True)
@@ -23,13 +29,49 @@ class PipelineView:
     facts: Facts
 
     @property
-    def why_it_succeeded(self) -> str:
+    def verdict(self) -> VerdictView:
+        run, facts = self.run, self.facts
+        has_succeeded = run.status == "succeeded"
+        return VerdictView(
+            status=run.status,
+            outcome=run.status,
+            reason=self._why_it_succeeded() if has_succeeded else self._why_it_has_not(),
+            evidence=facts.evidence,
+            attention=list(map(AttentionView.of, facts.attention)),
+            is_complete=has_succeeded,
+            untested="untested" if has_succeeded and facts.evidence == "none" else "",
+            has_unrecorded_evidence=bool(facts.files) and not facts.evidence,
+            tests=facts.tests.counts if facts.tests else "",
+            tests_before=facts.baseline or "",
+        )
+
+    @property
+    def other_test_results(self) -> dict[str, list[str]]:
+        """The tests that are gone, newly skipped or flaky, by label, unless the attention items have them.
+
+        Those lack them if the gate was not met, or if the run is from an older release.
+        """
+        tests = self.facts.tests
+        if not tests or (self.facts.evidence and tests.passed):
+            return {}
+        found = {"gone": tests.vanished, "skipped": tests.newly_skipped, "flaky": tests.flaky}
+        return {label: names for label, names in found.items() if names}
+
+    def _why_it_succeeded(self) -> str:
         facts = self.facts
-        if facts.tests:
-            tests = "no test newly fails" if facts.tests.failing else "the tests pass"
-            goal = "every requirement" if facts.requirements else "the objective"
-            return f"{tests}, and the validator finds {goal} met" if facts.checks else tests
-        return f"the plan is in the report; the critic has {'' if facts.plan_accepted else 'not '}accepted it"
+        if not facts.tests:
+            accepted = "accepted" if facts.plan_accepted else "not accepted"
+            return f"the plan is in the report; the critic has {accepted} it"
+        tests = "no test newly fails" if facts.tests.failing else "the tests pass"
+        tests = "no test ran" if facts.evidence == "none" else tests
+        goal = "every requirement" if facts.requirements else "the objective"
+        return f"{tests}, and the validator finds {goal} met" if facts.checks else tests
+
+    def _why_it_has_not(self) -> str:
+        if self.run.status == "running":
+            return "this is the run so far"
+        first = next(iter(self.run.problems), "the run can be resumed")
+        return one_line(first.partition("\n")[0].rstrip(":"), 120)
 
     @property
     def change_size(self) -> str:
@@ -67,6 +109,36 @@ class SuiteResult:
 
 def pipeline_view(store: Store, run: Run) -> PipelineView:
     return PipelineView(run_view(store, run), Facts.model_validate(run.facts))
+
+
+def pipeline_commit(store: Store, pipeline: PipelineView) -> CommitView:
+    """Return the run's change. Its reviewers are those who saw it as it is now."""
+    facts, commit, work = pipeline.facts, None, None
+    writing, written, reviewing = list[Attempt](), list[Attempt](), list[Attempt]()
+    with store.snapshot() as db:
+        steps = [step for step in all_attempts(db, pipeline.run.id) if step.status == "done"]
+    for step in steps:
+        if _WRITES.match(step.name):
+            writing = [step]
+        elif _REVIEWS.match(step.name):
+            reviewing.append(step)
+        elif step.name == delivery.STEP:
+            commit = step.result["id"]
+            if (
+                step.result.get("work", work) != work
+            ):  # not so if it was only signed, or a round changed nothing
+                work, written, reviewing = step.result["work"], written + writing, []
+    return CommitView(
+        id=commit,
+        title=facts.objective,
+        summary=facts.change_summary,
+        files=facts.files,
+        evidence=facts.evidence,
+        tests=pipeline.verdict.tests,
+        tests_before=pipeline.verdict.tests_before,
+        authors=by_seat(written),
+        reviewers=by_seat(reviewing),
+    )
 
 
 def suite_results(store: Store, run_id: str) -> list[SuiteResult]:

@@ -9,6 +9,7 @@ from roundtable.journal.history import named_run, runs_in, with_current_status
 from roundtable.journal.records import UNFINISHED, Run, RunStatus, find_run
 from roundtable.views.spend import RunSpend, run_spend
 from roundtable.views.store import MAX_ROWS, Store
+from roundtable.views.verdicts import VerdictView
 from roundtable.workflows import registry
 from roundtable.workflows.base.summary import RunSummary
 
@@ -53,6 +54,7 @@ class RunRow:
     status: str
     branch: str | None
     spent: Spend
+    caveats: str  # such as "untested, 2 to look at"; usually empty
 
 
 def run_view(store: Store, run: Run, as_of: float | None = None) -> RunView:
@@ -84,6 +86,35 @@ def run_summary(store: Store, run: Run) -> RunSummary:
     return summary
 
 
+def run_verdict(store: Store, run: Run) -> VerdictView | None:
+    """Return the run's verdict, or None for a kind of run that changes no code. It reads every task."""
+    if run.is_at_a_table:
+        from roundtable.views.teams import team_view
+
+        return team_view(store, run).verdict
+    if run.kind == "pipeline":
+        from roundtable.views.pipelines import pipeline_view
+
+        return pipeline_view(store, run).verdict
+    return None
+
+
+class VerdictCache:
+    """The verdicts of runs, for a live screen. Each is read again only after a new event of its run."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._known: dict[str, tuple[int, VerdictView | None]] = {}
+
+    def get(self, run_id: str) -> VerdictView | None:
+        with self._store.snapshot() as db:
+            (last_event,) = db.execute("SELECT max(id) FROM events WHERE run_id = ?", (run_id,)).fetchone()
+            if run_id not in self._known or self._known[run_id][0] != last_event:
+                verdicts = (run_verdict(self._store, run) for run in runs_with_ids(self._store, [run_id]))
+                self._known[run_id] = last_event, next(verdicts, None)
+        return self._known[run_id][1]
+
+
 def all_summaries(store: Store) -> list[RunSummary]:
     """Return the summary of every run, newest first."""
     return [run_summary(store, run) for run in runs_in(store.folder)]
@@ -96,7 +127,8 @@ def run_history(store: Store) -> list[RunRow]:
         view = run_view(store, run)
         # A table run is "active", not "running", and a team's branch exists only once something has landed.
         source = run_summary(store, run) if run.is_at_a_table else view
-        rows.append(RunRow(run.id, source.status, source.branch, view.spend.total))
+        caveats = verdict.caveats if (verdict := run_verdict(store, run)) else ""
+        rows.append(RunRow(run.id, source.status, source.branch, view.spend.total, caveats))
     return rows
 
 

@@ -2,12 +2,13 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from roundtable.core.text import clip, listing, one_line
+from roundtable.core.text import clip, listing, one_line, shortened
 
 _SMALL_PART_CHARS = 200
 
@@ -24,7 +25,7 @@ def _table_cell(text: str) -> str:
 class Templates:
     """The templates in one folder. They can also import the macros of `_blocks.md`, beside this module."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, **filters: Callable[..., str]) -> None:
         self._environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader([folder, Path(__file__).parent]),
             undefined=jinja2.StrictUndefined,
@@ -40,6 +41,8 @@ class Templates:
             "listing": listing,
             "one_line": one_line,
             "quoted": lambda path: shlex.quote(str(path)),
+            "shortened": shortened,
+            **filters,
         }
 
     def precompile(self, *names: str) -> None:

@@ -23,7 +23,7 @@ def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
         progress=progress,
         title=debate.params.title,
         outcome=run.status,
-        verdict=_verdict(debate, said),
+        reason=_verdict(debate, said),
         transcript=entries,
         activities=[step_activity(progress, call, entry_of.get(call.name)) for call in progress.calls],
     )

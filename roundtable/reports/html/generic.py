@@ -18,7 +18,7 @@ def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
         progress=progress,
         title=progress.run.title,
         outcome=summary.status,
-        verdict="",
+        reason="",
         transcript=transcript,
         activities=activities(progress, transcript, progress.steps),
     )

@@ -10,6 +10,7 @@ from roundtable.providers.stream import ToolPreview
 from roundtable.reports.html.timeline import Activity
 from roundtable.views.steps import RunProgress, Step, reply_text
 from roundtable.views.store import Store
+from roundtable.views.verdicts import VerdictView
 
 MAX_TEXT_CHARS = 50_000
 
@@ -62,9 +63,10 @@ class ReportModel:
     progress: RunProgress
     title: str
     outcome: str
-    verdict: str  # the result in a sentence, written by Roundtable and not by a model
+    reason: str  # the result in a sentence, written by Roundtable and not by a model
     transcript: Sequence[Entry]
     activities: Sequence[Activity]
+    verdict: VerdictView | None = None  # of a run that can change code
     patches: Sequence[Patch] = ()
     folder_names: Mapping[Path, str] = field(default_factory=dict)  # to show in place of their paths
 

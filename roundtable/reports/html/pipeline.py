@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from roundtable.journal.records import Run
 from roundtable.reports.html.model import Patch, ReportModel, activities, call_entries
-from roundtable.views.pipelines import pipeline_diff, pipeline_view, suite_results
+from roundtable.views.pipelines import pipeline_commit, pipeline_diff, pipeline_view, suite_results
 from roundtable.views.steps import run_progress
 from roundtable.views.store import Store
 
@@ -20,16 +20,21 @@ def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
     transcript, diff = call_entries(store, progress), pipeline_diff(store, pipeline, env)
     facts, suites = pipeline.facts, suite_results(store, run.id)
     folders = {facts.workspace.path: "<workspace>", facts.workspace.source.checkout: "<repo>"}
-    verdict = (
-        f"{pipeline.why_it_succeeded}." if run.status == "succeeded" else _UNFINISHED.get(run.status, "")
-    )
+    verdict = pipeline.verdict
+    reason = f"{verdict.reason}." if verdict.is_complete else _UNFINISHED.get(run.status, "")
     return ReportModel(
         template="pipeline.html",
-        template_values={"facts": facts, "suites": suites, "is_diff_lost": diff is None},
+        template_values={
+            "facts": facts,
+            "commit": pipeline_commit(store, pipeline),
+            "suites": suites,
+            "is_diff_lost": diff is None,
+        },
         progress=progress,
         title=facts.objective,
         outcome=run.status,
-        verdict=verdict[:1].upper() + verdict[1:],
+        reason=reason[:1].upper() + reason[1:],
+        verdict=verdict,
         transcript=transcript,
         activities=activities(progress, transcript, progress.steps),
         patches=[Patch(diff)] if diff else [],

@@ -2,29 +2,28 @@
 
 from collections.abc import Mapping
 
-from roundtable.core.text import plural
 from roundtable.journal.records import Run
 from roundtable.reports.html.model import Patch, ReportModel, activities, call_entries
 from roundtable.reports.html.timeline import Activity
 from roundtable.views.evidence import TaskEvidence, task_evidence
 from roundtable.views.steps import RunProgress, run_progress
 from roundtable.views.store import Store
-from roundtable.views.teams import is_timed_step, team_view
+from roundtable.views.teams import is_timed_step, team_commits, team_view
 
 
 def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
-    progress, result = run_progress(store, run), team_view(store, run).result
-    transcript = call_entries(store, progress)
+    progress, team = run_progress(store, run), team_view(store, run)
+    result, transcript = team.result, call_entries(store, progress)
     tasks = {f"task-{number}": each for number, each in enumerate(task_evidence(store, result), 1)}
     own_work = filter(is_timed_step, progress.steps)
-    landed = f"{len(result.landed):,} of {plural(len(tasks), 'task')} landed."
     return ReportModel(
         template="table.html",
-        template_values={"result": result, "tasks": tasks},
+        template_values={"result": result, "tasks": tasks, "commits": team_commits(store, team)},
         progress=progress,
         title=result.goal.strip() or f"Run {run.id}",
         outcome=result.outcome,
-        verdict=landed if tasks else "It has no tasks.",
+        reason=f"{team.verdict.reason}." if tasks else "It has no tasks.",
+        verdict=team.verdict,
         transcript=transcript,
         activities=activities(progress, transcript, own_work) + _outside_activities(progress, tasks),
         patches=[

@@ -10,6 +10,8 @@ from roundtable.journal.budget import exceeded_caps, spend
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 
+_FIRST_KEYS = ("run_id", "kind", "status", "outcome", "evidence", "attention")
+
 
 class RunSummary(BaseModel):
     """A run's status, output and spending. The field names are the keys of the public JSON output."""
@@ -55,7 +57,8 @@ class RunSummary(BaseModel):
 
     def as_json(self, *, in_full: bool = False) -> dict[str, Any]:
         """Return the JSON object. `in_full` adds long fields, such as a transcript, for `report --json`."""
-        return self.model_dump(mode="json", exclude=self.omitted_keys)
+        values = self.model_dump(mode="json", exclude=self.omitted_keys)
+        return {key: values[key] for key in _FIRST_KEYS if key in values} | values
 
     def own_fields(self) -> dict[str, Any]:
         """Return the fields that this kind adds, as JSON values. A generic report lists them."""

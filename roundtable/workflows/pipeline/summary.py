@@ -1,8 +1,11 @@
 """The summary of a pipeline run."""
 
 import sqlite3
+from pathlib import Path
 from typing import ClassVar
 
+from roundtable.checks.attention import Attention
+from roundtable.checks.evidence import Evidence
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workflows.base.summary import RunSummary
@@ -14,7 +17,19 @@ class PipelineSummary(RunSummary):
 
     omitted_keys: ClassVar[set[str]] = {"kind"}
 
+    evidence: Evidence | None  # None if no code was written, or the run is from an older release
+    attention: list[Attention]
+    pull_request: Path | None  # the file that holds a pull request's text
+
 
 def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> PipelineSummary:
-    workspace = Facts.model_validate(run.facts).workspace.path
-    return PipelineSummary.of(db, folder, run, workspace=workspace if workspace.exists() else None)
+    facts, pull_request = Facts.model_validate(run.facts), folder.pull_request(run.id)
+    return PipelineSummary.of(
+        db,
+        folder,
+        run,
+        workspace=facts.workspace.path if facts.workspace.path.exists() else None,
+        evidence=facts.evidence,
+        attention=facts.attention,
+        pull_request=pull_request if pull_request.exists() else None,
+    )

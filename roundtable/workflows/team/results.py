@@ -82,7 +82,7 @@ def team_result(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Team
     outcome = _outcome(run, not_landed)
     branch = run.facts.get("branch") if any(task.commit for task in landed) else None
     base_branch = next((s.result["base_branch"] for s in attempts_at(db, run.id, "start") if s.result), "")
-    text_file = folder.report(run.id).with_name("pull-request.md")
+    text_file = folder.pull_request(run.id)
     asked = attempts_at(db, run.id, "question")
     questions = [Attention(code="question", text=step.result["text"]) for step in asked if step.result]
     return TeamResult(

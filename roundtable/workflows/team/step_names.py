@@ -1,16 +1,32 @@
-"""The titles under which steps are shown to people."""
+"""The names of a task's steps, and the titles under which steps are shown to people."""
 
 import sqlite3
+from typing import NamedTuple, Self
 
 from roundtable.journal.records import title
 
 
+class TaskStep(NamedTuple):
+    """The parts of a name of the form TASK[.ATTEMPT]/STAGE-ROUND[/...]. A part that is absent is empty."""
+
+    task_id: str
+    attempt: str
+    stage: str
+    round: str
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        task, _, rest = name.partition("/")
+        task_id, _, attempt = task.partition(".")
+        stage, _, round = rest.partition("/")[0].partition("-")
+        return cls(task_id, attempt, stage, round)
+
+
 def step_title(db: sqlite3.Connection, name: str) -> str:
     """Return a step's title. A team's step is named by its task's id, so the task's title replaces that."""
-    task_id, _, rest = name.partition("/")
-    task = db.execute("SELECT title FROM tasks WHERE id = ?", (task_id.partition(".")[0],)).fetchone()
+    step = TaskStep.named(name)
+    task = db.execute("SELECT title FROM tasks WHERE id = ?", (step.task_id,)).fetchone()
     if not task:
         return title(name)
-    stage, _, round = rest.partition("/")[0].partition("-")
-    stage = "debate" if "/debate/" in rest else stage
-    return f"{stage}{'' if round in ('', '1') else f' (round {round})'}: {task['title']}"
+    stage = "debate" if "/debate/" in name else step.stage
+    return f"{stage}{'' if step.round in ('', '1') else f' (round {step.round})'}: {task['title']}"

@@ -1,0 +1,119 @@
+"""What every front end shows first about a run that can change code: its evidence, and what needs a look."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from roundtable.checks.attention import Attention, AttentionCode
+from roundtable.checks.evidence import Evidence
+from roundtable.core.text import listing, one_line, plural
+from roundtable.journal.records import RunStatus
+
+# "plain" is a success of which nothing is known, since the release that made the run recorded no evidence.
+Tone = Literal["good", "warn", "bad", "busy", "plain"]
+
+_TONES: dict[RunStatus, Tone] = {"failed": "bad", "running": "busy"}
+_MEANINGS: dict[Evidence, str] = {
+    "fail_to_pass": "a test that fails without the change passes with it",
+    "no_regressions": "no test newly fails, but none shows that the change works",
+    "none": "no test shows that the change works, or that it breaks nothing",
+}
+_LABELS: dict[AttentionCode, str] = {
+    "test_changed": "Changed test",
+    "test_settings_changed": "Test settings",
+    "question": "Question",
+    "open_objection": "Open objection",
+    "not_reviewed": "Not reviewed",
+    "left_out": "Left out",
+    "outside_plan": "Outside the plan",
+    "stray_file": "Stray file",
+    "large_diff": "Large diff",
+    "flaky": "Flaky test",
+}
+
+
+@dataclass(frozen=True)
+class AttentionView:
+    """One thing that a person should look at."""
+
+    code: AttentionCode
+    label: str  # the code in words
+    text: str  # a question is an agent's own text, and may have several lines
+    where: str = ""  # the titles of its tasks, in a run that has several
+
+    @classmethod
+    def of(cls, item: Attention, tasks: Sequence[str] = ()) -> Self:
+        titles = (f"“{one_line(title, 60)}”" for title in tasks)
+        return cls(item.code, _LABELS[item.code], item.text.strip(), listing(titles, 3))
+
+    @property
+    def heading(self) -> str:
+        return f"{self.label}, in {self.where}" if self.where else self.label
+
+
+@dataclass(frozen=True)
+class VerdictView:
+    """How a run ended, how much its tests have shown, and what needs a look."""
+
+    status: RunStatus
+    outcome: str  # the status in the words of the run's kind, such as "done" or "out of budget"
+    reason: str  # written by Roundtable, and not by a model
+    evidence: Evidence | None
+    attention: list[AttentionView]
+    is_complete: bool  # it succeeded, and nothing has been rolled back since
+    untested: Literal["", "untested", "partly untested"] = ""
+    evidence_note: str = ""  # for a run of several changes, how many have each kind of evidence
+    has_unrecorded_evidence: bool = False  # some of its code was written under an older release
+    tests: str = ""  # the counts after the change; empty if the tests were not run
+    tests_before: str = ""
+
+    @property
+    def tone(self) -> Tone:
+        """The colour of the run's banner. It is good only if the run is tested and nothing needs a look."""
+        if not self.is_complete or self.untested or self.attention:
+            return _TONES.get(self.status, "warn")
+        return "plain" if self.has_unrecorded_evidence else "good"
+
+    @property
+    def title(self) -> str:
+        """The outcome, such as "Succeeded" or "Done, but untested"."""
+        return self.outcome.capitalize() + (
+            f", but {self.untested}" if self.is_complete and self.untested else ""
+        )
+
+    @property
+    def to_look_at(self) -> str:
+        """How many things need a look, in words, or "" if none does."""
+        count = len(self.attention)
+        return f"{plural(count, 'thing')} {'needs' if count == 1 else 'need'} a look" if count else ""
+
+    @property
+    def headline(self) -> str:
+        """The whole verdict in one line."""
+        return f"{self.title}: {self.reason}" + (f" ({self.to_look_at})" if self.attention else "")
+
+    @property
+    def caveats(self) -> str:
+        """What a list of runs adds to the status, such as "untested, 2 to look at"."""
+        items = f"{len(self.attention):,} to look at" if self.attention else ""
+        return ", ".join(filter(None, [self.untested, items]))
+
+    @property
+    def evidence_in_words(self) -> str:
+        """The evidence with its meaning, or "" if no code was written."""
+        if not self.evidence:
+            return "not recorded by the release that made this run" if self.has_unrecorded_evidence else ""
+        return evidence_in_words(self.evidence) + (f" ({self.evidence_note})" if self.evidence_note else "")
+
+    @property
+    def tests_in_words(self) -> str:
+        return tests_in_words(self.tests, self.tests_before)
+
+
+def evidence_in_words(evidence: Evidence) -> str:
+    return f"{evidence}: {_MEANINGS[evidence]}"
+
+
+def tests_in_words(after: str, before: str) -> str:
+    """Return the counts of two test runs as "2 passed (before: 2 failed)", or "" with no run `after`."""
+    return f"{after} (before: {before})" if after and before else after
