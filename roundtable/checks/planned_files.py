@@ -52,12 +52,15 @@ class PlannedFiles:
         named = [path for path in self._paths if "." in PurePosixPath(path).name and self.names_file(path)]
         if all(_TEST.search(path) for path in named):
             return []
-        covered = {PurePosixPath(file.path) for file in files if self._covers(file)}
+        # The files that import a module change when it is moved or deleted.
+        gone = (file.old.path for file in files if file.old and (not file.new or file.path != file.old.path))
+        names = self._identifiers | {PurePosixPath(path).stem for path in gone if self.names_file(path)}
+        covered = {PurePosixPath(file.path) for file in files if self._covers(file, names)}
         folders = {path.parent for path in covered}
         others = (path for file in files if (path := PurePosixPath(file.path)) not in covered)
         return [str(path) for path in others if not (_INDEX.fullmatch(path.name) and path.parent in folders)]
 
-    def _covers(self, file: FileChange) -> bool:
+    def _covers(self, file: FileChange, identifiers: set[str]) -> bool:
         if file.kind in ("lock file", "generated") or _CHANGELOG.search(file.path):
             return True
         if _TEST.search(file.path) and file.new:
@@ -71,7 +74,7 @@ class PlannedFiles:
             return True
         # The text may name a function and leave the engineer to find its definition and its callers.
         return bool(file.new) and any(
-            not self._identifiers.isdisjoint(re.findall(r"\w+", hunk)) for hunk in file.hunks
+            not identifiers.isdisjoint(re.findall(r"\w+", hunk)) for hunk in file.hunks
         )
 
     def _mentions(self, path: str) -> bool:

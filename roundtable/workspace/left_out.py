@@ -20,10 +20,17 @@ MAX_FILE_BYTES = 2**20
 _OUTPUT_FOLDER = re.compile(
     r"_?(build|dist|out|target|obj|site|deps|vendor|coverage|htmlcov|te?mp|logs?)(-\w+)?|.*(reports?|results)"
 )
-_TOOL_FOLDER = re.compile(r"\.(?!git(hub|lab)$).+|_build")  # such as .gradle, .next and .cache
-_TOOL_FILE = re.compile(
-    r".+\.(map|tsbuildinfo|out|lcov|min\.\w+)|\.?(coverage|junit)\b(?!.*\.(py|[jt]s|go)$).*|_version\.py"
+_TOOL_FOLDER = re.compile(
+    r"\.(?!git(hub|lab)$).+"  # such as .gradle, .next and .cache
+    r"|_build|_*generated_*|site-packages|CMakeFiles|storybook-static|Debug|Release"
 )
+_TOOL_FILE = re.compile(
+    r".+\.(map|tsbuildinfo|out|lcov|gcov|cache|d|min\.\w+|pb\.\w+)|.+(_pb2\w*\.pyi?|,cover)"
+    r"|\.?(coverage|junit|nosetests|dmypy)\b(?!.*\.(py|[jt]s|go)$).*"
+    r"|_version\.py|MANIFEST|next-env\.d\.ts|dependency-reduced-pom\.xml|CMakeCache\.txt"
+)
+# A tool leaves one of these at the top of a folder that it has made, whatever that folder's name.
+_FOLDER_MARKS = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG", ".buildinfo")
 _COMPILED_FROM = {
     ".js": (".ts", ".tsx", ".jsx"),
     ".mjs": (".ts", ".mts"),
@@ -41,7 +48,8 @@ def written_by_author(workspace: Workspace, commit: str, set_aside: list[str]) -
     tops = {PurePosixPath(), PurePosixPath(workspace.source.subfolder)}
     tops |= {path.parent for path in tracked if path.name in (*MANIFESTS, "pom.xml", "setup.py", "Makefile")}
     sources = {path.name for path in tracked} | {str(path) for path in tracked}
-    kept = {path: workspace.set_aside_folder / path for path in set_aside}
+    made = tuple(f"{path.parent}/" for path in map(PurePosixPath, set_aside) if path.name in _FOLDER_MARKS)
+    kept = {path: workspace.set_aside_folder / path for path in set_aside if not path.startswith(made)}
     written = [
         path for path in kept if not _is_output(PurePosixPath(path), tops, sources) and _is_text(kept[path])
     ]

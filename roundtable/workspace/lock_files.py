@@ -21,6 +21,12 @@ MANIFESTS_BY_LOCK_FILE: dict[str, tuple[str, ...]] = {
     "pubspec.lock": ("pubspec.yaml",),
     "Podfile.lock": ("Podfile",),
     "Package.resolved": ("Package.swift",),
+    "Cartfile.resolved": ("Cartfile",),
+    "conda-lock.yml": ("environment.yml", "environment.yaml", *_PYTHON),
+    "conan.lock": ("conanfile.py", "conanfile.txt"),
+    "Chart.lock": ("Chart.yaml",),
+    "rebar.lock": ("rebar.config",),
+    "stack.yaml.lock": ("stack.yaml",),
     "flake.lock": ("flake.nix",),
     "MODULE.bazel.lock": ("MODULE.bazel",),
 }

@@ -31,6 +31,27 @@ def test_leftovers_and_a_large_binary_are_stray_and_not_also_outside_the_plan(it
     assert items({}, FIX | after, PLAN) == [("stray_file", *leftovers, "zapp"), ("stray_file", "dump.dat")]
 
 
+def test_a_copy_a_scratch_file_and_a_huge_text_are_stray(items):
+    before = {"calc.py": table(5), "db.py": table(6)}
+    after = {
+        "calc_old.py": table(5),
+        "db_backup.py": "dump()\n",
+        "out.txt": "1",
+        "scratch.py": "2",
+        "tmp_dir.go": "3",
+    }
+    assert items(before, after | {"dump.json": "x" * 2**21}) == [
+        ("stray_file", "calc_old.py", "out.txt", "scratch.py"),
+        ("stray_file", "dump.json"),
+    ]
+
+
+def test_the_importers_of_a_module_that_the_plan_moves_are_inside_it(items):
+    before = {"money.py": table(9), "cart.py": "import money\n", "deploy.sh": "a\n"}
+    after = {"money.py": None, "prices.py": table(9), "cart.py": "import prices\n", "deploy.sh": "b\n"}
+    assert items(before, after, "Rename money.py to prices.py") == [("outside_plan", "deploy.sh")]
+
+
 def test_files_that_only_look_stray_give_no_item(items):
     before = {"samples/a.log": "a", "old.bak": "a"}
     names = (

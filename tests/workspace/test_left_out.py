@@ -12,13 +12,15 @@ from roundtable.workspace.workspace import Workspace
 from tests.support.project import BROKEN
 
 IGNORED = "lib/\ndist/\nbuild/\ntarget/\n*.log\n.next/\ncoverage.xml\n*.bin\nCargo.lock\n"
+IGNORED += "py3/\ngenerated/\n*_pb2.py\n"
 
 
 def test_a_seat_with_tools_has_its_source_recorded_and_not_what_its_builds_made(project):
     sources = {"api/package.json": "{}", "api/src/index.ts": "", "ui/src/app.js": ""}
     project.commit({".gitignore": IGNORED, **sources})
     made = """dist/app.js target/debug/x.d api/dist/a.js api/lib/index.js api/lib/index.d.ts ui/lib/app.js
-    __pycache__/a.txt node_modules/a/index.js run.log .next/page.js coverage.xml Cargo.lock"""
+    __pycache__/a.txt node_modules/a/index.js run.log .next/page.js coverage.xml Cargo.lock
+    py3/pyvenv.cfg py3/bin/activate api/src/generated/client.ts api_pb2.py"""
     script = f"""sed -i 's/a - b/a + b/' calc.py; head -c 9 /dev/zero > data.bin
     for f in {" ".join(made.split())} web/lib/format.js src/build/steps.py
     do mkdir -p $(dirname $f); echo mine > $f; done"""
