@@ -20,7 +20,7 @@ from roundtable.workflows.pipeline.test_steps import TestSteps, detect_tooling
 from roundtable.workspace.branch import changed_files
 from roundtable.workspace.start import starting_commit
 
-MAX_QUESTION_CHARS = 4000
+MAX_QUESTION_CHARS = 40_000
 _START_SETTINGS = ("repo", "base_ref", "include_uncommitted")
 _DETECTED_SETTINGS = {"test_command", "setup_command", "python"}
 
