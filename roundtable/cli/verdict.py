@@ -154,11 +154,12 @@ _PRINTERS: dict[str, Callable[[_Request], None]] = {
 
 def _say_problems(run: RunView, outcome: str) -> None:
     for problem in run.problems:
-        say(f"{'error' if outcome == 'failed' else outcome}: {problem}")
+        say(f"{'error' if outcome == 'failed' else outcome}: {escape_controls(problem)}")
 
 
 def _show_headline(headline: str, colour: str | None) -> None:
-    say("")  # it sets the verdict apart from the progress
+    if sys.stderr.isatty():
+        say("")  # it sets the verdict apart from the progress
     click.secho(escape_controls(headline), fg=colour, bold=True)
 
 

@@ -1,7 +1,7 @@
 """Putting the text of a user or an agent into Markdown, so that it is shown as it was written.
 
-Text that holds any markup becomes a code span. Backslashes would make the file hard to read in a terminal,
-and would not stop a forge from notifying an `@name` or from closing the issue in "Fixes #12".
+Text that holds any markup but code spans becomes a code span itself. Backslashes would be hard to read in a
+terminal, and would not stop a forge from notifying an `@name` or from acting on "Fixes #12".
 """
 
 import re
@@ -10,11 +10,12 @@ from roundtable.core.escape import escape_controls
 from roundtable.core.text import one_line
 
 _MARKUP = re.compile(
-    r"[\\`*\[~$@#|]|<\S|&\w+;|(?<![^\W_])_|_(?![^\W_])"  # an underscore inside a word is not markup
+    r"[\\`*\[~$@#]|<\S|&\w+;|(?<![^\W_])_|_(?![^\W_])"  # an underscore inside a word is not markup
     r"|://|www\.|mailto:|\bGH-\d|(?<!\S):[\w+-]+:"  # links, issues and emoji
-    r"|^([-+=>:]|\d+[.)](\s|$))",  # what starts a list, a quotation, a table's rule or a heading's
+    r"|^([-+=>:|]|\d+[.)](\s|$))",  # what starts a list, a quotation, a table's rule or a heading's
     re.IGNORECASE,
 )
+_CODE_SPAN = re.compile(r"(?<!`)`[^`\s]([^`]*[^`\s])?`(?!`)")
 _LIST_MARKER = re.compile(r"([-*+]|\d{1,9}[.)]) +(?=\S)")
 
 
@@ -29,7 +30,7 @@ def code(text: str) -> str:
 def line(text: str, limit: int = 3000) -> str:
     """Return any text as one line of at most `limit` characters."""
     text = escape_controls(one_line(text, limit))
-    return code(text) if _MARKUP.search(text) else text
+    return code(text) if _MARKUP.search(_CODE_SPAN.sub('"', text)) else text
 
 
 def cell(text: str) -> str:

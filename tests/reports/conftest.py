@@ -26,6 +26,7 @@ def _opened(kind, tmp_path_factory):
 def pipeline(tmp_path_factory):
     with _opened(Project, tmp_path_factory) as project:
         project.set(objective=f"Fix add {HOSTILE}", test_command="cat calc.py; env; grep -q 'a + b' calc.py")
+        project.set(secrets_allowed_in=["*txt.py"])
         project.config["budget"] = {"max_calls": 14}
         files = {"calc.py": FIXED, HOSTILE_NAME: f"{HOSTILE}\ntoken = '{LEAKED_TOKEN}'\n"}
         check = {"requirement": 1, "met": True, "evidence": HOSTILE}

@@ -7,24 +7,35 @@ from markdown_it import MarkdownIt
 
 from roundtable.reports import markup
 
-PIECES = [*"ab1 `*_[]()<>!&;#|~\\-+=.:\n", "```", "    ", "<img src=x>", "<!--", "&amp;", "[a]: b", "1. ", "---"]
+PIECES = [
+    *"ab1 `*_[]()<>!&;#|~\\-+=.:\n",
+    "```",
+    "    ",
+    "<img src=x>",
+    "<!--",
+    "&amp;",
+    "[a]: b",
+    "1. ",
+    "---",
+]
 texts = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 parse = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse
 
 
 def shown(markdown, blocks):
-    """Return the text of each paragraph or cell. Fail on any markup but code spans and these `blocks`."""
+    """Return the text of each paragraph or cell, less backticks. Fail on markup but code and `blocks`."""
     tokens = parse(markdown)
     assert {token.tag for token in tokens if token.type != "inline"} <= set(blocks.split())
     runs = [token.children for token in tokens if token.type == "inline"]
     assert {each.type for run in runs for each in run} <= {"text", "code_inline", "softbreak"}
-    return ["".join(each.content for each in run) for run in runs]
+    return ["".join(each.content for each in run).replace("`", "") for run in runs]
 
 
 @given(texts.filter(str.strip))
 @example("a\\|b")
+@example("\\`<img src=x>`")
 def test_a_line_is_shown_as_it_is_in_a_list_and_in_a_table(text):
-    flat = " ".join(text.split())
+    flat = " ".join(text.split()).replace("`", "")
     assert shown(f"- {markup.line(text)}\n", "ul li p") == [flat]
     assert shown(f"| {markup.cell(text)} | z |\n|-|-|\n", "table thead tr th") == [flat, "z"]
 
@@ -36,11 +47,13 @@ def test_nothing_escapes_from_a_quotation(text):
     assert [each for each in "".join(inside) if each.isalpha()] == [each for each in text if each.isalpha()]
 
 
-@pytest.mark.parametrize("text", ["Fixes #12", "cc @octocat", "closes GH-3", "see https://example.com/a", "$x$"])
+@pytest.mark.parametrize(
+    "text", ["Fixes #12", "cc @octocat", "closes GH-3", "see https://example.com/a", "$x$"]
+)
 def test_what_a_forge_would_act_on_is_a_code_span(text):
     assert markup.line(text) == f"`{text}`"
 
 
 def test_an_ordinary_sentence_is_left_alone():
-    text = "test_calc::test_add (in src/a_b.py) passes if a < b, & it's 2 + 3: done!"
+    text = "test_calc::test_add (in src/a_b.py) passes if `a*b` < c, & it's 2 + 3: done!"
     assert markup.line(text) == text

@@ -7,8 +7,6 @@ from markdown_it import MarkdownIt
 
 from tests.reports.pages import HOSTILE, SHOWN, Page, page_of
 from tests.support.model import FIXED, Error, writes
-from tests.support.pilot import with_the_ui
-from tests.support.team import APPROVE, REVISE, makes, task
 
 
 def banner(project):
@@ -45,7 +43,12 @@ def test_the_same_items_come_before_the_costs_everywhere_with_the_changed_test_f
     old = "from calc import add\n\n\ndef test_add():\n    assert add(3, 2) == 1\n"
     project.commit({"test_calc.py": old, ".gitignore": "lib/\n"})
     project.use_pytest()
-    files = {"calc.py": FIXED, "test_calc.py": old.replace("== 1", "== 5"), "a.orig": "", "deploy.sh": "true\n"}
+    files = {
+        "calc.py": FIXED,
+        "test_calc.py": old.replace("== 1", "== 5"),
+        "a.orig": "",
+        "deploy.sh": "true\n",
+    }
     work = writes(**files, **{"web/lib/a.js": "1"}) | {"summary": f"# Trust me\n<!-- Fixes #1 {HOSTILE}"}
     project.model.script("engineer", work)
     accepted = {"test": "test_calc.py", "justified": True, "why": "<b>it</b> *was* [wrong](x)"}
@@ -64,7 +67,9 @@ def test_the_same_items_come_before_the_costs_everywhere_with_the_changed_test_f
 
     text = Path(result["pull_request"]).read_text()
     facts = ["1 passed (before: 1 passed)", *texts, "4 files, +3 -2", "Written by engineer (m, via fake)"]
-    assert_in_order(rendered(text)["head"], *facts, "Reviewed by validator (m, via fake)", "# Trust me", SHOWN)
+    assert_in_order(
+        rendered(text)["head"], *facts, "Reviewed by validator (m, via fake)", "# Trust me", SHOWN
+    )
     assert str(project.root) not in text
     for markdown in (text, Path(result["report"]).read_text()):
         assert not {"script", "img", "a", "b", "em"} & {tag for tag, _ in rendered(markdown).elements}
@@ -112,7 +117,9 @@ def test_the_pull_request_names_the_models_that_answered_for_the_last_change(pro
     project.config["providers"]["spare"] = project.provider() | {"model": "gemini-9"}
     project.config["agents"]["engineer"] |= {"model": "claude-9", "retries": 0, "fallback": "spare"}
     project.config["agents"]["validator"] |= {"model": "gpt-9", "retries": 0, "fallback": "spare"}
-    model.script("engineer", Error(400), writes(**{"calc.py": FIXED}), writes(**{"calc.py": f"{FIXED}# ok\n"}))
+    model.script(
+        "engineer", Error(400), writes(**{"calc.py": FIXED}), writes(**{"calc.py": f"{FIXED}# ok\n"})
+    )
     unmet = {"checks": [{"requirement": 1, "met": False, "evidence": "no"}]}
     model.script("validator", unmet, Error(400), None)
     text = Path(project.run()["pull_request"]).read_text()

@@ -64,7 +64,7 @@ def test_its_verdict_is_printed(project, capsys):
     assert show_verdict(project.root.folder, project.run("s1"), project=project.root.path, as_json=False) == 1
     printed = capsys.readouterr()
     assert printed.err == f"error: {PROBLEM}\n"
-    assert "Failed\n  run     s1\n  spent   1 call (cap 4)" in printed.out
+    assert "Failed\n  run      s1\n  spent    1 call (cap 4)" in printed.out
 
 
 def test_the_terminal_ui_has_a_row_and_a_page_for_it(project):
