@@ -25,8 +25,13 @@ class Contributor:
         return cls(name, list(dict.fromkeys(map(_model_that_answered, calls))), vote.replace("_", " "))
 
     def __str__(self) -> str:
-        models = "; ".join(self.models) or "an outside agent, whose model is not known"
-        return f"{self.name} ({models})" + (f": {self.vote}" if self.vote else "")
+        return f"{self.name} ({'; '.join(self.models) or 'an outside agent, whose model is not known'})"
+
+    @property
+    def review_in_words(self) -> str:
+        if self.vote == "approve":
+            return f"Reviewed and approved by {self}"
+        return f"Reviewed by {self}" + (f": {self.vote}" if self.vote else "")
 
 
 @dataclass(frozen=True)

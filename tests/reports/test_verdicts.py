@@ -7,6 +7,8 @@ from markdown_it import MarkdownIt
 
 from tests.reports.pages import HOSTILE, SHOWN, Page, page_of
 from tests.support.model import FIXED, Error, writes
+from tests.support.pilot import with_the_ui
+from tests.support.team import APPROVE, REVISE, makes, task
 
 
 def banner(project):
@@ -125,3 +127,53 @@ def test_the_pull_request_names_the_models_that_answered_for_the_last_change(pro
     text = Path(project.run()["pull_request"]).read_text()
     assert "- Written by engineer (google gemini-9, via spare; anthropic claude-9, via fake)\n" in text
     assert "- Reviewed by validator (google gemini-9, via spare)\n" in text
+
+
+def test_a_team_shows_each_task_with_its_evidence_its_items_and_who_answered_last(team):
+    name = "[red]x <b>.bak"
+    team.config["test_command"] = "test ! -e bad.txt"
+    team.config["providers"]["spare"] = team.provider() | {"model": "gemini-9"}
+    team.seat("implementers", model="claude-9")
+    team.seat("reviewers", model="gpt-9", retries=0, fallback="spare")
+    team.plan(task("one", "file:one.txt"), task("two", "file:two.txt", after=[1]))
+    team.implement(one=[makes(**{"one.txt": "a\n"}), makes(**{"one.txt": "b\nc\n", name: "d\n"})])
+    team.model.script("reviewer", REVISE, Error(400), APPROVE)
+    team.save()
+    printed = team.cli("run", "--goal", "Finish", "--auto", "--headless", "--interval", "50ms").stdout
+    result = team.cli("report", "--json").json
+
+    (item,) = result["attention"]
+    assert [each["attention"] for each in result["tasks"]] == [[item], []]
+    assert printed.splitlines()[0] == "Done: 2 of 2 tasks landed (1 thing needs a look)"
+    assert_in_order(printed, "no_regressions", "Stray file, in “one”", item["text"], "✓ one", "spent")
+    assert_in_order(rendered(result["markdown"])["head"], "no_regressions", item["text"], "Spent")
+    assert_in_order(page_of(team)["header"], "no_regressions", item["text"], "Cost")
+    assert banner(team) == "warn"
+    assert_in_order(
+        rendered(Path(result["pull_request"]).read_text())["head"],
+        "exit status 0 (before: exit status 0)",
+        item["text"],
+        "3 files, +4 -0",
+        result["tasks"][0]["commit"][:10],
+        "2 files, +3 -0",
+        "Written by implementer-1 (anthropic claude-9, via fake), in 2 revisions",
+        "approved by reviewer-1 (google gemini-9, via spare)",
+        "approved by reviewer-1 (openai gpt-9, via fake)",
+    )
+
+    async def act(user):
+        await user.sees("succeeded, 1 to look at")
+        assert user.style_of("1 to look at").color != user.style_of("/100").color  # the gauge is green
+        await user.clicks("Finish", times=2)
+        await user.sees("no_regressions", item["text"])
+        assert_in_order(user.screen, "no_regressions", "Stray file", "spent")
+        print(user.screen)
+
+    with_the_ui(team, act, size=(120, 30))
+
+
+def test_a_team_that_runs_no_tests_is_untested(team):
+    team.policy("tests_required: false")
+    result = team.go()
+    assert (result["evidence"], banner(team)) == ("none", "warn")
+    assert Path(result["pull_request"]).read_text().startswith("**Done, but untested: 1 of 1 task landed**")
