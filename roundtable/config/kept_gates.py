@@ -83,7 +83,7 @@ def config_for(root: Root, env: Mapping[str, str], kept: KeptGates | None) -> tu
         document = Document(root.config_file, env, optional=True, text="")
     document.replace(KEPT_KEYS, _with_secrets(root.config_file, kept.read_at, json.dumps(kept.settings)))
     config = validate_root_config(document, root, env)
-    added = {
+    added: dict[str, Any] = {
         "allow_test_changes": [*config.allow_test_changes, *kept.allowed_by_flag],
         "kept_key_names": kept.key_names,
     }
