@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -54,7 +53,9 @@ class _Candidate(NamedTuple):
 def _likeliest(candidates: list[_Candidate], model: type[BaseModel]) -> _Candidate:
     """Return the last candidate, or the last full verdict if only parts of it or other JSON come after it."""
     required = {name for name, field in model.model_fields.items() if field.is_required()}
-    for each in takewhile(lambda each: not each.problem, reversed(candidates)):
+    for each in reversed(candidates):
+        if each.problem:
+            break
         if each.keys >= required and verdicts.states_a_verdict(each.value, model):
             return each
     return candidates[-1]

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from roundtable.checks.attention import Attention
 from roundtable.checks.changed_tests import ChangedTest
 from roundtable.core import globs
+from roundtable.core.errors import ConfigError
 from roundtable.core.text import listing, one_line
 
 _SEPARATOR = re.compile(r"::| [>›] ")  # noqa: RUF001 (jest prints this character)
@@ -89,7 +90,7 @@ class Acceptance:
 
     def _is_allowed(self, test: ChangedTest) -> bool:
         def matches(path: str) -> bool:
-            return any(_glob_matches(pattern, path) for pattern in self.allowed)
+            return any(_glob_matches(pattern, path.removeprefix(test.folder)) for pattern in self.allowed)
 
         return (
             self.by_human
@@ -104,9 +105,10 @@ def _quoting(decision: str, why: str) -> str:
 
 
 def _glob_matches(pattern: str, path: str) -> bool:
-    """Return whether a glob matches a path, one of its folders, or its end: a project may be a subfolder."""
-    wanted = globs.literal_pattern(path)
-    return any(globs.intersect(each, wanted) for each in globs.parse(f"**/{pattern.strip('/')}/**"))
+    try:
+        return bool(globs.matching([path], [pattern]))
+    except ConfigError:  # a test's id, such as `test_sort[9-1]`, need not be a valid glob
+        return False
 
 
 def _covers(names: Sequence[str], test: ChangedTest) -> bool:

@@ -37,6 +37,7 @@ class ChangedTest(BaseModel):
     new: str = ""
     moved_to: str = ""  # the id of a new test with this name and another body, if this one has vanished
     touched: list[str] = []  # the test files and test settings that the change touched
+    folder: str = ""  # the project's subfolder, from which the user's globs start
 
     @property
     def description(self) -> str:
@@ -116,6 +117,7 @@ class Comparison:
             failed_before=self.before[test] == "failed",
             moved_to=self._namesake(test) if how == "vanished" else "",
             touched=sorted({*code.edited, *code.settings} or code.added),
+            folder=code.folder,
         )
         if is_quoted and at.name:
             now_at = self.location(record.moved_to or self.renames.get(test, test))

@@ -16,6 +16,7 @@ from roundtable.config.placement import Placement
 from roundtable.config.provider import Provider
 from roundtable.config.sections import (
     Count,
+    Glob,
     Globs,
     PositiveCount,
     Program,
@@ -127,7 +128,7 @@ class Tooling(Section):
     test_command: str = ""  # detected if it is left out
     test_timeout_s: Seconds = 300
     test_gate: Literal["pass", "no_new_failures"] = "pass"
-    test_report: str | None = None
+    test_report: Glob | None = None
     test_retries: Count = 0
     allow_test_changes: list[str] = []
     allow_broken_baseline: bool = False

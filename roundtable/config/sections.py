@@ -80,7 +80,8 @@ def _glob(text: str) -> str:
     return text
 
 
-Globs = list[Annotated[str, AfterValidator(_glob)]]
+Glob = Annotated[str, AfterValidator(_glob)]
+Globs = list[Glob]
 UserPath = Annotated[Path, AfterValidator(_resolve_path)]
 Program = Annotated[str, AfterValidator(program_path)]
 Url = Annotated[str, AfterValidator(_url)]

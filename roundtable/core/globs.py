@@ -63,9 +63,9 @@ def find(folder: Path, glob: str) -> list[Path]:
 
     If something is named exactly as the glob is spelled, nothing else is returned.
     """
-    if (exact := folder / glob).exists():
+    if os.path.exists(exact := folder / glob):  # noqa: PTH110 (it never raises)
         return [exact]
-    found = (path for each in spelled_out(glob) for path in _find(folder, _pattern(each.split("/"))))
+    found = (path for each in spelled_out(glob) for path in _find(folder, _names(each)))
     return sorted(set(found))
 
 
@@ -128,21 +128,28 @@ def _covered_by(glob: str) -> list[Pattern]:
     return patterns
 
 
-def _find(place: Path, pattern: Pattern) -> Iterator[Path]:
-    if not any(pattern):  # a last `**` is the folder, with all that it holds
+def _find(place: Path, names: list[str]) -> Iterator[Path]:
+    if set(names) <= {"**"}:  # a last `**` is the folder, with all that it holds
         yield place
         return
-    name, rest = pattern[0], pattern[1:]
-    if name is None:
+    name, rest = names[0], names[1:]
+    if name == "**":
         yield from _find(place, rest)
-    is_readable = os.path.isdir(place) and os.access(place, os.R_OK | os.X_OK)  # noqa: PTH112 (never raises)
-    for child in place.iterdir() if is_readable else ():
-        if child.name == ".git":
-            continue
-        if name is None:
-            yield from () if child.is_symlink() else _find(child, pattern)
-        elif intersect((name,), literal_pattern(child.name)):
-            yield from _find(child, rest)
+        for folder in (each for each in _entries(place) if each.is_dir(follow_symlinks=False)):
+            yield from _find(place / folder.name, names)
+    elif name.isascii() and not has_wildcard(name):  # far quicker than to compare each entry
+        yield from _find(place / name, rest) if os.path.lexists(place / name) else ()
+    else:
+        pattern = _pattern([name])
+        for entry in (each for each in _entries(place) if intersect(pattern, literal_pattern(each.name))):
+            yield from _find(place / entry.name, rest)
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        return [entry for entry in os.scandir(folder) if entry.name != ".git"]
+    except OSError:  # it is a file, or cannot be read
+        return []
 
 
 def _names(glob: str) -> list[str]:

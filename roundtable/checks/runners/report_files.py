@@ -1,7 +1,6 @@
 """The JUnit reports that a test command writes in the worktree, told apart from those that were there."""
 
 import contextlib
-import glob
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from roundtable.checks.runners.base import Context
 from roundtable.checks.runners.junit import read_junit
 from roundtable.checks.runners.results import Case, Results
-from roundtable.core.globs import alternatives
+from roundtable.core import globs
 
 
 class ReportFiles:
@@ -52,11 +51,9 @@ class ReportFiles:
     def _expand(self, place: str) -> Iterator[Path]:
         if os.path.lexists(self._folder / place):
             yield self._folder / place
-        elif glob.has_magic(place) or "{" in place:
-            for pattern in alternatives(place):
-                # `reports/*` may also match the logs that lie beside the reports.
-                matches = self._folder.glob(pattern)
-                yield from (path for path in matches if path.suffix == ".xml" or path.is_dir())
+        else:  # `reports/*` may also match the logs that lie beside the reports
+            matches = globs.find(self._folder, place)
+            yield from (path for path in matches if path.suffix == ".xml" or path.is_dir())
 
 
 def _version(path: Path) -> tuple[int, ...]:

@@ -46,6 +46,7 @@ class TestChanges:
         known_test_files: Collection[str],
     ) -> None:
         self._git, self._old, self._new = git, Snapshot(git, start), Snapshot(git, change)
+        self.folder = folder
         self._definitions: dict[tuple[Snapshot, str], Definitions] = {}
         self.edited: list[str] = []  # files whose tests, fixtures, snapshots or helpers changed or are gone
         self.added: list[str] = []  # new files of those kinds, and source files that only gained tests

@@ -37,11 +37,16 @@ class Review:
         context: TaskContext,
         assignment: Assignment,
         step: str,
+        votes_step: str,
         submitted: Submission,
         change: Change,
         tests: TestVerdict | None,
     ) -> None:
-        """`tests` are the results that the voters are shown, or None if no test has been run."""
+        """`tests` are the results that the voters are shown, or None if no test has been run.
+
+        `votes_step` names the calls for the votes. It is an earlier `step` if that reviewed the same patch.
+        """
+        self._votes_step = votes_step
         self._context, self._assignment, self._step = context, assignment, step
         self._submitted, self._change, self._seats = submitted, change, context.spec.seats
         self._tests = tests or TestVerdict(counts="")
@@ -174,7 +179,7 @@ class Review:
 
     def _ask(self, seat: Seat, others: Ballots) -> Ballot | None:
         """Get and record a seat's vote, or return None if the seat fails. It is shown the `others`."""
-        step = f"{self._step}/{'debate/' if others else ''}{seat.id}"
+        step = f"{self._votes_step}/{'debate/' if others else ''}{seat.id}"
         try:
             ballot = self._voting.ask(step, seat, others)
         except SeatFailed as failure:

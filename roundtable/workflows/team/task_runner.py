@@ -26,7 +26,10 @@ from roundtable.workflows.team.review_tests import tests_before_review
 from roundtable.workflows.team.submitter import ProposalSubmitter
 from roundtable.workflows.team.worktree import Change, RoundBase, TaskWorktree
 
-ALLOWED_NOW = "The user has now allowed its changes to tests. Keep them, and edit only what is unfinished."
+ALLOWED_NOW = StepOutcome(
+    fault="tests",
+    text="The user has now allowed its changes to tests. Keep them, and edit only what is unfinished.",
+)
 
 
 def run_task(assignment: Assignment, context: TaskContext) -> None:
@@ -52,6 +55,9 @@ class TaskRunner:
         )
         self._notes = AuthorNotes(assignment.owner)
         self._outcome = StepOutcome()  # why the patch last went back to its author
+        self._votes_step = (
+            ""  # the review of the author's latest work, whose votes count if it is resubmitted
+        )
 
     def run(self) -> None:
         """Work on the task, and then free its seat.
@@ -84,10 +90,16 @@ class TaskRunner:
     def _run_rounds(self) -> None:
         once, submitter = self._context.once, self._submitter
         change, submitted, sent_back, is_told = None, Submission(), Counter[str](), False
+        summary, is_resubmitted = "", False
         for round in count(1):
             step = f"{self._name}/{{}}-{round}".format
             base = once(step("prepare"), RoundBase, partial(self._prepare, step("implement"), change))
-            change, summary = self._implement(step("implement"), base, change, self._outcome)
+            is_resubmitted = not is_resubmitted and self._needs_no_author(step("implement"), base)
+            if is_resubmitted:
+                change = self._worktree.change(base, base.start)
+            else:
+                change, summary = self._implement(step("implement"), base, change, self._outcome)
+                self._votes_step = step("review")
             patch, lacks_files = self._worktree.patch(change), bool(self._notes.left_out) and not is_told
             proposing = partial(
                 submitter.submit,
@@ -106,7 +118,7 @@ class TaskRunner:
                 return
             self._outcome, is_told = outcome, is_told or outcome.fault == "left_out"
             if self._is_allowed_now(outcome):
-                self._outcome = StepOutcome(fault="tests", text=ALLOWED_NOW)
+                self._outcome = ALLOWED_NOW
             elif outcome.fault != "left_out":  # that happens only once, and costs no round
                 sent_back[outcome.cap] += 1
                 if sent_back[outcome.cap] > getattr(self._context.spec.budget, outcome.cap):
@@ -116,6 +128,10 @@ class TaskRunner:
         """Return whether a patch went back for changed tests that the user has since allowed, at a resume."""
         acceptance = self._assignment.acceptance(self._context.spec.test_setup.tooling)
         return bool(outcome.tests and acceptance.needs_no_judge(outcome.tests.changed))
+
+    def _needs_no_author(self, step: str, base: RoundBase) -> bool:
+        """Return whether the last patch can be resubmitted as it is, since its changed tests are allowed."""
+        return self._outcome is ALLOWED_NOW and not base.dropped and not self._context.journal.attempts(step)
 
     def _review_and_land(
         self, step: Callable[[str], str], submitted: Submission, change: Change | None
@@ -135,7 +151,10 @@ class TaskRunner:
                     return tested
                 tests = tested.tests
             about_author = self._notes.attention(has_stopped=False)
-            return Review(context, self._assignment, name, submitted, shown, tests).run(about_author)
+            votes_step = name.replace(step("review"), self._votes_step)
+            return Review(context, self._assignment, name, votes_step, submitted, shown, tests).run(
+                about_author
+            )
 
         outcome = once(step("review"), StepOutcome, partial(review, step("review")))
         outcome = outcome if outcome.fault else once(step("land"), StepOutcome, land)
