@@ -94,7 +94,10 @@ def test_a_run_resumes_and_repeats_no_finished_call(store, project, name):
 def test_a_new_run_joins_the_old_ones(store, project):
     result = project.run().json
     assert not missing_keys(store.results["finished"], result)
-    assert project.cli("runs", project.file, "--json").json == [result, *reversed(store.results.values())]
+    newest, *older = project.cli("runs", project.file, "--json").json
+    assert newest == result
+    for listed, released in zip(older, reversed(store.results.values()), strict=True):
+        assert {key: listed[key] for key in released} == released  # keys may have been added since
 
 
 def test_a_change_by_the_user_is_named_and_refused_until_it_is_undone(store, project):
