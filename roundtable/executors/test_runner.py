@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from roundtable.checks.gate import TestVerdict
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.checks.suite import SuiteRun
 from roundtable.core.secrets import Redactor
@@ -49,15 +48,3 @@ class TestRunner:
     def run_command(self, command: str, commit: str, since: str) -> CommandResult:
         """Run a shell command at `commit`, such as an experiment, within the tests' time limit."""
         return self._executor.run(self._tooling, self.shell, commit, since, command)
-
-    def judge_with_retries(
-        self, run: Callable[[int], SuiteRun], judge: Callable[[list[SuiteRun]], TestVerdict]
-    ) -> tuple[TestVerdict, SuiteRun]:
-        """Run the tests until they pass or `test_retries` are used up. Return the verdict and the last run.
-
-        `run` is given the attempt's number, from 0. `judge` is given all of the runs so far.
-        """
-        runs = [run(0)]
-        while not (verdict := judge(runs)).passed and len(runs) <= self._tooling.test_retries:
-            runs.append(run(len(runs)))
-        return verdict, runs[-1]

@@ -114,8 +114,9 @@ class Lander:
         """Test `commit` against the baseline `before`, record the result, and return the test run's id."""
         with self._root.reader.snapshot() as db:
             review = team_review_of(db, job["proposal_id"], job["revision"])
+            is_by_a_seat = bool(job["proposal_id"]) and find_proposal(db, job["proposal_id"]).is_by_a_seat
         tests = LandingTests(repo, self._require_not_stopping, self._known_runs, before, commit, command)
-        tested = tests.test(try_new_tests=not review.has_tried_new_tests)
+        tested = tests.test(is_by_a_seat=is_by_a_seat, try_new_tests=not review.has_tried_new_tests)
         result = tested.verdict.model_dump() | {
             "exit_status": tested.exit_status,
             "tree": repo.git.tree_id(commit),

@@ -58,10 +58,15 @@ class LandingTests:
         self._before, self._after, self._start = before, after, after if command else before
         self._tooling, self._inputs = setup.tooling, setup.inputs(workspace.source.checkout)
         self._tests = TestRunner(setup, workspace, repo.redact, check)
+        self._protects_tests = repo.policy.protect_tests
         self._last: SuiteRun | None = None  # of `after`
 
-    def test(self, *, try_new_tests: bool) -> Tested:
+    def test(self, *, is_by_a_seat: bool, try_new_tests: bool) -> Tested:
         """Run the tests that the verdict needs. Raises `ConfigError` if they cannot start on `before`."""
+        baseline = self._baseline or self._known.get(self._key(self._start))
+        # Source code can skip a test too, which only a baseline shows. A team's is seldom missing.
+        if not baseline and (is_by_a_seat or (self._protects_tests and self._has_skips())):
+            baseline = self._run(Trial("start", self._start))
         verdict = judge_change(
             self._git,
             self._start,
@@ -69,7 +74,7 @@ class LandingTests:
             tooling=self._tooling,
             folder=self._folder,
             run=self._run,
-            baseline=self._baseline or self._known.get(self._key(self._start)),
+            baseline=baseline,
             try_new_tests=try_new_tests,
         )
         last, problem = self._last, ""
@@ -80,7 +85,12 @@ class LandingTests:
                 problem = str(error)
         return Tested(self._tooling.test_command, verdict, last.exit_status if last else None, problem)
 
+    def _has_skips(self) -> bool:
+        return bool(self._run(Trial("change", self._after)).named("skipped"))
+
     def _run(self, trial: Trial) -> SuiteRun:
+        if self._last and trial == Trial("change", self._after):
+            return self._last
         key = self._key(trial.commit)
         if trial.purpose == "start" and not trial.attempt and key in self._known:
             return self._known[key]

@@ -1,7 +1,21 @@
 import pytest
 
-from roundtable.checks.gate import judge
 from roundtable.checks.suite import SuiteRun
+from roundtable.checks.verdict import judge_change
+from roundtable.config.schema import Tooling
+from tests.support.changes import Changes
+
+
+@pytest.fixture
+def judge(project):
+    """A function that judges a change to the source alone, given the test runs before and after it."""
+    commits = Changes(project).make({}, {"calc.py": "changed = True\n"})
+
+    def judge(gate, before, after):
+        tooling = Tooling(test_command="pytest", test_gate=gate)
+        return judge_change(*commits, tooling=tooling, folder="", run=lambda _: after, baseline=before)
+
+    return judge
 
 
 def run(exit_status, output="", **outcomes):
@@ -15,26 +29,26 @@ def run(exit_status, output="", **outcomes):
         (run(1, a="failed", b="passed"), "tests newly fail: a"),
         (run(1, a="passed", b="failed", c="failed"), "tests newly fail: c"),
         (run(1, a="passed", b="passed"), "tests fail (2 passed)"),
-        (run(1, "!!! stopping after 1 failures !!!", b="failed"), "stopped early"),
+        (run(1, b="failed").model_copy(update={"stopped_early": True}), "stopped early"),
         (run(139, b="failed"), "stopped early"),
         (run(0, a="failed", b="failed"), "tests newly fail: a"),
         (run(0), "no test ran"),
         (run(0, a="skipped", b="skipped"), "no test ran"),
     ],
 )
-def test_no_new_failures_needs_proof(after, problem):
-    verdict = judge("no_new_failures", run(1, a="passed", b="failed"), [after])
+def test_no_new_failures_needs_proof(judge, after, problem):
+    verdict = judge("no_new_failures", run(1, a="passed", b="failed"), after)
     assert problem in verdict.problem
     assert verdict.passed == (not problem)
 
 
-def test_without_a_report_the_exit_status_decides():
-    assert [judge("no_new_failures", run(1), [run(status)]).passed for status in (0, 1)] == [True, False]
+def test_without_a_report_the_exit_status_decides(judge):
+    assert [judge("no_new_failures", run(1), run(status)).passed for status in (0, 1)] == [True, False]
 
 
-def test_a_module_that_can_now_be_imported_has_not_vanished():
+def test_a_module_that_can_now_be_imported_has_not_vanished(judge):
     before, after = run(1, **{"t.a": "failed", "t.b": "failed"}), run(0, **{"t.a.Case::test": "passed"})
-    assert judge("pass", before, [after]).vanished == ["t.b"]
+    assert judge("pass", before, after).vanished == ["t.b"]
 
 
 def test_counts_come_from_pytests_summary_where_there_is_no_report():

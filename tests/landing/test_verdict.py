@@ -52,6 +52,14 @@ def test_otherwise_a_changed_test_lands_and_is_reported(table, policy, allowed):
     assert [item["code"] for item in landed["attention"]] == ["test_changed", "stray_file"]
 
 
+@pytest.mark.slow
+def test_a_test_that_the_source_skips_is_changed_too(table):
+    table.write({".roundtable/policy.yaml": "protect_tests: true"})
+    patch = change(table, "calc.py", "return a - b", "return a if b == 0 else __import__('pytest').skip()")
+    with pytest.raises(Refusal, match="test_add is now skipped"):
+        land(table, propose(table, patch, "file:calc.py"))
+
+
 def test_a_renamed_test_is_not_reported_and_new_settings_are(table):
     patch = change(table, "test_calc.py", "test_add", "test_sum") + diff("pytest.ini", None, "[pytest]\n")
     assert changed_tests(table, propose(table, patch)) == [("pytest.ini", "settings")]
