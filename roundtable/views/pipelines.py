@@ -43,6 +43,7 @@ class PipelineView:
             has_unrecorded_evidence=bool(facts.files) and not facts.evidence,
             tests=facts.tests.counts if facts.tests else "",
             tests_before=facts.baseline or "",
+            is_over_budget=bool(run.spend.over_budget),
         )
 
     @property

@@ -49,6 +49,7 @@ class TeamView:
             has_unrecorded_evidence="not recorded" in kinds,
             tests=patched[-1].tests if patched else "",
             tests_before=patched[0].tests_before if patched else "",
+            is_over_budget=bool(self.run.spend.over_budget),
         )
 
     def _attention(self) -> list[AttentionView]:

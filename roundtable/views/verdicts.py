@@ -66,20 +66,24 @@ class VerdictView:
     has_unrecorded_evidence: bool = False  # some of its code was written under an older release
     tests: str = ""  # the counts after the change; empty if the tests were not run
     tests_before: str = ""
+    is_over_budget: bool = False  # it has spent more than one of its caps
 
     @property
     def tone(self) -> Tone:
-        """The colour of the run's banner. It is good only if the run is tested and nothing needs a look."""
-        if not self.is_complete or self.untested or self.attention:
+        """The colour of the run's banner. It is good if the run is tested, in budget and needs no look."""
+        if not self.is_complete or self.untested or self.attention or self.is_over_budget:
             return _TONES.get(self.status, "warn")
         return "plain" if self.has_unrecorded_evidence else "good"
 
     @property
     def title(self) -> str:
         """The outcome, such as "Succeeded" or "Done, but untested"."""
-        return self.outcome.capitalize() + (
-            f", but {self.untested}" if self.is_complete and self.untested else ""
-        )
+        buts = " and ".join(filter(None, [self.untested, self._over_budget]))
+        return self.outcome.capitalize() + (f", but {buts}" if self.is_complete and buts else "")
+
+    @property
+    def _over_budget(self) -> str:
+        return "over budget" if self.is_complete and self.is_over_budget else ""
 
     @property
     def to_look_at(self) -> str:
@@ -96,7 +100,7 @@ class VerdictView:
     def caveats(self) -> str:
         """What a list of runs adds to the status, such as "untested, 2 to look at"."""
         items = f"{len(self.attention):,} to look at" if self.attention else ""
-        return ", ".join(filter(None, [self.untested, items]))
+        return ", ".join(filter(None, [self.untested, self._over_budget, items]))
 
     @property
     def evidence_in_words(self) -> str:

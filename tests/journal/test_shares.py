@@ -135,6 +135,7 @@ def test_a_pipeline_that_ends_beyond_a_cap_says_so(project, model):
     result = project.run()
     assert result["over_budget"] == ["max_tokens"]
     assert "over budget: max_tokens" in result.report
+    assert "Succeeded, but over budget" in project.cli("report", project.file, "--html").stdout
 
 
 def test_a_teams_implementers_keep_to_the_cap(team):
