@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 from roundtable.core.text import listing
 from roundtable.workspace.git import display_path
 
+MAX_QUESTION_CHARS = 40_000  # the middle of a longer one is left out
+
 # In the order in which they are shown.
 AttentionCode = Literal[
     "test_changed",

@@ -79,7 +79,7 @@ class Overview(Pane[overview.Panels]):
 
         rest, age, asker = Column(""), Column("", 4, right=True), Column("", 16, min_table_width=60)
         yield panel("waiting", "Waiting for you", "Nothing.", Column("", 8), rest, asker, age)
-        names = Column("", 6, min_table_width=70), rest, Column("", 24, min_table_width=105), Column("", 18)
+        names = Column("", 6, min_table_width=70), rest, Column("", 24, min_table_width=105), Column("", 26)
         money = Column("", 9, right=True)
         yield panel(
             "runs",

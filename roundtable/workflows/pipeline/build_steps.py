@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from roundtable.checks.attention import Attention
+from roundtable.checks.attention import MAX_QUESTION_CHARS, Attention
 from roundtable.checks.file_attention import file_attention
 from roundtable.checks.left_out import left_out_attention, still_left_out
 from roundtable.checks.signing import commit_as_the_user
@@ -20,7 +20,6 @@ from roundtable.workflows.pipeline.test_steps import TestSteps, detect_tooling
 from roundtable.workspace.branch import changed_files
 from roundtable.workspace.start import starting_commit
 
-MAX_QUESTION_CHARS = 40_000
 _START_SETTINGS = ("repo", "base_ref", "include_uncommitted")
 _DETECTED_SETTINGS = {"test_command", "setup_command", "python"}
 

@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from roundtable.checks.attention import Attention
+from roundtable.checks.attention import MAX_QUESTION_CHARS, Attention
 from roundtable.checks.left_out import left_out_advice, left_out_attention, still_left_out
 from roundtable.core.text import clip
 from roundtable.workspace.git import Git
-
-MAX_QUESTION_CHARS = 2000
 
 
 @dataclass

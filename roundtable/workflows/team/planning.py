@@ -5,6 +5,7 @@ from functools import partial
 from roundtable.agents.question import Answer
 from roundtable.agents.replies import is_plain_question
 from roundtable.agents.structured import parse_reply
+from roundtable.checks.attention import MAX_QUESTION_CHARS
 from roundtable.core.errors import ConfigError, Halted, Interrupted, RoundtableError, SeatFailed, StoreError
 from roundtable.core.text import clip, listing, one_line, plural
 from roundtable.journal.journal import StepResult, keyed_step
@@ -13,7 +14,6 @@ from roundtable.landing.targets import start_ref
 from roundtable.table import memory
 from roundtable.workflows.team import assignments
 from roundtable.workflows.team.assignments import PlannedTask
-from roundtable.workflows.team.author_notes import MAX_QUESTION_CHARS
 from roundtable.workflows.team.commands import AdoptPlan
 from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
 from roundtable.workflows.team.replies import Plan, validate_plan

@@ -167,7 +167,6 @@ def test_a_team_shows_each_task_with_its_evidence_its_items_and_who_answered_las
         await user.clicks("Finish", times=2)
         await user.sees("no_regressions", item["text"])
         assert_in_order(user.screen, "no_regressions", "Stray file", "spent")
-        print(user.screen)
 
     with_the_ui(team, act, size=(120, 30))
 
