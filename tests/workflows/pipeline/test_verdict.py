@@ -18,7 +18,8 @@ def codes(result):
 def count_test_runs(project):
     """Make the project run pytest, and return a function that says how often it has."""
     log = project.root / "test-runs"
-    project.set(test_command=f"echo >> {log}; python -m pytest -q")
+    project.use_pytest()
+    project.commit({"conftest.py": f"open('{log}', 'a').write('x')\n"})
     return lambda: len(log.read_text())
 
 
