@@ -52,14 +52,6 @@ class KeptGates(BaseModel):
         )
 
 
-class _KeptConfig(RootConfig):
-    kept_key_names: list[str] = []
-
-    @property
-    def key_names(self) -> set[str]:
-        return {*super().key_names, *self.kept_key_names}
-
-
 def policy_for(root: Root, env: Mapping[str, str], kept: KeptGates | None) -> Policy:
     """Return a run's policy, tightened by the file's if that can be read. With no run, return the file's."""
     if not kept:
@@ -83,11 +75,11 @@ def config_for(root: Root, env: Mapping[str, str], kept: KeptGates | None) -> tu
         document = Document(root.config_file, env, optional=True, text="")
     document.replace(KEPT_KEYS, _with_secrets(root.config_file, kept.read_at, json.dumps(kept.settings)))
     config = validate_root_config(document, root, env)
-    added: dict[str, Any] = {
-        "allow_test_changes": [*config.allow_test_changes, *kept.allowed_by_flag],
-        "kept_key_names": kept.key_names,
-    }
-    return _KeptConfig.model_construct(config.model_fields_set, **dict(config) | added), document
+    config = config.model_copy(
+        update={"allow_test_changes": [*config.allow_test_changes, *kept.allowed_by_flag]}
+    )
+    config.add_key_names(kept.key_names)
+    return config, document
 
 
 def _as_written(file: Path) -> dict[str, Any]:

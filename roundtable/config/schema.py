@@ -186,6 +186,8 @@ class RunConfig(Placement):
         budget: Budget
         pricing: Path | None
 
+    _more_key_names: tuple[str, ...] = ()
+
     @property
     @abstractmethod
     def tooling(self) -> Tooling:
@@ -208,7 +210,12 @@ class RunConfig(Placement):
     @property
     def key_names(self) -> set[str]:
         """The names of the environment variables that hold the providers' API keys."""
-        return {provider.api_key_env for provider in self.providers.values() if provider.api_key_env}
+        named = (provider.api_key_env for provider in self.providers.values() if provider.api_key_env)
+        return {*named, *self._more_key_names}
+
+    def add_key_names(self, names: Iterable[str]) -> None:
+        """Treat these variables as API keys too, though no provider names them any more."""
+        self._more_key_names += tuple(names)
 
     @model_validator(mode="after")
     def _providers_exist(self) -> Self:
