@@ -191,6 +191,7 @@ def test_the_engineers_paths_are_globs_like_the_policys(project, model, glob, re
 @pytest.mark.parametrize(
     ("where", "status"), [("deleted", 0), ("reset", 0), ("added to", 0), ("replaced", 1)]
 )
+@pytest.mark.slow
 def test_the_branch_is_checked_again_after_the_summary(project, model, where, status):
     def summarise(_):
         branch = project.git("branch", "--list", "roundtable/*").strip()

@@ -18,6 +18,7 @@ def a_patch_that_changes_a_passing_test(team):
     team.implement(one=[WEAKENED])
 
 
+@pytest.mark.slow
 def test_with_no_value_it_allows_every_test(team):
     assert "allow_test_changes covers it" in team.go("--allow-test-changes")["attention"][0]["text"]
 

@@ -46,7 +46,13 @@ def waiting_approvals(team):
     return team.query("SELECT id FROM approvals WHERE status = 'requested'")
 
 
-@pytest.mark.parametrize("action", [switch_to_an_older_branch, break_the_files, stash])
+@pytest.mark.parametrize(
+    "action",
+    [
+        switch_to_an_older_branch,
+        *(pytest.param(it, marks=pytest.mark.slow) for it in (break_the_files, stash)),
+    ],
+)
 def test_the_tests_and_the_policy_outlast_a_change_to_their_files(team, action):
     team.config |= {"test_command": "test ! -e bad.txt", "test_gate": "pass"}
     team.write({".roundtable/.gitignore": "/*.db\n/*.db-*\n/runs/\n/mcp/\n"})
@@ -59,6 +65,7 @@ def test_the_tests_and_the_policy_outlast_a_change_to_their_files(team, action):
     assert waiting_approvals(team)
 
 
+@pytest.mark.slow
 def test_a_missing_policy_does_not_bring_the_defaults_in(team):
     team.policy(LOOSE)
     team.implement(one=[after((team.repo / POLICY).unlink)])
@@ -97,6 +104,7 @@ def test_policies_are_combined_key_by_key():
     )
 
 
+@pytest.mark.slow
 def test_files_added_to_copy_files_are_copied_at_once(team):
     team.write({".git/info/exclude": "data.local\n", "data.local": "x"})
     team.config |= {"test_command": "test ! -e one.txt || test -e data.local", "test_gate": "pass"}
@@ -106,6 +114,7 @@ def test_files_added_to_copy_files_are_copied_at_once(team):
     assert len(team.asked("implementer")) == 1
 
 
+@pytest.mark.slow
 def test_secrets_are_not_stored_and_still_reach_the_tests(team):
     team.env["PIN"] = "pin-from-the-shell"
     team.config |= {

@@ -49,7 +49,9 @@ def after_the_last_landing(team, action):
     team.model.script("memory oracle", lambda _: (action(team), "A lesson.")[1])
 
 
-@pytest.mark.parametrize("action", [delete, rename, reset])
+@pytest.mark.parametrize(
+    "action", [delete, *(pytest.param(it, marks=pytest.mark.slow) for it in (rename, reset))]
+)
 def test_lost_commits_are_put_back(team, action):
     during_the_second_review(team, action)
     assert "has been put back" in team.go("--run", "r").stderr
@@ -57,6 +59,7 @@ def test_lost_commits_are_put_back(team, action):
     assert len(team.asked("implementer")) == 2
 
 
+@pytest.mark.slow
 def test_the_users_own_commit_stays(team):
     during_the_second_review(team, add_a_commit)
     team.go("--run", "r")
@@ -64,6 +67,7 @@ def test_the_users_own_commit_stays(team):
 
 
 @pytest.mark.parametrize(("action", "left"), [(reset_and_commit, ["Mine"]), (reset_in_a_checkout, [])])
+@pytest.mark.slow
 def test_a_branch_that_cannot_be_put_back_stops_the_run_until_it_is_merged(team, action, left):
     during_the_second_review(team, action)
     result = team.go("--run", "r", expect=1)

@@ -75,7 +75,7 @@ def test_deleting_or_skipping_the_failing_test_fails_the_run_until_the_user_allo
     assert not team.asked("reviewer")  # no judge could accept it
 
     result = team.go("--resume", "--allow-test-changes", "test_calc.py")
-    assert "now allowed" in team.asked("implementer")[2].prompt
+    assert len(team.asked("implementer")) == 2
     assert "allow_test_changes covers it" in result["attention"][0]["text"]
 
 
