@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from roundtable.checks.runners import RUNNERS
 from roundtable.checks.runners.base import Context, Runner, UnreadableReport
-from roundtable.checks.runners.installation import install_hooks
+from roundtable.checks.runners.installation import install_hooks, skipped_a_runner
 from roundtable.checks.runners.report_files import ReportFiles
 from roundtable.checks.runners.results import Case, Location, Outcome, Results, worst_of_each
 from roundtable.checks.runners.sources import Sources
@@ -23,10 +23,6 @@ _CANNOT_START = re.compile(
     r"^\S.*: No module named [\w.]+$|: error: unrecognized arguments|can't open file", re.M
 )
 _OUR_REPORT_LINE = r"(?m)^-+ generated xml file: {}.*\n"
-_STARTS_RUNNER = re.compile(
-    r"[\s(]*(\w+=\S* +)*((uv|poetry) run |npx )?(\S*python[\d.]* -m )?"
-    r"(pytest|jest|vitest|(go|cargo|npm|pnpm|yarn|make)( run)? test)(?![^\s)])"
-)
 
 
 class SuiteRun(CommandResult):
@@ -71,11 +67,6 @@ class SuiteRun(CommandResult):
         return {test for test, its in (self.outcomes or {}).items() if its == outcome}
 
 
-def writes_junit_report(project: Tooling) -> bool:
-    """Return whether the tests give a JUnit report: one is configured, or the runner is pytest."""
-    return bool(project.test_report or re.search(r"\bpy\.?test\b", project.test_command))
-
-
 def run_suite(
     project: Tooling, shell: Shell, tree: WorkingTree, since: str, only: Sequence[str] = ()
 ) -> SuiteRun:
@@ -104,10 +95,13 @@ def run_suite(
         result = shell.run_guarded(command, tree, since, timeout_s, env, (context.hooks,), prelude)
         result.output = re.sub(_OUR_REPORT_LINE.format(re.escape(str(context.hooks))), "", result.output)
         try:
-            results = _collect(runners, own_report, result.output)
+            results = _collect(runners, own_report, result)
         except UnreadableReport as error:
             problem = one_line(shell.redact(str(error)))
-            return SuiteRun(**dict(result) | {"output": f"{result.output}\n[{problem}]"}, first_error=problem)
+            result.output += f"\n[{problem}]"
+            return SuiteRun(**dict(result), first_error=problem)
+        if own_report and not results:
+            result.output += f"\n[the command wrote no JUnit report at test_report, {project.test_report}]"
         return _suite_run(result, results, context, shell)
     finally:
         remove_tree(context.hooks)  # the reports hold the tests' output, unredacted
@@ -120,10 +114,12 @@ def _own_report(context: Context, place: str) -> ReportFiles:
     return ReportFiles(context, context.folder, [place])
 
 
-def _collect(runners: Sequence[Runner], own_report: ReportFiles | None, output: str) -> list[Results]:
+def _collect(
+    runners: Sequence[Runner], own_report: ReportFiles | None, result: CommandResult
+) -> list[Results]:
     """Return the results of each runner that ran. The user's own report replaces their lists of tests."""
     reported = own_report.take() if own_report else None
-    results = [each for runner in runners for each in runner.collect(output)]
+    results = [each for runner in runners for each in runner.collect(result)]
     if reported is None:
         return results
     return [reported._replace(stopped_early=any(each.stopped_early for each in results))]
@@ -137,8 +133,7 @@ def _suite_run(result: CommandResult, results: list[Results], context: Context, 
     stopped_early = any(each.stopped_early for each in results)
     if not cases and (stopped_early or not results):
         return SuiteRun(**dict(result), stopped_early=stopped_early)
-    if result.exit_status != 0 and not context.has_own_report:
-        stopped_early |= len(results) < _chained_runners(context.command)
+    stopped_early |= result.exit_status != 0 and skipped_a_runner(context)
     first = next((case for case in failures if case.error), failures[0] if failures else None)
     error = f"{first.id}: {_cause(first.error)}".removesuffix(": ") if first else ""
     return SuiteRun(
@@ -166,8 +161,3 @@ def _with_unique_ids(cases: list[Case], top: str) -> Iterator[Case]:
             while (test := f"{plain} #{seen[plain]}") in taken:
                 seen[plain] += 1
         yield case._replace(id=test)
-
-
-def _chained_runners(command: str) -> int:
-    """Return how many runners a command joins with `&&`, which skips those after one that fails."""
-    return sum(bool(_STARTS_RUNNER.match(part)) for part in command.split("&&"))

@@ -28,7 +28,7 @@ _ISOLATION = (
 _SETTINGS = (
     "alternatives ld.so.* passwd group nsswitch.conf hosts localtime os-release protocols services "
     "mime.types ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates pki/ca-trust pki/tls/certs "
-    "pki/tls/cert.pem crypto-policies python3* java* fonts"
+    "pki/tls/cert.pem crypto-policies python3* java* maven/m2.conf maven/logging fonts"
 )
 _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 

@@ -8,7 +8,8 @@ TOOLCHAINS = (Path(__file__).parents[2] / ".tools/toolchains").resolve()
 MAVEN_REPOSITORY = "/usr/share/maven-repo"
 
 _NODE = "node npm npx"
-_JAVA = "java javac ls expr tr xargs which readlink"  # with what the start-up scripts of Maven and Gradle use
+# With what the start-up scripts of Maven and Gradle use.
+_JAVA = "java javac echo ls expr tr xargs which readlink"
 _SYSTEM_PROGRAMS = {
     "vitest": _NODE,
     "vitest-1": _NODE,

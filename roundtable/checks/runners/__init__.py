@@ -11,5 +11,6 @@ from roundtable.checks.runners.go import Go
 from roundtable.checks.runners.jvm import MavenAndGradle
 from roundtable.checks.runners.node import Node
 from roundtable.checks.runners.pytest import Pytest
+from roundtable.checks.runners.unittest import Unittest
 
-RUNNERS: tuple[type[Runner], ...] = (Pytest, Node, Go, Cargo, MavenAndGradle)
+RUNNERS: tuple[type[Runner], ...] = (Pytest, Unittest, Node, Go, Cargo, MavenAndGradle)

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from roundtable.checks.runners.results import Results
 from roundtable.checks.runners.sources import Sources
+from roundtable.checks.shell import CommandResult
 
 MAX_REPORT_BYTES = 64 * 2**20  # of all the reports of one run
 MAX_REPORTS = 20_000
@@ -42,13 +43,17 @@ class Context:
 
     def recorded(self, pattern: str) -> list[Path]:
         """Return the hooks' result files that match a glob, oldest first."""
-        return sorted(filter(self.is_safe, (self.hooks / "results").glob(pattern)))
+        folder = self.hooks / "results"
+        return sorted(filter(self.is_safe, folder.glob(pattern))) if self.may_access(folder) else []
+
+    def may_access(self, path: Path) -> bool:
+        """Return whether we may read or delete a path. A sandboxed test could link it to any file."""
+        real = Path(os.path.realpath(path))
+        return not self.is_sandboxed or any(map(real.is_relative_to, (self.sources.top, self.hooks)))
 
     def is_safe(self, path: Path) -> bool:
-        """Return whether the path is a file that we may read. A sandboxed test could link it to any file."""
-        real = Path(os.path.realpath(path))
-        is_inside = real.is_relative_to(self.sources.top) or real.is_relative_to(self.hooks)
-        return (is_inside or not self.is_sandboxed) and os.path.isfile(real)  # noqa: PTH113
+        """Return whether the path is a regular file that we may access."""
+        return self.may_access(path) and os.path.isfile(path)  # noqa: PTH113
 
     def read(self, report: Path) -> bytes:
         """Return a report's content, or raise `UnreadableReport`."""
@@ -90,5 +95,5 @@ class Runner(ABC):
         return {}
 
     @abstractmethod
-    def collect(self, output: str) -> Iterator[Results]:
+    def collect(self, result: CommandResult) -> Iterator[Results]:
         """Yield the results of each time that the command started this runner."""

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from roundtable.checks.runners.base import Runner
 from roundtable.checks.runners.results import Case, Location, Outcome, Results
+from roundtable.checks.shell import CommandResult
 
 _TARGET = re.compile(r"^ {3,5}(Running|Doc-tests) (.+)\n", re.MULTILINE)
 _BINARY = re.compile(r"[\w-]+-[0-9a-f]{16}\b")
@@ -28,6 +29,8 @@ _NOT_COMPILED = re.compile(
     r"^error: (?:could not compile|failed to run custom build \w+ for) `([\w-]+)", re.M
 )
 _COMPILER_ERROR = re.compile(r"^error(?:\[\w+\])?: (.*)(?:\n +--> ([^:\n]+))?", re.MULTILINE)
+_PRINTED = re.compile(r"^---- (\S+) stdout ----$", re.MULTILINE)
+_AFTER_MESSAGE = re.compile(r"\n(?:note: |failures:|stack backtrace)")
 _TARGET_FAILED = re.compile(r"^error: (?:doc)?test failed", re.MULTILINE)
 
 
@@ -41,7 +44,7 @@ class _Record(BaseModel):
 class Cargo(Runner):
     program, manifest = "cargo", "Cargo.toml"
 
-    def collect(self, output: str) -> Iterator[Results]:
+    def collect(self, result: CommandResult) -> Iterator[Results]:
         for file in self.context.recorded("*.cargo.json"):
             record = self.context.parse(file, _Record)
             build, *parts = _TARGET.split(record.output or "")
@@ -72,10 +75,9 @@ class Cargo(Runner):
         if is_docs:
             cases, target = self._doc_tests(tests, root), f"{target}::(doc)"
         else:
+            errors = _errors_in(output)
             cases = [
-                Case(
-                    f"{target}::{name}", outcome, self._location(root, name), _error_of(name, output, outcome)
-                )
+                Case(f"{target}::{name}", outcome, self._location(root, name), errors.get(name, ""))
                 for name, outcome in tests
             ]
         stopped_early = bool(batches) and not _ENDED.search(batches[-1])
@@ -125,8 +127,8 @@ def _tests_in(batch: str) -> Iterator[tuple[str, Outcome]]:
             yield name, "passed"
 
 
-def _error_of(test: str, output: str, outcome: Outcome) -> str:
-    if outcome != "failed":
-        return ""
-    printed = output.partition(f"---- {test} stdout ----\n")[2][:2000]
-    return re.split(r"\n(?:note: |---- |failures:|stack backtrace)", printed.split("panicked at ")[-1])[0]
+def _errors_in(output: str) -> dict[str, str]:
+    """Return the message of each failed test, by its name."""
+    _, *parts = _PRINTED.split(output)
+    panics = (printed.rpartition("panicked at ")[2] for printed in parts[1::2])
+    return {name: _AFTER_MESSAGE.split(panic)[0] for name, panic in zip(parts[::2], panics, strict=True)}

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 
 from roundtable.checks.runners.base import Runner
 from roundtable.checks.runners.results import Case, Location, Outcome, Results, worst_of_each
+from roundtable.checks.shell import CommandResult
 
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "bench": "passed", "skip": "skipped", "fail": "failed"}
 _MODULE = re.compile(r'^module[ \t]+"?([^\s"]+)', re.MULTILINE)
@@ -38,7 +39,7 @@ class _Record(BaseModel):
 class Go(Runner):
     program, manifest = "go", "go.mod"
 
-    def collect(self, output: str) -> Iterator[Results]:
+    def collect(self, result: CommandResult) -> Iterator[Results]:
         for file in self.context.recorded("*.go.json"):
             record = self.context.parse(file, _Record)
             packages, builds = defaultdict(list), defaultdict(list)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from roundtable.checks.runners.base import Runner
 from roundtable.checks.runners.report_files import ReportFiles
 from roundtable.checks.runners.results import Case, Location, Results
+from roundtable.checks.shell import CommandResult
 
 _BUILD_FILE = re.compile(r"(?:^|/)(?:pom\.xml|(?:build|settings)\.gradle(?:\.kts)?)$")
 _REPORT_FOLDERS = ("target/surefire-reports", "target/failsafe-reports", "build/test-results")
@@ -25,6 +26,10 @@ _CRASHED = re.compile(
 )
 _FAILS_FAST = re.compile(r"--fail-fast|skipAfterFailureCount")
 _NO_TESTS = re.compile(r"No tests to run|:test NO-SOURCE")
+_RUNS_TESTS = re.compile(r"\b(mvn|gradle)w? [^;&|\n]{0,500}\b(test|verify|check|build)\b")
+_MOVES_REPORTS = re.compile(
+    r"reportsDirectory|disableXmlReport|<build>\s*<directory>|junitXml|buildDir\w*\s*="
+)
 
 
 class MavenAndGradle(Runner):
@@ -44,18 +49,28 @@ class MavenAndGradle(Runner):
             variables |= context.extended("MAVEN_OPTS", "-Dmaven.test.failure.ignore=true")
         return variables
 
-    def collect(self, output: str) -> Iterator[Results]:
+    def collect(self, result: CommandResult) -> Iterator[Results]:
         if not self._build_files:
             return
-        reports = self._reports.take()
+        reports, output = self._reports.take(), result.output
         cases = [*(reports.cases if reports else ()), *self._build_failures(output)]
         has_failed = any(case.outcome == "failed" for case in cases)
         if crash := _CRASHED.search(output):
             cases.append(Case("the test JVM", "failed", Location("", ""), crash[0]))
         left_modules = self._has_maven_modules and "Failed to execute goal" in output
         fails_fast = has_failed and _FAILS_FAST.search(self.context.command)
-        if reports or cases or _NO_TESTS.search(output):
+        if reports or cases or self._found_no_tests(result):
             yield Results(cases, bool(crash or left_modules or fails_fast or _NOT_COMPILED.search(output)))
+
+    def _found_no_tests(self, result: CommandResult) -> bool:
+        """Return whether a run with no reports had no tests. With `-q`, neither tool says so."""
+        if result.exit_status != 0:
+            return False
+        texts = map(self.context.sources.text, self._build_files)
+        is_named = _RUNS_TESTS.search(self.context.command) or _RUNS_TESTS.search(result.output)
+        return bool(is_named or _NO_TESTS.search(result.output)) and not any(
+            map(_MOVES_REPORTS.search, texts)
+        )
 
     @property
     def _has_maven_modules(self) -> bool:

@@ -1,4 +1,4 @@
-"""jest and vitest. A test's id is its file and its titles, such as `src/calc.test.ts::sums > adds`.
+"""jest, vitest and `node --test`. A test's id is its file and its titles: `src/calc.test.ts::sums > adds`.
 
 NODE_OPTIONS loads `hooks/node/preload.cjs` into every Node.js process. It adds our reporter to the arguments
 of those that are a test runner. The wrapper around `node` puts the option back if a script replaces it.
@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from roundtable.checks.runners.base import Runner
 from roundtable.checks.runners.results import Case, Location, Outcome, Results
+from roundtable.checks.shell import CommandResult
 
 _NO_TESTS = re.compile(r"^No test(s| files) found", re.MULTILINE)
 # By default jest-junit names no file, and leaves out a file that cannot be loaded.
@@ -45,11 +46,11 @@ class Node(Runner):
         variables = context.extended("NODE_OPTIONS", option) | {"ROUNDTABLE_NODE_OPTION": option}
         return variables | (_JEST_JUNIT if context.has_own_report else {})
 
-    def collect(self, output: str) -> Iterator[Results]:
+    def collect(self, result: CommandResult) -> Iterator[Results]:
         for file in self.context.recorded("*.node.json"):
             report = self.context.parse(file, _Report)
             if report.tests is None:  # with no test files, a runner may end before it calls its reporters
-                yield Results([], stopped_early=not _NO_TESTS.search(output))
+                yield Results([], stopped_early=not _NO_TESTS.search(result.output))
             else:
                 yield Results([self._case(test) for test in report.tests], report.stopped_early)
 

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from roundtable.checks.runners.base import Runner
 from roundtable.checks.runners.junit import read_junit
 from roundtable.checks.runners.results import Results, worst_of_each
+from roundtable.checks.shell import CommandResult
 
 _STOPPED = re.compile(r"! (stopping after|Interrupted)")
 
@@ -29,12 +30,11 @@ class Pytest(Runner):
         context, options = self.context, "--continue-on-collection-errors"
         if not context.has_own_report:  # pytest itself expands the variable
             options += " " + shlex.quote(f"--junitxml={context.hooks}/results/pytest/$PWD/junit.xml")
-        path = filter(None, (str(context.hooks / "python"), context.env.get("PYTHONPATH")))
-        return context.extended("PYTEST_ADDOPTS", options) | {"PYTHONPATH": os.pathsep.join(path)}
+        return context.extended("PYTEST_ADDOPTS", options)
 
-    def collect(self, output: str) -> Iterator[Results]:
+    def collect(self, result: CommandResult) -> Iterator[Results]:
         context, first_root = self.context, None
-        for report, session in self._sessions(output):
+        for report, session in self._sessions(result.output):
             root = context.sources.folder(session.root)
             first_root = root if first_root is None else first_root
             cases = read_junit(context, report, root) if context.is_safe(report) else None

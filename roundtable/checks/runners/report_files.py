@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from roundtable.checks.runners.base import Context
 from roundtable.checks.runners.junit import read_junit
 from roundtable.checks.runners.results import Case, Results
-from roundtable.core import globs
+from roundtable.core.globs import find, has_wildcard
 
 
 class ReportFiles:
@@ -44,16 +44,16 @@ class ReportFiles:
 
     def _matches(self) -> list[Path]:
         files = set()
-        for path in (path for place in self._places for path in self._expand(place)):
+        paths = (path for place in self._places for path in self._expand(place))
+        for path in filter(self._context.may_access, paths):
             files.update(path.rglob("*.xml") if os.path.isdir(path) else [path])  # noqa: PTH112
         return sorted(filter(self._context.is_safe, files))
 
-    def _expand(self, place: str) -> Iterator[Path]:
-        if os.path.lexists(self._folder / place):
-            yield self._folder / place
-        else:  # `reports/*` may also match the logs that lie beside the reports
-            matches = globs.find(self._folder, place)
-            yield from (path for path in matches if path.suffix == ".xml" or path.is_dir())
+    def _expand(self, place: str) -> list[Path]:
+        if not has_wildcard(place):
+            return [self._folder / place]
+        # `reports/*` may also match the logs that lie beside the reports.
+        return [path for path in find(self._folder, place) if path.suffix == ".xml" or path.is_dir()]
 
 
 def _version(path: Path) -> tuple[int, ...]:

@@ -20,7 +20,7 @@ class Sources:
 
     def relative(self, path: Path | str) -> str:
         """Return an absolute path as one from the top, or "" if it is not below the top."""
-        real = Path(os.path.realpath(path))
+        real = Path(os.path.realpath(str(path).replace("\0", "")))
         return str(real.relative_to(self.top)) if self.top in real.parents else ""
 
     def folder(self, path: Path | str) -> str:

@@ -7,13 +7,13 @@ from roundtable.executors import local
 from roundtable.sandbox import SandboxConfig
 from roundtable.workspace.source import locate
 from roundtable.workspace.workspace import Workspace
+from tests.support.sandboxes import podman  # noqa: F401
 
 
 @pytest.fixture
 def suite(project):
     """A function that commits some files and runs a test command on them, always in the same workspace."""
     project.git("rm", "-q", "calc.py", "test_calc.py")
-    del project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
     (folder := project.root / "a run's folder").mkdir()
     source = locate(project.repo, project.env)
     place = {"run_folder": folder, "path": project.root / "workspace"}

@@ -63,3 +63,9 @@ def test_no_tests_a_rerun_and_a_panic(project, suite):
     run = suite(command)
     assert (run.outcomes, run.stopped_early) == ({"example.com/svc::TestA": "failed"}, True)
     assert "panic: again" in run.first_error
+
+
+def test_only_the_packages_of_the_files_asked_for_are_run(suite):
+    files = {f"svc/{name}/x_test.go": go_file("func TestX(t *testing.T) {}") for name in "ab"}
+    run = suite("cd svc && go test ./...", MODULE | files, only=["svc/b/x_test.go"])
+    assert run.outcomes == {"example.com/svc/b::TestX": "passed"}

@@ -91,3 +91,21 @@ def test_jest_junit_with_its_default_settings_names_files_and_lists_those_that_d
         "d.test.js::sums > adds": "passed",
     }
     assert (run.unloaded, run.locations["a.test.js::fails"]) == (["c.test.js"], ("a.test.js", "fails"))
+
+
+def test_nodes_own_runner(project, suite):
+    toolchains.use(project, "jest")
+    head = 'const { describe, test } = require("node:test");\n'
+    files = {
+        "a.test.js": head + OTHER + FAILS + 'test.skip("later");',
+        "b.test.js": "(",
+        "c.test.js": head + OTHER,
+    }
+    run = suite("npm test", files | {"package.json": package("node --test")})
+    assert run.outcomes == {
+        "a.test.js::sums > adds": "passed",
+        "a.test.js::fails": "failed",
+        "a.test.js::later": "skipped",
+        "b.test.js": "failed",
+        "c.test.js::sums > adds": "passed",
+    }

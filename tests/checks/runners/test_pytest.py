@@ -1,8 +1,5 @@
 import shutil
 import sys
-from importlib.metadata import entry_points
-
-import pytest
 
 PYTEST = f"{sys.executable} -m pytest -q"
 PASSES, FAILS = "def test_it(): pass\n", "def test_it(): assert 1 == 2\n"
@@ -22,12 +19,6 @@ def leaky():
 
 def test_twice(leaky): assert False
 """
-
-
-@pytest.fixture(autouse=True)
-def without_other_plugins(project, suite):
-    """Those that are installed here take a second to import."""
-    project.env["PYTEST_ADDOPTS"] = " ".join(f"-p no:{each.name}" for each in entry_points(group="pytest11"))
 
 
 def test_ids_locations_and_a_module_that_does_not_load(suite):
@@ -68,6 +59,12 @@ def test_a_makefile_that_replaces_pythonpath_and_stops_at_the_first_failure(proj
 
 def test_a_runner_that_is_skipped_after_a_failure_has_stopped_early(suite):
     assert suite(f"{PYTEST} && go test ./...", {"test_a.py": FAILS}).stopped_early
+    assert not suite(f"make() {{ true; }}; true && make test && {PYTEST}").stopped_early
+
+
+def test_the_environments_own_sitecustomize_still_runs(project, suite):
+    files = {"site/sitecustomize.py": "print('ran')"}
+    assert suite("python -c ''", files, env={"PYTHONPATH": "site"}).output == "ran\n"
 
 
 def test_only_the_files_asked_for_are_run(suite):

@@ -35,7 +35,8 @@ def test_a_folder_or_a_glob_gives_the_reports_of_this_run_only(suite, place):
 @pytest.mark.parametrize("place", ["out", "out/a.xml", "out/*.xml"])
 def test_an_ignored_report_of_an_earlier_command_is_not_read(suite, place):
     suite("mkdir out; cp made.xml out/a.xml", {".gitignore": "out\n", "made.xml": report(["stale"])})
-    assert suite("true", test_report=place).outcomes is None
+    run = suite("true", test_report=place)
+    assert (run.outcomes, f"wrote no JUnit report at test_report, {place}" in run.output) == (None, True)
     assert suite("cp made.xml out/a.xml", test_report=place).outcomes == {"x.ATest::stale": "passed"}
 
 

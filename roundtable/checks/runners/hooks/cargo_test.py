@@ -65,7 +65,7 @@ def main(cargo: str, *arguments: str) -> int:
         Output(has_format, len(words) < len(arguments)),
         new_record("cargo", folder=str(Path.cwd())),
     )
-    status = run([cargo, *words[: verb + 1], *ours, *words[verb + 1 :]], output.add, subprocess.STDOUT)
+    status: int = run([cargo, *words[: verb + 1], *ours, *words[verb + 1 :]], output.add, subprocess.STDOUT)
     record(output="".join(output.lines), status=status, roots=output.roots)
     return status
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import os
 import re
+import subprocess
 import sys
 from typing import Any
 
-from recording import new_record, run, show
+from recording import new_record, run, show, wanted_files
 
 # Before Go 1.24, a package that did not build has only this line, and no event.
 NOT_BUILT = re.compile(r"FAIL\s+(\S+) \[\w+ failed\]")
@@ -56,6 +57,15 @@ class Events:
             show("".join(text for text in texts if not text.startswith(("=== ", "PASS\n"))))
 
 
+def wanted_packages(go: str) -> list[str]:
+    """Return what `./...` can be narrowed to: the folders of the wanted files, if it covers them all."""
+    folders = sorted({str(file.parent) for file in wanted_files() if file.suffix == ".go"})
+    if not folders:
+        return ["./..."]
+    listed = subprocess.run([go, "list", "-e", "-f", "{{.Dir}}", "./..."], capture_output=True).stdout
+    return folders if {*folders} <= {*os.fsdecode(listed).splitlines()} else ["./..."]
+
+
 def main(go: str, *arguments: str) -> int:
     words = list(arguments)
 
@@ -71,8 +81,10 @@ def main(go: str, *arguments: str) -> int:
     if words[verb : verb + 1] != ["test"] or has("c|n|h|help|list"):
         os.execvp(go, [go, *words])
     events, at = Events(has("json"), has("v|bench")), after_folder(verb + 1)
+    if words[-1] == "./..." and not has("C|cover.*"):
+        words[-1:] = wanted_packages(go)
     record = new_record("go", arguments=[*words, *os.environ.get("GOFLAGS", "").split()])
-    status = run([go, *words[:at], "-json", "-count=1", *words[at:]], events.add)
+    status: int = run([go, *words[:at], "-json", "-count=1", *words[at:]], events.add)
     if events.kept or status == 0:
         record(events=events.kept)
     return status

@@ -16,6 +16,11 @@ from pathlib import Path
 HOOKS = Path(__file__).parent
 
 
+def wanted_files() -> list[Path]:
+    """Return the test files that were asked for, or nothing if the whole suite is to run."""
+    return [Path(file) for file in json.loads((HOOKS / "settings.json").read_text())["only"]]
+
+
 def new_record(runner: str, **fields: object) -> Callable[..., None]:
     """Write a result file, which shows that the runner has started. Return a function that adds to it."""
     path = HOOKS / "results" / f"{time.time_ns()}-{os.getpid()}.{runner}.json"

@@ -23,6 +23,15 @@ elif [ "$name" = node ]; then
     *"$ROUNDTABLE_NODE_OPTION"*) ;;
     *) export NODE_OPTIONS="$NODE_OPTIONS $ROUNDTABLE_NODE_OPTION" ;;
   esac
+  case " $* $NODE_OPTIONS" in
+    *" --test-reporter"*) ;;
+    *" --test "*)
+      if "$program" --test-reporter=spec --version >/dev/null 2>&1; then # since Node.js 18.15
+        export ROUNDTABLE_IN_RUNNER="$hooks"
+        set -- --test-reporter=spec --test-reporter-destination=stdout \
+          --test-reporter="$hooks/node/node_test_reporter.cjs" --test-reporter-destination=stderr "$@"
+      fi ;;
+  esac
 elif command -v "$program" >/dev/null; then
   case " $* " in *" test "* | *" t "*)
     for python in "$ROUNDTABLE_PYTHON" python3; do # a container has only its own

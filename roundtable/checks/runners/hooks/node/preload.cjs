@@ -55,6 +55,21 @@ function beforeDashes(words, options) {
   return [...words.slice(0, at), ...options, ...words.slice(at)];
 }
 
+// Yarn puts a `node` of its own first on a script's PATH, and its newer versions apply a script's variables
+// themselves. Either way, a script that sets NODE_OPTIONS would lose this file.
+function keepHooksInChildren(wrapper) {
+  const { prototype } = require("child_process").ChildProcess;
+  const { spawn } = prototype;
+  const option = process.env.ROUNDTABLE_NODE_OPTION;
+  prototype.spawn = function (options) {
+    const envPairs = (options.envPairs || []).map((pair) => {
+      if (pair.startsWith("PATH=")) return `PATH=${wrapper}${path.delimiter}${pair.slice("PATH=".length)}`;
+      return pair.startsWith("NODE_OPTIONS=") && !pair.includes(option) ? `${pair} ${option}` : pair;
+    });
+    return spawn.call(this, { ...options, envPairs });
+  };
+}
+
 function main() {
   const words = process.argv.slice(2);
   const file = script();
@@ -63,6 +78,7 @@ function main() {
     // This may be npm, whose script sets NODE_OPTIONS. The wrapper took itself off the PATH to find Node.js.
     const wrapper = path.join(hooks, "wrappers", "node");
     if (fs.existsSync(wrapper)) process.env.PATH = `${wrapper}${path.delimiter}${process.env.PATH}`;
+    if (path.basename(file).startsWith("yarn")) keepHooksInChildren(wrapper);
     return;
   }
   const settings = JSON.parse(fs.readFileSync(path.join(hooks, "settings.json"), "utf8"));

@@ -1,6 +1,6 @@
 """A pytest plugin that keeps each session's JUnit report, and collects only the files that were asked for.
 
-pytest finds it by the entry point beside it. Unlike `-p`, that does no harm where PYTHONPATH is replaced.
+`sitecustomize.py` adds it to PYTEST_PLUGINS.
 """
 
 from __future__ import annotations
@@ -17,6 +17,11 @@ import pytest
 HOOKS = Path(__file__).parents[1]
 RAN_TO_THE_END = (0, 1, 5)  # pytest's exit statuses: all passed, some failed, and no tests
 NO_TESTS = 5
+
+# A test may start pytest with another PYTHONPATH, where this plugin could not be imported.
+_others = [name for name in os.environ.pop("PYTEST_PLUGINS", "").split(",") if name not in ("", __name__)]
+if _others:
+    os.environ["PYTEST_PLUGINS"] = ",".join(_others)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,0 +1,40 @@
+import json
+import shutil
+
+import pytest
+
+from roundtable.sandbox import SandboxConfig
+from tests.support import toolchains
+
+FILES = {"test_a.py": "def test_it(): pass\n", "sub/test_a.py": "def test_it(): assert False\n"}
+TWO_SESSIONS = "python3 -m pytest -q test_a.py && cd sub && python3 -m pytest -q"
+EXPECTED = {"test_a::test_it": "passed", "sub/test_a::test_it": "failed"}
+
+
+@pytest.fixture
+def bubblewrap():
+    return SandboxConfig(kind="bubblewrap", bwrap=shutil.which("bwrap"))
+
+
+def test_a_report_that_links_out_of_the_workspace_is_neither_read_nor_deleted(project, suite, bubblewrap):
+    project.write({"private/a.xml": '<testsuite><testcase name="private"/></testsuite>'}, project.root)
+    run = suite(f"ln -s {project.root}/private out", {"a": ""}, sandbox=bubblewrap, test_report="out")
+    assert (run.exit_status, run.outcomes) == (0, None)
+    assert (project.root / "private/a.xml").exists()
+
+
+@pytest.mark.slow
+def test_pytest_and_node_report_from_bubblewrap(project, suite, bubblewrap):
+    toolchains.use(project, "jest")
+    run = suite("python -m pytest -q test_a.py; node --test", FILES | {"a.test.js": ""}, sandbox=bubblewrap)
+    assert run.outcomes == {"test_a::test_it": "passed", "a.test.js::(file)": "passed"}
+
+
+@pytest.mark.slow
+def test_hooks_work_with_a_containers_own_python_and_path(suite, podman):
+    # The image has no Go, so a script prints what `go test -json` would.
+    event = json.dumps({"Action": "pass", "Package": "m", "Test": "TestA"})
+    files = FILES | {"go.mod": "module m\n", "tools/go": f"#!/bin/sh\necho '{event}'\n"}
+    sandbox = SandboxConfig(kind="container", engine=podman.address, image=podman.debian())
+    command = "chmod +x tools/go; PATH=tools:$PATH go test ./... && " + TWO_SESSIONS
+    assert suite(command, files, sandbox=sandbox).outcomes == EXPECTED | {"m::TestA": "passed"}
