@@ -14,11 +14,11 @@ from roundtable.checks.runners.base import Runner
 from roundtable.checks.runners.results import Case, Location, Outcome, Results
 from roundtable.checks.shell import CommandResult
 
-_TARGET = re.compile(r"^ {3,5}(Running|Doc-tests) (.+)\n", re.MULTILINE)
+_TARGET = re.compile(r"^ {3,5}(Running(?= .*-[0-9a-f]{16}\)$)|Doc-tests) (.+)\n", re.MULTILINE)
 _BINARY = re.compile(r"[\w-]+-[0-9a-f]{16}\b")
 _STARTED = re.compile(r"^running \d+ tests?$", re.MULTILINE)
 _ENDED = re.compile(r"^test result: ", re.MULTILINE)
-_DETAILS = re.compile(r"^(?:failures|successes):$", re.MULTILINE)
+_DETAILS = re.compile(r"^(?:failures|successes):$(?=\n\n|\n    )", re.MULTILINE)
 # Not anchored: what a test or its child prints may come before the name, or between it and the outcome.
 _TEST = re.compile(
     r"test ([\w:#]{1,500}|\S{1,500} - .{0,500}?\(line \d{1,9}\))"
@@ -68,7 +68,7 @@ class Cargo(Runner):
     def _target(self, is_docs: bool, title: str, output: str, record: _Record) -> Results:
         key = title.replace("-", "_") if is_docs else "".join(_BINARY.findall(title[-500:])[-1:])
         root = self.context.sources.relative(record.roots[key]) if key in record.roots else ""
-        target = root or _BINARY.sub("", title)
+        target = root or title.removeprefix("unittests ").partition(" (")[0]
         # Doc-tests may come in two batches.
         batches = _STARTED.split(output)[1:]
         tests = [test for batch in batches for test in _tests_in(batch)]
@@ -115,7 +115,8 @@ class Cargo(Runner):
 def _tests_in(batch: str) -> Iterator[tuple[str, Outcome]]:
     """Yield the tests of one run of the test harness. Its closing list of failures decides."""
     progress, *details = _DETAILS.split(batch)
-    failed = {line.strip() for line in details[-1].splitlines()} if "\ntest result: FAILED" in batch else ()
+    closing = details[-1] if details and "\ntest result: FAILED" in batch else ""
+    failed = {line.strip() for line in closing.splitlines()}
     has_ended = bool(_ENDED.search(batch))
     for test in _TEST.finditer(progress):
         name, word = test.groups()

@@ -42,7 +42,8 @@ class Go(Runner):
     def collect(self, result: CommandResult) -> Iterator[Results]:
         for file in self.context.recorded("*.go.json"):
             record = self.context.parse(file, _Record)
-            packages, builds = defaultdict(list), defaultdict(list)
+            packages: dict[str, list[_Event]] = defaultdict(list)
+            builds: dict[str, list[_Event]] = defaultdict(list)
             for event in record.events or ():
                 (builds[event.build] if event.build else packages[event.package]).append(event)
             results = [self._package(name, events, builds) for name, events in packages.items() if name]
@@ -63,7 +64,9 @@ class Go(Runner):
             at = Location(files.get(function, ""), function)
             ends = [_OUTCOMES[event.action] for event in its if event.action in _OUTCOMES]
             # A test that never ended has crashed or timed out. A benchmark reports an end only if it logs.
-            for outcome in ends or (() if function.startswith("Benchmark") else ("failed",)):
+            if not ends and not function.startswith("Benchmark"):
+                ends = ["failed"]
+            for outcome in ends:
                 cases.append(Case(f"{package}::{test}", outcome, at, _first_message(its)))
         cases = [case._replace(id=_ADDRESS.sub("0x", case.id)) for case in worst_of_each(cases)]
         if not any(event.action == "fail" for event in own):

@@ -43,7 +43,7 @@ class ReportFiles:
         return Results([case for cases in found for case in cases]) if found else None
 
     def _matches(self) -> list[Path]:
-        files = set()
+        files = set[Path]()
         paths = (path for place in self._places for path in self._expand(place))
         for path in filter(self._context.may_access, paths):
             files.update(path.rglob("*.xml") if os.path.isdir(path) else [path])  # noqa: PTH112

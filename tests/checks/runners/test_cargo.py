@@ -69,6 +69,6 @@ def test_no_tests_a_compiler_error_and_a_test_that_exits(suite):
     run = suite("cargo test", {"src/lib.rs": "#[test] fn a() { missing() }"})
     assert (run.outcomes, run.unloaded, run.locations["a"]) == ({"a": "failed"}, ["a"], ("src/lib.rs", ""))
     assert "cannot find function `missing`" in run.first_error
-    run = suite("cargo test", {"src/lib.rs": "#[test] fn a() { std::process::exit(0) }"})
+    run = suite("cargo test --verbose", {"src/lib.rs": "#[test] fn a() { std::process::exit(0) }"})
     assert (run.exit_status, run.stopped_early, run.named("passed")) == (0, True, set())
     assert run.named("failed")

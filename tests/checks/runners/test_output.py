@@ -20,12 +20,6 @@ def replay(project, suite):
     return run
 
 
-def cargo_output(text):
-    target = {"name": "a", "src_path": "src/lib.rs"}
-    built = {"reason": "compiler-artifact", "executable": "a-0123456789abcdef", "target": target}
-    return f"{json.dumps(built)}\n{text}"
-
-
 def go_events(*events):
     keys = ("Action", "Test", "Output")
     return "".join(
@@ -37,6 +31,7 @@ def go_events(*events):
 def test_what_rust_tests_print_does_not_change_their_outcomes(replay, seed):
     chance = random.Random(seed)
     noise = ["", "ok\n", "no newline", "\n", "caf\udce9\n", "\x1b[32m", '{"reason": 1}\n', "error: no\n"]
+    noise += ["\n     Running `target/debug/a`\n"]  # from a test that starts `cargo run`
     tests = {f"m::t{number}": chance.choice(["ok", "ok", "FAILED"]) for number in range(20)} | {"z": "FAILED"}
     lines = (
         f"{chance.choice(noise)}test {name} ... {chance.choice(noise)}{end}\n" for name, end in tests.items()
@@ -44,7 +39,7 @@ def test_what_rust_tests_print_does_not_change_their_outcomes(replay, seed):
     failures = "".join(f"    {name}\n" for name, end in tests.items() if end == "FAILED")
     ending = f"\nfailures:\n\nfailures:\n{failures}\ntest result: FAILED.\n"
     text = '{"reason":"build-finished"}\n' + RUNNING + "".join(lines) + ending
-    run = replay("cargo test -- --nocapture", cargo_output(text), 101, {"src/lib.rs": ""})
+    run = replay("cargo test -- --nocapture", text, 101, {"src/lib.rs": ""})
     expected = {f"src/lib.rs::{name}": "passed" if end == "ok" else "failed" for name, end in tests.items()}
     assert (run.outcomes, run.stopped_early) == (expected, False)
 

@@ -13,7 +13,9 @@ from recording import new_record, run, show
 
 COLOUR = re.compile(r"\x1b(\[[0-9;]*[A-Za-z]|\(B)")
 OPTIONS_WITH_A_VALUE = ("--color", "--config", "-C", "-Z")
-QUIET = ("-q", "--quiet", "--format=terse")
+# Each of these hides or alters the lines that name the targets and the tests.
+QUIET = {"-q", "--quiet", "--format=terse"}
+VERBOSE = {"-v", "-vv", "--verbose"}
 
 
 class Output:
@@ -48,7 +50,7 @@ class Output:
 
 
 def main(cargo: str, *arguments: str) -> int:
-    words = [word for word in arguments if word not in QUIET]
+    words = [word for word in arguments if word not in QUIET | VERBOSE]
     verbs = (
         at
         for at, word in enumerate(words)
@@ -60,9 +62,9 @@ def main(cargo: str, *arguments: str) -> int:
     has_format = any(word.startswith("--message-format") for word in words)
     ours = [] if has_format else ["--message-format=json-render-diagnostics"]
     ours += [] if "--no-fail-fast" in words else ["--no-fail-fast"]
-    os.environ["CARGO_TERM_QUIET"] = "false"
+    os.environ.update(CARGO_TERM_QUIET="false", CARGO_TERM_VERBOSE="false")
     output, record = (
-        Output(has_format, len(words) < len(arguments)),
+        Output(has_format, bool(QUIET & {*arguments})),
         new_record("cargo", folder=str(Path.cwd())),
     )
     status: int = run([cargo, *words[: verb + 1], *ours, *words[verb + 1 :]], output.add, subprocess.STDOUT)
