@@ -53,7 +53,7 @@ class _Candidate(NamedTuple):
 def _likeliest(candidates: list[_Candidate], model: type[BaseModel]) -> _Candidate:
     """Return the last candidate, or the last full verdict if only parts of it or other JSON come after it."""
     required = {name for name, field in model.model_fields.items() if field.is_required()}
-    for each in reversed(candidates):
+    for each in candidates[::-1]:
         if each.problem:
             break
         if each.keys >= required and verdicts.states_a_verdict(each.value, model):
