@@ -5,8 +5,9 @@ Both write JUnit reports into each module's build folder without being asked.
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
-from roundtable.checks.runners.base import Runner
+from roundtable.checks.runners.base import Runner, UnreadableReport
 from roundtable.checks.runners.report_files import ReportFiles
 from roundtable.checks.runners.results import Case, Location, Results
 from roundtable.checks.shell import CommandResult
@@ -24,6 +25,7 @@ _CRASHED = re.compile(
     r"The forked VM terminated|There was (?:a timeout|an error) in the fork"
     r"|'Gradle Test Executor \d+' finished"
 )
+_TESTS_FAILED = "There are test failures"
 _FAILS_FAST = re.compile(r"--fail-fast|skipAfterFailureCount")
 _NO_TESTS = re.compile(r"No tests to run|:test NO-SOURCE")
 _RUNS_TESTS = re.compile(r"\b(mvn|gradle)w? [^;&|\n]{0,500}\b(test|verify|check|build)\b")
@@ -52,40 +54,59 @@ class MavenAndGradle(Runner):
     def collect(self, result: CommandResult) -> Iterator[Results]:
         if not self._build_files:
             return
-        reports, output = self._reports.take(), result.output
+        reports, output = self._take_reports(), result.output
         cases = [*(reports.cases if reports else ()), *self._build_failures(output)]
         has_failed = any(case.outcome == "failed" for case in cases)
         if crash := _CRASHED.search(output):
-            cases.append(Case("the test JVM", "failed", Location("", ""), crash[0]))
+            cases.append(_failure(crash[0]))
+        elif self._ignores_failures and not has_failed and _TESTS_FAILED in output:
+            cases.append(_failure(_TESTS_FAILED))
         left_modules = self._has_maven_modules and "Failed to execute goal" in output
         fails_fast = has_failed and _FAILS_FAST.search(self.context.command)
         if reports or cases or self._found_no_tests(result):
             yield Results(cases, bool(crash or left_modules or fails_fast or _NOT_COMPILED.search(output)))
 
+    def _take_reports(self) -> Results | None:
+        try:
+            return self._reports.take()
+        except UnreadableReport as error:
+            if self._ignores_failures:  # the exit status cannot decide in their place
+                return Results([_failure(str(error))])
+            raise
+
     def _found_no_tests(self, result: CommandResult) -> bool:
         """Return whether a run with no reports had no tests. With `-q`, neither tool says so."""
-        if result.exit_status != 0:
-            return False
-        texts = map(self.context.sources.text, self._build_files)
         is_named = _RUNS_TESTS.search(self.context.command) or _RUNS_TESTS.search(result.output)
-        return bool(is_named or _NO_TESTS.search(result.output)) and not any(
-            map(_MOVES_REPORTS.search, texts)
-        )
+        has_run = bool(is_named or _NO_TESTS.search(result.output))
+        return has_run and result.exit_status == 0 and not self._moves_reports
 
-    @property
+    @cached_property
+    def _moves_reports(self) -> bool:
+        return any(_MOVES_REPORTS.search(self.context.sources.text(file)) for file in self._build_files)
+
+    @cached_property
     def _has_maven_modules(self) -> bool:
         poms = (file for file in self._build_files if file.endswith("pom.xml"))
         return any("<module>" in self.context.sources.text(pom) for pom in poms)
 
-    @property
+    @cached_property
     def _ignores_failures(self) -> bool:
-        """Whether Maven is to go on to the other modules after a test fails. It must then publish nothing."""
+        """Whether Maven is to go on to the other modules after a test fails.
+
+        It then exits with 0, so it must publish nothing, and its reports must be where we read them.
+        """
         command = self.context.command
         only_tests = re.search(r"\bmvnw?\b", command) and not re.search(r"\b(install|deploy)\b", command)
-        return bool(only_tests) and self._has_maven_modules
+        has_usual_reports = not (self.context.has_own_report or self._moves_reports)
+        return bool(only_tests) and self._has_maven_modules and has_usual_reports
 
     def _build_failures(self, output: str) -> Iterator[Case]:
         sources, error = self.context.sources, _COMPILER_ERROR.search(output)
         file = sources.find(error[1], sources.folder(self.context.folder)) if error else ""
         for module in sorted({maven or gradle for maven, gradle in _NOT_COMPILED.findall(output)}):
             yield Case(module, "failed", Location(file, ""), error[0] if error else "it does not compile")
+
+
+def _failure(error: str) -> Case:
+    """Return a failure that belongs to no single test."""
+    return Case("the test run", "failed", Location("", ""), error)

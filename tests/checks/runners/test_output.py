@@ -86,6 +86,14 @@ def test_a_silent_maven_with_no_reports_has_no_tests_unless_they_may_be_elsewher
     assert replay("mvn -q test", "", status, {"pom.xml": pom}).outcomes == outcomes
 
 
+def test_mavens_exit_status_never_decides_once_it_was_told_to_ignore_failures(replay):
+    files = {"pom.xml": "<module>a</module>"}
+    assert replay("mvn test", "[ERROR] There are test failures.\n", 0, files).named("failed")
+    broken = "mvn test; mkdir -p target/surefire-reports; echo '<' > target/surefire-reports/a.xml"
+    assert "is not valid XML" in (run := replay(broken, "", 0, None)).first_error
+    assert run.named("failed")
+
+
 @pytest.mark.parametrize("runner", ["pytest", "unittest", "node", "go", "cargo"])
 def test_a_damaged_result_file_is_named(suite, runner):
     run = suite(f"echo '[' > \"$ROUNDTABLE_HOOKS/results/1.{runner}.json\"", {"a": ""})
