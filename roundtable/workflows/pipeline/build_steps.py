@@ -69,7 +69,7 @@ class BuildSteps:
         self.prepared = self.latest = self._id_of(self.tests.set_up())
         if self._spec.config.writes_code:
             self.warn(*filter(None, [self.tests.run_baseline()]))
-            self._facts.baseline = self.tests.baseline.headline if self.tests.baseline else "no tests"
+            self._facts.baseline = self.tests.current_baseline.headline if self.tests.baseline else "no tests"
 
     def ensure_workspace(self) -> None:
         """Set the workspace up again if it has been removed, or a seat has spoiled it."""
@@ -175,8 +175,7 @@ class BuildSteps:
 
         def choose() -> Start:
             commit, warnings = starting_commit(self._workspace, self._project)
-            tooling = detect_tooling(self._spec, commit) if self._spec.config.writes_code else None
-            detected = tooling.model_dump(include=_DETECTED_SETTINGS) if tooling else {}
+            detected = self._detect(commit)
             return Start(
                 id=self._workspace.keep(commit), warnings=warnings, settings=settings, detected=detected
             )
@@ -194,8 +193,19 @@ class BuildSteps:
     def _tooling(self, start: Start) -> Tooling:
         """Return the user's tooling. Without a test command, it is completed by what the start detected."""
         tooling = self._spec.test_setup.tooling
-        left_out = {key: value for key, value in start.detected.items() if not getattr(tooling, key)}
-        return tooling if tooling.test_command else tooling.model_copy(update=left_out)
+        if tooling.test_command:
+            return tooling
+        # Nothing was detected at the start if the user has removed their command since.
+        detected = start.detected or self._detect(start.id)
+        return tooling.model_copy(update={key: detected[key] for key in detected if not getattr(tooling, key)})
+
+    def _detect(self, commit: str) -> dict[str, str | None]:
+        """Return what a commit gives for the settings that the user left out, if the test command is one."""
+        given = self._spec.test_setup.tooling
+        if given.test_command or not self._spec.config.writes_code:
+            return {}
+        left_out = {key for key in _DETECTED_SETTINGS if not getattr(given, key)}
+        return detect_tooling(self._spec, commit).model_dump(include=left_out)
 
     def _run_experiment(self, experiment: Experiment) -> ExperimentResult:
         result = self.tests.runner.run_command(experiment.command, self.latest, self.prepared)

@@ -1,5 +1,6 @@
-"""The stored results of the pipeline's steps that make a commit."""
+"""The stored results of the pipeline's steps that call no model."""
 
+from roundtable.checks.suite import SuiteRun
 from roundtable.journal.journal import StepResult
 
 
@@ -27,3 +28,9 @@ class Change(Commit):
     """The engineer's change, as one commit on the starting commit."""
 
     work: str  # the same change, on top of what set-up changed
+
+
+class Baseline(SuiteRun):
+    """The test run on the start."""
+
+    settings: str = ""  # a fingerprint of the settings that it ran under; empty if an earlier release ran it

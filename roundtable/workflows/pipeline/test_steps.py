@@ -1,6 +1,7 @@
 """The pipeline's steps that set up the workspace and run the tests."""
 
 from functools import partial
+from typing import Any
 
 from roundtable.checks.baseline import NO_TESTS, baseline_problem, require_usable_baseline
 from roundtable.checks.gate import TestVerdict
@@ -11,12 +12,13 @@ from roundtable.core.errors import SetUpFailed
 from roundtable.doctor.detection import detected
 from roundtable.executors.set_up import has_same_dependencies
 from roundtable.executors.test_runner import TestRunner
-from roundtable.journal.journal import Journal
-from roundtable.workflows.pipeline.results import Commit
+from roundtable.journal.journal import Journal, fingerprint
+from roundtable.workflows.pipeline.results import Baseline, Commit
 from roundtable.workflows.pipeline.spec import PipelineSpec
 
 # If one of these keys changes at a resume, the change is tested again. Stored steps hash this very list.
 _TEST_SETTINGS = {"test_command", "test_report", "python", "env", "setup_command", "copy_files"}
+_SET_UP_FAILED = "did not run, because setup_command failed"
 
 
 def detect_tooling(spec: PipelineSpec, commit: str) -> Tooling:
@@ -33,7 +35,9 @@ class TestSteps:
         self._workspace, self._git = spec.workspace, spec.workspace.objects
         self._start_tooling = self.tooling = tooling
         self._prepared = base
-        self.baseline: SuiteRun | None = None  # None if the start has no test runner
+        self.baseline: SuiteRun | None = None  # as the agents are told it; None if the start has no runner
+        self.current_baseline = NO_TESTS  # the same, unless a resume has changed a setting of the tests
+        self._new_settings: list[str] = []  # the fingerprint of the settings, in that case
 
     @property
     def runner(self) -> TestRunner:
@@ -56,17 +60,29 @@ class TestSteps:
     def run_baseline(self) -> str:
         """Run the tests of the start. Raise `ConfigError` if they are broken, or return a warning or ""."""
 
-        def run() -> SuiteRun:
-            baseline = self.runner.run_suite(self._prepared, self._prepared)
+        def run() -> Baseline:
+            baseline = self._run(Trial("start", self._prepared))
             require_usable_baseline(self.tooling, baseline)  # before it is stored, so a resume runs it again
-            return baseline
+            return Baseline(**dict(baseline), settings=settings)
 
         if not self.tooling.test_command:
             return ""
+        settings, timeout_s = self._settings(), self.tooling.test_timeout_s
         # The plan depends on this result, so a resume repeats it only if one of these has changed.
         inputs = [self._prepared, self.tooling.test_command, self.tooling.python]
-        self.baseline = self._journal.once("baseline", inputs, SuiteRun, run)
-        return baseline_problem(self.tooling, self.baseline).partition("\n")[0]
+        self.baseline = current = self._journal.once("baseline", inputs, Baseline, run)
+        # Under other settings, a test that failed then may pass, and must not count as fixed or be excused.
+        self._new_settings = [] if current.settings in ("", settings) else [settings]
+        if self._new_settings or (current.stopped and current.timeout_s != timeout_s):
+            inputs = [self._prepared, settings, timeout_s if current.stopped else None]
+            current = self._journal.once("test:start", inputs, Baseline, run, shows_settings=False)
+        self.current_baseline = current
+        return baseline_problem(self.tooling, current).partition("\n")[0]
+
+    def _settings(self) -> str:
+        """Return a fingerprint of what bears on a test's result. The time limit cannot alter one."""
+        setup = self._spec.test_setup.model_copy(update={"tooling": self.tooling})
+        return fingerprint(setup.inputs(checkout=None) | {"test_timeout_s": None}, setup.copies)
 
     def judge(self, change: str) -> TestVerdict:
         """Return the verdict on a commit that was made on the prepared start."""
@@ -79,7 +95,7 @@ class TestSteps:
             tooling=self.tooling,
             folder=self._workspace.source.subfolder,
             run=self._step,
-            baseline=self.baseline or NO_TESTS,
+            baseline=self.current_baseline,
         )
 
     def _runner(self, tooling: Tooling) -> TestRunner:
@@ -88,15 +104,27 @@ class TestSteps:
 
     def _step(self, trial: Trial) -> SuiteRun:
         settings, timeout_s = self.tooling.model_dump(include=_TEST_SETTINGS), self.tooling.test_timeout_s
-        name, inputs = "test", [trial.commit, settings, trial.attempt]
+        name = "test"
+        inputs: list[Any] = [trial.commit, settings, trial.attempt]
         if trial.purpose != "change":  # a replay makes this commit under another id, with the same tree
             name = f"test:{trial.purpose.replace('_', '-')}"
             inputs = [self._git.tree_id(trial.commit), settings, trial.attempt, trial.only]
+        inputs += self._new_settings
+        is_stored = True
+
+        def run_now() -> SuiteRun:
+            nonlocal is_stored
+            is_stored = False
+            return self._run(trial)
+
         # A run stored by an earlier release lacks the further test runs, so they say nothing of settings.
         once = partial(self._journal.once, shows_settings=name == "test" and trial.attempt == 0)
-        run = once(name, inputs, SuiteRun, partial(self._run, trial))
+        run = once(name, inputs, SuiteRun, run_now)
+        while is_stored and run.stopped == _SET_UP_FAILED:  # the cause may have passed, as an outage does
+            inputs.append("again")
+            run = once(name, inputs, SuiteRun, run_now)
         if run.stopped and run.timeout_s != timeout_s:  # it timed out, and the user has changed the limit
-            return once(name, [inputs, timeout_s], SuiteRun, partial(self._run, trial))
+            return once(name, [inputs, timeout_s], SuiteRun, run_now)
         return run
 
     def _run(self, trial: Trial) -> SuiteRun:
@@ -111,6 +139,8 @@ class TestSteps:
             if not is_set_up:
                 commit = runner.ensure_set_up(commit, releases_commits=False)
         except SetUpFailed as failure:
-            stopped, timeout_s = "did not run, because setup_command failed", self.tooling.test_timeout_s
-            return SuiteRun(exit_status=None, stopped=stopped, timeout_s=timeout_s, output=str(failure))
+            timeout_s = self.tooling.test_timeout_s
+            return SuiteRun(
+                exit_status=None, stopped=_SET_UP_FAILED, timeout_s=timeout_s, output=str(failure)
+            )
         return runner.run_suite(commit, self._prepared, only=trial.only)

@@ -4,7 +4,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.model import REVISE, writes
+from tests.support.model import FIXED, REVISE, Error, writes
+from tests.support.project import BROKEN, TESTS
 
 
 @pytest.mark.real_processes
@@ -131,3 +132,58 @@ def test_fixing_the_set_up_tests_the_change_again(project, model):
     project.set(setup_command="touch dep")
     project.run("--resume")
     assert model.roles.count("engineer") == 1
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right"),
+    [
+        ({"env": {"READY": "no"}}, {"env": {"READY": "yes"}}),
+        ({"test_timeout_s": 0.2, "env": {"READY": "yes"}}, {"test_timeout_s": 60}),
+    ],
+)
+def test_a_test_that_a_new_setting_lets_pass_is_no_evidence_for_the_change(project, wrong, right):
+    slow = project.root / "slow"
+    project.set(test_command=f'[ ! -e {slow} ] || sleep 60; [ "$READY" = yes ]', allow_broken_baseline=True)
+    project.set(**wrong)
+    if "test_timeout_s" in wrong:
+        slow.touch()
+    project.config["budget"] = {"max_fix_rounds": 0}
+    project.run(expect=1)
+    slow.unlink(missing_ok=True)
+    project.set(**right)
+    assert project.run("--resume")["evidence"] == "no_regressions"
+
+
+def test_a_failure_that_a_new_setting_ends_is_no_longer_excused(project, model):
+    needs_env = "def test_env():\n    import os\n    assert add(1, 1) == int(os.environ['TWO'])\n"
+    project.commit(
+        {"calc.py": FIXED, "test_calc.py": TESTS.replace("(2, 3) == 5", "(0, 0) == 0") + needs_env}
+    )
+    project.set(test_command=None, test_gate="no_new_failures")
+    model.script("engineer", writes(**{"calc.py": BROKEN}))
+    project.config["budget"] = {"max_calls": 2}
+    project.run(expect=3)
+    project.config["budget"] = {"max_fix_rounds": 0}
+    project.set(env={"TWO": "2"})
+    assert project.run("--resume", expect=1)["problems"] == ["tests newly fail: test_calc::test_env"]
+    assert model.roles.count("proposer") == 1
+
+
+def test_a_resume_tries_a_set_up_again_that_failed_on_the_change(project, model):
+    registry = project.root / "registry"
+    project.set(setup_command=f"[ ! -e requirements.txt ] || [ -e {registry} ]")
+    project.config["budget"] = {"max_fix_rounds": 0}
+    model.script("engineer", writes(**{"calc.py": FIXED, "requirements.txt": "new\n"}))
+    assert "setup_command failed" in project.run(expect=1)["problems"][0]
+    project.run("--resume", expect=1)
+    registry.touch()
+    project.run("--resume")
+    assert model.roles.count("engineer") == 1
+
+
+def test_a_test_command_that_is_removed_at_a_resume_gives_way_to_the_detected_one(project, model):
+    project.set(test_command="false")
+    model.script("proposer", Error(400), None)
+    project.run(expect=1)
+    project.use_pytest()
+    assert project.run("--resume")["evidence"] == "fail_to_pass"
