@@ -15,7 +15,11 @@ MayBeNull = BeforeValidator(lambda items: [] if items is None else items)
 
 def is_plain_question(text: str) -> bool:
     """Return whether a reply that should be JSON is a question in prose, and no failed attempt at JSON."""
-    return "?" in text and not any(mark in text for mark in ('{"', "{\n", "```"))
+    return has_question_mark(text) and not any(mark in text for mark in ('{"', "{\n", "```"))
+
+
+def has_question_mark(text: str) -> bool:
+    return any(mark in text for mark in "?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}")
 
 
 class File(BaseModel):

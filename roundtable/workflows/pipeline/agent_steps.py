@@ -1,5 +1,6 @@
 """The pipeline's steps that call a model: what each role is asked, and how its reply is used."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, TypeVar
@@ -39,6 +40,7 @@ M = TypeVar("M", bound=BaseModel)
 
 # Step names hash these fields of the test result. Changing the list would make a resume repeat those steps.
 _TEST_FIELDS = ("problem", "counts", "output", "failing", "vanished", "newly_skipped", "flaky")
+_IMPLEMENTATION_KEY = re.compile(r'"(summary|files|edits|delete)"\s*:')
 
 
 class AgentSteps:
@@ -158,9 +160,9 @@ class AgentSteps:
         def accept(answer: Answer) -> Work:
             text, outcome = answer.text, answer.outcome
             if commit := outcome.commit:  # the seat edited the files itself
-                work = Work(commit, text, outcome.left_out, asks=commit == latest and "?" in text)
+                work = Work(commit, text, outcome.left_out, declines=commit == latest)
             elif is_plain_question(text):
-                work = Work(latest, text, {}, asks=True)
+                work = Work(latest, text, {}, declines=True)
             else:
                 reply = parse_reply(text, Implementation)
                 # A replay lacks the test output that chose the excerpts. The reply was checked then.
@@ -173,7 +175,19 @@ class AgentSteps:
 
         if self._permission.workspace != "write":
             raise RoundtableError("the engineer may not write: set permissions.engineer.workspace to `write`")
-        return self._ask(Implementation, "engineer", step, "implement.md", accept, values)
+        try:
+            return self._ask(Implementation, "engineer", step, "implement.md", accept, values)
+        except RoundtableError:
+            self._facts.record_question(self._prose_reply(step))
+            raise
+
+    def _prose_reply(self, step: str) -> str:
+        """Return the first refused reply that is no attempt at JSON, or "". It may be meant for the user."""
+        attempts = [each for each in self._journal.attempts(step) if not each.ignored_for_retry]
+        refused = (each for each in attempts if each.failure and each.failure.kind == "invalid_output")
+        with self._journal.reader.snapshot() as db:
+            texts = [each.reply_text(db) for each in refused if each.reply and not each.result.get("commit")]
+        return next((text for text in texts if not _IMPLEMENTATION_KEY.search(text)), "")
 
     def _ask_for(self, shape: type[M], role: Role, step: str, template: str, **values: Any) -> M:
         return self._ask(shape, role, step, template, lambda answer: parse_reply(answer.text, shape), values)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from functools import partial
 
-from roundtable.checks.attention import MAX_QUESTION_CHARS, Attention
+from roundtable.agents.replies import has_question_mark
 from roundtable.checks.file_attention import file_attention
 from roundtable.checks.left_out import left_out_attention, still_left_out
 from roundtable.checks.signing import commit_as_the_user
 from roundtable.config.schema import Experiment, Tooling
 from roundtable.core.errors import GitError, InputChanged, RoundtableError
-from roundtable.core.text import clip, plural
+from roundtable.core.text import plural
 from roundtable.journal.journal import Journal
 from roundtable.workflows.pipeline import delivery
 from roundtable.workflows.pipeline.facts import ExperimentResult, Facts
@@ -31,8 +31,7 @@ class Work:
     commit: str
     summary: str
     left_out: dict[str, str]  # as in `Outcome`
-    asks: bool = False  # it changed nothing, and its summary is a question
-    declines: bool = False  # its reply names no file to change
+    declines: bool = False  # it touched no file in this round
 
 
 class BuildSteps:
@@ -105,9 +104,10 @@ class BuildSteps:
         facts.begin_change(files := changed_files(self._git, self.base, self.deliverable))
         was_told = self.newly_left_out
         self._record_left_out(work)
+        # To leave the change as it is may be the answer to being told of ignored files.
         is_stuck = (work.declines or not files) and not (was_told or work.left_out)
-        if (work.asks or is_stuck) and (said := clip(work.summary.strip(), MAX_QUESTION_CHARS)):
-            facts.add_attention(Attention(code="question", text=said))
+        if is_stuck or (work.declines and not work.left_out and has_question_mark(work.summary)):
+            facts.record_question(work.summary)
         subfolder = self._workspace.source.subfolder
         if files and not any(path.startswith(subfolder) for path in self._git.entries(self.deliverable)):
             raise RoundtableError(f"the engineer deleted every file ({plural(len(files), 'file')})")
@@ -197,7 +197,9 @@ class BuildSteps:
             return tooling
         # Nothing was detected at the start if the user has removed their command since.
         detected = start.detected or self._detect(start.id)
-        return tooling.model_copy(update={key: detected[key] for key in detected if not getattr(tooling, key)})
+        return tooling.model_copy(
+            update={key: detected[key] for key in detected if not getattr(tooling, key)}
+        )
 
     def _detect(self, commit: str) -> dict[str, str | None]:
         """Return what a commit gives for the settings that the user left out, if the test command is one."""

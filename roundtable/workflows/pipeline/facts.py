@@ -5,11 +5,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from roundtable.checks.acceptance import Acceptance, JudgedTestChange
-from roundtable.checks.attention import Attention, AttentionCode, in_order
+from roundtable.checks.attention import MAX_QUESTION_CHARS, Attention, AttentionCode, in_order
 from roundtable.checks.evidence import Evidence
 from roundtable.checks.gate import TestVerdict
 from roundtable.checks.shell import CommandResult
-from roundtable.core.text import listing, one_line
+from roundtable.core.text import clip, listing, one_line
 from roundtable.workflows.pipeline.replies import Check, Critique, Plan
 from roundtable.workspace.branch import ChangedFile
 from roundtable.workspace.workspace import Workspace
@@ -69,6 +69,11 @@ class Facts(BaseModel):
 
     def add_attention(self, *items: Attention, replacing: tuple[AttentionCode, ...] = ()) -> None:
         self.attention = in_order([*(item for item in self.attention if item.code not in replacing), *items])
+
+    def record_question(self, text: str) -> None:
+        """Record what the engineer said in place of a change, if anything."""
+        if said := clip(text.strip(), MAX_QUESTION_CHARS):
+            self.add_attention(Attention(code="question", text=said))
 
     def record_critique(self, critique: Critique) -> None:
         self.critiques.append(critique)

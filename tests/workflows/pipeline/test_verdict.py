@@ -268,3 +268,33 @@ def test_the_validator_sees_every_hunk_of_a_long_change_and_any_part_can_fail_it
     assert len(prompts) > 2
     assert all(f"+{name}{n} = {n}\n" in "".join(prompts) for name in "az" for n in range(900))
     assert all("yarn.lock" in prompt and "+pinned" not in prompt for prompt in prompts)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Please tell me whether add should accept strings.",
+        "Do you mean this?\n```python\nadd('a', 'b')\n```",
+        'Should it return {"sum": 5}?',
+        "文字列も受け付けますか\N{FULLWIDTH QUESTION MARK}",
+    ],
+)
+def test_a_question_is_shown_however_it_is_written(project, model, question):
+    model.script("engineer", question, "As I said, I need an answer.")
+    assert project.run(expect=1)["attention"] == [{"code": "question", "text": question, "paths": []}]
+
+
+def test_broken_json_is_no_question(project, model):
+    model.script("engineer", '{"summary": "Is it right?", "files": [')
+    assert project.run(expect=1)["attention"] == []
+
+
+def test_an_engineer_with_tools_that_gives_up_in_a_fix_round_is_not_asked_again(project):
+    project.config["budget"] = {"max_fix_rounds": 5}
+    calls = project.root / "calls"
+    first = "echo '# tried' >> calc.py; echo Done."
+    script = f"if [ -e {calls} ]; then echo It cannot be done.; else {first}; fi; echo >> {calls}"
+    project.seat_script("engineer", script, mode="agent")
+    result = project.run(expect=1)
+    assert result["attention"] == [{"code": "question", "text": "It cannot be done.", "paths": []}]
+    assert calls.read_text() == "\n\n"
