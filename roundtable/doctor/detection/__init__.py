@@ -27,22 +27,18 @@ def detected(tooling: T, git: Git, commit: str, source: Source, env: Mapping[str
 
     With the user's own `test_command`, nothing is added. Where no tests are found, the command is empty.
     """
-    return _filled(tooling, CommitFiles(source, git, commit), env) if _is_left_out(tooling) else tooling
+    return tooling if tooling.test_command else _filled(tooling, CommitFiles(source, git, commit), env)
 
 
 def detected_on_disk(tooling: T, folder: Path | None, env: Mapping[str, str]) -> T:
     """Return the same as `detected`, from the files in a folder."""
-    if not (_is_left_out(tooling) and folder):
+    if tooling.test_command or not folder:
         return tooling
     try:
         source = locate(folder, env)
     except (ConfigError, FileNotFoundError):  # git is missing or cannot use it, which other checks report
         source = Source(checkout=folder)
     return _filled(tooling, FolderFiles(source, Git(folder, env)), env)
-
-
-def _is_left_out(tooling: Tooling) -> bool:
-    return "test_command" not in tooling.model_fields_set or not tooling.test_command
 
 
 def _filled(tooling: T, files: Files, env: Mapping[str, str]) -> T:
