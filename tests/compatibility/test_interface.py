@@ -6,11 +6,15 @@ from tests.compatibility.interface import breaking_changes, describe, recorded
 from tests.compatibility.outputs import changed_values, missing_keys
 from tests.compatibility.releases import RELEASES, running_code_from
 
+# Detection gives a Python project the same command, and the old default was wrong for any other.
+CORRECTED = "test_command: default was 'python -m pytest -q' and is now ''"
+
 
 def test_nothing_that_was_released_is_removed_or_tightened(table):
     today = describe(table)
     changes = [line for commit in RELEASES.values() for line in breaking_changes(recorded(commit), today)]
-    assert not changes, "\n".join(changes)
+    unintended = [line for line in changes if not line.endswith(CORRECTED)]
+    assert not unintended, "\n".join(unintended)
 
 
 @pytest.mark.slow
