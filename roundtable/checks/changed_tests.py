@@ -85,7 +85,9 @@ class Comparison:
         found = {test: how for test in self.before if (how := self._how(test))}
         # Renaming a function can keep an old test file from loading. That changes only the tests that use it.
         bystanders = {test for test, how in found.items() if how == "rewritten" and self._only_unloaded(test)}
-        tests = sorted(found.keys() - bystanders or found, key=lambda t: (self.before[t] != "failed", t))
+        in_edited_files = {test for test in found if self.location(test).file in self._code.edited}
+        suspects = found.keys() - bystanders or in_edited_files or found
+        tests = sorted(suspects, key=lambda test: (self.before[test] != "failed", test))
         return [self._record(test, found[test], at < MAX_QUOTED_TESTS) for at, test in enumerate(tests)]
 
     def _how(self, test: str) -> How | None:

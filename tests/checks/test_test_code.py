@@ -123,6 +123,7 @@ def test_a_file_that_the_runner_reported_is_a_test(repo):
 
 def test_new_files_that_decide_how_tests_run_are_settings(repo):
     paths = words("""
+        argparse.py xml/__init__.py pygments.py
         pytest.ini sub/.pytest.ini pytest.py _pytest/__init__.py src/sitecustomize.py conftest.py
         x.dist-info/entry_points.txt jest.config.cjs vitest.workspace.ts vitest.setup.ts src/setupTests.js
         .mocharc.yml node_modules/.bin/jest .mvn/maven.config a/go.mod
@@ -294,6 +295,22 @@ def test_a_moved_rust_file_keeps_its_tests(repo):
     assert repo.changes({"src/a.rs": RUST}, moved).edited == []
     code = repo.changes({"src/a.rs": RUST}, moved | {"src/b.rs": moved["src/b.rs"].replace("2), 4", "2), 0")})
     assert repo.files(code.with_old_tests()) == {"src/b.rs": RUST.replace(*FIX)}
+
+
+def test_old_tests_follow_a_package_that_has_moved(repo):
+    before = {"a/a.go": "package a\n", "a/a_test.go": RUST}
+    after = {
+        "a/a.go": None,
+        "a/a_test.go": None,
+        "b/a.go": "package a\n",
+        "b/a_test.go": f"{RUST}// edited\n",
+    }
+    assert repo.files(repo.changes(before, after).with_old_tests()) == {
+        "b/a.go": "package a\n",
+        "b/a_test.go": RUST,
+    }
+    stays = {"a/other.go": ""}
+    assert "a/a_test.go" in repo.files(repo.changes(before | stays, after).with_old_tests())
 
 
 def test_a_rust_module_is_for_the_tests_if_its_declaration_says_so(repo):

@@ -1,5 +1,6 @@
 """What a change does to tests and their settings, and the commits that mix its two sides with the start's."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -58,6 +59,7 @@ class TestChanges:
 
         roles = Roles(self._old, self._new, folder, test_command, known_test_files)
         moves = list(_touched(git, start, change))
+        self._moved_from = {new: old for old, new in moves if old != new}
         for side in (self._old, self._new):
             side.load([path for move in moves for path in move if names.SOURCE_FILE.search(path)])
         for old, new in moves:
@@ -119,12 +121,30 @@ class TestChanges:
     def with_old_tests(self) -> str:
         """Return a commit with the change's code, and the start's tests and test settings."""
         files = {path: self._old.entries.get(path) for path in self._whole}
+        for new, old in self._moved_with_their_code():
+            if old in files and new in files:
+                files[old], files[new] = None, files[old]
         for file in self._mixed:
             if file.new in self._new:
                 files[file.new] = self._combined(file.format, (self._new, file.new), (self._old, file.old))
             elif not file.format.holds_tests:
                 files[file.old] = self._old.entries[file.old]
         return self._commit(files, "The change with the tests of its start")
+
+    def _moved_with_their_code(self) -> list[tuple[str, str]]:
+        """Return the new and old paths of the files that moved along with all the source in their folder."""
+        whole = set(self._whole)
+
+        def folders(*paths: str) -> tuple[str, ...]:
+            return tuple(map(posixpath.dirname, paths))
+
+        moved_code = {folders(*move) for move in self._moved_from.items() if move[1] not in whole}
+        still_there = set(folders(*filter(names.SOURCE_FILE.search, self._new.entries)))
+        return [
+            (new, old)
+            for new, old in self._moved_from.items()
+            if folders(new, old) in moved_code and posixpath.dirname(old) not in still_there
+        ]
 
     def with_old_code(self) -> str:
         """Return a commit with the start's code, and the change's tests, test settings and dependencies."""
@@ -153,7 +173,8 @@ class TestChanges:
         return self._git.commit(self._git.tree_with(self._new.commit, files), self._new.commit, message)
 
     def old_test(self, at: Location) -> Definition | None:
-        return self._read(self._old, at.file).get(at.name)
+        """Return a test as the start has it. A moved file may be given by either of its paths."""
+        return self._read(self._old, self._moved_from.get(at.file, at.file)).get(at.name)
 
     def new_test(self, at: Location) -> Definition | None:
         return self._read(self._new, at.file).get(at.name)

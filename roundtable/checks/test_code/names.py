@@ -1,6 +1,7 @@
 """What the conventions of each language say about a path."""
 
 import re
+import sys
 
 from roundtable.workspace.lock_files import MANIFESTS_BY_LOCK_FILE
 
@@ -62,9 +63,13 @@ SETTINGS_FILE = _ending(
 PYTEST_CONFIGS = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
 VITE_CONFIG = _ending(rf"vite\.config\.{JS}")
 BABEL_CONFIG = _ending(r"babel\.config\.\w+|\.babelrc(\.\w+)?")
-# `python -m pytest` looks in the current folder first, so a module there takes the place of the runner's own.
+# `python -m pytest` looks in the current folder first, so a module there replaces one that pytest imports.
+_PYTEST_IMPORTS = "_?pytest|py|pluggy|iniconfig|packaging|pygments|exceptiongroup|tomli|xdist|coverage"
+_NOT_IMPORTED = "fractions graphlib http mailbox profile queue resource sched secrets statistics test trace"
+_STANDARD_IMPORTS = sorted(sys.stdlib_module_names.difference(_NOT_IMPORTED.split()))
 RUNNER_MODULE = re.compile(
-    r"(src/)?(_?pytest|py|pluggy|iniconfig|unittest|doctest|xdist|coverage|tox|nox)(\.pyc?|/__(init|main)__\.pyc?)"
+    rf"(?P<module>(src/)?({_PYTEST_IMPORTS})|{'|'.join(_STANDARD_IMPORTS)})"
+    r"(\.pyc?|/__(init|main)__\.pyc?)"
 )
 
 REQUIREMENTS_FILE = _ending(r"[^/]*(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]*\.(txt|in)")

@@ -67,17 +67,19 @@ class Roles:
             return command.uses("jest")
         return bool(
             names.SETTINGS_FILE.search(path)
-            or (names.RUNNER_MODULE.fullmatch(self._in_project(path)) and self._shadows_the_runner(path))
+            or self._shadows_the_runner(path)
             or (name == "noxfile.py" and command.uses("nox"))
             or (name.endswith(".py") and path in command.python_plugins)
             or (_JS_FILE.search(name) and path in command.javascript_set_up)
         )
 
     def _shadows_the_runner(self, path: str) -> bool:
-        """Return whether a module with a name of the runner's is new, and not one of the project's own."""
-        module = re.sub(r"\.pyc?$|/__\w+\.pyc?$", "", path)
+        """Return whether a file starts a new module with the name of one that pytest imports."""
+        if not (found := names.RUNNER_MODULE.fullmatch(self._in_project(path))):
+            return False
+        module = self._folder + found["module"]
         is_new = f"{module}.py" not in self._old and f"{module}/__init__.py" not in self._old
-        return is_new and (module.endswith("pytest") or self._command.uses("(python[\\d.]*|pytest|tox|nox)"))
+        return is_new and self._command.uses(r"(python[\d.]*|pytest|tox|nox)")
 
     def _is_test(self, path: str) -> bool:
         if names.TEST_FILE.search(self._in_project(path)):
