@@ -15,6 +15,7 @@ from typing import Any
 
 CHECKOUT = os.environ.get("ROUNDTABLE_CHECKOUT", "")
 WORKSPACE = os.environ.get("ROUNDTABLE_WORKSPACE", "")
+HOOKS = os.environ.get("ROUNDTABLE_HOOKS", "")  # our pytest plugin, which may be kept in the checkout
 SOURCE_ROOT = os.environ.get("ROUNDTABLE_SOURCE_ROOT", "")
 CHANGED_PACKAGES = os.environ.get("ROUNDTABLE_CHANGED_PACKAGES", "").split(os.pathsep)
 
@@ -32,7 +33,7 @@ def workspace_counterpart(path: str) -> str | None:
     if is_installed(path):
         return None
     path = os.path.realpath(path)
-    if not is_inside(path, CHECKOUT) or is_inside(path, WORKSPACE):
+    if not is_inside(path, CHECKOUT) or is_inside(path, WORKSPACE) or (HOOKS and is_inside(path, HOOKS)):
         return None
     for prefix in map(os.path.realpath, (sys.prefix, sys.base_prefix)):
         if is_inside(path, prefix) and not is_inside(CHECKOUT, prefix):  # an environment kept in the checkout

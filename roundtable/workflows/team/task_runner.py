@@ -55,9 +55,7 @@ class TaskRunner:
         )
         self._notes = AuthorNotes(assignment.owner)
         self._outcome = StepOutcome()  # why the patch last went back to its author
-        self._votes_step = (
-            ""  # the review of the author's latest work, whose votes count if it is resubmitted
-        )
+        self._votes_step = ""  # the review of the author's latest work; its votes count for a resubmission
 
     def run(self) -> None:
         """Work on the task, and then free its seat.
@@ -143,7 +141,7 @@ class TaskRunner:
         context, once = self._context, self._context.once
         land = partial(self._submitter.land, submitted)
 
-        def review(name: str, tests: TestVerdict | None = None) -> StepOutcome:
+        def hold_review(name: str, tests: TestVerdict | None = None) -> StepOutcome:
             shown = change or self._change_in(submitted)
             if not tests:
                 testing = partial(tests_before_review, context, self._assignment, submitted, shown)
@@ -152,15 +150,14 @@ class TaskRunner:
                 tests = tested.tests
             about_author = self._notes.attention(has_stopped=False)
             votes_step = name.replace(step("review"), self._votes_step)
-            return Review(context, self._assignment, name, votes_step, submitted, shown, tests).run(
-                about_author
-            )
+            review = Review(context, self._assignment, name, votes_step, submitted, shown, tests)
+            return review.run(about_author)
 
-        outcome = once(step("review"), StepOutcome, partial(review, step("review")))
+        outcome = once(step("review"), StepOutcome, partial(hold_review, step("review")))
         outcome = outcome if outcome.fault else once(step("land"), StepOutcome, land)
         if outcome.needs_review:  # the gate has found changed tests in files that the patch does not touch
             name = f"{step('review')}/changed-tests"
-            outcome = once(name, StepOutcome, partial(review, name, outcome.tests))
+            outcome = once(name, StepOutcome, partial(hold_review, name, outcome.tests))
             outcome = outcome if outcome.fault else once(f"{step('land')}/again", StepOutcome, land)
         return outcome
 
