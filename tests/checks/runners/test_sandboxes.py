@@ -6,9 +6,16 @@ import pytest
 from roundtable.sandbox import SandboxConfig
 from tests.support import toolchains
 
-FILES = {"test_a.py": "def test_it(): pass\n", "sub/test_a.py": "def test_it(): assert False\n"}
-TWO_SESSIONS = "python3 -m pytest -q test_a.py && cd sub && python3 -m pytest -q"
-EXPECTED = {"test_a::test_it": "passed", "sub/test_a::test_it": "failed"}
+# Neither sandbox has Go, so a script prints what `go test -json` would.
+EVENT = json.dumps({"Action": "pass", "Package": "m", "Test": "TestA"})
+FILES = {
+    "test_a.py": "def test_it(): pass\n",
+    "sub/test_a.py": "def test_it(): assert False\n",
+    "go.mod": "module m\n",
+    "tools/go": f"#!/bin/sh\necho '{EVENT}'\n",
+    "a.test.js": "",
+}
+GO = "command -p chmod +x tools/go; PATH=tools:$PATH go test ./..."
 
 
 @pytest.fixture
@@ -24,17 +31,19 @@ def test_a_report_that_links_out_of_the_workspace_is_neither_read_nor_deleted(pr
 
 
 @pytest.mark.slow
-def test_pytest_and_node_report_from_bubblewrap(project, suite, bubblewrap):
+def test_hooks_work_in_bubblewrap(project, suite, bubblewrap):
     toolchains.use(project, "jest")
-    run = suite("python -m pytest -q test_a.py; node --test", FILES | {"a.test.js": ""}, sandbox=bubblewrap)
-    assert run.outcomes == {"test_a::test_it": "passed", "a.test.js::(file)": "passed"}
+    run = suite(f"python -m pytest -q test_a.py; node --test; {GO}", FILES, sandbox=bubblewrap)
+    assert run.named("passed") == {"test_a::test_it", "a.test.js::(file)", "m::TestA"}
 
 
 @pytest.mark.slow
 def test_hooks_work_with_a_containers_own_python_and_path(suite, podman):
-    # The image has no Go, so a script prints what `go test -json` would.
-    event = json.dumps({"Action": "pass", "Package": "m", "Test": "TestA"})
-    files = FILES | {"go.mod": "module m\n", "tools/go": f"#!/bin/sh\necho '{event}'\n"}
     sandbox = SandboxConfig(kind="container", engine=podman.address, image=podman.debian())
-    command = "chmod +x tools/go; PATH=tools:$PATH go test ./... && " + TWO_SESSIONS
-    assert suite(command, files, sandbox=sandbox).outcomes == EXPECTED | {"m::TestA": "passed"}
+    command = f"{GO} && python3 -m pytest -q test_a.py && cd sub && python3 -m pytest -q"
+    run = suite(command, FILES, sandbox=sandbox)
+    assert run.outcomes == {
+        "m::TestA": "passed",
+        "test_a::test_it": "passed",
+        "sub/test_a::test_it": "failed",
+    }
