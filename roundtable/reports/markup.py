@@ -7,6 +7,7 @@ terminal, and would not stop a forge from notifying an `@name` or from acting on
 import re
 
 from roundtable.core.escape import escape_controls
+from roundtable.core.templates import fence
 from roundtable.core.text import one_line
 
 _MARKUP = re.compile(
@@ -50,3 +51,9 @@ def paragraphs(text: str) -> str:
 def quotation(text: str) -> str:
     """Return a whole text as a block quotation, which sets it apart from Roundtable's own statements."""
     return "\n".join(f"> {each}".rstrip() for each in paragraphs(text).split("\n"))
+
+
+def whole(text: str) -> str:
+    """Return a text unchanged, spaces included: as it is if it has no markup, or else as a code block."""
+    text = escape_controls(text).strip("\n").rstrip()
+    return text if paragraphs(text) == text else f"{fence(text)}\n{text}\n{fence(text)}"

@@ -57,3 +57,9 @@ def test_what_a_forge_would_act_on_is_a_code_span(text):
 def test_an_ordinary_sentence_is_left_alone():
     text = "test_calc::test_add (in src/a_b.py) passes if `a*b` < c, & it's 2 + 3: done!"
     assert markup.line(text) == text
+
+
+def test_an_objective_keeps_its_spaces_and_cannot_close_its_block():
+    assert markup.whole("Fix it:\n\n- quickly\n") == "Fix it:\n\n- quickly"
+    text = "Make this work:\n```\nif a:\n    b()\n```\n<!--"
+    assert [(token.type, token.content) for token in parse(markup.whole(text))] == [("fence", f"{text}\n")]

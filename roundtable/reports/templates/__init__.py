@@ -12,4 +12,5 @@ REPORTS = Templates(
     cell=markup.cell,
     paragraphs=markup.paragraphs,
     quotation=markup.quotation,
+    whole=markup.whole,
 )
