@@ -163,10 +163,10 @@ def test_a_team_shows_each_task_with_its_evidence_its_items_and_who_answered_las
 
     async def act(user):
         await user.sees("succeeded, 1 to look at")
-        assert user.style_of("1 to look at").color != user.style_of("/100").color  # the gauge is green
         await user.clicks("Finish", times=2)
         await user.sees("no_regressions", item["text"])
         assert_in_order(user.screen, "no_regressions", "Stray file", "spent")
+        assert user.style_of("Done: 2 of 2").color == user.style_of("Stray file").color  # yellow, not green
 
     with_the_ui(team, act, size=(120, 30))
 
