@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from roundtable.checks.attention import Attention
+from roundtable.checks.attention import Attention, about_files
 from roundtable.checks.baseline import NO_TESTS
 from roundtable.checks.changed_tests import ChangedTest, Comparison
 from roundtable.checks.evidence import Evidence
@@ -103,7 +103,7 @@ class _Judge:
             flaky=sorted(self._flaky),
             changed=changed,
             evidence=evidence,
-            attention=list(self._attention(changed)),
+            attention=[*self._removed(self._before(after)), *self._attention(changed)],
         )
 
     def _run(self, purpose: Purpose, commit: str, attempt: int = 0) -> SuiteRun:
@@ -122,7 +122,10 @@ class _Judge:
         touches_old_tests = code.edited or code.settings or (code.added and not self._only)
         if not self._baseline and (touches_old_tests or not (is_clean or after.stopped)):
             self._baseline = self._run("start", self._start)
-        return self._baseline or NO_TESTS
+        before = self._baseline or NO_TESTS
+        # `npm test` fails in a project that has no tests yet, and that is no failing test.
+        is_empty = before.outcomes is None and before.exit_status != 0 and code.brings_first_tests
+        return NO_TESTS if is_empty else before
 
     def _problem(self, after: SuiteRun) -> str:
         before = self._before(after)
@@ -175,7 +178,7 @@ class _Judge:
     def _new_test_fails_before(self, after: SuiteRun, changed: list[ChangedTest]) -> bool:
         """Return whether a test that the author wrote or edited passes now, and fails on the old code."""
         code = self._code
-        if not (code.edited or code.added):
+        if not (code.edited or code.added or (code.settings and self._before(after).outcomes == {})):
             return False
         commit = code.with_old_code()
         if self._git.tree_id(commit) == self._git.tree_id(self._change):  # only tests have changed
@@ -192,6 +195,21 @@ class _Judge:
         # A test that needs new code may keep its whole file from loading.
         missing = passed - old.outcomes.keys()
         return bool(set(old.unloaded) - set(after.unloaded)) and bool(missing)
+
+    def _removed(self, before: SuiteRun) -> Iterator[Attention]:
+        """Report the removed tests that no test run can miss, as the runner does not list their file."""
+        reported = {at.file for at in before.locations.values()}
+        if not set(self._code.edited) - reported:
+            return
+        removed = [at for at in self._code.removed() if at.file not in reported]
+        for file in dict.fromkeys(at.file for at in removed if at.name):
+            names = listing((at.name for at in removed if at.file == file), 10)
+            yield Attention(
+                code="test_changed", text=f"Tests were removed from {file}: {names}.", paths=(file,)
+            )
+        if before.outcomes is None:
+            files = [at.file for at in removed if not at.name]
+            yield from about_files("test_changed", "These files of the tests were deleted", files)
 
     def _attention(self, changed: list[ChangedTest]) -> Iterator[Attention]:
         code, listed = self._code, {(test.file, test.name) for test in changed}

@@ -74,6 +74,9 @@ def _show_pipeline(request: _Request) -> None:
         commands = pipeline.branch_commands(Path.cwd())
     else:
         commands = [f"roundtable report {project} --run {run.id}"]
+        if facts.unaccepted:
+            resume = f"roundtable run {project} --resume --run {run.id}"
+            commands.append(f"if those tests may change: {resume} --allow-test-changes TEST_OR_FILE")
     _show_details(run, details, commands)
 
 

@@ -53,3 +53,23 @@ def test_a_module_that_can_now_be_imported_has_not_vanished(judge):
 
 def test_counts_come_from_pytests_summary_where_there_is_no_report():
     assert run(1, "....F\n=== 1 failed, 4 passed in 0.10s ===\n").counts == "1 failed, 4 passed"
+
+
+ADDS, ZERO = "test('adds', t => t.is(add(2, 3), 5))\n", "test('zero', t => t.is(add(2, 0), 2))\n"
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"test/a.js": ADDS}, ["Tests were removed from test/a.js: zero."]),
+        ({"test/a.js": None}, ["Tests were removed from test/a.js: adds, zero."]),
+        ({"test/b.sh": None}, ["These files of the tests were deleted: test/b.sh."]),
+        ({"test/a.js": ADDS + ZERO.replace("zero", "nil")}, []),
+        ({"test/a.js": ADDS, "test/c.js": ZERO}, []),
+        ({"test/b.sh": None, "test/c.sh": "./calc 2 3\n"}, []),
+    ],
+)
+def test_a_removed_test_is_reported_where_the_runner_lists_no_tests(project, change, said):
+    commits = Changes(project).make({"test/a.js": ADDS + ZERO, "test/b.sh": "./calc 2 3\n"}, change)
+    verdict = judge_change(*commits, tooling=Tooling(test_command="npx ava"), folder="", run=lambda _: run(0))
+    assert [item.text for item in verdict.attention] == said

@@ -57,7 +57,7 @@ class TestChanges:
         self._whole: list[str] = []  # the files that are for the tests from top to bottom
         self._mixed: list[_MixedFile] = []
 
-        roles = Roles(self._old, self._new, folder, test_command, known_test_files)
+        self._roles = roles = Roles(self._old, self._new, folder, test_command, known_test_files)
         moves = list(_touched(git, start, change))
         self._moved_from = {new: old for old, new in moves if old != new}
         for side in (self._old, self._new):
@@ -184,6 +184,33 @@ class TestChanges:
         tests = (Location(path, name) for path in self.edited for name in self._read(self._old, path).tests)
         pairs = ((at, self.old_test(at), self.new_test(at)) for at in tests)
         return [at for at, old, new in pairs if old and new and lost_lines(old, new)]
+
+    def removed(self) -> list[Location]:
+        """Return the tests whose name and body are both gone. A deleted file with none has the name ""."""
+        new = [self._read(self._new, path) for path in {*self.test_files, *self.edited, *self.added}]
+        kept = {test.body for each in new for name in each.tests if (test := each.get(name))}
+        moved = dict(_touched(self._git, self._old.commit, self._new.commit))
+        found = []
+        for path in self.edited:
+            old, now_at = self._read(self._old, path), moved[path]
+            if not old.tests and now_at not in self._new:
+                found.append(Location(path, ""))
+            gone = (name for name in old.tests if not self.new_test(Location(now_at, name)))
+            found += [Location(path, name) for name in gone if (t := old.get(name)) and t.body not in kept]
+        return found
+
+    @cached_property
+    def brings_first_tests(self) -> bool:
+        """Whether the change adds tests or their settings to a start that has neither."""
+
+        def is_for_tests(path: str) -> bool:
+            role = self._roles.of(path)
+            return role != "code" if isinstance(role, str) else bool(role.test_side(self._old.text(path)))
+
+        # Python loads these by itself, so they could rig a check that is written in the test command.
+        is_rigged = any(path.endswith(("customize.py", ".pth")) for path in self.settings)
+        old = (path for path in self._old.entries if path.startswith(self.folder))
+        return bool(self.added or self.settings) and not is_rigged and not any(map(is_for_tests, old))
 
     def _read(self, side: Snapshot, path: str) -> Definitions:
         if (side, path) not in self._definitions:

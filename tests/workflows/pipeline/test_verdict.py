@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.model import FIXED, PLAN, writes
-from tests.support.project import BROKEN, TESTS
+from tests.support.project import BROKEN, QUICK_TEST, TESTS
 
 TOKEN = "ghp_" + "Zx9Kq2Lm7Rt4Vb8Nc3Hd6Jf1Gs5Wy0Pa2Ue4"
 MET = {"checks": [{"requirement": 1, "met": True, "evidence": "it adds"}]}
@@ -298,3 +298,23 @@ def test_an_engineer_with_tools_that_gives_up_in_a_fix_round_is_not_asked_again(
     result = project.run(expect=1)
     assert result["attention"] == [{"code": "question", "text": "It cannot be done.", "paths": []}]
     assert calls.read_text() == "\n\n"
+
+
+@pytest.mark.parametrize(("code", "status"), [(FIXED, 0), (BROKEN, 1)])
+def test_a_command_that_fails_for_want_of_any_test_is_no_failing_test(project, model, code, status):
+    project.set(repo=None, test_command="sh check.sh")
+    model.script("engineer", writes(**{"calc.py": code, "check.sh": QUICK_TEST}))
+    result = project.run(expect=status)
+    assert result["evidence"] == ("none" if status else "fail_to_pass")
+    assert "test_changed" not in codes(result)
+
+
+def test_a_test_script_that_fails_at_the_start_may_not_be_rewritten(project, model):
+    project.git("rm", "-q", "test_calc.py")
+    project.commit({"check.sh": QUICK_TEST})
+    project.set(test_command="sh check.sh")
+    model.script("engineer", writes(**{"check.sh": "true"}))
+    project.save()
+    shown = project.cli("run", project.file, expect=1)
+    assert "suite passes only with the change's own test files" in shown.stderr
+    assert "--allow-test-changes" in shown.stdout
