@@ -49,9 +49,10 @@ def gate_problem(gate: Gate, before: SuiteRun, after: SuiteRun, tests: Compariso
     was_edited_out = after.outcomes is not None and (code.edited or code.settings)
     if lost and not after.named("passed") and not was_edited_out:
         return f"no test ran, though these did on the starting commit: {listing(lost, 5)}"
-    # With no tests to run, pytest's exit status is 5, and that of jest and vitest is 1.
+    # With no tests to run, or only skipped files, pytest's exit status is 5. That of jest and vitest is 1.
     without_tests = (PYTEST_NO_TESTS, before.exit_status if before.outcomes == {} else 0)
-    if after.exit_status == 0 or (after.outcomes == {} and after.exit_status in without_tests):
+    ran_none = after.outcomes is not None and not after.named("passed")
+    if after.exit_status == 0 or (ran_none and after.exit_status in without_tests):
         return ""
     missing = f"; these did not run: {listing(lost, 5)}" if lost and not after.outcomes else ""
     return f"tests fail ({after.headline}){missing}"

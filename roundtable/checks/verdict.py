@@ -171,11 +171,12 @@ class _Judge:
     ) -> Evidence:
         if after.outcomes is not None and not after.named("passed"):
             return "none"
-        if set(tests.fixed) - self._flaky or (try_new_tests and self._new_test_fails_before(after, changed)):
+        is_fixed = set(tests.fixed) - self._flaky
+        if is_fixed or (try_new_tests and self._new_test_fails_before(tests, after, changed)):
             return "fail_to_pass"
         return "no_regressions"
 
-    def _new_test_fails_before(self, after: SuiteRun, changed: list[ChangedTest]) -> bool:
+    def _new_test_fails_before(self, tests: Comparison, after: SuiteRun, changed: list[ChangedTest]) -> bool:
         """Return whether a test that the author wrote or edited passes now, and fails on the old code."""
         code = self._code
         if not (code.edited or code.added or (code.settings and self._before(after).outcomes == {})):
@@ -193,8 +194,17 @@ class _Judge:
         if passed & old.named("failed"):
             return True
         # A test that needs new code may keep its whole file from loading.
-        missing = passed - old.outcomes.keys()
-        return bool(set(old.unloaded) - set(after.unloaded)) and bool(missing)
+        if not set(old.unloaded) - set(after.unloaded):
+            return False
+        known, rewritten = {*tests.before, *tests.renames.values()}, {test.test for test in changed}
+
+        def is_the_authors(test: str) -> bool:
+            at = tests.location(test)
+            was_run = not (only and at.file) or "" in only or at.file in only
+            is_edited = test in tests.before and code.old_test(at) != code.new_test(at)
+            return was_run and (test not in known or test in rewritten or is_edited)
+
+        return any(map(is_the_authors, passed - old.outcomes.keys()))
 
     def _removed(self, before: SuiteRun) -> Iterator[Attention]:
         """Report the removed tests that no test run can miss, as the runner does not list their file."""

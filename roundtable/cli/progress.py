@@ -102,7 +102,7 @@ class Progress:
         seat = ""
         if isinstance(step, events.StepBegan) and step.seat:
             seat = f"{step.seat} ({step.provider}{', repair' if step.is_repair else ''})"
-        return f"{title(step.name):<11} {seat:<24}"
+        return f"{title(step.name):<11} {seat}".ljust(36)
 
     def _print(self, *pieces: tuple[str, str]) -> None:
         """Print one line, from pieces of text that each have a style."""

@@ -73,3 +73,8 @@ def test_a_removed_test_is_reported_where_the_runner_lists_no_tests(project, cha
     commits = Changes(project).make({"test/a.js": ADDS + ZERO, "test/b.sh": "./calc 2 3\n"}, change)
     verdict = judge_change(*commits, tooling=Tooling(test_command="npx ava"), folder="", run=lambda _: run(0))
     assert [item.text for item in verdict.attention] == said
+
+
+def test_a_suite_whose_files_all_skip_themselves_leaves_the_change_untested(judge):
+    verdict = judge("pass", run(5, a="skipped"), run(5, a="skipped"))
+    assert (verdict.problem, verdict.evidence) == ("", "none")

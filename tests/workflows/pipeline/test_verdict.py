@@ -318,3 +318,13 @@ def test_a_test_script_that_fails_at_the_start_may_not_be_rewritten(project, mod
     shown = project.cli("run", project.file, expect=1)
     assert "suite passes only with the change's own test files" in shown.stderr
     assert "--allow-test-changes" in shown.stdout
+
+
+@pytest.mark.parametrize("file", ["test_more.py", "test_calc.py"])
+def test_a_new_test_that_is_skipped_is_no_evidence(project, model, file):
+    project.use_pytest()
+    project.commit({"calc.py": FIXED})
+    skipped = "import pytest\nfrom calc import TEN\n@pytest.mark.skip\ndef test_ten(): assert TEN == 10\n"
+    tests = (TESTS if file == "test_calc.py" else "") + skipped
+    model.script("engineer", writes(**{"calc.py": f"{FIXED}TEN = 9\n", file: tests}))
+    assert project.run()["evidence"] == "no_regressions"
