@@ -69,7 +69,7 @@ class TestSteps:
             return ""
         settings, timeout_s = self._settings(), self.tooling.test_timeout_s
         # The plan depends on this result, so a resume repeats it only if one of these has changed.
-        inputs = [self._prepared, self.tooling.test_command, self.tooling.python]
+        inputs: list[Any] = [self._prepared, self.tooling.test_command, self.tooling.python]
         self.baseline = current = self._journal.once("baseline", inputs, Baseline, run)
         # Under other settings, a test that failed then may pass, and must not count as fixed or be excused.
         self._new_settings = [] if current.settings in ("", settings) else [settings]
