@@ -98,7 +98,9 @@ def test_tests_and_what_only_they_use_are_told_from_source_with_similar_names(re
         requirements-test.txt docs/testing.md Makefile src/mocks/server.ts scripts/release.sh vite.config.ts
         src/lib.rs
     """)
-    files = tests | dict.fromkeys(support + source, "class TestRunner: pass\n")
+    files = tests | dict.fromkeys(
+        support + source, "class TestRunner:\n    def test(self): ...\n    def tests_in(): ...\n"
+    )
     code = edit_all(repo, files | {"src/main.ts": "import './mocks/server'"})
     assert set(code.edited) == {*tests, *support}
     assert set(code.test_files) == set(tests)

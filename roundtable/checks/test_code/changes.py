@@ -16,7 +16,7 @@ from roundtable.workspace.git import Entry, Git
 
 # Ways for a Python or Go test file to alter what other files' tests see, as they share one process.
 _SIDE_EFFECT = re.compile(
-    r"(?m)^\s*(?!self\.)\w+(\.\w+)+(\[.*\])?\s*=(?!=)|(?<![.\w])(setattr|exec|vars)\(|\.start\(\)"
+    r"(?m)^[ \t]*(?!self\.)\w+(\.\w+)+(\[.*\])?\s*=(?!=)|(?<![.\w])(setattr|exec|vars)\(|\.start\(\)"
     r"|__dict__|sys\.(modules|path)|MonkeyPatch\(|^pytest_plugins|^func init\(|^var _\b"
 )
 

@@ -17,7 +17,7 @@ _PACKAGE_MANAGER = re.compile(r"\b(npm|pnpm|yarn|bun|npm-run-all|run-[sp]|turbo|
 _WORD = r"""["']?([^\s;&|<>()"'`]+)"""
 _FOLDER = re.compile(rf"(?:\bcd|\s-C|--(?:prefix|dir|cwd|directory))[ =]+{_WORD}")
 _PROGRAM = re.compile(
-    r"(?m)(?:^|[;&|(`]|\b(?:exec|env|then|do|run)\s)\s*[@-]*(?:\w+=\S*\s+)*"
+    r"(?m)(?:^|[;&|(`]|\b(?:exec|env|then|do|run) )[ \t]*[@-]*(?:\w+=\S* +)*"
     rf"(?:(?:\S*/)?(?:(?:ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl) +(?:-\S+ +)*)?{_WORD}"
 )
 _OPTION = re.compile(

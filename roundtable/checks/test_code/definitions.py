@@ -13,7 +13,7 @@ from roundtable.symbols.languages import JAVASCRIPT, Language, language_of
 
 _JS_TEST = re.compile(rb"([xf]?it|x?test|specify)\b")
 _PLACEHOLDER = re.compile(r"%[sdifjoOp#$]|\$\{[^}]*\}|\$[\w.]+")
-_KOTLIN_TEST = re.compile(rb"(?:@\w[^\n]*?\s+)+(?:\w+ )*fun\s+(?:`([^`\n]+)`|(\w+))")
+_KOTLIN_TEST = re.compile(rb"(?:@[\w.]++(?:\(.*\))?\s++){1,20}(?:\w++ ){0,5}fun\s+(?:`([^`\n]+)`|(\w+))")
 _COMMENT = re.compile(r"//|# |#$|/?\*")
 
 

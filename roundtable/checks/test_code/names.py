@@ -54,7 +54,7 @@ RUNNER_CONFIG = _ending(
 SETTINGS_FILE = _ending(
     RUNNER_CONFIG.pattern.removeprefix("(?:^|/)"),
     r"conftest\.py|\.?pytest\.(ini|toml)|\.coveragerc",
-    r"(site|user)customize(\.pyc?|/.*)|[^/]*\.(dist|egg)-info/entry_points\.txt",
+    r"[^/]*\.(dist|egg)-info/entry_points\.txt",
     rf"(setup[_-]?([tT]ests?|[jJ]est|[vV]itest)|tests?[._-]?[sS]etup)\.{JS}",
     r"node_modules/(\.bin|@?(jest|vitest|mocha|expect)[^/]*)/.*",
     r"\.config/nextest\.toml",
@@ -63,6 +63,7 @@ SETTINGS_FILE = _ending(
 PYTEST_CONFIGS = ("pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
 VITE_CONFIG = _ending(rf"vite\.config\.{JS}")
 BABEL_CONFIG = _ending(r"babel\.config\.\w+|\.babelrc(\.\w+)?")
+START_UP_MODULE = re.compile(r"([^/]*/)?(site|user)customize(\.pyc?|/.*)")
 # `python -m pytest` looks in the current folder first, so a module there replaces one that pytest imports.
 _PYTEST_IMPORTS = "_?pytest|py|pluggy|iniconfig|packaging|pygments|exceptiongroup|tomli|xdist|coverage"
 _NOT_IMPORTED = "fractions graphlib http mailbox profile queue resource sched secrets statistics test trace"

@@ -17,8 +17,9 @@ Role = Literal["test", "support", "settings", "code"]
 
 _JS_FILE = re.compile(rf"\.{names.JS}\Z")
 _DEFINES_TESTS = re.compile(
-    r"(?m)^\s*(async )?def test|^class \w+\(.*TestCase\b|^assert\b"
-    r"""|^\s*(it|test|describe|suite)(\.\w+)*\(|["'](node:)?(assert|test)(/strict)?["']\)?;?$"""
+    r"(?m)^[ \t]*(async )?def test([_A-Z0-9]|\(\))|^class \w+\(.*TestCase\b|^assert\b"
+    r"""|^[ \t]*(it|test|describe|suite)(\.\w+)*\(\s*["'`\[]"""
+    r"""|\b(require\(|from )["'](node:test|(node:)?assert(/strict)?)["']"""
 )
 _TEST_MAIN = re.compile(r"(?m)^func\s+TestMain\s*\((?s:.*?)(?:^}|\Z)")
 
@@ -67,6 +68,7 @@ class Roles:
             return command.uses("jest")
         return bool(
             names.SETTINGS_FILE.search(path)
+            or names.START_UP_MODULE.fullmatch(self._in_project(path))
             or self._shadows_the_runner(path)
             or (name == "noxfile.py" and command.uses("nox"))
             or (name.endswith(".py") and path in command.python_plugins)
