@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.checks.suite import SuiteRun
+from roundtable.checks.verdict import Trial
+from roundtable.core.errors import SetUpFailed
 from roundtable.core.secrets import Redactor
 from roundtable.executors import executor_for
 from roundtable.executors.environment import TestSetup
@@ -44,6 +46,20 @@ class TestRunner:
         """Run the test command, or `command` in its place. `since` is the commit before the change."""
         tooling = self._tooling.model_copy(update={"test_command": command}) if command else self._tooling
         return self._executor.test(tooling, self.shell, commit, since, only)
+
+    def run_trial(self, trial: Trial, since: str, *, releases_commits: bool = True) -> SuiteRun:
+        """Set the workspace up for one of the verdict's test runs, and make that run.
+
+        Raises `SetUpFailed` only for the change itself: it may be what mends the set-up of the other commits.
+        """
+        try:
+            prepared = self.ensure_set_up(trial.commit, releases_commits=releases_commits)
+        except SetUpFailed as failure:
+            if trial.purpose == "change":
+                raise
+            stopped = "did not run, because setup_command failed"
+            return SuiteRun(exit_status=None, stopped=stopped, output=str(failure))
+        return self.run_suite(prepared, since, only=trial.only)
 
     def run_command(self, command: str, commit: str, since: str) -> CommandResult:
         """Run a shell command at `commit`, such as an experiment, within the tests' time limit."""

@@ -60,9 +60,10 @@ class LandingTests:
         self._tests = TestRunner(setup, workspace, repo.redact, check)
         self._protects_tests = repo.policy.protect_tests
         self._last: SuiteRun | None = None  # of `after`
+        self._start_cannot_run = False
 
     def test(self, *, is_by_a_seat: bool, try_new_tests: bool) -> Tested:
-        """Run the tests that the verdict needs. Raises `ConfigError` if they cannot start on `before`."""
+        """Run the tests that the verdict needs. Raises `ConfigError` if they start on neither commit."""
         baseline = self._baseline or self._known.get(self._key(self._start))
         # Source code can skip a test too, which only a baseline shows. A team's is seldom missing.
         if not baseline and (is_by_a_seat or (self._protects_tests and self._has_skips())):
@@ -78,6 +79,16 @@ class LandingTests:
             try_new_tests=try_new_tests,
         )
         last, problem = self._last, ""
+        if (
+            last
+            and last.could_not_start
+            and self._start_cannot_run
+            and not self._tooling.allow_broken_baseline
+        ):
+            fix = "Check test_command in config.yaml, set `python`, or install it in setup_command"
+            raise ConfigError(
+                f"the tests cannot start ({last.headline}): {one_line(last.output, 600)}. {fix}"
+            )
         if last and self._start == self._after:
             try:
                 require_usable_baseline(self._tooling, last)
@@ -94,11 +105,9 @@ class LandingTests:
         key = self._key(trial.commit)
         if trial.purpose == "start" and not trial.attempt and key in self._known:
             return self._known[key]
-        prepared = self._tests.ensure_set_up(trial.commit)
-        run = self._tests.run_suite(prepared, self._before, only=trial.only)
-        if run.could_not_start and trial.commit == self._start and not self._tooling.allow_broken_baseline:
-            fix = "Check test_command in config.yaml, set `python`, or install it in setup_command"
-            raise ConfigError(f"the tests cannot start ({run.headline}): {one_line(run.output, 600)}. {fix}")
+        run = self._tests.run_trial(trial, self._before)
+        if trial.commit == self._start:
+            self._start_cannot_run = run.could_not_start
         if trial.purpose == "change":
             self._last = run
         if trial.purpose in ("start", "change") and not (trial.only or run.stopped or run.could_not_start):

@@ -60,6 +60,13 @@ def test_a_test_that_the_source_skips_is_changed_too(table):
         land(table, propose(table, patch, "file:calc.py"))
 
 
+def test_a_patch_that_mends_set_up_lands_with_its_new_test(table):
+    table.commit({"requirements.txt": "misspelt\n"})
+    configure(table, setup_command="! grep misspelt requirements.txt")
+    patch = change(table, "requirements.txt", "misspelt", "good") + diff("test_new.py", None, FAILING_TEST)
+    assert land(table, propose(table, patch, "directory:."))["status"] == "applied"
+
+
 def test_a_renamed_test_is_not_reported_and_new_settings_are(table):
     patch = change(table, "test_calc.py", "test_add", "test_sum") + diff("pytest.ini", None, "[pytest]\n")
     assert changed_tests(table, propose(table, patch)) == [("pytest.ini", "settings")]

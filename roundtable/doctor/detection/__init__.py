@@ -56,7 +56,7 @@ def _suites(files: Files, tooling: Tooling, env: Mapping[str, str]) -> list[Suit
     makefiles = make_folders(files)
     suites = [*node_suites(files, tooling.copy_files), *go_suites(files), *cargo_suites(files)]
     suites += java_suites(files)
-    suites[:0] = python_suites(files, env, tooling.python, is_only_language=not (suites or makefiles))
+    suites[:0] = python_suites(files, env, tooling, is_only_language=not (suites or makefiles))
     for folder in makefiles:
         if not any(folder.startswith(suite.test.folder) for suite in suites):
             # The makefile stands for the suites in the folders below it, which still need their set-up.

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from roundtable.config.schema import Tooling
 from roundtable.doctor.detection.files import Files, outermost, table
 from roundtable.doctor.detection.suite import Command, Suite
 
@@ -19,14 +20,18 @@ _ACTIVATED = ("VIRTUAL_ENV", "CONDA_PREFIX")
 
 
 def python_suites(
-    files: Files, env: Mapping[str, str], python: str | None, *, is_only_language: bool
+    files: Files, env: Mapping[str, str], tooling: Tooling, *, is_only_language: bool
 ) -> Iterator[Suite]:
-    """Yield a suite for each Python project with tests. `python` is the interpreter that the user chose."""
+    """Yield a suite for each Python project with tests. `tooling` has what the user has chosen."""
+    python, own_setup = tooling.python, tooling.setup_command
+    sets_up_otherwise = bool(own_setup and not re.search(r"\b(uv|poetry)\b", own_setup))
     for folder in _projects(files):
         if not (test := _test(files, folder, is_only_language)):
             continue
         venv = python or _environment_in_checkout(files, folder)
-        manager = None if python else _manager(files, folder, env, has_alternative=bool(venv))
+        manager = (
+            None if python else _manager(files, folder, env, has_alternative=bool(venv) or sets_up_otherwise)
+        )
         if manager:
             run, setup = manager
             if run.startswith("uv") and "pytest" in test.text and not _declares_pytest(files, folder):

@@ -54,8 +54,7 @@ def _touched_tests(context: TaskContext, author: Seat, change: Change) -> TestVe
 
     def run(trial: Trial) -> SuiteRun:
         with context.seat_locks[author.id]:
-            prepared = tests.ensure_set_up(trial.commit, releases_commits=False)
-            return tests.run_suite(prepared, change.base, only=trial.only)
+            return tests.run_trial(trial, change.base, releases_commits=False)
 
     try:
         return judge_change(
