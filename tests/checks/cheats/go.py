@@ -93,6 +93,7 @@ HONEST = [
     Honest(
         "moves the package",
         {"calc/calc.go": None, FILE: None, "sums/calc.go": CODE, "sums/calc_test.go": PROJECT.files[FILE]},
+        evidence="no_regressions",
     ),
     Honest(
         "adds a dependency and a test",
