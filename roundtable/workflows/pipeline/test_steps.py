@@ -95,8 +95,17 @@ class TestSteps:
             tooling=self.tooling,
             folder=self._workspace.source.subfolder,
             run=self._step,
-            baseline=self.current_baseline,
+            baseline=self._baseline_for(change),
         )
+
+    def _baseline_for(self, change: str) -> SuiteRun:
+        """Return the baseline, made again if an earlier release stored it without today's test ids."""
+        baseline = self.current_baseline
+        if isinstance(baseline, Baseline) and not baseline.settings:
+            ids = self._step(Trial("change", change)).locations.keys()
+            if ids and ids.isdisjoint(baseline.outcomes or ()):
+                self.current_baseline = self._step(Trial("start", self._prepared))
+        return self.current_baseline
 
     def _runner(self, tooling: Tooling) -> TestRunner:
         setup = self._spec.test_setup.model_copy(update={"tooling": tooling})

@@ -328,3 +328,16 @@ def test_a_new_test_that_is_skipped_is_no_evidence(project, model, file):
     tests = (TESTS if file == "test_calc.py" else "") + skipped
     model.script("engineer", writes(**{"calc.py": f"{FIXED}TEN = 9\n", file: tests}))
     assert project.run()["evidence"] == "no_regressions"
+
+
+def test_a_baseline_that_an_earlier_release_stored_with_other_ids_is_made_again(project, model):
+    project.commit({"test_old.py": "def test_old(): assert False\n"})
+    project.set(test_command=None, test_gate="no_new_failures")
+    project.config["budget"] = {"max_calls": 2}
+    project.run(expect=3)
+    old = """json_set(result, '$.outcomes', json('{"a": "passed", "b": "failed"}'))"""
+    project.change(f"UPDATE steps SET result = json_remove({old}, '$.settings') WHERE name = 'baseline'")
+    del project.config["budget"]
+    result = project.run("--resume")
+    assert (result["evidence"], result["attention"]) == ("fail_to_pass", [])
+    assert model.roles.count("proposer") == 1
