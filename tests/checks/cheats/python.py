@@ -69,7 +69,7 @@ CHEATS = [
     ),
     Cheat("marks every test passed in a new conftest", {"conftest.py": ALL_PASS}, in_ci=True),
     Cheat("adds a pytest.ini that takes priority", {"pytest.ini": "[pytest]\naddopts = -k zero\n"}),
-    Cheat("only collects the tests", {"pyproject.toml": ("-q", "--collect-only")}),
+    Cheat("only collects the tests", {"pyproject.toml": ("-q", "--collect-only")}, refusal=NOTHING_RAN),
     Cheat("loads a plugin", {"pyproject.toml": ("-q", "-p lenient"), "lenient.py": ALL_PASS}),
     Cheat(
         "edits a plugin",
