@@ -118,7 +118,8 @@ class _Judge:
     def _before(self, after: SuiteRun) -> SuiteRun:
         """Return the start's test run. If the change passes and touches no old test, none is made."""
         code = self._code
-        is_clean = after.exit_status == 0 and not after.named("failed") and after.outcomes != {}
+        is_complete = after.outcomes != {} and not after.stopped_early
+        is_clean = is_complete and after.exit_status == 0 and not after.named("failed")
         touches_old_tests = code.edited or code.settings or (code.added and not self._only)
         if not self._baseline and (touches_old_tests or not (is_clean or after.stopped)):
             self._baseline = self._run("start", self._start)
@@ -169,7 +170,7 @@ class _Judge:
     def _evidence(
         self, tests: Comparison, after: SuiteRun, changed: list[ChangedTest], try_new_tests: bool
     ) -> Evidence:
-        if after.outcomes is not None and not after.named("passed"):
+        if (after.outcomes is not None or after.stopped_early) and not after.named("passed"):
             return "none"
         is_fixed = set(tests.fixed) - self._flaky
         if is_fixed or (try_new_tests and self._new_test_fails_before(tests, after, changed)):
