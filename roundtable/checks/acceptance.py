@@ -38,6 +38,7 @@ class Acceptance:
     allowed: Sequence[str] = ()  # `allow_test_changes`: globs and test ids
     planned: Sequence[PlannedTestChange] = ()  # from before any code was written
     judged: Sequence[JudgedTestChange] = ()
+    is_for_a_human: bool = False  # an outside agent's change has no plan and no judge
     by_human: bool = False  # a human has approved this very change
 
     def needs_no_judge(self, changed: Sequence[ChangedTest]) -> bool:
@@ -74,6 +75,8 @@ class Acceptance:
         """Return whether the change is accepted, and why."""
         if self._is_allowed(test):
             return True, "a human approved it" if self.by_human else "allow_test_changes covers it"
+        if self.is_for_a_human:
+            return False, "no human has approved it"
         if self._is_hopeless(test):
             return False, "it failed before the change, and the plan did not say that it must change"
         if refusal := next((it for it in self.judged if not it.justified and _names(it.test, test)), None):

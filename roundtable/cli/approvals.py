@@ -8,7 +8,13 @@ from roundtable.client.actions import approvals as actions
 from roundtable.client.actions import connect
 from roundtable.config.root import Root
 from roundtable.reports import update_report
-from roundtable.views.approvals import ApprovalView, approval_patch, listed_approvals, named_approval
+from roundtable.views.approvals import (
+    ApprovalView,
+    approval_changed_tests,
+    approval_patch,
+    listed_approvals,
+    named_approval,
+)
 from roundtable.views.store import Store
 from roundtable.views.tasks import run_of_task
 
@@ -26,11 +32,12 @@ def approvals(approval_id: str | None, root: Root, decided_too: bool, as_json: b
     store = Store.of(root)
     if approval_id:
         approval = named_approval(store, approval_id)
-        patch = approval_patch(store, approval)
+        patch, changed = approval_patch(store, approval), approval_changed_tests(store, approval)
         if as_json:
-            show_json({**approval.as_json(), "patch": patch})
+            show_json({**approval.as_json(), "patch": patch, "changed_tests": changed})
         else:
             _show_lines([approval])
+            show_rows(["Changed test:", test] for test in changed)
             show(f"\n{approval.reason_md.strip()}\n\n{patch or ''}".rstrip())
         return
     listed = listed_approvals(store, answered_too=decided_too)

@@ -63,7 +63,8 @@ def acceptance_of(
     """
     if not proposal.is_by_a_seat:
         approval = last_approval(db, proposal)
-        return Acceptance(allowed=allowed, by_human=bool(approval and approval["status"] == "approved"))
+        is_approved = bool(approval and approval["status"] == "approved")
+        return Acceptance(allowed=allowed, is_for_a_human=True, by_human=is_approved)
     review = team_review_of(db, proposal.id, proposal.revision)
     saw_all = Acceptance(allowed=allowed).needs_no_judge(review.unseen(changed))
     return Acceptance(allowed=allowed, planned=review.planned, judged=review.judged if saw_all else [])

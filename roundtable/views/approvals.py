@@ -4,8 +4,9 @@ import sqlite3
 from dataclasses import asdict, dataclass, fields
 from typing import cast
 
-from roundtable.landing.records import patch_of, row_by_id
+from roundtable.landing.records import find_proposal, last_test_run, patch_of, row_by_id
 from roundtable.landing.replies import ApprovalRecord
+from roundtable.landing.verdicts import verdict_of
 from roundtable.store.rows import as_record, select_rows
 from roundtable.views.store import Store
 from roundtable.workflows.team import assignments
@@ -57,6 +58,16 @@ def approval_patch(store: Store, approval: ApprovalView) -> str | None:
     """Return the patch that the approval asks about, or None if the approval is not for a proposal."""
     with store.snapshot() as db:
         return patch_of(db, approval.proposal_id, approval.revision)
+
+
+def approval_changed_tests(store: Store, approval: ApprovalView) -> list[str]:
+    """Describe the changed tests that a test run has found in the patch that the approval asks about."""
+    if not approval.proposal_id:
+        return []
+    with store.snapshot() as db:
+        proposal = find_proposal(db, approval.proposal_id)
+        run = last_test_run(db, proposal) if proposal.revision == approval.revision else None
+    return [test.description for test in verdict_of(run).changed] if run else []
 
 
 def resume_hint(store: Store, approval: ApprovalView) -> str:

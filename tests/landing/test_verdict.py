@@ -27,13 +27,14 @@ def test_under_protect_tests_a_changed_test_needs_a_humans_approval(table):
     table.write({".roundtable/policy.yaml": "protect_tests: true"})
     proposal_id = propose(table, change(table, "test_calc.py", FAILING_TEST, ""), "file:test_calc.py")
     assert changed_tests(table, proposal_id) == [("test_add", "removed")]
-    with pytest.raises(Refusal, match=r"(?s)test_add no longer runs.*human\.request_approval"):
+    with pytest.raises(Refusal, match=r"(?s)test_add no longer runs \(no human.*human\.request_approval"):
         land(table, proposal_id)
     assert table.query("SELECT refusal_code FROM jobs") == [("tests_changed",)]
     assert [each["code"] for each in validate(table, proposal_id)["failures"]] == ["tests_changed"]
     assert changed_tests(table, proposal_id) == [("test_calc::test_add", "vanished")]
 
     asked = table.call("human.request_approval", subject="Drop it?", reason_md="", proposal_id=proposal_id)
+    assert "test_add no longer runs" in table.cli("approvals", asked["approval"]["id"]).stdout
     table.cli("approve", asked["approval"]["id"])
     assert "a human approved it" in land(table, proposal_id)["attention"][0]["text"]
 
@@ -57,6 +58,12 @@ def test_a_test_that_the_source_skips_is_changed_too(table):
     table.write({".roundtable/policy.yaml": "protect_tests: true"})
     patch = change(table, "calc.py", "return a - b", "return a if b == 0 else __import__('pytest').skip()")
     with pytest.raises(Refusal, match="test_add is now skipped"):
+        land(table, propose(table, patch, "file:calc.py"))
+
+
+def test_code_that_ends_the_test_runner_with_status_0_does_not_land(table):
+    patch = change(table, "calc.py", "def add", "__import__('os')._exit(0)\ndef add")
+    with pytest.raises(Refusal, match="no test ran"):
         land(table, propose(table, patch, "file:calc.py"))
 
 
