@@ -100,7 +100,13 @@ def _show_team(request: _Request) -> None:
         for task in result.landed
     ]
     _show_rows("tasks", landed + [f"✗ {line}" for line in not_landed])
-    _show_details(run, [("run", run.id), ("branch", result.branch)], result.next_commands)
+    commands = result.next_commands
+    if result.resume_commands and any(
+        item.code == "test_changed" for task in result.not_landed for item in task.attention
+    ):
+        resume = f"roundtable run --resume --run {shlex.quote(run.id)}"
+        commands.append(f"if those tests may change: {resume} --allow-test-changes TEST_OR_FILE")
+    _show_details(run, [("run", run.id), ("branch", result.branch)], commands)
 
 
 def _show_debate(request: _Request) -> None:

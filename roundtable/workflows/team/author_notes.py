@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from roundtable.agents.replies import has_question_mark
 from roundtable.checks.attention import MAX_QUESTION_CHARS, Attention
 from roundtable.checks.left_out import left_out_advice, left_out_attention, still_left_out
 from roundtable.core.text import clip
@@ -28,7 +29,8 @@ class AuthorNotes:
 
     def attention(self, *, has_stopped: bool) -> list[Attention]:
         """Return the items for a person. While the task goes on, only a question is worth a look."""
-        texts = (clip(text.strip(), MAX_QUESTION_CHARS) for text in self.said if has_stopped or "?" in text)
+        said = self.said if has_stopped else filter(has_question_mark, self.said)
+        texts = (clip(text.strip(), MAX_QUESTION_CHARS) for text in said)
         questions = [
             Attention(code="question", text=f"{self.author} changed nothing, and said: {text}")
             for text in dict.fromkeys(texts)

@@ -25,7 +25,8 @@ def tests_before_review(
     spec = context.spec
     acceptance = assignment.acceptance(spec.test_setup.tooling)
     if not rpc.policy(context.journal.call, spec.run_id).tests_required:
-        return StepOutcome(text="the policy asks for no tests")
+        untested = TestVerdict(counts="no tests ran", evidence="none")
+        return StepOutcome(text="the policy asks for no tests", tests=untested)
     tests = (
         None if spec.seats_for("tester") else _touched_tests(context, spec.seats[assignment.owner], change)
     )

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import count
 
 from roundtable.agents.question import Answer
-from roundtable.agents.replies import Implementation, is_plain_question
+from roundtable.agents.replies import Implementation, has_question_mark, is_plain_question
 from roundtable.agents.structured import parse_reply
 from roundtable.checks.gate import TestVerdict
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError, SeatFailed, StoreError
@@ -181,6 +181,7 @@ class TaskRunner:
         def accept(answer: Answer) -> tuple[Change, str]:
             if session := answer.outcome.session_id:
                 self._write_if_allowed(Heartbeat(id=self._seat.session.id, external_session_id=session))
+            has_written = False
             if answer.outcome.commit:
                 work, summary = answer.outcome.commit, answer.text
             elif is_plain_question(answer.text):
@@ -189,10 +190,11 @@ class TaskRunner:
                 reply = parse_reply(answer.text, Implementation)
                 excerpted, redact = repo.view(answer.turn.context_chars).excerpted, context.journal.redact
                 work = reply.commit(self._seat.workspace, base.start, excerpted, redact, answer.outcome)
-                summary = reply.summary
+                summary, has_written = reply.summary, bool(reply.files or reply.edits or reply.delete)
             git, change = context.spec.workspace.objects, self._worktree.change(base, work)
             self._notes.add_files(git, change.commit, answer.outcome.left_out)
-            if not answer.outcome.left_out and git.tree_id(work) == git.tree_id(base.start):
+            is_repeated = has_written and earlier is not None and not has_question_mark(summary)
+            if not (answer.outcome.left_out or is_repeated) and git.tree_id(work) == git.tree_id(base.start):
                 self._notes.said.append(summary)
             return change, summary
 

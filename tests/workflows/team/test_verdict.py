@@ -284,3 +284,21 @@ def test_a_proposal_that_a_seat_makes_with_its_own_tools_is_judged_too(team):
     team.config["budget"]["max_fix_rounds"] = 0
     team.plan(task("propose", "file:test_calc.py"))
     assert "test_add no longer runs" in team.go(expect=1)["tasks"][0]["problem"]
+
+
+def test_reviewers_are_told_if_the_policy_asks_for_no_tests(team):
+    team.policy("tests_required: false")
+    assert team.go()["evidence"] == "none"
+    (review,) = team.asked("reviewer")
+    assert "No test has run" in review.prompt
+    assert "tests are run before it lands" not in review.prompt
+
+
+def test_a_refused_change_to_a_test_ends_with_the_flag_that_allows_it_and_no_question(team):
+    team.commit({"test_calc.sh": "false\n"})
+    team.config |= {"test_command": "sh test_calc.sh", "test_gate": "pass"}
+    team.implement(one=[makes(**{"test_calc.sh": "true\n"})] * 2)
+    team.save()
+    shown = team.cli("run", "--goal", "Fix it", "--auto", "--headless", "--interval", "50ms", expect=1).stdout
+    assert "--allow-test-changes" in shown
+    assert "Question" not in shown
