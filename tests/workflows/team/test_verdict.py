@@ -115,6 +115,18 @@ def test_new_and_renamed_tests_land_and_the_run_has_the_weakest_evidence(team):
 
 
 @pytest.mark.slow
+def test_a_new_dependency_is_installed_for_the_tests(team):
+    team.commit({".gitignore": "lib_*.py\n", "requirements.txt": ""})
+    team.config["setup_command"] = "for name in $(cat requirements.txt); do echo 'TWO = 2' > $name.py; done"
+    test = "from two import TWO\n\n\ndef test_two():\n    assert TWO == 2\n"
+    files = {"requirements.txt": "lib_two\n", "two.py": "from lib_two import TWO\n", "test_two.py": test}
+    team.plan(task("one", "file:two.py", "file:requirements.txt"))
+    team.implement(one=[makes(**files)])
+    result = team.go()
+    assert (result["evidence"], result["attention"]) == ("fail_to_pass", [])
+
+
+@pytest.mark.slow
 def test_a_changed_test_that_only_the_gate_finds_goes_to_the_reviewers(team, model):
     team.commit({"calc.py": "UNITS = ['m', 'ell']\n", "test_calc.py": PARAMETRISED.format("unit")})
     team.implement(one=[replaces("calc.py", ", 'ell'", "")])
