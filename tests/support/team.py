@@ -1,9 +1,12 @@
 """`Team`: a table with a chair, two implementers and a reviewer on the fake model, and replies for them."""
 
+import contextlib
 import json
 import re
+import sqlite3
 
 from tests.support.table import Table
+from tests.support.waiting import until
 
 SHAPES = "def area(w, h):\n    return 0\n\n\ndef perimeter(w, h):\n    return 0\n"
 APPROVE = {"vote": "approve", "reason_md": "It does its task."}
@@ -88,6 +91,15 @@ class Team(Table):
     def go(self, *flags, expect=0, **options):
         """Run the team to its end, and return the `Result`."""
         return self.begin(*flags, **options).finish(expect)
+
+    def wait_for_the_run(self):
+        """Wait until the store has a run. A command may listen before it has made its store."""
+
+        def has_a_run():
+            with contextlib.suppress(sqlite3.OperationalError):
+                return self.query("SELECT 1 FROM runs")
+
+        until(has_a_run, "the run to begin")
 
     def asked(self, role, title=None):
         """Return a role's requests to the model, for one task or for all."""

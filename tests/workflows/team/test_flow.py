@@ -6,7 +6,6 @@ from pathlib import Path
 
 from tests.support.model import Error
 from tests.support.team import APPROVE, REVISE, SHAPES, makes, replaces, seat_of, task, title_of
-from tests.support.waiting import until
 
 AREA = replaces("shapes.py", "area(w, h):\n    return 0", "area(w, h):\n    return w * h")
 PERIMETER = replaces(
@@ -220,7 +219,7 @@ def test_an_interactive_run_does_the_tasks_that_it_is_given_in_the_checkout(team
     hold = model.hold()
     team.implement(dropped=[hold])
     running = team.serve("run", "--run", "now", "--goal", "Tidy up", "--interval", "50ms")
-    until(lambda: team.query("SELECT 1 FROM runs"), "the run to begin")
+    team.wait_for_the_run()
     dropped = team.call("task.create", title="dropped", body_md="", run_id="now")["task"]
     hold.wait()
     team.call("task.update_status", task_id=dropped["id"], status="cancelled")

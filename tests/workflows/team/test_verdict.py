@@ -11,7 +11,6 @@ import pytest
 from tests.support import toolchains
 from tests.support.project import TESTS
 from tests.support.team import APPROVE, REVISE, makes, replaces, seat_of, task
-from tests.support.waiting import until
 
 FIX = replaces("calc.py", "a - b", "a + b")
 FAILING_TEST = "def test_add():\n    assert add(2, 3) == 5\n"
@@ -227,7 +226,7 @@ def test_a_baseline_that_times_out_stops_the_run_unless_that_is_allowed(team, mo
 def test_without_a_plan_the_baseline_is_checked_before_the_first_task(team, model):
     team.config["test_command"] = "no-such-runner"
     running = team.serve("run", "--run", "now", "--goal", "Tidy up", "--interval", "50ms")
-    until(lambda: team.query("SELECT 1 FROM runs"), "the run to begin")
+    team.wait_for_the_run()
     team.call("task.create", title="one", body_md="", run_id="now")
     assert "the tests cannot start" in running.finish(2).stderr
     assert not model.requests
