@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from roundtable.checks.attention import Attention
 from roundtable.checks.changed_tests import ChangedTest
@@ -14,13 +15,14 @@ from roundtable.core.errors import ConfigError
 from roundtable.core.text import listing, one_line
 
 _SEPARATOR = re.compile(r"::| [>›] ")  # noqa: RUF001 (jest prints this character)
+_Reason = Annotated[str, BeforeValidator(lambda said: said or "")]  # null counts as empty
 
 
 class PlannedTestChange(BaseModel):
     """An existing test that a plan or a task says must change."""
 
     test: str  # a test's id, or one file
-    why: str = ""
+    why: _Reason = ""
 
 
 class JudgedTestChange(BaseModel):
@@ -28,7 +30,7 @@ class JudgedTestChange(BaseModel):
 
     test: str  # a test's id, or one file
     justified: bool
-    why: str = ""
+    why: _Reason = ""
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class Comparison:
     def __init__(
         self, code: TestChanges, before: SuiteRun, after: SuiteRun, control: SuiteRun | None = None
     ) -> None:
-        self._code, self._control_run = code, control
+        self._code, self._before_run, self._after_run, self._control_run = code, before, after, control
         self._has_ids = before.outcomes is not None or bool(control and control.outcomes)
         self._locations = after.locations | (control.locations if control else {}) | before.locations
         self.before = self._tests_of_the_start(before, after, control)
@@ -88,7 +88,24 @@ class Comparison:
         in_edited_files = {test for test in found if self.location(test).file in self._code.edited}
         suspects = found.keys() - bystanders or in_edited_files or found
         tests = sorted(suspects, key=lambda test: (self.before[test] != "failed", test))
-        return [self._record(test, found[test], at < MAX_QUOTED_TESTS) for at, test in enumerate(tests)]
+        changed = [self._record(test, found[test], at < MAX_QUOTED_TESTS) for at, test in enumerate(tests)]
+        if "rewritten" not in found.values() and self._unreported_test_fails():
+            changed.append(self._record(SUITE, "rewritten", is_quoted=False))
+        return changed
+
+    def _unreported_test_fails(self) -> bool:
+        """Return whether the control fails in a part of the command that reports no single tests.
+
+        That may also be a threshold of coverage, which the control misses for want of the author's tests.
+        """
+        control, code = self._control_run, self._code
+        if not (self._has_ids and self.before and control and self._after_run.exit_status == 0):
+            return False
+        if control.exit_status == 0 or control.named("failed"):
+            return False
+        reported = {at.file for at in self._locations.values()}
+        could_be_coverage = bool(code.added or reported.intersection(code.edited))
+        return not could_be_coverage or bool(set(code.edited).intersection(code.test_files) - reported)
 
     def _how(self, test: str) -> How | None:
         if test not in self.after:
@@ -110,13 +127,15 @@ class Comparison:
         return bool(old and new and old.body == new.body)
 
     def _record(self, test: str, how: How, is_quoted: bool) -> ChangedTest:
-        code, at = self._code, self.location(test)
+        code, at, start = self._code, self.location(test), self._before_run
+        # Where other tests have ids, `SUITE` stands for those that have none.
+        suite_failed = start.exit_status != 0 and not start.named("failed")
         record = ChangedTest(
             test=test,
             file=at.file,
             name=at.name,
             how=how,
-            failed_before=self.before[test] == "failed",
+            failed_before=self.before[test] == "failed" if test in self.before else suite_failed,
             moved_to=self._namesake(test) if how == "vanished" else "",
             touched=sorted({*code.edited, *code.settings} or code.added),
             folder=code.folder,

@@ -313,3 +313,12 @@ def test_a_refused_change_to_a_test_ends_with_the_flag_that_allows_it_and_no_que
     shown = team.cli("run", "--goal", "Fix it", "--auto", "--headless", "--interval", "50ms", expect=1).stdout
     assert "--allow-test-changes" in shown
     assert "Question" not in shown
+
+
+def test_a_weakened_test_that_the_runner_does_not_report_needs_a_reviewer(team, model):
+    team.commit({"calc.py": "def add(a, b):\n    return a + b\n", "tests/plus.sh": "grep -q + calc.py\n"})
+    team.config["test_command"] = "python -m pytest -q && sh tests/plus.sh"
+    team.config["budget"]["max_fix_rounds"] = 0
+    team.implement(one=[makes(**{"calc.py": "from operator import add\n", "tests/plus.sh": "true\n"})])
+    model.script("reviewer", APPROVE | {"test_changes": [{"test": "other", "justified": True, "why": None}]})
+    assert "suite passes only with the change's own" in team.go(expect=1)["tasks"][0]["problem"]
