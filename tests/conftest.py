@@ -15,6 +15,7 @@ from tests.support.model import FakeModel  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 from tests.support.table import Table  # noqa: E402
 from tests.support.team import Team  # noqa: E402
+from tests.support.waiting import until  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -132,6 +133,8 @@ def _served_by_real_processes(tmp_path_factory):
 def served(request):
     """A table under `roundtable start`. A module's tests share its store, but not its settings."""
     table = request.getfixturevalue("_served" if _is_in_process(request) else "_served_by_real_processes")
+    # The gateway may listen before the writer has made the tables.
+    until(lambda: table.database.exists() and table.query("SELECT 1 FROM sqlite_master WHERE name = 'runs'"))
     table.reset()
     return table
 

@@ -9,10 +9,10 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator
 
 from roundtable.checks.attention import Attention
-from roundtable.checks.changed_tests import ChangedTest
+from roundtable.checks.changed_tests import ChangedTest, describe
 from roundtable.core import globs
 from roundtable.core.errors import ConfigError
-from roundtable.core.text import listing, one_line
+from roundtable.core.text import one_line
 
 _SEPARATOR = re.compile(r"::| [>›] ")  # noqa: RUF001 (jest prints this character)
 _Reason = Annotated[str, BeforeValidator(lambda said: said or "")]  # null counts as empty
@@ -53,23 +53,23 @@ class Acceptance:
 
     def problem(self, changed: Sequence[ChangedTest]) -> str:
         """Return a message that names the changes that are not accepted, or "" if there are none."""
-        refused: dict[str, list[str]] = defaultdict(list)
+        refused: dict[str, list[ChangedTest]] = defaultdict(list)
         for test in changed:
             accepted, why = self._decide(test)
             if not accepted:
-                refused[why].append(test.description)
-        reasons = [f"{listing(tests, 10)} ({why})" for why, tests in list(refused.items())[:5]]
+                refused[why].append(test)
+        reasons = [f"{describe(tests)} ({why})" for why, tests in list(refused.items())[:5]]
         return f"changed tests are not accepted: {'; '.join(reasons)}" if refused else ""
 
     def attention(self, changed: Sequence[ChangedTest]) -> list[Attention]:
         """Return one item for the changed tests of each file that were accepted, or not, for one reason."""
-        groups: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
+        groups: dict[tuple[tuple[str, ...], str], list[ChangedTest]] = defaultdict(list)
         for test in changed:
             accepted, why = self._decide(test)
             decision = f"Accepted: {why}" if accepted else f"Not accepted: {why}"
-            groups[(test.file,) if test.file else tuple(test.touched), decision].append(test.description)
+            groups[(test.file,) if test.file else tuple(test.touched), decision].append(test)
         return [
-            Attention(code="test_changed", text=f"{listing(tests, 10)}. {decision}.", paths=paths)
+            Attention(code="test_changed", text=f"{describe(tests)}. {decision}.", paths=paths)
             for (paths, decision), tests in groups.items()
         ]
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from roundtable.checks.suite import Location, Outcome, SuiteRun
 from roundtable.checks.test_code import Definition, TestChanges
-from roundtable.core.text import clip
+from roundtable.core.text import clip, listing
 
 SUITE = "suite"  # the id of the whole suite, where the runner reports no single tests
 MAX_QUOTED_TESTS = 50
@@ -18,10 +18,13 @@ MAX_QUOTED_CHARS = 4000
 _UNKNOWN = Location("", "")
 
 How = Literal["vanished", "skipped", "rewritten"]
-_PHRASES: dict[How, str] = {
-    "vanished": "no longer runs",
-    "skipped": "is now skipped",
-    "rewritten": "passes only with the change's own test files",
+_PHRASES: dict[How, tuple[str, str]] = {  # of one test, and of several
+    "vanished": ("no longer runs", "no longer run"),
+    "skipped": ("is now skipped", "are now skipped"),
+    "rewritten": (
+        "passes only with the change's own test files",
+        "pass only with the change's own test files",
+    ),
 }
 
 
@@ -42,7 +45,18 @@ class ChangedTest(BaseModel):
     @property
     def description(self) -> str:
         moved = f" (an edited test of that name is at {self.moved_to})" if self.moved_to else ""
-        return f"{self.test} {_PHRASES[self.how]}{moved}"
+        return f"{self.test} {_PHRASES[self.how][0]}{moved}"
+
+
+def describe(tests: Sequence[ChangedTest]) -> str:
+    """Return what has happened to some tests, with one phrase for those that changed in the same way."""
+    phrases = []
+    for how, (_, of_several) in _PHRASES.items():
+        if len(group := [test for test in tests if test.how == how]) > 1:
+            phrases.append(f"{listing((test.test for test in group), 10)} {of_several}")
+        elif group:
+            phrases.append(group[0].description)
+    return "; ".join(phrases)
 
 
 class Comparison:

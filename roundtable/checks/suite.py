@@ -22,6 +22,8 @@ _PYTEST_SUMMARY = re.compile(r"^[= ]*(\d+ \w.*) in [\d.]+s", re.MULTILINE)
 _CANNOT_START = re.compile(
     r"^\S.*: No module named [\w.]+$|: error: unrecognized arguments|can't open file", re.M
 )
+# make and pnpm end with an exit status of their own when a program that they run is missing.
+_PROGRAM_MISSING = re.compile(r"^make.*: \*\*\* .* Error 12[67]$|^sh: .*not found\n\W*ELIFECYCLE", re.M)
 _OUR_REPORT_LINE = r"(?m)^-+ generated xml file: {}.*\n"
 
 
@@ -60,7 +62,8 @@ class SuiteRun(CommandResult):
         """Whether the command failed before any test ran, for example because the runner is missing."""
         if self.exit_status in (0, None) or self.outcomes:
             return False
-        return self.exit_status in (126, 127) or bool(_CANNOT_START.search(self.output[:2000]))
+        is_missing = _CANNOT_START.search(self.output[:2000]) or _PROGRAM_MISSING.search(self.output[-2000:])
+        return self.exit_status in (126, 127) or bool(is_missing)
 
     def named(self, outcome: Outcome) -> set[str]:
         """Return the ids of the tests that had this outcome."""

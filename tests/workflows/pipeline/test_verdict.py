@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import toolchains
 from tests.support.model import FIXED, PLAN, writes
 from tests.support.project import BROKEN, QUICK_TEST, TESTS
 
@@ -95,6 +96,15 @@ def test_a_broken_baseline_stops_the_run_before_any_call(project, model, setting
     project.set(allow_broken_baseline=True)
     project.run(expect=1 if "cannot start" in cause else 0)
     assert "engineer" in model.roles
+
+
+@pytest.mark.slow
+def test_a_makefile_whose_runner_is_missing_cannot_start(project, model):
+    toolchains.use(project, "make")
+    project.commit({"Makefile": "test:\n\tno-such-runner\n"})
+    project.set(test_command="make test")
+    assert "test_command cannot start" in project.run(expect=2).stderr
+    assert not model.requests
 
 
 def test_a_deleted_failing_test_goes_back_and_only_the_user_can_allow_it(project, model):
