@@ -2,37 +2,13 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
-
-from roundtable.checks.attention import Attention
-from roundtable.checks.changed_tests import ChangedTest, Comparison
-from roundtable.checks.evidence import Evidence
+from roundtable.checks.changed_tests import Comparison
 from roundtable.checks.suite import SuiteRun
 from roundtable.checks.test_code import TestChanges
 from roundtable.core.text import listing
 
 Gate = Literal["pass", "no_new_failures"]
 PYTEST_NO_TESTS = 5
-
-
-class TestVerdict(BaseModel):
-    """The gate's decision on a commit, with the tests that failed, vanished, were skipped or were flaky."""
-
-    problem: str = ""  # empty if the gate is met
-    counts: str
-    output: str = ""
-    failing: list[str] = []
-    vanished: list[str] = []
-    newly_skipped: list[str] = []
-    flaky: list[str] = []
-    changed: list[ChangedTest] = []  # looked for only if the gate is met; each needs to be accepted
-    counts_before: str = ""  # of the start, if its tests were run
-    evidence: Evidence | None = None
-    attention: list[Attention] = []
-
-    @property
-    def passed(self) -> bool:
-        return not self.problem
 
 
 def gate_problem(gate: Gate, before: SuiteRun, after: SuiteRun, tests: Comparison, code: TestChanges) -> str:

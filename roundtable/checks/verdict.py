@@ -3,23 +3,45 @@
 The pipeline, the team and the merge queue all call `judge_change`. They differ only in how they run a test.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from roundtable.checks.attention import Attention, about_files
+from pydantic import BaseModel
+
+from roundtable.checks.attention import Attention
 from roundtable.checks.baseline import NO_TESTS
 from roundtable.checks.changed_tests import ChangedTest, Comparison
 from roundtable.checks.evidence import Evidence
-from roundtable.checks.gate import TestVerdict, gate_problem
+from roundtable.checks.gate import gate_problem
 from roundtable.checks.suite import SuiteRun
+from roundtable.checks.suite_attention import about_tests
 from roundtable.checks.test_code import TestChanges
 from roundtable.config.schema import Tooling
-from roundtable.core.text import listing
 from roundtable.workspace.git import Git
 
 # start, change: those commits. old_tests: the start's tests on the new code. old_code: the reverse.
 Purpose = Literal["start", "change", "old_tests", "old_code"]
+
+
+class TestVerdict(BaseModel):
+    """What the tests have shown about a change. It is stored, so its fields are part of the format."""
+
+    problem: str = ""  # empty if the gate is met
+    counts: str
+    output: str = ""
+    failing: list[str] = []
+    vanished: list[str] = []
+    newly_skipped: list[str] = []
+    flaky: list[str] = []
+    changed: list[ChangedTest] = []  # looked for only if the gate is met; each needs to be accepted
+    counts_before: str = ""  # of the start, if its tests were run
+    evidence: Evidence | None = None
+    attention: list[Attention] = []
+
+    @property
+    def passed(self) -> bool:
+        return not self.problem
 
 
 class Trial(NamedTuple):
@@ -103,7 +125,7 @@ class _Judge:
             flaky=sorted(self._flaky),
             changed=changed,
             evidence=evidence,
-            attention=[*self._removed(self._before(after)), *self._attention(changed)],
+            attention=about_tests(self._code, self._before(after), changed, self._flaky),
         )
 
     def _run(self, purpose: Purpose, commit: str, attempt: int = 0) -> SuiteRun:
@@ -206,35 +228,6 @@ class _Judge:
             return was_run and (test not in known or test in rewritten or is_edited)
 
         return any(map(is_the_authors, passed - old.outcomes.keys()))
-
-    def _removed(self, before: SuiteRun) -> Iterator[Attention]:
-        """Report the removed tests that no test run can miss, as the runner does not list their file."""
-        reported = {at.file for at in before.locations.values()}
-        if not set(self._code.edited) - reported:
-            return
-        removed = [at for at in self._code.removed() if at.file not in reported]
-        for file in dict.fromkeys(at.file for at in removed if at.name):
-            names = listing((at.name for at in removed if at.file == file), 10)
-            yield Attention(
-                code="test_changed", text=f"Tests were removed from {file}: {names}.", paths=(file,)
-            )
-        if before.outcomes is None:
-            files = [at.file for at in removed if not at.name]
-            yield from about_files("test_changed", "These files of the tests were deleted", files)
-
-    def _attention(self, changed: list[ChangedTest]) -> Iterator[Attention]:
-        code, listed = self._code, {(test.file, test.name) for test in changed}
-        shortened = [at for at in code.shortened() if at not in listed] if code.edited else []
-        for file in dict.fromkeys(at.file for at in shortened):
-            names = listing((at.name for at in shortened if at.file == file), 10)
-            text = f"Lines were removed or rewritten in existing tests of {file}: {names}."
-            yield Attention(code="test_changed", text=text, paths=(file,))
-        if code.settings:
-            text = f"The change alters how the tests are run: {listing(code.settings)}."
-            yield Attention(code="test_settings_changed", text=text, paths=tuple(code.settings))
-        if self._flaky:
-            text = f"These gave different results on the same code: {listing(sorted(self._flaky), 10)}."
-            yield Attention(code="flaky", text=text)
 
 
 def _within(run: SuiteRun, files: tuple[str, ...]) -> SuiteRun:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from roundtable.checks.gate import TestVerdict
+from roundtable.checks.verdict import TestVerdict
 from roundtable.config.policy import Policy
 from roundtable.core import globs
 from roundtable.core.codes import GateCode

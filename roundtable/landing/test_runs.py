@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from roundtable.checks.baseline import require_usable_baseline
-from roundtable.checks.gate import TestVerdict
 from roundtable.checks.imports import bypasses_import_guard
 from roundtable.checks.suite import SuiteRun
-from roundtable.checks.verdict import Trial, judge_change
+from roundtable.checks.verdict import TestVerdict, Trial, judge_change
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import one_line
 from roundtable.executors.test_runner import TestRunner

@@ -9,7 +9,7 @@ from roundtable.checks.acceptance import Acceptance, JudgedTestChange, PlannedTe
 from roundtable.checks.attention import Attention, in_order
 from roundtable.checks.changed_tests import ChangedTest
 from roundtable.checks.evidence import Evidence
-from roundtable.checks.gate import TestVerdict
+from roundtable.checks.verdict import TestVerdict
 from roundtable.core.text import one_line
 from roundtable.landing.records import OBJECTING, Proposal, last_approval, latest_per_agent
 

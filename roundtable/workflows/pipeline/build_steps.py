@@ -78,9 +78,8 @@ class BuildSteps:
     @property
     def has_later_change(self) -> bool:
         """Whether the run is being replayed, and the engineer has already replaced the latest change."""
-        return (
-            sum("work" in attempt.result for attempt in self._journal.attempts(delivery.STEP)) > self._changes
-        )
+        changes = [attempt for attempt in self._journal.attempts(delivery.STEP) if "work" in attempt.result]
+        return len(changes) > self._changes
 
     @property
     def goes_back_unchecked(self) -> bool:

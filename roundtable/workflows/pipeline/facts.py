@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from roundtable.checks.acceptance import Acceptance, JudgedTestChange
 from roundtable.checks.attention import MAX_QUESTION_CHARS, Attention, AttentionCode, in_order
 from roundtable.checks.evidence import Evidence
-from roundtable.checks.gate import TestVerdict
 from roundtable.checks.shell import CommandResult
+from roundtable.checks.verdict import TestVerdict
 from roundtable.core.text import clip, listing, one_line
 from roundtable.workflows.pipeline.replies import Check, Critique, Plan
 from roundtable.workspace.branch import ChangedFile

@@ -4,9 +4,8 @@ from functools import partial
 from typing import Any
 
 from roundtable.checks.baseline import NO_TESTS, baseline_problem, require_usable_baseline
-from roundtable.checks.gate import TestVerdict
 from roundtable.checks.suite import SuiteRun
-from roundtable.checks.verdict import Trial, judge_change
+from roundtable.checks.verdict import TestVerdict, Trial, judge_change
 from roundtable.config.schema import Tooling
 from roundtable.core.errors import SetUpFailed
 from roundtable.doctor.detection import detected

@@ -4,7 +4,7 @@ from typing import Literal
 
 from roundtable.checks.acceptance import Acceptance
 from roundtable.checks.attention import Attention
-from roundtable.checks.gate import TestVerdict
+from roundtable.checks.verdict import TestVerdict
 from roundtable.core.errors import Refused, RoundtableError
 from roundtable.core.text import clip, one_line
 from roundtable.journal.journal import StepResult

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from roundtable.checks.acceptance import JudgedTestChange
 from roundtable.checks.attention import Attention
 from roundtable.checks.file_attention import file_attention
-from roundtable.checks.gate import TestVerdict
+from roundtable.checks.verdict import TestVerdict
 from roundtable.core.errors import Refused, SeatFailed
 from roundtable.core.text import listing, one_line
 from roundtable.journal.journal import fingerprint

@@ -1,8 +1,7 @@
 """The tests that are run before a patch's review, whose results the reviewers see."""
 
-from roundtable.checks.gate import TestVerdict
 from roundtable.checks.suite import SuiteRun
-from roundtable.checks.verdict import Trial, judge_change
+from roundtable.checks.verdict import TestVerdict, Trial, judge_change
 from roundtable.core.errors import ConfigError, Refused
 from roundtable.executors.test_runner import TestRunner
 from roundtable.landing import rpc

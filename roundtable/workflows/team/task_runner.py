@@ -9,7 +9,7 @@ from itertools import count
 from roundtable.agents.question import Answer
 from roundtable.agents.replies import Implementation, has_question_mark, is_plain_question
 from roundtable.agents.structured import parse_reply
-from roundtable.checks.gate import TestVerdict
+from roundtable.checks.verdict import TestVerdict
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError, SeatFailed, StoreError
 from roundtable.core.text import plural
 from roundtable.landing.proposal_commands import Reject
