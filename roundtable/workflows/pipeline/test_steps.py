@@ -64,6 +64,10 @@ class TestSteps:
             require_usable_baseline(self.tooling, baseline)  # before it is stored, so a resume runs it again
             return Baseline(**dict(baseline), settings=settings)
 
+        def run_again() -> Baseline:
+            self.runner.set_up(self._base)  # with the new settings and copied files
+            return run()
+
         if not self.tooling.test_command:
             return ""
         settings, timeout_s = self._settings(), self.tooling.test_timeout_s
@@ -74,14 +78,14 @@ class TestSteps:
         self._new_settings = [] if current.settings in ("", settings) else [settings]
         if self._new_settings or (current.stopped and current.timeout_s != timeout_s):
             inputs = [self._prepared, settings, timeout_s if current.stopped else None]
-            current = self._journal.once("test:start", inputs, Baseline, run, shows_settings=False)
+            current = self._journal.once("test:start", inputs, Baseline, run_again, shows_settings=False)
         self.current_baseline = current
         return baseline_problem(self.tooling, current).partition("\n")[0]
 
     def _settings(self) -> str:
         """Return a fingerprint of what bears on a test's result. The time limit cannot alter one."""
         setup = self._spec.test_setup.model_copy(update={"tooling": self.tooling})
-        return fingerprint(setup.inputs(checkout=None) | {"test_timeout_s": None}, setup.copies)
+        return fingerprint(setup.inputs(self._workspace.source.checkout) | {"test_timeout_s": None})
 
     def judge(self, change: str) -> TestVerdict:
         """Return the verdict on a commit that was made on the prepared start."""

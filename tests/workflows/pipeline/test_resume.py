@@ -169,6 +169,17 @@ def test_a_failure_that_a_new_setting_ends_is_no_longer_excused(project, model):
     assert model.roles.count("proposer") == 1
 
 
+def test_a_resume_tests_with_a_copied_file_as_it_is_now(project, model):
+    project.commit({".gitignore": "local.conf\n"})
+    project.write({"local.conf": "wrong\n"})
+    project.set(copy_files=["local.conf"], test_command="grep -q right local.conf")
+    project.config["budget"] = {"max_fix_rounds": 0}
+    project.run(expect=1)
+    project.write({"local.conf": "right\n"})
+    assert project.run("--resume")["evidence"] == "no_regressions"
+    assert model.roles.count("engineer") == 1
+
+
 def test_a_resume_tries_a_set_up_again_that_failed_on_the_change(project, model):
     registry = project.root / "registry"
     project.set(setup_command=f"[ ! -e requirements.txt ] || [ -e {registry} ]")
