@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from roundtable.agents import replay
 from roundtable.agents.question import Answer, Question, Request
-from roundtable.agents.retry import RetryDecision, choose_request
+from roundtable.agents.retry import RetryDecision, choose_request, with_room_to_think
 from roundtable.agents.seat import Job
 from roundtable.core.errors import Halted, InvalidReply
 from roundtable.core.templates import Templates
@@ -86,7 +86,8 @@ class AgentClient:
         request, decision = choose_request(question, requests, attempts, resets)
         if not is_open:
             self._wait_until(decision.not_before, request.turn)
-        turn = _without_half_made_edits(request.turn) if status == "lost" else request.turn
+        turn = with_room_to_think(request, attempts)
+        turn = _without_half_made_edits(turn) if status == "lost" else turn
         number = len(attempts) + (not is_open)
         job = Job(
             key=journal.key(question.step, number),

@@ -12,6 +12,7 @@ from roundtable.config.schema import Agent
 from roundtable.core.errors import Halted, SeatFailed
 from roundtable.journal.budget import MAX_LOST, reset_of
 from roundtable.journal.records import Attempt, Failure
+from roundtable.providers.turn import Turn
 
 MAX_BACKOFF_S = 300.0
 
@@ -73,11 +74,13 @@ def next_retry(attempts: Sequence[Attempt], agent: Agent) -> RetryDecision | Non
         return None
     if not (failed := [(each, each.failure) for each in counted if each.failure]):
         return RetryDecision()
-    counts = Counter(failure.kind for _, failure in failed)
+    # A reply that was cut while thinking is not repaired: `with_room_to_think` gives it more room.
+    faults = [(each, failure) for each, failure in failed if failure.code != "cut_while_thinking"]
+    counts = Counter(failure.kind for _, failure in faults)
     outages = counts["transient"] + counts["timeout"]
     if counts["no_login"] or counts["rejected"] or counts["invalid_output"] > 1 or outages > agent.retries:
         return None
-    repair = next((each for each, failure in failed if failure.kind == "invalid_output"), None)
+    repair = next((each for each, failure in faults if failure.kind == "invalid_output"), None)
     last, failure = failed[-1]
     ended_at = last.ended_at or 0
     if failure.kind in ("transient", "timeout"):
@@ -90,6 +93,19 @@ def next_retry(attempts: Sequence[Attempt], agent: Agent) -> RetryDecision | Non
             raise Halted("usage_limit", f"{last.provider}: {failure.message}")
         return None
     return RetryDecision(repair=repair)
+
+
+def with_room_to_think(request: Request, attempts: Sequence[Attempt]) -> Turn:
+    """Return the request's turn, with more room for each of its replies that was cut while thinking."""
+    turn = request.turn
+    for each in attempts:
+        if (
+            each.input_hash == request.input_hash
+            and each.failure
+            and each.failure.code == "cut_while_thinking"
+        ):
+            turn = turn.with_more_room()
+    return turn
 
 
 def _reason(attempt: Attempt) -> str:

@@ -85,7 +85,7 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
     except ProviderError as failure:
         if isinstance(failure, CutShort) and (cap := allowed.output_limited_by):
             error = ProviderError("stopped", f"stopped in mid-call at {cap}", code="cut_by_cap")
-        elif isinstance(failure, CutShort) and job.keeps_cut_reply and stream.text.strip():
+        elif job.keeps_cut_reply and _is_usable_as_cut(failure, stream):
             outcome.warnings.append("the reply was cut off before its end")
         else:
             error = failure
@@ -103,6 +103,12 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
     )
     write(call, redact, finish)
     return grant
+
+
+def _is_usable_as_cut(error: ProviderError, stream: Stream) -> bool:
+    """Return whether the error is a cut reply that has some text, and would not be given more room."""
+    is_cut = isinstance(error, CutShort) and error.failure.code != "cut_while_thinking"
+    return is_cut and bool(stream.text.strip())
 
 
 def _label(value: object) -> str | None:

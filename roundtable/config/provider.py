@@ -30,6 +30,11 @@ def _one_of(names: Collection[str]) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def without_secrets(address: str) -> str:
+    """Return an address without its user name, password and query, any of which may hold a key."""
+    return re.sub(r"[^/]*@", "", address).partition("?")[0]
+
+
 class Provider(Section):
     """A backend with the user's settings for it: an agent CLI, a model API or an embedded model."""
 
@@ -98,8 +103,8 @@ class Provider(Section):
 
     @property
     def shown_address(self) -> str:
-        """The address without any user name and password, for messages."""
-        return re.sub(r"[^/]*@", "", self.address)
+        """The address as messages show it."""
+        return without_secrets(self.address)
 
     @field_validator("command")
     @classmethod

@@ -83,7 +83,7 @@ class Agent(Section):
 
     provider: str
     model: str = ""
-    temperature: Annotated[float, Field(ge=0, le=2)] = 0.2
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None  # the default depends on the model
     max_tokens: PositiveCount = 4096
     timeout_s: Seconds = 300
     effort: Literal["none", "low", "medium", "high"] = "none"

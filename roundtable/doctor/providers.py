@@ -14,6 +14,7 @@ from roundtable.core.errors import RoundtableError
 from roundtable.doctor.finding import Finding
 from roundtable.providers import cli_for, readiness
 from roundtable.providers.probe import ProbeResult, probe, probe_as_seat
+from roundtable.providers.proxies import proxy_for
 from roundtable.providers.readiness import HOST
 from roundtable.sandbox import SandboxConfig
 
@@ -109,9 +110,11 @@ def _examine_api(name: str, provider: Provider) -> Finding:
 
 
 def _is_reachable(address: str) -> bool:
+    url = address if "://" in address else f"http://{address}"
     try:
-        httpx.get(address if "://" in address else f"http://{address}", timeout=5)
-    except (httpx.HTTPError, httpx.InvalidURL):
+        with httpx.Client(transport=httpx.HTTPTransport(proxy=proxy_for(url)), timeout=5) as client:
+            client.get(url)
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError):  # ValueError: a kind of proxy that httpx lacks
         return False
     return True
 

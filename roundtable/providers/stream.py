@@ -91,7 +91,8 @@ class Stream:
         self._turn, self.allowance, self._cancelled = turn, allowance, cancelled
         self._began = time.monotonic()
         self._parts: list[str] = []
-        self._reply_chars = self._unreported_chars = 0
+        self._reply_chars = self._unreported_chars = self._thinking_chars = 0
+        self.reported_thinking_tokens = 0
         self._reported: dict[str, Tokens] = {}  # by model; the key "" is the model of the seat
         self.tools: list[ToolPreview] = []
         self._awaiting_output: dict[str, ToolPreview] = {}  # by call id, as calls can be parallel
@@ -106,6 +107,11 @@ class Stream:
     def has_begun(self) -> bool:
         """Whether the model has done anything yet."""
         return bool(self._reported or self._unreported_chars or self.tools)
+
+    @property
+    def thinking_tokens(self) -> int:
+        """How much of the output was thinking, as reported or else as estimated."""
+        return self.reported_thinking_tokens or self._thinking_chars // CHARS_PER_TOKEN
 
     def redact(self, redact: Redactor) -> None:
         """Remove secrets from the text and the tool previews."""
@@ -125,6 +131,7 @@ class Stream:
 
     def add_thinking(self, delta: str) -> None:
         """Count text that is billed but is not part of the reply."""
+        self._thinking_chars += len(delta)
         self._unreported_chars += len(delta)
 
     def set_text(self, text: str) -> None:

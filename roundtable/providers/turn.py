@@ -1,7 +1,8 @@
 """The request to a model. It is self-contained, so that it can be sent to another process or machine."""
 
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -12,6 +13,13 @@ from roundtable.sandbox.config import SandboxConfig
 from roundtable.workspace.workspace import Workspace
 
 DEFAULT_CONTEXT_CHARS = 60_000
+DEFAULT_TEMPERATURE = 0.2
+MAX_GROWN_TOKENS = 64_000  # the most output that the large vendors' reasoning models all allow
+# Models that reason, whose makers refuse a low temperature or advise against one.
+_KEEPS_OWN_TEMPERATURE = re.compile(
+    r"gemini-(?![12]\.)|claude|gpt-([5-9]|oss)|\bo\d\b|deepseek-r|qwq|qwen-?[3-9]|magistral|kimi|thinking",
+    re.IGNORECASE,
+)
 
 
 class Place(BaseModel):
@@ -75,6 +83,19 @@ class Turn(BaseModel):
     def effort(self) -> str | None:
         """The reasoning effort to ask for, or None to leave it to the model."""
         return None if self.agent.effort == "none" else self.agent.effort
+
+    @property
+    def temperature(self) -> float | None:
+        """The temperature to ask an API for, or None to leave it to the model."""
+        if self.agent.temperature is not None:
+            return self.agent.temperature
+        return None if self.effort or _KEEPS_OWN_TEMPERATURE.search(self.model) else DEFAULT_TEMPERATURE
+
+    def with_more_room(self) -> Self:
+        """Return the turn with four times its `max_tokens`, or as much as a model is likely to allow."""
+        limit = self.agent.max_tokens
+        grown = max(limit, min(4 * limit, MAX_GROWN_TOKENS, self.provider.window_tokens))
+        return self.model_copy(update={"agent": self.agent.model_copy(update={"max_tokens": grown})})
 
     @property
     def max_turns(self) -> int:

@@ -40,7 +40,7 @@ def test_defaults(load, tmp_path):
     assert (config.autonomy, config.runs_dir) == (2, tmp_path / "runs")
     assert (config.budget.max_rounds, config.budget.max_fix_rounds, config.budget.max_calls) == (3, 1, None)
     critic = config.agents["critic"]
-    assert (critic.provider, critic.model, critic.temperature, critic.retries) == ("p", "m", 0.2, 2)
+    assert (critic.provider, critic.model, critic.temperature, critic.retries) == ("p", "m", None, 2)
     assert config.seat_for("reviser") == "proposer"
     assert config.seat_for("validator") is None
 

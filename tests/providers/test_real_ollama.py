@@ -69,3 +69,9 @@ def test_an_answer_a_cut_reply_and_an_unknown_model(address, tmp_path, sdk):
             "accept",
             "reject",
         )
+
+
+def test_a_prompt_that_is_too_long_for_the_model_is_refused_and_not_cut(address, tmp_path):
+    provider = {"type": "api", "sdk": "ollama", "base_url": address}
+    asked = ask(provider, tmp_path, {}, "word " * 9000, model="smol", agent={"effort": "low"})
+    assert (asked.failure.code, asked.usage.tokens) == ("context_overflow", 0)

@@ -4,6 +4,7 @@ import email.utils
 import json
 import socket
 import time
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
@@ -146,6 +147,106 @@ def test_a_server_that_does_not_stream(ask):
 def test_ollamas_window_is_made_to_fit_the_prompt(ask, model):
     ask("ok", prompt="x" * 60_000)
     assert model.requests[0].body["options"]["num_ctx"] == 32768
+
+
+@pytest.mark.parametrize("sdk", ["ollama"])
+def test_ollama_is_told_not_to_cut_a_prompt_and_gets_a_larger_window_once(ask, model):
+    too_long = Error(400, "the input length exceeds the context length")  # as Ollama 0.24.0 says it
+    assert ask(too_long, "ok", prompt="7" * 60_000).text == "ok"
+    assert ask(too_long, prompt="7" * 60_000).failure.code == "context_overflow"
+    assert [request.body["options"]["num_ctx"] for request in model.requests] == [32768, 65536] * 2
+    assert {request.body["truncate"] for request in model.requests} == {False}
+
+
+@pytest.mark.parametrize(
+    ("sdk", "read"), [*((sdk, 4096) for sdk in SDKS), ("ollama", 8195), ("ollama", 32768)]
+)
+def test_a_prompt_that_the_server_cut_without_a_word_is_noticed(ask, read):
+    failure = ask(Reply("a guess", usage=(read, 20, 0)), prompt="word " * 12_000).failure
+    assert (failure.kind, failure.code) == ("rejected", "context_overflow")
+    assert f"cut the prompt to {read:,} tokens" in failure.message
+
+
+@pytest.mark.parametrize("sdk", ["openai_compat"])
+@pytest.mark.parametrize("prompt", ["word " * 4000, f"x{' ' * 40}" * 2000], ids=["prose", "spaces"])
+def test_a_whole_prompt_may_be_the_size_of_a_window(ask, prompt):
+    assert ask(Reply("ok", usage=(4096, 20, 0)), prompt=prompt).text == "ok"
+
+
+@pytest.mark.parametrize("sdk", ["gemini"])
+@pytest.mark.parametrize(
+    ("suffix", "start"),
+    [("", "/v1beta/"), ("/v1beta/", "/v1beta/"), ("/v1", "/v1/"), ("/google/v1alpha", "/google/v1alpha/")],
+)
+def test_gemini_is_asked_on_v1beta_unless_the_address_names_a_version(ask, model, suffix, start):
+    assert ask("ok", address=model.address + suffix).text == "ok"
+    assert model.requests[0].path.startswith(f"{start}models/")
+
+
+def test_geminis_default_model_is_asked_for_where_it_exists(project, model):
+    project.config["providers"]["fake"] |= {"sdk": "gemini", "base_url": model.address}
+    for agent in project.config["agents"].values():
+        del agent["model"]
+    project.run()
+    for request in model.requests:
+        assert request.path.startswith("/v1beta/models/gemini-flash-latest:")
+        assert "temperature" not in request.body["generationConfig"]
+
+
+@every_sdk
+def test_the_query_of_an_address_is_sent_after_the_path(ask, model):
+    assert ask("ok", address=f"{model.address}/team/?tenant=a%2Fb").text == "ok"
+    sent = urlsplit(model.requests[0].path)
+    assert (sent.path.startswith("/team/"), parse_qs(sent.query)["tenant"]) == (True, ["a/b"])
+
+
+@pytest.mark.parametrize("sdk", ["openai_compat"])
+@pytest.mark.parametrize("end", ["", "/", "/chat/completions"])
+def test_an_azure_deployment(ask, model, end):
+    assert ask("ok", address=f"{model.address}/openai/deployments/d{end}?api-version=2024-10-21").text == "ok"
+    (request,) = model.requests
+    assert request.path == "/openai/deployments/d/chat/completions?api-version=2024-10-21"
+    assert request.headers["api-key"] == KEY
+
+
+@pytest.mark.parametrize(
+    ("sdk", "finish", "kind"),
+    [
+        ("openai_compat", "insufficient_system_resource", "transient"),
+        ("openai_compat", "error", "transient"),
+        ("openai_compat", "model_length", "invalid_output"),
+        ("openai_compat", "sensitive", "rejected"),
+        ("openai_compat", "eos", None),
+        ("anthropic", "schema_enforcement_failed", "invalid_output"),
+        ("anthropic", "model_context_window_exceeded", "invalid_output"),
+        ("gemini", "MALFORMED_RESPONSE", "invalid_output"),
+        ("gemini", "CONTINUATION", "invalid_output"),
+        ("gemini", "OTHER", "transient"),
+    ],
+)
+def test_a_reply_that_the_server_ended_early_is_not_taken_as_whole(ask, finish, kind):
+    asked = ask(Reply("The first half", finish=finish))
+    assert (asked.kind, asked.usage.tokens) == (kind, 120)
+
+
+@pytest.mark.parametrize("sdk", ["openai_compat"])
+def test_an_error_that_comes_with_status_200_keeps_its_words(ask):
+    assert "the upstream is down" in ask(Error(200, "the upstream is down")).failure.message
+
+
+@pytest.mark.parametrize("sdk", ["openai_compat"])
+@pytest.mark.parametrize("whole", [False, True])
+def test_of_content_in_parts_only_the_text_is_the_reply(ask, whole):
+    parts = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": "a" * 40}]},
+        {"type": "thinking", "thinking": "b" * 40},
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "c" * 40}]},
+        {"type": "text", "text": "Hello, "},
+        {"type": "reference", "reference_ids": [1]},
+        "world",
+    ]
+    asked = ask(Reply(parts=parts, whole=whole, usage=None))
+    assert (asked.text, asked.usage.output_tokens) == ("Hello, world", (120 + 12) // 4)
 
 
 def test_one_pipeline_on_all_four_with_an_empty_reply_repaired(project, model):

@@ -44,7 +44,7 @@ class ChatCompletions:
         if reply.whole or not body.get("stream"):
             choice = {
                 "index": 0,
-                "message": self._message(reply, reply.text),
+                "message": self._message(reply, reply.parts or reply.text),
                 "finish_reason": self._finish(reply),
             }
             whole = head | {"object": "chat.completion", "choices": [choice], "usage": self._usage(reply)}
@@ -53,7 +53,9 @@ class ChatCompletions:
         return EVENTS, itertools.chain(data_events(events), ["data: [DONE]\n\n"] if reply.finish else [])
 
     def _chunks(self, reply):
-        for piece in [""] if reply.tool else pieces(reply):
+        if reply.thinking:
+            yield {"choices": [{"index": 0, "delta": {"reasoning_content": reply.thinking}}]}
+        for piece in [""] if reply.tool else [[part] for part in reply.parts or []] or pieces(reply):
             yield {"choices": [{"index": 0, "delta": self._message(reply, piece)}]}
         if reply.finish:
             yield {"choices": [{"index": 0, "delta": {}, "finish_reason": self._finish(reply)}]}
@@ -67,7 +69,7 @@ class ChatCompletions:
         return {"role": "assistant", "refusal" if reply.finish == "refusal" else "content": text}
 
     def _finish(self, reply):
-        return "tool_calls" if reply.tool else "length" if reply.finish == "length" else "stop"
+        return "tool_calls" if reply.tool else "stop" if reply.finish in (None, "refusal") else reply.finish
 
     def _usage(self, reply):
         if not reply.usage:
@@ -113,13 +115,15 @@ class Messages:
                 ({"type": "text_delta", "text": text} for text in pieces(reply)),
             )
         yield {"type": "content_block_start", "index": 0, "content_block": block}
+        if reply.thinking:
+            deltas = [{"type": "thinking_delta", "thinking": reply.thinking}, *deltas]
         for delta in deltas:
             yield {"type": "content_block_delta", "index": 0, "delta": delta}
         if reply.finish:
             stop = (
                 "tool_use"
                 if reply.tool
-                else {"stop": "end_turn", "length": "max_tokens"}.get(reply.finish, "refusal")
+                else {"stop": "end_turn", "length": "max_tokens"}.get(reply.finish, reply.finish)
             )
             yield {"type": "content_block_stop", "index": 0}
             yield {
@@ -180,10 +184,14 @@ class GenerateContent:
 
     def _chunks(self, reply):
         call = reply.tool and [{"functionCall": {"name": reply.tool[0], "args": reply.tool[1]}}]
+        if reply.thinking:
+            yield {"candidates": [{"content": {"parts": [{"text": reply.thinking, "thought": True}]}}]}
         for part in call or ({"text": text} for text in pieces(reply)):
             yield {"candidates": [{"content": {"role": "model", "parts": [part]}}]}
         if reply.finish:
-            finish = {"stop": "STOP", "length": "MAX_TOKENS"}.get(reply.finish, "SAFETY")
+            finish = {"stop": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY"}.get(
+                reply.finish, reply.finish
+            )
             last = {
                 "candidates": [
                     {"content": {"role": "model", "parts": [{"text": ""}]}, "finishReason": finish}
@@ -215,6 +223,8 @@ class OllamaChat:
         return "application/x-ndjson", (json.dumps({"model": body["model"]} | line) + "\n" for line in lines)
 
     def _lines(self, reply):
+        if reply.thinking:
+            yield {"message": {"role": "assistant", "thinking": reply.thinking}, "done": False}
         for text in pieces(reply):
             yield {"message": {"role": "assistant", "content": text}, "done": False}
         if reply.finish:

@@ -46,12 +46,14 @@ class Reply:
     """A successful reply. Text or a dict will do for one whose other fields are the usual ones."""
 
     text: str = ""
-    finish: str | None = "stop"  # or length, refusal; None breaks off
+    finish: str | None = "stop"  # or length, refusal, or a vendor's own word; None breaks off
     usage: tuple | None = (100, 20, 40)  # uncached input, output, cached input
     extra_usage: dict = field(default_factory=dict)  # more keys for the usage of a chat completion
     tool: tuple | None = None  # name, arguments
     endless: bool = False  # streams text until the caller hangs up
     halfway: "Hold | None" = None  # the second half of its text waits for this
+    thinking: str = ""  # sent before the text
+    parts: list | None = None  # a chat completion's `content`, in place of the text
     whole: bool = False  # not streamed, whatever was asked for
 
 

@@ -5,16 +5,14 @@ so that a seat's turns share connections.
 """
 
 import asyncio
-import contextlib
-import functools
-import importlib
 import re
 import threading
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextvars import ContextVar
-from typing import Any, TypeVar
 
+from roundtable.config.provider import without_secrets
+from roundtable.providers.api.limits import require_whole_prompt
+from roundtable.providers.api.transport import HttpCall, current_call
 from roundtable.providers.failures import ProviderError, classify, failure_code, retry_after
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
@@ -22,35 +20,16 @@ from roundtable.providers.turn import Turn
 MAX_RESPONSE_BYTES = 128 * 2**20
 NO_KEY = "none"  # a placeholder, so that an SDK does not look for a key in the environment
 
-H = TypeVar("H")
 Send = Callable[[set[str]], Awaitable[None]]
 
-_responses: ContextVar[list[Any]] = ContextVar("responses")
 _rejected: dict[tuple[object, ...], set[str]] = {}
 _loop: asyncio.AbstractEventLoop | None = None
 _loop_lock = threading.Lock()
 
 
-async def _record_response(response: Any) -> None:
-    _responses.get().append(response)
-
-
-def http_options() -> dict[str, Any]:
-    """Return the options for an SDK's HTTP client: a response hook, and no timeout (`Stream` has one)."""
-    return {"timeout": None, "event_hooks": {"response": [_record_response]}}
-
-
-def shared_http(make: Callable[..., H]) -> Callable[[], H]:
-    """Create an SDK's HTTP client now, and return a function that returns that client.
-
-    Call this at import, so that it runs once in the fork server and not in each seat. Loading certificates
-    and lazy imports takes a tenth of a second. No connection is opened yet.
-    """
-    http = functools.cache(lambda: make(**http_options()))
-    with contextlib.suppress(Exception):  # such as a malformed proxy, which the first call will report
-        http()
-        importlib.import_module("anyio._backends._asyncio")
-    return http
+def base_url(turn: Turn) -> str:
+    """Return the provider's address without its query, which the transport adds. It may be empty."""
+    return turn.provider.address.partition("?")[0].rstrip("/")
 
 
 def api_key(turn: Turn) -> str:
@@ -63,54 +42,61 @@ def exchange(turn: Turn, stream: Stream, send: Send, optional: Mapping[str, str]
 
     `optional` maps each option that a model may refuse to a pattern that matches the server's refusal. A
     refused request costs nothing, so it is sent again without that option, within the same attempt.
+    "temperature", "effort" and "schema" are in `rejected` from the start if the turn does not set them.
     """
-    responses: list[Any] = []
-    future = asyncio.run_coroutine_threadsafe(_negotiate(turn, send, optional, responses), _shared_loop())
+    call = HttpCall(query=turn.provider.address.partition("?")[2])
+    future = asyncio.run_coroutine_threadsafe(_negotiate(turn, send, optional, call), _shared_loop())
     ended = threading.Lock()  # the cheapest thing to wait on, and every call in flight wakes often
     ended.acquire()
     future.add_done_callback(lambda _: ended.release())
     try:
         while not ended.acquire(timeout=0.1):
             stream.check()
-            if responses and responses[-1].num_bytes_downloaded > MAX_RESPONSE_BYTES:
+            if (response := call.response) and response.num_bytes_downloaded > MAX_RESPONSE_BYTES:
                 raise ProviderError("rejected", f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB")
         future.result()
     finally:
         future.cancel()
     if not stream.complete:
         raise ProviderError("transient", "the reply broke off before its end")
+    require_whole_prompt(turn, stream)
 
 
-async def _negotiate(turn: Turn, send: Send, optional: Mapping[str, str], responses: list[Any]) -> None:
+async def _negotiate(turn: Turn, send: Send, optional: Mapping[str, str], call: HttpCall) -> None:
     """Send the request until the server accepts it, dropping one refused option each time.
 
     The dropped options are remembered, and later requests to this model leave them out from the start.
     """
-    _responses.set(responses)
-    known = _rejected.setdefault((turn.provider.sdk, turn.provider.address, turn.model), set())
-    rejected = set(known)
+    current_call.set(call)
+    # A model may refuse one effort or max_tokens, and accept another.
+    key = (turn.provider.sdk, turn.provider.address, turn.model, turn.effort, turn.agent.max_tokens)
+    known = _rejected.setdefault(key, set())
+    settings = {"temperature": turn.temperature, "effort": turn.effort, "schema": turn.reply_schema}
+    unset = {name for name, value in settings.items() if value is None}
+    rejected = known | unset
     while True:
-        responses.clear()
+        call.response = None
         try:
             await send(rejected)
-            known |= rejected - {"output_cap"}  # the model may accept another agent's lower max_tokens
+            known |= rejected - unset - {"estimated_window"}  # which may do for another prompt
             return
         except ProviderError:
             raise
         except Exception as error:  # each SDK has its own exceptions, and a bad reply can raise anything
-            response = responses[-1] if responses else None
+            response = call.response
             named = [name for name in optional if re.search(optional[name], str(error), re.IGNORECASE)]
             untried = [name for name in named if name not in rejected]
             if not (untried and response is not None and response.status_code in (400, 422)):
-                raise _failure(turn, error, response) from None
+                raise _failure(turn, error, call) from None
             rejected.add(untried[0])
 
 
-def _failure(turn: Turn, error: Exception, response: Any) -> ProviderError:
-    """Classify an SDK's exception. `response` is None if the server was never reached."""
-    message = str(error) or type(error).__name__
+def _failure(turn: Turn, error: Exception, call: HttpCall) -> ProviderError:
+    """Classify an SDK's exception."""
+    message, response = str(error) or type(error).__name__, call.response
     if response is None:
         where = turn.provider.shown_address or "the provider"
+        where += f" through the proxy {without_secrets(call.proxy)}" if call.proxy else ""
         return ProviderError("transient", f"cannot reach {where}: {error.__cause__ or message}")
     wait_s = retry_after(response.headers, message)
     kind = classify(response.status_code, message, wait_s)

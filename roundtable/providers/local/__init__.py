@@ -9,7 +9,7 @@ from roundtable.providers.failures import ProviderError, cut_short, failure_code
 from roundtable.providers.process import JsonLines, run_process
 from roundtable.providers.stream import Stream
 from roundtable.providers.tokens import Tokens
-from roundtable.providers.turn import Turn
+from roundtable.providers.turn import DEFAULT_TEMPERATURE, Turn
 
 
 def answer(turn: Turn, folder: Path, stream: Stream) -> None:
@@ -29,7 +29,7 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
         "model_path": turn.weights,
         "prompt": turn.text,
         "schema": turn.reply_schema,
-        "temperature": turn.agent.temperature,
+        "temperature": DEFAULT_TEMPERATURE if turn.agent.temperature is None else turn.agent.temperature,
         "max_tokens": turn.agent.max_tokens,
         "context_tokens": turn.provider.window_tokens,
     }

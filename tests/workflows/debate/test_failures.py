@@ -59,6 +59,12 @@ def test_a_fallback_stands_in_and_a_cut_reply_stands(served):
     ]
 
 
+def test_a_reply_cut_while_thinking_is_asked_for_again(served):
+    served.script(bob=[Reply("<think>Tabs or", finish="length"), "Spaces."])
+    result = outcome(served, debate(served)["sessionID"])
+    assert ([turn["text"] for turn in result["turns"]][1], result["notes"]) == ("Spaces.", [])
+
+
 def test_the_built_in_observer_moves_on_to_the_next_debaters_model(served):
     served.script(observer=[Error(401)])
     result = debate(served)
