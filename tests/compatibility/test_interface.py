@@ -6,8 +6,12 @@ from tests.compatibility.interface import breaking_changes, describe, recorded
 from tests.compatibility.outputs import changed_values, missing_keys
 from tests.compatibility.releases import RELEASES, running_code_from
 
-# Detection gives a Python project the same command, and the old default was wrong for any other.
-CORRECTED = "test_command: default was 'python -m pytest -q' and is now ''"
+CORRECTED = (
+    # Detection gives a Python project the same command, and the old default was wrong for any other.
+    "test_command: default was 'python -m pytest -q' and is now ''",
+    # With none set, 0.2 is still sent, except to a reasoning model, whose vendor advises against it.
+    "temperature: default was 0.2 and is now None",
+)
 
 
 def test_nothing_that_was_released_is_removed_or_tightened(table):
