@@ -88,7 +88,7 @@ def next_retry(attempts: Sequence[Attempt], agent: Agent) -> RetryDecision | Non
         return RetryDecision(failure.retry_at or ended_at + backoff_s, repair)
     if failure.kind == "usage_limit":
         if agent.on_usage_limit == "wait":
-            return RetryDecision(reset_of(failure, ended_at), repair)
+            return RetryDecision(last.parks_until or reset_of(failure, ended_at), repair)
         if agent.on_usage_limit == "halt":
             raise Halted("usage_limit", f"{last.provider}: {failure.message}")
         return None

@@ -14,7 +14,7 @@ from roundtable.checks.imports import GUARD, guard_variables, guarded_command
 from roundtable.checks.several_suites import rewrite_suites
 from roundtable.config.cluster import Cluster
 from roundtable.config.schema import Tooling
-from roundtable.core.secrets import Redactor, basic_environment
+from roundtable.core.secrets import Redactor
 from roundtable.core.text import clip
 from roundtable.journal.journal import StepResult
 from roundtable.sandbox import Access, SandboxConfig, open_sandbox
@@ -75,7 +75,9 @@ class Shell:
         """The environment that a command gets. A sandbox gets only the basic and the declared variables."""
         if self.sandbox.is_host:
             return self.env
-        return basic_environment(self.env) | {name: self.env[name] for name in self.declared & {*self.env}}
+        return self.sandbox.inherited(self.env) | {
+            name: self.env[name] for name in self.declared & {*self.env}
+        }
 
     def run(
         self,

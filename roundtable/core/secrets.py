@@ -4,8 +4,13 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from roundtable.core.variables import BASIC
+
 _SECRET_NAME = re.compile(
-    r"^(?!GIT_CONFIG_KEY_)(.*_)?((API)?KEY|TOKEN|SECRET|PASSW(OR)?D|CREDENTIALS?)(_|$)", re.IGNORECASE
+    r"^(?!GIT_CONFIG_KEY_)(.*_)?(API|ACCESS|SECRET|PRIVATE)?KEY(_|$)"
+    r"|(TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIALS?)(_|$)"  # also run into a prefix, as in PGPASSWORD
+    r"|_(PWD|PASS|PAT)$|^SSHPASS$|(REDISCLI|COMPOSER|_)_AUTH$",
+    re.IGNORECASE,
 )
 _MODEL_KEY_NAME = re.compile(r"API_?KEY$|^ANTHROPIC_AUTH_TOKEN$|^CLAUDE_CODE_OAUTH_TOKEN$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
@@ -13,12 +18,7 @@ _ASSIGNMENT = re.compile(r"""^[^\w\n]*+(?:export\s+)?([\w.-]+)["']?\s*[=:]\s*["'
 # Set inside a git hook; they would point every git command at the user's checkout.
 _GIT_LOCATION = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE)")
 _MIN_KEY_CHARS = 8
-# What any program needs to start, find its login and reach the network.
-_BASIC_NAME = re.compile(
-    r"PATH|HOME|USER|LOGNAME|SHELL|TERM|TZ|TMPDIR|LANG|LANGUAGE|LC_\w+|XDG_\w+|DBUS_SESSION_BUS_ADDRESS"
-    r"|(?i:(HTTPS?|ALL|NO)_PROXY)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
-    r"|(DY)?LD_LIBRARY_PATH"
-)
+_BASIC_NAME = re.compile(BASIC)
 
 
 def basic_environment(env: Mapping[str, str], also: str = "") -> dict[str, str]:

@@ -11,7 +11,6 @@ from roundtable.checks.several_suites import each_suite
 from roundtable.checks.shell import with_interpreter
 from roundtable.config.schema import Tooling
 from roundtable.core.errors import RoundtableError
-from roundtable.core.secrets import basic_environment
 from roundtable.doctor.detection import NO_TESTS
 from roundtable.doctor.finding import Finding
 from roundtable.providers.probe import ProbeResult, probe
@@ -108,7 +107,7 @@ def _start_problem(command: str, folder: Path | None, env: Mapping[str, str], sa
         ) as session:
             if sandbox.is_host:
                 return probe(argv, {**env, **variables})
-            return probe(argv, basic_environment(env) | variables, session.run, Path("/"))
+            return probe(argv, sandbox.inherited(env) | variables, session.run, Path("/"))
 
     if ask("/bin/sh", "-c", 'command -v "$0"', program).status != 0:
         return f"`{program}` is not installed"

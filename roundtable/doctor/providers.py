@@ -76,6 +76,8 @@ def _examine_cli(name: str, provider: Provider, env: Mapping[str, str], sandbox:
     if logged_in is None and cli.login_check and (sandbox.is_host or login):
         status = ask(*cli.login_check).status
         logged_in = None if status is None else status == 0
+    if logged_in and sandbox.is_host and (warning := cli.login_warning(provider, env)):
+        return Finding(name, "warning", f"{version}; {warning[0]}", warning[1], True, version, True)
     if logged_in:
         return Finding(name, "ok", f"{version}, logged in", "", True, version, True)
     fix = cli.login_hint if sandbox.is_host else cli.sandbox_login_hint(provider)

@@ -18,6 +18,7 @@ ESTIMATE_SLACK_TOKENS = 1000
 MAX_LOST = 5  # a call that kills its seat each time must not be paid for without end
 UNKNOWN_RESET_S = 300.0
 MIN_LIMIT_WAIT_S = 1.0
+LIMIT_PROBE_S = 900.0
 # A call that met a usage limit is not one of max_calls, though the tokens that it used are counted.
 _SPEND = """count(*) - count(parks_until), total(input_tokens + output_tokens), total(cost_usd),
             count(*) FILTER (WHERE cost_usd IS NULL AND parks_until IS NULL), total(cost_estimated)"""
@@ -138,8 +139,16 @@ def reset_of(usage_limit: Failure, met_at: float) -> float:
     return max(usage_limit.retry_at or met_at + UNKNOWN_RESET_S, met_at + MIN_LIMIT_WAIT_S)
 
 
+def next_probe(usage_limit: Failure, met_at: float) -> float:
+    """Return when a table tries a provider again: at its reset, or sooner if that is far off.
+
+    The reset time may be wrong, or the user may buy more credit. A refused call costs nothing.
+    """
+    return min(reset_of(usage_limit, met_at), met_at + LIMIT_PROBE_S)
+
+
 def rate_limited_providers(db: sqlite3.Connection, run_id: str, now: float) -> dict[str, float]:
-    """Return the providers that are at a usage limit in this run, each with the time of its reset."""
+    """Return the providers that are at a usage limit in this run, each with the time of its next try."""
     query = """SELECT provider, max(parks_until) FROM steps
                WHERE run_id = ? AND parks_until > ? AND NOT written_off GROUP BY provider"""
     return {provider: until for provider, until in db.execute(query, (run_id, now))}  # noqa: C416

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError
 from roundtable.journal import shares
-from roundtable.journal.budget import Allowance, Share, rate_limited_providers, reset_of
+from roundtable.journal.budget import Allowance, Share, next_probe, rate_limited_providers
 from roundtable.journal.records import UNFINISHED, EndStatus, Failure, Run, Usage, find_run
 from roundtable.store import events, texts, tokens
 from roundtable.store.events import emit
@@ -293,7 +293,7 @@ class FinishStep(Command):
         if not (self.failure and self.failure.kind == "usage_limit"):
             return None
         run = find_run(db, self.key.run_id)
-        return reset_of(self.failure, now) if run and run.is_at_a_table else None
+        return next_probe(self.failure, now) if run and run.is_at_a_table else None
 
 
 class LoseStep(Command):

@@ -85,6 +85,8 @@ class Attempt(BaseModel):
     usage: Usage
     began_at: float
     ended_at: float | None
+    # At a table, the time until which this attempt's usage limit holds back its provider.
+    parks_until: float | None = Field(default=None, exclude=True)
 
     @property
     def outcome(self) -> str:

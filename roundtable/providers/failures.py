@@ -5,41 +5,62 @@ import email.utils
 import math
 import re
 import time
-from collections.abc import Mapping
-from datetime import datetime, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import tzinfo
 from typing import Self
 
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import one_line
 from roundtable.journal.records import Failure, FailureCode, FailureKind
+from roundtable.providers.reset_times import reset_time
 
 MAX_RETRY_S = 300  # a request to wait longer than this counts as a usage limit
 _MAX_RESET_S = 10 * 366 * 86400  # a later time is an error, such as milliseconds given as seconds
 
+# Vendors' codes with one meaning. With a broad one, like `invalid_request_error`, the words decide.
+_CODES: dict[FailureKind, str] = {
+    "usage_limit": "insufficient_quota usage_limit_reached usage_not_included billing_error quota_exceeded "
+    "billing_hard_limit_reached billing_not_active insufficient_balance insufficient_credits",
+    "no_login": "invalid_api_key authentication_error no_credential token_expired invalid_grant "
+    "refresh_token_expired refresh_token_reused refresh_token_invalidated API_KEY_INVALID UNAUTHENTICATED",
+    "rejected": "model_not_found content_filter content_policy_violation",
+    "transient": "rate_limit_exceeded overloaded_error server_is_overloaded slow_down",
+}
+_OVERFLOW_CODES = (
+    *("context_length_exceeded", "string_above_max_length", "request_too_large", "prompt_too_long"),
+    *("exceed_context_size_error", "ContextOverflowError"),
+)
+_KIND_BY_CODE: dict[str, FailureKind] = {code: kind for kind in _CODES for code in _CODES[kind].split()}
+_KIND_BY_CODE |= dict.fromkeys(_OVERFLOW_CODES, "rejected")
+_CODE_FIELD = re.compile(r"""\b(?:code|type|reason|status)\\?["']: ?\\?["'](\w+)""")
+
 _USAGE_LIMIT = re.compile(
-    r"usage[ _]limit|insufficient_quota|exceeded your current quota|daily quota|credit balance|out of credits"
-    r"|spend(ing)? limit|hit your [\w -]{0,20}limit|RequestsPerDay",
+    r"usage[ _]limit|insufficient[ _](quota|balance|credits|funds)|exceeded your (\w+ )?quota|daily quota"
+    r"|(?<!disk )quota (has been |is |was )?(exceeded|exhausted|reached)|exhausted your (capacity|quota)"
+    r"|credit (balance|limit)|out of (credits|(extra )?usage)|credits (are |have been )?(depleted|exhausted)"
+    r"|used all (available |your )?credits|spend(ing)? (limit|cap)|billing (hard )?limit"
+    r"|(hit|reached) your (?![\w -]{0,20}(rate|context|token))[\w -]{0,20}limit"
+    r"|(hour|daily|weekly|monthly) limit reached|RequestsPerDay",
     re.IGNORECASE,
 )
+_PER_MINUTE = re.compile(r"per[ _-]?(min|sec)", re.IGNORECASE)
+_PER_DAY = re.compile(r"per[ _-]?day", re.IGNORECASE)
 _NO_LOGIN = re.compile(
-    r"not (logged|signed) in|authentication (is )?required|UNAUTHENTICATED|API key not valid|invalid api key",
+    r"not (logged|signed) in|authentication (is )?required|UNAUTHENTICATED|API key (not valid|expired)"
+    r"|(invalid|incorrect) (x-)?api[ -]key|refresh token (was|has|is) (already used|expired|revoked|invalid)"
+    r"|(login|credentials?|(access|oauth|auth\w*|security) token) (has |have |is |was )?(been )?"
+    r"(expired|revoked)|(log|sign) ?in again|run /login|invalid_grant",
     re.IGNORECASE,
 )
+_CONTEXT = r"context[ _](length|window|size|limit)"
 _OVERFLOW = re.compile(
-    r"context[ _](length|window|size)|(prompt|input|request) (is )?too[ _](long|large)|too many tokens"
-    r"|exceeds the maximum (length|number of tokens)|maximum prompt length",
+    # The window's name is not enough, since a program may print its size as it starts.
+    rf"(exceed|maximum|ran out|overflow|too l|(long|great|larg)er than|not fit|reached).{{0,80}}{_CONTEXT}"
+    rf"|{_CONTEXT}.{{0,40}}(exceed|overflow|is full|too small|of only|reached)"
+    r"|(prompt|input|request) (is )?too[ _](long|large)|too many (input )?tokens(?!,? (please wait|per ))"
+    r"|input tokens? (count )?exceeds?|exceeds the maximum (length|number of tokens)|maximum prompt length",
     re.IGNORECASE,
 )
-_RESET_DELAY = re.compile(
-    r"(?:again|retry|resets?) (?:in|after) ((?:\d{1,7}(?:\.\d+)? ?[dhms][a-z]*[ ,]*){1,4})", re.IGNORECASE
-)
-_RESET_CLOCK = re.compile(
-    r"(?:again at|resets(?: at)?) "
-    r"(?:(?P<month>[a-z]{3})[a-z]* (?P<day>\d\d?)[a-z]*,? (?:(?P<year>\d{4}),? )?)?"
-    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d))? ?(?P<half>[ap])m",
-    re.IGNORECASE,
-)
-_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _ADVICE: dict[FailureKind, str] = {
     "transient": "If this lasts, check the provider's address and status, or give the agent a `fallback`",
     "timeout": "Raise the agent's timeout_s, or give it a `fallback`",
@@ -84,28 +105,51 @@ def _reset_notice(moment: float | None) -> str:
     return time.strftime("It resets at %Y-%m-%d %H:%M %Z", time.localtime(moment))
 
 
-def classify(status: int | None, message: str, wait_s: float | None = None) -> FailureKind:
-    """Return the kind of failure that a vendor's HTTP status, message and retry delay amount to.
+def codes_in(body: str) -> list[str]:
+    """Return the error codes in a vendor's response, which may be JSON or a printed Python dictionary."""
+    return _CODE_FIELD.findall(body)
 
-    `status` is None if the server was not reached, or if the reply broke off.
+
+def classify(
+    status: int | None, message: str, wait_s: float | None = None, codes: Sequence[str] = ()
+) -> FailureKind:
+    """Return the kind of failure that a vendor's error amounts to. A known code decides before any words.
+
+    `status` is None if the server was not reached, or if the reply broke off. `codes` are the error's codes
+    that the message does not quote.
     """
+    code = _known_code(message, codes)
+    if code and _KIND_BY_CODE[code] != "transient":
+        return _KIND_BY_CODE[code]
     is_temporary = status is None or status in (408, 409, 429) or not 300 <= status < 500
     if is_temporary and (wait_s or 0) > MAX_RETRY_S:
         return "usage_limit"
+    if code:
+        return "transient"
     if status == 402 or _USAGE_LIMIT.search(message):
         # Google uses the same words for its per-minute limit as for an exhausted quota.
-        return "transient" if "PerMinute" in message and "PerDay" not in message else "usage_limit"
+        return "transient" if _PER_MINUTE.search(message) and not _PER_DAY.search(message) else "usage_limit"
     if status in (401, 403) or _NO_LOGIN.search(message):
         return "no_login"
-    return "transient" if is_temporary else "rejected"
+    is_too_long = status != 429 and _OVERFLOW.search(message)  # a 429 counts the tokens of many requests
+    return "transient" if is_temporary and not is_too_long else "rejected"
 
 
-def failure_code(vendor_message: str) -> FailureCode | None:
-    """Return the code for the cause that a vendor's error message names, or None if it has no code."""
-    return "context_overflow" if _OVERFLOW.search(vendor_message) else None
+def failure_code(vendor_message: str, codes: Sequence[str] = ()) -> FailureCode | None:
+    """Return our code for the cause that a vendor's error names, or None if we have none for it."""
+    code = _known_code(vendor_message, codes)
+    is_too_long = code in _OVERFLOW_CODES if code else _OVERFLOW.search(vendor_message)
+    return "context_overflow" if is_too_long else None
 
 
-def retry_after(headers: Mapping[str, str], message: str) -> float | None:
+def _known_code(message: str, codes: Sequence[str]) -> str | None:
+    """Return the first of an error's codes whose meaning is known."""
+    code = next((code for code in (*codes, *codes_in(message)) if code in _KIND_BY_CODE), None)
+    # OpenAI and Groq also use this code for one request that exceeds a whole minute's tokens. No wait helps.
+    return "request_too_large" if code == "rate_limit_exceeded" and "Request too large" in message else code
+
+
+def retry_after(headers: Mapping[str, str], message: str, local_zone: tzinfo | None = None) -> float | None:
     """Return the seconds to wait, from Retry-After or else the vendor's message, or None if neither says."""
     in_body = re.search(r"retryDelay\W+([\d.]+)s", message)
     value = headers.get("retry-after") or (in_body[1] if in_body else "")
@@ -113,33 +157,8 @@ def retry_after(headers: Mapping[str, str], message: str) -> float | None:
         with contextlib.suppress(ValueError, OverflowError):
             if math.isfinite(wait_s := seconds(value)):
                 return min(max(wait_s, 0), 366 * 86400)
-    moment = reset_time(message, time.time())
+    moment = reset_time(message, time.time(), local_zone)
     return None if moment is None else max(moment - time.time(), 0)
-
-
-def reset_time(message: str, now: float) -> float | None:
-    """Return the time at which a vendor's message says that a limit resets, in seconds since the epoch.
-
-    It reads forms such as "try again in 2h 5m", "try again at 7:53 AM" and "resets Dec 27th, 2026 7pm".
-    The result is None if the message gives no such time.
-    """
-    if delay := _RESET_DELAY.search(message):
-        amounts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|[dhms])", delay[1].lower())
-        return now + sum(float(amount) * _SECONDS_IN[unit] for amount, unit in amounts)
-    if not (clock := _RESET_CLOCK.search(message)):
-        return None
-    with contextlib.suppress(ValueError):
-        hour = int(clock["hour"]) % 12 + 12 * (clock["half"].lower() == "p")
-        day = datetime.fromtimestamp(now)
-        if clock["month"]:
-            day = datetime.strptime(
-                f"{clock['month']} {clock['day']} {clock['year'] or day.year}", "%b %d %Y"
-            )
-        moment = day.replace(hour=hour, minute=int(clock["minute"] or 0), second=59, microsecond=0)
-        return (
-            moment if moment.timestamp() > now or clock["month"] else moment + timedelta(days=1)
-        ).timestamp()
-    return None
 
 
 class CutShort(ProviderError):

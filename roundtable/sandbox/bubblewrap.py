@@ -13,10 +13,18 @@ from pathlib import Path
 
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import one_line
+from roundtable.core.variables import TOOLCHAIN_FOLDERS
 from roundtable.sandbox.config import Access, SandboxConfig
 from roundtable.sandbox.installations import SYSTEM, Installations
 from roundtable.sandbox.session import SandboxSession
-from roundtable.sandbox.socket_dir import INSIDE, SANDBOX_HOME, SocketDir, is_within, open_socket_dir
+from roundtable.sandbox.socket_dir import (
+    CERTIFICATES,
+    INSIDE,
+    SANDBOX_HOME,
+    SocketDir,
+    is_within,
+    open_socket_dir,
+)
 from roundtable_supervisor.programs import run_program
 
 _ALTERNATIVES = "or choose `sandbox: {kind: container}`, or `sandbox: {kind: host}` for no sandbox"
@@ -30,7 +38,6 @@ _SETTINGS = (
     "mime.types ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates pki/ca-trust pki/tls/certs "
     "pki/tls/cert.pem crypto-policies python3* java* maven/m2.conf maven/logging fonts"
 )
-_CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
 def require_ready(sandbox: SandboxConfig) -> None:
@@ -104,12 +111,9 @@ class _BubblewrapSession:
         found.add_system_links()
         for program in (*programs, *access.programs):
             found.add(program)
-        bundles = (Path(env[name]) for name in _CERTIFICATES if name in env)
-        found.exposed.update(
-            path
-            for path in bundles
-            if path.is_absolute() and path.is_file() and not is_within(path, job_paths)
-        )
+        found.exposed.update(filter(os.path.isfile, self.socket_dir.host_paths(env, CERTIFICATES).values()))
+        for folder in self.socket_dir.host_paths(env, TOOLCHAIN_FOLDERS).values():
+            found.expose(folder)
         words = []
         # Hide private folders that are inside a system folder, such as a project in /usr/src.
         for place in sorted({place.resolve() for place in private if place.is_dir()}):
@@ -122,6 +126,10 @@ class _BubblewrapSession:
         for path, target in found.links.items():
             if not is_within(path, there):
                 words += ["--symlink", str(target), str(path)]
+        for folder in self.socket_dir.host_paths(env, "CARGO_HOME").values():
+            # Cargo must write there, and the user's own holds tokens. So only its programs are shown.
+            if os.path.isdir(folder) and not found.contains_private_path(folder):  # noqa: PTH112
+                words += ["--tmpfs", str(folder), "--ro-bind-try", str(folder / "bin"), str(folder / "bin")]
         for path, place, writable in ((self.socket_dir.folder, Path(INSIDE), False), *access.binds):
             words += ["--bind" if writable else "--ro-bind", str(path), str(place)]
         return words

@@ -1,10 +1,14 @@
 """Which sandbox a job runs in (`SandboxConfig`), and what the job may reach (`Access`)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from roundtable.core.secrets import basic_environment
+from roundtable.core.variables import TOOLCHAINS
 
 Kind = Literal["container", "bubblewrap", "host"]
 
@@ -32,6 +36,10 @@ class SandboxConfig(BaseModel):
     @property
     def is_host(self) -> bool:
         return self.kind == "host"
+
+    def inherited(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the user's variables that a command in this sandbox gets without being told to."""
+        return basic_environment(env, also=TOOLCHAINS if self.kind == "bubblewrap" else "")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import secrets
+import shutil
 import socket
 import struct
 import subprocess
@@ -20,16 +21,13 @@ from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.sandbox.config import Access, SandboxConfig
 from roundtable.sandbox.engine import OWNER_LABEL, SOCKET_DIR_LABEL, STORE_LABEL, Engine, connected
 from roundtable.sandbox.session import OUT_OF_MEMORY, SandboxSession
-from roundtable.sandbox.socket_dir import INSIDE, SANDBOX_HOME, SocketDir, open_socket_dir
+from roundtable.sandbox.socket_dir import CERTIFICATES, INSIDE, SANDBOX_HOME, SocketDir, open_socket_dir
 from roundtable_supervisor.programs import CHECK_INTERVAL_S
 
 _FRAME = struct.Struct(">BxxxL")  # which stream, and how many bytes follow
 _KILLED = 137
 # Variables that name the host's files. The image sets its own.
-_HOST_ONLY = re.compile(
-    r"PATH|SHELL|(DY)?LD_\w+|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
-    r"|VIRTUAL_ENV|PYTHONHOME"
-)
+_HOST_ONLY = re.compile(r"PATH|SHELL|(DY)?LD_\w+|SSL_CERT_DIR|VIRTUAL_ENV|PYTHONHOME")
 _LOCALE = re.compile(r"LANG|LANGUAGE|LC_\w+")
 
 
@@ -141,7 +139,23 @@ class _ContainerSession:
     def _environment(self, env: Mapping[str, str], cwd: Path) -> dict[str, str]:
         ours = {"LANG": "C.UTF-8", "ROUNDTABLE_OUT_OF_MEMORY": self._out_of_memory}
         names = (name for name in env if not _HOST_ONLY.fullmatch(name) and not _LOCALE.fullmatch(name))
-        return self.socket_dir.environment({name: env[name] for name in names}, cwd) | ours
+        return (
+            self.socket_dir.environment(self._with_certificates({name: env[name] for name in names}), cwd)
+            | ours
+        )
+
+    def _with_certificates(self, env: dict[str, str]) -> dict[str, str]:
+        """Copy the certificate files that `env` names into the sandbox, and return it with their new paths.
+
+        They are copied because an engine in a virtual machine can mount only some of the host's folders. A
+        path that is no readable file on the host is left alone, as it may be one of the image's.
+        """
+        copies = {}
+        for name, path in self.socket_dir.host_paths(env, CERTIFICATES).items():
+            with contextlib.suppress(OSError):
+                shutil.copyfile(path, self.socket_dir.folder / f"{name}.pem")
+                copies[name] = f"{INSIDE}/{name}.pem"
+        return env | copies
 
     def _mounts(self) -> list[Mount]:
         binds = [(self.socket_dir.folder, Path(INSIDE), False), *self.socket_dir.access.binds]

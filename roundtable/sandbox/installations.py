@@ -49,7 +49,7 @@ class Installations:
                 return
             self._add_installation_of(path)
             if not path.is_symlink():
-                self._expose(path)
+                self.expose(path)
                 self.add(_interpreter_of(path))
                 return
             target = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
@@ -61,22 +61,26 @@ class Installations:
         if is_within(path, SYSTEM):
             return
         if "node_modules" in path.parts:  # the outermost, since a package's dependencies lie beside it
-            self._expose(Path(*path.parts[: path.parts.index("node_modules") + 1]))
+            self.expose(Path(*path.parts[: path.parts.index("node_modules") + 1]))
         elif (prefix / "pyvenv.cfg").is_file() or (
             path.name.startswith("python") and any(prefix.glob("lib/python3*/os.py"))
         ):
             for part in _PREFIX_PARTS:
-                self._expose(prefix / part)
+                self.expose(prefix / part)
             if not path.name.startswith("python"):
                 self.add(str(path.with_name("python")))
         elif path.name == "node" and (prefix / "include/node").is_dir():
-            self._expose(path.parent)
-            self._expose(prefix / "lib/node_modules")
+            self.expose(path.parent)
+            self.expose(prefix / "lib/node_modules")
 
-    def _expose(self, path: Path) -> None:
-        contains_private_path = any(place.resolve().is_relative_to(path.resolve()) for place in self._private)
-        if path.exists() and not contains_private_path and not is_within(path, SYSTEM):
+    def expose(self, path: Path) -> None:
+        """Expose a file or a whole folder, unless it contains a private path."""
+        if os.path.exists(path) and not self.contains_private_path(path) and not is_within(path, SYSTEM):  # noqa: PTH110
             self.exposed.add(path)
+
+    def contains_private_path(self, path: Path) -> bool:
+        """Return whether `path` is one of the private paths, or a folder above one."""
+        return any(place.resolve().is_relative_to(path.resolve()) for place in self._private)
 
     def _belongs_to_job(self, path: Path) -> bool:
         real = Path(os.path.realpath(path.parent), path.name)

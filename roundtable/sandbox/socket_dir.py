@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from roundtable.core.errors import ConfigError
+from roundtable.core.variables import CA_BUNDLES
 from roundtable.sandbox.config import Access, SandboxConfig
 from roundtable.sandbox.connections import Handler, forward_to_socket, serving
 from roundtable.sandbox.hosts import AllowList
@@ -32,6 +33,8 @@ _HOST_ONLY = re.compile(
     r"TMPDIR|TMP|TEMP|OLDPWD|DBUS_\w+|DISPLAY|WAYLAND_DISPLAY|SSH_AUTH_SOCK|(DOCKER|CONTAINER)_HOST"
     r"|(?i:(HTTPS?|FTP|ALL|NO)_PROXY)"
 )
+# Besides the trusted certificates, those with which a client proves who it is, if the job is given them.
+CERTIFICATES = rf"{CA_BUNDLES}|(CLAUDE_CODE|PIP|SSL)_CLIENT_(CERT|KEY)"
 _FOLDER_VARIABLE = re.compile(r"HOME|XDG_\w+_(HOME|DIRS?)")
 
 
@@ -60,6 +63,19 @@ class SocketDir:
         proxies["no_proxy"] = "localhost,127.0.0.1,::1"
         proxies |= {name.upper(): value for name, value in proxies.items()}
         return {"HOME": SANDBOX_HOME, **kept, **proxies, "NODE_USE_ENV_PROXY": "1", "PWD": str(cwd)}
+
+    def host_paths(self, env: Mapping[str, str], names: str) -> dict[str, Path]:
+        """Return the paths on the host in the variables whose names match the pattern `names`.
+
+        The job's own paths are left out, because it could plant a link there to any file.
+        """
+        job_paths = (*self.access.writable, *self.access.readable)
+        paths = {name: Path(value) for name, value in env.items() if re.fullmatch(names, name)}
+        return {
+            name: path
+            for name, path in paths.items()
+            if path.is_absolute() and not is_within(path, job_paths)
+        }
 
     def report_refusals(self, on_stderr: Callable[[bytes], None]) -> None:
         """Write a line to the job's stderr for each connection that the proxy has refused."""

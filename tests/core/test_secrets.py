@@ -1,9 +1,10 @@
 """Finding secrets among variables, and redacting them from text."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roundtable.core.secrets import Redactor, find_secrets
+from roundtable.core.secrets import Redactor, command_environment, find_secrets
 from roundtable.core.text import keep_end, one_line
 
 
@@ -18,6 +19,40 @@ def test_secrets_are_found_by_name_or_in_an_address_and_plain_words_are_not():
     }
     found = find_secrets(variables.items(), key_names={"MINE"})
     assert found == {"plainword": "MINE", "s3cret-pass": "DATABASE_URL", "xoxb-123456": "SLACK_TOKEN"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "PGPASSWORD",
+        "MYSQL_PWD",
+        "SSHPASS",
+        "DB_PASS",
+        "REDISCLI_AUTH",
+        "npm_config__authToken",
+        "GPG_PASSPHRASE",
+    ],
+)
+def test_a_password_under_a_tools_own_name_is_withheld_and_redacted(name):
+    env = {name: "s3cret-pass"}
+    assert command_environment(env, {}, ()) == {}
+    assert Redactor(find_secrets(env.items(), ()))("with s3cret-pass") == f"with [redacted:{name}]"
+
+
+def test_names_that_only_resemble_a_secrets_are_kept():
+    names = (
+        "PWD",
+        "OLDPWD",
+        "SSH_AUTH_SOCK",
+        "GIT_ASKPASS",
+        "PGPASSFILE",
+        "SKIP_AUTH",
+        "MAX_TOKENS",
+        "MONKEY",
+        "GIT_CONFIG_KEY_0",
+    )
+    env = dict.fromkeys(names, "a-value-0123")
+    assert (command_environment(env, {}, ()), find_secrets(env.items(), ())) == (env, {})
 
 
 @given(st.integers(0, 700))

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from roundtable.config.provider import Provider
 from roundtable.providers.cli import base
-from roundtable.providers.failures import reset_time
 from roundtable.providers.process import JsonLines
 from roundtable.providers.readiness import environment_for
+from roundtable.providers.reset_times import reset_time
 from tests.support.turns import SCHEMA, ask
 
 NOW = datetime(2026, 12, 25, 9, 0).timestamp()

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from roundtable.config.provider import without_secrets
 from roundtable.providers.api.limits import require_whole_prompt
 from roundtable.providers.api.transport import HttpCall, current_call
-from roundtable.providers.failures import ProviderError, classify, failure_code, retry_after
+from roundtable.providers.failures import ProviderError, classify, codes_in, failure_code, retry_after
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
@@ -99,7 +99,8 @@ def _failure(turn: Turn, error: Exception, call: HttpCall) -> ProviderError:
         where += f" through the proxy {without_secrets(call.proxy)}" if call.proxy else ""
         return ProviderError("transient", f"cannot reach {where}: {error.__cause__ or message}")
     wait_s = retry_after(response.headers, message)
-    kind = classify(response.status_code, message, wait_s)
+    codes = codes_in(str(getattr(error, "body", "")))  # an error in mid-stream leaves them out of its message
+    kind = classify(response.status_code, message, wait_s, codes)
     variable = turn.provider.api_key_env
     advice = f"Put a valid key in {variable or 'a variable, and name it in api_key_env'}"
     return ProviderError(
@@ -107,7 +108,7 @@ def _failure(turn: Turn, error: Exception, call: HttpCall) -> ProviderError:
         message if str(response.status_code) in message else f"HTTP {response.status_code}: {message}",
         advice=advice if kind == "no_login" else None,
         retry_at=None if wait_s is None else time.time() + wait_s,
-        code=failure_code(message),
+        code=failure_code(message, codes),
     )
 
 

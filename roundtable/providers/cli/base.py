@@ -21,6 +21,7 @@ from roundtable.providers.cli.profile import CliProfile
 from roundtable.providers.cli.sessions import Session, SessionTracker, saved_session
 from roundtable.providers.failures import ProviderError
 from roundtable.providers.process import Exit, JsonLines, run_process
+from roundtable.providers.reset_times import zone_in
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 
@@ -57,6 +58,7 @@ class AgentCli(CliProfile):
         self.env = turn.env | ({MCP_TOKEN: turn.mcp.token} if turn.mcp else {})
         # The variables, such as HOME, that say where the definitions of named agents are.
         self.agents_env = launch.host_env if self.copies_named_agents else self.env
+        self.local_zone = zone_in(self.env)  # of the times that it prints; None is this machine's
         self.error: CliError | None = None
         self.finished = False
         self._finishes = self._events = self._tool_calls = 0
@@ -218,7 +220,7 @@ class AgentCli(CliProfile):
         """Return the exception to raise for an error that the CLI has reported."""
         provider = self.turn.provider
         login_hint = self.sandbox_login_hint(provider) if self.is_sandboxed else self.login_hint
-        return provider_error(error, provider.backend_name, login_hint, sandbox_notices)
+        return provider_error(error, provider.backend_name, login_hint, sandbox_notices, self.local_zone)
 
     def out_of_turns(self) -> CliError:
         """Return the error for a CLI that has reached `max_turns`."""

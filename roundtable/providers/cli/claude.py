@@ -1,23 +1,31 @@
 """The backend for Claude Code."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
 from roundtable.config.provider import Provider
-from roundtable.core.secrets import basic_environment
+from roundtable.providers.cli.agent_files import mapping, parse_jsonc, text_of
 from roundtable.providers.cli.base import MCP_TOKEN
 from roundtable.providers.cli.claude_agents import find_agents, tool_of
+from roundtable.providers.cli.clouds import AWS, AZURE, GOOGLE_CLOUD
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.messages_stream import MessagesStreamCli, covers
 from roundtable.providers.pricing import enforces_cost_cap
 from roundtable.providers.tokens import Tokens, total
 from roundtable.providers.turn import NamedAgent
 
+BASE_URL, GATEWAY_TOKEN = "ANTHROPIC_BASE_URL", "ANTHROPIC_AUTH_TOKEN"
+SWITCHED_ON = ("1", "true", "yes", "on")
 CLOUDS = {
-    "CLAUDE_CODE_USE_BEDROCK": r"AWS_\w+",
-    "CLAUDE_CODE_USE_VERTEX": r"CLOUD_ML_REGION|GOOGLE_(APPL|CLOUD)\w+",
+    "CLAUDE_CODE_USE_BEDROCK": AWS,
+    "CLAUDE_CODE_USE_MANTLE": AWS,
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": rf"{AWS}|ANTHROPIC_AWS_\w+",
+    "CLAUDE_CODE_USE_VERTEX": GOOGLE_CLOUD,
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": GOOGLE_CLOUD,
+    "CLAUDE_CODE_USE_FOUNDRY": rf"{AZURE}|ANTHROPIC_FOUNDRY_\w+",
 }
 READ_TOOLS, WEB_TOOLS = ["Read", "Grep", "Glob"], ["WebFetch", "WebSearch"]
 TOOLS = {"answer": ["--tools", ""], "read": ["--tools", ",".join(READ_TOOLS)], "agent": []}
@@ -35,9 +43,13 @@ class Claude(MessagesStreamCli):
     install_hint = "npm install -g @anthropic-ai/claude-code"
     login_hint = "run `claude auth login`"
     login_check = ("auth", "status")
-    settings_pattern = r"ANTHROPIC_\w+|CLAUDE_CONFIG_DIR|CLAUDE_CODE_(OAUTH_TOKEN|(USE|SKIP|DISABLE|MAX)_\w+)"
+    settings_pattern = (
+        r"ANTHROPIC_\w+|CLAUDE_CONFIG_DIR|DISABLE_(AUTOUPDATER|UPDATES|GROWTHBOOK|PROMPT_CACHING\w*)"
+        r"|CLAUDE_CODE_(OAUTH_TOKEN|CERT_STORE|CLIENT_(CERT|KEY|KEY_PASSPHRASE)|(USE|SKIP|DISABLE|MAX)_\w+)"
+    )
     keys_pattern = r"ANTHROPIC_\w*(KEY|TOKEN)"
     host_only_pattern = "CLAUDE_CONFIG_DIR|GOOGLE_APPLICATION_CREDENTIALS"
+    gateway_variable, gateway_keys = BASE_URL, (GATEWAY_TOKEN, "ANTHROPIC_API_KEY")
     token_variable = "CLAUDE_CODE_OAUTH_TOKEN"
     hosts = ("api.anthropic.com", "platform.claude.com")
     separate_login = Login(
@@ -52,9 +64,19 @@ class Claude(MessagesStreamCli):
 
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
-        """Return the usual variables, plus the cloud's credentials if Claude runs on Bedrock or Vertex."""
-        clouds = "|".join(pattern for switch, pattern in CLOUDS.items() if env.get(switch))
-        return super().environment(provider, env) | basic_environment(env, also=clouds)
+        """Return the usual variables, plus the credentials that the user's own settings file calls for."""
+        folder = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", "/"), ".claude"))
+        saved = mapping(parse_jsonc(text_of(folder / "settings.json")).get("env"))
+        return super().environment(provider, env) | _credentials({**env, **provider.env, **saved}, env)
+
+    @classmethod
+    def sandbox_environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the usual variables only, since the user's settings file does not apply in a sandbox."""
+        return super().environment(provider, env)
+
+    @classmethod
+    def credentials(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        return _credentials({**env, **provider.env}, env)
 
     @classmethod
     def needs_login(cls, provider: Provider, env: Mapping[str, str]) -> bool:
@@ -126,6 +148,15 @@ class Claude(MessagesStreamCli):
         ]
         # File tools need no approval in the workspace, and approving them would open the whole disk.
         return flags, [rule for rule in rules if tool_of(rule) in ("Bash", *WEB_TOOLS)]
+
+
+def _credentials(settings: Mapping[str, object], env: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables of `env` that log in to the cloud or the gateway that `settings` choose."""
+    patterns = [CLOUDS[switch] for switch in CLOUDS if str(settings.get(switch)).lower() in SWITCHED_ON]
+    # A token that is exported with one address must not go to another.
+    if (url := settings.get(BASE_URL)) and env.get(BASE_URL, url) == url:
+        patterns.append(GATEWAY_TOKEN)
+    return {name: env[name] for name in env if re.fullmatch("|".join(patterns), name)}
 
 
 CLI = Claude

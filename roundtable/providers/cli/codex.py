@@ -27,9 +27,10 @@ class Codex(AgentCli):
     install_hint = "npm install -g @openai/codex"
     login_hint = "run `codex login`"
     login_check = ("login", "status")
-    settings_pattern = "CODEX_(HOME|CA_CERTIFICATE|ACCESS_TOKEN)|OPENAI_BASE_URL"
+    settings_pattern = "CODEX_(HOME|ACCESS_TOKEN)|OPENAI_BASE_URL"
     keys_pattern = r"(?!ANTHROPIC|XAI|GROK|GEMINI|GOOGLE)\w+_API_KEY"
     host_only_pattern = "CODEX_HOME"
+    gateway_variable, gateway_keys = "OPENAI_BASE_URL", ("OPENAI_API_KEY", "CODEX_API_KEY")
     token_variable = "CODEX_ACCESS_TOKEN"
     hosts = ("api.openai.com", "chatgpt.com", "auth.openai.com")
     separate_login = Login(("login",), ".codex/auth.json")

@@ -3,11 +3,13 @@
 import re
 import time
 from collections.abc import Sequence
+from datetime import tzinfo
 from typing import NamedTuple
 
 from roundtable.core.text import one_line
 from roundtable.journal.records import FailureCode, FailureKind
-from roundtable.providers.failures import ProviderError, classify, failure_code, reset_time
+from roundtable.providers.failures import ProviderError, classify, failure_code
+from roundtable.providers.reset_times import reset_time
 
 _HTTP_STATUS = re.compile(
     r"(?:status(?: code)?|HTTP|API Error)\W{1,3}([45]\d\d)\b|\(([45]\d\d)\)", re.IGNORECASE
@@ -23,6 +25,7 @@ class CliError(NamedTuple):
     kind: FailureKind | None = None
     retry_at: float | None = None
     code: FailureCode | None = None
+    vendor_codes: Sequence[str] = ()  # the CLI's or its API's own codes for the error
 
 
 class SessionError(ProviderError):
@@ -30,18 +33,20 @@ class SessionError(ProviderError):
 
 
 def provider_error(
-    error: CliError, cli: str, login_hint: str, sandbox_notices: Sequence[str]
+    error: CliError, cli: str, login_hint: str, sandbox_notices: Sequence[str], local_zone: tzinfo | None
 ) -> ProviderError:
     """Classify a CLI's failure, and word it for the user.
 
     The sandbox's notices are shown but not classified, since a host that it blocked may have been needed only
-    for telemetry.
+    for telemetry. `local_zone` is the zone of the times that the CLI prints.
     """
     in_text = _HTTP_STATUS.search(error.message)
     stated = error.status if isinstance(error.status, int) else None  # the CLI may have sent anything
     status = int(in_text[1] or in_text[2]) if in_text else stated
-    retry_at = error.retry_at or reset_time(error.message, time.time())
-    kind = error.kind or classify(status, error.message, retry_at and retry_at - time.time())
+    retry_at = error.retry_at or reset_time(error.message, time.time(), local_zone)
+    kind = error.kind or classify(
+        status, error.message, retry_at and retry_at - time.time(), error.vendor_codes
+    )
     advice = {"no_login": f"To log in: {login_hint}", "invalid_output": "Check its `mode` and `extra_args`"}
     if error.kind == "rejected":
         advice["rejected"] = ""
@@ -49,7 +54,7 @@ def provider_error(
     if notices := [notice for notice in dict.fromkeys(sandbox_notices) if notice not in message]:
         message = f"{one_line(message, 300)} (the sandbox says: {'. '.join(notices)})"
     error_type = SessionError if _SESSION_WORDS.search(error.message) else ProviderError
-    code = error.code or failure_code(error.message)
+    code = error.code or failure_code(error.message, error.vendor_codes)
     return error_type(kind, message, advice=advice.get(kind), retry_at=retry_at, code=code)
 
 

@@ -3,20 +3,28 @@
 import contextlib
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
 from roundtable.config.provider import Provider
 from roundtable.core.text import keep_end
+from roundtable.providers.cli.agent_files import mapping
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
 from roundtable.providers.cli.errors import CliError
+from roundtable.providers.cli.gemini_account import (
+    API_KEY,
+    GOOGLE_LOGIN,
+    KEY_STORE,
+    LOGIN_FILE,
+    VERTEX,
+    GeminiAccount,
+)
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import MAX_LINE_BYTES, Exit, JsonLines
 from roundtable.providers.tokens import Tokens
 
 KEY = "GEMINI_API_KEY"
 READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
-LOGIN_FILES = ("oauth_creds.json", "google_accounts.json")
+LOGIN_FILES = (LOGIN_FILE, KEY_STORE, "google_accounts.json")
 SESSIONS = ".gemini-sessions"
 # Makes the CLI's writes block. Otherwise it exits with output still queued, and the answer can be lost behind
 # its echo of a long prompt.
@@ -29,9 +37,10 @@ class Gemini(AgentCli):
     """One call to `gemini`."""
 
     install_hint = "npm install -g @google/gemini-cli"
-    login_hint = f"export {KEY}, or run `gemini` and sign in"
+    login_hint = f"export {KEY}, or run `gemini` and choose Vertex AI or a Code Assist licence"
     settings_pattern = (
-        r"GEMINI_(CLI_HOME|MODEL)|GOOGLE_(GEMINI_BASE_URL|CLOUD_\w+|GENAI_\w+|APPLICATION_CREDENTIALS)"
+        r"GEMINI_(CLI_(HOME|CUSTOM_HEADERS|USE_COMPUTE_ADC)|MODEL|API_KEY_AUTH_MECHANISM|FORCE_\w*FILE_STORAGE)"
+        r"|GOOGLE_((GEMINI|VERTEX)_BASE_URL|CLOUD_\w+|GENAI_\w+|APPLICATION_CREDENTIALS)|CLOUDSDK_CONFIG"
     )
     keys_pattern = "(GEMINI|GOOGLE)_API_KEY"
     host_only_pattern = "GEMINI_CLI_HOME|GOOGLE_APPLICATION_CREDENTIALS"
@@ -51,11 +60,15 @@ class Gemini(AgentCli):
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables of `env` that the CLI is given on the host.
 
-        The API key is included if `use_api_key` is set, and also if the user has no other login.
+        A key is included if `use_api_key` is set, and also if the user has no other login that is served.
         """
-        return super().environment(provider, env) | (
-            {KEY: env[KEY]} if KEY in env and not _users_auth(env) else {}
-        )
+        account, keys = GeminiAccount({**env, **provider.env}), []
+        if account.method in ("", API_KEY) or account.is_personal:
+            keys = [KEY]
+        elif account.method == VERTEX and not account.has_project:
+            keys = ["GOOGLE_API_KEY"]  # Vertex's express mode
+        given = account.saved_variables | super().environment(provider, env)
+        return given | {name: env[name] for name in keys if name in env}
 
     @classmethod
     def sandbox_environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
@@ -66,13 +79,30 @@ class Gemini(AgentCli):
         return super().environment(provider, env)
 
     @classmethod
-    def has_login(cls, env: Mapping[str, str]) -> bool:
-        return bool(env.get(KEY) or _users_auth(env))
+    def has_login(cls, env: Mapping[str, str]) -> bool | None:
+        account = GeminiAccount(env)
+        if account.method == API_KEY and not env.get(KEY):
+            return (account.folder / KEY_STORE).exists() or None  # it may be in the system's keychain
+        return bool(env.get(KEY) or account.method)
+
+    @classmethod
+    def login_warning(cls, provider: Provider, env: Mapping[str, str]) -> tuple[str, str] | None:
+        if (provider.use_api_key and env.get(KEY)) or not GeminiAccount({**env, **provider.env}).is_personal:
+            return None
+        problem = "Gemini CLI no longer serves personal Google accounts"
+        licence = "export GOOGLE_CLOUD_PROJECT if you have a Code Assist licence"
+        if env.get(KEY) or provider.env.get(KEY):
+            return (
+                f"{KEY} is used and billed, as {problem}",
+                f"set use_api_key: true to accept that, or {licence}",
+            )
+        return problem, f"export {KEY}, use `agy`, or {licence}"
 
     def arguments(self) -> list[str]:
-        self.write_file(".gemini/settings.json", json.dumps(self._settings()))
+        account = GeminiAccount(self._launch.host_env)
+        self.write_file(".gemini/settings.json", json.dumps(self._settings(account)))
         for name in () if self.is_sandboxed else LOGIN_FILES:  # on the host, the login is the user's own
-            if (original := _users_folder(self.env) / name).exists():
+            if (original := account.folder / name).exists():
                 (self.scratch / ".gemini" / name).symlink_to(original)
         if self.turn.home:  # keep its sessions between calls, but not its settings
             (self.turn.home / SESSIONS).mkdir(exist_ok=True)
@@ -85,15 +115,18 @@ class Gemini(AgentCli):
         # GEMINI_CLI_TRUST_WORKSPACE, unlike this flag, would run the commands in a repository's settings.
         return ["-o", "stream-json", "--skip-trust", *access, *self.option("-m", self.turn.model)]
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self, account: GeminiAccount) -> dict[str, Any]:
         turn = self.turn
         settings: dict[str, Any] = {
-            "security": {"auth": self._auth()},
+            "security": {"auth": self._auth(account)},
+            "privacy": mapping(account.settings.get("privacy")),
             "general": {"maxAttempts": 1 if turn.mode == "answer" else 4},  # ten would take minutes
             "model": {"maxSessionTurns": turn.max_turns},
             # Otherwise it searches for every `@word`, and inlines any file with that word in its name.
             "context": {"fileFiltering": {"enableRecursiveFileSearch": False}},
         }
+        if any(self.env.get(name, "") not in ("", "0") for name in ("DO_NOT_TRACK", "DISABLE_TELEMETRY")):
+            settings["privacy"]["usageStatisticsEnabled"] = False  # it reads neither variable
         if turn.effort and turn.model:
             thinking = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": turn.effort.upper()}}}
             settings["modelConfigs"] = {
@@ -106,12 +139,12 @@ class Gemini(AgentCli):
             }
         return settings
 
-    def _auth(self) -> dict[str, Any]:
+    def _auth(self, account: GeminiAccount) -> dict[str, Any]:
         if self.env.get(KEY):
-            return {"selectedType": "gemini-api-key"}
+            return {"selectedType": API_KEY}
         if self.is_sandboxed:
-            return {"selectedType": "oauth-personal"} if self.turn.login else {}
-        return _users_auth(self.env)
+            return {"selectedType": GOOGLE_LOGIN} if self.turn.login else {}
+        return account.auth | ({"selectedType": account.method} if account.method else {})
 
     def _policy(self) -> str:
         """Write a policy file that denies every tool that the mode does not grant, and return its path."""
@@ -188,19 +221,6 @@ class Gemini(AgentCli):
                     match part:
                         case {"functionResponse": {"id": str(call_id), "response": {"output": output}}}:
                             self.stream.set_tool_output(call_id, output)
-
-
-def _users_folder(env: Mapping[str, str]) -> Path:
-    return Path(env.get("GEMINI_CLI_HOME") or env.get("HOME", "/"), ".gemini")
-
-
-def _users_auth(env: Mapping[str, str]) -> dict[str, Any]:
-    """Return the user's own `auth` settings, or an empty dict if they are not signed in or use a key."""
-    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        settings = json.loads((_users_folder(env) / "settings.json").read_bytes())
-        auth: dict[str, Any] = settings["security"]["auth"]
-        return {} if auth["selectedType"] == "gemini-api-key" else auth
-    return {"selectedType": "oauth-personal"} if (_users_folder(env) / LOGIN_FILES[0]).exists() else {}
 
 
 CLI = Gemini

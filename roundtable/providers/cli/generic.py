@@ -32,7 +32,7 @@ class Generic(AgentCli):
         decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
         ended = self.run_cli(argv, lambda chunk: stream.add_text(decode(chunk)))
         if ended.status:
-            wait_s = retry_after({}, ended.stderr)
+            wait_s = retry_after({}, ended.stderr, self.local_zone)
             kind, retry_at = classify(None, ended.stderr, wait_s), wait_s and time.time() + wait_s
             advice = "Try the provider's command by hand" if kind == "transient" else None
             raise ProviderError(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from roundtable.core.variables import TOOLCHAINS, USER_TOOLS
 from roundtable.providers.cli.profile import CliProfile
 from roundtable.providers.process import RunProgram
 from roundtable.providers.turn import Turn
@@ -16,8 +17,7 @@ from roundtable.sandbox.config import Access
 
 # Variables that lead to the user's own files, login or network, which a sandbox lacks. Each CLI adds more.
 _HOST_ONLY = (
-    r"HOME|SHELL|TMPDIR|XDG_\w+|DBUS_\w+|(?i:\w+_PROXY)|SSL_CERT_\w+|\w+_CA_(BUNDLE|CERTS|CERTIFICATE)"
-    r"|(DY)?LD_LIBRARY_PATH"
+    rf"HOME|SHELL|TMPDIR|XDG_\w+|DBUS_\w+|(?i:\w+_PROXY)|SSL_CERT_DIR|(DY)?LD_LIBRARY_PATH|{USER_TOOLS}"
 )
 _BASE_URL = re.compile(
     r"(?:base[_-]?url|api[_-]base|endpoint)\w{0,30}\W{1,6}(https?://[^\s\"'\\,}]+)", re.IGNORECASE
@@ -72,6 +72,10 @@ def open_launch_env(
 def _sandbox_variables(turn: Turn, cli: type[CliProfile]) -> dict[str, str]:
     host_only = re.compile(f"{_HOST_ONLY}|{cli.host_only_pattern}")
     inherited = {name: value for name, value in turn.env.items() if not host_only.fullmatch(name)}
+    if turn.sandbox.kind == "container":
+        inherited = {name: inherited[name] for name in inherited if not re.fullmatch(TOOLCHAINS, name)}
+        # Codex prints a reset time without its zone, and an image may lack the data for any other zone.
+        inherited["TZ"] = "UTC"
     return inherited | turn.provider.env
 
 

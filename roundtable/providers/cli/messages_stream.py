@@ -69,7 +69,9 @@ class MessagesStreamCli(AgentCli):
         elif result.get("api_error") == "usage_limit_reached" or self._resets_at:
             self.error = CliError(message, kind="usage_limit", retry_at=self._resets_at)
         elif result.get("stop_reason") != "cancelled":  # then only stderr says why
-            self.error = CliError(message, result.get("api_error_status"))
+            self.error = CliError(
+                message, result.get("api_error_status"), vendor_codes=[str(result.get("api_error"))]
+            )
         self._count(result)
 
     def _count(self, result: dict[str, Any]) -> None:

@@ -12,10 +12,11 @@ from roundtable.config.provider import Provider
 from roundtable.core.errors import GitError
 from roundtable.providers.cli.agent_files import mapping
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
+from roundtable.providers.cli.clouds import AWS, AZURE, GOOGLE_CLOUD
 from roundtable.providers.cli.errors import CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.opencode_agents import CONFIG, Configuration
-from roundtable.providers.failures import ProviderError, classify, retry_after
+from roundtable.providers.failures import ProviderError, classify, codes_in, retry_after
 from roundtable.providers.stream import Stream
 from roundtable.providers.tokens import Tokens
 from roundtable.providers.turn import NamedAgent, Turn
@@ -30,6 +31,12 @@ PERMISSIONS: dict[str, dict[str, object]] = {
 # How long it may retry a failed request, in each mode. It retries silently for as long as a server asks it
 # to; its own back-off ends after about 80 s.
 TIMEOUT_S = {"answer": 5.0, "read": 90.0, "agent": 90.0}
+CLOUDS = {
+    "amazon-bedrock": AWS,
+    "azure": AZURE,
+    "google-vertex": GOOGLE_CLOUD,
+    "google-vertex-anthropic": GOOGLE_CLOUD,
+}
 VENDOR_HOSTS = {  # by the first part of a model's name
     "anthropic": ("api.anthropic.com",),
     "openai": ("api.openai.com", "chatgpt.com", "auth.openai.com"),
@@ -49,7 +56,7 @@ class OpenCode(AgentCli):
     login_hint = "run `opencode auth login`"
     settings_pattern = r"OPENCODE_(CONFIG\w*|DISABLE_\w+|EXPERIMENTAL\w*)"
     keys_pattern = r"\w+_API_KEY"
-    host_only_pattern = "OPENCODE_CONFIG(_DIR)?"
+    host_only_pattern = "OPENCODE_CONFIG(_DIR)?|GOOGLE_APPLICATION_CREDENTIALS"
     hosts = ("models.opencode.ai",)  # its list of models
     separate_login = Login(("auth", "login"), ".local/share/opencode/auth.json")
     hook_files = (".opencode", "opencode.json", "opencode.jsonc")  # load plugins, even with --pure
@@ -57,6 +64,12 @@ class OpenCode(AgentCli):
     _steps = 0
     _log = b""
     _retrying: tuple[float, str] | None = None  # when it began to retry, and the error
+
+    @classmethod
+    def credentials(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the credentials of the cloud that the provider's `model` names, if it names one."""
+        cloud = CLOUDS.get(provider.model.partition("/")[0], "")
+        return {name: env[name] for name in env if re.fullmatch(cloud, name)}
 
     @classmethod
     def has_login(cls, env: Mapping[str, str]) -> bool | None:
@@ -234,7 +247,10 @@ def _cli_error(error: dict[str, Any]) -> CliError:
     if error.get("name") == "ProviderAuthError" or "Check server logs" in message:  # it gives no cause
         return CliError(f"{message} Most likely its model is unknown or has no login", kind="no_login")
     wait_s = retry_after(data.get("responseHeaders") or {}, message)
-    return CliError(message, data.get("statusCode"), retry_at=wait_s and time.time() + wait_s)
+    codes = [str(error.get("name")), *codes_in(str(data.get("responseBody")))]
+    return CliError(
+        message, data.get("statusCode"), retry_at=wait_s and time.time() + wait_s, vendor_codes=codes
+    )
 
 
 CLI = OpenCode

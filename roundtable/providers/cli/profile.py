@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from roundtable.config.provider import Provider
 from roundtable.core.secrets import basic_environment
+from roundtable.core.variables import TOOLCHAINS, USER_TOOLS
 from roundtable.providers.cli.logins import Login
 
 
@@ -20,6 +21,9 @@ class CliProfile:
     keys_pattern: ClassVar[str]  # those that hold API keys, which it gets only with `use_api_key`
     host_only_pattern: ClassVar[str] = ""  # those that lead to the user's own files, which a sandbox lacks
 
+    # A variable that sends its requests to a gateway, and those that hold the key that it would send there.
+    gateway_variable: ClassVar[str] = ""
+    gateway_keys: ClassVar[tuple[str, ...]] = ()
     token_variable: ClassVar[str] = ""  # holds a subscription's token, whose use costs nothing extra
     hosts: ClassVar[tuple[str, ...]] = ()  # what a sandbox must let it reach, for its model and its login
     separate_login: ClassVar[Login | None] = None  # how `roundtable login` logs it in for sandboxed seats
@@ -36,11 +40,23 @@ class CliProfile:
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables of `env` that the CLI is given on the host.
 
-        They are the basic variables and the CLI's settings. API keys are included only with `use_api_key`,
-        because a CLI that finds a key bills it even if the user has a subscription.
+        They are the basic variables, the toolchains' and the CLI's settings. API keys are included only with
+        `use_api_key`, because a CLI that finds a key bills it even if the user has a subscription.
         """
-        wanted = basic_environment(env, also=f"{cls.settings_pattern}|{cls.keys_pattern}")
-        return {name: wanted[name] for name in wanted if provider.use_api_key or not cls._is_key(name)}
+        wanted = basic_environment(
+            env, also=f"{TOOLCHAINS}|{USER_TOOLS}|{cls.settings_pattern}|{cls.keys_pattern}"
+        )
+        given = {name: wanted[name] for name in wanted if provider.use_api_key or not cls._is_key(name)}
+        given |= cls.credentials(provider, env)
+        has_key = any((given | provider.env).get(name) for name in cls.gateway_keys)
+        if not has_key and any(env.get(name) for name in cls.gateway_keys):
+            given.pop(cls.gateway_variable, None)  # or the user's login would go there in place of the key
+        return given
+
+    @classmethod
+    def credentials(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables of the user's chosen cloud or gateway, which need no `use_api_key`."""
+        return {}
 
     @classmethod
     def sandbox_environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
@@ -54,6 +70,14 @@ class CliProfile:
         None means unknown: only running the CLI could tell.
         """
         return any(env[name] for name in env if cls._is_key(name)) or None
+
+    @classmethod
+    def login_warning(cls, provider: Provider, env: Mapping[str, str]) -> tuple[str, str] | None:
+        """Return what the user should know about its login on the host and what to do, or None if nothing."""
+        url = cls.gateway_variable
+        if env.get(url) and url not in cls.environment(provider, env) | provider.env:
+            return f"{url} is ignored, as its key is not passed", "set use_api_key: true to use both"
+        return None
 
     @classmethod
     def has_key_or_token(cls, env: Mapping[str, str]) -> bool:

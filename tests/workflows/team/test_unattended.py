@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from roundtable.journal import budget
 from tests.support.model import Error
 from tests.support.team import APPROVE, its_own_file, seat_of, task
 from tests.support.waiting import until
@@ -43,6 +44,14 @@ def test_a_usage_limit_pauses_its_provider_and_costs_no_attempt_and_no_time(team
     assert min(began)[0] >= reset_at
     ((charged, elapsed),) = team.query("SELECT seconds, updated_at - created_at FROM runs")
     assert elapsed - charged == pytest.approx(6, abs=0.5)
+
+
+def test_a_provider_whose_reset_is_far_off_is_tried_before_then(team, model, monkeypatch):
+    monkeypatch.setattr(budget, "LIMIT_PROBE_S", 0.2)
+    team.seat("implementers", retries=0)
+    team.implement(one=[Error(429, LIMIT, {"retry-after": "72000"})] * 2)
+    team.go()
+    assert len(team.asked("implementer")) == 3
 
 
 def test_a_seat_with_a_fallback_passes_over_a_rate_limited_provider(team, model):
