@@ -17,12 +17,14 @@ from roundtable.config.sections import (
     Variables,
     invalid,
     program_path,
+    spelled_as_in,
     suggest,
 )
 
 
 def _one_of(names: Collection[str]) -> BeforeValidator:
     def check(value: object) -> object:
+        value = spelled_as_in(names, value)
         if not (isinstance(value, str) and value in names):
             raise invalid(f"unknown value; {suggest(str(value), names)}")
         return value

@@ -122,10 +122,10 @@ class Team(Section):
     def members(self) -> dict[str, Member]:
         """The agents by name, with counts expanded: `reviewers: {count: 2}` is reviewer-1 and reviewer-2."""
         found: dict[str, Member] = {}
-        for name, member in self.agents.items():
-            count = 1 if member.count is None and name in ("implementers", "reviewers") else member.count
-            numbered = [f"{name.removesuffix('s')}-{number + 1}" for number in range(count or 0)]
-            found |= dict.fromkeys([name] if count is None else numbered, member)
+        numbered = self._numbered_ids()
+        for key, member in self.agents.items():
+            is_counted = member.count is not None or key in ("implementers", "reviewers")
+            found |= dict.fromkeys(numbered[key] if is_counted else [key], member)
         return found
 
     @property
@@ -133,12 +133,21 @@ class Team(Section):
         """The agents that have a role at a table. Each id maps to that role and to its key under `agents`."""
         named = [(key, found) for key in self.agents if (found := _SEAT.fullmatch(key))]
         seats = {key: (cast(TableRole, found[1]), key) for key, found in named if found[2]}
+        numbered = self._numbered_ids()
         for key, found in (each for each in named if not each[1][2]):
-            count = self.agents[key].count
-            free = (name for number in itertools.count(1) if (name := f"{found[1]}-{number}") not in seats)
-            ids = list(itertools.islice(free, 1 if count is None else count))
-            seats |= dict.fromkeys(ids, (cast(TableRole, found[1]), key))
+            seats |= dict.fromkeys(numbered[key], (cast(TableRole, found[1]), key))
         return seats
+
+    def _numbered_ids(self) -> dict[str, list[str]]:
+        """Return the ids of each key that has a count or is a bare role. They skip ids that are taken."""
+        taken, numbered = set(self.agents), {}
+        for key, member in self.agents.items():
+            if member.count is not None or ((role := _SEAT.fullmatch(key)) and not role[2]):
+                ids = (f"{key.removesuffix('s')}-{number}" for number in itertools.count(1))
+                free = (each for each in ids if each not in taken)
+                numbered[key] = list(itertools.islice(free, 1 if member.count is None else member.count))
+                taken.update(numbered[key])
+        return numbered
 
     @property
     def ids(self) -> list[str]:

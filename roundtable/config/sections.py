@@ -1,11 +1,13 @@
 """The building blocks of the configuration's schemas: a base class, value types and error helpers."""
 
 import difflib
+import functools
 import os.path
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -33,6 +35,23 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     known = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word.strip().lower(), known, n=1)
     return f"did you mean `{known[close[0]]}`?" if close else f"use one of: {', '.join(known.values())}"
+
+
+def spelled_as_in(words: Iterable[str], value: Any) -> Any:
+    """Return the one of `words` that differs from `value` only in case, or else `value` itself."""
+    return next((word for word in words if isinstance(value, str) and word.lower() == value.lower()), value)
+
+
+def _words_of(annotation: Any) -> list[str]:
+    """Return the words of a `Literal` type, which may be optional. Any other type has none."""
+    if get_origin(annotation) in (Union, UnionType):
+        return [word for each in get_args(annotation) for word in _words_of(each)]
+    return list(get_args(annotation)) if get_origin(annotation) is Literal else []
+
+
+@functools.cache
+def _fixed_words(section: type[BaseModel]) -> dict[str, list[str]]:
+    return {key: _words_of(field.annotation) for key, field in section.model_fields.items()}
 
 
 def _expand_home(text: str, info: ValidationInfo) -> str:
@@ -95,7 +114,10 @@ Resources = dict[str, Annotated[float, Field(ge=0.001)]]  # the resources that a
 
 
 class Section(BaseModel):
-    """The base class of every section. It is immutable, and rejects unknown keys with a suggestion."""
+    """The base class of every section.
+
+    It is immutable, rejects unknown keys with a suggestion, and accepts fixed words in any case.
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
 
@@ -108,4 +130,5 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise invalid(f"unknown key; {suggest(key, cls.model_fields)}", key)
         # An empty value means "the default", which lets ${VAR:-} work.
-        return {key: value for key, value in data.items() if value not in (None, "")}
+        given = {key: value for key, value in data.items() if value not in (None, "")}
+        return {key: spelled_as_in(_fixed_words(cls)[key], value) for key, value in given.items()}
