@@ -399,6 +399,10 @@ MIGRATIONS = (
     ALTER TABLE waiters ADD COLUMN refusal_code TEXT;
     UPDATE jobs SET refusal_code = 'set_up_failed' WHERE refusal LIKE 'setup_command failed%';
 
+    -- The memory oracle's lessons were stored as if importance ran to 1, and not to 100.
+    UPDATE memories SET importance = 50
+        WHERE importance = 0.5 AND kind = 'lesson' AND agent_id GLOB 'memory_oracle-*';
+
     -- The verdict, all as JSON.
     ALTER TABLE assignments ADD COLUMN plan TEXT;  -- the task as the chair planned it; never changed
     ALTER TABLE assignments ADD COLUMN attention TEXT;  -- what needs a look in a blocked task

@@ -14,6 +14,7 @@ from roundtable.table import tasks
 from roundtable.table.records import DecisionRecord, MemoryRecord
 
 MAX_TERMS = 32
+DEFAULT_IMPORTANCE = 50  # on a scale from 0 to 100
 _UNSPACED = re.compile(f"[{UNSPACED}]")  # each such character is indexed as a word
 
 

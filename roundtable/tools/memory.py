@@ -37,7 +37,9 @@ class MemoryRecordArgs(Acting):
     kind: Kind
     title: Annotated[Title, Field(description="One line, with the words that someone would search for.")]
     body_md: Annotated[Markdown, Field(description="What you learned, and how you know.")]
-    importance: Annotated[float, Field(ge=0, le=100, description="From 0 to 100.")] = 50
+    importance: Annotated[float, Field(ge=0, le=100, description="From 0 to 100.")] = (
+        memory.DEFAULT_IMPORTANCE
+    )
     source_event_id: Annotated[
         int | None, Field(ge=0, le=MAX_JSON_INTEGER, description="The event that it came from.")
     ] = None

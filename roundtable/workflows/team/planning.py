@@ -102,7 +102,7 @@ def record_lessons(context: TaskContext) -> None:
                 memory_kind="lesson",
                 title=one_line(f"From the run for: {context.spec.goal}", 200),
                 body_md=lessons,
-                importance=0.5,
+                importance=memory.DEFAULT_IMPORTANCE,
                 source_event_id=None,
                 task_id=None,
                 agent_id=oracle.id,

@@ -173,8 +173,9 @@ def test_every_role_has_its_say_and_a_split_vote_is_debated(team, model):
     ]
     assert team.query("SELECT agent_id, status FROM security_reviews") == [("security-1", "approved")]
     assert "tester-1 (revise): Where is its test?" in result.report
-    assert team.query("SELECT body_md FROM memories WHERE agent_id = 'memory_oracle-1'") == [
-        ("One file a task works.",)
+    assert team.query("SELECT body_md, importance FROM memories ORDER BY number") == [
+        ("Never use tabs.", 50),
+        ("One file a task works.", 50),
     ]
 
 
