@@ -37,7 +37,10 @@ def draft(
     files = target.read(will_exist)
     edits = applied(patches, files, partial(_earlier_versions, repo, db, files), repo.git.env)
     try:
-        results = {path: merged(path, edit, files[path], repo.git.env) for path, edit in edits.items()}
+        results = {
+            path: merged(path, edit, files[path], repo.git.env, target.is_union_merged)
+            for path, edit in edits.items()
+        }
     except Conflict as conflict:
         raise BadPatch(str(conflict), code="merge_conflict") from None
     if all(file == files[path] for path, file in results.items()):

@@ -38,7 +38,7 @@ def inspect(
     )
     for path, now in {} if inspection.bad_paths else target.read(edits).items():
         try:
-            edits[path] = Edit(now, merged(path, edits[path], now, repo.git.env))
+            edits[path] = Edit(now, merged(path, edits[path], now, repo.git.env, target.is_union_merged))
         except Conflict as conflict:
             inspection.conflicts.append(str(conflict))
     if not (edits := {path: edit for path, edit in edits.items() if edit.before != edit.after}):

@@ -38,6 +38,9 @@ class Target(Protocol):
     def read(self, paths: Iterable[str]) -> dict[str, File | None]:
         """Return the file at each path, or None where there is no file."""
 
+    def is_union_merged(self, path: str) -> bool:
+        """Return whether the target's git attributes mark a path `merge=union`."""
+
     def snapshot(self) -> str:
         """Return a commit of everything that the target holds now."""
 
@@ -107,6 +110,10 @@ class Checkout:
             return None
         _require_small(path, (status := file.stat()).st_size)
         return File(EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE, file.read_bytes())
+
+    def is_union_merged(self, path: str) -> bool:
+        workspace = self._repo.workspace
+        return workspace.checkout.is_union_merged(workspace.source.subfolder + path)
 
     def snapshot(self) -> str:
         return snapshot_checkout(self._repo.workspace)
@@ -218,6 +225,9 @@ class Branch:
         return files | {
             path: File(present[path].mode, data) for path, data in zip(present, contents, strict=True)
         }
+
+    def is_union_merged(self, path: str) -> bool:
+        return self._git.is_union_merged(self._prefix + path, self._tip)
 
     def snapshot_with(self, snapshot: str, files: Files, message: str = "The branch, with a patch") -> str:
         blobs = iter(self._repo.hash_all([file.data for file in files.values() if file]))

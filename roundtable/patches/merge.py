@@ -5,7 +5,7 @@ reverted, git merges what remains, and then those symbols get their new texts.
 """
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,11 +54,23 @@ class _Text(NamedTuple):
         )
 
 
-def merged(path: str, edit: Edit, now: File | None, env: Mapping[str, str]) -> File | None:
-    """Merge an edit into the file as it is `now`. Return the result (None if deleted) or raise `Conflict`."""
+def merged(
+    path: str,
+    edit: Edit,
+    now: File | None,
+    env: Mapping[str, str],
+    is_union: Callable[[str], bool] = lambda _: False,
+) -> File | None:
+    """Merge an edit into the file as it is `now`. Return the result (None if deleted) or raise `Conflict`.
+
+    `is_union` says whether a path is marked `merge=union`, so that it keeps the lines of both sides.
+    """
     base, ours = edit.before, edit.after
     if now in (base, ours):
         return ours
+    keeps_both = is_union(path)
+    if keeps_both and ours and not base:  # both sides have created it
+        base = File(ours.mode, b"")
     if not (base and ours and now):
         what = "has been created" if not base else "has been deleted or moved" if not now else "has changed"
         raise Conflict(path, 1, f"the file {what}")
@@ -66,6 +78,8 @@ def merged(path: str, edit: Edit, now: File | None, env: Mapping[str, str]) -> F
     try:
         if SYMLINK in (base.mode, ours.mode, now.mode):
             raise _MergeFailure
+        if keeps_both:  # the lines that are there already come first
+            return File(mode, _by_lines(base.data, now.data, ours.data, env, "--union"))
         return File(mode, _contents(path, base.data, ours.data, now.data, env))
     except _MergeFailure as failure:
         what = failure.symbol.name if failure.symbol else "the text that it changes"
@@ -112,7 +126,7 @@ def _changed_by_one(was: _Text, ours: _Text, theirs: _Text) -> Iterator[tuple[Sc
             yield scope, versions[versions[0] == old]
 
 
-def _by_lines(base: bytes, ours: bytes, theirs: bytes, env: Mapping[str, str]) -> bytes:
+def _by_lines(base: bytes, ours: bytes, theirs: bytes, env: Mapping[str, str], *options: str) -> bytes:
     if base in (ours, theirs):
         return theirs if base == ours else ours
     with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
@@ -120,7 +134,7 @@ def _by_lines(base: bytes, ours: bytes, theirs: bytes, env: Mapping[str, str]) -
         for file, content in files.items():
             file.write_bytes(content)
         try:
-            return Git(Path(folder), env).run("merge-file", "--stdout", "--quiet", *files)
+            return Git(Path(folder), env).run("merge-file", "--stdout", "--quiet", *options, *files)
         except GitError:  # a conflict, or files that are binary
             raise _MergeFailure from None
 

@@ -171,6 +171,12 @@ class Git:
             git.run("read-tree", commit or "--empty")
             yield git
 
+    def is_union_merged(self, path: str, commit: str | None = None) -> bool:
+        """Return whether a path is marked `merge=union`, in a commit or else in the working files."""
+        with self.scratch_index(commit) if commit else contextlib.nullcontext(self) as git:
+            source = ["--cached"] if commit else []
+            return git.records("check-attr", *source, "merge", "--", path)[-1] == "union"
+
     def tree_with(self, commit: str, changes: Mapping[str, Entry | None]) -> str:
         """Return the id of the commit's tree with `changes` applied; None removes an entry.
 

@@ -3,6 +3,7 @@
 import base64
 import string
 import zlib
+from functools import partial
 
 from roundtable.core.errors import ConfigError
 from roundtable.executors.test_runner import TestRunner
@@ -102,10 +103,11 @@ class TaskWorktree:
         theirs = differences(self._git, earlier.base, target)
         if both := ours.keys() & theirs.keys():
             bases = self._git.entries(earlier.base)
+        is_union = partial(self._git.is_union_merged, commit=target)
         for path in sorted(both):
             edit = Edit(self._file(bases.get(path)), self._file(ours.pop(path)))
             try:
-                file = merged(path, edit, self._file(theirs[path]), self._git.env)
+                file = merged(path, edit, self._file(theirs[path]), self._git.env, is_union)
             except Conflict:
                 dropped.append(display_path(path))
             else:
