@@ -63,7 +63,8 @@ def test_a_reader_follows_an_older_writer_and_then_the_one_that_migrates(older, 
 def test_the_oracles_stored_lessons_are_brought_to_the_scale_of_other_memories(tmp_path):
     with contextlib.closing(open_for_writing(tmp_path / "db", MIGRATIONS[:1])) as old:
         old.executemany(
-            """INSERT INTO memories (id, agent_id, scope, kind, title, body_md, importance, status, created_at)
+            """INSERT INTO memories
+               (id, agent_id, scope, kind, title, body_md, importance, status, created_at)
                VALUES (?, ?, 'project', 'lesson', 't', '', 0.5, 'active', 0)""",
             [("m1", "memory_oracle-1"), ("m2", "ann")],
         )

@@ -8,8 +8,9 @@ from tests.support.team import makes, task, title_of
 @pytest.mark.parametrize(
     ("land", "count", "start"),
     [
-        pytest.param("branch", 5, "# News\n", marks=pytest.mark.slow),
-        ("branch", 2, ""),
+        pytest.param("branch", 5, "# News\n", marks=pytest.mark.long),
+        ("branch", 2, "# News\n"),
+        pytest.param("branch", 2, "", marks=pytest.mark.long),
         pytest.param("checkout", 2, "# News\r\n", marks=pytest.mark.slow),
     ],
 )
