@@ -44,6 +44,7 @@ class Gateway(Actor):
 
     def on_ping(self, request: Request) -> None:
         """Answer from the event loop, so that a stuck loop counts as a hung actor."""
+        self._serving.loop.call_soon_threadsafe(self._serving.restore_seats_socket)
         self._serving.loop.call_soon_threadsafe(request.reply)
 
     def on_stop(self) -> None:

@@ -34,7 +34,9 @@ class GatewayServer:
         self._app = McpApp(self._dispatcher, partial(self._dispatcher.in_thread, unready))
         self._port = endpoints.address and listen(endpoints.address)
         self._jsonl = endpoints.socket_path and listen_at(endpoints.socket_path)
-        self._seats = listen_at(template.root.folder.seats_socket)
+        self._seats_path = template.root.folder.seats_socket
+        self._seats = listen_at(self._seats_path)
+        self._servers: asyncio.TaskGroup | None = None
         self.loop = asyncio.new_event_loop()
 
     def run(self) -> None:
@@ -43,12 +45,18 @@ class GatewayServer:
 
     def close(self) -> None:
         """Remove the socket files. Calls in flight end with the process, and their callers retry."""
-        for path in filter(None, (self._endpoints.socket_path, self._root.folder.seats_socket)):
+        for path in filter(None, (self._endpoints.socket_path, self._seats_path)):
             with contextlib.suppress(OSError):
                 path.unlink()
 
+    def restore_seats_socket(self) -> None:
+        """Listen for seats again if their socket's file has been removed. Call it on the event loop."""
+        if self._servers and not self._seats_path.exists() and self._seats_path.parent.exists():
+            self._servers.create_task(self._serve_http(listen_at(self._seats_path), None))
+
     async def _serve(self) -> None:
         async with self._app.sessions.run(), asyncio.TaskGroup() as servers:
+            self._servers = servers
             servers.create_task(self._serve_http(self._seats, None))
             if self._port:
                 servers.create_task(self._serve_http(self._port, self._endpoints))

@@ -65,8 +65,19 @@ def socket_directory(application: str, store: Path) -> Path:
     It is under /tmp, not $TMPDIR: the path must be short, and the same from a terminal as from cron.
     """
     private = Path("/tmp", f"{application}-{os.getuid()}")
-    private.mkdir(mode=0o700, exist_ok=True)
-    found = private.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
-        raise PermissionError(f"{private} must be a folder that only you can open; remove it and try again")
+    _make_private(private)
     return private / hashlib.sha256(os.fsencode(store.resolve())).hexdigest()[:16]
+
+
+def restore_socket_directory(directory: Path) -> None:
+    """Make a folder that `socket_directory` named, if it has been removed."""
+    if not directory.exists():
+        _make_private(directory.parent)
+        directory.mkdir(mode=0o700, exist_ok=True)
+
+
+def _make_private(folder: Path) -> None:
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise PermissionError(f"{folder} must be a folder that only you can open; remove it and try again")

@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import zmq
@@ -14,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from roundtable_supervisor import wire
 from roundtable_supervisor.client import READABLE, new_socket
+from roundtable_supervisor.locks import restore_socket_directory
 from roundtable_supervisor.wire import CallError
 
 T = TypeVar("T")
@@ -62,7 +64,8 @@ class Mailbox:
     """
 
     def __init__(self, address: str, capacity: int) -> None:
-        self._capacity = capacity
+        self._address, self._capacity = address, capacity
+        self._file = Path(address.removeprefix("ipc://"))
         self._socket = new_socket(zmq.ROUTER)
         self._socket.set(zmq.MAXMSGSIZE, wire.MAX_MESSAGE_BYTES)
         self._socket.set(zmq.LINGER, 0)
@@ -101,7 +104,21 @@ class Mailbox:
                 caller, *_, frame = self._socket.recv_multipart()
                 admitted = self._admit(caller, frame)
             if admitted:
+                if admitted.kind == wire.PING:
+                    self.restore_socket_file()
                 yield admitted
+
+    def restore_socket_file(self) -> None:
+        """Listen again if the socket's file has been removed, as by a cleaner of /tmp.
+
+        Open connections outlive the file, so the supervisor's pings still arrive, and each leads here.
+        """
+        with contextlib.suppress(OSError, zmq.ZMQError):  # the next ping tries again
+            if not self._file.exists():
+                restore_socket_directory(self._file.parent)
+                with self._lock:
+                    self._is_drained = False  # binding can use up the descriptor's signal
+                    self._socket.bind(self._address)
 
     def _has_more(self) -> bool:
         return bool(cast(int, self._socket.get(zmq.EVENTS)) & READABLE)

@@ -90,6 +90,7 @@ class Supervisor:
                 self._read_children(ready)
                 if time.monotonic() >= next_ping:
                     next_ping = time.monotonic() + self._ping_interval_s
+                    self._mailbox.restore_socket_file()
                     self._check_health()
                     self._stop_unlocked_children()
                 if self._closing == "when_idle" and not self._has_locked_children():
@@ -151,6 +152,7 @@ class Supervisor:
         for name, child in self._children.items():
             if child.state == "waiting" and now >= child.due:
                 child.state = "starting"
+                self._mailbox.restore_socket_file()  # the child needs the folder
                 self._channel.send("spawn", vars(child.spec), bytes(self._directory))
             elif child.state == "stopping" and child.pid:
                 if now >= child.due:

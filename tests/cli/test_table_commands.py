@@ -4,9 +4,11 @@ import json
 import shlex
 import shutil
 import signal
+import socket
 
 import pytest
 
+from roundtable_supervisor.locks import socket_directory
 from tests.support.waiting import until
 
 
@@ -195,3 +197,21 @@ def test_start_does_not_go_on_with_a_store_that_was_deleted(table, name):
     table.call("resource.claim", agent_id="ann", path="a")
     (table.own / name).unlink()
     assert "was deleted or replaced" in server.finish(1).stderr
+
+
+@pytest.mark.real_processes
+def test_start_goes_on_when_its_sockets_are_removed(table):
+    table.serve()
+    sockets = socket_directory("roundtable", table.database)
+    before = set(sockets.iterdir())
+    # It is renamed first, since a file could come back while the others are being removed.
+    shutil.rmtree(sockets.rename(sockets.with_suffix(".removed")))
+
+    assert "file:a" in table.cli("claims", "claim", "--agent", "ann", "--path", "a").stdout
+    until(lambda: set(sockets.iterdir()) == before, "every socket to be back")
+    assert sockets.stat().st_mode & 0o777 == 0o700
+    with socket.socket(socket.AF_UNIX) as seat:
+        until(lambda: seat.connect_ex(str(sockets / "seats.sock")) == 0, "the gateway to listen")
+        seat.sendall(b"GET /mcp HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert seat.recv(8) == b"HTTP/1.1"
+    assert not (table.own / "crashes.log").exists()
