@@ -64,6 +64,8 @@ def _line_for(event: events.Event) -> str | None:
             return "started"
         case events.RunResumed():
             return "resumed"
+        case events.ResumeRefused():
+            return event.problem
         case events.SessionEvent() if event.session_id == f"{event.run_id}/{event.actor_id}":
             return None  # a team's seats come and go with their run
         case events.TableEvent():

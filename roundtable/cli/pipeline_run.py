@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from roundtable.cli.output import say
+from roundtable.cli.output import say, show_json
 from roundtable.cli.progress import Progress
 from roundtable.cli.verdict import show_verdict
 from roundtable.client.follower import RunFollower, client_for
 from roundtable.client.launch import pipeline
-from roundtable.core.errors import Interrupted
+from roundtable.core.errors import InputChanged, Interrupted
+from roundtable.core.escape import escape_controls
 from roundtable.journal.records import Run
+from roundtable.views.runs import run_summary
 from roundtable.views.store import Store
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 
@@ -36,4 +38,9 @@ def run_pipeline(
             follower.wait()
         if not (run := follower.run()):
             return Interrupted.exit_status
+        if progress.refusal:
+            if as_json:
+                show_json(run_summary(Store(folder), run).as_json() | {"problems": [progress.refusal]})
+            say(f"error: {escape_controls(progress.refusal)}")
+            return InputChanged.exit_status
         return show_verdict(folder, run, project=file, as_json=as_json)

@@ -33,6 +33,7 @@ class Progress:
         self._live = Live(console=self._console, transient=True, auto_refresh=False, redirect_stdout=False)
         self._current_step: events.StepBegan | None = None
         self.cursor = latest_cursor(store)
+        self.refusal = ""  # why the run could not be resumed
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
@@ -45,7 +46,7 @@ class Progress:
 
     def has_verdict(self, epoch: str) -> bool:
         """Print new events, and return whether the run ended in `epoch` (the id of one start or resume)."""
-        return self.refresh().has_verdict(epoch)
+        return self.refresh().has_verdict(epoch) or bool(self.refusal)
 
     def refresh(self) -> RunUpdate:
         """Print the events that have come since the last call, and redraw the live line."""
@@ -79,6 +80,8 @@ class Progress:
         match event:
             case events.RunStarted():
                 self._print((f"Run {self.run_id}", "bold"))
+            case events.ResumeRefused():
+                self.refusal = event.problem
             case events.RunResumed():
                 self._print((f"Resuming {self.run_id}", "bold"))
             case events.RunNote():

@@ -10,7 +10,7 @@ from roundtable.config.schema import Budget
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError
 from roundtable.journal import shares
 from roundtable.journal.budget import Allowance, Share, next_probe, rate_limited_providers
-from roundtable.journal.records import UNFINISHED, EndStatus, Failure, Run, Usage, find_run
+from roundtable.journal.records import UNFINISHED, EndStatus, Failure, Run, StoppedRun, Usage, find_run
 from roundtable.store import events, texts, tokens
 from roundtable.store.events import emit
 from roundtable.store.writer import Command, NotYet
@@ -124,6 +124,21 @@ class EndRun(EpochCommand):
         )
         if run.status != self.status:
             emit(db, now, events.RunEnded(run_id=run.id, status=self.status))
+
+
+class RefuseResume(EpochCommand):
+    """End a resume that cannot go ahead, and put the run's record back as it was `before`."""
+
+    kind = "run.refuse_resume"
+    before: StoppedRun
+    problem: str
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        require_current(db, self.run_id, self.epoch)
+        columns = dict(self.before) | {"budget": self.before.budget.model_dump_json()}
+        assignments = ", ".join(f"{column} = :{column}" for column in columns)
+        db.execute(f"UPDATE runs SET {assignments} WHERE id = :id", columns | {"id": self.run_id})
+        emit(db, now, events.ResumeRefused(run_id=self.run_id, problem=self.problem))
 
 
 class StopRun(Command):
@@ -311,6 +326,18 @@ class LoseStep(Command):
         _mark_lost(db, now, "run_id = ? AND name = ? AND attempt = ?", *dict(self.key).values())
 
 
+class DropStep(Command):
+    """Delete the open attempt at a step that called no model and raised, so that the step is done again."""
+
+    kind = "step.drop"
+    key: StepKey
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        query = "DELETE FROM steps WHERE run_id = ? AND name = ? AND attempt = ? AND status = 'open'"
+        if db.execute(query, tuple(dict(self.key).values())).rowcount:
+            emit(db, now, events.StepDropped(**dict(self.key)))
+
+
 class RejectReply(Command):
     """Mark a finished call as failed, because its reply cannot be used."""
 
@@ -330,6 +357,7 @@ class RejectReply(Command):
 COMMANDS = (
     OpenRun,
     EndRun,
+    RefuseResume,
     StopRun,
     LoseOrphans,
     AddNote,
@@ -337,6 +365,7 @@ COMMANDS = (
     GrowShare,
     FinishStep,
     LoseStep,
+    DropStep,
     RejectReply,
 )
 

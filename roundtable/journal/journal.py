@@ -11,9 +11,9 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 from pydantic import BaseModel
 
-from roundtable.core.errors import Interrupted, RoundtableError
+from roundtable.core.errors import Interrupted, RoundtableError, StoreError
 from roundtable.core.secrets import Redactor
-from roundtable.journal.commands import AddNote, BeginStep, EndRun, FinishStep, StepKey
+from roundtable.journal.commands import AddNote, BeginStep, DropStep, EndRun, FinishStep, StepKey
 from roundtable.journal.records import Attempt, Run, attempts_at, find_run
 from roundtable.store.database import Reader
 from roundtable.store.rpc import CANCEL_TURNS, Call, ReturnsReply, seat_name, write
@@ -120,7 +120,14 @@ class Journal:
             # A dead runner's last write came in late.
             return self.once(name, inputs, result_type, work, shows_settings=shows_settings)
         used_results[name] = time.time()
-        result = work()
+        try:
+            result = work()
+        except StoreError:
+            raise
+        except (RoundtableError, OSError):
+            with contextlib.suppress(RoundtableError):  # left open, it would later be taken for a crash
+                self.write(DropStep(key=key))
+            raise
         stored = self.redact.everywhere(result.model_dump(mode="json"))
         self.write(FinishStep(key=key, result=stored, headline=result.headline))
         return result_type.model_validate(stored)  # exactly what a replay would read

@@ -127,6 +127,22 @@ class Run(BaseModel):
         return self.seconds + (max(now - self.updated_at, 0) if self.status == "running" else 0)
 
 
+class StoppedRun(BaseModel):
+    """The fields of a run's record that change as soon as it is resumed."""
+
+    status: RunStatus
+    exit_status: int | None
+    halted_by: str | None
+    budget: Budget
+    seconds: float
+    updated_at: float
+
+    @staticmethod
+    def of(run: Run) -> "StoppedRun":
+        status = "interrupted" if run.status == "running" else run.status  # its command was killed
+        return StoppedRun.model_validate(dict(run) | {"status": status})
+
+
 def find_run(db: sqlite3.Connection, run_id: str) -> Run | None:
     row = db.execute("SELECT * FROM runs WHERE id = ?", (run_id,)).fetchone()
     return _run(row) if row else None

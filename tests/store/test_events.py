@@ -8,14 +8,13 @@ import typing
 import pytest
 
 from roundtable.config.schema import Budget
-from roundtable.journal.commands import BeginStep, ModelCall, OpenRun, StepKey
+from roundtable.journal.commands import BeginStep, DropStep, ModelCall, OpenRun, StepKey
 from roundtable.landing.queue_commands import EnqueueTests, TakeJob
 from roundtable.store import events
 from roundtable.store.database import Reader, open_for_writing
 from roundtable.store.writer import Command, Writer
 from roundtable.table.briefing import briefing, session_to_resume
 from roundtable.table.session_commands import Heartbeat, Register
-from roundtable.workflows.team.commands import DropStep
 
 STEP = "name attempt"
 CLAIM = "actor_id task_id claim_id agent_id resource_id"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from roundtable.client.launch import Launch
 from roundtable.journal.history import named_run, run_to_resume
-from roundtable.journal.records import Run
+from roundtable.journal.records import Run, StoppedRun
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import new_run_id
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
@@ -23,4 +23,4 @@ def prepare(
     preflight.allow_test_changes(list(dict.fromkeys([*allowed_before, *allow_test_changes])))
     spec = preflight.spec(earlier.id if earlier else new_run_id())
     folder.create()
-    return Launch(spec)
+    return Launch(spec.model_copy(update={"before_resume": earlier and StoppedRun.of(earlier)}))

@@ -18,6 +18,13 @@ class RunResumed(Event):
     type = "run.resumed"
 
 
+class ResumeRefused(Event):
+    """A resume could not go ahead, so the run is as it was before."""
+
+    type = "run.resume_refused"
+    problem: str
+
+
 class RunPaused(Event):
     """A table run's runner has done the cycles that it was asked for. The run stays active."""
 

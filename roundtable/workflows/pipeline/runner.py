@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from roundtable.core.errors import GitError, InputChanged, StoreError
-from roundtable.journal.commands import EndRun
+from roundtable.journal.commands import EndRun, RefuseResume
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import Run
 from roundtable.workflows.base.runner import FAILED, INTERRUPTED, RUN_ERRORS, Ending, Runner
@@ -71,9 +71,12 @@ class PipelineRunner(Runner[PipelineSpec]):
         return FAILED if facts.problems else Ending()
 
     def _refuse_resume(self, refusal: InputChanged) -> None:
-        """End the run without touching its report or its branch, which stay as the last start left them."""
-        facts = self.journal.run().facts | {"problems": [str(refusal)]}
-        self.release(self.end_command(Ending("interrupted", refusal.exit_status, facts=facts)))
+        """Leave the run's record, its report and its branch as the last start left them."""
+        if before := self.spec.before_resume:
+            self.journal.write(RefuseResume(**self.journal.ids, before=before, problem=str(refusal)))
+        else:  # a new run, whose runner was restarted after a crash
+            facts = self.journal.run().facts | {"problems": [str(refusal)]}
+            self.release(self.end_command(Ending("interrupted", refusal.exit_status, facts=facts)))
 
     def _publish(self, ending: Ending) -> Ending:
         try:

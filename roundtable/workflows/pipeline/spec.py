@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from roundtable.config.schema import ProjectFile
 from roundtable.executors.environment import TestSetup
+from roundtable.journal.records import StoppedRun
 from roundtable.providers.turn import Turn
 from roundtable.workflows.base.spec import RunSpec
 from roundtable.workspace.workspace import Workspace
@@ -27,6 +28,7 @@ class PipelineSpec(RunSpec):
     workspace: Workspace
     test_setup: TestSetup
     allowed_by_flag: list[str] = []  # the values of --allow-test-changes, which `config` includes
+    before_resume: StoppedRun | None = None  # None for a new run
 
     @property
     def templates(self) -> dict[str, list[Turn]]:

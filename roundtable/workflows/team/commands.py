@@ -10,7 +10,6 @@ from roundtable.journal.commands import (
     AcquireRun,
     EndRun,
     EpochCommand,
-    StepKey,
     require_current,
 )
 from roundtable.journal.records import Run, find_run
@@ -18,7 +17,6 @@ from roundtable.landing.proposal_commands import Reject
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id
-from roundtable.store.writer import Command
 from roundtable.table import claim_queue, claims, sessions, tasks
 from roundtable.table.resources import Resource
 from roundtable.table.session_commands import Register
@@ -237,18 +235,6 @@ class ReleaseTask(_TaskCommand):
             emit(db, now, event)
 
 
-class DropStep(Command):
-    """Delete the open attempt at a step that called no model and raised, so that the step is done again."""
-
-    kind = "team.drop_step"
-    key: StepKey
-
-    def apply(self, db: sqlite3.Connection, now: float) -> None:
-        query = "DELETE FROM steps WHERE run_id = ? AND name = ? AND attempt = ? AND status = 'open'"
-        if db.execute(query, tuple(dict(self.key).values())).rowcount:
-            emit(db, now, events.StepDropped(**dict(self.key)))
-
-
 COMMANDS = (
     KeepAlive,
     ReleaseStrayClaims,
@@ -259,7 +245,6 @@ COMMANDS = (
     Advance,
     ExtendClaims,
     ReleaseTask,
-    DropStep,
 )
 
 

@@ -15,14 +15,12 @@ from roundtable.agents.client import AgentClient
 from roundtable.agents.grammar import tightened
 from roundtable.agents.question import Answer, Prompt, Question
 from roundtable.agents.structured import strict_schema
-from roundtable.core.errors import RoundtableError
 from roundtable.journal.journal import Journal, StepResult, fingerprint
 from roundtable.landing import rpc
 from roundtable.landing.records import row_by_id, test_run_record
 from roundtable.landing.replies import TestRunRecord
 from roundtable.providers.turn import Place, Turn
 from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY
-from roundtable.workflows.team.commands import DropStep
 from roundtable.workflows.team.prompts import PROMPTS
 from roundtable.workflows.team.replies import Plan
 from roundtable.workflows.team.spec import Seat, TeamSpec
@@ -77,12 +75,7 @@ class TaskContext:
 
         A replay gets the first result, even if tasks, claims or proposals have changed since.
         """
-        try:
-            return self.journal.once(step, None, result_type, work)
-        except RoundtableError:
-            with contextlib.suppress(RoundtableError):
-                self.journal.write(DropStep(key=self.journal.key(step, len(self.journal.attempts(step)))))
-            raise
+        return self.journal.once(step, None, result_type, work)
 
     def ask(self, step: str, seat: Seat, prompt_spec: PromptSpec, accept: Callable[[Answer], T]) -> T:
         """Ask a seat, and return `accept(answer)`.

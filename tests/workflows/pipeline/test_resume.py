@@ -198,3 +198,31 @@ def test_a_test_command_that_is_removed_at_a_resume_gives_way_to_the_detected_on
     project.run(expect=1)
     project.use_pytest()
     assert project.run("--resume")["evidence"] == "fail_to_pass"
+
+
+@pytest.mark.parametrize("status", ["failed", "halted"])
+def test_a_refused_resume_leaves_the_record_as_it_was(project, model, status):
+    def record():
+        columns = "status, exit_status, halted_by, budget, facts, seconds, updated_at"
+        return project.query(f"SELECT {columns} FROM runs"), project.cli("runs", project.file, "--json").json
+
+    project.config["budget"] = {"max_calls": 2} if status == "halted" else {"max_fix_rounds": 0}
+    model.script("engineer", writes(**{"calc.py": "wrong"}))
+    project.run(expect=3 if status == "halted" else 1)
+    before = record()
+    project.config["budget"] = {"max_calls": 50}
+    project.set(objective="Fix sub")
+
+    refused = project.run("--resume", expect=2)
+    assert refused["status"] == status
+    assert "error: cannot resume" in refused.stderr
+    assert "cannot resume" in refused["problems"][0]
+    assert record() == before
+
+
+def test_a_resume_after_a_failed_set_up_finds_no_lost_step(project):
+    project.set(setup_command="false")
+    project.run(expect=2)
+    project.set(setup_command="true")
+    assert "cut off" not in project.run("--resume").stderr
+    assert project.query("SELECT name FROM steps WHERE status != 'done'") == []
