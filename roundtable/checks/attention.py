@@ -17,6 +17,7 @@ AttentionCode = Literal[
     "question",
     "open_objection",
     "not_reviewed",
+    "already_done",
     "left_out",
     "outside_plan",
     "stray_file",

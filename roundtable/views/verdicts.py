@@ -24,6 +24,7 @@ _LABELS: dict[AttentionCode, str] = {
     "question": "Question",
     "open_objection": "Open objection",
     "not_reviewed": "Not reviewed",
+    "already_done": "Already done",
     "left_out": "Left out",
     "outside_plan": "Outside the plan",
     "stray_file": "Stray file",

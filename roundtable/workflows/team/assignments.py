@@ -41,7 +41,7 @@ class Assignment:
     problem: str | None = None  # why it is blocked
     approval_id: str | None = None  # the approval that it waits for
     plan: PlannedTask | None = None  # as the chair wrote it, before any code; `resources` may grow later
-    attention: list[Attention] = field(default_factory=list)  # what needs a look, while it is blocked
+    attention: list[Attention] = field(default_factory=list)  # if it is blocked, or done without a patch
 
     @property
     def id(self) -> str:

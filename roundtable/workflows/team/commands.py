@@ -211,7 +211,7 @@ class ReleaseTask(_TaskCommand):
     has_landed: bool = False
     problem: str | None = None
     approval_id: str | None = None
-    attention: list[Attention] = []  # what needs a look, if it is blocked
+    attention: list[Attention] = []  # what needs a look, if it is blocked or is done without a patch
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         assignment = self.assignment(db)
@@ -219,10 +219,11 @@ class ReleaseTask(_TaskCommand):
         if self.has_landed or task["status"] in tasks.FINISHED:
             _close_proposals(db, now, assignment, "its task is over")
         _release(db, now, assignment, "its task has been put down")
+        attention = ATTENTION.dump_json(self.attention).decode()
         if assignment.is_under_way and self.has_landed:
+            _save(db, assignment.id, attention=attention)
             tasks.set_status(db, now, task, "done", owner, "system")
         elif assignment.is_under_way and self.problem:
-            attention = ATTENTION.dump_json(self.attention).decode()
             _save(db, assignment.id, problem=self.problem, approval_id=self.approval_id, attention=attention)
             tasks.set_status(db, now, task, "blocked", owner, "system")
             event = events.TaskSetAside(

@@ -10,6 +10,7 @@ from roundtable.core.text import clip, one_line
 from roundtable.journal.journal import StepResult
 
 MAX_OUTPUT_CHARS = 8000
+NO_CHANGE = "No change: the files were left as they were."
 
 
 class StepOutcome(StepResult):
@@ -40,6 +41,7 @@ class Submission(StepOutcome):
     proposal_id: str = ""
     revision: int = 0
     answers: int = 0  # how many answers from humans its author had read
+    may_be_done: bool = False  # there is no patch, and another task that has landed may have done the work
 
 
 class NeedsHumanApproval(RoundtableError):

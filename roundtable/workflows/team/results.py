@@ -151,6 +151,8 @@ def _task_result(db: sqlite3.Connection, run: Run, assignment: Assignment) -> Ta
         result = replace(
             result, attention=in_order([*assignment.attention, *_open_questions(db, assignment)])
         )
+    elif task["status"] == "done":
+        result = replace(result, attention=[it for it in assignment.attention if it.code == "already_done"])
     return _with_landing(db, result, proposal) if proposal and proposal.status == "applied" else result
 
 

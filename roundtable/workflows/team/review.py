@@ -129,10 +129,10 @@ class Review:
         Reviewers from another vendor than the author's go first, and others are added until there are
         `needed`. If none is from another vendor, all go first.
         """
-        author, every = self._seats[self._assignment.owner], self._context.spec.seats_for("reviewer")
-        ranked = sorted(every, key=lambda seat: seat.vendor == author.vendor)
-        from_other_vendors = sum(seat.vendor != author.vendor for seat in every)
-        count = max(from_other_vendors, needed) if from_other_vendors else len(every)
+        author = self._seats[self._assignment.owner]
+        ranked = self._context.spec.reviewers_for(author.id)
+        from_other_vendors = sum(seat.vendor != author.vendor for seat in ranked)
+        count = max(from_other_vendors, needed) if from_other_vendors else len(ranked)
         return ranked[:count], ranked[count:]
 
     def _poll(self, seats: list[Seat]) -> Ballots:

@@ -49,6 +49,10 @@ class TeamSpec(TableSpec):
     def table_root(self) -> Root:
         return self.root
 
+    def reviewers_for(self, author: str) -> list[Seat]:
+        """Return the reviewers, with those from another vendor than the author's first."""
+        return sorted(self.seats_for("reviewer"), key=lambda seat: seat.vendor == self.seats[author].vendor)
+
     def seats_for(self, role: TableRole) -> list[Seat]:
         return [seat for seat in self.seats.values() if seat.role == role]
 

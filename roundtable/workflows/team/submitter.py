@@ -24,6 +24,7 @@ from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.commands import Advance, ExtendClaims
 from roundtable.workflows.team.context import TaskContext
 from roundtable.workflows.team.outcomes import (
+    NO_CHANGE,
     NeedsHumanApproval,
     StepOutcome,
     Submission,
@@ -84,7 +85,7 @@ class ProposalSubmitter:
             earlier.proposal_id,
             earlier.revision,
         ):
-            return Submission(**unchanged, fault="tests", text="No change: the files were left as they were.")
+            return Submission(**unchanged, fault="tests", text=NO_CHANGE, may_be_done=self._has_any_landed())
         made = {"proposal_id": proposal["id"], "revision": proposal["revision"], "answers": answers}
         if outcome := _author_must_fix(rpc.validate(self._call, proposal["id"])["failures"]):
             return Submission(**made, **dict(outcome))
@@ -109,6 +110,12 @@ class ProposalSubmitter:
                 return self.land(submitted, tries - 1)
             raise
         return StepOutcome(text="landed")
+
+    def _has_any_landed(self) -> bool:
+        query = """SELECT 1 FROM transactions JOIN tasks ON tasks.id = task_id
+                   WHERE tasks.run_id = ? AND transactions.status = 'applied'"""
+        with self._context.snapshot() as db:
+            return bool(db.execute(query, (self._context.spec.run_id,)).fetchone())
 
     def _propose(self, step: str, patch: str, summary: str, earlier: Record | None) -> ProposalRecord:
         task, author = self._assignment.task, self._assignment.holder(self._assignment.owner)

@@ -9,6 +9,7 @@ from itertools import count
 from roundtable.agents.question import Answer
 from roundtable.agents.replies import Implementation, has_question_mark, is_plain_question
 from roundtable.agents.structured import parse_reply
+from roundtable.checks.attention import Attention
 from roundtable.checks.verdict import TestVerdict
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError, SeatFailed, StoreError
 from roundtable.core.text import plural
@@ -16,6 +17,7 @@ from roundtable.landing.proposal_commands import Reject
 from roundtable.landing.records import find_proposal
 from roundtable.landing.repository import commits_of
 from roundtable.table.session_commands import Heartbeat
+from roundtable.workflows.team.already_done import confirm_already_done
 from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.author_notes import AuthorNotes
 from roundtable.workflows.team.commands import Advance, ReleaseTask
@@ -64,7 +66,7 @@ class TaskRunner:
         """
         release = partial(ReleaseTask, **self._submitter.ids)
         try:
-            self._run_rounds()
+            remarks = self._run_rounds()
         except StoreError:
             raise
         except (Halted, Interrupted):
@@ -83,13 +85,16 @@ class TaskRunner:
             attention = [*self._outcome.attention, *self._notes.attention(has_stopped=True)]
             self._write_if_allowed(release(problem=problem, attention=attention))
         else:
-            self._write_if_allowed(release(has_landed=True))
+            self._write_if_allowed(release(has_landed=True, attention=remarks))
 
-    def _run_rounds(self) -> None:
+    def _run_rounds(self) -> list[Attention]:
+        """Return once the task is done, with what needs a look if it is done without a patch."""
         once, submitter = self._context.once, self._submitter
         change, submitted, sent_back, is_told = None, Submission(), Counter[str](), False
         summary, is_resubmitted = "", False
-        for round in count(1):
+        rounds = count(1)
+        while True:
+            round = next(rounds)
             step = f"{self._name}/{{}}-{round}".format
             base = once(step("prepare"), RoundBase, partial(self._prepare, step("implement"), change))
             is_resubmitted = not is_resubmitted and self._needs_no_author(step("implement"), base)
@@ -112,8 +117,14 @@ class TaskRunner:
             outcome: StepOutcome = submitted
             if not outcome.fault:
                 outcome = self._review_and_land(step, submitted, change if patch else None)
+            elif submitted.may_be_done and summary.strip() and not has_question_mark(summary):
+                name = step("confirm")
+                confirming = partial(
+                    confirm_already_done, self._context, self._assignment, name, base.target, summary
+                )
+                outcome = once(name, StepOutcome, confirming)
             if not outcome.fault:
-                return
+                return outcome.attention
             self._outcome, is_told = outcome, is_told or outcome.fault == "left_out"
             if self._is_allowed_now(outcome):
                 self._outcome = ALLOWED_NOW

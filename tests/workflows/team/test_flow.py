@@ -93,7 +93,7 @@ def test_what_is_sent_back_is_fixed_or_given_up(team, model):
         task("idle"),
         task("leaky"),
     )
-    broken, nothing = makes(**{"broken.txt": "broken\n"}), {"summary": "Nothing to do."}
+    broken, nothing = makes(**{"broken.txt": "broken\n"}), {"summary": "What is there to do?"}
     team.implement(
         mended=[makes(**{"mended.txt": "broken\n", "kept.txt": "kept\n"})],
         broken=[broken, broken],
