@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.team import makes, task, title_of
+from tests.support.team import APPROVE, REVISE, makes, task, title_of
 
 
 @pytest.mark.parametrize(
