@@ -101,7 +101,8 @@ def test_a_daemon_of_the_release_is_refused_at_once_and_works_after_a_restart(re
         with running_code_from(release, table):
             table.serve()
             source = table.env.pop("PYTHONPATH")
-            for command in (claim, ("debate", "Tabs?"), ("run", "--goal", "Tidy up", "--headless")):
+            debate = ("debate", "Tabs?", "--agents", "ann,bob")
+            for command in (claim, debate, ("run", "--goal", "Tidy up", "--headless")):
                 assert "restart the supervisor" in table.cli(*command, expect=1).stderr
             assert "storage" in table.cli("ps").stdout
             table.env["PYTHONPATH"] = source

@@ -18,8 +18,8 @@ def confirm_already_done(
 ) -> StepOutcome:
     """Return an outcome with no `fault` if reviewers find that `commit` already does the task.
 
-    `said` is why its author changed nothing. The task needs as many approvals as a patch, and at least one.
-    Any objection sends it back.
+    `said` is why its author changed nothing. The reviewers that a patch would have are asked, and as many
+    must approve, but at least one. Any objection sends it back.
     """
     spec, task = context.spec, assignment.task
     needed = max(rpc.policy(context.journal.call, spec.run_id).approvals_required, 1)
@@ -27,8 +27,11 @@ def confirm_already_done(
     query = "\n".join([task["title"], task["body_md"], said])
     repo = RepoContext(spec.workspace, commit, query, list(dict.fromkeys(paths)))
     prompt_spec = PromptSpec("confirm.md", repo, {"task": task, "said": said}, Ballot)
-    approving = []
-    for seat in spec.reviewers_for(assignment.owner) or spec.seats_for("chair")[:1]:
+    first, reserve = spec.reviewers_for(assignment.owner, needed)
+    approving: list[str] = []
+    for seat in [*first, *reserve] or spec.seats_for("chair")[:1]:
+        if seat in reserve and len(approving) >= needed:
+            break
         try:
             ballot = context.ask(
                 f"{step}/{seat.id}", seat, prompt_spec, lambda answer: parse_reply(answer.text, Ballot)
@@ -41,8 +44,8 @@ def confirm_already_done(
             return StepOutcome(fault="tests", text=text)
         if ballot.approves:
             approving.append(seat.id)
-        if len(approving) == needed:
-            return _confirmed(assignment, approving, said)
+    if len(approving) >= needed:
+        return _confirmed(assignment, approving, said)
     return StepOutcome(fault="tests", text=f"{NO_CHANGE} Too few reviewers confirm that the task is done.")
 
 

@@ -94,7 +94,7 @@ class Review:
     def _vote(self, needed: int) -> tuple[Ballots, bool]:
         """Return the votes, and whether they are in favour. A split vote is debated."""
         spec = self._context.spec
-        first, reserve = self._reviewers(needed)
+        first, reserve = spec.reviewers_for(self._assignment.owner, needed)
         voters = [*first, *spec.seats_for("tester")]
         if not (voters or self._acceptance.needs_no_judge(self._tests.changed)):
             voters = spec.seats_for("chair")[:1]
@@ -122,18 +122,6 @@ class Review:
         )
         about = self._submitted.model_dump(include={"proposal_id", "revision"})
         self._record("findings", RecordTeamReview(**about, review=review))
-
-    def _reviewers(self, needed: int) -> tuple[list[Seat], list[Seat]]:
-        """Return the reviewers to ask first, and those to ask only if approvals are still lacking.
-
-        Reviewers from another vendor than the author's go first, and others are added until there are
-        `needed`. If none is from another vendor, all go first.
-        """
-        author = self._seats[self._assignment.owner]
-        ranked = self._context.spec.reviewers_for(author.id)
-        from_other_vendors = sum(seat.vendor != author.vendor for seat in ranked)
-        count = max(from_other_vendors, needed) if from_other_vendors else len(ranked)
-        return ranked[:count], ranked[count:]
 
     def _poll(self, seats: list[Seat]) -> Ballots:
         """Ask these seats at the same time, so that none sees another's vote."""

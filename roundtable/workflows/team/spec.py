@@ -49,9 +49,17 @@ class TeamSpec(TableSpec):
     def table_root(self) -> Root:
         return self.root
 
-    def reviewers_for(self, author: str) -> list[Seat]:
-        """Return the reviewers, with those from another vendor than the author's first."""
-        return sorted(self.seats_for("reviewer"), key=lambda seat: seat.vendor == self.seats[author].vendor)
+    def reviewers_for(self, author: str, needed: int) -> tuple[list[Seat], list[Seat]]:
+        """Return the reviewers to ask first, and those to ask only if approvals are still lacking.
+
+        Reviewers from another vendor than the author's go first, and others are added until there are
+        `needed`. If none is from another vendor, all go first.
+        """
+        vendor = self.seats[author].vendor
+        ranked = sorted(self.seats_for("reviewer"), key=lambda seat: seat.vendor == vendor)
+        from_other_vendors = sum(seat.vendor != vendor for seat in ranked)
+        count = max(from_other_vendors, needed) if from_other_vendors else len(ranked)
+        return ranked[:count], ranked[count:]
 
     def seats_for(self, role: TableRole) -> list[Seat]:
         return [seat for seat in self.seats.values() if seat.role == role]
