@@ -6,20 +6,22 @@ Commands that arrive during one commit share the next.
 import functools
 import queue
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from roundtable.core.errors import Refused
+from roundtable.core.errors import Bug, Refused, RoundtableError
 from roundtable.journal import commands as journal
+from roundtable.store.bugs import report_bug
 from roundtable.store.project_folder import Owner
-from roundtable.store.rpc import WAIT_FOR_EVENTS
+from roundtable.store.rpc import STORAGE, WAIT_FOR_EVENTS
 from roundtable.store.writer import Command, NotYet, Writer
 from roundtable.workflows import registry
-from roundtable_actors.calls import answer
+from roundtable_actors.calls import answer, call_through
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
+from roundtable_supervisor.log import Broadcast
 from roundtable_supervisor.mailbox import Request
 
 
@@ -71,6 +73,7 @@ class Storage(Actor):
         super().__init__(client)
         owner = Owner.of(Path(owner_lock))
         self._writer, self._owned_since = Writer(Path(path)), owner.since if owner else 0
+        self._log = Broadcast(client.directory, STORAGE)
         self._inbox: queue.SimpleQueue[tuple[Request, Command | Watch] | None] = queue.SimpleQueue()
         # A crash loses these two, which is safe because callers send their requests again.
         self._slot_queue: dict[str, tuple[Request, Command]] = {}  # first come, first served
@@ -92,7 +95,7 @@ class Storage(Actor):
 
     def _commit_batches(self) -> None:
         # This also migrates the file for its readers.
-        self._writer.commit([(uuid.uuid4().hex, journal.LoseOrphans(begun_before=self._owned_since))])
+        self._apply([(uuid.uuid4().hex, journal.LoseOrphans(begun_before=self._owned_since))])
         while True:
             taken = [self._inbox.get(), *(self._inbox.get() for _ in range(self._inbox.qsize()))]
             arrived = list(filter(None, taken))
@@ -118,11 +121,26 @@ class Storage(Actor):
                 answer(earlier[0], Refused("it was asked for again", code="superseded"))
             self._slot_queue[key] = request, command
         batch += self._slot_queue.values()
-        outcomes = self._writer.commit([(request.id, command) for request, command in batch])
+        outcomes = self._apply([(request.id, command) for request, command in batch])
         for (request, command), outcome in zip(batch, outcomes, strict=True):
             if not isinstance(outcome, NotYet):
                 self._slot_queue.pop(command.queue_key or "", None)
                 answer(request, outcome)
+
+    def _apply(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
+        """Commit a batch and return its outcomes, after logging its events and reporting any bug."""
+        cursor = self._writer.last_event_ids([None]).get(None) if self._log.has_listeners() else None
+        outcomes = self._writer.commit(batch)
+        if cursor is not None:
+            for event in self._writer.events_after(cursor):
+                fields = (f"{key}={value!r}" for key, value in event.data.items() if value is not None)
+                self._log.send(" ".join([event.type, *fields, f"run={event.run_id}" if event.run_id else ""]))
+        for (_, command), outcome in zip(batch, outcomes, strict=True):
+            if isinstance(outcome, Bug):
+                report_bug(call_through(self.client), STORAGE, outcome.__cause__ or outcome)
+            elif isinstance(outcome, RoundtableError) and not isinstance(outcome, NotYet):
+                self._log.send(f"{command.kind} failed with {outcome.code}: {outcome}")
+        return outcomes
 
     def _wake(self, request: Request, watch: Watch, latest: Mapping[str | None, int]) -> bool:
         """Answer a watcher if it has a new event or has timed out, and return whether it was answered."""

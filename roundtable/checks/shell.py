@@ -20,6 +20,7 @@ from roundtable.journal.journal import StepResult
 from roundtable.sandbox import Access, SandboxConfig, open_sandbox
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
+from roundtable_supervisor.log import log
 
 MAX_OUTPUT_BYTES = 64 * 2**20
 KEPT_CHARS = 32_000
@@ -108,6 +109,7 @@ class Shell:
             if time.monotonic() > deadline:
                 raise _Stop(f"timed out after {timeout_s:g} s")
 
+        log(f"running `{self.redact(command)}` in {tree.folder}")
         try:
             with open_sandbox(self.sandbox, self._access(command, also_writable)) as session:
                 status = session.run(
@@ -125,6 +127,7 @@ class Shell:
             stopped = str(stop)
         finally:
             tree.sanitize()
+        log(f"`{self.redact(command)}`: {stopped or f'exit status {status}'}")
         text = self.redact(without_colour(output.decode(errors="replace")))
         text = text.replace(f"{tree.folder}/", "")  # models copy the paths that they see
         return CommandResult(

@@ -45,6 +45,22 @@ _MODULE_OF = {name: module for commands in _BY_PURPOSE.values() for name, module
 COMPLETING = "_ROUNDTABLE_COMPLETE"  # the variable that a shell sets to ask for completions
 
 
+def _start_log(context: click.Context, _option: click.Parameter, is_given: bool) -> None:
+    if is_given and not context.resilient_parsing:
+        from roundtable.cli.verbose import start_log
+
+        start_log(context)
+
+
+_VERBOSE = click.Option(
+    ["--verbose"],
+    is_flag=True,
+    expose_value=False,
+    callback=_start_log,
+    help="Log steps, calls, programs and restarts on stderr.",
+)
+
+
 class _Commands(click.Group):
     """A group that imports each command when it is needed, and lists them by purpose."""
 
@@ -60,6 +76,8 @@ class _Commands(click.Group):
         for each in (command, *getattr(command, "commands", {}).values()):
             each.short_help = each.get_short_help_str(200)  # in a list, wrapped and not cut off
             each.format_epilog = _write_examples  # type: ignore[method-assign]
+            if _VERBOSE not in each.params:
+                each.params.append(_VERBOSE)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -84,7 +102,7 @@ def _write_examples(ctx: click.Context, formatter: click.HelpFormatter) -> None:
             formatter.write(f"  {example}\n")  # never wrapped, so it can be pasted
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, params=[_VERBOSE], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="roundtable")
 def roundtable() -> None:
     """Coding agents from several vendors plan and change one repository together."""

@@ -10,7 +10,7 @@ EXAMPLES: dict[str, list[str]] = {
         'roundtable debate "Postgres or Redis for the queue?" --agents claude,codex',
         "roundtable run --help",
     ],
-    "doctor": ["roundtable doctor", "roundtable doctor project.yaml"],
+    "doctor": ["roundtable doctor", "roundtable doctor project.yaml", "roundtable doctor --bundle bug.json"],
     "new": ['roundtable new --objective "Accept trailing commas in lists"'],
     "init": ["roundtable init", "roundtable init --root ~/code/shop"],
     "login": ["roundtable login claude", "roundtable login codex -- --device-auth"],

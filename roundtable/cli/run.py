@@ -12,7 +12,7 @@ from roundtable.config.root import Root
 from roundtable.core.globs import has_wildcard
 from roundtable.core.text import well_formed
 
-_PIPELINE_PARAMS = ("file", "resume", "run_id", "allow_test_changes", "as_json")
+_PIPELINE_PARAMS = ("file", "resume", "run_id", "allow_test_changes", "as_json", "verbose")
 EVERY_TEST = "**"
 
 

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from roundtable.client import prefork
 from roundtable.client.prefork import tree as tree
+from roundtable.client.verbose import VerboseLog
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.store.project_folder import Owner, ProjectFolder
 from roundtable.store.rpc import PROTOCOL, STORAGE, WAIT_FOR_EVENTS, error_from_wire
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory, try_lock
+from roundtable_supervisor.log import Broadcast, log
 from roundtable_supervisor.spec import ChildSpec, CrashReport
 from roundtable_supervisor.wire import SUPERVISOR, CallError
 
@@ -54,6 +56,8 @@ class SupervisorClient:
         self._supervisor: Supervisor | None = None
         self._answered_at = time.monotonic()
         self._is_compatible = False  # whether another process's supervisor is known to be of this release
+        if VerboseLog.current:
+            VerboseLog.current.listen(self._directory)
 
     def __enter__(self) -> Self:
         return self
@@ -66,6 +70,7 @@ class SupervisorClient:
         """Start a supervisor in this process. `lock` is the store's owner lock, already taken."""
         from roundtable_supervisor.supervisor import Supervisor  # not needed by a command that only connects
 
+        log(f"supervising {self.folder.database}")
         self.folder.announce(owner)
         self._supervisor = Supervisor(
             self._directory,
@@ -97,6 +102,7 @@ class SupervisorClient:
 
         This is an `rpc.Call`.
         """
+        log(f"asking {name} for {kind}")
         request_id, deadline, started = request_id or uuid.uuid4().hex, time.monotonic() + timeout, False
         while (left := deadline - time.monotonic()) > 0:
             try:
@@ -132,8 +138,8 @@ class SupervisorClient:
         """Return the message for the user about an actor that will not be restarted."""
         if crash.give_up_message is not None:  # its own words are meant for the user
             return self.redact(crash.give_up_message)
-        log = self.folder.crash_log
-        return self.redact(f"{crash.child} keeps crashing: it {crash.reason}. See {log}, then resume")
+        file = self.folder.crash_log
+        return self.redact(f"{crash.child} keeps crashing: it {crash.reason}. See {file}, then resume")
 
     def close(self, *, when_idle: bool, timeout: float | None) -> bool:
         """Stop this process's supervisor, if it has one, and return whether it stopped within `timeout`."""
@@ -183,6 +189,7 @@ class SupervisorClient:
             )
 
     def _log(self, crash: CrashReport) -> None:
-        with contextlib.suppress(OSError), self.folder.crash_log.open("a", errors="replace") as log:
-            log.write(self.redact(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {crash}\n{crash.traceback}"))
+        with contextlib.suppress(OSError), self.folder.crash_log.open("a", errors="replace") as file:
+            file.write(self.redact(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {crash}\n{crash.traceback}"))
+        Broadcast(self._directory, SUPERVISOR).send(self.redact(str(crash)))
         self._on_crash(crash)

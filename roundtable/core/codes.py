@@ -33,6 +33,7 @@ Code = Literal[
     "bad_patch",
     "set_up_failed",
     "halted",
+    "bug",
     "interrupted",
     "unrecorded",  # a refusal that was stored before refusals had codes
     # Any command or tool.

@@ -41,6 +41,22 @@ class StoreError(RoundtableError):
     code = "store"
 
 
+class Bug(RoundtableError):
+    """An unexpected exception failed one request. The actor that met it goes on, and reports the crash."""
+
+    code: Code = "bug"
+
+    @classmethod
+    def in_request(cls, name: str, error: Exception) -> "Bug":
+        """Return the error for the caller of a store command or a tool. Its `__cause__` is `error`."""
+        bug = cls(
+            f"{name} met a bug in Roundtable ({type(error).__name__})",
+            fix="its traceback is in crashes.log. To report it, run `roundtable doctor --bundle bug.json`",
+        )
+        bug.__cause__ = error
+        return bug
+
+
 class Refused(RoundtableError):
     """A request would break a rule, so nothing of it was done. Its code says which rule."""
 

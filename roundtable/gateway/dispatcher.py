@@ -1,20 +1,20 @@
 """Dispatch of tool calls, for all transports. Handlers block, so each call runs on a thread."""
 
 import asyncio
-import contextlib
 import hmac
-import sys
 import threading
-import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from roundtable.core.errors import RoundtableError
+from roundtable.core.errors import Bug, RoundtableError
+from roundtable.store.bugs import report_bug
+from roundtable.store.rpc import GATEWAY, redacting
 from roundtable.store.tokens import TOKEN_VARIABLE, Bearer, bearer_of
 from roundtable.tools import tool_for
 from roundtable.tools.declaration import Context, Result
+from roundtable_supervisor.log import log
 from roundtable_supervisor.workers import Workers
 
 T = TypeVar("T")
@@ -60,6 +60,7 @@ class ToolDispatcher:
 
         Every failure becomes a redacted `RoundtableError`, so that a bug in one call does not end the others.
         """
+        log(f"tool {self._redact(name)}")
         try:
             return await self.in_thread(partial(tool_for(name, context.caller).use, context, arguments))
         except asyncio.CancelledError:
@@ -72,15 +73,24 @@ class ToolDispatcher:
                 self._redact(f"{error.filename or name}: {error.strerror or error}")
             ) from None
         except Exception as error:
-            print(self._redact(traceback.format_exc()), file=sys.stderr)
-            raise RoundtableError(
-                f"{name} met a bug in Roundtable ({type(error).__name__}); see the log"
-            ) from None
+            await self.in_thread(partial(self._report, error))
+            raise Bug.in_request(name, error) from None
 
     def delivered(self, context: Context) -> None:
         """Run a call's `on_delivery` callbacks in the background, now that its caller has the result."""
         if context.on_delivery and not context.abandoned.is_set():
-            self._workers.run(partial(_ignore_errors, context.delivered))
+            self._workers.run(partial(self._after_delivery, context))
+
+    def _after_delivery(self, context: Context) -> None:
+        try:
+            context.delivered()
+        except (RoundtableError, OSError):
+            return  # its caller has had the answer, so there is nobody to tell
+        except Exception as error:
+            self._report(error)
+
+    def _report(self, error: Exception) -> None:
+        report_bug(redacting(self.call, self._redact), GATEWAY, error)
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         """Run blocking work on a thread, waiting first if MAX_CALLS are already running.
@@ -106,8 +116,3 @@ class ToolDispatcher:
         await self._slots.acquire()
         self._workers.run(run)
         return await outcome
-
-
-def _ignore_errors(work: Callable[[], None]) -> None:
-    with contextlib.suppress(Exception):  # its caller has had the answer, so there is nobody to tell
-        work()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from roundtable.core.text import keep_end
 from roundtable.providers.failures import ProviderError
+from roundtable_supervisor.log import log
 from roundtable_supervisor.programs import run_program
 
 MAX_OUTPUT_BYTES = 256 * 2**20
@@ -58,6 +59,7 @@ def run_process(
 
         return read
 
+    log(f"running {argv[0]} in {folder}")  # its arguments may hold a prompt or a token
     status = run(
         [*launcher, *argv],
         cwd=folder,
@@ -67,6 +69,7 @@ def run_process(
         on_stderr=bounded(keep),
         check=check,
     )
+    log(f"{argv[0]}: exit status {status}")
     ended = Exit(status, stderr.decode(errors="replace").strip())
     if status in (126, 127):
         raise ProviderError("rejected", f"{argv[0]} cannot start: {ended}", advice="Run `roundtable doctor`")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 from roundtable.core.codes import Code
-from roundtable.core.errors import BadPatch, ConfigError, Refused, RoundtableError, StoreError
+from roundtable.core.errors import BadPatch, Bug, ConfigError, Refused, RoundtableError, StoreError
 from roundtable.core.secrets import Redactor
 
 PROTOCOL = 4  # raise it when an actor's class, its arguments or any request changes after a release
@@ -33,6 +33,7 @@ _ERRORS: dict[str, type[RoundtableError]] = {
     "store": StoreError,
     "usage": ConfigError,
     "patch": BadPatch,
+    "bug": Bug,
     "refused": Refused,
 }
 

@@ -14,12 +14,13 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from roundtable.core.errors import Refused, RoundtableError, StoreError
+from roundtable.core.errors import Bug, Refused, RoundtableError, StoreError
 from roundtable.store.database import Watched, as_store_errors, open_for_writing
-from roundtable.store.events import StoreChanged, emit, last_event_id, last_event_ids
+from roundtable.store.events import Event, StoreChanged, emit, events_after, last_event_id, last_event_ids
 
 KEEP_REPLIES_S = 24 * 3600
-_ERRORS_OF_ONE_COMMAND = (sqlite3.IntegrityError, sqlite3.DataError, sqlite3.ProgrammingError)
+# What SQLite raises for a value that breaks a constraint, is too large, or is not valid text.
+_UNSTORABLE = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError, UnicodeEncodeError)
 
 
 class NotYet(Refused):
@@ -76,7 +77,8 @@ class Writer:
     def commit(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
         """Apply (request id, command) pairs in one transaction, and return each one's JSON reply or error.
 
-        The changes are durable when this returns.
+        The changes are durable when this returns. A command that raised an unexpected exception is undone,
+        and its error is a `Bug`, which the caller should report.
         """
         try:
             with as_store_errors(self._path):
@@ -95,6 +97,12 @@ class Writer:
         with contextlib.suppress(StoreError), as_store_errors(self._path):  # a write reports a broken file
             return last_event_ids(self._db, run_ids) if self._db and run_ids else {}
         return {}
+
+    def events_after(self, cursor: int) -> list[Event]:
+        """Return every run's events after `cursor`, or none if the store cannot be read."""
+        with contextlib.suppress(StoreError), as_store_errors(self._path):
+            return events_after(self._db, None, cursor) if self._db else []
+        return []
 
     def _prune(self, db: sqlite3.Connection, now: float) -> None:
         """Delete the stored replies that are too old to be asked for again, at most once an hour."""
@@ -127,14 +135,26 @@ def _apply_once(db: sqlite3.Connection, request_id: str, command: Command, now: 
         outcome = _apply_with_event(db, command, now)
         db.execute("INSERT INTO commands VALUES (?, ?, ?)", (request_id, now, json.dumps(outcome)))
     except Exception as error:  # a crash would recur at each retry, and fail the whole batch
-        if isinstance(error, sqlite3.DatabaseError) and not isinstance(error, _ERRORS_OF_ONE_COMMAND):
+        if _is_about_the_file(error):
             raise
         db.execute("ROLLBACK TO command")
-        outcome = error
-        if not isinstance(error, RoundtableError):
-            outcome = Refused(f"{command.kind}: {error}", code="invalid_command")
+        outcome = _error_for_caller(command, error)
     db.execute("RELEASE command")
     return outcome
+
+
+def _is_about_the_file(error: Exception) -> bool:
+    """Return whether SQLite failed for a reason, such as a full disk, that is not the command's own."""
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF  # SQLITE_ERROR: wrong SQL
+    return code != sqlite3.SQLITE_ERROR and not isinstance(error, _UNSTORABLE)
+
+
+def _error_for_caller(command: Command, error: Exception) -> RoundtableError:
+    if isinstance(error, RoundtableError):
+        return error
+    if isinstance(error, _UNSTORABLE):
+        return Refused(f"{command.kind}: {error}", code="invalid_command")
+    return Bug.in_request(command.kind, error)
 
 
 def _apply_with_event(db: sqlite3.Connection, command: Command, now: float) -> Any:

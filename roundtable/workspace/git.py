@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from roundtable.core.errors import GitError
+from roundtable_supervisor.log import log
 
 SYMLINK, SUBMODULE, FILE = "120000", "160000", "100644"
 _MAX_PATHSPECS = 50  # few enough to fit on a command line
@@ -89,6 +90,7 @@ class Git:
             capture_output=True,
             pass_fds=self.hold,
         )
+        log(f"git {args[0]} in {self.cwd}: exit status {done.returncode}")
         if done.returncode not in ok:
             raise GitError(
                 f"git {args[0]} failed in {self.cwd}: {done.stderr.decode(errors='replace').strip()}"

@@ -8,6 +8,7 @@ The contract:
 - A `supervisor` restarts each child by its `spec`, kills one that hangs, and stops them in order.
 - No process outlives the supervisor: not an actor (`forkserver`), nor an outside program (`programs`).
 - A store has one owner at a time (`locks`).
+- Any process can listen to what the supervisor and its actors do (`log`).
 
 Nothing is imported here, so that a thin client pays only for the modules that it uses.
 """

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import pykka
 from pykka._envelope import Envelope
 
-from roundtable_supervisor import wire
+from roundtable_supervisor import log, wire
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Mailbox, Request
 from roundtable_supervisor.spec import ChildSpec, CrashNotice
@@ -117,6 +117,7 @@ class Actor(pykka.ThreadingActor):
 def run_actor(spec: ChildSpec, directory: Path) -> NoReturn:
     """Create the actor that `spec` names, and run it in this process until it stops or crashes."""
     client = Client(directory)
+    log.send_to(log.Broadcast(directory, spec.name).send)
     threading.excepthook = lambda failure: _crash(client, failure.exc_value)
     logging.getLogger().addHandler(logging.NullHandler())  # the terminal belongs to the supervisor
     try:

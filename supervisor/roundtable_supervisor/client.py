@@ -42,7 +42,7 @@ class Client:
     """
 
     def __init__(self, directory: Path) -> None:
-        self._directory = directory
+        self.directory = directory
         self._idle: defaultdict[str, list[_Connection]] = defaultdict(list)
         self._lock = threading.Lock()
 
@@ -58,7 +58,7 @@ class Client:
         frame = wire.encode(call)
         with self._lock:
             idle = self._idle[name]
-            connection = idle.pop() if idle else _Connection(wire.address(self._directory, name))
+            connection = idle.pop() if idle else _Connection(wire.address(self.directory, name))
         try:
             reply = connection.exchange(call, frame)
             while reply and reply.error == "busy" and time.monotonic() + BUSY_PAUSE_S < call.deadline:

@@ -48,6 +48,17 @@ class CrashReport:
 
 
 @dataclass(frozen=True)
+class BugReport(CrashReport):
+    """A child's report of an unexpected exception that failed one request. The child goes on running."""
+
+    restarts: int = 0
+    restart_in_s: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.child} (pid {self.pid}) {self.reason}; still running"
+
+
+@dataclass(frozen=True)
 class CrashNotice:
     """What a child sends to its supervisor just before an exception ends it."""
 

@@ -6,6 +6,7 @@ It answers these calls, at the name `wire.SUPERVISOR`:
     stop_child NAME              begin to stop one
     forget_child NAME            drop one that has ended from the list
     children                     [{name, pid, state, restarts, last_crash}]
+    report_bug BugReport         pass on, like a crash, an exception that a child has survived
 """
 
 import contextlib
@@ -27,8 +28,9 @@ from roundtable_supervisor.child import Child
 from roundtable_supervisor.client import dealer
 from roundtable_supervisor.forkserver import ForkServer
 from roundtable_supervisor.locks import is_locked
+from roundtable_supervisor.log import Broadcast
 from roundtable_supervisor.mailbox import Mailbox, Request
-from roundtable_supervisor.spec import ChildSpec, CrashNotice, CrashReport
+from roundtable_supervisor.spec import BugReport, ChildSpec, CrashNotice, CrashReport
 from roundtable_supervisor.wire import CallError
 
 MIN_PAUSE_MS = 2
@@ -59,6 +61,7 @@ class Supervisor:
         directory.mkdir(mode=0o700, exist_ok=True)
         self._directory, self._owner_lock, self._preload, self._env = directory, owner_lock, preload, env
         self._on_crash, self._ping_interval_s, self._protocol = on_crash, ping_interval_s, protocol
+        self._log = Broadcast(directory, wire.SUPERVISOR)
         self._children: dict[str, Child] = {}  # in order of starting
         self._sockets: dict[str, zmq.Socket[bytes]] = {}
         self._closing: Literal["no", "when_idle", "now"] = "no"
@@ -129,6 +132,8 @@ class Supervisor:
                 if child := self._child_with(notice.pid):
                     child.cause, child.traceback = notice.reason, notice.traceback
                     child.give_up_message = notice.give_up_message
+            case "report_bug":
+                self._on_crash(request.parse(BugReport))
             case _:
                 raise CallError("bad_request", f"unknown kind of request: {request.kind}")
         return None
@@ -226,6 +231,8 @@ class Supervisor:
             match message:
                 case ["spawned", name, pid]:
                     self._children[name].pid = pid
+                    verb = "restarted" if self._children[name].restarts else "started"
+                    self._log.send(f"{verb} {name} (pid {pid})")
                     self._sockets[name] = socket = dealer()
                     socket.immediate = False  # this socket serves one process, so calls may queue for it
                     socket.connect(wire.address(self._directory, name))
@@ -235,6 +242,7 @@ class Supervisor:
                     self._exited(child, code)
 
     def _exited(self, child: Child, code: int) -> None:
+        self._log.send(f"{child.spec.name} (pid {child.pid}) exited with status {code}")
         if socket := self._sockets.pop(child.spec.name, None):
             self._poller.unregister(socket)
             socket.close()
