@@ -12,6 +12,8 @@ from roundtable.executors.environment import TestSetup
 from roundtable.executors.set_up import ensure_set_up
 from roundtable.workspace.workspace import Workspace
 
+SET_UP_FAILED = "did not run, because setup_command failed"  # a value of `SuiteRun.stopped`
+
 
 class TestRunner:
     """Runs the project's commands in one workspace. Pipelines, teams and the merge queue all use it."""
@@ -57,8 +59,7 @@ class TestRunner:
         except SetUpFailed as failure:
             if trial.purpose == "change":
                 raise
-            stopped = "did not run, because setup_command failed"
-            return SuiteRun(exit_status=None, stopped=stopped, output=str(failure))
+            return SuiteRun(exit_status=None, stopped=SET_UP_FAILED, output=str(failure))
         return self.run_suite(prepared, since, only=trial.only)
 
     def run_command(self, command: str, commit: str, since: str) -> CommandResult:

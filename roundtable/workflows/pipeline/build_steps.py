@@ -16,7 +16,7 @@ from roundtable.workflows.pipeline.facts import ExperimentResult, Facts
 from roundtable.workflows.pipeline.results import Change, Commit, Start
 from roundtable.workflows.pipeline.secret_scan import secrets_added
 from roundtable.workflows.pipeline.spec import PipelineSpec
-from roundtable.workflows.pipeline.test_steps import TestSteps, detect_tooling
+from roundtable.workflows.pipeline.test_steps import TestSteps
 from roundtable.workspace.branch import changed_files
 from roundtable.workspace.start import starting_commit
 
@@ -206,7 +206,7 @@ class BuildSteps:
         if given.test_command or not self._spec.config.writes_code:
             return {}
         left_out = {key for key in _DETECTED_SETTINGS if not getattr(given, key)}
-        return detect_tooling(self._spec, commit).model_dump(include=left_out)
+        return self._spec.test_setup.at(self._workspace, commit).tooling.model_dump(include=left_out)
 
     def _run_experiment(self, experiment: Experiment) -> ExperimentResult:
         result = self.tests.runner.run_command(experiment.command, self.latest, self.prepared)

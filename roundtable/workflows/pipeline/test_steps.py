@@ -8,22 +8,14 @@ from roundtable.checks.suite import SuiteRun
 from roundtable.checks.verdict import TestVerdict, Trial, judge_change
 from roundtable.config.schema import Tooling
 from roundtable.core.errors import SetUpFailed
-from roundtable.doctor.detection import detected
 from roundtable.executors.set_up import has_same_dependencies
-from roundtable.executors.test_runner import TestRunner
+from roundtable.executors.test_runner import SET_UP_FAILED, TestRunner
 from roundtable.journal.journal import Journal, fingerprint
 from roundtable.workflows.pipeline.results import Baseline, Commit
 from roundtable.workflows.pipeline.spec import PipelineSpec
 
 # If one of these keys changes at a resume, the change is tested again. Stored steps hash this very list.
 _TEST_SETTINGS = {"test_command", "test_report", "python", "env", "setup_command", "copy_files"}
-_SET_UP_FAILED = "did not run, because setup_command failed"
-
-
-def detect_tooling(spec: PipelineSpec, commit: str) -> Tooling:
-    """Return the project's tooling, with the commands that the user left out detected from a commit."""
-    workspace, setup = spec.workspace, spec.test_setup
-    return detected(setup.tooling, workspace.objects, commit, workspace.source, setup.env)
 
 
 class TestSteps:
@@ -90,7 +82,7 @@ class TestSteps:
     def judge(self, change: str) -> TestVerdict:
         """Return the verdict on a commit that was made on the prepared start."""
         if not self._start_tooling.test_command:  # the change may have brought the first tests
-            self.tooling = detect_tooling(self._spec, change)
+            self.tooling = self._spec.test_setup.at(self._workspace, change).tooling
         return judge_change(
             self._git,
             self._prepared,
@@ -132,7 +124,7 @@ class TestSteps:
         # A run stored by an earlier release lacks the further test runs, so they say nothing of settings.
         once = partial(self._journal.once, shows_settings=name == "test" and trial.attempt == 0)
         run = once(name, inputs, SuiteRun, run_now)
-        while is_stored and run.stopped == _SET_UP_FAILED:  # the cause may have passed, as an outage does
+        while is_stored and run.stopped == SET_UP_FAILED:  # the cause may have passed, as an outage does
             inputs.append("again")
             run = once(name, inputs, SuiteRun, run_now)
         if run.stopped and run.timeout_s != timeout_s:  # it timed out, and the user has changed the limit
@@ -152,7 +144,5 @@ class TestSteps:
                 commit = runner.ensure_set_up(commit, releases_commits=False)
         except SetUpFailed as failure:
             timeout_s = self.tooling.test_timeout_s
-            return SuiteRun(
-                exit_status=None, stopped=_SET_UP_FAILED, timeout_s=timeout_s, output=str(failure)
-            )
+            return SuiteRun(exit_status=None, stopped=SET_UP_FAILED, timeout_s=timeout_s, output=str(failure))
         return runner.run_suite(commit, self._prepared, only=trial.only)
