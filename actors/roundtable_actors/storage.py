@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from roundtable.core.errors import Bug, Refused, RoundtableError
-from roundtable.journal import commands as journal
+from roundtable.journal import run_commands, step_commands
 from roundtable.store.bugs import report_bug
 from roundtable.store.project_folder import Owner
 from roundtable.store.rpc import STORAGE, WAIT_FOR_EVENTS
@@ -56,7 +56,7 @@ def _command_class(kind: str) -> type[Command] | None:
     """
     run_kind = kind.partition(".")[0]
     own = [registry.load(run_kind, "commands")] if registry.has(run_kind, "commands") else []
-    return _by_kind(journal, *own).get(kind) or _table_commands().get(kind)
+    return _by_kind(run_commands, step_commands, *own).get(kind) or _table_commands().get(kind)
 
 
 class Watch(NamedTuple):
@@ -95,7 +95,7 @@ class Storage(Actor):
 
     def _commit_batches(self) -> None:
         # This also migrates the file for its readers.
-        self._apply([(uuid.uuid4().hex, journal.LoseOrphans(begun_before=self._owned_since))])
+        self._apply([(uuid.uuid4().hex, step_commands.LoseOrphans(begun_before=self._owned_since))])
         while True:
             taken = [self._inbox.get(), *(self._inbox.get() for _ in range(self._inbox.qsize()))]
             arrived = list(filter(None, taken))

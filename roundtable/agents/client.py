@@ -14,9 +14,9 @@ from roundtable.core.errors import Halted, InvalidReply
 from roundtable.core.templates import Templates
 from roundtable.core.text import clip
 from roundtable.journal.budget import allowance, rate_limited_providers
-from roundtable.journal.commands import Grant, RejectReply
 from roundtable.journal.journal import Journal, fingerprint
 from roundtable.journal.records import Attempt
+from roundtable.journal.step_commands import Grant, RejectReply
 from roundtable.providers.stream import Outcome, reservation
 from roundtable.providers.turn import Turn
 from roundtable.store.rpc import SLOT_TIMEOUT_S, TAKE_TURN, seat_name

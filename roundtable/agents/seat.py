@@ -11,9 +11,17 @@ from roundtable.core.secrets import Redactor
 from roundtable.core.text import well_formed
 from roundtable.executors import executor_for
 from roundtable.journal.budget import Share
-from roundtable.journal.commands import BeginStep, FinishStep, Grant, GrowShare, LoseStep, ModelCall, StepKey
 from roundtable.journal.records import Usage
 from roundtable.journal.shares import Growth
+from roundtable.journal.step_commands import (
+    BeginStep,
+    FinishStep,
+    Grant,
+    GrowShare,
+    LoseStep,
+    ModelCall,
+    StepKey,
+)
 from roundtable.providers.failures import CutShort, ProviderError
 from roundtable.providers.stream import Outcome, Stream, reservation
 from roundtable.providers.turn import Turn

@@ -20,7 +20,7 @@ from roundtable.config.root import Root
 from roundtable.core.errors import Interrupted
 from roundtable.gateway.manifest import refresh
 from roundtable.journal.records import UNFINISHED
-from roundtable.store.events import Event, RunPaused
+from roundtable.store.events import CyclesDone, Event
 from roundtable.views.store import Store
 from roundtable.workflows.team.spec import TeamSpec
 
@@ -85,7 +85,7 @@ class _TableDisplay(Progress):
         super().__init__(Store.of(root), run_id)
         self.ui: UiProcess | None = None
         self._waits_for_more = waits_for_more
-        self._poll, self._paused_epochs = poll, set[str]()
+        self._poll, self._finished_epochs = poll, set[str]()
 
     def __enter__(self) -> "_TableDisplay":
         return self
@@ -95,14 +95,14 @@ class _TableDisplay(Progress):
         self._poll()
         if self.ui:
             self.ui.is_open()
-        return bool(run and (run.status not in UNFINISHED or epoch in self._paused_epochs))
+        return bool(run and (run.status not in UNFINISHED or epoch in self._finished_epochs))
 
     def wait_for_more_tasks(self, client: SupervisorClient) -> bool:
         """Wait until the run is active again or its UI is closed, and return whether it is active."""
         while self._waits_for_more and self.ui and not Interrupts.count:
             run = self.refresh().run
             if not run or run.status != "succeeded":
-                return bool(run and run.status == "running" and not self._paused_epochs)
+                return bool(run and run.status == "running" and not self._finished_epochs)
             if not self.ui.is_open(run_continues=False):
                 break
             self._poll()
@@ -110,5 +110,5 @@ class _TableDisplay(Progress):
         return False
 
     def _print_event(self, event: Event, spent: str) -> None:
-        if isinstance(event, RunPaused):
-            self._paused_epochs.add(event.sitting)
+        if isinstance(event, CyclesDone):
+            self._finished_epochs.add(event.sitting)

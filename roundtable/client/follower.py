@@ -13,8 +13,8 @@ from roundtable.client.interrupts import Interrupts
 from roundtable.client.launch import Launch
 from roundtable.client.supervisor import ENDED, NoOwnerYet, SupervisorClient, tree
 from roundtable.core.errors import RoundtableError
-from roundtable.journal.commands import StopRun
 from roundtable.journal.records import Run
+from roundtable.journal.run_commands import StopRun
 from roundtable.providers import module_of
 from roundtable.store.rpc import runner_name, write
 from roundtable.views.runs import runs_with_ids

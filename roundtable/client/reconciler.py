@@ -9,7 +9,7 @@ from typing import Any, Literal
 from roundtable.client.supervisor import ENDED, SupervisorClient, tree
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
-from roundtable.journal.commands import StopRun
+from roundtable.journal.run_commands import StopRun
 from roundtable.store.rpc import runner_name, seat_name, write
 from roundtable.table.runs import TableRunRecord, active_runs, branch_of, kept_gates
 from roundtable.workflows.base.spec import RunSpec

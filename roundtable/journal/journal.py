@@ -13,8 +13,9 @@ from pydantic import BaseModel
 
 from roundtable.core.errors import Interrupted, RoundtableError, StoreError
 from roundtable.core.secrets import Redactor
-from roundtable.journal.commands import AddNote, BeginStep, DropStep, EndRun, FinishStep, StepKey
 from roundtable.journal.records import Attempt, Run, attempts_at, find_run
+from roundtable.journal.run_commands import AddNote, EndRun
+from roundtable.journal.step_commands import BeginStep, DropStep, FinishStep, StepKey
 from roundtable.store.database import Reader
 from roundtable.store.rpc import CANCEL_TURNS, Call, ReturnsReply, seat_name, write
 

@@ -5,7 +5,7 @@ import sqlite3
 from dataclasses import dataclass
 
 from roundtable.core.errors import GitError, Refused
-from roundtable.journal.commands import AddNote
+from roundtable.journal.run_commands import AddNote
 from roundtable.store.rpc import Write
 from roundtable.workspace.branch import publish
 from roundtable.workspace.git import Git

@@ -9,8 +9,8 @@ from roundtable.config.kept_gates import KeptGates
 from roundtable.config.policy import Policy
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused
-from roundtable.journal.commands import add_run
 from roundtable.journal.records import find_run
+from roundtable.journal.run_commands import add_run
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.writer import Command
@@ -118,7 +118,7 @@ class TightenPolicy(Command):
             runs.keep_gates(db, self.run_id, gates)
 
 
-class PauseRun(Command):
+class RecordCyclesDone(Command):
     """Record that a runner has done all the cycles that it was asked for. The run stays active."""
 
     kind = "table.adjourn"
@@ -127,7 +127,7 @@ class PauseRun(Command):
     cycles: int
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        emit(db, now, events.RunPaused(run_id=self.run_id, sitting=self.epoch, cycles=self.cycles))
+        emit(db, now, events.CyclesDone(run_id=self.run_id, sitting=self.epoch, cycles=self.cycles))
 
 
-COMMANDS = (Tick, OpenTableRun, TightenPolicy, PauseRun)
+COMMANDS = (Tick, OpenTableRun, TightenPolicy, RecordCyclesDone)

@@ -12,8 +12,8 @@ from roundtable.config.load import secrets_at
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import one_line
-from roundtable.journal.commands import StopRun
 from roundtable.journal.journal import fingerprint
+from roundtable.journal.run_commands import StopRun
 from roundtable.store.events import last_event_id
 from roundtable.store.rpc import GATHER_S, SUPERVISOR, runner_name, wait_for_events, write
 from roundtable.tools.declaration import HEARTBEAT_S, Arguments, Context, Mutation, Result, tool

@@ -5,7 +5,8 @@ from dataclasses import asdict
 
 from roundtable.agents.seat import Job
 from roundtable.config.schema import Budget
-from roundtable.journal.commands import OpenRun, StepKey
+from roundtable.journal.run_commands import OpenRun
+from roundtable.journal.step_commands import StepKey
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory, try_lock

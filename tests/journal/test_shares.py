@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from roundtable.config.schema import Budget
 from roundtable.journal.budget import spend
-from roundtable.journal.commands import BeginStep, FinishStep, Grant, GrowShare, ModelCall, OpenRun, StepKey
 from roundtable.journal.records import Failure, Usage
+from roundtable.journal.run_commands import OpenRun
 from roundtable.journal.shares import Demand
+from roundtable.journal.step_commands import BeginStep, FinishStep, Grant, GrowShare, ModelCall, StepKey
 from roundtable.store.database import open_for_writing
 from roundtable.store.writer import NotYet
 from tests.support.model import Reply

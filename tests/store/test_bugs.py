@@ -5,7 +5,8 @@ import json
 import pytest
 
 from roundtable.core.errors import Bug, Refused
-from roundtable.journal.commands import AddNote, FinishStep
+from roundtable.journal.run_commands import AddNote
+from roundtable.journal.step_commands import FinishStep
 from roundtable.store.database import Reader
 from roundtable.store.events import events_after
 from roundtable.store.rpc import error_from_wire, wire_code

@@ -8,7 +8,8 @@ import typing
 import pytest
 
 from roundtable.config.schema import Budget
-from roundtable.journal.commands import BeginStep, DropStep, ModelCall, OpenRun, StepKey
+from roundtable.journal.run_commands import OpenRun
+from roundtable.journal.step_commands import BeginStep, DropStep, ModelCall, StepKey
 from roundtable.landing.queue_commands import EnqueueTests, TakeJob
 from roundtable.store import events
 from roundtable.store.database import Reader, open_for_writing

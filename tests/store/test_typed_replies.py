@@ -9,7 +9,8 @@ import pytest
 from roundtable.config.schema import Budget
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
-from roundtable.journal.commands import BeginStep, Grant, OpenRun, StepKey
+from roundtable.journal.run_commands import OpenRun
+from roundtable.journal.step_commands import BeginStep, Grant, StepKey
 from roundtable.landing import proposal_commands, queue_commands, replies, review_commands
 from roundtable.store.rpc import write as write_through
 from roundtable.store.writer import Command, Writer

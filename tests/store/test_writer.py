@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused, StoreError
-from roundtable.journal.commands import AddNote, BeginStep, EndRun, FinishStep, ModelCall, OpenRun, StepKey
 from roundtable.journal.records import attempts_at, find_run
+from roundtable.journal.run_commands import AddNote, EndRun, OpenRun
+from roundtable.journal.step_commands import BeginStep, FinishStep, ModelCall, StepKey
 from roundtable.store.database import Reader, open_for_writing
 from roundtable.store.events import events_after
 from roundtable.store.migrations import MIGRATIONS

@@ -5,9 +5,10 @@ import uuid
 from roundtable.config.root import Root
 from roundtable.config.schema import Budget
 from roundtable.core.secrets import Redactor
-from roundtable.journal.commands import BeginStep, FinishStep, ModelCall, OpenRun, StepKey
 from roundtable.journal.history import named_run
 from roundtable.journal.records import Usage
+from roundtable.journal.run_commands import OpenRun
+from roundtable.journal.step_commands import BeginStep, FinishStep, ModelCall, StepKey
 from roundtable.landing.proposal_commands import ProposalMeta, Propose, Revision
 from roundtable.landing.records import Change, Version
 from roundtable.landing.review_commands import CastVote, RequestApproval

@@ -7,7 +7,8 @@ from click.testing import CliRunner
 
 from roundtable.cli import roundtable
 from roundtable.cli.verdict import show_verdict
-from roundtable.journal.commands import EndRun, FinishStep
+from roundtable.journal.run_commands import EndRun
+from roundtable.journal.step_commands import FinishStep
 from roundtable.reports import write_report
 from roundtable.tui import overview, pages
 from roundtable.tui.data_source import DataSource

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from roundtable.journal.commands import StopRun
 from roundtable.journal.records import Failure
+from roundtable.journal.run_commands import StopRun
 from roundtable.views import runs, spend, steps
 from roundtable.views.seats import Calling, HoldingTask, RateLimited, seat_views
 from roundtable.views.teams import team_view

@@ -3,7 +3,7 @@
 from typing import cast
 
 from roundtable.client.actions.connection import Connection
-from roundtable.journal.commands import StopRun
+from roundtable.journal.run_commands import StopRun
 from roundtable.views.runs import run_summary, runs_with_ids
 from roundtable.workflows.base.summary import RunSummary
 from roundtable.workflows.debate.lookup import DebateOutline

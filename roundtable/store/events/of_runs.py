@@ -25,7 +25,7 @@ class ResumeRefused(Event):
     problem: str
 
 
-class RunPaused(Event):
+class CyclesDone(Event):
     """A table run's runner has done the cycles that it was asked for. The run stays active."""
 
     type = "run.adjourned"

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from roundtable.core.errors import Halted, Interrupted, RoundtableError, StoreError
-from roundtable.journal.commands import EndRun, OpenRun
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import EndStatus, Run
+from roundtable.journal.run_commands import EndRun, OpenRun
 from roundtable.store.tokens import digest, new_token
 from roundtable.workflows.base.spec import RunSpec
 

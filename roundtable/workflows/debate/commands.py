@@ -6,8 +6,8 @@ import uuid
 
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused
-from roundtable.journal.commands import AcquireRun, EpochCommand, add_run, begin_epoch, require_current
 from roundtable.journal.records import UNFINISHED, Run
+from roundtable.journal.run_commands import AcquireRun, EpochCommand, add_run, begin_epoch, require_current
 from roundtable.store import events, texts
 from roundtable.store.events import emit
 from roundtable.store.writer import Command

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from roundtable.core.errors import Halted, RoundtableError, StoreError
 from roundtable.core.files import write_atomically
-from roundtable.journal.commands import EndRun
+from roundtable.journal.run_commands import EndRun
 from roundtable.workflows.base.runner import FAILED, RUN_ERRORS, Ending, Runner
 from roundtable.workflows.debate.agent_calls import DebateCalls
 from roundtable.workflows.debate.commands import AcquireDebate

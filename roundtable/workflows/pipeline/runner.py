@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from roundtable.core.errors import GitError, InputChanged, StoreError
-from roundtable.journal.commands import EndRun, RefuseResume
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import Run
+from roundtable.journal.run_commands import EndRun, RefuseResume
 from roundtable.workflows.base.runner import FAILED, INTERRUPTED, RUN_ERRORS, Ending, Runner
 from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from roundtable.core.errors import Interrupted, RoundtableError
 from roundtable.core.text import plural
-from roundtable.journal.commands import StopRun
+from roundtable.journal.run_commands import StopRun
 from roundtable.landing import rpc
 from roundtable.landing.run_branch import last_landing
 from roundtable.table.runs import named_table_run
-from roundtable.table.tick import PauseRun, Tick
+from roundtable.table.tick import RecordCyclesDone, Tick
 from roundtable.workflows.base.runner import RUN_ERRORS, Ending, Runner
 from roundtable.workflows.table.spec import TableSpec
 
@@ -81,7 +81,7 @@ class CyclingRunner(Runner[S]):
                     self.give_up(f"{plural(errors, 'cycle')} in a row failed: {error}")
                     return
             if number == spec.max_iterations:
-                self.journal.write(PauseRun(**self.journal.ids, cycles=number))
+                self.journal.write(RecordCyclesDone(**self.journal.ids, cycles=number))
                 return
             self.pause(spec.retry_backoff_s if errors else spec.interval_s)
 

@@ -6,13 +6,8 @@ from typing import Any, Literal
 
 from roundtable.checks.attention import Attention
 from roundtable.core.errors import Refused
-from roundtable.journal.commands import (
-    AcquireRun,
-    EndRun,
-    EpochCommand,
-    require_current,
-)
 from roundtable.journal.records import Run, find_run
+from roundtable.journal.run_commands import AcquireRun, EndRun, EpochCommand, require_current
 from roundtable.landing.proposal_commands import Reject
 from roundtable.store import events
 from roundtable.store.events import emit

@@ -13,9 +13,9 @@ from functools import partial
 
 from roundtable.core.errors import GitError, Halted, RoundtableError
 from roundtable.core.text import plural
-from roundtable.journal.commands import EndRun
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import Run
+from roundtable.journal.run_commands import EndRun
 from roundtable.table import tasks, turns
 from roundtable.table.claims import DEFAULT_TTL_S
 from roundtable.workflows.base.runner import FAILED, INTERRUPTED, RUN_ERRORS, Ending
