@@ -10,8 +10,7 @@ from roundtable_actors.calls import HandlerActor, call_through, outcome_of
 from roundtable_supervisor.client import Client
 
 CHECK_EVERY_S = 0.5
-# Agents could not renew anything while this actor was down or the machine slept, so they get time to do so.
-RESTART_GRACE_S, WAKING_GRACE_S = 2.0, 15.0
+RESTART_GRACE_S = 2.0  # agents could not renew anything while this actor was down
 
 
 class _Service(HandlerActor):
@@ -25,13 +24,10 @@ class _Service(HandlerActor):
             self.in_background(self._expire_periodically)
 
     def _expire_periodically(self) -> None:
-        pause_s = RESTART_GRACE_S
+        time.sleep(RESTART_GRACE_S)
         while True:
-            due_at = time.time() + pause_s
-            time.sleep(pause_s)
-            pause_s = WAKING_GRACE_S if time.time() > due_at + WAKING_GRACE_S else CHECK_EVERY_S
-            if pause_s == CHECK_EVERY_S:
-                outcome_of(self._service.expire_overdue)  # the next write will report a broken store
+            outcome_of(self._service.expire_overdue)  # the next write will report a broken store
+            time.sleep(CHECK_EVERY_S)
 
 
 class Claims(_Service):

@@ -3,6 +3,7 @@
 Commands that arrive during one commit share the next.
 """
 
+import contextlib
 import functools
 import queue
 import uuid
@@ -23,6 +24,8 @@ from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.log import Broadcast
 from roundtable_supervisor.mailbox import Request
+
+CHECK_CLOCK_EVERY_S = 1.0
 
 
 def _by_kind(*modules: ModuleType) -> dict[str, type[Command]]:
@@ -97,15 +100,27 @@ class Storage(Actor):
         # This also migrates the file for its readers.
         self._apply([(uuid.uuid4().hex, step_commands.LoseOrphans(begun_before=self._owned_since))])
         while True:
-            taken = [self._inbox.get(), *(self._inbox.get() for _ in range(self._inbox.qsize()))]
+            taken = [self._wait_for_request(), *(self._inbox.get() for _ in range(self._inbox.qsize()))]
             arrived = list(filter(None, taken))
             if commands := [(request, body) for request, body in arrived if isinstance(body, Command)]:
                 self._commit(commands)
             self._watchers += [(request, body) for request, body in arrived if isinstance(body, Watch)]
-            latest = self._writer.last_event_ids({watch.run_id for _, watch in self._watchers})
-            self._watchers = [watcher for watcher in self._watchers if not self._wake(*watcher, latest)]
+            self._wake_watchers()
             if None in taken:
                 return
+
+    def _wait_for_request(self) -> tuple[Request, Command | Watch] | None:
+        """Return the inbox's next item. Meanwhile, record any jump of the clock, for the store's readers."""
+        while True:
+            if self._writer.has_clock_jumped():
+                self._apply([])
+                self._wake_watchers()
+            with contextlib.suppress(queue.Empty):
+                return self._inbox.get(timeout=CHECK_CLOCK_EVERY_S)
+
+    def _wake_watchers(self) -> None:
+        latest = self._writer.last_event_ids({watch.run_id for _, watch in self._watchers})
+        self._watchers = [watcher for watcher in self._watchers if not self._wake(*watcher, latest)]
 
     def _commit(self, commands: list[tuple[Request, Command]]) -> None:
         """Commit new commands and the whole slot queue, and answer those that need not wait.

@@ -20,6 +20,7 @@ from roundtable.journal.step_commands import Grant, RejectReply
 from roundtable.providers.stream import Outcome, reservation
 from roundtable.providers.turn import Turn
 from roundtable.store.rpc import SLOT_TIMEOUT_S, TAKE_TURN, seat_name
+from roundtable_supervisor.clock import settled_time
 
 T = TypeVar("T")
 
@@ -130,7 +131,7 @@ class AgentClient:
         def require_budget() -> None:
             run = journal.run()
             with journal.reader.snapshot() as db:
-                allowance(db, run, turn.provider_name, time.time(), prompt_usage)
+                allowance(db, run, turn.provider_name, settled_time(), prompt_usage)
 
         require_budget()
         journal.note(f"asking {turn.provider_name} again at {time.strftime('%a %X', time.localtime(moment))}")

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import sys
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from roundtable.journal.journal import StepResult
 from roundtable.sandbox import Access, SandboxConfig, open_sandbox
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
+from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.log import log
 
 MAX_OUTPUT_BYTES = 64 * 2**20
@@ -94,7 +94,7 @@ class Shell:
         `prelude` is shell code to run first, and ends with a semicolon.
         """
         script = f"exec 2>&1; {prelude}{with_interpreter(command, self._interpreter(tree))}"
-        output, printed, deadline = bytearray(), 0, time.monotonic() + timeout_s
+        output, printed, deadline = bytearray(), 0, awake_time() + timeout_s
         status, stopped = None, ""
 
         def keep(chunk: bytes) -> None:
@@ -106,7 +106,7 @@ class Shell:
 
         def check() -> None:
             self.check()
-            if time.monotonic() > deadline:
+            if awake_time() > deadline:
                 raise _Stop(f"timed out after {timeout_s:g} s")
 
         log(f"running `{self.redact(command)}` in {tree.folder}")

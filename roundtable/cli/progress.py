@@ -32,6 +32,7 @@ class Progress:
         self._spinner = Spinner("dots")
         self._live = Live(console=self._console, transient=True, auto_refresh=False, redirect_stdout=False)
         self._current_step: events.StepBegan | None = None
+        self._step_began_at = 0.0
         self.cursor = latest_cursor(store)
         self.refusal = ""  # why the run could not be resumed
 
@@ -55,7 +56,7 @@ class Progress:
         for event in update.events:
             self._print_event(event, update.spent)
         step = self._current_step
-        doing = f"{self._label(step)} {duration(time.time() - step.at)}  " if step else ""
+        doing = f"{self._label(step)} {duration(time.time() - self._step_began_at)}  " if step else ""
         self._spinner.text = Text.assemble(
             printable(doing), (update.spent, "dim"), no_wrap=True, overflow="ellipsis"
         )
@@ -86,8 +87,10 @@ class Progress:
                 self._print((f"Resuming {self.run_id}", "bold"))
             case events.RunNote():
                 (self.warn if event.level == "warning" else self.note)(event.text)
+            case events.ClockJumped():
+                self._step_began_at += event.seconds
             case events.StepBegan():
-                self._current_step = event
+                self._current_step, self._step_began_at = event, event.at
                 if event.seat and not self._console.is_terminal:
                     self._print((f"› {self._label(event)} so far: {spent}", ""))  # noqa: RUF001
             case events.StepEnded():

@@ -15,6 +15,7 @@ from roundtable.config.load import load_team
 from roundtable.config.root import Root
 from roundtable.views import table as views
 from roundtable.views.store import Store
+from roundtable_supervisor.clock import awake_time
 
 DEFAULT_INTERVAL_S = 2
 _COUNTS: Final = ("active_agents", "open_tasks", "active_claims", "suspended_claims")
@@ -100,6 +101,6 @@ def _lines(state: views.Watch) -> Iterator[list[object]]:
 
 def _pause(seconds: float) -> None:
     """Sleep, but wake soon after Ctrl-C."""
-    until = time.monotonic() + seconds
-    while not Interrupts.count and (left := until - time.monotonic()) > 0:
+    until = awake_time() + seconds
+    while not Interrupts.count and (left := until - awake_time()) > 0:
         time.sleep(min(left, 0.1))

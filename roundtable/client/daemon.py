@@ -23,6 +23,7 @@ from roundtable.store.database import Watched
 from roundtable.store.project_folder import Owner
 from roundtable.store.rpc import GATEWAY, GATHER_S, runner_name, seat_name
 from roundtable.workflows.table.spec import TableSpec
+from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import is_locked, try_lock
 from roundtable_supervisor.spec import CrashReport
 
@@ -92,9 +93,9 @@ class Daemon:
     def serve(self, *, on_demand: bool = False) -> None:
         """Serve until interrupted or, with `on_demand`, only while a bridge or a run needs it."""
         with contextlib.suppress(Interrupted), self.serving():
-            earliest_end = time.monotonic() + FIRST_BRIDGE_S
+            earliest_end = awake_time() + FIRST_BRIDGE_S
             self.stay_while(
-                lambda: not on_demand or self.is_busy or time.monotonic() < earliest_end or self.has_bridges()
+                lambda: not on_demand or self.is_busy or awake_time() < earliest_end or self.has_bridges()
             )
 
     @contextlib.contextmanager
@@ -127,8 +128,8 @@ class Daemon:
         self._files.require_unchanged()  # or the next command would become a second owner
         self.log.catch_up()
         is_quiet = not self.is_busy and self._polled_up_to == self.log.cursor
-        if now or time.monotonic() >= self._polled_at + (QUIET_POLL_S if is_quiet else POLL_S):
-            self._polled_at, self._polled_up_to = time.monotonic(), self.log.cursor
+        if now or awake_time() >= self._polled_at + (QUIET_POLL_S if is_quiet else POLL_S):
+            self._polled_at, self._polled_up_to = awake_time(), self.log.cursor
             with contextlib.suppress(NoOwnerYet):
                 self.is_busy = self._reconciler.reconcile(self._children())
 

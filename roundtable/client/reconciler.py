@@ -1,7 +1,6 @@
 """Starts a runner for each unfinished run that no command follows. A daemon does this regularly."""
 
 import contextlib
-import time
 import uuid
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
@@ -18,6 +17,7 @@ from roundtable.workflows.debate.preflight import DebatePreflight
 from roundtable.workflows.debate.records import Debate, unfinished_debates
 from roundtable.workflows.table.spec import TableSpec
 from roundtable.workflows.team.preflight import TeamPreflight
+from roundtable_supervisor.clock import settled_time
 from roundtable_supervisor.locks import is_locked
 from roundtable_supervisor.spec import CrashReport
 
@@ -91,7 +91,7 @@ class Reconciler:
         A new daemon also retries debates that could not be resumed before, since it may have the API keys
         that were missing.
         """
-        is_being_launched = not debate.run.epoch and time.time() < debate.run.updated_at + LAUNCH_S
+        is_being_launched = not debate.run.epoch and settled_time() < debate.run.updated_at + LAUNCH_S
         return self._is_first_pass or not (debate.is_over or is_being_launched)
 
     def _resume_debate(self, debate: Debate) -> None:

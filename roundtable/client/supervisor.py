@@ -15,6 +15,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.store.project_folder import Owner, ProjectFolder
 from roundtable.store.rpc import PROTOCOL, STORAGE, WAIT_FOR_EVENTS, error_from_wire
 from roundtable_supervisor.client import Client
+from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import socket_directory, try_lock
 from roundtable_supervisor.log import Broadcast, log
 from roundtable_supervisor.spec import ChildSpec, CrashReport
@@ -54,7 +55,7 @@ class SupervisorClient:
         self._directory = socket_directory("roundtable", folder.database)
         self._client = Client(self._directory)
         self._supervisor: Supervisor | None = None
-        self._answered_at = time.monotonic()
+        self._answered_at = awake_time()
         self._is_compatible = False  # whether another process's supervisor is known to be of this release
         if VerboseLog.current:
             VerboseLog.current.listen(self._directory)
@@ -103,8 +104,8 @@ class SupervisorClient:
         This is an `rpc.Call`.
         """
         log(f"asking {name} for {kind}")
-        request_id, deadline, started = request_id or uuid.uuid4().hex, time.monotonic() + timeout, False
-        while (left := deadline - time.monotonic()) > 0:
+        request_id, deadline, started = request_id or uuid.uuid4().hex, awake_time() + timeout, False
+        while (left := deadline - awake_time()) > 0:
             try:
                 if name == SUPERVISOR:
                     return self._ask(kind, body)
@@ -163,14 +164,14 @@ class SupervisorClient:
                 raise RoundtableError(
                     f"the supervisor of {self.folder.path} refused {kind}: {error}"
                 ) from None
-            if time.monotonic() - self._answered_at > OWNER_TIMEOUT_S:
+            if awake_time() - self._answered_at > OWNER_TIMEOUT_S:
                 raise RoundtableError(
                     f"the command that holds {self.folder.owner_lock} does not answer. If it is suspended, "
                     "bring it back or end it; then resume"
                 ) from None
             time.sleep(0.05)
             raise NoOwnerYet from None
-        self._answered_at = time.monotonic()
+        self._answered_at = awake_time()
         prefork.dismiss()
         return reply
 

@@ -9,7 +9,6 @@ import json
 import signal
 import sys
 import threading
-import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
@@ -20,6 +19,7 @@ from roundtable.core.errors import Interrupted, RoundtableError
 from roundtable.gateway.bridge_session import BridgeSession
 from roundtable.gateway.discovery import GatewayFinder, GatewayUnavailable
 from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER
+from roundtable_supervisor.clock import awake_time
 
 RESTART_S = 60.0  # how long a call waits for a gateway that has gone
 DRAIN_S = 10.0  # for calls in flight when the input ends
@@ -92,14 +92,14 @@ class Bridge:
         progress, gone_since = _Progress(), None
         try:
             while True:
-                began = time.monotonic()
+                began = awake_time()
                 try:
                     return await self._post(message, line, headers, progress)
                 except GatewayUnavailable as gone:
-                    if gone_since is None or time.monotonic() - began > 5:  # it came back, and has gone again
-                        gone_since = time.monotonic()
+                    if gone_since is None or awake_time() - began > 5:  # it came back, and has gone again
+                        gone_since = awake_time()
                         self._say(f"waiting for the gateway: {gone}")
-                    if time.monotonic() - gone_since > RESTART_S:
+                    if awake_time() - gone_since > RESTART_S:
                         raise RoundtableError(f"{gone}. Run `roundtable start`, and call again") from None
                     await asyncio.sleep(0.1)
         except RoundtableError as error:

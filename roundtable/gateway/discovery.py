@@ -5,10 +5,10 @@ The address comes from the project's owner lock, never from a fixed port that an
 
 import asyncio
 import os
+import socket
 import ssl
 import subprocess
 import sys
-import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -21,9 +21,20 @@ from roundtable.gateway.names import ROOT_HEADER, root_digest
 from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable.workflows.debate import nesting
 from roundtable_supervisor import procfs
+from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import share_lock
 
 STARTING_S = 60.0
+# With these, the kernel notices within a minute that the gateway's machine has gone. A timeout on reading
+# would also run out in a freeze, and a bridge that hangs up loses its session.
+_TCP_KEEPALIVE = [
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    *(
+        (socket.IPPROTO_TCP, getattr(socket, name), value)
+        for name, value in {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 3}.items()
+        if hasattr(socket, name)  # they differ between systems
+    ),
+]
 
 
 class GatewayUnavailable(Exception):
@@ -83,7 +94,7 @@ class GatewayFinder:
 
         A harness then shows this server as failed, with the reason, instead of failing at every call.
         """
-        give_up_at = time.monotonic() + STARTING_S
+        give_up_at = awake_time() + STARTING_S
         while True:
             try:
                 url, client = self.find()
@@ -95,7 +106,7 @@ class GatewayFinder:
                 )
             except GatewayUnavailable as error:
                 absent = error
-            if not absent.may_return or time.monotonic() > give_up_at:
+            if not absent.may_return or awake_time() > give_up_at:
                 raise RoundtableError(f"{absent}. Run `roundtable start` there, or add --autostart")
             await asyncio.sleep(0.05)
 
@@ -133,10 +144,14 @@ class GatewayFinder:
                 headers[ROOT_HEADER] = root_digest(self._root.path)
             client = httpx.AsyncClient(
                 headers=httpx.Headers(headers, encoding="utf-8"),
-                verify=_tls_context(certificate) if url.startswith("https") else False,
                 trust_env=False,  # a proxy must not see the token
-                timeout=httpx.Timeout(60, connect=10),  # a stream that waits is pinged every 15 s
-                limits=httpx.Limits(max_connections=None),
+                timeout=httpx.Timeout(None, connect=10),
+                transport=httpx.AsyncHTTPTransport(
+                    verify=_tls_context(certificate) if url.startswith("https") else False,
+                    trust_env=False,
+                    limits=httpx.Limits(max_connections=None),
+                    socket_options=_TCP_KEEPALIVE,
+                ),
             )
             self._gateways[url, certificate] = Gateway(url, client)
         return self._gateways[url, certificate]

@@ -3,12 +3,14 @@
 import contextlib
 import json
 import os
+import selectors
 import socket
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable_supervisor.clock import awake_time
 
 
 def listen_at(path: Path) -> socket.socket:
@@ -39,6 +41,7 @@ def call_at(path: Path, tool: str, arguments: Mapping[str, Any], timeout_s: floa
         with _connect(path) as connection, connection.makefile("rb") as replies:
             connection.settimeout(timeout_s)
             connection.sendall(json.dumps({"tool": tool, "args": arguments}).encode() + b"\n")
+            _wait_until_readable(connection, timeout_s)
             reply = json.loads(replies.readline())
     except (FileNotFoundError, ConnectionRefusedError):
         raise RoundtableError(
@@ -52,6 +55,16 @@ def call_at(path: Path, tool: str, arguments: Mapping[str, Any], timeout_s: floa
     if not reply["ok"]:
         raise RoundtableError(reply["error"])
     return reply["result"]
+
+
+def _wait_until_readable(connection: socket.socket, timeout_s: float) -> None:
+    """Wait for data, or raise `TimeoutError`. Unlike a socket's own timeout, this does not count a freeze."""
+    give_up_at = awake_time() + timeout_s
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection, selectors.EVENT_READ)
+        while not selector.select(min(give_up_at - awake_time(), 60)):
+            if awake_time() >= give_up_at:
+                raise TimeoutError
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 import contextlib
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
@@ -49,6 +48,7 @@ from roundtable.store.rows import stored_refusal
 from roundtable.store.rpc import Call, Handlers, R, ReturnsReply, write
 from roundtable.store.writer import stored_reply
 from roundtable.table import tasks
+from roundtable_supervisor.clock import settled_time
 
 _RETRY_AFTER_S = 2.0
 
@@ -266,4 +266,4 @@ def _gate_context(
 ) -> gates.GateContext:
     inspection, _ = inspect(repo, target_of(repo, proposal.branch), db, proposal)
     inspection.test_run_id = test_run_id
-    return gates.GateContext(db, time.time(), proposal, inspection)
+    return gates.GateContext(db, settled_time(), proposal, inspection)

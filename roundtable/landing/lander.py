@@ -3,7 +3,6 @@
 import itertools
 import sqlite3
 import threading
-import time
 from collections.abc import Mapping
 
 from roundtable.checks.attention import Attention
@@ -25,6 +24,7 @@ from roundtable.patches.apply import Edit
 from roundtable.store.rpc import Write
 from roundtable.workspace.branch import differences
 from roundtable.workspace.git import display_path
+from roundtable_supervisor.clock import settled_time
 
 MAX_TEST_RUNS = 3  # for one landing, if the checkout keeps changing during the tests
 
@@ -105,7 +105,7 @@ class Lander:
             target = target_of(repo, proposal.branch)
             inspection, edits = inspect(repo, target, db, proposal)
             inspection.test_run_id = test_run_id
-            gates.require_passed(gates.GateContext(db, time.time(), proposal, inspection))
+            gates.require_passed(gates.GateContext(db, settled_time(), proposal, inspection))
         return target, inspection, edits
 
     def _test(

@@ -1,7 +1,6 @@
 """Runs a short command, such as `--version`, to learn about an installed program."""
 
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from roundtable.providers.cli.launch_env import open_launch_env
 from roundtable.providers.process import RunProgram
 from roundtable.providers.turn import Turn
 from roundtable.sandbox.config import SandboxConfig
+from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.programs import run_program
 
 TIMEOUT_S = 30
@@ -34,10 +34,10 @@ def probe(
     argv: Sequence[str], env: Mapping[str, str], run: RunProgram = run_program, cwd: Path | None = None
 ) -> ProbeResult:
     """Run `argv` with limits on time and output, in an empty folder unless `cwd` is given."""
-    out, err, deadline = bytearray(), bytearray(), time.monotonic() + TIMEOUT_S
+    out, err, deadline = bytearray(), bytearray(), awake_time() + TIMEOUT_S
 
     def check() -> None:
-        if time.monotonic() > deadline or len(out) + len(err) > 2**20:
+        if awake_time() > deadline or len(out) + len(err) > 2**20:
             raise TimeoutError
 
     with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as empty_folder:

@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
@@ -16,6 +15,7 @@ from roundtable.providers.failures import ProviderError
 from roundtable.providers.pricing import cost_of
 from roundtable.providers.tokens import Tokens, total
 from roundtable.providers.turn import Turn
+from roundtable_supervisor.clock import awake_time
 
 T = TypeVar("T")
 
@@ -89,7 +89,7 @@ class Stream:
         """`cover` is given the usage so far, and raises `ProviderError` if the budget has no room for it."""
         self._cover = cover
         self._turn, self.allowance, self._cancelled = turn, allowance, cancelled
-        self._began = time.monotonic()
+        self._began = awake_time()
         self._parts: list[str] = []
         self._reply_chars = self._unreported_chars = self._thinking_chars = 0
         self.reported_thinking_tokens = 0
@@ -179,7 +179,7 @@ class Stream:
         if self._cancelled.is_set():
             raise ProviderError("stopped", "the run was interrupted")
         limit = self.allowance.seconds
-        if not self.complete and limit is not None and time.monotonic() - self._began > limit:
+        if not self.complete and limit is not None and awake_time() - self._began > limit:
             raise ProviderError("stopped", "stopped in mid-call at max_seconds")
         if not self.complete and self._cover and self.allowance.share:
             self._cover(self.usage(None))
@@ -187,7 +187,7 @@ class Stream:
     def check(self) -> None:
         """Raise `ProviderError` if the call must stop: on a cancel, at its timeout, or at a budget cap."""
         self.check_run_limits()
-        elapsed, allowed = time.monotonic() - self._began, self.allowance
+        elapsed, allowed = awake_time() - self._began, self.allowance
         if elapsed > self._turn.agent.timeout_s:
             raise ProviderError("timeout", f"timed out after {self._turn.agent.timeout_s:g} s")
         if allowed.seconds is allowed.tokens is allowed.cost_usd is None:

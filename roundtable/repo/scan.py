@@ -2,7 +2,6 @@
 
 import bisect
 import re
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.repo.read import is_binary
 from roundtable.repo.visible import VisibleFiles
+from roundtable_supervisor.clock import awake_time
 
 SECONDS_A_PAGE = 5.0
 BAD_CURSOR = "cursor: give the next_cursor of an earlier result, or leave it out"
@@ -45,9 +45,9 @@ def scan_files(
     path and a line, not a count, so a file that changes between pages makes no other hit repeat or vanish.
     """
     first_path, first_line = _parse_cursor(cursor)
-    page, deadline = ScanPage(), time.monotonic() + SECONDS_A_PAGE
+    page, deadline = ScanPage(), awake_time() + SECONDS_A_PAGE
     for index, path in enumerate(paths[bisect.bisect_left(paths, first_path) :]):
-        if index and time.monotonic() >= deadline:
+        if index and awake_time() >= deadline:
             page.next_cursor = f"{path}:1"
             return page
         try:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from roundtable.store.database import Reader
 from roundtable.store.events import last_event_id
 from roundtable.store.rpc import Call, wait_for_events
+from roundtable_supervisor.clock import awake_time
 
 T = TypeVar("T")
 
@@ -22,11 +23,11 @@ def long_poll(
 
     Return None after `POLL_S` seconds, or at the wall-clock time `until` if that comes first.
     """
-    stop_at = time.monotonic() + POLL_S
+    stop_at = awake_time() + POLL_S
     while True:
         with reader.snapshot() as db:
             cursor, result = last_event_id(db), outcome(db)
-        seconds_left = min(stop_at - time.monotonic(), until - time.time())
+        seconds_left = min(stop_at - awake_time(), until - time.time())
         if result is not None or seconds_left <= 0:
             return result
         wait_for_events(call, None, cursor, seconds_left)

@@ -15,10 +15,13 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from roundtable.core.errors import Bug, Refused, RoundtableError, StoreError
+from roundtable.store.clock_jumps import MIN_JUMP_S, move_deadlines
 from roundtable.store.database import Watched, as_store_errors, open_for_writing
 from roundtable.store.events import Event, StoreChanged, emit, events_after, last_event_id, last_event_ids
+from roundtable_supervisor.clock import awake_time
 
 KEEP_REPLIES_S = 24 * 3600
+PRUNE_EVERY_S = 3600
 # What SQLite raises for a value that breaks a constraint, is too large, or is not valid text.
 _UNSTORABLE = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError, UnicodeEncodeError)
 
@@ -73,6 +76,7 @@ class Writer:
         self._path, self._file = path, Watched(path)
         self._db: sqlite3.Connection | None = None
         self._next_pruning = 0.0
+        self._clock_lead = time.time() - awake_time()  # as it was when the deadlines were last right
 
     def commit(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
         """Apply (request id, command) pairs in one transaction, and return each one's JSON reply or error.
@@ -86,11 +90,29 @@ class Writer:
                 self._file.require_unchanged()
                 with db:
                     db.execute("BEGIN IMMEDIATE")
-                    now = time.time()
+                    now, jump_s = self._read_clock()
+                    if jump_s:
+                        move_deadlines(db, now, jump_s)
+                        self._next_pruning = now + PRUNE_EVERY_S  # callers may be about to ask again
                     self._prune(db, now)
-                    return [_apply_once(db, request_id, command, now) for request_id, command in batch]
+                    outcomes = [_apply_once(db, request_id, command, now) for request_id, command in batch]
+                self._clock_lead += jump_s
+                return outcomes
         except StoreError as error:
             return [error] * len(batch)
+
+    def has_clock_jumped(self) -> bool:
+        """Return whether the next commit, even an empty one, will move the store's deadlines."""
+        return bool(self._read_clock()[1])
+
+    def _read_clock(self) -> tuple[float, float]:
+        """Return the wall-clock time, and how far that clock has jumped since the deadlines were right."""
+        now = time.time()
+        jump_s = now - awake_time() - self._clock_lead
+        if abs(jump_s) >= MIN_JUMP_S:
+            return now, jump_s
+        self._clock_lead += jump_s  # small delays must not add up to a jump
+        return now, 0.0
 
     def last_event_ids(self, run_ids: Collection[str | None]) -> dict[str | None, int]:
         """Return the id of each run's newest event, or an empty dict if the store cannot be read."""
@@ -107,7 +129,7 @@ class Writer:
     def _prune(self, db: sqlite3.Connection, now: float) -> None:
         """Delete the stored replies that are too old to be asked for again, at most once an hour."""
         if now > self._next_pruning:
-            self._next_pruning = now + 3600
+            self._next_pruning = now + PRUNE_EVERY_S
             db.execute("DELETE FROM commands WHERE at < ?", (now - KEEP_REPLIES_S,))
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from roundtable.table import rpc, sessions
 from roundtable.table.briefing import briefing, session_to_resume
 from roundtable.table.records import Briefing
 from roundtable.table.session_commands import EndSession, Heartbeat, MarkStale, Register
+from roundtable_supervisor.clock import settled_time
 
 
 class ResumeRequest(BaseModel):
@@ -44,7 +45,7 @@ class SessionRegistry:
             self._call, agent_id=session["agent_id"], run_id=session["run_id"], request_id=request_id
         )
         with self._reader.snapshot() as db:
-            return briefing(db, session, time.time())
+            return briefing(db, session, settled_time())
 
     def _write(self, command: ReturnsReply[R], request_id: str | None = None) -> R:
         return write(self._call, Redactor({}), command, request_id)  # only callers know the secrets

@@ -1,7 +1,6 @@
 """The tools for claims and resources."""
 
 import itertools
-import time
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -15,6 +14,7 @@ from roundtable.table.records import ClaimStatus, ClaimType, ResumePolicy
 from roundtable.table.resolve import ABSENT, current_hash, resolve, resource_id_from, stored_id
 from roundtable.table.resources import Resource
 from roundtable.tools.declaration import SEATS, Acting, Arguments, Context, Name, NonBlank, Page, Result, tool
+from roundtable_supervisor.clock import settled_time
 
 MAX_AT_ONCE = 200
 ResourceId = Annotated[
@@ -179,7 +179,7 @@ def get(context: Context, args: ResourceGetArgs) -> Result:
         definitions = symbols.named(found, resource.symbol, resource.path)
         about |= {"start_line": definitions[0].start_line, "end_line": definitions[-1].end_line}
     with context.snapshot() as db:
-        unexpired = (each for each in overlapping(db, resource) if each.expires_at > time.time())
+        unexpired = (each for each in overlapping(db, resource) if each.expires_at > settled_time())
         held = [each.record for each in itertools.islice(unexpired, MAX_AT_ONCE + 1)]
     return {"resource": about, "claims": held[:MAX_AT_ONCE], "has_more_claims": len(held) > MAX_AT_ONCE}
 

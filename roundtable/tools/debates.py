@@ -31,6 +31,7 @@ from roundtable.workflows.debate.records import Debate, transcript
 from roundtable.workflows.debate.requests import DebateRequest, checked_summary_path, require_text
 from roundtable.workflows.debate.roster import availability
 from roundtable.workflows.debate.summary import summarize_debate
+from roundtable_supervisor.clock import awake_time
 
 DELIVERY_GRACE_S = 0.5  # how long to wait for a result that was just delivered to be marked as collected
 DEBATERS = ("debater",)
@@ -206,7 +207,7 @@ def _rejoin(context: Context, call_hash: str) -> str | None:
     `earlier_try` decides which debates count. An interrupted debate is resumed.
     """
     folder, reader = context.root.folder, context.root.reader
-    give_up_at = time.monotonic() + DELIVERY_GRACE_S
+    give_up_at = awake_time() + DELIVERY_GRACE_S
     while reader.has_tables():
         with reader.snapshot() as db:
             run_id, cursor = debate_of_earlier_call(db, call_hash, time.time()), last_event_id(db)
@@ -217,7 +218,7 @@ def _rejoin(context: Context, call_hash: str) -> str | None:
             spec = DebatePreflight(context.root, context.env, context.report).spec(run_id, debate.params)
             write(context.call, spec.redact, ResumeDebate(run_id=run_id, budget=spec.budget))
             context.launch(spec)
-        elif debate.is_over and not debate.collected and (left := give_up_at - time.monotonic()) > 0:
+        elif debate.is_over and not debate.collected and (left := give_up_at - awake_time()) > 0:
             wait_for_events(context.call, run_id, cursor, left)
             continue
         return run_id
@@ -244,11 +245,11 @@ def _open(context: Context, args: RoundtableArgs, call_hash: str) -> str:
 def _follow(context: Context, run_id: str, seconds: float) -> Debate:
     """Report a debate's progress to the caller until it ends or `seconds` have passed, and return it."""
     folder, reader = context.root.folder, context.root.reader
-    deadline, messages_read, reported_at = time.monotonic() + seconds, 0, -math.inf
+    deadline, messages_read, reported_at = awake_time() + seconds, 0, -math.inf
     while True:
         with reader.snapshot() as db:
             cursor, messages = last_event_id(db, run_id), transcript(db, run_id, messages_read)
-            debate, now = current_debate(db, folder, run_id), time.monotonic()
+            debate, now = current_debate(db, folder, run_id), awake_time()
         assert debate, "a debate is opened before it is followed"
         messages_read += len(messages)
         new_messages = [
@@ -264,7 +265,7 @@ def _follow(context: Context, run_id: str, seconds: float) -> Debate:
         if debate.is_over or has_no_runner or now >= deadline or context.abandoned.is_set():
             return debate
         wait_for_events(context.call, run_id, cursor, min(deadline - now, 2))
-        time.sleep(max(min(deadline - time.monotonic(), GATHER_S), 0))  # a turn's events come together
+        time.sleep(max(min(deadline - awake_time(), GATHER_S), 0))  # a turn's events come together
 
 
 def _result(context: Context, debate: Debate, *, with_turns: bool) -> Result:

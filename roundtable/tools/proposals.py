@@ -1,6 +1,5 @@
 """The tools that propose a patch and land it."""
 
-import time
 from collections.abc import Callable
 from typing import Annotated
 
@@ -29,6 +28,7 @@ from roundtable.tools.declaration import (
     tool,
 )
 from roundtable.tools.tasks import AnyRisk, TaskId
+from roundtable_supervisor.clock import awake_time
 
 AUTHORS = ("implementer", "tester", "architect")
 ProposalId = Annotated[Name, Field(description="From proposal.create or proposal.list.")]
@@ -226,12 +226,12 @@ def require_no_debater(context: Context) -> None:
 
 def progress_reporter(context: Context) -> Callable[[], None]:
     """Return a function that tells the caller, at most every `HEARTBEAT_S`, that its job is still queued."""
-    reported_at = time.monotonic()
+    reported_at = awake_time()
 
     def report() -> None:
         nonlocal reported_at
-        if time.monotonic() > reported_at + HEARTBEAT_S:
-            reported_at = time.monotonic()
+        if awake_time() > reported_at + HEARTBEAT_S:
+            reported_at = awake_time()
             context.report("in the queue, or being tested")
 
     return report

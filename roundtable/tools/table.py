@@ -1,6 +1,5 @@
 """The tools that show the whole table."""
 
-import time
 from typing import Annotated
 
 from pydantic import Field
@@ -11,6 +10,7 @@ from roundtable.tools.declaration import MAX_JSON_INTEGER, SEATS, Arguments, Con
 from roundtable.views import table
 from roundtable.views.events import latest_cursor
 from roundtable.views.store import Store
+from roundtable_supervisor.clock import awake_time
 
 
 class TableStateArgs(Arguments):
@@ -57,12 +57,12 @@ def watch(context: Context, args: TableWatchArgs) -> Result:
     To miss nothing, pass next_after_event_id as the next after_event_id, and call again at once while
     has_more_events is true.
     """
-    members, deadline = load_team(context.root, context.env).ids, time.monotonic() + args.wait_seconds
+    members, deadline = load_team(context.root, context.env).ids, awake_time() + args.wait_seconds
     store, after = Store.of(context.root), args.after_event_id
     while True:
         cursor = latest_cursor(store)  # `after` stays before any internal events, which must not wake us
         state = table.watch(store, members, args.run_id, args.limit, after)
         after = state["next_after_event_id"]
-        if state["events"] or (left := deadline - time.monotonic()) <= 0 or context.abandoned.is_set():
+        if state["events"] or (left := deadline - awake_time()) <= 0 or context.abandoned.is_set():
             return dict(state)
         wait_for_events(context.call, args.run_id, cursor, min(left, 2))

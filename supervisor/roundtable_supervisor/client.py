@@ -11,6 +11,7 @@ from typing import Any, Self
 import zmq
 
 from roundtable_supervisor import wire
+from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.wire import CallError
 
 BUSY_PAUSE_S = 0.02
@@ -54,16 +55,16 @@ class Client:
         The request is sent again, under the same id, if the actor restarts or is busy. Raises `CallError` if
         the actor refuses it or does not answer within `timeout` seconds.
         """
-        call = wire.Call(request_id or wire.new_call_id(), time.monotonic() + timeout, kind, body)
-        frame = wire.encode(call)
+        call_id, give_up_at = request_id or wire.new_call_id(), awake_time() + timeout
         with self._lock:
             idle = self._idle[name]
             connection = idle.pop() if idle else _Connection(wire.address(self.directory, name))
         try:
-            reply = connection.exchange(call, frame)
-            while reply and reply.error == "busy" and time.monotonic() + BUSY_PAUSE_S < call.deadline:
+            reply = connection.exchange(call_id, kind, body, give_up_at)
+            # An actor answers "timeout" early if a freeze has used up the deadline that it was sent.
+            while reply and reply.error in ("busy", "timeout") and awake_time() + BUSY_PAUSE_S < give_up_at:
                 time.sleep(BUSY_PAUSE_S)
-                reply = connection.exchange(call, frame) or reply
+                reply = connection.exchange(call_id, kind, body, give_up_at) or reply
         finally:
             with self._lock:
                 idle.append(connection)
@@ -102,17 +103,18 @@ class _Connection:
         self._poller = zmq.Poller()
         self._poller.register(self._monitor, zmq.POLLIN)
 
-    def exchange(self, call: wire.Call, frame: bytes) -> wire.Reply | None:
+    def exchange(self, call_id: str, kind: str, body: Any, give_up_at: float) -> wire.Reply | None:
         """Send a call, again after each reconnection, and return its reply or None at the deadline."""
-        sent = False
-        while (left := call.deadline - time.monotonic()) > 0:
+        deadline = time.monotonic() + give_up_at - awake_time()  # noqa: TID251 (processes share this clock)
+        frame, sent = wire.encode(wire.Call(call_id, deadline, kind, body)), False
+        while (left := give_up_at - awake_time()) > 0:
             wants_to_send = self._connected and not sent
             self._poller.register(self._socket, READABLE | (WRITABLE if wants_to_send else 0))
             ready = dict(self._poller.poll(int(min(left, 60) * 1000) + 1))
             try:
                 if ready.get(self._socket, 0) & READABLE:
                     reply = wire.decode_reply(self._socket.recv(zmq.NOBLOCK))
-                    if reply.id in (call.id, ""):  # no id: the server could not read the call
+                    if reply.id in (call_id, ""):  # no id: the server could not read the call
                         return reply
                 elif self._monitor in ready:
                     event = self._monitor.recv_multipart()[0][:2]  # pyzmq's parser would import asyncio

@@ -25,6 +25,7 @@ from typing import Any
 import msgpack
 
 from roundtable_supervisor import system
+from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.spec import ChildSpec
 
 YOUNG_OBJECTS = 10_000  # allocations between garbage collections; at the default 700, little is garbage
@@ -103,8 +104,8 @@ class ForkServer:
     def end(self, grace_s: float = 0) -> None:
         """Close the channel, wait up to `grace_s` for the server to exit, and kill its process group."""
         self.channel.close()
-        give_up_at = time.monotonic() + grace_s
-        while self.process.poll() is None and time.monotonic() < give_up_at:
+        give_up_at = awake_time() + grace_s
+        while self.process.poll() is None and awake_time() < give_up_at:
             time.sleep(0.002)
         system.send(-self.process.pid, signal.SIGKILL)  # the actors are in its process group
         self.process.wait()

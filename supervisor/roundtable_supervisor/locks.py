@@ -9,17 +9,19 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from roundtable_supervisor.clock import awake_time
+
 
 def try_lock(path: Path, timeout_s: float = 0) -> int | None:
     """Try to take an exclusive lock. Return a descriptor that holds it until closed, or None on timeout."""
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
-    give_up_at = time.monotonic() + timeout_s
+    give_up_at = awake_time() + timeout_s
     while True:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return descriptor
         except BlockingIOError:
-            if time.monotonic() >= give_up_at:
+            if awake_time() >= give_up_at:
                 os.close(descriptor)
                 return None
             time.sleep(0.01)

@@ -34,7 +34,7 @@ class Request:
 
     @property
     def expired(self) -> bool:
-        return time.monotonic() > self.deadline
+        return time.monotonic() > self.deadline  # noqa: TID251 (the caller sends it again after a freeze)
 
     def parse(self, model: type[T]) -> T:
         """Validate the body as `model`, or raise a `CallError` with the code `bad_request`."""

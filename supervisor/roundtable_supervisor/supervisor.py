@@ -15,7 +15,6 @@ import os
 import shutil
 import signal
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -26,6 +25,7 @@ import zmq
 from roundtable_supervisor import system, wire
 from roundtable_supervisor.child import Child
 from roundtable_supervisor.client import dealer
+from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.forkserver import ForkServer
 from roundtable_supervisor.locks import is_locked
 from roundtable_supervisor.log import Broadcast
@@ -82,7 +82,7 @@ class Supervisor:
         return self._closed.wait(timeout)
 
     def _run(self) -> None:
-        next_ping = time.monotonic()
+        next_ping = awake_time()
         try:
             while self._closing != "now" or self._stop_next_stage():
                 self._start_and_stop()
@@ -91,8 +91,8 @@ class Supervisor:
                     self._answer(request)
                 self._read_fork_server()
                 self._read_children(ready)
-                if time.monotonic() >= next_ping:
-                    next_ping = time.monotonic() + self._ping_interval_s
+                if awake_time() >= next_ping:
+                    next_ping = awake_time() + self._ping_interval_s
                     self._mailbox.restore_socket_file()
                     self._check_health()
                     self._stop_unlocked_children()
@@ -105,7 +105,7 @@ class Supervisor:
         if self._closing == "now" or self._channel.unsent:
             return MIN_PAUSE_MS
         deadlines = [child.due for child in self._children.values() if child.state in ("waiting", "stopping")]
-        return max(math.ceil((min([next_ping, *deadlines]) - time.monotonic()) * 1000), MIN_PAUSE_MS)
+        return max(math.ceil((min([next_ping, *deadlines]) - awake_time()) * 1000), MIN_PAUSE_MS)
 
     def _answer(self, request: Request) -> None:
         try:
@@ -123,7 +123,7 @@ class Supervisor:
                 self._add(request.parse(list[ChildSpec]))
             case "stop_child":
                 if child := self._children.get(request.parse(str)):
-                    child.stop(time.monotonic())
+                    child.stop(awake_time())
             case "forget_child":
                 if (child := self._children.get(request.parse(str))) and not child.active:
                     del self._children[child.spec.name]
@@ -145,7 +145,7 @@ class Supervisor:
             old = self._children.get(spec.name)
             # A child that is tied to a lock is replaced when it is asked for with a different spec.
             if old and (old.spec.while_locked or spec.while_locked) and old.spec != spec:
-                old.stop(time.monotonic())
+                old.stop(awake_time())
             if old and old.state == "stopping":
                 raise CallError("busy", f"{spec.name} is still stopping")
         for spec in specs:
@@ -153,7 +153,7 @@ class Supervisor:
                 self._children[spec.name] = Child(spec)
 
     def _start_and_stop(self) -> None:
-        now = time.monotonic()
+        now = awake_time()
         for name, child in self._children.items():
             if child.state == "waiting" and now >= child.due:
                 child.state = "starting"
@@ -175,7 +175,7 @@ class Supervisor:
         stage = max((child.spec.stage for child in active), default=0)
         for child in active if stage else active[-1:]:
             if child.spec.stage == stage:
-                child.stop(time.monotonic())
+                child.stop(awake_time())
         return bool(active)
 
     def _check_health(self) -> None:
@@ -200,7 +200,7 @@ class Supervisor:
         """Stop and forget each child whose `while_locked` lock is no longer held."""
         for name, child in list(self._children.items()):
             if child.spec.while_locked and not is_locked(Path(child.spec.while_locked)):
-                child.stop(time.monotonic())
+                child.stop(awake_time())
                 if not child.active:
                     del self._children[name]
 
@@ -246,7 +246,7 @@ class Supervisor:
         if socket := self._sockets.pop(child.spec.name, None):
             self._poller.unregister(socket)
             socket.close()
-        if report := child.exited(code, time.monotonic()):
+        if report := child.exited(code, awake_time()):
             self._on_crash(report)
 
     def _child_with(self, pid: int) -> Child | None:

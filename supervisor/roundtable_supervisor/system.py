@@ -10,6 +10,7 @@ import sys
 import time
 
 LINUX = sys.platform == "linux"
+_PAUSE_S = 0.005
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -60,16 +61,15 @@ def end_children(grace_s: float, spare: frozenset[int] = frozenset()) -> None:
     Their orphans are adopted and ended in turn, so whole trees go. Only our own unreaped children are
     signalled, so no id can have been reused by an unrelated process.
     """
-    kill_at = time.monotonic() + grace_s
+    waited_s = 0.0  # counted in pauses, not by a clock, so that a freeze cannot end the loop before the kill
     asked: set[int] = set()
-    while (
-        remaining := children() - spare
-    ) and time.monotonic() < kill_at + 5:  # some may not be ours to kill
-        overdue = time.monotonic() > kill_at
+    while (remaining := children() - spare) and waited_s < grace_s + 5:  # some may not be ours to kill
+        overdue = waited_s > grace_s
         for pid in remaining if overdue else remaining - asked:
             send(pid, signal.SIGKILL if overdue else signal.SIGTERM)
         asked |= remaining
-        time.sleep(0.005)
+        time.sleep(_PAUSE_S)
+        waited_s += _PAUSE_S
         for pid in remaining:
             os.waitpid(pid, os.WNOHANG)
 

@@ -4,7 +4,6 @@ import importlib.util
 import json
 import os
 import sys
-import time
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -16,6 +15,7 @@ from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import Redactor, basic_environment
 from roundtable.core.text import keep_end
 from roundtable.doctor.finding import Finding
+from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.programs import run_program
 
 # A turn mostly waits, and must not reserve the CPUs needed by the tests that it asks for. Its share is above
@@ -52,10 +52,10 @@ def check_cluster(
             Finding("cluster", "problem", "Ray is not installed", "install Roundtable with its extra `ray`")
         ]
     request = HealthRequest(cluster=cluster, needs=needs, secrets=redact.secrets, is_thorough=is_thorough)
-    stdout, stderr, give_up_at = bytearray(), bytearray(), time.monotonic() + TIMEOUT_S
+    stdout, stderr, give_up_at = bytearray(), bytearray(), awake_time() + TIMEOUT_S
 
     def check() -> None:
-        if time.monotonic() > give_up_at:
+        if awake_time() > give_up_at:
             raise TimeoutError
 
     try:

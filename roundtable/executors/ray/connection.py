@@ -5,7 +5,6 @@ import logging
 import os
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,6 +15,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.core.text import duration, keep_end
 from roundtable.executors.ray.messages import CacheState, Job, Payload, Progress, Result, release
 from roundtable.executors.ray.worker import Worker
+from roundtable_supervisor.clock import awake_time
 
 # Ray reads these as it is imported.
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
@@ -186,9 +186,9 @@ class WorkerHandle:
         """Ask the job to stop, and return its result, or None if it fails or takes too long to stop."""
         from ray.exceptions import RayError
 
-        self._check, give_up_at = lambda: None, time.monotonic() + STOP_TIMEOUT_S
+        self._check, give_up_at = lambda: None, awake_time() + STOP_TIMEOUT_S
         with contextlib.suppress(RayError, ConnectionError, NodeLost):
-            while (left_s := give_up_at - time.monotonic()) > 0:
+            while (left_s := give_up_at - awake_time()) > 0:
                 if isinstance(update := self._await(self.actor.poll.remote(True), left_s), Result):
                     return None if update.problem else update
         return None
@@ -201,10 +201,10 @@ class WorkerHandle:
     def _await(self, future: Any, timeout_s: float) -> Any:
         import ray
 
-        give_up_at = time.monotonic() + timeout_s
+        give_up_at = awake_time() + timeout_s
         while True:
             self._check()
             if ray.wait([future], timeout=0.1)[0]:
                 return ray.get(future)
-            if time.monotonic() > give_up_at:
+            if awake_time() > give_up_at:
                 raise NodeLost(f"its worker{self.where} has not answered for {duration(timeout_s)}")

@@ -6,7 +6,6 @@ the CLI must also have printed its final event.
 
 import re
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from roundtable.providers.process import Exit, JsonLines, run_process
 from roundtable.providers.reset_times import zone_in
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
+from roundtable_supervisor.clock import awake_time
 
 MCP_TOKEN = "ROUNDTABLE_MCP_TOKEN"  # passed in a variable, because any user can read a command line
 LINGER_S = 10.0  # how long a CLI may go on running after its answer
@@ -62,7 +62,7 @@ class AgentCli(CliProfile):
         self.error: CliError | None = None
         self.finished = False
         self._finishes = self._events = self._tool_calls = 0
-        self._last_event_at = time.monotonic()
+        self._last_event_at = awake_time()
 
     def arguments(self) -> list[str]:
         """Return the CLI's arguments. This may also add to `env`, and write files with `write_file`."""
@@ -84,7 +84,7 @@ class AgentCli(CliProfile):
 
     def check(self) -> None:
         """Raise an exception if the call must end. It is called repeatedly while the CLI runs."""
-        if self.finished and time.monotonic() - self._last_event_at > LINGER_S:
+        if self.finished and awake_time() - self._last_event_at > LINGER_S:
             raise _AnswerComplete
         try:
             self.stream.check()
@@ -201,7 +201,7 @@ class AgentCli(CliProfile):
 
     def _dispatch(self, event: dict[str, Any]) -> None:
         self._events += 1
-        self._last_event_at = time.monotonic()
+        self._last_event_at = awake_time()
         try:
             self.on_event(event)
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError):

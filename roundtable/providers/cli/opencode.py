@@ -21,6 +21,7 @@ from roundtable.providers.stream import Stream
 from roundtable.providers.tokens import Tokens
 from roundtable.providers.turn import NamedAgent, Turn
 from roundtable.workspace.git import Git
+from roundtable_supervisor.clock import awake_time
 
 SEAT = "roundtable-seat"
 PERMISSIONS: dict[str, dict[str, object]] = {
@@ -170,11 +171,11 @@ class OpenCode(AgentCli):
         for message in _LOGGED_ERROR.findall(lines.decode(errors="replace")):
             if classify(None, message) == "usage_limit":
                 raise self.failure(CliError(message))
-            self._retrying = self._retrying or (time.monotonic(), message)
+            self._retrying = self._retrying or (awake_time(), message)
 
     def check(self) -> None:
         super().check()
-        if self._retrying and time.monotonic() - self._retrying[0] > TIMEOUT_S[self.turn.mode]:
+        if self._retrying and awake_time() - self._retrying[0] > TIMEOUT_S[self.turn.mode]:
             raise self.failure(CliError(self._retrying[1]))
 
     def on_event(self, event: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, dataclass_transform, get_origin
 
-__all__ = ["CATALOGUE", "Event", "StoreChanged", "UnknownEvent"]
+__all__ = ["CATALOGUE", "ClockJumped", "Event", "StoreChanged", "UnknownEvent"]
 
 CATALOGUE: dict[str, type["Event"]] = {}
 
@@ -83,6 +83,14 @@ class Event(_FrozenRecord):
 
 class UnknownEvent(Event):
     """A stored event that no class in the catalogue fits. Its `type` and `data` are still readable."""
+
+
+class ClockJumped(Event):
+    """The machine slept or was frozen, or its clock was set, and the writer has moved the deadlines."""
+
+    type = "clock.jumped"
+    is_internal = True
+    seconds: float  # negative if the clock was set back
 
 
 class StoreChanged(Event):

@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from roundtable.table import claims, runs, tasks
 from roundtable.table.claims import Claim, Holder
 from roundtable.table.records import TaskRecord
 from roundtable.table.resources import Resource
+from roundtable_supervisor.clock import settled_time
 
 RESOURCES, ATTENTION = TypeAdapter(list[Resource]), TypeAdapter(list[Attention])
 ANSWERED = "a human has answered, and it waits for its implementer"
@@ -200,7 +200,7 @@ def outside_wait(
     """Return what a task waits for outside the team, or None. Call it only while no seat is at work."""
     task = assignment.task
     if is_ready(db, assignment, implementers):
-        if held := blocking_claims(db, time.time(), assignment, assignment.owner):
+        if held := blocking_claims(db, settled_time(), assignment, assignment.owner):
             return OutsideWait(str(held[0]), held[0].who_holds_what)
         text = "another agent is ahead of it in the queue for its claims"
         return OutsideWait(text, text)

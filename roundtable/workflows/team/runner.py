@@ -5,7 +5,6 @@ In each cycle it gives ready tasks to free implementers, and sees if the run is 
 
 import contextlib
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -31,6 +30,7 @@ from roundtable.workflows.team.commands import (
 from roundtable.workflows.team.context import TaskContext
 from roundtable.workflows.team.spec import TeamSpec
 from roundtable.workflows.team.task_runner import run_task
+from roundtable_supervisor.clock import awake_time, settled_time
 
 KEEP_ALIVE_S = DEFAULT_TTL_S / 10
 OUTSIDERS_TIMEOUT_S = DEFAULT_TTL_S + 60  # by then, a claim whose holder has died is gone
@@ -57,7 +57,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         self._workers: dict[str, _Worker] = {}  # by implementer
         self._wake_up = threading.Event()
         self._error: Exception | None = None  # it ends the run, once the work in flight has finished
-        self._kept_alive_at, self._last_active_at = 0.0, time.monotonic()
+        self._kept_alive_at, self._last_active_at = -KEEP_ALIVE_S, awake_time()
         self._last_note, self._has_remembered = "", False
         self._has_baseline = spec.auto
 
@@ -80,7 +80,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         if _PLANNER not in self._workers and not self._error:
             self._assign_tasks()
         if self._workers:
-            self._last_active_at = time.monotonic()
+            self._last_active_at = awake_time()
             return True
         if ending := self._ending_when_idle():
             self.end(self._with_the_branch_checked(ending))
@@ -124,10 +124,10 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         self._wake_up.set()
 
     def _keep_seats_alive(self) -> None:
-        if time.time() > self._kept_alive_at + KEEP_ALIVE_S:
+        if awake_time() > self._kept_alive_at + KEEP_ALIVE_S:
             sessions = [seat.session for seat in self.spec.seats.values()]
             self.journal.write(KeepAlive(**self.journal.ids, sessions=sessions))
-            self._kept_alive_at = time.time()
+            self._kept_alive_at = awake_time()
 
     def _collect_workers(self) -> None:
         """Free the seats that have finished, and stop those whose task a human has taken away."""
@@ -155,7 +155,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
     def _assign_tasks(self) -> None:
         implementers, busy = self._implementers, {seat: each.task_id for seat, each in self._workers.items()}
         with self.journal.reader.snapshot() as db:  # read first, to write only if a task can start
-            if not any(assignments.assignable(db, time.time(), self.spec.run_id, implementers, busy)):
+            if not any(assignments.assignable(db, settled_time(), self.spec.run_id, implementers, busy)):
                 return
             is_first = not any(each.attempt for each in assignments.for_run(db, self.spec.run_id))
         if (
@@ -188,13 +188,13 @@ class TeamRunner(CyclingRunner[TeamSpec]):
                 wait for each in left if (wait := assignments.outside_wait(db, each, self._implementers))
             ]
             ready = (each for each in left if assignments.is_ready(db, each, self._implementers))
-            if any(assignments.is_blocked_by_seat(db, time.time(), each) for each in ready):
-                self._last_active_at = time.monotonic()  # another team is at work, however long it takes
+            if any(assignments.is_blocked_by_seat(db, settled_time(), each) for each in ready):
+                self._last_active_at = awake_time()  # another team is at work, however long it takes
             has_turns = bool(turns.unfinished(db, self.spec.run_id))
         is_done = not left and any(each.task["status"] == "done" for each in work)
         if not self.spec.auto and (has_turns or not is_done):
             return None  # a user is there to add tasks, or to unblock them
-        if waits and time.monotonic() < self._last_active_at + OUTSIDERS_TIMEOUT_S:
+        if waits and awake_time() < self._last_active_at + OUTSIDERS_TIMEOUT_S:
             return self._wait_for_outsider(waits[0])
         if not self._has_remembered and self.spec.seats_for("memory_oracle"):
             self._has_remembered = True
@@ -219,7 +219,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
     def _wait_for_outsider(self, wait: assignments.OutsideWait) -> Ending | None:
         """Tell the user what the run waits for and return None, or return a halt if its time is up."""
         run = self.journal.run()
-        if run.budget.max_seconds is not None and run.seconds_at(time.time()) >= run.budget.max_seconds:
+        if run.budget.max_seconds is not None and run.seconds_at(settled_time()) >= run.budget.max_seconds:
             halt = Halted("max_seconds", f"budget.max_seconds ran out. {wait.text}")
             return self._with_facts(Ending.caused_by(halt), str(halt))
         if wait.brief != self._last_note:

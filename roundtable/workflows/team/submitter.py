@@ -1,6 +1,5 @@
 """Turning a task's patch into a proposal, and taking that through the gates and the merge queue."""
 
-import time
 from typing import Any
 
 from roundtable.core.errors import BadPatch, Refused
@@ -32,6 +31,7 @@ from roundtable.workflows.team.outcomes import (
     failing,
     unaccepted,
 )
+from roundtable_supervisor.clock import settled_time
 
 MAX_SUMMARY_CHARS = 4000
 MAX_LANDINGS = 3
@@ -215,13 +215,13 @@ class ProposalSubmitter:
         while held or not self._write(ExtendClaims(**self.ids, paths=paths)):
             with context.snapshot() as db:
                 cursor = last_event_id(db)
-                held = assignments.blocking_claims(db, time.time(), ours, ours.owner, files)
+                held = assignments.blocking_claims(db, settled_time(), ours, ours.owner, files)
             if outsiders := [claim for claim in held if not claim.is_held_by_seat]:
                 self._write(ExtendClaims(**self.ids, paths=[]))
                 return StepOutcome(fault="conflict", text=f"{outsiders[0]}. Leave that out of your change.")
             wait_for_events(context.journal.call, None, cursor, 0.5)
             context.journal.check()
-            seconds_left(context.journal.run(), time.time())
+            seconds_left(context.journal.run(), settled_time())
         return None
 
     def _refused_by_tests(self, submitted: Submission) -> StepOutcome | None:

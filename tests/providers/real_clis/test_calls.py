@@ -2,7 +2,6 @@
 
 import json
 import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -166,8 +165,9 @@ def test_with_nothing_set_up_it_says_how_to_log_in(seat, tmp_path):
 def test_a_timeout_leaves_no_process(seat, monkeypatch):
     """Time runs out at the moment that the CLI's shell command has detached a child."""
     started = seat.folder / "started"
-    hurried = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600 * started.exists())
-    monkeypatch.setattr("roundtable.providers.stream.time", hurried)
+    monkeypatch.setattr(
+        "roundtable.providers.stream.awake_time", lambda: time.monotonic() + 3600 * started.exists()
+    )
     seat.script(seat.program.shell("setsid sh -c 'touch started; sleep 600' & sleep 600"), seat.model.hold())
     assert seat.ask(mode="agent").kind == "timeout"
     assert started.exists()

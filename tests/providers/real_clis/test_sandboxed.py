@@ -4,7 +4,6 @@ import itertools
 import json
 import socket
 import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -41,12 +40,14 @@ def once_connected(program, script):
 def test_it_edits_calls_the_table_and_after_a_kill_goes_on_with_its_session(boxed, monkeypatch):
     program, folder, kept = boxed.program, boxed.folder, lasting(boxed)
     hold = boxed.model.hold()
-    hurried = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600 * hold.reached.is_set())
     with PingServer(boxed.project.root / "table.sock") as server:
         fields = {"mode": "agent", "mcp": server.attachment, **kept}
         boxed.script(program.write(folder / "new.txt", "new\n"), program.shell("cp new.txt copy.txt"), hold)
         with monkeypatch.context() as patch:
-            patch.setattr("roundtable.providers.stream.time", hurried)
+            patch.setattr(
+                "roundtable.providers.stream.awake_time",
+                lambda: time.monotonic() + 3600 * hold.reached.is_set(),
+            )
             killed = boxed.ask("The word is aubergine.", **fields)
         assert killed.kind == "timeout", killed.failure
         assert json.loads(kept["session_file"].read_text())["id"] == killed.stream.session_id
