@@ -95,10 +95,8 @@ def test_an_idle_writer_records_a_sleep_for_those_who_only_read(table, move_wall
 def test_a_freeze_costs_no_test_run_model_call_task_or_claim(team, model, seconds):
     """It comes while one task's tests run, another's landing is queued, and a third waits for the model."""
     testing, go_on = team.root / "testing", team.root / "go-on"
-    team.config |= {
-        "test_command": f"[ ! -e one.txt ] || {{ touch {testing}; until [ -e {go_on} ]; do sleep .1; done; }}",
-        "test_timeout_s": 7,
-    }
+    wait = f"touch {testing}; until [ -e {go_on} ]; do sleep 0.1; done"
+    team.config |= {"test_command": f"if [ -e one.txt ]; then {wait}; fi", "test_timeout_s": seconds - 1}
     team.seat("implementers", count=3, timeout_s=max(seconds - 1, 60), retries=0)
     team.plan(*(task(name, f"file:{name}.txt") for name in ("one", "two", "three")))
     held = model.hold(makes(**{"three.txt": "done\n"}))
