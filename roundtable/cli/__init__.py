@@ -1,17 +1,18 @@
 """The `roundtable` command. Each subcommand's module is imported only when it is used."""
 
 import atexit
-import errno
 import gc
 import importlib
-import io
 import os
 import sys
-from typing import NoReturn
+import threading
+from typing import Any, ClassVar, NoReturn
 
 import click
 
+from roundtable.cli import streams
 from roundtable.core.errors import Interrupted, RoundtableError
+from roundtable.core.os_errors import explain
 from roundtable.core.text import printable
 
 _BY_PURPOSE = {  # each command, with its module
@@ -61,6 +62,16 @@ _VERBOSE = click.Option(
 )
 
 
+class _Context(click.Context):
+    """A command's context that can still be found after the command has crashed, to name its store."""
+
+    latest: ClassVar[click.Context | None] = None
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        _Context.latest = self
+
+
 class _Commands(click.Group):
     """A group that imports each command when it is needed, and lists them by purpose."""
 
@@ -76,6 +87,7 @@ class _Commands(click.Group):
         for each in (command, *getattr(command, "commands", {}).values()):
             each.short_help = each.get_short_help_str(200)  # in a list, wrapped and not cut off
             each.format_epilog = _write_examples  # type: ignore[method-assign]
+            each.context_class = _Context
             if _VERBOSE not in each.params:
                 each.params.append(_VERBOSE)
         return command
@@ -109,30 +121,51 @@ def roundtable() -> None:
 
 
 def main() -> NoReturn:
-    """Run the command line. An expected error is printed as one line, and sets the exit status."""
+    """Set up this process, run the command line, and exit."""
+    streams.guard()
     gc.set_threshold(50_000)  # collect rarely: most objects come from imports, and are never garbage
     atexit.register(gc.freeze)  # a collection at exit would only cost time
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # not every locale can encode what a model says
-    if os.environ.get(COMPLETING):
-        from roundtable.cli.completion import print_completions
+    threading.excepthook = _crash
+    status = execute()
+    if error := streams.lost_output():
+        _print_error(f"cannot write the output: {explain(error)}")
+        status = status or 1
+    sys.exit(status)
 
-        sys.exit(print_completions(roundtable))
+
+def execute() -> int:
+    """Run the command line, and return its exit status. An error is printed as one line."""
     try:
-        sys.exit(roundtable.main(prog_name="roundtable", standalone_mode=False))
+        if os.environ.get(COMPLETING):
+            from roundtable.cli.completion import print_completions
+
+            return print_completions(roundtable)
+        return roundtable.main(prog_name="roundtable", standalone_mode=False) or 0
     except click.ClickException as error:
         error.show()
-        sys.exit(error.exit_code)
+        return error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        sys.exit(Interrupted.exit_status)
-    except RoundtableError as error:
-        _fail(str(error), error.exit_status)
-    except OSError as error:
-        what = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
-        _fail(what + ("; the disk is full, so free some space" if error.errno == errno.ENOSPC else ""), 1)
+        return Interrupted.exit_status
+    except Exception as error:
+        return _report(error)
 
 
-def _fail(message: str, status: int) -> NoReturn:
+def _crash(failure: threading.ExceptHookArgs) -> None:
+    """End the process after an exception in another thread, which the command could wait for in vain."""
+    if isinstance(failure.exc_value, Exception):
+        os._exit(_report(failure.exc_value))
+
+
+def _report(error: Exception) -> int:
+    """Tell the user of the exception that ends the command, and return the exit status."""
+    if isinstance(error, RoundtableError | OSError):
+        _print_error(explain(error))
+    else:
+        from roundtable.cli.crashes import report_crash
+
+        _print_error(report_crash(error, _Context.latest.params if _Context.latest else {}))
+    return error.exit_status if isinstance(error, RoundtableError) else 1
+
+
+def _print_error(message: str) -> None:
     click.echo(f"error: {printable(message)}", err=True)
-    sys.exit(status)

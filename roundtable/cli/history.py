@@ -13,6 +13,7 @@ from roundtable.config.load import project_folder
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.files import write_atomically
+from roundtable.core.os_errors import fix_for
 from roundtable.reports import markdown_report
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.runs import all_summaries, find_named_run, run_history, run_summary
@@ -103,7 +104,7 @@ def _write_out(text: str, output: Path | None) -> None:
         try:
             write_atomically({output: text})
         except OSError as error:
-            raise RoundtableError(f"cannot write {output}: {error.strerror}") from None
+            raise RoundtableError(f"cannot write {output}: {error.strerror}", fix=fix_for(error)) from None
         show(str(short_path(output)))
 
 

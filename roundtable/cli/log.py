@@ -25,8 +25,7 @@ class Log:
         if Terminal.is_taken:
             return
         clock = time.strftime("%H:%M:%S", time.localtime(at))
-        with contextlib.suppress(OSError):  # a closed output must not stop the server
-            self._print(f"{clock}  {one_line(self._redact(text), 1000)}")
+        self._print(f"{clock}  {one_line(self._redact(text), 1000)}")
 
     def catch_up(self) -> None:
         """Print the events that have come since the last call."""

@@ -26,9 +26,8 @@ def start_log(context: click.Context) -> None:
     def print_line(line: Line) -> None:
         at = datetime.fromtimestamp(line.at).astimezone().isoformat(timespec="milliseconds")
         text = one_line(redact(f"[{line.source}] {line.text}"), MAX_LINE_CHARS)
-        with contextlib.suppress(OSError):  # a closed output must not stop the run
-            if sys.stderr and not (Terminal.is_taken and sys.stderr.isatty()):
-                sys.stderr.write(f"{at} {printable(text)}\n")  # one write, so that threads' lines stay whole
+        if not (Terminal.is_taken and sys.stderr.isatty()):
+            sys.stderr.write(f"{at} {printable(text)}\n")  # one write, so that threads' lines stay whole
 
     context.find_root().with_resource(VerboseLog(print_line))
     log(", ".join(f"{name} {version}" for name, version in versions().items()))

@@ -115,15 +115,11 @@ def _show_debate(request: _Request) -> None:
     debate, summary = debate_view(request.store, request.run), debate_summary(request.store, request.run)
     run = debate.run
     _say_problems(run, run.status)
-    try:
-        if request.as_json:
-            show_json(summary.as_result(with_turns=True))
-        elif summary.summary:
-            click.secho("── Summary", bold=True)
-            show(f"{summary.summary}\n")
-        sys.stdout.flush()
-    except BrokenPipeError:  # as after `| head`. Python would flush again at exit, and fail
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if request.as_json:
+        show_json(summary.as_result(with_turns=True))
+    elif summary.summary:
+        click.secho("── Summary", bold=True)
+        show(f"{summary.summary}\n")
     say(f"{debate.status_line} · {run.spend.in_words}")
     if summary.summary_path:
         say(f"  saved   {short_path(summary.summary_path)}")

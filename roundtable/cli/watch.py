@@ -10,6 +10,7 @@ import click
 
 from roundtable.cli.options import DURATION, NAME, environment, json_option, table_option
 from roundtable.cli.output import show_json, show_rows
+from roundtable.cli.streams import stdout_has_failed
 from roundtable.client.interrupts import Interrupts
 from roundtable.config.load import load_team
 from roundtable.config.root import Root
@@ -75,14 +76,11 @@ def watch(
     while not Interrupts.count:
         state = views.watch(store, members, run_id, limit if after is None else views.MAX_EVENTS, after)
         after = state["next_after_event_id"]
-        with contextlib.suppress(BrokenPipeError):
-            click.echo(json.dumps(state)) if as_json else show_rows(_lines(state))
-            if state["has_more_events"]:
-                continue
-            if follow:
-                _pause(interval if interval > 0 else DEFAULT_INTERVAL_S)
-                continue
-        return
+        click.echo(json.dumps(state)) if as_json else show_rows(_lines(state))
+        if stdout_has_failed() or not (follow or state["has_more_events"]):
+            return
+        if not state["has_more_events"]:
+            _pause(interval if interval > 0 else DEFAULT_INTERVAL_S)
 
 
 def _lines(state: views.Watch) -> Iterator[list[object]]:

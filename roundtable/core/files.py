@@ -1,5 +1,6 @@
 """Atomic file writes: neither a concurrent reader nor a crash can see a half-written file."""
 
+import contextlib
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,11 +19,16 @@ def write_atomically(files: Mapping[Path, str]) -> None:
                 raise IsADirectoryError(0, "Is a directory", str(name))
             path.parent.mkdir(parents=True, exist_ok=True)
             temporaries[path] = path.with_name(f".roundtable-{secrets.token_hex(4)}.tmp")
-            temporaries[path].write_text(text, encoding="utf-8")
+            try:
+                temporaries[path].write_text(text, encoding="utf-8")
+            except OSError as error:
+                error.filename = str(name)  # the user knows nothing of the temporary file
+                raise
             if path.exists():
                 temporaries[path].chmod(path.stat().st_mode)
         for path, temporary in temporaries.items():
             temporary.replace(path)
     finally:
         for temporary in temporaries.values():
-            temporary.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # it was renamed, or never made
+                temporary.unlink()

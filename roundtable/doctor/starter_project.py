@@ -11,6 +11,7 @@ from roundtable.config.backends import DEFAULT_LOCAL_MODEL
 from roundtable.config.provider import Provider
 from roundtable.config.schema import Tooling
 from roundtable.core.errors import ConfigError
+from roundtable.core.files import write_atomically
 from roundtable.doctor.detection import detected_on_disk
 from roundtable.doctor.detection.python import activated_python
 from roundtable.doctor.providers import examine_all, usual_providers
@@ -24,6 +25,8 @@ def write_starter_project(
     file: Path, repo: Path, objective: str | None, env: Mapping[str, str], *, force: bool
 ) -> tuple[dict[str, Provider], Tooling]:
     """Write a project file for `repo`, and return the providers and the tooling that were found."""
+    if file.exists() and not file.is_file():
+        raise ConfigError(f"{file} is not a regular file; name another file")
     if file.exists() and not force:
         raise ConfigError(f"{file} exists; name another file, or add --force to overwrite it")
     if not file.absolute().parent.is_dir():
@@ -32,7 +35,7 @@ def write_starter_project(
     if not tooling.python and re.search(r"(^|\(|&& )python ", tooling.test_command):
         tooling = tooling.model_copy(update={"python": activated_python(env)})
     objective = (objective or "").strip() or DEFAULT_OBJECTIVE
-    file.write_text(starter_text(file.resolve(), repo, objective, providers, tooling), encoding="utf-8")
+    write_atomically({file: starter_text(file.resolve(), repo, objective, providers, tooling)})
     return providers, tooling
 
 

@@ -18,11 +18,12 @@ import httpx
 from roundtable.core.errors import Interrupted, RoundtableError
 from roundtable.gateway.bridge_session import BridgeSession
 from roundtable.gateway.discovery import GatewayFinder, GatewayUnavailable
-from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER
+from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER, TOO_LARGE
 from roundtable_supervisor.clock import awake_time
 
 RESTART_S = 60.0  # how long a call waits for a gateway that has gone
 DRAIN_S = 10.0  # for calls in flight when the input ends
+MAX_LINE_BYTES = 128 * 2**20  # a request up to this size is read, so that its refusal can carry its id
 _PARSE_ERROR, _INVALID_REQUEST, _UNAVAILABLE = -32700, -32600, -32000
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 _CLIENT_KEY = "io.modelcontextprotocol/clientInfo"
@@ -67,11 +68,13 @@ class Bridge:
         try:
             message = json.loads(line)
         except (ValueError, RecursionError):
-            too_long = f"a message may hold at most {MAX_BODY_BYTES // 2**20} MiB"
-            _write(_error(None, _PARSE_ERROR, too_long if len(line) > MAX_BODY_BYTES else "this is not JSON"))
+            _write(_error(None, _PARSE_ERROR, TOO_LARGE if len(line) > MAX_BODY_BYTES else "this is not JSON"))
             return
         if not isinstance(message, dict):
             _write(_error(None, _INVALID_REQUEST, "send one JSON-RPC message on each line"))
+        elif len(line.rstrip()) > MAX_BODY_BYTES:
+            if _is_request(message):
+                _write(_error(message["id"], _INVALID_REQUEST, TOO_LARGE))
         elif message.get("method") == "notifications/cancelled":  # over HTTP, close the request
             for task, request_id in self._in_flight.items():
                 if request_id == _params(message).get("requestId"):
@@ -183,10 +186,10 @@ async def _input_lines() -> AsyncIterator[bytes]:
 
     def read() -> None:
         with contextlib.suppress(RuntimeError), open(0, "rb", closefd=False) as stream:
-            while line := stream.readline(2 * MAX_BODY_BYTES):
+            while line := stream.readline(MAX_LINE_BYTES):
                 rest = line
-                while len(rest) == 2 * MAX_BODY_BYTES and not rest.endswith(b"\n"):
-                    rest = stream.readline(2 * MAX_BODY_BYTES)
+                while len(rest) == MAX_LINE_BYTES and not rest.endswith(b"\n"):
+                    rest = stream.readline(MAX_LINE_BYTES)
                 loop.call_soon_threadsafe(lines.put_nowait, line)
             loop.call_soon_threadsafe(lines.put_nowait, b"")
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from roundtable.core.errors import RoundtableError
 from roundtable.gateway.dispatcher import ToolDispatcher
-from roundtable.gateway.names import MAX_BODY_BYTES
+from roundtable.gateway.names import TOO_LARGE
 from roundtable.tools.declaration import Caller, Context
 from roundtable.workflows.debate import nesting
 from roundtable_supervisor import procfs
@@ -91,7 +91,7 @@ async def _next_line(reader: asyncio.StreamReader) -> bytes | None:
 def _parse(line: bytes | None) -> tuple[str, dict[str, Any], str | None]:
     """Return the tool name, arguments and token of a request line."""
     if line is None:
-        raise RoundtableError(f"the line is over the limit of {MAX_BODY_BYTES // 2**20} MiB")
+        raise RoundtableError(TOO_LARGE)
     try:
         request = json.loads(line)
     except (ValueError, RecursionError):

@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 MAX_BODY_BYTES = 4 * 2**20
+TOO_LARGE = f"the request is over the limit of {MAX_BODY_BYTES // 2**20} MiB; send less in one call"
 ROOT_HEADER = "roundtable-root"  # lets a gateway refuse a request meant for another project
 CALL_HEADER = "roundtable-call"  # the same each time that one call is sent
 SESSION_HEADER = "roundtable-session"  # the id of a bridge's session

@@ -13,6 +13,7 @@ from roundtable.gateway import jsonl
 from roundtable.gateway.auth import AuthMiddleware
 from roundtable.gateway.dispatcher import ToolDispatcher
 from roundtable.gateway.http import McpApp
+from roundtable.gateway.large_requests import LargeRequestMiddleware
 from roundtable.gateway.names import MAX_BODY_BYTES
 from roundtable.gateway.unix import listen_at
 from roundtable.tools.declaration import Context
@@ -69,7 +70,7 @@ class GatewayServer:
 
     async def _serve_http(self, listener: socket.socket, endpoints: Endpoints | None) -> None:
         config = uvicorn.Config(
-            AuthMiddleware(self._app, self._dispatcher, endpoints, self._root.path),
+            LargeRequestMiddleware(AuthMiddleware(self._app, self._dispatcher, endpoints, self._root.path)),
             ssl_certfile=endpoints.certificate if endpoints else None,
             ssl_keyfile=endpoints.key if endpoints else None,
             interface="asgi3",

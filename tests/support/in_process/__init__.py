@@ -5,9 +5,11 @@ already. Only the processes are replaced. The command line, the supervisor, the 
 the SDKs are the real ones, so a command in this process and a command in a real one can share a store.
 
 - `process` gives a group of threads its own environment, standard streams and signals, through `patches`.
-- `commands` runs `roundtable.cli.main` in such a group.
+- `commands` runs `roundtable.cli.execute` in such a group.
 - `actors` stands in for the fork server, and runs each actor in such a group.
 """
+
+import gc
 
 from tests.support.in_process import actors, patches
 from tests.support.in_process.commands import InProcessCommand
@@ -25,5 +27,6 @@ __all__ = [
 
 def install(patch):
     """Put the stand-ins in place, through a `pytest.MonkeyPatch`."""
+    gc.set_threshold(50_000)  # as `roundtable.cli.main` does
     patches.install(patch)
     actors.install(patch)

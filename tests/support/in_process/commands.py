@@ -7,13 +7,13 @@ import sys
 import traceback
 from pathlib import Path
 
-from roundtable.cli import main
+from roundtable.cli import execute
 from tests.support.in_process.patches import route_streams
 from tests.support.in_process.process import ThreadProcess
 
 
 class InProcessCommand:
-    """A running command. Its exit status is that of `roundtable.cli.main`."""
+    """A running command. Its exit status is that of `roundtable.cli.execute`."""
 
     def __init__(self, args, *, cwd, env, stdout, stderr):
         """Start the command. `stdout` and `stderr` are paths, and its input is empty."""
@@ -65,7 +65,7 @@ class InProcessCommand:
     def _run(self):
         status = 1
         try:
-            main()
+            status = execute()
         except SystemExit as end:
             status = end.code or 0
         except KeyboardInterrupt:
