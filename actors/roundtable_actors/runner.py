@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from roundtable.core.os_errors import explain
 from roundtable.journal.journal import Journal
 from roundtable.reports import write_report
 from roundtable.store.database import Reader
@@ -39,7 +40,7 @@ class RunnerActor(Actor):
         try:
             self._runner.run()
         except self._runner.fatal_errors as error:
-            raise GiveUp(str(error)) from None
+            raise GiveUp(explain(error)) from None
         self._has_finished = True
         if not self._runner.journal.stopping.is_set():
             self.stop()

@@ -1,6 +1,7 @@
 """The `roundtable` command. Each subcommand's module is imported only when it is used."""
 
 import atexit
+import errno
 import gc
 import importlib
 import os
@@ -160,6 +161,8 @@ def _report(error: Exception) -> int:
     """Tell the user of the exception that ends the command, and return the exit status."""
     if isinstance(error, RoundtableError | OSError):
         _print_error(explain(error))
+    elif (code := getattr(error, "errno", 0)) in (errno.EMFILE, errno.ENFILE):  # from ZeroMQ
+        _print_error(explain(OSError(code, os.strerror(code))))
     else:
         from roundtable.cli.crashes import report_crash
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from roundtable.cli.options import environment
 from roundtable.cli.output import say
-from roundtable.config.load import Document, load_project, secrets_at, secrets_of
+from roundtable.config.document import Document
+from roundtable.config.load import load_project, secrets_at, secrets_of
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor, find_secrets
 from roundtable.doctor.bundle import Subject

@@ -1,6 +1,5 @@
 """The log that `start` and a table run print: one line for each event that a person would want to know of."""
 
-import contextlib
 import time
 
 from roundtable.cli.output import Terminal, say, show

@@ -1,6 +1,5 @@
 """Printing a run's events as lines on stderr and, on a terminal, a live line of what is being spent."""
 
-import contextlib
 import time
 from typing import Self
 
@@ -18,17 +17,12 @@ from roundtable.views.run_updates import RunUpdate, run_update
 from roundtable.views.store import Store
 
 
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        self.quiet = True  # a closed output must not stop the run
-
-
 class Progress:
     """Prints a run's new events. Inside a `with` block, it also shows a live status line on a terminal."""
 
     def __init__(self, store: Store, run_id: str) -> None:
         self._store, self.run_id = store, run_id
-        self._console = _Console(stderr=True, highlight=False, soft_wrap=True)
+        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
         self._spinner = Spinner("dots")
         self._live = Live(console=self._console, transient=True, auto_refresh=False, redirect_stdout=False)
         self._current_step: events.StepBegan | None = None
@@ -42,8 +36,7 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with contextlib.suppress(OSError):
-            self._live.stop()
+        self._live.stop()
 
     def has_verdict(self, epoch: str) -> bool:
         """Print new events, and return whether the run ended in `epoch` (the id of one start or resume)."""
@@ -74,8 +67,7 @@ class Progress:
         return self._spinner
 
     def _draw(self, content: RenderableType) -> None:
-        with contextlib.suppress(OSError):
-            self._live.update(content, refresh=self._live.is_started)
+        self._live.update(content, refresh=self._live.is_started)
 
     def _print_event(self, event: events.Event, spent: str) -> None:
         match event:
@@ -114,5 +106,4 @@ class Progress:
         """Print one line, from pieces of text that each have a style."""
         if Terminal.is_taken:
             return
-        with contextlib.suppress(OSError):  # the terminal may be gone
-            self._console.print(Text.assemble(*((printable(text), style) for text, style in pieces)))
+        self._console.print(Text.assemble(*((printable(text), style) for text, style in pieces)))

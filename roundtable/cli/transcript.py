@@ -1,6 +1,5 @@
 """Printing a debate as it happens: each message and, on a terminal, the reply that is streaming in."""
 
-import contextlib
 import textwrap
 
 import click
@@ -52,10 +51,9 @@ class TranscriptPrinter(Progress):
         elif message.kind not in ("topic", "summary"):  # the user gave the topic; the summary comes last
             calls = (one_line(f"{tool.name} {tool.input}", 100) for tool in message.tools)
             tools = "".join(f"  › {call}\n" for call in calls)  # noqa: RUF001
-            with contextlib.suppress(OSError):  # a closed output must not stop the debate
-                self._draw(Text())
-                click.secho(printable(f"── {message.heading}"), bold=True, err=self._on_stderr)
-                click.echo(printable(f"{tools}{message.text.strip()}\n"), err=self._on_stderr)
+            self._draw(Text())
+            click.secho(printable(f"── {message.heading}"), bold=True, err=self._on_stderr)
+            click.echo(printable(f"{tools}{message.text.strip()}\n"), err=self._on_stderr)
         for note in message.notes:
             self.note(f"{message.agent or 'the observer'}: {note}")
 

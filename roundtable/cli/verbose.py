@@ -1,6 +1,5 @@
 """`--verbose`, which every command accepts, and which prints a log on stderr."""
 
-import contextlib
 import os
 import sys
 from datetime import datetime

@@ -3,7 +3,6 @@
 Each printer imports its own view, so that a debate does not load the team's code, nor a team the debate's.
 """
 
-import os
 import shlex
 import shutil
 import sys

@@ -1,6 +1,5 @@
 """The commands `table` and `watch`. They only read, so they need no supervisor."""
 
-import contextlib
 import json
 import time
 from collections.abc import Iterator

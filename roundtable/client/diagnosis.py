@@ -20,7 +20,7 @@ from roundtable.doctor.programs import examine_container_engine, examine_git, ex
 from roundtable.doctor.providers import examine_all, usual_providers
 from roundtable.executors.ray.cluster_health import check_cluster
 from roundtable.sandbox import SandboxConfig, sandbox_config
-from roundtable.store.database import Reader
+from roundtable.store.database import Reader, require_sqlite
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 from roundtable.workflows.team.preflight import team_needs
 
@@ -30,6 +30,10 @@ def diagnose(
 ) -> list[Finding]:
     """Check what a run of the project `file` needs or, with no file, what the root needs."""
     git = examine_git(env)
+    try:
+        require_sqlite()
+    except RoundtableError as error:
+        return [git, Finding.from_error("sqlite", error)]
     if file:
         return [git, *_for_project(PipelinePreflight(file, env, say, fetch_models=False), env)]
     return [git, *_for_root(root, env)]

@@ -1,7 +1,9 @@
 """Reaching a store's supervisor: connect to the process that owns the store, or become that process."""
 
 import contextlib
+import errno
 import os
+import resource
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -10,8 +12,10 @@ from typing import TYPE_CHECKING, Any, Self
 from roundtable.client import prefork
 from roundtable.client.prefork import tree as tree
 from roundtable.client.verbose import VerboseLog
-from roundtable.core.errors import RoundtableError
+from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.core.os_errors import FIXES
 from roundtable.core.secrets import Redactor
+from roundtable.store.database import require_sqlite
 from roundtable.store.project_folder import Owner, ProjectFolder
 from roundtable.store.rpc import PROTOCOL, STORAGE, WAIT_FOR_EVENTS, error_from_wire
 from roundtable_supervisor.client import Client
@@ -25,6 +29,7 @@ if TYPE_CHECKING:
     from roundtable_supervisor.supervisor import Supervisor
 
 OWNER_TIMEOUT_S = 60
+MIN_OPEN_FILES = 64  # enough for a pipeline or a small team
 ENDED = ("finished", "stopped", "failed")
 _UNANSWERED = ("timeout", "busy", "closing")
 
@@ -71,6 +76,7 @@ class SupervisorClient:
         """Start a supervisor in this process. `lock` is the store's owner lock, already taken."""
         from roundtable_supervisor.supervisor import Supervisor  # not needed by a command that only connects
 
+        _require_a_fit_machine()
         log(f"supervising {self.folder.database}")
         self.folder.announce(owner)
         self._supervisor = Supervisor(
@@ -194,3 +200,14 @@ class SupervisorClient:
             file.write(self.redact(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {crash}\n{crash.traceback}"))
         Broadcast(self._directory, SUPERVISOR).send(self.redact(str(crash)))
         self._on_crash(crash)
+
+
+def _require_a_fit_machine() -> None:
+    """Raise `ConfigError` for what would make the actors crash at every start."""
+    require_sqlite()
+    _, limit = resource.getrlimit(resource.RLIMIT_NOFILE)  # the supervisor raises the soft limit itself
+    if 0 <= limit < MIN_OPEN_FILES:
+        raise ConfigError(
+            f"a process may have only {limit} open files here, and Roundtable needs {MIN_OPEN_FILES} or more",
+            fix=FIXES[errno.EMFILE],
+        )

@@ -3,7 +3,7 @@
 import errno
 
 _MAKE_WRITABLE = "change the permissions of that file or its folder, or use another place"
-_FIXES = {
+FIXES = {
     errno.ENOSPC: "the disk is full, so free some space",
     errno.EDQUOT: "your disk quota is used up, so free some space",
     errno.EFBIG: "raise the limit on a file's size with `ulimit -f`",
@@ -17,7 +17,7 @@ _FIXES = {
 
 def fix_for(error: OSError) -> str:
     """Return what the user can do about an error, or "" if no advice holds for all errors of its kind."""
-    return _FIXES.get(error.errno or 0, "")
+    return FIXES.get(error.errno or 0, "")
 
 
 def explain(error: BaseException) -> str:

@@ -68,7 +68,9 @@ class Bridge:
         try:
             message = json.loads(line)
         except (ValueError, RecursionError):
-            _write(_error(None, _PARSE_ERROR, TOO_LARGE if len(line) > MAX_BODY_BYTES else "this is not JSON"))
+            _write(
+                _error(None, _PARSE_ERROR, TOO_LARGE if len(line) > MAX_BODY_BYTES else "this is not JSON")
+            )
             return
         if not isinstance(message, dict):
             _write(_error(None, _INVALID_REQUEST, "send one JSON-RPC message on each line"))

@@ -6,10 +6,21 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from roundtable.core.errors import StoreError
+from roundtable.core.errors import ConfigError, StoreError
 from roundtable.store.migrations import MIGRATIONS
 
 APPLICATION_ID = int.from_bytes(b"RTBL")
+OLDEST_SQLITE = (3, 37)  # the first with STRICT tables
+
+
+def require_sqlite() -> None:
+    """Raise `ConfigError` if the SQLite library that Python has loaded is too old for the store."""
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        needed = ".".join(map(str, OLDEST_SQLITE))
+        raise ConfigError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and Roundtable needs {needed} or newer",
+            fix="upgrade the system's SQLite, or reinstall with a Python that brings its own, as uv's does",
+        )
 
 
 def open_for_writing(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.Connection:
@@ -143,6 +154,7 @@ def as_store_errors(path: Path) -> Iterator[None]:
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    require_sqlite()
     uri = f"{path.absolute().as_uri()}?mode={mode}"
     db = sqlite3.connect(uri, uri=True, timeout=10, isolation_level=None, check_same_thread=False)
     db.row_factory = sqlite3.Row
@@ -157,6 +169,7 @@ def _migrate(db: sqlite3.Connection, version: int, migrations: Sequence[str]) ->
 
 def _migrated_copy(source: sqlite3.Connection | None, version: int) -> sqlite3.Connection:
     """Return a private copy of a store in the newest format, or with no source, an empty store."""
+    require_sqlite()
     copy = sqlite3.connect("", isolation_level=None)  # in memory, and in a temporary file if it grows
     copy.row_factory = sqlite3.Row
     if source:

@@ -80,7 +80,7 @@ def test_only_protocol_frames_reach_stdout(served):
     assert [reply["error"]["code"] for reply in replies if reply["id"] is None] == [-32700, -32600]
     assert by_id["a"]["error"]["code"] == -32601
     assert by_id[7]["result"]["isError"]
-    assert "413" in by_id[8]["error"]["message"]
+    assert "over the limit of 4 MiB" in by_id[8]["error"]["message"]
     assert len(replies) == 5
 
 

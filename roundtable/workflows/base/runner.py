@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from roundtable.core.errors import Halted, Interrupted, RoundtableError, StoreError
+from roundtable.core.os_errors import explain
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import EndStatus, Run
 from roundtable.journal.run_commands import EndRun, OpenRun
@@ -93,7 +94,7 @@ class Runner(ABC, Generic[S]):
 
     def ending_for(self, error: Exception) -> Ending | None:
         """Return how the run ends when `work` raises one of `RUN_ERRORS`."""
-        ending = Ending.caused_by(error, self.journal.run().facts | {"problems": [str(error)]})
+        ending = Ending.caused_by(error, self.journal.run().facts | {"problems": [explain(error)]})
         return INTERRUPTED if self.journal.stopping.is_set() else ending
 
     def end(self, ending: Ending) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from roundtable.core.errors import GitError, InputChanged, StoreError
+from roundtable.core.os_errors import explain
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import Run
 from roundtable.journal.run_commands import EndRun, RefuseResume
@@ -65,7 +66,7 @@ class PipelineRunner(Runner[PipelineSpec]):
             if self.journal.stopping.is_set():
                 return INTERRUPTED
             ending = Ending.caused_by(error)
-            facts.problems = [str(error), *([] if ending.halted_by else facts.shortfalls())]
+            facts.problems = [explain(error), *([] if ending.halted_by else facts.shortfalls())]
             return ending
         facts.problems = facts.shortfalls()
         return FAILED if facts.problems else Ending()
@@ -82,7 +83,7 @@ class PipelineRunner(Runner[PipelineSpec]):
         try:
             self._build.publish()
         except RUN_ERRORS as error:
-            self._facts.problems.append(str(error))
+            self._facts.problems.append(explain(error))
             return FAILED if ending.status == "succeeded" else ending
         return ending
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from roundtable.core.errors import GitError, Halted, RoundtableError
+from roundtable.core.os_errors import explain
 from roundtable.core.text import plural
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import Run
@@ -213,7 +214,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
             self.require_landed_commits()
         except RoundtableError as error:
             if ending.status == "succeeded":
-                return self._with_facts(Ending.caused_by(error), str(error))
+                return self._with_facts(Ending.caused_by(error), explain(error))
         return ending
 
     def _wait_for_outsider(self, wait: assignments.OutsideWait) -> Ending | None:
