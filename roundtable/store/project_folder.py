@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from roundtable.core.errors import ConfigError
+from roundtable.core.files import write_atomically
 from roundtable_supervisor.locks import is_locked, socket_directory
 
 
@@ -114,6 +115,5 @@ class ProjectFolder:
         if any(self.path.iterdir()) and not (self.owner_lock.exists() or self.database.exists()):
             raise ConfigError(f"{self.path} holds other files; choose another runs_dir or project name")
         self.owner_lock.touch()
-        with (self.path / ".gitignore").open("a") as hidden:
-            if not hidden.tell():
-                hidden.write("*\n")
+        if not ((hidden := self.path / ".gitignore").exists() and hidden.stat().st_size):
+            write_atomically({hidden: "*\n"})

@@ -1,4 +1,4 @@
-"""In a hostile place, a command works or names the cause and the fix, with the right exit status."""
+"""With closed streams, low limits or a full disk, a command works or names the cause and the fix."""
 
 import json
 import os
@@ -95,11 +95,7 @@ def test_a_team_works_with_few_open_files(team, limit):
 def test_a_full_disk_is_named_and_nothing_is_half_written(project, model):
     project.run()
     model.requests.clear()
-    project.set(runs_dir="disk/runs")
-    project.save()
-    project.file.rename(project.root / "on-disk.yaml")
-    project.set(runs_dir="runs")
-    project.save()
+    project.write({"on-disk.yaml": f"{project.file.read_text()}runs_dir: disk/runs\n"}, project.root)
     (project.root / "disk").mkdir()
     fill = f"{MOUNT} -t tmpfs -o size=64k tmpfs disk; yes >disk/filler 2>&-"
     list_files = f"{shutil.which('find')} disk -type f -size +0 -o -name '*.yaml' -o -name '*.tmp'"
