@@ -17,7 +17,7 @@ from roundtable.cli.options import (
     root_option,
     table_option,
 )
-from roundtable.cli.output import show, show_json, show_rows
+from roundtable.cli.output import say, show, show_json, show_rows
 from roundtable.client.actions import connect
 from roundtable.client.actions import sessions as actions
 from roundtable.config.root import Root
@@ -90,7 +90,10 @@ def register(root: Root, cwd: Path, as_json: bool, **session: Any) -> None:
 def heartbeat(root: Root, as_json: bool, **options: Any) -> None:
     """Show that a session is alive."""
     with connect(root, environment()) as connection:
-        _show_session(actions.send_heartbeat(connection, **options), as_json)
+        session = actions.send_heartbeat(connection, **options)
+        if warning := actions.take_loss_warning(connection, session):
+            say(f"warning: {warning}")
+        _show_session(session, as_json)
 
 
 @sessions.command()

@@ -399,6 +399,10 @@ MIGRATIONS = (
     ALTER TABLE waiters ADD COLUMN refusal_code TEXT;
     UPDATE jobs SET refusal_code = 'set_up_failed' WHERE refusal LIKE 'setup_command failed%';
 
+    -- Whether a claim was taken from its holder, who has not been told yet.
+    ALTER TABLE claims ADD COLUMN is_unreported_loss INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX unreported_losses ON claims (session_id, agent_id) WHERE is_unreported_loss;
+
     -- The memory oracle's lessons were stored as if importance ran to 1, and not to 100.
     UPDATE memories SET importance = 50
         WHERE importance = 0.5 AND kind = 'lesson' AND agent_id GLOB 'memory_oracle-*';

@@ -201,7 +201,17 @@ class Suspend(Command):
         return [claim.record for claim in suspended]
 
 
-COMMANDS = (TakeClaims, Rebase, Withdraw, EndClaim, Renew, Expire, Suspend)
+class MarkLossesReported(Command):
+    """Record that an agent has been told that it lost these claims."""
+
+    kind = rpc.MARK_LOSSES_REPORTED
+    claim_ids: list[str]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        db.executemany("UPDATE claims SET is_unreported_loss = 0 WHERE id = ?", zip(self.claim_ids))
+
+
+COMMANDS = (TakeClaims, Rebase, Withdraw, EndClaim, Renew, Expire, Suspend, MarkLossesReported)
 
 
 def _held_claim(db: sqlite3.Connection, claim_id: str, owner: Holder | None) -> Claim:

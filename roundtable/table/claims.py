@@ -175,7 +175,15 @@ def deactivate(
     """Release, revoke, expire or suspend a claim. The caller must then call `claim_queue.grant_waiting`."""
     db.execute("UPDATE claims SET status = ?, reason = ? WHERE id = ?", (status, reason, claim.id))
     emit(db, now, _EVENTS[status](**event_fields(claim, actor, run_id), reason=reason))
+    if status in ("expired", "revoked"):
+        mark_as_lost(db, claim)
     return replace(claim, status=status, reason=reason)
+
+
+def mark_as_lost(db: sqlite3.Connection, claim: Claim) -> None:
+    """Note that a claim's holder must be told of its end. A team looks after its own seats' claims."""
+    if not claim.is_held_by_seat:
+        db.execute("UPDATE claims SET is_unreported_loss = 1 WHERE id = ?", (claim.id,))
 
 
 def expire(db: sqlite3.Connection, now: float, claim: Claim, run_id: str | None = None) -> list[Claim]:

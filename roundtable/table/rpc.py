@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Literal, Required, TypedDict, cast
 
 from roundtable.core.errors import RoundtableError
-from roundtable.store.rpc import CLAIMS, SESSIONS, Call
+from roundtable.store.rpc import CLAIMS, SESSIONS, STORAGE, Call
 from roundtable.table.claims import Holder
 from roundtable.table.records import (
     Briefing,
@@ -26,6 +26,7 @@ WITHDRAW = "claims.withdraw"
 END = "claims.end"
 RENEW = "claims.renew"
 EXPIRE = "claims.expire"
+MARK_LOSSES_REPORTED = "claims.mark_losses_reported"
 REGISTER = "sessions.register"
 HEARTBEAT = "sessions.heartbeat"
 END_SESSION = "sessions.end"
@@ -146,6 +147,11 @@ def reconcile_claims(
     body = {"actor": actor, "agent_id": agent_id, "run_id": run_id}
     reply = call(CLAIMS, RECONCILE, body, timeout=_HASHING_TIMEOUT_S, request_id=request_id)
     return cast(list[ClaimRecord], reply)
+
+
+def mark_losses_reported(call: Call, claim_ids: list[str]) -> None:
+    """Record that an agent has been told that it lost these claims."""
+    call(STORAGE, MARK_LOSSES_REPORTED, {"claim_ids": claim_ids})
 
 
 def register_session(call: Call, session: NewSession) -> SessionRecord:

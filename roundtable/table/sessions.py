@@ -8,7 +8,7 @@ from typing import TypedDict, cast
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import as_record
-from roundtable.table.claims import claims_where, release_unless_needed
+from roundtable.table.claims import claims_where, mark_as_lost, release_unless_needed
 from roundtable.table.records import SessionRecord
 
 STALE_AFTER_S = 120.0
@@ -76,6 +76,8 @@ def close_session(
         if not (should_release and release_unless_needed(db, now, claim, reason)):
             query = "UPDATE claims SET expires_at = min(expires_at, ? + ttl_seconds) WHERE id = ?"
             db.execute(query, (now, claim.id))
+        elif status in ("stale", "lost"):  # the agent did not ask for this
+            mark_as_lost(db, claim)
 
 
 def claim_expiry(db: sqlite3.Connection, now: float, ttl_seconds: float, session_id: str | None) -> float:

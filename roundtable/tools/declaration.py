@@ -8,7 +8,7 @@ import typing
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -25,6 +25,8 @@ from roundtable.store.rows import NAME_RULE, is_valid_name
 from roundtable.store.rpc import Call, R, ReturnsReply, redacting, write
 from roundtable.store.tokens import Bearer, is_running_seat
 from roundtable.table.claims import Holder
+from roundtable.table.lost_claims import Losses, unreported_losses
+from roundtable.table.rpc import mark_losses_reported
 
 if TYPE_CHECKING:
     from roundtable.workflows.debate.spec import DebateSpec
@@ -246,7 +248,33 @@ class Tool:
             raise ConfigError(f"{self.name}: {problems}") from None
         except RecursionError:
             raise ConfigError(f"{self.name}: the arguments are nested too deeply") from None
-        return self.handler(context, checked)
+        try:
+            result = self.handler(context, checked)
+        except RoundtableError as error:
+            if losses := _losses_to_report(context, checked):
+                error.args = (f"{error}\n\n{losses.warning}",)
+            raise
+        if losses := _losses_to_report(context, checked):
+            lost = [claim.record for claim in losses.claims]
+            result = result | {"warning": losses.warning, "lost_claims": lost}
+            if "text" in result:  # a model is shown only this key
+                result["text"] += f"\n\n{losses.warning}"
+        return result
+
+
+def _losses_to_report(context: Context, args: Arguments) -> Losses | None:
+    """Return the claims that the caller has lost since its last call, if there are any.
+
+    They count as reported once the caller has received the reply.
+    """
+    session, agent_id = context.caller.session, args.agent_id if isinstance(args, Acting) else None
+    if context.caller.seat or not (session or agent_id):
+        return None
+    with context.snapshot() as db:
+        losses = unreported_losses(db, session, agent_id)
+    if losses.ids:
+        context.on_delivery.append(partial(mark_losses_reported, context.call, losses.ids))
+    return losses if losses.claims else None
 
 
 def tool(

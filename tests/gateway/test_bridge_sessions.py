@@ -105,6 +105,27 @@ def test_the_registry_notices_silence(served, own):
     served.cli(*line.split(), "--stale-after", "10ms")
     until(lambda: served.call("resource.claim_status", agent_id=own("dev"), status="released")["claims"])
     assert f"{own('s')}\t{own('dev')}\tr\tmine\tstale" in served.cli("sessions").stdout
+    first, second = (served.cli("sessions", "heartbeat", "--session", own("s")).stderr for _ in range(2))
+    assert (f"no longer hold file:{own('a')} (its session went stale)" in first, second) == (True, "")
+
+
+def test_a_bridge_whose_session_was_lost_is_told_once_at_its_next_call(served, own):
+    bridge = Bridge(served)
+    me = bridge.call("resource.claim", resources=[{"path": own("a")}, {"path": own("b")}])["claims"][0]
+    served.cli("sessions", "end", "--session", me["session_id"], "--status", "lost")
+    told = bridge.call("resource.claim", path=own("b"))
+    assert [claim["path"] for claim in told["lost_claims"]] == [own("a")]
+    assert f"no longer hold file:{own('a')} (its session ended)" in told["warning"]
+    until(lambda: "lost_claims" not in bridge.call("table.get_state"))
+    bridge.end()
+
+
+def test_a_refusal_tells_of_a_lost_claim_too_and_only_to_its_holder(served, own):
+    claim = served.call("resource.claim", agent_id=own("dev"), path=own("a"))["claim"]
+    served.cli("claims", "revoke", "--claim", claim["id"], "--reason", "it is urgent")
+    assert "warning" not in served.call("resource.claim", agent_id=own("next"), path=own("a"))
+    with pytest.raises(Refusal, match=r"holds[\s\S]*no longer hold \S+ \(it is urgent\)"):
+        served.call("resource.claim", agent_id=own("dev"), path=own("a"))
 
 
 def test_the_hook_stops_only_what_would_touch_anothers_claim(served, own):

@@ -2,6 +2,7 @@
 
 from roundtable.client.actions.connection import Connection
 from roundtable.table import rpc
+from roundtable.table.lost_claims import unreported_losses
 from roundtable.table.records import Briefing, SessionRecord
 
 
@@ -18,6 +19,15 @@ def send_heartbeat(
 ) -> SessionRecord:
     """Show that a session is alive, which also renews its claims."""
     return rpc.send_heartbeat(connection.call, session_id, status, external_session_id)
+
+
+def take_loss_warning(connection: Connection, session: SessionRecord) -> str | None:
+    """Return a warning about the claims that a session has lost, if it has not had that warning yet."""
+    with connection.root.reader.snapshot() as db:
+        losses = unreported_losses(db, session["id"], session["agent_id"])
+    if losses.ids:
+        rpc.mark_losses_reported(connection.call, losses.ids)
+    return losses.warning if losses.claims else None
 
 
 def end_session(connection: Connection, session_id: str, status: str = "ended") -> SessionRecord:
