@@ -16,7 +16,10 @@ _MODEL_KEY_NAME = re.compile(r"API_?KEY$|^ANTHROPIC_AUTH_TOKEN$|^CLAUDE_CODE_OAU
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _ASSIGNMENT = re.compile(r"""^[^\w\n]*+(?:export\s+)?([\w.-]+)["']?\s*[=:]\s*["']?([^"'\s]+)""", re.MULTILINE)
 # Set inside a git hook; they would point every git command at the user's checkout.
-_GIT_LOCATION = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE)")
+_GIT_LOCATION = re.compile(
+    r"GIT_(DIR|(IMPLICIT_)?WORK_TREE|(INDEX|SHALLOW|GRAFT)_FILE|COMMON_DIR|PREFIX|NAMESPACE|CONFIG"
+    r"|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|QUARANTINE_PATH)"
+)
 _MIN_KEY_CHARS = 8
 _BASIC_NAME = re.compile(BASIC)
 

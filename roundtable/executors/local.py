@@ -39,6 +39,7 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
             try:
                 provider.answer(turn, tree.folder, stream)
                 if editing:
+                    outcome.warnings += workspace.recover_job_commits(tree)
                     outcome.commit = workspace.commit_edits(tree)
             finally:
                 _tidy_up(workspace, tree, editing, outcome)

@@ -38,6 +38,30 @@ def _is_unsafe(entry: os.DirEntry[str], is_git: bool, in_git: bool) -> bool:
     return not entry.is_dir()
 
 
+def remove_special_files(top: Path) -> None:
+    """Delete everything below `top` that is neither a plain file nor a folder, symlinks included."""
+    make_folders_writable(top)
+    for folder, folders, names in os.walk(top):
+        for path in (Path(folder, name) for name in (*folders, *names)):
+            if path.is_symlink() or not (path.is_file() or path.is_dir()):
+                path.unlink()
+
+
+def copy_plain_files(original: Path, copy: Path, *, with_symlinks: bool = False) -> None:
+    """Copy a file or a folder, without special files. Follow no symlink, and ignore a missing path."""
+    if original.is_symlink():
+        return
+    if original.is_file():
+        shutil.copy(original, copy)
+    elif original.is_dir():
+        copy.mkdir()
+        for each in original.iterdir():
+            if with_symlinks and each.is_symlink():
+                (copy / each.name).symlink_to(each.readlink())
+            else:
+                copy_plain_files(each, copy / each.name, with_symlinks=with_symlinks)
+
+
 def crosses_symlink(top: Path, path: Path) -> bool:
     """Return whether there is a symlink on the way down from `top` to `path`."""
     return Path(os.path.realpath(path)) != Path(os.path.realpath(top), path.relative_to(top))

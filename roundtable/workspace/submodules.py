@@ -1,21 +1,19 @@
 """Checking out and resetting the submodules of a worktree.
 
 `git submodule` is not used: it would write to the user's configuration, and fetch what their checkout already
-has. The submodules' git directories are in the folder `modules`, outside the worktree, where no job can
-change their configuration.
+has. Roundtable's git folders for the submodules are in the folder `modules`, outside the worktree. Jobs get
+git folders of their own.
 """
 
 import hashlib
-import os
 import posixpath
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from roundtable.core.errors import GitError
 from roundtable.workspace.git import SUBMODULE, Git
+from roundtable.workspace.job_repository import JobRepository, share_objects
 from roundtable.workspace.sanitize import crosses_symlink, remove_tree
-from roundtable.workspace.shadow_git import share_objects
 
 
 def pinned(git: Git, commit: str) -> dict[str, str]:
@@ -47,12 +45,11 @@ def populate(git: Git, commit: str, checkout: Path | None, modules: Path) -> lis
             warnings.append(f"the submodule {path} is empty; if it is needed, {fix}. {error}")
         else:
             warnings += populate(submodule, pin, users_copy, modules)
-            _strip_credentials(submodule)
     return warnings
 
 
 def repair(git: Git, commit: str, modules: Path) -> None:
-    """Rewrite each submodule's `.git` file to point at our git directory, or remove it if we have none.
+    """Give each submodule a new git folder for jobs, or leave it with none if it was not populated.
 
     git starts another git inside each submodule, which would trust a `.git` that a job had put there.
     """
@@ -61,20 +58,19 @@ def repair(git: Git, commit: str, modules: Path) -> None:
         if not crosses_symlink(git.cwd, place) and place.is_dir():
             remove_tree(place / ".git")
             if git_dir.exists():
-                (place / ".git").write_bytes(os.fsencode(f"gitdir: {git_dir}\n"))
-                repair(_submodule_git(git, path, modules), pin, modules)
+                submodule = _submodule_git(git, path, modules)
+                job = JobRepository(place / ".git", submodule, git_dir)
+                job.create(pin, git_dir / "index", job.job_config(on_host=False))
+                repair(submodule, pin, modules)
 
 
 def restore(git: Git, commit: str, modules: Path) -> None:
     """Undo edits inside submodules, so that tests see only what the branch will contain."""
-    populated = _populated(git, commit, modules)
-    for submodule, pin in populated.values():
+    for submodule, pin in _populated(git, commit, modules).values():
         if not crosses_symlink(git.cwd, submodule.cwd):
             submodule.run("checkout", "-q", "--force", "--detach", pin)
             submodule.run("clean", "-ffdq")
             restore(submodule, pin, modules)
-    if populated:
-        repair(git, commit, modules)
 
 
 def changed(git: Git, commit: str, modules: Path) -> list[str]:
@@ -125,13 +121,6 @@ def _init_from_parent(submodule: Git, git_dir: Path, parent: Git) -> None:
     how = f"--object-format={parent.object_format}", f"--separate-git-dir={git_dir}"
     replace(submodule, options=()).run("init", "-q", "--template=", *how)
     share_objects(git_dir, store)
-
-
-def _strip_credentials(submodule: Git) -> None:
-    """Remove any login from the remote's URL, because a sandboxed job can read this configuration."""
-    url = submodule.text("config", "remote.origin.url", ok=(0, 1))
-    if (bare := re.sub(r"^(https?://)[^/]*@", r"\1", url)) != url:
-        submodule.run("config", "remote.origin.url", bare)
 
 
 def _url(git: Git, path: str, checkout: Path | None) -> str:

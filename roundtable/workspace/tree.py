@@ -30,9 +30,10 @@ class WorkingTree:
     sandboxed_marker: Path  # exists once a sandboxed job has been allowed to write here
 
     def sanitize(self) -> None:
-        """Make the files safe for our own git commands, if a sandboxed job may have written here."""
-        if self.sandboxed_marker.exists():
+        """Make the files safe for our own git commands, after a job may have written here."""
+        if is_sandboxed := self.sandboxed_marker.exists():
             remove_unsafe_files(self.git.cwd, no_repository_in=(self.folder, *self.folder.parents))
+        if is_sandboxed or self.modules.exists():
             submodules.repair(self.git, self.commit, self.modules)
 
     def reset(self) -> None:
@@ -48,13 +49,15 @@ class WorkingTree:
         """Commit the files as they are on top of `commit`, ignoring whatever an agent staged or committed."""
         self.sanitize()
         self._detach("--mixed")
+        pins = {path: Entry(SUBMODULE, pin) for path, pin in submodules.pinned(self.git, self.commit).items()}
+        if pins and not self.modules.exists():  # they were added after the workspace was made
+            submodules.repair(self.git, self.commit, self.modules)
         # Scaffolders and `git clone` leave nested repositories, whose files git would not add.
         while nested := [path for path in self._untracked() if path.endswith("/")]:
             for path in nested:
                 remove_tree(self.git.cwd / path / ".git")
         tree = add_everything(self.git, self.commit, self.borrowed)
         # Keep each submodule at its pinned commit, since a new commit would exist only in this workspace.
-        pins = {path: Entry(SUBMODULE, pin) for path, pin in submodules.pinned(self.git, self.commit).items()}
         moved = {path: pins.get(path) for path in submodules.pinned(self.git, tree)}
         return self.git.commit(self.git.tree_with(tree, moved) if moved else tree, self.commit, message)
 
@@ -77,13 +80,15 @@ class WorkingTree:
         self._detach("--hard")
         kept = [*self.borrowed, *_virtual_environments(self.git)]
         self.git.run("clean", "-ffdq", *(f"--exclude={exact_pattern(path)}" for path in kept))
-        submodules.restore(self.git, self.commit, self.modules)
+        if self.modules.exists():
+            submodules.restore(self.git, self.commit, self.modules)
+            submodules.repair(self.git, self.commit, self.modules)
         if crosses_symlink(self.git.cwd, self.folder):
             raise GitError(f"the project's folder, {self.folder.name}, has been replaced with a symlink")
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def _detach(self, how: str) -> None:
-        # Detach HEAD first, or `reset` would move any branch that an agent had switched to.
+        # Set HEAD first: it may name a commit that is gone or, from an earlier release, a branch.
         self.git.run("update-ref", "--no-deref", "HEAD", self.commit)
         self.git.run("reset", "-q", how, self.commit)
 

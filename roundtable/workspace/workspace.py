@@ -1,10 +1,11 @@
-"""A run's git worktree.
+"""The folder in which a run's jobs work on a checkout of its commits.
 
-All state is in commits: a caller names a commit and gets the files reset to it. HEAD stays detached, so the
-user can always switch to the run's branch.
+All state is in commits: a caller names a commit and gets the files reset to it. Roundtable does that through
+a git folder of its own (`own_git_folder`), and jobs get another (`job_repository`).
 """
 
 import contextlib
+import hashlib
 import os
 import re
 import shlex
@@ -17,9 +18,10 @@ from pydantic import BaseModel, ConfigDict
 from roundtable.core.errors import GitError
 from roundtable.core.files import write_atomically
 from roundtable.sandbox.config import Access
-from roundtable.workspace import ignored, shadow_git, submodules
+from roundtable.workspace import ignored, job_commits, own_git_folder, submodules
 from roundtable.workspace.excludes import ignore_file, is_among
 from roundtable.workspace.git import Git, config_file
+from roundtable.workspace.job_repository import JobRepository, block_search_upwards, object_stores
 from roundtable.workspace.sanitize import remove_tree
 from roundtable.workspace.source import Source
 from roundtable.workspace.tree import WorkingTree
@@ -72,6 +74,27 @@ class Workspace(BaseModel):
         return "-c", f"include.path={self.run_folder / 'filters'}"
 
     @property
+    def _git_folder(self) -> Path:
+        return self.run_folder / "git"
+
+    @property
+    def _host_repository(self) -> JobRepository:
+        """The jobs' git folder on the host. It gets nothing that was written in a sandbox."""
+        return JobRepository(
+            self.path / ".git", self.objects, self.repository, self.run_folder / "set-up.git"
+        )
+
+    @property
+    def _sandbox_repository(self) -> JobRepository:
+        """The jobs' git folder in a sandbox, where it is mounted over `.git`."""
+        folder, set_up = self.run_folder / "stand-in.git", self.run_folder / "stand-in-set-up.git"
+        return JobRepository(folder, self.objects, self.repository, set_up)
+
+    @property
+    def _last_job_repository(self) -> JobRepository:
+        return self._sandbox_repository if self._sandbox_repository.folder.exists() else self._host_repository
+
+    @property
     def _modules(self) -> Path:
         return self.run_folder / "modules"
 
@@ -89,8 +112,11 @@ class Workspace(BaseModel):
 
     @property
     def is_ready(self) -> bool:
-        """Whether the worktree exists, is known to git, and has been marked as ready."""
-        return (self.run_folder / "ready").exists() and self.path.exists() and self._admin_dir() is not None
+        """Whether the worktree exists, has its git folder, and has been marked as ready."""
+        if not ((self.run_folder / "ready").exists() and self.path.exists()):
+            return False
+        is_ours = own_git_folder.belongs_to(self._git_folder, self.path)
+        return is_ours or own_git_folder.registration(self.repository, self.path) is not None
 
     def mark_ready(self, ready: bool) -> None:
         """Record whether the worktree is complete and can be used without being created again."""
@@ -101,6 +127,7 @@ class Workspace(BaseModel):
 
     def mark_set_up(self, base: str) -> None:
         """Mark the worktree as ready, and record the commit on which set-up ran."""
+        self._last_job_repository.save_set_up()
         write_atomically({self.run_folder / "ready": base})
 
     @property
@@ -136,33 +163,35 @@ class Workspace(BaseModel):
 
     def create(self, commit: str) -> list[str]:
         """Create the worktree at `commit`, replacing what an earlier attempt left. Return any warnings."""
-        self.remove()
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._lock(self.run_folder) as objects:
-            # git reads every worktree's admin directory as it adds one, and fails on a half-written one.
-            with self._lock(self.repository) as locked_repo:
-                locked_repo.run("worktree", "add", "-q", "--detach", "--no-checkout", self.path, commit)
+            self._delete_files(objects.hold)
+            self.path.mkdir(parents=True)
+            own_git_folder.create(self._git_folder, self.repository, self.path, commit)
             git = self._worktree(objects.hold)
+            self._protect(commit)
             git.run("reset", "-q", "--hard", commit)
-            return submodules.populate(git, commit, self.source.checkout, self._modules)
+            warnings = submodules.populate(git, commit, self.source.checkout, self._modules)
+            self._tree(git, commit).sanitize()
+            self._renew_job_repository(commit)
+            return warnings
 
     def remove(self) -> None:
-        """Delete the worktree and git's record of it, after saving any unfinished edits.
-
-        `git worktree prune` is not used, because it could also prune the user's worktrees.
-        """
+        """Delete the worktree and its git folders, after saving any unfinished edits."""
         with self._lock(self.run_folder) as objects:
-            if self.is_ready:
-                self._save_edits(self._worktree(objects.hold))
-            self.mark_ready(False)
-            self._editing_marker.unlink(missing_ok=True)
-            self._watch_marker.unlink(missing_ok=True)
-            for ours in (self.path, self._modules, self.run_folder / "stand-in.git", self._sandboxed_marker):
-                remove_tree(ours)
-            if self.repository.exists():
-                with locked(self.repository):
-                    if admin_dir := self._admin_dir():
-                        remove_tree(admin_dir)
+            self._delete_files(objects.hold)
+            if (self.repository / "HEAD").exists() and objects.commit_id(self._checked_out_ref):
+                self._delete_refs([self._checked_out_ref])
+
+    def _delete_files(self, hold: tuple[int, ...]) -> None:
+        if self.is_ready:
+            self._save_edits(self._worktree(hold))
+        self.mark_ready(False)
+        markers = (self._editing_marker, self._watch_marker, self._sandboxed_marker)
+        for ours in (self.path, self._git_folder, self._modules, *markers):
+            remove_tree(ours)
+        for job in (self._host_repository, self._sandbox_repository):
+            job.remove()
+        own_git_folder.unregister(self.repository, self.path)
 
     @contextlib.contextmanager
     def at(self, commit: str, *, editing: bool = False) -> Iterator[WorkingTree]:
@@ -175,7 +204,9 @@ class Workspace(BaseModel):
             self._save_edits(git)
             tree = self._tree(git, commit)
             self.end_watch(tree)  # in case a seat was killed during its turn
+            self._protect(commit)
             tree.reset()
+            self._renew_job_repository(commit)
             if editing:
                 self._editing_marker.write_text(commit)
             yield tree
@@ -183,22 +214,37 @@ class Workspace(BaseModel):
     def access(self, writable: bool) -> Access:
         """Return the paths that a sandboxed job needs in order to work here.
 
-        Call it inside `at`, once for each job: it builds a fresh shadow git directory.
+        Call it inside `at`.
         """
-        admin_dir, private = self._require_admin_dir(), self.run_folder / "stand-in.git"
-        remove_tree(private)
-        git = Git(self.run_folder, self.env, (f"--git-dir={admin_dir}",))
-        shadow_git.build(private, git, admin_dir, self.repository, self.run_folder / "excludes")
+        job = self._sandbox_repository
+        if not job.folder.exists():
+            head = (self.path / ".git/HEAD").read_text().strip()
+            job.create(head, self._git_folder / "index", job.job_config(on_host=False), self._excludes)
         if writable:
             self._sandboxed_marker.touch()
         stores = (self.repository / "objects", *self._modules.glob("*/objects"))
-        borrowed = [each for store in stores for each in shadow_git.object_stores(store)]
+        borrowed = {*job.borrowed_stores, *(each for store in stores for each in object_stores(store))}
         return Access(
             writable=(self.path,) if writable else (),
-            readable=(self.path / ".git" if writable else self.path, self._modules, *borrowed),
-            remapped=((private, admin_dir),),
+            readable=(*(() if writable else (self.path,)), *sorted(borrowed)),
+            remapped=((job.folder, self.path / ".git"),),
             private=(self.repository, *filter(None, [self.source.checkout])),
         )
+
+    def stage_for_the_user(self, base: str) -> JobRepository:
+        """Give jobs on the host the user's own git settings, with the files staged on top of `base`.
+
+        Call it inside `at`, in order to run the user's hooks or signing.
+        """
+        job = replace(self._host_repository, set_up=None)
+        job.create(base, self._git_folder / "index", job.users_config(), self._excludes)
+        job.copy_keys()
+        return job
+
+    def recover_job_commits(self, tree: WorkingTree) -> list[str]:
+        """Bring back edits that a job left only in a stash or on another branch. Return any warnings."""
+        tree.sanitize()
+        return job_commits.recover(self._last_job_repository, tree.git, self.run_folder / "set-aside-git")
 
     def commit_edits(self, tree: WorkingTree) -> str:
         """Commit what was written under `at(editing=True)`, and stop treating it as unfinished."""
@@ -261,9 +307,11 @@ class Workspace(BaseModel):
         ).split()
 
     def _save_edits(self, git: Git) -> None:
-        since = self._editing_marker.exists() and self._editing_marker.read_text()
-        if since and (edits := self._tree(git, since).snapshot("Unfinished edits")) != since:
-            self.add_saved_edits(edits)
+        if since := self._editing_marker.exists() and self._editing_marker.read_text():
+            tree = self._tree(git, since)
+            self.recover_job_commits(tree)
+            if (edits := tree.snapshot("Unfinished edits")) != since:
+                self.add_saved_edits(edits)
         self._editing_marker.unlink(missing_ok=True)
 
     def _tree(self, git: Git, commit: str) -> WorkingTree:
@@ -274,30 +322,36 @@ class Workspace(BaseModel):
         with locked(place) as lock:
             yield replace(self.objects, hold=(lock,))
 
-    def _admin_dir(self) -> Path | None:
-        """Return git's administrative directory for this worktree, or None if git does not know it.
+    @property
+    def _checked_out_ref(self) -> str:
+        return f"{self._private_refs}/checked-out/{hashlib.sha256(bytes(self.path)).hexdigest()[:12]}"
 
-        The search starts at the repository, because an agent may have deleted the worktree's `.git` file.
-        """
-        for pointer in self.repository.glob("worktrees/*/gitdir"):
-            with contextlib.suppress(OSError):
-                target = pointer.parent / os.fsdecode(pointer.read_bytes().rstrip(b"\n"))
-                if Path(os.path.normpath(target)) == self.path / ".git":
-                    return pointer.parent
-        return None
+    def _protect(self, commit: str) -> None:
+        """Protect the commit that is checked out from the user's `git gc`, which cannot see our HEAD."""
+        (self.repository / f"{self._checked_out_ref}.lock").unlink(missing_ok=True)  # left by a killed git
+        self.objects.run("update-ref", self._checked_out_ref, commit)
 
-    def _require_admin_dir(self) -> Path:
-        if not (admin_dir := self._admin_dir()):
-            raise GitError(f"git no longer knows the workspace {self.path}; resume the run to rebuild it")
-        return admin_dir
+    @property
+    def _excludes(self) -> bytes:
+        file = self.run_folder / "excludes"
+        return file.read_bytes() if file.exists() else b""
+
+    def _renew_job_repository(self, commit: str) -> None:
+        """Give the next job a git folder with nothing of an earlier job's in it, except the set-up's."""
+        remove_tree(self._sandbox_repository.folder)  # `access` makes it if it is needed
+        job = self._host_repository
+        job.create(commit, self._git_folder / "index", job.job_config(on_host=True), self._excludes)
+        job.copy_keys()
+        block_search_upwards(self.path)
 
     def _worktree(self, hold: tuple[int, ...]) -> Git:
-        """Return a `Git` for the locked worktree, after removing stale git locks and rewriting `.git`."""
-        admin_dir = self._require_admin_dir()
-        for stale in admin_dir.glob("*.lock"):
+        """Return a `Git` for the locked worktree, after removing stale git locks."""
+        own_git_folder.take_over(self._git_folder, self.repository, self.path)
+        if not own_git_folder.belongs_to(self._git_folder, self.path):
+            raise GitError(f"the workspace {self.path} has lost its git folder; resume the run to rebuild it")
+        own_git_folder.point_at(self._git_folder, self.repository)  # it may have been moved
+        for stale in self._git_folder.glob("*.lock"):
             stale.unlink()
         self.path.mkdir(exist_ok=True)
-        remove_tree(self.path / ".git")
-        (self.path / ".git").write_bytes(os.fsencode(f"gitdir: {admin_dir}\n"))
-        options = (*self._excludes_option, *self._filters_option, f"--git-dir={admin_dir}", "--work-tree=.")
-        return Git(self.path, self.env, options, hold)
+        place = (f"--git-dir={self._git_folder}", "--work-tree=.")
+        return Git(self.path, self.env, (*self._excludes_option, *self._filters_option, *place), hold)

@@ -20,7 +20,7 @@ def test_eight_runs_at_once_on_one_repository(project, model):
     results = [run.finish(0) for run in [project.launch("run", file, "--json") for file in files]]
     branches = project.git("branch", "--format=%(refname:short)").split()
     assert sorted(branches) == sorted(["main", *(result["branch"] for result in results)])
-    assert len(project.git("worktree", "list").splitlines()) == 9
+    assert len(project.git("worktree", "list").splitlines()) == 1
     assert len(model.requests) == 8 * 5
     assert not any("lock" in result.stderr for result in results)
 

@@ -80,7 +80,7 @@ def test_a_goal_ends_in_a_branch_with_one_commit_a_task(team, model):
     assert clock.sub("", team.cli("report").stdout, count=1) == clock.sub("", result.report, count=1)
     assert team.query("SELECT count(*) FROM claims WHERE status = 'active'") == [(0,)]
     assert team.git("for-each-ref", f"refs/{branch}") == ""
-    assert len(team.git("worktree", "list").splitlines()) == 2  # the checkout, and the table's tests
+    assert len(team.git("worktree", "list").splitlines()) == 1
 
 
 def test_what_is_sent_back_is_fixed_or_given_up(team, model):
