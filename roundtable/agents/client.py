@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from roundtable.agents import replay
+from roundtable.agents import continuation, replay
 from roundtable.agents.question import Answer, Question, Request
 from roundtable.agents.retry import RetryDecision, choose_request, with_room_to_think
 from roundtable.agents.seat import Job
@@ -15,9 +15,9 @@ from roundtable.core.templates import Templates
 from roundtable.core.text import clip
 from roundtable.journal.budget import allowance, rate_limited_providers
 from roundtable.journal.journal import Journal, fingerprint
-from roundtable.journal.records import Attempt
+from roundtable.journal.records import Attempt, attempts_at
 from roundtable.journal.step_commands import Grant, RejectReply
-from roundtable.providers.stream import Outcome, reservation
+from roundtable.providers.stream import reservation
 from roundtable.providers.turn import Turn
 from roundtable.store.rpc import SLOT_TIMEOUT_S, TAKE_TURN, seat_name
 from roundtable_supervisor.clock import settled_time
@@ -70,12 +70,13 @@ class AgentClient:
         )
         digest = hashlib.sha256(turn.text.encode(errors="surrogatepass"))  # far quicker than as JSON
         input_hash = fingerprint(turn.provider_name, turn.model, digest.hexdigest())
-        return Request(turn, input_hash, prompt.notes, redact(prompt.settings))
+        return Request(turn, input_hash, prompt.notes, redact(prompt.settings), prompt.place)
 
     def _stored_answer(self, question: Question, requests: Sequence[Request], attempt: Attempt) -> Answer:
         with self._journal.reader.snapshot() as db:
             request = replay.request_answered_by(db, attempt, question, requests, self._journal.used_results)
-            return Answer(attempt.reply_text(db), request.turn, Outcome.model_validate(attempt.result))
+            outcome = continuation.outcome_of(attempts_at(db, self._journal.run_id, attempt.name))
+            return Answer(attempt.reply_text(db), request.turn, outcome)
 
     def _attempt(self, question: Question, requests: Sequence[Request], attempts: Sequence[Attempt]) -> None:
         """Have the seat make the next attempt, and return when its result is in the journal."""
@@ -88,7 +89,7 @@ class AgentClient:
         if not is_open:
             self._wait_until(decision.not_before, request.turn)
         turn = with_room_to_think(request, attempts)
-        turn = _without_half_made_edits(turn) if status == "lost" else turn
+        turn = turn if is_open else continuation.continued(turn, request.place, attempts, journal.redact)
         number = len(attempts) + (not is_open)
         job = Job(
             key=journal.key(question.step, number),
@@ -138,13 +139,3 @@ class AgentClient:
         while (pause_s := moment - time.time()) > 0:
             journal.check(min(pause_s, BUDGET_CHECK_INTERVAL_S))
             require_budget()  # other seats go on spending
-
-
-def _without_half_made_edits(turn: Turn) -> Turn:
-    """Return the turn with its unfinished edits discarded, for a new attempt after a crash.
-
-    The edits are kept if the seat continues a CLI session, which remembers making them.
-    """
-    if not turn.place or (turn.session_file and turn.session_file.exists()):
-        return turn
-    return turn.model_copy(update={"place": turn.place.model_copy(update={"keeps_edits": False})})

@@ -49,6 +49,7 @@ class Request:
     input_hash: str  # of the provider, the model and the prompt; attempts that share it are retries
     notes: list[str]
     settings: Settings | None
+    place: Place | None = None  # as in `Prompt`; in answer mode the turn has none
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.core.text import well_formed
 from roundtable.executors import executor_for
 from roundtable.journal.budget import Share
-from roundtable.journal.records import Usage
+from roundtable.journal.records import Failure, Usage
 from roundtable.journal.shares import Growth
 from roundtable.journal.step_commands import (
     BeginStep,
@@ -106,11 +106,18 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
         key=job.key,
         reply=stream.text,
         result=outcome.model_dump(mode="json", exclude_defaults=True),
-        failure=error and error.failure,
+        failure=error and _noting_kept_edits(error.failure, outcome),
         usage=stream.usage(error),
     )
     write(call, redact, finish)
     return grant
+
+
+def _noting_kept_edits(failure: Failure, outcome: Outcome) -> Failure:
+    if not outcome.has_unfinished_edits:
+        return failure
+    message = f"{failure.message}. Its edits are kept, and a retry or a resume goes on from them"
+    return failure.model_copy(update={"message": message})
 
 
 def _is_usable_as_cut(error: ProviderError, stream: Stream) -> bool:

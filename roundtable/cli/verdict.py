@@ -66,15 +66,21 @@ def _show_pipeline(request: _Request) -> None:
     details = [(label, listing(tests, 5)) for label, tests in pipeline.other_test_results.items()]
     details += [("branch", f"{facts.branch} ({pipeline.change_size})")] if facts.branch else []
     details += [("saved", f"unfinished edits, as {ref}") for ref in facts.recovered]
+    if facts.has_unfinished_edits:
+        details.append(("kept", "the engineer's edits are on no branch, and a resume goes on from them"))
     project = shlex.quote(str(request.project))
+    resume = f"roundtable run {project} --resume --run {run.id}"
     if run.status in ("halted", "interrupted"):
-        commands = [f"{_cap_hint(run)}roundtable run {project} --resume --run {run.id}"]
+        commands = [f"{_cap_hint(run)}{resume}"]
+    elif facts.limit_to_raise:
+        commands = [f"raise agents.engineer.{facts.limit_to_raise}, then: {resume}"]
+    elif facts.has_unfinished_edits:
+        commands = [resume]
     elif run.status == "succeeded" and facts.branch:
         commands = pipeline.branch_commands(Path.cwd())
     else:
         commands = [f"roundtable report {project} --run {run.id}"]
         if facts.unaccepted:
-            resume = f"roundtable run {project} --resume --run {run.id}"
             commands.append(f"if those tests may change: {resume} --allow-test-changes TEST_OR_FILE")
     _show_details(run, details, commands)
 

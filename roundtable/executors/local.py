@@ -32,9 +32,11 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
         provider.answer(turn, place.live_checkout, stream)  # the user's own files are never reset
     else:
         workspace, editing = place.workspace, turn.mode == "agent"
-        with workspace.at(place.commit, editing=editing) as tree:
-            if editing and place.keeps_edits:
-                unfinished.restore(workspace, tree)
+        with workspace.at(place.commit) as tree:
+            if editing:
+                if place.keeps_edits:
+                    unfinished.restore(workspace, tree, place.work)
+                workspace.begin_edits(tree, place.work)
             workspace.begin_watch(tree, dependencies=turn.mode != "answer")
             try:
                 provider.answer(turn, tree.folder, stream)
@@ -43,6 +45,9 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
                     outcome.commit = workspace.commit_edits(tree)
             finally:
                 _tidy_up(workspace, tree, editing, outcome)
+                if editing and not outcome.commit:
+                    workspace.save_edits(tree)
+                    outcome.has_unfinished_edits = bool(unfinished.latest(workspace, place.work, tree.commit))
 
 
 def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tuple[str, list[str]]:
@@ -91,6 +96,6 @@ def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool, outcome: Ou
         }
     else:
         found = {"a read-mode seat changed files, which was undone": undone + added + altered}
-    if altered and (outcome.commit or not editing):  # unfinished edits are saved only from a ready workspace
+    if altered:
         workspace.mark_ready(False)  # only a new set-up restores the altered files
     outcome.warnings += [f"{what}: {listing(paths)}" for what, paths in found.items() if paths]

@@ -33,6 +33,7 @@ FailureCode = Literal[
     "context_overflow",  # the prompt does not fit in the model's window
     "cut_by_cap",  # the reply used up all that a cap had left for it
     "cut_while_thinking",  # thinking left too little of max_tokens for the reply: asked again with more
+    "out_of_turns",  # a CLI reached max_turns
 ]
 
 

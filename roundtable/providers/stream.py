@@ -37,6 +37,7 @@ class Outcome(BaseModel):
     """What a turn produced apart from its text."""
 
     commit: str | None = None  # agent mode: the workspace as the agent left it
+    has_unfinished_edits: bool = False  # agent mode: it was cut off, and the next turn goes on from its edits
     warnings: list[str] = []
     # New files that the seat wrote and git ignores, which no commit holds: where each is kept, by path.
     left_out: dict[str, str] = {}

@@ -22,6 +22,9 @@ class Tokens(NamedTuple):
     def minus(self, earlier: "Tokens") -> "Tokens":
         return Tokens(*map(operator.sub, self, earlier))
 
+    def at_most(self, limit: "Tokens") -> "Tokens":
+        return Tokens(*map(min, self, limit))
+
 
 def total(counts: Iterable[Tokens]) -> Tokens:
     return Tokens(*map(sum, zip(*counts, strict=True))).plausible()

@@ -28,7 +28,8 @@ class Place(BaseModel):
     workspace: Workspace
     commit: str
     live_checkout: Path | None = None  # if set, the seat reads this checkout in place of the workspace
-    keeps_edits: bool = False  # start from the edits that an earlier attempt left at this commit
+    work: str = ""  # names what the seat edits for, so that edits that were cut off can be found again
+    keeps_edits: bool = True  # start from the edits that an earlier turn at `work` left
 
 
 class McpServer(BaseModel):

@@ -12,7 +12,7 @@ from roundtable.core.codes import Code
 from roundtable.core.errors import BadPatch, Bug, ConfigError, Refused, RoundtableError, StoreError
 from roundtable.core.secrets import Redactor
 
-PROTOCOL = 5  # raise it when an actor's class, its arguments or any request changes after a release
+PROTOCOL = 6  # raise it when an actor's class, its arguments or any request changes after a release
 
 SUPERVISOR = "supervisor"
 STORAGE = "storage"

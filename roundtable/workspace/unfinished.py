@@ -1,18 +1,46 @@
-"""Resuming from the edits of an interrupted turn, which `Workspace.at` has saved as a commit."""
+"""The edits of a turn that was cut off, from which the next turn at the same work goes on.
 
+`work` names what the turns are for, such as one step. It must be usable as a file's name.
+"""
+
+from roundtable.workspace.branch import copy_changes
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
 
 
-def latest(workspace: Workspace, commit: str) -> str | None:
-    """Return the newest saved edits that were made directly on `commit`, or None."""
+def latest(workspace: Workspace, work: str, commit: str) -> str | None:
+    """Return a commit that adds to `commit` the edits that the last turn at `work` left, or None if none."""
+    git = workspace.objects
+    since, edits = (workspace.edit_log.turns_at(work) or [_unrecorded(workspace, work)])[-1]
+    if since == edits or not git.commit_id(edits):
+        return None
+    moved = edits if since == commit else copy_changes(git, since, edits, commit, "Unfinished edits")
+    return None if moved == commit else moved
+
+
+def _unrecorded(workspace: Workspace, work: str) -> tuple[str, str]:
+    """Return the newest edits that an earlier release saved on the commit `work`, as `turns_at` would."""
     git = workspace.objects
     newest_first = sorted(workspace.saved_edits(), key=lambda ref: -int(ref.rpartition("-")[2]))
-    return next((git.commit_id(ref) for ref in newest_first if git.commit_id(f"{ref}^") == commit), None)
+    found = (git.commit_id(ref) for ref in newest_first if git.commit_id(f"{ref}^") == work)
+    return work, next(found, None) or work
 
 
-def restore(workspace: Workspace, tree: WorkingTree) -> None:
-    """Put the newest saved edits back into the worktree, as uncommitted changes."""
-    if edits := latest(workspace, tree.commit):
+def save_after_crash(workspace: Workspace, work: str, commit: str) -> None:
+    """Save the edits that are still in the worktree because a turn at `work` was killed."""
+    if workspace.work_under_way == work and workspace.exists:
+        with workspace.at(commit):
+            pass
+
+
+def restore(workspace: Workspace, tree: WorkingTree, work: str) -> None:
+    """Put the edits that the last turn at `work` left back into the worktree, as uncommitted changes."""
+    if edits := latest(workspace, work, tree.commit):
         tree.git.run("read-tree", "--reset", "-u", edits)
         tree.git.run("reset", "-q", "--mixed", tree.commit)
+
+
+def unused(workspace: Workspace) -> list[str]:
+    """Return the refs of the saved edits that no later turn has gone on from."""
+    used = workspace.edit_log.superseded()
+    return [ref for ref in workspace.saved_edits() if workspace.objects.commit_id(ref) not in used]

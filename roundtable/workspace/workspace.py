@@ -19,6 +19,7 @@ from roundtable.core.errors import GitError
 from roundtable.core.files import write_atomically
 from roundtable.sandbox.config import Access
 from roundtable.workspace import ignored, job_commits, own_git_folder, submodules
+from roundtable.workspace.edit_log import EditLog
 from roundtable.workspace.excludes import ignore_file, is_among
 from roundtable.workspace.git import Git, config_file
 from roundtable.workspace.job_repository import JobRepository, block_search_upwards, object_stores
@@ -113,7 +114,12 @@ class Workspace(BaseModel):
     @property
     def is_ready(self) -> bool:
         """Whether the worktree exists, has its git folder, and has been marked as ready."""
-        if not ((self.run_folder / "ready").exists() and self.path.exists()):
+        return (self.run_folder / "ready").exists() and self.exists
+
+    @property
+    def exists(self) -> bool:
+        """Whether the worktree and its git folder are there."""
+        if not self.path.exists():
             return False
         is_ours = own_git_folder.belongs_to(self._git_folder, self.path)
         return is_ours or own_git_folder.registration(self.repository, self.path) is not None
@@ -183,7 +189,7 @@ class Workspace(BaseModel):
                 self._delete_refs([self._checked_out_ref])
 
     def _delete_files(self, hold: tuple[int, ...]) -> None:
-        if self.is_ready:
+        if self._editing_marker.exists() and self.exists:
             self._save_edits(self._worktree(hold))
         self.mark_ready(False)
         markers = (self._editing_marker, self._watch_marker, self._sandboxed_marker)
@@ -246,11 +252,27 @@ class Workspace(BaseModel):
         tree.sanitize()
         return job_commits.recover(self._last_job_repository, tree.git, self.run_folder / "set-aside-git")
 
+    def begin_edits(self, tree: WorkingTree, work: str) -> None:
+        """Begin a turn at `work`, inside `at`. Its edits are saved even if it is killed: see `unfinished`."""
+        write_atomically({self._editing_marker: f"{tree.commit} {work}"})
+
+    @property
+    def work_under_way(self) -> str:
+        """The work of the turn whose edits are in the worktree and are not yet saved, or ""."""
+        with contextlib.suppress(FileNotFoundError):
+            return self._editing_marker.read_text().partition(" ")[2]
+        return ""
+
     def commit_edits(self, tree: WorkingTree) -> str:
-        """Commit what was written under `at(editing=True)`, and stop treating it as unfinished."""
+        """Commit the edits of a turn that has finished."""
         commit = self.keep(tree.snapshot("Engineer's edits"))
+        self.edit_log.add(self.work_under_way, tree.commit, commit)  # the reply may yet be lost in a crash
         self._editing_marker.unlink()
         return commit
+
+    def save_edits(self, tree: WorkingTree) -> None:
+        """Save the edits of a turn that was cut off."""
+        self._save_edits(tree.git)
 
     def begin_watch(self, tree: WorkingTree, *, dependencies: bool) -> None:
         """Record the ignored files before an agent's turn, and with `dependencies` the installed ones too."""
@@ -283,11 +305,19 @@ class Workspace(BaseModel):
         """Return the refs that hold the unfinished edits of interrupted turns."""
         return self._refs("recovered-*") if (self.repository / "HEAD").exists() else []
 
-    def add_saved_edits(self, commit: str) -> None:
-        """Record a commit as the newest unfinished edits."""
-        self.objects.run(
-            "update-ref", f"{self._private_refs}/recovered-{len(self.saved_edits()) + 1}", commit
-        )
+    def add_saved_edits(self, work: str, since: str, edits: str) -> None:
+        """Record the commit `edits`, made on `since`, as what the newest turn at `work` has left."""
+        git = self.objects
+        for last_since, last in self.edit_log.turns_at(work)[-1:]:
+            if last_since == since and git.commit_id(last) and git.tree_id(last) == git.tree_id(edits):
+                return
+        if edits != since:
+            git.run("update-ref", f"{self._private_refs}/recovered-{len(self.saved_edits()) + 1}", edits)
+        self.edit_log.add(work, since, edits)
+
+    @property
+    def edit_log(self) -> EditLog:
+        return EditLog(self.run_folder / "edits")
 
     def forget_saved_edits(self) -> None:
         self._delete_refs(self.saved_edits())
@@ -307,11 +337,11 @@ class Workspace(BaseModel):
         ).split()
 
     def _save_edits(self, git: Git) -> None:
-        if since := self._editing_marker.exists() and self._editing_marker.read_text():
+        if marker := self._editing_marker.exists() and self._editing_marker.read_text():
+            since, _, work = marker.partition(" ")
             tree = self._tree(git, since)
             self.recover_job_commits(tree)
-            if (edits := tree.snapshot("Unfinished edits")) != since:
-                self.add_saved_edits(edits)
+            self.add_saved_edits(work, since, tree.snapshot("Unfinished edits"))
         self._editing_marker.unlink(missing_ok=True)
 
     def _tree(self, git: Git, commit: str) -> WorkingTree:

@@ -44,9 +44,15 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
     assert turn.cluster
     cluster, place = turn.cluster, turn.place
     keeps_edits = bool(place and place.keeps_edits and turn.mode == "agent")
-    edits = unfinished.latest(place.workspace, place.commit) if place and keeps_edits else None
+    edits = unfinished.latest(place.workspace, place.work, place.commit) if place and keeps_edits else None
     bare = turn.model_copy(update={"cluster": None, "place": None, "mcp": None, "sandbox": SandboxConfig()})
-    work = Answer(turn=bare, allowance=stream.allowance, keeps_edits=keeps_edits, earlier_edits=edits)
+    work = Answer(
+        turn=bare,
+        allowance=stream.allowance,
+        work=place.work if place else "",
+        keeps_edits=keeps_edits,
+        earlier_edits=edits,
+    )
     # A seat that can only read has no use for what set-up makes.
     base = place.workspace.set_up_at if place and turn.mode == "agent" else None
     builder = place and _JobBuilder(place.workspace, cluster.job_config, redact, place.commit, base, edits)
@@ -92,7 +98,8 @@ def _apply_result(result: Result, turn: Turn, stream: Stream, outcome: Outcome) 
         message = "Unfinished edits" if answered.failure else "Engineer's edits"
         commit = transfer.commit_patch(place.workspace.objects, place.commit, result.patch, message)
         if answered.failure:
-            place.workspace.add_saved_edits(commit)
+            place.workspace.add_saved_edits(place.work, place.commit, commit)
+            outcome.has_unfinished_edits = commit != place.commit
         else:
             outcome.commit = place.workspace.keep(commit)
     if not answered.failure:

@@ -50,6 +50,7 @@ class Answer(Message):
     kind: Literal["answer"] = "answer"
     turn: Turn  # the node replaces the coordinator's paths in it with its own
     allowance: Allowance
+    work: str = ""  # this and `keeps_edits` are as in `Place`
     keeps_edits: bool = False
     earlier_edits: str | None = None  # the commit that holds an interrupted attempt's edits
 

@@ -30,6 +30,7 @@ from roundtable.executors.ray.messages import (
 from roundtable.executors.ray.node_health import examine
 from roundtable.executors.ray.repo_cache import RepoCache
 from roundtable.executors.set_up import ensure_set_up
+from roundtable.journal.journal import fingerprint
 from roundtable.providers import readiness
 from roundtable.providers.failures import CutShort, ProviderError
 from roundtable.providers.live import live_text
@@ -137,9 +138,9 @@ class NodeJob:
 
     def _answer(self, work: Answer, table: McpServer | None) -> Result:
         turn, outcome, error = self._localize_turn(work, table), Outcome(warnings=self._warnings), None
-        is_editing = turn.mode == "agent" and turn.place
-        if is_editing:
-            self._restore_edits(work, turn)
+        editing = turn.place if turn.mode == "agent" else None
+        if editing:
+            self._receive_edits(editing.work, work.earlier_edits)
         self._stream = stream = Stream(turn, work.allowance, self.stopping)
         try:
             local.answer(turn, stream, outcome, self.machine.redact)
@@ -148,7 +149,7 @@ class NodeJob:
         except (RoundtableError, OSError) as failure:
             error = ProviderError("rejected", str(failure), advice="")
         try:
-            patch = self._patch(self._unfinished_edits() if error and is_editing else outcome.commit)
+            patch = self._patch(self._unfinished_edits(editing.work) if error and editing else outcome.commit)
         except RoundtableError as failure:
             patch, error = None, error or ProviderError("rejected", str(failure), advice="")
         outcome.tools, outcome.session_id, outcome.answering_model = (
@@ -177,7 +178,13 @@ class NodeJob:
         if provider.type == "api":
             readiness.require_usable(provider, machine.env)
         own = self._cache.folder if self._cache else None
-        place = own and Place(workspace=self._workspace, commit=self._commit, keeps_edits=True)
+        place = own and Place(
+            workspace=self._workspace,
+            commit=self._commit,
+            # A job that repeats a lost one has the same name here, and so finds the edits that never arrived.
+            work=fingerprint(work.work, self._commit, work.earlier_edits),
+            keeps_edits=work.keeps_edits,
+        )
         project = self._workspace.folder if own else machine.folder
         here = {
             "provider": provider,
@@ -196,18 +203,11 @@ class NodeJob:
     def _weights(self, turn: Turn) -> str:
         return str(readiness.local_weights(turn.model, Path.home(), lambda _: self._check()))
 
-    def _restore_edits(self, work: Answer, turn: Turn) -> None:
-        """Replace this node's saved edits with those that the coordinator sent.
+    def _receive_edits(self, work: str, edits: str | None) -> None:
+        """Record the edits that the coordinator sent, unless this node has already gone on from them."""
+        unfinished.save_after_crash(self._workspace, work, self._commit)
+        if edits and not self._workspace.edit_log.turns_at(work):
+            self._workspace.add_saved_edits(work, self._commit, edits)
 
-        Only the coordinator knows which edits to keep: a lost job's edits and CLI session are discarded.
-        """
-        self._unfinished_edits()
-        self._workspace.forget_saved_edits()
-        if work.earlier_edits:
-            self._workspace.add_saved_edits(work.earlier_edits)
-        if turn.session_file and not work.keeps_edits:
-            turn.session_file.unlink(missing_ok=True)
-
-    def _unfinished_edits(self) -> str | None:
-        with self._workspace.at(self._commit):  # entering this saves any unfinished edits
-            return unfinished.latest(self._workspace, self._commit)
+    def _unfinished_edits(self, work: str) -> str:
+        return unfinished.latest(self._workspace, work, self._commit) or self._commit

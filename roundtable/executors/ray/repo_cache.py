@@ -131,7 +131,7 @@ class RepoCache:
         """Delete old workspaces and projects. Age decides, because a node is never told that a run ended."""
         for folder in _unused(self._project, KEEP_WORKSPACES_S):
             workspace = self._workspace(folder, env)
-            workspace.mark_ready(False)
+            remove_tree(workspace.path)  # first, so that no edits are saved
             workspace.remove()
             workspace.release_kept()
             workspace.forget_saved_edits()

@@ -12,7 +12,7 @@ from typing import Any
 
 from roundtable.config.backends import CLIS
 from roundtable.core.secrets import Redactor
-from roundtable.core.text import listing, well_formed
+from roundtable.core.text import listing, plural, well_formed
 from roundtable.providers.cli.errors import CliError, is_session_possibly_lost, provider_error
 from roundtable.providers.cli.launch_env import LaunchEnv, open_launch_env
 from roundtable.providers.cli.logins import secrets_in
@@ -122,7 +122,12 @@ class AgentCli(CliProfile):
     @classmethod
     def _call(cls, turn: Turn, folder: Path, stream: Stream, resumed: Session | None) -> None:
         with open_launch_env(turn, folder, cls, cls.hosts_for(turn.model)) as launch:
-            cls(launch, folder, stream, resumed).run()
+            call = cls(launch, folder, stream, resumed)
+            try:
+                call.run()
+            except ProviderError as error:
+                call.session.record_charge(stream.usage(error))
+                raise
 
     def run_cli(self, argv: list[str], on_stdout: Callable[[bytes], None]) -> Exit:
         """Run `argv` to its end, with this call's folder, variables, input and sandbox."""
@@ -224,7 +229,8 @@ class AgentCli(CliProfile):
 
     def out_of_turns(self) -> CliError:
         """Return the error for a CLI that has reached `max_turns`."""
-        return CliError(f"it used all of its {self.turn.max_turns} turns. Raise max_turns", kind="rejected")
+        problem = f"it used all of its {plural(self.turn.max_turns, 'turn')}. Raise max_turns"
+        return CliError(problem, kind="rejected", code="out_of_turns")
 
 
 def _redactor(earlier: dict[str, str], login: Path | None) -> Redactor:

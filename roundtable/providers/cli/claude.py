@@ -131,7 +131,15 @@ class Claude(MessagesStreamCli):
         if not by_model or (new_tokens := self.session.new_tokens_by_model(by_model)) is None:
             has_lost_them = bool(by_model) and total(by_model.values()) == main
             return {}, cost_usd if has_lost_them else new_cost
-        return (new_tokens, new_cost) if covers(new_tokens, main) else (by_model, cost_usd)
+        if not covers(new_tokens, main):
+            return by_model, cost_usd
+        # Its totals hold a call that was cut off only if it had the time to save them.
+        overlap = total(new_tokens.values()).minus(main).at_most(self.session.charged_tokens)
+        if any(overlap):
+            new_cost = max(new_cost - (self.session.charged.cost_usd or 0), 0)
+        for model, used in new_tokens.items():
+            new_tokens[model], overlap = used.minus(overlap).plausible(), overlap.minus(used).plausible()
+        return new_tokens, new_cost
 
     def _as_named_agent(self, named: NamedAgent) -> tuple[list[str], list[str]]:
         """Return the flags that run a named agent, and the tool rules to approve in advance.

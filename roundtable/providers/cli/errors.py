@@ -61,8 +61,8 @@ def provider_error(
 def is_session_possibly_lost(error: ProviderError) -> bool:
     """Return whether a resumed call that failed is worth trying again in a new session.
 
-    An outage or a usage limit does not count, so that a good session is not thrown away.
+    An outage or a limit does not count, so that a good session is not thrown away.
     """
     if error.failure.kind == "transient":
         return isinstance(error, SessionError)
-    return error.failure.kind in ("rejected", "invalid_output")
+    return error.failure.kind in ("rejected", "invalid_output") and error.failure.code != "out_of_turns"

@@ -127,7 +127,7 @@ class OpenCode(AgentCli):
             self._confine(turn.named_agent, config, granted)
         else:  # an agent of our own, because its rules come last and so override the user's
             permission = PERMISSIONS[turn.mode] | granted
-            seat = {"mode": "primary", "permission": permission, "steps": turn.max_turns}
+            seat = {"mode": "primary", "permission": permission, "steps": self._step_limit}
             config["agent"] = config.get("agent", {}) | {SEAT: seat}
         self.env |= {CONFIG: json.dumps(config), "OPENCODE_DISABLE_AUTOUPDATE": "1"}
         # Otherwise it obeys a repository's opencode.json, rewrites it, and installs packages in .opencode.
@@ -142,12 +142,20 @@ class OpenCode(AgentCli):
             *self.option("--variant", turn.effort),
         ]
 
+    @property
+    def _step_limit(self) -> int:
+        """The step at which OpenCode tells the model to stop and sum up, which then passes for a success.
+
+        Half-made edits must not, so in agent mode the call is ended before that step's reply.
+        """
+        return self.turn.max_turns + (self.turn.mode == "agent")
+
     def _confine(self, agent: NamedAgent, config: dict[str, Any], granted: dict[str, object]) -> None:
         """Add to `config` the project's settings for a named agent, and rules that limit it to the mode."""
         name, turn, files = agent.name, self.turn, Configuration(self.env, agent.project)
         # OpenCode uses its default agent in place of a subagent or a disabled one. So make this agent
         # primary and enabled, and (below) the default too.
-        fields = {"name": name, "mode": "primary", "disable": False, "steps": turn.max_turns}
+        fields = {"name": name, "mode": "primary", "disable": False, "steps": self._step_limit}
         fields |= files.project_settings(name)
         if prompt := files.project_prompt(name):  # by file, so that no `{env:...}` in it is expanded
             fields["prompt"] = f"{{file:{self.write_file('prompt.md', prompt)}}}"
@@ -185,7 +193,9 @@ class OpenCode(AgentCli):
             case {"type": "step_start"}:
                 self.finished = False
                 self._steps += 1
-                if self._steps > self.turn.max_turns + 1:  # `steps` only asks the model to stop
+                if self._steps > self.turn.max_turns + (
+                    self.turn.mode != "agent"
+                ):  # `steps` only asks the model to stop
                     raise self.failure(self.out_of_turns())
             case {"type": "text", "part": {"text": str(text)}}:
                 self.stream.set_text(text)

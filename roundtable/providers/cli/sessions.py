@@ -3,14 +3,18 @@
 import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from roundtable.providers.stream import Stream
+from roundtable.core.files import write_atomically
+from roundtable.journal.journal import fingerprint
+from roundtable.journal.records import Usage
+from roundtable.providers.stream import Stream, reservation
 from roundtable.providers.tokens import Tokens
 from roundtable.providers.turn import Turn
+from roundtable.workspace.workspace import Workspace
 
 _ID = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)  # safe to put on a command line
 
@@ -25,6 +29,20 @@ class Session(BaseModel):
     tokens: Tokens = Tokens()
     tokens_by_model: dict[str, Tokens] = {}
     cost_usd: float = 0
+    # What has been charged since then, for calls that were cut off before they reported new totals.
+    charged: Usage = Usage()
+
+
+def session_file(workspace: Workspace, name: str, turn: Turn) -> Path:
+    """Return the file for the session called `name` on the turn's provider. It outlasts the worktree."""
+    return workspace.run_folder / "sessions" / fingerprint(name, turn.provider_name)
+
+
+def copy_sessions(workspace: Workspace, name: str, new_name: str, turns: Sequence[Turn]) -> None:
+    """Let the session called `name` go on under a new name, on the provider of each of `turns`."""
+    for turn in turns:
+        if (file := session_file(workspace, name, turn)).exists():
+            write_atomically({session_file(workspace, new_name, turn): file.read_text(encoding="utf-8")})
 
 
 def saved_session(turn: Turn, folder: Path) -> Session | None:
@@ -46,12 +64,24 @@ class SessionTracker:
     def __init__(self, turn: Turn, folder: Path, stream: Stream, resumed: Session | None) -> None:
         self._turn, self._folder, self._stream = turn, folder, stream
         self._resumed = self._saved = resumed
+        self.charged = resumed.charged if resumed else Usage()  # for the earlier calls that were cut off
+        self._has_totals = False
+        self._own_charge = reservation(turn)  # this is what a call costs if its seat is killed
+
+    @property
+    def charged_tokens(self) -> Tokens:
+        return Tokens(self.charged.input_tokens, self.charged.output_tokens, self.charged.cached_tokens)
+
+    def record_charge(self, usage: Usage) -> None:
+        """Save what this call is charged as it fails, since the next call's totals may include it."""
+        self._own_charge = usage
+        self.save()
 
     def new_tokens(self, totals: Tokens) -> Tokens:
         """Return this call's part of the session's token totals, and save the totals for the next call."""
         new = totals.minus(self._resumed.tokens) if self._resumed else totals
         self.save(tokens=totals)
-        return totals if min(new) < 0 else new
+        return totals if min(new) < 0 else new.minus(self.charged_tokens).plausible()
 
     def new_tokens_by_model(self, totals: Mapping[str, Tokens]) -> dict[str, Tokens] | None:
         """Subtract each model's earlier totals, or return None if only their cost was saved."""
@@ -72,6 +102,8 @@ class SessionTracker:
     def save(self, **totals: object) -> None:
         """Write the session to the turn's session file, if there is one and anything has changed."""
         file, session_id = self._turn.session_file, self._stream.session_id
+        self._has_totals = self._has_totals or bool(totals)
+        totals["charged"] = Usage() if self._has_totals else _sum(self.charged, self._own_charge)
         if not (file and session_id and _ID.fullmatch(session_id)):
             return
         session = self._saved
@@ -80,6 +112,11 @@ class SessionTracker:
         if (session := Session.model_validate(session.model_dump() | totals)) != self._saved:
             _write(file, session)
             self._saved = session
+
+
+def _sum(one: Usage, other: Usage) -> Usage:
+    fields = ("input_tokens", "cached_tokens", "output_tokens", "cost_usd")
+    return Usage(**{field: (getattr(one, field) or 0) + (getattr(other, field) or 0) for field in fields})
 
 
 def _write(file: Path, session: Session) -> None:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from roundtable.agents.client import AgentClient
+from roundtable.agents.continuation import has_unfinished_edits, limit_reached
 from roundtable.agents.grammar import tightened
 from roundtable.agents.question import Answer, Prompt, Question
 from roundtable.agents.replies import Implementation, is_plain_question
@@ -18,6 +19,7 @@ from roundtable.core.errors import RoundtableError
 from roundtable.core.text import one_line, plural
 from roundtable.journal.journal import Journal, keyed_step
 from roundtable.patches.review import diff_for_review
+from roundtable.providers.cli.sessions import session_file
 from roundtable.providers.turn import Place, Turn
 from roundtable.workflows.pipeline.build_steps import BuildSteps, Work
 from roundtable.workflows.pipeline.facts import ExperimentResult, Facts
@@ -31,7 +33,7 @@ from roundtable.workflows.pipeline.replies import (
     merged,
     require_coverage,
 )
-from roundtable.workflows.pipeline.spec import PipelineSpec
+from roundtable.workflows.pipeline.spec import ENGINEERS_SESSION, PipelineSpec
 from roundtable.workspace.edits import require_within
 from roundtable.workspace.view import Snapshot, View
 
@@ -179,6 +181,8 @@ class AgentSteps:
             return self._ask(Implementation, "engineer", step, "implement.md", accept, values)
         except RoundtableError:
             self._facts.record_question(self._prose_reply(step))
+            self._facts.has_unfinished_edits = has_unfinished_edits(attempts := self._journal.attempts(step))
+            self._facts.limit_to_raise = limit_reached(attempts)
             raise
 
     def _prose_reply(self, step: str) -> str:
@@ -207,7 +211,7 @@ class AgentSteps:
             step,
             seat,
             self._spec.seats[seat],
-            partial(self._prompt, shape, template, values),
+            partial(self._prompt, shape, template, values, step if role == "engineer" else ""),
             may_pass_caps=role == "synthesizer",
             settings_in_old_prompt=partial(settings_in_old_prompt, role),
         )
@@ -222,7 +226,10 @@ class AgentSteps:
             raise RoundtableError(f"the run needs a seat for the {role}: add one under `agents`, and resume")
         return seat
 
-    def _prompt(self, shape: type[BaseModel], template: str, values: dict[str, Any], turn: Turn) -> Prompt:
+    def _prompt(
+        self, shape: type[BaseModel], template: str, values: dict[str, Any], work: str, turn: Turn
+    ) -> Prompt:
+        """`work` is the step's name if it is the engineer's, whose steps all share one CLI session."""
         spec, build, writable = self._spec, self._build, self._permission.paths
         parts = PROMPTS.parts(
             template,
@@ -246,8 +253,9 @@ class AgentSteps:
             excerpted = self._view(values, turn.context_chars).excerpted
             schema = tightened(schema, len(self._project.requirements), writable, excerpted)
         checkout = spec.workspace.source.folder if self._project.read_in_place else None
-        place = Place(workspace=spec.workspace, commit=build.latest, live_checkout=checkout)
-        return Prompt(parts, schema, place, settings=settings_for(spec, turn))
+        place = Place(workspace=spec.workspace, commit=build.latest, live_checkout=checkout, work=work)
+        session = session_file(spec.workspace, ENGINEERS_SESSION, turn) if work else None
+        return Prompt(parts, schema, place, session, settings=settings_for(spec, turn))
 
     def _asks_about_test_changes(self, shape: type[BaseModel]) -> bool:
         if shape is Plan:  # only a failing test needs to be named in advance

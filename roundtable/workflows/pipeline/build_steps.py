@@ -17,6 +17,7 @@ from roundtable.workflows.pipeline.results import Change, Commit, Start
 from roundtable.workflows.pipeline.secret_scan import secrets_added
 from roundtable.workflows.pipeline.spec import PipelineSpec
 from roundtable.workflows.pipeline.test_steps import TestSteps
+from roundtable.workspace import unfinished
 from roundtable.workspace.branch import changed_files
 from roundtable.workspace.start import starting_commit
 
@@ -155,7 +156,7 @@ class BuildSteps:
             if self.latest and self._workspace.is_ready:
                 with self._workspace.at(self.latest, editing=True):
                     pass
-            self._facts.recovered = self._workspace.saved_edits()
+            self._facts.recovered = unfinished.unused(self._workspace)
         except (GitError, OSError) as error:
             self.warn(f"the workspace could not be tidied: {error}")
 

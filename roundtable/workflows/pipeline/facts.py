@@ -53,6 +53,8 @@ class Facts(BaseModel):
     summary: str = ""
     branch: str | None = None
     recovered: list[str] = []  # refs that hold unfinished edits
+    has_unfinished_edits: bool = False  # the engineer was cut off, and a resume goes on from its edits
+    limit_to_raise: str = ""  # the engineer's key that cut it off: max_turns or timeout_s
     warnings: list[str] = []
     problems: list[str] = []  # why it did not succeed
 

@@ -18,7 +18,7 @@ from roundtable.providers import cli_for, readiness
 from roundtable.providers.request_factory import price_warnings, small_model_warnings
 from roundtable.providers.turn import Turn
 from roundtable.store.project_folder import ProjectFolder
-from roundtable.workflows.pipeline.spec import ContextFile, PipelineSpec
+from roundtable.workflows.pipeline.spec import ContextFile, PipelineSpec, engineers_home
 from roundtable.workspace.branch import PREFIX
 from roundtable.workspace.copies import files_to_copy, secrets_among
 from roundtable.workspace.git import Git
@@ -78,6 +78,8 @@ class PipelinePreflight:
         )
         context_files, seats = self._context_files(), self._seats()
         self._warn_of_gaps(seats)
+        for turn in (each for each in seats.get("engineer", []) if each.mode == "agent"):
+            turn.home = engineers_home(workspace)
         return PipelineSpec(
             run_id=run_id,
             folder=self.folder,

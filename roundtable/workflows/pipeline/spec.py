@@ -1,5 +1,6 @@
 """The input of a pipeline run."""
 
+from pathlib import Path
 from typing import ClassVar
 
 from pydantic import BaseModel
@@ -10,6 +11,13 @@ from roundtable.journal.records import StoppedRun
 from roundtable.providers.turn import Turn
 from roundtable.workflows.base.spec import RunSpec
 from roundtable.workspace.workspace import Workspace
+
+ENGINEERS_SESSION = "engineer"  # the name to give `session_file`, with the run's workspace
+
+
+def engineers_home(workspace: Workspace) -> Path:
+    """Return the folder in which the engineer's CLI keeps its sessions, if it cannot use the user's home."""
+    return workspace.path.with_name(f"{workspace.path.name}.home")
 
 
 class ContextFile(BaseModel):

@@ -15,10 +15,11 @@ from roundtable.agents.client import AgentClient
 from roundtable.agents.grammar import tightened
 from roundtable.agents.question import Answer, Prompt, Question
 from roundtable.agents.structured import strict_schema
-from roundtable.journal.journal import Journal, StepResult, fingerprint
+from roundtable.journal.journal import Journal, StepResult
 from roundtable.landing import rpc
 from roundtable.landing.records import row_by_id, test_run_record
 from roundtable.landing.replies import TestRunRecord
+from roundtable.providers.cli.sessions import session_file
 from roundtable.providers.turn import Place, Turn
 from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY
 from roundtable.workflows.team.prompts import PROMPTS
@@ -121,14 +122,13 @@ class TaskContext:
             room=turn.context_chars,
             **prompt_spec.values,
         )
-        sessions = seat.workspace.run_folder / "sessions"
+        commit, session = prompt_spec.repo.commit, prompt_spec.session
         return Prompt(
             parts,
             reply_schema=_schema(prompt_spec, prompt_spec.shape, turn) if prompt_spec.shape else None,
-            place=Place(workspace=seat.workspace, commit=prompt_spec.repo.commit, keeps_edits=True),
-            session_file=sessions / fingerprint(prompt_spec.session, turn.provider_name)
-            if prompt_spec.session
-            else None,
+            # Each round of a task starts from a commit of its own, so that commit names the work.
+            place=Place(workspace=seat.workspace, commit=commit, work=commit if session else ""),
+            session_file=session_file(seat.workspace, session, turn) if session else None,
         )
 
 

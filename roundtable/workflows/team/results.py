@@ -6,6 +6,7 @@ import sqlite3
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from roundtable.agents.continuation import has_unfinished_edits
 from roundtable.checks.attention import Attention, in_order
 from roundtable.checks.evidence import Evidence, weakest
 from roundtable.core.text import listing, one_line
@@ -17,6 +18,7 @@ from roundtable.store.rows import select_rows
 from roundtable.table import tasks
 from roundtable.workflows.team import assignments
 from roundtable.workflows.team.assignments import Assignment
+from roundtable.workflows.team.step_names import attempt_name
 
 _TEST_CHANGES = {"vanished": "are gone", "newly_skipped": "are now skipped", "flaky": "are flaky"}
 
@@ -209,4 +211,15 @@ def _why_not_landed(db: sqlite3.Connection, run: Run, assignment: Assignment) ->
         return wait.text
     stage = {"open": "it has not been begun", "in_review": "it is in review"}
     cause = f"; the run reached {run.halted_by}" if run.halted_by else ""
-    return stage.get(task["status"], "it is unfinished") + cause
+    kept = ". Its edits are kept, and a resume goes on from them" if _was_cut_off(db, run, assignment) else ""
+    return stage.get(task["status"], "it is unfinished") + cause + kept
+
+
+def _was_cut_off(db: sqlite3.Connection, run: Run, assignment: Assignment) -> bool:
+    """Return whether the run has stopped while the task's implementer had unfinished edits."""
+    query = "SELECT name FROM steps WHERE run_id = ? AND name GLOB ? ORDER BY rowid DESC LIMIT 1"
+    step = db.execute(
+        query, (run.id, f"{attempt_name(assignment.id, assignment.attempt)}/implement-*")
+    ).fetchone()
+    has_stopped = run.status != "running" and assignment.is_under_way
+    return bool(has_stopped and step) and has_unfinished_edits(attempts_at(db, run.id, step["name"]))

@@ -22,6 +22,11 @@ class TaskStep(NamedTuple):
         return cls(task_id, attempt, stage, round)
 
 
+def attempt_name(task_id: str, attempt: int) -> str:
+    """Return the part of a step's name that tells the task and the attempt at it."""
+    return task_id if attempt == 1 else f"{task_id}.{attempt}"
+
+
 def step_title(db: sqlite3.Connection, name: str) -> str:
     """Return a step's title. A team's step is named by its task's id, so the task's title replaces that."""
     step = TaskStep.named(name)

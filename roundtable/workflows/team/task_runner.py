@@ -25,7 +25,9 @@ from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskConte
 from roundtable.workflows.team.outcomes import NeedsHumanApproval, StepOutcome, Submission
 from roundtable.workflows.team.review import Review
 from roundtable.workflows.team.review_tests import tests_before_review
+from roundtable.workflows.team.step_names import attempt_name
 from roundtable.workflows.team.submitter import ProposalSubmitter
+from roundtable.workflows.team.takeover import take_over
 from roundtable.workflows.team.worktree import Change, RoundBase, TaskWorktree
 
 ALLOWED_NOW = StepOutcome(
@@ -50,7 +52,7 @@ class TaskRunner:
             assignment,
             context.spec.seats[assignment.owner],
         )
-        self._name = assignment.id + (f".{assignment.attempt}" if assignment.attempt > 1 else "")
+        self._name = attempt_name(assignment.id, assignment.attempt)
         self._worktree, self._submitter = (
             TaskWorktree(context.spec, self._seat, context.journal),
             ProposalSubmitter(context, assignment),
@@ -184,6 +186,8 @@ class TaskRunner:
     def _prepare(self, name: str, earlier: Change | None) -> RoundBase:
         self._context.journal.write(Advance(**self._submitter.ids, status="in_progress"))
         base = self._worktree.start_round(name, self._context.target(), earlier)
+        if not earlier:
+            take_over(self._context.spec, self._context.journal, self._assignment, self._worktree, base)
         return base.model_copy(update={"answers": len(self._submitter.answers())})
 
     def _implement(

@@ -27,7 +27,11 @@ def for_run(project: ProjectContext, run_id: str) -> Workspace:
 
 def for_seat(project: ProjectContext, run_id: str, seat_id: str) -> Workspace:
     """Return one seat's workspace."""
-    run = for_run(project, run_id)
+    return seat_in(for_run(project, run_id), seat_id)
+
+
+def seat_in(run: Workspace, seat_id: str) -> Workspace:
+    """Return one seat's workspace, given the run's."""
     return run.model_copy(
         update={
             "run_id": f"{run.run_id}/{ref_name(seat_id)}",
@@ -44,10 +48,9 @@ def left_by(project: ProjectContext, run_id: str) -> list[Workspace]:
 
 
 def remove(run: Workspace, seats: Iterable[Workspace]) -> None:
-    """Remove the seats' worktrees, sessions and homes. Unfinished edits are saved first."""
+    """Remove the seats' worktrees and homes. Unfinished edits are saved first."""
     for workspace in seats:
         workspace.remove()
-        remove_tree(workspace.run_folder / "sessions")
     remove_tree(run.path)
 
 

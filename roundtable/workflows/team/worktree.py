@@ -75,6 +75,12 @@ class TaskWorktree:
         commit = copy_changes(self._git, base.start, work, base.carried, "The implementer's change")
         return Change(base=base.target, commit=self._keep(commit))
 
+    def add_unfinished(self, base: RoundBase, earlier: Change) -> None:
+        """Have the round at `base` go on from another attempt's work, as far as that still merges."""
+        rebased, _ = self._rebase(earlier, base.target)
+        edits = copy_changes(self._git, base.target, rebased, base.start, "Unfinished edits")
+        self._seat.workspace.add_saved_edits(base.start, base.start, edits)
+
     def patch(self, change: Change) -> str:
         """Return a change as a patch.
 

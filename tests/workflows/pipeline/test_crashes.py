@@ -157,7 +157,7 @@ def test_a_stopped_writer_is_found_hung_and_the_run_goes_on(project, model):
     assert "storage (pid" in (project.folder / "crashes.log").read_text()
 
 
-def test_an_agent_whose_seat_is_killed_starts_again_from_its_commit_and_its_edits_are_saved(project):
+def test_an_agent_whose_seat_is_killed_goes_on_from_its_edits(project):
     project.commit({".gitignore": "*.log\n"})
     project.set(test_command="[ ! -e half.log ] && grep -q 'a + b' calc.py")
     started = project.root / "started"
@@ -169,8 +169,7 @@ def test_an_agent_whose_seat_is_killed_starts_again_from_its_commit_and_its_edit
     until(started.exists)
     os.kill(project.pid_of("seat:engineer"), signal.SIGKILL)
     result = run.finish(0)
-    assert (result["calls"], project.changed_on(result["branch"])) == (6, ["calc.py"])
-    assert project.git("show", f"refs/roundtable/{result['run_id']}/recovered-1:half.txt") == "half\n"
+    assert (result["calls"], project.changed_on(result["branch"])) == (6, ["calc.py", "half.txt"])
 
 
 @pytest.mark.slow
