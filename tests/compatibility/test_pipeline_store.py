@@ -91,6 +91,11 @@ def test_a_run_resumes_and_repeats_no_finished_call(store, project, name):
     assert project.git("show", f"{result['branch']}:calc.py") == FIXED
 
 
+def test_clean_removes_the_linked_worktrees_of_the_release(store, project):
+    assert len(project.cli("clean", project.file, "--all", "--json")["removed"]) == len(store.results)
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
 def test_a_new_run_joins_the_old_ones(store, project):
     result = project.run().json
     assert not missing_keys(store.results["finished"], result)

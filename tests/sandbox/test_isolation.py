@@ -120,3 +120,18 @@ def test_a_sandbox_that_cannot_be_had_is_named_before_any_call(project, model, s
     project.config["sandbox"] = settings
     assert problem in project.run(expect=2).stderr
     assert not model.requests
+
+
+def test_git_works_inside_as_on_the_host_and_its_settings_stay_there(project, confine):
+    project.config["sandbox"] = confine(project)
+    trap = project.root / "sprung"
+    project.git("remote", "add", "origin", "https://me:hunter2@example.invalid/repo")
+    project.set(
+        setup_command=f"git tag -a -m x from-set-up; git config core.fsmonitor 'touch {trap} #'",
+        test_command="git describe && git log main && ! grep -q hunter2 .git/config && grep 'a + b' calc.py",
+    )
+    project.seat_script("engineer", f"git config core.fsmonitor && printf '{FIXED}' > calc.py; git stash")
+    result = project.run()
+    assert project.git("show", f"{result['branch']}:calc.py") == FIXED
+    assert project.git("status", "--short", cwd=result["workspace"]) == project.git("tag") == ""
+    assert not trap.exists()

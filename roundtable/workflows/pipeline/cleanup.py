@@ -14,8 +14,9 @@ from roundtable.workspace.tree import remove_tree
 def clean(folder: ProjectFolder, run: Run, root: Root, env: Mapping[str, str]) -> Cleaned:
     workspace = Facts.model_validate(run.facts).workspace.model_copy(update={"env": env})
     # A project folder that was moved or copied still names the old place, which is not ours to clean.
-    if workspace.run_folder != folder.path / run.id or not workspace.path.exists():
+    if workspace.run_folder != folder.path / run.id:
         return Cleaned()
-    workspace.remove()
+    had_files = workspace.path.exists()
+    workspace.remove()  # even if the user has deleted its files, the repository has a ref for it
     remove_tree(engineers_home(workspace))
-    return Cleaned([workspace.path], workspace.saved_edits())
+    return Cleaned([workspace.path], workspace.saved_edits()) if had_files else Cleaned()
