@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from roundtable.agents import continuation, replay
+from roundtable.agents.outages import Probe, next_probe
 from roundtable.agents.question import Answer, Question, Request
 from roundtable.agents.retry import RetryDecision, choose_request, with_room_to_think
 from roundtable.agents.seat import Job
-from roundtable.core.errors import Halted, InvalidReply
+from roundtable.core.errors import Halted, InvalidReply, SeatFailed
 from roundtable.core.templates import Templates
 from roundtable.core.text import clip
 from roundtable.journal.budget import allowance, rate_limited_providers
 from roundtable.journal.journal import Journal, fingerprint
+from roundtable.journal.pauses import OutageWait
 from roundtable.journal.records import Attempt, attempts_at
 from roundtable.journal.step_commands import Grant, RejectReply
 from roundtable.providers.stream import reservation
@@ -42,20 +44,23 @@ class AgentClient:
         """Ask a seat, and return `accept(answer)`. A finished step's answer is read from the journal.
 
         `accept` raises `InvalidReply` to have the reply repaired. It runs again whenever the run is replayed.
-        Raises `SeatFailed` when no provider gives a usable answer, and `Halted` at a cap.
+        Raises `SeatFailed` when no provider gives a usable answer, and `Halted` at a cap. An unattended run
+        first waits out an outage.
         """
         journal = self._journal
         requests = [self._request(question, template) for template in question.templates]
-        while True:
-            journal.check()
-            attempts = journal.attempts(question.step)
-            if not attempts or (last := attempts[-1]).status != "done":
-                self._attempt(question, requests, attempts)
-                continue
-            try:
-                return accept(self._stored_answer(question, requests, last))
-            except InvalidReply as problem:
-                journal.write(RejectReply(key=journal.key(last.name, last.attempt), problem=str(problem)))
+        with OutageWait(journal) as wait:
+            while True:
+                journal.check()
+                attempts = journal.attempts(question.step)
+                if not attempts or (last := attempts[-1]).status != "done":
+                    self._attempt(question, requests, attempts, wait)
+                    continue
+                wait.end_pause()
+                try:
+                    return accept(self._stored_answer(question, requests, last))
+                except InvalidReply as problem:
+                    journal.write(RejectReply(key=journal.key(last.name, last.attempt), problem=str(problem)))
 
     def _request(self, question: Question, template: Turn) -> Request:
         """Build the prompt for one provider, redact it, and return the request with a hash of its input."""
@@ -78,16 +83,17 @@ class AgentClient:
             outcome = continuation.outcome_of(attempts_at(db, self._journal.run_id, attempt.name))
             return Answer(attempt.reply_text(db), request.turn, outcome)
 
-    def _attempt(self, question: Question, requests: Sequence[Request], attempts: Sequence[Attempt]) -> None:
+    def _attempt(
+        self, question: Question, requests: Sequence[Request], attempts: Sequence[Attempt], wait: OutageWait
+    ) -> None:
         """Have the seat make the next attempt, and return when its result is in the journal."""
         journal, status = self._journal, attempts[-1].status if attempts else None
         # Asking for an open attempt again attaches to it, or shows that its seat has died.
         is_open = status == "open"
-        with journal.reader.snapshot() as db:
-            resets = {} if is_open else rate_limited_providers(db, journal.run_id, time.time())
-        request, decision = choose_request(question, requests, attempts, resets)
+        request, decision = self._choose(question, requests, attempts, wait)
         if not is_open:
             self._wait_until(decision.not_before, request.turn)
+            wait.while_the_machine_is_down()
         turn = with_room_to_think(request, attempts)
         turn = turn if is_open else continuation.continued(turn, request.place, attempts, journal.redact)
         number = len(attempts) + (not is_open)
@@ -98,6 +104,7 @@ class AgentClient:
             input_hash=request.input_hash,  # a repair counts as an attempt at the same input
             settings=replay.hashes_of(request.settings),
             is_repair=decision.repair is not None,
+            probes=wait.outage,
             may_pass_caps=question.may_pass_caps and number == 1,
             keeps_cut_reply=question.keeps_cut_reply,
             parallel_calls=question.parallel_calls,
@@ -110,6 +117,35 @@ class AgentClient:
         )
         if (grant := Grant.model_validate(reply)).halted_by:
             raise Halted(grant.halted_by, grant.why)
+
+    def _choose(
+        self, question: Question, requests: Sequence[Request], attempts: Sequence[Attempt], wait: OutageWait
+    ) -> tuple[Request, RetryDecision]:
+        """Return the request for the next attempt, and how to ask it. In an outage, pause before that."""
+        journal, is_open = self._journal, bool(attempts) and attempts[-1].status == "open"
+        with journal.reader.snapshot() as db:
+            resets = {} if is_open else rate_limited_providers(db, journal.run_id, time.time())
+        try:
+            request, decision = choose_request(question, requests, attempts, resets)
+        except SeatFailed:
+            if not (probe := self._probe(question, requests, attempts)):
+                raise
+        else:
+            # An outage of the seat's own provider may end long before its fallback's usage limit does.
+            is_at_a_limit = request.turn.provider_name in resets
+            if not (is_at_a_limit and (probe := self._probe(question, requests[:1], attempts))):
+                wait.end_pause()
+                return request, decision
+        if not is_open:
+            wait.until_next_try(probe.outage, probe.not_before)
+        return probe.request, RetryDecision()
+
+    def _probe(
+        self, question: Question, requests: Sequence[Request], attempts: Sequence[Attempt]
+    ) -> Probe | None:
+        run = self._journal.run()
+        with self._journal.reader.snapshot() as db:
+            return next_probe(db, run, requests, attempts) if question.is_worth_a_pause else None
 
     def _with_repair_request(self, turn: Turn, decision: RetryDecision) -> Turn:
         """Add the invalid reply and its problem to the prompt, if this attempt is a repair."""

@@ -36,6 +36,7 @@ class Question:
     build_prompt: Callable[[Turn], Prompt]
     may_pass_caps: bool = False  # the first attempt ignores the budget, so a halted run gets its summary
     keeps_cut_reply: bool = False  # a reply that reached the output limit is used as far as it goes
+    is_worth_a_pause: bool = True  # an unattended run waits out an outage to get the answer
     parallel_calls: int = 1  # how many calls the run may be making at once, this one included
     # The store's first format recorded no settings, so this reads them back from a stored prompt.
     settings_in_old_prompt: Callable[[str], Settings] = lambda _: {}

@@ -2,15 +2,18 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.agents.share import HeldShare, demand_of
 from roundtable.core.errors import NodeLost, RoundtableError
+from roundtable.core.outages import Outage
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import well_formed
 from roundtable.executors import executor_for
 from roundtable.journal.budget import Share
+from roundtable.journal.pause_commands import EndPause
 from roundtable.journal.records import Failure, Usage
 from roundtable.journal.shares import Growth
 from roundtable.journal.step_commands import (
@@ -40,6 +43,7 @@ class Job(BaseModel):
     input_hash: str
     settings: dict[str, str] = {}  # hashes of the user's settings behind the prompt
     is_repair: bool = False
+    probes: Outage | None = None  # the outage that the run is paused for, if this is a try to get through
     may_pass_caps: bool = False
     keeps_cut_reply: bool = False
     parallel_calls: int = 1
@@ -62,6 +66,7 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
         prompt=turn.prompt,
         settings=job.settings,
         is_repair=job.is_repair,
+        is_probe=job.probes is not None,
         reservation=reservation(turn),
         demand=demand_of(turn, job.parallel_calls),
         may_pass_caps=job.may_pass_caps,
@@ -82,6 +87,9 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
 
     stream = Stream(turn, allowed, cancelled, HeldShare(allowed.share, grow).cover)
     outcome, error = Outcome(warnings=job.notes), None
+    if job.probes:  # an agent's turn can take long, and the pause ends as soon as it is under way
+        mended = EndPause(run_id=job.key.run_id, epoch=job.epoch, outage=job.probes)
+        stream.on_answer = partial(write, call, redact, mended)
     on_begin(stream)
     try:
         executor_for(turn.cluster).answer(turn, stream, outcome, redact)
@@ -98,7 +106,7 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
         else:
             error = failure
     except (RoundtableError, OSError) as failure:
-        error = ProviderError("rejected", str(failure), advice="")
+        error = ProviderError.around_the_call(failure)
     outcome.tools = stream.tools
     outcome.session_id, outcome.answering_model = _label(stream.session_id), _label(stream.model)
     outcome.vendor = answering_vendor(turn, outcome.answering_model)
@@ -108,6 +116,7 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
         result=outcome.model_dump(mode="json", exclude_defaults=True),
         failure=error and _noting_kept_edits(error.failure, outcome),
         usage=stream.usage(error),
+        is_probe=job.probes is not None,
     )
     write(call, redact, finish)
     return grant

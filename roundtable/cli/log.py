@@ -45,6 +45,12 @@ def _line_for(event: events.Event) -> str | None:
             return "the user interjects"
         case events.DebateMessageAdded(kind="skipped"):
             return f"{event.agent} is skipped in round {event.round}"
+        case events.RunPaused():
+            return f"paused: {event.text}"
+        case events.PauseEnded(is_mended=True):
+            return f"going on, after a pause of {duration(event.seconds)}"
+        case events.StepEvent(is_probe=True):
+            return None  # a long pause would fill the log
         case events.StepBegan() if event.seat and "/" in event.name:
             return f"{title(event.name)}: asking {event.seat} ({event.provider})"
         case events.StepRejected():

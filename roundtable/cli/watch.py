@@ -13,6 +13,7 @@ from roundtable.cli.streams import stdout_has_failed
 from roundtable.client.interrupts import Interrupts
 from roundtable.config.load import load_team
 from roundtable.config.root import Root
+from roundtable.table.runs import TableRunRecord
 from roundtable.views import table as views
 from roundtable.views.store import Store
 from roundtable_supervisor.clock import awake_time
@@ -31,6 +32,7 @@ def table(root: Root, as_json: bool) -> None:
         show_json(totals)
     else:
         show_rows(["RUN", run["id"], run["status"], run["goal"]] for run in totals["runs"])
+        show_rows(_pause_lines(totals["runs"]))
         show_rows([["COUNTS", *(f"{name}={count}" for name, count in totals["counts"].items())]])
 
 
@@ -79,11 +81,12 @@ def watch(
         if stdout_has_failed() or not (follow or state["has_more_events"]):
             return
         if not state["has_more_events"]:
-            _pause(interval if interval > 0 else DEFAULT_INTERVAL_S)
+            _sleep(interval if interval > 0 else DEFAULT_INTERVAL_S)
 
 
 def _lines(state: views.Watch) -> Iterator[list[object]]:
     yield ["WATCH", f"run={state['run_id'] or '-'}", *(f"{name}={state[name]}" for name in _COUNTS)]
+    yield from _pause_lines(state["paused_runs"])
     for task in state["blocked_tasks"]:
         yield ["BLOCKED", task["id"], task["title"]]
     for proposal in state["proposals"]:
@@ -96,7 +99,11 @@ def _lines(state: views.Watch) -> Iterator[list[object]]:
         yield ["EVENT", event["id"], event["type"], event["actor_id"], event["task_id"]]
 
 
-def _pause(seconds: float) -> None:
+def _pause_lines(runs: list[TableRunRecord]) -> Iterator[list[object]]:
+    return (["PAUSED", run["id"], pause["code"], pause["text"]] for run in runs for pause in run["pauses"])
+
+
+def _sleep(seconds: float) -> None:
     """Sleep, but wake soon after Ctrl-C."""
     until = awake_time() + seconds
     while not Interrupts.count and (left := until - awake_time()) > 0:

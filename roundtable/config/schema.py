@@ -71,6 +71,7 @@ class Budget(Caps):
     max_rounds: Count = 3
     max_fix_rounds: Count = 1
     max_seconds: NonNegativeFloat | None = None
+    max_pause_s: NonNegativeFloat = 6 * 3600
     per_provider: dict[str, Caps] = {}
 
     @property

@@ -23,7 +23,12 @@ GateCode = Literal[
     "tests_changed",
 ]
 
+# Failures of the environment, for which an unattended run pauses. See `core.outages`.
+MachineOutageCode = Literal["disk_full", "branch_busy", "engine_stopped"]
+OutageCode = Literal[MachineOutageCode, "provider_down", "login_expired"]
+
 Code = Literal[
+    OutageCode,
     GateCode,  # a landing that is refused at its gates has the code of the first failure
     # General codes, each for a whole class of errors.
     "failed",

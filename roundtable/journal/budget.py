@@ -19,9 +19,11 @@ MAX_LOST = 5  # a call that kills its seat each time must not be paid for withou
 UNKNOWN_RESET_S = 300.0
 MIN_LIMIT_WAIT_S = 1.0
 LIMIT_PROBE_S = 900.0
-# A call that met a usage limit is not one of max_calls, though the tokens that it used are counted.
-_SPEND = """count(*) - count(parks_until), total(input_tokens + output_tokens), total(cost_usd),
-            count(*) FILTER (WHERE cost_usd IS NULL AND parks_until IS NULL), total(cost_estimated)"""
+# A call that met a usage limit, or that an outage left unanswered in an unattended run, is not one of
+# max_calls. Any tokens that it used are counted.
+_IS_COUNTED = "parks_until IS NULL AND NOT unanswered"
+_SPEND = f"""count(*) FILTER (WHERE {_IS_COUNTED}), total(input_tokens + output_tokens), total(cost_usd),
+             count(*) FILTER (WHERE cost_usd IS NULL AND {_IS_COUNTED}), total(cost_estimated)"""
 
 Measure = Literal["tokens", "cost_usd"]
 Share = dict[Measure, float]  # the part of the budget that a call in flight holds; see `shares`
@@ -79,6 +81,11 @@ class Limit(NamedTuple):
 
     def halt(self, state: str) -> Halted:
         return _halt(self.key, state, self.used, self.cap)
+
+
+def is_a_cap(halted_by: str | None) -> bool:
+    """Return whether a run's `halted_by` is a key of `budget` that must be raised before it can resume."""
+    return halted_by not in (None, "usage_limit", "max_pause_s")
 
 
 def amount_of(usage: Usage, measure: Measure) -> float:

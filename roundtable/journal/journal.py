@@ -64,6 +64,8 @@ class Journal:
     call: Call
     redact: Redactor
     stopping: threading.Event = field(default_factory=threading.Event)
+    # Set when the run is going to end as soon as its work in flight has, so that no thread stays paused.
+    ending: threading.Event = field(default_factory=threading.Event)
     # For each step that `once` has returned, when the attempt that gave its result began.
     used_results: dict[str, float] = field(default_factory=dict)
 

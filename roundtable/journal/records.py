@@ -9,6 +9,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from roundtable.config.schema import Budget
+from roundtable.core.codes import OutageCode
+from roundtable.core.outages import Outage
 from roundtable.store import texts
 
 EndStatus = Literal["succeeded", "failed", "halted", "interrupted", "cancelled"]
@@ -49,6 +51,7 @@ class Failure(BaseModel):
     message: str
     retry_at: float | None = None  # seconds since the epoch, where the provider named a time
     code: FailureCode | None = None  # the exact cause, where a caller can act on it
+    outage: OutageCode | None = None  # set if the cause is the environment, and not this request
 
 
 class Usage(BaseModel):
@@ -96,11 +99,35 @@ class Attempt(BaseModel):
             return f"{self.failure.kind.replace('_', ' ')}: {self.failure.message}"
         return {"done": "answered", "lost": "lost in a crash", "open": "unfinished"}[self.status]
 
+    @property
+    def outage(self) -> Outage | None:
+        """The outage that made it fail, if one did."""
+        if not (self.failure and self.failure.outage):
+            return None
+        outage = Outage(self.failure.outage, self.failure.message)
+        if outage.is_of_the_machine:
+            return outage
+        provider = self.provider or ""
+        return Outage(outage.code, f"{provider}: {outage.text.removeprefix(f'{provider}: ')}", provider)
+
     def prompt_text(self, db: sqlite3.Connection) -> str:
         return texts.prompt(db, self.prompt)
 
     def reply_text(self, db: sqlite3.Connection) -> str:
         return texts.text(db, self.reply)
+
+
+class Pause(BaseModel):
+    """An outage that a run is waiting out."""
+
+    code: OutageCode
+    subject: str
+    text: str
+    since: float
+
+    @property
+    def outage(self) -> Outage:
+        return Outage(self.code, self.text, self.subject)
 
 
 class Run(BaseModel):
@@ -117,6 +144,19 @@ class Run(BaseModel):
     created_at: float
     seconds: float
     updated_at: float
+    pauses: list[Pause] = []
+
+    @property
+    def is_unattended(self) -> bool:
+        """Whether the user has left it to work alone, so that it pauses for an outage instead of failing."""
+        return self.facts.get("team") == "auto"
+
+    @property
+    def is_clock_running(self) -> bool:
+        return self.status == "running" and not self.pauses
+
+    def pause_for(self, outage: Outage) -> Pause | None:
+        return next((pause for pause in self.pauses if pause.outage.is_same_as(outage)), None)
 
     @property
     def is_at_a_table(self) -> bool:
@@ -124,8 +164,8 @@ class Run(BaseModel):
         return self.kind in ("table", "team")
 
     def seconds_at(self, now: float) -> float:
-        """Return how long the run has been running by `now`, not counting the times when it was stopped."""
-        return self.seconds + (max(now - self.updated_at, 0) if self.status == "running" else 0)
+        """Return how long the run has been running by `now`, except while it was stopped or paused."""
+        return self.seconds + (max(now - self.updated_at, 0) if self.is_clock_running else 0)
 
 
 class StoppedRun(BaseModel):
@@ -176,9 +216,8 @@ def _run(row: sqlite3.Row) -> Run:
     facts = json.loads(row["facts"])
     # A team can join a table run at a resume, so its row keeps the kind `table` and its facts tell the rest.
     kind = "team" if row["kind"] == "table" and facts.get("team") else row["kind"]
-    return Run.model_validate(
-        {**row, "kind": kind, "epoch": row["sitting"], "budget": _budget(row["budget"]), "facts": facts}
-    )
+    parsed = {"budget": _budget(row["budget"]), "facts": facts, "pauses": json.loads(row["pauses"])}
+    return Run.model_validate({**row, **parsed, "kind": kind, "epoch": row["sitting"]})
 
 
 @functools.lru_cache(64)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Interrupted, Refused, RoundtableError
-from roundtable.journal.clock import advance_clock
+from roundtable.journal.clock import advance_clock, end_pauses
 from roundtable.journal.records import UNFINISHED, EndStatus, Run, StoppedRun, find_run
 from roundtable.store import events, tokens
 from roundtable.store.events import emit
@@ -31,6 +31,8 @@ class AcquireRun(EpochCommand):
 
     def apply(self, db: sqlite3.Connection, now: float) -> bool:
         run = find_run(db, self.run_id)
+        if run:
+            end_pauses(db, run, now, run.pauses)  # nobody is waiting them out; the new runner finds out anew
         if run and run.epoch == self.epoch:
             return run.status == "running"
         if not self.may_acquire(db, run):
@@ -81,6 +83,7 @@ class EndRun(EpochCommand):
             raise Refused(f"run {self.run_id} has been resumed elsewhere", code="run_taken_over")
         if run.status not in UNFINISHED:
             return  # it has already ended, as when an interrupt comes just too late
+        end_pauses(db, run, now, run.pauses)
         advance_clock(db, run.id, now)
         db.execute(
             "UPDATE runs SET status = ?, exit_status = ?, halted_by = ?, facts = ? WHERE id = ?",
@@ -117,6 +120,7 @@ class StopRun(Command):
         run = find_run(db, self.run_id)
         if not run or run.status not in UNFINISHED:
             raise Refused(f"{self.run_id} has already ended", code="run_ended")
+        end_pauses(db, run, now, run.pauses)
         exit_status = (RoundtableError if self.status == "failed" else Interrupted).exit_status
         db.execute(
             """UPDATE runs SET status = ?, exit_status = ?, sitting = '', updated_at = ?,

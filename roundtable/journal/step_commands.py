@@ -38,6 +38,7 @@ class ModelCall(BaseModel):
     is_repair: bool = False
     reservation: Usage = Usage()  # counts against the caps until the real usage is known
     demand: shares.Demand = shares.Demand()
+    is_probe: bool = False
     may_pass_caps: bool = False
     slots: int | None = None  # how many calls the provider may have at one time, over all runs
 
@@ -101,7 +102,7 @@ class BeginStep(Command):
             columns["settings"] = json.dumps(self.call.settings) if self.call.settings else None
         db.execute(f"INSERT INTO steps ({', '.join(columns)}) VALUES (:{', :'.join(columns)})", columns)
         advance_clock(db, run.id, now)
-        emit(db, now, events.StepBegan(**key, **who))
+        emit(db, now, events.StepBegan(**key, **who, is_probe=(self.call and self.call.is_probe) or None))
         return Grant(allowance=allowed)
 
     def _has_slot(self, db: sqlite3.Connection, call: ModelCall) -> bool:
@@ -147,15 +148,19 @@ class FinishStep(Command):
     result: dict[str, Any] = {}
     failure: Failure | None = None
     usage: Usage = Usage()
+    is_probe: bool = False
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
+        run, met_outage = find_run(db, self.key.run_id), bool(self.failure and self.failure.outage)
+        is_unattended = bool(run and run.is_unattended)
         columns = dict(self.usage) | {
             "status": "failed" if self.failure else "done",
             "reply": texts.intern(db, self.reply) if self.reply else None,
             "result": json.dumps(self.result),
             "failure": self.failure and self.failure.model_dump_json(),
             "ended_at": now,
-            "parks_until": self._rate_limited_until(db, now),
+            "parks_until": self._rate_limited_until(run, now),
+            "unanswered": is_unattended and met_outage and not (self.usage.tokens or self.usage.cost_usd),
         }
         assignments = ", ".join(f"{column} = :{column}" for column in columns)
         finished = db.execute(
@@ -166,6 +171,8 @@ class FinishStep(Command):
             raise Refused(
                 f"attempt {self.key.attempt} at {self.key.name} has been superseded", code="superseded"
             )
+        if is_unattended and not met_outage and self.key.attempt > 1:
+            self._forgive_outages(db)
         advance_clock(db, self.key.run_id, now)
         ended = events.StepEnded(
             **dict(self.key),
@@ -173,17 +180,26 @@ class FinishStep(Command):
             headline=self.failure.message if self.failure else self.headline,
             seconds=now - finished[0]["began_at"],
             tokens=self.usage.tokens,
+            is_probe=(self.is_probe and met_outage) or None,
         )
         emit(db, now, ended)
 
-    def _rate_limited_until(self, db: sqlite3.Connection, now: float) -> float | None:
+    def _forgive_outages(self, db: sqlite3.Connection) -> None:
+        """Give the step back the retries that an outage took, now that its provider has been reached."""
+        db.execute(
+            f"""UPDATE steps SET written_off = 1 WHERE run_id = :run_id AND name = :name
+                AND json_extract(failure, '$.outage') IS NOT NULL
+                AND provider = (SELECT provider FROM steps WHERE {_THE_ATTEMPT})""",
+            dict(self.key),
+        )
+
+    def _rate_limited_until(self, run: Run | None, now: float) -> float | None:
         """Return the time until which no seat may ask this step's provider, or None if there is no limit.
 
         Only table runs and teams make all their seats wait when one of them meets a usage limit.
         """
         if not (self.failure and self.failure.kind == "usage_limit"):
             return None
-        run = find_run(db, self.key.run_id)
         return next_probe(self.failure, now) if run and run.is_at_a_table else None
 
 

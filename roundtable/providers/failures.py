@@ -9,7 +9,9 @@ from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from typing import Self
 
+from roundtable.core.codes import OutageCode
 from roundtable.core.errors import RoundtableError
+from roundtable.core.outages import outage_in
 from roundtable.core.text import one_line
 from roundtable.journal.records import Failure, FailureCode, FailureKind
 from roundtable.providers.reset_times import reset_time
@@ -61,6 +63,11 @@ _OVERFLOW = re.compile(
     r"|input tokens? (count )?exceeds?|exceeds the maximum (length|number of tokens)|maximum prompt length",
     re.IGNORECASE,
 )
+_OUTAGES: dict[FailureKind, OutageCode] = {
+    "transient": "provider_down",
+    "timeout": "provider_down",
+    "no_login": "login_expired",
+}
 _ADVICE: dict[FailureKind, str] = {
     "transient": "If this lasts, check the provider's address and status, or give the agent a `fallback`",
     "timeout": "Raise the agent's timeout_s, or give it a `fallback`",
@@ -81,7 +88,9 @@ class ProviderError(RoundtableError):
         advice: str | None = None,
         retry_at: float | None = None,
         code: FailureCode | None = None,
+        may_be_outage: bool = True,
     ) -> None:
+        """`may_be_outage` is false where a failure of this kind is known not to be the environment's."""
         if retry_at and not 0 < retry_at < time.time() + _MAX_RESET_S:
             retry_at = None
         sentences = [one_line(what, 600).rstrip(".")]
@@ -89,7 +98,16 @@ class ProviderError(RoundtableError):
             sentences = [f"usage limit: {sentences[0]}", _reset_notice(retry_at)]
         sentences.append(_ADVICE.get(kind, "") if advice is None else advice)
         super().__init__(". ".join(filter(None, sentences)))
-        self.failure = Failure(kind=kind, message=str(self), retry_at=retry_at, code=code)
+        outage = _OUTAGES.get(kind) if may_be_outage else None
+        self.failure = Failure(kind=kind, message=str(self), retry_at=retry_at, code=code, outage=outage)
+
+    @classmethod
+    def around_the_call(cls, error: Exception) -> Self:
+        """Return the failure of a call whose workspace or sandbox has raised `error`."""
+        outage = outage_in(error)
+        failed = cls("rejected", outage.text if outage else str(error), advice="")
+        failed.failure.outage = outage.code if outage else None
+        return failed
 
     @classmethod
     def from_failure(cls, failure: Failure) -> Self:

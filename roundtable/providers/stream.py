@@ -98,6 +98,8 @@ class Stream:
         self.tools: list[ToolPreview] = []
         self._awaiting_output: dict[str, ToolPreview] = {}  # by call id, as calls can be parallel
         self.remote_usage: Usage | None = None  # the usage that a cluster node reports for the call
+        self.awaits_server = False  # set by a backend that can tell that its server has not responded yet
+        self.on_answer: Callable[[], None] | None = None  # called once, when the model is seen to be at work
         self.complete = False  # the whole reply has arrived, so stopping at a cap would save nothing
 
     @property
@@ -179,6 +181,9 @@ class Stream:
         """
         if self._cancelled.is_set():
             raise ProviderError("stopped", "the run was interrupted")
+        if self.on_answer and (self._reported or self.tools):
+            on_answer, self.on_answer = self.on_answer, None
+            on_answer()
         limit = self.allowance.seconds
         if not self.complete and limit is not None and awake_time() - self._began > limit:
             raise ProviderError("stopped", "stopped in mid-call at max_seconds")
@@ -190,7 +195,11 @@ class Stream:
         self.check_run_limits()
         elapsed, allowed = awake_time() - self._began, self.allowance
         if elapsed > self._turn.agent.timeout_s:
-            raise ProviderError("timeout", f"timed out after {self._turn.agent.timeout_s:g} s")
+            raise ProviderError(
+                "timeout",
+                f"timed out after {self._turn.agent.timeout_s:g} s",
+                may_be_outage=self.awaits_server,
+            )
         if allowed.seconds is allowed.tokens is allowed.cost_usd is None:
             return
         used = self._usage_so_far()
@@ -209,7 +218,9 @@ class Stream:
             return self._usage_so_far()
         if (
             failure
-            and failure.failure.kind not in ("timeout", "stopped", "invalid_output")
+            and (
+                failure.failure.kind not in ("timeout", "stopped", "invalid_output") or failure.failure.outage
+            )
             and not self._unreported_chars
         ):
             return Usage(cost_usd=self.own_cost_usd or 0)  # rejected before any work was done

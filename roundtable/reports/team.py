@@ -3,6 +3,7 @@
 from roundtable.journal.records import Run
 from roundtable.reports.templates import REPORTS
 from roundtable.views.commits import total_size
+from roundtable.views.pauses import run_pauses
 from roundtable.views.spend import seat_spends
 from roundtable.views.store import Store
 from roundtable.views.teams import team_commits, team_view
@@ -16,6 +17,7 @@ def markdown(store: Store, run: Run) -> str:
         result=team.result,
         verdict=team.verdict,
         commits=team_commits(store, team),
+        pauses=run_pauses(store, run),
         seats=seat_spends(store, run.id),
     )
 

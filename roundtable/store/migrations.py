@@ -391,6 +391,10 @@ MIGRATIONS = (
     ALTER TABLE steps ADD COLUMN share_tokens REAL NOT NULL DEFAULT 0;
     ALTER TABLE steps ADD COLUMN share_cost_usd REAL NOT NULL DEFAULT 0;
 
+    -- The outages that an unattended run is waiting out, as JSON, and the calls that they left unanswered.
+    ALTER TABLE runs ADD COLUMN pauses TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE steps ADD COLUMN unanswered INTEGER NOT NULL DEFAULT 0;
+
     -- The policy and test settings that a table run keeps, as JSON. With NULL, it follows the files.
     ALTER TABLE runs ADD COLUMN gates TEXT;
 

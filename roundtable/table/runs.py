@@ -11,6 +11,15 @@ from roundtable.store.events import emit
 from roundtable.store.rows import timestamp
 
 
+class PauseRecord(TypedDict):
+    """An outage that a run is waiting out."""
+
+    code: str
+    subject: str
+    text: str
+    since: str
+
+
 class TableRunRecord(TypedDict):
     """A table run, as tools and `--json` return it."""
 
@@ -20,6 +29,7 @@ class TableRunRecord(TypedDict):
     team: str | None
     problems: list[str]
     created_at: str
+    pauses: list[PauseRecord]
 
 
 def run_record(row: sqlite3.Row) -> TableRunRecord:
@@ -32,6 +42,7 @@ def run_record(row: sqlite3.Row) -> TableRunRecord:
         "team": facts.get("team"),
         "problems": facts.get("problems", []),
         "created_at": timestamp(row["created_at"]),
+        "pauses": [pause | {"since": timestamp(pause["since"])} for pause in json.loads(row["pauses"])],
     }
 
 

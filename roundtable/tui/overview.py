@@ -45,14 +45,28 @@ class Panels:
 
 def panels(source: DataSource) -> Panels:
     view = overview(source.store, source.configured_agents(), is_live=source.is_live)
+    runs = [run for run in view.runs if isinstance(run, RunView) and source.is_live]
     return Panels(
-        waiting=[*map(_approval_row, view.approvals), *map(_blocked_task_row, view.blocked_tasks)],
+        waiting=[
+            *(row for run in runs for row in _pause_rows(run)),
+            *map(_approval_row, view.approvals),
+            *map(_blocked_task_row, view.blocked_tasks),
+        ],
         runs=[_run_row(source, run) for run in view.runs],
         seats=[_seat_row(seat) for seat in view.seats],
         claims=[_claim_row(claim) for claim in view.claims],
         claim_count=view.claim_count,
         queue=[_queue_row(entry) for entry in view.queue],
     )
+
+
+def _pause_rows(run: RunView) -> list[Row]:
+    """Return one row for a paused run, with all its causes, and none for another."""
+    causes = "; ".join(pause.text for pause in run.pauses)
+    return [
+        Row(subjects.run_subject(run), [Span("paused", "warn"), causes, "", since(first.since)])
+        for first in run.pauses[:1]
+    ]
 
 
 def _approval_row(approval: ApprovalView) -> Row:

@@ -73,6 +73,7 @@ def _run(source: DataSource, run_id: str) -> Document:
         Span(run.goal or "It has no goal.", "strong"),
         *(_verdict(verdict) if (verdict := source.verdicts.get(run.id)) else ()),
         *_labelled(run=run.id, state=state, branch=run.branch, spent=run.spend.in_words),
+        *(Span(f"Paused: {pause.text}", "warn") for pause in run.pauses),
         *(Span(problem, "bad") for problem in run.problems),
         heading("Tasks"),
     ]

@@ -49,6 +49,8 @@ def run_state(source: DataSource, run: RunView) -> Span:
         return Span(", ".join(filter(None, [state, verdict.caveats])), verdict.tone)
     if run.status != "running":
         return status("blocked" if run.is_blocked else run.status)
+    if run.pauses and source.is_live:
+        return Span("paused", "warn")
     return status("active") if source.is_live else Span("unattended", "warn")
 
 

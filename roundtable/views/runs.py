@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundtable.journal.budget import Spend
+from roundtable.core.text import one_line
+from roundtable.journal.budget import Spend, is_a_cap
 from roundtable.journal.history import named_run, runs_in, with_current_status
-from roundtable.journal.records import UNFINISHED, Run, RunStatus, find_run
+from roundtable.journal.records import UNFINISHED, Pause, Run, RunStatus, find_run
 from roundtable.views.spend import RunSpend, run_spend
 from roundtable.views.store import MAX_ROWS, Store
 from roundtable.views.verdicts import VerdictView
@@ -31,6 +32,7 @@ class RunView:
     report: Path | None
     created_at: float
     spend: RunSpend
+    pauses: list[Pause]  # the outages that it is waiting out now
 
     @property
     def title(self) -> str:
@@ -43,7 +45,7 @@ class RunView:
     @property
     def cap_to_raise(self) -> str | None:
         """The key of `budget` to raise before the run can resume, or None if no cap has halted it."""
-        return None if self.halted_by == "usage_limit" else self.halted_by
+        return self.halted_by if is_a_cap(self.halted_by) else None
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ def run_view(store: Store, run: Run, as_of: float | None = None) -> RunView:
         report=report if report.exists() else None,
         created_at=run.created_at,
         spend=run_spend(store, run, as_of),
+        pauses=run.pauses,
     )
 
 
@@ -128,7 +131,10 @@ def run_history(store: Store) -> list[RunRow]:
         # A table run is "active", not "running", and a team's branch exists only once something has landed.
         source = run_summary(store, run) if run.is_at_a_table else view
         caveats = verdict.caveats if (verdict := run_verdict(store, run)) else ""
-        rows.append(RunRow(run.id, source.status, source.branch, view.spend.total, caveats))
+        status = source.status
+        if run.pauses:
+            status, caveats = "paused", one_line(run.pauses[0].text)
+        rows.append(RunRow(run.id, status, source.branch, view.spend.total, caveats))
     return rows
 
 

@@ -67,7 +67,7 @@ def run_spend(store: Store, run: Run, as_of: float | None = None) -> RunSpend:
         Gauge("cost", total.known_cost_usd, caps.max_cost_usd),
         Gauge("seconds", run.seconds_at(now if as_of is None else as_of), caps.max_seconds),
     ]
-    is_counting = as_of is None and run.status == "running"
+    is_counting = as_of is None and run.is_clock_running
     in_words = bill(run, total) + (f" · over budget: {', '.join(over_budget)}" if over_budget else "")
     return RunSpend(total, gauges, in_words, now if is_counting else None, over_budget)
 

@@ -88,6 +88,7 @@ class Watch(Waiting):
     """A page of events, with the table's counts and its latest landings."""
 
     run_id: str | None
+    paused_runs: list[runs.TableRunRecord]
     active_agents: int
     open_tasks: int
     active_claims: int
@@ -134,6 +135,7 @@ def watch(store: Store, members: Collection[str], run_id: str | None, limit: int
         events = [event_record(event_of(row)) for row in sorted(rows[:limit], key=lambda row: row["id"])]
         return {
             "run_id": run_id,
+            "paused_runs": [run for run in runs.active_runs(db) if run["pauses"]],
             "active_agents": len(_agents(db, members)),
             "open_tasks": _count(db, "tasks WHERE status IN ('open', 'in_progress', 'blocked', 'in_review')"),
             "active_claims": _count(db, "claims WHERE status = 'active'"),

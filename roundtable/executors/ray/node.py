@@ -147,11 +147,11 @@ class NodeJob:
         except ProviderError as failure:
             error = failure
         except (RoundtableError, OSError) as failure:
-            error = ProviderError("rejected", str(failure), advice="")
+            error = ProviderError.around_the_call(failure)
         try:
             patch = self._patch(self._unfinished_edits(editing.work) if error and editing else outcome.commit)
         except RoundtableError as failure:
-            patch, error = None, error or ProviderError("rejected", str(failure), advice="")
+            patch, error = None, error or ProviderError.around_the_call(failure)
         outcome.tools, outcome.session_id, outcome.answering_model = (
             stream.tools,
             stream.session_id,

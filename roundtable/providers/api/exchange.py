@@ -51,6 +51,7 @@ def exchange(turn: Turn, stream: Stream, send: Send, optional: Mapping[str, str]
     future.add_done_callback(lambda _: ended.release())
     try:
         while not ended.acquire(timeout=0.1):
+            stream.awaits_server = call.response is None
             stream.check()
             if (response := call.response) and response.num_bytes_downloaded > MAX_RESPONSE_BYTES:
                 raise ProviderError("rejected", f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB")

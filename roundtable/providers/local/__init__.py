@@ -37,4 +37,9 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
     argv = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
     ended = run_process(argv, folder, turn.env, json.dumps(request), stream.check, JsonLines(on_event).feed)
     if not stream.complete:
-        raise ProviderError("transient", f"llama.cpp ended with {ended}", advice="Check that memory is free")
+        raise ProviderError(
+            "transient",
+            f"llama.cpp ended with {ended}",
+            advice="Check that memory is free",
+            may_be_outage=False,
+        )

@@ -6,6 +6,7 @@ from roundtable.journal.records import Run
 from roundtable.reports.html.model import Patch, ReportModel, activities, call_entries
 from roundtable.reports.html.timeline import Activity
 from roundtable.views.evidence import TaskEvidence, task_evidence
+from roundtable.views.pauses import run_pauses
 from roundtable.views.steps import RunProgress, run_progress
 from roundtable.views.store import Store
 from roundtable.views.teams import is_timed_step, team_commits, team_view
@@ -18,7 +19,12 @@ def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
     own_work = filter(is_timed_step, progress.steps)
     return ReportModel(
         template="table.html",
-        template_values={"result": result, "tasks": tasks, "commits": team_commits(store, team)},
+        template_values={
+            "result": result,
+            "tasks": tasks,
+            "commits": team_commits(store, team),
+            "pauses": run_pauses(store, run),
+        },
         progress=progress,
         title=result.goal.strip() or f"Run {run.id}",
         outcome=result.outcome,

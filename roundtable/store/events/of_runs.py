@@ -33,6 +33,28 @@ class CyclesDone(Event):
     cycles: int
 
 
+class PauseEvent(Event):
+    """The base of events about an outage for which an unattended run pauses."""
+
+    code: str
+    subject: str
+    text: str
+
+
+class RunPaused(PauseEvent):
+    """A run has begun to wait for an outage to end."""
+
+    type = "run.paused"
+
+
+class PauseEnded(PauseEvent):
+    """A run has stopped waiting, because the outage is over or because the run is stopping."""
+
+    type = "run.pause_ended"
+    seconds: float
+    is_mended: bool
+
+
 class RunEnded(Event):
     """A run has succeeded, failed, or been stopped."""
 
@@ -53,6 +75,7 @@ class StepEvent(Event):
 
     name: str
     attempt: int
+    is_probe: bool | None = None  # it is a try during a pause, which has not got through
 
 
 class StepBegan(StepEvent):

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from roundtable.journal.budget import exceeded_caps, spend
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
+from roundtable.store.rows import timestamp
 
 _FIRST_KEYS = ("run_id", "kind", "status", "outcome", "evidence", "attention")
 
@@ -33,6 +34,7 @@ class RunSummary(BaseModel):
     cost_estimated: bool  # some of the cost comes from list prices
     over_budget: list[str]  # the caps that the run has gone beyond
     problems: list[str]
+    pauses: list[dict[str, str]]  # the outages that it is waiting out now
 
     @classmethod
     def of(cls, db: sqlite3.Connection, folder: ProjectFolder, run: Run, **own_fields: Any) -> Self:
@@ -52,6 +54,7 @@ class RunSummary(BaseModel):
             "cost_estimated": spent.estimated_calls > 0,
             "over_budget": [halt.cap for halt in exceeded_caps(db, run)],
             "problems": run.facts.get("problems", []),
+            "pauses": [pause.model_dump() | {"since": timestamp(pause.since)} for pause in run.pauses],
         }
         return cls.model_validate(common_fields | own_fields)
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from roundtable.checks.attention import Attention
 from roundtable.core.errors import Refused
+from roundtable.journal.clock import end_pauses
 from roundtable.journal.records import Run, find_run
 from roundtable.journal.run_commands import AcquireRun, EndRun, EpochCommand, require_current
 from roundtable.landing.proposal_commands import Reject
@@ -75,6 +76,7 @@ class ReleaseRun(EpochCommand):
         run = find_run(db, self.run_id)
         if not run or run.epoch not in (self.epoch, ""):  # a cancel leaves it blank
             return
+        end_pauses(db, run, now, run.pauses)
         if self.ending and run.epoch:
             self.ending.apply(db, now)
         db.execute("UPDATE runs SET sitting = '' WHERE id = ?", (run.id,))

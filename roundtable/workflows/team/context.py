@@ -84,7 +84,14 @@ class TaskContext:
         A stored answer is used even if the prompt has changed.
         """
         build_prompt, at_once = partial(self._prompt, seat, prompt_spec), self.spec.parallel_calls_with(seat)
-        question = Question(step, seat.id, seat.templates, build_prompt, parallel_calls=at_once)
+        question = Question(
+            step,
+            seat.id,
+            seat.templates,
+            build_prompt,
+            parallel_calls=at_once,
+            is_worth_a_pause=seat.role != "memory_oracle",
+        )
         with self.seat_locks[seat.id] if seat.has_files else contextlib.nullcontext():
             if seat.has_files and not seat.workspace.is_ready:
                 seat.workspace.create(prompt_spec.repo.commit)

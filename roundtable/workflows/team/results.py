@@ -10,6 +10,7 @@ from roundtable.agents.continuation import has_unfinished_edits
 from roundtable.checks.attention import Attention, in_order
 from roundtable.checks.evidence import Evidence, weakest
 from roundtable.core.text import listing, one_line
+from roundtable.journal.budget import is_a_cap
 from roundtable.journal.records import Run, attempts_at
 from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest_per_agent
 from roundtable.landing.verdicts import LandingVerdict
@@ -20,6 +21,7 @@ from roundtable.workflows.team import assignments
 from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.step_names import attempt_name
 
+_HALTS: dict[str | None, str] = {"usage_limit": "at a usage limit", "max_pause_s": "halted by an outage"}
 _TEST_CHANGES = {"vanished": "are gone", "newly_skipped": "are now skipped", "flaky": "are flaky"}
 
 
@@ -105,7 +107,7 @@ def team_result(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Team
 
 def _outcome(run: Run, not_landed: list[TaskResult]) -> str:
     if run.status == "halted":
-        return "at a usage limit" if run.halted_by == "usage_limit" else "out of budget"
+        return _HALTS.get(run.halted_by, "out of budget")
     if run.status == "failed" and run.facts.get("blocked"):
         return "blocked"
     if run.status == "succeeded" and any(task.status != "cancelled" for task in not_landed):
@@ -134,7 +136,7 @@ def _resume_commands(db: sqlite3.Connection, run: Run, results: list[TaskResult]
     requested = select_rows(db, "approvals", {"status": "requested"})
     approving = [f"roundtable approve {each['id']}" for each in requested if each["task_id"] in task_ids]
     cap = run.halted_by
-    comment = f"   # after raising budget.{cap}" if cap not in (None, "usage_limit") else ""
+    comment = f"   # after raising budget.{cap}" if is_a_cap(cap) else ""
     return [*approving, f"roundtable run --resume --run {shlex.quote(run.id)}{comment}"]
 
 

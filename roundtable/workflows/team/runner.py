@@ -140,6 +140,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
                     worker.result.result()  # a bug crashes the runner
                 elif not worker.journal.stopping.is_set():
                     self._error = self._error or error
+                    self.journal.ending.set()
             elif worker.task_id and not worker.journal.stopping.is_set():
                 with self.journal.reader.snapshot() as db:
                     task = tasks.get_task(db, worker.task_id)

@@ -1,0 +1,35 @@
+"""The pauses that a run has made for outages."""
+
+from dataclasses import dataclass
+
+from roundtable.core.text import duration
+from roundtable.journal.records import Run
+from roundtable.store.events import PauseEnded, event_of
+from roundtable.views.store import Store
+
+MAX_PAUSES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class PauseView:
+    """One pause, with its cause."""
+
+    text: str
+    since: float
+    seconds: float | None  # None while it lasts
+
+    @property
+    def heading(self) -> str:
+        return "Paused now" if self.seconds is None else f"Paused for {duration(self.seconds)}"
+
+
+def run_pauses(store: Store, run: Run) -> list[PauseView]:
+    """Return a run's latest pauses, oldest first."""
+    query = "SELECT * FROM events WHERE run_id = ? AND type = ? ORDER BY id DESC LIMIT ?"
+    with store.snapshot() as db:
+        rows = db.execute(query, (run.id, PauseEnded.type, MAX_PAUSES_SHOWN)).fetchall()
+    ended = (event for event in map(event_of, reversed(rows)) if isinstance(event, PauseEnded))
+    return [
+        *(PauseView(event.text, event.at - event.seconds, event.seconds) for event in ended),
+        *(PauseView(pause.text, pause.since, None) for pause in run.pauses),
+    ]

@@ -1,0 +1,199 @@
+"""An unattended team pauses for an outage of its provider, and blocks a task only for the task's own fault."""
+
+import threading
+
+import pytest
+
+from roundtable.journal import pauses
+from tests.support.model import Error, Reply
+from tests.support.team import APPROVE, its_own_file, task, title_of
+from tests.support.waiting import until
+
+
+@pytest.fixture(autouse=True)
+def quick_probes(monkeypatch):
+    monkeypatch.setattr(pauses, "MIN_BACKOFF_S", 0.05)
+
+
+class Outage:
+    """A script for a role, which gives `failure` until `end` is called."""
+
+    def __init__(self, failure, then):
+        self.failure, self.then, self.failed, self._is_over = failure, then, 0, threading.Event()
+
+    def __call__(self, request):
+        if self._is_over.is_set():
+            return self.then(request) if callable(self.then) else self.then
+        self.failed += 1
+        return self.failure
+
+    def end_after_probes(self, team, count=2):
+        wait_for_a_pause(team)
+        before = self.failed
+        until(lambda: self.failed >= before + count, "the probes")
+        self._is_over.set()
+
+
+def wait_for_a_pause(team):
+    team.wait_for_the_run()
+    return until(lambda: team.events("run.paused"), "the pause")[0]
+
+
+@pytest.mark.parametrize(
+    ("role", "failure", "code"),
+    [
+        ("implementer", Error(503), "provider_down"),
+        ("implementer", Error(429, "slow down"), "provider_down"),
+        ("reviewer", Error(401, "the token has expired"), "login_expired"),
+    ],
+)
+def test_all_tasks_land_after_an_outage_and_no_failed_call_is_counted(team, model, role, failure, code):
+    team.config["budget"] = {"max_calls": 7}
+    team.plan(task("one"), task("two"), task("three"))
+    model.script(role, outage := Outage(failure, its_own_file if role == "implementer" else APPROVE))
+    running = team.begin()
+    outage.end_after_probes(team)
+    result = running.finish(0)
+
+    assert (result["calls"], result["pauses"], len(team.subjects(result["branch"]))) == (7, [], 3)
+    assert {(each["code"], each["subject"]) for each in team.events("run.paused")} == {(code, "fake")}
+    assert not team.events("task.set_aside")
+    assert "paused: fake: " in running.progress
+    assert "going on, after a pause of" in running.progress
+    assert "- Paused for " in team.cli("report")
+
+
+def test_every_front_end_says_why_the_run_is_paused_and_its_clock_stands_still(team, model):
+    model.script("implementer", outage := Outage(Error(503, "<b>down</b> for repairs"), its_own_file))
+    running = team.begin()
+    wait_for_a_pause(team)
+    seconds = team.query("SELECT seconds FROM runs")
+
+    for words in (["runs"], ["table"], ["watch"], ["report"], ["report", "--html"]):
+        shown = team.cli(*words)
+        assert "paused" in shown.lower(), words
+        assert "for repairs" in shown, words
+    assert "<b>down" not in shown
+    for run in (team.cli("runs", "--json")[0], team.cli("table", "--json")["runs"][0]):
+        assert (run["status"], run["pauses"][0]["code"]) == ("active", "provider_down")
+    before = outage.failed
+    until(lambda: outage.failed > before + 1, "two probes")
+    assert team.query("SELECT seconds FROM runs") == seconds
+    outage.end_after_probes(team, 0)
+    running.finish(0)
+
+
+def test_a_long_outage_halts_the_run_and_a_resume_finishes_it(team, model):
+    team.config["budget"] |= {"max_pause_s": 0.3}
+    team.plan(task("one"), task("two"), task("three"))
+    model.script("implementer", Error(503))
+    halted = team.go(expect=3)
+
+    assert (halted["status"], halted["halted_by"], halted["calls"]) == ("halted", "max_pause_s", 1)
+    assert "503" in halted["problems"][0]
+    assert "raising" not in halted["next"][0]
+    assert "blocked" not in team.statuses().values()
+    team.implement()
+    assert team.go("--resume")["calls"] == 7
+
+
+@pytest.mark.parametrize("failure", [Error(503), Error(401)])
+def test_a_provider_that_has_never_answered_is_a_mistake_in_the_set_up(team, model, failure):
+    model.script("chair", failure)
+    assert team.go(expect=1)["status"] == "failed"
+    assert not team.events("run.paused")
+
+
+def test_the_fallback_is_used_before_any_pause_and_both_are_probed_during_one(team, model):
+    team.config["providers"] |= {"spare": team.provider()}
+    team.seat("implementers", retries=0, fallback="spare", fallback_model="cheap")
+    team.implement(one=[Error(503)] * 3)
+    team.go()
+    assert [each.body["model"] for each in team.asked("implementer")] == ["m", "cheap", "m", "cheap"]
+    assert len(team.events("run.paused")) == 1
+
+
+def test_a_provider_is_probed_while_its_fallback_is_at_a_usage_limit(team, model):
+    team.config["providers"] |= {"spare": team.provider()}
+    team.seat("implementers", retries=0, fallback="spare", fallback_model="cheap")
+    team.implement(one=[Error(503), Error(429, "You have hit your usage limit", {"retry-after": "7200"})])
+    team.go()
+    assert [each.body["model"] for each in team.asked("implementer")] == ["m", "cheap", "m"]
+
+
+def test_an_invalid_reply_after_an_outage_is_repaired(team, model):
+    team.implement(one=[*[Error(503)] * 4, '{"files": 3}'])
+    assert team.go()["calls"] == 4
+
+
+def test_a_reply_that_breaks_off_is_waited_out_and_counted_since_it_was_billed(team, model):
+    team.seat("implementers", retries=0)
+    team.implement(one=[Reply("half a rep", finish=None)] * 2)
+    assert team.go()["calls"] == 5
+
+
+def test_a_server_that_never_responds_is_an_outage(team, model):
+    team.seat("implementers", retries=0, timeout_s=1)
+    team.implement(one=[model.hold()])
+    assert team.go()["calls"] == 3
+    assert team.events("run.paused")
+
+
+def test_a_request_that_fails_while_its_provider_answers_others_blocks_only_its_task(team, model):
+    others = [f"other{number}" for number in range(10)]
+    failures = threading.Semaphore(0)
+
+    def reply_to(request):
+        if title_of(request) == "cursed":
+            if team.statuses()[others[-1]] != "done":
+                done = len(team.asked("reviewer"))
+                failures.release()
+                until(lambda: len(team.asked("reviewer")) > done, "another task's reply")
+            return Error(500)
+        failures.acquire(timeout=0 if "blocked" in team.statuses().values() else 1)
+        return its_own_file(request)
+
+    team.plan(task("cursed"), *map(task, others))
+    model.script("implementer", reply_to)
+    team.go(expect=1)
+    assert team.statuses() == {"cursed": "blocked"} | dict.fromkeys(others, "done")
+
+
+@pytest.mark.parametrize(
+    ("stderr", "status"),
+    [
+        ("connect ECONNREFUSED 127.0.0.1:9", "done"),
+        ("Login expired", "done"),
+        ("Segmentation fault", "blocked"),
+    ],
+)
+def test_a_cli_pauses_the_run_if_it_names_an_outage_and_not_if_it_crashes(team, stderr, status):
+    script = """echo call >> "$0/calls"; [ $(wc -l < "$0/calls") -gt 2 ] || { echo "$1" >&2; exit 1; }
+                echo done > one.txt"""
+    team.seat_program("implementers", "sh", "-c", script, team.root, stderr, retries=0)
+    team.go(expect=int(status == "blocked"))
+    assert team.statuses() == {"one": status}
+
+
+def test_the_memory_oracle_is_not_waited_for(team, model):
+    team.seat("memory_oracle")
+    model.script("memory oracle", Error(503))
+    team.go()
+    assert team.asked("memory oracle")
+    assert not team.events("run.paused")
+
+
+def test_a_cap_ends_a_run_in_which_another_seat_is_paused(team, model):
+    team.config["providers"] |= {"down": team.provider()}
+    team.config["budget"] = {"max_calls": 4}
+    team.seat("implementers")
+    team.seat("implementer-down", provider="down", model="down")
+    team.plan(task("one"), task("two"), task("three"))
+    down, hold = Error(503, headers={"retry-after": "200"}), model.hold(APPROVE)
+    team.config["agents"]["implementer-down"]["retries"] = 0
+    model.script("implementer", lambda asked: down if asked.body["model"] == "down" else its_own_file(asked))
+    model.script("reviewer", hold)
+    running = team.begin()
+    wait_for_a_pause(team)
+    hold.released.set()
+    assert running.finish(3)["halted_by"] == "max_calls"
