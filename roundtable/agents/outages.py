@@ -10,7 +10,7 @@ from roundtable.core.outages import Outage
 from roundtable.journal.records import Attempt, Run
 
 # A provider that fails one request so many times, each time after answering another, is not down.
-MAX_FAILURES_WHILE_UP = 8
+MAX_FAILURES_WHILE_UP = 5
 
 
 @dataclass(frozen=True)

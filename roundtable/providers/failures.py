@@ -63,6 +63,14 @@ _OVERFLOW = re.compile(
     r"|input tokens? (count )?exceeds?|exceeds the maximum (length|number of tokens)|maximum prompt length",
     re.IGNORECASE,
 )
+# How runtimes and CLIs say that a server was not reached, or did not serve.
+_UNAVAILABLE = re.compile(
+    r"\bE(CONN\w+|NOTFOUND|AI_AGAIN|TIMEDOUT|(HOST|NET)(UNREACH|DOWN))\b|connect|network|socket|\b(dns|tls|ssl)\b"
+    r"|resolve host|name resolution|fetch failed|sending request|timed? ?out|unreachable|cannot reach|offline"
+    r"|unavailable|overload|capacity|high demand|server[ _]error|api[ _]error|bad gateway|rate.?limit"
+    r"|too many requests|try again|retry|stream (ended|closed|error)|\b(429|50[0234]|529)\b",
+    re.IGNORECASE,
+)
 _OUTAGES: dict[FailureKind, OutageCode] = {
     "transient": "provider_down",
     "timeout": "provider_down",
@@ -151,6 +159,11 @@ def classify(
         return "no_login"
     is_too_long = status != 429 and _OVERFLOW.search(message)  # a 429 counts the tokens of many requests
     return "transient" if is_temporary and not is_too_long else "rejected"
+
+
+def is_a_crash(kind: FailureKind, message: str) -> bool:
+    """Return whether a program's failure is unexplained: it is retried, but nothing in it names an outage."""
+    return kind == "transient" and not _UNAVAILABLE.search(message)
 
 
 def failure_code(vendor_message: str, codes: Sequence[str] = ()) -> FailureCode | None:

@@ -198,7 +198,7 @@ class Stream:
             raise ProviderError(
                 "timeout",
                 f"timed out after {self._turn.agent.timeout_s:g} s",
-                may_be_outage=self.awaits_server,
+                may_be_outage=self.awaits_server and not self.has_begun,
             )
         if allowed.seconds is allowed.tokens is allowed.cost_usd is None:
             return

@@ -181,6 +181,7 @@ class AgentCli(CliProfile):
         if self._resumed:  # last, because for Codex it is a subcommand
             argv += [CLIS[provider.backend_name].resume_argument, self._resumed.id]
         lines = JsonLines(self._dispatch)
+        self.stream.awaits_server = True  # some CLIs retry a server that is down until they are stopped
         try:
             ended = self.run_cli(argv, lines.feed)
         except _AnswerComplete:

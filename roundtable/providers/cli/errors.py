@@ -8,19 +8,11 @@ from typing import NamedTuple
 
 from roundtable.core.text import one_line
 from roundtable.journal.records import FailureCode, FailureKind
-from roundtable.providers.failures import ProviderError, classify, failure_code
+from roundtable.providers.failures import ProviderError, classify, failure_code, is_a_crash
 from roundtable.providers.reset_times import reset_time
 
 _HTTP_STATUS = re.compile(
     r"(?:status(?: code)?|HTTP|API Error)\W{1,3}([45]\d\d)\b|\(([45]\d\d)\)", re.IGNORECASE
-)
-# How runtimes and CLIs say that a server was not reached, or did not serve. A crash has none of these words.
-_UNAVAILABLE = re.compile(
-    r"\bE(CONN\w+|NOTFOUND|AI_AGAIN|TIMEDOUT|(HOST|NET)(UNREACH|DOWN))\b|connect|network|socket|\b(dns|tls|ssl)\b"
-    r"|resolve host|name resolution|fetch failed|sending request|timed? ?out|unreachable|cannot reach|offline"
-    r"|unavailable|overload|capacity|high demand|server[ _]error|api[ _]error|bad gateway|rate.?limit"
-    r"|too many requests|try again|retry|stream (ended|closed|error)|\b(429|50[0234]|529)\b",
-    re.IGNORECASE,
 )
 _SESSION_WORDS = re.compile(r"session|conversation|rollout", re.IGNORECASE)  # the CLIs' words for it
 
@@ -63,7 +55,7 @@ def provider_error(
         message = f"{one_line(message, 300)} (the sandbox says: {'. '.join(notices)})"
     error_type = SessionError if _SESSION_WORDS.search(error.message) else ProviderError
     code = error.code or failure_code(error.message, error.vendor_codes)
-    is_crash = kind == "transient" and not (status or error.kind or _UNAVAILABLE.search(error.message))
+    is_crash = not (status or error.kind) and is_a_crash(kind, error.message)
     return error_type(
         kind, message, advice=advice.get(kind), retry_at=retry_at, code=code, may_be_outage=not is_crash
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from roundtable.config.provider import Provider
 from roundtable.providers.cli.base import AgentCli
-from roundtable.providers.failures import ProviderError, classify, failure_code, retry_after
+from roundtable.providers.failures import ProviderError, classify, failure_code, is_a_crash, retry_after
 
 
 class Generic(AgentCli):
@@ -41,6 +41,7 @@ class Generic(AgentCli):
                 advice=advice,
                 retry_at=retry_at,
                 code=failure_code(ended.stderr),
+                may_be_outage=not is_a_crash(kind, ended.stderr),
             )
         stream.complete = True
 

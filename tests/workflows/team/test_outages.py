@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from roundtable.agents.outages import MAX_FAILURES_WHILE_UP
 from roundtable.journal import pauses
 from tests.support.model import Error, Reply
 from tests.support.team import APPROVE, its_own_file, task, title_of
@@ -60,7 +61,7 @@ def test_all_tasks_land_after_an_outage_and_no_failed_call_is_counted(team, mode
     assert not team.events("task.set_aside")
     assert "paused: fake: " in running.progress
     assert "going on, after a pause of" in running.progress
-    assert "- Paused for " in team.cli("report")
+    assert "- Paused for " in team.cli("report").stdout
 
 
 def test_every_front_end_says_why_the_run_is_paused_and_its_clock_stands_still(team, model):
@@ -70,7 +71,7 @@ def test_every_front_end_says_why_the_run_is_paused_and_its_clock_stands_still(t
     seconds = team.query("SELECT seconds FROM runs")
 
     for words in (["runs"], ["table"], ["watch"], ["report"], ["report", "--html"]):
-        shown = team.cli(*words)
+        shown = team.cli(*words).stdout
         assert "paused" in shown.lower(), words
         assert "for repairs" in shown, words
     assert "<b>down" not in shown
@@ -140,19 +141,18 @@ def test_a_server_that_never_responds_is_an_outage(team, model):
 
 
 def test_a_request_that_fails_while_its_provider_answers_others_blocks_only_its_task(team, model):
-    others = [f"other{number}" for number in range(10)]
-    failures = threading.Semaphore(0)
+    others = [f"other{number}" for number in range(MAX_FAILURES_WHILE_UP + 1)]
 
-    def reply_to(request):
-        if title_of(request) == "cursed":
-            if team.statuses()[others[-1]] != "done":
-                done = len(team.asked("reviewer"))
-                failures.release()
-                until(lambda: len(team.asked("reviewer")) > done, "another task's reply")
+    def reply_to(request):  # the two implementers take turns
+        if (title := title_of(request)) == "cursed":
+            tries = len(team.asked("implementer", "cursed"))
+            until(lambda: len(team.asked("reviewer")) >= tries or tries > len(others), "another's answer")
             return Error(500)
-        failures.acquire(timeout=0 if "blocked" in team.statuses().values() else 1)
+        if "blocked" not in team.statuses().values() and title != others[-1]:
+            until(lambda: len(team.asked("implementer", "cursed")) > others.index(title), "the next try")
         return its_own_file(request)
 
+    team.config["budget"] |= {"max_pause_s": 20}
     team.plan(task("cursed"), *map(task, others))
     model.script("implementer", reply_to)
     team.go(expect=1)
@@ -168,7 +168,7 @@ def test_a_request_that_fails_while_its_provider_answers_others_blocks_only_its_
     ],
 )
 def test_a_cli_pauses_the_run_if_it_names_an_outage_and_not_if_it_crashes(team, stderr, status):
-    script = """echo call >> "$0/calls"; [ $(wc -l < "$0/calls") -gt 2 ] || { echo "$1" >&2; exit 1; }
+    script = """echo call >> "$0/calls"; [ "$(cat "$0/calls")" = call ] && echo "$1" >&2 && exit 1
                 echo done > one.txt"""
     team.seat_program("implementers", "sh", "-c", script, team.root, stderr, retries=0)
     team.go(expect=int(status == "blocked"))
