@@ -11,6 +11,7 @@ from roundtable.core.outages import Outage, outage_in
 from roundtable.core.text import duration
 from roundtable.journal.journal import Journal
 from roundtable.journal.pause_commands import BeginPause, EndPause
+from roundtable_supervisor.clock import awake_time
 
 T = TypeVar("T")
 
@@ -63,16 +64,16 @@ class OutageWait:
         journal = self._journal
         if self.outage and not self.outage.is_same_as(outage):
             self.end_pause(is_mended=False)
-        self._waiting_since = self._waiting_since or time.monotonic()
-        waited_s, limit_s = time.monotonic() - self._waiting_since, journal.run().budget.max_pause_s
+        self._waiting_since = self._waiting_since or awake_time()
+        waited_s, limit_s = awake_time() - self._waiting_since, journal.run().budget.max_pause_s
         if waited_s >= limit_s:
             raise Halted("max_pause_s", f"paused for {duration(limit_s)} (budget.max_pause_s): {outage.text}")
         self.outage = outage
         journal.write(BeginPause(**journal.ids, outage=outage))
         longest_s = MAX_MACHINE_BACKOFF_S if outage.is_of_the_machine else MAX_BACKOFF_S
         backoff_s = max(min(waited_s * BACKOFF_SHARE, longest_s), MIN_BACKOFF_S, not_before - time.time())
-        next_try = time.monotonic() + min(backoff_s, limit_s - waited_s)
-        while (left_s := next_try - time.monotonic()) > 0 and journal.run().pause_for(outage):
+        next_try = awake_time() + min(backoff_s, limit_s - waited_s)
+        while (left_s := next_try - awake_time()) > 0 and journal.run().pause_for(outage):
             self._sleep(min(left_s, POLL_S))
 
     def while_the_machine_is_down(self) -> None:

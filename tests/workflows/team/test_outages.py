@@ -1,4 +1,4 @@
-"""An unattended team pauses for an outage of its provider, and blocks a task only for the task's own fault."""
+"""An unattended team pauses for an outage of its provider, and blocks a task only for its own fault."""
 
 import threading
 
