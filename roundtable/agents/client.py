@@ -22,7 +22,7 @@ from roundtable.journal.step_commands import Grant, RejectReply
 from roundtable.providers.stream import reservation
 from roundtable.providers.turn import Turn
 from roundtable.store.rpc import SLOT_TIMEOUT_S, TAKE_TURN, seat_name
-from roundtable_supervisor.clock import settled_time
+from roundtable_supervisor.clock import awake_time, settled_time
 
 T = TypeVar("T")
 
@@ -172,6 +172,7 @@ class AgentClient:
 
         require_budget()
         journal.note(f"asking {turn.provider_name} again at {time.strftime('%a %X', time.localtime(moment))}")
-        while (pause_s := moment - time.time()) > 0:
+        awake_until = awake_time() + moment - time.time()  # in case the wall clock is set back
+        while (pause_s := min(moment - time.time(), awake_until - awake_time())) > 0:
             journal.check(min(pause_s, BUDGET_CHECK_INTERVAL_S))
             require_budget()  # other seats go on spending

@@ -105,7 +105,8 @@ def test_the_catalogue_has_the_released_types_with_their_keys():
     for types, keys in RELEASED.items():
         for stored_type in types.split():
             event_class = events.CATALOGUE[stored_type]
-            assert list(event_class(run_id=None, **sample_fields(event_class)).data) == keys.split()
+            released = dict.fromkeys(keys.split(), "some value")  # a key that is added must be optional
+            assert list(event_class(run_id=None, **released).data) == list(released)
             assert not event_class.is_internal
 
 
