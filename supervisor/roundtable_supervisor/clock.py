@@ -11,7 +11,7 @@ import time
 
 TICK_S = 0.5
 MAX_GAP_S = 1.0  # what a freeze of any length counts as
-SETTLING_TICKS = 10
+SETTLING_TICKS = 30
 
 
 class _Clock:
@@ -48,7 +48,7 @@ def awake_time() -> float:
 
 
 def settled_time() -> float:
-    """Return the wall-clock time, but follow a forward jump only after about five seconds.
+    """Return the wall-clock time, but follow a forward jump only after about 15 seconds.
 
     Compare it with a stored deadline that another process moves when it notices the same jump.
     """

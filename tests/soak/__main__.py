@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from tests.soak.disk import Disk
 from tests.soak.soaking import soak
 from tests.support.sandboxes import Podman
 
@@ -24,8 +25,9 @@ from tests.support.sandboxes import Podman
 )
 def main(minutes, seed, sandbox):
     place = Path(tempfile.mkdtemp(prefix="soak-"))
+    disk = Disk()  # first, so that Podman sees it too
     with contextlib.closing(Podman()) if sandbox == "container" else contextlib.nullcontext() as podman:
-        outcome = soak(place, minutes * 60, seed, sandbox, podman)
+        outcome = soak(place, disk, minutes * 60, seed, sandbox, podman)
     click.echo("\n".join([*outcome.figures, *(f"FAULT: {fault}" for fault in outcome.faults)]))
     if outcome.faults:
         sys.exit(f"The store and the logs are kept in {place}")

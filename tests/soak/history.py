@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 
+from tests.soak.moods import PARTS
 from tests.soak.workers import PAIRS
 
 _MUST_SHOW = {
@@ -86,6 +87,25 @@ def no_patch_is_half_landed(table, teams):
         if (text := (table.repo / f"pairs/{pair}.{side}").read_text()) != f"{count}\n":
             yield f"pairs/{pair}.{side} holds {text!r} after {count} landings"
     for branch in (f"roundtable/{run_id}" for run_id in teams):
-        subjects, files = sorted(table.subjects(branch)), table.changed_on(branch)
-        if subjects != ["part0", "part1", "part2"] or files != [f"team/{each}" for each in subjects]:
-            yield f"{branch} has the commits {subjects} and the files {files}"
+        if not table.git("branch", "--list", branch):
+            continue  # the check of landed tasks reports this
+        base = f"{branch}~{len(PARTS)}"  # the user's commit, or even an earlier team's
+        subjects = sorted(table.git("log", "--format=%s", f"{base}..{branch}").splitlines())
+        changes = table.git("diff", "--numstat", base, branch).splitlines()
+        if subjects != PARTS or changes != [f"1\t0\tteam/{part}" for part in PARTS]:
+            yield f"{branch} ends with the commits {subjects} and the changes {changes}"
+
+
+def no_task_is_blocked(table):
+    """Every task of the soak can be done, so one that was ever blocked was blocked by the environment."""
+    for run_id, text in table.query("SELECT run_id, data FROM events WHERE type = 'task.set_aside'"):
+        yield f"the environment blocked a task of {run_id}: {json.loads(text)['reason']}"
+
+
+def every_landed_task_is_on_its_branch(table, summaries):
+    for summary in summaries:
+        branch = summary["branch"]
+        commits = table.git("rev-list", "--ignore-missing", f"refs/heads/{branch}").split()
+        for task in summary["tasks"]:
+            if task["status"] != "done" or task["commit"] not in commits:
+                yield f"{branch} lacks {task['title']}, reported as {task['status']} in {task['commit']}"

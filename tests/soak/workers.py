@@ -12,12 +12,13 @@ from tests.support.table import ACCEPT, Refusal, content_of, result_of
 
 PAIRS = 3  # of files, which every patch changes together
 CLAIMABLE = ["directory:c", "directory:c/a", "file:c/a/1", "file:c/a/2", "file:c/b/1", "glob:c/*/1", "lock:x"]
-TIMEOUT_S = 300
+TIMEOUT_S = 450
 
 
 class Load:
-    def __init__(self, table):
-        self.table, self.is_over = table, threading.Event()
+    def __init__(self, table, hardships):
+        self.table, self._hardships, self.is_over = table, hardships, threading.Event()
+        self.summaries = []  # what each team's command printed
         self.acknowledged = defaultdict(list)  # ids, by what the store must show of them
         self._client = httpx.Client(trust_env=False, timeout=TIMEOUT_S)
 
@@ -28,8 +29,13 @@ class Load:
         message["params"] = {"name": tool, "arguments": arguments}
         give_up_at = time.monotonic() + TIMEOUT_S
         while True:
+            began = time.monotonic()
             try:
                 return content_of(result_of(self._client.post(self.table.url, json=message, headers=ACCEPT)))
+            except Refusal as refusal:
+                if not (refusal.code == "disk_full" and self._hardships.came_since(began, "full disk")):
+                    raise
+                time.sleep(0.2)
             except (httpx.TransportError, AssertionError, IndexError):  # no answer, or half of one
                 assert time.monotonic() < give_up_at, f"{tool} had no answer in {TIMEOUT_S} s"
                 time.sleep(0.2)
@@ -37,12 +43,17 @@ class Load:
     def debate(self, name, chance):
         agents = chance.sample(["ann", "bob", "cat"], 2)
         asked = {"prompt": f"Topic {uuid.uuid4()}", "agents": agents, "rounds": 3, "wait": False}
+        began = time.monotonic()
         debate = self.call("roundtable", **asked)
-        self.acknowledged["debates"].append(debate["sessionID"])
+        self.acknowledged["debates"].append(run_id := debate["sessionID"])
         give_up_at = time.monotonic() + TIMEOUT_S
-        while debate["status"] in ("running", "interrupted"):
-            assert time.monotonic() < give_up_at, f"{debate['sessionID']} never ended"
-            debate = self.call("roundtable_result", sessionID=debate["sessionID"], wait_seconds=5)
+        while debate["status"] != "succeeded":
+            assert time.monotonic() < give_up_at, f"{run_id} never ended"
+            if debate["status"] not in ("running", "interrupted"):  # it has a caller, so it does not pause
+                assert self._hardships.came_since(began, "outage", "full disk"), debate
+                began = self._hardships.wait_until_over()
+                self.table.launch("debate", "--resume", run_id).finish()
+            debate = self.call("roundtable_result", sessionID=run_id, wait_seconds=5)
 
     def claim(self, name, chance):
         terms = {"claim_type": chance.choice(["write", "write", "exclusive", "read"]), "ttl_seconds": 5}
@@ -92,9 +103,16 @@ class Load:
         for _ in range(20):
             has_begun = self.table.query(f"SELECT 1 FROM runs WHERE id = '{run_id}'")
             how = ["--resume"] if has_begun else ["--goal", run_id, "--auto"]
-            command = self.table.launch("run", "--run", run_id, "--headless", "--interval", "100ms", *how)
-            if (result := command.finish()).status == 0:
+            began, flags = self._hardships.wait_until_over(), ["--headless", "--json", "--interval", "100ms"]
+            if (result := self.table.launch("run", "--run", run_id, *flags, *how).finish()).status == 0:
                 self.acknowledged["teams"].append(run_id)
+                self.summaries.append(result.json)
                 return
-            assert result.status < 0, result.stderr[-2000:]  # it was killed, as the store's owner
+            was_killed = result.status < 0  # as the store's owner
+            assert was_killed or self._could_not_begin(run_id, began), result.stderr[-2000:]
         raise AssertionError(f"{run_id} never ended")
+
+    def _could_not_begin(self, run_id, since):
+        """Return whether a hardship came before a run's first answer. Only a run that has had one pauses."""
+        answers = f"SELECT 1 FROM steps WHERE run_id = '{run_id}' AND seat IS NOT NULL AND status = 'done'"
+        return self._hardships.came_since(since, "outage", "full disk") and not self.table.query(answers)

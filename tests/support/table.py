@@ -39,6 +39,10 @@ def usual_reply(request):
 class Refusal(Exception):
     """A tool's error. Its message is the text that the agent would see."""
 
+    def __init__(self, text, code=None):
+        super().__init__(text)
+        self.code = code
+
 
 def result_of(response):
     assert response.status_code == 200, response.text
@@ -47,7 +51,7 @@ def result_of(response):
 
 def content_of(result):
     if result.get("isError"):
-        raise Refusal(result["content"][0]["text"])
+        raise Refusal(result["content"][0]["text"], result.get("_meta", {}).get("code"))
     return result["structuredContent"]
 
 
