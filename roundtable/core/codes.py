@@ -35,6 +35,7 @@ Code = Literal[
     "usage",
     "store",
     "git",
+    "git_filter",
     "bad_patch",
     "set_up_failed",
     "halted",

@@ -77,6 +77,12 @@ class GitError(RoundtableError):
     code = "git"
 
 
+class FilterError(RoundtableError):
+    """A file cannot be stored through the filter or in the encoding that its git attributes name."""
+
+    code = "git_filter"
+
+
 class NodeLost(RoundtableError):
     """The cluster node or worker that ran a job has gone.
 

@@ -7,17 +7,20 @@ import sqlite3
 from collections.abc import Iterator
 from functools import partial
 
-from roundtable.core.errors import BadPatch, GitError
+from roundtable.core.errors import BadPatch, FilterError, GitError
 from roundtable.core.text import listing
 from roundtable.landing.inspection import normalize_patch_path, path_problems
 from roundtable.landing.proposal_commands import Revision
 from roundtable.landing.records import Change
 from roundtable.landing.repository import LandingRepo
+from roundtable.landing.stored_patches import edits_of_stored_files, readable_patch
 from roundtable.landing.targets import Target
 from roundtable.patches.apply import Edit, File, applied
 from roundtable.patches.diffs import FilePatch, parse
 from roundtable.patches.merge import Conflict, merged
 from roundtable.patches.secrets import added_secrets
+from roundtable.workspace import contents
+from roundtable.workspace.git import Entry
 
 RECENT_LANDINGS = 50
 
@@ -34,8 +37,18 @@ def draft(
     will_exist = _make_paths_root_relative(repo, target, patches, has_git_paths)
     if problem := next(path_problems(repo, target, will_exist), None):
         raise BadPatch(problem, code="forbidden_path")
-    files = target.read(will_exist)
-    edits = applied(patches, files, partial(_earlier_versions, repo, db, files), repo.git.env)
+    try:
+        files = target.read(will_exist)
+        edits, others = edits_of_stored_files(repo, target, patches)
+        if others:
+            rest = {path: file for path, file in files.items() if path not in edits}
+            edits |= applied(others, rest, partial(_earlier_versions, repo, target, db, files), repo.git.env)
+        for edit in edits.values():
+            _redact_own_keys(repo, edit)
+        for path, file in target.as_written({path: edit.after for path, edit in edits.items()}).items():
+            edits[path].after = file
+    except FilterError as error:
+        raise BadPatch(str(error), code=error.code) from None
     try:
         results = {
             path: merged(path, edit, files[path], repo.git.env, target.is_union_merged)
@@ -45,8 +58,8 @@ def draft(
         raise BadPatch(str(conflict), code="merge_conflict") from None
     if all(file == files[path] for path, file in results.items()):
         raise BadPatch(f"{next(iter(edits))}: hunk 1 does not apply: the change is there already")
-    for edit in edits.values():
-        _redact_own_keys(repo, edit)
+    if others != patches:  # reviewers could not judge ciphertext or an LFS pointer
+        patch = readable_patch(repo, target, edits)
     return Revision(patch=patch, changes=repo.store(edits), secrets=added_secrets(edits))
 
 
@@ -72,7 +85,7 @@ def _make_paths_root_relative(
 
 
 def _earlier_versions(
-    repo: LandingRepo, db: sqlite3.Connection, files: dict[str, File | None], patch: FilePatch
+    repo: LandingRepo, target: Target, db: sqlite3.Connection, files: dict[str, File | None], patch: FilePatch
 ) -> Iterator[File]:
     """Yield earlier versions of a file that the patch may have been written against.
 
@@ -87,13 +100,24 @@ def _earlier_versions(
         for each in json.loads(row[0])
         if each["path"] == patch.name
     ]
-    names = [
-        *re.findall(r"^[0-9a-f]{7,64}", patch.index),
-        *(each.before.blob for each in changes if each.before),
-    ]
-    for name in [*names, f"HEAD:{repo.workspace.source.subfolder}{patch.name}"]:
+    git, path = repo.git, repo.workspace.source.subfolder + patch.name
+    head = repo.workspace.checkout.commit_id("HEAD")
+
+    def committed(name: str) -> Iterator[File]:
+        with contextlib.suppress(GitError, FilterError):
+            blob = git.text("rev-parse", "--verify", name)
+            yield File(
+                now.mode, contents.read(git, head or target.snapshot(), {path: Entry(now.mode, blob)})[path]
+            )
+
+    for old_id in re.findall(r"^[0-9a-f]{7,64}", patch.index):
+        yield from committed(f"{old_id}^{{blob}}")
+    for change in changes:
         with contextlib.suppress(GitError):
-            yield File(now.mode, repo.workspace.checkout.run("cat-file", "blob", name))
+            if before := repo.load([change])[patch.name].before:
+                yield File(now.mode, before.data)
+    if head:
+        yield from committed(f"{head}:{path}")
 
 
 def _redact_own_keys(repo: LandingRepo, edit: Edit) -> None:

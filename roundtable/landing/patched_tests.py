@@ -24,7 +24,7 @@ def changed_tests_of(
         for test in found_by_a_run
     ]
     git, folder = repo.workspace.objects, repo.workspace.source.subfolder
-    before, after = commits_of(git, target, folder, proposal.changes)
+    before, after = commits_of(git, target, folder, repo.load(proposal.changes))
     command = repo.environment.test_setup.at(repo.workspace, before).tooling.test_command
     code = TestChanges(git, before, after, folder, command, ())
     known = {(test.file, test.name) for test in found_by_a_run}

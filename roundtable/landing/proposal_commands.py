@@ -21,7 +21,7 @@ from roundtable.table.resources import Resource
 class Revision(BaseModel):
     """One version of a proposal's patch."""
 
-    patch: str  # the text as it was sent, for reviewers; what lands is `changes`
+    patch: str  # the text for reviewers; what lands is `changes`
     changes: list[Change]
     secrets: list[tuple[str, int, str]]  # the path, line and kind of each secret that it adds
 

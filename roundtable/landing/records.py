@@ -23,7 +23,7 @@ OBJECTING = ("revise", "reject", "veto")
 
 
 class Version(NamedTuple):
-    """A file's mode and content, as git stores them."""
+    """A file's mode and contents, as `PatchFiles` keeps them."""
 
     mode: str
     blob: str  # git's id for the content, with no filter applied

@@ -4,8 +4,7 @@ import contextlib
 import os
 import shutil
 import sqlite3
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,23 +13,22 @@ from roundtable.config.kept_gates import KeptGates, config_for, policy_for
 from roundtable.config.load import load_root_config
 from roundtable.config.policy import Policy
 from roundtable.config.root import Root
-from roundtable.core.errors import ConfigError, GitError
+from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import Redactor
 from roundtable.executors.environment import RunEnvironment
-from roundtable.landing.records import Change, Version
+from roundtable.landing.patch_files import DURABLY, QUEUE_FOLDER, PatchFiles
+from roundtable.landing.records import Change
 from roundtable.landing.run_branch import RunBranch, last_landing
-from roundtable.patches.apply import Edit, File
+from roundtable.patches.apply import Edit
 from roundtable.store.rpc import Write
 from roundtable.table import runs
 from roundtable.table.tick import TightenPolicy
 from roundtable.workspace.branch import PREFIX, ref_name
+from roundtable.workspace.contents import commit_files
 from roundtable.workspace.copies import files_to_copy, secrets_among
-from roundtable.workspace.git import FILE, Entry, Git
+from roundtable.workspace.git import Git
 from roundtable.workspace.source import Source, locate
 from roundtable.workspace.workspace import Workspace
-
-QUEUE_FOLDER = ".table"  # the merge queue's folder under runs/; no run can have this name
-_DURABLY = ("-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=batch")
 
 
 class ProjectContext:
@@ -77,7 +75,7 @@ class ProjectContext:
 
 
 class LandingRepo(ProjectContext):
-    """A project root's git repository, in which the files of patches are stored.
+    """A project root's git repository, and the files of its patches.
 
     A new object is made for each request, so that each request sees the current configuration and policy.
     """
@@ -86,7 +84,7 @@ class LandingRepo(ProjectContext):
         super().__init__(root, env, kept)
         self.workspace.run_folder.mkdir(parents=True, exist_ok=True)
         self.workspace.initialise()
-        self.git: Git = replace(self.workspace.objects, options=(*self.workspace.objects.options, *_DURABLY))
+        self.git: Git = replace(self.workspace.objects, options=(*self.workspace.objects.options, *DURABLY))
         self.run_branch: RunBranch | None = None  # set for the work of an unfinished run
 
     def branch_for(self, db: sqlite3.Connection, run_id: str | None) -> str | None:
@@ -96,67 +94,23 @@ class LandingRepo(ProjectContext):
         return self.branch_named(run_id or "table") if self.config.land == "branch" else None
 
     def store(self, edits: Mapping[str, Edit]) -> list[Change]:
-        """Put the bytes of the edited files into git, unfiltered, and return the changes that name them.
-
-        A private ref keeps them from `git gc`.
-        """
-        contents = list({file.data for edit in edits.values() for file in (edit.before, edit.after) if file})
-        blobs = dict(zip(contents, self.hash_all(contents), strict=True))
-        listing = "".join(f"{FILE} blob {blob}\t{blob}\n" for blob in blobs.values())
-        tree = self.git.text("mktree", stdin=listing.encode())
-        self.git.run("update-ref", f"refs/{PREFIX}/table/files/{tree}", tree)
-
-        def version(file: File | None) -> Version | None:
-            return Version(file.mode, blobs[file.data]) if file else None
-
-        return [
-            Change(path=path, before=version(edit.before), after=version(edit.after), hunks=edit.hunks)
-            for path, edit in sorted(edits.items())
-        ]
+        """Keep the files of edits, and return the changes that name them."""
+        return PatchFiles(self.root, self.workspace).store(edits)
 
     def load(self, changes: Iterable[Change]) -> dict[str, Edit]:
         """Read back the files of changes that `store` returned."""
-        changes = list(changes)
-        blobs = list({each.blob for change in changes for each in (change.before, change.after) if each})
-        contents = dict(zip(blobs, self._contents(blobs), strict=True))
-
-        def file(version: Version | None) -> File | None:
-            return File(version.mode, contents[version.blob]) if version else None
-
-        return {each.path: Edit(file(each.before), file(each.after), each.hunks) for each in changes}
-
-    def _contents(self, blobs: list[str]) -> list[bytes]:
-        """Return the contents of blobs.
-
-        Blobs that were stored before the project had its first commit are in Roundtable's private repository.
-        """
-        for git in (self.git, self.workspace.model_copy(update={"source": Source()}).objects):
-            with contextlib.suppress(GitError):
-                return list(git.blobs(blobs))
-        raise GitError(f"the repository no longer has this patch's files, under refs/{PREFIX}/table/")
-
-    def hash_all(self, contents: list[bytes]) -> list[str]:
-        """Write contents into git as blobs, and return their ids."""
-        with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
-            files = [Path(folder, str(number)) for number in range(len(contents))]
-            for file, content in zip(files, contents, strict=True):
-                file.write_bytes(content)
-            names = b"".join(bytes(file) + b"\n" for file in files)
-            return self.git.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
+        return PatchFiles(self.root, self.workspace).load(changes)
 
 
-def commits_of(git: Git, target: str, folder: str, changes: Sequence[Change]) -> tuple[str, str]:
+def commits_of(git: Git, target: str, folder: str, edits: Mapping[str, Edit]) -> tuple[str, str]:
     """Return two commits of `target`: with a revision's files as its author found them, and as it left them.
 
     `folder` is the project's subfolder of the repository.
     """
-
-    def commit(parent: str, versions: Mapping[str, Version | None], message: str) -> str:
-        files = {folder + path: version and Entry(*version) for path, version in versions.items()}
-        return git.commit(git.tree_with(parent, files), parent, message)
-
-    before = commit(target, {each.path: each.before for each in changes}, "Before the patch")
-    return before, commit(before, {each.path: each.after for each in changes}, "With the patch")
+    found = {folder + path: edit.before for path, edit in edits.items()}
+    left = {folder + path: edit.after for path, edit in edits.items()}
+    before = commit_files(git, target, found, "Before the patch")
+    return before, commit_files(git, before, left, "With the patch")
 
 
 def repo_for_run(

@@ -14,10 +14,12 @@ from typing import Literal, NamedTuple, Protocol
 
 from roundtable.checks.shell import Shell
 from roundtable.checks.signing import commit_as_the_user
-from roundtable.core.errors import RoundtableError
+from roundtable.core.errors import GitError, RoundtableError
 from roundtable.landing.repository import LandingRepo
 from roundtable.patches.apply import EXECUTABLE, MAX_FILE_BYTES, File
+from roundtable.workspace import contents
 from roundtable.workspace.branch import publish
+from roundtable.workspace.filters import Attributes, attributes_of, is_attributes_file
 from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git
 from roundtable.workspace.start import snapshot_checkout
 from roundtable.workspace.tree import remove_tree
@@ -36,7 +38,10 @@ class Target(Protocol):
         """Return the paths of all the files in a folder, at any depth."""
 
     def read(self, paths: Iterable[str]) -> dict[str, File | None]:
-        """Return the file at each path, or None where there is no file."""
+        """Return each path's file with its contents (see `workspace.contents`), or None if there is none."""
+
+    def as_written(self, files: Files) -> dict[str, File | None]:
+        """Return files as `read` would give them after `write`, or raise `FilterError`."""
 
     def is_union_merged(self, path: str) -> bool:
         """Return whether the target's git attributes mark a path `merge=union`."""
@@ -74,6 +79,7 @@ class Checkout:
 
     def __init__(self, repo: LandingRepo) -> None:
         self._repo, self._root = repo, repo.root.path
+        self._git, self._prefix = repo.workspace.checkout, repo.workspace.source.subfolder
 
     def kind_of(self, path: str) -> Kind | None:
         try:
@@ -100,7 +106,50 @@ class Checkout:
         return [str(each.relative_to(self._root)) for each in found if each.is_symlink() or not each.is_dir()]
 
     def read(self, paths: Iterable[str]) -> dict[str, File | None]:
-        return {path: self._read(path) for path in paths}
+        files = {path: self._read(path) for path in paths}
+        for path, file in self._converted(files).items():
+            # A file that is not in the encoding that its attributes name stays as it is.
+            with contextlib.suppress(GitError), self._git.scratch_objects() as git:
+                blob = git.text(
+                    "hash-object", "-w", "--stdin", f"--path={self._prefix}{path}", stdin=file.data
+                )
+                files[path] = File(file.mode, *git.blobs([blob]))
+        return files
+
+    def _converted(self, files: Files, tree: str | None = None) -> dict[str, File]:
+        """Return the files that are on disk in another encoding, or with `$Id$` filled in."""
+        regular = {path: file for path, file in files.items() if file and file.mode != SYMLINK}
+        git = self._repo.git if tree else self._git
+        found = attributes_of(git, [self._prefix + path for path in regular], tree).values()
+        pairs = zip(regular.items(), found, strict=True)
+        return {
+            path: file for (path, file), each in pairs if (each.encoding or each.ident) and not each.filter
+        }
+
+    def as_written(self, files: Files) -> dict[str, File | None]:
+        attributes = attributes_of(self._git, _from_top(self._prefix, files))
+        if not (any(map(any, attributes.values())) or any(map(is_attributes_file, files))):
+            return dict(files)
+        git, snapshot = self._repo.git, self.snapshot()
+        stored = _stored_and_read(git, snapshot, self._prefix, files)
+        written = {**files, **{path: stored[path] for path in self._converted(files)}}
+        for path, file in files.items():  # an existing file keeps the line ends that it has
+            wants_crlf = attributes[self._prefix + path] == Attributes(eol="crlf")
+            if file and wants_crlf and file.mode != SYMLINK and not self.kind_of(path):
+                (data,) = contents.from_blobs(git, snapshot, {self._prefix + path: file.data}).values()
+                written[path] = File(file.mode, data)
+        return written
+
+    def _on_disk(self, files: Files) -> Files:
+        """Return files as git would check them out, where their contents differ from that."""
+        if not (self._converted(files) or any(map(is_attributes_file, files))):
+            return files
+        git = self._repo.git
+        tree = contents.with_attributes_from(git, self.snapshot(), _from_top(self._prefix, files))
+        converted = self._converted(files, tree)
+        blobs = {self._prefix + path: file.data for path, file in converted.items()}
+        working = zip(converted.items(), contents.from_blobs(git, tree, blobs).values(), strict=True)
+        return {**files, **{path: File(file.mode, data) for (path, file), data in working}}
 
     def _read(self, path: str) -> File | None:
         file, kind = self._root / path, self.kind_of(path)
@@ -119,20 +168,15 @@ class Checkout:
         return snapshot_checkout(self._repo.workspace)
 
     def snapshot_with(self, snapshot: str, files: Files) -> str:
-        """Pass each file through its filters from .gitattributes, as `snapshot` does, and commit them."""
-        git, prefix = self._repo.workspace.checkout, self._repo.workspace.source.subfolder
-        entries = git.entries(snapshot, [prefix + path for path in files])
+        entries = self._repo.git.entries(snapshot, [self._prefix + path for path in files])
 
-        def entry(path: str, file: File) -> Entry:
-            mode, is_raw = file.mode, file.mode == SYMLINK
-            if (now := self._read(path)) and (held := entries.get(prefix + path)):
-                mode = held.mode if now.mode == file.mode else mode  # they differ under core.fileMode=false
-                is_raw |= b"\r\n" in now.data and held.size == len(now.data)  # text=auto keeps its CRLFs
-            how = "--no-filters" if is_raw else f"--path={prefix}{path}"
-            return Entry(mode, git.text("hash-object", "-w", "--stdin", how, stdin=file.data))
+        def as_git_sees(path: str, file: File) -> File:
+            # Under core.fileMode=false, a working file's mode is not the one that git holds.
+            now, held = self._read(path), entries.get(self._prefix + path)
+            return File(held.mode, file.data) if now and held and now.mode == file.mode else file
 
-        changes = {prefix + path: file and entry(path, file) for path, file in files.items()}
-        return git.commit(git.tree_with(snapshot, changes), snapshot, "The checkout, with a patch")
+        changes = {self._prefix + path: file and as_git_sees(path, file) for path, file in files.items()}
+        return contents.commit_files(self._repo.git, snapshot, changes, "The checkout, with a patch")
 
     def write(self, files: Files, message: str) -> list[str]:
         """Write all the files to a staging folder, then move them, so that a full disk changes no file."""
@@ -141,7 +185,7 @@ class Checkout:
         staging.mkdir()
         staged_files = {
             path: self._stage(staging / str(number), path, file)
-            for number, (path, file) in enumerate(files.items())
+            for number, (path, file) in enumerate(self._on_disk(files).items())
             if file
         }
         for path in files.keys() - staged_files.keys():
@@ -221,20 +265,16 @@ class Branch:
         }
         for path, entry in present.items():
             _require_small(path, entry.size)
-        contents = self._git.blobs([entry.object_id for entry in present.values()])
-        return files | {
-            path: File(present[path].mode, data) for path, data in zip(present, contents, strict=True)
-        }
+        return files | _files_of(self._git, self._tip, self._prefix, present)
+
+    def as_written(self, files: Files) -> dict[str, File | None]:
+        return _stored_and_read(self._git, self._tip, self._prefix, files)
 
     def is_union_merged(self, path: str) -> bool:
         return self._git.is_union_merged(self._prefix + path, self._tip)
 
     def snapshot_with(self, snapshot: str, files: Files, message: str = "The branch, with a patch") -> str:
-        blobs = iter(self._repo.hash_all([file.data for file in files.values() if file]))
-        changes = {
-            self._prefix + path: file and Entry(file.mode, next(blobs)) for path, file in files.items()
-        }
-        return self._git.commit(self._git.tree_with(snapshot, changes), snapshot, message)
+        return contents.commit_files(self._git, snapshot, _from_top(self._prefix, files), message)
 
     def write(self, files: Files, message: str) -> list[str]:
         repo, commit, warnings = self._repo, self.snapshot_with(self._tip, files, message), list[str]()
@@ -248,6 +288,24 @@ class Branch:
         publish(self._git, self._name, commit, ours=[self._tip])
         self._tip = commit
         return warnings
+
+
+def _from_top(prefix: str, files: Files) -> Files:
+    return {prefix + path: file for path, file in files.items()}
+
+
+def _files_of(git: Git, commit: str, prefix: str, entries: Mapping[str, Entry]) -> dict[str, File | None]:
+    found = contents.read(git, commit, {prefix + path: entry for path, entry in entries.items()})
+    return {path: File(entry.mode, found[prefix + path]) for path, entry in entries.items()}
+
+
+def _stored_and_read(git: Git, commit: str, prefix: str, files: Files) -> dict[str, File | None]:
+    """Return what is left of files that are stored on top of a commit. Nothing is kept."""
+    with git.scratch_objects() as scratch:
+        stored = contents.store(scratch, commit, _from_top(prefix, files))
+        tree = contents.with_attributes_from(scratch, commit, _from_top(prefix, files))
+        entries = {path.removeprefix(prefix): entry for path, entry in stored.items() if entry}
+        return dict.fromkeys(files) | _files_of(scratch, tree, prefix, entries)
 
 
 class _Listing(NamedTuple):

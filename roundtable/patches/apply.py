@@ -8,22 +8,15 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from roundtable.core.errors import BadPatch, GitError
 from roundtable.patches.diffs import FilePatch
 from roundtable.patches.hunks import Span, apply_hunks
 from roundtable.workspace.git import FILE, SYMLINK, Git
+from roundtable.workspace.git import File as File
 
 MAX_FILE_BYTES = 32 * 2**20
 EXECUTABLE = "100755"
-
-
-class File(NamedTuple):
-    """A file's git mode and content."""
-
-    mode: str
-    data: bytes
 
 
 @dataclass
@@ -131,8 +124,13 @@ def _result(patch: FilePatch, source: File | None, env: Mapping[str, str]) -> tu
 
 def _matches_old_id(data: bytes, patch: FilePatch) -> bool:
     """Return whether the data has the patch's old object id. True if the patch gives no id."""
-    blob, old_id = b"blob %d\0%b" % (len(data), data), patch.index.partition("..")[0]
-    return any(hashlib.new(kind, blob).hexdigest().startswith(old_id) for kind in ("sha1", "sha256"))
+    return has_id(data, patch.index.partition("..")[0])
+
+
+def has_id(data: bytes, object_id: str) -> bool:
+    """Return whether a blob with this data has an object id, which may be abbreviated."""
+    blob = b"blob %d\0%b" % (len(data), data)
+    return any(hashlib.new(kind, blob).hexdigest().startswith(object_id) for kind in ("sha1", "sha256"))
 
 
 def _require_small(patch: FilePatch, size: int) -> None:

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from roundtable.core.errors import GitError
 from roundtable.core.text import plural
+from roundtable.workspace.contents import readable_trees
 from roundtable.workspace.git import Entry, Git, display_path
 
 PREFIX = "roundtable"
@@ -45,8 +46,9 @@ def differences(git: Git, since: str, until: str) -> dict[str, Entry | None]:
 
 def changed_files(git: Git, base: str, commit: str) -> list[ChangedFile]:
     """Return the files that differ between two commits, with line counts."""
-    statuses = git.records("diff-tree", "-r", "--no-renames", "--name-status", base, commit)[::2]
-    counts = git.records("diff-tree", "-r", "--no-renames", "--numstat", base, commit)
+    with readable_trees(git, base, commit) as (readable, *trees):
+        statuses = readable.records("diff-tree", "-r", "--no-renames", "--name-status", *trees)[::2]
+        counts = readable.records("diff-tree", "-r", "--no-renames", "--numstat", *trees)
     files = []
     for status, record in zip(statuses, counts, strict=True):
         added, removed, path = record.split("\t", 2)
@@ -61,9 +63,10 @@ def changed_files(git: Git, base: str, commit: str) -> list[ChangedFile]:
     return files
 
 
-def diff(git: Git, base: str, commit: str) -> str:
-    """Return the unified diff between two commits."""
-    return git.run("diff-tree", "-p", "-M", base, commit).decode(errors="replace")
+def diff(git: Git, base: str, commit: str, folder: str = "") -> str:
+    """Return the unified diff between two commits, of their files' contents. Paths start at `folder`."""
+    with readable_trees(git, base, commit) as (readable, *trees):
+        return readable.run("diff-tree", "-p", "-M", f"--relative={folder}", *trees).decode(errors="replace")
 
 
 def publish(git: Git, branch: str, commit: str, ours: list[str]) -> None:

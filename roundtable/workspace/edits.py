@@ -1,19 +1,21 @@
 """Turn the files in a model's reply into a commit.
 
-The commit is built from git objects, so no path that a model chose is ever opened for writing.
+The commit is built from git objects, so nothing in a checkout or a workspace is opened for writing.
 """
 
+import contextlib
 import re
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from roundtable.core import globs
-from roundtable.core.errors import InvalidReply
+from roundtable.core.errors import FilterError, InvalidReply
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import listing
-from roundtable.workspace import left_out
-from roundtable.workspace.branch import changed_files
+from roundtable.workspace import contents, left_out, text_files
+from roundtable.workspace.branch import differences
 from roundtable.workspace.excludes import is_among, is_cache
-from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git, is_git_dir_name
+from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, File, display_path, is_git_dir_name
 from roundtable.workspace.workspace import Workspace
 
 
@@ -23,11 +25,19 @@ def require_within(workspace: Workspace, since: str, commit: str, allowed: list[
     An empty `allowed` permits every path.
     """
     folder = workspace.source.subfolder
-    changed = [file.path for file in changed_files(workspace.objects, since, commit)] if allowed else []
+    changed = list(map(display_path, differences(workspace.objects, since, commit))) if allowed else []
     in_project = [path.removeprefix(folder) for path in changed if path.startswith(folder)]
     permitted = {folder + path for path in globs.matching(in_project, allowed)}
     if outside := [path for path in changed if path not in permitted]:
         raise InvalidReply(f"only {listing(allowed)} may be changed, not {listing(outside)}")
+
+
+@contextlib.contextmanager
+def _as_invalid_reply() -> Iterator[None]:
+    try:
+        yield
+    except FilterError as error:
+        raise InvalidReply(str(error)) from None
 
 
 class Draft:
@@ -40,6 +50,7 @@ class Draft:
         self._workspace, self._git, self._commit, self._redact = workspace, workspace.objects, commit, redact
         self._entries = self._git.entries(commit)
         self._texts: dict[str, str | None] = {}
+        self._originals: dict[str, bytes] = {}
 
     def write(self, name: str, content: str, seen_in_part: bool = False) -> None:
         """Create or overwrite a file. `seen_in_part` means that the model was shown only excerpts of it."""
@@ -51,6 +62,7 @@ class Draft:
         for other in self._paths():
             if other.startswith(f"{path}/") or path.startswith(f"{other}/"):
                 raise InvalidReply(f"`{name}` clashes with `{other}`: one name cannot be a file and a folder")
+        self._require_encodable(name, path, content)
         self._texts[path] = self._adapt_to_file(self._text(path) or "", content)
 
     def replace(self, name: str, old: str, new: str) -> None:
@@ -58,6 +70,7 @@ class Draft:
         path = self._validated_path(name)
         if (text := self._text(path)) is None:
             raise InvalidReply(f"cannot edit `{name}`: there is no such file. Give a new file under `files`")
+        self._require_encodable(name, path, new)
         if old not in text:
             old = self._adapt_to_file(text, old)
         if not old or text.count(old) != 1:
@@ -88,12 +101,13 @@ class Draft:
 
     def commit(self) -> str:
         """Commit the edits on top of the original commit, and return the new commit's id."""
-        changes = {
-            path: None if text is None else self._write_blob(path, text)
+        files = {
+            path: None if text is None else self._file(path, text)
             for path, text in self._texts.items()
             if path in self._entries or not is_cache(path)
         }
-        return self._git.commit(self._git.tree_with(self._commit, changes), self._commit, "Engineer's edits")
+        with _as_invalid_reply():
+            return contents.commit_files(self._git, self._commit, files, "Engineer's edits")
 
     def _validated_path(self, name: str, deleting: bool = False) -> str:
         """Return the path from the top of the workspace, or refuse one that a model may not change."""
@@ -133,7 +147,22 @@ class Draft:
     def _text(self, path: str) -> str | None:
         if path in self._texts or path not in self._entries:
             return self._texts.get(path)
-        return next(self._git.blobs([self._entries[path].object_id])).decode(errors="surrogateescape")
+        return text_files.decode(self._original(path))
+
+    def _original(self, path: str) -> bytes:
+        """Return a file's contents before any edit, which for a new file are empty."""
+        if path in self._entries and path not in self._originals:
+            with _as_invalid_reply():
+                self._originals |= contents.read(self._git, self._commit, {path: self._entries[path]})
+        return self._originals.get(path, b"")
+
+    def _require_encodable(self, name: str, path: str, text: str) -> None:
+        """Refuse to put UTF-8 into a file in an encoding that nothing names, such as Latin-1."""
+        if not text.isascii() and re.search("[\udc80-\udcff]", self._text(path) or ""):
+            raise InvalidReply(
+                f"`{name}` is not in UTF-8, and has no `working-tree-encoding` in .gitattributes to say "
+                "what it is in. Change it with `edits` whose text is all ASCII"
+            )
 
     def _adapt_to_file(self, original: str, text: str) -> str:
         """Give a model's text the file's own line ends, and put back secrets that the repository holds.
@@ -142,18 +171,17 @@ class Draft:
         """
         if original.count("\r\n") * 2 > original.count("\n"):
             text = re.sub(r"\r?\n", "\r\n", text)
+        elif "\n" in original and "\r" not in original:
+            text = text.replace("\r\n", "\n")
         for secret, placeholder in self._redact.placeholders_in(text).items():
-            if self._git.run("grep", "-lF", "-f", "-", self._commit, stdin=secret.encode(), ok=(0, 1)):
+            search = ("grep", "-lF", "-f", "-", self._commit)
+            if secret in original or self._git.run(*search, stdin=secret.encode(), ok=(0, 1)):
                 text = text.replace(placeholder, secret)  # the repository already contains it
             elif placeholder not in original:
                 raise InvalidReply(f"{placeholder} stands for a secret, which must not be written to a file")
         return text
 
-    def _write_blob(self, path: str, text: str) -> Entry:
-        data = text.encode(errors="surrogateescape")
-        if path in self._entries:  # the model saw it as git stores it
-            return Entry(self._entries[path].mode, self._git.text("hash-object", "-w", "--stdin", stdin=data))
-        # A new file passes through the filters that .gitattributes names for it, such as LFS.
-        git = Git(self._workspace.path, self._git.env, (*self._git.options, "--work-tree=."))
-        object_id = git.text("hash-object", "-w", "--stdin", f"--path={path}", stdin=data)
-        return Entry("100755" if text.startswith("#!") else FILE, object_id)
+    def _file(self, path: str, text: str) -> File:
+        new_mode = "100755" if text.startswith("#!") else FILE
+        mode = self._entries[path].mode if path in self._entries else new_mode
+        return File(mode, text_files.encode(text, like=self._original(path)))

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
+from roundtable.workspace.contents import readable_trees
 from roundtable.workspace.git import FILE, SUBMODULE, Entry, Git
 from roundtable.workspace.lock_files import MANIFESTS_BY_LOCK_FILE
 
@@ -77,7 +78,15 @@ class FileChange:
 
 
 def file_changes(git: Git, start: str, change: str) -> list[FileChange]:
-    """Return the files that differ between two commits, in git's order."""
+    """Return the files that differ between two commits, in git's order.
+
+    A file that has a filter is compared by its contents, and not as ciphertext or an LFS pointer.
+    """
+    with readable_trees(git, start, change, MAX_FILE_BYTES) as readable:
+        return _file_changes(*readable)
+
+
+def _file_changes(git: Git, start: str, change: str) -> list[FileChange]:
     pairs = list(_changed_paths(git, start, change))
     before = git.entries(start)
     olds = _versions(git, before, [old for old, _ in pairs if old])

@@ -46,6 +46,18 @@ class Entry(NamedTuple):
     object_id: str
     size: int = 0
 
+    @property
+    def is_file(self) -> bool:
+        """Whether it is a regular file, and not a symlink or a submodule."""
+        return self.mode.startswith("100")
+
+
+class File(NamedTuple):
+    """A file's git mode and content."""
+
+    mode: str
+    data: bytes
+
 
 def is_git_dir_name(name: str) -> bool:
     """Return whether some file system would treat this name as `.git`."""
@@ -150,6 +162,26 @@ class Git:
                 raise GitError(f"the object {object_id} is missing from {self.cwd}")
             yield output[start : start + int(size)]
             at = start + int(size) + 1
+
+    def write_blobs(self, contents: list[bytes]) -> list[str]:
+        """Store contents as blobs, with no filter or other conversion, and return their ids."""
+        if not contents:
+            return []
+        with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+            files = [Path(folder, str(number)) for number in range(len(contents))]
+            for file, content in zip(files, contents, strict=True):
+                file.write_bytes(content)
+            names = b"".join(bytes(file) + b"\n" for file in files)
+            return self.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
+
+    @contextlib.contextmanager
+    def scratch_objects(self) -> Iterator[Self]:
+        """Yield a `Git` that reads the repository's objects, and writes new ones to a temporary folder."""
+        objects = self.cwd / self.text("rev-parse", "--git-path", "objects")
+        with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+            Path(folder, "info").mkdir()
+            Path(folder, "info/alternates").write_bytes(bytes(objects) + b"\n")
+            yield replace(self, env={**self.env, "GIT_OBJECT_DIRECTORY": folder})
 
     def with_identity(self) -> Self:
         """Return a `Git` that can commit: as the user if git knows them, otherwise as Roundtable."""

@@ -10,13 +10,14 @@ from roundtable.workspace.git import display_path
 from roundtable.workspace.ignored import ignored_paths
 from roundtable.workspace.source import uncommitted_paths
 from roundtable.workspace.tree import add_everything
+from roundtable.workspace.unstorable import unstorable_files
 from roundtable.workspace.workspace import Workspace
 
 
 def snapshot_checkout(workspace: Workspace) -> str:
     """Commit the user's files as they are now, including uncommitted work, and return the commit."""
     head = workspace.checkout.commit_id("HEAD") if workspace.source.repository else None
-    return _snapshot(workspace, head, "The checkout, with its uncommitted work")
+    return _snapshot(workspace, head, "The checkout, with its uncommitted work")[0]
 
 
 def starting_commit(workspace: Workspace, project: Project) -> tuple[str, list[str]]:
@@ -25,12 +26,13 @@ def starting_commit(workspace: Workspace, project: Project) -> tuple[str, list[s
     if source.checkout is None:
         return objects.commit(objects.text("mktree"), None, "Empty project"), []
     if source.repository is None:
-        return _snapshot(workspace, None, "Project files"), _ignored_file_warnings(workspace)
+        snapshot, warnings = _snapshot(workspace, None, "Project files")
+        return snapshot, warnings + _ignored_file_warnings(workspace)
     commit = workspace.checkout.commit_id(project.base_ref or "HEAD")
     if commit is None:
         raise ConfigError(f"there is no branch or commit `{project.base_ref}` in {source.checkout}")
     if project.include_uncommitted or project.read_in_place:
-        return _snapshot(workspace, commit, "Uncommitted work from the checkout"), []
+        return _snapshot(workspace, commit, "Uncommitted work from the checkout")
     if commit != workspace.checkout.commit_id("HEAD"):
         return commit, []
     left_out = [
@@ -41,13 +43,18 @@ def starting_commit(workspace: Workspace, project: Project) -> tuple[str, list[s
     return commit, [warning] if left_out else []
 
 
-def _snapshot(workspace: Workspace, parent: str | None, message: str) -> str:
+def _snapshot(workspace: Workspace, parent: str | None, message: str) -> tuple[str, list[str]]:
+    """Commit the user's files. Return the commit, and a warning if a filter has kept any out."""
     users_index = workspace.checkout.cwd / workspace.checkout.text("rev-parse", "--git-path", "index")
     from_their_index = parent and users_index.exists()  # it knows which files a sparse checkout leaves out
     with workspace.checkout.scratch_index(None if from_their_index else parent) as git:
         if from_their_index:
             shutil.copy2(users_index, git.env["GIT_INDEX_FILE"])
-        return git.commit(add_everything(git, parent, workspace.borrowed), parent, message)
+        unstorable = unstorable_files(git)
+        commit = git.commit(add_everything(git, parent, workspace.borrowed, unstorable), parent, message)
+    errors = {display_path(path): error for path, error in unstorable.items() if error}
+    lacks = f"the workspace lacks your uncommitted changes to {listing(errors)}"
+    return commit, [f"{lacks}: {error}" for error in errors.values()][:1]
 
 
 def _ignored_file_warnings(workspace: Workspace) -> list[str]:

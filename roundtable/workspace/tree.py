@@ -1,6 +1,7 @@
 """Operations on a worktree's files, for use while its lock is held."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from roundtable.workspace.sanitize import (
     remove_tree,
     remove_unsafe_files,
 )
+from roundtable.workspace.unstorable import unstorable_files
 
 __all__ = ["WorkingTree", "add_everything", "remove_tree"]
 
@@ -45,8 +47,11 @@ class WorkingTree:
             make_folders_writable(self.git.cwd)
             self._reset()
 
-    def snapshot(self, message: str) -> str:
-        """Commit the files as they are on top of `commit`, ignoring whatever an agent staged or committed."""
+    def snapshot(self, message: str, *, whole: bool = False) -> str:
+        """Commit the files as they are on top of `commit`, ignoring whatever an agent staged or committed.
+
+        A file that git cannot store through its filter is left out or, with `whole`, raises `FilterError`.
+        """
         self.sanitize()
         self._detach("--mixed")
         pins = {path: Entry(SUBMODULE, pin) for path, pin in submodules.pinned(self.git, self.commit).items()}
@@ -56,7 +61,10 @@ class WorkingTree:
         while nested := [path for path in self._untracked() if path.endswith("/")]:
             for path in nested:
                 remove_tree(self.git.cwd / path / ".git")
-        tree = add_everything(self.git, self.commit, self.borrowed)
+        unstorable = unstorable_files(self.git, self.commit)
+        if whole and (error := next(filter(None, unstorable.values()), None)):
+            raise error
+        tree = add_everything(self.git, self.commit, self.borrowed, unstorable)
         # Keep each submodule at its pinned commit, since a new commit would exist only in this workspace.
         moved = {path: pins.get(path) for path in submodules.pinned(self.git, tree)}
         return self.git.commit(self.git.tree_with(tree, moved) if moved else tree, self.commit, message)
@@ -93,11 +101,12 @@ class WorkingTree:
         self.git.run("reset", "-q", how, self.commit)
 
 
-def add_everything(git: Git, parent: str | None, borrowed: list[str]) -> str:
-    """Stage all files that are not ignored, and return their tree."""
-    environments = [f":(exclude,literal){path}" for path in _virtual_environments(git)]
+def add_everything(git: Git, parent: str | None, borrowed: list[str], but: Iterable[str]) -> str:
+    """Stage all files that are neither ignored nor in `but`, and return their tree."""
+    pathspecs = [".", *(f":(exclude,literal){path}" for path in (*_virtual_environments(git), *but))]
     try:
-        git.run("add", "--all", "--ignore-errors", "--", ".", *environments)
+        from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        git.run("add", "--all", "--ignore-errors", *from_stdin, stdin=os.fsencode("\0".join(pathspecs)))
     except GitError as error:
         # In a checkout, a nested repository with no commit cannot be added; anything else is a real failure.
         errors = [line for line in str(error).splitlines() if "error:" in line or "fatal:" in line]

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from roundtable.core.text import listing
+from roundtable.workspace import contents, filters, text_files
 from roundtable.workspace.excludes import is_among, is_cache
-from roundtable.workspace.git import display_path
+from roundtable.workspace.git import Entry, Git, display_path
 from roundtable.workspace.workspace import Workspace
 
 MAX_FILE_BYTES = 2**20
@@ -58,7 +59,7 @@ class Snapshot:
     def __init__(self, workspace: Workspace, commit: str, task: str) -> None:
         git, subfolder = workspace.objects, workspace.source.subfolder
         entries = {
-            display_path(path.removeprefix(subfolder)): entry
+            path.removeprefix(subfolder): entry
             for path, entry in git.entries(commit).items()
             if path.startswith(subfolder) and not is_among(path, workspace.borrowed) and not is_cache(path)
         }
@@ -70,12 +71,15 @@ class Snapshot:
             if entry.mode.startswith("100") and not private and entry.size <= min(MAX_FILE_BYTES, remaining):
                 wanted.append(path)
                 remaining -= entry.size
-        blobs = zip(wanted, git.blobs([entries[path].object_id for path in wanted]), strict=True)
-        self.paths = list(entries)
+        found, encrypted = _read(git, commit, {subfolder + path: entries[path] for path in wanted}, remaining)
+        self.paths = list(map(display_path, entries))
+        self._encrypted = {display_path(path.removeprefix(subfolder)) for path in encrypted}
         self._texts = {
-            path: blob.decode(errors="replace").replace("\r\n", "\n")
-            for path, blob in blobs
-            if b"\0" not in blob
+            display_path(path.removeprefix(subfolder)): text.encode(errors="surrogateescape")
+            .decode(errors="replace")
+            .replace("\r\n", "\n")
+            for path, data in found.items()
+            if "\0" not in (text := text_files.decode(data))
         }
         self._words = {path: _words(text) | _path_words(path) for path, text in self._texts.items()}
 
@@ -91,10 +95,11 @@ class Snapshot:
         """Select the files in `first` and then those that best match `query`, within `budget` characters."""
         skip = {self.instructions.path} if self.instructions else set()
         terms = _words(query)
+        withheld = {path for path in self._encrypted if path not in first and not _is_named(path, query)}
         files_with = Counter(word for words in self._words.values() for word in words & terms)
         weights = {word: math.log(1 + len(self._texts) / files) for word, files in files_with.items()}
         ranked = sorted(
-            self._texts.keys() - skip,
+            self._texts.keys() - skip - withheld,
             key=lambda path: (path not in first, -self._score(path, query, weights), path),
         )
         everything_fits = sum(_cost(path, self._texts[path]) for path in ranked) <= budget
@@ -124,6 +129,29 @@ class Snapshot:
         in_path = _path_words(path)
         points = sum(weights[word] * (1 + 4 * (word in defined) + 4 * (word in in_path)) for word in matches)
         return named + points / math.log(len(text) + 100, 100) ** 2
+
+
+def _read(git: Git, commit: str, entries: dict[str, Entry], room: int) -> tuple[dict[str, bytes], list[str]]:
+    """Return the contents of files, and the paths of those that a filter may have decrypted.
+
+    An LFS file is left out unless its real size fits in `room`.
+    """
+    found = dict(zip(entries, git.blobs([entry.object_id for entry in entries.values()]), strict=True))
+    attributes = filters.attributes_of(git, entries if filters.configured(git, "smudge") else [], commit)
+    wanted = {}
+    for path in (path for path, each in attributes.items() if each.filter):
+        if (size := contents.lfs_size(found[path]) or 0) <= min(MAX_FILE_BYTES, max(room, 0)):
+            wanted[path], room = entries[path], room - size
+    readable = contents.read_if_possible(git, commit, wanted) if wanted else {}
+    encrypted = [
+        path for path in readable if attributes[path].may_be_encrypted and readable[path] != found[path]
+    ]
+    found |= readable
+    return {path: data for path, data in found.items() if contents.lfs_size(data) is None}, encrypted
+
+
+def _is_named(path: str, query: str) -> bool:
+    return bool(re.search(rf"(?<![\w.-]){re.escape(PurePosixPath(path).name)}(?![\w-]|\.\w)", query))
 
 
 def _words(text: str) -> set[str]:

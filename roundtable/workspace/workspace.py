@@ -7,8 +7,6 @@ a git folder of its own (`own_git_folder`), and jobs get another (`job_repositor
 import contextlib
 import hashlib
 import os
-import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +19,7 @@ from roundtable.sandbox.config import Access
 from roundtable.workspace import ignored, job_commits, own_git_folder, submodules
 from roundtable.workspace.edit_log import EditLog
 from roundtable.workspace.excludes import ignore_file, is_among
+from roundtable.workspace.filters import conversion_settings
 from roundtable.workspace.git import Git, config_file
 from roundtable.workspace.job_repository import JobRepository, block_search_upwards, object_stores
 from roundtable.workspace.sanitize import remove_tree
@@ -155,17 +154,15 @@ class Workspace(BaseModel):
             temporary.replace(self.run_folder / name)
 
     def _filters(self) -> dict[str, str]:
-        """Return the user's git filters, changed so that they run in the user's checkout.
-
-        In the worktree, a filter such as `./clean.sh` would run whatever a job had put there.
-        """
-        git = Git(self.run_folder, self.env, (f"--git-dir={self.repository}",))
-        move = f"cd {shlex.quote(str(self.source.checkout or self.run_folder))} || exit; "
-        return {
-            key: (move if key.endswith(".process") else move.replace("%", "%%")) + command
-            for key, command in git.settings(r"^filter\..*\.(clean|smudge|process)$").items()
-            if command and not re.match(r"git[- ]lfs ", command)  # LFS needs the worktree's file
-        }
+        """Return the settings under which our git commands convert files as the user's checkout does."""
+        (empty := self.run_folder / "empty").mkdir(exist_ok=True)
+        top = self.source.checkout or self.run_folder
+        git = (
+            self.checkout
+            if (top / ".git").exists()
+            else Git(top, self.env, (f"--git-dir={self.repository}",))
+        )
+        return conversion_settings(git, empty)
 
     def create(self, commit: str) -> list[str]:
         """Create the worktree at `commit`, replacing what an earlier attempt left. Return any warnings."""
@@ -265,7 +262,7 @@ class Workspace(BaseModel):
 
     def commit_edits(self, tree: WorkingTree) -> str:
         """Commit the edits of a turn that has finished."""
-        commit = self.keep(tree.snapshot("Engineer's edits"))
+        commit = self.keep(tree.snapshot("Engineer's edits", whole=True))
         self.edit_log.add(self.work_under_way, tree.commit, commit)  # the reply may yet be lost in a crash
         self._editing_marker.unlink()
         return commit

@@ -12,7 +12,8 @@ from roundtable.checks.test_code.definitions import Definition, Definitions, los
 from roundtable.checks.test_code.mixed import Mixed
 from roundtable.checks.test_code.roles import Role, Roles
 from roundtable.checks.test_code.snapshot import Snapshot, to_bytes
-from roundtable.workspace.git import Entry, Git
+from roundtable.workspace import contents
+from roundtable.workspace.git import Entry, File, Git
 
 # Ways for a Python or Go test file to alter what other files' tests see, as they share one process.
 _SIDE_EFFECT = re.compile(
@@ -157,7 +158,9 @@ class TestChanges:
         kept = {path: entry for path, entry in files.items() if not names.DEPENDENCY_FILE.search(path)}
         return self._commit(kept, "The change's tests with the code of its start")
 
-    def _combined(self, format: Mixed, code: tuple[Snapshot, str], tests: tuple[Snapshot, str]) -> Entry:
+    def _combined(
+        self, format: Mixed, code: tuple[Snapshot, str], tests: tuple[Snapshot, str]
+    ) -> Entry | None:
         """Store one version of a file with the test side of another, and return its entry."""
         (ours, path), (theirs, their_path) = code, tests
         if not ours.is_readable(path):
@@ -166,8 +169,8 @@ class TestChanges:
         for side, name in (code, tests):
             if text == side.text(name) and name in side:  # with its own line ends
                 return side.entries[name]
-        blob = self._git.text("hash-object", "-w", "--stdin", stdin=to_bytes(text))
-        return Entry(ours.entries[path].mode, blob)
+        file = File(ours.entries[path].mode, to_bytes(text))
+        return contents.store(self._git, ours.commit, {path: file})[path]
 
     def _commit(self, files: dict[str, Entry | None], message: str) -> str:
         return self._git.commit(self._git.tree_with(self._new.commit, files), self._new.commit, message)

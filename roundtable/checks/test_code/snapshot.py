@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from roundtable.symbols.source import MAX_SOURCE_BYTES
+from roundtable.workspace import contents
 from roundtable.workspace.git import Entry, Git
 
 
@@ -36,8 +37,10 @@ class Snapshot:
     def load(self, paths: list[str]) -> None:
         """Read several files with one git process."""
         if wanted := [path for path in paths if path not in self._texts and self.is_readable(path)]:
-            blobs = self._git.blobs([self.entries[path].object_id for path in wanted])
-            for path, data in zip(wanted, blobs, strict=True):
+            entries = {path: self.entries[path] for path in wanted}
+            for path, data in contents.read_if_possible(
+                self._git, self.commit, entries, MAX_SOURCE_BYTES
+            ).items():
                 self._texts[path] = data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
 
     def files_with_word(self, word: str) -> list[str]:

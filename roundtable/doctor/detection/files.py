@@ -12,6 +12,7 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from roundtable.workspace import contents
 from roundtable.workspace.git import SUBMODULE, SYMLINK, Git
 from roundtable.workspace.source import Source
 
@@ -112,7 +113,7 @@ class CommitFiles(Files):
 
     def __init__(self, source: Source, git: Git, commit: str) -> None:
         super().__init__(source)
-        self._git = git
+        self._git, self._commit = git, commit
         self._entries = {path: each for path, each in git.entries(commit).items() if each.mode != SUBMODULE}
 
     def _listing(self) -> Iterable[str]:
@@ -123,7 +124,8 @@ class CommitFiles(Files):
         entry = self._entries[self.from_top(path)]
         if entry.size > MAX_FILE_BYTES or entry.mode == SYMLINK:
             return b""
-        return self._git.run("cat-file", "blob", entry.object_id)
+        name = self.from_top(path)
+        return contents.read_if_possible(self._git, self._commit, {name: entry}, MAX_FILE_BYTES)[name]
 
     def has(self, path: str) -> bool:
         return self.from_top(path) in self._entries

@@ -5,10 +5,11 @@ import stat
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from roundtable.core.errors import GitError, RoundtableError
+from roundtable.core.errors import FilterError, GitError, RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.executors.ray.messages import Copy, Patch, Payload
 from roundtable.workspace.branch import differences
+from roundtable.workspace.filters import attributes_of
 from roundtable.workspace.git import SUBMODULE, Git, display_path
 from roundtable.workspace.submodules import pinned
 from roundtable.workspace.workspace import Workspace
@@ -125,10 +126,26 @@ def commit_patch(git: Git, base: str, patch: Patch, message: str) -> str:
     """Apply a node's patch to `base`, check that it gives the expected tree, and return the commit."""
     with git.scratch_index(base) as index:
         if patch.text:
+            _require_no_filter(git, base, patch)
             index.run("apply", "--cached", "--whitespace=nowarn", stdin=patch.text)
         if index.text("write-tree") != patch.tree:
             raise GitError("a node's patch does not give the files that the node has")
     return git.commit(patch.tree, base, message)
+
+
+def _require_no_filter(git: Git, base: str, patch: Patch) -> None:
+    """Refuse a patch to a file that has a git filter. The node lacks the filter, so it sends plain text."""
+    with git.scratch_objects() as scratch, scratch.scratch_index(base) as index:
+        index.run("apply", "--cached", "--whitespace=nowarn", stdin=patch.text)
+        tree = index.text("write-tree")
+        written = [path for path, entry in differences(scratch, base, tree).items() if entry]
+        found = [each for at in (base, tree) for each in attributes_of(scratch, written, at).items()]
+    for path, attributes in found:
+        if attributes.filter:
+            raise FilterError(
+                f"{display_path(path)} needs the git filter `{attributes.filter}`, which a Ray node lacks",
+                fix="make this change in a run on this machine",
+            )
 
 
 def copies(checkout: Path, names: list[str], redact: Redactor) -> list[Copy]:

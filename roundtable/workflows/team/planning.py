@@ -60,10 +60,10 @@ class ChairQuestion(StepResult):
 def prepare_run(context: TaskContext) -> None:
     """Record the starting commit. In an unattended run, also run the tests and have the chair plan."""
     spec, journal = context.spec, context.journal
-    start = context.once("start", Start, partial(_start, context))
-    for workspace in (seat.workspace for seat in spec.seats.values()):
+    for workspace in (spec.workspace, *(seat.workspace for seat in spec.seats.values())):
         workspace.run_folder.mkdir(parents=True, exist_ok=True)
         workspace.initialise()
+    start = context.once("start", Start, partial(_start, context))
     for warning in spec.warnings + start.warnings:
         journal.note(warning, "warning")
     if spec.auto and "notes" not in journal.run().facts:
@@ -124,7 +124,6 @@ def _start(context: TaskContext) -> Start:
     commit = context.target()
     if not spec.branch:
         return Start(commit=commit)
-    workspace.initialise()
     workspace.objects.run("update-ref", start_ref(spec.branch), commit)
     left_out = [
         each for each in uncommitted_paths(workspace.checkout) if not is_among(each, workspace.borrowed)

@@ -13,6 +13,7 @@ from roundtable.checks.attention import Attention
 from roundtable.checks.verdict import TestVerdict
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError, SeatFailed, StoreError
 from roundtable.core.text import plural
+from roundtable.landing.patch_files import PatchFiles
 from roundtable.landing.proposal_commands import Reject
 from roundtable.landing.records import find_proposal
 from roundtable.landing.repository import commits_of
@@ -178,8 +179,9 @@ class TaskRunner:
         workspace = self._context.spec.workspace
         with self._context.snapshot() as db:
             changes = find_proposal(db, submitted.proposal_id).changes
+        edits = PatchFiles(self._context.spec.root, workspace).load(changes)
         base, commit = commits_of(
-            workspace.objects, self._context.target(), workspace.source.subfolder, changes
+            workspace.objects, self._context.target(), workspace.source.subfolder, edits
         )
         return Change(base=base, commit=workspace.keep(commit))
 
@@ -223,7 +225,7 @@ class TaskRunner:
             "notes": context.journal.run().facts.get("notes", {}),
             "outcome": outcome,
             "dropped": base.dropped,
-            "earlier_patch": self._worktree.patch(earlier) if earlier and base.dropped else "",
+            "earlier_patch": self._worktree.diff(earlier) if earlier and base.dropped else "",
             "answers": self._submitter.answers(),
             "planned": self._assignment.test_changes,
             "left_out": self._notes.advice,

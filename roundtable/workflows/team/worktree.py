@@ -11,8 +11,9 @@ from roundtable.journal.journal import Journal, StepResult
 from roundtable.patches.apply import Edit, File
 from roundtable.patches.merge import Conflict, merged
 from roundtable.workflows.team.spec import Seat, TeamSpec
-from roundtable.workspace.branch import copy_changes, differences
-from roundtable.workspace.git import SUBMODULE, Entry, display_path
+from roundtable.workspace import contents
+from roundtable.workspace.branch import copy_changes, diff, differences
+from roundtable.workspace.git import SUBMODULE, display_path
 
 
 class Change(StepResult):
@@ -84,7 +85,8 @@ class TaskWorktree:
     def patch(self, change: Change) -> str:
         """Return a change as a patch.
 
-        A patch is text, so a file in another encoding goes into it as binary.
+        A patch is text, so a file in another encoding goes into it as binary. A file that has a git filter
+        goes into it as it is stored.
         """
         quoting = ("-c", "core.quotePath=true")  # so that a name's bytes survive too
         options = (*quoting, "diff-tree", "-p", "--binary", "--full-index", "--ignore-submodules")
@@ -95,10 +97,14 @@ class TaskWorktree:
         for path, entry in differences(self._git, change.base, change.commit).items():
             part = self._git.run(*options, change.base, change.commit, "--", f":(literal){path}")
             if not _is_text(part):
-                after = self._file(entry)
-                part = part.partition(b"\n--- ")[0] + _as_binary(after.data if after else b"")
+                after = next(self._git.blobs([entry.object_id])) if entry else b""
+                part = part.partition(b"\n--- ")[0] + _as_binary(after)
             parts.append(part.decode(errors="replace"))
         return "".join(parts)
+
+    def diff(self, change: Change) -> str:
+        """Return a change as its author can read it."""
+        return diff(self._git, change.base, change.commit)
 
     def _rebase(self, earlier: Change, target: str) -> tuple[str, list[str]]:
         """Merge earlier work onto `target`, and return the commit and the files that conflicted.
@@ -107,25 +113,25 @@ class TaskWorktree:
         """
         ours, dropped = differences(self._git, earlier.base, earlier.commit), []
         theirs = differences(self._git, earlier.base, target)
-        if both := ours.keys() & theirs.keys():
-            bases = self._git.entries(earlier.base)
+        both, files = sorted(ours.keys() & theirs.keys()), {}
         is_union = partial(self._git.is_union_merged, commit=target)
-        for path in sorted(both):
-            edit = Edit(self._file(bases.get(path)), self._file(ours.pop(path)))
+        for path in both:
+            del ours[path]
+            before, after, now = (self._file(each, path) for each in (earlier.base, earlier.commit, target))
             try:
-                file = merged(path, edit, self._file(theirs[path]), self._git.env, is_union)
+                files[path] = merged(path, Edit(before, after), now, self._git.env, is_union)
             except Conflict:
                 dropped.append(display_path(path))
-            else:
-                ours[path] = file and Entry(
-                    file.mode, self._git.text("hash-object", "-w", "--stdin", stdin=file.data)
-                )
-        return self._git.commit(self._git.tree_with(target, ours), target, "Earlier work"), dropped
+        tree = self._git.tree_with(target, ours)
+        if files:
+            tree = self._git.tree_with(tree, contents.store(self._git, tree, files))
+        return self._git.commit(tree, target, "Earlier work"), dropped
 
-    def _file(self, entry: Entry | None) -> File | None:
+    def _file(self, commit: str, path: str) -> File | None:
+        entry = self._git.entries(commit, [path]).get(path)
         if not entry or entry.mode == SUBMODULE:
             return None
-        return File(entry.mode, next(self._git.blobs([entry.object_id])))
+        return File(entry.mode, contents.read(self._git, commit, {path: entry})[path])
 
 
 def _as_binary(content: bytes) -> bytes:
