@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import socket
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -140,6 +141,17 @@ class FakeModel(ThreadingHTTPServer):
         reply = USUAL_REPLIES[request.role] if reply is None else reply
         reply = json.dumps(reply) if isinstance(reply, dict) else reply
         return Reply(reply) if isinstance(reply, str) else reply
+
+    @contextlib.contextmanager
+    def gone(self):
+        """Refuse every connection until the block ends, as a server that has stopped does."""
+        self.shutdown()
+        self.socket.close()
+        try:
+            yield
+        finally:
+            self.socket = socket.create_server(self.server_address, backlog=self.request_queue_size)
+            threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self):
         for hold in self._holds:

@@ -64,6 +64,34 @@ def test_all_tasks_land_after_an_outage_and_no_failed_call_is_counted(team, mode
     assert "- Paused for " in team.cli("report").stdout
 
 
+@pytest.mark.parametrize("tasks", [3, pytest.param(24, marks=pytest.mark.long)])
+def test_all_tasks_land_after_the_server_has_been_gone(team, model, tasks):
+    team.config["budget"] = {"max_calls": 1 + 2 * tasks}
+    team.plan(*(task(f"task{number}") for number in range(tasks)))
+    model.script("reviewer", first_review := model.hold(APPROVE), APPROVE)
+    running = team.begin()
+    first_review.wait()
+    with model.gone():
+        first_review.released.set()
+        assert "cannot reach" in wait_for_a_pause(team)["text"]
+    result = running.finish(0)
+    assert (len(team.subjects(result["branch"])), result["calls"]) == (tasks, len(model.requests))
+
+
+@pytest.mark.slow
+@pytest.mark.real_processes
+def test_a_run_that_is_killed_in_a_pause_is_resumed_and_pauses_again(team, model):
+    model.script("implementer", outage := Outage(Error(503), its_own_file))
+    running = team.begin()
+    wait_for_a_pause(team)
+    running.kill()
+    team.assert_nothing_is_left()
+    running = team.begin("--resume")
+    until(lambda: len(team.events("run.paused")) == 2, "the second pause")
+    outage.end_after_probes(team, 0)
+    assert running.finish(0)["pauses"] == []
+
+
 def test_every_front_end_says_why_the_run_is_paused_and_its_clock_stands_still(team, model):
     model.script("implementer", outage := Outage(Error(503, "<b>down</b> for repairs"), its_own_file))
     running = team.begin()
