@@ -17,7 +17,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, Label
 
 from roundtable.core.escape import escape_controls
-from roundtable.store.events import ApprovalRequested, Event, RunEnded
+from roundtable.store.events import ApprovalRequested, Event, RunEnded, RunPaused
 from roundtable.tui import forms, tabs
 from roundtable.tui.content import Subject, Verb, error_text, single_line
 from roundtable.tui.data_source import WAIT_S, DataSource, Update
@@ -238,12 +238,14 @@ class RoundtableApp(App[None]):
             self.pane.reload()
 
     async def _announce(self, event: Event, caveats: str) -> None:
-        """Tell the user of an approval to give, a run that has ended, or a debate that has begun."""
+        """Tell the user of an approval to give, a run that has paused or ended, or a new debate."""
         navigation, run_id = self._source.navigation, event.run_id or ""
         is_visible = bool(self._pages) and self._pages[-1].subject.id == run_id
         is_filtering = isinstance(self._body.screen.focused, Input)  # on a new page, keys are commands
         if isinstance(event, ApprovalRequested):
             self._toast(f"Waiting for you: {single_line(event.title, 200)}")
+        elif isinstance(event, RunPaused):
+            self._toast(f"Paused: {single_line(event.text, 200)}")
         elif isinstance(event, RunEnded):
             if is_visible and self.pane is self._auto_opened and not isinstance(self.screen, ModalScreen):
                 await self.action_back()

@@ -13,7 +13,7 @@ from roundtable.config.load import load_root_config, load_team, secrets_at
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import Redactor
-from roundtable.store.events import ApprovalRequested, DebateOpened, Event, RunEnded
+from roundtable.store.events import ApprovalRequested, DebateOpened, Event, RunEnded, RunPaused
 from roundtable.store.project_folder import Owner
 from roundtable.views.approvals import waiting_approval_count
 from roundtable.views.events import latest_cursor, new_events_of
@@ -21,7 +21,7 @@ from roundtable.views.runs import VerdictCache
 from roundtable.views.store import Store
 
 WAIT_S, MAX_ANNOUNCED = 1.0, 20
-_ANNOUNCED = (DebateOpened, RunEnded, ApprovalRequested)
+_ANNOUNCED = (DebateOpened, RunEnded, RunPaused, ApprovalRequested)
 
 
 class Update(NamedTuple):

@@ -7,6 +7,7 @@ import pytest
 from roundtable.agents.outages import MAX_FAILURES_WHILE_UP
 from roundtable.journal import pauses
 from tests.support.model import Error, Reply
+from tests.support.pilot import with_the_ui
 from tests.support.team import APPROVE, its_own_file, task, title_of
 from tests.support.waiting import until
 
@@ -105,6 +106,7 @@ def test_every_front_end_says_why_the_run_is_paused_and_its_clock_stands_still(t
     assert "<b>down" not in shown
     for run in (team.cli("runs", "--json")[0], team.cli("table", "--json")["runs"][0]):
         assert (run["status"], run["pauses"][0]["code"]) == ("active", "provider_down")
+    with_the_ui(team, lambda user: user.sees("Waiting for you (1)", "paused", "for repairs"), size=(200, 30))
     before = outage.failed
     until(lambda: outage.failed > before + 1, "two probes")
     assert team.query("SELECT seconds FROM runs") == seconds
