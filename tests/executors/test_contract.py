@@ -170,7 +170,7 @@ def test_tests_that_hang_are_ended(project):
 
 
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGKILL])
-def test_the_tree_ends_with_the_run_which_can_be_resumed(project, model, signum):
+def test_the_tree_ends_with_the_run_which_can_be_resumed(project, model, executor, signum):
     project.seat_script("engineer", "echo precious > notes; setsid sleep 7003 & sleep 7003")
     running = project.start()
     until(lambda: len(sleepers("7003")) == 2, "the engineer to begin", timeout=180)
@@ -181,8 +181,20 @@ def test_the_tree_ends_with_the_run_which_can_be_resumed(project, model, signum)
         (saved,) = project.git("for-each-ref", "--format=%(refname)", "refs/roundtable/*/recovered-*").split()
         assert project.git("show", f"{saved}:notes") == "precious\n"
     project.seat_script("engineer", f"{FIX}; echo Done.")
-    assert project.run("--resume")["status"] == "succeeded"
+    branch = project.run("--resume")["branch"]
     assert model.roles.count("proposer") == 1
+    if signum == signal.SIGINT or isinstance(executor, Local):  # else the edits may be on another node
+        assert project.changed_on(branch) == ["calc.py", "notes"]
+
+
+def test_a_sandboxed_engineer_goes_on_from_its_edits_at_a_retry_and_at_a_resume(project):
+    project.config["sandbox"] = {"kind": "bubblewrap"}
+    script = f"""if [ -e second ]; then grep -q 'uncommitted: first, second' && {FIX}
+        elif [ -e first ]; then touch second; exit 1; else touch first; exit 1; fi"""
+    project.seat_script("engineer", script, retries=1, retry_backoff_s=0)
+    assert "Its edits are kept" in project.run(expect=1).stderr
+    project.cli("clean", project.file)
+    assert project.changed_on(project.run("--resume")["branch"]) == ["calc.py", "first", "second"]
 
 
 @pytest.mark.slow

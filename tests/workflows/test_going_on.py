@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.model import FIXED
+from tests.support.sandboxes import offer_bwrap
 from tests.support.team import task
 from tests.support.waiting import until
 
@@ -138,6 +139,22 @@ def test_ignored_files_of_a_turn_that_was_cut_off_are_not_forgotten(project):
     claude = engineer(project, first, REST, say(DONE), retries=1)
     assert [item["paths"] for item in project.run()["attention"]] == [["lib/new.py"]]
     assert "lib/new.py" in claude.calls[2]
+
+
+@pytest.mark.slow
+def test_a_sandboxed_engineer_finds_its_session_in_its_home_until_clean(project):
+    offer_bwrap(project)
+    project.env["CLAUDE_CODE_OAUTH_TOKEN"] = "a-token-0123456789"
+    project.config["sandbox"] = {"kind": "bubblewrap"}
+    engineer(project)
+    script = f'case "$*" in *"--resume s1"*) [ -e ~/s1 ] && {{ {REST}; }};; *) touch ~/s1; {HALF};; esac'
+    (project.bin / "claude").write_text(f"#!/bin/sh\n{script}\n")
+    project.run(expect=1)
+    result = project.run("--resume")
+    assert project.changed_on(result["branch"]) == ["calc.py", "half.txt"]
+    project.cli("clean", project.file)
+    assert not list(project.folder.glob("*/workspace*"))
+    assert len(list(project.folder.glob("*/sessions/*"))) == 1
 
 
 def implementers(team, *turns):

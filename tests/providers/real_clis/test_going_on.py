@@ -1,7 +1,6 @@
 """A real CLI that is cut off goes on from its edits and its session, and no request is charged twice."""
 
 import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -45,10 +44,11 @@ def by_calling(script):
 @pytest.mark.parametrize("seat", in_ci("claude"), indirect=True)
 def test_the_requests_of_a_call_that_timed_out_are_charged_once(seat, monkeypatch):
     program, kept, hold = seat.program, lasting(seat), seat.model.hold()
-    hurried = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600 * hold.reached.is_set())
     seat.script(program.shell("touch one"), program.shell("touch two"), hold)
     with monkeypatch.context() as patch:
-        patch.setattr("roundtable.providers.stream.time", hurried)
+        patch.setattr(
+            "roundtable.providers.stream.awake_time", lambda: time.monotonic() + 3600 * hold.reached.is_set()
+        )
         cut = seat.ask("The word is aubergine.", mode="agent", **kept)
     seat.script("Done.")
     resumed = seat.ask("Go on.", mode="agent", **kept)
