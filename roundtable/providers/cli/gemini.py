@@ -29,6 +29,9 @@ SESSIONS = ".gemini-sessions"
 # Makes the CLI's writes block. Otherwise it exits with output still queued, and the answer can be lost behind
 # its echo of a long prompt.
 BLOCKING_STDOUT = "process.stdout._handle?.setBlocking?.(true)"
+# Makes it die at once when it is stopped. Otherwise it takes the whole call out of its session. The programs
+# that its shell runs have GEMINI_CLI set, and are left alone.
+NO_ROLLBACK = 'process.env.GEMINI_CLI || process.on("SIGTERM", () => process.kill(process.pid, "SIGKILL"))'
 NO_LOGIN, OUT_OF_TURNS = 41, 53
 HTTP_STATUS_BY_EXIT = {status % 256: status for status in (400, 401, 403, 404, 429, 500, 502, 503, 504)}
 
@@ -107,7 +110,8 @@ class Gemini(AgentCli):
         if self.turn.home:  # keep its sessions between calls, but not its settings
             (self.turn.home / SESSIONS).mkdir(exist_ok=True)
             (self.scratch / ".gemini/tmp").symlink_to(self.turn.home / SESSIONS)
-        preload = json.dumps(self.write_file("blocking.cjs", BLOCKING_STDOUT), ensure_ascii=False)
+        script = self.write_file("preload.cjs", f"{BLOCKING_STDOUT};\n{NO_ROLLBACK}")
+        preload = json.dumps(script, ensure_ascii=False)
         self.env["NODE_OPTIONS"] = f"{self.env.get('NODE_OPTIONS', '')} --require {preload}"
         self.env["GEMINI_CLI_HOME"] = str(self.scratch)
         # `--approval-mode plan` is not read-only: the model can leave it.
