@@ -4,12 +4,19 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from roundtable.checks.imports import GUARD, guard_variables, guarded_command
+from roundtable.checks.command_env import CommandEnv, tools_beside, write_python_launchers
+from roundtable.checks.imports import (
+    GUARD,
+    GUARD_VARIABLE,
+    changed_packages,
+    guard_variables,
+    guarded_command,
+)
 from roundtable.checks.several_suites import rewrite_suites
 from roundtable.config.cluster import Cluster
 from roundtable.config.schema import Tooling
@@ -80,19 +87,21 @@ class Shell:
             name: self.env[name] for name in self.declared & {*self.env}
         }
 
-    def run(
+    def run(self, command: str, tree: WorkingTree, timeout_s: float) -> CommandResult:
+        """Run a shell command in the project's folder. Stop it if it takes too long or prints too much."""
+        return self._run(
+            command, tree, timeout_s, CommandEnv(self.variables, programs=self._programs(command))
+        )
+
+    def _run(
         self,
         command: str,
         tree: WorkingTree,
         timeout_s: float,
-        extra_env: Mapping[str, str] | None = None,
+        env: CommandEnv,
         also_writable: tuple[Path, ...] = (),
         prelude: str = "",
     ) -> CommandResult:
-        """Run a shell command in the project's folder. Stop it if it takes too long or prints too much.
-
-        `prelude` is shell code to run first, and ends with a semicolon.
-        """
         script = f"exec 2>&1; {prelude}{with_interpreter(command, self._interpreter(tree))}"
         output, printed, deadline = bytearray(), 0, awake_time() + timeout_s
         status, stopped = None, ""
@@ -111,11 +120,11 @@ class Shell:
 
         log(f"running `{self.redact(command)}` in {tree.folder}")
         try:
-            with open_sandbox(self.sandbox, self._access(command, also_writable)) as session:
+            with open_sandbox(self.sandbox, self._access(env, also_writable)) as session:
                 status = session.run(
                     ["/bin/sh", "-c", script],
                     cwd=tree.folder,
-                    env={**self.variables, **(extra_env or {})},
+                    env=env.variables,
                     on_stdout=keep,
                     on_stderr=keep,
                     check=check,
@@ -147,29 +156,44 @@ class Shell:
         """Run a command with the import guard on, so that Python imports the workspace's code.
 
         Use it for commands that run the project's code. `since` is the commit that the change was made on.
+        `prelude` is shell code to run first, and ends with a semicolon.
+        """
+        env = self.command_env(command, tree, changed_packages(tree, since), extra_env or {})
+        prelude = env.path_before('"$PATH"') + prelude
+        return self._run(guarded_command(command), tree, timeout_s, env, also_writable, prelude)
+
+    def command_env(
+        self, command: str, tree: WorkingTree, packages: Sequence[str], extra_env: Mapping[str, str]
+    ) -> CommandEnv:
+        """Return the environment for a command that runs the project's code, ours or an agent's.
+
+        `packages` are the folders of the Python packages that take the place of installed ones.
         """
         # Python reuses bytecode if the source has the same size and mtime in whole seconds, as it can after
         # a quick one-character fix.
-        env = {**(extra_env or {}), "PYTHONDONTWRITEBYTECODE": "1"}
+        variables = {**self.variables, **extra_env, "PYTHONDONTWRITEBYTECODE": "1", GUARD_VARIABLE: GUARD}
         if checkout := self.workspace.source.checkout:
-            command, env = (
-                guarded_command(command),
-                env | guard_variables({**self.variables, **env}, checkout, tree, since),
-            )
-        return self.run(command, tree, timeout_s, env, also_writable, prelude)
+            variables |= guard_variables(variables, checkout, tree, packages)
+        readable, first_on_path = [Path(GUARD)], []
+        interpreter = self._interpreter(tree)
+        # Any other command finds Python on the user's own PATH. A project's first tests may well be Python's.
+        if self.python or not command or _starts_with_python(command):
+            launchers = self.workspace.run_folder.resolve() / "python"
+            write_python_launchers(launchers, interpreter or sys.executable)
+            readable.append(launchers)
+            first_on_path = [launchers, *(tools_beside(interpreter) if interpreter else ())]
+        return CommandEnv(variables, tuple(first_on_path), self._programs(command), tuple(readable))
 
-    def _access(self, command: str, also_writable: tuple[Path, ...]) -> Access:
+    def _programs(self, command: str) -> tuple[str, ...]:
+        # Only names on PATH: an agent may have chosen the command, and must not choose what is shown.
+        return (self.python or sys.executable, *_PROGRAM_NAME.findall(command))
+
+    def _access(self, env: CommandEnv, also_writable: tuple[Path, ...]) -> Access:
         """Return the paths and programs that the sandbox makes available to a command."""
         if self.sandbox.is_host:
             return Access()
         access = self.workspace.access(writable=True)
-        return replace(
-            access,
-            writable=(*access.writable, *also_writable),
-            readable=(*access.readable, Path(GUARD)),
-            # Only names on PATH: an agent may have chosen the command, and must not choose what is shown.
-            programs=(self.python or sys.executable, *_PROGRAM_NAME.findall(command)),
-        )
+        return env.added_to(replace(access, writable=(*access.writable, *also_writable)))
 
     def _interpreter(self, tree: WorkingTree) -> str | None:
         """Return the interpreter that replaces a leading `python` in a command, or None for Roundtable's."""
@@ -188,6 +212,10 @@ class Shell:
 def without_colour(text: str) -> str:
     """Remove a terminal's colour codes from a program's output."""
     return _TERMINAL_COLOUR.sub("", text)
+
+
+def _starts_with_python(command: str) -> bool:
+    return rewrite_suites(command, lambda suite: _LEADING_PYTHON.sub("", suite)) != command
 
 
 def with_interpreter(command: str, python: str | None) -> str:

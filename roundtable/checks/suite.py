@@ -16,7 +16,7 @@ from roundtable.core.text import one_line
 from roundtable.workspace.sanitize import remove_tree
 from roundtable.workspace.tree import WorkingTree
 
-__all__ = ["Location", "Outcome", "SuiteRun", "run_suite"]
+__all__ = ["Location", "Outcome", "SuiteRun", "run_suite", "runner_variables"]
 
 _PYTEST_SUMMARY = re.compile(r"^[= ]*(\d+ \w.*) in [\d.]+s", re.MULTILINE)
 _CANNOT_START = re.compile(
@@ -91,8 +91,7 @@ def run_suite(
     remove_tree(context.hooks)
     try:
         prelude, command, env = install_hooks(context, runners, only)
-        if "CI" not in project.env:
-            env["CI"] = "true"  # or a runner may wait for changes, or write the snapshots that are missing
+        env |= runner_variables(project)
         own_report = _own_report(context, project.test_report) if project.test_report else None
         timeout_s = project.test_timeout_s
         result = shell.run_guarded(command, tree, since, timeout_s, env, (context.hooks,), prelude)
@@ -108,6 +107,11 @@ def run_suite(
         return _suite_run(result, results, context, shell)
     finally:
         remove_tree(context.hooks)  # the reports hold the tests' output, unredacted
+
+
+def runner_variables(project: Tooling) -> dict[str, str]:
+    """Return the variables that keep a runner from waiting for changes, or writing missing snapshots."""
+    return {} if "CI" in project.env else {"CI": "true"}
 
 
 def _own_report(context: Context, place: str) -> ReportFiles:

@@ -20,12 +20,12 @@ BASIC = (
     rf"|{CA_BUNDLES}|{PRIVACY}"
 )
 
-# Each names a folder that holds a toolchain and no login, which bubblewrap can therefore mount whole.
-TOOLCHAIN_FOLDERS = r"(JAVA|JDK|MAVEN|M2|GRADLE|RUSTUP|ANDROID)_HOME|GOROOT|DOTNET_ROOT"
+# Each names a folder that holds a toolchain, which bubblewrap shows.
+TOOLCHAIN_FOLDERS = r"(JAVA|JDK|MAVEN|M2|GRADLE|ANDROID)_HOME|GOROOT|DOTNET_ROOT"
 # Those that choose among the host's toolchains. They work under bubblewrap, and mean nothing in an image.
-TOOLCHAINS = rf"{TOOLCHAIN_FOLDERS}|CARGO_HOME|RUSTUP_TOOLCHAIN|GOTOOLCHAIN"
+TOOLCHAINS = rf"{TOOLCHAIN_FOLDERS}|(CARGO|RUSTUP)_HOME|RUSTUP_TOOLCHAIN|GOTOOLCHAIN|(PYENV|RBENV)_VERSION"
 # Those that lead to the caches and version managers in the user's own folders, which no sandbox shows.
 USER_TOOLS = (
     r"GO(PATH|BIN|CACHE|MODCACHE)|(GRADLE_USER|PNPM|VOLTA|COREPACK|GEM)_HOME|GEM_PATH|(NVM|SDKMAN)_DIR"
-    r"|(PYENV|RBENV)_(ROOT|VERSION)|(ASDF|MISE)_(DATA_)?DIR"
+    r"|(PYENV|RBENV)_ROOT|(ASDF|MISE)_(DATA_)?DIR"
 )

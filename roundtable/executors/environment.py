@@ -16,6 +16,7 @@ from roundtable.core.secrets import Redactor, command_environment
 from roundtable.doctor.detection import detected
 from roundtable.executors.ray.cluster_health import require_healthy
 from roundtable.providers.request_factory import RequestFactory
+from roundtable.providers.turn import Place, Turn
 from roundtable.sandbox import Kind, SandboxConfig, require_sandbox, sandbox_config
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workspace.copies import last_changes
@@ -48,6 +49,12 @@ class TestSetup(BaseModel):
         """
         setup = self.at(workspace, start)
         return (setup, None) if setup.tooling.test_command else (self.at(workspace, change), NO_TESTS)
+
+    def given_to(self, place: Place, turn: Turn) -> Place:
+        """Return a seat's place, with what it needs to run the tests if it edits the files."""
+        if turn.mode != "agent":
+            return place
+        return place.model_copy(update={"tooling": self.tooling.plain, "test_env": self.env})
 
     def inputs(self, checkout: Path | None) -> dict[str, Any]:
         """Return all that bears on a test's result, apart from the code.

@@ -11,6 +11,7 @@ from roundtable.config.schema import Tooling
 from roundtable.core.errors import SetUpFailed
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import clip, listing
+from roundtable.executors.agent_env import with_test_env
 from roundtable.providers import provider_for
 from roundtable.providers.stream import Outcome, Stream
 from roundtable.providers.turn import Turn
@@ -39,7 +40,7 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
                 workspace.begin_edits(tree, place.work)
             workspace.begin_watch(tree, dependencies=turn.mode != "answer")
             try:
-                provider.answer(turn, tree.folder, stream)
+                provider.answer(with_test_env(turn, tree, redact), tree.folder, stream)
                 if editing:
                     outcome.warnings += workspace.recover_job_commits(tree)
                     outcome.commit = workspace.commit_edits(tree)

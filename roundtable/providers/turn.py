@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
+from roundtable.checks.command_env import CommandEnv
 from roundtable.config.cluster import Cluster
 from roundtable.config.provider import Provider
-from roundtable.config.schema import Agent, Mode, Price
+from roundtable.config.schema import Agent, Mode, Price, Tooling
 from roundtable.sandbox.config import SandboxConfig
 from roundtable.workspace.workspace import Workspace
 
@@ -30,6 +31,8 @@ class Place(BaseModel):
     live_checkout: Path | None = None  # if set, the seat reads this checkout in place of the workspace
     work: str = ""  # names what the seat edits for, so that edits that were cut off can be found again
     keeps_edits: bool = True  # start from the edits that an earlier turn at `work` left
+    tooling: Tooling | None = None  # how the project is tested, for a seat that edits it
+    test_env: dict[str, str] = Field(default={}, repr=False)  # as in `TestSetup.env`
 
 
 class McpServer(BaseModel):
@@ -66,6 +69,7 @@ class Turn(BaseModel):
     prompt: list[str] = []
     reply_schema: dict[str, Any] | None = None
     place: Place | None = None
+    shell_env: CommandEnv | None = None  # for the agent's commands; set where the call runs
     mcp: McpServer | None = None
     named_agent: NamedAgent | None = None
     sandbox: SandboxConfig = SandboxConfig()

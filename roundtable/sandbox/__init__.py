@@ -12,6 +12,7 @@ from typing import cast
 from roundtable.config import placement
 from roundtable.sandbox.config import DEFAULT_IMAGE, Access, Kind, SandboxConfig
 from roundtable.sandbox.session import SandboxBackend, SandboxSession
+from roundtable.sandbox.tool_homes import find_tool_homes
 from roundtable.store.project_folder import ProjectFolder
 
 __all__ = [
@@ -47,6 +48,7 @@ def sandbox_config(
         store=hashlib.sha256(os.fsencode(folder.database.resolve())).hexdigest()[:16],
         owner_lock=folder.owner_lock,
         private=(folder.path, *([Path(env["HOME"])] if env.get("HOME") else [])),
+        tool_homes=find_tool_homes(env) if kind == "bubblewrap" else {},
         proxies={use: value for use, value in proxies.items() if value},
     )
 

@@ -15,7 +15,7 @@ from roundtable.core.errors import ConfigError
 from roundtable.core.text import one_line
 from roundtable.core.variables import TOOLCHAIN_FOLDERS
 from roundtable.sandbox.config import Access, SandboxConfig
-from roundtable.sandbox.installations import SYSTEM, Installations
+from roundtable.sandbox.installations import SYSTEM, TOOLCHAIN_PROGRAMS, Installations
 from roundtable.sandbox.session import SandboxSession
 from roundtable.sandbox.socket_dir import (
     CERTIFICATES,
@@ -25,6 +25,7 @@ from roundtable.sandbox.socket_dir import (
     is_within,
     open_socket_dir,
 )
+from roundtable.sandbox.tool_homes import TOOL_HOMES, shown_parts
 from roundtable_supervisor.programs import run_program
 
 _ALTERNATIVES = "or choose `sandbox: {kind: container}`, or `sandbox: {kind: host}` for no sandbox"
@@ -74,6 +75,11 @@ class _BubblewrapSession:
     def table_url(self) -> str | None:
         return self.socket_dir.table_url
 
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        # HOME is not the user's, so the tools must be told where their folders are.
+        homes = self.sandbox.tool_homes if self.socket_dir.access.project_env else {}
+        return self.socket_dir.environment({name: str(homes[name]) for name in homes} | dict(env))
+
     def run(
         self,
         argv: Sequence[str],
@@ -93,7 +99,7 @@ class _BubblewrapSession:
             return run_program(
                 [_bwrap(self.sandbox), *options, "--remount-ro", "/", "--chdir", str(cwd), *relay, *argv],
                 cwd=cwd,
-                env=self.socket_dir.environment(env, cwd),  # not as options, which any user can read
+                env=self.variables(env) | {"PWD": str(cwd)},  # not as options, which any user can read
                 on_stdout=on_stdout,
                 on_stderr=on_stderr,
                 check=check,
@@ -107,32 +113,42 @@ class _BubblewrapSession:
         """Return the bwrap options that expose the job's paths and the installations of these programs."""
         access = self.socket_dir.access
         private, job_paths = (*self.sandbox.private, *access.private), (*access.writable, *access.readable)
-        found = Installations(env.get("PATH", os.defpath), job_paths, (*private, Path("/tmp"), Path("/run")))
-        found.add_system_links()
-        for program in (*programs, *access.programs):
-            found.add(program)
-        found.exposed.update(filter(os.path.isfile, self.socket_dir.host_paths(env, CERTIFICATES).values()))
-        for folder in self.socket_dir.host_paths(env, TOOLCHAIN_FOLDERS).values():
-            found.expose(folder)
+        found = Installations(job_paths, (*private, Path("/tmp"), Path("/run")))
+        self._find(found, env, (*programs, *access.programs))
+        project_env = self.variables(access.project_env)
+        if access.project_env:
+            self._find(found, project_env, (*access.project_programs, *TOOLCHAIN_PROGRAMS))
         words = []
         # Hide private folders that are inside a system folder, such as a project in /usr/src.
         for place in sorted({place.resolve() for place in private if place.is_dir()}):
             if is_within(place, SYSTEM) and place not in SYSTEM:
                 words += ["--tmpfs", str(place)]
+        for name, folder in self.socket_dir.host_paths({**env, **project_env}, TOOL_HOMES).items():
+            if os.path.isdir(folder) and not found.contains_private_path(folder):  # noqa: PTH112
+                words += ["--tmpfs", str(folder)]
+                found.exposed.update(shown_parts(name, folder, can_download=bool(self.sandbox.allow_hosts)))
         there = (*SYSTEM, *found.exposed, *job_paths, Path("/etc"))
         for path in sorted(found.exposed):
-            if not is_within(path.parent, (*SYSTEM, *found.exposed)):
-                words += ["--ro-bind", str(path), str(path)]
+            if not is_within(path.parent, tuple(found.exposed)):
+                words += ["--ro-bind-try", str(path), str(path)]
         for path, target in found.links.items():
             if not is_within(path, there):
                 words += ["--symlink", str(target), str(path)]
-        for folder in self.socket_dir.host_paths(env, "CARGO_HOME").values():
-            # Cargo must write there, and the user's own holds tokens. So only its programs are shown.
-            if os.path.isdir(folder) and not found.contains_private_path(folder):  # noqa: PTH112
-                words += ["--tmpfs", str(folder), "--ro-bind-try", str(folder / "bin"), str(folder / "bin")]
         for path, place, writable in ((self.socket_dir.folder, Path(INSIDE), False), *access.binds):
             words += ["--bind" if writable else "--ro-bind", str(path), str(place)]
         return words
+
+    def _find(self, found: Installations, env: Mapping[str, str], programs: Sequence[str]) -> None:
+        """Add the programs on the PATH of `env`, and the certificates and toolchains that it names."""
+        found.search_in(env.get("PATH", os.defpath))
+        for program in programs:
+            found.add(program)
+        for path in filter(os.path.isfile, self.socket_dir.host_paths(env, CERTIFICATES).values()):
+            if not is_within(path, SYSTEM):
+                found.exposed.add(path)
+        for folder in self.socket_dir.host_paths(env, TOOLCHAIN_FOLDERS).values():
+            if not found.add_toolchain(folder):
+                found.expose(folder)
 
 
 def _bwrap(sandbox: SandboxConfig) -> str:

@@ -1,7 +1,7 @@
 """Which sandbox a job runs in (`SandboxConfig`), and what the job may reach (`Access`)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -31,6 +31,7 @@ class SandboxConfig(BaseModel):
     store: str = ""  # a hash of the database's path, which labels this project's containers
     owner_lock: Path | None = None  # the file that gives the gateway's HTTP port, which no job may reach
     private: tuple[Path, ...] = ()  # never mounted whole, even if a program is installed there
+    tool_homes: dict[str, Path] = {}  # the user's, for bubblewrap, by the variable that names each
     proxies: dict[str, str] = Field(default={}, repr=False)  # the user's own: `http`, `https` and `no`
 
     @property
@@ -56,6 +57,9 @@ class Access:
     table: Path | None = None  # the gateway's socket for seats
     remapped: tuple[tuple[Path, Path], ...] = ()  # a writable folder, and where it appears inside
     programs: tuple[str, ...] = ()  # what the job starts besides argv[0]; bubblewrap mounts them
+    # For a job that runs the project's commands: their variables, and the programs that they name.
+    project_env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    project_programs: tuple[str, ...] = ()
     private: tuple[Path, ...] = ()  # in addition to `SandboxConfig.private`
 
     @property

@@ -115,7 +115,9 @@ class _ContainerSession:
             entrypoint=["/bin/sh", f"{INSIDE}/enter.sh", f"{INSIDE}/{name}"],
             user=user,
             working_dir=str(cwd),
-            environment=[f"{key}={value}" for key, value in self._environment(env, cwd).items()],
+            environment=[
+                f"{key}={value}" for key, value in (self.variables(env) | {"PWD": str(cwd)}).items()
+            ],
             healthcheck=Healthcheck(test=["NONE"]),
             labels={
                 STORE_LABEL: sandbox.store,
@@ -136,12 +138,11 @@ class _ContainerSession:
         )
         api.create_container_from_config(config, name)
 
-    def _environment(self, env: Mapping[str, str], cwd: Path) -> dict[str, str]:
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         ours = {"LANG": "C.UTF-8", "ROUNDTABLE_OUT_OF_MEMORY": self._out_of_memory}
         names = (name for name in env if not _HOST_ONLY.fullmatch(name) and not _LOCALE.fullmatch(name))
         return (
-            self.socket_dir.environment(self._with_certificates({name: env[name] for name in names}), cwd)
-            | ours
+            self.socket_dir.environment(self._with_certificates({name: env[name] for name in names})) | ours
         )
 
     def _with_certificates(self, env: dict[str, str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 # out-of-memory kill, which an engine may miss. Arguments: the file that holds stdin, then the command.
 input=$1
 shift
+export ROUNDTABLE_IMAGE_PATH="$PATH"  # for an agent's login shell, which resets PATH
 if [ "$input" != - ]; then
     exec <"$input"
     command -v python3 >/dev/null && exec python3 -IS "${0%/*}/relay.py" /bin/sh "$0" - "$@"

@@ -2,7 +2,7 @@
 
 import contextlib
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +17,9 @@ class _HostSession:
     table_url: str | None = None
     ran_out_of_memory = False  # there is no limit to reach
     run = staticmethod(run_program)
+
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        return dict(env)
 
 
 def require_ready(sandbox: SandboxConfig) -> None:

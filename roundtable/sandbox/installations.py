@@ -11,6 +11,25 @@ SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "
 # The parts of a prefix such as ~/.local that are exposed. `share` and `etc` are not: they can hold logins.
 _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
 _MAX_LINKS = 40
+# A script or a Makefile may start any of these, so each one on PATH is shown to the project's commands.
+TOOLCHAIN_PROGRAMS = (
+    *("python", "python3", "pytest", "uv", "uvx", "poetry", "node", "npm", "npx", "pnpm", "yarn", "bun"),
+    *("go", "gofmt", "cargo", "rustc", "rustdoc", "java", "javac", "mvn", "gradle", "make"),
+)
+# For each toolchain, a glob that identifies its folder, and globs for the parts that are exposed. Settings
+# that can hold a login, such as npmrc, pip.conf, settings.xml and gradle.properties, are left out.
+_TOOLCHAINS = {
+    "include/node": "bin include lib/node_modules",
+    "src/runtime": "VERSION go.env api bin lib misc pkg src",
+    "lib/rustlib": "bin lib libexec",
+    "lib/modules": "release bin conf include jmods lib",  # a JDK
+    "jre/lib/rt.jar": "release bin include jre lib",
+    "lib/gradle-*.jar": "bin lib",
+    "bin/m2.conf": "bin boot lib conf/logging",
+    "libexec/*env-exec": "version bin libexec shims *env.d plugins versions/*/bin versions/*/lib "
+    "versions/*/include versions/*/pyvenv.cfg",  # pyenv, rbenv and the like
+}
+_BESIDE_PNPM = ".tools global nodejs"  # where its own installer puts the programs that its script starts
 
 
 class Installations:
@@ -20,16 +39,18 @@ class Installations:
     see. No folder that contains one of the `private` paths is exposed.
     """
 
-    def __init__(self, search_path: str, job_paths: tuple[Path, ...], private: tuple[Path, ...]) -> None:
+    def __init__(self, job_paths: tuple[Path, ...], private: tuple[Path, ...]) -> None:
         self._job_paths, self._private = job_paths, private
-        folders = [Path(folder) for folder in search_path.split(os.pathsep)]
-        self._search = [each for each in folders if each.is_absolute() and not self._belongs_to_job(each)]
+        self._search: list[Path] = []
         self._seen: set[Path] = set()
         self.exposed: set[Path] = set()
         self.links: dict[Path, Path] = {}
 
-    def add_system_links(self) -> None:
-        """Add the symlinks on PATH that lead into system folders, which are exposed anyway."""
+    def search_in(self, search_path: str) -> None:
+        """Look for programs on this PATH from now on, and add its symlinks that lead into system folders."""
+        folders = [Path(folder) for folder in search_path.split(os.pathsep)]
+        self._search = [each for each in folders if each.is_absolute() and not self._belongs_to_job(each)]
+        self._seen.clear()  # a script's interpreter may be another on this PATH
         for folder in (each for each in self._search if not is_within(each, SYSTEM)):
             with contextlib.suppress(OSError):
                 for path in filter(Path.is_symlink, folder.iterdir()):
@@ -56,7 +77,7 @@ class Installations:
             self.links[path], path = target, target
 
     def _add_installation_of(self, path: Path) -> None:
-        """Expose the node_modules folder, Python environment or Node installation that holds a program."""
+        """Expose the node_modules folder, Python environment or toolchain that holds a program."""
         prefix = path.parent.parent
         if is_within(path, SYSTEM):
             return
@@ -69,9 +90,19 @@ class Installations:
                 self.expose(prefix / part)
             if not path.name.startswith("python"):
                 self.add(str(path.with_name("python")))
-        elif path.name == "node" and (prefix / "include/node").is_dir():
-            self.expose(path.parent)
-            self.expose(prefix / "lib/node_modules")
+        elif path.parent.name in ("bin", "shims"):
+            self.add_toolchain(prefix)
+        elif path.name == "pnpm":
+            for part in _BESIDE_PNPM.split():
+                self.expose(path.with_name(part))
+
+    def add_toolchain(self, folder: Path) -> bool:
+        """Expose the parts of a toolchain that is installed in a folder. Return whether one is."""
+        found = [parts for mark, parts in _TOOLCHAINS.items() if any(folder.glob(mark))]
+        for pattern in " ".join(found).split():
+            for part in folder.glob(pattern):
+                self.expose(part)
+        return bool(found)
 
     def expose(self, path: Path) -> None:
         """Expose a file or a whole folder, unless it contains a private path."""

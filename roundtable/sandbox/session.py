@@ -21,6 +21,9 @@ class SandboxSession(Protocol):
     def ran_out_of_memory(self) -> bool:
         """Whether the program that was run last hit the sandbox's memory limit."""
 
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables that a program inside has when `run` is given `env`."""
+
     def run(
         self,
         argv: Sequence[str],

@@ -48,7 +48,7 @@ class SocketDir:
     proxy_port: int
     table_url: str | None
 
-    def environment(self, env: Mapping[str, str], cwd: Path) -> dict[str, str]:
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the job's environment: without the host-only variables, and pointing at our proxy."""
         kept = {
             name: value
@@ -62,7 +62,7 @@ class SocketDir:
         )
         proxies["no_proxy"] = "localhost,127.0.0.1,::1"
         proxies |= {name.upper(): value for name, value in proxies.items()}
-        return {"HOME": SANDBOX_HOME, **kept, **proxies, "NODE_USE_ENV_PROXY": "1", "PWD": str(cwd)}
+        return {"HOME": SANDBOX_HOME, **kept, **proxies, "NODE_USE_ENV_PROXY": "1"}
 
     def host_paths(self, env: Mapping[str, str], names: str) -> dict[str, Path]:
         """Return the paths on the host in the variables whose names match the pattern `names`.

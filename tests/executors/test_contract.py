@@ -227,3 +227,12 @@ def test_a_sandboxed_seat_has_the_tables_tools_as_itself_and_no_more(team):
     assert tried["as_nobody"].startswith("401")
     assert (tried["interfaces"], tried["git"]) == (["lo"], "?? mine.txt\n")
     assert "FAKE_KEY" not in tried["variables"]
+
+
+@pytest.mark.slow
+def test_an_engineer_runs_the_detected_tests_in_their_environment(project):
+    checks = "import os\n\n\ndef test_colour():\n    assert os.environ['COLOUR'] == 'blue'\n"
+    project.commit({"test_colour.py": checks})
+    project.set(test_command=None, env={"COLOUR": "blue"})
+    project.seat_script("engineer", f"{FIX}; python -m pytest -q > seen.txt; echo Done.")
+    assert "3 passed" in project.git("show", f"{project.run()['branch']}:seen.txt")

@@ -14,6 +14,7 @@ _SYSTEM_PROGRAMS = {
     "vitest": _NODE,
     "vitest-1": _NODE,
     "jest": _NODE,
+    "pnpm": "node",
     "go": "",
     "cargo": "cc ld as",
     "maven": f"mvn {_JAVA}",
@@ -21,6 +22,7 @@ _SYSTEM_PROGRAMS = {
     "make": "make",
 }
 _OWN_PROGRAMS = {
+    "pnpm": ["pnpm/node_modules/.bin/pnpm"],
     "go": ["go/bin/go"],
     "cargo": ["rust/bin/cargo", "rust/bin/rustc", "rust/bin/rustdoc"],
     "gradle": ["gradle/bin/gradle"],
@@ -31,6 +33,7 @@ _VARIABLES = {
     "vitest": _NPM,
     "vitest-1": _NPM,
     "jest": _NPM,
+    "pnpm": _NPM,
     # One build cache for all tests, or each would compile the standard library.
     "go": {"GOCACHE": str(TOOLCHAINS / "go-cache"), "GOPROXY": "off", "GOTOOLCHAIN": "local"},
     "cargo": {"CARGO_NET_OFFLINE": "true"},

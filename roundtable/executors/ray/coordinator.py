@@ -55,7 +55,10 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
     )
     # A seat that can only read has no use for what set-up makes.
     base = place.workspace.set_up_at if place and turn.mode == "agent" else None
-    builder = place and _JobBuilder(place.workspace, cluster.job_config, redact, place.commit, base, edits)
+    job_config = cluster.job_config
+    if place and place.tooling:  # it has the commands that were detected
+        job_config = job_config.model_copy(update={"tooling": place.tooling})
+    builder = place and _JobBuilder(place.workspace, job_config, redact, place.commit, base, edits)
     job = builder.job(work) if builder else Job(config=cluster.job_config, work=work)
 
     def follow(progress: Progress) -> None:

@@ -178,13 +178,6 @@ class NodeJob:
         if provider.type == "api":
             readiness.require_usable(provider, machine.env)
         own = self._cache.folder if self._cache else None
-        place = own and Place(
-            workspace=self._workspace,
-            commit=self._commit,
-            # A job that repeats a lost one has the same name here, and so finds the edits that never arrived.
-            work=fingerprint(work.work, self._commit, work.earlier_edits),
-            keeps_edits=work.keeps_edits,
-        )
         project = self._workspace.folder if own else machine.folder
         here = {
             "provider": provider,
@@ -192,13 +185,28 @@ class NodeJob:
             "env": readiness.environment_for(provider, machine.env, sandbox) | machine.filled(turn.env),
             "login": readiness.separate_login(provider, machine.env, sandbox),
             "weights": self._weights(turn) if provider.is_embedded else None,
-            "place": place,
+            "place": self._place(work) if own else None,
             "mcp": table,
             "home": own and turn.home and own / "home",
             "session_file": own and turn.session_file and own / "sessions" / turn.session_file.name,
             "named_agent": turn.named_agent and NamedAgent(name=turn.named_agent.name, project=project),
         }
         return turn.model_copy(update=here)
+
+    def _place(self, work: Answer) -> Place:
+        """Return this node's worktree, with the node's environment for the tests if the seat edits it."""
+        place = Place(
+            workspace=self._workspace,
+            commit=self._commit,
+            # A job that repeats a lost one has the same name here, and so finds the edits that never arrived.
+            work=fingerprint(work.work, self._commit, work.earlier_edits),
+            keeps_edits=work.keeps_edits,
+        )
+        if work.turn.mode == "agent":
+            shell = self._shell()
+            place.tooling = self._tooling.model_copy(update={"python": shell.python})
+            place.test_env = dict(shell.env)
+        return place
 
     def _weights(self, turn: Turn) -> str:
         return str(readiness.local_weights(turn.model, Path.home(), lambda _: self._check()))

@@ -49,7 +49,7 @@ class AgentCli(CliProfile):
         self.folder = self.repository = folder  # the CLI starts in `folder`, and works on `repository`
         self._launch, self._resumed = launch, resumed
         self.is_sandboxed = not turn.sandbox.is_host
-        self.prompt = turn.text
+        self.prompt, self.shell = turn.text, launch.shell
         if turn.mode == "read" and any(_exists(folder / name) for name in self.hook_files):
             # Start it outside the repository, so that it does not run the repository's hooks.
             self.folder = Path(tempfile.mkdtemp(dir=scratch))

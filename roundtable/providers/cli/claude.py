@@ -60,7 +60,7 @@ class Claude(MessagesStreamCli):
         "sonnet": "claude-sonnet-5-6",
         "haiku": "claude-haiku-5-5",
     }
-    has_named_agents = copies_named_agents = True
+    has_named_agents = copies_named_agents = prepares_shell = True
 
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
@@ -92,6 +92,8 @@ class Claude(MessagesStreamCli):
         self.env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # otherwise `@name` in a prompt inlines that file
         # Its default of ten retries takes minutes. Allow a few only where a failure would lose much work.
         self.env.setdefault("CLAUDE_CODE_MAX_RETRIES", "0" if turn.mode == "answer" else "3")
+        if self.shell:  # it runs this before each command, after its snapshot of the user's shell
+            self.env["CLAUDE_ENV_FILE"] = str(self.shell.script)
         if turn.named_agent:
             tools, allowed = self._as_named_agent(turn.named_agent)
         else:

@@ -14,6 +14,7 @@ from roundtable.providers.cli.errors import CliError
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import Exit
 from roundtable.providers.tokens import Tokens
+from roundtable.sandbox.tool_homes import cache_folders
 
 # No switch removes every tool: a patch tool remains, and the sandbox refuses it.
 NO_TOOLS = ["--disable", "shell_tool", "--disable", "multi_agent", "--disable", "view_image"]
@@ -34,6 +35,7 @@ class Codex(AgentCli):
     token_variable = "CODEX_ACCESS_TOKEN"
     hosts = ("api.openai.com", "chatgpt.com", "auth.openai.com")
     separate_login = Login(("login",), ".codex/auth.json")
+    prepares_shell = True
 
     @classmethod
     def presumed_model(cls, model: str, provider: Provider, env: Mapping[str, str]) -> str:
@@ -56,6 +58,10 @@ class Codex(AgentCli):
             config["model_reasoning_effort"] = turn.effort
         if turn.mode == "answer":
             config |= {"agents.enabled": False, "web_search": "disabled"}
+        if self.shell:
+            startup = self.shell.startup_variables
+            config |= {f"shell_environment_policy.set.{name}": startup[name] for name in startup}
+            config["features.shell_snapshot"] = False  # it would bring back the profile's PATH
         if turn.mcp:
             server = {
                 "url": turn.mcp.url,
@@ -70,6 +76,7 @@ class Codex(AgentCli):
             *("--disable", "unbounded_connection_retries"),  # otherwise it retries for ever
             *("-s", self._sandbox_mode()),
             *(() if turn.mode == "agent" else self._untrusted_flags()),
+            *(self._test_permissions() if self.shell and not self.is_sandboxed else ()),
             *(NO_TOOLS if turn.mode == "answer" else ()),
             *(word for key, value in config.items() for word in ("-c", f"{key}={json.dumps(value)}")),
             *self.option("-m", turn.model),
@@ -84,6 +91,15 @@ class Codex(AgentCli):
         if self.is_sandboxed and self.turn.mode != "answer":
             return "danger-full-access"
         return "workspace-write" if self.turn.mode == "agent" else "read-only"
+
+    def _test_permissions(self) -> list[str]:
+        """Return the flags that let tests run in Codex's own sandbox.
+
+        Without them a test cannot open a socket, even on loopback, and build tools cannot write their caches.
+        """
+        variables = self.turn.shell_env.variables if self.turn.shell_env else {}
+        folders = (word for folder in cache_folders(variables) for word in ("--add-dir", str(folder)))
+        return ["-c", "sandbox_workspace_write.network_access=true", *folders]
 
     def _untrusted_flags(self) -> list[str]:
         """Return the flags that mark the repository as untrusted and ignore its rules.

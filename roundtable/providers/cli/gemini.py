@@ -58,6 +58,7 @@ class Gemini(AgentCli):
     separate_login = Login(
         (), ".gemini/oauth_creds.json", home_is_scratch=True, hint="Sign in with Google, then type /quit"
     )
+    prepares_shell = True
 
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
@@ -110,8 +111,10 @@ class Gemini(AgentCli):
         if self.turn.home:  # keep its sessions between calls, but not its settings
             (self.turn.home / SESSIONS).mkdir(exist_ok=True)
             (self.scratch / ".gemini/tmp").symlink_to(self.turn.home / SESSIONS)
-        script = self.write_file("preload.cjs", f"{BLOCKING_STDOUT};\n{NO_ROLLBACK}")
-        preload = json.dumps(script, ensure_ascii=False)
+        code = [BLOCKING_STDOUT, NO_ROLLBACK]
+        if self.shell:  # set from inside, or a shell script that starts the CLI would obey them too
+            code.append(f"Object.assign(process.env, {json.dumps(self.shell.startup_variables)})")
+        preload = json.dumps(self.write_file("preload.cjs", ";\n".join(code)), ensure_ascii=False)
         self.env["NODE_OPTIONS"] = f"{self.env.get('NODE_OPTIONS', '')} --require {preload}"
         self.env["GEMINI_CLI_HOME"] = str(self.scratch)
         # `--approval-mode plan` is not read-only: the model can leave it.

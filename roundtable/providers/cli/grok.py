@@ -28,6 +28,7 @@ class Grok(MessagesStreamCli):
     separate_login = Login(("login",), ".grok/auth.json", file_variable="GROK_AUTH_PATH")
     # It runs code from these if the user has marked the folder as trusted.
     hook_files = (".grok", ".claude", ".cursor", ".mcp.json", ".envrc")
+    prepares_shell = True
 
     @classmethod
     def has_login(cls, env: Mapping[str, str]) -> bool:
@@ -37,6 +38,9 @@ class Grok(MessagesStreamCli):
     def arguments(self) -> list[str]:
         turn = self.turn
         self.env = self._defaults() | self.env
+        if self.shell:
+            self.env |= dict.fromkeys(("SHELL", "GROK_SHELL"), str(self.shell.bash))
+            self.env["GROK_LOGIN_ENV"] = "0"  # or it brings back the profile's PATH and aliases
         denied = ["Agent", *([] if turn.mcp else MCP_TOOLS)]
         modes = {
             # `--tools ""` leaves every tool on, so one is allowed and then denied.

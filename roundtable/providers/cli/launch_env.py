@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from roundtable.core.variables import TOOLCHAINS, USER_TOOLS
+from roundtable.providers.cli.agent_shell import AgentShell
 from roundtable.providers.cli.profile import CliProfile
 from roundtable.providers.process import RunProgram
 from roundtable.providers.turn import Turn
@@ -33,6 +34,7 @@ class LaunchEnv:
     scratch: Path  # a folder that lasts for this call
     run: RunProgram
     launcher: Sequence[str] = ()  # words to put before the CLI's command line
+    shell: AgentShell | None = None  # if the agent may run the tests
 
 
 @contextlib.contextmanager
@@ -61,12 +63,20 @@ def open_launch_env(
                 table=access.table,
                 programs=(*work.programs, turn.provider.program),
             )
+        if turn.shell_env:
+            access = turn.shell_env.added_to(access)
         with open_sandbox(turn.sandbox, access) as session:
             mcp = turn.mcp
             if mcp and mcp.socket:
                 mcp = mcp.model_copy(update={"url": session.table_url})
             inside = turn.model_copy(update={"env": env, "mcp": mcp})
-            yield LaunchEnv(inside, turn.env, scratch, session.run, launcher)
+            shell = None
+            if turn.shell_env:
+                shell = AgentShell(scratch / "shell")
+                shell.write(turn.shell_env, session.variables(turn.shell_env.variables), inside)
+                if not cli.prepares_shell:
+                    launcher = [*launcher, *shell.launcher(inside)]
+            yield LaunchEnv(inside, turn.env, scratch, session.run, launcher, shell)
 
 
 def _sandbox_variables(turn: Turn, cli: type[CliProfile]) -> dict[str, str]:

@@ -61,7 +61,7 @@ class OpenCode(AgentCli):
     hosts = ("models.opencode.ai",)  # its list of models
     separate_login = Login(("auth", "login"), ".local/share/opencode/auth.json")
     hook_files = (".opencode", "opencode.json", "opencode.jsonc")  # load plugins, even with --pure
-    has_named_agents = True
+    has_named_agents = prepares_shell = True
     _steps = 0
     _log = b""
     _retrying: tuple[float, str] | None = None  # when it began to retry, and the error
@@ -115,6 +115,8 @@ class OpenCode(AgentCli):
             raise ProviderError(
                 "rejected", f"{CONFIG} is not a JSON object", advice="Fix or unset it"
             ) from None
+        if self.shell:
+            config["shell"] = str(self.shell.bash)
         granted: dict[str, object] = {}
         if self.folder != self.repository:
             granted["external_directory"] = {f"{self.repository}/*": "allow"}

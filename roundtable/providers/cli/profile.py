@@ -29,6 +29,8 @@ class CliProfile:
     separate_login: ClassVar[Login | None] = None  # how `roundtable login` logs it in for sandboxed seats
     login_check: ClassVar[tuple[str, ...]] = ()  # arguments with which it exits 0 if it is logged in
     enforces_read_only: ClassVar[bool] = True  # it has a mode in which it cannot write
+    # `arguments` points its shell at `AgentShell`. If not, the CLI itself starts in the tests' environment.
+    prepares_shell: ClassVar[bool] = False
     # The files in a repository from which it may run code, whatever flags it is given.
     hook_files: ClassVar[tuple[str, ...]] = ()
     # For list prices, the model that each of its aliases usually means. The key "" is its default model.

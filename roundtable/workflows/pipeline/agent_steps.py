@@ -17,6 +17,7 @@ from roundtable.checks.left_out import left_out_advice
 from roundtable.config.schema import Role
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import one_line, plural
+from roundtable.executors.agent_env import how_to_test
 from roundtable.journal.journal import Journal, keyed_step
 from roundtable.patches.review import diff_for_review
 from roundtable.providers.cli.sessions import session_file
@@ -231,6 +232,7 @@ class AgentSteps:
     ) -> Prompt:
         """`work` is the step's name if it is the engineer's, whose steps all share one CLI session."""
         spec, build, writable = self._spec, self._build, self._permission.paths
+        setup = spec.test_setup.model_copy(update={"tooling": build.tests.tooling})
         parts = PROMPTS.parts(
             template,
             project=self._project,
@@ -239,6 +241,7 @@ class AgentSteps:
             view=partial(self._view, values),
             facts=self._facts,
             baseline=build.tests.baseline,
+            how_to_test=how_to_test(setup.tooling, spec.redact),
             writable=writable,
             mode=turn.mode,
             room=turn.context_chars,
@@ -255,7 +258,7 @@ class AgentSteps:
         checkout = spec.workspace.source.folder if self._project.read_in_place else None
         place = Place(workspace=spec.workspace, commit=build.latest, live_checkout=checkout, work=work)
         session = session_file(spec.workspace, ENGINEERS_SESSION, turn) if work else None
-        return Prompt(parts, schema, place, session, settings=settings_for(spec, turn))
+        return Prompt(parts, schema, setup.given_to(place, turn), session, settings=settings_for(spec, turn))
 
     def _asks_about_test_changes(self, shape: type[BaseModel]) -> bool:
         if shape is Plan:  # only a failing test needs to be named in advance

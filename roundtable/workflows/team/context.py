@@ -15,6 +15,7 @@ from roundtable.agents.client import AgentClient
 from roundtable.agents.grammar import tightened
 from roundtable.agents.question import Answer, Prompt, Question
 from roundtable.agents.structured import strict_schema
+from roundtable.executors.agent_env import how_to_test
 from roundtable.journal.journal import Journal, StepResult
 from roundtable.landing import rpc
 from roundtable.landing.records import row_by_id, test_run_record
@@ -124,17 +125,19 @@ class TaskContext:
             seat=seat,
             goal=self.spec.goal,
             test_command=setup.tooling.test_command,
+            how_to_test=how_to_test(setup.tooling, self.spec.redact),
             repo=prompt_spec.repo,
             mode=turn.mode,
             room=turn.context_chars,
             **prompt_spec.values,
         )
         commit, session = prompt_spec.repo.commit, prompt_spec.session
+        # Each round of a task starts from a commit of its own, so that commit names the work.
+        place = Place(workspace=seat.workspace, commit=commit, work=commit if session else "")
         return Prompt(
             parts,
             reply_schema=_schema(prompt_spec, prompt_spec.shape, turn) if prompt_spec.shape else None,
-            # Each round of a task starts from a commit of its own, so that commit names the work.
-            place=Place(workspace=seat.workspace, commit=commit, work=commit if session else ""),
+            place=setup.given_to(place, turn),
             session_file=session_file(seat.workspace, session, turn) if session else None,
         )
 
