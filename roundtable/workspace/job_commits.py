@@ -14,6 +14,8 @@ from roundtable.workspace.sanitize import crosses_symlink, remove_special_files,
 
 # What could make git run a job's program, or read or write outside the folder.
 _UNTRUSTED = ("config", "config.worktree", "commondir", "hooks", "index", "index.lock", "objects/info")
+# LFS keeps a job's versions of files in the job's folder, so it must run with that folder and not the user's.
+_OWN_LFS = ("-c", "filter.lfs.process=git-lfs filter-process")
 _LEFT_A_DETACHED_COMMIT = re.compile(r"^checkout: moving from ([0-9a-f]{40,}) to ", re.MULTILINE)
 
 
@@ -60,7 +62,8 @@ def _reclaim(job: JobRepository, files: Git) -> tuple[Git, set[str]]:
         remove_tree(job.folder / name)
     (job.folder / "config").write_bytes(job.job_config(on_host=False))
     options = (word for word in files.options if not word.startswith("--git-dir="))
-    git = replace(files, options=(*options, f"--git-dir={job.folder}"))
+    lfs = _OWN_LFS if (job.folder / "lfs/objects").is_dir() else ()
+    git = replace(files, options=(*options, *lfs, f"--git-dir={job.folder}"))
     try:  # while it borrows no objects, it lists only its own
         listed = git.text("cat-file", "--batch-all-objects", "--batch-check=%(objecttype) %(objectname)")
     finally:
@@ -81,7 +84,11 @@ def _restore_newest(job: JobRepository, files: Git) -> tuple[bool, bool]:
     if not missing or head in made or _has_edits(git, head):
         return False, bool(missing)
     newest = git.text("rev-list", "--date-order", "-1", *missing, "--")
-    git.run("read-tree", "--reset", "-u", newest)
+    try:
+        git.run("read-tree", "--reset", "-u", newest)
+    except GitError:  # such as a failed filter, after git has already deleted the old file
+        git.run("read-tree", "--reset", "-u", head)
+        raise
     if newest in stashes and (untracked := git.commit_id(f"{newest}^3")):
         git.run("read-tree", untracked)
         git.run("checkout-index", "--all", "--force")

@@ -186,6 +186,31 @@ def test_roundtable_runs_nothing_that_a_job_has_configured_even_in_a_submodule(p
     assert git_folder(project.repo / ".git") == before
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "start"), [("lfs", "lfs install --local"), ("git-crypt", "crypt init")])
+def test_a_jobs_git_has_the_users_filters(project, name, start):
+    for tool in ("git-lfs", "git-crypt"):
+        (project.bin / tool).symlink_to(shutil.which(tool))
+    project.git(*start.split())
+    project.commit({".gitattributes": f"*.bin filter={name} -text\n", "a.bin": "one\n"})
+    job, before = Job(project), git_folder(project.repo / ".git")
+
+    seen = job.run("echo two > a.bin; git stash -q; cat a.bin; git stash pop -q; cat a.bin")
+    assert seen == "one\ntwo\n"
+    assert git_folder(project.repo / ".git") == before
+    assert job.edit("echo three > a.bin; git stash -q")[0] == ["a.bin"]
+    assert (job.workspace.path / "a.bin").read_text() == "three\n"
+
+
+def test_work_that_cannot_be_checked_out_is_set_aside_and_deletes_no_file(project):
+    project.git("config", "filter.picky.clean", "cat")
+    project.git("config", "filter.picky.smudge", "sed /+/q1")
+    project.git("config", "filter.picky.required", "true")
+    project.commit({".gitattributes": "calc.py filter=picky\n"})
+    changed, (warning,) = Job(project).edit(f"{FIX}; git stash -q")
+    assert (changed, "holds edits that are not in the change" in warning) == ([], True)
+
+
 def test_git_finds_no_repository_above_a_workspace(project):
     job = Job(project, path=project.repo / "state/workspace")
     assert job.run("git -C .. log || echo none; rm -rf .git; git log || echo none") == "none\nnone\n"
