@@ -69,6 +69,17 @@ class WorkingTree:
         moved = {path: pins.get(path) for path in submodules.pinned(self.git, tree)}
         return self.git.commit(self.git.tree_with(tree, moved) if moved else tree, self.commit, message)
 
+    def snapshot_without_parent(self, message: str) -> str | None:
+        """Commit the files if they have been edited since the last reset, when `commit` no longer exists."""
+        if self.sandboxed_marker.exists():
+            remove_unsafe_files(self.git.cwd, no_repository_in=())
+        self.git.run("update-index", "-q", "--ignore-submodules", "--refresh")
+        if not (self.git.run("diff-files", "--name-only", "--ignore-submodules") or self._untracked()):
+            return None
+        self.git.run("read-tree", "--empty")
+        tree = add_everything(self.git, None, self.borrowed, unstorable_files(self.git))
+        return self.git.commit(tree, None, message)
+
     def changed_submodules(self) -> list[str]:
         """Return the paths of the submodules that have been edited or moved to another commit."""
         self.sanitize()

@@ -290,8 +290,8 @@ class Workspace(BaseModel):
         return commit
 
     def release_kept(self) -> None:
-        """Delete the refs made by `keep`, so that git may collect those commits."""
-        self._delete_refs(self._refs("kept"))
+        """Let git collect the commits given to `keep`, and the one that is checked out."""
+        self._delete_refs([*self._refs("kept"), self._checked_out_ref])
 
     def _delete_refs(self, refs: list[str]) -> None:
         deletions = "".join(f"delete {ref}\n" for ref in refs)
@@ -337,8 +337,11 @@ class Workspace(BaseModel):
         if marker := self._editing_marker.exists() and self._editing_marker.read_text():
             since, _, work = marker.partition(" ")
             tree = self._tree(git, since)
-            self.recover_job_commits(tree)
-            self.add_saved_edits(work, since, tree.snapshot("Unfinished edits"))
+            if git.commit_id(since):
+                self.recover_job_commits(tree)
+                self.add_saved_edits(work, since, tree.snapshot("Unfinished edits"))
+            elif edits := tree.snapshot_without_parent("Unfinished edits"):  # collected after `release_kept`
+                self.add_saved_edits("", since, edits)
         self._editing_marker.unlink(missing_ok=True)
 
     def _tree(self, git: Git, commit: str) -> WorkingTree:

@@ -204,7 +204,7 @@ def test_a_jobs_git_has_the_users_filters(project, name, start):
 
 def test_work_that_cannot_be_checked_out_is_set_aside_and_deletes_no_file(project):
     project.git("config", "filter.picky.clean", "cat")
-    project.git("config", "filter.picky.smudge", "sed /+/q1")
+    project.git("config", "filter.picky.smudge", "sed '/a + b/q1'")
     project.git("config", "filter.picky.required", "true")
     project.commit({".gitattributes": "calc.py filter=picky\n"})
     changed, (warning,) = Job(project).edit(f"{FIX}; git stash -q")
@@ -222,6 +222,18 @@ def test_the_users_gc_takes_nothing_that_is_checked_out(project):
     job.start = project.git("commit-tree", "-m", "on no branch", "HEAD^{tree}").strip()
     gc = f"git -C {project.repo} gc -q --prune=now"
     assert job.edit(f"{FIX}; git stash -q; {gc}; git stash pop; git log") == (["calc.py"], [])
+
+
+@pytest.mark.parametrize("is_edited", [True, False])
+def test_a_finished_runs_workspace_is_cleaned_after_gc_has_taken_its_commits(project, is_edited):
+    project.set(setup_command="echo made > by-set-up")
+    workspace = Path(project.run()["workspace"])
+    project.git("gc", "-q", "--prune=now")
+    if is_edited:
+        (workspace / "calc.py").write_text("my own edit")
+    saved = project.cli("clean", project.file, "--json")["saved"]
+    assert [project.git("show", f"{ref}:calc.py") for ref in saved] == ["my own edit"] * is_edited
+    assert not workspace.exists()
 
 
 @pytest.mark.parametrize("kind", ["shallow clone", "partial clone", "linked worktree", "shared clone"])
