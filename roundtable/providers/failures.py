@@ -22,19 +22,24 @@ _MAX_RESET_S = 10 * 366 * 86400  # a later time is an error, such as millisecond
 # Vendors' codes with one meaning. With a broad one, like `invalid_request_error`, the words decide.
 _CODES: dict[FailureKind, str] = {
     "usage_limit": "insufficient_quota usage_limit_reached usage_not_included billing_error quota_exceeded "
-    "billing_hard_limit_reached billing_not_active insufficient_balance insufficient_credits",
+    "billing_hard_limit_reached billing_not_active insufficient_balance insufficient_credits "
+    "credit_balance_exhausted usage_limit_exceeded organization_usage_limit_exceeded "
+    "organization_spend_limit_exceeded project_spend_limit_exceeded api_key_spend_limit_exceeded "
+    "enforced_spend_limit_reached contract_spend_limit_reached linked_organization_spend_limit_reached",
     "no_login": "invalid_api_key authentication_error no_credential token_expired invalid_grant "
     "refresh_token_expired refresh_token_reused refresh_token_invalidated API_KEY_INVALID UNAUTHENTICATED",
-    "rejected": "model_not_found content_filter content_policy_violation",
-    "transient": "rate_limit_exceeded overloaded_error server_is_overloaded slow_down",
+    "rejected": "model_not_found content_filter content_policy_violation invalid_prompt bio_policy "
+    "cyber_policy misalignment_policy_violation",
+    "transient": "rate_limit_exceeded overloaded_error server_is_overloaded slow_down server_overloaded "
+    "flex_unavailable ramp_limit_exceeded schema_compilation_rate_limit_exceeded request_body_timeout",
 }
 _OVERFLOW_CODES = (
     *("context_length_exceeded", "string_above_max_length", "request_too_large", "prompt_too_long"),
-    *("exceed_context_size_error", "ContextOverflowError"),
+    *("exceed_context_size_error", "ContextOverflowError", "request_body_too_large_after_decoding"),
 )
 _KIND_BY_CODE: dict[str, FailureKind] = {code: kind for kind in _CODES for code in _CODES[kind].split()}
 _KIND_BY_CODE |= dict.fromkeys(_OVERFLOW_CODES, "rejected")
-_CODE_FIELD = re.compile(r"""\b(?:code|type|reason|status)\\?["']: ?\\?["'](\w+)""")
+_CODE_FIELD = re.compile(r"""\b(?:(?:error_)?code|type|reason|status)\\?["']: ?\\?["'](\w+)""")
 
 _USAGE_LIMIT = re.compile(
     r"usage[ _]limit|insufficient[ _](quota|balance|credits|funds)|exceeded your (\w+ )?quota|daily quota"
@@ -184,6 +189,8 @@ def retry_after(headers: Mapping[str, str], message: str, local_zone: tzinfo | N
     """Return the seconds to wait, from Retry-After or else the vendor's message, or None if neither says."""
     in_body = re.search(r"retryDelay\W+([\d.]+)s", message)
     value = headers.get("retry-after") or (in_body[1] if in_body else "")
+    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", precise := headers.get("retry-after-ms", "")):
+        value = str(float(precise) / 1000)
     for seconds in (float, lambda date: email.utils.parsedate_to_datetime(date).timestamp() - time.time()):
         with contextlib.suppress(ValueError, OverflowError):
             if math.isfinite(wait_s := seconds(value)):

@@ -229,6 +229,41 @@ def test_a_reply_that_the_server_ended_early_is_not_taken_as_whole(ask, finish, 
     assert (asked.kind, asked.usage.tokens) == (kind, 120)
 
 
+@pytest.mark.parametrize("sdk", ["gemini"])
+def test_geminis_sdk_sends_no_second_request_of_its_own(ask, model):
+    assert ask(Reply("The first half", finish="CONTINUATION"), "and more").kind == "invalid_output"
+    assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("sdk", "status", "extra", "kind"),
+    [
+        ("anthropic", 429, {"details": {"error_code": "enforced_spend_limit_reached"}}, "usage_limit"),
+        ("anthropic", 400, {"details": {"error_code": "request_body_timeout"}}, "transient"),
+        ("anthropic", 400, {"type": "invalid_request_error"}, "rejected"),
+        ("anthropic", 403, {"type": "permission_error"}, "no_login"),
+        ("anthropic", 529, {"type": "overloaded_error"}, "transient"),
+        ("openai_compat", 429, {"code": "credit_balance_exhausted"}, "usage_limit"),
+        ("openai_compat", 429, {"code": "project_spend_limit_exceeded"}, "usage_limit"),
+        ("openai_compat", 403, {"code": "misalignment_policy_violation"}, "rejected"),
+        ("openai_compat", 402, {"code": 402}, "usage_limit"),
+        ("openai_compat", 502, {"code": 502}, "transient"),
+        ("gemini", 400, {}, "rejected"),
+        ("gemini", 503, {}, "transient"),
+    ],
+)
+@pytest.mark.parametrize("in_stream", [False, True])
+def test_an_errors_code_decides_also_in_mid_stream(ask, status, extra, kind, in_stream):
+    assert ask(Error(status, extra=extra, in_stream=in_stream)).kind == kind
+
+
+@pytest.mark.parametrize("sdk", SDKS[:2])
+def test_a_wait_in_milliseconds_is_kept(ask):
+    before = time.time()
+    failure = ask(Error(429, headers={"retry-after-ms": "20500"})).failure
+    assert before + 20.5 <= failure.retry_at <= time.time() + 20.5
+
+
 @pytest.mark.parametrize("sdk", ["openai_compat"])
 def test_an_error_that_comes_with_status_200_keeps_its_words(ask):
     assert "the upstream is down" in ask(Error(200, "the upstream is down")).failure.message

@@ -156,7 +156,10 @@ class Responses:
                 "output_tokens": output,
                 "total_tokens": uncached + cached + output,
             }
-            yield {"type": "response.completed", "response": response | {"usage": usage}}
+            if reason := {"length": "max_output_tokens", "refusal": "content_filter"}.get(reply.finish):
+                response["incomplete_details"] = {"reason": reason}
+            kind = "response.incomplete" if reason else "response.completed"
+            yield {"type": kind, "response": response | {"usage": usage}}
 
     def _item(self, reply):
         if not reply.tool:
@@ -197,6 +200,8 @@ class GenerateContent:
                     {"content": {"role": "model", "parts": [{"text": ""}]}, "finishReason": finish}
                 ]
             }
+            if finish == "CONTINUATION":
+                last["candidates"][0]["continuationToken"] = "bW9yZQ=="
             if reply.usage:
                 uncached, output, cached = reply.usage
                 last["usageMetadata"] = {

@@ -66,6 +66,7 @@ class Error:
     message: str = "it went wrong"
     headers: dict = field(default_factory=dict)
     extra: dict = field(default_factory=dict)
+    in_stream: bool = False  # sent as an event, after status 200
 
 
 class Hold:
@@ -170,7 +171,11 @@ class _Handler(BaseHTTPRequestHandler):
                 return self.send_error(404)
             headers = {name.lower(): value for name, value in self.headers.items()}
             reply = self.server.reply_to(Request(self.path, headers, body, dialect.prompt(body)))
-            if isinstance(reply, Error):
+            if isinstance(reply, Error) and reply.in_stream:
+                status, extra, content_type = 200, reply.headers, dialects.EVENTS
+                event = dialect.error(reply)
+                chunks = (dialects.named_events if "type" in event else dialects.data_events)([event])
+            elif isinstance(reply, Error):
                 status, extra, content_type = reply.status, reply.headers, "application/json"
                 chunks = [json.dumps(dialect.error(reply))]
             else:

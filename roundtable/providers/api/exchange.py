@@ -19,6 +19,7 @@ from roundtable.providers.turn import Turn
 
 MAX_RESPONSE_BYTES = 128 * 2**20
 NO_KEY = "none"  # a placeholder, so that an SDK does not look for a key in the environment
+_STATUS_BY_TYPE = {"invalid_request_error": 400, "permission_error": 403, "not_found_error": 404}
 
 Send = Callable[[set[str]], Awaitable[None]]
 
@@ -101,7 +102,8 @@ def _failure(turn: Turn, error: Exception, call: HttpCall) -> ProviderError:
         return ProviderError("transient", f"cannot reach {where}: {error.__cause__ or message}")
     wait_s = retry_after(response.headers, message)
     codes = codes_in(str(getattr(error, "body", "")))  # an error in mid-stream leaves them out of its message
-    kind = classify(response.status_code, message, wait_s, codes)
+    status = _status_inside(error) if response.is_success else response.status_code
+    kind = classify(status, message, wait_s, codes)
     variable = turn.provider.api_key_env
     advice = f"Put a valid key in {variable or 'a variable, and name it in api_key_env'}"
     return ProviderError(
@@ -111,6 +113,13 @@ def _failure(turn: Turn, error: Exception, call: HttpCall) -> ProviderError:
         retry_at=None if wait_s is None else time.time() + wait_s,
         code=failure_code(message, codes),
     )
+
+
+def _status_inside(error: Exception) -> int | None:
+    """Return the HTTP status that an error stands for, if it came after the server had already sent 200."""
+    if re.fullmatch(r"[45][0-9]{2}", code := str(getattr(error, "code", ""))):
+        return int(code)
+    return _STATUS_BY_TYPE.get(str(getattr(error, "type", "")))
 
 
 def _shared_loop() -> asyncio.AbstractEventLoop:

@@ -93,6 +93,7 @@ def _config(turn: Turn, rejected: set[str]) -> types.GenerateContentConfig:
         thinking_config=None if "effort" in rejected else _thinking(str(turn.effort), rejected),
         response_mime_type="application/json" if schema else None,
         response_json_schema=schema,
+        automatic_continuation=False,  # or the SDK sends further requests, which no cap has allowed for
         automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
     )
 
