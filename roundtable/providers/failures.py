@@ -81,6 +81,7 @@ _OUTAGES: dict[FailureKind, OutageCode] = {
     "timeout": "provider_down",
     "no_login": "login_expired",
 }
+AFTER_A_REFUSAL = "Reword the objective, or give the agent a `fallback`"
 _ADVICE: dict[FailureKind, str] = {
     "transient": "If this lasts, check the provider's address and status, or give the agent a `fallback`",
     "timeout": "Raise the agent's timeout_s, or give it a `fallback`",
@@ -214,5 +215,4 @@ def cut_short(max_tokens: int) -> ProviderError:
 
 def refusal(reason: str) -> ProviderError:
     """Return the error for a model that refused to answer."""
-    advice = "Reword the objective, or give the agent a `fallback`"
-    return ProviderError("rejected", f"the model refused: {reason}", advice=advice)
+    return ProviderError("rejected", f"the model refused: {reason}", advice=AFTER_A_REFUSAL)

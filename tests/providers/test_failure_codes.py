@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import pytest
 
@@ -41,6 +42,20 @@ def test_a_cli_error(tmp_path, cli, script, code):
         {"command": [str(program)]} if cli == "generic" else {"binary": str(program)}
     )
     assert ask(provider, tmp_path, {"PATH": os.defpath, "HOME": str(tmp_path)}).failure.code == code
+
+
+@pytest.mark.parametrize(("is_covered", "kind"), [(True, "transient"), (False, "usage_limit")])
+def test_a_plans_limit_that_extra_usage_covers_is_not_blamed(tmp_path, is_covered, kind):
+    limit = {"status": "rejected", "resetsAt": time.time() + 7200, "isUsingOverage": is_covered}
+    events = [
+        {"type": "rate_limit_event", "rate_limit_info": limit},
+        {"type": "result", "is_error": True, "result": "API Error: 500"},
+    ]
+    program = tmp_path / "program"
+    program.write_text("#!/bin/sh\n" + "".join(f"echo '{json.dumps(event)}'\n" for event in events))
+    program.chmod(0o755)
+    provider = {"type": "cli", "cli": "claude", "binary": str(program)}
+    assert ask(provider, tmp_path, {"PATH": os.defpath, "HOME": str(tmp_path)}).kind == kind
 
 
 def test_a_model_that_speaks_of_its_window_has_not_overflowed():

@@ -99,7 +99,7 @@ def _failure(turn: Turn, error: Exception, call: HttpCall) -> ProviderError:
     if response is None:
         where = turn.provider.shown_address or "the provider"
         where += f" through the proxy {without_secrets(call.proxy)}" if call.proxy else ""
-        return ProviderError("transient", f"cannot reach {where}: {error.__cause__ or message}")
+        return ProviderError("transient", f"cannot reach {where}: {str(error.__cause__ or '') or message}")
     wait_s = retry_after(response.headers, message)
     codes = codes_in(str(getattr(error, "body", "")))  # an error in mid-stream leaves them out of its message
     status = _status_inside(error) if response.is_success else response.status_code

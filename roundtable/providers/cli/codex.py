@@ -10,7 +10,7 @@ from typing import Any
 
 from roundtable.config.provider import Provider
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
-from roundtable.providers.cli.errors import CliError
+from roundtable.providers.cli.errors import CUT_OFF, CliError, refused
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import Exit
 from roundtable.providers.tokens import Tokens
@@ -118,7 +118,7 @@ class Codex(AgentCli):
             case {"type": "item.completed", "item": dict(item)}:
                 self._on_item(item)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
-                self.error = CliError(message)
+                self.error = _cli_error(message)
             case {"type": "turn.completed"}:
                 self.finish()
                 usage = event.get("usage") or {}
@@ -146,6 +146,15 @@ class Codex(AgentCli):
             case {"type": "mcp_tool_call", "server": server, "tool": tool}:
                 output = item.get("error") or item.get("result")
                 self.count_tool(f"{server}.{tool}", item.get("arguments"), output)
+            case {"type": "web_search", "query": query}:
+                self.count_tool("web_search", query)
+
+
+def _cli_error(message: str) -> CliError:
+    """Return the error for a failed turn. The API's reason for an incomplete reply ends the message."""
+    if message.endswith("reason: max_output_tokens"):
+        return CUT_OFF
+    return refused(message) if message.endswith("reason: content_filter") else CliError(message)
 
 
 CLI = Codex

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from roundtable.core.text import one_line
 from roundtable.journal.records import FailureCode, FailureKind
-from roundtable.providers.failures import ProviderError, classify, failure_code, is_a_crash
+from roundtable.providers.failures import AFTER_A_REFUSAL, ProviderError, classify, failure_code, is_a_crash
 from roundtable.providers.reset_times import reset_time
 
 _HTTP_STATUS = re.compile(
@@ -26,6 +26,17 @@ class CliError(NamedTuple):
     retry_at: float | None = None
     code: FailureCode | None = None
     vendor_codes: Sequence[str] = ()  # the CLI's or its API's own codes for the error
+    advice: str | None = None  # in place of the usual advice for its kind
+
+
+CUT_OFF = CliError(
+    "the reply was cut off at the model's output limit", kind="invalid_output", advice="It must be shorter"
+)
+
+
+def refused(reason: str) -> CliError:
+    """Return the error for a reply that the model or its vendor's filter has refused to give."""
+    return CliError(f"the model refused: {reason}", kind="rejected", advice=AFTER_A_REFUSAL)
 
 
 class SessionError(ProviderError):
@@ -57,7 +68,12 @@ def provider_error(
     code = error.code or failure_code(error.message, error.vendor_codes)
     is_crash = not (status or error.kind) and is_a_crash(kind, error.message)
     return error_type(
-        kind, message, advice=advice.get(kind), retry_at=retry_at, code=code, may_be_outage=not is_crash
+        kind,
+        message,
+        advice=error.advice or advice.get(kind),
+        retry_at=retry_at,
+        code=code,
+        may_be_outage=not is_crash,
     )
 
 

@@ -9,7 +9,7 @@ from roundtable.config.provider import Provider
 from roundtable.core.text import keep_end
 from roundtable.providers.cli.agent_files import mapping
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
-from roundtable.providers.cli.errors import CliError
+from roundtable.providers.cli.errors import CliError, refused
 from roundtable.providers.cli.gemini_account import (
     API_KEY,
     GOOGLE_LOGIN,
@@ -181,10 +181,13 @@ class Gemini(AgentCli):
             case {"type": "tool_result", "tool_id": str(call_id)}:
                 if output := event.get("error") or event.get("output"):
                     self.stream.set_tool_output(call_id, output)
+            case {"type": "error", "severity": "error", "message": str(message)}:  # the reply is unusable
+                is_blocked = "response was blocked" in message
+                self.error = refused(message) if is_blocked else CliError(message, kind="invalid_output")
             case {"type": "result", "status": status}:
                 if status == "success":
                     self.finish()
-                else:
+                elif "error" in event or not self.error:
                     self.error = CliError(str((event.get("error") or {}).get("message") or status))
                 by_model = event["stats"].get("models") or {"": event["stats"]}
                 self.stream.set_usage_by_model(

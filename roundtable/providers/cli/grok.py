@@ -122,6 +122,8 @@ class Grok(MessagesStreamCli):
     def on_exit(self, ended: Exit) -> None:
         if "max turns reached" in ended.stderr:
             self.error = self.out_of_turns()
+        elif self.error and "(no_visible_content)" in self.error.message:  # the server did answer
+            self.error = self.error._replace(kind="invalid_output")
 
 
 def _tool_output_text(result: object) -> object:

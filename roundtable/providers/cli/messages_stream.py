@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from roundtable.providers.cli.base import AgentCli
-from roundtable.providers.cli.errors import CliError
+from roundtable.providers.cli.errors import CUT_OFF, CliError, refused
 from roundtable.providers.tokens import Tokens, from_anthropic, total
 
 
@@ -27,8 +27,10 @@ class MessagesStreamCli(AgentCli):
                 for block in blocks:
                     if block.get("type") == "tool_result":
                         self.on_tool_result(block["tool_use_id"], block.get("content"))
-            case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": moment}}:
-                self._resets_at = float(moment)
+            case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
+                # While paid extra usage covers the calls, the plan's limit stops nothing.
+                is_reached = limit["status"] == "rejected" and not limit.get("isUsingOverage")
+                self._resets_at = float(limit["resetsAt"]) if is_reached else None
             case {"type": "result"}:
                 self._on_result(event)
 
@@ -66,6 +68,10 @@ class MessagesStreamCli(AgentCli):
             self.error = self.out_of_turns()
         elif subtype == "error_max_budget_usd":
             self.error = CliError("stopped in mid-call at max_cost_usd", kind="stopped")
+        elif result.get("stop_reason") == "refusal":
+            self.error = refused(message)
+        elif result.get("stop_reason") == "max_tokens" or result.get("api_error") == "max_output_tokens":
+            self.error = CUT_OFF
         elif result.get("api_error") == "usage_limit_reached" or self._resets_at:
             self.error = CliError(message, kind="usage_limit", retry_at=self._resets_at)
         elif result.get("stop_reason") != "cancelled":  # then only stderr says why

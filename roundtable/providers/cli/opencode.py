@@ -13,7 +13,7 @@ from roundtable.core.errors import GitError
 from roundtable.providers.cli.agent_files import mapping
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
 from roundtable.providers.cli.clouds import AWS, AZURE, GOOGLE_CLOUD
-from roundtable.providers.cli.errors import CliError
+from roundtable.providers.cli.errors import CUT_OFF, CliError, refused
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.opencode_agents import CONFIG, Configuration
 from roundtable.providers.failures import ProviderError, classify, codes_in, retry_after
@@ -212,6 +212,8 @@ class OpenCode(AgentCli):
     def _on_step(self, step: dict[str, Any]) -> None:
         if step.get("reason") == "stop":  # there is no closing event
             self.finish()
+        elif step.get("reason") == "length":
+            self.error = CUT_OFF
         if step.get("cost"):
             self.stream.own_cost_usd = (self.stream.own_cost_usd or 0) + step["cost"]
         tokens = step["tokens"]
@@ -257,6 +259,10 @@ def _new_project_marker(folder: Path, env: Mapping[str, str]) -> Path | None:
 def _cli_error(error: dict[str, Any]) -> CliError:
     data = error.get("data") or {}
     message = str(data.get("message") or error.get("name"))
+    if error.get("name") == "ContentFilterError":
+        return refused(message)
+    if error.get("name") == "MessageOutputLengthError":
+        return CUT_OFF
     if error.get("name") == "ProviderAuthError" or "Check server logs" in message:  # it gives no cause
         return CliError(f"{message} Most likely its model is unknown or has no login", kind="no_login")
     wait_s = retry_after(data.get("responseHeaders") or {}, message)

@@ -144,6 +144,30 @@ def test_a_long_retry_after_is_not_waited_out_whatever_its_wording(seat, monkeyp
     assert "Slow down" in asked.failure.message
 
 
+@pytest.mark.parametrize(
+    ("seat", "finish", "kind", "says"),
+    [
+        pytest.param("claude", "refusal", "rejected", "the model refused", marks=pytest.mark.slow),
+        ("claude", "length", "invalid_output", "cut off"),
+        ("codex", "refusal", "rejected", "the model refused"),
+        ("codex", "length", "invalid_output", "cut off"),
+        ("gemini", "refusal", "rejected", "safety settings"),
+        ("gemini", "length", "invalid_output", "truncated"),
+        ("grok", "refusal", "invalid_output", "empty response"),
+        ("grok", "length", "invalid_output", "cut off"),
+        ("opencode", "content_filter", "rejected", "the model refused"),
+        ("opencode", "length", "invalid_output", "cut off"),
+    ],
+    indirect=["seat"],
+)
+def test_a_refused_or_cut_reply_is_not_taken_for_an_outage(seat, finish, kind, says):
+    text = "" if seat.program.name == "gemini" else "The first half"  # Gemini takes any text as whole
+    seat.model.script(None, Reply(text, finish=finish))
+    failure = seat.ask().failure
+    assert failure.kind == kind
+    assert says in failure.message
+
+
 def test_a_refused_key_says_how_to_log_in(seat):
     seat.script(Error(401, "Wrong key"))
     asked = seat.ask()
