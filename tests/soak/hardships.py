@@ -11,10 +11,11 @@ from tests.support.clocks import freeze
 # The longest that each lasts. The freeze is longer than a session's silence, and than a request's timeout.
 LONGEST_S = {"outage": 45, "full disk": 20, "freeze": 135}
 SHARE = 0.1  # of a short soak's time, for one of them
+TEAM_AT_WORK = "SELECT 1 FROM tasks WHERE run_id IS NOT NULL AND status = 'in_progress'"
 
 
 class Hardships:
-    """Brings one hardship at a time, each kind in turn, and remembers when."""
+    """Brings one hardship at a time, each kind in turn and while a team is at work, and remembers when."""
 
     def __init__(self, table, disk, chance, soak_s):
         self._table, self._disk, self._chance, self._soak_s = table, disk, chance, soak_s
@@ -28,6 +29,8 @@ class Hardships:
             for kind in self._chance.sample(list(kinds), len(kinds)):
                 if is_over.wait(self._chance.uniform(0.5, 1) * min(self._soak_s * SHARE * 2, 90)):
                     return
+                while not (self._table.query(TEAM_AT_WORK) or is_over.wait(0.1)):
+                    pass
                 kinds[kind](kind, min(LONGEST_S[kind], self._soak_s * SHARE))
 
     def came_since(self, moment, *kinds):

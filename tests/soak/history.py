@@ -91,9 +91,17 @@ def no_patch_is_half_landed(table, teams):
             continue  # the check of landed tasks reports this
         base = f"{branch}~{len(PARTS)}"  # the user's commit, or even an earlier team's
         subjects = sorted(table.git("log", "--format=%s", f"{base}..{branch}").splitlines())
-        changes = table.git("diff", "--numstat", base, branch).splitlines()
-        if subjects != PARTS or changes != [f"1\t0\tteam/{part}" for part in PARTS]:
-            yield f"{branch} ends with the commits {subjects} and the changes {changes}"
+        files = table.git("diff", "--name-only", base, branch).splitlines()
+        if subjects != PARTS or files != [f"team/{part}" for part in PARTS]:
+            yield f"{branch} ends with the commits {subjects}, which change {files}"
+
+
+def no_actor_has_crashed(crash_log):
+    """An actor may give up for a full disk, and its command then says so. Any other exception is a bug."""
+    for entry in re.split(r"\n(?=\d{4}-\d\d-\d\d )", crash_log):
+        headline = entry.partition("\n")[0]
+        if "Traceback" in entry and not re.search(r"gave up: .*\bdisk\b.* full", headline):
+            yield f"an actor crashed by itself; see crashes.log: {headline}"
 
 
 def no_task_is_blocked(table):

@@ -66,7 +66,7 @@ def soak(place, disk, seconds, seed, sandbox="host", podman=None):
             *(f"it grows: {words}" for words, is_flat in chaos.growth() if not is_flat),
         ]
         crashes = (table.folder / "crashes.log").read_text() if chaos.blows else ""
-        outcome.faults += ["an actor crashed by itself; see crashes.log"] * ("Traceback" in crashes)
+        outcome.faults += history.no_actor_has_crashed(crashes)
         outcome.figures = [
             f"{seconds / 60:g} minutes, seed {seed}, sandbox {sandbox}",
             "Acknowledged: " + ", ".join(f"{len(ids):,} {kind}" for kind, ids in load.acknowledged.items()),
