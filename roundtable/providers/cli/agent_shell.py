@@ -73,15 +73,14 @@ class AgentShell:
 
     def write(self, env: CommandEnv, variables: Mapping[str, str], turn: Turn) -> None:
         """Write the scripts. `variables` are those of `env`, as they are inside the turn's sandbox."""
-        keys = [name for name in turn.env if is_model_key(name) and name not in turn.provider.env]
-        own = turn.provider.env.keys() - {"PYTHONPATH"}
-        script = _script(env, {name: variables[name] for name in variables if name not in own - {"PATH"}})
-        script += "".join(f"unset {name}\n" for name in keys if _SHELL_NAME.fullmatch(name))
+        own = turn.provider.env.keys() - {"PATH"}  # what the user has chosen for this CLI
+        for_shell = {name: variables[name] for name in variables.keys() - (own - {"PYTHONPATH"})}
         for_cli = {
-            name: value
-            for name, value in variables.items()
-            if name == "PATH" or not (name in turn.provider.env or _AFFECTS_A_CLI.fullmatch(name))
+            name: variables[name] for name in variables.keys() - own if not _AFFECTS_A_CLI.fullmatch(name)
         }
+        # The tests have neither the CLI's key nor the options that we start Gemini with.
+        unwanted = {"NODE_OPTIONS", *filter(is_model_key, turn.env)} - own
+        script = f"unset {' '.join(filter(_SHELL_NAME.fullmatch, unwanted))}\n{_script(env, for_shell)}"
         quoted, bash_env = shlex.quote(str(self.script)), shlex.quote(self.startup_variables["BASH_ENV"])
         files = {
             self.script.name: script,

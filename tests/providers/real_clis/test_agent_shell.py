@@ -8,6 +8,7 @@ import pytest
 
 from tests.providers.real_clis.image import agents_image, contained
 from tests.providers.real_clis.programs import PROGRAMS, install
+from tests.support.project import KEY
 from tests.support.sample_projects import javascript_with_pnpm, python_with_venv
 from tests.support.sandboxes import offer_bwrap
 
@@ -31,7 +32,7 @@ PROFILE = "export PATH=/usr/bin:/bin\nalias python=false\n"
 
 def run_engineer(project, program, provider, fix):
     """Have the CLI run the prompt's command before and after a fix. Return the counts that it saw."""
-    steps, sent = iter(["{}", f"{fix}; {{}}"]), []
+    steps, sent = iter(["{}", f"{fix}; env; {{}}"]), []
 
     def reply(request):
         if program.is_side_call(request):
@@ -55,6 +56,7 @@ def run_engineer(project, program, provider, fix):
     assert len(project.changed_on(result["branch"])) == 1
     assert "1 failed, 1 passed" in result.report
     assert "2 passed" in result.report
+    assert not any(f"API_KEY={KEY}" in str(request.body) for request in project.model.requests)
     return [set(new - old) for old, new in itertools.pairwise(sent[:3])]
 
 
