@@ -87,11 +87,12 @@ class Shell:
             name: self.env[name] for name in self.declared & {*self.env}
         }
 
-    def run(self, command: str, tree: WorkingTree, timeout_s: float) -> CommandResult:
+    def run(
+        self, command: str, tree: WorkingTree, timeout_s: float, extra_env: Mapping[str, str] | None = None
+    ) -> CommandResult:
         """Run a shell command in the project's folder. Stop it if it takes too long or prints too much."""
-        return self._run(
-            command, tree, timeout_s, CommandEnv(self.variables, programs=self._programs(command))
-        )
+        env = CommandEnv({**self.variables, **(extra_env or {})}, programs=self._programs(command))
+        return self._run(command, tree, timeout_s, env)
 
     def _run(
         self,

@@ -78,8 +78,8 @@ class AgentShell:
         for_cli = {
             name: variables[name] for name in variables.keys() - own if not _AFFECTS_A_CLI.fullmatch(name)
         }
-        # The tests have neither the CLI's key nor the options that we start Gemini with.
-        unwanted = {"NODE_OPTIONS", *filter(is_model_key, turn.env)} - own
+        # The tests have neither the CLI's key nor the variables that we add for Codex and Gemini.
+        unwanted = {"CODEX_API_KEY", "NODE_OPTIONS", *filter(is_model_key, turn.env)} - own
         script = f"unset {' '.join(filter(_SHELL_NAME.fullmatch, unwanted))}\n{_script(env, for_shell)}"
         quoted, bash_env = shlex.quote(str(self.script)), shlex.quote(self.startup_variables["BASH_ENV"])
         files = {
