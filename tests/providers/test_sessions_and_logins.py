@@ -3,6 +3,7 @@
 import json
 import os
 import stat
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,21 @@ def test_a_session_is_resumed_where_it_began_and_charged_only_for_what_is_new(pr
     note, folders = project.root / "notes/session", (project.repo, project.repo, project.home)
     charged = [ask(provider, folder, project.env, session_file=note).tokens[0] for folder in folders]
     assert charged == [100, 30, 100]
+
+
+def test_a_call_that_was_cut_off_is_not_charged_again_with_the_sessions_totals(project):
+    cut = codex_turn("t1", 0).rpartition("; ")[0] + "; sleep 600"  # it never reports its usage
+    provider = install(project, "codex", f'case "$*" in *resume*) {codex_turn("t1", 130)};; *) {cut};; esac')
+    call = partial(ask, provider, project.repo, project.env, "x" * 400, session_file=project.root / "session")
+    assert [call(agent={"timeout_s": 1}).tokens[0], call().tokens[0]] == [100, 30]
+
+
+@pytest.mark.parametrize(("max_turns", "code"), [(1, "out_of_turns"), (2, None)])
+def test_opencodes_summary_at_its_step_limit_is_not_a_finished_change(project, max_turns, code):
+    events = [{"type": "step_start"}] * 2 + [{"type": "step_finish", "part": {"reason": "stop"}}]
+    provider = install(project, "opencode", "; ".join(f"echo '{json.dumps(event)}'" for event in events))
+    failure = ask(provider, project.repo, project.env, mode="agent", agent={"max_turns": max_turns}).failure
+    assert (failure and failure.code) == code
 
 
 @pytest.mark.parametrize("note", ["{broken", '{"cli": "codex", "folder": "FOLDER", "id": "lost"}'])

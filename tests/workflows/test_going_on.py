@@ -80,7 +80,9 @@ def test_max_turns_ends_the_run_and_a_resume_goes_on_after_hand_edits_clean_and_
     [
         (f"{say(ENDLESS)}; sleep 600", 3),
         (say({"type": "result", "is_error": True, "result": "You have hit your usage limit"}), 3),
-        (say({"type": "result", "is_error": True, "api_error_status": 503}), 1),
+        pytest.param(
+            say({"type": "result", "is_error": True, "api_error_status": 503}), 1, marks=pytest.mark.slow
+        ),
     ],
     ids=["cap", "usage limit", "outage"],
 )
@@ -124,6 +126,7 @@ def test_fix_rounds_share_the_session_and_edits_that_were_taken_back_stay_away(p
     assert ["was cut off" in call for call in claude.calls] == [False, True, False, False]
 
 
+@pytest.mark.slow
 def test_refused_edits_are_undone_and_the_session_is_told(project):
     project.config["permissions"] = {"engineer": {"workspace": "write", "paths": ["calc.py"]}}
     claude = engineer(project, f"touch stray.txt; {REST}", REST)
@@ -131,6 +134,7 @@ def test_refused_edits_are_undone_and_the_session_is_told(project):
     assert "have been undone" in claude.calls[1]
 
 
+@pytest.mark.slow
 def test_ignored_files_of_a_turn_that_was_cut_off_are_not_forgotten(project):
     project.commit({".gitignore": "data/\nlib/\n"})
     project.write({"data/prices.csv": "real"})
@@ -196,6 +200,14 @@ def test_a_reopened_task_goes_on_if_it_was_blocked_and_starts_over_if_it_was_in_
     reopened.touch()
     assert team.changed_on(running.finish(0)["branch"]) == ["half.txt"] * is_blocked + ["one.txt", "two.txt"]
     assert claude.resumed == [False, False, is_blocked]
+
+
+@pytest.mark.slow
+def test_a_turn_that_an_outage_cuts_off_goes_on_after_the_pause(team):
+    outage = say({"type": "result", "is_error": True, "api_error_status": 503})
+    claude = implementers(team, f"{say(BEGUN)}; touch half.txt; {outage}", ONE)
+    assert team.changed_on(team.go()["branch"]) == ["half.txt", "one.txt"]
+    assert claude.resumed == [False, True]
 
 
 def test_a_team_at_a_cap_says_that_the_edits_are_kept(team):
