@@ -5,6 +5,7 @@ a git folder of its own (`own_git_folder`), and jobs get another (`job_repositor
 """
 
 import contextlib
+import errno
 import hashlib
 import os
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from roundtable.core.errors import GitError
+from roundtable.core.errors import ConfigError, GitError
 from roundtable.core.files import write_atomically
 from roundtable.sandbox.config import Access
 from roundtable.workspace import ignored, job_commits, own_git_folder, submodules
@@ -168,7 +169,7 @@ class Workspace(BaseModel):
         """Create the worktree at `commit`, replacing what an earlier attempt left. Return any warnings."""
         with self._lock(self.run_folder) as objects:
             self._delete_files(objects.hold)
-            self.path.mkdir(parents=True)
+            self._make_folder()
             own_git_folder.create(self._git_folder, self.repository, self.path, commit)
             git = self._worktree(objects.hold)
             self._protect(commit)
@@ -177,6 +178,18 @@ class Workspace(BaseModel):
             self._tree(git, commit).sanitize()
             self._renew_job_repository(commit)
             return warnings
+
+    def _make_folder(self) -> None:
+        try:
+            self.path.mkdir(parents=True)
+        except OSError as error:
+            is_refused = error.errno in (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR)
+            if not is_refused or self.path.is_relative_to(self.run_folder):
+                raise
+            raise ConfigError(
+                f"cannot make the workspace {self.path}: {error.strerror}",
+                fix="set XDG_STATE_HOME to a writable folder outside the repository",
+            ) from None
 
     def remove(self) -> None:
         """Delete the worktree and its git folders, after saving any unfinished edits."""
@@ -288,6 +301,10 @@ class Workspace(BaseModel):
         """Protect a commit from `git gc` until `release_kept`, since the journal refers to it. Return it."""
         self.objects.run("update-ref", f"{self._private_refs}/kept/{commit}", commit)
         return commit
+
+    def keeps(self, commit: str) -> bool:
+        """Return whether the repository has this run's ref from `keep`. Another clone of it has not."""
+        return bool(self._refs(f"kept/{commit}"))
 
     def release_kept(self) -> None:
         """Let git collect the commits given to `keep`, and the one that is checked out."""

@@ -113,6 +113,16 @@ def test_a_full_disk_is_named_and_nothing_is_half_written(project, model):
     assert not model.requests
 
 
+@pytest.mark.slow
+@real_processes
+def test_a_read_only_home_is_named_with_the_variable_that_replaces_it(team):
+    from_a_shell(team, f'{MOUNT} -t tmpfs -o ro tmpfs "$HOME"; exec "$@"', under=PRIVATE_MOUNTS)
+    assert "Read-only file system; set XDG_STATE_HOME" in team.go(expect=2).stderr
+    assert not team.model.requests
+    team.env["XDG_STATE_HOME"] = str(team.root / "state")
+    assert team.go("--resume")["status"] == "succeeded"
+
+
 def test_an_old_sqlite_is_named(project, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 36, 0))
     monkeypatch.setattr(sqlite3, "sqlite_version", "3.36.0")

@@ -4,15 +4,20 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from tests.support.model import writes
+from tests.support.table import Table
 
 pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 CHECKOUT = Path(__file__).parents[2]
-FOR_PIP = re.compile(r"PATH|HOME|PIP_\w+|SSL_CERT_\w+|REQUESTS_CA_BUNDLE|(?i:\w+_PROXY)")
+FOR_PIP = re.compile(r"PATH|HOME|(PIP|UV)_\w+|SSL_CERT_\w+|REQUESTS_CA_BUNDLE|(?i:\w+_PROXY)")
 
 
 def sh(*argv, cwd):
@@ -39,6 +44,43 @@ def test_beside_pypis_supervisor(project, origin):
     assert "After: 2 passed" in project.run().report
     project.config["providers"]["fake"] = {"type": "local"}
     assert "`local` extra" in project.run(expect=2).stderr
+
+
+def test_with_the_lowest_version_of_every_dependency(project, table_beside, model):
+    root, programs = project.root, project.root / "venv/bin"
+    sh(sys.executable, "-m", "pip", "install", "-q", "--target", "installer", "uv>=0.8", cwd=root)
+    uv = root / "installer/bin/uv"
+    sh(uv, "venv", "-q", "--python", sys.executable, "venv", cwd=root)
+    # As requirements of their own, or uv would take them for indirect ones. Each must have a wheel.
+    lowest = ("--resolution", "lowest-direct", "--only-binary", ":all:", "-r", CHECKOUT / "pyproject.toml")
+    sh(uv, "pip", "install", "-q", "--python", programs / "python", *lowest, cwd=root)
+    sh(uv, "pip", "install", "-q", "--python", programs / "python", "--no-deps", CHECKOUT, cwd=root)
+
+    installed = sh(uv, "pip", "freeze", "--python", programs / "python", cwd=root)
+    versions = dict(re.findall(r"(.+)==(.+)", installed))
+    for text in tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]:
+        required = Requirement(text)
+        (bound,) = (each.version for each in required.specifier if each.operator != "<")
+        assert Version(versions[required.name]) == Version(bound), f"{text} cannot be had at its bound"
+
+    project.command = table_beside.command = [programs / "roundtable"]
+    project.use_pytest()
+    for role, sdk in {"proposer": "anthropic", "critic": "gemini", "engineer": "ollama"}.items():
+        project.config["providers"][sdk] = project.provider() | {"sdk": sdk, "base_url": model.address}
+        project.config["agents"][role]["provider"] = sdk
+    assert "After: 2 passed" in project.run().report
+    assert "Share a checkout" in project.cli("--help").stdout  # which imports every command
+    assert "<html" in project.cli("report", project.file, "--html").stdout
+
+    table_beside.serve()
+    assert table_beside.call("repo.symbols", path="calc.py")["symbols"][0]["name"] == "add"
+    table_beside.stop()
+
+
+@pytest.fixture
+def table_beside(tmp_path, model):
+    with closing(Table(tmp_path / "table", model)) as table:
+        yield table
 
 
 @pytest.mark.long

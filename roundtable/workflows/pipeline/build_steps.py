@@ -183,12 +183,22 @@ class BuildSteps:
         self._workspace.initialise()
         start = self._journal.once("start", None, Start, choose)
         for key, was in start.settings.items():
-            if was != settings[key]:
+            if was != settings[key] and not (key == "repo" and self._has_only_moved(start)):
                 raise InputChanged(
                     f"cannot resume: project.{key} was {was} at step start, and is now {settings[key]}. "
                     "Undo the change and resume, or start a new run"
                 )
         return start
+
+    def _has_only_moved(self, start: Start) -> bool:
+        """Return whether `project.repo` is the run's own project at another path, or a copy of it."""
+        old, new = Facts.model_validate(self._journal.run().facts).workspace, self._workspace
+        was, now = old.source, new.source
+        if not (was.checkout and now.checkout and was.subfolder == now.subfolder and new.keeps(start.id)):
+            return False
+        # A folder that is not in git has nothing to be known by, so go by what else has changed.
+        has_left = not was.checkout.exists() or old.run_folder != new.run_folder
+        return bool(now.repository) or has_left or was.checkout == now.checkout
 
     def _tooling(self, start: Start) -> Tooling:
         """Return the user's tooling. Without a test command, it is completed by what the start detected."""
