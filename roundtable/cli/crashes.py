@@ -16,14 +16,13 @@ from roundtable.config.load import load_project, secrets_at, secrets_of
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor, find_secrets
 from roundtable.doctor.bundle import Subject
-from roundtable_supervisor.spec import CrashReport
 
 
 def report_crash(error: BaseException, params: Mapping[str, Any]) -> str:
     """Save the exception's traceback, and return the message for the user. `params` are the command's."""
     log, redact = _log_and_redactor(params)
     trace = "".join(traceback.format_exception(error))
-    crash = CrashReport("command", os.getpid(), f"raised {type(error).__name__}: {error}", trace, 0, None)
+    crash = f"command (pid {os.getpid()}) raised {type(error).__name__}: {error}"
     entry = redact(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {crash}\n{trace}")
     if saved := _save(entry, log):
         where = f"in {saved}"

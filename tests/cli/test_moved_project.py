@@ -62,7 +62,7 @@ def test_a_pipeline(project, model, how, layout):
     before = files_in(*old)
 
     result = project.run("--resume")
-    assert model.roles == ["proposer", "critic", "engineer", "validator", "synthesizer"]
+    assert model.roles == ["proposer", "critic", "engineer", "synthesizer", "validator", "synthesizer"]
     assert "/new place/" in result["report"]
     assert layout == "no git" or project.changed_on(result["branch"]) == ["calc.py"]
     assert files_in(*old) == before
