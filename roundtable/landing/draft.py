@@ -59,7 +59,7 @@ def draft(
     if all(file == files[path] for path, file in results.items()):
         raise BadPatch(f"{next(iter(edits))}: hunk 1 does not apply: the change is there already")
     if others != patches:  # reviewers could not judge ciphertext or an LFS pointer
-        patch = readable_patch(repo, target, edits)
+        patch = readable_patch(repo, target, edits) or patch
     return Revision(patch=patch, changes=repo.store(edits), secrets=added_secrets(edits))
 
 

@@ -7,9 +7,8 @@ from roundtable.core.errors import BadPatch, FilterError
 from roundtable.landing.repository import LandingRepo, commits_of
 from roundtable.landing.targets import Checkout, Target
 from roundtable.patches.apply import MAX_FILE_BYTES, Edit, File, applied, has_id
-from roundtable.patches.diffs import FilePatch
+from roundtable.patches.diffs import MAX_PATCH_BYTES, FilePatch
 from roundtable.workspace import contents, filters
-from roundtable.workspace.branch import diff
 from roundtable.workspace.git import FILE, Entry, Git
 
 
@@ -41,11 +40,15 @@ def edits_of_stored_files(
     return edits, others
 
 
-def readable_patch(repo: LandingRepo, target: Target, edits: dict[str, Edit]) -> str:
-    """Return edits as a diff of their files' contents."""
+def readable_patch(repo: LandingRepo, target: Target, edits: dict[str, Edit]) -> str | None:
+    """Return edits as a patch to the plain text of their files, or None if no patch could hold that."""
     folder = repo.workspace.source.subfolder
-    with repo.git.scratch_objects() as git:
-        return diff(git, *commits_of(git, target.snapshot(), folder, edits), folder)
+    with repo.git.scratch_objects() as scratch:
+        commits = commits_of(scratch, target.snapshot(), folder, edits)
+        with contents.readable_trees(scratch, *commits, MAX_PATCH_BYTES, text_only=True) as (git, *trees):
+            options = ("-p", "-M", "--binary", f"--relative={folder}")
+            patch = git.run("diff-tree", *options, *trees).decode(errors="replace")
+    return patch if patch and "\0" not in patch and len(patch.encode()) <= MAX_PATCH_BYTES else None
 
 
 def _new_attributes(repo: LandingRepo, target: Target, patches: list[FilePatch]) -> dict[str, File | None]:

@@ -63,10 +63,10 @@ def changed_files(git: Git, base: str, commit: str) -> list[ChangedFile]:
     return files
 
 
-def diff(git: Git, base: str, commit: str, folder: str = "") -> str:
-    """Return the unified diff between two commits, of their files' contents. Paths start at `folder`."""
+def diff(git: Git, base: str, commit: str) -> str:
+    """Return the unified diff between two commits, of their files' contents."""
     with readable_trees(git, base, commit) as (readable, *trees):
-        return readable.run("diff-tree", "-p", "-M", f"--relative={folder}", *trees).decode(errors="replace")
+        return readable.run("diff-tree", "-p", "-M", *trees).decode(errors="replace")
 
 
 def publish(git: Git, branch: str, commit: str, ours: list[str]) -> None:

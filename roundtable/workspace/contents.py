@@ -118,11 +118,11 @@ def from_blobs(git: Git, commit: str, blobs: Mapping[str, bytes]) -> dict[str, b
 
 @contextlib.contextmanager
 def readable_trees(
-    git: Git, start: str, change: str, max_lfs_bytes: int = MAX_LFS_BYTES
+    git: Git, start: str, change: str, max_lfs_bytes: int = MAX_LFS_BYTES, *, text_only: bool = False
 ) -> Iterator[tuple[Git, str, str]]:
     """Yield a `Git` and two trees that differ as two commits do, with contents in place of filtered blobs.
 
-    Whatever that `Git` writes is thrown away afterwards.
+    Whatever that `Git` writes is thrown away afterwards. With `text_only`, binary files stay as stored.
     """
     with git.scratch_objects() as scratch:
         has_filters = filters.configured(git, "smudge")
@@ -134,8 +134,10 @@ def readable_trees(
                 return commit
             entries = git.entries(commit, filtered)
             files = {path: entry for path, entry in entries.items() if path in filtered and entry.is_file}
-            blobs = scratch.write_blobs(list(read_if_possible(git, commit, files, max_lfs_bytes).values()))
-            changes = {path: Entry(files[path].mode, blob) for path, blob in zip(files, blobs, strict=True)}
+            found = read_if_possible(git, commit, files, max_lfs_bytes)
+            found = {path: data for path, data in found.items() if not (text_only and b"\0" in data)}
+            blobs = zip(found, scratch.write_blobs(list(found.values())), strict=True)
+            changes = {path: Entry(files[path].mode, blob) for path, blob in blobs}
             return scratch.tree_with(commit, changes)
 
         yield scratch, readable(start), readable(change)

@@ -34,18 +34,19 @@ class Attributes(NamedTuple):
         return self.filter not in ("", LFS)
 
 
-def conversion_settings(git: Git, empty_folder: Path) -> dict[str, str]:
-    """Return the settings under which any worktree converts files as the checkout of `git` does.
+def conversion_settings(git: Git, git_dir: Path, checkout: Path, empty_folder: Path) -> dict[str, str]:
+    """Return the settings under which any worktree converts files as the user's checkout does.
 
     Each filter runs in that checkout, with its git folder, where git-crypt has its keys and LFS its objects.
     In a workspace, a filter such as `./clean.sh` would run whatever a job had put there.
     """
-    git_dir = git.text("rev-parse", "--absolute-git-dir")
-    settings = git.settings(r"^(filter\..*|core\.(autocrlf|eol))$")
+    settings = replace(git, options=(f"--git-dir={git_dir}",)).settings(
+        r"^(filter\..*|core\.(autocrlf|eol))$"
+    )
     for key, command in settings.items():
         if command and re.match(_COMMANDS, key):
             # LFS would take a file's size from the checkout's file of that name, and cut the content short.
-            folder = empty_folder if key.startswith(f"filter.{LFS}.") else git.cwd
+            folder = empty_folder if key.startswith(f"filter.{LFS}.") else checkout
             variables = shlex.join([f"GIT_DIR={git_dir}", f"GIT_WORK_TREE={folder}"])
             move = (
                 f"cd {shlex.quote(str(folder))} || exit; export {variables}; "
@@ -71,6 +72,8 @@ def requiring(git: Git, names: Collection[str]) -> Git:
 @contextlib.contextmanager
 def empty_worktree(git: Git, commit: str) -> Iterator[Git]:
     """Yield a `Git` in an empty folder, whose index, and so whose attributes, are those of `commit`."""
+    if not any(option.startswith("--git-dir=") for option in git.options):
+        git = replace(git, options=(*git.options, f"--git-dir={git.text('rev-parse', '--absolute-git-dir')}"))
     with git.scratch_index(commit) as index, tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
         yield replace(index, cwd=Path(folder), options=(*index.options, "--work-tree=."))
 

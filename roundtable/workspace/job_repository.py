@@ -80,9 +80,9 @@ class JobRepository:
         for folder in filter(None, (self.folder, self.set_up)):
             remove_tree(folder)
 
-    def copy_keys(self) -> None:
-        """Copy git-crypt's keys, which its filter looks for in the git folder."""
-        if (keys := self.source_folder / "git-crypt").is_dir():
+    def copy_keys(self, git_dir: Path) -> None:
+        """Copy git-crypt's keys from the user's git folder, since its filter looks for them in the job's."""
+        if (keys := git_dir / "git-crypt").is_dir():
             shutil.copytree(keys, self.folder / keys.name)
 
     def save_set_up(self) -> None:

@@ -145,6 +145,10 @@ class Workspace(BaseModel):
         """Write the run's ignore rules and filter settings, and create a repository if there is none."""
         if not self.source.repository:
             Git(self.run_folder, self.env).run("init", "-q", "--bare", "--template=", self.repository)
+            (self.repository / "info").mkdir(exist_ok=True)
+            write_atomically(
+                {self.repository / "info/attributes": "* -filter\n"}
+            )  # it holds files as they are
         config_home = self.env.get("XDG_CONFIG_HOME") or f"{self.env.get('HOME')}/.config"
         setting = self.objects.text("config", "--path", "core.excludesFile", ok=(0, 1))
         users_own = Path(setting or f"{config_home}/git/ignore")
@@ -157,13 +161,15 @@ class Workspace(BaseModel):
     def _filters(self) -> dict[str, str]:
         """Return the settings under which our git commands convert files as the user's checkout does."""
         (empty := self.run_folder / "empty").mkdir(exist_ok=True)
-        top = self.source.checkout or self.run_folder
-        git = (
-            self.checkout
-            if (top / ".git").exists()
-            else Git(top, self.env, (f"--git-dir={self.repository}",))
-        )
-        return conversion_settings(git, empty)
+        checkout = self.source.checkout or self.run_folder
+        return conversion_settings(self.objects, self._checkout_git_dir, checkout, empty)
+
+    @property
+    def _checkout_git_dir(self) -> Path:
+        """The checkout's own git directory, which in a linked worktree is not the repository's."""
+        if self.source.repository and self.source.checkout and (self.source.checkout / ".git").is_file():
+            return Path(self.checkout.text("rev-parse", "--absolute-git-dir"))
+        return self.repository
 
     def create(self, commit: str) -> list[str]:
         """Create the worktree at `commit`, replacing what an earlier attempt left. Return any warnings."""
@@ -254,7 +260,7 @@ class Workspace(BaseModel):
         """
         job = replace(self._host_repository, set_up=None)
         job.create(base, self._git_folder / "index", job.users_config(), self._excludes)
-        job.copy_keys()
+        job.copy_keys(self._checkout_git_dir)
         return job
 
     def recover_job_commits(self, tree: WorkingTree) -> list[str]:
@@ -388,7 +394,7 @@ class Workspace(BaseModel):
         remove_tree(self._sandbox_repository.folder)  # `access` makes it if it is needed
         job = self._host_repository
         job.create(commit, self._git_folder / "index", job.job_config(on_host=True), self._excludes)
-        job.copy_keys()
+        job.copy_keys(self._checkout_git_dir)
         block_search_upwards(self.path)
 
     def _worktree(self, hold: tuple[int, ...]) -> Git:

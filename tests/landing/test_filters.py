@@ -95,7 +95,7 @@ def test_a_patch_in_utf_8_lands_in_a_working_files_own_encoding(table):
 @pytest.mark.parametrize(
     ("use", "target"),
     [
-        (use_shell_filter, "checkout"),
+        pytest.param(use_shell_filter, "checkout", marks=SLOW),
         pytest.param(use_git_crypt, "branch", marks=SLOW),
         pytest.param(use_git_crypt, "checkout", marks=LONG),
         pytest.param(use_lfs, "branch", marks=LONG),
@@ -114,3 +114,14 @@ def test_a_team_changes_filtered_files_and_reviews_their_plain_text(team, use, t
     if target == "branch":
         team.git("switch", "-q", result["branch"])
     assert [(team.repo / path).read_text() for path in PATHS] == [NEW_SECRET, ADDED]
+
+
+@SLOW
+def test_a_seat_with_tools_adds_an_lfs_file_that_is_larger_than_a_patch(team):
+    use_lfs(team)
+    team.config["land"] = "checkout"
+    team.seat_program("implementers", "sh", "-c", "head -c 3000000 /dev/zero >vault/large; echo Done.")
+    team.plan(task("one", "directory:vault"))
+    team.go()
+    assert "vault/large: added, 3,000,000 bytes (binary" in team.asked("reviewer")[0].prompt
+    assert (team.repo / "vault/large").read_bytes() == bytes(3_000_000)

@@ -1,6 +1,8 @@
 """A pipeline stores each file as it was kept: through its filter, in its encoding, with its line ends."""
 
 import codecs
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -107,6 +109,26 @@ def test_a_locked_git_crypt_repository_is_named_as_the_cause(project, model):
     model.script("engineer", edits("vault/a.txt", "red", "blue"))
     assert "the repository is locked; run `git-crypt unlock`" in project.run(expect=1).stderr
     assert_no_plain_text(project)
+
+
+@pytest.mark.slow
+def test_git_crypt_works_where_only_a_linked_worktree_is_unlocked(project):
+    use_git_crypt(project)
+    project.git("worktree", "add", "-q", "--no-checkout", "-b", "side", linked := project.root / "linked")
+    shutil.move(project.repo / ".git/git-crypt", project.repo / ".git/worktrees/linked")
+    project.git("reset", "-q", "--hard", cwd=linked)
+    project.set(repo="linked", test_command="grep -q blue vault/a.txt")
+    project.seat_script("engineer", f"{RECOLOUR} && git stash && git stash pop")
+    assert project.changed_on(project.run()["branch"]) == ["vault/a.txt"]
+    assert_no_plain_text(project)
+
+
+def test_a_folder_that_is_not_in_git_needs_no_filter(project, model):
+    use_shell_filter(project)
+    shutil.rmtree(project.repo / ".git")
+    project.set(test_command="grep -q blue vault/a.txt")
+    model.script("engineer", edits("vault/a.txt", "red", "blue"))
+    assert Path(project.run()["workspace"], "vault/a.txt").read_text() == NEW_SECRET
 
 
 def test_uncommitted_work_that_cannot_be_filtered_is_left_out(project):

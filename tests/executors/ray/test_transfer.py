@@ -13,6 +13,8 @@ from roundtable.executors.ray import transfer
 from roundtable.executors.ray.messages import JobBase, Patch, Payload
 from roundtable.executors.ray.repo_cache import KEEP_WORKSPACES_S, RepoCache
 from roundtable.workspace.git import Git
+from tests.support.filters import SECRET, assert_no_plain_text, use_shell_filter
+from tests.support.landing import diff
 
 NOTHING = Redactor({})
 
@@ -79,6 +81,15 @@ def test_a_workspace_is_swept_a_day_after_its_last_job(project):
     carry(project, git, git.commit_id("HEAD"), "new")
     assert (old.folder.exists(), recent.workspace.path.exists()) == (False, True)
     assert "old" not in recent.workspace.objects.text("worktree", "list").replace(str(project.root), "")
+
+
+def test_a_nodes_plain_text_for_a_filtered_file_is_refused_and_not_stored(project):
+    use_shell_filter(project)
+    git = git_of(project)
+    patch = Patch(text=diff("vault/new.txt", None, SECRET).encode(), tree="")
+    with pytest.raises(RoundtableError, match="needs the git filter `hide`, which a Ray node lacks"):
+        transfer.commit_patch(git, git.commit_id("HEAD"), patch, "Back")
+    assert_no_plain_text(project)
 
 
 def test_a_patch_is_refused_if_it_adds_a_secret_or_is_not_what_it_claims(project):
