@@ -93,7 +93,7 @@ class _BubblewrapSession:
         hold: Sequence[int] = (),
     ) -> int:
         python = os.path.realpath(sys.executable)
-        options = [*_ISOLATION, *_system(), *self._mounts([python, argv[0]], env), "--dir", str(cwd)]
+        options = [*_ISOLATION, *_system(), *self._mounts([python, argv[0]], env, cwd), "--dir", str(cwd)]
         relay = [python, "-IS", f"{INSIDE}/relay.py"]
         try:
             return run_program(
@@ -109,7 +109,7 @@ class _BubblewrapSession:
         finally:
             self.socket_dir.report_refusals(on_stderr)
 
-    def _mounts(self, programs: list[str], env: Mapping[str, str]) -> list[str]:
+    def _mounts(self, programs: list[str], env: Mapping[str, str], cwd: Path) -> list[str]:
         """Return the bwrap options that expose the job's paths and the installations of these programs."""
         access = self.socket_dir.access
         private, job_paths = (*self.sandbox.private, *access.private), (*access.writable, *access.readable)
@@ -126,7 +126,9 @@ class _BubblewrapSession:
         for name, folder in self.socket_dir.host_paths({**env, **project_env}, TOOL_HOMES).items():
             if os.path.isdir(folder) and not found.contains_private_path(folder):  # noqa: PTH112
                 words += ["--tmpfs", str(folder)]
-                found.exposed.update(shown_parts(name, folder, can_download=bool(self.sandbox.allow_hosts)))
+                found.exposed.update(
+                    shown_parts(name, folder, cwd, can_download=bool(self.sandbox.allow_hosts))
+                )
         there = (*SYSTEM, *found.exposed, *job_paths, Path("/etc"))
         for path in sorted(found.exposed):
             if not is_within(path.parent, tuple(found.exposed)):

@@ -23,6 +23,7 @@ from roundtable.sandbox.connections import Handler, forward_to_socket, serving
 from roundtable.sandbox.hosts import AllowList
 from roundtable.sandbox.proxy import Proxy
 from roundtable.sandbox.relay import LIFELINE
+from roundtable.sandbox.tool_homes import PNPM_STORE
 from roundtable_supervisor.locks import is_locked, locked, socket_directory
 
 INSIDE = "/run/roundtable"  # where the folder is mounted in the sandbox
@@ -62,7 +63,12 @@ class SocketDir:
         )
         proxies["no_proxy"] = "localhost,127.0.0.1,::1"
         proxies |= {name.upper(): value for name, value in proxies.items()}
-        return {"HOME": SANDBOX_HOME, **kept, **proxies, "NODE_USE_ENV_PROXY": "1"}
+        homes = {"HOME": SANDBOX_HOME}
+        if self.access.project_env:  # Java ignores HOME
+            homes["GRADLE_USER_HOME"] = f"{SANDBOX_HOME}/.gradle"
+        if "pnpm" in self.access.project_programs:  # a seat has another HOME, and pnpm refuses a moved store
+            homes[PNPM_STORE] = f"{SANDBOX_HOME}/.pnpm-store"
+        return {**homes, **kept, **proxies, "NODE_USE_ENV_PROXY": "1"}
 
     def host_paths(self, env: Mapping[str, str], names: str) -> dict[str, Path]:
         """Return the paths on the host in the variables whose names match the pattern `names`.

@@ -17,6 +17,7 @@ class _Home(NamedTuple):
     written: tuple[str, ...] = ()  # the folders in it that a build writes to
 
 
+PNPM_STORE = "npm_config_store_dir"
 _XDG = {"$XDG_CACHE_HOME": "~/.cache", "$XDG_DATA_HOME": "~/.local/share"}
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "GOCACHE", "UV_CACHE_DIR", "CARGO_TARGET_DIR")
 _HOMES = {  # by the variable that names each
@@ -32,7 +33,7 @@ _HOMES = {  # by the variable that names each
         "~/.gradle", programs=("jdks/*/", "wrapper/dists/*/*/*/", "wrapper/dists/*/*/*.ok"), written=(".",)
     ),
     "COREPACK_HOME": _Home("$XDG_CACHE_HOME/node/corepack", programs=("lastKnownGood.json", "v1/*/*")),
-    "npm_config_store_dir": _Home("$PNPM_HOME/store", downloads=("v*/files", "v*/index"), written=(".",)),
+    PNPM_STORE: _Home("$PNPM_HOME/store", downloads=("v*/files", "v*/index"), written=(".",)),
     "UV_PYTHON_INSTALL_DIR": _Home("$XDG_DATA_HOME/uv/python", programs=("*-*",)),
 }
 TOOL_HOMES = "|".join(_HOMES)  # a regular expression for those variables
@@ -53,11 +54,18 @@ def find_tool_homes(env: Mapping[str, str]) -> dict[str, Path]:
     return found
 
 
-def shown_parts(variable: str, folder: Path, *, can_download: bool) -> list[Path]:
-    """Return the paths in a tool's folder that a job may read."""
+def shown_parts(variable: str, folder: Path, project: Path, *, can_download: bool) -> list[Path]:
+    """Return the paths in a tool's folder that a job in the folder `project` may read."""
     home = _HOMES[variable]
-    patterns = home.programs if can_download else home.programs + home.downloads
+    adds_packages = can_download or (variable == PNPM_STORE and not _locks_only_registry_packages(project))
+    patterns = home.programs if adds_packages else home.programs + home.downloads
     return sorted(path for pattern in patterns for path in folder.glob(pattern))
+
+
+def _locks_only_registry_packages(project: Path) -> bool:
+    """Return whether pnpm can install without writing to its store, as it must for a `file:` package."""
+    lock = project / "pnpm-lock.yaml"
+    return lock.is_file() and not lock.is_symlink() and b"file:" not in lock.read_bytes()
 
 
 def cache_folders(env: Mapping[str, str]) -> list[Path]:

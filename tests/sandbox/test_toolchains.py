@@ -1,10 +1,12 @@
 """Bubblewrap shows the toolchains that are installed outside /usr, read-only and without their logins."""
 
 import shutil
+import subprocess
 
 import pytest
 
 from tests.support import toolchains
+from tests.support.sample_projects import javascript_with_pnpm
 from tests.support.sandboxes import offer_bwrap
 
 # For each toolchain: its folder on PATH, its program, the files that it needs, and those that hold logins.
@@ -48,6 +50,7 @@ def test_agents_and_tests_see_each_toolchain_and_none_of_its_logins(confined):
         confined.env["PATH"] += f":{home / folder}"
     programs, files = [each[1] for each in INSTALLED], " ".join(needed + logins)
     look = f"cd {home}; for f in {files}; do echo changed >> $f; grep -v changed $f; done 2>/dev/null"
+    confined.write({"pnpm-lock.yaml": ""})
     confined.commit({"look.sh": "\n".join([*programs, look, 'echo "$RUSTUP_HOME"'])})
     confined.set(test_command='[ "$(sh look.sh)" = "$(cat seen.txt)" ]')
     confined.seat_script("engineer", "sh look.sh > seen.txt; echo Done.")
@@ -94,6 +97,18 @@ def test_rustups_cargo_works(confined):
     (confined.home / ".rustup/toolchains").mkdir()
     (confined.home / ".rustup/toolchains/own").symlink_to(toolchains.TOOLCHAINS / "rust")
     fix_and_test(confined, RUST, "calc.rs", "cargo test")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("user_has_a_store", [False, True])
+def test_pnpm_installs_a_local_package_and_the_agent_has_the_same_store(confined, user_has_a_store):
+    fix = javascript_with_pnpm(confined)
+    if user_has_a_store:
+        subprocess.run([confined.bin / "pnpm", "install"], cwd=confined.repo, env=confined.env, check=True)
+        confined.commit({})
+    same_store = 'grep -q "$(pnpm store path)" node_modules/.modules.yaml'
+    confined.seat_script("engineer", f"{same_store} && {fix} && echo Done.")
+    assert "2 passed" in confined.run().report
 
 
 @pytest.mark.long  # each job compiles the standard library
