@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from roundtable.core.disk import disk_error
 from roundtable.core.errors import RoundtableError
 from roundtable.store.rpc import Call, Handlers, error_from_wire, wire_code
 from roundtable_supervisor.actor import Actor
@@ -39,7 +40,9 @@ def outcome_of(work: Callable[[], Any]) -> Any:
     except RoundtableError as error:
         return error
     except OSError as error:
-        return RoundtableError(f"{error.filename}: {error.strerror}")
+        return disk_error(error.errno, error.filename) or RoundtableError(
+            f"{error.filename}: {error.strerror}"
+        )
 
 
 class HandlerActor(Actor):

@@ -16,7 +16,7 @@ from roundtable.core.errors import Bug, Refused, RoundtableError
 from roundtable.journal import pause_commands, run_commands, step_commands
 from roundtable.store.bugs import report_bug
 from roundtable.store.project_folder import Owner
-from roundtable.store.rpc import STORAGE, WAIT_FOR_EVENTS
+from roundtable.store.rpc import DISK_PROBLEM, STORAGE, WAIT_FOR_EVENTS
 from roundtable.store.writer import Command, NotYet, Writer
 from roundtable.workflows import registry
 from roundtable_actors.calls import answer, call_through
@@ -88,6 +88,8 @@ class Storage(Actor):
     def on_request(self, request: Request) -> None:
         if request.kind == WAIT_FOR_EVENTS:
             self._inbox.put((request, request.parse(Watch)))
+        elif request.kind == DISK_PROBLEM:
+            request.reply(self._writer.disk_problem)
         elif command := _command_class(request.kind):
             self._inbox.put((request, request.parse(command)))
         else:

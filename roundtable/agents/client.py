@@ -11,6 +11,7 @@ from roundtable.agents.outages import Probe, next_probe
 from roundtable.agents.question import Answer, Question, Request
 from roundtable.agents.retry import RetryDecision, choose_request, with_room_to_think
 from roundtable.agents.seat import Job
+from roundtable.core.disk import require_room
 from roundtable.core.errors import Halted, InvalidReply, SeatFailed
 from roundtable.core.templates import Templates
 from roundtable.core.text import clip
@@ -94,6 +95,7 @@ class AgentClient:
         if not is_open:
             self._wait_until(decision.not_before, request.turn)
             wait.while_the_machine_is_down()
+            require_room([journal.reader.path.parent])  # pay for no reply that could not be stored
         turn = with_room_to_think(request, attempts)
         turn = turn if is_open else continuation.continued(turn, request.place, attempts, journal.redact)
         number = len(attempts) + (not is_open)
@@ -105,6 +107,7 @@ class AgentClient:
             settings=replay.hashes_of(request.settings),
             is_repair=decision.repair is not None,
             probes=wait.outage,
+            max_wait_for_disk_s=journal.max_wait_for_disk_s(),
             may_pass_caps=question.may_pass_caps and number == 1,
             keeps_cut_reply=question.keeps_cut_reply,
             parallel_calls=question.parallel_calls,

@@ -27,18 +27,20 @@ def next_probe(
 ) -> Probe | None:
     """Return how to go on when every provider of a seat has failed, or None if the failure stands.
 
-    It stands if a user is there, if it is this request's own, or if no provider has ever answered in this
-    run, which points to a mistake in the set-up.
+    It stands if a user is there, if it is this request's own, or if it is a provider's and none has ever
+    answered in this run, which points to a mistake in the set-up.
     """
-    if not (run.is_unattended and _has_had_an_answer(db, run.id)):
+    if not run.is_unattended:
         return None
+    has_had_an_answer = _has_had_an_answer(db, run.id)
     failed = [each for each in attempts if each.failure and not each.ignored_for_retry]
     down: list[tuple[float, Probe]] = []
     for request in requests:
         own = [each for each in failed if each.input_hash == request.input_hash]
         if not (own and (failure := own[-1].failure) and (outage := own[-1].outage)):
             continue
-        if outage.is_of_the_machine or _failures_while_up(db, run.id, own) < MAX_FAILURES_WHILE_UP:
+        is_down = has_had_an_answer and _failures_while_up(db, run.id, own) < MAX_FAILURES_WHILE_UP
+        if is_down or outage.is_of_the_machine:
             down.append((own[-1].began_at, Probe(outage, request, failure.retry_at or 0)))
     if not down:
         return None

@@ -30,6 +30,7 @@ from roundtable.providers.stream import Outcome, Stream, reservation
 from roundtable.providers.turn import Turn
 from roundtable.providers.vendors import answering_vendor
 from roundtable.store.rpc import Call, write
+from roundtable.store.waiting_writes import DiskWait
 
 
 class Job(BaseModel):
@@ -44,6 +45,7 @@ class Job(BaseModel):
     settings: dict[str, str] = {}  # hashes of the user's settings behind the prompt
     is_repair: bool = False
     probes: Outage | None = None  # the outage that the run is paused for, if this is a try to get through
+    max_wait_for_disk_s: float = 0  # how long the seat keeps a reply that it cannot store
     may_pass_caps: bool = False
     keeps_cut_reply: bool = False
     parallel_calls: int = 1
@@ -59,6 +61,7 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
     `on_begin` gets the reply's stream as the call starts.
     """
     turn, redact = job.turn, Redactor(job.secrets)
+    call = DiskWait().patient(call, lambda: job.max_wait_for_disk_s, cancelled)
     model_call = ModelCall(
         seat=job.seat,
         provider=turn.provider_name,

@@ -20,6 +20,7 @@ from roundtable.checks.imports import (
 from roundtable.checks.several_suites import rewrite_suites
 from roundtable.config.cluster import Cluster
 from roundtable.config.schema import Tooling
+from roundtable.core.disk import SpaceWatch, temporary_folder
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import clip
 from roundtable.journal.journal import StepResult
@@ -106,6 +107,7 @@ class Shell:
         script = f"exec 2>&1; {prelude}{with_interpreter(command, self._interpreter(tree))}"
         output, printed, deadline = bytearray(), 0, awake_time() + timeout_s
         status, stopped = None, ""
+        disks = SpaceWatch([tree.folder, self.workspace.run_folder, temporary_folder(self.variables)])
 
         def keep(chunk: bytes) -> None:
             nonlocal printed
@@ -116,6 +118,7 @@ class Shell:
 
         def check() -> None:
             self.check()
+            disks.look()
             if awake_time() > deadline:
                 raise _Stop(f"timed out after {timeout_s:g} s")
 
@@ -138,6 +141,7 @@ class Shell:
         finally:
             tree.sanitize()
         log(f"`{self.redact(command)}`: {stopped or f'exit status {status}'}")
+        disks.require_room(has_failed=status != 0)  # on a full disk, the result says nothing about the code
         text = self.redact(without_colour(output.decode(errors="replace")))
         text = text.replace(f"{tree.folder}/", "")  # models copy the paths that they see
         return CommandResult(

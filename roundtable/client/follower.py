@@ -16,14 +16,16 @@ from roundtable.core.errors import RoundtableError
 from roundtable.journal.records import Run
 from roundtable.journal.run_commands import StopRun
 from roundtable.providers import module_of
-from roundtable.store.rpc import runner_name, write
+from roundtable.store.rpc import DISK_PROBLEM, STORAGE, runner_name, write
 from roundtable.views.runs import runs_with_ids
 from roundtable.views.store import Store
 from roundtable.workflows.base.spec import RunSpec
+from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import try_lock
 from roundtable_supervisor.spec import CrashReport
 
 POLL_S = 0.25
+DISK_POLL_S = 1.0
 
 
 class Display(Protocol):
@@ -65,7 +67,8 @@ class RunFollower:
     ) -> None:
         self._launch, self._env, self._client, self._display = launch, env, client, display
         self._run_id, self._runner = launch.spec.run_id, runner_name(launch.spec.run_id)
-        self._epoch = ""
+        self._epoch = self._disk_problem = ""
+        self._next_look_at_disk = awake_time() + DISK_POLL_S
         self._restarts: dict[str, int] = {}  # of each actor that this run needs
 
     def __enter__(self) -> Self:
@@ -103,6 +106,7 @@ class RunFollower:
             with contextlib.suppress(NoOwnerYet):
                 self._keep_running()
                 self._client.wait_for_events(self._run_id, self._display.cursor, timeout=POLL_S)
+                self._warn_of_the_disk()
         if not (has_ended := self._has_ended()):
             self._stop()
         return has_ended
@@ -119,6 +123,16 @@ class RunFollower:
 
     def _has_ended(self) -> bool:
         return self._display.has_verdict(self._epoch)
+
+    def _warn_of_the_disk(self) -> None:
+        """Say so if the store cannot be written. No event can tell of that, so the writer is asked."""
+        if awake_time() < self._next_look_at_disk:
+            return
+        self._next_look_at_disk = awake_time() + DISK_POLL_S
+        problem = self._client.try_call(STORAGE, DISK_PROBLEM, timeout=POLL_S)
+        if problem and problem != self._disk_problem:
+            self._display.warn(f"nothing can be stored: {problem}")
+        self._disk_problem = self._disk_problem if problem is None else problem
 
     def _supervises_others(self) -> bool:
         return any(

@@ -38,7 +38,7 @@ class SetUpFailed(ConfigError):
 class StoreError(RoundtableError):
     """The database cannot be read or written."""
 
-    code = "store"
+    code: Code = "store"
 
 
 class Bug(RoundtableError):

@@ -1,13 +1,11 @@
 """Decides whether a failure is the environment's, which would fail every task alike, or one task's own."""
 
-import errno
 from dataclasses import dataclass
 from typing import cast, get_args
 
 from roundtable.core.codes import MachineOutageCode, OutageCode
+from roundtable.core.disk import disk_error
 from roundtable.core.errors import RoundtableError
-
-_DISK_ERRNOS = (errno.ENOSPC, errno.EDQUOT)
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,6 @@ def outage_in(error: BaseException) -> Outage | None:
     """Return the outage that an error reports, or None if the failure is not the environment's."""
     if isinstance(error, RoundtableError) and error.code in get_args(OutageCode):
         return Outage(cast(OutageCode, error.code), str(error))
-    if isinstance(error, OSError) and error.errno in _DISK_ERRNOS:
-        where = f" that holds {error.filename}" if error.filename else ""
-        return Outage("disk_full", f"the disk{where} is full; free some space")
+    if isinstance(error, OSError) and (problem := disk_error(error.errno, error.filename)):
+        return outage_in(problem)
     return None

@@ -8,11 +8,13 @@ from pathlib import Path
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.checks.suite import SuiteRun, run_suite
 from roundtable.config.schema import Tooling
+from roundtable.core.disk import require_room, temporary_folder
 from roundtable.core.errors import SetUpFailed
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import clip, listing
 from roundtable.executors.agent_env import with_test_env
 from roundtable.providers import provider_for
+from roundtable.providers.failures import ProviderError
 from roundtable.providers.stream import Outcome, Stream
 from roundtable.providers.turn import Turn
 from roundtable.workspace import left_out, unfinished
@@ -22,6 +24,18 @@ from roundtable.workspace.workspace import Workspace
 
 
 def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> None:
+    disks = [turn.place.workspace.path] if turn.place and not turn.place.live_checkout else []
+    disks += [turn.place.workspace.repository] if turn.place and turn.mode == "agent" else []
+    disks += [temporary_folder(turn.env)] if turn.provider.type != "api" else []
+    require_room(disks)
+    try:
+        _answer(turn, stream, outcome, redact)
+    except ProviderError:
+        require_room(disks)  # a program reports a full disk only in its own words
+        raise
+
+
+def _answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> None:
     provider, place = provider_for(turn.provider), turn.place
     if turn.provider.type == "api" and place is None:
         provider.answer(turn, Path(os.devnull), stream)  # it runs no program, so it needs no folder

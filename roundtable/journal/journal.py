@@ -18,6 +18,7 @@ from roundtable.journal.run_commands import AddNote, EndRun
 from roundtable.journal.step_commands import BeginStep, DropStep, FinishStep, StepKey
 from roundtable.store.database import Reader
 from roundtable.store.rpc import CANCEL_TURNS, Call, ReturnsReply, seat_name, write
+from roundtable.store.waiting_writes import DiskWait
 
 
 class StepResult(BaseModel):
@@ -68,6 +69,7 @@ class Journal:
     ending: threading.Event = field(default_factory=threading.Event)
     # For each step that `once` has returned, when the attempt that gave its result began.
     used_results: dict[str, float] = field(default_factory=dict)
+    _disk_wait: DiskWait = field(default_factory=DiskWait)
 
     @property
     def ids(self) -> RunIds:
@@ -75,8 +77,15 @@ class Journal:
         return {"run_id": self.run_id, "epoch": self.epoch}
 
     def write(self, command: ReturnsReply[T], request_id: str | None = None) -> T:
-        """Have the writer apply a command, and return its reply."""
-        return write(self.call, self.redact, command, request_id)
+        """Have the writer apply a command, and return its reply. An unattended run waits for a full disk."""
+        call = self._disk_wait.patient(self.call, self.max_wait_for_disk_s, self.stopping)
+        return write(call, self.redact, command, request_id)
+
+    def max_wait_for_disk_s(self) -> float:
+        """Return how long this run's writes wait while the store cannot be written."""
+        with self.reader.snapshot(or_empty=True) as db:
+            run = find_run(db, self.run_id)
+        return run.budget.max_pause_s if run and run.is_unattended and run.epoch == self.epoch else 0
 
     def run(self) -> Run:
         with self.reader.snapshot() as db:

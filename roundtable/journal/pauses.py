@@ -11,7 +11,6 @@ from roundtable.core.outages import Outage, outage_in
 from roundtable.core.text import duration
 from roundtable.journal.journal import Journal
 from roundtable.journal.pause_commands import BeginPause, EndPause
-from roundtable.store import rpc
 from roundtable_supervisor.clock import awake_time
 
 T = TypeVar("T")
@@ -70,13 +69,11 @@ class OutageWait:
         if waited_s >= limit_s:
             raise Halted("max_pause_s", f"paused for {duration(limit_s)} (budget.max_pause_s): {outage.text}")
         self.outage = outage
-        is_stored = self._write(BeginPause(**journal.ids, outage=outage))
+        journal.write(BeginPause(**journal.ids, outage=outage))
         longest_s = MAX_MACHINE_BACKOFF_S if outage.is_of_the_machine else MAX_BACKOFF_S
         backoff_s = max(min(waited_s * BACKOFF_SHARE, longest_s), MIN_BACKOFF_S, not_before - time.time())
         next_try = awake_time() + min(backoff_s, limit_s - waited_s)
-        while (left_s := next_try - awake_time()) > 0:
-            if is_stored and not journal.run().pause_for(outage):
-                return
+        while (left_s := next_try - awake_time()) > 0 and journal.run().pause_for(outage):
             self._sleep(min(left_s, POLL_S))
 
     def while_the_machine_is_down(self) -> None:
@@ -89,17 +86,7 @@ class OutageWait:
     def end_pause(self, *, is_mended: bool = True) -> None:
         if outage := self.outage:
             self.outage = None
-            self._write(EndPause(**self._journal.ids, outage=outage, is_mended=is_mended))
-
-    def _write(self, command: BeginPause | EndPause) -> bool:
-        """Write a command, and return False if the outage keeps the store from being written."""
-        try:
-            rpc.write(self._journal.call, self._journal.redact, command)
-        except RoundtableError as error:
-            if not outage_in(error):
-                raise
-            return False
-        return True
+            self._journal.write(EndPause(**self._journal.ids, outage=outage, is_mended=is_mended))
 
     def _sleep(self, seconds: float) -> None:
         self._journal.check(seconds)

@@ -11,9 +11,16 @@ from collections.abc import Mapping
 
 from roundtable.config.root import Root
 from roundtable.core.errors import Refused, RoundtableError
+from roundtable.core.outages import outage_in
 from roundtable.core.text import one_line
 from roundtable.landing.inspection import path_problems
-from roundtable.landing.queue_commands import BeginRollback, FinishLanding, FinishRollback, RefuseJob
+from roundtable.landing.queue_commands import (
+    BeginRollback,
+    FinishLanding,
+    FinishRollback,
+    PostponeLanding,
+    RefuseJob,
+)
 from roundtable.landing.records import Change, Proposal, find_proposal, row_by_id
 from roundtable.landing.repository import LandingRepo, repo_for_run
 from roundtable.landing.targets import Target, target_of
@@ -85,6 +92,7 @@ class Committer:
         """Write the files of a transaction that the store has recorded, then record that it is done.
 
         It is safe to run again from any point. If it fails, it restores the files and raises `Reverted`.
+        A landing that an outage has stopped is not refused: its job goes on waiting.
         """
         with self._root.reader.snapshot() as db:
             transaction = row_by_id(db, "transactions", transaction_id, "transaction")
@@ -98,6 +106,9 @@ class Committer:
                 warnings = target.write(files, _commit_message(proposal, transaction_id, is_landing))
         except (RoundtableError, OSError) as error:
             _restore(repo, target, edits)
+            if is_landing and (outage := outage_in(error)):
+                self._write(PostponeLanding(job=transaction["job"], reason=outage.text))
+                raise Reverted(outage.text, code=outage.code) from None
             refusal = f"the files of {proposal.id} could not be written, so all are as they were: {error}"
             if is_landing:
                 self._write(

@@ -4,11 +4,13 @@ import contextlib
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from roundtable.config.load import secrets_at
 from roundtable.config.root import Root
+from roundtable.core.disk import require_room, temporary_folder
 from roundtable.core.errors import Interrupted, Refused, RoundtableError, StoreError
+from roundtable.core.outages import outage_in
 from roundtable.core.secrets import Redactor
 from roundtable.landing import gates, rpc
 from roundtable.landing.committer import Committer, Reverted
@@ -48,9 +50,16 @@ from roundtable.store.rows import stored_refusal
 from roundtable.store.rpc import Call, Handlers, R, ReturnsReply, write
 from roundtable.store.writer import stored_reply
 from roundtable.table import tasks
-from roundtable_supervisor.clock import settled_time
+from roundtable_supervisor.clock import awake_time, settled_time
 
-_RETRY_AFTER_S = 2.0
+_RETRY_AFTER_S = 1.0
+
+
+class _Delay(NamedTuple):
+    """The error for which a job is still waiting, and when it was last met."""
+
+    error: RoundtableError
+    at: float
 
 
 class Integrator:
@@ -62,7 +71,8 @@ class Integrator:
         self._stopping, self._has_work = threading.Event(), threading.Event()
         self._committer = Committer(root, env, self._write)
         self._lander = Lander(root, env, self._write, self._committer, self._stopping)
-        self._stall_reason: str | None = None  # the error that keeps the queue from moving
+        self._delays: dict[int | None, _Delay] = {}  # by job; None is for an error that stops every job
+        self._taken: set[int] = set()  # the waiting jobs that this process has begun
         self.handlers: Handlers = {
             rpc.PROPOSE: (rpc.ProposeRequest, self._propose),
             rpc.REVISE: (rpc.ReviseRequest, self._revise),
@@ -80,7 +90,8 @@ class Integrator:
         """Run the merge queue's jobs in order, until `stop` is called.
 
         With `eagerly`, which the daemon passes, jobs that are already queued start at once. Otherwise the
-        queue starts only when a caller adds a job or waits for one.
+        queue starts only when a caller adds a job or waits for one. A job that meets an outage keeps its
+        place and is tried again, and meanwhile the jobs that can run do.
         """
         if eagerly:
             self._has_work.set()
@@ -89,13 +100,12 @@ class Integrator:
                 self._committer.recover()
                 self._has_work.wait()
                 self._has_work.clear()
-                while job := self._next_job():
-                    self._run_job(job)
-                self._stall_reason = None
+                is_empty = self._run_waiting_jobs()
             except Interrupted:
                 return
             except (RoundtableError, OSError) as error:
-                self._stall_reason = str(error)
+                self._delays[None], is_empty = _delay(error), False
+            if not is_empty:
                 self._stopping.wait(_RETRY_AFTER_S)
                 self._has_work.set()
 
@@ -104,31 +114,51 @@ class Integrator:
         self._stopping.set()
         self._committer.lock.acquire()
 
-    def _next_job(self) -> sqlite3.Row | None:
+    def _run_waiting_jobs(self) -> bool:
+        """Try each waiting job once, in order, and return whether none is left."""
+        number, is_empty = 0, True
+        while job := self._job_after(number):
+            number = job["number"]
+            try:
+                self._run_job(job)
+            except (RoundtableError, OSError) as error:
+                if not outage_in(error):
+                    raise
+                self._delays[number], is_empty = _delay(error), False
+                self._committer.recover()  # no other job may see a landing that is half done
+            else:
+                self._delays.pop(number, None)
+                self._taken.discard(number)
+        return is_empty
+
+    def _job_after(self, number: int) -> sqlite3.Row | None:
         with self._root.reader.snapshot(or_empty=True) as db:
             job: sqlite3.Row | None = db.execute(
-                "SELECT * FROM jobs WHERE status = 'waiting' ORDER BY number"
+                "SELECT * FROM jobs WHERE status = 'waiting' AND number > ? ORDER BY number", (number,)
             ).fetchone()
         return job
 
     def _run_job(self, job: sqlite3.Row) -> None:
-        """Run one job, and store its refusal if it fails."""
-        self._stall_reason = None
+        """Run one job, and store its refusal if it fails. An outage is raised instead."""
+        disks = [self._root.folder.path, self._root.path, temporary_folder(self._env)]
+        require_room(disks)
         try:
-            if not self._write(TakeJob(job=job["number"])):
+            if job["number"] not in self._taken and not self._write(TakeJob(job=job["number"])):
                 raise Refused(
                     f"it was cut off {MAX_TRIES} times; see {self._root.folder.crash_log}, and try again",
                     code="job_keeps_crashing",
                 )
+            self._taken.add(job["number"])
             if job["test_run_id"]:
                 self._lander.run_tests(job)
             else:
                 self._lander.land(job)
-        except Reverted:
-            pass
-        except (Interrupted, StoreError):
-            raise
         except (RoundtableError, OSError) as error:
+            if isinstance(error, Interrupted | StoreError) or outage_in(error):
+                raise
+            if isinstance(error, Reverted):  # its refusal has been stored
+                return
+            require_room(disks)  # not every failure that a full disk causes says so
             code = error.code if isinstance(error, RoundtableError) else "failed"
             self._write(RefuseJob(job=job["number"], refusal=str(error), code=code))
 
@@ -237,19 +267,23 @@ class Integrator:
 
     def _listen(self, job_number: int, _request_id: str) -> bool:
         """Wait briefly for a job, and return whether it is done."""
+        since = awake_time()
         self._has_work.set()
         return bool(
-            long_poll(self._call, self._root.reader, lambda db: self._is_done(db, job_number) or None)
+            long_poll(self._call, self._root.reader, lambda db: self._is_done(db, job_number, since) or None)
         )
 
-    def _is_done(self, db: sqlite3.Connection, job_number: int) -> bool:
-        """Return whether a job is done. Raise its refusal, or the reason why the queue cannot move."""
+    def _is_done(self, db: sqlite3.Connection, job_number: int, since: float) -> bool:
+        """Return whether a job is done. Raise its refusal, or an error that has delayed it after `since`.
+
+        The cause of an earlier delay may have been mended.
+        """
         job = db.execute("SELECT * FROM jobs WHERE number = ?", (job_number,)).fetchone()
         if job["status"] == "refused":
             raise stored_refusal(job)
-        if job["status"] == "waiting" and self._stall_reason:
-            message = f"it keeps its place, but the queue cannot move: {self._stall_reason}"
-            raise RoundtableError(message, code="queue_stalled")
+        for delay in map(self._delays.get, (job_number, None)):
+            if job["status"] == "waiting" and delay and delay.at >= since:
+                raise delay.error
         return bool(job["status"] == "done")
 
     def _roll_back(self, transaction_id: str, request_id: str) -> TransactionRecord:
@@ -259,6 +293,16 @@ class Integrator:
 
     def _write(self, command: ReturnsReply[R], request_id: str | None = None) -> R:
         return write(self._call, self._redact, command, request_id)
+
+
+def _delay(error: Exception) -> _Delay:
+    if outage := outage_in(error):
+        reason = RoundtableError(f"{outage.text}. The merge queue goes on after that", code=outage.code)
+    else:
+        reason = RoundtableError(
+            f"it keeps its place, but the queue cannot move: {error}", code="queue_stalled"
+        )
+    return _Delay(reason, awake_time())
 
 
 def _gate_context(

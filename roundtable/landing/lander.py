@@ -23,6 +23,7 @@ from roundtable.landing.verdicts import team_review_of
 from roundtable.patches.apply import Edit
 from roundtable.store.rpc import Write
 from roundtable.workspace.branch import differences
+from roundtable.workspace.branch_use import require_movable
 from roundtable.workspace.git import display_path
 from roundtable_supervisor.clock import settled_time
 
@@ -58,6 +59,8 @@ class Lander:
                     proposal = find_proposal(db, job["proposal_id"])
                     repo = self._repo_for(db, proposal.run_id)
                 target, inspection, edits = self._check_gates(repo, job, test_run_id)
+                if proposal.branch:  # before the tests, so that waiting for the branch costs little
+                    require_movable(repo.git, proposal.branch)
                 before, files = target.snapshot(), _files_after(edits)
                 key = (repo.git.tree_id(before), *files.items())
                 after = patched[key] = patched.get(key) or target.snapshot_with(before, files)

@@ -202,6 +202,20 @@ class FinishLanding(Command):
         unpin_claims(db, now, proposal)
 
 
+class PostponeLanding(Command):
+    """Forget a landing's transaction, whose files have been restored, and leave its job in the queue."""
+
+    kind = "landing.postpone"
+    job: int
+    reason: str
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        _waiting_job(db, self.job)
+        db.execute("DELETE FROM transactions WHERE job = ?", (self.job,))
+        event = events.LandingPostponed(run_id=_run_of(db, self.job), job=self.job, reason=self.reason)
+        emit(db, now, event)
+
+
 class BeginRollback(Command):
     """Record the changes that will undo a landing, before any file is written."""
 
@@ -251,6 +265,7 @@ COMMANDS = (
     RefuseJob,
     BeginLanding,
     FinishLanding,
+    PostponeLanding,
     BeginRollback,
     FinishRollback,
 )

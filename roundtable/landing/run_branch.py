@@ -5,9 +5,11 @@ import sqlite3
 from dataclasses import dataclass
 
 from roundtable.core.errors import GitError, Refused
+from roundtable.core.outages import outage_in
 from roundtable.journal.run_commands import AddNote
 from roundtable.store.rpc import Write
 from roundtable.workspace.branch import publish
+from roundtable.workspace.branch_use import use_of
 from roundtable.workspace.git import Git
 
 
@@ -54,6 +56,8 @@ class RunBranch:
         try:
             publish(self.git, self.name, landed, ours=[])
         except GitError as error:
+            if outage_in(error) and not (tip and use_of(self.git, self.name)):
+                raise
             if not tip:
                 raise self._refusal(f"it cannot be made again: {error}") from None
             commands = f"git switch {shlex.quote(self.name)} && git merge {landed}"

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from roundtable.core.errors import GitError, RoundtableError
+from roundtable.core.outages import outage_in
 from roundtable.patches.apply import Edit, File
 from roundtable.patches.hunks import lines_of
 from roundtable.patches.outline import Outline, outline, spliced, texts
@@ -135,8 +136,10 @@ def _by_lines(base: bytes, ours: bytes, theirs: bytes, env: Mapping[str, str], *
             file.write_bytes(content)
         try:
             return Git(Path(folder), env).run("merge-file", "--stdout", "--quiet", *options, *files)
-        except GitError:  # a conflict, or files that are binary
-            raise _MergeFailure from None
+        except GitError as error:
+            if outage_in(error):
+                raise
+            raise _MergeFailure from None  # a conflict, or files that are binary
 
 
 def _hunk_at_fault(edit: Edit, base: bytes, now: bytes, symbol: Symbol | None) -> int:

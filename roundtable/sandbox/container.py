@@ -18,6 +18,7 @@ from typing import Any
 from docker.types import Healthcheck, LogConfig, Mount
 
 from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.core.outages import outage_in
 from roundtable.sandbox.config import Access, SandboxConfig
 from roundtable.sandbox.engine import OWNER_LABEL, SOCKET_DIR_LABEL, STORE_LABEL, Engine, connected
 from roundtable.sandbox.session import OUT_OF_MEMORY, SandboxSession
@@ -40,7 +41,8 @@ def require_ready(sandbox: SandboxConfig) -> None:
                 engine.require_image()
                 engine.limits()
         except RoundtableError as error:
-            raise ConfigError(error.cause, fix=error.fix) from None
+            code = error.code if outage_in(error) else None
+            raise ConfigError(error.cause, fix=error.fix, code=code) from None
 
 
 @contextlib.contextmanager
@@ -97,7 +99,8 @@ class _ContainerSession:
                 api.start(name)
             _pump(streams, {1: on_stdout, 2: on_error}, check)
             state = self._wait(name, check)
-        status = int(state["ExitCode"])
+        if status := int(state["ExitCode"]):
+            engine.require_running()  # an engine that shuts down kills its containers
         if status == _KILLED and state.get("OOMKilled") and OUT_OF_MEMORY.encode() not in stderr_tail:
             on_error(f"{self._out_of_memory}\n".encode())
         return status

@@ -93,9 +93,28 @@ class Engine:
         """Turn the errors of the docker SDK and its socket into `RoundtableError`."""
         try:
             yield
-        except (DockerException, OSError) as error:
-            why = error.explanation if isinstance(error, APIError) else "it stopped answering"
-            raise RoundtableError(f"the container engine at {self.sandbox.engine} failed: {why}") from None
+        except APIError as error:
+            self.require_running()
+            raise RoundtableError(
+                f"the container engine at {self.sandbox.engine} failed: {error.explanation}"
+            ) from None
+        except (DockerException, OSError):
+            raise self._stopped from None
+
+    def require_running(self) -> None:
+        """Raise an error with the code `engine_stopped` unless the engine answers."""
+        try:
+            self.api.ping()
+        except (DockerException, OSError):
+            raise self._stopped from None
+
+    @property
+    def _stopped(self) -> RoundtableError:
+        return RoundtableError(
+            f"the container engine at {self.sandbox.engine} stopped answering",
+            fix=f"start it ({_START})",
+            code="engine_stopped",
+        )
 
 
 @contextlib.contextmanager
@@ -105,12 +124,14 @@ def connected(sandbox: SandboxConfig) -> Iterator[Engine]:
     try:
         api = docker.APIClient(f"unix://{path}", version="auto", timeout=TIMEOUT_S)
     except (DockerException, OSError):
-        if os.path.exists(path) and not os.access(path, os.W_OK):  # noqa: PTH110
+        if is_closed := os.path.exists(path) and not os.access(path, os.W_OK):  # noqa: PTH110
             problem, fix = "is closed to you", "join the group that owns its socket, or use rootless Podman"
         else:
             problem, fix = "is not running", f"start it ({_START})"
         raise ConfigError(
-            f"the container engine at {sandbox.engine} {problem}", fix=f"{fix}, {_ALTERNATIVES}"
+            f"the container engine at {sandbox.engine} {problem}",
+            fix=f"{fix}, {_ALTERNATIVES}",
+            code=None if is_closed else "engine_stopped",
         ) from None
     api.trust_env = False  # or requests to the engine would go to the user's proxy
     with api:

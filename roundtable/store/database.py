@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from roundtable.core.disk import disk_problem
 from roundtable.core.errors import ConfigError, StoreError
 from roundtable.store.migrations import MIGRATIONS
 
@@ -140,12 +141,14 @@ def as_store_errors(path: Path) -> Iterator[None]:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
                 raise _damaged(path, str(error)) from None
-            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
-                advice = (
-                    "the disk is full or failing. What was committed is safe: free some space, and resume"
-                )
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:  # a quota is an I/O error to SQLite
+                unknown = StoreError(f"{path}: {error}: the disk is full or failing", fix="free some space")
+                problem = disk_problem([path.parent]) or unknown
+                raise StoreError(problem.cause, fix=problem.fix, code="disk_full") from None
             case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
-                advice = "check that its folder is writable, and that the disk is not full"
+                if found := disk_problem([path.parent]):
+                    raise StoreError(found.cause, fix=found.fix, code="disk_full") from None
+                advice = "check that its folder is writable"
             case sqlite3.SQLITE_BUSY:
                 advice = "close the other program that is writing to it"
             case _:

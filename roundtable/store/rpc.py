@@ -12,7 +12,7 @@ from roundtable.core.codes import Code
 from roundtable.core.errors import BadPatch, Bug, ConfigError, Refused, RoundtableError, StoreError
 from roundtable.core.secrets import Redactor
 
-PROTOCOL = 6  # raise it when an actor's class, its arguments or any request changes after a release
+PROTOCOL = 7  # raise it when an actor's class, its arguments or any request changes after a release
 
 SUPERVISOR = "supervisor"
 STORAGE = "storage"
@@ -21,6 +21,7 @@ SESSIONS = "sessions"
 INTEGRATOR = "integrator"
 GATEWAY = "gateway"
 WAIT_FOR_EVENTS = "events.wait"
+DISK_PROBLEM = "store.disk_problem"
 AWAIT_GATEWAY = "gateway.await"
 TAKE_TURN = "turn.take"
 PEEK_AT_TURN = "turn.peek"

@@ -18,6 +18,7 @@ from roundtable.core.errors import Bug, Refused, RoundtableError, StoreError
 from roundtable.store.clock_jumps import MIN_JUMP_S, move_deadlines
 from roundtable.store.database import Watched, as_store_errors, open_for_writing
 from roundtable.store.events import Event, StoreChanged, emit, events_after, last_event_id, last_event_ids
+from roundtable.store.reserve import Reserve
 from roundtable_supervisor.clock import awake_time
 
 KEEP_REPLIES_S = 24 * 3600
@@ -77,6 +78,9 @@ class Writer:
         self._db: sqlite3.Connection | None = None
         self._next_pruning = 0.0
         self._clock_lead = time.time() - awake_time()  # as it was when the deadlines were last right
+        self._reserve = Reserve(path.parent)
+        self._failing_since = 0.0
+        self.disk_problem = ""  # why the disk has taken no write since then, if that is so
 
     def commit(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
         """Apply (request id, command) pairs in one transaction, and return each one's JSON reply or error.
@@ -85,21 +89,34 @@ class Writer:
         and its error is a `Bug`, which the caller should report.
         """
         try:
-            with as_store_errors(self._path):
-                self._db = db = self._db or open_for_writing(self._path)
-                self._file.require_unchanged()
-                with db:
-                    db.execute("BEGIN IMMEDIATE")
-                    now, jump_s = self._read_clock()
-                    if jump_s:
-                        move_deadlines(db, now, jump_s)
-                        self._next_pruning = now + PRUNE_EVERY_S  # callers may be about to ask again
-                    self._prune(db, now)
-                    outcomes = [_apply_once(db, request_id, command, now) for request_id, command in batch]
-                self._clock_lead += jump_s
-                return outcomes
+            outcomes = self._commit(batch)
         except StoreError as error:
+            if error.code == "disk_full":
+                if self._reserve.give_up():
+                    return self.commit(batch)
+                self._failing_since = self._failing_since if self.disk_problem else awake_time()
+                self.disk_problem = str(error)
             return [error] * len(batch)
+        self.disk_problem = ""
+        self._reserve.take()
+        return outcomes
+
+    def _commit(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
+        with as_store_errors(self._path):
+            self._db = db = self._db or open_for_writing(self._path)
+            self._file.require_unchanged()
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                now, jump_s = self._read_clock()
+                # While nothing could be written, nobody could work or renew a claim either.
+                blocked_s = awake_time() - self._failing_since if self.disk_problem else 0
+                if jump_s or blocked_s:
+                    move_deadlines(db, now, jump_s + blocked_s)
+                    self._next_pruning = now + PRUNE_EVERY_S  # callers may be about to ask again
+                self._prune(db, now)
+                outcomes = [_apply_once(db, request_id, command, now) for request_id, command in batch]
+            self._clock_lead += jump_s
+            return outcomes
 
     def has_clock_jumped(self) -> bool:
         """Return whether the next commit, even an empty one, will move the store's deadlines."""
@@ -133,6 +150,7 @@ class Writer:
             db.execute("DELETE FROM commands WHERE at < ?", (now - KEEP_REPLIES_S,))
 
     def close(self) -> None:
+        self._reserve.give_up()
         if self._db:
             with contextlib.suppress(sqlite3.Error):  # closing alone keeps the WAL if a reader is open
                 self._db.executescript("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")

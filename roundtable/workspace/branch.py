@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from roundtable.core.errors import GitError
 from roundtable.core.text import plural
+from roundtable.workspace.branch_use import use_of
 from roundtable.workspace.contents import readable_trees
 from roundtable.workspace.git import Entry, Git, display_path
 
@@ -72,17 +73,16 @@ def diff(git: Git, base: str, commit: str) -> str:
 def publish(git: Git, branch: str, commit: str, ours: list[str]) -> None:
     """Create the branch at `commit`, or move it there, unless it already has that commit.
 
-    Raises `GitError` if the user has it checked out, or if that would drop a tip that is not in `ours`.
+    Raises `GitError` if the user is working on it, or if that would drop a tip that is not in `ours`.
     """
     tip = git.commit_id(f"refs/heads/{branch}")
     if tip == commit or (tip and tip not in ours and git.is_ancestor(commit, tip)):
         return
-    checked_out = (
-        f"branch refs/heads/{branch}" in git.text("worktree", "list", "--porcelain", ok=(0, 128)).splitlines()
-    )
-    if tip and (checked_out or not (tip in ours or git.is_ancestor(tip, commit))):
-        why = "is checked out" if checked_out else "has been changed by someone else"
-        raise GitError(f"the branch {branch} {why}, so it was left alone. The new work is commit {commit}")
+    if tip and not (tip in ours or git.is_ancestor(tip, commit)):
+        why = "has been changed by someone else, so it was left alone"
+        raise GitError(f"the branch {branch} {why}. The new work is commit {commit}")
+    if tip and (use := use_of(git, branch)):
+        raise GitError(use.cause, fix=f"{use.fix}. The new work is commit {commit}", code=use.code)
     git.run("update-ref", f"refs/heads/{branch}", commit, tip or "")
 
 

@@ -5,12 +5,14 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from roundtable.core.disk import disk_problem, temporary_folder
 from roundtable.core.errors import GitError
+from roundtable.workspace.ref_locks import lock_problem
 from roundtable_supervisor.log import log
 
 SYMLINK, SUBMODULE, FILE = "120000", "160000", "100644"
@@ -93,7 +95,24 @@ class Git:
     hold: tuple[int, ...] = ()  # lock descriptors that git inherits, so they stay held if we are killed
 
     def run(self, *args: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
-        """Run a git command and return its output. Raise `GitError` unless its exit status is in `ok`."""
+        """Run a git command and return its output. Raise `GitError` unless its exit status is in `ok`.
+
+        The error's code is `disk_full` or `branch_busy` if a full disk or a locked ref explains the failure.
+        """
+        done = self._execute(args, stdin)
+        if done.returncode not in ok and args[0] == "update-ref":
+            words = [*map(str, args), *os.fsdecode(stdin).split()]
+            refs = [word for word in words if word.startswith("refs/")]
+            if problem := lock_problem(self.common_dir, refs, packed_too=True):
+                raise problem
+            done = self._execute(args, stdin)  # a lock may have gone just after git gave up on it
+        if done.returncode in ok:
+            return done.stdout
+        if full := disk_problem([self.cwd, *self._named_git_dirs, temporary_folder(self.env)]):
+            raise GitError(full.cause, fix=full.fix, code=full.code)
+        raise GitError(f"git {args[0]} failed in {self.cwd}: {done.stderr.decode(errors='replace').strip()}")
+
+    def _execute(self, args: Sequence[str | Path], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
         settings = [word for setting in _QUIET_SETTINGS for word in ("-c", setting)]
         done = subprocess.run(
             ["git", "-C", self.cwd, *settings, *self.options, *args],
@@ -103,11 +122,16 @@ class Git:
             pass_fds=self.hold,
         )
         log(f"git {args[0]} in {self.cwd}: exit status {done.returncode}")
-        if done.returncode not in ok:
-            raise GitError(
-                f"git {args[0]} failed in {self.cwd}: {done.stderr.decode(errors='replace').strip()}"
-            )
-        return done.stdout
+        return done
+
+    @property
+    def _named_git_dirs(self) -> list[Path]:
+        return [self.cwd / each.partition("=")[2] for each in self.options if each.startswith("--git-dir=")]
+
+    @property
+    def common_dir(self) -> Path:
+        """The git folder that holds the refs, which all of a repository's worktrees share."""
+        return self.cwd / self.text("rev-parse", "--git-common-dir")
 
     def text(self, *args: str | Path, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
         """Run a git command and return its output as text, without trailing newlines."""

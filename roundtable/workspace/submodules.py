@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from roundtable.core.errors import GitError
+from roundtable.core.outages import outage_in
 from roundtable.workspace.git import SUBMODULE, Git
 from roundtable.workspace.job_repository import JobRepository, share_objects
 from roundtable.workspace.sanitize import crosses_symlink, remove_tree
@@ -38,6 +39,8 @@ def populate(git: Git, commit: str, checkout: Path | None, modules: Path) -> lis
                 _clone(submodule, git_dir, "--", _url(git, path, checkout))
             submodule.run("checkout", "-q", "--detach", pin)
         except GitError as error:
+            if outage_in(error):
+                raise
             remove_tree(git_dir)
             remove_tree(submodule.cwd)
             submodule.cwd.mkdir()

@@ -207,7 +207,10 @@ def test_it_lands_on_a_runs_branch_and_leaves_the_checkout(table):
     table.git("worktree", "add", "-q", table.root / "look", "roundtable/r")
     with pytest.raises(Refusal, match="is checked out"):
         land(table, second)
+    assert table.query("SELECT status FROM jobs ORDER BY number") == [("done",), ("waiting",)]
+    assert table.call("test.run", command="true")["test_run"]["status"] == "passed"  # it is not held up
     table.git("worktree", "remove", table.root / "look")
+    until(lambda: table.query("SELECT 1 FROM jobs WHERE status = 'waiting'") == [], "it to land by itself")
     table.cli("rollback", land(table, second)["id"])
     assert table.git("log", "--format=%s", "main..roundtable/r").splitlines() == [
         'Revert "A change"',

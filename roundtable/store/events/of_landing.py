@@ -140,6 +140,15 @@ class JobTaken(Event):
     tries: int
 
 
+class LandingPostponed(Event):
+    """An outage has kept a landing's files from being written. Its job stays in the merge queue."""
+
+    type = "landing.postponed"
+    is_internal = True
+    job: int
+    reason: str
+
+
 class LandingBegan(Event):
     """A proposal has passed every gate, and its files are about to be written."""
 

@@ -15,14 +15,17 @@ from roundtable.agents.client import AgentClient
 from roundtable.agents.grammar import tightened
 from roundtable.agents.question import Answer, Prompt, Question
 from roundtable.agents.structured import strict_schema
+from roundtable.core.errors import RoundtableError, SeatFailed
 from roundtable.executors.agent_env import how_to_test
 from roundtable.journal.journal import Journal, StepResult
+from roundtable.journal.pauses import wait_out
 from roundtable.landing import rpc
 from roundtable.landing.records import row_by_id, test_run_record
 from roundtable.landing.replies import TestRunRecord
 from roundtable.providers.cli.sessions import session_file
 from roundtable.providers.turn import Place, Turn
 from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY
+from roundtable.workflows.team.machine import require_mended
 from roundtable.workflows.team.prompts import PROMPTS
 from roundtable.workflows.team.replies import Plan
 from roundtable.workflows.team.spec import Seat, TeamSpec
@@ -99,11 +102,21 @@ class TaskContext:
                 seat.workspace.mark_ready(True)
             if self.spec.token_of(seat.id):  # a CLI looks for its tools only as it starts, so wait for them
                 self.journal.call(GATEWAY, AWAIT_GATEWAY, None)
-            return AgentClient(self.journal).ask(question, accept)
+            try:
+                return AgentClient(self.journal).ask(question, accept)
+            except SeatFailed:
+                outage = next((each.outage for each in self.journal.attempts(step)[-1:]), None)
+                if outage and outage.is_of_the_machine and question.is_worth_a_pause:
+                    raise RoundtableError(outage.text, code=outage.code) from None  # not the task's failure
+                raise
 
     def wait_for(self, job: int) -> None:
         """Wait for a job of the merge queue to finish. Raises `Refused` if the job is refused."""
-        rpc.wait_for(self.journal.call, job, bool, self.journal.check)
+        self.wait_out(partial(rpc.wait_for, self.journal.call, job, bool, self.journal.check))
+
+    def wait_out(self, work: Callable[[], T]) -> T:
+        """Return `work()`. If this machine fails it, an unattended run pauses, and then repeats it."""
+        return wait_out(self.journal, work, probe=partial(require_mended, self.spec))
 
     def target(self) -> str:
         """Return a commit with the current state of the branch or checkout that the run's patches land on."""

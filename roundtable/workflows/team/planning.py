@@ -7,6 +7,7 @@ from roundtable.agents.replies import is_plain_question
 from roundtable.agents.structured import parse_reply
 from roundtable.checks.attention import MAX_QUESTION_CHARS
 from roundtable.core.errors import ConfigError, Halted, Interrupted, RoundtableError, SeatFailed, StoreError
+from roundtable.core.outages import outage_in
 from roundtable.core.text import clip, listing, one_line, plural
 from roundtable.journal.journal import StepResult, keyed_step
 from roundtable.landing import rpc
@@ -139,9 +140,11 @@ def _run_baseline(context: TaskContext) -> Baseline:
         return Baseline()
     try:
         run = context.test(None)
-    except (Interrupted, StoreError):
+    except (Halted, Interrupted, StoreError):
         raise
     except RoundtableError as error:
+        if outage_in(error):
+            raise
         raise ConfigError(str(error)) from None
     if run["baseline_problem"]:
         raise ConfigError(run["baseline_problem"])

@@ -3,6 +3,7 @@
 from roundtable.checks.suite import SuiteRun
 from roundtable.checks.verdict import TestVerdict, Trial, judge_change
 from roundtable.core.errors import ConfigError, Refused
+from roundtable.core.outages import outage_in
 from roundtable.executors.test_runner import TestRunner
 from roundtable.landing import rpc
 from roundtable.workflows.team.assignments import Assignment
@@ -68,4 +69,6 @@ def _touched_tests(context: TaskContext, author: Seat, change: Change) -> TestVe
             only_touched=True,
         )
     except ConfigError as error:  # such as a set-up that fails
+        if outage_in(error):
+            raise
         return TestVerdict(problem=str(error), counts="no tests ran")

@@ -175,7 +175,8 @@ class TeamRunner(CyclingRunner[TeamSpec]):
 
     def _start_worker(self, seat: str, task_id: str, work: Callable[[TaskContext], object]) -> None:
         journal = replace(self.journal, stopping=threading.Event())
-        result = self._pool.submit(work, TaskContext(self.spec, journal, self._seat_locks))
+        context = TaskContext(self.spec, journal, self._seat_locks)
+        result = self._pool.submit(context.wait_out, partial(work, context))
         self._workers[seat] = _Worker(task_id, journal, result)
         result.add_done_callback(lambda _: self._wake_up.set())
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from roundtable.core.errors import BadPatch, Refused
+from roundtable.core.outages import outage_in
 from roundtable.core.text import clip, listing
 from roundtable.journal.budget import seconds_left
 from roundtable.journal.journal import fingerprint
@@ -103,6 +104,8 @@ class ProposalSubmitter:
             job = job or rpc.enqueue_landing(self._call, submitted.proposal_id, self._assignment.owner)
             self._context.wait_for(job)
         except Refused as refusal:
+            if outage_in(refusal):
+                raise
             outcome = self._pass_gates(submitted) or failed_set_up(refusal)
             if outcome := outcome or self._refused_by_tests(submitted):
                 return outcome

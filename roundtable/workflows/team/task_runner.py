@@ -12,6 +12,7 @@ from roundtable.agents.structured import parse_reply
 from roundtable.checks.attention import Attention
 from roundtable.checks.verdict import TestVerdict
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError, SeatFailed, StoreError
+from roundtable.core.outages import outage_in
 from roundtable.core.text import plural
 from roundtable.landing.patch_files import PatchFiles
 from roundtable.landing.proposal_commands import Reject
@@ -23,6 +24,7 @@ from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.author_notes import AuthorNotes
 from roundtable.workflows.team.commands import Advance, ReleaseTask
 from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
+from roundtable.workflows.team.machine import require_disks_and_branch
 from roundtable.workflows.team.outcomes import NeedsHumanApproval, StepOutcome, Submission
 from roundtable.workflows.team.review import Review
 from roundtable.workflows.team.review_tests import tests_before_review
@@ -65,7 +67,7 @@ class TaskRunner:
     def run(self) -> None:
         """Work on the task, and then free its seat.
 
-        An error blocks only this task, but a cap raises `Halted`, and a changed branch `Refused`.
+        An error blocks only this task, but a cap, an outage and a changed branch are raised.
         """
         release = partial(ReleaseTask, **self._submitter.ids)
         try:
@@ -81,6 +83,10 @@ class TaskRunner:
                 release(problem=str(wait), approval_id=wait.approval_id, attention=attention)
             )
         except (RoundtableError, OSError) as error:
+            if outage_in(error):
+                raise  # the task keeps its claims, and is replayed once the cause is mended
+            if isinstance(error, OSError):
+                require_disks_and_branch(self._context.spec)  # `tempfile` reports a full disk as ENOENT
             if isinstance(error, RoundtableError) and error.code == "branch_changed":  # no task can land
                 self._write_if_allowed(release())
                 raise
@@ -232,6 +238,8 @@ class TaskRunner:
         }
         if not self._seat.workspace.is_ready:  # cleaned away since the round began
             self._worktree.set_up(base.target, base.carried)
+        if not context.journal.attempts(step):  # pay for no work that could not land
+            require_disks_and_branch(context.spec)
         prompt_spec = PromptSpec("implement.md", repo, values, Implementation, session=self._name)
         try:
             return context.ask(step, self._seat, prompt_spec, accept)

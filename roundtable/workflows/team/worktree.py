@@ -6,6 +6,7 @@ import zlib
 from functools import partial
 
 from roundtable.core.errors import ConfigError
+from roundtable.core.outages import outage_in
 from roundtable.executors.test_runner import TestRunner
 from roundtable.journal.journal import Journal, StepResult
 from roundtable.patches.apply import Edit, File
@@ -65,8 +66,8 @@ class TaskWorktree:
         tests = TestRunner(setup, self._seat.workspace, self._spec.redact, self._check)
         try:
             return tests.ensure_set_up(carried)
-        except ConfigError:
-            if carried == target:
+        except ConfigError as error:
+            if carried == target or outage_in(error):
                 raise
         # The earlier work has broken set-up, and its author needs a workspace to fix that in.
         return copy_changes(self._git, target, carried, self.set_up(target, target), "Earlier work")
