@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from roundtable.core.disk import disk_error
 from roundtable.core.errors import Bug, RoundtableError
 from roundtable.store.bugs import report_bug
 from roundtable.store.rpc import GATEWAY, redacting
@@ -69,9 +70,9 @@ class ToolDispatcher:
         except RoundtableError as error:
             raise RoundtableError(self._redact(str(error)), code=error.code) from None
         except OSError as error:
-            raise RoundtableError(
-                self._redact(f"{error.filename or name}: {error.strerror or error}")
-            ) from None
+            plain = RoundtableError(f"{error.filename or name}: {error.strerror or error}")
+            known = disk_error(error.errno, error.filename) or plain
+            raise RoundtableError(self._redact(str(known)), code=known.code) from None
         except Exception as error:
             await self.in_thread(partial(self._report, error))
             raise Bug.in_request(name, error) from None
