@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from roundtable.core.errors import Bug, Refused, RoundtableError
-from roundtable.journal import pause_commands, run_commands, step_commands
+from roundtable.journal import follow_ups, pause_commands, run_commands, step_commands
 from roundtable.store.bugs import report_bug
 from roundtable.store.project_folder import Owner
 from roundtable.store.rpc import DISK_PROBLEM, STORAGE, WAIT_FOR_EVENTS
@@ -59,9 +59,8 @@ def _command_class(kind: str) -> type[Command] | None:
     """
     run_kind = kind.partition(".")[0]
     own = [registry.load(run_kind, "commands")] if registry.has(run_kind, "commands") else []
-    return _by_kind(run_commands, step_commands, pause_commands, *own).get(kind) or _table_commands().get(
-        kind
-    )
+    known = _by_kind(run_commands, step_commands, pause_commands, follow_ups, *own)
+    return known.get(kind) or _table_commands().get(kind)
 
 
 class Watch(NamedTuple):

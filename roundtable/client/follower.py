@@ -94,8 +94,8 @@ class RunFollower:
         try:
             Interrupts().listen()
             with self._display:
-                if self._launch.opening:
-                    write(self._client.call, self._client.redact, self._launch.opening)
+                for command in filter(None, [self._launch.follow_up, self._launch.opening]):
+                    write(self._client.call, self._client.redact, command)
                 yield
         finally:
             os.close(lock)

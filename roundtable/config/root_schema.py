@@ -175,6 +175,7 @@ class RootConfig(Tooling, Team, RunConfig):
     pricing: UserPath | None = None
     test_gate: Literal["pass", "no_new_failures"] = "no_new_failures"
     land: Literal["branch", "checkout"] | None = None
+    confirm_plan: bool = False
 
     @property
     def all_providers(self) -> dict[str, Provider]:

@@ -164,6 +164,7 @@ class Project(Tooling):
     read_in_place: bool = False
     experiments: list[Experiment] = []
     secrets_allowed_in: Globs = []
+    confirm_plan: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -233,6 +234,7 @@ class ProjectFile(RunConfig):
 
     project: Project
     autonomy: Annotated[int, Field(ge=0, le=4)] = 2
+    confirm_plan: bool = False
     runs_dir: Annotated[UserPath, Field(validate_default=True)] = Path("runs")
     pricing: UserPath | None = None
     budget: Budget = Budget()
@@ -244,6 +246,11 @@ class ProjectFile(RunConfig):
     def writes_code(self) -> bool:
         """Whether the run goes beyond a plan, to implement and test it."""
         return self.autonomy >= 2
+
+    @property
+    def confirms_plan(self) -> bool:
+        """Whether the user must accept the plan. The key can be at the top or under `project`."""
+        return self.confirm_plan or self.project.confirm_plan
 
     @property
     def tooling(self) -> Tooling:

@@ -40,10 +40,10 @@ def named_run(folder: ProjectFolder, run_id: str | None) -> Run:
 def run_to_resume(folder: ProjectFolder) -> Run:
     """Return the run that `--resume` continues when it is given no id.
 
-    That is the newest run that is not running. If it succeeded, an earlier halted or interrupted run is
-    preferred.
+    That is the newest run that is not running. If it succeeded, an earlier halted, interrupted or waiting
+    run is preferred.
     """
     newest = named_run(folder, None)
     idle = [run for run in runs_in(folder) if run.status != "running"] or [newest]
-    unfinished = (run for run in idle if run.status in ("halted", "interrupted"))
+    unfinished = (run for run in idle if run.status in ("halted", "interrupted", "waiting"))
     return next(unfinished, idle[0]) if idle[0].status == "succeeded" else idle[0]

@@ -13,7 +13,7 @@ from roundtable.core.codes import OutageCode
 from roundtable.core.outages import Outage
 from roundtable.store import texts
 
-EndStatus = Literal["succeeded", "failed", "halted", "interrupted", "cancelled"]
+EndStatus = Literal["succeeded", "failed", "halted", "interrupted", "cancelled", "waiting"]
 RunStatus = Literal["running", EndStatus]
 UNFINISHED = ("running", "interrupted")
 AttemptStatus = Literal[

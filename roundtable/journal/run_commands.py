@@ -118,7 +118,7 @@ class StopRun(Command):
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         run = find_run(db, self.run_id)
-        if not run or run.status not in UNFINISHED:
+        if not run or run.status not in (*UNFINISHED, "waiting"):
             raise Refused(f"{self.run_id} has already ended", code="run_ended")
         end_pauses(db, run, now, run.pauses)
         exit_status = (RoundtableError if self.status == "failed" else Interrupted).exit_status

@@ -411,6 +411,18 @@ MIGRATIONS = (
     UPDATE memories SET importance = 50
         WHERE importance = 0.5 AND kind = 'lesson' AND agent_id GLOB 'memory_oracle-*';
 
+    CREATE TABLE follow_ups (  -- what the user has told a run after it stopped
+        run_id TEXT NOT NULL REFERENCES runs,
+        number INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        text TEXT NOT NULL,
+        plan TEXT NOT NULL,  -- as JSON
+        status_before TEXT NOT NULL,
+        facts_before TEXT NOT NULL,
+        created_at REAL NOT NULL,
+        PRIMARY KEY (run_id, number)
+    ) STRICT;
+
     -- The verdict, all as JSON.
     ALTER TABLE assignments ADD COLUMN plan TEXT;  -- the task as the chair planned it; never changed
     ALTER TABLE assignments ADD COLUMN attention TEXT;  -- what needs a look in a blocked task

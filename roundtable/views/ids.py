@@ -18,7 +18,7 @@ class IdsOf(enum.Enum):
     """The sets of ids. Each query gives an id, its description, and a number to sort by age."""
 
     RUNS = _RUNS
-    UNFINISHED_RUNS = f"{_RUNS} WHERE status IN ('running', 'interrupted')"
+    UNFINISHED_RUNS = f"{_RUNS} WHERE status IN ('running', 'interrupted', 'waiting')"
     RUNNING_DEBATES = f"{_DEBATES} AND status = 'running'"
     STOPPED_DEBATES = f"{_DEBATES} AND status != 'running'"
     UNCONCLUDED_DEBATES = f"{_DEBATES} AND status != 'succeeded'"

@@ -40,7 +40,7 @@ class RunView:
 
     @property
     def can_be_cancelled(self) -> bool:
-        return self.status in UNFINISHED
+        return self.status in (*UNFINISHED, "waiting")
 
     @property
     def cap_to_raise(self) -> str | None:

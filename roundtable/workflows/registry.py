@@ -6,6 +6,7 @@ A kind's package has these modules. Each is imported only by the process that ne
     summary    `summarize(db, folder, run)`, which returns the run's `base.summary.RunSummary`
     commands   `COMMANDS`, if the kind has writes of its own; their `kind` starts with its name and a dot
     cleanup    `clean(folder, run, root, env)`, if the kind leaves workspaces behind
+    follow_up  the functions of `base.follow_up.FollowUpRules`, if `continue` and `plan` work on the kind
 """
 
 import importlib
@@ -32,7 +33,7 @@ KINDS = {
     "table": RunKind("roundtable.workflows.table", has_seats=False),
 }
 
-Part = Literal["runner", "summary", "commands", "cleanup"]
+Part = Literal["runner", "summary", "commands", "cleanup", "follow_up"]
 
 
 def module_name(kind: str, part: Part) -> str:

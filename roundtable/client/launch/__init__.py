@@ -15,3 +15,4 @@ class Launch:
 
     spec: RunSpec
     opening: Command | None = None  # the write that creates or reopens the run, unless its runner makes it
+    follow_up: Command | None = None  # what the user tells an earlier run, which is stored before all else

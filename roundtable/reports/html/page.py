@@ -31,7 +31,7 @@ _FENCE = re.compile(r"\A```(?:json)?\n|\n```\Z")
 _STATUSES = {
     "good": "succeeded done applied approved approve approve_with_notes passed accept met",
     "bad": "failed rejected reject veto denied refused lost blocker not_met",
-    "warn": "blocked halted interrupted revise requested rolled_back reopened major"
+    "warn": "blocked halted interrupted waiting revise requested rolled_back reopened major"
     " out_of_budget at_a_usage_limit",
     "busy": "running active in_progress in_review pending",
 }

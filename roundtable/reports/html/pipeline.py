@@ -12,6 +12,7 @@ _UNFINISHED = {
     "running": "This is the run so far.",
     "interrupted": "It was stopped before its verdict, and can be resumed.",
     "halted": "It was stopped at a limit, and can be resumed.",
+    "waiting": "Nothing is built until the plan is accepted.",
 }
 
 

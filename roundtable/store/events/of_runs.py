@@ -56,10 +56,18 @@ class PauseEnded(PauseEvent):
 
 
 class RunEnded(Event):
-    """A run has succeeded, failed, or been stopped."""
+    """A run has succeeded, failed or been stopped, or waits for the user to accept its plan."""
 
     type = "run.ended"
     status: str
+
+
+class FollowedUp(Event):
+    """The user has given a stopped run a further requirement, or a decision on its plan."""
+
+    type = "run.followed_up"
+    kind: str
+    text: str
 
 
 class RunNote(Event):

@@ -43,6 +43,7 @@ class Ending:
 
 FAILED = Ending("failed", RoundtableError.exit_status)
 INTERRUPTED = Ending("interrupted", Interrupted.exit_status)
+WAITING = Ending("waiting", 4)  # for the user to accept the plan
 
 
 class Runner(ABC, Generic[S]):
