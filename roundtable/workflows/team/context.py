@@ -82,10 +82,19 @@ class TaskContext:
         """
         return self.journal.once(step, None, result_type, work)
 
-    def ask(self, step: str, seat: Seat, prompt_spec: PromptSpec, accept: Callable[[Answer], T]) -> T:
+    def ask(
+        self,
+        step: str,
+        seat: Seat,
+        prompt_spec: PromptSpec,
+        accept: Callable[[Answer], T],
+        *,
+        is_needed: bool = True,
+    ) -> T:
         """Ask a seat, and return `accept(answer)`.
 
-        A stored answer is used even if the prompt has changed.
+        A stored answer is used even if the prompt has changed. The run pauses for an outage only if the
+        answer `is_needed`.
         """
         build_prompt, at_once = partial(self._prompt, seat, prompt_spec), self.spec.parallel_calls_with(seat)
         question = Question(
@@ -94,7 +103,7 @@ class TaskContext:
             seat.templates,
             build_prompt,
             parallel_calls=at_once,
-            is_worth_a_pause=seat.role != "memory_oracle",
+            is_worth_a_pause=is_needed and seat.role != "memory_oracle",
         )
         with self.seat_locks[seat.id] if seat.has_files else contextlib.nullcontext():
             if seat.has_files and not seat.workspace.is_ready:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from roundtable.checks.acceptance import JudgedTestChange
 from roundtable.checks.attention import Attention
@@ -51,7 +51,7 @@ class Review:
         self._submitted, self._change, self._seats = submitted, change, context.spec.seats
         self._tests = tests or TestVerdict(counts="")
         self._acceptance = assignment.acceptance(context.spec.test_setup.tooling)
-        self._failures: list[str] = []  # why each seat that gave no vote failed
+        self._failures: dict[str, str] = {}  # by seat: why it gave no vote
         self._voting = self._new_voting()
 
     def run(self, about_author: Sequence[Attention]) -> StepOutcome:
@@ -87,7 +87,7 @@ class Review:
             return StepOutcome(fault="review", text=objections, attention=attention)
         lack = f"it has {self._approvals(ballots)} of the {needed} approvals that it needs"
         raise Refused(
-            ". ".join([lack, *(self._failures or ["The other reviewers abstained"])]),
+            ". ".join([lack, *(self._failures.values() or ["The other reviewers abstained"])]),
             code="too_few_approvals",
         )
 
@@ -101,6 +101,9 @@ class Review:
         ballots = self._poll([*voters, *spec.seats_for("security")])
         while reserve and not _objections(ballots) and self._approvals(ballots) < needed:
             ballots |= self._poll([reserve.pop(0)])
+        if not _objections(ballots) and self._approvals(ballots) < max(needed, 1):
+            # No other seat could stand in for those that failed, so an outage is now worth a pause.
+            ballots |= self._poll([seat for seat in voters if seat.id not in ballots], is_needed=True)
         if not self._is_vetoed(ballots) and _objections(ballots) and self._approvals(ballots):
             return self._debate(ballots)
         return ballots, not _objections(ballots)
@@ -112,7 +115,9 @@ class Review:
         attention = [*about_author, *self._about_files, *self._voting.not_reviewed]
         attention += [each for each in (*self._tests.attention, *earlier.attention) if each.code == "flaky"]
         if self._failures and not self._voting.unshown:
-            attention.append(Attention(code="not_reviewed", text=f"No seat voted. {self._failures[0]}"))
+            attention.append(
+                Attention(code="not_reviewed", text=f"No seat voted. {min(self._failures.values())}")
+            )
         review = TeamReview(
             planned=self._assignment.test_changes,
             shown=[test.test for test in self._tests.changed],
@@ -123,14 +128,16 @@ class Review:
         about = self._submitted.model_dump(include={"proposal_id", "revision"})
         self._record("findings", RecordTeamReview(**about, review=review))
 
-    def _poll(self, seats: list[Seat]) -> Ballots:
+    def _poll(self, seats: list[Seat], *, is_needed: bool = False) -> Ballots:
         """Ask these seats at the same time, so that none sees another's vote."""
         with ThreadPoolExecutor(len(seats) or 1) as pool:
-            ballots = list(pool.map(partial(self._ask, others={}), seats))
+            ballots = list(
+                pool.map(lambda seat: self._ask(seat, {}, is_needed or seat.role == "security"), seats)
+            )
         cast = {seat.id: ballot for seat, ballot in zip(seats, ballots, strict=True) if ballot}
         for seat in (each for each in seats if each.role == "security" and each.id not in cast):
             raise Refused(
-                f"it cannot land without a word from {seat.id}. {'. '.join(self._failures)}",
+                f"it cannot land without a word from {seat.id}. {'. '.join(self._failures.values())}",
                 code="seat_failed",
             )
         return cast
@@ -165,15 +172,16 @@ class Review:
         self._record("decision", decision)
         return ballots, is_approved
 
-    def _ask(self, seat: Seat, others: Ballots) -> Ballot | None:
+    def _ask(self, seat: Seat, others: Ballots, is_needed: bool = True) -> Ballot | None:
         """Get and record a seat's vote, or return None if the seat fails. It is shown the `others`."""
         step = f"{self._votes_step}/{'debate/' if others else ''}{seat.id}"
         try:
-            ballot = self._voting.ask(step, seat, others)
+            ballot = self._voting.ask(step, seat, others, is_needed=is_needed)
         except SeatFailed as failure:
-            self._failures.append(f"{seat.id} gave no vote: {one_line(failure.reasons, 600)}")
-            self._context.journal.note(self._failures[-1], "warning")
+            self._failures[seat.id] = f"{seat.id} gave no vote: {one_line(failure.reasons, 600)}"
+            self._context.journal.note(self._failures[seat.id], "warning")
             return None
+        self._failures.pop(seat.id, None)
         self._record(step, self._command_for(seat, ballot))
         return ballot
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from roundtable.agents.question import Answer
 from roundtable.agents.structured import parse_reply
 from roundtable.checks.attention import Attention
 from roundtable.core.errors import SeatFailed
@@ -36,7 +37,7 @@ class Voting:
         """The items for the files that were not shown even to the voter who saw most."""
         return min(self.unshown.values(), key=lambda items: sum(len(it.paths) for it in items), default=[])
 
-    def ask(self, step: str, seat: Seat, others: Mapping[str, Ballot]) -> Ballot:
+    def ask(self, step: str, seat: Seat, others: Mapping[str, Ballot], *, is_needed: bool = True) -> Ballot:
         """Return a seat's vote on the whole change. With the votes of `others`, it is a turn in a debate.
 
         Raises `SeatFailed` if the seat gives no vote on some part, unless it has objected to an earlier one.
@@ -51,15 +52,17 @@ class Voting:
             values = {**self.values, "others": others, "diff": diff, "part": number}
             prompt_spec = PromptSpec("debate.md" if others else "review.md", self.repo, values, Ballot)
             try:
-                ballots.append(
-                    self.context.ask(name, seat, prompt_spec, lambda answer: parse_reply(answer.text, Ballot))
-                )
+                ballots.append(self.context.ask(name, seat, prompt_spec, _ballot_in, is_needed=is_needed))
             except SeatFailed:
                 if not any(ballot.objects for ballot in ballots):
                     raise
                 break
         self.unshown[seat.id] = diff.attention
         return _joined(ballots)
+
+
+def _ballot_in(answer: Answer) -> Ballot:
+    return parse_reply(answer.text, Ballot)
 
 
 def _joined(ballots: list[Ballot]) -> Ballot:
