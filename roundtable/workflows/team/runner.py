@@ -144,6 +144,8 @@ class TeamRunner(CyclingRunner[TeamSpec]):
             elif worker.task_id and not worker.journal.stopping.is_set():
                 with self.journal.reader.snapshot() as db:
                     task = tasks.get_task(db, worker.task_id)
+                if task["status"] == "done" and self.journal.run().pauses:
+                    continue  # the queue has landed it, and its worker is about to end the pause
                 if task["status"] not in tasks.UNDER_WAY or task["assigned_agent_id"] != seat:
                     worker.journal.stopping.set()
                     self.journal.cancel_turns([seat])

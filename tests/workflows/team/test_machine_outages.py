@@ -79,7 +79,9 @@ def test_a_busy_branch_makes_one_pause(team, fault, says):
     assert says in pause["text"]
     assert len(team.asked("implementer")) == 2
     mend()
-    assert says in run.finish(0).stderr
+    log = run.finish(0).stderr
+    assert says in log
+    assert "going on, after a pause" in log
     assert len(team.events("run.paused")) == 1
     assert_all_landed_at_the_first_try(team)
 
