@@ -14,6 +14,7 @@ from tests.support import in_process  # noqa: E402
 from tests.support.model import FakeModel  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 from tests.support.table import Table  # noqa: E402
+from tests.support.tasks import Tasks  # noqa: E402
 from tests.support.team import Team  # noqa: E402
 from tests.support.waiting import until  # noqa: E402
 
@@ -111,6 +112,13 @@ def team(request, tmp_path, model):
     """A table with a chair, two implementers and a reviewer."""
     with closing(Team(tmp_path, model, in_process=_is_in_process(request))) as team:
         yield team
+
+
+@pytest.fixture
+def tasks(request, tmp_path, model):
+    """A repository with no file of Roundtable's, and user's defaults for `roundtable do`."""
+    with closing(Tasks(tmp_path, model, in_process=_is_in_process(request))) as tasks:
+        yield tasks
 
 
 def _serve_a_table(folder, **options):

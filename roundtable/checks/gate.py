@@ -7,7 +7,7 @@ from roundtable.checks.suite import SuiteRun
 from roundtable.checks.test_code import TestChanges
 from roundtable.core.text import listing
 
-Gate = Literal["pass", "no_new_failures"]
+Gate = Literal["pass", "no_new_failures", "auto"]  # `auto` also accepts a start where no test passes
 PYTEST_NO_TESTS = 5
 
 

@@ -25,7 +25,7 @@ _BY_PURPOSE = {  # each command, with its module
         "image": "image",
         "completion": "completion",
     },
-    "Run": {"run": "run", "start": "start", "cancel": "debates"},
+    "Run": {"do": "do", "run": "run", "start": "start", "cancel": "debates"},
     "Debate": {"debate": "debate", "debates": "debates", "agents": "debates", "say": "debates"},
     "Watch": {"ui": "ui", "watch": "watch", "table": "watch", "ps": "start"},
     "Decide": {

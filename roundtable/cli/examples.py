@@ -5,7 +5,7 @@ _APPROVAL = "approval-5145794b79"
 
 EXAMPLES: dict[str, list[str]] = {
     "": [
-        'roundtable new --objective "Accept trailing commas in lists"',
+        'roundtable do "Accept trailing commas in lists"',
         "roundtable run project.yaml",
         'roundtable debate "Postgres or Redis for the queue?" --agents claude,codex',
         "roundtable run --help",
@@ -19,6 +19,12 @@ EXAMPLES: dict[str, list[str]] = {
         'eval "$(roundtable completion bash)"   # in ~/.bashrc',
         'eval "$(roundtable completion zsh)"    # in ~/.zshrc, after compinit',
         "roundtable completion fish | source    # in ~/.config/fish/config.fish",
+    ],
+    "do": [
+        'roundtable do "Accept trailing commas in lists"',
+        'roundtable do "Fix the typo in the help text" --quick --with claude',
+        "roundtable do - --context crash.log --max-cost 3 < task.md",
+        'roundtable do "Add CSV export, with tests and docs" --team',
     ],
     "run": [
         "roundtable run project.yaml",

@@ -21,7 +21,7 @@ def init(path: Path, force: bool, as_json: bool) -> None:
     """Write .roundtable/: a commented configuration, the policy, the protocol and the database."""
     env = environment()
     root = root_to_initialize(path, env, force=force)
-    files = initialize(root, generated_files(root, Mcp() if force else load_mcp(root, env)), force=force)
+    files = initialize(root, generated_files(root, Mcp() if force else load_mcp(root, env)), env, force=force)
     written, kept = [file for file in files if files[file]], [file for file in files if not files[file]]
     tooling = tooling_of(root, env)
     if as_json:

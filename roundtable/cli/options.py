@@ -1,9 +1,11 @@
 """The inputs that commands share: options, the types of their values, and the environment."""
 
+import math
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -12,6 +14,10 @@ from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import without_git_location
 from roundtable.core.text import well_formed
 from roundtable.store.rows import NAME_RULE, is_valid_name
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+EVERY_TEST = "**"
 
 optional_project_file = click.argument("file", type=click.Path(path_type=Path), required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -34,6 +40,18 @@ _ROOT: dict[str, Any] = {
 root_option = click.option("--root", callback=_find_root, **_ROOT)
 root_path_option = click.option("--root", "path", **_ROOT)
 table_option = click.option("--root", callback=lambda *given: require_a_table(_find_root(*given)), **_ROOT)
+
+
+def _find_repository(_context: click.Context, _option: click.Parameter, path: Path) -> Root:
+    from roundtable.workspace.source import top_of
+
+    env = environment()
+    return Root.at(top_of(path.expanduser(), env), env)
+
+
+repository_option = click.option(
+    "--root", callback=_find_repository, **_ROOT | {"help": "The repository, or a folder in it. Default: ."}
+)
 
 
 def require_a_table(root: Root) -> Root:
@@ -87,6 +105,51 @@ class _Duration(click.ParamType[float]):
 
 
 DURATION, NAME, TEXT = _Duration(), _Name(), _Text()
+
+
+def _allowed_tests(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    if not all(each.strip() for each in values):
+        raise click.UsageError("--allow-test-changes was given an empty value; name a glob or a test")
+    return [well_formed(each) for each in values]
+
+
+def _finite(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter("give a number of dollars, such as 2.50")
+    return value
+
+
+allow_test_changes_option = click.option(
+    "--allow-test-changes",
+    multiple=True,
+    is_flag=False,
+    flag_value=EVERY_TEST,
+    callback=_allowed_tests,
+    metavar="[GLOB|TEST]",
+    help="Let the run change these existing tests, or any if none is named. Can be repeated.",
+)
+trust_option = click.option(
+    "--trust", is_flag=True, help="Obey a .roundtable/config.yaml that came with the repository."
+)
+
+
+def run_change_options(command: F) -> F:
+    """Add the options whose names are the fields of `client.launch.RunChanges`."""
+    max_cost = click.option(
+        "--max-cost",
+        "max_cost_usd",
+        type=click.FloatRange(0),
+        callback=_finite,
+        metavar="USD",
+        help="Halt when the whole run has cost this much.",
+    )
+    max_calls = click.option(
+        "--max-calls",
+        type=click.IntRange(0, 10**9),
+        metavar="N",
+        help="Halt when the whole run has made this many model calls.",
+    )
+    return max_cost(max_calls(allow_test_changes_option(trust_option(command))))
 
 
 def environment() -> dict[str, str]:

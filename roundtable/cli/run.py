@@ -1,19 +1,29 @@
 """`roundtable run [FILE]`, which runs a pipeline if given a FILE, or else a table run."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from roundtable.cli.options import DURATION, environment, json_option, optional_project_file, root_path_option
+from roundtable.cli.options import (
+    DURATION,
+    EVERY_TEST,
+    allow_test_changes_option,
+    environment,
+    json_option,
+    optional_project_file,
+    root_path_option,
+)
 from roundtable.client import prefork
 from roundtable.config.root import Root
+from roundtable.core.errors import ConfigError
 from roundtable.core.globs import has_wildcard
-from roundtable.core.text import well_formed
+from roundtable.core.text import one_line, well_formed
 
 _PIPELINE_PARAMS = ("file", "resume", "run_id", "allow_test_changes", "as_json", "verbose")
-EVERY_TEST = "**"
 
 
 @click.command()
@@ -25,14 +35,7 @@ EVERY_TEST = "**"
 @click.option(
     "--auto", is_flag=True, help="The chair plans the goal, and the team works until it is done or stuck."
 )
-@click.option(
-    "--allow-test-changes",
-    multiple=True,
-    is_flag=False,
-    flag_value=EVERY_TEST,
-    metavar="[GLOB|TEST]",
-    help="Let the run change these existing tests, or any if none is named. Can be repeated.",
-)
+@allow_test_changes_option
 @click.option(
     "--headless",
     is_flag=True,
@@ -75,7 +78,7 @@ def run(
     path: Path,
     goal: str | None,
     auto: bool,
-    allow_test_changes: tuple[str, ...],
+    allow_test_changes: list[str],
     headless: bool,
     as_json: bool,
     **pace: Any,
@@ -94,11 +97,14 @@ def run(
         if option.name not in _PIPELINE_PARAMS
         and context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
     ]
-    allowed = [well_formed(each) for each in allow_test_changes]
+    allowed = allow_test_changes
     if not (file or table_options):
         file, allowed = _file_after_a_bare_flag(allowed)
-    if not all(each.strip() for each in allowed):
-        raise click.UsageError("--allow-test-changes was given an empty value; name a glob or a test")
+    if file and _looks_like_a_task(file):
+        command = f"roundtable do {shlex.quote(one_line(well_formed(str(file)), 200))}"
+        raise ConfigError(
+            "`run` takes a project file, and there is none of that name", fix=f"for a task, use: {command}"
+        )
     if file:
         prefork.launch(prefork.tree.modules_for("pipeline"), env)
         from roundtable.cli.pipeline_run import run_pipeline
@@ -110,6 +116,7 @@ def run(
         return run_pipeline(file, env, resume, run_id, allowed, as_json)
 
     from roundtable.cli.table_run import run_table
+    from roundtable.client.launch import RunChanges
     from roundtable.client.launch.table import TableRequest
 
     if min(pace["interval_s"], pace["retry_backoff_s"]) < 0:
@@ -117,8 +124,13 @@ def run(
     pace["interval_s"] = pace["interval_s"] or 1
     if auto and not (resume or (goal or "").strip()):
         raise click.UsageError("--auto needs --goal TEXT, or --resume")
-    request = TableRequest(run_id, goal and well_formed(goal), resume, auto, headless, pace, allowed)
+    changes = RunChanges(allow_test_changes=allowed)
+    request = TableRequest(run_id, goal and well_formed(goal), resume, auto, headless, pace, changes)
     return run_table(Root.at(path, env), env, request, as_json)
+
+
+def _looks_like_a_task(file: Path) -> bool:
+    return " " in str(file) and file.suffix.lower() not in (".yaml", ".yml") and not os.path.lexists(file)
 
 
 def _file_after_a_bare_flag(allowed: list[str]) -> tuple[Path | None, list[str]]:

@@ -52,6 +52,14 @@ def run_table(root: Root, env: Mapping[str, str], request: table.TableRequest, a
     return follow(log.catch_up)
 
 
+def follow_team(root: Root, env: Mapping[str, str], launch: Launch, as_json: bool) -> int:
+    """Log a team's run on stderr until it ends, with no UI and no port, and return the exit status."""
+    log = Log(Store.of(root), launch.spec.redact, to_stderr=True)
+    log.own_run = launch.spec.run_id
+    say(f"Run {log.own_run}")
+    return _follow(root, env, launch, log.catch_up, auto=True, opens_ui=False, as_json=as_json)
+
+
 def _follow(
     root: Root,
     env: Mapping[str, str],

@@ -31,6 +31,7 @@ _COLOURS: dict[Tone, str | None] = {
     "plain": None,
 }
 _STATUS_COLOURS = {"succeeded": "green", "failed": "red"}
+_CAP_FLAGS: dict[str | None, str] = {"max_calls": "--max-calls N", "max_cost_usd": "--max-cost USD"}
 _LABEL_WIDTH = len("evidence")
 
 
@@ -70,7 +71,13 @@ def _show_pipeline(request: _Request) -> None:
         details.append(("kept", "the engineer's edits are on no branch, and a resume goes on from them"))
     project = shlex.quote(str(request.project))
     resume = f"roundtable run {project} --resume --run {run.id}"
-    if run.status in ("halted", "interrupted"):
+    report = f"roundtable report {project} --run {run.id}"
+    if facts.task:
+        which = f"--run {run.id}{_root_flag(request.project)}"
+        resume, report = f"roundtable continue {which}", f"roundtable report {which}"
+    if facts.task and run.cap_to_raise in _CAP_FLAGS:
+        commands = [f"{resume} {_CAP_FLAGS[run.cap_to_raise]}"]
+    elif run.status in ("halted", "interrupted"):
         commands = [f"{_cap_hint(run)}{resume}"]
     elif facts.limit_to_raise:
         commands = [f"raise agents.engineer.{facts.limit_to_raise}, then: {resume}"]
@@ -79,7 +86,7 @@ def _show_pipeline(request: _Request) -> None:
     elif run.status == "succeeded" and facts.branch:
         commands = pipeline.branch_commands(Path.cwd())
     else:
-        commands = [f"roundtable report {project} --run {run.id}"]
+        commands = [report]
         if facts.unaccepted:
             commands.append(f"if those tests may change: {resume} --allow-test-changes TEST_OR_FILE")
     _show_details(run, details, commands)
@@ -128,7 +135,7 @@ def _show_debate(request: _Request) -> None:
     say(f"{debate.status_line} · {run.spend.in_words}")
     if summary.summary_path:
         say(f"  saved   {short_path(summary.summary_path)}")
-    root = "" if request.project == Path.cwd() else f" --root {shlex.quote(str(short_path(request.project)))}"
+    root = _root_flag(request.project)
     if run.status == "succeeded":
         say(f"  next    roundtable debate PROMPT --extend {run.id}{root}")
     else:
@@ -219,6 +226,10 @@ def _show_rows(label: str, values: list[str], colour: str | None = None) -> None
         click.secho(
             f"  {'' if index else label:<{_LABEL_WIDTH}} {escape_controls(value)}".rstrip(), fg=colour
         )
+
+
+def _root_flag(root: Path) -> str:
+    return "" if root == Path.cwd() else f" --root {shlex.quote(str(short_path(root)))}"
 
 
 def _cap_hint(run: RunView) -> str:

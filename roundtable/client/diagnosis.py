@@ -21,6 +21,7 @@ from roundtable.doctor.providers import examine_all, usual_providers
 from roundtable.executors.ray.cluster_health import check_cluster
 from roundtable.sandbox import SandboxConfig, sandbox_config
 from roundtable.store.database import Reader, require_sqlite
+from roundtable.workflows.pipeline.inputs import from_file
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 from roundtable.workflows.team.preflight import team_needs
 
@@ -35,7 +36,10 @@ def diagnose(
     except RoundtableError as error:
         return [git, Finding.from_error("sqlite", error)]
     if file:
-        return [git, *_for_project(PipelinePreflight(file, env, say, fetch_models=False), env)]
+        return [
+            git,
+            *_for_project(PipelinePreflight(from_file(file, env), env, say, fetch_models=False), env),
+        ]
     return [git, *_for_root(root, env)]
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from roundtable.client.supervisor import ENDED, SupervisorClient, tree
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
+from roundtable.journal.records import running_ids
 from roundtable.journal.run_commands import StopRun
 from roundtable.store.rpc import runner_name, seat_name, write
 from roundtable.table.runs import TableRunRecord, active_runs, branch_of, kept_gates
@@ -52,11 +53,15 @@ class Reconciler:
         with self._root.reader.snapshot(or_empty=True) as db:
             unfinished, table_runs = unfinished_debates(db), active_runs(db)
             idle = [run_id for run_id in unfinished if not _has_runner(run_id, children)]
+            pipelines = running_ids(db, "pipeline", updated_before=settled_time() - LAUNCH_S)
             debates = [each for run_id in idle if (each := current_debate(db, self._root.folder, run_id))]
         for debate in debates:
             if self._needs_runner(debate.id, children) and self._is_abandoned(debate):
                 self._resume_debate(debate)
         self._is_first_pass = False
+        for run_id in pipelines:  # or it would be shown as running for as long as this daemon does
+            if self._needs_runner(run_id, children):
+                self._stop(run_id, "interrupted", "it was cut off; `roundtable continue` goes on with it")
         for run in table_runs:
             if self._table_spec and self._needs_runner(run["id"], children):
                 self._resume_table_run(run, self._table_spec(run["id"]))

@@ -46,6 +46,7 @@ class Document:
         self.path = path
         self._env, self._allow_unset = env, allow_unset
         self._lines: dict[Location, int] = {}
+        self._files: dict[Location, Path] = {}  # of the keys that `add_defaults` took from another file
         self._values = self._characters = 0
         if text is None:
             absent = optional and not (path.exists() or path.is_symlink())
@@ -58,10 +59,33 @@ class Document:
 
     def replace(self, keys: Collection[str], written: Mapping[str, Any]) -> None:
         """Drop these top-level keys, and add others whose variables have not been expanded yet."""
-        added = Document(self.path, self._env, text=yaml.safe_dump(dict(written))).data
+        added = self.with_keys(written).data
         stale = {key for key in keys if self.data.get(key) != added.get(key)}
         self._lines = {place: line for place, line in self._lines.items() if place[0] not in stale}
         self.data = {key: value for key, value in self.data.items() if key not in keys} | added
+
+    def with_keys(self, written: Mapping[str, Any]) -> "Document":
+        """Return a document of the same name that holds only these keys, with their variables expanded."""
+        document = Document(self.path, self._env, text=yaml.safe_dump(dict(written), sort_keys=False))
+        document._lines.clear()
+        return document
+
+    def add_defaults(self, other: "Document") -> None:
+        """Take from `other` the keys that are missing or empty here, at the top or directly in a section."""
+
+        def fill(mine: dict[str, Any], theirs: dict[str, Any], location: Location) -> None:
+            for key, value in theirs.items():
+                if mine.get(key) in (None, ""):
+                    mine[key] = value
+                    taken.add((*location, key))
+                elif not location and isinstance(mine[key], dict) and isinstance(value, dict):
+                    fill(mine[key], value, (key,))
+
+        taken: set[Location] = set()
+        fill(self.data, other.data, ())
+        for place, line in other._lines.items():
+            if place[:1] in taken or place[:2] in taken:
+                self._lines[place], self._files[place] = line, other._files.get(place, other.path)
 
     @contextlib.contextmanager
     def errors_at(self, *location: str | int) -> Iterator[None]:
@@ -74,9 +98,10 @@ class Document:
     def message_at(self, location: Location, problem: str) -> str:
         """Return "FILE:LINE: KEY: PROBLEM". If the key is missing, the line is its nearest parent's."""
         known = (location[:length] for length in range(len(location), 0, -1))
-        line = next((f":{self._lines[place]}" for place in known if place in self._lines), "")
+        place = next((place for place in known if place in self._lines), None)
+        where = f"{self._files.get(place, self.path)}:{self._lines[place]}" if place else self.path
         key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location)
-        return f"{self.path}{line}: {key[1:] + ': ' if key else ''}{problem}"
+        return f"{where}: {key[1:] + ': ' if key else ''}{problem}"
 
     def _to_data(self, node: yaml.Node, location: Location, depth: int) -> Any:
         self._values += 1
@@ -136,6 +161,11 @@ class Document:
             return self._env.get(name, found[0])
 
         return _VARIABLE.sub(value, text)
+
+
+def as_plain_text(text: str) -> str:
+    """Return text in which `${NAME}` is not replaced by a variable when it is read from a document."""
+    return text.replace("${", "${DOLLAR:-$}{")
 
 
 class _BoundedLoader(yaml.SafeLoader):

@@ -5,7 +5,6 @@ or take them away while the run goes on.
 """
 
 import contextlib
-import functools
 import json
 import re
 import time
@@ -22,10 +21,12 @@ from roundtable.config.policy import Policy
 from roundtable.config.root import Root
 from roundtable.config.root_schema import RootConfig
 from roundtable.config.schema import Tooling
+from roundtable.config.task import TaskChoices, load_task_config, task_document
 from roundtable.core.errors import ConfigError
 
 KEPT_KEYS = {*Tooling.model_fields, *Placement.model_fields, "land"}
 _REDACTED = re.compile(r"\[redacted:[^\]]*\]")
+_restored: dict[tuple[Path, float], dict[str, Any]] = {}  # by the root and `read_at`
 
 
 class KeptGates(BaseModel):
@@ -38,17 +39,28 @@ class KeptGates(BaseModel):
     settings: dict[str, Any]
     key_names: list[str]  # the variables that hold the providers' API keys, which tests must not get
     allowed_by_flag: list[str] = []  # the values of --allow-test-changes
+    caps_by_flag: dict[str, float] = {}  # those of --max-calls and --max-cost, by their keys in `budget`
+    task: TaskChoices | None = None  # set for a run of `roundtable do`
 
     @classmethod
-    def read(cls, root: Root, env: Mapping[str, str], allowed_by_flag: Sequence[str] = ()) -> Self:
+    def read(
+        cls,
+        root: Root,
+        env: Mapping[str, str],
+        allowed_by_flag: Sequence[str] = (),
+        caps_by_flag: Mapping[str, float] = {},
+        task: TaskChoices | None = None,
+    ) -> Self:
         """Return the gates that the root's files give now."""
-        written = _as_written(root.config_file)
+        written = _as_written(root, env, task)
         return cls(
             read_at=time.time(),
             policy=load_policy(root, env),
             settings={key: value for key, value in written.items() if key in KEPT_KEYS},
-            key_names=sorted(load_root_config(root, env)[0].key_names),
+            key_names=sorted(_load(root, env, task)[0].key_names),
             allowed_by_flag=list(dict.fromkeys(allowed_by_flag)),
+            caps_by_flag=dict(caps_by_flag),
+            task=task,
         )
 
 
@@ -70,28 +82,44 @@ def config_for(root: Root, env: Mapping[str, str], kept: KeptGates | None) -> tu
     if not kept:
         return load_root_config(root, env)
     try:
-        _, document = load_root_config(root, env)
+        _, document = _load(root, env, kept.task)
     except ConfigError:
         document = Document(root.config_file, env, optional=True, text="")
-    document.replace(KEPT_KEYS, _with_secrets(root.config_file, kept.read_at, json.dumps(kept.settings)))
+    document.replace(KEPT_KEYS, _settings_of(root, env, kept))
     config = validate_root_config(document, root, env)
     config = config.model_copy(
-        update={"allow_test_changes": [*config.allow_test_changes, *kept.allowed_by_flag]}
+        update={
+            "allow_test_changes": [*config.allow_test_changes, *kept.allowed_by_flag],
+            "budget": config.budget.with_caps(kept.caps_by_flag),
+        }
     )
     config.add_key_names(kept.key_names)
     return config, document
 
 
-def _as_written(file: Path) -> dict[str, Any]:
-    return Document(file, None, optional=True).data
+def _load(root: Root, env: Mapping[str, str], task: TaskChoices | None) -> tuple[RootConfig, Document]:
+    return load_task_config(root, env, task) if task else load_root_config(root, env)
 
 
-@functools.lru_cache(64)
-def _with_secrets(file: Path, _read_at: float, stored: str) -> dict[str, Any]:
-    """Return stored settings, with the secrets that the file spells out in place of their placeholders.
+def _as_written(root: Root, env: Mapping[str, str], task: TaskChoices | None) -> dict[str, Any]:
+    if task:
+        return task_document(root, env, task, expand=False).data
+    return Document(root.config_file, None, optional=True).data
 
-    The result is cached, so a process needs the file only once for each start or resume of a run.
+
+def _settings_of(root: Root, env: Mapping[str, str], kept: KeptGates) -> dict[str, Any]:
+    """Return a run's settings, with the secrets that the files spell out in place of their placeholders.
+
+    Those are remembered, so a process needs the files only once for each start or resume of a run.
     """
+    if not _REDACTED.search(json.dumps(kept.settings)):
+        return kept.settings
+    if (key := (root.path, kept.read_at)) not in _restored:
+        _restored[key] = _with_secrets(root.config_file, kept.settings, _as_written(root, env, kept.task))
+    return _restored[key]
+
+
+def _with_secrets(file: Path, stored: dict[str, Any], now_written: dict[str, Any]) -> dict[str, Any]:
 
     def restored(value: Any, written: Any, key: str) -> Any:
         if isinstance(value, dict):
@@ -107,7 +135,5 @@ def _with_secrets(file: Path, _read_at: float, stored: str) -> dict[str, Any]:
             )
         return written
 
-    settings: dict[str, Any] = restored(
-        json.loads(stored), _as_written(file) if _REDACTED.search(stored) else {}, ""
-    )
+    settings: dict[str, Any] = restored(stored, now_written, "")
     return settings

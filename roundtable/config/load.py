@@ -1,5 +1,6 @@
 """Loads project, root, policy and pricing files, and reports each error with its file, line and key."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +17,7 @@ from roundtable.config.schema import Price, ProjectFile, RunConfig
 from roundtable.config.sections import UserPath, suggest
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import find_secrets
+from roundtable.core.user_folders import user_folder
 
 T = TypeVar("T")
 
@@ -63,6 +65,23 @@ def load_root_config(root: Root, env: Mapping[str, str]) -> tuple[RootConfig, Do
     return validate_root_config(document, root, env), document
 
 
+def load_merged_config(root: Root, env: Mapping[str, str]) -> tuple[RootConfig, Document]:
+    """Return the same as `load_root_config`, with the user's defaults for the keys that the root leaves out.
+
+    The root's file may have come with a clone, so call `repo.trust.require_trust` before obeying it.
+    """
+    document = merged_document(root, env)
+    return validate_root_config(document, root, env), document
+
+
+def merged_document(root: Root, env: Mapping[str, str], *, expand: bool = True) -> Document:
+    """Read a root's config.yaml over the user's. Unless `expand` is set, variables stay as written."""
+    files = (root.config_file, user_folder("config", env) / "config.yaml")
+    document, defaults = (Document(file, env if expand else None, optional=True) for file in files)
+    document.add_defaults(defaults)
+    return document
+
+
 def validate_root_config(document: Document, root: Root, env: Mapping[str, str]) -> RootConfig:
     """Validate a root's config.yaml."""
     return _validate(document, RootConfig, _path_context(document, env) | {"folder": root.path})
@@ -88,10 +107,10 @@ def load_policy(root: Root, env: Mapping[str, str]) -> Policy:
 
 def secrets_at(root: Root, env: Mapping[str, str]) -> dict[str, str]:
     """Return the secrets to redact for a root. If its configuration is broken, go by variable names alone."""
-    try:
-        return secrets_of(load_root_config(root, env)[0], env)
-    except ConfigError:
-        return find_secrets(env.items(), ())
+    for load in (load_merged_config, load_root_config):
+        with contextlib.suppress(ConfigError):
+            return secrets_of(load(root, env)[0], env)
+    return find_secrets(env.items(), ())
 
 
 def secrets_of(config: RunConfig, env: Mapping[str, str]) -> dict[str, str]:
@@ -120,6 +139,14 @@ def prices_named_in(document: Document, path: Path | None, env: Mapping[str, str
         return load_prices(path, env) if path else {}
 
 
+def validated(document: Document, model: type[T], data: Mapping[str, Any]) -> T:
+    """Validate data that was derived from a document, and report its errors at that document's keys."""
+    try:
+        return TypeAdapter(model).validate_python(data)
+    except ValidationError as error:
+        raise _explained(document, error) from None
+
+
 def _path_context(document: Document, env: Mapping[str, str]) -> dict[str, Any]:
     """Return what validators need to resolve paths: the file's folder, and the home folder."""
     return {"folder": document.path.absolute().parent, "home": env.get("HOME") or Path.home()}
@@ -129,7 +156,11 @@ def _validate(document: Document, model: type[T], context: dict[str, Any] | None
     try:
         return TypeAdapter(model).validate_python(document.data, context=context)
     except ValidationError as error:
-        raise ConfigError("\n".join(_explain(document, each) for each in error.errors()[:10])) from None
+        raise _explained(document, error) from None
+
+
+def _explained(document: Document, error: ValidationError) -> ConfigError:
+    return ConfigError("\n".join(_explain(document, each) for each in error.errors()[:10]))
 
 
 def _explain(document: Document, error: ErrorDetails) -> str:

@@ -173,7 +173,7 @@ class RootConfig(Tooling, Team, RunConfig):
     turn_timeout_s: Seconds = 300
     budget: Budget = Budget()
     pricing: UserPath | None = None
-    test_gate: Literal["pass", "no_new_failures"] = "no_new_failures"
+    test_gate: Literal["pass", "no_new_failures", "auto"] = "no_new_failures"
     land: Literal["branch", "checkout"] | None = None
     confirm_plan: bool = False
 

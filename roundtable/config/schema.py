@@ -40,6 +40,8 @@ Role = Literal[
 ]
 Mode = Literal["answer", "read", "agent"]
 
+PLANNING_ROLES: tuple[Role, ...] = ("proposer", "critic", "reviser")
+
 # Who plays a role that has no agent of its own.
 SUBSTITUTE_ROLES: dict[Role, Role] = {
     "reviser": "proposer",
@@ -77,6 +79,10 @@ class Budget(Caps):
     @property
     def has_a_cost_cap(self) -> bool:
         return any(caps.max_cost_usd is not None for caps in (self, *self.per_provider.values()))
+
+    def with_caps(self, caps: Mapping[str, float]) -> "Budget":
+        """Return a copy in which these caps, given by their keys, replace its own."""
+        return Budget.model_validate(self.model_dump() | dict(caps))
 
 
 class Agent(Section):
@@ -128,7 +134,7 @@ class Tooling(Section):
     setup_timeout_s: Seconds = 1800
     test_command: str = ""  # detected if it is left out
     test_timeout_s: Seconds = 300
-    test_gate: Literal["pass", "no_new_failures"] = "pass"
+    test_gate: Literal["pass", "no_new_failures", "auto"] = "pass"
     test_report: Glob | None = None
     test_retries: Count = 0
     allow_test_changes: list[str] = []

@@ -38,6 +38,7 @@ Code = Literal[
     "git_filter",
     "bad_patch",
     "set_up_failed",
+    "untrusted",
     "halted",
     "bug",
     "interrupted",

@@ -31,6 +31,11 @@ def read_text(path: Path, max_bytes: int) -> str:
             data = file.read(max_bytes + 1)
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
+    return decode_text(data, path, max_bytes)
+
+
+def decode_text(data: bytes, path: Path | str, max_bytes: int) -> str:
+    """Return a file's bytes as `read_text` does. `path` names the file in errors."""
     if len(data) > max_bytes:
         raise ConfigError(f"{path}: the file is over the limit of {max_bytes // 2**20} MiB")
     try:

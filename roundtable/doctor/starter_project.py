@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from roundtable.config.backends import DEFAULT_LOCAL_MODEL
+from roundtable.config.document import as_plain_text
 from roundtable.config.provider import Provider
 from roundtable.config.schema import Tooling
 from roundtable.core.errors import ConfigError
@@ -71,7 +72,7 @@ def starter_text(
             "project.yaml",
             name=re.sub(r"^\.+", "", repo.name) or "project",
             repo=repo,
-            objective=_as_plain_text(objective),
+            objective=as_plain_text(objective),
             tooling=tooling,
             has_env_file=(repo / ".env").is_file(),
             providers={name: each.model_dump(exclude_defaults=True) for name, each in providers.items()},
@@ -79,15 +80,10 @@ def starter_text(
             checker=checker,
             seat=seat,
             yaml=_yaml,
-            plain=_as_plain_text,
+            plain=as_plain_text,
             path=path_from_file,
         )
     )
-
-
-def _as_plain_text(text: str) -> str:
-    """Return text in which `${NAME}` is not replaced by a variable when the file is read."""
-    return text.replace("${", "${DOLLAR:-$}{")
 
 
 def _yaml(value: object) -> str:

@@ -12,6 +12,7 @@ from roundtable.core.errors import ConfigError
 from roundtable.core.files import write_atomically
 from roundtable.doctor.detection import detected_on_disk
 from roundtable.doctor.templates import STARTERS
+from roundtable.repo.trust import trust_as_written_here
 from roundtable.store.database import open_for_writing
 from roundtable_supervisor.locks import try_lock
 
@@ -30,7 +31,9 @@ def root_to_initialize(path: Path, env: Mapping[str, str], *, force: bool) -> Ro
     return root
 
 
-def initialize(root: Root, mcp_files: Mapping[Path, str], *, force: bool) -> dict[Path, bool]:
+def initialize(
+    root: Root, mcp_files: Mapping[Path, str], env: Mapping[str, str], *, force: bool
+) -> dict[Path, bool]:
     """Write the starter files and `mcp_files`, and create the database.
 
     Return whether each file was written. A file that exists is kept, unless `force` is set.
@@ -41,6 +44,8 @@ def initialize(root: Root, mcp_files: Mapping[Path, str], *, force: bool) -> dic
     written = {file: text for file, text in files.items() if force or _may_write(file)}
     write_atomically(written)
     root.create()
+    if root.config_file in written:
+        trust_as_written_here(root, env)
     # If another process holds the lock, it owns the database and has already created it.
     if (lock := try_lock(root.folder.owner_lock, timeout_s=0.1)) is not None:
         try:

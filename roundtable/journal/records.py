@@ -194,6 +194,12 @@ def all_runs(db: sqlite3.Connection) -> list[Run]:
     return [_run(row) for row in db.execute("SELECT * FROM runs ORDER BY rowid DESC")]
 
 
+def running_ids(db: sqlite3.Connection, kind: str, *, updated_before: float) -> list[str]:
+    """Return the ids of the runs of one kind that are stored as running, and have not changed lately."""
+    query = "SELECT id FROM runs WHERE kind = ? AND status = 'running' AND updated_at < ?"
+    return [row["id"] for row in db.execute(query, (kind, updated_before))]
+
+
 def attempts_at(db: sqlite3.Connection, run_id: str, name: str) -> list[Attempt]:
     """Return the attempts at one step, oldest first."""
     rows = db.execute("SELECT * FROM steps WHERE run_id = ? AND name = ? ORDER BY attempt", (run_id, name))

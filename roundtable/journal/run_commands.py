@@ -58,6 +58,7 @@ class OpenRun(AcquireRun):
     kind = "run.open"
     run_kind: str
     facts: dict[str, Any]
+    replaces: tuple[str, ...] = ()  # the keys of `facts` that are stored at a resume too
 
     def may_acquire(self, db: sqlite3.Connection, run: Run | None) -> bool:
         return True
@@ -65,6 +66,9 @@ class OpenRun(AcquireRun):
     def on_acquired(self, db: sqlite3.Connection, before: Run | None, now: float) -> None:
         if not before:
             add_run(db, self.run_id, self.run_kind, self.epoch, self.budget, self.facts, now)
+        elif self.replaces:
+            facts = before.facts | {key: self.facts[key] for key in self.replaces}
+            db.execute("UPDATE runs SET facts = ? WHERE id = ?", (json.dumps(facts), self.run_id))
         emit(db, now, (events.RunResumed if before else events.RunStarted)(run_id=self.run_id))
 
 

@@ -3,6 +3,7 @@
 import re
 
 from roundtable.config.backends import known_vendors
+from roundtable.config.provider import Provider
 from roundtable.providers.turn import Turn
 
 
@@ -11,7 +12,12 @@ def vendor_of(turn: Turn) -> str:
 
     If the vendor is still unknown, the provider counts as a vendor of its own.
     """
-    return vendor_of_model(turn.model) or _vendor_of_backend(turn) or f"provider {turn.provider_name}"
+    return vendor_of_provider(turn.provider_name, turn.provider, turn.model)
+
+
+def vendor_of_provider(name: str, provider: Provider, model: str) -> str:
+    """Return the same as `vendor_of`, for a provider that has no seat yet."""
+    return vendor_of_model(model) or _vendor_of_backend(provider) or f"provider {name}"
 
 
 def answering_vendor(turn: Turn, answering_model: str | None) -> str | None:
@@ -20,7 +26,7 @@ def answering_vendor(turn: Turn, answering_model: str | None) -> str | None:
     The backend counts only if no model is named, since a CLI can be pointed at another vendor's model.
     """
     model = answering_model or turn.model
-    return vendor_of_model(model) if model else _vendor_of_backend(turn)
+    return vendor_of_model(model) if model else _vendor_of_backend(turn.provider)
 
 
 def vendor_of_model(model: str) -> str | None:
@@ -29,7 +35,7 @@ def vendor_of_model(model: str) -> str | None:
     )
 
 
-def _vendor_of_backend(turn: Turn) -> str | None:
+def _vendor_of_backend(provider: Provider) -> str | None:
     """Return the backend's usual vendor, unless there is a `base_url`, which can lead to any vendor."""
-    usual = None if turn.provider.base_url else turn.provider.backend.vendor
+    usual = None if provider.base_url else provider.backend.vendor
     return usual.name if usual else None

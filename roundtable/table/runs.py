@@ -91,6 +91,12 @@ def kept_gates(db: sqlite3.Connection, run_id: str | None) -> KeptGates | None:
     return KeptGates.model_validate_json(row[0]) if row and row[0] else None
 
 
+def stored_gates(db: sqlite3.Connection, run_id: str) -> KeptGates | None:
+    """Return the gates of a run's last start or resume, even if it has succeeded since."""
+    row = db.execute("SELECT gates FROM runs WHERE id = ?", (run_id,)).fetchone()
+    return KeptGates.model_validate_json(row[0]) if row and row[0] else None
+
+
 def keep_gates(db: sqlite3.Connection, run_id: str, gates: KeptGates) -> None:
     db.execute("UPDATE runs SET gates = ? WHERE id = ?", (gates.model_dump_json(), run_id))
 

@@ -1,5 +1,7 @@
 """What a run starts from: a git checkout, a plain folder, or nothing."""
 
+import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -40,6 +42,29 @@ def locate(repo: Path | None, env: Mapping[str, str]) -> Source:
         return Source(checkout=repo)  # git knows nothing of these files
     repository = (repo / git.text("rev-parse", "--git-common-dir")).resolve()
     return Source(checkout=Path(top), repository=repository, subfolder=subfolder)
+
+
+def top_of(folder: Path, env: Mapping[str, str]) -> Path:
+    """Return the top of the checkout that holds a folder, or the folder itself if git knows of none."""
+    try:
+        return Path(Git(folder, env).text("rev-parse", "--show-toplevel"))
+    except (GitError, OSError):
+        return folder
+
+
+def require_repository(folder: Path, env: Mapping[str, str]) -> None:
+    """Raise `ConfigError` unless a folder is in a git checkout that has a commit."""
+    if not shutil.which("git", path=env.get("PATH", os.defpath)):
+        raise ConfigError("git is not on PATH", fix="install it")
+    if locate(folder, env).repository:
+        return
+    commit = '`git add -A && git commit -m "Start"`'
+    if (folder / ".git").exists():
+        raise ConfigError(f"the repository {folder} has no commit to start from", fix=f"run {commit}")
+    raise ConfigError(
+        f"{folder} is not in a git repository",
+        fix=f"go to one, name one with --root, or run `git init` and {commit} here",
+    )
 
 
 def uncommitted_paths(git: Git) -> list[str]:

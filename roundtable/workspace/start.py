@@ -38,7 +38,7 @@ def starting_commit(workspace: Workspace, project: Project) -> tuple[str, list[s
     left_out = [
         path for path in uncommitted_paths(workspace.checkout) if not is_among(path, workspace.borrowed)
     ]
-    advice = "Commit them, or set include_uncommitted: true"
+    advice = "Commit them, or set include_uncommitted: true (with `do`, add --include-uncommitted)"
     warning = f"the workspace lacks your uncommitted changes to {listing(left_out)}. {advice}"
     return commit, [warning] if left_out else []
 

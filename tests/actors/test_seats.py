@@ -7,6 +7,7 @@ from roundtable.agents.seat import Job
 from roundtable.config.schema import Budget
 from roundtable.journal.run_commands import OpenRun
 from roundtable.journal.step_commands import StepKey
+from roundtable.workflows.pipeline.inputs import from_file
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory, try_lock
@@ -25,7 +26,11 @@ def key(name="a", attempt=1):
 
 def test_of_eight_turns_asked_for_at_once_exactly_two_start(project, model):
     project.save()
-    turn = PipelinePreflight(project.file, project.env, print).spec("r").seats["critic"][0]
+    turn = (
+        PipelinePreflight(from_file(project.file, project.env), project.env, print)
+        .spec("r")
+        .seats["critic"][0]
+    )
     directory = socket_directory("roundtable-test", project.root)
     supervisor = Supervisor(directory, try_lock(project.root / "lock"), on_crash=print, env=project.env)
     store = {"path": str(project.root / "db"), "owner_lock": str(project.root / "lock")}

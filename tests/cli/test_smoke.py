@@ -62,6 +62,12 @@ def test_run(project):
 
 
 @pytest.mark.real_processes
+def test_do(table):
+    result = table.cli("do", "Fix add", "--with", "ann,bob", "--test-command", "true", "--json")
+    assert table.changed_on(result["branch"]) == ["calc.py"]
+
+
+@pytest.mark.real_processes
 def test_start(table):
     table.serve()
     assert table.call("task.create", title="Tidy up", body_md="")["task"]["status"] == "open"

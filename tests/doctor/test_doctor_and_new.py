@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from roundtable.checks.several_suites import each_suite
+from roundtable.workflows.pipeline.inputs import from_file
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 from tests.support.model import USUAL_REPLIES
 from tests.support.sandboxes import offer_bwrap
@@ -120,7 +121,7 @@ def test_with_one_cli_logged_in_new_writes_a_file_that_runs_as_it_is(project):
 def test_new_has_one_vendor_check_another_and_falls_back_on_the_embedded_model(project):
     def config():
         project.cli("new", "--force")
-        return PipelinePreflight(project.file, project.env, print).config
+        return PipelinePreflight(from_file(project.file, project.env), project.env, print).config
 
     assert config().providers["embedded"].type == "local"
     install(project, "codex", "exit 0")
@@ -138,7 +139,7 @@ def test_new_init_and_doctor_show_the_same_commands(project):
     made = project.cli("new", "--root", "repo", "--json")
     assert made["setup_command"] == "cd 'a ${b}' && npm install --no-package-lock"
     assert each_suite(made["test_command"]) == ["python -m pytest -q", "cd 'a ${b}' && npm test"]
-    written = PipelinePreflight(project.file, project.env, print).config.project
+    written = PipelinePreflight(from_file(project.file, project.env), project.env, print).config.project
     assert (written.setup_command, written.test_command) == (made["setup_command"], made["test_command"])
     assert made["test_command"] in project.cli("init", "--root", "repo").stdout
 
@@ -169,5 +170,5 @@ def test_the_examples_pass_the_preflight(project, example):
         install(project, name, "exit 0")
     env = project.env | {"REPO": str(project.repo), "PLAN": str(project.repo / "calc.py")}
     env |= dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"), "dummy")
-    spec = PipelinePreflight(EXAMPLES / f"{example}.yaml", env, print).spec("r")
+    spec = PipelinePreflight(from_file(EXAMPLES / f"{example}.yaml", env), env, print).spec("r")
     assert (spec.config.project.name, spec.warnings) == (example, [])

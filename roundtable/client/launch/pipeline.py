@@ -1,8 +1,8 @@
-"""Preparing the run of a project file."""
+"""Preparing a pipeline run."""
 
 from collections.abc import Sequence
 
-from roundtable.client.launch import Launch
+from roundtable.client.launch import Launch, RunChanges
 from roundtable.journal.history import named_run, run_to_resume
 from roundtable.journal.records import Run, StoppedRun
 from roundtable.store.database import Reader
@@ -13,14 +13,20 @@ from roundtable.workflows.pipeline.preflight import PipelinePreflight
 def prepare(
     preflight: PipelinePreflight, *, resume: bool, run_id: str | None, allow_test_changes: Sequence[str] = ()
 ) -> Launch | Run:
-    """Return the launch of a new or resumed run, or the run itself if it has already succeeded."""
+    """Return the launch of a project file's new or resumed run, or the run if it has already succeeded."""
     folder = preflight.folder
     Reader(folder.database).verify()
     earlier = (named_run(folder, run_id) if run_id else run_to_resume(folder)) if resume else None
     if earlier and earlier.status == "succeeded":
         return earlier
-    allowed_before = earlier.facts.get("allowed_by_flag", []) if earlier else []
-    preflight.allow_test_changes(list(dict.fromkeys([*allowed_before, *allow_test_changes])))
-    spec = preflight.spec(earlier.id if earlier else new_run_id())
+    prepared = launch(preflight, earlier, RunChanges(allow_test_changes=allow_test_changes))
     folder.create()
+    return prepared
+
+
+def launch(preflight: PipelinePreflight, earlier: Run | None, changes: RunChanges) -> Launch:
+    """Return the launch of a new run, or of one more start of an `earlier` one."""
+    allowed_before = earlier.facts.get("allowed_by_flag", []) if earlier else []
+    preflight.apply_flags(list(dict.fromkeys([*allowed_before, *changes.allow_test_changes])), changes.caps)
+    spec = preflight.spec(earlier.id if earlier else new_run_id())
     return Launch(spec.model_copy(update={"before_resume": earlier and StoppedRun.of(earlier)}))

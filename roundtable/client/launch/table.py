@@ -1,14 +1,15 @@
 """Preparing a table run, with or without a team."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from roundtable.client.launch import Launch
-from roundtable.config.kept_gates import KeptGates
-from roundtable.config.load import load_root_config, secrets_of
+from roundtable.client.launch import Launch, RunChanges
+from roundtable.config.kept_gates import KeptGates, config_for
+from roundtable.config.load import secrets_of
 from roundtable.config.root import Root
+from roundtable.config.task import TaskChoices
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.store.project_folder import new_run_id
 from roundtable.table import runs
@@ -27,7 +28,8 @@ class TableRequest:
     auto: bool = False
     headless: bool = False
     pace: Mapping[str, Any] = field(default_factory=dict)  # the fields of `TableSpec` that time its cycles
-    allow_test_changes: Sequence[str] = ()
+    changes: RunChanges = field(default_factory=RunChanges)
+    task: TaskChoices | None = None  # for a new run of `roundtable do`
 
 
 def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Callable[[str], None]) -> Launch:
@@ -35,14 +37,13 @@ def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Call
 
     The run gets a team if it is `auto`, or if implementers are configured and it is not `headless`.
     """
-    config, _ = load_root_config(root, env)
     root.reader.verify()
     opening = OpenTableRun(run_id=_run_id(root, request), goal=request.goal, resume=request.resume)
     with root.reader.snapshot(or_empty=True) as db:
         earlier, branch = opening.run_to_resume(db), runs.branch_of(db, opening.run_id)
-        kept = runs.kept_gates(db, opening.run_id)
-    allowed = [*(kept.allowed_by_flag if kept else ()), *request.allow_test_changes]
-    opening = opening.model_copy(update={"gates": KeptGates.read(root, env, allowed)})
+        kept = runs.stored_gates(db, opening.run_id)
+    opening = opening.model_copy(update={"gates": _gates(root, env, request, kept)})
+    config, _ = config_for(root, env, opening.gates)
     auto = request.auto or bool(earlier and earlier["team"] == "auto")
     spec = TableSpec(
         run_id=opening.run_id,
@@ -66,6 +67,15 @@ def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Call
     return Launch(
         team, opening.model_copy(update={"team": "auto" if auto else "interactive", "branch": team.branch})
     )
+
+
+def _gates(root: Root, env: Mapping[str, str], request: TableRequest, kept: KeptGates | None) -> KeptGates:
+    """Return the gates that the files give now, with the flags of this start and those that a run keeps."""
+    allowed, caps = request.changes.allow_test_changes, request.changes.caps
+    if not kept:
+        return KeptGates.read(root, env, allowed, caps, request.task)
+    caps = (kept.caps_by_flag if kept.task else {}) | caps  # or `run --resume` would lift the cap of a `do`
+    return KeptGates.read(root, env, [*kept.allowed_by_flag, *allowed], caps, kept.task)
 
 
 def _run_id(root: Root, request: TableRequest) -> str:

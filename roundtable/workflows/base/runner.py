@@ -57,6 +57,8 @@ class Runner(ABC, Generic[S]):
     spec_type: ClassVar[type[RunSpec]]
     # If `run` raises one of these, the runner is not restarted: each try could pay for a reply and lose it.
     fatal_errors: ClassVar[tuple[type[Exception], ...]] = (StoreError, OSError)
+    # The keys of `initial_facts` that a resume stores at once, so that they outlast a kill.
+    facts_from_flags: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, spec: S, journal: Journal, write_report: Callable[[Run], None]) -> None:
         self.spec, self.journal, self.write_report = spec, journal, write_report
@@ -76,7 +78,13 @@ class Runner(ABC, Generic[S]):
         """Create the run, or take it over from an earlier start. Return whether there is work to do."""
         spec = self.spec
         return self.journal.write(
-            OpenRun(**self.journal.ids, run_kind=spec.kind, budget=spec.budget, facts=self.initial_facts())
+            OpenRun(
+                **self.journal.ids,
+                run_kind=spec.kind,
+                budget=spec.budget,
+                facts=self.initial_facts(),
+                replaces=self.facts_from_flags,
+            )
         )
 
     def token_digests(self, roles: Mapping[str, str]) -> dict[str, tuple[str, str]]:

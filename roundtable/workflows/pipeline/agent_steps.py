@@ -68,10 +68,10 @@ class AgentSteps:
     def revise(self, plan: Plan, critique: Critique, round: int) -> Plan:
         return self._ask_for_plan("reviser", f"revise-{round}", "revise.md", plan=plan, critique=critique)
 
-    def implement(self, plan: Plan) -> Work:
+    def implement(self, plan: Plan | None) -> Work:
         return self._ask_for_work("implement", plan=plan, tests=None, left_out="", is_fix=False)
 
-    def fix(self, plan: Plan, round: int) -> Work:
+    def fix(self, plan: Plan | None, round: int) -> Work:
         """Send the change back to the engineer, with the reasons why it is not accepted."""
         tests, left_out = self._facts.tests, left_out_advice(self._build.newly_left_out)
         return self._ask_for_work(f"fix-{round}", plan=plan, tests=tests, left_out=left_out, is_fix=True)
@@ -90,7 +90,7 @@ class AgentSteps:
             critique = self._ask_for(Critique, "experiment_critic", step, "review_reading.md", **values)
             self._facts.reading_critique = critique
 
-    def validate(self, plan: Plan) -> bool:
+    def validate(self, plan: Plan | None) -> bool:
         """Have the validator judge each requirement and changed test. Return whether the change is accepted.
 
         A change that is too long for one call is shown in parts, each with what was said of those before.

@@ -118,7 +118,8 @@ class BuildSteps:
         if not facts.files:
             raise RoundtableError("no change: the engineer left the workspace as it found it")
         facts.secrets = secrets_added(self._spec, self.base, self.deliverable)
-        facts.add_attention(*file_attention(self._git, self.base, self.deliverable, planned=facts.planned))
+        planned = None if self._spec.skips_plan else facts.planned
+        facts.add_attention(*file_attention(self._git, self.base, self.deliverable, planned=planned))
         facts.record_tests(self.tests.judge(self.latest), self._project.allow_test_changes)
         facts.test_command = self.tests.tooling.test_command
         return not facts.shortfalls()

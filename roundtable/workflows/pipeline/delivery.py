@@ -40,9 +40,10 @@ def publish(spec: PipelineSpec, journal: Journal, base: str) -> str | None:
     if not made or made[-1] == base:
         return None
     if secrets_added(spec, base, made[-1]):
+        key = "secrets_allowed_in in .roundtable/policy.yaml" if spec.task else "project.secrets_allowed_in"
         raise RoundtableError(
             f"the change holds a secret, so it was put on no branch; it is commit {made[-1][:10]}. "
-            "If the secret is a test fixture, add its path to project.secrets_allowed_in and resume"
+            f"If the secret is a test fixture, add its path to {key} and resume"
         )
     name = f"{branch.PREFIX}/{spec.run_id}"
     branch.publish(spec.workspace.objects, name, made[-1], ours=made)

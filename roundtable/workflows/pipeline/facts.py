@@ -9,6 +9,7 @@ from roundtable.checks.attention import MAX_QUESTION_CHARS, Attention, Attention
 from roundtable.checks.evidence import Evidence
 from roundtable.checks.shell import CommandResult
 from roundtable.checks.verdict import TestVerdict
+from roundtable.config.task import TaskChoices
 from roundtable.core.text import clip, listing, one_line
 from roundtable.workflows.pipeline.replies import Check, Critique, Plan
 from roundtable.workspace.branch import ChangedFile
@@ -34,6 +35,8 @@ class Facts(BaseModel):
     test_command: str
     workspace: Workspace  # without its environment
     allowed_by_flag: list[str] = []  # the values of --allow-test-changes, which a resume keeps
+    caps_by_flag: dict[str, float] = {}  # those of --max-calls and --max-cost, which `continue` keeps
+    task: TaskChoices | None = None  # set for a run of `roundtable do`
     base: str | None = None
     baseline: str | None = None
     plan: Plan | None = None

@@ -11,20 +11,14 @@ from roundtable.journal.journal import Journal
 from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps
 from roundtable.workflows.pipeline.replies import Plan
+from roundtable.workflows.pipeline.spec import PipelineSpec
 
 
-def run_pipeline(config: ProjectFile, journal: Journal, build: BuildSteps, agents: AgentSteps) -> None:
+def run_pipeline(spec: PipelineSpec, journal: Journal, build: BuildSteps, agents: AgentSteps) -> None:
+    config = spec.config
     build.prepare()
 
-    plan = agents.propose()
-    if config.autonomy == 0:
-        agents.critique(plan, 1)
-        return
-    for round in _rounds(journal, "critique", config.budget.max_rounds, settled_by="implement"):
-        critique = agents.critique(plan, round)
-        if critique.verdict == "accept":
-            break
-        plan = agents.revise(plan, critique, round)
+    plan = None if spec.skips_plan else _agree_on_a_plan(config, journal, agents)
     if not config.writes_code:
         return
 
@@ -39,7 +33,20 @@ def run_pipeline(config: ProjectFile, journal: Journal, build: BuildSteps, agent
     _review(plan, build, agents)
 
 
-def _review(plan: Plan, build: BuildSteps, agents: AgentSteps) -> bool:
+def _agree_on_a_plan(config: ProjectFile, journal: Journal, agents: AgentSteps) -> Plan:
+    plan = agents.propose()
+    if config.autonomy == 0:
+        agents.critique(plan, 1)
+        return plan
+    for round in _rounds(journal, "critique", config.budget.max_rounds, settled_by="implement"):
+        critique = agents.critique(plan, round)
+        if critique.verdict == "accept":
+            break
+        plan = agents.revise(plan, critique, round)
+    return plan
+
+
+def _review(plan: Plan | None, build: BuildSteps, agents: AgentSteps) -> bool:
     """Run the experiments and ask the validator. Return whether the change is accepted."""
     build.sign_commit()
     if results := build.run_experiments():

@@ -1,55 +1,56 @@
-"""Checking a project file and building the pipeline's spec, before any model is called."""
+"""Checking a pipeline's configuration and building the pipeline's spec, before any model is called."""
 
 import os
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
 from roundtable.checks.imports import bypasses_import_guard
 from roundtable.config.cluster import Needs
-from roundtable.config.document import Document
-from roundtable.config.load import load_project
-from roundtable.config.schema import Agent, Mode, Role
+from roundtable.config.context_files import ContextFile, read_context_file
+from roundtable.config.schema import PLANNING_ROLES, Agent, Mode, Role
 from roundtable.core.errors import ConfigError
-from roundtable.core.text import read_text
 from roundtable.executors.environment import RunEnvironment
 from roundtable.providers import cli_for, readiness
 from roundtable.providers.request_factory import price_warnings, small_model_warnings
 from roundtable.providers.turn import Turn
-from roundtable.store.project_folder import ProjectFolder
-from roundtable.workflows.pipeline.spec import ContextFile, PipelineSpec, engineers_home
+from roundtable.workflows.pipeline.inputs import PipelineInput
+from roundtable.workflows.pipeline.spec import PipelineSpec, engineers_home
 from roundtable.workspace.branch import PREFIX
 from roundtable.workspace.copies import files_to_copy, secrets_among
 from roundtable.workspace.git import Git
 from roundtable.workspace.source import Source, locate
 from roundtable.workspace.workspace import Workspace
 
-MAX_DOCUMENT_CHARS = 20_000
-MAX_DOCUMENT_BYTES = 16 * 2**20
-
 
 class PipelinePreflight:
-    """Reads a project file. `spec` then checks it, so that mistakes are found before a model is paid."""
+    """Checks a pipeline's configuration, so that mistakes are found before a model is paid."""
 
     def __init__(
-        self, path: Path, env: Mapping[str, str], say: Callable[[str], None], *, fetch_models: bool = True
+        self,
+        given: PipelineInput,
+        env: Mapping[str, str],
+        say: Callable[[str], None],
+        *,
+        fetch_models: bool = True,
     ) -> None:
         self._env, self._say, self._fetch_models = env, say, fetch_models
-        self._document = Document(path, env)
-        self._errors_at = self._document.errors_at
-        self.config = load_project(self._document, env)
-        self.folder = ProjectFolder(self.config.runs_dir / self.config.project.name)
+        self._given, self._document = given, given.document
+        self.config, self.folder = given.config, given.folder
         self.environment = RunEnvironment(
             self.config, self._document, env, self.folder, default_sandbox="host"
         )
         self._warnings: list[str] = []
         self._allowed_by_flag: list[str] = []
+        self._caps_by_flag: dict[str, float] = {}
 
-    def allow_test_changes(self, patterns: list[str]) -> None:
-        """Add the values of --allow-test-changes to the project's `allow_test_changes`."""
-        self._allowed_by_flag = patterns
-        self.config.project.allow_test_changes.extend(patterns)
+    def apply_flags(self, allowed: list[str], caps: dict[str, float]) -> None:
+        """Add the values of --allow-test-changes to the project's, and put `caps` in place of its own."""
+        self._allowed_by_flag, self._caps_by_flag = allowed, caps
+        self.config.project.allow_test_changes.extend(allowed)
+        self.config = self.config.model_copy(update={"budget": self.config.budget.with_caps(caps)})
 
     @property
     def needs(self) -> Needs:
@@ -92,7 +93,14 @@ class PipelinePreflight:
             workspace=workspace,
             test_setup=environment.test_setup,
             allowed_by_flag=self._allowed_by_flag,
+            caps_by_flag=self._caps_by_flag,
+            task=self._given.task,
         )
+
+    def _errors_at(self, *location: str | int) -> AbstractContextManager[None]:
+        """Locate errors at a key. A root's config.yaml has the keys of `project` at its top."""
+        is_at_the_top = self._given.task and location[0] == "project"
+        return self._document.errors_at(*(location[1:] if is_at_the_top else location))
 
     def _require_programs(self) -> None:
         path, python = self._env.get("PATH", os.defpath), self.config.project.python
@@ -151,31 +159,28 @@ class PipelinePreflight:
         return copies
 
     def _own_files(self, source: Source) -> list[str]:
-        """Return the paths of the test report and the project file, which never enter the run's commit."""
-        report, file = self.config.project.test_report, self._document.path.resolve()
+        """Return the paths of the test report and our own files, which never enter the run's commit."""
+        report, top = self.config.project.test_report, source.checkout
         paths = [source.subfolder + str(Path(report))] if report else []
-        if source.checkout and file.is_relative_to(source.checkout):
-            paths.append(str(file.relative_to(source.checkout)))
-        return paths
+        ours = (file for file in self._given.own_files if top and file.is_relative_to(top))
+        return paths + [os.path.relpath(file, top) for file in ours]
 
     def _context_files(self) -> list[ContextFile]:
-        documents = []
+        documents = list(self._given.task.context_files) if self._given.task else []
         for index, path in enumerate(self.config.project.context_files):
             with self._errors_at("project", "context_files", index):
-                text = read_text(path, MAX_DOCUMENT_BYTES)
-            if len(text) > MAX_DOCUMENT_CHARS:
-                self._warnings.append(
-                    f"only the first {MAX_DOCUMENT_CHARS:,} characters of {path.name} are shown"
-                )
-                text = f"{text[:MAX_DOCUMENT_CHARS]}\n[... the rest is left out ...]"
-            documents.append(ContextFile(name=path.name, text=text))
+                documents.append(read_context_file(path, self._warnings.append))
         return documents
 
     def _seats(self) -> dict[str, list[Turn]]:
-        folder = self._document.path.absolute().parent
-        factory = self.environment.request_factory(folder, self._say, fetch_models=self._fetch_models)
+        skips_plan = self._given.task and self._given.task.skips_plan
+        factory = self.environment.request_factory(
+            self._given.base, self._say, fetch_models=self._fetch_models
+        )
         seats: dict[str, list[Turn]] = {}
         for role, agent in self.config.agents.items():
+            if skips_plan and role in PLANNING_ROLES:
+                continue
             with self._errors_at("agents", role):
                 seats[role] = factory.templates(agent, partial(self._mode, role, agent))
         return seats

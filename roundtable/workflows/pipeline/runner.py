@@ -20,6 +20,7 @@ from roundtable.workflows.pipeline.spec import PipelineSpec
 
 class PipelineRunner(Runner[PipelineSpec]):
     spec_type = PipelineSpec
+    facts_from_flags = ("allowed_by_flag", "caps_by_flag")
 
     def __init__(self, spec: PipelineSpec, journal: Journal, write_report: Callable[[Run], None]) -> None:
         super().__init__(spec, journal, write_report)
@@ -31,6 +32,8 @@ class PipelineRunner(Runner[PipelineSpec]):
             test_command=project.test_command,
             workspace=spec.workspace.model_copy(update={"env": {}}),
             allowed_by_flag=spec.allowed_by_flag,
+            caps_by_flag=spec.caps_by_flag,
+            task=spec.task,
         )
         self._build = BuildSteps(spec, journal, self._facts)
         self._agents = AgentSteps(spec, journal, self._build, self._facts)
@@ -59,7 +62,7 @@ class PipelineRunner(Runner[PipelineSpec]):
     def _run_flow(self) -> Ending:
         facts = self._facts
         try:
-            run_pipeline(self.spec.config, self.journal, self._build, self._agents)
+            run_pipeline(self.spec, self.journal, self._build, self._agents)
         except (InputChanged, StoreError):
             raise
         except RUN_ERRORS as error:

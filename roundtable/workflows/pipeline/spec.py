@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import ClassVar
 
-from pydantic import BaseModel
-
+from roundtable.config.context_files import ContextFile
 from roundtable.config.schema import ProjectFile
+from roundtable.config.task import TaskChoices
 from roundtable.executors.environment import TestSetup
 from roundtable.journal.records import StoppedRun
 from roundtable.providers.turn import Turn
@@ -20,13 +20,6 @@ def engineers_home(workspace: Workspace) -> Path:
     return workspace.path.with_name(f"{workspace.path.name}.home")
 
 
-class ContextFile(BaseModel):
-    """One of the project's `context_files`, as the seats are shown it."""
-
-    name: str
-    text: str
-
-
 class PipelineSpec(RunSpec):
     kind: ClassVar[str] = "pipeline"
 
@@ -37,6 +30,12 @@ class PipelineSpec(RunSpec):
     test_setup: TestSetup
     allowed_by_flag: list[str] = []  # the values of --allow-test-changes, which `config` includes
     before_resume: StoppedRun | None = None  # None for a new run
+    caps_by_flag: dict[str, float] = {}  # those of --max-calls and --max-cost, which `budget` includes
+    task: TaskChoices | None = None  # set for a run of `roundtable do`
+
+    @property
+    def skips_plan(self) -> bool:
+        return bool(self.task and self.task.skips_plan)
 
     @property
     def templates(self) -> dict[str, list[Turn]]:

@@ -146,6 +146,7 @@ class TaskContext:
             prompt_spec.template,
             seat=seat,
             goal=self.spec.goal,
+            documents=self.spec.context_files,
             test_command=setup.tooling.test_command,
             how_to_test=how_to_test(setup.tooling, self.spec.redact),
             repo=prompt_spec.repo,

@@ -21,6 +21,7 @@ from roundtable.workflows.team.replies import Plan, validate_plan
 from roundtable.workflows.team.spec import Seat
 from roundtable.workspace.excludes import is_among
 from roundtable.workspace.source import uncommitted_paths
+from roundtable.workspace.start import snapshot_checkout
 
 MEMORIES_SHOWN, MAX_NOTE_CHARS = 30, 8000
 
@@ -125,13 +126,16 @@ def _start(context: TaskContext) -> Start:
     commit = context.target()
     if not spec.branch:
         return Start(commit=commit)
+    if spec.include_uncommitted:
+        commit = snapshot_checkout(workspace)
     workspace.objects.run("update-ref", start_ref(spec.branch), commit)
     left_out = [
         each for each in uncommitted_paths(workspace.checkout) if not is_among(each, workspace.borrowed)
     ]
     warning = f"the branch starts from HEAD, and lacks your uncommitted changes to {listing(left_out)}"
     base_branch = workspace.checkout.text("symbolic-ref", "-q", "--short", "HEAD", ok=(0, 1))
-    return Start(commit=commit, base_branch=base_branch, warnings=[warning] if left_out else [])
+    warnings = [warning] if left_out and not spec.include_uncommitted else []
+    return Start(commit=commit, base_branch=base_branch, warnings=warnings)
 
 
 def _run_baseline(context: TaskContext) -> Baseline:

@@ -9,6 +9,7 @@ from roundtable.config.policy import Policy
 from roundtable.config.root import Root
 from roundtable.config.root_schema import Member, RootConfig, TableRole
 from roundtable.config.schema import Caps, Mode
+from roundtable.config.task_seats import with_team
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import plural
 from roundtable.landing.repository import ProjectContext
@@ -46,6 +47,10 @@ class TeamPreflight:
         self._root, self._say = root, say
         self._project = ProjectContext(root, env, gates)
         self._config, self._document = self._project.config, self._project.document
+        self._task = gates.task if gates else None
+        if self._task:
+            reviewers = max(self._project.policy.approvals_required, 1)
+            self._config = with_team(self._config, self._task, reviewers=reviewers)
 
     def branch_for(self, run_id: str, auto: bool, is_new: bool) -> str | None:
         """Return the branch for a run that has had no team yet, or None if it lands in the checkout."""
@@ -87,6 +92,8 @@ class TeamPreflight:
             seats=seats,
             workspace=workspaces.for_run(self._project, table.run_id),
             test_setup=environment.test_setup,
+            context_files=self._task.context_files if self._task else [],
+            include_uncommitted=bool(self._task and self._task.include_uncommitted),
         )
 
     def _require_roles(self, auto: bool) -> None:

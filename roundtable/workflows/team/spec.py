@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel
 
+from roundtable.config.context_files import ContextFile
 from roundtable.config.root import Root
 from roundtable.config.root_schema import TableRole
 from roundtable.executors.environment import TestSetup
@@ -40,6 +41,8 @@ class TeamSpec(TableSpec):
     seats: dict[str, Seat]
     workspace: Workspace  # it has no files, and only holds the run's commits
     test_setup: TestSetup
+    context_files: list[ContextFile] = []
+    include_uncommitted: bool = False  # the branch starts from the checkout's files, and not from HEAD
 
     @property
     def templates(self) -> dict[str, list[Turn]]:

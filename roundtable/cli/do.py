@@ -1,0 +1,71 @@
+"""`roundtable do TASK`, which takes a task to a tested branch with no file to write."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from roundtable.cli.options import (
+    EVERY_TEST,
+    TEXT,
+    environment,
+    json_option,
+    repository_option,
+    run_change_options,
+)
+from roundtable.cli.output import say
+from roundtable.client import prefork
+from roundtable.config.root import Root
+from roundtable.core.text import decode_text
+
+MAX_INPUT_BYTES = 2**20
+
+
+@click.command()
+@click.argument("task", type=TEXT, required=False)
+@click.option("--with", "agents", type=TEXT, metavar="A[,B]", help="Who writes, and who checks.")
+@click.option("--quick", is_flag=True, help="Skip the plan.")
+@click.option("--team", is_flag=True, help="A chair splits the task, and a team works on it unattended.")
+@click.option("--implementers", type=click.IntRange(1, 100), metavar="N", help="Of a team. Default: 2.")
+@click.option("--confirm-plan", is_flag=True, help="Ask before the plan is built.")
+@click.option(
+    "--context",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Show the agents this file too. Can be repeated.",
+)
+@click.option(
+    "--sandbox",
+    type=click.Choice(["container", "bubblewrap", "host"], case_sensitive=False),
+    help="Default: host, or for a team the strongest that works.",
+)
+@click.option("--test-command", type=TEXT, metavar="COMMAND", help="Default: detected.")
+@click.option("--setup-command", type=TEXT, metavar="COMMAND", help="Prepares each fresh workspace.")
+@click.option("--include-uncommitted", is_flag=True, help="Start from your files as they are, not from HEAD.")
+@run_change_options
+@repository_option
+@json_option
+def do(task: str | None, agents: str | None, root: Root, as_json: bool, **options: Any) -> int:
+    """Take TASK to a tested branch, with the agents that are logged in. TASK may be - for stdin.
+
+    One agent plans and writes the change, and another vendor's checks it if there is one. Your checkout is
+    not touched. Then see `roundtable diff`, `continue` and `merge`.
+    """
+    env = environment()
+    if task is None and options["allow_test_changes"]:  # the bare flag has taken TASK for its value
+        *others, last = options["allow_test_changes"]
+        task, options["allow_test_changes"] = (None if last == EVERY_TEST else last), [*others, EVERY_TEST]
+    if task == "-":
+        task = decode_text(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1), "stdin", MAX_INPUT_BYTES)
+    if not root.folder.owner():
+        prefork.launch(prefork.tree.modules_for("team" if options["team"] else "pipeline"), env)
+    from roundtable.cli.follow import follow_run
+    from roundtable.cli.trust import asking_for_trust
+    from roundtable.client.launch.task import TaskRequest, prepare
+
+    names = [] if agents is None else [name.strip() for name in agents.split(",")]
+    request = TaskRequest(text=task or "", agents=names, **options)
+    launch = asking_for_trust(lambda: prepare(root, env, request, say))
+    return follow_run(launch, env, project=root.path, as_json=as_json)

@@ -1,0 +1,39 @@
+"""Following a pipeline or an unattended team in the foreground, up to its verdict."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from roundtable.cli.output import say, show_json
+from roundtable.cli.progress import Progress
+from roundtable.cli.verdict import show_verdict
+from roundtable.client.follower import RunFollower, client_for
+from roundtable.client.launch import Launch
+from roundtable.core.errors import InputChanged, Interrupted
+from roundtable.core.escape import escape_controls
+from roundtable.views.runs import run_summary
+from roundtable.views.store import Store
+
+
+def follow_run(launch: Launch, env: Mapping[str, str], *, project: Path, as_json: bool) -> int:
+    """Start a run, show its progress and its verdict, and return the exit status.
+
+    `project` is the run's project file, or else its root's folder.
+    """
+    folder = launch.spec.folder
+    if root := launch.spec.table_root:
+        from roundtable.cli.table_run import follow_team
+
+        return follow_team(root, env, launch, as_json)
+
+    progress = Progress(Store(folder), launch.spec.run_id)
+    with RunFollower(launch, env, client_for(launch.spec, env), progress) as follower:
+        with follower.following():
+            follower.wait()
+        if not (run := follower.run()):
+            return Interrupted.exit_status
+        if progress.refusal:
+            if as_json:
+                show_json(run_summary(Store(folder), run).as_json() | {"problems": [progress.refusal]})
+            say(f"error: {escape_controls(progress.refusal)}")
+            return InputChanged.exit_status
+        return show_verdict(folder, run, project=project, as_json=as_json)

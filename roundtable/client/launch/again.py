@@ -1,0 +1,48 @@
+"""Preparing an earlier pipeline or team to run again, whatever it was started from and however it ended."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from roundtable.client.launch import Launch, RunChanges, pipeline, table
+from roundtable.config.task import TaskChoices
+from roundtable.core.errors import ConfigError
+from roundtable.repo.trust import require_trust
+from roundtable.table.runs import stored_gates
+from roundtable.views.locate import FoundRun
+from roundtable.workflows.pipeline.inputs import from_file, from_task
+from roundtable.workflows.pipeline.preflight import PipelinePreflight
+
+
+def prepare(
+    found: FoundRun, env: Mapping[str, str], changes: RunChanges, say: Callable[[str], None]
+) -> Launch:
+    """Return the launch that goes on with a run, under its files as they are now.
+
+    The flags of its earlier starts still hold, unless `changes` replaces them.
+    """
+    run, root = found.run, found.root
+    if run.kind not in ("pipeline", "team"):
+        raise ConfigError(f"{run.id} is a {run.kind} run, and only a pipeline or a team can be continued")
+    if not found.project_file:
+        require_trust(root, env, trust=changes.trust)
+    if run.kind == "team":
+        with root.reader.snapshot() as db:
+            gates = stored_gates(db, run.id)
+        changes = _with_earlier_caps(changes, gates.caps_by_flag if gates else {})
+        return table.prepare(root, env, table.TableRequest(run.id, resume=True, changes=changes), say)
+
+    if found.project_file:
+        source = from_file(found.project_file, env)
+        if source.folder.database != found.store.folder.database:
+            raise ConfigError(
+                f"{found.project_file} no longer leads to run {run.id}",
+                fix="put its `project.name` and `runs_dir` back as they were",
+            )
+    else:
+        source = from_task(root, env, TaskChoices.model_validate(run.facts["task"]))
+    changes = _with_earlier_caps(changes, run.facts.get("caps_by_flag", {}))
+    return pipeline.launch(PipelinePreflight(source, env, say), run, changes)
+
+
+def _with_earlier_caps(changes: RunChanges, earlier: Mapping[str, float]) -> RunChanges:
+    return replace(changes, **{**earlier, **changes.caps})  # type: ignore[arg-type]

@@ -1,0 +1,61 @@
+"""The few lines in which `roundtable do` says what it has chosen."""
+
+from collections.abc import Iterable
+
+from roundtable.config.schema import Budget, Tooling
+from roundtable.config.task import TaskChoices
+from roundtable.core.text import duration, one_line, plural
+from roundtable.doctor.detection import NO_TESTS, detected, detected_on_disk
+from roundtable.executors.environment import TestSetup
+from roundtable.providers.turn import Turn
+from roundtable.workflows.base.spec import RunSpec
+from roundtable.workflows.pipeline.spec import PipelineSpec
+from roundtable.workflows.team.spec import TeamSpec
+from roundtable.workspace.workspace import Workspace
+
+
+def choices_in_words(spec: RunSpec, choices: TaskChoices) -> list[str]:
+    """Return a line each for the seats, the set-up, the tests, the sandbox and the caps."""
+    assert isinstance(spec, PipelineSpec | TeamSpec)
+    tooling, sandbox = _tooling(spec.test_setup, spec.workspace, choices), spec.test_setup.sandbox
+    hosts = f", which may also reach {', '.join(sandbox.allow_hosts)}" if sandbox.allow_hosts else ""
+    rows = {
+        "agents": _seats(spec),
+        "setup": tooling.setup_command,
+        "tests": tooling.test_command or NO_TESTS,
+        "sandbox": "host, so agents and tests run as you" if sandbox.is_host else f"{sandbox.kind}{hosts}",
+        "cap": ", ".join(_caps(spec.budget)),
+    }
+    return [f"  {label:<8} {one_line(spec.redact(text), 500)}" for label, text in rows.items() if text]
+
+
+def _seats(spec: PipelineSpec | TeamSpec) -> str:
+    """Return each agent with its roles, as in "claude: proposer, engineer; codex: critic"."""
+    roles: dict[str, list[str]] = {}
+    for seat, (turn, *_) in spec.templates.items():
+        roles.setdefault(_agent(turn), []).append(seat)
+    return "; ".join(f"{agent} as {', '.join(seats)}" for agent, seats in roles.items())
+
+
+def _agent(turn: Turn) -> str:
+    provider = turn.provider
+    key = provider.api_key_env or (provider.use_api_key and provider.backend.key_variable)
+    details = ", ".join(filter(None, [turn.model, key and f"with {key}"]))
+    return f"{turn.provider_name} ({details})" if details else turn.provider_name
+
+
+def _tooling(setup: TestSetup, workspace: Workspace, choices: TaskChoices) -> Tooling:
+    if choices.include_uncommitted:
+        return detected_on_disk(setup.tooling, workspace.source.folder, setup.env)
+    return detected(setup.tooling, workspace.checkout, "HEAD", workspace.source, setup.env)
+
+
+def _caps(budget: Budget) -> Iterable[str]:
+    if budget.max_cost_usd is not None:
+        yield f"${budget.max_cost_usd:,.2f}"
+    if budget.max_calls is not None:
+        yield plural(budget.max_calls, "call")
+    if budget.max_tokens is not None:
+        yield plural(budget.max_tokens, "token")
+    if budget.max_seconds is not None:
+        yield duration(budget.max_seconds)

@@ -1,0 +1,163 @@
+"""Preparing a run of `roundtable do`, which needs no file: it chooses whatever the user has not set."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from roundtable.client.launch import Launch, RunChanges, pipeline, table
+from roundtable.client.launch.choices_in_words import choices_in_words
+from roundtable.config.context_files import read_context_file
+from roundtable.config.document import as_plain_text
+from roundtable.config.load import secrets_of
+from roundtable.config.provider import Provider
+from roundtable.config.root import Root
+from roundtable.config.root_schema import RootConfig
+from roundtable.config.sections import suggest
+from roundtable.config.task import TaskChoices, load_task_config
+from roundtable.config.task_seats import SIDES, configured_agent
+from roundtable.core.errors import ConfigError
+from roundtable.core.secrets import Redactor, find_secrets
+from roundtable.doctor.providers import usual_providers
+from roundtable.doctor.seats import Candidate, find_logins
+from roundtable.repo.trust import require_trust
+from roundtable.sandbox import Kind
+from roundtable.workflows.pipeline.inputs import from_task
+from roundtable.workflows.pipeline.preflight import PipelinePreflight
+from roundtable.workspace.source import require_repository
+
+MAX_TASK_CHARS = 100_000
+
+
+@dataclass(frozen=True)
+class TaskRequest(RunChanges):
+    """The arguments of `roundtable do`."""
+
+    text: str = ""
+    agents: Sequence[str] = ()  # who writes, and then who checks if that is another
+    quick: bool = False
+    team: bool = False
+    implementers: int | None = None
+    confirm_plan: bool = False
+    context: Sequence[Path] = ()
+    sandbox: Kind | None = None
+    test_command: str | None = None
+    setup_command: str | None = None
+    include_uncommitted: bool = False
+
+
+def prepare(root: Root, env: Mapping[str, str], request: TaskRequest, say: Callable[[str], None]) -> Launch:
+    """Return the launch of a new run, and `say` what was chosen for it. A refusal changes nothing."""
+    _require_consistent(request)
+    require_repository(root.path, env)
+    require_trust(root, env, trust=request.trust)
+    root.reader.verify()
+    choices = _choose(root, env, request, say)
+    if request.team:
+        wanted = table.TableRequest(goal=choices.text, auto=True, changes=request, task=choices)
+        launch = table.prepare(root, env, wanted, say)
+    else:
+        launch = pipeline.launch(PipelinePreflight(from_task(root, env, choices), env, say), None, request)
+    for line in choices_in_words(launch.spec, choices):
+        say(line)
+    root.create()
+    return launch
+
+
+def _require_consistent(request: TaskRequest) -> None:
+    if not request.text.strip():
+        raise ConfigError("the task is empty", fix='say what to do, as in `roundtable do "Fix the typo"`')
+    if len(request.text) > MAX_TASK_CHARS:
+        raise ConfigError(
+            f"the task is over the limit of {MAX_TASK_CHARS:,} characters",
+            fix="give documents with --context",
+        )
+    if "\0" in request.text:
+        raise ConfigError("the task holds a NUL character", fix="give it as UTF-8 text")
+    if len(request.agents) > len(SIDES) or not all(request.agents):
+        raise ConfigError("--with takes who writes and who checks", fix="write it as --with claude,codex")
+    if request.implementers and not request.team:
+        raise ConfigError("--implementers is for a team", fix="add --team")
+    if request.quick and (request.team or request.confirm_plan):
+        other = "--team" if request.team else "--confirm-plan"
+        raise ConfigError(f"--quick skips the plan, which {other} needs", fix="leave one of them out")
+
+
+def _choose(
+    root: Root, env: Mapping[str, str], request: TaskRequest, say: Callable[[str], None]
+) -> TaskChoices:
+    """Return the request as it is stored, with the agents that were found for it."""
+    choices = TaskChoices(
+        text=request.text.strip(),
+        is_for_a_team=request.team,
+        skips_plan=request.quick,
+        include_uncommitted=request.include_uncommitted,
+        context_files=[
+            read_context_file(path, lambda text: say(f"warning: {text}")) for path in request.context
+        ],
+        implementers=request.implementers,
+        flag_keys=_flag_keys(request, env),
+    )
+    config, _ = load_task_config(root, env, choices)
+    if request.agents:
+        found = {name: provider for name in request.agents if (provider := _usual_api(name, config, env))}
+        choices.seats, choices.seats_are_named = (request.agents[0], request.agents[-1]), True
+    else:
+        seats = _find_seats(config, env, request.team)
+        found = {each.name: each.provider for each in seats if each.name not in config.agents}
+        choices.seats = (seats[0].name, seats[1].name)
+    added = {name: each for name, each in found.items() if each != config.all_providers.get(name)}
+    choices.found_keys["providers"] = {
+        name: each.model_dump(exclude_unset=True) for name, each in added.items()
+    }
+    # The store would redact them anyway, and then a resume would see another task than this start did.
+    redact = Redactor(secrets_of(config, env))
+    choices.text = redact(choices.text)
+    for file in choices.context_files:
+        file.text = redact(file.text)
+    return choices
+
+
+def _flag_keys(request: TaskRequest, env: Mapping[str, str]) -> dict[str, Any]:
+    """Return the flags that stand for keys of config.yaml. A secret is replaced by its variable."""
+    secrets = {value: name for value, name in find_secrets(env.items(), ()).items() if env[name] == value}
+
+    def as_written(command: str) -> str:
+        command = as_plain_text(command)
+        for value in sorted(secrets, key=len, reverse=True):
+            command = command.replace(value, f"${{{secrets[value]}}}")
+        return command
+
+    keys = {
+        "test_command": request.test_command and as_written(request.test_command),
+        "setup_command": request.setup_command and as_written(request.setup_command),
+        "sandbox": request.sandbox and {"kind": request.sandbox},
+        "confirm_plan": request.confirm_plan,
+    }
+    return {key: value for key, value in keys.items() if value}
+
+
+def _usual_api(name: str, config: RootConfig, env: Mapping[str, str]) -> Provider | None:
+    """Return the API that a name in --with stands for, or None if the configuration knows the name."""
+    known, usual = [*config.agents, *config.all_providers], usual_providers(env)
+    if name in known:
+        return None
+    if name not in usual:
+        raise ConfigError(f"--with: no agent is named `{name}`", fix=suggest(name, [*known, *usual]))
+    return usual[name]
+
+
+def _find_seats(config: RootConfig, env: Mapping[str, str], for_a_team: bool) -> tuple[Candidate, Candidate]:
+    """Return who writes and who checks. Logins are looked for only if the files leave a side empty."""
+
+    def candidate(key: str | None) -> Candidate | None:
+        agent = config.agents[key] if key else None
+        return Candidate(key, config.all_providers[agent.provider], agent.model) if key and agent else None
+
+    writer, checker = (candidate(configured_agent(config, side, for_a_team=for_a_team)) for side in SIDES)
+    if writer and checker:
+        return writer, checker
+    kind = config.sandbox.kind
+    logins = find_logins(config, env, is_sandboxed=kind != "host" if kind else for_a_team)
+    writer = writer or (logins.partner_for(checker) if checker else logins.best())
+    return writer, checker or logins.partner_for(writer)
