@@ -61,7 +61,7 @@ def _answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> N
             finally:
                 _tidy_up(workspace, tree, editing, outcome)
                 if editing and not outcome.commit:
-                    workspace.save_edits(tree)
+                    outcome.warnings += workspace.save_edits(tree)
                     outcome.has_unfinished_edits = bool(unfinished.latest(workspace, place.work, tree.commit))
 
 

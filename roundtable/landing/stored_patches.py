@@ -34,7 +34,7 @@ def edits_of_stored_files(
                 others.remove(patch)
     if isinstance(target, Checkout):
         for path, edit in edits.items():
-            if edit.after and contents.lfs_size(edit.after.data) is not None:
+            if edit.after and filters.lfs_size(edit.after.data) is not None:
                 limit = f"{MAX_FILE_BYTES // 2**20} MiB"
                 raise BadPatch(f"{path} is an LFS file that is not downloaded, or is over {limit}")
     return edits, others
@@ -84,7 +84,7 @@ def _edits_of_blobs(git: Git, tree: str, prefix: str, target: Target, patch: Fil
         entry = Entry(file.mode, blob_ids[file.data])
         return File(file.mode, contents.read(git, tree, {prefix + path: entry})[prefix + path])
 
-    if blob and not is_known and contents.lfs_size(blob.data) is None:
+    if blob and not is_known and filters.lfs_size(blob.data) is None:
         # A new file's id may be that of its plain text, from a diff that was made outside the repository.
         again = None
         with contextlib.suppress(FilterError):

@@ -12,17 +12,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby
 
 from roundtable.core.errors import FilterError, GitError
-from roundtable.workspace import filters
+from roundtable.workspace import filters, missing_filters
 from roundtable.workspace.filters import Attributes, attributes_of, empty_worktree
 from roundtable.workspace.git import FILE, Entry, File, Git, display_path
 
 MAX_LFS_BYTES = 32 * 2**20  # the contents of a larger file are its pointer
-_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:\S+ \S+\n)+?size (\d{1,18})\n")
-
-
-def lfs_size(data: bytes) -> int | None:
-    """Return the size of the file that an LFS pointer stands for, or None if `data` is not a pointer."""
-    return int(found[1]) if (found := _LFS_POINTER.match(data[:1024])) else None
 
 
 def read(git: Git, commit: str, entries: Mapping[str, Entry]) -> dict[str, bytes]:
@@ -55,7 +49,7 @@ def _read(
         for path, each in attributes_of(
             git, [path for path in entries if entries[path].is_file], commit
         ).items()
-        if each.filter and (lfs_size(found[path]) or 0) <= max_lfs_bytes
+        if each.filter and (filters.lfs_size(found[path]) or 0) <= max_lfs_bytes
     }
     for name, paths in _by_filter(filtered):
         if name in filters.configured(git, "smudge"):
@@ -66,7 +60,8 @@ def _read(
             except GitError as error:
                 errors.append(filters.failed(paths[0], name, error))
         elif name not in filters.configured(git):
-            errors.append(filters.not_configured(paths[0], name))
+            needing = missing_filters.needing(git, commit, name, paths)
+            errors += [filters.not_configured(path, name) for path in needing]
     return found, errors
 
 
@@ -88,7 +83,8 @@ def store(git: Git, commit: str, files: Mapping[str, File | None]) -> dict[str, 
     blobs = dict(zip(as_they_are, git.write_blobs([file.data for file in as_they_are.values()]), strict=True))
     for name, paths in _by_filter(converted):
         if name and name not in filters.configured(git):
-            raise filters.not_configured(paths[0], name)
+            for path in missing_filters.needing(git, commit, name, paths):
+                raise filters.not_configured(path, name)
         contents = {path: written[path].data for path in paths}
         blobs |= _added(git, tree, name, contents | _encoded(git, tree, contents, attributes))
     return {path: file and Entry(file.mode, blobs[path]) for path, file in files.items()}

@@ -17,6 +17,7 @@ from roundtable.workspace.git import Git, display_path
 LFS = "lfs"
 Direction = Literal["clean", "smudge"]  # into the repository, and out of it
 _COMMANDS = r"^filter\..*\.(clean|smudge|process)$"
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:\S+ \S+\n)+?size (\d{1,18})\n")
 _ATTRIBUTES = ("filter", "working-tree-encoding", "ident", "eol")
 
 
@@ -88,6 +89,11 @@ def attributes_of(git: Git, paths: Collection[str], commit: str | None = None) -
     values = ["" if value in ("unspecified", "unset") else value for value in fields[2::3]]
     step = len(_ATTRIBUTES)
     return {path: Attributes(*values[at * step : (at + 1) * step]) for at, path in enumerate(paths)}
+
+
+def lfs_size(data: bytes) -> int | None:
+    """Return the size of the file that an LFS pointer stands for, or None if `data` is not a pointer."""
+    return int(found[1]) if (found := _LFS_POINTER.match(data[:1024])) else None
 
 
 def is_attributes_file(path: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundtable.core.errors import GitError
+from roundtable.core.errors import FilterError, GitError
 from roundtable.workspace import submodules
 from roundtable.workspace.excludes import exact_pattern
 from roundtable.workspace.git import SUBMODULE, Entry, Git, display_path
@@ -47,11 +47,15 @@ class WorkingTree:
             make_folders_writable(self.git.cwd)
             self._reset()
 
-    def snapshot(self, message: str, *, whole: bool = False) -> str:
+    def snapshot(self, message: str) -> str:
         """Commit the files as they are on top of `commit`, ignoring whatever an agent staged or committed.
 
-        A file that git cannot store through its filter is left out or, with `whole`, raises `FilterError`.
+        A file that git cannot store through its filter is left out.
         """
+        return self.snapshot_and_refusals(message)[0]
+
+    def snapshot_and_refusals(self, message: str) -> tuple[str, dict[str, FilterError]]:
+        """Return the commit of `snapshot`, and the reason for each changed file that it leaves out."""
         self.sanitize()
         self._detach("--mixed")
         pins = {path: Entry(SUBMODULE, pin) for path, pin in submodules.pinned(self.git, self.commit).items()}
@@ -62,12 +66,11 @@ class WorkingTree:
             for path in nested:
                 remove_tree(self.git.cwd / path / ".git")
         unstorable = unstorable_files(self.git, self.commit)
-        if whole and (error := next(filter(None, unstorable.values()), None)):
-            raise error
         tree = add_everything(self.git, self.commit, self.borrowed, unstorable)
         # Keep each submodule at its pinned commit, since a new commit would exist only in this workspace.
         moved = {path: pins.get(path) for path in submodules.pinned(self.git, tree)}
-        return self.git.commit(self.git.tree_with(tree, moved) if moved else tree, self.commit, message)
+        commit = self.git.commit(self.git.tree_with(tree, moved) if moved else tree, self.commit, message)
+        return commit, {path: error for path, error in unstorable.items() if error}
 
     def snapshot_without_parent(self, message: str) -> str | None:
         """Commit the files if they have been edited since the last reset, when `commit` no longer exists."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from roundtable.core.errors import FilterError, GitError
-from roundtable.workspace import filters
+from roundtable.workspace import filters, missing_filters
 from roundtable.workspace.contents import copies_of_encrypted, with_attributes_from
 from roundtable.workspace.filters import Attributes, attributes_of
 from roundtable.workspace.git import FILE, File, Git
@@ -22,9 +22,8 @@ def unstorable_files(git: Git, start: str | None = None) -> dict[str, FilterErro
     filtered = {path: each.filter for path, each in attributes.items() if each.filter}
     found: dict[str, FilterError | None] = dict.fromkeys(_holding_their_blobs(git, list(filtered)))
     for name in set(filtered.values()):
-        found |= _failures(
-            git, name, [path for path in filtered if filtered[path] == name and path not in found]
-        )
+        paths = [path for path in filtered if filtered[path] == name and path not in found]
+        found |= _failures(git, start, name, paths)
     if not start:
         return found
     found |= _taken_out_of_filters(git, start, changed, attributes)
@@ -71,10 +70,11 @@ def _holding_their_blobs(git: Git, paths: list[str]) -> list[str]:
     return [path for path, blob in zip(paths, raw, strict=True) if blobs.get(path) == blob]
 
 
-def _failures(git: Git, name: str, paths: list[str]) -> dict[str, FilterError]:
+def _failures(git: Git, start: str | None, name: str, paths: list[str]) -> dict[str, FilterError]:
     """Try a filter on its files, without storing them."""
     if name not in filters.configured(git):
-        return {path: filters.not_configured(path, name) for path in paths}
+        needing = missing_filters.needing(git, start or git.commit_id("HEAD"), name, paths)
+        return {path: filters.not_configured(path, name) for path in needing}
     try:
         if paths and name in filters.configured(git, "clean"):
             filters.requiring(git, [name]).run("hash-object", "--stdin-paths", stdin=_quoted(paths))

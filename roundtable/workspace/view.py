@@ -46,6 +46,7 @@ class View:
 
     files: list[ShownFile]
     left_out: str  # file names, the most relevant first
+    withheld: str = ""  # the names of the encrypted files that nothing has asked for
 
     @property
     def excerpted(self) -> list[str]:
@@ -112,9 +113,10 @@ class Snapshot:
                     continue
             files.append(ShownFile(path, text, whole=text is self._texts[path]))
             remaining -= _cost(path, text)
-        seen = {file.path for file in files} | skip
+        seen = {file.path for file in files} | skip | withheld
         rest = [path for path in dict.fromkeys(ranked + self.paths) if path not in seen]
-        return View(files, listing(rest, limit=max(budget // 300, 20)))
+        most = max(budget // 300, 20)
+        return View(files, listing(rest, limit=most), listing(sorted(withheld), limit=most))
 
     def _score(self, path: str, query: str, weights: dict[str, float]) -> float:
         """Score how well a file matches the query.
@@ -140,14 +142,16 @@ def _read(git: Git, commit: str, entries: dict[str, Entry], room: int) -> tuple[
     attributes = filters.attributes_of(git, entries if filters.configured(git, "smudge") else [], commit)
     wanted = {}
     for path in (path for path, each in attributes.items() if each.filter):
-        if (size := contents.lfs_size(found[path]) or 0) <= min(MAX_FILE_BYTES, max(room, 0)):
+        if (size := filters.lfs_size(found[path]) or 0) <= min(MAX_FILE_BYTES, max(room, 0)):
             wanted[path], room = entries[path], room - size
     readable = contents.read_if_possible(git, commit, wanted) if wanted else {}
     encrypted = [
-        path for path in readable if attributes[path].may_be_encrypted and readable[path] != found[path]
+        path
+        for path, data in readable.items()
+        if attributes[path].may_be_encrypted and data.split() != found[path].split()  # spacing hides nothing
     ]
     found |= readable
-    return {path: data for path, data in found.items() if contents.lfs_size(data) is None}, encrypted
+    return {path: data for path, data in found.items() if filters.lfs_size(data) is None}, encrypted
 
 
 def _is_named(path: str, query: str) -> bool:

@@ -8,13 +8,14 @@ import contextlib
 import errno
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from roundtable.core.errors import ConfigError, GitError
+from roundtable.core.errors import ConfigError, FilterError, GitError
 from roundtable.core.files import write_atomically
 from roundtable.sandbox.config import Access
 from roundtable.workspace import ignored, job_commits, own_git_folder, submodules
@@ -23,7 +24,7 @@ from roundtable.workspace.excludes import ignore_file, is_among
 from roundtable.workspace.filters import conversion_settings
 from roundtable.workspace.git import Git, config_file
 from roundtable.workspace.job_repository import JobRepository, block_search_upwards, object_stores
-from roundtable.workspace.sanitize import remove_tree
+from roundtable.workspace.sanitize import crosses_symlink, prepare_destination, remove_tree
 from roundtable.workspace.source import Source
 from roundtable.workspace.tree import WorkingTree
 from roundtable_supervisor.locks import locked
@@ -280,15 +281,18 @@ class Workspace(BaseModel):
         return ""
 
     def commit_edits(self, tree: WorkingTree) -> str:
-        """Commit the edits of a turn that has finished."""
-        commit = self.keep(tree.snapshot("Engineer's edits", whole=True))
+        """Commit the edits of a turn that has finished. Raises `FilterError` if a file cannot be stored."""
+        commit, refusal = self._snapshot(tree, "Engineer's edits")
+        if refusal:
+            raise FilterError(refusal)
+        self.keep(commit)
         self.edit_log.add(self.work_under_way, tree.commit, commit)  # the reply may yet be lost in a crash
         self._editing_marker.unlink()
         return commit
 
-    def save_edits(self, tree: WorkingTree) -> None:
-        """Save the edits of a turn that was cut off."""
-        self._save_edits(tree.git)
+    def save_edits(self, tree: WorkingTree) -> list[str]:
+        """Save the edits of a turn that was cut off. Return any warnings."""
+        return self._save_edits(tree.git)
 
     def begin_watch(self, tree: WorkingTree, *, dependencies: bool) -> None:
         """Record the ignored files before an agent's turn, and with `dependencies` the installed ones too."""
@@ -356,16 +360,32 @@ class Workspace(BaseModel):
             "for-each-ref", "--format=%(refname)", f"{self._private_refs}/{pattern}"
         ).split()
 
-    def _save_edits(self, git: Git) -> None:
+    def _snapshot(self, tree: WorkingTree, message: str) -> tuple[str, str]:
+        """Commit the files, and set aside those that a filter refuses. Return the commit, and why or ""."""
+        commit, refusals = tree.snapshot_and_refusals(message)
+        if not refusals:
+            return commit, ""
+        aside = self.run_folder / "set-aside-refused" / (self.work_under_way or "by-hand")
+        for path in refusals:
+            if (file := self.path / path).is_file() and not crosses_symlink(self.path, file):
+                prepare_destination(aside, aside / path)
+                shutil.copy(file, aside / path)
+        kept = f". The refused files are kept in {aside}" if aside.exists() else ""
+        return commit, f"{next(iter(refusals.values()))}{kept}"
+
+    def _save_edits(self, git: Git) -> list[str]:
+        refusal = ""
         if marker := self._editing_marker.exists() and self._editing_marker.read_text():
             since, _, work = marker.partition(" ")
             tree = self._tree(git, since)
             if git.commit_id(since):
                 self.recover_job_commits(tree)
-                self.add_saved_edits(work, since, tree.snapshot("Unfinished edits"))
+                commit, refusal = self._snapshot(tree, "Unfinished edits")
+                self.add_saved_edits(work, since, commit)
             elif edits := tree.snapshot_without_parent("Unfinished edits"):  # collected after `release_kept`
                 self.add_saved_edits("", since, edits)
         self._editing_marker.unlink(missing_ok=True)
+        return [refusal] if refusal else []
 
     def _tree(self, git: Git, commit: str) -> WorkingTree:
         return WorkingTree(git, commit, self.folder, self.borrowed, self._modules, self._sandboxed_marker)

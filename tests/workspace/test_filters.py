@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from roundtable.workspace import missing_filters
+from roundtable.workspace.git import Git
 from tests.support.filters import (
     NEW_SECRET,
     SECRET,
@@ -99,7 +101,60 @@ def test_a_file_whose_filter_does_not_work_is_refused_and_others_are_not(project
     result = project.run(expect=1)
     assert "vault/a.txt needs the git filter `hide`" in result.stderr
     assert cause in result.stderr
+    (kept,) = project.folder.glob("*/set-aside-refused/*/vault/a.txt")
+    assert (kept.read_text(), str(kept.parents[1]) in result.stderr) == ("colour = blue\n", True)
     assert_no_plain_text(project)
+
+
+@pytest.mark.parametrize("has_tools", [False, True])
+def test_a_filter_that_is_not_set_up_and_has_left_no_mark_blocks_nothing(project, model, has_tools):
+    project.commit({".gitattributes": "*.py filter=tidy\n*.csv filter=lfs\n", "a.csv": "1,2\n"})
+    model.script("engineer", edits("a.csv", "2", "3", **{"b.csv": "4\n", "new.py": "x\n"}))
+    if has_tools:
+        project.seat_script("engineer", f"{FIX}; echo 1,3 >a.csv; echo 4 >b.csv; echo x >new.py")
+    assert project.changed_on(project.run()["branch"]) == ["a.csv", "b.csv", "calc.py", "new.py"]
+
+
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "stored", "needing"),
+    [
+        ("lfs", POINTER, ["kept", "new"]),
+        ("lfs", "\0", []),
+        ("other", "\0GITCRYPT\0", ["kept", "new"]),
+        ("other", "a: ENC[AES256_GCM,data:abc]\n", ["kept", "new"]),
+        ("other", "word\n", []),
+        ("git-crypt-team", "word\n", ["kept", "plain", "new"]),
+        ("must", "word\n", ["kept", "plain", "new"]),
+    ],
+)
+def test_the_signs_that_files_need_a_filter_which_is_not_set_up(project, name, stored, needing):
+    project.commit({".gitattributes": f"[a-z]* filter={name}\n", "kept": stored, "plain": "a, b\n"})
+    project.git("config", "filter.must.required", "true")
+    git = Git(project.repo, project.env)
+    assert missing_filters.needing(git, "HEAD", name, ["kept", "plain", "new"]) == needing
+
+
+def test_a_model_is_shown_the_encrypted_files_that_are_asked_for_and_told_of_the_rest(project, model):
+    use_shell_filter(project)
+    project.git("config", "filter.tabs.clean", "sed 's/    /\t/'")
+    project.git("config", "filter.tabs.smudge", "sed 's/\t/    /'")
+    rules = "vault/** filter=hide\n*.c filter=tabs\n"
+    project.commit({".gitattributes": rules, "spaced.c": "    indented\n", "vault/b.txt": "colour = grey\n"})
+    model.script(
+        "proposer",
+        {
+            "summary": "Fix add",
+            "steps": ["Read vault/b.txt"],
+            "acceptance_criteria": [{"requirement": 1, "text": "x"}],
+        },
+    )
+    project.run()
+    assert "Encrypted, and not shown to you: vault/a.txt, vault/b.txt\n" in prompt_of(model, "proposer")
+    shown = [text in prompt_of(model, "engineer") for text in ("    indented", "= grey", "= red")]
+    assert shown == [True, True, False]
 
 
 @pytest.mark.slow

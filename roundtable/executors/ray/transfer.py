@@ -8,6 +8,7 @@ from pathlib import Path
 from roundtable.core.errors import FilterError, GitError, RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.executors.ray.messages import Copy, Patch, Payload
+from roundtable.workspace import filters, missing_filters
 from roundtable.workspace.branch import differences
 from roundtable.workspace.filters import attributes_of
 from roundtable.workspace.git import SUBMODULE, Git, display_path
@@ -141,9 +142,10 @@ def _require_no_filter(git: Git, base: str, patch: Patch) -> None:
         written = [path for path, entry in differences(scratch, base, tree).items() if entry]
         found = [each for at in (base, tree) for each in attributes_of(scratch, written, at).items()]
     for path, attributes in found:
-        if attributes.filter:
+        name = attributes.filter
+        if name and (name in filters.configured(git) or missing_filters.needing(git, base, name, [path])):
             raise FilterError(
-                f"{display_path(path)} needs the git filter `{attributes.filter}`, which a Ray node lacks",
+                f"{display_path(path)} needs the git filter `{name}`, which a Ray node lacks",
                 fix="make this change in a run on this machine",
             )
 
