@@ -8,6 +8,7 @@ from roundtable.cli.output import say
 from roundtable.cli.verdict import show_verdict
 from roundtable.client.launch import pipeline
 from roundtable.journal.records import Run
+from roundtable.views.stores import index_project_file
 from roundtable.workflows.pipeline.inputs import from_file
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
 
@@ -24,6 +25,7 @@ def run_pipeline(
     preflight = PipelinePreflight(from_file(file, env), env, say)
     folder = preflight.folder
     launch = pipeline.prepare(preflight, resume=resume, run_id=run_id, allow_test_changes=allow_test_changes)
+    index_project_file(file, folder, env, about=preflight.config.project.repo)
     if isinstance(launch, Run):
         say(f"Run {launch.id} has already succeeded.")
         return show_verdict(folder, launch, project=file, as_json=as_json)

@@ -16,6 +16,7 @@ from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.os_errors import FIXES
 from roundtable.core.secrets import Redactor
 from roundtable.store.database import require_sqlite
+from roundtable.store.index import IndexEntry, StoreIndex
 from roundtable.store.project_folder import Owner, ProjectFolder
 from roundtable.store.rpc import PROTOCOL, STORAGE, WAIT_FOR_EVENTS, error_from_wire
 from roundtable_supervisor.client import Client
@@ -57,6 +58,7 @@ class SupervisorClient:
         self._actors_for = actors_for
         self.folder, self.redact, self._preload, self._on_crash = folder, redact, preload, on_crash
         self._env = prefork.actors_environment(env)
+        self._index = StoreIndex(env)
         self._directory = socket_directory("roundtable", folder.database)
         self._client = Client(self._directory)
         self._supervisor: Supervisor | None = None
@@ -79,6 +81,8 @@ class SupervisorClient:
         _require_a_fit_machine()
         log(f"supervising {self.folder.database}")
         self.folder.announce(owner)
+        if self.folder.named_database:  # a project file's store is indexed with that file, at its launch
+            self._index.add(IndexEntry.of_root(self.folder))
         self._supervisor = Supervisor(
             self._directory,
             lock,

@@ -15,6 +15,8 @@ from roundtable.core.errors import ConfigError
 from roundtable.core.files import write_atomically
 from roundtable_supervisor.locks import is_locked, socket_directory
 
+DATABASE_NAME = "roundtable.db"
+
 
 def new_run_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
@@ -54,7 +56,7 @@ class ProjectFolder:
 
     @property
     def database(self) -> Path:
-        return self.named_database or self.path / "roundtable.db"
+        return self.named_database or self.path / DATABASE_NAME
 
     @property
     def owner_lock(self) -> Path:

@@ -37,6 +37,7 @@ class Facts(BaseModel):
     allowed_by_flag: list[str] = []  # the values of --allow-test-changes, which a resume keeps
     caps_by_flag: dict[str, float] = {}  # those of --max-calls and --max-cost, which `continue` keeps
     task: TaskChoices | None = None  # set for a run of `roundtable do`
+    project_file: str | None = None  # set for any other, unless it is from an older release
     base: str | None = None
     baseline: str | None = None
     plan: Plan | None = None

@@ -27,6 +27,7 @@ class PipelineInput:
     base: Path  # where relative paths start
     own_files: list[Path]  # they never enter the run's commit
     task: TaskChoices | None = None
+    project_file: Path | None = None  # its own name may be a link, at which relative paths start
 
 
 def from_file(path: Path, env: Mapping[str, str]) -> PipelineInput:
@@ -34,7 +35,8 @@ def from_file(path: Path, env: Mapping[str, str]) -> PipelineInput:
     document = Document(path, env)
     config = load_project(document, env)
     folder = ProjectFolder(config.runs_dir / config.project.name)
-    return PipelineInput(config, document, folder, path.absolute().parent, [path.resolve()])
+    base = path.absolute().parent
+    return PipelineInput(config, document, folder, base, [path.resolve()], None, base.resolve() / path.name)
 
 
 def from_task(root: Root, env: Mapping[str, str], choices: TaskChoices) -> PipelineInput:

@@ -12,6 +12,7 @@ from roundtable.config.cluster import Needs
 from roundtable.config.context_files import ContextFile, read_context_file
 from roundtable.config.schema import PLANNING_ROLES, Agent, Mode, Role
 from roundtable.core.errors import ConfigError
+from roundtable.core.text import well_formed
 from roundtable.executors.environment import RunEnvironment
 from roundtable.providers import cli_for, readiness
 from roundtable.providers.request_factory import price_warnings, small_model_warnings
@@ -95,6 +96,7 @@ class PipelinePreflight:
             allowed_by_flag=self._allowed_by_flag,
             caps_by_flag=self._caps_by_flag,
             task=self._given.task,
+            project_file=well_formed(str(file)) if (file := self._given.project_file) else None,
         )
 
     def _errors_at(self, *location: str | int) -> AbstractContextManager[None]:

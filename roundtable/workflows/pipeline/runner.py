@@ -34,6 +34,7 @@ class PipelineRunner(Runner[PipelineSpec]):
             allowed_by_flag=spec.allowed_by_flag,
             caps_by_flag=spec.caps_by_flag,
             task=spec.task,
+            project_file=spec.project_file,
         )
         self._build = BuildSteps(spec, journal, self._facts)
         self._agents = AgentSteps(spec, journal, self._build, self._facts)

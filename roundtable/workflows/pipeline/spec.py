@@ -32,6 +32,7 @@ class PipelineSpec(RunSpec):
     before_resume: StoppedRun | None = None  # None for a new run
     caps_by_flag: dict[str, float] = {}  # those of --max-calls and --max-cost, which `budget` includes
     task: TaskChoices | None = None  # set for a run of `roundtable do`
+    project_file: str | None = None  # set for any other
 
     @property
     def skips_plan(self) -> bool:
