@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import importlib
+import keyword
 import os
 import sys
 import threading
@@ -26,6 +27,7 @@ _BY_PURPOSE = {  # each command, with its module
         "completion": "completion",
     },
     "Run": {"do": "do", "run": "run", "start": "start", "cancel": "debates"},
+    "Follow up": {"continue": "continue_run", "plan": "plan"},
     "Debate": {"debate": "debate", "debates": "debates", "agents": "debates", "say": "debates"},
     "Watch": {"ui": "ui", "watch": "watch", "table": "watch", "ps": "start"},
     "Decide": {
@@ -82,9 +84,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULE_OF:
             return None
-        command: click.Command = getattr(
-            importlib.import_module(f"{__name__}.{_MODULE_OF[cmd_name]}"), cmd_name
-        )
+        module = importlib.import_module(f"{__name__}.{_MODULE_OF[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name)
         for each in (command, *getattr(command, "commands", {}).values()):
             each.short_help = each.get_short_help_str(200)  # in a list, wrapped and not cut off
             each.format_epilog = _write_examples  # type: ignore[method-assign]

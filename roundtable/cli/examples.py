@@ -31,6 +31,11 @@ EXAMPLES: dict[str, list[str]] = {
         "roundtable run project.yaml --resume",
         'roundtable run --goal "Add CSV export, with tests and docs" --auto',
     ],
+    "continue": [
+        'roundtable continue "Accept them in tuples too"',
+        f"roundtable continue --run {_RUN} --max-cost 15",
+    ],
+    "plan": ["roundtable plan", f"roundtable plan --edit --run {_RUN}"],
     "start": ["roundtable start", "roundtable start --address 127.0.0.1:7200"],
     "cancel": [f"roundtable cancel --run {_DEBATE}"],
     "debate": [

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from roundtable.cli.output import say, show_json
+from roundtable.cli.plan_approval import ask_about_plan, is_to_be_asked
 from roundtable.cli.progress import Progress
 from roundtable.cli.verdict import show_verdict
 from roundtable.client.follower import RunFollower, client_for
 from roundtable.client.launch import Launch
 from roundtable.core.errors import InputChanged, Interrupted
 from roundtable.core.escape import escape_controls
+from roundtable.journal.records import Run
+from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.runs import run_summary
 from roundtable.views.store import Store
 
@@ -36,4 +39,14 @@ def follow_run(launch: Launch, env: Mapping[str, str], *, project: Path, as_json
                 show_json(run_summary(Store(folder), run).as_json() | {"problems": [progress.refusal]})
             say(f"error: {escape_controls(progress.refusal)}")
             return InputChanged.exit_status
-        return show_verdict(folder, run, project=project, as_json=as_json)
+        return conclude(folder, run, env, project=project, as_json=as_json)
+
+
+def conclude(folder: ProjectFolder, run: Run, env: Mapping[str, str], *, project: Path, as_json: bool) -> int:
+    """Show the verdict of a run that has stopped, and return the exit status.
+
+    If it waits with a plan and there is a terminal, first ask the user, and follow what they decide.
+    """
+    if is_to_be_asked(run) and (launch := ask_about_plan(folder, run, project, env)):
+        return follow_run(launch, env, project=project, as_json=as_json)
+    return show_verdict(folder, run, project=project, as_json=as_json)

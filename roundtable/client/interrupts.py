@@ -1,6 +1,8 @@
 """Counting Ctrl-C and similar signals, so that a command can end in an orderly way."""
 
+import contextlib
 import signal
+from collections.abc import Iterator
 
 
 class Interrupts:
@@ -10,9 +12,23 @@ class Interrupts:
 
     def listen(self) -> None:
         """Count SIGINT, SIGTERM and SIGHUP from now on, in place of their usual effect."""
-        for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signum != signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN:  # as under nohup
-                signal.signal(signum, self._note)
+        for signum in _signals():
+            signal.signal(signum, self._note)
+
+    @contextlib.contextmanager
+    def raising(self) -> Iterator[None]:
+        """Have those signals raise `KeyboardInterrupt` in the block, so that they can end a prompt."""
+        before = {signum: signal.signal(signum, signal.default_int_handler) for signum in _signals()}
+        try:
+            yield
+        finally:
+            for signum, handler in before.items():
+                signal.signal(signum, handler)
 
     def _note(self, *_: object) -> None:
         Interrupts.count += 1
+
+
+def _signals() -> list[signal.Signals]:
+    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([] if is_under_nohup else [signal.SIGHUP])]

@@ -16,6 +16,8 @@ from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.writer import Command
 
+MAX_TEXT_CHARS = 100_000  # of a requirement, a comment or an edited plan
+
 FollowUpKind = Literal[
     "requirement",  # an addition to the task, or the answer to an agent's question
     "plan_comment",  # the plan is to be revised, and shown again

@@ -67,6 +67,15 @@ def test_do(table):
     assert table.changed_on(result["branch"]) == ["calc.py"]
 
 
+def test_continue(shell):
+    debate_id = shell.query("SELECT id FROM runs WHERE kind = 'debate'")[0][0]
+    assert f"--extend {debate_id}" in shell.cli("continue", "More", "--run", debate_id, expect=2).stderr
+
+
+def test_plan(shell):
+    assert "roundtable do" in shell.cli("plan", expect=2).stderr
+
+
 @pytest.mark.real_processes
 def test_start(table):
     table.serve()

@@ -43,6 +43,9 @@ class RunSpec(BaseModel):
     def redact(self) -> Redactor:
         return Redactor(self.secrets)
 
+    def require_able_to_build(self) -> None:
+        """Raise `ConfigError` if the run could not carry out the plan that the user is accepting."""
+
     def token_of(self, seat: str) -> str | None:
         """Return the token with which a seat calls the gateway's tools, if it has any."""
         return next((turn.mcp.token for turn in self.templates[seat] if turn.mcp), None)

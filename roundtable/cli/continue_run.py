@@ -1,0 +1,66 @@
+"""`roundtable continue [TEXT]`, which adds to a pipeline's or a team's work, or goes on with it."""
+
+import sys
+from typing import Any
+
+import click
+
+from roundtable.cli.options import (
+    EVERY_TEST,
+    NAME,
+    TEXT,
+    environment,
+    json_option,
+    repository_option,
+    run_change_options,
+)
+from roundtable.cli.output import say
+from roundtable.config.root import Root
+from roundtable.core.text import decode_text
+
+MAX_INPUT_BYTES = 2**20
+
+
+@click.command("continue")
+@click.argument("text", type=TEXT, required=False)
+@click.option("--run", "run_id", type=NAME, metavar="ID", help="Default: the repository's newest run.")
+@run_change_options
+@repository_option
+@json_option
+def continue_(text: str | None, run_id: str | None, root: Root, as_json: bool, **options: Any) -> int:
+    """Add a requirement to a run, answer its question, or go on with it. TEXT may be - for stdin.
+
+    With TEXT, the run makes a new commit on its branch. If it is waiting with a plan, TEXT is a comment, and
+    the plan is revised.
+
+    Without TEXT, a plan that waits is built, and an unfinished run goes on. No finished call is repeated.
+    """
+    from roundtable.cli.follow import follow_run
+    from roundtable.cli.trust import asking_for_trust
+    from roundtable.cli.verdict import show_verdict
+    from roundtable.client.launch import Launch, RunChanges
+    from roundtable.client.launch.follow_up import continue_run
+    from roundtable.views.locate import find_run
+
+    env = environment()
+    if text is None:
+        _refuse_text_taken_for_a_test(options["allow_test_changes"])
+    if text == "-":
+        text = decode_text(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1), "stdin", MAX_INPUT_BYTES)
+    found = find_run(root, env, run_id)
+    project = found.project_file or found.root.path
+    launch = asking_for_trust(lambda: continue_run(found, env, text, RunChanges(**options), say))
+    if isinstance(launch, Launch):
+        return follow_run(launch, env, project=project, as_json=as_json)
+    say(f"Run {launch.id} has already succeeded. To add to it, say what should change.")
+    return show_verdict(found.store.folder, launch, project=project, as_json=as_json)
+
+
+def _refuse_text_taken_for_a_test(allowed: list[str]) -> None:
+    """Refuse `--allow-test-changes "Some text"`, where the flag has taken TEXT for its value."""
+    for value in allowed:
+        if " " in value and not any(mark in value for mark in ("::", ">", "\u203a", "/", "*")):
+            raise click.UsageError(
+                f"`{value}` would be taken for the name of a test. If it is TEXT, put it first, or write "
+                f"--allow-test-changes='{EVERY_TEST}'"
+            )

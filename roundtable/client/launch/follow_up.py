@@ -1,0 +1,101 @@
+"""Preparing to go on with a pipeline or a team: deciding what the user's text means, and checking the run."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from roundtable.client.launch import Launch, RunChanges, again
+from roundtable.core.errors import ConfigError, Refused
+from roundtable.core.text import well_formed
+from roundtable.journal.follow_ups import MAX_TEXT_CHARS, AddFollowUp, FollowUp, FollowUpKind, follow_ups
+from roundtable.journal.records import Run, find_run
+from roundtable.store.project_folder import ProjectFolder
+from roundtable.views.locate import FoundRun
+from roundtable.views.plans import rules_for
+from roundtable.workspace.branch_use import use_of
+from roundtable_supervisor.locks import is_locked
+
+
+def continue_run(
+    found: FoundRun,
+    env: Mapping[str, str],
+    text: str | None,
+    changes: RunChanges,
+    say: Callable[[str], None],
+    *,
+    may_accept_plan: bool = True,
+    plan_version: int | None = None,
+) -> Launch | Run:
+    """Return the launch that goes on with a run, or the run itself if nothing is left to do.
+
+    `text` is a comment on a plan that is not yet accepted, or else a further requirement. Without it, such a
+    plan is accepted. `plan_version` is that of the plan that the user was shown. Nothing is stored until the
+    launch is followed.
+    """
+    text, rules = _checked(text), rules_for(found.run)
+    with found.store.snapshot() as db:
+        run = find_run(db, found.run.id) or found.run
+        earlier, has_unbuilt_plan = follow_ups(db, run.id), rules.has_unbuilt_plan(db, run)
+    _require_stopped(found.store.folder, run)
+    kind = _kind_of(text, run, earlier, has_unbuilt_plan)
+    if not kind and run.status == "succeeded":
+        return run
+    if kind == "plan_accepted" and not may_accept_plan:
+        raise Refused(
+            f"only the user can accept the plan of run {run.id}, with `roundtable continue --run {run.id}`",
+            code="forbidden",
+        )
+    _require_branch(run, env, will_move=bool(text))
+
+    launch = again.prepare(replace(found, run=run), env, changes, say)
+    if kind == "plan_accepted":
+        launch.spec.require_able_to_build()
+    if not kind:
+        return launch
+    number = (len(earlier) if plan_version is None else plan_version) + 1
+    return replace(launch, follow_up=AddFollowUp(run_id=run.id, number=number, follow_up=kind, text=text))
+
+
+def _checked(text: str | None) -> str:
+    if text is None:
+        return ""
+    if not (text := well_formed(text).strip()):
+        raise ConfigError(
+            "the text is empty", fix="say what should change, or give no text to go on as it is"
+        )
+    if len(text) > MAX_TEXT_CHARS:
+        raise ConfigError(f"the text is over the limit of {MAX_TEXT_CHARS:,} characters", fix="shorten it")
+    return text
+
+
+def _kind_of(text: str, run: Run, earlier: list[FollowUp], has_unbuilt_plan: bool) -> FollowUpKind | None:
+    """Return the kind of follow-up to store, or None if the run is only to be resumed."""
+    if has_unbuilt_plan:
+        return "plan_comment" if text else "plan_accepted"
+    last = earlier[-1] if earlier else None
+    # The same command again, after a kill or with a higher cap, must not add its text twice.
+    is_repeated = last and last.text == text and run.status in ("running", "interrupted", "halted")
+    if not text or is_repeated:
+        return None
+    return "plan_comment" if last and last.kind == "plan_comment" else "requirement"
+
+
+def _require_stopped(folder: ProjectFolder, run: Run) -> None:
+    is_under_a_daemon = run.is_at_a_table and run.status == "running" and folder.daemon()
+    if is_locked(folder.run_lock(run.id)) or is_under_a_daemon:
+        raise ConfigError(
+            f"run {run.id} is still going",
+            fix=f'wait for its end, or tell it something now with `roundtable say --run {run.id} "TEXT"`',
+        )
+
+
+def _require_branch(run: Run, env: Mapping[str, str], *, will_move: bool) -> None:
+    if not (delivered := rules_for(run).delivered_branch(run, env)):
+        return
+    git, branch = delivered
+    if not git.commit_id(f"refs/heads/{branch}"):
+        raise ConfigError(
+            f"the branch {branch} is gone",
+            fix=f"bring it back with `git branch {branch} COMMIT`, or start afresh with `roundtable do`",
+        )
+    if will_move and (use := use_of(git, branch)):
+        raise ConfigError(f"{use.cause}, so no commit can be added to it", fix=f"{use.fix}, and try again")
