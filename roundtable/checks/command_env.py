@@ -20,6 +20,7 @@ class CommandEnv:
     first_on_path: tuple[Path, ...] = ()  # not in `variables`, since only a container knows its PATH
     programs: tuple[str, ...] = ()  # those that bubblewrap must show
     readable: tuple[Path, ...] = ()  # Roundtable's own folders that a sandbox must show
+    exported: frozenset[str] = frozenset()  # those of `variables` that are neither basic, declared nor ours
 
     def added_to(self, access: Access) -> Access:
         """Return a sandbox's access, with what commands in this environment need."""

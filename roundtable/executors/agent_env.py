@@ -7,7 +7,7 @@ from roundtable.checks.imports import guarded_command, project_packages
 from roundtable.checks.shell import Shell
 from roundtable.checks.suite import runner_variables
 from roundtable.config.schema import Tooling
-from roundtable.core.secrets import Redactor, find_secrets
+from roundtable.core.secrets import Redactor, basic_environment, find_secrets
 from roundtable.patches.secrets import secret_values
 from roundtable.providers.turn import Turn
 from roundtable.workspace.tree import WorkingTree
@@ -15,7 +15,8 @@ from roundtable.workspace.tree import WorkingTree
 # These grant access although they are not named as a key or a password is.
 _GRANTS_ACCESS = re.compile(
     r"(.*_)?(AUTH|AUTHORIZATION|BEARER|COOKIES?|DSN|JWT|SESSION|WEBHOOK|KEYS|CREDS)(_.*)?"
-    r"|.*(ASKPASS|CONNECTION_?STRING)|GPG_AGENT_INFO|KRB5CCNAME|KUBECONFIG|GIT_CONFIG_\w+|AWS_CONTAINER_\w+",
+    r"|.*(ASKPASS|CONNECTION_?STRING)|GPG_AGENT_INFO|KRB5CCNAME|KUBECONFIG|GIT_CONFIG_\w+|AWS_CONTAINER_\w+"
+    r"|TMUX|STY|NVIM|(SSH|VSCODE|KITTY|WEZTERM|ZELLIJ)_\w+",  # these control the user's terminal or editor
     re.IGNORECASE,
 )
 _PLACEHOLDER = re.compile(r"\[redacted:(\w+)\]")
@@ -34,7 +35,11 @@ def with_test_env(turn: Turn, tree: WorkingTree, redact: Redactor) -> Turn:
     }
     env = shell.command_env(tooling.test_command, tree, project_packages(tree), runner_variables(tooling))
     variables = {name: value for name, value in env.variables.items() if name not in secret}
-    return turn.model_copy(update={"shell_env": replace(env, variables=variables)})
+    exported = {
+        name for name, value in variables.items() - tooling.env.items() if shell.env.get(name) == value
+    }
+    env = replace(env, variables=variables, exported=frozenset(exported - {*basic_environment(variables)}))
+    return turn.model_copy(update={"shell_env": env})
 
 
 def how_to_test(tooling: Tooling, redact: Redactor) -> str:

@@ -14,26 +14,19 @@ class _Home(NamedTuple):
     default: str  # its usual place, in which ~ and the variables of `_XDG` are expanded
     programs: tuple[str, ...] = ()  # globs
     downloads: tuple[str, ...] = ()  # globs; shown only to a job that cannot download, as none can be added
-    written: tuple[str, ...] = ()  # the folders in it that a build writes to
 
 
 PNPM_STORE = "npm_config_store_dir"
 _XDG = {"$XDG_CACHE_HOME": "~/.cache", "$XDG_DATA_HOME": "~/.local/share"}
-_CACHE_VARIABLES = ("XDG_CACHE_HOME", "GOCACHE", "UV_CACHE_DIR", "CARGO_TARGET_DIR")
 _HOMES = {  # by the variable that names each
     "RUSTUP_HOME": _Home("~/.rustup", programs=("settings.toml", "toolchains/*")),
-    "CARGO_HOME": _Home(
-        "~/.cargo",
-        programs=("bin",),
-        downloads=("registry/index", "registry/cache"),
-        written=("registry", "git"),
-    ),
-    "GOMODCACHE": _Home("$GOPATH/pkg/mod", downloads=("*.*", "cache/download"), written=(".",)),
+    "CARGO_HOME": _Home("~/.cargo", programs=("bin",), downloads=("registry/index", "registry/cache")),
+    "GOMODCACHE": _Home("$GOPATH/pkg/mod", downloads=("*.*", "cache/download")),
     "GRADLE_USER_HOME": _Home(
-        "~/.gradle", programs=("jdks/*/", "wrapper/dists/*/*/*/", "wrapper/dists/*/*/*.ok"), written=(".",)
+        "~/.gradle", programs=("jdks/*/", "wrapper/dists/*/*/*/", "wrapper/dists/*/*/*.ok")
     ),
     "COREPACK_HOME": _Home("$XDG_CACHE_HOME/node/corepack", programs=("lastKnownGood.json", "v1/*/*")),
-    PNPM_STORE: _Home("$PNPM_HOME/store", downloads=("v*/files", "v*/index"), written=(".",)),
+    PNPM_STORE: _Home("$PNPM_HOME/store", downloads=("v*/files", "v*/index")),
     "UV_PYTHON_INSTALL_DIR": _Home("$XDG_DATA_HOME/uv/python", programs=("*-*",)),
 }
 TOOL_HOMES = "|".join(_HOMES)  # a regular expression for those variables
@@ -66,12 +59,3 @@ def _locks_only_registry_packages(project: Path) -> bool:
     """Return whether pnpm can install without writing to its store, as it must for a `file:` package."""
     lock = project / "pnpm-lock.yaml"
     return lock.is_file() and not lock.is_symlink() and b"file:" not in lock.read_bytes()
-
-
-def cache_folders(env: Mapping[str, str]) -> list[Path]:
-    """Return the user's folders that build tools write to in the course of a test run."""
-    homes = find_tool_homes(env)
-    folders = [homes[name] / part for name in homes for part in _HOMES[name].written]
-    folders += [Path(env[name]) for name in _CACHE_VARIABLES if env.get(name)]
-    folders += [Path(env.get("HOME", "~"), name) for name in (".cache", ".npm", ".m2/repository")]
-    return [folder for folder in folders if folder.is_absolute() and os.path.isdir(folder)]  # noqa: PTH112

@@ -1,25 +1,22 @@
 """The backend for OpenAI's Codex CLI."""
 
-import contextlib
 import json
-import re
-import tomllib
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from roundtable.config.provider import Provider
 from roundtable.providers.cli.base import MCP_TOKEN, AgentCli
+from roundtable.providers.cli.codex_settings import CodexSettings
 from roundtable.providers.cli.errors import CUT_OFF, CliError, refused
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.process import Exit
 from roundtable.providers.tokens import Tokens
-from roundtable.sandbox.tool_homes import cache_folders
+from roundtable.providers.turn import Turn
+from roundtable.sandbox.build_caches import build_caches
 
 # No switch removes every tool: a patch tool remains, and the sandbox refuses it.
 NO_TOOLS = ["--disable", "shell_tool", "--disable", "multi_agent", "--disable", "view_image"]
 DEFAULT_MODEL = "gpt-6.3-astra"
-_MODEL_ARGUMENT = re.compile(r"(?:^| )(?:-m |--model[ =]|(?:-c |--config[ =])model=)[\"']?([^ \"']+)")
 
 
 class Codex(AgentCli):
@@ -42,12 +39,12 @@ class Codex(AgentCli):
         """Return the model that its arguments or settings choose. Its output never names the model."""
         if model or "--oss" in provider.extra_args:
             return ""
-        if named := _MODEL_ARGUMENT.search(" ".join(provider.extra_args)):
-            return named[1]
-        with contextlib.suppress(OSError, ValueError, KeyError):
-            folder = Path(env.get("CODEX_HOME") or Path(env["HOME"], ".codex"))
-            return str(tomllib.loads((folder / "config.toml").read_text(encoding="utf-8-sig"))["model"])
-        return DEFAULT_MODEL
+        return str(CodexSettings(env, provider.extra_args).values.get("model") or DEFAULT_MODEL)
+
+    @classmethod
+    def kept_from_shell(cls, turn: Turn, names: Collection[str]) -> set[str]:
+        settings = CodexSettings(turn.env, turn.provider.extra_args)
+        return {name for name in names if not settings.passes_to_shell(name)}
 
     def arguments(self) -> list[str]:
         turn = self.turn
@@ -76,7 +73,7 @@ class Codex(AgentCli):
             *("--disable", "unbounded_connection_retries"),  # otherwise it retries for ever
             *("-s", self._sandbox_mode()),
             *(() if turn.mode == "agent" else self._untrusted_flags()),
-            *(self._test_permissions() if self.shell and not self.is_sandboxed else ()),
+            *self._test_permissions(),
             *(NO_TOOLS if turn.mode == "answer" else ()),
             *(word for key, value in config.items() for word in ("-c", f"{key}={json.dumps(value)}")),
             *self.option("-m", turn.model),
@@ -93,13 +90,17 @@ class Codex(AgentCli):
         return "workspace-write" if self.turn.mode == "agent" else "read-only"
 
     def _test_permissions(self) -> list[str]:
-        """Return the flags that let tests run in Codex's own sandbox.
+        """Return the flags that let the project's tests run in Codex's own sandbox, unless the user decides.
 
         Without them a test cannot open a socket, even on loopback, and build tools cannot write their caches.
         """
-        variables = self.turn.shell_env.variables if self.turn.shell_env else {}
-        folders = (word for folder in cache_folders(variables) for word in ("--add-dir", str(folder)))
-        return ["-c", "sandbox_workspace_write.network_access=true", *folders]
+        place, shell_env = self.turn.place, self.turn.shell_env
+        if self.is_sandboxed or not (shell_env and place and place.tooling and place.tooling.test_command):
+            return []
+        own = CodexSettings(self.env, self.turn.provider.extra_args, self.folder)
+        flags = [] if own.decides("network_access") else ["-c", "sandbox_workspace_write.network_access=true"]
+        caches = [] if own.decides("writable_roots") else build_caches(self.folder, shell_env.variables)
+        return flags + [word for folder in caches for word in ("--add-dir", str(folder))]
 
     def _untrusted_flags(self) -> list[str]:
         """Return the flags that mark the repository as untrusted and ignore its rules.

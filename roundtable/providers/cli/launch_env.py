@@ -73,7 +73,11 @@ def open_launch_env(
             shell = None
             if turn.shell_env:
                 shell = AgentShell(scratch / "shell")
-                shell.write(turn.shell_env, session.variables(turn.shell_env.variables), inside)
+                variables = session.variables(turn.shell_env.variables)
+                kept_out = cli.kept_from_shell(inside, turn.shell_env.exported)
+                shell.write(
+                    turn.shell_env, {name: variables[name] for name in variables.keys() - kept_out}, inside
+                )
                 if not cli.prepares_shell:
                     launcher = [*launcher, *shell.launcher(inside)]
             yield LaunchEnv(inside, turn.env, scratch, session.run, launcher, shell)

@@ -1,7 +1,7 @@
 """What is known about an agent CLI before it is called: its variables, its login and its hosts."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,6 +9,7 @@ from roundtable.config.provider import Provider
 from roundtable.core.secrets import basic_environment
 from roundtable.core.variables import TOOLCHAINS, USER_TOOLS
 from roundtable.providers.cli.logins import Login
+from roundtable.providers.turn import Turn
 
 
 class CliProfile:
@@ -64,6 +65,11 @@ class CliProfile:
     def sandbox_environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables for a sandboxed call. `open_launch_env` later drops the host-only ones."""
         return cls.environment(provider, env)
+
+    @classmethod
+    def kept_from_shell(cls, turn: Turn, names: Collection[str]) -> set[str]:
+        """Return those of the user's exported variables that its own settings keep from its shell."""
+        return set()
 
     @classmethod
     def has_login(cls, env: Mapping[str, str]) -> bool | None:
