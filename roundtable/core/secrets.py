@@ -8,12 +8,16 @@ from roundtable.core.variables import BASIC
 
 _SECRET_NAME = re.compile(
     r"^(?!GIT_CONFIG_KEY_)(.*_)?(API|ACCESS|SECRET|PRIVATE)?KEY(_|$)"
-    r"|(TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIALS?)(_|$)"  # also run into a prefix, as in PGPASSWORD
-    r"|_(PWD|PASS|PAT)$|^SSHPASS$|(REDISCLI|COMPOSER|_)_AUTH$",
+    r"|(TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIALS?)\d*(_|$)"  # also run into a prefix, as in PGPASSWORD
+    r"|(DB|SQL|SMTP|MAIL|FTP|LDAP|SSH|ADMIN|ROOT|PROXY)_?(PASS|PWD?)\d*(_|$)|_(PWD?|PASS|PAT)$"
+    r"|(REDISCLI|COMPOSER|NPM|_)_AUTH$|(API_?KEY|_SECRET)S$|(SIGNING|ENCRYPTION|MASTER)KEY$|^(BW|OP)_SESSION",
     re.IGNORECASE,
 )
 _MODEL_KEY_NAME = re.compile(r"API_?KEY$|^ANTHROPIC_AUTH_TOKEN$|^CLAUDE_CODE_OAUTH_TOKEN$", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+# In a URL's login, or as a field of a query or a connection string.
+_INNER_PASSWORD = re.compile(
+    r"://[^/:@\s]*:([^/@\s]+)@|\b(?:password|pwd|accountkey)=([^;&\s\"']+)", re.IGNORECASE
+)
 _ASSIGNMENT = re.compile(r"""^[^\w\n]*+(?:export\s+)?([\w.-]+)["']?\s*[=:]\s*["']?([^"'\s]+)""", re.MULTILINE)
 # Set inside a git hook; they would point every git command at the user's checkout.
 _GIT_LOCATION = re.compile(
@@ -71,7 +75,7 @@ def find_secrets(variables: Iterable[tuple[str, str]], key_names: Collection[str
             if len(value.strip()) >= _MIN_KEY_CHARS:
                 found[value.strip()] = name
             continue
-        for candidate in [value] if _SECRET_NAME.search(name) else _URL_PASSWORD.findall(value):
+        for candidate in [value] if _SECRET_NAME.search(name) else _passwords_in(value):
             shortest = _MIN_KEY_CHARS if re.search(r"\d", candidate) else 12
             if len(candidate) >= shortest and not candidate.startswith("/"):
                 found[candidate] = name
@@ -79,9 +83,13 @@ def find_secrets(variables: Iterable[tuple[str, str]], key_names: Collection[str
 
 
 def secret_part(name: str, value: str) -> str:
-    """Return the part of a variable's value that is secret: the password of a URL, or else all of it."""
+    """Return the part of a variable's value that is secret: a password inside it, or else all of it."""
     is_all_secret = _SECRET_NAME.search(name) or is_model_key(name)
-    return value if is_all_secret or not (password := _URL_PASSWORD.search(value)) else password[1]
+    return value if is_all_secret else next(iter(_passwords_in(value)), value)
+
+
+def _passwords_in(value: str) -> list[str]:
+    return [in_url or in_field for in_url, in_field in _INNER_PASSWORD.findall(value)]
 
 
 class Redactor:

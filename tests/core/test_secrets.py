@@ -31,12 +31,20 @@ def test_secrets_are_found_by_name_or_in_an_address_and_plain_words_are_not():
         "REDISCLI_AUTH",
         "npm_config__authToken",
         "GPG_PASSPHRASE",
+        *("DBPASS", "DB_PW", "ROOTPW", "DB_PASS_PROD", "DB_PASSWORD2", "NPM_AUTH", "API_KEYS", "BW_SESSION"),
     ],
 )
 def test_a_password_under_a_tools_own_name_is_withheld_and_redacted(name):
     env = {name: "s3cret-pass"}
     assert command_environment(env, {}, ()) == {}
     assert Redactor(find_secrets(env.items(), ()))("with s3cret-pass") == f"with [redacted:{name}]"
+
+
+@pytest.mark.parametrize(
+    "value", ["jdbc:mysql://db/app?password={}&ssl=1", "Server=db;Pwd={};", "host=db password={}"]
+)
+def test_a_password_in_a_connection_string_is_found(value):
+    assert find_secrets([("DATABASE", value.format("s3cret-pass"))], ()) == {"s3cret-pass": "DATABASE"}
 
 
 def test_names_that_only_resemble_a_secrets_are_kept():
@@ -49,6 +57,8 @@ def test_names_that_only_resemble_a_secrets_are_kept():
         "SKIP_AUTH",
         "MAX_TOKENS",
         "MONKEY",
+        "PROXY_BYPASS",
+        "FIRST_PASS_ONLY",
         "GIT_CONFIG_KEY_0",
     )
     env = dict.fromkeys(names, "a-value-0123")
