@@ -42,21 +42,32 @@ _KIND_BY_CODE |= dict.fromkeys(_OVERFLOW_CODES, "rejected")
 _CODE_FIELD = re.compile(r"""\b(?:(?:error_)?code|type|reason|status)\\?["']: ?\\?["'](\w+)""")
 
 _USAGE_LIMIT = re.compile(
-    r"usage[ _]limit|insufficient[ _](quota|balance|credits|funds)|exceeded your (\w+ )?quota|daily quota"
-    r"|(?<!disk )quota (has been |is |was )?(exceeded|exhausted|reached)|exhausted your (capacity|quota)"
-    r"|credit (balance|limit)|out of (credits|(extra )?usage)|credits (are |have been )?(depleted|exhausted)"
-    r"|used all (available |your )?credits|spend(ing)? (limit|cap)|billing (hard )?limit"
+    r"(?<!not your )usage[ _](limit|allocation|exceeded)|your ChatGPT plan, upgrade"
     r"|(hit|reached) your (?![\w -]{0,20}(rate|context|token))[\w -]{0,20}limit"
-    r"|(hour|daily|weekly|monthly) limit reached|RequestsPerDay",
+    r"|(hour|daily|weekly|monthly|key) limit (reached|exceeded)|RequestsPerDay|-per-day"
+    # quotas
+    r"|(?<!disk )quota (has been |is |was )?(exceeded|exhausted|reached|used up)|daily quota"
+    r"|exceeded your (\w+ )?quota|exhausted your (capacity|quota)"
+    # money
+    r"|insufficient[ _](quota|balance|credits|funds)|credit (balance|limit)|balance is too low"
+    r"|(out of|no|have any|requires more|used all( available| your)?) credits|out of (extra )?usage"
+    r"|credits (are |have been )?(depleted|exhausted)|spend(ing)? (limit|cap)|billing (hard )?limit"
+    r"|budget (has been |is )?exceeded|exceeded ?budget|check your billing|payment required",
     re.IGNORECASE,
 )
 _PER_MINUTE = re.compile(r"per[ _-]?(min|sec)", re.IGNORECASE)
 _PER_DAY = re.compile(r"per[ _-]?day", re.IGNORECASE)
 _NO_LOGIN = re.compile(
-    r"not (logged|signed) in|authentication (is )?required|UNAUTHENTICATED|API key (not valid|expired)"
-    r"|(invalid|incorrect) (x-)?api[ -]key|refresh token (was|has|is) (already used|expired|revoked|invalid)"
-    r"|(login|credentials?|(access|oauth|auth\w*|security) token) (has |have |is |was )?(been )?"
-    r"(expired|revoked)|(log|sign) ?in again|run /login|invalid_grant",
+    r"not (logged|signed) in|(logged|signed) out|(log|sign) ?in again|please (log|sign) ?in|run /login"
+    r"|re-?authenticate|authentication (is )?required|^(authentication failed|unauthorized)|UNAUTHENTICATED"
+    r"|could not load (the default )?credentials|set an auth method"
+    # keys
+    r"|(invalid|incorrect|missing) (x-)?api[ -]key|missing .{0,30}_API_KEY"
+    r"|API key (is |was |has )?(not valid|invalid|missing|expired|revoked|reported as leaked)"
+    # tokens
+    r"|(login|credentials?|token|(oauth|sso) session[\w ]{0,30}?) (has |have |is |was )?(been )?"
+    r"(expired|revoked)|invalid (bearer|access) token|invalid_grant"
+    r"|refresh token (was|has|is) (already used|invalid)|token refresh failed: 40[01]",
     re.IGNORECASE,
 )
 _CONTEXT = r"context[ _](length|window|size|limit)"
@@ -64,8 +75,10 @@ _OVERFLOW = re.compile(
     # The window's name is not enough, since a program may print its size as it starts.
     rf"(exceed|maximum|ran out|overflow|too l|(long|great|larg)er than|not fit|reached).{{0,80}}{_CONTEXT}"
     rf"|{_CONTEXT}.{{0,40}}(exceed|overflow|is full|too small|of only|reached)"
-    r"|(prompt|input|request) (is )?too[ _](long|large)|too many (input )?tokens(?!,? (please wait|per ))"
-    r"|input tokens? (count )?exceeds?|exceeds the maximum (length|number of tokens)|maximum prompt length",
+    r"|(prompt|input|request|entity|conversation) (is )?too[ _](long|large)|maximum prompt length"
+    r"|too many (input )?tokens(?!,? (please wait|per ))|exceeds the maximum (length|number of tokens)"
+    r"|(input|prompt) (tokens?|length) (count )?(of )?\(?[\d,]*\)? ?exceeds?|exceeded model token limit"
+    r"|reduce the length of the messages|range of input length",
     re.IGNORECASE,
 )
 # How runtimes and CLIs say that a server was not reached, or did not serve.

@@ -53,6 +53,37 @@ def test_the_words_of_a_clis_error(tmp_path, message, meaning):
     assert (failure.kind, failure.code) == meaning
 
 
+WORDINGS = {
+    ("usage_limit", None): """To use Codex with your ChatGPT plan, upgrade to Plus
+        Budget has been exceeded! Current cost: 10, Max budget: 10
+        Key limit exceeded (total limit)
+        This request requires more credits
+        Your account is not active, please check your billing details
+        Rate limit exceeded: free-models-per-day
+        Account balance is too low""",
+    ("no_login", None): """Your access token could not be refreshed because you have since logged out
+        OAuth session expired and could not be refreshed
+        Token has been expired or revoked.
+        Invalid bearer token
+        Missing environment variable: `OPENAI_API_KEY`.
+        Could not load the default credentials
+        The SSO session associated with this profile has expired""",
+    TOO_LONG: """Your request exceeded model token limit: 262144
+        prompt token count of 130000 exceeds the limit of 128000
+        Please reduce the length of the messages
+        Conversation too long""",
+    ("transient", None): """Server is temporarily limiting requests (not your usage limit)
+        Token refresh failed: 503
+        The session expired on the MCP server""",
+}
+
+
+def test_other_vendors_words_for_the_same_failures():
+    for meaning, messages in WORDINGS.items():
+        for message in messages.splitlines():
+            assert (classify(None, message), failure_code(message)) == meaning, message
+
+
 @pytest.mark.parametrize("write", [json.dumps, repr])
 @pytest.mark.parametrize(
     ("status", "code", "words", "meaning"),
@@ -85,6 +116,9 @@ def test_a_code_decides_before_the_words(write, status, code, words, meaning):
         ("Try again later. It resets at 2026-12-26T01:02:03-01:00", "2026-12-26 02:02"),
         ("resets 11am (No/Where)", "2026-12-25 11:00"),
         ("resets Dec 24, 3pm", None),
+        ("resets 2 Jan, 7 p.m.", "2027-01-02 19:00"),
+        ("resets tomorrow at 10am AEDT", "2026-12-25 23:00"),
+        ("try again in 1 week, 2 hours and 5 minutes", "2027-01-01 11:05"),
         ("resets Feb 30", None),
         ("resets monthly", None),
     ],
