@@ -10,7 +10,7 @@ from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.gateway.server import GatewayServer
-from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY, SUPERVISOR, runner_name
+from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY, SUPERVISOR, notifier_name, runner_name
 from roundtable.tools.declaration import Caller, Context
 from roundtable.workflows.debate.spec import DebateSpec
 from roundtable_actors import tree
@@ -57,18 +57,15 @@ class Gateway(Actor):
     def _unready(self) -> list[str]:
         """Return the names of the actors that should be up and do not answer.
 
-        Runners come and go, and do not count.
+        Runners and notifiers come and go, and do not count.
         """
         try:
             children = self.client.call(SUPERVISOR, "children", timeout=2)
         except CallError:
             return [SUPERVISOR]
         wanted = [child["name"] for child in children if child["state"] not in ("finished", "stopped")]
-        return [
-            name
-            for name in wanted
-            if name != GATEWAY and not name.startswith(runner_name("")) and self._is_unresponsive(name)
-        ]
+        skipped = GATEWAY, runner_name(""), notifier_name("")
+        return [name for name in wanted if not name.startswith(skipped) and self._is_unresponsive(name)]
 
     def _is_unresponsive(self, name: str) -> bool:
         try:

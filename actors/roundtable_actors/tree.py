@@ -1,6 +1,7 @@
 """The supervision tree: which actors run, with what arguments, and in which order they stop.
 
-Higher stages stop first: the gateway, then runners, then seats and the integrator, and the writer last.
+Higher stages stop first: the gateway, then runners, then seats, notifiers and the integrator, and the
+writer last.
 """
 
 from collections.abc import Mapping
@@ -9,7 +10,16 @@ from typing import TYPE_CHECKING
 
 from roundtable.config.root import Root
 from roundtable.store.project_folder import ProjectFolder
-from roundtable.store.rpc import CLAIMS, GATEWAY, INTEGRATOR, SESSIONS, STORAGE, runner_name, seat_name
+from roundtable.store.rpc import (
+    CLAIMS,
+    GATEWAY,
+    INTEGRATOR,
+    SESSIONS,
+    STORAGE,
+    notifier_name,
+    runner_name,
+    seat_name,
+)
 from roundtable.workflows import registry
 from roundtable_supervisor.spec import ChildSpec
 
@@ -18,6 +28,7 @@ if TYPE_CHECKING:  # they import pydantic, which would slow down the commands th
     from roundtable.workflows.base.spec import RunSpec
 
 TABLE_MODULES = ("roundtable_actors.storage", "roundtable_actors.services")
+NOTIFIER_GRACE_S = 15  # to send the notice that a run has ended
 
 # The window is long enough to hold that many restarts at the longest backoff.
 _child = partial(ChildSpec, max_restarts=20, window_s=300)
@@ -69,6 +80,23 @@ def gateway(root: Root, endpoints: "Endpoints | None", env: Mapping[str, str]) -
     return _child(GATEWAY, "roundtable_actors.gateway:Gateway", args, stage=3)
 
 
+def notifier(spec: "RunSpec", *, is_followed: bool) -> ChildSpec:
+    """Return the actor that sends a notice for each of a run's events from now on."""
+    from roundtable.views.events import latest_cursor
+    from roundtable.views.store import Store
+
+    args = spec.model_dump(mode="json", include={"run_id", "folder", "notify", "secrets"})
+    return _child(
+        notifier_name(spec.run_id),
+        "roundtable_actors.notifier:NotifierActor",
+        args | {"cursor": latest_cursor(Store(spec.folder)), "is_followed": is_followed},
+        restart="transient",
+        shutdown_grace_s=NOTIFIER_GRACE_S,
+        stage=1,
+        while_locked=str(spec.folder.run_lock(spec.run_id)) if is_followed else None,
+    )
+
+
 def for_run(spec: "RunSpec", env: Mapping[str, str], epoch: str, *, is_followed: bool) -> list[ChildSpec]:
     """Return every actor that a run needs. The supervisor keeps those that are up already.
 
@@ -88,4 +116,5 @@ def for_run(spec: "RunSpec", env: Mapping[str, str], epoch: str, *, is_followed:
         stage=2,
         while_locked=str(spec.folder.run_lock(spec.run_id)) if is_followed else None,
     )
-    return [*services, *map(seat, spec.templates), runner]
+    notifiers = [notifier(spec, is_followed=is_followed)] if spec.notify.settings.sends else []
+    return [*services, *map(seat, spec.templates), *notifiers, runner]

@@ -1,6 +1,7 @@
 """Printing a run's events as lines on stderr and, on a terminal, a live line of what is being spent."""
 
 import time
+from collections.abc import Collection
 from typing import Self
 
 from rich.console import Console, RenderableType
@@ -9,8 +10,10 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from roundtable.cli.output import Terminal
+from roundtable.config.notify import Occasion
 from roundtable.core.text import duration, one_line, printable
 from roundtable.journal.records import title
+from roundtable.notifications.occasions import OccasionFilter
 from roundtable.store import events
 from roundtable.views.events import latest_cursor
 from roundtable.views.run_updates import RunUpdate, run_update
@@ -27,6 +30,7 @@ class Progress:
         self._live = Live(console=self._console, transient=True, auto_refresh=False, redirect_stdout=False)
         self._current_step: events.StepBegan | None = None
         self._step_began_at = 0.0
+        self._bell = OccasionFilter(())
         self.cursor = latest_cursor(store)
         self.refusal = ""  # why the run could not be resumed
 
@@ -48,6 +52,8 @@ class Progress:
         self.cursor = update.cursor
         for event in update.events:
             self._print_event(event, update.spent)
+            if self._bell.occasion_of(event) and self._console.file.isatty():
+                self._console.bell()
         step = self._current_step
         doing = f"{self._label(step)} {duration(time.time() - self._step_began_at)}  " if step else ""
         self._spinner.text = Text.assemble(
@@ -56,6 +62,9 @@ class Progress:
         if self._live.is_started:
             self._draw(self._live_content())
         return update
+
+    def ring_on(self, occasions: Collection[Occasion]) -> None:
+        self._bell = OccasionFilter(occasions)
 
     def note(self, text: str) -> None:
         self._print((f"  {text}", "dim"))

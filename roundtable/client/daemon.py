@@ -14,6 +14,7 @@ from roundtable.client.reconciler import Children, Reconciler
 from roundtable.client.supervisor import NoOwnerYet, SupervisorClient, tree
 from roundtable.config.debate_settings import load_settings
 from roundtable.config.load import load_root_config, secrets_of
+from roundtable.config.notify import NotifySetup
 from roundtable.config.root import Root
 from roundtable.config.root_schema import Address
 from roundtable.core.errors import ConfigError, Interrupted, RoundtableError
@@ -21,7 +22,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.providers import module_of
 from roundtable.store.database import Watched
 from roundtable.store.project_folder import Owner
-from roundtable.store.rpc import GATEWAY, GATHER_S, runner_name, seat_name
+from roundtable.store.rpc import GATEWAY, GATHER_S, notifier_name, runner_name, seat_name
 from roundtable.workflows.table.spec import TableSpec
 from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import is_locked, try_lock
@@ -186,13 +187,19 @@ class Daemon:
     def _children(self) -> Children:
         """Return the supervised actors. Raises if one that all runs depend on has failed for good."""
         children = self._client.children()
+        of_single_runs = seat_name(""), runner_name(""), notifier_name("")
         for name, child in children.items():
-            if child["state"] == "failed" and not name.startswith((seat_name(""), runner_name(""))):
+            if child["state"] == "failed" and not name.startswith(of_single_runs):
                 raise RoundtableError(self._client.describe_crash(CrashReport(**child["last_crash"])))
         return children
 
     def _table_spec(self, run_id: str) -> TableSpec:
-        timeout_s, tick_s = self._config.turn_timeout_s, self._options.tick_s
+        config = self._config
         return TableSpec(
-            run_id=run_id, folder=self._root.folder, turn_timeout_s=timeout_s, interval_s=tick_s or 1
+            run_id=run_id,
+            folder=self._root.folder,
+            secrets=self._client.redact.secrets,
+            notify=NotifySetup.of(config.notify, self._root.path, self._env, config.key_names),
+            turn_timeout_s=config.turn_timeout_s,
+            interval_s=self._options.tick_s or 1,
         )

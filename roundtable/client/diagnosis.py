@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from roundtable.config.cluster import Needs, cluster_for
-from roundtable.config.load import load_policy, load_root_config, secrets_at
+from roundtable.config.load import load_merged_config, load_policy, load_root_config, secrets_at
 from roundtable.config.provider import Provider
 from roundtable.config.root import Root
 from roundtable.config.root_schema import RootConfig
@@ -19,6 +19,7 @@ from roundtable.doctor.finding import Finding
 from roundtable.doctor.programs import examine_container_engine, examine_git, examine_sandbox, examine_tests
 from roundtable.doctor.providers import examine_all, usual_providers
 from roundtable.executors.ray.cluster_health import check_cluster
+from roundtable.notifications.findings import examine_notify
 from roundtable.sandbox import SandboxConfig, sandbox_config
 from roundtable.store.database import Reader, require_sqlite
 from roundtable.workflows.pipeline.inputs import from_file
@@ -36,11 +37,9 @@ def diagnose(
     except RoundtableError as error:
         return [git, Finding.from_error("sqlite", error)]
     if file:
-        return [
-            git,
-            *_for_project(PipelinePreflight(from_file(file, env), env, say, fetch_models=False), env),
-        ]
-    return [git, *_for_root(root, env)]
+        preflight = PipelinePreflight(from_file(file, env), env, say, fetch_models=False)
+        return [git, *_for_project(preflight, env), *examine_notify(preflight.config.notify, env)]
+    return [git, *_for_root(root, env), *examine_notify(load_merged_config(root, env)[0].notify, env)]
 
 
 def _for_root(root: Root, env: Mapping[str, str]) -> list[Finding]:

@@ -5,23 +5,25 @@ If the process that supervises the actors exits, the command takes over from it.
 
 import contextlib
 import os
+import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Protocol, Self
 
 from roundtable.client.interrupts import Interrupts
 from roundtable.client.launch import Launch
 from roundtable.client.supervisor import ENDED, NoOwnerYet, SupervisorClient, tree
+from roundtable.config.notify import Occasion
 from roundtable.core.errors import RoundtableError
 from roundtable.journal.records import Run
 from roundtable.journal.run_commands import StopRun
 from roundtable.providers import module_of
-from roundtable.store.rpc import DISK_PROBLEM, STORAGE, runner_name, write
+from roundtable.store.rpc import DISK_PROBLEM, STORAGE, SUPERVISOR, notifier_name, runner_name, write
 from roundtable.views.runs import runs_with_ids
 from roundtable.views.store import Store
 from roundtable.workflows.base.spec import RunSpec
 from roundtable_supervisor.clock import awake_time
-from roundtable_supervisor.locks import try_lock
+from roundtable_supervisor.locks import is_locked, try_lock
 from roundtable_supervisor.spec import CrashReport
 
 POLL_S = 0.25
@@ -42,6 +44,9 @@ class Display(Protocol):
 
     def has_verdict(self, epoch: str) -> bool:
         """Refresh, and return whether the runner of this epoch has finished."""
+
+    def ring_on(self, occasions: Collection[Occasion]) -> None:
+        """Ring the terminal's bell, if there is a terminal, at each of these from now on."""
 
     def note(self, text: str) -> None: ...
 
@@ -70,12 +75,16 @@ class RunFollower:
         self._epoch = self._disk_problem = ""
         self._next_look_at_disk = awake_time() + DISK_POLL_S
         self._restarts: dict[str, int] = {}  # of each actor that this run needs
+        self._notify, self._notifier = launch.spec.notify.settings, notifier_name(self._run_id)
+        display.ring_on(self._notify.on if self._notify.bell else ())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         leave_at, has_told = min(Interrupts.count + 1, 2), False  # the next interrupt, or the second
+        if self._notify.sends and self._epoch and not is_locked(self._client.folder.run_lock(self._run_id)):
+            self._wait_for_notifications(leave_at)
         while not self._client.close(when_idle=Interrupts.count < leave_at, timeout=POLL_S):
             with contextlib.suppress(NoOwnerYet):
                 if not has_told and self._supervises_others():
@@ -134,6 +143,18 @@ class RunFollower:
             self._display.warn(f"nothing can be stored: {problem}")
         self._disk_problem = self._disk_problem if problem is None else problem
 
+    def _wait_for_notifications(self, leave_at: int) -> None:
+        """Have the notifier send what is due and stop, and show its warnings. Its grace limits the wait."""
+        self._client.try_call(SUPERVISOR, "stop_child", self._notifier)
+        while Interrupts.count < leave_at and self._notifier_state() == "stopping":
+            time.sleep(0.05)
+        with contextlib.suppress(RoundtableError):  # the run's own result has been shown, and stands
+            self._display.has_verdict(self._epoch)
+
+    def _notifier_state(self) -> str | None:
+        children = self._client.try_call(SUPERVISOR, "children") or []
+        return next((child["state"] for child in children if child["name"] == self._notifier), None)
+
     def _supervises_others(self) -> bool:
         return any(
             name.startswith(runner_name("")) and name != self._runner and child["state"] == "running"
@@ -160,6 +181,7 @@ class RunFollower:
         specs = tree.for_run(self._launch.spec, self._env, self._epoch, is_followed=True)
         self._client.start(specs)
         self._restarts = {spec.name: present.get(spec.name, {}).get("restarts", 0) for spec in specs}
+        self._restarts.pop(self._notifier, None)  # the run can do without it
 
     def _stop(self) -> None:
         """Stop the runner and wait until it has, unless the user interrupts a second time."""

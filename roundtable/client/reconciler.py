@@ -10,7 +10,7 @@ from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.journal.records import running_ids
 from roundtable.journal.run_commands import StopRun
-from roundtable.store.rpc import runner_name, seat_name, write
+from roundtable.store.rpc import notifier_name, runner_name, seat_name, write
 from roundtable.table.runs import TableRunRecord, active_runs, branch_of, kept_gates
 from roundtable.workflows.base.spec import RunSpec
 from roundtable.workflows.debate.lookup import current_debate
@@ -66,6 +66,7 @@ class Reconciler:
             if self._table_spec and self._needs_runner(run["id"], children):
                 self._resume_table_run(run, self._table_spec(run["id"]))
 
+        active_tables = {run["id"] for run in table_runs}
         is_busy = len(debates) < len(unfinished) or any(not debate.is_over for debate in debates)
         for name, child in children.items():
             if name.startswith(runner_name("")):
@@ -73,6 +74,11 @@ class Reconciler:
                     is_busy = True
                 elif child["state"] in ENDED:
                     self._client.forget(name)
+            elif name.startswith(notifier_name("")):
+                if child["state"] in ENDED:
+                    self._client.forget(name)
+                elif name.removeprefix(notifier_name("")) not in active_tables:
+                    is_busy = True  # its run has ended, and it is sending the last notice
         return is_busy
 
     def _is_followed(self, run_id: str) -> bool:

@@ -118,7 +118,7 @@ def secrets_of(config: RunConfig, env: Mapping[str, str]) -> dict[str, str]:
     variables = [*env.items(), *config.tooling.env.items()]
     for provider in config.providers.values():
         variables += [*provider.env.items(), ("address", provider.address)]
-    return find_secrets(variables, config.key_names)
+    return config.notify.secrets | find_secrets(variables, config.key_names)
 
 
 def project_folder(path: Path, env: Mapping[str, str]) -> Path:

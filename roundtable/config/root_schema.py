@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from roundtable.config.backends import CLIS
 from roundtable.config.debate_settings import DebateSettings
 from roundtable.config.document import Location
+from roundtable.config.notify import Notify
 from roundtable.config.provider import Provider, built_in_providers
 from roundtable.config.root import DEFAULT_DATABASE
 from roundtable.config.schema import Agent, Budget, RunConfig, Tooling
@@ -176,6 +177,7 @@ class RootConfig(Tooling, Team, RunConfig):
     test_gate: Literal["pass", "no_new_failures", "auto"] = "no_new_failures"
     land: Literal["branch", "checkout"] | None = None
     confirm_plan: bool = False
+    notify: Notify = Notify()
 
     @property
     def all_providers(self) -> dict[str, Provider]:

@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 from roundtable.config.document import Location
+from roundtable.config.notify import Notify
 from roundtable.config.placement import Placement
 from roundtable.config.provider import Provider
 from roundtable.config.sections import (
@@ -193,6 +194,7 @@ class RunConfig(Placement):
         providers: dict[str, Provider]
         budget: Budget
         pricing: Path | None
+        notify: Notify
 
     _more_key_names: tuple[str, ...] = ()
 
@@ -247,6 +249,7 @@ class ProjectFile(RunConfig):
     providers: dict[str, Provider]
     agents: dict[Role, Agent]
     permissions: dict[Role, Permission] = {}
+    notify: Notify = Notify()
 
     @property
     def writes_code(self) -> bool:

@@ -11,6 +11,7 @@ from roundtable.checks.suite import SuiteRun
 from roundtable.config.cluster import Cluster, Needs, cluster_for
 from roundtable.config.document import Document
 from roundtable.config.load import prices_named_in, secrets_of
+from roundtable.config.notify import NotifySetup
 from roundtable.config.schema import RunConfig, Tooling
 from roundtable.core.secrets import Redactor, command_environment
 from roundtable.doctor.detection import detected
@@ -113,6 +114,10 @@ class RunEnvironment:
         return TestSetup(
             tooling=tooling, copies=self.copies, env=env, sandbox=self.sandbox, cluster=self.cluster
         )
+
+    def notify_setup(self, folder: Path) -> NotifySetup:
+        """Return how the user is notified of the run. Their command starts in `folder`."""
+        return NotifySetup.of(self._config.notify, folder, self._env, self._config.key_names)
 
     def require_ready(self, needs: Needs) -> None:
         """Raise `ConfigError` unless the cluster, or this machine's sandbox, can do what the run needs."""

@@ -146,7 +146,24 @@ class AddNote(Command):
         emit(db, now, events.RunNote(run_id=self.run_id, level=self.level, text=self.text))
 
 
-COMMANDS = (OpenRun, EndRun, RefuseResume, StopRun, AddNote)
+class ClaimNotification(Command):
+    """Record that a target is about to be told of an event. The reply is false if it has been told before."""
+
+    kind = "run.claim_notification"
+    run_id: str
+    event_id: int
+    target: str
+
+    def apply(self, db: sqlite3.Connection, now: float) -> bool:
+        claim = events.NotificationClaimed(run_id=self.run_id, event_id=self.event_id, target=self.target)
+        query = "SELECT 1 FROM events WHERE run_id = ? AND id > ? AND type = ? AND data = ?"
+        if db.execute(query, (self.run_id, self.event_id, claim.type, json.dumps(claim.data))).fetchone():
+            return False
+        emit(db, now, claim)
+        return True
+
+
+COMMANDS = (OpenRun, EndRun, RefuseResume, StopRun, AddNote, ClaimNotification)
 
 
 def require_current(db: sqlite3.Connection, run_id: str, epoch: str) -> Run:

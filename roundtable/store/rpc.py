@@ -102,6 +102,11 @@ def runner_name(run_id: str) -> str:
     return f"run:{run_id}"
 
 
+def notifier_name(run_id: str) -> str:
+    """Return the name of the actor that sends a run's notifications."""
+    return f"notify:{run_id}"
+
+
 def write(call: Call, redact: Redactor, command: ReturnsReply[R], request_id: str | None = None) -> R:
     """Have the writer apply a command, and return its reply. A repeated `request_id` gets the first reply.
 

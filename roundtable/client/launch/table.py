@@ -8,6 +8,7 @@ from typing import Any
 from roundtable.client.launch import Launch, RunChanges
 from roundtable.config.kept_gates import KeptGates, config_for
 from roundtable.config.load import secrets_of
+from roundtable.config.notify import NotifySetup
 from roundtable.config.root import Root
 from roundtable.config.task import TaskChoices
 from roundtable.core.errors import ConfigError, RoundtableError
@@ -49,6 +50,7 @@ def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Call
         run_id=opening.run_id,
         folder=root.folder,
         secrets=secrets_of(config, env),
+        notify=NotifySetup.of(config.notify, root.path, env, config.key_names),
         turn_timeout_s=config.turn_timeout_s,
         **request.pace,
     )

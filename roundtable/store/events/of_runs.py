@@ -78,6 +78,15 @@ class RunNote(Event):
     text: str
 
 
+class NotificationClaimed(Event):
+    """A notifier is about to tell one target of an earlier event."""
+
+    type = "run.notification_claimed"
+    is_internal = True
+    event_id: int
+    target: str  # such as notify.urls[2], and never the URL
+
+
 class StepEvent(Event):
     """The base of events about one attempt at a step."""
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from roundtable.config.notify import NotifySetup
 from roundtable.config.root import Root
 from roundtable.config.schema import Budget
 from roundtable.core.secrets import Redactor
@@ -28,6 +29,7 @@ class RunSpec(BaseModel):
     budget: Budget = Budget()
     secrets: dict[str, str] = {}  # each secret value, with the name that is shown in its place
     warnings: list[str] = []  # from the preflight, for the runner to show
+    notify: NotifySetup = NotifySetup()
 
     @property
     def templates(self) -> Mapping[str, Sequence[Turn]]:

@@ -100,6 +100,7 @@ class DebatePreflight:
             secrets=self._environment.secrets
             | {t.mcp.token: "seat token" for ts in seats.values() for t in ts if t.mcp},
             warnings=warnings + small_model_warnings(seats),
+            notify=self._environment.notify_setup(self._root.path),
         )
 
     def _member(self, name: str) -> Member:

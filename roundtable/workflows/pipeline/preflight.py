@@ -87,6 +87,7 @@ class PipelinePreflight:
             folder=self.folder,
             budget=self.config.budget,
             secrets=environment.secrets,
+            notify=environment.notify_setup(self._given.base),
             warnings=list(dict.fromkeys(self._warnings)),
             config=self.config,
             seats=seats,

@@ -83,6 +83,7 @@ class TeamPreflight:
             folder=table.folder,
             budget=config.budget,
             secrets=environment.secrets | tokens,
+            notify=environment.notify_setup(self._root.path),
             warnings=small_model_warnings(templates)
             + (price_warnings(templates) if config.budget.has_a_cost_cap else []),
             root=self._root,
