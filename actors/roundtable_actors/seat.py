@@ -2,14 +2,14 @@
 
 import threading
 from dataclasses import dataclass, field
-from functools import partial
 
 from roundtable.agents.seat import Job, take_turn
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
+from roundtable.journal.step_commands import StepKey
 from roundtable.providers.live import live_text
 from roundtable.providers.stream import Stream
-from roundtable.store.rpc import CANCEL_TURNS, PEEK_AT_TURN, TAKE_TURN
+from roundtable.store.rpc import CANCEL_TURNS, INTERRUPT_TURN, PEEK_AT_TURN, TAKE_TURN
 from roundtable_actors.calls import answer, call_through
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
@@ -24,7 +24,11 @@ class _InFlight:
     redact: Redactor
     waiting: list[Request] = field(default_factory=list)
     cancelled: threading.Event = field(default_factory=threading.Event)
+    interrupted: threading.Event = field(default_factory=threading.Event)
     stream: Stream | None = None  # None while the call waits for one of its provider's slots
+
+    def begin(self, stream: Stream) -> None:
+        self.stream, stream.interrupted = stream, self.interrupted
 
 
 class Seat(Actor):
@@ -46,6 +50,10 @@ class Seat(Actor):
                     if turn.run_id == request.parse(str):
                         turn.cancelled.set()
                 request.reply()
+            elif request.kind == INTERRUPT_TURN:
+                if found := self._turns.get(request.parse(StepKey).model_dump_json()):
+                    found.interrupted.set()
+                request.reply(found is not None)
             else:
                 super().on_request(request)
 
@@ -79,8 +87,7 @@ class Seat(Actor):
     def _work(self, key: str, job: Job, turn: _InFlight) -> None:
         outcome: object
         try:
-            on_begin = partial(setattr, turn, "stream")
-            outcome = take_turn(job, call_through(self.client), turn.cancelled, on_begin).model_dump()
+            outcome = take_turn(job, call_through(self.client), turn.cancelled, turn.begin).model_dump()
         except RoundtableError as error:
             outcome = error
         with self._changed:

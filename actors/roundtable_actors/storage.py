@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from roundtable.core.errors import Bug, Refused, RoundtableError
-from roundtable.journal import follow_ups, pause_commands, run_commands, step_commands
+from roundtable.journal import follow_ups, message_commands, pause_commands, run_commands, step_commands
 from roundtable.store.bugs import report_bug
 from roundtable.store.project_folder import Owner
 from roundtable.store.rpc import DISK_PROBLEM, STORAGE, WAIT_FOR_EVENTS
@@ -36,7 +36,7 @@ def _by_kind(*modules: ModuleType) -> dict[str, type[Command]]:
 def _table_commands() -> dict[str, type[Command]]:
     """Return the table's and landing's commands. A debate or pipeline starts without importing them."""
     from roundtable.landing import proposal_commands, queue_commands, review_commands
-    from roundtable.table import claim_commands, memory, session_commands, tasks, tick, turns
+    from roundtable.table import claim_commands, memory, messages, session_commands, tasks, tick, turns
 
     return _by_kind(
         claim_commands,
@@ -44,6 +44,7 @@ def _table_commands() -> dict[str, type[Command]]:
         tasks,
         turns,
         memory,
+        messages,
         tick,
         proposal_commands,
         review_commands,
@@ -59,7 +60,7 @@ def _command_class(kind: str) -> type[Command] | None:
     """
     run_kind = kind.partition(".")[0]
     own = [registry.load(run_kind, "commands")] if registry.has(run_kind, "commands") else []
-    known = _by_kind(run_commands, step_commands, pause_commands, follow_ups, *own)
+    known = _by_kind(run_commands, step_commands, pause_commands, follow_ups, message_commands, *own)
     return known.get(kind) or _table_commands().get(kind)
 
 

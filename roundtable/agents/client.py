@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from roundtable.agents import continuation, replay
+from roundtable.agents.messages import with_messages
 from roundtable.agents.outages import Probe, next_probe
 from roundtable.agents.question import Answer, Question, Request
 from roundtable.agents.retry import RetryDecision, choose_request, with_room_to_think
@@ -98,7 +99,9 @@ class AgentClient:
             require_room([journal.reader.path.parent])  # pay for no reply that could not be stored
         turn = with_room_to_think(request, attempts)
         turn = turn if is_open else continuation.continued(turn, request.place, attempts, journal.redact)
+        turn, delivery = with_messages(turn, question, attempts, journal)
         number = len(attempts) + (not is_open)
+        is_first_try = all(each.status == "interrupted" for each in attempts[: number - 1])
         job = Job(
             key=journal.key(question.step, number),
             epoch=journal.epoch,
@@ -108,10 +111,11 @@ class AgentClient:
             is_repair=decision.repair is not None,
             probes=wait.outage,
             max_wait_for_disk_s=journal.max_wait_for_disk_s(),
-            may_pass_caps=question.may_pass_caps and number == 1,
+            may_pass_caps=question.may_pass_caps and is_first_try,
             keeps_cut_reply=question.keeps_cut_reply,
             parallel_calls=question.parallel_calls,
             notes=request.notes,
+            delivery=delivery,
             secrets=journal.redact.secrets,
             turn=self._with_repair_request(turn, decision),
         )

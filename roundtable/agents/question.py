@@ -1,6 +1,6 @@
 """What a run asks a seat, and what it gets back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,8 @@ class Question:
     keeps_cut_reply: bool = False  # a reply that reached the output limit is used as far as it goes
     is_worth_a_pause: bool = True  # an unattended run waits out an outage to get the answer
     parallel_calls: int = 1  # how many calls the run may be making at once, this one included
+    reader: str = ""  # whose messages from the user it gets, if the call only borrows the seat's provider
+    quoted_messages: Collection[int] = ()  # the numbers of the user's messages that the prompt holds already
     # The store's first format recorded no settings, so this reads them back from a stored prompt.
     settings_in_old_prompt: Callable[[str], Settings] = lambda _: {}
 

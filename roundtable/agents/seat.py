@@ -13,6 +13,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.core.text import well_formed
 from roundtable.executors import executor_for
 from roundtable.journal.budget import Share
+from roundtable.journal.messages import Delivery
 from roundtable.journal.pause_commands import EndPause
 from roundtable.journal.records import Failure, Usage
 from roundtable.journal.shares import Growth
@@ -25,7 +26,7 @@ from roundtable.journal.step_commands import (
     ModelCall,
     StepKey,
 )
-from roundtable.providers.failures import CutShort, ProviderError
+from roundtable.providers.failures import CutShort, InterruptedForMessage, ProviderError
 from roundtable.providers.stream import Outcome, Stream, reservation
 from roundtable.providers.turn import Turn
 from roundtable.providers.vendors import answering_vendor
@@ -50,6 +51,7 @@ class Job(BaseModel):
     keeps_cut_reply: bool = False
     parallel_calls: int = 1
     notes: list[str] = []  # warnings about the prompt, stored with the reply for a replay to find
+    delivery: Delivery | None = None
     secrets: dict[str, str] = {}
     turn: Turn
 
@@ -74,6 +76,7 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
         demand=demand_of(turn, job.parallel_calls),
         may_pass_caps=job.may_pass_caps,
         slots=turn.provider.slots,
+        delivery=job.delivery,
     )
     begin = BeginStep(key=job.key, epoch=job.epoch, input_hash=job.input_hash, call=model_call)
     grant = write(call, redact, begin)
@@ -113,13 +116,16 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
     outcome.tools = stream.tools
     outcome.session_id, outcome.answering_model = _label(stream.session_id), _label(stream.model)
     outcome.vendor = answering_vendor(turn, outcome.answering_model)
+    was_interrupted = isinstance(error, InterruptedForMessage)
     finish = FinishStep(
         key=job.key,
         reply=stream.text,
         result=outcome.model_dump(mode="json", exclude_defaults=True),
-        failure=error and _noting_kept_edits(error.failure, outcome),
+        failure=_noting_kept_edits(error.failure, outcome) if error and not was_interrupted else None,
         usage=stream.usage(error),
         is_probe=job.probes is not None,
+        was_interrupted=was_interrupted,
+        headline="interrupted for a message" if was_interrupted else "",
     )
     write(call, redact, finish)
     return grant

@@ -27,8 +27,8 @@ _BY_PURPOSE = {  # each command, with its module
         "completion": "completion",
     },
     "Run": {"do": "do", "run": "run", "start": "start", "cancel": "debates"},
-    "Follow up": {"continue": "continue_run", "plan": "plan"},
-    "Debate": {"debate": "debate", "debates": "debates", "agents": "debates", "say": "debates"},
+    "Follow up": {"continue": "continue_run", "plan": "plan", "say": "say"},
+    "Debate": {"debate": "debate", "debates": "debates", "agents": "debates"},
     "Watch": {"ui": "ui", "watch": "watch", "table": "watch", "ps": "start"},
     "Decide": {
         "approvals": "approvals",

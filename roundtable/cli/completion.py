@@ -26,7 +26,7 @@ _NEEDS_NO_QUOTES = re.compile(r"\w[\w.@+-]*", re.ASCII)
 # What to offer for an option or argument. An entry that also names the command takes precedence.
 IDS_FOR = {
     "--run": IdsOf.RUNS,
-    "say --run": IdsOf.RUNNING_DEBATES,
+    "say --run": IdsOf.RUNNING_RUNS,
     "cancel --run": IdsOf.UNFINISHED_RUNS,
     "debate --extend": IdsOf.STOPPED_DEBATES,
     "debate --resume": IdsOf.UNCONCLUDED_DEBATES,

@@ -1,4 +1,4 @@
-"""The commands `debates`, `agents`, `say` and `cancel`."""
+"""The commands `debates`, `agents` and `cancel`."""
 
 from dataclasses import asdict
 
@@ -8,7 +8,7 @@ from roundtable.cli import output
 from roundtable.cli.options import environment, json_option, root_option
 from roundtable.cli.output import format_table, show, show_json
 from roundtable.client.actions import connect
-from roundtable.client.actions.debates import available_agents, interject
+from roundtable.client.actions.debates import available_agents
 from roundtable.client.actions.runs import cancel_run
 from roundtable.config.root import Root
 from roundtable.views.debates import debate_outlines
@@ -50,18 +50,6 @@ def agents(root: Root, as_json: bool) -> None:
     with connect(root, environment()) as connection:
         available = available_agents(connection)
     show_json([asdict(agent) for agent in available.agents]) if as_json else show(available.description)
-
-
-@click.command()
-@run_option
-@click.argument("text")
-@root_option
-@json_option
-def say(run_id: str, text: str, root: Root, as_json: bool) -> None:
-    """Interject in a debate. The next speaker hears it."""
-    with connect(root, environment()) as connection:
-        debate = interject(connection, run_id, text)
-    show_json(debate) if as_json else show(f"The next speaker of {debate['sessionID']} will hear this.")
 
 
 @click.command()

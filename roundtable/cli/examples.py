@@ -45,7 +45,11 @@ EXAMPLES: dict[str, list[str]] = {
     ],
     "debates": ["roundtable debates"],
     "agents": ["roundtable agents"],
-    "say": [f'roundtable say --run {_DEBATE} "We cannot add a new service."'],
+    "say": [
+        f'roundtable say --run {_RUN} "Keep the old flag working."',
+        f'roundtable say --run {_RUN} --to engineer --now "Stop: the bug is in lexer.py."',
+        f'roundtable say --run {_DEBATE} "We cannot add a new service."',
+    ],
     "ui": ["roundtable ui", f"roundtable ui --run {_RUN}"],
     "watch": ["roundtable watch --follow", "roundtable watch --after 120 --json"],
     "table": ["roundtable table"],

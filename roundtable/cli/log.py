@@ -8,6 +8,7 @@ from roundtable.core.text import duration, one_line, plural
 from roundtable.journal.records import title
 from roundtable.store import events
 from roundtable.views.events import describe_event, latest_cursor, new_events
+from roundtable.views.messages import describe_message_event
 from roundtable.views.store import Store
 
 
@@ -41,8 +42,8 @@ def _line_for(event: events.Event) -> str | None:
             return f"{'opened' if event.part == 1 else 'extended'}, {'→'.join(event.agents)}: {event.title}"
         case events.DebateAcquired(again=True):
             return "picked up where it was cut off"
-        case events.DebateInterjected():
-            return "the user interjects"
+        case events.MessageSent() | events.MessageDelivered():
+            return describe_message_event(event)
         case events.DebateMessageAdded(kind="skipped"):
             return f"{event.agent} is skipped in round {event.round}"
         case events.RunPaused():
@@ -55,6 +56,8 @@ def _line_for(event: events.Event) -> str | None:
             return f"{title(event.name)}: asking {event.seat} ({event.provider})"
         case events.StepRejected():
             return f"{title(event.name)}: the reply cannot be used: {event.problem}"
+        case events.StepEnded(status="interrupted"):
+            return f"{title(event.name)} was interrupted for a message, after {duration(event.seconds)}"
         case events.StepEnded():
             result = event.headline or plural(event.tokens, "token")
             return f"{title(event.name)} {event.status} in {duration(event.seconds)}: {result}"

@@ -16,8 +16,11 @@ from roundtable.journal.records import title
 from roundtable.notifications.occasions import OccasionFilter
 from roundtable.store import events
 from roundtable.views.events import latest_cursor
+from roundtable.views.messages import describe_message_event
 from roundtable.views.run_updates import RunUpdate, run_update
 from roundtable.views.store import Store
+
+_MARKS = {"done": ("✓ ", "green"), "failed": ("✗ ", "red"), "interrupted": ("» ", "cyan")}
 
 
 class Progress:
@@ -88,6 +91,8 @@ class Progress:
                 self._print((f"Resuming {self.run_id}", "bold"))
             case events.RunNote():
                 (self.warn if event.level == "warning" else self.note)(event.text)
+            case events.MessageSent() | events.MessageDelivered():
+                self._print(("» ", "cyan"), (describe_message_event(event), ""))
             case events.ClockJumped():
                 self._step_began_at += event.seconds
             case events.StepBegan():
@@ -98,8 +103,7 @@ class Progress:
                 began, self._current_step = self._current_step, None
                 label = self._label(began if began and began.name == event.name else event)
                 result = one_line(event.headline, 500) or (f"{event.tokens:,} tokens" if event.tokens else "")
-                mark = ("✓ ", "green") if event.status == "done" else ("✗ ", "red")
-                self._print(mark, (f"{label} {duration(event.seconds):>6}  {result}", ""))
+                self._print(_MARKS[event.status], (f"{label} {duration(event.seconds):>6}  {result}", ""))
             case events.StepRejected():
                 self._print(("✗ ", "red"), (f"{title(event.name)}: {one_line(event.problem)}", ""))
             case events.StepLost():

@@ -172,6 +172,9 @@ _PRINTERS: dict[str, Callable[[_Request], None]] = {
 def _say_problems(run: RunView, outcome: str) -> None:
     for problem in run.problems:
         say(f"{'error' if outcome == 'failed' else outcome}: {escape_controls(problem)}")
+    for each in (each for each in run.messages if each.was_missed):
+        missed = f'{each.heading}, "{each.excerpt}", was {each.state}'
+        say(f"warning: {escape_controls(missed)}. It is kept, and is delivered if the run goes on")
 
 
 def _show_headline(headline: str, colour: str | None) -> None:

@@ -20,6 +20,7 @@ AttemptStatus = Literal[
     "open",
     "done",
     "failed",
+    "interrupted",  # so that its seat would read a message from the user; the next attempt goes on from it
     "lost",  # its worker died, or its run ended first
 ]
 FailureKind = Literal[
@@ -97,6 +98,8 @@ class Attempt(BaseModel):
         """How the attempt ended, in words."""
         if self.failure:
             return f"{self.failure.kind.replace('_', ' ')}: {self.failure.message}"
+        if self.status == "interrupted":
+            return "interrupted for a message"
         return {"done": "answered", "lost": "lost in a crash", "open": "unfinished"}[self.status]
 
     @property

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Interrupted, Refused, RoundtableError
 from roundtable.journal.clock import advance_clock, end_pauses
+from roundtable.journal.messages import Roster
 from roundtable.journal.records import UNFINISHED, EndStatus, Run, StoppedRun, find_run
 from roundtable.store import events, tokens
 from roundtable.store.events import emit
@@ -28,6 +29,7 @@ class AcquireRun(EpochCommand):
 
     budget: Budget
     tokens: dict[str, tuple[str, str]] = {}  # by digest: the seat and the role that each token is for
+    roster: Roster = Roster()
 
     def apply(self, db: sqlite3.Connection, now: float) -> bool:
         run = find_run(db, self.run_id)
@@ -40,6 +42,7 @@ class AcquireRun(EpochCommand):
         if run:
             begin_epoch(db, run, self.epoch, self.budget, now)
         self.on_acquired(db, run, now)
+        db.execute("UPDATE runs SET roster = ? WHERE id = ?", (self.roster.model_dump_json(), self.run_id))
         tokens.reissue(db, self.run_id, self.tokens)
         return True
 

@@ -2,12 +2,12 @@
 
 import json
 import sqlite3
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from roundtable.core.errors import Halted, Refused
-from roundtable.journal import shares
+from roundtable.journal import messages, shares
 from roundtable.journal.budget import Allowance, Share, next_probe, rate_limited_providers
 from roundtable.journal.clock import advance_clock
 from roundtable.journal.records import Failure, Run, Usage, find_run
@@ -41,6 +41,7 @@ class ModelCall(BaseModel):
     is_probe: bool = False
     may_pass_caps: bool = False
     slots: int | None = None  # how many calls the provider may have at one time, over all runs
+    delivery: messages.Delivery | None = None  # the user's messages in the prompt
 
 
 class Grant(BaseModel):
@@ -90,6 +91,9 @@ class BeginStep(Command):
         # The provider may have reached a usage limit while this call waited for a slot.
         if self.call and self.call.provider in rate_limited_providers(db, run.id, now):
             return Grant()
+        delivery = self.call and self.call.delivery
+        if delivery and messages.is_behind(db, run.id, delivery):  # the runner builds the prompt again
+            return Grant()
         try:
             allowed = self._allowance(db, run, now)
         except Halted as halt:
@@ -103,6 +107,9 @@ class BeginStep(Command):
         db.execute(f"INSERT INTO steps ({', '.join(columns)}) VALUES (:{', :'.join(columns)})", columns)
         advance_clock(db, run.id, now)
         emit(db, now, events.StepBegan(**key, **who, is_probe=(self.call and self.call.is_probe) or None))
+        if delivery:
+            step, attempt = self.key.name, self.key.attempt
+            messages.record_delivery(db, now, run.id, delivery.reader, delivery.numbers, step, attempt)
         return Grant(allowance=allowed)
 
     def _has_slot(self, db: sqlite3.Connection, call: ModelCall) -> bool:
@@ -149,12 +156,17 @@ class FinishStep(Command):
     failure: Failure | None = None
     usage: Usage = Usage()
     is_probe: bool = False
+    was_interrupted: bool = False  # for a message from the user, which is no failure
+
+    @property
+    def status(self) -> Literal["done", "failed", "interrupted"]:
+        return "interrupted" if self.was_interrupted else "failed" if self.failure else "done"
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         run, met_outage = find_run(db, self.key.run_id), bool(self.failure and self.failure.outage)
         is_unattended = bool(run and run.is_unattended)
         columns = dict(self.usage) | {
-            "status": "failed" if self.failure else "done",
+            "status": self.status,
             "reply": texts.intern(db, self.reply) if self.reply else None,
             "result": json.dumps(self.result),
             "failure": self.failure and self.failure.model_dump_json(),
@@ -171,12 +183,12 @@ class FinishStep(Command):
             raise Refused(
                 f"attempt {self.key.attempt} at {self.key.name} has been superseded", code="superseded"
             )
-        if is_unattended and not met_outage and self.key.attempt > 1:
+        if is_unattended and not (met_outage or self.was_interrupted) and self.key.attempt > 1:
             self._forgive_outages(db)
         advance_clock(db, self.key.run_id, now)
         ended = events.StepEnded(
             **dict(self.key),
-            status="failed" if self.failure else "done",
+            status=self.status,
             headline=self.failure.message if self.failure else self.headline,
             seconds=now - finished[0]["began_at"],
             tokens=self.usage.tokens,

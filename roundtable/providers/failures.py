@@ -213,6 +213,13 @@ def retry_after(headers: Mapping[str, str], message: str, local_zone: tzinfo | N
     return None if moment is None else max(moment - time.time(), 0)
 
 
+class InterruptedForMessage(ProviderError):
+    """A call was stopped so that its seat would read a message from the user."""
+
+    def __init__(self) -> None:
+        super().__init__("stopped", "interrupted for a message")
+
+
 class CutShort(ProviderError):
     """The reply reached the agent's max_tokens."""
 

@@ -11,7 +11,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.core.text import one_line, shortened, well_formed
 from roundtable.journal.budget import Allowance
 from roundtable.journal.records import Usage
-from roundtable.providers.failures import ProviderError
+from roundtable.providers.failures import InterruptedForMessage, ProviderError
 from roundtable.providers.pricing import cost_of
 from roundtable.providers.tokens import Tokens, total
 from roundtable.providers.turn import Turn
@@ -100,6 +100,7 @@ class Stream:
         self.remote_usage: Usage | None = None  # the usage that a cluster node reports for the call
         self.awaits_server = False  # set by a backend that can tell that its server has not responded yet
         self.on_answer: Callable[[], None] | None = None  # called once, when the model is seen to be at work
+        self.interrupted = threading.Event()  # set when the user has a message that cannot wait
         self.complete = False  # the whole reply has arrived, so stopping at a cap would save nothing
 
     @property
@@ -175,12 +176,14 @@ class Stream:
         )
 
     def check_run_limits(self) -> None:
-        """Raise `ProviderError` if the run is cancelled, or out of time or budget.
+        """Raise `ProviderError` if the call is cancelled or interrupted, or the run is out of time or budget.
 
         This applies to a call that is queued or runs on a cluster node too.
         """
         if self._cancelled.is_set():
             raise ProviderError("stopped", "the run was interrupted")
+        if self.interrupted.is_set() and not self.complete:
+            raise InterruptedForMessage
         if self.on_answer and (self._reported or self.tools):
             on_answer, self.on_answer = self.on_answer, None
             on_answer()

@@ -423,6 +423,25 @@ MIGRATIONS = (
         PRIMARY KEY (run_id, number)
     ) STRICT;
 
+    ALTER TABLE runs ADD COLUMN roster TEXT NOT NULL DEFAULT '{}';  -- its seats, as JSON
+    CREATE TABLE messages (  -- what the user has told a run while it worked
+        run_id TEXT NOT NULL REFERENCES runs,
+        number INTEGER NOT NULL,
+        seat TEXT,  -- NULL for every seat
+        text INTEGER NOT NULL REFERENCES texts,
+        created_at REAL NOT NULL,
+        PRIMARY KEY (run_id, number)
+    ) STRICT;
+    CREATE TABLE deliveries (
+        run_id TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        reader TEXT NOT NULL,
+        name TEXT,  -- with `attempt`, the step whose prompt held it; NULL if a tool's result did
+        attempt INTEGER,
+        FOREIGN KEY (run_id, number) REFERENCES messages
+    ) STRICT;
+    CREATE INDEX deliveries_by_message ON deliveries (run_id, number, reader);
+
     -- The verdict, all as JSON.
     ALTER TABLE assignments ADD COLUMN plan TEXT;  -- the task as the chair planned it; never changed
     ALTER TABLE assignments ADD COLUMN attention TEXT;  -- what needs a look in a blocked task

@@ -12,7 +12,7 @@ from roundtable.core.codes import Code
 from roundtable.core.errors import BadPatch, Bug, ConfigError, Refused, RoundtableError, StoreError
 from roundtable.core.secrets import Redactor
 
-PROTOCOL = 7  # raise it when an actor's class, its arguments or any request changes after a release
+PROTOCOL = 8  # raise it when an actor's class, its arguments or any request changes after a release
 
 SUPERVISOR = "supervisor"
 STORAGE = "storage"
@@ -26,6 +26,7 @@ AWAIT_GATEWAY = "gateway.await"
 TAKE_TURN = "turn.take"
 PEEK_AT_TURN = "turn.peek"
 CANCEL_TURNS = "turn.cancel"
+INTERRUPT_TURN = "turn.interrupt"
 
 GATHER_S = 0.05  # how long a watcher pauses between reads of events, so that it does not slow the run
 SLOT_TIMEOUT_S = 7 * 86400  # in effect, a model call waits for a provider's slot until its run ends

@@ -26,6 +26,7 @@ from roundtable.store.rpc import Call, R, ReturnsReply, redacting, write
 from roundtable.store.tokens import Bearer, is_running_seat
 from roundtable.table.claims import Holder
 from roundtable.table.lost_claims import Losses, unreported_losses
+from roundtable.table.messages import MarkDelivered, undelivered
 from roundtable.table.rpc import mark_losses_reported
 
 if TYPE_CHECKING:
@@ -259,7 +260,24 @@ class Tool:
             result = result | {"warning": losses.warning, "lost_claims": lost}
             if "text" in result:  # a model is shown only this key
                 result["text"] += f"\n\n{losses.warning}"
+        if messages := _messages_to_deliver(context, checked):
+            result = result | {"messages_from_the_user": messages}
+            if "text" in result:
+                result["text"] += "".join(f"\n\nA message from the user: {each['text']}" for each in messages)
         return result
+
+
+def _messages_to_deliver(context: Context, args: Arguments) -> list[dict[str, str]]:
+    """Return what the user has said to the caller since its last call. A seat gets that in its prompt."""
+    name = (args.agent_id if isinstance(args, Acting) else None) or context.caller.session
+    if context.caller.seat or not name:
+        return []
+    with context.snapshot() as db:
+        waiting = undelivered(db, name)
+    for run_id, messages in waiting.items():
+        delivered = MarkDelivered(run_id=run_id, agent_id=name, numbers=[each.number for each in messages])
+        context.on_delivery.append(partial(write, context.call, context.redact, delivered))
+    return [{"run_id": run_id, "text": each.text} for run_id in waiting for each in waiting[run_id]]
 
 
 def _losses_to_report(context: Context, args: Arguments) -> Losses | None:

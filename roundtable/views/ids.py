@@ -19,7 +19,7 @@ class IdsOf(enum.Enum):
 
     RUNS = _RUNS
     UNFINISHED_RUNS = f"{_RUNS} WHERE status IN ('running', 'interrupted', 'waiting')"
-    RUNNING_DEBATES = f"{_DEBATES} AND status = 'running'"
+    RUNNING_RUNS = f"{_RUNS} WHERE status = 'running'"
     STOPPED_DEBATES = f"{_DEBATES} AND status != 'running'"
     UNCONCLUDED_DEBATES = f"{_DEBATES} AND status != 'succeeded'"
     WAITING_APPROVALS = "SELECT id, subject, number FROM approvals WHERE status = 'requested'"

@@ -8,6 +8,7 @@ from roundtable.core.text import one_line
 from roundtable.journal.budget import Spend, is_a_cap
 from roundtable.journal.history import named_run, runs_in, with_current_status
 from roundtable.journal.records import UNFINISHED, Pause, Run, RunStatus, find_run
+from roundtable.views.messages import MessageView, message_views
 from roundtable.views.spend import RunSpend, run_spend
 from roundtable.views.store import MAX_ROWS, Store
 from roundtable.views.verdicts import VerdictView
@@ -33,6 +34,7 @@ class RunView:
     created_at: float
     spend: RunSpend
     pauses: list[Pause]  # the outages that it is waiting out now
+    messages: list[MessageView]
 
     @property
     def title(self) -> str:
@@ -74,6 +76,7 @@ def run_view(store: Store, run: Run, as_of: float | None = None) -> RunView:
         created_at=run.created_at,
         spend=run_spend(store, run, as_of),
         pauses=run.pauses,
+        messages=message_views(store, run),
     )
 
 

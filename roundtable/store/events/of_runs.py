@@ -70,6 +70,24 @@ class FollowedUp(Event):
     text: str
 
 
+class MessageSent(Event):
+    """The user has sent a message to one seat of a run, or to all of them."""
+
+    type = "message.sent"
+    number: int
+    to: str | None
+    excerpt: str
+
+
+class MessageDelivered(Event):
+    """A message has reached a seat for the first time: in a step's prompt, or else in a tool's result."""
+
+    type = "message.delivered"
+    number: int
+    seat: str
+    step: str | None
+
+
 class RunNote(Event):
     """A run has a message for the user."""
 
@@ -106,10 +124,10 @@ class StepBegan(StepEvent):
 
 
 class StepEnded(StepEvent):
-    """An attempt has finished, with a result or a failure."""
+    """An attempt has finished, with a result or a failure, or was interrupted for a message."""
 
     type = "step.ended"
-    status: Literal["done", "failed"]
+    status: Literal["done", "failed", "interrupted"]
     headline: str
     seconds: float
     tokens: int

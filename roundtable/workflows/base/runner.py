@@ -82,6 +82,7 @@ class Runner(ABC, Generic[S]):
                 **self.journal.ids,
                 run_kind=spec.kind,
                 budget=spec.budget,
+                roster=spec.roster,
                 facts=self.initial_facts(),
                 replaces=self.facts_from_flags,
             )

@@ -9,6 +9,7 @@ from roundtable.config.notify import NotifySetup
 from roundtable.config.root import Root
 from roundtable.config.schema import Budget
 from roundtable.core.secrets import Redactor
+from roundtable.journal.messages import Roster
 from roundtable.providers.turn import Turn
 from roundtable.store.project_folder import ProjectFolder
 
@@ -35,6 +36,11 @@ class RunSpec(BaseModel):
     def templates(self) -> Mapping[str, Sequence[Turn]]:
         """Each seat's requests without a prompt: one for its provider, then one for its fallback."""
         return {}
+
+    @property
+    def roster(self) -> Roster:
+        """The seats that the user can send messages to. By default, each is an author and none a judge."""
+        return Roster(seats=list(self.templates), authors=list(self.templates))
 
     @property
     def table_root(self) -> Root | None:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict
 
 from roundtable.journal.budget import exceeded_caps, spend
+from roundtable.journal.messages import UserMessage, user_messages
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rows import timestamp
@@ -35,6 +36,7 @@ class RunSummary(BaseModel):
     over_budget: list[str]  # the caps that the run has gone beyond
     problems: list[str]
     pauses: list[dict[str, str]]  # the outages that it is waiting out now
+    messages: list[UserMessage]  # from `roundtable say`
 
     @classmethod
     def of(cls, db: sqlite3.Connection, folder: ProjectFolder, run: Run, **own_fields: Any) -> Self:
@@ -55,6 +57,7 @@ class RunSummary(BaseModel):
             "over_budget": [halt.cap for halt in exceeded_caps(db, run)],
             "problems": run.facts.get("problems", []),
             "pauses": [pause.model_dump() | {"since": timestamp(pause.since)} for pause in run.pauses],
+            "messages": user_messages(db, run.id),
         }
         return cls.model_validate(common_fields | own_fields)
 

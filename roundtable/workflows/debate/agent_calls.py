@@ -13,7 +13,7 @@ from roundtable.journal.journal import Journal
 from roundtable.providers.stream import ToolPreview
 from roundtable.providers.turn import Turn
 from roundtable.workflows.debate.prompt_builder import PromptBuilder, PromptSpec
-from roundtable.workflows.debate.records import Message, MessageKind
+from roundtable.workflows.debate.records import INTERJECTION, Message, MessageKind
 from roundtable.workflows.debate.snapshot import RepoSnapshot
 from roundtable.workflows.debate.spec import DebateSpec
 from roundtable.workflows.debate.voting import ballot_schema, read_ballot
@@ -102,6 +102,8 @@ class DebateCalls:
             check(answer.text)
             return Reply(answer.text, answer.outcome.tools, answer.outcome.warnings)
 
+        keys = (message.key for message in prompt_spec.messages if message.key.startswith(INTERJECTION))
+        interjections = [int(key.removeprefix(INTERJECTION)) for key in keys]
         shares = list(HISTORY_SHARES)
         while True:
             build_prompt = partial(self._prompt, seat, prompt_spec, schema, shares.pop(0), templates[0])
@@ -114,6 +116,8 @@ class DebateCalls:
                 may_pass_caps=is_summary,
                 keeps_cut_reply=True,
                 parallel_calls=parallel_calls,
+                reader=prompt_spec.agent or "the observer",
+                quoted_messages=interjections,
             )
             try:
                 return self._client.ask(question, accept)

@@ -2,16 +2,23 @@
 
 import json
 import sqlite3
-import uuid
 
 from roundtable.config.schema import Budget
 from roundtable.core.errors import Refused
+from roundtable.journal.message_commands import AddUserMessage, Stored
 from roundtable.journal.records import UNFINISHED, Run
 from roundtable.journal.run_commands import AcquireRun, EpochCommand, add_run, begin_epoch, require_current
 from roundtable.store import events, texts
 from roundtable.store.events import emit
 from roundtable.store.writer import Command
-from roundtable.workflows.debate.records import Debate, DebateParams, Message, Phase, find_debate
+from roundtable.workflows.debate.records import (
+    INTERJECTION,
+    Debate,
+    DebateParams,
+    Message,
+    Phase,
+    find_debate,
+)
 
 RETRY_WINDOW_S = 3600
 EXPLICIT = "id:"  # starts the hash of a call that brought a request_id
@@ -127,24 +134,31 @@ class AddMessage(EpochCommand):
         _append_pending(db, self.run_id, now, first=self.message.key)
 
 
-class Interject(Command):
-    """Add the user's words. They enter the transcript once the current speaker has finished."""
+class Interject(AddUserMessage):
+    """Add the user's words. Those for every speaker enter the transcript after the current turn."""
 
     kind = "debate.interject"
-    run_id: str
-    text: str
 
-    def apply(self, db: sqlite3.Connection, now: float) -> None:
-        debate = _existing(db, self.run_id)
-        if debate.run.status not in UNFINISHED or debate.phase == "consolidating":
-            state = "is being summarised" if debate.run.status in UNFINISHED else "has ended"
+    def apply(self, db: sqlite3.Connection, now: float) -> Stored:
+        stored = super().apply(db, now)
+        if self.to is None:
+            key, round = f"{INTERJECTION}{stored.number}", _existing(db, self.run_id).round
+            _add_message(db, self.run_id, Message(key=key, kind="interjection", round=round, text=self.text))
+            emit(db, now, events.DebateInterjected(run_id=self.run_id))
+        return stored
+
+    def check(self, db: sqlite3.Connection, run: Run) -> None:
+        if run.status not in UNFINISHED or _existing(db, run.id).phase == "consolidating":
+            state = "is being summarised" if run.status in UNFINISHED else "has ended"
             raise Refused(
-                f"{self.run_id} {state}, so nobody would hear this; extend the debate instead",
+                f"{run.id} {state}, so nobody would hear this; extend the debate instead",
                 code="debate_closed",
             )
-        message = Message(key=uuid.uuid4().hex, kind="interjection", round=debate.round, text=self.text)
-        _add_message(db, self.run_id, message)
-        emit(db, now, events.DebateInterjected(run_id=self.run_id))
+        if self.to is not None:  # the transcript is fitted to each model's window, so it needs no limit
+            super().check(db, run)
+
+    def seats(self, db: sqlite3.Connection) -> list[str]:
+        return super().seats(db) or _existing(db, self.run_id).params.agents
 
 
 class Collect(Command):

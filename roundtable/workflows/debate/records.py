@@ -11,6 +11,8 @@ from roundtable.journal.records import UNFINISHED, Run, find_run
 from roundtable.providers.stream import ToolPreview
 
 Phase = Literal["debating", "voting", "consolidating"]
+INTERJECTION = "message-"  # with the number of the user's message, the key of an interjection
+
 MessageKind = Literal[
     "topic",  # the prompt of the debate, or of an extension
     "turn",

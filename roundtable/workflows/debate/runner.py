@@ -28,7 +28,9 @@ class DebateRunner(Runner[DebateSpec]):
     def acquire(self) -> bool:
         spec = self.spec
         tokens = self.token_digests({seat: "debater" for seat in spec.seats if spec.token_of(seat)})
-        command = AcquireDebate(**self.journal.ids, budget=spec.budget, tokens=tokens, part=spec.params.part)
+        command = AcquireDebate(
+            **self.journal.ids, budget=spec.budget, tokens=tokens, roster=spec.roster, part=spec.params.part
+        )
         if self.journal.write(command):
             return True
         # A runner that crashed may have left its snapshot and its calls, and the debate has ended since.

@@ -7,6 +7,7 @@ from roundtable.config.context_files import ContextFile
 from roundtable.config.schema import ProjectFile
 from roundtable.config.task import TaskChoices
 from roundtable.executors.environment import TestSetup
+from roundtable.journal.messages import Roster
 from roundtable.journal.records import StoppedRun
 from roundtable.providers.turn import Turn
 from roundtable.workflows.base.spec import RunSpec
@@ -41,3 +42,9 @@ class PipelineSpec(RunSpec):
     @property
     def templates(self) -> dict[str, list[Turn]]:
         return self.seats
+
+    @property
+    def roster(self) -> Roster:
+        authors = [seat for seat in self.seats if seat in ("proposer", "reviser", "engineer")]
+        judges = [seat for seat in self.seats if seat not in authors]
+        return Roster(seats=list(self.seats), authors=authors, judges=judges)

@@ -64,7 +64,11 @@ class TeamRunner(CyclingRunner[TeamSpec]):
 
     def acquire(self) -> bool:
         tokens = self.token_digests({seat.id: seat.role for seat in self.spec.seats.values()})
-        return self.journal.write(AcquireTeamRun(**self.journal.ids, budget=self.spec.budget, tokens=tokens))
+        return self.journal.write(
+            AcquireTeamRun(
+                **self.journal.ids, budget=self.spec.budget, tokens=tokens, roster=self.spec.roster
+            )
+        )
 
     def work(self) -> None:
         """Run the cycles. The last cycle records the run's ending, so that a failed write is retried too."""

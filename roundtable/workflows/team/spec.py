@@ -8,6 +8,7 @@ from roundtable.config.context_files import ContextFile
 from roundtable.config.root import Root
 from roundtable.config.root_schema import TableRole
 from roundtable.executors.environment import TestSetup
+from roundtable.journal.messages import Roster
 from roundtable.providers.turn import Turn
 from roundtable.table.session_commands import Register
 from roundtable.workflows.table.spec import TableSpec
@@ -47,6 +48,16 @@ class TeamSpec(TableSpec):
     @property
     def templates(self) -> dict[str, list[Turn]]:
         return {seat.id: seat.templates for seat in self.seats.values()}
+
+    @property
+    def roster(self) -> Roster:
+        """The chair is an author and a judge, since it plans the tasks and may vote on them."""
+        seats = self.seats.values()
+        return Roster(
+            seats=list(self.seats),
+            authors=[seat.id for seat in seats if seat.role in ("chair", "implementer")],
+            judges=[seat.id for seat in seats if seat.role != "implementer"],
+        )
 
     @property
     def table_root(self) -> Root:
