@@ -38,7 +38,7 @@ def say(run_id: str, to: str | None, now: bool, wait: bool, text: str, root: Roo
     view = wait_until_read(found, sent, math.inf if wait else INTERRUPT_TIMEOUT_S if sent.interrupted else 0)
     if as_json:
         run = found.run
-        debate = outline(named_debate(found.store.folder, run.id)) if run.kind == "debate" else {}
+        debate = dict(outline(named_debate(found.store.folder, run.id))) if run.kind == "debate" else {}
         message = view.message.model_dump(mode="json")
         show_json({**debate, "run_id": run.id, "message": message, "interrupted": sent.interrupted})
     else:

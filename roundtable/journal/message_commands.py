@@ -77,7 +77,7 @@ class AddUserMessage(Command):
     def check(self, db: sqlite3.Connection, run: Run) -> None:
         """Refuse the message if the run cannot take it."""
         require_listener(run)
-        if sum(len(each.text) for each in [self, *user_messages(db, run.id)]) > MAX_CHARS_IN_A_RUN:
+        if len(self.text) + sum(len(each.text) for each in user_messages(db, run.id)) > MAX_CHARS_IN_A_RUN:
             raise ConfigError(
                 f"the messages to run {run.id} would be over the limit of {MAX_CHARS_IN_A_RUN:,} characters",
                 fix="shorten this one",
