@@ -3,6 +3,8 @@
 import email.utils
 import json
 import socket
+import struct
+import threading
 import time
 from urllib.parse import parse_qs, urlsplit
 
@@ -135,6 +137,20 @@ def test_a_server_that_is_not_there_is_named(ask):
         failure = ask("", address=address.replace("//", "//me:password@")).failure
     assert failure.kind == "transient"
     assert f"cannot reach {address}" in failure.message
+
+
+@every_sdk
+def test_a_server_that_resets_the_connection_is_reported_with_that_reason(ask):
+    def reset():
+        with server.accept()[0] as connection:
+            connection.recv(2**16)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=reset, daemon=True).start()
+        failure = ask("", address=f"http://127.0.0.1:{server.getsockname()[1]}").failure
+    assert failure.outage == "provider_down"
+    assert "Connection reset by peer" in failure.message
 
 
 @pytest.mark.parametrize("sdk", ["openai_compat"])

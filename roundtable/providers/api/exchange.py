@@ -99,7 +99,7 @@ def _failure(turn: Turn, error: Exception, call: HttpCall) -> ProviderError:
     if response is None:
         where = turn.provider.shown_address or "the provider"
         where += f" through the proxy {without_secrets(call.proxy)}" if call.proxy else ""
-        return ProviderError("transient", f"cannot reach {where}: {str(error.__cause__ or '') or message}")
+        return ProviderError("transient", f"cannot reach {where}: {_cause_of(error) or message}")
     wait_s = retry_after(response.headers, message)
     codes = codes_in(str(getattr(error, "body", "")))  # an error in mid-stream leaves them out of its message
     status = _status_inside(error) if response.is_success else response.status_code
@@ -113,6 +113,12 @@ def _failure(turn: Turn, error: Exception, call: HttpCall) -> ProviderError:
         retry_at=None if wait_s is None else time.time() + wait_s,
         code=failure_code(message, codes),
     )
+
+
+def _cause_of(error: BaseException) -> str:
+    """Return the first message among an error's causes. The layers around a reset connection have none."""
+    cause = error.__cause__ or error.__context__
+    return (str(cause) or _cause_of(cause)) if cause else ""
 
 
 def _status_inside(error: Exception) -> int | None:
