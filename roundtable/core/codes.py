@@ -25,7 +25,7 @@ GateCode = Literal[
 
 # Failures of the environment, for which an unattended run pauses. See `core.outages`.
 MachineOutageCode = Literal["disk_full", "branch_busy", "engine_stopped"]
-OutageCode = Literal[MachineOutageCode, "provider_down", "login_expired"]
+OutageCode = Literal[MachineOutageCode, "provider_down", "login_expired", "network_down"]
 
 Code = Literal[
     OutageCode,

@@ -1,5 +1,7 @@
 """The tests that are run before a patch's review, whose results the reviewers see."""
 
+from functools import partial
+
 from roundtable.checks.suite import SuiteRun
 from roundtable.checks.verdict import TestVerdict, Trial, judge_change
 from roundtable.core.errors import ConfigError, Refused
@@ -8,6 +10,7 @@ from roundtable.executors.test_runner import TestRunner
 from roundtable.landing import rpc
 from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.context import TaskContext
+from roundtable.workflows.team.network import retry_for_the_network
 from roundtable.workflows.team.outcomes import StepOutcome, Submission, failed_set_up, failing, unaccepted
 from roundtable.workflows.team.spec import Seat
 from roundtable.workflows.team.worktree import Change
@@ -22,17 +25,16 @@ def tests_before_review(
     suite for a team with a tester, and before a patch is sent back: some tests fail when they run alone, or
     until another task has landed.
     """
-    spec = context.spec
+    spec, author = context.spec, context.spec.seats[assignment.owner]
     acceptance = assignment.acceptance(spec.test_setup.tooling)
     if not rpc.policy(context.journal.call, spec.run_id).tests_required:
         untested = TestVerdict(counts="no tests ran", evidence="none")
         return StepOutcome(text="the policy asks for no tests", tests=untested)
-    tests = (
-        None if spec.seats_for("tester") else _touched_tests(context, spec.seats[assignment.owner], change)
-    )
+    tests = None if spec.seats_for("tester") else _touched_tests(context, author, change)
     if not tests or tests.problem or acceptance.hopeless(tests.changed):
         try:
-            tests = TestVerdict.model_validate(context.test(submitted.proposal_id))
+            testing = partial(context.test, submitted.proposal_id)
+            tests = TestVerdict.model_validate(retry_for_the_network(context, author, testing))
         except Refused as refusal:
             if refusal.code == "merge_conflict":
                 return StepOutcome(fault="conflict", text=str(refusal))

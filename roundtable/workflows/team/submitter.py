@@ -23,6 +23,7 @@ from roundtable.workflows.team import assignments
 from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.commands import Advance, ExtendClaims
 from roundtable.workflows.team.context import TaskContext
+from roundtable.workflows.team.network import wait_for_the_network
 from roundtable.workflows.team.outcomes import (
     NO_CHANGE,
     NeedsHumanApproval,
@@ -106,6 +107,9 @@ class ProposalSubmitter:
         except Refused as refusal:
             if outage_in(refusal):
                 raise
+            author = self._context.spec.seats[self._assignment.owner]
+            if tries > 1 and wait_for_the_network(self._context, author, refusal):
+                return self.land(submitted, tries - 1)
             outcome = self._pass_gates(submitted) or failed_set_up(refusal)
             if outcome := outcome or self._refused_by_tests(submitted):
                 return outcome

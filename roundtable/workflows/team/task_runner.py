@@ -25,6 +25,7 @@ from roundtable.workflows.team.author_notes import AuthorNotes
 from roundtable.workflows.team.commands import Advance, ReleaseTask
 from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
 from roundtable.workflows.team.machine import require_disks_and_branch
+from roundtable.workflows.team.network import retry_for_the_network
 from roundtable.workflows.team.outcomes import NeedsHumanApproval, StepOutcome, Submission
 from roundtable.workflows.team.review import Review
 from roundtable.workflows.team.review_tests import tests_before_review
@@ -193,7 +194,8 @@ class TaskRunner:
 
     def _prepare(self, name: str, earlier: Change | None) -> RoundBase:
         self._context.journal.write(Advance(**self._submitter.ids, status="in_progress"))
-        base = self._worktree.start_round(name, self._context.target(), earlier)
+        starting = partial(self._worktree.start_round, name, self._context.target(), earlier)
+        base = retry_for_the_network(self._context, self._seat, starting)
         if not earlier:
             take_over(self._context.spec, self._context.journal, self._assignment, self._worktree, base)
         return base.model_copy(update={"answers": len(self._submitter.answers())})
@@ -237,7 +239,8 @@ class TaskRunner:
             "left_out": self._notes.advice,
         }
         if not self._seat.workspace.is_ready:  # cleaned away since the round began
-            self._worktree.set_up(base.target, base.carried)
+            setting_up = partial(self._worktree.set_up, base.target, base.carried)
+            retry_for_the_network(context, self._seat, setting_up)
         if not context.journal.attempts(step):  # pay for no work that could not land
             require_disks_and_branch(context.spec)
         prompt_spec = PromptSpec("implement.md", repo, values, Implementation, session=self._name)
