@@ -10,7 +10,7 @@ from roundtable.agents import continuation, replay
 from roundtable.agents.messages import with_messages
 from roundtable.agents.outages import Probe, next_probe
 from roundtable.agents.question import Answer, Question, Request
-from roundtable.agents.retry import RetryDecision, choose_request, with_room_to_think
+from roundtable.agents.retry import RetryDecision, choose_request, reply_to_repair, with_room_to_think
 from roundtable.agents.seat import Job
 from roundtable.core.disk import require_room
 from roundtable.core.errors import Halted, InvalidReply, SeatFailed
@@ -145,7 +145,8 @@ class AgentClient:
                 return request, decision
         if not is_open:
             wait.until_next_try(probe.outage, probe.not_before)
-        return probe.request, RetryDecision()
+        own_attempts = [each for each in attempts if each.input_hash == probe.request.input_hash]
+        return probe.request, RetryDecision(repair=reply_to_repair(own_attempts))
 
     def _probe(
         self, question: Question, requests: Sequence[Request], attempts: Sequence[Attempt]

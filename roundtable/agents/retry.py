@@ -75,12 +75,11 @@ def next_retry(attempts: Sequence[Attempt], agent: Agent) -> RetryDecision | Non
     if not (failed := [(each, each.failure) for each in counted if each.failure]):
         return RetryDecision()
     # A reply that was cut while thinking is not repaired: `with_room_to_think` gives it more room.
-    faults = [(each, failure) for each, failure in failed if failure.code != "cut_while_thinking"]
-    counts = Counter(failure.kind for _, failure in faults)
+    counts = Counter(failure.kind for _, failure in failed if failure.code != "cut_while_thinking")
     outages = counts["transient"] + counts["timeout"]
     if counts["no_login"] or counts["rejected"] or counts["invalid_output"] > 1 or outages > agent.retries:
         return None
-    repair = next((each for each, failure in faults if failure.kind == "invalid_output"), None)
+    repair = reply_to_repair(attempts)
     last, failure = failed[-1]
     ended_at = last.ended_at or 0
     if failure.kind in ("transient", "timeout"):
@@ -93,6 +92,15 @@ def next_retry(attempts: Sequence[Attempt], agent: Agent) -> RetryDecision | Non
             raise Halted("usage_limit", f"{last.provider}: {failure.message}")
         return None
     return RetryDecision(repair=repair)
+
+
+def reply_to_repair(attempts: Sequence[Attempt]) -> Attempt | None:
+    """Return the attempt whose invalid reply the next one should repair, given the attempts at one prompt."""
+    for each in attempts:
+        failure = None if each.ignored_for_retry else each.failure
+        if failure and failure.kind == "invalid_output" and failure.code != "cut_while_thinking":
+            return each
+    return None
 
 
 def with_room_to_think(request: Request, attempts: Sequence[Attempt]) -> Turn:

@@ -50,6 +50,7 @@ class OutageWait:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._waiting_since: float | None = None
+        self._steps_done = 0  # by the run, at the last try
         self.outage: Outage | None = None  # the one that this thread has paused the run for
 
     def __enter__(self) -> Self:
@@ -64,8 +65,7 @@ class OutageWait:
         journal = self._journal
         if self.outage and not self.outage.is_same_as(outage):
             self.end_pause(is_mended=False)
-        self._waiting_since = self._waiting_since or awake_time()
-        waited_s, limit_s = awake_time() - self._waiting_since, journal.run().budget.max_pause_s
+        waited_s, limit_s = self._time_waited(outage), journal.run().budget.max_pause_s
         if waited_s >= limit_s:
             raise Halted("max_pause_s", f"paused for {duration(limit_s)} (budget.max_pause_s): {outage.text}")
         self.outage = outage
@@ -87,6 +87,17 @@ class OutageWait:
         if outage := self.outage:
             self.outage = None
             self._journal.write(EndPause(**self._journal.ids, outage=outage, is_mended=is_mended))
+
+    def _time_waited(self, outage: Outage) -> float:
+        """Return how long this wait has lasted. It begins anew if the run has gone on and got work done."""
+        with self._journal.reader.snapshot() as db:
+            query = "SELECT count(*) FROM steps WHERE run_id = ? AND status = 'done'"
+            (steps_done,) = db.execute(query, (self._journal.run_id,)).fetchone()
+        is_still_paused = self.outage and self._journal.run().pause_for(outage)
+        if self._waiting_since is None or (steps_done > self._steps_done and not is_still_paused):
+            self._waiting_since = awake_time()
+        self._steps_done = steps_done
+        return awake_time() - self._waiting_since
 
     def _sleep(self, seconds: float) -> None:
         self._journal.check(seconds)
