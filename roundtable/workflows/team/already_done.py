@@ -1,6 +1,7 @@
 """Asking reviewers whether a task needs no patch, because another task has already done its work."""
 
-from roundtable.agents.structured import parse_reply
+from itertools import product
+
 from roundtable.checks.attention import Attention
 from roundtable.core.errors import SeatFailed
 from roundtable.core.text import listing, one_line
@@ -9,6 +10,7 @@ from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
 from roundtable.workflows.team.outcomes import NO_CHANGE, StepOutcome
 from roundtable.workflows.team.replies import Ballot
+from roundtable.workflows.team.voter import ballot_in
 
 MAX_QUOTED_CHARS = 600
 
@@ -29,13 +31,12 @@ def confirm_already_done(
     prompt_spec = PromptSpec("confirm.md", repo, {"task": task, "said": said}, Ballot)
     first, reserve = spec.reviewers_for(assignment.owner, needed)
     approving: list[str] = []
-    for seat in [*first, *reserve] or spec.seats_for("chair")[:1]:
-        if seat in reserve and len(approving) >= needed:
-            break
+    # An outage is worth a pause only in the second pass, when no other seat could stand in.
+    for is_needed, seat in product((False, True), [*first, *reserve] or spec.seats_for("chair")[:1]):
+        if seat.id in approving or ((is_needed or seat in reserve) and len(approving) >= needed):
+            continue
         try:
-            ballot = context.ask(
-                f"{step}/{seat.id}", seat, prompt_spec, lambda answer: parse_reply(answer.text, Ballot)
-            )
+            ballot = context.ask(f"{step}/{seat.id}", seat, prompt_spec, ballot_in, is_needed=is_needed)
         except SeatFailed as failure:
             context.journal.note(f"{seat.id} gave no vote: {one_line(failure.reasons, 600)}", "warning")
             continue

@@ -99,11 +99,19 @@ class Review:
         if not (voters or self._acceptance.needs_no_judge(self._tests.changed)):
             voters = spec.seats_for("chair")[:1]
         ballots = self._poll([*voters, *spec.seats_for("security")])
-        while reserve and not _objections(ballots) and self._approvals(ballots) < needed:
-            ballots |= self._poll([reserve.pop(0)])
-        if not _objections(ballots) and self._approvals(ballots) < max(needed, 1):
-            # No other seat could stand in for those that failed, so an outage is now worth a pause.
+
+        def lacks(approvals: int) -> bool:
+            return not _objections(ballots) and self._approvals(ballots) < approvals
+
+        for seat in reserve:
+            if lacks(needed):
+                ballots |= self._poll([seat])
+        # If no other seat could stand in for those that failed, an outage is now worth a pause.
+        if lacks(max(needed, 1)):
             ballots |= self._poll([seat for seat in voters if seat.id not in ballots], is_needed=True)
+        for seat in reserve:
+            if lacks(needed) and seat.id not in ballots:
+                ballots |= self._poll([seat], is_needed=True)
         if not self._is_vetoed(ballots) and _objections(ballots) and self._approvals(ballots):
             return self._debate(ballots)
         return ballots, not _objections(ballots)

@@ -52,7 +52,7 @@ class Voting:
             values = {**self.values, "others": others, "diff": diff, "part": number}
             prompt_spec = PromptSpec("debate.md" if others else "review.md", self.repo, values, Ballot)
             try:
-                ballots.append(self.context.ask(name, seat, prompt_spec, _ballot_in, is_needed=is_needed))
+                ballots.append(self.context.ask(name, seat, prompt_spec, ballot_in, is_needed=is_needed))
             except SeatFailed:
                 if not any(ballot.objects for ballot in ballots):
                     raise
@@ -61,7 +61,7 @@ class Voting:
         return _joined(ballots)
 
 
-def _ballot_in(answer: Answer) -> Ballot:
+def ballot_in(answer: Answer) -> Ballot:
     return parse_reply(answer.text, Ballot)
 
 
