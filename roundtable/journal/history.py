@@ -7,13 +7,19 @@ from roundtable.store.project_folder import ProjectFolder
 from roundtable_supervisor.locks import is_locked
 
 
+def has_a_process(folder: ProjectFolder, run_id: str) -> bool:
+    """Return whether a command or a daemon is there to keep a run going."""
+    return bool(is_locked(folder.run_lock(run_id)) or folder.daemon())
+
+
 def with_current_status(folder: ProjectFolder, run: Run) -> Run:
-    """Return the run, with the status `interrupted` if it is stored as running but no process runs it."""
-    if run.is_at_a_table:  # it waits for work, with or without a runner
+    """Return the run, with the status `interrupted` if it is stored as running but no process runs it.
+
+    A table run waits for work with or without a runner. It only loses its pauses, which nothing would end.
+    """
+    if run.status != "running" or (run.is_at_a_table and not run.pauses) or has_a_process(folder, run.id):
         return run
-    if run.status == "running" and not (is_locked(folder.run_lock(run.id)) or folder.daemon()):
-        return run.model_copy(update={"status": "interrupted"})
-    return run
+    return run.model_copy(update={"pauses": []} if run.is_at_a_table else {"status": "interrupted"})
 
 
 def runs_in(folder: ProjectFolder) -> list[Run]:

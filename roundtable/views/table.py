@@ -8,6 +8,7 @@ from collections.abc import Collection
 from typing import Any, Literal, TypedDict
 
 from roundtable.core.text import clip
+from roundtable.journal.history import has_a_process
 from roundtable.store.events import EventRecord, event_of, event_record, last_event_id, not_internal
 from roundtable.table import runs, tasks, turns
 from roundtable.table.claims import Claim
@@ -116,7 +117,7 @@ class TableState(Waiting):
 def table_totals(store: Store, members: Collection[str]) -> TableTotals:
     """Return the table runs and the counts of records. `members` are the configured agents."""
     with store.snapshot() as db:
-        return {"runs": runs.table_runs(db), "counts": _counts(db, members)}
+        return {"runs": _current(store, runs.table_runs(db)), "counts": _counts(db, members)}
 
 
 def watch(store: Store, members: Collection[str], run_id: str | None, limit: int, after: int | None) -> Watch:
@@ -135,7 +136,7 @@ def watch(store: Store, members: Collection[str], run_id: str | None, limit: int
         events = [event_record(event_of(row)) for row in sorted(rows[:limit], key=lambda row: row["id"])]
         return {
             "run_id": run_id,
-            "paused_runs": [run for run in runs.active_runs(db) if run["pauses"]],
+            "paused_runs": [run for run in _current(store, runs.active_runs(db)) if run["pauses"]],
             "active_agents": len(_agents(db, members)),
             "open_tasks": _count(db, "tasks WHERE status IN ('open', 'in_progress', 'blocked', 'in_review')"),
             "active_claims": _count(db, "claims WHERE status = 'active'"),
@@ -161,7 +162,7 @@ def table_state(store: Store, members: Collection[str], run_id: str | None) -> T
         held = db.execute(f"SELECT * FROM claims WHERE status IN ('active', 'suspended') LIMIT {limit}")
         living = db.execute(f"SELECT * FROM sessions WHERE stale_at IS NOT NULL LIMIT {limit}")
         state: TableState = {
-            "runs": chosen[::-1],
+            "runs": _current(store, chosen[::-1]),
             "agents": [{"id": name} for name in _agents(db, members)],
             "tasks": [
                 {**task, "body_md": clip(task["body_md"], 500)}
@@ -226,3 +227,11 @@ def _newest(db: sqlite3.Connection, selection: str, limit: int = MAX_EVENTS) -> 
 
 def _count(db: sqlite3.Connection, rows: str) -> int:
     return int(db.execute(f"SELECT count(*) FROM {rows}").fetchone()[0])
+
+
+def _current(store: Store, records: list[runs.TableRunRecord]) -> list[runs.TableRunRecord]:
+    """Drop the pauses of runs whose process has died, since those will not go on by themselves."""
+    return [
+        {**run, "pauses": []} if run["pauses"] and not has_a_process(store.folder, run["id"]) else run
+        for run in records
+    ]

@@ -42,6 +42,8 @@ def _shown(db: sqlite3.Connection, event: events.Event) -> dict[str, Any]:
             shown[key] = name_only(value)
         elif key in _NUMBERS and isinstance(value, int | float):
             shown[key] = value
+    if isinstance(event, events.RunPaused | events.PauseEnded):
+        shown |= {"code": name_only(event.code), "provider": event.subject and name_only(event.subject)}
     if isinstance(event, events.StepEnded) and event.status == "failed" and event.run_id:
         for attempt in attempts_at(db, event.run_id, event.name):
             if attempt.attempt == event.attempt and attempt.failure:

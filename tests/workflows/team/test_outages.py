@@ -6,9 +6,10 @@ import pytest
 
 from roundtable.agents.outages import MAX_FAILURES_WHILE_UP
 from roundtable.journal import pauses
+from roundtable_supervisor.clock import awake_time
 from tests.support.model import Error, Reply
 from tests.support.pilot import with_the_ui
-from tests.support.team import APPROVE, its_own_file, task, title_of
+from tests.support.team import APPROVE, REVISE, its_own_file, makes, task, title_of
 from tests.support.waiting import until
 
 
@@ -87,6 +88,10 @@ def test_a_run_that_is_killed_in_a_pause_is_resumed_and_pauses_again(team, model
     wait_for_a_pause(team)
     running.kill()
     team.assert_nothing_is_left()
+    assert "paused" not in team.cli("runs").stdout  # nothing is left that would go on by itself
+    assert (
+        team.cli("table", "--json")["runs"][0]["pauses"] == team.cli("watch", "--json")["paused_runs"] == []
+    )
     running = team.begin("--resume")
     until(lambda: len(team.events("run.paused")) == 2, "the second pause")
     outage.end_after_probes(team, 0)
@@ -104,6 +109,9 @@ def test_every_front_end_says_why_the_run_is_paused_and_its_clock_stands_still(t
         assert "paused" in shown.lower(), words
         assert "for repairs" in shown, words
     assert "<b>down" not in shown
+    team.cli("doctor", "--bundle", bundle := team.root / "bug.json")
+    assert '"code": "provider_down"' in bundle.read_text()
+    assert "repairs" not in bundle.read_text()
     for run in (team.cli("runs", "--json")[0], team.cli("table", "--json")["runs"][0]):
         assert (run["status"], run["pauses"][0]["code"]) == ("active", "provider_down")
     with_the_ui(team, lambda user: user.sees("Waiting for you (1)", "paused", "for repairs"), size=(200, 30))
@@ -155,6 +163,64 @@ def test_a_provider_is_probed_while_its_fallback_is_at_a_usage_limit(team, model
 def test_an_invalid_reply_after_an_outage_is_repaired(team, model):
     team.implement(one=[*[Error(503)] * 4, '{"files": 3}'])
     assert team.go()["calls"] == 4
+
+
+def test_a_repair_that_meets_an_outage_is_still_a_repair_after_the_pause(team, model):
+    model.script("chair", '{"tasks": 3}', *[Error(503)] * 4, {"tasks": [task("one")]})
+    team.go()
+    _, repair, *_, last = model.prompts("chair")
+    assert '{"tasks": 3}' in repair
+    assert last == repair
+
+
+def test_the_time_between_two_outages_does_not_count_against_max_pause_s(team, model, monkeypatch):
+    hours = [0]
+    monkeypatch.setattr(pauses, "awake_time", lambda: awake_time() + hours[0] * 3600)
+    team.plan(task("one"), task("two", after=[1]))
+    model.script("reviewer", APPROVE, first := model.hold(REVISE), second := model.hold(APPROVE))
+    model.script("implementer", *(makes(**{f"{number}.txt": "done\n"}) for number in range(3)))
+    running = team.begin("--run", "r")
+    for number, review in enumerate((first, second), start=1):  # both outages meet task two
+        review.wait()
+        hours[0] += 7
+        team.git("switch", "-q", "roundtable/r")
+        review.released.set()
+        until(lambda n=number: len(team.events("run.paused")) == n or running.poll() is not None, "the pause")
+        team.git("switch", "-q", "main")
+    running.finish(0)
+
+
+@pytest.mark.slow
+def test_a_debate_about_a_split_vote_goes_on_after_an_outage(team, model):
+    team.seat("reviewers", count=2, retries=0)
+    model.script("reviewer", APPROVE, REVISE, Error(503), APPROVE)
+    assert team.go()["calls"] == 6
+    assert len(team.events("run.paused")) == 1
+
+
+def seat_two_reviewers(team, first, reserve):
+    """Seat a reviewer of another vendor than the author's and one in reserve, each with a list of replies."""
+    team.seat("implementers", model="gpt-5")
+    team.seat("reviewers", model="claude-opus-4", retries=0)
+    team.seat("reviewer-spare", model="gpt-5", retries=0)
+    replies = {"claude-opus-4": first, "gpt-5": reserve}
+    team.model.script("reviewer", lambda request: replies[request.body["model"]].pop(0))
+
+
+def test_a_reviewer_in_reserve_is_waited_for_if_no_other_can_approve(team):
+    seat_two_reviewers(team, [{"vote": "abstain", "reason_md": ""}], [Error(503), APPROVE])
+    team.go()
+    assert len(team.events("run.paused")) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("reserve", "paused"), [(APPROVE, 0), (Error(503), 1)])
+def test_the_check_that_a_task_is_already_done_pauses_only_if_no_reviewer_answers(team, reserve, paused):
+    team.plan(task("one"), task("two", after=[1]))
+    team.implement(two=[{"summary": "Task one has done it."}])
+    seat_two_reviewers(team, [APPROVE, Error(503), APPROVE], [reserve])
+    assert team.go()["attention"][-1]["code"] == "already_done"
+    assert len(team.events("run.paused")) == paused
 
 
 def test_a_reply_that_breaks_off_is_waited_out_and_counted_since_it_was_billed(team, model):
