@@ -125,6 +125,8 @@ class JobRepository:
         ]
         remotes = {key.removesuffix(".url") for key, _ in chosen if re.fullmatch(r"remote\..+\.url", key)}
         no_push = {f"{remote}.pushurl": _NO_PUSH for remote in sorted(remotes)}
+        if on_host and self._has_shared_hooks:  # or a job would run them, and install its own among them
+            chosen.append(("core.hookspath", str(self.folder / "hooks")))
         return _render(chosen) + config_file(no_push | _OWN_SETTINGS | _JOB_IDENTITY)
 
     def users_config(self) -> bytes:
@@ -136,6 +138,12 @@ class JobRepository:
         ]
         hooks = ("core.hookspath", str(self.source_folder / "hooks"))  # first, so that their own setting wins
         return _render([hooks, *chosen]) + config_file(_OWN_SETTINGS)
+
+    @property
+    def _has_shared_hooks(self) -> bool:
+        """Whether the user has one folder of hooks for all repositories."""
+        found = self.source.text("config", "--show-scope", "--get-all", "core.hooksPath", ok=(0, 1))
+        return any(line.startswith(("global", "system")) for line in found.splitlines())
 
     def _source_settings(self) -> list[tuple[str, str]]:
         """Return the source's settings in order, without those of Roundtable's own command line."""

@@ -123,6 +123,15 @@ def test_a_job_sees_the_history_and_what_set_up_configured_but_nothing_of_an_ear
     )
 
 
+def test_a_job_neither_runs_nor_replaces_the_users_global_hooks(project):
+    project.write({"hooks/pre-commit": "#!/bin/sh\nexit 1\n"}, under=project.home)
+    (project.home / "hooks/pre-commit").chmod(0o755)
+    project.git("config", "--global", "core.hooksPath", "~/hooks")
+    install = 'touch "$(git rev-parse --git-path hooks)/pre-push"'
+    assert Job(project).run(f"{install}; git commit -q --allow-empty -m x && echo done") == "done\n"
+    assert not (project.home / "hooks/pre-push").exists()
+
+
 NEW = "echo new > new.txt"
 COMMIT = "git add -A; git commit -qm mine"
 
