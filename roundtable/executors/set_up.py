@@ -1,4 +1,4 @@
-"""Setting a workspace up for tests: the first time, and again when a lock file changes."""
+"""Setting a workspace up for tests: the first time, and again when its dependencies change."""
 
 import contextlib
 import fnmatch
@@ -15,14 +15,31 @@ from roundtable.workspace.branch import differences
 from roundtable.workspace.copies import last_changes
 from roundtable.workspace.excludes import is_among
 from roundtable.workspace.git import SUBMODULE, Git
+from roundtable.workspace.lock_files import MANIFESTS, MANIFESTS_BY_LOCK_FILE
 
-LOCK_FILES = (
-    *("*.lock", "*.lockb", "*.lockfile", "*-lock.json", "*-lock.yaml", "npm-shrinkwrap.json", "package.json"),
-    *("*requirements*.txt", "*constraints*.txt", "pyproject.toml", "pylock*.toml", "setup.py", "setup.cfg"),
-    *("environment.y*ml", "go.mod", "go.sum", "Cargo.toml", "pom.xml", "*.gradle", "*.gradle.kts"),
+_DEPENDENCY_FILES = (
+    *MANIFESTS,
+    *MANIFESTS_BY_LOCK_FILE,
+    *(
+        "*.lock",
+        "*.lockfile",
+        "*-lock.json",
+        "*-lock.yaml",
+        "*.lock.json",
+        "pnpm-workspace.yaml",
+        "*.gemspec",
+    ),
+    *(
+        "*requirements*.txt",
+        "*requirements*.in",
+        "*constraints*.txt",
+        "pylock*.toml",
+        "setup.py",
+        "setup.cfg",
+    ),
+    *("pom.xml", "*.gradle", "*.gradle.kts", "*.versions.toml", "*.[cf]sproj", "Directory.Packages.props"),
 )
-
-_match_lock_file = re.compile("|".join(map(fnmatch.translate, LOCK_FILES))).match
+_match_dependency_file = re.compile("|".join(map(fnmatch.translate, _DEPENDENCY_FILES))).match
 
 
 class _SetUp(BaseModel):
@@ -64,7 +81,7 @@ def ensure_set_up(
 
 def has_same_dependencies(tooling: Tooling, git: Git, one: str, other: str) -> bool:
     """Return whether set-up would install the same things at two commits."""
-    return not (tooling.setup_command and any(map(_is_lock_file, differences(git, one, other))))
+    return not any(_is_read_by_set_up(tooling, path) for path in differences(git, one, other))
 
 
 def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
@@ -75,14 +92,18 @@ def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
         path: entry.object_id
         for path, entry in shell.workspace.objects.entries(commit).items()
         if entry.mode == SUBMODULE
-        or (tooling.setup_command and _is_lock_file(path))
+        or _is_read_by_set_up(tooling, path)
         or is_among(path, copies)  # a patch has committed a copied file, and the next reset would delete it
     }
     machine = [shell.sandbox.kind, shell.sandbox.image, tooling.python, tooling.env, bool(shell.cluster)]
     return fingerprint(locks, last_changes(checkout, copies), tooling.setup_command, machine)
 
 
-def _is_lock_file(path: str) -> bool:
+def _is_read_by_set_up(tooling: Tooling, path: str) -> bool:
+    """Return whether a file lists dependencies, or is one that `setup_command` names."""
+    if not tooling.setup_command:
+        return False
     *folders, name = path.split("/")
-    is_in_requirements = folders[-1:] == ["requirements"] and name.endswith((".txt", ".in"))
-    return is_in_requirements or bool(_match_lock_file(name))
+    is_in_requirements = "requirements" in folders and name.endswith((".txt", ".in"))
+    is_named = "." in name and name in re.split(r"[\s/=;&|<>()\"']", tooling.setup_command)
+    return is_in_requirements or is_named or bool(_match_dependency_file(name))

@@ -251,10 +251,13 @@ def test_what_the_engineer_does_to_installed_files_does_not_reach_the_tests(proj
     assert project.run(expect=1)["problems"] == ["tests fail (exit status 1)"]
 
 
-def test_a_new_dependency_is_installed_before_the_tests(project, model):
-    project.commit({".gitignore": "installed\n", "requirements.txt": "one\n"})
-    project.set(setup_command="cp requirements.txt installed", test_command="grep -q two installed")
-    model.script("engineer", writes(**{"calc.py": FIXED, "requirements.txt": "one\ntwo\n"}))
+@pytest.mark.parametrize(
+    ("file", "in_command"), [("requirements.txt", "req*"), ("Gemfile", "Gem*"), ("deps.list",) * 2]
+)
+def test_a_new_dependency_is_installed_before_the_tests(project, model, file, in_command):
+    project.commit({".gitignore": "installed\n", file: "one\n"})
+    project.set(setup_command=f"cp {in_command} installed", test_command="grep -q two installed")
+    model.script("engineer", writes(**{"calc.py": FIXED, file: "one\ntwo\n"}))
     assert project.run()["evidence"] == "fail_to_pass"
 
 
