@@ -213,7 +213,8 @@ def _encoded(
 ) -> dict[str, bytes]:
     """Return the working files of those contents that have a `working-tree-encoding`."""
     texts = {path: data for path, data in contents.items() if attributes[path].encoding}
-    texts = {path: data for path, data in texts.items() if not attributes[path].filter}
+    smudging = filters.configured(git, "smudge") if texts else set()  # these give working files
+    texts = {path: data for path, data in texts.items() if attributes[path].filter not in smudging}
     working = from_blobs(git, tree, texts) if texts else {}
     for path, data in working.items():
         # Where git cannot encode a file, it only warns, and leaves it in UTF-8.

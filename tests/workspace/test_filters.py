@@ -115,6 +115,14 @@ def test_a_filter_that_is_not_set_up_and_has_left_no_mark_blocks_nothing(project
     assert project.changed_on(project.run()["branch"]) == ["a.csv", "b.csv", "calc.py", "new.py"]
 
 
+def test_a_file_keeps_its_encoding_under_a_filter_that_is_not_set_up(project, model):
+    project.commit(
+        {".gitattributes": "a.txt filter=tidy working-tree-encoding=ISO-8859-1\n", "a.txt": b"caf\xe9 1\n"}
+    )
+    model.script("engineer", edits("a.txt", "1", "2"))
+    assert project.git("show", f"{project.run()['branch']}:a.txt") == "café 2\n"
+
+
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5\n"
 
 

@@ -63,7 +63,7 @@ def _values_of(short: str, long: str, arguments: Sequence[str]) -> list[str]:
 
 
 def _by_dotted_name(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for key, value in table.items():
         found |= (
             _by_dotted_name(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
