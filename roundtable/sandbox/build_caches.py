@@ -11,7 +11,7 @@ from roundtable.sandbox.tool_homes import find_tool_homes
 def build_caches(project: Path, env: Mapping[str, str]) -> list[Path]:
     """Return the caches that exist, of the tools whose files are in `project` or up to two folders below it.
 
-    They never include a tool's settings, credentials or start-up scripts, or another program's cache.
+    They leave out the user's settings and credentials for those tools, and every other program's cache.
     """
     home, tools = Path(env.get("HOME", "")), find_tool_homes(env)
     usual = Path(env.get("XDG_CACHE_HOME") or home / ".cache")
