@@ -14,6 +14,7 @@ from tests.support.project import BROKEN, QUICK_TEST
 from tests.support.sandboxes import offer_bwrap
 from tests.support.team import task
 from tests.support.waiting import until
+from tests.workflows.test_messages import HINT, attempts, say
 
 # The local half is not quick either, since the quick tier tests the same things piece by piece.
 pytestmark = [pytest.mark.long, pytest.mark.real_processes]
@@ -160,6 +161,17 @@ def test_a_timeout_ends_the_tree_and_the_seat_goes_on_from_its_edits(team):
     team.seat_program("implementers", "sh", "-c", script, timeout_s=2)
     assert team.changed_on(team.go()["branch"]) == ["half", "one.txt"]
     assert not sleepers("7001")
+
+
+def test_say_now_ends_the_tree_and_the_seat_goes_on_from_its_edits(project):
+    script = f"if grep -q '{HINT}'; then {FIX}; else touch half; setsid sleep 7011 & sleep 7011; fi"
+    project.seat_script("engineer", script)
+    running = project.start()
+    until(lambda: len(sleepers("7011")) == 2, "the engineer to begin", timeout=180)
+    say(project, "--now", HINT)
+    assert project.changed_on(running.finish(0)["branch"]) == ["calc.py", "half"]
+    assert attempts(project, "engineer") == ["interrupted", "done"]
+    assert not sleepers("7011")
 
 
 def test_tests_that_hang_are_ended(project):

@@ -132,6 +132,24 @@ def test_a_message_that_no_model_answered_is_unread_until_a_resume_that_repeats_
     assert readers(model) == model.roles == ["engineer", "validator", "synthesizer"]
 
 
+def test_a_run_that_was_interrupted_keeps_a_message_for_its_resume(project, model):
+    running, _ = held_at(project, "engineer")
+    running.send_signal(signal.SIGINT)
+    running.finish(130)
+    assert "is not running" in say(project, "--now", HINT).stdout
+    project.run("--resume")
+    assert readers(model) == ["engineer", "validator", "synthesizer"]
+
+
+def test_now_at_the_last_call_of_a_cap_halts_the_run_and_keeps_the_message(project):
+    project.config["budget"] = {"max_calls": 3}
+    running, _ = held_at(project, "engineer")
+    say(project, "--now", "--to", "engineer", HINT)
+    result = running.finish(3)
+    assert (result["halted_by"], result["messages"][0]["is_read"]) == ("max_calls", False)
+    assert "has halted" in say(project, HINT, expect=1).stderr
+
+
 def test_a_team_is_told_and_only_the_named_implementer_is_interrupted(team):
     holds = [team.model.hold(), team.model.hold(writes(**{"two.txt": "done"}))]
     team.plan(task("one", "file:one.txt"), task("two", "file:two.txt"))

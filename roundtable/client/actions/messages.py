@@ -52,6 +52,7 @@ def send_message(
         raise RoundtableError("a speaker may not steer a run; answer in your own turn", code="not_permitted")
     command = _command(found, well_formed(text), to)
     redact = Redactor(_secrets(found, env))
+    now = now and found.store.folder.owner() is not None  # without one, the open calls are a crash's
     with SupervisorClient(found.store.folder, env, redact, tree.TABLE_MODULES) as client:
         stored = write(client.call, redact, command)
         interrupted = [call.seat for call in stored.calls if now and _interrupt(client, found.run.id, call)]

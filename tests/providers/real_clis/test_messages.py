@@ -31,6 +31,5 @@ def test_now_resumes_the_session_with_the_message(project, model, name):
     assert [HINT in each.prompt for each in asked] == [False, False, True, True]
     assert "rutabaga" in asked[2].prompt  # only the session remembers the command
     cut, resumed = (call["usage"] for call in project.audit() if call["seat"] == "engineer")
-    print(name, cut, resumed)
     assert cut["input_tokens"] > 0
     assert resumed["input_tokens"] <= 300  # three requests were answered, and none is charged twice
