@@ -14,7 +14,7 @@ EXAMPLES: dict[str, list[str]] = {
     "new": ['roundtable new --objective "Accept trailing commas in lists"'],
     "init": ["roundtable init", "roundtable init --root ~/code/shop"],
     "login": ["roundtable login claude", "roundtable login codex -- --device-auth"],
-    "image": ["roundtable image | podman build -t roundtable-agent -"],
+    "image": ["roundtable image --build", "roundtable image | podman build -t roundtable-agent -"],
     "completion": [
         'eval "$(roundtable completion bash)"   # in ~/.bashrc',
         'eval "$(roundtable completion zsh)"    # in ~/.zshrc, after compinit',

@@ -74,9 +74,14 @@ def load_merged_config(root: Root, env: Mapping[str, str]) -> tuple[RootConfig, 
     return validate_root_config(document, root, env), document
 
 
+def user_defaults(env: Mapping[str, str]) -> Path:
+    """Return the path of the user's own config.yaml, which may not exist."""
+    return user_folder("config", env) / "config.yaml"
+
+
 def merged_document(root: Root, env: Mapping[str, str], *, expand: bool = True) -> Document:
     """Read a root's config.yaml over the user's. Unless `expand` is set, variables stay as written."""
-    files = (root.config_file, user_folder("config", env) / "config.yaml")
+    files = (root.config_file, user_defaults(env))
     document, defaults = (Document(file, env if expand else None, optional=True) for file in files)
     document.add_defaults(defaults)
     return document

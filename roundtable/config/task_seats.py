@@ -22,7 +22,7 @@ _PIPELINE_ROLES: dict[Side, tuple[Role, ...]] = {
     "checks": ("validator", "critic"),
 }
 _TEAM_ROLES: dict[Side, tuple[str, ...]] = {"writes": ("implementer", "chair"), "checks": ("reviewer",)}
-_EDITING_TIMEOUT_S, _READING_TIMEOUT_S = 1200, 600
+EDITING_TIMEOUT_S, READING_TIMEOUT_S = 1200, 600
 
 
 def configured_agent(config: RootConfig, side: Side, *, for_a_team: bool) -> str | None:
@@ -90,7 +90,7 @@ def _seated(
         member = _borrowed(_named(config, other or name)).model_copy(update={"count": own and own.count})
     if "timeout_s" in member.model_fields_set:
         return member
-    return member.model_copy(update={"timeout_s": _EDITING_TIMEOUT_S if edits else _READING_TIMEOUT_S})
+    return member.model_copy(update={"timeout_s": EDITING_TIMEOUT_S if edits else READING_TIMEOUT_S})
 
 
 def _named(config: RootConfig, name: str) -> Member:

@@ -12,10 +12,12 @@ from roundtable.checks.shell import with_interpreter
 from roundtable.config.schema import Tooling
 from roundtable.core.errors import RoundtableError
 from roundtable.doctor.detection import NO_TESTS
+from roundtable.doctor.detection.tools import required_programs
 from roundtable.doctor.finding import Finding
 from roundtable.providers.probe import ProbeResult, probe
 from roundtable.providers.readiness import HOST
 from roundtable.sandbox import Access, SandboxConfig, open_sandbox, require_sandbox
+from roundtable.sandbox.config import DEFAULT_IMAGE
 
 MIN_GIT_VERSION = (2, 30)
 
@@ -67,17 +69,30 @@ def examine_tests(
     if not tooling.test_command:
         return Finding("tests", "warning", NO_TESTS, "if there are tests, set test_command")
     suites = each_suite(with_interpreter(tooling.test_command, _interpreter(tooling, folder, sandbox)))
-    problems = (_start_problem(command, folder, env, sandbox) for command in suites)
-    if not (missing := next(filter(None, problems), "")):
+    tools = [each for each in required_programs(tooling) if each != "java" or not _has_jdk(env, sandbox)]
+    missing_tool = _first_problem(tools, folder, env, sandbox)
+    others = [command for command in suites if command.partition(" ")[0] not in tools]
+    if not (missing := missing_tool or _first_problem(others, folder, env, sandbox)):
         after = f", after `{tooling.setup_command}`" if tooling.setup_command else ""
         return Finding("tests", "ok", f"`{tooling.test_command}` can start{after}", installed=True)
-    fix = "install it, or set project.python or project.setup_command"
+    fix = "install it" if missing_tool else "install it, or set `python` or `setup_command`"
     if sandbox.kind == "container":
         missing, fix = f"{missing} in {sandbox.image}", "add it to the image, or set setup_command"
+        fix = "run `roundtable image --build`" if missing_tool and sandbox.image == DEFAULT_IMAGE else fix
     missing += f" (the tests are `{tooling.test_command}`)"
-    if tooling.setup_command:
+    if tooling.setup_command and not missing_tool:
         return Finding("tests", "warning", missing, "none, if setup_command provides it", installed=False)
     return Finding("tests", "problem", missing, fix, installed=False)
+
+
+def _has_jdk(env: Mapping[str, str], sandbox: SandboxConfig) -> bool:
+    return sandbox.kind != "container" and bool(env.get("JAVA_HOME"))
+
+
+def _first_problem(
+    commands: list[str], folder: Path | None, env: Mapping[str, str], sandbox: SandboxConfig
+) -> str:
+    return next(filter(None, (_start_problem(command, folder, env, sandbox) for command in commands)), "")
 
 
 def _interpreter(tooling: Tooling, folder: Path | None, sandbox: SandboxConfig) -> str | None:

@@ -5,8 +5,6 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-import yaml
-
 from roundtable.config.backends import DEFAULT_LOCAL_MODEL
 from roundtable.config.document import as_plain_text
 from roundtable.config.provider import Provider
@@ -14,9 +12,9 @@ from roundtable.config.schema import Tooling
 from roundtable.core.errors import ConfigError
 from roundtable.core.files import write_atomically
 from roundtable.doctor.detection import detected_on_disk
-from roundtable.doctor.detection.python import activated_python
+from roundtable.doctor.detection.python import activated_python, runs_plain_python
 from roundtable.doctor.providers import examine_all, usual_providers
-from roundtable.doctor.templates import STARTERS
+from roundtable.doctor.templates import STARTERS, as_yaml
 from roundtable.providers import cli_for
 
 DEFAULT_OBJECTIVE = "Find one real bug or unhandled edge case, fix it, and add a test that shows the fix."
@@ -33,7 +31,7 @@ def write_starter_project(
     if not file.absolute().parent.is_dir():
         raise ConfigError(f"there is no folder {file.parent}; make it, or name another file")
     providers, tooling = ready_providers(env), detected_on_disk(Tooling(), repo, env)
-    if not tooling.python and re.search(r"(^|\(|&& )python ", tooling.test_command):
+    if not tooling.python and runs_plain_python(tooling.test_command):
         tooling = tooling.model_copy(update={"python": activated_python(env)})
     objective = (objective or "").strip() or DEFAULT_OBJECTIVE
     write_atomically({file: starter_text(file.resolve(), repo, objective, providers, tooling)})
@@ -61,11 +59,11 @@ def starter_text(
     def seat(name: str, reads: bool = False, **more: object) -> str:
         provider = providers[name]
         can_read = reads and provider.has_tools and cli_for(provider).enforces_read_only
-        return _yaml({"provider": name} | ({"mode": "read"} if can_read else {}) | more)
+        return as_yaml({"provider": name} | ({"mode": "read"} if can_read else {}) | more)
 
     def path_from_file(path: str | Path) -> str:
         is_in_repo = Path(path).is_relative_to(repo)
-        return _yaml(os.path.relpath(path, file.absolute().parent) if is_in_repo else str(path))
+        return as_yaml(os.path.relpath(path, file.absolute().parent) if is_in_repo else str(path))
 
     return "".join(
         STARTERS.parts(
@@ -79,17 +77,8 @@ def starter_text(
             maker=maker,
             checker=checker,
             seat=seat,
-            yaml=_yaml,
+            yaml=as_yaml,
             plain=as_plain_text,
             path=path_from_file,
         )
     )
-
-
-def _yaml(value: object) -> str:
-    """Return a value as YAML on one line, quoted only where it has to be."""
-    style = '"' if isinstance(value, str) and "\n" in value else None
-    text = yaml.safe_dump(
-        value, default_flow_style=True, default_style=style, sort_keys=False, allow_unicode=True, width=2**30
-    )
-    return text.removesuffix("...\n").strip()

@@ -1,22 +1,22 @@
 """Creates a root's .roundtable/ folder, for `roundtable init`."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from roundtable.config.load import load_root_config
 from roundtable.config.root import DEFAULT_DATABASE, IGNORED, IGNORED_BEFORE_INIT, Root
-from roundtable.config.schema import Tooling
+from roundtable.config.root_schema import RootConfig
 from roundtable.core.errors import ConfigError
 from roundtable.core.files import write_atomically
 from roundtable.doctor.detection import detected_on_disk
+from roundtable.doctor.starter_config import starter_config
 from roundtable.doctor.templates import STARTERS
 from roundtable.repo.trust import trust_as_written_here
 from roundtable.store.database import open_for_writing
 from roundtable_supervisor.locks import try_lock
 
-_STARTER_FILES = ("config.yaml", "policy.yaml", "PROTOCOL.md", "tasks/README.md", "memory/README.md")
+_STARTER_FILES = ("policy.yaml", "PROTOCOL.md", "tasks/README.md", "memory/README.md")
 
 
 def root_to_initialize(path: Path, env: Mapping[str, str], *, force: bool) -> Root:
@@ -38,8 +38,8 @@ def initialize(
 
     Return whether each file was written. A file that exists is kept, unless `force` is set.
     """
-    name = json.dumps(root.path.name, ensure_ascii=False).replace("${", "$ {")
-    files = {root.own_folder / each: STARTERS.text(f"root/{each}", name=name) for each in _STARTER_FILES}
+    files = {root.config_file: starter_config(root, env) if force or _may_write(root.config_file) else ""}
+    files |= {root.own_folder / each: STARTERS.text(f"root/{each}") for each in _STARTER_FILES}
     files |= {**mcp_files, root.own_folder / ".gitignore": IGNORED}
     written = {file: text for file, text in files.items() if force or _may_write(file)}
     write_atomically(written)
@@ -55,14 +55,14 @@ def initialize(
     return {file: file in written for file in files}
 
 
-def tooling_of(root: Root, env: Mapping[str, str]) -> Tooling:
-    """Return how the root's repository is set up and tested: as configured, or else as detected."""
+def settings_of(root: Root, env: Mapping[str, str]) -> RootConfig:
+    """Return the root's configuration, with its set-up and tests detected if it leaves them out."""
     try:
-        tooling: Tooling = load_root_config(root, env)[0]
+        config = load_root_config(root, env)[0]
     except ConfigError:
         # `init` keeps a configuration that it cannot use. The commands that need it say why.
-        tooling = Tooling()
-    return detected_on_disk(tooling, root.path, env)
+        config = RootConfig()
+    return detected_on_disk(config, root.path, env)
 
 
 def _may_write(file: Path) -> bool:

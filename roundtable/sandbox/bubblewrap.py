@@ -14,7 +14,7 @@ from pathlib import Path
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import one_line
 from roundtable.core.variables import TOOLCHAIN_FOLDERS
-from roundtable.sandbox.config import Access, SandboxConfig
+from roundtable.sandbox.config import ALTERNATIVES, Access, SandboxConfig
 from roundtable.sandbox.installations import SYSTEM, TOOLCHAIN_PROGRAMS, Installations
 from roundtable.sandbox.session import SandboxSession
 from roundtable.sandbox.socket_dir import (
@@ -28,7 +28,7 @@ from roundtable.sandbox.socket_dir import (
 from roundtable.sandbox.tool_homes import TOOL_HOMES, shown_parts
 from roundtable_supervisor.programs import run_program
 
-_ALTERNATIVES = "or choose `sandbox: {kind: container}`, or `sandbox: {kind: host}` for no sandbox"
+_ALTERNATIVES = ALTERNATIVES["bubblewrap"]
 _ISOLATION = (
     *("--unshare-all", "--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL"),
     *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", SANDBOX_HOME),

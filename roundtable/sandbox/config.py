@@ -13,6 +13,11 @@ from roundtable.core.variables import TOOLCHAINS
 Kind = Literal["container", "bubblewrap", "host"]
 
 DEFAULT_IMAGE = "roundtable-agent"
+# How the advice ends when a kind of sandbox cannot be used.
+ALTERNATIVES = {
+    "container": "or choose `sandbox: {kind: bubblewrap}`, or `sandbox: {kind: host}` for no sandbox",
+    "bubblewrap": "or choose `sandbox: {kind: container}`, or `sandbox: {kind: host}` for no sandbox",
+}
 
 
 class SandboxConfig(BaseModel):

@@ -11,12 +11,12 @@ import docker
 from docker.errors import APIError, DockerException, NotFound
 
 from roundtable.core.errors import ConfigError, RoundtableError
-from roundtable.sandbox.config import DEFAULT_IMAGE, SandboxConfig
+from roundtable.sandbox.config import ALTERNATIVES, DEFAULT_IMAGE, SandboxConfig
 from roundtable.sandbox.socket_dir import is_in_use
 
 STORE_LABEL, OWNER_LABEL, SOCKET_DIR_LABEL = "roundtable.store", "roundtable.owner", "roundtable.hall"
 TIMEOUT_S = 60
-_ALTERNATIVES = "or choose `sandbox: {kind: bubblewrap}`, or `sandbox: {kind: host}` for no sandbox"
+_ALTERNATIVES = ALTERNATIVES["container"]
 _START = "`systemctl --user start podman.socket`, or `sudo systemctl start docker`"
 _info_by_socket: dict[str, dict[str, Any]] = {}  # a cache: Podman's `info` is slower than a whole job
 
@@ -40,10 +40,9 @@ class Engine:
         except APIError as error:
             if not error.is_client_error():
                 raise
-            build = f"`roundtable image | podman build -t {image} -` (or the same with `docker`)"
-            fix = (
-                f"build it with {build}" if image == DEFAULT_IMAGE else f"pull it, or build ours with {build}"
-            )
+            fix = "build it with `roundtable image --build`"
+            if image != DEFAULT_IMAGE:
+                fix = f"pull it, or build ours with `roundtable image | podman build -t {image} -`"
             raise ConfigError(
                 f"the engine at {self.sandbox.engine} has no image `{image}`", fix=fix
             ) from None

@@ -72,7 +72,7 @@ def test_doctor_checks_what_a_project_needs_and_calls_no_model(project, model):
     assert (model.requests, project.folder.exists()) == ([], False)
 
 
-def test_doctor_checks_a_team_in_its_sandbox_and_needs_an_engine_only_for_one(table):
+def test_doctor_checks_a_team_in_its_sandbox(table):
     def examined(expect):
         table.save()
         return checks(table.cli("doctor", "--root", table.repo, "--json", expect=expect))
@@ -81,9 +81,9 @@ def test_doctor_checks_a_team_in_its_sandbox_and_needs_an_engine_only_for_one(ta
     table.write({".codex/auth.json": "{}"}, under=table.home)
     table.env["DOCKER_HOST"] = f"unix://{table.root}/stopped.sock"
     table.config |= {"sandbox": {"kind": "container"}, "test_command": "true"}
-    assert examined(0)["sandbox"]["status"] == "warning"
+    assert "is not running" in examined(1)["do"]["detail"]
 
-    table.config["agents"] = {"implementers": {"adapter": "codex"}}
+    table.config["agents"] = {"implementers": {"adapter": "codex"}, "reviewers": {"adapter": "codex"}}
     assert "is not running" in examined(1)["sandbox"]["detail"]
 
     offer_bwrap(table)

@@ -65,6 +65,7 @@ class Project:
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "DOCKER_HOST": f"unix://{root}/stopped.sock",  # never the machine's own engine
             "FAKE_KEY": KEY,
         }
         self.config = {

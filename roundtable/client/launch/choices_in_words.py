@@ -13,6 +13,8 @@ from roundtable.workflows.pipeline.spec import PipelineSpec
 from roundtable.workflows.team.spec import TeamSpec
 from roundtable.workspace.workspace import Workspace
 
+_PLACES = {"container": "in a container", "bubblewrap": "in bubblewrap", "host": "on the host"}
+
 
 def choices_in_words(spec: RunSpec, choices: TaskChoices) -> list[str]:
     """Return a line each for the seats, the set-up, the tests, the sandbox and the caps."""
@@ -27,6 +29,13 @@ def choices_in_words(spec: RunSpec, choices: TaskChoices) -> list[str]:
         "cap": ", ".join(_caps(spec.budget)),
     }
     return [f"  {label:<8} {one_line(spec.redact(text), 500)}" for label, text in rows.items() if text]
+
+
+def seats_and_sandbox(spec: RunSpec) -> str:
+    """Return where a run works and with whom, as in "in bubblewrap, with claude and codex"."""
+    assert isinstance(spec, PipelineSpec | TeamSpec)
+    agents = dict.fromkeys(_agent(turn) for turn, *_ in spec.templates.values())
+    return f"{_PLACES[spec.test_setup.sandbox.kind]}, with {' and '.join(agents)}"
 
 
 def _seats(spec: PipelineSpec | TeamSpec) -> str:

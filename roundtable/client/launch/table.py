@@ -31,6 +31,7 @@ class TableRequest:
     pace: Mapping[str, Any] = field(default_factory=dict)  # the fields of `TableSpec` that time its cycles
     changes: RunChanges = field(default_factory=RunChanges)
     task: TaskChoices | None = None  # for a new run of `roundtable do`
+    fetch_models: bool = True  # unset by `doctor`, which must download nothing
 
 
 def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Callable[[str], None]) -> Launch:
@@ -59,7 +60,7 @@ def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Call
     if not auto and (request.headless or not has_implementers):
         return Launch(spec, opening)
 
-    preflight = TeamPreflight(root, env, say, opening.gates)
+    preflight = TeamPreflight(root, env, say, opening.gates, fetch_models=request.fetch_models)
     goal = earlier["goal"] if earlier else request.goal or ""
     if auto and not goal.strip():
         raise ConfigError(f"run {spec.run_id} has no goal for a chair to plan; begin one with --goal")

@@ -7,6 +7,7 @@ from typing import Any
 
 from roundtable.client.launch import Launch, RunChanges, pipeline, table
 from roundtable.client.launch.choices_in_words import choices_in_words
+from roundtable.client.launch.task_project import project_keys
 from roundtable.config.context_files import read_context_file
 from roundtable.config.document import as_plain_text
 from roundtable.config.load import secrets_of
@@ -48,20 +49,34 @@ class TaskRequest(RunChanges):
 
 def prepare(root: Root, env: Mapping[str, str], request: TaskRequest, say: Callable[[str], None]) -> Launch:
     """Return the launch of a new run, and `say` what was chosen for it. A refusal changes nothing."""
+    launch, choices = preflight_task(root, env, request, say)
+    for line in choices_in_words(launch.spec, choices):
+        say(line)
+    root.create()
+    return launch
+
+
+def preflight_task(
+    root: Root,
+    env: Mapping[str, str],
+    request: TaskRequest,
+    say: Callable[[str], None],
+    *,
+    fetch_models: bool = True,
+) -> tuple[Launch, TaskChoices]:
+    """Make and check every choice for a new run. Nothing is written in the repository."""
     _require_consistent(request)
     require_repository(root.path, env)
     require_trust(root, env, trust=request.trust)
     root.reader.verify()
     choices = _choose(root, env, request, say)
     if request.team:
-        wanted = table.TableRequest(goal=choices.text, auto=True, changes=request, task=choices)
-        launch = table.prepare(root, env, wanted, say)
-    else:
-        launch = pipeline.launch(PipelinePreflight(from_task(root, env, choices), env, say), None, request)
-    for line in choices_in_words(launch.spec, choices):
-        say(line)
-    root.create()
-    return launch
+        wanted = table.TableRequest(
+            goal=choices.text, auto=True, changes=request, task=choices, fetch_models=fetch_models
+        )
+        return table.prepare(root, env, wanted, say), choices
+    preflight = PipelinePreflight(from_task(root, env, choices), env, say, fetch_models=fetch_models)
+    return pipeline.launch(preflight, None, request), choices
 
 
 def _require_consistent(request: TaskRequest) -> None:
@@ -86,7 +101,7 @@ def _require_consistent(request: TaskRequest) -> None:
 def _choose(
     root: Root, env: Mapping[str, str], request: TaskRequest, say: Callable[[str], None]
 ) -> TaskChoices:
-    """Return the request as it is stored, with the agents that were found for it."""
+    """Return the request as it is stored, with the agents and the sandbox that were found for it."""
     choices = TaskChoices(
         text=request.text.strip(),
         is_for_a_team=request.team,
@@ -110,6 +125,7 @@ def _choose(
     choices.found_keys["providers"] = {
         name: each.model_dump(exclude_unset=True) for name, each in added.items()
     }
+    choices.found_keys |= project_keys(root, env, choices, say, trust=request.trust)
     # The store would redact them anyway, and then a resume would see another task than this start did.
     redact = Redactor(secrets_of(config, env))
     choices.text = redact(choices.text)

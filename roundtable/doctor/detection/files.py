@@ -55,9 +55,13 @@ class Files(ABC):
         """Return whether a file that exists may be run."""
 
     @cached_property
+    def _all_paths(self) -> list[str]:
+        return list(self._listing())
+
+    @cached_property
     def paths(self) -> list[str]:
         """The project's own files, from the top down: none in fixtures or dependencies."""
-        own = (path for path in self._listing() if not any(map(_NOT_OWN_CODE.fullmatch, _parents(path))))
+        own = (path for path in self._all_paths if not any(map(_NOT_OWN_CODE.fullmatch, _parents(path))))
         return sorted(own, key=lambda path: (path.count("/"), path))
 
     @cached_property
@@ -69,6 +73,13 @@ class Files(ABC):
         ends_with = re.compile(rf"(?:^|/)(?:{pattern})$").search
         paths = self.paths if with_examples else self._main_paths
         return [path for path in paths if path.startswith(folder) and ends_with(path[len(folder) :])]
+
+    def settings(self, pattern: str) -> list[str]:
+        """Return the files whose path ends with a match, also those in a hidden folder such as .cargo."""
+        ends_with = re.compile(rf"(?:^|/)(?:{pattern})$").search
+        folders = {"", *map(folder_of, self._main_paths)}
+        found = (path for path in self._all_paths if (at := ends_with(path)) and _before(at) in folders)
+        return sorted(found)[:_MAX_SEARCHED_FILES]
 
     def projects(self, manifest: str) -> list[str]:
         """Return the folders with a file whose name matches `manifest`, from the top down."""
@@ -185,6 +196,11 @@ def table(value: object, *keys: str) -> dict[str, Any]:
 def _is_example_or_output(path: str) -> bool:
     outside_source = takewhile(lambda name: name not in _SOURCE_FOLDERS, _parents(path))
     return any(map(_EXAMPLES_OR_OUTPUT.fullmatch, outside_source))
+
+
+def _before(match: re.Match[str]) -> str:
+    """Return the folder in which a match of the end of a path begins."""
+    return match.string[: match.start() + 1] if match.start() else ""
 
 
 def _parents(path: str) -> list[str]:

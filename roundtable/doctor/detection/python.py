@@ -6,8 +6,10 @@ import shlex
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Literal
 
 from roundtable.config.schema import Tooling
+from roundtable.doctor.detection import pip
 from roundtable.doctor.detection.files import Files, outermost, table
 from roundtable.doctor.detection.suite import Command, Suite
 
@@ -18,9 +20,18 @@ _DJANGO_FILE = r"test[^/]*\.py"
 _DEFINES_TESTS = r"^[ \t]*(async )?def test|^class (Test|.*TestCase)"
 _ACTIVATED = ("VIRTUAL_ENV", "CONDA_PREFIX")
 
+# What to expect of this machine's Python environments: that they have a project's dependencies, that this
+# must be checked, or that none can be used, as in a container. pip installs what would be missing.
+Environments = Literal["assumed", "checked", "none"]
+
 
 def python_suites(
-    files: Files, env: Mapping[str, str], tooling: Tooling, *, is_only_language: bool
+    files: Files,
+    env: Mapping[str, str],
+    tooling: Tooling,
+    environments: Environments,
+    *,
+    is_only_language: bool,
 ) -> Iterator[Suite]:
     """Yield a suite for each Python project with tests. `tooling` has what the user has chosen."""
     python, own_setup = tooling.python, tooling.setup_command
@@ -37,13 +48,28 @@ def python_suites(
             if run.startswith("uv") and "pytest" in test.text and not _declares_pytest(files, folder):
                 run += " --with pytest"
             yield Suite(Command(test.folder, f"{run} {test.text.removeprefix('python -m ')}"), setup)
+        elif not (python or own_setup) and _lacks_packages(files, folder, venv, environments):
+            in_venv = "../" * test.folder.removeprefix(folder).count("/") + pip.VENV_PYTHON
+            install = Command(folder, pip.install_command(files, folder))
+            yield Suite(test._replace(text=in_venv + test.text.removeprefix("python")), install)
         else:
             yield Suite(test, python=venv)
+
+
+def runs_plain_python(test_command: str) -> bool:
+    """Return whether a detected command runs `python` itself, and not through uv or Poetry."""
+    return bool(re.search(r"(^|\(|&& )python ", test_command))
 
 
 def activated_python(env: Mapping[str, str]) -> str | None:
     """Return the interpreter of the environment that is activated in the user's shell, if it has pytest."""
     return next(filter(None, (_python_in(Path(env[name])) for name in _ACTIVATED if env.get(name))), None)
+
+
+def _lacks_packages(files: Files, folder: str, venv: str | None, environments: Environments) -> bool:
+    if environments == "assumed" or not (names := pip.dependencies(files, folder)):
+        return False
+    return environments == "none" or not (venv or pip.are_installed(names))
 
 
 def _projects(files: Files) -> list[str]:

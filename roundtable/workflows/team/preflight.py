@@ -42,9 +42,15 @@ class TeamPreflight:
     """Checks the team in a root's configuration, so that mistakes are found before a model is paid."""
 
     def __init__(
-        self, root: Root, env: Mapping[str, str], say: Callable[[str], None], gates: KeptGates | None
+        self,
+        root: Root,
+        env: Mapping[str, str],
+        say: Callable[[str], None],
+        gates: KeptGates | None,
+        *,
+        fetch_models: bool = True,
     ) -> None:
-        self._root, self._say = root, say
+        self._root, self._say, self._fetch_models = root, say, fetch_models
         self._project = ProjectContext(root, env, gates)
         self._config, self._document = self._project.config, self._project.document
         self._task = gates.task if gates else None
@@ -70,7 +76,7 @@ class TeamPreflight:
         if auto:
             self._require_a_cap()
         environment.require_ready(team_needs(config, self._project.policy))
-        factory = environment.request_factory(self._root.path, self._say)
+        factory = environment.request_factory(self._root.path, self._say, fetch_models=self._fetch_models)
         seats = {}
         for seat_id, (role, key) in config.seats.items():
             with self._document.errors_at("agents", key):

@@ -1,6 +1,6 @@
-# Every key is optional, and the agent CLIs that are installed can debate with none of them.
+# Every key is optional. What `roundtable init` detected is filled in, and `roundtable doctor` checks it.
 version: 1
-project_name: {{ name }}
+project_name: {{ text(name) }}
 
 storage:
   sqlite_path: .roundtable/roundtable.db
@@ -12,22 +12,59 @@ mcp:
   tls_key_file: ""
   require_token: false
 
+{% if providers %}
+providers:
+{% for name, provider in providers.items() %}
+  {{ name }}: {{ yaml(provider) }}
+{% endfor %}
+{% else %}
 # providers:
-#   openai: {type: api, sdk: openai_compat, api_key_env: OPENAI_API_KEY, model: MODEL}
-#   embedded: {type: local}
+{% endif %}
+#   local: {type: api, sdk: openai_compat, base_url: "http://localhost:8000/v1", model: MODEL}
 
-# agents:
-#   planner: {adapter: claude, prompt: You plan. Prefer the smallest change that works.}
-#   skeptic: {provider: openai, prompt: You look for what would break.}
-#   chair: {adapter: claude}   # these three make a team, for `roundtable run --goal TEXT --auto`
-#   implementers: {count: 2, adapter: claude}
-#   reviewers: {count: 1, adapter: codex}
+{% if seats %}
+agents:   # a team. `roundtable do` takes its writer and its checker from here too
+  chair: {provider: {{ seats[0].name }}, timeout_s: {{ reading_s }}}
+  implementers: {provider: {{ seats[0].name }}, timeout_s: {{ editing_s }}, count: {{ implementers }}}
+  reviewers: {provider: {{ seats[1].name }}, timeout_s: {{ reading_s }}, count: 1}
+{% else %}
+# agents:   # without these, `roundtable do` seats the agents of your defaults, or those that are logged in
+#   chair: {provider: claude}
+#   implementers: {provider: claude, count: 2}
+#   reviewers: {provider: codex, count: 1}
+{% endif %}
+#   skeptic: {provider: codex, prompt: You look for what would break.}   # for debates
 
-# budget: {max_calls: 40, max_cost_usd: 5}   # for each debate, and each run of a team
+{% if budget %}
+budget: {{ yaml(budget) }}   # for each run, and each debate
+{% else %}
+# budget: {max_calls: 40, max_cost_usd: 5}   # for each run, and each debate
+{% endif %}
 
-# sandbox: {kind: container, allow_hosts: [pypi.org, files.pythonhosted.org]}   # or bubblewrap, or host
-# Without test_command, set-up and tests are detected from the files. `roundtable doctor` shows them.
-# setup_command: python3 -m venv .venv && .venv/bin/pip install -e . pytest
-# test_command: .venv/bin/python -m pytest -q
+{% if tooling.setup_command %}
+setup_command: {{ text(tooling.setup_command) }}   # prepares each fresh workspace
+{% endif %}
+{% if tooling.test_command %}
+test_command: {{ text(tooling.test_command) }}
+{% else %}
+# test_command: make check   # no tests were found; without this key, each run looks again
+{% endif %}
+{% if python %}
+python: {{ text(python) }}
+{% endif %}
+{% if registries.variables %}
+env:   # your own mirrors, since a sandbox cannot read your settings
+{% for name, value in registries.variables.items() %}
+  {{ name }}: {{ text(value) }}
+{% endfor %}
+{% endif %}
+
+# `kind` is container, bubblewrap or host. Without it, `do --team` takes the strongest that works.
+{% if registries.hosts %}
+sandbox:
+  allow_hosts: {{ yaml(registries.hosts) }}   # the registries that set-up and tests may reach
+{% else %}
+# sandbox: {kind: container, allow_hosts: [pypi.org, files.pythonhosted.org]}
+{% endif %}
 
 # debate: {maxRounds: 10}   # the keys of roundtable.json, which this overrides
