@@ -72,13 +72,20 @@ def _show_pipeline(request: _Request) -> None:
     project = shlex.quote(str(request.project))
     resume = f"roundtable run {project} --resume --run {run.id}"
     report = f"roundtable report {project} --run {run.id}"
+    which = f"--run {run.id}{_root_flag(request.project) if facts.task else ''}"
     if facts.task:
-        which = f"--run {run.id}{_root_flag(request.project)}"
         resume, report = f"roundtable continue {which}", f"roundtable report {which}"
     if facts.task and run.cap_to_raise in _CAP_FLAGS:
         commands = [f"{resume} {_CAP_FLAGS[run.cap_to_raise]}"]
     elif run.status in ("halted", "interrupted"):
         commands = [f"{_cap_hint(run)}{resume}"]
+    elif run.status in ("waiting", "succeeded") and facts.is_only_a_plan:
+        commands = [] if run.status == "waiting" else [report]
+        commands += [
+            f"to read the plan: roundtable plan {which}",
+            f'to have it revised: roundtable continue "COMMENT" {which}',
+            f"to build it: roundtable continue {which}",
+        ]
     elif facts.limit_to_raise:
         commands = [f"raise agents.engineer.{facts.limit_to_raise}, then: {resume}"]
     elif facts.has_unfinished_edits:
@@ -89,6 +96,10 @@ def _show_pipeline(request: _Request) -> None:
         commands = [report]
         if facts.unaccepted:
             commands.append(f"if those tests may change: {resume} --allow-test-changes TEST_OR_FILE")
+    if run.status == "failed" and facts.question:
+        commands.append(f'to answer: roundtable continue "ANSWER" {which}')
+    elif run.status in ("succeeded", "failed") and facts.branch:
+        commands.append(f'to change more: roundtable continue "TEXT" {which}')
     _show_details(run, details, commands)
 
 

@@ -14,7 +14,7 @@ from roundtable.views.commits import CommitView, by_seat
 from roundtable.views.runs import RunView, run_view
 from roundtable.views.store import Store
 from roundtable.views.verdicts import AttentionView, VerdictView
-from roundtable.workflows.pipeline import delivery
+from roundtable.workflows.pipeline import delivery, part_start
 from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workspace import branch
 
@@ -71,6 +71,8 @@ class PipelineView:
     def _why_it_has_not(self) -> str:
         if self.run.status == "running":
             return "this is the run so far"
+        if self.run.status == "waiting":
+            return "nothing is built until you accept the plan"
         first = next(iter(self.run.problems), "the run can be resumed")
         return one_line(first.partition("\n")[0].rstrip(":"), 120)
 
@@ -158,8 +160,11 @@ def pipeline_diff(store: Store, pipeline: PipelineView, env: Mapping[str, str]) 
     if len(commits) < 2 or commits[0] == commits[-1]:
         return ""
     git = pipeline.facts.workspace.model_copy(update={"env": dict(env)}).objects
+    first, last = commits[0], commits[-1]
     try:
-        return branch.diff(git, commits[0], commits[-1])
+        if _finished_steps(store, pipeline.run.id, part_start.STEP):  # leave out the user's own commits
+            first = branch.with_files_of(git, last, first, {file.path for file in pipeline.facts.files})
+        return branch.diff(git, first, last)
     except (GitError, OSError):
         return None
 

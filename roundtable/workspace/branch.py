@@ -1,6 +1,7 @@
-"""The branch that a run delivers: the starting commit, plus one commit with only the engineer's change."""
+"""The branch that a run delivers: the starting commit, plus commits with only the engineer's changes."""
 
 import re
+from collections.abc import Collection
 
 from pydantic import BaseModel
 
@@ -33,6 +34,16 @@ def copy_changes(git: Git, since: str, until: str, onto: str, message: str) -> s
     This is how the changes made by the set-up command are left out of a delivered commit.
     """
     return git.commit(git.tree_with(onto, differences(git, since, until)), onto, message)
+
+
+def with_files_of(git: Git, commit: str, other: str, paths: Collection[str]) -> str:
+    """Return a commit like `commit`, with the `paths` of some `ChangedFile`s as they are in `other`."""
+    if not (paths and git.commit_id(other)):  # git may have collected it, after a rebase
+        return commit
+    changes = {
+        path: it for path, it in differences(git, commit, other).items() if display_path(path) in paths
+    }
+    return git.commit(git.tree_with(commit, changes), commit, "Without the run's work")
 
 
 def differences(git: Git, since: str, until: str) -> dict[str, Entry | None]:

@@ -42,3 +42,7 @@ class Tasks(Project):
     def calls(self):
         """The role and the model's name of each call so far."""
         return [(request.role, request.body["model"]) for request in self.model.requests]
+
+    def go_on(self, *words, expect=0):
+        """Run `roundtable continue` to its end, and return the `Result`."""
+        return self.cli("continue", *words, "--json", expect=expect)

@@ -42,7 +42,7 @@ def edit_plan(found: FoundRun, env: Mapping[str, str], text: str, version: int |
     if len(text) > MAX_TEXT_CHARS:
         raise ConfigError(f"the plan is over the limit of {MAX_TEXT_CHARS:,} characters", fix="shorten it")
     with store.snapshot() as db:
-        edited = rules_for(found.run).parse_plan(db, found.run, well_formed(text))
+        edited = rules_for(found.run).parse_plan(db, found.run, found.root, well_formed(text))
     number = (plan.version if version is None else version) + 1
     with SupervisorClient(store.folder, env, Redactor(find_secrets(env.items(), ()))) as client:
         edit = AddFollowUp(run_id=plan.run_id, number=number, follow_up="plan_edit", plan=edited)

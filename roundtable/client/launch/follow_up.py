@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from roundtable.client.launch import Launch, RunChanges, again
-from roundtable.core.errors import ConfigError, Refused
+from roundtable.core.errors import ConfigError, Interrupted, Refused
 from roundtable.core.text import well_formed
 from roundtable.journal.follow_ups import MAX_TEXT_CHARS, AddFollowUp, FollowUp, FollowUpKind, follow_ups
 from roundtable.journal.records import Run, find_run
@@ -12,6 +12,7 @@ from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.locate import FoundRun
 from roundtable.views.plans import rules_for
 from roundtable.workspace.branch_use import use_of
+from roundtable.workspace.git import Git
 from roundtable_supervisor.locks import is_locked
 
 
@@ -35,6 +36,7 @@ def continue_run(
     with found.store.snapshot() as db:
         run = find_run(db, found.run.id) or found.run
         earlier, has_unbuilt_plan = follow_ups(db, run.id), rules.has_unbuilt_plan(db, run)
+        delivered = rules.delivered_branch(db, run, found.root, env)
     _require_stopped(found.store.folder, run)
     kind = _kind_of(text, run, earlier, has_unbuilt_plan)
     if not kind and run.status == "succeeded":
@@ -44,8 +46,13 @@ def continue_run(
             f"only the user can accept the plan of run {run.id}, with `roundtable continue --run {run.id}`",
             code="forbidden",
         )
-    _require_branch(run, env, will_move=bool(text))
+    if delivered:
+        _require_branch(*delivered, run, will_move=bool(text))
 
+    if kind:  # as storing the follow-up will leave it; a refused resume goes back to this
+        run = run.model_copy(
+            update={"status": "interrupted", "exit_status": Interrupted.exit_status, "halted_by": None}
+        )
     launch = again.prepare(replace(found, run=run), env, changes, say)
     if kind == "plan_accepted":
         launch.spec.require_able_to_build()
@@ -88,14 +95,12 @@ def _require_stopped(folder: ProjectFolder, run: Run) -> None:
         )
 
 
-def _require_branch(run: Run, env: Mapping[str, str], *, will_move: bool) -> None:
-    if not (delivered := rules_for(run).delivered_branch(run, env)):
-        return
-    git, branch = delivered
+def _require_branch(git: Git, branch: str, run: Run, *, will_move: bool) -> None:
     if not git.commit_id(f"refs/heads/{branch}"):
+        commit = (run.facts.get("published") or "COMMIT")[:12]
         raise ConfigError(
             f"the branch {branch} is gone",
-            fix=f"bring it back with `git branch {branch} COMMIT`, or start afresh with `roundtable do`",
+            fix=f"bring it back with `git branch {branch} {commit}`, or start afresh with `roundtable do`",
         )
     if will_move and (use := use_of(git, branch)):
         raise ConfigError(f"{use.cause}, so no commit can be added to it", fix=f"{use.fix}, and try again")

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from roundtable.config.root import Root
 from roundtable.journal.records import Run
 from roundtable.workspace.git import Git
 
@@ -11,7 +12,9 @@ from roundtable.workspace.git import Git
 class FollowUpRules(Protocol):
     """The functions of a kind's `follow_up` module."""
 
-    def delivered_branch(self, run: Run, env: Mapping[str, str]) -> tuple[Git, str] | None:
+    def delivered_branch(
+        self, db: sqlite3.Connection, run: Run, root: Root, env: Mapping[str, str]
+    ) -> tuple[Git, str] | None:
         """Return the repository and the name of the branch that the run has put work on, if it has."""
 
     def has_unbuilt_plan(self, db: sqlite3.Connection, run: Run) -> bool:
@@ -23,5 +26,5 @@ class FollowUpRules(Protocol):
     def plan_data(self, db: sqlite3.Connection, run: Run) -> dict[str, Any] | None:
         """Return the same plan as JSON."""
 
-    def parse_plan(self, db: sqlite3.Connection, run: Run, text: str) -> dict[str, Any]:
+    def parse_plan(self, db: sqlite3.Connection, run: Run, root: Root, text: str) -> dict[str, Any]:
         """Turn edited text into the `plan` of a follow-up. Raise `ConfigError` with what is wrong in it."""

@@ -58,7 +58,7 @@ class Runner(ABC, Generic[S]):
     # If `run` raises one of these, the runner is not restarted: each try could pay for a reply and lose it.
     fatal_errors: ClassVar[tuple[type[Exception], ...]] = (StoreError, OSError)
     # The keys of `initial_facts` that a resume stores at once, so that they outlast a kill.
-    facts_from_flags: ClassVar[tuple[str, ...]] = ()
+    facts_from_flags: tuple[str, ...] = ()
 
     def __init__(self, spec: S, journal: Journal, write_report: Callable[[Run], None]) -> None:
         self.spec, self.journal, self.write_report = spec, journal, write_report

@@ -13,12 +13,14 @@ from roundtable.core.text import plural
 from roundtable.journal.journal import Journal
 from roundtable.workflows.pipeline import delivery
 from roundtable.workflows.pipeline.facts import ExperimentResult, Facts
-from roundtable.workflows.pipeline.results import Change, Commit, Start
+from roundtable.workflows.pipeline.part_start import start_of_part
+from roundtable.workflows.pipeline.results import Change, Commit, Delivery, PartStart, Start
 from roundtable.workflows.pipeline.secret_scan import secrets_added
 from roundtable.workflows.pipeline.spec import PipelineSpec
 from roundtable.workflows.pipeline.test_steps import TestSteps
+from roundtable.workflows.pipeline.user_input import UserInput
 from roundtable.workspace import unfinished
-from roundtable.workspace.branch import changed_files
+from roundtable.workspace.branch import changed_files, copy_changes, with_files_of
 from roundtable.workspace.start import starting_commit
 
 _START_SETTINGS = ("repo", "base_ref", "include_uncommitted")
@@ -38,14 +40,18 @@ class Work:
 class BuildSteps:
     """Runs the steps that call no model, and keeps the commits that they pass from one to the next."""
 
-    def __init__(self, spec: PipelineSpec, journal: Journal, facts: Facts) -> None:
+    def __init__(self, spec: PipelineSpec, journal: Journal, facts: Facts, user: UserInput) -> None:
         self._spec, self._project, self._journal, self._facts = spec, spec.config.project, journal, facts
         self._workspace, self._git = spec.workspace, spec.workspace.objects
-        self._changes = 0
+        self._user, self._changes, self._has_change = user, 0, False
+        self._earlier_files = {file.path for file in facts.files}
+        self._earlier_summary, self._summary = facts.change_summary, ""
         self._left_out: dict[str, str] = {}
         self.newly_left_out: dict[str, str] = {}  # the ignored files that the engineer has not been told of
         self.tests: TestSteps  # made by `prepare`
-        self.base = ""  # where the branch starts
+        self.start: PartStart | None = None  # chosen by `prepare`
+        self.base = ""  # what the change is judged against
+        self.without_own_work = ""  # the base, without the work of the run's earlier parts
         self.prepared = ""  # the base, with whatever set-up changed
         self.latest = ""  # `prepared`, with the engineer's work
         self.deliverable = ""  # the base, with the engineer's work alone
@@ -57,12 +63,21 @@ class BuildSteps:
                 self._facts.warnings.append(warning)
                 self._journal.note(warning, "warning")
 
-    def prepare(self) -> None:
-        """Choose the starting commit, set up the workspace, and run the tests before any change."""
+    def prepare(self, part: int) -> None:
+        """Choose where a part of the run starts, set up the workspace, and run the tests there."""
+        if self.start and self.start.part == part:
+            return
         self.warn(*self._spec.warnings)
-        start = self._start()
-        self._facts.base = self.base = self.prepared = self.latest = self._id_of(start)
-        self.tests = TestSteps(self._spec, self._journal, self._tooling(start), self.base)
+        first = self._start(part)
+        self._facts.base = self._id_of(first)
+        start = PartStart(id=first.id, part=0, parent=first.id, files=first.id)
+        self.start = start = (
+            start_of_part(self._workspace, self._journal, self._user, start) if part else start
+        )
+        self.base = self.prepared = self.latest = self._id_of(start)
+        self.without_own_work = with_files_of(self._git, start.id, first.id, self._earlier_files)
+        tooling = self._tooling(first.detected if start.id == first.id else {})
+        self.tests = TestSteps(self._spec, self._journal, tooling, self.base)
         self._facts.test_command = self.tests.tooling.test_command
         if self._project.read_in_place:
             return
@@ -70,6 +85,7 @@ class BuildSteps:
         if self._spec.config.writes_code:
             self.warn(*filter(None, [self.tests.run_baseline()]))
             self._facts.baseline = self.tests.current_baseline.headline if self.tests.baseline else "no tests"
+        self.latest = self._with_unaccepted_work(start)
 
     def ensure_workspace(self) -> None:
         """Set the workspace up again if it has been removed, or a seat has spoiled it."""
@@ -79,7 +95,8 @@ class BuildSteps:
     @property
     def has_later_change(self) -> bool:
         """Whether the run is being replayed, and the engineer has already replaced the latest change."""
-        changes = [attempt for attempt in self._journal.attempts(delivery.STEP) if "work" in attempt.result]
+        results = (attempt.result for attempt in self._journal.attempts(delivery.STEP))
+        changes = [each for each in results if "work" in each and each.get("part", 0) == self._user.part]
         return len(changes) > self._changes
 
     @property
@@ -90,22 +107,29 @@ class BuildSteps:
     @property
     def has_question(self) -> bool:
         """Whether the engineer has stopped, with a question or a reason why it cannot go on."""
-        return any(item.code == "question" for item in self._facts.attention)
+        return bool(self._facts.question)
 
     def commit(self, work: Work) -> None:
         """Make the engineer's work the run's change. Raises if it deletes every file."""
-        facts, tree = self._facts, self._git.tree_id(work.commit)
+        facts, start, tree = self._facts, self.start, self._git.tree_id(work.commit)
+        assert start
         self._changes += 1
-        summary = facts.change_summary = f"{facts.change_summary}\n\n{work.summary.strip()}".strip()
+        self._summary = f"{self._summary}\n\n{work.summary.strip()}".strip()
         # A replay builds the same files under another commit id, so the step is known by its tree.
-        commit = partial(delivery.commit_change, self._spec, self.base, self.prepared, work.commit, summary)
-        change = self._journal.once(delivery.STEP, [self._changes, tree], Change, commit)
+        inputs = [self._changes, tree, *([start.part] if start.part else [])]
+        commit = partial(delivery.commit_change, self._spec, start, self.prepared, work.commit, self._summary)
+        change = self._journal.once(delivery.STEP, inputs, Change, commit)
         self.latest, self.deliverable = change.work, self._id_of(change)
-        facts.begin_change(files := changed_files(self._git, self.base, self.deliverable))
+        self._has_change = self._git.tree_id(self.deliverable) != self._git.tree_id(self.base)
+        files = changed_files(self._git, self.without_own_work, self.deliverable)
+        # If a follow-up changes nothing, what is known of the branch still holds.
+        if not (start.part and self._changes == 1 and self.deliverable == self.base):
+            facts.begin_change(files, self._user.earlier_attention)
+            facts.change_summary = f"{self._earlier_summary}\n\n{self._summary}".strip()
         was_told = self.newly_left_out
         self._record_left_out(work)
         # To leave the change as it is may be the answer to being told of ignored files.
-        is_stuck = (work.declines or not files) and not (was_told or work.left_out)
+        is_stuck = (work.declines or not self._has_change) and not (was_told or work.left_out)
         if is_stuck or (work.declines and not work.left_out and has_question_mark(work.summary)):
             facts.record_question(work.summary)
         subfolder = self._workspace.source.subfolder
@@ -115,10 +139,10 @@ class BuildSteps:
     def check(self) -> bool:
         """Scan and test the latest change. Return whether a validator could accept it as it is."""
         facts = self._facts
-        if not facts.files:
+        if not self._has_change:
             raise RoundtableError("no change: the engineer left the workspace as it found it")
         facts.secrets = secrets_added(self._spec, self.base, self.deliverable)
-        planned = None if self._spec.skips_plan else facts.planned
+        planned = None if self._spec.skips_plan or self._user.part else facts.planned
         facts.add_attention(*file_attention(self._git, self.base, self.deliverable, planned=planned))
         facts.record_tests(self.tests.judge(self.latest), self._project.allow_test_changes)
         facts.test_command = self.tests.tooling.test_command
@@ -126,17 +150,17 @@ class BuildSteps:
 
     def sign_commit(self) -> None:
         """Make the commit again with the user's git hooks or signature, if the project asks for either."""
+        start, options = self.start, self._project.git
+        assert start
 
-        def recommit() -> Commit:
+        def recommit() -> Delivery:
             commit, warnings = commit_as_the_user(
-                self.tests.tooling, self.tests.runner.shell, self.base, self.deliverable
+                self.tests.tooling, self.tests.runner.shell, start.parent, self.deliverable
             )
-            return Commit(id=self._workspace.keep(commit), warnings=warnings)
+            return Delivery(id=self._workspace.keep(commit), part=start.part, warnings=warnings)
 
-        if (options := self._project.git).sign or options.hooks:
-            self.warn(
-                *self._journal.once(delivery.STEP, [self.deliverable, options], Commit, recommit).warnings
-            )
+        if (options.sign or options.hooks) and self.deliverable != start.parent:
+            self._id_of(self._journal.once(delivery.STEP, [self.deliverable, options], Delivery, recommit))
 
     def run_experiments(self) -> list[ExperimentResult]:
         for each in self._project.experiments:
@@ -149,7 +173,9 @@ class BuildSteps:
 
     def publish(self) -> None:
         """Put the run's work on its branch. This is done whether or not the run succeeded."""
-        self._facts.branch = delivery.publish(self._spec, self._journal, self.base) if self.base else None
+        is_prepared = self.start and self.start.part == self._user.part
+        if self.start and is_prepared and (commit := delivery.publish(self._spec, self._journal, self.start)):
+            self._facts.branch, self._facts.published = delivery.branch_name(self._spec.run_id), commit
 
     def tidy_workspace(self) -> None:
         """Save unfinished edits and remove what the tests left, so that any later edit is the user's own."""
@@ -171,7 +197,18 @@ class BuildSteps:
         self.warn(*commit.warnings)
         return commit.id
 
-    def _start(self) -> Start:
+    def _with_unaccepted_work(self, start: PartStart) -> str:
+        """Return the prepared start, with the work of earlier parts that is still to be judged."""
+        if start.files == start.id or self.prepared == start.id:
+            return self.prepared if start.files == start.id else start.files
+
+        def combine() -> Commit:
+            commit = copy_changes(self._git, start.id, start.files, self.prepared, "Earlier work")
+            return Commit(id=self._workspace.keep(commit))
+
+        return self._journal.once("earlier-work", [self.prepared, start.files], Commit, combine).id
+
+    def _start(self, part: int) -> Start:
         settings = {key: str(getattr(self._project, key)) for key in _START_SETTINGS}
 
         def choose() -> Start:
@@ -183,6 +220,8 @@ class BuildSteps:
 
         self._workspace.initialise()
         start = self._journal.once("start", None, Start, choose)
+        if part and delivery.tip_of_branch(self._workspace):  # it starts there, whatever these keys say
+            return start
         for key, was in start.settings.items():
             if was != settings[key] and not (key == "repo" and self._has_only_moved(start)):
                 raise InputChanged(
@@ -201,13 +240,13 @@ class BuildSteps:
         has_left = not was.checkout.exists() or old.run_folder != new.run_folder
         return bool(now.repository) or has_left or was.checkout == now.checkout
 
-    def _tooling(self, start: Start) -> Tooling:
+    def _tooling(self, detected: dict[str, str | None]) -> Tooling:
         """Return the user's tooling. Without a test command, it is completed by what the start detected."""
         tooling = self._spec.test_setup.tooling
         if tooling.test_command:
             return tooling
         # Nothing was detected at the start if the user has removed their command since.
-        detected = start.detected or self._detect(start.id)
+        detected = detected or self._detect(self.base)
         return tooling.model_copy(
             update={key: detected[key] for key in detected if not getattr(tooling, key)}
         )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from roundtable.checks.acceptance import Acceptance, JudgedTestChange
 from roundtable.checks.attention import MAX_QUESTION_CHARS, Attention, AttentionCode, in_order
@@ -11,9 +11,15 @@ from roundtable.checks.shell import CommandResult
 from roundtable.checks.verdict import TestVerdict
 from roundtable.config.task import TaskChoices
 from roundtable.core.text import clip, listing, one_line
-from roundtable.workflows.pipeline.replies import Check, Critique, Plan
+from roundtable.workflows.pipeline.replies import Check, Critique, Issue, Plan
 from roundtable.workspace.branch import ChangedFile
 from roundtable.workspace.workspace import Workspace
+
+_OF_THE_PLAN = ("plan", "plan_accepted", "has_whole_plan", "follow_ups_in_plan", "critiques")
+_OF_THE_CHANGE = (
+    *("base", "baseline", "change_summary", "files", "branch", "published"),
+    *("tests", "unaccepted", "secrets", "evidence", "checks"),
+)
 
 
 class ExperimentResult(CommandResult):
@@ -41,7 +47,10 @@ class Facts(BaseModel):
     base: str | None = None
     baseline: str | None = None
     plan: Plan | None = None
-    plan_accepted: bool = False
+    plan_accepted: bool = False  # by the critic
+    plan_approved: bool = False  # by the user
+    has_whole_plan: bool = False  # the critic's rounds are over
+    follow_ups_in_plan: int = 0  # how many of the run's follow-ups have been applied to `plan`
     critiques: list[Critique] = []
     change_summary: str = ""
     files: list[ChangedFile] = []
@@ -56,11 +65,31 @@ class Facts(BaseModel):
     checks: list[Check] = []
     summary: str = ""
     branch: str | None = None
+    published: str | None = None  # the commit that the run last put on its branch
     recovered: list[str] = []  # refs that hold unfinished edits
     has_unfinished_edits: bool = False  # the engineer was cut off, and a resume goes on from its edits
     limit_to_raise: str = ""  # the engineer's key that cut it off: max_turns or timeout_s
     warnings: list[str] = []
     problems: list[str] = []  # why it did not succeed
+    earlier_attention: list[Attention] = Field(default=[], exclude=True)  # those of earlier parts that remain
+
+    def take_over(self, before: "Facts", allowed: list[str]) -> None:
+        """Start from the plan and the change that the run had before a follow-up."""
+        before = before.model_copy(deep=True)
+        for name in (*(_OF_THE_PLAN if before.has_whole_plan else ()), *_OF_THE_CHANGE):
+            setattr(self, name, getattr(before, name))
+        self.attention = [item for item in before.attention if item.code != "question"]
+        if self.tests and Acceptance(allowed).needs_no_judge(self.tests.changed):
+            self.unaccepted = ""
+
+    @property
+    def is_only_a_plan(self) -> bool:
+        return bool(self.plan) and not (self.files or self.tests)
+
+    @property
+    def question(self) -> str:
+        """What the engineer said when it stopped: a question, or why it cannot go on. Usually empty."""
+        return next((item.text for item in self.attention if item.code == "question"), "")
 
     @property
     def planned(self) -> str:
@@ -73,8 +102,14 @@ class Facts(BaseModel):
         """What the critic last held against the plan, and has not withdrawn."""
         return self.critiques[-1].objections if self.critiques else []
 
+    @property
+    def other_remarks(self) -> list[Issue]:
+        """The issues of the last critique that are not serious enough to be objections."""
+        return self.critiques[-1].remarks if self.critiques else []
+
     def add_attention(self, *items: Attention, replacing: tuple[AttentionCode, ...] = ()) -> None:
-        self.attention = in_order([*(item for item in self.attention if item.code not in replacing), *items])
+        kept = (item for item in self.attention if item.code not in replacing)
+        self.attention = in_order([*self.earlier_attention, *kept, *items])
 
     def record_question(self, text: str) -> None:
         """Record what the engineer said in place of a change, if anything."""
@@ -88,12 +123,18 @@ class Facts(BaseModel):
         items = (Attention(code="open_objection", text=text) for text in texts)
         self.add_attention(*items, replacing=("open_objection",))
 
-    def begin_change(self, files: list[ChangedFile]) -> None:
-        """Record a new change, and forget what was found out about the one that it replaces."""
+    def begin_change(self, files: list[ChangedFile], earlier: list[Attention]) -> None:
+        """Record a new change, and forget what was found out about the one that it replaces.
+
+        `files` are those of all the run's parts, and `earlier` is what needed a look in those before this.
+        """
         self.files, self.evidence = files, "none" if files else None
         self.tests, self.unaccepted, self.secrets, self.checks = None, "", [], []
         self.experiments, self.reading, self.reading_critique = [], "", None
         self.attention = [item for item in self.attention if item.code == "open_objection"]
+        changed = {file.path for file in files}
+        self.earlier_attention = [item for item in earlier if _still_applies(item, changed)]
+        self.add_attention()
 
     def record_tests(
         self, tests: TestVerdict, allowed: list[str], judged: list[JudgedTestChange] | None = None
@@ -134,3 +175,10 @@ class Facts(BaseModel):
             what = f"requirement {listing(map(str, unmet))}" if self.requirements else "the objective"
             found.append(f"the validator finds {what} not met")
         return found
+
+
+def _still_applies(item: Attention, changed: set[str]) -> bool:
+    """Return whether an item holds, now that the run's work is in these files."""
+    if item.code == "left_out":
+        return not changed.issuperset(item.paths)
+    return item.code == "flaky" or not item.paths or not changed.isdisjoint(item.paths)

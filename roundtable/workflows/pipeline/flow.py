@@ -1,49 +1,51 @@
 """The order of a pipeline's steps.
 
-It runs from the top at every start and resume, and finished steps are not repeated.
+It runs from the top at every start and resume, and finished steps are not repeated. After a follow-up it
+starts with the plan that the run had, and works only on the newest part (see `user_input`).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count, takewhile
 
 from roundtable.config.schema import ProjectFile
-from roundtable.journal.journal import Journal
 from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps
+from roundtable.workflows.pipeline.plan_steps import PlanSteps
 from roundtable.workflows.pipeline.replies import Plan
-from roundtable.workflows.pipeline.spec import PipelineSpec
 
 
-def run_pipeline(spec: PipelineSpec, journal: Journal, build: BuildSteps, agents: AgentSteps) -> None:
-    config = spec.config
-    build.prepare()
-
-    plan = None if spec.skips_plan else _agree_on_a_plan(config, journal, agents)
-    if not config.writes_code:
+def run_pipeline(
+    config: ProjectFile, part: int, build: BuildSteps, plans: PlanSteps, agents: AgentSteps
+) -> None:
+    if plans.is_needed:
+        build.prepare(part=0)
+        _agree_on_a_plan(config, plans)
+    build.prepare(part)
+    plan = plans.with_users_changes()
+    if not config.writes_code or plans.awaits_approval:
         return
 
     build.commit(agents.implement(plan))
-    for round in _rounds(journal, "fix", config.budget.max_fix_rounds):
+    for round in _rounds(config.budget.max_fix_rounds, agents.has_begun_fix):
+        if build.has_question:
+            break
         if not build.goes_back_unchecked and build.check() and _review(plan, build, agents):
             return
         build.commit(agents.fix(plan, round))
-        if build.has_question:
-            break
     build.check()
     _review(plan, build, agents)
 
 
-def _agree_on_a_plan(config: ProjectFile, journal: Journal, agents: AgentSteps) -> Plan:
-    plan = agents.propose()
+def _agree_on_a_plan(config: ProjectFile, plans: PlanSteps) -> None:
+    plan = plans.propose()
     if config.autonomy == 0:
-        agents.critique(plan, 1)
-        return plan
-    for round in _rounds(journal, "critique", config.budget.max_rounds, settled_by="implement"):
-        critique = agents.critique(plan, round)
+        plans.critique(plan, 1)
+        return
+    for round in _rounds(0 if plans.is_built_on else config.budget.max_rounds, plans.has_begun_critique):
+        critique = plans.critique(plan, round)
         if critique.verdict == "accept":
             break
-        plan = agents.revise(plan, critique, round)
-    return plan
+        plan = plans.revise(plan, critique, round)
 
 
 def _review(plan: Plan | None, build: BuildSteps, agents: AgentSteps) -> bool:
@@ -54,15 +56,6 @@ def _review(plan: Plan | None, build: BuildSteps, agents: AgentSteps) -> bool:
     return agents.validate(plan)
 
 
-def _rounds(journal: Journal, step: str, limit: int, settled_by: str | None = None) -> Iterator[int]:
-    """Yield the round numbers of a step, from 1 to `limit`.
-
-    The user may change the limit at a resume. A round that has begun is still counted, and no round is
-    added once the later step `settled_by` has built on the result.
-    """
-
-    def takes_place(round: int) -> bool:
-        settled = settled_by and journal.attempts(settled_by)
-        return bool(journal.attempts(f"{step}-{round}")) or (round <= limit and not settled)
-
-    return takewhile(takes_place, count(1))
+def _rounds(limit: int, has_begun: Callable[[int], bool]) -> Iterator[int]:
+    """Yield the round numbers from 1 to `limit`, and any more that began before the user lowered it."""
+    return takewhile(lambda round: round <= limit or has_begun(round), count(1))

@@ -45,7 +45,7 @@ def from_task(root: Root, env: Mapping[str, str], choices: TaskChoices) -> Pipel
     project = Project(
         **dict(config.tooling),
         name=well_formed(root.path.name).lstrip(".")[:50] or "project",
-        objective=_title(choices.text),
+        objective=title_of(choices.text),
         requirements=[choices.text],
         repo=root.path,
         include_uncommitted=choices.include_uncommitted,
@@ -64,7 +64,7 @@ def from_task(root: Root, env: Mapping[str, str], choices: TaskChoices) -> Pipel
     )
 
 
-def _title(task: str) -> str:
+def title_of(task: str) -> str:
     """Return a task's first line that has a word, without the marks of a Markdown heading."""
     lines = (line for line in task.splitlines() if re.search(r"\w", line))
     return re.sub(r"^#+ ", "", next(lines, task).strip())

@@ -37,9 +37,16 @@ class Critique(BaseModel):
     @property
     def objections(self) -> list[str]:
         """The issues that should stop the plan: a blocker, and a major one unless the plan is accepted."""
-        serious = ("blocker",) if self.verdict == "accept" else ("blocker", "major")
-        texts = [f"{issue.severity}: {issue.text}" for issue in self.issues if issue.severity in serious]
+        texts = [f"{issue.severity}: {issue.text}" for issue in self.issues if self._is_serious(issue)]
         return texts or (["the plan is rejected"] if self.verdict == "reject" else [])
+
+    @property
+    def remarks(self) -> list[Issue]:
+        """The other issues."""
+        return [issue for issue in self.issues if not self._is_serious(issue)]
+
+    def _is_serious(self, issue: Issue) -> bool:
+        return issue.severity == "blocker" or (issue.severity == "major" and self.verdict != "accept")
 
 
 class Check(BaseModel):

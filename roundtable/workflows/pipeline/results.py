@@ -24,8 +24,25 @@ class Start(Commit):
     detected: dict[str, str | None] = {"test_command": "python -m pytest -q"}
 
 
-class Change(Commit):
-    """The engineer's change, as one commit on the starting commit."""
+class PartStart(Commit):
+    """Where one part of the run starts. Its change is judged against `id`.
+
+    The three commits differ only after a part whose change was not accepted.
+    """
+
+    part: int
+    parent: str  # of the part's commit
+    files: str  # what the engineer starts from
+
+
+class Delivery(Commit):
+    """A commit for the run's branch."""
+
+    part: int = 0
+
+
+class Change(Delivery):
+    """The engineer's change, as one commit."""
 
     work: str  # the same change, on top of what set-up changed
 

@@ -7,25 +7,31 @@ from typing import Any
 
 from roundtable.core.errors import GitError, InputChanged, StoreError
 from roundtable.core.os_errors import explain
+from roundtable.journal.follow_ups import follow_ups
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import Run
 from roundtable.journal.run_commands import EndRun, RefuseResume
-from roundtable.workflows.base.runner import FAILED, INTERRUPTED, RUN_ERRORS, Ending, Runner
+from roundtable.workflows.base.runner import FAILED, INTERRUPTED, RUN_ERRORS, WAITING, Ending, Runner
 from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps
 from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workflows.pipeline.flow import run_pipeline
+from roundtable.workflows.pipeline.plan_steps import PlanSteps
+from roundtable.workflows.pipeline.roles import Roles
 from roundtable.workflows.pipeline.spec import PipelineSpec
+from roundtable.workflows.pipeline.user_input import UserInput
 
 
 class PipelineRunner(Runner[PipelineSpec]):
     spec_type = PipelineSpec
-    facts_from_flags = ("allowed_by_flag", "caps_by_flag")
+    facts_from_flags: tuple[str, ...] = ("allowed_by_flag", "caps_by_flag")
 
     def __init__(self, spec: PipelineSpec, journal: Journal, write_report: Callable[[Run], None]) -> None:
+        self._user = user = _user_input(spec, journal)
+        first, spec = user.first_spec(spec), user.current_spec(spec)
         super().__init__(spec, journal, write_report)
         project = spec.config.project
-        self._facts = Facts(
+        self._facts = facts = Facts(
             project=project.name,
             objective=project.objective,
             requirements=project.requirements,
@@ -36,8 +42,13 @@ class PipelineRunner(Runner[PipelineSpec]):
             task=spec.task,
             project_file=spec.project_file,
         )
-        self._build = BuildSteps(spec, journal, self._facts)
-        self._agents = AgentSteps(spec, journal, self._build, self._facts)
+        if user.facts_before:
+            facts.take_over(user.facts_before, project.allow_test_changes)
+            self.facts_from_flags += ("requirements",)
+        self._build = build = BuildSteps(spec, journal, facts, user)
+        roles = Roles(spec, journal, build, facts, user)
+        self._plans = PlanSteps(Roles(first, journal, build, facts, user), roles, journal, facts, user)
+        self._agents = AgentSteps(roles, journal, build, facts, user.part)
 
     def initial_facts(self) -> dict[str, Any]:
         return self._facts.model_dump(mode="json")
@@ -55,7 +66,9 @@ class PipelineRunner(Runner[PipelineSpec]):
         return replace(ending, facts=self.journal.redact.everywhere(self._facts.model_dump(mode="json")))
 
     def release(self, ending: EndRun) -> None:
-        if ending.status == "succeeded":  # it is never resumed, so git may collect its other commits
+        # A follow-up needs only the branch, so git may collect the other commits. A plan needs its start.
+        may_be_built = self._facts.is_only_a_plan and not self.spec.config.project.read_in_place
+        if ending.status == "succeeded" and not may_be_built:
             with contextlib.suppress(GitError):
                 self.spec.workspace.release_kept()
         super().release(ending)
@@ -63,7 +76,7 @@ class PipelineRunner(Runner[PipelineSpec]):
     def _run_flow(self) -> Ending:
         facts = self._facts
         try:
-            run_pipeline(self.spec, self.journal, self._build, self._agents)
+            run_pipeline(self.spec.config, self._user.part, self._build, self._plans, self._agents)
         except (InputChanged, StoreError):
             raise
         except RUN_ERRORS as error:
@@ -72,6 +85,8 @@ class PipelineRunner(Runner[PipelineSpec]):
             ending = Ending.caused_by(error)
             facts.problems = [explain(error), *([] if ending.halted_by else facts.shortfalls())]
             return ending
+        if self._plans.awaits_approval:
+            return WAITING
         facts.problems = facts.shortfalls()
         return FAILED if facts.problems else Ending()
 
@@ -93,7 +108,7 @@ class PipelineRunner(Runner[PipelineSpec]):
 
     def _summarise(self, ending: Ending) -> Ending:
         """Ask for the closing summary. The verdict does not depend on it, so a failure is only a warning."""
-        if not self._facts.plan or ending == INTERRUPTED or "synthesizer" not in self.spec.seats:
+        if not self._facts.plan or ending in (INTERRUPTED, WAITING) or "synthesizer" not in self.spec.seats:
             return ending
         try:
             self._agents.summarise(ending.halted_by)
@@ -104,6 +119,13 @@ class PipelineRunner(Runner[PipelineSpec]):
                 return INTERRUPTED
             self._build.warn(f"the report has no summary: {error}")
         return ending
+
+
+def _user_input(spec: PipelineSpec, journal: Journal) -> UserInput:
+    if not spec.before_resume:  # a new run, whose store may not exist yet
+        return UserInput([])
+    with journal.reader.snapshot() as db:
+        return UserInput(follow_ups(db, spec.run_id))
 
 
 RUNNER = PipelineRunner

@@ -6,6 +6,7 @@ from typing import ClassVar
 from roundtable.config.context_files import ContextFile
 from roundtable.config.schema import ProjectFile
 from roundtable.config.task import TaskChoices
+from roundtable.core.errors import ConfigError
 from roundtable.executors.environment import TestSetup
 from roundtable.journal.messages import Roster
 from roundtable.journal.records import StoppedRun
@@ -48,3 +49,10 @@ class PipelineSpec(RunSpec):
         authors = [seat for seat in self.seats if seat in ("proposer", "reviser", "engineer")]
         judges = [seat for seat in self.seats if seat not in authors]
         return Roster(seats=list(self.seats), authors=authors, judges=judges)
+
+    def require_able_to_build(self) -> None:
+        if self.config.project.read_in_place:
+            raise ConfigError("a run with project.read_in_place builds nothing", fix="start one without it")
+        for role in ("engineer", "validator"):
+            if role not in self.seats:
+                raise ConfigError(f"the plan cannot be built with no {role}", fix="add one under `agents`")
