@@ -86,6 +86,22 @@ def test_a_message_with_no_turn_left_is_reported_and_a_run_that_has_ended_takes_
     assert f'roundtable continue --run {run_id} "TEXT"' in say(project, HINT, expect=1).stderr
 
 
+def test_continue_delivers_a_message_that_came_too_late(tasks, model):
+    model.script("engineer", hold := model.hold(), writes(**{"more.txt": "1"}))
+    running = tasks.begin("--quick")
+    hold.wait()
+    say(tasks, "--to", "engineer", HINT)
+    hold.released.set()
+    assert running.finish(0)["messages"][0]["read_by"] == []
+    model.script(
+        "validator", {"checks": [{"requirement": n, "met": True, "evidence": "Yes."} for n in (1, 2)]}
+    )
+    result = tasks.cli("continue", "Add more.txt", "--json")
+    assert result["messages"][0]["read_by"] == ["engineer", "validator"]
+    assert model.roles == ["engineer", "validator"] * 2
+    assert "older than the user's latest addition" in model.prompts("engineer")[1]
+
+
 def test_bad_input_is_refused_and_nothing_is_stored(project):
     running, hold = held_at(project, "proposer")
     assert "is empty" in say(project, " \n", expect=2).stderr
