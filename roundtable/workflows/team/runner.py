@@ -61,6 +61,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         self._kept_alive_at, self._last_active_at = -KEEP_ALIVE_S, awake_time()
         self._last_note, self._has_remembered = "", False
         self._has_baseline = spec.auto
+        self._ends_when_stopped = False
 
     def acquire(self) -> bool:
         tokens = self.token_digests({seat.id: seat.role for seat in self.spec.seats.values()})
@@ -115,18 +116,22 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         self.journal.cancel_turns(self.spec.seats if workers else ())
 
     def close(self) -> None:
-        self.release(None)
+        self._release_when_stopped()
         self._pool.shutdown()
         if (run := self.journal.run()).status in ("cancelled", "interrupted"):
             self.write_report(run)
 
     def stop(self, *, is_followed: bool) -> None:
+        # A daemon would resume a run that is left active, and go on spending after the user's Ctrl-C.
+        self._ends_when_stopped = self.spec.auto and is_followed
         self.journal.stopping.set()
         with contextlib.suppress(RoundtableError):
-            # A daemon would resume a run that is left active, and go on spending after the user's Ctrl-C.
-            ends = self.spec.auto and is_followed
-            self.release(self.end_command(self._with_facts(INTERRUPTED)) if ends else None)
+            self._release_when_stopped()
         self._wake_up.set()
+
+    def _release_when_stopped(self) -> None:
+        """Release the run for `stop` or `close`. They run on two threads, and either may come first."""
+        self.release(self.end_command(self._with_facts(INTERRUPTED)) if self._ends_when_stopped else None)
 
     def _keep_seats_alive(self) -> None:
         if awake_time() > self._kept_alive_at + KEEP_ALIVE_S:

@@ -1,11 +1,13 @@
 """An unattended team pauses for an outage of its provider, and blocks a task only for its own fault."""
 
+import signal
 import threading
 
 import pytest
 
 from roundtable.agents.outages import MAX_FAILURES_WHILE_UP
 from roundtable.journal import pauses
+from roundtable.workflows.team.runner import TeamRunner
 from roundtable_supervisor.clock import awake_time
 from tests.support.model import Error, Reply
 from tests.support.pilot import with_the_ui
@@ -96,6 +98,22 @@ def test_a_run_that_is_killed_in_a_pause_is_resumed_and_pauses_again(team, model
     until(lambda: len(team.events("run.paused")) == 2, "the second pause")
     outage.end_after_probes(team, 0)
     assert running.finish(0)["pauses"] == []
+
+
+def test_ctrl_c_in_a_pause_ends_the_run_even_if_the_runner_closes_first(team, model, monkeypatch):
+    def slow_at_first(runner, ending):
+        if is_first.acquire(blocking=False):
+            until(lambda: not runner.journal.is_current(), "the runner to close")
+        return end_command(runner, ending)
+
+    end_command, is_first = TeamRunner.end_command, threading.Lock()
+    monkeypatch.setattr(TeamRunner, "end_command", slow_at_first)
+    model.script("implementer", Error(503))
+    running = team.begin()
+    wait_for_a_pause(team)
+    running.send_signal(signal.SIGINT)
+    result = running.finish(130)
+    assert (result["status"], result["pauses"]) == ("interrupted", [])
 
 
 def test_every_front_end_says_why_the_run_is_paused_and_its_clock_stands_still(team, model):
