@@ -111,7 +111,10 @@ class Attempt(BaseModel):
         if outage.is_of_the_machine:
             return outage
         provider = self.provider or ""
-        return Outage(outage.code, f"{provider}: {outage.text.removeprefix(f'{provider}: ')}", provider)
+        text = f"{provider}: {outage.text.removeprefix(f'{provider}: ')}"
+        if outage.code == "login_expired":
+            text += ". A new key is read only at a resume"
+        return Outage(outage.code, text, provider)
 
     def prompt_text(self, db: sqlite3.Connection) -> str:
         return texts.prompt(db, self.prompt)
