@@ -32,14 +32,15 @@ def next_probe(
     """
     if not run.is_unattended:
         return None
-    has_had_an_answer = _has_had_an_answer(db, run.id)
     failed = [each for each in attempts if each.failure and not each.ignored_for_retry]
     down: list[tuple[float, Probe]] = []
     for request in requests:
         own = [each for each in failed if each.input_hash == request.input_hash]
         if not (own and (failure := own[-1].failure) and (outage := own[-1].outage)):
             continue
-        is_down = has_had_an_answer and _failures_while_up(db, run.id, own) < MAX_FAILURES_WHILE_UP
+        # A 404 may mean a mistyped model or address, unless that model has answered.
+        has_worked = _has_had_an_answer(db, run.id, like=own[-1] if failure.kind == "rejected" else None)
+        is_down = has_worked and _failures_while_up(db, run.id, own) < MAX_FAILURES_WHILE_UP
         if is_down or outage.is_of_the_machine:
             down.append((own[-1].began_at, Probe(outage, request, failure.retry_at or 0)))
     if not down:
@@ -48,10 +49,12 @@ def next_probe(
     return Probe(down[0][1].outage, least_recent.request, least_recent.not_before)
 
 
-def _has_had_an_answer(db: sqlite3.Connection, run_id: str) -> bool:
-    query = """SELECT 1 FROM steps WHERE run_id = ? AND seat IS NOT NULL
+def _has_had_an_answer(db: sqlite3.Connection, run_id: str, like: Attempt | None) -> bool:
+    """Return whether the run has had an answer from the provider and model of `like`, or else from any."""
+    query = """SELECT DISTINCT provider, model FROM steps WHERE run_id = ? AND seat IS NOT NULL
                AND (status = 'done' OR json_extract(failure, '$.kind') = 'invalid_output')"""
-    return bool(db.execute(query, (run_id,)).fetchone())
+    answered = [tuple(row) for row in db.execute(query, (run_id,))]
+    return (like.provider, like.model) in answered if like else bool(answered)
 
 
 def _failures_while_up(db: sqlite3.Connection, run_id: str, attempts: Sequence[Attempt]) -> int:

@@ -94,6 +94,7 @@ _OUTAGES: dict[FailureKind, OutageCode] = {
     "timeout": "provider_down",
     "no_login": "login_expired",
 }
+_NOT_ROUTED = (404, 407)  # from a gateway whose server has gone, or a proxy whose login has expired
 AFTER_A_REFUSAL = "Reword the objective, or give the agent a `fallback`"
 _ADVICE: dict[FailureKind, str] = {
     "transient": "If this lasts, check the provider's address and status, or give the agent a `fallback`",
@@ -116,8 +117,12 @@ class ProviderError(RoundtableError):
         retry_at: float | None = None,
         code: FailureCode | None = None,
         may_be_outage: bool = True,
+        status: int | None = None,
     ) -> None:
-        """`may_be_outage` is false where a failure of this kind is known not to be the environment's."""
+        """`may_be_outage` is false where a failure of this kind is known not to be the environment's.
+
+        `status` is the HTTP status, if there was one.
+        """
         if retry_at and not 0 < retry_at < time.time() + _MAX_RESET_S:
             retry_at = None
         sentences = [one_line(what, 600).rstrip(".")]
@@ -126,6 +131,8 @@ class ProviderError(RoundtableError):
         sentences.append(_ADVICE.get(kind, "") if advice is None else advice)
         super().__init__(". ".join(filter(None, sentences)))
         outage = _OUTAGES.get(kind) if may_be_outage else None
+        if kind == "rejected" and status in _NOT_ROUTED:
+            outage = "provider_down"
         self.failure = Failure(kind=kind, message=str(self), retry_at=retry_at, code=code, outage=outage)
 
     @classmethod

@@ -112,6 +112,7 @@ def _failure(turn: Turn, error: Exception, call: HttpCall) -> ProviderError:
         advice=advice if kind == "no_login" else None,
         retry_at=None if wait_s is None else time.time() + wait_s,
         code=failure_code(message, codes),
+        status=status,
     )
 
 

@@ -74,6 +74,7 @@ def provider_error(
         retry_at=retry_at,
         code=code,
         may_be_outage=not is_crash,
+        status=status,
     )
 
 

@@ -161,6 +161,14 @@ def test_a_provider_that_has_never_answered_is_a_mistake_in_the_set_up(team, mod
     assert not team.events("run.paused")
 
 
+@pytest.mark.parametrize(("name", "status"), [("m", "done"), ("mistyped", "blocked")])
+def test_a_404_is_an_outage_only_for_a_model_that_has_answered(team, name, status):
+    team.seat("implementers", model=name)
+    team.implement(one=[Error(404, "the endpoint is offline")] * 2)
+    team.go(expect=int(status == "blocked"))
+    assert team.statuses() == {"one": status}
+
+
 def test_the_fallback_is_used_before_any_pause_and_both_are_probed_during_one(team, model):
     team.config["providers"] |= {"spare": team.provider()}
     team.seat("implementers", retries=0, fallback="spare", fallback_model="cheap")
