@@ -239,16 +239,20 @@ class Tool:
         simplified: dict[str, Any] = _simplified(schema, schema.pop("$defs", {}))
         return simplified
 
-    def use(self, context: Context, arguments: Mapping[str, Any]) -> Result:
-        """Validate the arguments and call the handler. Raise `ConfigError` if they are invalid."""
+    def checked(self, arguments: Mapping[str, Any]) -> Arguments:
+        """Return the arguments as the handler takes them. Raise `ConfigError` if they are invalid."""
         try:
             exact = {name: arguments[name] for name in self.arguments.verbatim if name in arguments}
-            checked = self.arguments.model_validate(_with_valid_unicode(arguments) | exact)
+            return self.arguments.model_validate(_with_valid_unicode(arguments) | exact)
         except ValidationError as error:
             problems = "; ".join(map(_describe, error.errors()[:10]))
             raise ConfigError(f"{self.name}: {problems}") from None
         except RecursionError:
             raise ConfigError(f"{self.name}: the arguments are nested too deeply") from None
+
+    def use(self, context: Context, arguments: Mapping[str, Any]) -> Result:
+        """Check the arguments, call the handler, and add what the caller has not yet been told."""
+        checked = self.checked(arguments)
         try:
             result = self.handler(context, checked)
         except RoundtableError as error:

@@ -13,7 +13,6 @@ import re
 import subprocess
 import threading
 import time
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -97,8 +96,7 @@ def requests(_):
     def check(data):
         with may_refuse():
             name, arguments, _ = jsonl._parse(data)
-            tool = tool_for(name, Caller(None, bool))
-            replace(tool, handler=lambda _, checked: checked.model_dump_json()).use(None, arguments)
+            tool_for(name, Caller()).checked(arguments).model_dump_json()
 
     claim = {"agent_id": "a", "task_id": "T-1", "resources": ["file:a.py"], "ttl_seconds": 1.5}
     calls = {
