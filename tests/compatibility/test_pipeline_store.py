@@ -10,6 +10,7 @@ from tests.compatibility.releases import NEW_SENTENCE, assert_processes_import_f
 from tests.compatibility.stores import ReleasedStore, new_project, store_is_not_written
 from tests.support.model import FIXED, REVISE, writes
 from tests.support.project import Project
+from tests.workflows.pipeline.follow_ups import all_met, subjects
 
 pytestmark = pytest.mark.slow
 
@@ -88,6 +89,33 @@ def test_the_runs_are_read_as_before(store, project):
 def test_a_run_resumes_and_repeats_no_finished_call(store, project, name):
     result = resume(project, store.results[name])
     assert project.model.roles == CALLS_LEFT[name]
+    assert project.git("show", f"{result['branch']}:calc.py") == FIXED
+
+
+@pytest.mark.parametrize("name", ["finished", pytest.param("halted after the tests", marks=pytest.mark.long)])
+def test_a_run_takes_a_further_requirement(store, project, name):
+    project.model.script("engineer", writes(**{"sub.py": "def sub(a, b):\n    return a - b\n"}), None)
+    project.model.script("validator", all_met, None)
+    result = project.cli("continue", "Add sub", "--run", store.results[name]["run_id"], "--json")
+    assert project.model.roles == ["engineer", "validator", "synthesizer"]
+    assert subjects(project, result["branch"]) == ["Fix add in calc.py", "Add sub"]
+
+
+@pytest.mark.long
+def test_a_plan_is_built_with_no_second_charge(release, project):
+    project.config["autonomy"] = 1
+    with running_code_from(release, project):
+        run_id = project.run()["run_id"]
+    assert "1. Fix calc.py" in project.cli("plan", "--run", run_id).stdout
+    result = project.cli("continue", "--run", run_id, "--json")
+    assert project.model.roles == [
+        "proposer",
+        "critic",
+        "synthesizer",
+        "engineer",
+        "validator",
+        "synthesizer",
+    ]
     assert project.git("show", f"{result['branch']}:calc.py") == FIXED
 
 

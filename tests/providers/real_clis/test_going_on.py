@@ -4,10 +4,11 @@ import time
 
 import pytest
 
-from tests.providers.real_clis.programs import in_ci, install
+from tests.providers.real_clis.programs import PROGRAMS, in_ci, install
 from tests.providers.real_clis.seat import in_order
 from tests.providers.real_clis.test_sandboxed import lasting
 from tests.support.model import FIXED
+from tests.workflows.pipeline.follow_ups import all_met, commit_on
 
 pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 
@@ -35,6 +36,23 @@ def test_an_engineer_out_of_turns_goes_on_after_clean_when_the_limit_is_raised(p
     last = [each for each in model.requests if each.role == "engineer" and not program.is_side_call(each)][-1]
     assert "uncommitted: half.txt" in last.prompt
     assert ("aubergine" in last.prompt) == (name != "gemini")  # `clean` removes the folder of its sessions
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_follow_up_goes_on_in_the_engineers_session(tasks, model, name):
+    program = install(name, tasks)
+    tasks.defaults["providers"][name] = program.provider()
+    tasks.defaults["agents"]["engineer"] = {"provider": name}
+    model.script("validator", all_met)
+    model.script("engineer", in_order(program, [program.shell(f"printf '{FIXED}' > calc.py"), "Done."]))
+    branch = tasks.do("--quick")["branch"]
+    commit_on(tasks, branch, {"mine.txt": "by the user\n"})
+
+    model.script("engineer", in_order(program, [program.shell("cp mine.txt copy.txt"), "Copied."]))
+    tasks.go_on("Copy mine.txt")
+    assert tasks.changed_on(branch) == ["calc.py", "copy.txt", "mine.txt"]
+    last = [each for each in model.requests if each.role == "engineer" and not program.is_side_call(each)][-1]
+    assert "Make the change that the requirements ask for" in last.prompt  # from its first turn
 
 
 def by_calling(script):

@@ -96,8 +96,12 @@ class Terminal:
             return self.screen
         return self.read()
 
+    def wait_for(self, prompt):
+        until(lambda: prompt in self.read()[self._answered :] or self.running.poll() is not None, prompt)
+        assert self.running.poll() is None, self.screen
+
     def answer(self, prompt, line):
-        until(lambda: prompt in self.read()[self._answered :], f"the prompt {prompt}")
+        self.wait_for(prompt)
         self._answered = len(self.screen)
         os.write(self._ours, f"{line}\n".encode())
 
@@ -131,7 +135,7 @@ def test_to_stop_at_a_terminal_leaves_the_run_waiting(project, model, how):
     project.save()
     terminal = Terminal(project, "run", project.file, "--json")
     if how == "a signal":
-        until(lambda: "[a]ccept" in terminal.read(), "the prompt")
+        terminal.wait_for("[a]ccept")
         terminal.running.terminate()
     else:
         terminal.answer("[a]ccept", how)
