@@ -98,7 +98,7 @@ def _show_pipeline(request: _Request) -> None:
             commands.append(f"if those tests may change: {resume} --allow-test-changes TEST_OR_FILE")
     if run.status == "failed" and facts.question:
         commands.append(f'to answer: roundtable continue "ANSWER" {which}')
-    elif run.status in ("succeeded", "failed") and facts.branch:
+    elif run.status in ("succeeded", "failed") and facts.files:
         commands.append(f'to change more: roundtable continue "TEXT" {which}')
     _show_details(run, details, commands)
 

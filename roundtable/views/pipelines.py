@@ -16,6 +16,7 @@ from roundtable.views.store import Store
 from roundtable.views.verdicts import AttentionView, VerdictView
 from roundtable.workflows.pipeline import delivery, part_start
 from roundtable.workflows.pipeline.facts import Facts
+from roundtable.workflows.pipeline.follow_up import current_facts
 from roundtable.workspace import branch
 
 _WRITES, _REVIEWS = re.compile(r"(implement|fix)\b"), re.compile(r"validate\b")
@@ -111,7 +112,8 @@ class SuiteResult:
 
 
 def pipeline_view(store: Store, run: Run) -> PipelineView:
-    return PipelineView(run_view(store, run), Facts.model_validate(run.facts))
+    with store.snapshot() as db:
+        return PipelineView(run_view(store, run), current_facts(db, run))
 
 
 def pipeline_commit(store: Store, pipeline: PipelineView) -> CommitView:

@@ -44,7 +44,7 @@ def continue_run(
     if kind == "plan_accepted" and not may_accept_plan:
         raise Refused(
             f"only the user can accept the plan of run {run.id}, with `roundtable continue --run {run.id}`",
-            code="forbidden",
+            code="not_permitted",
         )
     if delivered:
         _require_branch(*delivered, run, will_move=bool(text))
@@ -71,6 +71,8 @@ def _checked(text: str | None) -> str:
         )
     if len(text) > MAX_TEXT_CHARS:
         raise ConfigError(f"the text is over the limit of {MAX_TEXT_CHARS:,} characters", fix="shorten it")
+    if "\0" in text:
+        raise ConfigError("the text holds a NUL character", fix="give it as UTF-8 text")
     return text
 
 

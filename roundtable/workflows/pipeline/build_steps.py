@@ -13,6 +13,7 @@ from roundtable.core.text import plural
 from roundtable.journal.journal import Journal
 from roundtable.workflows.pipeline import delivery
 from roundtable.workflows.pipeline.facts import ExperimentResult, Facts
+from roundtable.workflows.pipeline.inputs import title_of
 from roundtable.workflows.pipeline.part_start import start_of_part
 from roundtable.workflows.pipeline.results import Change, Commit, Delivery, PartStart, Start
 from roundtable.workflows.pipeline.secret_scan import secrets_added
@@ -117,7 +118,8 @@ class BuildSteps:
         self._summary = f"{self._summary}\n\n{work.summary.strip()}".strip()
         # A replay builds the same files under another commit id, so the step is known by its tree.
         inputs = [self._changes, tree, *([start.part] if start.part else [])]
-        commit = partial(delivery.commit_change, self._spec, start, self.prepared, work.commit, self._summary)
+        message = title_of(self._user.latest_request) or self._project.objective, self._summary
+        commit = partial(delivery.commit_change, self._spec, start, self.prepared, work.commit, *message)
         change = self._journal.once(delivery.STEP, inputs, Change, commit)
         self.latest, self.deliverable = change.work, self._id_of(change)
         self._has_change = self._git.tree_id(self.deliverable) != self._git.tree_id(self.base)
@@ -199,8 +201,10 @@ class BuildSteps:
 
     def _with_unaccepted_work(self, start: PartStart) -> str:
         """Return the prepared start, with the work of earlier parts that is still to be judged."""
-        if start.files == start.id or self.prepared == start.id:
-            return self.prepared if start.files == start.id else start.files
+        if start.files == start.id:
+            return self.prepared
+        if self.prepared == start.id:
+            return start.files
 
         def combine() -> Commit:
             commit = copy_changes(self._git, start.id, start.files, self.prepared, "Earlier work")

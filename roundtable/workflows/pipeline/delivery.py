@@ -4,7 +4,6 @@ from roundtable.core.errors import RoundtableError
 from roundtable.core.text import clip, listing, one_line
 from roundtable.journal.journal import Journal
 from roundtable.patches.secrets import secret_values
-from roundtable.workflows.pipeline.inputs import title_of
 from roundtable.workflows.pipeline.results import Change, PartStart
 from roundtable.workflows.pipeline.secret_scan import secrets_added
 from roundtable.workflows.pipeline.spec import PipelineSpec
@@ -22,13 +21,15 @@ def tip_of_branch(workspace: Workspace) -> str | None:
     return workspace.objects.commit_id(f"refs/heads/{branch_name(workspace.run_id)}")
 
 
-def commit_change(spec: PipelineSpec, start: PartStart, prepared: str, work: str, summary: str) -> Change:
+def commit_change(
+    spec: PipelineSpec, start: PartStart, prepared: str, work: str, title: str, summary: str
+) -> Change:
     """Make one commit on the part's parent that holds the engineer's changes without those of set-up.
 
     `prepared` is the start after set-up, and `work` is the engineer's commit on top of it.
     """
-    git, keep, project = spec.workspace.objects, spec.workspace.keep, spec.config.project
-    subject = one_line(title_of(project.requirements[-1]) if start.part else project.objective, 72)
+    git, keep = spec.workspace.objects, spec.workspace.keep
+    subject = one_line(title, 72)
     for secret in secret_values(summary):  # an earlier round's summary may quote one that was removed since
         summary = summary.replace(secret, "[redacted]")
     message = spec.redact(f"{subject}\n\n{clip(summary, 4000)}\n\nRoundtable-Run: {spec.run_id}\n")
@@ -37,15 +38,9 @@ def commit_change(spec: PipelineSpec, start: PartStart, prepared: str, work: str
     files = branch.changed_files(git, start.parent, commit)
     by_set_up = branch.changed_files(git, start.id, prepared)
     both = sorted({file.path for file in files} & {file.path for file in by_set_up})
-    return Change(
-        id=keep(commit),
-        part=start.part,
-        work=keep(work),
-        note=branch.diffstat(files),
-        warnings=[f"set-up changed these files too, and the branch holds its changes: {listing(both)}"]
-        if both
-        else [],
-    )
+    warning = f"set-up changed these files too, and the branch holds its changes: {listing(both)}"
+    warnings, note = [warning] if both else [], branch.diffstat(files)
+    return Change(id=keep(commit), part=start.part, work=keep(work), note=note, warnings=warnings)
 
 
 def commits(journal: Journal, part: int) -> list[str]:

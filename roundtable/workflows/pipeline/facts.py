@@ -116,6 +116,10 @@ class Facts(BaseModel):
         if said := clip(text.strip(), MAX_QUESTION_CHARS):
             self.add_attention(Attention(code="question", text=said))
 
+    def replace_plan(self, plan: Plan) -> None:
+        """Record a plan that the user has had changed, and that the critic has not seen."""
+        self.plan, self.plan_accepted = plan, False
+
     def record_critique(self, critique: Critique) -> None:
         self.critiques.append(critique)
         self.plan_accepted = critique.verdict == "accept"

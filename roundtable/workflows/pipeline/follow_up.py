@@ -29,13 +29,11 @@ def has_unbuilt_plan(db: sqlite3.Connection, run: Run) -> bool:
 
 
 def plan_text(db: sqlite3.Connection, run: Run) -> str:
-    return as_text(Plan.model_validate(plan)) if (plan := plan_data(db, run)) else ""
+    return as_text(plan) if (plan := current_facts(db, run).plan) else ""
 
 
 def plan_data(db: sqlite3.Connection, run: Run) -> dict[str, Any] | None:
-    facts = Facts.model_validate(run.facts)
-    edits = [each.plan for each in follow_ups(db, run.id)[facts.follow_ups_in_plan :] if each.plan]
-    return edits[-1] if edits else facts.plan and facts.plan.model_dump(mode="json")
+    return plan.model_dump(mode="json") if (plan := current_facts(db, run).plan) else None
 
 
 def parse_plan(db: sqlite3.Connection, run: Run, root: Root, text: str) -> dict[str, Any]:
@@ -43,3 +41,13 @@ def parse_plan(db: sqlite3.Connection, run: Run, root: Root, text: str) -> dict[
     # With no requirements, a model may have numbered its criteria as it liked.
     numbers = [each.requirement for each in facts.plan.acceptance_criteria] if facts.plan else []
     return from_text(text, max([1, len(facts.requirements), *numbers])).model_dump(mode="json")
+
+
+def current_facts(db: sqlite3.Connection, run: Run) -> Facts:
+    """Return a run's facts, with any edit that the user has made to the plan since they were stored."""
+    facts = Facts.model_validate(run.facts)
+    if facts.is_only_a_plan:
+        for each in follow_ups(db, run.id)[facts.follow_ups_in_plan :]:
+            if each.plan:
+                facts.replace_plan(Plan.model_validate(each.plan))
+    return facts

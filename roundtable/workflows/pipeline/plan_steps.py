@@ -63,11 +63,10 @@ class PlanSteps:
         comments = ("plan_comment",) if self._now.spec.config.writes_code else ("plan_comment", "requirement")
         for each in self._user.follow_ups[facts.follow_ups_in_plan :]:
             if each.plan:
-                facts.plan, facts.plan_accepted = Plan.model_validate(each.plan), False
+                facts.replace_plan(Plan.model_validate(each.plan))
             elif each.kind in comments:
                 step, values = f"comment-{each.number}", {"plan": facts.plan, "comment": each.text}
-                self._ask_for_plan(self._now, "reviser", step, "comment.md", **values)
-                facts.plan_accepted = False  # the critic has not seen it
+                facts.replace_plan(self._ask_for_plan(self._now, "reviser", step, "comment.md", **values))
             facts.follow_ups_in_plan = each.number
         return facts.plan
 

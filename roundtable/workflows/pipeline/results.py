@@ -34,6 +34,10 @@ class PartStart(Commit):
     parent: str  # of the part's commit
     files: str  # what the engineer starts from
 
+    @property
+    def headline(self) -> str:
+        return f"requirement {self.part}, on {self.parent[:10]}"
+
 
 class Delivery(Commit):
     """A commit for the run's branch."""

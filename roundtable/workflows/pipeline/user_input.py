@@ -65,6 +65,11 @@ class UserInput:
         return self.additions[-1].number if self.additions else 0
 
     @property
+    def latest_request(self) -> str:
+        """The last added requirement that is no answer to a question, or "" if there is none."""
+        return next((each.text for each in reversed(self.additions) if not each.question), "")
+
+    @property
     def has_accepted_plan(self) -> bool:
         return any(each.kind == "plan_accepted" for each in self.follow_ups)
 

@@ -42,7 +42,8 @@ def test_follow_ups_add_commits_after_the_users_own(tasks, model):
     assert "3 files" in result.report
     page = tasks.cli("report", "--html").stdout
     assert "Add mul" in page
-    assert "no longer" not in page
+    assert "mul.py</" in page
+    assert "mine.txt</" not in page
     assert tasks.git("status", "--porcelain") == ""
 
     assert "already succeeded" in tasks.go_on().stderr
@@ -112,7 +113,7 @@ def test_an_answer_goes_to_the_engineer_with_its_question(tasks, model):
     asked = tasks.go_on("Add sub", expect=1)
     assert (asked["branch"], asked["evidence"]) == (result["branch"], result["evidence"])
     assert [item["text"] for item in asked["attention"]] == ["And floats?"]
-    assert subjects(tasks, tasks.go_on("Floats too")["branch"]) == ["Numbers only", "Floats too"]
+    assert subjects(tasks, tasks.go_on("Floats too")["branch"]) == ["Fix add", "Add sub"]
 
 
 def test_a_higher_cap_repeats_no_call_and_adds_no_requirement(tasks, model):
@@ -160,6 +161,43 @@ def test_a_failed_commit_that_the_user_has_dropped_stays_dropped(tasks, model):
     tasks.git("branch", "-f", branch, "main")
     tasks.go_on("Only calc.py, please")
     assert (subjects(tasks, branch), tasks.changed_on(branch)) == (["Only calc.py, please"], ["calc.py"])
+
+
+@long
+def test_a_commit_by_the_user_during_a_follow_up_is_kept_and_the_next_one_joins_them(tasks, model):
+    model.script("engineer", None, hold := model.hold(SUB), {"summary": "It is all there.", "files": []})
+    branch = tasks.do("--quick")["branch"]
+    running = tasks.launch("continue", "Add sub", "--json")
+    hold.wait()
+    commit_on(tasks, branch, {"mine.txt": "by the user\n"})
+    hold.released.set()
+    assert "changed by someone else" in running.finish(1)["problems"][0]
+    tasks.go_on("Add sub")
+    assert subjects(tasks, branch) == ["Fix add in calc.py", "work", "Add sub"]
+    assert tasks.changed_on(branch) == ["calc.py", "mine.txt", "sub.py"]
+
+
+@long
+def test_each_commit_goes_through_the_users_hooks(project, model):
+    project.set(git={"hooks": True})
+    project.write({".git/hooks/commit-msg": '#!/bin/sh\necho "Checked-by: hook" >> "$1"\n'})
+    (project.repo / ".git/hooks/commit-msg").chmod(0o755)
+    model.script("engineer", None, SUB)
+    branch = project.run()["branch"]
+    project.cli("continue", "Add sub", "--root", "repo")
+    assert subjects(project, branch) == ["Fix add in calc.py", "Add sub"]
+    assert project.git("log", f"main..{branch}").count("Checked-by: hook") == 2
+
+
+@long
+def test_a_project_with_no_repository(project, model):
+    shutil.rmtree(project.repo / ".git")
+    model.script("engineer", None, SUB)
+    first = project.run()
+    project.cli("continue", "Add sub", "--run", first["run_id"])
+    repository = project.folder / first["run_id"] / "repo.git"
+    log = project.git("--git-dir", repository, "log", "-2", "--format=%s", first["branch"])
+    assert log == "Add sub\nFix add in calc.py\n"
 
 
 @long

@@ -56,6 +56,7 @@ def test_an_edit_is_built_and_one_that_cannot_be_read_is_kept(project, model):
     set_editor(project, f"""sed -i 's/Rekw/Requ/' "$1"; {as_notepad_saves}""")
     edited = project.cli("plan", "--edit", "--json")["plan"]
     assert (edited["summary"], edited["steps"]) == ("Mine.", ["Fix calc.py", "Add a docstring"])
+    assert "2. Add a docstring" in project.cli("report", project.file).stdout
     project.cli("continue")
     assert "Mine.\n\n1. Fix calc.py\n2. Add a docstring\n" in model.prompts("engineer")[0]
     assert model.roles == ["proposer", "critic", "engineer", "validator", "synthesizer"]
