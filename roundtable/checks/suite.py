@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from urllib.parse import quote
 
 from roundtable.checks.runners import RUNNERS
 from roundtable.checks.runners.base import Context, Runner, UnreadableReport
@@ -12,7 +13,8 @@ from roundtable.checks.runners.results import Case, Location, Outcome, Results, 
 from roundtable.checks.runners.sources import Sources
 from roundtable.checks.shell import CommandResult, Shell, without_colour
 from roundtable.config.schema import Tooling
-from roundtable.core.text import one_line
+from roundtable.core.text import clip, one_line
+from roundtable.workspace.git import display_path
 from roundtable.workspace.sanitize import remove_tree
 from roundtable.workspace.tree import WorkingTree
 
@@ -24,6 +26,7 @@ _CANNOT_START = re.compile(
 )
 # make and pnpm end with an exit status of their own when a program that they run is missing.
 _PROGRAM_MISSING = re.compile(r"^make.*: \*\*\* .* Error 12[67]$|^sh: .*not found\n\W*ELIFECYCLE", re.M)
+_MAX_TRACES, _MAX_TRACE_CHARS = 20, 12_000
 _OUR_REPORT_LINE = r"(?m)^-+ generated xml file: {}.*\n"
 
 
@@ -36,6 +39,9 @@ class SuiteRun(CommandResult):
     unloaded: list[str] = []
     stopped_early: bool = False  # a runner ended before it had run all of its tests
     first_error: str = ""  # one line about the first failure
+    # These two are filled only for a run of chosen test files.
+    traces: dict[str, str] = {}  # the error and its stack, by the id of a failed test in those files
+    written_files: list[str] = []  # the tracked files that were written or deleted during the run
 
     @property
     def counts(self) -> str:
@@ -94,6 +100,7 @@ def run_suite(
         env |= runner_variables(project)
         own_report = _own_report(context, project.test_report) if project.test_report else None
         timeout_s = project.test_timeout_s
+        stamps = context.sources.stamps() if only else {}
         result = shell.run_guarded(command, tree, since, timeout_s, env, (context.hooks,), prelude)
         result.output = re.sub(_OUR_REPORT_LINE.format(re.escape(str(context.hooks))), "", result.output)
         try:
@@ -104,7 +111,12 @@ def run_suite(
             return SuiteRun(**dict(result), first_error=problem)
         if own_report and not results:
             result.output += f"\n[the command wrote no JUnit report at test_report, {project.test_report}]"
-        return _suite_run(result, results, context, shell)
+        run = _suite_run(result, results, context, shell, only)
+        if only:
+            run.written_files = sorted(
+                map(display_path, dict(context.sources.stamps().items() - stamps.items()))
+            )
+        return run
     finally:
         remove_tree(context.hooks)  # the reports hold the tests' output, unredacted
 
@@ -132,7 +144,9 @@ def _collect(
     return [reported._replace(stopped_early=any(each.stopped_early for each in results))]
 
 
-def _suite_run(result: CommandResult, results: list[Results], context: Context, shell: Shell) -> SuiteRun:
+def _suite_run(
+    result: CommandResult, results: list[Results], context: Context, shell: Shell, only: Sequence[str]
+) -> SuiteRun:
     top = f"{context.sources.top}/"
     # A test that the command runs twice is one test.
     cases = worst_of_each(case for each in results for case in _with_unique_ids(each.cases, top))
@@ -143,6 +157,7 @@ def _suite_run(result: CommandResult, results: list[Results], context: Context, 
     stopped_early |= result.exit_status != 0 and skipped_a_runner(context)
     first = next((case for case in failures if case.error), failures[0] if failures else None)
     error = f"{first.id}: {_cause(first.error)}".removesuffix(": ") if first else ""
+    chosen = [case for case in failures if only and case.location.file in (*only, "")]
     return SuiteRun(
         **dict(result),
         outcomes={case.id: case.outcome for case in cases},
@@ -150,7 +165,13 @@ def _suite_run(result: CommandResult, results: list[Results], context: Context, 
         unloaded=[case.id for case in failures if not case.location.name],
         stopped_early=stopped_early,
         first_error=one_line(shell.redact(error).replace(top, "")),
+        traces={case.id: _trace(case, top, shell) for case in chosen[:_MAX_TRACES]},
     )
+
+
+def _trace(case: Case, top: str, shell: Shell) -> str:
+    text = shell.redact(without_colour(case.trace or case.error))
+    return clip(text.replace(f"file://{quote(top)}", "").replace(top, ""), _MAX_TRACE_CHARS)
 
 
 def _cause(error: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from roundtable.checks.model_tests import ModelTest, TestCheck, check_test
 from roundtable.checks.shell import CommandResult, Shell
 from roundtable.checks.suite import SuiteRun
 from roundtable.checks.verdict import Trial
@@ -61,6 +62,22 @@ class TestRunner:
                 raise
             return SuiteRun(exit_status=None, stopped=SET_UP_FAILED, output=str(failure))
         return self.run_suite(prepared, since, only=trial.only)
+
+    def check_test(self, test: ModelTest, commit: str, since: str, *, is_set_up: bool = False) -> TestCheck:
+        """Add a model's test to a commit, run it, and say what happened. Raises `SetUpFailed`.
+
+        `is_set_up` means that the workspace is set up for `commit`, which holds what set-up changed.
+        """
+        if not self._tooling.test_command:
+            return TestCheck(outcome="not_run", reason="the project has no test command")
+        prepared = commit if is_set_up else self.ensure_set_up(commit, releases_commits=False)
+        return check_test(
+            test,
+            prepared,
+            self.shell,
+            self._tooling.test_command,
+            lambda at, only: self.run_suite(at, since, only=only),
+        )
 
     def run_command(self, command: str, commit: str, since: str) -> CommandResult:
         """Run a shell command at `commit`, such as an experiment, within the tests' time limit."""

@@ -58,7 +58,7 @@ class Go(Runner):
         for event in events:
             by_test[event.test].append(event)
         own, files = by_test.pop("", []), self._files_by_function(package)
-        cases = []
+        cases, printed = [], _printed_by_function(events)
         for test, its in by_test.items():
             function = test.partition("/")[0]
             at = Location(files.get(function, ""), function)
@@ -67,7 +67,7 @@ class Go(Runner):
             if not ends and not function.startswith("Benchmark"):
                 ends = ["failed"]
             for outcome in ends:
-                cases.append(Case(f"{package}::{test}", outcome, at, _first_message(its)))
+                cases.append(Case(f"{package}::{test}", outcome, at, _first_message(its), printed[function]))
         cases = [case._replace(id=_ADDRESS.sub("0x", case.id)) for case in worst_of_each(cases)]
         if not any(event.action == "fail" for event in own):
             return Results(cases)
@@ -105,3 +105,11 @@ class Go(Runner):
 
 def _first_message(events: list[_Event]) -> str:
     return next((event.output for event in events if not _FRAMING.match(event.output)), "")
+
+
+def _printed_by_function(events: list[_Event]) -> dict[str, str]:
+    """Return what each test printed, with its subtests: a panic in one is shown under only one name."""
+    lines = defaultdict(list)
+    for event in events:
+        lines[event.test.partition("/")[0]].append("" if _FRAMING.match(event.output) else event.output)
+    return {function: "".join(its) for function, its in lines.items()}

@@ -42,9 +42,9 @@ def _case(element: ElementTree.Element, sources: Sources, near: str) -> Case:
     group, name = element.get("classname", ""), element.get("name", "")
     failure = next((child for child in element if child.tag in ("failure", "error")), None)
     outcome: Outcome = "passed" if element.find("skipped") is None else "skipped"
-    error = ""
+    error = trace = ""
     if failure is not None:
-        outcome, error = "failed", _error(failure)
+        outcome, error, trace = "failed", _error(failure), _trace(failure)
     if group == _JEST_UNLOADED:
         group = name
     file = sources.find((group or name).partition("$")[0], near)
@@ -52,11 +52,11 @@ def _case(element: ElementTree.Element, sources: Sources, near: str) -> Case:
         if name == group:  # the file itself
             return Case(file, outcome, Location(file, ""), error)
         name = name.removeprefix(" > ")  # what our template for jest-junit gives outside a `describe`
-        return Case(f"{group}::{name}", outcome, Location(file, name.rpartition(" > ")[2]), error)
+        return Case(f"{group}::{name}", outcome, Location(file, name.rpartition(" > ")[2]), error, trace)
     is_module = not group and file.endswith(".py")  # pytest could not import it, or skipped all of it
     in_source = "" if is_module else re.split(r"[\[(]", name)[0] or name
     file = file or sources.find(element.get("file", ""), near)
-    return Case("::".join(filter(None, (group, name))), outcome, Location(file, in_source), error)
+    return Case("::".join(filter(None, (group, name))), outcome, Location(file, in_source), error, trace)
 
 
 def _error(failure: ElementTree.Element) -> str:
@@ -64,3 +64,8 @@ def _error(failure: ElementTree.Element) -> str:
     if message == "collection failure":  # pytest gives the cause only in the traceback
         return "".join(re.findall(r"^E +(.*)", text, re.MULTILINE)[-1:]) or message
     return message or text
+
+
+def _trace(failure: ElementTree.Element) -> str:
+    heading = ": ".join(filter(None, (failure.get("type"), failure.get("message"))))
+    return f"{heading}\n{failure.text or ''}".strip()

@@ -30,6 +30,7 @@ class _Test(BaseModel):
     titles: list[str]  # empty for a failure of the file itself
     outcome: Outcome
     error: str = ""
+    trace: str = ""
 
 
 class _Report(BaseModel):
@@ -59,4 +60,4 @@ class Node(Runner):
         group = (file or test.file) + (f" [{test.project}]" if test.project else "")
         name = (test.titles[-1] or "(no title)") if test.titles else ""
         test_id = "::".join(filter(None, (group, " > ".join([*test.titles[:-1], name]))))
-        return Case(test_id, test.outcome, Location(file, name), test.error)
+        return Case(test_id, test.outcome, Location(file, name), test.error, test.trace)

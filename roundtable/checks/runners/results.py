@@ -21,6 +21,7 @@ class Case(NamedTuple):
     outcome: Outcome
     location: Location
     error: str = ""
+    trace: str = ""  # the error with its type and its stack, if `error` lacks them
 
 
 class Results(NamedTuple):

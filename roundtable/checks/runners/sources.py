@@ -1,6 +1,7 @@
 """Finding the repository's file that a test runner means by a path, a module or a class."""
 
 import os
+import stat
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
@@ -39,6 +40,10 @@ class Sources:
         with path.open(encoding="utf-8-sig", errors="replace") as opened:
             return opened.read(_MAX_SOURCE_BYTES)
 
+    def stamps(self) -> dict[str, tuple[int, int] | None]:
+        """Return each file's time of change and size. They show a write even if the content was put back."""
+        return {file: _stamp(self.top / file) for file in self.files}
+
     def find(self, name: str, near: str) -> str:
         """Return the file for a name such as `tests.test_a.Case`, `com.x.ATest` or `src/a.test.ts`, or "".
 
@@ -72,3 +77,11 @@ class Sources:
                 if not file.endswith(f".{parts[-1]}"):  # a suffix alone names no file
                     index[*parts[-1:]].append((dotted, file))
         return index
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.lstat()
+    except OSError:
+        return None
+    return (0, 0) if stat.S_ISDIR(found.st_mode) else (found.st_mtime_ns, found.st_size)  # a submodule

@@ -16,6 +16,7 @@ class _Test(BaseModel):
     file: str
     outcome: Outcome
     error: str
+    trace: str
 
 
 class _Record(BaseModel):
@@ -38,6 +39,5 @@ class Unittest(Runner):
         )
         if group.startswith("__main__."):  # each of several scripts has that name
             group = PurePosixPath(file).stem + group.removeprefix("__main__")
-        return Case(
-            "::".join(filter(None, (group, test.name))), test.outcome, Location(file, test.name), test.error
-        )
+        test_id = "::".join(filter(None, (group, test.name)))
+        return Case(test_id, test.outcome, Location(file, test.name), test.error, test.trace)

@@ -1,6 +1,6 @@
 // A reporter for `node --test` that writes each test's result for Roundtable.
 const path = require("path");
-const { start, finish, shortened } = require("./report.cjs");
+const { start, finish, described } = require("./report.cjs");
 
 module.exports = async function* (events) {
   start();
@@ -17,7 +17,8 @@ module.exports = async function* (events) {
     const hasOwnFailure = outcome === "failed" && error?.failureType !== "subtestsFailed";
     if (data.details?.type === "suite" && !hasOwnFailure) continue;
     const own = isFile ? (outcome === "failed" ? [] : ["(file)"]) : [...titles.slice(0, data.nesting), data.name];
-    tests.push({ file, titles: own, outcome, error: shortened(error?.message) });
+    const { trace } = described(error?.cause?.stack ? error.cause : error);
+    tests.push({ file, titles: own, outcome, ...described(error), trace });
   }
   finish(tests, false);
 };

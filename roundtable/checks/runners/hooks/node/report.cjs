@@ -19,4 +19,11 @@ function finish(tests, stoppedEarly) {
 
 const shortened = (error) => String(error || "").slice(0, 3000);
 
-module.exports = { hooks, start, finish, shortened };
+// An error's message and, for telling where it was thrown, its type and the frames of its stack.
+function described(error) {
+  const frames = String(error?.stack || "").split("\n").filter((line) => /^\s+at /.test(line));
+  const trace = error ? [`${error.name}: ${shortened(error.message)}`, ...frames.slice(0, 30)].join("\n") : "";
+  return { error: shortened(error?.message), trace };
+}
+
+module.exports = { hooks, start, finish, shortened, described };

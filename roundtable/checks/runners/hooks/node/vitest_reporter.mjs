@@ -1,7 +1,7 @@
 // A vitest reporter that writes each test's result for Roundtable.
 import { createRequire } from "node:module";
 
-const { finish, shortened } = createRequire(import.meta.url)("./report.cjs");
+const { described, finish } = createRequire(import.meta.url)("./report.cjs");
 
 const errorOf = (task) => task.result?.errors?.[0];
 
@@ -14,12 +14,12 @@ function* testsOf(task, place, titles, hookError) {
     // vitest calls a test skipped if a `beforeAll` around it has failed.
     const hasFailed = state === "fail" || (!hasRun && hookError && (isWanted || task.result));
     const outcome = hasFailed ? "failed" : state === "pass" && !task.fails ? "passed" : "skipped";
-    yield { ...place, titles, outcome, error: shortened(error?.message) };
+    yield { ...place, titles, outcome, ...described(error) };
     return;
   }
   const error = state === "fail" ? errorOf(task) : undefined;
   for (const child of task.tasks) yield* testsOf(child, place, [...titles, child.name], error ?? hookError);
-  if (error) yield { ...place, titles: [], outcome: "failed", error: shortened(error.message) };
+  if (error) yield { ...place, titles: [], outcome: "failed", ...described(error) };
 }
 
 export default class {
@@ -35,7 +35,7 @@ export default class {
     const stoppedEarly = config.bail && tests.filter((test) => test.outcome === "failed").length >= config.bail;
     const [unhandled] = state.getUnhandledErrors();
     if (unhandled) {
-      tests.push({ file: "", titles: ["unhandled errors"], outcome: "failed", error: shortened(unhandled.message) });
+      tests.push({ file: "", titles: ["unhandled errors"], outcome: "failed", ...described(unhandled) });
     }
     finish(tests, stoppedEarly);
   }

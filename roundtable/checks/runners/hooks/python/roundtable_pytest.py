@@ -40,6 +40,8 @@ class Recorder:
         self._report = self._notes.with_suffix(".xml")
         settings = json.loads((HOOKS / "settings.json").read_text())
         self._only, self._has_own_report = set(map(Path, settings["only"])), settings["has_own_report"]
+        if self._only and config.getoption("tbstyle", None) in ("no", "line"):
+            config.option.tbstyle = "short"  # the report must say where an error was raised
         # A part of the suite would miss a threshold of coverage.
         measures_coverage = config.getoption("cov_source", None)
         if measures_coverage or "COVERAGE_RUN" in os.environ:

@@ -74,6 +74,7 @@ def describe(test: Any, outcome: str, traceback: str = "") -> dict[str, str]:
         "name": name,
         "file": file and str(Path(file).absolute()),
         "error": errors[-1][:2000],
+        "trace": f"{errors[-1][:2000]}\n{traceback[-6000:]}".strip(),
     }
     # A name or a message may hold half of a surrogate pair, which is not valid in UTF-8.
     return {
