@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.client.endpoints import Endpoints
+from roundtable.client.hand_over import HandOvers
 from roundtable.config.load import secrets_at
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
@@ -12,7 +13,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.gateway.server import GatewayServer
 from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY, SUPERVISOR, notifier_name, runner_name
 from roundtable.tools.declaration import Caller, Context
-from roundtable.workflows.debate.spec import DebateSpec
+from roundtable.workflows.base.spec import RunSpec
 from roundtable_actors import tree
 from roundtable_actors.calls import call_through
 from roundtable_supervisor.actor import Actor, GiveUp
@@ -22,7 +23,7 @@ from roundtable_supervisor.wire import PING, CallError
 
 
 class Gateway(Actor):
-    """Runs the gateway's event loop on a thread, and starts the debates that its tools ask for."""
+    """Runs the gateway's event loop on a thread, and starts the runs that its tools ask for."""
 
     def __init__(
         self, client: Client, root: list[str], endpoints: dict[str, Any], env: dict[str, str]
@@ -30,7 +31,8 @@ class Gateway(Actor):
         super().__init__(client)
         self._call = call_through(client)
         place = Root(*map(Path, root))
-        context = Context(place, env, Redactor(secrets_at(place, env)), self._call, self._launch, Caller())
+        redact, hand_overs = Redactor(secrets_at(place, env)), HandOvers(place, env, self._call, self._launch)
+        context = Context(place, env, redact, self._call, self._launch, hand_overs, Caller())
         try:
             self._serving = GatewayServer(context, Endpoints.model_validate(endpoints), self._unready)
         except RoundtableError as error:
@@ -50,8 +52,8 @@ class Gateway(Actor):
     def on_stop(self) -> None:
         self._serving.close()
 
-    def _launch(self, spec: DebateSpec) -> None:
-        children = tree.for_run(spec, {}, uuid.uuid4().hex, is_followed=False)
+    def _launch(self, spec: RunSpec, epoch: str = "") -> None:
+        children = tree.for_run(spec, {}, epoch or uuid.uuid4().hex, is_followed=False)
         self._call(SUPERVISOR, "start_children", [vars(child) for child in children])
 
     def _unready(self) -> list[str]:

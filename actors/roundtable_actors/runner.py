@@ -12,6 +12,7 @@ from roundtable.workflows.base.runner import Runner
 from roundtable_actors.calls import call_through
 from roundtable_supervisor.actor import Actor, GiveUp
 from roundtable_supervisor.client import Client
+from roundtable_supervisor.locks import try_lock
 
 
 class RunnerActor(Actor):
@@ -23,6 +24,10 @@ class RunnerActor(Actor):
         super().__init__(client)
         runner_type: type[Runner[Any]] = registry.load(kind, "runner").RUNNER
         run = runner_type.spec_type.model_validate(spec)
+        if not is_followed and registry.KINDS[kind].locks_itself:
+            (lock := run.folder.run_lock(run.run_id)).parent.mkdir(exist_ok=True)
+            if try_lock(lock, timeout_s=2) is None:  # it is held until this process ends
+                raise GiveUp(f"run {run.run_id} is still going, under another command")
         reader = Reader(run.folder.database)
         journal = Journal(run.run_id, epoch, reader, call_through(client), run.redact)
         self._runner = runner_type(run, journal, partial(write_report, run.folder, reader))

@@ -13,7 +13,14 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from roundtable.core.errors import Bug, Refused, RoundtableError
-from roundtable.journal import follow_ups, message_commands, pause_commands, run_commands, step_commands
+from roundtable.journal import (
+    follow_ups,
+    hand_overs,
+    message_commands,
+    pause_commands,
+    run_commands,
+    step_commands,
+)
 from roundtable.store.bugs import report_bug
 from roundtable.store.project_folder import Owner
 from roundtable.store.rpc import DISK_PROBLEM, STORAGE, WAIT_FOR_EVENTS
@@ -60,7 +67,9 @@ def _command_class(kind: str) -> type[Command] | None:
     """
     run_kind = kind.partition(".")[0]
     own = [registry.load(run_kind, "commands")] if registry.has(run_kind, "commands") else []
-    known = _by_kind(run_commands, step_commands, pause_commands, follow_ups, message_commands, *own)
+    known = _by_kind(
+        run_commands, step_commands, pause_commands, follow_ups, hand_overs, message_commands, *own
+    )
     return known.get(kind) or _table_commands().get(kind)
 
 

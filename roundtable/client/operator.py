@@ -1,20 +1,23 @@
 """Calling a root's actors and tools from a command, with the operator's rights and without the gateway."""
 
 import contextlib
+import os
 import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from roundtable.client.prefork import ACTORS_MARK
 from roundtable.client.supervisor import SupervisorClient, tree
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor, find_secrets
 from roundtable.store.rpc import CLAIMS, INTEGRATOR, SESSIONS, SUPERVISOR, Call, redacting
+from roundtable_supervisor import procfs
 
 if TYPE_CHECKING:
     from roundtable.client.launch import Launch
-    from roundtable.workflows.debate.spec import DebateSpec
+    from roundtable.workflows.base.spec import RunSpec
 
 
 @contextlib.contextmanager
@@ -43,8 +46,9 @@ def use_tool(
     """Call one MCP tool, and return its result.
 
     If the tool starts a debate and no daemon is there to run it, `follow` is called to see it to its end.
-    With no `follow`, the debate gets a command of its own in the background.
+    With no `follow`, the debate gets a command of its own in the background, as a pipeline always does.
     """
+    from roundtable.client.hand_over import HandOvers
     from roundtable.client.launch import Launch
     from roundtable.config.load import secrets_at  # these load pydantic, which is slow to import
     from roundtable.tools import tool_for
@@ -57,19 +61,25 @@ def use_tool(
             root.create()  # only now, so that reading and refusals leave nothing behind
             return client.call(*request, **options)
 
-        def launch(spec: "DebateSpec") -> None:
+        def launch(spec: "RunSpec", epoch: str = "") -> None:
             if root.folder.daemon():
-                children = tree.for_run(spec, env, uuid.uuid4().hex, is_followed=False)
+                children = tree.for_run(spec, env, epoch or uuid.uuid4().hex, is_followed=False)
                 client.call(SUPERVISOR, "start_children", [vars(child) for child in children])
                 return
             client.hand_over()
-            if follow:
+            if spec.kind == "pipeline":
+                _start_detached(root, env, "continue", "--run", spec.run_id)
+            elif follow:
                 follow(Launch(spec))
             else:
                 _start_detached(root, env, "debate", "--resume", spec.run_id)
 
-        caller = Caller(is_debating=lambda: nesting.is_inside_a_debate(env))
-        context = Context(root, env, Redactor(secrets_at(root, env)), call, launch, caller)
+        caller = Caller(
+            is_debating=lambda: nesting.is_inside_a_debate(env),
+            is_inside_a_run=lambda: procfs.is_marked(os.getpid(), ACTORS_MARK),
+        )
+        redact, hand_overs = Redactor(secrets_at(root, env)), HandOvers(root, env, call, launch)
+        context = Context(root, env, redact, call, launch, hand_overs, caller)
         result = tool_for(name, caller).use(context, arguments)
         context.delivered()
         return result

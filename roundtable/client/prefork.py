@@ -13,6 +13,9 @@ from roundtable_supervisor.forkserver import ForkServer
 
 tree = importlib.import_module("roundtable_actors.tree")  # by name: `roundtable` may not import the actors
 
+# A variable of every actor. Agents and tests descend from actors, so it shows which callers are inside a run.
+ACTORS_MARK = "ROUNDTABLE_ACTOR"
+
 _launched: list[ForkServer] = []
 
 
@@ -21,7 +24,7 @@ def actors_environment(env: Mapping[str, str]) -> dict[str, str]:
 
     They hold no API keys, since actors serve other commands' runs too.
     """
-    return basic_environment(env, also=r"PYTHON\w+")
+    return basic_environment(env, also=r"PYTHON\w+") | {ACTORS_MARK: "1"}
 
 
 def launch(preload: Sequence[str], env: Mapping[str, str]) -> None:

@@ -1,6 +1,7 @@
 """Starts a runner for each unfinished run that no command follows. A daemon does this regularly."""
 
 import contextlib
+import math
 import uuid
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
@@ -54,6 +55,7 @@ class Reconciler:
             unfinished, table_runs = unfinished_debates(db), active_runs(db)
             idle = [run_id for run_id in unfinished if not _has_runner(run_id, children)]
             pipelines = running_ids(db, "pipeline", updated_before=settled_time() - LAUNCH_S)
+            has_pipelines = bool(running_ids(db, "pipeline", updated_before=math.inf))
             debates = [each for run_id in idle if (each := current_debate(db, self._root.folder, run_id))]
         for debate in debates:
             if self._needs_runner(debate.id, children) and self._is_abandoned(debate):
@@ -67,7 +69,9 @@ class Reconciler:
                 self._resume_table_run(run, self._table_spec(run["id"]))
 
         active_tables = {run["id"] for run in table_runs}
-        is_busy = len(debates) < len(unfinished) or any(not debate.is_over for debate in debates)
+        is_busy = (
+            has_pipelines or len(debates) < len(unfinished) or any(not debate.is_over for debate in debates)
+        )
         for name, child in children.items():
             if name.startswith(runner_name("")):
                 if self._is_followed(name.removeprefix(runner_name(""))):

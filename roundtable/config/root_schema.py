@@ -17,7 +17,7 @@ from roundtable.config.notify import Notify
 from roundtable.config.provider import Provider, built_in_providers
 from roundtable.config.root import DEFAULT_DATABASE
 from roundtable.config.schema import Agent, Budget, RunConfig, Tooling
-from roundtable.config.sections import Seconds, Section, UserPath, invalid
+from roundtable.config.sections import Count, PositiveCount, Seconds, Section, UserPath, invalid
 
 TableRole = Literal["chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle"]
 _SEAT = re.compile(rf"({'|'.join(get_args(TableRole))})(?:s|(-\w[\w-]*))?", re.ASCII)
@@ -75,6 +75,13 @@ class Mcp(Section):
             absent = "tls_key_file" if self.tls_cert_file else "tls_cert_file"
             raise invalid("missing; TLS needs both a certificate and its key", absent)
         return self
+
+
+class AgentRuns(Section):
+    """The `agent_runs` section: how many runs outside agents may start or continue."""
+
+    max_at_once: PositiveCount = 2
+    max_per_day: Count = 10
 
 
 class Adapter(Section):
@@ -178,6 +185,7 @@ class RootConfig(Tooling, Team, RunConfig):
     land: Literal["branch", "checkout"] | None = None
     confirm_plan: bool = False
     notify: Notify = Notify()
+    agent_runs: AgentRuns = AgentRuns()
 
     @property
     def all_providers(self) -> dict[str, Provider]:

@@ -59,6 +59,7 @@ Code = Literal[
     "run_still_running",
     "run_ended",
     "run_taken_over",
+    "too_many_runs",
     "goal_differs",
     "debate_closed",
     "no_summary",

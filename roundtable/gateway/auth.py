@@ -4,6 +4,7 @@ import fnmatch
 import re
 import socket
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,12 +13,14 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from roundtable.client.endpoints import Endpoints
+from roundtable.client.prefork import ACTORS_MARK
 from roundtable.core.errors import StoreError
 from roundtable.gateway.dispatcher import ToolDispatcher, Unauthorized
 from roundtable.gateway.names import ROOT_HEADER, SESSION_HEADER, root_digest
 from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable.tools.declaration import Caller
 from roundtable.workflows.debate import nesting
+from roundtable_supervisor import procfs
 
 CALLER = "roundtable.caller"  # in the ASGI scope
 HEALTH = "/healthz"
@@ -69,7 +72,13 @@ class AuthMiddleware:
         session = None if seat else headers.get(SESSION_HEADER)
         if session is not None and not re.fullmatch(r"[\w-]{1,100}", session, re.ASCII):
             return 400, f"the header {SESSION_HEADER} is not a session's id"
-        scope[CALLER] = Caller(seat, lambda: nesting.connection_is_marked(scope["client"][1]), session)
+
+        def is_marked(variable: str) -> bool:
+            return procfs.connection_is_marked(scope["client"][1], variable)
+
+        scope[CALLER] = Caller(
+            seat, partial(is_marked, nesting.MARK), session, partial(is_marked, ACTORS_MARK)
+        )
         return None
 
     def _hosts_are_allowed(self, addresses: list[str]) -> bool:

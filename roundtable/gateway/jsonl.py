@@ -9,6 +9,7 @@ import json
 import select
 from typing import Any
 
+from roundtable.client.prefork import ACTORS_MARK
 from roundtable.core.errors import RoundtableError
 from roundtable.gateway.dispatcher import ToolDispatcher
 from roundtable.gateway.names import TOO_LARGE
@@ -33,7 +34,8 @@ async def serve_connection(
                 name, arguments, token = _parse(line)
                 caller = Caller(
                     dispatcher.seat_for_token(token) if token else None,
-                    lambda: nesting.process_is_marked(peer),
+                    is_debating=lambda: procfs.is_marked(peer, nesting.MARK),
+                    is_inside_a_run=lambda: procfs.is_marked(peer, ACTORS_MARK),
                 )
                 context = dispatcher.context(caller=caller)
                 reply = {

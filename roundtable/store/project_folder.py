@@ -91,7 +91,10 @@ class ProjectFolder:
         return self.path / run_id / "pull-request.md"
 
     def run_lock(self, run_id: str) -> Path:
-        """Return the lock file held by the command that follows a run. Releasing it stops the run."""
+        """Return the lock file held by the command that follows a run. Releasing it stops the run.
+
+        A pipeline that no command follows holds the lock itself.
+        """
         return self.path / run_id / "attended.lock"
 
     def workspace(self, run_id: str, checkout: Path | None, env: Mapping[str, str]) -> Path:

@@ -3,7 +3,7 @@
 from roundtable.config.sections import suggest
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import one_line
-from roundtable.tools import claims, debates, memory, proposals, repo, reviews, table, tasks
+from roundtable.tools import claims, debates, memory, proposals, repo, reviews, runs, table, tasks
 from roundtable.tools.declaration import Caller, Tool
 
 TOOLS = {
@@ -11,7 +11,7 @@ TOOLS = {
     for tool in sorted(
         (
             value
-            for module in (claims, debates, memory, proposals, repo, reviews, table, tasks)
+            for module in (claims, debates, memory, proposals, repo, reviews, runs, table, tasks)
             for value in vars(module).values()
             if isinstance(value, Tool)
         ),

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -46,10 +46,28 @@ class Caller:
     # Whether the caller is a speaker in a debate. A function, because finding out means reading /proc.
     is_debating: Callable[[], bool] = bool
     session: str | None = None  # of its stdio bridge
+    is_inside_a_run: Callable[[], bool] = bool  # whether one of Roundtable's actors started its process
 
     @property
     def name(self) -> str | None:
         return self.seat.agent_id if self.seat else self.session
+
+
+@dataclass(frozen=True)
+class RunCall:
+    """What identifies a call that starts or continues a run, so that a retry of it can be recognised."""
+
+    caller: str | None
+    request: str | None  # a hash of its id, if it has one
+    arguments: str  # a hash of its arguments
+
+
+class RunStarter(Protocol):
+    """Starts and continues pipelines for an outside agent. `client.hand_over` provides it."""
+
+    def start(self, call: RunCall, text: str, *, quick: bool, include_uncommitted: bool) -> str: ...
+
+    def continue_run(self, call: RunCall, run_id: str, text: str | None) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -61,6 +79,7 @@ class Context:
     redact: Redactor
     call: Call
     launch: Callable[["DebateSpec"], None]
+    hand_overs: RunStarter
     caller: Caller
     call_id: str | None = None  # stays the same when a stdio bridge resends this call
     report: Callable[[str], None] = lambda _: None  # sends the caller a progress message

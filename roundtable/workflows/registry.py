@@ -24,10 +24,12 @@ class RunKind:
     has_seats: bool = True
     runs_at_root: bool = True  # and not from a project file, so a daemon may start it
     uses_table: bool = False  # the claim manager, the session registry and the integrator
+    # If no command follows the run, its runner holds the run's lock, so that no command can take it over.
+    locks_itself: bool = False
 
 
 KINDS = {
-    "pipeline": RunKind("roundtable.workflows.pipeline", runs_at_root=False),
+    "pipeline": RunKind("roundtable.workflows.pipeline", runs_at_root=False, locks_itself=True),
     "debate": RunKind("roundtable.workflows.debate"),
     "team": RunKind("roundtable.workflows.team", uses_table=True),
     "table": RunKind("roundtable.workflows.table", has_seats=False),

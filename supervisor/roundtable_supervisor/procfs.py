@@ -31,6 +31,17 @@ def was_started_with(pid: int, variable: str) -> bool:
     return f"\0{variable}=".encode() in b"\0" + _read(pid, "environ")
 
 
+def is_marked(pid: int | None, variable: str) -> bool:
+    """Return whether a process, or one of its ancestors, was started with this environment variable."""
+    return any(was_started_with(each, variable) for each in ancestry(pid or 0))
+
+
+def connection_is_marked(client_port: int, variable: str) -> bool:
+    """Return whether the loopback TCP connection from this port belongs to a process that `is_marked`."""
+    marked = [pid for pid in processes() if is_marked(pid, variable)]
+    return bool(marked and port_holders(client_port, marked, listening=False))
+
+
 def command_line(pid: int) -> list[str]:
     """Return the arguments of a process, or an empty list if it has ended."""
     return _read(pid, "cmdline").decode(errors="replace").split("\0")[:-1]

@@ -130,8 +130,9 @@ def test_doctor_names_a_bad_target_without_showing_it(project, service):
 def test_a_bare_on_chooses_the_events(tasks):
     tasks.write({".roundtable/config.yaml": "notify:\r\n  on: [Waiting]"})
     tasks.defaults["notify"] = {"command": RECORD}
-    tasks.do("--quick")
-    assert not heard(tasks)
+    tasks.do("--confirm-plan", expect=4)
+    assert tasks.cli("continue", "--json")["status"] == "succeeded"
+    assert heard(tasks) == [("waiting", "waiting")]
 
 
 def test_a_mistake_in_the_section_is_named(tasks):

@@ -88,6 +88,15 @@ class MessageDelivered(Event):
     step: str | None
 
 
+class RunHandedOver(Event):
+    """An outside agent has started or continued a run, with a tool."""
+
+    type = "run.handed_over"
+    caller: str | None  # the session of its stdio bridge
+    request: str | None  # a hash of the call's id
+    arguments: str  # a hash of its arguments
+
+
 class RunNote(Event):
     """A run has a message for the user."""
 
