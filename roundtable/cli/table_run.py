@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from roundtable.cli.follow import conclude
 from roundtable.cli.log import Log
 from roundtable.cli.options import require_a_table
 from roundtable.cli.output import say
 from roundtable.cli.progress import Progress
 from roundtable.cli.ui_process import UiProcess, has_a_terminal
-from roundtable.cli.verdict import show_verdict
 from roundtable.client.daemon import AlreadyServed, Daemon, DaemonOptions
 from roundtable.client.follower import POLL_S, RunFollower, client_for
 from roundtable.client.interrupts import Interrupts
@@ -81,7 +81,7 @@ def _follow(
         poll()
         run = follower.run()
         assert run, "a table run is stored before it is followed"
-        status = show_verdict(root.folder, run, project=root.path, as_json=as_json)
+        status = conclude(root.folder, run, env, project=root.path, as_json=as_json)
         return status if has_ended else Interrupted.exit_status
 
 

@@ -17,6 +17,7 @@ from roundtable.cli.output import say, short_path, show, show_json, show_rows
 from roundtable.core.errors import Interrupted
 from roundtable.core.escape import escape_controls
 from roundtable.core.text import listing, one_line
+from roundtable.journal.budget import CAP_FLAGS
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.runs import RunView, run_summary, run_view
@@ -31,7 +32,6 @@ _COLOURS: dict[Tone, str | None] = {
     "plain": None,
 }
 _STATUS_COLOURS = {"succeeded": "green", "failed": "red"}
-_CAP_FLAGS: dict[str | None, str] = {"max_calls": "--max-calls N", "max_cost_usd": "--max-cost USD"}
 _LABEL_WIDTH = len("evidence")
 
 
@@ -75,8 +75,8 @@ def _show_pipeline(request: _Request) -> None:
     which = f"--run {run.id}{_root_flag(request.project) if facts.task else ''}"
     if facts.task:
         resume, report = f"roundtable continue {which}", f"roundtable report {which}"
-    if facts.task and run.cap_to_raise in _CAP_FLAGS:
-        commands = [f"{resume} {_CAP_FLAGS[run.cap_to_raise]}"]
+    if facts.task and run.cap_to_raise in CAP_FLAGS:
+        commands = [f"{resume} {CAP_FLAGS[run.cap_to_raise]}"]
     elif run.status in ("halted", "interrupted"):
         commands = [f"{_cap_hint(run)}{resume}"]
     elif run.status in ("waiting", "succeeded") and facts.is_only_a_plan:
@@ -123,11 +123,15 @@ def _show_team(request: _Request) -> None:
         for task in result.landed
     ]
     _show_rows("tasks", landed + [f"✗ {line}" for line in not_landed])
+    planned = enumerate(result.draft.tasks if result.draft else [], start=1)
+    _show_rows("plan", [f"{number}. {one_line(task.title, 100)}" for number, task in planned])
     commands = result.next_commands
-    if result.resume_commands and any(
-        item.code == "test_changed" for task in result.not_landed for item in task.attention
+    if (
+        result.resume_commands
+        and not result.draft
+        and any(item.code == "test_changed" for task in result.not_landed for item in task.attention)
     ):
-        resume = f"roundtable run --resume --run {shlex.quote(run.id)}"
+        resume = f"roundtable continue --run {shlex.quote(run.id)}"
         commands.append(f"if those tests may change: {resume} --allow-test-changes TEST_OR_FILE")
     _show_details(run, [("run", run.id), ("branch", result.branch)], commands)
 

@@ -83,6 +83,10 @@ class Limit(NamedTuple):
         return _halt(self.key, state, self.used, self.cap)
 
 
+# The flags of `do` and `continue` that set a cap, by its key.
+CAP_FLAGS: dict[str | None, str] = {"max_calls": "--max-calls N", "max_cost_usd": "--max-cost USD"}
+
+
 def is_a_cap(halted_by: str | None) -> bool:
     """Return whether a run's `halted_by` is a key of `budget` that must be raised before it can resume."""
     return halted_by not in (None, "usage_limit", "max_pause_s")

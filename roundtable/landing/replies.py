@@ -98,7 +98,7 @@ class ApprovalRecord(TypedDict):
     """A question to a human, and the answer if there is one."""
 
     id: str
-    status: Literal["requested", "approved", "denied", "void"]
+    status: Literal["requested", "approved", "denied", "answered", "void"]
     subject: str
     reason_md: str
     proposal_id: str | None

@@ -18,6 +18,7 @@ _APPROVAL_EVENTS: dict[str, type[events.ApprovalEvent]] = {
     "requested": events.ApprovalRequested,
     "approved": events.ApprovalApproved,
     "denied": events.ApprovalDenied,
+    "answered": events.ApprovalAnswered,
 }
 
 
@@ -141,6 +142,13 @@ class DecideApproval(Command):
 
 
 COMMANDS = (CastVote, ReviewSecurity, RecordTeamReview, RequestApproval, DecideApproval)
+
+
+def answer_question(db: sqlite3.Connection, now: float, approval_id: str, answer: str) -> None:
+    """Close a request that is about no patch with the user's own words, which may mean yes or no."""
+    query = "UPDATE approvals SET status = 'answered', note = ?, decided_at = ? WHERE id = ?"
+    db.execute(query, (answer, now, approval_id))
+    _emit_approval(db, now, approval_id, "human")
 
 
 def _emit_approval(db: sqlite3.Connection, now: float, approval_id: str, actor: str | None) -> ApprovalRecord:

@@ -16,6 +16,7 @@ def markdown(store: Store, run: Run) -> str:
         run=team.run,
         result=team.result,
         verdict=team.verdict,
+        plan=team.draft_text,
         commits=team_commits(store, team),
         pauses=run_pauses(store, run),
         seats=seat_spends(store, run.id),

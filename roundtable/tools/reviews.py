@@ -162,7 +162,8 @@ class ApprovalStatusArgs(Arguments):
 
 @tool("human.approval_status", roles=SEATS)
 def approval_status(context: Context, args: ApprovalStatusArgs) -> Result:
-    """Get an approval. Its status is requested, approved, denied, or void if its patch was replaced."""
+    """Get an approval. Its status is requested, approved, denied, answered (in its note), or void if
+    its patch was replaced."""
     with context.snapshot() as db:
         return {"approval": as_record(row_by_id(db, "approvals", args.approval_id, "approval"))}
 

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from roundtable.core.errors import ConfigError
+from roundtable.core.errors import ConfigError, Refused
+from roundtable.journal.records import find_run
 from roundtable.store.rows import page
 from roundtable.table import tasks
 from roundtable.table.records import Risk, TaskStatus
@@ -77,10 +78,24 @@ class TaskCreateArgs(Acting):
 def create(context: Context, args: TaskCreateArgs) -> Result:
     """Add a task to the table. A run is over when all of its tasks are done."""
     seat, fields = context.caller.seat, args.model_dump(exclude={"agent_id", "request_id"})
+    _refuse_unaccepted_work(context)
     command = CreateTask(
         **fields | {"run_id": seat.run_id if seat else args.run_id}, actor=context.author(args.agent_id)
     )
     return {"task": context.write(command, args)}
+
+
+def _refuse_unaccepted_work(context: Context) -> None:
+    """Refuse a seat that would add a task to a run whose tasks the user has to accept."""
+    if not (seat := context.caller.seat):
+        return
+    with context.snapshot() as db:
+        run = find_run(db, seat.run_id)
+    if run and run.facts.get("confirm_plan"):
+        raise Refused(
+            "this run builds only tasks that the user has accepted; say in your reply what else is needed",
+            code="task_managed_by_team",
+        )
 
 
 class TaskGetArgs(Arguments):
@@ -134,6 +149,8 @@ def update_status(context: Context, args: TaskUpdateStatusArgs) -> Result:
         raise ConfigError("give a status, an assigned_agent_id or a run_id")
     if not context.caller.seat and args.assigned_agent_id and args.status == "in_progress":
         context.acting_as(args.assigned_agent_id)  # checks that the caller may act in that name
+    if args.run_id:
+        _refuse_unaccepted_work(context)
     command = UpdateTask(
         **args.model_dump(exclude={"agent_id", "request_id"}),
         actor=context.author(args.agent_id),

@@ -16,6 +16,7 @@ from roundtable.views.runs import RunView, run_view
 from roundtable.views.steps import Step
 from roundtable.views.store import Store
 from roundtable.views.verdicts import AttentionView, VerdictView
+from roundtable.workflows.team.plan_text import as_text
 from roundtable.workflows.team.results import TaskResult, TeamResult, team_result
 from roundtable.workflows.team.step_names import TaskStep
 from roundtable.workspace.branch import ChangedFile
@@ -40,7 +41,7 @@ class TeamView:
         return VerdictView(
             status=self.run.status,
             outcome=result.outcome,
-            reason=f"{len(result.landed):,} of {plural(len(result.tasks), 'task')} landed",
+            reason=self._reason(),
             evidence=result.evidence,
             attention=self._attention(),
             is_complete=result.outcome == "done",
@@ -51,6 +52,18 @@ class TeamView:
             tests_before=patched[0].tests_before if patched else "",
             is_over_budget=bool(self.run.spend.over_budget),
         )
+
+    @property
+    def draft_text(self) -> str:
+        """The plan that waits for the user, or "" if none does."""
+        return as_text(self.result.draft) if self.result.draft else ""
+
+    def _reason(self) -> str:
+        result = self.result
+        if result.draft:
+            size = plural(len(result.draft.tasks), "task")
+            return f"the plan has {size}, and nothing is built until you accept it"
+        return f"{len(result.landed):,} of {plural(len(result.tasks), 'task')} landed"
 
     def _attention(self) -> list[AttentionView]:
         titles: dict[Attention, list[str]] = defaultdict(list)

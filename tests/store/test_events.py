@@ -54,6 +54,7 @@ RELEASED = {
     "vote.cast security.reviewed": f"{PROPOSAL} status",
     "patch.applied patch.rolled_back": f"{PROPOSAL} transaction_id",
     "approval.requested approval.approved approval.denied": "actor_id task_id approval_id proposal_id title",
+    "approval.answered": "actor_id task_id approval_id proposal_id title",
     "test.finished": "actor_id task_id test_run_id proposal_id status",
 }
 OPEN_RUN = OpenRun(run_id="r", run_kind="pipeline", epoch="e", budget=Budget(), facts={})

@@ -92,6 +92,10 @@ class Team(Table):
         """Run the team to its end, and return the `Result`."""
         return self.begin(*flags, **options).finish(expect)
 
+    def go_on(self, *words, expect=0):
+        """Run `roundtable continue` to its end, and return the `Result`."""
+        return self.cli("continue", *words, "--json", expect=expect)
+
     def wait_for_the_run(self):
         """Wait until the store has a run. A command may listen before it has made its store."""
 

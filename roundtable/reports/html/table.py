@@ -21,6 +21,7 @@ def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
         template="table.html",
         template_values={
             "result": result,
+            "plan": team.draft_text,
             "tasks": tasks,
             "commits": team_commits(store, team),
             "pauses": run_pauses(store, run),
@@ -28,7 +29,7 @@ def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
         progress=progress,
         title=result.goal.strip() or f"Run {run.id}",
         outcome=result.outcome,
-        reason=f"{team.verdict.reason}." if tasks else "It has no tasks.",
+        reason=f"{team.verdict.reason}." if tasks or result.draft else "It has no tasks.",
         verdict=team.verdict,
         transcript=transcript,
         activities=activities(progress, transcript, own_work) + _outside_activities(progress, tasks),

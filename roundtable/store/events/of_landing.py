@@ -112,6 +112,12 @@ class ApprovalDenied(ApprovalEvent):
     type = "approval.denied"
 
 
+class ApprovalAnswered(ApprovalEvent):
+    """A human has answered a question in words, with neither an approval nor a denial."""
+
+    type = "approval.answered"
+
+
 class TestRunQueued(Event):
     """A test run has joined the merge queue."""
 

@@ -29,6 +29,7 @@ class PlannedTask(BaseModel):
     resources: list[Resource]
     depends_on: list[int]  # counting from 1
     test_changes: list[PlannedTestChange] = []
+    after: list[str] = []  # the ids of the tasks of earlier plans that it depends on
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,9 @@ from roundtable.table import claim_queue, claims, sessions, tasks
 from roundtable.table.resources import Resource
 from roundtable.table.session_commands import Register
 from roundtable.workflows.team import assignments
-from roundtable.workflows.team.assignments import ATTENTION, RESOURCES, Assignment, PlannedTask
+from roundtable.workflows.team.additions import take_up_additions
+from roundtable.workflows.team.assignments import ATTENTION, RESOURCES, Assignment
+from roundtable.workflows.team.plans import TeamPlan, has_adopted_a_plan
 
 
 class KeepAlive(EpochCommand):
@@ -53,8 +55,12 @@ class AcquireTeamRun(AcquireRun):
     """Begin a runner's epoch. Tasks that were blocked get another try, unless they wait for a human."""
 
     kind = "team.acquire"
+    confirm_plan: bool = False
 
     def on_acquired(self, db: sqlite3.Connection, before: Run | None, now: float) -> None:
+        assert before, "a table run is opened before it is acquired"
+        _save_facts(db, self.run_id, before.facts | {"confirm_plan": self.confirm_plan})
+        take_up_additions(db, now, before)
         db.execute(
             """UPDATE assignments SET problem = '' WHERE problem IS NOT NULL AND approval_id IS NULL
                AND task_id IN (SELECT id FROM tasks WHERE run_id = ?)""",
@@ -89,33 +95,50 @@ class ReleaseRun(EpochCommand):
         claim_queue.grant_waiting(db, now)
 
 
-class AdoptPlan(EpochCommand):
-    """Create the tasks of the chair's plan. A run adopts only one plan, so a repeat changes nothing."""
+class SaveDraft(EpochCommand):
+    """Store a plan for the user to decide on."""
 
-    kind = "team.adopt_plan"
-    chair: str
-    tasks: list[PlannedTask]
-    notes: dict[str, str]  # by role: what every implementer is told
+    kind = "team.save_draft"
+    plan: TeamPlan
+    up_to: int  # the number of the last follow-up that it takes into account
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        require_current(db, self.run_id, self.epoch)
-        adopting = """UPDATE runs SET facts = json_set(facts, '$.notes', json(?))
-                      WHERE id = ? AND json_extract(facts, '$.notes') IS NULL"""
-        if not db.execute(adopting, (json.dumps(self.notes), self.run_id)).rowcount:
+        run = require_current(db, self.run_id, self.epoch)
+        draft = {"draft": self.plan.model_dump(mode="json"), "planned_up_to": self.up_to}
+        _save_facts(db, run.id, run.facts | draft)
+
+
+class AdoptPlan(EpochCommand):
+    """Create a plan's tasks, and cancel those that it gives up. A repeat changes nothing."""
+
+    kind = "team.adopt_plan"
+    chair: str | None
+    plan: TeamPlan
+    up_to: int  # the number of the last follow-up that it takes into account
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        run = require_current(db, self.run_id, self.epoch)
+        if has_adopted_a_plan(run) and run.facts.get("planned_up_to", 0) >= self.up_to:
             return
-        defaults: dict[str, Any] = {
-            "priority": 0,
-            "risk": "normal",
-            "assigned_agent_id": None,
-            "depends_on": [],
-        }
+        run.facts.pop("draft", None)
+        _save_facts(db, run.id, run.facts | {"notes": self.plan.notes, "planned_up_to": self.up_to})
+        for assignment in (assignments.named(db, task_id) for task_id in self.plan.cancel):
+            if assignment.task["status"] not in tasks.FINISHED:
+                _close_proposals(db, now, assignment, "its task is cancelled")
+                tasks.set_status(db, now, assignment.task, "cancelled", assignment.owner or None, self.chair)
+        defaults: dict[str, Any] = {"priority": 0, "risk": "normal", "assigned_agent_id": None}
         ids = [
             tasks.CreateTask(
-                title=task.title, body_md=task.body_md, run_id=self.run_id, actor=self.chair, **defaults
+                title=task.title,
+                body_md=task.body_md,
+                run_id=self.run_id,
+                depends_on=task.after,
+                actor=self.chair,
+                **defaults,
             ).apply(db, now)["id"]
-            for task in self.tasks
+            for task in self.plan.tasks
         ]
-        for task_id, task in zip(ids, self.tasks, strict=True):
+        for task_id, task in zip(ids, self.plan.tasks, strict=True):
             _save(
                 db,
                 task_id,
@@ -238,12 +261,17 @@ COMMANDS = (
     ReleaseStrayClaims,
     AcquireTeamRun,
     ReleaseRun,
+    SaveDraft,
     AdoptPlan,
     AssignTasks,
     Advance,
     ExtendClaims,
     ReleaseTask,
 )
+
+
+def _save_facts(db: sqlite3.Connection, run_id: str, facts: dict[str, Any]) -> None:
+    db.execute("UPDATE runs SET facts = ? WHERE id = ?", (json.dumps(facts), run_id))
 
 
 def _save(db: sqlite3.Connection, task_id: str, **columns: Any) -> None:

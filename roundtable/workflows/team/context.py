@@ -25,9 +25,10 @@ from roundtable.landing.replies import TestRunRecord
 from roundtable.providers.cli.sessions import session_file
 from roundtable.providers.turn import Place, Turn
 from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY
+from roundtable.workflows.team.additions import additions_of
 from roundtable.workflows.team.machine import require_mended
 from roundtable.workflows.team.prompts import PROMPTS
-from roundtable.workflows.team.replies import Plan
+from roundtable.workflows.team.replies import LaterPlan, Plan
 from roundtable.workflows.team.spec import Seat, TeamSpec
 from roundtable.workspace.view import Snapshot, View
 from roundtable.workspace.workspace import Workspace
@@ -146,6 +147,7 @@ class TaskContext:
             prompt_spec.template,
             seat=seat,
             goal=self.spec.goal,
+            additions=additions_of(self.journal.run()),
             documents=self.spec.context_files,
             test_command=setup.tooling.test_command,
             how_to_test=how_to_test(setup.tooling, self.spec.redact),
@@ -172,7 +174,7 @@ def _schema(prompt_spec: PromptSpec, shape: type[BaseModel], turn: Turn) -> dict
         return schema
     view = prompt_spec.repo.view(turn.context_chars)
     schema = tightened(schema, 0, list(prompt_spec.repo.first), view.excerpted)
-    if shape is Plan:  # a small model invents resources, and dependencies that cannot be met
+    if issubclass(shape, Plan):  # a small model invents resources, and dependencies that cannot be met
         task = schema["properties"]["tasks"] | {"minItems": 1}
         files = [f"file:{file.path}" for file in view.files]
         task["items"]["properties"] |= {
@@ -183,4 +185,6 @@ def _schema(prompt_spec: PromptSpec, shape: type[BaseModel], turn: Turn) -> dict
             "test_changes": {"const": []},
         }
         schema["properties"] |= {"tasks": task, "question": {"const": ""}}
+        if shape is LaterPlan:
+            task["items"]["properties"]["after"] = schema["properties"]["cancel"] = {"const": []}
     return schema

@@ -1,29 +1,22 @@
-"""A team's work before and after its tasks: choosing the start, the baseline, the plan, and the lessons."""
+"""A team's work before and after its tasks: choosing the start, the baseline, and the lessons."""
 
 from functools import partial
 
-from roundtable.agents.question import Answer
-from roundtable.agents.replies import is_plain_question
-from roundtable.agents.structured import parse_reply
-from roundtable.checks.attention import MAX_QUESTION_CHARS
-from roundtable.core.errors import ConfigError, Halted, Interrupted, RoundtableError, SeatFailed, StoreError
+from roundtable.core.errors import ConfigError, Halted, Interrupted, RoundtableError, StoreError
 from roundtable.core.outages import outage_in
-from roundtable.core.text import clip, listing, one_line, plural
+from roundtable.core.text import listing, one_line
 from roundtable.journal.journal import StepResult, keyed_step
 from roundtable.landing import rpc
 from roundtable.landing.targets import start_ref
 from roundtable.table import memory
 from roundtable.workflows.team import assignments
-from roundtable.workflows.team.assignments import PlannedTask
-from roundtable.workflows.team.commands import AdoptPlan
+from roundtable.workflows.team.chair import Planner, consult
 from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
-from roundtable.workflows.team.replies import Plan, validate_plan
 from roundtable.workflows.team.spec import Seat
+from roundtable.workflows.team.step_names import planning_step
 from roundtable.workspace.excludes import is_among
 from roundtable.workspace.source import uncommitted_paths
 from roundtable.workspace.start import snapshot_checkout
-
-MEMORIES_SHOWN, MAX_NOTE_CHARS = 30, 8000
 
 
 class Start(StepResult):
@@ -49,18 +42,8 @@ class Baseline(StepResult):
         return self.counts or "the policy asks for no tests"
 
 
-class ChairQuestion(StepResult):
-    """What the chair said in place of a plan."""
-
-    text: str
-
-    @property
-    def headline(self) -> str:
-        return one_line(self.text, 200)
-
-
 def prepare_run(context: TaskContext) -> None:
-    """Record the starting commit. In an unattended run, also run the tests and have the chair plan."""
+    """Record the starting commit. Then plan whatever has no tasks yet, after a run of the tests."""
     spec, journal = context.spec, context.journal
     for workspace in (spec.workspace, *(seat.workspace for seat in spec.seats.values())):
         workspace.run_folder.mkdir(parents=True, exist_ok=True)
@@ -68,13 +51,15 @@ def prepare_run(context: TaskContext) -> None:
     start = context.once("start", Start, partial(_start, context))
     for warning in spec.warnings + start.warnings:
         journal.note(warning, "warning")
-    if spec.auto and "notes" not in journal.run().facts:
-        _plan(context, RepoContext(spec.workspace, start.commit, spec.goal), check_baseline(context))
+    Planner(context, lambda follow_up: check_baseline(context, follow_up).counts).run()
 
 
-def check_baseline(context: TaskContext) -> Baseline:
-    """Run the tests, once in a run. Raises `ConfigError` if no patch could be judged against them."""
-    baseline = context.once("baseline", Baseline, partial(_run_baseline, context))
+def check_baseline(context: TaskContext, follow_up: int = 0) -> Baseline:
+    """Run the tests, once at the start and once for each addition that is planned.
+
+    Raises `ConfigError` if no patch could be judged against them.
+    """
+    baseline = context.once(planning_step("baseline", follow_up), Baseline, partial(_run_baseline, context))
     if baseline.problem:
         warning = f"before any change, {baseline.problem}. Only a patch that fixes this can land"
         context.journal.note(warning, "warning")
@@ -95,7 +80,7 @@ def record_lessons(context: TaskContext) -> None:
             {"work": work},
         )
         try:
-            lessons = _consult(context, step, _without_waiting(oracle), prompt_spec)
+            lessons = consult(context, step, _without_waiting(oracle), prompt_spec)
         except Halted:
             return  # the lessons are optional, so a cap does not halt a finished run
         if lessons:
@@ -153,48 +138,3 @@ def _run_baseline(context: TaskContext) -> Baseline:
     if run["baseline_problem"]:
         raise ConfigError(run["baseline_problem"])
     return Baseline(counts=run["counts"], problem=run["problem"])
-
-
-def _plan(context: TaskContext, repo: RepoContext, baseline: Baseline) -> None:
-    def accept(answer: Answer) -> list[PlannedTask] | ChairQuestion:
-        is_prose = is_plain_question(answer.text)
-        plan = Plan(tasks=[], question=answer.text) if is_prose else parse_reply(answer.text, Plan)
-        if not plan.tasks and (question := plan.question.strip()):
-            return ChairQuestion(
-                text=f"{chair.id} made no plan, and said: {clip(question, MAX_QUESTION_CHARS)}"
-            )
-        return validate_plan(plan, spec.root.path)
-
-    spec, notes = context.spec, {}
-    with context.snapshot() as db:
-        found = memory.search(db, spec.goal, {"status": "active"}, MEMORIES_SHOWN, 0)
-        found += memory.most_important(db, None, None, MEMORIES_SHOWN)
-    if memories := list({each["id"]: each for each in found}.values())[:MEMORIES_SHOWN]:
-        for oracle in spec.seats_for("memory_oracle")[:1]:
-            notes["memory oracle"] = _consult(
-                context, "recall", oracle, PromptSpec("recall.md", repo, {"memories": memories})
-            )
-    for architect in spec.seats_for("architect")[:1]:
-        notes["architect"] = _consult(
-            context, "design", architect, PromptSpec("design.md", repo, {"notes": notes})
-        )
-    chair = spec.seats_for("chair")[0]
-    values = {"notes": notes, "baseline": baseline.counts, "implementers": len(spec.seats_for("implementer"))}
-    try:
-        reply = context.ask("plan", chair, PromptSpec("plan.md", repo, values, Plan), accept)
-    except SeatFailed as failure:
-        raise RoundtableError(f"{chair.id} gave no plan that can be used. {failure.reasons}") from None
-    if isinstance(reply, ChairQuestion):
-        context.once("question", ChairQuestion, lambda: reply)
-        raise RoundtableError(f"{chair.id} made no plan. Start a new run, with a goal that answers it")
-    context.journal.write(AdoptPlan(**context.journal.ids, chair=chair.id, tasks=reply, notes=notes))
-    context.journal.note(f"the plan has {plural(len(reply), 'task')}")
-
-
-def _consult(context: TaskContext, step: str, seat: Seat, prompt_spec: PromptSpec) -> str:
-    """Ask a seat for advice and return it. If the seat fails, warn the user and return ""."""
-    try:
-        return context.ask(step, seat, prompt_spec, lambda answer: clip(answer.text.strip(), MAX_NOTE_CHARS))
-    except SeatFailed as failure:
-        context.journal.note(f"going on without {seat.id}: {failure.reasons}", "warning")
-        return ""

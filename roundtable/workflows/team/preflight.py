@@ -100,6 +100,7 @@ class TeamPreflight:
             workspace=workspaces.for_run(self._project, table.run_id),
             test_setup=environment.test_setup,
             context_files=self._task.context_files if self._task else [],
+            confirm_plan=auto and config.confirm_plan,
             include_uncommitted=bool(self._task and self._task.include_uncommitted),
         )
 

@@ -12,9 +12,11 @@ from roundtable.core.errors import InvalidReply, RoundtableError
 from roundtable.core.text import one_line
 from roundtable.landing.records import APPROVING
 from roundtable.landing.replies import Vote
+from roundtable.table.records import TaskRecord
 from roundtable.table.resolve import resolve
 from roundtable.table.resources import PATH_TYPES, Resource
 from roundtable.workflows.team.assignments import PlannedTask
+from roundtable.workflows.team.plans import TeamPlan
 
 MAX_TASKS, MAX_RESOURCES = 200, 200
 _TYPES = (*PATH_TYPES, "lock")
@@ -35,6 +37,17 @@ class Plan(BaseModel):
     question: Text = ""  # with no tasks: why the goal cannot be done, or what the user must decide
 
 
+class LaterTask(Task):
+    after: Annotated[list[str], MayBeNull] = []  # the ids of earlier tasks that must land first
+
+
+class LaterPlan(Plan):
+    """A plan for an addition to a run that already has tasks."""
+
+    tasks: list[LaterTask]  # type: ignore[assignment]
+    cancel: Annotated[list[str], MayBeNull] = []  # the ids of unfinished tasks to give up
+
+
 class Ballot(BaseModel):
     """A seat's vote on a patch."""
 
@@ -51,33 +64,64 @@ class Ballot(BaseModel):
         return not self.approves and self.vote != "abstain"
 
 
-def validate_plan(plan: Plan, root: Path) -> list[PlannedTask]:
-    """Return the plan's tasks with their resources resolved.
+def validate_plan(plan: Plan, root: Path, earlier: list[TaskRecord] | None = None) -> TeamPlan:
+    """Return the plan with its resources resolved. For a later plan, `earlier` has the run's tasks.
 
     Raises `InvalidReply` with every fault at once, since the chair gets only one more try.
     """
-    if not 0 < len(plan.tasks) <= MAX_TASKS:
+    if len(plan.tasks) > MAX_TASKS or (not plan.tasks and earlier is None):
         size = f"{len(plan.tasks)} tasks" if plan.tasks else "no tasks"
         raise InvalidReply(f"the plan has {size}; give 1 to {MAX_TASKS}")
-    tasks, faults = [], _dependency_faults(plan)
+    known = {task["id"]: task for task in earlier or () if task["status"] != "cancelled"}
+    cancel = plan.cancel if isinstance(plan, LaterPlan) else []
+    tasks, faults = [], _dependency_faults(plan) + _cancellation_faults(cancel, known)
     for number, task in enumerate(plan.tasks, start=1):
+        after = task.after if isinstance(task, LaterTask) else []
+        faults += [
+            f"task {number} comes after {one_line(each, 60)}, which is unknown or cancelled"
+            for each in after
+            if each not in known or each in cancel
+        ]
         resources = []
         for resource_id in task.resources[:MAX_RESOURCES]:
             try:
-                resources.append(_require_known_type(resolve(root, resource_id)))
+                resources.append(_require_known_type(_resolve(root, resource_id, bool(earlier))))
             except (RoundtableError, OSError) as error:
                 faults.append(f"task {number} names an unknown resource, {one_line(resource_id)}: {error}")
         if len(task.resources) > MAX_RESOURCES:
             faults.append(f"task {number} has over {MAX_RESOURCES} resources; name their directory")
         if not task.title.strip():
             faults.append(f"task {number} has no title")
-        details = {"body_md": task.body_md, "depends_on": task.depends_on, "test_changes": task.test_changes}
+        details = task.model_dump(exclude={"title", "resources"})
         tasks.append(
             PlannedTask(title=one_line(task.title, 500), resources=list(dict.fromkeys(resources)), **details)
         )
     if faults:
         raise InvalidReply("; ".join(faults[:10]))
-    return tasks
+    return TeamPlan(tasks=tasks, cancel={each: known[each]["title"] for each in cancel})
+
+
+def _resolve(root: Path, resource_id: str, has_earlier_tasks: bool) -> Resource:
+    """Resolve an id in the checkout. A symbol that only the run's branch may have stands for its file."""
+    try:
+        return resolve(root, resource_id)
+    except RoundtableError:
+        if not (has_earlier_tasks and resource_id.startswith("symbol:")):
+            raise
+    return resolve(root, f"file:{resource_id.removeprefix('symbol:').partition('#')[0]}")
+
+
+def _cancellation_faults(cancel: list[str], known: dict[str, TaskRecord]) -> list[str]:
+    unfinished = {task_id: task for task_id, task in known.items() if task["status"] != "done"}
+    faults = [
+        f"{one_line(each, 60)} is no unfinished task to cancel" for each in cancel if each not in unfinished
+    ]
+    return faults + [
+        f"{task_id} depends on {needed}, which is to be cancelled; cancel both, or neither"
+        for task_id, task in unfinished.items()
+        for needed in task["waiting_for"]
+        if needed in cancel and task_id not in cancel
+    ]
 
 
 def _require_known_type(resource: Resource) -> Resource:

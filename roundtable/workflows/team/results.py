@@ -10,15 +10,19 @@ from roundtable.agents.continuation import has_unfinished_edits
 from roundtable.checks.attention import Attention, in_order
 from roundtable.checks.evidence import Evidence, weakest
 from roundtable.core.text import listing, one_line
-from roundtable.journal.budget import is_a_cap
+from roundtable.journal.budget import CAP_FLAGS, is_a_cap
+from roundtable.journal.follow_ups import follow_ups
 from roundtable.journal.records import Run, attempts_at
 from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest_per_agent
 from roundtable.landing.verdicts import LandingVerdict
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rows import select_rows
 from roundtable.table import tasks
+from roundtable.table.runs import stored_gates
 from roundtable.workflows.team import assignments
+from roundtable.workflows.team.additions import additions_of, chair_question
 from roundtable.workflows.team.assignments import Assignment
+from roundtable.workflows.team.plans import TeamPlan, draft_of
 from roundtable.workflows.team.step_names import attempt_name
 
 _HALTS: dict[str | None, str] = {"usage_limit": "at a usage limit", "max_pause_s": "halted by an outage"}
@@ -58,6 +62,8 @@ class TeamResult:
     pull_request_commands: list[str]
     resume_commands: list[str]
     questions: list[Attention] = field(default_factory=list)  # what the chair said in place of a plan
+    additions: list[str] = field(default_factory=list)  # to the goal, by the user
+    draft: TeamPlan | None = None  # the plan that waits for the user
 
     @property
     def tasks(self) -> list[TaskResult]:
@@ -87,8 +93,8 @@ def team_result(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Team
     branch = run.facts.get("branch") if any(task.commit for task in landed) else None
     base_branch = next((s.result["base_branch"] for s in attempts_at(db, run.id, "start") if s.result), "")
     text_file = folder.pull_request(run.id)
-    asked = attempts_at(db, run.id, "question")
-    questions = [Attention(code="question", text=step.result["text"]) for step in asked if step.result]
+    asked = chair_question(db, run.id, follow_ups(db, run.id))
+    questions = [Attention(code="question", text=asked)] if asked else []
     return TeamResult(
         goal=run.facts["goal"],
         outcome=outcome,
@@ -98,10 +104,10 @@ def team_result(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Team
         base_branch=base_branch,
         pull_request_file=text_file,
         pull_request_commands=_pull_request_commands(run, branch, base_branch, text_file) if branch else [],
-        resume_commands=[]
-        if outcome in ("done", "active") or questions
-        else _resume_commands(db, run, results),
+        resume_commands=[] if outcome in ("done", "active") else _resume_commands(db, run, results, asked),
         questions=questions,
+        additions=[each.text for each in additions_of(run)],
+        draft=draft_of(db, run) if run.status == "waiting" else None,
     )
 
 
@@ -131,13 +137,31 @@ def _pull_request_commands(run: Run, branch: str, base_branch: str, text_file: P
     ]
 
 
-def _resume_commands(db: sqlite3.Connection, run: Run, results: list[TaskResult]) -> list[str]:
+def _resume_commands(db: sqlite3.Connection, run: Run, results: list[TaskResult], question: str) -> list[str]:
+    """Return the commands that go on with a run. `question` is what the chair said in place of a plan."""
+    which = f"--run {shlex.quote(run.id)}"
+    if run.status == "waiting":
+        return [
+            f"roundtable continue {which}   # builds the plan",
+            f'roundtable continue "COMMENT" {which}   # has it revised',
+            f"roundtable plan {which} --edit",
+        ]
+    answering = [f'roundtable continue "ANSWER" {which}']
+    if question:
+        return answering
     task_ids = {task.id for task in results}
     requested = select_rows(db, "approvals", {"status": "requested"})
     approving = [f"roundtable approve {each['id']}" for each in requested if each["task_id"] in task_ids]
-    cap = run.halted_by
+    said = (item for task in results if task.problem for item in task.attention if item.code == "question")
+    return [*approving, *(answering if any(said) else []), _resume_command(db, run)]
+
+
+def _resume_command(db: sqlite3.Connection, run: Run) -> str:
+    cap, gates, which = run.halted_by, stored_gates(db, run.id), f"--run {shlex.quote(run.id)}"
     comment = f"   # after raising budget.{cap}" if is_a_cap(cap) else ""
-    return [*approving, f"roundtable run --resume --run {shlex.quote(run.id)}{comment}"]
+    if gates and gates.task:  # a run of `do` may have no file in which to raise a cap
+        return f"roundtable continue {which}" + (f" {CAP_FLAGS[cap]}" if cap in CAP_FLAGS else comment)
+    return f"roundtable run --resume {which}{comment}"
 
 
 def _task_result(db: sqlite3.Connection, run: Run, assignment: Assignment) -> TaskResult:

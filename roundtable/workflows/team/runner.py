@@ -16,11 +16,13 @@ from roundtable.core.text import plural
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import Run
 from roundtable.journal.run_commands import EndRun
+from roundtable.landing.run_branch import last_landing
 from roundtable.table import tasks, turns
 from roundtable.table.claims import DEFAULT_TTL_S
-from roundtable.workflows.base.runner import FAILED, INTERRUPTED, RUN_ERRORS, Ending
+from roundtable.workflows.base.runner import FAILED, INTERRUPTED, RUN_ERRORS, WAITING, Ending
 from roundtable.workflows.table.runner import CyclingRunner
 from roundtable.workflows.team import assignments, planning, workspaces
+from roundtable.workflows.team.chair import PlanWaits
 from roundtable.workflows.team.commands import (
     AcquireTeamRun,
     AssignTasks,
@@ -67,7 +69,11 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         tokens = self.token_digests({seat.id: seat.role for seat in self.spec.seats.values()})
         return self.journal.write(
             AcquireTeamRun(
-                **self.journal.ids, budget=self.spec.budget, tokens=tokens, roster=self.spec.roster
+                **self.journal.ids,
+                budget=self.spec.budget,
+                tokens=tokens,
+                roster=self.spec.roster,
+                confirm_plan=self.spec.confirm_plan,
             )
         )
 
@@ -193,6 +199,8 @@ class TeamRunner(CyclingRunner[TeamSpec]):
 
     def _ending_when_idle(self) -> Ending | None:
         """Return how the run ends now that no seat is at work, or None if it has something to wait for."""
+        if isinstance(self._error, PlanWaits):
+            return self._with_facts(WAITING)
         if self._error:
             return self._with_facts(Ending.caused_by(self._error), str(self._error))
         with self.journal.reader.snapshot() as db:
@@ -243,6 +251,9 @@ class TeamRunner(CyclingRunner[TeamSpec]):
 
     def _with_facts(self, ending: Ending, problem: str = "", *, blocked: bool = False) -> Ending:
         facts = self.journal.run().facts | {"problems": [problem] if problem else [], "blocked": blocked}
+        with self.journal.reader.snapshot() as db:
+            if landing := last_landing(db, self.spec.run_id):
+                facts["published"] = landing["commit_id"]  # `continue` names it if the branch is deleted
         return replace(ending, facts=facts)
 
 

@@ -43,6 +43,7 @@ class TeamSpec(TableSpec):
     workspace: Workspace  # it has no files, and only holds the run's commits
     test_setup: TestSetup
     context_files: list[ContextFile] = []
+    confirm_plan: bool = False  # no task is created until the user has accepted the chair's plan
     include_uncommitted: bool = False  # the branch starts from the checkout's files, and not from HEAD
 
     @property

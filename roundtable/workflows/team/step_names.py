@@ -27,6 +27,11 @@ def attempt_name(task_id: str, attempt: int) -> str:
     return task_id if attempt == 1 else f"{task_id}.{attempt}"
 
 
+def planning_step(stage: str, follow_up: int) -> str:
+    """Return the name of a step of planning, at the run's start (0) or after one of the user's follow-ups."""
+    return f"{stage}-{follow_up}" if follow_up else stage
+
+
 def step_title(db: sqlite3.Connection, name: str) -> str:
     """Return a step's title. A team's step is named by its task's id, so the task's title replaces that."""
     step = TaskStep.named(name)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -30,6 +31,8 @@ class TeamSummary(RunSummary):
 
     outcome: str
     goal: str
+    additions: list[str]  # to the goal, from `roundtable continue TEXT`
+    plan: dict[str, Any] | None  # the one that waits for the user
     evidence: Evidence | None  # the weakest of the tasks'
     attention: list[Attention]
     pull_request: Path | None  # the file that holds a pull request's text
@@ -48,6 +51,8 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSu
         branch=result.branch,
         outcome=result.outcome,
         goal=result.goal,
+        additions=result.additions,
+        plan=result.draft.as_json() if result.draft else None,
         evidence=result.evidence,
         attention=result.attention,
         pull_request=result.pull_request_file if has_pull_request else None,

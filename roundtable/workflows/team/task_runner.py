@@ -19,6 +19,7 @@ from roundtable.landing.proposal_commands import Reject
 from roundtable.landing.records import find_proposal
 from roundtable.landing.repository import commits_of
 from roundtable.table.session_commands import Heartbeat
+from roundtable.workflows.team.additions import Addition, additions_of
 from roundtable.workflows.team.already_done import confirm_already_done
 from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.author_notes import AuthorNotes
@@ -32,6 +33,7 @@ from roundtable.workflows.team.review_tests import tests_before_review
 from roundtable.workflows.team.step_names import attempt_name
 from roundtable.workflows.team.submitter import ProposalSubmitter
 from roundtable.workflows.team.takeover import take_over
+from roundtable.workflows.team.work_so_far import work_so_far
 from roundtable.workflows.team.worktree import Change, RoundBase, TaskWorktree
 
 ALLOWED_NOW = StepOutcome(
@@ -64,6 +66,7 @@ class TaskRunner:
         self._notes = AuthorNotes(assignment.owner)
         self._outcome = StepOutcome()  # why the patch last went back to its author
         self._votes_step = ""  # the review of the author's latest work; its votes count for a resubmission
+        self._additions_seen = 0  # how many texts the user had added when the last round began
 
     def run(self) -> None:
         """Work on the task, and then free its seat.
@@ -107,12 +110,16 @@ class TaskRunner:
             round = next(rounds)
             step = f"{self._name}/{{}}-{round}".format
             base = once(step("prepare"), RoundBase, partial(self._prepare, step("implement"), change))
+            if base.additions > self._additions_seen:  # the user has answered, or given new directions
+                sent_back.clear()
+                self._notes.said.clear()
             is_resubmitted = not is_resubmitted and self._needs_no_author(step("implement"), base)
             if is_resubmitted:
                 change = self._worktree.change(base, base.start)
             else:
                 change, summary = self._implement(step("implement"), base, change, self._outcome)
                 self._votes_step = step("review")
+            self._additions_seen = base.additions
             patch, lacks_files = self._worktree.patch(change), bool(self._notes.left_out) and not is_told
             proposing = partial(
                 submitter.submit,
@@ -140,8 +147,13 @@ class TaskRunner:
                 self._outcome = ALLOWED_NOW
             elif outcome.fault != "left_out":  # that happens only once, and costs no round
                 sent_back[outcome.cap] += 1
-                if sent_back[outcome.cap] > getattr(self._context.spec.budget, outcome.cap):
+                is_over_the_cap = sent_back[outcome.cap] > getattr(self._context.spec.budget, outcome.cap)
+                if is_over_the_cap and not self._new_additions():
                     raise self._give_up(submitted, outcome, round)
+
+    def _new_additions(self) -> list[Addition]:
+        """Return what the user has added since the last round began. It earns the task more rounds."""
+        return additions_of(self._context.journal.run())[self._additions_seen :]
 
     def _is_allowed_now(self, outcome: StepOutcome) -> bool:
         """Return whether a patch went back for changed tests that the user has since allowed, at a resume."""
@@ -150,7 +162,8 @@ class TaskRunner:
 
     def _needs_no_author(self, step: str, base: RoundBase) -> bool:
         """Return whether the last patch can be resubmitted as it is, since its changed tests are allowed."""
-        return self._outcome is ALLOWED_NOW and not base.dropped and not self._context.journal.attempts(step)
+        has_news = base.dropped or base.additions > self._additions_seen
+        return self._outcome is ALLOWED_NOW and not has_news and not self._context.journal.attempts(step)
 
     def _review_and_land(
         self, step: Callable[[str], str], submitted: Submission, change: Change | None
@@ -198,7 +211,10 @@ class TaskRunner:
         base = retry_for_the_network(self._context, self._seat, starting)
         if not earlier:
             take_over(self._context.spec, self._context.journal, self._assignment, self._worktree, base)
-        return base.model_copy(update={"answers": len(self._submitter.answers())})
+        additions = additions_of(self._context.journal.run())
+        return base.model_copy(
+            update={"answers": len(self._submitter.answers()), "additions": len(additions)}
+        )
 
     def _implement(
         self, step: str, base: RoundBase, earlier: Change | None, outcome: StepOutcome
@@ -227,7 +243,11 @@ class TaskRunner:
         paths = [each.path for each in self._assignment.resources if each.type in ("file", "symbol")]
         query = "\n".join([task["title"], task["body_md"], outcome.text])
         repo = RepoContext(context.spec.workspace, base.start, query, list(dict.fromkeys(paths)))
+        with context.snapshot() as db:
+            so_far = work_so_far(db, context.spec.run_id)
         values = {
+            "so_far": so_far,
+            "messages": self._new_additions() if earlier else [],
             "task": task,
             "resources": self._assignment.resources,
             "notes": context.journal.run().facts.get("notes", {}),

@@ -35,6 +35,7 @@ class RoundBase(StepResult):
     start: str  # `carried`, with whatever set-up changed
     dropped: list[str] = []  # files whose earlier work no longer merges
     answers: int = 0  # how many of the task's questions humans had answered
+    additions: int = 0  # how many texts the user had added to the run
 
     @property
     def headline(self) -> str:

@@ -55,6 +55,21 @@ def test_a_follow_up_goes_on_in_the_engineers_session(tasks, model, name):
     assert "Make the change that the requirements ask for" in last.prompt  # from its first turn
 
 
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_an_answer_goes_on_in_the_implementers_session(team, model, name):
+    program = install(name, team)
+    team.config["providers"][name] = program.provider()
+    team.config["agents"]["implementers"] = {"provider": name}
+    team.config["budget"]["max_fix_rounds"] = 0
+    model.script("implementer", in_order(program, [program.shell("echo aubergine"), "Red or blue?"]))
+    team.go(expect=1)
+
+    model.script("implementer", in_order(program, [program.shell("echo blue > one.txt"), "Done."]))
+    assert team.changed_on(team.go_on("Blue, please")["branch"]) == ["one.txt"]
+    last = [each for each in team.asked("implementer") if not program.is_side_call(each)][-1]
+    assert all(text in last.prompt for text in ("aubergine", "Blue, please"))
+
+
 def by_calling(script):
     return lambda request: reply(request) if callable(reply := script(request)) else reply
 
