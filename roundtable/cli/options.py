@@ -49,9 +49,8 @@ def _find_repository(_context: click.Context, _option: click.Parameter, path: Pa
     return Root.at(top_of(path.expanduser(), env), env)
 
 
-repository_option = click.option(
-    "--root", callback=_find_repository, **_ROOT | {"help": "The repository, or a folder in it. Default: ."}
-)
+_REPOSITORY: dict[str, Any] = _ROOT | {"help": "The repository, or a folder in it. Default: ."}
+repository_option = click.option("--root", callback=_find_repository, **_REPOSITORY)
 
 
 def require_a_table(root: Root) -> Root:

@@ -68,18 +68,17 @@ class SocketDir:
             homes["GRADLE_USER_HOME"] = f"{SANDBOX_HOME}/.gradle"
         if "pnpm" in self.access.project_programs:  # a seat has another HOME, and pnpm refuses a moved store
             homes[PNPM_STORE] = f"{SANDBOX_HOME}/.pnpm-store"
-        for_java = self._java_proxy_options(kept) if self.access.project_env else {}
+        for_java = self._java_options(kept) if self.access.project_env else {}
         return {**homes, **kept, **proxies, **for_java, "NODE_USE_ENV_PROXY": "1"}
 
-    def _java_proxy_options(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Return the variables that point Maven and Gradle at our proxy. Java ignores the usual ones."""
-        options = [
-            f"-D{use}.proxyHost=127.0.0.1 -D{use}.proxyPort={self.proxy_port}" for use in ("http", "https")
-        ]
-        options.append("-Daether.connector.http.useSystemProperties=true")  # Maven 3.9 needs to be told
-        return {
-            name: " ".join([env.get(name, ""), *options]).strip() for name in ("MAVEN_OPTS", "GRADLE_OPTS")
-        }
+    def _java_options(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables for Maven and Gradle, since Java ignores HOME and the proxy variables."""
+        ours = (
+            f"-Duser.home={SANDBOX_HOME} -Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={self.proxy_port} "
+            f"-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={self.proxy_port} "
+            "-Daether.connector.http.useSystemProperties=true"  # for Maven 3.9
+        )
+        return {name: f"{ours} {env.get(name, '')}".strip() for name in ("MAVEN_OPTS", "GRADLE_OPTS")}
 
     def host_paths(self, env: Mapping[str, str], names: str) -> dict[str, Path]:
         """Return the paths on the host in the variables whose names match the pattern `names`.

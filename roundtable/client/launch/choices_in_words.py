@@ -48,7 +48,7 @@ def _seats(spec: PipelineSpec | TeamSpec) -> str:
 
 def _agent(turn: Turn) -> str:
     provider = turn.provider
-    key = provider.api_key_env or (provider.use_api_key and provider.backend.key_variable)
+    key = provider.api_key_env or (provider.backend.key_variable if provider.use_api_key else "")
     details = ", ".join(filter(None, [turn.model, key and f"with {key}"]))
     return f"{turn.provider_name} ({details})" if details else turn.provider_name
 

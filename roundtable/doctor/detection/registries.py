@@ -64,7 +64,7 @@ _YARN_SETTINGS = (
 )
 
 _PYPI = "pypi.org files.pythonhosted.org"
-_PIP_CONF = ".config/pip/pip.conf .pip/pip.conf /etc/pip.conf"
+_PIP_CONF = ".config/pip/pip.conf .pip/pip.conf /etc/pip.conf /etc/xdg/pip/pip.conf"
 _PIP = _Registry(
     _PYPI,
     {
@@ -154,6 +154,16 @@ _SET_BY_PROJECT = {
     "YARN_NPM_REGISTRY_SERVER": (".yarnrc.yml", _YARN_ANY),
     "UV_DEFAULT_INDEX": ("pyproject.toml", r"^(index-url *=|default *= *true)"),
 }
+# The variables that name another place for a user's file or folder.
+_MOVED_BY = {
+    "PIP_CONFIG_FILE": ".config/pip/pip.conf",
+    "UV_CONFIG_FILE": ".config/uv/uv.toml",
+    "GOENV": ".config/go/env",
+    "NPM_CONFIG_USERCONFIG": ".npmrc",
+    "CARGO_HOME": ".cargo",
+    "GRADLE_USER_HOME": ".gradle",
+    "XDG_CONFIG_HOME": ".config",
+}
 
 
 class Registries(NamedTuple):
@@ -199,9 +209,12 @@ def _users_value(setting: _Setting, files: Files, env: Mapping[str, str]) -> str
 
 def _users_file(name: str, env: Mapping[str, str]) -> str:
     """Return the text of a file below the home folder, or nothing if it cannot be read."""
-    moved = {".config": env.get("XDG_CONFIG_HOME"), ".cargo": env.get("CARGO_HOME")}
-    first, _, rest = name.partition("/")
-    path = Path(folder, rest) if (folder := moved.get(first)) else Path(env.get("HOME", "/"), name)
+    moved = (
+        Path(env[variable], Path(name).relative_to(usual))
+        for variable, usual in _MOVED_BY.items()
+        if env.get(variable) and Path(name).is_relative_to(usual)
+    )
+    path = next(moved, Path(env.get("HOME", "/"), name))
     is_readable = os.access(path, os.R_OK) and path.is_file() and path.stat().st_size <= MAX_FILE_BYTES
     return path.read_text(encoding="utf-8-sig", errors="replace") if is_readable else ""
 
