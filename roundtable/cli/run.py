@@ -130,7 +130,8 @@ def run(
 
 
 def _looks_like_a_task(file: Path) -> bool:
-    return " " in str(file) and file.suffix.lower() not in (".yaml", ".yml") and not os.path.lexists(file)
+    words_needed = 4 if file.suffix.lower() in (".yaml", ".yml") else 2  # a task may end with a file's name
+    return len(str(file).split()) >= words_needed and not os.path.lexists(file)
 
 
 def _file_after_a_bare_flag(allowed: list[str]) -> tuple[Path | None, list[str]]:

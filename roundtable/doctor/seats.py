@@ -64,12 +64,13 @@ def find_logins(config: RootConfig, env: Mapping[str, str], *, is_sandboxed: boo
     providers = own | {name: each for name, each in usual.items() if name not in own}
     providers = {name: each for name, each in providers.items() if each.model or not each.server}
     findings = _examine(providers, env, is_sandboxed)
+    lacks_login = ("problem", "warning") if is_sandboxed else ("problem",)
     # The key would be billed through its API otherwise, and a CLI can also run the tests.
     with_keys = {
         name: each.model_copy(update={"use_api_key": True})
         for name, each in providers.items()
         if each.has_tools and name not in own and env.get(each.backend.key_variable)
-        if findings[name].installed and findings[name].status == "problem"
+        if findings[name].installed and findings[name].status in lacks_login
     }
     providers, findings = providers | with_keys, findings | _examine(with_keys, env, is_sandboxed)
 
@@ -104,4 +105,6 @@ def _sandbox_login(name: str, provider: Provider, env: Mapping[str, str]) -> Fin
         return Finding(name, "problem", "no login for the sandbox, where your own is never used", fix, True)
     has_key = cli_for(provider).has_key_or_token(readiness.environment_for(provider, env, _ANY_SANDBOX))
     is_sure = login or has_key or provider.command or provider.env
-    return Finding(name, "ok", "logged in") if is_sure else Finding(name, "warning", "login unknown")
+    if is_sure:
+        return Finding(name, "ok", "logged in")
+    return Finding(name, "warning", "login unknown", installed=True)

@@ -130,6 +130,7 @@ def test_a_folder_without_a_repository_or_a_commit_is_refused(tasks):
 
 def test_run_suggests_do_for_a_task(tasks):
     assert "roundtable do 'Fix the typo'" in tasks.cli("run", "Fix the typo", expect=2).stderr
+    assert "roundtable do" in tasks.cli("run", "Fix the typo in ci.yml", expect=2).stderr
     assert not tasks.own.exists()
 
 

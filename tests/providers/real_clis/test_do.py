@@ -3,6 +3,7 @@
 The user has Claude Code and Gemini CLI logged in, and a mirror in their own settings for pip and npm.
 """
 
+import re
 import shlex
 import shutil
 from typing import NamedTuple
@@ -104,9 +105,8 @@ def script(model, writer, added):
         )
 
     model.script("proposer", call("StructuredOutput", **USUAL_REPLIES["proposer"] | {"steps": [*added]}))
-    model.script(
-        "chair", call("StructuredOutput", tasks=[task("answer", *(f"file:{path}" for path in added))])
-    )
+    only_task = task("answer", *(f"file:{path}" for path in added)) | {"test_changes": []}
+    model.script("chair", call("StructuredOutput", tasks=[only_task], question=""))
     for role in ("engineer", "implementer"):
         model.script(role, write)
     model.script("reviewer", APPROVE)
@@ -119,7 +119,5 @@ def test_a_task_becomes_a_tested_branch(tasks, case, flags):
     assert result["evidence"] == "fail_to_pass"
     assert tasks.changed_on(result["branch"]) == sorted(case.added)
     assert ("  sandbox  bubblewrap" if flags else "  sandbox  host") in result.stderr
-    assert all(
-        f"{name} " in result.stderr.partition("  agents")[2].splitlines()[0] for name in ("claude", "gemini")
-    )
+    assert re.search(r"agents +claude as .*; gemini[ (]", result.stderr)
     assert tasks.git("status", "--porcelain") == ""
