@@ -1,5 +1,6 @@
 """`roundtable do TASK`, which takes a task to a tested branch with no file to write."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ MAX_INPUT_BYTES = 2**20
 
 
 @click.command()
-@click.argument("task", type=TEXT, required=False)
+@click.argument("words", metavar="TASK", type=TEXT, nargs=-1)
 @click.option("--with", "agents", type=TEXT, metavar="A[,B]", help="Who writes, and who checks.")
 @click.option("--quick", is_flag=True, help="Skip the plan.")
 @click.option("--team", is_flag=True, help="A chair splits the task, and a team works on it unattended.")
@@ -47,13 +48,17 @@ MAX_INPUT_BYTES = 2**20
 @run_change_options
 @repository_option
 @json_option
-def do(task: str | None, agents: str | None, root: Root, as_json: bool, **options: Any) -> int:
+def do(words: tuple[str, ...], agents: str | None, root: Root, as_json: bool, **options: Any) -> int:
     """Take TASK to a tested branch, with the agents that are logged in. TASK may be - for stdin.
 
     One agent plans and writes the change, and another vendor's checks it if there is one. Your checkout is
     not touched. Then see `roundtable diff`, `continue` and `merge`.
     """
-    env = environment()
+    if len(words) > 1:
+        raise click.UsageError(
+            f"TASK is one argument; put it in quotes: {shlex.quote(' '.join(words)[:200])}"
+        )
+    env, task = environment(), words[0] if words else None
     if task is None and options["allow_test_changes"]:  # the bare flag has taken TASK for its value
         *others, last = options["allow_test_changes"]
         task, options["allow_test_changes"] = (None if last == EVERY_TEST else last), [*others, EVERY_TEST]

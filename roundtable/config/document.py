@@ -44,6 +44,7 @@ class Document:
         every variable is left as it was written.
         """
         self.path = path
+        self.locates_missing_keys = True  # whether an error names the file even for a key that it lacks
         self._env, self._allow_unset = env, allow_unset
         self._lines: dict[Location, int] = {}
         self._files: dict[Location, Path] = {}  # of the keys that `add_defaults` took from another file
@@ -99,6 +100,8 @@ class Document:
         """Return "FILE:LINE: KEY: PROBLEM". If the key is missing, the line is its nearest parent's."""
         known = (location[:length] for length in range(len(location), 0, -1))
         place = next((place for place in known if place in self._lines), None)
+        if not (place or self.locates_missing_keys):
+            return problem
         where = f"{self._files.get(place, self.path)}:{self._lines[place]}" if place else self.path
         key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location)
         return f"{where}: {key[1:] + ': ' if key else ''}{problem}"

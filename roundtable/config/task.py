@@ -46,6 +46,7 @@ def task_document(
     document.add_defaults(document.with_keys({"budget": caps, "test_gate": "auto"}))
     strongest = document.with_keys(choices.flag_keys | {"land": "branch"})
     strongest.add_defaults(document)
+    strongest.locates_missing_keys = root.config_file.exists()
     return strongest
 
 

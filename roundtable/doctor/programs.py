@@ -12,6 +12,7 @@ from roundtable.checks.shell import with_interpreter
 from roundtable.config.schema import Tooling
 from roundtable.core.errors import RoundtableError
 from roundtable.doctor.detection import NO_TESTS
+from roundtable.doctor.detection.pip import VENV_PYTHON
 from roundtable.doctor.detection.tools import required_programs
 from roundtable.doctor.finding import Finding
 from roundtable.providers.probe import ProbeResult, probe
@@ -72,6 +73,8 @@ def examine_tests(
     tools = [each for each in required_programs(tooling) if each != "java" or not _has_jdk(env, sandbox)]
     missing_tool = _first_problem(tools, folder, env, sandbox)
     others = [command for command in suites if command.partition(" ")[0] not in tools]
+    if "venv .venv" in (tooling.setup_command or ""):  # the set-up makes that interpreter
+        others = [command for command in others if VENV_PYTHON not in command]
     if not (missing := missing_tool or _first_problem(others, folder, env, sandbox)):
         after = f", after `{tooling.setup_command}`" if tooling.setup_command else ""
         return Finding("tests", "ok", f"`{tooling.test_command}` can start{after}", installed=True)

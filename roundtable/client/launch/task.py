@@ -8,6 +8,7 @@ from typing import Any
 from roundtable.client.launch import Launch, RunChanges, pipeline, table
 from roundtable.client.launch.choices_in_words import choices_in_words
 from roundtable.client.launch.task_project import project_keys
+from roundtable.config.backends import SDKS
 from roundtable.config.context_files import read_context_file
 from roundtable.config.document import as_plain_text
 from roundtable.config.load import secrets_of
@@ -159,6 +160,9 @@ def _usual_api(name: str, config: RootConfig, env: Mapping[str, str]) -> Provide
     if name in known:
         return None
     if name not in usual:
+        for sdk_name, sdk in SDKS.items():
+            if sdk.key_variable and name == (sdk.provider_name or sdk_name):
+                raise ConfigError(f"--with: `{name}` needs a key", fix=f"export it in {sdk.key_variable}")
         raise ConfigError(f"--with: no agent is named `{name}`", fix=suggest(name, [*known, *usual]))
     return usual[name]
 
