@@ -1,5 +1,6 @@
 """Preparing to go on with a pipeline or a team: deciding what the user's text means, and checking the run."""
 
+import sqlite3
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ from roundtable.client.launch import Launch, RunChanges, again
 from roundtable.core.errors import ConfigError, Interrupted, Refused
 from roundtable.core.text import well_formed
 from roundtable.journal.follow_ups import MAX_TEXT_CHARS, AddFollowUp, FollowUp, FollowUpKind, follow_ups
-from roundtable.journal.records import Run, find_run
+from roundtable.journal.records import Run, find_run, model_calls
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.locate import FoundRun
 from roundtable.views.plans import rules_for
@@ -37,8 +38,8 @@ def continue_run(
         run = find_run(db, found.run.id) or found.run
         earlier, has_unbuilt_plan = follow_ups(db, run.id), rules.has_unbuilt_plan(db, run)
         delivered = rules.delivered_branch(db, run, found.root, env)
+        kind = _kind_of(db, text, run, earlier, has_unbuilt_plan)
     _require_stopped(found.store.folder, run)
-    kind = _kind_of(text, run, earlier, has_unbuilt_plan)
     if not kind and run.status == "succeeded":
         return run
     if kind == "plan_accepted" and not may_accept_plan:
@@ -76,16 +77,26 @@ def _checked(text: str | None) -> str:
     return text
 
 
-def _kind_of(text: str, run: Run, earlier: list[FollowUp], has_unbuilt_plan: bool) -> FollowUpKind | None:
+def _kind_of(
+    db: sqlite3.Connection, text: str, run: Run, earlier: list[FollowUp], has_unbuilt_plan: bool
+) -> FollowUpKind | None:
     """Return the kind of follow-up to store, or None if the run is only to be resumed."""
     if has_unbuilt_plan:
         return "plan_comment" if text else "plan_accepted"
     last = earlier[-1] if earlier else None
-    # The same command again, after a kill or with a higher cap, must not add its text twice.
-    is_repeated = last and last.text == text and run.status in ("running", "interrupted", "halted")
-    if not text or is_repeated:
+    # The same command again, after a kill or an outage or with a higher cap, must not add its text twice.
+    if not text or (last and last.text == text and _was_cut_short(db, run, last)):
         return None
     return "plan_comment" if last and last.kind == "plan_comment" else "requirement"
+
+
+def _was_cut_short(db: sqlite3.Connection, run: Run, follow_up: FollowUp) -> bool:
+    """Return whether the run stopped before its agents had answered all that a follow-up asked of them."""
+    if run.status != "failed":
+        return run.status in ("running", "interrupted", "halted")
+    calls = (call for call in model_calls(db, run.id) if call.began_at >= follow_up.created_at)
+    last_attempts = {call.name: call.status for call in calls}
+    return set(last_attempts.values()) != {"done"}
 
 
 def _require_stopped(folder: ProjectFolder, run: Run) -> None:

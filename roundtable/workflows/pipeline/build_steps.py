@@ -72,9 +72,9 @@ class BuildSteps:
         first = self._start(part)
         self._facts.base = self._id_of(first)
         start = PartStart(id=first.id, part=0, parent=first.id, files=first.id)
-        self.start = start = (
-            start_of_part(self._workspace, self._journal, self._user, start) if part else start
-        )
+        if part:
+            start = start_of_part(self._workspace, self._journal, self._user, start)
+        self.start = start
         self.base = self.prepared = self.latest = self._id_of(start)
         self.without_own_work = with_files_of(self._git, start.id, first.id, self._earlier_files)
         tooling = self._tooling(first.detected if start.id == first.id else {})

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.model import ACCEPT, FIXED, writes
+from tests.support.model import ACCEPT, FIXED, Error, writes
 from tests.support.project import TESTS
 from tests.workflows.pipeline.follow_ups import all_met, commit_on, last_unmet, subjects
 
@@ -128,6 +128,17 @@ def test_a_higher_cap_repeats_no_call_and_adds_no_requirement(tasks, model):
     assert model.roles == ["engineer", "validator"] * 2
     assert "\n3. " not in model.prompts("validator")[1]
     assert subjects(tasks, branch) == ["Fix add in calc.py", "work", "Add sub"]
+
+
+@slow
+def test_the_same_text_is_added_again_only_after_it_has_been_worked_on(tasks, model):
+    tasks.defaults["budget"] = {"max_fix_rounds": 0}
+    model.script("engineer", None, Error(400), SUB, MUL)
+    model.script("validator", all_met, last_unmet, all_met)
+    tasks.do("--quick")
+    tasks.go_on("Add more", expect=1)
+    assert tasks.go_on("Add more", expect=1)["problems"] == ["the validator finds requirement 2 not met"]
+    assert "| 3 | Add more | met |" in tasks.go_on("Add more").report
 
 
 @slow
