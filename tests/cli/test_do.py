@@ -73,7 +73,7 @@ def test_an_old_failure_is_excused_unless_the_gate_is_set(tasks):
     tasks.commit({"test_old.py": "def test_old():\n    assert False\n"})
     assert tasks.do("--quick")["evidence"] == "fail_to_pass"
     tasks.defaults |= {"test_gate": "pass", "budget": {"max_fix_rounds": 0}}
-    assert "tests fail: test_old.py::test_old" in tasks.do("--quick", expect=1).stderr
+    assert "tests fail: test_old::test_old" in tasks.do("--quick", expect=1).stderr
 
 
 def test_a_halted_run_says_how_to_go_on(tasks):

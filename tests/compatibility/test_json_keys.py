@@ -65,7 +65,7 @@ def test_every_result_keeps_its_keys(commit, release, tmp_path_factory):
 def use_everything(table):
     table.ask("init")
     table.ask("new", "../new.yaml")
-    table.ask("doctor", expect=1)  # no agent CLI is installed
+    table.ask("doctor", expect=None)  # 8190e6b exits 1 without an agent CLI, although an API would do
     table.ask("symbols", "--path calc.py")
     table.ask("mcp config", "claude")
     table.ask("mcp inspect")

@@ -74,7 +74,8 @@ def test_containers_are_labelled_and_go_after_a_crash(team, podman, victim):
     team.config["sandbox"] = {"image": podman.debian()}
     team.seat_program("implementers", "sh", "-c", "touch began; sleep 600")
     running = team.begin()
-    until(lambda: list(team.home.rglob("implementer-1/began")), "the seat to begin")
+    workspaces = team.home / ".local/state/roundtable/workspaces"
+    until(lambda: list(workspaces.glob("*/*/implementer-1/began")), "the seat to begin")
     (name,) = podman.containers()
     assert "roundtable.store" in json.loads(
         podman.run("inspect", "--format", "{{json .Config.Labels}}", name)

@@ -20,5 +20,5 @@ def test_seats_and_tests_get_what_works_in_their_sandbox(team, confine):
     if sandbox["kind"] == "bubblewrap":
         assert seen == ["ours\n1\n21\nbin new bin/tool\n", "Asia/Tokyo\n"]
     else:
-        assert seen == ["ours\n1\n", "UTC\n"]
+        assert seen == ["ours\n1\n", "Asia/Tokyo\n"]
     assert not (team.home / "cargo/new").exists()
