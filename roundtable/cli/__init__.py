@@ -27,7 +27,13 @@ _BY_PURPOSE = {  # each command, with its module
         "completion": "completion",
     },
     "Run": {"do": "do", "run": "run", "start": "start", "cancel": "debates"},
-    "Follow up": {"continue": "continue_run", "plan": "plan", "say": "say"},
+    "Follow up": {
+        "continue": "continue_run",
+        "plan": "plan",
+        "say": "say",
+        "diff": "changes",
+        "merge": "changes",
+    },
     "Debate": {"debate": "debate", "debates": "debates", "agents": "debates"},
     "Watch": {"ui": "ui", "watch": "watch", "table": "watch", "ps": "start"},
     "Decide": {

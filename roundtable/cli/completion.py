@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import re
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -16,8 +17,9 @@ from roundtable.config.root import Root
 from roundtable.core.escape import escape_controls
 from roundtable.core.text import one_line
 from roundtable.store.project_folder import ProjectFolder
-from roundtable.views.ids import IdsOf, ids_starting_with
+from roundtable.views.ids import DescribedId, IdsOf, ids_starting_with, run_ids_starting_with
 from roundtable.views.store import Store
+from roundtable.views.stores import StoreFinder
 
 _MAX_OFFERED = 50
 # Agents choose some ids, and bash inserts a completion unquoted, so only ids like these are offered.
@@ -66,11 +68,11 @@ def _offer_ids(roundtable: click.Group, completer: ShellComplete) -> None:
             for parameter in each.params:
                 name = parameter.opts[0]
                 if among := IDS_FOR.get(f"{each.name} {name}") or IDS_FOR.get(name):
-                    parameter.shell_complete = partial(_complete_id, among)  # type: ignore[method-assign]
+                    parameter.shell_complete = partial(_complete_id, among, name)  # type: ignore[method-assign]
 
 
-def _complete_id(among: IdsOf, ctx: click.Context, incomplete: str) -> list[CompletionItem[str]]:
-    found = ids_starting_with(_store(ctx), among, incomplete)
+def _complete_id(among: IdsOf, name: str, ctx: click.Context, incomplete: str) -> list[CompletionItem[str]]:
+    found = _ids(among, name, ctx, incomplete)
     safe = (each for each in found if _NEEDS_NO_QUOTES.fullmatch(each.id))
     return [
         # Fish would cut a description at a comma.
@@ -79,10 +81,19 @@ def _complete_id(among: IdsOf, ctx: click.Context, incomplete: str) -> list[Comp
     ]
 
 
-def _store(context: click.Context) -> Store:
+def _ids(among: IdsOf, name: str, context: click.Context, prefix: str) -> Iterable[DescribedId]:
+    env = environment()
     # An option that lacks its value stops the parser before it has come to FILE.
     if "file" in context.params and (file := context.params["file"] or next(iter(context.args), None)):
         from roundtable.config.load import project_folder
 
-        return Store(ProjectFolder(project_folder(Path(file).expanduser(), environment())))
-    return Store.of(context.params.get("root") or Root.at(context.params["path"], environment()))
+        folder = ProjectFolder(project_folder(Path(file).expanduser(), env))
+        return ids_starting_with(Store(folder), among, prefix)
+    root = context.params.get("root") or Root.at(context.params["path"], env)
+    if name != "--run":
+        return ids_starting_with(Store.of(root), among, prefix)
+    finder = StoreFinder(root, env, only_reads=True)
+    ours = list(run_ids_starting_with((each.store for each in finder.here()), among, prefix))
+    if ours or not prefix:
+        return ours
+    return run_ids_starting_with((each.store for each in finder.everywhere()), among, prefix)

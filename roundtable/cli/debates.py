@@ -9,7 +9,7 @@ from roundtable.cli.options import environment, json_option, root_option
 from roundtable.cli.output import format_table, show, show_json
 from roundtable.client.actions import connect
 from roundtable.client.actions.debates import available_agents
-from roundtable.client.actions.runs import cancel_run
+from roundtable.client.actions.runs import cancel_anywhere
 from roundtable.config.root import Root
 from roundtable.views.debates import debate_outlines
 from roundtable.views.store import Store
@@ -57,9 +57,8 @@ def agents(root: Root, as_json: bool) -> None:
 @root_option
 @json_option
 def cancel(run_id: str, root: Root, as_json: bool) -> None:
-    """Stop a debate and its calls in flight, or end a table run. What was said and done is kept."""
-    with connect(root, environment()) as connection:
-        ended = cancel_run(connection, run_id)
+    """Stop a run of any kind, and its calls in flight. What was said and done is kept."""
+    ended = cancel_anywhere(root, environment(), run_id)
     if isinstance(ended, RunSummary):
         show_json(ended.as_json()) if as_json else show(f"Cancelled {ended.run_id}.")
     else:

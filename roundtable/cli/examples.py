@@ -58,7 +58,9 @@ EXAMPLES: dict[str, list[str]] = {
     "approve": [f"roundtable approve {_APPROVAL}"],
     "deny": [f'roundtable deny {_APPROVAL} --reason "Keep the old login."'],
     "rollback": ["roundtable rollback tx-f4da212284"],
-    "runs": ["roundtable runs", "roundtable runs project.yaml --json"],
+    "diff": ["roundtable diff", f"roundtable diff --run {_RUN} | git apply"],
+    "merge": ["roundtable merge", f"roundtable merge --run {_RUN} --force"],
+    "runs": ["roundtable runs", "roundtable runs --all --json", "roundtable runs --rebuild --root ~/code"],
     "report": [
         "roundtable report project.yaml",
         "roundtable report --html > report.html",

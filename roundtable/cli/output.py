@@ -36,6 +36,10 @@ def say(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
+def warn(text: str) -> None:
+    say(f"warning: {text}")
+
+
 def short_path(path: Path) -> Path:
     """Return a path relative to the working folder if it is inside that, or else as it is."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

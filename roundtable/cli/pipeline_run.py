@@ -5,9 +5,11 @@ from pathlib import Path
 
 from roundtable.cli.follow import follow_run
 from roundtable.cli.output import say
+from roundtable.cli.trust import asking_for_trust
 from roundtable.cli.verdict import show_verdict
-from roundtable.client.launch import pipeline
+from roundtable.client.launch import RunChanges, again, pipeline
 from roundtable.journal.records import Run
+from roundtable.views.locate import FoundRun
 from roundtable.views.stores import index_project_file
 from roundtable.workflows.pipeline.inputs import from_file
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
@@ -30,3 +32,13 @@ def run_pipeline(
         say(f"Run {launch.id} has already succeeded.")
         return show_verdict(folder, launch, project=file, as_json=as_json)
     return follow_run(launch, env, project=file, as_json=as_json)
+
+
+def resume_pipeline(found: FoundRun, env: Mapping[str, str], changes: RunChanges, as_json: bool) -> int:
+    """Resume a pipeline whose project file, if it has one, the user has not named."""
+    project = found.project_file or found.root.path
+    if found.run.status == "succeeded":
+        say(f"Run {found.run.id} has already succeeded.")
+        return show_verdict(found.store.folder, found.run, project=project, as_json=as_json)
+    launch = asking_for_trust(lambda: again.prepare(found, env, changes, say))
+    return follow_run(launch, env, project=project, as_json=as_json)

@@ -36,6 +36,7 @@ class Progress:
         self._bell = OccasionFilter(())
         self.cursor = latest_cursor(store)
         self.refusal = ""  # why the run could not be resumed
+        self._is_cancelled = False
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
@@ -47,7 +48,7 @@ class Progress:
 
     def has_verdict(self, epoch: str) -> bool:
         """Print new events, and return whether the run ended in `epoch` (the id of one start or resume)."""
-        return self.refresh().has_verdict(epoch) or bool(self.refusal)
+        return self.refresh().has_verdict(epoch) or bool(self.refusal) or self._is_cancelled
 
     def refresh(self) -> RunUpdate:
         """Print the events that have come since the last call, and redraw the live line."""
@@ -89,6 +90,8 @@ class Progress:
                 self.refusal = event.problem
             case events.RunResumed():
                 self._print((f"Resuming {self.run_id}", "bold"))
+            case events.RunEnded():
+                self._is_cancelled = event.status == "cancelled"
             case events.RunNote():
                 (self.warn if event.level == "warning" else self.note)(event.text)
             case events.MessageSent() | events.MessageDelivered():

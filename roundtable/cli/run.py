@@ -118,6 +118,7 @@ def run(
     from roundtable.cli.table_run import run_table
     from roundtable.client.launch import RunChanges
     from roundtable.client.launch.table import TableRequest
+    from roundtable.views.locate import find_run_to_resume
 
     if min(pace["interval_s"], pace["retry_backoff_s"]) < 0:
         raise click.UsageError("--interval and --retry-backoff cannot be negative")
@@ -126,7 +127,16 @@ def run(
         raise click.UsageError("--auto needs --goal TEXT, or --resume")
     changes = RunChanges(allow_test_changes=allowed)
     request = TableRequest(run_id, goal and well_formed(goal), resume, auto, headless, pace, changes)
-    return run_table(Root.at(path, env), env, request, as_json)
+    root = Root.at(path, env)
+    if resume and (found := find_run_to_resume(root, env, run_id)):
+        if found.run.kind == "pipeline":
+            from roundtable.cli.pipeline_run import resume_pipeline
+
+            if extra := [option for option in table_options if option != "--root"]:
+                raise click.UsageError(f"{extra[0]} is for a table run, and {found.run.id} is a pipeline")
+            return resume_pipeline(found, env, changes, as_json)
+        root = found.root
+    return run_table(root, env, request, as_json)
 
 
 def _looks_like_a_task(file: Path) -> bool:

@@ -91,9 +91,11 @@ def _show_pipeline(request: _Request) -> None:
     elif facts.has_unfinished_edits:
         commands = [resume]
     elif run.status == "succeeded" and facts.branch:
-        commands = pipeline.branch_commands(Path.cwd())
+        source = facts.workspace.source
+        commands = _change_commands(run, source.checkout if source.repository else None)
+        commands += [] if source.repository else pipeline.branch_commands(Path.cwd())[1:]
     else:
-        commands = [report]
+        commands = [report, *(_change_commands(run, None) if facts.branch else [])]
         if facts.unaccepted:
             commands.append(f"if those tests may change: {resume} --allow-test-changes TEST_OR_FILE")
     if run.status == "failed" and facts.question:
@@ -126,6 +128,11 @@ def _show_team(request: _Request) -> None:
     planned = enumerate(result.draft.tasks if result.draft else [], start=1)
     _show_rows("plan", [f"{number}. {one_line(task.title, 100)}" for number, task in planned])
     commands = result.next_commands
+    if result.branch and team.verdict.is_complete:
+        more = f'to change more: roundtable continue "TEXT" --run {shlex.quote(run.id)}'
+        commands = [*_change_commands(run, request.project), more, *commands]
+    elif result.branch:
+        commands = [*_change_commands(run, None), *commands]
     if (
         result.resume_commands
         and not result.draft
@@ -244,6 +251,16 @@ def _show_rows(label: str, values: list[str], colour: str | None = None) -> None
         click.secho(
             f"  {'' if index else label:<{_LABEL_WIDTH}} {escape_controls(value)}".rstrip(), fg=colour
         )
+
+
+def _change_commands(run: RunView, checkout: Path | None) -> list[str]:
+    """Return the commands that show a run's change and, given a checkout, merge it there."""
+    which = f"--run {shlex.quote(run.id)}"
+    commands = [f"roundtable diff {which}"]
+    if checkout:
+        root = "" if Path.cwd().is_relative_to(checkout) else _root_flag(checkout)
+        commands.append(f"roundtable merge {which}{root}")
+    return commands
 
 
 def _root_flag(root: Path) -> str:

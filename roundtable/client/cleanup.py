@@ -1,12 +1,11 @@
 """Removing the workspaces that runs have left."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from roundtable.config.root import Root
-from roundtable.journal.history import runs_in
 from roundtable.landing.repository import test_workspace_left_by
-from roundtable.store.project_folder import ProjectFolder
+from roundtable.views.locate import FoundRun, Warn, repository_runs
 from roundtable.workflows import registry
 from roundtable.workflows.base.cleanup import Cleaned
 from roundtable_supervisor.locks import try_lock
@@ -14,14 +13,27 @@ from roundtable_supervisor.locks import try_lock
 _FINISHED = ("succeeded", "failed", "cancelled")
 
 
-def clean_up(folder: ProjectFolder, root: Root, env: Mapping[str, str], *, unfinished_too: bool) -> Cleaned:
-    """Remove the workspaces of the finished runs in `folder`, after saving any uncommitted edits.
+def clean_repository(root: Root, env: Mapping[str, str], warn: Warn, *, unfinished_too: bool) -> Cleaned:
+    """Remove the workspaces of a repository's finished runs, whichever stores hold them.
 
-    With `unfinished_too`, also remove those of halted and interrupted runs and, if no supervisor is running,
-    the merge queue's test workspace.
+    With `unfinished_too`, also remove those of halted and interrupted runs and, for each root at which no
+    supervisor is running, the merge queue's test workspace.
     """
+    runs = repository_runs(root, env, warn)
+    found = (FoundRun(each.store, each.run, each.known.root or root) for each in runs)
+    total = clean_runs(found, env, unfinished_too=unfinished_too)
+    for each in dict.fromkeys([root, *(run.known.root or root for run in runs)]):
+        if unfinished_too and not each.folder.owner() and (workspace := test_workspace_left_by(each, env)):
+            workspace.remove()
+            total.removed.append(workspace.path)
+    return total
+
+
+def clean_runs(runs: Iterable[FoundRun], env: Mapping[str, str], *, unfinished_too: bool) -> Cleaned:
+    """Remove the workspaces of those runs that have finished, after saving any uncommitted edits."""
     total = Cleaned()
-    for run in runs_in(folder):
+    for found in runs:
+        folder, run, root = found.store.folder, found.run, found.root
         is_wanted = run.status in _FINISHED or (unfinished_too and run.status != "running")
         if not (is_wanted and registry.has(run.kind, "cleanup") and (folder.path / run.id).is_dir()):
             continue
@@ -33,8 +45,4 @@ def clean_up(folder: ProjectFolder, root: Root, env: Mapping[str, str], *, unfin
             os.close(lock)
         total.removed.extend(cleaned.removed)
         total.saved.extend(cleaned.saved)
-    is_idle_root = folder == root.folder and not folder.owner()
-    if unfinished_too and is_idle_root and (workspace := test_workspace_left_by(root, env)):
-        workspace.remove()
-        total.removed.append(workspace.path)
     return total

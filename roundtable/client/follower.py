@@ -116,7 +116,7 @@ class RunFollower:
                 self._keep_running()
                 self._client.wait_for_events(self._run_id, self._display.cursor, timeout=POLL_S)
                 self._warn_of_the_disk()
-        if not (has_ended := self._has_ended()):
+        if not (has_ended := self._has_ended()) or self._is_a_cancelled_pipeline():
             self._stop()
         return has_ended
 
@@ -132,6 +132,11 @@ class RunFollower:
 
     def _has_ended(self) -> bool:
         return self._display.has_verdict(self._epoch)
+
+    def _is_a_cancelled_pipeline(self) -> bool:
+        """Unlike a team's or a debate's, a pipeline's runner does not learn of a cancel in mid-call."""
+        run = self.run()
+        return bool(run and (run.kind, run.status) == ("pipeline", "cancelled"))
 
     def _warn_of_the_disk(self) -> None:
         """Say so if the store cannot be written. No event can tell of that, so the writer is asked."""

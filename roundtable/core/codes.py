@@ -102,4 +102,7 @@ Code = Literal[
     "branch_changed",
     "wrong_transaction_status",
     "rollback_conflict",
+    # Merging a run into the user's branch.
+    "checkout_not_ready",
+    "needs_force",
 ]

@@ -137,6 +137,19 @@ class StopRun(Command):
         emit(db, now, events.RunEnded(run_id=run.id, status=self.status))
 
 
+class RecordCancelledWork(Command):
+    """Store the facts with which the runner of a cancelled run has stopped, such as its branch."""
+
+    kind = "run.record_cancelled_work"
+    run_id: str
+    facts: dict[str, Any]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        if (run := find_run(db, self.run_id)) and run.status == "cancelled":
+            facts = self.facts | {"problems": run.facts["problems"]}
+            db.execute("UPDATE runs SET facts = ? WHERE id = ?", (json.dumps(facts), run.id))
+
+
 class AddNote(Command):
     """Add a line for the user to a run's events."""
 
@@ -166,7 +179,7 @@ class ClaimNotification(Command):
         return True
 
 
-COMMANDS = (OpenRun, EndRun, RefuseResume, StopRun, AddNote, ClaimNotification)
+COMMANDS = (OpenRun, EndRun, RefuseResume, StopRun, RecordCancelledWork, AddNote, ClaimNotification)
 
 
 def require_current(db: sqlite3.Connection, run_id: str, epoch: str) -> Run:

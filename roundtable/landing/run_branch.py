@@ -22,6 +22,13 @@ def last_landing(db: sqlite3.Connection, run_id: str) -> sqlite3.Row | None:
     return found
 
 
+def landed_commits(db: sqlite3.Connection, run_id: str) -> list[str]:
+    """Return the commits of a run's landings on a branch, oldest first."""
+    query = """SELECT commit_id FROM transactions JOIN proposals ON proposals.id = proposal_id
+               WHERE run_id = ? AND commit_id IS NOT NULL ORDER BY transactions.number"""
+    return [commit for (commit,) in db.execute(query, (run_id,))]
+
+
 @dataclass(frozen=True)
 class RunBranch:
     """The branch of an unfinished run."""

@@ -81,6 +81,6 @@ class StoreIndex:
 
 
 def _read(file: Path) -> IndexEntry | None:
-    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
         return IndexEntry.from_text(file.read_bytes())
     return None

@@ -1,16 +1,19 @@
 """The ids that shell completion offers, each with a short description."""
 
+import contextlib
 import enum
-from collections.abc import Iterator
+import heapq
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from roundtable.core.errors import StoreError
 from roundtable.views.store import Store
 
 _RUNS = """SELECT id, kind || ': ' || coalesce(
                json_extract(facts, '$.goal'),
                json_extract(facts, '$.objective'),
                (SELECT json_extract(agenda, '$.title') FROM debates WHERE run_id = id)
-           ), rowid FROM runs"""
+           ), rowid, created_at FROM runs"""
 _DEBATES = f"{_RUNS} WHERE kind = 'debate'"
 
 
@@ -42,6 +45,17 @@ class DescribedId:
 def ids_starting_with(store: Store, among: IdsOf, prefix: str) -> Iterator[DescribedId]:
     """Yield the matching ids, newest first. Rows are fetched lazily, so the caller can stop early."""
     with store.snapshot() as db:
-        for id, description, _ in db.execute(f"{among.value} ORDER BY 3 DESC"):
+        for id, description, *_ in db.execute(f"{among.value} ORDER BY 3 DESC"):
             if id.startswith(prefix):
                 yield DescribedId(id, description or "")
+
+
+def run_ids_starting_with(stores: Iterable[Store], among: IdsOf, prefix: str) -> Iterator[DescribedId]:
+    """Yield the matching ids of a set of runs from several stores, newest first. Bad stores are skipped."""
+    by_store = []
+    for store in stores:
+        with contextlib.suppress(StoreError), Store(store.folder).snapshot() as db:  # not kept open
+            rows = db.execute(f"{among.value} ORDER BY 3 DESC")
+            by_store.append([row for row in rows if row["id"].startswith(prefix)])
+    for id, description, *_ in heapq.merge(*by_store, key=lambda row: row["created_at"], reverse=True):
+        yield DescribedId(id, description or "")

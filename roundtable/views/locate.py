@@ -42,14 +42,9 @@ class StoredRun:
         return self.known.store
 
     @property
-    def source(self) -> Source:
-        """What a pipeline recorded that it started from. It is empty for another kind of run."""
-        return Source.model_validate(self.run.facts.get("workspace", {}).get("source", {}))
-
-    @property
     def place(self) -> Path:
         """The folder that the run works on, or else that from which it was started."""
-        folder = None if self.known.root else self.source.folder
+        folder = None if self.known.root else source_of(self.run).folder
         return folder if folder and folder.is_dir() else self.known.homes[0]
 
     def found(self, env: Mapping[str, str]) -> FoundRun:
@@ -79,8 +74,11 @@ def repository_runs(root: Root, env: Mapping[str, str], warn: Warn | None = None
     finder = StoreFinder(root, env)
 
     def belongs(each: StoredRun) -> bool:  # one store can hold runs about several repositories
-        places = [*each.known.homes, each.source.repository or each.source.checkout]
-        return any(place and finder.checkouts.hold(place) for place in places)
+        source = source_of(each.run)
+        about = source.repository or source.checkout
+        if about and not about.exists():  # it has moved, and this store is known to be about ours
+            return True
+        return any(place and finder.checkouts.hold(place) for place in (*each.known.homes, about))
 
     return list(filter(belongs, _runs_of(finder.here(), warn)))
 
@@ -106,8 +104,8 @@ def find_run(
     ours = repository_runs(root, env, warn)
     if run_id is not None:
         named = _named(root, env, run_id, ours)
-        if with_branch and not branch_of(named.store, named.run):
-            raise _no_branch(named.run)
+        if with_branch:
+            require_branch(named.store, named.run)
         return named.found(env)
     wanted = [each for each in ours if of_any_kind or each.run.kind in ("pipeline", "team")]
     delivered = (each for each in ours if branch_of(each.store, each.run))
@@ -119,6 +117,26 @@ def find_run(
     raise ConfigError(f"there are no {what} in {root.path} yet", fix=_START_ONE)
 
 
+def find_run_to_resume(root: Root, env: Mapping[str, str], run_id: str | None) -> FoundRun | None:
+    """Return the run for `run --resume` with no file, or None to leave the choice to the root's table.
+
+    Without an id, the root's own table runs come first, and then the repository's newest run that has not
+    succeeded. A table run of another repository is never returned: users give one id to runs in many.
+    """
+    ours = [each for each in repository_runs(root, env) if each.run.kind in ("pipeline", "team", "table")]
+    if run_id is None:
+        is_own = any(each.run.is_at_a_table and each.store.folder == root.folder for each in ours)
+        candidates = [] if is_own else [each for each in ours if each.run.status != "succeeded"] or ours
+    else:
+        candidates = [each for each in ours if each.run.id == run_id]
+        if not candidates:
+            pipelines = (each for each in every_run(root, env) if each.run.kind == "pipeline")
+            candidates = [each for each in pipelines if each.run.id == run_id]
+        elif len(candidates) > 1:
+            candidates = [_named(root, env, run_id, candidates)]
+    return candidates[0].found(env) if candidates else None
+
+
 def branch_of(store: Store, run: Run) -> str | None:
     """Return the branch on which a run has delivered work, if it has. The user may have deleted it since."""
     if not run.is_at_a_table:
@@ -128,6 +146,18 @@ def branch_of(store: Store, run: Run) -> str | None:
     with store.snapshot() as db:
         landing = last_landing(db, run.id)
     return landing["branch"] if landing else None
+
+
+def require_branch(store: Store, run: Run) -> str:
+    """Return the branch on which a run has delivered work, or raise `ConfigError`."""
+    if branch := branch_of(store, run):
+        return branch
+    raise _no_branch(run)
+
+
+def source_of(run: Run) -> Source:
+    """Return what a pipeline recorded that it started from. It is empty for another kind of run."""
+    return Source.model_validate(run.facts.get("workspace", {}).get("source", {}))
 
 
 def _runs_of(stores: list[KnownStore], warn: Warn | None) -> list[StoredRun]:
@@ -161,7 +191,7 @@ def _named(root: Root, env: Mapping[str, str], run_id: str, ours: list[StoredRun
         return matches[0]
     newest = ", ".join(each.run.id for each in ours[:3])
     hint = f"; the newest are {newest}" if ours else f": there are no runs in {root.path} yet"
-    raise ConfigError("\n".join([f"there is no run {run_id}{hint}", *problems]))
+    raise ConfigError("\n".join([f"there is no run {run_id}{hint}", *problems]), code="not_found")
 
 
 def _no_branch(run: Run) -> ConfigError:

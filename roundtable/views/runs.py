@@ -6,7 +6,7 @@ from pathlib import Path
 
 from roundtable.core.text import one_line
 from roundtable.journal.budget import Spend, is_a_cap
-from roundtable.journal.history import named_run, runs_in, with_current_status
+from roundtable.journal.history import named_run, with_current_status
 from roundtable.journal.records import UNFINISHED, Pause, Run, RunStatus, find_run
 from roundtable.views.messages import MessageView, message_views
 from roundtable.views.spend import RunSpend, run_spend
@@ -59,6 +59,7 @@ class RunRow:
     branch: str | None
     spent: Spend
     caveats: str  # such as "untested, 2 to look at"; usually empty
+    title: str
 
 
 def run_view(store: Store, run: Run, as_of: float | None = None) -> RunView:
@@ -121,24 +122,22 @@ class VerdictCache:
         return self._known[run_id][1]
 
 
-def all_summaries(store: Store) -> list[RunSummary]:
-    """Return the summary of every run, newest first."""
-    return [run_summary(store, run) for run in runs_in(store.folder)]
+def run_title(run: Run) -> str:
+    """Return what a pipeline or a table run was asked to do, or "" for another kind."""
+    title: str = run.facts.get("goal") or run.facts.get("objective") or ""
+    return title
 
 
-def run_history(store: Store) -> list[RunRow]:
-    """Return a row for every run, newest first. Unlike a summary, it reads no debate's transcript."""
-    rows = []
-    for run in runs_in(store.folder):
-        view = run_view(store, run)
-        # A table run is "active", not "running", and a team's branch exists only once something has landed.
-        source = run_summary(store, run) if run.is_at_a_table else view
-        caveats = verdict.caveats if (verdict := run_verdict(store, run)) else ""
-        status = source.status
-        if run.pauses:
-            status, caveats = "paused", one_line(run.pauses[0].text)
-        rows.append(RunRow(run.id, status, source.branch, view.spend.total, caveats))
-    return rows
+def run_row(store: Store, run: Run) -> RunRow:
+    """Return a run's row in a list of runs. Unlike a summary, it reads no debate's transcript."""
+    view = run_view(store, run)
+    # A table run is "active", not "running", and a team's branch exists only once something has landed.
+    source = run_summary(store, run) if run.is_at_a_table else view
+    caveats = verdict.caveats if (verdict := run_verdict(store, run)) else ""
+    status = source.status
+    if run.pauses:
+        status, caveats = "paused", one_line(run.pauses[0].text)
+    return RunRow(run.id, status, source.branch, view.spend.total, caveats, one_line(run_title(run), 40))
 
 
 def runs_with_ids(store: Store, run_ids: Iterable[str]) -> list[Run]:

@@ -59,8 +59,13 @@ def differences(git: Git, since: str, until: str) -> dict[str, Entry | None]:
 def changed_files(git: Git, base: str, commit: str) -> list[ChangedFile]:
     """Return the files that differ between two commits, with line counts."""
     with readable_trees(git, base, commit) as (readable, *trees):
-        statuses = readable.records("diff-tree", "-r", "--no-renames", "--name-status", *trees)[::2]
-        counts = readable.records("diff-tree", "-r", "--no-renames", "--numstat", *trees)
+        return changed_blobs(readable, *trees)
+
+
+def changed_blobs(git: Git, *trees: str) -> list[ChangedFile]:
+    """Return the files that differ between two trees, with line counts of their blobs. No filter is run."""
+    statuses = git.records("diff-tree", "-r", "--no-renames", "--name-status", *trees)[::2]
+    counts = git.records("diff-tree", "-r", "--no-renames", "--numstat", *trees)
     files = []
     for status, record in zip(statuses, counts, strict=True):
         added, removed, path = record.split("\t", 2)

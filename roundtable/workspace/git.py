@@ -207,11 +207,13 @@ class Git:
             Path(folder, "info/alternates").write_bytes(bytes(objects) + b"\n")
             yield replace(self, env={**self.env, "GIT_OBJECT_DIRECTORY": folder})
 
+    def has_identity(self) -> bool:
+        """Return whether git knows the user's name and address."""
+        return all(self.run("var", f"GIT_{who}_IDENT", ok=(0, 128)) for who in ("AUTHOR", "COMMITTER"))
+
     def with_identity(self) -> Self:
         """Return a `Git` that can commit: as the user if git knows them, otherwise as Roundtable."""
-        if all(self.run("var", f"GIT_{who}_IDENT", ok=(0, 128)) for who in ("AUTHOR", "COMMITTER")):
-            return self
-        return replace(self, env={**self.env, **_FALLBACK_IDENTITY})
+        return self if self.has_identity() else replace(self, env={**self.env, **_FALLBACK_IDENTITY})
 
     def commit(self, tree: str, parent: str | None, message: str) -> str:
         """Commit a tree without moving any branch. If the tree equals the parent's, return the parent."""

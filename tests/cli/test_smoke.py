@@ -72,6 +72,16 @@ def test_continue(shell):
     assert f"--extend {debate_id}" in shell.cli("continue", "More", "--run", debate_id, expect=2).stderr
 
 
+def test_diff(shell):
+    assert "roundtable do" in shell.cli("diff", expect=2).stderr
+
+
+def test_merge(tasks, monkeypatch):
+    tasks.do("--quick")
+    monkeypatch.setattr(tasks, "in_process", False)
+    assert "into main" in tasks.cli("merge").stdout
+
+
 def test_plan(shell):
     assert "roundtable do" in shell.cli("plan", expect=2).stderr
 

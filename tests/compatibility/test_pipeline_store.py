@@ -50,6 +50,19 @@ def project(store):
     return store.restore()
 
 
+def test_the_runs_are_found_and_merged_with_no_project_file(project, store):
+    finished = store.results["finished"]["run_id"]
+    with store_is_not_written(project):
+        listed = project.cli("runs", "--json").json  # beside `runs/`, which indexes the store
+        assert len(listed) == len(store.results)
+        assert project.cli("runs", "--root", "repo", "--json").json == listed
+        assert project.cli("merge", "--run", finished, "--root", "repo", "--json")["how"] == "fast_forward"
+    halted = store.results["halted after the tests"]["run_id"]
+    assert (
+        project.cli("run", "--resume", "--run", halted, "--root", "repo", "--json")["status"] == "succeeded"
+    )
+
+
 def halt(project, max_calls):
     project.config["budget"] = {"max_calls": max_calls}
     result = project.run(expect=3).json

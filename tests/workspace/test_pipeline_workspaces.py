@@ -134,7 +134,7 @@ def test_a_project_without_git_gets_a_repository_that_outlives_clean(project, ki
     shutil.rmtree(project.repo / ".git")
     project.set(repo=None if kind == "greenfield" else "repo")
     project.save()
-    clone = project.cli("run", "project.yaml").stdout.splitlines()[-1]
+    clone = next(it for it in project.cli("run", "project.yaml").stdout.splitlines() if "git clone" in it)
     project.cli("clean", project.file)
     subprocess.run(clone, shell=True, cwd=project.root, env=project.env, check=True)
     files = sorted(path.name for path in (project.root / "demo-result").glob("*.py"))

@@ -10,7 +10,7 @@ from roundtable.core.os_errors import explain
 from roundtable.journal.follow_ups import follow_ups
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import Run
-from roundtable.journal.run_commands import EndRun, RefuseResume
+from roundtable.journal.run_commands import EndRun, RecordCancelledWork, RefuseResume
 from roundtable.workflows.base.runner import FAILED, INTERRUPTED, RUN_ERRORS, WAITING, Ending, Runner
 from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps
@@ -64,6 +64,13 @@ class PipelineRunner(Runner[PipelineSpec]):
             ending = self._publish(ending)
         self._build.tidy_workspace()
         return replace(ending, facts=self.journal.redact.everywhere(self._facts.model_dump(mode="json")))
+
+    def end(self, ending: Ending) -> None:
+        if (run := self.journal.run()).status == "cancelled":
+            self.journal.write(RecordCancelledWork(run_id=run.id, facts=ending.facts or run.facts))
+            self.write_report(self.journal.run())
+        else:
+            super().end(ending)
 
     def release(self, ending: EndRun) -> None:
         # A follow-up needs only the branch, so git may collect the other commits. A plan needs its start.
