@@ -64,7 +64,7 @@ def cases():
             yield pytest.param(step, victim, marks=[] if is_in_ci else [pytest.mark.long])
 
 
-@pytest.mark.parametrize(("step", "victim"), cases())
+@pytest.mark.parametrize(("step", "victim"), list(cases()))
 def test_a_kill_changes_nothing(team, step, victim):
     course = Course(team, step)
     team.write({".git/info/exclude": ".roundtable\n"})

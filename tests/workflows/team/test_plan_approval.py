@@ -58,7 +58,7 @@ def test_a_plan_is_edited_revised_and_built_and_so_is_an_addition(team, model):
 def test_no_seat_can_add_a_task_to_an_accepted_plan(team):
     script = """if 1:
         import json, os, urllib.request
-        call = {"name": "task.create", "arguments": {"title": "extra"}}
+        call = {"name": "task.create", "arguments": {"title": "extra", "body_md": "More."}}
         message = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}).encode()
         headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
         headers["authorization"] = "Bearer " + os.environ["ROUNDTABLE_MCP_TOKEN"]
@@ -72,7 +72,7 @@ def test_no_seat_can_add_a_task_to_an_accepted_plan(team):
     assert team.statuses() == {"one": "done"}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.real_processes
 def test_at_a_terminal_the_user_comments_and_accepts(team, model):
     team.config["confirm_plan"] = True
