@@ -26,6 +26,6 @@ def test_with_no_value_it_allows_every_test(team):
 def test_a_resume_lands_the_refused_patch_with_no_new_call(team):
     assert "no judge has accepted it" in team.go(expect=1)["tasks"][0]["problem"]
     team.go("--resume", "--allow-test-changes", "tests/*.py", expect=1)
-    result = team.go("--resume", "--allow-test-changes", "./tests/*.sh")
+    result = team.go_on("--trust", "--allow-test-changes", "./tests/*.sh")
     assert team.model.roles == ["chair", "implementer", "reviewer"]
     assert team.git("show", f"{result['branch']}:calc.txt") == "2\n"

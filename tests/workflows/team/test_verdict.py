@@ -285,7 +285,8 @@ def test_the_chair_may_say_that_the_goal_cannot_be_done(team, model):
     team.config["test_command"] = "true"
     model.script("chair", {"tasks": [], "question": "There is no such API."})
     result = team.go(expect=1)
-    assert (codes(result), result["next"], len(model.requests)) == (["question"], [], 1)
+    assert (codes(result), len(model.requests)) == (["question"], 1)
+    assert result["next"] == [f'roundtable continue "ANSWER" --run {result["run_id"]}']
     assert "There is no such API." in result["attention"][0]["text"]
 
 
