@@ -96,7 +96,7 @@ def test_a_kill_changes_nothing(team, step, victim):
 
 def kill(team, running, victim):
     if victim == "runner":
-        os.kill(team.pid_of("runner"), signal.SIGKILL)
+        os.kill(team.pid_of("run:"), signal.SIGKILL)
         return
     running.send_signal(signal.SIGKILL)
     running.wait()
