@@ -26,7 +26,7 @@ _BY_PURPOSE = {  # each command, with its module
         "image": "image",
         "completion": "completion",
     },
-    "Run": {"do": "do", "run": "run", "start": "start", "cancel": "debates"},
+    "Run": {"do": "do", "review": "review", "run": "run", "start": "start", "cancel": "debates"},
     "Follow up": {
         "continue": "continue_run",
         "plan": "plan",

@@ -34,6 +34,8 @@ def continue_(text: str | None, run_id: str | None, root: Root, as_json: bool, *
     the plan is revised.
 
     Without TEXT, a plan that waits is built, and an unfinished run goes on. No finished call is repeated.
+
+    After a review, it fixes the confirmed findings on a new branch, and does what TEXT says too.
     """
     from roundtable.cli.follow import follow_run
     from roundtable.cli.trust import asking_for_trust
@@ -47,12 +49,15 @@ def continue_(text: str | None, run_id: str | None, root: Root, as_json: bool, *
         _refuse_text_taken_for_a_test(options["allow_test_changes"])
     if text == "-":
         text = decode_text(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1), "stdin", MAX_INPUT_BYTES)
-    found = find_run(root, env, run_id)
+    found = find_run(root, env, run_id, or_a_review=True)
     project = found.project_file or found.root.path
     launch = asking_for_trust(lambda: continue_run(found, env, text, RunChanges(**options), say))
     if isinstance(launch, Launch):
         return follow_run(launch, env, project=project, as_json=as_json)
-    say(f"Run {launch.id} has already succeeded. To add to it, say what should change.")
+    if launch.kind == "review":
+        say(f"The review {launch.id} has confirmed nothing. To have something changed, say what.")
+    else:
+        say(f"Run {launch.id} has already succeeded. To add to it, say what should change.")
     return show_verdict(found.store.folder, launch, project=project, as_json=as_json)
 
 

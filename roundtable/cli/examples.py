@@ -26,6 +26,11 @@ EXAMPLES: dict[str, list[str]] = {
         "roundtable do - --context crash.log --max-cost 3 < task.md",
         'roundtable do "Add CSV export, with tests and docs" --team',
     ],
+    "review": [
+        "roundtable review",
+        "roundtable review --uncommitted --agents claude,codex",
+        "roundtable review feature/export --base release --fail-on any --json",
+    ],
     "run": [
         "roundtable run project.yaml",
         "roundtable run project.yaml --resume",

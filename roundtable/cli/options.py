@@ -134,6 +134,11 @@ trust_option = click.option(
 
 def run_change_options(command: F) -> F:
     """Add the options whose names are the fields of `client.launch.RunChanges`."""
+    return cap_options(allow_test_changes_option(trust_option(command)))
+
+
+def cap_options(command: F) -> F:
+    """Add --max-cost and --max-calls."""
     max_cost = click.option(
         "--max-cost",
         "max_cost_usd",
@@ -148,7 +153,7 @@ def run_change_options(command: F) -> F:
         metavar="N",
         help="Halt when the whole run has made this many model calls.",
     )
-    return max_cost(max_calls(allow_test_changes_option(trust_option(command))))
+    return max_cost(max_calls(command))
 
 
 def environment() -> dict[str, str]:

@@ -164,6 +164,38 @@ def _show_debate(request: _Request) -> None:
         say(f"  next    {_cap_hint(run)}roundtable debate --resume {run.id}{root}")
 
 
+def _show_review(request: _Request) -> None:
+    from roundtable.cli.findings import show_findings
+    from roundtable.views.reviews import review_view
+
+    review = review_view(request.store, request.run)
+    run, facts = review.run, review.facts
+    _say_problems(run, run.status)
+    for text in review.unfinished_reviewers:
+        say(f"warning: {escape_controls(text)}")
+    if request.as_json:
+        show_json(run_summary(request.store, request.run).as_json())
+        return
+    if facts.findings and sys.stderr.isatty():
+        say("")
+    show_findings(review)
+    click.secho(escape_controls(review.headline), fg=_COLOURS[review.tone], bold=True)
+    _show_rows(
+        "look at", [line for item in facts.attention for line in _wrapped(item.text, "! ", "  ")], "yellow"
+    )
+    refuted = listing((one_line(each.place, 100) for each in facts.with_status("refuted")), 5)
+    resume = f"roundtable continue --run {run.id}{_root_flag(request.project)}"
+    if run.cap_to_raise in CAP_FLAGS:
+        commands = [f"{resume} {CAP_FLAGS[run.cap_to_raise]}"]
+    elif run.status != "succeeded":
+        commands = [f"{_cap_hint(run)}{resume}"]
+    elif facts.with_status("confirmed"):
+        commands = [f"read the tests, which can be wrong too; to fix what they confirm: {resume}"]
+    else:
+        commands = [f"to ask the other reviewers again: {resume}"] if review.unfinished_reviewers else []
+    _show_details(run, [("refuted", refuted and f"{refuted} (see the report)")], commands)
+
+
 def _show_table_run(request: _Request) -> None:
     run, summary = run_view(request.store, request.run), run_summary(request.store, request.run)
     _say_problems(run, summary.status)
@@ -188,6 +220,7 @@ _PRINTERS: dict[str, Callable[[_Request], None]] = {
     "team": _show_team,
     "debate": _show_debate,
     "table": _show_table_run,
+    "review": _show_review,
 }
 
 

@@ -1,4 +1,4 @@
-"""Starting and continuing pipelines for an outside agent, with less power than the user has.
+"""Starting and continuing runs for an outside agent, with less power than the user has.
 
 The launch modules are imported late, since every tool's call has a `HandOvers` and few use it.
 """
@@ -6,6 +6,8 @@ The launch modules are imported late, since every tool's call has a `HandOvers` 
 import time
 import uuid
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 
 from roundtable.client.launch import Launch, RunChanges
 from roundtable.config.load import load_merged_config
@@ -14,7 +16,7 @@ from roundtable.core.errors import Refused, RoundtableError
 from roundtable.core.text import plural
 from roundtable.journal.follow_ups import AddFollowUp
 from roundtable.journal.hand_overs import HandOver
-from roundtable.journal.journal import Journal
+from roundtable.journal.journal import Journal, fingerprint
 from roundtable.journal.records import Run, find_run
 from roundtable.repo.trust import Untrusted, require_trust
 from roundtable.store.events import RunHandedOver, events_of
@@ -25,6 +27,7 @@ from roundtable.views.runs import find_named_run
 from roundtable.views.store import Store
 from roundtable.workflows import registry
 from roundtable.workflows.base.spec import RunSpec
+from roundtable.workspace.git import Git
 from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import is_locked, locked
 
@@ -34,7 +37,7 @@ START_TIMEOUT_S = 30
 
 
 class HandOvers:
-    """Carries out `run.start` and `run.continue` at one root."""
+    """Carries out `run.start`, `run.continue` and `review` at one root."""
 
     def __init__(
         self, root: Root, env: Mapping[str, str], call: Call, launch: Callable[[RunSpec, str], None]
@@ -54,6 +57,20 @@ class HandOvers:
             request = TaskRequest(text=text, quick=quick, include_uncommitted=include_uncommitted)
             return prepare(self._root, self._env, request, _ignore)
 
+        return self._hand_over(call, None, launch, retry_s=SAME_TEXT_S)
+
+    def review(
+        self, call: RunCall, ref: str | None, base: str | None, agents: list[str], *, uncommitted: bool
+    ) -> str:
+        """Start a review as `roundtable review` would, and return its id."""
+        from roundtable.client.launch.review import ReviewRequest, change_of, prepare
+
+        request = ReviewRequest(ref=ref, base=base, agents=agents, uncommitted=uncommitted)
+        change = change_of(self._root, self._env, request)
+        # The same arguments are no retry once the code has changed.
+        files = Git(self._root.path, self._env).tree_id(change.head)
+        call = replace(call, arguments=fingerprint(call.arguments, change.base, files))
+        launch = partial(prepare, self._root, self._env, request, _ignore, change)
         return self._hand_over(call, None, launch, retry_s=SAME_TEXT_S)
 
     def continue_run(self, call: RunCall, run_id: str, text: str | None) -> None:
@@ -135,7 +152,7 @@ class HandOvers:
         runner = registry.load(spec.kind, "runner").RUNNER(spec, journal, _ignore)
         command = HandOver.model_validate(
             {"budget": spec.budget, "facts": runner.initial_facts(), "follow_up": launch.follow_up}
-            | journal.ids
+            | {"run_kind": spec.kind, **journal.ids}
             | vars(call)
         )
         write(self._call, spec.redact, command)

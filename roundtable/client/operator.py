@@ -46,7 +46,7 @@ def use_tool(
     """Call one MCP tool, and return its result.
 
     If the tool starts a debate and no daemon is there to run it, `follow` is called to see it to its end.
-    With no `follow`, the debate gets a command of its own in the background, as a pipeline always does.
+    With no `follow`, the debate gets a command of its own in the background, as any other run does.
     """
     from roundtable.client.hand_over import HandOvers
     from roundtable.client.launch import Launch
@@ -67,7 +67,7 @@ def use_tool(
                 client.call(SUPERVISOR, "start_children", [vars(child) for child in children])
                 return
             client.hand_over()
-            if spec.kind == "pipeline":
+            if spec.kind in ("pipeline", "review"):
                 _start_detached(root, env, "continue", "--run", spec.run_id)
             elif follow:
                 follow(Launch(spec))

@@ -54,8 +54,8 @@ class Reconciler:
         with self._root.reader.snapshot(or_empty=True) as db:
             unfinished, table_runs = unfinished_debates(db), active_runs(db)
             idle = [run_id for run_id in unfinished if not _has_runner(run_id, children)]
-            pipelines = running_ids(db, "pipeline", updated_before=settled_time() - LAUNCH_S)
-            has_pipelines = bool(running_ids(db, "pipeline", updated_before=math.inf))
+            pipelines = running_ids(db, "pipeline", "review", updated_before=settled_time() - LAUNCH_S)
+            has_pipelines = bool(running_ids(db, "pipeline", "review", updated_before=math.inf))
             debates = [each for run_id in idle if (each := current_debate(db, self._root.folder, run_id))]
         for debate in debates:
             if self._needs_runner(debate.id, children) and self._is_abandoned(debate):

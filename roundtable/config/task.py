@@ -20,6 +20,14 @@ PIPELINE_CAPS = {"max_calls": 30, "max_cost_usd": 10}
 TEAM_CAPS = {"max_calls": 150, "max_cost_usd": 25}
 
 
+class GivenTests(BaseModel):
+    """Failing tests that a run must make pass. It starts with them, and its commit includes them."""
+
+    parent: str  # the commit that the run's own goes on
+    commit: str  # the same, with the tests
+    files: list[str]  # from the top of the repository
+
+
 class TaskChoices(BaseModel):
     """What `do` was asked for, and what it found. It is stored with the run, and holds no secret."""
 
@@ -31,6 +39,7 @@ class TaskChoices(BaseModel):
     implementers: int | None = None
     seats: tuple[str, str] = ("", "")  # who writes and who checks: the names of agents or providers
     seats_are_named: bool = False  # by --with, so they replace the files' seats and do not only fill gaps
+    given_tests: GivenTests | None = None  # set for the fix of a review
     # Keys of config.yaml, written as they would be there.
     flag_keys: dict[str, Any] = {}
     found_keys: dict[str, Any] = {}

@@ -71,6 +71,19 @@ def with_team(config: RootConfig, choices: TaskChoices, *, reviewers: int) -> Ro
     return config.model_copy(update={"agents": agents})
 
 
+def configured_reviewers(config: RootConfig) -> list[str]:
+    """Return the keys under `agents` of a team's reviewers, or else that of a pipeline's checker."""
+    checker = configured_agent(config, "checks", for_a_team=False)
+    return _keys_of(config, "reviewer") or ([checker] if checker else [])
+
+
+def reading_agent(config: RootConfig, name: str) -> Member:
+    """Return the agent or provider with this name, for a seat that only reads."""
+    member = _named(config, name)
+    has_timeout = "timeout_s" in member.model_fields_set
+    return member if has_timeout else member.model_copy(update={"timeout_s": READING_TIMEOUT_S})
+
+
 def _keys_of(config: RootConfig, role: str) -> list[str]:
     """Return the keys under `agents` that fill seats of a team's role."""
     return list(dict.fromkeys(key for seat_role, key in config.seats.values() if seat_role == role))

@@ -1,4 +1,4 @@
-"""The record of each pipeline that an outside agent has started or continued."""
+"""The record of each run that an outside agent has started or continued."""
 
 import sqlite3
 from typing import Any
@@ -12,12 +12,13 @@ from roundtable.store.events import emit
 
 
 class HandOver(EpochCommand):
-    """Create or reopen a pipeline for an agent, and record the call that asked for it.
+    """Create or reopen a run for an agent, and record the call that asked for it.
 
     One transaction does both, so a retry of that call always finds the run.
     """
 
     kind = "run.hand_over"
+    run_kind: str
     budget: Budget
     facts: dict[str, Any]  # for a new run
     follow_up: AddFollowUp | None
@@ -31,7 +32,7 @@ class HandOver(EpochCommand):
         if run := find_run(db, self.run_id):
             begin_epoch(db, run, "", self.budget, now)  # its runner then resumes it as after any other stop
         else:
-            add_run(db, self.run_id, "pipeline", self.epoch, self.budget, self.facts, now)
+            add_run(db, self.run_id, self.run_kind, self.epoch, self.budget, self.facts, now)
             emit(db, now, events.RunStarted(run_id=self.run_id))
         call = self.model_dump(include={"run_id", "caller", "request", "arguments"})
         emit(db, now, events.RunHandedOver(**call))

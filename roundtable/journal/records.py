@@ -200,10 +200,10 @@ def all_runs(db: sqlite3.Connection) -> list[Run]:
     return [_run(row) for row in db.execute("SELECT * FROM runs ORDER BY rowid DESC")]
 
 
-def running_ids(db: sqlite3.Connection, kind: str, *, updated_before: float) -> list[str]:
-    """Return the ids of the runs of one kind that are stored as running, and have not changed lately."""
-    query = "SELECT id FROM runs WHERE kind = ? AND status = 'running' AND updated_at < ?"
-    return [row["id"] for row in db.execute(query, (kind, updated_before))]
+def running_ids(db: sqlite3.Connection, *kinds: str, updated_before: float) -> list[str]:
+    """Return the ids of the runs of some kinds that are stored as running, and have not changed lately."""
+    query = "SELECT id, kind FROM runs WHERE status = 'running' AND updated_at < ?"
+    return [row["id"] for row in db.execute(query, (updated_before,)) if row["kind"] in kinds]
 
 
 def attempts_at(db: sqlite3.Connection, run_id: str, name: str) -> list[Attempt]:

@@ -14,7 +14,7 @@ from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.store import Store
 
-_KINDS_WITH_MODULE = ("pipeline", "team", "debate", "table")
+_KINDS_WITH_MODULE = ("pipeline", "team", "debate", "table", "review")
 _KINDS_WITH_BRANCH = ("pipeline", "team")  # their modules also have `pull_request(store, run)`
 _KINDS_WITHOUT_FILES = ("debate", "table")
 

@@ -63,9 +63,13 @@ class RunCall:
 
 
 class RunStarter(Protocol):
-    """Starts and continues pipelines for an outside agent. `client.hand_over` provides it."""
+    """Starts and continues runs for an outside agent. `client.hand_over` provides it."""
 
     def start(self, call: RunCall, text: str, *, quick: bool, include_uncommitted: bool) -> str: ...
+
+    def review(
+        self, call: RunCall, ref: str | None, base: str | None, agents: list[str], *, uncommitted: bool
+    ) -> str: ...
 
     def continue_run(self, call: RunCall, run_id: str, text: str | None) -> None: ...
 

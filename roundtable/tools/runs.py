@@ -1,5 +1,7 @@
 """The tools with which an outside agent hands a task to a pipeline, reads the result and follows it up.
 
+`review` hands over a change to be reviewed in the same way.
+
 They have no argument for anything that only the user may decide. `client.hand_over` has the other rules.
 """
 
@@ -32,7 +34,8 @@ from roundtable_supervisor.locks import is_locked
 
 POLL_S = 0.25
 REFUSAL = "you are working inside a run, so you may not start, read or continue one; do your own task"
-RunId = Annotated[Name, Field(description="From run.start.")]
+RunId = Annotated[Name, Field(description="From run.start or review.")]
+Ref = Annotated[NonBlank, Field(max_length=1000)]
 Text = Annotated[NonBlank, Field(max_length=MAX_TEXT_CHARS)]
 
 
@@ -85,9 +88,13 @@ def get(context: Context, args: GetArgs) -> Result:
     on to the user.
     """
     _require_an_outside_caller(context)
+    return _result_after(context, find_named_run(Store.of(context.root), args.run_id).id, args.wait_seconds)
+
+
+def _result_after(context: Context, run_id: str, wait_s: float) -> Result:
+    """Return a run's result as soon as it has stopped, or as it stands after `wait_s`."""
     store = Store.of(context.root)
-    run_id = find_named_run(store, args.run_id).id
-    deadline, reported_at = awake_time() + args.wait_seconds, -math.inf
+    deadline, reported_at = awake_time() + wait_s, -math.inf
     while _is_going(store, run_id) and (now := awake_time()) < deadline and not context.abandoned.is_set():
         if now > reported_at + HEARTBEAT_S:
             reported_at = now
@@ -117,6 +124,39 @@ def continue_(context: Context, args: ContinueArgs) -> Result:
     run_id = find_named_run(Store.of(context.root), args.run_id).id
     context.hand_overs.continue_run(_call_of(context, "run.continue", args), run_id, args.text)
     return _result(context, run_id)
+
+
+class ReviewArgs(Mutation):
+    """The arguments of `review`."""
+
+    ref: Annotated[Ref | None, Field(description="The branch or commit to review. Default: HEAD.")] = None
+    base: Annotated[
+        Ref | None,
+        Field(description="What to compare with. Default: the default branch, or with `uncommitted` HEAD."),
+    ] = None
+    uncommitted: Annotated[bool, Field(description="Review the files as they are now.")] = False
+    agents: Annotated[
+        list[NonBlank],
+        Field(description="Who reviews, such as claude and codex. Default: the user's choice."),
+    ] = []
+    wait_seconds: Annotated[
+        float, Field(ge=0, le=86400, description="Wait this long for it. Keep it under your own timeout.")
+    ] = 600
+
+
+@tool("review", refusal_for_seats=REFUSAL, needs_a_table=False)
+def review(context: Context, args: ReviewArgs) -> Result:
+    """Have other agents review a branch or the uncommitted work. Roundtable runs the test that comes with
+    each finding, in a scratch workspace.
+
+    A finding's `status` is confirmed if its test fails, refuted if it passes, and otherwise unverified. Read
+    each test, since it can be wrong too. A review takes minutes and spends the user's budget. If it is still
+    running when this returns, call run.get. If this call times out, make the very same call again.
+    """
+    _require_an_outside_caller(context)
+    call = _call_of(context, "review", args.model_copy(update={"wait_seconds": 0}))
+    run_id = context.hand_overs.review(call, args.ref, args.base, args.agents, uncommitted=args.uncommitted)
+    return _result_after(context, run_id, args.wait_seconds)
 
 
 def _require_an_outside_caller(context: Context) -> None:
@@ -160,6 +200,10 @@ def _next_step(run: Run) -> str:
             return f"Tell the user that {run.halted_by} has halted it. Only they can raise a cap."
         case "cancelled":
             return "The user has cancelled it."
+        case "succeeded" if run.kind == "review":
+            return "Read each confirmed finding's test, and fix those that are right."
+        case _ if run.kind == "review":
+            return f"Tell the user. They go on with it by `roundtable continue --run {run.id}`."
         case _ if run.kind != "pipeline":
             return "Read its report."
         case "interrupted":

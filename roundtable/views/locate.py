@@ -95,6 +95,7 @@ def find_run(
     *,
     with_branch: bool = False,
     of_any_kind: bool = False,
+    or_a_review: bool = False,
     warn: Warn | None = None,
 ) -> FoundRun:
     """Return the run with this id, from any store, or with None the repository's newest pipeline or team.
@@ -107,7 +108,8 @@ def find_run(
         if with_branch:
             require_branch(named.store, named.run)
         return named.found(env)
-    wanted = [each for each in ours if of_any_kind or each.run.kind in ("pipeline", "team")]
+    kinds = ("pipeline", "team", "review") if or_a_review else ("pipeline", "team")
+    wanted = [each for each in ours if of_any_kind or each.run.kind in kinds]
     delivered = (each for each in ours if branch_of(each.store, each.run))
     if newest := next(delivered if with_branch else iter(wanted), None):
         return newest.found(env)

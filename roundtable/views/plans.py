@@ -31,6 +31,8 @@ def rules_for(run: Run) -> FollowUpRules:
     fix = f"go on with it by `roundtable run --resume --run {run.id}`"
     if run.kind == "debate":
         fix = f"add to it with `roundtable debate PROMPT --extend {run.id}`"
+    elif run.kind == "review":
+        fix = f"read it with `roundtable report --run {run.id}`"
     raise ConfigError(f"{run.id} is a {run.kind} run, and this is for pipelines and teams", fix=fix)
 
 

@@ -32,6 +32,7 @@ KINDS = {
     "pipeline": RunKind("roundtable.workflows.pipeline", runs_at_root=False, locks_itself=True),
     "debate": RunKind("roundtable.workflows.debate"),
     "team": RunKind("roundtable.workflows.team", uses_table=True),
+    "review": RunKind("roundtable.workflows.review", runs_at_root=False, locks_itself=True),
     "table": RunKind("roundtable.workflows.table", has_seats=False),
 }
 

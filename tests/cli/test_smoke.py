@@ -67,6 +67,13 @@ def test_do(table):
     assert table.changed_on(result["branch"]) == ["calc.py"]
 
 
+@pytest.mark.real_processes
+def test_review(table, model):
+    model.script("reviewer", {"findings": [{"path": "calc.py", "line": 1, "text": "add is gone."}]})
+    table.write({"calc.py": ""})
+    assert "calc.py:1: unverified" in table.cli("review", "--uncommitted", "--agents", "ann").stdout
+
+
 def test_continue(shell):
     debate_id = shell.query("SELECT id FROM runs WHERE kind = 'debate'")[0][0]
     assert f"--extend {debate_id}" in shell.cli("continue", "More", "--run", debate_id, expect=2).stderr

@@ -1,4 +1,4 @@
-"""The few lines in which `roundtable do` says what it has chosen."""
+"""The few lines in which `roundtable do` and `review` say what they have chosen."""
 
 from collections.abc import Iterable
 
@@ -10,6 +10,7 @@ from roundtable.executors.environment import TestSetup
 from roundtable.providers.turn import Turn
 from roundtable.workflows.base.spec import RunSpec
 from roundtable.workflows.pipeline.spec import PipelineSpec
+from roundtable.workflows.review.spec import ReviewSpec
 from roundtable.workflows.team.spec import TeamSpec
 from roundtable.workspace.workspace import Workspace
 
@@ -19,12 +20,30 @@ _PLACES = {"container": "in a container", "bubblewrap": "in bubblewrap", "host":
 def choices_in_words(spec: RunSpec, choices: TaskChoices) -> list[str]:
     """Return a line each for the seats, the set-up, the tests, the sandbox and the caps."""
     assert isinstance(spec, PipelineSpec | TeamSpec)
-    tooling, sandbox = _tooling(spec.test_setup, spec.workspace, choices), spec.test_setup.sandbox
+    tooling = _tooling(spec.test_setup, spec.workspace, choices)
+    return _lines(spec, {"agents": _seats(spec)}, tooling, NO_TESTS)
+
+
+def review_in_words(spec: ReviewSpec) -> list[str]:
+    """Return the same lines for a review, after one that says what it reviews."""
+    change, workspace, setup = spec.choices.change, spec.workspace, spec.test_setup
+    tooling = detected(setup.tooling, workspace.checkout, change.head, workspace.source, setup.env)
+    agents = [
+        _agent(turn) if name == turn.provider_name else f"{_agent(turn)} as {name}"
+        for name, (turn, *_) in spec.seats.items()
+    ]
+    return _lines(spec, {"review": change.title, "agents": "; ".join(agents)}, tooling, "none found")
+
+
+def _lines(
+    spec: PipelineSpec | TeamSpec | ReviewSpec, first: dict[str, str], tooling: Tooling, no_tests: str
+) -> list[str]:
+    sandbox = spec.test_setup.sandbox
     hosts = f", which may also reach {', '.join(sandbox.allow_hosts)}" if sandbox.allow_hosts else ""
     rows = {
-        "agents": _seats(spec),
+        **first,
         "setup": tooling.setup_command,
-        "tests": tooling.test_command or NO_TESTS,
+        "tests": tooling.test_command or no_tests,
         "sandbox": "host, so agents and tests run as you" if sandbox.is_host else f"{sandbox.kind}{hosts}",
         "cap": ", ".join(_caps(spec.budget)),
     }
@@ -56,7 +75,8 @@ def _agent(turn: Turn) -> str:
 def _tooling(setup: TestSetup, workspace: Workspace, choices: TaskChoices) -> Tooling:
     if choices.include_uncommitted:
         return detected_on_disk(setup.tooling, workspace.source.folder, setup.env)
-    return detected(setup.tooling, workspace.checkout, "HEAD", workspace.source, setup.env)
+    start = choices.given_tests.commit if choices.given_tests else "HEAD"
+    return detected(setup.tooling, workspace.checkout, start, workspace.source, setup.env)
 
 
 def _caps(budget: Budget) -> Iterable[str]:

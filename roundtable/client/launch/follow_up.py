@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from roundtable.client.launch import Launch, RunChanges, again
+from roundtable.client.launch.review_follow_up import continue_review, fix_of
 from roundtable.core.errors import ConfigError, Interrupted, Refused
 from roundtable.core.text import well_formed
 from roundtable.journal.follow_ups import MAX_TEXT_CHARS, AddFollowUp, FollowUp, FollowUpKind, follow_ups
@@ -33,6 +34,13 @@ def continue_run(
     plan is accepted. `plan_version` is that of the plan that the user was shown. Nothing is stored until the
     launch is followed.
     """
+    if found.run.kind == "review":
+        _require_stopped(found.store.folder, found.run)
+        if not (fix := fix_of(found)):
+            return continue_review(found, env, _checked(text), changes, say)
+        # The same command again must not add the text with which it started the fix.
+        is_repeated = text and f"\n{_checked(text)}\n" in f"\n{fix.run.facts['task']['text']}\n"
+        found, text = fix, None if is_repeated else text
     text, rules = _checked(text), rules_for(found.run)
     with found.store.snapshot() as db:
         run = find_run(db, found.run.id) or found.run

@@ -24,9 +24,11 @@ def prepare(
     return prepared
 
 
-def launch(preflight: PipelinePreflight, earlier: Run | None, changes: RunChanges) -> Launch:
+def launch(
+    preflight: PipelinePreflight, earlier: Run | None, changes: RunChanges, run_id: str = ""
+) -> Launch:
     """Return the launch of a new run, or of one more start of an `earlier` one."""
     allowed_before = earlier.facts.get("allowed_by_flag", []) if earlier else []
     preflight.apply_flags(list(dict.fromkeys([*allowed_before, *changes.allow_test_changes])), changes.caps)
-    spec = preflight.spec(earlier.id if earlier else new_run_id())
+    spec = preflight.spec(earlier.id if earlier else run_id or new_run_id())
     return Launch(spec.model_copy(update={"before_resume": earlier and StoppedRun.of(earlier)}))

@@ -70,7 +70,7 @@ def preflight_task(
     require_repository(root.path, env)
     require_trust(root, env, trust=request.trust)
     root.reader.verify()
-    choices = _choose(root, env, request, say)
+    choices = choose(root, env, request, say)
     if request.team:
         wanted = table.TableRequest(
             goal=choices.text, auto=True, changes=request, task=choices, fetch_models=fetch_models
@@ -99,7 +99,7 @@ def _require_consistent(request: TaskRequest) -> None:
         raise ConfigError(f"--quick skips the plan, which {other} needs", fix="leave one of them out")
 
 
-def _choose(
+def choose(
     root: Root, env: Mapping[str, str], request: TaskRequest, say: Callable[[str], None]
 ) -> TaskChoices:
     """Return the request as it is stored, with the agents and the sandbox that were found for it."""
@@ -112,11 +112,11 @@ def _choose(
             read_context_file(path, lambda text: say(f"warning: {text}")) for path in request.context
         ],
         implementers=request.implementers,
-        flag_keys=_flag_keys(request, env),
+        flag_keys=flag_keys(request, env),
     )
     config, _ = load_task_config(root, env, choices)
     if request.agents:
-        found = {name: provider for name in request.agents if (provider := _usual_api(name, config, env))}
+        found = {name: provider for name in request.agents if (provider := usual_api(name, config, env))}
         choices.seats, choices.seats_are_named = (request.agents[0], request.agents[-1]), True
     else:
         seats = _find_seats(config, env, request.team)
@@ -135,7 +135,7 @@ def _choose(
     return choices
 
 
-def _flag_keys(request: TaskRequest, env: Mapping[str, str]) -> dict[str, Any]:
+def flag_keys(request: TaskRequest, env: Mapping[str, str]) -> dict[str, Any]:
     """Return the flags that stand for keys of config.yaml. A secret is replaced by its variable."""
     secrets = {value: name for value, name in find_secrets(env.items(), ()).items() if env[name] == value}
 
@@ -154,16 +154,16 @@ def _flag_keys(request: TaskRequest, env: Mapping[str, str]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value}
 
 
-def _usual_api(name: str, config: RootConfig, env: Mapping[str, str]) -> Provider | None:
-    """Return the API that a name in --with stands for, or None if the configuration knows the name."""
+def usual_api(name: str, config: RootConfig, env: Mapping[str, str], flag: str = "--with") -> Provider | None:
+    """Return the API that a name in a flag stands for, or None if the configuration knows the name."""
     known, usual = [*config.agents, *config.all_providers], usual_providers(env)
     if name in known:
         return None
     if name not in usual:
         for sdk_name, sdk in SDKS.items():
             if sdk.key_variable and name == (sdk.provider_name or sdk_name):
-                raise ConfigError(f"--with: `{name}` needs a key", fix=f"export it in {sdk.key_variable}")
-        raise ConfigError(f"--with: no agent is named `{name}`", fix=suggest(name, [*known, *usual]))
+                raise ConfigError(f"{flag}: `{name}` needs a key", fix=f"export it in {sdk.key_variable}")
+        raise ConfigError(f"{flag}: no agent is named `{name}`", fix=suggest(name, [*known, *usual]))
     return usual[name]
 
 

@@ -8,12 +8,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from roundtable.journal.records import Run
-from roundtable.reports.html import debate, generic, pipeline, table
+from roundtable.reports.html import debate, generic, pipeline, review, table
 from roundtable.reports.html.page import render
 from roundtable.reports.html.redactor import ReportRedactor
 from roundtable.views.store import Store
 
-_BUILDERS = {"pipeline": pipeline.build, "debate": debate.build, "team": table.build, "table": table.build}
+_BUILDERS = {
+    "pipeline": pipeline.build,
+    "debate": debate.build,
+    "team": table.build,
+    "table": table.build,
+    "review": review.build,
+}
 
 
 def html_report(store: Store, run: Run, project: Path, env: Mapping[str, str]) -> str:

@@ -30,9 +30,9 @@ _DEEPEST_FIELD = 4
 _FENCE = re.compile(r"\A```(?:json)?\n|\n```\Z")
 _STATUSES = {
     "good": "succeeded done applied approved approve approve_with_notes passed accept met",
-    "bad": "failed rejected reject veto denied refused lost blocker not_met",
+    "bad": "failed rejected reject veto denied refused lost blocker not_met confirmed",
     "warn": "blocked halted interrupted waiting revise requested rolled_back reopened major"
-    " out_of_budget at_a_usage_limit",
+    " out_of_budget at_a_usage_limit unverified",
     "busy": "running active in_progress in_review pending",
 }
 _TONE_OF = {status: tone for tone, statuses in _STATUSES.items() for status in statuses.split()}

@@ -71,7 +71,8 @@ class BuildSteps:
         self.warn(*self._spec.warnings)
         first = self._start(part)
         self._facts.base = self._id_of(first)
-        start = PartStart(id=first.id, part=0, parent=first.id, files=first.id)
+        parent = given.parent if (given := self._spec.given_tests) else first.id
+        start = PartStart(id=first.id, part=0, parent=parent, files=first.id)
         if part:
             start = start_of_part(self._workspace, self._journal, self._user, start)
         self.start = start

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from roundtable.config.context_files import ContextFile
 from roundtable.config.schema import ProjectFile
-from roundtable.config.task import TaskChoices
+from roundtable.config.task import GivenTests, TaskChoices
 from roundtable.core.errors import ConfigError
 from roundtable.executors.environment import TestSetup
 from roundtable.journal.messages import Roster
@@ -39,6 +39,10 @@ class PipelineSpec(RunSpec):
     @property
     def skips_plan(self) -> bool:
         return bool(self.task and self.task.skips_plan)
+
+    @property
+    def given_tests(self) -> GivenTests | None:
+        return self.task.given_tests if self.task else None
 
     @property
     def templates(self) -> dict[str, list[Turn]]:

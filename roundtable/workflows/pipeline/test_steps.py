@@ -8,6 +8,7 @@ from roundtable.checks.suite import SuiteRun
 from roundtable.checks.verdict import TestVerdict, Trial, judge_change
 from roundtable.config.schema import Tooling
 from roundtable.core.errors import SetUpFailed
+from roundtable.core.text import listing
 from roundtable.executors.set_up import has_same_dependencies
 from roundtable.executors.test_runner import SET_UP_FAILED, TestRunner
 from roundtable.journal.journal import Journal, fingerprint
@@ -83,7 +84,7 @@ class TestSteps:
         """Return the verdict on a commit that was made on the prepared start."""
         if not self._start_tooling.test_command:  # the change may have brought the first tests
             self.tooling = self._spec.test_setup.at(self._workspace, change).tooling
-        return judge_change(
+        verdict = judge_change(
             self._git,
             self._prepared,
             change,
@@ -92,6 +93,17 @@ class TestSteps:
             run=self._step,
             baseline=self._baseline_for(change),
         )
+        if verdict.passed and (unmet := self._unmet(verdict)):
+            return verdict.model_copy(
+                update={"problem": f"these tests must pass: {listing(unmet, 5)}", "evidence": "none"}
+            )
+        return verdict
+
+    def _unmet(self, verdict: TestVerdict) -> list[str]:
+        """Return the failing tests that the task must make pass. The gate excuses them, as old failures."""
+        files = given.files if (given := self._spec.given_tests) else []
+        places = self.current_baseline.locations
+        return [test for test in verdict.failing if test in places and places[test].file in files]
 
     def _baseline_for(self, change: str) -> SuiteRun:
         """Return the baseline, made again if an earlier release stored it without today's test ids."""

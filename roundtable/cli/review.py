@@ -1,0 +1,59 @@
+"""`roundtable review`, which gets second opinions on the user's own work and tests what they claim."""
+
+from typing import Any
+
+import click
+
+from roundtable.cli.options import (
+    TEXT,
+    cap_options,
+    environment,
+    json_option,
+    repository_option,
+    trust_option,
+)
+from roundtable.cli.output import say
+from roundtable.client import prefork
+from roundtable.config.root import Root
+
+
+@click.command()
+@click.argument("ref", type=TEXT, required=False)
+@click.option(
+    "--base", type=TEXT, metavar="REF", help="Default: the default branch, or with --uncommitted HEAD."
+)
+@click.option("--uncommitted", is_flag=True, help="Review your files as they are, untracked ones included.")
+@click.option("--agents", type=TEXT, metavar="A,B", help="Who reviews. Default: two vendors, if logged in.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["confirmed", "any", "never"]),
+    default="confirmed",
+    help="Which findings give exit status 1. Default: confirmed.",
+)
+@click.option(
+    "--sandbox",
+    type=click.Choice(["container", "bubblewrap", "host"], case_sensitive=False),
+    help="Default: host.",
+)
+@click.option("--test-command", type=TEXT, metavar="COMMAND", help="Default: detected.")
+@click.option("--setup-command", type=TEXT, metavar="COMMAND", help="Prepares the workspace for the tests.")
+@cap_options
+@trust_option
+@repository_option
+@json_option
+def review(agents: str | None, root: Root, as_json: bool, **options: Any) -> int:
+    """Have agents review REF (default: HEAD), and run the test that comes with each finding.
+
+    A finding is confirmed if its test fails, refuted if it passes, and otherwise unverified. Your checkout is
+    not touched. `roundtable continue` then fixes the confirmed ones on a branch.
+    """
+    env = environment()
+    if not root.folder.owner():
+        prefork.launch(prefork.tree.modules_for("review"), env)
+    from roundtable.cli.follow import follow_run
+    from roundtable.cli.trust import asking_for_trust
+    from roundtable.client.launch.review import ReviewRequest, prepare
+
+    names = [] if agents is None else [name.strip() for name in agents.split(",")]
+    launch = asking_for_trust(lambda: prepare(root, env, ReviewRequest(agents=names, **options), say))
+    return follow_run(launch, env, project=root.path, as_json=as_json)

@@ -1,0 +1,16 @@
+"""Removing the worktrees that a killed review has left."""
+
+from collections.abc import Mapping
+
+from roundtable.config.root import Root
+from roundtable.journal.records import Run
+from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.base.cleanup import Cleaned
+from roundtable.workflows.review.facts import Facts
+from roundtable.workflows.review.workspaces import remove_all
+
+
+def clean(folder: ProjectFolder, run: Run, root: Root, env: Mapping[str, str]) -> Cleaned:
+    workspace = Facts.model_validate(run.facts).workspace.model_copy(update={"env": env})
+    # A repository that was moved or copied still names the old place, which is not ours to clean.
+    return Cleaned(remove_all(workspace) if workspace.run_folder == folder.path / run.id else [])
