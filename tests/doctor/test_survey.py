@@ -84,6 +84,7 @@ def test_a_script_is_taken_to_need_the_projects_usual_tools(tmp_path):
         PYTHON | {"poetry.lock": "", "pyproject.toml": f'[[tool.poetry.source]]\nurl = "{MIRROR}"'},
         CARGO | {".cargo/config.toml": f'[source.m]\nregistry = "sparse+{MIRROR}"\n'},
         {"pom.xml": f"<url>https://home.example.com</url><repository>\n<url>{MIRROR}</url></repository>"},
+        {"pom.xml": f"<!--\n<mirror><url>http://old.example.com</url>\n-->\n<mirror><url>{MIRROR}</url>"},
         {"build.gradle": f"repositories {{\n  maven {{ url = uri('{MIRROR}') }}\n}}"},
         {
             "gradlew": "",

@@ -25,8 +25,10 @@ def fill_for_npm(folder, project):
     if not (cache := folder / "npm").exists():
         with tempfile.TemporaryDirectory() as scratch:
             shutil.copy(project / "package.json", scratch)
-            install = ("npm", "install", "--ignore-scripts", "--no-audit", "--cache", folder / "part")
-            subprocess.run(install, cwd=scratch, check=True, capture_output=True)
+            install = ("npm", "install", "--ignore-scripts", "--no-audit", "--legacy-peer-deps")
+            subprocess.run(
+                [*install, "--cache", folder / "part"], cwd=scratch, check=True, capture_output=True
+            )
         (folder / "part").rename(cache)
 
 

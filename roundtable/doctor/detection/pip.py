@@ -10,13 +10,14 @@ from roundtable.doctor.detection.files import Files, table
 VENV_PYTHON = ".venv/bin/python"
 
 _TEST_REQUIREMENTS = r"[^/]*(dev|test)[^/]*requirements\.txt|requirements[-_./](dev|test)\w*\.txt"
-_NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)[^;]*")  # a requirement with a marker may not apply here
+_NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*+)[^;]*")  # a requirement with a marker may not apply here
+_LIST_IN_SETUP_PY = r"install_requires\s*=\s*\[((?:[^\[\]]|\[[\w, -]*\])*)"  # an extra has brackets too
 _ALWAYS_THERE = {"pip", "pytest", "setuptools", "wheel"}
 
 
 def dependencies(files: Files, folder: str) -> set[str]:
     """Return the names of the packages that a project needs in order to run."""
-    in_script = re.search(r"install_requires\s*=\s*\[(.*?)\]\s*[,)]", files.text(f"{folder}setup.py"), re.S)
+    in_script = re.search(_LIST_IN_SETUP_PY, files.text(f"{folder}setup.py"))
     in_settings = re.search(r"^install_requires *=(.*(\n[ \t].*)*)", files.text(f"{folder}setup.cfg"), re.M)
     listed = [
         *_texts(table(files.manifest(f"{folder}pyproject.toml"), "project").get("dependencies")),

@@ -14,7 +14,7 @@ from roundtable.doctor.detection.files import MAX_FILE_BYTES, Files
 MAX_HOSTS = 30  # from the project's own files
 
 _URL = re.compile(r"https?://[^\s\"'<>,|)}]+")
-_COMMENT = re.compile(r"^[ \t]*(?:[#;]|//).*|<!--.{0,10000}?-->", re.MULTILINE)
+_COMMENT = re.compile(r"^[ \t]*(?:[#;]|//).*|<!--[\s\S]*?(?:-->|\Z)", re.MULTILINE)
 
 
 class _Setting(NamedTuple):
@@ -43,7 +43,7 @@ def _toml_table(name: str) -> str:
     return rf"^\[\[?(?:{name})\]\]?\n((?:[^\[\n].*\n?|\n)*)"
 
 
-_NPM_DEFAULT, _NPM_ANY = _assigned("registry"), _assigned("(?:@[^:]+:)?registry")
+_NPM_DEFAULT, _NPM_ANY = _assigned("registry"), _assigned(r"(?:@[^:\s]+:)?registry")
 _YARN_ANY = _assigned("npmRegistryServer")
 _NPM_FILES = {
     r"\.(npm|yarn)rc": _NPM_ANY,
@@ -110,7 +110,7 @@ _CARGO = _Registry(
     (_Setting(None, ".cargo/config.toml .cargo/config", _CARGO_ANY),),
 )
 
-_MAVEN_ANY = r"<(?:mirror|repository|pluginRepository)>[\s\S]{0,1000}?<url>(.*?)</url>"
+_MAVEN_ANY = r"<(?:mirror|repository|pluginRepository)>[\s\S]{0,1000}?<url>([^<]*)"
 _WRAPPER = {r"(\.mvn|gradle)/wrapper/\w+-wrapper\.properties": _assigned("distributionUrl|wrapperUrl")}
 _MAVEN = _Registry(
     "repo.maven.apache.org repo1.maven.org",

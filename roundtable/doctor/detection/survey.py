@@ -1,11 +1,13 @@
 """All that `init` writes about a project, and that `do` assumes when no file says otherwise."""
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from roundtable.config.document import as_plain_text
 from roundtable.config.schema import Tooling
+from roundtable.core.errors import ConfigError
 from roundtable.doctor.detection import files_on_disk, filled, pip
 from roundtable.doctor.detection.files import CommitFiles, Files
 from roundtable.doctor.detection.python import Environments, activated_python, runs_plain_python
@@ -39,7 +41,8 @@ def survey(given: Tooling, files: Files, env: Mapping[str, str], *, in_container
         tooling = filled(given, files, env, environments)
     tools = tools_of(tooling)
     if runs_scripts(tooling):
-        tools = list(dict.fromkeys(tools + tools_of(filled(Tooling(), files, env, "none"))))
+        with contextlib.suppress(ConfigError):  # the user's own commands need no detection to succeed
+            tools = list(dict.fromkeys(tools + tools_of(filled(Tooling(), files, env, "none"))))
     keys = tooling.model_dump(include={"setup_command", "test_command", "python"}, exclude_none=True)
     return Survey(
         tooling=tooling,

@@ -24,7 +24,7 @@ pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 class Case(NamedTuple):
     release: tuple[str, str, str]
     added: dict[str, str]  # the text that the agent appends to each file
-    left_out: dict[str, str]  # files that a clone would have, and the archive lacks
+    left_out: dict[str, str]  # stand-ins for the settings that the archive leaves out
 
 
 CASES = {
@@ -43,7 +43,10 @@ CASES = {
             "src/__tests__/answer.spec.ts": "import { answer } from '..';\n\n"
             "it('answers', () => expect(answer()).toBe(42));\n",
         },
-        {".eslintrc.json": '{"root": true, "parser": "@typescript-eslint/parser"}'},
+        {
+            ".eslintrc.json": '{"root": true, "parser": "@typescript-eslint/parser"}',
+            ".npmrc": "legacy-peer-deps=true\n",  # without its lock file, its peers conflict
+        },
     ),
     "go": Case(
         ("go", "google/uuid", "1.6.0-1"),
