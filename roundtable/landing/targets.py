@@ -285,7 +285,13 @@ class Branch:
                 repo.workspace, repo.environment.test_setup.env, repo.config.python, repo.redact, lambda: None
             )
             commit, warnings = commit_as_the_user(repo.config, shell, self._tip, commit)
-        publish(self._git, self._name, commit, ours=[self._tip])
+        try:
+            publish(self._git, self._name, commit, ours=[self._tip])
+        except GitError:
+            if self._git.commit_id(f"refs/heads/{self._name}") in (None, self._tip):
+                raise
+            # That is no fault of the patch, which is tested again on the new tip.
+            raise GitError(f"the branch {self._name} has just been moved", code="branch_busy") from None
         self._tip = commit
         return warnings
 

@@ -99,7 +99,12 @@ def publish(git: Git, branch: str, commit: str, ours: list[str]) -> None:
         raise GitError(f"the branch {branch} {why}. The new work is commit {commit}")
     if tip and (use := use_of(git, branch)):
         raise GitError(use.cause, fix=f"{use.fix}. The new work is commit {commit}", code=use.code)
-    git.run("update-ref", f"refs/heads/{branch}", commit, tip or "")
+    try:
+        git.run("update-ref", f"refs/heads/{branch}", commit, tip or "")
+    except GitError:
+        if git.commit_id(f"refs/heads/{branch}") == tip:
+            raise
+        publish(git, branch, commit, ours)  # the user has just moved or deleted it, so decide again
 
 
 def diffstat(files: list[ChangedFile]) -> str:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from roundtable.workspace import branch
 from tests.support.team import APPROVE, task, title_of
 
 BRANCH = "roundtable/r"
@@ -64,6 +65,21 @@ def test_the_users_own_commit_stays(team):
     during_the_second_review(team, add_a_commit)
     team.go("--run", "r")
     assert team.subjects(BRANCH) == ["one", "Mine", "two"]
+
+
+@pytest.mark.parametrize(
+    ("action", "subjects"),
+    [(delete, ["one", "two"]), pytest.param(add_a_commit, ["one", "Mine", "two"], marks=pytest.mark.slow)],
+)
+def test_a_change_in_the_moment_of_a_landing_blocks_no_task(team, monkeypatch, action, subjects):
+    pending = [action]
+    # This check comes between reading the branch's tip and moving it.
+    monkeypatch.setattr(branch, "use_of", lambda *_: pending.pop()(team) if pending else None)
+    during_the_second_review(team, lambda _: None)
+    team.go("--run", "r")
+    assert not pending
+    assert team.subjects(BRANCH) == subjects
+    assert len(team.asked("implementer")) == 2
 
 
 @pytest.mark.parametrize(("action", "left"), [(reset_and_commit, ["Mine"]), (reset_in_a_checkout, [])])
