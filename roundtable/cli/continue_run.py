@@ -24,10 +24,13 @@ MAX_INPUT_BYTES = 2**20
 @click.command("continue")
 @click.argument("text", type=TEXT, required=False)
 @click.option("--run", "run_id", type=NAME, metavar="ID", help="Default: the repository's newest run.")
+@click.option("--prepared", is_flag=True, hidden=True)  # the UI has checked the run, and sends it on stdin
 @run_change_options
 @repository_option
 @json_option
-def continue_(text: str | None, run_id: str | None, root: Root, as_json: bool, **options: Any) -> int:
+def continue_(
+    text: str | None, run_id: str | None, prepared: bool, root: Root, as_json: bool, **options: Any
+) -> int:
     """Add a requirement to a run, answer its question, or go on with it. TEXT may be - for stdin.
 
     With TEXT, the run makes a new commit on its branch. If it is waiting with a plan, TEXT is a comment, and
@@ -40,11 +43,15 @@ def continue_(text: str | None, run_id: str | None, root: Root, as_json: bool, *
     from roundtable.cli.follow import follow_run
     from roundtable.cli.trust import asking_for_trust
     from roundtable.cli.verdict import show_verdict
+    from roundtable.client import background
     from roundtable.client.launch import Launch, RunChanges
     from roundtable.client.launch.follow_up import continue_run
     from roundtable.views.locate import find_run
 
     env = environment()
+    if prepared:
+        sent = background.receive(sys.stdin.buffer)
+        return follow_run(sent.launch, env, project=sent.project, as_json=as_json)
     if text is None:
         _refuse_text_taken_for_a_test(options["allow_test_changes"])
     if text == "-":

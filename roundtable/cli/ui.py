@@ -15,21 +15,17 @@ from roundtable.views.store import Store
 
 @click.command()
 @root_option
-@click.option("--run", "run_id", metavar="ID", help="The run that new tasks go to. A debate's is opened.")
+@click.option("--run", "run_id", metavar="ID", help="Open this run, of any repository. New tasks go to it.")
 @click.option("--lifeline", type=int, hidden=True)  # a pipe from `run`; the UI exits when it closes
 def ui(root: Root, run_id: str | None, lifeline: int | None) -> int:
-    """Watch and steer this root's runs. Leaving it stops none of them."""
+    """Watch and steer this repository's runs. Leaving it stops none of them."""
     env = environment()
     if not has_a_terminal(env):
         raise ConfigError("the UI needs a terminal; `roundtable watch --follow` prints plain lines")
-    from roundtable.tui.app import RoundtableApp  # late, since `--help` does not need these
-    from roundtable.tui.data_source import DataSource
-    from roundtable.views.runs import find_named_run
+    from roundtable.tui.opening import app_for  # late, since `--help` does not need it
 
     Store.of(root).exists()  # raises if the database is damaged, not ours, or of a newer format
-    run = find_named_run(Store.of(root), run_id) if run_id and lifeline is None else None
-    source = DataSource(root, env, run.id if run else run_id)
-    app = RoundtableApp(source, debate=run.id if run and run.kind == "debate" else None)
+    app = app_for(root, env, run_id, opens_run=lifeline is None)
 
     def leave_with_the_run(pipe: int) -> None:
         os.read(pipe, 1)

@@ -12,6 +12,7 @@ from roundtable.config.kept_gates import policy_for
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor
 from roundtable.landing import rpc
+from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rpc import INTEGRATOR, PEEK_AT_TURN, SUPERVISOR, seat_name
 from roundtable.views.gates import GateStates, gate_states, gates_kept_for
 from roundtable.views.proposals import ProposalView
@@ -43,16 +44,19 @@ class LiveState:
     `owner` is the process that runs the supervisor, or None, as of the last `wait_for_events`.
     """
 
-    def __init__(self, root: Root, env: Mapping[str, str], redact: Redactor) -> None:
-        self._root, self._env, self._redact = root, env, redact
-        self._supervisor = SupervisorClient(root.folder, {}, redact)
-        self.owner = root.folder.owner()
+    def __init__(
+        self, root: Root, env: Mapping[str, str], redact: Redactor, folder: ProjectFolder | None = None
+    ) -> None:
+        """Query the supervisor of the root's store, or that of a project file's `folder`."""
+        self._root, self._env, self._redact, self._folder = root, env, redact, folder or root.folder
+        self._supervisor = SupervisorClient(self._folder, {}, redact)
+        self.owner = self._folder.owner()
 
     def wait_for_events(self, cursor: int | None, timeout: float) -> None:
         """Wait up to `timeout` for an event after `cursor`, if one is given. Then update `owner`."""
         if cursor is not None:
             self._supervisor.wait_for_events(None, cursor, timeout)
-        self.owner = self._root.folder.owner()
+        self.owner = self._folder.owner()
 
     def actors(self) -> list[ActorView] | None:
         """Return the supervisor's children, or None if it does not answer."""

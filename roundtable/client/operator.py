@@ -6,6 +6,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from roundtable.client.prefork import ACTORS_MARK
@@ -16,6 +17,8 @@ from roundtable.store.rpc import CLAIMS, INTEGRATOR, SESSIONS, SUPERVISOR, Call,
 from roundtable_supervisor import procfs
 
 if TYPE_CHECKING:
+    import subprocess
+
     from roundtable.client.launch import Launch
     from roundtable.workflows.base.spec import RunSpec
 
@@ -68,11 +71,11 @@ def use_tool(
                 return
             client.hand_over()
             if spec.kind in ("pipeline", "review"):
-                _start_detached(root, env, "continue", "--run", spec.run_id)
+                start_detached(root, env, "continue", "--run", spec.run_id)
             elif follow:
                 follow(Launch(spec))
             else:
-                _start_detached(root, env, "debate", "--resume", spec.run_id)
+                start_detached(root, env, "debate", "--resume", spec.run_id)
 
         caller = Caller(
             is_debating=lambda: nesting.is_inside_a_debate(env),
@@ -85,20 +88,24 @@ def use_tool(
         return result
 
 
-def _start_detached(root: Root, env: Mapping[str, str], *arguments: str) -> None:
+def start_detached(
+    root: Root, env: Mapping[str, str], *arguments: str, log: Path | None = None, stdin: int | None = None
+) -> "subprocess.Popen[bytes]":
+    """Start a `roundtable` command that outlives this process and its terminal. Its stderr goes to `log`."""
     import subprocess
 
-    with (root.folder.path / "start.log").open("ab") as log:
+    with (log or root.folder.path / "start.log").open("ab") as file:
         command = [sys.executable, "-Pm", "roundtable", *arguments, "--root", str(root.path)]
         process = subprocess.Popen(
             command,
             env=env,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin or subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
-            stderr=log,
+            stderr=file,
             start_new_session=True,
         )
     threading.Thread(target=process.wait, daemon=True).start()
+    return process
 
 
 def _client_of(root: Root, env: Mapping[str, str]) -> SupervisorClient:

@@ -4,8 +4,9 @@ import asyncio
 import re
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from textual import events
 from textual.app import App, ComposeResult
@@ -17,25 +18,50 @@ from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, Label
 
 from roundtable.core.escape import escape_controls
-from roundtable.store.events import ApprovalRequested, Event, RunEnded, RunPaused
-from roundtable.tui import forms, tabs
+from roundtable.store.events import (
+    ApprovalRequested,
+    Event,
+    MessageDelivered,
+    ResumeRefused,
+    RunEnded,
+    RunPaused,
+)
+from roundtable.tui import forms, run_forms, tabs
 from roundtable.tui.content import Subject, Verb, error_text, single_line
 from roundtable.tui.data_source import WAIT_S, DataSource, Update
-from roundtable.tui.dialogs import CommandLine, Form, FormDialog, Help
+from roundtable.tui.dialogs import CommandLine, Done, Form, FormDialog, Help
 from roundtable.tui.listing import Listing
 from roundtable.tui.tabs import Page, Pane
+from roundtable.views.messages import describe_message_event
 
-TABS = ("overview", "tasks", "proposals", "debates", "actors", "events")
-COMMANDS = {"/roundtables": "tab('debates')", "/debate": "new_debate", "/task": "new_task", "/quit": "quit"}
-_VERB_KEYS = {
+TABS = ("overview", "tasks", "proposals", "debates", "actors", "events", "runs")
+COMMANDS = {
+    "/roundtables": "tab('debates')",
+    "/debate": "new('debate')",
+    "/task": "new('task')",
+    "/do": "new('run')",
+    "/quit": "quit",
+}
+_VERB_KEYS = {  # verbs that share a key are never offered together
+    "accept": "a",
     "approve": "a",
     "deny": "d",
     "revoke": "r",
     "interject": "i",
     "extend": "e",
+    "edit": "e",
+    "comment": "u",
+    "continue": "u",
+    "say": "s",
+    "say_now": "S",
+    "plan": "p",
+    "diff": "v",
+    "merge": "m",
     "cancel": "c",
     "reopen": "o",
 }
+_NEW_KEYS = {"run": ("D", "Do"), "task": ("t", "Task"), "debate": ("n", "Debate")}
+_OTHER_KEYS_WIDTH = 45  # of the bottom line without any verb
 PAUSE_S = 0.05  # between two updates
 
 
@@ -52,17 +78,19 @@ class RoundtableApp(App[None]):
 
     TITLE = "Roundtable"
     CSS_PATH, ENABLE_COMMAND_PALETTE, AUTO_FOCUS = "app.tcss", False, None
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (90, "wide")]
     # With priority, a key has had its effect before the next is read, so typing ahead is safe.
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "back", "Back", priority=True),
         Binding("tab", "focus_next", show=False, priority=True),
         Binding("shift+tab", "focus_previous", show=False, priority=True),
         *(
-            Binding(key, f"steer('{verb}')", verb.capitalize(), priority=True)
+            Binding(key, f"steer('{verb}')", verb.capitalize(), show=verb != "say_now", priority=True)
             for verb, key in _VERB_KEYS.items()
         ),
-        Binding("t", "new_task", "Task", priority=True),
-        Binding("n", "new_debate", "Debate", priority=True),
+        # These always work, but the bottom line lists them only while it has room.
+        *(Binding(key, f"new('{it}', True)", name, priority=True) for it, (key, name) in _NEW_KEYS.items()),
+        *(Binding(key, f"new('{it}')", show=False, priority=True) for it, (key, _) in _NEW_KEYS.items()),
         Binding("slash", "command", show=False, priority=True),
         Binding("question_mark", "help", "Keys", priority=True),
         Binding("q", "quit", "Leave", priority=True),
@@ -73,10 +101,9 @@ class RoundtableApp(App[None]):
         ),
     ]
 
-    def __init__(self, source: DataSource, debate: str | None = None) -> None:
-        """Create the app. It opens on the page of the debate with the id `debate`, if that is given."""
+    def __init__(self, source: DataSource, first_page: Subject | None = None) -> None:
         super().__init__()
-        self._first_debate = debate
+        self._first_page = first_page
         self.animation_level = "none"
         self._source, self._tabs = source, dict(zip(TABS, tabs.all_tabs(source), strict=True))
         self._tab, self._pages = "overview", list[Page]()
@@ -100,8 +127,8 @@ class RoundtableApp(App[None]):
 
     async def on_mount(self) -> None:
         self._show_current_pane()
-        if self._first_debate:
-            await self.action_open_debate(self._first_debate)
+        if self._first_page:
+            await self.open(self._first_page)
         self.set_interval(1, self._on_second)
         self.screen_change_signal.subscribe(self, self._on_screen_change)
         threading.Thread(target=self._follow, daemon=True).start()
@@ -139,11 +166,12 @@ class RoundtableApp(App[None]):
     def subject_of(self, verb: object) -> Subject | None:
         """Return the record that the key for `verb` would act on now, or None if there is none.
 
-        A waiting approval can be answered from any panel, unless the selected row is a proposal or a claim,
-        which the user could think they were answering.
+        A waiting approval can be answered from any panel, unless the selected row is a proposal, a claim or
+        a plan, which the user could think they were answering.
         """
-        candidates = [self.subject]
-        if verb in ("approve", "deny") and not (self.subject and self.subject.kind in ("proposal", "claim")):
+        candidates = [chosen := self.subject]
+        could_be_meant = chosen and (chosen.kind in ("proposal", "claim") or "accept" in chosen.verbs)
+        if verb in ("approve", "deny") and not could_be_meant:
             candidates += [each.subject for each in self.pane.query("#waiting").results(Listing)]
         return next((each for each in candidates if each and verb in each.verbs), None)
 
@@ -152,6 +180,9 @@ class RoundtableApp(App[None]):
             return action in ("focus_next", "focus_previous", "interrupt")
         if action == "steer":
             return bool(self.subject_of(parameters[0]))
+        if action == "new" and parameters[1:]:
+            offered = (verb for verb in _VERB_KEYS if verb != "say_now" and self.subject_of(verb))
+            return _OTHER_KEYS_WIDTH + sum(len(f"k {verb} ") for verb in offered) <= self.size.width
         return action != "back" or bool(self._pages)
 
     async def action_tab(self, tab: str) -> None:
@@ -168,15 +199,21 @@ class RoundtableApp(App[None]):
         await self._pages.pop().remove()
         self._show_current_pane()
 
-    async def action_steer(self, verb: str) -> None:
-        if subject := self.subject_of(verb):
-            await self._open_form(partial(forms.FORM_FOR[cast(Verb, verb)], self._source, subject))
+    async def action_steer(self, verb: Verb) -> None:
+        if not (subject := self.subject_of(verb)):
+            return
+        if verb in ("plan", "diff"):
+            await self.open(replace(subject, kind=verb, verbs={}))
+        else:
+            await self._open_form(partial(forms.FORM_FOR[verb], self._source.holding(subject), subject))
 
-    async def action_new_task(self) -> None:
-        await self._open_form(partial(forms.new_task, self._source, self.subject))
-
-    async def action_new_debate(self) -> None:
-        await self._open_form(partial(forms.new_debate, self._source))
+    async def action_new(self, kind: str, _is_listed: bool = False) -> None:
+        makers: dict[str, Callable[[DataSource], Form]] = {
+            "run": run_forms.start_task,
+            "task": partial(forms.new_task, selected=self.subject),
+            "debate": forms.new_debate,
+        }
+        await self._open_form(partial(makers[kind], self._source))
 
     async def action_help(self) -> None:
         await self.push_screen(Help())
@@ -220,7 +257,7 @@ class RoundtableApp(App[None]):
                 update = self._source.next_update(last.cursor if last else None)
             except Exception as error:
                 update = Update(last.cursor if last else None, None, [], error=error_text(error))
-            if not last or update != last._replace(events=[]):
+            if not last or update != last._replace(events=[], caveats={}):
                 self.post_message(Updated(update))
             if update.error:
                 self._leaving.wait(WAIT_S)
@@ -238,7 +275,7 @@ class RoundtableApp(App[None]):
             self.pane.reload()
 
     async def _announce(self, event: Event, caveats: str) -> None:
-        """Tell the user of an approval to give, a run that has paused or ended, or a new debate."""
+        """Tell the user of an approval to give, a message that is read, a run that stops, or a new debate."""
         navigation, run_id = self._source.navigation, event.run_id or ""
         is_visible = bool(self._pages) and self._pages[-1].subject.id == run_id
         is_filtering = isinstance(self._body.screen.focused, Input)  # on a new page, keys are commands
@@ -246,6 +283,10 @@ class RoundtableApp(App[None]):
             self._toast(f"Waiting for you: {single_line(event.title, 200)}")
         elif isinstance(event, RunPaused):
             self._toast(f"Paused: {single_line(event.text, 200)}")
+        elif isinstance(event, MessageDelivered):
+            self._toast(describe_message_event(event))
+        elif isinstance(event, ResumeRefused):
+            self._toast(event.problem, is_error=True)
         elif isinstance(event, RunEnded):
             if is_visible and self.pane is self._auto_opened and not isinstance(self.screen, ModalScreen):
                 await self.action_back()
@@ -275,16 +316,24 @@ class RoundtableApp(App[None]):
         except Exception as error:
             self._toast(error_text(error), is_error=True)
         else:
-            await self.push_screen(
-                FormDialog(form), lambda outcome: self._toast(outcome) if outcome else None
-            )
+            await self.push_screen(FormDialog(form), self._on_form_closed)
 
-    def _toast(self, text: str, is_error: bool = False) -> None:
+    async def _on_form_closed(self, outcome: str | Done | None) -> None:
+        if isinstance(outcome, Done):
+            while self._pages and self._pages[-1].subject.is_same_as(outcome.opens):
+                await self._pages.pop().remove()
+            await self.open(outcome.opens)
+            if outcome.message:
+                self._toast(outcome.message, seconds=8)
+        elif outcome:
+            self._toast(outcome)
+
+    def _toast(self, text: str, is_error: bool = False, seconds: float = 3) -> None:
         self.notify(
             escape_controls(text[:600]),
             severity="error" if is_error else "information",
             markup=False,
-            timeout=8 if is_error else 3,
+            timeout=8 if is_error else seconds,
         )
 
     def _show_current_pane(self) -> None:
@@ -299,7 +348,7 @@ class RoundtableApp(App[None]):
 
     def _show_status(self) -> None:
         """Update the top line, and the warning, which stays while the screen may be out of date."""
-        is_live = self._source.is_live
+        is_live = self._source.is_live or any(owner for _, owner in self._update.elsewhere.values())
         warning = self._update.error or self.pane.error or escape_controls(self._source.config_error)
         waiting = f"! {self._update.waiting_approvals}" if self._update.waiting_approvals else ""
         state = "● live" if is_live else "○ offline"

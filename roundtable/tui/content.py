@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len, chop_cells
@@ -13,8 +14,11 @@ from roundtable.core.errors import RoundtableError
 from roundtable.core.escape import escape_controls
 
 Tone = Literal["plain", "dim", "strong", "heading", "good", "bad", "warn", "busy", "link", "diff"]
-Kind = Literal["run", "debate", "seat", "claim", "task", "proposal", "approval", "actor", "event"]
-Verb = Literal["approve", "deny", "revoke", "interject", "extend", "cancel", "reopen"]
+Kind = Literal[
+    "run", "plan", "diff", "debate", "seat", "claim", "task", "proposal", "approval", "actor", "event"
+]
+RunVerb = Literal["accept", "edit", "comment", "continue", "say", "say_now", "plan", "diff", "merge"]
+Verb = Literal["approve", "deny", "revoke", "interject", "extend", "cancel", "reopen", RunVerb]
 
 STYLES: dict[Tone, Style] = {
     "plain": Style(),
@@ -36,6 +40,7 @@ _STATUSES: dict[Tone, str] = {
 }
 _TONE_OF = {status: tone for tone, statuses in _STATUSES.items() for status in statuses.split()}
 _DIFF_TONES: dict[str, Tone] = {"+": "good", "-": "bad", "@": "busy", " ": "plain"}
+_OBJECT_IDS = re.compile(r"^index [0-9a-f]+\.\.[0-9a-f]+.*\n", re.MULTILINE)
 _LINES, _STEP_CHARS = re.compile(r"^.*$", re.MULTILINE), 50_000
 
 
@@ -58,6 +63,10 @@ class Subject:
     id: str
     title: str = ""
     verbs: Mapping[Verb, str] = field(default_factory=dict)  # each with the id that it acts on
+    store: Path | None = None  # the database that holds it; None stands for the root's
+
+    def is_same_as(self, other: "Subject") -> bool:
+        return (self.id, self.store) == (other.id, other.store)
 
 
 @dataclass(frozen=True)
@@ -97,6 +106,15 @@ def status(word: str) -> Span:
 
 def heading(text: str) -> Span:
     return Span(f"\n{text}", "heading")
+
+
+def labelled(**values: object) -> list[Span]:
+    """Return a line for each value that is not empty."""
+    return [Span(f"{label:<10}{value}") for label, value in values.items() if value]
+
+
+def diff_text(patch: str) -> Span:
+    return Span(_OBJECT_IDS.sub("", patch).rstrip("\n"), "diff")
 
 
 def age(seconds: float) -> str:

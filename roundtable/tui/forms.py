@@ -5,6 +5,7 @@ from functools import partial
 
 from roundtable.client.actions import approvals, claims, debates, runs, tasks
 from roundtable.core.errors import ConfigError, Refused
+from roundtable.tui import run_forms
 from roundtable.tui.content import Subject, Verb, single_line
 from roundtable.tui.data_source import DataSource
 from roundtable.tui.dialogs import Answers, Field, Form
@@ -86,15 +87,16 @@ def _interject(source: DataSource, subject: Subject) -> Form:
 
 def _cancel(source: DataSource, subject: Subject) -> Form:
     def submit(_: Answers) -> str:
-        with source.connect() as connection:
-            if subject.kind == "task":
+        if subject.kind == "task":
+            with source.connect() as connection:
                 tasks.cancel_task(connection, subject.id)
-            else:
-                runs.cancel_run(connection, subject.id)
+        else:
+            runs.cancel_anywhere(source.root, source.env, subject.id)
         return f"Cancelled {subject.id}."
 
-    about = f"{subject.title}\nIts calls in flight are stopped. What is done is kept."
-    return Form(f"Cancel this {subject.kind}?", about, [], f"Cancel the {subject.kind}", submit)
+    noun = subject.kind if subject.kind in ("task", "debate") else "run"
+    about = f"{single_line(subject.title, 200)}\nIts calls in flight are stopped. What is done is kept."
+    return Form(f"Cancel this {noun}?", about, [], f"Cancel the {noun}", submit)
 
 
 def _reopen(source: DataSource, subject: Subject) -> Form:
@@ -141,4 +143,11 @@ FORM_FOR: dict[Verb, Callable[[DataSource, Subject], Form]] = {
     "extend": _extend,
     "cancel": _cancel,
     "reopen": _reopen,
+    "accept": run_forms.accept_plan,
+    "edit": run_forms.edit_plan,
+    "comment": run_forms.comment_on_plan,
+    "continue": run_forms.go_on,
+    "say": run_forms.say,
+    "say_now": partial(run_forms.say, now=True),
+    "merge": run_forms.merge,
 }

@@ -69,7 +69,7 @@ class Listing(ScrollView, can_focus=True):
         if `rows` leaves some out.
         """
         was, keeps_to_the_top = self.subject, follow and self.cursor == 0
-        places = (at for at, row in enumerate(rows) if was and row.subject.id == was.id)
+        places = (at for at, row in enumerate(rows) if was and row.subject.is_same_as(was))
         cursor = 0 if keeps_to_the_top else next(places, max(min(self.cursor, len(rows) - 1), 0))
         self.rows, self.virtual_size = rows, Size(0, max(len(rows), 1) + self._top)
         self.scroll_to(y=self.scroll_y + cursor - self.cursor, animate=False)

@@ -6,10 +6,14 @@ from typing import NamedTuple
 from roundtable.tui import subjects
 from roundtable.tui.content import Cell, Row, Span, Subject, clock, since, status
 from roundtable.tui.data_source import DataSource
+from roundtable.tui.overview import run_row
 from roundtable.views.debates import recent_debates
 from roundtable.views.event_search import MAX_EVENTS, EventView, search_events
 from roundtable.views.events import latest_cursor
+from roundtable.views.locate import repository_runs
+from roundtable.views.overview import listed_run
 from roundtable.views.proposals import ProposalView, recent_proposals
+from roundtable.views.store import MAX_ROWS
 from roundtable.views.table import row_count
 from roundtable.views.tasks import TaskView, recent_tasks
 
@@ -19,6 +23,17 @@ class Rows(NamedTuple):
 
     shown: list[Row]
     total: int = 0  # the number of records, if `shown` may leave some out
+
+
+def runs(source: DataSource) -> Rows:
+    """Return the runs about the repository, from every store."""
+    found, rows = repository_runs(source.root, source.env), []
+    for each in found[:MAX_ROWS]:
+        holder = source.of_store(each.known)
+        row = run_row(holder, listed_run(holder.store, each.run, is_live=holder.is_live))
+        kind, title, name, state, _, cost = row.cells
+        rows.append(Row(row.subject, [kind, title, name, state, cost, since(each.run.created_at)]))
+    return Rows(rows, len(found))
 
 
 def tasks(source: DataSource) -> Rows:

@@ -1,12 +1,13 @@
 """The rows of the first tab's panels."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from roundtable.core.text import plural
 from roundtable.journal.budget import dollars
+from roundtable.journal.records import Run
 from roundtable.tui import subjects
 from roundtable.tui.content import Cell, Row, Span, Subject, Tone, age, clock, since, status
 from roundtable.tui.data_source import DataSource
@@ -14,9 +15,9 @@ from roundtable.views.approvals import ApprovalView
 from roundtable.views.claims import ClaimView
 from roundtable.views.debates import DebateView
 from roundtable.views.merge_queue import QueueEntry
-from roundtable.views.overview import overview
-from roundtable.views.runs import RunView
-from roundtable.views.seats import Calling, HoldingTask, RateLimited, SeatActivity, SeatView
+from roundtable.views.overview import listed_run, overview
+from roundtable.views.run_states import RunState
+from roundtable.views.seats import Calling, HoldingTask, RateLimited, SeatActivity, SeatView, seat_views
 from roundtable.views.spend import Measure, RunSpend
 from roundtable.views.tasks import TaskView
 
@@ -45,28 +46,47 @@ class Panels:
 
 def panels(source: DataSource) -> Panels:
     view = overview(source.store, source.configured_agents(), is_live=source.is_live)
-    runs = [run for run in view.runs if isinstance(run, RunView) and source.is_live]
+    others = source.recent_runs_elsewhere
+    runs = [(source, run) for run in view.runs]
+    runs += [(other, listed_run(other.store, run, is_live=other.is_live)) for other, run in others]
+    runs.sort(key=lambda each: (each[1].run.status == "running", each[1].run.created_at), reverse=True)
     return Panels(
         waiting=[
-            *(row for run in runs for row in _pause_rows(run)),
+            *(
+                each.owning(row)
+                for each, run in runs
+                if isinstance(run, RunState)
+                for row in _waits(each, run)
+            ),
             *map(_approval_row, view.approvals),
             *map(_blocked_task_row, view.blocked_tasks),
         ],
-        runs=[_run_row(source, run) for run in view.runs],
-        seats=[_seat_row(seat) for seat in view.seats],
+        runs=[run_row(each, run) for each, run in runs],
+        seats=[*_seats_elsewhere(others), *map(_seat_row, view.seats)],
         claims=[_claim_row(claim) for claim in view.claims],
         claim_count=view.claim_count,
         queue=[_queue_row(entry) for entry in view.queue],
     )
 
 
-def _pause_rows(run: RunView) -> list[Row]:
-    """Return one row for a paused run, with all its causes, and none for another."""
-    causes = "; ".join(pause.text for pause in run.pauses)
-    return [
-        Row(subjects.run_subject(run), [Span("paused", "warn"), causes, "", since(first.since)])
-        for first in run.pauses[:1]
-    ]
+def _seats_elsewhere(runs: list[tuple[DataSource, Run]]) -> Iterator[Row]:
+    """Yield the seats of the runs that are running in other stores."""
+    for other in dict.fromkeys(other for other, _ in runs):
+        if running := [run for each, run in runs if each is other and run.status == "running"]:
+            for seat in seat_views(other.store, running, {}, is_live=other.is_live):
+                yield other.owning(_seat_row(seat))
+
+
+def _waits(source: DataSource, state: RunState) -> Iterator[Row]:
+    """Yield a row for a run that waits with a plan, and one with all the causes for a paused run."""
+    run = state.run
+    if run.status == "waiting":
+        yield Row(subjects.part_of_run(state, "plan"), [Span("plan?", "warn"), state.title, "", ""])
+    if run.pauses and source.is_live:
+        causes = "; ".join(pause.text for pause in run.pauses)
+        yield Row(
+            subjects.run_subject(state), [Span("paused", "warn"), causes, "", since(run.pauses[0].since)]
+        )
 
 
 def _approval_row(approval: ApprovalView) -> Row:
@@ -85,15 +105,15 @@ def _blocked_task_row(task: TaskView) -> Row:
     return Row(subjects.task_subject(task), cells)
 
 
-def _run_row(source: DataSource, view: RunView | DebateView) -> Row:
+def run_row(source: DataSource, view: RunState | DebateView) -> Row:
     if isinstance(view, DebateView):
         run, subject = view.run, subjects.debate_subject(view)
         name, state = subjects.debate_link(source, view), subjects.debate_state(view)
     else:
-        run, subject = view, subjects.run_subject(view)
-        name, state = Span(run.id, "dim"), subjects.run_state(source, run)
+        run, subject = view.run, subjects.run_subject(view)
+        name, state = Span(run.id, "dim"), subjects.state_cell(source, view)
     spending: list[Cell] = [partial(_gauge, run.spend), subjects.cost(run.spend.total)]
-    return Row(subject, [Span(run.kind, "dim"), subject.title, name, state, *spending])
+    return source.owning(Row(subject, [Span(run.kind, "dim"), subject.title, name, state, *spending]))
 
 
 def _short(count: float) -> str:

@@ -23,9 +23,9 @@ class Pager(ScrollView, can_focus=True):
         Binding("G", "scroll_end", show=False),
     ]
 
-    def __init__(self, *, follows: bool = False) -> None:
+    def __init__(self, *, follows: bool = False, id: str | None = None) -> None:
         """Create a pager. With `follows`, it keeps its last line visible until the user scrolls away."""
-        super().__init__()
+        super().__init__(id=id)
         self.lines: list[Line] = []
         self._follows, self._wrapping = follows, asyncio.Lock()
         self._blocks: Sequence[Span] = []

@@ -1,29 +1,24 @@
 """The page that opens for each kind of record."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
 
 from roundtable.core.errors import ConfigError, Refused
 from roundtable.core.text import clip, duration, plural
 from roundtable.store.rows import timestamp
-from roundtable.tui import subjects
-from roundtable.tui.content import Document, Kind, Span, Subject, clock, heading, status
+from roundtable.tui import run_pages, subjects
+from roundtable.tui.content import Document, Kind, Span, Subject, clock, diff_text, heading, labelled, status
 from roundtable.tui.data_source import DataSource
 from roundtable.views.approvals import named_approval
 from roundtable.views.claims import ClaimView, named_claim, resources_claimed_for
 from roundtable.views.debates import find_debate_view, messages, waiting_interjections
 from roundtable.views.events import named_event
 from roundtable.views.proposals import ProposalDetails, ProposalView, latest_proposal_of, proposal_details
-from roundtable.views.runs import find_run_view
 from roundtable.views.steps import open_calls, recent_calls, reply_text
-from roundtable.views.store import MAX_ROWS
-from roundtable.views.tasks import dependencies, named_task, tasks_of_run
-from roundtable.views.verdicts import VerdictView
+from roundtable.views.tasks import dependencies, named_task
 from roundtable.workflows.debate.records import Message
 
 CALLS_SHOWN, REPLY_CHARS = 20, 2000
-_OBJECT_IDS = re.compile(r"^index [0-9a-f]+\.\.[0-9a-f]+.*\n", re.MULTILINE)
 
 
 def page_loader(subject: Subject) -> Callable[[DataSource], Document]:
@@ -65,44 +60,13 @@ def _message(message: Message) -> Iterator[Span]:
     yield from (Span(note, "dim") for note in message.notes)
 
 
-def _run(source: DataSource, run_id: str) -> Document:
-    if not (run := find_run_view(source.store, run_id)):
-        raise Refused(f"there is no run {run_id}", code="not_found")
-    state = subjects.run_state(source, run).text
-    blocks = [
-        Span(run.goal or "It has no goal.", "strong"),
-        *(_verdict(verdict) if (verdict := source.verdicts.get(run.id)) else ()),
-        *_labelled(run=run.id, state=state, branch=run.branch, spent=run.spend.in_words),
-        *(Span(f"Paused: {pause.text}", "warn") for pause in run.pauses),
-        *(Span(problem, "bad") for problem in run.problems),
-        heading("Tasks"),
-    ]
-    for task in tasks_of_run(source.store, run_id, MAX_ROWS):
-        task_state = status(task.status)
-        blocks.append(Span(f"{task_state.text:<12} {task.title}", task_state.tone))
-        blocks += [Span(task.problem, "dim")] if task.problem else []
-    if run.report and run.status != "running":
-        blocks += [heading("Report"), Span(str(run.report))]
-    return Document(subjects.run_subject(run), blocks)
-
-
-def _verdict(verdict: VerdictView) -> Iterator[Span]:
-    yield Span(verdict.headline, verdict.tone)
-    yield from _labelled(evidence=verdict.evidence_in_words, tests=verdict.tests_in_words)
-    if verdict.attention:
-        yield heading("Needs a look")
-    for item in verdict.attention:
-        yield from (Span(item.heading, "warn"), Span(item.text))
-    yield heading("Run")
-
-
 def _task(source: DataSource, task_id: str) -> Document:
     task = named_task(source.store, task_id)
     needs = ", ".join(f"{each.title} ({each.status})" for each in dependencies(source.store, task_id))
     blocks = [
         Span(task.title, "strong"),
-        *_labelled(task=task_id, status=status(task.status).text, owner=task.owner, run=task.run_id),
-        *_labelled(needs=needs, claims=", ".join(resources_claimed_for(source.store, task_id))),
+        *labelled(task=task_id, status=status(task.status).text, owner=task.owner, run=task.run_id),
+        *labelled(needs=needs, claims=", ".join(resources_claimed_for(source.store, task_id))),
         Span(f"\n{task.body_md.strip()}"),
     ]
     if task.problem:
@@ -142,7 +106,7 @@ def _review(source: DataSource, details: ProposalDetails) -> list[Span]:
         heading("Votes"),
         *(votes or [Span("None yet.", "dim")]),
         heading(f"Diff, of {plural(len(details.paths), 'file')}"),
-        Span(_OBJECT_IDS.sub("", details.patch).rstrip("\n"), "diff"),
+        diff_text(details.patch),
     ]
 
 
@@ -172,7 +136,7 @@ def _approval(source: DataSource, approval_id: str) -> Document:
     approval = named_approval(source.store, approval_id)
     blocks = [
         Span(approval.subject, "strong"),
-        *_labelled(
+        *labelled(
             approval=approval_id, status=approval.status, asker=approval.requested_by, answer=approval.note
         ),
         Span(f"\n{approval.reason_md.strip()}"),
@@ -187,9 +151,9 @@ def _claim(source: DataSource, claim_id: str) -> Document:
     claim = named_claim(source.store, claim_id)
     blocks = [
         Span(claim.resource.id, "strong"),
-        *_labelled(claim=claim_id, holder=claim.agent_id, type=claim.claim_type, task=claim.task_id),
-        *_labelled(status=claim.status, rationale=claim.rationale, reason=claim.reason),
-        *_labelled(granted=timestamp(claim.created_at), expires=timestamp(claim.expires_at)),
+        *labelled(claim=claim_id, holder=claim.agent_id, type=claim.claim_type, task=claim.task_id),
+        *labelled(status=claim.status, rationale=claim.rationale, reason=claim.reason),
+        *labelled(granted=timestamp(claim.created_at), expires=timestamp(claim.expires_at)),
     ]
     return Document(subjects.claim_subject(ClaimView.of(claim)), blocks)
 
@@ -219,7 +183,7 @@ def _actor(source: DataSource, name: str) -> Document:
         return Document(
             subject, [Span(str(owner) if owner and name == "supervisor" else "It is not running.")]
         )
-    blocks = _labelled(pid=actor.pid, state=actor.state, restarts=str(actor.restarts))
+    blocks = labelled(pid=actor.pid, state=actor.state, restarts=str(actor.restarts))
     if crash := actor.last_crash:
         blocks += [heading("Its last crash"), Span(f"It {crash.reason}", "bad"), Span(crash.traceback)]
     return Document(subject, blocks)
@@ -227,18 +191,15 @@ def _actor(source: DataSource, name: str) -> Document:
 
 def _event(source: DataSource, event_id: str) -> Document:
     event = named_event(source.store, int(event_id))
-    blocks = _labelled(event=event_id, at=timestamp(event.at), run=event.run_id)
+    blocks = labelled(event=event_id, at=timestamp(event.at), run=event.run_id)
     blocks.append(Span(f"\n{json.dumps(event.data, indent=2, ensure_ascii=False)}"))
     return Document(Subject("event", event_id, event.type), blocks)
 
 
-def _labelled(**values: object) -> list[Span]:
-    """Return a line for each value that is not empty."""
-    return [Span(f"{label:<10}{value}") for label, value in values.items() if value]
-
-
 _PAGES: dict[Kind, Callable[[DataSource, str], Document]] = {
-    "run": _run,
+    "run": run_pages.run_page,
+    "plan": run_pages.plan_page,
+    "diff": run_pages.diff_page,
     "task": _task,
     "proposal": _proposal,
     "approval": _approval,

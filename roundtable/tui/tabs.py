@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from typing import ClassVar, Generic, TypeVar
 
 from textual.app import ComposeResult
@@ -22,6 +23,8 @@ from roundtable.tui.pages import page_loader
 T = TypeVar("T")
 Loader = Callable[[DataSource], T]
 STREAMING_S = 0.25
+# These pages cost more to load: they ask the integrator to check the gates, run git, or read many steps.
+_PAGE_PAUSES_S = {"proposal": 1.0, "approval": 1.0, "task": 1.0, "diff": 1.0, "run": 0.5, "plan": 0.5}
 
 
 class Reloaded(Message):
@@ -79,12 +82,12 @@ class Overview(Pane[overview.Panels]):
 
         rest, age, asker = Column(""), Column("", 4, right=True), Column("", 16, min_table_width=60)
         yield panel("waiting", "Waiting for you", "Nothing.", Column("", 8), rest, asker, age)
-        names = Column("", 6, min_table_width=70), rest, Column("", 24, min_table_width=105), Column("", 26)
+        names = Column("", 8, min_table_width=90), rest, Column("", 24, min_table_width=105), Column("", 26)
         money = Column("", 9, right=True)
         yield panel(
             "runs",
             "Runs, and spend against the budget",
-            "None yet. Press n to start a debate.",
+            "None yet. Press D to do a task, or n to start a debate.",
             *names,
             Column("", 24, min_table_width=60),
             money,
@@ -126,7 +129,7 @@ class Tab(Pane[lists.Rows]):
     def __init__(
         self, source: DataSource, loader: Loader[lists.Rows], title: str, empty: str, *columns: Column
     ) -> None:
-        super().__init__(source, loader, title.lower())
+        super().__init__(source, loader, f"{title.lower()}-tab")
         self.listing = Listing(title, *columns, empty=empty, id=f"{title.lower()}-list")
 
     def compose(self) -> ComposeResult:
@@ -174,26 +177,36 @@ class Events(Tab):
         self.take_focus()
 
 
+class Runs(Tab):
+    """Every run about the repository."""
+
+    pause_s = 1.0  # each reload reads every store
+
+    def __init__(self, source: DataSource) -> None:
+        names = Column("KIND", 8), Column("TITLE"), Column("ID", 24, min_table_width=95)
+        numbers = Column("COST", 9, right=True), Column("AGE", 4, right=True)
+        empty = "None yet. Press D to do a task."
+        super().__init__(source, lists.runs, "Runs", empty, *names, Column("STATE", 26), *numbers)
+
+
 class Page(Pane[Document]):
     """The page of one record."""
 
     def __init__(self, source: DataSource, subject: Subject) -> None:
-        super().__init__(source, page_loader(subject))
-        self.subject, self._can_stream = subject, subject.kind in ("debate", "seat")
-        self.pager, self._is_streaming = Pager(follows=self._can_stream), False
-        if subject.kind in ("proposal", "approval", "task"):
-            self.pause_s = 1.0  # each reload asks the integrator to check the gates
+        super().__init__(source.holding(subject), page_loader(subject))
+        self.subject, self._is_streaming = subject, False
+        self.pager = Pager(follows=subject.kind in ("debate", "seat"))
+        self.pause_s = _PAGE_PAUSES_S.get(subject.kind, self.pause_s)
 
     def compose(self) -> ComposeResult:
         yield self.pager
 
     def on_mount(self) -> None:
         self._show_title()
-        if self._can_stream:
-            self.set_interval(STREAMING_S, self._poll_reply)
+        self.set_interval(STREAMING_S, self._poll_reply)
 
     async def show(self, content: Document) -> None:
-        self.subject = content.subject
+        self.subject = replace(content.subject, store=self.subject.store)
         self._show_title()
         first, *rest = content.blocks
         await self.pager.show([first._replace(text=first.text.lstrip("\n")), *rest])
@@ -204,7 +217,7 @@ class Page(Pane[Document]):
         self.screen.set_focus(self.pager)
 
     def _poll_reply(self) -> None:
-        """Reload while a reply is streaming, since its text arrives with no event."""
+        """Reload while a step is under way, since its time and its reply change with no event."""
         if self._is_streaming and self.display:
             self.reload()
 
@@ -263,4 +276,5 @@ def all_tabs(source: DataSource) -> list[Tab | Overview]:
             Column("LAST CRASH"),
         ),
         Events(source),
+        Runs(source),
     ]

@@ -2,11 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import TypeVar
 
 from roundtable.core.errors import Refused
 from roundtable.core.text import one_line
 from roundtable.store.events import Event, EventRecord, event_of, events_after, events_of, last_event_id
 from roundtable.views.store import Store
+
+E = TypeVar("E", bound=Event)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,14 @@ def new_events_of(store: Store, cursor: int, classes: Collection[type[Event]]) -
     """Return the events after `cursor` that belong to one of `classes`."""
     with store.snapshot() as db:
         return NewEvents(events_of(db, classes, cursor), last_event_id(db))
+
+
+def latest_of(store: Store, run_id: str, kind: type[E], limit: int) -> list[E]:
+    """Return a run's latest events of one class, oldest first."""
+    query = "SELECT * FROM events WHERE run_id = ? AND type = ? ORDER BY id DESC LIMIT ?"
+    with store.snapshot() as db:
+        events = map(event_of, db.execute(query, (run_id, kind.type, limit)).fetchall()[::-1])
+    return [event for event in events if isinstance(event, kind)]
 
 
 def named_event(store: Store, event_id: int) -> Event:

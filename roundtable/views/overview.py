@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from roundtable.journal.records import Run
 from roundtable.views.approvals import ApprovalView, listed_approvals
 from roundtable.views.claims import ClaimView, held_claim_count, held_claims
 from roundtable.views.debates import DebateView, debate_view
 from roundtable.views.merge_queue import QueueEntry, merge_queue
-from roundtable.views.runs import RunView, recent_runs, run_view
+from roundtable.views.run_states import RunState, run_state
+from roundtable.views.runs import recent_runs
 from roundtable.views.seats import SeatView, seat_views
 from roundtable.views.store import MAX_ROWS, Store
 from roundtable.views.tasks import TaskView, blocked_tasks
@@ -19,7 +21,7 @@ class Overview:
 
     approvals: list[ApprovalView]  # that wait for an answer
     blocked_tasks: list[TaskView]
-    runs: list[RunView | DebateView]
+    runs: list[RunState | DebateView]
     seats: list[SeatView]
     claims: list[ClaimView]
     claim_count: int
@@ -35,14 +37,14 @@ def overview(store: Store, configured: Mapping[str, str], *, is_live: bool) -> O
         return Overview(
             approvals=listed_approvals(store, limit=MAX_ROWS),
             blocked_tasks=blocked_tasks(store),
-            runs=[
-                debate_view(store, run)
-                if run.kind == "debate"
-                else run_view(store, run, as_of=None if is_live else run.updated_at)
-                for run in runs
-            ],
+            runs=[listed_run(store, run, is_live=is_live) for run in runs],
             seats=seat_views(store, running or last_active, configured, is_live=is_live),
             claims=held_claims(store),
             claim_count=held_claim_count(store),
             queue=merge_queue(store),
         )
+
+
+def listed_run(store: Store, run: Run, *, is_live: bool) -> RunState | DebateView:
+    """Return what a list shows of a run."""
+    return debate_view(store, run) if run.kind == "debate" else run_state(store, run, is_live=is_live)

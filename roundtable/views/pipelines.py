@@ -1,15 +1,17 @@
 """A pipeline run: its plan, its tests, its change and why it succeeded."""
 
+import contextlib
 import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from roundtable.agents.structured import parse_reply
 from roundtable.checks.suite import SuiteRun
-from roundtable.core.errors import GitError
+from roundtable.core.errors import GitError, InvalidReply
 from roundtable.core.text import one_line
-from roundtable.journal.records import Attempt, Run, all_attempts
+from roundtable.journal.records import Attempt, Run, all_attempts, model_calls
 from roundtable.views.commits import CommitView, by_seat
 from roundtable.views.runs import RunView, run_view
 from roundtable.views.store import Store
@@ -17,9 +19,12 @@ from roundtable.views.verdicts import AttentionView, VerdictView
 from roundtable.workflows.pipeline import delivery, part_start
 from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workflows.pipeline.follow_up import current_facts
+from roundtable.workflows.pipeline.plan_text import as_text
+from roundtable.workflows.pipeline.replies import Plan
 from roundtable.workspace import branch
 
 _WRITES, _REVIEWS = re.compile(r"(implement|fix)\b"), re.compile(r"validate\b")
+_PLANS = re.compile(r"(propose|revise|comment)\b")
 
 
 @dataclass(frozen=True)
@@ -169,6 +174,16 @@ def pipeline_diff(store: Store, pipeline: PipelineView, env: Mapping[str, str]) 
         return branch.diff(git, first, last)
     except (GitError, OSError):
         return None
+
+
+def latest_draft_plan(store: Store, run_id: str) -> str:
+    """Return the last plan that an agent has replied with, or "". It comes from the steps of a live run."""
+    with store.snapshot() as db:
+        for call in model_calls(db, run_id)[::-1]:
+            if call.status == "done" and _PLANS.match(call.name):
+                with contextlib.suppress(InvalidReply):
+                    return as_text(parse_reply(call.reply_text(db), Plan))
+    return ""
 
 
 def _finished_steps(store: Store, run_id: str, *names: str) -> list[Attempt]:

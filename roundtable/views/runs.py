@@ -147,8 +147,9 @@ def runs_with_ids(store: Store, run_ids: Iterable[str]) -> list[Run]:
 
 
 def recent_runs(store: Store) -> list[Run]:
-    """Return the runs that are running and then the last few others, newest first."""
-    query = """SELECT id FROM runs WHERE status = 'running' OR rowid > (SELECT max(rowid) FROM runs) - ?
+    """Return the runs that are running, and then those that wait and the last few others, newest first."""
+    query = """SELECT id FROM runs WHERE status IN ('running', 'waiting')
+               OR rowid > (SELECT max(rowid) FROM runs) - ?
                ORDER BY status != 'running', rowid DESC LIMIT ?"""
     with store.snapshot() as db:
         return runs_with_ids(store, [row[0] for row in db.execute(query, (_ENDED_RUNS_SHOWN, MAX_ROWS))])

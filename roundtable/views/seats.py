@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from roundtable.journal.budget import Spend, rate_limited_providers, spend_by_seat
+from roundtable.journal.messages import roster_of
 from roundtable.journal.records import Run
 from roundtable.table.tasks import UNDER_WAY
 from roundtable.views.steps import open_calls
@@ -65,6 +66,11 @@ def seat_views(
         sessions = db.execute(f"SELECT * FROM sessions WHERE stale_at IS NOT NULL LIMIT {MAX_ROWS}")
         connected = {each["agent_id"]: each["provider"] or each["adapter"] for each in sessions}
         providers, spent = {**configured, **connected}, _spent_by_seat(db, runs)
+        own = [
+            seat for run in runs if run.kind in ("pipeline", "team") for seat in roster_of(db, run.id).seats
+        ]
+        if not providers.keys() >= {*own, *spent}:  # a run of `do` or of a project file brings its own seats
+            providers = dict.fromkeys(own, "") | _providers_used(db, runs) | providers
         activities: dict[str, SeatActivity] = {**_rate_limited(db, runs, providers)} if is_live else {}
         for task in db.execute(f"SELECT * FROM tasks WHERE status IN {UNDER_WAY} LIMIT {MAX_ROWS}"):
             holding = HoldingTask(task["title"], task["status"] == "in_review", task["updated_at"])
@@ -86,6 +92,11 @@ def _spent_by_seat(db: sqlite3.Connection, runs: Sequence[Run]) -> dict[str, Spe
         for seat, more in spend_by_seat(db, run.id).items():
             spent[seat] = spent[seat] + more if seat in spent else more
     return spent
+
+
+def _providers_used(db: sqlite3.Connection, runs: Sequence[Run]) -> dict[str, str]:
+    query = "SELECT seat, provider, max(rowid) FROM steps WHERE run_id = ? AND seat NOTNULL GROUP BY seat"
+    return {seat: provider or "" for run in runs for seat, provider, _ in db.execute(query, (run.id,))}
 
 
 def _rate_limited(

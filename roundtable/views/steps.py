@@ -17,6 +17,8 @@ from roundtable.journal.records import (
 )
 from roundtable.providers.stream import ToolPreview
 from roundtable.store import texts
+from roundtable.store.events import StepEnded
+from roundtable.views.events import latest_of
 from roundtable.views.runs import RunView, run_view
 from roundtable.views.spend import SeatSpend, seat_spends
 from roundtable.views.store import Store
@@ -107,6 +109,21 @@ def open_calls(store: Store, run_id: str | None = None) -> list[Step]:
            AND runs.status = 'running' AND (?1 IS NULL OR +run_id = ?1)""",
         run_id,
     )
+
+
+def open_steps(store: Store, run_id: str) -> list[Step]:
+    """Return the steps that a run has begun and not ended, whether or not they call a model."""
+    return _selected(store, "steps WHERE status = 'open' AND +run_id = ? ORDER BY began_at", run_id)
+
+
+def latest_steps(store: Store, run_id: str, limit: int) -> list[Step]:
+    """Return a run's latest attempts, oldest first."""
+    return _selected(store, "steps WHERE run_id = ? ORDER BY rowid DESC LIMIT ?", run_id, limit)[::-1]
+
+
+def step_headlines(store: Store, run_id: str, limit: int) -> dict[tuple[str, int], str]:
+    """Return the brief results, such as "2 passed", of the latest attempts, by name and number."""
+    return {(each.name, each.attempt): each.headline for each in latest_of(store, run_id, StepEnded, limit)}
 
 
 def recent_calls(store: Store, seat: str, limit: int) -> list[Step]:

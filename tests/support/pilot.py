@@ -6,8 +6,7 @@ import time
 from textual.events import Key
 
 from roundtable.config.root import Root
-from roundtable.tui.app import RoundtableApp
-from roundtable.tui.data_source import DataSource
+from roundtable.tui.opening import app_for
 
 
 class User:
@@ -62,11 +61,11 @@ class User:
         return next(each.style for strip in self.strips for each in strip if text in each.text)
 
 
-def with_the_ui(table, act, size=(80, 24), **options):
-    """Open the table's UI with no terminal, and run `await act(user)`."""
+def with_the_ui(table, act, size=(80, 24), run=None, root=None):
+    """Open the UI with no terminal, as `ui --root ROOT --run RUN` would, and run `await act(user)`."""
 
     async def session():
-        app = RoundtableApp(DataSource(Root.at(table.repo, table.env), table.env), **options)
+        app = app_for(Root.at(root or table.repo, table.env), table.env, run)
         async with app.run_test(size=size, notifications=True) as pilot:
             await act(User(pilot))
 

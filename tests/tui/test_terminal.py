@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.support.scene import GOAL, set_the_scene, wait_for_the_middle
-from tests.support.waiting import until
+from tests.support.waiting import processes_with_home, until
 
 pytestmark = pytest.mark.slow
 
@@ -80,3 +80,16 @@ def test_a_ui_that_is_ended_by_a_signal_leaves_the_terminal_as_it_was(team, argu
         if arguments != ["ui"]:
             terminal.press("C-c")
             terminal.sees("exit status")
+
+
+@pytest.mark.long
+def test_a_task_that_the_ui_started_outlasts_its_terminal(tasks, model):
+    tasks.save()
+    model.script("engineer", turn := model.hold())
+    with contextlib.closing(Tmux(tasks, "ui")) as terminal:
+        terminal.sees("D Do")
+        terminal.press("D", "Fix add", "Enter")
+        terminal.sees("implement")
+    turn.released.set()
+    until(lambda: not processes_with_home(tasks.home), "the background command to end")
+    assert tasks.query("SELECT status FROM runs") == [("succeeded",)]

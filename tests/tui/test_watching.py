@@ -53,7 +53,7 @@ def test_an_agents_text_stays_text_and_its_keys_stay_hidden(served):
         await user.sees(f"/{SHOWN}")
 
     try:
-        with_the_ui(served, act, size=(120, 30), debate=debate)
+        with_the_ui(served, act, size=(120, 30), run=debate)
     finally:
         served.env["FAKE_KEY"] = key
         served.call("roundtable_cancel", sessionID=debate)
@@ -92,7 +92,7 @@ def test_a_huge_reply_and_a_long_log_are_read_once_and_a_quiet_table_not_at_all(
         await user.until(lambda: len(waits) > enough, "two waits for news")
         assert not looks
 
-    with_the_ui(table, act, debate=debate)
+    with_the_ui(table, act, run=debate)
 
 
 @pytest.mark.real_processes

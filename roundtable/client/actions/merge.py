@@ -57,6 +57,22 @@ class NeedsForce(RoundtableError):
         super().__init__(f"run {run_id} was not merged:\n{lines}To merge it all the same, add --force")
 
 
+@dataclass(frozen=True)
+class MergeTarget:
+    """What `merge_run` would merge, and where."""
+
+    branch: str
+    into: str | None  # None if HEAD is detached
+    checkout: Path
+
+
+def merge_target(found: FoundRun, folder: Path, env: Mapping[str, str]) -> MergeTarget:
+    """Return what a merge would join, for the user to confirm."""
+    change = run_change(found, folder, env)
+    checkout = UsersCheckout(_target(found, change, Checkouts(folder, env)))
+    return MergeTarget(change.branch, checkout.branch(), checkout.git.cwd)
+
+
 def merge_run(found: FoundRun, folder: Path, env: Mapping[str, str], *, force: bool = False) -> Merged:
     """Merge a run's branch into the branch that is checked out at `folder`.
 

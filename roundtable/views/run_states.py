@@ -1,0 +1,73 @@
+"""Where a run stands: what it is doing now, and what the user can do with it."""
+
+from dataclasses import dataclass
+
+from roundtable.journal.history import has_a_process
+from roundtable.journal.messages import roster_of
+from roundtable.journal.records import UNFINISHED, Run
+from roundtable.store.events import RunNote
+from roundtable.views.events import latest_of
+from roundtable.views.locate import branch_of
+from roundtable.views.plans import rules_for
+from roundtable.views.runs import RunView, run_title, run_view
+from roundtable.views.steps import Step, open_steps
+from roundtable.views.store import Store
+from roundtable.workflows import registry
+
+_NOTES_SEARCHED = 20
+
+
+@dataclass(frozen=True)
+class RunState:
+    """A run, with what a live screen needs to offer the right actions."""
+
+    run: RunView
+    title: str
+    is_going: bool  # a team stays `running` when its process has gone
+    open_steps: list[Step]  # set-up and tests too
+    takes_follow_ups: bool  # it is a pipeline or a team
+    has_unbuilt_plan: bool
+    has_branch: bool
+    has_change: bool  # it may have, on a branch or not
+
+    @property
+    def can_be_continued(self) -> bool:
+        return self.takes_follow_ups and not self.is_going
+
+    @property
+    def can_be_merged(self) -> bool:
+        return self.has_branch and not self.is_going
+
+    @property
+    def can_be_told(self) -> bool:
+        return self.run.status in UNFINISHED
+
+
+def run_state(store: Store, run: Run, *, is_live: bool) -> RunState:
+    """Return a run's state. `is_live` means that a supervisor runs for its store."""
+    takes_follow_ups = registry.has(run.kind, "follow_up")
+    is_going = run.status == "running" and has_a_process(store.folder, run.id)
+    with store.snapshot() as db:
+        has_branch = bool(branch_of(store, run))
+        return RunState(
+            run=run_view(store, run, as_of=None if is_live else run.updated_at),
+            title=run_title(run) or run.id,
+            is_going=is_going,
+            open_steps=open_steps(store, run.id) if is_going else [],
+            takes_follow_ups=takes_follow_ups,
+            has_unbuilt_plan=takes_follow_ups and rules_for(run).has_unbuilt_plan(db, run),
+            has_branch=has_branch,
+            has_change=has_branch or (run.kind == "pipeline" and (is_going or bool(run.facts.get("files")))),
+        )
+
+
+def listeners(store: Store, run_id: str) -> list[str]:
+    """Return the seats that a message to a run can name."""
+    with store.snapshot() as db:
+        return roster_of(db, run_id).seats
+
+
+def run_warnings(store: Store, run_id: str) -> list[str]:
+    """Return the warnings among a run's latest notes, each once."""
+    notes = latest_of(store, run_id, RunNote, _NOTES_SEARCHED)
+    return list(dict.fromkeys(note.text for note in notes if note.level == "warning"))
