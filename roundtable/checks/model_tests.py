@@ -123,16 +123,8 @@ def check_test(
     except InvalidReply as refusal:
         return TestCheck(outcome="refused", reason=str(refusal))
     path, files = path_from_top(test, shell), Snapshot(shell.workspace.objects, with_test)
-    roles = Roles(files, files, shell.workspace.source.subfolder, test_command, known=())
+    is_code = code_under_test(files, shell.workspace.source.subfolder, test_command, path)
     written_anyway: set[str] | None = None
-
-    def is_code(frame: str) -> bool:
-        # A runner gives paths from the folder in which it was started.
-        ending = "/" + posixpath.normpath(frame).replace("../", "")
-        found = [file for file in files.entries if f"/{file}".endswith(ending)]
-        return path not in found and any(
-            roles.of(file) not in ("test", "support", "settings") for file in found
-        )
 
     def run_once() -> TestCheck:
         nonlocal written_anyway
@@ -151,6 +143,21 @@ def check_test(
             reason = f"it is flaky: {first.reason}, and on another run {again.reason}"
             return TestCheck(outcome="flaky", reason=reason, output=first.output or again.output)
     return first
+
+
+def code_under_test(files: Snapshot, folder: str, test_command: str, test_file: str) -> Callable[[str], bool]:
+    """Return a function that says whether a stack frame's file is code under test, for `cause_of`."""
+    roles = Roles(files, files, folder, test_command, known=())
+
+    def is_code(frame: str) -> bool:
+        # A runner gives paths from the folder in which it was started.
+        ending = "/" + posixpath.normpath(frame).replace("../", "")
+        found = [file for file in files.entries if f"/{file}".endswith(ending)]
+        return test_file not in found and any(
+            roles.of(file) not in ("test", "support", "settings") for file in found
+        )
+
+    return is_code
 
 
 def read_result(run: SuiteRun, path: str, is_code: Callable[[str], bool]) -> TestCheck:

@@ -6,10 +6,12 @@ import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from roundtable.checks.command_env import CommandEnv, tools_beside, write_python_launchers
+from roundtable.checks.host_turns import turn_on_the_host
 from roundtable.checks.imports import (
     GUARD,
     GUARD_VARIABLE,
@@ -103,6 +105,7 @@ class Shell:
         env: CommandEnv,
         also_writable: tuple[Path, ...] = (),
         prelude: str = "",
+        also_held: tuple[int, ...] = (),
     ) -> CommandResult:
         script = f"exec 2>&1; {prelude}{with_interpreter(command, self._interpreter(tree))}"
         output, printed, deadline = bytearray(), 0, awake_time() + timeout_s
@@ -132,7 +135,7 @@ class Shell:
                     on_stdout=keep,
                     on_stderr=keep,
                     check=check,
-                    hold=tree.git.hold,
+                    hold=(*tree.git.hold, *also_held),
                 )
                 if session.ran_out_of_memory:
                     stopped = "ran out of memory"
@@ -161,11 +164,16 @@ class Shell:
         """Run a command with the import guard on, so that Python imports the workspace's code.
 
         Use it for commands that run the project's code. `since` is the commit that the change was made on.
-        `prelude` is shell code to run first, and ends with a semicolon.
+        `prelude` is shell code to run first, and ends with a semicolon. On the host it first waits for the
+        repository's turn, and the time limit starts after that.
         """
         env = self.command_env(command, tree, changed_packages(tree, since), extra_env or {})
         prelude = env.path_before('"$PATH"') + prelude
-        return self._run(guarded_command(command), tree, timeout_s, env, also_writable, prelude)
+        run = partial(self._run, guarded_command(command), tree, timeout_s, env, also_writable, prelude)
+        if not self.sandbox.is_host:  # a sandbox has a network of its own
+            return run()
+        with turn_on_the_host(self.workspace, self.check) as turn:
+            return run((turn,))
 
     def command_env(
         self, command: str, tree: WorkingTree, packages: Sequence[str], extra_env: Mapping[str, str]

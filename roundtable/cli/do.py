@@ -29,6 +29,7 @@ MAX_INPUT_BYTES = 2**20
 @click.option("--quick", is_flag=True, help="Skip the plan.")
 @click.option("--team", is_flag=True, help="A chair splits the task, and a team works on it unattended.")
 @click.option("--implementers", type=click.IntRange(1, 100), metavar="N", help="Of a team. Default: 2.")
+@click.option("--attempts", type=int, metavar="N", help="N agents each write the change; one is chosen.")
 @click.option("--confirm-plan", is_flag=True, help="Ask before the plan is built.")
 @click.option(
     "--context",

@@ -55,6 +55,7 @@ def show_verdict(folder: ProjectFolder, run: Run, *, project: Path, as_json: boo
 
 
 def _show_pipeline(request: _Request) -> None:
+    from roundtable.views.attempts import who_wrote
     from roundtable.views.pipelines import pipeline_view
 
     pipeline = pipeline_view(request.store, request.run)
@@ -65,6 +66,7 @@ def _show_pipeline(request: _Request) -> None:
         return
     _show_opening(pipeline.verdict)
     details = [(label, listing(tests, 5)) for label, tests in pipeline.other_test_results.items()]
+    details.append(("author", who_wrote(pipeline.comparison)))
     details += [("branch", f"{facts.branch} ({pipeline.change_size})")] if facts.branch else []
     details += [("saved", f"unfinished edits, as {ref}") for ref in facts.recovered]
     if facts.has_unfinished_edits:
@@ -106,6 +108,7 @@ def _show_pipeline(request: _Request) -> None:
 
 
 def _show_team(request: _Request) -> None:
+    from roundtable.views.attempts import who_wrote
     from roundtable.views.teams import team_view
 
     team = team_view(request.store, request.run)
@@ -127,6 +130,8 @@ def _show_team(request: _Request) -> None:
     _show_rows("tasks", landed + [f"✗ {line}" for line in not_landed])
     planned = enumerate(result.draft.tasks if result.draft else [], start=1)
     _show_rows("plan", [f"{number}. {one_line(task.title, 100)}" for number, task in planned])
+    authors = ((one_line(task.title, 100), who_wrote(task.comparison)) for task in result.landed)
+    _show_rows("authors", [f"{title}: {who}" for title, who in authors if who])
     commands = result.next_commands
     if result.branch and team.verdict.is_complete:
         more = f'to change more: roundtable continue "TEXT" --run {shlex.quote(run.id)}'

@@ -16,7 +16,7 @@ from roundtable.config.document import Location
 from roundtable.config.notify import Notify
 from roundtable.config.provider import Provider, built_in_providers
 from roundtable.config.root import DEFAULT_DATABASE
-from roundtable.config.schema import Agent, Budget, RunConfig, Tooling
+from roundtable.config.schema import Agent, Budget, RunConfig, Tooling, with_first_attempt
 from roundtable.config.sections import Count, PositiveCount, Seconds, Section, UserPath, invalid
 
 TableRole = Literal["chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle"]
@@ -115,6 +115,7 @@ class Member(Agent):
     def _adapter_as_provider(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        data = with_first_attempt(data)
         if not (provider := data.get("provider") or data.get("adapter")):
             raise invalid("missing; name one of `providers`, or write `adapter: codex`", "provider")
         return data | {"provider": provider}
@@ -125,6 +126,13 @@ class Team(Section):
 
     agents: dict[Annotated[str, AfterValidator(_name)], Member] = {}
     adapters: dict[str, Adapter] = {}
+
+    @model_validator(mode="after")
+    def _only_authors_have_several_models(self) -> Self:
+        for key, member in self.agents.items():
+            if key != "engineer" and not ((found := _SEAT.fullmatch(key)) and found[1] == "implementer"):
+                member.require_one_model("the engineer and the implementers", "agents", key)
+        return self
 
     @property
     def members(self) -> dict[str, Member]:
@@ -205,6 +213,7 @@ class RootConfig(Tooling, Team, RunConfig):
 
     def _provider_references(self) -> Iterator[tuple[str | None, Location]]:
         for name, member in self.agents.items():
+            yield from member.listed_providers("agents", name)
             key = "adapter" if member.adapter == member.provider else "provider"
             yield member.provider, ("agents", name, key)
             yield member.fallback, ("agents", name, "fallback")

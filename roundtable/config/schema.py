@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -42,6 +42,7 @@ Role = Literal[
 Mode = Literal["answer", "read", "agent"]
 
 PLANNING_ROLES: tuple[Role, ...] = ("proposer", "critic", "reviser")
+MAX_ATTEMPTS = 8  # also the longest list under `escalate`
 
 # Who plays a role that has no agent of its own.
 SUBSTITUTE_ROLES: dict[Role, Role] = {
@@ -86,6 +87,13 @@ class Budget(Caps):
         return Budget.model_validate(self.model_dump() | dict(caps))
 
 
+class ModelChoice(Section):
+    """An entry under an agent's `attempts` or `escalate`."""
+
+    provider: str
+    model: str = ""
+
+
 class Agent(Section):
     """An entry under `agents`: a provider and a model, with the settings for calls and retries."""
 
@@ -103,6 +111,53 @@ class Agent(Section):
     mode: Literal["auto", Mode] = "auto"
     max_turns: PositiveCount = 40
     context_chars: Count | None = None
+    attempts: list[ModelChoice] = []  # side by side, in place of `provider` and `model`
+    escalate: list[ModelChoice] = []  # in turn, after it has failed
+
+    @model_validator(mode="before")
+    @classmethod
+    def _provider_from_attempts(cls, data: Any) -> Any:
+        return with_first_attempt(data)
+
+    @model_validator(mode="after")
+    def _lists_are_short(self) -> Self:
+        for key in ("attempts", "escalate"):
+            if len(getattr(self, key)) > MAX_ATTEMPTS:
+                raise invalid(f"give at most {MAX_ATTEMPTS} entries", key)
+        return self
+
+    @property
+    def provider_names(self) -> list[str]:
+        """The providers that it may call."""
+        others = (each.provider for each in (*self.attempts, *self.escalate))
+        return [*filter(None, (self.provider, self.fallback)), *others]
+
+    def on(self, choice: ModelChoice) -> Self:
+        """Return this agent with another provider and model, and with no `attempts` or `escalate`."""
+        return self.model_copy(update=dict(choice) | {"attempts": [], "escalate": []})
+
+    def listed_providers(self, *at: str) -> Iterator[tuple[str, Location]]:
+        """Yield the providers under `attempts` and `escalate`, with their keys. `at` is the agent's key."""
+        for key in ("attempts", "escalate"):
+            for index, choice in enumerate(getattr(self, key)):
+                yield choice.provider, (*at, key, index, "provider")
+
+    def require_one_model(self, owners: str, *at: str) -> None:
+        """Refuse `attempts` and `escalate` on an agent that writes no code. They are for `owners`."""
+        for key in ("attempts", "escalate"):
+            if getattr(self, key):
+                raise invalid(f"this key is only for {owners}", *at, key)
+
+
+def with_first_attempt(data: Any) -> Any:
+    """Return an agent's keys with the provider and the model of its first attempt, if it has attempts."""
+    if not (isinstance(data, dict) and data.get("attempts")):
+        return data
+    first = data["attempts"][0] if isinstance(data["attempts"], list) else None
+    keys = dict(first) if isinstance(first, dict | ModelChoice) else {}
+    # A mistake is reported once, at the entry itself.
+    provider, model = (keys[key] if isinstance(keys.get(key), str) else "" for key in ("provider", "model"))
+    return data | {"provider": provider or "none", **({"model": model} if model or "model" in data else {})}
 
 
 class Permission(Section):
@@ -215,7 +270,7 @@ class RunConfig(Placement):
     def providers_of(self, agents: Iterable[Agent]) -> dict[str, Provider]:
         """Return the providers that these agents use, including their fallbacks."""
         known = self.all_providers
-        return {name: known[name] for agent in agents for name in (agent.provider, agent.fallback) if name}
+        return {name: known[name] for agent in agents for name in agent.provider_names}
 
     @property
     def key_names(self) -> set[str]:
@@ -282,6 +337,7 @@ class ProjectFile(RunConfig):
 
     def _provider_references(self) -> Iterator[tuple[str | None, Location]]:
         for role, agent in self.agents.items():
+            yield from agent.listed_providers("agents", role)
             yield agent.provider, ("agents", role, "provider")
             yield agent.fallback, ("agents", role, "fallback")
 
@@ -291,6 +347,8 @@ class ProjectFile(RunConfig):
             if agent.mode == ("read" if role == "engineer" else "agent"):
                 problem = "`agent` is for the engineer alone, and `read` for every other seat"
                 raise invalid(problem, "agents", role, "mode")
+            if role != "engineer":
+                agent.require_one_model("the engineer", "agents", role)
         for needed in ("proposer", "critic"):
             if needed not in self.agents:
                 raise invalid(f"missing; add `{needed}: {{provider: NAME}}`", "agents", needed)

@@ -14,6 +14,7 @@ from roundtable.config.document import Document
 from roundtable.config.load import merged_document, validate_root_config
 from roundtable.config.root import Root
 from roundtable.config.root_schema import RootConfig
+from roundtable.config.schema import ModelChoice
 
 # A cost cap cannot see a model that has no price, so the number of calls is capped too.
 PIPELINE_CAPS = {"max_calls": 30, "max_cost_usd": 10}
@@ -37,6 +38,7 @@ class TaskChoices(BaseModel):
     include_uncommitted: bool = False
     context_files: list[ContextFile] = []
     implementers: int | None = None
+    attempts: list[ModelChoice] = []  # from --attempts, for every seat that writes code
     seats: tuple[str, str] = ("", "")  # who writes and who checks: the names of agents or providers
     seats_are_named: bool = False  # by --with, so they replace the files' seats and do not only fill gaps
     given_tests: GivenTests | None = None  # set for the fix of a review

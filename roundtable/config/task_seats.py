@@ -96,11 +96,16 @@ def _seated(
     name = choices.seats[SIDES.index(side)]
     if own and (own.provider == name or not choices.seats_are_named):
         member = own
+        if choices.seats_are_named and own.attempts:  # --with has named one agent
+            member = own.model_copy(update={"attempts": []})
     else:
         other = not choices.seats_are_named and configured_agent(
             config, side, for_a_team=choices.is_for_a_team
         )
-        member = _borrowed(_named(config, other or name)).model_copy(update={"count": own and own.count})
+        member = _borrowed(_named(config, other or name), edits=edits)
+        member = member.model_copy(update={"count": own and own.count})
+    if edits and choices.attempts:
+        member = member.model_copy(update=dict(choices.attempts[0]) | {"attempts": choices.attempts})
     if "timeout_s" in member.model_fields_set:
         return member
     return member.model_copy(update={"timeout_s": EDITING_TIMEOUT_S if edits else READING_TIMEOUT_S})
@@ -114,7 +119,8 @@ def _named(config: RootConfig, name: str) -> Member:
     return Member(provider=name)
 
 
-def _borrowed(member: Member) -> Member:
+def _borrowed(member: Member, *, edits: bool) -> Member:
     """Return an agent without the keys that suit only the seat for which it was written."""
-    keys = member.model_dump(exclude_unset=True, exclude={"count", "prompt", "agent"})
+    unsuited = {"count", "prompt", "agent", *(() if edits else ("attempts", "escalate"))}
+    keys = member.model_dump(exclude_unset=True, exclude=unsuited)
     return Member.model_validate(keys | ({} if member.mode == "answer" else {"mode": "auto"}))

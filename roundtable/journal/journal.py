@@ -6,7 +6,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict, TypeVar
 
 from pydantic import BaseModel
@@ -70,6 +70,15 @@ class Journal:
     # For each step that `once` has returned, when the attempt that gave its result began.
     used_results: dict[str, float] = field(default_factory=dict)
     _disk_wait: DiskWait = field(default_factory=DiskWait)
+    _prefix: str = ""  # see `within`
+
+    def within(self, name: str) -> "Journal":
+        """Return a journal whose steps are stored as NAME/STEP, for work that runs side by side."""
+        return replace(self, _prefix=f"{self.stored_name(name)}/", used_results=dict(self.used_results))
+
+    def stored_name(self, step: str) -> str:
+        """Return a step's name in the store. A name that was read from the store is returned as it is."""
+        return self._prefix + step.removeprefix(self._prefix)
 
     @property
     def ids(self) -> RunIds:
@@ -101,10 +110,15 @@ class Journal:
     def attempts(self, name: str) -> list[Attempt]:
         """Return the attempts at one step, oldest first."""
         with self.reader.snapshot() as db:
-            return attempts_at(db, self.run_id, name)
+            return attempts_at(db, self.run_id, self.stored_name(name))
+
+    def stored(self, name: str, result_type: type[R]) -> R | None:
+        """Return the newest result of a step that calls no model, or None if it has not finished."""
+        done = [each for each in self.attempts(name) if each.status == "done"]
+        return result_type.model_validate(done[-1].result) if done else None
 
     def key(self, name: str, attempt: int) -> StepKey:
-        return StepKey(run_id=self.run_id, name=name, attempt=attempt)
+        return StepKey(run_id=self.run_id, name=self.stored_name(name), attempt=attempt)
 
     def once(
         self,

@@ -17,6 +17,7 @@ def markdown(store: Store, run: Run) -> str:
         facts=pipeline.facts,
         verdict=pipeline.verdict,
         commit=pipeline_commit(store, pipeline),
+        comparison=pipeline.comparison,
         calls=[step for step in run_steps(store, run.id) if step.seat],
         commands=pipeline.branch_commands(),
         dollars=dollars,

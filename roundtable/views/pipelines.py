@@ -16,11 +16,13 @@ from roundtable.views.commits import CommitView, by_seat
 from roundtable.views.runs import RunView, run_view
 from roundtable.views.store import Store
 from roundtable.views.verdicts import AttentionView, VerdictView
+from roundtable.workflows.attempts.comparison import Comparison
 from roundtable.workflows.pipeline import delivery, part_start
 from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workflows.pipeline.follow_up import current_facts
 from roundtable.workflows.pipeline.plan_text import as_text
 from roundtable.workflows.pipeline.replies import Plan
+from roundtable.workflows.pipeline.summary import comparison_of
 from roundtable.workspace import branch
 
 _WRITES, _REVIEWS = re.compile(r"(implement|fix)\b"), re.compile(r"validate\b")
@@ -33,6 +35,7 @@ class PipelineView:
 
     run: RunView
     facts: Facts
+    comparison: Comparison
 
     @property
     def verdict(self) -> VerdictView:
@@ -118,7 +121,7 @@ class SuiteResult:
 
 def pipeline_view(store: Store, run: Run) -> PipelineView:
     with store.snapshot() as db:
-        return PipelineView(run_view(store, run), current_facts(db, run))
+        return PipelineView(run_view(store, run), current_facts(db, run), comparison_of(db, run))
 
 
 def pipeline_commit(store: Store, pipeline: PipelineView) -> CommitView:
@@ -138,6 +141,9 @@ def pipeline_commit(store: Store, pipeline: PipelineView) -> CommitView:
                 step.result.get("work", work) != work
             ):  # not so if it was only signed, or a round changed nothing
                 work, written, reviewing = step.result["work"], written + writing, []
+    if (comparison := pipeline.comparison).authors:
+        answers = (call for author in comparison.authors for call in author.answers)
+        written = [call for call in answers if call.name not in comparison.unused_calls]
     return CommitView(
         id=commit,
         title=facts.objective,

@@ -106,6 +106,7 @@ def _commit(db: sqlite3.Connection, task: TaskResult, proposal: Proposal, calls:
     # A task that was begun afresh keeps nothing of its earlier attempts.
     calls = [(step, call) for step, call in calls if step.attempt == calls[-1][0].attempt]
     writing = (call for step, call in calls if step.stage == "implement" and call.seat == proposal.agent_id)
+    writing = (call for call in writing if call.name not in task.comparison.unused_calls)
     votes = [(row["agent_id"], row["vote"]) for row in latest_per_agent(db, "votes", proposal)]
     votes += [
         (row["agent_id"], f"security review {row['verdict']}")

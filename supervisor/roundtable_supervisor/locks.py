@@ -6,7 +6,7 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from roundtable_supervisor.clock import awake_time
@@ -16,15 +16,12 @@ def try_lock(path: Path, timeout_s: float = 0) -> int | None:
     """Try to take an exclusive lock. Return a descriptor that holds it until closed, or None on timeout."""
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
     give_up_at = awake_time() + timeout_s
-    while True:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return descriptor
-        except BlockingIOError:
-            if awake_time() >= give_up_at:
-                os.close(descriptor)
-                return None
-            time.sleep(0.01)
+    while not _take(descriptor):
+        if awake_time() >= give_up_at:
+            os.close(descriptor)
+            return None
+        time.sleep(0.01)
+    return descriptor
 
 
 @contextlib.contextmanager
@@ -36,6 +33,27 @@ def locked(path: Path) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def locked_when_free(path: Path, while_waiting: Callable[[], None]) -> Iterator[int]:
+    """Like `locked`, but call `while_waiting` often until the lock is free. It ends the wait by raising."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        while not _take(descriptor):
+            while_waiting()
+            time.sleep(0.02)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _take(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def share_lock(path: Path) -> int:

@@ -8,6 +8,7 @@ from roundtable.core.text import duration, one_line, plural
 from roundtable.doctor.detection import NO_TESTS, detected, detected_on_disk
 from roundtable.executors.environment import TestSetup
 from roundtable.providers.turn import Turn
+from roundtable.workflows.attempts.lineup import Lineup
 from roundtable.workflows.base.spec import RunSpec
 from roundtable.workflows.pipeline.spec import PipelineSpec
 from roundtable.workflows.review.spec import ReviewSpec
@@ -61,8 +62,20 @@ def _seats(spec: PipelineSpec | TeamSpec) -> str:
     """Return each agent with its roles, as in "claude: proposer, engineer; codex: critic"."""
     roles: dict[str, list[str]] = {}
     for seat, (turn, *_) in spec.templates.items():
-        roles.setdefault(_agent(turn), []).append(seat)
+        lineup = _lineup(spec, seat)
+        for number, (each, *_) in enumerate(lineup.attempts, start=1):
+            roles.setdefault(_agent(each), []).append(f"{seat} (attempt {number})")
+        if not lineup.attempts:
+            roles.setdefault(_agent(turn), []).append(seat)
+        for number, (each, *_) in enumerate(lineup.escalate, start=1):
+            roles.setdefault(_agent(each), []).append(f"{seat} (escalation {number})")
     return "; ".join(f"{agent} as {', '.join(seats)}" for agent, seats in roles.items())
+
+
+def _lineup(spec: PipelineSpec | TeamSpec, seat: str) -> Lineup:
+    if isinstance(spec, TeamSpec):
+        return spec.seats[seat].lineup
+    return spec.lineup if seat == "engineer" else Lineup()
 
 
 def _agent(turn: Turn) -> str:

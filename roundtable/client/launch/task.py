@@ -7,6 +7,7 @@ from typing import Any
 
 from roundtable.client.launch import Launch, RunChanges, pipeline, table
 from roundtable.client.launch.choices_in_words import choices_in_words
+from roundtable.client.launch.task_attempts import spread_attempts
 from roundtable.client.launch.task_project import project_keys
 from roundtable.config.backends import SDKS
 from roundtable.config.context_files import read_context_file
@@ -15,6 +16,7 @@ from roundtable.config.load import secrets_of
 from roundtable.config.provider import Provider
 from roundtable.config.root import Root
 from roundtable.config.root_schema import RootConfig
+from roundtable.config.schema import MAX_ATTEMPTS
 from roundtable.config.sections import suggest
 from roundtable.config.task import TaskChoices, load_task_config
 from roundtable.config.task_seats import SIDES, configured_agent
@@ -40,6 +42,7 @@ class TaskRequest(RunChanges):
     quick: bool = False
     team: bool = False
     implementers: int | None = None
+    attempts: int | None = None
     confirm_plan: bool = False
     context: Sequence[Path] = ()
     sandbox: Kind | None = None
@@ -94,6 +97,8 @@ def _require_consistent(request: TaskRequest) -> None:
         raise ConfigError("--with takes who writes and who checks", fix="write it as --with claude,codex")
     if request.implementers and not request.team:
         raise ConfigError("--implementers is for a team", fix="add --team")
+    if request.attempts is not None and not 1 <= request.attempts <= MAX_ATTEMPTS:
+        raise ConfigError(f"--attempts takes a number from 1 to {MAX_ATTEMPTS}")
     if request.quick and (request.team or request.confirm_plan):
         other = "--team" if request.team else "--confirm-plan"
         raise ConfigError(f"--quick skips the plan, which {other} needs", fix="leave one of them out")
@@ -122,6 +127,8 @@ def choose(
         seats = _find_seats(config, env, request.team)
         found = {each.name: each.provider for each in seats if each.name not in config.agents}
         choices.seats = (seats[0].name, seats[1].name)
+    if request.attempts:
+        choices.attempts, found = spread_attempts(request.attempts, config, env, choices, found)
     added = {name: each for name, each in found.items() if each != config.all_providers.get(name)}
     choices.found_keys["providers"] = {
         name: each.model_dump(exclude_unset=True) for name, each in added.items()

@@ -25,7 +25,7 @@ def _table_cell(text: str) -> str:
 class Templates:
     """The templates in one folder. They can also import the macros of `_blocks.md`, beside this module."""
 
-    def __init__(self, folder: Path, **filters: Callable[..., str]) -> None:
+    def __init__(self, folder: Path, **filters: Callable[..., object]) -> None:
         self._environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader([folder, Path(__file__).parent]),
             undefined=jinja2.StrictUndefined,

@@ -22,6 +22,7 @@ from roundtable.reports.html import diffs, spend
 from roundtable.reports.html.model import MAX_TEXT_CHARS, Entry, Excerpt, ReportModel
 from roundtable.reports.html.redactor import ReportRedactor
 from roundtable.reports.html.timeline import lay_out
+from roundtable.views.attempts import author_rows, who_wrote
 
 TRANSCRIPT_CHARS, MIN_EXCERPT = 3_000_000, 200
 _FOLDER = Path(__file__).with_name("templates")
@@ -80,6 +81,7 @@ def _environment(redact: ReportRedactor) -> jinja2.Environment:
     )
     environment.filters |= {
         "as_json": lambda value: json.dumps(value, ensure_ascii=False),
+        "author_rows": author_rows,
         "cost": spend.cost,
         "count": "{:,}".format,
         "dollars": dollars,
@@ -94,6 +96,7 @@ def _environment(redact: ReportRedactor) -> jinja2.Environment:
         "percent": lambda share: Markup(f"{share:.2f}%"),
         "plural": plural,
         "tone": lambda status: _TONE_OF.get(status.replace(" ", "_"), "plain"),
+        "who_wrote": who_wrote,
     }
     return environment
 

@@ -28,6 +28,7 @@ def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
         template_values={
             "facts": facts,
             "commit": pipeline_commit(store, pipeline),
+            "comparison": pipeline.comparison,
             "suites": suites,
             "is_diff_lost": diff is None,
         },

@@ -1,5 +1,6 @@
 """The pipeline's steps that call no model: the start, commits, checks and experiments."""
 
+import copy
 from dataclasses import dataclass
 from functools import partial
 
@@ -36,6 +37,7 @@ class Work:
     summary: str
     left_out: dict[str, str]  # as in `Outcome`
     declines: bool = False  # it touched no file in this round
+    starts_afresh: bool = False  # it is an attempt, which does not build on the change before it
 
 
 class BuildSteps:
@@ -89,10 +91,22 @@ class BuildSteps:
             self._facts.baseline = self.tests.current_baseline.headline if self.tests.baseline else "no tests"
         self.latest = self._with_unaccepted_work(start)
 
+    def in_own_workspace(self, spec: PipelineSpec, journal: Journal, facts: Facts) -> "BuildSteps":
+        """Return these steps for one attempt, and set its workspace up. Call it before the first change."""
+        own = copy.copy(self)
+        own._spec, own._journal, own._facts, own._workspace = spec, journal, facts, spec.workspace
+        own.tests = self.tests.in_own_workspace(spec, journal)
+        own.prepared = own.latest = own.tests.set_up().id
+        return own
+
     def ensure_workspace(self) -> None:
         """Set the workspace up again if it has been removed, or a seat has spoiled it."""
         if not self._project.read_in_place:
             self.tests.set_up()
+
+    @property
+    def has_change(self) -> bool:
+        return self._has_change
 
     @property
     def has_later_change(self) -> bool:
@@ -116,6 +130,8 @@ class BuildSteps:
         facts, start, tree = self._facts, self.start, self._git.tree_id(work.commit)
         assert start
         self._changes += 1
+        if work.starts_afresh:
+            self._summary, self._left_out = "", {}
         self._summary = f"{self._summary}\n\n{work.summary.strip()}".strip()
         # A replay builds the same files under another commit id, so the step is known by its tree.
         inputs = [self._changes, tree, *([start.part] if start.part else [])]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from roundtable.config.root import Root
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.attempts.workspaces import remove_attempts
 from roundtable.workflows.base.cleanup import Cleaned
 from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workflows.pipeline.spec import engineers_home
@@ -16,7 +17,7 @@ def clean(folder: ProjectFolder, run: Run, root: Root, env: Mapping[str, str]) -
     # A project folder that was moved or copied still names the old place, which is not ours to clean.
     if workspace.run_folder != folder.path / run.id:
         return Cleaned()
-    had_files = workspace.path.exists()
+    left = [*([workspace] if workspace.path.exists() else []), *remove_attempts(workspace)]
     workspace.remove()  # even if the user has deleted its files, the repository has a ref for it
     remove_tree(engineers_home(workspace))
-    return Cleaned([workspace.path], workspace.saved_edits()) if had_files else Cleaned()
+    return Cleaned([each.path for each in left], [ref for each in left for ref in each.saved_edits()])

@@ -116,6 +116,11 @@ class Facts(BaseModel):
         if said := clip(text.strip(), MAX_QUESTION_CHARS):
             self.add_attention(Attention(code="question", text=said))
 
+    def forget_failed_turn(self) -> None:
+        """Drop what an engineer's failed turn has left for the user, since another model takes over."""
+        self.add_attention(replacing=("question",))
+        self.has_unfinished_edits, self.limit_to_raise = False, ""
+
     def replace_plan(self, plan: Plan) -> None:
         """Record a plan that the user has had changed, and that the critic has not seen."""
         self.plan, self.plan_accepted = plan, False

@@ -10,12 +10,18 @@ from itertools import count, takewhile
 from roundtable.config.schema import ProjectFile
 from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps
+from roundtable.workflows.pipeline.engineers import Engineers
 from roundtable.workflows.pipeline.plan_steps import PlanSteps
 from roundtable.workflows.pipeline.replies import Plan
 
 
 def run_pipeline(
-    config: ProjectFile, part: int, build: BuildSteps, plans: PlanSteps, agents: AgentSteps
+    config: ProjectFile,
+    part: int,
+    build: BuildSteps,
+    plans: PlanSteps,
+    agents: AgentSteps,
+    engineers: Engineers,
 ) -> None:
     if plans.is_needed:
         build.prepare(part=0)
@@ -25,13 +31,11 @@ def run_pipeline(
     if not config.writes_code or plans.awaits_approval:
         return
 
-    build.commit(agents.implement(plan))
-    for round in _rounds(config.budget.max_fix_rounds, agents.has_begun_fix):
-        if build.has_question:
-            break
-        if not build.goes_back_unchecked and build.check() and _review(plan, build, agents):
+    build.commit(engineers.first_change(plan))
+    while engineers.can_try_again:
+        if not engineers.goes_back_unchecked and build.check() and _review(plan, build, agents):
             return
-        build.commit(agents.fix(plan, round))
+        build.commit(engineers.next_change(plan))
     build.check()
     _review(plan, build, agents)
 

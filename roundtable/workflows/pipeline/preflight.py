@@ -17,6 +17,7 @@ from roundtable.executors.environment import RunEnvironment
 from roundtable.providers import cli_for, readiness
 from roundtable.providers.request_factory import price_warnings, small_model_warnings
 from roundtable.providers.turn import Turn
+from roundtable.workflows.attempts.lineup import Lineup
 from roundtable.workflows.pipeline.inputs import PipelineInput
 from roundtable.workflows.pipeline.spec import PipelineSpec, engineers_home
 from roundtable.workspace.branch import PREFIX
@@ -78,9 +79,10 @@ class PipelinePreflight:
             borrowed=environment.copies + self._own_files(source),
             env=environment.git_env,
         )
-        context_files, seats = self._context_files(), self._seats()
-        self._warn_of_gaps(seats)
-        for turn in (each for each in seats.get("engineer", []) if each.mode == "agent"):
+        context_files, (seats, lineup) = self._context_files(), self._seats()
+        engineers = seats.get("engineer", []) + lineup.turns
+        self._warn_of_gaps(seats | ({"engineer": engineers} if engineers else {}))
+        for turn in (each for each in engineers if each.mode == "agent"):
             turn.home = engineers_home(workspace)
         return PipelineSpec(
             run_id=run_id,
@@ -91,6 +93,7 @@ class PipelinePreflight:
             warnings=list(dict.fromkeys(self._warnings)),
             config=self.config,
             seats=seats,
+            lineup=lineup,
             context_files=context_files,
             workspace=workspace,
             test_setup=environment.test_setup,
@@ -175,18 +178,21 @@ class PipelinePreflight:
                 documents.append(read_context_file(path, self._warnings.append))
         return documents
 
-    def _seats(self) -> dict[str, list[Turn]]:
+    def _seats(self) -> tuple[dict[str, list[Turn]], Lineup]:
         skips_plan = self._given.task and self._given.task.skips_plan
         factory = self.environment.request_factory(
             self._given.base, self._say, fetch_models=self._fetch_models
         )
         seats: dict[str, list[Turn]] = {}
+        lineup = Lineup()
         for role, agent in self.config.agents.items():
             if skips_plan and role in PLANNING_ROLES:
                 continue
             with self._errors_at("agents", role):
-                seats[role] = factory.templates(agent, partial(self._mode, role, agent))
-        return seats
+                templates = partial(factory.templates, mode_on=partial(self._mode, role, agent))
+                seats[role] = templates(agent)
+                lineup = Lineup.of(agent, templates) if role == "engineer" else lineup
+        return seats, lineup
 
     def _mode(self, role: Role, agent: Agent, provider_name: str) -> Mode:
         provider = self.config.providers[provider_name]

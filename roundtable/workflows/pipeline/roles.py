@@ -1,6 +1,7 @@
 """Putting a question to one of the pipeline's roles: its seat, its prompt, and the form of its reply."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -29,6 +30,20 @@ T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
 
+@dataclass(frozen=True)
+class Engineer:
+    """The model in the engineer's seat."""
+
+    templates: list[Turn]
+    level: int = 0  # its place under `escalate`
+    takes_over_from: str = ""  # in the round in which it takes over, why the model before it failed
+    parallel_calls: int = 1
+
+    @property
+    def session(self) -> str:
+        return f"{ENGINEERS_SESSION}-{self.level}" if self.level else ENGINEERS_SESSION
+
+
 class Roles:
     """Asks the roles about the task in `spec`, with the files and the facts as they are at that moment."""
 
@@ -37,6 +52,7 @@ class Roles:
     ) -> None:
         self.spec, self._journal, self._build, self._facts, self._user = spec, journal, build, facts, user
         self._project, self._permission = spec.config.project, spec.config.engineer_permission
+        self.engineer = Engineer(spec.seats.get("engineer", []))
         self._client = AgentClient(journal)
         self._task = "\n".join([self._project.objective, *self._project.requirements])
         self._snapshot = lru_cache(2)(lambda commit: Snapshot(spec.workspace, commit, self._task))
@@ -58,9 +74,10 @@ class Roles:
         question = Question(
             step,
             seat,
-            self.spec.seats[seat],
+            self.engineer.templates if role == "engineer" else self.spec.seats[seat],
             partial(self._prompt, shape, template, values, step if role == "engineer" else ""),
             may_pass_caps=role == "synthesizer",
+            parallel_calls=self.engineer.parallel_calls,
             settings_in_old_prompt=partial(settings_in_old_prompt, role),
         )
         try:
@@ -88,6 +105,7 @@ class Roles:
             view=partial(self.view, values),
             facts=self._facts,
             user=self._user,
+            takes_over_from=self.engineer.takes_over_from,
             baseline=build.tests.baseline,
             how_to_test=how_to_test(setup.tooling, spec.redact),
             writable=writable,
@@ -105,7 +123,7 @@ class Roles:
             schema = tightened(schema, len(self._project.requirements), writable, excerpted)
         checkout = spec.workspace.source.folder if self._project.read_in_place else None
         place = Place(workspace=spec.workspace, commit=build.latest, live_checkout=checkout, work=work)
-        session = session_file(spec.workspace, ENGINEERS_SESSION, turn) if work else None
+        session = session_file(spec.workspace, self.engineer.session, turn) if work else None
         return Prompt(parts, schema, setup.given_to(place, turn), session, settings=settings_for(spec, turn))
 
     def _asks_about_test_changes(self, shape: type[BaseModel]) -> bool:

@@ -14,6 +14,7 @@ from roundtable.journal.run_commands import EndRun, RecordCancelledWork, RefuseR
 from roundtable.workflows.base.runner import FAILED, INTERRUPTED, RUN_ERRORS, WAITING, Ending, Runner
 from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps
+from roundtable.workflows.pipeline.engineers import Engineers
 from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workflows.pipeline.flow import run_pipeline
 from roundtable.workflows.pipeline.plan_steps import PlanSteps
@@ -49,6 +50,7 @@ class PipelineRunner(Runner[PipelineSpec]):
         roles = Roles(spec, journal, build, facts, user)
         self._plans = PlanSteps(Roles(first, journal, build, facts, user), roles, journal, facts, user)
         self._agents = AgentSteps(roles, journal, build, facts, user.part)
+        self._engineers = Engineers(roles, self._agents, journal, build, facts, user)
 
     def initial_facts(self) -> dict[str, Any]:
         return self._facts.model_dump(mode="json")
@@ -83,7 +85,9 @@ class PipelineRunner(Runner[PipelineSpec]):
     def _run_flow(self) -> Ending:
         facts = self._facts
         try:
-            run_pipeline(self.spec.config, self._user.part, self._build, self._plans, self._agents)
+            run_pipeline(
+                self.spec.config, self._user.part, self._build, self._plans, self._agents, self._engineers
+            )
         except (InputChanged, StoreError):
             raise
         except RUN_ERRORS as error:

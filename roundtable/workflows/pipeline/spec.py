@@ -11,6 +11,7 @@ from roundtable.executors.environment import TestSetup
 from roundtable.journal.messages import Roster
 from roundtable.journal.records import StoppedRun
 from roundtable.providers.turn import Turn
+from roundtable.workflows.attempts.lineup import Lineup
 from roundtable.workflows.base.spec import RunSpec
 from roundtable.workspace.workspace import Workspace
 
@@ -27,6 +28,7 @@ class PipelineSpec(RunSpec):
 
     config: ProjectFile
     seats: dict[str, list[Turn]]  # by role
+    lineup: Lineup = Lineup()  # the engineer's other models
     context_files: list[ContextFile]
     workspace: Workspace
     test_setup: TestSetup
@@ -46,7 +48,10 @@ class PipelineSpec(RunSpec):
 
     @property
     def templates(self) -> dict[str, list[Turn]]:
-        return self.seats
+        return {
+            seat: turns + (self.lineup.turns if seat == "engineer" else [])
+            for seat, turns in self.seats.items()
+        }
 
     @property
     def roster(self) -> Roster:

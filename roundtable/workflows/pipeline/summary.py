@@ -8,6 +8,7 @@ from roundtable.checks.attention import Attention
 from roundtable.checks.evidence import Evidence
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.attempts.comparison import Author, Comparison, compare, steps_to_compare
 from roundtable.workflows.base.summary import RunSummary
 from roundtable.workflows.pipeline.facts import Facts
 
@@ -19,7 +20,14 @@ class PipelineSummary(RunSummary):
 
     evidence: Evidence | None  # None if no code was written, or the run is from an older release
     attention: list[Attention]
+    attempts: list[Author]  # empty unless the run has had attempts or an escalation
     pull_request: Path | None  # the file that holds a pull request's text
+
+
+def comparison_of(db: sqlite3.Connection, run: Run) -> Comparison:
+    """Return the models that worked on the change, if the run has had attempts or an escalation."""
+    problem = {"succeeded": "", "failed": "; ".join(run.facts.get("problems", []))}.get(run.status)
+    return compare(steps_to_compare(db, run.id), problem, run.facts.get("branch"))
 
 
 def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> PipelineSummary:
@@ -31,5 +39,6 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Pipeli
         workspace=facts.workspace.path if facts.workspace.path.exists() else None,
         evidence=facts.evidence,
         attention=facts.attention,
+        attempts=comparison_of(db, run).authors,
         pull_request=pull_request if pull_request.exists() else None,
     )

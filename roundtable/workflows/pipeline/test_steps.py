@@ -1,5 +1,6 @@
 """The pipeline's steps that set up the workspace and run the tests."""
 
+import copy
 from functools import partial
 from typing import Any
 
@@ -35,6 +36,12 @@ class TestSteps:
     def runner(self) -> TestRunner:
         return self._runner(self.tooling)
 
+    def in_own_workspace(self, spec: PipelineSpec, journal: Journal) -> "TestSteps":
+        """Return these steps for one attempt, with the baseline that they have."""
+        own = copy.copy(self)
+        own._spec, own._journal, own._workspace = spec, journal, spec.workspace
+        return own
+
     def set_up(self) -> Commit:
         """Set the workspace up, unless it is ready. Return the starting commit with what set-up changed."""
 
@@ -53,7 +60,7 @@ class TestSteps:
         """Run the tests of the start. Raise `ConfigError` if they are broken, or return a warning or ""."""
 
         def run() -> Baseline:
-            baseline = self._run(Trial("start", self._prepared))
+            baseline = self.run_trial(Trial("start", self._prepared))
             require_usable_baseline(self.tooling, baseline)  # before it is stored, so a resume runs it again
             return Baseline(**dict(baseline), settings=settings)
 
@@ -131,7 +138,7 @@ class TestSteps:
         def run_now() -> SuiteRun:
             nonlocal is_stored
             is_stored = False
-            return self._run(trial)
+            return self.run_trial(trial)
 
         # A run stored by an earlier release lacks the further test runs, so they say nothing of settings.
         once = partial(self._journal.once, shows_settings=name == "test" and trial.attempt == 0)
@@ -143,7 +150,7 @@ class TestSteps:
             return once(name, [inputs, timeout_s], SuiteRun, run_now)
         return run
 
-    def _run(self, trial: Trial) -> SuiteRun:
+    def run_trial(self, trial: Trial) -> SuiteRun:
         """Run the tests at a commit, after a new set-up if it has other dependencies than the workspace."""
         commit, runner = trial.commit, self.runner
         is_set_up = (

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -72,6 +72,10 @@ class TaskContext:
     spec: TeamSpec
     journal: Journal
     seat_locks: Mapping[str, threading.Lock]  # by seat: a worktree serves one turn at a time
+
+    def with_seat(self, seat: Seat) -> "TaskContext":
+        """Return a context in which `seat` replaces the seat that has its id."""
+        return replace(self, spec=self.spec.model_copy(update={"seats": self.spec.seats | {seat.id: seat}}))
 
     def snapshot(self) -> AbstractContextManager[sqlite3.Connection]:
         return self.journal.reader.snapshot()

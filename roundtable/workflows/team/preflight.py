@@ -14,11 +14,12 @@ from roundtable.core.errors import ConfigError
 from roundtable.core.text import plural
 from roundtable.landing.repository import ProjectContext
 from roundtable.providers.request_factory import RequestFactory, price_warnings, small_model_warnings
-from roundtable.providers.turn import McpServer
+from roundtable.providers.turn import McpServer, Turn
 from roundtable.providers.vendors import vendor_of
 from roundtable.store.tokens import new_token
 from roundtable.table.claims import DEFAULT_TTL_S, Holder
 from roundtable.table.session_commands import Register
+from roundtable.workflows.attempts.lineup import Lineup
 from roundtable.workflows.base.spec import RunSpec
 from roundtable.workflows.table.spec import TableSpec
 from roundtable.workflows.team import workspaces
@@ -81,7 +82,7 @@ class TeamPreflight:
         for seat_id, (role, key) in config.seats.items():
             with self._document.errors_at("agents", key):
                 seats[seat_id] = self._seat(table.run_id, seat_id, role, config.agents[key], factory)
-        templates = {seat.id: seat.templates for seat in seats.values()}
+        templates = {seat.id: seat.templates + seat.lineup.turns for seat in seats.values()}
         tokens = {each.mcp.token: "seat token" for turns in templates.values() for each in turns if each.mcp}
         return TeamSpec(
             **table.model_dump(exclude=set(RunSpec.model_fields)),
@@ -139,16 +140,21 @@ class TeamPreflight:
         self, run_id: str, seat_id: str, role: TableRole, member: Member, factory: RequestFactory
     ) -> Seat:
         workspace = workspaces.for_seat(self._project, run_id, seat_id)
-        turns = factory.templates(member, partial(self._mode, role, member, factory))
-        if "on_usage_limit" not in member.model_fields_set or member.on_usage_limit == "fallback":
-            turns[-1].agent = turns[-1].agent.model_copy(update={"on_usage_limit": "wait"})
         tools = McpServer(name="table", socket=self._root.folder.seats_socket, token=new_token())
-        for turn in (each for each in turns if each.provider.has_tools):
-            turn.mcp = None if turn.mode == "answer" else tools
-            turn.home = workspace.path.with_name(f"{seat_id}.home")
+
+        def templates(agent: Member) -> list[Turn]:
+            turns = factory.templates(agent, partial(self._mode, role, agent, factory))
+            if "on_usage_limit" not in agent.model_fields_set or agent.on_usage_limit == "fallback":
+                turns[-1].agent = turns[-1].agent.model_copy(update={"on_usage_limit": "wait"})
+            for turn in (each for each in turns if each.provider.has_tools):
+                turn.mcp = None if turn.mode == "answer" else tools
+                turn.home = workspace.path.with_name(f"{seat_id}.home")
+            if agent.agent and agent.provider == member.provider:  # it is one CLI's own
+                turns[0].named_agent = factory.named_agent(turns[0], agent.agent)
+            return turns
+
+        turns = templates(member)
         provider = turns[0].provider
-        if member.agent:
-            turns[0].named_agent = factory.named_agent(turns[0], member.agent)
         adapter = provider.cli or provider.type
         is_on_the_host = self._project.environment.sandbox.is_host and not self._project.environment.cluster
         session = Register(
@@ -168,6 +174,7 @@ class TeamPreflight:
             persona=member.prompt,
             vendor=vendor_of(turns[0]),
             templates=turns,
+            lineup=Lineup.of(member, templates),
             workspace=workspace,
             session=session,
         )

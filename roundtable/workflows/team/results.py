@@ -3,6 +3,7 @@
 import json
 import shlex
 import sqlite3
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,18 +13,19 @@ from roundtable.checks.evidence import Evidence, weakest
 from roundtable.core.text import listing, one_line
 from roundtable.journal.budget import CAP_FLAGS, is_a_cap
 from roundtable.journal.follow_ups import follow_ups
-from roundtable.journal.records import Run, attempts_at
+from roundtable.journal.records import Attempt, Run, attempts_at
 from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest_per_agent
 from roundtable.landing.verdicts import LandingVerdict
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rows import select_rows
 from roundtable.table import tasks
 from roundtable.table.runs import stored_gates
+from roundtable.workflows.attempts.comparison import Comparison, compare, steps_to_compare
 from roundtable.workflows.team import assignments
 from roundtable.workflows.team.additions import additions_of, chair_question
 from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.plans import TeamPlan, draft_of
-from roundtable.workflows.team.step_names import attempt_name
+from roundtable.workflows.team.step_names import TaskStep, attempt_name
 
 _HALTS: dict[str | None, str] = {"usage_limit": "at a usage limit", "max_pause_s": "halted by an outage"}
 _TEST_CHANGES = {"vanished": "are gone", "newly_skipped": "are now skipped", "flaky": "are flaky"}
@@ -46,6 +48,7 @@ class TaskResult:
     tests_before: str = ""  # the counts of the tree that it was applied to
     evidence: Evidence | None = None  # None if no code was written, or it landed under an older release
     attention: list[Attention] = field(default_factory=list)
+    comparison: Comparison = field(default_factory=Comparison)  # empty without attempts or an escalation
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ class TeamResult:
 def team_result(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamResult:
     """Read the result of a table run, with or without a team."""
     results = [_task_result(db, run, assignment) for assignment in assignments.for_run(db, run.id)]
+    results = _with_comparisons(steps_to_compare(db, run.id), results)
     not_landed = [task for task in results if task.problem]
     landed = _in_landing_order(db, [task for task in results if not task.problem])
     outcome = _outcome(run, not_landed)
@@ -109,6 +113,21 @@ def team_result(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Team
         additions=[each.text for each in additions_of(run)],
         draft=draft_of(db, run) if run.status == "waiting" else None,
     )
+
+
+def _with_comparisons(steps: list[Attempt], results: list[TaskResult]) -> list[TaskResult]:
+    """Add the models that worked on each task since it was last begun afresh."""
+    by_task: dict[str, dict[str, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
+    for step in steps:
+        name = TaskStep.named(step.name)
+        by_task[name.task_id][name.attempt].append(step)
+
+    def with_comparison(task: TaskResult) -> TaskResult:
+        *_, own = [[], *by_task[task.id].values()]
+        comparison = compare(own, task.problem if task.status in ("done", "blocked") else None, None)
+        return replace(task, comparison=comparison) if comparison.reason else task
+
+    return list(map(with_comparison, results))
 
 
 def _outcome(run: Run, not_landed: list[TaskResult]) -> str:

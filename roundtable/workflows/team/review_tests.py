@@ -30,7 +30,7 @@ def tests_before_review(
     if not rpc.policy(context.journal.call, spec.run_id).tests_required:
         untested = TestVerdict(counts="no tests ran", evidence="none")
         return StepOutcome(text="the policy asks for no tests", tests=untested)
-    tests = None if spec.seats_for("tester") else _touched_tests(context, author, change)
+    tests = None if spec.seats_for("tester") else tests_of_change(context, author, change, only_touched=True)
     if not tests or tests.problem or acceptance.hopeless(tests.changed):
         try:
             testing = partial(context.test, submitted.proposal_id)
@@ -46,10 +46,10 @@ def tests_before_review(
     return failing(tests) or unaccepted(acceptance, hopeless) or StepOutcome(text=headline, tests=tests)
 
 
-def _touched_tests(context: TaskContext, author: Seat, change: Change) -> TestVerdict:
-    """Run the tests that a change touches in its author's workspace, and return their verdict.
+def tests_of_change(context: TaskContext, author: Seat, change: Change, *, only_touched: bool) -> TestVerdict:
+    """Run a change's tests in its author's workspace, and return their verdict.
 
-    If it touches none, nothing is run and the verdict's `evidence` is None.
+    With `only_touched`, a change that touches no test runs none, and the verdict's `evidence` is None.
     """
     spec = context.spec
     setup, baseline = spec.test_setup.for_change(spec.workspace, change.base, change.commit)
@@ -68,7 +68,7 @@ def _touched_tests(context: TaskContext, author: Seat, change: Change) -> TestVe
             folder=spec.workspace.source.subfolder,
             run=run,
             baseline=baseline,
-            only_touched=True,
+            only_touched=only_touched,
         )
     except ConfigError as error:  # such as a set-up that fails
         if outage_in(error):

@@ -10,7 +10,9 @@ from roundtable.config.root_schema import TableRole
 from roundtable.executors.environment import TestSetup
 from roundtable.journal.messages import Roster
 from roundtable.providers.turn import Turn
+from roundtable.providers.vendors import vendor_of
 from roundtable.table.session_commands import Register
+from roundtable.workflows.attempts.lineup import Lineup
 from roundtable.workflows.table.spec import TableSpec
 from roundtable.workspace.workspace import Workspace
 
@@ -23,6 +25,7 @@ class Seat(BaseModel):
     persona: str  # the agent's own `prompt`
     vendor: str
     templates: list[Turn]  # requests without a prompt: for its provider, then for its fallback
+    lineup: Lineup = Lineup()  # an implementer's other models
     workspace: Workspace
     session: Register  # the command that registers its session at the table
 
@@ -30,6 +33,10 @@ class Seat(BaseModel):
     def has_files(self) -> bool:
         """Whether it works in a worktree. A seat in answer mode sees files only in its prompt."""
         return any(template.mode != "answer" for template in self.templates)
+
+    def on(self, templates: list[Turn]) -> "Seat":
+        """Return this seat with one of the models of its `lineup`."""
+        return self.model_copy(update={"templates": templates, "vendor": vendor_of(templates[0])})
 
 
 class TeamSpec(TableSpec):
@@ -48,7 +55,7 @@ class TeamSpec(TableSpec):
 
     @property
     def templates(self) -> dict[str, list[Turn]]:
-        return {seat.id: seat.templates for seat in self.seats.values()}
+        return {seat.id: seat.templates + seat.lineup.turns for seat in self.seats.values()}
 
     @property
     def roster(self) -> Roster:
@@ -84,4 +91,5 @@ class TeamSpec(TableSpec):
         if seat.role == "chair":
             return 1
         judges = len(self.seats_for("reviewer")) + len(self.seats_for("security"))
-        return max(len(self.seats_for("implementer")), 1 if seat.role == "implementer" else judges)
+        authors = sum(len(each.lineup.attempts) or 1 for each in self.seats_for("implementer"))
+        return max(authors, 1 if seat.role == "implementer" else judges)

@@ -39,4 +39,6 @@ def step_title(db: sqlite3.Connection, name: str) -> str:
     if not task:
         return title(name)
     stage = "debate" if "/debate/" in name else step.stage
+    if "/attempt" in name:
+        stage = name.split("/", 2)[2]
     return f"{stage}{'' if step.round in ('', '1') else f' (round {step.round})'}: {task['title']}"

@@ -10,6 +10,7 @@ from roundtable.checks.attention import Attention
 from roundtable.checks.evidence import Evidence
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.attempts.comparison import Author
 from roundtable.workflows.base.summary import RunSummary
 from roundtable.workflows.team.results import team_result
 
@@ -24,6 +25,7 @@ class TaskSummary(BaseModel):
     problem: str | None  # why it has not landed
     evidence: Evidence | None  # None unless a patch has landed
     attention: list[Attention]
+    attempts: list[Author]  # empty unless the task has had attempts or an escalation
 
 
 class TeamSummary(RunSummary):
@@ -35,6 +37,7 @@ class TeamSummary(RunSummary):
     plan: dict[str, Any] | None  # the one that waits for the user
     evidence: Evidence | None  # the weakest of the tasks'
     attention: list[Attention]
+    attempts: list[Author]  # those of every task
     pull_request: Path | None  # the file that holds a pull request's text
     tasks: list[TaskSummary]  # those that landed come first
     next: list[str]  # the commands that the user may want to run next
@@ -55,6 +58,7 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSu
         plan=result.draft.as_json() if result.draft else None,
         evidence=result.evidence,
         attention=result.attention,
+        attempts=[author for task in result.tasks for author in task.comparison.authors],
         pull_request=result.pull_request_file if has_pull_request else None,
         tasks=[
             TaskSummary(
@@ -65,6 +69,7 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSu
                 problem=task.problem or None,
                 evidence=task.evidence,
                 attention=task.attention,
+                attempts=task.comparison.authors,
             )
             for task in result.tasks
         ],

@@ -13,15 +13,20 @@ from roundtable.checks.attention import Attention
 from roundtable.checks.verdict import TestVerdict
 from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError, SeatFailed, StoreError
 from roundtable.core.outages import outage_in
-from roundtable.core.text import plural
+from roundtable.core.text import one_line, plural
 from roundtable.landing.patch_files import PatchFiles
 from roundtable.landing.proposal_commands import Reject
 from roundtable.landing.records import find_proposal
 from roundtable.landing.repository import commits_of
+from roundtable.providers.turn import Turn
 from roundtable.table.session_commands import Heartbeat
+from roundtable.workflows.attempts.escalation import Escalation
+from roundtable.workflows.attempts.records import Candidate
+from roundtable.workflows.attempts.side_by_side import NoAttemptAnswered
 from roundtable.workflows.team.additions import Addition, additions_of
 from roundtable.workflows.team.already_done import confirm_already_done
 from roundtable.workflows.team.assignments import Assignment
+from roundtable.workflows.team.attempts import TaskAttempts
 from roundtable.workflows.team.author_notes import AuthorNotes
 from roundtable.workflows.team.commands import Advance, ReleaseTask
 from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
@@ -67,6 +72,14 @@ class TaskRunner:
         self._outcome = StepOutcome()  # why the patch last went back to its author
         self._votes_step = ""  # the review of the author's latest work; its votes count for a resubmission
         self._additions_seen = 0  # how many texts the user had added when the last round began
+        self._escalation = Escalation(
+            context.journal.within(self._name),
+            self._seat.lineup,
+            context.spec.workspace,
+            context.spec.run_id,
+            self._name,
+        )
+        self._sent_back = Counter[str]()  # how often the model at work has had its patch back, by cap
 
     def run(self) -> None:
         """Work on the task, and then free its seat.
@@ -103,12 +116,13 @@ class TaskRunner:
     def _run_rounds(self) -> list[Attention]:
         """Return once the task is done, with what needs a look if it is done without a patch."""
         once, submitter = self._context.once, self._submitter
-        change, submitted, sent_back, is_told = None, Submission(), Counter[str](), False
+        change, submitted, sent_back, is_told = None, Submission(), self._sent_back, False
         summary, is_resubmitted = "", False
         rounds = count(1)
         while True:
             round = next(rounds)
             step = f"{self._name}/{{}}-{round}".format
+            self._follow_handovers(round)
             base = once(step("prepare"), RoundBase, partial(self._prepare, step("implement"), change))
             if base.additions > self._additions_seen:  # the user has answered, or given new directions
                 sent_back.clear()
@@ -117,7 +131,7 @@ class TaskRunner:
             if is_resubmitted:
                 change = self._worktree.change(base, base.start)
             else:
-                change, summary = self._implement(step("implement"), base, change, self._outcome)
+                change, summary = self._write(step("implement"), round, base, change)
                 self._votes_step = step("review")
             self._additions_seen = base.additions
             patch, lacks_files = self._worktree.patch(change), bool(self._notes.left_out) and not is_told
@@ -149,7 +163,68 @@ class TaskRunner:
                 sent_back[outcome.cap] += 1
                 is_over_the_cap = sent_back[outcome.cap] > getattr(self._context.spec.budget, outcome.cap)
                 if is_over_the_cap and not self._new_additions():
-                    raise self._give_up(submitted, outcome, round)
+                    asks_the_user = not patch and has_question_mark(summary)
+                    if asks_the_user or not self._escalation.has_next:
+                        raise self._give_up(submitted, outcome, round)
+                    self._escalation.hand_over(
+                        round + 1, one_line(outcome.text, 600), (change.base, change.commit)
+                    )
+
+    def _write(self, step: str, round: int, base: RoundBase, earlier: Change | None) -> tuple[Change, str]:
+        """Get a round's change and its summary. If a model gives no usable answer, the next takes over."""
+        if round == 1 and (best := self._best_attempt(step, base)):
+            return Change(base=base.target, commit=str(best.commit)), best.summary
+        while True:
+            self._follow_handovers(round)
+            last = self._escalation.last
+            problem = last.problem if last and last.round == round else ""
+            try:
+                return self._implement(step, base, earlier, self._outcome, takes_over_from=problem)
+            except Refused as failure:
+                if failure.code != "seat_failed" or not self._escalation.has_next:
+                    raise
+                change = (earlier.base, earlier.commit) if earlier else None
+                self._escalation.hand_over(round, str(failure), change)
+
+    def _best_attempt(self, step: str, base: RoundBase) -> Candidate | None:
+        """Make the seat's attempts, and seat the best one's model.
+
+        If none answers, the first model is asked alone: only then is an outage worth a pause.
+        """
+        if not self._seat.lineup.attempts or self._escalation.level or self._context.journal.attempts(step):
+            return None
+
+        def write(context: TaskContext) -> Candidate:
+            return TaskRunner(context, self._assignment)._attempt(base.target)
+
+        try:
+            best = TaskAttempts(self._context, self._assignment, step, base.target, write).choose().best
+        except NoAttemptAnswered:
+            return None
+        self._seat_model(self._seat.lineup.attempt_on(best.provider, best.model))
+        self._notes.add_files(self._context.spec.workspace.objects, str(best.commit), best.left_out)
+        self._notes.said += [] if best.files or best.left_out else [best.summary]
+        return best
+
+    def _attempt(self, target: str) -> Candidate:
+        """Write a first patch as one of several attempts. The context has that attempt's seat and journal."""
+        starting = partial(self._worktree.start_round, self._name, target, None)
+        base = self._context.once("prepare", RoundBase, starting)
+        change, summary = self._implement("implement", base, None, StepOutcome(), is_needed=False)
+        return Candidate(commit=change.commit, summary=summary, left_out=self._notes.left_out)
+
+    def _follow_handovers(self, round: int) -> None:
+        """Seat the model that has taken over by this round. It has rounds of its own."""
+        if self._escalation.catch_up(round):
+            self._seat_model(self._escalation.templates)
+            self._sent_back.clear()
+            self._notes.said.clear()
+
+    def _seat_model(self, templates: list[Turn] | None) -> None:
+        if templates:
+            self._seat = self._seat.on(templates)
+            self._context = self._context.with_seat(self._seat)
+            self._worktree = TaskWorktree(self._context.spec, self._seat, self._context.journal)
 
     def _new_additions(self) -> list[Addition]:
         """Return what the user has added since the last round began. It earns the task more rounds."""
@@ -217,7 +292,14 @@ class TaskRunner:
         )
 
     def _implement(
-        self, step: str, base: RoundBase, earlier: Change | None, outcome: StepOutcome
+        self,
+        step: str,
+        base: RoundBase,
+        earlier: Change | None,
+        outcome: StepOutcome,
+        *,
+        takes_over_from: str = "",
+        is_needed: bool = True,
     ) -> tuple[Change, str]:
         def accept(answer: Answer) -> tuple[Change, str]:
             if session := answer.outcome.session_id:
@@ -252,6 +334,7 @@ class TaskRunner:
             "resources": self._assignment.resources,
             "notes": context.journal.run().facts.get("notes", {}),
             "outcome": outcome,
+            "takes_over_from": takes_over_from,
             "dropped": base.dropped,
             "earlier_patch": self._worktree.diff(earlier) if earlier and base.dropped else "",
             "answers": self._submitter.answers(),
@@ -263,9 +346,10 @@ class TaskRunner:
             retry_for_the_network(context, self._seat, setting_up)
         if not context.journal.attempts(step):  # pay for no work that could not land
             require_disks_and_branch(context.spec)
-        prompt_spec = PromptSpec("implement.md", repo, values, Implementation, session=self._name)
+        session = f"{self._name}/{level}" if (level := self._escalation.level) else self._name
+        prompt_spec = PromptSpec("implement.md", repo, values, Implementation, session=session)
         try:
-            return context.ask(step, self._seat, prompt_spec, accept)
+            return context.ask(step, self._seat, prompt_spec, accept, is_needed=is_needed)
         except SeatFailed as failure:
             raise Refused(
                 f"{self._seat.id} gave no usable answer. {failure.reasons}", code="seat_failed"
