@@ -83,11 +83,8 @@ def test_a_kill_changes_nothing(team, step, victim):
             course.release()
         if step not in steps or victim == "runner":
             running.finish(status)
-        elif victim == "command":
+        else:
             team.go_on(expect=status)
-        else:  # the daemon finishes it
-            ended = [("waiting" if status else "succeeded",)]
-            until(lambda ended=ended: team.query("SELECT status FROM runs") == ended, "the run to end")
 
     assert team.subjects(branch)[::2] == ["one", "three"]
     assert team.query("SELECT text FROM follow_ups") == [("Add two",), ("Call it three",), ("",)]
@@ -102,3 +99,5 @@ def kill(team, running, victim):
     running.wait()
     if victim == "command":
         team.assert_nothing_is_left()
+    else:  # the daemon stops a run whose command has gone
+        until(lambda: team.query("SELECT status FROM runs") == [("interrupted",)], "the run to stop")
