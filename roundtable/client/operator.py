@@ -80,6 +80,7 @@ def use_tool(
         caller = Caller(
             is_debating=lambda: nesting.is_inside_a_debate(env),
             is_inside_a_run=lambda: procfs.is_marked(os.getpid(), ACTORS_MARK),
+            is_the_user=True,
         )
         redact, hand_overs = Redactor(secrets_at(root, env)), HandOvers(root, env, call, launch)
         context = Context(root, env, redact, call, launch, hand_overs, caller)

@@ -74,6 +74,11 @@ class Root:
         return self.folder.path / "bridges.lock"
 
     @property
+    def bridges_key(self) -> Path:
+        """The file, which only the user can read, with the key by which the gateway knows their bridges."""
+        return self.folder.path / "bridges.key"
+
+    @property
     def database_files(self) -> list[Path]:
         """The database, SQLite's side files, and the lock file of the process that writes the database."""
         return [Path(f"{self.database}{end}") for end in ("", "-wal", "-shm", "-journal", "-owner")]

@@ -1,7 +1,11 @@
 """Access control for HTTP requests: checks of the Host, Origin, project and token."""
 
+import contextlib
 import fnmatch
+import hmac
+import os
 import re
+import secrets
 import socket
 from collections.abc import Collection
 from functools import partial
@@ -16,7 +20,7 @@ from roundtable.client.endpoints import Endpoints
 from roundtable.client.prefork import ACTORS_MARK
 from roundtable.core.errors import StoreError
 from roundtable.gateway.dispatcher import ToolDispatcher, Unauthorized
-from roundtable.gateway.names import ROOT_HEADER, SESSION_HEADER, root_digest
+from roundtable.gateway.names import KEY_HEADER, ROOT_HEADER, SESSION_HEADER, root_digest
 from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable.tools.declaration import Caller
 from roundtable.workflows.debate import nesting
@@ -34,9 +38,10 @@ class AuthMiddleware:
     """
 
     def __init__(
-        self, app: ASGIApp, dispatcher: ToolDispatcher, endpoints: Endpoints | None, root: Path
+        self, app: ASGIApp, dispatcher: ToolDispatcher, endpoints: Endpoints | None, root: Path, key: str
     ) -> None:
-        self._app, self._dispatcher, self._is_for_seats = app, dispatcher, not endpoints
+        """`key` is that of the user's bridges, from `new_bridges_key`."""
+        self._app, self._dispatcher, self._is_for_seats, self._key = app, dispatcher, not endpoints, key
         self._needs_token = endpoints.needs_token if endpoints else True
         self._hosts, self._root = _allowed_hosts(endpoints) if endpoints else _LOOPBACK, root_digest(root)
 
@@ -76,8 +81,13 @@ class AuthMiddleware:
         def is_marked(variable: str) -> bool:
             return procfs.connection_is_marked(scope["client"][1], variable)
 
+        has_key = hmac.compare_digest(headers.get(KEY_HEADER, "").encode(), self._key.encode())
         scope[CALLER] = Caller(
-            seat, partial(is_marked, nesting.MARK), session, partial(is_marked, ACTORS_MARK)
+            seat,
+            is_debating=partial(is_marked, nesting.MARK),
+            session=session,
+            is_inside_a_run=partial(is_marked, ACTORS_MARK),
+            is_the_user=not seat and (bool(scheme) or has_key),
         )
         return None
 
@@ -87,6 +97,16 @@ class AuthMiddleware:
         except ValueError:
             return False
         return all(any(fnmatch.fnmatchcase(host, name) for name in self._hosts) for host in hosts)
+
+
+def new_bridges_key(file: Path) -> str:
+    """Make a key, and put it in a file that only the user can read. Return it in hex."""
+    key = secrets.token_bytes(32)
+    with contextlib.suppress(OSError):  # a full disk is reported by the store
+        file.unlink(missing_ok=True)
+        with open(file, "xb", opener=partial(os.open, mode=0o600)) as stream:
+            stream.write(key)
+    return key.hex()
 
 
 def _allowed_hosts(endpoints: Endpoints) -> Collection[str]:

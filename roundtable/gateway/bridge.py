@@ -116,6 +116,7 @@ class Bridge:
         self, message: Message, line: bytes, headers: Mapping[str, str], progress: "_Progress"
     ) -> None:
         gateway = self._finder.find()
+        headers = {**headers, **self._finder.key_header()}  # a restarted gateway has a new key
         try:
             async with gateway.client.stream("POST", gateway.url, content=line, headers=headers) as response:
                 if response.status_code == 421 and self._finder.uses_project_gateway:

@@ -4,6 +4,7 @@ The address comes from the project's owner lock, never from a fixed port that an
 """
 
 import asyncio
+import contextlib
 import os
 import socket
 import ssl
@@ -17,7 +18,7 @@ import httpx
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.text import keep_end
-from roundtable.gateway.names import ROOT_HEADER, root_digest
+from roundtable.gateway.names import KEY_HEADER, ROOT_HEADER, root_digest
 from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable.workflows.debate import nesting
 from roundtable_supervisor import procfs
@@ -88,6 +89,13 @@ class GatewayFinder:
                 f"{self._root.path} is held by {owner}, which serves no HTTP", may_return
             )
         raise GatewayUnavailable(f"no gateway is running for {self._root.path}", may_return)
+
+    def key_header(self) -> dict[str, str]:
+        """Return the header that shows the project's own gateway that this bridge is the user's."""
+        if self.uses_project_gateway:
+            with contextlib.suppress(OSError):  # another user's gateway, or that of an earlier release
+                return {KEY_HEADER: self._root.bridges_key.read_bytes().hex()}
+        return {}
 
     async def require_gateway(self) -> None:
         """Wait until a gateway answers, or raise a `RoundtableError` that says why none does.

@@ -36,6 +36,7 @@ async def serve_connection(
                     dispatcher.seat_for_token(token) if token else None,
                     is_debating=lambda: procfs.is_marked(peer, nesting.MARK),
                     is_inside_a_run=lambda: procfs.is_marked(peer, ACTORS_MARK),
+                    is_the_user=True,  # nobody else can open the socket
                 )
                 context = dispatcher.context(caller=caller)
                 reply = {

@@ -8,6 +8,7 @@ TOO_LARGE = f"the request is over the limit of {MAX_BODY_BYTES // 2**20} MiB; se
 ROOT_HEADER = "roundtable-root"  # lets a gateway refuse a request meant for another project
 CALL_HEADER = "roundtable-call"  # the same each time that one call is sent
 SESSION_HEADER = "roundtable-session"  # the id of a bridge's session
+KEY_HEADER = "roundtable-key"  # holds `Root.bridges_key`, which shows that a bridge is the user's
 NAMES_HEADER = "roundtable-names"  # with `plain`, tool names are listed with underscores in place of dots
 SESSION_PATH = "/session"
 

@@ -10,7 +10,7 @@ import uvicorn
 
 from roundtable.client.endpoints import Endpoints, listen
 from roundtable.gateway import jsonl
-from roundtable.gateway.auth import AuthMiddleware
+from roundtable.gateway.auth import AuthMiddleware, new_bridges_key
 from roundtable.gateway.dispatcher import ToolDispatcher
 from roundtable.gateway.http import McpApp
 from roundtable.gateway.large_requests import LargeRequestMiddleware
@@ -33,6 +33,7 @@ class GatewayServer:
         """Bind the sockets, or raise `RoundtableError`. `unready` returns the actors that do not answer."""
         self._root, self._endpoints, self._dispatcher = template.root, endpoints, ToolDispatcher(template)
         self._app = McpApp(self._dispatcher, partial(self._dispatcher.in_thread, unready))
+        self._key = new_bridges_key(self._root.bridges_key)  # before any bridge can connect
         self._port = endpoints.address and listen(endpoints.address)
         self._jsonl = endpoints.socket_path and listen_at(endpoints.socket_path)
         self._seats_path = template.root.folder.seats_socket
@@ -69,8 +70,9 @@ class GatewayServer:
                 await server.serve_forever()
 
     async def _serve_http(self, listener: socket.socket, endpoints: Endpoints | None) -> None:
+        app = AuthMiddleware(self._app, self._dispatcher, endpoints, self._root.path, self._key)
         config = uvicorn.Config(
-            LargeRequestMiddleware(AuthMiddleware(self._app, self._dispatcher, endpoints, self._root.path)),
+            LargeRequestMiddleware(app),
             ssl_certfile=endpoints.certificate if endpoints else None,
             ssl_keyfile=endpoints.key if endpoints else None,
             interface="asgi3",

@@ -47,6 +47,7 @@ class Caller:
     is_debating: Callable[[], bool] = bool
     session: str | None = None  # of its stdio bridge
     is_inside_a_run: Callable[[], bool] = bool  # whether one of Roundtable's actors started its process
+    is_the_user: bool = False  # as opposed to anyone who can reach the loopback port
 
     @property
     def name(self) -> str | None:

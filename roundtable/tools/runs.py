@@ -15,6 +15,7 @@ from roundtable.core.errors import RoundtableError
 from roundtable.journal.follow_ups import MAX_TEXT_CHARS
 from roundtable.journal.journal import fingerprint
 from roundtable.journal.records import Run
+from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable.tools.declaration import (
     HEARTBEAT_S,
     Arguments,
@@ -60,7 +61,7 @@ def start(context: Context, args: StartArgs) -> Result:
     It returns a run_id at once, and the run goes on even if you leave. Call run.get for the result. A run
     takes minutes and spends the user's budget. If this call times out, make the very same call again.
     """
-    _require_an_outside_caller(context)
+    _require_the_user(context)
     run_id = context.hand_overs.start(
         _call_of(context, "run.start", args),
         args.task,
@@ -120,7 +121,7 @@ def continue_(context: Context, args: ContinueArgs) -> Result:
     With text, it makes one more commit or, if it waits with a plan, revises that. Without, an interrupted run
     goes on. Only the user can accept a plan or raise a cap. It returns at once; call run.get for the result.
     """
-    _require_an_outside_caller(context)
+    _require_the_user(context)
     run_id = find_named_run(Store.of(context.root), args.run_id).id
     context.hand_overs.continue_run(_call_of(context, "run.continue", args), run_id, args.text)
     return _result(context, run_id)
@@ -153,7 +154,7 @@ def review(context: Context, args: ReviewArgs) -> Result:
     each test, since it can be wrong too. A review takes minutes and spends the user's budget. If it is still
     running when this returns, call run.get. If this call times out, make the very same call again.
     """
-    _require_an_outside_caller(context)
+    _require_the_user(context)
     call = _call_of(context, "review", args.model_copy(update={"wait_seconds": 0}))
     run_id = context.hand_overs.review(call, args.ref, args.base, args.agents, uncommitted=args.uncommitted)
     return _result_after(context, run_id, args.wait_seconds)
@@ -163,6 +164,18 @@ def _require_an_outside_caller(context: Context) -> None:
     """Refuse a seat that has no token, such as an engineer whose CLI loads the user's MCP servers."""
     if context.caller.is_inside_a_run():
         raise RoundtableError(REFUSAL, code="not_permitted")
+
+
+def _require_the_user(context: Context) -> None:
+    """Guard a tool that has code run as the user. Other users of the machine can reach a loopback port."""
+    _require_an_outside_caller(context)
+    if not context.caller.is_the_user:
+        raise RoundtableError(
+            "this tool runs code as the user, and a call over HTTP with no token could be anyone's. Connect "
+            f"through `roundtable mcp stdio`, or start the server with {TOKEN_VARIABLE} set and send that "
+            "as a bearer token",
+            code="not_permitted",
+        )
 
 
 def _call_of(context: Context, name: str, args: Mutation) -> RunCall:

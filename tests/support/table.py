@@ -63,7 +63,7 @@ class Table(Project):
         self.cwd = self.repo
         self.own = self.repo / ".roundtable"
         self.folder, self.database = self.own / "runs", self.own / "roundtable.db"
-        self.url = self.server = None
+        self.url = self.server = self.token = None
         self.reset()
 
     def reset(self):
@@ -124,7 +124,12 @@ class Table(Project):
         options = {"timeout": 120, "trust_env": False, "verify": False} | options
         return httpx.post(self.url, json=message, headers=ACCEPT | (headers or {}), **options)
 
+    def use_a_token(self):
+        """Have the next server take a token for the user's, and send it with each call."""
+        self.env["ROUNDTABLE_MCP_TOKEN"] = self.token = "the-users-own-token"
+
     def rpc(self, method, params=None, token=None):
+        token = token or self.token
         return result_of(self.post(method, params, token and {"authorization": f"Bearer {token}"}))
 
     def call(self, tool, /, token=None, **arguments):

@@ -13,6 +13,7 @@ from tests.workflows.review.helpers import MEAN, OPINION, REAL, found, statuses
 
 def test_a_retry_is_free_until_the_code_changes_and_the_limits_hold(table, model):
     table.config["agent_runs"] = {"max_per_day": 2}
+    table.use_a_token()
     table.serve()
     model.script("reviewer", found(OPINION))
     arguments = {"uncommitted": True, "agents": ["ann", "bob"]}

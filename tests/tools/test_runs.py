@@ -26,6 +26,7 @@ def root(table):
     seat = {"provider": "fake", "model": "m", "retry_backoff_s": 0}
     table.config |= {"agents": {"engineer": seat, "validator": dict(seat)}, "test_command": QUICK_TEST}
     table.save()
+    table.use_a_token()
     return table
 
 
@@ -112,6 +113,21 @@ def test_a_refused_call_starts_nothing(root, model):
     assert "it is empty" in str(refusal(root, "run.start", task=" \n"))
     assert "there is no run nope" in str(refusal(root, "run.continue", run_id="nope"))
     assert root.cli("runs", "--json").json == model.requests == []
+
+
+def test_only_a_caller_that_is_known_to_be_the_user_has_code_run(table):
+    table.serve()
+    calls = {"run.start": {"task": TASK}, "run.continue": {"run_id": "nope"}, "review": {}}
+    for tool, arguments in calls.items():
+        assert "could be anyone's" in str(refusal(table, tool, **arguments))
+    request = {"name": "run.continue", "arguments": calls["run.continue"]}
+    assert "could be anyone's" in table.post("tools/call", request, {"roundtable-key": "00"}).text
+    assert (table.folder / "bridges.key").stat().st_mode & 0o777 == 0o600
+
+    by_bridge = table.with_client(lambda client: client.call_tool(*request.values()), bridge=[])
+    assert "there is no run nope" in by_bridge.content[0].text
+    with table.line_socket() as ask:
+        assert "there is no run nope" in ask({"tool": "run.continue", "args": request["arguments"]})["error"]
 
 
 def test_no_seat_is_offered_the_tools():
