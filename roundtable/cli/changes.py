@@ -54,7 +54,7 @@ def _coloured(text: str) -> str:
 
 @click.command()
 @run_option
-@click.option("--force", is_flag=True, help="Even if the run did not succeed, or has things to look at.")
+@click.option("--force", is_flag=True, help="Even if the run did not succeed.")
 @repository_option
 @json_option
 def merge(run_id: str | None, force: bool, root: Root, as_json: bool) -> None:
@@ -64,16 +64,23 @@ def merge(run_id: str | None, force: bool, root: Root, as_json: bool) -> None:
     """
     env = environment()
     found = find_run(root, env, run_id, with_branch=True, warn=warn)
+    shown: list[str] = []
     try:
         merged = merge_run(found, root.path, env, force=force)
     except NeedsForce as refusal:
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
             raise
-        say("\n".join(f"! {escape_controls(each)}" for each in refusal.concerns))
+        _point_out(shown := refusal.concerns)
         if not click.confirm(f"Merge run {found.run.id} all the same?", err=True):
             raise RoundtableError("nothing was merged") from None
         merged = merge_run(found, root.path, env, force=True)
     if merged.output:
         say(merged.output)
+    _point_out([each for each in merged.to_look_at if each not in shown])
     where = "" if merged.checkout == root.path else f", in {short_path(merged.checkout)}"
     show_json(asdict(merged)) if as_json else show(f"{merged.in_words}{where}.")
+
+
+def _point_out(items: list[str]) -> None:
+    for item in items:
+        say(f"! {escape_controls(item)}")

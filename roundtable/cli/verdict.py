@@ -56,6 +56,7 @@ def show_verdict(folder: ProjectFolder, run: Run, *, project: Path, as_json: boo
 
 def _show_pipeline(request: _Request) -> None:
     from roundtable.views.attempts import who_wrote
+    from roundtable.views.changes import is_as_last_accepted
     from roundtable.views.pipelines import pipeline_view
 
     pipeline = pipeline_view(request.store, request.run)
@@ -81,7 +82,7 @@ def _show_pipeline(request: _Request) -> None:
         commands = [f"{resume} {CAP_FLAGS[run.cap_to_raise]}"]
     elif run.status in ("halted", "interrupted"):
         commands = [f"{_cap_hint(run)}{resume}"]
-    elif run.status in ("waiting", "succeeded") and facts.is_only_a_plan:
+    elif run.status in ("waiting", "succeeded") and facts.may_be_built:
         commands = [] if run.status == "waiting" else [report]
         commands += [
             f"to read the plan: roundtable plan {which}",
@@ -97,7 +98,10 @@ def _show_pipeline(request: _Request) -> None:
         commands = _change_commands(run, source.checkout if source.repository else None)
         commands += [] if source.repository else pipeline.branch_commands(Path.cwd())[1:]
     else:
-        commands = [report, *(_change_commands(run, None) if facts.branch else [])]
+        source = facts.workspace.source
+        may_merge = source.repository and is_as_last_accepted(request.store, request.run)
+        commands = [report]
+        commands += _change_commands(run, source.checkout if may_merge else None) if facts.branch else []
         if facts.unaccepted:
             commands.append(f"if those tests may change: {resume} --allow-test-changes TEST_OR_FILE")
     if run.status == "failed" and facts.question:

@@ -14,8 +14,8 @@ from roundtable.workspace.git import Git
 
 
 def last_landing(db: sqlite3.Connection, run_id: str) -> sqlite3.Row | None:
-    """Return the `branch` and `commit_id` of a run's latest landing on a branch, if it has one."""
-    query = """SELECT transactions.branch, commit_id FROM transactions
+    """Return the `branch`, `commit_id` and `created_at` of a run's latest landing on a branch, if any."""
+    query = """SELECT transactions.branch, commit_id, transactions.created_at FROM transactions
                JOIN proposals ON proposals.id = proposal_id
                WHERE run_id = ? AND commit_id IS NOT NULL ORDER BY transactions.number DESC"""
     found: sqlite3.Row | None = db.execute(query, (run_id,)).fetchone()

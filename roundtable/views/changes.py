@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roundtable.core.errors import ConfigError, Refused
-from roundtable.journal.records import attempts_at
-from roundtable.landing.run_branch import landed_commits
+from roundtable.journal.follow_ups import follow_ups
+from roundtable.journal.records import Run, attempts_at
+from roundtable.landing.run_branch import landed_commits, last_landing
 from roundtable.views.locate import FoundRun, require_branch, source_of
+from roundtable.views.store import Store
 from roundtable.workspace.branch import ChangedFile, changed_blobs
 from roundtable.workspace.git import Git
 from roundtable.workspace.source import top_of
@@ -51,6 +53,19 @@ def run_change(found: FoundRun, folder: Path, env: Mapping[str, str]) -> RunChan
             code="branch_changed",
         )
     return RunChange(git, branch, _base(git, start, made, last), last, is_branch_gone=not on_branch)
+
+
+def is_as_last_accepted(store: Store, run: Run) -> bool:
+    """Return whether a run had succeeded, and its unfinished follow-ups have put nothing on its branch."""
+    with store.snapshot() as db:
+        after_success = [each for each in follow_ups(db, run.id) if each.status_before == "succeeded"]
+        if run.status == "succeeded" or not after_success:
+            return False
+        first = after_success[-1]
+        if run.is_at_a_table:
+            landing = last_landing(db, run.id)
+            return bool(landing and landing["created_at"] < first.created_at)
+    return bool(accepted := first.facts_before.get("published")) and accepted == run.facts.get("published")
 
 
 def _recorded_commits(found: FoundRun) -> tuple[str, list[str]]:

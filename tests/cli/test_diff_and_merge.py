@@ -11,7 +11,7 @@ from tests.support.model import FIXED, FakeModel, writes
 from tests.support.project import BROKEN
 from tests.support.tasks import Tasks
 from tests.support.team import task
-from tests.workflows.pipeline.follow_ups import all_met
+from tests.workflows.pipeline.follow_ups import all_met, last_unmet
 
 CHANGE = {"calc.py": FIXED, "docs/new.txt": "new\n"}
 
@@ -238,10 +238,26 @@ def test_a_failed_run_needs_force_and_a_run_with_no_branch_is_passed_over(projec
     assert (project.repo / "calc.py").read_text() == "# still wrong\n"
 
 
-def test_what_needs_a_look_is_shown_before_a_merge(tasks, model):
+def test_a_run_that_has_succeeded_is_merged_with_what_needs_a_look(tasks, model):
     model.script("engineer", writes(**{"calc.py": FIXED, "debug.log.bak": "x\n"}))
     tasks.do("--quick")
-    assert "! Stray file: " in refusal(tasks)
+    merged = tasks.cli("merge", "--json")
+    assert (merged["how"], merged.stderr) == ("fast_forward", f"! {merged['to_look_at'][0]}\n")
+    assert merged.stderr.startswith("! Stray file: ")
+
+
+def test_a_follow_up_that_adds_nothing_leaves_the_accepted_work_easy_to_merge(tasks, model):
+    tasks.defaults["budget"] = {"max_fix_rounds": 0}
+    model.script("engineer", None, {"summary": "It does that already.", "files": []})
+    tasks.do("--quick")
+    assert "roundtable merge --run" in tasks.cli("continue", "Add numbers", expect=1).stdout
+    assert "! The last follow-up has added nothing" in tasks.cli("merge").stderr
+    assert (tasks.repo / "calc.py").read_text() == FIXED
+
+    model.script("engineer", writes(**{"more.txt": "more\n"}))
+    model.script("validator", last_unmet)
+    tasks.go_on("Add more.txt", expect=1)
+    assert "! Failed: " in refusal(tasks)
 
 
 def test_a_plain_folder_gets_the_change_as_a_patch(project):

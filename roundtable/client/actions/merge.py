@@ -10,7 +10,7 @@ from typing import Literal
 
 from roundtable.core.errors import ConfigError, GitError, Refused, RoundtableError
 from roundtable.core.text import clip, listing, one_line
-from roundtable.views.changes import RunChange, run_change
+from roundtable.views.changes import RunChange, is_as_last_accepted, run_change
 from roundtable.views.locate import FoundRun, source_of
 from roundtable.views.runs import run_title, run_verdict
 from roundtable.workspace.branch import differences
@@ -39,7 +39,8 @@ class Merged:
     checkout: Path
     commit: str  # the tip of `into` now
     how: How
-    output: str = ""  # what git and the user's hooks printed
+    output: str  # what git and the user's hooks printed
+    to_look_at: list[str]  # the run's attention items, and any follow-up that the branch lacks
 
     @property
     def in_words(self) -> str:
@@ -76,8 +77,8 @@ def merge_target(found: FoundRun, folder: Path, env: Mapping[str, str]) -> Merge
 def merge_run(found: FoundRun, folder: Path, env: Mapping[str, str], *, force: bool = False) -> Merged:
     """Merge a run's branch into the branch that is checked out at `folder`.
 
-    Outside any repository, that is the branch of the run's own checkout. Raises `NeedsForce` for a run that
-    has not succeeded, needs a look or builds on work that the branch lacks, unless `force` is set.
+    Outside any repository, that is the branch of the run's own checkout. Raises `NeedsForce` for a change
+    that was not accepted, or that builds on work that the branch lacks, unless `force` is set.
     """
     _require_stopped(found)
     change = run_change(found, folder, env)
@@ -120,7 +121,7 @@ class _Merge:
 
     def __init__(self, found: FoundRun, change: RunChange, checkout: UsersCheckout) -> None:
         self._found, self._change, self._checkout, self._git = found, change, checkout, checkout.git
-        self._into = self._current_branch()
+        self._into, self._verdict = self._current_branch(), run_verdict(found.store, found.run)
         self._head = self._git.text("rev-parse", "HEAD")
         self._fork = self._git.text("merge-base", self._head, change.tip, ok=(0, 1))
         # A merge would bring in what the run started from, such as a snapshot of uncommitted work.
@@ -142,8 +143,9 @@ class _Merge:
         return self._merged("fast_forward" if is_at_the_tip else "merge_commit", outcome.output)
 
     def _merged(self, how: How, output: str = "") -> Merged:
-        commit = self._git.text("rev-parse", "HEAD")
-        return Merged(self._found.run.id, self._change.branch, self._into, self._git.cwd, commit, how, output)
+        commit, run_id = self._git.text("rev-parse", "HEAD"), self._found.run.id
+        to_look_at = [] if how == "already_merged" else self._to_look_at()
+        return Merged(run_id, self._change.branch, self._into, self._git.cwd, commit, how, output, to_look_at)
 
     def _current_branch(self) -> str:
         switch = "`git switch BRANCH` to the branch to merge into"
@@ -213,11 +215,23 @@ class _Merge:
                 'run `git config --global user.name "NAME"` and `git config --global user.email ADDRESS`',
             )
 
+    @cached_property
+    def _is_as_accepted(self) -> bool:
+        return is_as_last_accepted(self._found.store, self._found.run)
+
+    def _to_look_at(self) -> list[str]:
+        if not (verdict := self._verdict):
+            return []
+        items = [f"{item.heading}: {one_line(item.text, 300)}" for item in verdict.attention]
+        if verdict.is_complete:
+            return items
+        outcome = f"{verdict.title}: {verdict.reason}"
+        lacks = f"The last follow-up has added nothing, so this is the work before it. {outcome}"
+        return [lacks if self._is_as_accepted else outcome, *items]
+
     def _concerns(self) -> list[str]:
-        verdict = run_verdict(self._found.store, self._found.run)
-        concerns = [] if not verdict or verdict.is_complete else [f"{verdict.title}: {verdict.reason}"]
-        attention = verdict.attention if verdict else []
-        concerns += [f"{item.heading}: {one_line(item.text, 300)}" for item in attention]
+        is_accepted = not self._verdict or self._verdict.is_complete or self._is_as_accepted
+        concerns = [] if is_accepted else self._to_look_at()
         if missing := self._missing_start:
             is_uncommitted = missing.intersection(uncommitted_paths(self._git))
             fix = "Commit it" if is_uncommitted else "Merge it, or switch to the branch that has it"

@@ -44,6 +44,7 @@ class Facts(BaseModel):
     caps_by_flag: dict[str, float] = {}  # those of --max-calls and --max-cost, which `continue` keeps
     task: TaskChoices | None = None  # set for a run of `roundtable do`
     project_file: str | None = None  # set for any other, unless it is from an older release
+    is_audit: bool = False  # it has `read_in_place`
     base: str | None = None
     baseline: str | None = None
     plan: Plan | None = None
@@ -85,6 +86,10 @@ class Facts(BaseModel):
     @property
     def is_only_a_plan(self) -> bool:
         return bool(self.plan) and not (self.files or self.tests)
+
+    @property
+    def may_be_built(self) -> bool:
+        return self.is_only_a_plan and not self.is_audit
 
     @property
     def question(self) -> str:

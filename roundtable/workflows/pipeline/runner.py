@@ -42,6 +42,7 @@ class PipelineRunner(Runner[PipelineSpec]):
             caps_by_flag=spec.caps_by_flag,
             task=spec.task,
             project_file=spec.project_file,
+            is_audit=project.read_in_place,
         )
         if user.facts_before:
             facts.take_over(user.facts_before, project.allow_test_changes)
@@ -76,8 +77,7 @@ class PipelineRunner(Runner[PipelineSpec]):
 
     def release(self, ending: EndRun) -> None:
         # A follow-up needs only the branch, so git may collect the other commits. A plan needs its start.
-        may_be_built = self._facts.is_only_a_plan and not self.spec.config.project.read_in_place
-        if ending.status == "succeeded" and not may_be_built:
+        if ending.status == "succeeded" and not self._facts.may_be_built:
             with contextlib.suppress(GitError):
                 self.spec.workspace.release_kept()
         super().release(ending)
