@@ -15,7 +15,7 @@ from roundtable.journal.journal import Journal
 from roundtable.workflows.pipeline import delivery
 from roundtable.workflows.pipeline.facts import ExperimentResult, Facts
 from roundtable.workflows.pipeline.inputs import title_of
-from roundtable.workflows.pipeline.part_start import start_of_part
+from roundtable.workflows.pipeline.part_start import start_of_part, start_on_users_commits
 from roundtable.workflows.pipeline.results import Change, Commit, Delivery, PartStart, Start
 from roundtable.workflows.pipeline.secret_scan import secrets_added
 from roundtable.workflows.pipeline.spec import PipelineSpec
@@ -38,6 +38,7 @@ class Work:
     left_out: dict[str, str]  # as in `Outcome`
     declines: bool = False  # it touched no file in this round
     starts_afresh: bool = False  # it is an attempt, which does not build on the change before it
+    is_rebased: bool = False  # it is the last round's work, on top of the user's commits
 
 
 class BuildSteps:
@@ -77,6 +78,30 @@ class BuildSteps:
         start = PartStart(id=first.id, part=0, parent=parent, files=first.id)
         if part:
             start = start_of_part(self._workspace, self._journal, self._user, start)
+        self._begin_at(start, first)
+
+    def rebase(self) -> bool:
+        """Put the change on top of what the user has committed on the branch since the part began, if any.
+
+        Return whether that has made a new change, which must be judged too.
+        """
+        start, user = self.start, self._user
+        assert start
+        if not (start.part or self._spec.task):  # a plain resume leaves the user's branch alone
+            return False
+        if not (
+            start := start_on_users_commits(self._workspace, self._journal, user, start, self.deliverable)
+        ):
+            return False
+        if start.files == start.parent:  # they have picked the change by hand
+            self.start, on_the_branch = start, Delivery(id=start.parent, part=start.part)
+            self._journal.once(delivery.STEP, [start.parent], Delivery, lambda: on_the_branch)
+            return False
+        self._begin_at(start, self._start(start.part))
+        self.commit(Work(self.latest, "", {}, is_rebased=True))
+        return True
+
+    def _begin_at(self, start: PartStart, first: Start) -> None:
         self.start = start
         self.base = self.prepared = self.latest = self._id_of(start)
         self.without_own_work = with_files_of(self._git, start.id, first.id, self._earlier_files)
@@ -113,7 +138,7 @@ class BuildSteps:
         """Whether the run is being replayed, and the engineer has already replaced the latest change."""
         results = (attempt.result for attempt in self._journal.attempts(delivery.STEP))
         changes = [each for each in results if "work" in each and each.get("part", 0) == self._user.part]
-        return len(changes) > self._changes
+        return len(changes) > self._changes and not changes[self._changes].get("is_rebased")
 
     @property
     def goes_back_unchecked(self) -> bool:
@@ -134,9 +159,13 @@ class BuildSteps:
             self._summary, self._left_out = "", {}
         self._summary = f"{self._summary}\n\n{work.summary.strip()}".strip()
         # A replay builds the same files under another commit id, so the step is known by its tree.
-        inputs = [self._changes, tree, *([start.part] if start.part else [])]
+        inputs = [self._changes, tree, *filter(None, [start.part, start.rebases and start.parent])]
         message = title_of(self._user.latest_request) or self._project.objective, self._summary
-        commit = partial(delivery.commit_change, self._spec, start, self.prepared, work.commit, *message)
+
+        def commit() -> Change:
+            change = delivery.commit_change(self._spec, start, self.prepared, work.commit, *message)
+            return change.model_copy(update={"is_rebased": work.is_rebased})
+
         change = self._journal.once(delivery.STEP, inputs, Change, commit)
         self.latest, self.deliverable = change.work, self._id_of(change)
         self._has_change = self._git.tree_id(self.deliverable) != self._git.tree_id(self.base)

@@ -57,7 +57,10 @@ def _review(plan: Plan | None, build: BuildSteps, agents: AgentSteps) -> bool:
     build.sign_commit()
     if results := build.run_experiments():
         agents.review_interpretation(results, agents.interpret(results))
-    return agents.validate(plan)
+    is_accepted = agents.validate(plan)
+    if is_accepted and build.rebase():
+        return build.check() and _review(plan, build, agents)
+    return is_accepted
 
 
 def _rounds(limit: int, has_begun: Callable[[int], bool]) -> Iterator[int]:

@@ -33,10 +33,12 @@ class PartStart(Commit):
     part: int
     parent: str  # of the part's commit
     files: str  # what the engineer starts from
+    rebases: str = ""  # the change that is made again here, as the user has since committed on the branch
 
     @property
     def headline(self) -> str:
-        return f"requirement {self.part}, on {self.parent[:10]}"
+        what = "the same change" if self.rebases else f"requirement {self.part}"
+        return f"{what}, on {self.parent[:10]}"
 
 
 class Delivery(Commit):
@@ -49,6 +51,7 @@ class Change(Delivery):
     """The engineer's change, as one commit."""
 
     work: str  # the same change, on top of what set-up changed
+    is_rebased: bool = False  # it is the change before it, on top of the user's commits
 
 
 class Baseline(SuiteRun):

@@ -174,18 +174,68 @@ def test_a_failed_commit_that_the_user_has_dropped_stays_dropped(tasks, model):
     assert (subjects(tasks, branch), tasks.changed_on(branch)) == (["Only calc.py, please"], ["calc.py"])
 
 
-@long
-def test_a_commit_by_the_user_during_a_follow_up_is_kept_and_the_next_one_joins_them(tasks, model):
-    model.script("engineer", None, hold := model.hold(SUB), {"summary": "It is all there.", "files": []})
+def meanwhile(tasks, model, reply, act, expect):
+    """Follow up a run that has succeeded, and call `act` with its branch while the engineer works."""
+    model.script("engineer", None, hold := model.hold(reply))
     branch = tasks.do("--quick")["branch"]
     running = tasks.launch("continue", "Add sub", "--json")
     hold.wait()
-    commit_on(tasks, branch, {"mine.txt": "by the user\n"})
+    act(branch)
     hold.released.set()
-    assert "changed by someone else" in running.finish(1)["problems"][0]
-    tasks.go_on("Add sub")
+    return running.finish(expect)
+
+
+def test_a_bare_continue_puts_the_change_on_what_the_user_has_committed_meanwhile(tasks, model):
+    def commit_and_stay(branch):
+        tasks.git("switch", "-q", branch)
+        tasks.commit({"calc.py": f"# By the user\n{FIXED}"})
+
+    sub = "\n\ndef sub(a, b):\n    return a - b\n"
+    failed = meanwhile(tasks, model, writes(**{"calc.py": FIXED + sub}), commit_and_stay, expect=1)
+    assert "`roundtable continue --run" in failed["problems"][0]
+    tasks.git("switch", "-q", "main")
+    branch = tasks.go_on()["branch"]
     assert subjects(tasks, branch) == ["Fix add in calc.py", "work", "Add sub"]
-    assert tasks.changed_on(branch) == ["calc.py", "mine.txt", "sub.py"]
+    assert tasks.git("show", f"{branch}:calc.py") == f"# By the user\n{FIXED}{sub}"
+    assert model.roles == [*["engineer", "validator"] * 2, "validator"]
+
+
+@slow
+def test_a_change_that_is_put_on_the_users_commit_is_judged_again_and_repeats_no_call(tasks, model):
+    def commit(branch):
+        commit_on(tasks, branch, {"mine.txt": "by the user\n"})
+        model.script("validator", all_met, last_unmet, all_met)
+        model.script("engineer", MUL)
+
+    tasks.defaults["budget"] = {"max_calls": 6}
+    assert meanwhile(tasks, model, SUB, commit, expect=3)["halted_by"] == "max_calls"
+    branch = tasks.go_on("--max-calls", "7")["branch"]
+    assert model.roles[2:] == ["engineer", "validator", "validator", "engineer", "validator"]
+    assert subjects(tasks, branch) == ["Fix add in calc.py", "work", "Add sub"]
+    assert tasks.changed_on(branch) == ["calc.py", "mine.txt", "mul.py", "sub.py"]
+
+
+@long
+def test_a_commit_by_the_user_that_conflicts_goes_to_the_engineer(tasks, model):
+    def commit(branch):
+        commit_on(tasks, branch, {"sub.py": "# by the user\n"})
+
+    assert (
+        "conflict with the engineer's change in sub.py"
+        in meanwhile(tasks, model, SUB, commit, 1)["problems"][0]
+    )
+    model.script("engineer", SUB)
+    branch = tasks.go_on("Again")["branch"]
+    assert subjects(tasks, branch) == ["Fix add in calc.py", "work", "Again"]
+
+
+@long
+def test_a_change_that_the_user_has_picked_by_hand_is_not_made_twice(tasks, model):
+    def commit(branch):
+        commit_on(tasks, branch, {file["path"]: file["content"] for file in SUB["files"]})
+
+    branch = meanwhile(tasks, model, SUB, commit, expect=0)["branch"]
+    assert subjects(tasks, branch) == ["Fix add in calc.py", "work"]
 
 
 @long
@@ -252,6 +302,13 @@ def test_a_refusal_says_what_to_do_and_changes_nothing(tasks, model):
     tasks.git("branch", "-D", branch)
     assert f"`git branch {branch} {tip[:12]}`" in refusal("More")
     assert (tasks.query("SELECT * FROM runs"), tasks.query("SELECT * FROM follow_ups")) == (run, [])
+
+
+def test_an_audit_is_not_offered_to_be_built(project):
+    project.config["autonomy"] = 0
+    project.set(read_in_place=True)
+    project.save()
+    assert "roundtable continue" not in project.cli("run", project.file).stdout
 
 
 def test_the_engineer_gets_the_critics_points_and_the_context_files(tasks, model):
