@@ -131,11 +131,12 @@ def merge(source: DataSource, subject: Subject) -> Form:
         if merge_target(found, source.root.path, source.env) != target:
             raise ConfigError("another branch has been checked out meanwhile, so nothing was merged")
         try:
-            return f"{merge_run(found, source.root.path, source.env, force=force).in_words}."
+            merged = merge_run(found, source.root.path, source.env, force=force)
         except NeedsForce as refusal:
             concerns = "\n".join(f"! {each}" for each in refusal.concerns)
             forced = partial(submit, force=True)
             return Form("Merge it all the same?", "", [], "Merge", forced, concerns, is_risky=True)
+        return "\n".join([f"{merged.in_words}.", *(f"! {each}" for each in merged.to_look_at[:3])])
 
     target = merge_target(source.find(subject.id), source.root.path, source.env)
     details = f"\nfrom  {target.branch}\ninto  {target.into or 'a detached HEAD'}\nin    {target.checkout}"
