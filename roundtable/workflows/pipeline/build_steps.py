@@ -85,13 +85,13 @@ class BuildSteps:
 
         Return whether that has made a new change, which must be judged too.
         """
-        start, user = self.start, self._user
-        assert start
-        if not (start.part or self._spec.task):  # a plain resume leaves the user's branch alone
+        assert self.start
+        if not (self.start.part or self._spec.task):  # a project file's resume leaves such a branch alone
             return False
-        if not (
-            start := start_on_users_commits(self._workspace, self._journal, user, start, self.deliverable)
-        ):
+        start = start_on_users_commits(
+            self._workspace, self._journal, self._user, self.start, self.deliverable
+        )
+        if not start:
             return False
         if start.files == start.parent:  # they have picked the change by hand
             self.start, on_the_branch = start, Delivery(id=start.parent, part=start.part)

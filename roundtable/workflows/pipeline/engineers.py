@@ -74,6 +74,8 @@ class Engineers:
     def next_change(self, plan: Plan | None) -> Work:
         if self._build.newly_left_out:  # it has not been refused: its author has yet to be told
             self._waiting = []
+        if self._build.start and self._build.start.rebases:  # the other attempts lack the user's commits
+            self._waiting = []
         if self._waiting:
             return self._next_attempt()
         has_failed = self._build.has_question or not (self._has_fix_round and self._build.has_change)
