@@ -2,12 +2,15 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, computed_field
 
 from roundtable.checks.model_tests import ModelTest, TestCheck, Text
+from roundtable.core.text import plural
+
+MAX_TESTS = 20  # of one reply
 
 Status = Literal["confirmed", "unverified", "refuted"]
 STATUSES: tuple[Status, ...] = ("confirmed", "unverified", "refuted")  # in the order in which they are shown
@@ -16,6 +19,11 @@ STATUSES: tuple[Status, ...] = ("confirmed", "unverified", "refuted")  # in the 
 _RANKS = {"critical": 0, "blocker": 0, "high": 1, "major": 1, "low": 3, "minor": 3, "nit": 4, "info": 4}
 _MIDDLE_RANK = 2
 _NEARBY_LINES = 3
+_ON_THE_BASE = {
+    True: "It also fails on the base.",
+    False: "It passes on the base.",
+    None: "It gives no result on the base, which may lack the code that it tests.",
+}
 
 
 def _first_number(said: Any) -> int:
@@ -35,6 +43,10 @@ class Finding(BaseModel):
     text: str
     # Empty if there is none, since a vendor's strict schema has no optional fields.
     test: Annotated[ModelTest, BeforeValidator(lambda said: said or {})] = ModelTest()
+
+
+class FindingsReply(BaseModel):
+    findings: Annotated[list[Finding], BeforeValidator(lambda said: [] if said is None else said)]
 
 
 class CheckedFinding(BaseModel):
@@ -75,9 +87,40 @@ class CheckedFinding(BaseModel):
         return self.check.reason if self.check else "its test was not run" if self.test else "it has no test"
 
     @property
+    def evidence(self) -> str:
+        """A sentence or two on what its test has shown."""
+        if not self.test:
+            return "It has no test."
+        on_the_base = f" {_ON_THE_BASE[self.fails_on_base]}" if self.status == "confirmed" else ""
+        return f"Its test: {self.reason}.{on_the_base}"
+
+    @property
     def place(self) -> str:
         """`path:line`, as editors and terminals follow it."""
         return f"{self.path}:{self.line}" if self.path and self.line else self.path or "(no file)"
+
+
+def counts_of(findings: Sequence[CheckedFinding]) -> str:
+    """Return a phrase such as "3 findings: 1 confirmed, 2 refuted"."""
+    statuses = [each.status for each in findings]
+    counts = [f"{statuses.count(status)} {status}" for status in STATUSES if status in statuses]
+    return f"{plural(len(findings), 'finding')}: {', '.join(counts)}" if findings else "no findings"
+
+
+def mended_tests(broken: Sequence[CheckedFinding], reply: Sequence[Finding]) -> list[ModelTest | None]:
+    """Return the new test that a reviewer's reply gives for each of these findings, or None."""
+    replied = [CheckedFinding.of(each, "") for each in reply]
+
+    def answer_to(at: int, finding: CheckedFinding) -> ModelTest | None:
+        same_text = [each for each in replied if each.text == finding.text]
+        same_place = [each for each in replied if each.place == finding.place]
+        if len(same_text) == 1:
+            return same_text[0].test
+        if len(same_place) == 1 == sum(each.place == finding.place for each in broken):
+            return same_place[0].test
+        return replied[at].test if len(replied) == len(broken) else None
+
+    return [answer_to(at, finding) for at, finding in enumerate(broken)]
 
 
 def merge_duplicates(findings: Iterable[CheckedFinding]) -> list[CheckedFinding]:

@@ -15,16 +15,16 @@ def show_findings(review: ReviewView) -> None:
     """Print the confirmed findings, then the unverified ones. The refuted ones are only in the report."""
     for finding in review.facts.findings:
         if finding.status != "refuted":
-            _show(finding, review.evidence(finding))
+            _show(finding)
 
 
-def _show(finding: CheckedFinding, evidence: str) -> None:
+def _show(finding: CheckedFinding) -> None:
     place = click.style(_line(finding.place), bold=True)
     status = click.style(finding.status, fg=_COLOURS[finding.status], bold=True)
     click.echo(f"{place}: {status} ({_line(finding.severity)}, from {_line(', '.join(finding.agents))})")
     for text in (finding.text, *finding.other_texts):
         click.echo(f"  {_line(text)}")
-    click.secho(f"  {_line(evidence)}", dim=True)
+    click.secho(f"  {_line(finding.evidence)}", dim=True)
     if finding.test:
         click.secho(f"  ┌ {_line(finding.test.path)}", dim=True)
         _quote(finding.test.content, MAX_TEST_LINES)

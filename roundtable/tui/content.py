@@ -34,7 +34,7 @@ STYLES: dict[Tone, Style] = {
 }
 _STATUSES: dict[Tone, str] = {
     "good": "done succeeded applied approved approve approve_with_notes passed",
-    "bad": "failed rejected reject veto denied lost refused",
+    "bad": "failed rejected reject veto denied lost refused confirmed",
     "warn": "blocked halted interrupted waiting revise requested suspended rolled_back backoff restarting",
     "busy": "active running in_progress in_review pending debating voting consolidating",
 }

@@ -105,9 +105,21 @@ def _review(source: DataSource, details: ProposalDetails) -> list[Span]:
         *([] if is_rejected else [heading("Gates"), *_gates(source, details.proposal)]),
         heading("Votes"),
         *(votes or [Span("None yet.", "dim")]),
+        *_findings(details),
         heading(f"Diff, of {plural(len(details.paths), 'file')}"),
         diff_text(details.patch),
     ]
+
+
+def _findings(details: ProposalDetails) -> Iterator[Span]:
+    for each in details.findings:
+        yield heading(f"Findings on revision {each.revision}")
+        for finding in each.findings:
+            about = f"{finding.place}: {finding.status} (from {', '.join(finding.agents)})"
+            yield Span(f"{about}. {finding.text}", status(finding.status).tone)
+            yield Span(finding.evidence, "dim")
+            if finding.test and finding.status == "confirmed":
+                yield Span(f"{finding.test.path}\n{clip(finding.test.content.rstrip(), 4000)}", "dim")
 
 
 def _gates(source: DataSource, proposal: ProposalView) -> list[Span]:

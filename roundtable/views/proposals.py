@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from roundtable.landing.records import APPROVING, OPEN, find_proposal, latest_per_agent, patch_of, row_by_id
 from roundtable.landing.replies import ProposalStatus
 from roundtable.views.store import MAX_ROWS, Store
+from roundtable.workflows.team.findings import VoteFindings, findings_of_task
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class ProposalDetails:
     rejection: str | None  # why it was rejected
     votes: list[Review]
     security_reviews: list[Review]
+    findings: list[VoteFindings]  # of a team's reviewers, by revision
     paths: list[str]
     patch: str
 
@@ -82,6 +84,11 @@ def proposal_details(store: Store, proposal_id: str) -> ProposalDetails:
             votes=[Review(each["agent_id"], each["vote"], each["reason_md"]) for each in votes],
             security_reviews=[
                 Review(each["agent_id"], each["status"], each["summary_md"]) for each in reviews
+            ],
+            findings=[
+                each
+                for each in findings_of_task(db, row["run_id"], row["task_id"])
+                if each.proposal_id == proposal_id
             ],
             paths=proposal.paths,
             patch=patch_of(db, proposal.id, proposal.revision) or "",

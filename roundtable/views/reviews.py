@@ -3,21 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from roundtable.checks.findings import STATUSES, CheckedFinding
+from roundtable.checks.findings import counts_of
 from roundtable.core.errors import GitError
-from roundtable.core.text import plural
 from roundtable.journal.records import Run
 from roundtable.views.runs import RunView, run_view
 from roundtable.views.store import Store
 from roundtable.views.verdicts import Tone
 from roundtable.workflows.review.facts import Facts
 from roundtable.workspace import branch
-
-_ON_THE_BASE = {
-    True: "It also fails on the base.",
-    False: "It passes on the base.",
-    None: "It gives no result on the base, which may lack the code that it tests.",
-}
 
 
 @dataclass(frozen=True)
@@ -30,11 +23,7 @@ class ReviewView:
     @property
     def counts(self) -> str:
         """Such as "3 findings: 1 confirmed, 2 refuted"."""
-        counts = [
-            f"{len(found)} {status}" for status in STATUSES if (found := self.facts.with_status(status))
-        ]
-        total = plural(len(self.facts.findings), "finding")
-        return f"{total}: {', '.join(counts)}" if counts else "no findings"
+        return counts_of(self.facts.findings)
 
     @property
     def headline(self) -> str:
@@ -58,14 +47,6 @@ class ReviewView:
         return [
             f"{each.name} did not finish: {each.problem}" for each in self.facts.reviewers if each.problem
         ]
-
-    @staticmethod
-    def evidence(finding: CheckedFinding) -> str:
-        """Say in a sentence or two what a finding's test has shown."""
-        if not finding.test:
-            return "It has no test."
-        on_the_base = f" {_ON_THE_BASE[finding.fails_on_base]}" if finding.status == "confirmed" else ""
-        return f"Its test: {finding.reason}.{on_the_base}"
 
     def diff(self, env: Mapping[str, str]) -> str:
         """Return the reviewed diff, or "" if git no longer has its commits."""

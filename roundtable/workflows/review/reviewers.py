@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Annotated, Any
-
-from pydantic import BaseModel
+from typing import Any
 
 from roundtable.agents.client import AgentClient
 from roundtable.agents.grammar import tightened
 from roundtable.agents.question import Prompt, Question
-from roundtable.agents.replies import MayBeNull
 from roundtable.agents.structured import parse_reply, strict_schema
-from roundtable.checks.findings import CheckedFinding, Finding
+from roundtable.checks.findings import MAX_TESTS, CheckedFinding, Finding, FindingsReply, mended_tests
 from roundtable.checks.model_tests import ModelTest
 from roundtable.journal.journal import Journal, keyed_step
 from roundtable.patches.review import ReviewDiff, diff_for_review
@@ -21,13 +18,8 @@ from roundtable.workflows.review.spec import ReviewSpec
 from roundtable.workflows.review.workspaces import scratch
 from roundtable.workspace.view import Snapshot
 
-MAX_TESTS = 20  # of one reply
 MAX_COMMITS_SHOWN = 30
 MIN_PART_CHARS = 2000
-
-
-class Reply(BaseModel):
-    findings: Annotated[list[Finding], MayBeNull]
 
 
 class Reviewers:
@@ -57,26 +49,13 @@ class Reviewers:
     def mend(self, name: str, part: int, broken: Sequence[CheckedFinding]) -> list[ModelTest | None]:
         """Show a reviewer why its tests gave no result. Return each finding's new test, or None."""
         step = keyed_step("mend", name, self.diffs[name].parts[part - 1])
-        replied = [
-            CheckedFinding.of(each, name) for each in self._ask(name, part, step, "mend.md", broken=broken)
-        ]
-
-        def answer_to(at: int, finding: CheckedFinding) -> ModelTest | None:
-            same_text = [each for each in replied if each.text == finding.text]
-            same_place = [each for each in replied if each.place == finding.place]
-            if len(same_text) == 1:
-                return same_text[0].test
-            if len(same_place) == 1 == sum(each.place == finding.place for each in broken):
-                return same_place[0].test
-            return replied[at].test if len(replied) == len(broken) else None
-
-        return [answer_to(at, finding) for at, finding in enumerate(broken)]
+        return mended_tests(broken, self._ask(name, part, step, "mend.md", broken=broken))
 
     def _ask(self, name: str, part: int, step: str, template: str, **values: Any) -> list[Finding]:
         seats = self._spec.seats
         prompt = partial(self._prompt, name, template, values | {"diff": self.diffs[name], "part": part})
         question = Question(step, name, seats[name], prompt, parallel_calls=len(seats))
-        return self._client.ask(question, lambda answer: parse_reply(answer.text, Reply).findings)
+        return self._client.ask(question, lambda answer: parse_reply(answer.text, FindingsReply).findings)
 
     def _prompt(self, name: str, template: str, values: dict[str, Any], turn: Turn) -> Prompt:
         diff = values["diff"].parts[values["part"] - 1]
@@ -92,7 +71,7 @@ class Reviewers:
             room=turn.context_chars,
             **values,
         )
-        schema = strict_schema(Reply)
+        schema = strict_schema(FindingsReply)
         schema = tightened(schema, 0, []) if turn.provider.is_embedded else schema
         return Prompt(parts, schema, self._place(name) if turn.mode == "read" else None)
 

@@ -12,10 +12,10 @@ from roundtable.core.text import one_line
 from roundtable.journal.budget import is_a_cap
 from roundtable.workflows.base.runner import INTERRUPTED, RUN_ERRORS, Ending, Runner
 from roundtable.workflows.review.facts import Facts, Reviewer
-from roundtable.workflows.review.reviewers import MAX_TESTS, Reviewers
+from roundtable.workflows.review.reviewers import Reviewers
 from roundtable.workflows.review.spec import ReviewSpec
 from roundtable.workflows.review.test_steps import TestSteps
-from roundtable.workflows.review.workspaces import remove_all
+from roundtable.workflows.review.workspaces import remove_all, scratch
 from roundtable.workspace.branch import changed_files, diffstat
 
 FINDINGS_EXIT_STATUS = 1
@@ -62,7 +62,8 @@ class ReviewRunner(Runner[ReviewSpec]):
             self._warn(warning)
         spec.workspace.initialise()
         spec.workspace.keep(change.head)
-        tests = TestSteps(spec, self.journal)
+        workspace = scratch(spec.workspace, "tests")
+        tests = TestSteps(self.journal, spec.test_setup, workspace, change.base, change.head)
         reviewers = Reviewers(spec, self.journal, tests.command)
         facts.test_command = tests.command
         facts.size = diffstat(changed_files(spec.workspace.objects, change.base, change.head))
@@ -73,16 +74,14 @@ class ReviewRunner(Runner[ReviewSpec]):
         self._replies.sort(key=lambda reply: (reply.reviewer, reply.part))
         stop = _reason_to_stop(errors)
         for reply in self._replies:
-            for finding, test in [(each, each.test) for each in reply.findings if each.test][:MAX_TESTS]:
-                finding.check = tests.on_the_change(test)
+            tests.run(reply.findings)
         try:
             for reply in [] if stop else self._replies:
                 self._mend(reviewers, tests, reply)
         except Halted as halt:
             stop = halt
-        for finding in (each for reply in self._replies for each in reply.findings):
-            if finding.test and finding.status == "confirmed":
-                finding.fails_on_base = tests.fails_on_base(finding.test)
+        for reply in self._replies:
+            tests.run_on_base(reply.findings)
         if stop:
             raise stop
 
@@ -98,9 +97,7 @@ class ReviewRunner(Runner[ReviewSpec]):
 
     def _mend(self, reviewers: Reviewers, tests: TestSteps, reply: _Reply) -> None:
         """Give a reviewer one chance to correct the tests that showed nothing."""
-        broken = [each for each in reply.findings if each.check and each.check.can_be_mended]
-        # Without a test command, no correction could be run either.
-        if not (broken and (tests.command or any(each.check and each.check.output for each in broken))):
+        if not (broken := tests.to_mend(reply.findings)):
             return
         try:
             mended = reviewers.mend(reply.reviewer, reply.part, broken)
@@ -109,9 +106,7 @@ class ReviewRunner(Runner[ReviewSpec]):
                 raise
             self._warn(f"{reply.reviewer} did not mend its tests: {one_line(str(error), 600)}")
             return
-        for finding, test in zip(broken, mended, strict=True):
-            if test:
-                finding.test, finding.check = test, tests.on_the_change(test)
+        tests.run_mended(broken, mended)
 
     def _tidy_up(self, *, is_finished: bool) -> None:
         workspace, facts = self.spec.workspace, self._facts

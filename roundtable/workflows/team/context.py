@@ -28,7 +28,7 @@ from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY
 from roundtable.workflows.team.additions import additions_of
 from roundtable.workflows.team.machine import require_mended
 from roundtable.workflows.team.prompts import PROMPTS
-from roundtable.workflows.team.replies import LaterPlan, Plan
+from roundtable.workflows.team.replies import Ballot, LaterPlan, Plan
 from roundtable.workflows.team.spec import Seat, TeamSpec
 from roundtable.workspace.view import Snapshot, View
 from roundtable.workspace.workspace import Workspace
@@ -178,6 +178,8 @@ def _schema(prompt_spec: PromptSpec, shape: type[BaseModel], turn: Turn) -> dict
         return schema
     view = prompt_spec.repo.view(turn.context_chars)
     schema = tightened(schema, 0, list(prompt_spec.repo.first), view.excerpted)
+    if shape is Ballot:  # a small model's mistaken tests would send sound patches back
+        schema["properties"]["findings"] = {"const": []}
     if issubclass(shape, Plan):  # a small model invents resources, and dependencies that cannot be met
         task = schema["properties"]["tasks"] | {"minItems": 1}
         files = [f"file:{file.path}" for file in view.files]

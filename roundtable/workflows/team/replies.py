@@ -2,12 +2,13 @@
 
 import graphlib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator
 
 from roundtable.agents.replies import AnyCase, MayBeNull
 from roundtable.checks.acceptance import JudgedTestChange, PlannedTestChange
+from roundtable.checks.findings import Finding
 from roundtable.core.errors import InvalidReply, RoundtableError
 from roundtable.core.text import one_line
 from roundtable.landing.records import APPROVING
@@ -48,12 +49,20 @@ class LaterPlan(Plan):
     cancel: Annotated[list[str], MayBeNull] = []  # the ids of unfinished tasks to give up
 
 
+def _as_findings(said: Any) -> Any:
+    """Read null as no findings, and a plain sentence as a finding without a test."""
+    if not isinstance(said, list):
+        return _as_findings([said]) if said else []
+    return [{"text": each} if isinstance(each, str) else each for each in said]
+
+
 class Ballot(BaseModel):
     """A seat's vote on a patch."""
 
     vote: Annotated[Vote, AnyCase]
     reason_md: Text
     test_changes: Annotated[list[JudgedTestChange], MayBeNull] = []
+    findings: Annotated[list[Finding], BeforeValidator(_as_findings)] = []
 
     @property
     def approves(self) -> bool:

@@ -24,6 +24,7 @@ from roundtable.workflows.attempts.comparison import Comparison, compare, steps_
 from roundtable.workflows.team import assignments
 from roundtable.workflows.team.additions import additions_of, chair_question
 from roundtable.workflows.team.assignments import Assignment
+from roundtable.workflows.team.findings import VoteFindings, findings_of_task
 from roundtable.workflows.team.plans import TeamPlan, draft_of
 from roundtable.workflows.team.step_names import TaskStep, attempt_name
 
@@ -41,6 +42,7 @@ class TaskResult:
     status: str
     proposal: Proposal | None  # the one that landed, or else the latest
     problem: str  # why it has not landed; empty if it has
+    findings: list[VoteFindings] = field(default_factory=list)  # by revision
     commit: str | None = None
     approved_by: list[str] = field(default_factory=list)
     tests: str = ""  # the counts of the test run that let it land
@@ -193,7 +195,10 @@ def _task_result(db: sqlite3.Connection, run: Run, assignment: Assignment) -> Ta
         problem = "it was rolled back"
     else:
         problem = _why_not_landed(db, run, assignment)
-    result = TaskResult(task["id"], task["title"], task["body_md"], task["status"], proposal, problem)
+    findings = findings_of_task(db, run.id, task["id"])
+    result = TaskResult(
+        task["id"], task["title"], task["body_md"], task["status"], proposal, problem, findings
+    )
     if task["status"] == "blocked":
         result = replace(
             result, attention=in_order([*assignment.attention, *_open_questions(db, assignment)])

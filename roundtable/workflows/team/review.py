@@ -8,6 +8,7 @@ from functools import cached_property
 from roundtable.checks.acceptance import JudgedTestChange
 from roundtable.checks.attention import Attention
 from roundtable.checks.file_attention import file_attention
+from roundtable.checks.findings import MAX_TESTS, in_order, merge_duplicates
 from roundtable.checks.verdict import TestVerdict
 from roundtable.core.errors import Refused, SeatFailed
 from roundtable.core.text import listing, one_line
@@ -20,13 +21,16 @@ from roundtable.store.writer import Command
 from roundtable.table.memory import RecordDecision
 from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.context import RepoContext, TaskContext
+from roundtable.workflows.team.finding_tests import FindingTests
+from roundtable.workflows.team.findings import CheckedBallot
 from roundtable.workflows.team.outcomes import StepOutcome, Submission, unaccepted
+from roundtable.workflows.team.prompts import PROMPTS
 from roundtable.workflows.team.replies import Ballot
 from roundtable.workflows.team.spec import Seat
 from roundtable.workflows.team.voter import Voting
 from roundtable.workflows.team.worktree import Change
 
-Ballots = dict[str, Ballot]  # by seat
+Ballots = dict[str, CheckedBallot]  # by seat
 
 
 class Review:
@@ -52,6 +56,8 @@ class Review:
         self._tests = tests or TestVerdict(counts="")
         self._acceptance = assignment.acceptance(context.spec.test_setup.tooling)
         self._failures: dict[str, str] = {}  # by seat: why it gave no vote
+        self._finding_tests = FindingTests(context, assignment, submitted, change)
+        self._still_failing = self._finding_tests.still_failing(step)
         self._voting = self._new_voting()
 
     def run(self, about_author: Sequence[Attention]) -> StepOutcome:
@@ -67,8 +73,8 @@ class Review:
             if self._seats[seat].role != "security"
             for decision in ballot.test_changes
         ]
-        if is_approved and not self._is_vetoed(ballots) and self._approvals(ballots) >= needed:
-            self._record_findings(judged, about_author)
+        if is_approved and not self._is_blocked(ballots) and self._approvals(ballots) >= needed:
+            self._record_for_the_gate(judged, about_author)
             approving = [seat for seat, ballot in ballots.items() if ballot.approves]
             approved = StepOutcome(
                 text=f"approved by {listing(approving)}" if approving else "no vote is needed"
@@ -84,7 +90,7 @@ class Review:
                 if ballot.objects
             ]
             attention += replace(self._acceptance, judged=judged).attention(self._tests.changed)
-            return StepOutcome(fault="review", text=objections, attention=attention)
+            return StepOutcome(fault="review", text=objections + _failing_tests(ballots), attention=attention)
         lack = f"it has {self._approvals(ballots)} of the {needed} approvals that it needs"
         raise Refused(
             ". ".join([lack, *(self._failures.values() or ["The other reviewers abstained"])]),
@@ -112,16 +118,24 @@ class Review:
         for seat in reserve:
             if lacks(needed) and seat.id not in ballots:
                 ballots |= self._poll([seat], is_needed=True)
-        if not self._is_vetoed(ballots) and _objections(ballots) and self._approvals(ballots):
+        if not self._is_blocked(ballots) and _objections(ballots) and self._approvals(ballots):
             return self._debate(ballots)
         return ballots, not _objections(ballots)
 
-    def _record_findings(self, judged: list[JudgedTestChange], about_author: Sequence[Attention]) -> None:
+    def _record_for_the_gate(self, judged: list[JudgedTestChange], about_author: Sequence[Attention]) -> None:
         """Record what the gate needs: the decisions on changed tests, and what needs a look."""
         with self._context.snapshot() as db:
             earlier = team_review_of(db, self._submitted.proposal_id, self._submitted.revision)
         attention = [*about_author, *self._about_files, *self._voting.not_reviewed]
         attention += [each for each in (*self._tests.attention, *earlier.attention) if each.code == "flaky"]
+        attention += [
+            Attention(
+                code="open_objection",
+                text=f"The test of a finding by {listing(each.agents)} still fails. "
+                f"{one_line(each.place, 200)}: {one_line(each.text, 600)}",
+            )
+            for each in self._still_failing
+        ]
         if self._failures and not self._voting.unshown:
             attention.append(
                 Attention(code="not_reviewed", text=f"No seat voted. {min(self._failures.values())}")
@@ -165,11 +179,11 @@ class Review:
             sum(ballot.objects for ballot in ballots.values()),
         )
         decided_by, is_approved = "the vote", votes_for > votes_against
-        if votes_for == votes_against and not self._is_vetoed(ballots):
+        if votes_for == votes_against and not self._is_blocked(ballots):
             for chair in self._context.spec.seats_for("chair")[:1]:
                 if deciding := self._ask(chair, ballots):
                     ballots[chair.id], decided_by, is_approved = deciding, chair.id, deciding.approves
-        is_approved &= not self._is_vetoed(ballots)
+        is_approved &= not self._is_blocked(ballots)
         decision = RecordDecision(
             decision=f"{'Approved' if is_approved else 'Sent back'} after a split vote",
             rationale_md=_as_text(ballots),
@@ -180,7 +194,7 @@ class Review:
         self._record("decision", decision)
         return ballots, is_approved
 
-    def _ask(self, seat: Seat, others: Ballots, is_needed: bool = True) -> Ballot | None:
+    def _ask(self, seat: Seat, others: Ballots, is_needed: bool = True) -> CheckedBallot | None:
         """Get and record a seat's vote, or return None if the seat fails. It is shown the `others`."""
         step = f"{self._votes_step}/{'debate/' if others else ''}{seat.id}"
         try:
@@ -211,13 +225,15 @@ class Review:
     def _approvals(self, ballots: Ballots) -> int:
         return sum(ballots[each].approves for each in ballots if self._seats[each].role != "security")
 
-    def _is_vetoed(self, ballots: Ballots) -> bool:
-        """Return whether there is a veto or an objection from the security seat.
+    def _is_blocked(self, ballots: Ballots) -> bool:
+        """Return whether there is a veto, a confirmed finding, or an objection from the security seat.
 
         No majority outweighs those.
         """
         return any(
-            ballot.vote == "veto" or (ballot.objects and self._seats[seat].role == "security")
+            ballot.vote == "veto"
+            or ballot.confirmed
+            or (ballot.objects and self._seats[seat].role == "security")
             for seat, ballot in ballots.items()
         )
 
@@ -242,12 +258,21 @@ class Review:
             "remarks": [*self._tests.attention, *self._about_files],
             "asks_about_tests": not self._acceptance.needs_no_judge(self._tests.changed),
             "objections": objections,
+            "still_failing": self._still_failing,
+            "max_tests": MAX_TESTS if self._finding_tests.are_run else 0,
+            "folder": self._context.spec.workspace.source.subfolder,
         }
-        return Voting(self._context, self._change, repo, values)
+        return Voting(self._context, self._change, repo, values, self._finding_tests)
 
 
 def _objections(ballots: Ballots) -> str:
     return _as_text({seat: ballot for seat, ballot in ballots.items() if ballot.objects})
+
+
+def _failing_tests(ballots: Ballots) -> str:
+    """Return the tests of the confirmed findings as the author is shown them, or "" if there are none."""
+    confirmed = in_order(merge_duplicates(each for ballot in ballots.values() for each in ballot.confirmed))
+    return "\n\n" + PROMPTS.text("confirmed.md", confirmed=confirmed).strip() if confirmed else ""
 
 
 def _as_text(ballots: Ballots) -> str:

@@ -12,7 +12,12 @@ from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workflows.attempts.comparison import Author
 from roundtable.workflows.base.summary import RunSummary
-from roundtable.workflows.team.results import team_result
+from roundtable.workflows.review.summary import FindingSummary
+from roundtable.workflows.team.results import TaskResult, team_result
+
+
+class TaskFinding(FindingSummary):
+    revision: int  # of the task's patch
 
 
 class TaskSummary(BaseModel):
@@ -23,6 +28,7 @@ class TaskSummary(BaseModel):
     status: str
     commit: str | None
     problem: str | None  # why it has not landed
+    findings: list[TaskFinding]
     evidence: Evidence | None  # None unless a patch has landed
     attention: list[Attention]
     attempts: list[Author]  # empty unless the task has had attempts or an escalation
@@ -41,6 +47,14 @@ class TeamSummary(RunSummary):
     pull_request: Path | None  # the file that holds a pull request's text
     tasks: list[TaskSummary]  # those that landed come first
     next: list[str]  # the commands that the user may want to run next
+
+
+def _findings(task: TaskResult) -> list[TaskFinding]:
+    return [
+        TaskFinding(**dict(FindingSummary.of(finding)), revision=each.revision)
+        for each in task.findings
+        for finding in each.findings
+    ]
 
 
 def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSummary:
@@ -67,6 +81,7 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSu
                 status=task.status,
                 commit=task.commit,
                 problem=task.problem or None,
+                findings=_findings(task),
                 evidence=task.evidence,
                 attention=task.attention,
                 attempts=task.comparison.authors,
