@@ -1,8 +1,17 @@
 """Finding a run in the UI, watching it, and taking it from a task to a merge, at 80x24."""
 
+import os
+
 import pytest
 from textual.events import Paste
 
+from roundtable.client.background import PreparedRun, start_in_background
+from roundtable.client.launch import RunChanges
+from roundtable.client.launch.follow_up import continue_run
+from roundtable.config.root import Root
+from roundtable.core.errors import RoundtableError
+from roundtable.views.locate import find_run
+from roundtable_supervisor.locks import try_lock
 from tests.support.model import FIXED, writes
 from tests.support.pilot import with_the_ui
 from tests.support.waiting import processes_with_home, until
@@ -197,3 +206,24 @@ def test_a_team_is_started_and_its_baseline_is_seen(team, confirms):
     finally:
         tested.touch()
     wait_for_the_background(team)
+
+
+@pytest.mark.long
+def test_a_halted_project_goes_on_with_a_higher_cap_and_a_failed_start_says_why(project):
+    project.config["budget"] = {"max_calls": 2}
+    run_id = project.run(expect=3)["run_id"]
+    found = find_run(Root.at(project.repo, project.env), project.env, run_id)
+    launch = continue_run(found, project.env, None, RunChanges(), print)
+    lock = try_lock(found.store.folder.run_lock(run_id))
+    with pytest.raises(RoundtableError, match=r"^run \S+ is still going, under another command$"):
+        start_in_background(PreparedRun(launch, project.file), found.root, project.env)
+    os.close(lock)
+
+    async def act(user):
+        await user.sees("halted", "u Continue")
+        await user.press("u", "tab", "tab")
+        await user.types("20", "enter")
+        await user.sees("Succeeded", "(cap 20)")
+
+    with_the_ui(project, act)
+    wait_for_the_background(project)

@@ -49,7 +49,8 @@ def test_run_opens_the_ui_and_goes_on_when_it_is_left(team):
         terminal.sees("The run goes on.")
         for hold in holds:
             hold.released.set()
-        terminal.sees("Done: 6 of 6 tasks landed", "exit status 0")
+        terminal.sees("exit status 0")
+        assert "Done: 6 of 6 tasks landed" in terminal.run("capture-pane", "-pJ", "-S", "-")
 
 
 def test_an_interactive_run_waits_in_the_ui_for_more_tasks(team):
