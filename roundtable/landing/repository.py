@@ -123,7 +123,7 @@ def repo_for_run(
         write(TightenPolicy(run_id=run_id, policy=repo.policy))
     if run_id and kept:
         last = last_landing(db, run_id)
-        name, landed = last if last else (repo.branch_for(db, run_id), None)
+        name, landed = (last["branch"], last["commit_id"]) if last else (repo.branch_for(db, run_id), None)
         repo.run_branch = RunBranch(repo.git, name, run_id, landed, write) if name else None
     return repo
 
