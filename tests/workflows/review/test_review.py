@@ -5,6 +5,7 @@ import pytest
 from tests.support import toolchains
 from tests.support.model import Error
 from tests.support.project import KEY
+from tests.support.sandboxes import offer_bwrap
 from tests.workflows.review.helpers import (
     FIXED_MEAN,
     IMAGINED,
@@ -190,6 +191,7 @@ def test_a_project_with_no_tests_and_a_bug_that_the_base_has_too(tasks, model):
 @pytest.mark.long
 def test_a_test_runs_in_the_sandbox(tasks, model):
     plant(tasks)
+    offer_bwrap(tasks)
     outside = tasks.home / "outside"
     model.script("reviewer", found(finding("It escapes", f"import os; os.system('touch {outside}')")))
     assert statuses(review(tasks, "--sandbox", "bubblewrap")) == [("It escapes", "refuted")]
