@@ -69,7 +69,7 @@ class TestRunner:
         `is_set_up` means that the workspace is set up for `commit`, which holds what set-up changed.
         """
         if not self._tooling.test_command:
-            return TestCheck(outcome="not_run", reason="the project has no test command")
+            return TestCheck(outcome="not_run", reason="no test command was found, so set test_command")
         prepared = commit if is_set_up else self.ensure_set_up(commit, releases_commits=False)
         return check_test(
             test,

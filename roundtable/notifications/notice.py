@@ -8,7 +8,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.core.text import one_line
 from roundtable.journal.records import Run
 from roundtable.store import events
-from roundtable.views.runs import run_verdict
+from roundtable.views.runs import run_headline
 from roundtable.views.store import Store
 
 MAX_TITLE_CHARS, MAX_NEWS_CHARS = 100, 400
@@ -43,6 +43,6 @@ def _status_and_news(store: Store, run: Run, event: events.Event) -> tuple[str, 
             return "waiting", "Waiting for you to accept the plan"
     assert isinstance(event, events.RunEnded)
     # A run that has been continued since then no longer has the verdict of that ending.
-    if run.status == event.status and (verdict := run_verdict(store, run)):
-        return event.status, verdict.headline
+    if run.status == event.status and (headline := run_headline(store, run)):
+        return event.status, headline
     return event.status, ": ".join([event.status.capitalize(), *run.facts.get("problems", [])[:1]])

@@ -28,7 +28,7 @@ from roundtable.tools.declaration import (
     tool,
 )
 from roundtable.views.plans import plan_view
-from roundtable.views.runs import find_named_run, run_summary, run_verdict, runs_with_ids
+from roundtable.views.runs import find_named_run, run_headline, run_summary, runs_with_ids
 from roundtable.views.store import Store
 from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import is_locked
@@ -195,9 +195,9 @@ def _result(context: Context, run_id: str) -> Result:
     store = Store.of(context.root)
     with store.snapshot():
         (run,) = runs_with_ids(store, [run_id])
-        verdict = run_verdict(store, run) if run.status != "running" else None
+        verdict = run_headline(store, run) if run.status != "running" else ""
         return run_summary(store, run).as_json() | {
-            "verdict": verdict and verdict.headline,
+            "verdict": verdict or None,
             "plan": plan_view(store, run_id).text if run.status == "waiting" else None,
             "next": _next_step(run),
         }

@@ -106,6 +106,15 @@ def run_verdict(store: Store, run: Run) -> VerdictView | None:
     return None
 
 
+def run_headline(store: Store, run: Run) -> str:
+    """Return a run's result in one line: its verdict or a review's findings. Other kinds give ""."""
+    if run.kind == "review":
+        from roundtable.views.reviews import review_view
+
+        return review_view(store, run).headline
+    return verdict.headline if (verdict := run_verdict(store, run)) else ""
+
+
 class VerdictCache:
     """The verdicts of runs, for a live screen. Each is read again only after a new event of its run."""
 
@@ -135,6 +144,8 @@ def run_row(store: Store, run: Run) -> RunRow:
     source = run_summary(store, run) if run.is_at_a_table else view
     caveats = verdict.caveats if (verdict := run_verdict(store, run)) else ""
     status = source.status
+    if run.kind == "review" and run.status == "succeeded":
+        caveats = run_headline(store, run).lower()
     if run.pauses:
         status, caveats = "paused", one_line(run.pauses[0].text)
     return RunRow(run.id, status, source.branch, view.spend.total, caveats, one_line(run_title(run), 40))

@@ -68,4 +68,4 @@ def _error(failure: ElementTree.Element) -> str:
 
 def _trace(failure: ElementTree.Element) -> str:
     heading = ": ".join(filter(None, (failure.get("type"), failure.get("message"))))
-    return f"{heading}\n{failure.text or ''}".strip()
+    return f"{heading}\n\n{failure.text or ''}".strip()

@@ -104,7 +104,9 @@ class BuildSteps:
     def _begin_at(self, start: PartStart, first: Start) -> None:
         self.start = start
         self.base = self.prepared = self.latest = self._id_of(start)
-        self.without_own_work = with_files_of(self._git, start.id, first.id, self._earlier_files)
+        self.without_own_work = with_files_of(
+            self._git, start.id if part else parent, parent, self._earlier_files
+        )
         tooling = self._tooling(first.detected if start.id == first.id else {})
         self.tests = TestSteps(self._spec, self._journal, tooling, self.base)
         self._facts.test_command = self.tests.tooling.test_command

@@ -1,4 +1,4 @@
-"""Removing the worktrees that a killed review has left."""
+"""Removing the worktrees that a killed review has left, and the refs of a finished one."""
 
 from collections.abc import Mapping
 
@@ -13,4 +13,8 @@ from roundtable.workflows.review.workspaces import remove_all
 def clean(folder: ProjectFolder, run: Run, root: Root, env: Mapping[str, str]) -> Cleaned:
     workspace = Facts.model_validate(run.facts).workspace.model_copy(update={"env": env})
     # A repository that was moved or copied still names the old place, which is not ours to clean.
-    return Cleaned(remove_all(workspace) if workspace.run_folder == folder.path / run.id else [])
+    if workspace.run_folder != folder.path / run.id:
+        return Cleaned()
+    if run.status in ("succeeded", "cancelled"):
+        workspace.release_kept()
+    return Cleaned(remove_all(workspace))

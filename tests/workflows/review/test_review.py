@@ -51,6 +51,9 @@ def test_a_planted_bug_is_confirmed_and_an_imagined_one_is_refuted(tasks, model)
     assert IMAGINED["test"]["content"] in tasks.cli("report").stdout.partition("<details>")[2]
     assert "rounds &lt;b&gt;down" in tasks.cli("report", "--html").stdout
     assert tasks.git("status", "--porcelain") == ""
+    assert "1 confirmed" in tasks.cli("runs").stdout
+    tasks.cli("clean")
+    assert tasks.git("for-each-ref", "refs/roundtable") == ""
     assert not list(tasks.home.glob(".local/state/roundtable/workspaces/*/*"))
 
 
