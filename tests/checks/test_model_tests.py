@@ -159,6 +159,20 @@ def javascript(runner):
     return "npx jest" if is_jest else "npx vitest run", files, "src/new.test.js", tests
 
 
+def node():
+    files = {"package.json": "{}", "calc.js": "exports.first = (xs) => xs[0].valueOf();\n"}
+    start = "const calc = require('./calc'), assert = require('node:assert'), test = require('node:test');"
+    bodies = {
+        "assert.equal(calc.first([1]), 2)": "failed",
+        "calc.first([])": "raised",
+        "calc.first([1])": "passed",
+        "calc.frist([1])": "faulty",
+        "((": "unloaded",
+    }
+    tests = {f"{start}\ntest('new', () => {{ {body} }});\n": it for body, it in bodies.items()}
+    return "node --test", files, "new.test.js", tests
+
+
 def go():
     files = {
         "go.mod": "module example.com/calc\n\ngo 1.21\n",
@@ -197,13 +211,19 @@ def cargo():
     return "cargo test", files, "tests/new.rs", tests
 
 
-OTHER_RUNNERS = {"vitest": javascript("vitest"), "jest": javascript("jest"), "go": go(), "cargo": cargo()}
+OTHER_RUNNERS = {
+    "vitest": javascript("vitest"),
+    "jest": javascript("jest"),
+    "node": node(),
+    "go": go(),
+    "cargo": cargo(),
+}
 
 
 @LONG
 @pytest.mark.parametrize("runner", OTHER_RUNNERS)
 def test_other_runners(project, checker, runner):
     command, files, path, tests = OTHER_RUNNERS[runner]
-    toolchains.use(project, runner)
+    toolchains.use(project, "jest" if runner == "node" else runner)
     check = checker(command, files)
     assert {content: check(path, content).outcome for content in tests} == tests
