@@ -104,9 +104,10 @@ class BuildSteps:
     def _begin_at(self, start: PartStart, first: Start) -> None:
         self.start = start
         self.base = self.prepared = self.latest = self._id_of(start)
-        self.without_own_work = with_files_of(
-            self._git, start.id if part else parent, parent, self._earlier_files
-        )
+        origin, own_files = first.id, self._earlier_files
+        if given := self._spec.given_tests:  # they are part of what the run delivers
+            origin, own_files = given.parent, {*own_files, *given.files}
+        self.without_own_work = with_files_of(self._git, start.id, origin, own_files)
         tooling = self._tooling(first.detected if start.id == first.id else {})
         self.tests = TestSteps(self._spec, self._journal, tooling, self.base)
         self._facts.test_command = self.tests.tooling.test_command
