@@ -15,6 +15,8 @@ from roundtable.core.errors import ConfigError
 from roundtable.core.text import one_line
 
 _SEPARATOR = re.compile(r"::| [>›] ")  # noqa: RUF001 (jest prints this character)
+REFUSAL = "changed tests are not accepted"  # stored messages are searched for this and for `_NOT_ACCEPTED`
+_NOT_ACCEPTED = "Not accepted"
 _Reason = Annotated[str, BeforeValidator(lambda said: said or "")]  # null counts as empty
 
 
@@ -59,14 +61,14 @@ class Acceptance:
             if not accepted:
                 refused[why].append(test)
         reasons = [f"{describe(tests)} ({why})" for why, tests in list(refused.items())[:5]]
-        return f"changed tests are not accepted: {'; '.join(reasons)}" if refused else ""
+        return f"{REFUSAL}: {'; '.join(reasons)}" if refused else ""
 
     def attention(self, changed: Sequence[ChangedTest]) -> list[Attention]:
         """Return one item for the changed tests of each file that were accepted, or not, for one reason."""
         groups: dict[tuple[tuple[str, ...], str], list[ChangedTest]] = defaultdict(list)
         for test in changed:
             accepted, why = self._decide(test)
-            decision = f"Accepted: {why}" if accepted else f"Not accepted: {why}"
+            decision = f"Accepted: {why}" if accepted else f"{_NOT_ACCEPTED}: {why}"
             groups[(test.file,) if test.file else tuple(test.touched), decision].append(test)
         return [
             Attention(code="test_changed", text=f"{describe(tests)}. {decision}.", paths=paths)
@@ -103,6 +105,11 @@ class Acceptance:
             or any(map(matches, filter(None, (test.test, test.file))))
             or (bool(test.touched) and all(map(matches, test.touched)))
         )
+
+
+def is_a_refusal(item: Attention) -> bool:
+    """Return whether an item is about changed tests that were not accepted."""
+    return item.code == "test_changed" and f". {_NOT_ACCEPTED}: " in item.text
 
 
 def _quoting(decision: str, why: str) -> str:

@@ -42,7 +42,13 @@ _BY_PURPOSE = {  # each command, with its module
         "deny": "approvals",
         "rollback": "approvals",
     },
-    "Look back": {"runs": "history", "report": "history", "audit": "history", "clean": "clean"},
+    "Look back": {
+        "runs": "history",
+        "report": "history",
+        "audit": "history",
+        "stats": "stats",
+        "clean": "clean",
+    },
     "Share a checkout": {
         "mcp": "mcp",
         "claims": "claims",

@@ -72,6 +72,7 @@ EXAMPLES: dict[str, list[str]] = {
         f"roundtable report --run {_DEBATE} --html --output debate.html",
     ],
     "audit": ["roundtable audit project.yaml | less"],
+    "stats": ["roundtable stats", "roundtable stats --all --since 30d --json"],
     "clean": ["roundtable clean project.yaml", "roundtable clean --all"],
     "mcp": ["roundtable mcp config claude", "roundtable mcp inspect"],
     "mcp call": [

@@ -22,7 +22,7 @@ EVERY_TEST = "**"
 optional_project_file = click.argument("file", type=click.Path(path_type=Path), required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
-_SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _MAX_DURATION_S = 10 * 366 * 86400
 _AMOUNT = rf"(\d{{1,12}}(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS_IN)})"
 
@@ -96,7 +96,7 @@ class _Duration(click.ParamType[float]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         if not re.fullmatch(rf"[+-]?(0|(?:{_AMOUNT})+)", str(value)):
-            self.fail(f"`{value}` is not a duration; write it with a unit, such as 250ms, 2s or 1m30s")
+            self.fail(f"`{value}` is not a duration; write it with a unit, such as 250ms, 1m30s or 30d")
         seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(_AMOUNT, value))
         if seconds > _MAX_DURATION_S:  # clocks and timers overflow
             self.fail(f"it can be at most {_MAX_DURATION_S // 3600}h")

@@ -69,9 +69,11 @@ class StoredRun:
         return [*recorded, *self.known.project_files, homes[0] / "project.yaml"][0]
 
 
-def repository_runs(root: Root, env: Mapping[str, str], warn: Warn | None = None) -> list[StoredRun]:
+def repository_runs(
+    root: Root, env: Mapping[str, str], warn: Warn | None = None, *, only_reads: bool = False
+) -> list[StoredRun]:
     """Return the runs about a root's repository, and those of the project files in it, newest first."""
-    finder = StoreFinder(root, env)
+    finder = StoreFinder(root, env, only_reads=only_reads)
 
     def belongs(each: StoredRun) -> bool:  # one store can hold runs about several repositories
         source = source_of(each.run)
@@ -83,9 +85,11 @@ def repository_runs(root: Root, env: Mapping[str, str], warn: Warn | None = None
     return list(filter(belongs, _runs_of(finder.here(), warn)))
 
 
-def every_run(root: Root, env: Mapping[str, str], warn: Warn | None = None) -> list[StoredRun]:
+def every_run(
+    root: Root, env: Mapping[str, str], warn: Warn | None = None, *, only_reads: bool = False
+) -> list[StoredRun]:
     """Return the runs of all the user's stores, newest first."""
-    return _runs_of(StoreFinder(root, env).everywhere(), warn)
+    return _runs_of(StoreFinder(root, env, only_reads=only_reads).everywhere(), warn)
 
 
 def find_run(

@@ -27,6 +27,7 @@ ONE_LINERS = {
     "report": ("", "ann-says-1"),
     "runs": ("", "succeeded"),
     "sessions": ("register --id S --agent dev --run r --adapter codex --cwd .", "active"),
+    "stats": ("--json", "reviewers"),
     "symbols": ("--path calc.py", "add"),
     "table": ("--json", "claims"),
     "watch": ("", "EVENT"),

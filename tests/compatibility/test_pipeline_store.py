@@ -55,6 +55,8 @@ def test_the_runs_are_found_and_merged_with_no_project_file(project, store):
     with store_is_not_written(project):
         listed = project.cli("runs", "--json").json  # beside `runs/`, which indexes the store
         assert len(listed) == len(store.results)
+        (author,) = project.cli("stats", "--json").json["authors"]
+        assert (author["tried"], author["landed"], author["unfinished"]) == (3, 1, 2)
         assert project.cli("runs", "--root", "repo", "--json").json == listed
         assert project.cli("merge", "--run", finished, "--root", "repo", "--json")["how"] == "fast_forward"
     halted = store.results["halted after the tests"]["run_id"]

@@ -44,6 +44,8 @@ def test_the_run_is_read_as_before(store, team):
     with store_is_not_written(team):
         store.assert_reads_the_same()
         page = team.cli("report", "--html").stdout
+        (author,) = team.cli("stats", "--json").json["authors"]
+    assert (author["tried"], author["first_try"], author["unfinished"]) == (2, 1, 1)
     assert "one.txt" in page
 
 

@@ -21,7 +21,7 @@ from roundtable.workflows.attempts.records import (
 )
 from roundtable.workspace.branch import ChangedFile
 
-_WRITES = re.compile(r"(?:^|/)(?:attempt-(\d+)/)?(?:implement|fix)(?:[-+]\d+)*$")
+WRITING_STEP = re.compile(r"(?:^|/)(?:attempt-(\d+)/)?(?:implement|fix)(?:[-+]\d+)*$")
 _HANDOVER = re.compile(rf"(?:^|/){HANDOVER_STEP.format('[0-9]+')}$")
 
 
@@ -120,7 +120,7 @@ class _Reader:
         self._attempts: dict[int, Author] = {}
 
     def read(self, step: Attempt) -> None:
-        if step.seat and (found := _WRITES.search(step.name)):
+        if step.seat and (found := WRITING_STEP.search(step.name)):
             self._author_of(step, int(found[1] or 0)).add_call(step)
         elif step.status != "done":
             return

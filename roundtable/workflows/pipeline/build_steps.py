@@ -167,6 +167,7 @@ class BuildSteps:
 
         def commit() -> Change:
             change = delivery.commit_change(self._spec, start, self.prepared, work.commit, *message)
+            change.follows_refused_tests = self._changes > 1 and bool(facts.unaccepted)
             return change.model_copy(update={"is_rebased": work.is_rebased})
 
         change = self._journal.once(delivery.STEP, inputs, Change, commit)

@@ -51,6 +51,7 @@ class Change(Delivery):
     """The engineer's change, as one commit."""
 
     work: str  # the same change, on top of what set-up changed
+    follows_refused_tests: bool = False  # the change that it replaces had changed tests that were refused
     is_rebased: bool = False  # it is the change before it, on top of the user's commits
 
 
