@@ -33,6 +33,7 @@ class Progress:
         self._live = Live(console=self._console, transient=True, auto_refresh=False, redirect_stdout=False)
         self._current_step: events.StepBegan | None = None
         self._step_began_at = 0.0
+        self._open_steps: dict[str, events.StepBegan] = {}  # by name; attempts run side by side
         self._bell = OccasionFilter(())
         self.cursor = latest_cursor(store)
         self.refusal = ""  # why the run could not be resumed
@@ -100,17 +101,25 @@ class Progress:
                 self._step_began_at += event.seconds
             case events.StepBegan():
                 self._current_step, self._step_began_at = event, event.at
+                self._open_steps[event.name] = event
                 if event.seat and not self._console.is_terminal:
                     self._print((f"› {self._label(event)} so far: {spent}", ""))  # noqa: RUF001
             case events.StepEnded():
-                began, self._current_step = self._current_step, None
-                label = self._label(began if began and began.name == event.name else event)
+                label = self._label(self._end(event.name) or event)
                 result = one_line(event.headline, 500) or (f"{event.tokens:,} tokens" if event.tokens else "")
                 self._print(_MARKS[event.status], (f"{label} {duration(event.seconds):>6}  {result}", ""))
             case events.StepRejected():
                 self._print(("✗ ", "red"), (f"{title(event.name)}: {one_line(event.problem)}", ""))
             case events.StepLost():
+                self._end(event.name)
                 self._print(("✗ ", "red"), (f"{title(event.name)}: cut off by a crash", ""))
+
+    def _end(self, name: str) -> events.StepBegan | None:
+        """Return the event with which a step began, and show another that is still open in its place."""
+        began = self._open_steps.pop(name, None)
+        self._current_step = next(reversed(self._open_steps.values()), None)
+        self._step_began_at = self._current_step.at if self._current_step else 0
+        return began
 
     def _label(self, step: events.StepEvent) -> str:
         seat = ""

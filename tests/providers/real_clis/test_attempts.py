@@ -10,8 +10,12 @@ from tests.providers.real_clis.test_do import case, downloaded  # noqa: F401 (fi
 pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 
 
-@pytest.mark.parametrize("flags", [["--quick"], ["--team"]], ids=["pipeline", "team"])
-def test_the_change_that_passes_both_tests_is_chosen(tasks, model, case, flags):  # noqa: F811
+@pytest.mark.parametrize(
+    ("downloaded", "flag"),
+    [("python", "--quick"), ("typescript", "--quick"), ("go", "--quick"), ("python", "--team")],
+    indirect=["downloaded"],
+)
+def test_the_change_that_passes_both_tests_is_chosen(tasks, model, case, flag):  # noqa: F811
     (code, new_code), (tests, new_test) = case.added.items()
     # Both pass their own test, but the first test is too weak to catch the wrong number.
     wrong = {code: new_code.replace("42", "41"), tests: new_test.replace("42", "41")}
@@ -29,7 +33,7 @@ def test_the_change_that_passes_both_tests_is_chosen(tasks, model, case, flags):
 
     for role in ("engineer", "implementer"):
         model.script(role, write)
-    result = tasks.do("--attempts", "2", *flags, task="Add a function that returns 42")
+    result = tasks.do("--attempts", "2", flag, task="Add a function that returns 42")
     print(result.stderr)
     first, second = result["attempts"]
     assert (first["provider"], first["passed"], list(first["failed_tests"])) == ("claude", True, ["2"])

@@ -49,6 +49,7 @@ def test_a_question_goes_to_the_user(tasks, model):
     assert (asked(model), result["attention"][0]["code"]) == (["cheap"], "question")
 
 
+@pytest.mark.long
 def test_the_run_fails_when_the_last_model_has(tasks, model):
     tasks.defaults["budget"] = {"max_fix_rounds": 0}
     result = escalate(tasks, cheap=calc(WRONG), strong=calc(WRONG, "too"), expect=1)
@@ -65,6 +66,7 @@ def test_a_resume_never_goes_back_to_the_model_that_failed(tasks, model, reply):
     assert asked(model) == ["cheap", "cheap", "strong"]
 
 
+@pytest.mark.long
 def test_it_follows_attempts_of_which_none_could_be_fixed(tasks, model):
     tasks.defaults["agents"]["engineer"] = {"attempts": models("one", "two"), "escalate": models("strong")}
     one = [calc(WRONG), calc(WRONG, "again")]

@@ -71,12 +71,14 @@ def test_a_judge_that_sees_no_names_breaks_a_tie(tasks, model):
     assert not [each for each in model.prompts("engineer") if "a long remark" in each]
 
 
+@pytest.mark.long
 def test_a_judge_that_fails_leaves_the_smallest_change(tasks, model):
     model.script("judge", {"best": "Z"})
     result = attempt(tasks, long=calc(note="more"), short=calc())
     assert outcomes(result) == [("long", True, False), ("short", True, True)]
 
 
+@pytest.mark.long
 def test_the_next_survivor_is_validated_before_any_fix_round(tasks, model):
     model.script("judge", prefers("ornate"))
     model.script("validator", NOT_MET, None)
@@ -105,6 +107,7 @@ def test_with_no_survivor_the_closest_is_fixed_and_its_author_takes_the_follow_u
     assert result["attempts"][1]["rounds"] == 3
 
 
+@pytest.mark.long
 def test_a_question_from_every_attempt_is_answered_for_all(tasks, model):
     model.script("validator", all_met)
     result = attempt(tasks, one=["Which add?", calc(WRONG)], two=["Which one?", calc()], expect=1)
@@ -112,6 +115,7 @@ def test_a_question_from_every_attempt_is_answered_for_all(tasks, model):
     assert outcomes(tasks.go_on("That of calc.py")) == [("one", False, False), ("two", True, True)]
 
 
+@pytest.mark.slow
 def test_a_cap_halts_the_attempts_and_a_resume_makes_only_the_rest(tasks, model):
     halted = attempt(tasks, "--max-calls", "2", one=calc(), two=calc(), three=calc(), expect=3)
     assert (halted["halted_by"], len(model.requests)) == ("max_calls", 2)
@@ -131,6 +135,7 @@ def test_one_providers_cap_or_usage_limit_fails_only_its_attempt(tasks, model):
     assert outcomes(tasks.do("--quick")) == [("a", False, False), ("b", False, False), ("c", True, True)]
 
 
+@pytest.mark.long
 def test_if_no_attempt_answers_a_resume_asks_them_again(tasks, model):
     result = attempt(tasks, one=[Error(400), calc()], two=Error(400), expect=1)
     assert "no attempt gave a usable answer" in result["problems"][0]
@@ -150,6 +155,7 @@ def test_a_message_to_the_engineer_reaches_every_attempt(tasks, model):
     assert ["Keep it short" in prompt for prompt in model.prompts("engineer")] == [False, False, True, True]
 
 
+@pytest.mark.slow
 def test_agents_that_edit_files_work_apart_in_a_folder_that_is_not_in_git(project):
     project.config["project"] |= {"repo": "plain", "setup_command": "echo $PWD > where"}
     project.write({"plain/calc.py": WRONG}, under=project.root)

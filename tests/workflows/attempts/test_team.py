@@ -41,6 +41,7 @@ def test_only_the_best_attempt_is_proposed_and_its_author_revises_it(team, model
     assert result["attempts"][0]["ref"] in team.cli("report", "--html").stdout
 
 
+@pytest.mark.slow
 def test_the_next_model_takes_over_a_task_and_the_next_task_starts_cheap(team, model):
     team.seat("implementers", model="cheap", escalate=models("strong"))
     team.plan(task("one", "file:one.txt"), task("two", "file:two.txt", after=[1]))
@@ -54,6 +55,7 @@ def test_the_next_model_takes_over_a_task_and_the_next_task_starts_cheap(team, m
     ]
 
 
+@pytest.mark.long
 def test_a_resume_goes_on_with_the_model_that_took_over_from_silent_attempts(team, model):
     team.seat("implementers", attempts=models("one", "two"), escalate=models("strong"))
     team.config["budget"] = {"max_calls": 5}
