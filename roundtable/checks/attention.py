@@ -15,6 +15,8 @@ AttentionCode = Literal[
     "test_changed",
     "test_settings_changed",
     "question",
+    "disputed_test",
+    "acceptance_test",
     "open_objection",
     "not_reviewed",
     "already_done",

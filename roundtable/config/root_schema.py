@@ -19,7 +19,9 @@ from roundtable.config.root import DEFAULT_DATABASE
 from roundtable.config.schema import Agent, Budget, RunConfig, Tooling, with_first_attempt
 from roundtable.config.sections import Count, PositiveCount, Seconds, Section, UserPath, invalid
 
-TableRole = Literal["chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle"]
+TableRole = Literal[
+    "chair", "architect", "implementer", "reviewer", "tester", "security", "memory_oracle", "test_writer"
+]
 _SEAT = re.compile(rf"({'|'.join(get_args(TableRole))})(?:s|(-\w[\w-]*))?", re.ASCII)
 
 

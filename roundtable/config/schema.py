@@ -38,11 +38,13 @@ Role = Literal[
     "synthesizer",
     "interpreter",
     "experiment_critic",
+    "test_writer",
 ]
 Mode = Literal["answer", "read", "agent"]
 
 PLANNING_ROLES: tuple[Role, ...] = ("proposer", "critic", "reviser")
 MAX_ATTEMPTS = 8  # also the longest list under `escalate`
+NO_TOOLS_FOR_THE_TEST_WRITER = "with tools, the test writer could find the change; remove `mode`"
 
 # Who plays a role that has no agent of its own.
 SUBSTITUTE_ROLES: dict[Role, Role] = {
@@ -349,6 +351,8 @@ class ProjectFile(RunConfig):
                 raise invalid(problem, "agents", role, "mode")
             if role != "engineer":
                 agent.require_one_model("the engineer", "agents", role)
+        if (writer := self.agents.get("test_writer")) and writer.mode == "read":
+            raise invalid(NO_TOOLS_FOR_THE_TEST_WRITER, "agents", "test_writer", "mode")
         for needed in ("proposer", "critic"):
             if needed not in self.agents:
                 raise invalid(f"missing; add `{needed}: {{provider: NAME}}`", "agents", needed)

@@ -42,6 +42,9 @@ def pipeline_agents(config: RootConfig, choices: TaskChoices) -> dict[Role, Agen
             own = next((config.agents[key] for key in keys if key in config.agents and not is_idle), None)
             member = _seated(config, choices, side, own, edits=role == "engineer")
             agents[role] = Agent(**member.model_dump(include=set(Agent.model_fields), exclude_unset=True))
+    for key in _keys_of(config, "test_writer")[:1]:  # it is on neither side, so `--with` leaves it alone
+        given = config.agents[key].model_dump(include=set(Agent.model_fields), exclude_unset=True)
+        agents["test_writer"] = Agent.model_validate({"timeout_s": READING_TIMEOUT_S} | given)
     return agents
 
 

@@ -87,7 +87,6 @@ def has_same_dependencies(tooling: Tooling, git: Git, one: str, other: str) -> b
 def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
     """Return a fingerprint of set-up's inputs: lock files, copied files, the command and the machine."""
     checkout = shell.workspace.source.checkout
-    assert checkout
     locks = {
         path: entry.object_id
         for path, entry in shell.workspace.objects.entries(commit).items()
@@ -96,7 +95,8 @@ def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
         or is_among(path, copies)  # a patch has committed a copied file, and the next reset would delete it
     }
     machine = [shell.sandbox.kind, shell.sandbox.image, tooling.python, tooling.env, bool(shell.cluster)]
-    return fingerprint(locks, last_changes(checkout, copies), tooling.setup_command, machine)
+    copied = last_changes(checkout, copies) if checkout else {}
+    return fingerprint(locks, copied, tooling.setup_command, machine)
 
 
 def _is_read_by_set_up(tooling: Tooling, path: str) -> bool:

@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 Result = dict[str, Any]
 HEARTBEAT_S = 10  # time between progress reports; some clients restart their timeout at each report
 MAX_JSON_INTEGER = 2**53 - 1  # JavaScript clients round anything above it
-SEATS: tuple[str, ...] = typing.get_args(TableRole)
+# The test writer has no tools, since they would show it the patch.
+SEATS: tuple[str, ...] = tuple(role for role in typing.get_args(TableRole) if role != "test_writer")
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ _LABELS: dict[AttentionCode, str] = {
     "test_changed": "Changed test",
     "test_settings_changed": "Test settings",
     "question": "Question",
+    "disputed_test": "Disputed test",
+    "acceptance_test": "Acceptance tests",
     "open_objection": "Open objection",
     "not_reviewed": "Not reviewed",
     "already_done": "Already done",

@@ -12,6 +12,8 @@ from roundtable.config.schema import Experiment, Tooling
 from roundtable.core.errors import GitError, InputChanged, RoundtableError
 from roundtable.core.text import plural
 from roundtable.journal.journal import Journal
+from roundtable.workflows.acceptance.suite import AcceptanceSuite
+from roundtable.workflows.acceptance.trials import with_tests
 from roundtable.workflows.pipeline import delivery
 from roundtable.workflows.pipeline.facts import ExperimentResult, Facts
 from roundtable.workflows.pipeline.inputs import title_of
@@ -53,6 +55,7 @@ class BuildSteps:
         self._left_out: dict[str, str] = {}
         self.newly_left_out: dict[str, str] = {}  # the ignored files that the engineer has not been told of
         self.tests: TestSteps  # made by `prepare`
+        self.acceptance: AcceptanceSuite | None = None  # given by `AcceptanceSteps`
         self.start: PartStart | None = None  # chosen by `prepare`
         self.base = ""  # what the change is judged against
         self.without_own_work = ""  # the base, without the work of the run's earlier parts
@@ -153,6 +156,11 @@ class BuildSteps:
         """Whether the engineer has stopped, with a question or a reason why it cannot go on."""
         return bool(self._facts.question)
 
+    @property
+    def has_open_dispute(self) -> bool:
+        """Whether the user must decide on an acceptance test before the work can go on."""
+        return bool(self._facts.acceptance and self._facts.acceptance.question)
+
     def commit(self, work: Work) -> None:
         """Make the engineer's work the run's change. Raises if it deletes every file."""
         facts, start, tree = self._facts, self.start, self._git.tree_id(work.commit)
@@ -182,7 +190,8 @@ class BuildSteps:
         self._record_left_out(work)
         # To leave the change as it is may be the answer to being told of ignored files.
         is_stuck = (work.declines or not self._has_change) and not (was_told or work.left_out)
-        if is_stuck or (work.declines and not work.left_out and has_question_mark(work.summary)):
+        has_stopped = is_stuck or (work.declines and not work.left_out and has_question_mark(work.summary))
+        if has_stopped and not (self.acceptance and self.acceptance.is_disputed_in(work.summary)):
             facts.record_question(work.summary)
         subfolder = self._workspace.source.subfolder
         if files and not any(path.startswith(subfolder) for path in self._git.entries(self.deliverable)):
@@ -196,9 +205,35 @@ class BuildSteps:
         facts.secrets = secrets_added(self._spec, self.base, self.deliverable)
         planned = None if self._spec.skips_plan or self._user.part else facts.planned
         facts.add_attention(*file_attention(self._git, self.base, self.deliverable, planned=planned))
-        facts.record_tests(self.tests.judge(self.latest), self._project.allow_test_changes)
+        facts.record_tests(tests := self.tests.judge(self.latest), self._project.allow_test_changes)
+        if self.acceptance and tests.passed:  # or else a broken change would show its author all of them
+            altered = {test.file for test in tests.changed}
+            facts.record_acceptance(
+                self.acceptance.judge(self.base, self.deliverable, self._summary, altered)
+            )
         facts.test_command = self.tests.tooling.test_command
         return not facts.shortfalls()
+
+    def add_acceptance_tests(self) -> None:
+        """Put the tests that an accepted change has passed into its commit. Until now, git has none."""
+        start, git, result = self.start, self._git, self._facts.acceptance
+        if not (start and self.acceptance and result and result.to_land):
+            return
+        # If the user has picked the change by hand, the tests get a commit of their own.
+        change = start.parent if start.rebases == self.deliverable else self.deliverable
+
+        def add() -> Delivery:
+            tree = git.tree_id(with_tests(self._workspace, self._journal, change, result.to_land))
+            message = git.run("cat-file", "commit", self.deliverable).partition(b"\n\n")[2].decode()
+            commit = self._workspace.keep(git.commit(tree, start.parent, message))
+            return Delivery(id=commit, part=start.part, note="with the acceptance tests")
+
+        inputs = [change, [test.path for test in result.to_land]]
+        self.deliverable = self._journal.once(delivery.STEP, inputs, Delivery, add, shows_settings=False).id
+        ours = {file.path for file in self._facts.files + changed_files(git, change, self.deliverable)}
+        files = changed_files(git, self.without_own_work, self.deliverable)
+        self._facts.files = [file for file in files if file.path in ours]
+        self.sign_commit()
 
     def sign_commit(self) -> None:
         """Make the commit again with the user's git hooks or signature, if the project asks for either."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from roundtable.config.root import Root
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.acceptance import private_workspace
 from roundtable.workflows.attempts.workspaces import remove_attempts
 from roundtable.workflows.base.cleanup import Cleaned
 from roundtable.workflows.pipeline.facts import Facts
@@ -20,4 +21,5 @@ def clean(folder: ProjectFolder, run: Run, root: Root, env: Mapping[str, str]) -
     left = [*([workspace] if workspace.path.exists() else []), *remove_attempts(workspace)]
     workspace.remove()  # even if the user has deleted its files, the repository has a ref for it
     remove_tree(engineers_home(workspace))
+    private_workspace.remove_beside(workspace)
     return Cleaned([each.path for each in left], [ref for each in left for ref in each.saved_edits()])

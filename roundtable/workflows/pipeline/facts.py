@@ -11,6 +11,7 @@ from roundtable.checks.shell import CommandResult
 from roundtable.checks.verdict import TestVerdict
 from roundtable.config.task import TaskChoices
 from roundtable.core.text import clip, listing, one_line
+from roundtable.workflows.acceptance.records import AcceptanceResult
 from roundtable.workflows.pipeline.replies import Check, Critique, Issue, Plan
 from roundtable.workspace.branch import ChangedFile
 from roundtable.workspace.workspace import Workspace
@@ -18,7 +19,7 @@ from roundtable.workspace.workspace import Workspace
 _OF_THE_PLAN = ("plan", "plan_accepted", "has_whole_plan", "follow_ups_in_plan", "critiques")
 _OF_THE_CHANGE = (
     *("base", "baseline", "change_summary", "files", "branch", "published"),
-    *("tests", "unaccepted", "secrets", "evidence", "checks"),
+    *("tests", "unaccepted", "secrets", "evidence", "checks", "acceptance"),
 )
 
 
@@ -57,6 +58,7 @@ class Facts(BaseModel):
     files: list[ChangedFile] = []
     tests: TestVerdict | None = None
     unaccepted: str = ""  # names the changed tests that are not accepted
+    acceptance: AcceptanceResult | None = None  # None unless the run has a test writer
     secrets: list[str] = []  # where the change adds one
     evidence: Evidence | None = None  # None if no code was written, or the run is from an older release
     attention: list[Attention] = []
@@ -144,11 +146,12 @@ class Facts(BaseModel):
         """
         self.files, self.evidence = files, "none" if files else None
         self.tests, self.unaccepted, self.secrets, self.checks = None, "", [], []
+        self.acceptance = self.acceptance and self.acceptance.for_a_new_change()
         self.experiments, self.reading, self.reading_critique = [], "", None
         self.attention = [item for item in self.attention if item.code == "open_objection"]
         changed = {file.path for file in files}
         self.earlier_attention = [item for item in earlier if _still_applies(item, changed)]
-        self.add_attention()
+        self.add_attention(*self._about_acceptance)
 
     def record_tests(
         self, tests: TestVerdict, allowed: list[str], judged: list[JudgedTestChange] | None = None
@@ -162,6 +165,19 @@ class Facts(BaseModel):
         self.add_attention(
             *acceptance.attention(tests.changed), *tests.attention, replacing=("test_changed",)
         )
+
+    def record_acceptance(self, result: AcceptanceResult) -> None:
+        """Record the acceptance tests. Call it after `record_tests`, to whose evidence they add."""
+        self.acceptance = result
+        self.add_attention(*self._about_acceptance, replacing=("acceptance_test", "disputed_test"))
+        self.record_question(result.question)
+        if self.tests:
+            self.tests = result.with_evidence(self.tests)
+            self.evidence = self.tests.evidence
+
+    @property
+    def _about_acceptance(self) -> list[Attention]:
+        return self.acceptance.attention + self.acceptance.about_untested if self.acceptance else []
 
     def findings(self, halted_by: str | None) -> list[Any]:
         """Return the data that the closing summary is written from. Its hash is part of that step's name."""
@@ -183,6 +199,7 @@ class Facts(BaseModel):
         """Return the reasons why the change is not accepted: tests, secrets and unmet requirements."""
         found = [
             *filter(None, [self.tests.problem if self.tests else "", self.unaccepted]),
+            *filter(None, [self.acceptance.problem if self.acceptance else ""]),
             *self.secrets[:10],
         ]
         if unmet := sorted({check.requirement for check in self.checks if not check.met}):
@@ -193,6 +210,8 @@ class Facts(BaseModel):
 
 def _still_applies(item: Attention, changed: set[str]) -> bool:
     """Return whether an item holds, now that the run's work is in these files."""
+    if item.code in ("acceptance_test", "disputed_test"):  # they follow from the tests, which are taken over
+        return False
     if item.code == "left_out":
         return not changed.issuperset(item.paths)
     return item.code == "flaky" or not item.paths or not changed.isdisjoint(item.paths)

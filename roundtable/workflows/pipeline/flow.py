@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import count, takewhile
 
 from roundtable.config.schema import ProjectFile
+from roundtable.workflows.pipeline.acceptance_steps import AcceptanceSteps
 from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps
 from roundtable.workflows.pipeline.engineers import Engineers
@@ -22,6 +23,7 @@ def run_pipeline(
     plans: PlanSteps,
     agents: AgentSteps,
     engineers: Engineers,
+    acceptance: AcceptanceSteps,
 ) -> None:
     if plans.is_needed:
         build.prepare(part=0)
@@ -31,10 +33,13 @@ def run_pipeline(
     if not config.writes_code or plans.awaits_approval:
         return
 
-    build.commit(engineers.first_change(plan))
+    with acceptance.being_written(plan):
+        build.commit(engineers.first_change(plan))
     while engineers.can_try_again:
         if not engineers.goes_back_unchecked and build.check() and _review(plan, build, agents):
             return
+        if build.has_open_dispute:
+            break
         build.commit(engineers.next_change(plan))
     build.check()
     _review(plan, build, agents)
@@ -57,10 +62,12 @@ def _review(plan: Plan | None, build: BuildSteps, agents: AgentSteps) -> bool:
     build.sign_commit()
     if results := build.run_experiments():
         agents.review_interpretation(results, agents.interpret(results))
-    is_accepted = agents.validate(plan)
-    if is_accepted and build.rebase():
+    if not agents.validate(plan):
+        return False
+    if build.rebase():
         return build.check() and _review(plan, build, agents)
-    return is_accepted
+    build.add_acceptance_tests()
+    return True
 
 
 def _rounds(limit: int, has_begun: Callable[[int], bool]) -> Iterator[int]:

@@ -54,7 +54,9 @@ def from_task(root: Root, env: Mapping[str, str], choices: TaskChoices) -> Pipel
     )
     providers = config.all_providers
     agents = {
-        role: agent if role == "engineer" else _reading_if_it_can(agent, providers[agent.provider])
+        role: agent
+        if role in ("engineer", "test_writer")
+        else _reading_if_it_can(agent, providers[agent.provider])
         for role, agent in pipeline_agents(config, choices).items()
     }
     shared = {key: value for key, value in config if key in ProjectFile.model_fields}

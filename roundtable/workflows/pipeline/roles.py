@@ -109,6 +109,7 @@ class Roles:
             baseline=build.tests.baseline,
             how_to_test=how_to_test(setup.tooling, spec.redact),
             writable=writable,
+            has_test_writer="test_writer" in spec.seats,
             mode=turn.mode,
             room=turn.context_chars,
             asks_about_test_changes=self._asks_about_test_changes(shape),

@@ -12,6 +12,7 @@ from roundtable.journal.journal import Journal
 from roundtable.journal.records import Run
 from roundtable.journal.run_commands import EndRun, RecordCancelledWork, RefuseResume
 from roundtable.workflows.base.runner import FAILED, INTERRUPTED, RUN_ERRORS, WAITING, Ending, Runner
+from roundtable.workflows.pipeline.acceptance_steps import AcceptanceSteps
 from roundtable.workflows.pipeline.agent_steps import AgentSteps
 from roundtable.workflows.pipeline.build_steps import BuildSteps
 from roundtable.workflows.pipeline.engineers import Engineers
@@ -52,6 +53,7 @@ class PipelineRunner(Runner[PipelineSpec]):
         self._plans = PlanSteps(Roles(first, journal, build, facts, user), roles, journal, facts, user)
         self._agents = AgentSteps(roles, journal, build, facts, user.part)
         self._engineers = Engineers(roles, self._agents, journal, build, facts, user)
+        self._acceptance = AcceptanceSteps(spec, journal, build, facts, user)
 
     def initial_facts(self) -> dict[str, Any]:
         return self._facts.model_dump(mode="json")
@@ -66,6 +68,7 @@ class PipelineRunner(Runner[PipelineSpec]):
         if ending.status == "succeeded":  # the user may have deleted or reset the branch during the summary
             ending = self._publish(ending)
         self._build.tidy_workspace()
+        self._acceptance.remove_workspace()
         return replace(ending, facts=self.journal.redact.everywhere(self._facts.model_dump(mode="json")))
 
     def end(self, ending: Ending) -> None:
@@ -85,9 +88,8 @@ class PipelineRunner(Runner[PipelineSpec]):
     def _run_flow(self) -> Ending:
         facts = self._facts
         try:
-            run_pipeline(
-                self.spec.config, self._user.part, self._build, self._plans, self._agents, self._engineers
-            )
+            steps = self._build, self._plans, self._agents, self._engineers, self._acceptance
+            run_pipeline(self.spec.config, self._user.part, *steps)
         except (InputChanged, StoreError):
             raise
         except RUN_ERRORS as error:

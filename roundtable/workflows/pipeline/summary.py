@@ -8,6 +8,7 @@ from roundtable.checks.attention import Attention
 from roundtable.checks.evidence import Evidence
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.acceptance.records import ReportedTest
 from roundtable.workflows.attempts.comparison import Author, Comparison, compare, steps_to_compare
 from roundtable.workflows.base.summary import RunSummary
 from roundtable.workflows.pipeline.facts import Facts
@@ -21,6 +22,8 @@ class PipelineSummary(RunSummary):
     evidence: Evidence | None  # None if no code was written, or the run is from an older release
     attention: list[Attention]
     attempts: list[Author]  # empty unless the run has had attempts or an escalation
+    acceptance_tests: list[ReportedTest]  # empty unless the run has a test writer
+    untested_requirements: list[int]  # those with no acceptance test, in that case
     pull_request: Path | None  # the file that holds a pull request's text
 
 
@@ -40,5 +43,7 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Pipeli
         evidence=facts.evidence,
         attention=facts.attention,
         attempts=comparison_of(db, run).authors,
+        acceptance_tests=facts.acceptance.reported if facts.acceptance else [],
+        untested_requirements=facts.acceptance.untested if facts.acceptance else [],
         pull_request=pull_request if pull_request.exists() else None,
     )

@@ -14,6 +14,7 @@ from roundtable.providers.turn import Turn
 from roundtable.workflows.attempts.judge import Judge
 from roundtable.workflows.attempts.records import Candidate
 from roundtable.workflows.attempts.side_by_side import NO_CHANGE, SideBySide
+from roundtable.workflows.team.acceptance import TaskAcceptance
 from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.context import TaskContext
 from roundtable.workflows.team.outcomes import StepOutcome
@@ -31,10 +32,12 @@ class TaskAttempts(SideBySide):
         step: str,
         target: str,
         write: Callable[[TaskContext], Candidate],
+        acceptance: TaskAcceptance,
     ) -> None:
         """`write` has the task's implementer write a first patch on `target`, as a context seats it."""
         spec, task = context.spec, assignment.task
         self._context, self._assignment, self._write = context, assignment, write
+        self._acceptance_tests = acceptance
         self._seat = seat = spec.seats[assignment.owner]
         self._setup = spec.test_setup.at(spec.workspace, target)
         self._runs_tests = rpc.policy(context.journal.call, spec.run_id).tests_required
@@ -65,6 +68,7 @@ class TaskAttempts(SideBySide):
         tests = tests_of_change(context, context.spec.seats[self._seat.id], change, only_touched=False)
         acceptance = self._assignment.acceptance(self._setup.tooling)
         problem = tests.problem or acceptance.problem(acceptance.hopeless(tests.changed))
+        problem = problem or self._acceptance_tests.problem_of(change)
         return StepOutcome(fault="tests" if problem else None, text=problem or tests.counts, tests=tests)
 
     def run_tests(self, trial: Trial) -> SuiteRun:

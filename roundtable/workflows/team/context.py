@@ -153,6 +153,7 @@ class TaskContext:
             goal=self.spec.goal,
             additions=additions_of(self.journal.run()),
             documents=self.spec.context_files,
+            has_test_writer=bool(self.spec.seats_for("test_writer")),
             test_command=setup.tooling.test_command,
             how_to_test=how_to_test(setup.tooling, self.spec.redact),
             repo=prompt_spec.repo,

@@ -24,6 +24,12 @@ class StepOutcome(StepResult):
     tests: TestVerdict | None = None  # of a test run, or of the changed tests that send the patch back
     needs_review: bool = False  # the reviewers have not seen all of those changed tests
     attention: list[Attention] = []  # what needs a look if the task ends here
+    failed_acceptance: list[str] = []  # the paths of the acceptance tests that send the patch back
+
+    @property
+    def has_open_dispute(self) -> bool:
+        """Whether the user must decide on an acceptance test before the task can go on."""
+        return bool(self.failed_acceptance) and any(item.code == "question" for item in self.attention)
 
     @property
     def cap(self) -> str:

@@ -8,7 +8,7 @@ from roundtable.config.kept_gates import KeptGates
 from roundtable.config.policy import Policy
 from roundtable.config.root import Root
 from roundtable.config.root_schema import Member, RootConfig, TableRole
-from roundtable.config.schema import Caps, Mode
+from roundtable.config.schema import NO_TOOLS_FOR_THE_TEST_WRITER, Caps, Mode
 from roundtable.config.task_seats import with_team
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import plural
@@ -184,6 +184,8 @@ class TeamPreflight:
         factory.require_usable(provider_name)
         if member.mode == ("read" if role == "implementer" else "agent"):
             raise ConfigError("`mode: agent` is for implementers alone, and `read` for every other seat")
-        if not provider.has_tools or member.mode == "answer":
+        if role == "test_writer" and member.mode == "read":
+            raise ConfigError(NO_TOOLS_FOR_THE_TEST_WRITER)
+        if not provider.has_tools or member.mode == "answer" or role == "test_writer":
             return "answer"
         return "agent" if role == "implementer" else "read"

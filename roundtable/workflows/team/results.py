@@ -20,8 +20,10 @@ from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rows import select_rows
 from roundtable.table import tasks
 from roundtable.table.runs import stored_gates
+from roundtable.workflows.acceptance.records import AcceptanceResult
 from roundtable.workflows.attempts.comparison import Comparison, compare, steps_to_compare
 from roundtable.workflows.team import assignments
+from roundtable.workflows.team.acceptance import stored_result
 from roundtable.workflows.team.additions import additions_of, chair_question
 from roundtable.workflows.team.assignments import Assignment
 from roundtable.workflows.team.findings import VoteFindings, findings_of_task
@@ -51,6 +53,7 @@ class TaskResult:
     evidence: Evidence | None = None  # None if no code was written, or it landed under an older release
     attention: list[Attention] = field(default_factory=list)
     comparison: Comparison = field(default_factory=Comparison)  # empty without attempts or an escalation
+    acceptance: AcceptanceResult | None = None  # None unless it has had a test writer
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,18 @@ class TeamResult:
     @property
     def attention(self) -> list[Attention]:
         """What a person should look at, in the whole run."""
-        return in_order([*self.questions, *(item for task in self.tasks for item in task.attention)])
+        untested = self.acceptance.about_untested if self.acceptance and self.outcome != "active" else []
+        return in_order(
+            [*self.questions, *untested, *(item for task in self.tasks for item in task.attention)]
+        )
+
+    @property
+    def acceptance(self) -> AcceptanceResult | None:
+        """The acceptance tests of every task, or None if none has had a test writer."""
+        found = [task.acceptance for task in self.tasks if task.acceptance and task.status != "cancelled"]
+        requirements = [self.goal or "The tasks", *self.additions]
+        tests = [test for each in found for test in each.tests]
+        return AcceptanceResult(requirements=requirements, tests=tests) if found else None
 
     @property
     def next_commands(self) -> list[str]:
@@ -205,7 +219,19 @@ def _task_result(db: sqlite3.Connection, run: Run, assignment: Assignment) -> Ta
         )
     elif task["status"] == "done":
         result = replace(result, attention=[it for it in assignment.attention if it.code == "already_done"])
-    return _with_landing(db, result, proposal) if proposal and proposal.status == "applied" else result
+    if proposal and proposal.status == "applied":
+        result = _with_landing(db, result, proposal)
+    return _with_acceptance(result, stored_result(db, run.id, assignment))
+
+
+def _with_acceptance(task: TaskResult, acceptance: AcceptanceResult | None) -> TaskResult:
+    if not acceptance or task.status == "cancelled":
+        return task
+    attention = [*task.attention, *acceptance.attention]
+    if not acceptance.lack and len(acceptance.untested) == len(acceptance.requirements):
+        text = f"No acceptance test covers “{one_line(task.title, 100)}”."
+        attention.append(Attention(code="acceptance_test", text=text))
+    return replace(task, acceptance=acceptance, attention=in_order(attention))
 
 
 def _with_landing(db: sqlite3.Connection, result: TaskResult, proposal: Proposal) -> TaskResult:

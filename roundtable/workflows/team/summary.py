@@ -10,6 +10,7 @@ from roundtable.checks.attention import Attention
 from roundtable.checks.evidence import Evidence
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
+from roundtable.workflows.acceptance.records import ReportedTest
 from roundtable.workflows.attempts.comparison import Author
 from roundtable.workflows.base.summary import RunSummary
 from roundtable.workflows.review.summary import FindingSummary
@@ -32,6 +33,7 @@ class TaskSummary(BaseModel):
     evidence: Evidence | None  # None unless a patch has landed
     attention: list[Attention]
     attempts: list[Author]  # empty unless the task has had attempts or an escalation
+    acceptance_tests: list[ReportedTest]  # empty unless it has had a test writer
 
 
 class TeamSummary(RunSummary):
@@ -44,6 +46,8 @@ class TeamSummary(RunSummary):
     evidence: Evidence | None  # the weakest of the tasks'
     attention: list[Attention]
     attempts: list[Author]  # those of every task
+    acceptance_tests: list[ReportedTest]  # those of every task
+    untested_requirements: list[int]  # those with no acceptance test, if the team has a test writer
     pull_request: Path | None  # the file that holds a pull request's text
     tasks: list[TaskSummary]  # those that landed come first
     next: list[str]  # the commands that the user may want to run next
@@ -73,6 +77,8 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSu
         evidence=result.evidence,
         attention=result.attention,
         attempts=[author for task in result.tasks for author in task.comparison.authors],
+        acceptance_tests=result.acceptance.reported if result.acceptance else [],
+        untested_requirements=result.acceptance.untested if result.acceptance else [],
         pull_request=result.pull_request_file if has_pull_request else None,
         tasks=[
             TaskSummary(
@@ -85,6 +91,7 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSu
                 evidence=task.evidence,
                 attention=task.attention,
                 attempts=task.comparison.authors,
+                acceptance_tests=task.acceptance.reported if task.acceptance else [],
             )
             for task in result.tasks
         ],

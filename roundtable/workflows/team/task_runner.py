@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import count
 
 from roundtable.agents.question import Answer
@@ -23,6 +23,7 @@ from roundtable.table.session_commands import Heartbeat
 from roundtable.workflows.attempts.escalation import Escalation
 from roundtable.workflows.attempts.records import Candidate
 from roundtable.workflows.attempts.side_by_side import NoAttemptAnswered
+from roundtable.workflows.team.acceptance import TaskAcceptance
 from roundtable.workflows.team.additions import Addition, additions_of
 from roundtable.workflows.team.already_done import confirm_already_done
 from roundtable.workflows.team.assignments import Assignment
@@ -69,6 +70,7 @@ class TaskRunner:
             ProposalSubmitter(context, assignment),
         )
         self._notes = AuthorNotes(assignment.owner)
+        self._acceptance = TaskAcceptance(context, assignment)
         self._outcome = StepOutcome()  # why the patch last went back to its author
         self._votes_step = ""  # the review of the author's latest work; its votes count for a resubmission
         self._additions_seen = 0  # how many texts the user had added when the last round began
@@ -127,11 +129,14 @@ class TaskRunner:
             if base.additions > self._additions_seen:  # the user has answered, or given new directions
                 sent_back.clear()
                 self._notes.said.clear()
+                self._acceptance.said.clear()
             is_resubmitted = not is_resubmitted and self._needs_no_author(step("implement"), base)
             if is_resubmitted:
                 change = self._worktree.change(base, base.start)
             else:
-                change, summary = self._write(step("implement"), round, base, change)
+                with self._acceptance.being_written(base.target):
+                    change, summary = self._write(step("implement"), round, base, change)
+                self._acceptance.said.append(summary)
                 self._votes_step = step("review")
             self._additions_seen = base.additions
             patch, lacks_files = self._worktree.patch(change), bool(self._notes.left_out) and not is_told
@@ -150,15 +155,14 @@ class TaskRunner:
                 outcome = self._review_and_land(step, submitted, change if patch else None)
             elif submitted.may_be_done and summary.strip() and not has_question_mark(summary):
                 name = step("confirm")
-                confirming = partial(
-                    confirm_already_done, self._context, self._assignment, name, base.target, summary
-                )
-                outcome = once(name, StepOutcome, confirming)
+                outcome = once(name, StepOutcome, partial(self._confirm_done, name, base.target, summary))
             if not outcome.fault:
                 return outcome.attention
             self._outcome, is_told = outcome, is_told or outcome.fault == "left_out"
             if self._is_allowed_now(outcome):
                 self._outcome = ALLOWED_NOW
+            elif outcome.has_open_dispute and not self._new_additions():
+                raise Refused("it waits for your decision on a disputed acceptance test", code="tests_failed")
             elif outcome.fault != "left_out":  # that happens only once, and costs no round
                 sent_back[outcome.cap] += 1
                 is_over_the_cap = sent_back[outcome.cap] > getattr(self._context.spec.budget, outcome.cap)
@@ -169,6 +173,12 @@ class TaskRunner:
                     self._escalation.hand_over(
                         round + 1, one_line(outcome.text, 600), (change.base, change.commit)
                     )
+
+    def _confirm_done(self, step: str, target: str, summary: str) -> StepOutcome:
+        """Return an outcome with no `fault` if the target already does the task."""
+        if (judged := self._acceptance.judge(Change(base=target, commit=target))).fault:
+            return judged
+        return confirm_already_done(self._context, self._assignment, step, target, summary)
 
     def _write(self, step: str, round: int, base: RoundBase, earlier: Change | None) -> tuple[Change, str]:
         """Get a round's change and its summary. If a model gives no usable answer, the next takes over."""
@@ -198,7 +208,10 @@ class TaskRunner:
             return TaskRunner(context, self._assignment)._attempt(base.target)
 
         try:
-            best = TaskAttempts(self._context, self._assignment, step, base.target, write).choose().best
+            attempts = TaskAttempts(
+                self._context, self._assignment, step, base.target, write, self._acceptance
+            )
+            best = attempts.choose().best
         except NoAttemptAnswered:
             return None
         self._seat_model(self._seat.lineup.attempt_on(best.provider, best.model))
@@ -233,7 +246,8 @@ class TaskRunner:
     def _is_allowed_now(self, outcome: StepOutcome) -> bool:
         """Return whether a patch went back for changed tests that the user has since allowed, at a resume."""
         acceptance = self._assignment.acceptance(self._context.spec.test_setup.tooling)
-        return bool(outcome.tests and acceptance.needs_no_judge(outcome.tests.changed))
+        is_allowed = bool(outcome.tests and acceptance.needs_no_judge(outcome.tests.changed))
+        return is_allowed or self._acceptance.is_overruled(outcome)
 
     def _needs_no_author(self, step: str, base: RoundBase) -> bool:
         """Return whether the last patch can be resubmitted as it is, since its changed tests are allowed."""
@@ -247,22 +261,40 @@ class TaskRunner:
 
         `change` is None if the seat made the proposal with its own tools, and not in its files.
         """
-        context, once = self._context, self._context.once
-        land = partial(self._submitter.land, submitted)
+        context, once, reviewed = self._context, self._context.once, submitted
 
-        def hold_review(name: str, tests: TestVerdict | None = None) -> StepOutcome:
-            shown = change or self._change_in(submitted)
+        @cache
+        def shown() -> Change:
+            return change or self._change_in(reviewed)
+
+        def hold_review(name: str, tests: TestVerdict | None = None, *, same_as: str = "") -> StepOutcome:
+            """`same_as` is an earlier review of the same work, whose test results and votes count."""
             if not tests:
-                testing = partial(tests_before_review, context, self._assignment, submitted, shown)
-                if (tested := once(f"{name}/tests", StepOutcome, testing)).fault:
+                testing = partial(tests_before_review, context, self._assignment, submitted, shown())
+                if (tested := once(f"{same_as or name}/tests", StepOutcome, testing)).fault:
+                    return tested
+                if (tested := self._acceptance.judge(shown(), tested.tests)).fault:
                     return tested
                 tests = tested.tests
             about_author = self._notes.attention(has_stopped=False)
-            votes_step = name.replace(step("review"), self._votes_step)
-            review = Review(context, self._assignment, name, votes_step, submitted, shown, tests)
+            votes_step = (same_as or name).replace(step("review"), self._votes_step)
+            review = Review(context, self._assignment, name, votes_step, submitted, shown(), tests)
             return review.run(about_author)
 
+        def add_tests() -> Submission:
+            if (whole := self._acceptance.added_to(shown())) == shown():
+                return reviewed
+            patch, summary = self._worktree.patch(whole), "The test writer's acceptance tests are added."
+            name, answers = step("add_tests"), reviewed.answers
+            return self._submitter.submit(name, patch, summary, reviewed, answers, lacks_files=False)
+
         outcome = once(step("review"), StepOutcome, partial(hold_review, step("review")))
+        if self._acceptance.has_writer and not outcome.fault:
+            outcome = submitted = once(step("add_tests"), Submission, add_tests)
+            if submitted != reviewed and not submitted.fault:
+                name = f"{step('review')}/with-tests"
+                outcome = once(name, StepOutcome, partial(hold_review, name, same_as=step("review")))
+        land = partial(self._submitter.land, submitted)
         outcome = outcome if outcome.fault else once(step("land"), StepOutcome, land)
         if outcome.needs_review:  # the gate has found changed tests in files that the patch does not touch
             name = f"{step('review')}/changed-tests"

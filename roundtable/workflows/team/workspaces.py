@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from roundtable.landing.repository import ProjectContext
+from roundtable.workflows.acceptance import private_workspace
 from roundtable.workspace.branch import PREFIX, ref_name
 from roundtable.workspace.tree import remove_tree
 from roundtable.workspace.workspace import Workspace
@@ -51,6 +52,7 @@ def remove(run: Workspace, seats: Iterable[Workspace]) -> None:
     """Remove the seats' worktrees and homes. Unfinished edits are saved first."""
     for workspace in seats:
         workspace.remove()
+        private_workspace.remove_beside(workspace)
     remove_tree(run.path)
 
 
