@@ -94,7 +94,10 @@ class Journal:
         """Return how long this run's writes wait while the store cannot be written."""
         with self.reader.snapshot(or_empty=True) as db:
             run = find_run(db, self.run_id)
-        return run.budget.max_pause_s if run and run.is_unattended and run.epoch == self.epoch else 0
+        # A runner that takes over a live run, after its supervisor's death, has not yet stored its epoch.
+        if run and run.is_unattended and (run.epoch == self.epoch or run.status == "running"):
+            return run.budget.max_pause_s
+        return 0
 
     def run(self) -> Run:
         with self.reader.snapshot() as db:

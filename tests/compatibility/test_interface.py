@@ -22,6 +22,7 @@ def test_nothing_that_was_released_is_removed_or_tightened(table):
 
 
 @pytest.mark.slow
+@pytest.mark.real_processes
 def test_the_recorded_interface_is_that_of_the_release(table, commit, release):
     with running_code_from(release, table):
         assert describe(table) == recorded(commit)

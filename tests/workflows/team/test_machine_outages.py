@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 
 import psutil
 import pytest
@@ -177,6 +178,27 @@ def test_a_store_that_takes_no_write_at_all_loses_no_reply(team):
     writer.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     assert "restart" not in run.finish(0).stderr
     assert_all_landed_at_the_first_try(team)
+
+
+@slow
+@pytest.mark.real_processes
+@with_own_mounts
+def test_a_run_that_is_taken_over_on_a_full_disk_waits_for_space(team):
+    disk = SmallDisk(team.repo / ".roundtable")
+    server = team.serve()
+    hold, run = hold_the_second_review(team), team.begin("--run", "r")
+    hold.wait()
+    os.kill(run.pid, signal.SIGSTOP)  # so that the disk is full before it takes over
+    actors = psutil.Process(server.pid).children(recursive=True)
+    server.kill()
+    psutil.wait_procs(actors)
+    disk.fill()
+    os.kill(run.pid, signal.SIGCONT)
+    until(lambda: "nothing can be stored" in run.progress or run.poll() is not None, "the warning")
+    disk.mend()
+    hold.released.set()
+    run.finish(0)
+    assert team.subjects(BRANCH) == TITLES
 
 
 @pytest.mark.real_processes
