@@ -13,12 +13,10 @@ from roundtable.cli.options import (
     json_option,
     repository_option,
     run_change_options,
+    text_on_stdin,
 )
 from roundtable.cli.output import say
 from roundtable.config.root import Root
-from roundtable.core.text import decode_text
-
-MAX_INPUT_BYTES = 2**20
 
 
 @click.command("continue")
@@ -55,7 +53,7 @@ def continue_(
     if text is None:
         _refuse_text_taken_for_a_test(options["allow_test_changes"])
     if text == "-":
-        text = decode_text(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1), "stdin", MAX_INPUT_BYTES)
+        text = text_on_stdin()
     found = find_run(root, env, run_id, or_a_review=True)
     project = found.project_file or found.root.path
     launch = asking_for_trust(lambda: continue_run(found, env, text, RunChanges(**options), say))

@@ -1,7 +1,6 @@
 """`roundtable do TASK`, which takes a task to a tested branch with no file to write."""
 
 import shlex
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,11 @@ from roundtable.cli.options import (
     json_option,
     repository_option,
     run_change_options,
+    text_on_stdin,
 )
 from roundtable.cli.output import say
 from roundtable.client import prefork
 from roundtable.config.root import Root
-from roundtable.core.text import decode_text
-
-MAX_INPUT_BYTES = 2**20
 
 
 @click.command()
@@ -64,7 +61,7 @@ def do(words: tuple[str, ...], agents: str | None, root: Root, as_json: bool, **
         *others, last = options["allow_test_changes"]
         task, options["allow_test_changes"] = (None if last == EVERY_TEST else last), [*others, EVERY_TEST]
     if task == "-":
-        task = decode_text(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1), "stdin", MAX_INPUT_BYTES)
+        task = text_on_stdin()
     if not root.folder.owner():
         prefork.launch(prefork.tree.modules_for("team" if options["team"] else "pipeline"), env)
     from roundtable.cli.follow import follow_run

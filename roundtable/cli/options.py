@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -161,3 +162,11 @@ def environment() -> dict[str, str]:
     return without_git_location(
         {key: value for key, value in os.environ.items() if well_formed(key + value) == key + value}
     )
+
+
+def text_on_stdin() -> str:
+    """Return the text that an argument of `-` stands for."""
+    from roundtable.core.text import decode_text
+
+    limit = 2**20
+    return decode_text(sys.stdin.buffer.read(limit + 1), "stdin", limit)

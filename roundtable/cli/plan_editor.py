@@ -25,8 +25,8 @@ def edit_in_editor(found: FoundRun, env: Mapping[str, str]) -> PlanView:
     if not draft.exists():
         draft.parent.mkdir(exist_ok=True)
         draft.write_text(plan.text, encoding="utf-8")
+    _run_editor(draft)
     try:
-        _run_editor(draft)
         text = read_text(draft, MAX_DRAFT_BYTES)
         is_changed = text.strip() != plan.text.strip()
         plan = plans.edit_plan(found, env, text, plan.version) if is_changed else plan

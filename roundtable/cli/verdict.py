@@ -75,7 +75,8 @@ def _show_pipeline(request: _Request) -> None:
     project = shlex.quote(str(request.project))
     resume = f"roundtable run {project} --resume --run {run.id}"
     report = f"roundtable report {project} --run {run.id}"
-    which = f"--run {run.id}{_root_flag(request.project) if facts.task else ''}"
+    is_elsewhere = facts.task and not Path.cwd().is_relative_to(request.project)
+    which = f"--run {run.id}{_root_flag(request.project) if is_elsewhere else ''}"
     if facts.task:
         resume, report = f"roundtable continue {which}", f"roundtable report {which}"
     if facts.task and run.cap_to_raise in CAP_FLAGS:

@@ -1,5 +1,6 @@
 """The write that stores a message from the user."""
 
+import re
 import shlex
 import sqlite3
 from typing import NamedTuple
@@ -64,15 +65,22 @@ class AddUserMessage(Command):
         if not (run := find_run(db, self.run_id)):
             raise Refused(f"there is no run {self.run_id}", code="not_found")
         self.check(db, run)
-        if self.to is not None and self.to not in (seats := self.seats(db)):
-            known = f"its seats are {listing(seats, 50)}" if seats else "it has none yet, so leave out --to"
-            raise ConfigError(f"run {run.id} has no seat `{one_line(self.to, 100)}`", fix=known)
+        to = None if self.to is None else self._seat_named(db, self.to)
         calls = db.execute(
             """SELECT seat, name, attempt FROM steps
                WHERE run_id = ? AND status = 'open' AND seat = coalesce(?, seat)""",
-            (run.id, self.to),
+            (run.id, to),
         ).fetchall()
-        return Stored(store_message(db, now, run.id, self.to, self.text), [OpenCall(*each) for each in calls])
+        return Stored(store_message(db, now, run.id, to, self.text), [OpenCall(*each) for each in calls])
+
+    def _seat_named(self, db: sqlite3.Connection, name: str) -> str:
+        """Return the seat that a name stands for. `chair` will do for chair-1, if there is no other."""
+        if name in (seats := self.seats(db)):
+            return name
+        if len(numbered := [each for each in seats if re.fullmatch(rf"{re.escape(name)}-\d+", each)]) == 1:
+            return numbered[0]
+        known = f"its seats are {listing(seats, 50)}" if seats else "it has none yet, so leave out --to"
+        raise ConfigError(f"run {self.run_id} has no seat `{one_line(name, 100)}`", fix=known)
 
     def check(self, db: sqlite3.Connection, run: Run) -> None:
         """Refuse the message if the run cannot take it."""

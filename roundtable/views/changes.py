@@ -6,7 +6,7 @@ from pathlib import Path
 
 from roundtable.core.errors import ConfigError, Refused
 from roundtable.journal.follow_ups import follow_ups
-from roundtable.journal.records import Run, attempts_at
+from roundtable.journal.records import UNFINISHED, Run, attempts_at
 from roundtable.landing.run_branch import landed_commits, last_landing
 from roundtable.views.locate import FoundRun, require_branch, source_of
 from roundtable.views.store import Store
@@ -65,6 +65,10 @@ def is_as_last_accepted(store: Store, run: Run) -> bool:
         if run.is_at_a_table:
             landing = last_landing(db, run.id)
             return bool(landing and landing["created_at"] < first.created_at)
+        # The facts of a run that was killed may not show what it had last put on its branch.
+        commits = attempts_at(db, run.id, "commit") if run.status in UNFINISHED else []
+    if any(step.began_at > first.created_at for step in commits):
+        return False
     return bool(accepted := first.facts_before.get("published")) and accepted == run.facts.get("published")
 
 

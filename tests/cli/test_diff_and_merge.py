@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from roundtable.cli.changes import _coloured
+from tests.support import filters
 from tests.support.model import FIXED, FakeModel, writes
 from tests.support.project import BROKEN
 from tests.support.tasks import Tasks
@@ -258,6 +259,38 @@ def test_a_follow_up_that_adds_nothing_leaves_the_accepted_work_easy_to_merge(ta
     model.script("validator", last_unmet)
     tasks.go_on("Add more.txt", expect=1)
     assert "! Failed: " in refusal(tasks)
+
+
+def test_a_teams_follow_up_that_lands_nothing_is_no_reason_to_ask(team, model):
+    team.go()
+    model.script("chair", {"tasks": [], "question": "Which file?"})
+    team.go_on("Add more", expect=None)
+    assert "! The last follow-up has added nothing" in team.cli("merge").stderr
+
+
+@pytest.mark.long
+def test_a_merge_checks_out_the_contents_of_lfs_files(tasks, model):
+    identify(tasks)
+    filters.use_lfs(tasks)
+    model.script("engineer", writes(**{"calc.py": FIXED, "vault/a.txt": filters.NEW_SECRET}))
+    tasks.do("--quick")
+    tasks.commit({"vault/mine.txt": filters.SECRET})
+    assert tasks.cli("merge", "--json")["how"] == "merge_commit"
+    assert (tasks.repo / "vault/a.txt").read_text() == filters.NEW_SECRET
+    assert tasks.git("status", "--porcelain") == ""
+    filters.assert_no_plain_text(tasks)
+
+
+@pytest.mark.slow
+def test_from_a_subfolder_of_a_linked_worktree_with_spaces_in_its_path(tasks):
+    tasks.commit({"src/a.txt": "a\n"})
+    tasks.git("worktree", "add", "-q", "-b", "side", linked := tasks.root / "Ann's copy")
+    tasks.cwd = linked / "src"
+    tasks.save()
+    assert "--root" not in tasks.cli("do", "Fix add", "--quick").stdout
+    assert tasks.cli("merge", "--json")["into"] == "side"
+    assert [(each / "calc.py").read_text() for each in (linked, tasks.repo)] == [FIXED, BROKEN]
+    assert tasks.git("status", "--porcelain", cwd=linked) == ""
 
 
 def test_a_plain_folder_gets_the_change_as_a_patch(project):

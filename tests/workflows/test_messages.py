@@ -8,8 +8,9 @@ import pytest
 from roundtable.journal.message_commands import MAX_CHARS_IN_A_RUN, MAX_MESSAGE_CHARS
 from tests.support.model import REVISE, Error, writes
 from tests.support.project import KEY, stored_bytes
+from tests.support.sandboxes import offer_bwrap
 from tests.support.table import speaker
-from tests.support.team import its_own_file, task
+from tests.support.team import APPROVE, its_own_file, task
 from tests.support.waiting import until
 from tests.workflows.test_going_on import BEGUN, REST, engineer
 from tests.workflows.test_going_on import say as prints
@@ -135,6 +136,32 @@ def test_now_resumes_the_session_with_its_edits_and_uses_no_retry(project):
     assert "✗" not in result.stderr
 
 
+@pytest.mark.long
+@pytest.mark.real_processes
+def test_now_stops_a_turn_in_a_sandbox_and_keeps_its_edits(project):
+    offer_bwrap(project)
+    project.config["sandbox"] = {"kind": "bubblewrap"}
+    script = "if grep -q aubergines; then echo 'a + b' > calc.py; else touch half.txt; sleep 600; fi"
+    project.seat_script("engineer", script)
+    running = project.start()
+    until(lambda: list(project.folder.glob("*/workspace/half.txt")) or running.poll() is not None)
+    assert "Message 1 has reached engineer" in say(project, "--now", HINT).stdout
+    assert project.changed_on(running.finish(0)["branch"]) == ["calc.py", "half.txt"]
+
+
+@pytest.mark.long
+@pytest.mark.real_processes
+def test_a_kill_of_say_itself_loses_no_message(project, model):
+    running, hold = held_at(project, "critic")
+    ((run_id,),) = project.query("SELECT id FROM runs")
+    saying = project.launch("say", "--run", run_id, "--wait", HINT)
+    until(lambda: project.query("SELECT 1 FROM messages"))
+    saying.kill()
+    hold.released.set()
+    assert running.finish(0)["messages"][0]["is_read"]
+    assert readers(model) == ["engineer", "validator", "synthesizer"]
+
+
 def test_a_message_that_no_model_answered_is_unread_until_a_resume_that_repeats_no_call(project, model):
     model.script("engineer", Error(400))
     running, hold = held_at(project, "proposer")
@@ -183,6 +210,20 @@ def test_a_team_is_told_and_only_the_named_implementer_is_interrupted(team):
     assert HINT in team.asked("reviewer", "one")[0].prompt
     assert f"message 1 has reached {owner}" in result.stderr
     assert f"To {owner}: read by {owner}, reviewer" in result.report
+
+
+def test_a_message_for_the_chair_waits_for_the_teams_follow_up(team, model):
+    model.script("reviewer", hold := model.hold(APPROVE), APPROVE)
+    running = team.begin()
+    hold.wait()
+    assert "implementer-1, implementer-2" in say(team, "--to", "implementer", HINT, expect=2).stderr
+    assert say(team, "--to", "chair", "--json", HINT)["message"]["to"] == "chair-1"
+    hold.released.set()
+    assert not running.finish(0)["messages"][0]["is_read"]
+
+    team.plan(task("two", "file:two.txt"))
+    assert team.go_on("Add two")["messages"][0]["is_read"]
+    assert readers(model) == ["chair", "reviewer"]
 
 
 def test_a_call_that_waits_for_a_slot_gets_a_message_that_comes_meanwhile(table):
