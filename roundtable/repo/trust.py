@@ -65,15 +65,18 @@ class Untrusted(ConfigError):
         _remember(self._record)
 
 
-def require_trust(root: Root, env: Mapping[str, str], *, trust: bool = False) -> None:
+def require_trust(root: Root, env: Mapping[str, str], *, trust: bool = False, run_id: str = "") -> None:
     """Raise `Untrusted` unless the root's config.yaml may be obeyed. `trust` is the user's consent.
 
+    `run_id` names the run that is to go on, if any.
     Call this before starting any program that the file may name, even to ask for its version.
     """
     keys = _keys_to_trust(root)
     if came_with_store := root.database.exists() and _is_tracked(root, root.database, env):
         keys["stored runs"] = f"{root.database}, with the commands that each run was started with"
     if not keys or (record := _record_of(root, keys, env)).exists():
+        return
+    if run_id and not trust and _record_of(root, keys, env, run_id).exists():
         return
     if trust:
         _remember(record)
@@ -88,6 +91,13 @@ def trust_as_written_here(root: Root, env: Mapping[str, str]) -> None:
     with contextlib.suppress(OSError):  # then they are asked once
         if keys := _keys_to_trust(root):
             _remember(_record_of(root, keys, env))
+
+
+def trust_for_one_run(root: Root, env: Mapping[str, str], run_id: str) -> None:
+    """Remember that the user has started a run under config.yaml as it is now, so `continue` need not ask."""
+    with contextlib.suppress(OSError):
+        if (keys := _keys_to_trust(root)) and not _record_of(root, keys, env).exists():
+            _remember(_record_of(root, keys, env, run_id))
 
 
 def _keys_to_trust(root: Root) -> dict[str, Any]:
@@ -109,9 +119,10 @@ def _is_tracked(root: Root, file: Path, env: Mapping[str, str]) -> bool:
     return any(each.casefold() in on_the_way for each in tracked)
 
 
-def _record_of(root: Root, keys: dict[str, Any], env: Mapping[str, str]) -> Path:
-    """Return the empty file whose existence says that these keys are trusted at this root."""
+def _record_of(root: Root, keys: dict[str, Any], env: Mapping[str, str], run_id: str = "") -> Path:
+    """Return the empty file whose existence says that these keys are trusted at this root, or for one run."""
     digest = hashlib.sha256(os.fsencode(root.path) + b"\0" + json.dumps(keys, sort_keys=True).encode())
+    digest.update(run_id.encode())
     return user_folder("state", env) / "trusted" / digest.hexdigest()
 
 

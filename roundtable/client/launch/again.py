@@ -24,7 +24,7 @@ def prepare(
     if run.kind not in ("pipeline", "team"):
         raise ConfigError(f"{run.id} is a {run.kind} run, and only a pipeline or a team can be continued")
     if not found.project_file:
-        require_trust(root, env, trust=changes.trust)
+        require_trust(root, env, trust=changes.trust, run_id=run.id)
     if run.kind == "team":
         with root.reader.snapshot() as db:
             gates = stored_gates(db, run.id)

@@ -12,6 +12,7 @@ from roundtable.config.notify import NotifySetup
 from roundtable.config.root import Root
 from roundtable.config.task import TaskChoices
 from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.repo.trust import trust_for_one_run
 from roundtable.store.project_folder import new_run_id
 from roundtable.table import runs
 from roundtable.table.tick import OpenTableRun
@@ -67,6 +68,8 @@ def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Call
     if branch is None:
         branch = preflight.branch_for(spec.run_id, auto, is_new=not earlier)
     team = preflight.spec(spec, goal, auto, branch or None)
+    if request.fetch_models:  # `doctor` starts nothing
+        trust_for_one_run(root, env, spec.run_id)
     return Launch(
         team, opening.model_copy(update={"team": "auto" if auto else "interactive", "branch": team.branch})
     )

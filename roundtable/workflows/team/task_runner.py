@@ -279,7 +279,7 @@ class TaskRunner:
             about_author = self._notes.attention(has_stopped=False)
             votes_step = (same_as or name).replace(step("review"), self._votes_step)
             review = Review(context, self._assignment, name, votes_step, submitted, shown(), tests)
-            return review.run(about_author)
+            return self._unless_followed_up(partial(review.run, about_author))
 
         def add_tests() -> Submission:
             if (whole := self._acceptance.added_to(shown())) == shown():
@@ -294,13 +294,22 @@ class TaskRunner:
             if submitted != reviewed and not submitted.fault:
                 name = f"{step('review')}/with-tests"
                 outcome = once(name, StepOutcome, partial(hold_review, name, same_as=step("review")))
-        land = partial(self._submitter.land, submitted)
+        land = partial(self._unless_followed_up, partial(self._submitter.land, submitted))
         outcome = outcome if outcome.fault else once(step("land"), StepOutcome, land)
         if outcome.needs_review:  # the gate has found changed tests in files that the patch does not touch
             name = f"{step('review')}/changed-tests"
             outcome = once(name, StepOutcome, partial(hold_review, name, outcome.tests))
             outcome = outcome if outcome.fault else once(f"{step('land')}/again", StepOutcome, land)
         return outcome
+
+    def _unless_followed_up(self, judge: Callable[[], StepOutcome]) -> StepOutcome:
+        """Return `judge()`. If the user has said more, a patch that is stuck goes back to its author."""
+        try:
+            return judge()
+        except Refused as refusal:
+            if refusal.code not in ("too_few_approvals", "approval_denied") or not self._new_additions():
+                raise
+            return StepOutcome(fault="review", text=f"It could not land: {refusal}")
 
     def _change_in(self, submitted: Submission) -> Change:
         workspace = self._context.spec.workspace

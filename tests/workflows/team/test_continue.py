@@ -107,6 +107,54 @@ def test_an_answer_does_not_approve_a_patch(team, model):
     assert team.query("SELECT status FROM approvals") == [("requested",)]
 
 
+@pytest.mark.parametrize("cause", ["abstention", pytest.param("denial", marks=pytest.mark.slow)])
+def test_a_patch_that_is_stuck_goes_back_to_its_author_with_the_text(team, model, cause):
+    if cause == "denial":
+        team.policy("high_risk_paths: [one.txt]")
+    else:
+        model.script("reviewer", APPROVE | {"vote": "abstain"})
+    team.go(expect=1)
+    for (approval,) in team.query("SELECT id FROM approvals"):
+        team.cli("deny", approval)
+    team.policy("")
+    model.script("reviewer", APPROVE)
+    model.script("chair", {"tasks": []})
+    team.implement(one=[makes(**{"one.txt": "better\n"})])
+    branch = team.go_on("Make it better")["branch"]
+    assert "Make it better" in team.asked("implementer")[-1].prompt
+    assert team.git("show", f"{branch}:one.txt") == "better\n"
+
+
+def test_a_committed_configuration_needs_no_trust_while_it_is_the_one_that_started_the_run(team):
+    team.save()
+    team.git("add", "-f", ".roundtable/config.yaml")
+    team.go()
+    team.plan(task("two", "file:two.txt"))
+    team.go_on("Add two")
+    assert "--trust" in team.cli("do", "Something else", expect=2).stderr
+    team.config["test_command"] = "true && true"
+    team.save()
+    assert "--trust" in team.go_on("Add three", expect=2).stderr
+
+
+@pytest.mark.long
+def test_after_the_user_has_amended_the_branch_the_advice_works_and_the_text_is_kept(team):
+    branch = (first := team.go())["branch"]
+    landed = first["tasks"][0]["commit"]
+    team.git("switch", "-q", branch)
+    team.write({"one.txt": "amended\n"})
+    team.git("commit", "-q", "--amend", "--no-edit", "one.txt")
+    team.git("switch", "-q", "main")
+    team.plan(task("two", "file:two.txt"))
+    assert f"git merge {landed}` (with `-s ours`" in team.go_on("Add two", expect=2).stderr
+    team.git("switch", "-q", branch)
+    team.git("merge", "-q", "--no-edit", "-s", "ours", landed)
+    team.git("switch", "-q", "main")
+    team.go_on()
+    assert team.changed_on(branch) == ["one.txt", "two.txt"]
+    assert team.git("show", f"{branch}:one.txt") == "amended\n"
+
+
 def test_the_chairs_questions_are_answered(team, model):
     model.script("chair", QUESTION, {"tasks": [task("one")]}, "Is that not done?", {"tasks": []})
     assert team.go(expect=1)["attention"][0]["code"] == "question"
