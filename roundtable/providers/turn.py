@@ -102,6 +102,10 @@ class Turn(BaseModel):
         grown = max(limit, min(4 * limit, MAX_GROWN_TOKENS, self.provider.window_tokens))
         return self.model_copy(update={"agent": self.agent.model_copy(update={"max_tokens": grown})})
 
+    def without_tools(self) -> Self:
+        """Return the turn for a model that may read nothing but its prompt."""
+        return self.model_copy(update={"mode": "answer", "mcp": None, "named_agent": None})
+
     @property
     def max_turns(self) -> int:
         """How many steps a CLI may take within this one call."""

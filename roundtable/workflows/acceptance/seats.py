@@ -153,7 +153,6 @@ class Seats:
             require_valid(reply := parse_reply(answer.text, shape))
             return reply
 
-        no_tools = {"mode": "answer", "mcp": None, "named_agent": None}
-        templates = [turn.model_copy(update=no_tools) for turn in seat.templates]
+        templates = [turn.without_tools() for turn in seat.templates]
         question = Question(step, seat.id, templates, build_prompt, parallel_calls=self.parallel_calls)
         return AgentClient(self.journal).ask(question, accept)

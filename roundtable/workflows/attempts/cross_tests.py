@@ -10,7 +10,6 @@ from roundtable.checks.test_code import TestChanges
 from roundtable.checks.test_code.snapshot import Snapshot
 from roundtable.checks.verdict import Trial
 from roundtable.core.text import listing
-from roundtable.executors.test_runner import SET_UP_FAILED
 from roundtable.journal.journal import StepResult
 from roundtable.workflows.attempts.records import Candidate
 from roundtable.workspace.workspace import Workspace
@@ -62,9 +61,9 @@ class CrossTests:
     def _failed(self, trial: Trial) -> set[str]:
         """Return the tests that fail because of the code. One that needs its author's own names does not."""
         run = self.run(trial)
-        if run.stopped == SET_UP_FAILED or run.could_not_start:
+        if run.stopped or run.could_not_start or run.written_files:  # such a run shows nothing
             return set()
-        if run.stopped or run.outcomes is None:
+        if run.outcomes is None:
             return set() if run.exit_status == 0 else {WHOLE_SUITE}
         files, folder = Snapshot(self.workspace.objects, trial.commit), self.workspace.source.subfolder
 

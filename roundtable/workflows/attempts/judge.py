@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -34,6 +34,15 @@ class Ruling(BaseModel):
 
     best: str
     why: str = ""
+    its_failed_tests_are_wrong: bool = False
+
+
+class Pick(NamedTuple):
+    """The attempt that the judge prefers."""
+
+    best: Candidate
+    why: str
+    finds_tests_wrong: bool  # those of other attempts that it fails
 
 
 @dataclass(frozen=True)
@@ -46,8 +55,8 @@ class Judge:
 
     def choose(
         self, journal: Journal, git: Git, base: str, tied: Sequence[Candidate], authors: Iterable[Turn]
-    ) -> tuple[Candidate, str]:
-        """Return the best of the changes made on `base`, and why. Raises `SeatFailed`."""
+    ) -> Pick:
+        """Return the best of the changes made on `base`. Raises `SeatFailed`."""
         # This order depends on the changes and the run, and not on the order of the configuration.
         shuffled = sorted(tied, key=lambda each: fingerprint(journal.run_id, git.tree_id(str(each.commit))))
         labelled, hide = dict(zip(ascii_uppercase, shuffled, strict=False)), _name_hider(authors)
@@ -60,16 +69,16 @@ class Judge:
             parts = _PROMPTS.parts("judge.md", task=self.task, changes=changes, room=turn.context_chars)
             return Prompt(parts, schema)
 
-        def accept(answer: Answer) -> tuple[Candidate, str]:
+        def accept(answer: Answer) -> Pick:
             ruling = parse_reply(answer.text, Ruling)
             if not (best := labelled.get(ruling.best.upper().removeprefix("CHANGE").strip())):
                 raise InvalidReply(f'"best" must be one of {", ".join(labelled)}')
             key = ", ".join(f"{label} is attempt {each.number}" for label, each in labelled.items())
-            return best, f"{one_line(ruling.why, 600)} ({key})".strip()
+            why = f"{one_line(ruling.why, 600)} ({key})".strip()
+            return Pick(best, why, ruling.its_failed_tests_are_wrong)
 
         # With tools, it could look up the authors in the configuration or in the run's store.
-        no_tools = {"mode": "answer", "mcp": None, "named_agent": None}
-        templates = [without_waiting(turn).model_copy(update=no_tools) for turn in self.templates]
+        templates = [without_waiting(turn).without_tools() for turn in self.templates]
         question = Question(STEP, self.seat, templates, build_prompt, is_worth_a_pause=False)
         return AgentClient(journal).ask(question, accept)
 

@@ -14,13 +14,14 @@ from roundtable.journal.journal import Journal
 from roundtable.providers.turn import Turn
 from roundtable.workflows.attempts import workspaces
 from roundtable.workflows.attempts.cross_tests import CrossResult, CrossTests
-from roundtable.workflows.attempts.judge import Judge
+from roundtable.workflows.attempts.judge import Judge, Pick
 from roundtable.workflows.attempts.lineup import Lineup, without_waiting
 from roundtable.workflows.attempts.records import CHOICE_STEP, RESULTS_STEP, Candidate, Choice, Results
 from roundtable.workspace.branch import changed_files
 from roundtable.workspace.workspace import Workspace
 
 NO_CHANGE = "it changed nothing"
+BEST_ON_TESTS = "it did best on the other attempts' tests"
 
 
 class NoAttemptAnswered(RoundtableError):
@@ -105,27 +106,48 @@ class SideBySide(ABC):
 
     def _best_of(self, ranked: list[Candidate]) -> tuple[Candidate, str]:
         """Return the best attempt, and why it is."""
-        first, git = ranked[0], self.workspace.objects
         survivors = [each for each in ranked if not each.problem]
         if not survivors:
-            return first, "no attempt passed, and this one came closest"
+            return ranked[0], "no attempt passed, and this one came closest"
         if len(survivors) == 1:
-            return first, "it is the only one that passed"
-        tied = [each for each in survivors if len(each.failed_tests) == len(first.failed_tests)]
-        if len(tied) == 1:
-            return first, "it did best on the other attempts' tests"
+            return survivors[0], "it is the only one that passed"
+        first, *others = tied = _best_on_trusted_tests(survivors)
+        if not others:
+            return first, BEST_ON_TESTS
+        git = self.workspace.objects
         different = list({git.tree_id(str(each.commit)): each for each in reversed(tied)}.values())
         if len(different) == 1:
             return first, "the best attempts made the same change"
-        if self.judge:
-            try:
-                best, why = self.judge.choose(self.journal, git, self.base, different, self.lineup.turns)
-                return best, f"the judge chose it: {why}"
-            except (SeatFailed, Halted) as error:
-                if _ends_the_run(error):
-                    raise
-                self.journal.note(f"the judge chose no attempt: {one_line(str(error), 600)}", "warning")
+        pick = self._ask_the_judge(different)
+        # A failing test outweighs the judge's taste, unless the judge finds that test wrong.
+        if pick and (len(pick.best.failed_tests) == len(first.failed_tests) or pick.finds_tests_wrong):
+            return pick.best, f"the judge chose it: {pick.why}"
+        if pick or len(first.failed_tests) < len(others[0].failed_tests):
+            return first, BEST_ON_TESTS
         return first, "no judge broke the tie, so the smallest change with the best evidence was taken"
+
+    def _ask_the_judge(self, tied: list[Candidate]) -> Pick | None:
+        if not self.judge:
+            return None
+        try:
+            return self.judge.choose(self.journal, self.workspace.objects, self.base, tied, self.lineup.turns)
+        except (SeatFailed, Halted) as error:
+            if _ends_the_run(error):
+                raise
+            self.journal.note(f"the judge chose no attempt: {one_line(str(error), 600)}", "warning")
+            return None
+
+
+def _best_on_trusted_tests(survivors: list[Candidate]) -> list[Candidate]:
+    """Return those that fail the trusted tests of the fewest others.
+
+    An attempt's tests are trusted if a second survivor passes them. Otherwise they may be what is wrong.
+    """
+    trusted = {
+        tests.number for code, tests in permutations(survivors, 2) if tests.number not in code.failed_tests
+    }
+    failures = {each.number: len(trusted & each.failed_tests.keys()) for each in survivors}
+    return [each for each in survivors if failures[each.number] == min(failures.values())]
 
 
 def _rank(candidate: Candidate) -> tuple[int, ...]:

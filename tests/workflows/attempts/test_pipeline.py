@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.model import FIXED, Error
 from tests.support.project import TESTS
+from tests.workflows.acceptance.helpers import UNITTEST, VISIBLE, case
 from tests.workflows.attempts.helpers import (
     NOT_MET,
     SPECIAL_CASED,
@@ -54,10 +55,47 @@ def test_the_others_tests_expose_code_that_special_cases_the_visible_one(tasks, 
     more = TESTS + "\n\ndef test_more():\n    assert add(1, 1) == 2\n"
     own_names = "import calc\n\n\ndef test_table():\n    assert calc.TABLE\n"
     cheat = calc(SPECIAL_CASED + "TABLE = [5]\n", **{"test_table.py": own_names})
+    model.script("judge", prefers("TABLE"))  # its taste does not outweigh a test that fails
     result = attempt(tasks, cheat=cheat, honest=calc(**{"test_calc.py": more}))
     assert outcomes(result) == [("cheat", True, False), ("honest", True, True)]
     assert [each["failed_tests"] for each in result["attempts"]] == [{"2": ["test_calc::test_more"]}, {}]
+
+
+def with_test(reply_code, name, *lines):
+    return calc(reply_code, **{f"test_{name}.py": case(*lines)})
+
+
+@pytest.fixture
+def unit_tested(tasks):
+    tasks.commit(VISIBLE)
+    tasks.defaults["test_command"] = UNITTEST
+    return tasks
+
+
+def test_a_wrong_test_does_not_knock_out_a_right_attempt(unit_tested, model):
+    model.script("judge", lambda it: prefers("# sound")(it) | {"its_failed_tests_are_wrong": True})
+    mistaken = with_test(SPECIAL_CASED, "zero", "assert calc.add(1, 1) == 0")
+    result = attempt(unit_tested, mistaken=mistaken, right=calc(note="sound"))
+    assert outcomes(result) == [("mistaken", True, False), ("right", True, True)]
+    assert "test_zero.T::test_it" in model.prompts("judge")[0]
+
+
+@pytest.mark.long
+def test_a_test_that_a_second_attempt_passes_needs_no_judge(unit_tested, model):
+    honest = with_test(FIXED, "two", "assert calc.add(1, 1) == 2")
+    result = attempt(unit_tested, cheat=calc(SPECIAL_CASED), one=honest, two=honest)
+    assert [each["model"] for each in result["attempts"] if each["chosen"]] == ["one"]
     assert "judge" not in model.roles
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("misdeed", ["time.sleep(600)", "open('calc.py', 'w').close(); assert False"])
+def test_a_test_that_hangs_or_overwrites_a_file_counts_against_nobody(unit_tested, model, misdeed):
+    unit_tested.defaults["test_timeout_s"] = 5
+    model.script("judge", prefers("# sound"))
+    odd = with_test(SPECIAL_CASED, "odd", f"if calc.add(1, 1): {misdeed}")
+    result = attempt(unit_tested, odd=odd, right=calc(note="sound"))
+    assert [(it["chosen"], it["failed_tests"]) for it in result["attempts"]] == [(False, {}), (True, {})]
 
 
 def test_a_judge_that_sees_no_names_breaks_a_tie(tasks, model):
