@@ -49,7 +49,8 @@ class AgentSteps:
         """Send the change back to the engineer, with the reasons why it is not accepted."""
         tests, left_out = self._facts.tests, left_out_advice(self._build.newly_left_out)
         step = in_part(f"fix-{round}", self._part)
-        return self._ask_for_work(step, plan=plan, tests=tests, left_out=left_out, is_fix=True)
+        is_first_change = self._roles.engineer.takes_over_from and not self._build.has_change
+        return self._ask_for_work(step, plan=plan, tests=tests, left_out=left_out, is_fix=not is_first_change)
 
     def has_begun_fix(self, round: int) -> bool:
         return bool(self._journal.attempts(in_part(f"fix-{round}", self._part)))

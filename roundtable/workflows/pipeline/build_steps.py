@@ -193,9 +193,14 @@ class BuildSteps:
         has_stopped = is_stuck or (work.declines and not work.left_out and has_question_mark(work.summary))
         if has_stopped and not (self.acceptance and self.acceptance.is_disputed_in(work.summary)):
             facts.record_question(work.summary)
-        subfolder = self._workspace.source.subfolder
-        if files and not any(path.startswith(subfolder) for path in self._git.entries(self.deliverable)):
+        if files and not self._has_files(self.deliverable):
             raise RoundtableError(f"the engineer deleted every file ({plural(len(files), 'file')})")
+
+    def deletes_every_file(self, work: Work) -> bool:
+        return self._has_files(self.base) and not self._has_files(work.commit)
+
+    def _has_files(self, commit: str) -> bool:
+        return any(path.startswith(self._workspace.source.subfolder) for path in self._git.entries(commit))
 
     def check(self) -> bool:
         """Scan and test the latest change. Return whether a validator could accept it as it is."""

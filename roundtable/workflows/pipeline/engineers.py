@@ -98,15 +98,21 @@ class Engineers:
         return "; ".join(filter(None, [*self._facts.shortfalls(), said])) or lack
 
     def _ask(self, plan: Plan | None) -> Work:
-        """Ask for this round's change. If a model gives no usable answer, the next takes over the round."""
+        """Ask for a change. If a model gives no usable answer or deletes every file, the next takes over."""
         while True:
             try:
-                return self._agents.fix(plan, self._round) if self._round else self._agents.implement(plan)
+                work = self._agents.fix(plan, self._round) if self._round else self._agents.implement(plan)
             except SeatFailed as failure:
                 if not self._escalation.has_next:
                     raise
                 self._facts.forget_failed_turn()
                 self._hand_over(f"it gave no usable answer. {failure.reasons}")
+                continue
+            if not (self._escalation.has_next and self._build.deletes_every_file(work)):
+                return work
+            self._round += 1  # this round's step holds that answer
+            if not self._follow_handovers():
+                self._hand_over("it deleted every file, and that has been undone")
 
     def _hand_over(self, problem: str) -> None:
         build = self._build

@@ -42,6 +42,16 @@ def test_a_model_that_makes_no_change_is_replaced_at_once(tasks, model, reply):
     result = escalate(tasks, cheap=reply, strong=calc())
     assert outcomes(result) == [("cheap", False, False), ("strong", True, True)]
     assert result["attention"] == []
+    assert "Make the change that the requirements ask for" in model.prompts("engineer")[-1]
+
+
+def test_a_model_that_deletes_every_file_is_replaced_and_that_is_undone(tasks, model):
+    files = tasks.git("ls-files").split()
+    escalate(tasks, "--max-calls", "1", cheap={"delete": files, "summary": "Gone."}, strong=calc(), expect=3)
+    result = tasks.go_on("--max-calls", "3")
+    assert outcomes(result) == [("cheap", False, False), ("strong", True, True)]
+    assert "deleted every file" in model.prompts("engineer")[1]
+    assert tasks.git("ls-tree", "-r", "--name-only", result["branch"]).split() == files
 
 
 def test_a_question_goes_to_the_user(tasks, model):
