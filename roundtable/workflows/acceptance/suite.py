@@ -32,6 +32,7 @@ class AcceptanceSuite:
         self._seats, self._trials, self._allowed, self._suffix = seats, trials, allowed, suffix
         self._journal, self._requirements = seats.journal, seats.task.requirements
         self._lock = threading.Lock()  # attempts are judged in turn, in one workspace
+        self._earlier: Sequence[AcceptanceTest] = ()
         self._frozen: Future[AcceptanceResult]  # made by `being_written`
 
     @contextlib.contextmanager
@@ -40,14 +41,24 @@ class AcceptanceSuite:
 
         The block ends only when that has, so that a call which has been paid for is stored.
         """
+        self._earlier = earlier
         with ThreadPoolExecutor(1) as pool:
-            self._frozen = pool.submit(self._freeze_once, list(earlier))
+            self._frozen = pool.submit(self._freeze)
             yield
 
     @property
     def frozen(self) -> AcceptanceResult:
-        """The tests before any change. It waits for the writer, and raises what has stopped it."""
-        return self._frozen.result()
+        """The tests before any change. It waits for the writer, and raises what has stopped the run.
+
+        The writer's failure becomes final only here. So if the engineer has failed too, a resume asks both.
+        """
+        try:
+            return self._frozen.result()
+        except (SeatFailed, SetUpFailed) as failure:
+            if isinstance(failure, SetUpFailed) and outage_in(failure):
+                raise
+            with self._lock:
+                return self._freeze(lack=one_line(str(failure), 600).rstrip("."))
 
     def judge(self, base: str, change: str, said: str, altered: Collection[str] = ()) -> AcceptanceResult:
         """Run the tests on a change to `base`, and settle the disputes in what its author has `said`.
@@ -80,15 +91,13 @@ class AcceptanceSuite:
         """Return whether the user has named this very file. A glob was meant for the project's own tests."""
         return path in map(posixpath.normpath, self._allowed)
 
-    def _freeze_once(self, earlier: list[AcceptanceTest]) -> AcceptanceResult:
+    def _freeze(self, lack: str = "") -> AcceptanceResult:
+        """Store the tests, once. The writer is not asked if `lack` says why there are no new ones."""
+
         def freeze() -> AcceptanceResult:
-            result = AcceptanceResult(requirements=self._requirements, tests=earlier)
-            try:
+            result = AcceptanceResult(requirements=self._requirements, tests=list(self._earlier), lack=lack)
+            if not lack:
                 self._add_new_tests(result)
-            except (SeatFailed, SetUpFailed) as failure:
-                if isinstance(failure, SetUpFailed) and outage_in(failure):
-                    raise
-                result.lack = one_line(str(failure), 600).rstrip(".")
             if result.lack:
                 self._journal.note(f"there are no new acceptance tests: {result.lack}", "warning")
             self._trials.clear_files()

@@ -65,7 +65,9 @@ class AcceptanceSteps:
         )
         writer = Seat("test_writer", spec.seats["test_writer"])
         judges = [Seat(role, spec.seats[role]) for role in ("validator", "critic") if role in spec.seats]
-        judge = third_seat(judges, [*writer.templates, *spec.templates.get("engineer", [])])
+        judge = third_seat(
+            judges, [*writer.templates, *spec.templates.get("engineer", []), *spec.lineup.turns]
+        )
         seats = Seats(self._journal, task, spec.workspace, build.base, writer, judge, parallel_calls=2)
         setup = spec.test_setup.model_copy(update={"tooling": build.tests.tooling})
         trials = Trials(self._journal, setup, spec.workspace, build.base)

@@ -86,7 +86,7 @@ class TaskAcceptance:
         writer = Seat(writers[0].id, writers[0].templates, writers[0].persona)
         others = (seat for role in ("reviewer", "tester", "chair") for seat in spec.seats_for(role))
         judges = [Seat(seat.id, seat.templates, seat.persona) for seat in others]
-        judge = third_seat(judges, [*writer.templates, *author.templates])
+        judge = third_seat(judges, [*writer.templates, *author.templates, *author.lineup.turns])
         at_once = 2 * spec.parallel_calls_with(author)
         seats = Seats(self._journal, task, spec.workspace, start, writer, judge, at_once)
         setup = spec.test_setup.at(spec.workspace, start)
