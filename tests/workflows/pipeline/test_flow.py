@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 
@@ -43,9 +44,9 @@ def test_the_user_sees_progress_then_the_verdict_and_what_to_type(project):
     assert "engineer (fake)" in result.stderr
     assert "(cap 9)" in result.stderr
     assert result.stdout.strip().startswith("Succeeded: the tests pass")
-    git, *switch = result.stdout.splitlines()[-1].split()
-    project.git(*switch, cwd=project.root)
-    assert (git, (project.repo / "calc.py").read_text()) == ("git", FIXED)
+    (merge,) = (line for line in result.stdout.splitlines() if "roundtable merge" in line)
+    project.cli(*shlex.split(merge)[1:])
+    assert (project.repo / "calc.py").read_text() == FIXED
 
 
 def test_runs_report_and_audit_read_the_store_without_any_key(project, model):
