@@ -1,36 +1,27 @@
 """One task of a team, from its implementer's first turn to its landing."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import count
 
-from roundtable.agents.question import Answer
-from roundtable.agents.replies import Implementation, has_question_mark, is_plain_question
-from roundtable.agents.structured import parse_reply
+from roundtable.agents.replies import has_question_mark
 from roundtable.checks.attention import Attention
 from roundtable.checks.verdict import TestVerdict
-from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError, SeatFailed, StoreError
+from roundtable.core.errors import Halted, Interrupted, Refused, RoundtableError, StoreError
 from roundtable.core.outages import outage_in
 from roundtable.core.text import one_line, plural
 from roundtable.landing.patch_files import PatchFiles
 from roundtable.landing.proposal_commands import Reject
 from roundtable.landing.records import find_proposal
 from roundtable.landing.repository import commits_of
-from roundtable.providers.turn import Turn
-from roundtable.table.session_commands import Heartbeat
-from roundtable.workflows.attempts.escalation import Escalation
-from roundtable.workflows.attempts.records import Candidate
-from roundtable.workflows.attempts.side_by_side import NoAttemptAnswered
 from roundtable.workflows.team.acceptance import TaskAcceptance
-from roundtable.workflows.team.additions import Addition, additions_of
+from roundtable.workflows.team.additions import additions_of
 from roundtable.workflows.team.already_done import confirm_already_done
 from roundtable.workflows.team.assignments import Assignment
-from roundtable.workflows.team.attempts import TaskAttempts
-from roundtable.workflows.team.author_notes import AuthorNotes
+from roundtable.workflows.team.author import TaskAuthor
 from roundtable.workflows.team.commands import Advance, ReleaseTask
-from roundtable.workflows.team.context import PromptSpec, RepoContext, TaskContext
+from roundtable.workflows.team.context import TaskContext
 from roundtable.workflows.team.machine import require_disks_and_branch
 from roundtable.workflows.team.network import retry_for_the_network
 from roundtable.workflows.team.outcomes import NeedsHumanApproval, StepOutcome, Submission
@@ -39,8 +30,7 @@ from roundtable.workflows.team.review_tests import tests_before_review
 from roundtable.workflows.team.step_names import attempt_name
 from roundtable.workflows.team.submitter import ProposalSubmitter
 from roundtable.workflows.team.takeover import take_over
-from roundtable.workflows.team.work_so_far import work_so_far
-from roundtable.workflows.team.worktree import Change, RoundBase, TaskWorktree
+from roundtable.workflows.team.worktree import Change, RoundBase
 
 ALLOWED_NOW = StepOutcome(
     fault="tests",
@@ -59,29 +49,17 @@ class TaskRunner:
     """
 
     def __init__(self, context: TaskContext, assignment: Assignment) -> None:
-        self._context, self._assignment, self._seat = (
-            context,
-            assignment,
-            context.spec.seats[assignment.owner],
-        )
-        self._name = attempt_name(assignment.id, assignment.attempt)
-        self._worktree, self._submitter = (
-            TaskWorktree(context.spec, self._seat, context.journal),
-            ProposalSubmitter(context, assignment),
-        )
-        self._notes = AuthorNotes(assignment.owner)
+        self._assignment, self._name = assignment, attempt_name(assignment.id, assignment.attempt)
+        self._submitter = ProposalSubmitter(context, assignment)
         self._acceptance = TaskAcceptance(context, assignment)
+        self._author = TaskAuthor(context, assignment, self._acceptance, self._submitter)
+        self._notes = self._author.notes
         self._outcome = StepOutcome()  # why the patch last went back to its author
         self._votes_step = ""  # the review of the author's latest work; its votes count for a resubmission
-        self._additions_seen = 0  # how many texts the user had added when the last round began
-        self._escalation = Escalation(
-            context.journal.within(self._name),
-            self._seat.lineup,
-            context.spec.workspace,
-            context.spec.run_id,
-            self._name,
-        )
-        self._sent_back = Counter[str]()  # how often the model at work has had its patch back, by cap
+
+    @property
+    def _context(self) -> TaskContext:
+        return self._author.context
 
     def run(self) -> None:
         """Work on the task, and then free its seat.
@@ -117,29 +95,29 @@ class TaskRunner:
 
     def _run_rounds(self) -> list[Attention]:
         """Return once the task is done, with what needs a look if it is done without a patch."""
-        once, submitter = self._context.once, self._submitter
-        change, submitted, sent_back, is_told = None, Submission(), self._sent_back, False
+        once, submitter, author = self._context.once, self._submitter, self._author
+        change, submitted, sent_back, is_told = None, Submission(), author.sent_back, False
         summary, is_resubmitted = "", False
         rounds = count(1)
         while True:
             round = next(rounds)
             step = f"{self._name}/{{}}-{round}".format
-            self._follow_handovers(round)
+            author.follow_handovers(round)
             base = once(step("prepare"), RoundBase, partial(self._prepare, step("implement"), change))
-            if base.additions > self._additions_seen:  # the user has answered, or given new directions
+            if base.additions > author.additions_seen:  # the user has answered, or given new directions
                 sent_back.clear()
                 self._notes.said.clear()
                 self._acceptance.said.clear()
             is_resubmitted = not is_resubmitted and self._needs_no_author(step("implement"), base)
             if is_resubmitted:
-                change = self._worktree.change(base, base.start)
+                change = author.worktree.change(base, base.start)
             else:
                 with self._acceptance.being_written(base.target):
-                    change, summary = self._write(step("implement"), round, base, change)
+                    change, summary = author.write(step("implement"), round, base, change, self._outcome)
                 self._acceptance.said.append(summary)
                 self._votes_step = step("review")
-            self._additions_seen = base.additions
-            patch, lacks_files = self._worktree.patch(change), bool(self._notes.left_out) and not is_told
+            author.additions_seen = base.additions
+            patch, lacks_files = author.worktree.patch(change), bool(self._notes.left_out) and not is_told
             proposing = partial(
                 submitter.submit,
                 step("propose"),
@@ -161,16 +139,16 @@ class TaskRunner:
             self._outcome, is_told = outcome, is_told or outcome.fault == "left_out"
             if self._is_allowed_now(outcome):
                 self._outcome = ALLOWED_NOW
-            elif outcome.has_open_dispute and not self._new_additions():
+            elif outcome.has_open_dispute and not author.new_additions():
                 raise Refused("it waits for your decision on a disputed acceptance test", code="tests_failed")
             elif outcome.fault != "left_out":  # that happens only once, and costs no round
                 sent_back[outcome.cap] += 1
                 is_over_the_cap = sent_back[outcome.cap] > getattr(self._context.spec.budget, outcome.cap)
-                if is_over_the_cap and not self._new_additions():
+                if is_over_the_cap and not author.new_additions():
                     asks_the_user = not patch and has_question_mark(summary)
-                    if asks_the_user or not self._escalation.has_next:
+                    if asks_the_user or not author.escalation.has_next:
                         raise self._give_up(submitted, outcome, round)
-                    self._escalation.hand_over(
+                    author.escalation.hand_over(
                         round + 1, one_line(outcome.text, 600), (change.base, change.commit)
                     )
 
@@ -180,69 +158,6 @@ class TaskRunner:
             return judged
         return confirm_already_done(self._context, self._assignment, step, target, summary)
 
-    def _write(self, step: str, round: int, base: RoundBase, earlier: Change | None) -> tuple[Change, str]:
-        """Get a round's change and its summary. If a model gives no usable answer, the next takes over."""
-        if round == 1 and (best := self._best_attempt(step, base)):
-            return Change(base=base.target, commit=str(best.commit)), best.summary
-        while True:
-            self._follow_handovers(round)
-            last = self._escalation.last
-            problem = last.problem if last and last.round == round else ""
-            try:
-                return self._implement(step, base, earlier, self._outcome, takes_over_from=problem)
-            except Refused as failure:
-                if failure.code != "seat_failed" or not self._escalation.has_next:
-                    raise
-                change = (earlier.base, earlier.commit) if earlier else None
-                self._escalation.hand_over(round, str(failure), change)
-
-    def _best_attempt(self, step: str, base: RoundBase) -> Candidate | None:
-        """Make the seat's attempts, and seat the best one's model.
-
-        If none answers, the first model is asked alone: only then is an outage worth a pause.
-        """
-        if not self._seat.lineup.attempts or self._escalation.level or self._context.journal.attempts(step):
-            return None
-
-        def write(context: TaskContext) -> Candidate:
-            return TaskRunner(context, self._assignment)._attempt(base.target)
-
-        try:
-            attempts = TaskAttempts(
-                self._context, self._assignment, step, base.target, write, self._acceptance
-            )
-            best = attempts.choose().best
-        except NoAttemptAnswered:
-            return None
-        self._seat_model(self._seat.lineup.attempt_on(best.provider, best.model))
-        self._notes.add_files(self._context.spec.workspace.objects, str(best.commit), best.left_out)
-        self._notes.said += [] if best.files or best.left_out else [best.summary]
-        return best
-
-    def _attempt(self, target: str) -> Candidate:
-        """Write a first patch as one of several attempts. The context has that attempt's seat and journal."""
-        starting = partial(self._worktree.start_round, self._name, target, None)
-        base = self._context.once("prepare", RoundBase, starting)
-        change, summary = self._implement("implement", base, None, StepOutcome(), is_needed=False)
-        return Candidate(commit=change.commit, summary=summary, left_out=self._notes.left_out)
-
-    def _follow_handovers(self, round: int) -> None:
-        """Seat the model that has taken over by this round. It has rounds of its own."""
-        if self._escalation.catch_up(round):
-            self._seat_model(self._escalation.templates)
-            self._sent_back.clear()
-            self._notes.said.clear()
-
-    def _seat_model(self, templates: list[Turn] | None) -> None:
-        if templates:
-            self._seat = self._seat.on(templates)
-            self._context = self._context.with_seat(self._seat)
-            self._worktree = TaskWorktree(self._context.spec, self._seat, self._context.journal)
-
-    def _new_additions(self) -> list[Addition]:
-        """Return what the user has added since the last round began. It earns the task more rounds."""
-        return additions_of(self._context.journal.run())[self._additions_seen :]
-
     def _is_allowed_now(self, outcome: StepOutcome) -> bool:
         """Return whether a patch went back for changed tests that the user has since allowed, at a resume."""
         acceptance = self._assignment.acceptance(self._context.spec.test_setup.tooling)
@@ -251,7 +166,7 @@ class TaskRunner:
 
     def _needs_no_author(self, step: str, base: RoundBase) -> bool:
         """Return whether the last patch can be resubmitted as it is, since its changed tests are allowed."""
-        has_news = base.dropped or base.additions > self._additions_seen
+        has_news = base.dropped or base.additions > self._author.additions_seen
         return self._outcome is ALLOWED_NOW and not has_news and not self._context.journal.attempts(step)
 
     def _review_and_land(
@@ -284,7 +199,10 @@ class TaskRunner:
         def add_tests() -> Submission:
             if (whole := self._acceptance.added_to(shown())) == shown():
                 return reviewed
-            patch, summary = self._worktree.patch(whole), "The test writer's acceptance tests are added."
+            patch, summary = (
+                self._author.worktree.patch(whole),
+                "The test writer's acceptance tests are added.",
+            )
             name, answers = step("add_tests"), reviewed.answers
             return self._submitter.submit(name, patch, summary, reviewed, answers, lacks_files=False)
 
@@ -307,7 +225,10 @@ class TaskRunner:
         try:
             return judge()
         except Refused as refusal:
-            if refusal.code not in ("too_few_approvals", "approval_denied") or not self._new_additions():
+            if (
+                refusal.code not in ("too_few_approvals", "approval_denied")
+                or not self._author.new_additions()
+            ):
                 raise
             return StepOutcome(fault="review", text=f"It could not land: {refusal}")
 
@@ -323,78 +244,16 @@ class TaskRunner:
 
     def _prepare(self, name: str, earlier: Change | None) -> RoundBase:
         self._context.journal.write(Advance(**self._submitter.ids, status="in_progress"))
-        starting = partial(self._worktree.start_round, name, self._context.target(), earlier)
-        base = retry_for_the_network(self._context, self._seat, starting)
+        starting = partial(self._author.worktree.start_round, name, self._context.target(), earlier)
+        base = retry_for_the_network(self._context, self._author.seat, starting)
         if not earlier:
-            take_over(self._context.spec, self._context.journal, self._assignment, self._worktree, base)
+            take_over(
+                self._context.spec, self._context.journal, self._assignment, self._author.worktree, base
+            )
         additions = additions_of(self._context.journal.run())
         return base.model_copy(
             update={"answers": len(self._submitter.answers()), "additions": len(additions)}
         )
-
-    def _implement(
-        self,
-        step: str,
-        base: RoundBase,
-        earlier: Change | None,
-        outcome: StepOutcome,
-        *,
-        takes_over_from: str = "",
-        is_needed: bool = True,
-    ) -> tuple[Change, str]:
-        def accept(answer: Answer) -> tuple[Change, str]:
-            if session := answer.outcome.session_id:
-                self._write_if_allowed(Heartbeat(id=self._seat.session.id, external_session_id=session))
-            has_written = False
-            if answer.outcome.commit:
-                work, summary = answer.outcome.commit, answer.text
-            elif is_plain_question(answer.text):
-                work, summary = base.start, answer.text
-            else:
-                reply = parse_reply(answer.text, Implementation)
-                excerpted, redact = repo.view(answer.turn.context_chars).excerpted, context.journal.redact
-                work = reply.commit(self._seat.workspace, base.start, excerpted, redact, answer.outcome)
-                summary, has_written = reply.summary, bool(reply.files or reply.edits or reply.delete)
-            git, change = context.spec.workspace.objects, self._worktree.change(base, work)
-            self._notes.add_files(git, change.commit, answer.outcome.left_out)
-            is_repeated = has_written and earlier is not None and not has_question_mark(summary)
-            if not (answer.outcome.left_out or is_repeated) and git.tree_id(work) == git.tree_id(base.start):
-                self._notes.said.append(summary)
-            return change, summary
-
-        context, task = self._context, self._assignment.task
-        paths = [each.path for each in self._assignment.resources if each.type in ("file", "symbol")]
-        query = "\n".join([task["title"], task["body_md"], outcome.text])
-        repo = RepoContext(context.spec.workspace, base.start, query, list(dict.fromkeys(paths)))
-        with context.snapshot() as db:
-            so_far = work_so_far(db, context.spec.run_id)
-        values = {
-            "so_far": so_far,
-            "messages": self._new_additions() if earlier else [],
-            "task": task,
-            "resources": self._assignment.resources,
-            "notes": context.journal.run().facts.get("notes", {}),
-            "outcome": outcome,
-            "takes_over_from": takes_over_from,
-            "dropped": base.dropped,
-            "earlier_patch": self._worktree.diff(earlier) if earlier and base.dropped else "",
-            "answers": self._submitter.answers(),
-            "planned": self._assignment.test_changes,
-            "left_out": self._notes.advice,
-        }
-        if not self._seat.workspace.is_ready:  # cleaned away since the round began
-            setting_up = partial(self._worktree.set_up, base.target, base.carried)
-            retry_for_the_network(context, self._seat, setting_up)
-        if not context.journal.attempts(step):  # pay for no work that could not land
-            require_disks_and_branch(context.spec)
-        session = f"{self._name}/{level}" if (level := self._escalation.level) else self._name
-        prompt_spec = PromptSpec("implement.md", repo, values, Implementation, session=session)
-        try:
-            return context.ask(step, self._seat, prompt_spec, accept, is_needed=is_needed)
-        except SeatFailed as failure:
-            raise Refused(
-                f"{self._seat.id} gave no usable answer. {failure.reasons}", code="seat_failed"
-            ) from None
 
     def _give_up(self, submitted: Submission, outcome: StepOutcome, rounds: int) -> RoundtableError:
         """Reject the proposal, and return the error that blocks the task."""
@@ -407,7 +266,7 @@ class TaskRunner:
     def _is_stopping(self) -> bool:
         return self._context.journal.stopping.is_set()
 
-    def _write_if_allowed(self, command: Heartbeat | ReleaseTask | Reject) -> None:
+    def _write_if_allowed(self, command: ReleaseTask | Reject) -> None:
         """Write a command, and ignore a refusal.
 
         Someone else may have ended the run, the task or the proposal.
