@@ -17,6 +17,7 @@ from tests.workflows.acceptance.helpers import (
     written,
 )
 from tests.workflows.attempts.helpers import SPECIAL_CASED, asked, by_model, calc, models, outcomes
+from tests.workflows.attempts.test_crashes import finished_calls, with_a_kill_after_every_step
 from tests.workflows.pipeline.follow_ups import all_met
 
 LONG = pytest.mark.long
@@ -89,3 +90,17 @@ def test_a_team_halts_at_a_cap_and_then_escalates_with_the_test_that_failed(team
     assert outcomes(result) == [("one", False, False), ("two", False, False), ("strong", True, True)]
     assert [MARK in each for each in model.prompts("implementer")] == [False, False, True, True]
     assert statuses(result) == {HIDDEN: "passed"}
+
+
+@LONG
+@pytest.mark.real_processes
+def test_a_kill_after_every_step(tasks, model):
+    tasks.defaults["budget"] = {"max_calls": 100, "max_fix_rounds": 0}
+    tasks.defaults["agents"]["engineer"] = {"attempts": models("one", "two"), "escalate": models("strong")}
+    model.script("engineer", by_model(one=CHEAT, two=CHEAT, strong=RIGHT))
+    model.script("validator", last := model.hold())
+    running = tasks.begin("--quick")
+    result = with_a_kill_after_every_step(tasks, running, lambda: tasks.launch("continue", "--json"), last)
+    assert statuses(result) == {HIDDEN: "passed"}
+    attempts = ["attempt-1/implement", "attempt-2/implement"]
+    assert finished_calls(tasks) == [*attempts, "fix-1", "validate", "write-tests"]
