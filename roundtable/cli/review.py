@@ -19,10 +19,12 @@ from roundtable.config.root import Root
 
 @click.command()
 @click.argument("ref", type=TEXT, required=False)
+@click.option("--base", type=TEXT, metavar="REF", help="What to compare with. Default: the default branch.")
 @click.option(
-    "--base", type=TEXT, metavar="REF", help="Default: the default branch, or with --uncommitted HEAD."
+    "--uncommitted",
+    is_flag=True,
+    help="Include your uncommitted and untracked files. For those alone, add --base HEAD.",
 )
-@click.option("--uncommitted", is_flag=True, help="Review your files as they are, untracked ones included.")
 @click.option("--agents", type=TEXT, metavar="A,B", help="Who reviews. Default: two vendors, if logged in.")
 @click.option(
     "--fail-on",

@@ -131,11 +131,12 @@ class ReviewArgs(Mutation):
     """The arguments of `review`."""
 
     ref: Annotated[Ref | None, Field(description="The branch or commit to review. Default: HEAD.")] = None
-    base: Annotated[
-        Ref | None,
-        Field(description="What to compare with. Default: the default branch, or with `uncommitted` HEAD."),
-    ] = None
-    uncommitted: Annotated[bool, Field(description="Review the files as they are now.")] = False
+    base: Annotated[Ref | None, Field(description="What to compare with. Default: the default branch.")] = (
+        None
+    )
+    uncommitted: Annotated[
+        bool, Field(description="Include the uncommitted work. For that alone, give HEAD as `base`.")
+    ] = False
     agents: Annotated[
         list[NonBlank],
         Field(description="Who reviews, such as claude and codex. Default: the user's choice."),

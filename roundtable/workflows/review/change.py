@@ -45,13 +45,13 @@ def find_change(
         raise ConfigError(
             f"--uncommitted reviews your checkout, which is not at `{ref}`", fix="leave one out"
         )
-    if base is None:
-        base = "HEAD" if uncommitted else _default_branch(git, head)
-    if not (start := _merge_base(git, _commit(git, base), head)):
-        raise _no_common_base(git, ref or "HEAD", base)
     name = ref or git.text("branch", "--show-current") or "HEAD"
     if uncommitted:
-        head, name = _snapshot(root, env, ours), "uncommitted work"
+        head, name = _snapshot(root, env, ours), f"{name} with uncommitted work"
+    if base is None:
+        base = _default_branch(git, head)
+    if not (start := _merge_base(git, _commit(git, base), head)):
+        raise _no_common_base(git, ref or "HEAD", base)
     is_dirty = is_checked_out and any(not is_among(path, ours) for path in uncommitted_paths(git))
     change = Change(
         head=head,
@@ -100,7 +100,7 @@ def _default_branch(git: Git, head: str) -> str:
             return next(iter(bases))
     raise ConfigError(
         f"there is no default branch to compare with, such as {' or '.join(_USUAL_BRANCHES[:2])}",
-        fix="name one with --base",
+        fix="name one with --base, or give `--uncommitted --base HEAD` for your uncommitted work alone",
     )
 
 

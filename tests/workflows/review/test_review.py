@@ -2,6 +2,8 @@
 
 import pytest
 
+from roundtable.config.root import Root
+from roundtable.workflows.review.change import find_change
 from tests.support import toolchains
 from tests.support.model import Error
 from tests.support.project import KEY
@@ -111,21 +113,16 @@ def test_uncommitted_work_is_reviewed_and_left_as_it_is(tasks, model):
     tasks.write({"new.py": f"key = '{KEY}'\n"})
     before = tasks.git("status", "--porcelain")
     model.script("reviewer", found())
-    assert "No findings" in review(tasks, "--uncommitted", as_json=False).stdout
+    assert "No findings" in review(tasks, "--uncommitted", "--base", "HEAD", as_json=False).stdout
     assert "not reviewed" in review(tasks).stderr
     uncommitted, committed = model.prompts("reviewer")
-    assert [text in uncommitted for text in ("+staged", "+key", "+def mean", "hidden", KEY)] == [
-        1,
-        1,
-        0,
-        0,
-        0,
-    ]
+    assert all(text in uncommitted for text in ("+staged", "+key"))
+    assert not any(text in uncommitted for text in ("+def mean", "hidden", KEY))
     assert [text in committed for text in ("staged", "+def mean")] == [0, 1]
     assert (tasks.git("status", "--porcelain"), tasks.git("for-each-ref", "refs/roundtable")) == (before, "")
 
 
-def test_the_base_is_where_the_branch_left_the_default_branch(tasks, model):
+def test_the_base_is_where_the_branch_left_the_default_branch(tasks):
     pushed = tasks.git("rev-parse", "HEAD").strip()
     tasks.git("update-ref", "refs/remotes/origin/main", pushed)
     tasks.commit({"unpushed.py": "a = 1\n"})
@@ -133,8 +130,15 @@ def test_the_base_is_where_the_branch_left_the_default_branch(tasks, model):
     plant(tasks)
     tasks.git("switch", "-q", "main")
     tasks.commit({"later.py": "b = 1\n"})
-    model.script("reviewer", found())
-    assert (review(tasks, "feature")["base"], review(tasks)["base"]) == (fork, pushed)
+    tasks.write({"new.py": "c = 1\n"})
+
+    def base(ref=None, *, uncommitted=False):
+        return find_change(Root.at(tasks.repo, {}), tasks.env, ref, None, uncommitted=uncommitted).base
+
+    assert (base("feature"), base()) == (fork, pushed)
+    assert base(uncommitted=True) == tasks.git("rev-parse", "main").strip()
+    tasks.git("switch", "-q", "feature")
+    assert base(uncommitted=True) == fork
 
 
 def test_bad_input_is_named_before_any_call(tasks, model):
