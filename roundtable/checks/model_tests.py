@@ -32,7 +32,7 @@ CheckOutcome = Literal[
     "refused",  # its path overwrites a file, leaves the workspace, or is not that of a test
     "hung",
     "flaky",
-    "wrote_files",  # it changed tracked files while it ran
+    "wrote_files",  # it changed tracked files, or those of set-up, while it ran
 ]
 # How many runs must agree before an outcome counts.
 _RUNS: dict[CheckOutcome, int] = {"failed": 3, "raised": 3, "passed": 2}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Iterator, Sequence
 from urllib.parse import quote
 
 from roundtable.checks.runners import RUNNERS
@@ -16,6 +16,7 @@ from roundtable.config.schema import Tooling
 from roundtable.core.text import clip, one_line
 from roundtable.workspace.git import display_path
 from roundtable.workspace.sanitize import remove_tree
+from roundtable.workspace.ignored import set_up_stamps
 from roundtable.workspace.tree import WorkingTree
 
 __all__ = ["Location", "Outcome", "SuiteRun", "run_suite", "runner_variables"]
@@ -41,7 +42,7 @@ class SuiteRun(CommandResult):
     first_error: str = ""  # one line about the first failure
     # These two are filled only for a run of chosen test files.
     traces: dict[str, str] = {}  # the error and its stack, by the id of a failed test in those files
-    written_files: list[str] = []  # the tracked files that were written or deleted during the run
+    written_files: list[str] = []  # the files of the commit or of set-up that the run wrote or deleted
 
     @property
     def counts(self) -> str:
@@ -94,13 +95,17 @@ def run_suite(
         has_own_report=bool(project.test_report),
     )
     runners = [runner(context) for runner in RUNNERS]
+
+    def stamps() -> Mapping[str, object]:
+        return {**context.sources.stamps(), **set_up_stamps(tree.git, shell.workspace.set_up_files)}
+
     remove_tree(context.hooks)
     try:
         prelude, command, env = install_hooks(context, runners, only)
         env |= runner_variables(project)
         own_report = _own_report(context, project.test_report) if project.test_report else None
         timeout_s = project.test_timeout_s
-        stamps = context.sources.stamps() if only else {}
+        before = stamps() if only else {}
         result = shell.run_guarded(command, tree, since, timeout_s, env, (context.hooks,), prelude)
         result.output = re.sub(_OUR_REPORT_LINE.format(re.escape(str(context.hooks))), "", result.output)
         try:
@@ -113,9 +118,7 @@ def run_suite(
             result.output += f"\n[the command wrote no JUnit report at test_report, {project.test_report}]"
         run = _suite_run(result, results, context, shell, only)
         if only:
-            run.written_files = sorted(
-                map(display_path, dict(context.sources.stamps().items() - stamps.items()))
-            )
+            run.written_files = sorted(display_path(at) for at, now in stamps().items() if now != before[at])
         return run
     finally:
         remove_tree(context.hooks)  # the reports hold the tests' output, unredacted

@@ -17,7 +17,7 @@ from roundtable.providers import provider_for
 from roundtable.providers.failures import ProviderError
 from roundtable.providers.stream import Outcome, Stream
 from roundtable.providers.turn import Turn
-from roundtable.workspace import left_out, unfinished
+from roundtable.workspace import ignored, left_out, unfinished
 from roundtable.workspace.copies import copy_in
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
@@ -81,6 +81,7 @@ def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tupl
                 output = clip(result.output, 3000)
                 raise SetUpFailed(f"setup_command failed ({result.headline}):\n{output}".strip())
         prepared = workspace.keep(tree.snapshot("Set-up"))
+        ignored.record_set_up(tree.git, workspace.set_up_files)
     workspace.mark_set_up(base)
     return prepared, warnings
 

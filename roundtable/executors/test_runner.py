@@ -63,21 +63,21 @@ class TestRunner:
             return SuiteRun(exit_status=None, stopped=SET_UP_FAILED, output=str(failure))
         return self.run_suite(prepared, since, only=trial.only)
 
-    def check_test(self, test: ModelTest, commit: str, since: str, *, is_set_up: bool = False) -> TestCheck:
-        """Add a model's test to a commit, run it, and say what happened. Raises `SetUpFailed`.
-
-        `is_set_up` means that the workspace is set up for `commit`, which holds what set-up changed.
-        """
+    def check_test(self, test: ModelTest, commit: str, since: str) -> TestCheck:
+        """Add a model's test to a commit, run it, and say what happened. Raises `SetUpFailed`."""
         if not self._tooling.test_command:
             return TestCheck(outcome="not_run", reason="no test command was found, so set test_command")
-        prepared = commit if is_set_up else self.ensure_set_up(commit, releases_commits=False)
-        return check_test(
+        prepared = self.ensure_set_up(commit, releases_commits=False)
+        check = check_test(
             test,
             prepared,
             self.shell,
             self._tooling.test_command,
             lambda at, only: self.run_suite(at, since, only=only),
         )
+        if check.outcome in ("wrote_files", "hung"):
+            self.shell.workspace.mark_ready(False)  # only a new set-up restores ignored files
+        return check
 
     def run_command(self, command: str, commit: str, since: str) -> CommandResult:
         """Run a shell command at `commit`, such as an experiment, within the tests' time limit."""

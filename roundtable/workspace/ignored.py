@@ -64,6 +64,16 @@ def end_watch(git: Git, marker: Path, aside: Path) -> IgnoredChanges:
     return IgnoredChanges(list(map(display_path, added)), list(map(display_path, altered)))
 
 
+def record_set_up(git: Git, note: Path) -> None:
+    """List in the file `note` the ignored files and the installed packages that set-up has left."""
+    note.write_text(json.dumps([*_inventory(git), *dependency_folders(git)]))
+
+
+def set_up_stamps(git: Git, note: Path) -> dict[str, list[int] | None]:
+    """Return numbers for each path of `record_set_up`, which change when it is written or deleted."""
+    return {path: _stamp(git, path) for path in json.loads(note.read_text())} if note.exists() else {}
+
+
 def _inventory(git: Git) -> dict[str, list[int] | None]:
     """Return the size and modification time of each ignored file outside the caches."""
     files = []

@@ -109,6 +109,11 @@ class Workspace(BaseModel):
         return self.run_folder / "editing"
 
     @property
+    def set_up_files(self) -> Path:
+        """The list of the ignored files that set-up has left."""
+        return self.run_folder / "set-up-files.json"
+
+    @property
     def _watch_marker(self) -> Path:
         return self.run_folder / "watched"
 

@@ -112,6 +112,15 @@ def test_a_file_that_the_command_itself_writes_is_not_held_against_the_test(chec
     assert check("tests/test_new.py", python_test("nope")).outcome == "faulty"
 
 
+@pytest.mark.parametrize("harm", ["write_text('bad')", pytest.param("unlink()", marks=LONG)])
+def test_a_test_that_harms_a_file_of_set_up_confirms_nothing_and_spoils_no_other(checker, harm):
+    check = checker(PYTEST, PYTHON, setup_command="mkdir build; printf ok > build/table")
+    table = "pathlib.Path('build/table')"
+    harmful = check("tests/test_new.py", python_test(f"{table}.{harm}; assert False"))
+    assert (harmful.outcome, harmful.reason) == ("wrote_files", "it changed build/table as it ran")
+    assert check("tests/test_new.py", python_test(f"assert {table}.read_text() == 'ok'")).outcome == "passed"
+
+
 def test_an_exit_status_alone_shows_nothing(checker):
     assert checker("true", PYTHON)("tests/test_new.py", python_test("pass")).outcome == "not_run"
 
