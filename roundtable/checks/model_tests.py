@@ -4,6 +4,7 @@ Callers use `TestRunner.check_test`, so the test runs in the run's sandbox and w
 """
 
 import posixpath
+import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
@@ -12,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator
 from roundtable.checks.failure_causes import Cause, cause_of
 from roundtable.checks.shell import Shell
 from roundtable.checks.suite import SuiteRun
+from roundtable.checks.test_code.definitions import Definitions
 from roundtable.checks.test_code.roles import Roles
 from roundtable.checks.test_code.snapshot import Snapshot
 from roundtable.core.errors import InvalidReply
@@ -60,6 +62,7 @@ class TestCheck(StepResult):
     reason: str  # a phrase for people and models, such as "an assertion failed"
     output: str = ""  # the failure's trace, or else what the test command printed
     tests: list[str] = []  # the ids of the file's tests, as far as the runner has reported them
+    left_out: list[str] = []  # of a file that passed: the tests that it defines and that were not reported
 
     @property
     def headline(self) -> str:
@@ -134,7 +137,10 @@ def check_test(
                 written_anyway = set(run(commit, [path]).written_files)
             if written := sorted(set(result.written_files) - written_anyway):
                 return TestCheck(outcome="wrote_files", reason=f"it changed {listing(written, 5)} as it ran")
-        return read_result(result, path, is_code)
+        check = read_result(result, path, is_code)
+        if check.outcome == "passed":
+            check.left_out = _left_out(test, [result.locations[each].name for each in check.tests])
+        return check
 
     first = run_once()
     for _ in range(_RUNS.get(first.outcome, 1) - 1):
@@ -143,6 +149,17 @@ def check_test(
             reason = f"it is flaky: {first.reason}, and on another run {again.reason}"
             return TestCheck(outcome="flaky", reason=reason, output=first.output or again.output)
     return first
+
+
+def _left_out(test: ModelTest, reported: list[str]) -> list[str]:
+    """Return the tests of a file that are not among the `reported` names, as when a marker deselects one."""
+    defined = Definitions(test.path, test.content)
+    ran = {defined.get(name) for name in reported}
+
+    def is_a_helper(name: str) -> bool:  # such as the fixture `test_data`
+        return len(re.findall(rf"\b{re.escape(name)}\b", test.content)) > 1
+
+    return [name for name in defined.tests if defined.get(name) not in ran and not is_a_helper(name)]
 
 
 def code_under_test(files: Snapshot, folder: str, test_command: str, test_file: str) -> Callable[[str], bool]:
@@ -165,9 +182,8 @@ def read_result(run: SuiteRun, path: str, is_code: Callable[[str], bool]) -> Tes
     outcomes = run.outcomes or {}
     own = [test for test, at in run.locations.items() if at.file == path and at.name]
     if own and {at.file for at in run.locations.values()} == {path, ""}:
-        own = [
-            test for test, at in run.locations.items() if at.name
-        ]  # vitest's unhandled errors have no file
+        # vitest's unhandled errors have no file.
+        own = [test for test, at in run.locations.items() if at.name]
 
     def check(outcome: CheckOutcome, reason: str, output: str = run.output) -> TestCheck:
         return TestCheck(outcome=outcome, reason=reason, output=clip(output, MAX_OUTPUT_CHARS), tests=own)

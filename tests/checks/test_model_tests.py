@@ -121,6 +121,13 @@ def test_a_test_that_harms_a_file_of_set_up_confirms_nothing_and_spoils_no_other
     assert check("tests/test_new.py", python_test(f"assert {table}.read_text() == 'ok'")).outcome == "passed"
 
 
+@LONG
+def test_a_fixture_is_not_taken_for_a_test_that_was_left_out(checker):
+    fixture = "@pytest.fixture\ndef test_data(): pass\ndef test_with(test_data): pass\n"
+    content = python_test("pass") + fixture + "class Uncollected:\n    def test_it(self): pass\n"
+    assert checker(PYTEST, PYTHON)("tests/test_new.py", content).left_out == ["test_it"]
+
+
 def test_an_exit_status_alone_shows_nothing(checker):
     assert checker("true", PYTHON)("tests/test_new.py", python_test("pass")).outcome == "not_run"
 
@@ -235,4 +242,6 @@ def test_other_runners(project, checker, runner):
     command, files, path, tests = OTHER_RUNNERS[runner]
     toolchains.use(project, "jest" if runner == "node" else runner)
     check = checker(command, files)
-    assert {content: check(path, content).outcome for content in tests} == tests
+    results = {content: check(path, content) for content in tests}
+    assert {content: result.outcome for content, result in results.items()} == tests
+    assert not any(result.left_out for result in results.values())

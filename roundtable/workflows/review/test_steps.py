@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from roundtable.checks.findings import MAX_TESTS, CheckedFinding
 from roundtable.checks.model_tests import ModelTest, TestCheck, add_test
 from roundtable.core.errors import InvalidReply, SetUpFailed
-from roundtable.core.text import one_line
+from roundtable.core.text import listing, one_line
 from roundtable.executors.environment import TestSetup
 from roundtable.executors.test_runner import TestRunner
 from roundtable.journal.journal import Journal, keyed_step
@@ -73,7 +73,11 @@ class TestSteps:
         def run() -> TestCheck:
             # Both commits are named, so that Python imports every changed package from the workspace.
             other = self._base if commit == self._head else self._head
-            return self._runner(self._setup_for(test)).check_test(test, commit, other)
+            check = self._runner(self._setup_for(test)).check_test(test, commit, other)
+            if check.left_out:  # it may be the very test that shows the bug
+                reason = f"the test command did not run {one_line(listing(check.left_out, 5), 300)}"
+                return TestCheck(outcome="not_run", reason=reason)
+            return check
 
         step = keyed_step(f"{self._prefix}{label} {one_line(posixpath.basename(test.path), 60)}", test)
         inputs = [commit, self._setup.inputs(self._workspace.source.checkout)]

@@ -13,6 +13,7 @@ from tests.workflows.review.helpers import (
     IMAGINED,
     MEAN,
     OPINION,
+    PYTEST,
     REAL,
     by_reviewer,
     finding,
@@ -69,6 +70,13 @@ def test_a_broken_test_gets_one_chance_to_be_mended(tasks, model):
     _, mend = model.prompts("reviewer")
     assert "has no attribute 'maen'" in mend
     assert "`test_calc.py` exists already" in mend
+
+
+def test_a_test_that_passes_beside_a_deselected_one_refutes_nothing(tasks, model):
+    plant(tasks)
+    model.script("reviewer", found(finding("It rounds", "pass\ndef test_slow():\n    assert False")), found())
+    (only,) = review(tasks, "--test-command", f"{PYTEST} -k 'not slow'")["findings"]
+    assert (only["status"], only["reason"]) == ("unverified", "the test command did not run test_slow")
 
 
 @pytest.mark.parametrize(("fail_on", "status"), [("confirmed", 0), ("any", 1)])
