@@ -9,6 +9,7 @@ from roundtable.store.rows import timestamp
 from roundtable.tui import run_pages, subjects
 from roundtable.tui.content import Document, Kind, Span, Subject, clock, diff_text, heading, labelled, status
 from roundtable.tui.data_source import DataSource
+from roundtable.tui.findings import finding_blocks
 from roundtable.views.approvals import named_approval
 from roundtable.views.claims import ClaimView, named_claim, resources_claimed_for
 from roundtable.views.debates import find_debate_view, messages, waiting_interjections
@@ -114,12 +115,7 @@ def _review(source: DataSource, details: ProposalDetails) -> list[Span]:
 def _findings(details: ProposalDetails) -> Iterator[Span]:
     for each in details.findings:
         yield heading(f"Findings on revision {each.revision}")
-        for finding in each.findings:
-            about = f"{finding.place}: {finding.status} (from {', '.join(finding.agents)})"
-            yield Span(f"{about}. {finding.text}", status(finding.status).tone)
-            yield Span(finding.evidence, "dim")
-            if finding.test and finding.status == "confirmed":
-                yield Span(f"{finding.test.path}\n{clip(finding.test.content.rstrip(), 4000)}", "dim")
+        yield from finding_blocks(each.findings)
 
 
 def _gates(source: DataSource, proposal: ProposalView) -> list[Span]:

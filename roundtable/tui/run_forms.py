@@ -68,7 +68,10 @@ def go_on(source: DataSource, subject: Subject) -> Form:
     verdict = source.verdicts.get(subject.id)
     questions = [item.text for item in verdict.attention if item.code == "question"] if verdict else []
     label = "Your answer" if questions else "What should change"
-    label += "" if run.status == "succeeded" else ", or nothing to go on as it is"
+    if run.status != "succeeded":
+        label += ", or nothing to go on as it is"
+    elif run.kind == "review":
+        label += ". Leave it empty to fix what is confirmed"
     fields = [Field("text", f"{label} {_NEW_LINE}", kind="text")]
     fields += [_COST_CAP, _CALL_CAP] if run.status == "halted" else [_COST_CAP]
     details = "\n".join(questions) or "".join(one_line(problem, 140) for problem in run.problems[:1])
@@ -165,7 +168,7 @@ def _continue(
     if not isinstance(launch, Launch):
         raise ConfigError("the run has already succeeded", fix="to add to it, say what should change")
     start_in_background(PreparedRun(launch, found.project_file or found.root.path), found.root, source.env)
-    return Done("\n".join(said), opens=Subject("run", subject.id, subject.title, store=subject.store))
+    return Done("\n".join(said), opens=Subject("run", launch.spec.run_id, subject.title, store=subject.store))
 
 
 def _asking_for_trust(action: Callable[[Answers], Done], answers: Answers) -> Outcome:

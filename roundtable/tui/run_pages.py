@@ -7,10 +7,12 @@ from roundtable.core.text import duration, one_line, plural
 from roundtable.tui import subjects
 from roundtable.tui.content import Document, Span, Tone, age, diff_text, heading, labelled, status
 from roundtable.tui.data_source import DataSource
+from roundtable.tui.findings import finding_blocks
 from roundtable.views.changes import run_change
 from roundtable.views.locate import FoundRun
 from roundtable.views.pipelines import latest_draft_plan, pipeline_diff, pipeline_view
 from roundtable.views.plans import plan_view
+from roundtable.views.reviews import ReviewView
 from roundtable.views.run_states import RunState, run_state, run_warnings
 from roundtable.views.spend import seat_spends
 from roundtable.views.steps import Step, latest_steps, step_headlines
@@ -34,6 +36,7 @@ def run_page(source: DataSource, run_id: str) -> Document:
     blocks = [
         Span(title, "strong"),
         *(_verdict(verdict) if verdict and _is_worth_showing(verdict, run.kind) else ()),
+        *(_review(state.review) if state.review and run.status != "running" else ()),
         *labelled(run=run.id, state=subjects.state_cell(source, state).text, branch=run.branch),
         *labelled(spent=run.spend.in_words),
         *(Span(f"Paused: {pause.text}", "warn") for pause in run.pauses),
@@ -80,6 +83,8 @@ def diff_page(source: DataSource, run_id: str) -> Document:
         change = run_change(found, source.root.path, source.env)
         diff: str | None = change.diff()
         about = f"The branch {change.branch} has been deleted." if change.is_branch_gone else change.branch
+    elif state.review:
+        diff, about = state.review.diff(source.env) or None, state.title
     else:
         diff = pipeline_diff(found.store, pipeline_view(found.store, found.run), source.env)
         about = "This change is on no branch." if diff else "It has made no change yet."
@@ -105,6 +110,14 @@ def _verdict(verdict: VerdictView) -> Iterator[Span]:
     yield Span(verdict.headline, verdict.tone)
     yield from labelled(evidence=verdict.evidence_in_words, tests=verdict.tests_in_words)
     yield from _attention(verdict)
+    yield heading("Run")
+
+
+def _review(review: ReviewView) -> Iterator[Span]:
+    yield Span(review.headline, review.tone)
+    yield from (Span(text, "warn") for text in review.unfinished_reviewers)
+    yield from finding_blocks(review.facts.findings)
+    yield from _section("Not reviewed", [Span(item.text) for item in review.facts.attention])
     yield heading("Run")
 
 

@@ -27,7 +27,7 @@ def run_subject(state: RunState) -> Subject:
         "say": state.can_be_told,
         "say_now": state.can_be_told,
         "plan": state.takes_follow_ups,
-        "diff": state.has_change,
+        "diff": state.has_change or bool(state.review),
         "merge": state.can_be_merged,
         "cancel": run.can_be_cancelled,
     }
@@ -73,6 +73,8 @@ def state_cell(source: DataSource, state: RunState) -> Span:
     if run.status == "succeeded" and (verdict := source.verdicts.get(run.id)):
         outcome = run.status if verdict.is_complete else verdict.outcome
         return Span(", ".join(filter(None, [outcome, verdict.caveats])), verdict.tone)
+    if run.status == "succeeded" and state.review:
+        return Span(state.review.headline.lower(), state.review.tone)
     if run.status != "running":
         return status("blocked" if run.is_blocked else run.status)
     if run.pauses and source.is_live:

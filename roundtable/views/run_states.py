@@ -9,6 +9,7 @@ from roundtable.store.events import RunNote
 from roundtable.views.events import latest_of
 from roundtable.views.locate import branch_of
 from roundtable.views.plans import rules_for
+from roundtable.views.reviews import ReviewView, review_view
 from roundtable.views.runs import RunView, run_title, run_view
 from roundtable.views.steps import Step, open_steps
 from roundtable.views.store import Store
@@ -29,10 +30,11 @@ class RunState:
     has_unbuilt_plan: bool
     has_branch: bool
     has_change: bool  # it may have, on a branch or not
+    review: ReviewView | None  # if it is one
 
     @property
     def can_be_continued(self) -> bool:
-        return self.takes_follow_ups and not self.is_going
+        return (self.takes_follow_ups or bool(self.review)) and not self.is_going
 
     @property
     def can_be_merged(self) -> bool:
@@ -58,6 +60,7 @@ def run_state(store: Store, run: Run, *, is_live: bool) -> RunState:
             has_unbuilt_plan=takes_follow_ups and rules_for(run).has_unbuilt_plan(db, run),
             has_branch=has_branch,
             has_change=has_branch or (run.kind == "pipeline" and (is_going or bool(run.facts.get("files")))),
+            review=review_view(store, run) if run.kind == "review" else None,
         )
 
 

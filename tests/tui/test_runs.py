@@ -17,6 +17,7 @@ from tests.support.pilot import with_the_ui
 from tests.support.waiting import processes_with_home, until
 from tests.tui.test_watching import HOSTILE, SHOWN
 from tests.workflows.pipeline.follow_ups import all_met, plan
+from tests.workflows.review.helpers import FIXED_MEAN, REAL, found, plant, review
 
 
 def waits_for(file):
@@ -227,3 +228,23 @@ def test_a_halted_project_goes_on_with_a_higher_cap_and_a_failed_start_says_why(
 
     with_the_ui(project, act)
     wait_for_the_background(project)
+
+
+@pytest.mark.slow
+def test_a_review_shows_its_findings_and_its_diff_and_is_fixed(tasks, model):
+    plant(tasks)
+    model.script("reviewer", found(REAL | {"text": HOSTILE}))
+    model.script("engineer", writes(**{"stats.py": FIXED_MEAN}))
+    run_id = review(tasks, expect=1)["run_id"]
+
+    async def act(user):
+        await user.sees("1 finding: 1 confirmed", "stats.py:2: confirmed", SHOWN, "assert stats.mean")
+        await user.press("v")
+        await user.sees("+def mean")
+        await user.press("u")
+        await user.sees("Leave it empty to fix")
+        await user.press("enter")
+        await user.sees("Succeeded", "m Merge")
+
+    with_the_ui(tasks, act, run=run_id)
+    wait_for_the_background(tasks)
