@@ -20,6 +20,7 @@ from roundtable.core.errors import InvalidReply
 from roundtable.core.text import clip, listing, one_line
 from roundtable.journal.journal import StepResult
 from roundtable.workspace.edits import Draft
+from roundtable.workspace.workspace import Workspace
 
 MAX_TEST_CHARS = 100_000
 MAX_OUTPUT_CHARS = 6000
@@ -103,6 +104,13 @@ def add_test(test: ModelTest, commit: str, shell: Shell, test_command: str) -> s
     if role != "test" or path not in after:
         raise InvalidReply(f"`{shown}` is not a test file: it must define a test, and be named as tests are")
     return after.commit
+
+
+def without_tests(workspace: Workspace, commit: str, tests: Sequence[ModelTest]) -> str:
+    """Return a commit that lacks whatever files `commit` has at the paths of these tests."""
+    git = workspace.objects
+    paths = [workspace.source.subfolder + posixpath.normpath(test.path) for test in tests]
+    return git.commit(git.tree_with(commit, dict.fromkeys(paths)), commit, "Without the tests' paths")
 
 
 def path_from_top(test: ModelTest, shell: Shell) -> str:

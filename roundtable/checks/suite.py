@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import quote
 
 from roundtable.checks.runners import RUNNERS
@@ -15,8 +15,8 @@ from roundtable.checks.shell import CommandResult, Shell, without_colour
 from roundtable.config.schema import Tooling
 from roundtable.core.text import clip, one_line
 from roundtable.workspace.git import display_path
-from roundtable.workspace.sanitize import remove_tree
 from roundtable.workspace.ignored import set_up_stamps
+from roundtable.workspace.sanitize import remove_tree
 from roundtable.workspace.tree import WorkingTree
 
 __all__ = ["Location", "Outcome", "SuiteRun", "run_suite", "runner_variables"]

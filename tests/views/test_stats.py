@@ -8,6 +8,7 @@ import pytest
 from tests.support.model import Error
 from tests.support.project import TESTS
 from tests.support.team import APPROVE, REVISE, makes, replaces, task
+from tests.workflows.acceptance.helpers import CHEAT, RIGHT, UNITTEST, VISIBLE, written
 from tests.workflows.attempts.helpers import WRONG, by_model, calc, models, prefers
 from tests.workflows.pipeline.follow_ups import all_met
 from tests.workflows.review.helpers import (
@@ -124,6 +125,20 @@ def test_a_pipeline_s_refused_tests_count_though_the_next_change_mends_them(task
     assert by_name(stats(tasks)["authors"], "landed", "first_try", "changed_tests_refused") == {
         "writer": (1, 0, 1)
     }
+
+
+@pytest.mark.long
+def test_a_test_writer_is_no_author_and_its_failing_test_costs_the_first_try(tasks, model):
+    tasks.commit(VISIBLE)
+    tasks.defaults["test_command"] = UNITTEST
+    tasks.defaults["agents"]["test_writer"] = tasks.agent("tester")
+    model.script("test writer", written())
+    model.script("engineer", CHEAT, RIGHT)
+    model.script("validator", all_met)
+    tasks.do()
+    found = stats(tasks)
+    assert record(found["authors"]) == {"writer": (1, 1, 0)}
+    assert by_name(found["reviewers"], "reviewed") == {"checker": (1,)}
 
 
 def test_a_halted_task_is_unfinished(tasks):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeVar
 
-from roundtable.checks.model_tests import TestCheck
+from roundtable.checks.model_tests import TestCheck, without_tests
 from roundtable.checks.suite import SuiteRun
 from roundtable.executors.environment import TestSetup
 from roundtable.executors.test_runner import TestRunner
@@ -29,15 +29,10 @@ class Clashes(StepResult):
 
 def with_tests(workspace: Workspace, journal: Journal, commit: str, tests: Sequence[AcceptanceTest]) -> str:
     """Return a commit that adds tests to `commit`, in place of any files that it has at their paths."""
-    draft = Draft(workspace, _without(workspace, commit, tests), journal.redact)
+    draft = Draft(workspace, without_tests(workspace, commit, tests), journal.redact)
     for test in tests:
         draft.write(test.path, test.content)
     return draft.commit()
-
-
-def _without(workspace: Workspace, commit: str, tests: Sequence[AcceptanceTest]) -> str:
-    git, paths = workspace.objects, [workspace.source.subfolder + test.path for test in tests]
-    return git.commit(git.tree_with(commit, dict.fromkeys(paths)), commit, "Without the tests' paths")
 
 
 class Trials:
@@ -57,7 +52,7 @@ class Trials:
         """Run one test alone, so that its output tells nothing of the others."""
 
         def run() -> TestCheck:
-            return self._runner.check_test(test, _without(self._workspace, change, [test]), base)
+            return self._runner.check_test(test, without_tests(self._workspace, change, [test]), base)
 
         return self._once("acceptance-after", self._inputs(change, [test]), TestCheck, run)
 

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Sequence
 
 from roundtable.checks.findings import MAX_TESTS, CheckedFinding
-from roundtable.checks.model_tests import ModelTest, TestCheck, add_test
+from roundtable.checks.model_tests import ModelTest, TestCheck, add_test, without_tests
 from roundtable.core.errors import InvalidReply, SetUpFailed
 from roundtable.core.text import listing, one_line
 from roundtable.executors.environment import TestSetup
@@ -34,7 +34,13 @@ class TestSteps:
     def run(self, findings: Sequence[CheckedFinding]) -> None:
         """Run the tests of one reply. Raises `SetUpFailed`."""
         for finding, test in [(each, each.test) for each in findings if each.test][:MAX_TESTS]:
-            finding.check = self.on_the_change(test)
+            finding.check = self._on_the_change(test)
+
+    def run_again(self, findings: Sequence[CheckedFinding]) -> None:
+        """Run the tests of an earlier revision's findings, in place of any copy that the author has added."""
+        for finding in findings:
+            if finding.test:
+                finding.check = self._check("test", finding.test, self._head, replaces_a_copy=True)
 
     def to_mend(self, findings: Sequence[CheckedFinding]) -> list[CheckedFinding]:
         """Return the findings whose tests showed nothing, and may if their author corrects them."""
@@ -45,7 +51,7 @@ class TestSteps:
     def run_mended(self, broken: Sequence[CheckedFinding], mended: Sequence[ModelTest | None]) -> None:
         for finding, test in zip(broken, mended, strict=True):
             if test:
-                finding.test, finding.check = test, self.on_the_change(test)
+                finding.test, finding.check = test, self._on_the_change(test)
 
     def run_on_base(self, findings: Sequence[CheckedFinding]) -> None:
         """Find out whether the tests of the confirmed findings fail without the change too."""
@@ -53,7 +59,7 @@ class TestSteps:
             if finding.test and finding.status == "confirmed":
                 finding.fails_on_base = self._fails_on_base(finding.test)
 
-    def on_the_change(self, test: ModelTest) -> TestCheck:
+    def _on_the_change(self, test: ModelTest) -> TestCheck:
         """Run a test on the reviewed code. Raises `SetUpFailed`."""
         return self._check("test", test, self._head)
 
@@ -69,11 +75,12 @@ class TestSteps:
             return None
         return check.shows_a_bug if check.shows_a_bug or check.outcome == "passed" else None
 
-    def _check(self, label: str, test: ModelTest, commit: str) -> TestCheck:
+    def _check(self, label: str, test: ModelTest, commit: str, *, replaces_a_copy: bool = False) -> TestCheck:
         def run() -> TestCheck:
             # Both commits are named, so that Python imports every changed package from the workspace.
             other = self._base if commit == self._head else self._head
-            check = self._runner(self._setup_for(test)).check_test(test, commit, other)
+            at = without_tests(self._workspace, commit, [test]) if replaces_a_copy else commit
+            check = self._runner(self._setup_for(test)).check_test(test, at, other)
             if check.left_out:  # it may be the very test that shows the bug
                 reason = f"the test command did not run {one_line(listing(check.left_out, 5), 300)}"
                 return TestCheck(outcome="not_run", reason=reason)

@@ -63,7 +63,7 @@ class FindingTests:
         findings = [each.model_copy(update={"check": None}) for each in earlier.values()]
         if findings and self.are_run:
             with self._tolerating_set_up(), self._workspace_lock:
-                self._steps(step).run(findings)
+                self._steps(step).run_again(findings)
         return [each for each in findings if each.status == "confirmed"]
 
     def _run(self, tests: TestSteps, seat: str, findings: list[CheckedFinding], mend: Mend) -> None:

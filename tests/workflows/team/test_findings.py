@@ -104,11 +104,23 @@ def test_an_objection_blocks_until_all_of_it_is_refuted(team):
 
 @pytest.mark.slow
 def test_a_confirmed_test_that_still_fails_is_shown_to_the_reviewers_and_the_user(team):
-    team.implement(one=[BUGGY, makes(**{"stats.py": f"# The test is wrong.\n{MEAN}"})])
+    weakened = {REAL["test"]["path"]: REAL["test"]["content"].replace("== 1.5", ">= 1")}
+    team.implement(one=[BUGGY, makes(**weakened)])
     team.model.script("reviewer", REVISE | found(REAL), APPROVE)
     result = team.go()
     assert "earlier findings that still fail" in team.asked("reviewer")[1].prompt
     assert [each["code"] for each in result["attention"]] == ["open_objection"]
+
+
+@pytest.mark.long
+def test_a_finding_that_is_confirmed_in_a_debate_sends_the_patch_back(team):
+    team.seat("reviewers", count=3)
+    replies = [REVISE | found(OPINION), REVISE | found(REAL)]
+    team.model.script(
+        "reviewer", lambda it: replies.pop(0) if replies and seat_of(it) == "reviewer-1" else APPROVE
+    )
+    assert (REAL["text"], "confirmed") in statuses(team.go()["tasks"][0])
+    assert REAL["test"]["content"] in team.asked("implementer")[1].prompt
 
 
 def test_a_policy_without_tests_runs_none(team):
