@@ -13,6 +13,7 @@ from roundtable.cli.options import (
     json_option,
     repository_option,
     run_change_options,
+    sandbox_option,
     text_on_stdin,
 )
 from roundtable.cli.output import say
@@ -35,11 +36,7 @@ from roundtable.config.root import Root
     metavar="FILE",
     help="Show the agents this file too. Can be repeated.",
 )
-@click.option(
-    "--sandbox",
-    type=click.Choice(["container", "bubblewrap", "host"], case_sensitive=False),
-    help="Default: host, or for a team the strongest that works.",
-)
+@sandbox_option(default_in_words="host, or for a team the strongest that works")
 @click.option("--test-command", type=TEXT, metavar="COMMAND", help="Default: detected.")
 @click.option("--setup-command", type=TEXT, metavar="COMMAND", help="Prepares each fresh workspace.")
 @click.option("--include-uncommitted", is_flag=True, help="Start from your files as they are, not from HEAD.")

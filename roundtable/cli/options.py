@@ -133,6 +133,12 @@ trust_option = click.option(
 )
 
 
+def sandbox_option(default_in_words: str) -> Callable[[F], F]:
+    """Return the option --sandbox, with the command's own default in its help."""
+    kinds = click.Choice(["container", "bubblewrap", "host"], case_sensitive=False)
+    return click.option("--sandbox", type=kinds, help=f"Default: {default_in_words}.")
+
+
 def run_change_options(command: F) -> F:
     """Add the options whose names are the fields of `client.launch.RunChanges`."""
     return cap_options(allow_test_changes_option(trust_option(command)))

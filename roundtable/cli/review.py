@@ -10,6 +10,7 @@ from roundtable.cli.options import (
     environment,
     json_option,
     repository_option,
+    sandbox_option,
     trust_option,
 )
 from roundtable.cli.output import say
@@ -32,11 +33,7 @@ from roundtable.config.root import Root
     default="confirmed",
     help="Which findings give exit status 1. Default: confirmed.",
 )
-@click.option(
-    "--sandbox",
-    type=click.Choice(["container", "bubblewrap", "host"], case_sensitive=False),
-    help="Default: host.",
-)
+@sandbox_option(default_in_words="host")
 @click.option("--test-command", type=TEXT, metavar="COMMAND", help="Default: detected.")
 @click.option("--setup-command", type=TEXT, metavar="COMMAND", help="Prepares the workspace for the tests.")
 @cap_options

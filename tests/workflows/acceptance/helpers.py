@@ -3,6 +3,7 @@
 import subprocess
 
 from tests.support.model import writes
+from tests.workflows.pipeline.follow_ups import all_met
 
 UNITTEST = "python -m unittest"
 HIDDEN, MARK = "test_acceptance_add.py", "1234567"  # MARK is in the hidden test and nowhere else
@@ -48,3 +49,13 @@ def is_in_git(project, text):
     """Return whether any object of the user's repository holds a text, whether or not a ref leads to it."""
     objects = ["git", "cat-file", "--batch-all-objects", "--batch"]
     return text.encode() in subprocess.check_output(objects, cwd=project.repo, env=project.env)
+
+
+def with_a_test_writer(tasks):
+    """Give `do` a visible test, a test writer, and a validator that accepts."""
+    tasks.commit(VISIBLE)
+    tasks.defaults["test_command"] = UNITTEST
+    tasks.defaults["agents"]["test_writer"] = tasks.agent("tester", retries=0)
+    tasks.model.script("test writer", written())
+    tasks.model.script("validator", all_met)
+    return tasks

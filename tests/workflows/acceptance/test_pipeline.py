@@ -21,6 +21,7 @@ from tests.workflows.acceptance.helpers import (
     remarks,
     ruling,
     statuses,
+    with_a_test_writer,
     written,
 )
 from tests.workflows.pipeline.follow_ups import all_met, commit_on, last_unmet, subjects
@@ -31,13 +32,8 @@ SUBTRACTS = {"test_acceptance_sub.py": "import sub\n" + case("self.assertEqual(s
 
 
 @pytest.fixture
-def tasks(tasks, model):
-    tasks.commit(VISIBLE)
-    tasks.defaults["test_command"] = UNITTEST
-    tasks.defaults["agents"]["test_writer"] = tasks.agent("tester", retries=0)
-    model.script("test writer", written())
-    model.script("validator", all_met)
-    return tasks
+def tasks(tasks):
+    return with_a_test_writer(tasks)
 
 
 @pytest.fixture

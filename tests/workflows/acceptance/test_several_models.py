@@ -14,24 +14,19 @@ from tests.workflows.acceptance.helpers import (
     case,
     is_in_git,
     statuses,
+    with_a_test_writer,
     written,
 )
 from tests.workflows.attempts.helpers import SPECIAL_CASED, asked, by_model, calc, models, outcomes
 from tests.workflows.attempts.test_crashes import finished_calls, with_a_kill_after_every_step
-from tests.workflows.pipeline.follow_ups import all_met
 
 LONG = pytest.mark.long
 CHEATS_AGAIN = calc(SPECIAL_CASED, "again")
 
 
 @pytest.fixture
-def tasks(tasks, model):
-    tasks.commit(VISIBLE)
-    tasks.defaults["test_command"] = UNITTEST
-    tasks.defaults["agents"]["test_writer"] = tasks.agent("tester", retries=0)
-    model.script("test writer", written())
-    model.script("validator", all_met)
-    return tasks
+def tasks(tasks):
+    return with_a_test_writer(tasks)
 
 
 def test_a_writer_that_has_failed_with_the_engineer_is_asked_again(tasks, model):
