@@ -80,14 +80,15 @@ def gateway(root: Root, endpoints: "Endpoints | None", env: Mapping[str, str]) -
     return _child(GATEWAY, "roundtable_actors.gateway:Gateway", args, stage=3)
 
 
-def notifier(spec: "RunSpec", *, is_followed: bool) -> ChildSpec:
+def notifier(spec: "RunSpec", epoch: str, *, is_followed: bool) -> ChildSpec:
     """Return the actor that sends a notice for each of a run's events from now on."""
     from roundtable.views.events import latest_cursor
     from roundtable.views.store import Store
 
     args = spec.model_dump(mode="json", include={"run_id", "folder", "notify", "secrets"})
     return _child(
-        notifier_name(spec.run_id),
+        # In the background, the notifier of the run's last epoch may still be up, and about to exit.
+        notifier_name(spec.run_id, "" if is_followed else epoch),
         "roundtable_actors.notifier:NotifierActor",
         args | {"cursor": latest_cursor(Store(spec.folder)), "is_followed": is_followed},
         restart="transient",
@@ -116,5 +117,5 @@ def for_run(spec: "RunSpec", env: Mapping[str, str], epoch: str, *, is_followed:
         stage=2,
         while_locked=str(spec.folder.run_lock(spec.run_id)) if is_followed else None,
     )
-    notifiers = [notifier(spec, is_followed=is_followed)] if spec.notify.settings.sends else []
+    notifiers = [notifier(spec, epoch, is_followed=is_followed)] if spec.notify.settings.sends else []
     return [*services, *map(seat, spec.templates), *notifiers, runner]

@@ -81,7 +81,7 @@ class Reconciler:
             elif name.startswith(notifier_name("")):
                 if child["state"] in ENDED:
                     self._client.forget(name)
-                elif name.removeprefix(notifier_name("")) not in active_tables:
+                elif not any(name.startswith(notifier_name(run_id)) for run_id in active_tables):
                     is_busy = True  # its run has ended, and it is sending the last notice
         return is_busy
 

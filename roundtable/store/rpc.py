@@ -103,9 +103,9 @@ def runner_name(run_id: str) -> str:
     return f"run:{run_id}"
 
 
-def notifier_name(run_id: str) -> str:
-    """Return the name of the actor that sends a run's notifications."""
-    return f"notify:{run_id}"
+def notifier_name(run_id: str, epoch: str = "") -> str:
+    """Return the name of the actor that sends a run's notifications, or those of one of its epochs."""
+    return f"notify:{run_id}@{epoch}" if epoch else f"notify:{run_id}"
 
 
 def write(call: Call, redact: Redactor, command: ReturnsReply[R], request_id: str | None = None) -> R:

@@ -43,7 +43,9 @@ def refusal(root, tool, **arguments):
 def test_an_agent_starts_reads_and_continues_a_run(root, model):
     model.script("engineer", held := model.hold(FIX), NOTES)
     model.script("validator", None, BOTH_MET)
-    root.config["notify"] = {"command": ["sh", "-c", 'cat >>"$HOME/notices"']}
+    # The first notice is still being sent when the run is continued.
+    slow_target = 'cat >>"$HOME/notices"; until [ -e "$HOME/continued" ]; do sleep 0.1; done'
+    root.config["notify"] = {"command": ["sh", "-c", slow_target]}
     root.serve()
     with ThreadPoolExecutor() as pool:
         run, retry = pool.map(lambda _: root.call("run.start", task=TASK, quick=True), range(2))
@@ -57,7 +59,9 @@ def test_an_agent_starts_reads_and_continues_a_run(root, model):
     assert result["verdict"].startswith("Succeeded")
 
     more = {"run_id": run["run_id"], "text": "Describe add in NOTES.md", "request_id": "1"}
+    until((root.home / "notices").exists, "the first notice")
     root.call("run.continue", **more)
+    (root.home / "continued").touch()
     assert root.changed_on(ended(root, run)["branch"]) == ["NOTES.md", "calc.py"]
     assert root.call("run.continue", **more)["calls"] == len(model.requests) == 4
     assert root.query("SELECT count(*) FROM runs") == root.query("SELECT count(*) FROM follow_ups") == [(1,)]
