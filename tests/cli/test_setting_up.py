@@ -16,7 +16,7 @@ from tests.doctor.test_doctor_and_new import checks
 from tests.support import toolchains
 from tests.support.network import no_network
 from tests.support.project import KEY
-from tests.support.sandboxes import offer_bwrap, podman  # noqa: F401
+from tests.support.sandboxes import offer_bwrap
 
 
 def program(tasks, name, script=""):
@@ -145,7 +145,7 @@ def test_image_builds_only_with_an_engine(tasks):
 
 
 @pytest.mark.slow
-def test_a_container_is_taken_once_its_image_has_the_toolchain(tasks, podman):  # noqa: F811
+def test_a_container_is_taken_once_its_image_has_the_toolchain(tasks, podman):
     """With no registry at hand, stand-ins take the place of the base image and of Go's."""
     context, go = tasks.root / "images", "docker.io/library/golang:1"
     stubs = "".join(f"COPY stub {path}\n" for path in ("/usr/local/go/bin/go", "/bin/apt-get", "/bin/npm"))

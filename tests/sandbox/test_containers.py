@@ -17,8 +17,8 @@ from tests.support.waiting import processes_with_home, until
 slow = pytest.mark.slow
 
 
-def run(podman, folder, script, **settings):
-    sandbox = sandbox_config(Sandbox(**settings), "container", podman.env, ProjectFolder(folder))
+def run(engine, folder, script, **settings):
+    sandbox = sandbox_config(Sandbox(**settings), "container", engine.env, ProjectFolder(folder))
     output = bytearray()
     with open_sandbox(sandbox, Access(writable=(folder,))) as room:
         status = room.run(
@@ -38,29 +38,29 @@ def test_with_no_engine_it_says_how_to_get_one():
 
 
 @slow
-def test_memory_processes_and_cpu_are_limited(podman, tmp_path):
-    image = {"image": podman.debian()}
-    status, output = run(podman, tmp_path, "python3 -c 'bytearray(b\"x\") * 2**28'", memory="64m", **image)
+def test_memory_processes_and_cpu_are_limited(engine, tmp_path):
+    image = {"image": engine.debian()}
+    status, output = run(engine, tmp_path, "python3 -c 'bytearray(b\"x\") * 2**28'", memory="64m", **image)
     assert (status, OUT_OF_MEMORY in output) == (137, True)
     forks = "for each in $(seq 64); do sleep 60 & echo forked; done"
-    status, output = run(podman, tmp_path, forks, pids=32, **image)
+    status, output = run(engine, tmp_path, forks, pids=32, **image)
     assert status != 0
     assert 16 < output.count("forked") < 32
     quota = "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>/dev/null"
-    assert run(podman, tmp_path, quota, cpus=0.5, **image)[1].split()[0] == "50000"
-    assert "Read-only" in run(podman, tmp_path, "touch /usr/x", **image)[1]
-    assert not podman.containers()
+    assert run(engine, tmp_path, quota, cpus=0.5, **image)[1].split()[0] == "50000"
+    assert "Read-only" in run(engine, tmp_path, "touch /usr/x", **image)[1]
+    assert not engine.containers()
 
 
 @slow
-def test_an_image_with_no_python_runs_commands(podman, tmp_path):
-    assert run(podman, tmp_path, "echo made > file; exit 3", image=podman.busybox()) == (3, "")
+def test_an_image_with_no_python_runs_commands(engine, tmp_path):
+    assert run(engine, tmp_path, "echo made > file; exit 3", image=engine.busybox()) == (3, "")
     assert ((tmp_path / "file").read_text(), (tmp_path / "file").stat().st_uid) == ("made\n", os.getuid())
 
 
 @slow
-def test_a_missing_image_is_named_before_any_call(team, model, podman):
-    team.env |= podman.env
+def test_a_missing_image_is_named_before_any_call(team, model, engine):
+    team.env |= engine.env
     team.config["sandbox"] = {}
     assert "has no image `roundtable-agent`; build it with `roundtable image" in team.go(expect=2).stderr
     assert not model.requests
@@ -69,20 +69,20 @@ def test_a_missing_image_is_named_before_any_call(team, model, podman):
 @pytest.mark.real_processes
 @slow
 @pytest.mark.parametrize("victim", ["the supervisor", pytest.param("every process", marks=pytest.mark.long)])
-def test_containers_are_labelled_and_go_after_a_crash(team, podman, victim):
-    team.env |= podman.env
-    team.config["sandbox"] = {"image": podman.debian()}
+def test_containers_are_labelled_and_go_after_a_crash(team, engine, victim):
+    team.env |= engine.env
+    team.config["sandbox"] = {"image": engine.debian()}
     team.seat_program("implementers", "sh", "-c", "touch began; sleep 600")
     running = team.begin()
     workspaces = team.home / ".local/state/roundtable/workspaces"
     until(lambda: list(workspaces.glob("*/*/implementer-1/began")), "the seat to begin")
-    (name,) = podman.containers()
+    (name,) = engine.containers()
     assert "roundtable.store" in json.loads(
-        podman.run("inspect", "--format", "{{json .Config.Labels}}", name)
+        engine.run("inspect", "--format", "{{json .Config.Labels}}", name)
     )
     if victim == "the supervisor":
         running.kill()
-        until(lambda: not podman.containers(), "the container to be removed")
+        until(lambda: not engine.containers(), "the container to be removed")
         return
     ours = processes_with_home(team.home)
     for signum in (signal.SIGSTOP, signal.SIGKILL):  # as at a power cut, none has a last word
@@ -90,7 +90,7 @@ def test_containers_are_labelled_and_go_after_a_crash(team, podman, victim):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(process.pid, signum)
     running.wait()
-    assert podman.containers() == [name]
+    assert engine.containers() == [name]
     team.seat_program("implementers", "sh", "-c", "touch one.txt")
     team.go("--resume")
-    assert not podman.containers()
+    assert not engine.containers()

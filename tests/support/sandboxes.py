@@ -1,11 +1,12 @@
-"""A Podman service of the tests' own, with small images. `scripts/install-containers` provides the parts.
+"""Podman and Docker services of the tests' own, with small images. See `scripts/install-containers`.
 
-Import the fixture `podman` into a conftest.py, and give commands `podman.env`, so that no test ever finds
-the machine's own engine.
+Ask for the fixture `engine` to run a test on both, or for `podman` or `docker`. Give commands `engine.env`,
+so that no test ever finds the machine's own engine.
 """
 
 import contextlib
 import io
+import json
 import os
 import shutil
 import socket
@@ -19,6 +20,7 @@ import pytest
 from tests.support.waiting import until
 
 DEBIAN_TREE = Path(__file__).parents[2] / ".tools/debian.tar"  # with python3, pytest and git
+DOCKER = DEBIAN_TREE.with_name("docker")  # Debian's packages, unpacked
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 STORAGE = """[storage]
 driver = "overlay"
@@ -39,34 +41,31 @@ tmp_dir = "{0}/tmp"
 """
 
 
-class Podman:
+class Engine:
+    """A container engine that keeps everything in a folder of its own."""
+
+    program: str  # its command-line client
+    service: list[str]
+    own_env: dict[str, str]
+
     def __init__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="rt-podman-", dir="/tmp"))  # a socket's path must be short
+        self.folder = Path(tempfile.mkdtemp(prefix=f"rt-{self.program}-", dir="/tmp"))  # short, for sockets
         self.socket = self.folder / "api.sock"
         self.address = f"unix://{self.socket}"
         self.env = {"DOCKER_HOST": self.address}
-        (self.folder / "storage.conf").write_text(STORAGE.format(self.folder))
-        (self.folder / "containers.conf").write_text(CONTAINERS.format(self.folder))
-        self.own_env = {
-            "PATH": SYSTEM_PATH,
-            "HOME": str(self.folder),
-            "CONTAINERS_CONF": str(self.folder / "containers.conf"),
-            "CONTAINERS_STORAGE_CONF": str(self.folder / "storage.conf"),
-        }
         self._images = set()
-        self.start()
 
     def start(self):
         with (self.folder / "service.log").open("a") as log:
             self._service = subprocess.Popen(
-                ["podman", "system", "service", "--time=0", self.address],
-                cwd=self.folder,  # it leaves a file there after an out-of-memory kill
+                self.service,
+                cwd=self.folder,  # Podman leaves a file there after an out-of-memory kill
                 env=self.own_env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
             )
-        until(self._answers, "Podman to listen")
+        until(self._answers, f"{self.program} to answer")
 
     def stop(self):
         self._service.terminate()
@@ -74,15 +73,23 @@ class Podman:
 
     def _answers(self):
         assert self._service.poll() is None, (self.folder / "service.log").read_text()
-        with socket.socket(socket.AF_UNIX) as line:
-            return line.connect_ex(str(self.socket)) == 0
+        with socket.socket(socket.AF_UNIX) as line, contextlib.suppress(OSError):
+            line.settimeout(5)
+            line.connect(str(self.socket))
+            line.sendall(b"GET /_ping HTTP/1.0\r\n\r\n")  # Docker listens long before it is ready
+            return b" 200 " in line.recv(100)
+        return False
 
     def run(self, *args, stdin=b""):
-        done = subprocess.run(
-            ["podman", *map(str, args)], cwd=self.folder, env=self.own_env, input=stdin, capture_output=True
-        )
+        argv = [self.program, *map(str, args)]
+        done = subprocess.run(argv, cwd=self.folder, env=self.own_env, input=stdin, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout.decode()
+
+    def build(self, tag, context):
+        """Build the Containerfile in that folder, from images that the engine has."""
+        file = context / "Containerfile"
+        self.run("build", "--pull=false", "--network", "none", "--file", file, "--tag", tag, context)
 
     def containers(self):
         return self.run("ps", "--all", "--format", "{{.Names}}").split()
@@ -112,12 +119,72 @@ class Podman:
 
     def close(self):
         try:
-            self.run("rm", "--all", "--force", "--time", "0")
-            self.run("rmi", "--all", "--force")
+            self._remove_containers()
         finally:
             self.stop()
-            subprocess.run(["umount", self.folder / "graph/overlay"], env=self.own_env, capture_output=True)
+            self._unmount()
             shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _remove_containers(self):
+        raise NotImplementedError
+
+    def _unmount(self):
+        pass
+
+
+class Podman(Engine):
+    program = "podman"
+
+    def __init__(self):
+        super().__init__()
+        (self.folder / "storage.conf").write_text(STORAGE.format(self.folder))
+        (self.folder / "containers.conf").write_text(CONTAINERS.format(self.folder))
+        self.service = ["podman", "system", "service", "--time=0", self.address]
+        self.own_env = {
+            "PATH": SYSTEM_PATH,
+            "HOME": str(self.folder),
+            "CONTAINERS_CONF": str(self.folder / "containers.conf"),
+            "CONTAINERS_STORAGE_CONF": str(self.folder / "storage.conf"),
+        }
+        self.start()
+
+    def _remove_containers(self):
+        self.run("rm", "--all", "--force", "--time", "0")
+        self.run("rmi", "--all", "--force")
+
+    def _unmount(self):
+        subprocess.run(["umount", self.folder / "graph/overlay"], env=self.own_env, capture_output=True)
+
+
+class Docker(Engine):
+    program = "docker"
+
+    def __init__(self, **settings):
+        """Start a daemon. `settings` are added to its daemon.json."""
+        super().__init__()
+        settings |= {
+            "hosts": [self.address],
+            "data-root": f"{self.folder}/data",
+            "exec-root": f"{self.folder}/exec",
+            "pidfile": f"{self.folder}/pid",
+            "deprecated-key-path": f"{self.folder}/key.json",
+            "bridge": "none",
+            "iptables": False,
+            "ip-forward": False,
+            "ip-masq": False,
+            "default-ulimits": {"nofile": {"Name": "nofile", "Soft": 4096, "Hard": 4096}},
+        }
+        (self.folder / "daemon.json").write_text(json.dumps(settings))
+        # With a network and a /run of its own, it cannot meet the machine's Docker or containerd.
+        script = "mount -t tmpfs tmpfs /run && exec dockerd --config-file daemon.json"
+        self.service = ["unshare", "--net", "--mount", "--propagation", "slave", "sh", "-c", script]
+        path = f"{DOCKER}/usr/bin:{DOCKER}/usr/sbin:{SYSTEM_PATH}"
+        self.own_env = {"PATH": path, "HOME": str(self.folder), **self.env}
+        self.start()
+
+    def _remove_containers(self):
+        if names := self.containers():
+            self.run("rm", "--force", *names)
 
 
 @pytest.fixture(scope="session")
@@ -126,6 +193,20 @@ def podman():
         pytest.skip("run scripts/install-containers")
     with contextlib.closing(Podman()) as service:
         yield service
+
+
+@pytest.fixture(scope="session")
+def docker():
+    if not DOCKER.exists():
+        pytest.skip("run scripts/install-containers")
+    with contextlib.closing(Docker()) as service:
+        yield service
+
+
+@pytest.fixture(params=["podman", "docker"])
+def engine(request):
+    """Each engine in turn."""
+    return request.getfixturevalue(request.param)
 
 
 def offer_bwrap(project):

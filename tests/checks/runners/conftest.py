@@ -7,7 +7,6 @@ from roundtable.executors import local
 from roundtable.sandbox import SandboxConfig
 from roundtable.workspace.source import locate
 from roundtable.workspace.workspace import Workspace
-from tests.support.sandboxes import podman  # noqa: F401
 
 
 @pytest.fixture

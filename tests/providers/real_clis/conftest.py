@@ -7,7 +7,6 @@ from tests.providers.real_clis.programs import PROGRAMS, install
 from tests.providers.real_clis.seat import Seat
 from tests.support.model import FakeModel
 from tests.support.network import no_network
-from tests.support.sandboxes import podman  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +32,7 @@ def seat(request, project):
 
 
 @pytest.fixture(params=PROGRAMS)
-def boxed(request, project, podman):  # noqa: F811
+def boxed(request, project, podman):
     """A seat in a container. Also checks, after every test, that none is left."""
     yield Seat(contained(request.param, project, podman), project, sandbox_of(project, podman))
     assert podman.containers() == []

@@ -9,7 +9,6 @@ import pytest
 
 from roundtable.journal import pauses
 from tests.support.disks import SmallDisk, with_own_mounts
-from tests.support.sandboxes import podman  # noqa: F401
 from tests.support.team import APPROVE, makes, task, title_of
 from tests.support.waiting import until
 
@@ -222,7 +221,7 @@ def test_a_command_that_fails_for_lack_of_space_and_tidies_up_has_not_failed(tea
 
 
 @slow
-def test_an_engine_that_stops_during_the_tests_makes_one_pause(team, podman):  # noqa: F811
+def test_an_engine_that_stops_during_the_tests_makes_one_pause(team, podman):
     team.env |= podman.env
     team.config |= {"sandbox": {"kind": "container", "image": podman.busybox()}}
     team.plan(task("one", "file:one.txt"))
@@ -241,7 +240,7 @@ def test_an_engine_that_stops_during_the_tests_makes_one_pause(team, podman):  #
 
 
 @pytest.mark.long
-def test_a_stopped_engine_costs_an_agent_no_call(team, podman):  # noqa: F811
+def test_a_stopped_engine_costs_an_agent_no_call(team, podman):
     team.env |= podman.env
     team.config |= {"sandbox": {"kind": "container", "image": podman.busybox()}}
     team.config["budget"]["max_calls"] = 3

@@ -1,1 +1,0 @@
-from tests.support.sandboxes import podman  # noqa: F401
