@@ -89,7 +89,7 @@ class _BubblewrapSession:
         on_stdout: Callable[[bytes], None],
         on_stderr: Callable[[bytes], None],
         check: Callable[[], None],
-        stdin: bytes = b"",
+        stdin: bytes | int = b"",
         hold: Sequence[int] = (),
     ) -> int:
         python = os.path.realpath(sys.executable)

@@ -9,6 +9,7 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -76,7 +77,7 @@ class _ContainerSession:
         on_stdout: Callable[[bytes], None],
         on_stderr: Callable[[bytes], None],
         check: Callable[[], None],
-        stdin: bytes = b"",
+        stdin: bytes | int = b"",
         hold: Sequence[int] = (),
     ) -> int:
         engine, api, name = self.engine, self.engine.api, f"roundtable-{secrets.token_hex(6)}"
@@ -91,7 +92,7 @@ class _ContainerSession:
         with self._removing(name, hold), contextlib.ExitStack() as stack:
             stack.callback(self.socket_dir.report_refusals, on_stderr)
             # stdin is passed as a file, since Podman cuts off the output of a program that leaves it unread.
-            (self.socket_dir.folder / name).write_bytes(stdin)
+            _write_input(self.socket_dir.folder / name, stdin)
             stack.callback((self.socket_dir.folder / name).unlink)
             with engine.translating_errors():
                 self._create(name, argv, cwd, env)
@@ -198,6 +199,21 @@ class _ContainerSession:
                 with contextlib.suppress(RoundtableError), self.engine.translating_errors():
                     self.engine.remove(name)
                     reaper.kill()
+
+
+def _write_input(path: Path, stdin: bytes | int) -> None:
+    """Put a program's input at `path`: as a file, or as a named pipe that is fed from a descriptor."""
+    if not isinstance(stdin, int):
+        path.write_bytes(stdin)
+        return
+    os.mkfifo(path)
+    source = os.dup(stdin)
+
+    def feed() -> None:
+        with contextlib.suppress(OSError), open(source, "rb", 0) as reader, path.open("wb", 0) as pipe:  # noqa: PTH123
+            shutil.copyfileobj(reader, pipe)
+
+    threading.Thread(target=feed, daemon=True).start()
 
 
 @contextlib.contextmanager

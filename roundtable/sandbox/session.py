@@ -33,7 +33,7 @@ class SandboxSession(Protocol):
         on_stdout: Callable[[bytes], None],
         on_stderr: Callable[[bytes], None],
         check: Callable[[], None],
-        stdin: bytes = b"",
+        stdin: bytes | int = b"",
         hold: Sequence[int] = (),
     ) -> int:
         """Run a program and return its exit status. The arguments are those of `run_program`.

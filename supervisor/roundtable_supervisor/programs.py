@@ -22,7 +22,7 @@ def run_program(
     on_stdout: Callable[[bytes], None],
     on_stderr: Callable[[bytes], None],
     check: Callable[[], None],
-    stdin: bytes = b"",
+    stdin: bytes | int = b"",
     hold: Sequence[int] = (),
 ) -> int:
     """Run a program, stream its output to the callbacks, and return its exit status.
@@ -30,6 +30,8 @@ def run_program(
     As in a shell, 126 and 127 mean that the program could not start. `check` is called regularly. An
     exception from it, or from an output callback, ends the program's whole process tree. The descriptors in
     `hold` stay open until that tree is gone, so a lock among them stays held even if the caller is killed.
+
+    `stdin` is the whole input, or a descriptor from which the program reads input as it arrives.
     """
     far_end, lifeline = os.pipe()
     try:
@@ -37,7 +39,7 @@ def run_program(
             [sys.executable, "-IS", "-c", _GUARDIAN, str(far_end), " ".join(map(str, hold)), *argv],
             cwd=cwd,
             env={**env, "PWD": str(cwd)},  # some programs trust an inherited PWD over the real one
-            stdin=subprocess.PIPE,
+            stdin=stdin if isinstance(stdin, int) else subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,
@@ -51,7 +53,7 @@ def run_program(
         os.close(far_end)
     with guardian:
         try:
-            _pump(guardian, memoryview(stdin), on_stdout, on_stderr, check)
+            _pump(guardian, memoryview(b"" if isinstance(stdin, int) else stdin), on_stdout, on_stderr, check)
         finally:
             os.close(lifeline)
     return guardian.returncode if guardian.returncode >= 0 else 128 - guardian.returncode
@@ -66,10 +68,11 @@ def _pump(
 ) -> None:
     """Feed stdin and read the output until the guardian exits: it holds the pipes open until then."""
     stdin, stdout, stderr = guardian.stdin, guardian.stdout, guardian.stderr
-    assert stdin and stdout and stderr  # noqa: PT018
-    os.set_blocking(stdin.fileno(), False)
+    assert stdout and stderr  # noqa: PT018
     with selectors.DefaultSelector() as selector:
-        selector.register(stdin, selectors.EVENT_WRITE)
+        if stdin:
+            os.set_blocking(stdin.fileno(), False)
+            selector.register(stdin, selectors.EVENT_WRITE)
         selector.register(stdout, selectors.EVENT_READ, on_stdout)
         selector.register(stderr, selectors.EVENT_READ, on_stderr)
         while selector.get_map():
@@ -79,7 +82,7 @@ def _pump(
             if gone and not ready:
                 return  # a killed guardian's orphans may still hold the pipes
             for key, _ in ready:
-                if key.fileobj is stdin:
+                if stdin and key.fileobj is stdin:
                     try:
                         unsent = unsent[os.write(key.fd, unsent[: 2**16]) :]
                     except BrokenPipeError:
