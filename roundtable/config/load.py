@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationE
 from pydantic_core import ErrorDetails
 
 from roundtable.config.document import Document
+from roundtable.config.forge import ForgeSettings
 from roundtable.config.policy import Policy
 from roundtable.config.root import Root
 from roundtable.config.root_schema import Mcp, RootConfig, Team
@@ -41,6 +42,10 @@ class _McpKeys(BaseModel):
     mcp: Annotated[Mcp, BeforeValidator(lambda keys: keys or {}), Field(validate_default=True)] = {}  # type: ignore[assignment]
 
 
+class _ForgeKeys(BaseModel):
+    forge: Annotated[ForgeSettings, BeforeValidator(lambda keys: keys or {})] = ForgeSettings()
+
+
 class _ProjectName(BaseModel):
     name: str
 
@@ -56,7 +61,9 @@ class _RunFolderKeys(BaseModel):
 
 def load_project(document: Document, env: Mapping[str, str]) -> ProjectFile:
     """Validate a project file."""
-    return _validate(document, ProjectFile, _path_context(document, env))
+    project = _validate(document, ProjectFile, _path_context(document, env))
+    project.add_key_names(_users_token_names(env))
+    return project
 
 
 def load_root_config(root: Root, env: Mapping[str, str]) -> tuple[RootConfig, Document]:
@@ -89,7 +96,21 @@ def merged_document(root: Root, env: Mapping[str, str], *, expand: bool = True) 
 
 def validate_root_config(document: Document, root: Root, env: Mapping[str, str]) -> RootConfig:
     """Validate a root's config.yaml."""
-    return _validate(document, RootConfig, _path_context(document, env) | {"folder": root.path})
+    config = _validate(document, RootConfig, _path_context(document, env) | {"folder": root.path})
+    config.add_key_names(_users_token_names(env))
+    return config
+
+
+def load_forge(file: Path, env: Mapping[str, str]) -> ForgeSettings:
+    """Read only the `forge` section of one config.yaml, ignoring errors in other sections."""
+    return _validate(Document(file, env, allow_unset=True, optional=True), _ForgeKeys, None).forge
+
+
+def _users_token_names(env: Mapping[str, str]) -> set[str]:
+    """Return the variables of the forge's token in the user's defaults, which every kind of run withholds."""
+    with contextlib.suppress(ConfigError):  # the commands that obey the file report its errors
+        return load_forge(user_defaults(env), env).token_names
+    return set()
 
 
 def load_mcp(root: Root, env: Mapping[str, str]) -> Mcp:
@@ -115,7 +136,7 @@ def secrets_at(root: Root, env: Mapping[str, str]) -> dict[str, str]:
     for load in (load_merged_config, load_root_config):
         with contextlib.suppress(ConfigError):
             return secrets_of(load(root, env)[0], env)
-    return find_secrets(env.items(), ())
+    return find_secrets(env.items(), _users_token_names(env))
 
 
 def secrets_of(config: RunConfig, env: Mapping[str, str]) -> dict[str, str]:

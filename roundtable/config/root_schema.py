@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from roundtable.config.backends import CLIS
 from roundtable.config.debate_settings import DebateSettings
 from roundtable.config.document import Location
+from roundtable.config.forge import ForgeSettings
 from roundtable.config.notify import Notify
 from roundtable.config.provider import Provider, built_in_providers
 from roundtable.config.root import DEFAULT_DATABASE
@@ -196,6 +197,11 @@ class RootConfig(Tooling, Team, RunConfig):
     confirm_plan: bool = False
     notify: Notify = Notify()
     agent_runs: AgentRuns = AgentRuns()
+    forge: ForgeSettings = ForgeSettings()
+
+    @property
+    def key_names(self) -> set[str]:
+        return super().key_names | self.forge.token_names
 
     @property
     def all_providers(self) -> dict[str, Provider]:

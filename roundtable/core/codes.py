@@ -25,7 +25,7 @@ GateCode = Literal[
 
 # Failures of the environment, for which an unattended run pauses. See `core.outages`.
 MachineOutageCode = Literal["disk_full", "branch_busy", "engine_stopped"]
-OutageCode = Literal[MachineOutageCode, "provider_down", "login_expired", "network_down"]
+OutageCode = Literal[MachineOutageCode, "provider_down", "login_expired", "network_down", "forge_down"]
 
 Code = Literal[
     OutageCode,
@@ -105,4 +105,7 @@ Code = Literal[
     # Merging a run into the user's branch.
     "checkout_not_ready",
     "needs_force",
+    # Forges.
+    "forge",
+    "forge_token",
 ]

@@ -72,7 +72,7 @@ def require_trust(root: Root, env: Mapping[str, str], *, trust: bool = False, ru
     Call this before starting any program that the file may name, even to ask for its version.
     """
     keys = _keys_to_trust(root)
-    if came_with_store := root.database.exists() and _is_tracked(root, root.database, env):
+    if came_with_store := root.database.exists() and is_tracked(root, root.database, env):
         keys["stored runs"] = f"{root.database}, with the commands that each run was started with"
     if not keys or (record := _record_of(root, keys, env)).exists():
         return
@@ -80,7 +80,7 @@ def require_trust(root: Root, env: Mapping[str, str], *, trust: bool = False, ru
         return
     if trust:
         _remember(record)
-    elif came_with_store or _is_tracked(root, root.config_file, env):
+    elif came_with_store or is_tracked(root, root.config_file, env):
         raise Untrusted(root, keys, env)
     else:
         trust_as_written_here(root, env)
@@ -108,7 +108,7 @@ def _keys_to_trust(root: Root) -> dict[str, Any]:
     return {key: value for key, value in written.items() if value and key not in _HARMLESS_KEYS}
 
 
-def _is_tracked(root: Root, file: Path, env: Mapping[str, str]) -> bool:
+def is_tracked(root: Root, file: Path, env: Mapping[str, str]) -> bool:
     """Return whether git tracks the file, or a symlink or submodule on the way to it."""
     source = locate(root.path, env)
     if not (source.repository and (top := source.checkout) and file.is_relative_to(top)):
