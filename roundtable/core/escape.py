@@ -11,7 +11,7 @@ _BIDI_AND_SEPARATORS = [
 # These can hide words in a diff that a person approves. Joiners stay: scripts and emoji need them.
 _HIDDEN = [0xAD, 0x180E, 0x200B, *range(0x2060, 0x2065), 0xFEFF, *range(0xE0000, 0xE0080)]
 _SURROGATES = range(0xD800, 0xE000)
-_ESCAPES = {
+ESCAPES = {
     code: f"\\x{code:02x}" if code <= 0xFF else f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
     for code in (*_CONTROLS, *_BIDI_AND_SEPARATORS, *_HIDDEN, *_SURROGATES)
 }
@@ -21,4 +21,4 @@ def escape_controls(text: str) -> str:
     """Replace control, bidirectional and invisible characters with visible escapes. Line breaks stay."""
     text = text.replace("\r\n", "\n")
     is_plain = text.replace("\n", "").isprintable()
-    return text if is_plain else text.translate(_ESCAPES).expandtabs(4)
+    return text if is_plain else text.translate(ESCAPES).expandtabs(4)

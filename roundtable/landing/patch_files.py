@@ -4,13 +4,13 @@ They are not kept in the user's repository, because they may be the plain text o
 """
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from roundtable.config.root import Root
 from roundtable.core.errors import GitError
 from roundtable.landing.records import Change, Version
 from roundtable.patches.apply import Edit, File
-from roundtable.workspace.git import Git
+from roundtable.workspace.git import Entry, Git
 from roundtable.workspace.workspace import Workspace
 
 QUEUE_FOLDER = ".table"  # the merge queue's folder under runs/; no run can have this name
@@ -55,3 +55,25 @@ class PatchFiles:
             with contextlib.suppress(GitError):
                 return list(git.blobs(blobs))
         raise GitError(f"this patch's files are no longer in {self._folder}")
+
+
+@contextlib.contextmanager
+def as_trees(root: Root, env: Mapping[str, str], changes: Sequence[Change]) -> Iterator[tuple[Git, str, str]]:
+    """Yield a `Git` and two temporary trees, which hold the changed files before and after a patch."""
+    own = root.folder.path / QUEUE_FOLDER / "repo.git"
+    holders = [Git(own, env, ("--git-dir=.",))] * own.is_dir() + [Git(root.path, env)]  # as in `_contents`
+    sides = [{each.path: each.before for each in changes}, {each.path: each.after for each in changes}]
+    for holder in holders:
+        with contextlib.ExitStack() as stack:
+            try:
+                git = stack.enter_context(holder.scratch_objects())
+                empty = git.text("mktree")
+                before, after = (
+                    git.tree_with(empty, {path: Entry(*version) for path, version in side.items() if version})
+                    for side in sides
+                )
+            except GitError:
+                continue
+            yield git, before, after
+            return
+    raise GitError(f"this patch's files are no longer in {own}")

@@ -96,6 +96,14 @@ def find_proposal(db: sqlite3.Connection, proposal_id: str) -> Proposal:
     return Proposal.model_validate({**row, "changes": changes, "secrets": secrets})
 
 
+def changes_of(db: sqlite3.Connection, proposal_id: str, revision: int) -> list[Change]:
+    """Return what one revision of a proposal does to each file, or refuse if there is no such revision."""
+    query = "SELECT changes FROM revisions WHERE proposal_id = ? AND revision = ?"
+    if not (row := db.execute(query, (proposal_id, revision)).fetchone()):
+        raise Refused(f"{proposal_id} has no revision {revision}", code="not_found")
+    return [Change.model_validate(each) for each in json.loads(row["changes"])]
+
+
 def open_proposal(db: sqlite3.Connection, proposal_id: str, revision: int | None = None) -> Proposal:
     """Return a proposal that may still be changed or judged, or refuse.
 

@@ -44,7 +44,7 @@ def run_change(found: FoundRun, folder: Path, env: Mapping[str, str]) -> RunChan
     start, made = _recorded_commits(found)
     here = Git(top_of(folder, env), env)
     is_here = here.run("rev-list", "-1", made[-1], f"refs/heads/{branch}", "--", ok=(0, 128))
-    git = here if is_here else _repository_of(found, env)
+    git = here if is_here else repository_of(found, env)
     on_branch = git.commit_id(f"refs/heads/{branch}")
     last = on_branch or git.commit_id(f"refs/{branch}/landed") or git.commit_id(made[-1])
     if not last:
@@ -84,7 +84,8 @@ def _recorded_commits(found: FoundRun) -> tuple[str, list[str]]:
     return start, made[: made.index(published) + 1] if published in made else made
 
 
-def _repository_of(found: FoundRun, env: Mapping[str, str]) -> Git:
+def repository_of(found: FoundRun, env: Mapping[str, str]) -> Git:
+    """Return a `Git` for the repository that holds a run's commits."""
     source = source_of(found.run)
     if not found.project_file:
         return Git(top_of(found.root.path, env), env)

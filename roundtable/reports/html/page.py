@@ -18,7 +18,7 @@ from markupsafe import Markup
 from roundtable.core.escape import escape_controls
 from roundtable.core.text import duration, keep_start, listing, one_line, plural
 from roundtable.journal.budget import dollars
-from roundtable.reports.html import diffs, spend
+from roundtable.reports.html import diffs, highlight, spend
 from roundtable.reports.html.model import MAX_TEXT_CHARS, Entry, Excerpt, ReportModel
 from roundtable.reports.html.redactor import ReportRedactor
 from roundtable.reports.html.timeline import lay_out
@@ -40,7 +40,8 @@ _TONE_OF = {status: tone for tone, statuses in _STATUSES.items() for status in s
 
 
 def render(report: ReportModel, redact: ReportRedactor) -> str:
-    style, progress = (_FOLDER / "style.css").read_text(encoding="utf-8"), report.progress
+    style = "".join((_FOLDER / name).read_text(encoding="utf-8") for name in ("style.css", "diff.css"))
+    progress = report.progress
     seat_spends = {each.seat: each for each in progress.seats}
     seats = _by_role([*seat_spends, *(each.seat for each in report.activities if each.seat)])
     template = _environment(redact).get_template(report.template)
@@ -89,6 +90,7 @@ def _environment(redact: ReportRedactor) -> jinja2.Environment:
         "excerpt": Excerpt.of,
         # Redact before splitting into fields, since a password is recognised by the name beside it.
         "fields": lambda text: _fields(redact(text)),
+        "highlighted": lambda file: highlight.highlighted(file.path, file.lines),
         "listing": listing,
         "model_names": spend.model_names,
         "moment": lambda at: time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(at)),

@@ -46,6 +46,8 @@ class Author(BaseModel):
     cost_usd: float | None = 0  # None if the price of a call is not known
     seconds: float = 0  # in its calls
     answers: list[Attempt] = Field(default=[], exclude=True)
+    base: str = Field(default="", exclude=True)  # what `ref` started from; empty if that is the run's branch
+    summary: str = Field(default="", exclude=True)  # of an attempt, in its own words
 
     @property
     def name(self) -> str:
@@ -159,13 +161,14 @@ class _Reader:
         author = self._attempt(candidate.number, candidate.provider, candidate.model)
         author.passed, author.problem, author.ref = not candidate.problem, candidate.problem, candidate.ref
         author.files, author.failed_tests = candidate.files, candidate.failed_tests
+        author.base, author.summary = candidate.base, candidate.summary
         if candidate.tests:
             author.tests, author.evidence = candidate.tests.counts, candidate.tests.evidence
 
     def _hand_over(self, handover: Handover) -> None:
         before = self.current
         if before and handover.ref:
-            before.ref, before.files = handover.ref, handover.files
+            before.ref, before.files, before.base = handover.ref, handover.files, handover.base
         level = before.escalation + 1 if before else 1
         self.authors.append(Author(provider=handover.provider, model=handover.model, escalation=level))
         self._replace(self.authors[-1], handover.problem)

@@ -62,6 +62,7 @@ class Escalation:
                 problem=clip(problem, MAX_PROBLEM_CHARS),
                 ref=ref,
                 files=files,
+                base=change[0] if change else "",
             )
 
         self._journal.once(self._next_step, None, Handover, record, shows_settings=False)

@@ -19,6 +19,7 @@ class Candidate(BaseModel):
     provider: str = ""
     model: str = ""
     problem: str = ""  # why it is not a survivor; empty if it is one
+    base: str = ""  # the commit that it started from
     commit: str | None = None  # None if the model gave no usable answer
     summary: str = ""  # in its author's words
     files: list[ChangedFile] = []
@@ -79,6 +80,7 @@ class Handover(StepResult):
     problem: str  # why the model before it has failed
     ref: str | None  # the last change of that model
     files: list[ChangedFile]
+    base: str = ""  # the commit that this change started from
 
     @property
     def headline(self) -> str:

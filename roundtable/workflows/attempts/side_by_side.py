@@ -86,7 +86,7 @@ class SideBySide(ABC):
             self.journal.note(f"attempt {number} has failed: {one_line(candidate.problem, 600)}", "warning")
         candidate.number, candidate.provider, candidate.model = number, own[0].provider_name, own[0].model
         if commit := candidate.commit and self.workspace.keep(candidate.commit):
-            candidate.files = changed_files(workspace.objects, self.base, commit)
+            candidate.base, candidate.files = self.base, changed_files(workspace.objects, self.base, commit)
             if candidate.files and not candidate.has_secret:
                 candidate.ref = workspaces.keep_as_ref(workspace, commit, *self.ref_names, str(number))
         return candidate
