@@ -107,7 +107,9 @@ def test_call_works_alone_and_through_mcp_serve(table):
     alone = table.cli(*call)
     assert "nothing listens" in table.cli(*call, "--socket", expect=1).stderr
     table.serve("mcp", "serve")
-    results = [alone, table.cli(*call, "--socket"), table.cli(*call)]
+    results = [alone, table.cli(*call, "--socket")]
+    until(lambda: table.query("SELECT sum(collected) FROM debates") == [(2,)], "the delivery to be stored")
+    results.append(table.cli(*call))
     assert table.url is None
     assert [result["summary"] for result in results] == ["They agree."] * 3
     assert len({result["sessionID"] for result in results}) == 3
