@@ -10,6 +10,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from roundtable_supervisor.system import PORTABLE  # noqa: E402
 from tests.support import in_process  # noqa: E402
 from tests.support.model import FakeModel  # noqa: E402
 from tests.support.project import Project  # noqa: E402
@@ -86,6 +87,13 @@ def _after_commands_in_process(pytestconfig):
 
 def _is_in_process(request):
     return not request.node.get_closest_marker("real_processes")
+
+
+@pytest.fixture(params=["linux", "portable"])
+def either_path(request, monkeypatch):
+    """Run a test on each of the runtime's two paths."""
+    monkeypatch.setenv(PORTABLE, "1" if request.param == "portable" else "0")
+    return request.param
 
 
 @pytest.fixture

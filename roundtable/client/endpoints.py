@@ -17,7 +17,7 @@ from roundtable.config.root_schema import Address, Mcp
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.text import one_line
 from roundtable.store.tokens import TOKEN_VARIABLE
-from roundtable_supervisor import procfs
+from roundtable_supervisor import processes
 
 _LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -87,15 +87,18 @@ def listen(address: Address, *, or_any_port: bool = False) -> socket.socket:
 
 def _holder_of(port: int) -> str:
     """Describe the process that listens on a port, for an error message."""
-    for pid in procfs.port_holders(port, procfs.processes(), listening=True):
-        words = procfs.command_line(pid)
-        if "roundtable_supervisor.forkserver" in words:  # a gateway: its owner is the one to stop
-            above = (each for each in procfs.ancestry(pid) if procfs.command_line(each) != words)
-            pid = next(above, pid)
-            words = procfs.command_line(pid)
+    for pid in processes.port_holders(port, processes.running(), listening=True):
+        # If it is a gateway, its owner is the one to stop.
+        pid = next((each for each in processes.ancestry(pid) if not _is_of_the_runtime(each)), pid)
+        words = processes.command_line(pid)
         shown = one_line(shlex.join([os.path.basename(word) for word in words[:1]] + words[1:]), 200)  # noqa: PTH119
-        return f"pid {pid} (`{shown}`, in {procfs.working_folder(pid)})"
+        return f"pid {pid} (`{shown}`, in {processes.working_folder(pid)})"
     return "a process that this user cannot see"
+
+
+def _is_of_the_runtime(pid: int) -> bool:
+    """Return whether a process is an actor or a fork server."""
+    return any(word.startswith("roundtable_supervisor.") for word in processes.command_line(pid))
 
 
 def _check_tls(certificate: Path, key: Path | None) -> None:

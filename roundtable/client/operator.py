@@ -14,7 +14,7 @@ from roundtable.client.supervisor import SupervisorClient, tree
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor, find_secrets
 from roundtable.store.rpc import CLAIMS, INTEGRATOR, SESSIONS, SUPERVISOR, Call, redacting
-from roundtable_supervisor import procfs
+from roundtable_supervisor import processes
 
 if TYPE_CHECKING:
     import subprocess
@@ -79,7 +79,7 @@ def use_tool(
 
         caller = Caller(
             is_debating=lambda: nesting.is_inside_a_debate(env),
-            is_inside_a_run=lambda: procfs.is_marked(os.getpid(), ACTORS_MARK),
+            is_inside_a_run=lambda: processes.is_marked(os.getpid(), ACTORS_MARK),
             is_the_user=True,
         )
         redact, hand_overs = Redactor(secrets_at(root, env)), HandOvers(root, env, call, launch)

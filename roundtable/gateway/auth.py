@@ -24,7 +24,7 @@ from roundtable.gateway.names import KEY_HEADER, ROOT_HEADER, SESSION_HEADER, ro
 from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable.tools.declaration import Caller
 from roundtable.workflows.debate import nesting
-from roundtable_supervisor import procfs
+from roundtable_supervisor import processes
 
 CALLER = "roundtable.caller"  # in the ASGI scope
 HEALTH = "/healthz"
@@ -79,7 +79,7 @@ class AuthMiddleware:
             return 400, f"the header {SESSION_HEADER} is not a session's id"
 
         def is_marked(variable: str) -> bool:
-            return procfs.connection_is_marked(scope["client"][1], variable)
+            return processes.connection_is_marked(scope["client"][1], variable)
 
         has_key = hmac.compare_digest(headers.get(KEY_HEADER, "").encode(), self._key.encode())
         scope[CALLER] = Caller(

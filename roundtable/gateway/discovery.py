@@ -21,7 +21,7 @@ from roundtable.core.text import keep_end
 from roundtable.gateway.names import KEY_HEADER, ROOT_HEADER, root_digest
 from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable.workflows.debate import nesting
-from roundtable_supervisor import procfs
+from roundtable_supervisor import processes
 from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import share_lock
 
@@ -123,7 +123,7 @@ class GatewayFinder:
         if self._started and self._started.poll() is None:
             return
         if self._lock is not None and not os.fstat(self._lock).st_nlink:  # deleted, as by `git clean -x`
-            if self._served_by and procfs.command_line(self._served_by):
+            if self._served_by and processes.command_line(self._served_by):
                 return  # the old supervisor is exiting, and would delete a new one's sockets
             os.close(self._lock)
             self._root.create()

@@ -15,7 +15,7 @@ from roundtable.gateway.dispatcher import ToolDispatcher
 from roundtable.gateway.names import TOO_LARGE
 from roundtable.tools.declaration import Caller, Context
 from roundtable.workflows.debate import nesting
-from roundtable_supervisor import procfs
+from roundtable_supervisor import processes
 
 _USAGE = 'send one JSON object on each line: {"tool": NAME, "args": {...}}'
 
@@ -25,7 +25,7 @@ async def serve_connection(
 ) -> None:
     """Answer the requests on one connection, in order, until it closes."""
     with contextlib.suppress(ConnectionError), contextlib.closing(writer):
-        peer = procfs.peer_pid(writer.get_extra_info("socket"))
+        peer = processes.peer_pid(writer.get_extra_info("socket"))
         while (line := await _next_line(reader)) != b"":
             if line and line.isspace():
                 continue
@@ -34,8 +34,8 @@ async def serve_connection(
                 name, arguments, token = _parse(line)
                 caller = Caller(
                     dispatcher.seat_for_token(token) if token else None,
-                    is_debating=lambda: procfs.is_marked(peer, nesting.MARK),
-                    is_inside_a_run=lambda: procfs.is_marked(peer, ACTORS_MARK),
+                    is_debating=lambda: processes.is_marked(peer, nesting.MARK),
+                    is_inside_a_run=lambda: processes.is_marked(peer, ACTORS_MARK),
                     is_the_user=True,  # nobody else can open the socket
                 )
                 context = dispatcher.context(caller=caller)

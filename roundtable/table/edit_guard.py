@@ -10,7 +10,7 @@ from roundtable import symbols
 from roundtable.table.claims import CONFLICTS, Claim, overlapping
 from roundtable.table.resolve import symbol_hash
 from roundtable.table.resources import Resource
-from roundtable_supervisor import procfs
+from roundtable_supervisor import processes
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
 
@@ -29,10 +29,10 @@ def sibling_session(db: sqlite3.Connection) -> str | None:
     The hook and the bridge are both descendants of that CLI's process, so the bridge nearest to it is chosen.
     Return None if there is no such bridge, or if several are equally near.
     """
-    ancestors = (pid for pid in procfs.ancestry(os.getppid()) if not _is_a_shell(pid))
+    ancestors = (pid for pid in processes.ancestry(os.getppid()) if not _is_a_shell(pid))
     harness, by_distance = next(ancestors, None), dict[int, list[str]]()
     for session_id, pid in db.execute("SELECT id, pid FROM sessions WHERE stale_at IS NOT NULL AND pid"):
-        if harness in (ancestry := list(procfs.ancestry(pid))):
+        if harness in (ancestry := list(processes.ancestry(pid))):
             by_distance.setdefault(ancestry.index(harness), []).append(session_id)
     nearest = by_distance[min(by_distance)] if by_distance else []
     return nearest[0] if len(nearest) == 1 else None
@@ -71,5 +71,5 @@ def _text_after(edit: Mapping[str, Any], text: str) -> str | None:
 
 
 def _is_a_shell(pid: int) -> bool:
-    words = procfs.command_line(pid)
+    words = processes.command_line(pid)
     return bool(words) and Path(words[0]).name in _SHELLS and "-c" in words

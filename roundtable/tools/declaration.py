@@ -44,7 +44,7 @@ class Caller:
     """Who is calling a tool: a run's agent (a seat) with its token, or the user's own agent CLI."""
 
     seat: Bearer | None = None  # None for the user's own agent CLI, which is called the operator
-    # Whether the caller is a speaker in a debate. A function, because finding out means reading /proc.
+    # Whether the caller is a speaker in a debate. A function, because finding out is slow.
     is_debating: Callable[[], bool] = bool
     session: str | None = None  # of its stdio bridge
     is_inside_a_run: Callable[[], bool] = bool  # whether one of Roundtable's actors started its process

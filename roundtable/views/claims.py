@@ -89,9 +89,11 @@ def claims_against_harness(store: Store, resource: Resource, agent_id: str | Non
 
     Its own claims do not count: those of `agent_id`, and those of the session of its `mcp stdio` bridge.
     """
-    from roundtable.table.edit_guard import sibling_session
+    from roundtable.table.edit_guard import held_by_others, sibling_session
 
     with store.snapshot() as db:
+        if not held_by_others(db, time.time(), resource, lambda _: False):
+            return []  # the usual case, which needs no look at processes
         session = sibling_session(db)
 
         def is_ours(claim: Claim) -> bool:

@@ -7,6 +7,7 @@ The contract:
   So a handler must be safe to run twice.
 - A `supervisor` restarts each child by its `spec`, kills one that hangs, and stops them in order.
 - No process outlives the supervisor: not an actor (`forkserver`), nor an outside program (`programs`).
+- All of this holds on Linux, and on a portable path that needs only POSIX and psutil (`system`).
 - A timeout does not count the time in which its process was asleep or frozen (`clock`).
 - A store has one owner at a time (`locks`).
 - Any process can listen to what the supervisor and its actors do (`log`).

@@ -1,15 +1,14 @@
-"""The fork server: the process that actors are forked from, and that cleans up after them.
+"""The fork server: the process that starts the actors, and that cleans up after them.
 
-It imports the heavy modules once, so a restart takes milliseconds. It adopts the processes that a dead actor
-leaves, and ends them. When the supervisor's end of the channel closes, it ends everything and exits. It and
-every actor hold the owner lock, so the lock is released only when the whole tree is gone.
+It ends the processes that a dead actor leaves. When the supervisor's end of the channel closes, it ends
+everything and exits. It and every actor hold the owner lock, so the lock is released only when the whole tree
+is gone. On Linux it imports the heavy modules once and forks, so a restart takes milliseconds (`forked`). On
+the portable path it starts each actor as a new process (`spawned`).
 
 `multiprocessing`'s fork server does not clean up, uses pickle, and imports from the working folder.
 """
 
 import contextlib
-import gc
-import importlib
 import os
 import resource
 import select
@@ -20,15 +19,16 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgpack
 
 from roundtable_supervisor import system
 from roundtable_supervisor.clock import awake_time
+from roundtable_supervisor.forked import ForkedActors
+from roundtable_supervisor.spawned import SpawnedActors
 from roundtable_supervisor.spec import ChildSpec
 
-YOUNG_OBJECTS = 10_000  # allocations between garbage collections; at the default 700, little is garbage
 STRAY_GRACE_S = 1.0  # longer than a guardian needs to end its own tree
 
 
@@ -40,6 +40,7 @@ class Channel:
         self._stream.setblocking(False)
         self._unpacker = msgpack.Unpacker()
         self.unsent = bytearray()
+        self.kept: list[int] = []  # the descriptors that the other end has shared
 
     def fileno(self) -> int:
         return self._stream.fileno()
@@ -74,6 +75,7 @@ class Channel:
             raise EOFError
         for descriptor in shared:
             os.set_inheritable(descriptor, False)
+        self.kept += shared
         self._unpacker.feed(data)
         return list(self._unpacker)
 
@@ -89,6 +91,10 @@ class ForkServer:
 
     def __init__(self, preload: Sequence[str], env: Mapping[str, str] | None) -> None:
         _raise_descriptor_limit()
+        self._mark = ""
+        if system.is_portable():
+            env, self._mark = system.with_new_mark(os.environ if env is None else env)
+            env[system.PORTABLE] = "1"
         ours, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
@@ -102,13 +108,16 @@ class ForkServer:
         self.channel = Channel(ours)
 
     def end(self, grace_s: float = 0) -> None:
-        """Close the channel, wait up to `grace_s` for the server to exit, and kill its process group."""
+        """Close the channel, wait up to `grace_s` for the server to exit, and kill what is left."""
         self.channel.close()
         give_up_at = awake_time() + grace_s
         while self.process.poll() is None and awake_time() < give_up_at:
             time.sleep(0.002)
-        system.send(-self.process.pid, signal.SIGKILL)  # the actors are in its process group
-        self.process.wait()
+        system.send(-self.process.pid, signal.SIGKILL)  # forked actors are in its process group
+        if self.process.wait() and self._mark:  # it has not ended its actors, and one may be stopped or stuck
+            from roundtable_supervisor.process_tree import ProcessTree
+
+            ProcessTree(self.process.pid, self._mark).end(STRAY_GRACE_S)
 
 
 def _raise_descriptor_limit() -> None:
@@ -119,10 +128,28 @@ def _raise_descriptor_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def serve(channel: Channel) -> None:
-    """Fork actors on request and report their exits. When the channel closes, end all of them."""
+class Actors(Protocol):
+    """A way to start actors, and to end what they leave running."""
+
+    def preload(self, modules: Sequence[str]) -> None:
+        """Import modules that actors will need, if that makes them start sooner."""
+
+    def start(self, spec: ChildSpec, directory: Path) -> int:
+        """Start an actor, and return its process id."""
+
+    def look(self) -> None:
+        """Note the processes that the actors have started. This is called at each ping."""
+
+    def reap(self) -> dict[int, int]:
+        """Return the exit code of each dead actor by its id, after ending the processes that it left."""
+
+    def end(self) -> None:
+        """Kill every actor, and end the processes that they leave."""
+
+
+def serve(channel: Channel, actors: Actors) -> None:
+    """Start actors on request and report their exits. When the channel closes, end all of them."""
     signals = system.pipe_of_signals(signal.SIGCHLD)
-    actors: set[int] = set()
     try:
         while True:
             peer = channel.fileno()
@@ -130,71 +157,35 @@ def serve(channel: Channel) -> None:
             channel.flush()
             if signals in readable:
                 os.read(signals, 512)
-                _reap_actors(actors, channel)
+                for pid, code in actors.reap().items():
+                    channel.send("exited", pid, code)
             for message in channel.receive():
                 match message:
                     case ["ping"]:
                         channel.send("pong")
+                        actors.look()
                     case ["preload", modules]:
-                        _preload(modules)
+                        actors.preload(modules)
                     case ["spawn", fields, directory]:
-                        pid = _fork(ChildSpec(**fields), Path(os.fsdecode(directory)), channel)
-                        actors.add(pid)
+                        pid = actors.start(ChildSpec(**fields), Path(os.fsdecode(directory)))
                         channel.send("spawned", fields["name"], pid)
     except EOFError:
         pass
     finally:
-        for pid in actors:
-            system.send(pid, signal.SIGKILL)
-        system.end_children(STRAY_GRACE_S)
-
-
-def _preload(modules: Sequence[str]) -> None:
-    gc.disable()  # nearly all that an import makes is kept, so collecting would only take time
-    for module in modules:
-        with contextlib.suppress(Exception):  # the actor that needs the module will report this
-            importlib.import_module(module)
-    gc.freeze()  # or each child's first full collection would copy every page
-    gc.set_threshold(YOUNG_OBJECTS)
-    gc.enable()
-
-
-def _reap_actors(actors: set[int], channel: Channel) -> None:
-    """Report each dead actor to the supervisor, after ending the processes that it left running."""
-    exits = {}
-    for pid in actors:
-        reaped, status = os.waitpid(pid, os.WNOHANG)
-        if reaped:
-            exits[pid] = os.waitstatus_to_exitcode(status)
-    actors.difference_update(exits)
-    system.end_children(STRAY_GRACE_S, spare=frozenset(actors))
-    for pid, code in exits.items():
-        channel.send("exited", pid, code)
-
-
-def _fork(spec: ChildSpec, directory: Path, channel: Channel) -> int:
-    from roundtable_supervisor.actor import run_actor
-
-    server = os.getpid()
-    if pid := os.fork():
-        return pid
-    try:
-        system.die_with_parent(server)
-        channel.close()
-        signal.set_wakeup_fd(-1)
-        for signum in (signal.SIGCHLD, signal.SIGINT):
-            signal.signal(signum, signal.SIG_DFL)
-        run_actor(spec, directory)
-    finally:
-        os._exit(1)
+        actors.end()
 
 
 def main() -> None:
-    channel, *preload = sys.argv[1:]
-    os.set_inheritable(int(channel), False)
-    system.adopt_orphans()
-    _preload(["roundtable_supervisor.actor", *preload])
-    serve(Channel(socket.socket(fileno=int(channel))))
+    descriptor, *preload = sys.argv[1:]
+    os.set_inheritable(int(descriptor), False)
+    channel = Channel(socket.socket(fileno=int(descriptor)))
+    actors: Actors = (
+        SpawnedActors(channel.kept, STRAY_GRACE_S)
+        if system.is_portable()
+        else ForkedActors(channel.close, STRAY_GRACE_S)
+    )
+    actors.preload(preload)
+    serve(channel, actors)
     os._exit(0)
 
 

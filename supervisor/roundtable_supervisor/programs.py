@@ -1,5 +1,6 @@
 """Running an external program so that none of its processes outlives the call. No supervisor is needed."""
 
+import importlib.util
 import os
 import selectors
 import subprocess
@@ -7,11 +8,13 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from roundtable_supervisor import system
+from roundtable_supervisor.guardian import GRACE_S
+
 CHECK_INTERVAL_S = 0.05
-_GUARDIAN = (
-    f"import sys; sys.path.append({str(Path(__file__).parent.parent)!r}); "
-    "from roundtable_supervisor.guardian import main; main()"
-)
+_PACKAGES = (importlib.util.find_spec(name) for name in ("roundtable_supervisor", "psutil"))
+_FOLDERS = [str(Path(package.origin).parents[1]) for package in _PACKAGES if package and package.origin]
+_GUARDIAN = f"import sys; sys.path += {_FOLDERS!r}; from roundtable_supervisor.guardian import main; main()"
 
 
 def run_program(
@@ -33,10 +36,11 @@ def run_program(
 
     `stdin` is the whole input, or a descriptor from which the program reads input as it arrives.
     """
+    env, mark = system.with_new_mark(env) if system.is_portable() else (env, "")
     far_end, lifeline = os.pipe()
     try:
         guardian = subprocess.Popen(
-            [sys.executable, "-IS", "-c", _GUARDIAN, str(far_end), " ".join(map(str, hold)), *argv],
+            [sys.executable, "-IS", "-c", _GUARDIAN, str(far_end), " ".join(map(str, hold)), mark, *argv],
             cwd=cwd,
             env={**env, "PWD": str(cwd)},  # some programs trust an inherited PWD over the real one
             stdin=stdin if isinstance(stdin, int) else subprocess.PIPE,
@@ -56,6 +60,10 @@ def run_program(
             _pump(guardian, memoryview(b"" if isinstance(stdin, int) else stdin), on_stdout, on_stderr, check)
         finally:
             os.close(lifeline)
+            if mark and (guardian.poll() or 0) < 0:  # it was killed
+                from roundtable_supervisor.process_tree import ProcessTree
+
+                ProcessTree(guardian.pid, mark).end(GRACE_S)
     return guardian.returncode if guardian.returncode >= 0 else 128 - guardian.returncode
 
 

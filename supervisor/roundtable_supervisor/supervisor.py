@@ -35,6 +35,7 @@ from roundtable_supervisor.wire import CallError
 
 MIN_PAUSE_MS = 2
 FORK_SERVER_HANG_S = 60.0  # it is silent while it imports
+SPAWNED_START_S = 60.0  # and so is a new actor, on the portable path
 
 
 class Supervisor:
@@ -186,8 +187,11 @@ class Supervisor:
         for name, child in self._children.items():
             if child.pid is None:
                 continue
-            if child.silent_for_s >= child.spec.hang_after_s:
-                child.cause = f"hung: no answer to pings for {child.spec.hang_after_s:g} s"
+            limit_s = child.spec.hang_after_s
+            if child.state == "starting" and system.is_portable():
+                limit_s = max(limit_s, SPAWNED_START_S)
+            if child.silent_for_s >= limit_s:
+                child.cause = f"hung: no answer to pings for {limit_s:g} s"
                 system.send(child.pid, signal.SIGKILL)
             child.silent_for_s += self._ping_interval_s
             self._send(name, wire.PING)

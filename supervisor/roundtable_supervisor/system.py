@@ -1,6 +1,8 @@
-"""Process control that needs Linux, with the nearest POSIX behaviour on other systems.
+"""Process control, on the Linux path and on the portable one.
 
-This module uses only the standard library, because the guardian imports it.
+On the Linux path, the kernel ends a process with its parent and hands orphans to an ancestor. The portable
+path needs only POSIX and psutil: see `process_tree` and `spawned`. This module imports little, because the
+guardian imports it.
 """
 
 import ctypes
@@ -8,43 +10,37 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable, Mapping
 
-LINUX = sys.platform == "linux"
+PORTABLE = "ROUNDTABLE_PORTABLE"  # the variable that forces the portable path, if it is 1
+MARKS = "ROUNDTABLE_PROCESS_TREES"  # on that path, the variable that lists the trees that a process is in
 _PAUSE_S = 0.005
+_LONGEST_ROUND_S = 0.1
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
+def is_portable() -> bool:
+    """Return whether to take the portable path."""
+    return sys.platform != "linux" or os.environ.get(PORTABLE) == "1"
+
+
+def with_new_mark(env: Mapping[str, str]) -> tuple[dict[str, str], str]:
+    """Return the environment for the first process of a new `ProcessTree`, and the tree's mark."""
+    mark = os.urandom(8).hex()
+    return {**env, MARKS: " ".join([*os.environ.get(MARKS, "").split(), mark])}, mark
+
+
 def die_with_parent(parent: int) -> None:
-    """Ask the kernel to kill this process when its parent dies, even if it is stopped or stuck then."""
-    if LINUX:
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    """Ask Linux to kill this process when its parent dies, even if it is stopped or stuck then."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     if os.getppid() != parent:
         os._exit(1)
 
 
 def adopt_orphans() -> None:
-    """Make this process the parent of every orphaned descendant, even one that called `setsid`."""
-    if LINUX:
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def children() -> set[int]:
-    """Return the ids of this process's children, including adopted ones. Empty if there is no /proc."""
-    try:  # some kernels list each thread's children, and our callers have only one thread
-        with open(f"/proc/self/task/{os.getpid()}/children") as listed:  # noqa: PTH123
-            return set(map(int, listed.read().split()))
-    except OSError:
-        pass
-    found = set()
-    for pid in filter(str.isdigit, os.listdir("/proc") if LINUX else ()):  # noqa: PTH208
-        try:
-            with open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
-                if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                    found.add(int(pid))
-        except (OSError, IndexError):
-            continue  # it ended while we looked
-    return found
+    """Ask Linux to make this process the parent of every orphaned descendant, even after a `setsid`."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def send(pid: int, signum: int) -> None:
@@ -61,17 +57,44 @@ def end_children(grace_s: float, spare: frozenset[int] = frozenset()) -> None:
     Their orphans are adopted and ended in turn, so whole trees go. Only our own unreaped children are
     signalled, so no id can have been reused by an unrelated process.
     """
-    waited_s = 0.0  # counted in pauses, not by a clock, so that a freeze cannot end the loop before the kill
-    asked: set[int] = set()
-    while (remaining := children() - spare) and waited_s < grace_s + 5:  # some may not be ours to kill
+    end_all(lambda: _living_children(spare), send, grace_s)
+
+
+def _living_children(spare: frozenset[int]) -> set[int]:
+    """Reap the children that have ended, and return the others."""
+    while _has_children():
+        import psutil  # only now: it is slow to import, and most programs leave nothing behind
+
+        found = {child.pid for child in psutil.Process().children()} - spare
+        living = {pid for pid in found if not os.waitpid(pid, os.WNOHANG)[0]}
+        if living or not found:  # otherwise look again, for the orphans of those that ended
+            return living
+    return set()
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def end_all(
+    living: Callable[[], set[int]], signal_one: Callable[[int, signal.Signals], None], grace_s: float
+) -> None:
+    """Signal what `living` returns until it is empty: with SIGTERM, and with SIGKILL after `grace_s`."""
+    waited_s, asked = 0.0, set[int]()
+    while waited_s < grace_s + 5:  # some may not be ours to kill
+        began = time.monotonic()  # noqa: TID251 (`awake_time` starts a thread, and the fork server has none)
+        if not (remaining := living()):
+            return
         overdue = waited_s > grace_s
         for pid in remaining if overdue else remaining - asked:
-            send(pid, signal.SIGKILL if overdue else signal.SIGTERM)
+            signal_one(pid, signal.SIGKILL if overdue else signal.SIGTERM)
         asked |= remaining
         time.sleep(_PAUSE_S)
-        waited_s += _PAUSE_S
-        for pid in remaining:
-            os.waitpid(pid, os.WNOHANG)
+        waited_s += min(time.monotonic() - began, _LONGEST_ROUND_S)  # noqa: TID251 (a freeze is one round)
 
 
 def pipe_of_signals(*signums: int) -> int:

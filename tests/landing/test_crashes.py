@@ -35,7 +35,7 @@ def counted(owner, name):
         return result
     setattr(owner, name, around)
 
-if "roundtable_supervisor.forkserver" in sys.orig_argv:
+if any(word.startswith("roundtable_supervisor.") for word in sys.orig_argv):
     from roundtable.landing import integrator, targets
     counted(integrator.Integrator, "_write")
     counted(targets, "_move")

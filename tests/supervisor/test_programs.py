@@ -10,6 +10,8 @@ from roundtable_supervisor.programs import run_program
 from tests.supervisor.specimen import run_stubborn
 from tests.support.waiting import alive
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 
 def run(*argv, stdin=b""):
     out, err = bytearray(), bytearray()

@@ -14,6 +14,7 @@ from roundtable_supervisor import wire
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import is_locked, socket_directory, try_lock
 from roundtable_supervisor.supervisor import Supervisor
+from roundtable_supervisor.system import PORTABLE
 from roundtable_supervisor.wire import CallError
 from tests.supervisor.specimen import spec
 from tests.support.waiting import alive, until
@@ -53,7 +54,7 @@ class Tree:
 
 
 @pytest.fixture
-def tree(tmp_path, monkeypatch):
+def tree(tmp_path, monkeypatch, either_path):
     monkeypatch.setenv("PYTHONPATH", ROOT)
     tree = Tree(tmp_path / "store")
     yield tree
@@ -140,6 +141,7 @@ def test_an_exception_crashes_only_that_actor(tree, kind, reason):
 @pytest.mark.parametrize("how", ["handler", "SIGSTOP"])
 def test_a_hung_actor_is_replaced(tree, how):
     tree.start(spec(hang_after_s=3))
+    tree.reaches("running")
     pid = tree.call("a", "pid")
     if how == "handler":
         tree.provoke("hang")
@@ -229,9 +231,46 @@ def test_an_outside_program_ends_with_whatever_was_above_it(tree, tmp_path, vict
     assert tree.call("a", "add", {"left": 1, "right": 1}) == 2
 
 
-def test_nothing_outlives_a_killed_supervisor_and_the_lock_outlasts_everything(tmp_path):
+def test_only_the_portable_path_starts_an_actor_as_a_new_program(tree, either_path):
+    tree.start(spec(args={"name": "x" * 500_000}))  # more than a pipe takes
+    actor = psutil.Process(tree.call("a", "pid"))
+    assert (actor.cmdline() != actor.parent().cmdline()) == (either_path == "portable")
+
+
+def test_a_stopped_actor_ends_with_the_fork_server(tree):
+    tree.start(spec())
+    actor = psutil.Process(tree.call("a", "pid"))
+    actor.suspend()
+    actor.parent().kill()
+    until(lambda: not alive(actor.pid))
+    assert tree.call("a", "pid") != actor.pid
+
+
+def test_nothing_outlives_a_supervisor_that_is_killed_with_its_fork_server(tmp_path, either_path):
     store = tmp_path / "store"
-    env = {"PYTHONPATH": ROOT}
+    env = {"PYTHONPATH": ROOT, PORTABLE: os.environ[PORTABLE]}
+    directory = socket_directory("roundtable-test", store)
+    with (
+        subprocess.Popen([sys.executable, "-m", "tests.supervisor.specimen", store], env=env) as owner,
+        Client(directory) as client,
+    ):
+        try:
+            stubborn_pids(client.call, tmp_path / "pids")
+            client.call("b", "pid")
+            descendants = psutil.Process(owner.pid).children(recursive=True)
+            os.kill(owner.pid, signal.SIGSTOP)  # or it would start another fork server
+            until(lambda: psutil.Process(owner.pid).status() == psutil.STATUS_STOPPED)
+            descendants[0].kill()
+        finally:
+            owner.kill()
+    until(lambda: not any(alive(process.pid) for process in descendants))
+    until(lambda: not is_locked(store))
+    shutil.rmtree(directory)
+
+
+def test_nothing_outlives_a_killed_supervisor_and_the_lock_outlasts_everything(tmp_path, either_path):
+    store = tmp_path / "store"
+    env = {"PYTHONPATH": ROOT, PORTABLE: os.environ[PORTABLE]}
     directory = socket_directory("roundtable-test", store)
     with (
         subprocess.Popen([sys.executable, "-m", "tests.supervisor.specimen", store], env=env) as owner,

@@ -15,6 +15,7 @@ import yaml
 from roundtable.store.rpc import PEEK_AT_TURN, seat_name
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import socket_directory
+from roundtable_supervisor.system import PORTABLE, is_portable
 from roundtable_supervisor.wire import SUPERVISOR, CallError
 from tests.support.commands import RunningInProcess, RunningProcess
 from tests.support.waiting import processes_with_home, until
@@ -68,6 +69,8 @@ class Project:
             "DOCKER_HOST": f"unix://{root}/stopped.sock",  # never the machine's own engine
             "FAKE_KEY": KEY,
         }
+        if is_portable():
+            self.env[PORTABLE] = "1"
         self.config = {
             "project": {
                 "name": "demo",

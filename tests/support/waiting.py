@@ -1,9 +1,7 @@
 """Waiting on conditions, and finding the processes that a test started."""
 
 import contextlib
-import os
 import time
-from pathlib import Path
 
 import psutil
 
@@ -29,9 +27,9 @@ def alive(pid):
 
 def processes_with_home(home):
     """Return the processes that a test started. They all inherit its own HOME, however they detach."""
-    found, entry = [], b"\0HOME=%b\0" % os.fsencode(home)
+    found = []
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
-            if entry in b"\0" + Path(f"/proc/{pid}/environ").read_bytes():
-                found.append(psutil.Process(pid))
+            if (process := psutil.Process(pid)).environ().get("HOME") == str(home):
+                found.append(process)
     return found

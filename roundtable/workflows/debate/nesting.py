@@ -6,7 +6,7 @@ A debater's process carries an environment variable as a mark, which every proce
 import os
 from collections.abc import Mapping
 
-from roundtable_supervisor import procfs
+from roundtable_supervisor import processes
 
 MARK = "ROUNDTABLE_DEBATE"
 REFUSAL = "nested roundtables are not allowed: you are a speaker in a debate, so answer in your own turn"
@@ -14,4 +14,4 @@ REFUSAL = "nested roundtables are not allowed: you are a speaker in a debate, so
 
 def is_inside_a_debate(env: Mapping[str, str]) -> bool:
     """Return whether this process is a debater's. Some CLIs give their MCP servers an empty environment."""
-    return MARK in env or procfs.is_marked(os.getpid(), MARK)
+    return MARK in env or processes.is_marked(os.getpid(), MARK)
