@@ -9,10 +9,15 @@ from itertools import count
 import psutil
 import pytest
 
+from roundtable_supervisor.system import MARKS
 from tests.support.model import ACCEPT, FIXED, REVISE, writes
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.real_processes
+pytestmark = [pytest.mark.real_processes, pytest.mark.usefixtures("either_path")]
+# A restart takes about a second on the portable path, so CI has no time for the tests with many.
+portable_is_long = pytest.mark.parametrize(
+    "either_path", ["linux", pytest.param("portable", marks=pytest.mark.long)], indirect=True
+)
 
 
 CALLS = ["propose", "critique-1", "revise-1", "critique-2", "implement", "fix-1", "validate", "summarise"]
@@ -102,6 +107,7 @@ class Course:
     "victim", [*VICTIMS[:3], *(pytest.param(each, marks=pytest.mark.long) for each in VICTIMS[3:])]
 )
 @pytest.mark.slow
+@portable_is_long
 def test_killed_inside_each_step(project, victim):
     # With the fork server die all the seats, and twelve times over would pass their restart limit.
     stops = STEPS[1::2] if victim == "fork server" else STEPS
@@ -121,9 +127,30 @@ def test_killed_inside_each_step(project, victim):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("either_path", ["portable"], indirect=True)
+def test_each_kind_of_process_is_killed_once(project):
+    stops = dict(zip(["baseline", "propose", "implement", "test-1", "test-2"], VICTIMS, strict=True))
+    course = Course(project, stops)
+    run = project.start()
+    for step, victim in stops.items():
+        course.reach(step)
+        run = course.kill(victim, run, SEAT_OF.get(step))
+        if victim == "seat":
+            until(lambda step=step: course.asked[step] == 2, f"{step} to be asked again")
+        course.release(step)
+    course.check(run.finish(0))
+    assert course.asked == {step: 1 + (step == "propose") for step in CALLS}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "seed",
-    [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 10))],
+    ("either_path", "seed"),
+    [
+        pytest.param(path, seed, marks=() if seed < in_ci else pytest.mark.long)
+        for path, in_ci in {"linux": 2, "portable": 1}.items()
+        for seed in range(10)
+    ],
+    indirect=["either_path"],
 )
 def test_killed_between_steps_at_seeded_moments(project, seed):
     chance, course = random.Random(seed), Course(project, stops=["summarise"])
@@ -146,6 +173,7 @@ def _events(project):
 
 
 @pytest.mark.slow
+@portable_is_long
 def test_a_stopped_writer_is_found_hung_and_the_run_goes_on(project, model):
     model.script("critic", hold := model.hold())
     run = project.start()
@@ -157,7 +185,7 @@ def test_a_stopped_writer_is_found_hung_and_the_run_goes_on(project, model):
     assert "storage (pid" in (project.folder / "crashes.log").read_text()
 
 
-def test_an_agent_whose_seat_is_killed_goes_on_from_its_edits(project):
+def test_an_agent_whose_seat_is_killed_goes_on_from_its_edits(project, either_path):
     project.commit({".gitignore": "*.log\n"})
     project.set(test_command="[ ! -e half.log ] && grep -q 'a + b' calc.py")
     started = project.root / "started"
@@ -167,12 +195,14 @@ def test_an_agent_whose_seat_is_killed_goes_on_from_its_edits(project):
     )
     run = project.start()
     until(started.exists)
+    assert (MARKS in psutil.Process(project.pid_of("storage")).environ()) == (either_path == "portable")
     os.kill(project.pid_of("seat:engineer"), signal.SIGKILL)
     result = run.finish(0)
     assert (result["calls"], project.changed_on(result["branch"])) == (6, ["calc.py", "half.txt"])
 
 
 @pytest.mark.slow
+@portable_is_long
 def test_a_call_that_keeps_killing_its_seat_is_given_up_and_the_run_stays_resumable(project, model):
     model.script("critic", lambda _: os.kill(project.pid_of("seat:critic"), signal.SIGKILL) or model.hold())
     assert "fake: lost in a crash" in project.run(expect=1).stderr
