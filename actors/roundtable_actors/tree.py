@@ -16,6 +16,7 @@ from roundtable.store.rpc import (
     INTEGRATOR,
     SESSIONS,
     STORAGE,
+    WEB,
     notifier_name,
     runner_name,
     seat_name,
@@ -78,6 +79,12 @@ def gateway(root: Root, endpoints: "Endpoints | None", env: Mapping[str, str]) -
     listening = endpoints.model_dump(mode="json") if endpoints else {}
     args = {"root": root.as_text(), "endpoints": listening, "env": dict(env)}
     return _child(GATEWAY, "roundtable_actors.gateway:Gateway", args, stage=3)
+
+
+def web(root: Root, endpoints: "Endpoints", env: Mapping[str, str]) -> ChildSpec:
+    """Return the web server. It shows every store, so it has a supervisor of its own, which owns none."""
+    args = {"root": root.as_text(), "endpoints": endpoints.model_dump(mode="json"), "env": dict(env)}
+    return _child(WEB, "roundtable_actors.web:Web", args)
 
 
 def notifier(spec: "RunSpec", epoch: str, *, is_followed: bool) -> ChildSpec:

@@ -35,7 +35,7 @@ _BY_PURPOSE = {  # each command, with its module
         "merge": "changes",
     },
     "Debate": {"debate": "debate", "debates": "debates", "agents": "debates"},
-    "Watch": {"ui": "ui", "watch": "watch", "table": "watch", "ps": "start"},
+    "Watch": {"web": "web", "ui": "ui", "watch": "watch", "table": "watch", "ps": "start"},
     "Decide": {
         "approvals": "approvals",
         "approve": "approvals",

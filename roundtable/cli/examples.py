@@ -55,6 +55,7 @@ EXAMPLES: dict[str, list[str]] = {
         f'roundtable say --run {_RUN} --to engineer --now "Stop: the bug is in lexer.py."',
         f'roundtable say --run {_DEBATE} "We cannot add a new service."',
     ],
+    "web": ["roundtable web", "roundtable web --address 127.0.0.1:8080 --no-open"],
     "ui": ["roundtable ui", f"roundtable ui --run {_RUN}"],
     "watch": ["roundtable watch --follow", "roundtable watch --after 120 --json"],
     "table": ["roundtable table"],

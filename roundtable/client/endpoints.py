@@ -1,6 +1,6 @@
-"""Choosing where the gateway listens.
+"""Choosing where the gateway or the web server listens.
 
-The address is checked before the gateway starts, so that a mistake is reported in the terminal.
+The address is checked before the actor starts, so that a mistake is reported in the terminal.
 """
 
 import errno
@@ -19,6 +19,8 @@ from roundtable.core.text import one_line
 from roundtable.store.tokens import TOKEN_VARIABLE
 from roundtable_supervisor import processes
 
+WEB_ADDRESS = Address("127.0.0.1", 7118)
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -35,10 +37,35 @@ class Endpoints(BaseModel):
     @property
     def url(self) -> str | None:
         """The address of the MCP endpoint as seen from this machine, or None if there is no HTTP."""
-        if not self.address:
-            return None
+        return f"{self.origin}/mcp" if self.address else None
+
+    @property
+    def origin(self) -> str:
+        """The scheme, host and port, as seen from this machine."""
+        assert self.address
         nearby = Address(_LOOPBACK_FOR_WILDCARD.get(self.address.host, self.address.host), self.address.port)
-        return f"http{'s' if self.certificate else ''}://{nearby}/mcp"
+        return f"http{'s' if self.certificate else ''}://{nearby}"
+
+    def host_names(self) -> set[str]:
+        """Return the host names that a request may use.
+
+        Other names are refused, because a web page can point its own name at this machine (DNS rebinding).
+        """
+        assert self.address
+        names = {*LOOPBACK, self.address.host}
+        if not self.address.is_loopback:
+            names.add(socket.gethostname())
+        if self.certificate:
+            from cryptography import x509
+
+            for extension in x509.load_pem_x509_certificate(self.certificate.read_bytes()).extensions:
+                if isinstance(extension.value, x509.SubjectAlternativeName):
+                    names |= {
+                        str(name.value)
+                        for name in extension.value
+                        if isinstance(name, x509.DNSName | x509.IPAddress)
+                    }
+        return {name.lower() for name in names}
 
 
 def endpoints_for(
@@ -67,19 +94,33 @@ def endpoints_for(
     )
 
 
-def listen(address: Address, *, or_any_port: bool = False) -> socket.socket:
+def web_endpoints(address: Address | None, certificate: Path | None, key: Path | None) -> Endpoints:
+    """Check the options of `web` and choose its address. If the default port is taken, another is used."""
+    if key and not certificate:
+        raise ConfigError("--tls-key needs --tls-cert")
+    if certificate:
+        _check_tls(certificate, key)
+    elif address and not address.is_loopback:
+        raise ConfigError(f"{address} is not a loopback address, so it needs TLS (--tls-cert and --tls-key)")
+    chosen = address or WEB_ADDRESS
+    with listen(chosen, or_any_port=not address, setting="--address") as trial:
+        port = trial.getsockname()[1]
+    return Endpoints(address=Address(chosen.host, port), certificate=certificate, key=key, needs_token=True)
+
+
+def listen(
+    address: Address, *, or_any_port: bool = False, setting: str = "--address or mcp.http_address"
+) -> socket.socket:
     """Open a listening socket. If the port is taken, the error names the process that has it."""
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
         listener = socket.create_server(address, family=family, backlog=1024)
     except OSError as error:
         if error.errno != errno.EADDRINUSE:
-            raise ConfigError(
-                f"cannot listen on {address}: {error.strerror}; change mcp.http_address"
-            ) from None
+            raise ConfigError(f"cannot listen on {address}: {error.strerror}; change {setting}") from None
         if or_any_port:
             return listen(Address(address.host, 0))
-        fix = "stop that, or choose another port with --address or mcp.http_address"
+        fix = f"stop that, or choose another port with {setting}"
         raise RoundtableError(f"{address} is in use by {_holder_of(address.port)}; {fix}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a reply in two writes waits 40 ms
     return listener

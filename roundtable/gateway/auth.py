@@ -6,8 +6,6 @@ import hmac
 import os
 import re
 import secrets
-import socket
-from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,7 +14,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from roundtable.client.endpoints import Endpoints
+from roundtable.client.endpoints import LOOPBACK, Endpoints
 from roundtable.client.prefork import ACTORS_MARK
 from roundtable.core.errors import StoreError
 from roundtable.gateway.dispatcher import ToolDispatcher, Unauthorized
@@ -28,7 +26,6 @@ from roundtable_supervisor import processes
 
 CALLER = "roundtable.caller"  # in the ASGI scope
 HEALTH = "/healthz"
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class AuthMiddleware:
@@ -43,7 +40,7 @@ class AuthMiddleware:
         """`key` is that of the user's bridges, from `new_bridges_key`."""
         self._app, self._dispatcher, self._is_for_seats, self._key = app, dispatcher, not endpoints, key
         self._needs_token = endpoints.needs_token if endpoints else True
-        self._hosts, self._root = _allowed_hosts(endpoints) if endpoints else _LOOPBACK, root_digest(root)
+        self._hosts, self._root = endpoints.host_names() if endpoints else LOOPBACK, root_digest(root)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope, Headers(scope=scope))
@@ -107,25 +104,3 @@ def new_bridges_key(file: Path) -> str:
         with open(file, "xb", opener=partial(os.open, mode=0o600)) as stream:
             stream.write(key)
     return key.hex()
-
-
-def _allowed_hosts(endpoints: Endpoints) -> Collection[str]:
-    """Return the host names that a request may use.
-
-    Other names are refused, because a web page can point its own name at this machine (DNS rebinding).
-    """
-    assert endpoints.address
-    names = {*_LOOPBACK, endpoints.address.host}
-    if not endpoints.address.is_loopback:
-        names.add(socket.gethostname())
-    if endpoints.certificate:
-        from cryptography import x509
-
-        for extension in x509.load_pem_x509_certificate(endpoints.certificate.read_bytes()).extensions:
-            if isinstance(extension.value, x509.SubjectAlternativeName):
-                names |= {
-                    str(name.value)
-                    for name in extension.value
-                    if isinstance(name, x509.DNSName | x509.IPAddress)
-                }
-    return {name.lower() for name in names}

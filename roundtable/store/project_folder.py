@@ -22,6 +22,11 @@ def new_run_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
 
 
+def web_port_lock(port: int) -> Path:
+    """Return the file that `roundtable web` keeps locked while it serves on a port."""
+    return socket_directory("roundtable", Path(f"/web/{port}")).with_suffix(".web")
+
+
 @dataclass(frozen=True)
 class Owner:
     """The process that supervises a store, as recorded in the store's lock file."""

@@ -10,6 +10,7 @@ import pytest
 from roundtable.cli import roundtable
 from tests.support.landing import configure, diff, land, propose
 from tests.support.waiting import until
+from tests.support.web import Site
 from tests.workflows.debate.helpers import begin, debate, install, outcome
 
 # The words after each command, and a part of what it prints at a table that has held a debate.
@@ -55,6 +56,12 @@ def test_every_command_has_a_smoke_test():
 def test_a_command_that_needs_no_set_up(shell, command):
     words, printed = ONE_LINERS[command]
     assert printed in shell.cli(command, *words.split()).stdout
+
+
+@pytest.mark.real_processes
+def test_web(tasks):
+    with Site(tasks) as site:
+        assert "Start your first task" in site.get("/").text
 
 
 @pytest.mark.real_processes

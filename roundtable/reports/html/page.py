@@ -7,7 +7,7 @@ import json
 import re
 import string
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from roundtable.reports.html.timeline import lay_out
 from roundtable.views.attempts import author_rows, who_wrote
 
 TRANSCRIPT_CHARS, MIN_EXCERPT = 3_000_000, 200
-_FOLDER = Path(__file__).with_name("templates")
+TEMPLATES = Path(__file__).with_name("templates")
 _COLOURS = 8  # in style.css
 _DEEPEST_FIELD = 4
 _FENCE = re.compile(r"\A```(?:json)?\n|\n```\Z")
@@ -40,18 +40,23 @@ _TONE_OF = {status: tone for tone, statuses in _STATUSES.items() for status in s
 
 
 def render(report: ReportModel, redact: ReportRedactor) -> str:
-    style = "".join((_FOLDER / name).read_text(encoding="utf-8") for name in ("style.css", "diff.css"))
+    style = "".join((TEMPLATES / name).read_text(encoding="utf-8") for name in ("style.css", "diff.css"))
     progress = report.progress
     seat_spends = {each.seat: each for each in progress.seats}
-    seats = _by_role([*seat_spends, *(each.seat for each in report.activities if each.seat)])
-    template = _environment(redact).get_template(report.template)
+
+    @functools.cache  # most values are a seat's name or a status, thousands of times
+    def shortened(text: str) -> str:
+        kept = keep_start(text, MAX_TEXT_CHARS)
+        return redact(kept) + ("" if kept == text else "…")
+
+    template = template_environment(shortened, redact).get_template(report.template)
     return template.render(
         report.template_values,
         report=report,
         run=progress.run,
         style=Markup(style),
         style_hash=Markup(base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()),
-        colours={seat: f"seat-{number % _COLOURS}" for number, seat in enumerate(seats)},
+        colours=seat_colours([*seat_spends, *(each.seat for each in report.activities if each.seat)]),
         gauges=spend.gauge_cards(progress.run.spend),
         seat_spends=seat_spends,
         timeline=lay_out(report.activities),
@@ -60,19 +65,26 @@ def render(report: ReportModel, redact: ReportRedactor) -> str:
     )
 
 
-def _environment(redact: ReportRedactor) -> jinja2.Environment:
-    @functools.cache  # most values are a seat's name or a status, thousands of times
-    def safe_text(text: str) -> str:
-        kept = keep_start(text, MAX_TEXT_CHARS)
-        return escape_controls(redact(kept)) + ("" if kept == text else "…")
+def seat_colours(seats: Sequence[str]) -> dict[str, str]:
+    """Return the CSS class that gives each seat its colour."""
+    return {seat: f"seat-{number % _COLOURS}" for number, seat in enumerate(_by_role(seats))}
+
+
+def template_environment(
+    printed: Callable[[str], str], redact: Callable[[str], str], *more_folders: Path
+) -> jinja2.Environment:
+    """Return the templates and filters that reports share with the web page.
+
+    Each text that a template prints goes through `printed`, and is then escaped.
+    """
 
     def shown(value: Any) -> Any:
         if value is None or isinstance(value, Markup | int | float):
             return "" if value is None else value
-        return safe_text(str(value))
+        return escape_controls(printed(str(value)))
 
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_FOLDER),
+        loader=jinja2.FileSystemLoader([*more_folders, TEMPLATES]),
         autoescape=True,
         finalize=shown,
         undefined=jinja2.StrictUndefined,

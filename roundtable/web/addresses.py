@@ -1,0 +1,20 @@
+"""The addresses of stores and runs in the page."""
+
+import hashlib
+import re
+from urllib.parse import quote
+
+from roundtable.store.project_folder import ProjectFolder
+
+RUN_ROUTE = "/runs/{store}/{run}"
+
+
+def store_key(folder: ProjectFolder) -> str:
+    """Return a store's name in an address: that of its repository or project, and a hash of its path."""
+    name = folder.path.parents[1].name if folder.named_database else folder.path.name
+    readable = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
+    return f"{readable or 'runs'}-{hashlib.sha256(bytes(folder.database)).hexdigest()[:6]}"
+
+
+def run_url(folder: ProjectFolder, run_id: str) -> str:
+    return RUN_ROUTE.format(store=store_key(folder), run=quote(run_id, safe=""))

@@ -1,0 +1,10 @@
+// What must happen before the page is drawn: finishing a sign-in, and choosing the theme.
+{
+  const secret = document.querySelector("meta[name=page-secret]");
+  if (secret) {
+    localStorage.setItem("secret", secret.content);
+    secret.remove();
+    history.replaceState(null, "", location.pathname);
+  }
+  document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
+}

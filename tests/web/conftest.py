@@ -1,0 +1,88 @@
+"""The fixtures `serve`, which starts `roundtable web`, and `browse`, which opens it in Debian's Chromium."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.web import Site
+
+WAIT_MS = 120_000
+SCREENS = {"wide": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 800}}
+
+
+@pytest.fixture
+def serve():
+    """A function that serves a project's page, and returns the `Site`. Ask for it after the project."""
+    with contextlib.ExitStack() as stack:
+        yield lambda project, *flags, **options: stack.enter_context(Site(project, *flags, **options))
+
+
+@pytest.fixture(scope="session")
+def _chromium(tmp_path_factory):
+    """One browser for each test process, and the event loop through which Playwright drives it."""
+    from playwright.sync_api import expect, sync_playwright
+
+    program = shutil.which("chromium")
+    assert program, "there is no chromium on the PATH; run scripts/install-screens"
+    expect.set_options(timeout=WAIT_MS)
+    env = {"HOME": str(tmp_path_factory.mktemp("browser")), "PATH": os.defpath, "LANG": "C.UTF-8"}
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, env=env, timeout=WAIT_MS)
+        loop = asyncio.get_running_loop()
+        yield browser, loop
+        asyncio._set_running_loop(loop)
+        browser.close()
+
+
+@pytest.fixture
+def browse(_chromium, serve):
+    """A function that serves a project, signs in, and returns Playwright's page. `page.site` is the `Site`.
+
+    The test fails if a script throws, or if the page breaks its own content security policy.
+    """
+    (browser, loop), faults, contexts = _chromium, [], []
+    asyncio._set_running_loop(loop)
+
+    def note(message):
+        if "Content Security Policy" in message.text:
+            faults.append(message.text)
+
+    def open_page(project):
+        site = serve(project)
+        contexts.append(context := browser.new_context(base_url=site.origin, viewport=SCREENS["wide"]))
+        context.set_default_timeout(WAIT_MS)
+        context.on("weberror", lambda failure: faults.append(str(failure.error)))
+        context.on("console", note)
+        page = context.new_page()
+        page.goto(site.new_link())
+        page.site = site
+        return page
+
+    try:
+        yield open_page
+        for context in contexts:
+            context.close()
+    finally:
+        asyncio._set_running_loop(None)  # Playwright leaves it set, and other tests call `asyncio.run`
+    assert not faults
+
+
+@pytest.fixture
+def look():
+    """A function that checks that a page fits both widths. If $SCREENSHOTS names a folder, it also saves
+    NAME-{wide,phone}-{light,dark}.png there."""
+
+    def look_at(page, name):
+        for screen, size in reversed(SCREENS.items()):
+            page.set_viewport_size(size)
+            for theme in ("dark", "light") if os.environ.get("SCREENSHOTS") else ():
+                page.emulate_media(color_scheme=theme)
+                file = Path(os.environ["SCREENSHOTS"], f"{name}-{screen}-{theme}.png")
+                page.screenshot(path=file, full_page=True, caret="initial")
+            assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], (name, screen)
+
+    return look_at
