@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from roundtable_supervisor.system import PORTABLE  # noqa: E402
 from tests.support import in_process  # noqa: E402
+from tests.support.forges import gitea, gitea_server, github, hosted  # noqa: E402, F401
 from tests.support.model import FakeModel  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 from tests.support.sandboxes import docker, engine, podman  # noqa: E402, F401

@@ -8,7 +8,7 @@ from typing import Any
 from roundtable.forges.api import MAX_PAGES, Api
 from roundtable.forges.errors import ForgeError, MissingRight, NotFound, Rejected
 from roundtable.forges.posts import LinePost, Post, Sanitizer
-from roundtable.forges.records import Check, Issue, LabelEvent, LineComment, PullRequest, Review
+from roundtable.forges.records import Check, Comment, Issue, LabelEvent, LineComment, PullRequest, Review
 from roundtable.forges.rest import RestForge, current, login_of, pull_request_from, segment, written
 from roundtable.forges.site import Site
 from roundtable.forges.token import Token
@@ -34,9 +34,7 @@ class Gitea(RestForge):
 
     def can_write(self, login: str) -> bool:
         try:
-            return bool(login) and self._permission(login) in ("owner", "admin", "write")
-        except NotFound:
-            return False
+            return self._has_write_permission(login)
         except MissingRight:  # only the repository's administrators may ask about others
             if self._has_teams():
                 raise MissingRight(
@@ -55,7 +53,12 @@ class Gitea(RestForge):
     def labelled_issues(self, label: str) -> list[Issue]:
         return self._labelled(label, type="issues")
 
+    def comments(self, number: int) -> list[Comment]:
+        self.issue(number)  # for one that was deleted, Gitea would answer 500, as if it were down
+        return super().comments(number)
+
     def label_events(self, number: int) -> list[LabelEvent]:
+        self.issue(number)
         events = self._api.pages(f"{self._repo}/issues/{number}/timeline", _label_event)
         return [each for each in events if each]
 

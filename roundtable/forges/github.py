@@ -6,7 +6,7 @@ from typing import Any
 
 from roundtable.core.text import one_line
 from roundtable.forges.api import Api
-from roundtable.forges.errors import ForgeError, NotFound
+from roundtable.forges.errors import ForgeError
 from roundtable.forges.origin import public_kind
 from roundtable.forges.posts import LinePost, Post, Sanitizer
 from roundtable.forges.records import Check, Issue, LabelEvent, LineComment, PullRequest, Review
@@ -40,13 +40,7 @@ class GitHub(RestForge):
         super().__init__(site, Api(api_url(site), token, _HEADERS, WRITE_GAP_S), safe)
 
     def can_write(self, login: str) -> bool:
-        try:
-            return bool(login) and self._permission(login) in (
-                "admin",
-                "write",
-            )  # "maintain" comes as "write"
-        except NotFound:
-            return False
+        return self._has_write_permission(login)
 
     def labelled_issues(self, label: str) -> list[Issue]:
         return self._labelled(label, sort="created", direction="asc")

@@ -4,6 +4,7 @@ from typing import Any
 from urllib.parse import quote
 
 from roundtable.forges.api import Api
+from roundtable.forges.errors import NotFound
 from roundtable.forges.posts import Post, Sanitizer
 from roundtable.forges.records import Comment, Issue, PullRequest, Repository
 from roundtable.forges.site import Site
@@ -49,14 +50,19 @@ class RestForge:
         issues = {each.number: each for each in found if label.casefold() in map(str.casefold, each.labels)}
         return [issues[number] for number in sorted(issues) if not issues[number].is_pull_request]
 
-    def _permission(self, login: str) -> str:
+    def _has_write_permission(self, login: str) -> bool:
+        if not login.strip("."):  # a deleted account has no login
+            return False
         path = f"{self._repo}/collaborators/{segment(login)}/permission"
-        return self._api.get(path, lambda data: str(data["permission"]))
+        try:  # GitHub's "maintain" comes as "write"
+            return self._api.get(path, lambda data: data["permission"] in ("owner", "admin", "write"))
+        except NotFound:
+            return False
 
 
 def segment(text: str) -> str:
     """Return text as one segment of a URL's path."""
-    return quote(text, safe="").replace("..", "%2E%2E")
+    return quote(text, safe="")
 
 
 def login_of(user: Any) -> str:
