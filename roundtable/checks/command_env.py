@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from roundtable.core.folders import remove_tree
 from roundtable.sandbox import Access
-from roundtable.workspace.sanitize import remove_tree
 
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 

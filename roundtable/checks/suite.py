@@ -13,10 +13,10 @@ from roundtable.checks.runners.results import Case, Location, Outcome, Results, 
 from roundtable.checks.runners.sources import Sources
 from roundtable.checks.shell import CommandResult, Shell, without_colour
 from roundtable.config.schema import Tooling
+from roundtable.core.folders import remove_tree
 from roundtable.core.text import clip, one_line
 from roundtable.workspace.git import display_path
 from roundtable.workspace.ignored import set_up_stamps
-from roundtable.workspace.sanitize import remove_tree
 from roundtable.workspace.tree import WorkingTree
 
 __all__ = ["Location", "Outcome", "SuiteRun", "run_suite", "runner_variables"]

@@ -1,7 +1,6 @@
 """The executor for this machine. A cluster's nodes also do their jobs with it."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from roundtable.providers import provider_for
 from roundtable.providers.failures import ProviderError
 from roundtable.providers.stream import Outcome, Stream
 from roundtable.providers.turn import Turn
+from roundtable.sandbox import scratch_folder
 from roundtable.workspace import ignored, left_out, unfinished
 from roundtable.workspace.copies import copy_in
 from roundtable.workspace.tree import WorkingTree
@@ -41,8 +41,8 @@ def _answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> N
         provider.answer(turn, Path(os.devnull), stream)  # it runs no program, so it needs no folder
     elif place is None:
         # Use an empty folder: some CLIs inline any file that a prompt names, even with their tools off.
-        with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as nowhere:
-            provider.answer(turn, Path(nowhere), stream)
+        with scratch_folder(turn.sandbox) as nowhere:
+            provider.answer(turn, nowhere, stream)
     elif place.live_checkout:
         provider.answer(turn, place.live_checkout, stream)  # the user's own files are never reset
     else:

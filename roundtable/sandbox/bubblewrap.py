@@ -14,19 +14,12 @@ from pathlib import Path
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import one_line
 from roundtable.core.variables import TOOLCHAIN_FOLDERS
+from roundtable.sandbox.boundary import CERTIFICATES, INSIDE, SANDBOX_HOME, Boundary, is_within, open_boundary
 from roundtable.sandbox.config import ALTERNATIVES, Access, SandboxConfig
 from roundtable.sandbox.installations import SYSTEM, TOOLCHAIN_PROGRAMS, Installations
 from roundtable.sandbox.session import SandboxSession
-from roundtable.sandbox.socket_dir import (
-    CERTIFICATES,
-    INSIDE,
-    SANDBOX_HOME,
-    SocketDir,
-    is_within,
-    open_socket_dir,
-)
 from roundtable.sandbox.tool_homes import TOOL_HOMES, shown_parts
-from roundtable_supervisor.programs import run_program
+from roundtable_supervisor.programs import exit_status, started_program
 
 _ALTERNATIVES = ALTERNATIVES["bubblewrap"]
 _ISOLATION = (
@@ -61,24 +54,24 @@ def require_ready(sandbox: SandboxConfig) -> None:
 @contextlib.contextmanager
 def opened(sandbox: SandboxConfig, access: Access) -> Iterator[SandboxSession]:
     """Open a session that runs each program under bubblewrap."""
-    with open_socket_dir(sandbox, access) as socket_dir:
-        yield _BubblewrapSession(sandbox, socket_dir)
+    with open_boundary(sandbox, access) as boundary:
+        yield _BubblewrapSession(sandbox, boundary)
 
 
 @dataclass(frozen=True)
 class _BubblewrapSession:
     sandbox: SandboxConfig
-    socket_dir: SocketDir
+    boundary: Boundary
     ran_out_of_memory = False  # there is no limit to reach
 
     @property
     def table_url(self) -> str | None:
-        return self.socket_dir.table_url
+        return self.boundary.table_url
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         # HOME is not the user's, so the tools must be told where their folders are.
-        homes = self.sandbox.tool_homes if self.socket_dir.access.project_env else {}
-        return self.socket_dir.environment({name: str(homes[name]) for name in homes} | dict(env))
+        homes = self.sandbox.tool_homes if self.boundary.access.project_env else {}
+        return self.boundary.environment({name: str(homes[name]) for name in homes} | dict(env))
 
     def run(
         self,
@@ -94,24 +87,21 @@ class _BubblewrapSession:
     ) -> int:
         python = os.path.realpath(sys.executable)
         options = [*_ISOLATION, *_system(), *self._mounts([python, argv[0]], env, cwd), "--dir", str(cwd)]
-        relay = [python, "-IS", f"{INSIDE}/relay.py"]
-        try:
-            return run_program(
-                [_bwrap(self.sandbox), *options, "--remount-ro", "/", "--chdir", str(cwd), *relay, *argv],
-                cwd=cwd,
-                env=self.variables(env) | {"PWD": str(cwd)},  # not as options, which any user can read
-                on_stdout=on_stdout,
-                on_stderr=on_stderr,
-                check=check,
-                stdin=stdin,
-                hold=hold,
-            )
-        finally:
-            self.socket_dir.report_refusals(on_stderr)
+        bwrap = [_bwrap(self.sandbox), *options, "--remount-ro", "/", "--chdir", str(cwd)]
+        relay = [python, "-BEsS", f"{INSIDE}/relay.py", self.boundary.ports]
+        env = self.variables(env)  # not passed as options, which any user can read
+        with started_program([*bwrap, *relay, *argv], cwd=cwd, env=env, hold=hold) as process:
+            assert process.stdin and process.stdout and process.stderr  # noqa: PT018
+            into, output, errors = process.stdin.fileno(), process.stdout.fileno(), process.stderr.fileno()
+            with self.boundary.relay_client(into, stdin, on_stdout, on_stderr) as client:
+                status = client.run({output: client.receive, errors: client.note_error}, check)
+                if status is not None:
+                    return status
+                return client.ended_early(exit_status(process), fix=f"correct that, {_ALTERNATIVES}")
 
     def _mounts(self, programs: list[str], env: Mapping[str, str], cwd: Path) -> list[str]:
         """Return the bwrap options that expose the job's paths and the installations of these programs."""
-        access = self.socket_dir.access
+        access = self.boundary.access
         private, job_paths = (*self.sandbox.private, *access.private), (*access.writable, *access.readable)
         found = Installations(job_paths, (*private, Path("/tmp"), Path("/run")))
         self._find(found, env, (*programs, *access.programs))
@@ -123,7 +113,7 @@ class _BubblewrapSession:
         for place in sorted({place.resolve() for place in private if place.is_dir()}):
             if is_within(place, SYSTEM) and place not in SYSTEM:
                 words += ["--tmpfs", str(place)]
-        for name, folder in self.socket_dir.host_paths({**env, **project_env}, TOOL_HOMES).items():
+        for name, folder in self.boundary.host_paths({**env, **project_env}, TOOL_HOMES).items():
             if os.path.isdir(folder) and not found.contains_private_path(folder):  # noqa: PTH112
                 words += ["--tmpfs", str(folder)]
                 found.exposed.update(
@@ -136,7 +126,7 @@ class _BubblewrapSession:
         for path, target in found.links.items():
             if not is_within(path, there):
                 words += ["--symlink", str(target), str(path)]
-        for path, place, writable in ((self.socket_dir.folder, Path(INSIDE), False), *access.binds):
+        for path, place, writable in ((self.boundary.folder, Path(INSIDE), False), *access.binds):
             words += ["--bind" if writable else "--ro-bind", str(path), str(place)]
         return words
 
@@ -145,10 +135,10 @@ class _BubblewrapSession:
         found.search_in(env.get("PATH", os.defpath))
         for program in programs:
             found.add(program)
-        for path in filter(os.path.isfile, self.socket_dir.host_paths(env, CERTIFICATES).values()):
+        for path in filter(os.path.isfile, self.boundary.host_paths(env, CERTIFICATES).values()):
             if not is_within(path, SYSTEM):
                 found.exposed.add(path)
-        for folder in self.socket_dir.host_paths(env, TOOLCHAIN_FOLDERS).values():
+        for folder in self.boundary.host_paths(env, TOOLCHAIN_FOLDERS).values():
             if not found.add_toolchain(folder):
                 found.expose(folder)
 

@@ -35,6 +35,7 @@ class SandboxConfig(BaseModel):
     bwrap: str | None = None  # its path, if it was found
     store: str = ""  # a hash of the database's path, which labels this project's containers
     owner_lock: Path | None = None  # the file that gives the gateway's HTTP port, which no job may reach
+    job_folders: Path | None = None  # where a container's temporary folders go
     private: tuple[Path, ...] = ()  # never mounted whole, even if a program is installed there
     tool_homes: dict[str, Path] = {}  # the user's, for bubblewrap, by the variable that names each
     proxies: dict[str, str] = Field(default={}, repr=False)  # the user's own: `http`, `https` and `no`

@@ -5,11 +5,8 @@ import os
 import re
 import secrets
 import shutil
-import socket
-import struct
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,14 +17,17 @@ from docker.types import Healthcheck, LogConfig, Mount
 
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.outages import outage_in
+from roundtable.sandbox.attached import OutputSplitter, attached
+from roundtable.sandbox.boundary import CERTIFICATES, INSIDE, SANDBOX_HOME, Boundary, open_boundary
 from roundtable.sandbox.config import Access, SandboxConfig
-from roundtable.sandbox.engine import OWNER_LABEL, SOCKET_DIR_LABEL, STORE_LABEL, Engine, connected
+from roundtable.sandbox.engine import FOLDER_LABEL, OWNER_LABEL, STORE_LABEL, TIMEOUT_S, Engine, connected
+from roundtable.sandbox.relay_client import Reader, RelayClient
 from roundtable.sandbox.session import OUT_OF_MEMORY, SandboxSession
-from roundtable.sandbox.socket_dir import CERTIFICATES, INSIDE, SANDBOX_HOME, SocketDir, open_socket_dir
-from roundtable_supervisor.programs import CHECK_INTERVAL_S
+from roundtable_supervisor.clock import awake_time
 
-_FRAME = struct.Struct(">BxxxL")  # which stream, and how many bytes follow
 _KILLED = 137
+_NO_RELAY = b"-"  # what enter.sh prints first if the image has no Python. No frame begins with it
+_INSTALLATION = Path(__file__).parents[1]
 # Variables that name the host's files. The image sets its own.
 _HOST_ONLY = re.compile(r"PATH|SHELL|(DY)?LD_\w+|SSL_CERT_DIR|VIRTUAL_ENV|PYTHONHOME")
 _LOCALE = re.compile(r"LANG|LANGUAGE|LC_\w+")
@@ -49,24 +49,24 @@ def require_ready(sandbox: SandboxConfig) -> None:
 @contextlib.contextmanager
 def opened(sandbox: SandboxConfig, access: Access) -> Iterator[SandboxSession]:
     """Open a session that runs each program in a new container."""
-    with connected(sandbox) as engine, open_socket_dir(sandbox, access) as socket_dir:
+    with connected(sandbox) as engine, open_boundary(sandbox, access) as boundary:
         with engine.translating_errors():
             engine.reap()
             engine.require_image()
             limits = engine.limits()
-        yield _ContainerSession(engine, socket_dir, limits)
+        yield _ContainerSession(engine, boundary, limits)
 
 
 @dataclass
 class _ContainerSession:
     engine: Engine
-    socket_dir: SocketDir
+    boundary: Boundary
     limits: Mapping[str, Any]
     ran_out_of_memory: bool = False
 
     @property
     def table_url(self) -> str | None:
-        return self.socket_dir.table_url
+        return self.boundary.table_url
 
     def run(
         self,
@@ -80,8 +80,7 @@ class _ContainerSession:
         stdin: bytes | int = b"",
         hold: Sequence[int] = (),
     ) -> int:
-        engine, api, name = self.engine, self.engine.api, f"roundtable-{secrets.token_hex(6)}"
-        stderr_tail, self.ran_out_of_memory = bytearray(), False
+        name, stderr_tail, self.ran_out_of_memory = f"roundtable-{secrets.token_hex(6)}", bytearray(), False
 
         def on_error(chunk: bytes) -> None:
             recent = stderr_tail + chunk
@@ -89,22 +88,49 @@ class _ContainerSession:
             stderr_tail[:] = recent[-1000:]
             on_stderr(chunk)
 
-        with self._removing(name, hold), contextlib.ExitStack() as stack:
-            stack.callback(self.socket_dir.report_refusals, on_stderr)
-            # stdin is passed as a file, since Podman cuts off the output of a program that leaves it unread.
-            _write_input(self.socket_dir.folder / name, stdin)
-            stack.callback((self.socket_dir.folder / name).unlink)
-            with engine.translating_errors():
-                self._create(name, argv, cwd, env)
-                streams = stack.enter_context(_attached(engine, name))
-                api.start(name)
-            _pump(streams, {1: on_stdout, 2: on_error}, check)
-            state = self._wait(name, check)
-        if status := int(state["ExitCode"]):
-            engine.require_running()  # an engine that shuts down kills its containers
-        if status == _KILLED and state.get("OOMKilled") and OUT_OF_MEMORY.encode() not in stderr_tail:
-            on_error(f"{self._out_of_memory}\n".encode())
+        # For an image with no relay. Podman would cut off the output of a program that left its stdin unread.
+        (self.boundary.folder / "stdin").write_bytes(b"" if isinstance(stdin, int) else stdin)
+        with (
+            self._removing(name, hold),
+            self._started(name, argv, cwd, env) as streams,
+            self.boundary.relay_client(streams, stdin, on_stdout, on_error) as client,
+        ):
+            output = _Output(client, on_stdout, on_error)
+            status = client.run({streams: output.feed}, check)
+            if status is None:
+                status = self._wait(name, check)
+                if status:
+                    self.engine.require_running()  # an engine that shuts down kills its containers
+                if output.has_relay:
+                    status = client.ended_early(status, fix=self._fix_for(client.errors))
+                elif isinstance(stdin, int) or (status and self.boundary.has_routes):
+                    on_error(f"roundtable: {self._no_relay}\n".encode())
+            if status == _KILLED and not self.ran_out_of_memory and self._state(name).get("OOMKilled"):
+                on_error(f"{self._out_of_memory}\n".encode())
         return status
+
+    @contextlib.contextmanager
+    def _started(self, name: str, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Iterator[int]:
+        """Create and start a container, and return the descriptor of its attached streams."""
+        with contextlib.ExitStack() as stack:
+            with self.engine.translating_errors():
+                self._create(name, argv, cwd, env)
+                streams = stack.enter_context(attached(self.engine, name))
+                self.engine.api.start(name)
+            yield streams
+
+    def _fix_for(self, errors: bytes) -> str:
+        """Return the advice for a container that printed these errors in place of starting the relay."""
+        if f"{INSIDE}/enter.sh".encode() in errors:
+            return f"if the engine is in a virtual machine, share {self.boundary.folder.parents[1]} with it"
+        return f"the image {self.engine.sandbox.image} needs a working python3, of version 3.7 or newer"
+
+    @property
+    def _no_relay(self) -> str:
+        return (
+            f"the image {self.engine.sandbox.image} has no python3, without which a job cannot reach allowed "
+            "hosts or the table's tools, nor hold a dialogue; add python3 to it"
+        )
 
     @property
     def _out_of_memory(self) -> str:
@@ -116,7 +142,8 @@ class _ContainerSession:
         config = api.create_container_config(
             sandbox.image,
             list(argv),
-            entrypoint=["/bin/sh", f"{INSIDE}/enter.sh", f"{INSIDE}/{name}"],
+            entrypoint=["/bin/sh", f"{INSIDE}/enter.sh", self.boundary.ports],
+            stdin_open=True,  # until we detach or die, and then the relay exits
             user=user,
             working_dir=str(cwd),
             environment=[
@@ -126,10 +153,11 @@ class _ContainerSession:
             labels={
                 STORE_LABEL: sandbox.store,
                 OWNER_LABEL: str(os.getpid()),
-                SOCKET_DIR_LABEL: str(self.socket_dir.folder),
+                FOLDER_LABEL: str(self.boundary.folder),
             },
             host_config=api.create_host_config(
                 network_mode="none",
+                init=False,  # the relay is PID 1, which the job cannot kill
                 read_only=True,
                 cap_drop=["ALL"],
                 # SELinux would have us relabel the user's files before a container could read them.
@@ -145,9 +173,7 @@ class _ContainerSession:
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         ours = {"LANG": "C.UTF-8", "ROUNDTABLE_OUT_OF_MEMORY": self._out_of_memory}
         names = (name for name in env if not _HOST_ONLY.fullmatch(name) and not _LOCALE.fullmatch(name))
-        return (
-            self.socket_dir.environment(self._with_certificates({name: env[name] for name in names})) | ours
-        )
+        return self.boundary.environment(self._with_certificates({name: env[name] for name in names})) | ours
 
     def _with_certificates(self, env: dict[str, str]) -> dict[str, str]:
         """Copy the certificate files that `env` names into the sandbox, and return it with their new paths.
@@ -156,28 +182,49 @@ class _ContainerSession:
         path that is no readable file on the host is left alone, as it may be one of the image's.
         """
         copies = {}
-        for name, path in self.socket_dir.host_paths(env, CERTIFICATES).items():
+        for name, path in self.boundary.host_paths(env, CERTIFICATES).items():
             with contextlib.suppress(OSError):
-                shutil.copyfile(path, self.socket_dir.folder / f"{name}.pem")
+                shutil.copyfile(path, self.boundary.folder / f"{name}.pem")
                 copies[name] = f"{INSIDE}/{name}.pem"
         return env | copies
 
     def _mounts(self) -> list[Mount]:
-        binds = [(self.socket_dir.folder, Path(INSIDE), False), *self.socket_dir.access.binds]
-        return [Mount(str(at), str(path), "bind", read_only=not writable) for path, at, writable in binds]
+        binds = [(self.boundary.folder, Path(INSIDE), False), *self.boundary.access.binds]
+        return [
+            Mount(str(at), str(path if writable else self._mountable(path)), "bind", read_only=not writable)
+            for path, at, writable in binds
+        ]
 
-    def _wait(self, name: str, check: Callable[[], None]) -> dict[str, Any]:
-        """Wait for the container to stop, and return its state.
+    def _mountable(self, path: Path) -> Path:
+        """Return the path or, for a folder of Roundtable's installation, a copy that the engine can see."""
+        if not path.is_relative_to(_INSTALLATION):
+            return path
+        copy = self.boundary.folder / "installed" / path.relative_to(_INSTALLATION)
+        copy.mkdir(parents=True, exist_ok=True)
+        for script in path.glob("*.py"):
+            shutil.copyfile(script, copy / script.name)
+        return copy
+
+    def _state(self, name: str) -> dict[str, Any]:
+        with self.engine.translating_errors():
+            state: dict[str, Any] = self.engine.api.inspect_container(name)["State"]
+        return state
+
+    def _wait(self, name: str, check: Callable[[], None]) -> int:
+        """Wait for a container whose streams have ended to stop, and return its exit status.
 
         This polls, because Podman's own wait looks only four times a second and would not let us `check`.
         """
-        while True:
-            with self.engine.translating_errors():
-                state: dict[str, Any] = self.engine.api.inspect_container(name)["State"]
-            if not state["Running"]:
-                return state
+        give_up_at = awake_time() + TIMEOUT_S
+        while (state := self._state(name))["Running"]:
+            if awake_time() > give_up_at:
+                raise RoundtableError(
+                    f"the container engine at {self.engine.sandbox.engine} cut off a running job's streams",
+                    code="engine_stopped",
+                )
             check()
             time.sleep(0.01)
+        return int(state["ExitCode"])
 
     @contextlib.contextmanager
     def _removing(self, name: str, hold: Sequence[int]) -> Iterator[None]:
@@ -201,48 +248,19 @@ class _ContainerSession:
                     reaper.kill()
 
 
-def _write_input(path: Path, stdin: bytes | int) -> None:
-    """Put a program's input at `path`: as a file, or as a named pipe that is fed from a descriptor."""
-    if not isinstance(stdin, int):
-        path.write_bytes(stdin)
-        return
-    os.mkfifo(path)
-    source = os.dup(stdin)
+class _Output:
+    """Passes a container's output to the relay's client or, if the image has no relay, to the caller."""
 
-    def feed() -> None:
-        with contextlib.suppress(OSError), open(source, "rb", 0) as reader, path.open("wb", 0) as pipe:  # noqa: PTH123
-            shutil.copyfileobj(reader, pipe)
+    def __init__(self, client: RelayClient, on_stdout: Reader, on_stderr: Reader) -> None:
+        self._client, self._on_stdout, self._on_stderr = client, on_stdout, on_stderr
+        self._splitter = OutputSplitter(self._on_first_output, client.note_error)
+        self.feed, self.has_relay = self._splitter.feed, True
 
-    threading.Thread(target=feed, daemon=True).start()
-
-
-@contextlib.contextmanager
-def _attached(engine: Engine, name: str) -> Iterator[socket.socket]:
-    wrapper: Any = engine.api.attach_socket(name, {"stdout": 1, "stderr": 1, "stream": 1})
-    with wrapper._sock as streams, contextlib.closing(wrapper._response):
-        yield streams
-
-
-def _pump(
-    streams: socket.socket, readers: Mapping[int, Callable[[bytes], None]], check: Callable[[], None]
-) -> None:
-    """Pass the container's stdout and stderr to their readers until the output ends."""
-    unread = bytearray()
-    streams.settimeout(CHECK_INTERVAL_S)
-    while True:
-        check()
-        try:
-            chunk = streams.recv(2**16)
-        except TimeoutError:
-            continue
-        except ConnectionError:
-            return
-        if not chunk:
-            return
-        unread += chunk
-        while len(unread) >= _FRAME.size:
-            stream, size = _FRAME.unpack_from(unread)
-            if len(unread) < (end := _FRAME.size + size):
-                break
-            readers.get(stream, readers[2])(bytes(unread[_FRAME.size : end]))
-            del unread[:end]
+    def _on_first_output(self, chunk: bytes) -> None:
+        self.has_relay = not chunk.startswith(_NO_RELAY)
+        if self.has_relay:
+            self._splitter.on_stdout = self._client.receive
+        else:
+            self._splitter.on_stdout, self._splitter.on_stderr = self._on_stdout, self._on_stderr
+            self._on_stderr(self._client.errors)  # stderr may have come first
+        self._splitter.on_stdout(chunk.removeprefix(_NO_RELAY))

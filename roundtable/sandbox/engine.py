@@ -12,9 +12,9 @@ from docker.errors import APIError, DockerException, NotFound
 
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.sandbox.config import ALTERNATIVES, DEFAULT_IMAGE, SandboxConfig
-from roundtable.sandbox.socket_dir import is_in_use
+from roundtable.sandbox.job_folders import is_in_use
 
-STORE_LABEL, OWNER_LABEL, SOCKET_DIR_LABEL = "roundtable.store", "roundtable.owner", "roundtable.hall"
+STORE_LABEL, OWNER_LABEL, FOLDER_LABEL = "roundtable.store", "roundtable.owner", "roundtable.hall"
 TIMEOUT_S = 60
 _ALTERNATIVES = ALTERNATIVES["container"]
 _START = "`systemctl --user start podman.socket`, or `sudo systemctl start docker`"
@@ -75,8 +75,8 @@ class Engine:
             all=True, filters={"label": f"{STORE_LABEL}={self.sandbox.store}"}
         ):
             labels = container["Labels"]
-            is_ours = labels.get(STORE_LABEL) == self.sandbox.store and SOCKET_DIR_LABEL in labels
-            if is_ours and not is_in_use(Path(labels[SOCKET_DIR_LABEL])):
+            is_ours = labels.get(STORE_LABEL) == self.sandbox.store and FOLDER_LABEL in labels
+            if is_ours and not is_in_use(Path(labels[FOLDER_LABEL])):
                 with contextlib.suppress(APIError):  # another process may be removing it
                     self.remove(container["Id"])
 

@@ -1,11 +1,13 @@
-# A container's entry point. It starts the job, under the relay if the image has a Python, and reports an
-# out-of-memory kill, which an engine may miss. Arguments: the file that holds stdin, then the command.
-input=$1
+# A container's entry point. It starts the job under the relay, and reports an out-of-memory kill, which an
+# engine may miss. Arguments: the relay's ports, then the command. The relay runs it again, with `-` as ports.
+ports=$1
 shift
 export ROUNDTABLE_IMAGE_PATH="$PATH"  # for an agent's login shell, which resets PATH
-if [ "$input" != - ]; then
-    exec <"$input"
-    command -v python3 >/dev/null && exec python3 -IS "${0%/*}/relay.py" /bin/sh "$0" - "$@"
+if [ "$ports" != - ]; then
+    command -v python3 >/dev/null && exec python3 -BEsS "${0%/*}/relay.py" "$ports" /bin/sh "$0" - "$@"
+    # With no Python there is no relay: the job has no connections, and its output follows this mark as it is.
+    printf %s -
+    exec <"${0%/*}/stdin"
 fi
 (exec "$@")
 status=$?

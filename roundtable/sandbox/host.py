@@ -34,5 +34,5 @@ def opened(sandbox: SandboxConfig, access: Access) -> Iterator[SandboxSession]:
         return
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    with serving({listener: partial(forward_to_socket, access.table)}):
+    with serving(listener, partial(forward_to_socket, access.table)):
         yield _HostSession(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")

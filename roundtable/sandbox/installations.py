@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from roundtable.sandbox.socket_dir import is_within
+from roundtable.sandbox.boundary import is_within
 
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
 # The parts of a prefix such as ~/.local that are exposed. `share` and `etc` are not: they can hold logins.

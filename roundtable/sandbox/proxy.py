@@ -7,8 +7,8 @@ import socket
 from collections.abc import Mapping
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from roundtable.sandbox.connections import splice
 from roundtable.sandbox.hosts import AllowList, Forbidden, Target
-from roundtable.sandbox.relay import splice
 
 MAX_HEAD_BYTES = 2**16
 MAX_REFUSALS = 10

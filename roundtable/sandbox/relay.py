@@ -1,43 +1,78 @@
-"""The first process in a sandbox: it runs the job, and forwards loopback ports to the mounted sockets.
+"""The first process in a sandbox. It runs the job, and carries the job's streams and connections outside.
 
-Each socket beside this file is named after its port. The script runs on the image's interpreter, which may be
-old: keep it to the standard library of 3.7.
+They are all multiplexed over the relay's own stdin and stdout. When its stdin ends, the relay exits, and the
+kernel kills every other process in the sandbox. Its stderr is for its own failures.
+
+Arguments: the loopback ports to listen on, joined by commas, and then the command. The script runs on the
+image's interpreter, which may be old: keep it to the standard library of 3.7.
 """
 
 from __future__ import annotations
 
 import contextlib
+import io
+import itertools
 import os
+import select
 import signal
 import socket
 import sys
-import threading
+from functools import partial
 
-LIFELINE = "lifeline"  # a socket that closes when the process outside the sandbox ends
-
-
-def splice(one: socket.socket, other: socket.socket) -> None:
-    """Copy data between two sockets in both directions, until both have finished sending."""
-    back = threading.Thread(target=_copy, args=(other, one), daemon=True)
-    back.start()
-    _copy(one, other)
-    back.join()
+from roundtable.sandbox.multiplexer import EXIT, OPEN, READY, STDERR, STDIN, STDOUT, Multiplexer, poll
 
 
-def _copy(source: socket.socket, target: socket.socket) -> None:
-    try:
-        for chunk in iter(lambda: source.recv(2**16), b""):
-            target.sendall(chunk)
-        target.shutdown(socket.SHUT_WR)
-    except OSError:
-        hang_up(source)
-        hang_up(target)
+class Relay:
+    """The inside end of a sandbox's streams."""
 
+    def __init__(self, ports: list[int], argv: list[str]) -> None:
+        # Some programs log to /proc/1/fd/1, which must not lead into the frames.
+        self._multiplexer = Multiplexer(os.dup(1), lambda *_: None)
+        os.dup2(2, 1)
+        self._numbers = itertools.count(STDERR + 1)
+        self._listeners = [(listener, port) for port in ports for listener in _listeners(port)]
+        self._signals = _pipe_of_child_signals()
+        self._job, pipes = _start(argv)
+        for number, pipe in enumerate(pipes):
+            self._multiplexer.add(number, pipe)
+        self._multiplexer.send(READY)
 
-def hang_up(connection: socket.socket) -> None:
-    """Shut a socket down. Unlike closing it, this wakes a thread that is waiting on it."""
-    with contextlib.suppress(OSError):
-        connection.shutdown(socket.SHUT_RDWR)
+    def run(self) -> None:
+        """Serve until stdin ends. Leaving any earlier could make an engine drop the last of the output."""
+        own = [(0, self._receive), (self._signals, self._reap)]
+        accepting = [(each.fileno(), partial(self._accept, each, port)) for each, port in self._listeners]
+        watches = [(descriptor, select.POLLIN, act) for descriptor, act in (*own, *accepting)]
+        while True:
+            poll([*watches, *self._multiplexer.watches()])
+
+    def _receive(self) -> None:
+        chunk = os.read(0, 2**18)
+        if not chunk:
+            os._exit(128 + signal.SIGTERM)
+        self._multiplexer.receive(chunk)
+
+    def _accept(self, listener: socket.socket, port: int) -> None:
+        with contextlib.suppress(OSError):
+            connection = listener.accept()[0]
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            number = next(self._numbers)
+            self._multiplexer.send(OPEN, number, port)
+            self._multiplexer.add(number, connection)
+
+    def _reap(self) -> None:
+        """Collect the processes that have ended: the job, and the orphans that PID 1 inherits."""
+        os.read(self._signals, 4096)
+        with contextlib.suppress(ChildProcessError):
+            for pid, status in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
+                if pid == self._job:
+                    killed_by = os.WTERMSIG(status)
+                    self._finish(128 + killed_by if killed_by else os.WEXITSTATUS(status))
+
+    def _finish(self, status: int) -> None:
+        self._job = 0
+        for number in {STDOUT, STDERR} & self._multiplexer.channels.keys():
+            self._multiplexer.channels[number].read_last()
+        self._multiplexer.send(EXIT, value=status)
 
 
 def _listeners(port: int) -> list[socket.socket]:
@@ -47,36 +82,31 @@ def _listeners(port: int) -> list[socket.socket]:
             listener = socket.socket(family)
             listener.bind((address, port))
             listener.listen(128)
+            listener.setblocking(False)
             found.append(listener)
     return found
 
 
-def _serve(listener: socket.socket, path: str) -> None:
-    while True:
-        with contextlib.suppress(OSError, RuntimeError):  # the job may have used up the threads, for now
-            threading.Thread(target=_forward, args=(listener.accept()[0], path), daemon=True).start()
+def _pipe_of_child_signals() -> int:
+    """Return a descriptor that becomes readable when a child process ends."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    return reader
 
 
-def _forward(connection: socket.socket, path: str) -> None:
-    with contextlib.suppress(OSError, RuntimeError), connection, socket.socket(socket.AF_UNIX) as remote:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        remote.connect(path)
-        splice(connection, remote)
-
-
-def _exit_with_caller(path: str) -> None:
-    """Exit when the caller's socket closes. The kernel then kills all other processes in the sandbox."""
-    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(path)
-        connection.recv(1)
-    os._exit(128 + signal.SIGTERM)
-
-
-def _start(argv: list[str]) -> int:
+def _start(argv: list[str]) -> tuple[int, list[io.FileIO]]:
+    """Start the job. Return its pid, and our ends of its stdin, stdout and stderr."""
+    (stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr) = os.pipe(), os.pipe(), os.pipe()
     pid = os.fork()
     if pid:
-        return pid
+        for descriptor in (stdin, stdout, stderr):
+            os.close(descriptor)
+        return pid, [io.FileIO(to_stdin, "w"), io.FileIO(from_stdout), io.FileIO(from_stderr)]
     try:
+        for number, descriptor in ((STDIN, stdin), (STDOUT, stdout), (STDERR, stderr)):
+            os.dup2(descriptor, number)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvp(argv[0], argv)
@@ -85,20 +115,6 @@ def _start(argv: list[str]) -> int:
         os._exit(127 if isinstance(error, FileNotFoundError) else 126)
 
 
-def main() -> None:
-    folder = os.path.dirname(__file__)
-    ports = filter(str.isdigit, os.listdir(folder))
-    routes = [(listener, f"{folder}/{port}") for port in ports for listener in _listeners(int(port))]
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # as PID 1, we get only the signals that we handle
-    job = _start(sys.argv[1:])
-    for route in routes:
-        threading.Thread(target=_serve, args=route, daemon=True).start()
-    threading.Thread(target=_exit_with_caller, args=(f"{folder}/{LIFELINE}",), daemon=True).start()
-    while True:
-        pid, status = os.wait()
-        if pid == job:
-            os._exit(os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status))
-
-
 if __name__ == "__main__":
-    main()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # as PID 1, we get only the signals that we handle
+    Relay([int(port) for port in sys.argv[1].split(",")], sys.argv[2:]).run()

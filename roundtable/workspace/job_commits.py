@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from roundtable.core.errors import GitError
+from roundtable.core.folders import remove_tree
 from roundtable.workspace.git import Git, display_path
 from roundtable.workspace.job_repository import JobRepository
-from roundtable.workspace.sanitize import crosses_symlink, remove_special_files, remove_tree
+from roundtable.workspace.sanitize import crosses_symlink, remove_special_files
 
 # What could make git run a job's program, or read or write outside the folder.
 _UNTRUSTED = ("config", "config.worktree", "commondir", "hooks", "index", "index.lock", "objects/info")

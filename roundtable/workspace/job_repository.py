@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from roundtable.core.folders import remove_tree
 from roundtable.workspace.git import Git, config_file
-from roundtable.workspace.sanitize import copy_plain_files, remove_tree
+from roundtable.workspace.sanitize import copy_plain_files
 
 _BASIC_SETTINGS = re.compile(
     r"core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)"

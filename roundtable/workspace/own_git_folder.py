@@ -9,7 +9,7 @@ import os
 import shutil
 from pathlib import Path
 
-from roundtable.workspace.sanitize import remove_tree
+from roundtable.core.folders import remove_tree
 from roundtable_supervisor.locks import locked
 
 

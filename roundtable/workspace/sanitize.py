@@ -3,9 +3,10 @@
 import contextlib
 import os
 import shutil
-import stat
 from collections.abc import Collection
 from pathlib import Path
+
+from roundtable.core.folders import make_folders_writable, make_writable, remove_tree
 
 
 def remove_unsafe_files(top: Path, no_repository_in: Collection[Path]) -> None:
@@ -19,7 +20,7 @@ def remove_unsafe_files(top: Path, no_repository_in: Collection[Path]) -> None:
     while pending:
         folder, in_git = pending.pop()
         with contextlib.suppress(OSError):  # what is too deep for us is too deep for git
-            _make_writable(folder)
+            make_writable(folder)
             for entry in list(os.scandir(folder)):
                 is_git = entry.name.lower() == ".git"
                 if is_git and folder == str(top):
@@ -77,25 +78,3 @@ def prepare_destination(top: Path, path: Path) -> None:
             remove_tree(top / step)
     path.parent.mkdir(parents=True, exist_ok=True)
     remove_tree(path)
-
-
-def remove_tree(path: Path) -> None:
-    """Delete a file, a symlink or a whole folder, even a read-only one. A missing path is ignored."""
-    if path.is_dir() and not path.is_symlink():
-        make_folders_writable(path)
-        shutil.rmtree(path)
-    elif os.path.lexists(path):
-        path.unlink()
-
-
-def make_folders_writable(top: Path) -> None:
-    """Make `top` and the folders in it writable. Some package managers and tests leave them read-only."""
-    _make_writable(str(top))
-    for folder, folders, _ in os.walk(top):
-        for name in folders:
-            _make_writable(f"{folder}/{name}")
-
-
-def _make_writable(folder: str) -> None:
-    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK) and stat.S_ISDIR(os.lstat(folder).st_mode):
-        Path(folder).chmod(0o755)

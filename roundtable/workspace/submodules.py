@@ -11,10 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from roundtable.core.errors import GitError
+from roundtable.core.folders import remove_tree
 from roundtable.core.outages import outage_in
 from roundtable.workspace.git import SUBMODULE, Git
 from roundtable.workspace.job_repository import JobRepository, share_objects
-from roundtable.workspace.sanitize import crosses_symlink, remove_tree
+from roundtable.workspace.sanitize import crosses_symlink
 
 
 def pinned(git: Git, commit: str) -> dict[str, str]:

@@ -6,15 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roundtable.core.errors import FilterError, GitError
+from roundtable.core.folders import make_folders_writable, remove_tree
 from roundtable.workspace import submodules
 from roundtable.workspace.excludes import exact_pattern
 from roundtable.workspace.git import SUBMODULE, Entry, Git, display_path
-from roundtable.workspace.sanitize import (
-    crosses_symlink,
-    make_folders_writable,
-    remove_tree,
-    remove_unsafe_files,
-)
+from roundtable.workspace.sanitize import crosses_symlink, remove_unsafe_files
 from roundtable.workspace.unstorable import unstorable_files
 
 __all__ = ["WorkingTree", "add_everything", "remove_tree"]

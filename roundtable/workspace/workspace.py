@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict
 
 from roundtable.core.errors import ConfigError, FilterError, GitError
 from roundtable.core.files import write_atomically
+from roundtable.core.folders import remove_tree
 from roundtable.sandbox.config import Access
 from roundtable.workspace import ignored, job_commits, own_git_folder, submodules
 from roundtable.workspace.edit_log import EditLog
@@ -24,7 +25,7 @@ from roundtable.workspace.excludes import ignore_file, is_among
 from roundtable.workspace.filters import conversion_settings
 from roundtable.workspace.git import Git, config_file
 from roundtable.workspace.job_repository import JobRepository, block_search_upwards, object_stores
-from roundtable.workspace.sanitize import crosses_symlink, prepare_destination, remove_tree
+from roundtable.workspace.sanitize import crosses_symlink, prepare_destination
 from roundtable.workspace.source import Source
 from roundtable.workspace.tree import WorkingTree
 from roundtable_supervisor.locks import locked

@@ -1,11 +1,12 @@
 """Running an external program so that none of its processes outlives the call. No supervisor is needed."""
 
+import contextlib
 import importlib.util
 import os
 import selectors
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from roundtable_supervisor import system
@@ -36,6 +37,25 @@ def run_program(
 
     `stdin` is the whole input, or a descriptor from which the program reads input as it arrives.
     """
+    source, whole = (stdin, b"") if isinstance(stdin, int) else (subprocess.PIPE, stdin)
+    with started_program(argv, cwd=cwd, env=env, stdin=source, hold=hold) as guardian:
+        _pump(guardian, memoryview(whole), on_stdout, on_stderr, check)
+    return exit_status(guardian)
+
+
+@contextlib.contextmanager
+def started_program(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: int = subprocess.PIPE,
+    hold: Sequence[int] = (),
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a program as `run_program` does, for a caller that serves the pipes itself.
+
+    The program's process tree is ended after the block.
+    """
     env, mark = system.with_new_mark(env) if system.is_portable() else (env, "")
     far_end, lifeline = os.pipe()
     try:
@@ -43,7 +63,7 @@ def run_program(
             [sys.executable, "-IS", "-c", _GUARDIAN, str(far_end), " ".join(map(str, hold)), mark, *argv],
             cwd=cwd,
             env={**env, "PWD": str(cwd)},  # some programs trust an inherited PWD over the real one
-            stdin=stdin if isinstance(stdin, int) else subprocess.PIPE,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,
@@ -57,14 +77,19 @@ def run_program(
         os.close(far_end)
     with guardian:
         try:
-            _pump(guardian, memoryview(b"" if isinstance(stdin, int) else stdin), on_stdout, on_stderr, check)
+            yield guardian
         finally:
             os.close(lifeline)
             if mark and (guardian.poll() or 0) < 0:  # it was killed
                 from roundtable_supervisor.process_tree import ProcessTree
 
                 ProcessTree(guardian.pid, mark).end(GRACE_S)
-    return guardian.returncode if guardian.returncode >= 0 else 128 - guardian.returncode
+
+
+def exit_status(process: subprocess.Popen[bytes]) -> int:
+    """Wait for a process, and return its exit status as a shell gives it."""
+    code = process.wait()
+    return code if code >= 0 else 128 - code
 
 
 def _pump(

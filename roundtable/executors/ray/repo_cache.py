@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from roundtable.core.files import write_atomically
+from roundtable.core.folders import remove_tree
 from roundtable.executors.ray import transfer
 from roundtable.executors.ray.messages import Copy, JobBase, Payload
 from roundtable.workspace.git import Git
-from roundtable.workspace.sanitize import prepare_destination, remove_tree
+from roundtable.workspace.sanitize import prepare_destination
 from roundtable.workspace.source import Source
 from roundtable.workspace.workspace import Workspace
 from roundtable_supervisor.locks import is_locked, locked, try_lock

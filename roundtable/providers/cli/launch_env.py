@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from roundtable.providers.cli.agent_shell import AgentShell
 from roundtable.providers.cli.profile import CliProfile
 from roundtable.providers.process import RunProgram
 from roundtable.providers.turn import Turn
-from roundtable.sandbox import open_sandbox
+from roundtable.sandbox import open_sandbox, scratch_folder
 from roundtable.sandbox.config import Access
 
 # Variables that lead to the user's own files, login or network, which a sandbox lacks. Each CLI adds more.
@@ -42,8 +41,8 @@ def open_launch_env(
     turn: Turn, folder: Path | None, cli: type[CliProfile], hosts: Sequence[str]
 ) -> Iterator[LaunchEnv]:
     """Open the turn's sandbox for one call, which may use `folder` and reach `hosts`."""
-    with tempfile.TemporaryDirectory(prefix="roundtable-", ignore_cleanup_errors=True) as temporary:
-        scratch, launcher, env = Path(temporary).resolve(), [], turn.env
+    with scratch_folder(turn.sandbox) as scratch:
+        launcher, env = [], turn.env
         access = Access(table=turn.mcp.socket if turn.mcp else None)
         if turn.home:
             turn.home.mkdir(mode=0o700, parents=True, exist_ok=True)

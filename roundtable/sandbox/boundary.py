@@ -1,17 +1,15 @@
-"""The folder that is mounted into a sandbox to connect it to the outside: sockets, and start-up scripts.
+"""What crosses the boundary of a container or bubblewrap sandbox: ports, variables, and one folder of ours.
 
-The process that started the job holds a lock on the folder. An unlocked folder therefore belongs to a dead
-job, and it and its container can be removed.
+The folder holds the relay's scripts and other plain files. It has no socket, since none can be mounted
+through the virtual machine in which an engine may run.
 """
 
 import contextlib
 import itertools
 import os
 import re
-import secrets
 import shutil
-import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,17 +17,22 @@ from pathlib import Path
 from roundtable.core.errors import ConfigError
 from roundtable.core.variables import CA_BUNDLES
 from roundtable.sandbox.config import Access, SandboxConfig
-from roundtable.sandbox.connections import Handler, forward_to_socket, serving
+from roundtable.sandbox.connections import Handler, forward_to_socket
 from roundtable.sandbox.hosts import AllowList
+from roundtable.sandbox.job_folders import job_folder
 from roundtable.sandbox.proxy import Proxy
-from roundtable.sandbox.relay import LIFELINE
+from roundtable.sandbox.relay_client import Reader, RelayClient
 from roundtable.sandbox.tool_homes import PNPM_STORE
-from roundtable_supervisor.locks import is_locked, locked, socket_directory
 
 INSIDE = "/run/roundtable"  # where the folder is mounted in the sandbox
 SANDBOX_HOME = "/home/sandbox"
 FIRST_PORT = 29170  # inside the sandbox; below the kernel's ephemeral ports
-_SCRIPTS = ("relay.py", "enter.sh")
+# Their paths in the folder. The last is where the relay imports it from.
+_SCRIPTS = (
+    "enter.sh",
+    "relay.py",
+    "roundtable/sandbox/multiplexer.py",
+)
 _HOST_ONLY = re.compile(
     r"TMPDIR|TMP|TEMP|OLDPWD|DBUS_\w+|DISPLAY|WAYLAND_DISPLAY|SSH_AUTH_SOCK|(DOCKER|CONTAINER)_HOST"
     r"|(?i:(HTTPS?|FTP|ALL|NO)_PROXY)"
@@ -40,14 +43,34 @@ _FOLDER_VARIABLE = re.compile(r"HOME|XDG_\w+_(HOME|DIRS?)")
 
 
 @dataclass(frozen=True)
-class SocketDir:
-    """An open socket folder, with the proxy that serves it and the ports that the job uses."""
+class Boundary:
+    """The folder that is mounted in a sandbox, and what serves each of its loopback ports."""
 
     folder: Path
     access: Access
     proxy: Proxy
+    handlers: Mapping[int, Handler]
     proxy_port: int
     table_url: str | None
+    has_routes: bool  # whether the job may reach anything at all
+
+    @property
+    def ports(self) -> str:
+        """The ports, as the relay's first argument."""
+        return ",".join(map(str, self.handlers))
+
+    @contextlib.contextmanager
+    def relay_client(
+        self, relay_stdin: int, stdin: bytes | int, on_stdout: Reader, on_stderr: Reader
+    ) -> Iterator[RelayClient]:
+        """Serve one job during the block. Then add the connections that the proxy refused to its stderr."""
+        client = RelayClient(relay_stdin, self.handlers, stdin, on_stdout, on_stderr)
+        try:
+            yield client
+        finally:
+            client.close()
+            while self.proxy.refusals:
+                on_stderr(f"roundtable: {self.proxy.refusals.pop(0)}\n".encode())
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the job's environment: without the host-only variables, and pointing at our proxy."""
@@ -93,75 +116,35 @@ class SocketDir:
             if path.is_absolute() and not is_within(path, job_paths)
         }
 
-    def report_refusals(self, on_stderr: Callable[[bytes], None]) -> None:
-        """Write a line to the job's stderr for each connection that the proxy has refused."""
-        while self.proxy.refusals:
-            on_stderr(f"roundtable: {self.proxy.refusals.pop(0)}\n".encode())
-
 
 @contextlib.contextmanager
-def open_socket_dir(sandbox: SandboxConfig, access: Access) -> Iterator[SocketDir]:
-    """Create a job's socket folder, serve its sockets while the block runs, and then remove it."""
+def open_boundary(sandbox: SandboxConfig, access: Access) -> Iterator[Boundary]:
+    """Choose a sandbox's ports, and keep its folder while the block runs."""
+    hosts = (*sandbox.allow_hosts, *access.hosts)
     try:
-        allowed = AllowList.of((*sandbox.allow_hosts, *access.hosts), sandbox.owner_lock)
+        allowed = AllowList.of(hosts, sandbox.owner_lock)
     except ValueError as error:
         raise ConfigError(f"a sandbox cannot be opened to this host: {error}") from None
     proxy = Proxy(allowed, sandbox.proxies)
     # Programs bypass a proxy for loopback, so each allowed loopback port is forwarded under its own number.
-    handlers: dict[int | str, Handler] = {
+    handlers: dict[int, Handler] = {
         target.port: partial(proxy.forward, target)
         for target in sorted(allowed.targets)
         if target.is_loopback
     }
     free = (port for port in itertools.count(FIRST_PORT) if port not in handlers)
     proxy_port, table_port = next(free), next(free)
-    handlers |= {proxy_port: proxy.answer, LIFELINE: _wait_for_close}
+    handlers[proxy_port] = proxy.answer
     if access.table:
         handlers[table_port] = partial(forward_to_socket, access.table)
-    with _new_folder() as folder, serving({_listen(folder / str(name)): handlers[name] for name in handlers}):
-        for script in _SCRIPTS:
-            shutil.copyfile(Path(__file__).with_name(script), folder / script)
+    with job_folder(sandbox) as folder:
+        for script in map(folder.joinpath, _SCRIPTS):
+            script.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(Path(__file__).with_name(script.name), script)
         table_url = f"http://127.0.0.1:{table_port}/mcp" if access.table else None
-        yield SocketDir(folder, access, proxy, proxy_port, table_url)
-
-
-def is_in_use(folder: Path) -> bool:
-    """Return whether the process that created this socket folder is still using it."""
-    try:
-        return is_locked(folder.with_name("lock"))
-    except OSError:
-        return True  # it belongs to another user
+        yield Boundary(folder, access, proxy, handlers, proxy_port, table_url, bool(hosts or access.table))
 
 
 def is_within(path: Path, folders: tuple[Path, ...]) -> bool:
     """Return whether the path is one of the folders or is inside one. Symlinks are not resolved."""
     return any(Path(os.path.normpath(path)).is_relative_to(folder) for folder in folders)
-
-
-@contextlib.contextmanager
-def _new_folder() -> Iterator[Path]:
-    """Create and lock a new socket folder, after deleting those of dead jobs."""
-    parent = socket_directory("roundtable", Path("/")).with_name("halls")
-    parent.mkdir(exist_ok=True)
-    folder = parent / secrets.token_hex(8)
-    with contextlib.ExitStack() as stack:
-        with locked(parent):  # or a new folder could be deleted before it is locked
-            for other in parent.iterdir():
-                if not is_in_use(other / "shown"):
-                    shutil.rmtree(other, ignore_errors=True)
-            (folder / "shown").mkdir(parents=True)
-            (folder / "lock").touch()
-            stack.enter_context(locked(folder / "lock"))
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        yield folder / "shown"  # the lock is not mounted, or the job could hold it and seem alive
-
-
-def _listen(path: Path) -> socket.socket:
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(str(path))
-    listener.listen(128)
-    return listener
-
-
-def _wait_for_close(connection: socket.socket) -> None:
-    connection.recv(1)

@@ -1,0 +1,29 @@
+"""Deleting folders that a job may have left read-only."""
+
+import os
+import shutil
+import stat
+from pathlib import Path
+
+
+def remove_tree(path: Path) -> None:
+    """Delete a file, a symlink or a whole folder, even a read-only one. A missing path is ignored."""
+    if path.is_dir() and not path.is_symlink():
+        make_folders_writable(path)
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        path.unlink()
+
+
+def make_folders_writable(top: Path) -> None:
+    """Make `top` and the folders in it writable. Some package managers and tests leave them read-only."""
+    make_writable(str(top))
+    for folder, folders, _ in os.walk(top):
+        for name in folders:
+            make_writable(f"{folder}/{name}")
+
+
+def make_writable(folder: str) -> None:
+    """Make one folder writable. A symlink is not followed."""
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK) and stat.S_ISDIR(os.lstat(folder).st_mode):
+        Path(folder).chmod(0o755)
