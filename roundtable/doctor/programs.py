@@ -10,7 +10,7 @@ from pathlib import Path
 from roundtable.checks.several_suites import each_suite
 from roundtable.checks.shell import with_interpreter
 from roundtable.config.schema import Tooling
-from roundtable.core.errors import RoundtableError
+from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.doctor.detection import NO_TESTS
 from roundtable.doctor.detection.pip import VENV_PYTHON
 from roundtable.doctor.detection.tools import required_programs
@@ -71,11 +71,15 @@ def examine_tests(
         return Finding("tests", "warning", NO_TESTS, "if there are tests, set test_command")
     suites = each_suite(with_interpreter(tooling.test_command, _interpreter(tooling, folder, sandbox)))
     tools = [each for each in required_programs(tooling) if each != "java" or not _has_jdk(env, sandbox)]
-    missing_tool = _first_problem(tools, folder, env, sandbox)
     others = [command for command in suites if command.partition(" ")[0] not in tools]
     if "venv .venv" in (tooling.setup_command or ""):  # the set-up makes that interpreter
         others = [command for command in others if VENV_PYTHON not in command]
-    if not (missing := missing_tool or _first_problem(others, folder, env, sandbox)):
+    try:
+        missing_tool = _first_problem(tools, folder, env, sandbox)
+        missing = missing_tool or _first_problem(others, folder, env, sandbox)
+    except ConfigError as error:  # the sandbox itself failed
+        return Finding.from_error("tests", error)
+    if not missing:
         after = f", after `{tooling.setup_command}`" if tooling.setup_command else ""
         return Finding("tests", "ok", f"`{tooling.test_command}` can start{after}", installed=True)
     fix = "install it" if missing_tool else "install it, or set `python` or `setup_command`"
@@ -127,8 +131,13 @@ def _start_problem(command: str, folder: Path | None, env: Mapping[str, str], sa
                 return probe(argv, {**env, **variables})
             return probe(argv, sandbox.inherited(env) | variables, session.run, Path("/"))
 
-    if ask("/bin/sh", "-c", 'command -v "$0"', program).status != 0:
+    found = ask("/bin/sh", "-c", 'command -v "$0"', program)
+    if found.is_not_found:
         return f"`{program}` is not installed"
+    if found.status != 0:
+        raise ConfigError(
+            f"looking for `{program}` failed ({found.first_line or f'exit status {found.status}'})"
+        )
     if "python" in Path(program).name and arguments[:1] == ["-m"] and arguments[1:]:
         module = arguments[1].partition(".")[0]
         script = "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))"

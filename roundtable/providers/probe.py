@@ -29,6 +29,11 @@ class ProbeResult(NamedTuple):
     def first_line(self) -> str:
         return (self.stdout or self.stderr).partition("\n")[0][:200]
 
+    @property
+    def is_not_found(self) -> bool:
+        """Whether `command -v` ran and found nothing. Shells differ in the status that says so."""
+        return self.status in (1, 127)
+
 
 def probe(
     argv: Sequence[str], env: Mapping[str, str], run: RunProgram = run_program, cwd: Path | None = None

@@ -52,8 +52,10 @@ def require_installed(provider: Provider, env: Mapping[str, str], sandbox: Sandb
     if sandbox.kind == "container":
         require_sandbox(sandbox)
         result = probe_as_seat(["/bin/sh", "-c", 'command -v "$0"', program], provider, seat_env, sandbox)
-        if result.status != 0:
-            why = f" ({result.first_line})" if result.first_line else ""
+        why = f" ({result.first_line})" if result.first_line else ""
+        if result.status != 0 and not result.is_not_found:
+            raise ConfigError(f"a container of the image {sandbox.image} failed{why}")
+        if result.is_not_found:
             raise ConfigError(
                 f"the image {sandbox.image} has no `{program}`{why}",
                 fix="add it to the Containerfile that `roundtable image` prints and build that, "

@@ -11,6 +11,7 @@ import math
 import os
 import re
 import subprocess
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -32,7 +33,7 @@ from roundtable.config.provider import Provider
 from roundtable.config.root import Root
 from roundtable.config.schema import Agent
 from roundtable.core import globs
-from roundtable.core.errors import RoundtableError
+from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.secrets import assignments
 from roundtable.journal.budget import Allowance
 from roundtable.patches.apply import Edit, File, applied
@@ -44,7 +45,9 @@ from roundtable.providers.cli.launch_env import LaunchEnv
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
 from roundtable.sandbox.hosts import AllowList, Forbidden, Target
+from roundtable.sandbox.multiplexer import CREDIT, DATA, END, EXIT, HEADER, OPEN, READY, STOP
 from roundtable.sandbox.proxy import read_request
+from roundtable.sandbox.relay_client import RelayClient
 from roundtable.symbols import syntax
 from roundtable.table.resolve import resolve
 from roundtable.workflows.debate.voting import read_ballot
@@ -346,6 +349,33 @@ def proxy(_):
     return [f"{head} HTTP/1.1\r\nHost: a.test\r\nConnection: x\r\n\r\n" for head in heads], check
 
 
+def frames(_):
+    """What a sandbox sends to the outside. Its only port leads to a handler that hangs up."""
+
+    def check(data):
+        output = bytearray()
+        with open(os.devnull, "wb") as relay_stdin, tempfile.TemporaryFile() as stream:  # noqa: PTH123
+            stream.write(data)
+            stream.seek(0)
+            client = RelayClient(relay_stdin.fileno(), {80: bool}, b"input", output.extend, bool)
+            with contextlib.closing(client), contextlib.suppress(ConfigError):
+                assert client.run({stream.fileno(): client.receive}, bool) in (None, *range(256))
+        assert len(output) <= len(data)
+
+    job = [
+        (READY, 0, 0),
+        (OPEN, 3, 80),
+        (DATA, 3, 0),
+        (CREDIT, 0, 5),
+        (STOP, 3, 0),
+        (END, 3, 0),
+        (DATA, 1, 2),
+    ]
+    ending = [(END, 1, 0), (END, 2, 0), (EXIT, 0, 1)]
+    first, last = (b"".join(HEADER.pack(*frame) for frame in part).decode() for part in (job, ending))
+    return [f"{first}hi{last}"], check
+
+
 def hosts(_):
     """A pattern that the configuration accepts must be one that the proxy can use."""
 
@@ -394,6 +424,7 @@ TARGETS = {
     "streams": streams,
     "resets": resets,
     "proxy": proxy,
+    "frames": frames,
     "hosts": hosts,
     "junit": junit,
 }

@@ -18,7 +18,9 @@ slow = pytest.mark.slow
 
 
 def run(engine, folder, script, **settings):
-    sandbox = sandbox_config(Sandbox(**settings), "container", engine.env, ProjectFolder(folder))
+    sandbox = sandbox_config(
+        Sandbox(**settings), "container", engine.env | {"HOME": str(folder / "home")}, ProjectFolder(folder)
+    )
     output = bytearray()
     with open_sandbox(sandbox, Access(writable=(folder,))) as room:
         status = room.run(
