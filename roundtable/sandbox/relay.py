@@ -39,9 +39,9 @@ class Relay:
 
     def run(self) -> None:
         """Serve until stdin ends. Leaving any earlier could make an engine drop the last of the output."""
-        own = [(0, self._receive), (self._signals, self._reap)]
-        accepting = [(each.fileno(), partial(self._accept, each, port)) for each, port in self._listeners]
-        watches = [(descriptor, select.POLLIN, act) for descriptor, act in (*own, *accepting)]
+        watches = [(0, select.POLLIN, self._receive), (self._signals, select.POLLIN, self._reap)]
+        for listener, port in self._listeners:
+            watches.append((listener.fileno(), select.POLLIN, partial(self._accept, listener, port)))
         while True:
             poll([*watches, *self._multiplexer.watches()])
 
