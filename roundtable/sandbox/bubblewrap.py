@@ -17,6 +17,7 @@ from roundtable.core.variables import TOOLCHAIN_FOLDERS
 from roundtable.sandbox.boundary import CERTIFICATES, INSIDE, SANDBOX_HOME, Boundary, is_within, open_boundary
 from roundtable.sandbox.config import ALTERNATIVES, Access, SandboxConfig
 from roundtable.sandbox.installations import SYSTEM, TOOLCHAIN_PROGRAMS, Installations
+from roundtable.sandbox.relay_client import SANDBOX_FAILED
 from roundtable.sandbox.session import SandboxSession
 from roundtable.sandbox.tool_homes import TOOL_HOMES, shown_parts
 from roundtable_supervisor.programs import exit_status, started_program
@@ -94,10 +95,9 @@ class _BubblewrapSession:
             assert process.stdin and process.stdout and process.stderr  # noqa: PT018
             into, output, errors = process.stdin.fileno(), process.stdout.fileno(), process.stderr.fileno()
             with self.boundary.relay_client(into, stdin, on_stdout, on_stderr) as client:
-                status = client.run({output: client.receive, errors: client.note_error}, check)
-                if status is not None:
-                    return status
-                return client.ended_early(exit_status(process), fix=f"correct that, {_ALTERNATIVES}")
+                if not client.run({output: client.receive, errors: client.note_error}, check):
+                    return SANDBOX_FAILED
+                return client.job_status(exit_status(process), fix=f"correct that, {_ALTERNATIVES}")
 
     def _mounts(self, programs: list[str], env: Mapping[str, str], cwd: Path) -> list[str]:
         """Return the bwrap options that expose the job's paths and the installations of these programs."""

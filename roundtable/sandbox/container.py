@@ -21,7 +21,7 @@ from roundtable.sandbox.attached import OutputSplitter, attached
 from roundtable.sandbox.boundary import CERTIFICATES, INSIDE, SANDBOX_HOME, Boundary, open_boundary
 from roundtable.sandbox.config import Access, SandboxConfig
 from roundtable.sandbox.engine import FOLDER_LABEL, OWNER_LABEL, STORE_LABEL, TIMEOUT_S, Engine, connected
-from roundtable.sandbox.relay_client import Reader, RelayClient
+from roundtable.sandbox.relay_client import SANDBOX_FAILED, Reader, RelayClient
 from roundtable.sandbox.session import OUT_OF_MEMORY, SandboxSession
 from roundtable_supervisor.clock import awake_time
 
@@ -96,18 +96,18 @@ class _ContainerSession:
             self.boundary.relay_client(streams, stdin, on_stdout, on_error) as client,
         ):
             output = _Output(client, on_stdout, on_error)
-            status = client.run({streams: output.feed}, check)
-            if status is None:
-                status = self._wait(name, check)
-                if status:
-                    self.engine.require_running()  # an engine that shuts down kills its containers
-                if output.has_relay:
-                    status = client.ended_early(status, fix=self._fix_for(client.errors))
-                elif isinstance(stdin, int) or (status and self.boundary.has_routes):
-                    on_error(f"roundtable: {self._no_relay}\n".encode())
-            if status == _KILLED and not self.ran_out_of_memory and self._state(name).get("OOMKilled"):
+            if not client.run({streams: output.feed}, check):
+                return SANDBOX_FAILED
+            state = self._wait(name, check)
+            if status := int(state["ExitCode"]):
+                self.engine.require_running()  # an engine that shuts down kills its containers
+            if status == _KILLED and state.get("OOMKilled") and not self.ran_out_of_memory:
                 on_error(f"{self._out_of_memory}\n".encode())
-        return status
+            if output.has_relay:
+                return client.job_status(status, fix=self._fix_for(client.errors))
+            if isinstance(stdin, int) or (status and self.boundary.has_routes):
+                on_error(f"roundtable: {self._no_relay}\n".encode())
+            return status
 
     @contextlib.contextmanager
     def _started(self, name: str, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Iterator[int]:
@@ -205,26 +205,23 @@ class _ContainerSession:
             shutil.copyfile(script, copy / script.name)
         return copy
 
-    def _state(self, name: str) -> dict[str, Any]:
-        with self.engine.translating_errors():
-            state: dict[str, Any] = self.engine.api.inspect_container(name)["State"]
-        return state
-
-    def _wait(self, name: str, check: Callable[[], None]) -> int:
-        """Wait for a container whose streams have ended to stop, and return its exit status.
+    def _wait(self, name: str, check: Callable[[], None]) -> dict[str, Any]:
+        """Wait for a container whose streams have ended to stop, and return its state.
 
         This polls, because Podman's own wait looks only four times a second and would not let us `check`.
         """
         give_up_at = awake_time() + TIMEOUT_S
-        while (state := self._state(name))["Running"]:
-            if awake_time() > give_up_at:
-                raise RoundtableError(
-                    f"the container engine at {self.engine.sandbox.engine} cut off a running job's streams",
-                    code="engine_stopped",
-                )
+        while awake_time() < give_up_at:
+            with self.engine.translating_errors():
+                state: dict[str, Any] = self.engine.api.inspect_container(name)["State"]
+            if not state["Running"]:
+                return state
             check()
             time.sleep(0.01)
-        return int(state["ExitCode"])
+        raise RoundtableError(
+            f"the container engine at {self.engine.sandbox.engine} cut off a running job's streams",
+            code="engine_stopped",
+        )
 
     @contextlib.contextmanager
     def _removing(self, name: str, hold: Sequence[int]) -> Iterator[None]:

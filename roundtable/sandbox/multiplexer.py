@@ -27,10 +27,10 @@ DATA = 1  # the value is the number of bytes that follow
 CREDIT = 2  # the value is how many more bytes the other end may send
 END = 3  # this end will send no more on the channel
 STOP = 4  # this end can pass no more on, so the other should end
-# The rest are sent only by the relay, and are left to the multiplexer's owner.
+# The rest are left to the multiplexer's owner.
 READY = 5  # the relay has started
 OPEN = 6  # the job has made a connection; the value is its port
-EXIT = 7  # the job has ended; the value is its exit status
+EXIT = 7  # from the relay: the job has ended. In reply: its output has arrived, so the relay may exit
 
 STDIN, STDOUT, STDERR = range(3)  # the first channels; connections are numbered upwards from there
 

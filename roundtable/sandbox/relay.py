@@ -1,7 +1,7 @@
 """The first process in a sandbox. It runs the job, and carries the job's streams and connections outside.
 
 They are all multiplexed over the relay's own stdin and stdout. When its stdin ends, the relay exits, and the
-kernel kills every other process in the sandbox. Its stderr is for its own failures.
+kernel kills every other process in the sandbox. Its exit status is the job's, and its stderr is its own.
 
 Arguments: the loopback ports to listen on, joined by commas, and then the command. The script runs on the
 image's interpreter, which may be old: keep it to the standard library of 3.7.
@@ -27,8 +27,9 @@ class Relay:
 
     def __init__(self, ports: list[int], argv: list[str]) -> None:
         # Some programs log to /proc/1/fd/1, which must not lead into the frames.
-        self._multiplexer = Multiplexer(os.dup(1), lambda *_: None)
+        self._multiplexer = Multiplexer(os.dup(1), lambda *_: self._exit())
         os.dup2(2, 1)
+        self._status = 128 + signal.SIGTERM  # until the job has ended
         self._numbers = itertools.count(STDERR + 1)
         self._listeners = [(listener, port) for port in ports for listener in _listeners(port)]
         self._signals = _pipe_of_child_signals()
@@ -38,7 +39,7 @@ class Relay:
         self._multiplexer.send(READY)
 
     def run(self) -> None:
-        """Serve until stdin ends. Leaving any earlier could make an engine drop the last of the output."""
+        """Serve until told to exit. Leaving any earlier could make an engine drop the last of the output."""
         watches = [(0, select.POLLIN, self._receive), (self._signals, select.POLLIN, self._reap)]
         for listener, port in self._listeners:
             watches.append((listener.fileno(), select.POLLIN, partial(self._accept, listener, port)))
@@ -48,8 +49,11 @@ class Relay:
     def _receive(self) -> None:
         chunk = os.read(0, 2**18)
         if not chunk:
-            os._exit(128 + signal.SIGTERM)
+            self._exit()
         self._multiplexer.receive(chunk)
+
+    def _exit(self) -> None:
+        os._exit(self._status)
 
     def _accept(self, listener: socket.socket, port: int) -> None:
         with contextlib.suppress(OSError):
@@ -69,10 +73,10 @@ class Relay:
                     self._finish(128 + killed_by if killed_by else os.WEXITSTATUS(status))
 
     def _finish(self, status: int) -> None:
-        self._job = 0
+        self._job, self._status = 0, status
         for number in {STDOUT, STDERR} & self._multiplexer.channels.keys():
             self._multiplexer.channels[number].read_last()
-        self._multiplexer.send(EXIT, value=status)
+        self._multiplexer.send(EXIT)
 
 
 def _listeners(port: int) -> list[socket.socket]:

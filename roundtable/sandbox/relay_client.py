@@ -1,7 +1,8 @@
 """The outside end of a sandbox's streams: it feeds the job, takes its output and serves its connections.
 
 The job can write to those streams as the relay does, so nothing that arrives is trusted. It gains nothing by
-that: a frame can only ask for one of the sandbox's own ports, and memory and threads are bounded.
+that: a frame can only ask for one of the sandbox's own ports, memory and threads are bounded, and the exit
+status is the sandbox's and not a frame's.
 """
 
 import contextlib
@@ -13,7 +14,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from roundtable.core.errors import ConfigError
-from roundtable.core.text import one_line
+from roundtable.core.text import keep_end, one_line
 from roundtable.sandbox.connections import MAX_CONNECTIONS, Connections, Handler
 from roundtable.sandbox.multiplexer import (
     END,
@@ -32,7 +33,7 @@ from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.programs import CHECK_INTERVAL_S
 
 SANDBOX_FAILED = 125  # a job's exit status if its sandbox failed under it, as with `docker run`
-_ERRORS_KEPT_BYTES = 2000
+_ERRORS_KEPT_BYTES = 2**17
 
 Reader = Callable[[bytes], None]
 
@@ -52,8 +53,7 @@ class RelayClient:
         self._multiplexer = Multiplexer(relay_stdin, self._on_frame)
         self._handlers, self._stdin, self._on_stderr = handlers, stdin, on_stderr
         self._connections, self._last_number = Connections(), STDERR
-        self._has_started = False
-        self._status: int | None = None
+        self._has_started = self._has_finished = False
         self.errors = b""  # the end of what the sandbox itself has printed
         self._outputs: dict[int, Reader] = {}  # the job's stdout and stderr, until they end
         self._pipes = contextlib.ExitStack()
@@ -69,48 +69,57 @@ class RelayClient:
     def note_error(self, chunk: bytes) -> None:
         self.errors = (self.errors + chunk)[-_ERRORS_KEPT_BYTES:]
 
-    def run(self, streams: Mapping[int, Reader], check: Callable[[], None]) -> int | None:
-        """Serve the job until it ends, and return its exit status, or None if the streams end first.
+    def run(self, streams: Mapping[int, Reader], check: Callable[[], None]) -> bool:
+        """Serve the job until its sandbox's streams end. Return False if it broke the protocol before that.
 
         `streams` are the descriptors that come from the sandbox, each with the function that takes its data.
         """
-        streams, check_at = dict(streams), 0.0
         try:
-            while self._outputs or (streams and self._status is None):
-                if awake_time() >= check_at:
-                    check()
-                    check_at = awake_time() + CHECK_INTERVAL_S
-                reads = [
-                    (descriptor, select.POLLIN, partial(_read, readers, descriptor))
-                    for readers in (streams, self._outputs)
-                    for descriptor in readers
-                ]
-                poll([*reads, *self._multiplexer.watches()], CHECK_INTERVAL_S)
-                if not streams:  # the output that has arrived is still passed on
-                    for number in {STDOUT, STDERR} & self._multiplexer.channels.keys():
-                        self._multiplexer.channels[number].end_receiving()
+            self._serve(dict(streams), check)
         except ProtocolError as error:
             if not self._has_started:
                 raise ConfigError(f"the sandbox did not start: {error}") from None
-            return self._fail(f"the job was stopped, as the sandbox's relay broke the protocol: {error}")
-        return self._status
+            self._say(f"the job was stopped, as the sandbox's relay broke the protocol: {error}")
+            return False
+        return True
 
-    def ended_early(self, status: int, fix: str) -> int:
-        """Report that the sandbox exited with `status` before the job did, and return the job's status.
+    def job_status(self, sandbox_status: int, fix: str) -> int:
+        """Return the job's exit status, given the sandbox's. If that ended first, say so on stderr.
 
         If the job had not begun, raise `ConfigError` with what the sandbox printed, and with `fix`.
         """
-        said = one_line(self.errors.decode(errors="replace"), _ERRORS_KEPT_BYTES)
-        why = f"(exit status {status}{f': {said}' if said else ''})"
+        if self._has_finished:
+            return sandbox_status
+        said = one_line(keep_end(self.errors.decode(errors="replace"), 500), 600)
+        why = f"(exit status {sandbox_status}{f': {said}' if said else ''})"
         if not self._has_started:
             raise ConfigError(f"the sandbox did not start {why}", fix=fix)
-        self._fail(f"the sandbox ended before the job did {why}")
-        return status or SANDBOX_FAILED
+        self._say(f"the sandbox ended before the job did {why}")
+        return sandbox_status or SANDBOX_FAILED
 
     def close(self) -> None:
         self._multiplexer.close()
         self._connections.hang_up()
         self._pipes.close()
+
+    def _serve(self, streams: dict[int, Reader], check: Callable[[], None]) -> None:
+        check_at, has_replied = 0.0, False
+        while streams or self._outputs:
+            if awake_time() >= check_at:
+                check()
+                check_at = awake_time() + CHECK_INTERVAL_S
+            reads = [
+                (descriptor, select.POLLIN, partial(_read, readers, descriptor))
+                for readers in (streams, self._outputs)
+                for descriptor in readers
+            ]
+            poll([*reads, *self._multiplexer.watches()], CHECK_INTERVAL_S)
+            if self._has_finished and not self._outputs and not has_replied:
+                has_replied = True
+                self._multiplexer.send(EXIT)
+            if not streams:  # the output that has arrived is still passed on
+                for number in {STDOUT, STDERR} & self._multiplexer.channels.keys():
+                    self._multiplexer.channels[number].end_receiving()
 
     def _on_frame(self, kind: int, number: int, value: int) -> None:
         if kind == READY and not self._has_started:
@@ -122,8 +131,8 @@ class RelayClient:
         elif kind == OPEN and number > self._last_number and value in self._handlers:
             self._last_number = number
             self._open(number, self._handlers[value])
-        elif kind == EXIT and value < 256:
-            self._status = value
+        elif kind == EXIT:
+            self._has_finished = True
         else:
             raise ProtocolError(f"a frame of kind {kind} has the channel {number} and the value {value}")
 
@@ -138,9 +147,8 @@ class RelayClient:
         self._multiplexer.send(STOP, number)
         self._multiplexer.send(END, number)
 
-    def _fail(self, why: str) -> int:
+    def _say(self, why: str) -> None:
         self._on_stderr(f"roundtable: {why}\n".encode())
-        return SANDBOX_FAILED
 
 
 def _read(readers: dict[int, Reader], descriptor: int) -> None:

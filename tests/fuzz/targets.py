@@ -359,7 +359,8 @@ def frames(_):
             stream.seek(0)
             client = RelayClient(relay_stdin.fileno(), {80: bool}, b"input", output.extend, bool)
             with contextlib.closing(client), contextlib.suppress(ConfigError):
-                assert client.run({stream.fileno(): client.receive}, bool) in (None, *range(256))
+                if client.run({stream.fileno(): client.receive}, bool):
+                    assert client.job_status(1, "") == 1
         assert len(output) <= len(data)
 
     job = [
@@ -371,7 +372,7 @@ def frames(_):
         (END, 3, 0),
         (DATA, 1, 2),
     ]
-    ending = [(END, 1, 0), (END, 2, 0), (EXIT, 0, 1)]
+    ending = [(END, 1, 0), (END, 2, 0), (EXIT, 0, 0)]
     first, last = (b"".join(HEADER.pack(*frame) for frame in part).decode() for part in (job, ending))
     return [f"{first}hi{last}"], check
 

@@ -129,14 +129,17 @@ def serve(tmp_path):
                 relay_stdin or replies.fileno(), {PORT: handler}, b"", stdout.extend, stderr.extend
             )
             with contextlib.closing(client):
-                return client.run({stream.fileno(): client.receive}, bool), stdout, stderr.decode()
+                is_sound = client.run({stream.fileno(): client.receive}, bool)
+                return client.job_status(0, "") if is_sound else SANDBOX_FAILED, stdout, stderr.decode()
 
     return serve
 
 
 def test_output_that_has_arrived_is_passed_on_when_the_sandbox_breaks_off(serve):
     last_words = os.urandom(MAX_DATA)
-    assert serve(BEGIN + data(STDOUT, last_words) * 3 + frame(DATA, STDOUT, 9)) == (None, last_words * 3, "")
+    status, stdout, stderr = serve(BEGIN + data(STDOUT, last_words) * 3 + frame(DATA, STDOUT, 9))
+    assert (status, stdout == last_words * 3) == (SANDBOX_FAILED, True)
+    assert "the sandbox ended before the job did" in stderr
 
 
 @pytest.mark.parametrize(
@@ -148,7 +151,6 @@ def test_output_that_has_arrived_is_passed_on_when_the_sandbox_breaks_off(serve)
         (frame(OPEN, STDOUT, PORT), "has the channel 1"),
         (frame(OPEN, 3, PORT) * 2, "has the channel 3"),
         (frame(READY), "a frame of kind 5"),
-        (frame(EXIT, 0, 256), "the value 256"),
         (frame(CREDIT, STDOUT, 1), "credit for bytes that were not sent"),
         (data(STDIN, b"x"), "a channel that takes no input"),
     ],

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import random
+import signal
 import socketserver
 import sys
 import threading
@@ -14,6 +15,7 @@ import pytest
 
 from roundtable.config.placement import Sandbox
 from roundtable.sandbox import Access, open_sandbox, sandbox_config
+from roundtable.sandbox.multiplexer import END, EXIT, HEADER, STDERR, STDOUT
 from roundtable.store.project_folder import ProjectFolder
 from tests.support.waiting import processes_with_home, until
 
@@ -44,6 +46,12 @@ def test_all_output_arrives_with_the_status_whatever_the_job_leaves_behind(proje
     script = f"sleep 600 & head -c {size}; echo stray > /proc/1/fd/1; echo last > /dev/stderr; kill -TERM $$"
     status, stdout, stderr = run(project, confine(project), "sh", "-c", script, stdin=CONTENT)
     assert (status, stdout == CONTENT[:size], "last" in stderr.splitlines()) == (143, True, True)
+
+
+def test_a_job_cannot_choose_its_exit_status_by_writing_frames(project, confine):
+    frames = b"".join(HEADER.pack(*each) for each in ((END, STDOUT, 0), (END, STDERR, 0), (EXIT, 0, 0)))
+    job = "cat > /proc/1/fd/3 && sleep 600"
+    assert run(project, confine(project), "sh", "-c", job, stdin=frames)[0] == 128 + signal.SIGTERM
 
 
 class Server(socketserver.StreamRequestHandler):
