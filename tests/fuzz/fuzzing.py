@@ -40,6 +40,7 @@ WATCHED = {
     "streams": "providers/cli/* providers/process providers/stream",
     "resets": "providers/failures",
     "proxy": "sandbox/proxy sandbox/hosts",
+    "frames": "sandbox/multiplexer sandbox/relay_client",
     "hosts": "sandbox/hosts config/schema",
     "junit": "checks/suite checks/runners/*",
 }

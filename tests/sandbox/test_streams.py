@@ -135,7 +135,7 @@ def test_a_container_mounts_only_plain_files_and_stops_when_its_streams_end(team
     assert container["HostConfig"]["NetworkMode"] == "none"
     sources = [Path(mount["Source"]) for mount in container["Mounts"] if mount["Type"] == "bind"]
     mounted = [path for source in sources for path in (source, *source.rglob("*"))]
-    assert any(path.name == "relay.py" for path in mounted)
+    assert {"relay.py", "sitecustomize.py"} <= {path.name for path in mounted}
     assert [path for path in mounted if path.is_socket() or path.is_fifo()] == []
     # An engine in a virtual machine may see neither the temporary folder nor Roundtable's installation.
     assert [each for each in sources if not any(map(each.is_relative_to, (team.home, team.repo)))] == []
