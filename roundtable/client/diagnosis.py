@@ -21,6 +21,7 @@ from roundtable.core.secrets import Redactor, command_environment
 from roundtable.doctor.detection import detected_on_disk
 from roundtable.doctor.detection.survey import files_of
 from roundtable.doctor.finding import Finding
+from roundtable.doctor.forge import examine_forge
 from roundtable.doctor.programs import examine_container_engine, examine_git, examine_sandbox, examine_tests
 from roundtable.doctor.providers import examine_all, usual_providers
 from roundtable.doctor.sandboxes import strongest_sandbox
@@ -51,7 +52,7 @@ def diagnose(
     if file:
         preflight = PipelinePreflight(from_file(file, env), env, say, fetch_models=False)
         return [git, *_for_project(preflight, env), *examine_notify(preflight.config.notify, env)]
-    findings = _for_root(root, env, trust)
+    findings = [*_for_root(root, env, trust), *examine_forge(root, env)]
     return [git, *findings, *examine_notify(load_merged_config(root, env)[0].notify, env)]
 
 

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator
 
 from roundtable.config.sections import Count, Seconds, Section, Url, VariableName, invalid
+from roundtable.core.variables import BASIC
 
 ForgeKind = Literal["github", "gitea"]
 
@@ -14,6 +15,7 @@ ForgeKind = Literal["github", "gitea"]
 GITHUB_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN")
 ENTERPRISE_VARIABLES = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 GITEA_VARIABLES = ("GITEA_TOKEN", "FORGEJO_TOKEN")
+USUAL_VARIABLES = (*GITHUB_VARIABLES, *ENTERPRISE_VARIABLES, *GITEA_VARIABLES)
 
 
 def is_repository_name(text: str) -> bool:
@@ -36,6 +38,14 @@ def _front_page(url: str) -> str:
     return f"{parts.scheme}://{host}{re.sub(r'/api/v[13]$', '', parts.path.rstrip('/'))}"
 
 
+def _own_variable(name: str) -> str:
+    if re.fullmatch(BASIC, name):
+        raise invalid(f"every program is given {name}; keep the token in a variable of its own")
+    if re.fullmatch(r"gh[pousr]_\w{30,}|[0-9a-f]{40}", name):  # never echoed
+        raise invalid("write the variable's name, such as GITEA_TOKEN, and not the token")
+    return name
+
+
 def _label(text: str) -> str:
     if "," in text or len(text) > 50 or not text.isprintable():
         raise invalid("a label is up to 50 characters on one line, with no comma")
@@ -51,7 +61,7 @@ class ForgeSettings(Section):
     kind: ForgeKind | None = None
     url: Annotated[Url, AfterValidator(_front_page)] | None = None
     repository: Annotated[str, AfterValidator(_repository)] | None = None
-    token_env: VariableName | None = None
+    token_env: Annotated[VariableName, AfterValidator(_own_variable)] | None = None
     label: Annotated[str, AfterValidator(_label)] | None = None
     max_rounds: Count = 5
     poll_s: Seconds = 30
@@ -61,5 +71,4 @@ class ForgeSettings(Section):
         """The variables that may hold the token. There are none if the section is empty."""
         if self.token_env:
             return {self.token_env}
-        usual = {*GITHUB_VARIABLES, *ENTERPRISE_VARIABLES, *GITEA_VARIABLES}
-        return usual if self.model_fields_set else set()
+        return set(USUAL_VARIABLES if self.model_fields_set else ())

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from roundtable.config.document import Document
 from roundtable.config.forge import ForgeSettings
 from roundtable.config.policy import Policy
-from roundtable.config.root import Root
+from roundtable.config.root import OWN_FOLDER, Root
 from roundtable.config.root_schema import Mcp, RootConfig, Team
 from roundtable.config.schema import Price, ProjectFile, RunConfig
 from roundtable.config.sections import UserPath, suggest
@@ -62,7 +62,9 @@ class _RunFolderKeys(BaseModel):
 def load_project(document: Document, env: Mapping[str, str]) -> ProjectFile:
     """Validate a project file."""
     project = _validate(document, ProjectFile, _path_context(document, env))
-    project.add_key_names(_users_token_names(env))
+    project.add_token_names(_token_names_in(user_defaults(env), env))
+    if repo := project.project.repo:
+        project.add_token_names(_token_names_in(repo / OWN_FOLDER / "config.yaml", env))
     return project
 
 
@@ -97,7 +99,7 @@ def merged_document(root: Root, env: Mapping[str, str], *, expand: bool = True) 
 def validate_root_config(document: Document, root: Root, env: Mapping[str, str]) -> RootConfig:
     """Validate a root's config.yaml."""
     config = _validate(document, RootConfig, _path_context(document, env) | {"folder": root.path})
-    config.add_key_names(_users_token_names(env))
+    config.add_token_names(config.forge.token_names | _token_names_in(user_defaults(env), env))
     return config
 
 
@@ -106,10 +108,10 @@ def load_forge(file: Path, env: Mapping[str, str]) -> ForgeSettings:
     return _validate(Document(file, env, allow_unset=True, optional=True), _ForgeKeys, None).forge
 
 
-def _users_token_names(env: Mapping[str, str]) -> set[str]:
-    """Return the variables of the forge's token in the user's defaults, which every kind of run withholds."""
-    with contextlib.suppress(ConfigError):  # the commands that obey the file report its errors
-        return load_forge(user_defaults(env), env).token_names
+def _token_names_in(file: Path, env: Mapping[str, str]) -> set[str]:
+    """Return the variables that may hold the token of a config.yaml's forge. Every kind of run hides them."""
+    with contextlib.suppress(ConfigError, OSError):  # the commands that obey the file report its errors
+        return load_forge(file, env).token_names
     return set()
 
 
@@ -136,7 +138,7 @@ def secrets_at(root: Root, env: Mapping[str, str]) -> dict[str, str]:
     for load in (load_merged_config, load_root_config):
         with contextlib.suppress(ConfigError):
             return secrets_of(load(root, env)[0], env)
-    return find_secrets(env.items(), _users_token_names(env))
+    return find_secrets(env.items(), _token_names_in(user_defaults(env), env))
 
 
 def secrets_of(config: RunConfig, env: Mapping[str, str]) -> dict[str, str]:

@@ -200,10 +200,6 @@ class RootConfig(Tooling, Team, RunConfig):
     forge: ForgeSettings = ForgeSettings()
 
     @property
-    def key_names(self) -> set[str]:
-        return super().key_names | self.forge.token_names
-
-    @property
     def all_providers(self) -> dict[str, Provider]:
         """The declared providers, plus one for each adapter and each known CLI whose name is still free."""
         found = built_in_providers()

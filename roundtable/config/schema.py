@@ -254,6 +254,7 @@ class RunConfig(Placement):
         notify: Notify
 
     _more_key_names: tuple[str, ...] = ()
+    _token_names: frozenset[str] = frozenset()
 
     @property
     @abstractmethod
@@ -276,9 +277,17 @@ class RunConfig(Placement):
 
     @property
     def key_names(self) -> set[str]:
-        """The names of the environment variables that hold the providers' API keys."""
+        """The names of the environment variables that hold the providers' API keys, or the forge's token."""
         named = (provider.api_key_env for provider in self.providers.values() if provider.api_key_env)
-        return {*named, *self._more_key_names}
+        return {*named, *self._more_key_names, *self._token_names}
+
+    @property
+    def token_names(self) -> frozenset[str]:
+        """The names of the environment variables that may hold the forge's token."""
+        return self._token_names
+
+    def add_token_names(self, names: Iterable[str]) -> None:
+        self._token_names |= frozenset(names)
 
     def add_key_names(self, names: Iterable[str]) -> None:
         """Treat these variables as API keys too, though no provider names them any more."""

@@ -13,7 +13,7 @@ from roundtable.config.document import Document
 from roundtable.config.load import prices_named_in, secrets_of
 from roundtable.config.notify import NotifySetup
 from roundtable.config.schema import RunConfig, Tooling
-from roundtable.core.secrets import Redactor, command_environment
+from roundtable.core.secrets import Redactor, command_environment, find_secrets
 from roundtable.doctor.detection import detected
 from roundtable.executors.ray.cluster_health import require_healthy
 from roundtable.providers.request_factory import RequestFactory
@@ -110,7 +110,7 @@ class RunEnvironment:
     @property
     def test_setup(self) -> TestSetup:
         tooling = self._config.tooling
-        env = command_environment(self._env, tooling.env, self._config.key_names)
+        env = self._without_forge_token(command_environment(self._env, tooling.env, self._config.key_names))
         return TestSetup(
             tooling=tooling, copies=self.copies, env=env, sandbox=self.sandbox, cluster=self.cluster
         )
@@ -132,13 +132,25 @@ class RunEnvironment:
         self, folder: Path, say: Callable[[str], None], *, fetch_models: bool = True
     ) -> RequestFactory:
         """Return the factory of the seats' request templates. Relative paths start at `folder`."""
+        providers, without_token = self._config.all_providers, self._without_forge_token
+        # A provider's own key stays, since GitHub serves models for the same token.
+        key_names = {each.api_key_env for each in providers.values()}
+        keys = {name: value for name, value in self._env.items() if name in key_names}
         return RequestFactory(
-            providers=self._config.all_providers,
+            providers={
+                name: each.model_copy(update={"env": without_token(each.env)}) if each.env else each
+                for name, each in providers.items()
+            },
             prices=prices_named_in(self._document, self._config.pricing, self._env),
-            env=self._env,
+            env=without_token(self._env) | keys,
             folder=folder,
             say=say,
             fetch_models=fetch_models,
             sandbox=self.sandbox,
             cluster=self.cluster,
         )
+
+    def _without_forge_token(self, variables: Mapping[str, str]) -> dict[str, str]:
+        names = self._config.token_names
+        tokens = find_secrets(((name, self._env.get(name, "")) for name in names), names)
+        return {name: value for name, value in variables.items() if not any(each in value for each in tokens)}

@@ -1,7 +1,7 @@
 """Requests to a forge's REST API: paging, rate limits, conditional requests, size limits and errors.
 
-The token is sent to one server. A redirect or a paging link to any other is refused, except for a log, which
-is then fetched without the token.
+The token is sent to one server, whatever a paging link names. A redirect to any other is refused, except for
+a log, which is then fetched without the token.
 """
 
 import contextlib
@@ -43,7 +43,8 @@ class Reply:
 
     def json(self) -> Any:
         """Return the body as data that is fit to store: JSON can hold half a character, and UTF-8 cannot."""
-        return json.loads(well_formed(json.dumps(json.loads(self.body), ensure_ascii=False)))
+        data = None if self.status == 204 else json.loads(self.body)
+        return json.loads(well_formed(json.dumps(data, ensure_ascii=False)))
 
 
 class Api:
@@ -114,10 +115,8 @@ class Api:
 
     def _page_after(self, url: httpx.URL, reply: Reply) -> httpx.URL | None:
         """Return the address of the next page, which is always on our own server."""
-        if reply.next_page and not self._is_ours(reply.next_page):
-            # Behind a proxy, a forge may link to itself by another name.
-            return url.copy_with(query=reply.next_page.query)
-        return reply.next_page
+        # Only the link's query is used: behind a proxy, a forge may link to itself by another name or path.
+        return reply.next_page and url.copy_with(query=reply.next_page.query)
 
     def _is_ours(self, url: httpx.URL) -> bool:
         return (url.scheme, url.netloc) == (self._url.scheme, self._url.netloc)
@@ -155,6 +154,8 @@ class Api:
                     f"{self._host} redirects to {self._quoted(f'{url.scheme}://{url.host}{url.path}')}",
                     fix="if the repository has moved, update origin or forge.url",
                 )
+        else:
+            raise ForgeError(f"{self._host} redirects more than {MAX_REDIRECTS} times", fix="check forge.url")
         if reply.status >= 300:
             raise self._error(method, url, reply)
         self._limits_in_a_row = 0
@@ -170,7 +171,6 @@ class Api:
             body = self._body(response, is_log)
         if known and response.status_code == 304:
             self._cache.move_to_end(url)
-            # A page that is unchanged may have ceased to be the last, so a full one is not cached at all.
             return known
         link = response.links.get("next", {}).get("url")
         reply = Reply(response.status_code, response.headers, body, url.join(link) if link else None)
@@ -239,8 +239,9 @@ def _is_full_last_page(url: httpx.URL, reply: Reply) -> bool:
     """Return whether a page could gain a successor, and yet keep its ETag."""
     if reply.next_page or not (size := url.params.get("per_page")):
         return False
-    items = json.loads(reply.body)
-    return isinstance(items, list) and str(len(items)) == size
+    data = json.loads(reply.body)
+    lists = data.values() if isinstance(data, dict) else [data]
+    return any(isinstance(items, list) and str(len(items)) == size for items in lists)
 
 
 def _wait_in(headers: httpx.Headers, is_spent: bool) -> float | None:

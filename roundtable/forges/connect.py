@@ -1,6 +1,7 @@
 """Opens the forge that a repository is on."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import httpx
@@ -54,6 +55,16 @@ class Connection:
         """Return a `Git` that can fetch from the forge and push to it. Use it for nothing else."""
         return with_token(git, self.site, self._token)
 
+    def token_may_push(self) -> bool:
+        """Return whether the token itself may push. The API tells only what its account may do."""
+        url = f"{self.site.repository_url}.git/info/refs?service=git-receive-pack"  # a push's first request
+        login = {"Authorization": f"Basic {self._token.basic_login}"}
+        with (
+            _reaching(self.site.url),
+            httpx.stream("GET", url, headers=login, timeout=PROBE_TIMEOUT_S) as reply,
+        ):
+            return reply.status_code not in (401, 403)
+
     @property
     def run_keys(self) -> dict[str, object]:
         """Keys of config.yaml for a run, with which not even `env` can pass the token to a test."""
@@ -62,17 +73,24 @@ class Connection:
 
 def probe(url: str) -> ForgeKind | None:
     """Ask a server what kind of forge it is. No token is sent."""
-    try:
-        with httpx.Client(timeout=PROBE_TIMEOUT_S) as client:
-            with client.stream("GET", f"{url}/api/v1/version") as reply:
-                # A Gitea that shows nothing without a login refuses in JSON. GitHub names itself in a header.
-                is_json = reply.headers.get("content-type", "").startswith("application/json")
-                if is_json and reply.status_code in (200, 403) and "x-github-request-id" not in reply.headers:
-                    return "gitea"
-            with client.stream("GET", f"{url}/api/v3/meta") as reply:
-                if reply.is_server_error:
+    with _reaching(url), httpx.Client(timeout=PROBE_TIMEOUT_S) as client:
+        for path in ("api/v1/version", "api/v3/meta"):
+            with client.stream("GET", f"{url}/{path}") as reply:
+                if "x-github-request-id" in reply.headers:
+                    return "github"
+                if reply.is_server_error or reply.status_code == 429:
                     raise ForgeDown(f"{url} is failing ({reply.status_code})", fix="try again later")
-                return "github" if "x-github-request-id" in reply.headers else None
+                # A Gitea that shows nothing without a login refuses in JSON.
+                is_json = reply.headers.get("content-type", "").startswith("application/json")
+                if path == "api/v1/version" and is_json and reply.status_code in (200, 403):
+                    return "gitea"
+    return None
+
+
+@contextlib.contextmanager
+def _reaching(url: str) -> Iterator[None]:
+    try:
+        yield
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise ForgeDown(
             f"{url} cannot be reached ({printable(one_line(str(error)))})",

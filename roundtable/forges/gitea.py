@@ -1,9 +1,9 @@
 """Gitea, and Forgejo, which has the same API."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from datetime import datetime
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
 
 from roundtable.forges.api import MAX_PAGES, Api
 from roundtable.forges.errors import ForgeError, MissingRight, NotFound, Rejected
@@ -12,6 +12,8 @@ from roundtable.forges.records import Check, Comment, Issue, LabelEvent, LineCom
 from roundtable.forges.rest import RestForge, current, login_of, pull_request_from, segment, written
 from roundtable.forges.site import Site
 from roundtable.forges.token import Token
+
+T = TypeVar("T")
 
 RECENT_CLOSED = 100  # Gitea cannot list pull requests by branch, so only so many closed ones are searched
 _CHECK_STATES = {
@@ -63,8 +65,11 @@ class Gitea(RestForge):
         return [each for each in events if each]
 
     def last_edit(self, number: int) -> datetime | None:
-        # The API does not tell an edit of the text from any other change.
-        return self.issue(number).updated_at
+        """Return the issue's last change of any kind, since the API does not tell an edit from the others."""
+        labelled = [each.created_at for each in self.label_events(number)]
+        changed_at = self.issue(number).updated_at
+        # A label and the change that it makes are stamped one after the other, so perhaps a second apart.
+        return labelled[-1] if labelled and changed_at - labelled[-1] == timedelta(seconds=1) else changed_at
 
     def find_pull_request(self, branch: str) -> PullRequest | None:
         def listed(**query: str) -> Iterator[PullRequest]:
@@ -104,11 +109,13 @@ class Gitea(RestForge):
 
     def _reviews(self, number: int) -> list[tuple[Review, bool]]:
         """Return each submitted review, and whether it has line comments."""
-        found: list[tuple[Review, bool] | None] = []
+        return [each for each in self._every_review(number, _submitted_review) if each]
+
+    def _every_review(self, number: int, read: Callable[[Any], T]) -> list[T]:
+        path, found = f"{self._repo}/pulls/{number}/reviews", list[T]()
         for page in range(1, MAX_PAGES + 1):  # these pages have no links
-            path = f"{self._repo}/pulls/{number}/reviews"
-            if not (more := list(self._api.pages(path, _submitted_review, page=page, **self.page_size))):
-                return [each for each in found if each]
+            if not (more := list(self._api.pages(path, read, page=page, **self.page_size))):
+                return found
             found += more
         raise ForgeError(
             f"pull request {number} has more than {MAX_PAGES} pages of reviews, which is the limit"
@@ -130,16 +137,38 @@ class Gitea(RestForge):
     def reply(self, number: int, to: LineComment, post: Post) -> None:
         side = "old_position" if to.is_on_old_side else "new_position"
         comment = {"path": to.path, side: to.line, "body": self._safe.body(post)}
-        data = {"event": "COMMENT", "comments": [comment]}
-        self._api.send("POST", f"{self._repo}/pulls/{number}/reviews", data, _review)
+        self._submit(number, {"comments": [comment]})
 
     def post_review(self, number: int, commit: str, post: Post, lines: Sequence[LinePost] = ()) -> Review:
         comments = [
             {"path": each.path, "new_position": each.line, "body": self._safe.body(each.post)}
             for each in lines
         ]
-        data = {"commit_id": commit, "event": "COMMENT", "body": self._safe.body(post), "comments": comments}
-        return self._api.send("POST", f"{self._repo}/pulls/{number}/reviews", data, _review)
+        return self._submit(
+            number, {"commit_id": commit, "body": self._safe.body(post), "comments": comments}
+        )
+
+    def _submit(self, number: int, data: dict[str, Any]) -> Review:
+        """Post a review. Gitea adds its comments to the account's pending one, and then submits that."""
+        path = f"{self._repo}/pulls/{number}/reviews"
+        for draft in filter(None, self._every_review(number, _draft_id)):
+            comments = list(self._api.pages(f"{path}/{draft}/comments", _line_comment))
+            if comments and all(each.is_ours for each in comments):  # left by a request that broke off
+                self._api.send("DELETE", f"{path}/{draft}", {}, lambda _: None)
+            elif comments and self._may_be_the_account(comments[0].author):
+                raise Rejected(
+                    f"{comments[0].author} has a pending review on pull request {number}, which a post from "
+                    "that account would publish",
+                    fix="submit or delete it first",
+                )
+        return self._api.send("POST", path, data | {"event": "COMMENT"}, _review)
+
+    def _may_be_the_account(self, login: str) -> bool:
+        """Only a site's administrator is shown other people's pending reviews."""
+        try:
+            return self._api.get("user", login_of) == login
+        except MissingRight:
+            return True
 
 
 def _id(data: Any) -> int:
@@ -175,6 +204,10 @@ def _status(data: Any, commit: str) -> Check:
         summary=data["description"],
         url=data["target_url"],
     )
+
+
+def _draft_id(review: Any) -> int | None:
+    return _id(review) if review["state"] == "PENDING" else None
 
 
 def _submitted_review(data: Any) -> tuple[Review, bool] | None:

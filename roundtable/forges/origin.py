@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import unquote, urlsplit
 
 from roundtable.config.forge import ForgeKind
+from roundtable.forges.errors import NoForge
 from roundtable.workspace.git import Git
 
 _PUBLIC_HOSTS: dict[str, ForgeKind] = {"github.com": "github", "gitea.com": "gitea", "codeberg.org": "gitea"}
@@ -81,7 +82,9 @@ def find_origin(git: Git) -> Remote | None:
     # A mirror that stands in for a forge has the commits, but not the issues.
     if written and (public_kind(written.host) or not (used and used.host)):
         return written
-    if used and "ssh" in used.scheme and not public_kind(used.host):
+    if not used:  # it is not quoted, since it may hold a password
+        raise NoForge("origin's address cannot be read", fix="check it with `git remote -v`")
+    if "ssh" in used.scheme and not public_kind(used.host):
         return _behind_ssh_alias(used, git.env)
     return used
 

@@ -1,4 +1,4 @@
-"""What Roundtable needs of a forge. It has no way to merge, close or delete anything."""
+"""What Roundtable needs of a forge. It has no way to merge, approve or close anything."""
 
 from collections.abc import Sequence
 from datetime import datetime

@@ -91,16 +91,19 @@ def _settings(root: Root, env: Mapping[str, str], origin: Remote) -> tuple[Forge
     """Return the settings that the user has written for this forge, and those that git tracks."""
     defaults, here = load_forge(user_defaults(env), env), load_forge(root.config_file, env)
     is_cloned = bool(here.model_fields_set) and is_tracked(root, root.config_file, env)
-    known_host = _host_of(here.url) if here.url else public_kind(origin.host) and origin.host
-    if known_host and (
-        _host_of(defaults.url) != known_host
-        if defaults.url
-        else defaults.kind and defaults.kind != (public_kind(known_host) or here.kind or defaults.kind)
-    ):
-        defaults = ForgeSettings()  # they are about another forge, and so is their token
+    if _is_about_another_forge(defaults, here, origin):
+        defaults = ForgeSettings()
     if is_cloned:  # read again with no variables, whose values it could put in an address
         return defaults, load_forge(root.config_file, {})
     return defaults.model_copy(update=here.model_dump(exclude_unset=True)), ForgeSettings()
+
+
+def _is_about_another_forge(defaults: ForgeSettings, here: ForgeSettings, origin: Remote) -> bool:
+    """Return whether the user's defaults, and so their token, are not for this repository."""
+    host = _host_of(here.url) if here.url else origin.host
+    if defaults.url:  # an unknown host in origin may be another name for that server
+        return bool(here.url or public_kind(host)) and host != _host_of(defaults.url)
+    return bool(defaults.kind) and (public_kind(host) or here.kind) not in (None, defaults.kind)
 
 
 def _host_of(url: str) -> str:

@@ -98,6 +98,8 @@ def test_a_pull_request_from_its_push_to_its_merge(hosted, tasks, connect):
     lines = [LinePost("calc.py", 1, Post("Here"))]
     review = forge.post_review(pull.number, commit, Post("Overall", key="review"), lines)
     hosted.review(pull.number, "A draft", "pending", [("calc.py", 1, "Not sent yet")], by=OWNER)
+    with pytest.raises(Rejected, match="pending review"):  # the user's own draft must not be published
+        forge.post_review(pull.number, commit, Post("Again"))
 
     first, *_, last = reviews = forge.reviews(pull.number)
     assert (first.state, first.author, first.commit, first.id) == (
@@ -147,6 +149,7 @@ def test_each_failure_is_named(hosted, tasks, connect):
     tasks.env[hosted.token_name] = hosted.token_of(WRITER, read_only=True)
     reader = connect().forge
     assert [login for login in (OWNER, WRITER, STRANGER) if reader.can_write(login)] == [OWNER, WRITER]
+    assert (connection.token_may_push(), connect().token_may_push()) == (True, False)
     with pytest.raises(MissingRight, match=hosted.token_name):
         reader.comment(number, Post("Hello"))
     tasks.env[hosted.token_name] = hosted.token_of(STRANGER)
@@ -155,3 +158,31 @@ def test_each_failure_is_named(hosted, tasks, connect):
     hosted.expire_token()
     with pytest.raises(TokenRejected, match=f"{hosted.token_name}, which has expired"):
         forge.issue(number)
+
+
+def test_doctor_is_content_with_a_good_token(hosted, tasks):
+    hosted.adopt(tasks)
+    tasks.save()
+    checks = [each for each in tasks.cli("doctor", "--json")["checks"] if each["name"].startswith("forge")]
+    assert [each["status"] for each in checks] == ["ok", "ok"]
+    assert {request.method for request in hosted.front.requests} == {"GET"}
+
+
+def test_gitea_s_half_posted_review_is_replaced(gitea, tasks, connect):
+    gitea.adopt(tasks)
+    commit = gitea.push("work", FIXED)
+    connection, number = connect(), gitea.open_pull("work")
+    gitea.review(number, "x", "pending", [("calc.py", 2, connection.sanitizer.body(Post("Here")))], by=OWNER)
+    connection.forge.post_review(number, commit, Post("Overall"), [LinePost("calc.py", 2, Post("Here"))])
+    assert (len(gitea.reviews(number)), len(gitea.line_comments(number))) == (1, 1)
+
+
+def test_in_a_gitea_organization_only_an_administrator_learns_who_may_write(gitea, tasks, connect):
+    gitea.server.call(OWNER, "POST", "orgs", username=(organization := gitea.name.replace("/", "-")))
+    gitea.call(OWNER, "POST", "transfer", new_owner=organization)
+    tasks.git("remote", "add", "origin", gitea.clone_url.replace(f"/{OWNER}/", f"/{organization}/"))
+    tasks.env["GITEA_TOKEN"] = gitea.token
+    assert [connect().forge.can_write(login) for login in (WRITER, STRANGER)] == [True, False]
+    tasks.env["GITEA_TOKEN"] = gitea.token_of(WRITER)
+    with pytest.raises(MissingRight, match="only to its administrators"):
+        connect().forge.can_write(STRANGER)

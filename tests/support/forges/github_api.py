@@ -323,6 +323,10 @@ class GitHubApi:
     def create_review(self, request, number):
         data = request.json
         assert data["event"] == "COMMENT", "Roundtable neither approves nor requests changes"
+        if any(
+            (each["state"], each["user"]) == ("PENDING", user(request.login)) for each in self.reviews[number]
+        ):
+            raise Refusal(422, "User can only have one pending review per pull request")
         lines = [(each["path"], each["line"], each["body"]) for each in data["comments"]]
         return self.add_review(request.login, number, "COMMENTED", data["body"], lines, data["commit_id"])
 
