@@ -56,6 +56,7 @@ class ProposalDetails:
     findings: list[VoteFindings]  # of a team's reviewers, by revision
     paths: list[str]
     patch: str
+    run_id: str | None
 
 
 def named_proposal(store: Store, proposal_id: str) -> ProposalView:
@@ -68,6 +69,13 @@ def recent_proposals(store: Store) -> list[ProposalView]:
     with store.snapshot() as db:
         rows = db.execute(f"SELECT * FROM proposals ORDER BY number DESC LIMIT {MAX_ROWS}").fetchall()
         return [_proposal(db, row) for row in rows]
+
+
+def open_proposals(store: Store, run_id: str) -> list[ProposalView]:
+    """Return a run's proposals that may yet land, oldest first."""
+    query = "SELECT * FROM proposals WHERE status IN (?, ?) AND run_id = ? ORDER BY number LIMIT ?"
+    with store.snapshot() as db:
+        return [_proposal(db, row) for row in db.execute(query, (*OPEN, run_id, MAX_ROWS)).fetchall()]
 
 
 def proposal_details(store: Store, proposal_id: str) -> ProposalDetails:
@@ -92,6 +100,7 @@ def proposal_details(store: Store, proposal_id: str) -> ProposalDetails:
             ],
             paths=proposal.paths,
             patch=patch_of(db, proposal.id, proposal.revision) or "",
+            run_id=proposal.run_id,
         )
 
 

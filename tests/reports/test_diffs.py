@@ -51,18 +51,18 @@ def test_every_kind_of_file_is_described(project):
     )
     trees = last_commit(project)
     files = [trees.read(trees.file(each.id)) for each in trees.files]
-    assert [(it.path, it.note, it.added, it.removed, it.why_no_lines) for it in files] == [
+    assert [(it.path, it.note, it.added, it.removed, it.why_no_lines or it.format) for it in files] == [
         ("z/logo.png", "added", 0, 0, "This is a binary file (2 bytes)."),
         (".gitattributes", "added", 1, 0, ""),
         (ODD_NAME, "added", 1, 0, ""),
-        ("dos", "CRLF", 1, 1, ""),
+        ("dos", "", 1, 1, "CRLF line ends"),
         ("empty", "added", 0, 0, "This file is empty."),
         ("gone", "deleted", 0, 1, ""),
         ("huge", "added", 0, 0, "This file is over the limit of 4 MiB (4,194,305 bytes)."),
         ("link", "regular file → symbolic link", 1, 1, ""),
         ("new.txt", "renamed from old.txt", 0, 0, "Its text is unchanged."),
         ("run.sh", "regular file → executable", 0, 0, "Its text is unchanged."),
-        ("wide", "added, UTF-16", 1, 0, ""),
+        ("wide", "added", 1, 0, "UTF-16"),
     ]
     assert trees.counts().keys() == {each.path for each in files}
 

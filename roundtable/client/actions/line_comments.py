@@ -2,9 +2,9 @@
 
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated
+from dataclasses import dataclass
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from roundtable.client.actions import approvals
 from roundtable.client.actions.connection import Connection
@@ -37,12 +37,17 @@ class LineComment(BaseModel):
     text: str
 
 
-class Comments(BaseModel):
+@dataclass(frozen=True)
+class Comments:
     """All that the user has to say about a change."""
 
     version: str  # of the whole change, as the user sees it
     summary: str = ""
-    comments: Annotated[list[LineComment], Field(max_length=MAX_COMMENTS)] = []
+    comments: Sequence[LineComment] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.comments) > MAX_COMMENTS:
+            raise ConfigError(f"there are more than {MAX_COMMENTS} comments", fix="delete or join some")
 
     def are_all_about(self, version: str) -> bool:
         return {self.version, *(each.version for each in self.comments)} == {version}

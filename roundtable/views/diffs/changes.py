@@ -10,6 +10,7 @@ from roundtable.checks.attention import Attention
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError, Refused
 from roundtable.core.text import one_line
+from roundtable.journal.records import Run
 from roundtable.landing.patch_files import as_trees
 from roundtable.landing.records import Change, changes_of, find_proposal, last_test_run
 from roundtable.landing.verdicts import verdict_of
@@ -22,7 +23,7 @@ from roundtable.views.pipelines import pipeline_view
 from roundtable.views.reviews import review_view
 from roundtable.views.store import Store
 from roundtable.views.teams import team_view
-from roundtable.workflows.attempts.comparison import Comparison
+from roundtable.workflows.attempts.comparison import Comparison, has_comparison
 from roundtable.workflows.team.findings import findings_of_task
 from roundtable.workflows.team.results import TaskResult
 from roundtable.workspace.contents import readable_trees
@@ -58,6 +59,12 @@ class AttemptGroup:
     title: str  # of its task; empty in a pipeline
     choice: str  # who wrote the result, and why
     attempts: list[AttemptView]
+
+    @property
+    def first_to_show(self) -> str:
+        """The id of the chosen attempt, or else of another that has left a change. It may be empty."""
+        with_a_change = sorted((it for it in self.attempts if it.base), key=lambda it: not it.is_chosen)
+        return with_a_change[0].id if with_a_change else ""
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,15 @@ class RunDiff:
         attempt = self.attempt(attempt_id)
         base = self._commit_of(self.attempt(against)) if against else attempt.base
         return replace(self, base=base, tip=self._commit_of(attempt), version="", attention=(), findings=())
+
+    @property
+    def attempt_to_show_first(self) -> str:
+        return next((group.first_to_show for group in self.groups if group.first_to_show), "")
+
+    def group_of(self, attempt_id: str) -> AttemptGroup | None:
+        """Return the group that has this attempt, or with no id the first."""
+        own = (it for it in self.groups if attempt_id in ("", *(each.id for each in it.attempts)))
+        return next(own, None)
 
     def attempt(self, attempt_id: str) -> AttemptView:
         for group in self.groups:
@@ -179,6 +195,11 @@ def run_diff(found: FoundRun, env: Mapping[str, str]) -> RunDiff:
         groups=_groups([(task.title, task.comparison) for task in team.tasks]),
         tasks={task.commit: task for task in team.landed if task.commit},
     )
+
+
+def has_attempts(store: Store, run: Run) -> bool:
+    with store.snapshot() as db:
+        return has_comparison(db, run.id)
 
 
 def proposal_diff(

@@ -1,5 +1,6 @@
 """Reviewers' findings, each at the line of a diff that it is about."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,6 +28,11 @@ class FindingView:
     origin: str = ""  # such as "revision 1 of “Add export”"
     is_superseded: bool = False  # the patch was revised after it
     line: int = 0  # in the file as it is shown, once placed; 0 if that has no such line
+
+    @property
+    def id(self) -> str:
+        """A name for the finding that is safe in an address."""
+        return "f" + hashlib.sha256(ascii((self.origin, self.finding)).encode()).hexdigest()[:8]
 
 
 def review_findings(git: Git, head: str, findings: Iterable[CheckedFinding]) -> list[FindingView]:
@@ -67,10 +73,10 @@ def team_findings(
     ]
 
 
-def placed(findings: Iterable[FindingView], trees: TreeDiff, file: ListedFile) -> list[FindingView]:
-    """Return the findings about a text file, each with its `line`. A line that has moved is followed."""
+def placed(findings: Iterable[FindingView], trees: TreeDiff, file: ListedFile, *, has_lines: bool = True) -> list[FindingView]:
+    """Return the findings about a file, each with its `line`. A line that has moved is followed."""
     own = (each for each in findings if trees.named(each.finding.path) == file)
-    return [replace(each, line=_line_now(each, trees, file)) for each in own]
+    return [replace(each, line=_line_now(each, trees, file) if has_lines else 0) for each in own]
 
 
 def _line_now(view: FindingView, trees: TreeDiff, file: ListedFile) -> int:

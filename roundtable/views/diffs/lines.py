@@ -49,6 +49,7 @@ class FileDiff:
     lines: Sequence[Line] = ()
     left_out: int = 0  # lines for which there was no room
     why_no_lines: str = ""
+    format: str = ""  # such as "CRLF line ends", unless it is UTF-8 with LF
 
 
 def folded(lines: Sequence[Line], also: Iterable[tuple[Side, range]] = ()) -> Iterator[Line | Gap]:

@@ -115,14 +115,17 @@ class TreeDiff:
         old, new = map(_without_utf_16, stored)
         if b"\0" in old[:8000] + new[:8000]:  # git's own rule
             return FileDiff(file.path, file.note, why_no_lines=f"This is a binary file ({in_bytes}).")
-        lines = self.compare(old, new)
-        kinds = [line.kind for line in lines]
-        traits = {"UTF-16": (old, new) != stored, "CRLF": _are_crlf(old, new)}
-        note = ", ".join(filter(None, [file.note, *(name for name, holds in traits.items() if holds)]))
-        same = "Its text is unchanged." if old else "This file is empty."
-        why = same if old == new else ""
+        lines, is_same = self.compare(old, new), old == new
+        added, removed = (sum(line.kind == kind for line in lines) for kind in ("added", "removed"))
+        formats = {"UTF-16": (old, new) != stored, "CRLF line ends": _are_crlf(old, new)}
         return FileDiff(
-            file.path, note, kinds.count("added"), kinds.count("removed"), lines, why_no_lines=why
+            file.path,
+            file.note,
+            added,
+            removed,
+            lines,
+            why_no_lines="" if not is_same else "Its text is unchanged." if old else "This file is empty.",
+            format=" and ".join(name for name, holds in formats.items() if holds),
         )
 
     def contents(self, entry: Entry | None) -> bytes:

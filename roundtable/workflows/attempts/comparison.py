@@ -88,11 +88,16 @@ class Comparison:
         }
 
 
-def steps_to_compare(db: sqlite3.Connection, run_id: str) -> list[Attempt]:
-    """Return a run's steps, or none if it has had neither attempts nor an escalation."""
+def has_comparison(db: sqlite3.Connection, run_id: str) -> bool:
+    """Return whether a run has had attempts or an escalation."""
     query = "SELECT 1 FROM steps WHERE run_id = ? AND (name GLOB ? OR name GLOB ?) LIMIT 1"
     patterns = f"*{CHOICE_STEP}", f"*{HANDOVER_STEP.format('[0-9]*')}"
-    return all_attempts(db, run_id) if db.execute(query, (run_id, *patterns)).fetchone() else []
+    return bool(db.execute(query, (run_id, *patterns)).fetchone())
+
+
+def steps_to_compare(db: sqlite3.Connection, run_id: str) -> list[Attempt]:
+    """Return a run's steps, or none if it has nothing to compare."""
+    return all_attempts(db, run_id) if has_comparison(db, run_id) else []
 
 
 def compare(steps: Iterable[Attempt], problem: str | None, branch: str | None) -> Comparison:
