@@ -18,3 +18,7 @@ def store_key(folder: ProjectFolder) -> str:
 
 def run_url(folder: ProjectFolder, run_id: str) -> str:
     return RUN_ROUTE.format(store=store_key(folder), run=quote(run_id, safe=""))
+
+
+def proposal_url(folder: ProjectFolder, proposal_id: str) -> str:
+    return f"/proposals/{store_key(folder)}/{quote(proposal_id, safe='')}"

@@ -2,8 +2,7 @@
 
 import pytest
 
-from roundtable.client.actions.line_comments import Comments, LineComment, launch_for
-from roundtable.client.launch import RunChanges
+from roundtable.client.line_comments import Comments, LineComment, follow_up_text
 from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError, Refused
 from roundtable.views.diffs.changes import proposal_diff, run_diff
@@ -33,7 +32,7 @@ def comment(diff, path, first, last, text):
 def sent(project, *comments, summary=""):
     version = run_diff(found := newest(project), project.env).version
     said = Comments(version=version, summary=summary, comments=comments)
-    return launch_for(found, project.env, said, RunChanges(), print).follow_up.text
+    return follow_up_text(found, project.env, said)
 
 
 def test_comments_are_one_requirement_until_the_branch_moves(tasks, model):

@@ -73,7 +73,9 @@ def team_findings(
     ]
 
 
-def placed(findings: Iterable[FindingView], trees: TreeDiff, file: ListedFile, *, has_lines: bool = True) -> list[FindingView]:
+def placed(
+    findings: Iterable[FindingView], trees: TreeDiff, file: ListedFile, *, has_lines: bool = True
+) -> list[FindingView]:
     """Return the findings about a file, each with its `line`. A line that has moved is followed."""
     own = (each for each in findings if trees.named(each.finding.path) == file)
     return [replace(each, line=_line_now(each, trees, file) if has_lines else 0) for each in own]

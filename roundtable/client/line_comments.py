@@ -1,16 +1,12 @@
-"""The user's comments on the lines of a diff, sent together to whoever wrote it."""
+"""The user's comments on the lines of a diff, as one text for whoever wrote it."""
 
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from roundtable.client.actions import approvals
-from roundtable.client.actions.connection import Connection
-from roundtable.client.background import PreparedRun, start_in_background
-from roundtable.client.launch import Launch, RunChanges
-from roundtable.client.launch.follow_up import continue_run
+from roundtable.config.root import Root
 from roundtable.core.errors import ConfigError, Refused
 from roundtable.core.escape import escape_controls
 from roundtable.core.text import listing, plural, shortened, well_formed
@@ -20,6 +16,7 @@ from roundtable.views.diffs.changes import proposal_diff, run_diff
 from roundtable.views.diffs.lines import SIGNS, Line, Side
 from roundtable.views.diffs.trees import TreeDiff
 from roundtable.views.locate import FoundRun
+from roundtable.views.store import Store
 from roundtable.workspace.git import display_path
 
 MAX_COMMENTS = 200
@@ -53,10 +50,8 @@ class Comments:
         return {self.version, *(each.version for each in self.comments)} == {version}
 
 
-def launch_for(
-    found: FoundRun, env: Mapping[str, str], said: Comments, changes: RunChanges, say: Callable[[str], None]
-) -> Launch:
-    """Return the launch of one `continue` that holds all the comments. Refuses if the branch has moved."""
+def follow_up_text(found: FoundRun, env: Mapping[str, str], said: Comments) -> str:
+    """Return the text of one `continue` that holds all the comments. Refuses if the branch has moved."""
     diff = run_diff(found, env)
     if not diff.version:
         raise Refused(f"run {found.run.id} has put no change on a branch", code="not_found")
@@ -72,24 +67,16 @@ def launch_for(
         with part.opened() as trees:
             where = "" if part.tip == diff.tip else f", as of commit {part.tip[:10]}"
             quoted.append(_quoted(comment, trees, where))
-    launch = continue_run(found, env, _as_text(said.summary, quoted), changes, say)
-    assert isinstance(launch, Launch)  # there is always something to do with a text
-    return launch
+    return _as_text(said.summary, quoted)
 
 
-def send(found: FoundRun, env: Mapping[str, str], said: Comments, changes: RunChanges) -> str:
-    """Start that `continue` in the background. Return the id of its run, which for a review is a new one."""
-    launch = launch_for(found, env, said, changes, lambda _: None)
-    start_in_background(PreparedRun(launch, found.project_file or found.root.path), found.root, env)
-    return launch.spec.run_id
-
-
-def deny(connection: Connection, approval_id: str, said: Comments) -> approvals.Decision:
-    """Deny a proposal's approval, with the comments as the reason that goes back to its author."""
-    approval = named_approval(connection.store, approval_id)
+def denial_note(root: Root, env: Mapping[str, str], approval_id: str, said: Comments) -> str:
+    """Return the comments as the reason for denying a patch. Refuses if the patch has been revised."""
+    store = Store.of(root)
+    approval = named_approval(store, approval_id)
     if not approval.proposal_id:
         raise Refused(f"{approval_id} is not about a patch, so it has no lines", code="not_found")
-    place = connection.store, connection.root, connection.env, approval.proposal_id
+    place = store, root, env, approval.proposal_id
     latest = proposal_diff(*place)
     if not said.are_all_about(latest.version):
         raise Refused(
@@ -103,7 +90,7 @@ def deny(connection: Connection, approval_id: str, said: Comments) -> approvals.
         with part.opened() as trees:
             where = "" if part.pin == latest.pin else f", as of revision {part.revision}"
             quoted.append(_quoted(comment, trees, where))
-    return approvals.deny(connection, approval_id, _as_text(said.summary, quoted))
+    return _as_text(said.summary, quoted)
 
 
 def _as_text(summary: str, quoted: Sequence[tuple[str, str]]) -> str:

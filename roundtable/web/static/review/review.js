@@ -1,0 +1,26 @@
+// The script of the pages that show a diff.
+import "./comments.js";
+import "./tree.js";
+import "./places.js";
+import { review } from "./files.js";
+
+const firstVersion = document.getElementById("latest")?.dataset.version;
+
+document.addEventListener("page:updated", () => {
+  const hasMoved = document.getElementById("latest")?.dataset.version !== firstVersion;
+  if (hasMoved && !review) location.reload(); // the first change has arrived
+  else if (hasMoved) document.getElementById("moved").hidden = false;
+});
+
+document.addEventListener("click", ({ target }) => {
+  document.getElementById(target.closest("[data-opens]")?.dataset.opens)?.showModal();
+  target.closest("[data-closes]")?.closest("dialog").close();
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);
+});
+
+document.addEventListener("keydown", ({ key }) => {
+  const menu = document.querySelector(".menu[open]");
+  if (key !== "Escape" || !menu) return;
+  menu.open = false;
+  menu.querySelector("summary").focus();
+});
