@@ -7,7 +7,8 @@ import { review } from "./files.js";
 const firstVersion = document.getElementById("latest")?.dataset.version;
 
 document.addEventListener("page:updated", () => {
-  const hasMoved = document.getElementById("latest")?.dataset.version !== firstVersion;
+  // A proposal's version loses its end, the approval's id, when the user decides. That is no news.
+  const hasMoved = firstVersion?.startsWith(document.getElementById("latest").dataset.version) === false;
   if (hasMoved && !review) location.reload(); // the first change has arrived
   else if (hasMoved) document.getElementById("moved").hidden = false;
 });
