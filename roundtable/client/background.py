@@ -18,9 +18,12 @@ from roundtable.core.errors import RoundtableError
 from roundtable.core.text import clip
 from roundtable.store.events import FollowedUp, RunResumed, RunStarted
 from roundtable.views.events import latest_cursor, new_events
+from roundtable.views.locate import FoundRun
 from roundtable.views.store import Store
+from roundtable_supervisor.clock import awake_time
+from roundtable_supervisor.locks import is_locked
 
-POLL_S = 0.05
+POLL_S, LEAVING_S = 0.05, 20
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class _Pickler(pickle.Pickler):
 
 
 def start_in_background(prepared: PreparedRun, root: Root, env: Mapping[str, str]) -> None:
-    """Start a pipeline or a team, and return once it has begun. If it cannot begin, raise with the reason."""
+    """Start a pipeline, team or review, and return once it has begun. If it cannot, raise with the reason."""
     spec = prepared.launch.spec
     store, log = Store(spec.folder), spec.folder.path / spec.run_id / "background.log"
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -59,6 +62,13 @@ def start_in_background(prepared: PreparedRun, root: Root, env: Mapping[str, str
             printed = log.read_bytes()[printed_before:].decode(errors="replace")
             reason = clip(printed.rpartition("error: ")[2].strip(), 900)
             raise RoundtableError(reason or f"run {spec.run_id} did not begin; see {log}")
+        time.sleep(POLL_S)
+
+
+def wait_for_its_command(found: FoundRun) -> None:
+    """Wait a little for the command of a run that has just ended. Until it leaves, the run cannot go on."""
+    lock, give_up_at = found.store.folder.run_lock(found.run.id), awake_time() + LEAVING_S
+    while found.run.status != "running" and is_locked(lock) and awake_time() < give_up_at:
         time.sleep(POLL_S)
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
-from roundtable.store.project_folder import Owner
+from roundtable.store.project_folder import Owner, web_port_lock
+from roundtable_supervisor.locks import is_locked
 
 WEB_PORTS = (80, 443)  # what a host with no port stands for
 
@@ -63,16 +64,22 @@ class AllowList:
             raise Forbidden(f"{target} is not allowed; to allow it, add `{entry}` to sandbox.allow_hosts")
 
     def require_safe_addresses(self, target: Target, addresses: Iterable[str]) -> None:
-        """Raise `Forbidden` if the target resolves to the gateway, or to this machine through a wildcard.
+        """Raise `Forbidden` if the target is one of our servers, or is this machine through a wildcard.
 
         The resolved addresses are checked, so it does not matter how the name is written.
         """
         for address in map(_unmapped_address, addresses):
             if target.port == self.gateway_port and _is_this_machine(address):
                 raise Forbidden(f"{target} is Roundtable's own gateway, which no sandbox may reach")
+            if is_locked(web_port_lock(target.port)) and _is_this_machine(address):
+                raise Forbidden(f"{target} is Roundtable's own web page, which no sandbox may reach")
             # Anyone may own a name under a wildcard, and point it anywhere.
             if target not in self.targets and _is_this_machine(address):
                 raise Forbidden(f"{target} leads to {address}; to allow that, name it in sandbox.allow_hosts")
+
+    def is_our_port(self, port: int) -> bool:
+        """Return whether the gateway or the web page listens on this port."""
+        return port == self.gateway_port or is_locked(web_port_lock(port))
 
     @property
     def gateway_port(self) -> int | None:

@@ -100,7 +100,7 @@ class Proxy:
         try:
             addresses = _resolve(target)
         except OSError:
-            addresses = ["127.0.0.1"] if target.port == self._allowed.gateway_port else []
+            addresses = ["127.0.0.1"] if self._allowed.is_our_port(target.port) else []
         self._allowed.require_safe_addresses(target, addresses)
         return _dial(upstream.hostname or "", upstream.port or 80)
 

@@ -4,11 +4,13 @@ import sqlite3
 from dataclasses import asdict, dataclass, fields
 from typing import cast
 
+from roundtable.journal.records import Run
 from roundtable.landing.records import find_proposal, last_test_run, patch_of, row_by_id
 from roundtable.landing.replies import ApprovalRecord
 from roundtable.landing.verdicts import verdict_of
 from roundtable.store.rows import as_record, select_rows
 from roundtable.views.store import Store
+from roundtable.views.tasks import run_of_task
 from roundtable.workflows.team import assignments
 
 
@@ -74,6 +76,20 @@ def resume_hint(store: Store, approval: ApprovalView) -> str:
     """Return a sentence that says how to resume the team that asked, or "" if no stopped team asked."""
     with store.snapshot() as db:
         return assignments.resume_hint(db, approval.task_id)
+
+
+def run_blocked_by(store: Store, approval: ApprovalView) -> Run | None:
+    """Return the team that asked, if it has stopped only because none of its tasks could go on."""
+    run = run_of_task(store, approval.task_id) if approval.task_id else None
+    return run if run and run.status == "failed" and run.facts.get("blocked") else None
+
+
+def waiting_approvals_of(store: Store, run_id: str) -> list[ApprovalView]:
+    """Return the unanswered approvals that a run's tasks have asked for, oldest first."""
+    query = """SELECT approvals.* FROM approvals JOIN tasks ON tasks.id = task_id
+               WHERE approvals.status = 'requested' AND tasks.run_id = ? ORDER BY approvals.number"""
+    with store.snapshot() as db:
+        return [_approval(row) for row in db.execute(query, (run_id,))]
 
 
 def _approval(row: sqlite3.Row) -> ApprovalView:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from roundtable.core.errors import Refused
+from roundtable.journal.follow_ups import follow_ups
 from roundtable.journal.history import has_a_process
 from roundtable.journal.messages import roster_of
 from roundtable.journal.records import UNFINISHED, Run
@@ -53,7 +55,7 @@ def run_state(store: Store, run: Run, *, is_live: bool) -> RunState:
         has_branch = bool(branch_of(store, run))
         return RunState(
             run=run_view(store, run, as_of=None if is_live else run.updated_at),
-            title=run_title(run) or run.id,
+            title=listed_title(store, run),
             is_going=is_going,
             open_steps=open_steps(store, run.id) if is_going else [],
             takes_follow_ups=takes_follow_ups,
@@ -61,6 +63,30 @@ def run_state(store: Store, run: Run, *, is_live: bool) -> RunState:
             has_branch=has_branch,
             has_change=has_branch or (run.kind == "pipeline" and (is_going or bool(run.facts.get("files")))),
             review=review_view(store, run) if run.kind == "review" else None,
+        )
+
+
+def listed_title(store: Store, run: Run) -> str:
+    """Return what a run of any kind is about, or else its id."""
+    with store.snapshot() as db:
+        debate = db.execute("SELECT json_extract(agenda, '$.title') FROM debates WHERE run_id = ?", (run.id,))
+        return run_title(run) or next((str(title) for (title,) in debate), run.id)
+
+
+def run_revision(store: Store, run: Run) -> str:
+    """Return a text that changes when a run starts or stops, is continued, or has its plan edited."""
+    with store.snapshot() as db:
+        return f"{run.status}:{len(follow_ups(db, run.id))}"
+
+
+def require_revision(store: Store, run: Run, seen: str) -> None:
+    """Refuse to act on a run that has changed since the user saw it at the revision `seen`."""
+    if seen != run_revision(store, run):
+        is_same_status = seen.startswith(f"{run.status}:")
+        how = "it has been continued, or its plan was edited" if is_same_status else f"it is now {run.status}"
+        raise Refused(
+            f"the run has changed since this page was loaded ({how}), so nothing was done; reload the page",
+            code="stale_revision",
         )
 
 

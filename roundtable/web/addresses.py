@@ -5,6 +5,7 @@ import re
 from urllib.parse import quote
 
 from roundtable.store.project_folder import ProjectFolder
+from roundtable.views.approvals import ApprovalView
 
 RUN_ROUTE = "/runs/{store}/{run}"
 
@@ -22,3 +23,10 @@ def run_url(folder: ProjectFolder, run_id: str) -> str:
 
 def proposal_url(folder: ProjectFolder, proposal_id: str) -> str:
     return f"/proposals/{store_key(folder)}/{quote(proposal_id, safe='')}"
+
+
+def approval_url(folder: ProjectFolder, approval: ApprovalView) -> str:
+    """Return the address at which an approval is answered: for a patch, that of its diff."""
+    if approval.proposal_id:
+        return proposal_url(folder, approval.proposal_id)
+    return f"/approvals/{store_key(folder)}/{quote(approval.id, safe='')}"

@@ -13,7 +13,8 @@ class _Parser(MarkdownIt):
         return url.lower().startswith(_LINK_SCHEMES)
 
 
-_PARSER = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+_PARSER = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_PARSER.disable(["image", "reference"])  # a link's definition would be hidden from the reader
 
 
 def markdown(text: str) -> Markup:

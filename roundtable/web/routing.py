@@ -16,7 +16,9 @@ from starlette.responses import Response
 
 from roundtable.client.live import LiveState
 from roundtable.core.errors import ConfigError
-from roundtable.views.run_states import RunState, run_state
+from roundtable.views.approvals import ApprovalView, waiting_approvals_of
+from roundtable.views.home import RunListing
+from roundtable.views.run_states import RunState, run_revision, run_state
 from roundtable.web.addresses import RUN_ROUTE, run_url
 from roundtable.web.site import Site
 from roundtable.web.stores import EVERY_STORE, version_of
@@ -63,6 +65,15 @@ class RunVisit(Visit):
         self.found = site.stores.find_run(self.store_key, self.params["run"])
         self.store, self.run = self.found.store, self.found.run
         self.url = run_url(self.store.folder, self.run.id)
+        self.revision = run_revision(self.store, self.run)  # before the page reads what its forms are about
+
+    @cached_property
+    def row(self) -> RunListing:
+        return self.site.listings.of(self.store, self.run)
+
+    @property
+    def approvals(self) -> list[ApprovalView]:
+        return waiting_approvals_of(self.store, self.run.id)
 
     @cached_property
     def live(self) -> LiveState:

@@ -11,8 +11,9 @@ from roundtable.client.live import LiveState
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor, find_secrets
 from roundtable.reports.html.page import template_environment
+from roundtable.views.home import Listings
 from roundtable.views.locate import FoundRun
-from roundtable.web.addresses import proposal_url, run_url
+from roundtable.web.addresses import approval_url, proposal_url, run_url
 from roundtable.web.markdown import markdown
 from roundtable.web.stores import Stores
 
@@ -27,13 +28,14 @@ class Site:
         self.redact = Redactor(find_secrets(env.items(), ()))
         self.templates = template_environment(self.redact, self.redact, Path(__file__).with_name("templates"))
         self.templates.auto_reload = False
-        self.templates.globals |= {"proposal_url": proposal_url, "run_url": run_url}
+        self.templates.globals |= {each.__name__: each for each in (approval_url, proposal_url, run_url)}
         self.templates.filters |= {
             "ago": _ago,
             "iso_time": lambda at: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at)),
             "markdown": lambda text: markdown(self.redact(text)),
             "short_path": self._short_path,
         }
+        self.listings = Listings()
         self._live: dict[Path, LiveState] = {}
 
     def render(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.web import Site
 
-WAIT_MS = 120_000
+WAIT_MS = 1000 * int(os.environ.get("WAIT_S", 120))
 SCREENS = {"wide": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 800}}
 
 

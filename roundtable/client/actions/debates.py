@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from typing import cast
 
 from roundtable.client.actions.connection import Connection
+from roundtable.client.launch import Launch
+from roundtable.client.launch.debate import prepare_resume
+from roundtable.client.operator import start_detached
+from roundtable.core.errors import Refused
 from roundtable.workflows.debate.lookup import DebateOutline
+from roundtable.workflows.debate.preflight import DebatePreflight
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,14 @@ def start_debate(
 def extend_debate(connection: Connection, run_id: str, prompt: str, rounds: int = 1) -> str:
     """Give an ended debate a new question, with the same agents and its history. Return its id."""
     return _open(connection, prompt=prompt, rounds=rounds, sessionID=run_id)
+
+
+def resume_debate(connection: Connection, run_id: str) -> None:
+    """Finish a stopped debate in the background. No finished turn is repeated."""
+    root, env = connection.root, connection.env
+    if not isinstance(prepare_resume(root, DebatePreflight(root, env, lambda _: None), run_id), Launch):
+        raise Refused(f"{run_id} has already concluded", code="debate_closed")
+    start_detached(root, env, "debate", "--resume", run_id)
 
 
 def interject(connection: Connection, run_id: str, text: str) -> DebateOutline:

@@ -11,7 +11,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.journal.records import Run
 from roundtable.journal.run_commands import StopRun
 from roundtable.store.rpc import write
-from roundtable.views.locate import find_run
+from roundtable.views.locate import FoundRun, find_run
 from roundtable.views.runs import run_summary, runs_with_ids
 from roundtable.views.store import Store
 from roundtable.workflows.base.summary import RunSummary
@@ -35,6 +35,11 @@ def cancel_anywhere(root: Root, env: Mapping[str, str], run_id: str) -> RunSumma
         if error.code != "not_found":
             raise
         raise Refused(str(error), code="not_found") from None
+    return cancel_found(found, env)
+
+
+def cancel_found(found: FoundRun, env: Mapping[str, str]) -> RunSummary | DebateOutline:
+    """Cancel a run whose store is known."""
     if not found.project_file:
         with connect(found.root, env) as connection:
             return cancel_run(connection, found.run.id)

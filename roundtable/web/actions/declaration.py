@@ -19,6 +19,7 @@ from roundtable.config.root import DEFAULT_DATABASE, Root
 from roundtable.core.errors import ConfigError, Refused
 from roundtable.repo.trust import Untrusted
 from roundtable.views.locate import FoundRun
+from roundtable.views.run_states import require_revision
 from roundtable.web.addresses import run_url
 from roundtable.web.stores import Stores
 
@@ -32,6 +33,7 @@ class RunForm(Form):
 
     store: str
     run: str
+    seen: str | None = None  # the run's revision when the form was loaded
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,11 @@ class User:
         return Stores(Root(self.folder, self.folder / DEFAULT_DATABASE), self.env)
 
     def find(self, form: RunForm) -> FoundRun:
-        return self.stores.find_run(form.store, form.run)
+        """Return the run that a form is about. Refuse if it has changed since the form was loaded."""
+        found = self.stores.find_run(form.store, form.run)
+        if form.seen is not None:
+            require_revision(found.store, found.run, form.seen)
+        return found
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,11 @@ class Confirm:
     details: str
     button: str
     fields: dict[str, str] = field(default_factory=dict)
+
+
+def consent_to(details: str) -> str:
+    """Return the value of a field that agrees to exactly these details, and to no later ones."""
+    return hashlib.sha256(details.encode(errors="replace")).hexdigest()
 
 
 Action = Callable[[User, Any], Done | Confirm]
@@ -95,7 +106,7 @@ def perform(env: Mapping[str, str], request: Mapping[str, Any]) -> dict[str, Any
     try:
         outcome = function(user, form)
     except Untrusted as refusal:
-        shown = hashlib.sha256(refusal.shown.encode()).hexdigest()  # consent covers only what was shown
+        shown = consent_to(refusal.shown)
         if fields.get("trusted") == shown:
             refusal.accept()
             outcome = function(user, form)

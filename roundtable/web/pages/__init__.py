@@ -1,6 +1,6 @@
 """The pages, with one module for each subject. Importing a module declares its pages."""
 
-from roundtable.web.pages import home, overview, review
+from roundtable.web.pages import approvals, forms, home, overview, plan, review
 from roundtable.web.routing import PAGES
 
-__all__ = ["PAGES", "home", "overview", "review"]
+__all__ = ["PAGES", "approvals", "forms", "home", "overview", "plan", "review"]
