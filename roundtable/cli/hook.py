@@ -9,6 +9,7 @@ from roundtable.cli.output import say
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.paths import OutsideTheRoot, path_from_root
+from roundtable.core.spelling import ignores_case
 from roundtable.table.claims import Claim
 from roundtable.table.edit_guard import touched_by
 from roundtable.table.resources import Resource
@@ -48,6 +49,6 @@ def _blocking_claims(root_path: Path) -> list[Claim]:
         case _:
             return []
     root = Root.at(root_path, env)
-    resource = Resource("file", path_from_root(root.path, str(file)))
+    resource = Resource("file", path_from_root(root.path, str(file)), any_case=ignores_case(root.path))
     held = claims_against_harness(Store.of(root), resource, env.get(AGENT_VARIABLE))
     return touched_by(edit, root.path / resource.path, held)

@@ -10,6 +10,7 @@ from typing import Self
 from roundtable.config.document import Document
 from roundtable.core.errors import ConfigError
 from roundtable.core.files import write_atomically
+from roundtable.core.spelling import real_path
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
 
@@ -31,7 +32,7 @@ class Root:
         """Return the root at `path`. Only `storage` is read, so errors in other sections do not matter."""
         if not (path := path.expanduser()).is_dir():
             raise ConfigError(f"--root {path} is not a folder")
-        path = path.resolve()
+        path = real_path(path)
         document = Document(path / OWN_FOLDER / "config.yaml", env, allow_unset=True, optional=True)
         storage = document.data.get("storage")
         named = storage.get("sqlite_path") if isinstance(storage, dict) else None

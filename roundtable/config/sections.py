@@ -2,7 +2,6 @@
 
 import difflib
 import functools
-import os.path
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,6 +22,7 @@ from pydantic_core import PydanticCustomError
 
 from roundtable.core import globs
 from roundtable.core.errors import ConfigError
+from roundtable.core.spelling import real_path
 
 
 def invalid(problem: str, *at: str | int) -> PydanticCustomError:
@@ -64,8 +64,7 @@ def _resolve_path(path: Path, info: ValidationInfo) -> Path:
     """Resolve a path against the folder of the file that gives it."""
     if not info.context:
         return path
-    # `Path.resolve` raises at a loop of symlinks.
-    return Path(os.path.realpath(Path(info.context["folder"], _expand_home(str(path), info))))
+    return real_path(Path(info.context["folder"], _expand_home(str(path), info)))
 
 
 def program_path(name: str, info: ValidationInfo) -> str:

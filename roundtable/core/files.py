@@ -1,7 +1,10 @@
-"""Atomic file writes: neither a concurrent reader nor a crash can see a half-written file."""
+"""Atomic and durable file writes."""
 
 import contextlib
+import fcntl
+import os
 import secrets
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +12,8 @@ from pathlib import Path
 def write_atomically(files: Mapping[Path, str]) -> None:
     """Write each text to its path, through a temporary file that is then renamed.
 
-    All the temporary files are written before any is renamed, so a full disk or a bad path changes nothing.
+    No reader sees a half-written file. All the temporary files are written before any is renamed, so a full
+    disk or a bad path changes nothing.
     """
     temporaries: dict[Path, Path] = {}
     try:
@@ -32,3 +36,16 @@ def write_atomically(files: Mapping[Path, str]) -> None:
         for temporary in temporaries.values():
             with contextlib.suppress(OSError):  # it was renamed, or never made
                 temporary.unlink()
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's contents, or a folder's entries, would survive a loss of power."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        if sys.platform == "darwin":  # where fsync leaves the data in the drive's cache
+            with contextlib.suppress(OSError):  # some file systems, such as network ones, have only fsync
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+                return
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

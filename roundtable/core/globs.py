@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from roundtable.core.errors import ConfigError
+from roundtable.core.spelling import fold_letter
 
 MAX_ALTERNATIVES = 32
 MAX_GLOB_CHARS = 256
 # The length of a glob with its braces expanded. Comparing two globs takes time in proportion to the product
 # of their lengths, and the store's writer waits for the result.
 MAX_SPELLED_OUT = 1024
+_FOLDED_PER_RANGE = 256  # more than an alphabet has, and few enough for the writer to wait for
 _BRACES = re.compile(r"\{(?!(?<=\[\{)\])([^{},]*,[^{}]*)\}")  # `[{]` is a literal brace
 _TOKEN = re.compile(r"\*+|\[[!^]?+.[^\]]*\]|.", re.DOTALL)
 _NEGATED_SET = re.compile(r"\[[!^]")
@@ -52,8 +54,8 @@ def matching(paths: Iterable[str], globs: Iterable[str], *, any_case: bool = Fal
     patterns = [pattern for glob in globs for pattern in _covered_by(glob)]
 
     def is_covered(path: str) -> bool:
-        wanted = literal_pattern(path, any_case=any_case)
-        return any(intersect(pattern, wanted) for pattern in patterns)
+        wanted = literal_pattern(path)
+        return any(intersect(pattern, wanted, any_case=any_case) for pattern in patterns)
 
     return list(filter(is_covered, paths)) if patterns else []
 
@@ -99,10 +101,10 @@ def parse(glob: str) -> list[Pattern]:
     return [_pattern(each.split("/")) for each in alternatives(glob)]
 
 
-def literal_pattern(path: str, *, any_case: bool = False) -> Pattern:
+def literal_pattern(path: str) -> Pattern:
     """Return the pattern that matches only this path."""
     names = (name for name in _composed(path).split("/") if name != ".")
-    return tuple((tuple(_character(each, any_case) for each in name),) * 2 for name in names)
+    return tuple((tuple(map(_character, name)),) * 2 for name in names)
 
 
 def literal_ends(glob: str) -> tuple[str, str]:
@@ -113,9 +115,31 @@ def literal_ends(glob: str) -> tuple[str, str]:
     return os.path.commonprefix(starts), os.path.commonprefix(ends)[::-1]  # noqa: RUF071 (by character)
 
 
-def intersect(one: Pattern, other: Pattern) -> bool:
+def intersect(one: Pattern, other: Pattern, *, any_case: bool = False) -> bool:
     """Return whether some path matches both patterns."""
+    if any_case:
+        one, other = _in_any_case(one), _in_any_case(other)
     return _can_both_match(one, other, _share_a_name)
+
+
+@functools.lru_cache(4096)
+def _in_any_case(pattern: Pattern) -> Pattern:
+    """Return a pattern that also matches the folded form of each path that this one matches."""
+    return tuple(
+        name and tuple(tuple(each and _with_folded(each) for each in reading) for reading in name)
+        for name in pattern
+    )
+
+
+@functools.lru_cache(4096)
+def _with_folded(characters: Characters) -> Characters:
+    """Return the characters and, for each of their ranges, one that spans its letters' folded forms."""
+    ranges = list(characters)
+    for low, high in characters:
+        codes = range(low, min(high + 1, low + _FOLDED_PER_RANGE))
+        if folded := {ord(fold_letter(chr(code))) for code in codes}.difference(codes):
+            ranges.append((min(folded), max(folded)))
+    return tuple(ranges)
 
 
 @functools.lru_cache(4096)
@@ -204,9 +228,8 @@ def _share_a_character(ours: Characters, theirs: Characters) -> bool:
 
 
 @functools.lru_cache(4096)
-def _character(character: str, any_case: bool = False) -> Characters:
-    forms = {character, character.lower(), character.upper()} if any_case else {character}
-    return tuple((ord(form), ord(form)) for form in forms if len(form) == 1)
+def _character(character: str) -> Characters:
+    return ((ord(character), ord(character)),)
 
 
 def _token(text: str) -> Characters | None:

@@ -6,6 +6,7 @@ import unicodedata
 from pathlib import Path
 
 from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.core.spelling import as_on_disk, ignores_case
 from roundtable.core.text import one_line, well_formed
 
 MAX_PATH_CHARS = 1024
@@ -17,7 +18,7 @@ class OutsideTheRoot(RoundtableError):
 
 
 def path_from_root(root: Path, spelling: str) -> str:
-    """Return the path relative to the root, with `.`, `..` and symlinks resolved.
+    """Return the path relative to the root, with `.`, `..` and symlinks resolved, and spelled as on disk.
 
     The root itself is ".". The file need not exist. Raises `OutsideTheRoot` if the path leaves the root, and
     `ConfigError` if it is not a valid path.
@@ -36,9 +37,12 @@ def path_from_root(root: Path, spelling: str) -> str:
         spelling = spelling.replace("\\", "/")
     if spelling.startswith("~/"):
         raise OutsideTheRoot(f"{shown} is not a path from the root, {root}")
-    if _is_normalised(root, spelling):
+    if not ignores_case(root) and _is_normalised(root, spelling):
         return spelling
     path = Path(os.path.realpath(root / _unicode_form_on_disk(root, spelling)))
+    if ignores_case(root):
+        start = root if path.is_relative_to(root) else Path("/")  # the root itself may be spelled otherwise
+        path = as_on_disk(start, path.relative_to(start))
     if not path.is_relative_to(root):
         raise OutsideTheRoot(f"{shown} is outside the root, {root}")
     if len(bytes(path)) > PATH_BYTES or any(len(os.fsencode(name)) > NAME_BYTES for name in path.parts):

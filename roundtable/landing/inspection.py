@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from roundtable.config.root import OWN_FOLDER
 from roundtable.core.errors import BadPatch
 from roundtable.core.paths import OutsideTheRoot, path_from_root
+from roundtable.core.spelling import clashes, fold, ignores_case
 from roundtable.core.text import one_line
 from roundtable.landing.gates import Inspection
 from roundtable.landing.proposal_commands import own_claims
@@ -77,6 +78,8 @@ def path_problems(repo: LandingRepo, target: Target, will_exist: Mapping[str, bo
     `will_exist` has each path of the patch, with whether a file will be there afterwards.
     """
     own_files = repo.root.own_files(repo.root.path)
+    any_case = ignores_case(repo.root.path)
+    respelled = dict(clashes(will_exist, target.spellings(will_exist))) if any_case else {}
     for path, stays in will_exist.items():
         names = path.split("/")
         above = {folder: target.kind_of(folder) for folder in folders_above(path)}
@@ -86,8 +89,10 @@ def path_problems(repo: LandingRepo, target: Target, will_exist: Mapping[str, bo
         )
         if any(map(is_git_dir_name, names)):
             yield f"{path} is inside .git, which no patch may change"
-        elif OWN_FOLDER in map(str.lower, names) or is_among(path, own_files):
+        elif OWN_FOLDER in map(str.lower, names) or is_among(fold(path), map(fold, own_files)):
             yield f"{path} is Roundtable's own ({OWN_FOLDER}), which only a human may change"
+        elif path in respelled:
+            yield f"{path} clashes with {respelled[path]}: this file system ignores case"
         elif barrier:
             yield f"{path} goes through {barrier}, a {above[barrier]}; a patch may not"
         elif stays and file_above:

@@ -15,6 +15,8 @@ from typing import Literal, NamedTuple, Protocol
 from roundtable.checks.shell import Shell
 from roundtable.checks.signing import commit_as_the_user
 from roundtable.core.errors import GitError, RoundtableError
+from roundtable.core.files import sync
+from roundtable.core.spelling import as_on_disk
 from roundtable.landing.repository import LandingRepo
 from roundtable.patches.apply import EXECUTABLE, MAX_FILE_BYTES, File
 from roundtable.workspace import contents
@@ -36,6 +38,9 @@ class Target(Protocol):
 
     def files_under(self, folder: str) -> list[str]:
         """Return the paths of all the files in a folder, at any depth."""
+
+    def spellings(self, paths: Iterable[str]) -> Iterable[str]:
+        """Return paths that the target has, among them all that these spell in another case."""
 
     def read(self, paths: Iterable[str]) -> dict[str, File | None]:
         """Return each path's file with its contents (see `workspace.contents`), or None if there is none."""
@@ -104,6 +109,10 @@ class Checkout:
     def files_under(self, folder: str) -> list[str]:
         found = (self._root / folder).rglob("*")
         return [str(each.relative_to(self._root)) for each in found if each.is_symlink() or not each.is_dir()]
+
+    def spellings(self, paths: Iterable[str]) -> Iterable[str]:
+        places = filter(self.kind_of, {place for path in paths for place in (*folders_above(path), path)})
+        return [str(as_on_disk(self._root, place).relative_to(self._root)) for place in places]
 
     def read(self, paths: Iterable[str]) -> dict[str, File | None]:
         files = {path: self._read(path) for path in paths}
@@ -200,7 +209,7 @@ class Checkout:
             _move(staged_file, self._root / path)
         for folder in {".", *(folder for path in files for folder in folders_above(path))}:
             if self.kind_of(folder) in ("folder", "repository"):
-                _sync(self._root / folder)
+                sync(self._root / folder)
         return []
 
     def _stage(self, staged_file: Path, path: str, file: File) -> Path:
@@ -214,7 +223,7 @@ class Checkout:
         if bool(bits & stat.S_IXUSR) != (file.mode == EXECUTABLE):
             bits = bits | (bits & 0o444) >> 2 if file.mode == EXECUTABLE else bits & ~0o111
         staged_file.chmod(bits)
-        _sync(staged_file)
+        sync(staged_file)
         return staged_file
 
 
@@ -257,6 +266,9 @@ class Branch:
 
     def files_under(self, folder: str) -> list[str]:
         return [path for path in self._listing.entries if path.startswith(f"{folder}/")]
+
+    def spellings(self, paths: Iterable[str]) -> Iterable[str]:
+        return self._listing.entries
 
     def read(self, paths: Iterable[str]) -> dict[str, File | None]:
         files: dict[str, File | None] = dict.fromkeys(paths)
@@ -349,11 +361,3 @@ def _move(staged_file: Path, file: Path) -> None:
             shutil.copy2(staged_file, file.with_name(".roundtable-incoming"), follow_symlinks=False)
         )
     staged_file.replace(file)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from roundtable.core.disk import disk_problem
 from roundtable.core.errors import ConfigError, StoreError
+from roundtable.core.spelling import fold
 from roundtable.store.migrations import MIGRATIONS
 
 APPLICATION_ID = int.from_bytes(b"RTBL")
@@ -30,6 +31,8 @@ def open_for_writing(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqli
         db = _connect(path, "rwc")
         try:
             version = _version(db, path, len(migrations))
+            # On macOS, a plain fsync leaves the data in the drive's cache. Elsewhere these do nothing.
+            db.executescript("PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON")
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
             db.execute("PRAGMA temp_store = MEMORY")  # or a command's savepoint spills into a file
             _migrate(db, version, migrations)
@@ -165,6 +168,8 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
 
 
 def _migrate(db: sqlite3.Connection, version: int, migrations: Sequence[str]) -> None:
+    db.create_function("fold", 1, fold)
+    db.create_function("reverse", 1, lambda text: text[::-1])
     for number, script in enumerate(migrations[version:], start=version + 1):
         stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}"
         db.executescript(f"BEGIN IMMEDIATE; {script}; {stamp}; COMMIT")

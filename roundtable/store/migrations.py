@@ -407,6 +407,11 @@ MIGRATIONS = (
     ALTER TABLE claims ADD COLUMN is_unreported_loss INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX unreported_losses ON claims (session_id, agent_id) WHERE is_unreported_loss;
 
+    -- Whether a claim's file system ignores case. The keys by which overlaps are found now always do.
+    ALTER TABLE claims ADD COLUMN any_case INTEGER NOT NULL DEFAULT 0;
+    UPDATE claims SET head = fold(head), tail = reverse(fold(reverse(tail)))
+        WHERE status IN ('active', 'suspended');
+
     -- The memory oracle's lessons were stored as if importance ran to 1, and not to 100.
     UPDATE memories SET importance = 50
         WHERE importance = 0.5 AND kind = 'lesson' AND agent_id GLOB 'memory_oracle-*';

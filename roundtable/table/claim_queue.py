@@ -237,6 +237,7 @@ def _grant(db: sqlite3.Connection, now: float, waiter: Waiter, item: ClaimItem) 
         path=resource.path,
         symbol=resource.symbol,
         scope=json.dumps(resource.scope),
+        any_case=resource.any_case,
         head=resource.head,
         tail=resource.tail,
         depth=resource.depth,

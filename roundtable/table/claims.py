@@ -74,7 +74,8 @@ class Claim:
     @classmethod
     def of(cls, row: sqlite3.Row) -> Self:
         """Return the claim in a row of the `claims` table."""
-        resource = Resource(row["resource_type"], row["path"], row["symbol"], tuple(json.loads(row["scope"])))
+        scope = tuple(json.loads(row["scope"]))
+        resource = Resource(row["resource_type"], row["path"], row["symbol"], scope, bool(row["any_case"]))
         return cls(
             resource=resource,
             **{each.name: row[each.name] for each in fields(cls) if each.name != "resource"},

@@ -7,12 +7,14 @@ import os.path
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from roundtable import symbols
 from roundtable.core import globs
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.paths import OutsideTheRoot, path_from_root
+from roundtable.core.spelling import ignores_case
 from roundtable.core.text import one_line
 from roundtable.table.claims import Claim
 from roundtable.table.resources import PATH_TYPES, Resource
@@ -44,6 +46,11 @@ def resource_id_from(resource_id: str | None, type: str | None, path: str | None
 
 def resolve(root: Path, resource_id: str) -> Resource:
     """Return the resource that an id names, in canonical form. The result depends on the current files."""
+    resource = _resolve(root, resource_id)
+    return replace(resource, any_case=True) if ignores_case(root) else resource
+
+
+def _resolve(root: Path, resource_id: str) -> Resource:
     type, _, rest = resource_id.partition(":")
     type = _TYPE_ALIASES.get(type.strip().lower(), type.strip().lower())
     if not (

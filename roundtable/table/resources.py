@@ -1,9 +1,11 @@
 """Resources, which are what agents claim, and the test of whether two of them overlap."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from roundtable.core import globs
+from roundtable.core.spelling import fold
 
 PATH_TYPES = ("file", "directory", "glob", "symbol")  # any other type is a plain named lock
 
@@ -16,6 +18,7 @@ class Resource:
     path: str  # relative to the root; for a glob its pattern, and for a lock its name
     symbol: str | None = None
     scope: tuple[str, ...] = ()  # for a symbol, the names of the enclosing symbols and then its own
+    any_case: bool = field(default=False, compare=False)  # whether its file system ignores case
 
     @property
     def id(self) -> str:
@@ -27,28 +30,34 @@ class Resource:
             return False
         if self.type not in PATH_TYPES or other.type not in PATH_TYPES:
             return self == other
-        if self.head == other.head and "glob" not in (self.type, other.type):
+        if self.scope[: len(other.scope)] != other.scope[: len(self.scope)]:
+            return False
+        if self.path == other.path and "glob" not in (self.type, other.type):
             return True
-        return any(globs.intersect(ours, theirs) for ours in self._patterns for theirs in other._patterns)
+        any_case = self.any_case or other.any_case
+        pairs = itertools.product(self._patterns, other._patterns)
+        return any(globs.intersect(*pair, any_case=any_case) for pair in pairs)
 
     # Two resources can overlap only if one's head starts with the other's, and likewise for their tails.
-    # The store indexes both, to find the candidates for an overlap quickly.
+    # The store indexes both, to find the candidates for an overlap quickly. Both are folded, so that this
+    # holds whether or not case matters.
 
     @cached_property
     def head(self) -> str:
         """The literal prefix that every path in the resource shares."""
         if self.type == "glob":
-            return f"/{globs.literal_ends(self.path)[0]}"
+            return fold(f"/{globs.literal_ends(self.path)[0]}")
         if self.type not in PATH_TYPES:
-            return f"{self.id}\n"
-        return "/" if self.path == "." else f"/{self.path}/" + "".join(f"#{name}/" for name in self.scope)
+            return fold(f"{self.id}\n")
+        symbols = "".join(f"#{name}/" for name in self.scope)
+        return "/" if self.path == "." else fold(f"/{self.path}/{symbols}")
 
     @cached_property
     def tail(self) -> str:
         """The literal suffix that every path in the resource shares, reversed so that an index can use it."""
         if self.type == "glob":
-            return globs.literal_ends(self.path)[1][::-1]
-        return "" if self.type == "directory" else self.path[::-1]
+            return fold(globs.literal_ends(self.path)[1])[::-1]
+        return "" if self.type == "directory" else fold(self.path)[::-1]
 
     @cached_property
     def depth(self) -> int:

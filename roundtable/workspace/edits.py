@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from roundtable.core import globs
 from roundtable.core.errors import FilterError, InvalidReply
 from roundtable.core.secrets import Redactor
+from roundtable.core.spelling import clashes, fold
 from roundtable.core.text import listing
 from roundtable.workspace import contents, left_out, text_files
 from roundtable.workspace.branch import differences
@@ -27,7 +28,9 @@ def require_within(workspace: Workspace, since: str, commit: str, allowed: list[
     folder = workspace.source.subfolder
     changed = list(map(display_path, differences(workspace.objects, since, commit))) if allowed else []
     in_project = [path.removeprefix(folder) for path in changed if path.startswith(folder)]
-    permitted = {folder + path for path in globs.matching(in_project, allowed)}
+    permitted = {
+        folder + path for path in globs.matching(in_project, allowed, any_case=workspace.ignores_case)
+    }
     if outside := [path for path in changed if path not in permitted]:
         raise InvalidReply(f"only {listing(allowed)} may be changed, not {listing(outside)}")
 
@@ -101,6 +104,8 @@ class Draft:
 
     def commit(self) -> str:
         """Commit the edits on top of the original commit, and return the new commit's id."""
+        if self._workspace.ignores_case:
+            self._require_one_spelling()
         files = {
             path: None if text is None else self._file(path, text)
             for path, text in self._texts.items()
@@ -108,6 +113,17 @@ class Draft:
         }
         with _as_invalid_reply():
             return contents.commit_files(self._git, self._commit, files, "Engineer's edits")
+
+    def _require_one_spelling(self) -> None:
+        """Refuse a commit that could not be checked out, because two of its paths differ only in case."""
+        paths = self._paths()
+        old = [path for path in paths if path in self._entries]
+        for path, other in clashes((path for path in paths if path not in self._entries), old):
+            raise InvalidReply(f"`{path}` clashes with `{other}`: this file system ignores case")
+
+    def _is_private(self, path: str) -> bool:
+        spell = fold if self._workspace.ignores_case else str
+        return is_among(spell(path), map(spell, self._workspace.borrowed))
 
     def _validated_path(self, name: str, deleting: bool = False) -> str:
         """Return the path from the top of the workspace, or refuse one that a model may not change."""
@@ -122,7 +138,7 @@ class Draft:
             problem = "leaves the workspace"
         elif any(map(is_git_dir_name, parts)):
             problem = "is inside .git"
-        elif is_among(path, self._workspace.borrowed):
+        elif self._is_private(path):
             problem = "is a private file"
         elif any(self._mode(place) == SUBMODULE for place in path_and_parents):
             problem = "is in a submodule"

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
+from roundtable.core import spelling
 from roundtable.core.errors import ConfigError, FilterError, GitError
 from roundtable.core.files import write_atomically
 from roundtable.core.folders import remove_tree
@@ -55,6 +56,11 @@ class Workspace(BaseModel):
     def folder(self) -> Path:
         """The project's folder in the worktree, which in a monorepo is below the top."""
         return self.path / self.source.subfolder
+
+    @property
+    def ignores_case(self) -> bool:
+        """Whether `Foo.py` is `foo.py` in the user's checkout or, if there is none, in the worktree."""
+        return spelling.ignores_case(self.source.checkout or self.path)
 
     @property
     def objects(self) -> Git:

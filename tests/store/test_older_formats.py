@@ -6,6 +6,8 @@ import pytest
 from roundtable.journal.records import attempts_at
 from roundtable.store.database import Reader, open_for_writing
 from roundtable.store.migrations import MIGRATIONS
+from roundtable.table.claims import overlapping
+from roundtable.table.resources import Resource
 
 
 def add_step(db, name):
@@ -71,3 +73,15 @@ def test_the_oracles_stored_lessons_are_brought_to_the_scale_of_other_memories(t
     with contextlib.closing(open_for_writing(tmp_path / "db")) as db:
         stored = dict(db.execute("SELECT agent_id, importance FROM memories").fetchall())
     assert stored == {"memory_oracle-1": 50, "ann": 0.5}
+
+
+def test_a_claim_from_before_the_keys_were_folded_is_still_found(tmp_path):
+    path = "Docs/E\u0301.md"
+    with contextlib.closing(open_for_writing(tmp_path / "db", MIGRATIONS[:1])) as old:
+        old.execute(
+            """INSERT INTO claims VALUES (1, 'c', 't', 'file:' || ?1, 'file', ?1, NULL, '[]', ?2, ?3, 2,
+               'ann', NULL, 'write', 'active', NULL, NULL, NULL, '', 'hold', 1, 900, 0, 900, '')""",
+            (path, f"/{path}/", path[::-1]),
+        )
+    with contextlib.closing(open_for_writing(tmp_path / "db")) as db:
+        assert [claim.id for claim in overlapping(db, Resource("file", path))] == ["c"]

@@ -108,10 +108,9 @@ def test_a_migration_applies_whole_or_not_at_all(store, tmp_path):
     with pytest.raises(sqlite3.OperationalError):
         open_for_writing(tmp_path / "db", [*MIGRATIONS, "CREATE TABLE later (x); NONSENSE"])
     db = open_for_writing(tmp_path / "db", [*MIGRATIONS, "CREATE TABLE later (x)"])
-    pragmas = [
-        db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("user_version", "journal_mode", "synchronous")
-    ]
-    assert pragmas == [len(MIGRATIONS) + 1, "wal", 2]
+    names = ("user_version", "journal_mode", "synchronous", "fullfsync", "checkpoint_fullfsync")
+    pragmas = [db.execute(f"PRAGMA {name}").fetchone()[0] for name in names]
+    assert pragmas == [len(MIGRATIONS) + 1, "wal", 2, 1, 1]
     assert find_run(db, "r").status == "running"
 
 

@@ -1,4 +1,4 @@
-"""Small disks that a test can fill. They are in a mount namespace, so no real disk is ever filled."""
+"""Disks that a test can fill, or that ignore case. They are in a mount namespace of the test's own."""
 
 import contextlib
 import ctypes
@@ -60,3 +60,22 @@ class SmallDisk:
         subprocess.run(["mount", "-o", "remount,rw", self.folder], check=True)
         if self._filler:
             self._filler.close()
+
+
+@contextlib.contextmanager
+def ignoring_case(folder):
+    """Move a folder's files to exFAT, for the block only. Use it in a test that is `with_own_mounts`."""
+
+    def run(*argv):
+        return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+    with tempfile.TemporaryDirectory() as aside, contextlib.ExitStack() as undo:
+        shutil.move(folder, f"{aside}/files")
+        folder.mkdir()
+        run("truncate", "--size=256M", image := f"{aside}/image")
+        run("mkfs.exfat", image)
+        undo.callback(run, "losetup", "--detach", device := run("losetup", "--find", "--show", image))
+        run("mount.exfat-fuse", device, folder)
+        undo.callback(run, "umount", "--lazy", folder)
+        run("cp", "-R", f"{aside}/files/.", folder)
+        yield

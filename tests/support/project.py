@@ -58,7 +58,7 @@ class Project:
         self.database = self.folder / "roundtable.db"
         for folder in (self.home, self.bin, root / "logs"):
             folder.mkdir(parents=True)
-        for tool in TOOLS.split():  # a PATH of our own, with no agent CLI on it
+        for tool in filter(_which, TOOLS.split()):  # our own PATH, with no agent CLI. macOS has no setsid
             (self.bin / tool).symlink_to(_which(tool))
         self.env = {
             "HOME": str(self.home),

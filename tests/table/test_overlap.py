@@ -5,6 +5,7 @@ import itertools
 import random
 import re
 import unicodedata
+from dataclasses import replace
 
 import pytest
 
@@ -59,6 +60,51 @@ def test_the_index_agrees_with_brute_force(store, seed):
         expected = [held for held in resources if not covers[held].isdisjoint(covers[asked])]
         found = sorted(overlapping(store.db, asked), key=lambda claim: claim.fence)
         assert [claim.resource for claim in found] == expected, asked
+
+
+@pytest.mark.parametrize("any_case", [False, True])
+def test_the_index_follows_the_file_system_on_case(store, any_case):
+    draw = random.Random(0)
+
+    def respelled(resource):
+        path = "".join(draw.choice([each, each.upper()]) for each in resource.path)
+        return replace(resource, path=re.sub(r"\[.*?\]", lambda set: set[0].lower(), path), any_case=any_case)
+
+    drawn = (any_resource(draw) for _ in range(80))
+    plain = {respelled(each): each for each in drawn if each.type != "lock" and "!" not in each.path}
+    store.take("ann", *plain)
+    for asked in plain:
+        if any_case:
+            expected = [held for held in plain if plain[held].overlaps(plain[asked])]
+        else:
+            expected = [held for held in plain if held.overlaps(asked)]
+        found = sorted(overlapping(store.db, asked), key=lambda claim: claim.fence)
+        assert [claim.resource for claim in found] == expected, asked
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "overlap_in_any_case"),
+    [
+        ("file:Foo.py", "file:foo.py", True),
+        ("file:ÉΣ.py", "file:e\u0301ς.py", True),
+        ("directory:SRC", "file:src/a.py", True),
+        ("glob:Src/*.PY", "file:src/a.py", True),
+        ("glob:[A-M]*", "glob:[a-m]*", True),
+        ("glob:[A-M]*", "glob:[n-z]*", False),
+        ("lock:DB", "lock:db", False),
+    ],
+)
+def test_pairs_that_overlap_only_where_case_is_ignored(tmp_path, one, other, overlap_in_any_case):
+    one, other = resolve(tmp_path, one), resolve(tmp_path, other)
+    assert not one.overlaps(other)
+    one = replace(one, any_case=True)
+    assert one.overlaps(other) == other.overlaps(one) == overlap_in_any_case
+
+
+def test_the_case_of_a_symbol_always_matters():
+    one, other = (Resource("symbol", f"{name}.go", name, (name,), any_case=True) for name in ("Run", "run"))
+    assert not one.overlaps(other)
+    assert one.overlaps(replace(other, symbol="Run", scope=("Run",)))
 
 
 @pytest.mark.parametrize(

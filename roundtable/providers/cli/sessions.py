@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from roundtable.core.files import write_atomically
+from roundtable.core.files import sync, write_atomically
 from roundtable.journal.journal import fingerprint
 from roundtable.journal.records import Usage
 from roundtable.providers.stream import Stream, reservation
@@ -123,13 +123,7 @@ def _write(file: Path, session: Session) -> None:
     """Write the file atomically and durably, so that it is on disk before the CLI's first edit is."""
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".{file.name}.{os.urandom(4).hex()}")
-    with draft.open("w", encoding="utf-8") as stream:
-        stream.write(session.model_dump_json())
-        stream.flush()
-        os.fsync(stream.fileno())
+    draft.write_text(session.model_dump_json(), encoding="utf-8")
+    sync(draft)
     draft.replace(file)
-    folder = os.open(file.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync(file.parent)

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from roundtable.core.errors import ConfigError
+from roundtable.core.files import sync
 
 Say = Callable[[str], None]
 
@@ -259,8 +260,7 @@ def _store(entry: Path, version: str, build: Callable[[Path], list[Path]]) -> Pa
         manifest = scratch / "manifest.json"
         manifest.write_text(json.dumps({"version": version, "files": sizes}))
         for file in (*files, manifest):  # the manifest last, since it marks the entry as complete
-            with file.open("rb") as stream:
-                os.fsync(stream)
+            sync(file)
             file.replace(entry / file.name)
         return entry / files[0].name
     finally:

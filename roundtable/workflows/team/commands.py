@@ -207,12 +207,12 @@ class ExtendClaims(_TaskCommand):
 
     kind = "team.extend_claims"
     paths: list[str]
+    any_case: bool = False  # whether the root ignores case
 
     def apply(self, db: sqlite3.Connection, now: float) -> bool:
         assignment = self.assignment(db)
-        wanted = list(
-            dict.fromkeys([*assignment.resources, *(Resource("file", each) for each in self.paths)])
-        )
+        files = (Resource("file", each, any_case=self.any_case) for each in self.paths)
+        wanted = list(dict.fromkeys([*assignment.resources, *files]))
         if is_held := _claim(db, now, assignment, assignment.owner, wanted):
             _save(db, assignment.id, resources=RESOURCES.dump_json(wanted).decode())
         else:

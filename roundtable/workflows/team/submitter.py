@@ -4,6 +4,7 @@ from typing import Any
 
 from roundtable.core.errors import BadPatch, Refused
 from roundtable.core.outages import outage_in
+from roundtable.core.spelling import ignores_case
 from roundtable.core.text import clip, listing
 from roundtable.journal.budget import seconds_left
 from roundtable.journal.journal import fingerprint
@@ -217,9 +218,10 @@ class ProposalSubmitter:
         If an agent outside the team holds one, return an outcome that sends the patch back.
         """
         context, ours = self._context, self._assignment
-        files = [Resource("file", path) for path in paths]
+        any_case = ignores_case(context.spec.root.path)
+        files = [Resource("file", path, any_case=any_case) for path in paths]
         held: list[Claim] = []
-        while held or not self._write(ExtendClaims(**self.ids, paths=paths)):
+        while held or not self._write(ExtendClaims(**self.ids, paths=paths, any_case=any_case)):
             with context.snapshot() as db:
                 cursor = last_event_id(db)
                 held = assignments.blocking_claims(db, settled_time(), ours, ours.owner, files)
