@@ -18,6 +18,7 @@ from roundtable.journal import (
     hand_overs,
     message_commands,
     pause_commands,
+    pull_requests,
     run_commands,
     step_commands,
 )
@@ -68,7 +69,14 @@ def _command_class(kind: str) -> type[Command] | None:
     run_kind = kind.partition(".")[0]
     own = [registry.load(run_kind, "commands")] if registry.has(run_kind, "commands") else []
     known = _by_kind(
-        run_commands, step_commands, pause_commands, follow_ups, hand_overs, message_commands, *own
+        run_commands,
+        step_commands,
+        pause_commands,
+        follow_ups,
+        hand_overs,
+        message_commands,
+        pull_requests,
+        *own,
     )
     return known.get(kind) or _table_commands().get(kind)
 

@@ -33,6 +33,7 @@ _BY_PURPOSE = {  # each command, with its module
         "say": "say",
         "diff": "changes",
         "merge": "changes",
+        "pr": "pr",
     },
     "Debate": {"debate": "debate", "debates": "debates", "agents": "debates"},
     "Watch": {"web": "web", "ui": "ui", "watch": "watch", "table": "watch", "ps": "start"},

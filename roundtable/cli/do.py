@@ -23,6 +23,11 @@ from roundtable.config.root import Root
 
 @click.command()
 @click.argument("words", metavar="TASK", type=TEXT, nargs=-1)
+@click.option(
+    "--issue", type=TEXT, metavar="N", help="Take the task from this issue: a number or an address."
+)
+@click.option("--pr", is_flag=True, help="If the run succeeds, push its branch and open a pull request.")
+@click.option("--draft", is_flag=True, help="With --pr: as a draft, and even if the run fails.")
 @click.option("--with", "agents", type=TEXT, metavar="A[,B]", help="Who writes, and who checks.")
 @click.option("--quick", is_flag=True, help="Skip the plan.")
 @click.option("--team", is_flag=True, help="A chair splits the task, and a team works on it unattended.")
@@ -43,12 +48,23 @@ from roundtable.config.root import Root
 @run_change_options
 @repository_option
 @json_option
-def do(words: tuple[str, ...], agents: str | None, root: Root, as_json: bool, **options: Any) -> int:
+def do(
+    words: tuple[str, ...],
+    agents: str | None,
+    issue: str | None,
+    pr: bool,
+    draft: bool,
+    root: Root,
+    as_json: bool,
+    **options: Any,
+) -> int:
     """Take TASK to a tested branch, with the agents that are logged in. TASK may be - for stdin.
 
     One agent plans and writes the change, and another vendor's checks it if there is one. Your checkout is
-    not touched. Then see `roundtable diff`, `continue` and `merge`.
+    not touched. Then see `roundtable diff`, `continue` and `merge`. With --issue, TASK is optional.
     """
+    if draft and not pr:
+        raise click.UsageError("--draft is for a pull request; add --pr")
     if len(words) > 1:
         raise click.UsageError(
             f"TASK is one argument; put it in quotes: {shlex.quote(' '.join(words)[:200])}"
@@ -67,5 +83,9 @@ def do(words: tuple[str, ...], agents: str | None, root: Root, as_json: bool, **
 
     names = [] if agents is None else [name.strip() for name in agents.split(",")]
     request = TaskRequest(text=task or "", agents=names, **options)
+    if issue is not None or pr:
+        from roundtable.cli.do_on_a_forge import do_on_a_forge
+
+        return do_on_a_forge(root, env, request, issue, pr=pr, draft=draft, as_json=as_json)
     launch = asking_for_trust(lambda: prepare(root, env, request, say))
     return follow_run(launch, env, project=root.path, as_json=as_json)

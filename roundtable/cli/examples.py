@@ -25,6 +25,7 @@ EXAMPLES: dict[str, list[str]] = {
         'roundtable do "Fix the typo in the help text" --quick --with claude',
         "roundtable do - --context crash.log --max-cost 3 < task.md",
         'roundtable do "Add CSV export, with tests and docs" --team',
+        "roundtable do --issue 12 --pr",
     ],
     "review": [
         "roundtable review",
@@ -40,6 +41,7 @@ EXAMPLES: dict[str, list[str]] = {
         'roundtable continue "Accept them in tuples too"',
         f"roundtable continue --run {_RUN} --max-cost 15",
     ],
+    "pr": ["roundtable pr", "roundtable pr --follow --max-cost 20", f"roundtable pr --draft --run {_RUN}"],
     "plan": ["roundtable plan", f"roundtable plan --edit --run {_RUN}"],
     "start": ["roundtable start", "roundtable start --address 127.0.0.1:7200"],
     "cancel": [f"roundtable cancel --run {_DEBATE}"],

@@ -4,12 +4,13 @@ import contextlib
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from roundtable.cli.follow import conclude
+from roundtable.cli.follow import Finish, conclude
 from roundtable.cli.log import Log
 from roundtable.cli.options import require_a_table
 from roundtable.cli.output import say
 from roundtable.cli.progress import Progress
 from roundtable.cli.ui_process import UiProcess, has_a_terminal
+from roundtable.cli.verdict import show_verdict
 from roundtable.client.daemon import AlreadyServed, Daemon, DaemonOptions
 from roundtable.client.follower import POLL_S, RunFollower, client_for
 from roundtable.client.interrupts import Interrupts
@@ -52,12 +53,12 @@ def run_table(root: Root, env: Mapping[str, str], request: table.TableRequest, a
     return follow(log.catch_up)
 
 
-def follow_team(root: Root, env: Mapping[str, str], launch: Launch, as_json: bool) -> int:
+def follow_team(root: Root, env: Mapping[str, str], launch: Launch, as_json: bool, finish: Finish) -> int:
     """Log a team's run on stderr until it ends, with no UI and no port, and return the exit status."""
     log = Log(Store.of(root), launch.spec.redact, to_stderr=True)
     log.own_run = launch.spec.run_id
     say(f"Run {log.own_run}")
-    return _follow(root, env, launch, log.catch_up, auto=True, opens_ui=False, as_json=as_json)
+    return _follow(root, env, launch, log.catch_up, auto=True, opens_ui=False, as_json=as_json, finish=finish)
 
 
 def _follow(
@@ -69,6 +70,7 @@ def _follow(
     auto: bool,
     opens_ui: bool,
     as_json: bool,
+    finish: Finish = show_verdict,
 ) -> int:
     run_id, client = launch.spec.run_id, client_for(launch.spec, env)
     display = _TableDisplay(root, run_id, poll, waits_for_more=not auto)
@@ -81,7 +83,7 @@ def _follow(
         poll()
         run = follower.run()
         assert run, "a table run is stored before it is followed"
-        status = conclude(root.folder, run, env, project=root.path, as_json=as_json)
+        status = conclude(root.folder, run, env, project=root.path, as_json=as_json, finish=finish)
         return status if has_ended else Interrupted.exit_status
 
 

@@ -109,7 +109,9 @@ def _show_pipeline(request: _Request) -> None:
         commands.append(f'to answer: roundtable continue "ANSWER" {which}')
     elif run.status in ("succeeded", "failed") and facts.files:
         commands.append(f'to change more: roundtable continue "TEXT" {which}')
-    _show_details(run, details, commands)
+    is_for_a_forge = bool(facts.task and facts.task.issue and run.status == "succeeded" and facts.branch)
+    link, pr_commands = _pull_request(request, is_suggested=is_for_a_forge)
+    _show_details(run, [*details, ("pr", link)], [*commands, *pr_commands])
 
 
 def _show_team(request: _Request) -> None:
@@ -137,7 +139,10 @@ def _show_team(request: _Request) -> None:
     _show_rows("plan", [f"{number}. {one_line(task.title, 100)}" for number, task in planned])
     authors = ((one_line(task.title, 100), who_wrote(task.comparison)) for task in result.landed)
     _show_rows("authors", [f"{title}: {who}" for title, who in authors if who])
-    commands = result.next_commands
+    link, pr_commands = _pull_request(
+        request, is_suggested=bool(result.branch), is_draft=not team.verdict.is_complete
+    )
+    commands = [*pr_commands, *result.resume_commands]
     if result.branch and team.verdict.is_complete:
         more = f'to change more: roundtable continue "TEXT" --run {shlex.quote(run.id)}'
         commands = [*_change_commands(run, request.project), more, *commands]
@@ -150,7 +155,7 @@ def _show_team(request: _Request) -> None:
     ):
         resume = f"roundtable continue --run {shlex.quote(run.id)}"
         commands.append(f"if those tests may change: {resume} --allow-test-changes TEST_OR_FILE")
-    _show_details(run, [("run", run.id), ("branch", result.branch)], commands)
+    _show_details(run, [("run", run.id), ("branch", result.branch), ("pr", link)], commands)
 
 
 def _show_debate(request: _Request) -> None:
@@ -294,6 +299,17 @@ def _show_rows(label: str, values: list[str], colour: str | None = None) -> None
         click.secho(
             f"  {'' if index else label:<{_LABEL_WIDTH}} {escape_controls(value)}".rstrip(), fg=colour
         )
+
+
+def _pull_request(request: _Request, *, is_suggested: bool, is_draft: bool = False) -> tuple[str, list[str]]:
+    """Return the address of the run's pull request, if it has one, and the commands to open or follow it."""
+    from roundtable.views.pull_requests import pull_request_view
+
+    command = f"roundtable pr --run {shlex.quote(request.run.id)}"
+    if view := pull_request_view(request.store, request.run.id):
+        follow = f"to push new work, and answer checks and reviews: {command} --follow"
+        return view.record.url, [follow] if view.record.state == "open" else []
+    return "", [command + " --draft" * is_draft] if is_suggested else []
 
 
 def _change_commands(run: RunView, checkout: Path | None) -> list[str]:

@@ -29,6 +29,15 @@ class GivenTests(BaseModel):
     files: list[str]  # from the top of the repository
 
 
+class TaskIssue(BaseModel):
+    """The issue that a task was taken from. The run's pull request closes it."""
+
+    repository: str  # its address
+    number: int
+    title: str
+    is_by_a_stranger: bool  # its author may not write to the repository
+
+
 class TaskChoices(BaseModel):
     """What `do` was asked for, and what it found. It is stored with the run, and holds no secret."""
 
@@ -42,9 +51,21 @@ class TaskChoices(BaseModel):
     seats: tuple[str, str] = ("", "")  # who writes and who checks: the names of agents or providers
     seats_are_named: bool = False  # by --with, so they replace the files' seats and do not only fill gaps
     given_tests: GivenTests | None = None  # set for the fix of a review
+    issue: TaskIssue | None = None
+    start_commit: str | None = None  # in place of HEAD
+    base_branch: str | None = None  # the branch that it started from, which a pull request would go to
     # Keys of config.yaml, written as they would be there.
     flag_keys: dict[str, Any] = {}
     found_keys: dict[str, Any] = {}
+
+    @property
+    def start(self) -> str | None:
+        """The commit that the run starts from, or None for the checkout's."""
+        return self.given_tests.commit if self.given_tests else self.start_commit
+
+    @property
+    def must_be_sandboxed(self) -> bool:
+        return bool(self.issue and self.issue.is_by_a_stranger)
 
 
 def task_document(

@@ -108,4 +108,5 @@ Code = Literal[
     # Forges.
     "forge",
     "forge_token",
+    "push_refused",
 ]

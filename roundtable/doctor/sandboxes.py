@@ -16,6 +16,8 @@ from roundtable.providers import readiness
 from roundtable.sandbox import Kind, SandboxConfig, require_sandbox, sandbox_config
 from roundtable.sandbox.config import ALTERNATIVES
 
+OR_THE_HOST = "Set up one of them, or add `--sandbox host` to let the agents and tests run as you"
+
 
 class SandboxChoice(NamedTuple):
     """The sandbox that was chosen, and why each stronger one was not."""
@@ -25,7 +27,12 @@ class SandboxChoice(NamedTuple):
 
 
 def strongest_sandbox(
-    root: Root, config: RootConfig, needs: Needs, files: Files, env: Mapping[str, str]
+    root: Root,
+    config: RootConfig,
+    needs: Needs,
+    files: Files,
+    env: Mapping[str, str],
+    advice: str = OR_THE_HOST,
 ) -> SandboxChoice:
     """Return a container if that has the seats' programs and the project's tools, or else bubblewrap.
 
@@ -44,10 +51,7 @@ def strongest_sandbox(
         else:
             return SandboxChoice(kind, passed_over)
     reasons = "".join(f"\n  {kind}: {reason}" for kind, reason in passed_over.items())
-    raise ConfigError(
-        f"no sandbox works here for this project:{reasons}\n"
-        "Set up one of them, or add `--sandbox host` to let the agents and tests run as you"
-    )
+    raise ConfigError(f"no sandbox works here for this project:{reasons}\n{advice}")
 
 
 def _require_fit(

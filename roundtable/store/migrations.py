@@ -447,6 +447,26 @@ MIGRATIONS = (
     ) STRICT;
     CREATE INDEX deliveries_by_message ON deliveries (run_id, number, reader);
 
+    CREATE TABLE pull_requests (
+        run_id TEXT PRIMARY KEY REFERENCES runs,
+        repository TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        url TEXT NOT NULL,
+        state TEXT NOT NULL,
+        head TEXT NOT NULL
+    ) STRICT;
+    CREATE TABLE pull_request_rounds (  -- each answers some comments, failed checks or a conflict
+        run_id TEXT NOT NULL REFERENCES pull_requests,
+        number INTEGER NOT NULL,
+        feedback TEXT NOT NULL,  -- as JSON
+        text TEXT NOT NULL,
+        start TEXT NOT NULL,
+        merges TEXT,
+        reply_key TEXT NOT NULL,
+        outcome TEXT,
+        PRIMARY KEY (run_id, number)
+    ) STRICT;
+
     -- The verdict, all as JSON.
     ALTER TABLE assignments ADD COLUMN plan TEXT;  -- the task as the chair planned it; never changed
     ALTER TABLE assignments ADD COLUMN attention TEXT;  -- what needs a look in a blocked task

@@ -95,6 +95,10 @@ class ProjectFolder:
     def pull_request(self, run_id: str) -> Path:
         return self.path / run_id / "pull-request.md"
 
+    def pull_request_lock(self, run_id: str) -> Path:
+        """Return the lock file held by a command while it opens a run's pull request, or looks at it."""
+        return self.path / run_id / "pull-request.lock"
+
     def run_lock(self, run_id: str) -> Path:
         """Return the lock file held by the command that follows a run. Releasing it stops the run.
 

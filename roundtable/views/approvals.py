@@ -44,6 +44,11 @@ def named_approval(store: Store, approval_id: str) -> ApprovalView:
         return _approval(row_by_id(db, "approvals", approval_id, "approval"))
 
 
+def find_approval(store: Store, approval_id: str) -> ApprovalView | None:
+    with store.snapshot() as db:
+        return next(map(_approval, select_rows(db, "approvals", {"id": approval_id})), None)
+
+
 def listed_approvals(store: Store, *, answered_too: bool = False, limit: int = -1) -> list[ApprovalView]:
     """Return the unanswered approvals, or all with `answered_too`, oldest first. -1 means no `limit`."""
     with store.snapshot() as db:

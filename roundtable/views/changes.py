@@ -6,6 +6,7 @@ from pathlib import Path
 
 from roundtable.core.errors import ConfigError, Refused
 from roundtable.journal.follow_ups import follow_ups
+from roundtable.journal.pull_requests import rounds_of
 from roundtable.journal.records import UNFINISHED, Run, attempts_at
 from roundtable.landing.run_branch import landed_commits, last_landing
 from roundtable.views.locate import FoundRun, require_branch, source_of
@@ -41,7 +42,7 @@ class RunChange:
 def run_change(found: FoundRun, folder: Path, env: Mapping[str, str]) -> RunChange:
     """Return a run's change. `folder` is where the user is, which may be a copy of the run's repository."""
     branch = require_branch(found.store, found.run)
-    start, made = _recorded_commits(found)
+    start, made = recorded_commits(found)
     here = Git(top_of(folder, env), env)
     is_here = here.run("rev-list", "-1", made[-1], f"refs/heads/{branch}", "--", ok=(0, 128))
     git = here if is_here else repository_of(found, env)
@@ -61,6 +62,8 @@ def is_as_last_accepted(store: Store, run: Run) -> bool:
         after_success = [each for each in follow_ups(db, run.id) if each.status_before == "succeeded"]
         if run.status == "succeeded" or not after_success:
             return False
+        if any(each.merges and not each.outcome for each in rounds_of(db, run.id)):
+            return False  # the merge has left out the run's side of a conflict
         first = after_success[-1]
         if run.is_at_a_table:
             landing = last_landing(db, run.id)
@@ -72,7 +75,7 @@ def is_as_last_accepted(store: Store, run: Run) -> bool:
     return bool(accepted := first.facts_before.get("published")) and accepted == run.facts.get("published")
 
 
-def _recorded_commits(found: FoundRun) -> tuple[str, list[str]]:
+def recorded_commits(found: FoundRun) -> tuple[str, list[str]]:
     """Return the commit that a run started from, and those that it has made, oldest first."""
     with found.store.snapshot() as db:
         if found.run.is_at_a_table:

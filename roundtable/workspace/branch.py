@@ -28,6 +28,12 @@ def ref_name(run_id: str) -> str:
     return re.sub(r"[.][.]+|:|[.]$", "-", run_id)
 
 
+def current_branch(git: Git) -> str | None:
+    """Return the branch that is checked out, or None if HEAD is detached."""
+    ref = git.text("symbolic-ref", "-q", "HEAD", ok=(0, 1, 128))
+    return display_path(ref.removeprefix("refs/heads/")) or None
+
+
 def copy_changes(git: Git, since: str, until: str, onto: str, message: str) -> str:
     """Commit, on top of `onto`, the files that differ between `since` and `until`. Return the commit.
 

@@ -97,6 +97,13 @@ def test_merge(tasks, monkeypatch):
     assert "into main" in tasks.cli("merge").stdout
 
 
+def test_pr(tasks, github, monkeypatch):
+    github.adopt(tasks)
+    tasks.do("--quick")
+    monkeypatch.setattr(tasks, "in_process", False)
+    assert tasks.cli("pr").stdout == github.pulls()[0]["html_url"] + "\n"
+
+
 def test_plan(shell):
     assert "roundtable do" in shell.cli("plan", expect=2).stderr
 

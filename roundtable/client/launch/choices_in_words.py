@@ -88,8 +88,7 @@ def _agent(turn: Turn) -> str:
 def _tooling(setup: TestSetup, workspace: Workspace, choices: TaskChoices) -> Tooling:
     if choices.include_uncommitted:
         return detected_on_disk(setup.tooling, workspace.source.folder, setup.env)
-    start = choices.given_tests.commit if choices.given_tests else "HEAD"
-    return detected(setup.tooling, workspace.checkout, start, workspace.source, setup.env)
+    return detected(setup.tooling, workspace.checkout, choices.start or "HEAD", workspace.source, setup.env)
 
 
 def _caps(budget: Budget) -> Iterable[str]:

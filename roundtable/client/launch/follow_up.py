@@ -93,12 +93,12 @@ def _kind_of(
         return "plan_comment" if text else "plan_accepted"
     last = earlier[-1] if earlier else None
     # The same command again, after a kill or an outage or with a higher cap, must not add its text twice.
-    if not text or (last and last.text == text and _was_cut_short(db, run, last)):
+    if not text or (last and last.text == text and was_cut_short(db, run, last)):
         return None
     return "plan_comment" if last and last.kind == "plan_comment" else "requirement"
 
 
-def _was_cut_short(db: sqlite3.Connection, run: Run, follow_up: FollowUp) -> bool:
+def was_cut_short(db: sqlite3.Connection, run: Run, follow_up: FollowUp) -> bool:
     """Return whether the run stopped before its agents had answered all that a follow-up asked of them."""
     if run.status != "failed":
         return run.status in ("running", "interrupted", "halted")
@@ -107,9 +107,14 @@ def _was_cut_short(db: sqlite3.Connection, run: Run, follow_up: FollowUp) -> boo
     return set(last_attempts.values()) != {"done"}
 
 
-def _require_stopped(folder: ProjectFolder, run: Run) -> None:
+def is_going(folder: ProjectFolder, run: Run) -> bool:
+    """Return whether a command or a daemon is at work on a run."""
     is_under_a_daemon = run.is_at_a_table and run.status == "running" and folder.daemon()
-    if is_locked(folder.run_lock(run.id)) or is_under_a_daemon:
+    return bool(is_locked(folder.run_lock(run.id)) or is_under_a_daemon)
+
+
+def _require_stopped(folder: ProjectFolder, run: Run) -> None:
+    if is_going(folder, run):
         raise ConfigError(
             f"run {run.id} is still going",
             fix=f'wait for its end, or tell it something now with `roundtable say --run {run.id} "TEXT"`',

@@ -1,14 +1,14 @@
 """Preparing a run of `roundtable do`, which needs no file: it chooses whatever the user has not set."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from roundtable.client.launch import Launch, RunChanges, pipeline, table
 from roundtable.client.launch.choices_in_words import choices_in_words
 from roundtable.client.launch.task_attempts import spread_attempts
-from roundtable.client.launch.task_project import project_keys
+from roundtable.client.launch.task_project import ONLY_IN_A_SANDBOX, project_keys
 from roundtable.config.backends import SDKS
 from roundtable.config.context_files import read_context_file
 from roundtable.config.document import as_plain_text
@@ -18,7 +18,7 @@ from roundtable.config.root import Root
 from roundtable.config.root_schema import RootConfig
 from roundtable.config.schema import MAX_ATTEMPTS
 from roundtable.config.sections import suggest
-from roundtable.config.task import TaskChoices, load_task_config
+from roundtable.config.task import TaskChoices, TaskIssue, load_task_config
 from roundtable.config.task_seats import SIDES, configured_agent
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import Redactor, find_secrets
@@ -28,6 +28,8 @@ from roundtable.repo.trust import require_trust
 from roundtable.sandbox import Kind
 from roundtable.workflows.pipeline.inputs import from_task
 from roundtable.workflows.pipeline.preflight import PipelinePreflight
+from roundtable.workspace.branch import current_branch
+from roundtable.workspace.git import Git
 from roundtable.workspace.source import require_repository
 
 MAX_TASK_CHARS = 100_000
@@ -49,6 +51,11 @@ class TaskRequest(RunChanges):
     test_command: str | None = None
     setup_command: str | None = None
     include_uncommitted: bool = False
+    # `client.pull_requests` sets these.
+    issue: TaskIssue | None = None
+    start_commit: str | None = None  # in place of HEAD
+    base_branch: str | None = None  # in place of the current branch
+    forge_keys: Mapping[str, object] = field(default_factory=dict)  # they keep the token from the run
 
 
 def prepare(root: Root, env: Mapping[str, str], request: TaskRequest, say: Callable[[str], None]) -> Launch:
@@ -95,6 +102,8 @@ def _require_consistent(request: TaskRequest) -> None:
         raise ConfigError("the task holds a NUL character", fix="give it as UTF-8 text")
     if len(request.agents) > len(SIDES) or not all(request.agents):
         raise ConfigError("--with takes who writes and who checks", fix="write it as --with claude,codex")
+    if request.issue and request.issue.is_by_a_stranger and request.sandbox == "host":
+        raise ConfigError(ONLY_IN_A_SANDBOX, fix="leave out `--sandbox host`")
     if request.implementers and not request.team:
         raise ConfigError("--implementers is for a team", fix="add --team")
     if request.attempts is not None and not 1 <= request.attempts <= MAX_ATTEMPTS:
@@ -118,13 +127,17 @@ def choose(
         ],
         implementers=request.implementers,
         flag_keys=flag_keys(request, env),
+        found_keys=dict(request.forge_keys),
+        issue=request.issue,
+        start_commit=request.start_commit,
+        base_branch=request.base_branch or current_branch(Git(root.path, env)),
     )
     config, _ = load_task_config(root, env, choices)
     if request.agents:
         found = {name: provider for name in request.agents if (provider := usual_api(name, config, env))}
         choices.seats, choices.seats_are_named = (request.agents[0], request.agents[-1]), True
     else:
-        seats = _find_seats(config, env, request.team)
+        seats = _find_seats(config, env, choices)
         found = {each.name: each.provider for each in seats if each.name not in config.agents}
         choices.seats = (seats[0].name, seats[1].name)
     if request.attempts:
@@ -134,6 +147,8 @@ def choose(
         name: each.model_dump(exclude_unset=True) for name, each in added.items()
     }
     choices.found_keys |= project_keys(root, env, choices, say, trust=request.trust)
+    if choices.must_be_sandboxed:  # as a flag, so that no file can move a follow-up to the host
+        choices.flag_keys["sandbox"] = {"kind": choices.found_keys["sandbox"]["kind"]}
     # The store would redact them anyway, and then a resume would see another task than this start did.
     redact = Redactor(secrets_of(config, env))
     choices.text = redact(choices.text)
@@ -174,8 +189,11 @@ def usual_api(name: str, config: RootConfig, env: Mapping[str, str], flag: str =
     return usual[name]
 
 
-def _find_seats(config: RootConfig, env: Mapping[str, str], for_a_team: bool) -> tuple[Candidate, Candidate]:
+def _find_seats(
+    config: RootConfig, env: Mapping[str, str], choices: TaskChoices
+) -> tuple[Candidate, Candidate]:
     """Return who writes and who checks. Logins are looked for only if the files leave a side empty."""
+    for_a_team = choices.is_for_a_team
 
     def candidate(key: str | None) -> Candidate | None:
         agent = config.agents[key] if key else None
@@ -185,6 +203,7 @@ def _find_seats(config: RootConfig, env: Mapping[str, str], for_a_team: bool) ->
     if writer and checker:
         return writer, checker
     kind = config.sandbox.kind
-    logins = find_logins(config, env, is_sandboxed=kind != "host" if kind else for_a_team)
+    is_sandboxed = choices.must_be_sandboxed or (kind != "host" if kind else for_a_team)
+    logins = find_logins(config, env, is_sandboxed=is_sandboxed)
     writer = writer or (logins.partner_for(checker) if checker else logins.best())
     return writer, checker or logins.partner_for(writer)

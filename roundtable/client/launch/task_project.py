@@ -1,17 +1,22 @@
-"""What `roundtable do` works out about the project: a team's sandbox, and what set-up needs in a sandbox."""
+"""What `roundtable do` works out about the project: its sandbox, and what set-up needs in a sandbox."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from roundtable.config.cluster import Needs
 from roundtable.config.document import as_plain_text
 from roundtable.config.load import load_policy
 from roundtable.config.root import Root
+from roundtable.config.root_schema import RootConfig
 from roundtable.config.task import TaskChoices, load_task_config
-from roundtable.config.task_seats import with_team
+from roundtable.config.task_seats import pipeline_agents, with_team
+from roundtable.core.errors import ConfigError
 from roundtable.doctor.detection.registries import Registries
 from roundtable.doctor.detection.survey import files_of, survey
-from roundtable.doctor.sandboxes import strongest_sandbox
+from roundtable.doctor.sandboxes import OR_THE_HOST, strongest_sandbox
 from roundtable.workflows.team.preflight import team_needs
+
+ONLY_IN_A_SANDBOX = "the issue's author may not write to the repository, so it is worked on only in a sandbox"
 
 
 def project_keys(
@@ -22,15 +27,21 @@ def project_keys(
     They are stored with the run, so a later start has the same sandbox.
     """
     config, _ = load_task_config(root, env, choices)
+    if choices.must_be_sandboxed and config.sandbox.kind == "host":
+        config = config.model_copy(update={"sandbox": config.sandbox.model_copy(update={"kind": None})})
+    kind = config.sandbox.kind
+    sandbox: dict[str, Any] = {"kind": kind} if choices.must_be_sandboxed else {}
     if config.executor.kind != "local":  # this machine says nothing about the nodes
-        return {}
+        if choices.must_be_sandboxed and not kind:
+            raise ConfigError(ONLY_IN_A_SANDBOX, fix="name the nodes' with --sandbox")
+        return {"sandbox": sandbox} if sandbox else {}
     files = files_of(root.path, env, committed=not choices.include_uncommitted)
-    kind, sandbox = config.sandbox.kind, dict[str, Any]()
-    if choices.is_for_a_team and not kind:
-        needs = team_needs(with_team(config, choices, reviewers=1), load_policy(root, env))
-        if not needs.uses_sandbox:
+    if not kind and (choices.is_for_a_team or choices.must_be_sandboxed):
+        needs = _needs(root, env, config, choices)
+        if not (needs.uses_sandbox or choices.must_be_sandboxed):
             return {}
-        kind, passed_over = strongest_sandbox(root, config, needs, files, env)
+        advice = f"Set up one of them: {ONLY_IN_A_SANDBOX}" if choices.must_be_sandboxed else OR_THE_HOST
+        kind, passed_over = strongest_sandbox(root, config, needs, files, env, advice)
         sandbox["kind"] = kind
         for stronger, reason in passed_over.items():
             say(f"Using {kind}, not a {stronger}: {reason}")
@@ -40,6 +51,12 @@ def project_keys(
         sandbox["allow_hosts"] = _hosts_to_allow(project.registries, trust, say)
         keys["env"] = {name: as_plain_text(value) for name, value in project.registries.variables.items()}
     return keys | ({"sandbox": sandbox} if sandbox else {})
+
+
+def _needs(root: Root, env: Mapping[str, str], config: RootConfig, choices: TaskChoices) -> Needs:
+    if choices.is_for_a_team:
+        return team_needs(with_team(config, choices, reviewers=1), load_policy(root, env))
+    return Needs(providers=config.providers_of(pipeline_agents(config, choices).values()), runs_commands=True)
 
 
 def _hosts_to_allow(registries: Registries, trust: bool, say: Callable[[str], None]) -> list[str]:

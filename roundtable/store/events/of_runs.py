@@ -70,6 +70,31 @@ class FollowedUp(Event):
     text: str
 
 
+class PullRequestChanged(Event):
+    """A run's pull request has been opened, or has been found merged, closed or open again."""
+
+    type = "pull_request.changed"
+    number: int
+    url: str
+    state: str
+
+
+class RoundBegan(Event):
+    """A run has begun to answer feedback on its pull request."""
+
+    type = "pull_request.round_began"
+    round: int
+    feedback: list[str]
+
+
+class RoundEnded(Event):
+    """A run has replied to feedback on its pull request."""
+
+    type = "pull_request.round_ended"
+    round: int
+    outcome: str
+
+
 class MessageSent(Event):
     """The user has sent a message to one seat of a run, or to all of them."""
 

@@ -2,6 +2,7 @@
 
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import clip, listing, one_line
+from roundtable.forges.posts import without_references
 from roundtable.journal.journal import Journal
 from roundtable.patches.secrets import secret_values
 from roundtable.workflows.pipeline.results import Change, PartStart
@@ -32,7 +33,8 @@ def commit_change(
     subject = one_line(title, 72)
     for secret in secret_values(summary):  # an earlier round's summary may quote one that was removed since
         summary = summary.replace(secret, "[redacted]")
-    message = spec.redact(f"{subject}\n\n{clip(summary, 4000)}\n\nRoundtable-Run: {spec.run_id}\n")
+    body = without_references(clip(summary, 4000))  # a model's "Fixes #7" must close nothing
+    message = spec.redact(f"{subject}\n\n{body}\n\nRoundtable-Run: {spec.run_id}\n")
     tree = git.tree_with(start.id, branch.differences(git, prepared, work))
     commit = git.commit(tree, start.parent, message)
     files = branch.changed_files(git, start.parent, commit)

@@ -48,7 +48,7 @@ def from_task(root: Root, env: Mapping[str, str], choices: TaskChoices) -> Pipel
         objective=title_of(choices.text),
         requirements=[choices.text],
         repo=root.path,
-        base_ref=choices.given_tests and choices.given_tests.commit,
+        base_ref=choices.start,
         include_uncommitted=choices.include_uncommitted,
         secrets_allowed_in=load_policy(root, env).secrets_allowed_in,
     )

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from roundtable.checks.attention import Attention
 from roundtable.checks.evidence import Evidence
+from roundtable.journal.pull_requests import PullRequestLink, pull_request_of
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workflows.acceptance.records import ReportedTest
@@ -25,6 +26,7 @@ class PipelineSummary(RunSummary):
     acceptance_tests: list[ReportedTest]  # empty unless the run has a test writer
     untested_requirements: list[int]  # those with no acceptance test, in that case
     pull_request: Path | None  # the file that holds a pull request's text
+    pr: PullRequestLink | None  # set once it has been opened
 
 
 def comparison_of(db: sqlite3.Connection, run: Run) -> Comparison:
@@ -46,4 +48,5 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Pipeli
         acceptance_tests=facts.acceptance.reported if facts.acceptance else [],
         untested_requirements=facts.acceptance.untested if facts.acceptance else [],
         pull_request=pull_request if pull_request.exists() else None,
+        pr=pull_request_of(db, run.id),
     )

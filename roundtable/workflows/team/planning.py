@@ -108,12 +108,14 @@ def _without_waiting(seat: Seat) -> Seat:
 def _start(context: TaskContext) -> Start:
     """Record where the run's branch starts. That is fixed now, since the user may switch branches later."""
     spec, workspace = context.spec, context.spec.workspace
-    commit = context.target()
+    commit = spec.start_commit or context.target()
     if not spec.branch:
         return Start(commit=commit)
     if spec.include_uncommitted:
         commit = snapshot_checkout(workspace)
     workspace.objects.run("update-ref", start_ref(spec.branch), commit)
+    if spec.start_commit:  # the checkout has nothing to do with this run
+        return Start(commit=commit)
     left_out = [
         each for each in uncommitted_paths(workspace.checkout) if not is_among(each, workspace.borrowed)
     ]

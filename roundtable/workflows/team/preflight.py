@@ -102,6 +102,7 @@ class TeamPreflight:
             test_setup=environment.test_setup,
             context_files=self._task.context_files if self._task else [],
             confirm_plan=auto and config.confirm_plan,
+            start_commit=self._task.start_commit if self._task else None,
             include_uncommitted=bool(self._task and self._task.include_uncommitted),
         )
 

@@ -52,6 +52,7 @@ class TeamSpec(TableSpec):
     context_files: list[ContextFile] = []
     confirm_plan: bool = False  # no task is created until the user has accepted the chair's plan
     include_uncommitted: bool = False  # the branch starts from the checkout's files, and not from HEAD
+    start_commit: str | None = None  # in place of HEAD
 
     @property
     def templates(self) -> dict[str, list[Turn]]:

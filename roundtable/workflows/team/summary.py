@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from roundtable.checks.attention import Attention
 from roundtable.checks.evidence import Evidence
+from roundtable.journal.pull_requests import PullRequestLink, pull_request_of
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workflows.acceptance.records import ReportedTest
@@ -49,6 +50,7 @@ class TeamSummary(RunSummary):
     acceptance_tests: list[ReportedTest]  # those of every task
     untested_requirements: list[int]  # those with no acceptance test, if the team has a test writer
     pull_request: Path | None  # the file that holds a pull request's text
+    pr: PullRequestLink | None  # set once it has been opened
     tasks: list[TaskSummary]  # those that landed come first
     next: list[str]  # the commands that the user may want to run next
 
@@ -80,6 +82,7 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSu
         acceptance_tests=result.acceptance.reported if result.acceptance else [],
         untested_requirements=result.acceptance.untested if result.acceptance else [],
         pull_request=result.pull_request_file if has_pull_request else None,
+        pr=pull_request_of(db, run.id),
         tasks=[
             TaskSummary(
                 id=task.id,
