@@ -214,7 +214,8 @@ def _for_project(preflight: PipelinePreflight, env: Mapping[str, str]) -> list[F
         warnings = preflight.spec("doctor").warnings
     except RoundtableError as error:
         return [*findings, Finding("project", "problem", str(error))]
-    return findings + [Finding("project", "warning", warning) for warning in warnings]
+    said = " ".join(finding.detail for finding in findings)
+    return findings + [Finding("project", "warning", each) for each in warnings if each not in said]
 
 
 def _has_a_problem(findings: list[Finding]) -> bool:

@@ -32,6 +32,16 @@ def _size(value: object) -> str:
     return str(value)
 
 
+def _off_as_zero(value: object) -> object:
+    return 0 if str(value).lower() in ("off", "false") else value
+
+
+def _cpus(count: float) -> float:
+    if count and count < 0.01:
+        raise invalid("write a number of 0.01 or more, or `off` for no limit")
+    return count
+
+
 def _host_pattern(text: str) -> str:
     found = re.fullmatch(
         r"(?:(?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?|\[[\da-fA-F:.]+\])(?::(\d{1,5}))?", text, re.ASCII
@@ -52,7 +62,7 @@ class Sandbox(Section):
     image: str | None = None
     allow_hosts: list[Annotated[str, AfterValidator(_host_pattern)]] = []
     memory: Annotated[str, BeforeValidator(_size)] = "2g"
-    cpus: Annotated[float, Field(ge=0.01)] = 2
+    cpus: Annotated[float, BeforeValidator(_off_as_zero), AfterValidator(_cpus)] = 2
     pids: Annotated[int, Field(ge=16, le=2**22)] = 512
 
     @property

@@ -17,10 +17,12 @@ from roundtable.doctor.detection.tools import required_programs
 from roundtable.doctor.finding import Finding
 from roundtable.providers.probe import ProbeResult, probe
 from roundtable.providers.readiness import HOST
-from roundtable.sandbox import Access, SandboxConfig, open_sandbox, require_sandbox
-from roundtable.sandbox.config import DEFAULT_IMAGE
+from roundtable.sandbox import Access, SandboxConfig, check_sandbox, open_sandbox
+from roundtable.sandbox.config import ALTERNATIVES, DEFAULT_IMAGE
+from roundtable.sandbox.discovery import find_engine
 
 MIN_GIT_VERSION = (2, 30)
+_ENGINES = ("podman", "docker")
 
 
 def examine_git(env: Mapping[str, str]) -> Finding:
@@ -36,31 +38,32 @@ def examine_git(env: Mapping[str, str]) -> Finding:
 
 
 def examine_container_engine(env: Mapping[str, str]) -> Finding:
-    """Check for a working Podman or Docker. A missing one is only a warning: a pipeline runs without it."""
-    engines = [name for name in ("podman", "docker") if shutil.which(name, path=env.get("PATH", os.defpath))]
-    for engine in engines:
-        if probe([engine, "info"], env).status == 0:
-            version = probe([engine, "--version"], env).first_line
-            return Finding("containers", "ok", version, installed=True, version=version)
-    detail = (
-        f"{engines[0]} is installed, but its engine does not answer" if engines else "no Podman or Docker"
-    )
-    fix = (
-        f"{'start it' if engines else 'install one'} for a sandboxed team; a pipeline or a debate needs none"
-    )
-    return Finding("containers", "warning", detail, fix, installed=bool(engines))
+    """Check the engine that a run would use. A missing one is only a warning: a pipeline runs without it."""
+    from roundtable.sandbox.engine import connected  # the docker SDK is slow to load
+
+    found = find_engine(env)
+    sandbox = SandboxConfig(kind="container", engine=found.address, engine_named_by=found.named_by)
+    try:
+        with connected(sandbox) as engine, engine.translating_errors():
+            info = engine.info
+    except RoundtableError as error:
+        fix = error.fix.removesuffix(f", {ALTERNATIVES['container']}")
+        fix = "; ".join(filter(None, (fix, "a pipeline or a debate needs none")))
+        is_installed = any(shutil.which(name, path=env.get("PATH", os.defpath)) for name in _ENGINES)
+        return Finding("containers", "warning", error.cause, fix, installed=is_installed)
+    return Finding("containers", "ok", f"{info}, at {found.address}", installed=True, version=info.version)
 
 
 def examine_sandbox(sandbox: SandboxConfig) -> Finding:
-    """Check that the configured sandbox can be opened."""
+    """Check that the configured sandbox can be opened, and can set its limits."""
     try:
-        require_sandbox(sandbox)
+        warnings = check_sandbox(sandbox)
     except RoundtableError as error:
         return Finding.from_error("sandbox", error)
-    is_container = sandbox.kind == "container"
-    return Finding(
-        "sandbox", "ok", f"the image {sandbox.image}, at {sandbox.engine}" if is_container else sandbox.kind
+    detail = (
+        f"the image {sandbox.image}, at {sandbox.engine}" if sandbox.kind == "container" else sandbox.kind
     )
+    return Finding("sandbox", "warning" if warnings else "ok", "; ".join([detail, *warnings]))
 
 
 def examine_tests(

@@ -13,7 +13,7 @@ from roundtable.doctor.detection.files import Files
 from roundtable.doctor.detection.survey import Survey, survey
 from roundtable.doctor.programs import examine_tests
 from roundtable.providers import readiness
-from roundtable.sandbox import Kind, SandboxConfig, require_sandbox, sandbox_config
+from roundtable.sandbox import Kind, SandboxConfig, check_sandbox, sandbox_config
 from roundtable.sandbox.config import ALTERNATIVES
 
 OR_THE_HOST = "Set up one of them, or add `--sandbox host` to let the agents and tests run as you"
@@ -62,7 +62,7 @@ def _require_fit(
     project: Survey,
     env: Mapping[str, str],
 ) -> None:
-    require_sandbox(sandbox)
+    check_sandbox(sandbox)
     if needs.runs_commands:
         if sandbox.kind == "container" and project.needs_users_packages and not config.sandbox.image:
             raise ConfigError(

@@ -18,7 +18,7 @@ from roundtable.doctor.detection import detected
 from roundtable.executors.ray.cluster_health import require_healthy
 from roundtable.providers.request_factory import RequestFactory
 from roundtable.providers.turn import Place, Turn
-from roundtable.sandbox import Kind, SandboxConfig, require_sandbox, sandbox_config
+from roundtable.sandbox import Kind, SandboxConfig, check_sandbox, sandbox_config
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workspace.copies import last_changes
 from roundtable.workspace.workspace import Workspace
@@ -119,14 +119,18 @@ class RunEnvironment:
         """Return how the user is notified of the run. Their command starts in `folder`."""
         return NotifySetup.of(self._config.notify, folder, self._env, self._config.key_names)
 
-    def require_ready(self, needs: Needs) -> None:
-        """Raise `ConfigError` unless the cluster, or this machine's sandbox, can do what the run needs."""
+    def require_ready(self, needs: Needs) -> list[str]:
+        """Raise `ConfigError` unless the cluster, or this machine's sandbox, can do what the run needs.
+
+        Return warnings for the run to show.
+        """
         if cluster := self.cluster:
             with self._document.errors_at("executor"):
-                require_healthy(cluster, needs, self._env, Redactor(self.secrets))
+                return require_healthy(cluster, needs, self._env, Redactor(self.secrets))
         elif needs.uses_sandbox:
             with self._document.errors_at("sandbox", "kind"):
-                require_sandbox(self.sandbox)
+                return check_sandbox(self.sandbox)
+        return []
 
     def request_factory(
         self, folder: Path, say: Callable[[str], None], *, fetch_models: bool = True

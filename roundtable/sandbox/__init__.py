@@ -13,6 +13,7 @@ from roundtable.config import placement
 from roundtable.core.user_folders import user_folder
 from roundtable.sandbox.config import DEFAULT_IMAGE, Access, Kind, SandboxConfig
 from roundtable.sandbox.job_folders import scratch_folder
+from roundtable.sandbox.discovery import Found, find_engine
 from roundtable.sandbox.session import SandboxBackend, SandboxSession
 from roundtable.sandbox.tool_homes import find_tool_homes
 from roundtable.store.project_folder import ProjectFolder
@@ -22,6 +23,7 @@ __all__ = [
     "Kind",
     "SandboxConfig",
     "SandboxSession",
+    "check_sandbox",
     "open_sandbox",
     "require_sandbox",
     "sandbox_config",
@@ -34,11 +36,12 @@ def sandbox_config(
 ) -> SandboxConfig:
     """Resolve the user's sandbox settings for this machine.
 
-    This starts and checks nothing. Call `require_sandbox` to learn whether anything is missing.
+    This refuses nothing. Call `check_sandbox` to learn whether anything is missing.
     """
     if (kind := settings.kind or default) == "host":
         return SandboxConfig()
     proxies = {use: env.get(f"{use}_proxy") or env.get(f"{use.upper()}_PROXY") for use in _PROXY_USES}
+    engine = find_engine(env) if kind == "container" else Found(None)
     return SandboxConfig(
         kind=kind,
         image=settings.image or DEFAULT_IMAGE,
@@ -46,9 +49,11 @@ def sandbox_config(
         memory_bytes=settings.memory_bytes,
         cpus=settings.cpus,
         pids=settings.pids,
-        engine=_find_engine(env) if kind == "container" else None,
+        engine=engine.address,
+        engine_named_by=engine.named_by,
         bwrap=shutil.which("bwrap", path=env.get("PATH", os.defpath)) if kind == "bubblewrap" else None,
         store=hashlib.sha256(os.fsencode(folder.database.resolve())).hexdigest()[:16],
+        project_folder=folder.path,
         owner_lock=folder.owner_lock,
         # Not in the temporary folder: an engine in a virtual machine may mount only the home folder.
         job_folders=(user_folder("state", env) / "jobs").resolve() if kind == "container" else None,
@@ -63,6 +68,16 @@ def require_sandbox(sandbox: SandboxConfig) -> None:
     _backend(sandbox).require_ready(sandbox)
 
 
+def check_sandbox(sandbox: SandboxConfig) -> list[str]:
+    """Do `require_sandbox` and the slower checks that a run needs only once. Return warnings for the user."""
+    require_sandbox(sandbox)
+    if sandbox.kind != "container":
+        return []
+    from roundtable.sandbox import engine
+
+    return engine.examine(sandbox)
+
+
 def open_sandbox(sandbox: SandboxConfig, access: Access) -> AbstractContextManager[SandboxSession]:
     """Open a sandbox in which programs can reach only what `access` lists."""
     return _backend(sandbox).opened(sandbox, access)
@@ -74,18 +89,3 @@ _PROXY_USES = ("http", "https", "no")
 def _backend(sandbox: SandboxConfig) -> SandboxBackend:
     """Import the module for this kind of sandbox. The import is lazy, as the docker SDK is slow to load."""
     return cast(SandboxBackend, importlib.import_module(f"{__name__}.{sandbox.kind}"))
-
-
-def _find_engine(env: Mapping[str, str]) -> str | None:
-    """Return the address of Docker or Podman, from the environment or their usual sockets, or None."""
-    if named := env.get("DOCKER_HOST") or env.get("CONTAINER_HOST"):
-        return named
-    runtime = env.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"
-    usual = (
-        "/var/run/docker.sock",
-        f"{runtime}/docker.sock",
-        f"{runtime}/podman/podman.sock",
-        "/run/podman/podman.sock",
-    )
-    ours_first = sorted(filter(os.path.exists, usual), key=lambda path: not os.access(path, os.W_OK))
-    return f"unix://{ours_first[0]}" if ours_first else None

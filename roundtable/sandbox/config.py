@@ -29,11 +29,13 @@ class SandboxConfig(BaseModel):
     image: str = DEFAULT_IMAGE
     allow_hosts: tuple[str, ...] = ()
     memory_bytes: int = 2 * 2**30
-    cpus: float = 2
+    cpus: float = 2  # 0 for no limit
     pids: int = 512
     engine: str | None = None  # the address of Docker or Podman, if one was found
+    engine_named_by: str = ""  # the variable or the Docker context that gave the address
     bwrap: str | None = None  # its path, if it was found
     store: str = ""  # a hash of the database's path, which labels this project's containers
+    project_folder: Path | None = None  # a container engine must be able to mount it
     owner_lock: Path | None = None  # the file that gives the gateway's HTTP port, which no job may reach
     job_folders: Path | None = None  # where a container's temporary folders go
     private: tuple[Path, ...] = ()  # never mounted whole, even if a program is installed there

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,16 +10,23 @@ from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
+from docker.types import Mount
 
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.sandbox.config import ALTERNATIVES, DEFAULT_IMAGE, SandboxConfig
 from roundtable.sandbox.job_folders import is_in_use
+from roundtable.sandbox.discovery import how_to_start, socket_path
+from roundtable.sandbox.engine_info import EngineInfo
 
 STORE_LABEL, OWNER_LABEL, FOLDER_LABEL = "roundtable.store", "roundtable.owner", "roundtable.hall"
 TIMEOUT_S = 60
 _ALTERNATIVES = ALTERNATIVES["container"]
-_START = "`systemctl --user start podman.socket`, or `sudo systemctl start docker`"
-_info_by_socket: dict[str, dict[str, Any]] = {}  # a cache: Podman's `info` is slower than a whole job
+# How Docker, Docker Desktop and Podman say that they cannot see a folder.
+_NOT_SHARED = re.compile(
+    r"bind source path does not exist: (?:/host_mnt)?(/.*)|The path (/.*) is not shared"
+    r"|statfs (/.*): no such file"
+)
+_info_by_socket: dict[str, EngineInfo] = {}  # a cache: Podman's `info` is slower than a whole job
 
 
 @dataclass(frozen=True)
@@ -42,32 +50,46 @@ class Engine:
                 raise
             fix = "build it with `roundtable image --build`"
             if image != DEFAULT_IMAGE:
-                fix = f"pull it, or build ours with `roundtable image | podman build -t {image} -`"
+                client = "podman" if self.info.version.startswith("Podman") else "docker"
+                fix = f"pull it, or build ours with `roundtable image | {client} build -t {image} -`"
             raise ConfigError(
                 f"the engine at {self.sandbox.engine} has no image `{image}`", fix=fix
             ) from None
 
+    @property
+    def info(self) -> EngineInfo:
+        if self.socket_path not in _info_by_socket:
+            _info_by_socket[self.socket_path] = self._ask_for_info()
+        return _info_by_socket[self.socket_path]
+
+    def _ask_for_info(self) -> EngineInfo:
+        def get(path: str) -> Any:
+            reply = self.api.get(f"{self.api.base_url}/{path}", timeout=TIMEOUT_S)
+            if not reply.ok:
+                raise APIError(path, reply, reply.text)
+            return reply
+
+        if podman := get("_ping").headers.get("Libpod-Api-Version"):
+            return EngineInfo.of_podman(get(f"v{podman}/libpod/info").json())
+        return EngineInfo.of_docker(self.api.info())
+
     def limits(self) -> dict[str, Any]:
         """Return a container's resource limits, and the user to run as so that the caller owns its files."""
-        if self.socket_path not in _info_by_socket:
-            _info_by_socket[self.socket_path] = self.api.info()
-        info, sandbox = _info_by_socket[self.socket_path], self.sandbox
-        options = " ".join(info.get("SecurityOptions") or ())
-        is_rootless = "name=rootless" in options or info.get("Rootless")
-        if is_rootless and str(info.get("CgroupVersion")) == "1":
-            raise ConfigError(
-                "a rootless engine cannot set limits under cgroups v1",
-                fix=f"boot with cgroups v2, {_ALTERNATIVES}",
-            )
-        return {
-            "user": "0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}",
-            "userns_mode": "host" if "name=userns" in options else None,
-            "mem_limit": sandbox.memory_bytes,
-            "memswap_limit": sandbox.memory_bytes,
-            # Docker refuses more CPUs than the machine has.
-            "nano_cpus": int(min(sandbox.cpus, info.get("NCPU") or sandbox.cpus) * 1e9),
-            "pids_limit": sandbox.pids,
-        }
+        return self.info.limits(self.sandbox)
+
+    def require_mountable(self, folder: Path) -> None:
+        """Have the engine refuse now if it cannot see the folder. The container is never started."""
+        mounts = [Mount("/mnt", str(folder), "bind", read_only=True)]
+        container = self.api.create_container(
+            self.sandbox.image,
+            ["true"],
+            # With no live folder in its label, `reap` removes it if we are killed.
+            labels={STORE_LABEL: self.sandbox.store, SOCKET_DIR_LABEL: "/nonexistent/shown"},
+            host_config=self.api.create_host_config(mounts=mounts, network_mode="none"),
+            use_config_proxy=False,
+        )
+        with contextlib.suppress(APIError):  # another process may be reaping it
+            self.api.remove_container(container, v=True)
 
     def reap(self) -> None:
         """Remove this project's containers whose calling process has died."""
@@ -94,11 +116,24 @@ class Engine:
             yield
         except APIError as error:
             self.require_running()
+            found = _NOT_SHARED.search(str(error.explanation))
+            if found and os.path.exists(path := found[found.lastindex or 0]):  # noqa: PTH110
+                raise self._cannot_mount(path) from None
             raise RoundtableError(
                 f"the container engine at {self.sandbox.engine} failed: {error.explanation}"
             ) from None
         except (DockerException, OSError):
             raise self._stopped from None
+
+    def _cannot_mount(self, path: str) -> ConfigError:
+        if self.info.is_snap:
+            why, fix = "Docker's snap has a /tmp of its own", "install Docker from its packages"
+        else:
+            why, fix = "an engine in a virtual machine sees only shared folders", "share it with the engine"
+        return ConfigError(
+            f"the container engine at {self.sandbox.engine} cannot mount {path} ({why})",
+            fix=f"keep the project and XDG_STATE_HOME in your home folder, or {fix}, {_ALTERNATIVES}",
+        )
 
     def require_running(self) -> None:
         """Raise an error with the code `engine_stopped` unless the engine answers."""
@@ -111,7 +146,7 @@ class Engine:
     def _stopped(self) -> RoundtableError:
         return RoundtableError(
             f"the container engine at {self.sandbox.engine} stopped answering",
-            fix=f"start it ({_START})",
+            fix=f"start it ({how_to_start(self.sandbox.engine)})",
             code="engine_stopped",
         )
 
@@ -126,7 +161,7 @@ def connected(sandbox: SandboxConfig) -> Iterator[Engine]:
         if is_closed := os.path.exists(path) and not os.access(path, os.W_OK):  # noqa: PTH110
             problem, fix = "is closed to you", "join the group that owns its socket, or use rootless Podman"
         else:
-            problem, fix = "is not running", f"start it ({_START})"
+            problem, fix = "is not running", f"start it ({how_to_start(sandbox.engine)})"
         raise ConfigError(
             f"the container engine at {sandbox.engine} {problem}",
             fix=f"{fix}, {_ALTERNATIVES}",
@@ -137,15 +172,31 @@ def connected(sandbox: SandboxConfig) -> Iterator[Engine]:
         yield Engine(api, sandbox)
 
 
+def examine(sandbox: SandboxConfig) -> list[str]:
+    """Raise a `ConfigError` if the engine cannot mount the project. Return warnings about its limits."""
+    with connected(sandbox) as engine, engine.translating_errors():
+        if folder := sandbox.project_folder:  # a first run has not made it yet
+            engine.require_mountable(next(filter(os.path.isdir, (folder, *folder.parents))))
+        return engine.info.warnings(sandbox)
+
+
 def _socket_path(sandbox: SandboxConfig) -> str:
-    if not sandbox.engine:
+    address, named_by = sandbox.engine, sandbox.engine_named_by
+    if path := socket_path(address):
+        return path
+    if address:
+        shown = re.sub(r"//.*@", "//", address)  # it may hold a password
         raise ConfigError(
-            f"no container engine was found. Install Podman or Docker and start it ({_START}), "
-            f"or name its socket in DOCKER_HOST, {_ALTERNATIVES}"
+            f"{named_by or 'the address'} names the container engine at {shown}, "
+            "but the engine must be on this machine, since it mounts the workspace",
+            fix=f"set DOCKER_HOST to the unix:// address of a local engine, {_ALTERNATIVES}",
         )
-    if not sandbox.engine.startswith("unix://"):
+    if named_by:
         raise ConfigError(
-            "the container engine must be on this machine, since it mounts the workspace",
-            fix=f"set DOCKER_HOST to a unix:// address, {_ALTERNATIVES}",
+            f"{named_by} was not found", fix=f"choose one from `docker context ls`, {_ALTERNATIVES}"
         )
-    return "/" + sandbox.engine.removeprefix("unix://").lstrip("/")
+    raise ConfigError(
+        "no container engine was found",
+        fix=f"install Podman or Docker and start it ({how_to_start(None)}), "
+        f"or name its socket in DOCKER_HOST, {_ALTERNATIVES}",
+    )

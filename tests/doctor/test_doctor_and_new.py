@@ -36,7 +36,8 @@ def test_doctor_tells_of_each_provider_and_how_to_fix_it(project):
     assert found["gemini"]["installed"] is False
     assert "npm install -g @google/gemini-cli" in found["gemini"]["fix"]
     assert found["git"]["status"] == "ok"
-    assert "engine does not answer" in found["containers"]["detail"]
+    assert "stopped.sock is not running" in found["containers"]["detail"]
+    assert found["containers"]["installed"]
 
     install(project, "codex", "exit 0")
     project.env["ANTHROPIC_API_KEY"] = "sk-ant-0123456789"

@@ -35,7 +35,7 @@ def run(engine, folder, script, **settings):
 
 
 def test_with_no_engine_it_says_how_to_get_one():
-    with pytest.raises(ConfigError, match=r"Install Podman or Docker.*kind: host"):
+    with pytest.raises(ConfigError, match=r"install Podman or Docker.*kind: host"):
         require_sandbox(SandboxConfig(kind="container"))
 
 

@@ -8,7 +8,9 @@ import contextlib
 import io
 import json
 import os
+import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import tarfile
@@ -41,6 +43,17 @@ tmp_dir = "{0}/tmp"
 """
 
 
+def as_user(uid, *options):
+    """Return the words that run a command under this uid, with a group of the same number."""
+    return [
+        shutil.which("setpriv", path=SYSTEM_PATH),
+        f"--reuid={uid}",
+        f"--regid={uid}",
+        "--clear-groups",
+        *options,
+    ]
+
+
 class Engine:
     """A container engine that keeps everything in a folder of its own."""
 
@@ -48,7 +61,10 @@ class Engine:
     service: list[str]
     own_env: dict[str, str]
 
-    def __init__(self):
+    def __init__(self, hidden):
+        """The engine sees the folder `hidden` as empty, as one in a virtual machine would."""
+        self._hidden = [hidden] if hidden else []
+        self._as_user = []
         self.folder = Path(tempfile.mkdtemp(prefix=f"rt-{self.program}-", dir="/tmp"))  # short, for sockets
         self.socket = self.folder / "api.sock"
         self.address = f"unix://{self.socket}"
@@ -56,9 +72,23 @@ class Engine:
         self._images = set()
 
     def start(self):
+        argv = [*self._as_user, *self.service]
+        if self._hidden:
+            mounts = "".join(f"mount -t tmpfs tmpfs {shlex.quote(str(each))} && " for each in self._hidden)
+            argv = [
+                "unshare",
+                "--mount",
+                "--propagation",
+                "slave",
+                "sh",
+                "-c",
+                f'{mounts}exec "$@"',
+                "-",
+                *argv,
+            ]
         with (self.folder / "service.log").open("a") as log:
             self._service = subprocess.Popen(
-                self.service,
+                argv,
                 cwd=self.folder,  # Podman leaves a file there after an out-of-memory kill
                 env=self.own_env,
                 stdin=subprocess.DEVNULL,
@@ -81,10 +111,16 @@ class Engine:
         return False
 
     def run(self, *args, stdin=b""):
-        argv = [self.program, *map(str, args)]
+        argv = [*self._as_user, self.program, *map(str, args)]
         done = subprocess.run(argv, cwd=self.folder, env=self.own_env, input=stdin, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout.decode()
+
+    def admit(self, uid):
+        """Let an ordinary user connect, as joining the group `docker` does."""
+        self.folder.chmod(0o711)
+        os.chown(self.socket, -1, uid)
+        self.socket.chmod(0o660)
 
     def build(self, tag, context):
         """Build the Containerfile in that folder, from images that the engine has."""
@@ -135,8 +171,8 @@ class Engine:
 class Podman(Engine):
     program = "podman"
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, hidden=None):
+        super().__init__(hidden)
         (self.folder / "storage.conf").write_text(STORAGE.format(self.folder))
         (self.folder / "containers.conf").write_text(CONTAINERS.format(self.folder))
         self.service = ["podman", "system", "service", "--time=0", self.address]
@@ -146,7 +182,11 @@ class Podman(Engine):
             "CONTAINERS_CONF": str(self.folder / "containers.conf"),
             "CONTAINERS_STORAGE_CONF": str(self.folder / "storage.conf"),
         }
+        self._prepare()
         self.start()
+
+    def _prepare(self):
+        pass
 
     def _remove_containers(self):
         self.run("rm", "--all", "--force", "--time", "0")
@@ -156,12 +196,32 @@ class Podman(Engine):
         subprocess.run(["umount", self.folder / "graph/overlay"], env=self.own_env, capture_output=True)
 
 
+class RootlessPodman(Podman):
+    """Podman under a uid that has no account. It has no cgroup of its own, so it can set no limit."""
+
+    def __init__(self, uid):
+        self._uid = uid
+        super().__init__()
+
+    def _prepare(self):
+        with (self.folder / "storage.conf").open("a") as settings:  # the uid has no subordinate ids
+            settings.write('[storage.options.overlay]\nignore_chown_errors = "true"\n')
+        os.chown(self.folder, self._uid, self._uid)
+        self._as_user = as_user(self._uid)
+        self.own_env["XDG_RUNTIME_DIR"] = str(self.folder)
+
+    def _unmount(self):
+        """End the process that Podman leaves to hold its namespaces, and the mounts in them."""
+        os.kill(int((self.folder / "tmp/pause.pid").read_text()), signal.SIGKILL)
+        Path(f"/dev/shm/libpod_rootless_lock_{self._uid}").unlink(missing_ok=True)
+
+
 class Docker(Engine):
     program = "docker"
 
-    def __init__(self, **settings):
+    def __init__(self, hidden=None, **settings):
         """Start a daemon. `settings` are added to its daemon.json."""
-        super().__init__()
+        super().__init__(hidden)
         settings |= {
             "hosts": [self.address],
             "data-root": f"{self.folder}/data",
@@ -176,8 +236,8 @@ class Docker(Engine):
         }
         (self.folder / "daemon.json").write_text(json.dumps(settings))
         # With a network and a /run of its own, it cannot meet the machine's Docker or containerd.
-        script = "mount -t tmpfs tmpfs /run && exec dockerd --config-file daemon.json"
-        self.service = ["unshare", "--net", "--mount", "--propagation", "slave", "sh", "-c", script]
+        self._hidden.append("/run")
+        self.service = ["unshare", "--net", "dockerd", "--config-file", "daemon.json"]
         path = f"{DOCKER}/usr/bin:{DOCKER}/usr/sbin:{SYSTEM_PATH}"
         self.own_env = {"PATH": path, "HOME": str(self.folder), **self.env}
         self.start()

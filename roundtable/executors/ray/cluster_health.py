@@ -35,12 +35,14 @@ class HealthRequest(BaseModel):
     is_thorough: bool
 
 
-def require_healthy(cluster: Cluster, needs: Needs, env: Mapping[str, str], redact: Redactor) -> None:
-    """Check the cluster, and raise a `ConfigError` for the first problem found."""
-    for finding in check_cluster(cluster, needs, env, redact, is_thorough=False):
+def require_healthy(cluster: Cluster, needs: Needs, env: Mapping[str, str], redact: Redactor) -> list[str]:
+    """Check the cluster. Raise a `ConfigError` for the first problem found, or else return the warnings."""
+    findings = check_cluster(cluster, needs, env, redact, is_thorough=False)
+    for finding in findings:
         if finding.status == "problem":
             where = "" if finding.name == "cluster" else f"{finding.name}: "
             raise ConfigError(f"{where}{finding.detail}", fix=finding.fix)
+    return [f"{finding.name}: {finding.detail}" for finding in findings if finding.status == "warning"]
 
 
 def check_cluster(

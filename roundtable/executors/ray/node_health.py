@@ -10,7 +10,7 @@ from roundtable.executors.ray import tunnel
 from roundtable.executors.ray.machine import Machine
 from roundtable.executors.ray.messages import Examine, Tunnel
 from roundtable.providers import readiness
-from roundtable.sandbox import require_sandbox
+from roundtable.sandbox import check_sandbox
 
 
 def examine(work: Examine, machine: Machine, job_config: JobConfig, table: Tunnel | None) -> list[Finding]:
@@ -25,6 +25,9 @@ def examine(work: Examine, machine: Machine, job_config: JobConfig, table: Tunne
             return False
         return True
 
+    def check_isolation() -> None:
+        findings.extend(Finding("sandbox", "warning", each) for each in check_sandbox(machine.sandbox))
+
     def check_provider(name: str) -> None:
         provider = machine.provider(needs.providers[name])
         readiness.require_usable(provider, machine.env, machine.sandbox)
@@ -36,7 +39,7 @@ def examine(work: Examine, machine: Machine, job_config: JobConfig, table: Tunne
     if needs.uses_sandbox:
         if not shutil.which("git", path=machine.env.get("PATH")):
             findings.append(Finding("git", "problem", "not installed", "install git"))
-        if not passes("sandbox", lambda: require_sandbox(machine.sandbox)):
+        if not passes("sandbox", check_isolation):
             return findings
     if needs.runs_commands:
         passes("tests", lambda: machine.filled([job_config.tooling.env, job_config.tooling.setup_command]))

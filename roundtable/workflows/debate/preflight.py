@@ -74,7 +74,7 @@ class DebatePreflight:
         config = self._config
         members = {name: self._member(name) for name in [*params.agents, params.observer] if name}
         providers = config.providers_of(members.values())
-        self._environment.require_ready(
+        about_sandbox = self._environment.require_ready(
             Needs(providers=providers, uses_table_tools=bool(self._gateway(params)))
         )
         readers = [name for name, member in members.items() if self._wants_the_repository(member)]
@@ -99,7 +99,7 @@ class DebatePreflight:
             workspaces=self._workspaces(run_id, readers, source, apart=params.blind) if source else {},
             secrets=self._environment.secrets
             | {t.mcp.token: "seat token" for ts in seats.values() for t in ts if t.mcp},
-            warnings=warnings + small_model_warnings(seats),
+            warnings=about_sandbox + warnings + small_model_warnings(seats),
             notify=self._environment.notify_setup(self._root.path),
         )
 

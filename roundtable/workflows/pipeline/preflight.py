@@ -69,7 +69,7 @@ class PipelinePreflight:
         source = self._source()
         copies = self._copies(source)
         environment.add_copies(copies, secrets_among(source, copies))
-        environment.require_ready(self.needs)
+        self._warnings += environment.require_ready(self.needs)
         self._require_providers()
         workspace = Workspace(
             run_id=run_id,

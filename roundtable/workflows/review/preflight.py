@@ -46,7 +46,7 @@ def preflight(
 
     agents = {name: reading_agent(config, name) for name in choices.reviewers}
     providers = config.providers_of(agents.values())
-    environment.require_ready(Needs(providers=providers, runs_commands=True))
+    warnings = environment.require_ready(Needs(providers=providers, runs_commands=True))
     factory = environment.request_factory(root.path, say)
     for name in providers:
         with document.errors_at("providers", name):
@@ -55,7 +55,7 @@ def preflight(
         name: factory.templates(agent, partial(_mode, agent, providers)) for name, agent in agents.items()
     }
 
-    warnings = small_model_warnings(seats) + price_warnings(seats)
+    warnings += small_model_warnings(seats) + price_warnings(seats)
     if choices.change.lacks_uncommitted_work:
         warnings.append("your uncommitted changes are not reviewed; for those, add --uncommitted")
     workspace = Workspace(

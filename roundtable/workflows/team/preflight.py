@@ -76,7 +76,7 @@ class TeamPreflight:
         self._require_roles(auto)
         if auto:
             self._require_a_cap()
-        environment.require_ready(team_needs(config, self._project.policy))
+        warnings = environment.require_ready(team_needs(config, self._project.policy))
         factory = environment.request_factory(self._root.path, self._say, fetch_models=self._fetch_models)
         seats = {}
         for seat_id, (role, key) in config.seats.items():
@@ -91,7 +91,8 @@ class TeamPreflight:
             budget=config.budget,
             secrets=environment.secrets | tokens,
             notify=environment.notify_setup(self._root.path),
-            warnings=small_model_warnings(templates)
+            warnings=warnings
+            + small_model_warnings(templates)
             + (price_warnings(templates) if config.budget.has_a_cost_cap else []),
             root=self._root,
             goal=goal,
