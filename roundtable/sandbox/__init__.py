@@ -73,9 +73,9 @@ def check_sandbox(sandbox: SandboxConfig) -> list[str]:
     require_sandbox(sandbox)
     if sandbox.kind != "container":
         return []
-    from roundtable.sandbox import engine
+    from roundtable.sandbox import engine_check
 
-    return engine.examine(sandbox)
+    return engine_check.examine(sandbox)
 
 
 def open_sandbox(sandbox: SandboxConfig, access: Access) -> AbstractContextManager[SandboxSession]:

@@ -10,7 +10,6 @@ from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
-from docker.types import Mount
 
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.sandbox.config import ALTERNATIVES, DEFAULT_IMAGE, SandboxConfig
@@ -77,20 +76,6 @@ class Engine:
         """Return a container's resource limits, and the user to run as so that the caller owns its files."""
         return self.info.limits(self.sandbox)
 
-    def require_mountable(self, folder: Path) -> None:
-        """Have the engine refuse now if it cannot see the folder. The container is never started."""
-        mounts = [Mount("/mnt", str(folder), "bind", read_only=True)]
-        container = self.api.create_container(
-            self.sandbox.image,
-            ["true"],
-            # With no live folder in its label, `reap` removes it if we are killed.
-            labels={STORE_LABEL: self.sandbox.store, SOCKET_DIR_LABEL: "/nonexistent/shown"},
-            host_config=self.api.create_host_config(mounts=mounts, network_mode="none"),
-            use_config_proxy=False,
-        )
-        with contextlib.suppress(APIError):  # another process may be reaping it
-            self.api.remove_container(container, v=True)
-
     def reap(self) -> None:
         """Remove this project's containers whose calling process has died."""
         for container in self.api.containers(
@@ -118,14 +103,15 @@ class Engine:
             self.require_running()
             found = _NOT_SHARED.search(str(error.explanation))
             if found and os.path.exists(path := found[found.lastindex or 0]):  # noqa: PTH110
-                raise self._cannot_mount(path) from None
+                raise self.cannot_mount(Path(path)) from None
             raise RoundtableError(
                 f"the container engine at {self.sandbox.engine} failed: {error.explanation}"
             ) from None
         except (DockerException, OSError):
             raise self._stopped from None
 
-    def _cannot_mount(self, path: str) -> ConfigError:
+    def cannot_mount(self, path: Path) -> ConfigError:
+        """Return the error for a folder of this machine that the engine does not see."""
         if self.info.is_snap:
             why, fix = "Docker's snap has a /tmp of its own", "install Docker from its packages"
         else:
@@ -170,14 +156,6 @@ def connected(sandbox: SandboxConfig) -> Iterator[Engine]:
     api.trust_env = False  # or requests to the engine would go to the user's proxy
     with api:
         yield Engine(api, sandbox)
-
-
-def examine(sandbox: SandboxConfig) -> list[str]:
-    """Raise a `ConfigError` if the engine cannot mount the project. Return warnings about its limits."""
-    with connected(sandbox) as engine, engine.translating_errors():
-        if folder := sandbox.project_folder:  # a first run has not made it yet
-            engine.require_mountable(next(filter(os.path.isdir, (folder, *folder.parents))))
-        return engine.info.warnings(sandbox)
 
 
 def _socket_path(sandbox: SandboxConfig) -> str:

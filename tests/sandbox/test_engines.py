@@ -117,11 +117,12 @@ def test_rootless_podman_works_and_warns_of_the_limits_that_it_lacks(users_proje
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [Podman, Docker])
-def test_an_engine_that_cannot_see_the_project_is_named_before_any_call(team, model, kind):
+def test_a_folder_that_the_engine_cannot_see_is_named_before_any_call(team, model, kind):
     with contextlib.closing(kind(hidden=team.root)) as engine:
         team.env |= engine.env
         team.config["sandbox"] = {"image": engine.busybox()}
-        refusal = team.go(expect=2).stderr
-        assert f"cannot mount {team.repo}" in refusal
-        assert "sees only shared folders" in refusal
+        assert f"cannot mount {team.home}/.local/state/roundtable/jobs" in team.go(expect=2).stderr
+        team.env["XDG_STATE_HOME"] = str(engine.folder / "state")
+        for _ in range(2):  # the second time, Podman has made an empty folder of that name
+            assert f"cannot mount {team.repo}" in team.go(expect=2).stderr
         assert (model.requests, engine.containers()) == ([], [])

@@ -1,0 +1,45 @@
+"""Checks, before a run, that the container engine can mount this machine's folders.
+
+A container has to look. Docker refuses to mount a folder that it cannot see, but Podman makes an empty one
+in its place, and the tests would then run on none of the project's files.
+"""
+
+import os
+from pathlib import Path
+
+from roundtable.sandbox import container
+from roundtable.sandbox.config import Access, SandboxConfig
+from roundtable.sandbox.engine import connected
+
+_NOT_SEEN = 97  # an exit status that neither a shell nor an engine gives
+_seen: set[tuple[str | None, Path]] = set()  # by engine, since one command may check several times
+
+
+def examine(sandbox: SandboxConfig) -> list[str]:
+    """Raise a `ConfigError` if the engine cannot mount what jobs need. Return warnings about its limits."""
+    with connected(sandbox) as engine:
+        if (folder := sandbox.project_folder) and (sandbox.engine, folder) not in _seen:
+            nearest = next(filter(Path.is_dir, (folder, *folder.parents)))  # a first run has not made it yet
+            if unseen := _unseen_folder(sandbox, nearest):
+                raise engine.cannot_mount(unseen)
+            _seen.add((sandbox.engine, folder))
+        with engine.translating_errors():
+            return engine.info.warnings(sandbox)
+
+
+def _unseen_folder(sandbox: SandboxConfig, folder: Path) -> Path | None:
+    """Look for one of the folder's files from inside a container. Return the folder that is not there."""
+    files = (Path(place, name) for place, _, names in os.walk(folder) for name in names)
+    file, stderr = next((each for each in files if not each.is_symlink()), folder), bytearray()
+    with container.opened(sandbox, Access(readable=(folder,))) as session:
+        status = session.run(
+            ["/bin/sh", "-c", f'test -e "$0" || exit {_NOT_SEEN}', str(file)],
+            cwd=Path("/"),
+            env={},
+            on_stdout=stderr.extend,
+            on_stderr=stderr.extend,
+            check=lambda: None,
+        )
+    if status and b"enter.sh" in stderr:  # the entry point is in the job's own folder
+        return sandbox.job_folders
+    return folder if status == _NOT_SEEN and file.exists() else None
