@@ -44,6 +44,7 @@ from roundtable.providers import cli_for, failures
 from roundtable.providers.cli.launch_env import LaunchEnv
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
+from roundtable.sandbox.discovery import find_engine
 from roundtable.sandbox.hosts import AllowList, Forbidden, Target
 from roundtable.sandbox.multiplexer import CREDIT, DATA, END, EXIT, HEADER, OPEN, READY, STOP
 from roundtable.sandbox.proxy import read_request
@@ -391,6 +392,19 @@ def hosts(_):
     return ["a.test", "*.b.test:81", "A.test.", "[::1]:5432", "[::ffff:192.0.2.1]", "192.0.2.1:80"], check
 
 
+def contexts(folder):
+    """The file of a Docker context that a variable names, so that no socket is tried."""
+    (meta := folder / "contexts/meta/a").mkdir(parents=True, exist_ok=True)
+
+    def check(data):
+        (meta / "meta.json").write_bytes(data)
+        json.dumps(
+            find_engine(ENV | {"DOCKER_CONFIG": str(folder), "DOCKER_CONTEXT": "a"}), ensure_ascii=False
+        ).encode()
+
+    return [json.dumps({"Name": "a", "Endpoints": {"docker": {"Host": "unix:///a.sock"}}})], check
+
+
 def junit(folder):
     """Also as the tests' output, which is searched where there is no report."""
 
@@ -427,5 +441,6 @@ TARGETS = {
     "proxy": proxy,
     "frames": frames,
     "hosts": hosts,
+    "contexts": contexts,
     "junit": junit,
 }
