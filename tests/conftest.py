@@ -15,7 +15,7 @@ from tests.support import in_process  # noqa: E402
 from tests.support.forges import gitea, gitea_server, github, hosted  # noqa: E402, F401
 from tests.support.model import FakeModel  # noqa: E402
 from tests.support.project import Project  # noqa: E402
-from tests.support.sandboxes import docker, engine, podman  # noqa: E402, F401
+from tests.support.sandboxes import docker, either_engine, engine, podman  # noqa: E402, F401
 from tests.support.table import Table  # noqa: E402
 from tests.support.tasks import Tasks  # noqa: E402
 from tests.support.team import Team  # noqa: E402

@@ -7,6 +7,8 @@ in its place, and the tests would then run on none of the project's files.
 import os
 from pathlib import Path
 
+from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.core.outages import outage_in
 from roundtable.sandbox import container
 from roundtable.sandbox.config import Access, SandboxConfig
 from roundtable.sandbox.engine import connected
@@ -16,15 +18,19 @@ _seen: set[tuple[str | None, Path]] = set()  # by engine, since one command may 
 
 
 def examine(sandbox: SandboxConfig) -> list[str]:
-    """Raise a `ConfigError` if the engine cannot mount what jobs need. Return warnings about its limits."""
+    """Raise a `ConfigError` unless a container starts and sees its folders. Return warnings about limits."""
     with connected(sandbox) as engine:
-        if (folder := sandbox.project_folder) and (sandbox.engine, folder) not in _seen:
-            nearest = next(filter(Path.is_dir, (folder, *folder.parents)))  # a first run has not made it yet
-            if unseen := _unseen_folder(sandbox, nearest):
-                raise engine.cannot_mount(unseen)
-            _seen.add((sandbox.engine, folder))
-        with engine.translating_errors():
-            return engine.info.warnings(sandbox)
+        try:
+            if (folder := sandbox.project_folder) and (sandbox.engine, folder) not in _seen:
+                nearest = next(filter(Path.is_dir, (folder, *folder.parents)))  # it may not be made yet
+                if unseen := _unseen_folder(sandbox, nearest):
+                    raise engine.cannot_mount(unseen)
+                _seen.add((sandbox.engine, folder))
+            with engine.translating_errors():
+                return engine.info.warnings(sandbox)
+        except RoundtableError as error:
+            code = error.code if outage_in(error) else None
+            raise ConfigError(error.cause, fix=error.fix, code=code) from None
 
 
 def _unseen_folder(sandbox: SandboxConfig, folder: Path) -> Path | None:

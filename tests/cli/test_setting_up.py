@@ -145,23 +145,23 @@ def test_image_builds_only_with_an_engine(tasks):
 
 
 @pytest.mark.slow
-def test_a_container_is_taken_once_its_image_has_the_toolchain(tasks, podman):
+def test_a_container_is_taken_once_its_image_has_the_toolchain(tasks, either_engine):
     """With no registry at hand, stand-ins take the place of the base image and of Go's."""
     context, go = tasks.root / "images", "docker.io/library/golang:1"
     stubs = "".join(f"COPY stub {path}\n" for path in ("/usr/local/go/bin/go", "/bin/apt-get", "/bin/npm"))
-    lines = f"FROM {podman.busybox()}\n{stubs}"
+    lines = f"FROM {either_engine.busybox()}\n{stubs}"
     tasks.write({"Containerfile": lines, "stub": "#!/bin/sh\n"}, under=context)
     (context / "stub").chmod(0o755)
-    podman.run("build", "--pull-never", "--tag", go, context)
-    podman.run("tag", podman.busybox(), "roundtable-agent")
+    either_engine.build(go, context)
+    either_engine.run("tag", either_engine.busybox(), "roundtable-agent")
     try:
-        tasks.env |= podman.env
+        tasks.env |= either_engine.env
         tasks.defaults["test_command"] = "go test ./..."
         offer_bwrap(tasks)
         program(tasks, "go")
         assert spec_for(tasks, team=True).test_setup.sandbox.kind == "bubblewrap"
 
-        failure = tasks.cli("image", "--build", "--base", podman.busybox(), expect=1).stderr
+        failure = tasks.cli("image", "--build", "--base", either_engine.busybox(), expect=1).stderr
         assert "apt-get: not found" in failure
         assert tasks.cli("image", "--build", "--base", go, "--json")["tools"] == ["go"]
         assert spec_for(tasks, team=True).test_setup.sandbox.kind == "container"
@@ -170,7 +170,7 @@ def test_a_container_is_taken_once_its_image_has_the_toolchain(tasks, podman):
         tasks.save()
         assert tasks.cli("image", "--build", "--base", go, "--json")["tools"] == ["make", "go"]
     finally:
-        podman.run("rmi", "--force", "roundtable-agent", go)
+        either_engine.run("rmi", "--force", "roundtable-agent", go)
 
 
 class Recorder(http.server.BaseHTTPRequestHandler):

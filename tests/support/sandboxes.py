@@ -140,6 +140,7 @@ class Engine:
         """Return the name of an image with no Python."""
         busybox, archive = shutil.which("busybox", path=SYSTEM_PATH), io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w") as tree:
+            tree.add("/usr", "bin", recursive=False)  # an open folder: rootless Docker makes a closed one
             tree.add(os.path.realpath(busybox), "bin/busybox")
             for applet in set(subprocess.check_output([busybox, "--list"], text=True).split()) - {"busybox"}:
                 link = tarfile.TarInfo(f"bin/{applet}")
@@ -266,6 +267,12 @@ def docker():
 @pytest.fixture(params=["podman", "docker"])
 def engine(request):
     """Each engine in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["podman", pytest.param("docker", marks=pytest.mark.long)])
+def either_engine(request):
+    """Each engine in turn, but Docker only in the long tier, for tests that CI has no time to run twice."""
     return request.getfixturevalue(request.param)
 
 

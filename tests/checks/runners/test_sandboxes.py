@@ -38,8 +38,8 @@ def test_hooks_work_in_bubblewrap(project, suite, bubblewrap):
 
 
 @pytest.mark.slow
-def test_hooks_work_with_a_containers_own_python_and_path(suite, podman):
-    sandbox = SandboxConfig(kind="container", engine=podman.address, image=podman.debian())
+def test_hooks_work_with_a_containers_own_python_and_path(suite, either_engine):
+    sandbox = SandboxConfig(kind="container", engine=either_engine.address, image=either_engine.debian())
     command = f"{GO} && python3 -m pytest -q test_a.py && cd sub && python3 -m pytest -q"
     run = suite(command, FILES, sandbox=sandbox)
     assert run.outcomes == {

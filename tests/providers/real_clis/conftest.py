@@ -32,7 +32,7 @@ def seat(request, project):
 
 
 @pytest.fixture(params=PROGRAMS)
-def boxed(request, project, podman):
+def boxed(request, project, either_engine):
     """A seat in a container. Also checks, after every test, that none is left."""
-    yield Seat(contained(request.param, project, podman), project, sandbox_of(project, podman))
-    assert podman.containers() == []
+    yield Seat(contained(request.param, project, either_engine), project, sandbox_of(project, either_engine))
+    assert either_engine.containers() == []

@@ -17,18 +17,18 @@ NAME = "localhost/test-agents"
 
 
 @functools.cache
-def agents_image(podman):
+def agents_image(engine):
     """Debian with Node, ripgrep and the five CLIs. Returns its name."""
     assert INSTALLED.exists(), "run scripts/install-clis"
-    (context := podman.folder / "agents").mkdir()
+    (context := engine.folder / "agents").mkdir()
     (context / "place").touch()
     path = f"/opt/clis/node_modules/.bin:/opt/clis:{SYSTEM_PATH}"
     (context / "Containerfile").write_text(
-        f"FROM {podman.debian()}\nENV PATH={path}\nCOPY place /opt/clis/\n"
+        f"FROM {engine.debian()}\nENV PATH={path}\nCOPY place /opt/clis/\n"
     )
-    podman.run("build", "--pull-never", "--network", "none", "--tag", NAME, context)
+    engine.build(NAME, context)
     # Straight into its top layer, by hard links: the builder would take minutes over these 1.4 GB.
-    layer = Path(podman.run("image", "inspect", "--format", "{{.GraphDriver.Data.UpperDir}}", NAME).strip())
+    layer = Path(engine.run("image", "inspect", "--format", "{{.GraphDriver.Data.UpperDir}}", NAME).strip())
     clis = layer / "opt/clis"
     shutil.copytree(INSTALLED.parent, clis / "node_modules", symlinks=True, copy_function=_link_or_copy)
     for tool in ("node", "rg"):
@@ -45,13 +45,13 @@ def _link_or_copy(source, target):
         shutil.copy(source, target)
 
 
-def contained(name, project, podman):
+def contained(name, project, engine):
     """That CLI, for seats in containers. The host's PATH does not have it."""
     program = PROGRAMS[name](project.model.address, project.repo)
-    project.env |= podman.env | program.variables()
+    project.env |= engine.env | program.variables()
     return program
 
 
-def sandbox_of(project, podman):
+def sandbox_of(project, engine):
     folder = ProjectFolder(project.folder, project.database)
-    return sandbox_config(Sandbox(image=agents_image(podman)), "container", project.env, folder)
+    return sandbox_config(Sandbox(image=agents_image(engine)), "container", project.env, folder)

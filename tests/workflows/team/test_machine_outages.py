@@ -221,18 +221,18 @@ def test_a_command_that_fails_for_lack_of_space_and_tidies_up_has_not_failed(tea
 
 
 @slow
-def test_an_engine_that_stops_during_the_tests_makes_one_pause(team, podman):
-    team.env |= podman.env
-    team.config |= {"sandbox": {"kind": "container", "image": podman.busybox()}}
+def test_an_engine_that_stops_during_the_tests_makes_one_pause(team, either_engine):
+    team.env |= either_engine.env
+    team.config |= {"sandbox": {"kind": "container", "image": either_engine.busybox()}}
     team.plan(task("one", "file:one.txt"))
     team.config["test_command"] = "if test -e one.txt; then touch began; sleep 2; fi"
     run = team.begin("--run", "r")
     until(lambda: list(team.home.glob(f"{WORKSPACES}/.table/began")), "the patch's tests")
-    podman.stop()
+    either_engine.stop()
     try:
         assert wait_for_a_pause(team, run)["code"] == "engine_stopped"
     finally:
-        podman.start()
+        either_engine.start()
     run.finish(0)
     assert (team.subjects(BRANCH), len(team.asked("implementer"))) == (["one"], 1)
     assert len(team.events("run.paused")) == 1
@@ -240,21 +240,21 @@ def test_an_engine_that_stops_during_the_tests_makes_one_pause(team, podman):
 
 
 @pytest.mark.long
-def test_a_stopped_engine_costs_an_agent_no_call(team, podman):
-    team.env |= podman.env
-    team.config |= {"sandbox": {"kind": "container", "image": podman.busybox()}}
+def test_a_stopped_engine_costs_an_agent_no_call(team, either_engine):
+    team.env |= either_engine.env
+    team.config |= {"sandbox": {"kind": "container", "image": either_engine.busybox()}}
     team.config["budget"]["max_calls"] = 3
     team.plan(task("one", "file:one.txt"))
     script = "touch began; sleep 2; rm began; echo done > one.txt; echo Made it."
     team.seat_program("implementers", "sh", "-c", script, mode="agent")
     run = team.begin("--run", "r")
     until(lambda: list(team.home.glob(f"{WORKSPACES}/r/*/began")), "the agent's turn")
-    podman.stop()
+    either_engine.stop()
     try:
         assert wait_for_a_pause(team, run)["code"] == "engine_stopped"
         until(lambda: len(team.query("SELECT 1 FROM steps WHERE status = 'failed'")) > 2, "the probes")
     finally:
-        podman.start()
+        either_engine.start()
     run.finish(0)
     assert team.changed_on(BRANCH) == ["one.txt"]
     assert len(team.events("run.paused")) == 1
