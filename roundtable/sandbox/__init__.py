@@ -12,8 +12,8 @@ from typing import cast
 from roundtable.config import placement
 from roundtable.core.user_folders import user_folder
 from roundtable.sandbox.config import DEFAULT_IMAGE, Access, Kind, SandboxConfig
-from roundtable.sandbox.job_folders import scratch_folder
 from roundtable.sandbox.discovery import Found, find_engine
+from roundtable.sandbox.job_folders import scratch_folder
 from roundtable.sandbox.session import SandboxBackend, SandboxSession
 from roundtable.sandbox.tool_homes import find_tool_homes
 from roundtable.store.project_folder import ProjectFolder

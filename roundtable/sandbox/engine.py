@@ -13,9 +13,9 @@ from docker.errors import APIError, DockerException, NotFound
 
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.sandbox.config import ALTERNATIVES, DEFAULT_IMAGE, SandboxConfig
-from roundtable.sandbox.job_folders import is_in_use
 from roundtable.sandbox.discovery import how_to_start, socket_path
 from roundtable.sandbox.engine_info import EngineInfo
+from roundtable.sandbox.job_folders import is_in_use
 
 STORE_LABEL, OWNER_LABEL, FOLDER_LABEL = "roundtable.store", "roundtable.owner", "roundtable.hall"
 TIMEOUT_S = 60
