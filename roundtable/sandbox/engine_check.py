@@ -23,8 +23,8 @@ def examine(sandbox: SandboxConfig) -> list[str]:
         try:
             if (folder := sandbox.project_folder) and (sandbox.engine, folder) not in _seen:
                 nearest = next(filter(Path.is_dir, (folder, *folder.parents)))  # it may not be made yet
-                if unseen := _unseen_folder(sandbox, nearest):
-                    raise engine.cannot_mount(unseen)
+                if not _is_visible(sandbox, nearest):
+                    raise engine.cannot_mount(nearest)
                 _seen.add((sandbox.engine, folder))
             with engine.translating_errors():
                 return engine.info.warnings(sandbox)
@@ -33,19 +33,17 @@ def examine(sandbox: SandboxConfig) -> list[str]:
             raise ConfigError(error.cause, fix=error.fix, code=code) from None
 
 
-def _unseen_folder(sandbox: SandboxConfig, folder: Path) -> Path | None:
-    """Look for one of the folder's files from inside a container. Return the folder that is not there."""
+def _is_visible(sandbox: SandboxConfig, folder: Path) -> bool:
+    """Return whether a container finds one of the folder's files."""
     files = (Path(place, name) for place, _, names in os.walk(folder) for name in names)
-    file, stderr = next((each for each in files if not each.is_symlink()), folder), bytearray()
+    file = next((each for each in files if not each.is_symlink()), folder)
     with container.opened(sandbox, Access(readable=(folder,))) as session:
         status = session.run(
             ["/bin/sh", "-c", f'test -e "$0" || exit {_NOT_SEEN}', str(file)],
             cwd=Path("/"),
             env={},
-            on_stdout=stderr.extend,
-            on_stderr=stderr.extend,
+            on_stdout=lambda _: None,
+            on_stderr=lambda _: None,
             check=lambda: None,
         )
-    if status and b"enter.sh" in stderr:  # the entry point is in the job's own folder
-        return sandbox.job_folders
-    return folder if status == _NOT_SEEN and file.exists() else None
+    return status != _NOT_SEEN or not file.exists()  # it may have been deleted meanwhile

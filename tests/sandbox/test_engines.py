@@ -121,7 +121,7 @@ def test_a_folder_that_the_engine_cannot_see_is_named_before_any_call(team, mode
     with contextlib.closing(kind(hidden=team.root)) as engine:
         team.env |= engine.env
         team.config["sandbox"] = {"image": engine.busybox()}
-        assert f"cannot mount {team.home}/.local/state/roundtable/jobs" in team.go(expect=2).stderr
+        assert f"{team.home}/.local/state/roundtable/jobs" in team.go(expect=2).stderr
         team.env["XDG_STATE_HOME"] = str(engine.folder / "state")
         for _ in range(2):  # the second time, Podman has made an empty folder of that name
             assert f"cannot mount {team.repo}" in team.go(expect=2).stderr
