@@ -1,6 +1,7 @@
 """`roundtable continue [TEXT]`, which adds to a pipeline's or a team's work, or goes on with it."""
 
 import sys
+from functools import partial
 from typing import Any
 
 import click
@@ -38,13 +39,14 @@ def continue_(
 
     After a review, it fixes the confirmed findings on a new branch, and does what TEXT says too.
     """
-    from roundtable.cli.follow import follow_run
+    from roundtable.cli.follow import Finish, follow_run
     from roundtable.cli.trust import asking_for_trust
     from roundtable.cli.verdict import show_verdict
     from roundtable.client import background
     from roundtable.client.launch import Launch, RunChanges
     from roundtable.client.launch.follow_up import continue_run
     from roundtable.views.locate import find_run
+    from roundtable.views.pull_requests import is_still_to_be_opened
 
     env = environment()
     if prepared:
@@ -57,13 +59,18 @@ def continue_(
     found = find_run(root, env, run_id, or_a_review=True)
     project = found.project_file or found.root.path
     launch = asking_for_trust(lambda: continue_run(found, env, text, RunChanges(**options), say))
+    finish: Finish = show_verdict
+    if is_still_to_be_opened(found.store, found.run):
+        from roundtable.cli.do_on_a_forge import open_and_show
+
+        finish = partial(open_and_show, found.root, env)
     if isinstance(launch, Launch):
-        return follow_run(launch, env, project=project, as_json=as_json)
+        return follow_run(launch, env, project=project, as_json=as_json, finish=finish)
     if launch.kind == "review":
         say(f"The review {launch.id} has confirmed nothing. To have something changed, say what.")
     else:
         say(f"Run {launch.id} has already succeeded. To add to it, say what should change.")
-    return show_verdict(found.store.folder, launch, project=project, as_json=as_json)
+    return finish(found.store.folder, launch, project=project, as_json=as_json)
 
 
 def _refuse_text_taken_for_a_test(allowed: list[str]) -> None:

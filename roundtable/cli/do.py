@@ -82,10 +82,11 @@ def do(
     from roundtable.client.launch.task import TaskRequest, prepare
 
     names = [] if agents is None else [name.strip() for name in agents.split(",")]
+    options["pull_request"] = "draft" if draft else "ready" if pr else None
     request = TaskRequest(text=task or "", agents=names, **options)
     if issue is not None or pr:
         from roundtable.cli.do_on_a_forge import do_on_a_forge
 
-        return do_on_a_forge(root, env, request, issue, pr=pr, draft=draft, as_json=as_json)
+        return do_on_a_forge(root, env, request, issue, as_json)
     launch = asking_for_trust(lambda: prepare(root, env, request, say))
     return follow_run(launch, env, project=root.path, as_json=as_json)

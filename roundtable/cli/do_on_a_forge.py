@@ -1,9 +1,10 @@
 """`do --issue` and `do --pr`: what comes before the run, and after it."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
-from roundtable.cli.follow import Finish, follow_run
+from roundtable.cli.follow import follow_run
 from roundtable.cli.output import say
 from roundtable.cli.pr import Waits, open_asking
 from roundtable.cli.trust import asking_for_trust
@@ -21,68 +22,60 @@ from roundtable.forges.errors import ForgeDown
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.locate import FoundRun, branch_of
+from roundtable.views.pull_requests import task_of
 from roundtable.views.store import Store
 from roundtable.workspace.source import require_repository
 from roundtable_supervisor.clock import awake_time
 
 
 def do_on_a_forge(
-    root: Root,
-    env: Mapping[str, str],
-    request: TaskRequest,
-    issue: str | None,
-    *,
-    pr: bool,
-    draft: bool,
-    as_json: bool,
+    root: Root, env: Mapping[str, str], request: TaskRequest, issue: str | None, as_json: bool
 ) -> int:
     """Check the forge, take the task from the issue if there is one, and run it. Return the exit status."""
     require_repository(root.path, env)
     with Connection(root, env) as connection:
-        if pr:
+        if request.pull_request:
             request = from_the_checkout(request, connection, root, env)
         if issue is not None:
             request = with_issue(request, connection, read_issue(connection, issue))
-        if source := request.issue:
-            by = ", by someone who may not write to the repository" if source.is_by_a_stranger else ""
-            say(f"  issue    {source.number}{by}: {escape_controls(source.title)}")
-        launch = asking_for_trust(lambda: prepare(root, env, request, say))
-        finish = _opening_first(root, env, connection, draft) if pr else show_verdict
-        return follow_run(launch, env, project=root.path, as_json=as_json, finish=finish)
+    if source := request.issue:
+        by = ", by someone who may not write to the repository" if source.is_by_a_stranger else ""
+        say(f"  issue    {source.number}{by}: {escape_controls(source.title)}")
+    launch = asking_for_trust(lambda: prepare(root, env, request, say))
+    finish = partial(open_and_show, root, env) if request.pull_request else show_verdict
+    return follow_run(launch, env, project=root.path, as_json=as_json, finish=finish)
 
 
-def _opening_first(root: Root, env: Mapping[str, str], connection: Connection, draft: bool) -> Finish:
-    """Return the ending of `do --pr`: it opens the run's pull request, and then shows the verdict."""
+def open_and_show(
+    root: Root, env: Mapping[str, str], folder: ProjectFolder, run: Run, *, project: Path, as_json: bool
+) -> int:
+    """End a run of `do --pr`: open its pull request if it may have one, and then show its verdict."""
+    found, failure = FoundRun(Store(folder), run, root), None
+    draft = bool((task := task_of(found.store, run)) and task.pull_request == "draft")
+    is_wanted = run.status == "succeeded" or (draft and run.status in ("failed", "halted"))
+    try:
+        if is_wanted and branch_of(found.store, run):
+            _open_patiently(found, env, OpenOptions(draft=draft))
+        else:
+            say("No pull request is opened until the run has succeeded with a change.")
+    except RoundtableError as error:
+        failure = error
+    status = show_verdict(folder, run, project=project, as_json=as_json)
+    if failure:
+        say(f"error: {escape_controls(str(failure))}")
+        say(f"The work is kept. To open its pull request, run `roundtable pr --run {run.id}`.")
+    return status or (failure.exit_status if failure else 0)
 
-    def finish(folder: ProjectFolder, run: Run, *, project: Path, as_json: bool) -> int:
-        found, failure = FoundRun(Store(folder), run, root), None
-        is_wanted = run.status == "succeeded" or (draft and run.status in ("failed", "halted"))
-        try:
-            if is_wanted and branch_of(found.store, run):
-                _open_patiently(found, env, connection, OpenOptions(draft=draft))
-            else:
-                say(f"No pull request was opened. To open it later, run `roundtable pr --run {run.id}`.")
-        except RoundtableError as error:
-            failure = error
-        status = show_verdict(folder, run, project=project, as_json=as_json)
-        if failure:
-            say(f"error: {escape_controls(str(failure))}")
-            say(f"The work is kept. To open its pull request, run `roundtable pr --run {run.id}`.")
-        return status or (failure.exit_status if failure else 0)
 
-    return finish
-
-
-def _open_patiently(
-    found: FoundRun, env: Mapping[str, str], connection: Connection, options: OpenOptions
-) -> None:
+def _open_patiently(found: FoundRun, env: Mapping[str, str], options: OpenOptions) -> None:
     """Open a pull request, and wait for a forge that is down for as long as the run would have paused."""
     config = load_merged_config(found.root, env)[0]
     waits, shown = Waits(config.forge.poll_s), ""
     give_up_at = awake_time() + config.budget.max_pause_s
     while True:
         try:
-            open_asking(found, env, connection, options)
+            with Connection(found.root, env) as connection:
+                open_asking(found, env, connection, options)
             return
         except ForgeDown as error:
             if awake_time() + (error.retry_after_s or 0) >= give_up_at:

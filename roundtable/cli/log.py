@@ -65,6 +65,12 @@ def _line_for(event: events.Event) -> str | None:
             return f"{title(event.name)} was cut off by a crash"
         case events.RunNote():
             return f"{'warning: ' if event.level == 'warning' else ''}{event.text}"
+        case events.PullRequestChanged():
+            return f"pull request {event.number} is {event.state}: {event.url}"
+        case events.RoundBegan():
+            return f"round {event.round} answers {plural(len(event.feedback), 'piece')} of feedback"
+        case events.RoundEnded():
+            return f"round {event.round}: {event.outcome.replace('_', ' ')}"
         case events.RunEnded():
             return event.status
         case events.RunStarted():

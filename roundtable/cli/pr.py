@@ -33,7 +33,6 @@ from roundtable.config.root import Root
 from roundtable.core.errors import Interrupted, RoundtableError
 from roundtable.core.escape import escape_controls
 from roundtable.forges.connect import Connection
-from roundtable.forges.errors import ForgeDown
 from roundtable.journal.records import Run
 from roundtable.repo.trust import require_trust
 from roundtable.store.project_folder import ProjectFolder
@@ -126,11 +125,11 @@ class _Command:
         except RoundtableError as error:
             if error.code in ("run_still_running", "run_taken_over"):
                 return Look("working", f"Waiting: {error}")
-            if not isinstance(error, NeedsApproval | ForgeDown) or not (
-                reason := following.reason_to_wait(error)
-            ):
+            if error.code != "checkout_not_ready" and (reason := following.reason_to_wait(error)):
+                return reason
+            # After a denial, a reviewer can still ask for that change to be taken out.
+            if error.code != "approval_denied" or not pull_request_view(found.store, found.run.id):
                 raise
-            return reason
         self._has_opened = True
         return following.look(found, env, self._connected(), self._work, self._options, say)
 

@@ -109,8 +109,10 @@ def _show_pipeline(request: _Request) -> None:
         commands.append(f'to answer: roundtable continue "ANSWER" {which}')
     elif run.status in ("succeeded", "failed") and facts.files:
         commands.append(f'to change more: roundtable continue "TEXT" {which}')
-    is_for_a_forge = bool(facts.task and facts.task.issue and run.status == "succeeded" and facts.branch)
-    link, pr_commands = _pull_request(request, is_suggested=is_for_a_forge)
+    is_for_a_forge = bool(facts.task and (facts.task.issue or facts.task.pull_request) and facts.branch)
+    link, pr_commands = _pull_request(
+        request, is_suggested=is_for_a_forge, is_draft=run.status != "succeeded"
+    )
     _show_details(run, [*details, ("pr", link)], [*commands, *pr_commands])
 
 

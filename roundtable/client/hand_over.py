@@ -178,6 +178,8 @@ def _require_open_to_agents(run: Run) -> None:
         why = "they have cancelled it"
     elif run.facts.get("allowed_by_flag"):
         why = "they have let it change tests"
+    elif task.get("pull_request"):
+        why = "they have asked for its branch to be pushed"
     elif "sandbox" in task["flag_keys"]:
         why = "they have chosen its sandbox"
     else:

@@ -5,7 +5,7 @@ defaults, and what `do` found or assumes. The files are read again whenever the 
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -52,6 +52,7 @@ class TaskChoices(BaseModel):
     seats_are_named: bool = False  # by --with, so they replace the files' seats and do not only fill gaps
     given_tests: GivenTests | None = None  # set for the fix of a review
     issue: TaskIssue | None = None
+    pull_request: Literal["ready", "draft"] | None = None  # what --pr and --draft have asked for
     start_commit: str | None = None  # in place of HEAD
     base_branch: str | None = None  # the branch that it started from, which a pull request would go to
     # Keys of config.yaml, written as they would be there.

@@ -52,6 +52,8 @@ class Round(BaseModel):
     text: str  # the requirement that is added to the run
     start: str  # the tip of the forge's branch before the round
     merges: str | None = None  # the commit to merge first, if the feedback includes a conflict
+    # Set if they all did before such a merge. Any that it breaks would otherwise be excused as old failures.
+    all_tests_must_pass: bool = False
     reply_key: str  # in its reply's hidden marker; random, so that nobody can post that marker first
     outcome: RoundOutcome | None = None  # None while it is open
 
@@ -71,6 +73,10 @@ def rounds_of(db: sqlite3.Connection, run_id: str) -> list[Round]:
     """Return a run's rounds, oldest first. Only the last can be open."""
     rows = db.execute("SELECT * FROM pull_request_rounds WHERE run_id = ? ORDER BY number", (run_id,))
     return [Round.model_validate({**row, "feedback": json.loads(row["feedback"])}) for row in rows]
+
+
+def open_round_of(db: sqlite3.Connection, run_id: str) -> Round | None:
+    return next((each for each in rounds_of(db, run_id) if not each.outcome), None)
 
 
 class RecordPullRequest(Command):

@@ -462,6 +462,7 @@ MIGRATIONS = (
         text TEXT NOT NULL,
         start TEXT NOT NULL,
         merges TEXT,
+        all_tests_must_pass INTEGER NOT NULL,
         reply_key TEXT NOT NULL,
         outcome TEXT,
         PRIMARY KEY (run_id, number)

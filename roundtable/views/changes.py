@@ -6,9 +6,10 @@ from pathlib import Path
 
 from roundtable.core.errors import ConfigError, Refused
 from roundtable.journal.follow_ups import follow_ups
-from roundtable.journal.pull_requests import rounds_of
+from roundtable.journal.pull_requests import open_round_of
 from roundtable.journal.records import UNFINISHED, Run, attempts_at
 from roundtable.landing.run_branch import landed_commits, last_landing
+from roundtable.landing.verdicts import verdict_of
 from roundtable.views.locate import FoundRun, require_branch, source_of
 from roundtable.views.store import Store
 from roundtable.workspace.branch import ChangedFile, changed_blobs
@@ -62,7 +63,7 @@ def is_as_last_accepted(store: Store, run: Run) -> bool:
         after_success = [each for each in follow_ups(db, run.id) if each.status_before == "succeeded"]
         if run.status == "succeeded" or not after_success:
             return False
-        if any(each.merges and not each.outcome for each in rounds_of(db, run.id)):
+        if (round := open_round_of(db, run.id)) and round.merges:
             return False  # the merge has left out the run's side of a conflict
         first = after_success[-1]
         if run.is_at_a_table:
@@ -73,6 +74,17 @@ def is_as_last_accepted(store: Store, run: Run) -> bool:
     if any(step.began_at > first.created_at for step in commits):
         return False
     return bool(accepted := first.facts_before.get("published")) and accepted == run.facts.get("published")
+
+
+def has_failing_tests(store: Store, run: Run) -> bool:
+    """Return whether any test failed on a run's last change, as one that failed at its start may."""
+    if not run.is_at_a_table:
+        return bool((run.facts.get("tests") or {}).get("failing"))
+    query = """SELECT test_runs.* FROM transactions JOIN test_runs ON test_runs.id = test_run_id
+               WHERE run_id = ? ORDER BY transactions.number DESC"""
+    with store.snapshot() as db:
+        last = db.execute(query, (run.id,)).fetchone()
+    return bool(last and verdict_of(last).failing)
 
 
 def recorded_commits(found: FoundRun) -> tuple[str, list[str]]:

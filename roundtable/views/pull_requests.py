@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from roundtable.config.task import TaskChoices
 from roundtable.journal.pull_requests import PullRequestRecord, Round, pull_request_of, rounds_of
+from roundtable.journal.records import Run
+from roundtable.table.runs import stored_gates
 from roundtable.views.store import Store
 
 
@@ -26,6 +29,19 @@ class PullRequestView:
         ]
         link = {"number": self.record.number, "url": self.record.url}
         return {"pr": link, "state": self.record.state, "commit": self.record.head, "rounds": rounds}
+
+
+def task_of(store: Store, run: Run) -> TaskChoices | None:
+    """Return what `do` was asked for, with any issue, or None if another command started the run."""
+    if task := run.facts.get("task"):
+        return TaskChoices.model_validate(task)
+    with store.snapshot() as db:
+        return gates.task if (gates := stored_gates(db, run.id)) else None
+
+
+def is_still_to_be_opened(store: Store, run: Run) -> bool:
+    """Return whether `do --pr` has asked for a pull request that the run does not have yet."""
+    return bool((task := task_of(store, run)) and task.pull_request and not pull_request_view(store, run.id))
 
 
 def pull_request_view(store: Store, run_id: str) -> PullRequestView | None:

@@ -42,6 +42,7 @@ WATCHED = {
     "proxy": "sandbox/proxy sandbox/hosts",
     "frames": "sandbox/multiplexer sandbox/relay_client",
     "hosts": "sandbox/hosts config/schema",
+    "check_logs": "client/pull_requests/check_logs",
     "junit": "checks/suite checks/runners/*",
 }
 

@@ -25,6 +25,7 @@ from roundtable.checks.runners.base import Context, UnreadableReport
 from roundtable.checks.runners.junit import read_junit
 from roundtable.checks.runners.sources import Sources
 from roundtable.checks.suite import SuiteRun
+from roundtable.client.pull_requests.check_logs import useful_part
 from roundtable.config import load
 from roundtable.config.backends import known_clis
 from roundtable.config.document import Document
@@ -427,6 +428,15 @@ def junit(folder):
     return [head + report, report.replace("&e;", "no"), output], check
 
 
+def check_logs(_folder):
+    def check(data):
+        excerpt = useful_part(text_of(data), 2000)
+        assert len(excerpt.encode().decode()) < 3000
+
+    step = "2026-01-01T00:00:00.0Z \x1b[31ma.py:1:2: error: no\x1b[0m\r\n10%\r100%\n"
+    return [step * 200 + "##[error]Process completed\nPost job cleanup\n", "ok\n" * 900], check
+
+
 TARGETS = {
     "wire": envelopes,
     "requests": requests,
@@ -443,4 +453,5 @@ TARGETS = {
     "hosts": hosts,
     "contexts": contexts,
     "junit": junit,
+    "check_logs": check_logs,
 }

@@ -8,11 +8,9 @@ from tests.support.team import APPROVE, makes, task, title_of
 
 
 def meets_all(request):
-    """Return a validator's reply that finds every requirement met."""
-    listed = request.prompt.partition("# Requirements\n")[2]
-    count = 1 + len(re.findall(r"^\(This is feedback \d+ ", listed, re.MULTILINE))
+    """Return a validator's reply that finds every requirement met, even those of several paragraphs."""
     added = re.search(r"The user added requirements? .*?(\d+) after", request.prompt)
-    numbers = range(1, max(count, int(added[1]) if added else 1) + 1)
+    numbers = range(1, int(added[1]) + 1 if added else 2)
     return {"checks": [{"requirement": number, "met": True, "evidence": "it does"} for number in numbers]}
 
 

@@ -33,6 +33,7 @@ class TableRequest:
     changes: RunChanges = field(default_factory=RunChanges)
     task: TaskChoices | None = None  # for a new run of `roundtable do`
     fetch_models: bool = True  # unset by `doctor`, which must download nothing
+    all_tests_must_pass: bool = False  # for this start, whatever `test_gate` says
 
 
 def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Callable[[str], None]) -> Launch:
@@ -45,7 +46,10 @@ def prepare(root: Root, env: Mapping[str, str], request: TableRequest, say: Call
     with root.reader.snapshot(or_empty=True) as db:
         earlier, branch = opening.run_to_resume(db), runs.branch_of(db, opening.run_id)
         kept = runs.stored_gates(db, opening.run_id)
-    opening = opening.model_copy(update={"gates": _gates(root, env, request, kept)})
+    gates = _gates(root, env, request, kept)
+    if request.all_tests_must_pass:
+        gates.settings["test_gate"] = "pass"
+    opening = opening.model_copy(update={"gates": gates})
     config, _ = config_for(root, env, opening.gates)
     auto = request.auto or bool(earlier and earlier["team"] == "auto")
     spec = TableSpec(

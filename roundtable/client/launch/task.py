@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from roundtable.client.launch import Launch, RunChanges, pipeline, table
 from roundtable.client.launch.choices_in_words import choices_in_words
@@ -51,6 +51,7 @@ class TaskRequest(RunChanges):
     test_command: str | None = None
     setup_command: str | None = None
     include_uncommitted: bool = False
+    pull_request: Literal["ready", "draft"] | None = None
     # `client.pull_requests` sets these.
     issue: TaskIssue | None = None
     start_commit: str | None = None  # in place of HEAD
@@ -129,6 +130,7 @@ def choose(
         flag_keys=flag_keys(request, env),
         found_keys=dict(request.forge_keys),
         issue=request.issue,
+        pull_request=request.pull_request,
         start_commit=request.start_commit,
         base_branch=request.base_branch or current_branch(Git(root.path, env)),
     )

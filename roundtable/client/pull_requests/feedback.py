@@ -74,16 +74,20 @@ def _instructions(connection: Connection, number: int, done: Collection[str]) ->
         asks_for_changes = review.state == "changes_requested" and not is_withdrawn
         if asks_for_changes or (_COMMAND.match(review.text) and review.id not in dismissed):
             found[f"review:{review.id}"] = review
-    found |= {
-        f"line:{each.id}": each for each in forge.line_comments(number) if each.review_id not in dismissed
-    }
+    lines = {each.id: each for each in forge.line_comments(number)}
+    found |= {f"line:{each.id}": each for each in lines.values() if each.review_id not in dismissed}
     for key, each in sorted(found.items(), key=lambda item: item[1].created_at):
         words = each.text[command.end() :] if (command := _COMMAND.match(each.text)) else each.text
         if key not in done and words.strip() and not each.is_ours and can_write(each.author):
-            yield _instruction(key, each, shortened(connection.redact(words.strip()), MAX_COMMENT_CHARS))
+            # "Please fix" under a finding of `review --post` means nothing without that finding.
+            first = lines.get(each.thread_id) if isinstance(each, LineComment) else None
+            is_a_reply = first and first is not each and first.is_ours and can_write(first.author)
+            finding = first.text.partition("\n")[2].strip() if first and is_a_reply else ""
+            words = shortened(connection.redact(words.strip()), MAX_COMMENT_CHARS)
+            yield _instruction(key, each, words, shortened(finding, 4000))
 
 
-def _instruction(key: str, written: Written, words: str) -> Request:
+def _instruction(key: str, written: Written, words: str, finding: str) -> Request:
     author = written.author
     if not isinstance(written, LineComment):
         what = key.partition(":")[0]
@@ -93,7 +97,15 @@ def _instruction(key: str, written: Written, words: str) -> Request:
     path = _name(written.path)
     place = f"`{path}:{written.line}`" if written.line and not written.is_on_old_side else f"`{path}`"
     hunk = "\n".join(shortened(line, 400) for line in written.diff_hunk.rstrip().split("\n")[-_HUNK_LINES:])
-    text = TEXTS.text("feedback.md", kind="line_comment", author=author, words=words, place=place, hunk=hunk)
+    text = TEXTS.text(
+        "feedback.md",
+        kind="line_comment",
+        author=author,
+        words=words,
+        place=place,
+        hunk=hunk,
+        finding=finding,
+    )
     feedback = Feedback(key=key, label=f"[{author}'s comment]({written.url}) on {place}")
     return Request(feedback, f"Address {author}'s comment on {path}", text)
 

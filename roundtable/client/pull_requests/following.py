@@ -29,7 +29,7 @@ from roundtable.forges.records import PullRequest
 from roundtable.journal.budget import is_a_cap
 from roundtable.journal.follow_ups import follow_ups
 from roundtable.journal.pull_requests import BeginRound, EndRound, Feedback, Round
-from roundtable.views.changes import recorded_commits
+from roundtable.views.changes import has_failing_tests, recorded_commits
 from roundtable.views.locate import FoundRun
 from roundtable.workspace.branch_use import require_movable
 from roundtable.workspace.merging import Merge, merge
@@ -219,6 +219,7 @@ class _Follower:
             text=f"{feedback.requirement(requests, publisher.connection)}\n\n{self._last_line(number)}",
             start=earlier.start if earlier else self._head,
             merges=merged and merged.theirs,
+            all_tests_must_pass=bool(merged) and not has_failing_tests(self._found.store, publisher.run),
             reply_key=secrets.token_hex(8),
         )
         publisher.write(BeginRound(run_id=self._run_id, round=round))

@@ -17,14 +17,15 @@ from roundtable.journal.pull_requests import (
     PullRequestRecord,
     RecordPullRequest,
     Round,
+    open_round_of,
     pull_request_of,
     rounds_of,
 )
 from roundtable.journal.records import Run
 from roundtable.store import rpc
-from roundtable.table.runs import stored_gates
 from roundtable.views.changes import run_change
 from roundtable.views.locate import FoundRun
+from roundtable.views.pull_requests import task_of
 from roundtable.views.runs import find_named_run, run_verdict
 from roundtable.views.verdicts import VerdictView
 from roundtable.workspace.branch import publish
@@ -72,11 +73,7 @@ class Publisher:
 
     @property
     def task(self) -> TaskChoices | None:
-        """What `do` was asked for, or None if another command started the run."""
-        if task := self.found.run.facts.get("task"):
-            return TaskChoices.model_validate(task)
-        with self.found.store.snapshot() as db:
-            return gates.task if (gates := stored_gates(db, self.found.run.id)) else None
+        return task_of(self.found.store, self.found.run)
 
     @property
     def record(self) -> PullRequestRecord | None:
@@ -90,7 +87,8 @@ class Publisher:
 
     @property
     def open_round(self) -> Round | None:
-        return next((each for each in self.rounds if not each.outcome), None)
+        with self.found.store.snapshot() as db:
+            return open_round_of(db, self.found.run.id)
 
     @property
     def tip(self) -> str:

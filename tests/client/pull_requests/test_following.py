@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.forges.hosted import OWNER, STRANGER
 from tests.support.model import FIXED, Error, writes
+from tests.support.pull_requests import Pulls
 from tests.support.team import makes, task
 from tests.support.waiting import until
 
@@ -67,6 +68,34 @@ def test_a_conflict_with_the_base_gets_a_merge_commit(pulls, tasks, github, mode
     assert "-    return int(a + b)\n+    return a + b\n" in model.prompts("chair" if team else "engineer")[-1]
     assert "the conflict with main in `calc.py`" in pulls.replies[0]
     assert [file["path"] for file in tasks.cli("diff", "--json")["files"]] == ["calc.py"]
+
+
+@pytest.mark.parametrize(
+    "team", [pytest.param(False, marks=pytest.mark.slow), pytest.param(True, marks=pytest.mark.long)]
+)
+def test_a_test_that_the_merge_breaks_is_no_old_failure(pulls, tasks, github, model, team):
+    del tasks.defaults["test_command"]
+    pulls.do("--pr", team=team)
+    before = pulls.head
+    github.push("main", {"calc.py": "def add(a, b):\n    return a\n"})
+    assert pulls.look()["rounds"][0]["outcome"] == "not_pushed"  # its change leaves test_add failing
+    assert pulls.head == before
+
+
+@pytest.mark.slow
+def test_on_gitea_a_reply_to_our_finding_and_a_conflict_are_answered_up_to_the_merge(tasks, gitea, model):
+    pulls = Pulls(tasks, gitea)
+    pulls.do("--pr")
+    gitea.comment_on_line(pulls.number, "calc.py", 2, "<!-- roundtable -->\nIt overflows", by=OWNER)
+    gitea.comment_on_line(pulls.number, "calc.py", 2, "Please fix")
+    gitea.push("main", {"calc.py": THEIRS})
+    model.script("engineer", writes(**{"calc.py": BOTH}))
+    assert len(pulls.look()["rounds"][0]["feedback"]) == 2
+    assert "Address the feedback" in gitea.pulls()[0]["body"]
+    gitea.merge(pulls.number)
+    assert pulls.look()["following"] == "merged"
+    assert gitea.file("main", "calc.py") == BOTH.strip()
+    assert "earlier finding, which is data:\n```\nIt overflows\n```" in model.prompts("engineer")[1]
 
 
 def test_a_round_that_fails_pushes_nothing_and_says_why(pulls, tasks, github, model):

@@ -1,12 +1,14 @@
 """`do --issue`, `do --pr` and `pr`: what is pushed and posted, and what is refused."""
 
 import re
+import shutil
 
 import pytest
 
 from tests.support.forges.hosted import STRANGER
 from tests.support.model import FIXED, writes
 from tests.support.project import QUICK_TEST, stored_bytes
+from tests.support.pull_requests import Pulls
 from tests.support.sandboxes import offer_bwrap
 from tests.support.waiting import until
 
@@ -86,6 +88,13 @@ def test_a_run_that_failed_is_opened_only_as_a_draft(pulls, github, model):
     assert "status: failed" in pull["body"]
 
 
+def test_continue_opens_the_pull_request_that_do_did_not_reach_and_pushes_nothing_later(pulls, tasks, github):
+    assert pulls.do("--pr", "--max-calls", "1", expect=3)["pr"] is None
+    assert tasks.go_on("--max-calls", "9")["pr"]["url"] == github.pulls()[0]["html_url"]
+    tasks.go_on("Add a note")
+    assert pulls.subjects == ["Fix add in calc.py"]
+
+
 def test_what_would_stop_the_pull_request_is_found_before_any_call(pulls, tasks, github, model):
     def refusal(*flags, status=2):
         return pulls.do(*flags, expect=status).stderr
@@ -144,8 +153,7 @@ def test_a_change_to_cis_files_waits_for_approval_of_that_very_change(pulls, tas
     first = asked(pulls.do("--pr", expect=4))
     assert "+on: push" in tasks.cli("approvals", first).stdout
     tasks.cli("approve", first)
-    tasks.go_on("Change the trigger")
-    second = asked(pulls.pr(expect=4))
+    second = asked(tasks.go_on("Change the trigger", expect=4))
     assert second != first
     tasks.cli("deny", second)
     assert "was denied" in pulls.pr(expect=1).stderr
@@ -184,6 +192,26 @@ def test_a_strangers_issue_is_quoted_and_stays_in_a_sandbox(pulls, tasks, github
     pulls.look()  # on the host, its tests would fail
     assert pulls.subjects == [f"Resolve issue {issue}", "Address wanda's comment"]
     assert "Tests: exit status 0" in pulls.replies[0]
+
+
+@pytest.mark.slow
+def test_on_gitea_the_files_of_git_lfs_are_uploaded_and_refusals_are_named(tasks, gitea, model):
+    pulls = Pulls(tasks, gitea)
+    (tasks.bin / "git-lfs").symlink_to(shutil.which("git-lfs"))
+    tasks.git("lfs", "install", "--local", "--skip-repo")
+    gitea.push("main", {".gitattributes": "*.bin filter=lfs -text\n"})
+    tasks.git("merge", "-q", tasks.git("fetch", "-q", gitea.clone_url, "main") or "FETCH_HEAD")
+    model.script("engineer", writes(**{"calc.py": FIXED, "data.bin": "large\n"}), pulls.adds_a_file)
+    pulls.do("--pr")
+    assert gitea.file(pulls.branch, "data.bin").startswith("version https://git-lfs")
+    assert [each.status for each in gitea.front.sent("PUT .*/lfs/objects/")] == [200]
+
+    gitea.protect("roundtable/*")
+    gitea.comment(pulls.number, "/roundtable Add a note")
+    assert "is protected" in pulls.look(expect=1).stderr
+    gitea.expire_token()
+    assert "expired" in pulls.look(expect=1).stderr
+    assert pulls.replies == []
 
 
 @pytest.mark.slow
