@@ -5,27 +5,25 @@ from functools import partial
 from pathlib import Path
 
 from roundtable.cli.follow import follow_run
+from roundtable.cli.forge_waits import patiently
 from roundtable.cli.output import say
-from roundtable.cli.pr import Waits, open_asking
+from roundtable.cli.pr import open_asking
 from roundtable.cli.trust import asking_for_trust
 from roundtable.cli.verdict import show_verdict
 from roundtable.client.launch.task import TaskRequest, prepare
 from roundtable.client.pull_requests.issues import read_issue, with_issue
 from roundtable.client.pull_requests.opening import OpenOptions
 from roundtable.client.pull_requests.starting import from_the_checkout
-from roundtable.config.load import load_merged_config
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.escape import escape_controls
 from roundtable.forges.connect import Connection
-from roundtable.forges.errors import ForgeDown
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.locate import FoundRun, branch_of
 from roundtable.views.pull_requests import task_of
 from roundtable.views.store import Store
 from roundtable.workspace.source import require_repository
-from roundtable_supervisor.clock import awake_time
 
 
 def do_on_a_forge(
@@ -55,7 +53,7 @@ def open_and_show(
     is_wanted = run.status == "succeeded" or (draft and run.status in ("failed", "halted"))
     try:
         if is_wanted and branch_of(found.store, run):
-            _open_patiently(found, env, OpenOptions(draft=draft))
+            patiently(root, env, partial(_open, found, env, OpenOptions(draft=draft)))
         else:
             say("No pull request is opened until the run has succeeded with a change.")
     except RoundtableError as error:
@@ -67,19 +65,6 @@ def open_and_show(
     return status or (failure.exit_status if failure else 0)
 
 
-def _open_patiently(found: FoundRun, env: Mapping[str, str], options: OpenOptions) -> None:
-    """Open a pull request, and wait for a forge that is down for as long as the run would have paused."""
-    config = load_merged_config(found.root, env)[0]
-    waits, shown = Waits(config.forge.poll_s), ""
-    give_up_at = awake_time() + config.budget.max_pause_s
-    while True:
-        try:
-            with Connection(found.root, env) as connection:
-                open_asking(found, env, connection, options)
-            return
-        except ForgeDown as error:
-            if awake_time() + (error.retry_after_s or 0) >= give_up_at:
-                raise
-            if error.cause != shown:
-                say(f"Paused: {escape_controls(shown := error.cause)}")
-            waits.back_off(error.retry_after_s)
+def _open(found: FoundRun, env: Mapping[str, str], options: OpenOptions) -> None:
+    with Connection(found.root, env) as connection:
+        open_asking(found, env, connection, options)

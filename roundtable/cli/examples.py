@@ -31,6 +31,7 @@ EXAMPLES: dict[str, list[str]] = {
         "roundtable review",
         "roundtable review --uncommitted --agents claude,codex",
         "roundtable review feature/export --base release --fail-on any --json",
+        "roundtable review --pr 12 --post",
     ],
     "run": [
         "roundtable run project.yaml",

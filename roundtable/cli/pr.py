@@ -1,7 +1,6 @@
 """`roundtable pr`, which opens or updates a run's pull request, and can follow it."""
 
 import sys
-import time
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -13,6 +12,7 @@ import click
 
 from roundtable.cli.changes import run_option
 from roundtable.cli.follow import follow_run
+from roundtable.cli.forge_waits import Waits
 from roundtable.cli.options import NAME, environment, json_option, repository_option, run_change_options
 from roundtable.cli.output import say, show, show_json, warn
 from roundtable.cli.trust import asking_for_trust
@@ -40,9 +40,6 @@ from roundtable.views.locate import FoundRun, branch_of, find_run
 from roundtable.views.pull_requests import pull_request_view
 from roundtable.views.runs import run_headline
 from roundtable.views.store import Store
-from roundtable_supervisor.clock import awake_time
-
-MAX_BACKOFF_S = 600
 
 
 @click.command()
@@ -148,28 +145,6 @@ class _Command:
     def _work(self, launch: Launch) -> None:
         project = self._found.project_file or self._found.root.path
         follow_run(launch, self._env, project=project, as_json=False, finish=_say_headline)
-
-
-class Waits:
-    """The waits between looks. Each wait for an outage is twice as long as the one before."""
-
-    def __init__(self, poll_s: float) -> None:
-        self._poll_s = self._backoff_s = poll_s
-
-    def poll(self) -> None:
-        self._backoff_s = self._poll_s
-        self._sleep(self._poll_s)
-
-    def back_off(self, at_least_s: float | None) -> None:
-        self._sleep(max(self._backoff_s, at_least_s or 0))
-        self._backoff_s = max(min(2 * self._backoff_s, MAX_BACKOFF_S), self._poll_s)
-
-    def _sleep(self, seconds: float) -> None:
-        until = awake_time() + seconds
-        while not Interrupts.count and (left := until - awake_time()) > 0:
-            time.sleep(min(left, 0.1))
-        if Interrupts.count:
-            raise Interrupted("interrupted; `roundtable pr` goes on from here")
 
 
 def _say_headline(folder: ProjectFolder, run: Run, *, project: Path, as_json: bool) -> int:

@@ -26,6 +26,8 @@ from roundtable.config.root import Root
     is_flag=True,
     help="Include your uncommitted and untracked files. For those alone, add --base HEAD.",
 )
+@click.option("--pr", "pull", type=TEXT, metavar="N", help="Review this pull request, in a sandbox.")
+@click.option("--post", is_flag=True, help="Post the findings on the pull request, as one review.")
 @click.option("--agents", type=TEXT, metavar="A,B", help="Who reviews. Default: two vendors, if logged in.")
 @click.option(
     "--fail-on",
@@ -40,12 +42,16 @@ from roundtable.config.root import Root
 @trust_option
 @repository_option
 @json_option
-def review(agents: str | None, root: Root, as_json: bool, **options: Any) -> int:
+def review(
+    agents: str | None, pull: str | None, post: bool, root: Root, as_json: bool, **options: Any
+) -> int:
     """Have agents review REF (default: HEAD), and run the test that comes with each finding.
 
     A finding is confirmed if its test fails, refuted if it passes, and otherwise unverified. Your checkout is
     not touched. `roundtable continue` then fixes the confirmed ones on a branch.
     """
+    if post and pull is None:
+        raise click.UsageError("--post needs --pr, to say where")
     env = environment()
     if not root.folder.owner():
         prefork.launch(prefork.tree.modules_for("review"), env)
@@ -54,5 +60,10 @@ def review(agents: str | None, root: Root, as_json: bool, **options: Any) -> int
     from roundtable.client.launch.review import ReviewRequest, prepare
 
     names = [] if agents is None else [name.strip() for name in agents.split(",")]
-    launch = asking_for_trust(lambda: prepare(root, env, ReviewRequest(agents=names, **options), say))
+    request = ReviewRequest(agents=names, **options)
+    if pull is not None:
+        from roundtable.cli.review_of_pull import review_pull_request
+
+        return review_pull_request(root, env, request, pull, post=post, as_json=as_json)
+    launch = asking_for_trust(lambda: prepare(root, env, request, say))
     return follow_run(launch, env, project=root.path, as_json=as_json)

@@ -206,7 +206,7 @@ def _show_review(request: _Request) -> None:
         commands = [f"{resume} {CAP_FLAGS[run.cap_to_raise]}"]
     elif run.status != "succeeded":
         commands = [f"{_cap_hint(run)}{resume}"]
-    elif facts.with_status("confirmed"):
+    elif facts.with_status("confirmed") and not facts.choices.change.pull:
         commands = [f"read the tests, which can be wrong too; to fix what they confirm: {resume}"]
     else:
         commands = [f"to ask the other reviewers again: {resume}"] if review.unfinished_reviewers else []

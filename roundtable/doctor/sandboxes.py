@@ -42,9 +42,10 @@ def strongest_sandbox(
     kinds: tuple[Kind, ...] = ("container", "bubblewrap")
     for kind in kinds:
         project = survey(config, files, env, in_container=kind == "container")
+        settings = config.sandbox.model_copy(update={"kind": kind})  # the configuration may name the host
         try:
             _require_fit(
-                sandbox_config(config.sandbox, kind, env, root.folder), root.path, config, needs, project, env
+                sandbox_config(settings, kind, env, root.folder), root.path, config, needs, project, env
             )
         except ConfigError as error:
             passed_over[kind] = str(error).replace(f", {ALTERNATIVES[kind]}", "")

@@ -1,5 +1,6 @@
 """The ways in which a request to a forge fails. No message holds the token."""
 
+from roundtable.core.codes import Code
 from roundtable.core.errors import ConfigError, RoundtableError
 
 
@@ -14,7 +15,7 @@ class NoToken(ConfigError):
 class ForgeError(RoundtableError):
     """A request to the forge failed."""
 
-    code = "forge"
+    code: Code = "forge"
 
 
 class ForgeDown(ForgeError):

@@ -55,7 +55,7 @@ class ReviewView:
             self.facts.choices.change,
         )
         try:
-            return branch.diff(git, change.base, change.head)
+            return branch.diff(git, change.base, change.compared)
         except (GitError, OSError):
             return ""
 

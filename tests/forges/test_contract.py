@@ -7,6 +7,7 @@ from roundtable.forges.errors import ForgeDown, MissingRight, NotFound, Rejected
 from roundtable.forges.posts import LinePost, Post
 from roundtable.workspace.git import Git
 from tests.support.forges.hosted import OWNER, STRANGER, WRITER
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
 FIXED = {"calc.py": "def add(a, b):\n    return a + b\n"}
@@ -158,6 +159,20 @@ def test_each_failure_is_named(hosted, tasks, connect):
     hosted.expire_token()
     with pytest.raises(TokenRejected, match=f"{hosted.token_name}, which has expired"):
         forge.issue(number)
+
+
+def test_the_log_of_a_failed_job(hosted, tasks, connect):
+    hosted.adopt(tasks)
+    workflow = "name: CI\non: push\njobs: {test: {runs-on: tests, steps: [run: make]}}\n"
+    commit, log = hosted.push("work", {".github/workflows/ci.yml": workflow}), "make\n1 failed\n"
+    forge = connect().forge
+    if hosted.kind == "gitea":
+        until(lambda: forge.checks(commit), "the job to be pending")
+        hosted.fail_next_job(log)
+    else:
+        hosted.job(commit, "failure", log=log)
+    (check,) = forge.checks(commit)
+    assert (check.state, forge.check_log(check).endswith("1 failed\n")) == ("failed", True)
 
 
 def test_doctor_is_content_with_a_good_token(hosted, tasks):

@@ -36,6 +36,8 @@ from roundtable.config.schema import Agent
 from roundtable.core import globs
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.secrets import assignments
+from roundtable.forges.origin import parse_remote
+from roundtable.forges.posts import Post, Sanitizer, key_in
 from roundtable.journal.budget import Allowance
 from roundtable.patches.apply import Edit, File, applied
 from roundtable.patches.diffs import parse
@@ -437,6 +439,27 @@ def check_logs(_folder):
     return [step * 200 + "##[error]Process completed\nPost job cleanup\n", "ok\n" * 900], check
 
 
+def posts(_):
+    safe = Sanitizer({"s3cr3t-value": "CORP"}, Path("/work/calc"))
+
+    def check(data):
+        body = safe.body(Post(text_of(data), key="run/1"))
+        assert (key_in(body), "s3cr3t-value" in body) == ("run/1", False)
+        assert max(len(body) - 65_536, len(safe.title(text_of(data))) - 250) <= 0
+
+    text = "Fixes #1, o/r#2 and closes https://a.test/o/r/issues/3 @ann &#64;b\n```\n@x\n```\n/go <!-- a -->"
+    return [text, "![a](b) /work/calc/a.py file:///home/a/b.py:1 s3cr3t-value token: ab12"], check
+
+
+def remotes(_):
+    def check(data):
+        if (remote := parse_remote(text_of(data))) and remote.host:
+            json.dumps([remote.repository, remote.front_page.encode().decode()])
+            assert parse_remote(f"{remote.front_page}/o/r").host == remote.host
+
+    return ["https://u:p@a.test:8/x/o/r.git", "git@a.test:o/r", "ssh://git@[::1]:22/o/r", "../o/r"], check
+
+
 TARGETS = {
     "wire": envelopes,
     "requests": requests,
@@ -454,4 +477,6 @@ TARGETS = {
     "contexts": contexts,
     "junit": junit,
     "check_logs": check_logs,
+    "posts": posts,
+    "remotes": remotes,
 }

@@ -28,7 +28,7 @@ def choices_in_words(spec: RunSpec, choices: TaskChoices) -> list[str]:
 def review_in_words(spec: ReviewSpec) -> list[str]:
     """Return the same lines for a review, after one that says what it reviews."""
     change, workspace, setup = spec.choices.change, spec.workspace, spec.test_setup
-    tooling = detected(setup.tooling, workspace.checkout, change.head, workspace.source, setup.env)
+    tooling = detected(setup.tooling, workspace.checkout, change.tested, workspace.source, setup.env)
     agents = [
         _agent(turn) if name == turn.provider_name else f"{_agent(turn)} as {name}"
         for name, (turn, *_) in spec.seats.items()

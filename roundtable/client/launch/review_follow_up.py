@@ -37,6 +37,14 @@ def continue_review(
             f"the review {run.id} is not finished", fix="first run `roundtable continue` with no text"
         )
     needs_a_fix = is_finished and bool(text or facts.with_status("confirmed"))
+    if needs_a_fix and (pull := facts.choices.change.pull):
+        if text or not any(each.problem for each in facts.reviewers):
+            raise ConfigError(
+                f"{run.id} is the review of a pull request, whose settings the agents of a fix would obey",
+                fix=f"tell its author with `roundtable review --pr {pull.number} --post`. If you trust its "
+                "code, check it out and run `roundtable review`",
+            )
+        needs_a_fix = False  # only the reviewers that failed are asked again
     if is_finished and not needs_a_fix and not any(each.problem for each in facts.reviewers):
         return run
     require_trust(root, env, trust=changes.trust)

@@ -11,6 +11,7 @@ from roundtable.config.root_schema import RootConfig
 from roundtable.config.task import TaskChoices, load_task_config
 from roundtable.config.task_seats import pipeline_agents, with_team
 from roundtable.core.errors import ConfigError
+from roundtable.doctor.detection.files import Files
 from roundtable.doctor.detection.registries import Registries
 from roundtable.doctor.detection.survey import files_of, survey
 from roundtable.doctor.sandboxes import OR_THE_HOST, strongest_sandbox
@@ -20,11 +21,17 @@ ONLY_IN_A_SANDBOX = "the issue's author may not write to the repository, so it i
 
 
 def project_keys(
-    root: Root, env: Mapping[str, str], choices: TaskChoices, say: Callable[[str], None], *, trust: bool
+    root: Root,
+    env: Mapping[str, str],
+    choices: TaskChoices,
+    say: Callable[[str], None],
+    *,
+    trust: bool,
+    files: Files | None = None,
 ) -> dict[str, Any]:
     """Return keys of config.yaml for what the files and flags leave open. The seats must be chosen.
 
-    They are stored with the run, so a later start has the same sandbox.
+    They are stored with the run, so a later start has the same sandbox. `files` replace the checkout's.
     """
     config, _ = load_task_config(root, env, choices)
     if choices.must_be_sandboxed and config.sandbox.kind == "host":
@@ -35,7 +42,7 @@ def project_keys(
         if choices.must_be_sandboxed and not kind:
             raise ConfigError(ONLY_IN_A_SANDBOX, fix="name the nodes' with --sandbox")
         return {"sandbox": sandbox} if sandbox else {}
-    files = files_of(root.path, env, committed=not choices.include_uncommitted)
+    files = files or files_of(root.path, env, committed=not choices.include_uncommitted)
     if not kind and (choices.is_for_a_team or choices.must_be_sandboxed):
         needs = _needs(root, env, config, choices)
         if not (needs.uses_sandbox or choices.must_be_sandboxed):

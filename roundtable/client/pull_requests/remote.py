@@ -36,9 +36,13 @@ class Remote:
 
     def fetch(self, *branches: str) -> dict[str, str]:
         """Fetch those of the branches that exist, and return their tips. No ref is changed."""
-        names = {f"refs/heads/{branch}": branch for branch in branches}
-        listed = (line.split("\t") for line in self._run("ls-remote", "origin", *names).split("\n") if line)
-        tips = {names[ref]: commit for commit, ref in listed if ref in names}
+        tips = self.fetch_refs(*(f"refs/heads/{branch}" for branch in branches))
+        return {ref.removeprefix("refs/heads/"): commit for ref, commit in tips.items()}
+
+    def fetch_refs(self, *refs: str) -> dict[str, str]:
+        """Do the same for refs that are given by their full names."""
+        listed = (line.split("\t") for line in self._run("ls-remote", "origin", *refs).split("\n") if line)
+        tips = {ref: commit for commit, ref in listed if ref in refs}
         if missing := {commit for commit in tips.values() if not self._local.commit_id(commit)}:
             options = "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head"
             self._run("fetch", "--quiet", *options, "--refmap=", "origin", *missing)

@@ -174,7 +174,14 @@ def run_diff(found: FoundRun, env: Mapping[str, str]) -> RunDiff:
         commits = _commits(git, change.base, change.head)
         findings = review_findings(git, change.head, facts.findings)
         return RunDiff(
-            git, change.base, change.head, change.head_name, change.head, commits, facts.attention, findings
+            git,
+            change.base,
+            change.compared,
+            change.head_name,
+            change.head,
+            commits,
+            facts.attention,
+            findings,
         )
     if run.kind == "pipeline":
         pipeline = pipeline_view(store, run)

@@ -20,6 +20,17 @@ _USUAL_BRANCHES = ("main", "master", "trunk", "develop")
 _VERIFY = ("rev-parse", "-q", "--verify", "--end-of-options")
 
 
+class ReviewedPull(BaseModel):
+    """The pull request that a change is. `strangers_code` makes its three commits."""
+
+    number: int
+    url: str
+    description: str  # its title and text
+    compared: str  # the commit whose diff from the base is shown
+    tested: str  # the commit on which the findings' tests run
+    read: str  # the commit in the reviewers' worktrees
+
+
 class Change(BaseModel):
     """What is reviewed. It is fixed at the start, so the user may go on working."""
 
@@ -28,10 +39,28 @@ class Change(BaseModel):
     head_name: str
     base_name: str
     lacks_uncommitted_work: bool = False
+    pull: ReviewedPull | None = None
 
     @property
     def title(self) -> str:
         return f"{self.head_name} against {self.base_name}"
+
+    @property
+    def compared(self) -> str:
+        return self.pull.compared if self.pull else self.head
+
+    @property
+    def tested(self) -> str:
+        return self.pull.tested if self.pull else self.head
+
+    @property
+    def read(self) -> str:
+        return self.pull.read if self.pull else self.head
+
+    def is_same_as(self, other: "Change") -> bool:
+        """Return whether both are the same commits, of the same pull request if they are of any."""
+        urls = {each.pull and each.pull.url for each in (self, other)}
+        return (self.base, self.head) == (other.base, other.head) and len(urls) == 1
 
 
 def find_change(
@@ -51,7 +80,7 @@ def find_change(
     if base is None:
         base = _default_branch(git, head)
     if not (start := _merge_base(git, _commit(git, base), head)):
-        raise _no_common_base(git, ref or "HEAD", base)
+        raise no_common_base(git, ref or "HEAD", base)
     is_dirty = is_checked_out and any(not is_among(path, ours) for path in uncommitted_paths(git))
     change = Change(
         head=head,
@@ -104,11 +133,9 @@ def _default_branch(git: Git, head: str) -> str:
     )
 
 
-def _no_common_base(git: Git, ref: str, base: str) -> ConfigError:
+def no_common_base(git: Git, ref: str, base: str, advice: str = "name another with --base") -> ConfigError:
     is_shallow = git.text("rev-parse", "--is-shallow-repository") == "true"
-    fix = (
-        "this clone is shallow, so run `git fetch --unshallow`" if is_shallow else "name another with --base"
-    )
+    fix = "this clone is shallow, so run `git fetch --unshallow`" if is_shallow else advice
     return ConfigError(f"`{ref}` and `{base}` have no common base", fix=fix)
 
 

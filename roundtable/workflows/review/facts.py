@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from roundtable.checks.attention import Attention
 from roundtable.checks.findings import CheckedFinding, Status
-from roundtable.workflows.review.spec import ReviewChoices
+from roundtable.workflows.review.spec import FailOn, ReviewChoices
 from roundtable.workspace.workspace import Workspace
 
 
@@ -37,6 +37,9 @@ class Facts(BaseModel):
 
     @property
     def fails(self) -> bool:
-        """Whether the findings call for exit status 1. A refuted one never does."""
+        return self.fails_on(self.choices.fail_on)
+
+    def fails_on(self, fail_on: FailOn) -> bool:
+        """Return whether the findings call for exit status 1. A refuted one never does."""
         counted = {"confirmed": ["confirmed"], "any": ["confirmed", "unverified"], "never": []}
-        return any(finding.status in counted[self.choices.fail_on] for finding in self.findings)
+        return any(finding.status in counted[fail_on] for finding in self.findings)

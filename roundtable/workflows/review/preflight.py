@@ -16,6 +16,7 @@ from roundtable.providers import cli_for
 from roundtable.providers.request_factory import price_warnings, small_model_warnings
 from roundtable.workflows.review.change import own_files
 from roundtable.workflows.review.spec import ReviewChoices, ReviewSpec
+from roundtable.workflows.review.strangers_code import ONLY_IN_A_SANDBOX, without_secrets
 from roundtable.workspace.copies import files_to_copy, secrets_among
 from roundtable.workspace.source import locate
 from roundtable.workspace.workspace import Workspace
@@ -31,7 +32,12 @@ def preflight(
 ) -> ReviewSpec:
     """Return the spec of a new or resumed review. Raises `ConfigError` with what is wrong."""
     config, document = load_task_config(root, env, choices.keys)
+    warnings: list[str] = []
+    if choices.change.pull:
+        config, warnings = without_secrets(config, env)
     environment = RunEnvironment(config, document, env, root.folder, default_sandbox="host")
+    if choices.change.pull and environment.sandbox.is_host:
+        raise ConfigError(ONLY_IN_A_SANDBOX, fix="name one with --sandbox")
     source, copies = locate(root.path, env), list[str]()
     for index, pattern in enumerate(config.copy_files):
         with document.errors_at("copy_files", index):

@@ -16,7 +16,7 @@ from roundtable.providers.turn import Place, Turn
 from roundtable.workflows.review.prompts import PROMPTS
 from roundtable.workflows.review.spec import ReviewSpec
 from roundtable.workflows.review.workspaces import scratch
-from roundtable.workspace.view import Snapshot
+from roundtable.workspace.view import INSTRUCTION_FILES, ShownFile, Snapshot
 
 MAX_COMMITS_SHOWN = 30
 MIN_PART_CHARS = 2000
@@ -31,7 +31,8 @@ class Reviewers:
         base, head = self._change.base, self._change.head
         rooms = {name: min(turn.context_chars for turn in turns) for name, turns in spec.seats.items()}
         diffs = {
-            room: diff_for_review(git, base, head, max(room, MIN_PART_CHARS)) for room in {*rooms.values()}
+            room: diff_for_review(git, base, self._change.compared, max(room, MIN_PART_CHARS))
+            for room in {*rooms.values()}
         }
         self.diffs: dict[str, ReviewDiff] = {name: diffs[room] for name, room in rooms.items()}
         log = git.run(
@@ -62,7 +63,8 @@ class Reviewers:
         parts = PROMPTS.parts(
             template,
             commits=self._commits,
-            instructions=self._snapshot.instructions,
+            instructions=self._instructions,
+            pull=self._change.pull,
             view=lambda: self._snapshot.view(f"test\n{diff}", turn.context_chars),
             test_command=self._test_command,
             folder=self._spec.workspace.source.subfolder,
@@ -79,10 +81,17 @@ class Reviewers:
         """Return a worktree for this reviewer alone, since a seat locks the one that it works in."""
         workspace = scratch(self._spec.workspace, f"reviewer-{list(self._spec.seats).index(name) + 1}")
         if not workspace.is_ready:
-            workspace.create(self._change.head)
+            workspace.create(self._change.read)
             workspace.mark_ready(True)
-        return Place(workspace=workspace, commit=self._change.head)
+        return Place(workspace=workspace, commit=self._change.read)
 
     @cached_property
     def _snapshot(self) -> Snapshot:
-        return Snapshot(self._spec.workspace, self._change.head, next(iter(self.diffs.values())).files)
+        return Snapshot(self._spec.workspace, self._change.read, next(iter(self.diffs.values())).files)
+
+    @cached_property
+    def _instructions(self) -> ShownFile | None:
+        """The repository's instructions for agents. A pull request does not get to write its own."""
+        if self._change.pull:
+            return Snapshot(self._spec.workspace, self._change.base, " ".join(INSTRUCTION_FILES)).instructions
+        return self._snapshot.instructions

@@ -61,12 +61,13 @@ class ReviewRunner(Runner[ReviewSpec]):
         for warning in spec.warnings:
             self._warn(warning)
         spec.workspace.initialise()
-        spec.workspace.keep(change.head)
+        for commit in {change.head, change.compared, change.tested, change.read}:
+            spec.workspace.keep(commit)
         workspace = scratch(spec.workspace, "tests")
-        tests = TestSteps(self.journal, spec.test_setup, workspace, change.base, change.head)
+        tests = TestSteps(self.journal, spec.test_setup, workspace, change.base, change.tested)
         reviewers = Reviewers(spec, self.journal, tests.command)
         facts.test_command = tests.command
-        facts.size = diffstat(changed_files(spec.workspace.objects, change.base, change.head))
+        facts.size = diffstat(changed_files(spec.workspace.objects, change.base, change.compared))
         facts.attention = max(reviewers.diffs.values(), key=lambda diff: len(diff.parts)).attention
 
         with ThreadPoolExecutor(len(facts.reviewers)) as pool:

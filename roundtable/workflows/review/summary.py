@@ -41,10 +41,12 @@ class ReviewSummary(RunSummary):
     attention: list[Attention]
     head: str
     base: str
+    pr: dict[str, int | str] | None  # the number and address of the pull request, if it is of one
 
 
 def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> ReviewSummary:
     facts = Facts.model_validate(run.facts)
+    pull = facts.choices.change.pull
     return ReviewSummary.of(
         db,
         folder,
@@ -54,4 +56,5 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Review
         attention=facts.attention,
         head=facts.choices.change.head,
         base=facts.choices.change.base,
+        pr=pull and pull.model_dump(include={"number", "url"}),
     )

@@ -177,6 +177,22 @@ class HostedOnGitea(Hosted):
         fields = {"state": state, "context": name, "description": description, "target_url": url}
         self.call(WRITER, "POST", f"statuses/{commit}", **fields)
 
+    def fail_next_job(self, log):
+        """Act as a runner of Gitea Actions, with the label `tests`: take a job, send this log, and fail."""
+
+        def call(method, login=None, /, **data):
+            url = f"/api/actions/runner.v1.RunnerService/{method}"
+            return self.server.client.post(url, json=data, headers=login).raise_for_status().json()
+
+        token = self.call(OWNER, "POST", "actions/runners/registration-token")["token"]
+        runner = call("Register", name="tests", token=token, labels=["tests"])["runner"]
+        login = {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        task = until(lambda: call("FetchTask", login).get("task"), "a job")["id"]
+        now = "2030-01-01T00:00:00Z"
+        rows = [{"time": now, "content": line} for line in log.splitlines()]
+        call("UpdateLog", login, taskId=task, rows=rows, noMore=True)
+        call("UpdateTask", login, state={"id": task, "result": "RESULT_FAILURE", "stoppedAt": now})
+
     def merge(self, number):
         until(lambda: self._get(f"pulls/{number}")["mergeable"], "Gitea to look for conflicts")
         self.call(WRITER, "POST", f"pulls/{number}/merge", Do="merge")
