@@ -4,9 +4,10 @@ import threading
 from dataclasses import dataclass, field
 
 from roundtable.agents.seat import Job, take_turn
+from roundtable.agents.steering import Inbox
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
-from roundtable.journal.step_commands import StepKey
+from roundtable.journal.message_commands import Interruption
 from roundtable.providers.live import live_text
 from roundtable.providers.stream import Stream
 from roundtable.store.rpc import CANCEL_TURNS, INTERRUPT_TURN, PEEK_AT_TURN, TAKE_TURN
@@ -22,13 +23,14 @@ class _InFlight:
 
     run_id: str
     redact: Redactor
+    inbox: Inbox
     waiting: list[Request] = field(default_factory=list)
     cancelled: threading.Event = field(default_factory=threading.Event)
     interrupted: threading.Event = field(default_factory=threading.Event)
     stream: Stream | None = None  # None while the call waits for one of its provider's slots
 
     def begin(self, stream: Stream) -> None:
-        self.stream, stream.interrupted = stream, self.interrupted
+        self.stream, stream.interrupted, stream.take_steering = stream, self.interrupted, self.inbox.take
 
 
 class Seat(Actor):
@@ -51,7 +53,9 @@ class Seat(Actor):
                         turn.cancelled.set()
                 request.reply()
             elif request.kind == INTERRUPT_TURN:
-                if found := self._turns.get(request.parse(StepKey).model_dump_json()):
+                interruption = request.parse(Interruption)
+                if found := self._turns.get(interruption.key.model_dump_json()):
+                    found.inbox.put(interruption.unread)
                     found.interrupted.set()
                 request.reply(found is not None)
             else:
@@ -80,7 +84,8 @@ class Seat(Actor):
         """
         key = job.key.model_dump_json()
         if key not in self._turns:
-            self._turns[key] = turn = _InFlight(job.key.run_id, Redactor(job.secrets))
+            inbox = Inbox(job, call_through(self.client))
+            self._turns[key] = turn = _InFlight(job.key.run_id, Redactor(job.secrets), inbox)
             self.workers.run(lambda: self._work(key, job, turn))
         self._turns[key].waiting.append(request)
 

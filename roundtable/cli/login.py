@@ -25,4 +25,4 @@ def login(provider: str, arguments: tuple[str, ...], root: Root) -> None:
     if provider not in providers:
         raise ConfigError(f"no provider is named `{provider}`; {suggest(provider, providers)}")
     folder = log_in(providers[provider], arguments, env, say)
-    show(f"Sandboxed {providers[provider].cli} seats are logged in. To undo that, delete {folder}")
+    show(f"Sandboxed {providers[provider].cli_name} seats are logged in. To undo that, delete {folder}")

@@ -1,7 +1,8 @@
-"""The registry of backends: every agent CLI and API SDK that a provider can name.
+"""The registry of backends: every agent CLI, ACP preset and API SDK that a provider can name.
 
 To add one, write `providers/cli/NAME.py` or `providers/api/NAME.py`, and add NAME to `CLIS` or `SDKS`
-here. Validation, defaults, `doctor`, `new`, `login` and the debate roster all follow from that entry.
+here. A preset is an entry of `ACP_AGENTS` and one of `providers/acp/presets.py`. Validation, defaults,
+`doctor`, `new`, `login` and the debate roster all follow from that entry.
 
 An entry holds the facts that are needed without importing the backend's module: the configuration is a layer
 below `providers`, and an SDK is slow to import. Messages list names in the order of the entries.
@@ -49,6 +50,14 @@ class Cli(Backend):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AcpPreset(Backend):
+    """An agent CLI that speaks the Agent Client Protocol. Its name is also that of a built-in provider."""
+
+    slots: int = 4
+    command: tuple[str, ...] = ()  # starts it as an ACP agent
+
+
+@dataclass(frozen=True, kw_only=True)
 class Server:
     """A model server that the user runs. It needs no key, and a provider's `host` can give its address."""
 
@@ -85,6 +94,8 @@ ANTHROPIC = Vendor("anthropic", r"claude|\b(opus|sonnet|haiku)\b")
 OPENAI = Vendor("openai", r"gpt|codex|\bo\d\b")
 GOOGLE = Vendor("google", r"gemini|gemma")
 XAI = Vendor("xai", r"grok")
+ALIBABA = Vendor("alibaba", r"qwen")
+MOONSHOT = Vendor("moonshot", r"kimi")
 
 CLIS: dict[str, Cli] = {
     "claude": Cli(
@@ -113,6 +124,19 @@ CLIS: dict[str, Cli] = {
     # Users of OpenCode's debate plugin know its agents by their plain names.
     "opencode": Cli(resume_argument="--session", wins_agent_names=True),
     "generic": Cli(),  # runs the provider's own `command`
+}
+
+ACP_AGENTS: dict[str, AcpPreset] = {
+    "copilot": AcpPreset(
+        command=("copilot", "--acp", "--stdio", "--no-auto-update", "--no-ask-user", "--disable-builtin-mcps")
+    ),
+    "cursor": AcpPreset(command=("cursor-agent", "acp"), key_variable="CURSOR_API_KEY"),
+    # In its other approval modes it edits without asking, or has a model decide.
+    "qwen": AcpPreset(command=("qwen", "--acp", "--approval-mode", "default"), vendor=ALIBABA),
+    "goose": AcpPreset(command=("goose", "acp")),
+    "kimi": AcpPreset(command=("kimi", "acp"), vendor=MOONSHOT),
+    "droid": AcpPreset(command=("droid", "exec", "--output-format", "acp"), key_variable="FACTORY_API_KEY"),
+    "pi": AcpPreset(command=("pi-acp",)),
 }
 
 SDKS: dict[str, Sdk] = {
@@ -150,11 +174,14 @@ SDKS: dict[str, Sdk] = {
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
+_PROGRAM_KEYS = ("command", "binary", "use_api_key", "max_turns", "extra_args", "env")
+
 PROVIDER_TYPES: dict[str, ProviderType] = {
-    "cli": ProviderType(
-        backends=CLIS,
-        selector="cli",
-        keys=("command", "binary", "use_api_key", "max_turns", "extra_args", "env"),
+    "cli": ProviderType(backends=CLIS, selector="cli", keys=_PROGRAM_KEYS, has_tools=True),
+    "acp": ProviderType(
+        backends=ACP_AGENTS | {"": AcpPreset()},  # with no `agent`, it runs the provider's own `command`
+        selector="agent",
+        keys=_PROGRAM_KEYS,
         has_tools=True,
     ),
     "api": ProviderType(backends=SDKS, selector="sdk", keys=("api_key_env", "base_url", "host")),
@@ -166,8 +193,8 @@ PROVIDER_TYPES: dict[str, ProviderType] = {
 
 
 def known_clis() -> list[str]:
-    """Return the names of the CLIs that need no configuration, which is all of them but `generic`."""
-    return [name for name in CLIS if name != "generic"]
+    """Return the names of the CLIs that need no configuration, the ACP presets among them."""
+    return [name for name in (*CLIS, *ACP_AGENTS) if name != "generic"]
 
 
 def known_vendors() -> list[Vendor]:

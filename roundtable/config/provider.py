@@ -1,12 +1,13 @@
 """The keys of one entry under `providers`. The names that they accept come from `backends`."""
 
+import os
 import re
 from collections.abc import Collection
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from roundtable.config.backends import CLIS, PROVIDER_TYPES, SDKS, Backend, Server, known_clis
+from roundtable.config.backends import ACP_AGENTS, CLIS, PROVIDER_TYPES, SDKS, Backend, Server, known_clis
 from roundtable.config.sections import (
     PositiveCount,
     Program,
@@ -43,6 +44,7 @@ class Provider(Section):
     type: Annotated[str, _one_of(PROVIDER_TYPES)]
     model: str = ""
     cli: Annotated[str, _one_of(CLIS)] | None = None
+    agent: Annotated[str, _one_of(ACP_AGENTS)] | None = None
     command: list[str] = []
     binary: Program | None = None
     use_api_key: bool = False
@@ -59,9 +61,14 @@ class Provider(Section):
 
     @property
     def backend_name(self) -> str:
-        """The name of its CLI or SDK. It is empty for a type that has only one backend."""
+        """The name of its CLI, preset or SDK. It is empty if the provider selects none."""
         selector = PROVIDER_TYPES[self.type].selector
-        return getattr(self, selector) if selector else ""
+        return (selector and getattr(self, selector)) or ""
+
+    @property
+    def cli_name(self) -> str:
+        """What messages, logins and sessions call its agent program. It is empty if it has none."""
+        return self.cli or self.agent or os.path.basename(self.program if self.command else "")  # noqa: PTH119
 
     @property
     def backend(self) -> Backend:
@@ -96,7 +103,12 @@ class Provider(Section):
     @property
     def program(self) -> str:
         """The name or path of a CLI's executable."""
-        return self.binary or (self.command[0] if self.command else str(self.cli))
+        return self.binary or self.base_command[0]
+
+    @property
+    def base_command(self) -> list[str]:
+        """The words that start a CLI, before `binary` and `extra_args` are applied."""
+        return self.command or list(ACP_AGENTS[self.agent].command if self.agent else [str(self.cli)])
 
     @property
     def address(self) -> str:
@@ -121,6 +133,11 @@ class Provider(Section):
             for key in sorted(foreign & {other.selector, *other.keys}):
                 if getattr(self, key) != Provider.model_fields[key].default:
                     raise invalid(f"this key is for `type: {name}`; remove it", key)
+        if self.type == "acp":
+            if bool(self.agent) == bool(self.command):
+                presets = ", ".join(ACP_AGENTS)
+                raise invalid(f"give either `agent` ({presets}) or `command: [program, argument]`", "agent")
+            return self
         if own.selector and not self.backend_name:
             raise invalid(f"missing; add one of: {', '.join(own.backends)}", own.selector)
         if (self.cli == "generic") != bool(self.command):
@@ -135,4 +152,7 @@ class Provider(Section):
 
 def built_in_providers() -> dict[str, Provider]:
     """Return a provider with default settings for each known CLI, under that CLI's name."""
-    return {name: Provider(type="cli", cli=name) for name in known_clis()}
+    return {
+        name: Provider(type="cli", cli=name) if name in CLIS else Provider(type="acp", agent=name)
+        for name in known_clis()
+    }

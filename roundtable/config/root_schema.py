@@ -204,7 +204,7 @@ class RootConfig(Tooling, Team, RunConfig):
         """The declared providers, plus one for each adapter and each known CLI whose name is still free."""
         found = built_in_providers()
         for name, adapter in self.adapters.items():
-            if adapter.command and name in found:
+            if adapter.command and name in found and found[name].cli:
                 program, *words = adapter.command
                 found[name] = found[name].model_copy(update={"binary": program, "extra_args": words})
             elif adapter.command:

@@ -24,15 +24,15 @@ def log_in(
 
     If the command fails, any earlier login is kept.
     """
-    if provider.type != "cli":
+    if not provider.has_tools:
         raise ConfigError("only a CLI logs in; an API takes the key that `api_key_env` names")
     cli = cli_for(provider)
     if not (login := cli.separate_login):
         raise ConfigError(
-            f"Roundtable knows no login for `cli: {provider.cli}`; {cli.sandbox_login_hint(provider)}"
+            f"Roundtable knows no login for `{provider.cli_name}`; {cli.sandbox_login_hint(provider)}"
         )
     readiness.require_installed(provider, env, readiness.HOST)
-    folder = login_folder(str(provider.cli), env)
+    folder = login_folder(provider.cli_name, env)
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Use a new home folder: this runs on the host, and seats could have planted files in the login folder.
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".new-", ignore_cleanup_errors=True) as home:

@@ -41,7 +41,7 @@ def examine_all(
 def examine(name: str, provider: Provider, env: Mapping[str, str], sandbox: SandboxConfig = HOST) -> Finding:
     """Check one provider. A CLI is checked from inside `sandbox`."""
     try:
-        if provider.type == "cli":
+        if provider.has_tools:
             readiness.require_installed(provider, env, sandbox)
             return _examine_cli(name, provider, env, sandbox)
         readiness.require_usable(provider, env)
@@ -58,7 +58,7 @@ def _examine_cli(name: str, provider: Provider, env: Mapping[str, str], sandbox:
     login = readiness.separate_login(provider, env, sandbox)
 
     def ask(*arguments: str) -> ProbeResult:
-        argv = [provider.program, *arguments]
+        argv = [cli.inner_program or provider.program, *arguments]
         return (
             probe(argv, seat_env)
             if sandbox.is_host

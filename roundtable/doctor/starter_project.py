@@ -58,7 +58,7 @@ def starter_text(
 
     def seat(name: str, reads: bool = False, **more: object) -> str:
         provider = providers[name]
-        can_read = reads and provider.has_tools and cli_for(provider).enforces_read_only
+        can_read = reads and provider.has_tools and cli_for(provider).reads_by_default()
         return as_yaml({"provider": name} | ({"mode": "read"} if can_read else {}) | more)
 
     def path_from_file(path: str | Path) -> str:

@@ -1,14 +1,17 @@
-"""The write that stores a message from the user."""
+"""The writes that store a message from the user, and its delivery in the middle of a call."""
 
 import re
 import shlex
 import sqlite3
 from typing import NamedTuple
 
+from pydantic import BaseModel
+
 from roundtable.core.errors import ConfigError, Refused
 from roundtable.core.text import listing, one_line
-from roundtable.journal.messages import roster_of, store_message, user_messages
+from roundtable.journal.messages import record_delivery, roster_of, store_message, user_messages
 from roundtable.journal.records import UNFINISHED, Run, find_run
+from roundtable.journal.step_commands import StepKey
 from roundtable.store.writer import Command
 
 # Every later prompt holds the messages, so both one message and a run's total are limited.
@@ -22,6 +25,13 @@ class OpenCall(NamedTuple):
     seat: str
     step: str
     attempt: int
+
+
+class Interruption(BaseModel):
+    """Tells a seat that one of its calls must read the user's messages now."""
+
+    key: StepKey
+    unread: dict[int, str] = {}  # the texts of the messages to that seat, by number
 
 
 class Stored(NamedTuple):
@@ -96,4 +106,16 @@ class AddUserMessage(Command):
         return roster_of(db, self.run_id).seats
 
 
-COMMANDS = (AddUserMessage,)
+class RecordSteering(Command):
+    """Record that an agent has taken messages in the middle of a call."""
+
+    kind = "run.record_steering"
+    key: StepKey
+    reader: str
+    numbers: list[int]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        record_delivery(db, now, self.key.run_id, self.reader, self.numbers, self.key.name, self.key.attempt)
+
+
+COMMANDS = (AddUserMessage, RecordSteering)

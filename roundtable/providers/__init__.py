@@ -1,4 +1,4 @@
-"""The model backends: agent CLIs in `cli/`, model APIs in `api/`, and the embedded model in `local/`.
+"""The model backends: agent CLIs in `cli/` and `acp/`, model APIs in `api/`, the embedded model in `local/`.
 
 Each backend is one module, which only the process that calls it imports. `config/backends.py` lists them.
 """
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from roundtable.config.provider import Provider
+from roundtable.providers.acp.presets import PRESETS
 from roundtable.providers.cli.base import AgentCli
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
@@ -25,15 +26,19 @@ class Responder(Protocol):
 
 def module_of(config: Provider) -> str:
     """Return the name of the module that implements a provider's backend."""
+    if config.type == "acp":
+        return f"{__name__}.acp.conversation"
     return ".".join(filter(None, (__name__, config.type, config.backend_name)))
 
 
 def provider_for(config: Provider) -> Responder:
     """Import and return a provider's backend."""
-    return cli_for(config) if config.type == "cli" else importlib.import_module(module_of(config))
+    return cli_for(config) if config.has_tools else importlib.import_module(module_of(config))
 
 
 def cli_for(config: Provider) -> type[AgentCli]:
     """Import and return the class of a CLI provider."""
+    if config.type == "acp":
+        return PRESETS[config.backend_name]
     cli: type[AgentCli] = importlib.import_module(module_of(config)).CLI
     return cli

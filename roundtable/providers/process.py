@@ -31,7 +31,7 @@ def run_process(
     argv: Sequence[str],
     folder: Path,
     env: Mapping[str, str],
-    stdin: str,
+    stdin: str | int,
     check: Callable[[], None],
     on_stdout: Callable[[bytes], None],
     on_stderr: Callable[[bytes], None] = lambda _: None,
@@ -41,7 +41,8 @@ def run_process(
 ) -> Exit:
     """Run a program to its end, passing its output to the callbacks, and then end its process tree.
 
-    `check` is called regularly, and stops the program by raising an exception.
+    `check` is called regularly, and stops the program by raising an exception. `stdin` is the whole input,
+    or a descriptor to read it from.
     """
     stderr, total = bytearray(), 0
 
@@ -64,7 +65,7 @@ def run_process(
         [*launcher, *argv],
         cwd=folder,
         env=env,
-        stdin=stdin.encode(),
+        stdin=stdin if isinstance(stdin, int) else stdin.encode(),
         on_stdout=bounded(on_stdout),
         on_stderr=bounded(keep),
         check=check,

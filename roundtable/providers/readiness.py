@@ -32,11 +32,11 @@ def require_usable(provider: Provider, env: Mapping[str, str], sandbox: SandboxC
             raise ConfigError(
                 f"the key in {name} holds a line break or a non-ASCII character", fix="copy it again"
             )
-    if provider.type == "cli":
+    if provider.has_tools:
         require_installed(provider, env, sandbox)
         if lacks_login(provider, env, sandbox):
             raise ConfigError(
-                f"{provider.cli} has no login in the sandbox, where your own is never used",
+                f"{provider.cli_name} has no login in the sandbox, where your own is never used",
                 fix=cli_for(provider).sandbox_login_hint(provider),
             )
 
@@ -78,7 +78,7 @@ def separate_login(provider: Provider, env: Mapping[str, str], sandbox: SandboxC
     """Return the folder of the login that `roundtable login` saved, or None on the host or without one."""
     if sandbox.is_host or not (login := cli_for(provider).separate_login):
         return None
-    folder = login_folder(str(provider.cli), env)
+    folder = login_folder(provider.cli_name, env)
     return folder if login.file_in(folder).is_file() else None
 
 

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Mapping
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
@@ -45,6 +45,13 @@ class Outcome(BaseModel):
     session_id: str | None = None
     answering_model: str | None = None
     vendor: str | None = None  # the maker of that model, if it is known
+
+
+class Steering(NamedTuple):
+    """Messages from the user, worded for an agent that can take them in the middle of its turn."""
+
+    text: str
+    mark_read: Callable[[], None]
 
 
 class _ValidatedField(Generic[T]):
@@ -101,6 +108,9 @@ class Stream:
         self.awaits_server = False  # set by a backend that can tell that its server has not responded yet
         self.on_answer: Callable[[], None] | None = None  # called once, when the model is seen to be at work
         self.interrupted = threading.Event()  # set when the user has a message that cannot wait
+        # Returns the messages behind `interrupted`, or None if only a new prompt can deliver them.
+        self.take_steering: Callable[[], Steering | None] = lambda: None
+        self.estimated_input = Tokens()  # a backend's own estimate, used until the provider reports usage
         self.complete = False  # the whole reply has arrived, so stopping at a cap would save nothing
 
     @property
@@ -146,13 +156,19 @@ class Stream:
 
     def add_tool(self, name: str, input: object, *, output: object = None, call_id: str = "") -> None:
         """Record a tool call. Output that comes later goes to `set_tool_output`, with this `call_id`."""
-        text = input if isinstance(input, str) else json.dumps(input, ensure_ascii=False)
+        text = _as_text(input)
         self.add_thinking(text)
         if len(self.tools) < MAX_TOOL_PREVIEWS:
             tool = ToolPreview(name=well_formed(name[:200]), input=one_line(text, 500))
             tool.output = _preview(output, self._turn.preview_chars)
             self.tools.append(tool)
             self._awaiting_output[call_id] = tool
+
+    def set_tool_input(self, call_id: str, input: object) -> None:
+        """Record the input of a tool call that was announced without it."""
+        if (tool := self._awaiting_output.get(call_id)) and not tool.input:
+            self.add_thinking(text := _as_text(input))
+            tool.input = one_line(text, 500)
 
     def set_tool_output(self, call_id: str, output: object) -> None:
         """Record the output of an earlier tool call."""
@@ -230,7 +246,8 @@ class Stream:
         return self._usage_so_far(unreported_input=prompt_tokens(self._turn))
 
     def _usage_so_far(self, unreported_input: int = 0) -> Usage:
-        tokens = dict(self._reported) or {"": Tokens(input=unreported_input)}
+        estimate = self.estimated_input._replace(input=max(self.estimated_input.input, unreported_input))
+        tokens = dict(self._reported) or {"": estimate}
         if is_estimate := not (self._reported and self.complete):
             model, counts = next(iter(tokens.items()))
             tokens[model] = counts._replace(output=counts.output + self._unreported_chars // CHARS_PER_TOKEN)
@@ -245,6 +262,10 @@ def _require_text(reported: object) -> str:
     return reported
 
 
+def _as_text(input: object) -> str:
+    return input if isinstance(input, str) else json.dumps(input, ensure_ascii=False)
+
+
 def _preview(output: object, limit: int) -> str:
     return shortened(well_formed(_text_of(output).rstrip().lstrip("\r\n")), limit) if limit > 0 else ""
 
@@ -254,7 +275,7 @@ def _text_of(output: object) -> str:
     match output:
         case str(text) | {"text": str(text)} | {"message": str(text)}:
             return text
-        case {"content": content}:
+        case {"content": content} | {"output": content}:
             return _text_of(content)
         case list(blocks):
             return "\n".join(filter(None, map(_text_of, blocks)))

@@ -27,7 +27,7 @@ from roundtable.checks.runners.sources import Sources
 from roundtable.checks.suite import SuiteRun
 from roundtable.client.pull_requests.check_logs import useful_part
 from roundtable.config import load
-from roundtable.config.backends import known_clis
+from roundtable.config.backends import CLIS, known_clis
 from roundtable.config.document import Document
 from roundtable.config.placement import Sandbox
 from roundtable.config.provider import Provider
@@ -61,6 +61,7 @@ from roundtable_supervisor import wire
 
 REPOSITORY = Path(__file__).parents[2]
 RECORDINGS = REPOSITORY / "tests/providers/recordings"
+NATIVE_CLIS = [name for name in known_clis() if name in CLIS]
 ENV = {"PATH": os.defpath, "HOME": "/nonexistent", "GIT_CONFIG_NOSYSTEM": "1"}
 SOURCE = "import os\n\n\nclass A:\n    def f(self):\n        return 1  # one\n\n\ndef g():\n    return 2\n"
 
@@ -282,7 +283,7 @@ def streams(folder):
             mode="agent",
             session_file=folder / "session.json",
         )
-        for cli in known_clis()
+        for cli in NATIVE_CLIS
     ]
     classes = [cli_for(turn.provider) for turn in turns]
 
@@ -315,7 +316,7 @@ def streams(folder):
 
     seeds = [
         bytes([number]) + file.read_bytes() + b"\f" + file.with_suffix(".stderr").read_bytes()
-        for number, cli in enumerate(known_clis())
+        for number, cli in enumerate(NATIVE_CLIS)
         for file in sorted(RECORDINGS.glob(f"{cli}/*.stdout"))
     ]
     return seeds, check

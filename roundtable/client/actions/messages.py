@@ -14,10 +14,12 @@ from roundtable.core.text import well_formed
 from roundtable.journal.message_commands import (
     MAX_MESSAGE_CHARS,
     AddUserMessage,
+    Interruption,
     OpenCall,
     require_listener,
     require_message,
 )
+from roundtable.journal.messages import user_messages
 from roundtable.journal.step_commands import StepKey
 from roundtable.store.rpc import INTERRUPT_TURN, seat_name, write
 from roundtable.table.messages import AddTableMessage
@@ -45,8 +47,9 @@ def send_message(
 ) -> Sent:
     """Store a message for the next turn of the seat `to`, or of every seat.
 
-    With `now`, their turns in flight are interrupted, and go on with the message. The message is stored
-    first, so it still reaches the next turn if this process is killed in between.
+    With `now`, their turns in flight are interrupted, and go on with the message. An agent that can be
+    steered takes it without stopping. The message is stored first, so it still reaches the next turn if this
+    process is killed in between.
     """
     if nesting.is_inside_a_debate(env):
         raise RoundtableError("a speaker may not steer a run; answer in your own turn", code="not_permitted")
@@ -55,7 +58,7 @@ def send_message(
     now = now and found.store.folder.owner() is not None  # without one, the open calls are a crash's
     with SupervisorClient(found.store.folder, env, redact, tree.TABLE_MODULES) as client:
         stored = write(client.call, redact, command)
-        interrupted = [call.seat for call in stored.calls if now and _interrupt(client, found.run.id, call)]
+        interrupted = [call.seat for call in stored.calls if now and _interrupt(client, found, call)]
     return Sent(stored.number, list(dict.fromkeys(interrupted)))
 
 
@@ -92,7 +95,11 @@ def _secrets(found: FoundRun, env: Mapping[str, str]) -> dict[str, str]:
     return secrets_at(found.root, env)
 
 
-def _interrupt(client: SupervisorClient, run_id: str, call: OpenCall) -> bool:
+def _interrupt(client: SupervisorClient, found: FoundRun, call: OpenCall) -> bool:
     """Tell a seat to stop a call, and return whether that call was still in flight."""
-    key = StepKey(run_id=run_id, name=call.step, attempt=call.attempt)
-    return bool(client.try_call(seat_name(call.seat), INTERRUPT_TURN, key.model_dump(), timeout=5))
+    with found.store.snapshot() as db:
+        own = (each for each in user_messages(db, found.run.id) if each.to in (None, call.seat))
+        unread = {each.number: each.text for each in own if call.seat not in each.read_by}
+    key = StepKey(run_id=found.run.id, name=call.step, attempt=call.attempt)
+    request = Interruption(key=key, unread=unread).model_dump(mode="json")
+    return bool(client.try_call(seat_name(call.seat), INTERRUPT_TURN, request, timeout=5))

@@ -18,6 +18,7 @@ from roundtable.doctor.bundle.words import LEFT_OUT, name_only
 _KEYS_OF_NAMES = {
     "type",
     "cli",
+    "agent",
     "sdk",
     "adapter",
     "provider",

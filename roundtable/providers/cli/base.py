@@ -6,11 +6,12 @@ the CLI must also have printed its final event.
 
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from roundtable.config.backends import CLIS
+from roundtable.config.provider import Provider
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import listing, plural, well_formed
 from roundtable.providers.cli.errors import CliError, is_session_possibly_lost, provider_error
@@ -108,9 +109,14 @@ class AgentCli(CliProfile):
             stream.redact(_redactor(secrets, login))
 
     @classmethod
+    def can_resume(cls, provider: Provider) -> bool:
+        """Return whether it may be able to go on with an earlier call's session."""
+        return bool(CLIS[provider.backend_name].resume_argument)
+
+    @classmethod
     def _resume_or_start(cls, turn: Turn, folder: Path, stream: Stream) -> None:
         """Resume the saved session if there is one. Start a new one if there is none, or if it is lost."""
-        if CLIS[turn.provider.backend_name].resume_argument and (session := saved_session(turn, folder)):
+        if cls.can_resume(turn.provider) and (session := saved_session(turn, folder)):
             try:
                 return cls._call(turn, folder, stream, session)
             except ProviderError as error:
@@ -142,9 +148,9 @@ class AgentCli(CliProfile):
         self.finished, self.error = True, None
         self._finishes += 1
 
-    def count_tool(self, name: str, input: object, output: object = None) -> None:
+    def count_tool(self, name: str, input: object, output: object = None, *, call_id: str = "") -> None:
         """Record a tool call and count it against `max_turns`, for a CLI with no such limit of its own."""
-        self.stream.add_tool(name, input, output=output)
+        self.stream.add_tool(name, input, output=output, call_id=call_id)
         self._tool_calls += 1
         if self._tool_calls > self.turn.max_turns:
             raise self.failure(self.out_of_turns())
@@ -190,9 +196,7 @@ class AgentCli(CliProfile):
         self.on_exit(ended)
         self.stream.complete = self.finished
         if self.error or ended.status or not self.finished:
-            raise self.failure(
-                self.error or self._error_from_exit(ended), _SANDBOX_NOTICE.findall(ended.stderr)
-            )
+            raise self.failure(self.error or self._error_from_exit(ended), ended.stderr)
 
     def _check_named_agent(self) -> None:
         """Reject an unknown named agent. The CLI might use its default agent instead, with every tool."""
@@ -222,11 +226,12 @@ class AgentCli(CliProfile):
         never_began = not self._events and ended.status < 128  # most likely a bad flag, so do not retry
         return CliError(f"it ended with {ended}", status=400 if never_began else None)
 
-    def failure(self, error: CliError, sandbox_notices: Sequence[str] = ()) -> ProviderError:
-        """Return the exception to raise for an error that the CLI has reported."""
+    def failure(self, error: CliError, stderr: str = "") -> ProviderError:
+        """Return the exception to raise for an error that the CLI has reported, with any sandbox notices."""
         provider = self.turn.provider
         login_hint = self.sandbox_login_hint(provider) if self.is_sandboxed else self.login_hint
-        return provider_error(error, provider.backend_name, login_hint, sandbox_notices, self.local_zone)
+        notices = _SANDBOX_NOTICE.findall(stderr)
+        return provider_error(error, provider.cli_name, login_hint, notices, self.local_zone)
 
     def out_of_turns(self) -> CliError:
         """Return the error for a CLI that has reached `max_turns`."""

@@ -60,7 +60,7 @@ def open_launch_env(
                 writable=(*work.writable, *own),
                 hosts=hosts,
                 table=access.table,
-                programs=(*work.programs, turn.provider.program),
+                programs=(*work.programs, turn.provider.program, *filter(None, [cli.inner_program])),
             )
         if turn.shell_env:
             access = turn.shell_env.added_to(access)

@@ -29,6 +29,7 @@ class CliProfile:
     hosts: ClassVar[tuple[str, ...]] = ()  # what a sandbox must let it reach, for its model and its login
     separate_login: ClassVar[Login | None] = None  # how `roundtable login` logs it in for sandboxed seats
     login_check: ClassVar[tuple[str, ...]] = ()  # arguments with which it exits 0 if it is logged in
+    inner_program: ClassVar[str] = ""  # the agent that it starts, if it is only an adapter
     enforces_read_only: ClassVar[bool] = True  # it has a mode in which it cannot write
     # `arguments` points its shell at `AgentShell`. If not, the CLI itself starts in the tests' environment.
     prepares_shell: ClassVar[bool] = False
@@ -55,6 +56,11 @@ class CliProfile:
         if not has_key and any(env.get(name) for name in cls.gateway_keys):
             given.pop(cls.gateway_variable, None)  # or the user's login would go there in place of the key
         return given
+
+    @classmethod
+    def reads_by_default(cls) -> bool:
+        """Return whether a seat that checks others' work gets read mode, unless the user sets its mode."""
+        return cls.enforces_read_only
 
     @classmethod
     def credentials(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
@@ -102,7 +108,7 @@ class CliProfile:
         """Return a sentence that tells the user how to log it in for sandboxed seats."""
         key = provider.backend.key_variable or "its key"
         ways = [
-            cls.separate_login and f"run `roundtable login {provider.cli}`",
+            cls.separate_login and f"run `roundtable login {provider.cli_name}`",
             cls.token_variable and f"export {cls.token_variable}",
             f"export {key} and set the provider's `use_api_key: true` to bill that key",
         ]

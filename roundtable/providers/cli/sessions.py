@@ -53,7 +53,9 @@ def saved_session(turn: Turn, folder: Path) -> Session | None:
     if turn.session_file:
         with contextlib.suppress(OSError, ValidationError):
             session = Session.model_validate_json(turn.session_file.read_bytes())
-            if (session.cli, session.folder) == (turn.provider.cli, folder) and _ID.fullmatch(session.id):
+            if (session.cli, session.folder) == (turn.provider.cli_name, folder) and _ID.fullmatch(
+                session.id
+            ):
                 return session
     return None
 
@@ -71,6 +73,10 @@ class SessionTracker:
     @property
     def charged_tokens(self) -> Tokens:
         return Tokens(self.charged.input_tokens, self.charged.output_tokens, self.charged.cached_tokens)
+
+    def keep_nothing(self) -> None:
+        """Write no file, as the CLI has turned out to be unable to resume a session."""
+        self._turn = self._turn.model_copy(update={"session_file": None})
 
     def record_charge(self, usage: Usage) -> None:
         """Save what this call is charged as it fails, since the next call's totals may include it."""
@@ -108,7 +114,7 @@ class SessionTracker:
             return
         session = self._saved
         if not (session and session.id == session_id):
-            session = Session(cli=str(self._turn.provider.cli), folder=self._folder, id=session_id)
+            session = Session(cli=self._turn.provider.cli_name, folder=self._folder, id=session_id)
         if (session := Session.model_validate(session.model_dump() | totals)) != self._saved:
             _write(file, session)
             self._saved = session

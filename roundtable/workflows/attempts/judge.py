@@ -103,7 +103,13 @@ def _name_hider(authors: Iterable[Turn]) -> Callable[[str], str]:
     names = {
         name
         for turn in authors
-        for name in (turn.provider_name, turn.model, turn.presumed_model, turn.provider.cli, vendor_of(turn))
+        for name in (
+            turn.provider_name,
+            turn.model,
+            turn.presumed_model,
+            turn.provider.cli or turn.provider.agent,
+            vendor_of(turn),
+        )
         if name and len(name) >= MIN_NAME_CHARS
     }
     any_name = "|".join(map(re.escape, sorted(names, key=lambda name: (-len(name), name))))

@@ -18,7 +18,7 @@ def roster(config: RootConfig, env: Mapping[str, str], project: Path) -> dict[st
     installed = [cli for cli in known_clis() if not _problem(config, cli, env)]
     for cli in installed:
         found.setdefault(cli, Member(provider=cli))
-    for cli in sorted(installed, key=lambda cli: not CLIS[cli].wins_agent_names):
+    for cli in sorted(installed, key=lambda cli: not (cli in CLIS and CLIS[cli].wins_agent_names)):
         if providers[cli].has_tools:
             seat_env = readiness.environment_for(providers[cli], env)
             for name in cli_for(providers[cli]).named_agents(seat_env, project):

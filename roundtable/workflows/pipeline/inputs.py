@@ -75,5 +75,5 @@ def title_of(task: str) -> str:
 
 def _reading_if_it_can(agent: Agent, provider: Provider) -> Agent:
     """Let an agent whose mode is not set read the repository, if its CLI can be kept from writing."""
-    can_read = agent.mode == "auto" and provider.has_tools and cli_for(provider).enforces_read_only
+    can_read = agent.mode == "auto" and provider.has_tools and cli_for(provider).reads_by_default()
     return agent.model_copy(update={"mode": "read"}) if can_read else agent

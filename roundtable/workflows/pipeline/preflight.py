@@ -207,7 +207,7 @@ class PipelinePreflight:
             and self.config.project.read_in_place
             and not cli_for(provider).enforces_read_only
         ):
-            if provider.command:  # the user configured this command, so it is trusted
+            if provider.cli == "generic":  # the user configured this command, so it is trusted
                 self._warnings.append(f"nothing keeps {provider_name} from writing to the checkout")
             else:
                 self._warnings.append(f"{provider_name} has no read-only mode, so it works in answer mode")

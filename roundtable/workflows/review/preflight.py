@@ -91,4 +91,4 @@ def _mode(agent: Agent, providers: Mapping[str, Provider], name: str) -> Mode:
     """Let a reviewer read the repository if its CLI can be kept from writing, or if the user says so."""
     if agent.mode == "answer" or not providers[name].has_tools:
         return "answer"
-    return "read" if agent.mode == "read" or cli_for(providers[name]).enforces_read_only else "answer"
+    return "read" if agent.mode == "read" or cli_for(providers[name]).reads_by_default() else "answer"

@@ -157,7 +157,7 @@ class TeamPreflight:
 
         turns = templates(member)
         provider = turns[0].provider
-        adapter = provider.cli or provider.type
+        adapter = provider.cli or provider.agent or provider.type
         is_on_the_host = self._project.environment.sandbox.is_host and not self._project.environment.cluster
         session = Register(
             id=str(Holder.seat(run_id, seat_id).session_id),
