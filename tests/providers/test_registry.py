@@ -137,7 +137,7 @@ def test_every_entry_has_its_module(module):
 @pytest.mark.parametrize(
     ("provider", "message"),
     [
-        ("{type: zzz}", "type: unknown value; use one of: cli, api, local"),
+        ("{type: zzz}", "type: unknown value; use one of: cli, acp, api, local"),
         ("{type: cli}", "cli: missing; add one of: claude, codex, gemini, grok, agy, opencode, generic"),
         ("{type: api, sdk: [1]}", "sdk: unknown value; use one of: openai_compat, anthropic, gemini, ollama"),
         ("{type: local, sdk: ollama}", "sdk: this key is for `type: api`; remove it"),

@@ -130,7 +130,8 @@ class Conversation:
 
     async def _prompt(self, text: str) -> str:
         self._client.begin_turn()
-        response = await self._agent.prompt(self._session_id, [acp.text_block(well_formed(text))])
+        block = schema.TextContentBlock(type="text", text=well_formed(text))
+        response = await self._agent.prompt(self._session_id, [block])
         self._client.is_in_turn = False
         return response.stop_reason
 

@@ -22,6 +22,7 @@ def tokens_in(usage: Mapping[str, Any]) -> Tokens:
     if whole - (sent + output + reads + writes) in (0, thought) and whole != sent + output + thought:
         sent += reads + writes
     sent = sent or max(whole - output, 0)
+    output += thought if thought > output else 0  # then it cannot include the thinking, as it should
     return Tokens(sent - reads, max(output, whole - sent), reads, writes).plausible()
 
 

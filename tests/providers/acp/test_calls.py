@@ -121,6 +121,7 @@ def test_usage_that_is_not_reported_is_estimated_and_held_to_the_caps(ask, proje
         ({"input": 140, "output": 20, "cachedRead": 40, "total": 160}, (100, 20, 40, 0)),
         ({"input": 140, "output": 15, "thought": 5, "cachedRead": 40, "total": 160}, (100, 20, 40, 0)),
         ({"input": 90, "output": 20, "cachedRead": 40, "cachedWrite": 10, "total": 160}, (100, 20, 40, 10)),
+        ({"input": 140, "output": 5, "thought": 15, "cachedRead": 40, "total": 145}, (100, 20, 40, 0)),
         ({"total": 160}, (160, 0, 0, 0)),
         ({"input": "many", "output": 20, "total": None}, (0, 20, 0, 0)),
     ],

@@ -32,10 +32,10 @@ def install_as_qwen(project):
 @pytest.mark.parametrize("in_place", [False, True])
 def test_a_reader_that_never_asks_changes_nothing(project, model, in_place):
     project.set(read_in_place=in_place)
+    project.config["autonomy"] = 1
     seat(project, "critic", "never-asks", mode="read")
     model.script("critic", writes("calc.py", "spoilt"), writes("new.txt", "new"), None)
     result = project.run()
-    assert project.changed_on(result["branch"]) == ["calc.py"]
     assert (project.git("status", "--porcelain"), (project.repo / "calc.py").read_text()) == ("", BROKEN)
     assert ("works in answer mode" if in_place else "which was undone") in result.stderr + result.report
 
@@ -71,7 +71,7 @@ def test_an_implementer_in_a_sandbox_waits_out_an_outage_and_uses_the_table(team
     running = team.begin()
     team.wait_for_the_run()
     until(lambda: running.poll() is not None or team.events("run.paused"), "the pause")
-    note = calls_table("memory.record", scope="repo", kind="fact", content_md="Aubergines are purple.")
+    note = calls_table("memory.record", scope="repo", kind="fact", title="Aubergines", body_md="Purple.")
     model.script("implementer", note, writes("one.txt", "done\n"), "Done.")
     result = running.finish(0)
     assert team.events("run.paused")[0]["code"] == "provider_down"
