@@ -123,6 +123,7 @@ class Engine:
 
     def require_running(self) -> None:
         """Raise an error with the code `engine_stopped` unless the engine answers."""
+        self.api.close()  # while Docker shuts down, it still answers on the connections that were open
         try:
             self.api.ping()
         except (DockerException, OSError):

@@ -245,7 +245,8 @@ def test_a_stopped_engine_costs_an_agent_no_call(team, either_engine):
     team.config |= {"sandbox": {"kind": "container", "image": either_engine.busybox()}}
     team.config["budget"]["max_calls"] = 3
     team.plan(task("one", "file:one.txt"))
-    script = "touch began; sleep 2; rm began; echo done > one.txt; echo Made it."
+    # The first turn must not end by itself: Docker gives its containers ten seconds when it stops.
+    script = "rm began || { touch began; sleep 600; }; echo done > one.txt; echo Made it."
     team.seat_program("implementers", "sh", "-c", script, mode="agent")
     run = team.begin("--run", "r")
     until(lambda: list(team.home.glob(f"{WORKSPACES}/r/*/began")), "the agent's turn")
