@@ -10,7 +10,7 @@ from roundtable.core.spelling import as_on_disk, ignores_case
 from roundtable.core.text import one_line, well_formed
 
 MAX_PATH_CHARS = 1024
-NAME_BYTES, PATH_BYTES = 255, 4095  # Linux's limits
+NAME_BYTES, PATH_BYTES = 255, os.pathconf("/", "PC_PATH_MAX") - 1  # 4,095 on Linux, and 1,023 on macOS
 
 
 class OutsideTheRoot(RoundtableError):

@@ -6,7 +6,7 @@ A request is `{"tool", "args"}`, and a reply is `{"ok", "result"}` or `{"ok", "e
 import asyncio
 import contextlib
 import json
-import select
+import os
 from typing import Any
 
 from roundtable.client.prefork import ACTORS_MARK
@@ -71,9 +71,12 @@ async def _use_while_connected(
 
 
 def _has_hung_up(descriptor: int) -> bool:
-    poll = select.poll()
-    poll.register(descriptor, select.POLLHUP)
-    return bool(poll.poll(0))
+    """Return whether the client can no longer read. On macOS, POLLHUP also means the end of its input."""
+    try:
+        os.write(descriptor, b"")
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    return False
 
 
 async def _next_line(reader: asyncio.StreamReader) -> bytes | None:

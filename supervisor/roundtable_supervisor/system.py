@@ -73,6 +73,7 @@ def _living_children(spare: frozenset[int]) -> set[int]:
 
 
 def _has_children() -> bool:
+    assert sys.platform == "linux"  # on macOS, Python has `waitid` only since 3.13
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
