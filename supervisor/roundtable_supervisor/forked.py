@@ -1,5 +1,6 @@
 """How the fork server starts actors on the Linux path: each is a fork, with the heavy modules imported."""
 
+import importlib
 import os
 import signal
 from collections.abc import Callable, Sequence
@@ -39,7 +40,9 @@ class ForkedActors:
             os._exit(1)
 
     def look(self) -> None:
-        """Do nothing: the kernel keeps track of the actors' descendants."""
+        """The kernel keeps track. Only import psutil, once actors run, so that no restart waits for it."""
+        if self._pids:
+            importlib.import_module("psutil")
 
     def reap(self) -> dict[int, int]:
         exits = {}

@@ -73,7 +73,8 @@ def _living_children(spare: frozenset[int]) -> set[int]:
 
 
 def _has_children() -> bool:
-    assert sys.platform == "linux"  # on macOS, Python has `waitid` only since 3.13
+    if sys.platform != "linux":  # on macOS, Python has `waitid` only since 3.13
+        return True
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import shlex
 import socket
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -64,7 +65,10 @@ _YARN_SETTINGS = (
 )
 
 _PYPI = "pypi.org files.pythonhosted.org"
-_PIP_CONF = ".config/pip/pip.conf .pip/pip.conf /etc/pip.conf /etc/xdg/pip/pip.conf"
+_PIP_CONF = (
+    "'Library/Application Support/pip/pip.conf' .config/pip/pip.conf .pip/pip.conf"
+    " /etc/pip.conf /etc/xdg/pip/pip.conf"
+)
 _PIP = _Registry(
     _PYPI,
     {
@@ -201,7 +205,7 @@ def _users_value(setting: _Setting, files: Files, env: Mapping[str, str]) -> str
     value = next(filter(None, map(env.get, names)), "")
     own_file, own_pattern = _SET_BY_PROJECT.get(setting.variable or "", ("", ""))
     if not value and not (own_file and _values(own_pattern, files.text(own_file))):
-        found = (_values(setting.pattern, _users_file(name, env)) for name in setting.files.split())
+        found = (_values(setting.pattern, _users_file(name, env)) for name in shlex.split(setting.files))
         value = " ".join(next(filter(None, found), []))
     value = re.sub(r"(?<=://)[^/\s]*@", "", value).strip()
     return value if setting.variable in _GO_VARIABLES else " ".join(filter(_host, _URL.findall(value)))
