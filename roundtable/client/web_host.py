@@ -26,7 +26,7 @@ from roundtable.core.secrets import Redactor, find_secrets
 from roundtable.core.user_folders import user_folder
 from roundtable.store.bugs import report_bug
 from roundtable.store.project_folder import Owner, ProjectFolder, web_port_lock
-from roundtable.store.rpc import WEB, WEB_COMMAND, wire_code
+from roundtable.store.rpc import SUPERVISOR, WEB, WEB_COMMAND, wire_code
 from roundtable_supervisor import wire
 from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import socket_directory, try_lock
@@ -69,6 +69,9 @@ class WebHost:
         while (lock := try_lock(self._folder.owner_lock, timeout_s=0.1)) is None:
             if (other := self._folder.owner()) and other.url:
                 self.origin = _require_at(other, address)
+                if self._client.try_call(SUPERVISOR, "children", timeout=30) is None:
+                    raise RoundtableError(f"{other} does not answer", fix="bring it back or end it")
+                self._client.try_call(WEB, wire.PING, timeout=30)  # it may only just be starting
                 return other
         try:
             endpoints = web_endpoints(address, certificate, key)

@@ -80,6 +80,7 @@ def look():
         for screen, size in reversed(SCREENS.items()):
             page.set_viewport_size(size)
             for theme in ("dark", "light") if os.environ.get("SCREENSHOTS") else ():
+                page.evaluate("scrollTo(0, 0)")
                 page.emulate_media(color_scheme=theme)
                 file = Path(os.environ["SCREENSHOTS"], f"{name}-{screen}-{theme}.png")
                 page.screenshot(path=file, full_page=True, caret="initial")

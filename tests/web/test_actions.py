@@ -33,7 +33,7 @@ def test_from_the_first_task_by_way_of_its_plan_to_a_merge(tasks, model, browse,
     page.get_by_text("Agents, caps and tests").click()
     page.get_by_label("Cap on cost").fill("lots")
     press(page, "Start the task")
-    expect(page.get_by_role("alert")).to_contain_text("The cap on cost: it should be a valid number")
+    expect(page.get_by_role("alert")).to_contain_text("The cap on cost: give a number")
     look(page, "new-task")
     page.get_by_label("Cap on cost").fill("")
     page.get_by_role("button", name="Start the task").dblclick()

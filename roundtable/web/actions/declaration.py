@@ -23,6 +23,12 @@ from roundtable.views.run_states import require_revision
 from roundtable.web.addresses import run_url
 from roundtable.web.stores import Stores
 
+_PROBLEMS = {
+    "missing": "it is empty",
+    "float_parsing": "give a number, such as 2.50",
+    "int_parsing": "give a whole number",
+}
+
 
 class Form(BaseModel):
     """The fields of a form. One that was left empty has its default."""
@@ -122,5 +128,5 @@ def _parse(model: type[Form], fields: Mapping[str, str]) -> Form:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
         label = model.model_fields[name].title or name.replace("_", " ")
-        problem = "it is empty" if fault["type"] == "missing" else fault["msg"].replace("Input", "it", 1)
+        problem = _PROBLEMS.get(fault["type"]) or fault["msg"].replace("Input", "it", 1)
         raise ConfigError(f"{label}: {problem}") from None

@@ -10,7 +10,7 @@ import { morph } from "./morph.js";
 import { watchVersions } from "./stream.js";
 import { toast } from "./toasts.js";
 
-const TICK_MS = 100, MIN_PAUSE_MS = 50, RETRY_MS = 2000, CLOCKS_MS = 60_000;
+const TICK_MS = 100, MIN_PAUSE_MS = 50, RETRY_MS = 1000, CLOCKS_MS = 60_000;
 const page = document.body.dataset;
 const refreshedAt = new WeakMap();
 let isStale = false, isRefreshing = false, lastProblem = "";
@@ -52,7 +52,7 @@ async function refreshWhatIsDue() {
     const isOffline = error instanceof TypeError; // which the page shows already
     if (!isOffline && error.message !== lastProblem) toast(`This page is out of date: ${error.message}`, "bad");
     [lastProblem, isStale] = [error.message, true];
-    await sleep(isOffline ? TICK_MS : RETRY_MS);
+    await sleep(RETRY_MS);
   }
   isRefreshing = false;
   refreshWhatIsDue();
