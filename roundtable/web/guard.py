@@ -76,7 +76,9 @@ class Guard:
     def _check_session(self, request: Request, extra: Response) -> Response | None:
         """Return the answer to a request that goes no further, or None. A new cookie is put in `extra`."""
         cookie, token = request.cookies.get(self._cookie, ""), request.query_params.get("token")
-        if token and "sec-purpose" in request.headers:  # the browser only guesses that the link will be opened
+        if (
+            token and "sec-purpose" in request.headers
+        ):  # the browser only guesses that the link will be opened
             return PlainTextResponse("a link is not used up by a prefetch", 503)
         if token and request.method == "GET" and (session := self._sign_ins.redeem(token)):
             self._sign_ins.sign_out(cookie)

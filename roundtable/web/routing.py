@@ -16,8 +16,10 @@ from starlette.responses import Response
 
 from roundtable.client.live import LiveState
 from roundtable.core.errors import ConfigError
+from roundtable.journal.pull_requests import PullRequestRecord
 from roundtable.views.approvals import ApprovalView, waiting_approvals_of
 from roundtable.views.home import RunListing
+from roundtable.views.pull_requests import pull_request_view
 from roundtable.views.run_states import RunState, run_revision, run_state
 from roundtable.web.addresses import RUN_ROUTE, run_url
 from roundtable.web.site import Site
@@ -70,6 +72,11 @@ class RunVisit(Visit):
     @cached_property
     def row(self) -> RunListing:
         return self.site.listings.of(self.store, self.run)
+
+    @cached_property
+    def pull_request(self) -> PullRequestRecord | None:
+        view = pull_request_view(self.store, self.run.id)
+        return view.record if view else None
 
     @property
     def approvals(self) -> list[ApprovalView]:

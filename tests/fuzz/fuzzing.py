@@ -43,6 +43,7 @@ WATCHED = {
     "frames": "sandbox/multiplexer sandbox/relay_client",
     "hosts": "sandbox/hosts config/schema",
     "check_logs": "client/pull_requests/check_logs",
+    "web": "web/server web/markdown",
     "junit": "checks/suite checks/runners/*",
 }
 

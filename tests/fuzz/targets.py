@@ -54,6 +54,8 @@ from roundtable.sandbox.proxy import read_request
 from roundtable.sandbox.relay_client import RelayClient
 from roundtable.symbols import syntax
 from roundtable.table.resolve import resolve
+from roundtable.web.markdown import markdown
+from roundtable.web.server import read_fields
 from roundtable.workflows.debate.voting import read_ballot
 from roundtable.workflows.pipeline import replies as pipeline
 from roundtable.workflows.team import replies as team
@@ -461,6 +463,17 @@ def remotes(_):
     return ["https://u:p@a.test:8/x/o/r.git", "git@a.test:o/r", "ssh://git@[::1]:22/o/r", "../o/r"], check
 
 
+def web(_):
+    """The body of an action of the web page, and the same as an agent's Markdown."""
+
+    def check(data):
+        assert "<img" not in markdown(text_of(data))
+        json.dumps(read_fields(data), ensure_ascii=False).encode()
+
+    text = "# A\n\n- **b** [c](http://d.test) ![e](f)\n\n|g|\n|:-:|\n|`h`|\n\n> <i>\n"
+    return [json.dumps({"text": text, "run": "a"}), text], check
+
+
 TARGETS = {
     "wire": envelopes,
     "requests": requests,
@@ -480,4 +493,5 @@ TARGETS = {
     "check_logs": check_logs,
     "posts": posts,
     "remotes": remotes,
+    "web": web,
 }

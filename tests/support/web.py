@@ -1,8 +1,10 @@
 """`Site`: a running `roundtable web`, spoken to over plain HTTP. tests/web/conftest.py adds a browser."""
 
+import contextlib
 import re
 import secrets
 import signal
+import socket
 
 import httpx
 
@@ -15,7 +17,8 @@ class Site:
     """The web server of a `Project`, with a client that has signed in. No page or action may meet a bug."""
 
     def __init__(self, project, *flags, address="127.0.0.1:0", verify=False):
-        project.save()
+        if all(command.poll() is not None for command in project._started):  # or one may be reading the files
+            project.save()
         self.project, self._flags = project, flags
         self._start(address)
         self.origin = self.link.partition("/?")[0]
@@ -35,8 +38,15 @@ class Site:
         self.command.send_signal(signal.SIGINT)
         self.command.finish(0)
 
-    def start_again(self):
-        self._start(self.origin.partition("//")[2])
+    @contextlib.contextmanager
+    def stopped(self):
+        """Stop the server for the block, and then start it at the same port, which is kept from others."""
+        self.stop()
+        with socket.socket() as reserved:
+            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            reserved.bind(("127.0.0.1", self.http.base_url.port))
+            yield
+            self._start(self.origin.partition("//")[2])
 
     @property
     def _folder(self):

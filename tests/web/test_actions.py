@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.model import FIXED, writes
+from tests.support.pull_requests import Pulls
 from tests.support.team import task
 from tests.support.waiting import until
 
@@ -14,8 +15,15 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def send(page, name):
+    """Press a button, and wait for the page that its action leads to."""
+    with page.expect_navigation():
+        press(page, name)
+
+
 def follow(page, name):
-    page.get_by_role("group", name="Actions").get_by_role("link", name=name, exact=True).click()
+    with page.expect_navigation():
+        page.get_by_role("group", name="Actions").get_by_role("link", name=name, exact=True).click()
 
 
 def has_status(page, status):
@@ -26,6 +34,7 @@ def test_from_the_first_task_by_way_of_its_plan_to_a_merge(tasks, model, browse,
     page = browse(tasks)
     look(page, "home-empty")
     page.get_by_role("link", name="Start a task in repo").click()
+    page.wait_for_url("**/new")
     page.get_by_label("Task", exact=True).fill("Fix add in calc.py")
     page.reload()
     expect(page.get_by_label("Task", exact=True)).to_have_value("Fix add in calc.py")
@@ -42,25 +51,27 @@ def test_from_the_first_task_by_way_of_its_plan_to_a_merge(tasks, model, browse,
 
     page.goto("/")
     page.locator("#needs-you").get_by_role("link", name="Fix add in calc.py").click()
+    page.wait_for_url("**/plan")
     look(page, "plan")
     older = page.context.new_page()
     older.goto(page.url)
     page.get_by_role("link", name="Edit").click()
+    page.wait_for_url("**/edit")
     editor = page.get_by_label("The plan, in Markdown")
     editor.fill(editor.input_value() + "9. Keep the name <b>add</b>\n")
     look(page, "edit-plan")
-    press(page, "Save the plan")
+    send(page, "Save the plan")
     expect(page.locator("#plan")).to_contain_text("Keep the name <b>add</b>")
     press(older, "Approve and build")
     expect(older.get_by_role("alert").first).to_contain_text("its plan was edited")
     older.close()
 
-    press(page, "Approve and build")
+    send(page, "Approve and build")
     has_status(page, "succeeded")
     assert "Keep the name" in next(each for each in model.requests if each.role == "engineer").prompt
     follow(page, "Merge")
     look(page, "merge")
-    press(page, "Merge into main")
+    send(page, "Merge into main")
     expect(page.locator("#toasts")).to_contain_text("into main")
     assert (tasks.repo / "calc.py").read_text() == FIXED
 
@@ -83,14 +94,14 @@ def test_say_cancel_resume_and_answer_by_keyboard_alone(tasks, model, browse, lo
         keys.press(key)
         page.wait_for_url(f"**/{path}")
 
-    def send(label, text):
+    def type_in(label, text):
         expect(page.get_by_label(label)).to_be_focused()
         keys.type(text)
         keys.press("Control+Enter")
 
     open_form("s", "say")
     look(page, "say")
-    send("Message", "Mind the sign")
+    type_in("Message", "Mind the sign")
     open_form("x", "cancel")
     look(page, "cancel")
     page.get_by_role("button", name="Cancel the run").press("Enter")
@@ -99,13 +110,13 @@ def test_say_cancel_resume_and_answer_by_keyboard_alone(tasks, model, browse, lo
 
     open_form("c", "continue")
     look(page, "resume")
-    send("Anything to add", "")
+    type_in("Anything to add", "")
     expect(page.locator("#do-continue")).to_have_text("Answer")
     assert "Mind the sign" in model.requests[-1].prompt
     open_form("c", "continue")
     expect(page.locator("blockquote")).to_contain_text("Should add take floats too?")
     look(page, "answer")
-    send("Your answer", "Yes, floats too")
+    type_in("Your answer", "Yes, floats too")
     has_status(page, "succeeded")
     assert "Yes, floats too" in [each for each in model.requests if each.role == "engineer"][-1].prompt
 
@@ -125,7 +136,7 @@ def test_a_team_from_a_cloned_configuration_and_a_roll_back(team, browse, look):
     press(page, "Cancel")
     assert not team.database.exists()
     press(page, "Start the team")
-    press(page, "Trust it")
+    send(page, "Trust it")
     has_status(page, "succeeded")
 
     follow(page, "Roll back")
@@ -142,11 +153,11 @@ def test_a_debate_and_approvals_under_start(table, browse, look):
     page.goto("/new/debate")
     page.get_by_label("Question").fill("Tabs or spaces?")
     look(page, "new-debate")
-    press(page, "Start the debate")
+    send(page, "Start the debate")
     has_status(page, "succeeded")
     follow(page, "Continue")
     page.get_by_label("What they are to debate next").fill("And how wide?")
-    press(page, "Continue")
+    send(page, "Continue")
     expect(page.locator("#toasts")).to_contain_text("The debate goes on.")
     until(lambda: any("And how wide?" in each.prompt for each in table.model.requests))
 
@@ -155,9 +166,10 @@ def test_a_debate_and_approvals_under_start(table, browse, look):
         table.call("human.request_approval", subject=subject, reason_md="It is **risky**.")
         expect(page).to_have_title("(1) Runs · Roundtable")
         page.get_by_role("link", name=subject).click()
+        page.wait_for_url("**/approvals/**")
         page.get_by_label("A reason").fill(f"I {button}")
         look(page, "approval")
-        press(page, button)
+        send(page, button)
         expect(page).to_have_title("Runs · Roundtable")
     assert table.query("SELECT status, note FROM approvals") == [
         ("denied", "I Deny"),
@@ -174,6 +186,22 @@ def test_a_review_of_uncommitted_work(tasks, model, browse, look):
     look(page, "new-review")
     tasks.write({"calc.py": FIXED})
     page.get_by_label("Include uncommitted").check()
-    press(page, "Start the review")
+    send(page, "Start the review")
     has_status(page, "succeeded")
     assert "a + b" in model.requests[0].prompt
+
+
+def test_a_pull_request_that_changes_ci_is_opened_after_a_second_look(tasks, model, github, browse, look):
+    pulls = Pulls(tasks, github)
+    model.script("engineer", writes(**{"calc.py": FIXED, ".github/workflows/ci.yml": "on: push\n"}))
+    pulls.do()
+    page = browse(tasks)
+    page.goto(page.site.run_path(pulls.run_id))
+    follow(page, "Open a pull request")
+    look(page, "pull-request")
+    press(page, "Push and open it")
+    expect(page.get_by_role("dialog")).to_contain_text("on: push")
+    assert pulls.branch not in github.branches()
+    send(page, "Push it")
+    expect(page.locator("#pull-request")).to_contain_text("Pull request 1")
+    assert pulls.head == tasks.git("rev-parse", pulls.branch).strip()

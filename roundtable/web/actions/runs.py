@@ -6,12 +6,14 @@ from roundtable.client.actions import approvals, connect, debates
 from roundtable.client.actions.merge import NeedsForce, merge_run, merge_target
 from roundtable.client.actions.messages import send_message
 from roundtable.client.actions.runs import cancel_found
+from roundtable.client.background import wait_for_its_command
 from roundtable.core.errors import Refused
 from roundtable.core.text import listing
 from roundtable.repo.trust import require_trust
 from roundtable.reports import update_report
 from roundtable.views.changes import run_change
 from roundtable.views.landings import landings_of
+from roundtable.views.locate import FoundRun
 from roundtable.views.runs import runs_with_ids
 from roundtable.web.actions.declaration import Confirm, Done, RunForm, User, action, consent_to
 
@@ -67,8 +69,7 @@ def merge(user: User, form: MergeForm) -> Done | Confirm:
     place = found.root.path
     if (into := merge_target(found, place, user.env).into) != form.into:
         raise _changed(f"{into or 'a detached HEAD'} has been checked out")
-    if (change := run_change(found, place, user.env)).tip != form.tip:
-        raise _changed(f"{change.branch} has moved")
+    require_tip(user, found, form.tip)
     try:
         merged = merge_run(found, place, user.env)
     except NeedsForce as refusal:
@@ -79,8 +80,14 @@ def merge(user: User, form: MergeForm) -> Done | Confirm:
     return Done.at_run(found, f"{merged.in_words}.")
 
 
+def require_tip(user: User, found: FoundRun, shown: str) -> None:
+    """Refuse if the run's branch is no longer at the commit that the user was shown."""
+    if (change := run_change(found, found.root.path, user.env)).tip != shown:
+        raise _changed(f"{change.branch} has moved")
+
+
 def _changed(what: str) -> Refused:
-    why = f"{what} since this page was loaded, so nothing was merged; reload the page"
+    why = f"{what} since this page was loaded, so nothing was done; reload the page"
     return Refused(why, code="branch_changed")
 
 
@@ -103,6 +110,7 @@ def roll_back(user: User, form: RollBackForm) -> Done | Confirm:
 @action("extend-debate")
 def extend_debate(user: User, form: ExtendForm) -> Done:
     require_trust((found := user.find(form)).root, user.env)
+    wait_for_its_command(found)
     with connect(found.root, user.env) as connection:
         debates.extend_debate(connection, form.run, form.text, form.rounds)
     return Done.at_run(found, "The debate goes on.")
@@ -111,6 +119,7 @@ def extend_debate(user: User, form: ExtendForm) -> Done:
 @action("resume-debate")
 def resume_debate(user: User, form: RunForm) -> Done:
     require_trust((found := user.find(form)).root, user.env)
+    wait_for_its_command(found)
     with connect(found.root, user.env) as connection:
         debates.resume_debate(connection, form.run)
     return Done.at_run(found, "The debate goes on.")

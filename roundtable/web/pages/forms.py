@@ -55,6 +55,13 @@ def merge(visit: RunVisit) -> Response:
     )
 
 
+@run_page("/pull-request")
+def pull_request(visit: RunVisit) -> Response:
+    if visit.is_refresh:
+        return visit.render("run.html")
+    return visit.render("pull_request.html", change=run_change(visit.found, visit.found.root.path, visit.env))
+
+
 @run_page("/roll-back")
 def roll_back(visit: RunVisit) -> Response:
     return visit.render("roll_back.html", landings=landings_of(visit.store, visit.run.id))

@@ -1,4 +1,4 @@
-// What must happen before the page is drawn: finishing a sign-in, and choosing the theme.
+// What must happen before the page is drawn: finishing a sign-in, holding back forms, and choosing the theme.
 {
   const secret = document.querySelector("meta[name=page-secret]");
   if (secret) {
@@ -6,5 +6,6 @@
     secret.remove();
     history.replaceState(null, "", location.pathname);
   }
+  addEventListener("submit", (event) => event.target.dataset.action && event.preventDefault()); // see actions.js
   document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
 }
