@@ -124,6 +124,7 @@ class DecideApproval(Command):
     approval_id: str
     status: Literal["approved", "denied"]
     note: str
+    only_if_waiting: bool = False  # the user saw it unanswered, and does not mean to overrule an answer
 
     def apply(self, db: sqlite3.Connection, now: float) -> ApprovalRecord:
         approval = row_by_id(db, "approvals", self.approval_id, "approval")
@@ -132,8 +133,8 @@ class DecideApproval(Command):
                 f"{self.approval_id} is void: its patch has been replaced or rejected since it was asked for",
                 code="approval_void",
             )
-        if approval["status"] == self.status:
-            raise Refused(f"{self.approval_id} is already {self.status}", code="approval_decided")
+        if approval["status"] == self.status or (self.only_if_waiting and approval["status"] != "requested"):
+            raise Refused(f"{self.approval_id} is already {approval['status']}", code="approval_decided")
         if approval["proposal_id"]:
             open_proposal(db, approval["proposal_id"], approval["revision"])
         query = "UPDATE approvals SET status = ?, note = ?, decided_at = ? WHERE id = ?"

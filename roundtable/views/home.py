@@ -15,7 +15,7 @@ from roundtable.core.os_errors import explain
 from roundtable.journal.budget import Spend, spend
 from roundtable.journal.history import has_a_process
 from roundtable.journal.records import Run
-from roundtable.views.approvals import ApprovalView, listed_approvals
+from roundtable.views.approvals import ApprovalView, listed_approvals, waiting_approvals_of
 from roundtable.views.locate import StoredRun
 from roundtable.views.reviews import review_view
 from roundtable.views.run_states import listed_title
@@ -114,10 +114,11 @@ def home_view(stores: Iterable[KnownStore], listings: Listings, search: str = ""
         on_this_page = [run_id for _, where, run_id in newest[end - PAGE_SIZE : end] if where == database]
         with _noting_problems(home), known.store.snapshot():
             unfinished = _unfinished(known.store) if is_first else []
-            home.approvals += [(known, each) for each in _approvals(known.store)] if is_first else []
+            if is_first:
+                home.approvals += [(known, each) for each in listed_approvals(known.store, limit=MAX_ROWS)]
             for run in runs_with_ids(known.store, dict.fromkeys([*on_this_page, *unfinished])):
                 listed = ListedRun(known.store, StoredRun(known, run).place, listings.of(known.store, run))
-                if is_first and _is_waiting(listed.run):
+                if is_first and _is_waiting(known.store, listed.run):
                     home.waiting.append(listed)
                 elif is_first and listed.run.status == "running":
                     home.live.append(listed)
@@ -154,11 +155,9 @@ def _unfinished(store: Store) -> list[str]:
         return [row[0] for wanted in limits.items() for row in db.execute(_NEWEST_WITH_STATUS, wanted)]
 
 
-def _approvals(store: Store) -> list[ApprovalView]:
-    return listed_approvals(store, limit=MAX_ROWS)
-
-
-def _is_waiting(run: RunListing) -> bool:
+def _is_waiting(store: Store, run: RunListing) -> bool:
+    if run.need in ("question", "blocked") and waiting_approvals_of(store, run.id):
+        return False  # its approvals are listed in its place
     is_recent = run.updated_at > time.time() - STOPPED_WAITS_S
     return run.need in ("plan", "paused") or bool(run.need and is_recent)
 

@@ -116,3 +116,14 @@ def test_a_stopped_debate_is_resumed(table, model, serve):
     site.act("resume-debate", **fields_of(site, f"{site.run_path(run_id)}/continue"))
     until(lambda: table.query("SELECT status FROM runs") == [("succeeded",)])
     assert list(map(speaker, model.requests)) == ["ann", "bob", "bob", "observer"]
+
+
+def test_approving_resumes_the_team_that_stopped_for_it(team, serve):
+    team.policy("require_human_approval: true")
+    run_id = team.go(expect=1)["run_id"]
+    ((approval,),) = team.query("SELECT id FROM approvals")
+    site = serve(team)
+    assert rows(site, section="needs-you") == []  # its approval stands for it
+    assert "Waits for your approval" in site.get(site.run_path(run_id)).text
+    assert site.act("approve", run=run_id, approval=approval)["done"]["message"].startswith("Approved. The run")
+    until(lambda: team.query("SELECT status FROM runs") == [("succeeded",)])

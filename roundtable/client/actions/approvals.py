@@ -1,6 +1,7 @@
 """The decisions that only a human may make: answering an approval, and undoing a landing."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from roundtable.client.actions.connection import Connection
 from roundtable.landing import rpc
@@ -25,6 +26,13 @@ def approve(connection: Connection, approval_id: str, note: str = "") -> Decisio
 def deny(connection: Connection, approval_id: str, note: str = "") -> Decision:
     """Deny a request for approval. The agent that asked is shown the note."""
     return _decide(connection, DecideApproval(approval_id=approval_id, status="denied", note=note))
+
+
+def answer(connection: Connection, approval_id: str, note: str, *, approves: bool) -> Decision:
+    """Approve or deny a request, unless someone has answered it meanwhile."""
+    status: Literal["approved", "denied"] = "approved" if approves else "denied"
+    command = DecideApproval(approval_id=approval_id, status=status, note=note, only_if_waiting=True)
+    return _decide(connection, command)
 
 
 def roll_back(connection: Connection, transaction_id: str) -> TransactionRecord:

@@ -35,7 +35,7 @@ def decide(user: User, store_key: str, approval_id: str, note: str, approves: bo
     if not (root := known.root):
         raise Refused(f"there is no approval {approval_id[:100]}", code="not_found")
     with connect(root, user.env) as connection:
-        approval = (approvals.approve if approves else approvals.deny)(connection, approval_id, note).approval
+        approval = approvals.answer(connection, approval_id, note, approves=approves).approval
     message = f"{approval.status.capitalize()}."
     if team := run_blocked_by(known.store, approval):
         try:
