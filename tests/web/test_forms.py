@@ -119,7 +119,7 @@ def test_a_stopped_debate_is_resumed(table, model, serve):
 
 
 def test_approving_resumes_the_team_that_stopped_for_it(team, serve):
-    team.policy("require_human_approval: true")
+    team.policy("high_risk_paths: [one.txt]")
     run_id = team.go(expect=1)["run_id"]
     ((approval,),) = team.query("SELECT id FROM approvals")
     site = serve(team)
