@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from tests.support.chromium import signed_in_page
-
 from roundtable.store.database import open_for_writing
 from roundtable.store.events import RunNote, emit
 from scripts.benchmarks.measuring import Figure, Result, Row, Trial, interleaved
 from scripts.benchmarks.roots import root_at
+from tests.support.chromium import signed_in_page
 from tests.support.model import FakeModel
 from tests.support.tasks import Tasks
 from tests.support.web import Site

@@ -125,5 +125,7 @@ def test_approving_resumes_the_team_that_stopped_for_it(team, serve):
     site = serve(team)
     assert rows(site, section="needs-you") == []  # its approval stands for it
     assert "Waits for your approval" in site.get(site.run_path(run_id)).text
-    assert site.act("approve", run=run_id, approval=approval)["done"]["message"].startswith("Approved. The run")
+    assert site.act("approve", run=run_id, approval=approval)["done"]["message"].startswith(
+        "Approved. The run"
+    )
     until(lambda: team.query("SELECT status FROM runs") == [("succeeded",)])
