@@ -125,7 +125,10 @@ class _Command:
             if error.code != "checkout_not_ready" and (reason := following.reason_to_wait(error)):
                 return reason
             # After a denial, a reviewer can still ask for that change to be taken out.
-            if error.code != "approval_denied" or not pull_request_view(found.store, found.run.id):
+            # And another follower may just have ended a round that failed.
+            if error.code not in ("approval_denied", "needs_force") or not pull_request_view(
+                found.store, found.run.id
+            ):
                 raise
         self._has_opened = True
         return following.look(found, env, self._connected(), self._work, self._options, say)

@@ -58,6 +58,11 @@ class Round(BaseModel):
     outcome: RoundOutcome | None = None  # None while it is open
 
 
+def last_line_of_round(number: int) -> str:
+    """Return the line by which a round's follow-up is known. Redaction may change its other lines."""
+    return f"(This is feedback {number} on the pull request.)"
+
+
 def pull_request_of(db: sqlite3.Connection, run_id: str) -> PullRequestRecord | None:
     row = db.execute("SELECT * FROM pull_requests WHERE run_id = ?", (run_id,)).fetchone()
     return PullRequestRecord(**row) if row else None

@@ -5,6 +5,7 @@ from roundtable.journal.budget import dollars
 from roundtable.journal.records import Run
 from roundtable.reports.templates import REPORTS
 from roundtable.views.pipelines import pipeline_commit, pipeline_view
+from roundtable.views.pull_requests import as_published
 from roundtable.views.steps import run_steps
 from roundtable.views.store import Store
 
@@ -29,10 +30,11 @@ def pull_request(store: Store, run: Run) -> str | None:
     pipeline = pipeline_view(store, run)
     if not pipeline.facts.branch:
         return None
+    requirements = as_published(store, run, pipeline.facts.requirements)
     return REPORTS.text(
         "pipeline_pull_request.md",
         run=pipeline.run,
-        facts=pipeline.facts,
+        facts=pipeline.facts.model_copy(update={"requirements": requirements}),
         verdict=pipeline.verdict,
         commit=pipeline_commit(store, pipeline),
     )

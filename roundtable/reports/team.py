@@ -1,9 +1,12 @@
 """The Markdown report of a team's run, and the text of a pull request for its branch."""
 
+from dataclasses import replace
+
 from roundtable.journal.records import Run
 from roundtable.reports.templates import REPORTS
 from roundtable.views.commits import total_size
 from roundtable.views.pauses import run_pauses
+from roundtable.views.pull_requests import as_published
 from roundtable.views.spend import seat_spends
 from roundtable.views.store import Store
 from roundtable.views.teams import team_commits, team_view
@@ -28,10 +31,11 @@ def pull_request(store: Store, run: Run) -> str | None:
     if not team.result.branch:
         return None
     commits = team_commits(store, team)
+    goal, *additions = as_published(store, run, [team.run.goal, *team.result.additions])
     return REPORTS.text(
         "team_pull_request.md",
-        run=team.run,
-        result=team.result,
+        run=replace(team.run, goal=goal),
+        result=replace(team.result, goal=goal, additions=additions),
         verdict=team.verdict,
         commits=commits,
         size=total_size(commits.values()),

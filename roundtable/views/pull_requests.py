@@ -4,7 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from roundtable.config.task import TaskChoices
-from roundtable.journal.pull_requests import PullRequestRecord, Round, pull_request_of, rounds_of
+from roundtable.journal.pull_requests import (
+    PullRequestRecord,
+    Round,
+    last_line_of_round,
+    pull_request_of,
+    rounds_of,
+)
 from roundtable.journal.records import Run
 from roundtable.table.runs import stored_gates
 from roundtable.views.store import Store
@@ -42,6 +48,20 @@ def task_of(store: Store, run: Run) -> TaskChoices | None:
 def is_still_to_be_opened(store: Store, run: Run) -> bool:
     """Return whether `do --pr` has asked for a pull request that the run does not have yet."""
     return bool((task := task_of(store, run)) and task.pull_request and not pull_request_view(store, run.id))
+
+
+def as_published(store: Store, run: Run, requirements: list[str]) -> list[str]:
+    """Return a run's requirements for its pull request's text.
+
+    Those made from an issue or from feedback are cut to their first line: the rest is on the forge already.
+    """
+    with store.snapshot() as db:
+        endings = tuple(last_line_of_round(each.number) for each in rounds_of(db, run.id))
+    is_from_an_issue = bool((task := task_of(store, run)) and task.issue)
+    return [
+        text.partition("\n")[0] if text.endswith(endings) or (is_from_an_issue and not index) else text
+        for index, text in enumerate(requirements)
+    ]
 
 
 def pull_request_view(store: Store, run_id: str) -> PullRequestView | None:

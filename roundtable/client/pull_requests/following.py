@@ -28,7 +28,7 @@ from roundtable.forges.posts import Post
 from roundtable.forges.records import PullRequest
 from roundtable.journal.budget import is_a_cap
 from roundtable.journal.follow_ups import follow_ups
-from roundtable.journal.pull_requests import BeginRound, EndRound, Feedback, Round
+from roundtable.journal.pull_requests import BeginRound, EndRound, Feedback, Round, last_line_of_round
 from roundtable.views.changes import has_failing_tests, recorded_commits
 from roundtable.views.locate import FoundRun
 from roundtable.workspace.branch_use import require_movable
@@ -216,7 +216,7 @@ class _Follower:
         round = Round(
             number=number,
             feedback=[*carried, *(each.feedback for each in requests)],
-            text=f"{feedback.requirement(requests, publisher.connection)}\n\n{self._last_line(number)}",
+            text=f"{feedback.requirement(requests, publisher.connection)}\n\n{last_line_of_round(number)}",
             start=earlier.start if earlier else self._head,
             merges=merged and merged.theirs,
             all_tests_must_pass=bool(merged) and not has_failing_tests(self._found.store, publisher.run),
@@ -225,14 +225,10 @@ class _Follower:
         publisher.write(BeginRound(run_id=self._run_id, round=round))
         self._say(f"Round {number}: {'; '.join(each.subject for each in requests)}")
 
-    def _last_line(self, round_number: int) -> str:
-        """Return the line by which a round's follow-up is known. Redaction may change its other lines."""
-        return f"(This is feedback {round_number} on pull request {self._pull.number}.)"
-
     def _is_stored(self, round: Round) -> bool:
         with self._found.store.snapshot() as db:
             return any(
-                each.text.endswith(self._last_line(round.number)) for each in follow_ups(db, self._run_id)
+                each.text.endswith(last_line_of_round(round.number)) for each in follow_ups(db, self._run_id)
             )
 
     def _is_worked(self, round: Round) -> bool:

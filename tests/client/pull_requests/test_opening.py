@@ -1,7 +1,10 @@
 """`do --issue`, `do --pr` and `pr`: what is pushed and posted, and what is refused."""
 
+import os
+import pty
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -88,6 +91,7 @@ def test_a_run_that_failed_is_opened_only_as_a_draft(pulls, github, model):
     assert "status: failed" in pull["body"]
 
 
+@pytest.mark.slow
 def test_continue_opens_the_pull_request_that_do_did_not_reach_and_pushes_nothing_later(pulls, tasks, github):
     assert pulls.do("--pr", "--max-calls", "1", expect=3)["pr"] is None
     assert tasks.go_on("--max-calls", "9")["pr"]["url"] == github.pulls()[0]["html_url"]
@@ -163,6 +167,23 @@ def test_a_change_to_cis_files_waits_for_approval_of_that_very_change(pulls, tas
     assert github.file(pulls.branch, WORKFLOW) == "on: x"
 
 
+@pytest.mark.long
+@pytest.mark.real_processes
+def test_at_a_terminal_the_change_to_cis_files_is_shown_and_asked_about(pulls, tasks, github, model):
+    model.script("engineer", writes(**{"calc.py": FIXED, WORKFLOW: "on: push\n"}))
+    pulls.do()
+    for answer, status in ((b"n\n", 4), (b"y\n", 0)):
+        assert list(github.branches()) == ["main"]
+        ours, theirs = pty.openpty()
+        with os.fdopen(ours, "r+b", buffering=0) as screen, os.fdopen(theirs, "rb") as terminal:
+            screen.write(answer)
+            place = {"cwd": tasks.repo, "env": tasks.env, "stdin": terminal, "stderr": terminal}
+            done = subprocess.run([*tasks.command, "pr"], **place, stdout=subprocess.DEVNULL, timeout=120)
+            assert done.returncode == status
+            assert b"+on: push" in screen.read(4096)
+    assert github.file(pulls.branch, WORKFLOW) == "on: push"
+
+
 def test_a_refused_push_is_named_and_an_outage_is_waited_out(pulls, tasks, github):
     with github.front.down("receive-pack"):
         running = tasks.begin("--quick", "--pr")
@@ -180,6 +201,7 @@ def test_a_refused_push_is_named_and_an_outage_is_waited_out(pulls, tasks, githu
     assert len(github.front.sent("POST .*/pulls$")) == 1
 
 
+@pytest.mark.slow
 def test_a_strangers_issue_is_quoted_and_stays_in_a_sandbox(pulls, tasks, github, model):
     offer_bwrap(tasks)
     tasks.write({"outside.txt": ""}, under=tasks.home)
@@ -191,6 +213,7 @@ def test_a_strangers_issue_is_quoted_and_stays_in_a_sandbox(pulls, tasks, github
     github.comment(pulls.number, "/roundtable Add a note")
     pulls.look()  # on the host, its tests would fail
     assert pulls.subjects == [f"Resolve issue {issue}", "Address wanda's comment"]
+    assert "your keys" not in github.pulls()[0]["body"]
     assert "Tests: exit status 0" in pulls.replies[0]
 
 
