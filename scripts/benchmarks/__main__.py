@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from scripts.benchmarks import claims, debates, landings, remote, runtime, web
+from scripts.benchmarks import claims, debates, diffs, landings, remote, runtime, web
 from scripts.benchmarks.measuring import Trial
 
-ROWS = debates.ROWS | claims.ROWS | runtime.ROWS | landings.ROWS | web.ROWS | remote.ROWS
+ROWS = debates.ROWS | claims.ROWS | runtime.ROWS | diffs.ROWS | landings.ROWS | web.ROWS | remote.ROWS
 HEADING = "| Work | Roundtable | Beside | Ratio | Target |\n|---|--:|---|--:|---|"
 PAGE = Path(__file__).parents[2] / "docs/performance.md"
 

@@ -1,5 +1,6 @@
-"""The README's pictures: one team run on the scripted model, seen in the UI and then in its report."""
+"""The README's pictures: one team run on the scripted model, seen in the UI, its report and the web page."""
 
+import base64
 import contextlib
 import re
 import sys
@@ -7,10 +8,12 @@ import tempfile
 from pathlib import Path
 
 from tests.support.browser import Browser
+from tests.support.chromium import signed_in_page
 from tests.support.model import FakeModel
 from tests.support.pilot import with_the_ui
 from tests.support.scene import GOAL, set_the_scene, wait_for_the_middle
 from tests.support.team import Team
+from tests.support.web import Site
 
 THINK_S = 5
 SMALL = {"format": "webp", "quality": 92}
@@ -35,7 +38,29 @@ def the_ui_in_mid_run(team, holds):
     return f'<!doctype html><meta charset="utf-8"><style>{style}</style>{offline}'
 
 
+def the_review(team, run_id, pictures):
+    """Take pictures of the run's change on the web page, with a comment in the writing."""
+    screen = {"viewport": {"width": WIDTH, "height": 760}, "device_scale_factor": SCALE}
+    with Site(team) as site, signed_in_page(site, **screen) as page:
+        page.goto(f"{site.run_path(run_id)}/review")
+        page.get_by_label("Filter files").fill(".py")
+        page.locator(".file", has_text="auth.py").first.get_by_label("Viewed").check()
+        page.locator("tr", has_text="rows.writerows").locator("td.new").click()
+        page.keyboard.insert_text("Good catch. Put an apostrophe before such a payee, and test it.")
+        page.keyboard.press("Control+Enter")
+        page.mouse.move(0, 0)
+        page.evaluate("document.activeElement.blur()")
+        page.evaluate("scrollTo(0, document.querySelector('.tabs').offsetTop - 48)")
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            shot = page.context.new_cdp_session(page).send(
+                "Page.captureScreenshot", SMALL
+            )  # Playwright has no WebP
+            (pictures / f"review-{scheme}.webp").write_bytes(base64.b64decode(shot["data"]))
+
+
 def make(pictures, scratch):
+    pictures.mkdir(parents=True, exist_ok=True)
     ui, report = scratch / "ui.html", scratch / "report.html"
     with contextlib.closing(FakeModel()) as model, contextlib.closing(Team(scratch / "team", model)) as team:
         holds = set_the_scene(team, THINK_S)
@@ -43,10 +68,10 @@ def make(pictures, scratch):
         ui.write_text(the_ui_in_mid_run(team, holds))
         for hold in holds:
             hold.released.set()
-        run.finish(0)
+        run_id = run.finish(0)["run_id"]
         team.cli("report", "--html", "--output", report)
+        the_review(team, run_id, pictures)
 
-    pictures.mkdir(parents=True, exist_ok=True)
     with contextlib.closing(Browser(scratch)) as browser:
         browser.open(ui, size=(WIDTH, 900), scale=SCALE)
         (pictures / "ui.webp").write_bytes(browser.picture(**SMALL))

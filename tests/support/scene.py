@@ -74,6 +74,16 @@ WORK = {
     ),
 }
 FLOATS = {"vote": "revise", "reason_md": "A float loses cents above 2**53. Use integer arithmetic."}
+FORMULAS = APPROVE | {
+    "findings": [
+        {
+            "severity": "low",
+            "path": "export.py",
+            "line": 9,
+            "text": "A spreadsheet runs a payee that starts with `=` as a formula.",
+        }
+    ]
+}
 
 
 def set_the_scene(team, think_s=0.0):
@@ -115,7 +125,8 @@ def set_the_scene(team, think_s=0.0):
                 replies[title].pop(0) | {"summary": f"{title}, as the task asks."}, 30_000
             )
         else:
-            reply = after_some_thought(FLOATS if f"+    {MONEY}" in request.prompt else APPROVE, 9000)
+            approval = FORMULAS if title == titles[1] else APPROVE
+            reply = after_some_thought(FLOATS if f"+    {MONEY}" in request.prompt else approval, 9000)
         if hold := holds.get((request.role, title)):
             hold.then = reply
         return hold or reply
