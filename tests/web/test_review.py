@@ -153,23 +153,22 @@ def test_a_patch_is_sent_back_from_its_diff_and_then_approved(team, model, brows
     page = browse(team)
     page.goto(f"{page.site.run_path(run_id)}/review")
     look(page, "review-empty")
-    page.get_by_role("link", name="See its diff").click()
+    page.get_by_role("link", name="Waits for your approval").click()
     expect(page.locator(".finding")).to_contain_text("since revised")
+    asked = "SELECT 1 FROM approvals WHERE status = 'requested' AND revision = 3"
     number(page, "new", 2).click()
     write_comment(page, "Be clear.")
     look(page, "proposal")
     page.get_by_role("button", name="Request changes").click()
     page.get_by_role("button", name="Deny, and send these").click()
-    expect(page.locator("#toasts")).to_contain_text("denied")
-    team.go("--resume", expect=1)
-    expect(page.locator("#moved")).to_be_visible()
+    expect(page.locator("#toasts")).to_contain_text("Denied. The run goes on.")
+    until(lambda: team.query(f"{asked} AND (SELECT status FROM runs) = 'failed'"), "the team to ask again")
     assert "+ vague\n\nBe clear." in team.asked("implementer")[-1].prompt
-    page.get_by_role("link", name="Reload").click()
+    page.reload()
+    page.get_by_role("link", name="Waits for your approval").click()
     expect(page.locator(".added .source")).to_have_text(["keep", "clear"])
     page.get_by_role("button", name="Approve").click()
-    until(
-        lambda: team.query("SELECT 1 FROM approvals WHERE status = 'approved' AND revision = 3"), "approval"
-    )
+    expect(page.locator("#run-status")).to_have_text("done")
 
 
 def test_addresses_and_forms_that_name_nothing_are_explained(tasks, serve):

@@ -19,8 +19,8 @@ def review(visit: RunVisit) -> Response:
     whole = shown = run_diff(visit.found, visit.env)
     if commit := visit.query.get("commit"):
         shown = whole.of_commit(commit)
-    waiting = open_proposals(visit.store, visit.run.id)
-    return render_diff(visit, "review.html", _pinned(visit, shown), change=shown, waiting=waiting)
+    proposals = open_proposals(visit.store, visit.run.id)
+    return render_diff(visit, "review.html", _pinned(visit, shown), change=shown, proposals=proposals)
 
 
 @run_page("/attempts", tab="Attempts", order=40, when=lambda visit: has_attempts(visit.store, visit.run))

@@ -8,6 +8,8 @@ export const idOf = (file) => file.id.slice("file-".length);
 
 const asked = history.state?.asked ?? {}; // by file: { show: [RANGE], full }
 const pending = new WeakMap();
+const rest = document.querySelector("#files > [data-load]");
+const otherFiles = rest && load(rest); // only their headings, which the filter and the drafts need at once
 
 export function remember(changes, url) {
   history.replaceState({ ...history.state, ...changes }, "", url);
@@ -21,8 +23,7 @@ export function fileInView() {
 
 /** Return a file's element with its lines loaded, or null if the diff has no such file. */
 export async function loadFile(id) {
-  const rest = document.querySelector("#files > [data-load]");
-  if (rest && !document.getElementById(`file-${id}`)) await load(rest);
+  if (!document.getElementById(`file-${id}`)) await otherFiles;
   const file = document.getElementById(`file-${id}`);
   const placeholder = file?.querySelector("[data-load]");
   if (placeholder) await load(placeholder);
