@@ -167,9 +167,14 @@ def suite_results(store: Store, run_id: str) -> list[SuiteResult]:
     return results
 
 
+def recorded_commits(store: Store, run_id: str) -> list[str]:
+    """Return the commit that a run started from and those that it has made, on its branch or not."""
+    return [step.result["id"] for step in _finished_steps(store, run_id, "start", delivery.STEP)]
+
+
 def pipeline_diff(store: Store, pipeline: PipelineView, env: Mapping[str, str]) -> str | None:
     """Return the run's change as a diff: "" if it has committed none, None if git has lost its commits."""
-    commits = [step.result["id"] for step in _finished_steps(store, pipeline.run.id, "start", delivery.STEP)]
+    commits = recorded_commits(store, pipeline.run.id)
     if len(commits) < 2 or commits[0] == commits[-1]:
         return ""
     git = pipeline.facts.workspace.model_copy(update={"env": dict(env)}).objects

@@ -39,9 +39,9 @@ def the_ui_in_mid_run(team, holds):
 
 
 def the_review(team, run_id, pictures):
-    """Take pictures of the run's change on the web page, with a comment in the writing."""
-    screen = {"viewport": {"width": WIDTH, "height": 760}, "device_scale_factor": SCALE}
-    with Site(team) as site, signed_in_page(site, **screen) as page:
+    """Take pictures of the run's change on the web page, with the draft of a comment."""
+    screen = {"width": WIDTH, "height": 760}
+    with Site(team) as site, signed_in_page(site, viewport=screen) as page:
         page.goto(f"{site.run_path(run_id)}/review")
         page.get_by_label("Filter files").fill(".py")
         page.locator(".file", has_text="auth.py").first.get_by_label("Viewed").check()
@@ -50,12 +50,12 @@ def the_review(team, run_id, pictures):
         page.keyboard.press("Control+Enter")
         page.mouse.move(0, 0)
         page.evaluate("document.activeElement.blur()")
-        page.evaluate("scrollTo(0, document.querySelector('.tabs').offsetTop - 48)")
+        top = page.evaluate("scrollTo(0, document.querySelector('.tabs').offsetTop - 48), scrollY")
+        clip = {"x": 0, "y": top, "scale": SCALE, **screen}
+        devtools = page.context.new_cdp_session(page)  # Playwright's own screenshots cannot be WebP
         for scheme in ("light", "dark"):
             page.emulate_media(color_scheme=scheme)
-            shot = page.context.new_cdp_session(page).send(
-                "Page.captureScreenshot", SMALL
-            )  # Playwright has no WebP
+            shot = devtools.send("Page.captureScreenshot", SMALL | {"clip": clip})
             (pictures / f"review-{scheme}.webp").write_bytes(base64.b64decode(shot["data"]))
 
 

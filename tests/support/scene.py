@@ -80,7 +80,7 @@ FORMULAS = APPROVE | {
             "severity": "low",
             "path": "export.py",
             "line": 9,
-            "text": "A spreadsheet runs a payee that starts with `=` as a formula.",
+            "text": "A spreadsheet runs a payee that starts with = as a formula.",
         }
     ]
 }

@@ -5,8 +5,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.reports.pages import HOSTILE
+from tests.reports.pages import HOSTILE, LEAKED_TOKEN
 from tests.support.model import FIXED, writes
+from tests.support.project import TESTS
 from tests.support.team import APPROVE, REVISE, makes
 from tests.support.waiting import until
 from tests.workflows.attempts.helpers import WRONG, by_model, calc, models
@@ -168,13 +169,20 @@ def test_a_patch_is_sent_back_from_its_diff_and_then_approved(team, model, brows
     page.get_by_role("link", name="Waits for your approval").click()
     expect(page.locator(".added .source")).to_have_text(["keep", "clear"])
     page.get_by_role("button", name="Approve").click()
-    expect(page.locator("#run-status")).to_have_text("done")
+    expect(page.locator("#run-status")).to_have_text("succeeded")
 
 
-def test_addresses_and_forms_that_name_nothing_are_explained(tasks, serve):
-    run_id = tasks.do("--quick")["run_id"]
-    site = serve(tasks)
+def test_a_changed_test_is_marked_and_what_names_nothing_is_explained(project, model, serve):
+    project.set(test_command=None, allow_test_changes=["*"])
+    one_test_less = TESTS.partition("\n\n\ndef test_zero")[0] + "\n"
+    model.script("engineer", writes(**{"calc.py": FIXED, "test_calc.py": one_test_less}))
+    run_id = project.run()["run_id"]
+    site = serve(project)
     path = site.run_path(run_id)
+    plain, marked = re.findall(
+        r'<span class="title">.*?</summary>', site.get(f"{path}/review").text, re.DOTALL
+    )
+    assert ("Changed test" in plain, "Changed test" in marked) == (False, True)
     for address, status, why in [
         ("review?commit=beef", 404, "this change has no commit beef"),
         ("review?part=beef", 404, "this change has no such file"),
@@ -187,3 +195,12 @@ def test_addresses_and_forms_that_name_nothing_are_explained(tasks, serve):
     assert "there is no proposal P-9" in site.get(f"/proposals/{path.split('/')[2]}/P-9", 404).text
     refusal = site.act("send_comments", run=run_id, version="x", comments="[{", expect=400)
     assert refusal["error"].startswith("comments: Invalid JSON")
+
+
+def test_a_change_that_was_kept_off_the_branch_can_be_read(tasks, model, serve):
+    model.script("engineer", writes(**{"calc.py": f"{FIXED}TOKEN = '{LEAKED_TOKEN}'\n"}))
+    run = tasks.do("--quick", expect=1)
+    site = serve(tasks)
+    text = site.get(f"{site.run_path(run['run_id'])}/review").text
+    assert "on no branch" in text
+    assert "Send comments" not in text

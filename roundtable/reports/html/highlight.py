@@ -25,6 +25,8 @@ _MAX_LEAD_IN = 2000  # lines
 _MAX_LEXING_S = 1.0  # of CPU time for a file, since some lexers are quadratic on some input
 _MAX_COMPARED_WORDS, _LOOK_AHEAD, _MIN_LIKENESS = 200, 4, 0.5
 _WORD = re.compile(r"\w+|\s+|.")
+_SUFFIXES = {"python": "py", "node": "js", "ruby": "rb", "perl": "pl", "bash": "sh", "zsh": "sh", "sh": "sh"}
+_SHEBANG = re.compile(rf"#!.{{0,100}}?[/ ]({'|'.join(_SUFFIXES)})")
 _CLASSES = {  # in diff.css; a kind of token that is not listed has its parent's
     Comment: "c",
     Comment.Preproc: "k",
@@ -129,7 +131,9 @@ def _row(line: Line, colours: _Colours, words: Sequence[_Span], max_chars: int) 
 
 def _colours(path: str, lines: Sequence[Line]) -> dict[Line, _Colours]:
     name = posixpath.basename(path)
-    lexer = _lexer(name if name in _whole_names() else f"x{posixpath.splitext(name)[1]}")
+    script = lines and _SHEBANG.match(lines[0].text)
+    suffix = posixpath.splitext(name)[1] or (f".{_SUFFIXES[script[1]]}" if script else "")
+    lexer = _lexer(name if name in _whole_names() else f"x{suffix}")
     found: dict[Line, _Colours] = {}
     if not lexer:
         return found

@@ -19,7 +19,7 @@ from roundtable.views.changes import repository_of, run_change
 from roundtable.views.diffs.findings import FindingView, review_findings, team_findings
 from roundtable.views.diffs.trees import TreeDiff
 from roundtable.views.locate import FoundRun, branch_of
-from roundtable.views.pipelines import pipeline_view
+from roundtable.views.pipelines import pipeline_view, recorded_commits
 from roundtable.views.reviews import review_view
 from roundtable.views.store import Store
 from roundtable.views.teams import team_view
@@ -72,7 +72,7 @@ class RunDiff:
     """A run's change between two commits, with what is known about it."""
 
     git: Git
-    base: str  # empty, like `tip`, if the run has delivered nothing
+    base: str  # empty, like `tip`, if the run has committed nothing
     tip: str
     branch: str = ""
     version: str = ""  # the tip of the whole change; empty if this view takes no comments
@@ -186,12 +186,12 @@ def run_diff(found: FoundRun, env: Mapping[str, str]) -> RunDiff:
     if run.kind == "pipeline":
         pipeline = pipeline_view(store, run)
         groups = _groups([("", pipeline.comparison)])
-        return replace(_on_the_branch(found, env), attention=pipeline.facts.attention, groups=groups)
+        return replace(_committed(found, env), attention=pipeline.facts.attention, groups=groups)
     if not run.is_at_a_table:
         raise Refused(f"a {run.kind} changes no files, so it has no diff", code="not_found")
     team = team_view(store, run).result
     return replace(
-        _on_the_branch(found, env),
+        _committed(found, env),
         attention=team.attention,
         findings=[
             finding
@@ -232,10 +232,12 @@ def proposal_diff(
     return ProposalDiff(root, env, proposal.revision, latest.revision, changes, attention, findings)
 
 
-def _on_the_branch(found: FoundRun, env: Mapping[str, str]) -> RunDiff:
+def _committed(found: FoundRun, env: Mapping[str, str]) -> RunDiff:
+    """Return the change on a run's branch, or else what a pipeline has committed but not delivered."""
     git = repository_of(found, env)
     if not branch_of(found.store, found.run):
-        return RunDiff(git, "", "")
+        made = recorded_commits(found.store, found.run.id) if found.run.kind == "pipeline" else []
+        return RunDiff(git, made[0], made[-1]) if len(set(made)) > 1 else RunDiff(git, "", "")
     change = run_change(found, git.cwd, env)
     commits = _commits(change.git, change.base, change.tip)
     return RunDiff(change.git, change.base, change.tip, change.branch, change.tip, commits)

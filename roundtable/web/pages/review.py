@@ -20,7 +20,9 @@ def review(visit: RunVisit) -> Response:
     if commit := visit.query.get("commit"):
         shown = whole.of_commit(commit)
     proposals = open_proposals(visit.store, visit.run.id)
-    return render_diff(visit, "review.html", _pinned(visit, shown), change=shown, proposals=proposals)
+    return render_diff(
+        visit, "review.html", _pinned(visit, shown), change=shown, whole=whole, proposals=proposals
+    )
 
 
 @run_page("/attempts", tab="Attempts", order=40, when=lambda visit: has_attempts(visit.store, visit.run))

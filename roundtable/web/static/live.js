@@ -70,13 +70,19 @@ async function refreshFrom([url, parts]) {
   if (!url) document.title = fresh.title;
 }
 
+const loading = new WeakMap(); // or each update of the page would ask again for what is on its way
 const nearTheScreen = new IntersectionObserver(
   (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => load(entry.target)),
   { rootMargin: "800px" },
 );
 
 /** Replace an element that has `data-load` now, wherever it is. */
-export async function load(placeholder) {
+export function load(placeholder) {
+  if (!loading.has(placeholder)) loading.set(placeholder, replace(placeholder).then(() => loading.delete(placeholder)));
+  return loading.get(placeholder);
+}
+
+async function replace(placeholder) {
   nearTheScreen.unobserve(placeholder);
   try {
     const response = await fetch(placeholder.dataset.load);

@@ -5,6 +5,7 @@ import { cellOf, select } from "./lines.js";
 
 const PLACE = /^#file-(\w+)(?:-(f\w+)|-(old|new)(\d+)(?:-(old|new)(\d+))?)?$/;
 const CONTEXT = 3;
+let realign = null;
 
 /** Return the cells of some lines of a file, after unfolding them if need be. */
 export async function unfold(file, lines) {
@@ -13,6 +14,13 @@ export async function unfold(file, lines) {
     if (!cellOf(file, [side, number]) && file.querySelector("[data-full]")) await showMore(file, { full: true });
   }
   return lines.map((line) => cellOf(file, line));
+}
+
+/** Scroll with `align` now, and again as other files load and change the heights, until the user takes over. */
+function holdWith(align) {
+  realign = align;
+  align();
+  markInTree();
 }
 
 async function goTo(hash) {
@@ -25,31 +33,43 @@ async function goTo(hash) {
   if (card) card.open = true;
   if (first && last) [select(first), select(last, true)];
   const target = card?.querySelector("summary") ?? (first && last);
-  (target ?? file).scrollIntoView({ block: target ? "center" : "start" });
+  holdWith(() => (target ?? file).scrollIntoView({ block: target ? "center" : "start" }));
   (target ?? file.querySelector("summary")).focus({ preventScroll: true });
 }
 
 async function goBackTo({ id, top }) {
   const file = await loadFile(id);
-  if (file) scrollBy(0, file.getBoundingClientRect().top - top);
+  if (file) holdWith(() => scrollBy(0, file.getBoundingClientRect().top - top));
+}
+
+function markInTree() {
+  review.querySelector("#tree [aria-current]")?.removeAttribute("aria-current");
+  review.querySelector(`#tree [href="#${fileInView()?.id}"]`)?.setAttribute("aria-current", "true");
 }
 
 function notePlace() {
-  const file = fileInView();
-  if (!file) return;
-  remember({ place: { id: idOf(file), top: file.getBoundingClientRect().top } });
-  review.querySelector("#tree [aria-current]")?.removeAttribute("aria-current");
-  review.querySelector(`#tree [href="#${file.id}"]`)?.setAttribute("aria-current", "true");
+  const file = !realign && fileInView();
+  if (file) remember({ place: { id: idOf(file), top: file.getBoundingClientRect().top } });
+  markInTree();
 }
 
-const arrive = () => (history.state?.place ? goBackTo(history.state.place) : goTo(location.hash));
+function arrive() {
+  realign = () => {};
+  return history.state?.place ? goBackTo(history.state.place) : goTo(location.hash);
+}
 
 if (review) {
   history.scrollRestoration = "manual"; // a height in pixels means nothing before the files have loaded
-  addEventListener("hashchange", arrive);
-  document.addEventListener("click", ({ target }) => {
-    const link = target.closest("a[href^='#file-']");
-    if (link?.hash === location.hash) goTo(link.hash);
+  addEventListener("popstate", arrive);
+  addEventListener("scrollend", notePlace);
+  for (const input of ["wheel", "pointerdown", "keydown"]) addEventListener(input, () => (realign = null), { passive: true });
+  document.addEventListener("page:updated", () => realign?.());
+  document.addEventListener("click", (event) => {
+    const link = event.target.closest("a[href^='#file-']");
+    if (!link || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    history[link.hash === location.hash ? "replaceState" : "pushState"]({ ...history.state, place: null }, "", link.hash);
+    arrive();
   });
-  arrive().then(() => addEventListener("scrollend", notePlace));
+  arrive();
 }

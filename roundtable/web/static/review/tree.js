@@ -32,8 +32,10 @@ function goToNeighbour(current, step) {
 if (filter) {
   document.getElementById("tree-pane").open = matchMedia("(min-width: 60rem)").matches;
   filter.addEventListener("input", update);
-  filter.addEventListener("keydown", ({ key }) => {
-    if (key === "Enter") review.querySelector("#tree li:not([hidden]) > a")?.click();
+  filter.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault(); // or it would also fold the file that gets the focus
+    review.querySelector("#tree li:not([hidden]) > a")?.click();
   });
   review.addEventListener("change", ({ target }) => {
     if (!target.closest(".viewed")) return;
