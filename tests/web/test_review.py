@@ -5,6 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from roundtable.store.project_folder import ProjectFolder
+from roundtable_supervisor.locks import is_locked
 from tests.reports.pages import HOSTILE, LEAKED_TOKEN
 from tests.support.model import FIXED, writes
 from tests.support.project import TESTS
@@ -27,6 +29,12 @@ def number(file, side, line):
     return file.locator(f"td.{side}").get_by_text(str(line), exact=True)
 
 
+def follow(page, link, address):
+    """Click a link, and wait until the next page's scripts have run."""
+    page.get_by_role("link", name=re.compile(rf"^\s*{link}")).click()
+    page.wait_for_url(address)
+
+
 def write_comment(page, text):
     expect(page.get_by_label("Comment", exact=True).locator("visible=true")).to_be_focused()
     page.keyboard.insert_text(text)
@@ -41,7 +49,7 @@ def test_comments_survive_a_reload_and_a_moved_branch_and_are_sent_as_one(tasks,
     run = tasks.do("--quick")
     page = browse(tasks)
     page.goto(page.site.run_path(run["run_id"]))
-    page.get_by_role("link", name="Changes", exact=True).click()
+    follow(page, "Changes", "**/review")
     cart, sums = file_named(page, "cart.go"), file_named(page, "calc.py")
     expect(cart.locator("mark")).to_have_text(" + suffix")
 
@@ -154,7 +162,7 @@ def test_a_patch_is_sent_back_from_its_diff_and_then_approved(team, model, brows
     page = browse(team)
     page.goto(f"{page.site.run_path(run_id)}/review")
     look(page, "review-empty")
-    page.get_by_role("link", name="Waits for your approval").click()
+    follow(page, "Waits for your approval", "**/proposals/*/*")
     expect(page.locator(".finding")).to_contain_text("since revised")
     asked = "SELECT 1 FROM approvals WHERE status = 'requested' AND revision = 3"
     number(page, "new", 2).click()
@@ -164,9 +172,10 @@ def test_a_patch_is_sent_back_from_its_diff_and_then_approved(team, model, brows
     page.get_by_role("button", name="Deny, and send these").click()
     expect(page.locator("#toasts")).to_contain_text("Denied. The run goes on.")
     until(lambda: team.query(f"{asked} AND (SELECT status FROM runs) = 'failed'"), "the team to ask again")
+    until(lambda: not is_locked(ProjectFolder(team.folder, team.database).run_lock(run_id)), "it to stop")
     assert "+ vague\n\nBe clear." in team.asked("implementer")[-1].prompt
     page.reload()
-    page.get_by_role("link", name="Waits for your approval").click()
+    follow(page, "Waits for your approval", "**/proposals/*/*")
     expect(page.locator(".added .source")).to_have_text(["keep", "clear"])
     page.get_by_role("button", name="Approve").click()
     expect(page.locator("#run-status")).to_have_text("succeeded")
