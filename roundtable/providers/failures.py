@@ -85,7 +85,7 @@ _OVERFLOW = re.compile(
 _UNAVAILABLE = re.compile(
     r"\bE(CONN\w+|NOTFOUND|AI_AGAIN|TIMEDOUT|(HOST|NET)(UNREACH|DOWN))\b|connect|network|socket|\b(dns|tls|ssl)\b"
     r"|resolve host|name resolution|fetch failed|sending request|timed? ?out|unreachable|cannot reach|offline"
-    r"|unavailable|overload|capacity|high demand|server[ _]error|api[ _]error|bad gateway|rate.?limit"
+    r"|unavailable|overload|capacity|high demand|server[ _]error|api[ _]?error|bad gateway|rate.?limit"
     r"|too many requests|try again|retry|stream (ended|closed|error)|\b(429|50[0234]|529)\b",
     re.IGNORECASE,
 )

@@ -108,9 +108,12 @@ class Stream:
         self.awaits_server = False  # set by a backend that can tell that its server has not responded yet
         self.on_answer: Callable[[], None] | None = None  # called once, when the model is seen to be at work
         self.interrupted = threading.Event()  # set when the user has a message that cannot wait
+        # Set by a backend while its agent can take messages in mid-turn. It is then not interrupted for them.
+        self.steer: Callable[[Steering], None] | None = None
         # Returns the messages behind `interrupted`, or None if only a new prompt can deliver them.
         self.take_steering: Callable[[], Steering | None] = lambda: None
         self.estimated_input = Tokens()  # a backend's own estimate, used until the provider reports usage
+        self.is_estimate = False  # set by a backend whose reported usage is partly its own guess
         self.complete = False  # the whole reply has arrived, so stopping at a cap would save nothing
 
     @property
@@ -199,7 +202,7 @@ class Stream:
         if self._cancelled.is_set():
             raise ProviderError("stopped", "the run was interrupted")
         if self.interrupted.is_set() and not self.complete:
-            raise InterruptedForMessage
+            self._steer_or_interrupt()
         if self.on_answer and (self._reported or self.tools):
             on_answer, self.on_answer = self.on_answer, None
             on_answer()
@@ -208,6 +211,15 @@ class Stream:
             raise ProviderError("stopped", "stopped in mid-call at max_seconds")
         if not self.complete and self._cover and self.allowance.share:
             self._cover(self.usage(None))
+
+    def _steer_or_interrupt(self) -> None:
+        if not self.steer:
+            raise InterruptedForMessage
+        self.interrupted.clear()
+        if not (steering := self.take_steering()):
+            raise InterruptedForMessage
+        if steering.text:
+            self.steer(steering)
 
     def check(self) -> None:
         """Raise `ProviderError` if the call must stop: on a cancel, at its timeout, or at a budget cap."""
@@ -253,7 +265,7 @@ class Stream:
             tokens[model] = counts._replace(output=counts.output + self._unreported_chars // CHARS_PER_TOKEN)
         if self._turn.provider.has_tools and self.model and list(tokens) == [""]:
             tokens = {self.model: tokens[""]}  # a CLI may have chosen the model itself
-        return priced_usage(self._turn, tokens, is_estimate, self.own_cost_usd)
+        return priced_usage(self._turn, tokens, is_estimate or self.is_estimate, self.own_cost_usd)
 
 
 def _require_text(reported: object) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support import acp
 from tests.support.cluster import a_cluster
 from tests.support.model import ACCEPT, FIXED, Error, Reply
 from tests.support.project import BROKEN, QUICK_TEST
@@ -248,3 +249,20 @@ def test_an_engineer_runs_the_detected_tests_in_their_environment(project):
     project.set(test_command=None, env={"COLOUR": "blue"})
     project.seat_script("engineer", f"{FIX}; python -m pytest -q > seen.txt; echo Done.")
     assert "3 passed" in project.git("show", f"{project.run()['branch']}:seen.txt")
+
+
+@pytest.mark.parametrize("habit", ["steers", "declines"])
+def test_an_acp_agent_is_steered_or_else_interrupted_and_keeps_its_edits(project, model, habit):
+    project.config["providers"]["mine"] = acp.acp_provider(model, habit)
+    project.config["agents"]["engineer"] = {"provider": "mine", "retries": 0}
+    hold = model.hold(acp.runs("true"))
+    model.script("engineer", acp.writes("half.txt", "half"), hold, acp.writes("calc.py", FIXED), "Done.")
+    running = project.start()
+    hold.wait()
+    until(lambda: "Let me" in project.peek("engineer"), "the turn's progress to be known")
+    say(project, "--to", "engineer", "--now", HINT)
+    hold.released.set()
+    result = running.finish(0)
+    assert project.changed_on(result["branch"]) == ["calc.py", "half.txt"]
+    assert attempts(project, "engineer") == (["done"] if habit == "steers" else ["interrupted", "done"])
+    assert HINT in model.prompts("engineer")[-1]

@@ -38,6 +38,7 @@ WATCHED = {
     "git": "patches/diffs patches/hunks",
     "replies": "structured */replies debate/voting",
     "streams": "providers/cli/* providers/process providers/stream",
+    "acp": "providers/acp/* providers/stream",
     "resets": "providers/failures",
     "proxy": "sandbox/proxy sandbox/hosts",
     "frames": "sandbox/multiplexer sandbox/relay_client",

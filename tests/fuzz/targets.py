@@ -324,6 +324,60 @@ def streams(folder):
     return seeds, check
 
 
+def acp_messages(folder):
+    """An ACP agent's lines, each passed on as the SDK and the conversation would."""
+    import acp
+
+    from roundtable.providers.acp import channel, client, errors
+
+    provider = Provider(type="acp", agent="copilot")
+    turn = Turn(
+        provider_name="p", provider=provider, agent=Agent(provider="p"), env=ENV, model="m", mode="read"
+    )
+
+    def check(data):
+        stream = Stream(turn, Allowance(), threading.Event())
+        call = cli_for(provider)(LaunchEnv(turn, ENV, folder, None), folder, stream, None)
+        seat = client.SeatClient(call, None)
+        for message in filter(None, map(channel.parse_message, data.splitlines())):
+            match message:
+                case {"error": dict(error)}:
+                    error = acp.RequestError(error.get("code"), error.get("message"), error.get("data"))
+                    call.failure(errors.cli_error(error)).failure.model_dump_json()
+                case {"result": {"usage": dict(usage)}}:
+                    seat.meter.on_turn_usage(usage)
+                case {"params": params}:
+                    with contextlib.suppress(ValidationError, failures.ProviderError):
+                        seat.on_update(acp.schema.SessionNotification.model_validate(params).update)
+        assert 0 <= (stream.usage(None).cost_usd or 0) < math.inf
+        stream.text.encode()
+        for tool in stream.tools:
+            tool.model_dump_json()
+
+    text, usage = {"type": "text", "text": "Hello."}, {"totalTokens": 9, "inputTokens": 7, "outputTokens": 2}
+    updates = {
+        "agent_message_chunk": {"content": text, "_meta": {"usage": usage}},
+        "tool_call": {"toolCallId": "1", "title": "Read", "rawInput": {"path": "a"}, "status": "completed"},
+        "tool_call_update": {"toolCallId": "2", "status": "failed", "rawOutput": {"content": [text]}},
+        "usage_update": {"used": 5, "size": 9, "cost": {"amount": 0.5, "currency": "USD"}},
+    }
+    messages = [
+        *(
+            {"params": {"sessionId": "s", "update": {"sessionUpdate": kind} | updates[kind]}}
+            for kind in updates
+        ),
+        {"result": {"stopReason": "end_turn", "usage": usage}},
+        {
+            "error": {
+                "code": -32603,
+                "message": "Internal error",
+                "data": {"details": "401 Incorrect API key"},
+            }
+        },
+    ]
+    return [json.dumps({"jsonrpc": "2.0"} | each) for each in messages], check
+
+
 def resets(_):
     def check(data):
         header, _, message = text_of(data).partition("\n")
@@ -484,6 +538,7 @@ TARGETS = {
     "git": against_git,
     "replies": replies,
     "streams": streams,
+    "acp": acp_messages,
     "resets": resets,
     "proxy": proxy,
     "frames": frames,

@@ -30,8 +30,8 @@ from roundtable.executors.ray.messages import (
 from roundtable.journal.budget import MAX_LOST
 from roundtable.journal.journal import fingerprint
 from roundtable.journal.records import Usage
-from roundtable.providers.failures import CutShort, ProviderError
-from roundtable.providers.stream import Outcome, Stream
+from roundtable.providers.failures import CutShort, InterruptedForMessage, ProviderError
+from roundtable.providers.stream import Outcome, Steering, Stream
 from roundtable.providers.turn import Turn
 from roundtable.sandbox import SandboxConfig
 from roundtable.workspace import left_out, unfinished
@@ -61,9 +61,24 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
     builder = place and _JobBuilder(place.workspace, job_config, redact, place.commit, base, edits)
     job = builder.job(work) if builder else Job(config=cluster.job_config, work=work)
 
+    steerings: list[Steering] = []
+    marked = 0
+
+    def steer(steering: Steering) -> None:
+        steerings.append(steering)
+        handle.actor.steer.remote(steering.text)
+
+    def mark_read(count: int) -> None:
+        nonlocal marked
+        for steering in steerings[marked:count]:
+            steering.mark_read()
+        marked = count
+
     def follow(progress: Progress) -> None:
         stream.set_text(progress.text and f"{progress.text}\n")
         stream.remote_usage = progress.usage
+        stream.steer = steer if progress.can_be_steered else None
+        mark_read(progress.steerings_read)
 
     stream.remote_usage = Usage(cost_usd=0)  # nothing is spent until a node starts the job
     resources = TURN_RESOURCES | turn.provider.resources
@@ -83,6 +98,7 @@ def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> No
             if not (final_result := handle.stop()) or _apply_result(final_result, turn, stream, outcome):
                 raise
             return  # the reply was complete before the job stopped, so keep it
+    mark_read(result.value["steerings_read"])
     if failure := _apply_result(result, turn, stream, outcome):
         raise failure
 
@@ -107,6 +123,8 @@ def _apply_result(result: Result, turn: Turn, stream: Stream, outcome: Outcome) 
             outcome.commit = place.workspace.keep(commit)
     if not answered.failure:
         return None
+    if answered.was_interrupted:
+        return InterruptedForMessage()
     return (CutShort if answered.is_cut_short else ProviderError).from_failure(answered.failure)
 
 

@@ -142,6 +142,8 @@ class Progress(Message):
 
     text: str = ""
     usage: Usage | None = None
+    can_be_steered: bool = False
+    steerings_read: int = 0  # how many of those sent the agent has taken
 
 
 class Result(Message):
@@ -161,5 +163,7 @@ class Answered(Message):
     outcome: dict[str, Any]
     usage: Usage
     failure: Failure | None
+    was_interrupted: bool = False  # the agent would not be steered
+    steerings_read: int = 0  # as in `Progress`
     is_cut_short: bool
     left_out: dict[str, str] = {}  # the text of each file of `Outcome.left_out`, without the node's secrets

@@ -32,9 +32,9 @@ from roundtable.executors.ray.repo_cache import RepoCache
 from roundtable.executors.set_up import ensure_set_up
 from roundtable.journal.journal import fingerprint
 from roundtable.providers import readiness
-from roundtable.providers.failures import CutShort, ProviderError
+from roundtable.providers.failures import CutShort, InterruptedForMessage, ProviderError
 from roundtable.providers.live import live_text
-from roundtable.providers.stream import Outcome, Stream
+from roundtable.providers.stream import Outcome, Steering, Stream
 from roundtable.providers.turn import McpServer, NamedAgent, Place, Turn
 from roundtable.sandbox import SandboxConfig
 from roundtable.workspace import unfinished
@@ -50,6 +50,8 @@ class NodeJob:
         self._commit = job.base.commit if job.base else ""
         self._stream: Stream | None = None
         self._warnings: list[str] = []
+        self._steerings: list[str] = []
+        self._steerings_taken = self._steerings_read = 0
 
     def cache_state(self, node: str) -> CacheState:
         """Return what this node, whose address is `node`, already has for the job."""
@@ -60,7 +62,27 @@ class NodeJob:
     def progress(self) -> Progress:
         if not self._stream:
             return Progress()
-        return Progress(text=live_text(self._stream, self.machine.redact), usage=self._stream.usage(None))
+        return Progress(
+            text=live_text(self._stream, self.machine.redact),
+            usage=self._stream.usage(None),
+            can_be_steered=self._stream.steer is not None,
+            steerings_read=self._steerings_read,
+        )
+
+    def steer(self, text: str) -> None:
+        """Pass the user's messages to the turn that is under way."""
+        assert self._stream
+        self._steerings.append(text)
+        self._stream.interrupted.set()
+
+    def _take_steering(self) -> Steering:
+        texts = self._steerings[self._steerings_taken :]
+        self._steerings_taken += len(texts)
+
+        def mark_read() -> None:
+            self._steerings_read += len(texts)
+
+        return Steering("\n".join(texts), mark_read)
 
     def work(self, payload: Payload) -> Result:
         """Store the payload, do the job and return its result."""
@@ -142,6 +164,7 @@ class NodeJob:
         if editing:
             self._receive_edits(editing.work, work.earlier_edits)
         self._stream = stream = Stream(turn, work.allowance, self.stopping)
+        stream.take_steering = self._take_steering
         try:
             local.answer(turn, stream, outcome, self.machine.redact)
         except ProviderError as failure:
@@ -162,6 +185,8 @@ class NodeJob:
             outcome=outcome.model_dump(warnings=False),
             usage=stream.usage(error),
             failure=error and error.failure,
+            was_interrupted=isinstance(error, InterruptedForMessage),
+            steerings_read=self._steerings_read,
             is_cut_short=isinstance(error, CutShort),
             left_out={
                 path: self.machine.redact(Path(kept).read_bytes().decode())

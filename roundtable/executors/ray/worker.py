@@ -48,6 +48,10 @@ class Worker:
         self._thread.join(POLL_S)
         return self._result or self._job.progress()
 
+    def steer(self, text: str) -> None:
+        """Pass the user's messages to the agent in mid-turn."""
+        self._job.steer(text)
+
     def _work(self, payload: Payload) -> None:
         try:
             result = self._job.work(payload)

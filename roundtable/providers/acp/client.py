@@ -1,5 +1,6 @@
 """Our side of the protocol: what an agent sends during its turn becomes the reply, previews and usage."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable
@@ -11,6 +12,8 @@ from roundtable.providers.acp.agent import AcpAgent
 from roundtable.providers.acp.permissions import ToolUse, is_allowed, option_for
 from roundtable.providers.acp.usage import Meter
 from roundtable.providers.failures import ProviderError
+
+_RETRY = re.compile(r"\[Retry \d+/\d+\]")  # a notice that Gemini CLI sends as a thought
 
 ToolReport = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
@@ -34,6 +37,7 @@ class SeatClient:
     def begin_turn(self) -> None:
         self.is_in_turn, self.stopped_at_refusal = True, False
         self._is_in_message = self._is_in_response = False
+        self.meter.begin_turn()
 
     async def session_update(self, session_id: str, update: object, **_: Any) -> None:
         if self.is_in_turn and session_id == self.session_id:  # another id is a subagent's
@@ -64,11 +68,14 @@ class SeatClient:
                     self._on_text(text, update.message_id)
                 if isinstance(usage := (update.field_meta or {}).get("usage"), dict):  # from Qwen Code
                     self.meter.on_request_usage(usage)
-            case schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)):
+            case schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)) if not _RETRY.match(
+                text
+            ):
                 self._on_model_output(text)
                 self._stream.add_thinking(text)
             case schema.ToolCallStart() | schema.ToolCallProgress():
-                self._on_tool(update)
+                with contextlib.suppress(RecursionError):  # its input or output is nested too deeply to show
+                    self._on_tool(update)
             case schema.UsageUpdate():
                 self.meter.on_context(update)
             case schema.SessionUpdateTokenUsage():

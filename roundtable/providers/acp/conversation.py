@@ -86,6 +86,9 @@ class Conversation:
         session = await self._open_session(greeting.agent_capabilities or schema.AgentCapabilities())
         await configure(self._agent, self._call, self._session_id, session)
         await self._until_quiet()
+        match greeting.field_meta:
+            case {"steering": {"supported": True}}:
+                self._stream.steer = self._begin_steering
         stop_reason = await self._prompt(self._call.prompt)
         # Some agents end their turn when a tool is refused. Each refusal has counted against `max_turns`.
         while (
@@ -146,6 +149,8 @@ class Conversation:
     def _error_for(self, stop_reason: str) -> CliError | None:
         if self._client.error_text:
             return CliError(self._client.error_text)
+        if stop_reason == "end_turn" and not self._stream.has_begun:  # how some agents report any failure
+            return CliError("it ended its turn with no word from its model, which may be unavailable")
         return {
             "max_tokens": CUT_OFF,
             "max_turn_requests": CliError(
@@ -185,28 +190,15 @@ class Conversation:
         self._failure = self._failure or failure
 
     def _check(self) -> None:
-        """Raise `ProviderError` if the call must stop. A message from the user stops it unless it steers."""
+        """Raise `ProviderError` if the call must stop."""
         if not self._greeting and awake_time() - self._began > HANDSHAKE_TIMEOUT_S:
             name = self._call.turn.provider.cli_name
             problem = f"{name} did not answer `initialize` within {HANDSHAKE_TIMEOUT_S} s{self._printed}"
             raise ProviderError("timeout", problem, advice=_CHECK_THE_COMMAND, may_be_outage=False)
-        try:
-            self._stream.check()
-        except InterruptedForMessage:
-            if not (self._client.is_in_turn and self._offers_steering):
-                raise
-            self._stream.interrupted.clear()
-            if not (steering := self._stream.take_steering()):
-                raise
-            if steering.text:
-                self._steerings.append(asyncio.create_task(self._steer(steering)))
+        self._stream.check()
 
-    @property
-    def _offers_steering(self) -> bool:
-        match self._greeting and self._greeting.field_meta:
-            case {"steering": {"supported": True}}:
-                return True
-        return False
+    def _begin_steering(self, steering: Steering) -> None:
+        self._steerings.append(asyncio.create_task(self._steer(steering)))
 
     async def _steer(self, steering: Steering) -> None:
         """Put the user's messages into the turn. If the agent does not take them, interrupt it instead."""

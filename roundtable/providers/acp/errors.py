@@ -1,6 +1,6 @@
 """Turns the error with which an ACP agent answers a request into a CLI's error."""
 
-import json
+import pprint
 import re
 
 from acp import RequestError
@@ -20,7 +20,7 @@ def cli_error(error: RequestError) -> CliError:
     data, code = error.data, error.code if isinstance(error.code, int) else 0
     if isinstance(data, dict):
         data = data.get("details") or data.get("message") or data
-    details = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False) if data else ""
+    details = data if isinstance(data, str) else pprint.pformat(data, depth=4, width=4000) if data else ""
     message = str(error) if details in str(error) else f"{error}: {details}"
     message = well_formed(message.removeprefix("Internal error: ")[:4000])
     if code == _AUTH_REQUIRED and _LOGIN_WORDS.search(message):

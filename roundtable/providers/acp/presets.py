@@ -118,6 +118,7 @@ class Pi(AcpAgent):
     host_only_pattern = "PI_CODING_AGENT_DIR"
     hosts = (*_VENDORS, "chatgpt.com", "auth.openai.com", "platform.claude.com")
     hook_files = (".pi",)
+    notice_pattern = r"Retrying( \(attempt |\.\.\.)|Retry finished, resuming"
 
 
 PRESETS: dict[str, type[AcpAgent]] = {

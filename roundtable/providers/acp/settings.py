@@ -37,7 +37,9 @@ async def configure(agent: Agent, call: AcpAgent, session_id: str, session: Open
     if (option := _option(session, "model")) and not (turn.model and call.model_flag):
         if choice := _choice(option, [turn.model or option.current_value]):
             await choose(option, choice.value)
-            is_plain = re.fullmatch(r"[\w./:@-]+", choice.value)  # or it is a key that only the agent knows
+            is_plain = re.fullmatch(
+                r"[^\W_][\w./:@-]*", choice.value
+            )  # or it is a key that only the agent knows
             call.stream.model = choice.value if is_plain else choice.name
         elif turn.model:
             advice = f"Use one of: {listing([each.value for each in _choices(option)], 20)}"

@@ -33,7 +33,11 @@ class Meter:
         self._call, self._stream = call, call.stream
         self._context = prompt_tokens(call.turn)  # the size of the model's next request
         self._sent = 0  # how much of that an earlier request has held
+        self._requests = self._reported_context = 0
         self._reports_requests = self._reports_totals = False
+
+    def begin_turn(self) -> None:
+        self._requests = 0
 
     def add_to_context(self, chars: int) -> None:
         self._context += chars // CHARS_PER_TOKEN
@@ -42,7 +46,7 @@ class Meter:
         """Estimate one more request to the model. What an earlier one held counts as read from a cache."""
         request = Tokens(input=max(self._context - self._sent, 0), cache_reads=min(self._sent, self._context))
         self._stream.estimated_input = total([self._stream.estimated_input, request])
-        self._sent = self._context
+        self._sent, self._requests = self._context, self._requests + 1
 
     def on_request_usage(self, usage: Mapping[str, Any], model: str = "") -> None:
         """Add the tokens of one request."""
@@ -51,7 +55,10 @@ class Meter:
 
     def on_context(self, update: UsageUpdate) -> None:
         """Take the size of the context, and the session's cost and tokens so far if they are given."""
-        self._context = update.used or self._context
+        if self._sent and (unseen := update.used - self._context) > 0:  # such as its own instructions
+            self._stream.estimated_input = total([self._stream.estimated_input, Tokens(input=unseen)])
+            self._sent += unseen
+        self._context, self._reported_context = update.used or self._context, update.used
         if update.cumulative_usage and not self._reports_requests:
             self._set_session_totals(tokens_in(update.cumulative_usage.model_dump(by_alias=True)))
         # An agent says 0 for a model whose price it does not know.
@@ -65,7 +72,11 @@ class Meter:
         if self._call.totals_cover_session:
             self._set_session_totals(tokens_in(usage))
         elif not self._reports_totals:
-            self._stream.add_usage(tokens_in(usage))
+            tokens = tokens_in(usage)
+            # Several requests hold more than the context does, so these are the tokens of the last one alone.
+            if self._requests > 1 and tokens.input + tokens.cache_reads <= self._reported_context:
+                tokens, self._stream.is_estimate = total([tokens] * self._requests), True
+            self._stream.add_usage(tokens)
 
     def _set_session_totals(self, totals: Tokens) -> None:
         self._reports_totals = True

@@ -134,6 +134,7 @@ def test_each_way_of_counting_gives_the_same_tokens(usage, tokens):
     ("reply", "kind", "outage"),
     [
         (Error(503), "transient", "provider_down"),
+        ("", "transient", "provider_down"),
         (Error(401), "no_login", "login_expired"),
         (Error(429, "You exceeded your current quota"), "usage_limit", None),
         (Error(400, "The prompt is too long"), "rejected", None),

@@ -18,7 +18,7 @@ NAME = "localhost/test-agents"
 
 @functools.cache
 def agents_image(engine):
-    """Debian with Node, ripgrep and the five CLIs. Returns its name."""
+    """Debian with Node, ripgrep and the agent CLIs. Returns its name."""
     assert INSTALLED.exists(), "run scripts/install-clis"
     (context := engine.folder / "agents").mkdir()
     (context / "place").touch()

@@ -1,12 +1,15 @@
 """Real agents through ACP, against the model on loopback."""
 
 import contextlib
+import json
+import re
 
 import pytest
 
 from tests.providers.real_clis.acp_programs import ACP_PROGRAMS, Qwen, install_acp
 from tests.providers.real_clis.image import agents_image
 from tests.providers.real_clis.mcp_server import ANSWER, TOOL, PingServer
+from tests.providers.real_clis.programs import call
 from tests.providers.real_clis.seat import Seat, in_order
 from tests.support.model import Error
 from tests.support.team import Team
@@ -75,28 +78,34 @@ def test_it_goes_on_with_its_session_and_is_charged_for_the_new_turn_alone(agent
 
 
 @agents()
-@pytest.mark.parametrize(("status", "outage"), [(401, "login_expired"), (503, "provider_down")])
-def test_a_failure_of_its_model_server_is_an_outage(agent, status, outage):
-    agent.script(Error(status))
+@pytest.mark.parametrize(
+    ("error", "outage"), [(Error(401, "Incorrect API key"), "login_expired"), (Error(503), "provider_down")]
+)
+def test_a_failure_of_its_model_server_is_an_outage(agent, error, outage):
+    agent.script(error)
     asked = agent.ask(agent={"timeout_s": 30})
     assert (asked.failure.outage, asked.tokens) == (outage, (0, 0, 0)), asked.failure
 
 
+def record_a_memory(request):
+    name = re.search(r"mcp__table__memory_record\w*", json.dumps(request.body))[0]  # it may end in a hash
+    return call(name, scope="repo", kind="fact", title="Colour", body_md="Purple.")
+
+
 @pytest.mark.slow
-def test_qwen_code_works_in_a_team_in_a_container(tmp_path, model, podman):
+def test_qwen_code_works_in_a_team_in_a_container(tmp_path, model, either_engine):
     with contextlib.closing(Team(tmp_path, model)) as team:
         qwen = Qwen(model.address, team.repo)
-        team.env |= podman.env | qwen.variables()
-        team.config["sandbox"] = {"kind": "container", "image": agents_image(podman)}
+        team.env |= either_engine.env | qwen.variables()
+        team.config["sandbox"] = {"kind": "container", "image": agents_image(either_engine)}
         team.config["agents"]["implementers"] = {"adapter": "qwen", "count": 1, "retries": 0}
-        note = qwen.mcp(
-            "table", "memory_record", scope="repo", kind="fact", title="Colour", body_md="Purple."
+        script = in_order(qwen, [record_a_memory, qwen.shell("ls /opt/clis > one.txt"), "Done."])
+        model.script(
+            "implementer", lambda request: reply(request) if callable(reply := script(request)) else reply
         )
-        script = in_order(qwen, [note, qwen.shell("ls /opt/clis > one.txt"), "Done."])
-        model.script("implementer", script)
 
         result = team.go()
 
         assert "node_modules" in team.git("show", f"{result['branch']}:one.txt")  # only the image has that
         assert len(team.events("memory.recorded")) == 1
-    assert podman.containers() == []
+    assert either_engine.containers() == []
