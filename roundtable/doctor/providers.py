@@ -71,7 +71,7 @@ def _examine_cli(name: str, provider: Provider, env: Mapping[str, str], sandbox:
             name, "problem", f"it does not run: {result.first_line}", cli.install_hint, installed=True
         )
     number = re.search(r"\d+(\.\d+)+\S*", result.first_line)
-    version = number[0] if number else result.first_line
+    version = number[0].rstrip(".") if number else result.first_line
     logged_in = cli.has_login(seat_env) if sandbox.is_host else _has_sandbox_login(provider, env, sandbox)
     if logged_in is None and cli.login_check and (sandbox.is_host or login):
         status = ask(*cli.login_check).status

@@ -16,7 +16,7 @@ _VENDORS = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapi
 class Copilot(AcpAgent):
     """GitHub Copilot CLI. It does not get GH_TOKEN or GITHUB_TOKEN, which may give access to repositories."""
 
-    install_hint = "run `npm install -g @github/copilot`"
+    install_hint = "npm install -g @github/copilot"
     login_hint = "run `copilot login`"
     login_mark = (".copilot/config.json", r'(?i)"logged_?in_?users":\s*\[\s*\{')
     token_variable = "COPILOT_GITHUB_TOKEN"
@@ -48,7 +48,7 @@ class Cursor(AcpAgent):
 class Qwen(AcpAgent):
     """Qwen Code. It has no login but a key."""
 
-    install_hint = "run `npm install -g @qwen-code/qwen-code`"
+    install_hint = "npm install -g @qwen-code/qwen-code"
     login_hint = "run `qwen` and then /auth, or export OPENAI_API_KEY, OPENAI_BASE_URL and OPENAI_MODEL"
     login_mark = (".qwen/settings.json", '"selectedType"')
     separate_login = Login((), ".qwen/settings.json", hint="Type /auth and give your key, and then /quit.")
@@ -85,7 +85,7 @@ class Goose(AcpAgent):
 class Kimi(AcpAgent):
     """Kimi Code CLI."""
 
-    install_hint = "run `npm install -g @moonshot-ai/kimi-code`"
+    install_hint = "npm install -g @moonshot-ai/kimi-code"
     login_hint = "run `kimi login`"
     login_mark = (".kimi-code/config.toml", r"\[providers\.")
     settings_pattern = r"KIMI_(CODE_HOME|MODEL_\w+)"
@@ -109,7 +109,7 @@ class Droid(AcpAgent):
 class Pi(AcpAgent):
     """Pi, through the adapter pi-acp. It never asks for permission."""
 
-    install_hint = "run `npm install -g @earendil-works/pi-coding-agent pi-acp`"
+    install_hint = "npm install -g @earendil-works/pi-coding-agent pi-acp"
     login_hint = "run `pi` and then /login"
     login_mark = (".pi/agent/auth.json", '"type"')
     separate_login = Login(("--terminal-login",), ".pi/agent/auth.json", hint="Type /login, and then /quit.")
