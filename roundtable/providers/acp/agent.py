@@ -23,6 +23,7 @@ class AcpAgent(AgentCli):
     # A file in the home folder, and a regular expression that is found in it after a login.
     login_mark: ClassVar[tuple[str, str] | None] = None
     own_keys_pattern: ClassVar[str] = ""  # keys that are set only for this agent, so need no `use_api_key`
+    variables: ClassVar[Mapping[str, str]] = {}  # set for every call
     model_flag: ClassVar[str] = ""  # the flag that chooses its model, if a session cannot choose any model
     totals_cover_session: ClassVar[bool] = False  # the tokens that end a turn include the earlier turns'
     # Regular expressions for the notices and the errors that it sends as if they were the model's words.
@@ -66,6 +67,7 @@ class AcpAgent(AgentCli):
         from roundtable.providers.acp.conversation import converse
 
         self.env |= {"ROUNDTABLE_MODE": self.turn.mode, "ROUNDTABLE_MODEL": self.turn.model}
+        self.env |= self.variables
         converse(self, self._resumed.id if self._resumed else None)
 
     def run_program(self, stdin: int, on_stdout: Callable[[bytes], None], check: Callable[[], None]) -> Exit:

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 from roundtable.config.provider import Provider
 from roundtable.providers.acp.agent import AcpAgent
@@ -61,6 +62,8 @@ class Qwen(AcpAgent):
         *("token-plan.cn-beijing.maas.aliyuncs.com", "token-plan.ap-southeast-1.maas.aliyuncs.com"),
     )
     hook_files = (".qwen", ".mcp.json", ".env")
+    # Or its turn may begin before it has the table's tools.
+    variables: ClassVar[Mapping[str, str]] = {"QWEN_CODE_LEGACY_MCP_BLOCKING": "1"}
     model_flag = "--model"
 
     @classmethod
