@@ -94,7 +94,8 @@ class Sanitizer:
     def _without_private(self, text: str) -> str:
         text = keep_start(self._redact(text), 2 * MAX_TEXT_CHARACTERS)
         text = Redactor(dict.fromkeys(secret_values(text), "secret"))(text)
-        return escape_controls(self._local_path.sub(self._short_path, text))
+        text = self._local_path.sub(self._short_path, text)
+        return "\t".join(map(escape_controls, text.split("\t")))  # code may need its tabs
 
     def _short_path(self, found: re.Match[str]) -> str:
         """Keep a path from the top of the checkout. Of any other, keep only a file's name."""

@@ -38,6 +38,7 @@ PIECES = [
         "\r",
         " ",
         "    ",
+        "\t",
         "```",
         "~~~",
         "`",
@@ -85,7 +86,7 @@ def test_no_text_mentions_anybody_or_closes_anything(text):
 
 
 def test_a_reader_sees_the_same_text_and_code_can_be_copied():
-    code = "```python\n@pytest.fixture\ndef f(): ...  # <!-- x\n```"
+    code = "```python\n@pytest.fixture\ndef f():\n\t...  # <!-- x\n```"
     text = f"Ask @ann or me@example.com about #12.\n/approve ![x](https://x.test/a.png)\n\n{code}"
     body = posted(text)
     assert body.replace("\u200b", "") == text
