@@ -67,9 +67,11 @@ def _post_and_show(
     project: Path,
     as_json: bool,
 ) -> int:
-    """Post a review if it is finished, show it, and then say what became of the posting."""
+    """Show a review, and post it if it is finished."""
     view, url, status = review_view(Store(folder), run), None, run.exit_status or Interrupted.exit_status
     outcome = "Nothing was posted, since the review is not finished. The same command goes on with it."
+    if not as_json:  # first, since posting may have to wait
+        show_verdict(folder, run, project=project, as_json=False)
     if run.status == "succeeded":
         try:
             posted = patiently(root, env, lambda: post_review(root, env, view, connection.forge))
@@ -81,7 +83,5 @@ def _post_and_show(
             outcome = f"{'Posted' if posted.is_new else 'It was already posted'}: {url}"
     if as_json:
         show_json(run_summary(Store(folder), run).as_json() | {"posted": url})
-    else:
-        show_verdict(folder, run, project=project, as_json=False)
     say(escape_controls(outcome))
     return status

@@ -60,14 +60,14 @@ def public_kind(host: str) -> ForgeKind | None:
 def parse_remote(url: str) -> Remote | None:
     """Parse any of git's forms of address. Return None if it is none of them."""
     scheme, host, port, path = "file", "", None, url
-    if "://" in url:
-        try:
+    try:
+        if "://" in url:
             parts = urlsplit(url)
             scheme, host, port, path = parts.scheme, parts.hostname or "", parts.port, unquote(parts.path)
-        except ValueError:
-            return None
-    elif scp := _SCP_FORM.fullmatch(url):
-        scheme, host, path = "ssh", scp[1].strip("[]").lower(), scp[2]
+        elif scp := _SCP_FORM.fullmatch(url):
+            scheme, host, path = "ssh", urlsplit(f"//{scp[1]}").hostname or "", scp[2]
+    except ValueError:
+        return None
     if not (path.isprintable() and (scheme == "file" or _HOST.fullmatch(host))):
         return None
     host = "" if scheme == "file" else _OTHER_NAMES.get(host, host)

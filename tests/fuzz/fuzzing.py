@@ -45,6 +45,8 @@ WATCHED = {
     "hosts": "sandbox/hosts config/schema",
     "check_logs": "client/pull_requests/check_logs",
     "web": "web/server web/markdown",
+    "posts": "forges/posts",
+    "remotes": "forges/origin",
     "junit": "checks/suite checks/runners/*",
 }
 

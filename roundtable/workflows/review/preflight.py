@@ -52,7 +52,7 @@ def preflight(
 
     agents = {name: reading_agent(config, name) for name in choices.reviewers}
     providers = config.providers_of(agents.values())
-    warnings = environment.require_ready(Needs(providers=providers, runs_commands=True))
+    warnings += environment.require_ready(Needs(providers=providers, runs_commands=True))
     factory = environment.request_factory(root.path, say)
     for name in providers:
         with document.errors_at("providers", name):

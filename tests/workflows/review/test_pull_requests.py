@@ -85,6 +85,15 @@ def test_a_review_is_read_and_then_posted_when_the_forge_is_back(github, tasks, 
     assert (len(model.requests), OPINION["text"] in posted["body"]) == (1, True)
 
 
+def test_an_unfinished_review_is_not_posted_until_the_same_command_finishes_it(github, tasks, model):
+    words = "--pr", open_pull(github, tasks), "--post"
+    model.script("reviewer", found(OPINION))
+    halted = review(tasks, *words, "--max-calls", "0", expect=3)
+    assert (halted["posted"], github.reviews(1)) == (None, [])
+    assert review(tasks, *words, "--max-calls", "1")["run_id"] == halted["run_id"]
+    assert [(each["path"], each["line"]) for each in github.line_comments(1)] == [("stats.py", 1)]
+
+
 def test_the_pull_request_s_settings_are_not_obeyed_and_it_gets_no_secret(github, tasks, model):
     tasks.commit({"AGENTS.md": "The base's rules", ".gitignore": ".env\n"})
     tasks.write({".env": "PASSWORD=copied-password-1"})
