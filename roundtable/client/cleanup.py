@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from roundtable.config.root import Root
 from roundtable.landing.repository import test_workspace_left_by
+from roundtable.sandbox import remove_dead_job_folders
 from roundtable.views.locate import FoundRun, Warn, repository_runs
 from roundtable.workflows import registry
 from roundtable.workflows.base.cleanup import Cleaned
@@ -30,7 +31,11 @@ def clean_repository(root: Root, env: Mapping[str, str], warn: Warn, *, unfinish
 
 
 def clean_runs(runs: Iterable[FoundRun], env: Mapping[str, str], *, unfinished_too: bool) -> Cleaned:
-    """Remove the workspaces of those runs that have finished, after saving any uncommitted edits."""
+    """Remove the workspaces of those runs that have finished, after saving any uncommitted edits.
+
+    The temporary folders of killed containers go too.
+    """
+    remove_dead_job_folders(env)
     total = Cleaned()
     for found in runs:
         folder, run, root = found.store.folder, found.run, found.root

@@ -14,6 +14,7 @@ from roundtable.config.sections import Section, invalid
 from roundtable.core.errors import ConfigError
 from roundtable.core.files import write_atomically
 from roundtable.core.text import read_text
+from roundtable.core.user_folders import home_folder
 
 MAX_ROUNDS = 50
 SCHEMA_FILE = "roundtable.schema.json"
@@ -66,7 +67,7 @@ def json_schema() -> str:
 
 def load_settings(env: Mapping[str, str], *, create: bool = True) -> DebateSettings:
     """Read the settings. If the file is missing and `create` is set, write the defaults there if possible."""
-    config_home = env.get("XDG_CONFIG_HOME") or Path(env.get("HOME") or Path.home(), ".config")
+    config_home = env.get("XDG_CONFIG_HOME") or home_folder(env) / ".config"
     path = Path(config_home, "opencode/roundtable.json")
     if not path.exists():
         if create and path.parent.is_dir() and not path.is_symlink():

@@ -18,7 +18,7 @@ from roundtable.config.schema import Price, ProjectFile, RunConfig
 from roundtable.config.sections import UserPath, suggest
 from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import find_secrets
-from roundtable.core.user_folders import user_folder
+from roundtable.core.user_folders import home_folder, user_folder
 
 T = TypeVar("T")
 
@@ -177,7 +177,7 @@ def validated(document: Document, model: type[T], data: Mapping[str, Any]) -> T:
 
 def _path_context(document: Document, env: Mapping[str, str]) -> dict[str, Any]:
     """Return what validators need to resolve paths: the file's folder, and the home folder."""
-    return {"folder": document.path.absolute().parent, "home": env.get("HOME") or Path.home()}
+    return {"folder": document.path.absolute().parent, "home": home_folder(env)}
 
 
 def _validate(document: Document, model: type[T], context: dict[str, Any] | None) -> T:

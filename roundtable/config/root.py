@@ -11,6 +11,7 @@ from roundtable.config.document import Document
 from roundtable.core.errors import ConfigError
 from roundtable.core.files import write_atomically
 from roundtable.core.spelling import real_path
+from roundtable.core.user_folders import home_folder
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
 
@@ -39,8 +40,7 @@ class Root:
         database = named if named and isinstance(named, str) else DEFAULT_DATABASE
         if "${" in database:
             raise ConfigError(document.message_at(("storage", "sqlite_path"), "export its variable"))
-        home = env.get("HOME") or Path.home()
-        database = f"{home}{database[1:]}" if database[:2] == "~/" else database
+        database = f"{home_folder(env)}{database[1:]}" if database[:2] == "~/" else database
         return cls(path, Path(os.path.realpath(path / database)))  # `resolve` raises at a loop of symlinks
 
     def as_text(self) -> list[str]:

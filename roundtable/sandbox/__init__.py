@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import cast
 
 from roundtable.config import placement
-from roundtable.core.user_folders import user_folder
 from roundtable.sandbox.config import DEFAULT_IMAGE, Access, Kind, SandboxConfig
 from roundtable.sandbox.discovery import Found, find_engine
-from roundtable.sandbox.job_folders import scratch_folder
+from roundtable.sandbox.job_folders import place_for_containers, remove_dead_job_folders, scratch_folder
 from roundtable.sandbox.session import SandboxBackend, SandboxSession
 from roundtable.sandbox.tool_homes import find_tool_homes
 from roundtable.store.project_folder import ProjectFolder
@@ -25,6 +24,7 @@ __all__ = [
     "SandboxSession",
     "check_sandbox",
     "open_sandbox",
+    "remove_dead_job_folders",
     "require_sandbox",
     "sandbox_config",
     "scratch_folder",
@@ -55,8 +55,7 @@ def sandbox_config(
         store=hashlib.sha256(os.fsencode(folder.database.resolve())).hexdigest()[:16],
         project_folder=folder.path,
         owner_lock=folder.owner_lock,
-        # Not in the temporary folder: an engine in a virtual machine may mount only the home folder.
-        job_folders=(user_folder("state", env) / "jobs").resolve() if kind == "container" else None,
+        job_folders=place_for_containers(env) if kind == "container" else None,
         private=(folder.path, *([Path(env["HOME"])] if env.get("HOME") else [])),
         tool_homes=find_tool_homes(env) if kind == "bubblewrap" else {},
         proxies={use: value for use, value in proxies.items() if value},

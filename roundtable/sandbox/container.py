@@ -34,16 +34,19 @@ _LOCALE = re.compile(r"LANG|LANGUAGE|LC_\w+")
 
 
 def require_ready(sandbox: SandboxConfig) -> None:
-    """Raise a `ConfigError` unless the engine is running, has the image and can set limits."""
-    with connected(sandbox) as engine:
-        try:
-            with engine.translating_errors():
-                engine.reap()
-                engine.require_image()
-                engine.limits()
-        except RoundtableError as error:
-            code = error.code if outage_in(error) else None
-            raise ConfigError(error.cause, fix=error.fix, code=code) from None
+    """Raise a `ConfigError` unless the engine is running and has the image."""
+    with as_config_errors(), connected(sandbox) as engine, engine.translating_errors():
+        engine.reap()
+        engine.require_image()
+
+
+@contextlib.contextmanager
+def as_config_errors() -> Iterator[None]:
+    """Raise the block's errors as `ConfigError`, as a check before a run does. An outage keeps its code."""
+    try:
+        yield
+    except RoundtableError as error:
+        raise ConfigError(error.cause, fix=error.fix, code=error.code if outage_in(error) else None) from None
 
 
 @contextlib.contextmanager

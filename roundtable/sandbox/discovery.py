@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import read_text
+from roundtable.core.user_folders import home_folder
 
 SYSTEM_DOCKER, SYSTEM_PODMAN = Path("/var/run/docker.sock"), Path("/run/podman/podman.sock")
 _MAX_FILE_BYTES = 2**20
@@ -39,7 +40,7 @@ def find_engine(env: Mapping[str, str]) -> Found:
     for variable in ("DOCKER_HOST", "CONTAINER_HOST"):
         if address := env.get(variable, "").strip():
             return Found(address, variable)
-    home = Path(env.get("HOME") or Path.home())
+    home = home_folder(env)
     folder = Path(env.get("DOCKER_CONFIG") or home / ".docker")
     contexts, chosen = _contexts(folder), env.get("DOCKER_CONTEXT")
     if chosen and chosen != "default":

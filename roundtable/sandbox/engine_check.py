@@ -7,8 +7,6 @@ in its place, and the tests would then run on none of the project's files.
 import os
 from pathlib import Path
 
-from roundtable.core.errors import ConfigError, RoundtableError
-from roundtable.core.outages import outage_in
 from roundtable.sandbox import container
 from roundtable.sandbox.config import Access, SandboxConfig
 from roundtable.sandbox.engine import connected
@@ -19,18 +17,14 @@ _seen: set[tuple[str | None, Path]] = set()  # by engine, since one command may 
 
 def examine(sandbox: SandboxConfig) -> list[str]:
     """Raise a `ConfigError` unless a container starts and sees its folders. Return warnings about limits."""
-    with connected(sandbox) as engine:
-        try:
-            if (folder := sandbox.project_folder) and (sandbox.engine, folder) not in _seen:
-                nearest = next(filter(Path.is_dir, (folder, *folder.parents)))  # it may not be made yet
-                if not _is_visible(sandbox, nearest):
-                    raise engine.cannot_mount(nearest)
-                _seen.add((sandbox.engine, folder))
-            with engine.translating_errors():
-                return engine.info.warnings(sandbox)
-        except RoundtableError as error:
-            code = error.code if outage_in(error) else None
-            raise ConfigError(error.cause, fix=error.fix, code=code) from None
+    with container.as_config_errors(), connected(sandbox) as engine:
+        if (folder := sandbox.project_folder) and (sandbox.engine, folder) not in _seen:
+            nearest = next(filter(Path.is_dir, (folder, *folder.parents)))  # it may not be made yet
+            if not _is_visible(sandbox, nearest):
+                raise engine.cannot_mount(nearest)
+            _seen.add((sandbox.engine, folder))
+        with engine.translating_errors():
+            return engine.info.warnings(sandbox)
 
 
 def _is_visible(sandbox: SandboxConfig, folder: Path) -> bool:

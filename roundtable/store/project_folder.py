@@ -13,6 +13,7 @@ from typing import Self
 
 from roundtable.core.errors import ConfigError
 from roundtable.core.files import write_atomically
+from roundtable.core.user_folders import user_folder
 from roundtable_supervisor.locks import is_locked, socket_directory
 
 DATABASE_NAME = "roundtable.db"
@@ -113,9 +114,8 @@ class ProjectFolder:
         """
         if not (checkout and self.path.is_relative_to(checkout)):
             return self.path / run_id / "workspace"
-        state = Path(env.get("XDG_STATE_HOME") or Path(env.get("HOME") or Path.home(), ".local/state"))
         project = f"{checkout.name}-{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}"
-        return (state / "roundtable/workspaces" / project / run_id).resolve()
+        return (user_folder("state", env) / "workspaces" / project / run_id).resolve()
 
     def create(self) -> None:
         """Make the folder and hide it from git. Refuse an existing folder that holds someone else's files."""

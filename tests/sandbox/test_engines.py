@@ -9,10 +9,13 @@ from pathlib import Path
 
 import pytest
 import yaml
+from docker.errors import APIError
 from pydantic import ValidationError
 
 from roundtable.config.placement import Sandbox
+from roundtable.core.errors import ConfigError
 from roundtable.sandbox import SandboxConfig
+from roundtable.sandbox.engine import Engine
 from roundtable.sandbox.engine_info import EngineInfo
 from tests.support.model import FIXED
 from tests.support.project import Project
@@ -66,6 +69,21 @@ def test_too_few_cpus_are_refused(value):
         Sandbox(cpus=value)
 
 
+@pytest.mark.parametrize(
+    ("data_folder", "why"),
+    [("/var/snap/docker/common/var-lib-docker", "snap has a /tmp"), ("/var/lib/docker", "virtual machine")],
+)
+def test_dockers_refusal_to_mount_a_folder_is_explained(tmp_path, monkeypatch, data_folder, why):
+    monkeypatch.setattr(Engine, "info", docker_with(DockerRootDir=data_folder))
+    monkeypatch.setattr(Engine, "require_running", lambda _: None)
+    said = f'invalid mount config for type "bind": bind source path does not exist: {tmp_path}'
+    with (
+        pytest.raises(ConfigError, match=f"cannot mount {tmp_path} .*{why}"),
+        Engine(None, SandboxConfig()).translating_errors(),
+    ):
+        raise APIError("create", explanation=said)
+
+
 @pytest.fixture
 def users_project(model):
     """A project whose commands run as an ordinary user."""
@@ -96,6 +114,7 @@ def owners_after_a_run(project, engine):
 @pytest.mark.real_processes
 def test_an_ordinary_user_owns_what_jobs_write_under_roots_engine(users_project, engine):
     engine.admit(UID)
+    users_project.home.chmod(0o555)  # a pipeline whose runs are outside its repository writes nothing there
     result, owners = owners_after_a_run(users_project, engine)
     assert owners == {(UID, UID)}
     assert "cannot set" not in result.stderr

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from roundtable.core.files import write_atomically
 from roundtable.core.folders import remove_tree
+from roundtable.core.user_folders import user_folder
 from roundtable.executors.ray import transfer
 from roundtable.executors.ray.messages import Copy, JobBase, Payload
 from roundtable.workspace.git import Git
@@ -23,8 +24,7 @@ KEEP_PROJECTS_S = 14 * 86400
 
 def node_folder(env: Mapping[str, str]) -> Path:
     """Return the folder in which this node keeps its cache."""
-    cache = Path(env.get("XDG_CACHE_HOME") or Path(env.get("HOME") or Path.home(), ".cache"))
-    return (cache / "roundtable/node").resolve()
+    return (user_folder("cache", env) / "node").resolve()
 
 
 class RepoCache:

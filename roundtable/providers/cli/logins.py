@@ -11,6 +11,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from roundtable.core.user_folders import user_folder
+
 MAX_LOGIN_BYTES = 2**20
 MIN_TOKEN_CHARS = 20
 # This runs inside the sandbox, because a seat may have left symlinks in its home that are unsafe to follow
@@ -55,8 +57,7 @@ class Login(NamedTuple):
 
 def login_folder(cli: str, env: Mapping[str, str]) -> Path:
     """Return the folder that holds a CLI's separate login."""
-    state = Path(env.get("XDG_STATE_HOME") or Path(env.get("HOME") or Path.home(), ".local/state"))
-    return (state / "roundtable/logins" / cli).resolve()
+    return (user_folder("state", env) / "logins" / cli).resolve()
 
 
 def secrets_in(file: Path) -> dict[str, str]:
