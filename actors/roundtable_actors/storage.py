@@ -68,6 +68,10 @@ def _command_class(kind: str) -> type[Command] | None:
     """
     run_kind = kind.partition(".")[0]
     own = [registry.load(run_kind, "commands")] if registry.has(run_kind, "commands") else []
+    if run_kind == "backlog":  # a `start` with no backlog does not import them
+        from roundtable.journal import backlog
+
+        own = [backlog]
     known = _by_kind(
         run_commands,
         step_commands,

@@ -1,7 +1,7 @@
 """The supervision tree: which actors run, with what arguments, and in which order they stop.
 
-Higher stages stop first: the gateway, then runners, then seats, notifiers and the integrator, and the
-writer last.
+Higher stages stop first: the gateway and the backlog, then runners, then seats, notifiers and the integrator,
+and the writer last.
 """
 
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from roundtable.config.root import Root
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rpc import (
+    BACKLOG,
     CLAIMS,
     GATEWAY,
     INTEGRATOR,
@@ -87,8 +88,14 @@ def web(root: Root, endpoints: "Endpoints", env: Mapping[str, str]) -> ChildSpec
     return _child(WEB, "roundtable_actors.web:Web", args)
 
 
-def notifier(spec: "RunSpec", epoch: str, *, is_followed: bool) -> ChildSpec:
-    """Return the actor that sends a notice for each of a run's events from now on."""
+def backlog(root: Root, env: Mapping[str, str]) -> ChildSpec:
+    """Return the actor that takes labelled issues. It stops before the runners, or it would resume them."""
+    args = {"root": root.as_text(), "env": dict(env)}
+    return _child(BACKLOG, "roundtable_actors.backlog:Backlog", args, stage=3)
+
+
+def notifier(spec: "RunSpec", epoch: str, *, is_followed: bool, cursor: int | None = None) -> ChildSpec:
+    """Return the actor that sends a notice for each of a run's events after `cursor`, or from now on."""
     from roundtable.views.events import latest_cursor
     from roundtable.views.store import Store
 
@@ -97,7 +104,7 @@ def notifier(spec: "RunSpec", epoch: str, *, is_followed: bool) -> ChildSpec:
         # In the background, the notifier of the run's last epoch may still be up, and about to exit.
         notifier_name(spec.run_id, "" if is_followed else epoch),
         "roundtable_actors.notifier:NotifierActor",
-        args | {"cursor": latest_cursor(Store(spec.folder)), "is_followed": is_followed},
+        args | {"cursor": cursor or latest_cursor(Store(spec.folder)), "is_followed": is_followed},
         restart="transient",
         shutdown_grace_s=NOTIFIER_GRACE_S,
         stage=1,

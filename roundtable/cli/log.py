@@ -65,6 +65,8 @@ def _line_for(event: events.Event) -> str | None:
             return f"{title(event.name)} was cut off by a crash"
         case events.RunNote():
             return f"{'warning: ' if event.level == 'warning' else ''}{event.text}"
+        case events.BacklogNote():
+            return f"backlog: {event.text}"
         case events.PullRequestChanged():
             return f"pull request {event.number} is {event.state}: {event.url}"
         case events.RoundBegan():

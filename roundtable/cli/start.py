@@ -18,9 +18,13 @@ from roundtable.store.rpc import SUPERVISOR
 @root_option
 @click.option("--interval", type=DURATION, default="1s", show_default=True, help="Between a run's ticks.")
 @click.option("--address", metavar="HOST:PORT", help="In place of mcp.http_address. Port 0 is any free one.")
+@click.option("--trust", is_flag=True, help="Take issues under a config.yaml that came with the repository.")
 @click.option("--on-demand", is_flag=True, hidden=True)  # for `mcp stdio --autostart`
-def start(root: Root, interval: float, address: str | None, on_demand: bool) -> None:
-    """Serve MCP and supervise this root's runs, in the foreground, until Ctrl-C."""
+def start(root: Root, interval: float, address: str | None, trust: bool, on_demand: bool) -> None:
+    """Serve MCP and supervise this root's runs, in the foreground, until Ctrl-C.
+
+    With forge.label set, it also takes each issue that has that label to a pull request.
+    """
     env = environment()
     if not root.folder.owner():
         prefork.launch(prefork.tree.modules_for_daemon(), env)
@@ -33,7 +37,12 @@ def start(root: Root, interval: float, address: str | None, on_demand: bool) -> 
         listen_at = Address.parse(address) if address else None
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--address") from None
-    options = DaemonOptions(tick_s=interval if interval > 0 else 1, address=listen_at, any_port=on_demand)
+    if trust:
+        from roundtable.repo.trust import require_trust
+
+        require_trust(root, env, trust=True)
+    tick_s = interval if interval > 0 else 1
+    options = DaemonOptions(tick_s=tick_s, address=listen_at, any_port=on_demand, takes_issues=not on_demand)
     Daemon(root, env, options, partial(Log, Store.of(root), to_stderr=False)).serve(on_demand=on_demand)
 
 

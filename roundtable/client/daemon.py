@@ -13,7 +13,7 @@ from roundtable.client.interrupts import Interrupts
 from roundtable.client.reconciler import Children, Reconciler
 from roundtable.client.supervisor import NoOwnerYet, SupervisorClient, tree
 from roundtable.config.debate_settings import load_settings
-from roundtable.config.load import load_root_config, secrets_of
+from roundtable.config.load import backlog_label, load_root_config, secrets_of
 from roundtable.config.notify import NotifySetup
 from roundtable.config.root import Root
 from roundtable.config.root_schema import Address
@@ -22,7 +22,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.providers import module_of
 from roundtable.store.database import Watched
 from roundtable.store.project_folder import Owner
-from roundtable.store.rpc import GATEWAY, GATHER_S, notifier_name, runner_name, seat_name
+from roundtable.store.rpc import BACKLOG, GATEWAY, GATHER_S, SUPERVISOR, notifier_name, runner_name, seat_name
 from roundtable.workflows.table.spec import TableSpec
 from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import is_locked, try_lock
@@ -58,6 +58,7 @@ class DaemonOptions:
     any_port: bool = False  # use any free port if the address's own is taken
     http: bool = True
     inherits_runs: bool = True  # resume the debates and teams that an earlier supervisor left unfinished
+    takes_issues: bool = False  # those with `forge.label`, if that is set
 
 
 class Daemon:
@@ -183,13 +184,24 @@ class Daemon:
             load_settings(self._env, create=False)
         except ConfigError as error:
             self.log.say(f"warning: debates are refused until this is fixed: {error}")
+        if self._options.takes_issues:
+            self._start_backlog()
+
+    def _start_backlog(self) -> None:
+        try:
+            label = backlog_label(self._root, self._env)
+        except ConfigError as error:
+            self.log.say(f"warning: no issue is taken: {error}")
+            return
+        if label:
+            self._client.call(SUPERVISOR, "start_children", [vars(tree.backlog(self._root, self._env))])
 
     def _children(self) -> Children:
         """Return the supervised actors. Raises if one that all runs depend on has failed for good."""
         children = self._client.children()
-        of_single_runs = seat_name(""), runner_name(""), notifier_name("")
+        dispensable = seat_name(""), runner_name(""), notifier_name(""), BACKLOG
         for name, child in children.items():
-            if child["state"] == "failed" and not name.startswith(of_single_runs):
+            if child["state"] == "failed" and not name.startswith(dispensable):
                 raise RoundtableError(self._client.describe_crash(CrashReport(**child["last_crash"])))
         return children
 

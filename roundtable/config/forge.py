@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
-from roundtable.config.sections import Count, Seconds, Section, Url, VariableName, invalid
+from roundtable.config.sections import Count, PositiveCount, Seconds, Section, Url, VariableName, invalid
 from roundtable.core.variables import BASIC
 
 ForgeKind = Literal["github", "gitea"]
@@ -63,6 +63,8 @@ class ForgeSettings(Section):
     repository: Annotated[str, AfterValidator(_repository)] | None = None
     token_env: Annotated[VariableName, AfterValidator(_own_variable)] | None = None
     label: Annotated[str, AfterValidator(_label)] | None = None
+    max_at_once: PositiveCount = 2
+    max_per_day: Count = 10
     max_rounds: Count = 5
     poll_s: Seconds = 30
 

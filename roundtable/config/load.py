@@ -108,6 +108,12 @@ def load_forge(file: Path, env: Mapping[str, str]) -> ForgeSettings:
     return _validate(Document(file, env, allow_unset=True, optional=True), _ForgeKeys, None).forge
 
 
+def backlog_label(root: Root, env: Mapping[str, str]) -> str | None:
+    """Return `forge.label`, from the root's config.yaml or else the user's. Only `forge` is checked."""
+    here = load_forge(root.config_file, env)
+    return (here if "label" in here.model_fields_set else load_forge(user_defaults(env), env)).label
+
+
 def _token_names_in(file: Path, env: Mapping[str, str]) -> set[str]:
     """Return the variables that may hold the token of a config.yaml's forge. Every kind of run hides them."""
     with contextlib.suppress(ConfigError, OSError):  # the commands that obey the file report its errors

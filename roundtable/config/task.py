@@ -53,6 +53,7 @@ class TaskChoices(BaseModel):
     given_tests: GivenTests | None = None  # set for the fix of a review
     issue: TaskIssue | None = None
     pull_request: Literal["ready", "draft"] | None = None  # what --pr and --draft have asked for
+    is_unattended: bool = False  # nobody waits for it, so it pauses for an outage
     start_commit: str | None = None  # in place of HEAD
     base_branch: str | None = None  # the branch that it started from, which a pull request would go to
     # Keys of config.yaml, written as they would be there.

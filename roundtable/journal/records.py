@@ -155,7 +155,7 @@ class Run(BaseModel):
     @property
     def is_unattended(self) -> bool:
         """Whether the user has left it to work alone, so that it pauses for an outage instead of failing."""
-        return self.facts.get("team") == "auto"
+        return self.facts.get("team") == "auto" or bool((self.facts.get("task") or {}).get("is_unattended"))
 
     @property
     def is_clock_running(self) -> bool:

@@ -468,6 +468,29 @@ MIGRATIONS = (
         PRIMARY KEY (run_id, number)
     ) STRICT;
 
+    CREATE TABLE backlog (  -- one row for each time that a writer has labelled an issue
+        id INTEGER PRIMARY KEY,
+        repository TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        label TEXT NOT NULL,
+        label_event INTEGER NOT NULL,
+        title TEXT,  -- with `text`, a stranger's issue as it stood then
+        text TEXT,
+        run_id TEXT REFERENCES runs,
+        seen_at REAL NOT NULL,
+        taken_at REAL,
+        is_done INTEGER NOT NULL DEFAULT 0,
+        UNIQUE (repository, number, label_event)
+    ) STRICT;
+    CREATE TABLE backlog_reports (  -- the comments for its issue
+        entry_id INTEGER NOT NULL REFERENCES backlog,
+        subject TEXT NOT NULL,
+        text TEXT NOT NULL,
+        key TEXT NOT NULL,
+        is_posted INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (entry_id, subject)
+    ) STRICT;
+
     -- The verdict, all as JSON.
     ALTER TABLE assignments ADD COLUMN plan TEXT;  -- the task as the chair planned it; never changed
     ALTER TABLE assignments ADD COLUMN attention TEXT;  -- what needs a look in a blocked task

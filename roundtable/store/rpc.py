@@ -20,6 +20,7 @@ CLAIMS = "claims"
 SESSIONS = "sessions"
 INTEGRATOR = "integrator"
 GATEWAY = "gateway"
+BACKLOG = "backlog"
 WEB = "web"
 WEB_COMMAND = "web-command"  # not an actor: the `web` command, which does the actions of the page
 WAIT_FOR_EVENTS = "events.wait"

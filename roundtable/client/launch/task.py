@@ -52,6 +52,7 @@ class TaskRequest(RunChanges):
     setup_command: str | None = None
     include_uncommitted: bool = False
     pull_request: Literal["ready", "draft"] | None = None
+    is_unattended: bool = False  # set by the backlog
     # `client.pull_requests` sets these.
     issue: TaskIssue | None = None
     start_commit: str | None = None  # in place of HEAD
@@ -131,6 +132,7 @@ def choose(
         found_keys=dict(request.forge_keys),
         issue=request.issue,
         pull_request=request.pull_request,
+        is_unattended=request.is_unattended,
         start_commit=request.start_commit,
         base_branch=request.base_branch or current_branch(Git(root.path, env)),
     )

@@ -42,7 +42,9 @@ def project_keys(
         if choices.must_be_sandboxed and not kind:
             raise ConfigError(ONLY_IN_A_SANDBOX, fix="name the nodes' with --sandbox")
         return {"sandbox": sandbox} if sandbox else {}
-    files = files or files_of(root.path, env, committed=not choices.include_uncommitted)
+    files = files or files_of(
+        root.path, env, committed=not choices.include_uncommitted, commit=choices.start_commit
+    )
     if not kind and (choices.is_for_a_team or choices.must_be_sandboxed):
         needs = _needs(root, env, config, choices)
         if not (needs.uses_sandbox or choices.must_be_sandboxed):

@@ -55,6 +55,7 @@ class Look:
     text: str  # for the user
     exit_status: int = 0
     retry_after_s: float | None = None  # set if the forge has said how long to wait
+    outage: RoundtableError | None = None  # why it is paused
 
     @property
     def is_last(self) -> bool:
@@ -106,7 +107,7 @@ def reason_to_wait(error: RoundtableError) -> Look | None:
         return Look("waiting", f"Waiting: {error}", NeedsApproval.exit_status)
     if outage_in(error):
         retry_after_s = error.retry_after_s if isinstance(error, ForgeDown) else None
-        return Look("paused", f"Paused: {error}", error.exit_status, retry_after_s)
+        return Look("paused", f"Paused: {error}", error.exit_status, retry_after_s, error)
     return None
 
 

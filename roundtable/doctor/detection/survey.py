@@ -55,8 +55,8 @@ def survey(given: Tooling, files: Files, env: Mapping[str, str], *, in_container
     )
 
 
-def files_of(folder: Path, env: Mapping[str, str], *, committed: bool) -> Files:
-    """Return a project's files as they are in HEAD or, unless `committed` is set, on disk."""
+def files_of(folder: Path, env: Mapping[str, str], *, committed: bool, commit: str | None = None) -> Files:
+    """Return a project's files as they are in `commit` or HEAD or, unless `committed` is set, on disk."""
     if committed:
-        return CommitFiles(locate(folder, env), Git(folder, env), "HEAD")
+        return CommitFiles(locate(folder, env), Git(folder, env), commit or "HEAD")
     return files_on_disk(folder, env)

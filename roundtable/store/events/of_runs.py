@@ -95,6 +95,13 @@ class RoundEnded(Event):
     outcome: str
 
 
+class BacklogNote(Event):
+    """The backlog of `start` has a message for the user."""
+
+    type = "backlog.note"
+    text: str
+
+
 class MessageSent(Event):
     """The user has sent a message to one seat of a run, or to all of them."""
 
