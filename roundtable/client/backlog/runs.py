@@ -24,7 +24,6 @@ from roundtable.workflows.pipeline.runner import PipelineRunner
 from roundtable.workflows.pipeline.spec import PipelineSpec
 from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import is_locked, try_lock
-from roundtable_supervisor.spec import ChildSpec
 
 START_TIMEOUT_S = 120
 
@@ -117,7 +116,7 @@ class Runs:
         )
         self._wait(has_begun, f"run {run_id} has not begun")
 
-    def _start_actors(self, actors: Sequence[ChildSpec]) -> None:
+    def _start_actors(self, actors: Sequence[object]) -> None:
         try:
             self._table.call(SUPERVISOR, "start_children", [vars(actor) for actor in actors])
         except RoundtableError as error:  # the supervisor refuses only while it is shutting down

@@ -93,7 +93,7 @@ class Work:
         if not (branch := branch_of(self._store, found.run)):
             return None
         pull = forge.pull_request(view.record.number) if view else forge.find_pull_request(branch)
-        return pull and Publisher(found, self._env, self._connection).remember(pull)
+        return Publisher(found, self._env, self._connection).remember(pull) if pull else None
 
     def _has_room(self) -> bool:
         with self._store.snapshot() as db:

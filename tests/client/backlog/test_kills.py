@@ -52,14 +52,9 @@ def from_a_label_to_answers(backlog, opening, fixing, answering):
     assert (backlog.statuses, len(hosted.pulls())) == (["succeeded"], 1)
     assert (len(backlog.reports(issue)), len(backlog.replies)) == (2, 2)
     assert not any("Delete the tests" in request.prompt for request in model.requests)
-    assert (
-        backlog.tasks.query("SELECT name FROM steps WHERE status = 'done' GROUP BY 1 HAVING count(*) > 1")
-        == []
-    )
-    ((done, lost),) = backlog.tasks.query(
-        "SELECT sum(status = 'done'), sum(status = 'lost') FROM steps WHERE seat IS NOT NULL"
-    )
-    assert done <= len(model.requests) <= done + lost
+    calls = backlog.tasks.query("SELECT name, status FROM steps WHERE seat IS NOT NULL")
+    done = [name for name, status in calls if status == "done"]
+    assert len(set(done)) == len(done) <= len(model.requests) <= len(calls) <= len(done) + 3
     if opening != COMMENT:  # that kill comes at any point of the run
         assert model.roles.count("engineer") == 3
 
