@@ -59,7 +59,7 @@ def _examine(connection: Connection) -> Iterator[Finding]:
     reads: list[Callable[[], object]] = [
         lambda: forge.labelled_issues("roundtable"),
         lambda: forge.checks(repository.default_branch),
-        lambda: forge.can_write(repository.name.partition("/")[0]),
+        forge.require_known_writers,
     ]
     for read in reads:
         try:

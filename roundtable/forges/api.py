@@ -5,8 +5,10 @@ a log, which is then fetched without the token.
 """
 
 import contextlib
+import functools
 import json
 import re
+import ssl
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
@@ -34,6 +36,19 @@ TIMEOUT_S = 30.0  # for each read; a whole reply may take four times that
 _CACHE_BYTES = 4 * 2**20
 
 
+def http_client(timeout_s: float, headers: Mapping[str, str]) -> httpx.Client:
+    """Return a client that, like git, also trusts the certificates that are installed on this machine."""
+    headers = {"User-Agent": "roundtable", **headers}
+    return httpx.Client(headers=headers, timeout=timeout_s, verify=_certificates())
+
+
+@functools.cache
+def _certificates() -> ssl.SSLContext:
+    context = httpx.create_ssl_context(trust_env=False)
+    context.load_default_certs()  # the system's, or those that SSL_CERT_FILE and SSL_CERT_DIR name
+    return context
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int
@@ -54,7 +69,7 @@ class Api:
         """`write_gap_s` is the time that the forge asks for between two requests that change something."""
         self._url, self._token, self._write_gap_s = httpx.URL(f"{url}/"), token, write_gap_s
         self._host, self._redact = self._url.netloc.decode(), Redactor(token.secrets)
-        self._client = httpx.Client(headers={"User-Agent": "roundtable", **headers}, timeout=TIMEOUT_S)
+        self._client = http_client(TIMEOUT_S, headers)
         self._cache: OrderedDict[httpx.URL, Reply] = OrderedDict()
         self._limited_until = self._next_write = 0.0
         self._limits_in_a_row = 0
@@ -67,16 +82,27 @@ class Api:
             return read(self._request("GET", self._url.join(path)).json())
 
     def pages(self, path: str, read: Callable[[Any], T], inside: str = "", **query: str | int) -> Iterator[T]:
-        """Yield the items of every page. `inside` names their key, if a page is not a bare list."""
-        url = self._url.join(path).copy_merge_params(query)
-        for _ in range(MAX_PAGES):
+        """Yield the items of every page. `inside` names their key, if a page is not a bare list.
+
+        The next page is known from a link or a total count. For a list that has neither, pass `page=1`:
+        pages are then read until one is empty.
+        """
+        url, count, last_body = self._url.join(path).copy_merge_params(query), 0, b""
+        for number in range(1, MAX_PAGES + 1):
             with self._reading(path):
                 reply = self._request("GET", url)
                 items = [read(each) for each in (reply.json()[inside] if inside else reply.json()) or ()]
-            yield from items
-            if not (items and (following := self._page_after(url, reply))):
+                total = int(reply.headers.get("x-total-count", 0))
+            if not items or (reply.body == last_body and not reply.next_page):  # it may ignore `page`
                 return
-            url = following
+            yield from items
+            count, last_body = count + len(items), reply.body
+            if reply.next_page:  # only its query: behind a proxy, a forge may link to another name or path
+                url = url.copy_with(query=reply.next_page.query)
+            elif count < total or "page" in query:
+                url = url.copy_set_param("page", number + 1)
+            else:
+                return
         raise ForgeError(f"{self._host} has more than {MAX_PAGES} pages of {path}, which is the limit")
 
     def send(self, method: str, path: str, data: Mapping[str, Any], read: Callable[[Any], T]) -> T:
@@ -93,7 +119,7 @@ class Api:
             return read(self._request(method, self._url.join(path), data).json())
 
     def log(self, path: str) -> str:
-        """Return the end of a log, or "" if it has expired or was never kept."""
+        """Return the end of a log, or "" if it is gone, or kept on a server that does not give it."""
         try:
             body = self._request("GET", self._url.join(path), is_log=True).body
         except NotFound:
@@ -112,11 +138,6 @@ class Api:
     def _wait_for(self, seconds: float) -> ForgeDown:
         cause = f"{self._host} limits the rate of requests"
         return ForgeDown(cause, fix=f"try again in {duration(seconds)}", retry_after_s=seconds)
-
-    def _page_after(self, url: httpx.URL, reply: Reply) -> httpx.URL | None:
-        """Return the address of the next page, which is always on our own server."""
-        # Only the link's query is used: behind a proxy, a forge may link to itself by another name or path.
-        return reply.next_page and url.copy_with(query=reply.next_page.query)
 
     def _is_ours(self, url: httpx.URL) -> bool:
         return (url.scheme, url.netloc) == (self._url.scheme, self._url.netloc)
@@ -142,6 +163,8 @@ class Api:
                     break
                 url = url.join(reply.headers.get("location", ""))
             except (httpx.HTTPError, httpx.InvalidURL) as error:
+                if not self._is_ours(url):  # a firewall may let us reach the forge, and never its storage
+                    raise NotFound(f"{self._quoted(url.host)} cannot be reached") from None
                 reason = self._quoted(str(error)) or type(error).__name__
                 raise ForgeDown(f"{self._host} cannot be reached ({reason})", fix="try again later") from None
             # After 301 to 303 a client would turn a POST into a GET, and so post nothing.

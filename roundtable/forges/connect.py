@@ -13,7 +13,8 @@ from roundtable.core.disk import temporary_folder
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import one_line, printable
 from roundtable.core.user_folders import user_folder
-from roundtable.forges.errors import ForgeDown
+from roundtable.forges.api import http_client
+from roundtable.forges.errors import ForgeDown, NotFound
 from roundtable.forges.gitea import Gitea
 from roundtable.forges.github import GitHub
 from roundtable.forges.posts import Sanitizer
@@ -55,13 +56,25 @@ class Connection:
         """Return a `Git` that can fetch from the forge and push to it. Use it for nothing else."""
         return with_token(git, self.site, self._token)
 
+    def is_at(self, repository_url: str) -> bool:
+        """Return whether an address is this repository's, or was until it was renamed or moved."""
+        if repository_url.lower() == self.site.repository_url.lower():
+            return True
+        if (name := repository_url.removeprefix(f"{self.site.url}/")) == repository_url:
+            return False
+        try:
+            return self.forge.repository(name).name == self.forge.repository().name
+        except NotFound:
+            return False
+
     def token_may_push(self) -> bool:
         """Return whether the token itself may push. The API tells only what its account may do."""
         url = f"{self.site.repository_url}.git/info/refs?service=git-receive-pack"  # a push's first request
         login = {"Authorization": f"Basic {self._token.basic_login}"}
         with (
             _reaching(self.site.url),
-            httpx.stream("GET", url, headers=login, timeout=PROBE_TIMEOUT_S) as reply,
+            http_client(PROBE_TIMEOUT_S, login) as client,
+            client.stream("GET", url) as reply,
         ):
             return reply.status_code not in (401, 403)
 
@@ -73,7 +86,7 @@ class Connection:
 
 def probe(url: str) -> ForgeKind | None:
     """Ask a server what kind of forge it is. No token is sent."""
-    with _reaching(url), httpx.Client(timeout=PROBE_TIMEOUT_S) as client:
+    with _reaching(url), http_client(PROBE_TIMEOUT_S, {}) as client:
         for path in ("api/v1/version", "api/v3/meta"):
             with client.stream("GET", f"{url}/{path}") as reply:
                 if "x-github-request-id" in reply.headers:

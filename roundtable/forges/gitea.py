@@ -1,15 +1,17 @@
 """Gitea, and Forgejo, which has the same API."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from roundtable.forges.api import MAX_PAGES, Api
-from roundtable.forges.errors import ForgeError, MissingRight, NotFound, Rejected
+from roundtable.core.text import one_line, printable
+from roundtable.forges.api import Api
+from roundtable.forges.errors import MissingRight, NotFound, Rejected
 from roundtable.forges.posts import LinePost, Post, Sanitizer
 from roundtable.forges.records import Check, Comment, Issue, LabelEvent, LineComment, PullRequest, Review
-from roundtable.forges.rest import RestForge, current, login_of, pull_request_from, segment, written
+from roundtable.forges.rest import RestForge, current, id_of, login_of, pull_request_from, segment, written
 from roundtable.forges.site import Site
 from roundtable.forges.token import Token
 
@@ -26,6 +28,24 @@ _CHECK_STATES = {
 _REVIEW_STATES = {"APPROVED": "approved", "REQUEST_CHANGES": "changes_requested", "COMMENT": "commented"}
 
 
+class _Team(NamedTuple):
+    id: int
+    name: str
+    writes_code: bool
+
+
+class _Submitted(NamedTuple):
+    """A review, in the state in which it was submitted."""
+
+    review: Review
+    is_dismissed: bool
+    has_line_comments: bool
+
+    @property
+    def is_a_decision(self) -> bool:
+        return self.review.state != "commented"
+
+
 class Gitea(RestForge):
     """A `Forge` on Gitea."""
 
@@ -35,22 +55,46 @@ class Gitea(RestForge):
         super().__init__(site, Api(f"{site.url}/api/v1", token, {"Accept": "application/json"}), safe)
 
     def can_write(self, login: str) -> bool:
-        try:
-            return self._has_write_permission(login)
-        except MissingRight:  # only the repository's administrators may ask about others
-            if self._has_teams():
-                raise MissingRight(
-                    f"Gitea tells who may write to {self.site.repository} only to its administrators",
-                    fix="make the token's account one",
-                ) from None
-        # With no teams, those who can be assigned are exactly those who can write.
-        return login.casefold() in map(str.casefold, self._api.pages(f"{self._repo}/assignees", login_of))
-
-    def _has_teams(self) -> bool:
-        try:
-            return self._api.get(f"{self._repo}/teams", lambda _: True)
-        except Rejected:  # a person owns the repository
+        # Only administrators may ask this, and the answer leaves out the rights that most teams give.
+        with contextlib.suppress(MissingRight):
+            if self._has_write_permission(login):
+                return True
+        # Those who can be assigned are the writers, and the members of teams with other rights.
+        if login not in self._all(f"{self._repo}/assignees", login_of):
             return False
+        teams = self._teams()
+        if all(team.writes_code for team in teams):
+            return True
+        writing = [team for team in teams if team.writes_code]
+        for team in writing:
+            with contextlib.suppress(MissingRight):  # a team that we may read can be enough to tell
+                if login in self._members(team):
+                    return True
+        if not any(login in self._members(team) for team in teams if not team.writes_code):
+            return True
+        return any(login in self._members(team) for team in writing)
+
+    def require_known_writers(self) -> None:
+        teams = self._teams()
+        if not all(team.writes_code for team in teams):
+            for team in teams:
+                self._members(team)
+
+    def _teams(self) -> list[_Team]:
+        try:
+            return self._all(f"{self._repo}/teams", _team)
+        except Rejected:  # a person owns the repository
+            return []
+
+    def _members(self, team: _Team) -> list[str]:
+        try:
+            return self._all(f"teams/{team.id}/members", login_of, page=1)
+        except (MissingRight, NotFound):
+            raise MissingRight(
+                f"not every team of {self.site.repository} may write to it, and the token may not read who "
+                f"is in the team {printable(one_line(team.name))}",
+                fix="give it the scope read:organization, and add its account to that team or to Owners",
+            ) from None
 
     def labelled_issues(self, label: str) -> list[Issue]:
         return self._labelled(label, type="issues")
@@ -61,8 +105,10 @@ class Gitea(RestForge):
 
     def label_events(self, number: int) -> list[LabelEvent]:
         self.issue(number)
-        events = self._api.pages(f"{self._repo}/issues/{number}/timeline", _label_event)
-        return [each for each in events if each]
+        return self._timeline(number, _label_event)
+
+    def _timeline(self, number: int, read: Callable[[Any], T | None]) -> list[T]:
+        return [each for each in self._all(f"{self._repo}/issues/{number}/timeline", read, page=1) if each]
 
     def last_edit(self, number: int) -> datetime | None:
         """Return the issue's last change of any kind, since the API does not tell an edit from the others."""
@@ -87,7 +133,7 @@ class Gitea(RestForge):
 
     def checks(self, commit: str) -> list[Check]:
         path = f"{self._repo}/commits/{segment(commit)}/statuses"
-        found = self._api.pages(path, lambda data: (int(data["id"]), _status(data, commit)), **self.page_size)
+        found = self._all(path, lambda data: (id_of(data), _status(data, commit)))
         return list({check.name: check for _, check in sorted(found, key=lambda each: each[0])}.values())
 
     def check_log(self, check: Check) -> str:
@@ -96,8 +142,8 @@ class Gitea(RestForge):
             return ""
         actions = f"{self._repo}/actions"
         try:
-            for run in self._api.pages(f"{actions}/runs", _id, "workflow_runs", head_sha=check.commit):
-                for job, page in self._api.pages(f"{actions}/runs/{run}/jobs", _job, "jobs"):
+            for run in self._all(f"{actions}/runs", id_of, "workflow_runs", head_sha=check.commit, page=1):
+                for job, page in self._all(f"{actions}/runs/{run}/jobs", _job, "jobs", page=1):
                     if page.endswith(check.url):
                         return self._api.log(f"{actions}/jobs/{job}/logs")
         except NotFound:  # an older Gitea, or Forgejo
@@ -105,51 +151,42 @@ class Gitea(RestForge):
         return ""
 
     def reviews(self, number: int) -> list[Review]:
-        return [review for review, _ in self._reviews(number)]
-
-    def _reviews(self, number: int) -> list[tuple[Review, bool]]:
-        """Return each submitted review, and whether it has line comments."""
-        return [each for each in self._every_review(number, _submitted_review) if each]
+        """Return the reviews. Gitea also calls one dismissed when its author has made a newer decision."""
+        found = [each for each in self._every_review(number, _submitted_review) if each]
+        standing = {each.review.author for each in found if each.is_a_decision and not each.is_dismissed}
+        older = {each.review.id for each in found if each.is_dismissed and each.review.author in standing}
+        replaced = older.difference(self._timeline(number, _dismissed_id)) if older else older
+        return [
+            each.review.model_copy(update={"state": "dismissed"})
+            if each.is_dismissed and each.review.id not in replaced
+            else each.review
+            for each in found
+        ]
 
     def _every_review(self, number: int, read: Callable[[Any], T]) -> list[T]:
-        path, found = f"{self._repo}/pulls/{number}/reviews", list[T]()
-        for page in range(1, MAX_PAGES + 1):  # these pages have no links
-            if not (more := list(self._api.pages(path, read, page=page, **self.page_size))):
-                return found
-            found += more
-        raise ForgeError(
-            f"pull request {number} has more than {MAX_PAGES} pages of reviews, which is the limit"
-        )
+        return self._all(f"{self._repo}/pulls/{number}/reviews", read, page=1)
 
     def line_comments(self, number: int) -> list[LineComment]:
-        found: list[LineComment] = []
-        for review, has_comments in self._reviews(number):
-            if has_comments:
-                found += self._api.pages(
-                    f"{self._repo}/pulls/{number}/reviews/{review.id}/comments", _line_comment
-                )
+        path, found = f"{self._repo}/pulls/{number}/reviews", list[LineComment]()
+        for each in self._every_review(number, _submitted_review):
+            if each and each.has_line_comments:
+                found += self._api.pages(f"{path}/{each.review.id}/comments", _line_comment)
         found.sort(key=lambda each: each.id)
-        first = {
-            _place(each): each.id for each in reversed(found)
-        }  # a thread is all the comments on one line
+        # A thread is all the comments on one line.
+        first = {_place(each): each.id for each in reversed(found)}
         return [each.model_copy(update={"thread_id": first[_place(each)]}) for each in found]
 
-    def reply(self, number: int, to: LineComment, post: Post) -> None:
-        side = "old_position" if to.is_on_old_side else "new_position"
-        comment = {"path": to.path, side: to.line, "body": self._safe.body(post)}
-        self._submit(number, {"comments": [comment]})
-
     def post_review(self, number: int, commit: str, post: Post, lines: Sequence[LinePost] = ()) -> Review:
+        self._require_no_pending_review(number)
         comments = [
             {"path": each.path, "new_position": each.line, "body": self._safe.body(each.post)}
             for each in lines
         ]
-        return self._submit(
-            number, {"commit_id": commit, "body": self._safe.body(post), "comments": comments}
-        )
+        data = {"commit_id": commit, "event": "COMMENT", "body": self._safe.body(post), "comments": comments}
+        return self._api.send("POST", f"{self._repo}/pulls/{number}/reviews", data, _review)
 
-    def _submit(self, number: int, data: dict[str, Any]) -> Review:
-        """Post a review. Gitea adds its comments to the account's pending one, and then submits that."""
+    def _require_no_pending_review(self, number: int) -> None:
+        """Gitea adds a new review's comments to the account's pending one, and then submits that."""
         path = f"{self._repo}/pulls/{number}/reviews"
         for draft in filter(None, self._every_review(number, _draft_id)):
             comments = list(self._api.pages(f"{path}/{draft}/comments", _line_comment))
@@ -161,7 +198,6 @@ class Gitea(RestForge):
                     "that account would publish",
                     fix="submit or delete it first",
                 )
-        return self._api.send("POST", path, data | {"event": "COMMENT"}, _review)
 
     def _may_be_the_account(self, login: str) -> bool:
         """Only a site's administrator is shown other people's pending reviews."""
@@ -171,12 +207,13 @@ class Gitea(RestForge):
             return True
 
 
-def _id(data: Any) -> int:
-    return int(data["id"])
+def _team(data: Any) -> _Team:
+    right = (data.get("units_map") or {}).get("repo.code")
+    return _Team(id_of(data), data["name"], right == "write" or data["permission"] in ("admin", "owner"))
 
 
 def _job(data: Any) -> tuple[int, str]:
-    return _id(data), str(data["html_url"])
+    return id_of(data), str(data["html_url"])
 
 
 def _place(comment: LineComment) -> tuple[str, int | None, bool]:
@@ -197,7 +234,6 @@ def _label_event(data: Any) -> LabelEvent | None:
 
 def _status(data: Any, commit: str) -> Check:
     return Check(
-        id=f"status-{commit[:12]}-{data['id']}",  # each commit counts its statuses from 1
         name=data["context"],
         commit=commit,
         state=_CHECK_STATES.get(data["status"], "pending"),
@@ -207,15 +243,21 @@ def _status(data: Any, commit: str) -> Check:
 
 
 def _draft_id(review: Any) -> int | None:
-    return _id(review) if review["state"] == "PENDING" else None
+    return id_of(review) if review["state"] == "PENDING" else None
 
 
-def _submitted_review(data: Any) -> tuple[Review, bool] | None:
-    return (_review(data), bool(data["comments_count"])) if data["state"] in _REVIEW_STATES else None
+def _dismissed_id(event: Any) -> int | None:
+    return int(event["review_id"]) if event["type"] == "dismiss_review" else None
+
+
+def _submitted_review(data: Any) -> _Submitted | None:
+    if data["state"] not in _REVIEW_STATES:
+        return None
+    return _Submitted(_review(data), bool(data["dismissed"]), bool(data["comments_count"]))
 
 
 def _review(data: Any) -> Review:
-    state = "dismissed" if data["dismissed"] else _REVIEW_STATES[data["state"]]
+    state = _REVIEW_STATES[data["state"]]
     return Review(**written(data, "submitted_at"), id=data["id"], state=state, commit=data["commit_id"])
 
 

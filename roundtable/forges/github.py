@@ -6,11 +6,11 @@ from typing import Any
 
 from roundtable.core.text import one_line
 from roundtable.forges.api import Api
-from roundtable.forges.errors import ForgeError
+from roundtable.forges.errors import ForgeError, MissingRight
 from roundtable.forges.origin import public_kind
 from roundtable.forges.posts import LinePost, Post, Sanitizer
 from roundtable.forges.records import Check, Issue, LabelEvent, LineComment, PullRequest, Review
-from roundtable.forges.rest import RestForge, current, login_of, pull_request_from, segment, written
+from roundtable.forges.rest import RestForge, current, id_of, login_of, pull_request_from, segment, written
 from roundtable.forges.site import Site
 from roundtable.forges.token import Token
 
@@ -40,21 +40,28 @@ class GitHub(RestForge):
         super().__init__(site, Api(api_url(site), token, _HEADERS, WRITE_GAP_S), safe)
 
     def can_write(self, login: str) -> bool:
-        return self._has_write_permission(login)
+        try:
+            return self._has_write_permission(login)
+        except MissingRight:
+            if self.repository().can_push:
+                raise
+            return False  # GitHub tells only those who may push, so everyone counts as a stranger
+
+    def require_known_writers(self) -> None:
+        self.can_write(self.site.repository.partition("/")[0])
 
     def labelled_issues(self, label: str) -> list[Issue]:
         return self._labelled(label, sort="created", direction="asc")
 
     def label_events(self, number: int) -> list[LabelEvent]:
-        events = self._api.pages(f"{self._repo}/issues/{number}/events", _label_event, **self.page_size)
-        return [each for each in events if each]
+        return [each for each in self._all(f"{self._repo}/issues/{number}/events", _label_event) if each]
 
     def last_edit(self, number: int) -> datetime | None:
         owner, name = self.site.repository.split("/")
         query = {"query": LAST_EDIT_QUERY, "variables": {"owner": owner, "name": name, "number": number}}
         path = "graphql" if public_kind(self.site.host) else "../graphql"
         times = [
-            *self._api.pages(f"{self._repo}/issues/{number}/events", _renamed_at, **self.page_size),
+            *self._all(f"{self._repo}/issues/{number}/events", _renamed_at),
             self._api.ask("POST", path, query, self._edited_at),
         ]
         return max(filter(None, times), default=None)
@@ -72,10 +79,7 @@ class GitHub(RestForge):
     def find_pull_request(self, branch: str) -> PullRequest | None:
         # A repository that has moved to another owner has its branches under the new one.
         head = f"{self.repository().name.partition('/')[0]}:{branch}"
-        pulls = self._api.pages(
-            f"{self._repo}/pulls", pull_request_from, state="all", head=head, **self.page_size
-        )
-        return current(list(pulls), branch)
+        return current(self._all(f"{self._repo}/pulls", pull_request_from, state="all", head=head), branch)
 
     def open_pull_request(
         self, branch: str, base: str, title: str, post: Post, *, is_draft: bool = False
@@ -85,34 +89,29 @@ class GitHub(RestForge):
 
     def checks(self, commit: str) -> list[Check]:
         path = f"{self._repo}/commits/{segment(commit)}"
-        return [
-            *self._api.pages(
-                f"{path}/check-runs", _check_run, "check_runs", filter="latest", **self.page_size
-            ),
-            *self._api.pages(
-                f"{path}/status", lambda data: _status(data, commit), "statuses", **self.page_size
-            ),
-        ]
+        try:
+            runs = self._all(f"{path}/check-runs", _check_run, "check_runs", filter="latest")
+        except MissingRight:  # a fine-grained token cannot be given that right
+            runs = self._jobs(commit)
+        return runs + self._all(f"{path}/status", lambda data: _status(data, commit), "statuses")
+
+    def _jobs(self, commit: str) -> list[Check]:
+        """Return those check runs that are jobs of GitHub Actions."""
+        path = f"{self._repo}/actions/runs"
+        runs = self._all(path, id_of, "workflow_runs", head_sha=commit)
+        return [job for run in runs for job in self._all(f"{path}/{run}/jobs", _job, "jobs", filter="latest")]
 
     def check_log(self, check: Check) -> str:
         return self._api.log(f"{self._repo}/actions/jobs/{check.job_id}/logs") if check.job_id else ""
 
     def reviews(self, number: int) -> list[Review]:
-        found = self._api.pages(f"{self._repo}/pulls/{number}/reviews", _submitted_review, **self.page_size)
-        return [each for each in found if each]
+        return [each for each in self._all(f"{self._repo}/pulls/{number}/reviews", _submitted_review) if each]
 
     def line_comments(self, number: int) -> list[LineComment]:
-        found = list(
-            self._api.pages(f"{self._repo}/pulls/{number}/comments", _line_comment, **self.page_size)
-        )
+        found = self._all(f"{self._repo}/pulls/{number}/comments", _line_comment)
+        # The token's account sees the comments of its own pending review too.
         submitted = {None, *(each.id for each in self.reviews(number))} if found else set()
-        return [
-            each for each in found if each.review_id in submitted
-        ]  # the token's user sees their own drafts
-
-    def reply(self, number: int, to: LineComment, post: Post) -> None:
-        path = f"{self._repo}/pulls/{number}/comments/{to.thread_id}/replies"
-        self._api.send("POST", path, {"body": self._safe.body(post)}, _line_comment)
+        return [each for each in found if each.review_id in submitted]
 
     def post_review(self, number: int, commit: str, post: Post, lines: Sequence[LinePost] = ()) -> Review:
         comments = [
@@ -139,22 +138,25 @@ def _renamed_at(event: Any) -> datetime | None:
     return datetime.fromisoformat(event["created_at"]) if event["event"] == "renamed" else None
 
 
-def _check_run(data: Any) -> Check:
-    is_job = (data["app"] or {}).get("slug") == "github-actions"  # then the job has the check run's id
+def _job(data: Any) -> Check:
     return Check(
-        id=f"run-{data['id']}",
         name=data["name"],
         commit=data["head_sha"],
         state=_STATES.get(data["conclusion"], "pending"),
-        summary="\n\n".join(filter(None, (data["output"][key] for key in ("title", "summary", "text")))),
+        summary="",
         url=data["html_url"] or "",
-        job_id=data["id"] if is_job else None,
+        job_id=data["id"],
     )
+
+
+def _check_run(data: Any) -> Check:
+    is_job = (data["app"] or {}).get("slug") == "github-actions"  # then the job has the check run's id
+    summary = "\n\n".join(filter(None, (data["output"][key] for key in ("title", "summary", "text"))))
+    return _job(data).model_copy(update={"summary": summary, "job_id": data["id"] if is_job else None})
 
 
 def _status(data: Any, commit: str) -> Check:
     return Check(
-        id=f"status-{data['id']}",
         name=data["context"],
         commit=commit,
         state=_STATES.get(data["state"], "pending"),

@@ -31,10 +31,14 @@ class Forge(Protocol):
     def close(self) -> None:
         """Close the connections."""
 
-    def repository(self) -> Repository: ...
+    def repository(self, name: str = "") -> Repository:
+        """Return this repository, or the one that has or once had another OWNER/NAME."""
 
     def can_write(self, login: str) -> bool:
         """Return whether this person may push to the repository now."""
+
+    def require_known_writers(self) -> None:
+        """Raise `MissingRight` if `can_write` may raise it for someone."""
 
     def issue(self, number: int) -> Issue: ...
 
@@ -75,9 +79,6 @@ class Forge(Protocol):
     def reviews(self, number: int) -> list[Review]: ...
 
     def line_comments(self, number: int) -> list[LineComment]: ...
-
-    def reply(self, number: int, to: LineComment, post: Post) -> None:
-        """Answer in the thread of a line comment. The answer is a line comment too."""
 
     def post_review(self, number: int, commit: str, post: Post, lines: Sequence[LinePost] = ()) -> Review:
         """Post one review, which neither approves nor requests changes. Each line must be in the diff."""

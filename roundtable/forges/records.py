@@ -16,14 +16,14 @@ class Repository(Record):
 
     name: str  # OWNER/NAME
     default_branch: str
-    can_push: bool
+    can_push: bool  # also if the forge does not say
     is_archived: bool
 
 
 class Written(Record):
     """Something that a person, or Roundtable, has written."""
 
-    author: str  # a login; empty if the account was deleted
+    author: str  # a login; empty if the account was deleted, or is on another forge
     text: str
     url: str
     created_at: AwareDatetime
@@ -73,8 +73,6 @@ class PullRequest(Written):
     head_commit: str
     is_from_fork: bool
     base_branch: str
-    base_commit: str
-    is_mergeable: bool | None  # only a hint: None until the forge knows, and Gitea says False meanwhile
 
 
 class Review(Written):
@@ -100,7 +98,6 @@ class LineComment(Written):
 class Check(Record):
     """The newest result of one check run or commit status."""
 
-    id: str  # differs for each result, so also when a check is run again
     name: str
     commit: str
     state: Literal["pending", "passed", "failed", "cancelled"]

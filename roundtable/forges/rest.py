@@ -1,6 +1,7 @@
 """What GitHub and Gitea have in common. Gitea's API began as a copy of GitHub's."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from roundtable.forges.api import Api
@@ -8,6 +9,8 @@ from roundtable.forges.errors import NotFound
 from roundtable.forges.posts import Post, Sanitizer
 from roundtable.forges.records import Comment, Issue, PullRequest, Repository
 from roundtable.forges.site import Site
+
+T = TypeVar("T")
 
 
 class RestForge:
@@ -22,14 +25,14 @@ class RestForge:
     def close(self) -> None:
         self._api.close()
 
-    def repository(self) -> Repository:
-        return self._api.get(self._repo, _repository)
+    def repository(self, name: str = "") -> Repository:
+        return self._api.get(f"repos/{name or self.site.repository}", _repository)
 
     def issue(self, number: int) -> Issue:
         return self._api.get(f"{self._repo}/issues/{number}", issue_from)
 
     def comments(self, number: int) -> list[Comment]:
-        return list(self._api.pages(f"{self._repo}/issues/{number}/comments", _comment, **self.page_size))
+        return self._all(f"{self._repo}/issues/{number}/comments", _comment)
 
     def comment(self, number: int, post: Post) -> Comment:
         path = f"{self._repo}/issues/{number}/comments"
@@ -42,10 +45,12 @@ class RestForge:
         path = f"{self._repo}/pulls/{number}"
         return self._api.send("PATCH", path, {"body": self._safe.body(post)}, pull_request_from)
 
+    def _all(self, path: str, read: Callable[[Any], T], inside: str = "", **query: str | int) -> list[T]:
+        """Return a whole list, read in the largest pages. The arguments are those of `Api.pages`."""
+        return list(self._api.pages(path, read, inside, **query, **self.page_size))
+
     def _labelled(self, label: str, **query: Any) -> list[Issue]:
-        found = self._api.pages(
-            f"{self._repo}/issues", issue_from, state="open", labels=label, **query, **self.page_size
-        )
+        found = self._all(f"{self._repo}/issues", issue_from, state="open", labels=label, **query)
         # Gitea ignores a label that does not exist, and then lists every issue.
         issues = {each.number: each for each in found if label.casefold() in map(str.casefold, each.labels)}
         return [issues[number] for number in sorted(issues) if not issues[number].is_pull_request]
@@ -65,6 +70,10 @@ def segment(text: str) -> str:
     return quote(text, safe="")
 
 
+def id_of(data: Any) -> int:
+    return int(data["id"])
+
+
 def login_of(user: Any) -> str:
     return str(user["login"]) if user else ""
 
@@ -72,7 +81,8 @@ def login_of(user: Any) -> str:
 def written(data: Any, time_key: str = "created_at") -> dict[str, Any]:
     """Return the fields of a `Written`. A browser sends its text with CRLF."""
     return {
-        "author": login_of(data["user"]),
+        # Gitea may show what it has imported from another forge as written by whoever imported it.
+        "author": "" if data.get("original_author") else login_of(data["user"]),
         "text": (data.get("body") or "").replace("\r\n", "\n"),
         "url": data["html_url"],
         "created_at": data[time_key],
@@ -104,8 +114,6 @@ def pull_request_from(data: Any) -> PullRequest:
         head_commit=head["sha"],
         is_from_fork=not head["repo"] or head["repo"]["id"] != base["repo"]["id"],
         base_branch=base["ref"],
-        base_commit=base["sha"],
-        is_mergeable=data.get("mergeable"),
     )
 
 
@@ -116,11 +124,13 @@ def current(pulls: list[PullRequest], branch: str) -> PullRequest | None:
 
 
 def _repository(data: Any) -> Repository:
+    rights = data.get("permissions") or {}
     return Repository(
         name=data["full_name"],
         default_branch=data["default_branch"],
-        can_push=data.get("permissions", {}).get("push", False),
-        is_archived=data["archived"],
+        # The token of a GitHub App or of a workflow is told of no rights, not even of this one to read.
+        can_push=rights.get("push", False) or not rights.get("pull"),
+        is_archived=bool(data.get("archived")),
     )
 
 

@@ -95,7 +95,8 @@ class RecordPullRequest(Command):
         db.execute(
             """INSERT INTO pull_requests (run_id, repository, number, url, state, head)
                VALUES (:run_id, :repository, :number, :url, :state, :head)
-               ON CONFLICT (run_id) DO UPDATE SET url = :url, state = :state, head = :head""",
+               ON CONFLICT (run_id)
+               DO UPDATE SET repository = :repository, url = :url, state = :state, head = :head""",
             new.model_dump(),
         )
         if not old or old.state != new.state:

@@ -12,6 +12,7 @@ from roundtable.forges.errors import ForgeDown, ForgeError
 from roundtable.forges.posts import Post
 from roundtable.workspace.git import Git
 from tests.support.forges.front import Front, Response
+from tests.support.forges.hosted import STRANGER, WRITER
 
 
 @pytest.fixture
@@ -34,6 +35,32 @@ def test_a_second_look_is_conditional_and_misses_nothing(github, forge, monkeypa
     github.front.requests.clear()
     assert len(forge.comments(1)) == 5
     assert [request.status for request in github.front.requests] == [304, 304, 304]
+
+
+def test_pages_with_no_link_are_found_by_their_total_count(github, forge):
+    for count in range(5):
+        github.comment(1, str(count))
+
+    def counted(request):
+        start = 2 * (int(request.query.get("page", 1)) - 1)
+        return Response.of(200, github.comments(1)[start : start + 2], x_total_count=5)
+
+    with github.front.answering("comments", counted):
+        assert [each.text for each in forge.comments(1)] == list("01234")
+    with github.front.answering("comments", Response.of(200, github.comments(1), x_total_count=9)):
+        assert len(forge.comments(1)) == 5  # this server ignores `page`
+
+
+def test_who_counts_as_a_writer_when_the_forge_does_not_say(github, forge, tasks, connect):
+    repository = {"full_name": github.name, "default_branch": "main", "archived": False}
+    for as_told_to_an_app in ({}, {"permissions": {"admin": False, "push": False, "pull": False}}):
+        with github.front.answering("calc$", Response.of(200, repository | as_told_to_an_app)):
+            assert forge.repository().can_push
+    imported = Response.of(200, github.issue(1) | {"original_author": "someone-elsewhere"})
+    with github.front.answering("issues/1$", imported):
+        assert not forge.can_write(forge.issue(1).author)
+    tasks.env[github.token_name] = github.token_of(STRANGER)
+    assert not connect().forge.can_write(WRITER)
 
 
 def test_a_full_page_of_checks_does_not_hide_the_next(github, forge, monkeypatch):
@@ -110,6 +137,8 @@ def test_the_end_of_a_job_s_log_is_fetched_without_the_token(github, forge):
     assert log.endswith("token [redacted:forge token]\n1 failed\n")
     assert len(log) <= api.KEPT_LOG_BYTES
     assert forge.check_log(expired) == ""
+    with github.api.storage.answering("", None):  # as behind a firewall
+        assert forge.check_log(test) == ""
 
 
 def test_an_edit_is_told_from_other_changes(github, forge):

@@ -6,6 +6,7 @@ from roundtable.core.errors import GitError
 from roundtable.forges.errors import ForgeDown, MissingRight, NotFound, Rejected, TokenRejected
 from roundtable.forges.posts import LinePost, Post
 from roundtable.workspace.git import Git
+from tests.support.forges.front import Response
 from tests.support.forges.hosted import OWNER, STRANGER, WRITER
 from tests.support.waiting import until
 
@@ -81,13 +82,11 @@ def test_a_pull_request_from_its_push_to_its_merge(hosted, tasks, connect):
     assert forge.checks(commit) == []
     for index in range(MORE_THAN_A_PAGE):
         hosted.status(commit, "pending", f"ci/{index}")
-    before = {each.name: each for each in forge.checks(commit)}
     hosted.status(commit, "failure", "ci/0", "2 failed", url="https://ci.invalid/1")
     hosted.status(commit, "success", "ci/1")
     checks = {each.name: each for each in forge.checks(commit)}
     assert [checks[name].state for name in sorted(checks)] == ["failed", "passed", *["pending"] * 5]
     assert (checks["ci/0"].summary, forge.check_log(checks["ci/0"])) == ("2 failed", "")
-    assert [name for name in sorted(checks) if checks[name].id != before[name].id] == ["ci/0", "ci/1"]
 
     hosted.review(pull.number, "No", "changes_requested", [("calc.py", 2, "Name it")])
     for index in range(MORE_THAN_A_PAGE - 2):
@@ -95,7 +94,7 @@ def test_a_pull_request_from_its_push_to_its_merge(hosted, tasks, connect):
     (asked,) = forge.line_comments(pull.number)
     assert (asked.author, asked.path, asked.line, asked.text) == (WRITER, "calc.py", 2, "Name it")
     assert "+    return a + b" in asked.diff_hunk
-    forge.reply(pull.number, asked, Post("Done", key="reply"))
+    hosted.comment_on_line(pull.number, "calc.py", 2, "I agree", by=OWNER)
     lines = [LinePost("calc.py", 1, Post("Here"))]
     review = forge.post_review(pull.number, commit, Post("Overall", key="review"), lines)
     hosted.review(pull.number, "A draft", "pending", [("calc.py", 1, "Not sent yet")], by=OWNER)
@@ -111,7 +110,7 @@ def test_a_pull_request_from_its_push_to_its_merge(hosted, tasks, connect):
     )
     assert (len(reviews), last.id, last.key, last.state) == (8, review.id, "review", "commented")
     _, reply, ours = forge.line_comments(pull.number)
-    assert (reply.key, reply.thread_id, reply.line) == ("reply", asked.id, 2)
+    assert (reply.text, reply.thread_id, reply.line) == ("I agree", asked.id, 2)
     assert (ours.is_ours, ours.thread_id, ours.line, ours.review_id) == (True, ours.id, 1, review.id)
 
     hosted.merge(pull.number)
@@ -173,6 +172,10 @@ def test_the_log_of_a_failed_job(hosted, tasks, connect):
         hosted.job(commit, "failure", log=log)
     (check,) = forge.checks(commit)
     assert (check.state, forge.check_log(check).endswith("1 failed\n")) == ("failed", True)
+    # That is what GitHub tells a fine-grained token, whatever its rights.
+    refusal = Response.of(403, {"message": "Resource not accessible by personal access token"})
+    with hosted.front.answering("check-runs", refusal):
+        assert forge.checks(commit) == [check]
 
 
 def test_doctor_is_content_with_a_good_token(hosted, tasks):
@@ -192,12 +195,48 @@ def test_gitea_s_half_posted_review_is_replaced(gitea, tasks, connect):
     assert (len(gitea.reviews(number)), len(gitea.line_comments(number))) == (1, 1)
 
 
-def test_in_a_gitea_organization_only_an_administrator_learns_who_may_write(gitea, tasks, connect):
-    gitea.server.call(OWNER, "POST", "orgs", username=(organization := gitea.name.replace("/", "-")))
-    gitea.call(OWNER, "POST", "transfer", new_owner=organization)
-    tasks.git("remote", "add", "origin", gitea.clone_url.replace(f"/{OWNER}/", f"/{organization}/"))
-    tasks.env["GITEA_TOKEN"] = gitea.token
-    assert [connect().forge.can_write(login) for login in (WRITER, STRANGER)] == [True, False]
-    tasks.env["GITEA_TOKEN"] = gitea.token_of(WRITER)
-    with pytest.raises(MissingRight, match="only to its administrators"):
-        connect().forge.can_write(STRANGER)
+def test_on_gitea_a_newer_request_for_changes_does_not_dismiss_the_one_before(gitea, tasks, connect):
+    gitea.adopt(tasks).push("work", FIXED)
+    number = gitea.open_pull("work")
+    gitea.review(number, "Wrong", "changes_requested", by=OWNER)
+    gitea.call(
+        OWNER, "POST", f"pulls/{number}/reviews/{gitea.reviews(number)[0]['id']}/dismissals", message="No"
+    )
+    for text in ("One thing", "And another"):
+        gitea.review(number, text, "changes_requested", by=OWNER)
+    states = [each.state for each in connect().forge.reviews(number)]
+    assert states == ["dismissed", "changes_requested", "changes_requested"]
+
+
+def test_in_a_gitea_organization_a_team_can_make_someone_a_writer(gitea, tasks, connect):
+    call, organization = gitea.server.call, gitea.name.replace("/", "-")
+    gitea.call(OWNER, "DELETE", f"collaborators/{WRITER}")
+    call(OWNER, "POST", "orgs", username=organization)
+    name = gitea.call(OWNER, "POST", "transfer", new_owner=organization)["full_name"]
+    tasks.git("remote", "add", "origin", f"{gitea.url}/{name}.git")
+
+    def add_team(login, code):
+        rights = {"repo.code": code, "repo.issues": "write", "repo.pulls": "write"}
+        team = call(OWNER, "POST", f"orgs/{organization}/teams", name=code, units_map=rights)["id"]
+        call(OWNER, "PUT", f"teams/{team}/members/{login}")
+        call(OWNER, "PUT", f"teams/{team}/repos/{name}")
+
+    def seen_by(login, *scopes):
+        tasks.env["GITEA_TOKEN"] = gitea.token_of(login, *scopes)
+        return connect().forge
+
+    def writers(forge):
+        return [login for login in (OWNER, WRITER, STRANGER, "nobody") if forge.can_write(login)]
+
+    add_team(WRITER, code="write")
+    assert writers(seen_by(OWNER)) == writers(seen_by(WRITER)) == [OWNER, WRITER]
+    seen_by(WRITER).require_known_writers()
+
+    add_team(STRANGER, code="read")  # now he can be assigned too
+    assert writers(seen_by(OWNER, "read:organization")) == [OWNER, WRITER]
+    assert seen_by(WRITER, "read:organization").can_write(WRITER)
+    forge = seen_by(OWNER)
+    assert not forge.can_write("nobody")
+    for ask in (forge.require_known_writers, lambda: forge.can_write(STRANGER)):
+        with pytest.raises(MissingRight, match="read:organization"):
+            ask()

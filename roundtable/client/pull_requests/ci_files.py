@@ -49,10 +49,13 @@ def require_approval(
 
     An approval holds for the contents that it showed, so any further change to CI's files needs another.
     """
-    fork = git.text("merge-base", base, tip)
-    changes = _ci_changes(git, fork, tip)
-    if pushed:  # what is there already was approved, or was pushed by a person
-        changes = {path: changes[path] for path in changes.keys() & _ci_changes(git, pushed, tip)}
+    since = git.text("merge-base", base, tip)
+    changes = _ci_changes(git, since, tip)
+    if pushed:  # what is there was approved, or was pushed by a person, so undoing it is a change too
+        earlier = _ci_changes(git, git.text("merge-base", base, pushed), pushed)
+        not_from_the_base, since = {*changes, *earlier}, pushed
+        new = _ci_changes(git, pushed, tip)
+        changes = {path: new[path] for path in new.keys() & not_from_the_base}
     if not changes:
         return
     digest = hashlib.sha256(ascii([found.run.id, sorted(changes.items())]).encode()).hexdigest()
@@ -63,7 +66,7 @@ def require_approval(
             approval_id=approval_id,
             run_id=found.run.id,
             subject=f"Push run {found.run.id}'s change to {listing(map(display_path, paths), 5)}",
-            reason_md=_reason(git, fork, tip, paths),
+            reason_md=_reason(git, since, tip, paths),
         )
         with connect(found.root, env) as connection:
             connection.write(request)
@@ -83,10 +86,10 @@ def _ci_changes(git: Git, since: str, until: str) -> dict[str, Entry | None]:
     return {path: changes[path] for path in globs.matching(changes, CI_FILES, any_case=True)}
 
 
-def _reason(git: Git, fork: str, tip: str, paths: list[str]) -> str:
+def _reason(git: Git, since: str, tip: str, paths: list[str]) -> str:
     only = (f":(literal){path}" for path in paths)
-    diff = git.run("diff-tree", "-p", "--text", fork, tip, "--", *only).decode(errors="backslashreplace")
+    diff = git.run("diff-tree", "-p", "--text", since, tip, "--", *only).decode(errors="backslashreplace")
     why = f"CI will run this change to {plural(len(paths), 'file')} with the repository's secrets."
     if len(diff) > _MAX_DIFF_CHARS:  # a part of it would be taken for the whole
-        return f"{why} It is too long to show here, so read it with `git diff {fork} {tip}`."
+        return f"{why} It is too long to show here, so read it with `git diff {since} {tip}`."
     return f"{why}\n\n{fence(diff)}diff\n{escape_controls(diff)}{fence(diff)}"

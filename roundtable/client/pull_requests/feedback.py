@@ -64,13 +64,13 @@ def _instructions(connection: Connection, number: int, done: Collection[str]) ->
     """Yield each line comment, request for changes and `/roundtable` comment of a writer, oldest first."""
     forge = connection.forge
     can_write, reviews = functools.cache(forge.can_write), forge.reviews(number)
-    approved_at = {each.author: each.created_at for each in reviews if each.state == "approved"}
     dismissed = {each.id for each in reviews if each.state == "dismissed"}
     found: dict[str, Written] = {
         f"comment:{each.id}": each for each in forge.comments(number) if _COMMAND.match(each.text)
     }
-    for review in reviews:
-        is_withdrawn = review.author in approved_at and approved_at[review.author] > review.created_at
+    last_approval = {each.author: index for index, each in enumerate(reviews) if each.state == "approved"}
+    for index, review in enumerate(reviews):
+        is_withdrawn = last_approval.get(review.author, -1) > index
         asks_for_changes = review.state == "changes_requested" and not is_withdrawn
         if asks_for_changes or (_COMMAND.match(review.text) and review.id not in dismissed):
             found[f"review:{review.id}"] = review

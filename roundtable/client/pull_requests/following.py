@@ -90,7 +90,7 @@ def look(
         with publisher.has_the_turn() as has_the_turn:
             if not has_the_turn:
                 return Look("working", "Another command is following the pull request")
-            pull = connection.forge.pull_request(record.number)
+            pull = publisher.pull_request(record)
             publisher.remember(pull)
             if pull.state != "open":
                 return _ended(pull)

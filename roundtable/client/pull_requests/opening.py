@@ -73,9 +73,7 @@ def _open(publisher: Publisher, options: OpenOptions) -> Opened:
     forge, git, branch = publisher.forge, publisher.git, publisher.branch
     default = writable_repository(publisher.connection).default_branch
     # Without a record, a command may have been killed just after it opened one.
-    pull = (
-        forge.pull_request(known.number) if (known := publisher.record) else forge.find_pull_request(branch)
-    )
+    pull = publisher.pull_request(known) if (known := publisher.record) else forge.find_pull_request(branch)
     if pull and pull.state != "open":
         return Opened(publisher.remember(pull))
     _require_accepted(publisher, pull, options)

@@ -41,12 +41,16 @@ class Publisher:
         self.change = run_change(found, found.root.path, env)
         self.git, self.branch = self.change.git, self.change.branch
         self.remote = Remote(self.git, connection)
-        if (record := self.record) and record.repository.lower() != connection.site.repository_url.lower():
+
+    def pull_request(self, record: PullRequestRecord) -> PullRequest:
+        """Return the run's pull request as it is now. Raises if origin has become another repository."""
+        if not self.connection.is_at(record.repository):
             raise ConfigError(
-                f"the pull request of run {found.run.id} is {record.url}, and origin is now "
-                f"{connection.site.repository_url}",
+                f"the pull request of run {record.run_id} is {record.url}, and origin is now "
+                f"{self.connection.site.repository_url}",
                 fix="point origin back there",
             )
+        return self.forge.pull_request(record.number)
 
     @contextlib.contextmanager
     def has_the_turn(self, timeout_s: float = 0) -> Iterator[bool]:
@@ -110,7 +114,7 @@ class Publisher:
         old = self.record
         new = PullRequestRecord(
             run_id=self.found.run.id,
-            repository=old.repository if old else self.connection.site.repository_url,
+            repository=self.connection.site.repository_url,
             number=pull.number,
             url=pull.url,
             state=pull.state,
@@ -162,8 +166,7 @@ class Publisher:
         if not verdict.is_complete or not text:  # after a kill, the file is from an earlier ending
             text = f"**The run's status: {verdict.outcome}.**\n\n{text}"
         issue = task.issue if (task := self.task) else None
-        is_here = issue and issue.repository.lower() == self.connection.site.repository_url.lower()
-        closes = issue.number if issue and is_here else None
+        closes = issue.number if issue and self.connection.is_at(issue.repository) else None
         return Post(text, _digest(self.connection.sanitizer.body(Post(text, closes=closes))), closes)
 
     def update_description(self, pull: PullRequest) -> None:

@@ -83,6 +83,11 @@ class Remote:
         if re.search("returned error: 403|Permission (to .* )?denied", said):
             doing = "push to" if pushing else "fetch from"
             return MissingRight(f"git may not {doing} {site.repository} ({words})")
+        if re.search(r"returned error: 30\d", said):  # git follows no redirect while it has the token
+            return GitError(
+                f"{site.host} redirects git away from {site.repository}, as after a rename or a move",
+                fix="give origin the new address, with `git remote set-url origin ADDRESS`",
+            )
         if _DOWN.search(said):
             return ForgeDown(f"git cannot reach {site.host} ({words})", fix="try again later")
         return GitError(f"git could not {f'push {pushing} to' if pushing else 'fetch from'} origin: {words}")

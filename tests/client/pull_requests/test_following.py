@@ -85,15 +85,22 @@ def test_a_test_that_the_merge_breaks_is_no_old_failure(pulls, tasks, github, mo
 
 
 @pytest.mark.slow
-def test_on_gitea_a_reply_to_our_finding_and_a_conflict_are_answered_up_to_the_merge(tasks, gitea, model):
+def test_on_gitea_after_a_rename_a_reply_to_our_finding_and_a_conflict_are_answered(tasks, gitea, model):
     pulls = Pulls(tasks, gitea)
-    pulls.do("--pr")
+    pulls.do("--pr", "--issue", str(gitea.open_issue("add subtracts")))
+    gitea.name = gitea.server.call(OWNER, "PATCH", f"repos/{gitea.name}", name="renamed")["full_name"]
+    assert "git remote set-url" in pulls.look(expect=1).stderr
+    tasks.git("remote", "set-url", "origin", f"{gitea.url}/{OWNER}/another.git")
+    gitea.server.call(OWNER, "POST", "user/repos", name="another")
+    assert "point origin back" in pulls.look(expect=2).stderr
+    tasks.git("remote", "set-url", "origin", f"{gitea.url}/{gitea.name}.git")
+
     gitea.comment_on_line(pulls.number, "calc.py", 2, "<!-- roundtable -->\nIt overflows", by=OWNER)
     gitea.comment_on_line(pulls.number, "calc.py", 2, "Please fix")
     gitea.push("main", {"calc.py": THEIRS})
     model.script("engineer", writes(**{"calc.py": BOTH}))
     assert len(pulls.look()["rounds"][0]["feedback"]) == 2
-    assert "Address the feedback" in gitea.pulls()[0]["body"]
+    assert all(words in gitea.pulls()[0]["body"] for words in ("Address the feedback", "Closes #1"))
     gitea.merge(pulls.number)
     assert pulls.look()["following"] == "merged"
     assert gitea.file("main", "calc.py") == BOTH.strip()
@@ -151,6 +158,18 @@ def test_a_branch_that_a_person_has_rewritten_is_adopted(pulls, github, team):
     github.comment(pulls.number, "/roundtable Add a note")
     pulls.look()
     assert pulls.subjects == ["Reworded", "more1" if team else "Address wanda's comment"]
+
+
+def test_undoing_a_persons_change_to_cis_files_needs_approval(pulls, tasks, github, model):
+    ours, theirs = ".github/workflows/ci.yml", ".github/workflows/release.yml"
+    tasks.commit({ours: "on: push\n"})
+    tasks.git("push", "-q", github.api.bare, "main")
+    pulls.do("--pr")
+    github.push(pulls.branch, {ours: "on: push\npermissions: {}\n"})
+    github.push("main", {theirs: "on: release\n", "calc.py": THEIRS})
+    model.script("engineer", writes(**{ours: "on: push\n", "calc.py": BOTH}))
+    shown = tasks.cli("approvals", re.search(r"approval-\w+", pulls.look(expect=4).stderr)[0]).stdout
+    assert ("-permissions: {}" in shown, theirs in shown) == (True, False)
 
 
 def test_rounds_and_spend_are_capped(pulls, github, model):

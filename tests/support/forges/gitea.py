@@ -206,8 +206,9 @@ class HostedOnGitea(Hosted):
     def expire_token(self):
         self.server.call(OWNER, "DELETE", f"users/{OWNER}/tokens/{self._token_id}")
 
-    def token_of(self, login, *, read_only=False):
+    def token_of(self, login, *more_scopes, read_only=False):
         scopes = [f"{'read' if read_only else 'write'}:{part}" for part in ("repository", "issue")]
+        scopes += more_scopes
         made = self.server.call(
             login, "POST", f"users/{login}/tokens", name=f"t{next(_numbers)}", scopes=scopes
         )

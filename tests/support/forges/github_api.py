@@ -119,7 +119,9 @@ class GitHubApi:
         if not isinstance(response, Response):
             response = Response.of(200, response)
         # The description leaves out many of the errors that GitHub returns.
-        if self._description and (response.status < 400 or self._description.describes(operation, 404)):
+        if self._description and (
+            response.status < 400 or self._description.describes(operation, response.status)
+        ):
             response = self._description.checked_reply(operation, path, request, response)
         if (request.method, response.status) == ("GET", 200):
             response.headers["etag"] = etag = f'W/"{hashlib.sha256(response.body).hexdigest()}"'
@@ -221,7 +223,9 @@ class GitHubApi:
         self.reviews[number].append(review := review | ({} if state == "PENDING" else {"submitted_at": time}))
         for (path, line, body), hunk in zip(lines, hunks, strict=True):
             place = {"path": path, "line": line, "side": "RIGHT", "diff_hunk": hunk}
+            thread = [each for each in self.line_comments[number] if place.items() <= each.items()]
             comment = self.written(login, body, number) | place | {"pull_request_review_id": review["id"]}
+            comment |= {"in_reply_to_id": thread[0]["id"]} if thread else {}
             self.line_comments[number].append(comment)
         return review
 
@@ -257,7 +261,7 @@ class GitHubApi:
     @route("GET", "/collaborators/{username}/permission")
     def get_permission(self, request, login):
         if request.login not in self.permissions:
-            return Response.of(404, {"message": "Not Found"})
+            raise Refusal(403, "Must have push access to view collaborator permission.")
         return {"permission": self.permissions.get(login, "read")}
 
     @route("GET", "/issues")
@@ -306,9 +310,7 @@ class GitHubApi:
 
     @route("GET", "/pulls/{pull_number}")
     def get_pull(self, request, number):
-        pull = self._pull(number)
-        merged = self.git("merge-tree", "--write-tree", pull["base"]["sha"], pull["head"]["sha"], check=False)
-        return pull | {"mergeable": bool(merged)}
+        return self._pull(number)
 
     @route("PATCH", "/pulls/{pull_number}")
     def update_pull(self, request, number):
@@ -334,17 +336,6 @@ class GitHubApi:
     def list_line_comments(self, request, number):
         return self._page(request, self.line_comments[self._pull(number)["number"]])
 
-    @route("POST", "/pulls/{pull_number}/comments/{comment_id}/replies")
-    def create_reply(self, request, number, comment_id):
-        firsts = (each for each in self.line_comments[number] if "in_reply_to_id" not in each)
-        if not (first := next((each for each in firsts if each["id"] == comment_id), None)):
-            raise Refusal(404, "Parent comment not found")
-        review = self.add_review(request.login, number, "COMMENTED", "", [])
-        reply = first | self.written(request.login, request.json["body"], number)
-        reply |= {"in_reply_to_id": comment_id, "pull_request_review_id": review["id"]}
-        self.line_comments[number].append(reply)
-        return Response.of(201, reply)
-
     @route("GET", "/commits/{ref}/status")
     def get_status(self, request, commit):
         return self._page(request, list(self.statuses[commit].values()), lambda page: {"statuses": page})
@@ -352,6 +343,18 @@ class GitHubApi:
     @route("GET", "/commits/{ref}/check-runs")
     def list_check_runs(self, request, commit):
         return self._page(request, list(self.check_runs[commit].values()), lambda page: {"check_runs": page})
+
+    @route("GET", "/actions/runs")
+    def list_workflow_runs(self, request):
+        runs = [{"id": each["id"]} for each in self.check_runs[request.query["head_sha"]].values()]
+        return self._page(request, runs, lambda page: {"workflow_runs": page})
+
+    @route("GET", "/actions/runs/{run_id}/jobs")
+    def list_jobs(self, request, run):
+        """Each workflow run has one job, with the same id."""
+        (job,) = (each for runs in self.check_runs.values() for each in runs.values() if each["id"] == run)
+        shared = ("id", "name", "head_sha", "status", "conclusion", "html_url")
+        return {"jobs": [{key: job[key] for key in shared}]}
 
     @route("GET", "/actions/jobs/{job_id}/logs")
     def get_log(self, request, job):
