@@ -62,6 +62,14 @@ def clashes(paths: Iterable[str], existing: Iterable[str]) -> Iterator[tuple[str
                 break
 
 
+def namesakes(paths: Iterable[str]) -> list[list[str]]:
+    """Return each group of paths that differ only in case."""
+    groups: dict[str, list[str]] = {}
+    for path in paths:
+        groups.setdefault(fold(path), []).append(path)
+    return [group for group in groups.values() if len(group) > 1]
+
+
 def _places_on(path: str) -> Iterator[str]:
     """Yield the folders above a path, outermost first, and then the path."""
     return itertools.accumulate(path.split("/"), "{}/{}".format)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from roundtable.core import spelling
 from roundtable.core.errors import FilterError, GitError
 from roundtable.core.folders import make_folders_writable, remove_tree
 from roundtable.workspace import submodules
@@ -46,7 +47,7 @@ class WorkingTree:
     def snapshot(self, message: str) -> str:
         """Commit the files as they are on top of `commit`, ignoring whatever an agent staged or committed.
 
-        A file that git cannot store through its filter is left out.
+        A file that git cannot store through its filter is left out, and so are changes to `namesakes`.
         """
         return self.snapshot_and_refusals(message)[0]
 
@@ -63,6 +64,9 @@ class WorkingTree:
                 remove_tree(self.git.cwd / path / ".git")
         unstorable = unstorable_files(self.git, self.commit)
         tree = add_everything(self.git, self.commit, self.borrowed, unstorable)
+        if namesakes := [path for group in self.namesakes() for path in group]:
+            entries = self.git.entries(self.commit, namesakes)
+            tree = self.git.tree_with(tree, {path: entries[path] for path in namesakes})
         # Keep each submodule at its pinned commit, since a new commit would exist only in this workspace.
         moved = {path: pins.get(path) for path in submodules.pinned(self.git, tree)}
         commit = self.git.commit(self.git.tree_with(tree, moved) if moved else tree, self.commit, message)
@@ -78,6 +82,15 @@ class WorkingTree:
         self.git.run("read-tree", "--empty")
         tree = add_everything(self.git, None, self.borrowed, unstorable_files(self.git))
         return self.git.commit(tree, None, message)
+
+    def namesakes(self) -> list[list[str]]:
+        """Return each group of the commit's files that are one file here, where case is ignored.
+
+        Git sees the others as edited, and could commit them with the contents of the one on disk.
+        """
+        if not spelling.ignores_case(self.git.cwd):
+            return []
+        return spelling.namesakes(self.git.records("ls-tree", "-r", "--name-only", self.commit))
 
     def changed_submodules(self) -> list[str]:
         """Return the paths of the submodules that have been edited or moved to another commit."""

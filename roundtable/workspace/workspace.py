@@ -24,7 +24,7 @@ from roundtable.workspace import ignored, job_commits, own_git_folder, submodule
 from roundtable.workspace.edit_log import EditLog
 from roundtable.workspace.excludes import ignore_file, is_among
 from roundtable.workspace.filters import conversion_settings
-from roundtable.workspace.git import Git, config_file
+from roundtable.workspace.git import Git, config_file, display_path
 from roundtable.workspace.job_repository import JobRepository, block_search_upwards, object_stores
 from roundtable.workspace.sanitize import crosses_symlink, prepare_destination
 from roundtable.workspace.source import Source
@@ -59,8 +59,8 @@ class Workspace(BaseModel):
 
     @property
     def ignores_case(self) -> bool:
-        """Whether `Foo.py` is `foo.py` in the user's checkout or, if there is none, in the worktree."""
-        return spelling.ignores_case(self.source.checkout or self.path)
+        """Whether `Foo.py` is `foo.py` in the user's checkout or in the worktree."""
+        return any(map(spelling.ignores_case, filter(None, (self.source.checkout, self.path))))
 
     @property
     def objects(self) -> Git:
@@ -194,8 +194,14 @@ class Workspace(BaseModel):
             self._protect(commit)
             git.run("reset", "-q", "--hard", commit)
             warnings = submodules.populate(git, commit, self.source.checkout, self._modules)
-            self._tree(git, commit).sanitize()
+            (tree := self._tree(git, commit)).sanitize()
             self._renew_job_repository(commit)
+            if namesakes := tree.namesakes():
+                shown = display_path(" and ".join(namesakes[0]))
+                warnings.append(
+                    f"{self.path} ignores case, so it has one file for names such as {shown}; "
+                    "changes to those files are not committed"
+                )
             return warnings
 
     def _make_folder(self) -> None:
@@ -439,4 +445,6 @@ class Workspace(BaseModel):
             stale.unlink()
         self.path.mkdir(exist_ok=True)
         place = (f"--git-dir={self._git_folder}", "--work-tree=.")
-        return Git(self.path, self.env, (*self._excludes_option, *self._filters_option, *place), hold)
+        # The repository's own setting describes the user's checkout, which may be on another file system.
+        case = ("-c", "core.ignoreCase=true") if spelling.ignores_case(self.path) else ()
+        return Git(self.path, self.env, (*self._excludes_option, *self._filters_option, *case, *place), hold)

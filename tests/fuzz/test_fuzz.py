@@ -1,6 +1,12 @@
 import pytest
 
-from tests.fuzz.fuzzing import SAMPLE_CASES, WATCHED, fuzz, sample
+from tests.fuzz.fuzzing import SAMPLE_CASES, WATCHED, _modules, fuzz, sample
+from tests.fuzz.targets import TARGETS
+
+
+def test_every_target_is_guided_by_modules_that_exist():
+    assert WATCHED.keys() == TARGETS.keys()
+    assert [each for patterns in WATCHED.values() for each in patterns.split() if not _modules(each)] == []
 
 
 def test_a_sample_of_odd_inputs_finds_no_fault(tmp_path):

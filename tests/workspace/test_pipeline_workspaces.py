@@ -280,3 +280,14 @@ def test_git_settings_in_the_environment_are_not_taken_for_keys(project):
 def test_files_in_a_nested_repository_reach_the_branch(project):
     project.seat_script("engineer", f"{FIX}; git init -q lib; git init -q lib/inner; touch lib/a lib/inner/b")
     assert project.changed_on(project.run()["branch"]) == ["calc.py", "lib/a", "lib/inner/b"]
+
+
+def test_files_that_are_one_where_case_is_ignored_do_not_get_each_others_contents(project, monkeypatch):
+    """The engineer does to them what such a file system would. On exFAT, FUSE's caches hide that from git."""
+    monkeypatch.setattr("roundtable.core.spelling.ignores_case", lambda at: at.is_relative_to(project.folder))
+    project.commit({"README": "one\n", "readme": "another\n", "Docs/a": "a\n", "docs/b": "b\n"})
+    script = f"cp readme README; cp docs/b Docs/b; printf '{FIXED}' > calc.py; echo Done."
+    project.seat_script("engineer", script)
+    result = project.run()
+    assert project.changed_on(result["branch"]) == ["calc.py"]
+    assert "one file for names such as README and readme" in result.stderr
