@@ -14,6 +14,7 @@ from packaging.version import Version
 
 from tests.support.model import writes
 from tests.support.table import Table
+from tests.support.web import Site
 
 pytestmark = [pytest.mark.slow, pytest.mark.real_processes]
 CHECKOUT = Path(__file__).parents[2]
@@ -25,6 +26,21 @@ def sh(*argv, cwd):
     done = subprocess.run(argv, cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def files_in(folder):
+    return {file.relative_to(folder) for file in folder.rglob("*")}
+
+
+def read_the_web_page(project, run_id):
+    """Load a run's diff with its scripts and style sheets, and the first event of the stream."""
+    with Site(project) as site:
+        page = site.get(f"{site.run_path(run_id)}/review").text
+        files = re.findall(r'"(/static/.*?)"', page)
+        assert "calc.py" in page
+        assert {Path(file).suffix for file in files if site.get(file).content} == {".css", ".js", ".svg"}
+        with site.http.stream("GET", "/events") as events:
+            assert any(line.startswith("data: {") for line in events.iter_lines())
 
 
 @pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.long)])
@@ -41,7 +57,12 @@ def test_beside_pypis_supervisor(project, origin):
 
     project.command = [programs / "roundtable"]
     project.use_pytest()
-    assert "After: 2 passed" in project.run().report
+    result = project.run()
+    assert "After: 2 passed" in result.report
+    (installed,) = root.glob("venv/lib/*/site-packages/roundtable")
+    for folder in ("web/static", "web/templates", "reports/html/templates"):
+        assert files_in(installed / folder) == files_in(CHECKOUT / "roundtable" / folder)
+    read_the_web_page(project, result["run_id"])
     project.config["providers"]["fake"] = {"type": "local"}
     assert "`local` extra" in project.run(expect=2).stderr
 
@@ -68,7 +89,9 @@ def test_with_the_lowest_version_of_every_dependency(project, table_beside, mode
     for role, sdk in {"proposer": "anthropic", "critic": "gemini", "engineer": "ollama"}.items():
         project.config["providers"][sdk] = project.provider() | {"sdk": sdk, "base_url": model.address}
         project.config["agents"][role]["provider"] = sdk
-    assert "After: 2 passed" in project.run().report
+    result = project.run()
+    assert "After: 2 passed" in result.report
+    read_the_web_page(project, result["run_id"])
     assert "Share a checkout" in project.cli("--help").stdout  # which imports every command
     assert "<html" in project.cli("report", project.file, "--html").stdout
 
