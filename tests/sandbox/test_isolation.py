@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.model import FIXED
 from tests.support.project import BROKEN
+from tests.support.web import Site
 
 
 @contextlib.contextmanager
@@ -40,15 +41,15 @@ def test_a_seat_reaches_its_own_files_its_own_tools_and_listed_hosts_and_nothing
     team.write({".login": "the user's own"}, under=team.home)
     team.env["DATABASE_URL"] = "postgres://not-for-seats"
     team.serve()
-    with a_server() as listed, a_server() as unlisted:
+    with a_server() as listed, a_server() as unlisted, Site(team) as site:
         ports = {
             "listed": listed.server_port,
             "unlisted": unlisted.server_port,
             "gateway": urlsplit(team.url).port,
+            "page": urlsplit(site.origin).port,
         }
-        hosts = [
-            f"{host}:{ports[name]}" for name in ("listed", "gateway") for host in ("127.0.0.1", "localhost")
-        ]
+        named = ("listed", "gateway", "page")
+        hosts = [f"{host}:{ports[name]}" for name in named for host in ("127.0.0.1", "localhost")]
         team.config["sandbox"] = sandbox | {"allow_hosts": hosts}
         places = json.dumps({"repo": str(team.repo), "home": str(team.home), "ports": ports})
         team.seat_program(
@@ -78,6 +79,7 @@ def test_a_seat_reaches_its_own_files_its_own_tools_and_listed_hosts_and_nothing
     assert tried["unlisted"][0] == "failed"
     assert all("to sandbox.allow_hosts" in answer for answer in tried["unlisted"][1:])
     assert all("Roundtable's own gateway" in answer for answer in tried["gateway"])
+    assert all("Roundtable's own web page" in answer for answer in tried["page"])
 
 
 def test_a_pipeline_is_set_up_and_tested_inside_and_what_it_leaves_there_harms_nothing(project, confine):
