@@ -26,6 +26,7 @@ from roundtable.views.verdicts import Tone
 
 PAGE_SIZE = 15
 STOPPED_WAITS_S = 7 * 86400  # a stopped run that is left for longer no longer counts as waiting
+_MAX_STOPPED = 50  # of each status in one store, however many other runs have begun since
 _REMEMBERED = 2000
 _TONES: dict[str, Tone] = {"succeeded": "good", "failed": "bad", "running": "busy", "cancelled": "plain"}
 
@@ -36,6 +37,11 @@ _WORDS_OF_RUNS = """
     FROM runs LEFT JOIN debates ON run_id = id ORDER BY runs.rowid DESC"""
 _NEWEST = "SELECT created_at, id FROM runs ORDER BY rowid DESC LIMIT ?"
 _NEWEST_WITH_STATUS = "SELECT id FROM runs WHERE status = ? ORDER BY rowid DESC LIMIT ?"
+# A pipeline's question is among its facts. A team's is found only by reading its verdict.
+_MAY_WAIT_FOR_AN_ANSWER = """
+    SELECT id FROM runs WHERE status = 'failed' AND updated_at > ? AND (kind = 'table' OR EXISTS (
+        SELECT 1 FROM json_each(facts, '$.attention') WHERE json_extract(value, '$.code') = 'question'))
+    ORDER BY rowid DESC LIMIT ?"""
 
 Need = Literal["plan", "question", "blocked", "halted", "interrupted", "paused"]
 
@@ -150,9 +156,11 @@ def _newest(known: KnownStore, words: list[str], limit: int) -> list[tuple[float
 
 def _unfinished(store: Store) -> list[str]:
     """Return the ids of the runs that may be live or waiting, however many others have begun since."""
-    limits = {"running": MAX_ROWS, "waiting": MAX_ROWS, "halted": PAGE_SIZE, "interrupted": PAGE_SIZE}
+    limits = {"running": MAX_ROWS, "waiting": MAX_ROWS, "halted": _MAX_STOPPED, "interrupted": _MAX_STOPPED}
     with store.snapshot() as db:
-        return [row[0] for wanted in limits.items() for row in db.execute(_NEWEST_WITH_STATUS, wanted)]
+        rows = [row for wanted in limits.items() for row in db.execute(_NEWEST_WITH_STATUS, wanted)]
+        rows += db.execute(_MAY_WAIT_FOR_AN_ANSWER, (time.time() - STOPPED_WAITS_S, _MAX_STOPPED))
+    return [run_id for (run_id,) in rows]
 
 
 def _is_waiting(store: Store, run: RunListing) -> bool:

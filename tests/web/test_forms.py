@@ -26,6 +26,8 @@ def fields_of(site, path):
 def test_home_lists_every_repository_with_what_waits_first(tasks, model, serve):
     waiting = tasks.do("--confirm-plan", expect=4)["run_id"]
     halted = tasks.do("--max-calls", "1", expect=3)["run_id"]
+    model.script("engineer", {"summary": "Floats too?", "files": []}, writes(**{"calc.py": FIXED}))
+    asked = tasks.do("--quick", expect=1)["run_id"]
     done = tasks.do("--quick", task="Größe of add")["run_id"]
     tasks.change(f"""
         WITH RECURSIVE numbers(n) AS (SELECT 1 UNION SELECT n + 1 FROM numbers WHERE n < {PAGE_SIZE})
@@ -38,9 +40,9 @@ def test_home_lists_every_repository_with_what_waits_first(tasks, model, serve):
         ((debate,),) = other.query("SELECT id FROM runs")
     site = serve(tasks)
 
-    assert rows(site, section="needs-you") == [halted, waiting]
+    assert rows(site, section="needs-you") == [asked, halted, waiting]
     assert rows(site, section="recent")[:2] == [debate, f"copy{PAGE_SIZE}"]
-    assert rows(site, "?page=2") == ["copy1", done, halted, waiting]
+    assert rows(site, "?page=2") == ["copy1", done, asked, halted, waiting]
     assert rows(site, "?q=TABS+debate") == [debate]
     assert rows(site, "?q=GRÖSSE&page=2") == [done]
     assert rows(site, "?q=%25") == []
