@@ -182,7 +182,7 @@ def test_a_review_of_uncommitted_work(tasks, model, browse, look):
     page = browse(tasks)
     page.goto("/new/review")
     press(page, "Start the review")
-    expect(page.get_by_role("alert")).not_to_be_empty()
+    expect(page.get_by_role("alert")).to_contain_text("name an older commit under “Compare with”")
     look(page, "new-review")
     tasks.write({"calc.py": FIXED})
     page.get_by_label("Include uncommitted").check()

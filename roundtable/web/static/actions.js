@@ -1,5 +1,6 @@
 // Sending a form that has `data-action="NAME"`. A button's `formaction` can name another action.
 // When the action is done, the form gets the event `action:done`.
+import { namingFields } from "./flags.js";
 import { refresh } from "./live.js";
 import { toast, toastOnNextPage } from "./toasts.js";
 
@@ -22,7 +23,7 @@ document.addEventListener("submit", async (event) => {
   }
   if (answer.done) form.dispatchEvent(new Event("action:done", { bubbles: true }));
   if (answer.done?.go_to) {
-    toastOnNextPage(answer.done.message);
+    toastOnNextPage(namingFields(form, answer.done.message));
     location.assign(answer.done.go_to); // the form stays busy until the page is left
     return;
   }
@@ -32,7 +33,7 @@ document.addEventListener("submit", async (event) => {
     toast(answer.done.message);
     refresh();
   } else if (answer.error) {
-    problem.textContent = answer.error[0].toUpperCase() + answer.error.slice(1);
+    problem.textContent = namingFields(form, answer.error).replace(/^./, (first) => first.toUpperCase());
     problem.scrollIntoView({ block: "nearest" });
   }
 });
