@@ -9,13 +9,10 @@ import click
 from roundtable.cli.options import DURATION, environment, json_option, root_option
 from roundtable.cli.output import say, show, show_json, warn
 from roundtable.config.root import Root
-from roundtable.core.escape import escape_controls
-from roundtable.core.text import duration, one_line, plural
-from roundtable.journal.budget import dollars
+from roundtable.core.text import duration
 from roundtable.views.locate import every_run, repository_runs
-from roundtable.views.stats.steps import Effort, Model
 from roundtable.views.stats.totals import ReviewerTotals, Stats, Totals, stats_of
-from roundtable.workflows.attempts.records import name_of
+from roundtable.views.stats.words import cost_in_words, footnotes, model_name
 
 WIDTH = 80
 _AUTHOR_HEADINGS = [
@@ -48,15 +45,15 @@ def stats(everywhere: bool, since: float | None, root: Root, as_json: bool) -> N
 def _sections(found: Stats) -> Iterator[str]:
     rows = []
     for author, totals in found.authors.items():
-        rows.append([_name(author), *_author_cells(totals)])
+        rows.append([model_name(author), *_author_cells(totals)])
         for (of, reviewer), pair in found.pairs.items():
             if of == author:
-                rows.append([f"  + {_name(reviewer)}", *_author_cells(pair)])
+                rows.append([f"  + {model_name(reviewer)}", *_author_cells(pair)])
     if rows:
         yield _table([*_AUTHOR_HEADINGS, *rows])
-    if rows := [[_name(model), *_reviewer_cells(totals)] for model, totals in found.reviewers.items()]:
+    if rows := [[model_name(model), *_reviewer_cells(totals)] for model, totals in found.reviewers.items()]:
         yield _table([_REVIEWER_HEADINGS, *rows])
-    yield "\n".join(textwrap.fill(note, WIDTH) for note in _notes(found))
+    yield "\n".join(textwrap.fill(note, WIDTH) for note in footnotes(found))
 
 
 def _author_cells(totals: Totals) -> list[str]:
@@ -64,7 +61,7 @@ def _author_cells(totals: Totals) -> list[str]:
     return [
         f"{totals.landed}/{totals.tried}",
         f"{totals.first_try}/{totals.tried} {totals.first_try / totals.tried:4.0%}",
-        _cost(totals.effort, totals.landed) if totals.landed else "-",
+        cost_in_words(totals.effort, totals.landed) if totals.landed else "-",
         "-" if seconds is None else duration(seconds),
         f"{totals.findings['confirmed']}/{totals.findings['refuted']}",
         str(totals.changed_tests_refused),
@@ -73,39 +70,7 @@ def _author_cells(totals: Totals) -> list[str]:
 
 def _reviewer_cells(totals: ReviewerTotals) -> list[str]:
     counts = [totals.findings["confirmed"], totals.findings["refuted"], totals.findings["unverified"]]
-    return [*map(str, [totals.reviewed, *counts]), _cost(totals.effort)]
-
-
-def _cost(effort: Effort, shared_by: int = 1) -> str:
-    if effort.unpriced_calls and not effort.known_cost_usd:
-        return "unknown"
-    mark = ">" if effort.unpriced_calls else "~" if effort.estimated_calls else ""
-    amount = effort.known_cost_usd / shared_by
-    return mark + dollars(amount and max(amount, 0.0001))  # or else a tiny cost would look like none
-
-
-def _notes(found: Stats) -> Iterator[str]:
-    yield f"From {plural(found.runs, 'run')}. The models had different tasks, so this is no ranking."
-    if found.pairs:
-        yield "+ the tasks that this model reviewed, with the cost and time of both"
-    efforts = [each.effort for each in found.authors.values()] + [
-        it.effort for it in found.reviewers.values()
-    ]
-    if any(each.estimated_calls for each in efforts):
-        yield "~ estimated from list prices"
-    if unpriced := sum(each.unpriced_calls for each in efforts):
-        yield f"> or unknown: no price is known for {plural(unpriced, 'call')}"
-    for model, totals in found.authors.items():
-        counts = {
-            "unfinished": totals.unfinished,
-            "passed, but another attempt was chosen": totals.passed_over,
-        }
-        if said := [f"{count:,} {what}" for what, count in counts.items() if count]:
-            yield f"Not landed by {_name(model)}: {'; '.join(said)}."
-
-
-def _name(model: Model) -> str:
-    return escape_controls(one_line(name_of(*model), 200))
+    return [*map(str, [totals.reviewed, *counts]), cost_in_words(totals.effort)]
 
 
 def _table(rows: list[list[str]]) -> str:

@@ -11,11 +11,16 @@ from roundtable.client.supervisor import SupervisorClient
 from roundtable.config.kept_gates import policy_for
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor
+from roundtable.journal.history import has_a_process
+from roundtable.journal.records import Run
 from roundtable.landing import rpc
+from roundtable.providers.live import split_live_text
+from roundtable.providers.stream import ToolPreview
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rpc import INTEGRATOR, PEEK_AT_TURN, SUPERVISOR, seat_name
 from roundtable.views.gates import GateStates, gate_states, gates_kept_for
 from roundtable.views.proposals import ProposalView
+from roundtable.views.steps import Step, open_steps
 from roundtable.views.store import Store
 
 
@@ -36,6 +41,15 @@ class ActorView:
     state: str
     restarts: int
     last_crash: Crash | None
+
+
+@dataclass(frozen=True)
+class StepInFlight:
+    """A step that has not ended. If it is a model call, it has the latest tool calls and words."""
+
+    step: Step
+    tools: list[ToolPreview]
+    words: str
 
 
 class LiveState:
@@ -78,6 +92,17 @@ class LiveState:
         """Return what a seat has said so far in its current model call, or "" if that is not known."""
         reply = self.owner and self._supervisor.try_call(seat_name(seat), PEEK_AT_TURN, run_id, timeout=0.3)
         return reply or ""
+
+    def steps_in_flight(self, store: Store, run: Run) -> list[StepInFlight]:
+        """Return what a run is doing now, oldest first."""
+        if run.status != "running" or not has_a_process(store.folder, run.id):
+            return []
+        found: list[StepInFlight] = []
+        for step in open_steps(store, run.id):
+            is_first = all(each.step.seat != step.seat for each in found)  # a seat tells of its oldest call
+            so_far = self.partial_reply(step.seat, run.id) if step.seat and is_first else ""
+            found.append(StepInFlight(step, *split_live_text(so_far)))
+        return found
 
     def gates(self, store: Store, proposal: ProposalView) -> GateStates:
         """Return the states of a proposal's gates. Raise `ConfigError` if the policy cannot be read."""

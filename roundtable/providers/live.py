@@ -4,7 +4,7 @@ import re
 
 from roundtable.core.secrets import Redactor
 from roundtable.core.text import keep_end
-from roundtable.providers.stream import Stream
+from roundtable.providers.stream import Stream, ToolPreview
 
 LIVE_CHARS = 4000
 
@@ -15,4 +15,14 @@ def live_text(stream: Stream, redact: Redactor) -> str:
     The last word is held back until it is complete, because half of a key cannot be redacted.
     """
     text = re.sub(r"(?<!\S)\S*\Z", "", keep_end(redact(stream.text), LIVE_CHARS))
-    return "".join(f"  {redact(f'{tool.name} {tool.input}')}\n" for tool in stream.tools[-5:]) + text.rstrip()
+    return "".join(f"  {redact(f'{tool.name} {tool.input}')}\n" for tool in stream.tools[-5:]) + text.strip()
+
+
+def split_live_text(live: str) -> tuple[list[ToolPreview], str]:
+    """Return the tool calls and the reply that `live_text` has joined."""
+    tools = []
+    while live.startswith("  "):
+        line, _, live = live[2:].partition("\n")
+        name, _, input = line.partition(" ")
+        tools.append(ToolPreview(name=name, input=input))
+    return tools, live

@@ -35,7 +35,7 @@ def run_page(source: DataSource, run_id: str) -> Document:
     title = one_line(state.title, TITLE_CHARS)
     blocks = [
         Span(title, "strong"),
-        *(_verdict(verdict) if verdict and _is_worth_showing(verdict, run.kind) else ()),
+        *(_verdict(verdict) if verdict and verdict.is_worth_showing(run.kind) else ()),
         *(_review(state.review) if state.review and run.status != "running" else ()),
         *labelled(run=run.id, state=subjects.state_cell(source, state).text, branch=run.branch),
         *labelled(spent=run.spend.in_words),
@@ -99,11 +99,6 @@ def _read(source: DataSource, run_id: str) -> tuple[FoundRun, RunState]:
 
 def _section(title: str, blocks: list[Span]) -> list[Span]:
     return [heading(title), *blocks] if blocks else []
-
-
-def _is_worth_showing(verdict: VerdictView, kind: str) -> bool:
-    """Return whether a verdict says something true of the run now. A pipeline's is from its last stop."""
-    return verdict.status != "running" or (kind != "pipeline" and bool(verdict.evidence or verdict.attention))
 
 
 def _verdict(verdict: VerdictView) -> Iterator[Span]:

@@ -36,12 +36,21 @@ class EventMatches:
 
 def search_events(store: Store, text: str, cursor: int = 0) -> EventMatches:
     """Return the newest events after `cursor` that contain every word of `text`, ignoring case."""
+    with store.snapshot() as db:
+        return EventMatches(_newest(db, text, MAX_EVENTS, "id > ?", cursor), last_event_id(db))
+
+
+def events_of_run(store: Store, run_id: str, text: str, before: int, limit: int) -> list[EventView]:
+    """Search one run's events in the same way: those before the id `before`, or with 0 all of them."""
+    with store.snapshot() as db:
+        return _newest(db, text, limit, "run_id = ? AND id < ?", run_id, before or last_event_id(db) + 1)
+
+
+def _newest(db: sqlite3.Connection, text: str, limit: int, among: str, *values: object) -> list[EventView]:
     words = [json.dumps(word)[1:-1] for word in text.lower().split()[:_MAX_WORDS]]  # escaped as in the JSON
     holding = " AND instr(lower(type || ' ' || coalesce(run_id, '') || ' ' || data), ?)" * len(words)
-    query = f"SELECT * FROM events WHERE id > ? AND {not_internal()} {holding} ORDER BY id DESC LIMIT ?"
-    with store.snapshot() as db:
-        rows = db.execute(query, (cursor, *words, MAX_EVENTS)).fetchall()
-        return EventMatches([_event_view(db, event_of(row)) for row in rows], last_event_id(db))
+    query = f"SELECT * FROM events WHERE {among} AND {not_internal()} {holding} ORDER BY id DESC LIMIT ?"
+    return [_event_view(db, event_of(row)) for row in db.execute(query, (*values, *words, limit)).fetchall()]
 
 
 def _event_view(db: sqlite3.Connection, event: Event) -> EventView:

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from roundtable.core.text import keep_end
+from roundtable.journal.records import Run
 from roundtable.landing.gates import GATE_NAMES
 from roundtable.landing.records import patch_of
 from roundtable.store.events import PatchRefused, events_of
 from roundtable.store.rows import select_rows
 from roundtable.views.gates import unused_gates
 from roundtable.views.store import Store
-from roundtable.workflows.team.results import TaskResult, TeamResult
+from roundtable.workflows.team.results import TaskResult, TeamResult, task_result
 
 _OUTPUT_CHARS = 4000  # of each test run, since a long run has hundreds
 
@@ -47,6 +48,11 @@ def task_evidence(store: Store, result: TeamResult) -> list[TaskEvidence]:
     with store.snapshot() as db:
         refusals = _refusals(db)
         return [_task_evidence(db, task, refusals) for task in result.tasks]
+
+
+def evidence_of_task(store: Store, run: Run, task_id: str) -> TaskEvidence:
+    with store.snapshot() as db:
+        return _task_evidence(db, task_result(db, run, task_id), _refusals(db))
 
 
 def _task_evidence(

@@ -22,7 +22,7 @@ from roundtable.views.run_states import listed_title
 from roundtable.views.runs import run_verdict, runs_with_ids
 from roundtable.views.store import MAX_ROWS, Store
 from roundtable.views.stores import KnownStore
-from roundtable.views.verdicts import Tone
+from roundtable.views.verdicts import Tone, VerdictView
 
 PAGE_SIZE = 15
 STOPPED_WAITS_S = 7 * 86400  # a stopped run that is left for longer no longer counts as waiting
@@ -55,6 +55,7 @@ class RunListing:
     title: str
     status: str  # a run's status, or "paused", or "active" for a table run with no team
     tone: Tone
+    verdict: VerdictView | None  # of a pipeline or a team
     evidence: Evidence | None
     caveats: str  # such as "untested, 2 to look at"
     spent: Spend
@@ -197,6 +198,7 @@ def _listing(store: Store, run: Run, status: str) -> RunListing:
         title=listed_title(store, run),
         status=status,
         tone="plain" if status == "active" else tone,
+        verdict=verdict,
         evidence=verdict.evidence if verdict else None,
         caveats=caveats,
         spent=spent,

@@ -82,14 +82,14 @@ def repository_runs(
             return True
         return any(place and finder.checkouts.hold(place) for place in (*each.known.homes, about))
 
-    return list(filter(belongs, _runs_of(finder.here(), warn)))
+    return list(filter(belongs, runs_of(finder.here(), warn)))
 
 
 def every_run(
     root: Root, env: Mapping[str, str], warn: Warn | None = None, *, only_reads: bool = False
 ) -> list[StoredRun]:
     """Return the runs of all the user's stores, newest first."""
-    return _runs_of(StoreFinder(root, env, only_reads=only_reads).everywhere(), warn)
+    return runs_of(StoreFinder(root, env, only_reads=only_reads).everywhere(), warn)
 
 
 def find_run(
@@ -166,7 +166,7 @@ def source_of(run: Run) -> Source:
     return Source.model_validate(run.facts.get("workspace", {}).get("source", {}))
 
 
-def _runs_of(stores: list[KnownStore], warn: Warn | None) -> list[StoredRun]:
+def runs_of(stores: list[KnownStore], warn: Warn | None) -> list[StoredRun]:
     """Return the stores' runs, newest first. Only the first store, the root's own, must be readable."""
     by_store = []
     for known in stores:

@@ -40,3 +40,11 @@ def merge_queue(store: Store) -> list[QueueEntry]:
                 stages.setdefault(proposal_id, (stage, 0))
         # A test run need not be for a proposal.
         return [QueueEntry(named_proposal(store, key), *stage) for key, stage in stages.items() if key]
+
+
+def queue_of_run(store: Store, run_id: str) -> list[QueueEntry]:
+    """Return a run's entries that have yet to land. The jobs ahead of them may be those of other runs."""
+    query = "SELECT proposals.id FROM tasks JOIN proposals ON task_id = tasks.id WHERE tasks.run_id = ?"
+    with store.snapshot() as db:
+        own = {proposal_id for (proposal_id,) in db.execute(query, (run_id,))}
+        return [each for each in merge_queue(store) if each.proposal.id in own and each.proposal.is_open]

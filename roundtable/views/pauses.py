@@ -1,8 +1,10 @@
-"""The pauses that a run has made for outages."""
+"""The pauses that a run has made for outages and usage limits."""
 
+import time
 from dataclasses import dataclass
 
 from roundtable.core.text import duration
+from roundtable.journal.budget import rate_limited_providers
 from roundtable.journal.records import Run
 from roundtable.store.events import PauseEnded, event_of
 from roundtable.views.store import Store
@@ -33,3 +35,11 @@ def run_pauses(store: Store, run: Run) -> list[PauseView]:
         *(PauseView(event.text, event.at - event.seconds, event.seconds) for event in ended),
         *(PauseView(pause.text, pause.since, None) for pause in run.pauses),
     ]
+
+
+def usage_limits(store: Store, run: Run) -> dict[str, float]:
+    """Return the providers whose usage limit a running run waits for, each with the seconds that are left."""
+    now = time.time()
+    with store.snapshot() as db:
+        resets = rate_limited_providers(db, run.id, now) if run.status == "running" else {}
+    return {provider: until - now for provider, until in resets.items()}

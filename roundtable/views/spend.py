@@ -5,10 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from roundtable.journal.budget import Spend, bill, exceeded_caps, spend, spend_by_seat
-from roundtable.journal.records import Run, model_calls
+from roundtable.journal.records import Run
 from roundtable.views.store import Store
 
 Measure = Literal["calls", "tokens", "cost", "seconds"]
+_BY_SEAT_AND_MODEL = """
+    SELECT seat, provider,
+           coalesce(nullif(json_extract(result, '$.answering_model'), ''), model) AS answering_model,
+           sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+           sum(cached_tokens) AS cached_tokens, max(estimated) AS estimated
+    FROM steps WHERE run_id = ? AND seat IS NOT NULL GROUP BY 1, 2, 3 ORDER BY min(rowid)"""
 
 
 @dataclass(frozen=True)
@@ -75,20 +81,19 @@ def run_spend(store: Store, run: Run, as_of: float | None = None) -> RunSpend:
 def seat_spends(store: Store, run_id: str) -> list[SeatSpend]:
     """Return each seat's share of a run, in the order of their first calls."""
     with store.snapshot() as db:
-        totals, calls = spend_by_seat(db, run_id), model_calls(db, run_id)
+        totals, by_model = spend_by_seat(db, run_id), db.execute(_BY_SEAT_AND_MODEL, (run_id,)).fetchall()
     shares = []
     for seat, total in totals.items():
-        own = [call for call in calls if call.seat == seat]
-        models = ((call.provider, call.result.get("answering_model") or call.model) for call in own)
+        own = [row for row in by_model if row["seat"] == seat]
         shares.append(
             SeatSpend(
                 seat,
                 total,
-                list(dict.fromkeys(models)),
-                input_tokens=sum(call.usage.input_tokens for call in own),
-                output_tokens=sum(call.usage.output_tokens for call in own),
-                cached_tokens=sum(call.usage.cached_tokens for call in own),
-                is_estimated=any(call.usage.estimated for call in own),
+                [(row["provider"], row["answering_model"]) for row in own],
+                input_tokens=sum(row["input_tokens"] for row in own),
+                output_tokens=sum(row["output_tokens"] for row in own),
+                cached_tokens=sum(row["cached_tokens"] for row in own),
+                is_estimated=any(row["estimated"] for row in own),
             )
         )
     return shares

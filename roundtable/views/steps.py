@@ -93,17 +93,24 @@ def run_steps(store: Store, run_id: str) -> list[Step]:
 
 
 def run_progress(store: Store, run: Run) -> RunProgress:
+    with store.snapshot():
+        seen_at, steps, seats = last_seen_at(store, run), run_steps(store, run.id), seat_spends(store, run.id)
+        return RunProgress(run_view(store, run, seen_at), steps, seats, seen_at)
+
+
+def last_seen_at(store: Store, run: Run) -> float:
+    """Return now if the run is live, or else the time of its last event."""
+    if run.status == "running" and store.folder.owner():
+        return time.time()
     with store.snapshot() as db:
         query = "SELECT at FROM events WHERE run_id = ? ORDER BY id DESC LIMIT 1"
-        (last_event_at,) = db.execute(query, (run.id,)).fetchone() or (run.updated_at,)
-        last_seen_at = time.time() if run.status == "running" and store.folder.owner() else last_event_at
-        steps, seats = run_steps(store, run.id), seat_spends(store, run.id)
-        return RunProgress(run_view(store, run, last_seen_at), steps, seats, last_seen_at)
+        (at,) = db.execute(query, (run.id,)).fetchone() or (run.updated_at,)
+    return float(at)
 
 
 def open_calls(store: Store, run_id: str | None = None) -> list[Step]:
     """Return the model calls in flight: those of one run, or of every run that is running."""
-    return _selected(
+    return selected_steps(
         store,
         """steps CROSS JOIN runs ON runs.id = run_id WHERE steps.status = 'open' AND seat IS NOT NULL
            AND runs.status = 'running' AND (?1 IS NULL OR +run_id = ?1)""",
@@ -113,12 +120,12 @@ def open_calls(store: Store, run_id: str | None = None) -> list[Step]:
 
 def open_steps(store: Store, run_id: str) -> list[Step]:
     """Return the steps that a run has begun and not ended, whether or not they call a model."""
-    return _selected(store, "steps WHERE status = 'open' AND +run_id = ? ORDER BY began_at", run_id)
+    return selected_steps(store, "steps WHERE status = 'open' AND +run_id = ? ORDER BY began_at", run_id)
 
 
 def latest_steps(store: Store, run_id: str, limit: int) -> list[Step]:
     """Return a run's latest attempts, oldest first."""
-    return _selected(store, "steps WHERE run_id = ? ORDER BY rowid DESC LIMIT ?", run_id, limit)[::-1]
+    return selected_steps(store, "steps WHERE run_id = ? ORDER BY rowid DESC LIMIT ?", run_id, limit)[::-1]
 
 
 def step_headlines(store: Store, run_id: str, limit: int) -> dict[tuple[str, int], str]:
@@ -128,10 +135,8 @@ def step_headlines(store: Store, run_id: str, limit: int) -> dict[tuple[str, int
 
 def recent_calls(store: Store, seat: str, limit: int) -> list[Step]:
     """Return a seat's latest model calls in any run, oldest first."""
-    recent = f"rowid > (SELECT max(rowid) FROM steps) - {_RECENT_STEPS}"
-    return _selected(store, f"steps WHERE {recent} AND seat = ? ORDER BY rowid DESC LIMIT ?", seat, limit)[
-        ::-1
-    ]
+    recent = f"steps WHERE rowid > (SELECT max(rowid) FROM steps) - {_RECENT_STEPS}"
+    return selected_steps(store, f"{recent} AND seat = ? ORDER BY rowid DESC LIMIT ?", seat, limit)[::-1]
 
 
 def reply_text(store: Store, call: Step) -> str:
@@ -147,7 +152,8 @@ def audited_calls(store: Store, run_id: str) -> list[AuditedCall]:
         ]
 
 
-def _selected(store: Store, clauses: str, *values: object) -> list[Step]:
+def selected_steps(store: Store, clauses: str, *values: object) -> list[Step]:
+    """Return the steps that these SQL clauses select. It is for other views."""
     with store.snapshot() as db:
         keys = db.execute(f"SELECT run_id, name, attempt FROM {clauses}", values).fetchall()
         return [

@@ -16,6 +16,7 @@ from roundtable.views.runs import RunView, run_view
 from roundtable.views.steps import Step
 from roundtable.views.store import Store
 from roundtable.views.verdicts import AttentionView, VerdictView
+from roundtable.workflows.acceptance.records import RESULT_STEP, AcceptanceResult
 from roundtable.workflows.team.plan_text import as_text
 from roundtable.workflows.team.results import TaskResult, TeamResult, team_result
 from roundtable.workflows.team.step_names import TaskStep
@@ -76,6 +77,14 @@ class TeamView:
 def team_view(store: Store, run: Run) -> TeamView:
     with store.snapshot() as db:
         return TeamView(run_view(store, run), team_result(db, store.folder, run))
+
+
+def team_acceptance(store: Store, run: Run) -> AcceptanceResult | None:
+    """Return a team's requirements with their tests. The tasks are read only if one has had a test writer."""
+    query = "SELECT 1 FROM steps WHERE run_id = ? AND name GLOB ?"
+    with store.snapshot() as db:
+        has_tests = db.execute(query, (run.id, f"*/{RESULT_STEP}")).fetchone()
+        return team_result(db, store.folder, run).acceptance if has_tests else None
 
 
 def team_commits(store: Store, team: TeamView) -> dict[str, CommitView]:

@@ -78,6 +78,10 @@ class VerdictView:
             return _TONES.get(self.status, "warn")
         return "plain" if self.has_unrecorded_evidence else "good"
 
+    def is_worth_showing(self, kind: str) -> bool:
+        """Return whether it says something true of a run now. A pipeline's is from its last stop."""
+        return self.status != "running" or (kind != "pipeline" and bool(self.evidence or self.attention))
+
     @property
     def title(self) -> str:
         """The outcome, such as "Succeeded" or "Done, but untested"."""

@@ -1,5 +1,7 @@
 """Rendering an agent's Markdown. HTML in it stays text, and nothing in it makes the browser load anything."""
 
+import functools
+
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
@@ -17,6 +19,7 @@ _PARSER = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough
 _PARSER.disable(["image", "reference"])  # a link's definition would be hidden from the reader
 
 
+@functools.lru_cache(128)  # a live page shows the same texts again at each change
 def markdown(text: str) -> Markup:
     tokens = _PARSER.parse(escape_controls(text))
     for token in tokens:

@@ -26,6 +26,12 @@ from roundtable.web.site import Site
 from roundtable.web.stores import EVERY_STORE, version_of
 
 
+def whole_number(what: str, text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 10):
+        raise ConfigError(f"{what} in the address must be a whole number")
+    return int(text)
+
+
 class Visit:
     """One request for a page. Templates get it as `visit`."""
 
@@ -43,10 +49,7 @@ class Visit:
 
     def number(self, name: str, default: int = 0) -> int:
         """Return a whole number from the address's query."""
-        text = self.query.get(name) or str(default)
-        if not (text.isascii() and text.isdecimal() and len(text) < 10):
-            raise ConfigError(f"`{name}` in the address must be a whole number")
-        return int(text)
+        return whole_number(f"`{name}`", self.query.get(name) or str(default))
 
     @property
     def links(self) -> list["Link"]:
@@ -84,7 +87,7 @@ class RunVisit(Visit):
 
     @cached_property
     def live(self) -> LiveState:
-        return self.site.live_state(self.found)
+        return self.site.live_state(self.store, self.found.root)
 
     @cached_property
     def state(self) -> RunState:

@@ -12,7 +12,7 @@ from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor, find_secrets
 from roundtable.reports.html.page import template_environment
 from roundtable.views.home import Listings
-from roundtable.views.locate import FoundRun
+from roundtable.views.store import Store
 from roundtable.web.addresses import approval_url, proposal_url, run_url
 from roundtable.web.markdown import markdown
 from roundtable.web.stores import Stores
@@ -24,15 +24,17 @@ class Site:
     """One for each server. Threads may share it."""
 
     def __init__(self, root: Root, env: Mapping[str, str]) -> None:
-        self.env, self.stores = env, Stores(root, env)
+        self.root, self.env, self.stores = root, env, Stores(root, env)
         self.redact = Redactor(find_secrets(env.items(), ()))
         self.templates = template_environment(self.redact, self.redact, Path(__file__).with_name("templates"))
         self.templates.auto_reload = False
         self.templates.globals |= {each.__name__: each for each in (approval_url, proposal_url, run_url)}
         self.templates.filters |= {
             "ago": _ago,
+            "clock": lambda at: time.strftime("%H:%M:%S", time.localtime(at)),
             "iso_time": lambda at: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at)),
             "markdown": lambda text: markdown(self.redact(text)),
+            "seconds_since": lambda at: max(time.time() - at, 0),
             "short_path": self._short_path,
         }
         self.listings = Listings()
@@ -41,11 +43,11 @@ class Site:
     def render(self, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
         return HTMLResponse(self.templates.get_template(template).render(values), status)
 
-    def live_state(self, found: FoundRun) -> LiveState:
-        """Return the queries to the supervisor of a run's store. Their connections are kept for later."""
-        folder = found.store.folder
+    def live_state(self, store: Store, root: Root) -> LiveState:
+        """Return the queries to the supervisor of a store. Their connections are kept for later."""
+        folder = store.folder
         if not (live := self._live.get(folder.database)):
-            live = self._live[folder.database] = LiveState(found.root, self.env, self.redact, folder)
+            live = self._live[folder.database] = LiveState(root, self.env, self.redact, folder)
         live.wait_for_events(None, 0)
         return live
 

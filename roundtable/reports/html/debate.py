@@ -15,7 +15,9 @@ def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
     progress, debate = run_progress(store, run), debate_view(store, run)
     said = debate_transcript(store, debate)
     answered = {call.name: call for call in progress.calls if call.status == "done"}
-    entries = [_entry(number, each, answered.get(each.key)) for number, each in enumerate(said.messages, 1)]
+    entries = [
+        message_entry(number, each, answered.get(each.key)) for number, each in enumerate(said.messages, 1)
+    ]
     entry_of = {name: entries[position] for name, position in said.position_by_step().items()}
     return ReportModel(
         template="debate.html",
@@ -23,13 +25,13 @@ def build(store: Store, run: Run, env: Mapping[str, str]) -> ReportModel:
         progress=progress,
         title=debate.params.title,
         outcome=run.status,
-        reason=_verdict(debate, said),
+        reason=debate_outcome(debate, said),
         transcript=entries,
         activities=[step_activity(progress, call, entry_of.get(call.name)) for call in progress.calls],
     )
 
 
-def _entry(number: int, message: Message, call: Step | None) -> Entry:
+def message_entry(number: int, message: Message, call: Step | None = None) -> Entry:
     speaker, heading = {
         "topic": ("", message.heading),
         "turn": (message.agent, f"round {message.round}"),
@@ -43,7 +45,7 @@ def _entry(number: int, message: Message, call: Step | None) -> Entry:
     return Entry(f"remark-{number}", speaker or "", heading, body, call, message.tools, message.notes)
 
 
-def _verdict(debate: DebateView, said: DebateTranscript) -> str:
+def debate_outcome(debate: DebateView, said: DebateTranscript) -> str:
     rounds = plural(len({turn.round for turn in said.turns}), "round")
     extent = f"{plural(len(said.turns), 'turn')} in {rounds}, among {listing(debate.params.agents)}."
     if not said.vote:

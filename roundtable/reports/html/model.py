@@ -73,14 +73,15 @@ class ReportModel:
 
 def call_entries(store: Store, progress: RunProgress) -> list[Entry]:
     """Return a transcript with one entry for each model call."""
-    entries = []
-    for number, call in enumerate(progress.calls, 1):
-        heading = call.title
-        if call.attempt > 1:
-            heading += " (repair)" if call.is_repair else f" (attempt {call.attempt})"
-        reply = Excerpt.of(reply_text(store, call))
-        entries.append(Entry(f"call-{number}", call.seat or "", heading, reply, call, call.tools))
-    return entries
+    return [call_entry(store, number, call) for number, call in enumerate(progress.calls, 1)]
+
+
+def call_entry(store: Store, number: int, call: Step) -> Entry:
+    heading = call.title
+    if call.attempt > 1:
+        heading += " (repair)" if call.is_repair else f" (attempt {call.attempt})"
+    reply = Excerpt.of(reply_text(store, call))
+    return Entry(f"call-{number}", call.seat or "", heading, reply, call, call.tools)
 
 
 def step_activity(progress: RunProgress, step: Step, entry: Entry | None = None) -> Activity:

@@ -30,10 +30,10 @@ _COLOURS = 8  # in style.css
 _DEEPEST_FIELD = 4
 _FENCE = re.compile(r"\A```(?:json)?\n|\n```\Z")
 _STATUSES = {
-    "good": "succeeded done applied approved approve approve_with_notes passed accept met",
+    "good": "succeeded done merged pushed applied approved approve approve_with_notes passed accept met",
     "bad": "failed rejected reject veto denied refused lost blocker not_met confirmed",
     "warn": "blocked halted interrupted waiting revise requested rolled_back reopened major"
-    " out_of_budget at_a_usage_limit unverified",
+    " out_of_budget at_a_usage_limit unverified not_pushed",
     "busy": "running active in_progress in_review pending",
 }
 _TONE_OF = {status: tone for tone, statuses in _STATUSES.items() for status in statuses.split()}

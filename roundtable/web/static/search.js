@@ -5,6 +5,6 @@ const form = document.getElementById("search");
 
 form.addEventListener("input", () => {
   const words = form.elements.q.value.trim();
-  history.replaceState(null, "", words ? `/?${new URLSearchParams({ q: words })}` : "/");
+  history.replaceState(null, "", location.pathname + (words ? `?${new URLSearchParams({ q: words })}` : ""));
   refresh();
 });

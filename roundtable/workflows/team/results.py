@@ -131,6 +131,12 @@ def team_result(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> Team
     )
 
 
+def task_result(db: sqlite3.Connection, run: Run, task_id: str) -> TaskResult:
+    """Read what became of one of a run's tasks."""
+    result = _task_result(db, run, assignments.named(db, task_id))
+    return _with_comparisons(steps_to_compare(db, run.id), [result])[0]
+
+
 def _with_comparisons(steps: list[Attempt], results: list[TaskResult]) -> list[TaskResult]:
     """Add the models that worked on each task since it was last begun afresh."""
     by_task: dict[str, dict[str, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
