@@ -11,7 +11,7 @@ from roundtable.table.tasks import FINISHED, run_of
 from roundtable.views.store import MAX_ROWS, Store
 
 _SELECT = """
-    SELECT tasks.*, problem,
+    SELECT tasks.*, problem, approval_id,
            (SELECT count(*) FROM task_needs JOIN tasks AS needed ON needed.id = needs
             WHERE task_needs.task_id = tasks.id AND needed.status != 'done') AS unmet_needs
     FROM tasks LEFT JOIN assignments ON assignments.task_id = tasks.id"""
@@ -31,6 +31,7 @@ class TaskView:
     owner: str | None
     unmet_needs: int  # how many of the tasks that it depends on are not done
     problem: str  # why its team set it aside, or empty
+    waits_for_approval: bool
     updated_at: float
 
     @property
@@ -97,6 +98,7 @@ def _task(row: sqlite3.Row) -> TaskView:
         owner=row["assigned_agent_id"],
         unmet_needs=row["unmet_needs"],
         problem=row["problem"] or "",
+        waits_for_approval=row["status"] == "blocked" and bool(row["approval_id"]),
         updated_at=row["updated_at"],
     )
 

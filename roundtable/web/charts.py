@@ -44,7 +44,9 @@ def charts_of(stats: Stats) -> list[Chart]:
             times.append(Bar(model, [effort.seconds / landed], duration(effort.seconds / landed)))
     for model, reviews in stats.reviewers.items():
         counts = reviews.findings["confirmed"], reviews.findings["unverified"], reviews.findings["refuted"]
-        findings.append(Bar(model, counts, f"{counts[0]:,} of {sum(counts):,}"))
+        findings.append(
+            Bar(model, counts, f"{counts[0]:,} of {sum(counts):,}" if any(counts) else "none made")
+        )
     charts = [
         Chart(
             "Tasks landed, by author", {"first try": "good", "later": "busy", "not landed": "faint"}, tasks
