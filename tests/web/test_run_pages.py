@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from roundtable.views.paging import Window
 from tests.reports.pages import HOSTILE, SHOWN, Page, multiply_calls
+from tests.support.acp import acp_provider, reads
 from tests.support.pull_requests import Pulls
+from tests.support.waiting import until
 from tests.workflows.review.helpers import OPINION, found, plant, review
 
 
@@ -51,6 +53,22 @@ def test_a_review_shows_its_findings_and_a_long_run_is_paged(tasks, model, serve
     site.get("/stats/charts?repository=nothing", expect=404)
     assert "This seat has made no call" in site.get(f"{url}/activity?seat=nobody").text
     assert "Nothing is running" in site.get("/processes").text
+
+
+def test_tool_calls_show_while_the_agent_works_and_their_output_afterwards(table, model, serve):
+    table.config["providers"]["acp"] = acp_provider(model)
+    table.config["agents"]["ann"] = {"provider": "acp", "mode": "read"}
+    model.script(None, reads("calc.py"), held := model.hold("It subtracts."), "So it does.")
+    site = serve(table)
+    running = table.launch("debate", "Is add right?", "--agents", "ann,bob", "--rounds", "1")
+    held.wait()
+    url = site.run_path(table.query("SELECT id FROM runs")[0][0])
+    until(lambda: re.search(r'class="tool"><b>read</b>.*calc\.py', site.get(f"{url}/now").text))
+
+    held.released.set()
+    running.finish(0)
+    assert "data-every" not in site.get(f"{url}/now").text
+    assert "return a - b" in read(site, f"{url}/activity/1")["tools"]
 
 
 def test_a_table_with_no_team_has_a_board_and_pages_its_events(table, serve):
