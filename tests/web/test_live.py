@@ -69,6 +69,7 @@ def test_a_run_outlasts_the_server_and_the_page_catches_up(tasks, model, browse,
     page.get_by_label("Quick").check()
     page.get_by_role("button", name="Start the task").click()
     expect(page.locator("#run-status")).to_have_text("running")
+    page.wait_for_load_state()  # or the server might be killed before it has sent the page's scripts
     held.wait()
 
     own_folder = tasks.home / ".local/state/roundtable/web"
