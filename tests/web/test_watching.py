@@ -111,6 +111,7 @@ def test_a_pipeline_with_its_evidence_its_calls_and_the_stats(tasks, model, brow
 
     page.get_by_role("link", name="Stats").click()
     page.get_by_role("link", name="7 days").click()
+    page.wait_for_url("**/stats?days=7")
     expect(page.get_by_role("figure").first).to_contain_text("1 of 1")
     row = page.get_by_role("table", name="Authors").get_by_role("row").nth(1)
     expect(row).to_contain_text("writer")
