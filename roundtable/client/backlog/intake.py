@@ -7,13 +7,14 @@ from roundtable.client.launch.task import MAX_TASK_CHARS
 from roundtable.client.pull_requests.issues import fit_to_store
 from roundtable.forges.connect import Connection
 from roundtable.forges.records import Issue, LabelEvent
-from roundtable.journal.backlog import AddEntry, Labelling, Report, has_entry, open_entries
+from roundtable.journal.backlog import AddEntry, Labelling, Report, backlog_runs, has_entry, open_entries
 from roundtable.journal.pull_requests import open_pull_requests, pull_request_of
 from roundtable.views.pull_requests import task_of
 from roundtable.views.runs import find_named_run
 from roundtable_supervisor.clock import awake_time
 
 SAME_STAMP_S = 2  # a forge's times are whole seconds, so for this long a further change may not show in them
+_ON_ITS_WAY = ("running", "waiting", "succeeded")  # one that is still interrupted could not be resumed
 CHANGED = (
     "Roundtable has not taken this issue. Its author may not write to the repository, and it has changed "
     "since it was labelled.\n\nRead it as it is now. To have it taken, remove the label and set it again."
@@ -84,8 +85,9 @@ class Intake:
         """Return the issue's run that is on its way to a pull request, or whose pull request is open."""
         with self._store.snapshot() as db:
             entry = next((each for each in open_entries(db, self._repository) if each.number == number), None)
-            if entry and entry.run_id and not pull_request_of(db, entry.run_id):
-                return entry.run_id
+            run_id = entry.run_id if entry else None
+            if run_id and backlog_runs(db)[run_id] in _ON_ITS_WAY and not pull_request_of(db, run_id):
+                return run_id
             pulls = [each for each in open_pull_requests(db) if each.repository == self._repository]
         for pull in reversed(pulls):
             run = find_named_run(self._store, pull.run_id)

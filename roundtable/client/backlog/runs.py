@@ -131,7 +131,8 @@ class Runs:
         since = new_events(self._table.store, self._first_cursor, run_id).events
         resumes = [each for each in since if isinstance(each, RunResumed | ResumeRefused)]
         if resumes and isinstance(last := resumes[-1], ResumeRefused):
-            raise InputChanged(last.problem, fix=f"then run `roundtable continue --run {run_id}`")
+            fix = f"resume with `roundtable continue --run {run_id}`, or remove the label and set it again"
+            raise InputChanged(last.problem, fix=fix)
 
     def _wait(self, is_over: Callable[[], bool], problem: str) -> None:
         give_up_at = awake_time() + START_TIMEOUT_S
