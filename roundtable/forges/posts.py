@@ -28,6 +28,16 @@ _REFERENCE = re.compile(
     r"\W{1,20}(?:\[[^\]\n]{0,200}\]\()?https?:/\S{1,300}?/(?:issues|pulls?)/",
     re.IGNORECASE,
 )
+# A commit message is not Markdown, so there only the plain forms count.
+_CLOSING_WORD = re.compile(
+    r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?)(?::\s{0,99}|\s{1,99})"
+    r"(?=(?:[\w.-]{1,100}(?:/[\w.-]{1,100})?)?[#!]\d|GH-\d|https?://\S{1,300}?/(?:issues|pulls?)/\d)",
+    re.IGNORECASE,
+)
+# Group 1 is a code span, which stays as it is.
+_BARE_MENTION = re.compile(
+    r"(`[^`\n]{1,500}`)|(?<![\w`])@[a-z0-9][a-z0-9-]{0,38}(?![\w/(`-]|\.\w)", re.IGNORECASE
+)
 # An HTML comment hides text, an image is fetched from any server, and bots obey lines such as "/approve".
 _ACTIVE = re.compile(r"<(?=!--|img\b)|!(?=\[)|^[ \t]*(?=/[a-z])", re.IGNORECASE | re.MULTILINE)
 _PRIVATE_FOLDERS = ("/home", "/Users", "/root", "/tmp", "/var/tmp", "/var/folders", "/private", "/run/user")
@@ -60,9 +70,13 @@ def key_in(text: str) -> str | None:
     return (found[1] or "") if (found := _MARKER.match(text)) else None
 
 
-def without_references(text: str) -> str:
-    """Return plain text, such as a commit message, that mentions nobody and closes no issue."""
-    return _broken(_MENTION, _broken(_REFERENCE, text))
+def for_a_commit(text: str) -> str:
+    """Return a model's words as a commit message that closes no issue and mentions nobody.
+
+    They stay in git's history, so the changes are few and visible: "Fixes issue #7", and "`@ann`".
+    """
+    text = _BARE_MENTION.sub(lambda found: found[1] or f"`{found[0]}`", text)
+    return _CLOSING_WORD.sub(r"\g<0>issue ", text)
 
 
 class Sanitizer:
@@ -77,7 +91,7 @@ class Sanitizer:
         )
 
     def title(self, text: str) -> str:
-        safe = without_references(self._without_private(" ".join(text.split())))
+        safe = _broken(_MENTION, _broken(_REFERENCE, self._without_private(" ".join(text.split()))))
         return one_line(safe, MAX_TITLE_CHARACTERS)
 
     def body(self, post: Post) -> str:

@@ -13,7 +13,7 @@ from roundtable.config.root import Root
 from roundtable.core.errors import Refused, RoundtableError
 from roundtable.core.outages import outage_in
 from roundtable.core.text import one_line
-from roundtable.forges.posts import without_references
+from roundtable.forges.posts import for_a_commit
 from roundtable.landing.inspection import path_problems
 from roundtable.landing.queue_commands import (
     BeginRollback,
@@ -174,6 +174,6 @@ def _commit_message(proposal: Proposal, transaction_id: str, is_landing: bool) -
     title = one_line(proposal.title, 200)
     text = f"{title}\n\n{proposal.summary_md.strip()}" if is_landing else f'Revert "{title}"'
     trailers = {"Agent": proposal.agent_id, "Task": proposal.task_id, "Transaction": transaction_id}
-    return f"{without_references(text.strip())}\n\n" + "".join(
-        f"Roundtable-{key}: {value}\n" for key, value in trailers.items()
-    )
+    if proposal.branch:  # a run's branch, which `roundtable pr` may push
+        text = for_a_commit(text)
+    return f"{text.strip()}\n\n" + "".join(f"Roundtable-{key}: {value}\n" for key, value in trailers.items())

@@ -14,7 +14,7 @@ from roundtable.core.text import one_line
 from roundtable.journal.run_commands import AddNote, ClaimNotification
 from roundtable.notifications.notice import Notice, notice_of
 from roundtable.notifications.occasions import OccasionFilter
-from roundtable.notifications.targets import Send
+from roundtable.notifications.targets import Send, targets_of
 from roundtable.store import events
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rpc import Call, write
@@ -80,3 +80,10 @@ class Notifier:
 
     def _call_briefly(self, name: str, kind: str, body: Any, **_: Any) -> Any:
         return self._call(name, kind, body, timeout=WRITE_TIMEOUT_S)
+
+
+def send_what_is_due(spec: NotifierSpec, call: Call) -> None:
+    """Send the notices for a run's events so far, to one target after another, and wait for no more."""
+    (stopping := threading.Event()).set()
+    for target in targets_of(spec.notify).items():
+        Notifier(spec, *target, call).follow(stopping)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from roundtable.forges.posts import Post, Sanitizer, key_in, without_references
+from roundtable.forges.posts import Post, Sanitizer, for_a_commit, key_in
 
 SAFE = Sanitizer({"s3cr3t-value": "CORP"}, Path("/work/calc"), [Path("/srv/me"), Path("/")])
 # The forms in which the forges document a mention and a closing reference.
@@ -81,8 +81,15 @@ def test_no_text_mentions_anybody_or_closes_anything(text):
     for plain in (body, SAFE.title(text)):
         assert not CLOSING.search(plain)
         assert not re.search("s3cr3t|\x1b", plain.encode().decode())
-    assert not MENTION.search(plain := without_references(text))
-    assert not CLOSING.search(plain)
+    assert not CLOSING.search(for_a_commit(text))
+
+
+def test_a_commit_message_is_changed_only_where_it_would_close_or_mention():
+    kept = "See #7. Use `a @b`, @scope/pkg, @pytest.fixture and @cache(1). Mail me@example.com. Fix 12 bugs."
+    assert for_a_commit(kept) == kept
+    assert for_a_commit("Fixes #7, closes: o/r#8, resolved https://x.test/o/r/issues/9 (@ann, @bo-b.)") == (
+        "Fixes issue #7, closes: issue o/r#8, resolved issue https://x.test/o/r/issues/9 (`@ann`, `@bo-b`.)"
+    )
 
 
 def test_a_reader_sees_the_same_text_and_code_can_be_copied():

@@ -3,14 +3,19 @@
 import hashlib
 from collections.abc import Mapping
 
-from roundtable.client.actions import connect
+from roundtable.client.actions import Connection, connect
+from roundtable.config.load import load_merged_config, secrets_at
+from roundtable.config.notify import NotifySetup
 from roundtable.core import globs
 from roundtable.core.errors import Refused, RoundtableError
 from roundtable.core.escape import escape_controls
 from roundtable.core.templates import fence
 from roundtable.core.text import listing, plural
 from roundtable.journal.pull_requests import RequestPushApproval
+from roundtable.notifications.notifier import NotifierSpec, send_what_is_due
+from roundtable.repo.trust import Untrusted, require_trust
 from roundtable.views.approvals import ApprovalView, find_approval, named_approval
+from roundtable.views.events import latest_cursor
 from roundtable.views.locate import FoundRun
 from roundtable.views.store import Store
 from roundtable.workspace.branch import differences
@@ -68,8 +73,10 @@ def require_approval(
             subject=f"Push run {found.run.id}'s change to {listing(map(display_path, paths), 5)}",
             reason_md=_reason(git, since, tip, paths),
         )
+        cursor = latest_cursor(store)
         with connect(found.root, env) as connection:
             connection.write(request)
+            _notify(connection, found.run.id, cursor)
     approval = named_approval(store, approval_id)
     if approval.is_waiting:
         raise NeedsApproval(approval)
@@ -79,6 +86,25 @@ def require_approval(
             f'with `roundtable continue "TEXT" --run {found.run.id}`',
             code="approval_denied",
         )
+
+
+def _notify(connection: Connection, run_id: str, cursor: int) -> None:
+    """Notify the user of the request. The run's own notifier has ended with the run."""
+    root, env = connection.root, connection.env
+    try:
+        require_trust(root, env, run_id=run_id)
+    except Untrusted:  # `notify` can name a program
+        return
+    config = load_merged_config(root, env)[0]
+    spec = NotifierSpec(
+        run_id=run_id,
+        folder=root.folder,
+        notify=NotifySetup.of(config.notify, root.path, env, config.key_names),
+        secrets=secrets_at(root, env),
+        cursor=cursor,
+        is_followed=False,
+    )
+    send_what_is_due(spec, connection.call)
 
 
 def _ci_changes(git: Git, since: str, until: str) -> dict[str, Entry | None]:

@@ -11,7 +11,7 @@ from roundtable.client.pull_requests.templates import TEXTS
 from roundtable.core.text import clip, listing, one_line, shortened
 from roundtable.forges.connect import Connection
 from roundtable.forges.errors import MissingRight, NotFound
-from roundtable.forges.posts import without_references
+from roundtable.forges.posts import for_a_commit
 from roundtable.forges.records import Check, LineComment, Written
 from roundtable.journal.pull_requests import Feedback
 from roundtable.workspace.git import display_path
@@ -57,7 +57,7 @@ def requirement(requests: list[Request], connection: Connection) -> str:
     """Return the text for `continue`. Its first line becomes the subject of the commit."""
     subject = requests[0].subject if len(requests) == 1 else "Address the feedback on the pull request"
     texts = (request.text.strip() for request in requests)
-    return fit_to_store("\n\n".join([without_references(subject), *texts]), connection)
+    return fit_to_store("\n\n".join([for_a_commit(subject), *texts]), connection)
 
 
 def _instructions(connection: Connection, number: int, done: Collection[str]) -> Iterator[Request]:

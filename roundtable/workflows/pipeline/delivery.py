@@ -2,7 +2,7 @@
 
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import clip, listing, one_line
-from roundtable.forges.posts import without_references
+from roundtable.forges.posts import for_a_commit
 from roundtable.journal.journal import Journal
 from roundtable.patches.secrets import secret_values
 from roundtable.workflows.pipeline.results import Change, PartStart
@@ -33,7 +33,7 @@ def commit_change(
     subject = one_line(title, 72)
     for secret in secret_values(summary):  # an earlier round's summary may quote one that was removed since
         summary = summary.replace(secret, "[redacted]")
-    body = without_references(clip(summary, 4000))  # a model's "Fixes #7" must close nothing
+    body = for_a_commit(clip(summary.replace(f"{spec.workspace.path}/", ""), 4000))
     message = spec.redact(f"{subject}\n\n{body}\n\nRoundtable-Run: {spec.run_id}\n")
     tree = git.tree_with(start.id, branch.differences(git, prepared, work))
     commit = git.commit(tree, start.parent, message)

@@ -39,7 +39,8 @@ def test_an_issue_becomes_a_pull_request_that_closes_it(pulls, tasks, github, mo
     assert (pull["title"], pull["base"]["ref"], pull["draft"]) == ("add subtracts", "main", False)
     assert "fail_to_pass" in pull["body"]
     message = github.git("log", "-1", "--format=%B", github.fetch(pulls.branch))
-    assert re.findall(r"#\d+|@sam", pull["body"] + message) == [f"#{issue}"]
+    assert re.findall(r"#\d+|@sam", pull["body"]) == [f"#{issue}"]
+    assert "Fixes issue #77, says `@sam`." in message
     assert f"Closes #{issue}" in pull["body"]
     refs = [line.split()[1] for line in github.git("ls-remote", github.api.bare).splitlines()]
     assert [ref for ref in refs if ref.startswith(("refs/heads", "refs/tags", "refs/r"))] == [
@@ -154,7 +155,10 @@ def test_a_change_to_cis_files_waits_for_approval_of_that_very_change(pulls, tas
     def asked(result):
         return re.search(r"roundtable approve (approval-\w+)", result.stderr)[1]
 
+    notices = tasks.root / "notices"
+    tasks.defaults["notify"] = {"command": ["sh", "-c", f"cat >> {notices}"], "on": ["waiting"]}
     first = asked(pulls.do("--pr", expect=4))
+    until(lambda: notices.exists() and first in notices.read_text(), "the notification")
     assert "+on: push" in tasks.cli("approvals", first).stdout
     tasks.cli("approve", first)
     second = asked(tasks.go_on("Change the trigger", expect=4))
@@ -165,6 +169,7 @@ def test_a_change_to_cis_files_waits_for_approval_of_that_very_change(pulls, tas
     tasks.cli("approve", second)
     pulls.pr()
     assert github.file(pulls.branch, WORKFLOW) == "on: x"
+    assert re.findall(r"approval-\w+", notices.read_text()) == [first, second]
 
 
 @pytest.mark.long
