@@ -22,6 +22,8 @@ _BASIC_SETTINGS = re.compile(
 _HOST_SETTINGS = re.compile(
     r"remote\..+\.(url|fetch)|filter\..+|diff\..+\.textconv|merge\..+\.driver|lfs\.url"
 )
+# In a web address: a name with a password, or a name so long that it is a token.
+_SECRET_LOGIN = re.compile(r"(?:(?<=^http://)|(?<=^https://))(?:[^/:]*:[^/]*|[^/]{30,})@", re.IGNORECASE)
 # These describe the user's own git folder or checkout, or lead back to them.
 _LOCATION_SETTINGS = re.compile(
     r"core\.(bare|worktree|repositoryformatversion|sparsecheckout.*|fsmonitor)|lfs\.storage"
@@ -120,7 +122,7 @@ class JobRepository:
         """Return the settings for a job: how files are stored and, on the host, where to fetch from."""
         settings = self._source_settings()
         chosen = [
-            (key, value)
+            (key, _SECRET_LOGIN.sub("", value))
             for key, value in settings
             if _BASIC_SETTINGS.fullmatch(key) or (on_host and _HOST_SETTINGS.fullmatch(key))
         ]

@@ -1,5 +1,7 @@
 """`doctor`'s check of the forge, and the token's absence from every run."""
 
+import pytest
+
 from tests.support.forges.hosted import OWNER, STRANGER
 from tests.support.project import QUICK_TEST, stored_bytes
 
@@ -49,3 +51,17 @@ def test_a_token_with_any_name_reaches_no_seat_test_prompt_or_store(project):
     assert all(word in seen.read_text() for word in ("for-the-tests", "for-a-seat"))
     assert token not in seen.read_text() + str([request.body for request in project.model.requests])
     assert token.encode() not in stored_bytes(project.folder)
+
+
+@pytest.mark.parametrize("login", ["me:{}", pytest.param("{}", marks=pytest.mark.long)])
+def test_do_keeps_the_token_from_its_tests_even_if_origins_address_has_it(tasks, login):
+    token = tasks.env["CORP"] = "0123456789abcdef" * 2
+    tasks.git("remote", "add", "origin", f"https://{login.format(token)}@git.invalid/olga/calc.git")
+    seen = tasks.root / "seen"
+    tasks.defaults |= {"forge": {"token_env": "CORP"}, "env": {"COPY": "${CORP}"}}
+    tasks.do(
+        "--quick", "--test-command", f"(env; git remote -v) >> {seen}; {QUICK_TEST}", task=f"Fix {token}"
+    )
+    assert "https://git.invalid/olga/calc.git" in seen.read_text()
+    assert token not in seen.read_text() + str([request.body for request in tasks.model.requests])
+    assert token.encode() not in stored_bytes(tasks.own)

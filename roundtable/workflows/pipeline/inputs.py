@@ -62,9 +62,9 @@ def from_task(root: Root, env: Mapping[str, str], choices: TaskChoices) -> Pipel
     shared = {key: value for key, value in config if key in ProjectFile.model_fields}
     keys = shared | {"project": project, "providers": providers, "agents": agents}
     own_files = [root.own_folder, *root.database_files]
-    return PipelineInput(
-        validated(document, ProjectFile, keys), document, root.folder, root.path, own_files, choices
-    )
+    project_file = validated(document, ProjectFile, keys)
+    project_file.add_token_names(config.token_names)
+    return PipelineInput(project_file, document, root.folder, root.path, own_files, choices)
 
 
 def title_of(task: str) -> str:
