@@ -9,7 +9,9 @@ from roundtable.views.paging import Window
 from tests.reports.pages import HOSTILE, SHOWN, Page, multiply_calls
 from tests.support.acp import acp_provider, reads
 from tests.support.pull_requests import Pulls
+from tests.support.team import task
 from tests.support.waiting import until
+from tests.workflows.acceptance.helpers import HIDDEN, RIGHT, UNITTEST, VISIBLE, written
 from tests.workflows.review.helpers import OPINION, found, plant, review
 
 
@@ -69,6 +71,22 @@ def test_tool_calls_show_while_the_agent_works_and_their_output_afterwards(table
     running.finish(0)
     assert "data-every" not in site.get(f"{url}/now").text
     assert "return a - b" in read(site, f"{url}/activity/1")["tools"]
+
+
+def test_a_team_shows_each_requirement_with_its_test(team, model, serve):
+    team.commit(VISIBLE)
+    team.config |= {"test_command": UNITTEST, "allow_broken_baseline": True}
+    team.seat("test_writer")
+    team.plan(task("add", "file:calc.py"))
+    team.implement(add=[RIGHT])
+    model.script("test writer", written())
+    result = team.go()
+    site = serve(team)
+    url = site.run_path(result["run_id"])
+    overview = read(site, url)
+    assert "Shown by a test" in overview["column-done"]
+    assert f"passed 1. Finish the project {HIDDEN} failed before" in overview["evidence"]
+    assert HIDDEN in read(site, f"{url}/tasks/{result['tasks'][0]['id']}")["evidence"]
 
 
 def test_a_table_with_no_team_has_a_board_and_pages_its_events(table, serve):
