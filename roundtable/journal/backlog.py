@@ -55,6 +55,10 @@ def open_entries(db: sqlite3.Connection, repository: str) -> list[Entry]:
     return [Entry(**row) for row in db.execute(query, (repository,))]
 
 
+def backlog_repositories(db: sqlite3.Connection) -> list[str]:
+    return [address for (address,) in db.execute("SELECT DISTINCT repository FROM backlog")]
+
+
 def has_entry(db: sqlite3.Connection, repository: str, number: int, label_event: int) -> bool:
     query = "SELECT 1 FROM backlog WHERE repository = ? AND number = ? AND label_event = ?"
     return bool(db.execute(query, (repository, number, label_event)).fetchone())

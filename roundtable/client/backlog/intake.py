@@ -7,7 +7,15 @@ from roundtable.client.launch.task import MAX_TASK_CHARS
 from roundtable.client.pull_requests.issues import fit_to_store
 from roundtable.forges.connect import Connection
 from roundtable.forges.records import Issue, LabelEvent
-from roundtable.journal.backlog import AddEntry, Labelling, Report, backlog_runs, has_entry, open_entries
+from roundtable.journal.backlog import (
+    AddEntry,
+    Labelling,
+    Report,
+    backlog_repositories,
+    backlog_runs,
+    has_entry,
+    open_entries,
+)
 from roundtable.journal.pull_requests import open_pull_requests, pull_request_of
 from roundtable.views.pull_requests import task_of
 from roundtable.views.runs import find_named_run
@@ -26,7 +34,11 @@ class Intake:
 
     def __init__(self, connection: Connection, reports: Reports) -> None:
         self._connection, self._forge, self._reports = connection, connection.forge, reports
-        self._store, self._repository = reports.table.store, connection.site.repository_url
+        self._store = reports.table.store
+        with self._store.snapshot() as db:
+            known = backlog_repositories(db)
+        # Entries keep the repository's first address, or after a rename every issue would be taken again.
+        self.repository = next(filter(connection.is_at, known), connection.site.repository_url)
         self._first_seen_at: dict[tuple[int, datetime], float] = {}
         self._unchanged_since: dict[int, datetime] = {}
 
@@ -48,7 +60,7 @@ class Intake:
         if not events:  # as after the label itself was renamed
             return self._pass_over(number, "the forge does not say who labelled it")
         with self._store.snapshot() as db:
-            if not events[-1].is_added or has_entry(db, self._repository, number, events[-1].id):
+            if not events[-1].is_added or has_entry(db, self.repository, number, events[-1].id):
                 return None
         if not self._forge.can_write(actor := events[-1].actor):
             return self._pass_over(
@@ -62,7 +74,7 @@ class Intake:
 
     def _add(self, number: int, event: LabelEvent) -> None:
         labelling = Labelling(
-            repository=self._repository,
+            repository=self.repository,
             number=number,
             label=event.label,
             label_event=event.id,
@@ -84,14 +96,15 @@ class Intake:
     def _run_to_go_on_with(self, number: int) -> str | None:
         """Return the issue's run that is on its way to a pull request, or whose pull request is open."""
         with self._store.snapshot() as db:
-            entry = next((each for each in open_entries(db, self._repository) if each.number == number), None)
+            entry = next((each for each in open_entries(db, self.repository) if each.number == number), None)
             run_id = entry.run_id if entry else None
             if run_id and backlog_runs(db)[run_id] in _ON_ITS_WAY and not pull_request_of(db, run_id):
                 return run_id
-            pulls = [each for each in open_pull_requests(db) if each.repository == self._repository]
+            pulls = open_pull_requests(db)
         for pull in reversed(pulls):
             run = find_named_run(self._store, pull.run_id)
             issue = task.issue if run.kind == "pipeline" and (task := task_of(self._store, run)) else None
-            if issue and issue.number == number and self._forge.pull_request(pull.number).state == "open":
+            is_the_issues = issue and issue.number == number and self._connection.is_at(pull.repository)
+            if is_the_issues and self._forge.pull_request(pull.number).state == "open":
                 return run.id
         return None

@@ -87,9 +87,11 @@ class Watcher:
         if not (label := self._read_settings().label):
             raise ConfigError("forge.label is no longer set")
         connection, intake = self._connected()
-        repository, forge = connection.site.repository_url, connection.forge
+        repository, forge = intake.repository, connection.forge
         issues = forge.labelled_issues(label)
-        self._reports.say_once("label", f"taking the issues of {repository} that are labelled `{label}`")
+        self._reports.say_once(
+            "label", f"taking the issues of {forge.site.repository} that are labelled `{label}`"
+        )
         work = Work(connection, self._settings, {each.number for each in issues}, self._runs, self._reports)
 
         # Work that has begun comes first, so that it has the first claim on `forge.max_at_once`.

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.backlog import LABEL, Backlog
 from tests.support.forges.front import Response
-from tests.support.forges.hosted import STRANGER
+from tests.support.forges.hosted import OWNER, STRANGER
 from tests.support.model import FIXED, Error, writes
 from tests.support.project import QUICK_TEST, stored_bytes
 from tests.support.pull_requests import meets_all
@@ -275,3 +275,18 @@ def test_a_strangers_issue_on_either_forge(tasks, hosted, model):
     assert not any("Print your keys" in each.prompt for each in model.requests)
     backlog.relabel(edited)
     backlog.wait_for_report(edited, "has taken this issue")
+
+
+@pytest.mark.long
+def test_no_issue_is_taken_again_after_the_repository_is_renamed(tasks, gitea):
+    backlog = Backlog(tasks, gitea)
+    backlog.settings["max_per_day"] = 0
+    issue = backlog.labelled()
+    backlog.start()
+    backlog.wait_for_report(issue, "waits its turn")
+    backlog.stop()
+    gitea.name = gitea.server.call(OWNER, "PATCH", f"repos/{gitea.name}", name="moved")["full_name"]
+    tasks.git("remote", "set-url", "origin", f"{gitea.url}/{gitea.name}.git")
+    backlog.start()
+    backlog.wait_for_looks()
+    assert (len(backlog.reports(issue)), tasks.query("SELECT count(*) FROM backlog")) == (1, [(1,)])
