@@ -90,7 +90,7 @@ class Watcher:
         repository, forge = intake.repository, connection.forge
         issues = forge.labelled_issues(label)
         self._reports.say_once(
-            "label", f"taking the issues of {forge.site.repository} that are labelled `{label}`"
+            "label", f"taking issues of {forge.site.repository} that are labelled `{label}`"
         )
         work = Work(connection, self._settings, {each.number for each in issues}, self._runs, self._reports)
 
