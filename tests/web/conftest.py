@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -26,12 +25,11 @@ def _chromium(tmp_path_factory):
     """One browser for each test process, and the event loop through which Playwright drives it."""
     from playwright.sync_api import expect, sync_playwright
 
-    program = shutil.which("chromium")
-    assert program, "there is no chromium on the PATH; run scripts/install-screens"
+    from tests.support.chromium import launch
+
     expect.set_options(timeout=WAIT_MS)
-    env = {"HOME": str(tmp_path_factory.mktemp("browser")), "PATH": os.defpath, "LANG": "C.UTF-8"}
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, env=env, timeout=WAIT_MS)
+        browser = launch(playwright, tmp_path_factory.mktemp("browser"), timeout=WAIT_MS)
         loop = asyncio.get_running_loop()
         yield browser, loop
         asyncio._set_running_loop(loop)
@@ -53,7 +51,9 @@ def browse(_chromium, serve):
 
     def open_page(project):
         site = serve(project)
-        contexts.append(context := browser.new_context(base_url=site.origin, viewport=SCREENS["wide"]))
+        # An animation is drawn without a GPU, for as long as the test waits.
+        context = browser.new_context(base_url=site.origin, viewport=SCREENS["wide"], reduced_motion="reduce")
+        contexts.append(context)
         context.set_default_timeout(WAIT_MS)
         context.on("weberror", lambda failure: faults.append(str(failure.error)))
         context.on("console", note)
@@ -77,6 +77,7 @@ def look():
     NAME-{wide,phone}-{light,dark}.png there."""
 
     def look_at(page, name):
+        page.wait_for_load_state()  # or its scripts might start at the phone's width
         for screen, size in reversed(SCREENS.items()):
             page.set_viewport_size(size)
             for theme in ("dark", "light") if os.environ.get("SCREENSHOTS") else ():
