@@ -64,6 +64,13 @@ class RunListing:
     need: Need | None  # why it cannot go on without the user
     reason: str  # the question, or what stopped it
 
+    @property
+    def label(self) -> str:
+        """Its status in a word. A run that asks has not gone wrong, and a review that ends may find bugs."""
+        if self.status == "failed" and self.need:
+            return self.need
+        return "reviewed" if (self.kind, self.status) == ("review", "succeeded") else self.status
+
 
 class Listings:
     """The listings of runs. Each is read again only after its run has changed, since a verdict takes long."""
@@ -197,7 +204,7 @@ def _listing(store: Store, run: Run, status: str) -> RunListing:
         kind=run.kind,
         title=listed_title(store, run),
         status=status,
-        tone="plain" if status == "active" else tone,
+        tone="plain" if status == "active" else "warn" if need else tone,
         verdict=verdict,
         evidence=verdict.evidence if verdict else None,
         caveats=caveats,

@@ -1,5 +1,6 @@
 """Where a run stands: what it is doing now, and what the user can do with it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from roundtable.core.errors import Refused
@@ -8,8 +9,9 @@ from roundtable.journal.history import has_a_process
 from roundtable.journal.messages import roster_of
 from roundtable.journal.records import UNFINISHED, Run
 from roundtable.store.events import RunNote
+from roundtable.views.changes import run_change
 from roundtable.views.events import latest_of
-from roundtable.views.locate import branch_of
+from roundtable.views.locate import FoundRun, branch_of
 from roundtable.views.plans import rules_for
 from roundtable.views.reviews import ReviewView, review_view
 from roundtable.views.runs import RunView, run_title, run_view
@@ -88,6 +90,17 @@ def require_revision(store: Store, run: Run, seen: str) -> None:
             f"the run has changed since this page was loaded ({how}), so nothing was done; reload the page",
             code="stale_revision",
         )
+
+
+def require_tip(found: FoundRun, env: Mapping[str, str], seen: str) -> None:
+    """Refuse to act on a run whose branch is no longer at the commit that the user saw."""
+    if (change := run_change(found, found.root.path, env)).tip != seen:
+        raise out_of_date(f"{change.branch} has moved")
+
+
+def out_of_date(what_happened: str) -> Refused:
+    why = f"{what_happened} since this page was loaded, so nothing was done; reload the page"
+    return Refused(why, code="branch_changed")
 
 
 def listeners(store: Store, run_id: str) -> list[str]:

@@ -109,6 +109,10 @@ def test_a_teams_finding_follows_its_line_through_later_changes(team, model):
     whole = run_diff(found, team.env)
     assert findings(whole) == [("Bad.", 0, True), ("Odd.", 4, True), ("New.", 3, False)]
     assert findings(whole.of_commit(whole.commits[1].id)) == []
+    first_commit = whole.of_commit(whole.commits[0].id)
+    assert f"line 3, as of commit {first_commit.tip[:10]}:\n\n    + odd\n\nWhy?" in sent(
+        team, comment(first_commit, "one.txt", ("new", 3), ("new", 3), "Why?")
+    )
     (proposal,) = team.query("SELECT id FROM proposals ORDER BY number")[0]
     draft = proposal_diff(found.store, found.root, team.env, proposal, "1")
     assert findings(draft) == [("Bad.", 1, False), ("Odd.", 2, False)]

@@ -7,6 +7,7 @@ from tests.support.model import FIXED, writes
 from tests.support.pull_requests import Pulls
 from tests.support.team import task
 from tests.support.waiting import until
+from tests.workflows.pipeline.follow_ups import all_met, plan
 
 pytestmark = pytest.mark.slow
 
@@ -31,6 +32,7 @@ def has_status(page, status):
 
 
 def test_from_the_first_task_by_way_of_its_plan_to_a_merge(tasks, model, browse, look):
+    model.script("validator", all_met)
     page = browse(tasks)
     look(page, "home-empty")
     page.get_by_role("link", name="Start a task in repo").click()
@@ -53,6 +55,12 @@ def test_from_the_first_task_by_way_of_its_plan_to_a_merge(tasks, model, browse,
     page.locator("#needs-you").get_by_role("link", name="Fix add in calc.py").click()
     page.wait_for_url("**/plan")
     look(page, "plan")
+    model.script("reviser", plan("Use the operator module."))
+    page.get_by_label("Or ask for changes").fill("No arithmetic, please")
+    send(page, "Send the comment")
+    follow(page, "Review the plan")
+    expect(page.locator("#plan")).to_contain_text("Use the operator module.")
+    assert "No arithmetic, please" in model.prompts("reviser")[0]
     older = page.context.new_page()
     older.goto(page.url)
     page.get_by_role("link", name="Edit").click()
@@ -74,6 +82,9 @@ def test_from_the_first_task_by_way_of_its_plan_to_a_merge(tasks, model, browse,
     send(page, "Merge into main")
     expect(page.locator("#toasts")).to_contain_text("into main")
     assert (tasks.repo / "calc.py").read_text() == FIXED
+    page.goto(f"{page.url}/review?commit=beef")
+    expect(page.locator("#error")).to_have_text("this change has no commit beef")
+    look(page, "error")
 
 
 def test_say_cancel_resume_and_answer_by_keyboard_alone(tasks, model, browse, look):
@@ -112,6 +123,7 @@ def test_say_cancel_resume_and_answer_by_keyboard_alone(tasks, model, browse, lo
     look(page, "resume")
     type_in("Anything to add", "")
     expect(page.locator("#do-continue")).to_have_text("Answer")
+    has_status(page, "question")
     assert "Mind the sign" in model.requests[-1].prompt
     open_form("c", "continue")
     expect(page.locator("blockquote")).to_contain_text("Should add take floats too?")
@@ -157,6 +169,7 @@ def test_a_debate_and_approvals_under_start(table, browse, look):
     has_status(page, "succeeded")
     follow(page, "Continue")
     page.get_by_label("What they are to debate next").fill("And how wide?")
+    look(page, "extend-debate")
     send(page, "Continue")
     expect(page.locator("#toasts")).to_contain_text("The debate goes on.")
     until(lambda: any("And how wide?" in each.prompt for each in table.model.requests))
@@ -168,6 +181,7 @@ def test_a_debate_and_approvals_under_start(table, browse, look):
         page.get_by_role("link", name=subject).click()
         page.wait_for_url("**/approvals/**")
         page.get_by_label("A reason").fill(f"I {button}")
+        page.keyboard.press("Control+Enter")  # which must not choose for the user
         look(page, "approval")
         send(page, button)
         expect(page).to_have_title("Runs · Roundtable")
@@ -177,7 +191,7 @@ def test_a_debate_and_approvals_under_start(table, browse, look):
     ]
 
 
-def test_a_review_of_uncommitted_work(tasks, model, browse, look):
+def test_a_review_of_uncommitted_work_and_a_comment_on_it(tasks, model, browse, look):
     model.script("reviewer", {"findings": []})
     page = browse(tasks)
     page.goto("/new/review")
@@ -187,8 +201,19 @@ def test_a_review_of_uncommitted_work(tasks, model, browse, look):
     tasks.write({"calc.py": FIXED})
     page.get_by_label("Include uncommitted").check()
     send(page, "Start the review")
-    has_status(page, "succeeded")
+    has_status(page, "reviewed")
     assert "a + b" in model.requests[0].prompt
+
+    model.script("engineer", writes(**{"calc.py": f'"""Sums."""\n{FIXED}'}))
+    model.script("validator", all_met)
+    page.goto(f"{page.url}/review")
+    page.locator("td.new").get_by_text("2", exact=True).click()
+    page.get_by_label("Comment", exact=True).fill("Say what this file is for.")
+    page.get_by_role("button", name="Send comments 1").click()
+    send(page, "Send to the agents")
+    has_status(page, "succeeded")
+    assert page.url.endswith("-fix")
+    assert "a + b\n\nSay what this file is for." in model.prompts("engineer")[0]
 
 
 def test_a_pull_request_that_changes_ci_is_opened_after_a_second_look(tasks, model, github, browse, look):

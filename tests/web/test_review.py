@@ -10,7 +10,7 @@ from roundtable_supervisor.locks import is_locked
 from tests.reports.pages import HOSTILE, LEAKED_TOKEN
 from tests.support.model import FIXED, writes
 from tests.support.project import TESTS
-from tests.support.team import APPROVE, REVISE, makes
+from tests.support.team import APPROVE, REVISE, makes, task
 from tests.support.waiting import until
 from tests.workflows.attempts.helpers import WRONG, by_model, calc, models
 from tests.workflows.pipeline.follow_ups import all_met
@@ -113,6 +113,13 @@ def test_a_large_change_with_odd_files_and_findings(tasks, model, browse, look):
     run_id = review(tasks, "--agents", "ann", expect=1)["run_id"]
     page = browse(tasks)
     page.goto(f"{page.site.run_path(run_id)}/review")
+    lost = file_named(page, "latin.c").get_attribute("data-url")
+    page.route(lambda url: url.endswith(lost), lambda route: route.abort())
+    page.reload()
+    expect(file_named(page, "latin.c")).to_contain_text("the server cannot be reached")
+    look(page, "review-lost")
+    page.unroute_all(behavior="wait")
+    file_named(page, "latin.c").get_by_role("button", name="Try again").click()
     expect(page.locator(".path").first).to_have_text("a/<img src=x>\\u202e\\n.txt")
     expect(file_named(page, "latin.c")).to_contain_text("caf\\xe9")
     expect(file_named(page, "logo.png")).to_contain_text("This is a binary file")
@@ -174,11 +181,24 @@ def test_a_patch_is_sent_back_from_its_diff_and_then_approved(team, model, brows
     until(lambda: team.query(f"{asked} AND (SELECT status FROM runs) = 'failed'"), "the team to ask again")
     until(lambda: not is_locked(ProjectFolder(team.folder, team.database).run_lock(run_id)), "it to stop")
     assert "+ vague\n\nBe clear." in team.asked("implementer")[-1].prompt
+    ((approval,),) = team.query("SELECT id FROM approvals WHERE status = 'requested'")
+    late = {"approval": approval, "version": 2, "comments": [], "summary": "Too vague."}
+    assert "at revision 3 now" in page.site.act("request_changes", run=run_id, **late, expect=409)["error"]
     page.reload()
     follow(page, "Waits for your approval", "**/proposals/*/*")
     expect(page.locator(".added .source")).to_have_text(["keep", "clear"])
     page.get_by_role("button", name="Approve").click()
     expect(page.locator("#run-status")).to_have_text("succeeded")
+
+    team.plan(task("two", "file:one.txt"))
+    follow(page, "Changes", "**/review")
+    number(page, "new", 1).click()
+    write_comment(page, "Drop this.")
+    page.get_by_role("button", name="Send comments").click()
+    page.get_by_role("button", name="Send to the agents").click()
+    page.wait_for_url(f"**/{run_id}")
+    until(lambda: team.query("SELECT status FROM runs") == [("succeeded",)], "the follow-up to end")
+    assert "+ keep\n\nDrop this." in team.asked("chair")[-1].prompt
 
 
 def test_a_changed_test_is_marked_and_what_names_nothing_is_explained(project, model, serve):

@@ -5,8 +5,8 @@ from roundtable.client.background import wait_for_its_command
 from roundtable.client.pull_requests.ci_files import NeedsApproval
 from roundtable.client.pull_requests.opening import OpenOptions, open_pull_request
 from roundtable.forges.connect import Connection
+from roundtable.views.run_states import require_tip
 from roundtable.web.actions.declaration import Confirm, Done, RunForm, User, action
-from roundtable.web.actions.runs import require_tip
 
 
 class PullRequestForm(RunForm):
@@ -21,7 +21,7 @@ class PullRequestForm(RunForm):
 
 @action("pull-request")
 def pull_request(user: User, form: PullRequestForm) -> Done | Confirm:
-    require_tip(user, found := user.find(form), form.tip)
+    require_tip(found := user.find(form), user.env, form.tip)
     wait_for_its_command(found)
     options = OpenOptions(form.draft, form.base and form.base.strip(), form.include_unpushed)
     with Connection(found.root, user.env) as forge:

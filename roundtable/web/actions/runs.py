@@ -11,9 +11,8 @@ from roundtable.core.errors import Refused
 from roundtable.core.text import listing
 from roundtable.repo.trust import require_trust
 from roundtable.reports import update_report
-from roundtable.views.changes import run_change
 from roundtable.views.landings import landings_of
-from roundtable.views.locate import FoundRun
+from roundtable.views.run_states import out_of_date, require_tip
 from roundtable.views.runs import runs_with_ids
 from roundtable.web.actions.declaration import Confirm, Done, RunForm, User, action, consent_to
 
@@ -68,8 +67,8 @@ def merge(user: User, form: MergeForm) -> Done | Confirm:
     found = user.find(form)
     place = found.root.path
     if (into := merge_target(found, place, user.env).into) != form.into:
-        raise _changed(f"{into or 'a detached HEAD'} has been checked out")
-    require_tip(user, found, form.tip)
+        raise out_of_date(f"{into or 'a detached HEAD'} has been checked out")
+    require_tip(found, user.env, form.tip)
     try:
         merged = merge_run(found, place, user.env)
     except NeedsForce as refusal:
@@ -78,17 +77,6 @@ def merge(user: User, form: MergeForm) -> Done | Confirm:
             return Confirm("Merge it all the same?", concerns, "Merge", {"force": consent_to(concerns)})
         merged = merge_run(found, place, user.env, force=True)
     return Done.at_run(found, f"{merged.in_words}.")
-
-
-def require_tip(user: User, found: FoundRun, shown: str) -> None:
-    """Refuse if the run's branch is no longer at the commit that the user was shown."""
-    if (change := run_change(found, found.root.path, user.env)).tip != shown:
-        raise _changed(f"{change.branch} has moved")
-
-
-def _changed(what: str) -> Refused:
-    why = f"{what} since this page was loaded, so nothing was done; reload the page"
-    return Refused(why, code="branch_changed")
 
 
 @action("roll-back")

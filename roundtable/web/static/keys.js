@@ -1,10 +1,11 @@
 // Keyboard shortcuts. A key presses or focuses the element whose `data-key` it is. The keys j and k move among
-// the elements with `data-row`, and Ctrl+Enter sends the form that is being filled in.
+// the elements with `data-row`, and Ctrl+Enter sends the form that is being filled in, unless its buttons
+// have `data-no-shortcut`: a reason for denying must not approve.
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (key === "Enter" && (event.ctrlKey || event.metaKey)) {
-    target.form?.querySelector("button:not([type=button])")?.click();
+    target.form?.querySelector("button:not([type=button], [data-no-shortcut])")?.click();
     return;
   }
   const isTyping = target.matches("textarea, select, input:not([type=checkbox], [type=radio]), dialog *");

@@ -94,7 +94,8 @@ async function replace(placeholder) {
     const again = Object.assign(document.createElement("button"), { type: "button", textContent: "Try again" });
     again.addEventListener("click", () => load(placeholder));
     placeholder.removeAttribute("aria-busy");
-    placeholder.replaceChildren(`This could not be loaded: ${error.message} `, again);
+    const why = error instanceof TypeError ? "the server cannot be reached." : error.message;
+    placeholder.replaceChildren(`This could not be loaded: ${why} `, again);
   }
 }
 

@@ -116,6 +116,7 @@ function placeDrafts() {
 function listDrafts() {
   const all = drafts(), count = document.getElementById("draft-count");
   [count.textContent, count.hidden] = [all.length, !all.length];
+  count.parentNode.classList.toggle("primary", all.length > 0);
   document.getElementById("no-drafts").hidden = all.length > 0;
   document.getElementById("drafts").replaceChildren(...all.map(listItem));
 }
