@@ -23,7 +23,8 @@ numbers, answers, printing = itertools.count(), queue.Queue(), threading.Lock()
 
 def send(**message):
     with printing:
-        print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+        line = json.dumps({"jsonrpc": "2.0", **message})
+        print("{ " + line[1:] if has("banner") else line, flush=True)
 
 
 def post(url, body, headers=()):
@@ -41,7 +42,6 @@ def choice(name, category, *values):
         "name": name,
         "category": category,
         "type": "select",
-        "currentValue": values[0],
         "options": options,
     }
 
@@ -62,13 +62,15 @@ class Agent:
     def session_new(self, params):
         if has("no-login"):
             raise Refusal(-32000, "Authentication required")
-        self.id, self.servers = params.get("sessionId") or f"s{os.getpid()}", params["mcpServers"]
+        self.id, self.servers = params.get("sessionId") or f"-{os.getpid()}==", params["mcpServers"]
         self.file = Path(os.environ["HOME"], f"{self.id}.json")
+        return {"sessionId": self.id, "configOptions": self.options()}
+
+    def options(self):
         options = [choice("model", "model", "small", "large"), choice("mode", "mode", "yolo", "default")]
-        return {
-            "sessionId": self.id,
-            "configOptions": [*options, choice("effort", "thought_level", "high", "low")],
-        }
+        if self.settings["model"] == "large":
+            options.append(choice("effort", "thought_level", "high", "low"))
+        return [each | {"currentValue": self.settings.get(each["id"], "high")} for each in options]
 
     def session_load(self, params):
         opened = self.session_new(params)
@@ -80,7 +82,7 @@ class Agent:
 
     def session_set_config_option(self, params):
         self.settings[params["configId"]] = params["value"]
-        return {"configOptions": []}
+        return {"configOptions": self.options()}
 
     def session_cancel(self, _):
         self.remember("The turn was cancelled.")
@@ -133,7 +135,7 @@ class Agent:
 
     def use(self, name, arguments):
         """Run a tool if that is allowed, and return whether it was."""
-        given, call = json.loads(arguments), {"toolCallId": f"t{next(numbers)}"}
+        given, call = json.loads(arguments), {"toolCallId": "t" if has("one-id") else f"t{next(numbers)}"}
         self.update("tool_call", **call, title=given.get("title", name), kind=KINDS.get(name, "other"))
         self.update("tool_call_update", **call, rawInput=given)
         allowed = has("never-asks")
@@ -143,7 +145,8 @@ class Agent:
             allowed = answers.get()["result"]["outcome"].get("optionId") == "allow_once"
         output = self.run(name, given) if allowed else "refused"
         content = [{"type": "content", "content": {"type": "text", "text": output}}]
-        self.update("tool_call_update", **call, status="completed" if allowed else "failed", content=content)
+        self.update("tool_call_update", **call, content=content)
+        self.update("tool_call_update", **call, status="completed" if allowed else "failed")
         self.remember(output)
         return allowed
 
@@ -152,6 +155,9 @@ class Agent:
             return Path(given["path"]).read_text()
         if name == "write":
             return f"wrote {Path(given['path']).write_text(given['text'])} characters"
+        if name == "client":
+            send(id=next(numbers), method=given["method"], params={"sessionId": self.id, **given["params"]})
+            return json.dumps(answers.get())
         if name == "shell":
             return subprocess.run(
                 given["command"], shell=True, stdin=subprocess.DEVNULL, capture_output=True, text=True

@@ -7,6 +7,7 @@ CLI does, on a thread, and sockets carry its streams to the event loop.
 import asyncio
 import contextlib
 import json
+import re
 import socket
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -18,6 +19,7 @@ from roundtable.providers.process import MAX_LINE_BYTES, Exit
 
 MAX_MESSAGES = 500_000
 MAX_OTHER_BYTES = 2**20  # of output that is not a message, such as a banner or a log
+_OBJECT_START = re.compile(rb'\{\s*"')
 
 # Runs the agent to its end, given its input's descriptor, a reader of its output and a check.
 RunAgent = Callable[[int, Callable[[bytes], None], Callable[[], None]], Exit]
@@ -29,10 +31,10 @@ class _Stopped(Exception):
 
 def parse_message(line: bytes) -> dict[str, Any] | None:
     """Return the JSON-RPC message on a line, or None. A banner with no newline may come before it."""
-    if (start := line.find(b'{"')) < 0:
+    if not (found := _OBJECT_START.search(line)):
         return None
     try:
-        message = json.loads(line[start:].decode(errors="replace"))
+        message = json.loads(line[found.start() :].decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
     if message.get("jsonrpc") != "2.0" or not isinstance(message.get("method", ""), str):

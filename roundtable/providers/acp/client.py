@@ -4,9 +4,9 @@ import contextlib
 import json
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
-from acp import schema
+from acp import RequestError, schema
 
 from roundtable.providers.acp.agent import AcpAgent
 from roundtable.providers.acp.permissions import ToolUse, is_allowed, option_for
@@ -37,6 +37,8 @@ class SeatClient:
     def begin_turn(self) -> None:
         self.is_in_turn, self.stopped_at_refusal = True, False
         self._is_in_message = self._is_in_response = False
+        for tool in self._tools.values():
+            tool.has_ended = True
         self.meter.begin_turn()
 
     async def session_update(self, session_id: str, update: object, **_: Any) -> None:
@@ -61,6 +63,10 @@ class SeatClient:
         chosen = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
         return schema.RequestPermissionResponse(outcome=chosen)
 
+    async def create_terminal(self, **_: Any) -> NoReturn:
+        """Refuse, since the SDK would report success for a command that nobody has run."""
+        raise RequestError.method_not_found("terminal/create")
+
     def on_update(self, update: object) -> None:
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
@@ -68,11 +74,12 @@ class SeatClient:
                     self._on_text(text, update.message_id)
                 if isinstance(usage := (update.field_meta or {}).get("usage"), dict):  # from Qwen Code
                     self.meter.on_request_usage(usage)
-            case schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)) if not _RETRY.match(
-                text
-            ):
-                self._on_model_output(text)
-                self._stream.add_thinking(text)
+            case schema.AgentMessageChunk(content=schema.ResourceContentBlock(uri=uri)):
+                self._on_text(uri, update.message_id)
+            case schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)):
+                if not _RETRY.match(text):
+                    self._on_model_output(text)
+                    self._stream.add_thinking(text)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 with contextlib.suppress(RecursionError):  # its input or output is nested too deeply to show
                     self._on_tool(update)
@@ -102,30 +109,34 @@ class SeatClient:
     def _on_tool(self, report: ToolReport) -> ToolUse:
         """Record a report on a tool call. Each may add to the earlier ones, or be the first."""
         call_id, title, given = report.tool_call_id, report.name or report.title, report.raw_input
-        if not (tool := self._tools.get(call_id)):
+        tool, is_last = self._tools.get(call_id), report.status in ("completed", "failed")
+        # An agent may pass on its model's ids, and some models give each of their calls the same one.
+        if not tool or (tool.has_ended and not is_last and not isinstance(report, schema.ToolCallProgress)):
             tool = self._tools[call_id] = ToolUse()
             self._is_in_message = False
             self._on_model_output(json.dumps(given))
-            self._call.count_tool(title or report.kind or "tool", given or "", call_id=call_id)
+            name = title or report.kind or "tool"
+            self._stream.add_thinking("" if given else name)  # or a turn of such calls would seem free
+            self._call.count_tool(name, given or "", call_id=call_id)
         elif given:
             self._stream.set_tool_input(call_id, given)
         tool.kind = report.kind or tool.kind
         tool.titles = [*tool.titles, *filter(None, (report.name, report.title))][:8]
-        if report.status in ("completed", "failed"):
-            output = _output_of(report)
-            self._stream.set_tool_output(call_id, output)
-            self.meter.add_to_context(len(str(output or "")))
-            self._is_in_response = False
+        tool.output = _output_of(report) or tool.output
+        if is_last:
+            self._stream.set_tool_output(call_id, tool.output)
+            self.meter.add_to_context(len(str(tool.output or "")))
+            tool.output, tool.has_ended, self._is_in_response = None, True, False
         return tool
 
 
 def _output_of(report: ToolReport) -> object:
-    """Return a finished tool's text, or else its raw output. An edit is shown by its path."""
+    """Return a tool's text, or else its raw output. An edit is shown by its path."""
     texts = []
     for part in report.content or []:
         match part:
             case schema.ContentToolCallContent(content=schema.TextContentBlock(text=text)):
                 texts.append(text)
             case schema.FileEditToolCallContent(path=path):
-                texts.append(f"changed {path}")
+                texts.append(f"an edit of {path}")
     return "\n".join(texts) or report.raw_output

@@ -17,6 +17,8 @@ class ToolUse:
 
     kind: str = "other"
     titles: list[str] = field(default_factory=list)  # its names and titles, oldest first
+    output: object = None
+    has_ended: bool = False
 
 
 def is_allowed(turn: Turn, tool: ToolUse) -> bool:

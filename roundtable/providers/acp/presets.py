@@ -38,7 +38,7 @@ class Cursor(AcpAgent):
 
     install_hint = "see https://cursor.com/docs/cli/installation"
     login_hint = "run `cursor-agent login`"
-    login_mark = (".cursor/cli-config.json", '"authInfo"')
+    login_mark = (".cursor/cli-config.json", r'"authInfo":\s*\{\s*"')
     settings_pattern = "CURSOR_(CONFIG_DIR|API_ENDPOINT)"
     keys_pattern = "CURSOR_(API_KEY|AUTH_TOKEN)"
     host_only_pattern = "CURSOR_CONFIG_DIR"
@@ -104,6 +104,7 @@ class Droid(AcpAgent):
 
     install_hint = "see https://docs.factory.ai"
     login_hint = "run `droid` and then /login"
+    login_mark = (".factory/auth.v2.file", r"\S")
     keys_pattern = "FACTORY_API_KEY"
     hosts = ("*.factory.ai",)
     hook_files = (".factory/settings.json", ".factory/hooks.json", ".factory/mcp.json")

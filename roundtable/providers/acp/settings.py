@@ -14,43 +14,42 @@ OpenedSession = schema.NewSessionResponse | schema.LoadSessionResponse | schema.
 
 # What agents call a mode in which they only read, or ask before they write, from the strictest on.
 _CAREFUL_MODES = ("read-only", "ask", "approve", "default")
+_MODEL_NAME = re.compile(r"[^\W_][\w./:@-]*")  # any other value is a key that only the agent knows
 
 
 async def configure(agent: Agent, call: AcpAgent, session_id: str, session: OpenedSession) -> None:
     """Apply the seat's settings. A mode or an effort that is not offered is left as it is."""
-    turn = call.turn
+    turn, options = call.turn, session.config_options or []
+
+    def offered(category: str) -> schema.SessionConfigOptionSelect | None:
+        return next((each for each in options if each.type == "select" and each.category == category), None)
 
     async def choose(option: schema.SessionConfigOptionSelect, value: str) -> None:
+        nonlocal options
         if value != option.current_value:
-            await agent.set_config_option(config_id=option.id, session_id=session_id, value=value)
+            response = await agent.set_config_option(config_id=option.id, session_id=session_id, value=value)
+            options = response.config_options or options  # another model may have other efforts
 
     if turn.mode != "agent":
-        if (option := _option(session, "mode")) and (choice := _choice(option, _CAREFUL_MODES)):
+        if (option := offered("mode")) and (choice := _choice(option, _CAREFUL_MODES)):
             await choose(option, choice.value)
-        elif modes := session.modes:
-            offered = {mode.id for mode in modes.available_modes}
-            if (mode := next((each for each in _CAREFUL_MODES if each in offered), None)) not in (
-                None,
-                modes.current_mode_id,
-            ):
-                await agent.set_session_mode(session_id=session_id, mode_id=str(mode))
-    if (option := _option(session, "model")) and not (turn.model and call.model_flag):
+        elif session.modes and (mode := _careful_mode(session.modes)) != session.modes.current_mode_id:
+            await agent.set_session_mode(session_id=session_id, mode_id=mode)
+    if (option := offered("model")) and not (turn.model and call.model_flag):
         if choice := _choice(option, [turn.model or option.current_value]):
             await choose(option, choice.value)
-            is_plain = re.fullmatch(
-                r"[^\W_][\w./:@-]*", choice.value
-            )  # or it is a key that only the agent knows
-            call.stream.model = choice.value if is_plain else choice.name
+            call.stream.model = choice.value if _MODEL_NAME.fullmatch(choice.value) else choice.name
         elif turn.model:
             advice = f"Use one of: {listing([each.value for each in _choices(option)], 20)}"
             raise call.failure(CliError(f"it has no model `{turn.model}`", kind="rejected", advice=advice))
-    if (option := _option(session, "thought_level")) and (choice := _choice(option, [turn.effort or ""])):
+    if (option := offered("thought_level")) and (choice := _choice(option, [turn.effort or ""])):
         await choose(option, choice.value)
 
 
-def _option(session: OpenedSession, category: str) -> schema.SessionConfigOptionSelect | None:
-    lists = (each for each in session.config_options or [] if each.type == "select")
-    return next((each for each in lists if each.category == category), None)
+def _careful_mode(modes: schema.SessionModeState) -> str:
+    """Return the strictest of the careful modes that is offered, or else the current mode."""
+    offered = {mode.id for mode in modes.available_modes}
+    return next((mode for mode in _CAREFUL_MODES if mode in offered), modes.current_mode_id)
 
 
 def _choices(option: schema.SessionConfigOptionSelect) -> list[schema.SessionConfigSelectOption]:

@@ -53,11 +53,15 @@ def saved_session(turn: Turn, folder: Path) -> Session | None:
     if turn.session_file:
         with contextlib.suppress(OSError, ValidationError):
             session = Session.model_validate_json(turn.session_file.read_bytes())
-            if (session.cli, session.folder) == (turn.provider.cli_name, folder) and _ID.fullmatch(
-                session.id
-            ):
+            is_ours = (session.cli, session.folder) == (turn.provider.cli_name, folder)
+            if is_ours and _can_pass(turn, session.id):
                 return session
     return None
+
+
+def _can_pass(turn: Turn, session_id: str) -> bool:
+    """Return whether an id can be given back to the agent. ACP allows any text, and sends it as JSON."""
+    return turn.provider.type == "acp" or bool(_ID.fullmatch(session_id))
 
 
 class SessionTracker:
@@ -110,7 +114,7 @@ class SessionTracker:
         file, session_id = self._turn.session_file, self._stream.session_id
         self._has_totals = self._has_totals or bool(totals)
         totals["charged"] = Usage() if self._has_totals else _sum(self.charged, self._own_charge)
-        if not (file and session_id and _ID.fullmatch(session_id)):
+        if not (file and session_id and _can_pass(self._turn, session_id)):
             return
         session = self._saved
         if not (session and session.id == session_id):

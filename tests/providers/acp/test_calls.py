@@ -67,6 +67,25 @@ def test_permission_is_given_by_the_mode_and_a_refusal_does_not_end_the_call(
     assert project.git("status", "--porcelain") == ("?? new.txt\n?? ran\n" if mode == "agent" else "")
 
 
+def test_tool_calls_that_share_an_id_are_told_apart_and_counted(ask, model):
+    model.script(None, reads("calc.py"), reads("test_calc.py"), "Done.")
+    asked = ask("one-id", mode="read")
+    assert (asked.text, len(asked.stream.tools)) == ("Done.", 2)
+
+    model.script(None, runs("true"))
+    asked = ask("one-id", "stops-if-refused", agent={"max_turns": 2})
+    assert asked.failure.code == "out_of_turns"
+
+
+def test_a_request_for_what_was_not_offered_gets_an_error(ask, model):
+    requests = {"terminal/create": {"command": "true"}, "fs/read_text_file": {"path": "/a"}, "_own": {}}
+    calls = [Reply(tool=("client", {"method": name, "params": given})) for name, given in requests.items()]
+    model.script(None, *calls, "Done.")
+    assert [json.loads(tool.output)["error"]["code"] for tool in ask(mode="agent").stream.tools] == [
+        -32601
+    ] * 3
+
+
 def test_an_agent_without_http_reaches_the_table_over_stdio(ask, model):
     model.script(None, calls_table(TOOL), "Done.", calls_table(TOOL), "Done.")
     with PingServer() as server:

@@ -98,6 +98,28 @@ def test_doctor_do_and_review_find_an_installed_preset(tasks, model):
     assert model.roles[-1] == "reviewer"
 
 
+def test_new_writes_a_project_that_runs_on_an_installed_preset(project, model):
+    install_as_qwen(project)
+    made = project.cli("new", project.file, "--force", "--root", "repo", "--objective", "Fix add.", "--json")
+    assert made["providers"] == ["qwen"]
+    model.script("engineer", writes("calc.py", FIXED), "Done.")
+    assert project.changed_on(project.start(save=False).finish(0)["branch"]) == ["calc.py"]
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "text", "found"),
+    [
+        ("cursor", ".cursor/cli-config.json", '{"authInfo": {\n  "email": "a@example.com"}}', True),
+        ("cursor", ".cursor/cli-config.json", '{"authInfo": {}, "version": 1}', None),
+        ("droid", ".factory/auth.v2.file", "aXY=:dGFn:dGV4dA==", True),
+        ("droid", ".factory/settings.json", "{}", None),
+    ],
+)
+def test_a_presets_login_is_seen_in_its_file(project, name, file, text, found):
+    project.write({file: text}, under=project.home)
+    assert cli_for(Provider(type="acp", agent=name)).has_login({"HOME": str(project.home)}) is found
+
+
 def test_a_preset_debates_by_its_name(table, model):
     install_as_qwen(table)
     table.script(small=[reads("calc.py"), "It subtracts."])
