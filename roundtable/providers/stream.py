@@ -168,9 +168,10 @@ class Stream:
             self._awaiting_output[call_id] = tool
 
     def set_tool_input(self, call_id: str, input: object) -> None:
-        """Record the input of a tool call that was announced without it."""
-        if (tool := self._awaiting_output.get(call_id)) and not tool.input:
-            self.add_thinking(text := _as_text(input))
+        """Record the input of a tool call that was announced without it, or with a part of it."""
+        if tool := self._awaiting_output.get(call_id):
+            text = _as_text(input)
+            self.add_thinking("" if tool.input else text)
             tool.input = one_line(text, 500)
 
     def set_tool_output(self, call_id: str, output: object) -> None:

@@ -137,7 +137,8 @@ class Agent:
         """Run a tool if that is allowed, and return whether it was."""
         given, call = json.loads(arguments), {"toolCallId": "t" if has("one-id") else f"t{next(numbers)}"}
         self.update("tool_call", **call, title=given.get("title", name), kind=KINDS.get(name, "other"))
-        self.update("tool_call_update", **call, rawInput=given)
+        for so_far in ({"cwd": "."}, given):
+            self.update("tool_call_update", **call, rawInput=so_far)
         allowed = has("never-asks")
         if not allowed:
             params = {"sessionId": self.id, "toolCall": call, "options": [REJECT, ALLOW]}

@@ -82,6 +82,7 @@ class Conversation:
         if greeting.protocol_version != PROTOCOL_VERSION:
             problem = f"it speaks version {greeting.protocol_version} of ACP"
             return CliError(problem, kind="rejected", advice=_CHECK_THE_COMMAND)
+        self._client.meter.agent_name = greeting.agent_info.name if greeting.agent_info else ""
         self._stream.awaits_server = True  # some agents retry a server that is down until they are stopped
         session = await self._open_session(greeting.agent_capabilities or schema.AgentCapabilities())
         await configure(self._agent, self._call, self._session_id, session)

@@ -31,6 +31,7 @@ class Meter:
 
     def __init__(self, call: AcpAgent) -> None:
         self._call, self._stream = call, call.stream
+        self.agent_name = ""  # as it gives it
         self._context = prompt_tokens(call.turn)  # the size of the model's next request
         self._sent = 0  # how much of that an earlier request has held
         self._requests = self._reported_context = 0
@@ -73,10 +74,15 @@ class Meter:
             self._set_session_totals(tokens_in(usage))
         elif not self._reports_totals:
             tokens = tokens_in(usage)
-            # Several requests hold more than the context does, so these are the tokens of the last one alone.
-            if self._requests > 1 and tokens.input + tokens.cache_reads <= self._reported_context:
+            if self._requests > 1 and self._is_one_request(tokens):
                 tokens, self._stream.is_estimate = total([tokens] * self._requests), True
             self._stream.add_usage(tokens)
+
+    def _is_one_request(self, tokens: Tokens) -> bool:
+        """Return whether a turn's tokens are those of its last request alone."""
+        if self._reported_context:  # several requests hold more than the context does
+            return tokens.input + tokens.cache_reads <= self._reported_context
+        return self.agent_name == "OpenCode"  # which reports no context for a model whose size it lacks
 
     def _set_session_totals(self, totals: Tokens) -> None:
         self._reports_totals = True

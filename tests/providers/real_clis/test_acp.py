@@ -54,7 +54,7 @@ def test_it_reads_and_uses_the_table_and_is_refused_every_write(agent):
     assert (asked.text, agent.changes, server.calls) == ("Done.", [], [TOOL]), asked.stream.tools
     assert SECRET in agent.requests[-1].prompt
     assert (len(asked.stream.tools), ANSWER in asked.stream.tools[-1].output) == (4, True)
-    assert asked.tokens == tokens_of(agent, 5)
+    assert (asked.tokens, asked.usage.estimated) == (tokens_of(agent, 5), program.name == "opencode")
 
 
 @agents("qwen", "copilot", "gemini")
