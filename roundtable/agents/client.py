@@ -70,6 +70,7 @@ class AgentClient:
         turn = template.model_copy(
             update={
                 "prompt": redact(prompt.parts),
+                "cache_points": list(prompt.cache_points),
                 "reply_schema": None if template.mode == "agent" else prompt.reply_schema,
                 "place": None if template.mode == "answer" else prompt.place,
                 "session_file": prompt.session_file if template.mode == "agent" else None,
@@ -162,7 +163,9 @@ class AgentClient:
         with self._journal.reader.snapshot() as db:
             reply = clip(decision.repair.reply_text(db), min(turn.context_chars // 4, MAX_QUOTED_REPLY_CHARS))
         repair = _PROMPTS.parts("repair.md", reply=reply, problem=decision.repair.failure.message)
-        return turn.model_copy(update={"prompt": [*turn.prompt, *repair]})
+        # There is only one repair, so it gives up the cache points for the schema that they would keep out.
+        cache_points = [] if turn.reply_schema else turn.cache_points
+        return turn.model_copy(update={"prompt": [*turn.prompt, *repair], "cache_points": cache_points})
 
     def _wait_until(self, moment: float, turn: Turn) -> None:
         """Wait for the time of a retry.

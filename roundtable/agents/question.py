@@ -23,6 +23,7 @@ class Prompt:
     notes: list[str] = field(default_factory=list)  # warnings about the prompt, stored with the reply
     # At a resume, the stored answer is refused if these have changed. With None, it is always used.
     settings: Settings | None = None
+    cache_points: Sequence[int] = ()  # as in `Turn`
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from roundtable.journal.records import Usage
 from roundtable.journal.shares import Demand, Growth
 from roundtable.providers.failures import ProviderError
 from roundtable.providers.pricing import enforces_cost_cap
-from roundtable.providers.stream import priced_usage, prompt_tokens
-from roundtable.providers.tokens import Tokens
+from roundtable.providers.stream import priced_usage, prompt_at_most
+from roundtable.providers.tokens import Tokens, total
 from roundtable.providers.turn import Turn
 
 CLI_OVERHEAD_TOKENS = 20_000  # a guess at what an agent CLI adds to a prompt: its instructions and its tools
@@ -17,7 +17,7 @@ CLI_OVERHEAD_TOKENS = 20_000  # a guess at what an agent CLI adds to a prompt: i
 def demand_of(turn: Turn, parallel_calls: int) -> Demand:
     """Return what a call may need. `parallel_calls` is how many calls its run may be making at once."""
     is_cli, output = turn.provider.has_tools, turn.agent.max_tokens
-    tokens = Tokens(prompt_tokens(turn) + (CLI_OVERHEAD_TOKENS if is_cli else 0), output)
+    tokens = total([prompt_at_most(turn), Tokens(CLI_OVERHEAD_TOKENS if is_cli else 0, output)])
     return Demand(
         usage=priced_usage(turn, {"": tokens}, is_estimate=True),
         max_output_tokens=None if is_cli else output,

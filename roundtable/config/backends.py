@@ -184,7 +184,9 @@ PROVIDER_TYPES: dict[str, ProviderType] = {
         keys=_PROGRAM_KEYS,
         has_tools=True,
     ),
-    "api": ProviderType(backends=SDKS, selector="sdk", keys=("api_key_env", "base_url", "host")),
+    "api": ProviderType(
+        backends=SDKS, selector="sdk", keys=("api_key_env", "base_url", "host", "prompt_cache")
+    ),
     "local": ProviderType(
         backends={"": Backend(default_model=DEFAULT_LOCAL_MODEL, window_tokens=8192, slots=1)},
         is_embedded=True,

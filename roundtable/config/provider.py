@@ -56,6 +56,7 @@ class Provider(Section):
     base_url: Url | None = None
     host: str | None = None
     context_tokens: Annotated[int, Field(ge=512, lt=2**31)] | None = None
+    prompt_cache: bool = True
     max_concurrent: PositiveCount | None = None
     resources: Resources = {}
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from roundtable.config.schema import Price
+from roundtable.providers.caching import WRITE_SURCHARGE, may_pay_for_writes
 from roundtable.providers.price_table import list_price
 from roundtable.providers.tokens import Tokens
 from roundtable.providers.turn import Turn
@@ -28,7 +29,7 @@ def cost_of(turn: Turn, tokens: Mapping[str, Tokens], reported_usd: float | None
     for model, used in tokens.items():
         if not (price := own[model] or _list_price(turn, model, used)):
             return Cost(None)
-        usd += _at_price(price, used)
+        usd += _at_price(turn, price, used)
     return Cost(usd, is_estimate=usd > 0 and not all(own.values()))
 
 
@@ -66,9 +67,10 @@ def _list_price(turn: Turn, model: str, used: Tokens) -> Price | None:
     return next(filter(None, (list_price(name, provider.address, prompt_tokens) for name in names)), None)
 
 
-def _at_price(price: Price, used: Tokens) -> float:
+def _at_price(turn: Turn, price: Price, used: Tokens) -> float:
     read_rate = price.input if price.cached_input is None else price.cached_input
-    write_rate = price.input if price.cache_write is None else price.cache_write
+    if (write_rate := price.cache_write) is None:
+        write_rate = price.input * (WRITE_SURCHARGE if may_pay_for_writes(turn) else 1)
     writes = min(used.cache_writes, used.input)
     input_cost = (used.input - writes) * price.input + writes * write_rate + used.cache_reads * read_rate
     return (input_cost + used.output * price.output) / 1e6

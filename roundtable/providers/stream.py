@@ -11,6 +11,7 @@ from roundtable.core.secrets import Redactor
 from roundtable.core.text import one_line, shortened, well_formed
 from roundtable.journal.budget import Allowance
 from roundtable.journal.records import Usage
+from roundtable.providers.caching import may_pay_for_writes
 from roundtable.providers.failures import InterruptedForMessage, ProviderError
 from roundtable.providers.pricing import cost_of
 from roundtable.providers.tokens import Tokens, total
@@ -300,9 +301,15 @@ def prompt_tokens(turn: Turn) -> int:
     return sum(map(len, turn.prompt)) // CHARS_PER_TOKEN
 
 
+def prompt_at_most(turn: Turn) -> Tokens:
+    """Estimate the prompt's tokens at their dearest: none is read from a cache, and all may be written."""
+    count = prompt_tokens(turn)
+    return Tokens(input=count, cache_writes=count if may_pay_for_writes(turn) else 0)
+
+
 def reservation(turn: Turn) -> Usage:
     """Return the usage that is charged while a call is in flight. It stays charged if the seat dies."""
-    return priced_usage(turn, {"": Tokens(input=prompt_tokens(turn))}, is_estimate=True)
+    return priced_usage(turn, {"": prompt_at_most(turn)}, is_estimate=True)
 
 
 def priced_usage(

@@ -67,6 +67,7 @@ class Turn(BaseModel):
     presumed_model: str = ""  # the model whose price applies, if `model` is empty or an alias
     weights: str | None = None  # a local model's GGUF file
     prompt: list[str] = []
+    cache_points: list[int] = []  # after how many parts of `prompt` other calls' prompts may begin to differ
     reply_schema: dict[str, Any] | None = None
     place: Place | None = None
     shell_env: CommandEnv | None = None  # for the agent's commands; set where the call runs

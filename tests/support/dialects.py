@@ -7,8 +7,14 @@ JSON, EVENTS = "application/json", "text/event-stream"
 _ids = itertools.count(1)
 
 
+def is_cache_point(block):
+    return isinstance(block, dict) and bool({"cache_control", "prompt_cache_breakpoint"} & block.keys())
+
+
 def strings(value):
     """Find all the text in a request's messages, however it is nested."""
+    if isinstance(value, list) and any(map(is_cache_point, value)):  # one text, in blocks
+        return "".join(block["text"] for block in value)
     if isinstance(value, dict):
         value = [item for key, item in value.items() if key not in ("role", "type")]
     if isinstance(value, list):

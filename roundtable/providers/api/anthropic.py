@@ -7,6 +7,7 @@ from typing import Any
 import anthropic
 import httpx2
 
+from roundtable.providers import caching
 from roundtable.providers.api.exchange import api_key, base_url, exchange
 from roundtable.providers.api.limits import reply_cut
 from roundtable.providers.api.transport import Transport
@@ -16,6 +17,7 @@ from roundtable.providers.tokens import from_anthropic
 from roundtable.providers.turn import Turn
 
 OPTIONAL = {
+    "cache": "cache_control",
     "temperature": "temperature",
     "effort": r"effort|output_config(?!\.format)",
     "schema": r"output_config|schema|output format|structured output",
@@ -63,17 +65,18 @@ def answer(turn: Turn, folder: Path, stream: Stream) -> None:
 
 
 def _request(turn: Turn, rejected: set[str]) -> dict[str, Any]:
+    blocks = [] if "cache" in rejected else caching.cached_blocks(turn)
     request: dict[str, Any] = {
         "model": turn.model,
         "max_tokens": turn.agent.max_tokens,  # the API requires it
-        "messages": [{"role": "user", "content": turn.text}],
+        "messages": [{"role": "user", "content": caching.content(turn, blocks)}],
         "stream": True,
     }
     if "temperature" not in rejected:  # the SDK has dropped it, but older models and other servers take it
         request["extra_body"] = {"temperature": turn.temperature}
     if "effort" not in rejected:
         request["output_config"] = {"effort": turn.effort}
-    if "schema" not in rejected:
+    if "schema" not in rejected and not caching.schema_would_miss(turn, blocks):
         request.setdefault("output_config", {})["format"] = {
             "type": "json_schema",
             "schema": turn.reply_schema,

@@ -10,6 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import httpx2
 import openai
 
+from roundtable.providers import caching
 from roundtable.providers.api.exchange import api_key, base_url, exchange
 from roundtable.providers.api.limits import reply_cut
 from roundtable.providers.api.transport import Transport
@@ -20,6 +21,7 @@ from roundtable.providers.turn import Turn
 
 _Events = openai.AsyncStream[Any]
 OPTIONAL = {
+    "cache": r"prompt_cache|cache_control|\bcontent\b.{0,60}\b(string|array)\b",
     "temperature": "temperature",
     "max_tokens": "max_tokens",  # then max_completion_tokens is tried
     "output_cap": "max_completion_tokens",
@@ -103,14 +105,20 @@ def _text_in(thinking: object) -> str:
 
 
 def _request(turn: Turn, rejected: set[str]) -> dict[str, Any]:
-    request: dict[str, Any] = {"model": turn.model, "messages": [{"role": "user", "content": turn.text}]}
+    blocks = [] if "cache" in rejected else caching.cached_blocks(turn)
+    message = {"role": "user", "content": caching.content(turn, blocks)}
+    request: dict[str, Any] = {"model": turn.model, "messages": [message]}
+    if key := caching.routing_key(turn, blocks):
+        request["prompt_cache_key"] = key
+    if "cache" not in rejected and caching.takes_breakpoints(turn):
+        request["prompt_cache_options"] = {"mode": "explicit"}  # or it writes every whole prompt, at a charge
     if "temperature" not in rejected:
         request["temperature"] = turn.temperature
     if "effort" not in rejected:
         request["reasoning_effort"] = turn.effort
     if "output_cap" not in rejected:
         request["max_completion_tokens" if "max_tokens" in rejected else "max_tokens"] = turn.agent.max_tokens
-    if "schema" not in rejected:
+    if "schema" not in rejected and not caching.schema_would_miss(turn, blocks):
         schema = {"name": "reply", "strict": True, "schema": turn.reply_schema}
         request["response_format"] = {"type": "json_schema", "json_schema": schema}
     if "stream" not in rejected:
@@ -146,7 +154,8 @@ def _count(usage: dict[str, Any], stream: Stream) -> None:
     cached = details.get("cached_tokens") or 0
     # Some vendors leave reasoning out of completion_tokens, and bill it all the same.
     output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt)
-    stream.set_usage(Tokens(prompt - cached, output, cached, details.get("cache_write_tokens") or 0))
+    written = details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0  # LiteLLM's
+    stream.set_usage(Tokens(prompt - cached, output, cached, written))
     output_details = usage.get("completion_tokens_details") or {}
     stream.reported_thinking_tokens = output_details.get("reasoning_tokens") or 0
     match usage:  # OpenRouter's. With the user's own vendor key, `cost` is only OpenRouter's fee.

@@ -12,6 +12,7 @@ from roundtable.core.errors import Halted, SeatFailed
 from roundtable.journal.journal import Journal
 from roundtable.providers.stream import ToolPreview
 from roundtable.providers.turn import Turn
+from roundtable.workflows.debate.cache_points import cache_points
 from roundtable.workflows.debate.prompt_builder import PromptBuilder, PromptSpec
 from roundtable.workflows.debate.records import INTERJECTION, Message, MessageKind
 from roundtable.workflows.debate.snapshot import RepoSnapshot
@@ -143,9 +144,11 @@ class DebateCalls:
         if not place and template.agent.context_chars and seat in self._spec.workspaces:
             topic = "\n".join(message.text for message in prompt_spec.messages if message.kind == "topic")
             files = self._snapshot.files(topic, template.agent.context_chars)
-        parts, history = self._prompts.prompt(prompt_spec, template, files, share)
-        notes = [note for note in (_fallback_note(template, first), history.notice) if note]
-        return Prompt(parts, schema(template) if schema else None, place, notes=notes)
+        built = self._prompts.prompt(prompt_spec, template, files, share)
+        notes = [note for note in (_fallback_note(template, first), built.notice) if note]
+        points = cache_points(self._spec, prompt_spec, template, built.message_ends)
+        reply_schema = schema(template) if schema else None
+        return Prompt(built.parts, reply_schema, place, notes=notes, cache_points=points)
 
 
 def _without_tools(template: Turn, **changes: Any) -> Turn:

@@ -1,13 +1,15 @@
 """Fitting a history into a model's window. Text is only cut, never reworded, so nothing is invented."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 from roundtable.core.text import clip, plural
 
 MIN_BYTES = 300  # of a shortened message; with less room than that, the oldest are left out
 RECENT_SHARE = 0.7  # of the room, for the newest messages in full
+COMPACTED_SHARE = 2 / 3  # of the room; later messages are appended until the rest is full too
 _MARK_BYTES = 60
 
 
@@ -51,9 +53,13 @@ class Entry:
 class Fitted:
     """A history that fits, and how many messages were shortened or left out to make it fit."""
 
-    parts: list[str]
+    blocks: list[list[str]]  # the parts of each message; those that were compacted together are one block
     shortened: int = 0
     left_out: int = 0
+
+    @property
+    def parts(self) -> list[str]:
+        return [part for block in self.blocks for part in block]
 
     @property
     def notice(self) -> str | None:
@@ -63,12 +69,28 @@ class Fitted:
 
 
 def fit(entries: Sequence[Entry], room: int) -> Fitted:
-    """Fit a history into `room` bytes.
+    """Fit a history into `room` bytes, so that it starts as it did one message earlier whenever it can.
+
+    A history that overflows is compacted by more than it must be. Later messages are then only appended,
+    which keeps a provider's cache of it valid, until it overflows again.
+    """
+    compacted = target = used = users_bytes = 0
+    for count, entry in enumerate(entries, start=1):
+        used += entry.size
+        users_bytes += entry.size * entry.essential
+        if used > room:
+            for_newest = int(entry.size / RECENT_SHARE) + 3 * _MARK_BYTES
+            target = min(users_bytes + max(int((room - users_bytes) * COMPACTED_SHARE), for_newest), room)
+            compacted, used = count, target
+    start = _compact(entries[:compacted], target)
+    return replace(start, blocks=start.blocks + [entry.parts for entry in entries[compacted:]])
+
+
+def _compact(entries: Sequence[Entry], room: int) -> Fitted:
+    """Cut a history to `room` bytes. The first message, which is the topic, keeps a block of its own.
 
     The user's own words stay whole, and then the newest messages. The older ones share the room that is left.
     """
-    if sum(entry.size for entry in entries) <= room:
-        return Fitted([part for entry in entries for part in entry.parts])
     shares = {at: entry.size for at, entry in enumerate(entries) if entry.essential}
     room -= sum(shares.values()) + 2 * _MARK_BYTES
     older = [at for at in range(len(entries)) if at not in shares]
@@ -86,7 +108,8 @@ def fit(entries: Sequence[Entry], room: int) -> Fitted:
     left_out, parts = len(older) - len(kept), []
     for at, entry in enumerate(entries):
         if at in shares:
-            parts += entry.cut_to(shares[at])
+            parts.append(entry.cut_to(shares[at]))
         elif at == older[0]:
-            parts.append(f"[{plural(left_out, 'earlier remark')} left out for lack of room]\n\n")
-    return Fitted(parts, sum(shares[at] < entries[at].size for at in kept), left_out)
+            parts.append([f"[{plural(left_out, 'earlier remark')} left out for lack of room]\n\n"])
+    blocks = [block for block in (*parts[:1], list(chain(*parts[1:]))) if block]
+    return Fitted(blocks, sum(shares[at] < entries[at].size for at in kept), left_out)

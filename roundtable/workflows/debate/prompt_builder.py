@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 from roundtable.core.templates import fence
 from roundtable.providers.turn import Turn
-from roundtable.workflows.debate.compaction import Entry, Fitted, fit, size
+from roundtable.workflows.debate.compaction import Entry, fit, size
 from roundtable.workflows.debate.prompts import PROMPTS
 from roundtable.workflows.debate.records import DebateParams, Message
 
 BYTES_PER_TOKEN = 3  # cautious: English has about four
 MIN_SHARE = 1 / 8  # the share of the window that is kept for the speakers' turns, however long the topic
+# The room for the history is rounded down to a multiple of this share of the window. So it is the same from
+# turn to turn, though the tasks differ a little, and the history is compacted at the same places.
+ROOM_STEP = 1 / 32
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,13 @@ class PromptSpec:
     values: dict[str, Any] = field(default_factory=dict)
 
 
+class BuiltPrompt(NamedTuple):
+    parts: list[str]
+    # After how many parts the topic ends, and each message that an earlier prompt may have ended with.
+    message_ends: list[int]
+    notice: str | None  # says how the history was compacted, if it was
+
+
 class PromptBuilder:
     """Builds prompts, and keeps each message's rendered form so that it is rendered only once."""
 
@@ -31,10 +42,8 @@ class PromptBuilder:
         self._params, self._personas = params, personas
         self._entries: dict[str, Entry] = {}
 
-    def prompt(
-        self, prompt_spec: PromptSpec, turn: Turn, files: object, share: float
-    ) -> tuple[list[str], Fitted]:
-        """Return the prompt's parts, and how the history was fitted into it.
+    def prompt(self, prompt_spec: PromptSpec, turn: Turn, files: object, share: float) -> BuiltPrompt:
+        """Return the prompt, in which only what follows the history depends on who is asked.
 
         `share` is below 1 after a provider has refused the prompt as too long, and shrinks the history.
         """
@@ -44,15 +53,21 @@ class PromptBuilder:
             "agent": prompt_spec.agent,
         }
         persona = self._personas.get(prompt_spec.agent or "", "")
-        opening = PROMPTS.parts("opening.md", persona=persona, mode=turn.mode, files=files, **values)
-        task = PROMPTS.parts(f"{prompt_spec.role}.md", **values)
+        opening = PROMPTS.parts("opening.md", params=self._params, files=files)
+        task = PROMPTS.parts("seat.md", persona=persona, mode=turn.mode, **values)
+        task += PROMPTS.parts(f"{prompt_spec.role}.md", **values)
         entries = [self._entry(message) for message in prompt_spec.messages]
         window = turn.provider.window_tokens
         room = (window - min(turn.agent.max_tokens, window // 3)) * BYTES_PER_TOKEN - size(opening + task)
+        room -= room % int(window * ROOM_STEP * BYTES_PER_TOKEN)
         users_bytes = sum(entry.size for entry in entries if entry.essential)
         room = max(room, users_bytes + int(window * MIN_SHARE) * BYTES_PER_TOKEN)
-        history = fit(entries, int(min(room, sum(entry.size for entry in entries)) * share))
-        return [*opening, *history.parts, *task], history
+        if share < 1:
+            refused = min(room, sum(entry.size for entry in entries))
+            room = _rounded_down(int(refused * share))
+        history = fit(entries, room)
+        ends = list(accumulate(map(len, history.blocks), initial=len(opening)))[1:]
+        return BuiltPrompt([*opening, *history.parts, *task], ends, history.notice)
 
     def _entry(self, message: Message) -> Entry:
         """Render a message in a code fence, so that a speaker cannot forge a message from someone else."""
@@ -65,3 +80,9 @@ class PromptBuilder:
             marks = fence("".join(body))
             self._entries[message.key] = Entry(f"{heading}{marks}\n", body, f"\n{marks}\n\n", essential)
         return self._entries[message.key]
+
+
+def _rounded_down(room: int) -> int:
+    """Keep the three highest bits, so that a share of a growing history is the same for several turns."""
+    dropped = max(room.bit_length() - 3, 0)
+    return room >> dropped << dropped

@@ -19,7 +19,7 @@ from roundtable.workflows.debate.spec import DebateSpec
 from roundtable.workflows.debate.steps import DebateSteps
 from roundtable.workflows.debate.transcript import Transcript
 
-PROMPTS.precompile("opening.md", "heading.md", "debater.md", "observer.md", "summary.md")
+PROMPTS.precompile("opening.md", "seat.md", "heading.md", "debater.md", "observer.md", "summary.md")
 
 
 class DebateRunner(Runner[DebateSpec]):

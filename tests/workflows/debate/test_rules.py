@@ -2,6 +2,7 @@
 
 import hashlib
 from fractions import Fraction
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -170,6 +171,15 @@ def test_the_newest_messages_stay_whole_and_the_oldest_go_first():
     entries = [Entry(f"<{at}>", ["word " * 200], f"</{at}>") for at in range(20)]
     fitted = fit(entries, 5000)
     text = "".join(fitted.parts)
-    assert text.startswith("[11 earlier remarks left out")
+    assert text.startswith("[14 earlier remarks left out")
     assert text.endswith("".join(part for entry in entries[-3:] for part in entry.parts))
-    assert fitted.notice.endswith("6 remarks shortened and 11 remarks left out")
+    assert fitted.notice.endswith("3 remarks shortened and 14 remarks left out")
+
+
+@given(st.lists(st.integers(100, 700), min_size=100, max_size=100))
+def test_a_compacted_history_grows_at_its_end_for_many_turns_between_compactions(lengths):
+    entries = [Entry(f"<{at}>", ["x" * length], f"</{at}>", at == 0) for at, length in enumerate(lengths)]
+    histories = [fit(entries[:count], 15_000).blocks for count in range(1, 101)]
+    shifts = [at for at in range(1, 100) if histories[at][:-1] != histories[at - 1]]
+    assert all(later - earlier >= 6 for earlier, later in pairwise(shifts))
+    assert all(blocks[0] == entries[0].parts for blocks in histories)
