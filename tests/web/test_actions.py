@@ -124,6 +124,7 @@ def test_say_cancel_resume_and_answer_by_keyboard_alone(tasks, model, browse, lo
     type_in("Anything to add", "")
     expect(page.locator("#do-continue")).to_have_text("Answer")
     has_status(page, "question")
+    expect(page.locator("#verdict.warn")).to_contain_text("Needs your answer.")
     assert "Mind the sign" in model.requests[-1].prompt
     open_form("c", "continue")
     expect(page.locator("blockquote")).to_contain_text("Should add take floats too?")
