@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 
-from roundtable.agents.seat import Job, take_turn
+from roundtable.agents.seat import Job, JobResult, store_in_time, take_turn
 from roundtable.agents.steering import Inbox
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
@@ -28,9 +28,14 @@ class _InFlight:
     cancelled: threading.Event = field(default_factory=threading.Event)
     interrupted: threading.Event = field(default_factory=threading.Event)
     stream: Stream | None = None  # None while the call waits for one of its provider's slots
+    result: JobResult | None = None  # set while the reply is with the runner, and may not be stored yet
 
     def begin(self, stream: Stream) -> None:
         self.stream, stream.interrupted, stream.take_steering = stream, self.interrupted, self.inbox.take
+
+    def answer_all(self, outcome: object) -> None:
+        while self.waiting:
+            answer(self.waiting.pop(), outcome)
 
 
 class Seat(Actor):
@@ -87,15 +92,25 @@ class Seat(Actor):
             inbox = Inbox(job, call_through(self.client))
             self._turns[key] = turn = _InFlight(job.key.run_id, Redactor(job.secrets), inbox)
             self.workers.run(lambda: self._work(key, job, turn))
-        self._turns[key].waiting.append(request)
+        if result := self._turns[key].result:
+            request.reply(result.model_dump())
+        else:
+            self._turns[key].waiting.append(request)
 
     def _work(self, key: str, job: Job, turn: _InFlight) -> None:
+        call = call_through(self.client)
         outcome: object
         try:
-            outcome = take_turn(job, call_through(self.client), turn.cancelled, turn.begin).model_dump()
+            result = take_turn(job, call, turn.cancelled, turn.begin)
         except RoundtableError as error:
             outcome = error
+        else:
+            outcome = result.model_dump()
+            if result.finish:
+                with self._changed:
+                    turn.result, turn.stream = result, None
+                    turn.answer_all(outcome)
+                store_in_time(job, result.finish, call, turn.cancelled)
         with self._changed:
-            for request in self._turns.pop(key).waiting:
-                answer(request, outcome)
+            self._turns.pop(key).answer_all(outcome)
             self._changed.notify_all()

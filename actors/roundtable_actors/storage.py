@@ -8,6 +8,7 @@ import functools
 import queue
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -23,8 +24,9 @@ from roundtable.journal import (
     step_commands,
 )
 from roundtable.store.bugs import report_bug
+from roundtable.store.deferred import WriteAfter
 from roundtable.store.project_folder import Owner
-from roundtable.store.rpc import DISK_PROBLEM, STORAGE, WAIT_FOR_EVENTS
+from roundtable.store.rpc import DISK_PROBLEM, STORAGE, WAIT_FOR_EVENTS, WRITE_AFTER
 from roundtable.store.writer import Command, NotYet, Writer
 from roundtable.workflows import registry
 from roundtable_actors.calls import answer, call_through
@@ -32,6 +34,7 @@ from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.log import Broadcast
 from roundtable_supervisor.mailbox import Request
+from roundtable_supervisor.wire import CallError
 
 CHECK_CLOCK_EVERY_S = 1.0
 
@@ -85,6 +88,19 @@ def _command_class(kind: str) -> type[Command] | None:
     return known.get(kind) or _table_commands().get(kind)
 
 
+def _parse_command(request: Request, kind: str, body: Any) -> Command:
+    if not (command := _command_class(kind)):
+        raise CallError("bad_request", f"unknown kind of request: {kind}")
+    return replace(request, kind=kind, body=body).parse(command)
+
+
+class Write(NamedTuple):
+    """A command, and the deferred ones that came with it, each under its request id."""
+
+    command: Command
+    deferred: Sequence[tuple[str, Command]] = ()
+
+
 class Watch(NamedTuple):
     """A request to be told when a run has an event after `cursor`. A `run_id` of None means any run."""
 
@@ -100,7 +116,7 @@ class Storage(Actor):
         owner = Owner.of(Path(owner_lock))
         self._writer, self._owned_since = Writer(Path(path)), owner.since if owner else 0
         self._log = Broadcast(client.directory, STORAGE)
-        self._inbox: queue.SimpleQueue[tuple[Request, Command | Watch] | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[Request, Write | Watch] | None] = queue.SimpleQueue()
         # A crash loses these two, which is safe because callers send their requests again.
         self._slot_queue: dict[str, tuple[Request, Command]] = {}  # first come, first served
         self._watchers: list[tuple[Request, Watch]] = []
@@ -111,8 +127,12 @@ class Storage(Actor):
             self._inbox.put((request, request.parse(Watch)))
         elif request.kind == DISK_PROBLEM:
             request.reply(self._writer.disk_problem)
+        elif request.kind == WRITE_AFTER:
+            deferred, kind, body = request.parse(WriteAfter)
+            first = [(each.request_id, _parse_command(request, each.kind, each.body)) for each in deferred]
+            self._inbox.put((request, Write(_parse_command(request, kind, body), first)))
         elif command := _command_class(request.kind):
-            self._inbox.put((request, request.parse(command)))
+            self._inbox.put((request, Write(request.parse(command))))
         else:
             super().on_request(request)
 
@@ -127,14 +147,14 @@ class Storage(Actor):
         while True:
             taken = [self._wait_for_request(), *(self._inbox.get() for _ in range(self._inbox.qsize()))]
             arrived = list(filter(None, taken))
-            if commands := [(request, body) for request, body in arrived if isinstance(body, Command)]:
-                self._commit(commands)
+            if writes := [(request, body) for request, body in arrived if isinstance(body, Write)]:
+                self._commit(writes)
             self._watchers += [(request, body) for request, body in arrived if isinstance(body, Watch)]
             self._wake_watchers()
             if None in taken:
                 return
 
-    def _wait_for_request(self) -> tuple[Request, Command | Watch] | None:
+    def _wait_for_request(self) -> tuple[Request, Write | Watch] | None:
         """Return the inbox's next item. Meanwhile, record any jump of the clock, for the store's readers."""
         while True:
             if self._writer.has_clock_jumped():
@@ -147,13 +167,13 @@ class Storage(Actor):
         latest = self._writer.last_event_ids({watch.run_id for _, watch in self._watchers})
         self._watchers = [watcher for watcher in self._watchers if not self._wake(*watcher, latest)]
 
-    def _commit(self, commands: list[tuple[Request, Command]]) -> None:
+    def _commit(self, writes: list[tuple[Request, Write]]) -> None:
         """Commit new commands and the whole slot queue, and answer those that need not wait.
 
         The slot queue goes last, in order, so that it finds the slots that the other commands have freed.
         """
         batch = []
-        for request, command in commands:
+        for request, (command, _) in writes:
             if (key := command.queue_key) is None:
                 batch.append((request, command))
                 continue
@@ -161,8 +181,16 @@ class Storage(Actor):
                 answer(earlier[0], Refused("it was asked for again", code="superseded"))
             self._slot_queue[key] = request, command
         batch += self._slot_queue.values()
-        outcomes = self._apply([(request.id, command) for request, command in batch])
-        for (request, command), outcome in zip(batch, outcomes, strict=True):
+        senders = [request for request, write in writes for _ in write.deferred]
+        deferred = [each for _, write in writes for each in write.deferred]
+        outcomes = self._apply(deferred + [(request.id, command) for request, command in batch])
+        errors = {
+            sender: outcome
+            for sender, outcome in zip(senders, outcomes, strict=False)
+            if isinstance(outcome, RoundtableError)
+        }
+        for (request, command), own_outcome in zip(batch, outcomes[len(deferred) :], strict=True):
+            outcome = errors.get(request, own_outcome)
             if not isinstance(outcome, NotYet):
                 self._slot_queue.pop(command.queue_key or "", None)
                 answer(request, outcome)

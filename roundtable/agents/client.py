@@ -11,7 +11,7 @@ from roundtable.agents.messages import with_messages
 from roundtable.agents.outages import Probe, next_probe
 from roundtable.agents.question import Answer, Question, Request
 from roundtable.agents.retry import RetryDecision, choose_request, reply_to_repair, with_room_to_think
-from roundtable.agents.seat import Job
+from roundtable.agents.seat import Job, JobResult
 from roundtable.core.disk import require_room
 from roundtable.core.errors import Halted, InvalidReply, SeatFailed
 from roundtable.core.templates import Templates
@@ -20,8 +20,8 @@ from roundtable.journal.budget import allowance, rate_limited_providers
 from roundtable.journal.journal import Journal, fingerprint
 from roundtable.journal.pauses import OutageWait
 from roundtable.journal.records import Attempt, attempts_at
-from roundtable.journal.step_commands import Grant, RejectReply
-from roundtable.providers.stream import reservation
+from roundtable.journal.step_commands import RejectReply
+from roundtable.providers.stream import Outcome, reservation
 from roundtable.providers.turn import Turn
 from roundtable.store.rpc import SLOT_TIMEOUT_S, TAKE_TURN, seat_name
 from roundtable_supervisor.clock import awake_time, settled_time
@@ -55,13 +55,16 @@ class AgentClient:
             while True:
                 journal.check()
                 attempts = journal.attempts(question.step)
-                if not attempts or (last := attempts[-1]).status != "done":
-                    self._attempt(question, requests, attempts, wait)
+                answer: Answer | None
+                if attempts and attempts[-1].status == "done":
+                    answer = self._stored_answer(question, requests, attempts[-1])
+                elif not (answer := self._attempt(question, requests, attempts, wait)):
                     continue
                 wait.end_pause()
                 try:
-                    return accept(self._stored_answer(question, requests, last))
+                    return accept(answer)
                 except InvalidReply as problem:
+                    last = journal.attempts(question.step)[-1]
                     journal.write(RejectReply(key=journal.key(last.name, last.attempt), problem=str(problem)))
 
     def _request(self, question: Question, template: Turn) -> Request:
@@ -88,8 +91,11 @@ class AgentClient:
 
     def _attempt(
         self, question: Question, requests: Sequence[Request], attempts: Sequence[Attempt], wait: OutageWait
-    ) -> None:
-        """Have the seat make the next attempt, and return when its result is in the journal."""
+    ) -> Answer | None:
+        """Have the seat make the next attempt, and return None when its result is in the journal.
+
+        If the question defers storing, a good reply is returned instead.
+        """
         journal, status = self._journal, attempts[-1].status if attempts else None
         # Asking for an open attempt again attaches to it, or shows that its seat has died.
         is_open = status == "open"
@@ -118,13 +124,21 @@ class AgentClient:
             notes=request.notes,
             delivery=delivery,
             secrets=journal.redact.secrets,
+            deferred=list(journal.deferred.values()),
+            defers_storing=question.defers_storing,
             turn=self._with_repair_request(turn, decision),
         )
         reply = journal.call(
             seat_name(job.seat), TAKE_TURN, job.model_dump(mode="json"), timeout=SLOT_TIMEOUT_S
         )
-        if (grant := Grant.model_validate(reply)).halted_by:
-            raise Halted(grant.halted_by, grant.why)
+        result = JobResult.model_validate(reply)
+        journal.forget(result.committed)
+        if result.halted_by:
+            raise Halted(result.halted_by, result.why)
+        if not (finish := result.finish):
+            return None
+        journal.deferred[finish.request_id] = finish
+        return Answer(finish.body["reply"], request.turn, Outcome.model_validate(finish.body["result"]))
 
     def _choose(
         self, question: Question, requests: Sequence[Request], attempts: Sequence[Attempt], wait: OutageWait

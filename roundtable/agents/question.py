@@ -38,6 +38,8 @@ class Question:
     may_pass_caps: bool = False  # the first attempt ignores the budget, so a halted run gets its summary
     keeps_cut_reply: bool = False  # a reply that reached the output limit is used as far as it goes
     is_worth_a_pause: bool = True  # an unattended run waits out an outage to get the answer
+    # The reply shares a commit with the run's next write. Until then it cannot be read from the store.
+    defers_storing: bool = False
     parallel_calls: int = 1  # how many calls the run may be making at once, this one included
     reader: str = ""  # whose messages from the user it gets, if the call only borrows the seat's provider
     quoted_messages: Collection[int] = ()  # the numbers of the user's messages that the prompt holds already

@@ -1,5 +1,6 @@
 """A seat's side of a model call: begin the step, have an executor ask the provider, and store the result."""
 
+import contextlib
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +21,6 @@ from roundtable.journal.shares import Growth
 from roundtable.journal.step_commands import (
     BeginStep,
     FinishStep,
-    Grant,
     GrowShare,
     LoseStep,
     ModelCall,
@@ -30,8 +30,11 @@ from roundtable.providers.failures import CutShort, InterruptedForMessage, Provi
 from roundtable.providers.stream import Outcome, Stream, reservation
 from roundtable.providers.turn import Turn
 from roundtable.providers.vendors import answering_vendor
+from roundtable.store.deferred import DeferredWrite, after
 from roundtable.store.rpc import Call, write
 from roundtable.store.waiting_writes import DiskWait
+
+MAX_DEFERRAL_S = 0.1  # how long a seat leaves the storing of a reply to its runner
 
 
 class Job(BaseModel):
@@ -53,14 +56,27 @@ class Job(BaseModel):
     notes: list[str] = []  # warnings about the prompt, stored with the reply for a replay to find
     delivery: Delivery | None = None
     secrets: dict[str, str] = {}
+    deferred: list[DeferredWrite] = []  # the runner's, to be committed as the attempt begins
+    defers_storing: bool = False
     turn: Turn
 
 
-def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callable[[Stream], None]) -> Grant:
-    """Make a model call if the budget allows it, store its result, and return the reply to `BeginStep`.
+class JobResult(BaseModel):
+    """A seat's answer to a job. What the model said is in the store, or else in `finish`."""
 
-    The seat stores the result itself, so that a reply which was paid for survives a crash of the runner.
-    `on_begin` gets the reply's stream as the call starts.
+    halted_by: str | None = None  # the cap that kept the call from beginning
+    why: str = ""
+    committed: list[str] = []  # the request ids of the job's deferred writes
+    finish: DeferredWrite | None = None  # the `FinishStep` of a good reply, if the job defers storing it
+
+
+def take_turn(
+    job: Job, call: Call, cancelled: threading.Event, on_begin: Callable[[Stream], None]
+) -> JobResult:
+    """Make a model call if the budget allows it, and store its result.
+
+    The seat stores the result itself, so that a reply which was paid for survives a crash of the runner. If
+    the job defers that, `store_in_time` must follow. `on_begin` gets the reply's stream as the call starts.
     """
     turn, redact = job.turn, Redactor(job.secrets)
     call = DiskWait().patient(call, lambda: job.max_wait_for_disk_s, cancelled)
@@ -79,9 +95,11 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
         delivery=job.delivery,
     )
     begin = BeginStep(key=job.key, epoch=job.epoch, input_hash=job.input_hash, call=model_call)
-    grant = write(call, redact, begin)
+    grant = write(after(job.deferred, call), redact, begin)
+    committed = [each.request_id for each in job.deferred]
+    result = JobResult(halted_by=grant.halted_by, why=grant.why, committed=committed)
     if (allowed := grant.allowance) is None:
-        return grant
+        return result
     if allowed.output_tokens:
         agent = turn.agent.model_copy(update={"max_tokens": allowed.output_tokens})
         turn = turn.model_copy(update={"agent": agent})
@@ -103,7 +121,7 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
             raise ProviderError("invalid_output", "the reply is empty")
     except NodeLost as loss:
         write(call, redact, LoseStep(key=job.key, why=str(loss), usage=stream.usage(None)))
-        return grant
+        return result
     except ProviderError as failure:
         if isinstance(failure, CutShort) and (cap := allowed.output_limited_by):
             error = ProviderError("stopped", f"stopped in mid-call at {cap}", code="cut_by_cap")
@@ -127,8 +145,21 @@ def take_turn(job: Job, call: Call, cancelled: threading.Event, on_begin: Callab
         was_interrupted=was_interrupted,
         headline="interrupted for a message" if was_interrupted else "",
     )
-    write(call, redact, finish)
-    return grant
+    if job.defers_storing and not error:
+        result.finish = DeferredWrite.of(finish, redact)
+    else:
+        write(call, redact, finish)
+    return result
+
+
+def store_in_time(job: Job, finish: DeferredWrite, call: Call, cancelled: threading.Event) -> None:
+    """Store a reply that was handed to the runner, in case the runner has died or is slow.
+
+    Usually the runner has had it committed by then, and this changes nothing.
+    """
+    cancelled.wait(MAX_DEFERRAL_S)
+    with contextlib.suppress(RoundtableError):  # a live runner meets the same error, and reports it
+        finish.send(DiskWait().patient(call, lambda: job.max_wait_for_disk_s, cancelled))
 
 
 def _noting_kept_edits(failure: Failure, outcome: Outcome) -> Failure:

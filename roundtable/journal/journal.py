@@ -17,6 +17,7 @@ from roundtable.journal.records import Attempt, Run, attempts_at, find_run
 from roundtable.journal.run_commands import AddNote, EndRun
 from roundtable.journal.step_commands import BeginStep, DropStep, FinishStep, StepKey
 from roundtable.store.database import Reader
+from roundtable.store.deferred import DeferredWrite, after
 from roundtable.store.rpc import CANCEL_TURNS, Call, ReturnsReply, seat_name, write
 from roundtable.store.waiting_writes import DiskWait
 
@@ -69,6 +70,8 @@ class Journal:
     ending: threading.Event = field(default_factory=threading.Event)
     # For each step that `once` has returned, when the attempt that gave its result began.
     used_results: dict[str, float] = field(default_factory=dict)
+    # By request id, the writes that are not yet known to be committed. See `defer`.
+    deferred: dict[str, DeferredWrite] = field(default_factory=dict)
     _disk_wait: DiskWait = field(default_factory=DiskWait)
     _prefix: str = ""  # see `within`
 
@@ -87,8 +90,36 @@ class Journal:
 
     def write(self, command: ReturnsReply[T], request_id: str | None = None) -> T:
         """Have the writer apply a command, and return its reply. An unattended run waits for a full disk."""
-        call = self._disk_wait.patient(self.call, self.max_wait_for_disk_s, self.stopping)
-        return write(call, self.redact, command, request_id)
+        deferred = list(self.deferred.values())
+        try:
+            return write(after(deferred, self._patient_call), self.redact, command, request_id)
+        finally:
+            self.forget(each.request_id for each in deferred)
+
+    def defer(self, command: ReturnsReply[object]) -> None:
+        """Put a write off, so that it shares a commit with the next write or the start of the next call.
+
+        A crash loses it, so it must be a write that a replay makes again.
+        """
+        later = DeferredWrite.of(command, self.redact)
+        self.deferred[later.request_id] = later
+
+    def flush(self) -> None:
+        """Commit the deferred writes now."""
+        if deferred := list(self.deferred.values()):
+            try:
+                deferred[-1].send(after(deferred[:-1], self._patient_call))
+            finally:
+                self.forget(each.request_id for each in deferred)
+
+    def forget(self, request_ids: Iterable[str]) -> None:
+        """Drop deferred writes that the writer has had."""
+        for request_id in request_ids:
+            self.deferred.pop(request_id, None)
+
+    @property
+    def _patient_call(self) -> Call:
+        return self._disk_wait.patient(self.call, self.max_wait_for_disk_s, self.stopping)
 
     def max_wait_for_disk_s(self) -> float:
         """Return how long this run's writes wait while the store cannot be written."""

@@ -24,6 +24,7 @@ BACKLOG = "backlog"
 WEB = "web"
 WEB_COMMAND = "web-command"  # not an actor: the `web` command, which does the actions of the page
 WAIT_FOR_EVENTS = "events.wait"
+WRITE_AFTER = "store.write_after"
 DISK_PROBLEM = "store.disk_problem"
 AWAIT_GATEWAY = "gateway.await"
 DO_ACTION = "web.do_action"
@@ -33,6 +34,7 @@ CANCEL_TURNS = "turn.cancel"
 INTERRUPT_TURN = "turn.interrupt"
 
 GATHER_S = 0.05  # how long a watcher pauses between reads of events, so that it does not slow the run
+WRITE_TIMEOUT_S = 300
 SLOT_TIMEOUT_S = 7 * 86400  # in effect, a model call waits for a provider's slot until its run ends
 # The error classes that survive being sent to another process. Any other class arrives as `Refused`.
 _ERRORS: dict[str, type[RoundtableError]] = {
@@ -118,7 +120,7 @@ def write(call: Call, redact: Redactor, command: ReturnsReply[R], request_id: st
     Every write passes through here, so this is where secrets are kept out of the database.
     """
     body = redact.everywhere(command.to_json())
-    timeout = SLOT_TIMEOUT_S if command.queue_key else 300
+    timeout = SLOT_TIMEOUT_S if command.queue_key else WRITE_TIMEOUT_S
     reply = call(STORAGE, command.kind, body, timeout=timeout, request_id=request_id)
     return cast(R, command.parse_reply(reply))
 

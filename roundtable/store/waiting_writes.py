@@ -1,13 +1,12 @@
 """Writes that wait while the store's disk is full, so that an unattended run loses no result."""
 
 import threading
-import uuid
 from collections.abc import Callable
 from typing import Any
 
 from roundtable.core.errors import StoreError
 from roundtable.store.rpc import Call
-from roundtable_supervisor.clock import awake_time
+from roundtable_supervisor.clock import awake_time, new_call_id
 
 RETRY_S = 1.0
 
@@ -25,7 +24,7 @@ class DiskWait:
         """
 
         def patient_call(name: str, kind: str, body: Any, **options: Any) -> Any:
-            options["request_id"] = options.get("request_id") or uuid.uuid4().hex  # a failed sync may commit
+            options["request_id"] = options.get("request_id") or new_call_id()  # a failed sync may commit
             while True:
                 try:
                     reply = call(name, kind, body, **options)

@@ -11,6 +11,7 @@ import zmq
 
 from roundtable.table import rpc
 from roundtable_supervisor import wire
+from roundtable_supervisor.clock import new_call_id
 
 MCP_REVISION = "2026-07-28"
 _TIMEOUT_S = 60
@@ -31,7 +32,7 @@ def rate_over_zeromq(address: str, clients: int, seconds: float) -> float:
 
     def ask(socket: zmq.Socket[bytes]) -> None:
         body = {"agent_id": names[socket], "wanted": [{"resource_id": _free_file()}]}
-        call = wire.Call(wire.new_call_id(), time.monotonic() + _TIMEOUT_S, rpc.TAKE, body)
+        call = wire.Call(new_call_id(), time.monotonic() + _TIMEOUT_S, rpc.TAKE, body)
         socket.send(wire.encode(call))
 
     with contextlib.ExitStack() as stack:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import zmq
 
 from roundtable_supervisor import wire
-from roundtable_supervisor.clock import awake_time
+from roundtable_supervisor.clock import awake_time, new_call_id
 from roundtable_supervisor.wire import CallError
 
 BUSY_PAUSE_S = 0.02
@@ -55,7 +55,7 @@ class Client:
         The request is sent again, under the same id, if the actor restarts or is busy. Raises `CallError` if
         the actor refuses it or does not answer within `timeout` seconds.
         """
-        call_id, give_up_at = request_id or wire.new_call_id(), awake_time() + timeout
+        call_id, give_up_at = request_id or new_call_id(), awake_time() + timeout
         with self._lock:
             idle = self._idle[name]
             connection = idle.pop() if idle else _Connection(wire.address(self.directory, name))

@@ -53,3 +53,8 @@ def settled_time() -> float:
     Compare it with a stored deadline that another process moves when it notices the same jump.
     """
     return min(time.time(), awake_time() + min(_clock().recent_leads))
+
+
+def new_call_id() -> str:
+    """Return a unique id. Ids sort by time, so a receiver that stores them writes to one index page."""
+    return f"{time.time_ns():x}{os.urandom(8).hex()}"

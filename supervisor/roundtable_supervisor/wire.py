@@ -1,8 +1,6 @@
 """The wire format of calls and replies, and the socket addresses of actors."""
 
 import hashlib
-import os
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,11 +37,6 @@ class Reply(NamedTuple):
     id: str
     error: str | None  # a code; the body is then the message
     body: Any
-
-
-def new_call_id() -> str:
-    """Return a unique id. Ids sort by time, so a receiver that stores them writes to one index page."""
-    return f"{time.time_ns():x}{os.urandom(8).hex()}"
 
 
 def encode(envelope: Call | Reply) -> bytes:

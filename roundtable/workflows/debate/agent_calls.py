@@ -116,6 +116,8 @@ class DebateCalls:
                 build_prompt,
                 may_pass_caps=is_summary,
                 keeps_cut_reply=True,
+                # A reply in a parallel round would stay unstored while an earlier speaker's is awaited.
+                defers_storing=parallel_calls == 1,
                 parallel_calls=parallel_calls,
                 reader=prompt_spec.agent or "the observer",
                 quoted_messages=interjections,

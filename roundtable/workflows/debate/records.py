@@ -130,6 +130,12 @@ def unfinished_debates(db: sqlite3.Connection) -> list[str]:
     return [row["id"] for row in db.execute(query, UNFINISHED)]
 
 
+def has_pending_messages(db: sqlite3.Connection, run_id: str) -> bool:
+    """Return whether an interjection is stored, and waits for its place in the transcript."""
+    query = "SELECT 1 FROM remarks WHERE run_id = ? AND position IS NULL"
+    return bool(db.execute(query, (run_id,)).fetchone())
+
+
 def transcript(db: sqlite3.Connection, run_id: str, start: int = 0) -> list[Message]:
     """Return a debate's messages in order, leaving out the first `start`."""
     rows = db.execute(

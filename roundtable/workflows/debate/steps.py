@@ -11,7 +11,7 @@ from roundtable.workflows.debate.agent_calls import DebateCalls, NoAnswer
 from roundtable.workflows.debate.commands import AddMessage, Advance
 from roundtable.workflows.debate.loops import only_repeats
 from roundtable.workflows.debate.prompt_builder import PromptSpec
-from roundtable.workflows.debate.records import Message, Phase, transcript
+from roundtable.workflows.debate.records import Message, Phase, has_pending_messages, transcript
 from roundtable.workflows.debate.spec import DebateSpec
 from roundtable.workflows.debate.transcript import SKIPPED, Transcript, turn_key
 from roundtable.workflows.debate.voting import MIN_ANSWERS, read_ballot, shown_to
@@ -23,19 +23,25 @@ class DebateSteps:
     def __init__(self, spec: DebateSpec, journal: Journal, calls: DebateCalls) -> None:
         self._spec, self._params, self._journal, self._calls = spec, spec.params, journal, calls
         self.transcript = Transcript(spec.params)
+        self._messages_read = 0  # the transcript can also hold a turn whose write is deferred
         self._read_new_messages()
 
     def open_round(self, round: int) -> None:
-        self._advance(round, "debating")
+        self._defer(Advance(**self._journal.ids, round=round, phase="debating"))
 
     def ask(self, agent: str, round: int) -> None:
-        """Give an agent its turn. An agent that fails is recorded as skipped."""
+        """Give an agent its turn. An agent that fails is recorded as skipped.
+
+        The reply, its message and the start of the next turn are stored in one commit.
+        """
         if self.transcript.has_had_its_turn(agent, round):
             return
         still_to_speak = self._params.agents[self._params.agents.index(agent) :]
         earlier_tries = {turn_key(each, round) + SKIPPED for each in still_to_speak}
         history = [message for message in self.transcript.history() if message.key not in earlier_tries]
-        self._record(self._turn(agent, round, history))
+        message = self._turn(agent, round, history)
+        self._defer(AddMessage(**self._journal.ids, message=message))
+        self.transcript.extend([message])
 
     def ask_all_at_once(self, round: int) -> None:
         """Give every agent its turn at the same time, so that none sees another's answer."""
@@ -86,6 +92,7 @@ class DebateSteps:
 
     def require_within_budget(self) -> None:
         """Halt the debate if its last calls used more than was left, as a provider may report too late."""
+        self._journal.flush()
         run = self._journal.run()
         with self._journal.reader.snapshot() as db:
             exceeded = exceeded_caps(db, run, without="summary@*")  # the observer may pass a cap
@@ -162,14 +169,24 @@ class DebateSteps:
         self._record(Message(key=key, kind="notice", round=self.transcript.last_round, text=text))
 
     def _record(self, message: Message) -> None:
-        self._journal.write(AddMessage(run_id=self._spec.run_id, epoch=self._journal.epoch, message=message))
+        self._journal.write(AddMessage(**self._journal.ids, message=message))
         self._read_new_messages()
 
     def _advance(self, round: int, phase: Phase) -> None:
-        run_id, epoch = self._spec.run_id, self._journal.epoch
-        self._journal.write(Advance(run_id=run_id, epoch=epoch, round=round, phase=phase))
+        self._journal.write(Advance(**self._journal.ids, round=round, phase=phase))
+        self._read_new_messages()
+
+    def _defer(self, command: AddMessage | Advance) -> None:
+        """Put a write off, unless it would bring an interjection into the transcript for the next speaker."""
+        self._journal.defer(command)
+        with self._journal.reader.snapshot() as db:
+            is_urgent = has_pending_messages(db, self._spec.run_id)
+        if is_urgent:
+            self._journal.flush()
         self._read_new_messages()
 
     def _read_new_messages(self) -> None:
         with self._journal.reader.snapshot() as db:
-            self.transcript.extend(transcript(db, self._spec.run_id, len(self.transcript.messages)))
+            new = transcript(db, self._spec.run_id, self._messages_read)
+        self._messages_read += len(new)
+        self.transcript.extend(new)

@@ -23,9 +23,11 @@ class Transcript:
         self.extend(messages)
 
     def extend(self, messages: Iterable[Message]) -> None:
+        """Append those of the messages that are new."""
         for message in messages:
-            self.messages.append(message)
-            self._keys.add(message.key)
+            if message.key not in self._keys:
+                self.messages.append(message)
+                self._keys.add(message.key)
 
     def has(self, key: str) -> bool:
         return key in self._keys

@@ -62,6 +62,18 @@ def test_cancelling_frees_a_slot_and_a_place_in_the_queue(served):
     assert list(map(topic_of, served.model.requests)) == ["topic-0", *["topic-2"] * 3]
 
 
+def test_a_turn_takes_one_commit(table, monkeypatch):
+    monkeypatch.setattr("roundtable.agents.seat.MAX_DEFERRAL_S", 600)  # or a slow machine would add commits
+    table.debate("--rounds=3", agents="ann,bob,cat")
+    # Each commit reads the clock once, for all its events.
+    rows = table.query("SELECT at, type FROM events WHERE run_id IS NOT NULL ORDER BY id")
+    commits = [[row[1] for row in same] for _, same in itertools.groupby(rows, lambda row: row[0])]
+    first = next(at for at, types in enumerate(commits) if "step.began" in types)
+    ended, began = ["step.ended", "debate.remark"], ["step.began"]
+    within, across = ended + began, [*ended, "debate.advanced", *began]
+    assert commits[first + 1 : first + 10] == [within, within, across] * 2 + [within, within, ended]
+
+
 def test_storage_grows_with_the_turns_and_not_with_their_square(served):
     def stored():
         [(text,)], [(links,)] = map(
