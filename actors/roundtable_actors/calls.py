@@ -59,16 +59,21 @@ class HandlerActor(Actor):
     def on_request(self, request: Request) -> None:
         if request.kind not in self._handlers:
             super().on_request(request)
-        model, handler = self._handlers[request.kind]
-        body = request.parse(model)
+        body = request.parse(self._handlers[request.kind][0])
         with self._lock:
-            if request.id not in self._in_flight:
-                self.workers.run(
-                    lambda: self._answer(request.id, outcome_of(lambda: handler(body, request.id)))
-                )
+            is_new = request.id not in self._in_flight
             self._in_flight.setdefault(request.id, []).append(request)
+        if is_new:
+            self.begin(request, body)
 
-    def _answer(self, request_id: str, outcome: Any) -> None:
+    def begin(self, request: Request, body: Any) -> None:
+        """Start the work on a request, which must end in a call of `finish`."""
+        handler = self._handlers[request.kind][1]
+        self.workers.run(lambda: self.finish(request.id, outcome_of(lambda: handler(body, request.id))))
+
+    def finish(self, request_id: str, outcome: Any) -> None:
+        """Answer a request, and every repetition of it, with a result or an error."""
         with self._lock:
-            for request in self._in_flight.pop(request_id):
-                answer(request, outcome)
+            requests = self._in_flight.pop(request_id)
+        for request in requests:
+            answer(request, outcome)

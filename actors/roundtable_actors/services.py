@@ -2,12 +2,19 @@
 
 import time
 from pathlib import Path
+from typing import Any
 
 from roundtable.config.root import Root
+from roundtable.core.errors import RoundtableError
+from roundtable.store.rpc import STORAGE, WRITE_TIMEOUT_S, error_from_wire
 from roundtable.table.claim_manager import ClaimManager
 from roundtable.table.registry import SessionRegistry
+from roundtable.table.rpc import TAKE
 from roundtable_actors.calls import HandlerActor, call_through, outcome_of
+from roundtable_supervisor.batcher import Batcher
 from roundtable_supervisor.client import Client
+from roundtable_supervisor.mailbox import Request
+from roundtable_supervisor.wire import Reply
 
 CHECK_EVERY_S = 0.5
 RESTART_GRACE_S = 2.0  # agents could not renew anything while this actor was down
@@ -31,13 +38,29 @@ class _Service(HandlerActor):
 
 
 class Claims(_Service):
-    """The claim manager's actor."""
+    """The claim manager's actor.
+
+    The usual request, for a few small files, gets no thread of its own: switching between threads would cost
+    more than its work. It is prepared as it arrives, and goes to the writer in a batch.
+    """
 
     def __init__(self, client: Client, root: list[str]) -> None:
         project_root = Root(*map(Path, root))
-        super().__init__(
-            client, project_root, ClaimManager(project_root.path, project_root.reader, call_through(client))
-        )
+        self._manager = ClaimManager(project_root.path, project_root.reader, call_through(client))
+        self._writes = Batcher(client, STORAGE, WRITE_TIMEOUT_S)
+        super().__init__(client, project_root, self._manager)
+
+    def begin(self, request: Request, body: Any) -> None:
+        prepared = outcome_of(lambda: self._manager.prepare_if_quick(body)) if request.kind == TAKE else None
+        if prepared is None:
+            super().begin(request, body)
+        elif isinstance(prepared, RoundtableError):
+            self.finish(request.id, prepared)
+        else:
+            self._writes.send(request.id, prepared.kind, prepared.to_json(), self._pass_on)
+
+    def _pass_on(self, reply: Reply) -> None:
+        self.finish(reply.id, error_from_wire(reply.error, reply.body) if reply.error else reply.body)
 
 
 class Sessions(_Service):

@@ -22,7 +22,10 @@ from roundtable.table.claim_commands import EndClaim, Expire, Rebase, Renew, Sus
 from roundtable.table.claim_queue import ClaimItem, ClaimRequest
 from roundtable.table.claims import DEFAULT_TTL_S, Claim, claims_where
 from roundtable.table.records import ClaimRecord, ClaimTicket, ClaimType, ResumePolicy
-from roundtable.table.resolve import current_hash, hashes_of, is_same_hash, resolve
+from roundtable.table.resolve import current_hash, hashes_of, is_same_hash, resolve, size_of
+from roundtable.table.resources import Resource
+
+QUICK_FILES, QUICK_BYTES = 8, 2**18  # so many files of this size are hashed in a few milliseconds
 
 
 class WantedResource(BaseModel):
@@ -80,16 +83,31 @@ class ClaimManager:
         if due:
             self._write(Expire())
 
+    def prepare_if_quick(self, request: TakeRequest) -> TakeClaims | None:
+        """Return the writer's command for a request, or None if resolving and hashing might take long."""
+        wanted = request.wanted
+        if len(wanted) > QUICK_FILES or not all(each.resource_id.startswith("file:") for each in wanted):
+            return None
+        resources = self._resolve(request)
+        if any(size_of(self._root, resource) > QUICK_BYTES for resource in resources):
+            return None
+        return self._prepare(request, resources)
+
     def _take(self, request: TakeRequest, request_id: str) -> ClaimTicket:
-        items = {}
-        for wanted in request.wanted:
-            resource = resolve(self._root, wanted.resource_id)
-            hash_now, terms = current_hash(self._root, resource), wanted.model_dump(exclude={"resource_id"})
-            items[resource, wanted.claim_type] = ClaimItem(resource=resource, hash_now=hash_now, **terms)
-        resolved = ClaimRequest(
-            wishes=list(items.values()), **request.model_dump(exclude={"wanted", "wait_seconds"})
-        )
-        return self._write(TakeClaims(request=resolved, wait_seconds=request.wait_seconds), request_id)
+        return self._write(self._prepare(request, self._resolve(request)), request_id)
+
+    def _resolve(self, request: TakeRequest) -> list[Resource]:
+        return [resolve(self._root, wanted.resource_id) for wanted in request.wanted]
+
+    def _prepare(self, request: TakeRequest, resources: list[Resource]) -> TakeClaims:
+        items = {
+            (resource, wanted.claim_type): ClaimItem(
+                resource=resource, hash_now=current_hash(self._root, resource), **vars(wanted)
+            )
+            for wanted, resource in zip(request.wanted, resources, strict=True)
+        }
+        resolved = ClaimRequest(wishes=list(items.values()), **vars(request))  # a model ignores other keys
+        return TakeClaims(request=resolved, wait_seconds=request.wait_seconds)
 
     def _listen(self, ticket: str, _request_id: str) -> list[ClaimRecord]:
         """Wait briefly for a queued request, and return its claims, or an empty list if it still waits."""

@@ -1,10 +1,12 @@
 """Resolving the resource ids that callers write, and hashing the resources' text."""
 
 import contextlib
+import errno
 import hashlib
 import itertools
 import os.path
 import re
+import stat
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
@@ -66,8 +68,8 @@ def _resolve(root: Path, resource_id: str) -> Resource:
     if type not in PATH_TYPES:
         return Resource(type, rest.strip())
     path = path_from_root(root, rest)
-    if (root / path).exists():
-        return Resource("directory" if (root / path).is_dir() else "file", path)
+    if status := _status(root, path):
+        return Resource("directory" if stat.S_ISDIR(status.st_mode) else "file", path)
     if "*" in path:
         raise ConfigError(f"there is no {type} `{path}`; to claim by a pattern, write glob:{path}")
     if (part := re.fullmatch(r"(.+?)(#[^/]+|:[\d:-]+)", path)) and (root / part[1]).is_file():
@@ -96,15 +98,30 @@ def resolve_path(root: Path, text: str) -> Resource:
 
 def current_hash(root: Path, resource: Resource) -> str | None:
     """Return the hash of a file's or a symbol's text, or None for any other type of resource."""
-    file = root / resource.path
     if resource.type not in ("file", "symbol"):
         return None
-    if not file.is_file():
+    if not ((status := _status(root, resource.path)) and stat.S_ISREG(status.st_mode)):
         return ABSENT
+    file = root / resource.path
     if resource.type == "symbol":
         return symbol_hash(resource, symbols.read_source(file))
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def size_of(root: Path, resource: Resource) -> int:
+    """Return the size in bytes of a resource's file, or 0 if there is none."""
+    return status.st_size if (status := _status(root, resource.path)) else 0
+
+
+def _status(root: Path, path: str) -> os.stat_result | None:
+    """Return a file's status, or None where `Path.exists` is false. Making a `Path` costs more than this."""
+    try:
+        return os.stat(f"{root}/{path}")  # noqa: PTH116
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise
 
 
 def hashes_of(root: Path, claims: Iterable[Claim]) -> dict[str, str | None]:

@@ -89,10 +89,17 @@ class Actor(pykka.ThreadingActor):
         elif message.kind == wire.STOP:
             self.stop()
         else:
-            try:
-                self.on_request(message)
-            except CallError as error:
-                message.fail(error.code, str(error))
+            self._dispatch(message)
+
+    def _dispatch(self, request: Request) -> None:
+        try:
+            if request.kind == wire.BATCH:
+                for part in request.split():
+                    self._dispatch(part)
+            else:
+                self.on_request(request)
+        except CallError as error:
+            request.fail(error.code, str(error))
 
     @staticmethod
     def _create_actor_inbox() -> Any:

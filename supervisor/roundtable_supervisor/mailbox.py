@@ -55,6 +55,21 @@ class Request:
         """Answer with an error, which the caller gets as a `CallError`."""
         self._answer(self, wire.Reply(self.id, code, message))
 
+    def split(self) -> list["Request"]:
+        """Return the requests in a batch. The batch is answered when the last of them has been."""
+        replies: dict[Request, wire.Reply] = {}
+
+        def collect(part: Request, reply: wire.Reply) -> None:
+            replies.setdefault(part, reply)
+            if len(replies) == len(parts):
+                self.reply([(replies[each].error, replies[each].body) for each in parts])
+
+        calls = self.parse(list[tuple[str, str, Any]])
+        parts = [Request(id, self.deadline, kind, body, collect) for id, kind, body in calls]
+        if not parts:
+            self.reply([])
+        return parts
+
 
 class Mailbox:
     """Receives the requests for one address. Its reading thread calls `wait` and `arrived` in turn.

@@ -12,6 +12,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 SUPERVISOR = "supervisor"
 PING = "$ping"
 STOP = "$stop"
+BATCH = "$batch"  # its body is a list of (id, kind, body), and its reply a list of (error, body)
 
 
 class CallError(Exception):
