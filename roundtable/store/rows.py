@@ -1,6 +1,7 @@
 """SQL row helpers: ids, timestamps, filters and pages. They avoid pydantic so that the CLI starts quickly."""
 
-import secrets
+import functools
+import os
 import sqlite3
 import time
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ NAME_RULE = "write 1 to 200 characters on one line, with no space at either end"
 
 def new_id(kind: str) -> str:
     """Return a random id that starts with the kind of record, such as `task-1a2b3c4d5e`."""
-    return f"{kind}-{secrets.token_hex(5)}"
+    return f"{kind}-{os.urandom(5).hex()}"
 
 
 def is_valid_name(text: str) -> bool:
@@ -74,8 +75,12 @@ def page(name: str, records: Sequence[Mapping[str, Any]], limit: int) -> Record:
 
 def insert(db: sqlite3.Connection, table: str, **columns: Any) -> int:
     """Insert one row, and return its row id."""
-    query = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-    return db.execute(query, tuple(columns.values())).lastrowid or 0
+    return db.execute(_insertion(table, *columns), tuple(columns.values())).lastrowid or 0
+
+
+@functools.cache
+def _insertion(table: str, *columns: str) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
 
 
 def stored_refusal(row: sqlite3.Row) -> Refused:

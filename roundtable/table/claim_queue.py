@@ -7,7 +7,7 @@ A waiting request is a row of `waiters`, whose column `petition` is the stored n
 import json
 import sqlite3
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from operator import itemgetter
 
 from pydantic import BaseModel
@@ -102,7 +102,8 @@ def grant_waiting(db: sqlite3.Connection, now: float, newcomer: Waiter | None = 
     while queue:
         for waiter in queue:
             waiter.blocked_by = blocking_claims(db, now, waiter.request.wishes, waiter.request.holder)
-        if not (decided := _next_decided(queue, now)):
+        is_unopposed = queue == [newcomer] and not queue[0].blocked_by  # the usual case
+        if not (decided := newcomer if is_unopposed else _next_decided(queue, now)):
             return
         queue.remove(decided)
         if decided.refusal:
@@ -117,7 +118,8 @@ def grant_waiting(db: sqlite3.Connection, now: float, newcomer: Waiter | None = 
                 )
                 emit(db, now, event)
         else:
-            db.execute("DELETE FROM waiters WHERE ticket = ?", (decided.ticket,))
+            if decided is not newcomer:
+                db.execute("DELETE FROM waiters WHERE ticket = ?", (decided.ticket,))
             decided.granted = [_grant(db, now, decided, item) for item in decided.request.wishes]
 
 
@@ -213,24 +215,29 @@ def blocking_claims(
 
 def _grant(db: sqlite3.Connection, now: float, waiter: Waiter, item: ClaimItem) -> Claim:
     request, resource = waiter.request, item.resource
-    claim = Claim(
-        **request.model_dump(exclude={"wishes"}),
-        id=item.id or new_id("claim"),
-        resource=resource,
+    granted = events.ClaimGranted(
+        run_id=request.run_id,
+        actor_id=request.agent_id,
+        task_id=request.task_id,
+        claim_id=item.id or new_id("claim"),
+        agent_id=request.agent_id,
+        resource_id=resource.id,
         claim_type=item.claim_type,
-        status="active",
-        base_hash=item.base_hash or item.hash_now,
-        fence=0,
-        created_at=now,
-        expires_at=sessions.claim_expiry(db, now, request.ttl_seconds, request.session_id),
-        reason="",
     )
-    granted = events.ClaimGranted(**claims.event_fields(claim, claim.agent_id), claim_type=claim.claim_type)
-    claim = replace(claim, fence=emit(db, now, granted))  # event ids only rise, as a fencing number must
+    columns = {name: value for name, value in vars(request).items() if name != "wishes"} | {
+        "id": granted.claim_id,
+        "claim_type": item.claim_type,
+        "status": "active",
+        "base_hash": item.base_hash or item.hash_now,
+        "fence": emit(db, now, granted),  # event ids only rise, as a fencing number must
+        "created_at": now,
+        "expires_at": sessions.claim_expiry(db, now, request.ttl_seconds, request.session_id),
+        "reason": "",
+    }
     insert(
         db,
         "claims",
-        **{column: value for column, value in vars(claim).items() if column != "resource"},
+        **columns,
         ticket=waiter.ticket,
         resource_id=resource.id,
         resource_type=resource.type,
@@ -242,4 +249,4 @@ def _grant(db: sqlite3.Connection, now: float, waiter: Waiter, item: ClaimItem) 
         tail=resource.tail,
         depth=resource.depth,
     )
-    return claim
+    return Claim(resource=resource, **columns)

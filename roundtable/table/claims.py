@@ -6,11 +6,11 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, Self, TypedDict, cast
+from typing import Any, NamedTuple, Self, TypedDict
 
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import as_record, int_if_whole, timestamp
+from roundtable.store.rows import int_if_whole, timestamp
 from roundtable.table.records import ClaimRecord, ClaimStatus, ClaimType, ResumePolicy
 from roundtable.table.resources import Resource
 
@@ -93,16 +93,27 @@ class Claim:
     @property
     def record(self) -> ClaimRecord:
         resource = self.resource
-        record = {
+        return {
             "id": self.id,
             "resource_id": resource.id,
             "resource_type": resource.type,
             "path": resource.path,
             "symbol": resource.symbol,
-            **as_record(vars(self), without=("resource",)),
+            "agent_id": self.agent_id,
+            "session_id": self.session_id,
+            "claim_type": self.claim_type,
+            "status": self.status,
+            "task_id": self.task_id,
+            "run_id": self.run_id,
+            "base_hash": self.base_hash,
+            "rationale": self.rationale,
+            "resume_policy": self.resume_policy,
+            "fence": self.fence,
             "ttl_seconds": int_if_whole(self.ttl_seconds),
+            "created_at": timestamp(self.created_at),
+            "expires_at": timestamp(self.expires_at),
+            "reason": self.reason,
         }
-        return cast(ClaimRecord, record)
 
     @property
     def who_holds_what(self) -> str:
@@ -135,10 +146,12 @@ def overlapping(
     elif resource.type == "glob" and len(resource.tail) > len(resource.head):
         index = column = "tail"
     key: str = getattr(resource, column)
-    among = f"""SELECT * FROM claims INDEXED BY active_claims_by_{index}
-                WHERE status = 'active' AND claim_type IN (SELECT value FROM json_each(:types)) {within}"""
-    query = f"""{among} AND {column} IN (SELECT value FROM json_each(:starts)) UNION ALL
-                {among} AND {column} > :key AND {column} < :key || char(0x10FFFF)"""
+    # Joins, because SQLite builds a temporary table for each `IN`.
+    select = "SELECT claims.* FROM json_each(:types) AS types CROSS JOIN"
+    among = f"""claims INDEXED BY active_claims_by_{index}
+                WHERE status = 'active' AND claim_type = types.value {within}"""
+    query = f"""{select} json_each(:starts) AS starts CROSS JOIN {among} AND {column} = starts.value
+                UNION ALL {select} {among} AND {column} > :key AND {column} < :key || char(0x10FFFF)"""
     starts = ["", *itertools.accumulate(key)]
     values = {"types": json.dumps(list(types)), "starts": json.dumps(starts), "key": key}
     with contextlib.closing(db.execute(query, values)) as rows:
