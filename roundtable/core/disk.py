@@ -6,7 +6,6 @@ Programs such as git and test runners report a full disk only in words, so the d
 import contextlib
 import errno
 import os
-import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -40,6 +39,8 @@ def disk_problem(paths: Iterable[Path], needed_bytes: int = MIN_FREE_BYTES) -> R
 
     It writes a file that has no name, since free space alone shows neither a quota nor a lack of inodes.
     """
+    import tempfile  # late, since with `shutil` and `random` it would slow every command's start
+
     tried = set()
     for path in paths:
         folder = next(each for each in (path, *path.absolute().parents) if os.path.isdir(each))  # noqa: PTH112

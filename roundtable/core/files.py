@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import secrets
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,7 +21,7 @@ def write_atomically(files: Mapping[Path, str]) -> None:
             if path.is_dir():
                 raise IsADirectoryError(0, "Is a directory", str(name))
             path.parent.mkdir(parents=True, exist_ok=True)
-            temporaries[path] = path.with_name(f".roundtable-{secrets.token_hex(4)}.tmp")
+            temporaries[path] = path.with_name(f".roundtable-{os.urandom(4).hex()}.tmp")
             try:
                 temporaries[path].write_text(text, encoding="utf-8")
             except OSError as error:
