@@ -1,16 +1,18 @@
 """The link between domain code and the actor runtime: `call_through` sends, and `HandlerActor` answers."""
 
+import operator
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from roundtable.core.disk import disk_error
 from roundtable.core.errors import RoundtableError
-from roundtable.store.rpc import Call, Handlers, error_from_wire, wire_code
+from roundtable.store.rpc import Call, Handlers, Send, error_from_wire, wire_code
 from roundtable_supervisor.actor import Actor
+from roundtable_supervisor.batcher import Batcher, Schedule
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Request
-from roundtable_supervisor.wire import CallError
+from roundtable_supervisor.wire import SEND_ALONE, CallError, Reply, new_call_id
 
 
 def call_through(client: Client) -> Call:
@@ -23,6 +25,19 @@ def call_through(client: Client) -> Call:
             raise error_from_wire(error.code, str(error)) from None
 
     return call
+
+
+def send_through(client: Client, name: str, timeout: float = 60, schedule: Schedule = operator.call) -> Send:
+    """Return a `Send` that sends requests to one actor in batches. `Batcher` explains `schedule`."""
+    batcher = Batcher(client, name, timeout, schedule)
+
+    def send(kind: str, body: Any, request_id: str | None, on_outcome: Callable[[Any], None]) -> None:
+        def on_reply(reply: Reply) -> None:
+            on_outcome(error_from_wire(reply.error, reply.body) if reply.error else reply.body)
+
+        batcher.send(request_id or new_call_id(), kind, body, on_reply)
+
+    return send
 
 
 def answer(request: Request, outcome: Any) -> None:
@@ -59,21 +74,18 @@ class HandlerActor(Actor):
     def on_request(self, request: Request) -> None:
         if request.kind not in self._handlers:
             super().on_request(request)
-        body = request.parse(self._handlers[request.kind][0])
+        if request.is_batched:
+            raise CallError(SEND_ALONE, f"{request.kind} may take long")
+        model, handler = self._handlers[request.kind]
+        body = request.parse(model)
         with self._lock:
-            is_new = request.id not in self._in_flight
+            if request.id not in self._in_flight:
+                self.workers.run(
+                    lambda: self._answer(request.id, outcome_of(lambda: handler(body, request.id)))
+                )
             self._in_flight.setdefault(request.id, []).append(request)
-        if is_new:
-            self.begin(request, body)
 
-    def begin(self, request: Request, body: Any) -> None:
-        """Start the work on a request, which must end in a call of `finish`."""
-        handler = self._handlers[request.kind][1]
-        self.workers.run(lambda: self.finish(request.id, outcome_of(lambda: handler(body, request.id))))
-
-    def finish(self, request_id: str, outcome: Any) -> None:
-        """Answer a request, and every repetition of it, with a result or an error."""
+    def _answer(self, request_id: str, outcome: Any) -> None:
         with self._lock:
-            requests = self._in_flight.pop(request_id)
-        for request in requests:
-            answer(request, outcome)
+            for request in self._in_flight.pop(request_id):
+                answer(request, outcome)

@@ -11,15 +11,16 @@ from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.gateway.server import GatewayServer
-from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY, SUPERVISOR, notifier_name, runner_name
+from roundtable.store.rpc import AWAIT_GATEWAY, CLAIMS, GATEWAY, SUPERVISOR, notifier_name, runner_name
 from roundtable.tools.declaration import Caller, Context
 from roundtable.workflows.base.spec import RunSpec
 from roundtable_actors import tree
-from roundtable_actors.calls import call_through
+from roundtable_actors.calls import call_through, send_through
 from roundtable_supervisor.actor import Actor, GiveUp
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Request
 from roundtable_supervisor.wire import PING, CallError
+from roundtable_supervisor.workers import Work
 
 
 class Gateway(Actor):
@@ -33,8 +34,9 @@ class Gateway(Actor):
         place = Root(*map(Path, root))
         redact, hand_overs = Redactor(secrets_at(place, env)), HandOvers(place, env, self._call, self._launch)
         context = Context(place, env, redact, self._call, self._launch, hand_overs, Caller())
+        send = send_through(client, CLAIMS, schedule=self._run_on_loop)
         try:
-            self._serving = GatewayServer(context, Endpoints.model_validate(endpoints), self._unready)
+            self._serving = GatewayServer(context, send, Endpoints.model_validate(endpoints), self._unready)
         except RoundtableError as error:
             raise GiveUp(str(error)) from None
         self.in_background(self._serving.run)
@@ -46,11 +48,14 @@ class Gateway(Actor):
 
     def on_ping(self, request: Request) -> None:
         """Answer from the event loop, so that a stuck loop counts as a hung actor."""
-        self._serving.loop.call_soon_threadsafe(self._serving.restore_seats_socket)
-        self._serving.loop.call_soon_threadsafe(request.reply)
+        self._run_on_loop(self._serving.restore_seats_socket)
+        self._run_on_loop(request.reply)
 
     def on_stop(self) -> None:
         self._serving.close()
+
+    def _run_on_loop(self, work: Work) -> None:
+        self._serving.loop.call_soon_threadsafe(work)
 
     def _launch(self, spec: RunSpec, epoch: str = "") -> None:
         children = tree.for_run(spec, {}, epoch or uuid.uuid4().hex, is_followed=False)

@@ -1,20 +1,18 @@
 """The actors of the claim manager and the session registry. They keep no state outside the store."""
 
 import time
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
-from roundtable.store.rpc import STORAGE, WRITE_TIMEOUT_S, error_from_wire
-from roundtable.table.claim_manager import ClaimManager
+from roundtable.store.rpc import STORAGE, WRITE_TIMEOUT_S
+from roundtable.table.claim_manager import ClaimManager, TakeRequest
 from roundtable.table.registry import SessionRegistry
 from roundtable.table.rpc import TAKE
-from roundtable_actors.calls import HandlerActor, call_through, outcome_of
-from roundtable_supervisor.batcher import Batcher
+from roundtable_actors.calls import HandlerActor, answer, call_through, outcome_of, send_through
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.mailbox import Request
-from roundtable_supervisor.wire import Reply
 
 CHECK_EVERY_S = 0.5
 RESTART_GRACE_S = 2.0  # agents could not renew anything while this actor was down
@@ -47,20 +45,19 @@ class Claims(_Service):
     def __init__(self, client: Client, root: list[str]) -> None:
         project_root = Root(*map(Path, root))
         self._manager = ClaimManager(project_root.path, project_root.reader, call_through(client))
-        self._writes = Batcher(client, STORAGE, WRITE_TIMEOUT_S)
+        self._write = send_through(client, STORAGE, WRITE_TIMEOUT_S)
         super().__init__(client, project_root, self._manager)
 
-    def begin(self, request: Request, body: Any) -> None:
-        prepared = outcome_of(lambda: self._manager.prepare_if_quick(body)) if request.kind == TAKE else None
+    def on_request(self, request: Request) -> None:
+        prepared = None
+        if request.kind == TAKE:
+            prepared = outcome_of(partial(self._manager.prepare_if_quick, request.parse(TakeRequest)))
         if prepared is None:
-            super().begin(request, body)
+            super().on_request(request)
         elif isinstance(prepared, RoundtableError):
-            self.finish(request.id, prepared)
-        else:
-            self._writes.send(request.id, prepared.kind, prepared.to_json(), self._pass_on)
-
-    def _pass_on(self, reply: Reply) -> None:
-        self.finish(reply.id, error_from_wire(reply.error, reply.body) if reply.error else reply.body)
+            answer(request, prepared)
+        else:  # the writer recognises a request that is sent again
+            self._write(prepared.kind, prepared.to_json(), request.id, partial(answer, request))
 
 
 class Sessions(_Service):

@@ -110,7 +110,7 @@ def well_formed(text: str) -> str:
 
     JSON can contain lone surrogates, but UTF-8 cannot encode them.
     """
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def duration(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""Dispatch of tool calls, for all transports. Handlers block, so each call runs on a thread."""
+"""Dispatch of tool calls, for all transports. Handlers block, so a call with no `Shortcut` gets a thread."""
 
 import asyncio
 import hmac
@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 from roundtable.core.disk import disk_error
 from roundtable.core.errors import Bug, RoundtableError
 from roundtable.store.bugs import report_bug
-from roundtable.store.rpc import GATEWAY, redacting
+from roundtable.store.rpc import GATEWAY, Send, redacting
 from roundtable.store.tokens import TOKEN_VARIABLE, Bearer, bearer_of
 from roundtable.tools import tool_for
-from roundtable.tools.declaration import Context, Result
+from roundtable.tools.declaration import Context, Result, Shortcut
 from roundtable_supervisor.log import log
 from roundtable_supervisor.workers import Workers
 
@@ -29,7 +29,9 @@ class Unauthorized(RoundtableError):
 class ToolDispatcher:
     """Authenticates callers and runs their tool calls. `template` holds what all calls' contexts share."""
 
-    def __init__(self, template: Context) -> None:
+    def __init__(self, template: Context, send_to_claims: Send) -> None:
+        """`send_to_claims` must give its outcomes on the event loop."""
+        self._send_to_claims = send_to_claims
         self._template, self._reader, self._redact, self.call = (
             template,
             template.root.reader,
@@ -63,7 +65,10 @@ class ToolDispatcher:
         """
         log(f"tool {self._redact(name)}")
         try:
-            return await self.in_thread(partial(tool_for(name, context.caller).use, context, arguments))
+            tool = tool_for(name, context.caller)
+            if shortcut := tool.shortcut_for(context, arguments):
+                return await self._take(shortcut)
+            return await self.in_thread(partial(tool.use, context, arguments))
         except asyncio.CancelledError:
             context.abandoned.set()
             raise
@@ -76,6 +81,14 @@ class ToolDispatcher:
         except Exception as error:
             await self.in_thread(partial(self._report, error))
             raise Bug.in_request(name, error) from None
+
+    async def _take(self, shortcut: Shortcut) -> Result:
+        """Send a shortcut's request, and return its result. It counts towards MAX_CALLS until it ends."""
+        answered = asyncio.get_running_loop().create_future()
+        body = self._redact.everywhere(shortcut.body)
+        await self._slots.acquire()
+        self._send_to_claims(shortcut.kind, body, shortcut.request_id, partial(self._settle, answered))
+        return shortcut.result(await answered)
 
     def delivered(self, context: Context) -> None:
         """Run a call's `on_delivery` callbacks in the background, now that its caller has the result."""
@@ -101,19 +114,24 @@ class ToolDispatcher:
         loop = asyncio.get_running_loop()
         outcome: asyncio.Future[T] = loop.create_future()
 
-        def settle(report: Callable[[Any], None], value: object) -> None:
-            self._slots.release()
-            if not outcome.cancelled():
-                report(value)
-
         def run() -> None:
             try:
-                loop.call_soon_threadsafe(settle, outcome.set_result, work())
+                loop.call_soon_threadsafe(self._settle, outcome, work())
             except BaseException as error:
                 # A future refuses StopIteration as its exception.
                 failure = RuntimeError(error) if isinstance(error, StopIteration) else error
-                loop.call_soon_threadsafe(settle, outcome.set_exception, failure)
+                loop.call_soon_threadsafe(self._settle, outcome, failure)
 
         await self._slots.acquire()
         self._workers.run(run)
         return await outcome
+
+    def _settle(self, future: asyncio.Future[Any], outcome: object) -> None:
+        """Free a call's slot, and give its result or exception to its caller, if that still waits."""
+        self._slots.release()
+        if future.cancelled():
+            return
+        if isinstance(outcome, BaseException):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)

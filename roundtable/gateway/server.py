@@ -16,6 +16,7 @@ from roundtable.gateway.http import McpApp
 from roundtable.gateway.large_requests import LargeRequestMiddleware
 from roundtable.gateway.names import MAX_BODY_BYTES
 from roundtable.gateway.unix import listen_at
+from roundtable.store.rpc import Send
 from roundtable.tools.declaration import Context
 
 
@@ -29,9 +30,12 @@ class _Server(uvicorn.Server):
 class GatewayServer:
     """Serves the tools on the configured HTTP port and JSON-lines socket, and on the seats' socket."""
 
-    def __init__(self, template: Context, endpoints: Endpoints, unready: Callable[[], list[str]]) -> None:
+    def __init__(
+        self, template: Context, send_to_claims: Send, endpoints: Endpoints, unready: Callable[[], list[str]]
+    ) -> None:
         """Bind the sockets, or raise `RoundtableError`. `unready` returns the actors that do not answer."""
-        self._root, self._endpoints, self._dispatcher = template.root, endpoints, ToolDispatcher(template)
+        self._root, self._endpoints = template.root, endpoints
+        self._dispatcher = ToolDispatcher(template, send_to_claims)
         self._app = McpApp(self._dispatcher, partial(self._dispatcher.in_thread, unready))
         self._key = new_bridges_key(self._root.bridges_key)  # before any bridge can connect
         self._port = endpoints.address and listen(endpoints.address)

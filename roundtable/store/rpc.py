@@ -66,6 +66,17 @@ class Call(Protocol):
     ) -> Any: ...
 
 
+class Send(Protocol):
+    """A function that sends a request to one actor, and does not wait. It retries as a `Call` does.
+
+    `on_outcome` gets the reply, or a `RoundtableError`.
+    """
+
+    def __call__(
+        self, kind: str, body: Any, request_id: str | None, on_outcome: Callable[[Any], None]
+    ) -> None: ...
+
+
 class ReturnsReply(Protocol[R_co]):
     """A `writer.Command`, seen as generic in the return type of its `apply`, so that `write` is typed."""
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from roundtable.table.claims import Claim, claims_where, overlapping
 
 MAX_LISTED = 20
+_OF_SESSION = "is_unreported_loss AND session_id = ?"
+_OF_AGENT = "is_unreported_loss AND session_id IS NULL AND agent_id = ?"
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,17 @@ class Losses:
         return f"You no longer hold {', '.join(named)}{more}. Claim it again before you edit it."
 
 
+def has_unreported_losses(db: sqlite3.Connection, session_id: str | None, agent_id: str | None) -> bool:
+    """Return whether `unreported_losses` would find any. It takes no longer if there are many."""
+    query = (
+        f"SELECT 1 FROM claims WHERE {_OF_SESSION} UNION ALL SELECT 1 FROM claims WHERE {_OF_AGENT} LIMIT 1"
+    )
+    return bool(db.execute(query, (session_id, agent_id)).fetchone())
+
+
 def unreported_losses(db: sqlite3.Connection, session_id: str | None, agent_id: str | None) -> Losses:
     """Return the losses of a session's claims, and of the claims that an agent made with no session."""
-    lost = claims_where(db, "is_unreported_loss AND session_id = ?", session_id)
-    lost += claims_where(db, "is_unreported_loss AND session_id IS NULL AND agent_id = ?", agent_id)
+    lost = claims_where(db, _OF_SESSION, session_id) + claims_where(db, _OF_AGENT, agent_id)
     return Losses([claim.id for claim in lost], [claim for claim in lost if _still_matters(db, claim)])
 
 

@@ -77,6 +77,11 @@ class NewSession(TypedDict, total=False):
     stale_after_s: float
 
 
+def take_request(wanted: list[WantedClaim], terms: ClaimTerms) -> dict[str, object]:
+    """Return the body of a `TAKE` request."""
+    return {**terms, "wanted": wanted}
+
+
 def take_claims(
     call: Call,
     wanted: list[WantedClaim],
@@ -88,7 +93,7 @@ def take_claims(
 
     A caller that is interrupted, or whose `is_abandoned` returns true, leaves the queue.
     """
-    reply: ClaimTicket = call(CLAIMS, TAKE, {**terms, "wanted": wanted}, request_id=request_id)
+    reply: ClaimTicket = call(CLAIMS, TAKE, take_request(wanted, terms), request_id=request_id)
     granted = reply["claims"]
     with contextlib.ExitStack() as withdrawal:
         withdrawal.callback(call, CLAIMS, WITHDRAW, {"ticket": reply["ticket"]})

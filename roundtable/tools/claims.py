@@ -13,7 +13,18 @@ from roundtable.table.claims import DEFAULT_TTL_S, Claim, overlapping
 from roundtable.table.records import ClaimStatus, ClaimType, ResumePolicy
 from roundtable.table.resolve import ABSENT, current_hash, resolve, resource_id_from, stored_id
 from roundtable.table.resources import Resource
-from roundtable.tools.declaration import SEATS, Acting, Arguments, Context, Name, NonBlank, Page, Result, tool
+from roundtable.tools.declaration import (
+    SEATS,
+    Acting,
+    Arguments,
+    Context,
+    Name,
+    NonBlank,
+    Page,
+    Result,
+    Shortcut,
+    tool,
+)
 from roundtable_supervisor.clock import settled_time
 
 MAX_AT_ONCE = 200
@@ -71,13 +82,9 @@ class ResourceClaimArgs(Acting, ResourceArgs):
     ] = 0
 
 
-@tool("resource.claim", roles=SEATS)
-def claim(context: Context, args: ResourceClaimArgs) -> Result:
-    """Claim what you are about to edit, so that no other agent changes it under you. Claim the least that
-    you need: two agents can hold two methods of one class. A file need not exist yet.
-
-    If another agent's claim conflicts, you are refused and told who holds it: do not edit it then. Ask for
-    all that a change needs in one call, and release it when you are done."""
+def _wanted_and_terms(
+    context: Context, args: ResourceClaimArgs
+) -> tuple[list[rpc.WantedClaim], rpc.ClaimTerms]:
     holder, seat = context.acting_as(args.agent_id), context.caller.seat
     if args.resources and (args.resource_id or args.path or args.symbol or args.base_hash):
         raise ConfigError("give either one resource or `resources`, not both")
@@ -99,6 +106,24 @@ def claim(context: Context, args: ResourceClaimArgs) -> Result:
         "ttl_seconds": args.ttl_seconds,
         "wait_seconds": args.wait_seconds,
     }
+    return wanted, terms
+
+
+def _claim_without_waiting(context: Context, args: ResourceClaimArgs) -> Shortcut | None:
+    if args.wait_seconds or args.resources:
+        return None
+    body, request_id = rpc.take_request(*_wanted_and_terms(context, args)), context.request_id(rpc.TAKE, args)
+    return Shortcut(rpc.TAKE, body, request_id, lambda ticket: {"claim": ticket["claims"][0]})
+
+
+@tool("resource.claim", roles=SEATS, find_shortcut=_claim_without_waiting)
+def claim(context: Context, args: ResourceClaimArgs) -> Result:
+    """Claim what you are about to edit, so that no other agent changes it under you. Claim the least that
+    you need: two agents can hold two methods of one class. A file need not exist yet.
+
+    If another agent's claim conflicts, you are refused and told who holds it: do not edit it then. Ask for
+    all that a change needs in one call, and release it when you are done."""
+    wanted, terms = _wanted_and_terms(context, args)
     # A caller that sent a request_id will retry, so its request stays in the queue when it disconnects.
     is_abandoned = bool if args.request_id else context.abandoned.is_set
     request_id = context.request_id(rpc.TAKE, args)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -25,7 +25,7 @@ from roundtable.store.rows import NAME_RULE, is_valid_name
 from roundtable.store.rpc import Call, R, ReturnsReply, redacting, write
 from roundtable.store.tokens import Bearer, is_running_seat
 from roundtable.table.claims import Holder
-from roundtable.table.lost_claims import Losses, unreported_losses
+from roundtable.table.lost_claims import Losses, has_unreported_losses, unreported_losses
 from roundtable.table.messages import MarkDelivered, undelivered
 from roundtable.table.rpc import mark_losses_reported
 
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 Result = dict[str, Any]
 HEARTBEAT_S = 10  # time between progress reports; some clients restart their timeout at each report
 MAX_JSON_INTEGER = 2**53 - 1  # JavaScript clients round anything above it
+_SMALL_COUNT, _SMALL_CHARS = 20, 10_000
 # The test writer has no tools, since they would show it the patch.
 SEATS: tuple[str, ...] = tuple(role for role in typing.get_args(TableRole) if role != "test_writer")
 
@@ -238,6 +239,21 @@ class Page(Arguments):
         }
 
 
+class Shortcut(NamedTuple):
+    """A tool call that is only one request to the claim manager, which the gateway sends with no thread.
+
+    Switching between threads costs more than such a call's own work.
+    """
+
+    kind: str
+    body: Any
+    request_id: str | None
+    result: Callable[[Any], Result]  # makes the tool's result from the reply
+
+
+FindShortcut = Callable[[Context, Any], Shortcut | None]
+
+
 @dataclass(frozen=True)
 class Tool:
     """A declared tool: its name, its description for models, its arguments, its handler and its roles."""
@@ -249,6 +265,7 @@ class Tool:
     roles: Collection[str]  # of the seats that may use it; the operator may use every tool
     refusal_for_seats: str | None  # replaces the usual error message for a seat that may not use it
     needs_a_table: bool  # whether it needs `roundtable init` to have been run
+    find_shortcut: FindShortcut | None  # runs on the gateway's event loop, so it must not block
 
     @property
     def only_reads(self) -> bool:
@@ -275,6 +292,13 @@ class Tool:
         except RecursionError:
             raise ConfigError(f"{self.name}: the arguments are nested too deeply") from None
 
+    def shortcut_for(self, context: Context, arguments: Mapping[str, Any]) -> Shortcut | None:
+        """Return a shortcut that has the same effect as `use`, or None if this call has none."""
+        if not (self.find_shortcut and _are_small(arguments)):
+            return None
+        checked = self.checked(arguments)
+        return None if _may_have_news(context, checked) else self.find_shortcut(context, checked)
+
     def use(self, context: Context, arguments: Mapping[str, Any]) -> Result:
         """Check the arguments, call the handler, and add what the caller has not yet been told."""
         checked = self.checked(arguments)
@@ -294,6 +318,25 @@ class Tool:
             if "text" in result:
                 result["text"] += "".join(f"\n\nA message from the user: {each['text']}" for each in messages)
         return result
+
+
+def _are_small(arguments: Mapping[str, Any]) -> bool:
+    """Return whether the arguments are few and plain, so that checking them takes no time to speak of."""
+    return len(arguments) <= _SMALL_COUNT and all(
+        len(value) <= _SMALL_CHARS if isinstance(value, str) else not isinstance(value, list | dict)
+        for value in arguments.values()
+    )
+
+
+def _may_have_news(context: Context, args: Arguments) -> bool:
+    """Return whether `Tool.use` might add lost claims or messages to this call's result."""
+    if context.caller.seat:
+        return False
+    session, agent_id = context.caller.session, args.agent_id if isinstance(args, Acting) else None
+    with context.snapshot() as db:
+        return has_unreported_losses(db, session, agent_id) or bool(
+            undelivered(db, agent_id or session or "")
+        )
 
 
 def _messages_to_deliver(context: Context, args: Arguments) -> list[dict[str, str]]:
@@ -330,6 +373,7 @@ def tool(
     roles: Collection[str] = (),
     refusal_for_seats: str | None = None,
     needs_a_table: bool = True,
+    find_shortcut: FindShortcut | None = None,
 ) -> Callable[[Callable[[Context, Any], Result]], Tool]:
     """Declare a function as a tool.
 
@@ -341,7 +385,9 @@ def tool(
         paragraphs = (inspect.getdoc(handler) or "").split("\n\n")
         description = "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
         arguments = typing.get_type_hints(handler)["args"]
-        return Tool(name, description, arguments, handler, roles, refusal_for_seats, needs_a_table)
+        return Tool(
+            name, description, arguments, handler, roles, refusal_for_seats, needs_a_table, find_shortcut
+        )
 
     return declare
 

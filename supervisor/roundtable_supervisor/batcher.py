@@ -1,15 +1,18 @@
 """Sending many calls to one actor in few messages, with no thread for each call."""
 
+import operator
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from roundtable_supervisor import wire
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.wire import CallError
-from roundtable_supervisor.workers import Workers
+from roundtable_supervisor.workers import Work, Workers
 
 MAX_CALLS = 64  # in one batch
+Schedule = Callable[[Work], object]
 
 
 class _Call(NamedTuple):
@@ -22,17 +25,19 @@ class _Call(NamedTuple):
 class Batcher:
     """Calls one actor without blocking. Calls that are made while a batch is under way share the next.
 
-    A batch is answered as a whole, so use it only for calls that the actor answers promptly.
+    A batch is answered as a whole. So the actor refuses a call that could take long with `wire.SEND_ALONE`,
+    and that call is then sent again by itself.
     """
 
-    def __init__(self, client: Client, name: str, timeout: float) -> None:
-        self._client, self._name, self._timeout = client, name, timeout
+    def __init__(self, client: Client, name: str, timeout: float, schedule: Schedule = operator.call) -> None:
+        """`schedule` runs the callbacks of each batch. By default they run on the thread that sent it."""
+        self._client, self._name, self._timeout, self._schedule = client, name, timeout, schedule
         self._workers, self._lock = Workers(), threading.Lock()
         self._waiting: list[_Call] = []
         self._is_sending = False
 
     def send(self, call_id: str, kind: str, body: Any, on_reply: Callable[[wire.Reply], None]) -> None:
-        """Queue a call, which is retried as by `Client.call`. `on_reply` runs later, on another thread."""
+        """Queue a call, which is retried as by `Client.call`. `on_reply` gets its reply or its error."""
         with self._lock:
             self._waiting.append(_Call(call_id, kind, body, on_reply))
             if not self._is_sending:
@@ -43,13 +48,27 @@ class Batcher:
         with self._lock:
             batch, self._waiting = self._waiting[:MAX_CALLS], self._waiting[MAX_CALLS:]
         parts = [(call.id, call.kind, call.body) for call in batch]
-        try:
-            answers = self._client.call(self._name, wire.BATCH, parts, timeout=self._timeout)
-        except CallError as error:
-            answers = [(error.code, str(error))] * len(batch)
+        whole = self._exchange(wire.new_call_id(), wire.BATCH, parts)
         with self._lock:  # before the replies are passed on, so that the actor has work meanwhile
             self._is_sending = bool(self._waiting)
             if self._is_sending:
                 self._workers.run(self._send_batch)
-        for call, answer in zip(batch, answers, strict=True):
-            call.on_reply(wire.Reply(call.id, *answer))
+        answers = [(whole.error, whole.body)] * len(batch) if whole.error else whole.body
+        self._schedule(partial(self._pass_on, batch, answers))
+
+    def _pass_on(self, batch: list[_Call], answers: list[tuple[str | None, Any]]) -> None:
+        for call, (error, body) in zip(batch, answers, strict=True):
+            if error in (wire.SEND_ALONE, "too_large"):  # one large call must not fail the others
+                self._workers.run(partial(self._send_alone, call))
+            else:
+                call.on_reply(wire.Reply(call.id, error, body))
+
+    def _send_alone(self, call: _Call) -> None:
+        self._schedule(partial(call.on_reply, self._exchange(call.id, call.kind, call.body)))
+
+    def _exchange(self, call_id: str, kind: str, body: Any) -> wire.Reply:
+        try:
+            result = self._client.call(self._name, kind, body, timeout=self._timeout, request_id=call_id)
+        except CallError as error:
+            return wire.Reply(call_id, error.code, str(error))
+        return wire.Reply(call_id, None, result)

@@ -31,6 +31,7 @@ class Request:
     kind: str
     body: Any
     _answer: Callable[["Request", wire.Reply], None]
+    is_batched: bool = False
 
     @property
     def expired(self) -> bool:
@@ -65,7 +66,7 @@ class Request:
                 self.reply([(replies[each].error, replies[each].body) for each in parts])
 
         calls = self.parse(list[tuple[str, str, Any]])
-        parts = [Request(id, self.deadline, kind, body, collect) for id, kind, body in calls]
+        parts = [Request(id, self.deadline, kind, body, collect, is_batched=True) for id, kind, body in calls]
         if not parts:
             self.reply([])
         return parts

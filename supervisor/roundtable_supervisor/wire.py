@@ -13,6 +13,7 @@ SUPERVISOR = "supervisor"
 PING = "$ping"
 STOP = "$stop"
 BATCH = "$batch"  # its body is a list of (id, kind, body), and its reply a list of (error, body)
+SEND_ALONE = "send_alone"  # the error for a call that would hold up the rest of its batch
 
 
 class CallError(Exception):

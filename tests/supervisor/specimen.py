@@ -35,6 +35,10 @@ class Specimen(Actor):
             case "add":
                 numbers = request.parse(Sum)
                 request.reply(numbers.left + numbers.right)
+            case "slow_echo":
+                if request.is_batched:
+                    raise wire.CallError(wire.SEND_ALONE, "it may take long")
+                request.reply(request.body)
             case "pid":
                 request.reply(os.getpid())
             case "hold":

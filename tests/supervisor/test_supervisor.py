@@ -11,6 +11,7 @@ import pytest
 import zmq
 
 from roundtable_supervisor import wire
+from roundtable_supervisor.batcher import MAX_CALLS, Batcher
 from roundtable_supervisor.client import Client
 from roundtable_supervisor.locks import is_locked, socket_directory, try_lock
 from roundtable_supervisor.supervisor import Supervisor
@@ -97,6 +98,32 @@ def test_a_call_in_flight_is_sent_again_with_the_same_id(tree, tmp_path):
     mark = tmp_path / "first-id"
     assert tree.call("a", "die_once", str(mark)) == mark.read_text()
     assert [crash.reason for crash in tree.crashes] == ["was killed by SIGKILL"]
+
+
+def test_each_call_of_a_batch_has_its_own_answer(tree):
+    tree.start(spec())
+    parts = [("1", "add", {"left": 2, "right": 3}), ("2", "divide", None), ("3", "slow_echo", None)]
+    answers = tree.call("a", wire.BATCH, parts)
+    assert answers[0] == [None, 5]
+    assert [error for error, _ in answers[1:]] == ["bad_request", wire.SEND_ALONE]
+    assert tree.call("a", wire.BATCH, []) == []
+    with pytest.raises(CallError, match="valid tuple"):
+        tree.call("a", wire.BATCH, [1])
+
+
+def test_batched_calls_outlive_a_crash_and_a_call_that_is_slow_or_too_large(tree, tmp_path):
+    tree.start(spec())
+    calls = {str(number): ("add", {"left": number, "right": 1}) for number in range(2 * MAX_CALLS)}
+    calls |= {"fatal": ("die_once", str(tmp_path / "mark")), "slow": ("slow_echo", "hello")}
+    calls |= {"large": ("add", bytes(wire.MAX_MESSAGE_BYTES)), "last": ("add", {"left": 0, "right": 0})}
+    batcher, replies = Batcher(tree.client, "a", timeout=60), []
+    for call_id, call in calls.items():
+        batcher.send(call_id, *call, replies.append)
+    until(lambda: len(replies) == len(calls))
+    expected = {str(number): number + 1 for number in range(2 * MAX_CALLS)}
+    expected |= {"fatal": "fatal", "slow": "hello", "large": "too_large", "last": 0}
+    assert {reply.id: reply.error or reply.body for reply in replies} == expected
+    assert (tmp_path / "mark").read_text() == "fatal"
 
 
 def test_no_call_is_lost_while_the_actor_is_killed_again_and_again(tree):

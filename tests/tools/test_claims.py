@@ -1,5 +1,6 @@
 """The tools of claims, through the gateway."""
 
+import hashlib
 import json
 import os
 import signal
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from roundtable.table.claim_manager import QUICK_BYTES
 from tests.support.table import Refusal
 from tests.support.waiting import until
 
@@ -66,6 +68,31 @@ def test_of_two_who_claim_a_file_that_does_not_exist_one_wins(served, own):
 
     with ThreadPoolExecutor() as pool:
         assert sorted(pool.map(wins, ["ann", "bob"])) == [False, True]
+
+
+@pytest.mark.parametrize("wait_seconds", [0, 1])
+@pytest.mark.parametrize("size", [QUICK_BYTES, QUICK_BYTES + 1])
+def test_a_claim_and_its_retry_are_the_same_with_or_without_a_thread(served, own, size, wait_seconds):
+    served.write({(path := own("data")): "x" * size})
+    first = claim(served, "ann", f"file:{path}", request_id="1", wait_seconds=wait_seconds)
+    assert first["base_hash"] == hashlib.sha256(b"x" * size).hexdigest()
+    assert claim(served, "ann", f"file:{path}", request_id="1", wait_seconds=1 - wait_seconds) == first
+    with pytest.raises(Refusal, match=f"ann holds file:{path}"):
+        claim(served, "bob", f"file:{path}")
+
+
+def test_claims_that_arrive_together_each_get_their_own_answer(served, own):
+    def ask(number):
+        try:
+            return claim(served, f"agent-{number}", f"file:{own('new')}{number // 2}")
+        except Refusal:
+            return None
+
+    with ThreadPoolExecutor(16) as pool:
+        granted = {number: each for number, each in enumerate(pool.map(ask, range(32))) if each}
+    assert [number // 2 for number in granted] == list(range(16))
+    for number, each in granted.items():
+        assert (each["agent_id"], each["path"]) == (f"agent-{number}", f"{own('new')}{number // 2}")
 
 
 @pytest.mark.real_processes
