@@ -19,6 +19,7 @@ from roundtable.journal import (
     hand_overs,
     message_commands,
     pause_commands,
+    pruning,
     pull_requests,
     run_commands,
     step_commands,
@@ -83,6 +84,7 @@ def _command_class(kind: str) -> type[Command] | None:
         hand_overs,
         message_commands,
         pull_requests,
+        pruning,
         *own,
     )
     return known.get(kind) or _table_commands().get(kind)

@@ -49,6 +49,7 @@ _BY_PURPOSE = {  # each command, with its module
         "audit": "history",
         "stats": "stats",
         "clean": "clean",
+        "prune": "prune",
     },
     "Share a checkout": {
         "mcp": "mcp",

@@ -78,6 +78,7 @@ EXAMPLES: dict[str, list[str]] = {
     "audit": ["roundtable audit project.yaml | less"],
     "stats": ["roundtable stats", "roundtable stats --all --since 30d --json"],
     "clean": ["roundtable clean project.yaml", "roundtable clean --all"],
+    "prune": ["roundtable prune --older-than 30d --dry-run", "roundtable prune --older-than 30d"],
     "mcp": ["roundtable mcp config claude", "roundtable mcp inspect"],
     "mcp call": [
         "roundtable mcp call --tool table.get_state",

@@ -162,6 +162,8 @@ def audit(file: Path | None, root: Root, run_id: str | None, as_json: bool) -> N
     """Print every prompt and reply of a run, failed attempts too."""
     found = chosen_run(file, root, run_id)
     calls = audited_calls(found.store, found.run.id)
+    if note := found.run.pruned_note:
+        say(note)
     if as_json:
         show_json([call.as_json() for call in calls])
         return
@@ -170,5 +172,6 @@ def audit(file: Path | None, root: Root, run_id: str | None, as_json: bool) -> N
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(step.began_at))
         who = f"{step.seat} on {step.provider} ({step.model or 'default model'})"
         tools = "".join(f"--- tool: {json.dumps(tool)}\n" for tool in call.tools)
-        show(f"=== {when} {step.name}, attempt {step.attempt}: {who}\n--- prompt\n{call.prompt}")
+        prompt = "--- prompt (pruned)" if call.is_pruned else f"--- prompt\n{call.prompt}"
+        show(f"=== {when} {step.name}, attempt {step.attempt}: {who}\n{prompt}")
         show(f"{tools}--- reply ({step.outcome})\n{call.reply}\n")

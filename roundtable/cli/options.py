@@ -97,10 +97,13 @@ class _Duration(click.ParamType[float]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         if not re.fullmatch(rf"[+-]?(0|(?:{_AMOUNT})+)", str(value)):
-            self.fail(f"`{value}` is not a duration; write it with a unit, such as 250ms, 1m30s or 30d")
+            self.fail(
+                f"`{value}` is not a duration; write it with a unit (ms, s, m, h or d) and no space, "
+                "such as 250ms, 1m30s or 30d"
+            )
         seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(_AMOUNT, value))
         if seconds > _MAX_DURATION_S:  # clocks and timers overflow
-            self.fail(f"it can be at most {_MAX_DURATION_S // 3600}h")
+            self.fail(f"it can be at most {_MAX_DURATION_S // 86400}d")
         return -seconds if value.startswith("-") else seconds
 
 

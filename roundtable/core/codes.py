@@ -58,6 +58,7 @@ Code = Literal[
     "run_not_running",
     "run_still_running",
     "run_ended",
+    "run_pruned",
     "run_taken_over",
     "too_many_runs",
     "goal_differs",

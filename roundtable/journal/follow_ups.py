@@ -63,6 +63,7 @@ class AddFollowUp(Command):
     def apply(self, db: sqlite3.Connection, now: float) -> None:
         if not (run := find_run(db, self.run_id)):
             raise Refused(f"there is no run {self.run_id}", code="not_found")
+        run.require_not_pruned()
         (count,) = db.execute("SELECT count(*) FROM follow_ups WHERE run_id = ?", (run.id,)).fetchone()
         if self.number != count + 1:
             raise Refused(

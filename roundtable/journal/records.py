@@ -4,12 +4,14 @@ import functools
 import json
 import re
 import sqlite3
+import time
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from roundtable.config.schema import Budget
 from roundtable.core.codes import OutageCode
+from roundtable.core.errors import ConfigError
 from roundtable.core.outages import Outage
 from roundtable.store import texts
 
@@ -151,6 +153,25 @@ class Run(BaseModel):
     seconds: float
     updated_at: float
     pauses: list[Pause] = []
+    pruned_at: float | None = None
+
+    @property
+    def pruned_note(self) -> str:
+        """The sentence that front ends show for a pruned run, or "" for any other."""
+        if not self.pruned_at:
+            return ""
+        day = time.strftime("%Y-%m-%d", time.localtime(self.pruned_at))
+        return f"This run was pruned on {day}: its prompts, events, refs and workspaces were removed."
+
+    def require_not_pruned(self) -> None:
+        """Refuse to go on with a pruned run, since git may have collected the commits of its steps."""
+        if self.pruned_at:
+            branch = self.facts.get("branch")
+            raise ConfigError(
+                f"run {self.id} has been pruned, so it cannot be resumed or continued",
+                fix=f"start a new run{f', from the branch {branch} if you need its work' if branch else ''}",
+                code="run_pruned",
+            )
 
     @property
     def is_unattended(self) -> bool:

@@ -212,6 +212,7 @@ def begin_epoch(db: sqlite3.Connection, run: Run, epoch: str, budget: Budget, no
 
     Its open steps are marked as lost, and its failed steps get new retries.
     """
+    run.require_not_pruned()
     db.execute(
         """UPDATE runs SET status = 'running', sitting = ?, halted_by = NULL, exit_status = NULL, budget = ?,
            updated_at = ? WHERE id = ?""",

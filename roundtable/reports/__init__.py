@@ -21,7 +21,8 @@ _KINDS_WITHOUT_FILES = ("debate", "table")
 
 def markdown_report(store: Store, run: Run) -> str:
     """Return the Markdown report of a run of any kind."""
-    return escape_controls(_module_for(run).markdown(store, run))
+    text = escape_controls(_module_for(run).markdown(store, run))
+    return f"{text.rstrip()}\n\n{run.pruned_note}\n" if run.pruned_note else text
 
 
 def pull_request_text(store: Store, run: Run) -> str | None:

@@ -31,6 +31,8 @@ def open_for_writing(path: Path, migrations: Sequence[str] = MIGRATIONS) -> sqli
         db = _connect(path, "rwc")
         try:
             version = _version(db, path, len(migrations))
+            if not version:  # it lets `prune` shrink the file in steps, and can be set only on an empty one
+                db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             # On macOS, a plain fsync leaves the data in the drive's cache. Elsewhere these do nothing.
             db.executescript("PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON")
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")

@@ -491,6 +491,8 @@ MIGRATIONS = (
         PRIMARY KEY (entry_id, subject)
     ) STRICT;
 
+    ALTER TABLE runs ADD COLUMN pruned_at REAL;  -- see `journal.pruning`
+
     -- The verdict, all as JSON.
     ALTER TABLE assignments ADD COLUMN plan TEXT;  -- the task as the chair planned it; never changed
     ALTER TABLE assignments ADD COLUMN attention TEXT;  -- what needs a look in a blocked task

@@ -111,10 +111,15 @@ class ProjectFolder:
 
         It is never inside the checkout, where tools that search upwards would find the user's files.
         """
+        outside = self.outside_workspaces(checkout, env)
+        return (outside / run_id).resolve() if outside else self.path / run_id / "workspace"
+
+    def outside_workspaces(self, checkout: Path | None, env: Mapping[str, str]) -> Path | None:
+        """Return the folder for the runs' worktrees, or None if each goes in its run's own folder."""
         if not (checkout and self.path.is_relative_to(checkout)):
-            return self.path / run_id / "workspace"
+            return None
         project = f"{checkout.name}-{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}"
-        return (user_folder("state", env) / "workspaces" / project / run_id).resolve()
+        return (user_folder("state", env) / "workspaces" / project).resolve()
 
     def create(self) -> None:
         """Make the folder and hide it from git. Refuse an existing folder that holds someone else's files."""

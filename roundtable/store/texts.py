@@ -52,3 +52,23 @@ def prompt(db: sqlite3.Connection, id: int | None) -> str:
         id, part = db.execute("SELECT start, part FROM prompts WHERE id = ?", (id,)).fetchone()
         parts.append(text(db, part))
     return "".join(reversed(parts))
+
+
+def delete_unused_prompt(db: sqlite3.Connection, id: int) -> int:
+    """Delete the parts of a prompt that nothing else uses, last part first. Return how many were deleted."""
+    deleted = 0
+    while id and not db.execute("SELECT 1 FROM prompts WHERE start = ?", (id,)).fetchone():
+        start, part = db.execute("SELECT start, part FROM prompts WHERE id = ?", (id,)).fetchone()
+        if not _delete_if_unused(db, "prompts", id):
+            break
+        _delete_if_unused(db, "texts", part)
+        id, deleted = start, deleted + 1
+    return deleted
+
+
+def _delete_if_unused(db: sqlite3.Connection, table: str, id: int) -> bool:
+    try:
+        db.execute(f"DELETE FROM {table} WHERE id = ?", (id,))
+    except sqlite3.IntegrityError:  # a foreign key refers to it
+        return False
+    return True

@@ -45,6 +45,7 @@ class Command(BaseModel):
     # The one exception to "every write emits an event". A heartbeat only moves deadlines and comes every few
     # seconds from each session, so an event for it would fill the log and wake every watcher for nothing.
     is_heartbeat: ClassVar[bool] = False
+    shrinks_the_file: ClassVar[bool] = False  # which takes effect only at a checkpoint, so one follows
 
     @property
     def queue_key(self) -> str | None:
@@ -99,6 +100,8 @@ class Writer:
             return [error] * len(batch)
         self.disk_problem = ""
         self._reserve.take()
+        if any(command.shrinks_the_file for _, command in batch):
+            self._checkpoint()
         return outcomes
 
     def _commit(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
@@ -149,11 +152,20 @@ class Writer:
             self._next_pruning = now + PRUNE_EVERY_S
             db.execute("DELETE FROM commands WHERE at < ?", (now - KEEP_REPLIES_S,))
 
+    def _checkpoint(self) -> None:
+        """Move the write-ahead log into the file and empty it, unless that means a long wait for a reader."""
+        assert self._db
+        with contextlib.suppress(sqlite3.Error):
+            (usual_ms,) = self._db.execute("PRAGMA busy_timeout").fetchone()
+            try:
+                self._db.executescript("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self._db.execute(f"PRAGMA busy_timeout = {usual_ms}")
+
     def close(self) -> None:
         self._reserve.give_up()
         if self._db:
-            with contextlib.suppress(sqlite3.Error):  # closing alone keeps the WAL if a reader is open
-                self._db.executescript("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")
+            self._checkpoint()  # closing alone keeps the log if a reader is open
             self._db.close()
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from roundtable.config.kept_gates import KeptGates
 from roundtable.core.errors import Refused
+from roundtable.journal.records import find_run
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import timestamp
@@ -104,6 +105,8 @@ def keep_gates(db: sqlite3.Connection, run_id: str, gates: KeptGates) -> None:
 def accept_work(db: sqlite3.Connection, now: float, run_id: str) -> None:
     """Prepare a run for new work: reactivate it if it has succeeded, and refuse if it ended any other way."""
     status = named_table_run(db, run_id)["status"]
+    if run := find_run(db, run_id):
+        run.require_not_pruned()
     if status == "succeeded":
         reactivate(db, now, run_id)
     elif status != "active":

@@ -77,7 +77,9 @@ class OpenTableRun(Command):
 
     def run_to_resume(self, db: sqlite3.Connection) -> runs.TableRunRecord | None:
         """Return the existing run that this command would resume, or None if it starts a new one."""
-        if not find_run(db, self.run_id) and not self.resume:
+        if stored := find_run(db, self.run_id):
+            stored.require_not_pruned()
+        elif not self.resume:
             return None
         run = runs.named_table_run(db, self.run_id)
         if self.goal and self.goal != run["goal"]:

@@ -50,6 +50,7 @@ class _DebatePage:
             Span(f"\n#{run.id} · {subjects.debate_state(debate).text} · {run.spend.in_words}", "dim")
         )
         blocks += [Span(problem, "bad") for problem in run.problems]
+        blocks += [Span(run.pruned_note, "dim")] if run.pruned_note else []
         return Document(subjects.debate_subject(debate), blocks)
 
 

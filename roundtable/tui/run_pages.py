@@ -39,6 +39,7 @@ def run_page(source: DataSource, run_id: str) -> Document:
         *(_review(state.review) if state.review and run.status != "running" else ()),
         *labelled(run=run.id, state=subjects.state_cell(source, state).text, branch=run.branch),
         *labelled(spent=run.spend.in_words),
+        *([Span(run.pruned_note, "dim")] if run.pruned_note else ()),
         *(Span(f"Paused: {pause.text}", "warn") for pause in run.pauses),
         *(Span(problem, "bad") for problem in run.problems),
         *_section("Now", [block for step in state.open_steps for block in _open_step(source, state, step)]),

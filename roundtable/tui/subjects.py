@@ -42,6 +42,7 @@ def part_of_run(state: RunState, kind: Literal["plan", "diff"]) -> Subject:
 
 def debate_subject(debate: DebateView) -> Subject:
     verbs: list[Verb] = ["cancel", "interject", "say_now"] if debate.run.can_be_cancelled else ["extend"]
+    verbs = [] if debate.run.pruned_note else verbs
     return Subject("debate", debate.run.id, debate.params.title, dict.fromkeys(verbs, debate.run.id))
 
 

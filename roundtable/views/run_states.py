@@ -38,7 +38,7 @@ class RunState:
 
     @property
     def can_be_continued(self) -> bool:
-        return (self.takes_follow_ups or bool(self.review)) and not self.is_going
+        return (self.takes_follow_ups or bool(self.review)) and not (self.is_going or self.run.pruned_note)
 
     @property
     def can_be_merged(self) -> bool:
@@ -61,7 +61,9 @@ def run_state(store: Store, run: Run, *, is_live: bool) -> RunState:
             is_going=is_going,
             open_steps=open_steps(store, run.id) if is_going else [],
             takes_follow_ups=takes_follow_ups,
-            has_unbuilt_plan=takes_follow_ups and rules_for(run).has_unbuilt_plan(db, run),
+            has_unbuilt_plan=takes_follow_ups
+            and not run.pruned_at
+            and rules_for(run).has_unbuilt_plan(db, run),
             has_branch=has_branch,
             has_change=has_branch or (run.kind == "pipeline" and (is_going or bool(run.facts.get("files")))),
             review=review_view(store, run) if run.kind == "review" else None,

@@ -35,6 +35,7 @@ class RunView:
     spend: RunSpend
     pauses: list[Pause]  # the outages that it is waiting out now
     messages: list[MessageView]
+    pruned_note: str  # empty unless it has been pruned
 
     @property
     def title(self) -> str:
@@ -78,6 +79,7 @@ def run_view(store: Store, run: Run, as_of: float | None = None) -> RunView:
         spend=run_spend(store, run, as_of),
         pauses=run.pauses,
         messages=message_views(store, run),
+        pruned_note=run.pruned_note,
     )
 
 
@@ -148,6 +150,8 @@ def run_row(store: Store, run: Run) -> RunRow:
         caveats = run_headline(store, run).lower()
     if run.pauses:
         status, caveats = "paused", one_line(run.pauses[0].text)
+    if run.pruned_at:
+        caveats = ", ".join(filter(None, [caveats, "pruned"]))
     return RunRow(run.id, status, source.branch, view.spend.total, caveats, one_line(run_title(run), 40))
 
 

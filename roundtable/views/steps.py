@@ -13,6 +13,7 @@ from roundtable.journal.records import (
     Usage,
     all_attempts,
     attempts_at,
+    find_run,
     model_calls,
 )
 from roundtable.providers.stream import ToolPreview
@@ -76,6 +77,7 @@ class AuditedCall:
     attempt: Attempt
     prompt: str
     reply: str
+    is_pruned: bool  # so `prompt` is empty
 
     @property
     def tools(self) -> list[JsonValue]:
@@ -83,7 +85,7 @@ class AuditedCall:
 
     def as_json(self) -> dict[str, JsonValue]:
         stored = self.attempt.model_dump(mode="json", exclude={"input_hash", "ignored_for_retry"})
-        return stored | {"prompt": self.prompt, "reply": self.reply}
+        return stored | {"prompt": self.prompt, "reply": self.reply, "is_pruned": self.is_pruned}
 
 
 def run_steps(store: Store, run_id: str) -> list[Step]:
@@ -102,6 +104,8 @@ def last_seen_at(store: Store, run: Run) -> float:
     """Return now if the run is live, or else the time of its last event."""
     if run.status == "running" and store.folder.owner():
         return time.time()
+    if run.pruned_at:
+        return run.updated_at
     with store.snapshot() as db:
         query = "SELECT at FROM events WHERE run_id = ? ORDER BY id DESC LIMIT 1"
         (at,) = db.execute(query, (run.id,)).fetchone() or (run.updated_at,)
@@ -147,8 +151,10 @@ def reply_text(store: Store, call: Step) -> str:
 def audited_calls(store: Store, run_id: str) -> list[AuditedCall]:
     """Return every model call of a run, failed ones too, oldest first."""
     with store.snapshot() as db:
+        is_pruned = bool((run := find_run(db, run_id)) and run.pruned_at)
         return [
-            AuditedCall(call, call.prompt_text(db), call.reply_text(db)) for call in model_calls(db, run_id)
+            AuditedCall(call, "" if is_pruned else call.prompt_text(db), call.reply_text(db), is_pruned)
+            for call in model_calls(db, run_id)
         ]
 
 

@@ -31,6 +31,8 @@ from roundtable.workspace.source import Source
 from roundtable.workspace.tree import WorkingTree
 from roundtable_supervisor.locks import locked
 
+EDITS_BY_HAND = "Edits made by hand"  # the subject of their commit, by which `prune` knows to keep it
+
 
 class Workspace(BaseModel):
     """The location of a run's worktree, with the operations that create, lock and remove it.
@@ -395,12 +397,12 @@ class Workspace(BaseModel):
         refusal = ""
         if marker := self._editing_marker.exists() and self._editing_marker.read_text():
             since, _, work = marker.partition(" ")
-            tree = self._tree(git, since)
+            tree, subject = self._tree(git, since), "Unfinished edits" if work else EDITS_BY_HAND
             if git.commit_id(since):
                 self.recover_job_commits(tree)
-                commit, refusal = self._snapshot(tree, "Unfinished edits")
+                commit, refusal = self._snapshot(tree, subject)
                 self.add_saved_edits(work, since, commit)
-            elif edits := tree.snapshot_without_parent("Unfinished edits"):  # collected after `release_kept`
+            elif edits := tree.snapshot_without_parent(subject):  # collected after `release_kept`
                 self.add_saved_edits("", since, edits)
         self._editing_marker.unlink(missing_ok=True)
         return [refusal] if refusal else []

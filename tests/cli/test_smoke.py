@@ -19,6 +19,7 @@ ONE_LINERS = {
     "audit": ("", "ann-says-1"),
     "claims": ("claim --agent ann --path calc.py", "file:calc.py"),
     "clean": ("", "Nothing to clean."),
+    "prune": ("--older-than 30d", "Nothing to prune"),
     "completion": ("bash", "_ROUNDTABLE_COMPLETE"),
     "debate": ("Tabs? --agents ann,bob", "They agree."),
     "debates": ("", "ann→bob"),

@@ -163,7 +163,7 @@ def test_a_claim_that_is_past_its_time_is_listed_until_it_is_expired(table):
         ("claims release --claim c", "--actor"),
         ("claims expire --at-unix soon", "--at-unix"),
         ("watch --interval 2", "with a unit"),
-        (f"sessions register --stale-after {'999999999999h' * 30}", "at most 87840h"),
+        (f"sessions register --stale-after {'999999999999h' * 30}", "at most 3660d"),
         (f"run --max-consecutive-errors {2**64}", "--max-consecutive-errors"),
         ("resume", "either --session or --agent"),
         ("run --goal Fix the bug", "unexpected extra argument"),

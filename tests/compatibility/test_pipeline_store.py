@@ -8,6 +8,7 @@ import pytest
 from tests.compatibility.outputs import missing_keys
 from tests.compatibility.releases import NEW_SENTENCE, assert_processes_import_from, running_code_from
 from tests.compatibility.stores import ReleasedStore, new_project, store_is_not_written
+from tests.pruning.helpers import ids, prune
 from tests.support.model import FIXED, REVISE, writes
 from tests.support.project import Project
 from tests.workflows.pipeline.follow_ups import all_met, subjects
@@ -48,6 +49,19 @@ def store(release, tmp_path_factory):
 @pytest.fixture
 def project(store):
     return store.restore()
+
+
+def test_the_finished_run_is_pruned_and_the_others_still_resume(project, store):
+    finished, halted = store.results["finished"], store.results["halted after the tests"]
+    stats = project.cli("stats", "--json").json
+    with store_is_not_written(project):
+        planned = prune(project, "--dry-run")
+    done = prune(project)
+    assert (ids(done), done["pruned"], len(done["kept"])) == ([finished["run_id"]], planned["pruned"], 3)
+    assert finished["run_id"] not in project.git("worktree", "list")
+    assert project.query("PRAGMA auto_vacuum") + project.query("PRAGMA freelist_count") == [(2,), (0,)]
+    assert project.cli("stats", "--json").json == stats
+    assert project.run("--resume", "--run", halted["run_id"])["status"] == "succeeded"
 
 
 def test_the_runs_are_found_and_merged_with_no_project_file(project, store):

@@ -24,6 +24,7 @@ def prepare_resume(root: Root, preflight: DebatePreflight, run_id: str) -> Launc
         raise RoundtableError(f"{earlier.id} is still running")
     if earlier.run.status == "succeeded":
         return earlier.run
+    earlier.run.require_not_pruned()
     spec = preflight.spec(earlier.id, earlier.params)
     root.create()
     return Launch(spec, ResumeDebate(run_id=spec.run_id, budget=spec.budget))

@@ -50,6 +50,7 @@ def continue_run(
     _require_stopped(found.store.folder, run)
     if not kind and run.status == "succeeded":
         return run
+    run.require_not_pruned()
     if kind == "plan_accepted" and not may_accept_plan:
         raise Refused(
             f"only the user can accept the plan of run {run.id}, with `roundtable continue --run {run.id}`",

@@ -28,6 +28,8 @@ def launch(
     preflight: PipelinePreflight, earlier: Run | None, changes: RunChanges, run_id: str = ""
 ) -> Launch:
     """Return the launch of a new run, or of one more start of an `earlier` one."""
+    if earlier:
+        earlier.require_not_pruned()
     allowed_before = earlier.facts.get("allowed_by_flag", []) if earlier else []
     preflight.apply_flags(list(dict.fromkeys([*allowed_before, *changes.allow_test_changes])), changes.caps)
     spec = preflight.spec(earlier.id if earlier else run_id or new_run_id())

@@ -32,6 +32,7 @@ def continue_review(
     """Return the launch that resumes a review or starts its fix, or the review if nothing is left to do."""
     run, root, facts = found.run, found.root, Facts.model_validate(found.run.facts)
     is_finished = run.status == "succeeded"
+    run.require_not_pruned()
     if text and not is_finished:
         raise ConfigError(
             f"the review {run.id} is not finished", fix="first run `roundtable continue` with no text"

@@ -113,7 +113,7 @@ def prepare_for_pull(
         raise ConfigError(f"the review {run.id} of {change.head_name} is still going", fix="wait for its end")
     facts = Facts.model_validate(run.facts)
     say(f"Using the review {run.id} of the same commits. For a new one, first run this without --post.")
-    if run.status == "succeeded" and not any(each.problem for each in facts.reviewers):
+    if run.status == "succeeded" and (run.pruned_at or not any(each.problem for each in facts.reviewers)):
         return run
     return Launch(preflight(root, env, facts.choices, run.id, facts.caps_by_flag | request.caps, say))
 
@@ -125,6 +125,7 @@ def _earlier_review(root: Root, env: Mapping[str, str], request: ReviewRequest, 
         earlier = Facts.model_validate(run.facts).choices
         if (
             earlier.change.is_same_as(change)
+            and (run.status == "succeeded" or not run.pruned_at)
             and (not request.agents or set(request.agents) == set(earlier.reviewers))
             and all(earlier.keys.flag_keys.get(key) == value for key, value in flags.items())
         ):

@@ -94,6 +94,7 @@ def look(
             publisher.remember(pull)
             if pull.state != "open":
                 return _ended(pull)
+            publisher.run.require_not_pruned()  # before a round is stored that it could not work on
             return _Follower(publisher, pull, work, options or FollowOptions(), say).look()
     except RoundtableError as error:
         if reason := reason_to_wait(error):

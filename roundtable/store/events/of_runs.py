@@ -62,6 +62,12 @@ class RunEnded(Event):
     status: str
 
 
+class RunPruned(Event):
+    """A finished run has been closed for good, and its earlier events are being deleted."""
+
+    type = "run.pruned"
+
+
 class FollowedUp(Event):
     """The user has given a stopped run a further requirement, or a decision on its plan."""
 

@@ -171,6 +171,7 @@ def run_diff(found: FoundRun, env: Mapping[str, str]) -> RunDiff:
     if run.kind == "review":
         facts = review_view(store, run).facts
         git, change = repository_of(found, env), facts.choices.change
+        _require_commits(run, git, change.base, change.head, change.compared)
         commits = _commits(git, change.base, change.head)
         findings = review_findings(git, change.head, facts.findings)
         return RunDiff(
@@ -185,7 +186,7 @@ def run_diff(found: FoundRun, env: Mapping[str, str]) -> RunDiff:
         )
     if run.kind == "pipeline":
         pipeline = pipeline_view(store, run)
-        groups = _groups([("", pipeline.comparison)])
+        groups = _groups(run, [("", pipeline.comparison)])
         return replace(_committed(found, env), attention=pipeline.facts.attention, groups=groups)
     if not run.is_at_a_table:
         raise Refused(f"a {run.kind} changes no files, so it has no diff", code="not_found")
@@ -199,7 +200,7 @@ def run_diff(found: FoundRun, env: Mapping[str, str]) -> RunDiff:
             if task.proposal and task.commit
             for finding in team_findings(store, found.root, env, task.proposal, task.findings)
         ],
-        groups=_groups([(task.title, task.comparison) for task in team.tasks]),
+        groups=_groups(run, [(task.title, task.comparison) for task in team.tasks]),
         tasks={task.commit: task for task in team.landed if task.commit},
     )
 
@@ -237,10 +238,20 @@ def _committed(found: FoundRun, env: Mapping[str, str]) -> RunDiff:
     git = repository_of(found, env)
     if not branch_of(found.store, found.run):
         made = recorded_commits(found.store, found.run.id) if found.run.kind == "pipeline" else []
-        return RunDiff(git, made[0], made[-1]) if len(set(made)) > 1 else RunDiff(git, "", "")
+        if len(set(made)) < 2:
+            return RunDiff(git, "", "")
+        _require_commits(found.run, git, made[0], made[-1])
+        return RunDiff(git, made[0], made[-1])
     change = run_change(found, git.cwd, env)
     commits = _commits(change.git, change.base, change.tip)
     return RunDiff(change.git, change.base, change.tip, change.branch, change.tip, commits)
+
+
+def _require_commits(run: Run, git: Git, *commits: str) -> None:
+    if run.pruned_at and not all(map(git.commit_id, commits)):
+        raise Refused(
+            f"run {run.id} has been pruned, and git no longer has the commits of its change", code="not_found"
+        )
 
 
 def _commits(git: Git, base: str, tip: str) -> list[Commit]:
@@ -250,13 +261,17 @@ def _commits(git: Git, base: str, tip: str) -> list[Commit]:
     return [commit for commit in commits if commit.parent]
 
 
-def _groups(comparisons: list[tuple[str, Comparison]]) -> list[AttemptGroup]:
+def _groups(run: Run, comparisons: list[tuple[str, Comparison]]) -> list[AttemptGroup]:
     groups = []
     for number, (title, comparison) in enumerate(comparisons, start=1):
         rows = enumerate(zip(comparison.authors, author_rows(comparison), strict=True), start=1)
         attempts = [
             AttemptView(
-                f"{number}.{at}", row, author.chosen, author.summary, author.base if author.ref else ""
+                f"{number}.{at}",
+                row,
+                author.chosen,
+                author.summary,
+                author.base if author.ref and not run.pruned_at else "",
             )
             for at, (author, row) in rows
         ]

@@ -7,6 +7,8 @@ from roundtable.workspace.branch import ref_name
 from roundtable.workspace.tree import remove_tree
 from roundtable.workspace.workspace import Workspace
 
+ATTEMPT_REFS = "refs/roundtable-attempts"
+
 
 def for_attempt(author: Workspace, number: int) -> Workspace:
     """Return the workspace of one attempt, given that of its seat."""
@@ -37,7 +39,7 @@ def remove_attempts(author: Workspace) -> list[Workspace]:
 
 def keep_as_ref(workspace: Workspace, commit: str, *names: str) -> str:
     """Give a commit a ref that outlasts the run, and return the ref. `names` begin with the run's id."""
-    ref = "/".join(["refs/roundtable-attempts", *map(ref_name, names)])
+    ref = "/".join([ATTEMPT_REFS, *map(ref_name, names)])
     workspace.objects.run("update-ref", ref, commit)
     return ref
 

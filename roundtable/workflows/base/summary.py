@@ -37,6 +37,7 @@ class RunSummary(BaseModel):
     problems: list[str]
     pauses: list[dict[str, str]]  # the outages that it is waiting out now
     messages: list[UserMessage]  # from `roundtable say`
+    pruned_at: str | None
 
     @classmethod
     def of(cls, db: sqlite3.Connection, folder: ProjectFolder, run: Run, **own_fields: Any) -> Self:
@@ -58,6 +59,7 @@ class RunSummary(BaseModel):
             "problems": run.facts.get("problems", []),
             "pauses": [pause.model_dump() | {"since": timestamp(pause.since)} for pause in run.pauses],
             "messages": user_messages(db, run.id),
+            "pruned_at": timestamp(run.pruned_at) if run.pruned_at else None,
         }
         return cls.model_validate(common_fields | own_fields)
 

@@ -57,6 +57,8 @@ class DebatePreflight:
         `call_hash` identifies the tool call that asked for it, so that a retry joins the same debate.
         """
         earlier = named_debate(self._root.folder, request.extend) if request.extend else None
+        if earlier:
+            earlier.run.require_not_pruned()
         for name in request.agents or ():
             self._member(name)
         if not earlier:
