@@ -12,7 +12,7 @@ from roundtable.agents.outages import Probe, next_probe
 from roundtable.agents.question import Answer, Question, Request
 from roundtable.agents.retry import RetryDecision, choose_request, reply_to_repair, with_room_to_think
 from roundtable.agents.seat import Job, JobResult
-from roundtable.core.disk import require_room
+from roundtable.core.disk import FrequentRoomCheck
 from roundtable.core.errors import Halted, InvalidReply, SeatFailed
 from roundtable.core.templates import Templates
 from roundtable.core.text import clip
@@ -41,6 +41,7 @@ class AgentClient:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self._disk = FrequentRoomCheck(journal.reader.path.parent)
 
     def ask(self, question: Question, accept: Callable[[Answer], T]) -> T:
         """Ask a seat, and return `accept(answer)`. A finished step's answer is read from the journal.
@@ -103,7 +104,7 @@ class AgentClient:
         if not is_open:
             self._wait_until(decision.not_before, request.turn)
             wait.while_the_machine_is_down()
-            require_room([journal.reader.path.parent])  # pay for no reply that could not be stored
+            self._disk.require_room()  # pay for no reply that could not be stored
         turn = with_room_to_think(request, attempts)
         turn = turn if is_open else continuation.continued(turn, request.place, attempts, journal.redact)
         turn, delivery = with_messages(turn, question, attempts, journal)

@@ -125,9 +125,13 @@ class Section(BaseModel):
     def _known_keys_with_values(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        words = _fixed_words(cls)
         for key in data:
-            if key not in cls.model_fields:
-                raise invalid(f"unknown key; {suggest(key, cls.model_fields)}", key)
+            if key not in words:
+                raise invalid(f"unknown key; {suggest(key, words)}", key)
         # An empty value means "the default", which lets ${VAR:-} work.
-        given = {key: value for key, value in data.items() if value not in (None, "")}
-        return {key: spelled_as_in(_fixed_words(cls)[key], value) for key, value in given.items()}
+        return {
+            key: spelled_as_in(words[key], value) if words[key] else value
+            for key, value in data.items()
+            if value not in (None, "")
+        }

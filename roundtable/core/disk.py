@@ -5,13 +5,16 @@ Programs such as git and test runners report a full disk only in words, so the d
 
 import contextlib
 import errno
+import math
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from roundtable.core.errors import RoundtableError
+from roundtable_supervisor.clock import awake_time
 
 MIN_FREE_BYTES = 2 * 2**20  # a disk with less counts as full
+TRIAL_WRITE_EVERY_S = 1.0
 _PROBLEMS = {
     errno.ENOSPC: ("is full", "free some space on it"),
     errno.EDQUOT: ("is full: your quota is used up", "free some space on it, or have the quota raised"),
@@ -61,6 +64,29 @@ def require_room(paths: Iterable[Path]) -> None:
         raise problem
 
 
+def _lacks_free_space(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        disk = os.statvfs(path)
+        free_blocks = disk.f_bavail if os.geteuid() else disk.f_bfree
+        return bool(disk.f_blocks) and free_blocks * disk.f_frsize < MIN_FREE_BYTES
+    return False
+
+
+class FrequentRoomCheck:
+    """`require_room` for one folder that is checked many times a second.
+
+    The trial write takes a millisecond, so for a while after one has worked, only the free space is read.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._written_at = folder, -math.inf
+
+    def require_room(self) -> None:
+        if awake_time() - self._written_at > TRIAL_WRITE_EVERY_S or _lacks_free_space(self._folder):
+            require_room([self._folder])
+            self._written_at = awake_time()
+
+
 class SpaceWatch:
     """Notices a disk that fills while a program runs. Many programs free the space again as they fail."""
 
@@ -69,12 +95,7 @@ class SpaceWatch:
 
     def look(self) -> None:
         """Note any disk that is full now. It is cheap enough to call many times a second."""
-        for path in () if self._filled else self._paths:
-            with contextlib.suppress(OSError):
-                disk = os.statvfs(path)
-                free_blocks = disk.f_bavail if os.geteuid() else disk.f_bfree
-                if disk.f_blocks and free_blocks * disk.f_frsize < MIN_FREE_BYTES:
-                    self._filled.append(path)
+        self._filled = self._filled or list(filter(_lacks_free_space, self._paths))
 
     def require_room(self, *, has_failed: bool) -> None:
         """Raise `disk_full` if a disk is full now, or if the program has failed and one was full earlier."""

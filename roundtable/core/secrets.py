@@ -1,5 +1,6 @@
 """Finding secrets, keeping them out of programs' environments, and redacting them from stored text."""
 
+import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -102,6 +103,7 @@ class Redactor:
         self.secrets = dict(secrets)
         longest_first = sorted(secrets, key=len, reverse=True)
         self._placeholders = {secret: f"[redacted:{secrets[secret]}]" for secret in longest_first}
+        self._in_json = [json.dumps(secret)[1:-1] for secret in secrets]
 
     def __call__(self, text: str) -> str:
         for secret, placeholder in self._placeholders.items():
@@ -112,23 +114,18 @@ class Redactor:
         """Redact every string in a JSON-like value, including the keys of dictionaries."""
         if not self._placeholders:
             return value
+        # Nearly every value has no secret, and one search of its JSON is far quicker than a walk through it.
+        whole = json.dumps(value, default=str)
+        return self._walk(value) if any(secret in whole for secret in self._in_json) else value
+
+    def _walk(self, value: Any) -> Any:
         if isinstance(value, str):
             return self(value)
         if isinstance(value, dict):
-            return {self.everywhere(key): self.everywhere(item) for key, item in value.items()}
+            return {self._walk(key): self._walk(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            if len(value) > 8 and self._are_clean_texts(value):  # a fast path for prompts
-                return list(value)
-            return [self.everywhere(item) for item in value]
+            return [self._walk(item) for item in value]
         return value
-
-    def _are_clean_texts(self, items: Iterable[Any]) -> bool:
-        """Return whether the items are all strings and contain no secret."""
-        try:
-            whole = "".join(items)
-        except TypeError:
-            return False
-        return not any(secret in whole for secret in self._placeholders)
 
     def placeholders_in(self, text: str) -> dict[str, str]:
         """Return the secrets whose placeholders occur in the text, each mapped to its placeholder."""
