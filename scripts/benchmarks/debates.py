@@ -1,4 +1,4 @@
-"""Benchmarks that compare a debate with the same one on LangGraph and on AutoGen."""
+"""Benchmarks that compare a debate with the same one on LangGraph and on AutoGen, and with `do`."""
 
 import contextlib
 import time
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from scripts.benchmarks.measuring import Figure, Result, Row, Trial, interleaved
-from scripts.benchmarks.sides import AGENTS, RunDebate, Side, all_sides, new_folder
+from scripts.benchmarks.sides import AGENTS, Roundtable, RunDebate, Side, all_sides, new_folder
 from tests.support.instant import Call, InstantModel, instant_model
 
 
@@ -33,21 +33,33 @@ def turn(trial: Trial) -> Iterator[Result]:
 
 def cold_start(trial: Trial) -> Iterator[Result]:
     """Measure the time from starting a new process to the end of a one-round debate."""
-
-    def seconds(side: Side) -> float:
-        folder, began = new_folder(trial.scratch), time.monotonic()
-        side.debate_in_a_new_process(folder, 1)
-        took = time.monotonic() - began
-        _calls_of_a_whole_debate(model, 1)
-        return took
-
     with instant_model() as model:
-        sides = {name: partial(seconds, side) for name, side in all_sides(model).items()}
+        sides = {name: partial(_cold_start_s, trial, model, side) for name, side in all_sides(model).items()}
         if trial.is_quick:
             figures = {name: Figure([side()], "s") for name, side in sides.items()}
         else:
             figures = interleaved(sides, 7, "s")
     yield from _compare_with_peers("New process to a finished 3-turn debate", figures, 0.6)
+
+
+def do_start(trial: Trial) -> Iterator[Result]:
+    """Measure the time from launching `do` to its first model call, beside the cold start of a debate."""
+
+    def seconds() -> float:
+        do = side.prepare_task(new_folder(trial.scratch))
+        began = time.monotonic()
+        progress = do()  # it fails after the first calls, as the model's words are no plan
+        calls = model.take_calls()
+        assert calls, progress
+        assert "make test" in progress, progress
+        return calls[0].at - began
+
+    with instant_model() as model:
+        side = Roundtable(model)
+        sides = {"do": seconds, "debate": partial(_cold_start_s, trial, model, side)}
+        figures = interleaved(sides, 1 if trial.is_quick else 7, "s")
+    debate = ("a new process to a finished 3-turn debate", figures["debate"])
+    yield Result("`do`, from launch to its first model call, tests aside", figures["do"], debate, at_most=1.5)
 
 
 def stored(trial: Trial) -> Iterator[Result]:
@@ -74,6 +86,14 @@ def stored(trial: Trial) -> Iterator[Result]:
     yield Result(f"Of those, added by the last {step}", Figure([ours - middle], "kB"), before, at_most=1.2)
 
 
+def _cold_start_s(trial: Trial, model: InstantModel, side: Side) -> float:
+    folder, began = new_folder(trial.scratch), time.monotonic()
+    side.debate_in_a_new_process(folder, 1)
+    took = time.monotonic() - began
+    _calls_of_a_whole_debate(model, 1)
+    return took
+
+
 def _calls_of_a_whole_debate(model: InstantModel, rounds: int) -> list[Call]:
     """Return a debate's model calls, after checking that each turn and the summary saw all earlier turns."""
     calls = model.take_calls()
@@ -87,4 +107,4 @@ def _compare_with_peers(work: str, figures: dict[str, Figure], at_most: float) -
     yield Result("The same", figures["Roundtable"], ("AutoGen, which stores nothing", figures["AutoGen"]))
 
 
-ROWS: dict[str, Row] = {"turn": turn, "cold-start": cold_start, "stored": stored}
+ROWS: dict[str, Row] = {"turn": turn, "cold-start": cold_start, "do-start": do_start, "stored": stored}

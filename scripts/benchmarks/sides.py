@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -24,6 +25,7 @@ TOPIC = "Tabs or spaces?"
 PEERS = Path(__file__).with_name("peers")
 PEERS_ENVIRONMENT = Path(__file__).parents[2] / ".tools/peers"
 KEY_NAME = "OPENAI_API_KEY"
+OWN_KEY_NAME = "INSTANT_API_KEY"
 NO_TRACING = {"LANGSMITH_TRACING": "false", "AUTOGEN_DISABLE_RUNTIME_TRACING": "true"}
 
 RunDebate = Callable[[int], None]  # holds a debate of so many rounds
@@ -85,6 +87,27 @@ class Roundtable:
         ended = subprocess.run(command, cwd=folder, env=environment(folder), capture_output=True, text=True)
         assert ended.returncode == 0, ended.stderr
 
+    def prepare_task(self, folder: Path) -> Callable[[], str]:
+        """Make a small repository, and return a function that runs `do` in it and returns the progress.
+
+        `do` must find the agents and the tests itself. `make` is `true`, so that the tests take no time.
+        """
+        project, env = folder / "project", environment(folder)
+        env[OWN_KEY_NAME] = env.pop(KEY_NAME)  # or `do` would give OpenAI itself a seat
+        (folder / "bin").mkdir()
+        for name, program in {"git": "git", "sh": "sh", "make": "true"}.items():
+            (folder / "bin" / name).symlink_to(shutil.which(program) or program)
+        project.mkdir()
+        (project / "Makefile").write_text("test:\n\tpython3 -m unittest\n")
+        for number in range(20):
+            (project / f"part{number}.py").write_text(f"def part{number}():\n\treturn {number}\n")
+        for words in ("init", "add .", "-c user.name=Ann -c user.email=ann@example.com commit -m Begin"):
+            subprocess.run(["git", *words.split()], cwd=project, env=env, check=True, capture_output=True)
+        provider = self._provider | {"model": "instant", "api_key_env": OWN_KEY_NAME}
+        _configure(project, {"providers": {"instant": provider}})
+        command = [sys.executable, "-m", "roundtable", "do", "Indent with spaces"]
+        return lambda: subprocess.run(command, cwd=project, env=env, capture_output=True, text=True).stderr
+
     @contextlib.contextmanager
     def running(self, folder: Path, more_env: Mapping[str, str] = {}) -> Iterator[Served]:
         log, env = folder / "start.log", environment(folder) | dict(more_env)
@@ -104,19 +127,20 @@ class Roundtable:
             "mcp": {"http_address": "127.0.0.1:0"},
             "debate": {"maxRounds": 50},
             "budget": {"max_calls": 1000},
-            "providers": {
-                "instant": {
-                    "type": "api",
-                    "sdk": "openai_compat",
-                    "base_url": self.model.url,
-                    "api_key_env": KEY_NAME,
-                }
-            },
+            "providers": {"instant": self._provider},
             "agents": {name: {"provider": "instant", "model": "instant"} for name in AGENTS},
         }
-        (folder / ".roundtable").mkdir()
-        (folder / ".roundtable/config.yaml").write_text(json.dumps(config))
+        _configure(folder, config)
         return [sys.executable, "-m", "roundtable", *arguments]
+
+    @property
+    def _provider(self) -> dict[str, str]:
+        return {"type": "api", "sdk": "openai_compat", "base_url": self.model.url, "api_key_env": KEY_NAME}
+
+
+def _configure(folder: Path, config: Mapping[str, object]) -> None:
+    (folder / ".roundtable").mkdir()
+    (folder / ".roundtable/config.yaml").write_text(json.dumps(config))
 
 
 @dataclass(frozen=True)
