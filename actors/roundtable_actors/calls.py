@@ -11,8 +11,9 @@ from roundtable.store.rpc import Call, Handlers, Send, error_from_wire, wire_cod
 from roundtable_supervisor.actor import Actor
 from roundtable_supervisor.batcher import Batcher, Schedule
 from roundtable_supervisor.client import Client
+from roundtable_supervisor.clock import new_call_id
 from roundtable_supervisor.mailbox import Request
-from roundtable_supervisor.wire import SEND_ALONE, CallError, Reply, new_call_id
+from roundtable_supervisor.wire import SEND_ALONE, CallError, Reply
 
 
 def call_through(client: Client) -> Call:

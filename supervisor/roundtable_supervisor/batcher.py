@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from roundtable_supervisor import wire
 from roundtable_supervisor.client import Client
+from roundtable_supervisor.clock import new_call_id
 from roundtable_supervisor.wire import CallError
 from roundtable_supervisor.workers import Work, Workers
 
@@ -48,7 +49,7 @@ class Batcher:
         with self._lock:
             batch, self._waiting = self._waiting[:MAX_CALLS], self._waiting[MAX_CALLS:]
         parts = [(call.id, call.kind, call.body) for call in batch]
-        whole = self._exchange(wire.new_call_id(), wire.BATCH, parts)
+        whole = self._exchange(new_call_id(), wire.BATCH, parts)
         with self._lock:  # before the replies are passed on, so that the actor has work meanwhile
             self._is_sending = bool(self._waiting)
             if self._is_sending:
