@@ -72,6 +72,7 @@ class Shell:
     declared: frozenset[str] = field(default=frozenset(), kw_only=True)
     sandbox: SandboxConfig = SandboxConfig()
     cluster: Cluster | None = None  # where the executor sends jobs; `run` itself is always local
+    home: Path | None = None  # a folder to mount as a sandbox's home, which is otherwise empty
 
     def with_declared_env(self, tooling: Tooling) -> Self:
         """Return a shell that also passes the variables named in `tooling.env` into the sandbox."""
@@ -206,7 +207,7 @@ class Shell:
         if self.sandbox.is_host:
             return Access()
         access = self.workspace.access(writable=True)
-        return env.added_to(replace(access, writable=(*access.writable, *also_writable)))
+        return env.added_to(replace(access, writable=(*access.writable, *also_writable), home=self.home))
 
     def _interpreter(self, tree: WorkingTree) -> str | None:
         """Return the interpreter that replaces a leading `python` in a command, or None for Roundtable's."""

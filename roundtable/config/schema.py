@@ -190,6 +190,7 @@ class Tooling(Section):
     copy_files: Globs = []
     setup_command: str | None = None
     setup_timeout_s: Seconds = 1800
+    share_setup: bool | None = None  # by default, wherever the whole result is known to be in the workspace
     test_command: str = ""  # detected if it is left out
     test_timeout_s: Seconds = 300
     test_gate: Literal["pass", "no_new_failures", "auto"] = "pass"

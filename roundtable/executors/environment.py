@@ -23,8 +23,15 @@ from roundtable.store.project_folder import ProjectFolder
 from roundtable.workspace.copies import last_changes
 from roundtable.workspace.workspace import Workspace
 
-# The keys that say how results are judged or delivered. Any other key may change a test's result.
-_NOT_INPUTS = {"test_gate", "test_retries", "allow_test_changes", "allow_broken_baseline", "git"}
+# The keys that say how results are judged, delivered or shared. Any other key may change a test's result.
+_NOT_INPUTS = {
+    "test_gate",
+    "test_retries",
+    "allow_test_changes",
+    "allow_broken_baseline",
+    "git",
+    "share_setup",
+}
 
 
 class TestSetup(BaseModel):

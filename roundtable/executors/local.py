@@ -1,7 +1,7 @@
 """The executor for this machine. A cluster's nodes also do their jobs with it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from roundtable.checks.shell import CommandResult, Shell
@@ -21,6 +21,8 @@ from roundtable.workspace import ignored, left_out, unfinished
 from roundtable.workspace.copies import copy_in
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
+
+AfterSetUp = Callable[[WorkingTree, str], None]  # gets the files, and the commit of set-up's changes
 
 
 def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> None:
@@ -65,7 +67,9 @@ def _answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> N
                     outcome.has_unfinished_edits = bool(unfinished.latest(workspace, place.work, tree.commit))
 
 
-def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tuple[str, list[str]]:
+def set_up(
+    tooling: Tooling, shell: Shell, copies: list[str], base: str, then: AfterSetUp | None = None
+) -> tuple[str, list[str]]:
     workspace = shell.workspace
     warnings = workspace.create(base)
     if tracked := sorted(workspace.objects.entries(base).keys() & copies):
@@ -75,15 +79,28 @@ def set_up(tooling: Tooling, shell: Shell, copies: list[str], base: str) -> tupl
     with workspace.at(base) as tree:
         if tooling.setup_command:
             result = shell.with_declared_env(tooling).run(
-                tooling.setup_command, tree, tooling.setup_timeout_s
+                tooling.setup_command, tree, tooling.setup_timeout_s, _without_hard_links(tooling, shell)
             )
             if result.exit_status != 0:
                 output = clip(result.output, 3000)
                 raise SetUpFailed(f"setup_command failed ({result.headline}):\n{output}".strip())
         prepared = workspace.keep(tree.snapshot("Set-up"))
+        if then:
+            then(tree, prepared)
         ignored.record_set_up(tree.git, workspace.set_up_files)
     workspace.mark_set_up(base)
     return prepared, warnings
+
+
+def _without_hard_links(tooling: Tooling, shell: Shell) -> dict[str, str]:
+    """Return the variables that make uv and pnpm copy from their caches, unless the user has set them.
+
+    Through a hard link, an edit to an installed file would reach the cache and every other workspace.
+    """
+    variables = {"UV_LINK_MODE": "copy"}
+    if "pnpm" in (tooling.setup_command or ""):  # npm warns of a setting that it does not know
+        variables["npm_config_package_import_method"] = "clone-or-copy"
+    return {name: value for name, value in variables.items() if name not in shell.variables}
 
 
 def test(tooling: Tooling, shell: Shell, commit: str, since: str, only: Sequence[str]) -> SuiteRun:

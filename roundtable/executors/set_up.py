@@ -3,6 +3,7 @@
 import contextlib
 import fnmatch
 import re
+from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,12 +11,14 @@ from roundtable.checks.shell import Shell
 from roundtable.config.schema import Tooling
 from roundtable.core.files import write_atomically
 from roundtable.executors import executor_for
+from roundtable.executors.shared_set_up import SetUp, Sharing
 from roundtable.journal.journal import fingerprint
 from roundtable.workspace.branch import differences
 from roundtable.workspace.copies import last_changes
 from roundtable.workspace.excludes import is_among
 from roundtable.workspace.git import SUBMODULE, Git
 from roundtable.workspace.lock_files import MANIFESTS, MANIFESTS_BY_LOCK_FILE
+from roundtable.workspace.workspace import Workspace
 
 _DEPENDENCY_FILES = (
     *MANIFESTS,
@@ -42,7 +45,7 @@ _DEPENDENCY_FILES = (
 _match_dependency_file = re.compile("|".join(map(fnmatch.translate, _DEPENDENCY_FILES))).match
 
 
-class _SetUp(BaseModel):
+class _Note(BaseModel):
     """The record of a workspace's last set-up."""
 
     key: str  # the fingerprint of its inputs
@@ -50,31 +53,71 @@ class _SetUp(BaseModel):
     prepared: str  # the base, with whatever set-up changed
 
 
+def set_up_start(tooling: Tooling, shell: Shell, copies: list[str], start: str) -> tuple[str, list[str]]:
+    """Recreate the workspace at a trusted commit, set up. Return a commit of the result, and any warnings."""
+    key = _key(tooling, shell, copies, start)
+    made = _set_up(tooling, shell, copies, key, start, is_trusted=True, is_new_start=True)
+    prepared = _with_changes(shell.workspace.objects, made.base, made.prepared, start)
+    return (prepared if prepared == made.prepared else shell.workspace.keep(prepared)), made.warnings
+
+
 def ensure_set_up(
-    tooling: Tooling, shell: Shell, copies: list[str], commit: str, releases_commits: bool = True
+    tooling: Tooling,
+    shell: Shell,
+    copies: list[str],
+    commit: str,
+    releases_commits: bool = True,
+    is_trusted: bool = False,
 ) -> str:
     """Set the workspace up for `commit`, and return a commit that adds set-up's changes to it.
 
     The last set-up is reused if its inputs are the same. With `releases_commits`, a new set-up lets git
-    collect the commits that the workspace has kept.
+    collect the commits that the workspace has kept. If the commit `is_trusted`, other workspaces may copy it.
     """
-    workspace, git, note = (
-        shell.workspace,
-        shell.workspace.objects,
-        shell.workspace.run_folder / "set-up.json",
-    )
-    key, made = _key(tooling, shell, copies, commit), None
+    workspace, git = shell.workspace, shell.workspace.objects
+    key = _key(tooling, shell, copies, commit)
     with contextlib.suppress(OSError, ValidationError):
-        made = _SetUp.model_validate_json(note.read_bytes())
-    if not (made and made.key == key and workspace.set_up_at == made.base and git.commit_id(made.prepared)):
-        note.unlink(missing_ok=True)
-        if releases_commits:
-            workspace.release_kept()
-        prepared, _ = executor_for(shell.cluster).set_up(tooling, shell, copies, commit)
-        made = _SetUp(key=key, base=commit, prepared=prepared)
-        write_atomically({note: made.model_dump_json()})
-    ours = differences(git, made.base, made.prepared)
-    for path in differences(git, made.base, commit) if ours else ():
+        last = _Note.model_validate_json(_note_of(workspace).read_bytes())
+        if last.key == key and workspace.set_up_at == last.base and git.commit_id(last.prepared):
+            return _with_changes(git, last.base, last.prepared, commit)
+    if releases_commits:
+        workspace.release_kept()
+    made = _set_up(tooling, shell, copies, key, commit, is_trusted=is_trusted)
+    return _with_changes(git, made.base, made.prepared, commit)
+
+
+def _set_up(
+    tooling: Tooling,
+    shell: Shell,
+    copies: list[str],
+    key: str,
+    commit: str,
+    *,
+    is_trusted: bool,
+    is_new_start: bool = False,
+) -> SetUp:
+    _note_of(shell.workspace).unlink(missing_ok=True)
+    if tooling.setup_command and (sharing := Sharing.of(tooling, shell, copies)):
+        made = sharing.set_up(key, commit, is_trusted=is_trusted, is_new_start=is_new_start)
+    else:
+        made = SetUp(commit, *executor_for(shell.cluster).set_up(tooling, shell, copies, commit))
+    note = _Note(key=key, base=made.base, prepared=made.prepared)
+    write_atomically({_note_of(shell.workspace): note.model_dump_json()})
+    return made
+
+
+def _note_of(workspace: Workspace) -> Path:
+    return workspace.run_folder / "set-up.json"
+
+
+def _with_changes(git: Git, base: str, prepared: str, commit: str) -> str:
+    """Return `commit` with the changes that set-up made to `base`."""
+    if commit == base:
+        return prepared
+    if prepared == base:
+        return commit
+    ours = differences(git, base, prepared)
+    for path in differences(git, base, commit):
         ours.pop(path, None)  # where both changed a file, the commit's version is kept
     return git.commit(git.tree_with(commit, ours), commit, "Set-up") if ours else commit
 

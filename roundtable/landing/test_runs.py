@@ -56,7 +56,8 @@ class LandingTests:
         self._git, self._folder, self._known = workspace.objects, workspace.source.subfolder, known
         self._before, self._after, self._start = before, after, after if command else before
         self._tooling, self._inputs = setup.tooling, setup.inputs(workspace.source.checkout)
-        self._tests = TestRunner(setup, workspace, repo.redact, check)
+        trusted = [before] if before == after and not command else []
+        self._tests = TestRunner(setup, workspace, repo.redact, check, trusted, is_gate=True)
         self._protects_tests = repo.policy.protect_tests
         self._last: SuiteRun | None = None  # of `after`
         self._start_cannot_run = False

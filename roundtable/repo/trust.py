@@ -36,6 +36,7 @@ _HARMLESS_KEYS = {
     "pricing",
     "project_name",
     "setup_timeout_s",
+    "share_setup",
     "test_gate",
     "test_report",
     "test_retries",

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from roundtable.core.errors import ConfigError
 from roundtable.core.variables import CA_BUNDLES
-from roundtable.sandbox.config import Access, SandboxConfig
+from roundtable.sandbox.config import SANDBOX_HOME, Access, SandboxConfig
 from roundtable.sandbox.connections import Handler, forward_to_socket
 from roundtable.sandbox.hosts import AllowList
 from roundtable.sandbox.job_folders import job_folder
@@ -25,7 +25,6 @@ from roundtable.sandbox.relay_client import Reader, RelayClient
 from roundtable.sandbox.tool_homes import PNPM_STORE
 
 INSIDE = "/run/roundtable"  # where the folder is mounted in the sandbox
-SANDBOX_HOME = "/home/sandbox"
 FIRST_PORT = 29170  # inside the sandbox; below the kernel's ephemeral ports
 # Their paths in the folder. The last is where the relay imports it from.
 _SCRIPTS = (

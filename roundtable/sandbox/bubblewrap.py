@@ -14,9 +14,10 @@ from pathlib import Path
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import one_line
 from roundtable.core.variables import TOOLCHAIN_FOLDERS
-from roundtable.sandbox.boundary import CERTIFICATES, INSIDE, SANDBOX_HOME, Boundary, is_within, open_boundary
-from roundtable.sandbox.config import ALTERNATIVES, Access, SandboxConfig
+from roundtable.sandbox.boundary import CERTIFICATES, INSIDE, Boundary, is_within, open_boundary
+from roundtable.sandbox.config import ALTERNATIVES, SANDBOX_HOME, Access, SandboxConfig
 from roundtable.sandbox.installations import SYSTEM, TOOLCHAIN_PROGRAMS, Installations
+from roundtable.sandbox.job_caches import CACHES_BY_VARIABLE
 from roundtable.sandbox.relay_client import SANDBOX_FAILED
 from roundtable.sandbox.session import SandboxSession
 from roundtable.sandbox.tool_homes import TOOL_HOMES, shown_parts
@@ -115,7 +116,7 @@ class _BubblewrapSession:
                 words += ["--tmpfs", str(place)]
         for name, folder in self.boundary.host_paths({**env, **project_env}, TOOL_HOMES).items():
             if os.path.isdir(folder) and not found.contains_private_path(folder):  # noqa: PTH112
-                words += ["--tmpfs", str(folder)]
+                words += ["--tmpfs", str(folder), *self._caches_in(folder, name)]
                 found.exposed.update(
                     shown_parts(name, folder, cwd, can_download=bool(self.sandbox.allow_hosts))
                 )
@@ -128,6 +129,15 @@ class _BubblewrapSession:
                 words += ["--symlink", str(target), str(path)]
         for path, place, writable in ((self.boundary.folder, Path(INSIDE), False), *access.binds):
             words += ["--bind" if writable else "--ro-bind", str(path), str(place)]
+        return words
+
+    def _caches_in(self, folder: Path, variable: str) -> list[str]:
+        """Return the bwrap options that put the caches of the job's home folder into a tool's own folder."""
+        home, words = self.boundary.access.home, []
+        if home and self.sandbox.allow_hosts:  # otherwise the user's downloads are shown there
+            for place, cache in CACHES_BY_VARIABLE.get(variable, {}).items():
+                (home / cache).mkdir(parents=True, exist_ok=True)
+                words += ["--bind", str(home / cache), str(folder / place)]
         return words
 
     def _find(self, found: Installations, env: Mapping[str, str], programs: Sequence[str]) -> None:

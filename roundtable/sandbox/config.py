@@ -13,6 +13,7 @@ from roundtable.core.variables import TOOLCHAINS
 Kind = Literal["container", "bubblewrap", "host"]
 
 DEFAULT_IMAGE = "roundtable-agent"
+SANDBOX_HOME = "/home/sandbox"
 # How the advice ends when a kind of sandbox cannot be used.
 ALTERNATIVES = {
     "container": "or choose `sandbox: {kind: bubblewrap}`, or `sandbox: {kind: host}` for no sandbox",
@@ -69,6 +70,9 @@ class Access:
     project_env: Mapping[str, str] = field(default_factory=dict, repr=False)
     project_programs: tuple[str, ...] = ()
     private: tuple[Path, ...] = ()  # in addition to `SandboxConfig.private`
+    home: Path | None = (
+        None  # mounted as the home folder. It must be new, so that no job has left a link there
+    )
 
     @property
     def binds(self) -> list[tuple[Path, Path, bool]]:
@@ -76,4 +80,6 @@ class Access:
         found = {path: (path, path, False) for path in self.readable if path.exists()}
         found |= {path: (path, path, True) for path in self.writable}
         found |= {place: (path, place, True) for path, place in self.remapped}
+        if self.home:
+            found[Path(SANDBOX_HOME)] = (self.home, Path(SANDBOX_HOME), True)
         return [found[place] for place in sorted(found)]

@@ -18,8 +18,8 @@ from docker.types import Healthcheck, LogConfig, Mount
 from roundtable.core.errors import ConfigError, RoundtableError
 from roundtable.core.outages import outage_in
 from roundtable.sandbox.attached import OutputSplitter, attached
-from roundtable.sandbox.boundary import CERTIFICATES, INSIDE, SANDBOX_HOME, Boundary, open_boundary
-from roundtable.sandbox.config import Access, SandboxConfig
+from roundtable.sandbox.boundary import CERTIFICATES, INSIDE, Boundary, open_boundary
+from roundtable.sandbox.config import SANDBOX_HOME, Access, SandboxConfig
 from roundtable.sandbox.engine import FOLDER_LABEL, OWNER_LABEL, STORE_LABEL, TIMEOUT_S, Engine, connected
 from roundtable.sandbox.relay_client import SANDBOX_FAILED, Reader, RelayClient
 from roundtable.sandbox.session import OUT_OF_MEMORY, SandboxSession
@@ -142,6 +142,7 @@ class _ContainerSession:
     def _create(self, name: str, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
         api, sandbox, limits = self.engine.api, self.engine.sandbox, dict(self.limits)
         user = limits.pop("user")
+        in_memory = ["/tmp"] if self.boundary.access.home else ["/tmp", SANDBOX_HOME]
         config = api.create_container_config(
             sandbox.image,
             list(argv),
@@ -165,7 +166,7 @@ class _ContainerSession:
                 cap_drop=["ALL"],
                 # SELinux would have us relabel the user's files before a container could read them.
                 security_opt=["no-new-privileges", "label=disable"],
-                tmpfs=dict.fromkeys(("/tmp", SANDBOX_HOME), "rw,exec,nosuid,nodev,mode=1777"),
+                tmpfs=dict.fromkeys(in_memory, "rw,exec,nosuid,nodev,mode=1777"),
                 mounts=self._mounts(),
                 log_config=LogConfig(type="none"),  # output may hold keys
                 **limits,

@@ -121,6 +121,11 @@ class ProjectFolder:
         project = f"{checkout.name}-{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}"
         return (user_folder("state", env) / "workspaces" / project).resolve()
 
+    def shared(self, run_id: str, checkout: Path | None, env: Mapping[str, str]) -> Path:
+        """Return the folder in which a run's workspaces share set-ups and caches. It is on their disk."""
+        workspace = self.workspace(run_id, checkout, env)
+        return workspace.with_name(f"{workspace.name}.shared")
+
     def create(self) -> None:
         """Make the folder and hide it from git. Refuse an existing folder that holds someone else's files."""
         try:

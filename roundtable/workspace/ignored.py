@@ -13,7 +13,7 @@ from roundtable.workspace.git import Git, display_path
 from roundtable.workspace.sanitize import prepare_destination
 
 _CACHE_MARKERS = {"pyvenv.cfg", "CACHEDIR.TAG"}  # a folder that holds one of these is a cache
-_WRITTEN_BY_TESTS = ("__pycache__", ".cache", ".vite", ".tmp")  # among installed packages
+WRITTEN_BY_TESTS = ("__pycache__", ".cache", ".vite", ".tmp")  # among installed packages
 
 
 class IgnoredChanges(NamedTuple):
@@ -96,7 +96,7 @@ def _stamp(git: Git, path: str) -> list[int] | None:
         return _size_and_mtime(git.cwd / path)
     checksum = 0
     for folder, folders, names in os.walk(git.cwd / path):
-        folders[:] = [name for name in folders if not name.startswith(_WRITTEN_BY_TESTS)]
+        folders[:] = [name for name in folders if not name.startswith(WRITTEN_BY_TESTS)]
         for name in names:
             file = Path(folder, name)
             checksum ^= zlib.crc32(os.fsencode(f"{file} {_size_and_mtime(file)}"))

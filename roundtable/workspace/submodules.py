@@ -88,6 +88,13 @@ def changed(git: Git, commit: str, modules: Path) -> list[str]:
     ]
 
 
+def with_submodules(git: Git, commit: str, modules: Path) -> list[Git]:
+    """Return `git`, and a `Git` for each submodule that is checked out below it, at any depth."""
+    below = _populated(git, commit, modules).values()
+    inside = [(submodule, pin) for submodule, pin in below if not crosses_symlink(git.cwd, submodule.cwd)]
+    return [git, *(each for submodule, pin in inside for each in with_submodules(submodule, pin, modules))]
+
+
 def _populated(git: Git, commit: str, modules: Path) -> dict[str, tuple[Git, str]]:
     if not modules.exists():  # most projects have no submodules, so skip listing the whole tree
         return {}

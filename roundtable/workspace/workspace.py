@@ -48,6 +48,7 @@ class Workspace(BaseModel):
     source: Source
     borrowed: list[str] = []  # paths from the worktree's top that may exist there but are never committed
     env: dict[str, str] = {}
+    shared_folder: Path | None = None  # where the workspaces of its run share set-ups and caches
 
     @property
     def repository(self) -> Path:
@@ -146,9 +147,16 @@ class Workspace(BaseModel):
         else:
             (self.run_folder / "ready").unlink(missing_ok=True)
 
-    def mark_set_up(self, base: str) -> None:
-        """Mark the worktree as ready, and record the commit on which set-up ran."""
-        self._last_job_repository.save_set_up()
+    def git_additions(self, *, on_host: bool) -> Path:
+        """Return the folder that keeps what set-up has added to the jobs' git folder."""
+        folder = (self._host_repository if on_host else self._sandbox_repository).set_up
+        assert folder
+        return folder
+
+    def mark_set_up(self, base: str, *, is_copied: bool = False) -> None:
+        """Mark the worktree as ready, and record the commit on which set-up ran, here or elsewhere."""
+        if not is_copied:
+            self._last_job_repository.save_set_up()
         write_atomically({self.run_folder / "ready": base})
 
     @property
@@ -224,6 +232,11 @@ class Workspace(BaseModel):
             self._delete_files(objects.hold)
             if (self.repository / "HEAD").exists() and objects.commit_id(self._checked_out_ref):
                 self._delete_refs([self._checked_out_ref])
+
+    def remove_shared_folder(self) -> None:
+        """Delete the set-ups and caches of the whole run."""
+        if self.shared_folder:
+            remove_tree(self.shared_folder)
 
     def _delete_files(self, hold: tuple[int, ...]) -> None:
         if self._editing_marker.exists() and self.exists:

@@ -6,10 +6,19 @@ from pathlib import Path
 
 import click
 
-from scripts.benchmarks import claims, debates, diffs, landings, remote, runtime, web
+from scripts.benchmarks import claims, debates, diffs, landings, remote, runtime, set_ups, web
 from scripts.benchmarks.measuring import Trial
 
-ROWS = debates.ROWS | claims.ROWS | runtime.ROWS | diffs.ROWS | landings.ROWS | web.ROWS | remote.ROWS
+ROWS = (
+    debates.ROWS
+    | claims.ROWS
+    | runtime.ROWS
+    | diffs.ROWS
+    | landings.ROWS
+    | set_ups.ROWS
+    | web.ROWS
+    | remote.ROWS
+)
 HEADING = "| Work | Roundtable | Beside | Ratio | Target |\n|---|--:|---|--:|---|"
 PAGE = Path(__file__).parents[2] / "docs/performance.md"
 

@@ -4,11 +4,14 @@ import base64
 import contextlib
 import http.server
 import json
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import threading
+from functools import partial
+from pathlib import Path
 from urllib.parse import urlsplit
 
 
@@ -32,6 +35,20 @@ def fill_for_npm(folder, project):
         (folder / "part").rename(cache)
 
 
+def fill_for_pnpm(folder, manifest, pnpm):
+    """Download all that `pnpm install` fetches for a package.json, and return the text of its lock file."""
+    if not (lock := folder / "pnpm-lock.yaml").exists():
+        with tempfile.TemporaryDirectory() as name:
+            (scratch := Path(name)).joinpath("package.json").write_text(manifest)
+            run = partial(subprocess.run, cwd=scratch, check=True, capture_output=True)
+            run([pnpm, "install", "--ignore-scripts", "--store-dir", scratch / "store"])
+            installed = (each.name.replace("+", "/") for each in scratch.glob("node_modules/.pnpm/?*@*"))
+            packages = {re.match(r".+?@[^_]+", each)[0] for each in installed}  # without their peers
+            run(["npm", "cache", "add", "--cache", folder / "npm", *packages])
+            shutil.copy(scratch / lock.name, lock)
+    return lock.read_text()
+
+
 def _files(folder):
     """Return the file for each path that the mirror serves."""
     files = {f"/wheels/{file.name}": file for file in folder.glob("wheels/*")}
@@ -39,7 +56,7 @@ def _files(folder):
     for bucket in cache.glob("index-v5/*/*/*"):
         for line in filter(None, bucket.read_text().splitlines()):
             entry = json.loads(line.partition("\t")[2])
-            if entry["integrity"]:
+            if entry["integrity"] and "metadata" in entry:
                 kind, _, encoded = entry["integrity"].split()[0].partition("-")
                 digest = base64.b64decode(encoded).hex()
                 file = cache / "content-v2" / kind / digest[:2] / digest[2:4] / digest[4:]
@@ -62,6 +79,10 @@ def serving(folder):
             self.send_header("Content-Type", "text/html" if is_index else "application/octet-stream")
             self.end_headers()
             return self.wfile.write(links.encode() if is_index else files[self.path].read_bytes())
+
+        def do_HEAD(self):  # uv asks whether it may fetch a part of a file
+            self.send_response(200)
+            self.end_headers()
 
         def log_message(self, *_):
             pass

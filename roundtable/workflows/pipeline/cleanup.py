@@ -20,6 +20,7 @@ def clean(folder: ProjectFolder, run: Run, root: Root, env: Mapping[str, str]) -
         return Cleaned()
     left = [*([workspace] if workspace.path.exists() else []), *remove_attempts(workspace)]
     workspace.remove()  # even if the user has deleted its files, the repository has a ref for it
+    workspace.remove_shared_folder()
     remove_tree(engineers_home(workspace))
     private_workspace.remove_beside(workspace)
     return Cleaned([each.path for each in left], [ref for each in left for ref in each.saved_edits()])

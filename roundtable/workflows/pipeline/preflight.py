@@ -75,6 +75,7 @@ class PipelinePreflight:
             run_id=run_id,
             run_folder=self.folder.path / run_id,
             path=self.folder.workspace(run_id, source.checkout, self._env),
+            shared_folder=self.folder.shared(run_id, source.checkout, self._env),
             source=source,
             borrowed=environment.copies + self._own_files(source),
             env=environment.git_env,

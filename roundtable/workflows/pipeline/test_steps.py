@@ -164,4 +164,4 @@ class TestSteps:
         except SetUpFailed as failure:
             timeout_s = self.tooling.test_timeout_s
             return SuiteRun(exit_status=None, stopped=SET_UP_FAILED, timeout_s=timeout_s, output=str(failure))
-        return runner.run_suite(commit, self._prepared, only=trial.only)
+        return runner.run_suite(commit, self._prepared, only=trial.only, is_baseline=trial.purpose == "start")

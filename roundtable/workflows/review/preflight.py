@@ -68,6 +68,7 @@ def preflight(
         run_id=run_id,
         run_folder=root.folder.path / run_id,
         path=root.folder.workspace(run_id, source.checkout, env),
+        shared_folder=root.folder.shared(run_id, source.checkout, env),
         source=source,
         borrowed=copies + own_files(root, env),
         env=environment.git_env,

@@ -18,11 +18,19 @@ class TestSteps:
     """Runs one test at a time, and records each result in its finding."""
 
     def __init__(
-        self, journal: Journal, setup: TestSetup, workspace: Workspace, base: str, head: str, prefix: str = ""
+        self,
+        journal: Journal,
+        setup: TestSetup,
+        workspace: Workspace,
+        base: str,
+        head: str,
+        prefix: str = "",
+        is_by_a_seat: bool = False,
     ) -> None:
         """The workspace is set up when the first test needs it. The steps' names begin with `prefix`."""
         self._journal, self._workspace, self._prefix = journal, workspace, prefix
         self._base, self._head = base, head
+        self._trusted = [base] if is_by_a_seat else [base, head]
         self._given_setup, self._setup = setup, setup.at(workspace, head)
         self._base_can_be_set_up = True
 
@@ -99,4 +107,4 @@ class TestSteps:
         return self._setup
 
     def _runner(self, setup: TestSetup) -> TestRunner:
-        return TestRunner(setup, self._workspace, self._journal.redact, self._journal.check)
+        return TestRunner(setup, self._workspace, self._journal.redact, self._journal.check, self._trusted)

@@ -21,6 +21,7 @@ def remove_all(run: Workspace) -> list[Path]:
     for workspace in workspaces:
         workspace.remove()
         workspace.release_kept()
+    run.remove_shared_folder()
     with contextlib.suppress(FileNotFoundError):
         run.path.rmdir()
     return removed

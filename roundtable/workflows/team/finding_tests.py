@@ -83,7 +83,9 @@ class FindingTests:
         spec, base, head = self.context.spec, self.change.base, self.change.commit
         setup, _ = spec.test_setup.for_change(spec.workspace, base, head)
         workspace = spec.seats[self.assignment.owner].workspace
-        return TestSteps(self.context.journal, setup, workspace, base, head, prefix=f"{step}/")
+        return TestSteps(
+            self.context.journal, setup, workspace, base, head, prefix=f"{step}/", is_by_a_seat=True
+        )
 
     @property
     def _workspace_lock(self) -> contextlib.AbstractContextManager[bool]:

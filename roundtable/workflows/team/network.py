@@ -55,7 +55,7 @@ def _require_the_network(context: TaskContext, seat: Seat) -> None:
     setup = spec.test_setup.at(spec.workspace, target)
     try:
         with context.seat_locks[seat.id]:
-            TestRunner(setup, seat.workspace, spec.redact, context.journal.check).set_up(target)
+            TestRunner(setup, seat.workspace, spec.redact, context.journal.check).try_set_up(target)
     except SetUpFailed as failure:
         if line := _network_error_in(failure):
             raise RoundtableError(

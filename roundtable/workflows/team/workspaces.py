@@ -21,6 +21,7 @@ def for_run(project: ProjectContext, run_id: str) -> Workspace:
             "run_id": ref_name(run_id),
             "run_folder": folder.path / run_id,
             "path": folder.workspace(run_id, tests.source.checkout, tests.env),
+            "shared_folder": folder.shared(run_id, tests.source.checkout, tests.env),
             "source": tests.source.model_copy(update={"repository": tests.repository}),
         }
     )
@@ -54,6 +55,7 @@ def remove(run: Workspace, seats: Iterable[Workspace]) -> None:
         workspace.remove()
         private_workspace.remove_beside(workspace)
     remove_tree(run.path)
+    run.remove_shared_folder()
 
 
 def delete_refs(run: Workspace) -> None:

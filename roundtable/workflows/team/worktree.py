@@ -64,7 +64,7 @@ class TaskWorktree:
             self._seat.workspace.path.mkdir(parents=True, exist_ok=True)  # git needs a working directory
             return carried
         setup, _ = self._spec.test_setup.for_change(self._spec.workspace, target, carried)
-        tests = TestRunner(setup, self._seat.workspace, self._spec.redact, self._check)
+        tests = TestRunner(setup, self._seat.workspace, self._spec.redact, self._check, trusted=[target])
         try:
             return tests.ensure_set_up(carried)
         except ConfigError as error:
