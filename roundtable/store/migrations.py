@@ -412,6 +412,8 @@ MIGRATIONS = (
     UPDATE claims SET head = fold(head), tail = reverse(fold(reverse(tail)))
         WHERE status IN ('active', 'suspended');
 
+    CREATE INDEX active_globs ON claims (status) WHERE status = 'active' AND resource_type = 'glob';
+
     -- The memory oracle's lessons were stored as if importance ran to 1, and not to 100.
     UPDATE memories SET importance = 50
         WHERE importance = 0.5 AND kind = 'lesson' AND agent_id GLOB 'memory_oracle-*';

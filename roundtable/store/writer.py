@@ -1,6 +1,8 @@
 """The store's only writer, and the base class of the commands that it applies.
 
-Many commands share one transaction. Each has its own savepoint, so a refusal undoes only that command.
+Many commands share one transaction, and a refusal undoes only that command. Most refusals come before any
+change, and a savepoint copies every page that its command changes. So a batch is first applied with none, and
+again with one for each command if a command fails halfway.
 """
 
 import contextlib
@@ -105,6 +107,11 @@ class Writer:
         return outcomes
 
     def _commit(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
+        with contextlib.suppress(_HalfApplied):
+            return self._transact(batch, with_savepoints=False)
+        return self._transact(batch, with_savepoints=True)
+
+    def _transact(self, batch: Sequence[tuple[str, Command]], *, with_savepoints: bool) -> list[Any]:
         with as_store_errors(self._path):
             self._db = db = self._db or open_for_writing(self._path)
             self._file.require_unchanged()
@@ -117,7 +124,7 @@ class Writer:
                     move_deadlines(db, now, jump_s + blocked_s)
                     self._next_pruning = now + PRUNE_EVERY_S  # callers may be about to ask again
                 self._prune(db, now)
-                outcomes = [_apply_once(db, request_id, command, now) for request_id, command in batch]
+                outcomes = [_apply_once(db, *each, now, in_savepoint=with_savepoints) for each in batch]
             self._clock_lead += jump_s
             return outcomes
 
@@ -178,20 +185,32 @@ def stored_reply(db: sqlite3.Connection, request_id: str) -> Any:
     return first and json.loads(first["reply"])
 
 
-def _apply_once(db: sqlite3.Connection, request_id: str, command: Command, now: float) -> Any:
+class _HalfApplied(Exception):
+    """A command failed after it had changed rows, and has no savepoint to go back to."""
+
+
+def _apply_once(
+    db: sqlite3.Connection, request_id: str, command: Command, now: float, *, in_savepoint: bool
+) -> Any:
     """Return a command's reply or error, or the first reply if its request id has been applied before."""
     if first := db.execute("SELECT reply FROM commands WHERE request_id = ?", (request_id,)).fetchone():
         return json.loads(first["reply"])
-    db.execute("SAVEPOINT command")
+    changes_before = db.total_changes
+    if in_savepoint:
+        db.execute("SAVEPOINT command")
     try:
         outcome = _apply_with_event(db, command, now)
         db.execute("INSERT INTO commands VALUES (?, ?, ?)", (request_id, now, json.dumps(outcome)))
     except Exception as error:  # a crash would recur at each retry, and fail the whole batch
         if _is_about_the_file(error):
             raise
-        db.execute("ROLLBACK TO command")
+        if in_savepoint:
+            db.execute("ROLLBACK TO command")
+        elif db.total_changes > changes_before:
+            raise _HalfApplied from None
         outcome = _error_for_caller(command, error)
-    db.execute("RELEASE command")
+    if in_savepoint:
+        db.execute("RELEASE command")
     return outcome
 
 

@@ -1,8 +1,10 @@
 """Claims as the store holds them, and the search for those that overlap a resource."""
 
 import contextlib
+import functools
 import itertools
 import json
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
@@ -22,6 +24,8 @@ CONFLICTS: dict[ClaimType, tuple[ClaimType, ...]] = {
     "read": ("exclusive",),
     "review": ("exclusive",),
 }
+_END_OF_NAME = re.compile(r"[/\n]")  # in `Resource.head`
+_as_json = functools.cache(json.dumps)
 _EVENTS: dict[ClaimStatus, type[events.ClaimDeactivated]] = {
     "released": events.ClaimReleased,
     "revoked": events.ClaimRevoked,
@@ -152,13 +156,21 @@ def overlapping(
                 WHERE status = 'active' AND claim_type = types.value {within}"""
     query = f"""{select} json_each(:starts) AS starts CROSS JOIN {among} AND {column} = starts.value
                 UNION ALL {select} {among} AND {column} > :key AND {column} < :key || char(0x10FFFF)"""
-    starts = ["", *itertools.accumulate(key)]
-    values = {"types": json.dumps(list(types)), "starts": json.dumps(starts), "key": key}
+    if column == "head" and not _is_any_glob_active(db):  # only a glob's head can end within a name
+        starts = [key[: end.end()] for end in _END_OF_NAME.finditer(key)]
+    else:
+        starts = ["", *itertools.accumulate(key)]
+    values = {"types": _as_json(tuple(types)), "starts": json.dumps(starts), "key": key}
     with contextlib.closing(db.execute(query, values)) as rows:
         for row in rows:
             tails_match = row["tail"].startswith(resource.tail) or resource.tail.startswith(row["tail"])
             if tails_match and (claim := Claim.of(row)).resource.overlaps(resource):
                 yield claim
+
+
+def _is_any_glob_active(db: sqlite3.Connection) -> bool:
+    query = "SELECT 1 FROM claims INDEXED BY active_globs WHERE status = 'active' AND resource_type = 'glob'"
+    return bool(db.execute(f"{query} LIMIT 1").fetchone())
 
 
 def conflicting(db: sqlite3.Connection, resource: Resource, type: ClaimType, holder: Holder) -> list[Claim]:

@@ -71,6 +71,31 @@ def test_a_refused_command_leaves_nothing_and_spares_its_batch(store):
     assert store.read(lambda db, _: db.execute("SELECT body FROM texts").fetchall()[0][:]) == ("hi",)
 
 
+class NoteThenMaybeRefuse(AddNote):
+    refuses: str
+
+    def apply(self, db, now) -> None:
+        if self.refuses != "at once":
+            super().apply(db, now)
+        if self.refuses:
+            raise Refused(self.text, code="not_permitted")
+
+
+@given(refusals=st.lists(st.sampled_from(["", "at once", "halfway"]), max_size=6))
+def test_only_the_refused_commands_are_undone_however_far_they_got(tmp_path_factory, refusals):
+    store = Store(tmp_path_factory.mktemp("store"))
+    outcomes = store.commit(
+        *(
+            NoteThenMaybeRefuse(run_id="r", level="info", text=str(n), refuses=each)
+            for n, each in enumerate(refusals)
+        )
+    )
+    store.writer.close()
+    assert [isinstance(outcome, Refused) for outcome in outcomes] == list(map(bool, refusals))
+    told = [int(event.data["text"]) for event in store.read(events_after, 0)]
+    assert told == [n for n, each in enumerate(refusals) if not each]
+
+
 def test_a_superseded_attempt_and_an_earlier_epoch_are_fenced_out(store):
     store.commit(opening(), begin(attempt=1), begin(attempt=2))
     late, current = store.commit(FinishStep(key=key(attempt=1)), FinishStep(key=key(attempt=2)))

@@ -62,6 +62,16 @@ def test_the_index_agrees_with_brute_force(store, seed):
         assert [claim.resource for claim in found] == expected, asked
 
 
+def test_the_index_finds_every_overlap_while_no_glob_is_held(store):
+    draw = random.Random(0)
+    resources = list(dict.fromkeys([Resource("directory", "."), *(any_resource(draw) for _ in range(120))]))
+    held = [each for each in resources if each.type != "glob"]
+    store.take("ann", *held)
+    for asked in resources:
+        found = sorted(overlapping(store.db, asked), key=lambda claim: claim.fence)
+        assert [claim.resource for claim in found] == [each for each in held if each.overlaps(asked)], asked
+
+
 @pytest.mark.parametrize("any_case", [False, True])
 def test_the_index_follows_the_file_system_on_case(store, any_case):
     draw = random.Random(0)
