@@ -1,6 +1,5 @@
 """The link between domain code and the actor runtime: `call_through` sends, and `HandlerActor` answers."""
 
-import operator
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +27,7 @@ def call_through(client: Client) -> Call:
     return call
 
 
-def send_through(client: Client, name: str, timeout: float = 60, schedule: Schedule = operator.call) -> Send:
+def send_through(client: Client, name: str, schedule: Schedule, timeout: float = 60) -> Send:
     """Return a `Send` that sends requests to one actor in batches. `Batcher` explains `schedule`."""
     batcher = Batcher(client, name, timeout, schedule)
 

@@ -34,7 +34,7 @@ class Gateway(Actor):
         place = Root(*map(Path, root))
         redact, hand_overs = Redactor(secrets_at(place, env)), HandOvers(place, env, self._call, self._launch)
         context = Context(place, env, redact, self._call, self._launch, hand_overs, Caller())
-        send = send_through(client, CLAIMS, schedule=self._run_on_loop)
+        send = send_through(client, CLAIMS, self._run_on_loop)
         try:
             self._serving = GatewayServer(context, send, Endpoints.model_validate(endpoints), self._unready)
         except RoundtableError as error:

@@ -45,8 +45,8 @@ class Claims(_Service):
     def __init__(self, client: Client, root: list[str]) -> None:
         project_root = Root(*map(Path, root))
         self._manager = ClaimManager(project_root.path, project_root.reader, call_through(client))
-        self._write = send_through(client, STORAGE, WRITE_TIMEOUT_S)
         super().__init__(client, project_root, self._manager)
+        self._write = send_through(client, STORAGE, self.workers.run, WRITE_TIMEOUT_S)
 
     def on_request(self, request: Request) -> None:
         prepared = None

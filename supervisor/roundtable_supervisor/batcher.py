@@ -1,6 +1,5 @@
 """Sending many calls to one actor in few messages, with no thread for each call."""
 
-import operator
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -30,8 +29,8 @@ class Batcher:
     and that call is then sent again by itself.
     """
 
-    def __init__(self, client: Client, name: str, timeout: float, schedule: Schedule = operator.call) -> None:
-        """`schedule` runs the callbacks of each batch. By default they run on the thread that sent it."""
+    def __init__(self, client: Client, name: str, timeout: float, schedule: Schedule) -> None:
+        """`schedule` runs each batch's callbacks on another thread, while the next batch is sent."""
         self._client, self._name, self._timeout, self._schedule = client, name, timeout, schedule
         self._workers, self._lock = Workers(), threading.Lock()
         self._waiting: list[_Call] = []
@@ -43,19 +42,21 @@ class Batcher:
             self._waiting.append(_Call(call_id, kind, body, on_reply))
             if not self._is_sending:
                 self._is_sending = True
-                self._workers.run(self._send_batch)
+                self._workers.run(self._send_batches)
 
-    def _send_batch(self) -> None:
+    def _send_batches(self) -> None:
+        while batch := self._next_batch():
+            whole = self._exchange(
+                new_call_id(), wire.BATCH, [(call.id, call.kind, call.body) for call in batch]
+            )
+            answers = [(whole.error, whole.body)] * len(batch) if whole.error else whole.body
+            self._schedule(partial(self._pass_on, batch, answers))
+
+    def _next_batch(self) -> list[_Call]:
         with self._lock:
             batch, self._waiting = self._waiting[:MAX_CALLS], self._waiting[MAX_CALLS:]
-        parts = [(call.id, call.kind, call.body) for call in batch]
-        whole = self._exchange(new_call_id(), wire.BATCH, parts)
-        with self._lock:  # before the replies are passed on, so that the actor has work meanwhile
-            self._is_sending = bool(self._waiting)
-            if self._is_sending:
-                self._workers.run(self._send_batch)
-        answers = [(whole.error, whole.body)] * len(batch) if whole.error else whole.body
-        self._schedule(partial(self._pass_on, batch, answers))
+            self._is_sending = bool(batch)
+        return batch
 
     def _pass_on(self, batch: list[_Call], answers: list[tuple[str | None, Any]]) -> None:
         for call, (error, body) in zip(batch, answers, strict=True):

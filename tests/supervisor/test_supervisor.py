@@ -17,6 +17,7 @@ from roundtable_supervisor.locks import is_locked, socket_directory, try_lock
 from roundtable_supervisor.supervisor import Supervisor
 from roundtable_supervisor.system import PORTABLE
 from roundtable_supervisor.wire import CallError
+from roundtable_supervisor.workers import Workers
 from tests.supervisor.specimen import spec
 from tests.support.waiting import alive, until
 
@@ -116,7 +117,7 @@ def test_batched_calls_outlive_a_crash_and_a_call_that_is_slow_or_too_large(tree
     calls = {str(number): ("add", {"left": number, "right": 1}) for number in range(2 * MAX_CALLS)}
     calls |= {"fatal": ("die_once", str(tmp_path / "mark")), "slow": ("slow_echo", "hello")}
     calls |= {"large": ("add", bytes(wire.MAX_MESSAGE_BYTES)), "last": ("add", {"left": 0, "right": 0})}
-    batcher, replies = Batcher(tree.client, "a", timeout=60), []
+    batcher, replies = Batcher(tree.client, "a", 60, Workers().run), []
     for call_id, call in calls.items():
         batcher.send(call_id, *call, replies.append)
     until(lambda: len(replies) == len(calls))
