@@ -1,7 +1,6 @@
 """The folder of a store: the paths of its database, its owner's lock, and each run's files."""
 
 import contextlib
-import hashlib
 import json
 import os
 import time
@@ -118,6 +117,8 @@ class ProjectFolder:
         """Return the folder for the runs' worktrees, or None if each goes in its run's own folder."""
         if not (checkout and self.path.is_relative_to(checkout)):
             return None
+        import hashlib  # late, since it loads OpenSSL, which a command that only reads does not need
+
         project = f"{checkout.name}-{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}"
         return (user_folder("state", env) / "workspaces" / project).resolve()
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import hashlib
 import os
 import stat
 import time
@@ -86,6 +85,8 @@ def socket_directory(application: str, store: Path) -> Path:
     """
     private = Path("/tmp", f"{application}-{os.getuid()}")
     _make_private(private)
+    import hashlib  # late, since it loads OpenSSL, which a command that only reads does not need
+
     return private / hashlib.sha256(os.fsencode(store.resolve())).hexdigest()[:16]
 
 
