@@ -4,7 +4,7 @@ Higher stages stop first: the gateway and the backlog, then runners, then seats,
 and the writer last.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -71,8 +71,18 @@ def integrator(root: Root, env: Mapping[str, str]) -> ChildSpec:
     return _child(INTEGRATOR, "roundtable_actors.integrator:Integrator", args, shutdown_grace_s=30, stage=1)
 
 
-def seat(agent: str) -> ChildSpec:
-    return _child(seat_name(agent), "roundtable_actors.seat:Seat", stage=1)
+def seat(agent: str, backends: Sequence[str] = ()) -> ChildSpec:
+    return _child(seat_name(agent), "roundtable_actors.seat:Seat", stage=1, preload=backends)
+
+
+def seats(spec: "RunSpec") -> list[ChildSpec]:
+    """Return a run's seats. The fork server imports the backends of each, such as an SDK, first."""
+    from roundtable.providers import module_of
+
+    return [
+        seat(agent, [module_of(turn.provider) for turn in turns if not turn.cluster])
+        for agent, turns in spec.templates.items()
+    ]
 
 
 def gateway(root: Root, endpoints: "Endpoints | None", env: Mapping[str, str]) -> ChildSpec:
@@ -132,4 +142,5 @@ def for_run(spec: "RunSpec", env: Mapping[str, str], epoch: str, *, is_followed:
         while_locked=str(spec.folder.run_lock(spec.run_id)) if is_followed else None,
     )
     notifiers = [notifier(spec, epoch, is_followed=is_followed)] if spec.notify.settings.sends else []
-    return [*services, *map(seat, spec.templates), *notifiers, runner]
+    # The seats go last, so that the runner sets up and runs the first tests while their SDKs are imported.
+    return [*services, *notifiers, runner, *seats(spec)]

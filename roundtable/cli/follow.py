@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Protocol
 
 from roundtable.cli.output import say, show_json
-from roundtable.cli.plan_approval import ask_about_plan, is_to_be_asked
 from roundtable.cli.progress import Progress
 from roundtable.cli.verdict import show_verdict
 from roundtable.client.follower import RunFollower, client_for
@@ -58,6 +57,9 @@ def conclude(
 
     If it waits with a plan and there is a terminal, first ask the user, and follow what they decide.
     """
-    if is_to_be_asked(run) and (launch := ask_about_plan(folder, run, project, env)):
-        return follow_run(launch, env, project=project, as_json=as_json, finish=finish)
+    if run.status == "waiting":
+        from roundtable.cli.plan_approval import ask_about_plan, is_to_be_asked  # slow to import
+
+        if is_to_be_asked(run) and (launch := ask_about_plan(folder, run, project, env)):
+            return follow_run(launch, env, project=project, as_json=as_json, finish=finish)
     return finish(folder, run, project=project, as_json=as_json)

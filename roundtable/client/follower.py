@@ -17,7 +17,6 @@ from roundtable.config.notify import Occasion
 from roundtable.core.errors import RoundtableError
 from roundtable.journal.records import Run
 from roundtable.journal.run_commands import StopRun
-from roundtable.providers import module_of
 from roundtable.store.rpc import DISK_PROBLEM, STORAGE, SUPERVISOR, notifier_name, runner_name, write
 from roundtable.views.runs import runs_with_ids
 from roundtable.views.store import Store
@@ -55,9 +54,7 @@ class Display(Protocol):
 
 def client_for(spec: RunSpec, env: Mapping[str, str]) -> SupervisorClient:
     """Return a client of the run's supervisor. If it starts one, it preloads the run's modules."""
-    local = (turn for turns in spec.templates.values() for turn in turns if not turn.cluster)
-    providers = sorted({module_of(turn.provider) for turn in local})
-    return SupervisorClient(spec.folder, env, spec.redact, [*tree.modules_for(spec.kind), *providers])
+    return SupervisorClient(spec.folder, env, spec.redact, tree.modules_for(spec.kind))
 
 
 class RunFollower:
@@ -103,6 +100,11 @@ class RunFollower:
         try:
             Interrupts().listen()
             with self._display:
+                if self._launch.opening:  # the seats' SDKs are imported while it is written
+                    with contextlib.suppress(NoOwnerYet):
+                        self._client.start(
+                            [tree.storage(self._client.folder), *tree.seats(self._launch.spec)]
+                        )
                 for command in filter(None, [self._launch.follow_up, self._launch.opening]):
                     write(self._client.call, self._client.redact, command)
                 yield

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import httpx
-
 from roundtable.config.backends import SDKS
 from roundtable.config.provider import Provider, built_in_providers
 from roundtable.core.errors import RoundtableError
@@ -112,6 +110,8 @@ def _examine_api(name: str, provider: Provider) -> Finding:
 
 
 def _is_reachable(address: str) -> bool:
+    import httpx  # it takes a tenth of `do`'s imports, and only a user's own server needs it
+
     url = address if "://" in address else f"http://{address}"
     try:
         with httpx.Client(transport=httpx.HTTPTransport(proxy=proxy_for(url)), timeout=5) as client:

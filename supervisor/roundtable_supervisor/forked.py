@@ -3,6 +3,7 @@
 import importlib
 import os
 import signal
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -25,6 +26,8 @@ class ForkedActors:
     def start(self, spec: ChildSpec, directory: Path) -> int:
         from roundtable_supervisor.actor import run_actor
 
+        if missing := [module for module in spec.preload if module not in sys.modules]:
+            preload(missing)
         server = os.getpid()
         if pid := os.fork():
             self._pids.add(pid)

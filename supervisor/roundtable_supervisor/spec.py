@@ -1,5 +1,6 @@
 """The data that describes a child: how to start, restart and stop it, and how it crashed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -28,6 +29,7 @@ class ChildSpec:
     mailbox_size: int = 1024
     stage: int = 0  # higher stages stop first, each all at once; stage 0 stops one by one, newest first
     while_locked: str | None = None  # a lock file: the child is stopped once nobody holds it
+    preload: Sequence[str] = ()  # modules that the fork server imports first, for this child and later ones
 
 
 @dataclass(frozen=True)
