@@ -103,7 +103,10 @@ class AgentClient:
         request, decision = self._choose(question, requests, attempts, wait)
         if not is_open:
             self._wait_until(decision.not_before, request.turn)
-            wait.while_the_machine_is_down()
+        run = journal.run()
+        if not is_open:
+            if run.pauses:
+                wait.while_the_machine_is_down()
             self._disk.require_room()  # pay for no reply that could not be stored
         turn = with_room_to_think(request, attempts)
         turn = turn if is_open else continuation.continued(turn, request.place, attempts, journal.redact)
@@ -118,7 +121,7 @@ class AgentClient:
             settings=replay.hashes_of(request.settings),
             is_repair=decision.repair is not None,
             probes=wait.outage,
-            max_wait_for_disk_s=journal.max_wait_for_disk_s(),
+            max_wait_for_disk_s=journal.max_wait_for_disk_in(run),
             may_pass_caps=question.may_pass_caps and is_first_try,
             keeps_cut_reply=question.keeps_cut_reply,
             parallel_calls=question.parallel_calls,

@@ -124,7 +124,10 @@ class Journal:
     def max_wait_for_disk_s(self) -> float:
         """Return how long this run's writes wait while the store cannot be written."""
         with self.reader.snapshot(or_empty=True) as db:
-            run = find_run(db, self.run_id)
+            return self.max_wait_for_disk_in(find_run(db, self.run_id))
+
+    def max_wait_for_disk_in(self, run: Run | None) -> float:
+        """Return the same, for a caller that has read the run already."""
         # A runner that takes over a live run, after its supervisor's death, has not yet stored its epoch.
         if run and run.is_unattended and (run.epoch == self.epoch or run.status == "running"):
             return run.budget.max_pause_s

@@ -163,7 +163,9 @@ class FinishStep(Command):
         return "interrupted" if self.was_interrupted else "failed" if self.failure else "done"
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        run, met_outage = find_run(db, self.key.run_id), bool(self.failure and self.failure.outage)
+        met_outage = bool(self.failure and self.failure.outage)
+        # The kind of run matters only to a failure, and to what follows one.
+        run = find_run(db, self.key.run_id) if self.failure or self.key.attempt > 1 else None
         is_unattended = bool(run and run.is_unattended)
         columns = dict(self.usage) | {
             "status": self.status,

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,17 @@ def _table_cell(text: str) -> str:
     return one_line(text, 2000).replace("|", "\\|")
 
 
+class _Environment(jinja2.Environment):
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        """Return a plain dict. Copying Jinja's own ChainMap takes half the time of a short render."""
+        return {**self.globals, **(d or {})}
+
+
 class Templates:
     """The templates in one folder. They can also import the macros of `_blocks.md`, beside this module."""
 
     def __init__(self, folder: Path, **filters: Callable[..., object]) -> None:
-        self._environment = jinja2.Environment(
+        self._environment = _Environment(
             loader=jinja2.FileSystemLoader([folder, Path(__file__).parent]),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,

@@ -1,5 +1,6 @@
 """The steps of a debate: who is asked what, and what is added to the transcript."""
 
+import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -180,13 +181,17 @@ class DebateSteps:
         """Put a write off, unless it would bring an interjection into the transcript for the next speaker."""
         self._journal.defer(command)
         with self._journal.reader.snapshot() as db:
+            self._read_from(db)
             is_urgent = has_pending_messages(db, self._spec.run_id)
         if is_urgent:
             self._journal.flush()
-        self._read_new_messages()
+            self._read_new_messages()
 
     def _read_new_messages(self) -> None:
         with self._journal.reader.snapshot() as db:
-            new = transcript(db, self._spec.run_id, self._messages_read)
+            self._read_from(db)
+
+    def _read_from(self, db: sqlite3.Connection) -> None:
+        new = transcript(db, self._spec.run_id, self._messages_read)
         self._messages_read += len(new)
         self.transcript.extend(new)
