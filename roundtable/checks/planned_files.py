@@ -49,16 +49,21 @@ class PlannedFiles:
 
         A text that names no file, or only tests, says nothing about where the work goes. Then there are none.
         """
-        named = [path for path in self._paths if "." in PurePosixPath(path).name and self.names_file(path)]
-        if all(_TEST.search(path) for path in named):
-            return []
         # The files that import a module change when it is moved or deleted.
         gone = (file.old.path for file in files if file.old and (not file.new or file.path != file.old.path))
         names = self._identifiers | {PurePosixPath(path).stem for path in gone if self.names_file(path)}
         covered = {PurePosixPath(file.path) for file in files if self._covers(file, names)}
         folders = {path.parent for path in covered}
         others = (path for file in files if (path := PurePosixPath(file.path)) not in covered)
-        return [str(path) for path in others if not (_INDEX.fullmatch(path.name) and path.parent in folders)]
+        found = [str(path) for path in others if not (_INDEX.fullmatch(path.name) and path.parent in folders)]
+        return found if found and self._names_some_code() else []
+
+    def _names_some_code(self) -> bool:
+        # Most of a large repository's paths fail the first, cheap check.
+        likely = (
+            path for path in self._paths if (name := path.rpartition("/")[2]) in self._text and "." in name
+        )
+        return any(self.names_file(path) and not _TEST.search(path) for path in likely)
 
     def _covers(self, file: FileChange, identifiers: set[str]) -> bool:
         if file.kind in ("lock file", "generated") or _CHANGELOG.search(file.path):

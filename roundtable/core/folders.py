@@ -9,8 +9,11 @@ from pathlib import Path
 def remove_tree(path: Path) -> None:
     """Delete a file, a symlink or a whole folder, even a read-only one. A missing path is ignored."""
     if path.is_dir() and not path.is_symlink():
-        make_folders_writable(path)
-        shutil.rmtree(path)
+        try:
+            shutil.rmtree(path)
+        except PermissionError:
+            make_folders_writable(path)
+            shutil.rmtree(path)
     elif os.path.lexists(path):
         path.unlink()
 

@@ -52,7 +52,7 @@ def _answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> N
         with workspace.at(place.commit) as tree:
             if editing:
                 if place.keeps_edits:
-                    unfinished.restore(workspace, tree, place.work)
+                    tree = unfinished.restore(workspace, tree, place.work)
                 workspace.begin_edits(tree, place.work)
             workspace.begin_watch(tree, dependencies=turn.mode != "answer")
             try:
@@ -72,7 +72,7 @@ def set_up(
 ) -> tuple[str, list[str]]:
     workspace = shell.workspace
     warnings = workspace.create(base)
-    if tracked := sorted(workspace.objects.entries(base).keys() & copies):
+    if copies and (tracked := sorted(workspace.objects.entries(base, copies).keys() & copies)):
         warnings.append(f"git tracks these copy_files, so they stay as committed: {listing(tracked)}")
     for name in copies:
         copy_in(workspace, name)
@@ -118,8 +118,10 @@ def _tidy_up(workspace: Workspace, tree: WorkingTree, editing: bool, outcome: Ou
 
     Otherwise the tests could depend on files that the delivered branch lacks.
     """
-    undone = [] if editing else tree.undo_changes()
-    added, altered = workspace.end_watch(tree)
+    undone, untracked = [], tree.untracked()
+    if not editing and tree.may_have_changed(untracked):
+        undone, untracked = tree.undo_changes(), tree.untracked()
+    added, altered = workspace.end_watch(untracked)
     if editing:
         outcome.left_out = left_out.written_by_author(workspace, outcome.commit or tree.commit, added)
         found = {

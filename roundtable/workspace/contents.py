@@ -186,9 +186,8 @@ def _by_filter(names: Mapping[str, str]) -> list[tuple[str, list[str]]]:
 
 
 def _checked_out(git: Git, commit: str, entries: Mapping[str, Entry]) -> dict[str, bytes]:
-    with empty_worktree(git, commit) as place:
-        lines = "".join(f"{FILE} {entry.object_id}\t{path}\0" for path, entry in entries.items())
-        place.run("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
+    with empty_worktree(git, commit, entries) as place:
+        place.stage({path: Entry(FILE, entry.object_id) for path, entry in entries.items()})
         place.run("checkout-index", "-z", "--stdin", stdin=_listed(entries))
         return {path: (place.cwd / path).read_bytes() for path in entries}
 
@@ -196,7 +195,7 @@ def _checked_out(git: Git, commit: str, entries: Mapping[str, Entry]) -> dict[st
 def _added(git: Git, tree: str, name: str, working: Mapping[str, bytes]) -> dict[str, str]:
     """Add working files that all have the filter `name`, or none, and return their blobs."""
     cleans = name and name in filters.configured(git, "clean")
-    with empty_worktree(filters.requiring(git, [name] if cleans else []), tree) as place:
+    with empty_worktree(filters.requiring(git, [name] if cleans else []), tree, working) as place:
         for path, data in working.items():
             (place.cwd / path).parent.mkdir(parents=True, exist_ok=True)
             (place.cwd / path).write_bytes(data)

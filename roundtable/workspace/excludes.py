@@ -20,6 +20,7 @@ CACHES = (
     ".eslintcache",
     ".DS_Store",
 )
+_match_cache = re.compile("|".join(map(fnmatch.translate, CACHES))).match
 _LEFTOVER = re.compile(
     r".+\.(bak\d*|backup|old|orig|rej|save|sw[op]|te?mp|log(\.\d+)?|pid|prof|stackdump)|.+~|\.#.+|#.+#"
     r"|.+[._](BACKUP|BASE|LOCAL|REMOTE)_\d+(\..+)?|.+\.(bak|orig)\.\w+|.+ copy( \d+)?\.\w+"
@@ -34,7 +35,7 @@ def is_leftover(name: str) -> bool:
 
 def is_cache(path: str) -> bool:
     """Return whether the path is, or is inside, a well-known cache or dependency folder."""
-    return any(fnmatch.fnmatchcase(part, pattern) for part in path.split("/") for pattern in CACHES)
+    return any(map(_match_cache, path.split("/")))
 
 
 def is_among(path: str, places: Iterable[str]) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from roundtable.workspace.contents import readable_trees
+from roundtable.workspace.filters import attributes_files_for
 from roundtable.workspace.git import FILE, SUBMODULE, Entry, Git
 from roundtable.workspace.lock_files import MANIFESTS_BY_LOCK_FILE
 
@@ -88,9 +89,10 @@ def file_changes(git: Git, start: str, change: str) -> list[FileChange]:
 
 def _file_changes(git: Git, start: str, change: str) -> list[FileChange]:
     pairs = list(_changed_paths(git, start, change))
-    before = git.entries(start)
-    olds = _versions(git, before, [old for old, _ in pairs if old])
-    new_paths = [new for _, new in pairs if new]
+    old_paths, new_paths = [old for old, _ in pairs if old], [new for _, new in pairs if new]
+    rules = attributes_files_for([*old_paths, *new_paths])
+    before = git.entries(start, {*old_paths, *rules})
+    olds = _versions(git, before, old_paths)
     news = _versions(git, git.entries(change, new_paths), new_paths)
     declared = _declared_generated(git, before, [*olds, *news])
 
@@ -166,7 +168,7 @@ def _declared_generated(git: Git, start: Mapping[str, Entry], paths: list[str]) 
 
     git is asked in an empty repository, so that no other file of attributes has a say.
     """
-    names = [path for path in start if PurePosixPath(path).name == ".gitattributes"]
+    names = sorted(attributes_files_for(paths) & start.keys())
     files = [each for each in _versions(git, start, names).values() if b"linguist-generated" in each.data]
     if not files:
         return {}

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from roundtable.core.errors import FilterError
 from roundtable.core.text import one_line
 from roundtable.workspace.git import Git, display_path
+from roundtable.workspace.tree_objects import folders_holding
 
 LFS = "lfs"
 Direction = Literal["clean", "smudge"]  # into the repository, and out of it
@@ -71,11 +72,14 @@ def requiring(git: Git, names: Collection[str]) -> Git:
 
 
 @contextlib.contextmanager
-def empty_worktree(git: Git, commit: str) -> Iterator[Git]:
-    """Yield a `Git` in an empty folder, whose index, and so whose attributes, are those of `commit`."""
+def empty_worktree(git: Git, commit: str, paths: Collection[str]) -> Iterator[Git]:
+    """Yield a `Git` in an empty folder, whose index has these paths of `commit`, with their attributes."""
+    wanted = {*paths, *attributes_files_for(paths)}
+    entries = {path: entry for path, entry in git.entries(commit, wanted).items() if path in wanted}
     if not any(option.startswith("--git-dir=") for option in git.options):
         git = replace(git, options=(*git.options, f"--git-dir={git.text('rev-parse', '--absolute-git-dir')}"))
-    with git.scratch_index(commit) as index, tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+    with git.scratch_index(None) as index, tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+        index.stage(entries)
         yield replace(index, cwd=Path(folder), options=(*index.options, "--work-tree=."))
 
 
@@ -83,7 +87,8 @@ def attributes_of(git: Git, paths: Collection[str], commit: str | None = None) -
     """Return the attributes of each path, in a commit or else in the working files."""
     if not paths:
         return {}
-    with empty_worktree(git, commit) if commit else contextlib.nullcontext(git) as place:
+    rules = attributes_files_for(paths)
+    with empty_worktree(git, commit, rules) if commit else contextlib.nullcontext(git) as place:
         asked = os.fsencode("".join(f"{path}\0" for path in paths))
         fields = place.text("check-attr", "-z", "--stdin", *_ATTRIBUTES, stdin=asked).split("\0")
     values = ["" if value in ("unspecified", "unset") else value for value in fields[2::3]]
@@ -98,6 +103,11 @@ def lfs_size(data: bytes) -> int | None:
 
 def is_attributes_file(path: str) -> bool:
     return PurePosixPath(path).name == ".gitattributes"
+
+
+def attributes_files_for(paths: Collection[str]) -> set[str]:
+    """Return the places at which a .gitattributes would apply to one of these paths."""
+    return {f"{folder}.gitattributes" for folder in folders_holding(paths)}
 
 
 def losing_their_filter(before: Mapping[str, Attributes], after: Mapping[str, Attributes]) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,10 +14,12 @@ from typing import NamedTuple, Self
 from roundtable.core.disk import disk_problem, temporary_folder
 from roundtable.core.errors import GitError
 from roundtable.workspace.ref_locks import lock_problem
+from roundtable.workspace.tree_objects import Item, changed_trees, folders_holding
 from roundtable_supervisor.log import log
 
 SYMLINK, SUBMODULE, FILE = "120000", "160000", "100644"
 _MAX_PATHSPECS = 50  # few enough to fit on a command line
+_MIN_REMEMBERED_FILES = 1000  # a smaller tree is listed as fast as it is compared
 _QUIET_SETTINGS = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -59,6 +62,20 @@ class File(NamedTuple):
 
     mode: str
     data: bytes
+
+
+class _Listing(NamedTuple):
+    place: list[Path]  # where its repository is
+    commit: str
+    entries: dict[str, Entry]
+
+
+_last_listing = deque[_Listing](maxlen=1)  # of this process
+
+
+def pathspecs(paths: Collection[str]) -> list[str]:
+    """Return the arguments that limit a command to these paths, or none if there are too many."""
+    return [f":(literal){path}" for path in paths] if len(paths) <= _MAX_PATHSPECS else []
 
 
 def is_git_dir_name(name: str) -> bool:
@@ -169,13 +186,40 @@ class Git:
 
         Pass the paths that you need in `at_least` to make it faster. Other files may then be left out.
         """
+        if only := pathspecs(at_least):
+            return self._list(commit, *only)
+        is_lasting = re.fullmatch(r"[0-9a-f]{40,}", commit) and "GIT_OBJECT_DIRECTORY" not in self.env
+        place = self._named_git_dirs or [self.cwd]
+        known = [last for last in _last_listing.copy() if last.place == place]
+        found = (known and self._list_from(known[0], commit)) or self._list(commit)
+        if is_lasting and len(found) >= _MIN_REMEMBERED_FILES:
+            _last_listing.append(_Listing(place, commit, dict(found)))
+        return found
+
+    def _list(self, commit: str, *only: str) -> dict[str, Entry]:
         found = {}
-        only = [f":(literal){path}" for path in at_least] if len(at_least) <= _MAX_PATHSPECS else []
         for record in self.records("ls-tree", "-r", "-l", "--full-tree", commit, "--", *only):
             details, _, path = record.partition("\t")
             mode, _, object_id, size = details.split()
             found[path] = Entry(mode, object_id, int(size) if size.isdigit() else 0)
         return found
+
+    def _list_from(self, last: _Listing, commit: str) -> dict[str, Entry] | None:
+        """Return a commit's files by correcting another's, or None if the two are far apart."""
+        try:
+            how = ("-r", "--name-only", "--ignore-submodules=none")
+            changed = self.records("diff-tree", *how, last.commit, commit, "--")
+        except GitError:  # git has collected the other commit
+            return None
+        if not changed:
+            return dict(last.entries)
+        if not (only := pathspecs(changed)):
+            return None
+        now = self._list(commit, *only)
+        found = last.entries | now
+        for path in set(changed) - now.keys():
+            del found[path]
+        return found if now.keys() <= last.entries.keys() else {path: found[path] for path in sorted(found)}
 
     def blobs(self, object_ids: list[str]) -> Iterator[bytes]:
         """Yield the contents of these objects in order, using one git process."""
@@ -189,14 +233,16 @@ class Git:
 
     def write_blobs(self, contents: list[bytes]) -> list[str]:
         """Store contents as blobs, with no filter or other conversion, and return their ids."""
-        if not contents:
-            return []
+        return self._write_objects("blob", contents) if contents else []
+
+    def _write_objects(self, kind: str, contents: list[bytes]) -> list[str]:
         with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
             files = [Path(folder, str(number)) for number in range(len(contents))]
             for file, content in zip(files, contents, strict=True):
                 file.write_bytes(content)
             names = b"".join(bytes(file) + b"\n" for file in files)
-            return self.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
+            how = ("-w", "-t", kind, "--no-filters", "--stdin-paths")
+            return self.text("hash-object", *how, stdin=names).split()
 
     @contextlib.contextmanager
     def scratch_objects(self) -> Iterator[Self]:
@@ -228,8 +274,14 @@ class Git:
         """Yield a `Git` that uses a temporary index, filled from `commit` or empty."""
         with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
             git = replace(self, env={**self.env, "GIT_INDEX_FILE": f"{folder}/index"})
-            git.run("read-tree", commit or "--empty")
+            if commit:
+                git.run("read-tree", commit)
             yield git
+
+    def stage(self, entries: Mapping[str, Entry]) -> None:
+        """Put entries into the index. git skips a path that it does not allow, such as one inside `.git`."""
+        if lines := "".join(f"{each.mode} {each.object_id}\t{path}\0" for path, each in entries.items()):
+            self.run("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
 
     def is_union_merged(self, path: str, commit: str | None = None) -> bool:
         """Return whether a path is marked `merge=union`, in a commit or else in the working files."""
@@ -242,12 +294,19 @@ class Git:
 
         No working file is read or written.
         """
-        no_object = "0" * len(commit)
-        removals_first = sorted(changes.items(), key=lambda change: change[1] is not None)
-        lines = (
-            f"{entry.mode} {entry.object_id}\t{path}\0" if entry else f"0 {no_object}\t{path}\0"
-            for path, entry in removals_first
-        )
-        with self.scratch_index(commit) as git:
-            git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(lines)))
-            return git.text("write-tree")
+        added = {}
+        if new := {path: entry for path, entry in changes.items() if entry}:
+            with self.scratch_index(None) as git:  # git checks the paths, the modes and the objects
+                git.stage(new)
+                added = {path: entry[:2] for path, entry in git._list(git.text("write-tree")).items()}
+        removed = [path for path, entry in changes.items() if not entry]
+        old = self._items_in(commit, folders_holding([*removed, *added]))
+        trees = changed_trees(old, removed, added, "sha1" if len(commit) == 40 else "sha256")
+        return self._write_objects("tree", trees)[-1]
+
+    def _items_in(self, commit: str, folders: set[str]) -> dict[str, Item]:
+        """Return at least the files and folders that lie directly in these folders of a commit."""
+        only = pathspecs(folders - {""})
+        what = [commit, "--", ".", *only] if only or folders == {""} else ["-r", commit]
+        records = (each.partition("\t") for each in self.records("ls-tree", "-t", "--full-tree", *what))
+        return {path: (details[:6], details.rpartition(" ")[2]) for details, _, path in records}

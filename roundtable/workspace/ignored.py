@@ -1,6 +1,5 @@
 """Detection of an agent's changes to ignored files, which no commit records and no reset undoes."""
 
-import contextlib
 import json
 import os
 import shutil
@@ -8,9 +7,10 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from roundtable.workspace.excludes import is_cache
+from roundtable.workspace.excludes import is_among, is_cache
 from roundtable.workspace.git import Git, display_path
 from roundtable.workspace.sanitize import prepare_destination
+from roundtable.workspace.untracked import Untracked
 
 _CACHE_MARKERS = {"pyvenv.cfg", "CACHEDIR.TAG"}  # a folder that holds one of these is a cache
 WRITTEN_BY_TESTS = ("__pycache__", ".cache", ".vite", ".tmp")  # among installed packages
@@ -23,38 +23,29 @@ class IgnoredChanges(NamedTuple):
     altered: list[str]  # changed or deleted
 
 
-def ignored_paths(git: Git) -> list[str]:
-    """Return the ignored files and folders of a working tree. Folders end with a slash."""
-    return git.records("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-
-
-def dependency_folders(git: Git) -> list[str]:
-    """Return the ignored folders that hold installed packages, each with a slash at its end."""
-    return [
-        path
-        for path in ignored_paths(git)
-        if f"/{path}".endswith("/node_modules/") or os.path.lexists(git.cwd / path / "pyvenv.cfg")
-    ]
-
-
-def begin_watch(git: Git, marker: Path, folders: list[str]) -> None:
+def begin_watch(untracked: Untracked, marker: Path, *, dependencies: bool, borrowed: list[str]) -> None:
     """Record the current ignored files in the file `marker`, which survives if the seat is killed.
 
-    Each of `folders` is recorded as a whole, although it counts as a cache.
+    With `dependencies`, each folder of installed packages is recorded as a whole, although it is a cache.
     """
+    git, paths = untracked.git, untracked.ignored()
+    folders = _dependency_folders(git, paths) if dependencies else []
+    # A new set-up would only copy a borrowed folder again, and lose a dependency that the task needs.
+    stamps = {path: _stamp(git, path) for path in folders if not is_among(path.rstrip("/"), borrowed)}
     temporary = marker.with_suffix(".tmp")
-    temporary.write_text(json.dumps(_inventory(git) | {path: _stamp(git, path) for path in folders}))
+    temporary.write_text(json.dumps(_inventory(git, paths) | stamps))
     temporary.replace(marker)
 
 
-def end_watch(git: Git, marker: Path, aside: Path) -> IgnoredChanges:
+def end_watch(untracked: Untracked, marker: Path, aside: Path) -> IgnoredChanges:
     """Return the changes since `begin_watch`, and move any new ignored files to the folder `aside`.
 
     The branch will not contain those files, so no test may depend on them.
     """
     if not marker.exists():
         return IgnoredChanges([], [])
-    before, now = json.loads(marker.read_text()), _inventory(git)
+    git = untracked.git
+    before, now = json.loads(marker.read_text()), _inventory(git, untracked.ignored())
     added = sorted(now.keys() - before.keys())
     for path in added:
         prepare_destination(aside, aside / path)  # an earlier turn's symlink may lie there
@@ -66,7 +57,8 @@ def end_watch(git: Git, marker: Path, aside: Path) -> IgnoredChanges:
 
 def record_set_up(git: Git, note: Path) -> None:
     """List in the file `note` the ignored files and the installed packages that set-up has left."""
-    note.write_text(json.dumps([*_inventory(git), *dependency_folders(git)]))
+    paths = Untracked.find(git).ignored()
+    note.write_text(json.dumps([*_inventory(git, paths), *_dependency_folders(git, paths)]))
 
 
 def set_up_stamps(git: Git, note: Path) -> dict[str, list[int] | None]:
@@ -74,10 +66,19 @@ def set_up_stamps(git: Git, note: Path) -> dict[str, list[int] | None]:
     return {path: _stamp(git, path) for path in json.loads(note.read_text())} if note.exists() else {}
 
 
-def _inventory(git: Git) -> dict[str, list[int] | None]:
+def _dependency_folders(git: Git, ignored: list[str]) -> list[str]:
+    """Return the ignored folders that hold installed packages, each with a slash at its end."""
+    return [
+        path
+        for path in ignored
+        if f"/{path}".endswith("/node_modules/") or os.path.lexists(git.cwd / path / "pyvenv.cfg")
+    ]
+
+
+def _inventory(git: Git, ignored: list[str]) -> dict[str, list[int] | None]:
     """Return the size and modification time of each ignored file outside the caches."""
     files = []
-    for path in (path for path in ignored_paths(git) if not is_cache(path)):
+    for path in (path for path in ignored if not is_cache(path)):
         if not path.endswith("/"):
             files.append(path)
             continue
@@ -98,13 +99,14 @@ def _stamp(git: Git, path: str) -> list[int] | None:
     for folder, folders, names in os.walk(git.cwd / path):
         folders[:] = [name for name in folders if not name.startswith(WRITTEN_BY_TESTS)]
         for name in names:
-            file = Path(folder, name)
+            file = f"{folder}/{name}"
             checksum ^= zlib.crc32(os.fsencode(f"{file} {_size_and_mtime(file)}"))
     return [checksum]
 
 
-def _size_and_mtime(path: Path) -> list[int] | None:
-    with contextlib.suppress(OSError):
-        status = path.lstat()
-        return [status.st_size, status.st_mtime_ns]
-    return None
+def _size_and_mtime(path: Path | str) -> list[int] | None:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns]

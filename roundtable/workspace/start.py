@@ -7,10 +7,10 @@ from roundtable.core.errors import ConfigError
 from roundtable.core.text import listing
 from roundtable.workspace.excludes import is_among, is_cache
 from roundtable.workspace.git import display_path
-from roundtable.workspace.ignored import ignored_paths
 from roundtable.workspace.source import uncommitted_paths
-from roundtable.workspace.tree import add_everything
+from roundtable.workspace.tree import add_everything, edited_files, new_files
 from roundtable.workspace.unstorable import unstorable_files
+from roundtable.workspace.untracked import Untracked
 from roundtable.workspace.workspace import Workspace
 
 
@@ -50,7 +50,7 @@ def _snapshot(workspace: Workspace, parent: str | None, message: str) -> tuple[s
     with workspace.checkout.scratch_index(None if from_their_index else parent) as git:
         if from_their_index:
             shutil.copy2(users_index, git.env["GIT_INDEX_FILE"])
-        unstorable = unstorable_files(git)
+        unstorable = unstorable_files(git, new_files(git) + edited_files(git))
         commit = git.commit(add_everything(git, parent, workspace.borrowed, unstorable), parent, message)
     errors = {display_path(path): error for path, error in unstorable.items() if error}
     lacks = f"the workspace lacks your uncommitted changes to {listing(errors)}"
@@ -62,7 +62,7 @@ def _ignored_file_warnings(workspace: Workspace) -> list[str]:
         holds_runs = workspace.run_folder.is_relative_to(workspace.checkout.cwd / path.partition("/")[0])
         return not (holds_runs or is_cache(path) or is_among(path.rstrip("/"), workspace.borrowed))
 
-    paths = [display_path(path) for path in ignored_paths(workspace.checkout) if matters(path)]
+    paths = [display_path(path) for path in Untracked.find(workspace.checkout).ignored() if matters(path)]
     return [f"ignored files were not copied: {listing(paths)}. If they are needed, use copy_files"] * bool(
         paths
     )

@@ -20,7 +20,9 @@ from roundtable.workspace.sanitize import crosses_symlink
 
 def pinned(git: Git, commit: str) -> dict[str, str]:
     """Return the commit that each submodule is pinned to in `commit`, by the submodule's path."""
-    return {path: entry.object_id for path, entry in git.entries(commit).items() if entry.mode == SUBMODULE}
+    folders = git.records("ls-tree", "-r", "-d", "--full-tree", commit)
+    found = (record.partition("\t") for record in folders if record.startswith(SUBMODULE))
+    return {path: details.split()[2] for details, _, path in found}
 
 
 def populate(git: Git, commit: str, checkout: Path | None, modules: Path) -> list[str]:

@@ -3,6 +3,8 @@
 `work` names what the turns are for, such as one step. It must be usable as a file's name.
 """
 
+from dataclasses import replace
+
 from roundtable.workspace.branch import copy_changes
 from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.workspace import Workspace
@@ -33,11 +35,13 @@ def save_after_crash(workspace: Workspace, work: str, commit: str) -> None:
             pass
 
 
-def restore(workspace: Workspace, tree: WorkingTree, work: str) -> None:
+def restore(workspace: Workspace, tree: WorkingTree, work: str) -> WorkingTree:
     """Put the edits that the last turn at `work` left back into the worktree, as uncommitted changes."""
-    if edits := latest(workspace, work, tree.commit):
-        tree.git.run("read-tree", "--reset", "-u", edits)
-        tree.git.run("reset", "-q", "--mixed", tree.commit)
+    if not (edits := latest(workspace, work, tree.commit)):
+        return tree
+    tree.git.run("read-tree", "--reset", "-u", edits)
+    tree.git.run("reset", "-q", "--mixed", tree.commit)
+    return replace(tree, kept=None)
 
 
 def unused(workspace: Workspace) -> list[str]:

@@ -7,17 +7,15 @@ from roundtable.core.errors import FilterError, GitError
 from roundtable.workspace import filters, missing_filters
 from roundtable.workspace.contents import copies_of_encrypted, with_attributes_from
 from roundtable.workspace.filters import Attributes, attributes_of
-from roundtable.workspace.git import FILE, File, Git
+from roundtable.workspace.git import FILE, File, Git, pathspecs
 from roundtable.workspace.sanitize import crosses_symlink
 
 
-def unstorable_files(git: Git, start: str | None = None) -> dict[str, FilterError | None]:
+def unstorable_files(git: Git, changed: list[str], start: str | None = None) -> dict[str, FilterError | None]:
     """Return the paths to leave as the index has them, each with its error, or None if it has not changed.
 
     Give `start`, the index's commit, for an agent's changes: only the user may take a file out of its filter.
     """
-    changed = git.records("ls-files", "--others", "--exclude-standard")
-    changed += git.records("diff-files", "--name-only", "--ignore-submodules")
     attributes = attributes_of(git, [path for path in changed if _is_file(git, path)])
     filtered = {path: each.filter for path, each in attributes.items() if each.filter}
     found: dict[str, FilterError | None] = dict.fromkeys(_holding_their_blobs(git, list(filtered)))
@@ -64,7 +62,9 @@ def _holding_their_blobs(git: Git, paths: list[str]) -> list[str]:
     """
     if not paths:
         return []
-    staged = (record.partition("\t") for record in git.records("ls-files", "--stage"))
+    staged = (
+        record.partition("\t") for record in git.records("ls-files", "--stage", "--", *pathspecs(paths))
+    )
     blobs = {path: details.split()[1] for details, _, path in staged}
     raw = git.text("hash-object", "--no-filters", "--stdin-paths", stdin=_quoted(paths)).split()
     return [path for path, blob in zip(paths, raw, strict=True) if blobs.get(path) == blob]

@@ -5,7 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from roundtable.core.text import listing
 from roundtable.workspace import contents, filters, text_files
@@ -54,64 +56,95 @@ class View:
         return [file.path for file in self.files if not file.whole]
 
 
+class _Files(NamedTuple):
+    texts: dict[str, str]
+    encrypted: set[str]  # the paths of those that a filter may have decrypted
+
+
 class Snapshot:
-    """The project's text files at one commit, held in memory so that views can be selected from them."""
+    """The project's text files at one commit. They are read when the first view is selected from them."""
 
     def __init__(self, workspace: Workspace, commit: str, task: str) -> None:
-        git, subfolder = workspace.objects, workspace.source.subfolder
-        entries = {
+        self._workspace, self._commit, self._task = workspace, commit, task
+
+    @cached_property
+    def instructions(self) -> ShownFile | None:
+        """The repository's instructions for coding agents (AGENTS.md or CLAUDE.md), if it has any."""
+        entries = self._entries_of(*INSTRUCTION_FILES)
+        texts = self._read({path: entries[path] for path in INSTRUCTION_FILES if path in entries}).texts
+        for path in INSTRUCTION_FILES:
+            if text := texts.get(path):
+                return ShownFile(path, text[:MAX_INSTRUCTION_CHARS], whole=len(text) <= MAX_INSTRUCTION_CHARS)
+        return None
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return list(map(display_path, self._entries))
+
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        return self._entries_of()
+
+    @cached_property
+    def _files(self) -> _Files:
+        task_words, entries = _words(self._task), self._entries
+        order = sorted(entries, key=lambda path: (-len(_path_words(path) & task_words), entries[path].size))
+        return self._read({path: entries[path] for path in order})
+
+    @cached_property
+    def _words(self) -> dict[str, set[str]]:
+        return {path: _words(text) | _path_words(path) for path, text in self._files.texts.items()}
+
+    def _entries_of(self, *paths: str) -> dict[str, Entry]:
+        """Return the entries of these paths, or else of all, by their paths from the project's folder."""
+        subfolder, borrowed = self._workspace.source.subfolder, self._workspace.borrowed
+        entries = self._workspace.objects.entries(self._commit, [subfolder + path for path in paths])
+        return {
             path.removeprefix(subfolder): entry
-            for path, entry in git.entries(commit).items()
-            if path.startswith(subfolder) and not is_among(path, workspace.borrowed) and not is_cache(path)
+            for path, entry in entries.items()
+            if path.startswith(subfolder) and not is_among(path, borrowed) and not is_cache(path)
         }
-        wanted, remaining, task_words = [], MAX_SEARCHED_BYTES, _words(task)
-        for path in sorted(
-            entries, key=lambda path: (-len(_path_words(path) & task_words), entries[path].size)
-        ):
-            entry, private = entries[path], _NEVER_SHOWN.fullmatch(PurePosixPath(path).name)
-            if entry.mode.startswith("100") and not private and entry.size <= min(MAX_FILE_BYTES, remaining):
-                wanted.append(path)
+
+    def _read(self, entries: dict[str, Entry]) -> _Files:
+        """Read the files that may be shown, in order, as far as `MAX_SEARCHED_BYTES` allows."""
+        subfolder, wanted, remaining = self._workspace.source.subfolder, {}, MAX_SEARCHED_BYTES
+        for path, entry in entries.items():
+            is_private = _NEVER_SHOWN.fullmatch(path.rpartition("/")[2])
+            if entry.is_file and not is_private and entry.size <= min(MAX_FILE_BYTES, remaining):
+                wanted[subfolder + path] = entry
                 remaining -= entry.size
-        found, encrypted = _read(git, commit, {subfolder + path: entries[path] for path in wanted}, remaining)
-        self.paths = list(map(display_path, entries))
-        self._encrypted = {display_path(path.removeprefix(subfolder)) for path in encrypted}
-        self._texts = {
+        if not wanted:
+            return _Files({}, set())
+        found, encrypted = _read(self._workspace.objects, self._commit, wanted, remaining)
+        texts = {
             display_path(path.removeprefix(subfolder)): text.encode(errors="surrogateescape")
             .decode(errors="replace")
             .replace("\r\n", "\n")
             for path, data in found.items()
             if "\0" not in (text := text_files.decode(data))
         }
-        self._words = {path: _words(text) | _path_words(path) for path, text in self._texts.items()}
-
-    @property
-    def instructions(self) -> ShownFile | None:
-        """The repository's instructions for coding agents (AGENTS.md or CLAUDE.md), if it has any."""
-        for path in INSTRUCTION_FILES:
-            if text := self._texts.get(path):
-                return ShownFile(path, text[:MAX_INSTRUCTION_CHARS], whole=len(text) <= MAX_INSTRUCTION_CHARS)
-        return None
+        return _Files(texts, {display_path(path.removeprefix(subfolder)) for path in encrypted})
 
     def view(self, query: str, budget: int, first: Collection[str] = ()) -> View:
         """Select the files in `first` and then those that best match `query`, within `budget` characters."""
         skip = {self.instructions.path} if self.instructions else set()
-        terms = _words(query)
-        withheld = {path for path in self._encrypted if path not in first and not _is_named(path, query)}
+        terms, (texts, encrypted) = _words(query), self._files
+        withheld = {path for path in encrypted if path not in first and not _is_named(path, query)}
         files_with = Counter(word for words in self._words.values() for word in words & terms)
-        weights = {word: math.log(1 + len(self._texts) / files) for word, files in files_with.items()}
+        weights = {word: math.log(1 + len(texts) / files) for word, files in files_with.items()}
         ranked = sorted(
-            self._texts.keys() - skip - withheld,
+            texts.keys() - skip - withheld,
             key=lambda path: (path not in first, -self._score(path, query, weights), path),
         )
-        everything_fits = sum(_cost(path, self._texts[path]) for path in ranked) <= budget
+        everything_fits = sum(_cost(path, texts[path]) for path in ranked) <= budget
         files, remaining = [], budget
         for path in ranked:
-            text, share = self._texts[path], remaining if everything_fits else min(remaining, budget // 2)
+            text, share = texts[path], remaining if everything_fits else min(remaining, budget // 2)
             if _cost(path, text) > share:
                 share = min(remaining, budget // 3) - _cost(path, "")
                 if share < SMALLEST_EXCERPT or not (text := _excerpt(text, weights, share)):
                     continue
-            files.append(ShownFile(path, text, whole=text is self._texts[path]))
+            files.append(ShownFile(path, text, whole=text is texts[path]))
             remaining -= _cost(path, text)
         seen = {file.path for file in files} | skip | withheld
         rest = [path for path in dict.fromkeys(ranked + self.paths) if path not in seen]
@@ -123,11 +156,11 @@ class Snapshot:
 
         Rare words count for more. A file that the query names, or that defines a name in it, counts for most.
         """
-        text = self._texts[path]
+        text = self._files.texts[path]
         if not (matches := sorted(self._words[path] & weights.keys())):
             return 0
         defined = {name.lower() for name in _DEFINITION.findall(text)}
-        named = 1000 if path in query else 30 if PurePosixPath(path).name in query else 0
+        named = 1000 if path in query else 30 if path.rpartition("/")[2] in query else 0
         in_path = _path_words(path)
         points = sum(weights[word] * (1 + 4 * (word in defined) + 4 * (word in in_path)) for word in matches)
         return named + points / math.log(len(text) + 100, 100) ** 2

@@ -22,13 +22,14 @@ from roundtable.core.folders import remove_tree
 from roundtable.sandbox.config import Access
 from roundtable.workspace import ignored, job_commits, own_git_folder, submodules
 from roundtable.workspace.edit_log import EditLog
-from roundtable.workspace.excludes import ignore_file, is_among
+from roundtable.workspace.excludes import ignore_file
 from roundtable.workspace.filters import conversion_settings
 from roundtable.workspace.git import Git, config_file, display_path
 from roundtable.workspace.job_repository import JobRepository, block_search_upwards, object_stores
 from roundtable.workspace.sanitize import crosses_symlink, prepare_destination
 from roundtable.workspace.source import Source
 from roundtable.workspace.tree import WorkingTree
+from roundtable.workspace.untracked import Untracked
 from roundtable_supervisor.locks import locked
 
 EDITS_BY_HAND = "Edits made by hand"  # the subject of their commit, by which `prune` knows to keep it
@@ -259,9 +260,10 @@ class Workspace(BaseModel):
             git = self._worktree(objects.hold)
             self._save_edits(git)
             tree = self._tree(git, commit)
-            self.end_watch(tree)  # in case a seat was killed during its turn
+            if self._watch_marker.exists():  # a seat was killed during its turn
+                self.end_watch(tree.untracked())
             self._protect(commit)
-            tree.reset()
+            tree = tree.reset()
             self._renew_job_repository(commit)
             if editing:
                 self._editing_marker.write_text(commit)
@@ -329,16 +331,12 @@ class Workspace(BaseModel):
 
     def begin_watch(self, tree: WorkingTree, *, dependencies: bool) -> None:
         """Record the ignored files before an agent's turn, and with `dependencies` the installed ones too."""
-        # A new set-up would only copy a borrowed folder again, and lose a dependency that the task needs.
-        folders = ignored.dependency_folders(tree.git) if dependencies else []
-        ours = [folder for folder in folders if not is_among(folder.rstrip("/"), self.borrowed)]
-        ignored.begin_watch(tree.git, self._watch_marker, ours)
+        untracked = tree.kept or tree.untracked()
+        ignored.begin_watch(untracked, self._watch_marker, dependencies=dependencies, borrowed=self.borrowed)
 
-    def end_watch(self, tree: WorkingTree) -> ignored.IgnoredChanges:
+    def end_watch(self, untracked: Untracked) -> ignored.IgnoredChanges:
         """Return the changes to ignored files since `begin_watch`, and move new ones out of the worktree."""
-        if self._watch_marker.exists():
-            tree.sanitize()
-        return ignored.end_watch(tree.git, self._watch_marker, self.set_aside_folder)
+        return ignored.end_watch(untracked, self._watch_marker, self.set_aside_folder)
 
     def keep(self, commit: str) -> str:
         """Protect a commit from `git gc` until `release_kept`, since the journal refers to it. Return it."""

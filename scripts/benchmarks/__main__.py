@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from scripts.benchmarks import claims, debates, diffs, landings, remote, runtime, set_ups, web
+from scripts.benchmarks import claims, debates, diffs, landings, large, remote, runtime, set_ups, web
 from scripts.benchmarks.measuring import Trial
 
 ROWS = (
@@ -15,6 +15,7 @@ ROWS = (
     | runtime.ROWS
     | diffs.ROWS
     | landings.ROWS
+    | large.ROWS
     | set_ups.ROWS
     | web.ROWS
     | remote.ROWS

@@ -1,6 +1,7 @@
 """Where a team's files are: a worktree for each seat, and private refs for the commits that the run uses."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 from roundtable.landing.repository import ProjectContext
 from roundtable.workflows.acceptance import private_workspace
@@ -51,9 +52,13 @@ def left_by(project: ProjectContext, run_id: str) -> list[Workspace]:
 
 def remove(run: Workspace, seats: Iterable[Workspace]) -> None:
     """Remove the seats' worktrees and homes. Unfinished edits are saved first."""
-    for workspace in seats:
+
+    def remove_one(workspace: Workspace) -> None:
         workspace.remove()
         private_workspace.remove_beside(workspace)
+
+    with ThreadPoolExecutor() as pool:  # deleting a large tree takes seconds
+        list(pool.map(remove_one, seats))
     remove_tree(run.path)
     run.remove_shared_folder()
 
