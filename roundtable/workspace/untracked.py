@@ -28,5 +28,6 @@ class Untracked:
     def _list(self, *how: str) -> list[str]:
         if not self.outermost:
             return []
-        where = pathspecs(self.outermost)
+        # git fails if all the paths are in one ignored folder. `.git` prevents that, and is never listed.
+        where = pathspecs([*self.outermost, ".git"])
         return self.git.records("ls-files", "--others", "--exclude-standard", *how, "--", *where)
