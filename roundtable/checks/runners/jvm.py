@@ -12,7 +12,7 @@ from roundtable.checks.runners.report_files import ReportFiles
 from roundtable.checks.runners.results import Case, Location, Results
 from roundtable.checks.shell import CommandResult
 
-_BUILD_FILE = re.compile(r"(?:^|/)(?:pom\.xml|(?:build|settings)\.gradle(?:\.kts)?)$")
+_BUILD_FILES = {"pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"}
 _REPORT_FOLDERS = ("target/surefire-reports", "target/failsafe-reports", "build/test-results")
 # Gradle's build cache would answer a rerun with the earlier reports.
 _GRADLE_OPTIONS = "-Dorg.gradle.continue=true -Dorg.gradle.caching=false"
@@ -37,7 +37,7 @@ _MOVES_REPORTS = re.compile(
 class MavenAndGradle(Runner):
     def prepare(self) -> dict[str, str]:
         context, files = self.context, self.context.sources.files
-        self._build_files = [file for file in files if _BUILD_FILE.search(file)]
+        self._build_files = [file for file in files if file.rpartition("/")[2] in _BUILD_FILES]
         if not self._build_files:
             return {}
         # A Gradle module needs no build file of its own.

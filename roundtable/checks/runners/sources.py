@@ -30,7 +30,8 @@ class Sources:
 
     def folders_with(self, name: str) -> list[str]:
         """Return the folders that hold a file with this name."""
-        return sorted(file.removesuffix(name) for file in self.files if f"/{file}".endswith(f"/{name}"))
+        ending = f"/{name}"
+        return sorted(file.removesuffix(name) for file in self.files if file.endswith(ending) or file == name)
 
     def text(self, file: str) -> str:
         """Return the start of a file's text, or "" if it is gone or leads out of the worktree."""
@@ -42,7 +43,8 @@ class Sources:
 
     def stamps(self) -> dict[str, tuple[int, int] | None]:
         """Return each file's time of change and size. They show a write even if the content was put back."""
-        return {file: _stamp(self.top / file) for file in self.files}
+        top = str(self.top)
+        return {file: _stamp(f"{top}/{file}") for file in self.files}
 
     def find(self, name: str, near: str) -> str:
         """Return the file for a name such as `tests.test_a.Case`, `com.x.ATest` or `src/a.test.ts`, or "".
@@ -79,9 +81,9 @@ class Sources:
         return index
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def _stamp(path: str) -> tuple[int, int] | None:
     try:
-        found = path.lstat()
+        found = os.lstat(path)
     except OSError:
         return None
     return (0, 0) if stat.S_ISDIR(found.st_mode) else (found.st_mtime_ns, found.st_size)  # a submodule

@@ -78,8 +78,8 @@ class TestCommand:
             for path in self._old.entries
             if path in self.scripts
             or path == f"{self._folder}package.json"
-            or names.RUNNER_CONFIG.search(path)
-            or names.VITE_CONFIG.search(path)
+            or names.RUNNER_CONFIG.match(name := path.rpartition("/")[2])
+            or names.VITE_CONFIG.match(name)
         ]
         self._old.load(configs)
         return {

@@ -1,11 +1,11 @@
 """Reading the files of one commit."""
 
 from functools import cached_property
-from pathlib import PurePosixPath
 
 from roundtable.symbols.source import MAX_SOURCE_BYTES
 from roundtable.workspace import contents
 from roundtable.workspace.git import Entry, Git
+from roundtable.workspace.tree_objects import folders_holding
 
 
 class Snapshot:
@@ -21,7 +21,7 @@ class Snapshot:
 
     @cached_property
     def folders(self) -> set[str]:
-        return {str(folder) for path in self.entries for folder in PurePosixPath(path).parents}
+        return {folder.removesuffix("/") or "." for folder in folders_holding(self.entries)}
 
     def __contains__(self, path: str) -> bool:
         return path in self.entries

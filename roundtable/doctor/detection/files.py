@@ -7,7 +7,7 @@ import re
 import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -30,6 +30,29 @@ _EXAMPLES_OR_OUTPUT = re.compile(r"_?examples?|samples?|demos?|docs?|dist|build|
 _SOURCE_FOLDERS = ("src", "lib", "internal", "pkg", "cmd", "test", "tests")
 # A manifest in one of these is a test's input, or a project that the usual test run leaves out.
 _HOLDS_NO_PROJECT = re.compile(r"(__)?tests?(__)?|e2e|bench(es|marks?)?|fuzz|templates?|.*\{\{.*", re.I)
+
+
+class _Paths:
+    """Searches the paths of a project's own files, from the top down: none in fixtures or dependencies."""
+
+    def __init__(self, every: tuple[str, ...]) -> None:
+        self.every, folders = every, list(map(folder_of, every))
+        own = {each for each in set(folders) if not any(map(_NOT_OWN_CODE.fullmatch, _parents(each)))}
+        self.main_folders = {each for each in own if not _is_example_or_output(each)}
+        found = sorted(
+            (at.count("/"), path, at) for path, at in zip(every, folders, strict=True) if at in own
+        )
+        self._own = [path for _, path, _ in found]
+        self._main = [path for _, path, folder in found if folder in self.main_folders]
+        self.matching = cache(self._matching)
+
+    def _matching(self, pattern: str, folder: str, with_examples: bool) -> tuple[str, ...]:
+        ends_with, skipped = re.compile(rf"/(?:{pattern})$").search, len(folder)
+        paths = self._own if with_examples else self._main
+        return tuple(path for path in paths if path.startswith(folder) and ends_with(f"/{path[skipped:]}"))
+
+
+_paths_of = lru_cache(2)(_Paths)  # a run asks about many commits, and most of them have the same paths
 
 
 class Files(ABC):
@@ -55,30 +78,18 @@ class Files(ABC):
         """Return whether a file that exists may be run."""
 
     @cached_property
-    def _all_paths(self) -> list[str]:
-        return list(self._listing())
-
-    @cached_property
-    def paths(self) -> list[str]:
-        """The project's own files, from the top down: none in fixtures or dependencies."""
-        own = (path for path in self._all_paths if not any(map(_NOT_OWN_CODE.fullmatch, _parents(path))))
-        return sorted(own, key=lambda path: (path.count("/"), path))
-
-    @cached_property
-    def _main_paths(self) -> list[str]:
-        return [path for path in self.paths if not _is_example_or_output(path)]
+    def _paths(self) -> _Paths:
+        return _paths_of(tuple(self._listing()))
 
     def matching(self, pattern: str, folder: str = "", *, with_examples: bool = False) -> list[str]:
         """Return the files in or below `folder` whose path ends with a match of the regular expression."""
-        ends_with = re.compile(rf"(?:^|/)(?:{pattern})$").search
-        paths = self.paths if with_examples else self._main_paths
-        return [path for path in paths if path.startswith(folder) and ends_with(path[len(folder) :])]
+        return list(self._paths.matching(pattern, folder, with_examples))
 
     def settings(self, pattern: str) -> list[str]:
         """Return the files whose path ends with a match, also those in a hidden folder such as .cargo."""
         ends_with = re.compile(rf"(?:^|/)(?:{pattern})$").search
-        folders = {"", *map(folder_of, self._main_paths)}
-        found = (path for path in self._all_paths if (at := ends_with(path)) and _before(at) in folders)
+        folders = {"", *self._paths.main_folders}
+        found = (path for path in self._paths.every if (at := ends_with(path)) and _before(at) in folders)
         return sorted(found)[:_MAX_SEARCHED_FILES]
 
     def projects(self, manifest: str) -> list[str]:
