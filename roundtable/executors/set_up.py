@@ -3,6 +3,7 @@
 import contextlib
 import fnmatch
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -124,29 +125,32 @@ def _with_changes(git: Git, base: str, prepared: str, commit: str) -> str:
 
 def has_same_dependencies(tooling: Tooling, git: Git, one: str, other: str) -> bool:
     """Return whether set-up would install the same things at two commits."""
-    return not any(_is_read_by_set_up(tooling, path) for path in differences(git, one, other))
+    return not _read_by_set_up(tooling, differences(git, one, other))
 
 
 def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
     """Return a fingerprint of set-up's inputs: lock files, copied files, the command and the machine."""
     checkout = shell.workspace.source.checkout
-    locks = {
-        path: entry.object_id
-        for path, entry in shell.workspace.objects.entries(commit).items()
-        if entry.mode == SUBMODULE
-        or _is_read_by_set_up(tooling, path)
-        or is_among(path, copies)  # a patch has committed a copied file, and the next reset would delete it
-    }
+    entries = shell.workspace.objects.entries(commit)
+    paths = _read_by_set_up(tooling, entries)
+    paths += [path for path, entry in entries.items() if entry.mode == SUBMODULE]
+    # If a patch has committed a copied file, the next reset would delete it.
+    paths += [path for path in entries if is_among(path, copies)] if copies else []
+    locks = {path: entries[path].object_id for path in paths}
     machine = [shell.sandbox.kind, shell.sandbox.image, tooling.python, tooling.env, bool(shell.cluster)]
     copied = last_changes(checkout, copies) if checkout else {}
     return fingerprint(locks, copied, tooling.setup_command, machine)
 
 
-def _is_read_by_set_up(tooling: Tooling, path: str) -> bool:
-    """Return whether a file lists dependencies, or is one that `setup_command` names."""
+def _read_by_set_up(tooling: Tooling, paths: Iterable[str]) -> list[str]:
+    """Return the files that list dependencies, or that `setup_command` names."""
     if not tooling.setup_command:
-        return False
-    *folders, name = path.split("/")
-    is_in_requirements = "requirements" in folders and name.endswith((".txt", ".in"))
-    is_named = "." in name and name in re.split(r"[\s/=;&|<>()\"']", tooling.setup_command)
-    return is_in_requirements or is_named or bool(_match_dependency_file(name))
+        return []
+    named = {word for word in re.split(r"[\s/=;&|<>()\"']", tooling.setup_command) if "." in word}
+    return [
+        path
+        for path in paths
+        if (name := path.rpartition("/")[2]) in named
+        or _match_dependency_file(name)
+        or (name.endswith((".txt", ".in")) and "/requirements/" in f"/{path}")
+    ]

@@ -16,12 +16,13 @@ VOTE = f"echo {shlex.quote(json.dumps(APPROVE))}"
 
 @pytest.fixture
 def calls(monkeypatch):
-    """The folder, the words and the input of each git command that Roundtable runs."""
+    """The folder, the words and the input and output of each git command that Roundtable runs."""
     found, execute = [], Git._execute
 
     def recording(git, args, stdin):
-        found.append((git.cwd.name, [str(word) for word in args], stdin))
-        return execute(git, args, stdin)
+        done = execute(git, args, stdin)
+        found.append((git.cwd.name, [str(word) for word in args], stdin + done.stdout))
+        return done
 
     monkeypatch.setattr(Git, "_execute", recording)
     return found
@@ -56,9 +57,10 @@ def test_a_team_of_programs_does_little_work_on_the_files_that_it_leaves_alone(t
     assert walks(calls, "reviewer-1") == {"reset": 1 + 2, "ls-files": 2 + 2, "diff-index": 2}
     assert walks(calls, "implementer-1")["add"] == 2
     assert not [words for _, words, _ in calls if words[0] in ("read-tree", "clean")]
-    assert len([words for _, words, _ in calls if "-l" in words and words[-1] == "--"]) <= 2
     untouched = team.git("rev-parse", "HEAD:other/untouched.txt").strip().encode()
-    assert not [words for _, words, stdin in calls if untouched in stdin]
+    met_by = Counter(words[0] for _, words, data in calls if untouched in data)
+    assert met_by.keys() == {"ls-tree"}
+    assert met_by["ls-tree"] <= 2  # the runner and the merge queue may each list the start
 
 
 def test_each_review_sees_its_patch_and_nothing_that_the_last_reviewer_left(team):
@@ -67,13 +69,14 @@ def test_each_review_sees_its_patch_and_nothing_that_the_last_reviewer_left(team
     hide = "git update-index --assume-unchanged kept/a; echo new >>.git/info/exclude"
     spoil = "echo z >kept/a; rm kept/b kept/c; mkdir kept/c empty; touch kept/c/d new kept/x.log"
     seat_programs(team, f"{look}; {hide}; {spoil}")
-    result = team.go()
+    team.go()
 
     lines = (team.root / "seen").read_text().splitlines()
     tracked = "calc.py kept {} kept/a kept/b kept/c"
     assert lines[::4] == [tracked.format("one test_calc.py"), tracked.format("one test_calc.py two")]
     assert lines[1:4] == lines[5:] == ["a", "b", "c"]
-    assert "which was undone: kept/a, kept/b, kept/c, kept/c/d, new" in result.stderr
+    undone = "which was undone: kept/a, kept/b, kept/c, kept/c/d, new, kept/x.log"
+    assert team.query(f"SELECT count(*) FROM steps WHERE result LIKE '%{undone}%'") == [(2,)]
 
 
 @pytest.mark.parametrize("stray", ["echo z >calc.py", "rm calc.py", "touch new", "touch x.log"])
