@@ -1,6 +1,8 @@
 """Finding runs in a store. That needs no supervisor."""
 
-from roundtable.core.errors import ConfigError
+import shlex
+
+from roundtable.core.errors import ConfigError, Refused
 from roundtable.journal.records import Run, all_runs
 from roundtable.store.database import Reader
 from roundtable.store.project_folder import ProjectFolder
@@ -10,6 +12,22 @@ from roundtable_supervisor.locks import is_locked
 def has_a_process(folder: ProjectFolder, run_id: str) -> bool:
     """Return whether a command or a daemon is there to keep a run going."""
     return bool(is_locked(folder.run_lock(run_id)) or folder.daemon())
+
+
+def is_going(folder: ProjectFolder, run: Run) -> bool:
+    """Return whether a command or a daemon is at work on a run."""
+    is_under_a_daemon = run.is_at_a_table and run.status == "running" and folder.daemon()
+    return bool(is_locked(folder.run_lock(run.id)) or is_under_a_daemon)
+
+
+def require_stopped(folder: ProjectFolder, run: Run) -> None:
+    """Refuse to merge or push the branch of a run that `is_going`."""
+    if is_going(folder, run):
+        raise Refused(
+            f"run {run.id} is still going",
+            fix=f"wait for its end, or stop it with `roundtable cancel --run {shlex.quote(run.id)}`",
+            code="run_still_running",
+        )
 
 
 def with_current_status(folder: ProjectFolder, run: Run) -> Run:

@@ -83,11 +83,6 @@ def run_view(store: Store, run: Run, as_of: float | None = None) -> RunView:
     )
 
 
-def find_run_view(store: Store, run_id: str) -> RunView | None:
-    with store.snapshot():
-        return next((run_view(store, run) for run in runs_with_ids(store, [run_id])), None)
-
-
 def run_summary(store: Store, run: Run) -> RunSummary:
     """Return the run's summary, made by the `summary` module of its kind of workflow."""
     with store.snapshot() as db:

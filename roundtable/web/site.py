@@ -11,6 +11,7 @@ from roundtable.client.live import LiveState
 from roundtable.config.root import Root
 from roundtable.core.secrets import Redactor, find_secrets
 from roundtable.reports.html.page import template_environment
+from roundtable.store.rows import timestamp
 from roundtable.views.home import Listings
 from roundtable.views.store import Store
 from roundtable.web.addresses import approval_url, proposal_url, run_url
@@ -32,7 +33,7 @@ class Site:
         self.templates.filters |= {
             "ago": _ago,
             "clock": lambda at: time.strftime("%H:%M:%S", time.localtime(at)),
-            "iso_time": lambda at: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at)),
+            "iso_time": timestamp,
             "markdown": lambda text: markdown(self.redact(text)),
             "seconds_since": lambda at: max(time.time() - at, 0),
             "short_path": self._short_path,

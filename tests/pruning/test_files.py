@@ -53,10 +53,11 @@ def test_a_teams_workspace_that_is_a_link_is_only_unlinked(team, model):
     assert (workspaces(team), (precious / "implementer-1/file").exists()) == ([], True)
 
 
-def test_a_recorded_path_that_is_not_ours_is_left_alone(tasks):
+@pytest.mark.parametrize("key", ["path", "shared_folder"])
+def test_a_recorded_path_that_is_not_ours_is_left_alone(tasks, key):
     tasks.do("--quick")
     precious = precious_folder(tasks)
-    tasks.change(f"UPDATE runs SET facts = json_set(facts, '$.workspace.path', '{precious}')")
+    tasks.change(f"UPDATE runs SET facts = json_set(facts, '$.workspace.{key}', '{precious}')")
     assert ids(prune(tasks))
     assert (precious / "implementer-1/file").exists()
 

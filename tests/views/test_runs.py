@@ -49,7 +49,7 @@ def test_a_run_whose_command_has_died_is_interrupted_but_a_table_run_stays_activ
         ("r", "interrupted"),
     ]
     assert runs.run_summary(store, project.run("night")).status == "active"
-    assert runs.find_run_view(store, "missing") is None
+    assert runs.runs_with_ids(store, ["missing"]) == []
 
 
 def test_a_teams_step_is_titled_by_its_task(project, store):

@@ -10,6 +10,7 @@ from typing import Literal
 
 from roundtable.core.errors import ConfigError, GitError, Refused, RoundtableError
 from roundtable.core.text import clip, listing, one_line
+from roundtable.journal.history import require_stopped
 from roundtable.views.changes import RunChange, is_as_last_accepted, run_change
 from roundtable.views.locate import FoundRun, source_of
 from roundtable.views.runs import run_title, run_verdict
@@ -18,7 +19,7 @@ from roundtable.workspace.checkouts import Checkouts
 from roundtable.workspace.git import SUBMODULE, Git, display_path
 from roundtable.workspace.source import uncommitted_paths
 from roundtable.workspace.users_checkout import Outcome, UsersCheckout
-from roundtable_supervisor.locks import is_locked, locked
+from roundtable_supervisor.locks import locked
 
 How = Literal["fast_forward", "merge_commit", "cherry_pick", "already_merged"]
 _IN_WORDS: dict[How, str] = {
@@ -80,21 +81,12 @@ def merge_run(found: FoundRun, folder: Path, env: Mapping[str, str], *, force: b
     Outside any repository, that is the branch of the run's own checkout. Raises `NeedsForce` for a change
     that was not accepted, or that builds on work that the branch lacks, unless `force` is set.
     """
-    _require_stopped(found)
+    if found.run.status == "running":  # once it has ended, its command may still be printing
+        require_stopped(found.store.folder, found.run)
     change = run_change(found, folder, env)
     checkout = UsersCheckout(_target(found, change, Checkouts(folder, env)))
     with locked(checkout.git_dir):  # or a second `merge` could undo this one's work
         return _Merge(found, change, checkout).run(force)
-
-
-def _require_stopped(found: FoundRun) -> None:
-    run, folder = found.run, found.store.folder
-    if run.status == "running" and (is_locked(folder.run_lock(run.id)) or folder.daemon()):
-        raise Refused(
-            f"run {run.id} is still going; wait for its end, or stop it with "
-            f"`roundtable cancel --run {shlex.quote(run.id)}`",
-            code="run_still_running",
-        )
 
 
 def _target(found: FoundRun, change: RunChange, here: Checkouts) -> Git:

@@ -105,6 +105,6 @@ class Intake:
             run = find_named_run(self._store, pull.run_id)
             issue = task.issue if run.kind == "pipeline" and (task := task_of(self._store, run)) else None
             is_the_issues = issue and issue.number == number and self._connection.is_at(pull.repository)
-            if is_the_issues and self._forge.pull_request(pull.number).state == "open":
+            if is_the_issues and not run.pruned_at and self._forge.pull_request(pull.number).state == "open":
                 return run.id
         return None

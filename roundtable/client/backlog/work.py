@@ -6,7 +6,7 @@ from collections.abc import Collection
 from roundtable.client.backlog.reports import Reports
 from roundtable.client.backlog.runs import Runs
 from roundtable.client.launch import Launch, RunChanges
-from roundtable.client.launch.follow_up import continue_run, is_going
+from roundtable.client.launch.follow_up import continue_run
 from roundtable.client.launch.task import TaskRequest, preflight_task
 from roundtable.client.pull_requests import following
 from roundtable.client.pull_requests.ci_files import NeedsApproval
@@ -21,6 +21,7 @@ from roundtable.core.text import plural
 from roundtable.forges.connect import Connection
 from roundtable.forges.errors import NotFound
 from roundtable.journal.backlog import Entry, backlog_runs, runs_started_since
+from roundtable.journal.history import is_going
 from roundtable.journal.pull_requests import PullRequestRecord, open_round_of
 from roundtable.journal.records import UNFINISHED
 from roundtable.store.events import ApprovalRequested

@@ -9,13 +9,13 @@ from roundtable.client.launch.review_follow_up import continue_review, fix_of
 from roundtable.core.errors import ConfigError, Interrupted, Refused
 from roundtable.core.text import well_formed
 from roundtable.journal.follow_ups import MAX_TEXT_CHARS, AddFollowUp, FollowUp, FollowUpKind, follow_ups
+from roundtable.journal.history import is_going
 from roundtable.journal.records import Run, find_run, model_calls
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.views.locate import FoundRun
 from roundtable.views.plans import rules_for
 from roundtable.workspace.branch_use import use_of
 from roundtable.workspace.git import Git
-from roundtable_supervisor.locks import is_locked
 
 
 def continue_run(
@@ -106,12 +106,6 @@ def was_cut_short(db: sqlite3.Connection, run: Run, follow_up: FollowUp) -> bool
     calls = (call for call in model_calls(db, run.id) if call.began_at >= follow_up.created_at)
     last_attempts = {call.name: call.status for call in calls}
     return set(last_attempts.values()) != {"done"}
-
-
-def is_going(folder: ProjectFolder, run: Run) -> bool:
-    """Return whether a command or a daemon is at work on a run."""
-    is_under_a_daemon = run.is_at_a_table and run.status == "running" and folder.daemon()
-    return bool(is_locked(folder.run_lock(run.id)) or is_under_a_daemon)
 
 
 def _require_stopped(folder: ProjectFolder, run: Run) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from roundtable.client.launch import Launch
-from roundtable.client.launch.follow_up import is_going
 from roundtable.client.launch.review import ReviewRequest, prepare
 from roundtable.client.launch.task import flag_keys
 from roundtable.client.pull_requests.remote import Remote
@@ -13,7 +12,7 @@ from roundtable.core.errors import ConfigError
 from roundtable.core.text import clip, one_line
 from roundtable.forges.connect import Connection
 from roundtable.forges.errors import NotFound
-from roundtable.journal.history import runs_in
+from roundtable.journal.history import is_going, runs_in
 from roundtable.journal.records import Run
 from roundtable.repo.trust import require_trust
 from roundtable.workflows.review.change import Change, ReviewedPull, no_common_base, own_files

@@ -104,6 +104,9 @@ class RunFiles:
         recorded = self._recorded
         if recorded and not (recorded.repository.is_dir() and self._is_ours(recorded.path)):
             return
+        shared = recorded and recorded.shared_folder  # `clean` deletes this recorded path too
+        if shared and shared.exists() and shared not in self._workspaces():
+            return
         cleanup = registry.load(self._run.kind, "cleanup")
         cleanup.clean(self._store.folder, self._run, self._root or self._places.root, self._places.env)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from roundtable.client.launch import Launch, RunChanges
-from roundtable.client.launch.follow_up import continue_run, is_going, was_cut_short
+from roundtable.client.launch.follow_up import continue_run, was_cut_short
 from roundtable.client.pull_requests import feedback
 from roundtable.client.pull_requests.ci_files import NeedsApproval
 from roundtable.client.pull_requests.feedback import Request
@@ -28,6 +28,7 @@ from roundtable.forges.posts import Post
 from roundtable.forges.records import PullRequest
 from roundtable.journal.budget import is_a_cap
 from roundtable.journal.follow_ups import follow_ups
+from roundtable.journal.history import is_going
 from roundtable.journal.pull_requests import BeginRound, EndRound, Feedback, Round, last_line_of_round
 from roundtable.views.changes import has_failing_tests, recorded_commits
 from roundtable.views.locate import FoundRun

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from roundtable.client.launch.follow_up import is_going
 from roundtable.client.pull_requests.publisher import Publisher
 from roundtable.client.pull_requests.starting import choose_base, commits_in_words, writable_repository
 from roundtable.core.errors import ConfigError, Refused
 from roundtable.core.text import listing
 from roundtable.forges.connect import Connection
 from roundtable.forges.records import PullRequest
+from roundtable.journal.history import require_stopped
 from roundtable.journal.pull_requests import PullRequestRecord
 from roundtable.views.locate import FoundRun
 from roundtable.views.runs import run_title
@@ -55,11 +55,11 @@ def open_pull_request(
     Raises `NeedsApproval` for a change to CI's files, and `ForgeDown` if it should be tried again later.
     """
     publisher = Publisher(found, env, connection)
-    _require_stopped(publisher)
+    require_stopped(found.store.folder, publisher.run)
     with publisher.has_the_turn(TURN_TIMEOUT_S) as has_the_turn:
         if not has_the_turn:
             raise Refused(f"another command is following run {found.run.id}", code="run_taken_over")
-        _require_stopped(publisher)
+        require_stopped(found.store.folder, publisher.run)
         return _open(publisher, options or OpenOptions())
 
 
@@ -121,11 +121,6 @@ def _tip_to_push(publisher: Publisher, head: str | None) -> str:
             code="merge_conflict",
         )
     return publisher.tip
-
-
-def _require_stopped(publisher: Publisher) -> None:
-    if is_going(publisher.found.store.folder, run := publisher.run):
-        raise Refused(f"run {run.id} is still going; wait for its end", code="run_still_running")
 
 
 def _require_accepted(publisher: Publisher, pull: PullRequest | None, options: OpenOptions) -> None:

@@ -21,9 +21,6 @@ MAX_FOLDERS = 500  # a link may lead to a huge tree
 _NAME = re.compile(r"(?!-)[^{}]{1,200}")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _PROSE_FIELD = re.compile(r"^(description):[ \t]+([^\s|>].*)$", re.MULTILINE)
-_STRING = r'("(?:[^"\\]|\\.)*+"?)'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])", re.DOTALL)
 
 
 def text_of(path: Path) -> str | None:
@@ -42,13 +39,6 @@ def mapping(value: object) -> dict[str, Any]:
 def is_name(value: object) -> bool:
     """Return whether `value` is safe as a name: neither a flag, nor an `{env:...}` for OpenCode to expand."""
     return isinstance(value, str) and value.isprintable() and bool(_NAME.fullmatch(value))
-
-
-def parse_jsonc(text: str | None) -> dict[str, Any]:
-    """Parse a JSON object that may have comments and trailing commas. Anything else gives an empty dict."""
-    with contextlib.suppress(ValueError, RecursionError):
-        return mapping(json.loads(_TRAILING_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text or ""))))
-    return {}
 
 
 def project_folders(project: Path) -> list[Path]:

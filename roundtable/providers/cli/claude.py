@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from roundtable.config.provider import Provider
-from roundtable.providers.cli.agent_files import mapping, parse_jsonc, text_of
+from roundtable.core.jsonc import parse_jsonc
+from roundtable.providers.cli.agent_files import mapping, text_of
 from roundtable.providers.cli.base import MCP_TOKEN
 from roundtable.providers.cli.claude_agents import find_agents, tool_of
 from roundtable.providers.cli.clouds import AWS, AZURE, GOOGLE_CLOUD

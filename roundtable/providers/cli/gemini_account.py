@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from roundtable.core.jsonc import parse_jsonc
 from roundtable.core.secrets import assignments
-from roundtable.providers.cli.agent_files import mapping, parse_jsonc, text_of
+from roundtable.providers.cli.agent_files import mapping, text_of
 
 # Gemini CLI's names for the ways to authenticate.
 API_KEY, GOOGLE_LOGIN, VERTEX = "gemini-api-key", "oauth-personal", "vertex-ai"

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from roundtable.config.schema import Mode
+from roundtable.core.jsonc import parse_jsonc
 from roundtable.providers.cli.agent_files import (
     is_name,
     mapping,
     markdown_agents,
-    parse_jsonc,
     project_folders,
     text_of,
 )

@@ -1,12 +1,12 @@
 """Import resolution for JavaScript and TypeScript: relative paths, tsconfig aliases and monorepo packages."""
 
-import json
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
+from roundtable.core.jsonc import parse_jsonc
 from roundtable.repo.resolvers.base import Resolver, folder_of, folders_above, joined, stem_of
 from roundtable.repo.visible import VisibleFiles
 from roundtable.symbols.imports import Import
@@ -15,9 +15,6 @@ _EXTENSIONS = (".ts", ".tsx", ".d.ts", ".js", ".jsx", ".mts", ".cts", ".mjs", ".
 _COMPILED_FROM = {".js": (".ts", ".tsx", ".d.ts"), ".jsx": (".tsx",), ".mjs": (".mts",), ".cjs": (".cts",)}
 _CONFIGS = ("tsconfig.json", "tsconfig.app.json", "jsconfig.json")
 _ENTRY_KEYS = ("source", "module", "main", "types")
-_STRING = r'("(?:\\.|[^"\\])*+"?)'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])", re.DOTALL)
 
 Settings = dict[str, tuple[str, Any]]  # each compiler option, with the folder of the file that sets it
 
@@ -54,7 +51,7 @@ class EcmaScript(Resolver):
     def _settings_in(self, config: str) -> Settings:
         if config not in self._settings:
             settings = self._settings[config] = {}  # cached first, as two configs may extend each other
-            data, folder = _json_object(self.text_of(config)), folder_of(config)
+            data, folder = parse_jsonc(self.text_of(config)), folder_of(config)
             for parent in _strings(data.get("extends")):
                 settings |= self._settings_in(joined(folder, parent.removesuffix(".json") + ".json"))
             settings |= {key: (folder, value) for key, value in _object(data.get("compilerOptions")).items()}
@@ -71,7 +68,7 @@ class EcmaScript(Resolver):
     @cached_property
     def _packages(self) -> dict[str, tuple[str, dict[str, Any]]]:
         """The folder and the parsed package.json of each package, by package name."""
-        manifests = ((folder, _json_object(text)) for folder, text in self.manifests("package.json"))
+        manifests = ((folder, parse_jsonc(text)) for folder, text in self.manifests("package.json"))
         return {name: (folder, data) for folder, data in manifests for name in _strings(data.get("name"))}
 
 
@@ -95,14 +92,6 @@ def _places_for(name: str, settings: Settings) -> Iterator[str]:
             for target in _strings(aliases[pattern]):
                 yield joined(bases[0] if bases else folder, target.replace("*", matched))
     yield from (joined(base, name) for base in bases)
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    """Parse JSON with comments and trailing commas, as tsconfig allows. Return {} if it is invalid."""
-    try:
-        return _object(json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))))
-    except (ValueError, RecursionError):
-        return {}
 
 
 def _object(value: object) -> dict[str, Any]:
