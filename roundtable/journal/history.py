@@ -24,8 +24,8 @@ def require_stopped(folder: ProjectFolder, run: Run) -> None:
     """Refuse to merge or push the branch of a run that `is_going`."""
     if is_going(folder, run):
         raise Refused(
-            f"run {run.id} is still going",
-            fix=f"wait for its end, or stop it with `roundtable cancel --run {shlex.quote(run.id)}`",
+            f"run {run.id} is still going; wait for its end, or stop it with "
+            f"`roundtable cancel --run {shlex.quote(run.id)}`",
             code="run_still_running",
         )
 

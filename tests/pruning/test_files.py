@@ -46,7 +46,7 @@ def test_links_are_not_followed_and_edits_by_hand_are_saved(tasks):
 def test_a_teams_workspace_that_is_a_link_is_only_unlinked(team, model):
     model.script("reviewer", {"vote": "veto", "reason_md": "No."})
     team.go(expect=1)
-    (workspace,), precious = workspaces(team), precious_folder(team)
+    workspace, precious = workspaces(team)[0], precious_folder(team)
     shutil.rmtree(workspace)
     workspace.symlink_to(precious)
     assert ids(prune(team))

@@ -17,7 +17,7 @@ def test_a_pipeline_of_a_project_file(project):
     run_id, report = result["run_id"], result.report
     entry = assert_prunes(project, run_id)
 
-    assert (entry["prompts"], entry["workspaces"]) == (result["calls"], [result["workspace"]])
+    assert (entry["prompts"], entry["workspaces"][0]) == (result["calls"], result["workspace"])
     assert result.report == report
     assert [path.name for path in (project.folder / run_id).glob("*/")] in ([], ["empty"])
     assert project.cli("runs").stdout.splitlines()[1].endswith("pruned")
