@@ -60,6 +60,7 @@ class Command(BaseModel):
     def apply(self, db: sqlite3.Connection, now: float) -> object:
         """Check the invariants, change rows, emit events and return the reply, in the writer's transaction.
 
+        It may be undone and called again, so it must have no effect outside the store.
         Callers of `rpc.write` get the annotated return type: plain JSON data, a named tuple or a model.
         """
         raise NotImplementedError
