@@ -16,7 +16,7 @@ from roundtable.core.codes import Code
 from roundtable.core.errors import Refused
 from roundtable.store import events
 from roundtable.store.events import emit
-from roundtable.store.rows import insert, new_id, timestamp
+from roundtable.store.rows import Record, insert, new_id, timestamp
 from roundtable.table import claims, sessions
 from roundtable.table.claims import CONFLICTS, Claim, Holder
 from roundtable.table.records import ClaimType, ResumePolicy
@@ -224,7 +224,8 @@ def _grant(db: sqlite3.Connection, now: float, waiter: Waiter, item: ClaimItem) 
         resource_id=resource.id,
         claim_type=item.claim_type,
     )
-    columns = {name: value for name, value in vars(request).items() if name != "wishes"} | {
+    columns: Record = {
+        **{name: value for name, value in vars(request).items() if name != "wishes"},
         "id": granted.claim_id,
         "claim_type": item.claim_type,
         "status": "active",

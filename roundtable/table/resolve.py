@@ -122,6 +122,8 @@ def _status(root: Path, path: str) -> os.stat_result | None:
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
             return None
         raise
+    except UnicodeError:  # no file has a name that the locale cannot encode
+        return None
 
 
 def hashes_of(root: Path, claims: Iterable[Claim]) -> dict[str, str | None]:
