@@ -102,7 +102,7 @@ class _Judge:
     ) -> None:
         self._git, self._start, self._change, self._tooling = git, start, change, tooling
         self._code, self._run_trial, self._only = code, run, only
-        self._baseline = baseline and _within(baseline, only)
+        self._baseline = baseline and within(baseline, only)
         self._attempts: list[SuiteRun] = []  # the runs of the change
         self._flaky: set[str] = set()
 
@@ -131,7 +131,7 @@ class _Judge:
     def _run(self, purpose: Purpose, commit: str, attempt: int = 0) -> SuiteRun:
         has_new_files = purpose in ("change", "old_code")
         only = tuple(file for file in self._only if has_new_files or file in self._code.edited)
-        return _within(self._run_trial(Trial(purpose, commit, attempt, only)), self._only)
+        return within(self._run_trial(Trial(purpose, commit, attempt, only)), self._only)
 
     def _run_change(self) -> SuiteRun:
         self._attempts.append(self._run("change", self._change, len(self._attempts)))
@@ -230,7 +230,7 @@ class _Judge:
         return any(map(is_the_authors, passed - old.outcomes.keys()))
 
 
-def _within(run: SuiteRun, files: tuple[str, ...]) -> SuiteRun:
+def within(run: SuiteRun, files: tuple[str, ...]) -> SuiteRun:
     """Return a run without the tests that are in other files, since a runner may run more than asked."""
     others = {test for test, at in run.locations.items() if at.name and at.file and at.file not in files}
     if not (files and others and run.outcomes):

@@ -4,7 +4,7 @@ import time
 
 from roundtable.cli.output import Terminal, say, show
 from roundtable.core.secrets import Redactor
-from roundtable.core.text import duration, one_line, plural
+from roundtable.core.text import duration, listing, one_line, plural
 from roundtable.journal.records import title
 from roundtable.store import events
 from roundtable.views.events import describe_event, latest_cursor, new_events
@@ -73,6 +73,10 @@ def _line_for(event: events.Event) -> str | None:
             return f"round {event.round} answers {plural(len(event.feedback), 'piece')} of feedback"
         case events.RoundEnded():
             return f"round {event.round}: {event.outcome.replace('_', ' ')}"
+        case events.BatchBegan():
+            return f"testing {len(event.proposal_ids)} patches together"
+        case events.BatchSplit():
+            return f"the batch is split, to test {listing(event.suspects, 3)} alone: {event.reason}"
         case events.RunEnded():
             return event.status
         case events.RunStarted():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from roundtable.config.sections import Count, Globs, Section
+from roundtable.config.sections import Count, Globs, PositiveCount, Section
 from roundtable.core import globs
 
 
@@ -14,6 +14,7 @@ class Policy(Section):
     protect_tests: bool = False
     high_risk_paths: Globs = []
     secrets_allowed_in: Globs = []
+    max_batch: PositiveCount = 8
 
     def high_risk_among(self, paths: Iterable[str]) -> list[str]:
         """Return the high-risk paths. Case is ignored: on macOS and Windows, `.GitHub` is `.github`."""
@@ -31,6 +32,7 @@ class Policy(Section):
             protect_tests=self.protect_tests or other.protect_tests,
             high_risk_paths=list(dict.fromkeys(self.high_risk_paths + other.high_risk_paths)),
             secrets_allowed_in=allowed_by_both,
+            max_batch=min(self.max_batch, other.max_batch),
         )
 
 

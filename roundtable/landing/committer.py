@@ -1,13 +1,13 @@
-"""Writing a landing or a rollback to its target.
+"""Writing a batch of landings, or a rollback, to its target.
 
 The store records what is to be done before any file changes, so a crash at any point can be recovered from.
 """
 
 import contextlib
 import json
-import sqlite3
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, NoReturn
 
 from roundtable.config.root import Root
 from roundtable.core.errors import Refused, RoundtableError
@@ -17,15 +17,16 @@ from roundtable.forges.posts import for_a_commit
 from roundtable.landing.inspection import path_problems
 from roundtable.landing.queue_commands import (
     BeginRollback,
-    FinishLanding,
+    FinishLandings,
     FinishRollback,
-    PostponeLanding,
+    PostponeLandings,
     RefuseJob,
+    WrittenLanding,
 )
 from roundtable.landing.records import Change, Proposal, find_proposal, row_by_id
 from roundtable.landing.repository import LandingRepo, repo_for_run
-from roundtable.landing.targets import Target, target_of
-from roundtable.patches.apply import Edit
+from roundtable.landing.targets import Step, Target, Written, target_of
+from roundtable.patches.apply import Edit, File
 from roundtable.patches.merge import Conflict, merged
 from roundtable.store.rpc import Write
 from roundtable.store.writer import stored_reply
@@ -37,8 +38,15 @@ class Reverted(RoundtableError):
     """A transaction could not be written. Its files have been restored, and the store has recorded that."""
 
 
+class _Transaction(NamedTuple):
+    id: str
+    job: int
+    proposal: Proposal
+    edits: dict[str, Edit]  # of the landing, or of its rollback
+
+
 class Committer:
-    """Writes transactions (landings and their rollbacks) to the checkout or a branch, one at a time."""
+    """Writes transactions (landings and their rollbacks) to the checkout or a branch, a batch at a time."""
 
     def __init__(self, root: Root, env: Mapping[str, str], write: Write) -> None:
         self._root, self._env, self._write = root, env, write
@@ -51,11 +59,12 @@ class Committer:
         """
         with self.lock:
             with self._root.reader.snapshot(or_empty=True) as db:
-                query = "SELECT id FROM transactions WHERE status IN ('applying', 'rolling_back')"
-                interrupted = db.execute(query).fetchall()
-            for (transaction_id,) in interrupted:
+                query = "SELECT id FROM transactions WHERE status = ? ORDER BY number"
+                landings = [each for (each,) in db.execute(query, ("applying",))]  # all of one batch
+                rollbacks = [[each] for (each,) in db.execute(query, ("rolling_back",))]
+            for transaction_ids in filter(None, [landings, *rollbacks]):
                 with contextlib.suppress(Reverted):
-                    self.write_transaction(self._repo_for(transaction_id), transaction_id)
+                    self.write_transactions(self._repo_for(transaction_ids[0]), transaction_ids)
 
     def _repo_for(self, transaction_id: str) -> LandingRepo:
         with self._root.reader.snapshot(or_empty=True) as db:
@@ -87,59 +96,98 @@ class Committer:
                     f"{transaction_id} cannot be rolled back: {why}", code="rollback_conflict"
                 ) from None
             self._write(BeginRollback(transaction_id=transaction_id, undo=repo.store(undo)), request_id)
-            self.write_transaction(repo, transaction_id)
+            self.write_transactions(repo, [transaction_id])
 
-    def write_transaction(self, repo: LandingRepo, transaction_id: str) -> None:
-        """Write the files of a transaction that the store has recorded, then record that it is done.
+    def write_transactions(self, repo: LandingRepo, transaction_ids: Sequence[str]) -> None:
+        """Write the files of a batch or a rollback that the store has recorded, then record that it is done.
 
         It is safe to run again from any point. If it fails, it restores the files and raises `Reverted`.
-        A landing that an outage has stopped is not refused: its job goes on waiting.
         """
         with self._root.reader.snapshot() as db:
-            transaction = row_by_id(db, "transactions", transaction_id, "transaction")
-            proposal = find_proposal(db, transaction["proposal_id"])
-        is_landing, target = transaction["status"] == "applying", target_of(repo, transaction["branch"])
-        edits = _load_edits(repo, transaction["changes" if is_landing else "undo"])
-        warnings = []
+            rows = [row_by_id(db, "transactions", each, "transaction") for each in transaction_ids]
+            proposals = [find_proposal(db, row["proposal_id"]) for row in rows]
+        is_landing, branch = rows[0]["status"] == "applying", rows[0]["branch"]
+        transactions = [
+            _Transaction(
+                row["id"], row["job"], proposal, _load_edits(repo, row["changes" if is_landing else "undo"])
+            )
+            for row, proposal in zip(rows, proposals, strict=True)
+        ]
+        target, edits = target_of(repo, branch), _combined(each.edits for each in transactions)
         try:
-            if remaining := _remaining_edits(repo, target, edits):
-                files = {path: edit.after for path, edit in remaining.items()}
-                warnings = target.write(files, _commit_message(proposal, transaction_id, is_landing))
+            steps = _remaining_steps(repo, target, transactions, edits, is_landing)
+            written = dict(zip(steps, target.write(list(steps.values())), strict=True)) if steps else {}
         except (RoundtableError, OSError) as error:
             _restore(repo, target, edits)
-            if is_landing and (outage := outage_in(error)):
-                self._write(PostponeLanding(job=transaction["job"], reason=outage.text))
-                raise Reverted(outage.text, code=outage.code) from None
-            refusal = f"the files of {proposal.id} could not be written, so all are as they were: {error}"
-            if is_landing:
-                self._write(
-                    RefuseJob(
-                        job=transaction["job"], refusal=refusal, code="write_failed", files_restored=True
-                    )
-                )
-            else:
-                self._write(FinishRollback(transaction_id=transaction_id, is_done=False))
-            raise Reverted(refusal, code="write_failed") from None
-        if transaction["branch"] and repo.run_branch:
+            self._record_failure(transactions, is_landing, error)
+        if branch and repo.run_branch:
             repo.run_branch.mark(target.snapshot())
         if is_landing:
-            self._write(self._finish_command(target, transaction).model_copy(update={"notes": warnings}))
+            landings = [self._finished(target, each, written.get(each.id)) for each in transactions]
+            self._write(FinishLandings(landings=landings))
         else:
-            self._write(FinishRollback(transaction_id=transaction_id, is_done=True))
+            self._write(FinishRollback(transaction_id=transactions[0].id, is_done=True))
 
-    def _finish_command(self, target: Target, transaction: sqlite3.Row) -> FinishLanding:
-        if transaction["branch"]:
-            return FinishLanding(transaction_id=transaction["id"], commit=target.snapshot(), hashes={})
+    def _record_failure(
+        self, transactions: Sequence[_Transaction], is_landing: bool, error: Exception
+    ) -> NoReturn:
+        """Record that the files are as they were. Only a lone landing is refused, and not for an outage."""
+        first, outage = transactions[0], outage_in(error)
+        refusal = f"the files of {first.proposal.id} could not be written, so all are as they were: {error}"
+        if not is_landing:
+            self._write(FinishRollback(transaction_id=first.id, is_done=False))
+        elif outage or len(transactions) > 1:
+            reason = outage.text if outage else str(error)
+            self._write(PostponeLandings(jobs=[each.job for each in transactions], reason=reason))
+            raise Reverted(reason, code=outage.code if outage else "write_failed") from None
+        else:
+            self._write(RefuseJob(job=first.job, refusal=refusal, code="write_failed", files_restored=True))
+        raise Reverted(refusal, code="write_failed") from None
+
+    def _finished(self, target: Target, landing: _Transaction, written: Written | None) -> WrittenLanding:
+        """Describe a landing whose files are written. `written` is None if that was before a crash."""
+        commit, warnings = written or (target.commit_of(f"Roundtable-Transaction: {landing.id}"), [])
         with self._root.reader.snapshot() as db:
             held = claims_where(
-                db, "id IN (SELECT claim_id FROM backing WHERE proposal_id = ?)", transaction["proposal_id"]
+                db, "id IN (SELECT claim_id FROM backing WHERE proposal_id = ?)", landing.proposal.id
             )
-        hashes = hashes_of(self._root.path, held)
-        return FinishLanding(transaction_id=transaction["id"], commit=None, hashes=hashes)
+        hashes = {} if commit else hashes_of(self._root.path, held)
+        return WrittenLanding(transaction_id=landing.id, commit=commit, hashes=hashes, notes=warnings)
 
 
 def _load_edits(repo: LandingRepo, stored: str) -> dict[str, Edit]:
     return repo.load(map(Change.model_validate, json.loads(stored)))
+
+
+def _combined(in_order: Iterable[Mapping[str, Edit]]) -> dict[str, Edit]:
+    """Return the edits that take each file from before the first of these to after the last."""
+    combined: dict[str, Edit] = {}
+    for edits in in_order:
+        for path, edit in edits.items():
+            combined[path] = Edit(combined[path].before, edit.after) if path in combined else edit
+    return combined
+
+
+def _remaining_steps(
+    repo: LandingRepo,
+    target: Target,
+    transactions: Sequence[_Transaction],
+    combined: Mapping[str, Edit],
+    is_landing: bool,
+) -> dict[str, Step]:
+    """Return what is still to be written of each transaction, by its id.
+
+    A file that several patches change is written only as the last leaves it, so it has all of them or none.
+    """
+    remaining = _remaining_edits(repo, target, combined)
+    now: dict[str, File | None] = {path: edit.before for path, edit in remaining.items()}
+    steps = {}
+    for each in transactions:
+        edits = {path: edit for path, edit in each.edits.items() if path in remaining}
+        if files := {path: merged(path, edit, now[path], repo.git.env) for path, edit in edits.items()}:
+            steps[each.id] = Step(files, _commit_message(each.proposal, each.id, is_landing))
+            now |= files
+    return steps
 
 
 def _remaining_edits(repo: LandingRepo, target: Target, edits: Mapping[str, Edit]) -> dict[str, Edit]:
@@ -167,7 +215,7 @@ def _restore(repo: LandingRepo, target: Target, edits: Mapping[str, Edit]) -> No
             if (was := merged(path, Edit(edit.after, edit.before), now, repo.git.env)) != now:
                 files[path] = was
     if files:
-        target.write(files, "Put back an unfinished change")
+        target.write([Step(files, "Put back an unfinished change")])
 
 
 def _commit_message(proposal: Proposal, transaction_id: str, is_landing: bool) -> str:

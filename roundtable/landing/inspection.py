@@ -14,7 +14,7 @@ from roundtable.landing.gates import Inspection
 from roundtable.landing.proposal_commands import own_claims
 from roundtable.landing.records import Proposal
 from roundtable.landing.repository import LandingRepo
-from roundtable.landing.targets import Target, folders_above
+from roundtable.landing.targets import Files, Target, folders_above
 from roundtable.patches.apply import Edit
 from roundtable.patches.merge import Conflict, merged
 from roundtable.patches.scope import changed_among, changes_outside
@@ -25,9 +25,12 @@ from roundtable.workspace.git import is_git_dir_name
 
 
 def inspect(
-    repo: LandingRepo, target: Target, db: sqlite3.Connection, proposal: Proposal
+    repo: LandingRepo, target: Target, db: sqlite3.Connection, proposal: Proposal, ahead: Files | None = None
 ) -> tuple[Inspection, dict[str, Edit]]:
-    """Return what the gates need to know about a proposal, and its edits as they would land now."""
+    """Return what the gates need to know about a proposal, and its edits as they would land now.
+
+    `ahead` has the files that the earlier patches of its batch change, as they leave them.
+    """
     inspection, edits = (
         Inspection(
             revision=proposal.revision, policy=repo.policy, allow_test_changes=repo.config.allow_test_changes
@@ -38,6 +41,7 @@ def inspect(
         path_problems(repo, target, {path: bool(edit.after) for path, edit in edits.items()})
     )
     for path, now in {} if inspection.bad_paths else target.read(edits).items():
+        now = ahead.get(path, now) if ahead else now
         try:
             edits[path] = Edit(now, merged(path, edits[path], now, repo.git.env, target.is_union_merged))
         except Conflict as conflict:

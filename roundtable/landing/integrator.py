@@ -70,7 +70,7 @@ class Integrator:
         self._redact = Redactor(secrets_at(root, env))
         self._stopping, self._has_work = threading.Event(), threading.Event()
         self._committer = Committer(root, env, self._write)
-        self._lander = Lander(root, env, self._write, self._committer, self._stopping)
+        self._lander = Lander(root, env, self._write, self._committer, self._stopping, self._take)
         self._delays: dict[int | None, _Delay] = {}  # by job; None is for an error that stops every job
         self._taken: set[int] = set()  # the waiting jobs that this process has begun
         self.handlers: Handlers = {
@@ -128,7 +128,9 @@ class Integrator:
                 self._committer.recover()  # no other job may see a landing that is half done
             else:
                 self._delays.pop(number, None)
-                self._taken.discard(number)
+        if is_empty:
+            self._taken.clear()
+            self._delays.clear()
         return is_empty
 
     def _job_after(self, number: int) -> sqlite3.Row | None:
@@ -143,12 +145,7 @@ class Integrator:
         disks = [self._root.folder.path, self._root.path, temporary_folder(self._env)]
         require_room(disks)
         try:
-            if job["number"] not in self._taken and not self._write(TakeJob(job=job["number"])):
-                raise Refused(
-                    f"it was cut off {MAX_TRIES} times; see {self._root.folder.crash_log}, and try again",
-                    code="job_keeps_crashing",
-                )
-            self._taken.add(job["number"])
+            self._take(job["number"])
             if job["test_run_id"]:
                 self._lander.run_tests(job)
             else:
@@ -161,6 +158,15 @@ class Integrator:
             require_room(disks)  # not every failure that a full disk causes says so
             code = error.code if isinstance(error, RoundtableError) else "failed"
             self._write(RefuseJob(job=job["number"], refusal=str(error), code=code))
+
+    def _take(self, job: int) -> None:
+        """Count a try at a job, once in this process, and refuse one that has had too many."""
+        if job not in self._taken and not self._write(TakeJob(job=job)):
+            raise Refused(
+                f"it was cut off {MAX_TRIES} times; see {self._root.folder.crash_log}, and try again",
+                code="job_keeps_crashing",
+            )
+        self._taken.add(job)
 
     @contextlib.contextmanager
     def _between_landings(self) -> Iterator[sqlite3.Connection]:

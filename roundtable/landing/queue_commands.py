@@ -1,12 +1,14 @@
 """The commands of the merge queue.
 
 A transaction here is one landing. It is recorded before any file changes and again afterwards, so that a
-crash in between can be recovered from.
+crash in between can be recovered from. The landings of a batch pass each of those steps together.
 """
 
 import json
 import sqlite3
 from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from roundtable.checks.attention import Attention
 from roundtable.core.codes import Code
@@ -15,7 +17,7 @@ from roundtable.landing import gates
 from roundtable.landing.proposal_commands import event_fields, pin_claims, unpin_claims
 from roundtable.landing.records import Change, find_proposal, open_proposal, row_by_id
 from roundtable.landing.replies import QueuedTests
-from roundtable.landing.verdicts import landing_verdict
+from roundtable.landing.verdicts import LandingVerdict, landing_verdict
 from roundtable.store import events
 from roundtable.store.events import emit
 from roundtable.store.rows import insert, new_id
@@ -78,6 +80,43 @@ class TakeJob(Command):
         return tries <= MAX_TRIES
 
 
+class BeginBatch(Command):
+    """Record that the patches of these jobs are about to be tested together."""
+
+    kind = "queue.batch"
+    jobs: list[int]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        query = "SELECT number FROM jobs WHERE status = 'waiting' AND batch = ? ORDER BY number"
+        if [number for (number,) in db.execute(query, self.jobs[:1])] == self.jobs:
+            return  # it is being tried again, as it is every second during an outage
+        db.execute("UPDATE jobs SET batch = NULL WHERE status = 'waiting' AND batch IS NOT NULL")
+        db.executemany("UPDATE jobs SET batch = ? WHERE number = ?", [(self.jobs[0], n) for n in self.jobs])
+        proposal_ids = _proposals_of(db, self.jobs)
+        emit(db, now, events.BatchBegan(run_id=_run_of(db, self.jobs[0]), proposal_ids=proposal_ids))
+
+
+class SplitBatch(Command):
+    """Record that a batch cannot land as it is. All of its jobs go on waiting."""
+
+    kind = "queue.split"
+    jobs: list[int]
+    tree: str
+    problem: str
+    suspects: list[int]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        db.executemany("UPDATE jobs SET batch = NULL WHERE number = ?", [(job,) for job in self.jobs])
+        event = events.BatchSplit(
+            run_id=_run_of(db, self.jobs[0]),
+            proposal_ids=_proposals_of(db, self.jobs),
+            tree=self.tree,
+            reason=self.problem[:1000],
+            suspects=_proposals_of(db, self.suspects),
+        )
+        emit(db, now, event)
+
+
 class RecordTests(Command):
     """Store the result of a job's test run, and return the test run's id."""
 
@@ -129,26 +168,28 @@ class RefuseJob(Command):
             emit(db, now, events.PatchRefused(**about, reason=self.refusal[:1000]))
 
 
-class BeginLanding(Command):
-    """Check every gate for the last time, record the landing's transaction, and return its id.
+class Landing(BaseModel):
+    """One patch that is about to be written to its target."""
 
-    After this the proposal can no longer be changed, voted on or rejected.
-    """
-
-    kind = "landing.begin"
     job: int
     inspection: gates.Inspection
     changes: list[Change]
     notes: list[str]
     attention: list[Attention]  # what its files show, with no test run
 
-    def apply(self, db: sqlite3.Connection, now: float) -> str:
+    def begin(self, db: sqlite3.Connection, now: float) -> str:
+        """Check every gate for the last time, record the transaction, and return its id."""
         proposal = open_proposal(db, _waiting_job(db, self.job)["proposal_id"], self.inspection.revision)
         if self.inspection.policy.tests_required and not self.inspection.test_run_id:
             raise Refused(f"{proposal.id} has not been tested", code="untested")
         gates.require_passed(context := gates.GateContext(db, now, proposal, self.inspection))
         allowed = self.inspection.allow_test_changes
         verdict = landing_verdict(db, proposal, context.tests, allowed, self.attention)
+        if context.tests:
+            tested = json.loads(
+                row_by_id(db, "test_runs", self.inspection.test_run_id or "", "test run")["result"]
+            )
+            verdict.tested_tree, verdict.batch = tested["tree"], tested["batch"]
         db.executemany(
             "INSERT OR IGNORE INTO backing VALUES (?, ?)",
             [(each, proposal.id) for each in self.inspection.claim_ids],
@@ -174,16 +215,29 @@ class BeginLanding(Command):
         return transaction_id
 
 
-class FinishLanding(Command):
-    """Record that a landing's files are written, and mark its task as done if it has no open proposal."""
+class BeginLandings(Command):
+    """Record the transactions of all of a batch's landings, or of none, and return their ids.
 
-    kind = "landing.finish"
+    After this their proposals can no longer be changed, voted on or rejected.
+    """
+
+    kind = "landing.begin"
+    landings: list[Landing]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> list[str]:
+        return [landing.begin(db, now) for landing in self.landings]
+
+
+class WrittenLanding(BaseModel):
+    """One patch that has been written to its target."""
+
     transaction_id: str
     commit: str | None
     hashes: dict[str, str | None]  # by claim id: the landed text becomes the claim's new base
-    notes: list[str] = []
+    notes: list[str]
 
-    def apply(self, db: sqlite3.Connection, now: float) -> None:
+    def finish(self, db: sqlite3.Connection, now: float) -> None:
+        """Record that it has landed, and mark its task as done if that has no open proposal."""
         transaction = _move_transaction(db, self.transaction_id, "applying", "applied", self.commit)
         proposal = find_proposal(db, transaction["proposal_id"])
         notes = json.dumps(json.loads(transaction["notes"]) + self.notes)
@@ -192,7 +246,14 @@ class FinishLanding(Command):
         db.execute("UPDATE jobs SET status = 'done' WHERE number = ?", (transaction["job"],))
         db.executemany("UPDATE claims SET base_hash = ?2 WHERE id = ?1", self.hashes.items())
         about = event_fields(proposal, "integrator")
-        emit(db, now, events.PatchApplied(**about, transaction_id=self.transaction_id))
+        verdict = LandingVerdict.model_validate_json(transaction["verdict"] or "{}")
+        event = events.PatchApplied(
+            **about,
+            transaction_id=self.transaction_id,
+            tested_tree=verdict.tested_tree,
+            batch=verdict.batch or None,
+        )
+        emit(db, now, event)
         task = tasks.get_task(db, proposal.task_id)
         is_authors_task = (
             task["assigned_agent_id"] in (None, proposal.agent_id) and task["status"] not in tasks.FINISHED
@@ -202,18 +263,29 @@ class FinishLanding(Command):
         unpin_claims(db, now, proposal)
 
 
-class PostponeLanding(Command):
-    """Forget a landing's transaction, whose files have been restored, and leave its job in the queue."""
+class FinishLandings(Command):
+    """Record that the files of all of a batch's landings are written."""
+
+    kind = "landing.finish"
+    landings: list[WrittenLanding]
+
+    def apply(self, db: sqlite3.Connection, now: float) -> None:
+        for landing in self.landings:
+            landing.finish(db, now)
+
+
+class PostponeLandings(Command):
+    """Forget the transactions of a batch whose files have been restored, and leave its jobs in the queue."""
 
     kind = "landing.postpone"
-    job: int
+    jobs: list[int]
     reason: str
 
     def apply(self, db: sqlite3.Connection, now: float) -> None:
-        _waiting_job(db, self.job)
-        db.execute("DELETE FROM transactions WHERE job = ?", (self.job,))
-        event = events.LandingPostponed(run_id=_run_of(db, self.job), job=self.job, reason=self.reason)
-        emit(db, now, event)
+        for job in self.jobs:
+            _waiting_job(db, job)
+            db.execute("DELETE FROM transactions WHERE job = ?", (job,))
+            emit(db, now, events.LandingPostponed(run_id=_run_of(db, job), job=job, reason=self.reason))
 
 
 class BeginRollback(Command):
@@ -261,11 +333,13 @@ COMMANDS = (
     EnqueueLanding,
     EnqueueTests,
     TakeJob,
+    BeginBatch,
+    SplitBatch,
     RecordTests,
     RefuseJob,
-    BeginLanding,
-    FinishLanding,
-    PostponeLanding,
+    BeginLandings,
+    FinishLandings,
+    PostponeLandings,
     BeginRollback,
     FinishRollback,
 )
@@ -287,6 +361,10 @@ def _waiting_job(db: sqlite3.Connection, number: int) -> sqlite3.Row:
     if job["status"] != "waiting":
         raise Refused(f"job {number} is over", code="job_over")
     return job
+
+
+def _proposals_of(db: sqlite3.Connection, jobs: list[int]) -> list[str]:
+    return [_waiting_job(db, job)["proposal_id"] for job in jobs]
 
 
 def _run_of(db: sqlite3.Connection, job: int) -> str | None:

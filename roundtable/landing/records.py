@@ -197,7 +197,8 @@ def transaction_record(row: sqlite3.Row) -> TransactionRecord:
     record = as_record(row, without=("changes", "undo", "notes", "job", "verdict"))
     record["files"] = [Change.model_validate(each).outline for each in json.loads(row["changes"])]
     record["notes"] = json.loads(row["notes"])
-    record |= json.loads(row["verdict"] or '{"evidence": null, "tests_before": "", "attention": []}')
+    record |= {"evidence": None, "tests_before": "", "attention": [], "tested_tree": None, "batch": []}
+    record |= json.loads(row["verdict"] or "{}")
     return cast(TransactionRecord, record)
 
 

@@ -131,6 +131,7 @@ class TestRunRecord(TypedDict):
     flaky: NotRequired[list[str]]
     exit_status: NotRequired[int | None]
     tree: NotRequired[str]
+    batch: NotRequired[list[str]]  # the proposals whose patches that tree holds, if there are several
     changed: NotRequired[list[dict[str, object]]]  # the changed tests, with their old and new text
     counts_before: NotRequired[str]
     evidence: NotRequired[Evidence | None]
@@ -155,6 +156,8 @@ class TransactionRecord(TypedDict):
     evidence: Evidence | None
     tests_before: str
     attention: list[AttentionRecord]
+    tested_tree: str | None
+    batch: list[str]  # the proposals that were tested together in that tree; empty if it was alone
 
 
 class GateFailureRecord(TypedDict):

@@ -7,7 +7,7 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple, Protocol
@@ -28,6 +28,20 @@ from roundtable.workspace.tree import remove_tree
 
 Files = Mapping[str, File | None]  # by path from the root; None means that there is no file
 Kind = Literal["file", "symlink", "folder", "repository", "special file"]
+
+
+class Step(NamedTuple):
+    """The files of one landing or rollback. On a branch, they are one commit."""
+
+    files: Files
+    message: str
+
+
+class Written(NamedTuple):
+    """What has become of a step."""
+
+    commit: str | None  # None in the checkout
+    warnings: list[str]
 
 
 class Target(Protocol):
@@ -57,11 +71,15 @@ class Target(Protocol):
     def snapshot_with(self, snapshot: str, files: Files) -> str:
         """Return a commit of a snapshot with these files changed. The target itself is not changed."""
 
-    def write(self, files: Files, message: str) -> list[str]:
-        """Write the files durably, and return any warnings.
+    def write(self, steps: Sequence[Step]) -> list[Written]:
+        """Write the files of these steps durably, and return the result of each.
 
-        If it is interrupted, each file is either wholly old or wholly new.
+        If it is interrupted, each file is either wholly old or wholly new, and a branch has all of the
+        commits or none.
         """
+
+    def commit_of(self, line: str) -> str | None:
+        """Return the newest commit whose message has this line, or else the tip. None for the checkout."""
 
 
 def target_of(repo: LandingRepo, branch: str | None) -> Target:
@@ -187,8 +205,12 @@ class Checkout:
         changes = {self._prefix + path: file and as_git_sees(path, file) for path, file in files.items()}
         return contents.commit_files(self._repo.git, snapshot, changes, "The checkout, with a patch")
 
-    def write(self, files: Files, message: str) -> list[str]:
+    def commit_of(self, line: str) -> None:
+        return None
+
+    def write(self, steps: Sequence[Step]) -> list[Written]:
         """Write all the files to a staging folder, then move them, so that a full disk changes no file."""
+        files = {path: file for step in steps for path, file in step.files.items()}
         staging = self._repo.workspace.run_folder / "incoming"
         remove_tree(staging)
         staging.mkdir()
@@ -210,7 +232,7 @@ class Checkout:
         for folder in {".", *(folder for path in files for folder in folders_above(path))}:
             if self.kind_of(folder) in ("folder", "repository"):
                 sync(self._root / folder)
-        return []
+        return [Written(None, []) for _ in steps]
 
     def _stage(self, staged_file: Path, path: str, file: File) -> Path:
         if file.mode == SYMLINK:
@@ -288,15 +310,15 @@ class Branch:
     def snapshot_with(self, snapshot: str, files: Files, message: str = "The branch, with a patch") -> str:
         return contents.commit_files(self._git, snapshot, _from_top(self._prefix, files), message)
 
-    def write(self, files: Files, message: str) -> list[str]:
-        repo, commit, warnings = self._repo, self.snapshot_with(self._tip, files, message), list[str]()
-        if repo.config.git.sign or repo.config.git.hooks:
-            if not repo.workspace.is_ready:  # no tests have been run
-                repo.workspace.create(commit)
-            shell = Shell(
-                repo.workspace, repo.environment.test_setup.env, repo.config.python, repo.redact, lambda: None
-            )
-            commit, warnings = commit_as_the_user(repo.config, shell, self._tip, commit)
+    def commit_of(self, line: str) -> str:
+        return self._git.text("rev-list", "-1", "--fixed-strings", f"--grep={line}", self._tip) or self._tip
+
+    def write(self, steps: Sequence[Step]) -> list[Written]:
+        """Make all the commits, and then move the branch once, so that it never stops at an untested one."""
+        commit, written = self._tip, []
+        for step in steps:
+            commit, warnings = self._commit(commit, step)
+            written.append(Written(commit, warnings))
         try:
             publish(self._git, self._name, commit, ours=[self._tip])
         except GitError:
@@ -305,7 +327,18 @@ class Branch:
             # That is no fault of the patch, which is tested again on the new tip.
             raise GitError(f"the branch {self._name} has just been moved", code="branch_busy") from None
         self._tip = commit
-        return warnings
+        return written
+
+    def _commit(self, parent: str, step: Step) -> tuple[str, list[str]]:
+        repo, commit = self._repo, self.snapshot_with(parent, *step)
+        if not (repo.config.git.sign or repo.config.git.hooks):
+            return commit, []
+        if not repo.workspace.is_ready:  # no tests have been run
+            repo.workspace.create(commit)
+        shell = Shell(
+            repo.workspace, repo.environment.test_setup.env, repo.config.python, repo.redact, lambda: None
+        )
+        return commit_as_the_user(repo.config, shell, parent, commit)
 
 
 def _from_top(prefix: str, files: Files) -> Files:

@@ -40,6 +40,8 @@ class LandingVerdict(BaseModel):
     evidence: Evidence | None = None  # None if it landed under an older release
     tests_before: str = ""  # the counts of the tree that it was applied to, if those tests were run
     attention: list[Attention] = []
+    tested_tree: str | None = None  # git's id of the tree that the tests ran on
+    batch: list[str] = []  # the proposals that were tested together in that tree; empty if it was alone
 
 
 def team_review_of(db: sqlite3.Connection, proposal_id: str | None, revision: int | None) -> TeamReview:

@@ -494,6 +494,7 @@ MIGRATIONS = (
     ) STRICT;
 
     ALTER TABLE runs ADD COLUMN pruned_at REAL;  -- see `journal.pruning`
+    ALTER TABLE jobs ADD COLUMN batch INTEGER;  -- the first of the jobs that it is tested with
 
     -- The verdict, all as JSON.
     ALTER TABLE assignments ADD COLUMN plan TEXT;  -- the task as the chair planned it; never changed

@@ -177,6 +177,8 @@ def _claim_row(claim: ClaimView) -> Row:
 def _queue_row(entry: QueueEntry) -> Row:
     if entry.stage == "queued":
         stage = Span(f"queued #{entry.jobs_ahead}")
+    elif entry.batch_size:
+        stage = Span(f"batch of {entry.batch_size}", "busy")
     else:
         stage = _STAGES.get(entry.stage) or status(entry.stage)
     return Row(subjects.proposal_subject(entry.proposal), [stage, entry.proposal.title])

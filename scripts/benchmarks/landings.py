@@ -1,4 +1,4 @@
-"""Benchmarks that land patches: a team's tasks, and one patch in a large repository."""
+"""Benchmarks that land patches: a team's tasks, its merge queue, and one patch in a large repository."""
 
 import contextlib
 import itertools
@@ -10,7 +10,7 @@ from scripts.benchmarks.measuring import Figure, Result, Row, Trial, interleaved
 from scripts.benchmarks.roots import root_at
 from tests.support.landing import change, configure, land, propose
 from tests.support.table import Table
-from tests.support.team import APPROVE, Team, its_own_file, task
+from tests.support.team import APPROVE, Team, its_own_file, makes, task
 
 
 def team(trial: Trial) -> Iterator[Result]:
@@ -41,6 +41,29 @@ def team(trial: Trial) -> Iterator[Result]:
     together = Figure([*before, *(seconds_with(most) for _ in range(1 if trial.is_quick else 2))], "s")
     work = f"{tasks} independent tasks, {most} implementers, {call_s:g} s a model call"
     yield Result(work, together, ("1 implementer", alone), at_most=0.25)
+
+
+def batches(trial: Trial) -> Iterator[Result]:
+    """Count a team's landings for each run of its tests, with good patches and with one bad one."""
+    tasks, implementers, suite_s = (4, 3, 0) if trial.is_quick else (36, 12, 5)
+    work = (
+        f"Landings for each run of the tests: {implementers} implementers, {tasks} tasks, a {suite_s} s suite"
+    )
+    for name, has_bad_patch, at_least in ((work, False, 4), ("The same, with one bad patch", True, 2)):
+        with root_at(trial.scratch / str(has_bad_patch), Team) as table:
+            runs = table.root / "runs"
+            table.config["agents"]["implementers"]["count"] = implementers
+            table.config["budget"]["max_calls"] = 10 * tasks
+            table.config["test_command"] = f"echo >> {runs}; sleep {suite_s}; ! grep -qs bad part*.txt"
+            table.plan(*(task(f"part{number}", f"file:part{number}.txt") for number in range(tasks)))
+            if has_bad_patch:  # its author mends it when it comes back
+                bad = f"part{tasks // 2}"
+                table.implement(**{bad: [makes(**{f"{bad}.txt": "bad\n"})]})
+            table.save()
+            result = table.cli("run", "--goal", "Finish the project", "--auto", "--headless", "--json")
+            assert len(table.subjects(result["branch"])) == tasks
+            assert len(table.events("patch.refused")) == has_bad_patch
+            yield Result(name, Figure([tasks / len(runs.read_text())], "landings"), at_least=at_least)
 
 
 def landing(trial: Trial) -> Iterator[Result]:
@@ -76,4 +99,4 @@ def _land_a_patch(table: Table, files: Iterator[int]) -> float:
     return (time.perf_counter() - began) * 1000
 
 
-ROWS: dict[str, Row] = {"team": team, "landing": landing}
+ROWS: dict[str, Row] = {"team": team, "batches": batches, "landing": landing}

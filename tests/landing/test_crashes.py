@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from tests.support.landing import configure, diff, files_in, land, proposal, propose
+from tests.support.landing import configure, diff, files_in, land, outcomes, proposal, propose, queue_held
 from tests.support.table import Refusal
 from tests.support.waiting import until
 
@@ -40,6 +40,7 @@ if any(word.startswith("roundtable_supervisor.") for word in sys.orig_argv):
     counted(integrator.Integrator, "_write")
     counted(targets, "_move")
     counted(targets, "publish")
+    counted(targets.Branch, "_commit")
 """
 PAIR = "def one():\n    return 1\ndef two():\n    return 2\n"
 
@@ -66,7 +67,7 @@ NEW = {"changed.py": PAIR.replace("1", "10"), "new": "new\n"}
 def test_killed_at_each_step(fused, where):
     table, fuse = fused, fused.home / "fuse"
     configure(table, land=where)
-    patches = [three_changes(table, f"n{n}") for n in range(16)]
+    patches = [three_changes(table, f"n{n}") for n in range(18)]
     table.serve()
 
     def tree(name):
@@ -102,6 +103,45 @@ def test_killed_at_each_step(fused, where):
             break
     assert steps >= 6
     assert table.query("PRAGMA integrity_check") == [("ok",)]
+
+
+@pytest.mark.parametrize(
+    ("where", "fuses"),
+    [
+        pytest.param("branch", [15, 19], marks=pytest.mark.slow),  # between its commits, and after the move
+        pytest.param("branch", range(22), marks=pytest.mark.long),
+        pytest.param("checkout", range(20), marks=pytest.mark.long),
+    ],
+)
+def test_a_batch_is_killed_at_each_step(fused, where, fuses):
+    table = fused
+    configure(table, land=where)
+    table.commit({f"n{steps}.py": PAIR for steps in fuses})
+    for number, steps in enumerate(fuses):
+        if number % 8 == 0:  # or it would have crashed too often to be restarted
+            table.stop() if number else None
+            table.serve()
+        path, new = f"n{steps}.py", f"new{steps}"
+        patches = [
+            diff(path, PAIR, PAIR.replace("1", "10")),
+            diff(path, PAIR, PAIR.replace("2", "20")) + diff(new, None, "new\n"),
+        ]
+        ids = [propose(table, patch, f"file:{path}", f"file:{new}", agent="ann") for patch in patches]
+        with queue_held(table):
+            for proposal_id in ids:
+                land(table, proposal_id, wait=False)
+            table.write({"fuse": str(steps + 2)}, under=table.home)  # the queue first records its test run
+        assert outcomes(table, ids) == ["landed"] * 2
+        (table.home / "blown").unlink()
+        landed, both = [land(table, each) for each in ids], PAIR.replace("1", "10").replace("2", "20")
+        if where == "checkout":
+            assert [(table.repo / each).read_text() for each in (path, new)] == [both, "new\n"]
+            continue
+        assert table.git("show", f"roundtable/table:{path}") == both
+        commits = table.git("rev-list", "--reverse", "main..roundtable/table").split()
+        assert commits[2 * number :] == [each["commit_id"] for each in landed]
+        tested = {tree for (tree,) in table.query("SELECT result ->> 'tree' FROM test_runs")}
+        assert set(table.git("reflog", "--format=%T", "roundtable/table").split()) <= tested
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 """Proposing and landing through a table's tools, as agents do."""
 
 import difflib
+import contextlib
 import itertools
+
+from tests.support.waiting import until
 
 _numbers = itertools.count()
 
@@ -68,6 +71,33 @@ class SlowTests:
         self._began, self._go = (table.root / f"{name}-{next(_numbers)}" for name in ("began", "go"))
         self.command = f"touch {self._began}; until [ -e {self._go} ]; do sleep 0.02; done"
         self.have_begun, self.let_go = self._began.exists, self._go.touch
+
+
+@contextlib.contextmanager
+def queue_held(table):
+    """Keep a served table's merge queue busy, so that what joins it meanwhile waits together."""
+    slow = SlowTests(table)
+    table.call("test.run", command=slow.command, wait=False)
+    until(slow.have_begun)
+    try:
+        yield
+    finally:
+        slow.let_go()
+
+
+def enqueue_together(table, proposal_ids):
+    with queue_held(table):
+        for proposal_id in proposal_ids:
+            land(table, proposal_id, wait=False)
+
+
+def outcomes(table, proposal_ids):
+    """Wait until the queue is empty. Return each proposal's last refusal code, or else "landed"."""
+    until(
+        lambda: not table.query("SELECT 1 FROM jobs WHERE status = 'waiting'"), "an empty queue", timeout=180
+    )
+    codes = dict(table.query("SELECT proposal_id, refusal_code FROM jobs ORDER BY number"))
+    return [codes[each] or "landed" for each in proposal_ids]
 
 
 def files_in(folder):

@@ -2,7 +2,7 @@
 
 from roundtable.config.policy import Policy
 from roundtable.landing.gates import GATE_NAMES
-from roundtable.landing.queue_commands import EnqueueLanding, EnqueueTests
+from roundtable.landing.queue_commands import BeginBatch, EnqueueLanding, EnqueueTests, SplitBatch
 from roundtable.landing.review_commands import DecideApproval
 from roundtable.views import approvals, proposals
 from roundtable.views.evidence import task_evidence
@@ -61,6 +61,20 @@ def test_the_queue_lists_its_jobs_and_then_what_is_being_judged(project, store):
         ("Asked", "needs_approval", 0),
         ("Judged", "pending", 0),
     ]
+
+
+def test_the_queue_shows_a_batch_until_it_is_split(project, store):
+    def enqueue(title):
+        return project.write(EnqueueLanding(proposal_id=project.propose(title), revision=1, actor=None))
+
+    def shown():
+        return [(each.proposal.title, each.stage, each.batch_size) for each in merge_queue(store)]
+
+    first, _, third = map(enqueue, "abc")
+    project.write(BeginBatch(jobs=[first, third]))
+    assert shown() == [("a", "landing", 2), ("c", "landing", 2), ("b", "queued", 0)]
+    project.write(SplitBatch(jobs=[first, third], tree="1" * 40, problem="tests fail", suspects=[third]))
+    assert shown() == [("a", "landing", 0), ("b", "queued", 0), ("c", "queued", 0)]
 
 
 def test_a_tasks_evidence_is_in_the_order_in_which_it_came(project, store):

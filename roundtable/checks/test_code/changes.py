@@ -113,10 +113,17 @@ class TestChanges:
     @cached_property
     def may_affect_old_tests(self) -> bool:
         """Whether an added file could alter what old tests see: a mock, a helper or a test that patches."""
-        return any(
-            path not in self.test_files
-            or (path.endswith((".py", ".go")) and _SIDE_EFFECT.search(self._new.text(path)))
-            for path in self.added
+        return any(map(self._reaches_other_files, self.added))
+
+    @property
+    def may_affect_other_files(self) -> bool:
+        """Whether an added or edited file could alter what the tests of other files see."""
+        return any(map(self._reaches_other_files, (*self.added, *self.edited)))
+
+    def _reaches_other_files(self, path: str) -> bool:
+        is_a_helper = path not in self.test_files
+        return is_a_helper or bool(
+            path.endswith((".py", ".go")) and _SIDE_EFFECT.search(self._new.text(path))
         )
 
     def with_old_tests(self) -> str:
@@ -181,6 +188,13 @@ class TestChanges:
 
     def new_test(self, at: Location) -> Definition | None:
         return self._read(self._new, at.file).get(at.name)
+
+    def written(self) -> list[Definition]:
+        """Return the tests that the change adds or edits."""
+        tests = (
+            Location(path, name) for path in self.test_files for name in self._read(self._new, path).tests
+        )
+        return [new for at in tests if (new := self.new_test(at)) and new != self.old_test(at)]
 
     def shortened(self) -> list[Location]:
         """Return the tests that are still there and have lost lines."""

@@ -71,11 +71,30 @@ class PatchRefused(ProposalEvent):
     reason: str
 
 
+class BatchBegan(Event):
+    """The merge queue has begun to test several patches together."""
+
+    type = "batch.began"
+    proposal_ids: list[str]
+
+
+class BatchSplit(Event):
+    """Patches that were tested together cannot land together. The suspects will be tested alone."""
+
+    type = "batch.split"
+    proposal_ids: list[str]
+    tree: str
+    reason: str
+    suspects: list[str]
+
+
 class PatchApplied(ProposalEvent):
     """A proposal has landed."""
 
     type = "patch.applied"
     transaction_id: str
+    tested_tree: str | None = None
+    batch: list[str] | None = None  # the proposals that were tested together in that tree
 
 
 class PatchRolledBack(ProposalEvent):
@@ -147,7 +166,7 @@ class JobTaken(Event):
 
 
 class LandingPostponed(Event):
-    """An outage has kept a landing's files from being written. Its job stays in the merge queue."""
+    """An outage, or its batch, has kept a landing's files from being written. Its job goes on waiting."""
 
     type = "landing.postponed"
     is_internal = True

@@ -36,6 +36,8 @@ def task(visit: RunVisit) -> Response:
         evidence=evidence,
         task=result,
         shown=evidence_in_words(result.evidence) if result.evidence else "",
-        tests=tests_in_words(result.tests, result.tests_before),
+        tests=", ".join(
+            filter(None, [tests_in_words(result.tests, result.tests_before), result.batch_in_words])
+        ),
         attention=list(map(AttentionView.of, result.attention)),
     )

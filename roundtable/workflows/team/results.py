@@ -14,7 +14,7 @@ from roundtable.core.text import listing, one_line
 from roundtable.journal.budget import CAP_FLAGS, is_a_cap
 from roundtable.journal.follow_ups import follow_ups
 from roundtable.journal.records import Attempt, Run, attempts_at
-from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest_per_agent
+from roundtable.landing.records import APPROVING, Proposal, find_proposal, latest_per_agent, row_by_id
 from roundtable.landing.verdicts import LandingVerdict
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.store.rows import select_rows
@@ -50,10 +50,19 @@ class TaskResult:
     tests: str = ""  # the counts of the test run that let it land
     notes: list[str] = field(default_factory=list)  # what someone who merges it should know
     tests_before: str = ""  # the counts of the tree that it was applied to
+    tested_tree: str | None = None
+    batch: list[str] = field(default_factory=list)  # the ids of the tasks in that tree, if it was not alone
     evidence: Evidence | None = None  # None if no code was written, or it landed under an older release
     attention: list[Attention] = field(default_factory=list)
     comparison: Comparison = field(default_factory=Comparison)  # empty without attempts or an escalation
     acceptance: AcceptanceResult | None = None  # None unless it has had a test writer
+
+    @property
+    def batch_in_words(self) -> str:
+        """How its patch was tested, or "" if that was alone."""
+        if not (self.batch and self.tested_tree):
+            return ""
+        return f"tested in a batch of {len(self.batch)}, as tree {self.tested_tree[:10]}"
 
 
 @dataclass(frozen=True)
@@ -265,6 +274,8 @@ def _with_landing(db: sqlite3.Connection, result: TaskResult, proposal: Proposal
         tests=counts,
         notes=notes,
         tests_before=verdict.tests_before,
+        tested_tree=verdict.tested_tree,
+        batch=[row_by_id(db, "proposals", each, "proposal")["task_id"] for each in verdict.batch],
         evidence=verdict.evidence,
         attention=verdict.attention,
     )

@@ -32,6 +32,8 @@ class TaskSummary(BaseModel):
     problem: str | None  # why it has not landed
     findings: list[TaskFinding]
     evidence: Evidence | None  # None unless a patch has landed
+    tested_tree: str | None  # git's id of the tree on which the tests let it land
+    batch: list[str]  # the ids of the tasks that were tested together in that tree; empty if it was alone
     attention: list[Attention]
     attempts: list[Author]  # empty unless the task has had attempts or an escalation
     acceptance_tests: list[ReportedTest]  # empty unless it has had a test writer
@@ -92,6 +94,8 @@ def summarize(db: sqlite3.Connection, folder: ProjectFolder, run: Run) -> TeamSu
                 problem=task.problem or None,
                 findings=_findings(task),
                 evidence=task.evidence,
+                tested_tree=task.tested_tree,
+                batch=task.batch,
                 attention=task.attention,
                 attempts=task.comparison.authors,
                 acceptance_tests=task.acceptance.reported if task.acceptance else [],
