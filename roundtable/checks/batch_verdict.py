@@ -74,7 +74,8 @@ class BatchJudge:
         """Test the first `size` patches together, and return a passing verdict for each, or the suspects."""
         whole, after = self._together(size)
         new_failures = after.named("failed") - self._old_failures
-        if after.stopped or (whole.problem and self._old_failures and not new_failures):
+        excuses_old_failures = self._tooling.test_gate != "pass" and self._baseline.named("passed")
+        if after.stopped or (after.named("failed") and not (new_failures or excuses_old_failures)):
             # Each step of a bisection could wait out the time limit, or fail for the old failures.
             return Suspects(range(size), whole.problem)
         if whole.problem and (files := _files_of(after, new_failures)):

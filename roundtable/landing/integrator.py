@@ -116,28 +116,32 @@ class Integrator:
 
     def _run_waiting_jobs(self) -> bool:
         """Try each waiting job once, in order, and return whether none is left."""
-        number, is_empty = 0, True
+        number, held_up = 0, dict[object, _Delay]()
         while job := self._job_after(number):
             number = job["number"]
+            line = number if job["test_run_id"] else (job["run_id"], job["branch"])
+            if line in held_up:  # if the outage has just ended, this job must not overtake the earlier one
+                self._delays[number] = held_up[line]
+                continue
             try:
                 self._run_job(job)
             except (RoundtableError, OSError) as error:
                 if not outage_in(error):
                     raise
-                self._delays[number], is_empty = _delay(error), False
+                self._delays[number] = held_up[line] = _delay(error)
                 self._committer.recover()  # no other job may see a landing that is half done
             else:
                 self._delays.pop(number, None)
-        if is_empty:
+        if not held_up:
             self._taken.clear()
             self._delays.clear()
-        return is_empty
+        return not held_up
 
     def _job_after(self, number: int) -> sqlite3.Row | None:
+        query = """SELECT jobs.*, run_id, branch FROM jobs LEFT JOIN proposals ON proposals.id = proposal_id
+                   WHERE jobs.status = 'waiting' AND jobs.number > ? ORDER BY jobs.number"""
         with self._root.reader.snapshot(or_empty=True) as db:
-            job: sqlite3.Row | None = db.execute(
-                "SELECT * FROM jobs WHERE status = 'waiting' AND number > ? ORDER BY number", (number,)
-            ).fetchone()
+            job: sqlite3.Row | None = db.execute(query, (number,)).fetchone()
         return job
 
     def _run_job(self, job: sqlite3.Row) -> None:

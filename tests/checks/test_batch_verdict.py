@@ -186,8 +186,8 @@ def test_a_later_patchs_rewritten_test_does_not_excuse_an_earlier_one(repo):
         ([{"conftest.py": "x = 1\n"}, flag("a")], 1),
         ([flag("a"), {"test_other.py": None}], 1),
         ([feature("a"), flag("b"), {"test_a.py": a_test("a", "True")}], 2),
-        ([feature("a"), {"test_b.py": "import os\nos.sep = 1\n"}], 1),
-        ([flag("a"), {"test_b.py": "import os\nos.sep = 1\n"}, feature("c")], 3),
+        ([feature("a"), {"test_b.py": "import os\nos.sep = 1\n" + a_test("b", "True")}], 1),
+        ([flag("a"), {"test_b.py": "import os\nos.sep = 1\n" + a_test("b", "True")}, feature("c")], 3),
     ],
 )
 def test_a_batch_ends_before_a_patch_that_could_bend_the_others_tests(repo, patches, size):

@@ -28,7 +28,7 @@ SUITE = "test ! -e bad.txt && ! { test -e left.txt && test -e right.txt; }"
 
 def serve(table, policy="", suite=SUITE, **keys):
     """Serve a table whose suite notes the text files of each tree that it runs on."""
-    noting = f"echo $(ls *.txt 2>/dev/null | sed s/.txt//) >> {table.root}/runs"
+    noting = f"echo *.txt | sed 's/[*]*.txt//g' >> {table.root}/runs"
     configure(table, policy, **{"test_command": f"{noting}; {suite}", "land": "branch"} | keys)
     table.serve()
 
@@ -252,7 +252,7 @@ def test_a_team_reports_the_batch_of_each_task(team):
         [t["id"] for t in summary["tasks"]],
     )
     assert [(each["tested_tree"], each["batch"]) for each in summary["tasks"]] == [(tree, ids)] * 3
-    report = team.cli("report", summary["run_id"]).stdout
+    report = team.cli("report").stdout
     assert report.count(f"tested in a batch of 3, as tree {tree[:10]}") == 3
 
 

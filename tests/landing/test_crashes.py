@@ -108,9 +108,9 @@ def test_killed_at_each_step(fused, where):
 @pytest.mark.parametrize(
     ("where", "fuses"),
     [
-        pytest.param("branch", [15, 19], marks=pytest.mark.slow),  # between its commits, and after the move
-        pytest.param("branch", range(22), marks=pytest.mark.long),
-        pytest.param("checkout", range(20), marks=pytest.mark.long),
+        pytest.param("branch", [13, 17], marks=pytest.mark.slow),  # between its commits, and after the move
+        pytest.param("branch", range(20), marks=pytest.mark.long),
+        pytest.param("checkout", range(18), marks=pytest.mark.long),
     ],
 )
 def test_a_batch_is_killed_at_each_step(fused, where, fuses):
@@ -132,6 +132,7 @@ def test_a_batch_is_killed_at_each_step(fused, where, fuses):
                 land(table, proposal_id, wait=False)
             table.write({"fuse": str(steps + 2)}, under=table.home)  # the queue first records its test run
         assert outcomes(table, ids) == ["landed"] * 2
+        until((table.home / "blown").exists)
         (table.home / "blown").unlink()
         landed, both = [land(table, each) for each in ids], PAIR.replace("1", "10").replace("2", "20")
         if where == "checkout":

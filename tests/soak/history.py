@@ -96,6 +96,24 @@ def no_patch_is_half_landed(table, teams):
             yield f"{branch} ends with the commits {subjects}, which change {files}"
 
 
+def every_batch_landed_whole(table):
+    """A batch's patches land in a row, and on a branch the last of them makes the tree that was tested."""
+    rows = table.query("SELECT proposal_id, commit_id, verdict FROM transactions ORDER BY number")
+    order, batches = [row[0] for row in rows], 0
+    for place, (proposal_id, commit, verdict) in enumerate(rows):
+        verdict = json.loads(verdict)
+        batch = verdict["batch"] or [proposal_id]
+        batches += len(batch) > 1
+        first = place - batch.index(proposal_id)
+        if order[first : first + len(batch)] != batch:
+            yield f"{proposal_id} was tested in the batch {batch}, which did not land as one"
+        is_last = commit and proposal_id == batch[-1]
+        if is_last and table.git("rev-parse", f"{commit}^{{tree}}").strip() != verdict["tested_tree"]:
+            yield f"the batch that ends with {commit} has left a tree that was not tested"
+    if not batches:
+        yield "no patches landed together, so the soak shows nothing of batches"
+
+
 def no_actor_has_crashed(crash_log):
     """An actor may give up for a full disk, and its command then says so. Any other exception is a bug."""
     for entry in re.split(r"\n(?=\d{4}-\d\d-\d\d )", crash_log):

@@ -23,6 +23,8 @@ from tests.support.waiting import processes_with_home, until
 WORKERS = {"debate": 2, "claim": 3, "land": 2, "team": 1}
 CALM_SHARE = 0.45  # of the time, at its end, in which the elders are not killed
 PAUSES = "SELECT json_extract(data, '$.code'), count(*) FROM events WHERE type = 'run.paused' GROUP BY 1"
+BATCHES = """SELECT sum(type = 'batch.began'), sum(type = 'batch.split'),
+                    sum(type = 'patch.applied' AND json_type(data, '$.batch') IS NOT NULL) FROM events"""
 # Its sleeper would outlive it, but for its guardian. Its `git stash pop` must not find the user's stash.
 IMPLEMENTER = """part=$(sed -n 's/^# Your task: //p'); setsid sleep 1000 >/dev/null 2>&1 &
                  git stash -q; git stash pop -q; mkdir -p team; echo work >> team/$part; echo Done."""
@@ -60,6 +62,7 @@ def soak(place, disk, seconds, seed, sandbox="host", podman=None):
             *history.no_grant_conflicts(grants),
             *history.no_finished_call_is_repeated(table, model.asked),
             *history.no_patch_is_half_landed(table, load.acknowledged["teams"]),
+            *history.every_batch_landed_whole(table),
             *history.no_task_is_blocked(table),
             *history.every_landed_task_is_on_its_branch(table, load.summaries),
             *user.faults(),
@@ -70,6 +73,7 @@ def soak(place, disk, seconds, seed, sandbox="host", podman=None):
         outcome.figures = [
             f"{seconds / 60:g} minutes, seed {seed}, sandbox {sandbox}",
             "Acknowledged: " + ", ".join(f"{len(ids):,} {kind}" for kind, ids in load.acknowledged.items()),
+            "Batches: {} begun, {} split, {} patches landed in one".format(*table.query(BATCHES)[0]),
             f"Model requests: {len(model.asked):,}, of which {model.failures:,} were made to fail",
             *(_blows(chaos, how) for how in ("kills", "stops")),
             "Hardships: " + ", ".join(hardships.figures()),
@@ -87,9 +91,10 @@ def _configure(table, sandbox, podman):
     patient = {"retries": 30, "timeout_s": 120}
     for name in (*AGENTS, "chair", "reviewers"):
         table.seat(name, **patient)
-    table.seat_program("implementers", "sh", "-c", IMPLEMENTER, count=2, **patient)
+    table.seat_program("implementers", "sh", "-c", IMPLEMENTER, count=3, **patient)
     table.config |= {
         "mcp": {"http_address": address},
+        "test_command": "! grep -qs bad pairs/*",
         "budget": {"max_calls": 1000, "max_rounds": 30},
         "sandbox": {"kind": sandbox} | ({"image": podman.debian()} if podman else {}),
     }

@@ -10,7 +10,7 @@ import httpx
 from tests.support.landing import diff
 from tests.support.table import ACCEPT, Refusal, content_of, result_of
 
-PAIRS = 3  # of files, which every patch changes together
+PAIRS = 6  # of files, which every patch changes together
 CLAIMABLE = ["directory:c", "directory:c/a", "file:c/a/1", "file:c/a/2", "file:c/b/1", "glob:c/*/1", "lock:x"]
 TIMEOUT_S = 450
 
@@ -78,25 +78,42 @@ class Load:
                     raise
 
     def land(self, name, chance):
-        pair, me = chance.randrange(PAIRS), {"agent_id": name}
+        """Land several patches at once, so that they are tested together. Now and then one is bad."""
+        pairs = chance.sample(range(PAIRS), chance.randint(1, 3))
+        proposals = [each for pair in pairs if (each := self._propose(name, pair, chance.random() < 0.15))]
+        for about, _ in proposals:
+            self.call("patch.apply", wait=False, **about)
+        for about, is_bad in proposals:
+            try:
+                landed = self.call("patch.apply", **about)["transaction"]
+            except Refusal as refusal:
+                if not (is_bad and refusal.code == "tests_failed"):
+                    raise
+                task = self.call("patch.reject", reason_md="It is bad.", **about)["proposal"]["task_id"]
+                self.call("task.update_status", task_id=task, status="cancelled")
+            else:
+                assert not is_bad, f"a bad patch has landed: {landed}"
+                self.acknowledged["proposals"].append(about["proposal_id"])
+                self.acknowledged["transactions"].append(landed["id"])
+
+    def _propose(self, name, pair, is_bad):
+        me = {"agent_id": f"{name}-{pair}"}
         paths = [f"pairs/{pair}.{side}" for side in "ab"]
-        task = self.call("task.create", title=f"pair {pair}", body_md="", assigned_agent_id=name)["task"][
-            "id"
-        ]
+        asked = {"title": f"pair {pair}", "body_md": "", "assigned_agent_id": me["agent_id"]}
+        task = self.call("task.create", **asked)["task"]["id"]
         self.acknowledged["tasks"].append(task)
         try:
             self.call("resource.claim", resources=[f"file:{path}" for path in paths], task_id=task, **me)
         except Refusal:
             self.call("task.update_status", task_id=task, status="cancelled")
-            return
+            return None
         count = int((self.table.repo / paths[0]).read_text())
-        patch = "".join(diff(path, f"{count}\n", f"{count + 1}\n") for path in paths)
+        patch = "".join(diff(path, f"{count}\n", "bad\n" if is_bad else f"{count + 1}\n") for path in paths)
         proposal = self.call("proposal.create", task_id=task, title="Count", summary_md="", patch=patch, **me)
         about = {"proposal_id": proposal["proposal"]["id"]}
-        self.acknowledged["proposals"].append(about["proposal_id"])
         vote = self.call("vote.cast", agent_id="voter", vote="approve", reason_md="", **about)
         self.acknowledged["votes"].append(vote["vote"]["id"])
-        self.acknowledged["transactions"].append(self.call("patch.apply", **about)["transaction"]["id"])
+        return about, is_bad
 
     def team(self, name, chance):
         run_id = f"team-{uuid.uuid4().hex[:8]}"

@@ -1,7 +1,7 @@
 """Proposing and landing through a table's tools, as agents do."""
 
-import difflib
 import contextlib
+import difflib
 import itertools
 
 from tests.support.waiting import until
