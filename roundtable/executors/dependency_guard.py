@@ -36,7 +36,8 @@ class DependencyGuard:
             self._turned_off.touch()
 
     def _are_altered(self) -> bool:
-        return not self._turned_off.exists() and self._recorded() not in (None, self._checksum())
+        recorded = None if self._turned_off.exists() else self._recorded()
+        return recorded is not None and recorded != self._checksum()
 
     def _recorded(self) -> int | None:
         """Return the checksum that was recorded for the present set-up, if any."""
@@ -47,7 +48,8 @@ class DependencyGuard:
 
     @property
     def _set_up_id(self) -> int:
-        return self._workspace.set_up_files.stat().st_mtime_ns
+        listed = self._workspace.set_up_files
+        return listed.stat().st_mtime_ns if listed.exists() else 0  # an earlier release may have made none
 
     def _checksum(self) -> int:
         """Return a number that changes with any installed file. It uses ctime, which no job can set."""

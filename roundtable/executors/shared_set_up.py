@@ -78,9 +78,10 @@ class Sharing:
 
         With `is_new_start`, a command that may build the code is not copied from another commit.
         """
+        self.shell.workspace.make_shared_folder()
         if not self._may_be_copied:
             return self._run(commit, is_trusted=is_trusted)
-        needs_commit = is_new_start and not only_installs(self.tooling)
+        needs_commit = is_new_start and not only_installs(self.tooling, self.shell.env)
         with self.folder.turn(key):
             record = self._record(key)
             is_missing = not record or (needs_commit and record.base != commit)
@@ -208,7 +209,7 @@ class Sharing:
         return self.shell.workspace.git_additions(on_host=self.shell.sandbox.is_host)
 
 
-def only_installs(tooling: Tooling, env: Mapping[str, str] = {}) -> bool:
+def only_installs(tooling: Tooling, env: Mapping[str, str]) -> bool:
     """Return whether the set-up command is made of package managers' installs into the project's folder."""
     commands = re.split(r"[;&|()\n]", command := tooling.setup_command or "")
     is_elsewhere = _INSTALLS_ELSEWHERE.search(command) or "UV_PROJECT_ENVIRONMENT" in env

@@ -87,9 +87,9 @@ def relocate(top: Path, references: Sequence[str], origin: Path, destination: Pa
         make_writable(str(path.parent))
         is_symlink, mode = path.is_symlink(), stat.S_IMODE(path.lstat().st_mode)
         content = pattern.sub(end, bytes(path.readlink()) if is_symlink else path.read_bytes())
-        if content.startswith(b"#!") and end in (line := content.partition(b"\n")[0]):  # noqa: SIM102
-            if len(line) > _MAX_SHEBANG_BYTES:
-                raise NotRelocatable(f"the first line of {name} would be too long")
+        first_line = content.partition(b"\n")[0]
+        if first_line.startswith(b"#!") and end in first_line and len(first_line) > _MAX_SHEBANG_BYTES:
+            raise NotRelocatable(f"the first line of {name} would be too long")
         path.unlink()
         if is_symlink:
             path.symlink_to(os.fsdecode(content))

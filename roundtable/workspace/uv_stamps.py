@@ -32,7 +32,7 @@ def renew(top: Path, references: Iterable[str]) -> None:
 def _renew(record: Path, project: Path) -> None:
     stamps, manifests = json.loads(record.read_bytes()), [project / name for name in _MANIFESTS]
     stamps["timestamp"] = _as_stamp(max(each.stat().st_ctime_ns for each in manifests if each.is_file()))
-    folders = stamps["directories"] if "directories" in stamps else {}  # noqa: SIM401
+    folders = stamps.get("directories", {})
     for name in folders:
         if isinstance(folders[name], int):
             folders[name] = (project / name).stat().st_ino

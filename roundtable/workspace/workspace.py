@@ -199,7 +199,7 @@ class Workspace(BaseModel):
         """Create the worktree at `commit`, replacing what an earlier attempt left. Return any warnings."""
         with self._lock(self.run_folder) as objects:
             self._delete_files(objects.hold)
-            self._make_folder()
+            self._make_folder(self.path)
             own_git_folder.create(self._git_folder, self.repository, self.path, commit)
             git = self._worktree(objects.hold)
             self._protect(commit)
@@ -215,9 +215,14 @@ class Workspace(BaseModel):
                 )
             return warnings
 
-    def _make_folder(self) -> None:
+    def make_shared_folder(self) -> None:
+        """Make the folder that the run's workspaces share, if it has one."""
+        if self.shared_folder:
+            self._make_folder(self.shared_folder)
+
+    def _make_folder(self, folder: Path) -> None:
         try:
-            self.path.mkdir(parents=True)
+            folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             is_refused = error.errno in (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR)
             if not is_refused or self.path.is_relative_to(self.run_folder):

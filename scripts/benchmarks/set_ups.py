@@ -59,7 +59,7 @@ def with_pnpm(trial: Trial) -> Iterator[Result]:
             table.commit(
                 {"package.json": manifest, "pnpm-lock.yaml": lock, ".npmrc": f"registry={address}\n"}
             )
-            yield _compare(table, "pnpm install", address, rounds=1 if trial.is_quick else 3)
+            yield _compare(table, "pnpm install", address, rounds=1 if trial.is_quick else 2)
 
 
 def with_uv(trial: Trial) -> Iterator[Result]:
@@ -80,7 +80,7 @@ def with_uv(trial: Trial) -> Iterator[Result]:
         table.write({"pyproject.toml": PYPROJECT.format(*sys.version_info[:2], packages)})
         subprocess.run([uv, "lock", "-q"], cwd=table.repo, env=table.env | variables, check=True)
         table.commit({"src/app/__init__.py": ""})
-        yield _compare(table, "uv sync", address, rounds=1 if trial.is_quick else 3)
+        yield _compare(table, "uv sync", address, rounds=1 if trial.is_quick else 2)
 
 
 def _downloads(tool: str, trial: Trial) -> Path:

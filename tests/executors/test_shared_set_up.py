@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -110,6 +111,29 @@ def test_workspaces_that_start_together_share_one_set_up_and_run_their_own_code(
         assert (run.path(name) / "node_modules/id").stat().st_nlink == 1
 
 
+def test_a_copied_virtual_environment_imports_its_own_workspace_and_satisfies_uv(run):
+    install = """
+import json, pathlib, sysconfig
+site, here = pathlib.Path(sysconfig.get_path("purelib")), pathlib.Path.cwd()
+(site / "app.pth").write_text(str(here / "src"))
+(site / "app.dist-info").mkdir()
+(site / "app.dist-info/direct_url.json").write_text(json.dumps({"url": here.as_uri()}))
+(site / "app.dist-info/uv_cache.json").write_text('{"timestamp": null, "directories": {"src": 1}}')
+"""
+    run.start = run.commit({"src/app.py": "", "pyproject.toml": "", "install.py": install})
+    run.keys["setup_command"] += (
+        f"; {sys.executable} -m venv --without-pip .venv; .venv/bin/python install.py"
+    )
+    assert run.ready("one") == run.ready("two")
+    script = "import app, sys; print(app.__file__, sys.prefix)"
+    assert run.shell("two", f". .venv/bin/activate; PYTHONPATH= python -c '{script}'") == "src/app.py .venv\n"
+    stamps = json.loads(next(run.path("two").rglob("uv_cache.json")).read_text())
+    assert tuple(stamps["timestamp"].values()) == divmod(
+        (run.path("two") / "pyproject.toml").stat().st_ctime_ns, 10**9
+    )
+    assert stamps["directories"] == {"src": (run.path("two") / "src").stat().st_ino}
+
+
 def test_a_seat_that_tampers_with_its_packages_and_caches_reaches_nobody_else(sandboxed):
     run, cache = sandboxed, "$HOME/go/pkg/mod"
     run.keys["setup_command"] += f" && mkdir -p {cache} && echo fetched > {cache}/module"
@@ -204,7 +228,7 @@ def test_on_the_host_an_unknown_command_runs_in_each_workspace(run, share):
     ],
 )
 def test_which_commands_only_install_into_the_project(command, expected):
-    assert only_installs(Tooling(setup_command=command)) is expected
+    assert only_installs(Tooling(setup_command=command), {}) is expected
     assert not only_installs(Tooling(setup_command=command), {"UV_PROJECT_ENVIRONMENT": "/venv"})
 
 

@@ -48,8 +48,7 @@ def prepare_run(context: TaskContext) -> None:
     for workspace in (spec.workspace, *(seat.workspace for seat in spec.seats.values())):
         workspace.run_folder.mkdir(parents=True, exist_ok=True)
         workspace.initialise()
-    if spec.workspace.shared_folder:  # the merge queue uses it only if it exists
-        spec.workspace.shared_folder.mkdir(parents=True, exist_ok=True)
+    spec.workspace.make_shared_folder()  # the merge queue uses it only if it exists
     start = context.once("start", Start, partial(_start, context))
     for warning in spec.warnings + start.warnings:
         journal.note(warning, "warning")
