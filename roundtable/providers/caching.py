@@ -20,6 +20,11 @@ _GPT_MARKS = 80  # it looks only at marked blocks, and at the last 80 of those
 _GPT = re.compile(r"(?:^|/)(?:gpt-(\d+)(?:\.(\d+))?|o\d)", re.IGNORECASE)
 
 
+def uses_cache(turn: Turn) -> bool:
+    """Return whether the turn's prompt is worth arranging for a cache. An agent CLI manages its own."""
+    return bool(turn.provider.sdk) and turn.provider.prompt_cache
+
+
 def is_claude(turn: Turn) -> bool:
     """Return whether the turn goes to an API that takes Anthropic's `cache_control`."""
     sdk = turn.provider.sdk
@@ -56,7 +61,7 @@ def share_a_cache(one: Turn, other: Turn) -> bool:
 
 def cached_blocks(turn: Turn) -> list[str]:
     """Return the prompt up to its last cache point, cut at each point that is far enough in to be cached."""
-    if not (turn.cache_points and turn.provider.prompt_cache):
+    if not (turn.cache_points and uses_cache(turn)):
         return []
     offsets = [0, *accumulate(map(len, turn.prompt))]
     ends = sorted({offsets[point] for point in turn.cache_points if offsets[point] >= MIN_CACHED_CHARS})

@@ -3,11 +3,11 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from roundtable.core.text import listing
 from roundtable.workspace import contents, filters, text_files
@@ -40,6 +40,13 @@ class ShownFile:
     path: str
     text: str
     whole: bool
+    # If the prompt has shown the file before: this is a new copy, a diff from that one, or more excerpts.
+    follows: Literal["replaces", "diff", "adds"] | None = None
+
+    @property
+    def cost(self) -> int:
+        """How many characters it takes in a prompt."""
+        return _cost(self.path, self.text)
 
 
 @dataclass(frozen=True)
@@ -47,13 +54,28 @@ class View:
     """The files selected for one prompt, and the names of those that were left out."""
 
     files: list[ShownFile]
-    left_out: str  # file names, the most relevant first
-    withheld: str = ""  # the names of the encrypted files that nothing has asked for
+    paths: list[str]  # of the files that could be shown, the most relevant first
+    encrypted: list[str]  # the paths of the encrypted files that nothing has asked for
+    most_names: int  # to list of those that are not shown
+    cache_after: Sequence[int] = ()  # other prompts start with this many of the same files
+
+    @property
+    def left_out(self) -> str:
+        return self._not_shown(self.paths)
+
+    @property
+    def withheld(self) -> str:
+        return self._not_shown(self.encrypted)
 
     @property
     def excerpted(self) -> list[str]:
         """The paths of the files that are shown only in part."""
-        return [file.path for file in self.files if not file.whole]
+        last_copies = {file.path: file for file in self.files}
+        return [path for path, file in last_copies.items() if not file.whole]
+
+    def _not_shown(self, paths: list[str]) -> str:
+        shown = {file.path for file in self.files}
+        return listing([path for path in paths if path not in shown], limit=self.most_names)
 
 
 class _Files(NamedTuple):
@@ -128,10 +150,8 @@ class Snapshot:
     def view(self, query: str, budget: int, first: Collection[str] = ()) -> View:
         """Select the files in `first` and then those that best match `query`, within `budget` characters."""
         skip = {self.instructions.path} if self.instructions else set()
-        terms, (texts, encrypted) = _words(query), self._files
+        weights, (texts, encrypted) = self._weights(query), self._files
         withheld = {path for path in encrypted if path not in first and not _is_named(path, query)}
-        files_with = Counter(word for words in self._words.values() for word in words & terms)
-        weights = {word: math.log(1 + len(texts) / files) for word, files in files_with.items()}
         ranked = sorted(
             texts.keys() - skip - withheld,
             key=lambda path: (path not in first, -self._score(path, query, weights), path),
@@ -146,10 +166,24 @@ class Snapshot:
                     continue
             files.append(ShownFile(path, text, whole=text is texts[path]))
             remaining -= _cost(path, text)
-        seen = {file.path for file in files} | skip | withheld
-        rest = [path for path in dict.fromkeys(ranked + self.paths) if path not in seen]
-        most = max(budget // 300, 20)
-        return View(files, listing(rest, limit=most), listing(sorted(withheld), limit=most))
+        paths = [
+            path for path in dict.fromkeys(ranked + self.paths) if not (path in skip or path in withheld)
+        ]
+        return View(files, paths, sorted(withheld), most_names=max(budget // 300, 20))
+
+    def text_of(self, path: str) -> str | None:
+        """Return a file's text, or None if there is no such file that could be shown."""
+        return self._files.texts.get(path)
+
+    def excerpt(self, path: str, query: str, budget: int, shown: str) -> str:
+        """Return the `budget` characters of a file that best match `query`, less what `shown` has of them."""
+        return _excerpt(self._files.texts[path], self._weights(query), budget, shown)
+
+    def _weights(self, query: str) -> dict[str, float]:
+        """Return a weight for each word of `query` that some file has. A rare word weighs more."""
+        terms = _words(query)
+        files_with = Counter(word for words in self._words.values() for word in words & terms)
+        return {word: math.log(1 + len(self._files.texts) / files) for word, files in files_with.items()}
 
     def _score(self, path: str, query: str, weights: dict[str, float]) -> float:
         """Score how well a file matches the query.
@@ -203,7 +237,7 @@ def _cost(path: str, text: str) -> int:
     return len(path) + len(text) + OVERHEAD
 
 
-def _excerpt(text: str, weights: dict[str, float], remaining: int) -> str:
+def _excerpt(text: str, weights: dict[str, float], remaining: int, shown: str = "") -> str:
     """Return the passages around the best-matching lines, in file order, within `remaining` characters."""
     lines = text.splitlines(keepends=True)
     matches = [sorted(_words(line) & weights.keys()) for line in lines]
@@ -221,6 +255,7 @@ def _excerpt(text: str, weights: dict[str, float], remaining: int) -> str:
                 kept.add(number)
         if remaining < 0:
             break
+    kept -= set(_already_shown(lines, kept, shown))
     pieces, expected = [], 0
     for number in [*sorted(kept), len(lines)] if kept else []:
         if number > expected:
@@ -228,3 +263,17 @@ def _excerpt(text: str, weights: dict[str, float], remaining: int) -> str:
         pieces += lines[number : number + 1]
         expected = number + 1
     return "".join(pieces)
+
+
+def _already_shown(lines: list[str], kept: set[int], shown: str) -> Iterator[int]:
+    """Yield the numbers of the lines at the start and the end of each passage that `shown` has too."""
+    for start in (number for number in kept if number - 1 not in kept):
+        last = start
+        while last in kept and "".join(lines[start : last + 1]) in shown:
+            yield last
+            last += 1
+    for last in (number for number in kept if number + 1 not in kept):
+        start = last
+        while start in kept and "".join(lines[start : last + 1]) in shown:
+            yield start
+            start -= 1

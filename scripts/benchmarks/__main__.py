@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
-from scripts.benchmarks import claims, debates, diffs, landings, large, remote, runtime, set_ups, web
+from scripts.benchmarks import claims, debates, diffs, landings, large, prompts, remote, runtime, set_ups, web
 from scripts.benchmarks.measuring import Trial
 
 ROWS = (
     debates.ROWS
+    | prompts.ROWS
     | claims.ROWS
     | runtime.ROWS
     | diffs.ROWS

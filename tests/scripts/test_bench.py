@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts.benchmarks import claims, diffs, landings, large, runtime, set_ups, web
+from scripts.benchmarks import claims, diffs, landings, large, prompts, runtime, set_ups, web
 
 pytestmark = pytest.mark.long
 
@@ -15,7 +15,12 @@ CHECKOUT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(
-    "row", claims.ROWS | runtime.ROWS | diffs.ROWS | landings.ROWS | large.ROWS | set_ups.ROWS | web.ROWS
+    "row",
+    [
+        row
+        for module in (claims, runtime, diffs, landings, large, prompts, set_ups, web)
+        for row in module.ROWS
+    ],
 )
 def test_a_row_gives_its_lines_of_the_table(row, tmp_path):
     """`scripts/bench` is this command, after an install that would change the tests' own environment."""

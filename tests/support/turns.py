@@ -27,6 +27,7 @@ class Asked:
     stream: Stream
     failure: Failure | None
     usage: Usage
+    turn: Turn
 
     @property
     def text(self):
@@ -50,7 +51,7 @@ def ask(provider, folder, env, prompt="Say hello.", *, agent=None, allowance=Non
         provider=config,
         agent=Agent(provider="p", **agent or {}),
         env=readiness.environment_for(config, env),
-        prompt=[prompt],
+        prompt=prompt if isinstance(prompt, list) else [prompt],
         **{"model": "m", "mode": "answer"} | fields,
     )
     stream, error = Stream(turn, Allowance(**allowance or {}), threading.Event()), None
@@ -58,4 +59,4 @@ def ask(provider, folder, env, prompt="Say hello.", *, agent=None, allowance=Non
         provider_for(config).answer(turn, folder, stream)
     except ProviderError as failure:
         error = failure
-    return Asked(stream, error and error.failure, stream.usage(error))
+    return Asked(stream, error and error.failure, stream.usage(error), turn)

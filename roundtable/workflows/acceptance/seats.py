@@ -6,24 +6,22 @@ Both work without tools. A workspace would let them find the change among git's 
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
 from roundtable.agents.client import AgentClient
+from roundtable.agents.opening import Opening
 from roundtable.agents.question import Answer, Prompt, Question
 from roundtable.agents.replies import AnyCase, MayBeNull
 from roundtable.agents.structured import parse_reply, strict_schema
 from roundtable.checks.model_tests import ModelTest
-from roundtable.config.context_files import ContextFile
 from roundtable.core.errors import InvalidReply, SeatFailed
 from roundtable.core.text import one_line
 from roundtable.journal.journal import Journal, keyed_step
 from roundtable.providers.turn import Turn
 from roundtable.workflows.acceptance.prompts import PROMPTS
 from roundtable.workflows.acceptance.records import AcceptanceTest, Dispute
-from roundtable.workspace.view import Snapshot
 from roundtable.workspace.workspace import Workspace
 
 M = TypeVar("M", bound=BaseModel)
@@ -58,8 +56,6 @@ class Task:
     title: str = ""
     objective: str = ""
     plan: str = ""
-    paths: Collection[str] = ()  # the files that matter most
-    documents: Sequence[ContextFile] = ()
     has_additions: bool = False  # the user has added requirements since the plan was made
 
     @property
@@ -92,12 +88,12 @@ def dispute_of(path: str, said: str) -> str:
 
 @dataclass(frozen=True)
 class Seats:
-    """The two seats, and the task and the starting commit that they are shown."""
+    """The two seats, and the task and the files that they are shown."""
 
     journal: Journal
     task: Task
     workspace: Workspace
-    start: str
+    opening: Callable[[Turn], Opening]  # with the files of the starting commit
     writer: Seat
     judge: Seat | None
     parallel_calls: int  # how many calls the run may be making while the writer works
@@ -132,10 +128,6 @@ class Seats:
         is_wrong = ruling.test_is == "wrong"
         return Dispute(why=why, decided_by=self.judge.id, is_test_wrong=is_wrong, reason=ruling.why)
 
-    @cached_property
-    def _files(self) -> Snapshot:
-        return Snapshot(self.workspace, self.start, self.task.text)
-
     def _ask(
         self,
         step: str,
@@ -146,8 +138,8 @@ class Seats:
         require_valid: Callable[[M], None] = lambda _: None,
     ) -> M:
         def build_prompt(turn: Turn) -> Prompt:
-            shown = {"seat": seat, "task": self.task, "files": self._files, "room": turn.context_chars}
-            return Prompt(PROMPTS.parts(template, **shown, **values), strict_schema(shape))
+            start, parts = self.opening(turn), PROMPTS.parts(template, seat=seat, task=self.task, **values)
+            return Prompt(start.parts + parts, strict_schema(shape), cache_points=start.cache_points)
 
         def accept(answer: Answer) -> M:
             require_valid(reply := parse_reply(answer.text, shape))

@@ -3,7 +3,9 @@
 import contextlib
 from collections.abc import Iterator
 
+from roundtable.agents.opening import Opening
 from roundtable.journal.journal import Journal
+from roundtable.providers.turn import Turn
 from roundtable.workflows.acceptance import private_workspace
 from roundtable.workflows.acceptance.records import RESULT_STEP, AcceptanceResult, AcceptanceTest
 from roundtable.workflows.acceptance.seats import Seat, Seats, Task, third_seat
@@ -13,7 +15,7 @@ from roundtable.workflows.pipeline.build_steps import BuildSteps
 from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workflows.pipeline.plan_text import as_text
 from roundtable.workflows.pipeline.replies import Plan
-from roundtable.workflows.pipeline.spec import PipelineSpec
+from roundtable.workflows.pipeline.roles import Roles
 from roundtable.workflows.pipeline.user_input import UserInput, in_part
 
 
@@ -21,9 +23,10 @@ class AcceptanceSteps:
     """Gives `build` the tests that judge each change. Without a test writer, it does nothing."""
 
     def __init__(
-        self, spec: PipelineSpec, journal: Journal, build: BuildSteps, facts: Facts, user: UserInput
+        self, roles: Roles, journal: Journal, build: BuildSteps, facts: Facts, user: UserInput
     ) -> None:
-        self._spec, self._journal, self._build, self._facts, self._user = spec, journal, build, facts, user
+        self._roles, self._journal, self._build, self._facts, self._user = roles, journal, build, facts, user
+        self._spec = spec = roles.spec
         self._requirements = spec.config.project.requirements or [spec.config.project.objective]
 
     @contextlib.contextmanager
@@ -59,8 +62,6 @@ class AcceptanceSteps:
             wanted=range(covered + 1, len(self._requirements) + 1),
             objective=project.objective,
             plan=as_text(plan) if plan else "",
-            paths=spec.config.engineer_permission.paths,
-            documents=spec.context_files,
             has_additions=bool(self._user.additions),
         )
         writer = Seat("test_writer", spec.seats["test_writer"])
@@ -68,7 +69,13 @@ class AcceptanceSteps:
         judge = third_seat(
             judges, [*writer.templates, *spec.templates.get("engineer", []), *spec.lineup.turns]
         )
-        seats = Seats(self._journal, task, spec.workspace, build.base, writer, judge, parallel_calls=2)
+
+        def opening(turn: Turn) -> Opening:
+            return self._roles.opening(
+                "test_writer", turn, self._roles.view("test_writer", {"plan": plan}, turn)
+            )
+
+        seats = Seats(self._journal, task, spec.workspace, opening, writer, judge, parallel_calls=2)
         setup = spec.test_setup.model_copy(update={"tooling": build.tests.tooling})
         trials = Trials(self._journal, setup, spec.workspace, build.base)
         return AcceptanceSuite(seats, trials, project.allow_test_changes, in_part("", self._user.part))

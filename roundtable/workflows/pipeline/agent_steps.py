@@ -140,8 +140,7 @@ class AgentSteps:
             else:
                 reply = parse_reply(text, Implementation)
                 # A replay lacks the test output that chose the excerpts. The reply was checked then.
-                room = answer.turn.context_chars
-                excerpted = [] if is_replaced else self._roles.view(values, room).excerpted
+                excerpted = [] if is_replaced else self._roles.view("engineer", values, answer.turn).excerpted
                 commit = reply.commit(workspace, latest, excerpted, self._journal.redact, outcome)
                 is_empty = not (reply.files or reply.edits or reply.delete)
                 work = Work(commit, reply.summary, outcome.left_out, declines=is_empty)

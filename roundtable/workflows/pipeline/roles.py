@@ -9,12 +9,14 @@ from pydantic import BaseModel
 
 from roundtable.agents.client import AgentClient
 from roundtable.agents.grammar import tightened
+from roundtable.agents.opening import Opening, opening
 from roundtable.agents.question import Answer, Prompt, Question
 from roundtable.agents.structured import parse_reply, strict_schema
 from roundtable.config.schema import Role
 from roundtable.core.errors import RoundtableError
 from roundtable.executors.agent_env import how_to_test
 from roundtable.journal.journal import Journal
+from roundtable.providers.caching import is_read_by_others, uses_cache
 from roundtable.providers.cli.sessions import session_file
 from roundtable.providers.turn import Place, Turn
 from roundtable.workflows.pipeline.build_steps import BuildSteps
@@ -24,10 +26,14 @@ from roundtable.workflows.pipeline.prompts import PROMPTS
 from roundtable.workflows.pipeline.replies import Plan
 from roundtable.workflows.pipeline.spec import ENGINEERS_SESSION, PipelineSpec
 from roundtable.workflows.pipeline.user_input import UserInput
+from roundtable.workspace.shared_view import SharedView
 from roundtable.workspace.view import Snapshot, View
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
+
+_SHOWN_NO_FILES: tuple[Role, ...] = ("interpreter", "experiment_critic", "synthesizer")
+_SHOWN_FILES: tuple[Role, ...] = ("proposer", "critic", "test_writer", "engineer", "validator")
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,8 @@ class Roles:
         self.engineer = Engineer(spec.seats.get("engineer", []))
         self._client = AgentClient(journal)
         self._task = "\n".join([self._project.objective, *self._project.requirements])
-        self._snapshot = lru_cache(2)(lambda commit: Snapshot(spec.workspace, commit, self._task))
+        self._snapshot = lru_cache(3)(lambda commit: Snapshot(spec.workspace, commit, self._task))
+        self._shared_view = lru_cache(self._new_shared_view)
 
     def ask_for(self, shape: type[M], role: Role, step: str, template: str, **values: Any) -> M:
         return self.ask(shape, role, step, template, lambda answer: parse_reply(answer.text, shape), values)
@@ -75,7 +82,7 @@ class Roles:
             step,
             seat,
             self.engineer.templates if role == "engineer" else self.spec.seats[seat],
-            partial(self._prompt, shape, template, values, step if role == "engineer" else ""),
+            partial(self._prompt, role, shape, template, values, step if role == "engineer" else ""),
             may_pass_caps=role == "synthesizer",
             parallel_calls=self.engineer.parallel_calls,
             settings_in_old_prompt=partial(settings_in_old_prompt, role),
@@ -92,17 +99,18 @@ class Roles:
         return seat
 
     def _prompt(
-        self, shape: type[BaseModel], template: str, values: dict[str, Any], work: str, turn: Turn
+        self, role: Role, shape: type[BaseModel], template: str, values: dict[str, Any], work: str, turn: Turn
     ) -> Prompt:
         """`work` is the step's name if it is the engineer's, whose steps all share one CLI session."""
         spec, build, writable = self.spec, self._build, self._permission.paths
         setup = spec.test_setup.model_copy(update={"tooling": build.tests.tooling})
+        has_files = turn.mode == "answer" and role not in _SHOWN_NO_FILES
+        view = self.view(role, values, turn) if has_files else None
+        start = self.opening(role, turn, view)
         parts = PROMPTS.parts(
             template,
             project=self._project,
-            documents=spec.context_files,
-            instructions=self._snapshot(build.prepared).instructions,
-            view=partial(self.view, values),
+            shows_old_files=has_files and self._commit_shown(role, values, turn) != build.latest,
             facts=self._facts,
             user=self._user,
             takes_over_from=self.engineer.takes_over_from,
@@ -120,12 +128,34 @@ class Roles:
             schema["properties"].pop("test_changes", None)
             schema["required"] = list(schema["properties"])
         if turn.provider.is_embedded:
-            excerpted = self.view(values, turn.context_chars).excerpted
+            excerpted = view.excerpted if view else []
             schema = tightened(schema, len(self._project.requirements), writable, excerpted)
         checkout = spec.workspace.source.folder if self._project.read_in_place else None
         place = Place(workspace=spec.workspace, commit=build.latest, live_checkout=checkout, work=work)
         session = session_file(spec.workspace, self.engineer.session, turn) if work else None
-        return Prompt(parts, schema, setup.given_to(place, turn), session, settings=settings_for(spec, turn))
+        return Prompt(
+            start.parts + parts,
+            schema,
+            setup.given_to(place, turn),
+            session,
+            settings=settings_for(spec, turn),
+            cache_points=start.cache_points,
+        )
+
+    def opening(self, role: Role, turn: Turn, view: View | None) -> Opening:
+        """Return the start of a prompt, which all roles have in common as far as their files are the same."""
+        spec, documents = self.spec, self.spec.context_files
+        readers = [each for each in _SHOWN_FILES if not (spec.skips_plan and each in ("proposer", "critic"))]
+        if documents and not self._facts.task:  # in a project's run, the engineer is not shown them
+            readers.remove("engineer")
+            if role == "engineer":
+                readers, documents = [], []
+        seats = spec.seats | {"engineer": self.engineer.templates}
+        first_choices = [
+            seats[seat][0] for each in readers if seats.get(seat := spec.config.seat_for(each) or "")
+        ]
+        instructions = self._snapshot(self._build.prepared).instructions
+        return opening(instructions, documents, view, is_cached=is_read_by_others(turn, first_choices))
 
     def _asks_about_test_changes(self, shape: type[BaseModel]) -> bool:
         if shape is Plan:  # only a failing test needs to be named in advance
@@ -133,7 +163,7 @@ class Roles:
             return bool(baseline and (baseline.exit_status != 0 or baseline.named("failed")))
         return bool(self._facts.tests and self._facts.tests.changed)
 
-    def view(self, values: dict[str, Any], max_chars: int) -> View:
+    def view(self, role: Role, values: dict[str, Any], turn: Turn) -> View:
         """Return the files that a seat without tools is shown, chosen by the task, the plan and the tests."""
         plan, tests, baseline = values.get("plan"), values.get("tests"), self._build.tests.baseline
         clues = [self._task, *([plan.summary, *plan.steps] if plan else [])]
@@ -141,6 +171,30 @@ class Roles:
             clues.append(tests.output)
         elif baseline and baseline.failure_output:
             clues.append(baseline.failure_output)
-        return self._snapshot(self._build.latest).view(
-            "\n".join(clues), max_chars, first=self._permission.paths
-        )
+        files, query = self._snapshot(self._commit_shown(role, values, turn)), "\n".join(clues)
+        budget = turn.context_chars // (2 if role == "validator" else 1)  # which is also shown the change
+        if not uses_cache(turn):
+            return files.view(query, budget, self._permission.paths)
+        return self._shared_view(turn.context_chars).view(files, query, budget, self._permission.paths)
+
+    def _commit_shown(self, role: Role, values: dict[str, Any], turn: Turn) -> str:
+        """Return the commit whose files a role is shown.
+
+        The test writer must not see the change. A validator that has all of it as a diff is shown the files
+        that the diff applies to, since those are in the cache.
+        """
+        build, diff = self._build, values.get("diff")
+        if role == "test_writer":
+            return build.base
+        has_whole_diff = diff and len(diff.parts) == 1 and not diff.attention
+        is_cached = uses_cache(turn) and build.without_own_work == build.base
+        return build.prepared if has_whole_diff and is_cached else build.latest
+
+    def _new_shared_view(self, budget: int) -> SharedView:
+        """Select the files for the task as it was first given, at the commit where the run began."""
+        requirements = self._project.requirements
+        first_given = requirements[: len(requirements) - len(self._user.additions)]
+        task = "\n".join([self._project.objective, *first_given])
+        # After a rebase, git may have collected that commit.
+        start = self._facts.base and self.spec.workspace.objects.commit_id(self._facts.base)
+        return SharedView(self._snapshot(start or self._build.base), task, budget, self._permission.paths)

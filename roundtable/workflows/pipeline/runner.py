@@ -53,7 +53,7 @@ class PipelineRunner(Runner[PipelineSpec]):
         self._plans = PlanSteps(Roles(first, journal, build, facts, user), roles, journal, facts, user)
         self._agents = AgentSteps(roles, journal, build, facts, user.part)
         self._engineers = Engineers(roles, self._agents, journal, build, facts, user)
-        self._acceptance = AcceptanceSteps(spec, journal, build, facts, user)
+        self._acceptance = AcceptanceSteps(roles, journal, build, facts, user)
 
     def initial_facts(self) -> dict[str, Any]:
         return self._facts.model_dump(mode="json")

@@ -4,16 +4,18 @@ import contextlib
 import sqlite3
 from collections.abc import Iterator
 
+from roundtable.agents.opening import Opening
 from roundtable.checks.attention import Attention
 from roundtable.checks.verdict import TestVerdict
 from roundtable.journal.records import attempts_at
+from roundtable.providers.turn import Turn
 from roundtable.workflows.acceptance.records import RESULT_STEP, AcceptanceResult
 from roundtable.workflows.acceptance.seats import Seat, Seats, Task, third_seat
 from roundtable.workflows.acceptance.suite import AcceptanceSuite
 from roundtable.workflows.acceptance.trials import Trials, with_tests
 from roundtable.workflows.team.additions import additions_of
 from roundtable.workflows.team.assignments import Assignment
-from roundtable.workflows.team.context import TaskContext
+from roundtable.workflows.team.context import RepoContext, TaskContext
 from roundtable.workflows.team.outcomes import StepOutcome
 from roundtable.workflows.team.step_names import attempt_name
 from roundtable.workflows.team.worktree import Change
@@ -78,8 +80,6 @@ class TaskAcceptance:
             [spec.goal or assignment.task["title"], *(each.text for each in added)],
             title=assignment.task["title"],
             plan=assignment.task["body_md"] or assignment.task["title"],
-            paths=[each.path for each in assignment.resources if each.type in ("file", "symbol")],
-            documents=spec.context_files,
             has_additions=bool(added),
         )
         writers = sorted(spec.seats_for("test_writer"), key=lambda seat: seat.vendor == author.vendor)
@@ -88,7 +88,13 @@ class TaskAcceptance:
         judges = [Seat(seat.id, seat.templates, seat.persona) for seat in others]
         judge = third_seat(judges, [*writer.templates, *author.templates, *author.lineup.turns])
         at_once = 2 * spec.parallel_calls_with(author)
-        seats = Seats(self._journal, task, spec.workspace, start, writer, judge, at_once)
+        paths = [each.path for each in assignment.resources if each.type in ("file", "symbol")]
+        repo = RepoContext(spec.workspace, start, task.text, paths)
+
+        def opening(turn: Turn) -> Opening:
+            return self._context.opening(repo, turn, self._context.view(repo, turn), is_asked_again=True)
+
+        seats = Seats(self._journal, task, spec.workspace, opening, writer, judge, at_once)
         setup = spec.test_setup.at(spec.workspace, start)
         trials = Trials(self._journal, setup, author.workspace, start)
         return AcceptanceSuite(seats, trials, setup.tooling.allow_test_changes)

@@ -136,7 +136,7 @@ class TaskAuthor:
                 work, summary = base.start, answer.text
             else:
                 reply = parse_reply(answer.text, Implementation)
-                excerpted, redact = repo.view(answer.turn.context_chars).excerpted, context.journal.redact
+                excerpted, redact = context.view(repo, answer.turn).excerpted, context.journal.redact
                 work = reply.commit(self.seat.workspace, base.start, excerpted, redact, answer.outcome)
                 summary, has_written = reply.summary, bool(reply.files or reply.edits or reply.delete)
             git, change = context.spec.workspace.objects, self.worktree.change(base, work)

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from roundtable.agents.client import AgentClient
 from roundtable.agents.grammar import tightened
+from roundtable.agents.opening import Opening, opening
 from roundtable.agents.question import Answer, Prompt, Question
 from roundtable.agents.structured import strict_schema
 from roundtable.core.errors import RoundtableError, SeatFailed
@@ -22,6 +23,7 @@ from roundtable.journal.pauses import wait_out
 from roundtable.landing import rpc
 from roundtable.landing.records import row_by_id, test_run_record
 from roundtable.landing.replies import TestRunRecord
+from roundtable.providers.caching import is_read_by_others, uses_cache
 from roundtable.providers.cli.sessions import session_file
 from roundtable.providers.turn import Place, Turn
 from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY
@@ -29,6 +31,7 @@ from roundtable.workflows.team.additions import additions_of
 from roundtable.workflows.team.machine import require_mended
 from roundtable.workflows.team.prompts import PROMPTS
 from roundtable.workflows.team.replies import Ballot, LaterPlan, Plan
+from roundtable.workflows.team.shared_views import SharedViews
 from roundtable.workflows.team.spec import Seat, TeamSpec
 from roundtable.workspace.view import Snapshot, View
 from roundtable.workspace.workspace import Workspace
@@ -50,9 +53,6 @@ class RepoContext:
     def files(self) -> Snapshot:
         return Snapshot(self.workspace, self.commit, self.query)
 
-    def view(self, max_chars: int) -> View:
-        return self.files.view(self.query, max_chars, self.first)
-
 
 @dataclass(frozen=True)
 class PromptSpec:
@@ -72,6 +72,7 @@ class TaskContext:
     spec: TeamSpec
     journal: Journal
     seat_locks: Mapping[str, threading.Lock]  # by seat: a worktree serves one turn at a time
+    shared_views: SharedViews
 
     def with_seat(self, seat: Seat) -> "TaskContext":
         """Return a context in which `seat` replaces the seat that has its id."""
@@ -145,18 +146,33 @@ class TaskContext:
         with self.snapshot() as db:
             return test_run_record(row_by_id(db, "test_runs", test_run_id, "test run"))
 
+    def view(self, repo: RepoContext, turn: Turn) -> View:
+        """Return the files that a seat without tools is shown. Those for the team's goal come first."""
+        room = turn.context_chars
+        if not (self.spec.goal and uses_cache(turn)):
+            return repo.files.view(repo.query, room, repo.first)
+        return self.shared_views.get(room, repo.commit).view(repo.files, repo.query, room, repo.first)
+
+    def opening(self, repo: RepoContext, turn: Turn, view: View | None, *, is_asked_again: bool) -> Opening:
+        """Return the start of a prompt, which all seats have in common as far as their files are the same."""
+        first_choices = (seat.templates[0] for seat in self.spec.seats.values())
+        is_cached = is_asked_again or is_read_by_others(turn, first_choices)
+        return opening(repo.files.instructions, self.spec.context_files, view, is_cached=is_cached)
+
     def _prompt(self, seat: Seat, prompt_spec: PromptSpec, turn: Turn) -> Prompt:
         setup = self.spec.test_setup.at(self.spec.workspace, prompt_spec.repo.commit)
+        has_files = turn.mode == "answer" and seat.role != "memory_oracle"
+        view = self.view(prompt_spec.repo, turn) if has_files else None
+        is_asked_again = seat.role not in ("chair", "architect", "memory_oracle")  # for each task
+        start = self.opening(prompt_spec.repo, turn, view, is_asked_again=is_asked_again)
         parts = PROMPTS.parts(
             prompt_spec.template,
             seat=seat,
             goal=self.spec.goal,
             additions=additions_of(self.journal.run()),
-            documents=self.spec.context_files,
             has_test_writer=bool(self.spec.seats_for("test_writer")),
             test_command=setup.tooling.test_command,
             how_to_test=how_to_test(setup.tooling, self.spec.redact),
-            repo=prompt_spec.repo,
             mode=turn.mode,
             room=turn.context_chars,
             **prompt_spec.values,
@@ -165,19 +181,19 @@ class TaskContext:
         # Each round of a task starts from a commit of its own, so that commit names the work.
         place = Place(workspace=seat.workspace, commit=commit, work=commit if session else "")
         return Prompt(
-            parts,
-            reply_schema=_schema(prompt_spec, prompt_spec.shape, turn) if prompt_spec.shape else None,
+            start.parts + parts,
+            cache_points=start.cache_points,
+            reply_schema=_schema(prompt_spec, prompt_spec.shape, turn, view) if prompt_spec.shape else None,
             place=setup.given_to(place, turn),
             session_file=session_file(seat.workspace, session, turn) if session else None,
         )
 
 
-def _schema(prompt_spec: PromptSpec, shape: type[BaseModel], turn: Turn) -> dict[str, Any]:
+def _schema(prompt_spec: PromptSpec, shape: type[BaseModel], turn: Turn, view: View | None) -> dict[str, Any]:
     """Return the JSON Schema of the reply, which is stricter for the embedded model."""
     schema = strict_schema(shape)
-    if not turn.provider.is_embedded:
+    if not (turn.provider.is_embedded and view):
         return schema
-    view = prompt_spec.repo.view(turn.context_chars)
     schema = tightened(schema, 0, list(prompt_spec.repo.first), view.excerpted)
     if shape is Ballot:  # a small model's mistaken tests would send sound patches back
         schema["properties"]["findings"] = {"const": []}

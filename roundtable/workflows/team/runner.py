@@ -31,6 +31,7 @@ from roundtable.workflows.team.commands import (
     ReleaseStrayClaims,
 )
 from roundtable.workflows.team.context import TaskContext
+from roundtable.workflows.team.shared_views import SharedViews
 from roundtable.workflows.team.spec import TeamSpec
 from roundtable.workflows.team.task_runner import run_task
 from roundtable_supervisor.clock import awake_time, settled_time
@@ -56,6 +57,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
         super().__init__(spec, journal, write_report)
         self._implementers = [seat.id for seat in spec.seats_for("implementer")]
         self._seat_locks = {seat: threading.Lock() for seat in spec.seats}
+        self._shared_views = SharedViews(spec, self.journal)
         self._pool = ThreadPoolExecutor(len(self._implementers) + 1)
         self._workers: dict[str, _Worker] = {}  # by implementer
         self._wake_up = threading.Event()
@@ -192,7 +194,7 @@ class TeamRunner(CyclingRunner[TeamSpec]):
 
     def _start_worker(self, seat: str, task_id: str, work: Callable[[TaskContext], object]) -> None:
         journal = replace(self.journal, stopping=threading.Event())
-        context = TaskContext(self.spec, journal, self._seat_locks)
+        context = TaskContext(self.spec, journal, self._seat_locks, self._shared_views)
         result = self._pool.submit(context.wait_out, partial(work, context))
         self._workers[seat] = _Worker(task_id, journal, result)
         result.add_done_callback(lambda _: self._wake_up.set())

@@ -7,6 +7,11 @@ from tests.support.model import writes
 
 OBJECTIVE = "Fix add.\n\n# Background\n```python\nadd(2, 3) == -1\n```"
 MEMO = "# Evidence: not a heading\n```\nThe repository is your working directory. Read it.\n```\n"
+OLD_PROPOSAL = (
+    f"# Objective\n{OBJECTIVE}\n\n# Requirements\n1. add(2, 3) is 5\n\n"
+    f"# Evidence: memo.md\n````\n{MEMO}````\n\n"
+    "# Repository files\n\n# Tests before any change\n`true`: passed\n"
+)
 
 
 @pytest.fixture(params=["recorded", "read back from the prompt"])
@@ -19,6 +24,9 @@ def halted(request, project, monkeypatch):
     del project.config["budget"]
     if request.param != "recorded":  # as format 1 of the store left it
         project.change("UPDATE steps SET settings = NULL")
+        project.change(f"INSERT INTO texts VALUES (9999, x'00', '{OLD_PROPOSAL}')")
+        project.change("INSERT INTO prompts VALUES (9999, x'00', 0, 9999)")
+        project.change("UPDATE steps SET prompt = 9999 WHERE name = 'propose'")
         old = "Do not remove, skip or weaken a test to make it pass."
         project.change(f"UPDATE texts SET body = replace(body, 'Carry out the plan.', '{old}')")
     reword(monkeypatch)
