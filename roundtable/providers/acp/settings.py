@@ -28,7 +28,8 @@ async def configure(agent: Agent, call: AcpAgent, session_id: str, session: Open
         nonlocal options
         if value != option.current_value:
             response = await agent.set_config_option(config_id=option.id, session_id=session_id, value=value)
-            options = response.config_options or options  # another model may have other efforts
+            if response and response.config_options:  # another model may have other efforts
+                options = response.config_options
 
     if turn.mode != "agent":
         if (option := offered("mode")) and (choice := _choice(option, _CAREFUL_MODES)):
