@@ -131,7 +131,7 @@ def _request(turn: Turn, rejected: set[str]) -> dict[str, Any]:
 async def _chunks(client: openai.AsyncOpenAI, request: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
     """Yield the reply's chunks as plain dicts. Building the SDK's typed models would dominate the call."""
     events = await client.post(
-        f"{client.base_url}chat/completions",  # the SDK would parse the address twice more to join it
+        "/chat/completions",
         body=request,
         options={"security": {"bearer_auth": True}},
         cast_to=object,
