@@ -66,8 +66,9 @@ class ToolDispatcher:
         log(f"tool {self._redact(name)}")
         try:
             tool = tool_for(name, context.caller)
-            if shortcut := tool.shortcut_for(context, arguments):
-                return await self._take(shortcut)
+            shortcut = tool.shortcut_for(context, arguments)
+            if shortcut and (result := await self._take(shortcut)):
+                return result
             return await self.in_thread(partial(tool.use, context, arguments))
         except asyncio.CancelledError:
             context.abandoned.set()
@@ -82,7 +83,7 @@ class ToolDispatcher:
             await self.in_thread(partial(self._report, error))
             raise Bug.in_request(name, error) from None
 
-    async def _take(self, shortcut: Shortcut) -> Result:
+    async def _take(self, shortcut: Shortcut) -> Result | None:
         """Send a shortcut's request, and return its result. It counts towards MAX_CALLS until it ends."""
         answered = asyncio.get_running_loop().create_future()
         body = self._redact.everywhere(shortcut.body)

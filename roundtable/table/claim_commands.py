@@ -32,9 +32,7 @@ class TakeClaims(Command):
                     f"there is already a claim {chosen_id}; choose another id, or leave it out",
                     code="id_taken",
                 )
-        ticket = new_id(
-            f"ticket-{now:.3f}"
-        )  # ordered by time, so that a commit changes one page of its index
+        ticket = new_id(f"ticket-{now:.3f}")  # ordered by time, so that a commit changes one index page
         waiter = claim_queue.Waiter(ticket, request, now + self.wait_seconds)
         claim_queue.grant_waiting(db, now, waiter)
         if waiter.refusal:

@@ -10,7 +10,7 @@ from roundtable.core.errors import ConfigError
 from roundtable.store.rows import Record, page, select_rows
 from roundtable.table import rpc
 from roundtable.table.claims import DEFAULT_TTL_S, Claim, overlapping
-from roundtable.table.records import ClaimStatus, ClaimType, ResumePolicy
+from roundtable.table.records import ClaimStatus, ClaimTicket, ClaimType, ResumePolicy
 from roundtable.table.resolve import ABSENT, current_hash, resolve, resource_id_from, stored_id
 from roundtable.table.resources import Resource
 from roundtable.tools.declaration import (
@@ -113,7 +113,12 @@ def _claim_without_waiting(context: Context, args: ResourceClaimArgs) -> Shortcu
     if args.wait_seconds or args.resources:
         return None
     body, request_id = rpc.take_request(*_wanted_and_terms(context, args)), context.request_id(rpc.TAKE, args)
-    return Shortcut(rpc.TAKE, body, request_id, lambda ticket: {"claim": ticket["claims"][0]})
+    return Shortcut(rpc.TAKE, body, request_id, _claim_if_granted)
+
+
+def _claim_if_granted(ticket: ClaimTicket) -> Result | None:
+    """A ticket has no claim if this call is the retry of one that joined the queue."""
+    return {"claim": ticket["claims"][0]} if ticket["claims"] else None
 
 
 @tool("resource.claim", roles=SEATS, find_shortcut=_claim_without_waiting)

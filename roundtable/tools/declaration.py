@@ -248,7 +248,8 @@ class Shortcut(NamedTuple):
     kind: str
     body: Any
     request_id: str | None
-    result: Callable[[Any], Result]  # makes the tool's result from the reply
+    # Makes the tool's result from the reply, or returns None if the handler must take the call over.
+    result: Callable[[Any], Result | None]
 
 
 FindShortcut = Callable[[Context, Any], Shortcut | None]
@@ -265,7 +266,7 @@ class Tool:
     roles: Collection[str]  # of the seats that may use it; the operator may use every tool
     refusal_for_seats: str | None  # replaces the usual error message for a seat that may not use it
     needs_a_table: bool  # whether it needs `roundtable init` to have been run
-    find_shortcut: FindShortcut | None  # runs on the gateway's event loop, so it must not block
+    find_shortcut: FindShortcut | None  # runs on the gateway's event loop: only short reads of the store
 
     @property
     def only_reads(self) -> bool:

@@ -81,6 +81,15 @@ def test_a_claim_and_its_retry_are_the_same_with_or_without_a_thread(served, own
         claim(served, "bob", f"file:{path}")
 
 
+def test_a_retry_that_asks_for_no_wait_gets_the_claim_that_was_waited_for(served, own):
+    held, wanted = claim(served, "ann", f"file:{own('busy')}"), (served, "bob", f"file:{own('busy')}")
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(claim, *wanted, request_id="1", wait_seconds=100)
+        until(lambda: waiting(served))
+        served.call("resource.release", claim_id=held["id"], agent_id="ann")
+        assert first.result() == claim(*wanted, request_id="1")
+
+
 def test_claims_that_arrive_together_each_get_their_own_answer(served, own):
     def ask(number):
         try:
