@@ -7,7 +7,7 @@ import contextlib
 import functools
 import queue
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -28,7 +28,7 @@ from roundtable.store.bugs import report_bug
 from roundtable.store.deferred import WriteAfter
 from roundtable.store.project_folder import Owner
 from roundtable.store.rpc import DISK_PROBLEM, STORAGE, WAIT_FOR_EVENTS, WRITE_AFTER
-from roundtable.store.writer import Command, NotYet, Writer
+from roundtable.store.writer import Batch, Command, NotYet, Writer
 from roundtable.workflows import registry
 from roundtable_actors.calls import answer, call_through
 from roundtable_supervisor.actor import Actor
@@ -97,10 +97,10 @@ def _parse_command(request: Request, kind: str, body: Any) -> Command:
 
 
 class Write(NamedTuple):
-    """A command, and the deferred ones that came with it, each under its request id."""
+    """A command, and the deferred ones that came with it."""
 
     command: Command
-    deferred: Sequence[tuple[str, Command]] = ()
+    deferred: Batch = ()
 
 
 class Watch(NamedTuple):
@@ -183,24 +183,17 @@ class Storage(Actor):
                 answer(earlier[0], Refused("it was asked for again", code="superseded"))
             self._slot_queue[key] = request, command
         batch += self._slot_queue.values()
-        senders = [request for request, write in writes for _ in write.deferred]
-        deferred = [each for _, write in writes for each in write.deferred]
-        outcomes = self._apply(deferred + [(request.id, command) for request, command in batch])
-        errors = {
-            sender: outcome
-            for sender, outcome in zip(senders, outcomes, strict=False)
-            if isinstance(outcome, RoundtableError)
-        }
-        for (request, command), own_outcome in zip(batch, outcomes[len(deferred) :], strict=True):
-            outcome = errors.get(request, own_outcome)
+        deferred = {request.id: write.deferred for request, write in writes if write.deferred}
+        outcomes = self._apply([(request.id, command) for request, command in batch], deferred)
+        for (request, command), outcome in zip(batch, outcomes, strict=True):
             if not isinstance(outcome, NotYet):
                 self._slot_queue.pop(command.queue_key or "", None)
                 answer(request, outcome)
 
-    def _apply(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
+    def _apply(self, batch: Batch, deferred: Mapping[str, Batch] = {}) -> list[Any]:
         """Commit a batch and return its outcomes, after logging its events and reporting any bug."""
         cursor = self._writer.last_event_ids([None]).get(None) if self._log.has_listeners() else None
-        outcomes = self._writer.commit(batch)
+        outcomes = self._writer.commit(batch, deferred)
         if cursor is not None:
             for event in self._writer.events_after(cursor):
                 fields = (f"{key}={value!r}" for key, value in event.data.items() if value is not None)

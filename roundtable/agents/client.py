@@ -56,10 +56,11 @@ class AgentClient:
             while True:
                 journal.check()
                 attempts = journal.attempts(question.step)
-                answer: Answer | None
                 if attempts and attempts[-1].status == "done":
                     answer = self._stored_answer(question, requests, attempts[-1])
-                elif not (answer := self._attempt(question, requests, attempts, wait)):
+                elif unstored := self._attempt(question, requests, attempts, wait):
+                    answer = unstored
+                else:
                     continue
                 wait.end_pause()
                 try:
@@ -199,6 +200,7 @@ class AgentClient:
             with journal.reader.snapshot() as db:
                 allowance(db, run, turn.provider_name, settled_time(), prompt_usage)
 
+        journal.flush()  # the budget must count what the last call really used
         require_budget()
         journal.note(f"asking {turn.provider_name} again at {time.strftime('%a %X', time.localtime(moment))}")
         awake_until = awake_time() + moment - time.time()  # in case the wall clock is set back

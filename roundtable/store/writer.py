@@ -10,7 +10,8 @@ import functools
 import json
 import sqlite3
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -74,6 +75,9 @@ class Command(BaseModel):
         return adapter.validate_python(stored) if adapter else stored
 
 
+Batch = Sequence[tuple[str, Command]]  # each command with its request id
+
+
 class Writer:
     """Applies batches of commands to the SQLite file, each request id at most once."""
 
@@ -86,18 +90,21 @@ class Writer:
         self._failing_since = 0.0
         self.disk_problem = ""  # why the disk has taken no write since then, if that is so
 
-    def commit(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
-        """Apply (request id, command) pairs in one transaction, and return each one's JSON reply or error.
+    def commit(self, batch: Batch, deferred: Mapping[str, Batch] = {}) -> list[Any]:
+        """Apply a batch in one transaction, and return each command's JSON reply or error.
 
         The changes are durable when this returns. A command that raised an unexpected exception is undone,
         and its error is a `Bug`, which the caller should report.
+
+        `deferred` holds, by request id, the writes that came with a command. They go ahead of the whole
+        batch. If one fails, its command is not applied, and gets that error.
         """
         try:
-            outcomes = self._commit(batch)
+            outcomes = self._commit(batch, deferred)
         except StoreError as error:
             if error.code == "disk_full":
                 if self._reserve.give_up():
-                    return self.commit(batch)
+                    return self.commit(batch, deferred)
                 self._failing_since = self._failing_since if self.disk_problem else awake_time()
                 self.disk_problem = str(error)
             return [error] * len(batch)
@@ -107,12 +114,12 @@ class Writer:
             self._checkpoint()
         return outcomes
 
-    def _commit(self, batch: Sequence[tuple[str, Command]]) -> list[Any]:
+    def _commit(self, batch: Batch, deferred: Mapping[str, Batch]) -> list[Any]:
         with contextlib.suppress(_HalfApplied):
-            return self._transact(batch, with_savepoints=False)
-        return self._transact(batch, with_savepoints=True)
+            return self._transact(batch, deferred, with_savepoints=False)
+        return self._transact(batch, deferred, with_savepoints=True)
 
-    def _transact(self, batch: Sequence[tuple[str, Command]], *, with_savepoints: bool) -> list[Any]:
+    def _transact(self, batch: Batch, deferred: Mapping[str, Batch], *, with_savepoints: bool) -> list[Any]:
         with as_store_errors(self._path):
             self._db = db = self._db or open_for_writing(self._path)
             self._file.require_unchanged()
@@ -125,7 +132,9 @@ class Writer:
                     move_deadlines(db, now, jump_s + blocked_s)
                     self._next_pruning = now + PRUNE_EVERY_S  # callers may be about to ask again
                 self._prune(db, now)
-                outcomes = [_apply_once(db, *each, now, in_savepoint=with_savepoints) for each in batch]
+                apply = functools.partial(_apply_once, db, now=now, in_savepoint=with_savepoints)
+                errors = {id: _first_error(starmap(apply, writes)) for id, writes in deferred.items()}
+                outcomes = [errors.get(id) or apply(id, command) for id, command in batch]
             self._clock_lead += jump_s
             return outcomes
 
@@ -213,6 +222,10 @@ def _apply_once(
     if in_savepoint:
         db.execute("RELEASE command")
     return outcome
+
+
+def _first_error(outcomes: Iterable[Any]) -> RoundtableError | None:
+    return next((each for each in outcomes if isinstance(each, RoundtableError)), None)
 
 
 def _is_about_the_file(error: Exception) -> bool:

@@ -99,3 +99,4 @@ def test_no_call_is_made_after_a_deferred_write_that_is_refused(seats, model):
     with pytest.raises(Refused, match="superseded"):
         seats.take_turn("b", deferred=[never_begun])
     assert not model.requests
+    assert seats.statuses() == {}  # an open step would hold its provider's slot

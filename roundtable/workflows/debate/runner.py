@@ -51,6 +51,8 @@ class DebateRunner(Runner[DebateSpec]):
             if steps.transcript.final_answers and not journal.stopping.is_set():
                 with _collecting(errors):
                     self._summarise(steps, conclusion, was_cut_short=bool(errors))
+            with _collecting(errors):
+                journal.flush()  # or a deferred write that is refused would keep the ending from being stored
         finally:
             snapshot.remove()
         if journal.stopping.is_set() or not journal.is_current():
