@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+import unicodedata
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,6 +37,8 @@ _QUIET_ENVIRONMENT = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",  # or `status` would rewrite the user's index
     "LC_ALL": "C",
+    # An editor that starts us from git may have set these, and our paths would then match other files.
+    **{f"GIT_{how}_PATHSPECS": "0" for how in ("LITERAL", "GLOB", "NOGLOB", "ICASE")},
 }
 _FALLBACK_IDENTITY = {
     f"GIT_{who}_{what}": value
@@ -74,8 +77,11 @@ _last_listing = deque[_Listing](maxlen=1)  # of this process
 
 
 def pathspecs(paths: Collection[str]) -> list[str]:
-    """Return the arguments that limit a command to these paths, or none if there are too many."""
-    return [f":(literal){path}" for path in paths] if len(paths) <= _MAX_PATHSPECS else []
+    """Return the arguments that limit a command to these paths, or none if it has to look at all files."""
+    # On macOS, git composes the accents in its arguments, which then miss a name that is stored decomposed.
+    if len(paths) > _MAX_PATHSPECS or not all(unicodedata.is_normalized("NFC", path) for path in paths):
+        return []
+    return [f":(literal){path}" for path in paths]
 
 
 def is_git_dir_name(name: str) -> bool:
@@ -241,7 +247,8 @@ class Git:
             for file, content in zip(files, contents, strict=True):
                 file.write_bytes(content)
             names = b"".join(bytes(file) + b"\n" for file in files)
-            how = ("-w", "-t", kind, "--no-filters", "--stdin-paths")
+            # Without --literally, a newer git refuses a tree that has, say, a symlink as .gitignore.
+            how = ("-w", "-t", kind, "--literally", "--no-filters", "--stdin-paths")
             return self.text("hash-object", *how, stdin=names).split()
 
     @contextlib.contextmanager

@@ -33,6 +33,15 @@ from roundtable.workspace.untracked import Untracked
 from roundtable_supervisor.locks import locked
 
 EDITS_BY_HAND = "Edits made by hand"  # the subject of their commit, by which `prune` knows to keep it
+# Whatever the user has set for their checkout, no edit may hide behind a file's old size and time.
+_NOTICE_EVERY_EDIT = (
+    "-c",
+    "core.ignoreStat=false",
+    "-c",
+    "core.trustCtime=true",
+    "-c",
+    "core.checkStat=default",
+)
 
 
 class Workspace(BaseModel):
@@ -465,4 +474,5 @@ class Workspace(BaseModel):
         place = (f"--git-dir={self._git_folder}", "--work-tree=.")
         # The repository's own setting describes the user's checkout, which may be on another file system.
         case = ("-c", "core.ignoreCase=true") if spelling.ignores_case(self.path) else ()
-        return Git(self.path, self.env, (*self._excludes_option, *self._filters_option, *case, *place), hold)
+        settings = (*self._excludes_option, *self._filters_option, *_NOTICE_EVERY_EDIT, *case)
+        return Git(self.path, self.env, (*settings, *place), hold)

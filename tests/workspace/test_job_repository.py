@@ -1,8 +1,10 @@
 """Jobs have git's usual commands in a git folder of their own, and cannot reach the user's with them."""
 
+import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from roundtable.workspace.source import locate
 from roundtable.workspace.workspace import Workspace
 from tests.support.model import FIXED
 from tests.support.project import BROKEN
+from tests.support.waiting import until
 
 FIX = "sed -i 's/a - b/a + b/' calc.py"
 INHERITED = {"GIT_DIR": "", "GIT_INDEX_FILE": "index", "GIT_CONFIG": "config"}
@@ -297,3 +300,17 @@ def test_a_linked_worktree_of_an_earlier_release_is_taken_over_with_its_edits(pr
         workspace.remove()
     assert project.git("show", "refs/roundtable/r/recovered-1:calc.py") == FIXED
     assert not (project.repo / ".git/worktrees").exists()
+
+
+def test_an_edit_that_keeps_a_files_size_and_time_is_found_whatever_the_users_git_trusts(project):
+    for name, value in {"ignoreStat": "true", "trustCtime": "false", "checkStat": "minimal"}.items():
+        project.git("config", f"core.{name}", value)
+    workspace = (job := Job(project)).workspace
+    with workspace.at(job.start) as tree:
+        os.utime(file := workspace.path / "calc.py", (1, 1))
+        tree.git.run("update-index", "--really-refresh")
+        until(lambda: time.time() > int(file.stat().st_ctime) + 1.1)  # git compares whole seconds
+        file.write_text(FIXED)
+        os.utime(file, (1, 1))
+        assert tree.may_have_changed(tree.untracked())
+        assert project.git("show", f"{tree.snapshot('Edits')}:calc.py") == FIXED

@@ -8,7 +8,7 @@ import pytest
 from roundtable.core.errors import GitError
 from roundtable.workspace import git as git_module
 from roundtable.workspace.filters import attributes_of
-from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git
+from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git, pathspecs
 from roundtable.workspace.submodules import pinned
 from roundtable.workspace.tree_objects import folders_holding
 from roundtable.workspace.untracked import Untracked
@@ -95,3 +95,24 @@ def test_one_walk_finds_what_a_walk_for_each_kind_of_untracked_file_would(projec
     assert untracked.ignored() == git.records(*others, "--ignored")
     assert untracked.not_ignored() == git.records(*others)
     assert untracked.not_ignored() or not git.run("clean", "-nd")
+
+
+@pytest.mark.parametrize("variable", ["LITERAL", "GLOB", "NOGLOB", "ICASE"])
+def test_a_folder_keeps_its_other_files_however_the_user_has_git_read_paths(project, variable):
+    project.commit({"a/old": ""})
+    git = Git(project.repo, project.env | {f"GIT_{variable}_PATHSPECS": "1"})
+    tree = git.tree_with(git.commit_id("HEAD"), {"a/new": Entry(FILE, git.write_blobs([b""])[0])})
+    assert list(git.entries(tree)) == ["a/new", "a/old", "calc.py", "test_calc.py"]
+
+
+def test_no_path_is_asked_for_in_a_spelling_that_git_on_macos_would_change():
+    assert pathspecs(["\u00e9/"]) == [":(literal)\u00e9/"]
+    assert pathspecs(["a/", "e\u0301/"]) == []
+
+
+def test_a_tree_is_built_beside_an_entry_that_fsck_warns_of(project):
+    (project.repo / ".gitignore").symlink_to("elsewhere")
+    project.commit({})
+    git = Git(project.repo, project.env)
+    tree = git.tree_with(git.commit_id("HEAD"), {"calc.py": None})
+    assert list(git.entries(tree)) == [".gitignore", "test_calc.py"]
