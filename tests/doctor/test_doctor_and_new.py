@@ -105,7 +105,7 @@ def test_with_one_cli_logged_in_new_writes_a_file_that_runs_as_it_is(project):
         project,
         "claude",
         f"""[ "$1" = auth ] && exit; case "$*" in *acceptEdits*) sed -i 's/a - b/a + b/' calc.py;; esac
-        case $(head -n 1) in {replies} esac""",
+        case $(grep 'You are the') in {replies} esac""",
     )
     objective = 'Fix "add": it\'s wrong # ${REALLY}\nand that is all'
     project.file = project.repo / "project.yaml"
