@@ -1,6 +1,7 @@
 """What a project needs beyond its commands: tools, registries, mirrors and Python packages."""
 
 import os
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -181,6 +182,12 @@ def test_the_activated_environment_serves_everywhere_but_in_a_container(tmp_path
     env = {"VIRTUAL_ENV": str(tools.parent)}
     assert surveyed(tmp_path, PIP, env=env).extra_keys["python"] == str(tools / "python")
     assert surveyed(tmp_path, PIP, env=env, in_container=True).tools == ["pip"]
+
+
+def test_roundtables_own_environment_must_have_the_dependencies_even_if_it_is_activated(tmp_path):
+    keys = surveyed(tmp_path, PIP, env={"VIRTUAL_ENV": sys.prefix}).extra_keys
+    assert "-r requirements.txt" in keys["setup_command"]
+    assert "python" not in keys
 
 
 @pytest.mark.parametrize(

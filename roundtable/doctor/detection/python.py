@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
@@ -63,7 +64,10 @@ def runs_plain_python(test_command: str) -> bool:
 
 def activated_python(env: Mapping[str, str]) -> str | None:
     """Return the interpreter of the environment that is activated in the user's shell, if it has pytest."""
-    return next(filter(None, (_python_in(Path(env[name])) for name in _ACTIVATED if env.get(name))), None)
+    activated = (Path(env[name]) for name in _ACTIVATED if env.get(name))
+    # Roundtable's own always has pytest, so that is no sign that it was made for the project.
+    others = (each for each in activated if each.resolve() != Path(sys.prefix).resolve())
+    return next(filter(None, map(_python_in, others)), None)
 
 
 def _lacks_packages(files: Files, folder: str, venv: str | None, environments: Environments) -> bool:
