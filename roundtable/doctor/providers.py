@@ -125,6 +125,6 @@ def _examine_local(name: str) -> Finding:
     try:
         version = importlib.metadata.version("xllamacpp")
     except importlib.metadata.PackageNotFoundError:
-        fix = 'run `pip install ".[local]"` in a clone of Roundtable'
+        fix = 'in a clone of Roundtable, run `pipx install --force ".[local]"` or `pip install ".[local]"`'
         return Finding(name, "problem", "llama.cpp is not installed", fix, installed=False)
     return Finding(name, "ok", f"xllamacpp {version}, no account is needed", "", True, version, True)

@@ -39,7 +39,7 @@ def gguf_for(model: str, say: Say) -> Path:
     if missing := [library for library in _LIBRARIES if find_spec(library) is None]:
         raise ConfigError(
             f"Local models need the `local` extra (missing: {', '.join(missing)}). "
-            'Run `pip install ".[local]"` in a clone of Roundtable.'
+            'In a clone of Roundtable, run `pipx install --force ".[local]"` or `pip install ".[local]"`.'
         )
     try:
         if name := _HUB_NAME.fullmatch(model):
