@@ -3,20 +3,25 @@
 import contextlib
 import json
 import os
+import re
 import zlib
+from operator import attrgetter
+from pathlib import Path
 
 from roundtable.core.files import write_atomically
 from roundtable.workspace.ignored import WRITTEN_BY_TESTS
 from roundtable.workspace.workspace import Workspace
 from roundtable_supervisor.log import log
 
+_VENDOR = re.compile(r"(.*?/)??vendor/")  # of Composer, Bundler and Go
+
 
 class DependencyGuard:
-    """Watches the `node_modules` folders and virtual environments of one workspace."""
+    """Watches the `node_modules`, `vendor` folders and virtual environments that set-up has made."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, shared_folder: Path) -> None:
         self._workspace, self._note = workspace, workspace.run_folder / "dependencies.json"
-        self._turned_off = workspace.run_folder / "tests-alter-dependencies"
+        self._turned_off = shared_folder / "tests-alter-dependencies"  # the workspace outlasts the run
 
     def check(self) -> None:
         """Have the workspace set up again if its packages have changed since `record`."""
@@ -56,10 +61,10 @@ class DependencyGuard:
         checksum, pending = 0, self._folders()
         while pending:
             with contextlib.suppress(OSError):  # a folder that is gone adds nothing, and that shows
-                for entry in list(os.scandir(pending.pop())):
+                for entry in sorted(os.scandir(pending.pop()), key=attrgetter("name")):
                     if not entry.is_dir(follow_symlinks=False):
                         changed_at = entry.stat(follow_symlinks=False).st_ctime_ns
-                        checksum ^= zlib.crc32(os.fsencode(f"{entry.path} {changed_at}"))
+                        checksum = zlib.crc32(os.fsencode(f"{entry.path} {changed_at}"), checksum)
                     elif not entry.name.startswith(WRITTEN_BY_TESTS):
                         pending.append(entry.path)
         return checksum
@@ -67,4 +72,6 @@ class DependencyGuard:
     def _folders(self) -> list[str]:
         listed = self._workspace.set_up_files
         paths = json.loads(listed.read_bytes()) if listed.exists() else []
-        return [str(self._workspace.path / path) for path in paths if path.endswith("/")]
+        folders = {path for path in paths if path.endswith("/")}
+        folders |= {found[0] for path in paths if (found := _VENDOR.match(path))}
+        return [str(self._workspace.path / folder) for folder in sorted(folders)]

@@ -42,7 +42,16 @@ _DEPENDENCY_FILES = (
         "setup.cfg",
     ),
     *("pom.xml", "*.gradle", "*.gradle.kts", "*.versions.toml", "*.[cf]sproj", "Directory.Packages.props"),
+    # The package managers' settings
+    *(".npmrc", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs", "bunfig.toml", "uv.toml", "poetry.toml"),
+    *(".python-version", ".node-version", ".nvmrc", ".tool-versions"),
 )
+# The files that a program reads without being told to.
+_READ_BY_PROGRAM = {
+    "make": ("Makefile", "makefile", "GNUmakefile"),
+    "just": ("justfile", "Justfile", ".justfile"),
+    "task": ("Taskfile.yml", "Taskfile.yaml"),
+}
 _match_dependency_file = re.compile("|".join(map(fnmatch.translate, _DEPENDENCY_FILES))).match
 
 
@@ -143,14 +152,16 @@ def _key(tooling: Tooling, shell: Shell, copies: list[str], commit: str) -> str:
 
 
 def _read_by_set_up(tooling: Tooling, paths: Iterable[str]) -> list[str]:
-    """Return the files that list dependencies, or that `setup_command` names."""
+    """Return the files that list or patch dependencies, or that `setup_command` names."""
     if not tooling.setup_command:
         return []
-    named = {word for word in re.split(r"[\s/=;&|<>()\"']", tooling.setup_command) if "." in word}
+    named = set(re.split(r"[\s/=;&|<>()\"']", tooling.setup_command))
+    named.update(*(names for program, names in _READ_BY_PROGRAM.items() if program in named))
     return [
         path
         for path in paths
         if (name := path.rpartition("/")[2]) in named
         or _match_dependency_file(name)
         or (name.endswith((".txt", ".in")) and "/requirements/" in f"/{path}")
+        or (name.endswith(".patch") and "/patches/" in f"/{path}")
     ]

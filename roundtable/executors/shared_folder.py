@@ -72,6 +72,12 @@ class SharedFolder:
                 old.rename(removed / old.name)
             made.rename(self.set_up(key))
 
+    def remove_set_ups(self) -> None:
+        """Free the space of the set-ups, if that can be done. The caches stay."""
+        if (set_ups := self.path / "set-ups").exists():
+            with contextlib.suppress(OSError), self._replacing() as removed:
+                set_ups.rename(removed / set_ups.name)
+
     def copy_caches(self, names: Sequence[str], home: Path) -> None:
         """Copy these caches into a job's home folder. One that cannot be copied is left out."""
         with self.reading():

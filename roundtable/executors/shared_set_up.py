@@ -31,8 +31,8 @@ from roundtable_supervisor.log import log
 
 _RECORD = "record.json"
 _INSTALL = re.compile(
-    r"(npm (ci|install|i)|pnpm (install|i)|yarn( install)?|bun install|uv (sync|venv)|python3? -m venv \.?\w+"
-    r"|\.?\w+/bin/(pip3?|python3? -m pip) install|cd)( [^`$]*)?|"
+    r"(npm (ci|install|i)|pnpm (install|i)|(yarn|bun) install|uv (sync|venv)|python3? -m venv \.?\w+"
+    r"|\.?\w+/bin/(pip3?|python3? -m pip) install|cd)( [^`$]*)?|yarn( --[\w-]+)*|"
 )
 _INSTALLS_ELSEWHERE = re.compile(r" (-g|--(global|active|user|prefix|target|root|[\w-]*dir\w*))\b| [/~]|\.\.")
 
@@ -76,15 +76,15 @@ class Sharing:
     def set_up(self, key: str, commit: str, *, is_trusted: bool, is_new_start: bool = False) -> SetUp:
         """Recreate the workspace with a copy of the set-up whose inputs are `key`, or else run set-up.
 
-        With `is_new_start`, a command that may build the code is not copied from another commit.
+        With `is_new_start`, nothing is copied from another commit. Even an install may build the code, as
+        a `prepare` script does, and the baseline must test this commit's.
         """
         self.shell.workspace.make_shared_folder()
         if not self._may_be_copied:
             return self._run(commit, is_trusted=is_trusted)
-        needs_commit = is_new_start and not only_installs(self.tooling, self.shell.env)
         with self.folder.turn(key):
             record = self._record(key)
-            is_missing = not record or (needs_commit and record.base != commit)
+            is_missing = not record or (is_new_start and record.base != commit)
             if is_missing and is_trusted:
                 return self._run_and_keep(key, commit)
         return (None if is_missing else self._copy(key)) or self._run(commit, is_trusted=is_trusted)

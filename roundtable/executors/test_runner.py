@@ -50,7 +50,9 @@ class TestRunner:
             cluster=setup.cluster,
         ).with_declared_env(setup.tooling)
         self._sharing = Sharing.of(setup.tooling, self.shell, setup.copies)
-        self._guard = DependencyGuard(workspace) if is_gate and self._sharing else None
+        self._guard = (
+            DependencyGuard(workspace, self._sharing.folder.path) if is_gate and self._sharing else None
+        )
 
     def set_up(self, start: str) -> tuple[str, list[str]]:
         """Recreate the workspace at a trusted commit, set up. Return a commit of that, and any warnings."""

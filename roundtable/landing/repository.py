@@ -121,13 +121,9 @@ def repo_for_run(
     repo = LandingRepo(root, env, kept)
     if run_id and kept and repo.policy != kept.policy:
         write(TightenPolicy(run_id=run_id, policy=repo.policy))
-    if (
-        run_id
-        and (
-            shared := root.folder.shared(run_id, repo.workspace.source.checkout, repo.workspace.env)
-        ).is_dir()
-    ):
-        repo.workspace.shared_folder = shared
+    if run_id:
+        shared = root.folder.shared(run_id, repo.workspace.source.checkout, repo.workspace.env)
+        repo.workspace.shared_folder = shared if shared.is_dir() else None  # nobody would remove a new one
     if run_id and kept:
         last = last_landing(db, run_id)
         name, landed = (last["branch"], last["commit_id"]) if last else (repo.branch_for(db, run_id), None)

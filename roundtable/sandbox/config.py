@@ -70,9 +70,7 @@ class Access:
     project_env: Mapping[str, str] = field(default_factory=dict, repr=False)
     project_programs: tuple[str, ...] = ()
     private: tuple[Path, ...] = ()  # in addition to `SandboxConfig.private`
-    home: Path | None = (
-        None  # mounted as the home folder. It must be new, so that no job has left a link there
-    )
+    home: Path | None = None  # mounted as the home folder; a new one, in which no job has left a link
 
     @property
     def binds(self) -> list[tuple[Path, Path, bool]]:

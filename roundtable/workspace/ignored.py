@@ -97,10 +97,10 @@ def _stamp(git: Git, path: str) -> list[int] | None:
         return _size_and_mtime(git.cwd / path)
     checksum = 0
     for folder, folders, names in os.walk(git.cwd / path):
-        folders[:] = [name for name in folders if not name.startswith(WRITTEN_BY_TESTS)]
-        for name in names:
+        folders[:] = sorted(name for name in folders if not name.startswith(WRITTEN_BY_TESTS))
+        for name in sorted(names):
             file = f"{folder}/{name}"
-            checksum ^= zlib.crc32(os.fsencode(f"{file} {_size_and_mtime(file)}"))
+            checksum = zlib.crc32(os.fsencode(f"{file} {_size_and_mtime(file)}"), checksum)
     return [checksum]
 
 

@@ -4,6 +4,7 @@ A virtual environment, an editable install and a package manager's shims all hol
 workspace. A plain copy would therefore run the other workspace's code.
 """
 
+import glob
 import mmap
 import os
 import re
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from roundtable.core.folders import make_writable
 from roundtable.core.text import one_line
+from roundtable.workspace.sanitize import crosses_symlink
 
 # The end of a path that is spelled the same in a URL, in JSON and in a shell script.
 _PLAIN_END = re.compile(rb"[\w./-]*\Z")
@@ -70,7 +72,7 @@ def find_references(top: Path, origin: Path) -> list[str]:
                 raise NotRelocatable(f"the relative symlink {name} leads out of the workspace")
             if pattern.search(os.fsencode(target)):
                 found.append(name)
-        # Python corrects the path in bytecode as it loads it.
+        # Python corrects a module's own path as it loads the bytecode.
         elif not (name.endswith(".pyc") and "__pycache__/" in name) and _holds(entry.path, name, pattern):
             found.append(name)
     return found
@@ -96,6 +98,15 @@ def relocate(top: Path, references: Sequence[str], origin: Path, destination: Pa
         else:
             path.write_bytes(content)
             path.chmod(mode)
+        if name.endswith(".py"):
+            _remove_bytecode(top, path)
+
+
+def _remove_bytecode(top: Path, module: Path) -> None:
+    """Delete a module's bytecode, which Python would trust if its size and whole-second time are the same."""
+    if not crosses_symlink(top, cache := module.with_name("__pycache__")):
+        for bytecode in cache.glob(f"{glob.escape(module.stem)}.*.pyc"):
+            bytecode.unlink()
 
 
 def _split(origin: Path) -> tuple[bytes, re.Pattern[bytes]]:

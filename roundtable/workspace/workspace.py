@@ -9,6 +9,7 @@ import errno
 import hashlib
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -251,6 +252,8 @@ class Workspace(BaseModel):
     def remove_shared_folder(self) -> None:
         """Delete the set-ups and caches of the whole run."""
         if self.shared_folder:
+            for part in list(self.shared_folder.glob("*")):  # so that a crash leaves no half of one in use
+                part.rename(part.with_name(uuid.uuid4().hex))
             remove_tree(self.shared_folder)
 
     def _delete_files(self, hold: tuple[int, ...]) -> None:

@@ -2,8 +2,10 @@
 
 import json
 import os
+import py_compile
 import random
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +18,7 @@ from roundtable.config.schema import Tooling
 from roundtable.core.errors import Interrupted, SetUpFailed
 from roundtable.core.secrets import Redactor
 from roundtable.executors import environment, shared_set_up, test_runner
+from roundtable.executors.set_up import has_same_dependencies
 from roundtable.executors.shared_set_up import only_installs
 from roundtable.sandbox import sandbox_config
 from roundtable.store.project_folder import ProjectFolder
@@ -219,6 +222,8 @@ def test_on_the_host_an_unknown_command_runs_in_each_workspace(run, share):
         ("(cd web && (npm ci || npm install)) && (uv sync --group test)", True),
         ("pnpm install --no-frozen-lockfile", True),
         ("python3 -m venv .venv && .venv/bin/python -m pip install -q -e '.[test]' pytest", True),
+        ("yarn --frozen-lockfile", True),
+        ("yarn && yarn db:create", False),
         ("poetry install", False),
         ("pip install -e .", False),
         ("uv sync --active", False),
@@ -270,17 +275,42 @@ def test_what_a_crash_has_left_is_removed_and_a_deleted_folder_is_made_again(run
     assert first != run.ready("two") == run.ready("three")
 
 
-def test_a_new_start_is_built_again_unless_set_up_only_installs(run, project):
+def test_a_new_start_is_set_up_again(run):
     def id_at(start):
         run.runner("one").set_up(start)
         return (run.path("one") / "node_modules/id").read_text()
 
     later = run.commit({"other.py": ""})
     assert id_at(run.start) == id_at(run.start) != id_at(later)
-    project.write({"npm": f"#!/bin/sh\n{INSTALL}"}, under=project.bin)
-    (project.bin / "npm").chmod(0o755)
-    run.keys |= {"setup_command": "npm ci", "share_setup": None}
-    assert id_at(run.start) == id_at(later)
+
+
+@pytest.mark.parametrize(
+    ("command", "path", "is_input"),
+    [
+        ("script/bootstrap", "script/bootstrap", True),
+        ("make deps", "Makefile", True),
+        ("npm ci", "Makefile", False),
+        ("npm ci", "web/.npmrc", True),
+        ("npm ci", "patches/ms+2.1.3.patch", True),
+        ("npm ci", "tests/example.patch", False),
+    ],
+)
+def test_which_files_are_inputs_of_set_up(run, command, path, is_input):
+    git, changed = run.runner("one").shell.workspace.objects, run.commit({path: "new"})
+    assert has_same_dependencies(Tooling(setup_command=command), git, run.start, changed) is not is_input
+
+
+def test_a_removal_that_is_cut_short_leaves_no_half_of_a_set_up_to_copy(run, monkeypatch):
+    def remove_half(folder):
+        next(folder.rglob("id")).unlink()
+        raise KeyboardInterrupt
+
+    first = run.ready("one")
+    with monkeypatch.context() as patch:
+        patch.setattr("roundtable.workspace.workspace.remove_tree", remove_half)
+        with pytest.raises(KeyboardInterrupt):
+            run.runner("one").shell.workspace.remove_shared_folder()
+    assert run.ready("two") != first
 
 
 @pytest.mark.parametrize("always", [False, True])
@@ -293,6 +323,32 @@ def test_the_gate_restores_packages_that_a_patchs_tests_have_altered(run, always
     gate = run.runner("gate", is_gate=True)
     seen = [gate.run_trial(Trial("change", at), run.start).output for at in (run.start, bad, harmless)]
     assert (seen[2] == seen[0]) is not always
+    shutil.rmtree(run.shared)  # a later run watches again
+    last_id = (run.path("gate") / "node_modules/id").read_text()
+    assert (gate.run_trial(Trial("change", run.start), run.start).output == last_id) is not always
+
+
+@pytest.mark.parametrize("folder", ["node_modules", "web/vendor/library"])
+def test_the_gate_notices_two_files_that_were_installed_and_altered_together(run, folder):
+    run.start = run.commit({".gitignore": "vendor\n"})
+    link = f"ln -f {folder}/a {folder}/b"  # so that both have the very same times
+    run.keys["setup_command"] = f"mkdir -p {folder}; echo good > {folder}/a; {link}"
+    run.keys["share_setup"] = None  # a copy would have no link
+    run.keys["test_command"] = f"cat {folder}/b; test ! -e bad || echo bad > {folder}/a"
+    harmless, bad = run.commit({"good": ""}), run.commit({"bad": ""})
+    gate = run.runner("gate", is_gate=True)
+    seen = [gate.run_trial(Trial("change", at), run.start).output for at in (bad, harmless)]
+    assert seen == ["good\n"] * 2
+
+
+def test_a_relocated_module_is_not_run_from_its_old_bytecode(tmp_path):
+    (finder := tmp_path / "finder.py").write_text(f"print('{tmp_path}/seat-1')")
+    installed = finder.stat().st_mtime_ns
+    py_compile.compile(finder, tmp_path / f"__pycache__/finder.{sys.implementation.cache_tag}.pyc")
+    relocate(tmp_path, ["finder.py"], tmp_path / "seat-1", tmp_path / "seat-2")
+    os.utime(finder, ns=(installed, installed))  # as if it were copied within the same second
+    printed = subprocess.check_output([sys.executable, "-Sc", "import finder"], cwd=tmp_path, env={})
+    assert printed.decode() == f"{tmp_path}/seat-2\n"
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -84,6 +84,10 @@ def serving(folder):
             self.send_response(200)
             self.end_headers()
 
+        def handle(self):
+            with contextlib.suppress(ConnectionError):  # uv hangs up once it has a wheel's metadata
+                super().handle()
+
         def log_message(self, *_):
             pass
 

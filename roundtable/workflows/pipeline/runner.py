@@ -7,6 +7,7 @@ from typing import Any
 
 from roundtable.core.errors import GitError, InputChanged, StoreError
 from roundtable.core.os_errors import explain
+from roundtable.executors.shared_folder import SharedFolder
 from roundtable.journal.follow_ups import follow_ups
 from roundtable.journal.journal import Journal
 from roundtable.journal.records import Run
@@ -83,6 +84,8 @@ class PipelineRunner(Runner[PipelineSpec]):
         if ending.status == "succeeded" and not self._facts.may_be_built:
             with contextlib.suppress(GitError):
                 self.spec.workspace.release_kept()
+            if shared := self.spec.workspace.shared_folder:  # it starts at a new commit, with a new set-up
+                SharedFolder(shared, self.journal.check).remove_set_ups()
         super().release(ending)
 
     def _run_flow(self) -> Ending:

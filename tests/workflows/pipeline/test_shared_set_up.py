@@ -1,4 +1,4 @@
-"""A pipeline's attempts, acceptance tests and further requirements share one set-up."""
+"""A pipeline's attempts and acceptance tests share one set-up."""
 
 from tests.support.model import writes
 from tests.workflows.acceptance.helpers import with_a_test_writer
@@ -14,14 +14,16 @@ def counted_installs(tasks):
     return installs
 
 
-def test_attempts_and_a_further_requirement_copy_the_first_set_up(tasks, model):
+def test_attempts_copy_the_first_set_up_and_a_further_requirement_has_its_own(tasks, model):
     installs = counted_installs(tasks)
     tasks.defaults["test_command"] = f"test -d node_modules && {tasks.defaults['test_command']}"
     model.script("validator", all_met)
     tasks.do("--quick", "--attempts", "2")
+    assert installs.read_text() == "once\n"
+    assert not list(tasks.root.rglob("*.shared/**/node_modules"))
     model.script("engineer", writes(**{"sub.py": "def sub(a, b):\n    return a - b\n"}))
     tasks.go_on("Add sub")
-    assert installs.read_text() == "once\n"
+    assert installs.read_text() == "once\n" * 2
     assert list(tasks.root.rglob("*.shared"))
     tasks.cli("clean")
     assert not list(tasks.root.rglob("*.shared"))
