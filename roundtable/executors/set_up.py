@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from roundtable.checks.shell import Shell
 from roundtable.config.schema import Tooling
+from roundtable.core.errors import SetUpFailed
 from roundtable.core.files import write_atomically
 from roundtable.executors import executor_for
 from roundtable.executors.shared_set_up import SetUp, Sharing
@@ -78,11 +79,13 @@ def ensure_set_up(
     commit: str,
     releases_commits: bool = True,
     is_trusted: bool = False,
+    rather_at: str | None = None,
 ) -> str:
     """Set the workspace up for `commit`, and return a commit that adds set-up's changes to it.
 
     The last set-up is reused if its inputs are the same. With `releases_commits`, a new set-up lets git
     collect the commits that the workspace has kept. If the commit `is_trusted`, other workspaces may copy it.
+    A new set-up runs on the commit `rather_at` if that has the same inputs, so no code of `commit` shapes it.
     """
     workspace, git = shell.workspace, shell.workspace.objects
     key = _key(tooling, shell, copies, commit)
@@ -92,7 +95,11 @@ def ensure_set_up(
             return _with_changes(git, last.base, last.prepared, commit)
     if releases_commits:
         workspace.release_kept()
-    made = _set_up(tooling, shell, copies, key, commit, is_trusted=is_trusted)
+    made = None
+    if rather_at and rather_at != commit and _key(tooling, shell, copies, rather_at) == key:
+        with contextlib.suppress(SetUpFailed):  # `commit` may be what mends it
+            made = _set_up(tooling, shell, copies, key, rather_at, is_trusted=False)
+    made = made or _set_up(tooling, shell, copies, key, commit, is_trusted=is_trusted)
     return _with_changes(git, made.base, made.prepared, commit)
 
 

@@ -64,10 +64,14 @@ class TestRunner:
             self._tooling.model_copy(update={"share_setup": False}), self.shell, self._copies, commit
         )
 
-    def ensure_set_up(self, commit: str, *, releases_commits: bool = True) -> str:
+    def ensure_set_up(
+        self, commit: str, *, releases_commits: bool = True, rather_at: str | None = None
+    ) -> str:
         """Return a commit that adds set-up's changes to `commit`. Set-up reruns if its inputs changed."""
         is_trusted = commit in self._trusted
-        return ensure_set_up(self._tooling, self.shell, self._copies, commit, releases_commits, is_trusted)
+        return ensure_set_up(
+            self._tooling, self.shell, self._copies, commit, releases_commits, is_trusted, rather_at
+        )
 
     def run_suite(
         self,
@@ -94,8 +98,11 @@ class TestRunner:
         is_baseline = trial.commit in self._trusted
         if self._guard:
             self._guard.check()
+        rather_at = since if self._guard else None  # later patches are tested with the same set-up
         try:
-            prepared = self.ensure_set_up(trial.commit, releases_commits=releases_commits)
+            prepared = self.ensure_set_up(
+                trial.commit, releases_commits=releases_commits, rather_at=rather_at
+            )
         except SetUpFailed as failure:
             if trial.purpose == "change":
                 raise

@@ -341,6 +341,17 @@ def test_the_gate_notices_two_files_that_were_installed_and_altered_together(run
     assert seen == ["good\n"] * 2
 
 
+@pytest.mark.parametrize("at_the_start", ["good", "broken"])
+def test_the_gate_runs_a_patchs_install_script_only_if_the_starts_fails(run, at_the_start):
+    run.start = run.commit({"hook": at_the_start})
+    run.keys["setup_command"] = "mkdir node_modules; cp hoo* node_modules/made; ! grep broken hoo*"
+    run.keys["test_command"] = "cat node_modules/made"
+    tested = run.runner("gate", is_gate=True).run_trial(
+        Trial("change", run.commit({"hook": "patched"})), run.start
+    )
+    assert tested.output == ("good" if at_the_start == "good" else "patched")
+
+
 def test_a_relocated_module_is_not_run_from_its_old_bytecode(tmp_path):
     (finder := tmp_path / "finder.py").write_text(f"print('{tmp_path}/seat-1')")
     installed = finder.stat().st_mtime_ns
