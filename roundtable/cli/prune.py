@@ -51,7 +51,7 @@ def prune(older_than: float, dry_run: bool, root: Root, as_json: bool) -> None:
         show_json({"dry_run": dry_run, "ended_by": timestamp(choice.ended_by)} | _as_json(pruned))
     else:
         lines = [f"kept {each.run.id}: {reason}" for each, reason in pruned.kept]
-        lines += [f"your edits in a workspace are saved as {ref}" for ref in pruned.saved]
+        lines += [f"edits that may be yours are kept in {place}" for place in pruned.saved]
         show("\n".join([*lines, _total(pruned, choice.ended_by, dry_run)]))
     if pruned.problems:
         raise RoundtableError("\n".join([*pruned.problems, "Put that right, and prune again"]))

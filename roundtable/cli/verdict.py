@@ -293,6 +293,7 @@ def _show_details(run: RunView, details: Iterable[tuple[str, str | None]], comma
     _show_rows("spent", [run.spend.in_words])
     _show_rows("report", [str(short_path(run.report))] if run.report else [])
     _show_rows("next", commands)
+    _show_rows("note", [run.pruned_note])
 
 
 def _show_rows(label: str, values: list[str], colour: str | None = None) -> None:

@@ -161,7 +161,7 @@ class Run(BaseModel):
         if not self.pruned_at:
             return ""
         day = time.strftime("%Y-%m-%d", time.localtime(self.pruned_at))
-        return f"This run was pruned on {day}: its prompts, events, refs and workspaces were removed."
+        return f"This run was pruned on {day}. It has no prompts, events or workspaces, and cannot go on."
 
     def require_not_pruned(self) -> None:
         """Refuse to go on with a pruned run, since git may have collected the commits of its steps."""

@@ -206,6 +206,8 @@ def _result(context: Context, run_id: str) -> Result:
 
 def _next_step(run: Run) -> str:
     match run.status:
+        case _ if run.pruned_at and run.status != "succeeded":
+            return "It has been pruned, so it cannot go on. Start a new run if the work is still needed."
         case "running":
             return "Call run.get with wait_seconds."
         case "waiting":

@@ -132,7 +132,7 @@ def home_view(stores: Iterable[KnownStore], listings: Listings, search: str = ""
                 home.approvals += [(known, each) for each in listed_approvals(known.store, limit=MAX_ROWS)]
             for run in runs_with_ids(known.store, dict.fromkeys([*on_this_page, *unfinished])):
                 listed = ListedRun(known.store, StoredRun(known, run).place, listings.of(known.store, run))
-                if is_first and _is_waiting(known.store, listed.run):
+                if is_first and not run.pruned_at and _is_waiting(known.store, listed.run):
                     home.waiting.append(listed)
                 elif is_first and listed.run.status == "running":
                     home.live.append(listed)

@@ -33,7 +33,7 @@ from roundtable.workspace.tree import WorkingTree
 from roundtable.workspace.untracked import Untracked
 from roundtable_supervisor.locks import locked
 
-EDITS_BY_HAND = "Edits made by hand"  # the subject of their commit, by which `prune` knows to keep it
+CUT_OFF_EDITS = "Engineer's unfinished edits"  # a commit's subject, by which `prune` knows that it may go
 # Whatever the user has set for their checkout, no edit may hide behind a file's old size and time.
 _NOTICE_EVERY_EDIT = (
     "-c",
@@ -425,7 +425,7 @@ class Workspace(BaseModel):
         refusal = ""
         if marker := self._editing_marker.exists() and self._editing_marker.read_text():
             since, _, work = marker.partition(" ")
-            tree, subject = self._tree(git, since), "Unfinished edits" if work else EDITS_BY_HAND
+            tree, subject = self._tree(git, since), CUT_OFF_EDITS if work else "Edits made by hand"
             if git.commit_id(since):
                 self.recover_job_commits(tree)
                 commit, refusal = self._snapshot(tree, subject)

@@ -3,7 +3,7 @@
 import re
 
 NOTE = re.compile(
-    r"\s*This run was pruned on [\d-]+: its prompts, events, refs and workspaces were removed\. ?"
+    r"\s*This run was pruned on [\d-]+\. It has no prompts, events or workspaces, and cannot go on\. ?"
 )
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from roundtable.client.pruning.run_files import RunFiles
 from roundtable.core.errors import Interrupted
-from tests.pruning.helpers import assert_refused, ids, private_refs, prune, workspaces
+from roundtable.workspace.workspace import CUT_OFF_EDITS
+from tests.pruning.helpers import assert_refused, ids, private_refs, prune, reasons, workspaces
 from tests.support.model import writes
 from tests.workflows.attempts.helpers import WRONG
 
@@ -43,6 +44,24 @@ def test_links_are_not_followed_and_edits_by_hand_are_saved(tasks):
 
 
 @pytest.mark.slow
+def test_a_stash_of_the_users_and_edits_that_the_first_release_saved_are_kept(tasks):
+    result = tasks.do("--quick")
+    workspace, refs = Path(result["workspace"]), f"refs/roundtable/{result['run_id']}"
+    for number, subject in enumerate(["Unfinished edits", CUT_OFF_EDITS], start=1):
+        commit = tasks.git("commit-tree", "HEAD^{tree}", "-m", subject).strip()
+        tasks.git("update-ref", f"{refs}/recovered-{number}", commit)
+    tasks.write({"calc.py": "stashed\n"}, under=workspace)
+    tasks.git("-C", str(workspace), "stash")
+    tasks.write({"calc.py": "edited\n"}, under=workspace)
+
+    earlier, edited, stashes = prune(tasks)["saved"]
+
+    assert private_refs(tasks) == [earlier, edited] == [f"{refs}/recovered-1", f"{refs}/recovered-3"]
+    assert tasks.git(f"--git-dir={stashes}/git-1", "show", "stash:calc.py") == "stashed\n"
+    assert ids(prune(tasks)) == []
+
+
+@pytest.mark.slow
 def test_a_teams_workspace_that_is_a_link_is_only_unlinked(team, model):
     model.script("reviewer", {"vote": "veto", "reason_md": "No."})
     team.go(expect=1)
@@ -73,15 +92,25 @@ def test_a_copy_of_the_repository_prunes_only_itself_and_a_moved_one_all_of_its_
 
     tasks.repo = tasks.cwd = original.rename(tasks.root / "moved")
     assert private_refs(tasks) == refs
-    assert ids(prune(tasks)) == [run_id]
-    assert private_refs(tasks) == workspaces(tasks) == []
+    tasks.write({"notes.txt": "by hand\n"}, under=files[0])
+    (saved,) = prune(tasks)["saved"]
+    assert (private_refs(tasks), workspaces(tasks)) == ([saved], [])
+    assert tasks.git("show", f"{saved}:notes.txt") == "by hand\n"
 
 
-def test_a_repository_that_is_gone(project):
+def test_a_workspace_whose_repository_is_gone_is_left_for_the_user_to_delete(project):
     result = project.run()
     shutil.rmtree(project.repo)
+    assert "its repository is gone" in reasons(prune(project))[result["run_id"]]
+    shutil.rmtree(result["workspace"])
     assert ids(prune(project)) == [result["run_id"]]
-    assert not Path(result["workspace"]).exists()
+
+
+@pytest.mark.slow
+def test_a_workspace_that_has_moved_with_its_store_is_left_too(project):
+    run_id = project.run()["run_id"]
+    project.change("UPDATE runs SET facts = replace(facts, '/runs/', '/old/')")
+    assert "it has been moved" in reasons(prune(project))[run_id]
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """Each kind of run shows the same after a prune, says that it was pruned, and cannot be reopened."""
 
+import json
+
 import pytest
 
 from tests.pruning.helpers import NOTE, assert_prunes, assert_refused, ids, prune
@@ -39,6 +41,8 @@ def test_a_failed_task_with_attempts_in_the_terminal_and_the_browser(tasks, mode
     assert {ref.split("/")[1] for ref in entry["refs"]} == {"roundtable", "roundtable-attempts"}
     assert_refused(tasks, "continue")
     assert_refused(tasks, "run", "--resume")
+    (arguments := tasks.root / "arguments.json").write_text(json.dumps({"run_id": run_id}))
+    assert "has been pruned" in tasks.cli("mcp", "call", "--tool", "run.get", "--args-file", arguments).stdout
     tasks.git("gc", "-q", "--prune=now")
     with Site(tasks) as site:
         for tab in ("", "/activity", "/activity/1", "/events", "/review", "/attempts"):

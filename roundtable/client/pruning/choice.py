@@ -61,6 +61,9 @@ def choose(root: Root, env: Mapping[str, str], older_than_s: float) -> Choice:
             continue
         try:
             files = RunFiles(each, places, shares_refs=ref_name(each.run.id) in refs_in_use)
+            if reason := files.reason_to_keep():
+                choice.kept.append((each, reason))
+                continue
             with each.store.snapshot() as db:
                 prunable = Prunable(each, details_of(db, each.run, time.time()), files, files.find())
         except (RoundtableError, OSError) as error:

@@ -24,7 +24,7 @@ class Pruned:
 
     runs: list[Prunable] = field(default_factory=list)
     kept: list[tuple[StoredRun, str]] = field(default_factory=list)  # each with the reason
-    saved: list[str] = field(default_factory=list)  # the refs that hold the user's own edits
+    saved: list[str] = field(default_factory=list)  # the refs and folders that may hold the user's own edits
     freed_bytes: int = 0  # in the stores' files
     problems: list[str] = field(default_factory=list)
 

@@ -14,13 +14,16 @@ from roundtable.workflows.attempts.workspaces import ATTEMPT_REFS
 from roundtable.workspace.branch import PREFIX, ref_name
 from roundtable.workspace.git import Git
 from roundtable.workspace.source import Source, locate
-from roundtable.workspace.workspace import EDITS_BY_HAND, Workspace
+from roundtable.workspace.workspace import CUT_OFF_EDITS, Workspace
 from roundtable_supervisor.locks import locked
 
 _OWN_REPOSITORY = "repo.git"  # it has the branch of a run on a plain folder
 _REF_FOLDERS = (f"refs/{PREFIX}/", f"{ATTEMPT_REFS}/")
 # What stays in a run's folder: reports, locks, and what git needs in order to show the run's change.
 _STAYS = re.compile(rf".*\.(md|html|lock)|{re.escape(_OWN_REPOSITORY)}|excludes|filters|empty")
+# These stay too. Saving a workspace moves there the user's stashes and branches, and files that git refuses.
+_SET_ASIDE = ("set-aside-git", "set-aside-refused")
+_SAVED_EDITS = re.compile(rf"refs/{PREFIX}/[^/]+/recovered-\d+")  # of a pipeline's own workspace
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Places:
         self._refs: dict[Path, list[str]] = {}
 
     def refs_in(self, git: Git) -> list[str]:
-        """Return all runs' refs in a repository, as they were at the first call, without edits by hand."""
+        """Return all runs' refs in a repository, as they were at the first call, without the user's edits."""
         if git.cwd not in self._refs:
             self._refs[git.cwd], _ = _refs_under(git, _REF_FOLDERS)
         return self._refs[git.cwd]
@@ -74,41 +77,66 @@ class RunFiles:
         own_refs = [ref for ref in refs if ref.startswith(self._ref_folders)]
         return Leftovers(workspaces := self._workspaces(), self._other_files(workspaces), own_refs)
 
+    def reason_to_keep(self) -> str | None:
+        """Return why edits that the user may have made in a pipeline's workspace cannot be saved, or None."""
+        if self._run.kind != "pipeline" or not (now := self._current_workspace()):
+            return None
+        workspaces = self._workspaces()
+        if (moved := self._folder / "workspace") in workspaces and moved != now.path:
+            return f"edits in {moved} cannot be saved, since it has been moved. Delete it first"
+        if now.path in workspaces and not now.repository.is_dir():
+            return f"edits in {now.path} cannot be saved, since its repository is gone. Delete it first"
+        return None
+
     def remove(self) -> list[str]:
-        """Delete what `find` returns. Return the refs that stay, because they hold the user's own edits."""
+        """Delete what `find` returns. Return the refs and folders that stay for the user's edits in them."""
         for path in self._workspaces():
             if path.is_symlink():  # first, or a workspace inside it would be reached through the link
                 path.unlink()
         self._clean()
         for path in (*(workspaces := self._workspaces()), *self._other_files(workspaces)):
             remove_tree(path)
-        return [ref for git in self._repositories() for ref in self._delete_refs(git)]
+        refs = [ref for git in self._repositories() for ref in self._delete_refs(git)]
+        return [*refs, *(str(path) for path in self._files() if path.name in _SET_ASIDE)]
 
     def _delete_refs(self, git: Git) -> list[str]:
-        """Delete the run's refs in one repository, except edits by hand, which are returned."""
-        refs, by_hand = _refs_under(git, self._ref_folders) if self._ref_folders else ([], [])
+        """Delete the run's refs in one repository, except the user's edits, which are returned."""
+        refs, users = _refs_under(git, self._ref_folders) if self._ref_folders else ([], [])
         if refs:
             with locked(git.cwd):  # deleting takes git's one lock on packed-refs
                 deletions = "".join(f"delete {ref}\n" for ref in refs)
                 git.run("update-ref", "--no-deref", "--stdin", stdin=deletions.encode())
-        return by_hand
+        return users
+
+    def _files(self) -> list[Path]:
+        return sorted(self._folder.iterdir()) if self._has_own_folder else []
 
     def _other_files(self, workspaces: list[Path]) -> list[Path]:
-        inside = sorted(self._folder.iterdir()) if self._has_own_folder else []
-        return [path for path in inside if path not in workspaces and not _STAYS.fullmatch(path.name)]
+        others = (path for path in self._files() if path not in workspaces)
+        return [path for path in others if not (_STAYS.fullmatch(path.name) or path.name in _SET_ASIDE)]
 
     def _clean(self) -> None:
         """Do as `roundtable clean` does, which saves uncommitted edits, if the run's git folder is there."""
-        if not (self._has_own_folder and self._workspaces() and registry.has(self._run.kind, "cleanup")):
+        run, workspaces = self._run, self._workspaces()
+        if not (self._has_own_folder and workspaces and registry.has(run.kind, "cleanup")):
             return
-        recorded = self._recorded
-        if recorded and not (recorded.repository.is_dir() and self._is_ours(recorded.path)):
-            return
-        shared = recorded and recorded.shared_folder  # `clean` deletes this recorded path too
-        if shared and shared.exists() and shared not in self._workspaces():
-            return
-        cleanup = registry.load(self._run.kind, "cleanup")
-        cleanup.clean(self._store.folder, self._run, self._root or self._places.root, self._places.env)
+        if now := self._current_workspace():
+            if not (now.path in workspaces and now.repository.is_dir()):
+                return
+            run = run.model_copy(update={"facts": run.facts | {"workspace": now.model_dump()}})
+        cleanup = registry.load(run.kind, "cleanup")
+        cleanup.clean(self._store.folder, run, self._root or self._places.root, self._places.env)
+
+    def _current_workspace(self) -> Workspace | None:
+        """Return the recorded workspace, with the run's folder and the repository where they are now.
+
+        It has no shared folder, which `_workspaces` finds by name, so that no recorded path is just trusted.
+        """
+        if not (recorded := self._recorded):
+            return None
+        source = self._places.source_at(self._root.path) if self._root else recorded.source
+        current = {"run_folder": self._folder, "source": source, "shared_folder": None}
+        return recorded.model_copy(update=current)
 
     @property
     def _has_own_folder(self) -> bool:
@@ -176,8 +204,11 @@ class RunFiles:
 
 
 def _refs_under(git: Git, folders: tuple[str, ...]) -> tuple[list[str], list[str]]:
-    """Return the refs in some folders, as two lists: Roundtable's own, and the user's edits by hand."""
+    """Return the refs in some folders, as two lists: Roundtable's own, and those of the user's edits.
+
+    The first release saved an engineer's edits and the user's alike, so all of those count as the user's.
+    """
     lines = git.text("for-each-ref", "--format=%(refname) %(subject)", *folders).split("\n")
     subjects = dict(line.partition(" ")[::2] for line in lines if line)
-    by_hand = [ref for ref, subject in subjects.items() if subject == EDITS_BY_HAND]
-    return [ref for ref in subjects if ref not in by_hand], by_hand
+    users = [ref for ref in subjects if _SAVED_EDITS.fullmatch(ref) and subjects[ref] != CUT_OFF_EDITS]
+    return [ref for ref in subjects if ref not in users], users

@@ -36,7 +36,7 @@ from roundtable.providers.turn import Turn
 from roundtable.sandbox import SandboxConfig
 from roundtable.workspace import left_out, unfinished
 from roundtable.workspace.copies import last_changes
-from roundtable.workspace.workspace import Workspace
+from roundtable.workspace.workspace import CUT_OFF_EDITS, Workspace
 
 
 def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> None:
@@ -114,7 +114,7 @@ def _apply_result(result: Result, turn: Turn, stream: Stream, outcome: Outcome) 
     if turn.place:
         outcome.left_out = left_out.keep(turn.place.workspace, answered.left_out)
     if result.patch and (place := turn.place):
-        message = "Unfinished edits" if answered.failure else "Engineer's edits"
+        message = CUT_OFF_EDITS if answered.failure else "Engineer's edits"
         commit = transfer.commit_patch(place.workspace.objects, place.commit, result.patch, message)
         if answered.failure:
             place.workspace.add_saved_edits(place.work, place.commit, commit)
