@@ -6,7 +6,7 @@ from dataclasses import asdict
 import click
 
 from roundtable.cli.options import NAME, environment, json_option, repository_option
-from roundtable.cli.output import say, short_path, show, show_json, warn
+from roundtable.cli.output import can_ask, say, short_path, show, show_json, warn
 from roundtable.client.actions.merge import NeedsForce, merge_run
 from roundtable.config.root import Root
 from roundtable.core.errors import RoundtableError
@@ -68,7 +68,7 @@ def merge(run_id: str | None, force: bool, root: Root, as_json: bool) -> None:
     try:
         merged = merge_run(found, root.path, env, force=force)
     except NeedsForce as refusal:
-        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        if not can_ask():
             raise
         _point_out(shown := refusal.concerns)
         if not click.confirm(f"Merge run {found.run.id} all the same?", err=True):

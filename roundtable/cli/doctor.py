@@ -7,7 +7,13 @@ from pathlib import Path
 
 import click
 
-from roundtable.cli.options import environment, json_option, root_path_option, trust_option
+from roundtable.cli.options import (
+    environment,
+    json_option,
+    optional_project_file,
+    root_path_option,
+    trust_option,
+)
 from roundtable.cli.output import say, show, show_json
 from roundtable.client.diagnosis import diagnose
 from roundtable.config.document import Document
@@ -23,7 +29,7 @@ _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path), required=False)
+@optional_project_file
 @root_path_option
 @click.option(
     "--bundle",

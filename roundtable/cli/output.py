@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,6 +15,11 @@ class Terminal:
     """Whether the terminal UI has the screen. While it does, progress is not printed."""
 
     is_taken = False
+
+
+def can_ask() -> bool:
+    """Return whether there is a terminal at which to ask the user a question."""
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
 def show(text: str) -> None:

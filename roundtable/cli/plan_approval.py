@@ -1,13 +1,12 @@
 """Asking the user at a terminal what to do with the plan of a run that waits."""
 
-import sys
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
 import click
 
-from roundtable.cli.output import say
+from roundtable.cli.output import can_ask, say
 from roundtable.cli.plan_editor import edit_in_editor
 from roundtable.cli.trust import asking_for_trust
 from roundtable.client.actions.plans import read_plan
@@ -28,7 +27,7 @@ _ANSWERS = ("accept", "edit", "comment", "stop")
 
 def is_to_be_asked(run: Run) -> bool:
     """Return whether the run waits for a decision that the user is there to make."""
-    has_a_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    has_a_terminal = can_ask()
     return run.status == "waiting" and has_a_terminal and not Interrupts.count
 
 

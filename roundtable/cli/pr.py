@@ -1,6 +1,5 @@
 """`roundtable pr`, which opens or updates a run's pull request, and can follow it."""
 
-import sys
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -14,7 +13,7 @@ from roundtable.cli.changes import run_option
 from roundtable.cli.follow import follow_run
 from roundtable.cli.forge_waits import Waits
 from roundtable.cli.options import NAME, environment, json_option, repository_option, run_change_options
-from roundtable.cli.output import say, show, show_json, warn
+from roundtable.cli.output import can_ask, say, show, show_json, warn
 from roundtable.cli.trust import asking_for_trust
 from roundtable.client.actions import approvals, connect
 from roundtable.client.interrupts import Interrupts
@@ -162,7 +161,7 @@ def open_asking(
     try:
         opened = open_pull_request(found, env, connection, options)
     except NeedsApproval as refusal:
-        if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)):
+        if not can_ask():
             raise
         say(refusal.approval.reason_md)
         with Interrupts().raising():

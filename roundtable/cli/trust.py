@@ -1,12 +1,11 @@
 """Asking the user whether to trust a configuration that came with the repository."""
 
-import sys
 from collections.abc import Callable
 from typing import TypeVar
 
 import click
 
-from roundtable.cli.output import say
+from roundtable.cli.output import can_ask, say
 from roundtable.core.errors import ConfigError
 from roundtable.repo.trust import Untrusted
 
@@ -18,7 +17,7 @@ def asking_for_trust(action: Callable[[], T]) -> T:
     try:
         return action()
     except Untrusted as refusal:
-        if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)):
+        if not can_ask():
             raise
         say(refusal.shown.rstrip())
         if not click.confirm("Do you trust that?", err=True):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from roundtable.config.provider import Provider
 from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.core.folders import remove_tree
 from roundtable.core.secrets import basic_environment
 from roundtable.providers import cli_for, readiness
 from roundtable.providers.cli.logins import login_folder
-from roundtable.workspace.tree import remove_tree
 
 _BROWSER_VARIABLES = (
     r"BROWSER|NO_BROWSER|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|COLORTERM|SSH_\w+|GOOGLE_CLOUD_PROJECT"

@@ -66,7 +66,7 @@ def go_on(source: DataSource, subject: Subject) -> Form:
 
     run = run_view(source.store, source.find(subject.id).run)
     verdict = source.verdicts.get(subject.id)
-    questions = [item.text for item in verdict.attention if item.code == "question"] if verdict else []
+    questions = verdict.questions if verdict else []
     label = "Your answer" if questions else "What should change"
     if run.status != "succeeded":
         label += ", or nothing to go on as it is"

@@ -195,7 +195,7 @@ def _listing(store: Store, run: Run, status: str) -> RunListing:
     elif status == "succeeded" and run.kind == "review":
         review = review_view(store, run)
         tone, caveats = review.tone, review.headline
-    questions = [item.text for item in verdict.attention if item.code == "question"] if verdict else []
+    questions = verdict.questions if verdict else []
     need, reason = _need(run, status, "\n\n".join(questions))
     with store.snapshot() as db:
         spent = spend(db, run.id)

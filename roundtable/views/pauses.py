@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from roundtable.core.text import duration
 from roundtable.journal.budget import rate_limited_providers
 from roundtable.journal.records import Run
-from roundtable.store.events import PauseEnded, event_of
+from roundtable.store.events import PauseEnded
+from roundtable.views.events import latest_of
 from roundtable.views.store import Store
 
 MAX_PAUSES_SHOWN = 20
@@ -27,10 +28,7 @@ class PauseView:
 
 def run_pauses(store: Store, run: Run) -> list[PauseView]:
     """Return a run's latest pauses, oldest first."""
-    query = "SELECT * FROM events WHERE run_id = ? AND type = ? ORDER BY id DESC LIMIT ?"
-    with store.snapshot() as db:
-        rows = db.execute(query, (run.id, PauseEnded.type, MAX_PAUSES_SHOWN)).fetchall()
-    ended = (event for event in map(event_of, reversed(rows)) if isinstance(event, PauseEnded))
+    ended = latest_of(store, run.id, PauseEnded, MAX_PAUSES_SHOWN)
     return [
         *(PauseView(event.text, event.at - event.seconds, event.seconds) for event in ended),
         *(PauseView(pause.text, pause.since, None) for pause in run.pauses),

@@ -72,6 +72,11 @@ class VerdictView:
     is_over_budget: bool = False  # it has spent more than one of its caps
 
     @property
+    def questions(self) -> list[str]:
+        """What the agents have asked the user."""
+        return [item.text for item in self.attention if item.code == "question"]
+
+    @property
     def tone(self) -> Tone:
         """The colour of the run's banner. It is good if the run is tested, in budget and needs no look."""
         if not self.is_complete or self.untested or self.attention or self.is_over_budget:

@@ -69,7 +69,10 @@ class Intake:
         return self._add(number, events[-1])
 
     def _pass_over(self, number: int, why: str) -> None:
-        """Only log it. With a comment, anyone who can set a label could make the token's account post."""
+        """Log why an issue is not taken.
+
+        No comment says so, or anyone who can set a label could make the token's account post.
+        """
         self._reports.say_once(("label", number), f"issue {number} is left alone: {why}")
 
     def _add(self, number: int, event: LabelEvent) -> None:

@@ -23,6 +23,7 @@ from roundtable.forges.errors import ForgeDown, ForgeError, TokenRejected
 from roundtable.journal.backlog import Entry, backlog_runs, open_entries, unposted_reports
 from roundtable.repo.trust import Untrusted, require_trust
 from roundtable.store.rpc import Call
+from roundtable.views.approvals import waiting_approval_count
 from roundtable.views.store import Store
 from roundtable_supervisor.clock import awake_time
 from roundtable_supervisor.locks import is_locked
@@ -67,7 +68,7 @@ class Watcher:
     def _local_state(self) -> object:
         with self._store.snapshot() as db:
             runs = backlog_runs(db)
-            (waiting,) = db.execute("SELECT count(*) FROM approvals WHERE status = 'requested'").fetchone()
+            waiting = waiting_approval_count(self._store)
         return runs, [is_locked(self._root.folder.run_lock(run_id)) for run_id in runs], waiting
 
     def _look_or_pause(self) -> None:

@@ -90,6 +90,4 @@ def _reason_to_keep(stored: StoredRun) -> str | None:
     # A failed run cannot be cancelled, so its question counts only for as long as the web page lists it.
     may_wait = run.status != "cancelled" and run.updated_at > time.time() - STOPPED_WAITS_S
     verdict = run_verdict(store, run) if may_wait else None
-    if verdict and any(item.code == "question" for item in verdict.attention):
-        return "it waits for your answer"
-    return None
+    return "it waits for your answer" if verdict and verdict.questions else None

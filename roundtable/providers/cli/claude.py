@@ -10,7 +10,7 @@ from roundtable.config.provider import Provider
 from roundtable.core.jsonc import parse_jsonc
 from roundtable.providers.cli.agent_files import mapping, text_of
 from roundtable.providers.cli.base import MCP_TOKEN
-from roundtable.providers.cli.claude_agents import find_agents, tool_of
+from roundtable.providers.cli.claude_agents import find_agents, settings_folder, tool_of
 from roundtable.providers.cli.clouds import AWS, AZURE, GOOGLE_CLOUD
 from roundtable.providers.cli.logins import Login
 from roundtable.providers.cli.messages_stream import MessagesStreamCli, covers
@@ -66,8 +66,7 @@ class Claude(MessagesStreamCli):
     @classmethod
     def environment(cls, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
         """Return the usual variables, plus the credentials that the user's own settings file calls for."""
-        folder = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", "/"), ".claude"))
-        saved = mapping(parse_jsonc(text_of(folder / "settings.json")).get("env"))
+        saved = mapping(parse_jsonc(text_of(settings_folder(env) / "settings.json")).get("env"))
         return super().environment(provider, env) | _credentials({**env, **provider.env, **saved}, env)
 
     @classmethod

@@ -32,12 +32,16 @@ def tool_of(rule: str) -> str:
     return rule.partition("(")[0]
 
 
+def settings_folder(env: Mapping[str, str]) -> Path:
+    """Return the folder of the user's own settings and agents."""
+    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", "/"), ".claude"))
+
+
 def find_agents(env: Mapping[str, str], project: Path) -> dict[str, ClaudeAgent]:
     """Return the user's and the project's agents by name. The definition nearest to `project` wins."""
-    users = Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", "/"), ".claude"))
     return {
         fields["name"]: _agent(fields)
-        for folder in (users, *(each / ".claude" for each in project_folders(project)))
+        for folder in (settings_folder(env), *(each / ".claude" for each in project_folders(project)))
         for _, fields in markdown_agents(folder / "agents")
         if is_name(fields.get("name")) and isinstance(fields.get("description"), str)
     }

@@ -6,8 +6,8 @@ own, which reads those objects and adds none to them.
 
 from pathlib import Path
 
+from roundtable.core.folders import remove_tree
 from roundtable.workspace.job_repository import JobRepository
-from roundtable.workspace.tree import remove_tree
 from roundtable.workspace.workspace import Workspace
 
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from roundtable.core.folders import remove_tree
 from roundtable.providers.turn import Turn
 from roundtable.workspace.branch import ref_name
-from roundtable.workspace.tree import remove_tree
 from roundtable.workspace.workspace import Workspace
 
 ATTEMPT_REFS = "refs/roundtable-attempts"

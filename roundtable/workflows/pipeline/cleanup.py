@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from roundtable.config.root import Root
+from roundtable.core.folders import remove_tree
 from roundtable.journal.records import Run
 from roundtable.store.project_folder import ProjectFolder
 from roundtable.workflows.acceptance import private_workspace
@@ -10,7 +11,6 @@ from roundtable.workflows.attempts.workspaces import remove_attempts
 from roundtable.workflows.base.cleanup import Cleaned
 from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workflows.pipeline.spec import engineers_home
-from roundtable.workspace.tree import remove_tree
 
 
 def clean(folder: ProjectFolder, run: Run, root: Root, env: Mapping[str, str]) -> Cleaned:

@@ -3,9 +3,9 @@
 import re
 import textwrap
 
-from roundtable.checks.acceptance import PlannedTestChange
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import one_line
+from roundtable.workflows.base.plan_text import parse_test_change
 from roundtable.workflows.pipeline.replies import Criterion, Plan
 
 _SUMMARY, _CRITERIA = "Plan", "Acceptance criteria"
@@ -13,7 +13,6 @@ _TESTS, _STEPS = "Existing tests that must change", "Steps"
 _HEADING = re.compile(rf"#+ *({_SUMMARY}|{_CRITERIA}|{_TESTS}|{_STEPS}):?", re.IGNORECASE)
 _BULLET = re.compile(r"(?:[-*+]|\d+[.)])(?: +|$)")
 _CRITERION = re.compile(r"Requirement (\d{1,6}):\s*(.*)", re.IGNORECASE | re.DOTALL | re.ASCII)
-_TEST_CHANGE = re.compile(r"`(.+?)`(?::\s*(.*))?", re.DOTALL)
 _INDENT = "   "
 
 _Lines = list[tuple[int, str]]  # each with its number in the text
@@ -48,7 +47,7 @@ def from_text(text: str, requirement_count: int) -> Plan:
         summary="\n".join(re.sub(r"^\\#", "#", line) for _, line in summary).strip(),
         steps=[item for _, item in _items(steps)],
         acceptance_criteria=[_criterion(*each, requirement_count) for each in _items(criteria)],
-        test_changes=[_test_change(*each) for each in _items(tests)],
+        test_changes=[parse_test_change(*each) for each in _items(tests)],
     )
     if not (plan.summary or plan.steps):
         raise ConfigError("the plan is empty", fix="write a summary or a step")
@@ -75,12 +74,3 @@ def _criterion(line: int, item: str, requirement_count: int) -> Criterion:
     if not 1 <= int(found[1]) <= requirement_count:
         raise ConfigError(f"line {line} names requirement {found[1]}", fix=f"use 1 to {requirement_count}")
     return Criterion(requirement=int(found[1]), text=found[2])
-
-
-def _test_change(line: int, item: str) -> PlannedTestChange:
-    if not (found := _TEST_CHANGE.fullmatch(item)):
-        raise ConfigError(
-            f"line {line} names no test: {one_line(item, 60)}",
-            fix="put its id or its file in backticks, followed by a colon and the reason",
-        )
-    return PlannedTestChange(test=found[1], why=found[2] or "")

@@ -2,16 +2,15 @@
 
 import re
 
-from roundtable.checks.acceptance import PlannedTestChange
 from roundtable.core.errors import ConfigError
 from roundtable.core.text import one_line
+from roundtable.workflows.base.plan_text import parse_test_change
 from roundtable.workflows.team.plans import TeamPlan
 from roundtable.workflows.team.replies import LaterPlan, LaterTask
 
 _TITLE = "# Plan"
 _HEADING = re.compile(r"##(?!#)\s*(?:Task (\d{1,6})\s*[:.](?:\s+|$))?(.*)", re.IGNORECASE | re.ASCII)
 _FIELD = re.compile(r"[-*] +(Changes test|Changes|After|Cancel):(.*)", re.IGNORECASE | re.ASCII)
-_TEST_CHANGE = re.compile(r"`(.+?)`(?::\s*(.*))?")
 _FORM = "begin each task with a line such as `## Task 1: Its title`"
 
 _Line = tuple[int, str]  # with its number in the text
@@ -81,22 +80,13 @@ def _task(title: str, lines: list[_Line], places: dict[int, int]) -> LaterTask:
         if name == "changes":
             task.resources.append(value)
         elif name == "changes test":
-            task.test_changes.append(_test_change(number, value))
+            task.test_changes.append(parse_test_change(number, value))
         elif name == "after":
             _add_dependencies(task, number, value, places)
         else:
             raise ConfigError(f"line {number}: `Cancel` is inside a task", fix="put it before the first task")
     task.body_md = "\n".join(body).strip()
     return task
-
-
-def _test_change(line: int, value: str) -> PlannedTestChange:
-    if not (found := _TEST_CHANGE.fullmatch(value)):
-        raise ConfigError(
-            f"line {line} names no test: {one_line(value, 60)}",
-            fix="put its id or its file in backticks, followed by a colon and the reason",
-        )
-    return PlannedTestChange(test=found[1], why=found[2] or "")
 
 
 def _add_dependencies(task: LaterTask, line: int, value: str, places: dict[int, int]) -> None:
