@@ -53,6 +53,7 @@ def require_listener(run: Run) -> None:
     """Refuse a message to a run that has stopped, unless it was only interrupted."""
     if run.status in UNFINISHED:
         return
+    run.require_not_pruned()
     which = f"--run {shlex.quote(run.id)}"
     state = "has halted" if run.status == "halted" else f"has ended ({run.status})"
     fix = f'`roundtable continue {which} "TEXT"` goes on with it'

@@ -27,6 +27,8 @@ def test_a_pipeline_of_a_project_file(project):
     assert NOTE.search(audit.stderr)
     assert audit.stdout.count("--- prompt (pruned)") == result["calls"]
     assert_refused(project, "continue", "Also subtract")
+    assert_refused(project, "continue")
+    assert_refused(project, "say", "--run", run_id, "Also subtract")
     assert project.cli("merge", "--root", "repo", "--json")["how"] == "fast_forward"
 
 

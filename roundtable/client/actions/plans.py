@@ -19,7 +19,8 @@ def read_plan(found: FoundRun) -> PlanView:
         return plan
     if plan.status == "running":
         raise Refused(f"run {plan.run_id} has no plan to show while it is going", code="not_found")
-    why = "" if plan.status == "succeeded" else f"; `roundtable continue --run {plan.run_id}` goes on with it"
+    is_over = plan.status == "succeeded" or found.run.pruned_at
+    why = "" if is_over else f"; `roundtable continue --run {plan.run_id}` goes on with it"
     raise Refused(f"run {plan.run_id} has no plan{why}", code="not_found")
 
 

@@ -48,9 +48,9 @@ def continue_run(
         delivered = rules.delivered_branch(db, run, found.root, env)
         kind = _kind_of(db, text, run, earlier, has_unbuilt_plan)
     _require_stopped(found.store.folder, run)
+    run.require_not_pruned()
     if not kind and run.status == "succeeded":
         return run
-    run.require_not_pruned()
     if kind == "plan_accepted" and not may_accept_plan:
         raise Refused(
             f"only the user can accept the plan of run {run.id}, with `roundtable continue --run {run.id}`",
