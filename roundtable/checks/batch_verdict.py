@@ -56,8 +56,10 @@ class BatchJudge:
     def size(self) -> int:
         """Return how many of the first patches one run can judge as strictly as a run for each would."""
         baseline, test_files = self._baseline, set[str]()
-        if baseline.stopped or baseline.stopped_early or (baseline.exit_status and not self._old_failures):
-            return 1  # nothing would show which patch has mended the suite
+        is_excused = self._old_failures and self._tooling.test_gate != "pass" and baseline.named("passed")
+        is_failing = baseline.exit_status or self._old_failures
+        if baseline.stopped or baseline.stopped_early or (is_failing and not is_excused):
+            return 1  # only a patch that mends the suite may land, and no other with it
         for place, patch in enumerate(self._patches):
             code = self._code(patch.before, patch.after)
             needs_whole_runs = baseline.outcomes is None and self._has_untried_tests(patch)
@@ -73,11 +75,9 @@ class BatchJudge:
     def judge(self, size: int) -> list[TestVerdict] | Suspects:
         """Test the first `size` patches together, and return a passing verdict for each, or the suspects."""
         whole, after = self._together(size)
-        new_failures = after.named("failed") - self._old_failures
-        excuses_old_failures = self._tooling.test_gate != "pass" and self._baseline.named("passed")
-        if after.stopped or (after.named("failed") and not (new_failures or excuses_old_failures)):
-            # Each step of a bisection could wait out the time limit, or fail for the old failures.
+        if after.stopped:  # each step of a bisection could wait out the time limit
             return Suspects(range(size), whole.problem)
+        new_failures, retries = after.named("failed") - self._old_failures, self._tooling.test_retries
         if whole.problem and (files := _files_of(after, new_failures)):
 
             def fails(count: int) -> bool:
@@ -86,7 +86,9 @@ class BatchJudge:
             if fails(size):
                 return Suspects([first_failing(size, fails)], whole.problem)
             # They may be flaky, or fail only after other tests. Only the whole suite can tell.
-            whole, after = self._together(size, max(self._tooling.test_retries, 1))
+            retries = max(retries, 1)
+        if whole.problem and retries:
+            whole, after = self._together(size, retries)
         if not isinstance(problem := self._verdicts(size, whole, after), str):
             return problem
 
@@ -159,11 +161,13 @@ class BatchJudge:
                 return own.problem or own.changed[0].description
             if patch != self._patches[count - 1] and (hidden := self._hidden_tests(patch, after)):
                 return f"{min(hidden)} no longer runs after a later patch"
-            is_shown = bool(its_fixes.difference(whole.flaky) or (own and own.evidence == "fail_to_pass"))
+            flaky = sorted({*whole.flaky, *(own.flaky if own else ())})
+            is_shown = bool(its_fixes.difference(flaky) or (own and own.evidence == "fail_to_pass"))
             evidence = "fail_to_pass" if is_shown else "no_regressions"
             its_own = {
                 "evidence": "none" if whole.evidence == "none" else evidence,
-                "attention": about_tests(code, self._baseline, [], whole.flaky),
+                "flaky": flaky,
+                "attention": about_tests(code, self._baseline, [], flaky),
             }
             verdicts.append(whole.model_copy(update=its_own))
         return verdicts
@@ -213,8 +217,10 @@ class BatchJudge:
         if not (files and any(at.file for at in after.locations.values())):
             return set()
         has_new_skips = (after.named("skipped") - self._baseline.named("skipped")) & reported.keys()
-        unreported = set(code.written()) - set(map(code.new_test, reported.values()))
-        if not (has_new_skips or unreported or self._has_untried_tests(patch)):
+        not_passed = set(code.written()) - {
+            code.new_test(reported[test]) for test in passed & reported.keys()
+        }
+        if not (has_new_skips or not_passed or self._has_untried_tests(patch)):
             return set()
         return within(self._run(Trial("change", patch.after, 0, files)), files).named("passed") - passed
 

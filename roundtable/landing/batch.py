@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from roundtable.core.errors import Refused
 from roundtable.landing import gates
@@ -97,32 +98,53 @@ class Batch:
         return any(path_problems(self.repo, self._target, will_exist))
 
 
-def jobs_to_batch(db: sqlite3.Connection, first: sqlite3.Row, suspects: Collection[int]) -> list[sqlite3.Row]:
-    """Return a landing's job, and the later ones that may be tested with it.
+class Candidates(NamedTuple):
+    """A landing's job, and the later ones that may be tested with it."""
 
-    These overtake test runs and landings on other targets, but no landing on their own target.
+    jobs: list[sqlite3.Row]
+    may_grow: bool  # an open proposal that is not in the queue yet could join them
+
+
+def candidates(db: sqlite3.Connection, first: sqlite3.Row, suspects: Collection[int]) -> Candidates:
+    """Return the jobs for a batch that starts with this one.
+
+    They overtake landings on other targets and test runs of other patches, but no landing on their target.
     """
     query = """SELECT jobs.*, run_id FROM jobs JOIN proposals ON proposals.id = proposal_id
                WHERE jobs.status = 'waiting' AND test_run_id IS NULL AND jobs.number >= ? AND branch IS ?
                ORDER BY jobs.number"""
     proposal, jobs = find_proposal(db, first["proposal_id"]), []
     for job in db.execute(query, (first["number"], proposal.branch)).fetchall():
-        # Each run has its own policy and test settings.
-        if job["run_id"] != proposal.run_id or job["number"] in suspects or _is_tested_alone(db, job):
-            break
+        if (
+            job["run_id"] != proposal.run_id  # each run has its own policy and test settings
+            or job["number"] in suspects
+            or _is_tested_alone(db, job)
+            or _has_an_earlier_job(db, job)
+        ):
+            return Candidates(jobs or [first], may_grow=False)
         jobs.append(job)
-    return jobs or [first]
+    query = """SELECT 1 FROM proposals WHERE status IN ('pending', 'in_review') AND run_id IS ?
+               AND branch IS ?
+               AND NOT EXISTS (SELECT 1 FROM jobs WHERE proposal_id = proposals.id AND status = 'waiting')"""
+    may_grow = bool(db.execute(query, (proposal.run_id, proposal.branch)).fetchone())
+    return Candidates(jobs or [first], may_grow)
+
+
+def _has_an_earlier_job(db: sqlite3.Connection, job: sqlite3.Row) -> bool:
+    """Return whether a patch waits for a test run, which could not be made once it has landed."""
+    query = "SELECT 1 FROM jobs WHERE proposal_id = ? AND status = 'waiting' AND number < ?"
+    return bool(db.execute(query, (job["proposal_id"], job["number"])).fetchone())
 
 
 def _is_tested_alone(db: sqlite3.Connection, job: sqlite3.Row) -> bool:
     """Return whether a patch is likely to fail a batch, or changes how the others' files are read."""
     proposal = find_proposal(db, job["proposal_id"])
     query = "SELECT 1 FROM jobs WHERE proposal_id = ? AND refusal_code IN ('tests_failed', 'tests_changed')"
-    last_run = last_test_run(db, proposal)
+    verdict = verdict_of(last_run) if (last_run := last_test_run(db, proposal)) else None
     return bool(
         job["tries"] >= MAX_TRIES_IN_A_BATCH
         or db.execute(query, (proposal.id,)).fetchone()
-        or (last_run and verdict_of(last_run).changed)
+        or (verdict and (verdict.problem or verdict.changed))
         or team_review_of(db, proposal.id, proposal.revision).shown
         or any(map(is_attributes_file, proposal.paths))
     )

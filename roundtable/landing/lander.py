@@ -7,25 +7,28 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from roundtable.checks.attention import Attention
 from roundtable.checks.batch_verdict import Patch, Suspects
 from roundtable.checks.file_attention import file_attention
-from roundtable.checks.suite import SuiteRun
 from roundtable.config.root import Root
 from roundtable.core.errors import Interrupted, Refused, RoundtableError, StoreError
 from roundtable.core.outages import outage_in
 from roundtable.core.text import listing
-from roundtable.landing.batch import Batch, Member, jobs_to_batch
+from roundtable.landing.batch import Batch, Member, candidates
 from roundtable.landing.committer import Committer
 from roundtable.landing.inspection import inspect
 from roundtable.landing.queue_commands import BeginBatch, BeginLandings, Landing, RecordTests, SplitBatch
 from roundtable.landing.records import Proposal, find_proposal, open_proposal, row_by_id
 from roundtable.landing.repository import LandingRepo, repo_for_run
 from roundtable.landing.targets import target_of
-from roundtable.landing.test_runs import LandingTests, Tested, Trials
+from roundtable.landing.test_runs import LandingTests, RecentRuns, Tested, Trials
 from roundtable.landing.verdicts import team_review_of
 from roundtable.store.rpc import Write
 from roundtable.workspace.branch import differences
 from roundtable.workspace.git import display_path
+from roundtable_supervisor.clock import awake_time
 
 MAX_TEST_RUNS = 3  # for one batch, if the checkout keeps changing during the tests
+# How long a batch waits for one more patch: this share of a test run's time, up to the limit.
+WAIT_SHARE, MAX_WAIT_S = 0.25, 2.0
+_POLL_S = 0.05
 
 
 class Lander:
@@ -42,7 +45,7 @@ class Lander:
     ) -> None:
         self._root, self._env, self._write, self._stopping = root, env, write, stopping
         self._committer, self._take = committer, take
-        self._known_runs: dict[str, SuiteRun] = {}
+        self._recent_runs = RecentRuns()
         # The jobs that a failed batch has left to be tested alone, each with the test runs of that batch.
         self._suspects: dict[int, Trials] = {}
 
@@ -54,7 +57,7 @@ class Lander:
         with self._root.reader.snapshot() as db:
             waiting = {number for (number,) in db.execute("SELECT number FROM jobs WHERE status = 'waiting'")}
             self._suspects = {number: self._suspects[number] for number in self._suspects.keys() & waiting}
-            jobs = jobs_to_batch(db, job, self._suspects)
+        jobs = self._gather(job)
         later = [number for number in self._suspects if number >= job["number"]]
         trials = self._suspects[min(later)] if later else {}
         try:
@@ -85,6 +88,28 @@ class Lander:
             try_new_tests=not review.has_tried_new_tests,
         )
         self._record(repo, job["number"], tested)
+
+    def _gather(self, first: sqlite3.Row) -> list[sqlite3.Row]:
+        """Return the jobs to test together. As long as patches keep arriving, wait briefly for the next.
+
+        A patch that just misses a batch waits for two runs of the tests, and not for one.
+        """
+        with self._root.reader.snapshot() as db:
+            jobs, may_grow = candidates(db, first, self._suspects)
+        wait_s = min(self._recent_runs.seconds * WAIT_SHARE, MAX_WAIT_S)
+        if not may_grow or wait_s < _POLL_S:
+            return jobs
+        with self._committer.lock, self._root.reader.snapshot() as db:
+            policy = self._repo_for(db, find_proposal(db, first["proposal_id"]).run_id).policy
+        most, deadline = policy.max_batch if policy.tests_required else 1, awake_time() + wait_s
+        while may_grow and (size := len(jobs)) < most and awake_time() < deadline:
+            self._stopping.wait(_POLL_S)
+            self._require_not_stopping()
+            with self._root.reader.snapshot() as db:
+                jobs, may_grow = candidates(db, first, self._suspects)
+            if len(jobs) > size:
+                deadline = awake_time() + wait_s
+        return jobs
 
     def _land_together(self, jobs: list[sqlite3.Row], trials: Trials) -> None:
         """Check the gates, test the patched tree, and write it to the target.
@@ -159,7 +184,7 @@ class Lander:
         self, repo: LandingRepo, trials: Trials, before: str, after: str, command: str | None = None
     ) -> LandingTests:
         check = self._require_not_stopping
-        return LandingTests(repo, check, self._known_runs, trials, before, after, command)
+        return LandingTests(repo, check, self._recent_runs, trials, before, after, command)
 
     def _record(self, repo: LandingRepo, job: int, tested: Tested, batch: Sequence[str] = ()) -> str:
         """Store the result of a job's tests, and return the test run's id."""

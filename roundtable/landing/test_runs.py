@@ -1,6 +1,7 @@
 """The merge queue's test runs. They share one workspace, which is set up again when a lock file changes."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
@@ -17,12 +18,26 @@ from roundtable.executors.test_runner import TestRunner
 from roundtable.journal.journal import fingerprint
 from roundtable.landing.repository import LandingRepo
 from roundtable.sandbox import require_sandbox
+from roundtable_supervisor.clock import awake_time
 
 MAX_CACHED_RUNS = 8
 _NO_BASELINE = SuiteRun(exit_status=0, output="")
 
 # The test runs made for one batch and its parts. Each trial has a key of its tree in place of its commit.
 Trials = dict[Trial, SuiteRun]
+
+
+@dataclass
+class RecentRuns:
+    """The last runs of the whole suite. One landing's result is the next one's baseline."""
+
+    by_tree: dict[str, SuiteRun] = field(default_factory=dict)
+    seconds: float = 0.0  # that the latest took
+
+    def add(self, tree: str, run: SuiteRun) -> None:
+        self.by_tree[tree] = run
+        for oldest in list(self.by_tree)[:-MAX_CACHED_RUNS]:
+            del self.by_tree[oldest]
 
 
 class Tested(NamedTuple):
@@ -42,16 +57,13 @@ class LandingTests:
         self,
         repo: LandingRepo,
         check: Callable[[], None],
-        known: dict[str, SuiteRun],
+        recent: RecentRuns,
         trials: Trials,
         before: str,
         after: str,
         command: str | None = None,
     ) -> None:
-        """`known` caches recent test runs by tree, as one landing's result is the next one's baseline.
-
-        A `command` is run in place of the project's test command. It must pass, and has no baseline.
-        """
+        """A `command` is run in place of the project's test command. It must pass, and has no baseline."""
         workspace = repo.workspace
         setup, self._baseline = repo.environment.test_setup.for_change(workspace, before, after)
         if bypasses_import_guard(setup.tooling.test_command):
@@ -59,10 +71,10 @@ class LandingTests:
             raise ConfigError(repo.document.message_at(("test_command",), problem))
         if command:
             setup.tooling = setup.tooling.model_copy(update={"test_command": command, "test_gate": "pass"})
-            self._baseline, known = _NO_BASELINE, {}
+            self._baseline, recent = _NO_BASELINE, RecentRuns()
         if setup.tooling.test_command and not setup.cluster:
             require_sandbox(setup.sandbox)
-        self._git, self._folder, self._known = workspace.objects, workspace.source.subfolder, known
+        self._git, self._folder, self._recent = workspace.objects, workspace.source.subfolder, recent
         self._tree = cache(self._git.tree_id)
         self._before, self._after, self._start = before, after, after if command else before
         self._tooling, self._inputs = setup.tooling, setup.inputs(workspace.source.checkout)
@@ -79,7 +91,7 @@ class LandingTests:
         if self._trials and Trial("change", self._key(self._after)) in self._trials:
             # A batch has run this tree. If that failed, only a run of its own may send the patch back.
             tooling = tooling.model_copy(update={"test_retries": max(tooling.test_retries, 1)})
-        baseline = self._baseline or self._known.get(self._key(self._start))
+        baseline = self._baseline or self._recent.by_tree.get(self._key(self._start))
         # Source code can skip a test too, which only a baseline shows. A team's is seldom missing.
         if not baseline and (is_by_a_seat or (self._protects_tests and self._has_skips())):
             baseline = self._run(Trial("start", self._start))
@@ -147,18 +159,19 @@ class LandingTests:
 
     def _run(self, trial: Trial) -> SuiteRun:
         key = self._key(trial.commit)
-        if trial.purpose == "start" and not trial.attempt and key in self._known:
-            return self._known[key]
+        if trial.purpose == "start" and not trial.attempt and key in self._recent.by_tree:
+            return self._recent.by_tree[key]
         if not (run := self._trials.get(trial._replace(commit=key))):
+            began = awake_time()
             run = self._trials[trial._replace(commit=key)] = self._tests.run_trial(trial, self._before)
+            if not trial.only:
+                self._recent.seconds = awake_time() - began
         if trial.commit == self._start:
             self._start_cannot_run = run.could_not_start
         if trial.purpose == "change" and not trial.only:
             self._latest[trial.commit] = run
         if trial.purpose in ("start", "change") and not (trial.only or run.stopped or run.could_not_start):
-            self._known[key] = run
-            for oldest in list(self._known)[:-MAX_CACHED_RUNS]:
-                del self._known[oldest]
+            self._recent.add(key, run)
         return run
 
     def _key(self, commit: str) -> str:

@@ -57,8 +57,9 @@ class Repo:
             commits.append(self.commit(commits[-1], files))
         return [Patch(*commits[at : at + 2], has_tried_new_tests) for at in range(len(patches))]
 
-    def judge(self, patches):
-        return BatchJudge(self.git, patches, tooling=TOOLING, folder="", run=cache(self.run))
+    def judge(self, patches, **keys):
+        tooling = TOOLING.model_copy(update=keys)
+        return BatchJudge(self.git, patches, tooling=tooling, folder="", run=cache(self.run))
 
     def alone(self, patch):
         return judge_change(self.git, patch.before, patch.after, tooling=TOOLING, folder="", run=self.run,
@@ -137,6 +138,13 @@ def test_a_flaky_test_is_reported_and_blames_no_patch(repo):
     assert repo.runs[2:] == [("test_other.py",), ()]
 
 
+def test_with_no_test_ids_a_batch_has_its_retries_before_it_is_bisected(repo):
+    repo.has_ids, repo.flags_of_run = False, lambda number, only: ["flake"] * (number == 2)
+    patches = repo.stack(repo.commit(None, START), [*map(flag, "abc")])
+    assert [each.flaky for each in repo.judge(patches, test_retries=1).judge(3)] == [["the test command"]] * 3
+    assert len(repo.runs) == 3
+
+
 def test_a_test_that_fails_only_in_the_whole_suite_is_not_taken_for_flaky(repo):
     repo.flags_of_run = lambda number, only: [] if only else ["whole"]
     start = START | {"test_late.py": a_test("late", "not (has('whole') and has('leak'))")}
@@ -172,6 +180,17 @@ def test_evidence_goes_only_to_the_patch_that_earns_it(repo):
 )
 def test_no_patch_hides_behind_the_batch(repo, first, second):
     assert judged(repo, first, second, flag("z"), start=START | RED, has_tried_new_tests=True) == [1]
+
+
+def test_no_patch_skips_a_test_that_its_neighbour_has_turned_on(repo):
+    off, on = ({"test_a.py": a_test("a", f"skips('{name}')")} for name in ("always", "skip_a"))
+    start = START | flag("always") | off
+    assert judged(repo, on, flag("skip_a"), start=start, has_tried_new_tests=True) == [1]
+
+
+def test_where_every_test_must_pass_a_neighbours_fix_excuses_no_patch(repo):
+    patches = repo.stack(repo.commit(None, START | RED), [flag("a"), flag("mend")])
+    assert (repo.judge(patches).size(), repo.judge(patches, test_gate="pass").size()) == (2, 1)
 
 
 def test_a_later_patchs_rewritten_test_does_not_excuse_an_earlier_one(repo):

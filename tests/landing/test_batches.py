@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from roundtable.landing import lander
 from tests.support.landing import (
     SlowTests,
     change,
@@ -98,6 +99,37 @@ def test_only_the_culprit_goes_back_and_the_later_of_two_that_fail_together(tabl
     assert runs(table).count("a left") == 1  # the bisection's run lets them land
     failed = table.query("SELECT proposal_id FROM test_runs WHERE status = 'failed'")
     assert failed == [(ids[2],), (ids[4],)]
+
+
+def test_a_batch_waits_for_open_proposals_until_it_is_full(table, monkeypatch):
+    for name in ("WAIT_SHARE", "MAX_WAIT_S"):
+        monkeypatch.setattr(lander, name, 10**6)
+    serve(table, "max_batch: 2")
+    table.call("test.run")  # from this the queue knows how long the tests take
+    first, second, last = adding(table, *"abc")
+    land(table, first, wait=False)
+    until(lambda: len(events(table, "job.taken")) == 2)
+    assert land(table, second)["batch"] == [first, second]
+    assert land(table, last)["batch"] == []  # with no other proposal open, it waits for none
+
+
+@pytest.mark.slow
+def test_a_patch_does_not_overtake_its_own_test_run(table):
+    serve(table)
+    ids = adding(table, *"ab")
+    with queue_held(table):
+        land(table, ids[0], wait=False)
+        asked = table.call("test.run", proposal_id=ids[1], wait=False)["test_run"]["id"]
+        land(table, ids[1], wait=False)
+    assert outcomes(table, ids) == ["landed"] * 2
+    assert table.call("test.get_result", test_run_id=asked)["test_run"]["status"] == "passed"
+
+
+@pytest.mark.slow
+def test_with_max_batch_1_each_patch_is_tested_alone(table):
+    serve(table, "max_batch: 1")
+    assert landing_together(table, adding(table, *"ab")) == ["landed"] * 2
+    assert (runs(table), events(table, "batch.began")) == (["a", "a b"], [])
 
 
 def test_a_suite_that_fails_once_sends_nothing_back(table):
@@ -256,9 +288,10 @@ def test_a_team_reports_the_batch_of_each_task(team):
     assert report.count(f"tested in a batch of 3, as tree {tree[:10]}") == 3
 
 
-def test_max_batch_must_be_at_least_1(table):
+def test_max_batch_must_be_a_whole_number_from_1(table):
     serve(table)
     (proposal_id,) = adding(table, "a")
-    table.write({".roundtable/policy.yaml": "max_batch: 0"})
-    with pytest.raises(Refusal, match=r"policy.yaml:1.*max_batch"):
-        land(table, proposal_id)
+    for value in ("0", "-1", "2.5", "true", "many", "[2]", 2**64):
+        table.write({".roundtable/policy.yaml": f"max_batch: {value}"})
+        with pytest.raises(Refusal, match=r"policy.yaml:1.*max_batch"):
+            land(table, proposal_id)

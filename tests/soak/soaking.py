@@ -94,7 +94,7 @@ def _configure(table, sandbox, podman):
     table.seat_program("implementers", "sh", "-c", IMPLEMENTER, count=3, **patient)
     table.config |= {
         "mcp": {"http_address": address},
-        "test_command": "! grep -qs bad pairs/*",
+        "test_command": "sleep 0.3; ! grep -qs bad pairs/*",  # long enough for patches to queue up
         "budget": {"max_calls": 1000, "max_rounds": 30},
         "sandbox": {"kind": sandbox} | ({"image": podman.debian()} if podman else {}),
     }
