@@ -120,9 +120,8 @@ def _seconds_until_ready(project: ProjectContext, runs: Iterator[int], seats: in
     set_up(gate)
     with ThreadPoolExecutor(SEATS) as pool:
         list(pool.map(set_up, others))
-    taken = time.perf_counter() - began
-    workspaces.remove(run, everyone)
-    return taken
+    # The workspaces stay until the end: ext4 may be slow to make files just after many were deleted.
+    return time.perf_counter() - began
 
 
 ROWS: dict[str, Row] = {"set-up-pnpm": with_pnpm, "set-up-uv": with_uv}
