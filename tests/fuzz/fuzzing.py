@@ -49,6 +49,10 @@ WATCHED = {
     "posts": "forges/posts",
     "remotes": "forges/origin",
     "junit": "checks/suite checks/runners/*",
+    "runners": "checks/failure_causes checks/runners/*",
+    "test_code": "checks/test_code/**/*",
+    "detection": "doctor/detection/* core/jsonc",
+    "plans": "workflows/*/plan_text workflows/team/replies",
 }
 
 

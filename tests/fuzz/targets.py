@@ -34,7 +34,7 @@ from roundtable.config.provider import Provider
 from roundtable.config.root import Root
 from roundtable.config.schema import Agent
 from roundtable.core import globs
-from roundtable.core.errors import ConfigError, RoundtableError
+from roundtable.core.errors import ConfigError
 from roundtable.core.secrets import assignments
 from roundtable.forges.origin import parse_remote
 from roundtable.forges.posts import Post, Sanitizer, key_in
@@ -57,28 +57,18 @@ from roundtable.table.resolve import resolve
 from roundtable.web.markdown import markdown
 from roundtable.web.server import read_fields
 from roundtable.workflows.debate.voting import read_ballot
+from roundtable.workflows.pipeline import plan_text as pipeline_plan
 from roundtable.workflows.pipeline import replies as pipeline
+from roundtable.workflows.team import plan_text as team_plan
 from roundtable.workflows.team import replies as team
 from roundtable_supervisor import wire
+from tests.fuzz import project_targets
+from tests.fuzz.inputs import ENV, may_refuse, text_of
 
 REPOSITORY = Path(__file__).parents[2]
 RECORDINGS = REPOSITORY / "tests/providers/recordings"
 NATIVE_CLIS = [name for name in known_clis() if name in CLIS]
-ENV = {"PATH": os.defpath, "HOME": "/nonexistent", "GIT_CONFIG_NOSYSTEM": "1"}
 SOURCE = "import os\n\n\nclass A:\n    def f(self):\n        return 1  # one\n\n\ndef g():\n    return 2\n"
-
-
-@contextlib.contextmanager
-def may_refuse():
-    try:
-        yield
-    except (RoundtableError, wire.CallError) as error:
-        if not str(error).encode().strip():
-            raise AssertionError("a refusal has no message") from error
-
-
-def text_of(data):
-    return data.decode(errors="replace")
 
 
 def blocks(language):
@@ -269,6 +259,26 @@ def replies(folder):
     ]
     prose = ["Ranking: Answer 2 > Answer 1.\nIt is plainer.", "I think\n\n[2, 1, 3]\n"]
     return [*(f"So:\n```json\n{json.dumps(each)}\n```" for each in said), *prose], check
+
+
+def plans(folder):
+    """A plan as the user has edited it, read as a pipeline's and as a team's."""
+
+    def check(data):
+        with may_refuse():
+            pipeline_plan.as_text(pipeline_plan.from_text(text_of(data), 2)).encode()
+        with may_refuse():
+            team.validate_plan(team_plan.from_text(text_of(data)), folder)
+
+    of_a_pipeline = (
+        "# Plan\n\n\\# Fix it.\n\n## Acceptance criteria\n- Requirement 1: it adds\n   two numbers\n"
+        "## Existing tests that must change\n- `a::b`: wrong\n## Steps\n1. Edit\n2) Test\n"
+    )
+    of_a_team = (
+        "# Plan\n- Cancel: task-1 (A)\n## Task 1: B\n- Changes: file:a.py\n- Changes test: `a::b`: wrong\n"
+        "\\## Do it.\n## Task 7. C\n- Changes: glob:*.md\n- After: 1, task-2\n"
+    )
+    return [of_a_pipeline, of_a_team], check
 
 
 def streams(folder):
@@ -537,6 +547,7 @@ TARGETS = {
     "patches": patches,
     "git": against_git,
     "replies": replies,
+    "plans": plans,
     "streams": streams,
     "acp": acp_messages,
     "resets": resets,
@@ -545,6 +556,9 @@ TARGETS = {
     "hosts": hosts,
     "contexts": contexts,
     "junit": junit,
+    "runners": project_targets.runners,
+    "test_code": project_targets.changed_tests,
+    "detection": project_targets.detection,
     "check_logs": check_logs,
     "posts": posts,
     "remotes": remotes,

@@ -13,6 +13,7 @@ from roundtable.core.errors import ConfigError
 from roundtable.providers.failures import retry_after
 from roundtable.table.resolve import resolve, resolve_path
 from tests.fuzz.fuzzing import replay
+from tests.fuzz.project_targets import project_file
 
 RESULT = {"type": "result", "result": "Hello."}
 FAILED = RESULT | {"is_error": True}
@@ -38,6 +39,14 @@ def test_what_once_raised_or_passed_a_cap(tmp_path):
         "replies": ["\n" * 200_000, "1\n" * 100_000],
         "patches": [f"--- /dev/null\n+++ b/f\n@@\n{added}--- a/f\n+++ b/f\n{unplaced}"],
         "junit": ["1 " + "a" * 200_000],
+        "runners": [
+            "\2" + json.dumps({"tests": [{"file": "/a" * 90_000, "titles": [], "outcome": "failed"}]})
+        ],
+        "test_code": [
+            project_file("run_tests.sh", "cd src && npm test\nmake -C . test\n" * 2000),
+            project_file("conftest.py", "a = 1" + " + 1" * 900),
+            project_file("tox.ini", "[a]\nb" + " " * 50_000 + "c"),
+        ],
         "streams": [
             stream("claude", RESULT | {"session_id": True}),
             stream("claude", {"type": "assistant", "message": {"model": "\ud800"}}, RESULT),

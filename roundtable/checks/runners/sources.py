@@ -9,6 +9,7 @@ from pathlib import Path
 
 _MODULE_SUFFIXES = (".py", ".java", ".kt", ".groovy", ".scala")
 _MAX_NAME_PARTS = 50
+_MAX_PATH_CHARS = 4096  # no file has a longer path, and resolving one takes quadratic time
 _MAX_SOURCE_BYTES = 8 * 2**20
 
 
@@ -21,6 +22,8 @@ class Sources:
 
     def relative(self, path: Path | str) -> str:
         """Return an absolute path as one from the top, or "" if it is not below the top."""
+        if len(str(path)) > _MAX_PATH_CHARS:
+            return ""
         real = Path(os.path.realpath(str(path).replace("\0", "")))
         return str(real.relative_to(self.top)) if self.top in real.parents else ""
 

@@ -96,9 +96,9 @@ class TestCommand:
         self._seen.add((text, folder))
         self._lines.append(text)
         others = (_join(folder, name) for name in _FOLDER.findall(text))
-        for base in (folder, *(each for each in others if each in self._old.folders)):
+        for base in dict.fromkeys((folder, *(each for each in others if each in self._old.folders))):
             self._follow_files(text, base, is_direct)
-            for line in text.split("\n"):
+            for line in dict.fromkeys(text.split("\n")):
                 if _PACKAGE_MANAGER.search(line):
                     self._follow_npm(line, base)
                 for arguments in re.findall(r"(?:\bg?make|\$[({]MAKE[)}])(?=\s|$)([^;&|]*)", line):

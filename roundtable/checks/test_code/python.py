@@ -23,7 +23,10 @@ def without_fixtures(conftest: str) -> list[str]:
         for each in ast.walk(module)
         if isinstance(each, ast.alias) and _is_hook(each.asname or each.name)
     ]
-    return [ast.dump(each) for each in (*hooks, *filter(_acts_by_itself, statements))]
+    try:
+        return [ast.dump(each) for each in (*hooks, *filter(_acts_by_itself, statements))]
+    except RecursionError:  # a very long expression
+        return [conftest]
 
 
 def _is_hook(name: str) -> bool:

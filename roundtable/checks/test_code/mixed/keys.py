@@ -75,6 +75,8 @@ def _remove(table: Table, path: Path) -> None:
 
 
 def _read_ini(text: str) -> Table:
+    if re.search(r"[^\S\n]{200}", text):  # configparser takes quadratic time over a run of blanks
+        raise ValueError("too many blanks in a row")
     parser = configparser.RawConfigParser(strict=False, default_section="\0")
     parser.optionxform = str  # type: ignore[assignment, method-assign]
     parser.read_string(text)
