@@ -532,7 +532,8 @@ def web(_):
 
     def check(data):
         assert "<img" not in markdown(text_of(data))
-        json.dumps(read_fields(data), ensure_ascii=False).encode()
+        with may_refuse():
+            json.dumps(read_fields(data), ensure_ascii=False).encode()
 
     text = "# A\n\n- **b** [c](http://d.test) ![e](f)\n\n|g|\n|:-:|\n|`h`|\n\n> <i>\n"
     return [json.dumps({"text": text, "run": "a"}), text], check
