@@ -6,7 +6,6 @@ cache any prefix by themselves.
 
 import hashlib
 import re
-from collections.abc import Iterable
 from itertools import accumulate, pairwise
 from typing import Any
 from urllib.parse import urlsplit
@@ -46,11 +45,6 @@ def takes_breakpoints(turn: Turn) -> bool:
 def may_pay_for_writes(turn: Turn) -> bool:
     """Return whether the call may be charged for writing its prompt to a cache."""
     return takes_breakpoints(turn) or (is_claude(turn) and bool(cached_blocks(turn)))
-
-
-def is_read_by_others(turn: Turn, seats: Iterable[Turn]) -> bool:
-    """Return whether two or more of `seats`, among which is the turn's own, use the turn's cache."""
-    return sum(share_a_cache(turn, each) for each in seats) > 1
 
 
 def share_a_cache(one: Turn, other: Turn) -> bool:

@@ -11,7 +11,7 @@ from roundtable.workspace.view import ShownFile, Snapshot, View
 OWN_SHARE = 1 / 12  # is left for each call's own passages, so that these push out no shared file
 NEEDED_SHARE = 1 / 2  # a call's best matches are shown up to this, whatever is shared
 CACHED_SHARES = (1 / 4, 1 / 2, 3 / 4, 1)  # a call may have room for only some of the shared files
-MIN_SAVED_CHARS = 4096  # an outdated copy is not shown to keep less than this in the cache
+MIN_SAVED_CHARS = 4096  # vendors cache nothing shorter
 
 
 class SharedView:
@@ -20,20 +20,27 @@ class SharedView:
     def __init__(self, start: Snapshot, task: str, budget: int, first: Collection[str] = ()) -> None:
         self._files = start.view(task, int(budget * (1 - OWN_SHARE)), first).files
         self._texts = {file.path: start.text_of(file.path) or "" for file in self._files}
-        ends = list(accumulate(file.cost for file in self._files))
-        counts = {sum(end <= share * budget for end in ends) for share in CACHED_SHARES}
-        self._cache_after = sorted(counts - {0})
+        self._cache_after = _cache_points(self._files, budget)
+
+    def cached_share(self, view: View) -> float:
+        """Return how much of the shared files a call with this view can read from a cache."""
+        return _cost(view.files[: view.cache_after[-1]]) / _cost(self._files) if view.cache_after else 0
 
     def view(self, now: Snapshot, query: str, budget: int, first: Collection[str] = ()) -> View:
         """Return one call's view: as many shared files as leave room for those that it needs, then those.
 
         A shared file that has changed is brought up to date after them. If that takes more room than it
-        keeps in the cache, the shared files end before it.
+        keeps in the cache, the shared files end before it. If too few are left to be cached, the call gets
+        its own selection.
         """
         own = now.view(query, budget, first)
         needed = _needed(own.files, query, budget, first)
         selected = {file.path: file for file in own.files}
-        shared = list(takewhile(lambda file: now.text_of(file.path) is not None, self._files))
+
+        def may_be_shown(file: ShownFile) -> bool:
+            return now.text_of(file.path) is not None and file.path not in own.encrypted
+
+        shared = list(takewhile(may_be_shown, self._files))
         updates, passages = {}, {}
         for file in shared:
             wanted = selected.get(file.path)
@@ -42,6 +49,8 @@ class SharedView:
             passages[file.path] = _more_passages(file, now, query, budget) if is_in_part else []
 
         for count in range(len(shared), 0, -1):
+            if not (cache_after := [each for each in self._cache_after if each <= count]):
+                break
             kept = {file.path: file for file in shared[:count]}
             updated = [each for path in kept for each in updates[path]]
             files = [*kept.values(), *updated, *(each for path in kept for each in passages[path])]
@@ -53,7 +62,6 @@ class SharedView:
                 if file not in needed and file.path not in kept and file.cost <= remaining:
                     files.append(file)
                     remaining -= file.cost
-            cache_after = [each for each in self._cache_after if each <= count]
             return replace(own, files=files, cache_after=cache_after)
         return own
 
@@ -66,6 +74,17 @@ class SharedView:
             return []
         lines = islice(difflib.unified_diff(old.split("\n"), text.split("\n"), lineterm=""), 2, None)
         return [ShownFile(shared.path, "\n".join(lines), whole=False, follows="diff")]
+
+
+def _cache_points(files: list[ShownFile], budget: int) -> list[int]:
+    """Return after how many files to mark: at each of `CACHED_SHARES`, or else after the longest files."""
+    ends = list(accumulate(file.cost for file in files))
+    by_share = [sum(end <= share * budget for end in ends) for share in CACHED_SHARES]
+    by_length = sorted(range(1, len(files) + 1), key=lambda count: -files[count - 1].cost)
+    counts = [
+        each for each in dict.fromkeys(by_share + by_length) if each and ends[each - 1] >= MIN_SAVED_CHARS
+    ]
+    return sorted(counts[: len(CACHED_SHARES)])
 
 
 def _needed(files: list[ShownFile], query: str, budget: int, first: Collection[str]) -> list[ShownFile]:

@@ -53,6 +53,7 @@ class ShownFile:
 class View:
     """The files selected for one prompt, and the names of those that were left out."""
 
+    commit: str
     files: list[ShownFile]
     paths: list[str]  # of the files that could be shown, the most relevant first
     encrypted: list[str]  # the paths of the encrypted files that nothing has asked for
@@ -169,7 +170,7 @@ class Snapshot:
         paths = [
             path for path in dict.fromkeys(ranked + self.paths) if not (path in skip or path in withheld)
         ]
-        return View(files, paths, sorted(withheld), most_names=max(budget // 300, 20))
+        return View(self._commit, files, paths, sorted(withheld), most_names=max(budget // 300, 20))
 
     def text_of(self, path: str) -> str | None:
         """Return a file's text, or None if there is no such file that could be shown."""

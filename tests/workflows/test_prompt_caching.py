@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.model import ACCEPT, FIXED, REVISE, writes
+from tests.support.model import ACCEPT, FIXED, PLAN, REVISE, writes
 from tests.support.prompt_cache import by_marks, by_prefix, marked, read_share
 from tests.support.table import speaker
 from tests.support.team import makes, task, title_of
@@ -29,6 +29,10 @@ def reads(model):
     return [(role, use.read // 1000) for role, use in zip(model.roles, by_marks(model.requests), strict=True)]
 
 
+def shows_the_fixed_file(prompt):
+    return f"calc.py:\n```\n{FIXED}```" in prompt and "before this change" not in prompt
+
+
 def test_a_pipelines_roles_and_its_follow_up_read_what_the_proposer_has_cached(project, model):
     on_claude(project)
     model.script("critic", REVISE, ACCEPT)
@@ -41,6 +45,17 @@ def test_a_pipelines_roles_and_its_follow_up_read_what_the_proposer_has_cached(p
     for role, kilobytes in reads(model)[1:]:
         assert kilobytes >= {"synthesizer": 0, "validator": 10}.get(role, 40), role
     assert f"not the one above):\n```\n{FIXED}```" in model.prompts("engineer")[1]
+
+
+def test_a_plan_whose_files_push_out_the_proposers_has_its_own_cached(project, model):
+    on_claude(project)
+    others = {f"{name}.txt": f"{name} lorem ipsum\n" * 900 for name in ("north", "south", "east")}
+    project.commit(others)
+    model.script("proposer", PLAN | {"steps": [f"Follow {path}" for path in others]})
+    project.run()
+    assert dict(reads(model))["engineer"] > 45
+    assert not any(text in model.prompts("proposer")[0] for text in others.values())
+    assert all(text in model.prompts("engineer")[0] for text in others.values())
 
 
 def test_a_repair_extends_the_prompt_and_is_held_to_the_schema(project, model):
@@ -59,6 +74,21 @@ def test_a_seat_that_is_alone_on_its_model_pays_for_no_write_and_keeps_its_schem
     project.run()
     assert [each.role for each in model.requests if marked(each)] == ["proposer", "critic", "engineer"]
     assert "output_config" in model.requests[3].body
+    assert shows_the_fixed_file(model.prompts("validator")[0])
+
+
+def test_a_validator_is_shown_the_files_as_they_are_now_if_too_little_would_be_cached(project, model):
+    project.run()
+    assert shows_the_fixed_file(model.prompts("validator")[0])
+
+
+def test_a_run_that_only_plans_marks_nothing_for_its_engineer(project, model):
+    on_claude(project)
+    project.config["autonomy"] = 1
+    project.config["agents"]["critic"]["model"] = "another"
+    project.run()
+    assert "proposer" in model.roles
+    assert not any(map(marked, model.requests))
 
 
 def test_the_test_writer_reads_the_cache_and_never_sees_the_change(tasks, model):

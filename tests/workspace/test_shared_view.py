@@ -8,6 +8,7 @@ from roundtable.workspace.shared_view import SharedView
 from roundtable.workspace.source import locate
 from roundtable.workspace.view import Snapshot
 from roundtable.workspace.workspace import Workspace
+from tests.support.filters import use_shell_filter
 
 BUDGET, TASK = 24_000, "Fix the widget in part0.py"
 
@@ -24,6 +25,7 @@ def commit(project):
 
     def commit(files):
         project.commit(files)
+        workspace.initialise()
         return Snapshot(workspace, project.git("rev-parse", "HEAD").strip(), "")
 
     return commit
@@ -45,6 +47,13 @@ def test_a_file_that_a_later_call_names_takes_the_place_of_the_last_shared_ones(
     kept = later.cache_after[-1]
     assert later.files[:kept] == first.files[:kept]
     assert later.cache_after == first.cache_after[: len(later.cache_after)]
+
+
+def test_a_call_that_needs_the_room_of_the_last_short_file_still_reads_the_long_one_before_it(commit):
+    sizes = {"part0.py": 200, "part1.py": 200, "part2.py": 70, "other.py": 90}
+    start = commit({name: module(name[:-3], size) for name, size in sizes.items()})
+    shared = SharedView(start, "part0.py, part1.py, part2.py", BUDGET)
+    assert shared.cached_share(shared.view(start, "part0.py, other.py", BUDGET)) > 0.8
 
 
 def test_a_changed_file_is_shown_again_whole_and_may_be_rewritten(start, commit):
@@ -71,6 +80,16 @@ def test_a_long_file_gets_a_diff_and_the_passages_that_were_not_shown(commit):
 def test_no_outdated_copy_is_shown_where_little_would_be_cached(commit):
     start, now = commit({"part0.py": "old\n"}), commit({"part0.py": "new\n"})
     assert SharedView(start, TASK, BUDGET).view(now, TASK, BUDGET) == now.view(TASK, BUDGET)
+
+
+def test_an_encrypted_file_that_the_task_names_is_shown_only_to_the_calls_that_name_it(project, commit):
+    use_shell_filter(project)
+    files = {f"part{n}.py": module(f"part{n}", 50) for n in range(20)}
+    start, task = commit(files | {"vault/b.txt": "colour = grey\n"}), f"{TASK}, as vault/b.txt says"
+    shared = SharedView(start, task, BUDGET)
+    named, other = (shared.view(start, query, BUDGET) for query in (task, TASK))
+    assert ["grey" in str(view.files) for view in (named, other)] == [True, False]
+    assert "vault/b.txt" in other.withheld
 
 
 @pytest.mark.parametrize("seed", range(4))

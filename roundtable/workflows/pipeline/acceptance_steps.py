@@ -71,9 +71,8 @@ class AcceptanceSteps:
         )
 
         def opening(turn: Turn) -> Opening:
-            return self._roles.opening(
-                "test_writer", turn, self._roles.view("test_writer", {"plan": plan}, turn)
-            )
+            view = self._roles.view("test_writer", {"plan": plan}, turn)
+            return self._roles.opening("test_writer", turn, view)
 
         seats = Seats(self._journal, task, spec.workspace, opening, writer, judge, parallel_calls=2)
         setup = spec.test_setup.model_copy(update={"tooling": build.tests.tooling})

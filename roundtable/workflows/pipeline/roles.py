@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -16,7 +16,7 @@ from roundtable.config.schema import Role
 from roundtable.core.errors import RoundtableError
 from roundtable.executors.agent_env import how_to_test
 from roundtable.journal.journal import Journal
-from roundtable.providers.caching import is_read_by_others, uses_cache
+from roundtable.providers.caching import share_a_cache, uses_cache
 from roundtable.providers.cli.sessions import session_file
 from roundtable.providers.turn import Place, Turn
 from roundtable.workflows.pipeline.build_steps import BuildSteps
@@ -24,16 +24,15 @@ from roundtable.workflows.pipeline.facts import Facts
 from roundtable.workflows.pipeline.prompt_settings import settings_for, settings_in_old_prompt
 from roundtable.workflows.pipeline.prompts import PROMPTS
 from roundtable.workflows.pipeline.replies import Plan
+from roundtable.workflows.pipeline.shown_files import ShownFiles
 from roundtable.workflows.pipeline.spec import ENGINEERS_SESSION, PipelineSpec
 from roundtable.workflows.pipeline.user_input import UserInput
-from roundtable.workspace.shared_view import SharedView
-from roundtable.workspace.view import Snapshot, View
+from roundtable.workspace.view import View
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
 _SHOWN_NO_FILES: tuple[Role, ...] = ("interpreter", "experiment_critic", "synthesizer")
-_SHOWN_FILES: tuple[Role, ...] = ("proposer", "critic", "test_writer", "engineer", "validator")
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,7 @@ class Roles:
         self._project, self._permission = spec.config.project, spec.config.engineer_permission
         self.engineer = Engineer(spec.seats.get("engineer", []))
         self._client = AgentClient(journal)
-        self._task = "\n".join([self._project.objective, *self._project.requirements])
-        self._snapshot = lru_cache(3)(lambda commit: Snapshot(spec.workspace, commit, self._task))
-        self._shared_view = lru_cache(self._new_shared_view)
+        self._files = ShownFiles(spec, build, facts, user)
 
     def ask_for(self, shape: type[M], role: Role, step: str, template: str, **values: Any) -> M:
         return self.ask(shape, role, step, template, lambda answer: parse_reply(answer.text, shape), values)
@@ -110,7 +107,7 @@ class Roles:
         parts = PROMPTS.parts(
             template,
             project=self._project,
-            shows_old_files=has_files and self._commit_shown(role, values, turn) != build.latest,
+            shows_old_files=view and view.commit != build.latest,
             facts=self._facts,
             user=self._user,
             takes_over_from=self.engineer.takes_over_from,
@@ -142,59 +139,33 @@ class Roles:
             cache_points=start.cache_points,
         )
 
+    def view(self, role: Role, values: dict[str, Any], turn: Turn) -> View:
+        """Return the files that a seat without tools is shown."""
+        return self._files.view(role, values, turn, self._readers(role, turn))
+
     def opening(self, role: Role, turn: Turn, view: View | None) -> Opening:
         """Return the start of a prompt, which all roles have in common as far as their files are the same."""
-        spec, documents = self.spec, self.spec.context_files
-        readers = [each for each in _SHOWN_FILES if not (spec.skips_plan and each in ("proposer", "critic"))]
-        if documents and not self._facts.task:  # in a project's run, the engineer is not shown them
-            readers.remove("engineer")
-            if role == "engineer":
-                readers, documents = [], []
-        seats = spec.seats | {"engineer": self.engineer.templates}
-        first_choices = [
-            seats[seat][0] for each in readers if seats.get(seat := spec.config.seat_for(each) or "")
-        ]
-        instructions = self._snapshot(self._build.prepared).instructions
-        return opening(instructions, documents, view, is_cached=is_read_by_others(turn, first_choices))
+        documents = [] if self._lacks_documents(role) else self.spec.context_files
+        return opening(self._files.instructions, documents, view, is_cached=bool(self._readers(role, turn)))
+
+    def _lacks_documents(self, role: Role) -> bool:
+        """Return whether the role is not shown the user's `context_files`, as a project's engineer is not."""
+        return role == "engineer" and bool(self.spec.context_files) and not self._facts.task
+
+    def _readers(self, role: Role, turn: Turn) -> set[Role]:
+        """Return the roles that send the start of this prompt to the turn's model, if there are several."""
+        if not uses_cache(turn) or self._lacks_documents(role):
+            return set()
+        roles: list[Role] = ["proposer", "critic"]
+        if self.spec.config.writes_code:
+            roles += ["test_writer", "engineer", "validator"]
+        seats = self.spec.seats | {"engineer": self.engineer.templates}
+        alike = (each for each in roles if seats.get(each) and not self._lacks_documents(each))
+        readers = {each for each in alike if share_a_cache(turn, seats[each][0])}
+        return readers if len(readers) > 1 else set()
 
     def _asks_about_test_changes(self, shape: type[BaseModel]) -> bool:
         if shape is Plan:  # only a failing test needs to be named in advance
             baseline = self._build.tests.baseline
             return bool(baseline and (baseline.exit_status != 0 or baseline.named("failed")))
         return bool(self._facts.tests and self._facts.tests.changed)
-
-    def view(self, role: Role, values: dict[str, Any], turn: Turn) -> View:
-        """Return the files that a seat without tools is shown, chosen by the task, the plan and the tests."""
-        plan, tests, baseline = values.get("plan"), values.get("tests"), self._build.tests.baseline
-        clues = [self._task, *([plan.summary, *plan.steps] if plan else [])]
-        if tests:
-            clues.append(tests.output)
-        elif baseline and baseline.failure_output:
-            clues.append(baseline.failure_output)
-        files, query = self._snapshot(self._commit_shown(role, values, turn)), "\n".join(clues)
-        budget = turn.context_chars // (2 if role == "validator" else 1)  # which is also shown the change
-        if not uses_cache(turn):
-            return files.view(query, budget, self._permission.paths)
-        return self._shared_view(turn.context_chars).view(files, query, budget, self._permission.paths)
-
-    def _commit_shown(self, role: Role, values: dict[str, Any], turn: Turn) -> str:
-        """Return the commit whose files a role is shown.
-
-        The test writer must not see the change. A validator that has all of it as a diff is shown the files
-        that the diff applies to, since those are in the cache.
-        """
-        build, diff = self._build, values.get("diff")
-        if role == "test_writer":
-            return build.base
-        has_whole_diff = diff and len(diff.parts) == 1 and not diff.attention
-        is_cached = uses_cache(turn) and build.without_own_work == build.base
-        return build.prepared if has_whole_diff and is_cached else build.latest
-
-    def _new_shared_view(self, budget: int) -> SharedView:
-        """Select the files for the task as it was first given, at the commit where the run began."""
-        requirements = self._project.requirements
-        first_given = requirements[: len(requirements) - len(self._user.additions)]
-        task = "\n".join([self._project.objective, *first_given])
-        # After a rebase, git may have collected that commit.
-        start = self._facts.base and self.spec.workspace.objects.commit_id(self._facts.base)
-        return SharedView(self._snapshot(start or self._build.base), task, budget, self._permission.paths)

@@ -92,7 +92,7 @@ class TaskAcceptance:
         repo = RepoContext(spec.workspace, start, task.text, paths)
 
         def opening(turn: Turn) -> Opening:
-            return self._context.opening(repo, turn, self._context.view(repo, turn), is_asked_again=True)
+            return self._context.opening(repo, self._context.view(repo, turn))
 
         seats = Seats(self._journal, task, spec.workspace, opening, writer, judge, at_once)
         setup = spec.test_setup.at(spec.workspace, start)

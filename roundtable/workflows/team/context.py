@@ -23,7 +23,7 @@ from roundtable.journal.pauses import wait_out
 from roundtable.landing import rpc
 from roundtable.landing.records import row_by_id, test_run_record
 from roundtable.landing.replies import TestRunRecord
-from roundtable.providers.caching import is_read_by_others, uses_cache
+from roundtable.providers.caching import share_a_cache, uses_cache
 from roundtable.providers.cli.sessions import session_file
 from roundtable.providers.turn import Place, Turn
 from roundtable.store.rpc import AWAIT_GATEWAY, GATEWAY
@@ -146,25 +146,29 @@ class TaskContext:
         with self.snapshot() as db:
             return test_run_record(row_by_id(db, "test_runs", test_run_id, "test run"))
 
-    def view(self, repo: RepoContext, turn: Turn) -> View:
-        """Return the files that a seat without tools is shown. Those for the team's goal come first."""
+    def view(self, repo: RepoContext, turn: Turn, *, is_cached: bool = True) -> View:
+        """Return the files that a seat without tools is shown. For a cache, those for the goal come first."""
         room = turn.context_chars
-        if not (self.spec.goal and uses_cache(turn)):
+        if not (self.spec.goal and is_cached and uses_cache(turn)):
             return repo.files.view(repo.query, room, repo.first)
         return self.shared_views.get(room, repo.commit).view(repo.files, repo.query, room, repo.first)
 
-    def opening(self, repo: RepoContext, turn: Turn, view: View | None, *, is_asked_again: bool) -> Opening:
+    def opening(self, repo: RepoContext, view: View | None, *, is_cached: bool = True) -> Opening:
         """Return the start of a prompt, which all seats have in common as far as their files are the same."""
-        first_choices = (seat.templates[0] for seat in self.spec.seats.values())
-        is_cached = is_asked_again or is_read_by_others(turn, first_choices)
         return opening(repo.files.instructions, self.spec.context_files, view, is_cached=is_cached)
+
+    def _is_cached(self, seat: Seat, turn: Turn) -> bool:
+        """Return whether the turn's model is likely to be sent the start of this prompt more than once."""
+        is_asked_for_each_task = seat.role not in ("chair", "architect", "memory_oracle")
+        readers = sum(share_a_cache(turn, each.templates[0]) for each in self.spec.seats.values())
+        return is_asked_for_each_task or readers > 1
 
     def _prompt(self, seat: Seat, prompt_spec: PromptSpec, turn: Turn) -> Prompt:
         setup = self.spec.test_setup.at(self.spec.workspace, prompt_spec.repo.commit)
         has_files = turn.mode == "answer" and seat.role != "memory_oracle"
-        view = self.view(prompt_spec.repo, turn) if has_files else None
-        is_asked_again = seat.role not in ("chair", "architect", "memory_oracle")  # for each task
-        start = self.opening(prompt_spec.repo, turn, view, is_asked_again=is_asked_again)
+        is_cached = self._is_cached(seat, turn)
+        view = self.view(prompt_spec.repo, turn, is_cached=is_cached) if has_files else None
+        start = self.opening(prompt_spec.repo, view, is_cached=is_cached)
         parts = PROMPTS.parts(
             prompt_spec.template,
             seat=seat,
