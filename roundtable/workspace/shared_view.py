@@ -17,8 +17,17 @@ MIN_SAVED_CHARS = 4096  # vendors cache nothing shorter
 class SharedView:
     """The files that best match a run's task, as they were at its start."""
 
-    def __init__(self, start: Snapshot, task: str, budget: int, first: Collection[str] = ()) -> None:
-        self._files = start.view(task, int(budget * (1 - OWN_SHARE)), first).files
+    def __init__(
+        self,
+        start: Snapshot,
+        task: str,
+        budget: int,
+        first: Collection[str] = (),
+        *,
+        leaves_room: bool = True,
+    ) -> None:
+        """`leaves_room` for the calls' own passages is of use only if their queries differ from `task`."""
+        self._files = start.view(task, int(budget * (1 - OWN_SHARE * leaves_room)), first).files
         self._texts = {file.path: start.text_of(file.path) or "" for file in self._files}
         self._cache_after = _cache_points(self._files, budget)
 

@@ -20,6 +20,10 @@ STEPS = [
     "In src/click/types.py, have Choice.convert try prefixes after an exact match has failed",
     "Name the candidates in get_invalid_choice_message",
 ]
+OTHER_STEPS = [
+    "Pass the candidates through src/click/parser.py and src/click/shell_completion.py",
+    "Wrap them with HelpFormatter in src/click/formatting.py",
+]
 # A file, a line that is in it once, and what is to be done there.
 EDITS = {
     "prefixes": ("src/click/types.py", "class Choice(", "Match prefixes in Choice.convert"),
@@ -30,27 +34,34 @@ EDITS = {
 
 
 def pipeline(trial: Trial) -> Iterator[Result]:
-    """Measure the shortest pipeline, and one in which the plan and the change are each sent back once."""
+    """Measure the shortest pipeline, one whose plan and change are each sent back once, and a bad case."""
     for is_sent_back in (False,) if trial.is_quick else (False, True):
-        with root_at(trial.scratch / str(is_sent_back)) as project:
-            _use_click_and_claude(project)
-            project.config = {
-                "project": {"name": "demo", "objective": GOAL, "repo": "repo", "test_command": "true"},
-                "providers": project.config["providers"],
-                "agents": {role: {"provider": "fake", "model": "m"} for role in ROLES},
-            }
-            checks = [
-                {"checks": [{"requirement": 1, "met": met, "evidence": STEPS[1]}]} for met in (False, True)
-            ]
-            project.model.script("proposer", PLAN | {"summary": GOAL, "steps": STEPS[:1]})
-            project.model.script("reviser", PLAN | {"summary": GOAL, "steps": STEPS})
-            project.model.script("critic", *[REVISE] * is_sent_back, ACCEPT)
-            project.model.script("engineer", _edit("prefixes"), _edit("errors"))
-            project.model.script("validator", *checks[not is_sent_back :])
-            project.file.write_text(json.dumps(project.config))
-            project.cli("run", project.file, "--json")
-            requests = project.model.requests
+        requests = _run_pipeline(trial.scratch / str(is_sent_back), STEPS, is_sent_back)
         yield from _shares(f"a pipeline of {len(requests)} calls", requests, at_least=60)
+    if not trial.is_quick:
+        requests = _run_pipeline(trial.scratch / "other", OTHER_STEPS, is_sent_back=False)
+        yield from _shares(f"{len(requests)} calls, with a plan for other files", requests)
+
+
+def _run_pipeline(place: Path, steps: list[str], is_sent_back: bool) -> list[Request]:
+    with root_at(place) as project:
+        _use_click_and_claude(project)
+        project.config = {
+            "project": {"name": "demo", "objective": GOAL, "repo": "repo", "test_command": "true"},
+            "providers": project.config["providers"],
+            "agents": {role: {"provider": "fake", "model": "m"} for role in ROLES},
+        }
+        checks = [{"checks": [{"requirement": 1, "met": met, "evidence": steps[1]}]} for met in (False, True)]
+        project.model.script(
+            "proposer", PLAN | {"summary": GOAL, "steps": steps[:1] if is_sent_back else steps}
+        )
+        project.model.script("reviser", PLAN | {"summary": GOAL, "steps": steps})
+        project.model.script("critic", *[REVISE] * is_sent_back, ACCEPT)
+        project.model.script("engineer", _edit("prefixes"), _edit("errors"))
+        project.model.script("validator", *checks[not is_sent_back :])
+        project.file.write_text(json.dumps(project.config))
+        project.cli("run", project.file, "--json")
+        return list(project.model.requests)
 
 
 def debate(trial: Trial) -> Iterator[Result]:

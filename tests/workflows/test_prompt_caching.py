@@ -49,7 +49,7 @@ def test_a_pipelines_roles_and_its_follow_up_read_what_the_proposer_has_cached(p
 
 def test_a_plan_whose_files_push_out_the_proposers_has_its_own_cached(project, model):
     on_claude(project)
-    others = {f"{name}.txt": f"{name} lorem ipsum\n" * 900 for name in ("north", "south", "east")}
+    others = {f"{name}.txt": f"{name} lorem ipsum\n" * 900 for name in ("north", "south", "west")}
     project.commit(others)
     model.script("proposer", PLAN | {"steps": [f"Follow {path}" for path in others]})
     project.run()

@@ -1,7 +1,7 @@
 """The files that a pipeline's role is shown if it has no tools."""
 
 from collections.abc import Set
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from roundtable.config.schema import Role
@@ -26,8 +26,9 @@ class ShownFiles:
         self._project, self._writable = spec.config.project, spec.config.engineer_permission.paths
         self._task = "\n".join([self._project.objective, *self._project.requirements])
         self._snapshot = lru_cache(3)(lambda commit: Snapshot(spec.workspace, commit, self._task))
-        self._shared_for = lru_cache(self._select_shared)
-        self._leaves_room = lru_cache(self._check_room)
+        self._for_task = lru_cache(partial(self._select_shared, leaves_room=True))
+        self._for_plan = lru_cache(partial(self._select_shared, leaves_room=False))
+        self._cached_share = lru_cache(self._measure_cached_share)
 
     @property
     def instructions(self) -> ShownFile | None:
@@ -68,21 +69,25 @@ class ShownFiles:
         requirements = self._project.requirements
         first_given = requirements[: len(requirements) - len(self._user.additions)]
         task = "\n".join([self._project.objective, *first_given])
-        for_task, for_plan = (_query(task, each, self._baseline_output) for each in (None, plan))
-        is_shared_after_planning = len(readers - {"proposer"}) > 1
-        keeps_proposers = "proposer" in readers and (
-            not (plan and is_shared_after_planning) or self._leaves_room(for_plan, for_task, budget)
-        )
-        return self._shared_for(for_task if keeps_proposers else for_plan, budget)
+        task_query, plan_query = (_query(task, each, self._baseline_output) for each in (None, plan))
+        if "proposer" not in readers:
+            return self._for_plan(plan_query, budget)
+        # Other files are worth a second write only if one role after the proposer reads what another wrote.
+        if (
+            plan
+            and len(readers) > 2
+            and self._cached_share(task_query, plan_query, budget) < MIN_CACHED_SHARE
+        ):
+            return self._for_plan(plan_query, budget)
+        return self._for_task(task_query, budget)
 
-    def _check_room(self, query: str, shared_query: str, budget: int) -> bool:
-        """Return whether the files that `query` needs leave room for enough of those for `shared_query`."""
-        shared = self._shared_for(shared_query, budget)
-        view = shared.view(self._start(), query, budget, self._writable)
-        return shared.cached_share(view) >= MIN_CACHED_SHARE
+    def _measure_cached_share(self, task_query: str, plan_query: str, budget: int) -> float:
+        """Return how much of the proposer's files can be kept beside those that the plan needs."""
+        shared = self._for_task(task_query, budget)
+        return shared.cached_share(shared.view(self._start(), plan_query, budget, self._writable))
 
-    def _select_shared(self, query: str, budget: int) -> SharedView:
-        return SharedView(self._start(), query, budget, self._writable)
+    def _select_shared(self, query: str, budget: int, *, leaves_room: bool) -> SharedView:
+        return SharedView(self._start(), query, budget, self._writable, leaves_room=leaves_room)
 
     def _start(self) -> Snapshot:
         """Return the files as they were when the run began. After a rebase, git may have collected those."""

@@ -102,7 +102,8 @@ def test_an_answer_mode_seat_runs_in_an_empty_folder_with_its_prompt_on_stdin(pr
     seen = project.root / "seen"
     project.seat_script("critic", f"echo * > {seen}; cat >> {seen}; {SAY_ACCEPT}")
     project.run()
-    assert seen.read_text().startswith("*\nYou are the critic")
+    assert seen.read_text().startswith("*\nA team works")
+    assert "You are the critic" in seen.read_text()
     assert BROKEN in seen.read_text()
 
 
