@@ -113,7 +113,7 @@ def candidates(db: sqlite3.Connection, first: sqlite3.Row, suspects: Collection[
     query = """SELECT jobs.*, run_id FROM jobs JOIN proposals ON proposals.id = proposal_id
                WHERE jobs.status = 'waiting' AND test_run_id IS NULL AND jobs.number >= ? AND branch IS ?
                ORDER BY jobs.number"""
-    proposal, jobs = find_proposal(db, first["proposal_id"]), []
+    proposal, jobs = find_proposal(db, first["proposal_id"]), list[sqlite3.Row]()
     for job in db.execute(query, (first["number"], proposal.branch)).fetchall():
         if (
             job["run_id"] != proposal.run_id  # each run has its own policy and test settings
