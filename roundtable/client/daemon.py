@@ -30,6 +30,7 @@ from roundtable_supervisor.spec import CrashReport
 
 POLL_S = 0.5
 QUIET_POLL_S = 3.0  # while no run is going and nothing is written
+MIGRATION_S = 10.0  # after that, it serves anyway, and the writes wait
 FIRST_BRIDGE_S = 3.0  # an on-demand daemon stays at least this long, so that it sees its first bridge
 
 
@@ -173,6 +174,7 @@ class Daemon:
                     self._client.start(specs)
                 time.sleep(0.02)
                 children = self._children()
+        self._client.wait_for_events(None, -1, MIGRATION_S)  # answered once the store's tables are there
         self._files.require_unchanged()
         self.log.say(f"serving {self._root.path} (pid {os.getpid()})")
         if endpoints.url:
