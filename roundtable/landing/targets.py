@@ -16,6 +16,7 @@ from roundtable.checks.shell import Shell
 from roundtable.checks.signing import commit_as_the_user
 from roundtable.core.errors import GitError, RoundtableError
 from roundtable.core.files import sync
+from roundtable.core.folders import remove_tree
 from roundtable.core.spelling import as_on_disk
 from roundtable.landing.repository import LandingRepo
 from roundtable.patches.apply import EXECUTABLE, MAX_FILE_BYTES, File
@@ -24,7 +25,6 @@ from roundtable.workspace.branch import publish
 from roundtable.workspace.filters import Attributes, attributes_of, is_attributes_file
 from roundtable.workspace.git import FILE, SUBMODULE, SYMLINK, Entry, Git
 from roundtable.workspace.start import snapshot_checkout
-from roundtable.workspace.tree import remove_tree
 
 Files = Mapping[str, File | None]  # by path from the root; None means that there is no file
 Kind = Literal["file", "symlink", "folder", "repository", "special file"]

@@ -25,7 +25,7 @@ from roundtable.store.reserve import Reserve
 from roundtable_supervisor.clock import awake_time
 
 KEEP_REPLIES_S = 24 * 3600
-PRUNE_EVERY_S = 3600
+FORGET_EVERY_S = 3600
 # What SQLite raises for a value that breaks a constraint, is too large, or is not valid text.
 _UNSTORABLE = (sqlite3.IntegrityError, sqlite3.DataError, OverflowError, UnicodeEncodeError)
 
@@ -84,7 +84,7 @@ class Writer:
     def __init__(self, path: Path) -> None:
         self._path, self._file = path, Watched(path)
         self._db: sqlite3.Connection | None = None
-        self._next_pruning = 0.0
+        self._next_forgetting = 0.0
         self._clock_lead = time.time() - awake_time()  # as it was when the deadlines were last right
         self._reserve = Reserve(path.parent)
         self._failing_since = 0.0
@@ -130,8 +130,8 @@ class Writer:
                 blocked_s = awake_time() - self._failing_since if self.disk_problem else 0
                 if jump_s or blocked_s:
                     move_deadlines(db, now, jump_s + blocked_s)
-                    self._next_pruning = now + PRUNE_EVERY_S  # callers may be about to ask again
-                self._prune(db, now)
+                    self._next_forgetting = now + FORGET_EVERY_S  # callers may be about to ask again
+                self._forget_old_replies(db, now)
                 apply = functools.partial(_apply_once, db, now=now, in_savepoint=with_savepoints)
                 errors = {id: _first_error(starmap(apply, writes)) for id, writes in deferred.items()}
                 outcomes = [errors.get(id) or apply(id, command) for id, command in batch]
@@ -163,10 +163,10 @@ class Writer:
             return events_after(self._db, None, cursor) if self._db else []
         return []
 
-    def _prune(self, db: sqlite3.Connection, now: float) -> None:
+    def _forget_old_replies(self, db: sqlite3.Connection, now: float) -> None:
         """Delete the stored replies that are too old to be asked for again, at most once an hour."""
-        if now > self._next_pruning:
-            self._next_pruning = now + PRUNE_EVERY_S
+        if now > self._next_forgetting:
+            self._next_forgetting = now + FORGET_EVERY_S
             db.execute("DELETE FROM commands WHERE at < ?", (now - KEEP_REPLIES_S,))
 
     def _checkpoint(self) -> None:

@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 from roundtable.core.errors import GitError
+from roundtable.core.folders import remove_tree
 from roundtable.workspace.branch import publish
 from roundtable.workspace.branch_use import require_movable
 from roundtable.workspace.git import Git
-from roundtable.workspace.tree import remove_tree
 
 BRANCH = "roundtable/r"
 

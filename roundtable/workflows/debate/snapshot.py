@@ -5,11 +5,11 @@ import functools
 import threading
 
 from roundtable.core.errors import GitError
+from roundtable.core.folders import remove_tree
 from roundtable.journal.journal import Journal, StepResult
 from roundtable.providers.turn import Place
 from roundtable.workflows.debate.spec import DebateSpec
 from roundtable.workspace.start import snapshot_checkout
-from roundtable.workspace.tree import remove_tree
 from roundtable.workspace.view import Snapshot, View
 from roundtable.workspace.workspace import Workspace
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+from roundtable.core.folders import remove_tree
 from roundtable.landing.repository import ProjectContext
 from roundtable.workflows.acceptance import private_workspace
 from roundtable.workspace.branch import PREFIX, ref_name
-from roundtable.workspace.tree import remove_tree
 from roundtable.workspace.workspace import Workspace
 from roundtable_supervisor.locks import locked
 
