@@ -6,6 +6,7 @@ import json
 import pytest
 
 from roundtable.landing import lander
+from tests.support.disks import SmallDisk, with_own_mounts
 from tests.support.landing import (
     SlowTests,
     change,
@@ -246,6 +247,24 @@ def test_an_outage_holds_a_batch_and_splits_nothing(table):
     lock.unlink()
     assert outcomes(table, ids) == ["landed"] * 2
     assert (commits(table), events(table, "batch.split")) == (["a.txt", "b.txt"], [])
+
+
+@pytest.mark.long
+@pytest.mark.real_processes
+@with_own_mounts
+def test_a_batch_that_fails_for_a_full_disk_is_not_bisected(table):
+    disk, slow = SmallDisk(table.root / "small"), SlowTests(table)
+    table.env["TMPDIR"] = str(disk.folder)
+    serve(table, suite=f"test ! -e b.txt || {{ {slow.command}; echo x > {disk.folder}/written; }}")
+    enqueue_together(table, ids := adding(table, *"ab"))
+    until(slow.have_begun)
+    disk.fill()
+    slow.let_go()
+    with pytest.raises(Refusal, match="is full"):
+        land(table, ids[1])
+    disk.mend()
+    assert outcomes(table, ids) == ["landed"] * 2
+    assert (runs(table), events(table, "batch.split")) == (["", "a b", "a b"], [])
 
 
 @pytest.mark.slow
