@@ -296,6 +296,7 @@ def test_a_team_reports_the_batch_of_each_task(team):
 
         team.model.script("chair", plan)
         running = team.begin()
+        team.wait_for_the_run()
         until(lambda: len(team.events("patch.queued")) == 3, timeout=120)
     summary = running.finish(0).json
     tree, ids = (
