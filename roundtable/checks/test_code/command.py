@@ -73,14 +73,11 @@ class TestCommand:
     @cached_property
     def javascript_set_up(self) -> set[str]:
         """The paths that the set-up files, reporters and shared settings of jest or vitest may have."""
-        configs = [
-            path
-            for path in self._old.entries
-            if path in self.scripts
-            or path == f"{self._folder}package.json"
-            or names.RUNNER_CONFIG.match(name := path.rpartition("/")[2])
-            or names.VITE_CONFIG.match(name)
-        ]
+        paths = self._old.entries
+        # Most of a large repository's paths fail this first, cheap check.
+        likely = (path for path in paths if "jest" in path or "vite" in path or "mocharc" in path)
+        configs = [path for path in likely if names.RUNNER_CONFIG.search(path) or names.VITE_CONFIG.search(path)]
+        configs += [path for path in (*self.scripts, f"{self._folder}package.json") if path in paths]
         self._old.load(configs)
         return {
             _join(posixpath.dirname(config), name.removeprefix("<rootDir>/")) + ending
