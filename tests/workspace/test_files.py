@@ -5,10 +5,11 @@ import pytest
 from roundtable.core.errors import InvalidReply
 from roundtable.core.secrets import Redactor
 from roundtable.workspace.edits import Draft
+from roundtable.workspace.git import Git
 from roundtable.workspace.source import locate
 from roundtable.workspace.view import Snapshot
 from roundtable.workspace.workspace import Workspace
-from tests.support.project import BROKEN
+from tests.support.project import BROKEN, TESTS
 
 
 @pytest.fixture
@@ -116,3 +117,29 @@ def test_a_mark_is_turned_back_only_for_a_value_that_the_repository_holds(projec
     assert project.git("show", f"{draft.commit()}:copy.py") == "x = 'in-the-repo-1'"
     with pytest.raises(InvalidReply, match="stands for a secret"):
         draft.write("leak.py", "x = '[redacted:B]'")
+
+
+def test_a_later_view_reads_only_the_files_that_have_changed(project, workspace, monkeypatch):
+    project.commit({"gone.py": "gone", "logo.png": b"\0"})
+    Snapshot(workspace, "HEAD", "").view("", budget=10_000)
+    (project.repo / "gone.py").unlink()
+    project.commit({"calc.py": "changed", "new.py": "new"})
+    asked, blobs = [], Git.blobs
+    monkeypatch.setattr(Git, "blobs", lambda git, ids: asked.extend(ids) or blobs(git, ids))
+    view = Snapshot(workspace, "HEAD", "").view("", budget=10_000)
+    assert {file.path: file.text for file in view.files} == {
+        "calc.py": "changed",
+        "new.py": "new",
+        "test_calc.py": TESTS,
+    }
+    assert len(asked) == 2
+
+
+def test_a_later_view_follows_a_filter_that_an_unchanged_file_gains_or_loses(project, request):
+    project.git("config", "filter.shout.smudge", "sed s/add/ADD/")
+    workspace = request.getfixturevalue("workspace")
+    for rule, text in [("", BROKEN), ("calc.py filter=shout", BROKEN.replace("add", "ADD")), ("", BROKEN)]:
+        project.write({".gitattributes": rule})
+        project.git("add", ".gitattributes")
+        project.git("commit", "-qm", "Rules")
+        assert Snapshot(workspace, "HEAD", "").text_of("calc.py") == text

@@ -76,7 +76,9 @@ class TestCommand:
         paths = self._old.entries
         # Most of a large repository's paths fail this first, cheap check.
         likely = (path for path in paths if "jest" in path or "vite" in path or "mocharc" in path)
-        configs = [path for path in likely if names.RUNNER_CONFIG.search(path) or names.VITE_CONFIG.search(path)]
+        configs = [
+            path for path in likely if names.RUNNER_CONFIG.search(path) or names.VITE_CONFIG.search(path)
+        ]
         configs += [path for path in (*self.scripts, f"{self._folder}package.json") if path in paths]
         self._old.load(configs)
         return {
