@@ -25,7 +25,7 @@ def continued(turn: Turn, place: Place | None, attempts: Sequence[Attempt], reda
     unfinished.save_after_crash(workspace, place.work, place.commit)
     # A finished turn is followed by another only if its edits were refused, and then those are dropped.
     if was_refused := bool(attempts and attempts[-1].result.get("commit")):
-        workspace.add_saved_edits(place.work, place.commit, place.commit)
+        workspace.edits.add_saved(place.work, place.commit, place.commit)
     edits = unfinished.latest(workspace, place.work, place.commit)
     edits_files, files, diff = turn.mode == "agent", [], ""
     if edits and edits_files:

@@ -53,17 +53,17 @@ def _answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> N
             if editing:
                 if place.keeps_edits:
                     tree = unfinished.restore(workspace, tree, place.work)
-                workspace.begin_edits(tree, place.work)
+                workspace.edits.begin(tree, place.work)
             workspace.begin_watch(tree, dependencies=turn.mode != "answer")
             try:
                 provider.answer(with_test_env(turn, tree, redact), tree.folder, stream)
                 if editing:
-                    outcome.warnings += workspace.recover_job_commits(tree)
-                    outcome.commit = workspace.commit_edits(tree)
+                    outcome.warnings += workspace.edits.recover_job_commits(tree)
+                    outcome.commit = workspace.edits.commit(tree)
             finally:
                 _tidy_up(workspace, tree, editing, outcome)
                 if editing and not outcome.commit:
-                    outcome.warnings += workspace.save_edits(tree)
+                    outcome.warnings += workspace.edits.save(tree.git)
                     outcome.has_unfinished_edits = bool(unfinished.latest(workspace, place.work, tree.commit))
 
 

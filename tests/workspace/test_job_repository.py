@@ -81,8 +81,8 @@ class Job:
         """Return the paths that a turn has changed, and the warnings about it."""
         with self.workspace.at(self.start, editing=True) as tree:
             self.shell(script)
-            warnings = self.workspace.recover_job_commits(tree)
-            commit = self.workspace.commit_edits(tree)
+            warnings = self.workspace.edits.recover_job_commits(tree)
+            commit = self.workspace.edits.commit(tree)
         return self.workspace.objects.text("diff", "--name-only", self.start, commit).split(), warnings
 
 

@@ -14,7 +14,8 @@ from roundtable.workflows.attempts.workspaces import ATTEMPT_REFS
 from roundtable.workspace.branch import PREFIX, ref_name
 from roundtable.workspace.git import Git
 from roundtable.workspace.source import Source, locate
-from roundtable.workspace.workspace import CUT_OFF_EDITS, Workspace
+from roundtable.workspace.turn_edits import CUT_OFF_EDITS
+from roundtable.workspace.workspace import Workspace
 from roundtable_supervisor.locks import locked
 
 _OWN_REPOSITORY = "repo.git"  # it has the branch of a run on a plain folder

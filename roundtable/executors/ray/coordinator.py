@@ -36,7 +36,8 @@ from roundtable.providers.turn import Turn
 from roundtable.sandbox import SandboxConfig
 from roundtable.workspace import left_out, unfinished
 from roundtable.workspace.copies import last_changes
-from roundtable.workspace.workspace import CUT_OFF_EDITS, Workspace
+from roundtable.workspace.turn_edits import CUT_OFF_EDITS
+from roundtable.workspace.workspace import Workspace
 
 
 def answer(turn: Turn, stream: Stream, outcome: Outcome, redact: Redactor) -> None:
@@ -117,7 +118,7 @@ def _apply_result(result: Result, turn: Turn, stream: Stream, outcome: Outcome) 
         message = CUT_OFF_EDITS if answered.failure else "Engineer's edits"
         commit = transfer.commit_patch(place.workspace.objects, place.commit, result.patch, message)
         if answered.failure:
-            place.workspace.add_saved_edits(place.work, place.commit, commit)
+            place.workspace.edits.add_saved(place.work, place.commit, commit)
             outcome.has_unfinished_edits = commit != place.commit
         else:
             outcome.commit = place.workspace.keep(commit)

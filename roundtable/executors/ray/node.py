@@ -239,8 +239,8 @@ class NodeJob:
     def _receive_edits(self, work: str, edits: str | None) -> None:
         """Record the edits that the coordinator sent, unless this node has already gone on from them."""
         unfinished.save_after_crash(self._workspace, work, self._commit)
-        if edits and not self._workspace.edit_log.turns_at(work):
-            self._workspace.add_saved_edits(work, self._commit, edits)
+        if edits and not self._workspace.edits.log.turns_at(work):
+            self._workspace.edits.add_saved(work, self._commit, edits)
 
     def _unfinished_edits(self, work: str) -> str:
         return unfinished.latest(self._workspace, work, self._commit) or self._commit

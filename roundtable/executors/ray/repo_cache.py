@@ -135,7 +135,7 @@ class RepoCache:
             remove_tree(workspace.path)  # first, so that no edits are saved
             workspace.remove()
             workspace.release_kept()
-            workspace.forget_saved_edits()
+            workspace.edits.forget_saved()
             remove_tree(folder)
         for project in _unused(self._project.parent, KEEP_PROJECTS_S):
             remove_tree(project)

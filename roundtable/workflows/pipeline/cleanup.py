@@ -23,4 +23,4 @@ def clean(folder: ProjectFolder, run: Run, root: Root, env: Mapping[str, str]) -
     workspace.remove_shared_folder()
     remove_tree(engineers_home(workspace))
     private_workspace.remove_beside(workspace)
-    return Cleaned([each.path for each in left], [ref for each in left for ref in each.saved_edits()])
+    return Cleaned([each.path for each in left], [ref for each in left for ref in each.edits.saved_refs()])

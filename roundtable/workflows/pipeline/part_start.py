@@ -134,5 +134,5 @@ def _hand_over_edits(workspace: Workspace, journal: Journal, start: PartStart) -
     if last.failure and last.result.get("commit"):  # its edits were refused
         return
     unfinished.save_after_crash(workspace, last.name, start.files)
-    for since, edits in workspace.edit_log.turns_at(last.name)[-1:]:
-        workspace.edit_log.add(step, since, edits)
+    for since, edits in workspace.edits.log.turns_at(last.name)[-1:]:
+        workspace.edits.log.add(step, since, edits)

@@ -17,4 +17,4 @@ def clean(folder: ProjectFolder, run: Run, root: Root, env: Mapping[str, str]) -
     attempts = [each for seat in seats for each in remove_attempts(seat)]
     removed = [seat.path for seat in seats if seat.path.exists()] + [each.path for each in attempts]
     workspaces.remove(workspaces.for_run(project, run.id), seats)
-    return Cleaned(removed, [ref for each in seats + attempts for ref in each.saved_edits()])
+    return Cleaned(removed, [ref for each in seats + attempts for ref in each.edits.saved_refs()])

@@ -82,7 +82,7 @@ class TaskWorktree:
         """Have the round at `base` go on from another attempt's work, as far as that still merges."""
         rebased, _ = self._rebase(earlier, base.target)
         edits = copy_changes(self._git, base.target, rebased, base.start, "Unfinished edits")
-        self._seat.workspace.add_saved_edits(base.start, base.start, edits)
+        self._seat.workspace.edits.add_saved(base.start, base.start, edits)
 
     def patch(self, change: Change) -> str:
         """Return a change as a patch.
