@@ -42,7 +42,8 @@ def walks(calls, seat):
 
 def seat_programs(team, reviewer):
     plan = shlex.quote(json.dumps({"tasks": [task("one", "file:one"), task("two", "file:two")]}))
-    team.seat_program("chair", "sh", "-c", f"cat >/dev/null; echo {plan}", mode="read")
+    is_ready = "test -e ../reviewer-1/calc.py"  # it was checked out while the baseline ran
+    team.seat_program("chair", "sh", "-c", f"cat >/dev/null; {is_ready} && echo {plan}", mode="read")
     team.seat_program("implementers", "sh", "-c", IMPLEMENTER, count=1)
     team.seat_program("reviewers", "sh", "-c", f"cat >/dev/null; {reviewer}; {VOTE}", mode="read")
 

@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -111,10 +111,7 @@ class TaskContext:
             parallel_calls=at_once,
             is_worth_a_pause=is_needed and seat.role != "memory_oracle",
         )
-        with self.seat_locks[seat.id] if seat.has_files else contextlib.nullcontext():
-            if seat.has_files and not seat.workspace.is_ready:
-                seat.workspace.create(prompt_spec.repo.commit)
-                seat.workspace.mark_ready(True)
+        with self.workspace_of(seat, prompt_spec.repo.commit) if seat.has_files else contextlib.nullcontext():
             if self.spec.token_of(seat.id):  # a CLI looks for its tools only as it starts, so wait for them
                 self.journal.call(GATEWAY, AWAIT_GATEWAY, None)
             try:
@@ -124,6 +121,15 @@ class TaskContext:
                 if outage and outage.is_of_the_machine and question.is_worth_a_pause:
                     raise RoundtableError(outage.text, code=outage.code) from None  # not the task's failure
                 raise
+
+    @contextlib.contextmanager
+    def workspace_of(self, seat: Seat, commit: str) -> Iterator[None]:
+        """Lock a seat's workspace. If it is not ready, create it at `commit`."""
+        with self.seat_locks[seat.id]:
+            if not seat.workspace.is_ready:
+                seat.workspace.create(commit)
+                seat.workspace.mark_ready(True)
+            yield
 
     def wait_for(self, job: int) -> None:
         """Wait for a job of the merge queue to finish. Raises `Refused` if the job is refused."""

@@ -1,5 +1,7 @@
 """A team's work before and after its tasks: choosing the start, the baseline, and the lessons."""
 
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from roundtable.core.errors import ConfigError, Halted, Interrupted, RoundtableError, StoreError
@@ -52,7 +54,23 @@ def prepare_run(context: TaskContext) -> None:
     start = context.once("start", Start, partial(_start, context))
     for warning in spec.warnings + start.warnings:
         journal.note(warning, "warning")
-    Planner(context, lambda follow_up: check_baseline(context, follow_up).counts).run()
+    Planner(context, partial(_before_planning, context, start.commit)).run()
+
+
+def _before_planning(context: TaskContext, start: str, follow_up: int) -> str:
+    """Run the baseline, and return its counts. Meanwhile, check out the seats that will read the files."""
+
+    def check_out(seat: Seat) -> None:
+        # A failure comes again at the seat's first turn, which reports it.
+        with contextlib.suppress(RoundtableError, OSError), context.workspace_of(seat, start):
+            pass
+
+    readers = context.spec.seats_for("chair")[:1] + context.spec.seats_for("reviewer")[:1]
+    with ThreadPoolExecutor() as pool:
+        checkouts = pool.map(check_out, [seat for seat in readers if seat.has_files and not follow_up])
+        counts = check_baseline(context, follow_up).counts
+    list(checkouts)
+    return counts
 
 
 def check_baseline(context: TaskContext, follow_up: int = 0) -> Baseline:
