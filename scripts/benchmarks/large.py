@@ -16,37 +16,44 @@ from tests.support.team import APPROVE, Team, task
 
 # It reads its task's title from the prompt. That is the path of the file to change.
 _IMPLEMENTER = "echo '// Changed.' >> \"$(sed -n 's/^# Your task: //p')\"; echo Done."
-# From the end of the tests that come before a review, to the stored outcome of that review.
-_REVIEW_SECONDS = """SELECT review.ended_at - tests.ended_at FROM steps AS review JOIN steps AS tests
-                     ON tests.name = review.name || '/tests' ORDER BY review.ended_at"""
+# From a patch's submission to the stored outcome of its review.
+_REVIEW_SECONDS = """SELECT review.ended_at - patch.ended_at FROM steps AS review JOIN steps AS patch
+                     ON patch.run_id = review.run_id AND patch.name LIKE '%/propose-1'
+                     AND review.name = replace(patch.name, '/propose-', '/review-')
+                     ORDER BY review.ended_at"""
 
 
 def team(trial: Trial) -> Iterator[Result]:
-    """Measure a whole run of a team, against one checkout of its repository."""
-    files, tasks, runs = (200, 4, 1) if trial.is_quick else (50_000, 8, 2)
+    """Measure a team's first run in a repository, against one checkout of it."""
+    files, tasks = (200, 4) if trial.is_quick else (50_000, 8)
     with _repository(trial.scratch / "project", files) as table:
         checkout = partial(_seconds_for_a_checkout, table, trial.scratch / "worktree")
-        ours, gits = [], [checkout()]
-        for _ in range(runs):
-            ours.append(_seconds_for_a_run(table, tasks, implementers=4))
-            gits += [checkout(), checkout()]
+        gits = [checkout(), checkout()]
+        _seat(table, "reviewers", APPROVE)
+        ours = _seconds_for_a_run(table, tasks, implementers=4)
+        gits += [checkout(), checkout(), checkout()]
     work = f"{tasks} tasks for four command-line implementers, {files:,} files"
-    yield Result(work, Figure(ours, "s"), ("`git worktree add`", Figure(gits, "s")), at_most=15)
+    yield Result(work, Figure([ours], "s"), ("`git worktree add`", Figure(gits, "s")), at_most=15)
 
 
 def review(trial: Trial) -> Iterator[Result]:
     """Measure a team's review of a patch, and `roundtable review`, against those in a small repository."""
-    most, fewest, patches, rounds = (200, 20, 2, 1) if trial.is_quick else (50_000, 50, 7, 3)
+    most, fewest, patches, rounds = (200, 20, 2, 1) if trial.is_quick else (50_000, 50, 5, 2)
     with contextlib.ExitStack() as stack:
         tables = [stack.enter_context(_repository(trial.scratch / str(n), n)) for n in (most, fewest)]
-        for table in tables:
-            _seconds_for_a_run(table, patches, implementers=1)
-        large, small = ([1000 * taken for (taken,) in table.query(_REVIEW_SECONDS)] for table in tables)
         beside = f"{fewest} files"
+
+        large, small = (_milliseconds_for_reviews(table, patches) for table in tables)
+        work = f"A team's review of a patch by an API seat, {most:,} files"
+        yield Result(work, Figure(large, "ms"), (beside, Figure(small, "ms")), at_most=5)
+        work = "Its first review, for which the files are read"
+        yield Result(work, Figure(large[:1], "ms"), (beside, Figure(small[:1], "ms")))
+
+        for table in tables:
+            _seat(table, "reviewers", APPROVE)
+        large, small = (_milliseconds_for_reviews(table, patches) for table in tables)
         work = f"A team's review of a patch by a command-line seat, {most:,} files"
         yield Result(work, Figure(large, "ms"), (beside, Figure(small, "ms")), at_most=5)
-        work = "Its first review, which makes the seat's workspace"
-        yield Result(work, Figure(large[:1], "ms"), (beside, Figure(small[:1], "ms")))
 
         for table in tables:
             _seat(table, "reviewers", {"findings": []})
@@ -90,7 +97,6 @@ def _seconds_for_a_checkout(table: Table, place: Path) -> float:
 
 def _seconds_for_a_run(table: Team, tasks: int, implementers: int) -> float:
     _seat(table, "chair", {"tasks": [task(_file(n), f"file:{_file(n)}") for n in range(tasks)]})
-    _seat(table, "reviewers", APPROVE)
     table.seat_program("implementers", "sh", "-c", _IMPLEMENTER, count=implementers)
     table.save()
     began = time.perf_counter()
@@ -100,8 +106,13 @@ def _seconds_for_a_run(table: Team, tasks: int, implementers: int) -> float:
     return taken
 
 
+def _milliseconds_for_reviews(table: Team, patches: int) -> list[float]:
+    _seconds_for_a_run(table, patches, implementers=1)
+    return [1000 * taken for (taken,) in table.query(_REVIEW_SECONDS)][-patches:]
+
+
 def _seconds_for_a_review(table: Team) -> float:
-    branch = table.git("branch", "--list", "--format=%(refname:short)", "roundtable/*").strip()
+    branch = table.git("branch", "--list", "--format=%(refname:short)", "roundtable/*").split()[0]
     began = time.perf_counter()
     result = table.cli("review", branch, "--json")
     taken = time.perf_counter() - began
