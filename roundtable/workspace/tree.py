@@ -16,8 +16,6 @@ from roundtable.workspace.sanitize import crosses_symlink, remove_unsafe_files
 from roundtable.workspace.unstorable import unstorable_files
 from roundtable.workspace.untracked import Untracked
 
-__all__ = ["WorkingTree", "add_everything", "edited_files", "new_files", "remove_tree"]
-
 
 @dataclass(frozen=True)
 class WorkingTree:
