@@ -13,8 +13,8 @@ def is_cache_point(block):
 
 def strings(value):
     """Find all the text in a request's messages, however it is nested."""
-    if isinstance(value, list) and any(map(is_cache_point, value)):  # one text, in blocks
-        return "".join(block["text"] for block in value)
+    if isinstance(value, list) and any(map(is_cache_point, value)) and all("text" in each for each in value):
+        return "".join(block["text"] for block in value)  # one text, in blocks
     if isinstance(value, dict):
         value = [item for key, item in value.items() if key not in ("role", "type")]
     if isinstance(value, list):
