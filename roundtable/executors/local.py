@@ -71,12 +71,14 @@ def set_up(
     tooling: Tooling, shell: Shell, copies: list[str], base: str, then: AfterSetUp | None = None
 ) -> tuple[str, list[str]]:
     workspace = shell.workspace
-    warnings = workspace.create(base)
-    if copies and (tracked := sorted(workspace.objects.entries(base, copies).keys() & copies)):
-        warnings.append(f"git tracks these copy_files, so they stay as committed: {listing(tracked)}")
-    for name in copies:
-        copy_in(workspace, name)
-    with workspace.at(base) as tree:
+    with workspace.created_at(base) as (tree, warnings):
+        if copies:
+            if tracked := sorted(workspace.objects.entries(base, copies).keys() & copies):
+                warnings.append(f"git tracks these copy_files, so they stay as committed: {listing(tracked)}")
+            for name in copies:
+                copy_in(workspace, name)
+            tree.reset()
+        tree.make_folder()
         if tooling.setup_command:
             result = shell.with_declared_env(tooling).run(
                 tooling.setup_command, tree, tooling.setup_timeout_s, _without_hard_links(tooling, shell)

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+import threading
 import unicodedata
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -74,6 +75,7 @@ class _Listing(NamedTuple):
 
 
 _last_listing = deque[_Listing](maxlen=1)  # of this process
+_listing_lock = threading.Lock()  # seats that start together would each list the whole tree
 
 
 def pathspecs(paths: Collection[str]) -> list[str]:
@@ -91,7 +93,7 @@ def is_git_dir_name(name: str) -> bool:
 
 def display_path(path: str) -> str:
     """Return a path as valid text, replacing any bytes of its name that are not UTF-8."""
-    return os.fsencode(path).decode(errors="replace")
+    return path if path.isascii() else os.fsencode(path).decode(errors="replace")
 
 
 def config_file(settings: Mapping[str, str]) -> bytes:
@@ -196,10 +198,11 @@ class Git:
             return self._list(commit, *only)
         is_lasting = re.fullmatch(r"[0-9a-f]{40,}", commit) and "GIT_OBJECT_DIRECTORY" not in self.env
         place = self._named_git_dirs or [self.cwd]
-        known = [last for last in _last_listing.copy() if last.place == place]
-        found = (known and self._list_from(known[0], commit)) or self._list(commit)
-        if is_lasting and len(found) >= _MIN_REMEMBERED_FILES:
-            _last_listing.append(_Listing(place, commit, dict(found)))
+        with _listing_lock:
+            known = [last for last in _last_listing if last.place == place]
+            found = (known and self._list_from(known[0], commit)) or self._list(commit)
+            if is_lasting and len(found) >= _MIN_REMEMBERED_FILES:
+                _last_listing.append(_Listing(place, commit, dict(found)))
         return found
 
     def _list(self, commit: str, *only: str) -> dict[str, Entry]:

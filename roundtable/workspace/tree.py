@@ -45,6 +45,12 @@ class WorkingTree:
             make_folders_writable(self.git.cwd)
             return replace(self, kept=self._reset())
 
+    def make_folder(self) -> None:
+        """Make the project's folder, which the commit may lack."""
+        if crosses_symlink(self.git.cwd, self.folder):
+            raise GitError(f"the project's folder, {self.folder.name}, has been replaced with a symlink")
+        self.folder.mkdir(parents=True, exist_ok=True)
+
     def snapshot(self, message: str) -> str:
         """Commit the files as they are on top of `commit`, ignoring whatever an agent staged or committed.
 
@@ -135,9 +141,7 @@ class WorkingTree:
         if self.modules.exists():
             submodules.restore(self.git, self.commit, self.modules)
             submodules.repair(self.git, self.commit, self.modules)
-        if crosses_symlink(self.git.cwd, self.folder):
-            raise GitError(f"the project's folder, {self.folder.name}, has been replaced with a symlink")
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.make_folder()
         return untracked
 
     def _detach(self, how: str) -> None:

@@ -74,6 +74,12 @@ class Workspace(Layout):
 
     def create(self, commit: str) -> list[str]:
         """Create the worktree at `commit`, replacing what an earlier attempt left. Return any warnings."""
+        with self.created_at(commit) as (_, warnings):
+            return warnings
+
+    @contextlib.contextmanager
+    def created_at(self, commit: str) -> Iterator[tuple[WorkingTree, list[str]]]:
+        """Do as `create`, and yield the new worktree, still locked, and the warnings."""
         with self._lock() as objects:
             self._delete_files(objects.hold)
             self._make_folder(self.path)
@@ -90,7 +96,7 @@ class Workspace(Layout):
                     f"{self.path} ignores case, so it has one file for names such as {shown}; "
                     "changes to those files are not committed"
                 )
-            return warnings
+            yield tree, warnings
 
     def make_shared_folder(self) -> None:
         """Make the folder that the run's workspaces share, if it has one."""

@@ -56,6 +56,7 @@ def test_a_team_of_programs_does_little_work_on_the_files_that_it_leaves_alone(t
 
     # One checkout. Then each review has a reset and a walk before it, and a comparison and a walk after it.
     assert walks(calls, "reviewer-1") == {"reset": 1 + 2, "ls-files": 2 + 2, "diff-index": 2}
+    assert walks(calls, "implementer-1")["reset"] == 1 + 2
     assert walks(calls, "implementer-1")["add"] == 2
     assert not [words for _, words, _ in calls if words[0] in ("read-tree", "clean")]
     untouched = team.git("rev-parse", "HEAD:other/untouched.txt").strip().encode()
