@@ -187,8 +187,7 @@ class Sharing:
     def _copy_from(self, kept: Path, record: _Record) -> SetUp:
         workspace, check = self.shell.workspace, self.shell.check
         log(f"copying the set-up of {record.origin} to {workspace.path}")
-        warnings = workspace.create(record.base)
-        with workspace.at(record.base) as tree:
+        with workspace.created_at(record.base) as (tree, warnings):
             for path in record.paths:
                 prepare_destination(workspace.path, workspace.path / path)
             copy_contents(kept / "files", workspace.path, check, tree.git.hold)

@@ -59,7 +59,7 @@ def with_pnpm(trial: Trial) -> Iterator[Result]:
             table.commit(
                 {"package.json": manifest, "pnpm-lock.yaml": lock, ".npmrc": f"registry={address}\n"}
             )
-            yield _compare(table, "pnpm install", address)
+            yield _compare(trial, table, "pnpm install", address)
 
 
 def with_uv(trial: Trial) -> Iterator[Result]:
@@ -80,7 +80,7 @@ def with_uv(trial: Trial) -> Iterator[Result]:
         table.write({"pyproject.toml": PYPROJECT.format(*sys.version_info[:2], packages)})
         subprocess.run([uv, "lock", "-q"], cwd=table.repo, env=table.env | variables, check=True)
         table.commit({"src/app/__init__.py": ""})
-        yield _compare(table, "uv sync", address)
+        yield _compare(trial, table, "uv sync", address)
 
 
 def _downloads(tool: str, trial: Trial) -> Path:
@@ -88,7 +88,7 @@ def _downloads(tool: str, trial: Trial) -> Path:
     return folder
 
 
-def _compare(table: Table, command: str, address: str) -> Result:
+def _compare(trial: Trial, table: Table, command: str, address: str) -> Result:
     offer_bwrap(table)
     sandbox = {"kind": "bubblewrap", "allow_hosts": [address.removeprefix("http://")]}
     table.config |= {"sandbox": sandbox, "setup_command": command, "test_command": "true"}
@@ -98,7 +98,7 @@ def _compare(table: Table, command: str, address: str) -> Result:
         "team": partial(_seconds_until_ready, project, runs, SEATS),
         "one": partial(_seconds_until_ready, project, runs, 0),
     }
-    team, one = interleaved(sides, 1, "s").values()  # a round takes many seconds
+    team, one = interleaved(sides, 1 if trial.is_quick else 3, "s").values()
     work = f"The gate and {SEATS} sandboxed implementers are ready, with `{command}`"
     return Result(work, team, ("one set-up that is not shared", one), at_most=1.5)
 
