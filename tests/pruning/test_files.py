@@ -7,7 +7,7 @@ import pytest
 
 from roundtable.client.pruning.run_files import RunFiles
 from roundtable.core.errors import Interrupted
-from roundtable.workspace.workspace import CUT_OFF_EDITS
+from roundtable.workspace.turn_edits import CUT_OFF_EDITS
 from tests.pruning.helpers import assert_refused, ids, private_refs, prune, reasons, workspaces
 from tests.support.model import writes
 from tests.workflows.attempts.helpers import WRONG
