@@ -15,6 +15,7 @@ from roundtable_supervisor.clock import awake_time
 
 MIN_FREE_BYTES = 2 * 2**20  # a disk with less counts as full
 TRIAL_WRITE_EVERY_S = 1.0
+_BLOCK = bytes(2**16)  # a process would keep the memory of one large write
 _PROBLEMS = {
     errno.ENOSPC: ("is full", "free some space on it"),
     errno.EDQUOT: ("is full: your quota is used up", "free some space on it, or have the quota raised"),
@@ -50,7 +51,7 @@ def disk_problem(paths: Iterable[Path], needed_bytes: int = MIN_FREE_BYTES) -> R
         try:
             if (device := folder.stat().st_dev) not in tried:
                 with tempfile.TemporaryFile(dir=folder) as file:
-                    file.write(bytes(needed_bytes))
+                    file.writelines([_BLOCK] * math.ceil(needed_bytes / len(_BLOCK)))
                 tried.add(device)
         except OSError as error:
             if problem := disk_error(error.errno, path):
