@@ -4,12 +4,12 @@ import hashlib
 import os
 import posixpath
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from roundtable.core.errors import BadPatch, GitError
+from roundtable.core.scratch import scratch_folder
 from roundtable.patches.diffs import FilePatch
 from roundtable.patches.hunks import Span, apply_hunks
 from roundtable.workspace.git import FILE, SYMLINK, Git
@@ -164,7 +164,7 @@ def _binary(patch: FilePatch, data: bytes, env: Mapping[str, str]) -> bytes:
         return b""
     is_new = "new file mode 100644\n" * (patch.old is None)
     text = f"diff --git a/f b/f\n{is_new}index {patch.index}\n" + "\n".join(patch.binary).rstrip() + "\n\n"
-    with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+    with scratch_folder() as folder:
         file, git = Path(folder, "f"), Git(Path(folder), env, ("-c", "core.autocrlf=false"))
         git.run(
             "init", "-q", "--template=", f"--object-format={'sha256' if len(patch.index) > 100 else 'sha1'}"

@@ -4,13 +4,13 @@ git treats changes on adjacent lines as a conflict. So each symbol that only one
 reverted, git merges what remains, and then those symbols get their new texts.
 """
 
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from roundtable.core.errors import GitError, RoundtableError
 from roundtable.core.outages import outage_in
+from roundtable.core.scratch import scratch_folder
 from roundtable.patches.apply import Edit, File
 from roundtable.patches.hunks import lines_of
 from roundtable.patches.outline import Outline, outline, spliced, texts
@@ -130,7 +130,7 @@ def _changed_by_one(was: _Text, ours: _Text, theirs: _Text) -> Iterator[tuple[Sc
 def _by_lines(base: bytes, ours: bytes, theirs: bytes, env: Mapping[str, str], *options: str) -> bytes:
     if base in (ours, theirs):
         return theirs if base == ours else ours
-    with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+    with scratch_folder() as folder:
         files = {Path(folder, "ours"): ours, Path(folder, "base"): base, Path(folder, "theirs"): theirs}
         for file, content in files.items():
             file.write_bytes(content)

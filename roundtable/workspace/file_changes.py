@@ -7,12 +7,12 @@ that was source stays source, and git's own idea of a binary file is not used.
 import codecs
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
+from roundtable.core.scratch import scratch_folder
 from roundtable.workspace.contents import readable_trees
 from roundtable.workspace.filters import attributes_files_for
 from roundtable.workspace.git import FILE, SUBMODULE, Entry, Git
@@ -172,7 +172,7 @@ def _declared_generated(git: Git, start: Mapping[str, Entry], paths: list[str]) 
     files = [each for each in _versions(git, start, names).values() if b"linguist-generated" in each.data]
     if not files:
         return {}
-    with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+    with scratch_folder() as folder:
         for file in files:
             Path(folder, file.path).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, file.path).write_bytes(file.data)

@@ -4,13 +4,13 @@ import contextlib
 import os
 import re
 import shlex
-import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from roundtable.core.errors import FilterError
+from roundtable.core.scratch import scratch_folder
 from roundtable.core.text import one_line
 from roundtable.workspace.git import Git, display_path
 from roundtable.workspace.tree_objects import folders_holding
@@ -78,7 +78,7 @@ def empty_worktree(git: Git, commit: str, paths: Collection[str]) -> Iterator[Gi
     entries = {path: entry for path, entry in git.entries(commit, wanted).items() if path in wanted}
     if not any(option.startswith("--git-dir=") for option in git.options):
         git = replace(git, options=(*git.options, f"--git-dir={git.text('rev-parse', '--absolute-git-dir')}"))
-    with git.scratch_index(None) as index, tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+    with git.scratch_index(None) as index, scratch_folder() as folder:
         index.stage(entries)
         yield replace(index, cwd=Path(folder), options=(*index.options, "--work-tree=."))
 

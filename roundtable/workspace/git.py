@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import subprocess
-import tempfile
 import threading
 import unicodedata
 from collections import deque
@@ -15,6 +14,7 @@ from typing import NamedTuple, Self
 
 from roundtable.core.disk import disk_problem, temporary_folder
 from roundtable.core.errors import GitError
+from roundtable.core.scratch import scratch_folder
 from roundtable.workspace.ref_locks import lock_problem
 from roundtable.workspace.tree_objects import Item, changed_trees, folders_holding
 from roundtable_supervisor.log import log
@@ -245,7 +245,7 @@ class Git:
         return self._write_objects("blob", contents) if contents else []
 
     def _write_objects(self, kind: str, contents: list[bytes]) -> list[str]:
-        with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+        with scratch_folder() as folder:
             files = [Path(folder, str(number)) for number in range(len(contents))]
             for file, content in zip(files, contents, strict=True):
                 file.write_bytes(content)
@@ -258,7 +258,7 @@ class Git:
     def scratch_objects(self) -> Iterator[Self]:
         """Yield a `Git` that reads the repository's objects, and writes new ones to a temporary folder."""
         objects = self.cwd / self.text("rev-parse", "--git-path", "objects")
-        with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+        with scratch_folder() as folder:
             Path(folder, "info").mkdir()
             Path(folder, "info/alternates").write_bytes(bytes(objects) + b"\n")
             yield replace(self, env={**self.env, "GIT_OBJECT_DIRECTORY": folder})
@@ -282,7 +282,7 @@ class Git:
     @contextlib.contextmanager
     def scratch_index(self, commit: str | None) -> Iterator[Self]:
         """Yield a `Git` that uses a temporary index, filled from `commit` or empty."""
-        with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+        with scratch_folder() as folder:
             git = replace(self, env={**self.env, "GIT_INDEX_FILE": f"{folder}/index"})
             if commit:
                 git.run("read-tree", commit)

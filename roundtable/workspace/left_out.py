@@ -3,11 +3,11 @@
 import contextlib
 import os
 import re
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from roundtable.core.errors import GitError
+from roundtable.core.scratch import scratch_folder
 from roundtable.workspace.excludes import is_leftover
 from roundtable.workspace.git import Git
 from roundtable.workspace.lock_files import MANIFESTS, MANIFESTS_BY_LOCK_FILE
@@ -80,7 +80,7 @@ def _is_text(file: Path) -> bool:
 
 def ignored_among(workspace: Workspace, paths: list[str], rules: Mapping[str, str]) -> list[str]:
     """Return the paths that git would ignore in a tree whose .gitignore files are `rules`."""
-    with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+    with scratch_folder() as folder:
         for path, text in rules.items():
             _write(Path(folder), path, text)
         excludes = f"core.excludesFile={workspace.run_folder / 'excludes'}"

@@ -1,10 +1,10 @@
 """Merging two commits with no working files, and with a commit as the result even if they conflict."""
 
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from roundtable.core.errors import ConfigError, GitError
+from roundtable.core.scratch import scratch_folder
 from roundtable.workspace.git import Entry, Git
 
 _BASE, _OURS, _THEIRS = "123"  # git's stages
@@ -54,7 +54,7 @@ def _resolved(git: Git, stages: dict[str, Entry], side: str) -> Entry | None:
     if not (_OURS in stages and _THEIRS in stages and all(each.is_file for each in stages.values())):
         return stages.get(side)
     texts = dict(zip(stages, git.blobs([each.object_id for each in stages.values()]), strict=True))
-    with tempfile.TemporaryDirectory(prefix="roundtable-") as folder:
+    with scratch_folder() as folder:
         files = [Path(folder, stage) for stage in (_OURS, _BASE, _THEIRS)]
         for file in files:
             file.write_bytes(texts.get(file.name, b""))
