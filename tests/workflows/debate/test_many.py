@@ -172,6 +172,14 @@ def test_fifty_debates_finish_apart_while_actors_are_killed(table, seed):
     def finished():
         return table.query("SELECT count(*) FROM steps WHERE status = 'done'")[0][0]
 
+    def let_one_go():
+        """Stay a few calls ahead of the store. On a slow machine, all would end before the last kill."""
+        nonlocal released
+        if released < table.query("SELECT count(*) FROM steps WHERE status != 'running'")[0][0] + 6:
+            released += 1
+            permits.release()
+
+    released = 0
     table.script(ann=when_let, bob=when_let, observer=when_let)
     table.serve()
     victims = ["seat:ann", "seat:bob", "gateway", "storage", "run:", "run:"] * 3
@@ -182,7 +190,7 @@ def test_fifty_debates_finish_apart_while_actors_are_killed(table, seed):
             until(lambda: len(set(map(topic_of, table.model.requests))) == 50, "all to be in flight", 180)
             for victim in victims:
                 before = finished()
-                until(lambda before=before: permits.release() or finished() > before + chance.randrange(4))
+                until(lambda before=before: let_one_go() or finished() > before + chance.randrange(4))
                 names = [name for name, actor in table.actors().items() if actor["state"] == "running"]
                 name = chance.choice(sorted(name for name in names if name.startswith(victim)) or [victim])
                 os.kill(pid := table.pid_of(name), signal.SIGKILL)
