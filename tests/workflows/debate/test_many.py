@@ -175,7 +175,7 @@ def test_fifty_debates_finish_apart_while_actors_are_killed(table, seed):
     def let_one_go():
         """Stay a few calls ahead of the store. On a slow machine, all would end before the last kill."""
         nonlocal released
-        if released < table.query("SELECT count(*) FROM steps WHERE status != 'running'")[0][0] + 6:
+        if released < table.query("SELECT count(*) FROM steps WHERE status != 'open'")[0][0] + 6:
             released += 1
             permits.release()
 
