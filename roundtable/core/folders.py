@@ -1,5 +1,6 @@
 """Deleting folders that a job may have left read-only."""
 
+import contextlib
 import os
 import shutil
 import stat
@@ -16,6 +17,12 @@ def remove_tree(path: Path) -> None:
             shutil.rmtree(path)
     elif os.path.lexists(path):
         path.unlink()
+
+
+def try_to_remove_tree(path: Path) -> None:
+    """Do as `remove_tree`, and ignore a failure. It is for folders that a later clean-up finds again."""
+    with contextlib.suppress(OSError):
+        remove_tree(path)
 
 
 def make_folders_writable(top: Path) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundtable.core.folders import make_writable, remove_tree
+from roundtable.core.folders import make_writable, remove_tree, try_to_remove_tree
 from roundtable.workspace.relocation import copy_contents
 from roundtable.workspace.sanitize import crosses_symlink
 from roundtable_supervisor.locks import is_locked, locked, locked_when_free, share_lock
@@ -55,11 +55,11 @@ class SharedFolder:
             with locked(parent):
                 for left in parent.iterdir():
                     if not is_locked(left / "lock"):
-                        _remove(left)
+                        try_to_remove_tree(left)
                 folder = Path(tempfile.mkdtemp(dir=parent))
                 (folder / "lock").touch()
                 stack.enter_context(locked(folder / "lock"))
-            stack.callback(_remove, folder)
+            stack.callback(try_to_remove_tree, folder)
             (folder / "made").mkdir()
             yield folder / "made"
 
@@ -125,8 +125,3 @@ class SharedFolder:
     def _made(self, name: str) -> Path:
         (self.path / name).mkdir(parents=True, exist_ok=True)
         return self.path / name
-
-
-def _remove(folder: Path) -> None:
-    with contextlib.suppress(OSError):  # the next `scratch` tries again
-        remove_tree(folder)

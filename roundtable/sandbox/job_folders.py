@@ -14,7 +14,7 @@ from pathlib import Path
 
 from roundtable.core.disk import disk_error
 from roundtable.core.errors import ConfigError
-from roundtable.core.folders import remove_tree
+from roundtable.core.folders import try_to_remove_tree
 from roundtable.core.user_folders import user_folder
 from roundtable.sandbox.config import SandboxConfig
 from roundtable_supervisor.locks import is_locked, locked, socket_directory
@@ -66,7 +66,7 @@ def job_folder(sandbox: SandboxConfig) -> Iterator[Path]:
                 f"a sandbox's files cannot be put in {parent} ({error.strerror})",
                 fix="set XDG_STATE_HOME to a writable folder",
             ) from None
-        stack.callback(_remove, folder)
+        stack.callback(try_to_remove_tree, folder)
         yield folder / "shown"  # the lock is not mounted, or the job could hold it and seem alive
 
 
@@ -81,9 +81,4 @@ def is_in_use(folder: Path) -> bool:
 def _remove_dead(parent: Path) -> None:
     for folder in parent.iterdir():
         if not is_in_use(folder / "shown"):
-            _remove(folder)
-
-
-def _remove(folder: Path) -> None:
-    with contextlib.suppress(OSError):  # the next job tries again
-        remove_tree(folder)
+            try_to_remove_tree(folder)
