@@ -12,7 +12,7 @@ from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.gateway.server import GatewayServer
 from roundtable.store.rpc import AWAIT_GATEWAY, CLAIMS, GATEWAY, SUPERVISOR, notifier_name, runner_name
-from roundtable.tools.declaration import Caller, Context
+from roundtable.tools.context import Caller, Context
 from roundtable.workflows.base.spec import RunSpec
 from roundtable_actors import tree
 from roundtable_actors.calls import call_through, send_through

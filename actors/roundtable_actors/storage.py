@@ -47,7 +47,7 @@ def _by_kind(*modules: ModuleType) -> dict[str, type[Command]]:
 @functools.cache
 def _table_commands() -> dict[str, type[Command]]:
     """Return the table's and landing's commands. A debate or pipeline starts without importing them."""
-    from roundtable.landing import proposal_commands, queue_commands, review_commands
+    from roundtable.landing import proposal_commands, queue_commands, review_commands, transaction_commands
     from roundtable.table import claim_commands, memory, messages, session_commands, tasks, tick, turns
 
     return _by_kind(
@@ -61,6 +61,7 @@ def _table_commands() -> dict[str, type[Command]]:
         proposal_commands,
         review_commands,
         queue_commands,
+        transaction_commands,
     )
 
 

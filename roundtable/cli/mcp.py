@@ -108,7 +108,7 @@ def call(root: Root, tool: str, args_file: Path | None, by_socket: bool, timeout
     else:
         from roundtable.client.operator import use_tool
         from roundtable.tools import tool_for
-        from roundtable.tools.declaration import Caller
+        from roundtable.tools.context import Caller
 
         if tool_for(tool, Caller()).needs_a_table:
             require_a_table(root)

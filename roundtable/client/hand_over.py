@@ -21,7 +21,7 @@ from roundtable.journal.records import Run, find_run
 from roundtable.repo.trust import Untrusted, require_trust
 from roundtable.store.events import RunHandedOver, events_of
 from roundtable.store.rpc import Call, write
-from roundtable.tools.declaration import RunCall
+from roundtable.tools.context import RunCall
 from roundtable.views.locate import FoundRun
 from roundtable.views.runs import find_named_run
 from roundtable.views.store import Store

@@ -55,7 +55,7 @@ def use_tool(
     from roundtable.client.launch import Launch
     from roundtable.config.load import secrets_at  # these load pydantic, which is slow to import
     from roundtable.tools import tool_for
-    from roundtable.tools.declaration import Caller, Context
+    from roundtable.tools.context import Caller, Context
     from roundtable.workflows.debate import nesting
 
     with _client_of(root, env) as client:

@@ -20,7 +20,7 @@ from roundtable.core.errors import StoreError
 from roundtable.gateway.dispatcher import ToolDispatcher, Unauthorized
 from roundtable.gateway.names import KEY_HEADER, ROOT_HEADER, SESSION_HEADER, root_digest
 from roundtable.store.tokens import TOKEN_VARIABLE
-from roundtable.tools.declaration import Caller
+from roundtable.tools.context import Caller
 from roundtable.workflows.debate import nesting
 from roundtable_supervisor import processes
 

@@ -14,7 +14,9 @@ from roundtable.store.bugs import report_bug
 from roundtable.store.rpc import GATEWAY, Send, redacting
 from roundtable.store.tokens import TOKEN_VARIABLE, Bearer, bearer_of
 from roundtable.tools import tool_for
-from roundtable.tools.declaration import Context, Result, Shortcut
+from roundtable.tools.arguments import Result
+from roundtable.tools.context import Context
+from roundtable.tools.declaration import Shortcut
 from roundtable_supervisor.log import log
 from roundtable_supervisor.workers import Workers
 

@@ -22,7 +22,8 @@ from roundtable.gateway.dispatcher import ToolDispatcher
 from roundtable.gateway.names import CALL_HEADER, MAX_BODY_BYTES, NAMES_HEADER, SESSION_PATH
 from roundtable.gateway.session_endpoint import SessionEndpoint
 from roundtable.tools import tools_for
-from roundtable.tools.declaration import Context, Result
+from roundtable.tools.arguments import Result
+from roundtable.tools.context import Context
 
 _EXCHANGE = "roundtable.exchange"  # in the ASGI scope
 INSTRUCTIONS = (

@@ -13,7 +13,7 @@ from roundtable.client.prefork import ACTORS_MARK
 from roundtable.core.errors import RoundtableError
 from roundtable.gateway.dispatcher import ToolDispatcher
 from roundtable.gateway.names import TOO_LARGE
-from roundtable.tools.declaration import Caller, Context
+from roundtable.tools.context import Caller, Context
 from roundtable.workflows.debate import nesting
 from roundtable_supervisor import processes
 

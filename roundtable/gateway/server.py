@@ -17,7 +17,7 @@ from roundtable.gateway.large_requests import LargeRequestMiddleware
 from roundtable.gateway.names import MAX_BODY_BYTES
 from roundtable.gateway.unix import listen_at
 from roundtable.store.rpc import Send
-from roundtable.tools.declaration import Context
+from roundtable.tools.context import Context
 
 
 class _Server(uvicorn.Server):

@@ -15,17 +15,17 @@ from roundtable.core.outages import outage_in
 from roundtable.core.text import one_line
 from roundtable.forges.posts import for_a_commit
 from roundtable.landing.inspection import path_problems
-from roundtable.landing.queue_commands import (
+from roundtable.landing.queue_commands import RefuseJob
+from roundtable.landing.records import Change, Proposal, find_proposal, row_by_id
+from roundtable.landing.repository import LandingRepo, repo_for_run
+from roundtable.landing.targets import Step, Target, Written, target_of
+from roundtable.landing.transaction_commands import (
     BeginRollback,
     FinishLandings,
     FinishRollback,
     PostponeLandings,
-    RefuseJob,
     WrittenLanding,
 )
-from roundtable.landing.records import Change, Proposal, find_proposal, row_by_id
-from roundtable.landing.repository import LandingRepo, repo_for_run
-from roundtable.landing.targets import Step, Target, Written, target_of
 from roundtable.patches.apply import Edit, File
 from roundtable.patches.merge import Conflict, merged
 from roundtable.store.rpc import Write

@@ -14,11 +14,12 @@ from roundtable.core.text import listing
 from roundtable.landing.batch import Batch, Member, candidates
 from roundtable.landing.committer import Committer
 from roundtable.landing.inspection import inspect
-from roundtable.landing.queue_commands import BeginBatch, BeginLandings, Landing, RecordTests, SplitBatch
+from roundtable.landing.queue_commands import BeginBatch, RecordTests, SplitBatch
 from roundtable.landing.records import Proposal, find_proposal, open_proposal, row_by_id
 from roundtable.landing.repository import LandingRepo, repo_for_run
 from roundtable.landing.targets import target_of
 from roundtable.landing.test_runs import LandingTests, RecentRuns, Tested, Trials
+from roundtable.landing.transaction_commands import BeginLandings, Landing
 from roundtable.landing.verdicts import team_review_of
 from roundtable.store.rpc import Write
 from roundtable.workspace.branch import differences

@@ -4,7 +4,8 @@ from roundtable.config.sections import suggest
 from roundtable.core.errors import RoundtableError
 from roundtable.core.text import one_line
 from roundtable.tools import claims, debates, memory, proposals, repo, reviews, runs, table, tasks
-from roundtable.tools.declaration import Caller, Tool
+from roundtable.tools.context import Caller
+from roundtable.tools.declaration import Tool
 
 TOOLS = {
     tool.name: tool

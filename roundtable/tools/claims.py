@@ -13,18 +13,9 @@ from roundtable.table.claims import DEFAULT_TTL_S, Claim, overlapping
 from roundtable.table.records import ClaimStatus, ClaimTicket, ClaimType, ResumePolicy
 from roundtable.table.resolve import ABSENT, current_hash, resolve, resource_id_from, stored_id
 from roundtable.table.resources import Resource
-from roundtable.tools.declaration import (
-    SEATS,
-    Acting,
-    Arguments,
-    Context,
-    Name,
-    NonBlank,
-    Page,
-    Result,
-    Shortcut,
-    tool,
-)
+from roundtable.tools.arguments import Acting, Arguments, Name, NonBlank, Page, Result
+from roundtable.tools.context import Context
+from roundtable.tools.declaration import SEATS, Shortcut, tool
 from roundtable_supervisor.clock import settled_time
 
 MAX_AT_ONCE = 200

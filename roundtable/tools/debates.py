@@ -16,7 +16,9 @@ from roundtable.journal.journal import fingerprint
 from roundtable.journal.run_commands import StopRun
 from roundtable.store.events import last_event_id
 from roundtable.store.rpc import GATHER_S, SUPERVISOR, runner_name, wait_for_events, write
-from roundtable.tools.declaration import HEARTBEAT_S, Arguments, Context, Mutation, Result, tool
+from roundtable.tools.arguments import Arguments, Mutation, Result
+from roundtable.tools.context import Context
+from roundtable.tools.declaration import HEARTBEAT_S, tool
 from roundtable.workflows.debate import nesting
 from roundtable.workflows.debate.commands import (
     EXPLICIT,

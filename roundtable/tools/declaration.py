@@ -1,242 +1,30 @@
-"""The `@tool` decorator, and what a tool's handler receives: its checked arguments and the call's context."""
+"""The `@tool` decorator, and how a declared tool is called."""
 
 import inspect
-import re
-import sqlite3
-import threading
 import typing
 from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from roundtable.config.root import Root
 from roundtable.config.root_schema import TableRole
-from roundtable.config.sections import invalid, suggest
 from roundtable.core.errors import ConfigError, RoundtableError
-from roundtable.core.secrets import Redactor
-from roundtable.core.text import one_line, well_formed
-from roundtable.journal.journal import fingerprint
-from roundtable.store.rows import NAME_RULE, is_valid_name
-from roundtable.store.rpc import Call, R, ReturnsReply, redacting, write
-from roundtable.store.tokens import Bearer, is_running_seat
-from roundtable.table.claims import Holder
+from roundtable.core.text import well_formed
+from roundtable.store.rpc import write
 from roundtable.table.lost_claims import Losses, has_unreported_losses, unreported_losses
 from roundtable.table.messages import MarkDelivered, undelivered
 from roundtable.table.rpc import mark_losses_reported
+from roundtable.tools.arguments import Acting, Arguments, Mutation, Result
+from roundtable.tools.context import Caller, Context
 
-if TYPE_CHECKING:
-    from roundtable.workflows.debate.spec import DebateSpec
-
-Result = dict[str, Any]
 HEARTBEAT_S = 10  # time between progress reports; some clients restart their timeout at each report
 MAX_JSON_INTEGER = 2**53 - 1  # JavaScript clients round anything above it
 _SMALL_COUNT, _SMALL_CHARS = 20, 10_000
 # The test writer has no tools, since they would show it the patch.
 SEATS: tuple[str, ...] = tuple(role for role in typing.get_args(TableRole) if role != "test_writer")
-
-
-@dataclass(frozen=True)
-class Caller:
-    """Who is calling a tool: a run's agent (a seat) with its token, or the user's own agent CLI."""
-
-    seat: Bearer | None = None  # None for the user's own agent CLI, which is called the operator
-    # Whether the caller is a speaker in a debate. A function, because finding out is slow.
-    is_debating: Callable[[], bool] = bool
-    session: str | None = None  # of its stdio bridge
-    is_inside_a_run: Callable[[], bool] = bool  # whether one of Roundtable's actors started its process
-    is_the_user: bool = False  # as opposed to anyone who can reach the loopback port
-
-    @property
-    def name(self) -> str | None:
-        return self.seat.agent_id if self.seat else self.session
-
-
-@dataclass(frozen=True)
-class RunCall:
-    """What identifies a call that starts or continues a run, so that a retry of it can be recognised."""
-
-    caller: str | None
-    request: str | None  # a hash of its id, if it has one
-    arguments: str  # a hash of its arguments
-
-
-class RunStarter(Protocol):
-    """Starts and continues runs for an outside agent. `client.hand_over` provides it."""
-
-    def start(self, call: RunCall, text: str, *, quick: bool, include_uncommitted: bool) -> str: ...
-
-    def review(
-        self, call: RunCall, ref: str | None, base: str | None, agents: list[str], *, uncommitted: bool
-    ) -> str: ...
-
-    def continue_run(self, call: RunCall, run_id: str, text: str | None) -> None: ...
-
-
-@dataclass(frozen=True)
-class Context:
-    """What a handler needs for one call of a tool: the project, the actors and the caller."""
-
-    root: Root
-    env: Mapping[str, str]
-    redact: Redactor
-    call: Call
-    launch: Callable[["DebateSpec"], None]
-    hand_overs: RunStarter
-    caller: Caller
-    call_id: str | None = None  # stays the same when a stdio bridge resends this call
-    report: Callable[[str], None] = lambda _: None  # sends the caller a progress message
-    abandoned: threading.Event = field(default_factory=threading.Event)  # set once the caller has gone
-    on_delivery: list[Callable[[], object]] = field(default_factory=list)
-
-    def snapshot(self) -> AbstractContextManager[sqlite3.Connection]:
-        return self.root.reader.snapshot(or_empty=True)
-
-    def write(self, command: ReturnsReply[R], args: "Mutation") -> R:
-        """Apply a command and return its reply. A retry of the same tool call applies it only once."""
-        return write(self.call, self.redact, command, self.request_id(command.kind, args))
-
-    @property
-    def redacted_call(self) -> Call:
-        """`call`, with secrets removed from each request."""
-        return redacting(self.call, self.redact)
-
-    def request_id(self, kind: str, args: "Mutation") -> str | None:
-        """Return the id that makes a retry of this tool call safe, or None if the call has no id.
-
-        It includes the caller and the arguments, so two agents that both count from 1 do not collide.
-        """
-        key = args.request_id or self.call_id
-        return key and fingerprint(kind, key, self.caller.name, args.model_dump(exclude={"wait_seconds"}))
-
-    def acting_as(self, agent_id: str | None) -> Holder:
-        """Return the caller's identity under the name `agent_id`, or else its own name.
-
-        Raise an error if it has no name, or may not use that name.
-        """
-        seat, name = self.caller.seat, agent_id or self.caller.name
-        if not name:
-            raise ConfigError("agent_id is missing: say who you are, with a name that no other agent uses")
-        if seat and name != seat.agent_id:
-            raise RoundtableError(
-                f"your token is {seat.agent_id}'s, so you cannot act as {name}", code="not_permitted"
-            )
-        if agent_id and not seat:
-            with self.snapshot() as db:
-                if is_running_seat(db, agent_id):
-                    raise RoundtableError(
-                        f"{agent_id} is a seat at work, which only its token speaks for; use another name",
-                        code="not_permitted",
-                    )
-        return Holder.seat(seat.run_id, name) if seat else Holder(name, self.caller.session)
-
-    def author(self, agent_id: str | None) -> str | None:
-        """Return `agent_id` if the caller may use it. Without one, return the caller's name, or None."""
-        return self.acting_as(agent_id).agent_id if agent_id else self.caller.name
-
-    def delivered(self) -> None:
-        """Run the `on_delivery` actions. Call it once the caller has received the result."""
-        for action in self.on_delivery:
-            action()
-
-
-def _valid_name(text: str) -> str:
-    if not is_valid_name(text):
-        raise invalid(NAME_RULE)
-    return text
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise invalid("it is empty")
-    return text
-
-
-Name = Annotated[str, AfterValidator(_valid_name)]
-NonBlank = Annotated[str, AfterValidator(_not_blank)]
-Title = Annotated[str, Field(max_length=500), AfterValidator(_not_blank)]
-Markdown = Annotated[str, Field(max_length=100_000)]
-
-
-def _drop_docstring(schema: dict[str, Any]) -> None:
-    schema.pop("description", None)  # the class's docstring is for programmers; agents read the tool's
-
-
-class Arguments(BaseModel):
-    """The base of every tool's arguments. A tool whose arguments are not a `Mutation` only reads."""
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        hide_input_in_errors=True,
-        json_schema_extra=_drop_docstring,
-    )
-    verbatim: ClassVar[tuple[str, ...]] = ()  # arguments in which invalid Unicode is not replaced
-
-    @model_validator(mode="before")
-    @classmethod
-    def _check_names_and_drop_blanks(cls, data: object) -> dict[str, Any]:
-        """Refuse unknown arguments, and drop optional ones that are null or empty.
-
-        Models often send null or an empty string when they mean to leave an argument out.
-        """
-        if not isinstance(data, Mapping):
-            raise invalid("expected an object")
-        fields = cls.model_fields
-        for key in data:
-            if key not in fields:
-                hint = suggest(key[:100], fields) if fields else "this tool takes none"
-                raise invalid(f"unknown argument; {hint}", one_line(key, 100))
-        return {
-            key: value for key, value in data.items() if fields[key].is_required() or value not in (None, "")
-        }
-
-
-class Mutation(Arguments):
-    """The base of the arguments of a tool that changes something."""
-
-    request_id: Annotated[
-        str | None, Field(max_length=200, description="Any unique text. A retry with the same one acts once.")
-    ] = None
-
-
-class Acting(Mutation):
-    """The base of the arguments of a tool that changes something in an agent's name."""
-
-    agent_id: Annotated[
-        Name | None,
-        Field(description="Who you are. Leave it out if a stdio bridge or a token has given you a name."),
-    ] = None
-
-
-class Page(Arguments):
-    """The base of the arguments of a tool that returns its results in pages."""
-
-    limit: Annotated[int, Field(ge=1, le=1000, description="The most to return.")] = 100
-    cursor: Annotated[str | None, Field(description="The next_cursor of the page before.")] = None
-
-    @property
-    def offset(self) -> int:
-        """The cursor as a number of results to skip, for results that have no id to continue from."""
-        if not re.fullmatch(r"[0-9]{1,9}", self.cursor or "0"):
-            raise ConfigError("that is not a cursor; pass the next_cursor of the last page")
-        return int(self.cursor or 0)
-
-    def by_offset(self, name: str, records: list[Any]) -> Result:
-        """Return one page of records under the key `name`, with an offset as the next cursor.
-
-        Fetch `limit + 1` records and pass them all. The extra record shows that there is another page.
-        """
-        has_more = len(records) > self.limit
-        return {
-            name: records[: self.limit],
-            "next_cursor": str(self.offset + self.limit) if has_more else None,
-        }
 
 
 class Shortcut(NamedTuple):
@@ -329,11 +117,15 @@ def _are_small(arguments: Mapping[str, Any]) -> bool:
     )
 
 
+def _agent_id_in(args: Arguments) -> str | None:
+    return args.agent_id if isinstance(args, Acting) else None
+
+
 def _may_have_news(context: Context, args: Arguments) -> bool:
     """Return whether `Tool.use` might add lost claims or messages to this call's result."""
     if context.caller.seat:
         return False
-    session, agent_id = context.caller.session, args.agent_id if isinstance(args, Acting) else None
+    session, agent_id = context.caller.session, _agent_id_in(args)
     with context.snapshot() as db:
         return has_unreported_losses(db, session, agent_id) or bool(
             undelivered(db, agent_id or session or "")
@@ -342,7 +134,7 @@ def _may_have_news(context: Context, args: Arguments) -> bool:
 
 def _messages_to_deliver(context: Context, args: Arguments) -> list[dict[str, str]]:
     """Return what the user has said to the caller since its last call. A seat gets that in its prompt."""
-    name = (args.agent_id if isinstance(args, Acting) else None) or context.caller.session
+    name = _agent_id_in(args) or context.caller.session
     if context.caller.seat or not name:
         return []
     with context.snapshot() as db:
@@ -358,7 +150,7 @@ def _losses_to_report(context: Context, args: Arguments) -> Losses | None:
 
     They count as reported once the caller has received the reply.
     """
-    session, agent_id = context.caller.session, args.agent_id if isinstance(args, Acting) else None
+    session, agent_id = context.caller.session, _agent_id_in(args)
     if context.caller.seat or not (session or agent_id):
         return None
     with context.snapshot() as db:

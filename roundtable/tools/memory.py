@@ -8,12 +8,9 @@ from roundtable.core.text import one_line
 from roundtable.store.rows import as_record, page, select_rows
 from roundtable.table import memory
 from roundtable.table.memory import MarkStale, RecordDecision, RecordMemory
-from roundtable.tools.declaration import (
-    MAX_JSON_INTEGER,
-    SEATS,
+from roundtable.tools.arguments import (
     Acting,
     Arguments,
-    Context,
     Markdown,
     Mutation,
     Name,
@@ -21,8 +18,9 @@ from roundtable.tools.declaration import (
     Page,
     Result,
     Title,
-    tool,
 )
+from roundtable.tools.context import Context
+from roundtable.tools.declaration import MAX_JSON_INTEGER, SEATS, tool
 
 MAX_SUMMARISED = 30
 Scope = Annotated[Name, Field(description="What it is about, such as project, a folder, or a task's id.")]

@@ -13,20 +13,9 @@ from roundtable.landing.proposal_commands import ProposalMeta, Reject, RequestRe
 from roundtable.landing.records import proposal_record, transaction_record
 from roundtable.landing.replies import ProposalStatus
 from roundtable.store.rows import page, select_rows
-from roundtable.tools.declaration import (
-    HEARTBEAT_S,
-    MAX_JSON_INTEGER,
-    SEATS,
-    Acting,
-    Arguments,
-    Context,
-    Markdown,
-    Name,
-    Page,
-    Result,
-    Title,
-    tool,
-)
+from roundtable.tools.arguments import Acting, Arguments, Markdown, Name, Page, Result, Title
+from roundtable.tools.context import Context
+from roundtable.tools.declaration import HEARTBEAT_S, MAX_JSON_INTEGER, SEATS, tool
 from roundtable.tools.tasks import AnyRisk, TaskId
 from roundtable_supervisor.clock import awake_time
 

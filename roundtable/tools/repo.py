@@ -14,7 +14,9 @@ from roundtable.repo.scan import BAD_CURSOR, ScanPage
 from roundtable.repo.search import search
 from roundtable.repo.visible import VisibleFiles
 from roundtable.symbols import Symbol, digest, is_supported, symbols_in
-from roundtable.tools.declaration import SEATS, Arguments, Context, Page, Result, tool
+from roundtable.tools.arguments import Arguments, Page, Result
+from roundtable.tools.context import Context
+from roundtable.tools.declaration import SEATS, tool
 
 MAX_IMPORTS = 500
 MORE = "There may be more: call again with next_cursor as the cursor."

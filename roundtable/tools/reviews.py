@@ -26,18 +26,9 @@ from roundtable.landing.replies import Vote
 from roundtable.landing.review_commands import CastVote, RequestApproval, ReviewSecurity
 from roundtable.store.rows import as_record
 from roundtable.table.runs import kept_gates
-from roundtable.tools.declaration import (
-    SEATS,
-    Acting,
-    Arguments,
-    Context,
-    Markdown,
-    Mutation,
-    Name,
-    Result,
-    Title,
-    tool,
-)
+from roundtable.tools.arguments import Acting, Arguments, Markdown, Mutation, Name, Result, Title
+from roundtable.tools.context import Context
+from roundtable.tools.declaration import SEATS, tool
 from roundtable.tools.proposals import (
     ProposalActionArgs,
     ProposalArgs,

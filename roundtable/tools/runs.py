@@ -16,17 +16,9 @@ from roundtable.journal.follow_ups import MAX_TEXT_CHARS
 from roundtable.journal.journal import fingerprint
 from roundtable.journal.records import Run
 from roundtable.store.tokens import TOKEN_VARIABLE
-from roundtable.tools.declaration import (
-    HEARTBEAT_S,
-    Arguments,
-    Context,
-    Mutation,
-    Name,
-    NonBlank,
-    Result,
-    RunCall,
-    tool,
-)
+from roundtable.tools.arguments import Arguments, Mutation, Name, NonBlank, Result
+from roundtable.tools.context import Context, RunCall
+from roundtable.tools.declaration import HEARTBEAT_S, tool
 from roundtable.views.plans import plan_view
 from roundtable.views.runs import find_named_run, run_headline, run_summary, runs_with_ids
 from roundtable.views.store import Store

@@ -6,7 +6,9 @@ from pydantic import Field
 
 from roundtable.config.load import load_team
 from roundtable.store.rpc import wait_for_events
-from roundtable.tools.declaration import MAX_JSON_INTEGER, SEATS, Arguments, Context, Name, Result, tool
+from roundtable.tools.arguments import Arguments, Name, Result
+from roundtable.tools.context import Context
+from roundtable.tools.declaration import MAX_JSON_INTEGER, SEATS, tool
 from roundtable.views import table
 from roundtable.views.events import latest_cursor
 from roundtable.views.store import Store

@@ -11,19 +11,9 @@ from roundtable.table import tasks
 from roundtable.table.records import Risk, TaskStatus
 from roundtable.table.tasks import CreateTask, UpdateTask
 from roundtable.table.turns import AdvanceTurn, RequestTurn
-from roundtable.tools.declaration import (
-    MAX_JSON_INTEGER,
-    SEATS,
-    Acting,
-    Arguments,
-    Context,
-    Markdown,
-    Name,
-    Page,
-    Result,
-    Title,
-    tool,
-)
+from roundtable.tools.arguments import Acting, Arguments, Markdown, Name, Page, Result, Title
+from roundtable.tools.context import Context
+from roundtable.tools.declaration import MAX_JSON_INTEGER, SEATS, tool
 
 # What models write when they do not look at the schema.
 _SYNONYMS = {

@@ -30,7 +30,7 @@ SAMPLE_CASES = 25
 # The files whose branches guide each target. Instrumenting every module would take longer than a short run.
 WATCHED = {
     "wire": "wire",
-    "requests": "gateway/jsonl tools/declaration",
+    "requests": "gateway/jsonl tools/arguments tools/declaration",
     "project": "config/* core/text",
     "config": "config/* core/text core/globs",
     "resources": "table/res* core/globs core/paths",

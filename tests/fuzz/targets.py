@@ -91,7 +91,7 @@ def envelopes(_):
 def requests(_):
     from roundtable.gateway import jsonl  # slow to import
     from roundtable.tools import tool_for
-    from roundtable.tools.declaration import Caller
+    from roundtable.tools.context import Caller
 
     def check(data):
         with may_refuse():

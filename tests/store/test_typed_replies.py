@@ -11,7 +11,13 @@ from roundtable.core.errors import RoundtableError
 from roundtable.core.secrets import Redactor
 from roundtable.journal.run_commands import OpenRun
 from roundtable.journal.step_commands import BeginStep, Grant, StepKey
-from roundtable.landing import proposal_commands, queue_commands, replies, review_commands
+from roundtable.landing import (
+    proposal_commands,
+    queue_commands,
+    replies,
+    review_commands,
+    transaction_commands,
+)
 from roundtable.store.rpc import write as write_through
 from roundtable.store.writer import Command, Writer
 from roundtable.table import memory, records, session_commands, tasks, tick, turns
@@ -47,7 +53,11 @@ def command_classes(base=Command):
 
 def test_every_command_declares_a_precise_reply():
     declared = {each: typing.get_type_hints(each.apply)["return"] for each in command_classes()}
-    assert {*debate_commands.COMMANDS, *team_commands.COMMANDS} <= declared.keys()
+    assert {
+        *debate_commands.COMMANDS,
+        *team_commands.COMMANDS,
+        *transaction_commands.COMMANDS,
+    } <= declared.keys()
     assert [each for each, reply in declared.items() if reply is object or "Any" in str(reply)] == []
 
 

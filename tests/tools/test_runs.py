@@ -9,7 +9,8 @@ import pytest
 
 from roundtable.store.tokens import Bearer
 from roundtable.tools import tools_for
-from roundtable.tools.declaration import SEATS, Caller
+from roundtable.tools.context import Caller
+from roundtable.tools.declaration import SEATS
 from tests.support.project import QUICK_TEST
 from tests.support.table import Refusal
 from tests.support.waiting import until
