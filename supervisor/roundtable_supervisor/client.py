@@ -29,10 +29,11 @@ def new_socket(kind: int) -> zmq.Socket[bytes]:
 def dealer() -> zmq.Socket[bytes]:
     """Create a DEALER socket that reconnects quickly and queues nothing while it is disconnected."""
     socket = new_socket(zmq.DEALER)
-    socket.immediate = True  # or stale calls would queue up for the restarted actor
-    socket.linger = 0
-    socket.reconnect_ivl = 10
-    socket.reconnect_ivl_max = 250
+    # Options are not set as attributes: pyzmq would then touch every generic class, and a fork copies those.
+    socket.set(zmq.IMMEDIATE, 1)  # or stale calls would queue up for the restarted actor
+    socket.set(zmq.LINGER, 0)
+    socket.set(zmq.RECONNECT_IVL, 10)
+    socket.set(zmq.RECONNECT_IVL_MAX, 250)
     return socket
 
 

@@ -238,7 +238,7 @@ class Supervisor:
                     verb = "restarted" if self._children[name].restarts else "started"
                     self._log.send(f"{verb} {name} (pid {pid})")
                     self._sockets[name] = socket = dealer()
-                    socket.immediate = False  # this socket serves one process, so calls may queue for it
+                    socket.set(zmq.IMMEDIATE, 0)  # it serves one process, so calls may queue for it
                     socket.connect(wire.address(self._directory, name))
                     self._send(name, wire.PING)
                     self._poller.register(socket, zmq.POLLIN)

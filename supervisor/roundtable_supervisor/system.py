@@ -18,6 +18,7 @@ _PAUSE_S = 0.005
 _LONGEST_ROUND_S = 0.1
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_libc = ctypes.CDLL(None)
 
 
 def is_portable() -> bool:
@@ -33,14 +34,14 @@ def with_new_mark(env: Mapping[str, str]) -> tuple[dict[str, str], str]:
 
 def die_with_parent(parent: int) -> None:
     """Ask Linux to kill this process when its parent dies, even if it is stopped or stuck then."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     if os.getppid() != parent:
         os._exit(1)
 
 
 def adopt_orphans() -> None:
     """Ask Linux to make this process the parent of every orphaned descendant, even after a `setsid`."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def send(pid: int, signum: int) -> None:
