@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from tests.providers.real_clis.programs import PROGRAMS
-from tests.providers.real_clis.test_do import case, downloaded  # noqa: F401 (fixtures)
+from tests.providers.real_clis.test_do import case, downloaded, script  # noqa: F401 (fixtures)
 
 pytestmark = [pytest.mark.long, pytest.mark.real_processes]
 
@@ -16,7 +16,8 @@ pytestmark = [pytest.mark.long, pytest.mark.real_processes]
     indirect=["downloaded"],
 )
 def test_the_change_that_passes_both_tests_is_chosen(tasks, model, case, flag):  # noqa: F811
-    (code, new_code), (tests, new_test) = case.added.items()
+    script(tasks, case, "answer")
+    (code, new_code), (tests, new_test) = case.adding("answer").items()
     # Both pass their own test, but the first test is too weak to catch the wrong number.
     wrong = {code: new_code.replace("42", "41"), tests: new_test.replace("42", "41")}
     right = {code: new_code, tests: new_test}
