@@ -55,7 +55,7 @@ class SharedView:
             wanted = selected.get(file.path)
             updates[file.path] = self._update(file, wanted, now.text_of(file.path) or "")
             is_in_part = wanted in needed and not file.whole and not (wanted and wanted.whole)
-            passages[file.path] = _more_passages(file, now, query, budget) if is_in_part else []
+            passages[file.path] = _more_passages(file, now, query, first, budget) if is_in_part else []
 
         for count in range(len(shared), 0, -1):
             if not (cache_after := [each for each in self._cache_after if each <= count]):
@@ -106,12 +106,14 @@ def _needed(files: list[ShownFile], query: str, budget: int, first: Collection[s
     ]
 
 
-def _more_passages(shared: ShownFile, now: Snapshot, query: str, budget: int) -> list[ShownFile]:
+def _more_passages(
+    shared: ShownFile, now: Snapshot, query: str, first: Collection[str], budget: int
+) -> list[ShownFile]:
     """Return the best passages for `query` that a shared file's excerpts lack."""
     room = int(budget * OWN_SHARE)
-    text = now.excerpt(shared.path, query, room, shown=shared.text)
+    text = now.excerpt(shared.path, query, first, room, shown=shared.text)
     if len(text) > room * 3 / 4:  # the call is about another part of the file
-        text = now.excerpt(shared.path, query, budget // 3, shown=shared.text)
+        text = now.excerpt(shared.path, query, first, budget // 3, shown=shared.text)
     return [ShownFile(shared.path, text, whole=False, follows="adds")] if text else []
 
 

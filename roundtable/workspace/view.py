@@ -6,13 +6,12 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from roundtable.core.text import listing
 from roundtable.workspace import documents
-from roundtable.workspace.documents import Document, names_defined_in, path_words, words_in
+from roundtable.workspace.documents import Document, names_defined_in, path_words, weights_by_rarity, words_in
 from roundtable.workspace.git import Entry, display_path
 from roundtable.workspace.workspace import Workspace
 
@@ -70,8 +69,9 @@ class View:
 
 
 class _Matches(NamedTuple):
-    """The words of a query that the files have."""
+    """The files that were searched for a query, and the words of it that they have."""
 
+    files: dict[str, Document]
     by_path: dict[str, set[str]]
     weights: dict[str, float]  # by word; a rare one weighs more
 
@@ -79,9 +79,10 @@ class _Matches(NamedTuple):
 class Snapshot:
     """The project's text files at one commit. They are read when the first view is selected from them."""
 
-    def __init__(self, workspace: Workspace, commit: str, task: str) -> None:
-        self._workspace, self._commit, self._task = workspace, commit, task
-        self._last_search: tuple[str, _Matches] | None = None  # with its query
+    def __init__(self, workspace: Workspace, commit: str) -> None:
+        self._workspace, self._commit = workspace, commit
+        self._last_search: tuple[str, set[str], _Matches] | None = None  # with its query and its `first`
+        self._read_on_demand: dict[str, Document] = {}
 
     @cached_property
     def instructions(self) -> ShownFile | None:
@@ -101,13 +102,14 @@ class Snapshot:
         return documents.entries_of(self._workspace, self._commit)
 
     @cached_property
-    def _files(self) -> dict[str, Document]:
-        return documents.read_for_search(self._workspace, self._commit, self._entries, self._task)
+    def _smallest_and_others(self) -> tuple[dict[str, Document], dict[str, Entry]]:
+        """The files that every query searches, and those for which a large repository leaves no room."""
+        return documents.read_smallest(self._workspace, self._commit, self._entries)
 
     def view(self, query: str, budget: int, first: Collection[str] = ()) -> View:
         """Select the files in `first` and then those that best match `query`, within `budget` characters."""
         skip = {self.instructions.path} if self.instructions else set()
-        found, (matches, weights) = self._files, self._search(query)
+        found, matches, weights = self._search(query, first)
         encrypted = (path for path, file in found.items() if file.is_encrypted)
         withheld = {path for path in encrypted if path not in first and not _is_named(path, query)}
         ranked = sorted(
@@ -133,20 +135,26 @@ class Snapshot:
 
     def text_of(self, path: str) -> str | None:
         """Return a file's text, or None if there is no such file that could be shown."""
-        return self._files[path].text if path in self._files else None
+        smallest, others = self._smallest_and_others
+        if path in others and path not in self._read_on_demand:
+            self._read_on_demand |= documents.read(self._workspace, self._commit, [path])
+        file = smallest.get(path) or self._read_on_demand.get(path)
+        return file.text if file else None
 
-    def excerpt(self, path: str, query: str, budget: int, shown: str) -> str:
+    def excerpt(self, path: str, query: str, first: Collection[str], budget: int, shown: str) -> str:
         """Return the `budget` characters of a file that best match `query`, less what `shown` has of them."""
-        return _excerpt(self._files[path].text, self._search(query).weights, budget, shown)
+        return _excerpt(self.text_of(path) or "", self._search(query, first).weights, budget, shown)
 
-    def _search(self, query: str) -> _Matches:
-        if not (last := self._last_search) or last[0] != query:
-            terms = words_in(query)
-            by_path = {path: terms.intersection(file.words) for path, file in self._files.items()}
-            files_with = Counter(chain.from_iterable(by_path.values()))
-            weights = {word: math.log(1 + len(by_path) / files) for word, files in files_with.items()}
-            last = self._last_search = query, _Matches(by_path, weights)
-        return last[1]
+    def _search(self, query: str, first: Collection[str]) -> _Matches:
+        if not (last := self._last_search) or last[:2] != (query, set(first)):
+            smallest, others = self._smallest_and_others
+            picked = documents.read_by_path(self._workspace, self._commit, others, query, first)
+            self._read_on_demand |= picked
+            files, terms = smallest | picked, words_in(query)
+            by_path = {path: terms.intersection(file.words) for path, file in files.items()}
+            matches = _Matches(files, by_path, weights_by_rarity(by_path.values()))
+            last = self._last_search = query, set(first), matches
+        return last[2]
 
 
 def _score(file: Document, query: str, matches: set[str], weights: dict[str, float]) -> float:

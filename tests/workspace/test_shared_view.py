@@ -26,7 +26,7 @@ def commit(project):
     def commit(files):
         project.commit(files)
         workspace.initialise()
-        return Snapshot(workspace, project.git("rev-parse", "HEAD").strip(), "")
+        return Snapshot(workspace, project.git("rev-parse", "HEAD").strip())
 
     return commit
 

@@ -66,7 +66,7 @@ class RepoSnapshot:
 
     @functools.cache  # noqa: B019 (a runner's process has one debate)
     def _view(self, topic: str, max_chars: int) -> View:
-        return Snapshot(self._source, self._commit, topic).view(topic, max_chars)
+        return Snapshot(self._source, self._commit).view(topic, max_chars)
 
     @property
     def _source(self) -> Workspace:

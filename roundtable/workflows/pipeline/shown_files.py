@@ -25,7 +25,7 @@ class ShownFiles:
         self._spec, self._build, self._facts, self._user = spec, build, facts, user
         self._project, self._writable = spec.config.project, spec.config.engineer_permission.paths
         self._task = "\n".join([self._project.objective, *self._project.requirements])
-        self._snapshot = lru_cache(3)(lambda commit: Snapshot(spec.workspace, commit, self._task))
+        self._snapshot = lru_cache(3)(partial(Snapshot, spec.workspace))
         self._for_task = lru_cache(partial(self._select_shared, leaves_room=True))
         self._for_plan = lru_cache(partial(self._select_shared, leaves_room=False))
         self._cached_share = lru_cache(self._measure_cached_share)

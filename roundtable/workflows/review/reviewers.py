@@ -16,7 +16,7 @@ from roundtable.providers.turn import Place, Turn
 from roundtable.workflows.review.prompts import PROMPTS
 from roundtable.workflows.review.spec import ReviewSpec
 from roundtable.workflows.review.workspaces import scratch
-from roundtable.workspace.view import INSTRUCTION_FILES, ShownFile, Snapshot
+from roundtable.workspace.view import ShownFile, Snapshot
 
 MAX_COMMITS_SHOWN = 30
 MIN_PART_CHARS = 2000
@@ -87,11 +87,11 @@ class Reviewers:
 
     @cached_property
     def _snapshot(self) -> Snapshot:
-        return Snapshot(self._spec.workspace, self._change.read, next(iter(self.diffs.values())).files)
+        return Snapshot(self._spec.workspace, self._change.read)
 
     @cached_property
     def _instructions(self) -> ShownFile | None:
         """The repository's instructions for agents. A pull request does not get to write its own."""
         if self._change.pull:
-            return Snapshot(self._spec.workspace, self._change.base, " ".join(INSTRUCTION_FILES)).instructions
+            return Snapshot(self._spec.workspace, self._change.base).instructions
         return self._snapshot.instructions

@@ -51,7 +51,7 @@ class RepoContext:
 
     @cached_property
     def files(self) -> Snapshot:
-        return Snapshot(self.workspace, self.commit, self.query)
+        return Snapshot(self.workspace, self.commit)
 
 
 @dataclass(frozen=True)

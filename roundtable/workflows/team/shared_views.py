@@ -37,4 +37,4 @@ class SharedViews:
 
     def _select(self, commit: str, budget: int) -> SharedView:
         goal = self._spec.goal
-        return SharedView(Snapshot(self._spec.workspace, commit, goal), goal, budget)
+        return SharedView(Snapshot(self._spec.workspace, commit), goal, budget)
