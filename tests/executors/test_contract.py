@@ -176,7 +176,7 @@ def test_say_now_ends_the_tree_and_the_seat_goes_on_from_its_edits(project):
 
 
 def test_tests_that_hang_are_ended(project):
-    project.set(test_command="setsid sleep 7002 & sleep 7002", test_timeout_s=1)
+    project.set(test_command="setsid sleep 7002 & sleep 7002", test_timeout_s=1, allow_broken_baseline=True)
     project.config["budget"] = {"max_fix_rounds": 0}
     assert "timed out after 1 s" in project.run(expect=1).report
     assert not sleepers("7002")

@@ -95,7 +95,8 @@ def test_four_tasks_land_through_a_sigkill_of_the_supervisor(team, model, podman
         return (side_by_side | {"is_full": fatal}).get(title, f"Did {title}.")
 
     def review(request):
-        return call("StructuredOutput", **APPROVE) if SEATS[seat_of(request)] == "claude" else APPROVE
+        ballot = APPROVE | {"test_changes": [], "findings": []}  # Claude Code requires every key
+        return call("StructuredOutput", **ballot) if SEATS[seat_of(request)] == "claude" else ballot
 
     team.plan(*PLAN)
     model.script("implementer", implement)
