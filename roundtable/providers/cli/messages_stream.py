@@ -6,6 +6,7 @@ from typing import Any
 
 from roundtable.providers.cli.base import AgentCli
 from roundtable.providers.cli.errors import CUT_OFF, CliError, refused
+from roundtable.providers.process import Exit
 from roundtable.providers.tokens import Tokens, from_anthropic, total
 
 
@@ -13,6 +14,7 @@ class MessagesStreamCli(AgentCli):
     """The base class for a CLI that prints events in this format."""
 
     _resets_at: float | None = None
+    _schema_problem = ""
 
     @cached_property
     def _counted_messages(self) -> set[str]:
@@ -37,6 +39,12 @@ class MessagesStreamCli(AgentCli):
     def on_tool_result(self, call_id: str, content: object) -> None:
         """Record the output of a tool call."""
         self.stream.set_tool_output(call_id, content)
+
+    def on_exit(self, ended: Exit) -> None:
+        if self._schema_problem and ended.status:  # Claude Code exits 1 then, which would look like an outage
+            self.error = CliError(
+                self._schema_problem, kind="invalid_output", advice="It must fit the schema"
+            )
 
     def _on_message(self, message: dict[str, Any], *, is_a_subagents: bool) -> None:
         self.finished = False  # it can go on after a result
@@ -64,6 +72,7 @@ class MessagesStreamCli(AgentCli):
             self.finish()
         elif subtype == "error_max_structured_output_retries":
             self.finish()  # its text may still hold the JSON; if not, a repair call follows as usual
+            self._schema_problem = message
         elif subtype == "error_max_turns":
             self.error = self.out_of_turns()
         elif subtype == "error_max_budget_usd":

@@ -52,6 +52,14 @@ def test_a_schema_goes_to_the_model_natively(seat):
     assert json.dumps(SCHEMA["properties"]) in json.dumps(seat.requests[0].body)
 
 
+@only("claude")
+def test_a_reply_that_never_fits_the_schema_is_invalid_output(seat):
+    seat.script(call("StructuredOutput", wrong="key"))
+    asked = seat.ask(mode="read", reply_schema=SCHEMA)
+    assert asked.kind == "invalid_output", asked.failure
+    assert "structured output" in asked.failure.message
+
+
 def test_a_400_kb_prompt_arrives_whole_and_inlines_no_file(seat):
     seat.commit({"notes.txt": SECRET, "test_decorator.py": SECRET})
     mentions = f"See @notes.txt and @{seat.folder}/notes.txt or (@notes.txt:1) or me@notes.txt first."
