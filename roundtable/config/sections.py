@@ -1,12 +1,11 @@
 """The building blocks of the configuration's schemas: a base class, value types and error helpers."""
 
 import difflib
-import functools
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -23,6 +22,8 @@ from pydantic_core import PydanticCustomError
 from roundtable.core import globs
 from roundtable.core.errors import ConfigError
 from roundtable.core.spelling import real_path
+
+_VARIABLE_NAME = re.compile(r"[A-Za-z_]\w{0,63}")
 
 
 def invalid(problem: str, *at: str | int) -> PydanticCustomError:
@@ -47,11 +48,6 @@ def _words_of(annotation: Any) -> list[str]:
     if get_origin(annotation) in (Union, UnionType):
         return [word for each in get_args(annotation) for word in _words_of(each)]
     return list(get_args(annotation)) if get_origin(annotation) is Literal else []
-
-
-@functools.cache
-def _fixed_words(section: type[BaseModel]) -> dict[str, list[str]]:
-    return {key: _words_of(field.annotation) for key, field in section.model_fields.items()}
 
 
 def _expand_home(text: str, info: ValidationInfo) -> str:
@@ -83,7 +79,7 @@ def _url(text: str) -> str:
 
 
 def _variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name):  # never echoed: it may be the key itself
+    if not _VARIABLE_NAME.fullmatch(name):  # never echoed: it may be the key itself
         raise invalid("write the variable's name, such as OPENAI_API_KEY, not its value and no ${ }")
     return name
 
@@ -119,13 +115,18 @@ class Section(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+    _fixed_words: ClassVar[dict[str, list[str]]]  # by key
+
+    @classmethod
+    def __pydantic_on_complete__(cls) -> None:
+        cls._fixed_words = {key: _words_of(field.annotation) for key, field in cls.model_fields.items()}
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys_with_values(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        words = _fixed_words(cls)
+        words = cls._fixed_words
         for key in data:
             if key not in words:
                 raise invalid(f"unknown key; {suggest(key, words)}", key)

@@ -1,6 +1,5 @@
 """How the fork server starts actors on the Linux path: each is a fork, with the heavy modules imported."""
 
-import importlib
 import os
 import signal
 import sys
@@ -44,8 +43,8 @@ class ForkedActors:
 
     def look(self) -> None:
         """The kernel keeps track. Only import psutil, once actors run, so that no restart waits for it."""
-        if self._pids:
-            importlib.import_module("psutil")
+        if self._pids and "psutil" not in sys.modules:
+            preload(["psutil"])
 
     def reap(self) -> dict[int, int]:
         exits = {}

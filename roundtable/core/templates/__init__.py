@@ -11,11 +11,12 @@ import jinja2
 from roundtable.core.text import clip, listing, one_line, shortened
 
 _SMALL_PART_CHARS = 200
+_BACKTICKS = re.compile("`+")
 
 
 def fence(text: str) -> str:
     """Return a Markdown code fence with more backticks than any run in `text`, so `text` cannot close it."""
-    return "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return "`" * max([3, *(len(run) + 1 for run in _BACKTICKS.findall(text))])
 
 
 def _table_cell(text: str) -> str:
