@@ -5,13 +5,14 @@ Each backend is one module, which only the process that calls it imports. `confi
 
 import importlib
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from roundtable.config.provider import Provider
-from roundtable.providers.acp.presets import PRESETS
-from roundtable.providers.cli.base import AgentCli
 from roundtable.providers.stream import Stream
 from roundtable.providers.turn import Turn
+
+if TYPE_CHECKING:
+    from roundtable.providers.cli.base import AgentCli
 
 
 class Responder(Protocol):
@@ -36,9 +37,11 @@ def provider_for(config: Provider) -> Responder:
     return cli_for(config) if config.has_tools else importlib.import_module(module_of(config))
 
 
-def cli_for(config: Provider) -> type[AgentCli]:
+def cli_for(config: Provider) -> "type[AgentCli]":
     """Import and return the class of a CLI provider."""
     if config.type == "acp":
+        from roundtable.providers.acp.presets import PRESETS
+
         return PRESETS[config.backend_name]
     cli: type[AgentCli] = importlib.import_module(module_of(config)).CLI
     return cli
