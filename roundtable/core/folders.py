@@ -1,10 +1,17 @@
-"""Deleting folders that a job may have left read-only."""
+"""Deleting folders, which may be large, and which a job may have left read-only."""
 
 import contextlib
 import os
 import shutil
 import stat
+import subprocess
+from collections.abc import Sequence
 from pathlib import Path
+
+
+def system_program(name: str) -> str:
+    """Return the path of a standard program, such as `cp`. The system's own goes before one on PATH."""
+    return shutil.which(name, path=f"{os.defpath}:{os.environ.get('PATH', '')}") or name
 
 
 def remove_tree(path: Path) -> None:
@@ -17,6 +24,13 @@ def remove_tree(path: Path) -> None:
             shutil.rmtree(path)
     elif os.path.lexists(path):
         path.unlink()
+
+
+def remove_large_tree(path: Path, hold: Sequence[int] = ()) -> None:
+    """Do as `remove_tree`, in about half the time. The locks in `hold` stay held even if we are killed."""
+    if path.is_dir():
+        subprocess.run([system_program("rm"), "-rf", "--", path], env={}, capture_output=True, pass_fds=hold)
+    remove_tree(path)  # rm leaves what is in read-only folders
 
 
 def try_to_remove_tree(path: Path) -> None:

@@ -8,13 +8,12 @@ import glob
 import mmap
 import os
 import re
-import shutil
 import stat
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from roundtable.core.folders import make_writable
+from roundtable.core.folders import make_writable, system_program
 from roundtable.core.text import one_line
 from roundtable.workspace.sanitize import crosses_symlink
 
@@ -35,8 +34,7 @@ def copy_contents(original: Path, copy: Path, check: Callable[[], None], hold: S
     No symlink is followed. `check` is called often, and stops the copy by raising. Raises `OSError`.
     """
     # cp is several times as fast as shutil on many small files, and GNU's makes reflinks where it can.
-    program = shutil.which("cp", path=f"{os.defpath}:{os.environ.get('PATH', '')}") or "cp"
-    argv = [program, "-RPp", f"{original}/.", str(copy)]
+    argv = [system_program("cp"), "-RPp", f"{original}/.", str(copy)]
     with subprocess.Popen(
         argv, env={}, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, pass_fds=hold
     ) as cp:

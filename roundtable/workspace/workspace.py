@@ -15,7 +15,7 @@ from pathlib import Path
 from roundtable.core import spelling
 from roundtable.core.errors import ConfigError, GitError
 from roundtable.core.files import write_atomically
-from roundtable.core.folders import remove_tree
+from roundtable.core.folders import remove_large_tree, remove_tree
 from roundtable.sandbox.config import Access
 from roundtable.workspace import ignored, own_git_folder, submodules
 from roundtable.workspace.git import Git, display_path
@@ -134,7 +134,8 @@ class Workspace(Layout):
             self.edits.save(self._worktree(hold))
         self.mark_ready(False)
         markers = (self.edits.marker, self._watch_marker, self.sandboxed_marker)
-        for ours in (self.path, self.git_folder, self.modules, *markers):
+        remove_large_tree(self.path, hold)
+        for ours in (self.git_folder, self.modules, *markers):
             remove_tree(ours)
         for job in (self.host_repository, self.sandbox_repository):
             job.remove()
