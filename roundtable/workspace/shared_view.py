@@ -45,11 +45,7 @@ class SharedView:
         own = now.view(query, budget, first)
         needed = _needed(own.files, query, budget, first)
         selected = {file.path: file for file in own.files}
-
-        def may_be_shown(file: ShownFile) -> bool:
-            return now.text_of(file.path) is not None and file.path not in own.encrypted
-
-        shared = list(takewhile(may_be_shown, self._files))
+        shared = list(takewhile(lambda file: now.may_show(file.path, query, first), self._files))
         updates, passages = {}, {}
         for file in shared:
             wanted = selected.get(file.path)

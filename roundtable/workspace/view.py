@@ -110,8 +110,7 @@ class Snapshot:
         """Select the files in `first` and then those that best match `query`, within `budget` characters."""
         skip = {self.instructions.path} if self.instructions else set()
         found, matches, weights = self._search(query, first)
-        encrypted = (path for path, file in found.items() if file.is_encrypted)
-        withheld = {path for path in encrypted if path not in first and not _is_named(path, query)}
+        withheld = {path for path, file in found.items() if _is_withheld(file, query, first)}
         ranked = sorted(
             (path for path in found if not (path in skip or path in withheld)),
             key=lambda path: (path not in first, -_score(found[path], query, matches[path], weights), path),
@@ -135,15 +134,21 @@ class Snapshot:
 
     def text_of(self, path: str) -> str | None:
         """Return a file's text, or None if there is no such file that could be shown."""
-        smallest, others = self._smallest_and_others
-        if path in others and path not in self._read_on_demand:
-            self._read_on_demand |= documents.read(self._workspace, self._commit, [path])
-        file = smallest.get(path) or self._read_on_demand.get(path)
-        return file.text if file else None
+        return file.text if (file := self._file(path)) else None
+
+    def may_show(self, path: str, query: str, first: Collection[str]) -> bool:
+        """Return whether this is a text file, and not an encrypted one that nothing has asked for."""
+        return (file := self._file(path)) is not None and not _is_withheld(file, query, first)
 
     def excerpt(self, path: str, query: str, first: Collection[str], budget: int, shown: str) -> str:
         """Return the `budget` characters of a file that best match `query`, less what `shown` has of them."""
         return _excerpt(self.text_of(path) or "", self._search(query, first).weights, budget, shown)
+
+    def _file(self, path: str) -> Document | None:
+        smallest, others = self._smallest_and_others
+        if path in others and path not in self._read_on_demand:
+            self._read_on_demand |= documents.read(self._workspace, self._commit, [path])
+        return smallest.get(path) or self._read_on_demand.get(path)
 
     def _search(self, query: str, first: Collection[str]) -> _Matches:
         if not (last := self._last_search) or last[:2] != (query, set(first)):
@@ -170,6 +175,10 @@ def _score(file: Document, query: str, matches: set[str], weights: dict[str, flo
         weights[word] * (1 + 4 * (word in defined) + 4 * (word in in_path)) for word in sorted(matches)
     )
     return named + points / math.log(len(file.text) + 100, 100) ** 2
+
+
+def _is_withheld(file: Document, query: str, first: Collection[str]) -> bool:
+    return file.is_encrypted and file.path not in first and not _is_named(file.path, query)
 
 
 def _is_named(path: str, query: str) -> bool:

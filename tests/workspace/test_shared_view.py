@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from roundtable.workspace import documents
 from roundtable.workspace.shared_view import SharedView
 from roundtable.workspace.source import locate
 from roundtable.workspace.view import Snapshot
@@ -82,14 +83,19 @@ def test_no_outdated_copy_is_shown_where_little_would_be_cached(commit):
     assert SharedView(start, TASK, BUDGET).view(now, TASK, BUDGET) == now.view(TASK, BUDGET)
 
 
-def test_an_encrypted_file_that_the_task_names_is_shown_only_to_the_calls_that_name_it(project, commit):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_an_encrypted_file_that_the_task_names_is_shown_only_to_the_calls_that_name_it(
+    project, commit, monkeypatch, is_large
+):
     use_shell_filter(project)
+    if is_large:
+        monkeypatch.setattr(documents, "MAX_SEARCHED_BYTES", 0)
     files = {f"part{n}.py": module(f"part{n}", 50) for n in range(20)}
     start, task = commit(files | {"vault/b.txt": "colour = grey\n"}), f"{TASK}, as vault/b.txt says"
     shared = SharedView(start, task, BUDGET)
     named, other = (shared.view(start, query, BUDGET) for query in (task, TASK))
     assert ["grey" in str(view.files) for view in (named, other)] == [True, False]
-    assert "vault/b.txt" in other.withheld
+    assert "vault/b.txt" in (other.left_out if is_large else other.withheld)
 
 
 @pytest.mark.parametrize("seed", range(4))
