@@ -89,9 +89,9 @@ def test_an_encrypted_file_that_the_task_names_is_shown_only_to_the_calls_that_n
 ):
     use_shell_filter(project)
     if is_large:
-        monkeypatch.setattr(documents, "MAX_SEARCHED_BYTES", 0)
+        monkeypatch.setattr(documents, "MAX_SEARCHED_BYTES", 30_000)  # no room for the secret, the longest
     files = {f"part{n}.py": module(f"part{n}", 50) for n in range(20)}
-    start, task = commit(files | {"vault/b.txt": "colour = grey\n"}), f"{TASK}, as vault/b.txt says"
+    start, task = commit(files | {"vault/b.txt": "colour = grey\n" * 300}), f"{TASK}, as vault/b.txt says"
     shared = SharedView(start, task, BUDGET)
     named, other = (shared.view(start, query, BUDGET) for query in (task, TASK))
     assert ["grey" in str(view.files) for view in (named, other)] == [True, False]
