@@ -1,8 +1,8 @@
 """A review's scratch worktrees: one for the tests, and one for each reviewer that reads files."""
 
-import contextlib
 from pathlib import Path
 
+from roundtable.core.folders import remove_tree
 from roundtable.workspace.workspace import Workspace
 
 
@@ -22,8 +22,7 @@ def remove_all(run: Workspace) -> list[Path]:
         workspace.remove()
         workspace.release_kept()
     run.remove_shared_folder()
-    with contextlib.suppress(FileNotFoundError):
-        run.path.rmdir()
+    remove_tree(run.path)
     return removed
 
 

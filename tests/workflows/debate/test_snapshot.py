@@ -20,7 +20,7 @@ def state_of(table):
 
 
 def snapshots(table):
-    return list(table.home.glob(".local/state/roundtable/workspaces/*/*"))
+    return list(table.home.glob(".local/state/roundtable/workspaces/*/[!.]*"))
 
 
 @pytest.fixture(scope="module")

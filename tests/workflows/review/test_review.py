@@ -27,6 +27,7 @@ TYPO = finding(REAL["text"], "assert stats.maen([1, 2]) == 1.5")
 
 
 def test_a_planted_bug_is_confirmed_and_an_imagined_one_is_refuted(tasks, model):
+    tasks.git("init", "-q", str(tasks.home))  # as for dotfiles, which puts a repository above the workspaces
     tasks.commit({"stats.py": FIXED_MEAN})
     plant(tasks)
     both = model.hold(found(REAL | {"text": "mean rounds <b>down</b>\x1b[2J"}, OPINION))
